@@ -1,0 +1,21 @@
+//! The contract between Warpweft's compiler and its runtime.
+//!
+//! Two things are stored, and so have a version and stay readable: the [`Image`] and its
+//! [`Manifest`]. The rest is how a program, the compiler and the running device code talk within one
+//! build. It is internal to Warpweft, and may change together with [`record::VERSION`].
+
+mod arch;
+mod image;
+mod manifest;
+#[doc(hidden)]
+pub mod record;
+#[doc(hidden)]
+pub mod replay;
+#[doc(hidden)]
+pub mod report;
+
+pub use arch::{Arch, UnknownArch};
+pub use image::{Code, CodeKind, FormatError, IMAGE_SECTION, Image};
+pub use manifest::{
+    Access, FpMode, Kernel, Key, Manifest, Maths, MemorySpace, Param, Piece, Source, Variable,
+};

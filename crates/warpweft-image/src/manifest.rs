@@ -1,0 +1,244 @@
+//! The manifest: every kernel and host-visible variable of one compilation.
+//!
+//! Readers ignore fields that they do not know, and a field that is added gets a default, so the
+//! version changes only when the meaning of an existing field does.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Arch, FormatError};
+
+/// What a compilation's device code holds. Every stage of the compiler is checked against it, and
+/// the runtime resolves names through it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Manifest {
+    /// The version of this format.
+    pub version: u32,
+    /// Where transcendental functions came from.
+    pub maths: Maths,
+    /// The kernels, sorted by symbol.
+    pub kernels: Vec<Kernel>,
+    /// The variables that the host can read and write, sorted by symbol.
+    pub variables: Vec<Variable>,
+}
+
+impl Manifest {
+    /// The version that this release writes, and the newest that it reads.
+    pub const VERSION: u32 = 1;
+
+    /// A manifest with no kernels or variables.
+    pub fn new(maths: Maths) -> Self {
+        Manifest { version: Self::VERSION, maths, kernels: Vec::new(), variables: Vec::new() }
+    }
+
+    /// Reads a manifest from JSON.
+    pub fn from_json(json: &[u8]) -> Result<Self, FormatError> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let Versioned { version } = serde_json::from_slice(json)?;
+        FormatError::check_version("manifest", version, Self::VERSION)?;
+        Ok(serde_json::from_slice(json)?)
+    }
+
+    /// The manifest as indented JSON.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a manifest has only string keys")
+    }
+}
+
+/// The library behind `sin`, `exp` and the other transcendental functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Maths {
+    /// NVIDIA's libdevice, from the CUDA toolkit.
+    Libdevice,
+    /// The `libm` crate.
+    Libm,
+}
+
+/// Identifies a kernel instance or a variable within one compilation: the bytes of a `TypeId`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key(pub(crate) [u64; 2]);
+
+/// A place in the source.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Source {
+    /// The file, as rustc names it.
+    pub file: String,
+    /// The line, from 1.
+    pub line: u32,
+    /// The column, from 1, or 0 where it is not known.
+    pub column: u32,
+}
+
+impl Source {
+    /// The given place.
+    pub fn new(file: impl Into<String>, line: u32, column: u32) -> Self {
+        Source { file: file.into(), line, column }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)?;
+        if self.column > 0 { write!(f, ":{}", self.column) } else { Ok(()) }
+    }
+}
+
+/// One kernel, or one instance of a generic kernel.
+///
+/// Its entry takes the [`pieces`](Param::pieces) of each parameter in order. In an image that is
+/// embedded in a program, up to two 64-bit values follow: see [`reports`](Self::reports) and
+/// [`stack_reserve`](Self::stack_reserve). Exported kernels take neither.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Kernel {
+    /// The function's plain name.
+    pub name: String,
+    /// Its full path, with the generic arguments of this instance.
+    pub path: String,
+    /// The entry's name in the device code.
+    pub symbol: String,
+    /// What the program's launches know it by. Exports have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Key>,
+    /// Where it is defined.
+    pub source: Source,
+    /// The parameters, in the source's order.
+    pub params: Vec<Param>,
+    /// The most threads that a block may have.
+    pub max_threads: Option<u32>,
+    /// How many blocks should fit on one multiprocessor.
+    pub min_blocks: Option<u32>,
+    /// Its floating-point mode.
+    pub fp: FpMode,
+    /// The architecture that its instructions need, if any. Code for other ones lacks this kernel.
+    pub needs: Option<Arch>,
+    /// Whether the entry takes the address of a report, through which it panics and prints.
+    pub reports: bool,
+    /// Whether a thread can wait for another, so that a panic has to stop the whole device.
+    pub waits: bool,
+    /// Whether it can print, and so needs a console in its report.
+    pub prints: bool,
+    /// Whether it can allocate from the device's heap.
+    pub allocates: bool,
+    /// Set where recursion leaves its stack unbounded. The entry's last value is then the number of
+    /// bytes that a thread may use, and the real stack must be this many bytes larger than that.
+    pub stack_reserve: Option<u64>,
+}
+
+/// How freely a kernel's floating-point arithmetic may be rearranged.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+#[repr(u32)]
+#[non_exhaustive]
+pub enum FpMode {
+    /// The host's results, bit for bit.
+    #[default]
+    Exact,
+    /// A product and a sum may fuse, with one rounding.
+    Contract,
+    /// Also approximate division, roots and transcendental functions, and `f32` subnormals as zero.
+    Fast,
+}
+
+/// One parameter of a kernel, as the source declares it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Param {
+    /// Its name.
+    pub name: String,
+    /// The size of its value in bytes.
+    pub size: u64,
+    /// The alignment of its value.
+    pub align: u64,
+    /// Set where the value starts with a pointer into device memory: what the kernel does there.
+    pub access: Option<Access>,
+    /// The Rust primitive, such as `f32`, that the value is or that its pointer points at.
+    pub primitive: Option<String>,
+    /// Whether the value is too large for the parameter space. The entry then takes its address in
+    /// device memory, and there are no pieces.
+    pub indirect: bool,
+    /// The parts of the value that the entry takes, each as a parameter of its own: a pointer and a
+    /// length for a slice, the whole of a scalar or struct, and nothing of an empty type.
+    pub pieces: Vec<Piece>,
+}
+
+/// A run of a parameter's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Piece {
+    /// Where in the value it starts.
+    pub offset: u64,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Its alignment among the entry's parameters.
+    pub align: u64,
+}
+
+impl Piece {
+    /// The given run.
+    pub fn new(offset: u64, size: u64, align: u64) -> Self {
+        Piece { offset, size, align }
+    }
+}
+
+/// What a kernel does with the memory that a parameter points at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[repr(u32)]
+#[non_exhaustive]
+pub enum Access {
+    /// Reads it, and nothing writes it while the kernel runs.
+    Read = 1,
+    /// Reads and writes it, each element from one thread and through this parameter alone.
+    Exclusive = 2,
+    /// Reads and writes it from any thread, through cells, atomics or raw pointers.
+    Shared = 3,
+}
+
+/// A static that the host can read and write.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Variable {
+    /// The static's plain name.
+    pub name: String,
+    /// Its full path.
+    pub path: String,
+    /// Its name in the device code.
+    pub symbol: String,
+    /// What the program knows it by. Exports have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Key>,
+    /// Where it is defined.
+    pub source: Source,
+    /// The memory that holds it.
+    pub space: MemorySpace,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Its alignment.
+    pub align: u64,
+}
+
+/// The memory that holds a variable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[repr(u32)]
+#[non_exhaustive]
+pub enum MemorySpace {
+    /// Constant memory, which kernels only read.
+    Constant,
+    /// Global memory.
+    #[default]
+    Global,
+    /// Managed memory, which moves between the host and the device.
+    Managed,
+}

@@ -1,0 +1,234 @@
+//! Records: constants through which a program's source describes itself to the compiler.
+//!
+//! The macros build them with `const` evaluation, so rustc has already worked out every size and
+//! generic argument, and the compiler reads them from the bitcode by field offset. Kernels and
+//! variables are found by their magic among a module's globals, without reading any function body.
+
+use std::any::TypeId;
+
+use crate::{Access, FpMode, Key, MemorySpace};
+
+/// The version of the records, the intrinsics, the report and the replay hooks together. A program
+/// and the compiler that builds it must agree on it.
+pub const VERSION: u8 = 1;
+
+/// Part of a symbol's name in every module that holds a [`KernelRecord`] or a [`VariableRecord`]:
+/// an entry function's name starts with it, and so does that of a variable record's static.
+pub const NEEDLE: &str = "__warpweft_";
+
+/// The first bytes of a record: what it is, then [`VERSION`].
+pub type Magic = [u8; 16];
+
+const fn magic(mut text: Magic) -> Magic {
+    text[15] = VERSION;
+    text
+}
+
+/// Starts the record that a launch refers to. A linker drops it with the last launch.
+pub const LAUNCHED: Magic = magic(*b"warpweft launch.");
+/// Starts a copy in a `static` beside a non-generic kernel, so that `export` finds it regardless.
+pub const DECLARED: Magic = magic(*b"warpweft kernel.");
+/// Starts a [`VariableRecord`].
+pub const VARIABLE: Magic = magic(*b"warpweft static.");
+
+/// The key of the kernel or variable that `id` stands for.
+pub fn key(id: TypeId) -> Key {
+    // SAFETY: a `TypeId` is 16 initialised bytes at run time; `transmute` checks the size.
+    Key(unsafe { std::mem::transmute::<TypeId, [u64; 2]>(id) })
+}
+
+/// The key whose `TypeId` has these two words.
+pub fn key_from_words(words: [u64; 2]) -> Key {
+    Key(words)
+}
+
+/// Bytes that a linked program contains exactly if it can launch the kernel with this key.
+pub fn launch_signature(key: Key) -> Vec<u8> {
+    [LAUNCHED.as_slice(), &key.0[0].to_ne_bytes(), &key.0[1].to_ne_bytes()].concat()
+}
+
+/// A `&'static [T]` with a fixed layout.
+#[repr(C)]
+pub struct List<T: 'static> {
+    ptr: *const T,
+    len: usize,
+}
+
+// SAFETY: a `List` is a shared reference to a slice.
+unsafe impl<T: Sync> Sync for List<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Send for List<T> {}
+
+impl<T> List<T> {
+    pub const fn new(items: &'static [T]) -> Self {
+        List { ptr: items.as_ptr(), len: items.len() }
+    }
+
+    pub const fn get(&self) -> &'static [T] {
+        // SAFETY: the parts came from a `&'static [T]`.
+        unsafe { std::slice::from_raw_parts(self.ptr, self.len) }
+    }
+}
+
+/// A `&'static str` with a fixed layout.
+#[repr(transparent)]
+pub struct Text(List<u8>);
+
+impl Text {
+    pub const fn new(text: &'static str) -> Self {
+        Text(List::new(text.as_bytes()))
+    }
+
+    pub const fn get(&self) -> &'static str {
+        // SAFETY: the bytes came from a `str`.
+        unsafe { std::str::from_utf8_unchecked(self.0.get()) }
+    }
+}
+
+/// A place in the source, from `file!`, `line!` and `column!`.
+#[repr(C)]
+pub struct Site {
+    pub file: Text,
+    pub line: u32,
+    pub column: u32,
+}
+
+/// Runs one thread of a kernel. It takes the address of each argument's value, in order, and copies
+/// the values out.
+pub type Entry = unsafe fn(arguments: *const *const u8);
+
+/// One kernel instance.
+#[repr(C)]
+pub struct KernelRecord {
+    /// [`LAUNCHED`] or [`DECLARED`].
+    pub magic: Magic,
+    /// Of a type that only this instance has.
+    pub id: TypeId,
+    pub entry: Entry,
+    /// For a generic kernel, `type_name::<T>` of a type whose generic arguments are the instance's.
+    pub instance: Option<fn() -> &'static str>,
+    pub name: Text,
+    /// `module_path!()`.
+    pub module: Text,
+    pub site: Site,
+    pub params: List<ParamRecord>,
+    /// Zero for no bound.
+    pub max_threads: u32,
+    /// Zero for no bound.
+    pub min_blocks: u32,
+    pub fp: FpMode,
+}
+
+/// One parameter of a kernel.
+#[repr(C)]
+pub struct ParamRecord {
+    pub name: Text,
+    pub size: u64,
+    pub align: u64,
+    /// Set where the value's first eight bytes point into global memory; zero bits for `None`.
+    pub access: Option<Access>,
+    /// Whether it is exempt from the marker trait, as closures are, and may hold host pointers.
+    pub unchecked: bool,
+    /// The alignment of what the pointer points at.
+    pub pointee_align: u64,
+    /// The primitive, such as `f32`, that the value is or that its pointer points at; or empty.
+    pub primitive: Text,
+}
+
+/// A `#[constant]`, `#[device]` or `#[managed]` static.
+#[repr(C)]
+pub struct VariableRecord {
+    /// [`VARIABLE`].
+    pub magic: Magic,
+    /// Of a type that only this static has.
+    pub id: TypeId,
+    /// The static. Its first `size` bytes are the variable, and device code touches no others.
+    pub address: *const u8,
+    pub name: Text,
+    /// `module_path!()`.
+    pub module: Text,
+    pub site: Site,
+    pub size: u64,
+    pub align: u64,
+    pub space: MemorySpace,
+}
+
+// SAFETY: `address` is that of a static, and the record never follows it.
+unsafe impl Sync for VariableRecord {}
+
+/// One static allocation of shared memory.
+#[repr(C)]
+pub struct SharedRecord {
+    /// Of a type that only this allocation has.
+    pub id: TypeId,
+    pub size: u64,
+    pub align: u64,
+}
+
+/// One use of `ptx!`.
+#[repr(C)]
+pub struct PtxRecord {
+    /// The text, with `{}`, `{0}` or `{name}` for an operand, and `{{` and `}}` for braces.
+    pub template: Text,
+    /// Operand `i` has the `i`th of the call's 64-bit slots, and its value starts the slot.
+    pub operands: List<OperandRecord>,
+    /// The architecture that it needs, such as `sm_90a`, or empty.
+    pub arch: Text,
+    /// The PTX ISA version that it needs, times ten, or zero.
+    pub isa: u32,
+    /// A union of [`PtxRecord::PURE`] and its kin.
+    pub options: u32,
+    pub site: Site,
+}
+
+impl PtxRecord {
+    /// It has no effect beyond its outputs, so it may be merged, moved or removed.
+    pub const PURE: u32 = 1;
+    /// It touches no memory.
+    pub const NOMEM: u32 = 2;
+    /// It writes no memory.
+    pub const READONLY: u32 = 4;
+    /// It never waits for another thread.
+    pub const NOWAIT: u32 = 8;
+}
+
+/// One operand of a `ptx!`.
+#[repr(C)]
+pub struct OperandRecord {
+    /// Empty for a positional operand.
+    pub name: Text,
+    pub role: Role,
+    pub register: Register,
+    /// The value of a [`Role::Const`].
+    pub value: i64,
+    /// The value of a [`Role::Text`].
+    pub text: Text,
+}
+
+/// What an operand is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Role {
+    In,
+    Out,
+    InOut,
+    /// An integer that is written into the text.
+    Const,
+    /// A string that is written into the text.
+    Text,
+}
+
+/// The kind of register that holds an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Register {
+    /// A predicate, whose slot starts with a `bool`.
+    Pred,
+    B16,
+    B32,
+    B64,
+    F32,
+    F64,
+    /// A generic address, whose slot holds a pointer.
+    Pointer,
+}

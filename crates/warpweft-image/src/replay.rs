@@ -1,0 +1,55 @@
+//! How the runtime calls device code that was compiled back for the CPU, and how that code calls
+//! the runtime for what a GPU would do itself.
+
+/// The ELF section that holds one [`Program`] for each image built with replay code.
+pub const SECTION: &str = "warpweft_replay";
+
+/// Runs one thread. `params` is what `cuLaunchKernel` would take: the address of each of the
+/// entry's parameters, the report and the stack size included.
+pub type Entry = unsafe extern "C" fn(params: *const *const u8);
+
+/// One image's replay code. Its kernels and variables are those of the image's manifest.
+#[repr(C)]
+pub struct Program {
+    /// Where the runtime stores its hooks before the first launch.
+    pub hooks: *mut *const Hooks,
+    pub kernels: *const Item,
+    pub kernel_count: usize,
+    pub variables: *const Item,
+    pub variable_count: usize,
+}
+
+/// A kernel's [`Entry`], or the storage of a variable.
+#[repr(C)]
+pub struct Item {
+    /// The words of its key.
+    pub key: [u64; 2],
+    pub address: *mut u8,
+}
+
+/// What replay code calls, on the fibre of the thread that it is running. No hook unwinds.
+#[repr(C)]
+pub struct Hooks {
+    /// Reads `%tid`, `%ntid`, `%ctaid` or `%nctaid`: `which` is three times that one's place in
+    /// this list, plus the axis.
+    pub special_register: extern "C" fn(which: u32) -> u32,
+    /// `barrier.sync 0`.
+    pub barrier: extern "C" fn(),
+    /// `shfl.sync`, whose `mode` is 0 to 3 for `idx`, `up`, `down` and `bfly`, and whose `b` and `c`
+    /// are the instruction's.
+    pub shuffle: extern "C" fn(mode: u32, mask: u32, value: u32, b: u32, c: u32) -> u32,
+    /// The block's copy of the shared variable that `id` identifies.
+    pub shared: extern "C" fn(id: usize, size: usize, align: usize) -> *mut u8,
+    /// The block's dynamic shared memory.
+    pub dynamic_shared: extern "C" fn() -> *mut u8,
+    /// Lets the block's other threads run.
+    pub spin: extern "C" fn(),
+    /// Ends this thread without unwinding.
+    pub exit: extern "C" fn() -> !,
+    /// Ends the whole launch without unwinding.
+    pub trap: extern "C" fn() -> !,
+    /// Allocates from the device's heap, aligned to 16, or returns null.
+    pub malloc: extern "C" fn(size: usize) -> *mut u8,
+    /// Frees what `malloc` returned.
+    pub free: unsafe extern "C" fn(ptr: *mut u8),
+}

@@ -1,0 +1,135 @@
+//! How a running kernel tells the host that it panicked, and what it printed.
+//!
+//! Each launch that can do either gets a [`Report`] of its own in mapped host memory, which stays
+//! readable after a trap has taken the device's memory with it.
+
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use crate::Source;
+
+/// One launch's report. The host fills in the first four fields; the first thread to panic, the rest.
+#[repr(C)]
+pub struct Report {
+    /// [`Report::CLEAR`], [`Report::CLAIMED`] or [`Report::WRITTEN`].
+    pub state: AtomicU32,
+    /// Non-zero if a panic must stop the whole device, since threads may be waiting for each other.
+    pub trap: u32,
+    /// Where the launch prints, or null if it never does.
+    pub console: *mut Console,
+    /// The bytes that follow the console.
+    pub console_capacity: u64,
+    /// What stands for the bytes 0x01 and 0x02 in a message that is a template.
+    pub values: [u64; 2],
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+    pub line: u32,
+    pub column: u32,
+    /// [`Report::LITERAL`] or one of its kin.
+    pub kind: u32,
+    /// Zero where the place is not known.
+    pub file_len: u32,
+    /// The whole message's length, which may be more than was kept.
+    pub message_len: u32,
+    /// The end of the file's name.
+    pub file: [u8; 252],
+    /// The start of the message.
+    pub message: [u8; 688],
+}
+
+const _: () = assert!(size_of::<Report>() == 1024);
+
+impl Report {
+    /// No thread has panicked.
+    pub const CLEAR: u32 = 0;
+    /// A thread has panicked and is writing.
+    pub const CLAIMED: u32 = 1;
+    /// The report is complete.
+    pub const WRITTEN: u32 = 2;
+
+    /// The message stands as it is.
+    pub const LITERAL: u32 = 0;
+    /// The message has holes for [`Report::values`].
+    pub const TEMPLATE: u32 = 1;
+    /// A template that says that the heap is used up.
+    pub const OUT_OF_HEAP: u32 = 2;
+    /// A template that says that the thread's stack is used up.
+    pub const OUT_OF_STACK: u32 = 3;
+    /// The message is the byte code of a `format_args!`, whose arguments were not kept.
+    pub const FORMAT: u32 = 4;
+
+    /// The panic's message.
+    pub fn message(&self) -> String {
+        let len = self.message_len as usize;
+        let bytes = &self.message[..len.min(self.message.len())];
+        let text = String::from_utf8_lossy(bytes);
+        let [first, second] = self.values.map(|value| value.to_string());
+        match self.kind {
+            Self::FORMAT => literal_pieces(bytes),
+            Self::LITERAL if bytes.len() < len => format!("{text}…"),
+            Self::LITERAL => text.into_owned(),
+            _ => text.replace('\x01', &first).replace('\x02', &second),
+        }
+    }
+
+    /// Where the panic happened, if that is known.
+    pub fn source(&self) -> Option<Source> {
+        let file = self.file.get(..self.file_len as usize).filter(|file| !file.is_empty())?;
+        Some(Source::new(String::from_utf8_lossy(file), self.line, self.column))
+    }
+}
+
+/// Decodes `format_args!`'s byte code to its text, with `{}` for each argument.
+fn literal_pieces(mut code: &[u8]) -> String {
+    let mut text = Vec::new();
+    while let Some(&op) = code.split_off_first() {
+        let len = match op {
+            0 => break,
+            1..0x80 => usize::from(op),
+            0x80 => {
+                code.split_off(..2).map_or(0, |len| usize::from(len[0]) | usize::from(len[1]) << 8)
+            }
+            _ => {
+                let fields = [(1, 4), (2, 2), (4, 2), (8, 2)].into_iter();
+                let skip = fields.filter(|(bit, _)| op & bit != 0).map(|(_, len)| len).sum();
+                code = code.get(skip..).unwrap_or_default();
+                text.extend(b"{}");
+                continue;
+            }
+        };
+        let (piece, rest) = code.split_at(len.min(code.len()));
+        text.extend(piece);
+        code = rest;
+    }
+    String::from_utf8_lossy(&text).into_owned()
+}
+
+/// The head of a launch's printed output. Entries follow it: a little-endian `u32` that is the
+/// length times two, plus one for standard error, and then that many bytes.
+#[repr(C)]
+pub struct Console {
+    /// The bytes that threads have asked for. An entry that would end past the capacity is dropped,
+    /// and leaves [`Console::END`] in place of its head where that fits.
+    pub used: AtomicU64,
+}
+
+/// One `print!` or `eprint!`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Printed<'a> {
+    pub to_stderr: bool,
+    pub bytes: &'a [u8],
+}
+
+impl Console {
+    /// The head after which no entry was kept.
+    pub const END: u32 = u32::MAX;
+
+    /// The entries in the used part of a console.
+    pub fn entries(mut bytes: &[u8]) -> impl Iterator<Item = Printed<'_>> {
+        std::iter::from_fn(move || {
+            let head = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
+            let text = bytes.split_off(..head as usize / 2).filter(|_| head != Self::END)?;
+            Some(Printed { to_stderr: head % 2 == 1, bytes: text })
+        })
+        .fuse()
+    }
+}
