@@ -1,0 +1,139 @@
+//! Primary contexts, and the handles that live in one.
+
+use std::ffi::{c_int, c_void};
+
+use super::sys::{Api, Handle, output};
+use super::{Gpu, Result};
+
+/// A GPU's primary context, which the CUDA runtime and NVIDIA's libraries use too. It lasts until
+/// the process ends.
+#[derive(Clone, Copy)]
+pub struct Context {
+    pub(super) gpu: Gpu,
+    raw: Handle,
+}
+
+// SAFETY: the driver is thread-safe, and the context is never released.
+unsafe impl Send for Context {}
+// SAFETY: as above.
+unsafe impl Sync for Context {}
+
+/// A `CUlimit`.
+#[derive(Clone, Copy, Debug)]
+pub enum Limit {
+    /// The bytes of stack for each thread.
+    StackSize = 0,
+    /// The bytes that device code can allocate.
+    HeapSize = 2,
+}
+
+impl Context {
+    /// The primary context of `gpu`.
+    pub fn primary(gpu: Gpu) -> Result<Context> {
+        // SAFETY: the pointer is valid.
+        let raw = output(|raw| unsafe { gpu.api.cuDevicePrimaryCtxRetain(raw, gpu.id) })?;
+        Ok(Context { gpu, raw })
+    }
+
+    /// The `CUcontext`.
+    pub fn as_raw(self) -> *mut c_void {
+        self.raw
+    }
+
+    /// Calls `body` with this context current. Another that was current is restored afterwards.
+    #[inline]
+    pub fn enter<T>(self, body: impl FnOnce() -> T) -> Result<T> {
+        let api = self.gpu.api;
+        // SAFETY: the pointer is valid.
+        let previous = output(|raw| unsafe { api.cuCtxGetCurrent(raw) })?;
+        if previous != self.raw {
+            // SAFETY: the context is alive.
+            unsafe { api.cuCtxSetCurrent(self.raw) }?;
+        }
+        let value = body();
+        if previous != self.raw && !previous.is_null() {
+            // SAFETY: that context was current a moment ago.
+            unsafe { api.cuCtxSetCurrent(previous) }?;
+        }
+        Ok(value)
+    }
+
+    #[inline]
+    pub(super) fn call<T>(self, call: impl FnOnce(&Api) -> Result<T>) -> Result<T> {
+        self.enter(|| call(self.gpu.api))?
+    }
+
+    /// What `call` stores through its second argument.
+    pub(super) fn get<T: Default>(
+        self,
+        call: impl FnOnce(&Api, &mut T) -> Result<()>,
+    ) -> Result<T> {
+        self.call(|api| output(|value| call(api, value)))
+    }
+
+    /// The present value of a limit.
+    pub fn limit(self, limit: Limit) -> Result<usize> {
+        // SAFETY: the pointer is valid.
+        self.get(|api, value| unsafe { api.cuCtxGetLimit(value, limit as c_int) })
+    }
+
+    /// Sets a limit.
+    ///
+    /// # Safety
+    ///
+    /// No kernel may need a larger stack than it is left with.
+    pub unsafe fn set_limit(self, limit: Limit, value: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        self.call(|api| unsafe { api.cuCtxSetLimit(limit as c_int, value) })
+    }
+
+    /// The bytes of the GPU's memory that are free.
+    pub fn free_memory(self) -> Result<usize> {
+        // SAFETY: both pointers are valid.
+        self.get(|api, free| unsafe { api.cuMemGetInfo_v2(free, &mut 0) })
+    }
+}
+
+/// The function that destroys a handle.
+pub(super) type Destroy = unsafe fn(&Api, Handle) -> Result<()>;
+
+/// A handle in a context, which is destroyed on drop.
+pub(super) struct Owned {
+    pub context: Context,
+    pub raw: Handle,
+    destroy: Destroy,
+}
+
+// SAFETY: the driver is thread-safe.
+unsafe impl Send for Owned {}
+// SAFETY: as above.
+unsafe impl Sync for Owned {}
+
+impl Owned {
+    /// Owns the handle that `create` stores.
+    ///
+    /// # Safety
+    ///
+    /// `destroy` must suit that handle.
+    pub(super) unsafe fn new(
+        context: Context,
+        destroy: Destroy,
+        create: impl FnOnce(&Api, *mut Handle) -> Result<()>,
+    ) -> Result<Owned> {
+        Ok(Owned { context, raw: context.get(|api, raw| create(api, raw))?, destroy })
+    }
+
+    #[inline]
+    pub(super) fn call<T>(&self, call: impl FnOnce(&Api, Handle) -> Result<T>) -> Result<T> {
+        self.context.call(|api| call(api, self.raw))
+    }
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // This fails only where the context is lost or the process is ending, and the handle has
+        // then gone already.
+        // SAFETY: `new`'s caller matched `destroy` to the handle, which nothing uses after this.
+        _ = self.call(|api, raw| unsafe { (self.destroy)(api, raw) });
+    }
+}

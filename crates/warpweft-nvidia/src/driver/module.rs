@@ -1,0 +1,164 @@
+//! Loaded device code.
+
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::ptr;
+
+use super::context::Owned;
+use super::sys::{Api, Handle};
+use super::{Context, Error, Result, Status, unless};
+
+/// Device code in a context, which is unloaded on drop.
+pub struct Module(Owned);
+
+impl Module {
+    /// Loads PTX, a cubin or a fatbin. A failure carries the driver's log.
+    ///
+    /// # Safety
+    ///
+    /// The driver is not told the length of a cubin or fatbin, so one must be whole.
+    pub unsafe fn load(context: Context, code: &[u8]) -> Result<Module> {
+        const ERROR_LOG_BUFFER: c_int = 5;
+        const ERROR_LOG_BUFFER_SIZE: c_int = 6;
+        // The copy ends PTX with a NUL, and aligns the headers of the binary forms.
+        let mut image = vec![0u128; code.len() / 16 + 1];
+        let mut log = vec![0u8; 16 << 10];
+        let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE];
+        let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len() - 1)];
+        // SAFETY: `image` is longer than `code`, the options have their values, and the destructor
+        // is that of a module.
+        let loaded = unsafe {
+            code.as_ptr().copy_to_nonoverlapping(image.as_mut_ptr().cast(), code.len());
+            Owned::new(context, Api::cuModuleUnload, |api, module| {
+                let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
+                api.cuModuleLoadDataEx(module, image.as_ptr().cast(), 2, options, values)
+            })
+        };
+        loaded.map(Module).map_err(|mut error| {
+            let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+            if let Error::Call { description, .. } = &mut error {
+                description.extend(log.lines().flat_map(|line| ["\n", line]));
+            }
+            error
+        })
+    }
+
+    /// The kernel with this symbol, if there is one.
+    pub fn function(&self, symbol: &str) -> Result<Option<Function>> {
+        let Ok(symbol) = CString::new(symbol) else { return Ok(None) };
+        let context = self.0.context;
+        // SAFETY: the module is alive and the pointers are valid.
+        let raw = context
+            .get(|api, raw| unsafe { api.cuModuleGetFunction(raw, self.0.raw, symbol.as_ptr()) });
+        Ok(unless(Status::NOT_FOUND, raw)?.map(|raw| Function { context, raw }))
+    }
+
+    /// The symbols of its kernels. This needs CUDA 12.4.
+    pub fn function_symbols(&self) -> Result<Vec<String>> {
+        // SAFETY: the module is alive, the array has `count` places, and a name is a C string that
+        // lives as long as the module.
+        self.0.call(|api, module| unsafe {
+            let mut count = 0;
+            api.cuModuleGetFunctionCount(&mut count, module)?;
+            let mut functions = vec![ptr::null_mut(); count as usize];
+            api.cuModuleEnumerateFunctions(functions.as_mut_ptr(), count, module)?;
+            let name = |function| {
+                let mut name = ptr::null();
+                api.cuFuncGetName(&mut name, function)?;
+                Ok(CStr::from_ptr(name).to_string_lossy().into_owned())
+            };
+            functions.into_iter().map(name).collect()
+        })
+    }
+
+    /// The address and size of the variable with this symbol, if there is one.
+    pub fn variable(&self, symbol: &str) -> Result<Option<(*mut u8, usize)>> {
+        let Ok(symbol) = CString::new(symbol) else { return Ok(None) };
+        // SAFETY: the module is alive and the pointers are valid.
+        let found = self.0.context.get(|api, (address, size): &mut (*mut u8, usize)| unsafe {
+            api.cuModuleGetGlobal_v2(address, size, self.0.raw, symbol.as_ptr())
+        });
+        unless(Status::NOT_FOUND, found)
+    }
+}
+
+/// A kernel. It does not keep its [`Module`] loaded, and the contract of its `unsafe` methods is
+/// that the module still is.
+#[derive(Clone, Copy)]
+pub struct Function {
+    context: Context,
+    raw: Handle,
+}
+
+// SAFETY: the driver is thread-safe.
+unsafe impl Send for Function {}
+// SAFETY: as above.
+unsafe impl Sync for Function {}
+
+/// A `CUfunction_attribute`.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "the names are those of cuda.h")]
+pub enum FunctionAttribute {
+    MaxThreadsPerBlock = 0,
+    SharedSizeBytes = 1,
+    MaxDynamicSharedSizeBytes = 8,
+}
+
+impl Function {
+    /// The `CUfunction`.
+    pub fn as_raw(self) -> *mut c_void {
+        self.raw
+    }
+
+    /// One of its attributes.
+    ///
+    /// # Safety
+    ///
+    /// See [`Function`].
+    pub unsafe fn attribute(self, which: FunctionAttribute) -> Result<u32> {
+        // SAFETY: the function is loaded and the pointer is valid.
+        self.context
+            .get(|api, value| unsafe { api.cuFuncGetAttribute(value, which as c_int, self.raw) })
+            .map(|value| value as u32)
+    }
+
+    /// Sets one of its attributes.
+    ///
+    /// # Safety
+    ///
+    /// See [`Function`].
+    pub unsafe fn set_attribute(self, which: FunctionAttribute, value: u32) -> Result<()> {
+        // SAFETY: the function is loaded.
+        self.context
+            .call(|api| unsafe { api.cuFuncSetAttribute(self.raw, which as c_int, value as c_int) })
+    }
+
+    /// The size of each parameter. This needs CUDA 12.4.
+    ///
+    /// # Safety
+    ///
+    /// See [`Function`].
+    pub unsafe fn param_sizes(self) -> Result<Vec<usize>> {
+        let size = |index| {
+            // SAFETY: the function is loaded and the pointers are valid.
+            let size = self
+                .context
+                .get(|api, size| unsafe { api.cuFuncGetParamInfo(self.raw, index, &mut 0, size) });
+            unless(Status::INVALID_VALUE, size).transpose()
+        };
+        (0..).map_while(size).collect()
+    }
+
+    /// How many blocks of this size fit on one multiprocessor at once.
+    ///
+    /// # Safety
+    ///
+    /// See [`Function`].
+    pub unsafe fn occupancy(self, threads: u32, dynamic_shared: usize) -> Result<u32> {
+        let (raw, threads) = (self.raw, threads as c_int);
+        // SAFETY: the function is loaded and the pointer is valid.
+        let blocks = self.context.get(|api, blocks| unsafe {
+            api.cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks, raw, threads, dynamic_shared)
+        });
+        Ok(blocks? as u32)
+    }
+}

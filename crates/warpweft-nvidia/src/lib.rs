@@ -1,0 +1,12 @@
+//! Finds NVIDIA's libraries and loads them at run time.
+//!
+//! Nothing here is linked at build time, so a program builds and starts without CUDA. Each library
+//! has the same three layers: a table of raw functions, which are looked up one at a time on first
+//! use; the same functions returning `Result`; and types that own its handles.
+//!
+//! This crate is a part of Warpweft's implementation, and its interface changes with any release.
+
+pub mod driver;
+mod library;
+
+pub use library::LoadError;
