@@ -1,0 +1,72 @@
+//! Catches a kernel's panic, with its place in the source and without printing it.
+//!
+//! Only a panic hook learns that place, so ours stands in front of the program's, and passes on every
+//! panic that is not a kernel's.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+use warpweft_image::Source;
+
+use super::in_kernel;
+
+/// A panic that ended a thread.
+pub(super) struct Panic {
+    pub message: String,
+    pub source: Option<Source>,
+}
+
+thread_local! {
+    static LAST_SOURCE: Cell<Option<Source>> = const { Cell::new(None) };
+}
+
+static INSTALLED: AtomicBool = AtomicBool::new(false);
+
+/// Lives in our hook, and so notices when the program replaces it.
+struct Installation;
+
+impl Drop for Installation {
+    fn drop(&mut self) {
+        INSTALLED.store(false, Relaxed);
+    }
+}
+
+/// Puts our hook in front of the program's, unless it is there.
+pub(super) fn install_hook() {
+    static INSTALLING: Mutex<()> = Mutex::new(());
+    // A panicking thread may not change the hook.
+    if std::thread::panicking() {
+        return;
+    }
+    let _installing = INSTALLING.lock().unwrap_or_else(PoisonError::into_inner);
+    if INSTALLED.swap(true, Relaxed) {
+        return;
+    }
+    let (previous, installation) = (panic::take_hook(), Installation);
+    panic::set_hook(Box::new(move |info| {
+        let _ = &installation;
+        if in_kernel() && unwinds(info) {
+            let source = info.location().map(|at| Source::new(at.file(), at.line(), at.column()));
+            LAST_SOURCE.set(source);
+        } else {
+            previous(info);
+        }
+    }));
+}
+
+/// Whether the panic can be caught. One that aborts the process has to be printed, and stable Rust
+/// tells them apart only in the `Debug` text.
+fn unwinds(info: &PanicHookInfo<'_>) -> bool {
+    cfg!(panic = "unwind") && !format!("{info:?}").contains("can_unwind: false")
+}
+
+/// Runs one thread.
+pub(super) fn catch(thread: &dyn Fn()) -> Result<(), Panic> {
+    panic::catch_unwind(AssertUnwindSafe(thread)).map_err(|payload| {
+        let literal = payload.downcast_ref::<&str>().copied();
+        let text = literal.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
+        Panic { message: text.unwrap_or("Box<dyn Any>").to_owned(), source: LAST_SOURCE.take() }
+    })
+}

@@ -1,0 +1,96 @@
+//! A block's shared memory.
+
+use std::any::TypeId;
+use std::sync::{Mutex, PoisonError};
+
+use super::Stop;
+
+/// What a GPU allows a kernel's static allocations together.
+const STATIC_LIMIT: usize = 48 << 10;
+/// What a block finds in its shared memory. It is not zero, so that a missing write shows here too.
+const UNWRITTEN: u8 = 0xA5;
+
+/// Tells one static allocation from the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SharedId {
+    Site(TypeId),
+    Replay(usize),
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(1024))]
+struct Page([u8; 1024]);
+
+/// Room for the static allocations, and as much again for the padding between them. An arena is never
+/// freed, so even a borrow that a suspended future took out of its kernel does not dangle.
+struct Arena(*mut u8);
+
+// SAFETY: only the worker that holds an arena hands out its memory.
+unsafe impl Send for Arena {}
+
+const ARENA_SIZE: usize = 2 * STATIC_LIMIT;
+
+static SPARE_ARENAS: Mutex<Vec<Arena>> = Mutex::new(Vec::new());
+
+/// The shared memory of the block that a worker is running.
+pub(super) struct SharedMemory {
+    arena: *mut u8,
+    allocations: Vec<(SharedId, *mut u8)>,
+    /// The sum of their sizes.
+    allocated: usize,
+    /// Where in the arena the last one ends.
+    end: usize,
+    dynamic: Vec<Page>,
+}
+
+impl SharedMemory {
+    pub fn new(dynamic_size: usize) -> Self {
+        let spare = SPARE_ARENAS.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        SharedMemory {
+            arena: spare.map_or_else(|| vec![0; ARENA_SIZE].leak().as_mut_ptr(), |arena| arena.0),
+            allocations: Vec::new(),
+            allocated: 0,
+            end: 0,
+            dynamic: vec![Page([UNWRITTEN; _]); dynamic_size.div_ceil(size_of::<Page>())],
+        }
+    }
+
+    /// Forgets what the last block wrote.
+    pub fn begin(&mut self) {
+        self.allocations.clear();
+        (self.allocated, self.end) = (0, 0);
+        self.dynamic.fill(Page([UNWRITTEN; _]));
+    }
+
+    pub fn dynamic(&mut self) -> *mut u8 {
+        self.dynamic.as_mut_ptr().cast()
+    }
+
+    /// The address of a static allocation, which the first thread to ask for it makes.
+    pub fn get(&mut self, id: SharedId, size: usize, align: usize) -> Result<*mut u8, Stop> {
+        if let Some(&(_, address)) = self.allocations.iter().find(|(known, _)| *known == id) {
+            return Ok(address);
+        }
+        let start = (self.arena.addr() + self.end).next_multiple_of(align) - self.arena.addr();
+        self.allocated += size;
+        if self.allocated > STATIC_LIMIT || start + size > ARENA_SIZE {
+            return Err(Stop::Exhausted(format!(
+                "it needs at least {} bytes of static shared memory, and the limit is \
+                 {STATIC_LIMIT}; use dynamic shared memory for more",
+                self.allocated
+            )));
+        }
+        self.end = start + size;
+        let address = self.arena.wrapping_add(start);
+        // SAFETY: the bytes lie in the arena, past every other allocation.
+        unsafe { address.write_bytes(UNWRITTEN, size) };
+        self.allocations.push((id, address));
+        Ok(address)
+    }
+}
+
+impl Drop for SharedMemory {
+    fn drop(&mut self) {
+        SPARE_ARENAS.lock().unwrap_or_else(PoisonError::into_inner).push(Arena(self.arena));
+    }
+}

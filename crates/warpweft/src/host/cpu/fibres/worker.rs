@@ -1,0 +1,157 @@
+//! One worker's part of a launch: block after block, each on a set of fibres.
+
+use corosensei::stack::DefaultStack;
+use corosensei::{Coroutine, CoroutineResult, Yielder};
+
+use super::current::{Block, Caller, Pause, Resume};
+use super::panics::{self, Panic};
+use super::schedule::{Ready, Wait};
+use super::{Run, Stop, stacks, volume};
+
+/// Runs threads until its block has none left to start, and again for the next block. It returns only
+/// when a thread has unwound.
+type Fibre = Coroutine<Resume, Pause, Panic>;
+
+/// Runs blocks until the launch has none left, or has stopped.
+pub(super) fn work(run: &Run<'_>) {
+    let block = Block::new(*run.shape);
+    let parked = (0..volume(run.shape.block)).map(|_| None).collect();
+    let mut worker = Worker { run, block: &block, idle: Vec::new(), parked, stacks: Vec::new() };
+    while let Some(rank) = run.take_block() {
+        block.begin(rank);
+        if let Err(stop) = worker.run_block() {
+            run.stop(rank, stop);
+        }
+    }
+}
+
+struct Worker<'a> {
+    run: &'a Run<'a>,
+    block: &'a Block,
+    idle: Vec<Fibre>,
+    /// By rank, the fibre of each thread that waits.
+    parked: Vec<Option<(Fibre, Caller)>>,
+    /// Those of fibres that have ended.
+    stacks: Vec<DefaultStack>,
+}
+
+impl Worker<'_> {
+    /// Runs the block to its end, or until another block stops the launch.
+    fn run_block(&mut self) -> Result<(), Stop> {
+        let block = self.block;
+        let mut spins_in_a_row = 0;
+        while let Some((mut fibre, value)) = self.next_fibre()? {
+            let outcome = block.enter(|| fibre.resume(Resume::With(value)));
+            let rank = block.rank.get();
+            match outcome {
+                CoroutineResult::Yield(Pause::Idle) => self.idle.push(fibre),
+                CoroutineResult::Yield(Pause::Wait(caller, wait)) => {
+                    self.parked[rank] = Some((fibre, caller));
+                    block.schedule.borrow_mut().wait(rank, wait);
+                    if self.run.is_stopped() {
+                        break;
+                    }
+                    spins_in_a_row =
+                        if matches!(wait, Wait::Spin) { spins_in_a_row + 1 } else { 0 };
+                    if spins_in_a_row > self.parked.len() {
+                        // The block seems to wait for another one, which may need this core.
+                        std::thread::yield_now();
+                        spins_in_a_row = 0;
+                    }
+                }
+                CoroutineResult::Yield(Pause::Exit) => {
+                    self.abandon(fibre);
+                    block.schedule.borrow_mut().end(rank);
+                }
+                CoroutineResult::Yield(Pause::Stop(caller, stop)) => {
+                    self.parked[rank] = Some((fibre, caller));
+                    return Err(stop);
+                }
+                CoroutineResult::Return(Panic { message, source }) => {
+                    self.abandon(fibre);
+                    let (block, thread) = (block.index.get(), block.thread.get());
+                    return Err(Stop::Panicked { message, source, block, thread });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The fibre whose turn it is, with the result of its wait; none once the block has finished.
+    fn next_fibre(&mut self) -> Result<Option<(Fibre, u32)>, Stop> {
+        let mut schedule = self.block.schedule.borrow_mut();
+        if schedule.has_unstarted() {
+            let fibre = self.idle.pop().map_or_else(|| self.new_fibre(), Ok)?;
+            Ok(Some((fibre, 0)))
+        } else if let Some(Ready { rank, value }) = schedule.next_ready() {
+            self.block.select_thread(rank);
+            let (fibre, _) = self.parked[rank].take().expect("a ready thread has waited");
+            Ok(Some((fibre, value)))
+        } else if schedule.is_finished() {
+            Ok(None)
+        } else {
+            let ([x, y, z], cause) = (self.block.index.get(), schedule.describe_deadlock());
+            Err(Stop::Deadlock(format!("in block ({x}, {y}, {z}), {cause}")))
+        }
+    }
+
+    fn new_fibre(&mut self) -> Result<Fibre, Stop> {
+        let stack =
+            self.stacks.pop().map_or_else(|| stacks::take(self.run.shape.stack_size), Ok)?;
+        let (block, thread) = (self.block, self.run.thread);
+        let body = move |yielder: &Yielder<Resume, Pause>, _| {
+            block.yielder.set(yielder);
+            loop {
+                let next = block.schedule.borrow_mut().start();
+                let Some(rank) = next else {
+                    block.pause(Pause::Idle);
+                    continue;
+                };
+                block.select_thread(rank);
+                if let Err(panic) = panics::catch(thread) {
+                    return panic;
+                }
+                block.schedule.borrow_mut().end(rank);
+            }
+        };
+        // SAFETY: the worker ends every fibre before what they borrow goes away.
+        Ok(unsafe { Fibre::with_stack_unchecked(stack, body) })
+    }
+
+    /// Ends a fibre that has returned, is idle or runs replay code, and keeps its stack.
+    fn abandon(&mut self, mut fibre: Fibre) {
+        // SAFETY: such a fibre has nothing on its stack that has to be dropped.
+        unsafe { fibre.force_reset() };
+        self.stacks.push(fibre.into_stack());
+    }
+
+    /// Ends a thread that waits in host code, running its destructors.
+    fn unwind(&mut self, rank: usize, mut fibre: Fibre) {
+        if cfg!(panic = "abort") {
+            // Nothing can unwind, and others may still borrow from the stack: it has to stay.
+            return std::mem::forget(fibre);
+        }
+        self.block.select_thread(rank);
+        // A thread that catches the unwinding goes on, to its next wait or to its end.
+        while let CoroutineResult::Yield(Pause::Wait(..) | Pause::Stop(..)) =
+            self.block.enter(|| fibre.resume(Resume::Unwind))
+        {}
+        self.abandon(fibre);
+    }
+}
+
+impl Drop for Worker<'_> {
+    fn drop(&mut self) {
+        for (rank, parked) in std::mem::take(&mut self.parked).into_iter().enumerate() {
+            match parked {
+                Some((fibre, Caller::Host)) => self.unwind(rank, fibre),
+                Some((fibre, Caller::Replay)) => self.abandon(fibre),
+                None => {}
+            }
+        }
+        while let Some(fibre) = self.idle.pop() {
+            self.abandon(fibre);
+        }
+        stacks::give_back(self.run.shape.stack_size, self.stacks.drain(..));
+    }
+}

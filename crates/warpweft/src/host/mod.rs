@@ -1,0 +1,3 @@
+//! Devices, buffers and launches.
+
+pub(crate) mod cpu;

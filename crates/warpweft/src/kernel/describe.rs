@@ -1,0 +1,83 @@
+//! The helpers with which the macros' expansions build records and read arguments.
+
+use std::any::TypeId;
+
+use warpweft_image::record::{ParamRecord, Text};
+
+use super::data::DeviceData;
+use super::param::Param;
+
+/// Describes a parameter that is passed by value.
+pub const fn value<T: DeviceData + Copy>(name: &'static str) -> ParamRecord {
+    ParamRecord { unchecked: false, primitive: Text::new(T::PRIMITIVE), ..closure::<T>(name) }
+}
+
+/// Describes a closure, whose captures only the compiler can check.
+pub const fn closure<F: Copy + Send + Sync + 'static>(name: &'static str) -> ParamRecord {
+    ParamRecord {
+        name: Text::new(name),
+        size: size_of::<F>() as u64,
+        align: align_of::<F>() as u64,
+        access: None,
+        unchecked: true,
+        pointee_align: 1,
+        primitive: Text::new(""),
+    }
+}
+
+/// Describes a parameter that borrows memory.
+pub const fn borrowed<P: Param>(name: &'static str) -> ParamRecord {
+    ParamRecord {
+        name: Text::new(name),
+        size: P::SIZE as u64,
+        align: P::ALIGN as u64,
+        access: P::ACCESS,
+        unchecked: false,
+        pointee_align: P::POINTEE_ALIGN as u64,
+        primitive: Text::new(P::PRIMITIVE),
+    }
+}
+
+/// Checks a kernel's `max_threads`.
+pub const fn max_threads(bound: i128) -> u32 {
+    assert!(1 <= bound && bound <= 1024, "a kernel's `max_threads` must be from 1 to 1024");
+    bound as u32
+}
+
+/// Checks a kernel's `min_blocks`.
+pub const fn min_blocks(bound: i128) -> u32 {
+    assert!(1 <= bound && bound <= 32, "a kernel's `min_blocks` must be from 1 to 32");
+    bound as u32
+}
+
+/// Given a closure, an identity for the place where it is written and the generic arguments there.
+pub const fn site_id<F: 'static>(_: &F) -> TypeId {
+    TypeId::of::<F>()
+}
+
+/// The arguments of one thread's call. What is borrowed from them cannot outlive this value.
+pub struct Arguments(pub *const *const u8);
+
+impl Arguments {
+    /// Copies out a value or a closure.
+    ///
+    /// # Safety
+    ///
+    /// The argument at `index` is an aligned `T`, which is `Copy`.
+    #[inline(always)]
+    pub unsafe fn value<T>(&self, index: usize) -> T {
+        // SAFETY: the caller's contract.
+        unsafe { self.0.add(index).read().cast::<T>().read() }
+    }
+
+    /// Makes a parameter that borrows memory.
+    ///
+    /// # Safety
+    ///
+    /// That of [`Param::read`], for the argument at `index`.
+    #[inline(always)]
+    pub unsafe fn borrowed<P: Param>(&self, index: usize) -> P::Borrowed<'_> {
+        // SAFETY: the caller's contract.
+        unsafe { P::read(self.0.add(index).read()) }
+    }
+}

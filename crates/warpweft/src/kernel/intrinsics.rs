@@ -1,0 +1,98 @@
+//! The functions that the compiler replaces, by path, with the device's own instructions.
+//!
+//! The bodies here are what the CPU device runs. Each function must stay out of line, without generic
+//! parameters and without `#[track_caller]`, or the compiler would not find its calls.
+
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use warpweft_image::record::{PtxRecord, SharedRecord};
+
+use crate::host::cpu::fibres::{Caller, SharedId, Shuffle, current};
+
+/// 0 on the host, 1 on the replay device, and otherwise the number of the architecture, plus 1000 for
+/// an `a` variant.
+#[inline(never)]
+pub fn target() -> u32 {
+    0
+}
+
+/// Reads `%tid`, `%ntid`, `%ctaid` or `%nctaid`: `which` is three times that one's place in this
+/// list, plus the axis.
+#[inline(never)]
+pub fn special_register(which: u32) -> u32 {
+    current::special_register(which)
+}
+
+/// `barrier.sync 0`.
+#[inline(never)]
+pub fn barrier() {
+    current::barrier(Caller::Host);
+}
+
+/// `shfl.sync`, whose `mode` is 0 to 3 for `idx`, `up`, `down` and `bfly`.
+#[inline(never)]
+pub fn shuffle(mode: u32, mask: u32, value: u32, b: u32, c: u32) -> u32 {
+    current::shuffle(Caller::Host, Shuffle { mode, mask, value, b, c })
+}
+
+/// The block's copy of a static allocation of shared memory.
+#[inline(never)]
+pub fn shared(record: &'static SharedRecord) -> *mut u8 {
+    let (size, align) = (record.size as usize, record.align as usize);
+    current::shared(Caller::Host, SharedId::Site(record.id), size, align)
+}
+
+/// The block's dynamic shared memory.
+#[inline(never)]
+pub fn dynamic_shared() -> *mut u8 {
+    current::dynamic_shared()
+}
+
+/// Lets other threads run.
+#[inline(never)]
+pub fn spin() {
+    current::spin(Caller::Host);
+}
+
+/// Runs inline PTX on its operands' slots.
+///
+/// # Safety
+///
+/// [`target`] is a GPU, there is a slot for each operand, and the text is sound.
+#[inline(never)]
+pub unsafe fn ptx(record: &'static PtxRecord, slots: *mut u64) {
+    unreachable!("the PTX `{}` ran on the host, with slots at {slots:p}", record.template.get())
+}
+
+macro_rules! racing_accesses {
+    ($($word:ty, $atomic:ty, $load:ident, $store:ident;)*) => {$(
+        /// Reads a word that other threads may be writing.
+        ///
+        /// # Safety
+        ///
+        /// The word is aligned and inside a cell, and racing accesses have the same size.
+        #[inline(never)]
+        pub unsafe fn $load(address: *const $word) -> $word {
+            // SAFETY: the caller's contract.
+            unsafe { <$atomic>::from_ptr(address.cast_mut()) }.load(Relaxed)
+        }
+
+        /// Writes a word that other threads may be reading or writing.
+        ///
+        /// # Safety
+        ///
+        /// The word is aligned and inside a cell, and racing accesses have the same size.
+        #[inline(never)]
+        pub unsafe fn $store(address: *mut $word, value: $word) {
+            // SAFETY: the caller's contract.
+            unsafe { <$atomic>::from_ptr(address) }.store(value, Relaxed);
+        }
+    )*};
+}
+
+racing_accesses! {
+    u8, AtomicU8, load_u8, store_u8;
+    u16, AtomicU16, load_u16, store_u16;
+    u32, AtomicU32, load_u32, store_u32;
+    u64, AtomicU64, load_u64, store_u64;
+}

@@ -1,0 +1,17 @@
+//! What kernels call. All of it is compiled for the device too, and reaches the hardware, or the CPU
+//! device, only through [`intrinsics`].
+
+pub mod block;
+pub mod cell;
+pub mod data;
+pub mod describe;
+pub mod dim;
+pub mod grid;
+pub mod intrinsics;
+pub mod out;
+pub mod out2d;
+pub mod param;
+pub mod shared_memory;
+pub mod target;
+pub mod thread;
+pub mod warp;

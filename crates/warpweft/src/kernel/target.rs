@@ -1,0 +1,40 @@
+//! Where code is running.
+
+use super::intrinsics;
+
+/// Where code is running. In device code it is a constant, so a branch on it costs nothing, and the
+/// arm that is not taken may hold what the device could not run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Target {
+    /// On the host, as rustc compiled it: on the CPU device, or outside any kernel.
+    Host,
+    /// On the replay device.
+    Replay,
+    /// On a GPU.
+    #[non_exhaustive]
+    Gpu {
+        /// The architecture that the code was compiled for, such as 90 for `sm_90`.
+        sm: u32,
+        /// Whether that is an `a` variant, such as `sm_90a`, whose instructions later ones may lack.
+        specific: bool,
+    },
+}
+
+impl Target {
+    /// Where the caller is running.
+    #[inline(always)]
+    pub fn current() -> Self {
+        match intrinsics::target() {
+            0 => Target::Host,
+            1 => Target::Replay,
+            code => Target::Gpu { sm: code % 1000, specific: code >= 1000 },
+        }
+    }
+
+    /// Whether it is a GPU.
+    #[inline(always)]
+    pub fn is_gpu(self) -> bool {
+        matches!(self, Target::Gpu { .. })
+    }
+}

@@ -1,0 +1,28 @@
+//! GPU kernels in ordinary stable Rust.
+//!
+//! Write a kernel beside the code that launches it. `cargo warpweft run` compiles it for NVIDIA
+//! GPUs. Where there is none, and under plain `cargo`, the same kernel runs on the CPU.
+
+extern crate self as warpweft;
+
+mod host;
+mod kernel;
+pub mod prelude;
+
+pub use bytemuck::{Pod, Zeroable};
+pub use kernel::cell::DeviceCell;
+pub use kernel::data::{DeviceData, Plain};
+pub use kernel::dim::Dim3;
+pub use kernel::out::{Out, OutIter};
+pub use kernel::out2d::{Out2d, Out2dIter};
+pub use kernel::target::Target;
+pub use kernel::{block, grid, thread, warp};
+
+/// What the macros expand to. None of it is stable.
+#[doc(hidden)]
+pub mod __private {
+    pub use warpweft_image::{FpMode, MemorySpace, record};
+
+    pub use crate::kernel::param::Param;
+    pub use crate::kernel::{describe, intrinsics, shared_memory};
+}

@@ -1,0 +1,4 @@
+//! What most programs need: `use warpweft::prelude::*;`.
+
+pub use crate::{DeviceCell, DeviceData, Dim3, Out, Out2d, Target};
+pub use crate::{block, grid, shared, thread, warp};
