@@ -17,6 +17,7 @@ pub use kernel::out::{Out, OutIter};
 pub use kernel::out2d::{Out2d, Out2dIter};
 pub use kernel::target::Target;
 pub use kernel::{block, grid, thread, warp};
+pub use warpweft_macros::{DeviceData, kernel, ptx};
 
 /// What the macros expand to. None of it is stable.
 #[doc(hidden)]
@@ -24,5 +25,5 @@ pub mod __private {
     pub use warpweft_image::{FpMode, MemorySpace, record};
 
     pub use crate::kernel::param::Param;
-    pub use crate::kernel::{describe, intrinsics, shared_memory};
+    pub use crate::kernel::{describe, intrinsics, operand, shared_memory};
 }

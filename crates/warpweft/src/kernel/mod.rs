@@ -8,6 +8,7 @@ pub mod describe;
 pub mod dim;
 pub mod grid;
 pub mod intrinsics;
+pub mod operand;
 pub mod out;
 pub mod out2d;
 pub mod param;

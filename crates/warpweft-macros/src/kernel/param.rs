@@ -1,0 +1,120 @@
+//! Sorts a kernel's parameters, by their syntax, into the ways in which they reach the device.
+//!
+//! Syntax can mislead, as with a type alias. That is never unsound: each kind is then checked by a
+//! trait bound.
+
+use quote::format_ident;
+use syn::{
+    Error, FnArg, GenericArgument, Generics, Ident, Pat, PathArguments, PathSegment, Result, Type,
+    TypeParamBound, WherePredicate,
+};
+
+/// Types that borrow, though they may be written without a lifetime.
+const BORROWING_TYPES: [&str; 5] = ["Out", "Out2d", "View", "OutView", "DynamicShared"];
+
+pub struct Param {
+    /// The parameter's own name, or one made up where it has a pattern.
+    pub name: Ident,
+    pub ty: Type,
+    pub kind: Kind,
+}
+
+pub enum Kind {
+    /// Copied, and `DeviceData`.
+    Value,
+    /// Copied, and checked by the compiler.
+    Closure,
+    /// Lent by an `Arg`. With the type of its elements, where that can be seen.
+    Borrowed(Option<Type>),
+    /// An `Out` of these elements, lent by a `Writable`.
+    Out(Type),
+}
+
+impl Param {
+    pub fn new(index: usize, input: &FnArg, generics: &Generics) -> Result<Self> {
+        let FnArg::Typed(input) = input else {
+            return Err(Error::new_spanned(
+                input,
+                "a kernel is a free function, and takes no `self`",
+            ));
+        };
+        if let Some(cfg) = input.attrs.iter().find(|attribute| attribute.path().is_ident("cfg")) {
+            return Err(Error::new_spanned(
+                cfg,
+                "put `cfg` on the whole kernel, not on a parameter",
+            ));
+        }
+        let name = match &*input.pat {
+            Pat::Ident(pattern) => pattern.ident.clone(),
+            _ => format_ident!("arg{index}", span = proc_macro2::Span::mixed_site()),
+        };
+        let ty = unwrap(&input.ty).clone();
+        Ok(Param { name, kind: Kind::of(&ty, generics)?, ty })
+    }
+}
+
+impl Kind {
+    fn of(ty: &Type, generics: &Generics) -> Result<Self> {
+        Ok(match ty {
+            Type::Reference(reference) if reference.mutability.is_some() => {
+                let message = "every thread would hold the same `&mut`: take `Out<T>`, which gives \
+                               each thread its own elements, or a slice of `DeviceCell<T>` or of atomics";
+                return Err(Error::new_spanned(ty, message));
+            }
+            Type::Reference(reference) => match unwrap(&reference.elem) {
+                Type::Slice(slice) => Kind::Borrowed(Some((*slice.elem).clone())),
+                pointee => Kind::Borrowed(Some(pointee.clone())),
+            },
+            Type::Ptr(pointer) => Kind::Borrowed(Some((*pointer.elem).clone())),
+            Type::ImplTrait(ty) if ty.bounds.iter().any(is_fn) => Kind::Closure,
+            Type::Path(ty)
+                if ty.path.get_ident().is_some_and(|name| has_fn_bound(name, generics)) =>
+            {
+                Kind::Closure
+            }
+            Type::Path(ty) => ty.path.segments.last().map_or(Kind::Value, Kind::of_path),
+            _ => Kind::Value,
+        })
+    }
+
+    fn of_path(last: &PathSegment) -> Self {
+        let PathArguments::AngleBracketed(arguments) = &last.arguments else { return Kind::Value };
+        let element = arguments.args.iter().find_map(|argument| match argument {
+            GenericArgument::Type(ty) => Some(ty.clone()),
+            _ => None,
+        });
+        let has_lifetime = matches!(arguments.args.first(), Some(GenericArgument::Lifetime(_)));
+        match element {
+            Some(element) if last.ident == "Out" => Kind::Out(element),
+            _ if has_lifetime || BORROWING_TYPES.iter().any(|name| last.ident == name) => {
+                Kind::Borrowed(element)
+            }
+            _ => Kind::Value,
+        }
+    }
+}
+
+/// Looks through brackets, the invisible ones of `macro_rules!` too.
+fn unwrap(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(group) => unwrap(&group.elem),
+        Type::Paren(paren) => unwrap(&paren.elem),
+        _ => ty,
+    }
+}
+
+fn is_fn(bound: &TypeParamBound) -> bool {
+    let TypeParamBound::Trait(bound) = bound else { return false };
+    let last = bound.path.segments.last();
+    last.is_some_and(|last| matches!(last.arguments, PathArguments::Parenthesized(_)))
+}
+
+fn has_fn_bound(name: &Ident, generics: &Generics) -> bool {
+    let is_named = |ty| matches!(unwrap(ty), Type::Path(ty) if ty.path.is_ident(name));
+    let mut predicates = generics.where_clause.iter().flat_map(|clause| &clause.predicates);
+    generics.type_params().any(|param| param.ident == *name && param.bounds.iter().any(is_fn))
+        || predicates.any(|predicate| {
+            matches!(predicate, WherePredicate::Type(predicate)
+                if is_named(&predicate.bounded_ty) && predicate.bounds.iter().any(is_fn))
+        })
+}

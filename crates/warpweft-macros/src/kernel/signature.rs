@@ -1,0 +1,218 @@
+//! Works out, from a kernel's signature, the generics and the types that its expansion needs.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote};
+use syn::visit_mut::{self, VisitMut};
+use syn::{
+    Error, GenericArgument, GenericParam, Generics, Ident, Lifetime, PathArguments, Result,
+    ReturnType, Type, TypeImplTrait, WherePredicate, parse_quote,
+};
+
+use super::param::{Kind, Param};
+
+/// A kernel's signature without its lifetimes: in types and bounds, `'static` stands for them.
+pub struct Signature {
+    pub params: Vec<Param>,
+    /// The kernel's own type and const parameters, with the bounds that a launch adds.
+    pub declared: Generics,
+    /// Those, and then one for each parameter that is an `impl Trait`.
+    pub complete: Generics,
+    /// The type of each parameter, in terms of `complete`.
+    pub types: Vec<Type>,
+}
+
+impl Signature {
+    pub fn new(source: &syn::Signature) -> Result<Self> {
+        check_form(source)?;
+        let lifetimes: Vec<_> =
+            source.generics.lifetimes().map(|param| param.lifetime.clone()).collect();
+        let mut declared = without_lifetimes(&source.generics, &lifetimes);
+        let mut params = Vec::new();
+        for (index, input) in source.inputs.iter().enumerate() {
+            let mut param = Param::new(index, input, &source.generics)?;
+            erase_lifetimes(&mut param, &lifetimes)?;
+            add_bounds(&mut param, &mut declared);
+            params.push(param);
+        }
+
+        let mut complete = declared.clone();
+        let types = params.iter().enumerate().map(|(index, param)| {
+            let Type::ImplTrait(TypeImplTrait { bounds, .. }) = &param.ty else {
+                return param.ty.clone();
+            };
+            let name = format_ident!("__Impl{index}");
+            complete.params.push(parse_quote!(#name: #bounds));
+            parse_quote!(#name)
+        });
+        Ok(Signature { types: types.collect(), params, declared, complete })
+    }
+}
+
+/// The names of the type and const parameters.
+pub fn names(generics: &Generics) -> Vec<&Ident> {
+    let names = generics.params.iter().filter_map(|param| match param {
+        GenericParam::Type(param) => Some(&param.ident),
+        GenericParam::Const(param) => Some(&param.ident),
+        GenericParam::Lifetime(_) => None,
+    });
+    names.collect()
+}
+
+fn check_form(source: &syn::Signature) -> Result<()> {
+    let refuse = |tokens: &dyn ToTokens, message| Err(Error::new_spanned(tokens, message));
+    let is_unit = |ty: &Type| matches!(ty, Type::Tuple(tuple) if tuple.elems.is_empty());
+    match source {
+        syn::Signature { constness: Some(token), .. } => {
+            refuse(token, "a kernel cannot be `const`")
+        }
+        syn::Signature { asyncness: Some(token), .. } => {
+            refuse(token, "a kernel cannot be `async`")
+        }
+        syn::Signature { variadic: Some(dots), .. } => refuse(dots, "a kernel cannot be variadic"),
+        syn::Signature { abi: Some(abi), .. } => {
+            refuse(abi, "a kernel needs no `extern`: its entry has CUDA's ABI and its plain name")
+        }
+        syn::Signature { output: ReturnType::Type(_, ty), .. } if !is_unit(ty) => {
+            refuse(ty, "a kernel returns nothing: write its results to an `Out<T>` parameter")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn without_lifetimes(source: &Generics, lifetimes: &[Lifetime]) -> Generics {
+    let mut generics = source.clone();
+    let params = source.params.iter().filter(|param| !matches!(param, GenericParam::Lifetime(_)));
+    generics.params = params.cloned().collect();
+    let predicates = source.where_clause.iter().flat_map(|clause| &clause.predicates);
+    let predicates = predicates.filter(|predicate| matches!(predicate, WherePredicate::Type(_)));
+    generics.make_where_clause().predicates = predicates.cloned().collect();
+    Erase { lifetimes, elided: false, problem: None }.visit_generics_mut(&mut generics);
+    for param in source.type_params() {
+        let name = &param.ident;
+        generics.make_where_clause().predicates.push(parse_quote!(#name: 'static));
+    }
+    generics
+}
+
+fn erase_lifetimes(param: &mut Param, lifetimes: &[Lifetime]) -> Result<()> {
+    let borrows = matches!(param.kind, Kind::Borrowed(_) | Kind::Out(_));
+    if borrows {
+        name_lifetime(&mut param.ty)?;
+    }
+    let mut erase = Erase { lifetimes, elided: true, problem: None };
+    match &mut param.ty {
+        Type::ImplTrait(ty) => erase.visit_type_impl_trait_mut(ty),
+        ty => erase.visit_type_mut(ty),
+    }
+    if let Kind::Borrowed(Some(element)) | Kind::Out(element) = &mut param.kind {
+        erase.visit_type_mut(element);
+    }
+    erase.problem.map_or(Ok(()), Err)
+}
+
+/// Writes out the lifetime of a path that borrows, and refuses `'static`.
+fn name_lifetime(ty: &mut Type) -> Result<()> {
+    let lifetime = match ty {
+        Type::Reference(reference) => reference.lifetime.as_ref(),
+        Type::Path(ty) => match ty.path.segments.last_mut().map(|last| &mut last.arguments) {
+            Some(PathArguments::AngleBracketed(arguments)) => {
+                if !matches!(arguments.args.first(), Some(GenericArgument::Lifetime(_))) {
+                    arguments.args.insert(0, parse_quote!('_));
+                }
+                match &arguments.args[0] {
+                    GenericArgument::Lifetime(lifetime) => Some(lifetime),
+                    _ => None,
+                }
+            }
+            _ => None,
+        },
+        _ => None,
+    };
+    match lifetime {
+        Some(lifetime) if lifetime.ident == "static" => Err(Error::new_spanned(
+            lifetime,
+            "a kernel borrows memory only until its launch ends: leave out `'static`",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Adds what the parameter needs in order to cross, so that a generic kernel need not say it.
+fn add_bounds(param: &mut Param, generics: &mut Generics) {
+    let (bounded, bounds) = match &param.kind {
+        Kind::Value => (&param.ty, quote!(::warpweft::DeviceData + ::core::marker::Copy)),
+        Kind::Closure => (
+            &param.ty,
+            quote!(::core::marker::Copy + ::core::marker::Send + ::core::marker::Sync + 'static),
+        ),
+        Kind::Borrowed(Some(element)) | Kind::Out(element) => {
+            (element, quote!(::warpweft::DeviceData))
+        }
+        Kind::Borrowed(None) => return,
+    };
+    if let Type::ImplTrait(TypeImplTrait { bounds: own, .. }) = bounded {
+        let own = own.iter();
+        param.ty = parse_quote!(impl #(#own +)* #bounds);
+    } else if mentions(bounded.to_token_stream(), &names(generics)) {
+        generics.make_where_clause().predicates.push(parse_quote!(#bounded: #bounds));
+    }
+}
+
+fn mentions(tokens: TokenStream, names: &[&Ident]) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => names.contains(&&ident),
+        TokenTree::Group(group) => mentions(group.stream(), names),
+        _ => false,
+    })
+}
+
+/// Replaces lifetimes with `'static`.
+struct Erase<'a> {
+    lifetimes: &'a [Lifetime],
+    /// Whether elided ones are replaced too. Those in the arguments of a function type never are.
+    elided: bool,
+    problem: Option<Error>,
+}
+
+impl Erase<'_> {
+    fn keeping_elided(&mut self, visit: impl FnOnce(&mut Self)) {
+        let elided = std::mem::replace(&mut self.elided, false);
+        visit(self);
+        self.elided = elided;
+    }
+}
+
+impl VisitMut for Erase<'_> {
+    fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
+        if self.lifetimes.contains(lifetime) || (self.elided && lifetime.ident == "_") {
+            *lifetime = Lifetime::new("'static", Span::call_site());
+        }
+    }
+
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        match ty {
+            Type::Reference(reference) if self.elided => {
+                reference.lifetime.get_or_insert_with(|| parse_quote!('_));
+            }
+            Type::ImplTrait(_) => {
+                let message = "in a kernel, `impl Trait` must be a parameter's whole type: \
+                               give this one a name, as a generic parameter";
+                self.problem = Some(Error::new_spanned(&ty, message));
+            }
+            Type::FnPtr(_) => {
+                return self.keeping_elided(|this| visit_mut::visit_type_mut(this, ty));
+            }
+            _ => {}
+        }
+        visit_mut::visit_type_mut(self, ty);
+    }
+
+    fn visit_parenthesized_generic_arguments_mut(
+        &mut self,
+        arguments: &mut syn::ParenthesizedGenericArguments,
+    ) {
+        self.keeping_elided(|this| {
+            visit_mut::visit_parenthesized_generic_arguments_mut(this, arguments)
+        });
+    }
+}

@@ -1,0 +1,95 @@
+//! Warpweft's macros. Use them through the `warpweft` crate.
+//!
+//! An `unsafe` token in an expansion always has the macro's own span, so that it passes a user's
+//! `#![forbid(unsafe_code)]`.
+
+mod device_data;
+mod kernel;
+mod ptx;
+
+use proc_macro::TokenStream;
+use proc_macro2::Span;
+use quote::{quote, quote_spanned};
+
+/// Makes a function a kernel: each thread of a launch runs its body once.
+///
+/// Calling the function runs nothing. It builds a `Launch`, whose `launch` method takes a device and a
+/// grid. The function may be generic over types, constants and closures.
+///
+/// | The kernel takes | The caller passes |
+/// |---|---|
+/// | a value that is `DeviceData + Copy` | the value |
+/// | `impl Fn(..)`, or a generic type with such a bound | a closure that is `Copy + Send + Sync + 'static` |
+/// | `&[T]`, `&T` | `&buffer` |
+/// | `Out<T>` | `&mut buffer` |
+/// | `Out2d<T>` | `buffer.as_2d(width)?` |
+/// | `&[DeviceCell<T>]`, `&[AtomicU32]` and its kin | `&mut buffer` of `T` or `u32` |
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `max_threads = N` | No block has more threads. A larger launch is an error. |
+/// | `min_blocks = N` | Use few enough registers that `N` such blocks fit on a multiprocessor. |
+/// | `fp = "exact"` | Arithmetic is the host's, bit for bit. This is the default. |
+/// | `fp = "contract"` | A product and a sum may fuse, as with nvcc's default. |
+/// | `fp = "fast"` | Also approximate division, roots and transcendental functions. |
+///
+/// `N` is a constant expression, and may use the kernel's generic parameters.
+#[proc_macro_attribute]
+pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(kernel::expand(options.into(), item.into()))
+}
+
+/// Lets a struct, enum or union cross between the host and a device, if all its fields can and it has
+/// no destructor.
+#[proc_macro_derive(DeviceData)]
+pub fn derive_device_data(item: TokenStream) -> TokenStream {
+    finish(syn::parse(item).and_then(device_data::expand))
+}
+
+/// Inline PTX, in the manner of `asm!`. It needs an `unsafe` block.
+///
+/// ```text
+/// ptx!(
+///     "mad.lo.s32 {d}, {a}, {b}, 1;",
+///     d = out(i32) result, a = in(i32) x, b = in(i32) y,
+///     options(pure, nomem),
+///     cpu = { result = x.wrapping_mul(y).wrapping_add(1) },
+/// )
+/// ```
+///
+/// The template is one or more string literals, a line each, or any constant `&str`. `{}`, `{0}` and
+/// `{name}` stand for operands, and `{{` and `}}` for braces.
+///
+/// | Argument | Meaning |
+/// |---|---|
+/// | `in(T) value`, `out(T) place`, `inout(T) place`, `inout(T) value => place` | A register. `T` is `bool`, an integer of 16 to 64 bits, `f32`, `f64` or a raw pointer, which is a generic address. An output's place may be `_`. |
+/// | `const value`, `text value` | A constant integer or `&str`, written into the text. |
+/// | `options(pure)` | It only computes its outputs, so it may be merged, moved or removed. |
+/// | `options(nomem)`, `options(readonly)` | It touches no memory, or writes none. |
+/// | `options(nowait)` | It never waits for another thread. |
+/// | `arch = "sm_80"`, `isa = 70` | The architecture and the PTX ISA version (times ten) that it needs. |
+/// | `cpu = { .. }` | What runs in its place on the CPU and replay devices. Without one, they panic. |
+///
+/// With a `cpu` body, the operands' expressions are evaluated only on a GPU: keep them free of effects.
+///
+/// # Safety
+///
+/// The text must write each output, keep to its options, and do nothing that Rust code could not.
+#[proc_macro]
+pub fn ptx(input: TokenStream) -> TokenStream {
+    finish(syn::parse(input).and_then(ptx::expand))
+}
+
+fn finish(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
+    expansion.unwrap_or_else(syn::Error::into_compile_error).into()
+}
+
+/// A `record::Site` for the place of `span`.
+fn site(span: Span) -> proc_macro2::TokenStream {
+    let fields = quote_spanned! {span=>
+        file: ::warpweft::__private::record::Text::new(::core::file!()),
+        line: ::core::line!(),
+        column: ::core::column!(),
+    };
+    quote!(::warpweft::__private::record::Site { #fields })
+}
