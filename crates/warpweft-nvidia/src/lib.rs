@@ -8,5 +8,6 @@
 
 pub mod driver;
 mod library;
+pub mod toolkit;
 
 pub use library::LoadError;

@@ -1,0 +1,91 @@
+//! `build`, `run`, `test` and `bench`: cargo's own, with device code.
+
+use std::fs;
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{self, Child, ExitCode};
+
+use anyhow::{Context, Result};
+use clap::{ArgMatches, Command};
+use warpweft_build::internal::{Cargo, CargoArgs};
+
+use crate::flags;
+
+const WRONG_USAGE: u8 = 2;
+
+pub fn commands() -> [Command; 4] {
+    [
+        ("build", "b", "Compile a package with its kernels"),
+        ("run", "r", "Compile and run a binary or an example"),
+        ("test", "t", "Compile and run the tests"),
+        ("bench", "", "Compile and run the benchmarks"),
+    ]
+    .map(|(name, alias, about)| {
+        let command =
+            Command::new(name).about(about).aliases(Some(alias).filter(|it| !it.is_empty()));
+        flags::with_settings(flags::with_cargo_args(command, name))
+    })
+}
+
+pub fn run(subcommand: &str, matches: &ArgMatches, args: CargoArgs) -> Result<ExitCode> {
+    let cargo = Cargo::new(args.clone());
+    let command = cargo.and_then(|cargo| cargo.command(subcommand, &flags::overrides(matches)));
+    let mut child = match command {
+        Ok(mut command) => spawn(&mut command).context("cannot run cargo")?,
+        Err(error) => return wrong_usage(subcommand, &args).ok_or(error.into()),
+    };
+    let became_program = subcommand == "run" && !ended_as_cargo(&child);
+    let status = child.wait().context("cannot wait for cargo")?;
+    Ok(match status.code() {
+        Some(code) if code == 0 || became_program => ExitCode::from(code as u8),
+        // Cargo gives 1 for wrong usage, but also passes on the status of a test.
+        Some(1) if subcommand == "run" || refusal(subcommand, &args).is_some() => {
+            WRONG_USAGE.into()
+        }
+        Some(_) => ExitCode::FAILURE,
+        None => ExitCode::from(128 + status.signal().unwrap_or(0) as u8),
+    })
+}
+
+/// If cargo does not take these arguments, says why and gives the exit status for that.
+pub fn wrong_usage(subcommand: &str, args: &CargoArgs) -> Option<ExitCode> {
+    anstream::eprint!("{}", refusal(subcommand, args)?);
+    Some(WRONG_USAGE.into())
+}
+
+/// What cargo has against these arguments, found without building or running anything.
+fn refusal(subcommand: &str, args: &CargoArgs) -> Option<String> {
+    // `run` would take `--help` for an argument of the program.
+    let subcommand = if subcommand == "run" { "test" } else { subcommand };
+    let output = Cargo::plain().arg(subcommand).args(args.options()).arg("--help").output().ok()?;
+    (output.status.code() == Some(1)).then(|| String::from_utf8_lossy(&output.stderr).into())
+}
+
+/// Starts cargo so that signals act as if it had replaced this process: the terminal's are left to
+/// it, and it ends if we do.
+fn spawn(command: &mut process::Command) -> io::Result<Child> {
+    // SAFETY: `prctl` is a plain system call, which may be made between `fork` and `exec`.
+    unsafe {
+        command.pre_exec(|| {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
+            Ok(())
+        });
+    }
+    let child = command.spawn()?;
+    for signal in [libc::SIGINT, libc::SIGQUIT] {
+        // SAFETY: no handler is installed, and this program has none to displace.
+        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    }
+    Ok(child)
+}
+
+/// Waits for `cargo run` to end, and says whether it was still cargo then. It becomes the program,
+/// so the status alone cannot tell a failed build from a panic.
+fn ended_as_cargo(child: &Child) -> bool {
+    let mut info = std::mem::MaybeUninit::uninit();
+    // SAFETY: `info` has room for the result. `WNOWAIT` leaves the child for `Child::wait`.
+    unsafe {
+        libc::waitid(libc::P_PID, child.id(), info.as_mut_ptr(), libc::WEXITED | libc::WNOWAIT)
+    };
+    fs::read_to_string(format!("/proc/{}/comm", child.id())).is_ok_and(|name| name == "cargo\n")
+}

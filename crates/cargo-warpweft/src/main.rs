@@ -1,0 +1,52 @@
+//! `cargo warpweft`: the command line.
+//!
+//! Each subcommand is a module with a `command` that describes it and a `run` that does it.
+
+mod cargo;
+mod export;
+mod flags;
+mod ui;
+
+use std::env;
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Command;
+
+const EXAMPLES: &str = "\
+Examples:
+  cargo warpweft new hello
+  cargo warpweft run --release
+  cargo warpweft test --arch sm_90 -- --nocapture
+  cargo warpweft export --release --emit ptx --out-dir kernels";
+
+fn cli() -> Command {
+    Command::new("cargo-warpweft")
+        .bin_name("cargo warpweft")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .after_help(EXAMPLES)
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .subcommands(cargo::commands())
+        .subcommand(export::command())
+}
+
+fn main() -> ExitCode {
+    warpweft_build::internal::run_if_tool();
+
+    // Cargo starts an installed subcommand with that subcommand's name first.
+    let mut words: Vec<OsString> = env::args_os().collect();
+    if words.get(1).is_some_and(|word| word == "warpweft") {
+        words.remove(1);
+    }
+    let (matches, cargo_args) = flags::parse(cli(), words);
+    let result = match matches.subcommand().expect("a subcommand is required") {
+        ("export", matches) => export::run(matches, cargo_args),
+        (name, matches) => cargo::run(name, matches, cargo_args),
+    };
+    result.unwrap_or_else(|error| {
+        ui::error(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}

@@ -1,0 +1,73 @@
+//! The arguments that are passed on to cargo.
+
+use std::ffi::{OsStr, OsString};
+
+/// The arguments of a cargo subcommand, the program's own included.
+#[derive(Clone, Debug, Default)]
+pub struct CargoArgs {
+    /// Those before `--`.
+    options: Vec<OsString>,
+    /// `--` and all after it.
+    trailing: Vec<OsString>,
+}
+
+impl CargoArgs {
+    /// The given arguments.
+    pub fn new(mut options: Vec<OsString>) -> Self {
+        let end = options.iter().position(|word| word == "--").unwrap_or(options.len());
+        CargoArgs { trailing: options.split_off(end), options }
+    }
+
+    /// Those that are meant for cargo itself.
+    pub fn options(&self) -> &[OsString] {
+        &self.options
+    }
+
+    pub(crate) fn trailing(&self) -> &[OsString] {
+        &self.trailing
+    }
+
+    /// Removes each `--name VALUE` and `--name=VALUE`, and returns the values. A `--name` with
+    /// nothing after it gives an empty one.
+    pub fn take(&mut self, name: &str) -> Vec<OsString> {
+        let mut values = Vec::new();
+        let mut words = std::mem::take(&mut self.options).into_iter();
+        while let Some(word) = words.next() {
+            match word.to_str().and_then(|it| it.strip_prefix("--")?.strip_prefix(name)) {
+                Some("") => values.push(words.next().unwrap_or_default()),
+                Some(rest) if rest.starts_with('=') => values.push(rest[1..].into()),
+                _ => self.options.push(word),
+            }
+        }
+        values
+    }
+
+    /// Removes each `--name`, and says whether there was one.
+    pub fn take_flag(&mut self, name: &str) -> bool {
+        let flag = format!("--{name}");
+        self.options.extract_if(.., |word| *word == *flag).count() > 0
+    }
+
+    pub(crate) fn values(&self, name: &str) -> Vec<OsString> {
+        self.clone().take(name)
+    }
+
+    /// Whether `flag` is among cargo's own.
+    pub fn has(&self, flag: &str) -> bool {
+        self.options.iter().any(|word| word == OsStr::new(flag))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_is_taken_in_both_spellings_but_never_from_the_program() {
+        let words = "--arch a --archive --arch=b -r -- --arch c".split(' ');
+        let mut args = CargoArgs::new(words.map(OsString::from).collect());
+        assert_eq!(args.take("arch"), ["a", "b"]);
+        assert_eq!(args.options(), ["--archive", "-r"]);
+        assert_eq!(args.trailing(), ["--", "--arch", "c"]);
+    }
+}

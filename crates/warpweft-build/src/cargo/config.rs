@@ -1,0 +1,52 @@
+//! The programs in cargo's configuration that ours stand in for, and must therefore call.
+//!
+//! Stable cargo cannot be asked, so this follows its order: the program's own variable, `--config`,
+//! the `CARGO_BUILD_` variable, the files from here upwards, and the one in cargo's home.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use toml::de::DeTable;
+
+use super::CargoArgs;
+
+/// The program that `build.<key>` names, such as `rustc-wrapper`.
+pub(super) fn program(key: &str, args: &CargoArgs) -> Option<PathBuf> {
+    let here = env::current_dir().unwrap_or_default();
+    let variable = key.to_uppercase().replace('-', "_");
+    let from_env = |name: &str| Some(anchor(&env::var(name).ok()?, &here));
+    let from_flag = || {
+        args.values("config").iter().rev().find_map(|value| {
+            from_file(&here.join(value), key).or_else(|| from_text(value.to_str()?, key, &here))
+        })
+    };
+    let from_files = || {
+        let home = env::var_os("CARGO_HOME").map(PathBuf::from);
+        let home = home.or_else(|| Some(env::home_dir()?.join(".cargo")));
+        let folders = here.ancestors().map(|dir| dir.join(".cargo")).chain(home);
+        folders
+            .flat_map(|dir| [dir.join("config"), dir.join("config.toml")])
+            .find_map(|file| from_file(&file, key))
+    };
+    from_env(&variable)
+        .or_else(from_flag)
+        .or_else(|| from_env(&format!("CARGO_BUILD_{variable}")))
+        .or_else(from_files)
+        .filter(|program| !program.as_os_str().is_empty())
+}
+
+fn from_file(file: &Path, key: &str) -> Option<PathBuf> {
+    from_text(&fs::read_to_string(file).ok()?, key, file.parent()?.parent()?)
+}
+
+/// Text that is not TOML sets nothing here. Cargo reports it.
+fn from_text(text: &str, key: &str, base: &Path) -> Option<PathBuf> {
+    let table = DeTable::parse(text).ok()?;
+    Some(anchor(table.get_ref().get("build")?.get_ref().get(key)?.get_ref().as_str()?, base))
+}
+
+/// A bare name is looked up in `PATH`, and any other path starts at `base`.
+fn anchor(program: &str, base: &Path) -> PathBuf {
+    if program.contains('/') { base.join(program) } else { program.into() }
+}

@@ -1,0 +1,109 @@
+//! What cargo says about a workspace, and about what it has built.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::CargoArgs;
+use crate::error::{Context, Error, Result};
+use crate::settings::Settings;
+use crate::sidecar::Sidecar;
+use crate::{files, process};
+
+/// The output of `cargo metadata`, for the workspace's own packages.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Workspace {
+    #[serde(rename = "workspace_root")]
+    pub root: PathBuf,
+    pub target_directory: PathBuf,
+    pub build_directory: Option<PathBuf>,
+    pub packages: Vec<Package>,
+    #[serde(default)]
+    metadata: Value,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Package {
+    pub manifest_path: PathBuf,
+    #[serde(default)]
+    metadata: Value,
+}
+
+impl Workspace {
+    pub fn load(mut cargo: Command, args: &CargoArgs) -> Result<Self> {
+        cargo.args(["metadata", "--format-version=1", "--no-deps"]);
+        for name in ["manifest-path", "config"] {
+            for value in args.values(name) {
+                cargo.arg(format!("--{name}")).arg(value);
+            }
+        }
+        let json = process::stdout(&mut cargo).map_err(|error| match error {
+            Error::Program { output, .. } => {
+                Error::Unsupported(output.strip_prefix("error: ").unwrap_or(&output).into())
+            }
+            other => other,
+        })?;
+        serde_json::from_str(&json).cannot("understand", "cargo metadata")
+    }
+
+    /// The settings in the workspace's manifest, and then in that of `package`.
+    pub fn settings(&self, package: Option<&Path>) -> Result<Settings> {
+        let mut settings = Settings::default();
+        settings.read(&self.metadata, "workspace", &self.root.join("Cargo.toml"))?;
+        if let Some(package) = self.packages.iter().find(|it| Some(&*it.manifest_path) == package) {
+            settings.read(&package.metadata, "package", &package.manifest_path)?;
+        }
+        Ok(settings)
+    }
+}
+
+/// A `compiler-artifact` message.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Artifact {
+    pub manifest_path: PathBuf,
+    pub target: Target,
+    pub filenames: Vec<PathBuf>,
+    pub executable: Option<PathBuf>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Target {
+    pub name: String,
+    pub kind: Vec<String>,
+}
+
+impl Artifact {
+    /// Its sidecar, if the user asked for this artifact rather than for one that depends on it.
+    pub fn requested_sidecar(&self) -> Result<Option<Sidecar>> {
+        if self.target.kind.iter().any(|kind| kind == "custom-build" || kind == "proc-macro") {
+            return Ok(None);
+        }
+        // Cargo leaves a test where rustc wrote it, and gives what else was asked for a plain name.
+        if let Some(sidecar) =
+            self.executable.as_deref().and_then(Sidecar::of).filter(Sidecar::exists)
+        {
+            return Ok(Some(sidecar));
+        }
+        let is_lifted = |file: &&PathBuf| file.parent().is_some_and(|dir| !dir.ends_with("deps"));
+        self.filenames.iter().find(is_lifted).map_or(Ok(None), |file| self.original_of(file))
+    }
+
+    /// The sidecar of the file that `lifted` is a link to, or a copy of.
+    fn original_of(&self, lifted: &Path) -> Result<Option<Sidecar>> {
+        let dir = lifted.parent().unwrap_or(lifted);
+        let name = self.target.name.replace('-', "_");
+        let size = |file: &Path| file.metadata().map(|it| it.len()).ok();
+        for (file_name, file) in [files::list(&dir.join("deps"))?, files::list(dir)?].concat() {
+            if file_name.contains(&name)
+                && size(&file) == size(lifted)
+                && let Some(sidecar) = Sidecar::of(&file).filter(Sidecar::exists)
+                && files::read(&file)? == files::read(lifted)?
+            {
+                return Ok(Some(sidecar));
+            }
+        }
+        Ok(None)
+    }
+}

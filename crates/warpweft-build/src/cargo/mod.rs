@@ -1,0 +1,131 @@
+//! Running cargo with our tools in place.
+
+mod args;
+mod config;
+mod metadata;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub use args::CargoArgs;
+pub(crate) use metadata::{Artifact, Workspace};
+
+use crate::backend::Backend;
+use crate::error::{Context, Error, Result};
+use crate::files;
+use crate::session::{Embedding, Inherited, STAMP, Session};
+use crate::settings::Overrides;
+use crate::tools::Role;
+
+/// Cargo, for one workspace.
+#[derive(Debug)]
+pub struct Cargo {
+    args: CargoArgs,
+    pub(crate) workspace: Workspace,
+    /// Our own target folder. Cargo does not notice a change of wrapper, so none can be shared.
+    target_dir: PathBuf,
+    /// The running program, which plays every tool.
+    executable: PathBuf,
+    pub(crate) backend: Backend,
+}
+
+impl Cargo {
+    /// A command for plain cargo: the one that started us, if one did.
+    pub fn plain() -> Command {
+        Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
+    }
+
+    /// Finds the workspace that cargo would build with these arguments.
+    pub fn new(mut args: CargoArgs) -> Result<Self> {
+        let workspace = Workspace::load(Cargo::plain(), &args)?;
+        let given = args.take("target-dir").pop().map(PathBuf::from);
+        let target_dir = given.as_ref().unwrap_or(&workspace.target_directory).join("warpweft");
+        files::create_dir(&target_dir)?;
+        let target_dir = target_dir.canonicalize().cannot("find", &target_dir)?;
+        let executable = env::current_exe().cannot("find", "the running program")?;
+        if let Some(path) = [&target_dir, &executable].into_iter().find(|it| it.to_str().is_none())
+        {
+            return Err(Error::Unsupported(format!(
+                "the path `{}` is not Unicode",
+                path.display()
+            )));
+        }
+        Ok(Cargo { args, workspace, target_dir, backend: Backend(executable.clone()), executable })
+    }
+
+    /// The command for `cargo SUBCOMMAND`, under which programs get their device code.
+    pub fn command(&self, subcommand: &str, overrides: &Overrides) -> Result<Command> {
+        self.command_with(&[subcommand], Some(self.embedding(overrides)?))
+    }
+
+    /// Runs `cargo build`, which prints its diagnostics, and returns what it built.
+    pub(crate) fn build(&self, embedding: Option<Embedding>) -> Result<Vec<Artifact>> {
+        let words = ["build", "--message-format=json-render-diagnostics"];
+        let mut command = self.command_with(&words, embedding)?;
+        let output = command.stderr(Stdio::inherit()).output().cannot("run", "cargo")?;
+        if !output.status.success() {
+            return Err(Error::Compile("the host code".into()));
+        }
+        let lines = output.stdout.split(|&byte| byte == b'\n');
+        Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
+    }
+
+    pub(crate) fn embedding(&self, overrides: &Overrides) -> Result<Embedding> {
+        let shared = self.workspace.settings(None)?;
+        let mut packages = BTreeMap::new();
+        for package in &self.workspace.packages {
+            let settings = self.workspace.settings(Some(&package.manifest_path))?;
+            if let Some(dir) = package.manifest_path.parent().filter(|_| settings != shared) {
+                packages.insert(dir.into(), settings.resolve(overrides)?);
+            }
+        }
+        let workspace = shared.resolve(overrides)?;
+        Ok(Embedding { backend: self.backend.clone(), workspace, packages })
+    }
+
+    fn command_with(&self, words: &[&str], embedding: Option<Embedding>) -> Result<Command> {
+        // Under another `cargo warpweft`, the programs in the environment are that one's tools.
+        let outer = Session::inherit().ok();
+        let users = |key, outer: Option<PathBuf>| match config::program(key, &self.args) {
+            Some(program) if Role::of(&program).is_some() => outer,
+            program => program,
+        };
+        let session = Session {
+            build_dir: self.target_dir.clone(),
+            explicit_target: !self.args.values("target").is_empty(),
+            wrapper: users("rustc-wrapper", outer.as_ref().and_then(|it| it.wrapper.clone())),
+            rustdoc: users("rustdoc", outer.map(|it| it.rustdoc)).unwrap_or("rustdoc".into()),
+            embedding,
+        };
+        let tools = self.target_dir.join(".tools").join(hash(&self.executable));
+        let tool = |role: Role, name| role.install(&self.executable, &tools, Path::new(name));
+
+        let mut command = Cargo::plain();
+        command.args(words).arg("--target-dir").arg(&self.target_dir);
+        if self.workspace.build_directory.as_ref() != Some(&self.workspace.target_directory) {
+            command.env("CARGO_BUILD_BUILD_DIR", &self.target_dir);
+        }
+        command.args(self.args.options()).args(self.args.trailing());
+        command.env("RUSTC_WRAPPER", tool(Role::Rustc, "rustc")?);
+        command.env("RUSTDOC", tool(Role::Rustdoc, "rustdoc")?);
+        command.env(STAMP, stamp(session.embedding.as_ref())?);
+        session.hand_to(&mut command);
+        Ok(command)
+    }
+}
+
+fn stamp(embedding: Option<&Embedding>) -> Result<String> {
+    let Some(embedding) = embedding else { return Ok(String::new()) };
+    let Backend(compiler) = &embedding.backend;
+    let file = compiler.metadata().cannot("read", compiler)?;
+    Ok(hash(&(format!("{embedding:?}"), file.len(), file.modified().ok())))
+}
+
+fn hash(value: &impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
+}

@@ -1,0 +1,61 @@
+//! Why a build failed.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Why a build failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file or a program could not be used.
+    #[error("cannot {action} `{}`: {cause}", path.display())]
+    #[non_exhaustive]
+    Io {
+        /// What was tried, such as `read`.
+        action: &'static str,
+        /// The file or program.
+        path: PathBuf,
+        /// What went wrong.
+        cause: io::Error,
+    },
+    /// A setting is unknown or has a bad value.
+    #[error("{origin}: {problem}")]
+    #[non_exhaustive]
+    Setting {
+        /// Where it was set.
+        origin: String,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// Another program failed.
+    #[error("`{program}` failed:\n{output}")]
+    #[non_exhaustive]
+    Program {
+        /// The program.
+        program: String,
+        /// What it said.
+        output: String,
+    },
+    /// The CUDA toolkit is needed and missing, or is not where it was said to be.
+    #[error("{0}")]
+    Toolkit(String),
+    /// What was asked for cannot be built.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The code has errors, which have been printed.
+    #[error("could not compile {0}")]
+    Compile(String),
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Adds the action and the file to an I/O error.
+pub(crate) trait Context<T> {
+    fn cannot(self, action: &'static str, path: impl AsRef<Path>) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for Result<T, E> {
+    fn cannot(self, action: &'static str, path: impl AsRef<Path>) -> Result<T> {
+        self.map_err(|cause| Error::Io { action, path: path.as_ref().into(), cause: cause.into() })
+    }
+}

@@ -1,0 +1,109 @@
+//! Exports: a crate's kernels as files, for programs that have no Warpweft.
+
+use std::collections::BTreeMap;
+use std::io::{IsTerminal, stderr};
+use std::path::PathBuf;
+
+use warpweft_image::{CodeKind, Image};
+
+use crate::backend::Request;
+use crate::cargo::Cargo;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::message::Style;
+use crate::settings::Overrides;
+
+/// A form of device code that can be exported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Emit {
+    /// PTX.
+    Ptx,
+}
+
+impl Emit {
+    /// Every form.
+    pub const ALL: &[Emit] = &[Emit::Ptx];
+
+    /// Its name, which is also the ending of its files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Emit::Ptx => "ptx",
+        }
+    }
+}
+
+/// What to export, and where.
+#[derive(Debug)]
+pub struct Export {
+    /// The forms of device code. The manifest is always written.
+    pub emit: Vec<Emit>,
+    /// The folder for the files.
+    pub out_dir: PathBuf,
+    /// Settings for the exported code.
+    pub overrides: Overrides,
+}
+
+impl Export {
+    /// Builds what cargo's arguments select, and exports the kernels of each. Returns the files.
+    pub fn run(&self, cargo: &Cargo) -> Result<Vec<PathBuf>> {
+        // Programs are linked as `build` would link them, so that an export leaves them as they are.
+        let mut artifacts = cargo.build(Some(cargo.embedding(&Overrides::from_env())?))?;
+        // A program has the kernels of its library too, so it wins a name that they share.
+        artifacts.sort_by_key(|artifact| artifact.executable.is_some());
+        let mut requests = BTreeMap::new();
+        for artifact in &artifacts {
+            let Some(root) = artifact.requested_sidecar()? else { continue };
+            let settings = cargo.workspace.settings(Some(&artifact.manifest_path))?;
+            let settings = settings.resolve(&self.overrides)?;
+            let request = Request { root, settings, export: true, skip: Vec::new() };
+            requests.insert(&artifact.target.name, request);
+        }
+
+        let mut outputs = Vec::new();
+        for (name, request) in &requests {
+            if let Some(image) = compile(cargo, name, request)? {
+                outputs.extend(self.files(name, &image));
+            }
+        }
+        if outputs.is_empty() {
+            let names: Vec<_> = requests.keys().map(|name| format!(" `{name}`")).collect();
+            return Err(Error::Unsupported(format!(
+                "there are no kernels to export in{}; a generic kernel is exported only for the \
+                 types that some function launches it with",
+                if names.is_empty() { " what was built".into() } else { names.join(",") }
+            )));
+        }
+        files::create_dir(&self.out_dir)?;
+        files::write_atomically(outputs.iter().map(|(path, bytes)| (path, bytes)))?;
+        Ok(outputs.into_iter().map(|(path, _)| path).collect())
+    }
+
+    /// `NAME.KIND`, or `NAME.ARCH.KIND` where there is code for several architectures.
+    fn files(&self, name: &str, image: &Image) -> Vec<(PathBuf, Vec<u8>)> {
+        let path = |ending: &str| self.out_dir.join(format!("{name}.{ending}"));
+        let mut files = Vec::new();
+        for &emit in &self.emit {
+            let kind = match emit {
+                Emit::Ptx => CodeKind::Ptx,
+            };
+            let codes: Vec<_> = image.code.iter().filter(|code| code.kind == kind).collect();
+            for code in &codes {
+                let arch = if codes.len() > 1 { format!("{}.", code.arch) } else { String::new() };
+                files.push((path(&(arch + emit.name())), code.bytes.clone()));
+            }
+        }
+        files.push((path("json"), (image.manifest.to_json() + "\n").into_bytes()));
+        files
+    }
+}
+
+/// Runs the compiler, and prints its messages.
+pub(crate) fn compile(cargo: &Cargo, name: &str, request: &Request) -> Result<Option<Image>> {
+    let reply = cargo.backend.compile(request)?;
+    let style = Style { colour: stderr().is_terminal(), short: false };
+    reply.messages.iter().for_each(|it| eprint!("{}", it.render(&cargo.workspace.root, style)));
+    if reply.failed() {
+        return Err(Error::Compile(format!("the kernels of `{name}`")));
+    }
+    Ok(reply.image)
+}

@@ -1,0 +1,32 @@
+//! Warpweft's cargo integration: builds Rust programs together with their GPU code.
+//!
+//! Cargo runs with this crate standing in for rustc, rustdoc and the linker. Each crate's
+//! unoptimised bitcode is kept beside it, and when a program is linked its kernels are compiled and
+//! the image joins the link. `docs/cli.md` describes the whole.
+
+mod backend;
+mod cargo;
+mod embed;
+mod error;
+mod export;
+mod files;
+mod message;
+mod process;
+mod session;
+mod settings;
+mod sidecar;
+mod toolchain;
+mod tools;
+
+pub use error::Error;
+
+/// What the `cargo-warpweft` command is made of. It changes with that command.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cargo::{Cargo, CargoArgs};
+    pub use crate::export::{Emit, Export};
+    pub use crate::files::write_atomically;
+    pub use crate::settings::{Overrides, SETTINGS, Setting, Settings};
+    pub use crate::toolchain::{Rustc, Toolchain};
+    pub use crate::tools::run_if_tool;
+}

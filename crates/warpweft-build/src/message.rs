@@ -1,0 +1,162 @@
+//! The device compiler's diagnostics, in rustc's style and in its JSON.
+
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
+
+use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use warpweft_compiler::Diagnostic;
+use warpweft_image::{Key, Source};
+
+/// An error or a warning.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Message {
+    pub is_error: bool,
+    pub text: String,
+    pub source: Option<Source>,
+    pub notes: Vec<String>,
+    pub help: Option<String>,
+    /// Leaving this kernel out makes the message go away.
+    pub kernel: Option<Key>,
+}
+
+/// How a message is written.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Style {
+    pub colour: bool,
+    pub short: bool,
+}
+
+impl Message {
+    pub fn error(text: impl ToString) -> Self {
+        Message { is_error: true, text: text.to_string(), ..Message::default() }
+    }
+
+    pub fn from_diagnostic(diagnostic: Diagnostic, is_error: bool) -> Self {
+        let Diagnostic { message, source, chain, mut notes, help, kernel, .. } = diagnostic;
+        if !chain.is_empty() {
+            let frames: String = chain.iter().map(|frame| format!("\n  {frame}")).collect();
+            notes.insert(0, format!("the call chain from the kernel is{frames}"));
+        }
+        Message { is_error, text: message, source, notes, help, kernel }
+    }
+
+    /// The message as rustc would print it. Relative paths start at `root`.
+    pub fn render(&self, root: &Path, style: Style) -> String {
+        let level = if self.is_error { Level::ERROR } else { Level::WARNING };
+        let mut group = annotate_snippets::Group::with_title(level.primary_title(&self.text));
+        let excerpt = self.excerpt(root);
+        if let Some(Excerpt { source, file, span, .. }) = &excerpt {
+            let annotation = AnnotationKind::Primary.span(span.clone());
+            group = group.element(Snippet::source(file).path(&source.file).annotation(annotation));
+        } else if let Some(source) = &self.source {
+            let origin = Origin::path(&source.file).line(source.line as usize);
+            group = group.element(origin.char_column(source.column.max(1) as usize));
+        }
+        let group = group
+            .elements(self.notes.iter().map(|note| Level::NOTE.message(note)))
+            .elements(self.help.iter().map(|help| Level::HELP.message(help)));
+        let renderer = if style.colour { Renderer::styled() } else { Renderer::plain() };
+        let end = if style.short { "\n" } else { "\n\n" };
+        renderer.short_message(style.short).render(&[group]) + end
+    }
+
+    /// The message as `rustc --error-format=json` would print it.
+    pub fn to_json(&self, root: &Path, style: Style) -> Value {
+        let child = |level: &str, text: &String| {
+            json!({
+                "message": text, "code": null, "level": level,
+                "spans": [], "children": [], "rendered": null,
+            })
+        };
+        let notes = self.notes.iter().map(|note| child("note", note));
+        let children: Vec<_> = notes.chain(self.help.iter().map(|it| child("help", it))).collect();
+        json!({
+            "$message_type": "diagnostic",
+            "message": self.text,
+            "code": null,
+            "level": if self.is_error { "error" } else { "warning" },
+            "spans": Vec::from_iter(self.excerpt(root).map(|excerpt| excerpt.to_json())),
+            "children": children,
+            "rendered": self.render(root, style),
+        })
+    }
+
+    fn excerpt(&self, root: &Path) -> Option<Excerpt<'_>> {
+        let source = self.source.as_ref()?;
+        Excerpt::new(source, fs::read_to_string(root.join(&source.file)).ok()?)
+    }
+}
+
+/// A place in a file that could be read. Ranges are in bytes from the start of the file.
+struct Excerpt<'a> {
+    source: &'a Source,
+    file: String,
+    line: Range<usize>,
+    span: Range<usize>,
+}
+
+impl<'a> Excerpt<'a> {
+    /// Debug information has only a start, so the span is the path there, or else the whole line.
+    fn new(source: &'a Source, file: String) -> Option<Self> {
+        let mut lines = file.split_inclusive('\n');
+        let before = lines.by_ref().take((source.line as usize).checked_sub(1)?);
+        let line_start: usize = before.map(str::len).sum();
+        let text = lines.next()?.trim_end();
+        let column = (source.column as usize).checked_sub(1);
+        let (start, len) = match column.and_then(|column| text.char_indices().nth(column)) {
+            Some((start, first)) => {
+                let in_path = |c: char| c.is_alphanumeric() || "_:!".contains(c);
+                let len = text[start..].find(|c| !in_path(c)).unwrap_or(text.len() - start);
+                (start, len.max(first.len_utf8()))
+            }
+            None => (text.len() - text.trim_start().len(), text.trim_start().len()),
+        };
+        let line = line_start..line_start + text.len();
+        Some(Excerpt { source, span: line.start + start..line.start + start + len, line, file })
+    }
+
+    fn to_json(&self) -> Value {
+        let column = |offset| self.file[self.line.start..offset].chars().count() + 1;
+        let (start, end) = (column(self.span.start), column(self.span.end));
+        json!({
+            "file_name": self.source.file,
+            "byte_start": self.span.start, "byte_end": self.span.end,
+            "line_start": self.source.line, "line_end": self.source.line,
+            "column_start": start, "column_end": end,
+            "is_primary": true,
+            "text": [{
+                "text": self.file[self.line.clone()],
+                "highlight_start": start, "highlight_end": end,
+            }],
+            "label": null, "expansion": null,
+            "suggested_replacement": null, "suggestion_applicability": null,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn underlined(line: u32, column: u32) -> Option<String> {
+        let source = Source::new("lib.rs", line, column);
+        let file = "fn größe() {\r\n    let ä = fs::read(\"x\");\r\n}";
+        Excerpt::new(&source, file.into()).map(|excerpt| excerpt.file[excerpt.span].into())
+    }
+
+    #[test]
+    fn a_column_counts_letters_and_marks_the_path_there() {
+        assert_eq!(underlined(2, 13).unwrap(), "fs::read");
+        assert_eq!(underlined(1, 4).unwrap(), "größe");
+    }
+
+    #[test]
+    fn a_place_that_the_file_lacks_marks_the_line_or_nothing() {
+        assert_eq!(underlined(2, 0).unwrap(), "let ä = fs::read(\"x\");");
+        assert_eq!(underlined(3, 99).unwrap(), "}");
+        assert_eq!((underlined(0, 1), underlined(4, 1)), (None, None));
+    }
+}

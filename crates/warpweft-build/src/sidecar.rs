@@ -1,0 +1,189 @@
+//! Sidecars: beside each compiled crate, a folder with its unoptimised bitcode.
+//!
+//! ```text
+//! deps/NAME-HASH.warpweft/
+//!     index.json      the crate's units, and the sidecars of its dependencies
+//!     units/*.bc
+//!     incremental/    rustc's cache, which must match `units/`
+//!     shadow/         the metadata of a shadow compilation
+//! ```
+//!
+//! An incremental build writes bitcode only for the units that changed, so `units/` is right only
+//! if it has followed every step of rustc's cache. The index vouches for that: it is absent while
+//! rustc runs, and a sidecar found without one is thrown away, cache and all.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use warpweft_compiler::Unit;
+
+use crate::error::{Context, Error, Result};
+use crate::files;
+use crate::toolchain::Rustc;
+
+/// The version of the layout, and of how the bitcode is made. A change rebuilds every crate.
+pub(crate) const VERSION: u32 = 1;
+
+const ENDING: &str = ".warpweft";
+
+/// The folder of one compiled crate.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Sidecar(PathBuf);
+
+/// What is known of a crate before it is compiled.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Crate {
+    pub name: String,
+    pub rustc: Rustc,
+    /// Whether it is unoptimised or has debug assertions.
+    pub dev: bool,
+    pub externs: Vec<Sidecar>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Index {
+    pub krate: Crate,
+    /// The names of its units, or why it has none.
+    pub units: Result<Vec<String>, String>,
+}
+
+/// One unit of a compilation.
+pub(crate) struct Emitted {
+    pub name: String,
+    /// Its bitcode, unless rustc took the unit from its cache.
+    pub bitcode: Option<PathBuf>,
+}
+
+impl Sidecar {
+    /// The sidecar of the crate whose files in `dir` are named after `stem`.
+    pub fn new(dir: &Path, stem: &str) -> Self {
+        Sidecar(dir.join(format!("{stem}{ENDING}")))
+    }
+
+    /// The sidecar of a file that rustc wrote, such as `libfoo-1a2b.rlib` or `foo-1a2b`.
+    pub fn of(file: &Path) -> Option<Self> {
+        let stem = file.file_stem()?.to_str()?;
+        let stem = if file.extension().is_some() { stem.strip_prefix("lib")? } else { stem };
+        Some(Sidecar::new(file.parent()?, stem))
+    }
+
+    pub fn exists(&self) -> bool {
+        self.0.is_dir()
+    }
+
+    pub fn incremental_dir(&self) -> PathBuf {
+        self.0.join("incremental")
+    }
+
+    pub fn shadow_dir(&self) -> PathBuf {
+        self.0.join("shadow")
+    }
+
+    /// A folder for the files of one link.
+    pub fn link_dir(&self) -> PathBuf {
+        self.0.join("link")
+    }
+
+    fn index_file(&self) -> PathBuf {
+        self.0.join("index.json")
+    }
+
+    fn unit_file(&self, name: &str) -> PathBuf {
+        self.0.join("units").join(format!("{name}.bc"))
+    }
+
+    pub fn index(&self) -> Result<Index> {
+        files::read_json(&self.index_file()).map_err(|error| {
+            Error::Unsupported(format!(
+                "a crate's saved bitcode is missing ({error}); run `cargo clean` and build again"
+            ))
+        })
+    }
+
+    /// Whether the compilation that [`begin`](Self::begin) announced has been committed.
+    pub fn is_committed(&self) -> bool {
+        self.index_file().exists()
+    }
+
+    /// Prepares for a compilation. Returns the index that it takes away, if the units are kept.
+    pub fn begin(&self, incremental: bool) -> Result<Option<Index>> {
+        let whole = |index: &Index| {
+            index.units.as_ref().is_ok_and(|all| all.iter().all(|it| self.unit_file(it).exists()))
+        };
+        let previous = self.index().ok().filter(|index| incremental && whole(index));
+        files::remove(&self.index_file())?;
+        files::remove(&if previous.is_some() { self.link_dir() } else { self.0.clone() })?;
+        files::create_dir(&self.0.join("units"))?;
+        Ok(previous)
+    }
+
+    /// Takes in the units of a finished compilation, and drops all others.
+    pub fn commit(&self, krate: Crate, emitted: Vec<Emitted>) -> Result<()> {
+        let mut units = Vec::new();
+        for Emitted { name, bitcode } in emitted {
+            let file = self.unit_file(&name);
+            if let Some(bitcode) = bitcode {
+                // rustc may still want its file, so link rather than move where that is possible.
+                files::remove(&file)?;
+                fs::hard_link(&bitcode, &file)
+                    .or_else(|_| fs::copy(&bitcode, &file).map(drop))
+                    .cannot("write", &file)?;
+            }
+            // The allocator's shim is a unit with no bitcode.
+            if file.exists() {
+                units.push(name);
+            }
+        }
+        let live: BTreeSet<_> = units.iter().map(|name| self.unit_file(name)).collect();
+        for (_, file) in files::list(&self.0.join("units"))? {
+            if !live.contains(&file) {
+                files::remove(&file)?;
+            }
+        }
+        self.write(&Index { krate, units: Ok(units) })
+    }
+
+    pub fn write(&self, index: &Index) -> Result<()> {
+        files::write_json(&self.index_file(), index)
+    }
+
+    /// This crate and everything that it depends on, nearest first.
+    pub fn closure(&self) -> Result<Closure> {
+        let mut seen = BTreeSet::from([self.clone()]);
+        let mut queue = VecDeque::from([self.clone()]);
+        let mut crates = Vec::new();
+        while let Some(sidecar) = queue.pop_front() {
+            let index = sidecar.index()?;
+            queue.extend(index.krate.externs.iter().filter(|&it| seen.insert(it.clone())).cloned());
+            crates.push((sidecar, index));
+        }
+        Ok(Closure(crates))
+    }
+}
+
+/// A crate and everything that it depends on.
+pub(crate) struct Closure(Vec<(Sidecar, Index)>);
+
+impl Closure {
+    pub fn root(&self) -> &Crate {
+        &self.0[0].1.krate
+    }
+
+    /// Kernels are described by records, so there are none without the crate that defines those.
+    pub fn can_have_kernels(&self) -> bool {
+        self.0.iter().any(|(_, index)| index.krate.name == "warpweft_image")
+    }
+
+    pub fn units(&self) -> Result<Vec<Unit>> {
+        let mut units = Vec::new();
+        for (sidecar, Index { krate, units: names }) in &self.0 {
+            let names = names.as_ref().map_err(|why| Error::Unsupported(why.clone()))?;
+            units.extend(
+                names.iter().map(|it| Unit::new(krate.name.clone(), sidecar.unit_file(it))),
+            );
+        }
+        Ok(units)
+    }
+}

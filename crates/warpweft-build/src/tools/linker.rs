@@ -1,0 +1,120 @@
+//! The linker shim: compiles a program's kernels, and adds them to the real linker's inputs.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde::{Deserialize, Serialize};
+
+use super::Role;
+use super::rustc::Temporaries;
+use crate::embed::{self, Objects};
+use crate::error::{Context, Error, Result};
+use crate::message::{Message, Style};
+use crate::session::{Inherited, Session};
+use crate::sidecar::{Crate, Sidecar};
+use crate::{files, process};
+
+/// What a wrapper tells the shim.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Link {
+    /// The real linker.
+    linker: PathBuf,
+    krate: Crate,
+    /// `None` for doctests, whose files rustdoc names.
+    unit: Option<(Sidecar, Temporaries)>,
+}
+
+impl Inherited for Link {
+    const VARIABLE: &str = "__WARPWEFT_LINK";
+}
+
+impl Link {
+    pub fn new(linker: Option<&str>, krate: Crate, unit: Option<(Sidecar, Temporaries)>) -> Self {
+        Link { linker: linker.unwrap_or("cc").into(), krate, unit }
+    }
+
+    /// Installs the shim under `dir`, and returns the option that makes rustc use it.
+    pub fn install(&self, dir: &Path) -> Result<String> {
+        let executable = env::current_exe().cannot("find", "the running program")?;
+        let shim = Role::Linker.install(&executable, dir, &self.linker)?;
+        Ok(format!("-Clinker={}", shim.display()))
+    }
+}
+
+/// Where the shim leaves its messages. rustc would bury them, so its wrapper prints them.
+fn messages_file(sidecar: &Sidecar) -> PathBuf {
+    sidecar.link_dir().join("messages.json")
+}
+
+/// What the shim had to say about this crate.
+pub(super) fn messages(sidecar: &Sidecar) -> Result<Vec<Message>> {
+    let file = messages_file(sidecar);
+    if file.exists() { files::read_json(&file) } else { Ok(Vec::new()) }
+}
+
+pub(super) fn run(mut args: Vec<OsString>) -> Result<i32> {
+    let (session, link) = (Session::inherit()?, Link::inherit()?);
+    let output = output(&args)?;
+    let (sidecar, temporaries) = match link.unit.clone() {
+        Some(unit) => unit,
+        None => {
+            let dir = output.parent().unwrap_or(&output);
+            let sidecar = Sidecar::new(dir, "doctest");
+            sidecar.begin(false)?;
+            (sidecar, Temporaries::everything_in(dir))
+        }
+    };
+    if !sidecar.is_committed() {
+        sidecar.commit(link.krate.clone(), temporaries.units()?)?;
+    }
+
+    let trial = || {
+        let linked = Command::new(&link.linker).args(&args).output().cannot("run", &link.linker)?;
+        let program = linked.status.success().then(|| files::read(&output)).transpose()?;
+        files::remove(&output).map(|()| program)
+    };
+    let objects = match &session.embedding {
+        Some(embedding) => embed::objects(embedding, &sidecar, trial),
+        None => Ok(Objects { files: Some(Vec::new()), messages: Vec::new() }),
+    };
+    let Objects { files: objects, messages } = objects
+        .unwrap_or_else(|error| Objects { files: None, messages: vec![Message::error(error)] });
+
+    if link.unit.is_some() {
+        files::write_json(&messages_file(&sidecar), &messages)?;
+    } else {
+        messages.iter().for_each(|it| eprint!("{}", it.render(Path::new(""), Style::default())));
+    }
+    let Some(objects) = objects else {
+        // Under the wrapper, which fails the build, success spares the user rustc's linker error.
+        return Ok(i32::from(link.unit.is_none()));
+    };
+    // The objects go before the libraries, which may have to supply their symbols.
+    let first_object = args.iter().position(|arg| arg.as_encoded_bytes().ends_with(b".o"));
+    let at = first_object.unwrap_or(args.len());
+    args.splice(at..at, objects.into_iter().map(OsString::from));
+    process::status(Command::new(&link.linker).args(args)).map(process::exit_code)
+}
+
+/// The file that the linker is to write.
+fn output(args: &[OsString]) -> Result<PathBuf> {
+    let mut all = Vec::new();
+    for arg in args {
+        // rustc moves a long command line into a file, an argument a line, escaping `\` and space.
+        match arg.to_str().and_then(|arg| arg.strip_prefix('@')).map(fs::read_to_string) {
+            Some(Ok(text)) => {
+                all.extend(
+                    text.lines().map(|it| it.replace("\\ ", " ").replace("\\\\", "\\").into()),
+                );
+            }
+            _ => all.push(arg.clone()),
+        }
+    }
+    let output = all.into_iter().skip_while(|arg| arg != "-o").nth(1);
+    output.map(PathBuf::from).ok_or_else(|| {
+        Error::Unsupported("the linker is not one that takes `-o`, as those of Linux do".into())
+    })
+}

@@ -1,0 +1,77 @@
+//! The tools that cargo and rustc start.
+//!
+//! They are all one executable, which tells its role from the name that it was started by. A name,
+//! unlike a variable, is not inherited by the build scripts and tests further down.
+
+mod linker;
+mod rustc;
+mod rustdoc;
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Command};
+
+use crate::error::Result;
+use crate::{backend, files};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Rustc,
+    Rustdoc,
+    Linker,
+    Compiler,
+}
+
+impl Role {
+    /// The folder that a tool's name is in. The file's own name is free, because rustc chooses a
+    /// linker's arguments by it.
+    fn folder(self) -> &'static str {
+        match self {
+            Role::Rustc => "as-warpweft-rustc",
+            Role::Rustdoc => "as-warpweft-rustdoc",
+            Role::Linker => "as-warpweft-linker",
+            Role::Compiler => "as-warpweft-compiler",
+        }
+    }
+
+    pub fn of(program: &Path) -> Option<Role> {
+        let folder = program.parent()?.file_name()?;
+        [Role::Rustc, Role::Rustdoc, Role::Linker, Role::Compiler]
+            .into_iter()
+            .find(|role| folder == role.folder())
+    }
+
+    /// Makes a link called `name`, somewhere under `dir`, that starts `executable` in this role.
+    pub fn install(self, executable: &Path, dir: &Path, name: &Path) -> Result<PathBuf> {
+        let folder = dir.join(self.folder());
+        files::create_dir(&folder)?;
+        let link = folder.join(name.file_name().unwrap_or(name.as_os_str()));
+        files::symlink(executable, &link).map(|()| link)
+    }
+
+    /// A command that starts `executable` in this role.
+    pub fn command(self, executable: &Path) -> Command {
+        let mut command = Command::new(executable);
+        command.arg0(Path::new(self.folder()).join("warpweft"));
+        command
+    }
+}
+
+/// If this process was started as one of the tools, does that tool's job and exits.
+pub fn run_if_tool() {
+    let mut args = env::args_os();
+    let Some(role) = args.next().and_then(|program| Role::of(program.as_ref())) else { return };
+    let args: Vec<OsString> = args.collect();
+    let code = match role {
+        Role::Rustc => rustc::run(args),
+        Role::Rustdoc => rustdoc::run(args),
+        Role::Linker => linker::run(args),
+        Role::Compiler => backend::serve(&PathBuf::from_iter(args)).map(|()| 0),
+    };
+    process::exit(code.unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        1
+    }))
+}

@@ -1,0 +1,28 @@
+//! The rustdoc wrapper: links doctests through the shim.
+
+use std::ffi::OsString;
+use std::process::Command;
+
+use super::linker::Link;
+use super::rustc::Args;
+use crate::error::{Context, Result};
+use crate::process;
+use crate::session::{Inherited, Session};
+use crate::toolchain::Rustc;
+
+pub(super) fn run(raw: Vec<OsString>) -> Result<i32> {
+    let session = Session::inherit()?;
+    let mut command = Command::new(&session.rustdoc);
+    command.args(&raw);
+    let args = Args::parse(&raw).filter(|args| args.has("--test"));
+    let krate = args.as_ref().and_then(|it| it.krate(Rustc::from_env().program, &session));
+    let Some((args, krate)) = args.zip(krate).filter(|(_, krate)| !krate.externs.is_empty()) else {
+        return process::status(&mut command).map(process::exit_code);
+    };
+
+    let dir = tempfile::tempdir_in(&session.build_dir).cannot("write in", &session.build_dir)?;
+    let link = Link::new(args.codegen("linker"), krate, None);
+    command.args(args.bitcode_options()).arg(link.install(dir.path())?);
+    link.hand_to(&mut command);
+    process::status(&mut command).map(process::exit_code)
+}

@@ -1,0 +1,218 @@
+//! Finding the CUDA toolkit: installed by NVIDIA's packages, a distribution, conda or wheels.
+
+use std::env;
+use std::ffi::OsString;
+use std::fmt;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// The toolkit release that `cargo warpweft setup` installs.
+pub const PINNED_VERSION: &str = "13.0.2";
+
+/// A CUDA toolkit, which may have only some of its parts.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Toolkit {
+    root: PathBuf,
+    origin: Origin,
+}
+
+/// How a toolkit was found, in the order of the search.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// `CUDA_HOME` names it.
+    CudaHome,
+    /// `cargo warpweft setup` installed it.
+    Cache,
+    /// It is in the active conda or Python environment.
+    Environment,
+    /// Its `ptxas` is on `PATH`.
+    Path,
+    /// It is in one of the usual places.
+    System,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Origin::CudaHome => "named by CUDA_HOME",
+            Origin::Cache => "installed by `cargo warpweft setup`",
+            Origin::Environment => "in the active environment",
+            Origin::Path => "on PATH",
+            Origin::System => "installed on the system",
+        })
+    }
+}
+
+/// `CUDA_HOME` is set to something other than a toolkit.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "CUDA_HOME is `{}`, which {}; set it to a toolkit's folder, or unset it and run \
+     `cargo warpweft setup`",
+    .0.display(),
+    if .0.is_dir() { "holds no CUDA toolkit" } else { "is not a folder" }
+)]
+pub struct WrongCudaHome(PathBuf);
+
+type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
+
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// Warpweft's cache: `WARPWEFT_CACHE_DIR`, or a folder in the user's own.
+pub fn cache_dir() -> Option<PathBuf> {
+    cache_dir_in(&variable)
+}
+
+fn cache_dir_in(variable: Variables) -> Option<PathBuf> {
+    let path = |name| variable(name).map(PathBuf::from);
+    let users = || path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
+    let dir = path("WARPWEFT_CACHE_DIR").or_else(|| Some(users()?.join("warpweft")))?;
+    std::path::absolute(dir).ok()
+}
+
+/// Where in `cache` the pinned toolkit is installed.
+pub fn pinned_dir(cache: &Path) -> PathBuf {
+    cache.join(format!("cuda-{PINNED_VERSION}"))
+}
+
+impl Toolkit {
+    /// The first toolkit, in the order of [`Origin`].
+    pub fn find() -> Result<Option<Toolkit>, WrongCudaHome> {
+        Toolkit::find_in(&variable)
+    }
+
+    fn find_in(variable: Variables) -> Result<Option<Toolkit>, WrongCudaHome> {
+        if let Some(home) = variable("CUDA_HOME").map(PathBuf::from) {
+            return Toolkit::at(&home, Origin::CudaHome).map(Some).ok_or(WrongCudaHome(home));
+        }
+        let cache = cache_dir_in(variable).map(|cache| (pinned_dir(&cache), Origin::Cache));
+        let environments = ["CONDA_PREFIX", "VIRTUAL_ENV"]
+            .into_iter()
+            .filter_map(|name| Some((variable(name)?.into(), Origin::Environment)));
+        let path = variable("PATH").unwrap_or_default();
+        let on_path = env::split_paths(&path).filter_map(|dir| {
+            Some((dir.join("ptxas").canonicalize().ok()?.ancestors().nth(2)?.into(), Origin::Path))
+        });
+        let system = ["/usr/local/cuda", "/opt/cuda"].map(|dir| (dir.into(), Origin::System));
+        let mut places = cache.into_iter().chain(environments).chain(on_path).chain(system);
+        Ok(places.find_map(|(dir, origin)| Toolkit::at(&dir, origin)))
+    }
+
+    /// The toolkit in `dir`, or in the wheels that were installed there.
+    pub fn at(dir: &Path, origin: Origin) -> Option<Toolkit> {
+        let dir = std::path::absolute(dir).ok()?;
+        let pythons = children(&dir.join("lib"), "python").into_iter();
+        let packages = pythons.map(|python| python.join("site-packages/nvidia"));
+        let wheels = [dir.join("nvidia"), dir.clone()].into_iter().chain(packages);
+        let wheels = wheels.flat_map(|nvidia| children(&nvidia, "cu1").into_iter().rev());
+        [dir.clone()].into_iter().chain(wheels).map(|root| Toolkit { root, origin }).find(|it| {
+            it.libdevice().is_some()
+                || it.program("ptxas").is_some()
+                || it.library("nvrtc").is_some()
+        })
+    }
+
+    /// The folder with `bin`, `include` and the rest.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// How it was found.
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    /// The bitcode of NVIDIA's maths library.
+    pub fn libdevice(&self) -> Option<PathBuf> {
+        self.first(["nvvm/libdevice", "lib/nvidia-cuda-toolkit/libdevice"], "libdevice.10.bc")
+    }
+
+    /// A program, such as `ptxas`.
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
+        self.first(["bin"], name)
+    }
+
+    /// The folder of headers.
+    pub fn include_dir(&self) -> Option<PathBuf> {
+        let header = self.first(["include", &format!("{}/include", conda_target())], "cuda.h")?;
+        header.parent().map(Path::to_path_buf)
+    }
+
+    /// A shared library, such as `nvJitLink`. Wheels have only names with a version.
+    pub fn library(&self, name: &str) -> Option<PathBuf> {
+        let (conda, debian) =
+            (conda_target() + "/lib", format!("lib/{}-linux-gnu", env::consts::ARCH));
+        ["lib64", "lib", "nvvm/lib64", &conda, &debian].into_iter().find_map(|dir| {
+            children(&self.root.join(dir), &format!("lib{name}.so")).into_iter().next()
+        })
+    }
+
+    fn first<const N: usize>(&self, dirs: [&str; N], name: &str) -> Option<PathBuf> {
+        dirs.into_iter().map(|dir| self.root.join(dir).join(name)).find(|file| file.is_file())
+    }
+}
+
+fn conda_target() -> String {
+    let arch = if env::consts::ARCH == "aarch64" { "sbsa" } else { env::consts::ARCH };
+    format!("targets/{arch}-linux")
+}
+
+/// What in `dir` has a name that starts with `prefix`, sorted.
+fn children(dir: &Path, prefix: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+    let matching = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    let mut paths: Vec<_> = matching.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn touch(file: PathBuf) -> PathBuf {
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(&file, "").unwrap();
+        file
+    }
+
+    fn find(variables: &[(&str, &Path)]) -> Result<Option<Toolkit>, WrongCudaHome> {
+        Toolkit::find_in(&|name| Some(variables.iter().find(|it| it.0 == name)?.1.into()))
+    }
+
+    #[test]
+    fn every_layout_gives_its_libraries() {
+        let conda = conda_target() + "/lib";
+        for (root, libraries) in [
+            ("", "lib64"),
+            ("", conda.as_str()),
+            ("cu13", "lib"),
+            ("nvidia/cu13", "lib"),
+            ("lib/python3.12/site-packages/nvidia/cu13", "lib"),
+        ] {
+            let home = tempfile::tempdir().unwrap();
+            let root = home.path().join(root);
+            let libdevice = touch(root.join("nvvm/libdevice/libdevice.10.bc"));
+            let nvrtc = touch(root.join(libraries).join("libnvrtc.so.13"));
+            touch(root.join(libraries).join("libnvrtc.alt.so.13"));
+
+            let toolkit = find(&[("CUDA_HOME", home.path())]).unwrap().unwrap();
+            assert_eq!(
+                (toolkit.libdevice(), toolkit.library("nvrtc")),
+                (Some(libdevice), Some(nvrtc))
+            );
+        }
+    }
+
+    #[test]
+    fn a_wrong_cuda_home_is_an_error_even_with_a_toolkit_in_the_cache() {
+        let (cache, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        touch(pinned_dir(cache.path()).join("nvidia/cu13/bin/ptxas"));
+        let cache = ("WARPWEFT_CACHE_DIR", cache.path());
+        assert_eq!(find(&[cache]).unwrap().unwrap().origin(), Origin::Cache);
+
+        let message = find(&[cache, ("CUDA_HOME", home.path())]).unwrap_err().to_string();
+        assert!(message.contains("holds no CUDA toolkit"), "{message}");
+    }
+}
