@@ -10,6 +10,8 @@ mod panics;
 mod schedule;
 mod shared;
 mod stacks;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
