@@ -1,21 +1,30 @@
 //! Warpweft's device pipeline: from rustc's bitcode to code for NVIDIA GPUs.
+//!
+//! [`compile`] runs it. `docs/architecture.md` describes the stages, each of which is a module here.
 
+mod check;
+mod collect;
+mod contract;
+mod emit;
 mod error;
+mod finish;
+mod graph;
 mod job;
+mod llvm;
+mod lower;
+mod optimise;
+mod path;
+mod pipeline;
+mod plan;
+mod target;
+
+use std::path::{Path, PathBuf};
 
 pub use error::{Diagnostic, Error, Frame};
 pub use job::{Compiled, Job, Purpose, Unit};
-
-/// Compiles the job's kernels. `None` means that the program has no kernels or variables.
-pub fn compile(job: &Job) -> Result<Option<Compiled>, Error> {
-    match job.units.first() {
-        None => Ok(None),
-        Some(unit) if !unit.path.exists() => Err(Error::input(&unit.path, "it does not exist")),
-        Some(_) => Err(Error::internal("collect", "the pipeline has no stages")),
-    }
-}
+pub use pipeline::compile;
 
 /// Loads the LLVM of the toolchain at `sysroot`, and returns its file and version.
-pub fn find_llvm(sysroot: &std::path::Path) -> Result<(std::path::PathBuf, String), Error> {
-    Err(Error::Llvm(format!("none is loaded from {}", sysroot.display())))
+pub fn find_llvm(sysroot: &Path) -> Result<(PathBuf, String), Error> {
+    llvm::load(sysroot).map_err(Error::Llvm)
 }

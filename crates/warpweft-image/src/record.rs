@@ -42,6 +42,11 @@ pub fn key_from_words(words: [u64; 2]) -> Key {
     Key(words)
 }
 
+/// The two words of a key's `TypeId`.
+pub fn key_words(key: Key) -> [u64; 2] {
+    key.0
+}
+
 /// Bytes that a linked program contains exactly if it can launch the kernel with this key.
 pub fn launch_signature(key: Key) -> Vec<u8> {
     [LAUNCHED.as_slice(), &key.0[0].to_ne_bytes(), &key.0[1].to_ne_bytes()].concat()

@@ -31,14 +31,17 @@ pub struct Report {
     /// The whole message's length, which may be more than was kept.
     pub message_len: u32,
     /// The end of the file's name.
-    pub file: [u8; 252],
+    pub file: [u8; Report::FILE_CAPACITY],
     /// The start of the message.
-    pub message: [u8; 688],
+    pub message: [u8; Report::MESSAGE_CAPACITY],
 }
 
 const _: () = assert!(size_of::<Report>() == 1024);
 
 impl Report {
+    pub const FILE_CAPACITY: usize = 252;
+    pub const MESSAGE_CAPACITY: usize = 688;
+
     /// No thread has panicked.
     pub const CLEAR: u32 = 0;
     /// A thread has panicked and is writing.

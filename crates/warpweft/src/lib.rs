@@ -8,6 +8,8 @@ extern crate self as warpweft;
 mod host;
 mod kernel;
 pub mod prelude;
+#[doc(hidden)]
+pub mod support;
 
 pub use bytemuck::{Pod, Zeroable};
 pub use kernel::cell::DeviceCell;

@@ -1,0 +1,174 @@
+//! From instructions with problems to diagnostics: one for each line of the user's that leads to a
+//! problem, with the calls from the kernel.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::path::Path;
+
+use warpweft_image::Source;
+
+use crate::graph::{self, Graph};
+use crate::llvm::{Location, Value};
+use crate::plan::Kernel;
+use crate::{Diagnostic, Frame, path};
+
+/// What is wrong with an instruction or a variable.
+#[derive(Clone)]
+pub(super) struct Problem {
+    pub(super) message: String,
+    pub(super) help: String,
+    /// Whether to blame the library function that the user called, if the problem lies inside one.
+    pub(super) blames_callee: bool,
+    /// Where to point if there is no debug information.
+    pub(super) fallback: Option<Source>,
+}
+
+impl Problem {
+    pub(super) fn new(message: String, help: impl Into<String>) -> Problem {
+        Problem { message, help: help.into(), blames_callee: false, fallback: None }
+    }
+}
+
+pub(super) type Problems = HashMap<Value, Problem>;
+
+/// One call on the way to a problem.
+#[derive(Clone)]
+struct Step {
+    frame: Frame,
+    is_users: bool,
+}
+
+/// What the user can do about calling into these modules.
+const ADVICE: [(&str, &str); 6] = [
+    (
+        "std::fs",
+        "a GPU has no files: read or write them on the host, and pass the data in a buffer",
+    ),
+    ("std::net", "a GPU has no network: use it on the host, and pass the data in a buffer"),
+    (
+        "std::thread",
+        "a kernel cannot start or put to sleep threads of the operating system: launch a larger grid",
+    ),
+    ("std::time", "a GPU has no clock of the operating system: time the launch with events"),
+    (
+        "std::env",
+        "a GPU has no environment: read it on the host, and pass the value as an argument",
+    ),
+    (
+        "std::process",
+        "a kernel cannot start or end a process: panic, or return a status in a buffer",
+    ),
+];
+
+pub(super) fn diagnose(
+    graph: &Graph,
+    kernel: &Kernel,
+    entry: Value,
+    problems: &Problems,
+) -> Vec<Diagnostic> {
+    let guilty = leading_to(graph, entry, problems);
+    let (mut found, mut lines, mut seen) = (Vec::new(), HashSet::new(), HashSet::new());
+    let mut pending = VecDeque::from_iter(guilty.contains(&entry).then_some((entry, Vec::new())));
+    while let Some((global, above)) = pending.pop_front() {
+        let parts = if global.is_function() { global.instructions() } else { vec![global] };
+        for part in parts {
+            let mentioned = if part.is_global() {
+                graph.references(part).to_vec()
+            } else {
+                graph::mentions(part)
+            };
+            let next: Vec<_> =
+                mentioned.into_iter().filter(|global| guilty.contains(global)).collect();
+            if next.is_empty() && !problems.contains_key(&part) {
+                continue;
+            }
+            let steps = [above.clone(), steps(global, part)].concat();
+            let blamed = steps.iter().rposition(|step| step.is_users);
+            let line =
+                blamed.and_then(|at| steps[at].frame.source.clone()).map(|at| (at.file, at.line));
+            if let Some(problem) = problems.get(&part).filter(|_| lines.insert(line.clone())) {
+                found.push(diagnostic(kernel, problem, &steps, blamed));
+            }
+            let unseen = next.into_iter().filter(|&next| seen.insert((next, line.clone())));
+            pending.extend(unseen.map(|next| (next, steps.clone())));
+        }
+    }
+    found.sort_by(|a, b| a.source.cmp(&b.source));
+    found
+}
+
+/// The globals that `entry` reaches and that lead to a problem.
+fn leading_to(graph: &Graph, entry: Value, problems: &Problems) -> HashSet<Value> {
+    if problems.is_empty() {
+        return HashSet::new();
+    }
+    let mut users: HashMap<Value, Vec<Value>> = HashMap::new();
+    for global in graph.reach(&[entry]) {
+        graph
+            .references(global)
+            .iter()
+            .for_each(|&used| users.entry(used).or_default().push(global));
+    }
+    let holders: Vec<_> =
+        problems.keys().map(|&it| if it.is_global() { it } else { it.function() }).collect();
+    graph::closure(&holders, |global| users.remove(&global).unwrap_or_default())
+        .into_iter()
+        .collect()
+}
+
+/// The calls that were inlined into `global` on the way to one of its instructions.
+fn steps(global: Value, part: Value) -> Vec<Step> {
+    let locations = if part.is_instruction() { part.locations() } else { Vec::new() };
+    if locations.is_empty() && global.is_function() {
+        return vec![Step {
+            frame: Frame { function: path::path(&global.name()), source: None },
+            is_users: false,
+        }];
+    }
+    locations
+        .into_iter()
+        .map(step)
+        .filter(|step| !step.frame.function.contains("__warpweft_entry"))
+        .collect()
+}
+
+fn step(Location { function, mut source, folder }: Location) -> Step {
+    const LIBRARIES: [&str; 4] = ["/rustc/", "/rustlib/src/", "/registry/src/", "/git/checkouts/"];
+    let (function, file) = (path::path(&function), Path::new(&folder).join(&source.file));
+    let is_library = LIBRARIES.iter().any(|part| file.to_string_lossy().contains(part))
+        || file.starts_with("/rust/deps")
+        || path::is_within(&function, &["warpweft"]);
+    let workspace = std::env::current_dir().unwrap_or_default();
+    source.file = file.strip_prefix(workspace).unwrap_or(&file).to_string_lossy().into_owned();
+    let source = (source.line > 0).then_some(source);
+    Step { is_users: !is_library && source.is_some(), frame: Frame { function, source } }
+}
+
+fn diagnostic(
+    kernel: &Kernel,
+    problem: &Problem,
+    steps: &[Step],
+    blamed: Option<usize>,
+) -> Diagnostic {
+    let mut diagnostic = kernel.diagnostic(problem.message.clone());
+    let source = blamed.and_then(|at| steps[at].frame.source.clone());
+    diagnostic.source = source.or(problem.fallback.clone()).or(diagnostic.source);
+    diagnostic.chain = steps.iter().map(|step| step.frame.clone()).collect();
+    diagnostic.help = Some(problem.help.clone());
+    // A kernel's body is a function of the same name inside the one that launches it.
+    let doubled = format!("::{0}::{0}", kernel.spec.name);
+    for frame in &mut diagnostic.chain {
+        frame.function = frame.function.replacen(&doubled, &doubled[..doubled.len() / 2], 1);
+    }
+    let callees = &steps[blamed.map_or(steps.len(), |at| at + 1)..];
+    if let Some(callee) = callees.first().filter(|_| problem.blames_callee) {
+        diagnostic.message = format!("`{}` cannot run on a GPU", callee.frame.function);
+        diagnostic.notes.push(problem.message.clone());
+        let advice = |step: &Step| {
+            ADVICE.iter().find(|(module, _)| path::is_within(&step.frame.function, &[module]))
+        };
+        if let Some((_, advice)) = callees.iter().find_map(advice) {
+            diagnostic.help = Some((*advice).to_owned());
+        }
+    }
+    diagnostic
+}

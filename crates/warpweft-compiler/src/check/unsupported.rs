@@ -1,0 +1,90 @@
+//! Code that a GPU has no way to run: foreign functions and statics, system calls, unknown assembly
+//! and instructions that only the host has.
+
+use super::trace::{Problem, Problems};
+use crate::graph::{self, Graph};
+use crate::llvm::{Module, Value};
+use crate::lower::UNKNOWN_ASSEMBLY;
+use crate::plan::Variable;
+use crate::{Diagnostic, path};
+
+/// What the driver defines, and what the finish stage replaces.
+const PROVIDED: [&str; 4] = ["malloc", "free", "vprintf", "warpweft.dynamic"];
+
+/// The starts of the intrinsics that the back end has no code for.
+const HOST_ONLY: [&str; 8] = [
+    "llvm.x86.",
+    "llvm.aarch64.",
+    "llvm.addressofreturnaddress",
+    "llvm.frameaddress",
+    "llvm.returnaddress",
+    "llvm.read_register",
+    "llvm.readcyclecounter",
+    "llvm.va_",
+];
+
+const PORTABLE: &str =
+    "use portable Rust here; many crates have a feature for that, such as `pure` or `force-soft`";
+
+/// The instructions and variables among `reach` that mention something unsupported.
+pub(super) fn find(reach: &[Value]) -> Problems {
+    let missing: Problems =
+        reach.iter().filter_map(|&global| Some((global, problem(global)?))).collect();
+    if missing.is_empty() {
+        return missing;
+    }
+    let within =
+        |globals: Vec<Value>| globals.iter().find_map(|global| missing.get(global)).cloned();
+    let in_code =
+        graph::instructions(reach).filter_map(|it| Some((it, within(graph::mentions(it))?)));
+    let variables = reach.iter().filter(|global| global.is_variable());
+    let in_data =
+        variables.filter_map(|&it| Some((it, within(it.initialiser()?.globals_within())?)));
+    in_code.chain(in_data).collect()
+}
+
+/// The problem with what a host-visible static starts out pointing at, if there is one.
+pub(super) fn in_initialiser(
+    module: &Module,
+    graph: &Graph,
+    variable: &Variable,
+) -> Option<Diagnostic> {
+    let problem =
+        graph.reach(&[module.get(&variable.spec.symbol)?]).into_iter().find_map(problem)?;
+    Some(Diagnostic {
+        message: format!("`{}` points at something that a GPU cannot have", variable.spec.path),
+        source: Some(variable.spec.source.clone()),
+        notes: vec![problem.message],
+        help: Some(problem.help),
+        ..Diagnostic::default()
+    })
+}
+
+fn problem(global: Value) -> Option<Problem> {
+    let name = global.is_declaration().then(|| global.name())?;
+    let (message, help) = if let Some(text) = name.strip_prefix(UNKNOWN_ASSEMBLY) {
+        (
+            format!("a GPU cannot run the host's inline assembly `{text}`"),
+            "write it in Rust, or with `ptx!`",
+        )
+    } else if HOST_ONLY.iter().any(|start| name.starts_with(start)) {
+        (format!("a GPU has nothing like the host's `{name}`"), PORTABLE)
+    } else if global.is_intrinsic()
+        || PROVIDED.contains(&name.as_str())
+        || name.starts_with("warpweft.implicit.")
+    {
+        return None;
+    } else if name == "warpweft.system_call" {
+        ("a GPU has no operating system to take a system call".into(), "do this on the host")
+    } else {
+        let kind = if global.is_function() { "function" } else { "static" };
+        (
+            format!(
+                "the foreign {kind} `{}` has no Rust source to compile for a GPU",
+                path::path(&name)
+            ),
+            PORTABLE,
+        )
+    };
+    Some(Problem { blames_callee: true, ..Problem::new(message, help) })
+}

@@ -1,0 +1,80 @@
+//! The collect stage: finds the kernels and variables in a program's bitcode, and links what they
+//! can reach into one module.
+
+mod library;
+mod link;
+mod params;
+mod reach;
+pub(crate) mod records;
+pub(crate) mod stand_ins;
+mod symbols;
+
+use std::rc::Rc;
+
+use warpweft_image::record::NEEDLE;
+use warpweft_image::{FpMode, Maths};
+
+use self::library::{Library, Symbol};
+use self::reach::Reach;
+pub(crate) use self::symbols::identifier;
+use crate::llvm::{Module, Session};
+use crate::plan::Plan;
+use crate::{Diagnostic, Error, Job};
+
+/// Whether source locations are kept.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lines {
+    Keep,
+    Drop,
+}
+
+/// What the kernels can reach, still as rustc wrote it for the host.
+pub(crate) struct Collected {
+    pub(crate) plan: Plan,
+    /// Every definition in it is external, and has a name that is unique.
+    pub(crate) module: Module,
+    /// The declarations that stand-ins are to replace, each with the stand-in's symbol.
+    pub(crate) stand_ins: Vec<(String, String)>,
+    pub(crate) warnings: Vec<Diagnostic>,
+}
+
+/// Whether any unit may hold a kernel or variable. This needs no LLVM.
+pub(crate) fn has_records(job: &Job) -> Result<bool, Error> {
+    for unit in &job.units {
+        if library::mentions(&library::map(&unit.path)?, NEEDLE) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+pub(crate) fn collect(
+    session: &Rc<Session>,
+    job: &Job,
+    lines: Lines,
+) -> Result<Option<Collected>, Error> {
+    let mut library = Library::open(session, job, lines)?;
+    let (kernels, variables) = records::find(&mut library, job)?;
+    if kernels.is_empty() && variables.is_empty() {
+        return Ok(None);
+    }
+
+    let maths = if job.libdevice.is_some() { Maths::Libdevice } else { Maths::Libm };
+    let fast = kernels.iter().any(|(kernel, _)| kernel.spec.fp == FpMode::Fast);
+    let roots = kernels.iter().map(|found| found.1).chain(variables.iter().map(|found| found.1));
+    let reach = Reach::from(&mut library, roots.collect(), maths, fast)?;
+
+    let stand_ins = link::prepare(&library, &reach);
+    let name = |symbol: Symbol| symbol.value.name();
+    let kernels = kernels
+        .into_iter()
+        .map(|(kernel, body)| crate::plan::Kernel { body: name(body), ..kernel });
+    let variables = variables
+        .into_iter()
+        .map(|(variable, global)| crate::plan::Variable { global: name(global), ..variable });
+    let mut plan = Plan { maths, kernels: kernels.collect(), variables: variables.collect() };
+    symbols::assign(&mut plan);
+
+    let module = link::link(session, library, &reach)?;
+    Ok(Some(Collected { plan, module, stand_ins, warnings: Vec::new() }))
+}

@@ -1,0 +1,167 @@
+//! Finding what the kernels can reach, across modules, stopping at what a stand-in replaces.
+
+use std::collections::{HashMap, HashSet};
+
+use warpweft_image::Maths;
+
+use super::library::{Library, Symbol};
+use super::stand_ins::{self, SUPPORT, StandIn};
+use crate::llvm::Value;
+use crate::lower::{builtins, x86};
+use crate::{Error, finish, graph, path};
+
+/// What a global that reached code mentions stands for.
+#[derive(Clone)]
+pub(super) enum Meaning {
+    /// This definition, which may be the global itself.
+    Definition(Symbol),
+    /// Nothing: this definition replaces it.
+    StandIn(Symbol),
+    /// Nothing: the intrinsic of this name replaces it.
+    Intrinsic(String),
+    /// Nothing has bitcode for it.
+    Undefined,
+}
+
+#[derive(Default)]
+pub(super) struct Reach {
+    /// The definitions to link.
+    pub(super) definitions: HashSet<Symbol>,
+    /// Every global that they mention, in the order found.
+    pub(super) mentioned: Vec<(Symbol, Meaning)>,
+}
+
+struct Walk<'a> {
+    library: &'a mut Library,
+    maths: Maths,
+    /// Whether some kernel wants libdevice's fast functions.
+    fast: bool,
+    /// The functions under [`SUPPORT`], by the rest of their paths.
+    support: HashMap<String, Symbol>,
+    reach: Reach,
+    seen: HashSet<Symbol>,
+    pending: Vec<Symbol>,
+}
+
+impl Reach {
+    pub(super) fn from(
+        library: &mut Library,
+        roots: Vec<Symbol>,
+        maths: Maths,
+        fast: bool,
+    ) -> Result<Reach, Error> {
+        library.read_mentioning(Some("warpweft"), "support")?;
+        let support = library
+            .definitions()
+            .filter(|(name, _)| name.contains("support"))
+            .filter_map(|(name, symbol)| {
+                Some((path::path(name).strip_prefix(SUPPORT)?.to_owned(), symbol))
+            })
+            .collect();
+        let fast = fast && maths == Maths::Libdevice;
+        let mut walk = Walk {
+            library,
+            maths,
+            fast,
+            support,
+            reach: Reach::default(),
+            seen: HashSet::new(),
+            pending: roots,
+        };
+        walk.pending
+            .extend(finish::SUPPORT_NEEDED.iter().filter_map(|path| walk.support.get(*path)));
+        while let Some(symbol) = walk.pending.pop() {
+            if walk.reach.definitions.insert(symbol) {
+                walk.visit(symbol)?;
+            }
+        }
+        Ok(walk.reach)
+    }
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, Symbol { module, value }: Symbol) -> Result<(), Error> {
+        let mut globals = Vec::new();
+        if value.is_function() {
+            self.library.modules[module].read_body(value);
+            for instruction in live_instructions(value) {
+                globals.extend(graph::mentions(instruction));
+                if let Some(builtin) = builtins::needed_by(instruction) {
+                    self.pending.extend(self.library.find(&builtin)?);
+                }
+                if let Some(path) = x86::assembly_stand_in(instruction) {
+                    self.pending.extend(self.support.get(&path));
+                }
+            }
+        } else if value.is_variable() {
+            globals.extend(value.initialiser().into_iter().flat_map(Value::globals_within));
+        }
+        for symbol in globals.into_iter().map(|value| Symbol { module, value }) {
+            if self.seen.insert(symbol) {
+                let meaning = self.meaning(symbol)?;
+                if let Meaning::Definition(next) | Meaning::StandIn(next) = meaning {
+                    self.pending.push(next);
+                }
+                self.reach.mentioned.push((symbol, meaning));
+            }
+        }
+        Ok(())
+    }
+
+    fn meaning(&mut self, symbol: Symbol) -> Result<Meaning, Error> {
+        if symbol.value.is_function() {
+            if let Some(fast) = stand_ins::fast(&symbol.value.name()).filter(|_| self.fast) {
+                self.pending.extend(self.library.find(&fast)?);
+            }
+            let stand_in = match stand_ins::of(symbol.value, self.maths) {
+                Some(StandIn::Intrinsic(name)) => return Ok(Meaning::Intrinsic(name)),
+                Some(StandIn::Support(path)) => self.support.get(&path).copied(),
+                Some(StandIn::Libdevice(name)) => self.library.find(&name)?,
+                None => None,
+            };
+            if let Some(stand_in) = stand_in {
+                return Ok(Meaning::StandIn(stand_in));
+            }
+        }
+        let definition =
+            if symbol.value.is_intrinsic() { None } else { self.library.resolve(symbol)? };
+        Ok(match definition {
+            Some(found) if x86::needs_extensions(found.value) => self
+                .support
+                .get("panic::cpu_extension")
+                .map_or(Meaning::Undefined, |&it| Meaning::StandIn(it)),
+            Some(found) => Meaning::Definition(found),
+            None => Meaning::Undefined,
+        })
+    }
+}
+
+/// The instructions that can run on a device. Coverage counters are erased. Cleanup for unwinding
+/// stays until the lower stage, but forgets its globals, or the linker would bring them all along.
+fn live_instructions(function: Value) -> Vec<Value> {
+    function.remove_personality();
+    let blocks = function.blocks();
+    let Some(&entry) = blocks.first() else { return Vec::new() };
+    let reachable = entry.descendants();
+    let mut live = Vec::new();
+    for block in blocks {
+        for instruction in block.instructions() {
+            if instruction.callee_name().is_some_and(|name| name.starts_with("llvm.instrprof.")) {
+                instruction.erase();
+            } else if block == entry || reachable.contains(&block) {
+                live.push(instruction);
+            } else {
+                forget_globals(instruction);
+            }
+        }
+    }
+    live
+}
+
+fn forget_globals(instruction: Value) {
+    for (index, operand) in instruction.operands().into_iter().enumerate() {
+        if operand.globals_within().into_iter().any(|global| !global.is_intrinsic()) {
+            instruction.set_operand(index, operand.ty().poison());
+        }
+    }
+}

@@ -1,0 +1,241 @@
+//! Reading the records that Warpweft's macros leave among a program's constants.
+
+use std::collections::HashSet;
+use std::mem::offset_of;
+
+use warpweft_image::record::{self, KernelRecord, ParamRecord, Site, VariableRecord};
+use warpweft_image::{self as image, Access, FpMode, Key, MemorySpace, Source};
+
+use super::library::{Library, Symbol};
+use super::params;
+use crate::llvm::{Data, Module, Pointer, Value};
+use crate::plan::{Kernel, Param, Variable};
+use crate::{Diagnostic, Error, Job, Purpose, graph};
+
+/// A record, whose fields are read by their offsets. `None` means that one is malformed.
+pub(crate) struct Record<'a> {
+    module: &'a Module,
+    data: Data,
+    start: usize,
+}
+
+impl<'a> Record<'a> {
+    /// The record that a constant address points at.
+    pub(crate) fn at(module: &'a Module, address: Value) -> Option<Record<'a>> {
+        let (global, offset) = module.split_address(address);
+        Record::behind(module, Pointer { global, offset: offset? })
+    }
+
+    fn behind(module: &'a Module, Pointer { global, offset }: Pointer) -> Option<Record<'a>> {
+        let data = global.is_variable().then(|| module.data(global))??;
+        Some(Record { module, data, start: offset.try_into().ok()? })
+    }
+
+    fn bytes<const N: usize>(&self, field: usize) -> Option<[u8; N]> {
+        self.data.bytes.get(self.start + field..)?.first_chunk().copied()
+    }
+
+    pub(crate) fn u32(&self, field: usize) -> Option<u32> {
+        self.bytes(field).map(u32::from_le_bytes)
+    }
+
+    pub(crate) fn u64(&self, field: usize) -> Option<u64> {
+        self.bytes(field).map(u64::from_le_bytes)
+    }
+
+    pub(crate) fn key(&self, field: usize) -> Option<Key> {
+        Some(record::key_from_words([self.u64(field)?, self.u64(field + 8)?]))
+    }
+
+    /// Which of `variants` a field holds.
+    pub(crate) fn variant<T: Copy>(
+        &self,
+        field: usize,
+        variants: &[T],
+        tag: fn(T) -> u32,
+    ) -> Option<T> {
+        let found = self.u32(field)?;
+        variants.iter().copied().find(|&variant| tag(variant) == found)
+    }
+
+    fn pointer(&self, field: usize) -> Option<Pointer> {
+        self.data
+            .pointers
+            .iter()
+            .find(|(at, _)| *at == self.start + field)
+            .map(|&(_, pointer)| pointer)
+    }
+
+    pub(crate) fn text(&self, field: usize) -> Option<String> {
+        let len = self.u64(field + 8)? as usize;
+        if len == 0 {
+            return Some(String::new());
+        }
+        let text = Record::behind(self.module, self.pointer(field)?)?;
+        String::from_utf8(text.data.bytes.get(text.start..)?.get(..len)?.to_vec()).ok()
+    }
+
+    pub(crate) fn site(&self, field: usize) -> Option<Source> {
+        let (line, column) = (
+            self.u32(field + offset_of!(Site, line))?,
+            self.u32(field + offset_of!(Site, column))?,
+        );
+        Some(Source::new(self.text(field + offset_of!(Site, file))?, line, column))
+    }
+
+    /// Reads each record of a list, whose records have the given size.
+    pub(crate) fn list<T>(
+        &self,
+        field: usize,
+        size: usize,
+        read: impl Fn(&Record) -> Option<T>,
+    ) -> Option<Vec<T>> {
+        let len = self.u64(field + 8)?;
+        if len == 0 {
+            return Some(Vec::new());
+        }
+        let mut item = Record::behind(self.module, self.pointer(field)?)?;
+        (0..len).map(|_| read(&item).inspect(|_| item.start += size)).collect()
+    }
+}
+
+/// Kernels or variables, each with the Rust function or static behind it.
+type Found<T> = Vec<(T, Symbol)>;
+
+/// Every kernel that the job wants and every variable, each once. Their symbols are left unset.
+pub(super) fn find(
+    library: &mut Library,
+    job: &Job,
+) -> Result<(Found<Kernel>, Found<Variable>), Error> {
+    library.read_mentioning(None, record::NEEDLE)?;
+    let (mut kernels, mut variables) = (Vec::new(), Vec::new());
+    let mut seen: HashSet<Key> = job.skip.iter().copied().collect();
+    for (index, magic, global) in candidates(library)? {
+        let malformed =
+            || Error::internal("collect", format!("this record is malformed: {global}"));
+        let symbol = |value| Symbol { module: index, value };
+        let record = Record::at(&library.modules[index], global).ok_or_else(malformed)?;
+        if magic == record::VARIABLE {
+            let (variable, address) = variable(&record).ok_or_else(malformed)?;
+            if seen.insert(variable.key) {
+                variables
+                    .push((variable, library.resolve(symbol(address))?.ok_or_else(malformed)?));
+            }
+        } else if magic == record::LAUNCHED || job.purpose == Purpose::Export {
+            let (mut kernel, body) = kernel(&record).ok_or_else(malformed)?;
+            let instance = record.pointer(offset_of!(KernelRecord, instance));
+            if seen.insert(kernel.key) {
+                if let Some(Pointer { global, .. }) = instance {
+                    let name = type_name(library, symbol(global))?.ok_or_else(malformed)?;
+                    kernel.spec.path += generic_arguments(&name, &kernel.spec.name);
+                }
+                kernels.push((kernel, library.resolve(symbol(body))?.ok_or_else(malformed)?));
+            }
+        }
+    }
+    Ok((kernels, variables))
+}
+
+/// The globals that start with a record's magic, each with its module.
+fn candidates(library: &Library) -> Result<Vec<(usize, record::Magic, Value)>, Error> {
+    let mut found = Vec::new();
+    for (index, module) in library.modules.iter().enumerate() {
+        for global in module.variables() {
+            let Some(start) = module.leading_bytes(global, 64) else { continue };
+            let Some(&[ref kind @ .., version]) = start.first_chunk::<16>() else { continue };
+            let magics = [record::LAUNCHED, record::DECLARED, record::VARIABLE];
+            match magics.into_iter().find(|magic| magic.starts_with(kind)) {
+                Some(magic) if version == record::VERSION => found.push((index, magic, global)),
+                Some(_) => return Err(other_version(version)),
+                None => {}
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn other_version(found: u8) -> Error {
+    let message = format!(
+        "the `warpweft` crate writes records of version {found}, and this compiler reads version {}",
+        record::VERSION
+    );
+    let help = Some("use the same release of `warpweft` and `cargo-warpweft`".into());
+    Error::Rejected(vec![Diagnostic { message, help, ..Diagnostic::default() }])
+}
+
+fn kernel(record: &Record) -> Option<(Kernel, Value)> {
+    let bound = |field| record.u32(field).map(|bound| (bound > 0).then_some(bound));
+    let mut spec = image::Kernel::default();
+    spec.name = record.text(offset_of!(KernelRecord, name))?;
+    spec.path = format!("{}::{}", record.text(offset_of!(KernelRecord, module))?, spec.name);
+    spec.source = record.site(offset_of!(KernelRecord, site))?;
+    spec.max_threads = bound(offset_of!(KernelRecord, max_threads))?;
+    spec.min_blocks = bound(offset_of!(KernelRecord, min_blocks))?;
+    let modes = [FpMode::Exact, FpMode::Contract, FpMode::Fast];
+    spec.fp = record.variant(offset_of!(KernelRecord, fp), &modes, |mode| mode as u32)?;
+    let params;
+    (spec.params, params) = record
+        .list(offset_of!(KernelRecord, params), size_of::<ParamRecord>(), param)?
+        .into_iter()
+        .unzip();
+    params::lay_out(&mut spec.params);
+    let key = record.key(offset_of!(KernelRecord, id))?;
+    Some((
+        Kernel { spec, key, body: String::new(), params },
+        record.pointer(offset_of!(KernelRecord, entry))?.global,
+    ))
+}
+
+fn param(record: &Record) -> Option<(image::Param, Param)> {
+    let mut spec = image::Param::default();
+    spec.name = record.text(offset_of!(ParamRecord, name))?;
+    spec.size = record.u64(offset_of!(ParamRecord, size))?;
+    spec.align = record.u64(offset_of!(ParamRecord, align))?;
+    let accesses = [Access::Read, Access::Exclusive, Access::Shared];
+    spec.access =
+        record.variant(offset_of!(ParamRecord, access), &accesses, |access| access as u32);
+    spec.primitive =
+        Some(record.text(offset_of!(ParamRecord, primitive))?).filter(|name| !name.is_empty());
+    let unchecked = record.bytes(offset_of!(ParamRecord, unchecked))? != [0];
+    Some((
+        spec,
+        Param { unchecked, pointee_align: record.u64(offset_of!(ParamRecord, pointee_align))? },
+    ))
+}
+
+fn variable(record: &Record) -> Option<(Variable, Value)> {
+    let mut spec = image::Variable::default();
+    spec.name = record.text(offset_of!(VariableRecord, name))?;
+    spec.path = format!("{}::{}", record.text(offset_of!(VariableRecord, module))?, spec.name);
+    spec.source = record.site(offset_of!(VariableRecord, site))?;
+    spec.size = record.u64(offset_of!(VariableRecord, size))?;
+    spec.align = record.u64(offset_of!(VariableRecord, align))?;
+    let spaces = [MemorySpace::Constant, MemorySpace::Global, MemorySpace::Managed];
+    spec.space =
+        record.variant(offset_of!(VariableRecord, space), &spaces, |space| space as u32)?;
+    let key = record.key(offset_of!(VariableRecord, id))?;
+    Some((
+        Variable { spec, key, global: String::new() },
+        record.pointer(offset_of!(VariableRecord, address))?.global,
+    ))
+}
+
+/// What an instance of `type_name` returns: the one constant that it mentions. The function is not
+/// `const`, so a record can hold only its address.
+fn type_name(library: &mut Library, function: Symbol) -> Result<Option<String>, Error> {
+    let Some(Symbol { module, value }) = library.resolve(function)? else { return Ok(None) };
+    let module = &library.modules[module];
+    module.read_body(value);
+    let text = value
+        .instructions()
+        .into_iter()
+        .flat_map(graph::mentions)
+        .find(|global| global.is_variable());
+    Ok(text.and_then(|text| String::from_utf8(module.data(text)?.bytes).ok()))
+}
+
+/// The `<..>` of a type that is declared inside the kernel.
+fn generic_arguments<'a>(type_name: &'a str, kernel: &str) -> &'a str {
+    let inside = type_name.find(&format!("::{kernel}::")).unwrap_or(0);
+    type_name[inside..].find('<').map_or("", |start| &type_name[inside + start..])
+}

@@ -1,0 +1,121 @@
+//! Which of the host's functions a device replaces, and with what.
+//!
+//! Most stand-ins are Rust, in `warpweft::support`. Those for C and x86 are found by name, so adding
+//! one needs no change here: C's `memcmp` is `support::libc::memcmp`, and
+//! `llvm.x86.sse2.pmadd.wd` is `support::x86::sse2_pmadd_wd`.
+
+use warpweft_image::Maths;
+
+use crate::llvm::Value;
+use crate::lower::x86;
+use crate::path;
+
+/// The module that holds the stand-ins.
+pub(crate) const SUPPORT: &str = "warpweft::support::";
+
+/// The modules whose functions are intrinsics. `name` in either becomes `warpweft.name`.
+const INTRINSICS: [&str; 2] = ["warpweft::kernel::intrinsics::", "warpweft::support::intrinsics::"];
+
+/// Functions of the standard library, each with its stand-in under [`SUPPORT`].
+const STD: &[(&str, &str)] = &[
+    ("core::panicking::panic", "panic::literal"),
+    ("core::panicking::panic_fmt", "panic::formatted"),
+    ("core::panicking::panic_nounwind_fmt", "panic::formatted_nounwind"),
+    ("core::panicking::panic_bounds_check", "panic::index"),
+    ("core::panicking::panic_misaligned_pointer_dereference", "panic::misaligned"),
+    ("core::panicking::assert_failed_inner", "panic::assertion"),
+    ("core::slice::index::slice_index_fail", "panic::range"),
+    ("core::slice::copy_from_slice_impl::len_mismatch_fail", "panic::lengths"),
+    ("core::option::expect_failed", "panic::literal"),
+    ("core::result::unwrap_failed", "panic::unwrapped_error"),
+    ("std::panicking::panic_with_hook", "panic::payload"),
+    ("std::panic::resume_unwind", "panic::abort"),
+    ("std::process::abort", "panic::abort"),
+    ("std::sys::pal::unix::abort_internal", "panic::abort"),
+    ("llvm.trap", "panic::abort"),
+    ("abort", "panic::abort"),
+    ("alloc::alloc::handle_alloc_error", "panic::out_of_heap"),
+    ("__rustc::__rust_alloc", "heap::allocate"),
+    ("__rustc::__rust_alloc_zeroed", "heap::allocate_zeroed"),
+    ("__rustc::__rust_realloc", "heap::reallocate"),
+    ("__rustc::__rust_dealloc", "heap::deallocate"),
+    ("__rustc::__rust_no_alloc_shim_is_unstable_v2", "os::nothing"),
+    ("std::io::stdio::_print", "print::print"),
+    ("std::io::stdio::_eprint", "print::eprint"),
+    ("std::sys::random::linux::hashmap_random_keys", "os::hash_keys"),
+    ("std::sys::thread_local::destructors::linux_like::register", "os::nothing"),
+    ("std::thread::functions::yield_now", "os::yield_now"),
+    ("std_detect::detect::cache::detect_and_initialize", "os::cpu_features"),
+];
+
+/// The C names of the inexact functions. Each also has a form for `f32`, which ends in `f`.
+const TRANSCENDENTAL: &[&str] = &[
+    "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "erf",
+    "erfc", "exp", "exp10", "exp2", "expm1", "hypot", "log", "log10", "log1p", "log2", "pow",
+    "sin", "sinh", "tan", "tanh", "tgamma",
+];
+
+/// Those that libdevice has a faster, rougher form of.
+const FAST: &[&str] =
+    &["cosf", "exp10f", "expf", "log10f", "log2f", "logf", "powf", "sinf", "tanf"];
+
+/// What replaces a function.
+pub(super) enum StandIn {
+    /// A function that the lower stage defines or expands.
+    Intrinsic(String),
+    /// A function under [`SUPPORT`], if there is one of this path.
+    Support(String),
+    /// A function of libdevice.
+    Libdevice(String),
+}
+
+/// What replaces a function, which may be a declaration or a definition.
+pub(super) fn of(function: Value, maths: Maths) -> Option<StandIn> {
+    let path = path::item(&function.name());
+    let support = |path: &str| Some(StandIn::Support(path.to_owned()));
+    if let Some(name) = INTRINSICS.iter().find_map(|module| path.strip_prefix(module)) {
+        return Some(StandIn::Intrinsic(format!("warpweft.{name}")));
+    }
+    if let Some((_, stand_in)) = STD.iter().find(|(replaced, _)| *replaced == path) {
+        return support(stand_in);
+    }
+    // What `panic!` calls in the 2018 edition, if the payload is a string.
+    if path == "std::panicking::begin_panic" && takes_text_and_location(function) {
+        return support("panic::literal");
+    }
+    if let Some(name) = transcendental(&path) {
+        return match maths {
+            Maths::Libdevice => Some(StandIn::Libdevice(format!("__nv_{name}"))),
+            _ => support(&format!("maths::{name}")),
+        };
+    }
+    if let Some(name) = x86::intrinsic(&path) {
+        return support(&format!("x86::{name}"));
+    }
+    let is_c = function.is_declaration() && !path.contains([':', '.']);
+    if is_c { support(&format!("libc::{path}")) } else { None }
+}
+
+fn takes_text_and_location(function: Value) -> bool {
+    let context = function.ty().context();
+    function.value_type().params() == [context.pointer(), context.int(64), context.pointer()]
+}
+
+/// The C name of a transcendental function, given that or its LLVM intrinsic's.
+fn transcendental(symbol: &str) -> Option<String> {
+    let name = match symbol.strip_prefix("llvm.").and_then(|rest| rest.split_once('.')) {
+        Some((name, "f32")) => format!("{name}f"),
+        Some((name, "f64")) => name.to_owned(),
+        _ => symbol.to_owned(),
+    };
+    let is_known =
+        |base: &&str| name.strip_prefix(base).is_some_and(|rest| matches!(rest, "" | "f"));
+    TRANSCENDENTAL.iter().any(is_known).then_some(name)
+}
+
+/// The function of libdevice that replaces this one where a kernel has `fp = "fast"`.
+pub(crate) fn fast(symbol: &str) -> Option<String> {
+    transcendental(symbol)
+        .filter(|name| FAST.contains(&name.as_str()))
+        .map(|name| format!("__nv_fast_{name}"))
+}

@@ -1,0 +1,202 @@
+//! Compiles finished device code for the host, so that the replay device can run it.
+//!
+//! Only what a GPU does itself is replaced, by calls of the runtime's hooks. Every other instruction
+//! is the one that the PTX would be made from.
+
+use std::mem::offset_of;
+
+use warpweft_image::record::key_words;
+use warpweft_image::replay::{Hooks, SECTION};
+use warpweft_image::{Kernel, Key};
+
+use super::STAGE;
+use crate::llvm::{
+    AddressSpace, Builder, Data, Linkage, Machine, Module, Output, Pointer, Type, Value,
+};
+use crate::plan::Plan;
+use crate::target::Program;
+use crate::{Error, Job, finish};
+
+pub(crate) fn replay(job: &Job, plan: &Plan, program: Program) -> Result<Vec<u8>, Error> {
+    let (module, context) = (&program.module, program.module.context());
+    let host = Host {
+        module,
+        hooks: module.define("hooks", context.pointer().zero(), AddressSpace::GENERIC, 8),
+    };
+    host.yield_in_loops();
+    host.place_shared_memory();
+    module.instructions().try_for_each(|call| host.replace_device_call(call))?;
+
+    let kernels = plan
+        .entries(&program)
+        .map(|(kernel, entry)| (kernel.key, host.launcher(&kernel.spec, entry)));
+    let variables =
+        plan.variables.iter().filter_map(|it| Some((it.key, module.get(&it.spec.symbol)?)));
+    let table = host.table(&kernels.collect::<Vec<_>>(), &variables.collect::<Vec<_>>());
+    module.get("llvm.used").into_iter().for_each(Value::erase);
+    for global in module.globals().into_iter().filter(|global| !global.is_declaration()) {
+        global.set_linkage(Linkage::INTERNAL);
+        // Or the host's back end would take a builtin's name for its own library calls.
+        global.set_name(&format!("replay.{}", global.name()));
+    }
+    module.retain(&[table]);
+    for function in module.definitions() {
+        function.set_kernel(false);
+        function.mark_with("probe-stack", "inline-asm");
+    }
+
+    let fail = |cause| Error::internal(STAGE, cause);
+    let machine = Machine::new(&job.host, "", "").map_err(fail)?;
+    machine.adopt(module);
+    machine.run(module, "globaldce").and_then(|()| module.verify()).map_err(fail)?;
+    machine.emit(program.module, Output::Object).map_err(fail)
+}
+
+struct Host<'a> {
+    module: &'a Module,
+    /// The variable where the runtime leaves the address of its hooks.
+    hooks: Value,
+}
+
+impl Host<'_> {
+    /// Calls the hook at an offset in [`Hooks`].
+    fn call(&self, builder: &Builder, hook: usize, result: Type, arguments: &[Value]) -> Value {
+        let pointer = self.module.context().pointer();
+        let function =
+            builder.load(pointer, builder.offset(builder.load(pointer, self.hooks), hook as u64));
+        let params: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
+        builder.call_as(result.function(&params), function, arguments)
+    }
+
+    /// A GPU keeps running other threads while one polls memory. A fibre has to give way.
+    fn yield_in_loops(&self) {
+        for poll in
+            self.module.instructions().filter(|&it| finish::may_spin(it)).collect::<Vec<_>>()
+        {
+            self.call(
+                &Builder::after(poll),
+                offset_of!(Hooks, spin),
+                self.module.context().void(),
+                &[],
+            );
+        }
+    }
+
+    /// Has each function ask for its block's copy of the shared variables that it uses.
+    fn place_shared_memory(&self) {
+        let context = self.module.context();
+        let [pointer, word] = [context.pointer(), context.int(64)];
+        let is_shared = |it: &Value| it.ty().address_space() == AddressSpace::SHARED;
+        let variables: Vec<_> = self.module.variables().into_iter().filter(is_shared).collect();
+        for function in self.module.definitions().filter(|_| !variables.is_empty()) {
+            self.module.localise(function, |builder, global| {
+                let id = variables.iter().position(|&variable| variable == global)? as u64;
+                let request = [id, self.module.size_of(global.value_type()), global.alignment()];
+                let address = match global.is_declaration() {
+                    true => self.call(builder, offset_of!(Hooks, dynamic_shared), pointer, &[]),
+                    false => self.call(
+                        builder,
+                        offset_of!(Hooks, shared),
+                        pointer,
+                        &request.map(|it| word.constant(it)),
+                    ),
+                };
+                Some(builder.cast_pointer(address, global.ty()))
+            });
+        }
+    }
+
+    fn replace_device_call(&self, call: Value) -> Result<(), Error> {
+        const REGISTERS: [&str; 4] = ["tid", "ntid", "ctaid", "nctaid"];
+        const SHUFFLES: [&str; 4] = ["idx", "up", "down", "bfly"];
+        let Some(name) = call.callee_name() else { return Ok(()) };
+        let unknown =
+            || Error::internal(STAGE, format!("the replay device has nothing for `{name}`"));
+        let number =
+            |names: &[&str], name| names.iter().position(|it| *it == name).ok_or_else(unknown);
+        let int = |value: usize| self.module.context().int(32).constant(value as u64);
+        let (hook, arguments) = match name.split('.').collect::<Vec<_>>()[..] {
+            ["malloc"] => (offset_of!(Hooks, malloc), call.arguments()),
+            ["free"] => (offset_of!(Hooks, free), call.arguments()),
+            ["llvm", "trap"] => (offset_of!(Hooks, trap), Vec::new()),
+            ["llvm", "nvvm", "exit"] => (offset_of!(Hooks, exit), Vec::new()),
+            ["llvm", "nvvm", "barrier", ..] => (offset_of!(Hooks, barrier), Vec::new()),
+            ["llvm", "nvvm", "nanosleep"] => (offset_of!(Hooks, spin), Vec::new()),
+            ["llvm", "nvvm", "read", "ptx", "sreg", register, axis] => {
+                let which = 3 * number(&REGISTERS, register)? + number(&["x", "y", "z"], axis)?;
+                (offset_of!(Hooks, special_register), vec![int(which)])
+            }
+            ["llvm", "nvvm", "shfl", "sync", mode, "i32"] => (
+                offset_of!(Hooks, shuffle),
+                [vec![int(number(&SHUFFLES, mode)?)], call.arguments()].concat(),
+            ),
+            // The host's atomics work on its stack too.
+            ["llvm", "nvvm", "isspacep", "local"] => {
+                call.replace(call.ty().zero());
+                return Ok(());
+            }
+            ["llvm", "nvvm", "membar", "sys"] => {
+                Builder::before(call).fence(crate::llvm::Ordering::SEQ_CST, "");
+                call.erase();
+                return Ok(());
+            }
+            ["llvm", "nvvm", ..] => return Err(unknown()),
+            _ => return Ok(()),
+        };
+        call.replace(self.call(&Builder::before(call), hook, call.ty(), &arguments));
+        Ok(())
+    }
+
+    /// A function that takes the addresses of an entry's parameters, as the driver does.
+    fn launcher(&self, kernel: &Kernel, entry: Value) -> Value {
+        let context = self.module.context();
+        let pointer = context.pointer();
+        let launcher =
+            self.module.add_function(&kernel.symbol, context.void().function(&[pointer]));
+        let builder = Builder::at_end(launcher.append_block());
+        let argument = |(index, param): (usize, Value)| {
+            let address =
+                builder.load(pointer, builder.offset(launcher.params()[0], 8 * index as u64));
+            if entry.takes_by_value(index) { address } else { builder.load(param.ty(), address) }
+        };
+        entry.set_kernel(false);
+        builder.ret(builder.call(
+            entry,
+            &entry.params().into_iter().enumerate().map(argument).collect::<Vec<_>>(),
+        ));
+        launcher
+    }
+
+    /// The `replay::Program` through which the runtime finds everything.
+    fn table(&self, kernels: &[(Key, Value)], variables: &[(Key, Value)]) -> Value {
+        let define = |words: Vec<Word>| {
+            let mut data = Data::default();
+            for word in words {
+                let (number, global) = word;
+                data.pointers
+                    .extend(global.map(|global| (data.bytes.len(), Pointer { global, offset: 0 })));
+                data.bytes.extend(number.to_le_bytes());
+            }
+            self.module.define(
+                "table",
+                data.to_constant(self.module.context()),
+                AddressSpace::GENERIC,
+                8,
+            )
+        };
+        let list = |items: &[(Key, Value)]| {
+            let item = |&(key, global): &(Key, Value)| {
+                let [first, second] = key_words(key);
+                [(first, None), (second, None), (0, Some(global))]
+            };
+            [(0, Some(define(items.iter().flat_map(item).collect()))), (items.len() as u64, None)]
+        };
+        let table =
+            define([&[(0, Some(self.hooks))][..], &list(kernels), &list(variables)].concat());
+        table.set_section(SECTION);
+        table
+    }
+}
+
+/// A number, or the address of a global.
+type Word = (u64, Option<Value>);

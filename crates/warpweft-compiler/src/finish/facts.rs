@@ -1,0 +1,71 @@
+//! What the runtime must know about each kernel, read off its optimised code.
+
+use super::{REPORT, needs, stack};
+use crate::graph::{self, Graph};
+use crate::llvm::{Opcode, Value};
+use crate::plan::Plan;
+use crate::target::Program;
+use crate::{Job, Purpose, path};
+
+/// Fills in the manifest. One entry describes a kernel on every target, so each fact is the
+/// strongest that any of them needs.
+pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
+    for program in programs {
+        let graph = Graph::new(&program.module);
+        let stacks = stack::Stacks::new(&program.module, &graph);
+        for spec in plan.kernels.iter_mut().map(|kernel| &mut kernel.spec) {
+            let Some(entry) = program.module.get(&spec.symbol) else { continue };
+            let usable = graph.usable(entry);
+            let names: Vec<_> = usable.iter().map(|global| global.name()).collect();
+            let uses = |symbol: &str| names.iter().any(|name| name == symbol);
+            let prints = |name: &String| {
+                name.contains("console") && path::path(name) == "warpweft::support::report::console"
+            };
+            spec.allocates |= uses("malloc");
+            spec.prints |= uses("vprintf") || names.iter().any(prints);
+            spec.waits |=
+                graph::instructions(&usable).any(|instruction| waits(program, instruction));
+            if job.purpose == Purpose::Embed {
+                spec.stack_reserve = spec.stack_reserve.max(stacks.reserve(entry, &usable));
+                spec.reports |= uses(REPORT) || spec.stack_reserve.is_some();
+            }
+            // The first program that has a kernel is the oldest, so it shows what the kernel needs.
+            if programs
+                .iter()
+                .find(|it| !it.left_out.contains(&spec.symbol))
+                .is_some_and(|it| it.target == program.target)
+            {
+                spec.needs = needs::newest(program, &usable, |_| true);
+            }
+        }
+    }
+}
+
+/// Whether an instruction may make its thread wait for another.
+fn waits(program: &Program, instruction: Value) -> bool {
+    const WAITING: [&str; 3] = ["llvm.nvvm.bar", "llvm.nvvm.shfl", "llvm.nvvm.nanosleep"];
+    let is_waiting = |name: String| WAITING.iter().any(|start| name.starts_with(start));
+    let found = instruction.callee_name().is_some_and(is_waiting)
+        || program.ptx_of(instruction).is_some_and(|ptx| ptx.waits)
+        || may_spin(instruction);
+    // A thread that reports its own panic waits for nothing that could have stopped.
+    found
+        && !path::is_within(
+            &path::path(&instruction.function().name()),
+            &["warpweft::support::report"],
+        )
+}
+
+/// Whether an instruction may be how a thread polls memory for another's write: it reads atomically
+/// or volatilely, the value is used, and it may run again.
+pub(crate) fn may_spin(instruction: Value) -> bool {
+    let reads = match instruction.opcode() {
+        Some(Opcode::LOAD) => instruction.ordering().is_some() || instruction.is_volatile(),
+        opcode => matches!(opcode, Some(Opcode::ATOMIC_RMW | Opcode::CMP_XCHG)),
+    };
+    let repeats = || {
+        !instruction.function().is_kernel()
+            || instruction.block().descendants().contains(&instruction.block())
+    };
+    reads && instruction.is_used() && repeats()
+}

@@ -1,0 +1,57 @@
+//! The finish stage: the rewrites that would hinder the optimiser, or that need to know what is left
+//! after it. Each has a file.
+
+mod atomics;
+mod facts;
+mod implicit;
+mod initialisers;
+mod needs;
+mod stack;
+mod thread_locals;
+
+pub(crate) use self::facts::{describe, may_spin};
+pub(crate) use self::needs::Needs;
+use crate::llvm::Linkage;
+use crate::plan::Plan;
+use crate::target::Program;
+use crate::{Error, Job, Purpose};
+
+const STAGE: &str = "finish";
+
+/// The functions under `warpweft::support` that this stage adds calls of.
+pub(crate) const SUPPORT_NEEDED: [&str; 2] = [stack::CHECK, stack::LIMIT];
+
+/// Stands for the launch's report in any function.
+const REPORT: &str = "warpweft.implicit.report";
+
+pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Error> {
+    let module = &program.module;
+    if job.purpose == Purpose::Embed {
+        stack::insert_checks(plan, program)?;
+    }
+    thread_locals::rewrite(module);
+    pass_reports(plan, program);
+    stack::pass_limits(plan, program)?;
+    let retained = module.retained();
+    for function in module.definitions().filter(|function| !retained.contains(function)) {
+        function.set_linkage(Linkage::INTERNAL);
+    }
+    program.run(STAGE, "globaldce")?;
+    atomics::rewrite(program)?;
+    program.run(STAGE, "always-inline,globaldce")?;
+    initialisers::rewrite(module);
+    Ok(())
+}
+
+/// Gives the kernels that can panic or print a parameter for their report, and passes it down.
+fn pass_reports(plan: &Plan, program: &Program) {
+    let (module, pointer) = (&program.module, program.module.context().pointer());
+    let reporting: Vec<_> =
+        plan.entries(program).filter(|(kernel, _)| kernel.spec.reports).collect();
+    let entries: Vec<_> =
+        reporting.into_iter().map(|(_, entry)| module.append_param(entry, pointer)).collect();
+    implicit::pass_down(module, REPORT, |entry| match entry.params().last() {
+        Some(&report) if entries.contains(&entry) => report,
+        _ => pointer.zero(),
+    });
+}

@@ -1,0 +1,67 @@
+//! Leaves a kernel out of the code for an architecture that lacks its instructions.
+
+use std::collections::BTreeMap;
+
+use warpweft_image::Arch;
+
+use super::STAGE;
+use crate::Error;
+use crate::graph::{self, Graph};
+use crate::llvm::Value;
+use crate::plan::{Kernel, Plan};
+use crate::target::Program;
+
+/// The kernels that one architecture cannot run, by symbol, each with the one that it needs.
+pub(crate) struct Needs(BTreeMap<String, Arch>);
+
+/// The newest architecture that some inline PTX among `reach` asks for.
+pub(super) fn newest(
+    program: &Program,
+    reach: &[Value],
+    wanted: impl Fn(&Arch) -> bool,
+) -> Option<Arch> {
+    if program.inline_ptx.is_empty() {
+        return None;
+    }
+    graph::instructions(reach).filter_map(|call| program.ptx_of(call)?.arch).filter(wanted).max()
+}
+
+impl Needs {
+    pub(crate) fn unmet(plan: &Plan, program: &Program, arch: Arch) -> Needs {
+        let graph = Graph::new(&program.module);
+        let unmet = |(kernel, entry): (&Kernel, Value)| {
+            let needed = newest(program, &graph.reach(&[entry]), |&needed| !arch.includes(needed))?;
+            Some((kernel.spec.symbol.clone(), needed))
+        };
+        Needs(plan.entries(program).filter_map(unmet).collect())
+    }
+
+    pub(crate) fn archs(&self) -> impl Iterator<Item = Arch> {
+        self.0.values().copied()
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn lacks(&self, kernel: &Kernel) -> bool {
+        self.0.contains_key(&kernel.spec.symbol)
+    }
+
+    pub(crate) fn leave_out(self, mut program: Program) -> Result<Program, Error> {
+        if self.0.is_empty() {
+            return Ok(program);
+        }
+        let (gone, kept): (Vec<_>, Vec<_>) = program
+            .module
+            .retained()
+            .into_iter()
+            .partition(|global| self.0.contains_key(&global.name()));
+        program.module.get("llvm.used").into_iter().for_each(Value::erase);
+        program.module.retain(&kept);
+        gone.into_iter().for_each(|entry| entry.set_linkage(crate::llvm::Linkage::INTERNAL));
+        program.run(STAGE, "globaldce")?;
+        program.left_out = self.0.into_keys().collect();
+        Ok(program)
+    }
+}

@@ -1,0 +1,128 @@
+//! Turns running out of stack into a panic that says so.
+//!
+//! The driver sizes the stack of a kernel whose calls it can follow. Recursion and calls through
+//! pointers defeat that, and an overflow is then a stray access. So a function on each possible cycle
+//! first compares its frame's address with a limit, which the kernel works out from the size that the
+//! launch gives it. The runtime makes the real stack larger by a reserve, which holds whatever can be
+//! pushed between two checks.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{STAGE, implicit};
+use crate::graph::{self, Graph};
+use crate::llvm::{Builder, Module, Opcode, Value};
+use crate::plan::Plan;
+use crate::target::Program;
+use crate::{Error, lower, path};
+
+pub(super) const CHECK: &str = "stack::check";
+pub(super) const LIMIT: &str = "stack::limit";
+
+/// A module's calls and frames.
+pub(super) struct Stacks<'a> {
+    graph: &'a Graph,
+    /// The functions that check their stack.
+    checked: HashSet<Value>,
+    frames: HashMap<Value, u64>,
+    /// The most that each function pushes before the next check, its own frame included.
+    depths: HashMap<Value, u64>,
+}
+
+impl<'a> Stacks<'a> {
+    pub(super) fn new(module: &Module, graph: &'a Graph) -> Stacks<'a> {
+        let functions: Vec<_> = module.definitions().collect();
+        let mut checked: HashSet<_> = graph::cycle_heads(&functions, callees).into_iter().collect();
+        let calls_on =
+            |it: &&Value| graph.call_indirectly.contains(it) || !callees(**it).is_empty();
+        checked.extend(graph.address_taken.iter().filter(calls_on));
+        // Reporting an overflow must not check again.
+        checked.retain(|function| {
+            !path::is_within(&path::path(&function.name()), &["warpweft::support::stack"])
+        });
+        let frames =
+            functions.iter().map(|&function| (function, frame(module, function))).collect();
+        let mut stacks = Stacks { graph, checked, frames, depths: HashMap::new() };
+        functions.into_iter().for_each(|function| _ = stacks.depth(function));
+        stacks
+    }
+
+    fn depth(&mut self, function: Value) -> u64 {
+        if let Some(&depth) = self.depths.get(&function) {
+            return depth;
+        }
+        self.depths.insert(function, 0);
+        let unchecked: Vec<_> =
+            callees(function).into_iter().filter(|it| !self.checked.contains(it)).collect();
+        let depth = self.frames[&function]
+            + unchecked.into_iter().map(|it| self.depth(it)).max().unwrap_or(0);
+        self.depths.insert(function, depth);
+        depth
+    }
+
+    /// The reserve that a kernel needs, or `None` if the driver can size its stack.
+    pub(super) fn reserve(&self, entry: Value, usable: &[Value]) -> Option<u64> {
+        /// For the check itself, the report, and the driver's own `malloc`.
+        const LAST_CALLS: u64 = 1024;
+        let is_unbounded =
+            |it: &Value| self.checked.contains(it) || self.graph.call_indirectly.contains(it);
+        let most = |sizes: &HashMap<Value, u64>| {
+            usable
+                .iter()
+                .filter(|&&it| it != entry)
+                .filter_map(|it| sizes.get(it))
+                .max()
+                .copied()
+                .unwrap_or(0)
+        };
+        let reserve = self.depths[&entry] + most(&self.depths) + most(&self.frames) + LAST_CALLS;
+        usable.iter().any(is_unbounded).then_some(reserve.next_multiple_of(256))
+    }
+}
+
+fn callees(function: Value) -> Vec<Value> {
+    let callees = function.instructions().into_iter().filter_map(Value::callee);
+    callees.filter(|callee| callee.is_function() && !callee.is_declaration()).collect()
+}
+
+/// A generous guess at a function's frame. Only ptxas knows how many registers it will save or spill.
+fn frame(module: &Module, function: Value) -> u64 {
+    let instructions = function.instructions();
+    let slots = instructions.iter().filter(|instruction| instruction.is(Opcode::ALLOCA));
+    let slots: u64 =
+        slots.map(|slot| module.size_of(slot.allocated_type()) + slot.alignment()).sum();
+    slots + 64 + (2 * instructions.len() as u64).min(2048)
+}
+
+fn support(module: &Module, path: &str) -> Result<Value, Error> {
+    lower::support(module, path)
+        .ok_or_else(|| Error::internal(STAGE, format!("`support::{path}` is missing")))
+}
+
+pub(super) fn insert_checks(plan: &Plan, program: &Program) -> Result<(), Error> {
+    let module = &program.module;
+    if plan.kernels.iter().any(|kernel| kernel.spec.stack_reserve.is_some()) {
+        let (graph, check) = (Graph::new(module), support(module, CHECK)?);
+        let checked = Stacks::new(module, &graph).checked;
+        for function in module.definitions().filter(|function| checked.contains(function)) {
+            Builder::at_start(function).call(check, &[]);
+        }
+    }
+    Ok(())
+}
+
+/// Gives the kernels that need it a parameter for the stack's size, and passes the limit down.
+pub(super) fn pass_limits(plan: &Plan, program: &Program) -> Result<(), Error> {
+    let (module, word) = (&program.module, program.module.context().int(64));
+    let unbounded: Vec<_> =
+        plan.entries(program).filter(|(kernel, _)| kernel.spec.stack_reserve.is_some()).collect();
+    let mut limits = HashMap::new();
+    for (_, entry) in unbounded {
+        let entry = module.append_param(entry, word);
+        let size = entry.params().split_off(entry.params().len() - 1);
+        limits.insert(entry, Builder::at_start(entry).call(support(module, LIMIT)?, &size));
+    }
+    implicit::pass_down(module, "warpweft.implicit.stack_limit", |entry| {
+        *limits.get(&entry).unwrap_or(&word.zero())
+    });
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! Gives each thread its own `thread_local!` variables, in a block on its kernel's stack. They start
+//! afresh with each launch, and their destructors do not run.
+
+use std::collections::HashMap;
+
+use super::implicit;
+use crate::graph::Graph;
+use crate::llvm::{Builder, Module, Value};
+
+/// Stands for the block's address in any function.
+const BLOCK: &str = "warpweft.implicit.thread_locals";
+
+pub(super) fn rewrite(module: &Module) {
+    let (mut offsets, mut size, mut align) = (HashMap::new(), 0u64, 1);
+    let variables: Vec<_> =
+        module.variables().into_iter().filter(|it| it.is_thread_local()).collect();
+    for &variable in &variables {
+        size = size.next_multiple_of(variable.alignment().max(1));
+        offsets.insert(variable, size);
+        size += module.size_of(variable.value_type());
+        align = align.max(variable.alignment());
+    }
+    if variables.is_empty() {
+        return;
+    }
+
+    let graph = Graph::new(module);
+    let entries = module.definitions().filter(|function| function.is_kernel());
+    let usable: HashMap<_, _> = entries.map(|entry| (entry, graph.usable(entry))).collect();
+    let block = module.declare(BLOCK, module.context().pointer().function(&[]));
+    for call in module.calls_of("llvm.threadlocal.address.p0") {
+        call.replace(call.operand(0));
+    }
+    for function in module.definitions() {
+        module.localise(function, |builder, global| {
+            offsets.get(&global).map(|&offset| builder.offset(builder.call(block, &[]), offset))
+        });
+    }
+
+    // What is left of each variable is its initial value.
+    for &variable in &variables {
+        variable.set_thread_local(false);
+        variable.set_read_only(true);
+    }
+    implicit::pass_down(module, BLOCK, |entry: Value| {
+        let builder = Builder::at_start(entry);
+        let block = builder.alloca(size, align);
+        for &variable in variables.iter().filter(|variable| usable[&entry].contains(variable)) {
+            let (size, align) =
+                (module.size_of(variable.value_type()), variable.alignment().max(1));
+            builder.copy_bytes(builder.offset(block, offsets[&variable]), variable, size, align);
+        }
+        block
+    });
+}

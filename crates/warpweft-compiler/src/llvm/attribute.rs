@@ -1,0 +1,151 @@
+//! Attributes of functions and calls.
+
+use super::{Context, Type, Value, c, copy_text, fill, handle};
+
+handle!(
+    /// An attribute, with its value.
+    Attribute
+);
+
+/// What an attribute describes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Place {
+    Function,
+    Result,
+    Param(usize),
+}
+
+impl Place {
+    fn index(self) -> u32 {
+        match self {
+            Place::Function => u32::MAX,
+            Place::Result => 0,
+            Place::Param(index) => index as u32 + 1,
+        }
+    }
+}
+
+/// LLVM's number for one of its own attributes, or zero for a string attribute.
+fn kind(name: &str) -> u32 {
+    c!(LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()))
+}
+
+impl Context {
+    /// One of LLVM's own attributes, such as `align`. Those without a value take zero.
+    pub(crate) fn attribute(self, name: &str, value: u64) -> Attribute {
+        assert_ne!(kind(name), 0, "LLVM has no attribute `{name}`");
+        c!(LLVMCreateEnumAttribute(self, kind(name), value))
+    }
+}
+
+impl Type {
+    /// `byval` of this type.
+    pub(crate) fn by_value(self) -> Attribute {
+        c!(LLVMCreateTypeAttribute(self.context(), kind("byval"), self))
+    }
+}
+
+impl Value {
+    /// Adds an attribute to a function or call.
+    pub(crate) fn attach(self, place: Place, attribute: Attribute) {
+        if self.is_function() {
+            c!(LLVMAddAttributeAtIndex(self, place.index(), attribute));
+        } else {
+            c!(LLVMAddCallSiteAttribute(self, place.index(), attribute));
+        }
+    }
+
+    /// Adds a function attribute that has no value, such as `nounwind`, to a function or call.
+    pub(crate) fn mark(self, name: &str) {
+        self.attach(Place::Function, self.ty().context().attribute(name, 0));
+    }
+
+    /// Adds a string attribute to a function.
+    pub(crate) fn mark_with(self, key: &str, value: &str) {
+        let (key_start, value_start) = (key.as_ptr().cast(), value.as_ptr().cast());
+        let context = self.ty().context();
+        let attribute = c!(LLVMCreateStringAttribute(
+            context,
+            key_start,
+            key.len() as _,
+            value_start,
+            value.len() as _
+        ));
+        self.attach(Place::Function, attribute);
+    }
+
+    /// Removes a function attribute from a function, or one of LLVM's own from a call.
+    pub(crate) fn unmark(self, name: &str) {
+        let index = Place::Function.index();
+        match kind(name) {
+            0 => c!(LLVMRemoveStringAttributeAtIndex(
+                self,
+                index,
+                name.as_ptr().cast(),
+                name.len() as _
+            )),
+            kind if self.is_function() => c!(LLVMRemoveEnumAttributeAtIndex(self, index, kind)),
+            kind => c!(LLVMRemoveCallSiteEnumAttribute(self, index, kind)),
+        }
+    }
+
+    /// One of LLVM's own function attributes, if the function has it.
+    pub(crate) fn marking(self, name: &str) -> Option<Attribute> {
+        c!(LLVMGetEnumAttributeAtIndex(self, Place::Function.index(), kind(name)))
+    }
+
+    /// Whether a function's parameter is `byval`: the address of a copy.
+    pub(crate) fn takes_by_value(self, index: usize) -> bool {
+        c!(LLVMGetEnumAttributeAtIndex(self, Place::Param(index).index(), kind("byval"))).is_some()
+    }
+
+    pub(crate) fn is_marked(self, name: &str) -> bool {
+        self.marking(name).is_some()
+    }
+
+    /// The value of a function's string attribute.
+    pub(crate) fn marked_with(self, key: &str) -> Option<String> {
+        let index = Place::Function.index();
+        let attribute =
+            c!(LLVMGetStringAttributeAtIndex(self, index, key.as_ptr().cast(), key.len() as _))?;
+        Some(copy_text(|len| c!(LLVMGetStringAttributeValue(attribute, len))))
+    }
+
+    /// Has a function inlined at every call, whatever it or its callers said before.
+    pub(crate) fn always_inline(self) {
+        self.may_inline();
+        self.mark("alwaysinline");
+    }
+
+    /// Leaves it to the optimiser whether to inline a function.
+    pub(crate) fn may_inline(self) {
+        self.unmark("noinline");
+        self.calls().into_iter().for_each(|call| call.unmark("noinline"));
+    }
+
+    /// Keeps a function out of line.
+    pub(crate) fn never_inline(self) {
+        self.unmark("alwaysinline");
+        self.mark("noinline");
+    }
+
+    /// Gives a function or call every attribute of another, whose parameters its own start with.
+    pub(crate) fn copy_attributes(self, from: Value) {
+        let count = if from.is_function() { from.params().len() } else { from.arguments().len() };
+        for place in
+            [Place::Function, Place::Result].into_iter().chain((0..count).map(Place::Param))
+        {
+            let index = place.index();
+            let attributes = if from.is_function() {
+                fill(c!(LLVMGetAttributeCountAtIndex(from, index)), |out| {
+                    c!(LLVMGetAttributesAtIndex(from, index, out))
+                })
+            } else {
+                fill(c!(LLVMGetCallSiteAttributeCount(from, index)), |out| {
+                    c!(LLVMGetCallSiteAttributes(from, index, out))
+                })
+            };
+            attributes.into_iter().flatten().for_each(|attribute| self.attach(place, attribute));
+        }
+    }
+}

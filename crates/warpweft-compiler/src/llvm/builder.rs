@@ -1,0 +1,196 @@
+//! Making instructions.
+
+use std::ffi::c_char;
+
+use super::sys::BuilderRef;
+use super::{Block, Context, Opcode, Ordering, Type, Value, c};
+
+const UNNAMED: *const c_char = c"".as_ptr();
+
+/// Inserts instructions at one place.
+pub(crate) struct Builder {
+    raw: BuilderRef,
+    context: Context,
+}
+
+impl Builder {
+    fn new(context: Context) -> Builder {
+        Builder { raw: c!(LLVMCreateBuilderInContext(context)), context }
+    }
+
+    /// Inserts before an instruction, with its source location.
+    pub(crate) fn before(instruction: Value) -> Builder {
+        let builder = Builder::new(instruction.ty().context());
+        c!(LLVMPositionBuilderBefore(builder.raw, instruction));
+        c!(LLVMSetCurrentDebugLocation2(builder.raw, instruction.location_or_nearby()));
+        builder
+    }
+
+    /// Inserts after an instruction that does not end its block.
+    pub(crate) fn after(instruction: Value) -> Builder {
+        Builder::before(instruction.next().expect("only a terminator ends a block"))
+    }
+
+    /// Inserts at the start of a function.
+    pub(crate) fn at_start(function: Value) -> Builder {
+        Builder::before(function.blocks()[0].instructions()[0])
+    }
+
+    /// Appends to a block.
+    pub(crate) fn at_end(block: Block) -> Builder {
+        let builder = Builder::new(block.function().ty().context());
+        c!(LLVMPositionBuilderAtEnd(builder.raw, block));
+        builder
+    }
+
+    /// Returns `value`, which may be a call that returns nothing.
+    pub(crate) fn ret(&self, value: Value) {
+        if value.ty().is_void() {
+            c!(LLVMBuildRetVoid(self.raw));
+        } else {
+            c!(LLVMBuildRet(self.raw, value));
+        }
+    }
+
+    pub(crate) fn branch(&self, condition: Value, then: Block, otherwise: Block) {
+        c!(LLVMBuildCondBr(self.raw, condition, then, otherwise));
+    }
+
+    /// Calls a function.
+    pub(crate) fn call(&self, function: Value, arguments: &[Value]) -> Value {
+        let call = self.call_as(function.value_type(), function, arguments);
+        c!(LLVMSetInstructionCallConv(call, c!(LLVMGetFunctionCallConv(function))));
+        call
+    }
+
+    /// Calls a pointer or inline assembly that has the function type `ty`.
+    pub(crate) fn call_as(&self, ty: Type, callee: Value, arguments: &[Value]) -> Value {
+        c!(LLVMBuildCall2(self.raw, ty, callee, arguments.as_ptr(), arguments.len() as _, UNNAMED))
+    }
+
+    /// Replaces a call by the same one with a further argument.
+    pub(crate) fn append_argument(call: Value, argument: Value) {
+        let ty = call.call_type();
+        let ty = ty.result().function(&[ty.params(), vec![argument.ty()]].concat());
+        let arguments = [call.arguments(), vec![argument]].concat();
+        let new = Builder::before(call).call_as(ty, c!(LLVMGetCalledValue(call)), &arguments);
+        new.copy_attributes(call);
+        c!(LLVMSetInstructionCallConv(new, c!(LLVMGetInstructionCallConv(call))));
+        call.replace(new);
+    }
+
+    /// Inserts a copy of an instruction that takes other operands.
+    pub(crate) fn copy(&self, instruction: Value, operands: &[Value]) -> Value {
+        let copy = c!(LLVMInstructionClone(instruction));
+        c!(LLVMInstructionSetDebugLoc(copy, None));
+        operands.iter().enumerate().for_each(|(index, &operand)| copy.set_operand(index, operand));
+        c!(LLVMInsertIntoBuilder(self.raw, copy));
+        copy
+    }
+
+    /// Builds what a constant expression or aggregate is, from other operands.
+    pub(crate) fn evaluate(&self, expression: Value, operands: &[Value]) -> Value {
+        let Some(opcode) = expression.opcode() else {
+            return self.aggregate(expression.ty(), operands);
+        };
+        match *operands {
+            [base, ref indices @ ..] if opcode == Opcode::GEP => {
+                let ty = expression.stepped_type();
+                c!(LLVMBuildGEP2(self.raw, ty, base, indices.as_ptr(), indices.len() as _, UNNAMED))
+            }
+            [value] => self.cast(opcode, value, expression.ty()),
+            _ => self.binary(opcode, operands[0], operands[1]),
+        }
+    }
+
+    /// Allocates bytes on the stack.
+    pub(crate) fn alloca(&self, size: u64, align: u64) -> Value {
+        let slot = c!(LLVMBuildAlloca(self.raw, self.context.bytes(size), UNNAMED));
+        slot.set_alignment(align);
+        slot
+    }
+
+    /// Loads from an address that is aligned for `ty`.
+    pub(crate) fn load(&self, ty: Type, address: Value) -> Value {
+        c!(LLVMBuildLoad2(self.raw, ty, address, UNNAMED))
+    }
+
+    /// Stores to an address that is aligned for `value`.
+    pub(crate) fn store(&self, value: Value, address: Value) {
+        c!(LLVMBuildStore(self.raw, value, address));
+    }
+
+    /// Copies bytes between two addresses that have the given alignment.
+    pub(crate) fn copy_bytes(&self, to: Value, from: Value, size: u64, align: u64) {
+        let size = self.context.int(64).constant(size);
+        c!(LLVMBuildMemCpy(self.raw, to, align as _, from, align as _, size));
+    }
+
+    /// The address `offset` bytes past `address`.
+    pub(crate) fn offset(&self, address: Value, offset: u64) -> Value {
+        let offset = self.context.int(64).constant(offset);
+        c!(LLVMBuildGEP2(self.raw, self.context.int(8), address, &raw const offset, 1, UNNAMED))
+    }
+
+    pub(crate) fn cast(&self, opcode: Opcode, value: Value, to: Type) -> Value {
+        c!(LLVMBuildCast(self.raw, opcode.0, value, to, UNNAMED))
+    }
+
+    /// Makes a pointer into one of another address space.
+    pub(crate) fn cast_pointer(&self, pointer: Value, to: Type) -> Value {
+        c!(LLVMBuildPointerCast(self.raw, pointer, to, UNNAMED))
+    }
+
+    /// Truncates an integer, or extends it with zeros.
+    pub(crate) fn resize(&self, value: Value, to: Type) -> Value {
+        c!(LLVMBuildIntCast2(self.raw, value, to, 0, UNNAMED))
+    }
+
+    /// `value` as a `to`, where that takes no more than a cast: between integers, integers and
+    /// pointers, numbers or vectors of one width, and structs of such fields.
+    pub(crate) fn convert(&self, value: Value, to: Type) -> Option<Value> {
+        let from = value.ty();
+        Some(match (from.int_bits(), to.int_bits()) {
+            _ if from == to => value,
+            (Some(_), Some(_)) => self.resize(value, to),
+            (Some(_), _) if to.is_pointer() => self.cast(Opcode::INT_TO_PTR, value, to),
+            (_, Some(_)) if from.is_pointer() => self.cast(Opcode::PTR_TO_INT, value, to),
+            _ if from.is_struct() && to.is_struct() && from.len() == to.len() => {
+                let field = |index| self.convert(self.field(value, index), to.element(index));
+                self.aggregate(to, &(0..to.len()).map(field).collect::<Option<Vec<_>>>()?)
+            }
+            _ if from.bits()? == to.bits()? => self.cast(Opcode::BIT_CAST, value, to),
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn binary(&self, opcode: Opcode, left: Value, right: Value) -> Value {
+        c!(LLVMBuildBinOp(self.raw, opcode.0, left, right, UNNAMED))
+    }
+
+    /// A field of a struct value.
+    pub(crate) fn field(&self, value: Value, index: u64) -> Value {
+        c!(LLVMBuildExtractValue(self.raw, value, index as _, UNNAMED))
+    }
+
+    /// A struct, array or vector value with these fields.
+    pub(crate) fn aggregate(&self, ty: Type, fields: &[Value]) -> Value {
+        fields.iter().zip(0..).fold(ty.poison(), |whole, (&field, index)| {
+            if ty.is_vector() {
+                let index = self.context.int(32).constant(u64::from(index));
+                return c!(LLVMBuildInsertElement(self.raw, whole, field, index, UNNAMED));
+            }
+            c!(LLVMBuildInsertValue(self.raw, whole, field, index, UNNAMED))
+        })
+    }
+
+    pub(crate) fn fence(&self, ordering: Ordering, scope: &str) {
+        c!(LLVMBuildFenceSyncScope(self.raw, ordering.0, self.context.scope(scope), UNNAMED));
+    }
+}
+
+impl Drop for Builder {
+    fn drop(&mut self) {
+        c!(LLVMDisposeBuilder(self.raw));
+    }
+}

@@ -1,0 +1,155 @@
+//! Functions and their blocks.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Builder, Module, Type, Value, c, handle, list};
+
+handle!(
+    /// A basic block.
+    Block
+);
+
+const C_CONVENTION: u32 = 0;
+const KERNEL_CONVENTION: u32 = 71;
+
+impl Value {
+    /// A function's parameters.
+    pub(crate) fn params(self) -> Vec<Value> {
+        (0..c!(LLVMCountParams(self))).map(|index| c!(LLVMGetParam(self, index))).collect()
+    }
+
+    /// A function's blocks, the entry first.
+    pub(crate) fn blocks(self) -> Vec<Block> {
+        list(c!(LLVMGetFirstBasicBlock(self)), |block| c!(LLVMGetNextBasicBlock(block)))
+    }
+
+    pub(crate) fn append_block(self) -> Block {
+        c!(LLVMAppendBasicBlockInContext(self.ty().context(), self, c"".as_ptr()))
+    }
+
+    /// A function's instructions.
+    pub(crate) fn instructions(self) -> Vec<Value> {
+        self.blocks().into_iter().flat_map(Block::instructions).collect()
+    }
+
+    /// The direct calls of a function.
+    pub(crate) fn calls(self) -> Vec<Value> {
+        self.users().into_iter().filter(|user| user.callee() == Some(self)).collect()
+    }
+
+    /// Whether a function is one of LLVM's own.
+    pub(crate) fn is_intrinsic(self) -> bool {
+        self.name().starts_with("llvm.")
+    }
+
+    /// Whether a function is a kernel's entry.
+    pub(crate) fn is_kernel(self) -> bool {
+        self.is_function() && c!(LLVMGetFunctionCallConv(self)) == KERNEL_CONVENTION
+    }
+
+    pub(crate) fn set_kernel(self, kernel: bool) {
+        c!(LLVMSetFunctionCallConv(self, if kernel { KERNEL_CONVENTION } else { C_CONVENTION }));
+    }
+
+    /// Removes a function's personality routine, which only unwinding uses.
+    pub(crate) fn remove_personality(self) {
+        if c!(LLVMHasPersonalityFn(self)) != 0 {
+            c!(LLVMSetPersonalityFn(self, None));
+        }
+    }
+}
+
+impl Module {
+    /// Replaces a function by one with a further parameter. Its calls are left for the caller to fix.
+    pub(crate) fn append_param(&self, old: Value, param: Type) -> Value {
+        const DEBUG_METADATA: u32 = 0;
+        let (name, ty) = (old.name(), old.value_type());
+        old.set_name("");
+        let new =
+            self.add_function(&name, ty.result().function(&[ty.params(), vec![param]].concat()));
+        new.set_linkage(old.linkage());
+        new.copy_attributes(old);
+        c!(LLVMSetFunctionCallConv(new, c!(LLVMGetFunctionCallConv(old))));
+        if let Some(subprogram) = c!(LLVMGetSubprogram(old)) {
+            c!(LLVMGlobalSetMetadata(new, DEBUG_METADATA, subprogram));
+        }
+        for block in old.blocks() {
+            c!(LLVMRemoveBasicBlockFromParent(block));
+            c!(LLVMAppendExistingBasicBlock(new, block));
+        }
+        old.params().into_iter().zip(new.params()).for_each(|(old, new)| old.replace_uses(new));
+        old.replace(new);
+        new
+    }
+
+    /// Makes a function use values of its own in place of some globals. `local` is asked once for
+    /// each global, and builds at the function's start.
+    pub(crate) fn localise(
+        &self,
+        function: Value,
+        mut local: impl FnMut(&Builder, Value) -> Option<Value>,
+    ) {
+        let instructions = function.instructions();
+        let (builder, mut known) = (Builder::at_start(function), HashMap::new());
+        for instruction in instructions {
+            for (index, operand) in instruction.operands().into_iter().enumerate() {
+                if let Some(value) = localised(&builder, operand, &mut known, &mut local) {
+                    instruction.set_operand(index, value);
+                }
+            }
+        }
+    }
+}
+
+/// What replaces a constant that is or holds a global which `local` replaces.
+fn localised(
+    builder: &Builder,
+    constant: Value,
+    known: &mut HashMap<Value, Option<Value>>,
+    local: &mut impl FnMut(&Builder, Value) -> Option<Value>,
+) -> Option<Value> {
+    constant.globals_within().first()?;
+    if let Some(&value) = known.get(&constant) {
+        return value;
+    }
+    let value = if constant.is_global() {
+        local(builder, constant)
+    } else {
+        let old = constant.operands();
+        let new: Vec<_> =
+            old.iter().map(|&it| localised(builder, it, known, local).unwrap_or(it)).collect();
+        (new != old).then(|| builder.evaluate(constant, &new))
+    };
+    known.insert(constant, value);
+    value
+}
+
+impl Block {
+    pub(crate) fn function(self) -> Value {
+        c!(LLVMGetBasicBlockParent(self))
+    }
+
+    pub(crate) fn instructions(self) -> Vec<Value> {
+        list(c!(LLVMGetFirstInstruction(self)), Value::next)
+    }
+
+    pub(crate) fn terminator(self) -> Value {
+        c!(LLVMGetBasicBlockTerminator(self)).expect("a finished block has a terminator")
+    }
+
+    /// Where control goes next, unless something unwinds.
+    pub(crate) fn successors(self) -> Vec<Block> {
+        let end = self.terminator();
+        let count = if end.is_call() { 1 } else { c!(LLVMGetNumSuccessors(end)) };
+        (0..count).map(|index| c!(LLVMGetSuccessor(end, index))).collect()
+    }
+
+    /// The blocks that can run after this one. It is among them only if it is in a loop.
+    pub(crate) fn descendants(self) -> HashSet<Block> {
+        let (mut seen, mut pending) = (HashSet::new(), vec![self]);
+        while let Some(block) = pending.pop() {
+            pending.extend(block.successors().into_iter().filter(|&next| seen.insert(next)));
+        }
+        seen
+    }
+}

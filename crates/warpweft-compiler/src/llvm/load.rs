@@ -1,0 +1,91 @@
+//! Finding and loading the toolchain's LLVM, once for the process.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use libloading::Library;
+
+use super::sys::Api;
+use super::{c, c_string};
+
+/// LLVM's options belong to the process, so they are set once, here.
+const OPTIONS: &[&str] = &["warpweft"];
+
+/// The back ends: the GPU's, which must be there, and those of the hosts that replay runs on.
+const TARGETS: [&str; 3] = ["NVPTX", "X86", "AArch64"];
+
+static LOADED: OnceLock<(PathBuf, Api)> = OnceLock::new();
+
+pub(super) fn api() -> &'static Api {
+    &LOADED.get().expect("every handle comes from a session, which loads LLVM").1
+}
+
+/// Loads the LLVM of the toolchain at `sysroot`, and returns its file and version.
+pub(crate) fn load(sysroot: &Path) -> Result<(PathBuf, String), String> {
+    static LOADING: Mutex<()> = Mutex::new(());
+    let _loading = LOADING.lock().unwrap_or_else(PoisonError::into_inner);
+    let path = find(sysroot)?;
+    match LOADED.get() {
+        Some((loaded, _)) if *loaded == path => {}
+        Some((loaded, _)) => {
+            return Err(format!("this process has already loaded `{}`", loaded.display()));
+        }
+        None => open(&path)?,
+    }
+    let [mut major, mut minor, mut patch] = [0; 3];
+    c!(LLVMGetVersion(&raw mut major, &raw mut minor, &raw mut patch));
+    Ok((path, format!("{major}.{minor}.{patch}")))
+}
+
+/// rustup's toolchains keep LLVM beside rustc's own libraries. A distribution's rustc links the
+/// system's, which the dynamic loader can name.
+fn find(sysroot: &Path) -> Result<PathBuf, String> {
+    let folder = sysroot.join("lib");
+    let is_llvm = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"libLLVM"))
+    };
+    let size = |path: &PathBuf| path.metadata().map_or(0, |metadata| metadata.len());
+    let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    // The smaller files of that name are linker scripts.
+    let shipped = files.filter(is_llvm).max_by_key(size);
+    let linked = || {
+        let rustc = std::process::Command::new(sysroot.join("bin/rustc"))
+            .env("LD_TRACE_LOADED_OBJECTS", "1")
+            .output();
+        let libraries = String::from_utf8(rustc.ok()?.stdout).ok()?;
+        libraries
+            .split_whitespace()
+            .map(PathBuf::from)
+            .filter(is_llvm)
+            .find(|path| path.is_absolute())
+    };
+    shipped.or_else(linked).ok_or_else(|| {
+        format!("there is no `libLLVM` in `{}`; install Rust with rustup", folder.display())
+    })
+}
+
+fn open(path: &Path) -> Result<(), String> {
+    // SAFETY: this is the library that rustc itself runs on, and its initialisers are LLVM's own.
+    let library = unsafe { Library::new(path) }
+        .map_err(|error| format!("`{}` does not load: {error:?}", path.display()))?;
+    let library: &'static Library = Box::leak(Box::new(library));
+    let lacks =
+        |symbol: &str| format!("`{}` lacks `{symbol}`; update Rust with rustup", path.display());
+    let api = Api::new(library).map_err(lacks)?;
+    for target in TARGETS {
+        for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"] {
+            let name = format!("LLVMInitialize{target}{part}");
+            // SAFETY: each of these takes and returns nothing, and only registers a back end.
+            match unsafe { library.get::<extern "C" fn()>(name.as_bytes()) } {
+                Ok(initialise) => initialise(),
+                Err(_) if target == TARGETS[0] && part != "AsmParser" => return Err(lacks(&name)),
+                Err(_) => {}
+            }
+        }
+    }
+    LOADED.get_or_init(|| (path.to_owned(), api));
+    let options: Vec<_> = OPTIONS.iter().map(|option| c_string(option)).collect();
+    let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
+    c!(LLVMParseCommandLineOptions(pointers.len() as _, pointers.as_ptr(), c"".as_ptr()));
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Replaces the host's inline assembly.
+//!
+//! Assembly with no instructions, such as `black_box`, only hides values from the optimiser, and
+//! still does. Known instructions call their stand-ins. Any other becomes a call of a function that
+//! does not exist, which the check stage reports unless the optimiser finds it dead.
+
+use super::{stand_ins, support, x86};
+use crate::llvm::{Builder, Module, Opcode, Type, Value};
+
+/// Starts the name of that function. The assembly's text follows.
+pub(crate) const UNKNOWN_ASSEMBLY: &str = "warpweft.assembly.";
+
+pub(super) fn rewrite(module: &Module) {
+    let is_host_code = |function: &Value| {
+        !["warpweft.", "__nv_", "__internal_"].iter().any(|it| function.name().starts_with(it))
+    };
+    for call in module.definitions().filter(is_host_code).flat_map(Value::instructions) {
+        let Some(assembly) = call.callee().filter(|callee| callee.is_assembly()) else { continue };
+        let (builder, lines) = (Builder::before(call), instructions(&assembly.assembly_text()));
+        let known = if call.is(Opcode::CALL_BR) {
+            None
+        } else if lines.is_empty() {
+            hide_operands(module, &builder, call, assembly)
+        } else {
+            let stand_in = x86::assembly_stand_in(call).and_then(|path| support(module, &path));
+            stand_in.and_then(|stand_in| {
+                stand_in.may_inline();
+                call_stand_in(&builder, stand_in, call)
+            })
+        };
+        let result = known.unwrap_or_else(|| {
+            let name = format!("{UNKNOWN_ASSEMBLY}{}", lines.join("; "));
+            builder.call(module.add_function(&name, call.call_type()), &call.arguments())
+        });
+        if !call.is(Opcode::CALL_BR) {
+            call.replace(result);
+        }
+    }
+}
+
+/// Calls a stand-in for assembly. One with several outputs first takes a word for each to write.
+fn call_stand_in(builder: &Builder, stand_in: Value, call: Value) -> Option<Value> {
+    let (ty, context) = (call.ty(), call.ty().context());
+    if !ty.is_struct() {
+        return stand_ins::call(builder, stand_in, &call.arguments(), ty);
+    }
+    let words = Builder::at_start(call.function()).alloca(8 * ty.len(), 8);
+    stand_ins::call(builder, stand_in, &[vec![words], call.arguments()].concat(), context.void())?;
+    let output = |index| builder.load(ty.element(index), builder.offset(words, 8 * index));
+    Some(builder.aggregate(ty, &(0..ty.len()).map(output).collect::<Vec<_>>()))
+}
+
+/// The instructions in some assembly, without comments.
+pub(super) fn instructions(text: &str) -> Vec<String> {
+    let mut pieces = text.split("/*");
+    let mut code = pieces.next().unwrap_or_default().to_owned();
+    code.extend(pieces.filter_map(|piece| Some(piece.split_once("*/")?.1)));
+    let lines = code.lines().filter_map(|line| line.split('#').next()?.split("//").next());
+    let statements = lines.flat_map(|line| line.split(';')).map(str::trim);
+    statements.filter(|statement| !statement.is_empty()).map(String::from).collect()
+}
+
+/// Passes each input to the output that it is tied to, opaquely, and lets pointers escape.
+fn hide_operands(
+    module: &Module,
+    builder: &Builder,
+    call: Value,
+    assembly: Value,
+) -> Option<Value> {
+    let (opaque, escape) = (module.get("warpweft.opaque")?, module.get("warpweft.escape")?);
+    let (ty, constraints) = (call.ty(), assembly.assembly_constraints());
+    let mut outputs: Vec<_> = match ty.is_struct() {
+        _ if ty.is_void() => Vec::new(),
+        true => (0..ty.len()).map(|field| ty.element(field).zero()).collect(),
+        false => vec![ty.zero()],
+    };
+    let inputs = constraints.split(',').filter(|constraint| !constraint.starts_with(['=', '~']));
+    for (constraint, argument) in inputs.zip(call.arguments()) {
+        if argument.ty().is_pointer() {
+            builder.call(escape, &[argument]);
+        }
+        let word: Type = opaque.value_type().result();
+        let hidden = match argument.ty().int_bits() {
+            Some(..=64) => builder.call(opaque, &[builder.resize(argument, word)]),
+            _ => argument,
+        };
+        if let Some(output) =
+            constraint.parse().ok().and_then(|index: usize| outputs.get_mut(index))
+        {
+            *output = builder.convert(hidden, output.ty())?;
+        }
+    }
+    let clobber = builder.call(escape, &[module.context().pointer().zero()]);
+    Some(if ty.is_struct() {
+        builder.aggregate(ty, &outputs)
+    } else {
+        outputs.pop().unwrap_or(clobber)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn comments_are_not_instructions() {
+        assert!(super::instructions(" /* ${0:q} */\n # $1\n// x").is_empty());
+        assert_eq!(super::instructions("mov a, b /* c */; cpuid # d"), ["mov a, b", "cpuid"]);
+    }
+}

@@ -1,0 +1,46 @@
+//! Turns the operations that the back end lacks, or gets wrong, into calls of `compiler_builtins`,
+//! which is what the host calls for them.
+//!
+//! The back end computes `%` on floats as `x - trunc(x / y) * y`, which is inexact. It has no
+//! conversions between floats and 128-bit integers, and no `powi`.
+
+use super::{STAGE, stand_ins};
+use crate::Error;
+use crate::llvm::{Module, Opcode, Type, Value};
+
+/// The builtin that must replace an instruction, if any.
+pub(crate) fn needed_by(instruction: Value) -> Option<String> {
+    let mode = |ty: Type| ty.float_bits().map(|bits| if bits == 32 { "sf" } else { "df" });
+    let is_wide = |ty: Type| ty.int_bits().is_some_and(|bits| bits > 64);
+    let (from, to) = (|| instruction.operand(0).ty(), instruction.ty());
+    let to_int = |sign| Some(format!("__fix{sign}{}ti", mode(from()).filter(|_| is_wide(to))?));
+    let to_float = |sign| Some(format!("__float{sign}ti{}", mode(to).filter(|_| is_wide(from()))?));
+    match instruction.opcode()? {
+        Opcode::FREM => Some(if to.float_bits()? == 32 { "fmodf" } else { "fmod" }.into()),
+        Opcode::SI_TO_FP => to_float(""),
+        Opcode::UI_TO_FP => to_float("un"),
+        Opcode::FP_TO_SI => to_int(""),
+        Opcode::FP_TO_UI => to_int("uns"),
+        // These builtins saturate, and give zero for a NaN.
+        Opcode::CALL => {
+            match instruction.callee_name()?.strip_prefix("llvm.")?.split('.').next()? {
+                "fptosi" => to_int(""),
+                "fptoui" => to_int("uns"),
+                "powi" => Some(format!("__powi{}2", mode(to)?)),
+                _ => None,
+            }
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn rewrite(module: &Module) -> Result<(), Error> {
+    for instruction in module.instructions() {
+        if let Some(name) = needed_by(instruction) {
+            let missing =
+                || Error::internal(STAGE, format!("the toolchain's libraries lack `{name}`"));
+            stand_ins::redirect(instruction, module.get(&name).ok_or_else(missing)?)?;
+        }
+    }
+    Ok(())
+}

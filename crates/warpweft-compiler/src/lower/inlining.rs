@@ -1,0 +1,44 @@
+//! Decides what must be inlined and what must not.
+//!
+//! The standard library keeps its panic functions out of line and passes them addresses, which would
+//! put values in local memory. Inlined, they shrink to one call of the reporter with constants, and
+//! whatever only a formatted message needed is dead. Formatting itself is cold and large: inlined
+//! everywhere, it would cost ptxas tens of seconds.
+
+use crate::llvm::Module;
+use crate::{Job, path};
+
+/// Where the functions that panic are.
+const PANICKING: [&str; 4] = ["core", "alloc", "std", "warpweft"];
+
+/// What stays out of line.
+const OUT_OF_LINE: [&str; 2] =
+    ["warpweft::support::report::write_and_stop", "warpweft::support::panic::in_full"];
+
+/// The modules whose larger functions stay out of line.
+const FORMATTING: [&str; 4] =
+    ["core::fmt", "alloc::fmt", "core::num::flt2dec", "core::num::bignum"];
+const LARGE: usize = 60;
+
+pub(super) fn rewrite(module: &Module, job: &Job) {
+    for function in module.definitions() {
+        let path = path::path(&function.name());
+        if OUT_OF_LINE.contains(&path.as_str()) {
+            continue;
+        }
+        if function.is_marked("noreturn") && path::is_within(&path, &PANICKING) {
+            if !job.format_panics || path::is_within(&path, &["warpweft"]) {
+                function.always_inline();
+            }
+        } else if is_formatting(&path)
+            && !function.is_marked("inlinehint")
+            && function.instructions().len() > LARGE
+        {
+            function.never_inline();
+        }
+    }
+}
+
+fn is_formatting(path: &str) -> bool {
+    path::is_within(path, &FORMATTING) || path.contains(" as core::fmt::")
+}

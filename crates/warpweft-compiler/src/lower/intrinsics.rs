@@ -1,0 +1,95 @@
+//! Gives the intrinsics their device bodies. Most are in `intrinsics.ll`.
+
+use std::fmt::Write;
+
+use super::STAGE;
+use crate::target::{Program, Target};
+use crate::{Error, Job, Purpose};
+
+pub(super) fn define(program: &Program, job: &Job) -> Result<(), Error> {
+    let mut ir = include_str!("intrinsics.ll").to_owned();
+    let mut constant = |name: &str, ty: &str, value: &dyn std::fmt::Display| {
+        let _ = writeln!(ir, "define {ty} @warpweft.{name}() {{ ret {ty} {value} }}");
+    };
+    constant("target", "i32", &program.target.number());
+    constant("formats_panics", "i1", &job.format_panics);
+    constant("is_exported", "i1", &(job.purpose == Purpose::Export));
+    ir += &implicit_values();
+    ir += &racing_accesses();
+    ir += &opaque_values(program.target);
+    program.module.link_text(&ir).map_err(|cause| Error::internal(STAGE, cause))?;
+    for function in
+        program.module.definitions().filter(|function| function.name().starts_with("warpweft."))
+    {
+        function.mark("nounwind");
+        function.always_inline();
+    }
+    configure_libdevice(program);
+    Ok(())
+}
+
+/// The values that the finish stage passes down from each kernel.
+fn implicit_values() -> String {
+    let attributes = "memory(none) nounwind willreturn nosync";
+    let value = |(name, ty): (&str, &str)| {
+        format!(
+            "declare {ty} @warpweft.implicit.{name}() {attributes}
+             define {ty} @warpweft.{name}() {{
+               %value = call {ty} @warpweft.implicit.{name}()
+               ret {ty} %value
+             }}\n"
+        )
+    };
+    [("report", "ptr"), ("stack_limit", "i64")].map(value).concat()
+}
+
+/// A cell's accesses are plain, so that they combine and widen like any others. A load that races
+/// is undefined in LLVM only until it is frozen.
+fn racing_accesses() -> String {
+    let word = |bits: u32| {
+        format!(
+            "define i{bits} @warpweft.load_u{bits}(ptr %p) {{
+               %racy = load i{bits}, ptr %p
+               %value = freeze i{bits} %racy
+               ret i{bits} %value
+             }}
+             define void @warpweft.store_u{bits}(ptr %p, i{bits} %value) {{
+               store i{bits} %value, ptr %p
+               ret void
+             }}\n"
+        )
+    };
+    [8, 16, 32, 64].map(word).concat()
+}
+
+/// What empty inline assembly becomes: a word that the optimiser cannot see through, and a point
+/// where it must assume that memory is used.
+fn opaque_values(target: Target) -> String {
+    let register = if target == Target::Replay { 'r' } else { 'l' };
+    format!(
+        r#"define i64 @warpweft.opaque(i64 %word) {{
+             %same = call i64 asm sideeffect "", "={register},0"(i64 %word) memory(inaccessiblemem: readwrite)
+             ret i64 %same
+           }}
+           define void @warpweft.escape(ptr %p) {{
+             call void asm sideeffect "", "{register},~{{memory}}"(ptr %p)
+             ret void
+           }}"#
+    )
+}
+
+/// libdevice asks for its settings through calls. Left to LLVM, they would all be zero, which makes
+/// its square roots approximate.
+fn configure_libdevice(program: &Program) {
+    for call in program.module.calls_of("__nvvm_reflect") {
+        let (name, _) = program.module.split_address(call.operand(0));
+        let setting =
+            name.is_variable().then(|| program.module.data(name)).flatten().map(|data| data.bytes);
+        let value = match setting.as_deref() {
+            Some(b"__CUDA_ARCH\0") => program.target.arch().number() * 10,
+            Some(b"__CUDA_PREC_SQRT\0" | b"__CUDA_PREC_DIV\0") => 1,
+            _ => 0,
+        };
+        call.replace(call.ty().constant(value.into()));
+    }
+}

@@ -1,0 +1,45 @@
+//! Removes what ties the code to the host: its processor, its object format and its unwinding.
+
+use super::STAGE;
+use crate::Error;
+use crate::llvm::Linkage;
+use crate::target::Program;
+
+const HOST_ATTRIBUTES: [&str; 13] = [
+    "target-cpu",
+    "tune-cpu",
+    "target-features",
+    "probe-stack",
+    "frame-pointer",
+    "alloc-variant-zeroed",
+    "uwtable",
+    "nonlazybind",
+    "noredzone",
+    "ssp",
+    "sspreq",
+    "sspstrong",
+    "optnone",
+];
+
+pub(super) fn rewrite(program: &Program) -> Result<(), Error> {
+    program.run(STAGE, "function(lower-invoke,unreachableblockelim)")?;
+    for function in
+        program.module.functions().into_iter().filter(|function| !function.is_intrinsic())
+    {
+        HOST_ATTRIBUTES.into_iter().for_each(|name| function.unmark(name));
+        function.mark("nounwind");
+        // Any function may hold a barrier. The optimiser clears this where it can see that none does.
+        function.mark("convergent");
+    }
+    for call in program.module.instructions().filter(|instruction| instruction.is_indirect_call()) {
+        call.mark("convergent");
+    }
+    for global in [program.module.functions(), program.module.variables()].concat() {
+        if global.linkage() == Linkage::EXTERNAL_WEAK {
+            global.replace(global.ty().zero());
+        } else {
+            global.set_section("");
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! Gives each use of `shared!` a variable in shared memory.
+
+use std::collections::HashMap;
+use std::mem::offset_of;
+
+use warpweft_image::record::SharedRecord;
+
+use super::STAGE;
+use crate::Error;
+use crate::collect::records::Record;
+use crate::llvm::{AddressSpace, Module};
+
+pub(super) fn rewrite(module: &Module) -> Result<(), Error> {
+    let context = module.context();
+    let mut variables = HashMap::new();
+    for call in module.calls_of("warpweft.shared") {
+        let read = |record: Record| {
+            let (size, align) = (offset_of!(SharedRecord, size), offset_of!(SharedRecord, align));
+            Some((record.key(offset_of!(SharedRecord, id))?, record.u64(size)?, record.u64(align)?))
+        };
+        let (key, size, align) = Record::at(module, call.operand(0))
+            .and_then(read)
+            .ok_or_else(|| Error::internal(STAGE, format!("`{call}` has no record")))?;
+        let variable = *variables.entry(key).or_insert_with(|| {
+            // Whole words, since an atomic on a byte updates the word around it; 16 for wide accesses.
+            let contents = context.bytes(size.max(1).next_multiple_of(4)).undefined();
+            let align = align.max(if size >= 16 { 16 } else { 4 });
+            let variable = module.define("shared", contents, AddressSpace::SHARED, align);
+            // What is read before any write is some value, not one that LLVM may reason from.
+            variable.set_externally_initialised(true);
+            variable
+        });
+        call.replace(variable.const_cast(context.pointer()));
+    }
+    // LLVM would turn a `match` over shared arrays into a table of their addresses, and an
+    // initialiser cannot hold one.
+    if !variables.is_empty() || !module.calls_of("warpweft.dynamic_shared").is_empty() {
+        module.definitions().for_each(|function| function.mark_with("no-jump-tables", "true"));
+    }
+    Ok(())
+}

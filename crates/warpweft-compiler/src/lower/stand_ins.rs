@@ -1,0 +1,75 @@
+//! Points the calls of each replaced function at its stand-in.
+//!
+//! The two signatures need not be equal. A stand-in may ignore the last arguments, take a variadic
+//! function's as plain ones, and see a vector as any other of the same size.
+
+use super::STAGE;
+use crate::llvm::{Builder, Linkage, Module, Value};
+use crate::{Error, path};
+
+pub(super) fn rewrite(module: &Module, stand_ins: &[(String, String)]) -> Result<(), Error> {
+    for (name, stand_in) in stand_ins {
+        let Some(replaced) = module.get(name) else { continue };
+        let stand_in = module.declare(stand_in, replaced.value_type());
+        if replaced.is_marked("allockind") {
+            // With these attributes LLVM still knows the allocator, and removes needless allocations.
+            stand_in.copy_attributes(replaced);
+            replaced.replace(stand_in);
+            continue;
+        }
+        stand_in.may_inline();
+        // The body of the `trap` intrinsic holds the one real trap.
+        let is_real = |call: &Value| call.function().name() == "warpweft.trap";
+        replaced
+            .calls()
+            .into_iter()
+            .filter(|call| !is_real(call))
+            .try_for_each(|call| redirect(call, stand_in))?;
+        if replaced.is_used() && !replaced.is_intrinsic() {
+            forward(replaced, stand_in)?;
+        }
+    }
+    Ok(())
+}
+
+/// Replaces a call, or another instruction, by a call of `stand_in` with its leading operands.
+pub(super) fn redirect(instruction: Value, stand_in: Value) -> Result<(), Error> {
+    let operands =
+        if instruction.is_call() { instruction.arguments() } else { instruction.operands() };
+    let result = call(&Builder::before(instruction), stand_in, &operands, instruction.ty());
+    instruction.replace(result.ok_or_else(|| misfit(stand_in, instruction))?);
+    Ok(())
+}
+
+/// Defines a function whose address is taken as a call of its stand-in.
+fn forward(replaced: Value, stand_in: Value) -> Result<(), Error> {
+    let builder = Builder::at_end(replaced.append_block());
+    let result = call(&builder, stand_in, &replaced.params(), replaced.value_type().result());
+    builder.ret(result.ok_or_else(|| misfit(stand_in, replaced))?);
+    replaced.set_linkage(Linkage::INTERNAL);
+    Ok(())
+}
+
+/// Calls `stand_in`, converting the arguments and the result, if they can be converted.
+pub(super) fn call(
+    builder: &Builder,
+    stand_in: Value,
+    arguments: &[Value],
+    result: crate::llvm::Type,
+) -> Option<Value> {
+    let params = stand_in.value_type().params();
+    let arguments = arguments.get(..params.len())?.iter().zip(params);
+    let arguments = arguments
+        .map(|(&argument, ty)| builder.convert(argument, ty))
+        .collect::<Option<Vec<_>>>()?;
+    let call = builder.call(stand_in, &arguments);
+    match stand_in.is_marked("noreturn") && !result.is_void() {
+        true => Some(result.poison()),
+        false => builder.convert(call, result),
+    }
+}
+
+fn misfit(stand_in: Value, replaced: Value) -> Error {
+    let (name, ty) = (path::path(&stand_in.name()), stand_in.value_type());
+    Error::internal(STAGE, format!("`{name}`, which is a `{ty}`, cannot stand in for `{replaced}`"))
+}

@@ -1,0 +1,95 @@
+//! What code is compiled for, and the module on its way there.
+
+use std::collections::HashMap;
+
+use warpweft_image::{Arch, Source};
+
+use crate::Error;
+use crate::llvm::{Machine, Module, Value};
+
+/// What the code will run on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    Gpu(Arch),
+    /// The CPU, after everything that would be done for the oldest GPU.
+    Replay,
+}
+
+impl Target {
+    pub(crate) fn arch(self) -> Arch {
+        match self {
+            Target::Gpu(arch) => arch,
+            Target::Replay => Arch::OLDEST,
+        }
+    }
+
+    /// What the `target` intrinsic returns.
+    pub(crate) fn number(self) -> u32 {
+        match self {
+            Target::Gpu(arch) => arch.number() + if arch.is_specific() { 1000 } else { 0 },
+            Target::Replay => 1,
+        }
+    }
+
+    /// The back end for this target, writing at least the given version of PTX.
+    pub(crate) fn machine(self, isa: PtxVersion) -> Result<Machine, Error> {
+        let arch = self.arch();
+        let features = format!("+ptx{}", isa.max(PtxVersion::first_with(arch)).0);
+        Machine::new("nvptx64-nvidia-cuda", &arch.to_string(), &features).map_err(Error::Llvm)
+    }
+}
+
+/// A version of the PTX instruction set, times ten.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct PtxVersion(pub(crate) u32);
+
+impl PtxVersion {
+    /// The version that introduced an architecture.
+    fn first_with(arch: Arch) -> PtxVersion {
+        PtxVersion(match arch.number() {
+            75 => 63,
+            80 => 70,
+            86 => 71,
+            87 => 74,
+            90 if arch.is_specific() => 80,
+            89 | 90 => 78,
+            100 => 86,
+            120 => 87,
+            103 | 121 => 88,
+            _ => 90,
+        })
+    }
+}
+
+/// What the compiler knows of one piece of inline PTX.
+#[derive(Clone, Debug)]
+pub(crate) struct InlinePtx {
+    pub(crate) arch: Option<Arch>,
+    pub(crate) isa: PtxVersion,
+    /// Whether it may wait for another thread.
+    pub(crate) waits: bool,
+    pub(crate) source: Source,
+}
+
+/// The device code for one target, from lowering on.
+pub(crate) struct Program {
+    pub(crate) target: Target,
+    pub(crate) module: Module,
+    pub(crate) machine: Machine,
+    /// The users' inline PTX, by the value that its calls call.
+    pub(crate) inline_ptx: HashMap<Value, InlinePtx>,
+    /// The symbols of the kernels that this target lacks the instructions for.
+    pub(crate) left_out: Vec<String>,
+}
+
+impl Program {
+    /// Runs passes on behalf of a stage.
+    pub(crate) fn run(&self, stage: &'static str, passes: &str) -> Result<(), Error> {
+        self.machine.run(&self.module, passes).map_err(|cause| Error::internal(stage, cause))
+    }
+
+    /// The inline PTX that an instruction runs, if it is such a call.
+    pub(crate) fn ptx_of(&self, instruction: Value) -> Option<&InlinePtx> {
+        self.inline_ptx.get(&instruction.callee()?)
+    }
+}

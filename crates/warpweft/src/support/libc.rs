@@ -1,0 +1,63 @@
+//! The part of the C library that portable Rust ends up calling. Each function has C's contract.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_long};
+
+use super::intrinsics::system_call;
+use super::{os, print};
+
+#[inline(never)]
+pub unsafe fn memcmp(left: *const u8, right: *const u8, len: usize) -> c_int {
+    let mut at = 0;
+    while at < len {
+        // SAFETY: both have `len` bytes.
+        let (left, right) =
+            unsafe { (left.wrapping_add(at).read(), right.wrapping_add(at).read()) };
+        if left != right {
+            return c_int::from(left).wrapping_sub(right.into());
+        }
+        at = at.wrapping_add(1);
+    }
+    0
+}
+
+#[inline(never)]
+pub unsafe fn bcmp(left: *const u8, right: *const u8, len: usize) -> c_int {
+    // SAFETY: the contract is the same.
+    unsafe { memcmp(left, right, len) }
+}
+
+#[inline(never)]
+pub unsafe fn strlen(text: *const u8) -> usize {
+    let mut len = 0;
+    // SAFETY: the text ends in a NUL.
+    while unsafe { text.wrapping_add(len).read() } != 0 {
+        len = len.wrapping_add(1);
+    }
+    len
+}
+
+#[inline(never)]
+pub fn __errno_location() -> *mut c_int {
+    thread_local!(static ERRNO: Cell<c_int> = const { Cell::new(0) });
+    ERRNO.with(Cell::as_ptr)
+}
+
+/// Locks wait on futexes. A wait may always end early, so it only pauses, and a wake has no work.
+#[inline(never)]
+pub fn syscall(number: c_long) -> c_long {
+    const FUTEX: c_long = if cfg!(target_arch = "x86_64") { 202 } else { 98 };
+    if number != FUTEX {
+        return system_call() as c_long;
+    }
+    os::yield_now();
+    0
+}
+
+/// A kernel can open no file, so this is standard output or standard error.
+#[inline(never)]
+pub unsafe fn write(file: c_int, bytes: *const u8, len: usize) -> isize {
+    // SAFETY: there are `len` bytes.
+    print::write(unsafe { std::slice::from_raw_parts(bytes, len) }, file == 2);
+    len as isize
+}

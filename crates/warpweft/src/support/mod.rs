@@ -1,0 +1,19 @@
+//! What kernels need in place of an operating system, a C library and an x86 processor.
+//!
+//! The host never runs this code. The compiler finds each stand-in by its path and compiles it with
+//! the kernel, so each is `pub` and `#[inline(never)]`, which makes rustc emit it in this crate.
+//! Whether it is then inlined is the compiler's choice.
+
+#![allow(missing_docs, clippy::missing_safety_doc)]
+
+pub mod heap;
+mod intrinsics;
+pub mod libc;
+pub mod maths;
+pub mod os;
+pub mod panic;
+pub mod print;
+mod report;
+pub mod stack;
+#[cfg(target_arch = "x86_64")]
+pub mod x86;

@@ -1,0 +1,21 @@
+//! What the standard library would ask of the operating system or the processor.
+
+#[inline(never)]
+pub fn nothing() {}
+
+/// A device has no source of randomness, so every `HashMap` hashes alike.
+#[inline(never)]
+pub fn hash_keys() -> (u64, u64) {
+    (0x243f_6a88_85a3_08d3, 0x1319_8a2e_0370_7344)
+}
+
+/// The processor's extensions, as `is_x86_feature_detected!` sees them: none.
+#[inline(never)]
+pub fn cpu_features() -> u128 {
+    0
+}
+
+#[inline(never)]
+pub fn yield_now() {
+    crate::kernel::intrinsics::spin();
+}
