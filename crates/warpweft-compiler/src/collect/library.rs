@@ -185,8 +185,9 @@ pub(super) fn map(path: &Path) -> Result<Mmap, Error> {
 
 /// Whether the name of one of the symbols in some bitcode may contain `text`.
 pub(super) fn mentions(bitcode: &[u8], text: &str) -> bool {
-    let names = string_table(bitcode).and_then(|range| bitcode.get(range)).unwrap_or(bitcode);
-    memchr::memmem::find(names, text.as_bytes()).is_some()
+    // Old bitcode, such as libdevice, has no string table, and could mention anything.
+    let names = string_table(bitcode).and_then(|range| bitcode.get(range));
+    names.is_none_or(|names| memchr::memmem::find(names, text.as_bytes()).is_some())
 }
 
 /// After the magic, bitcode is a run of blocks: a word that holds the kind, a word that holds the
