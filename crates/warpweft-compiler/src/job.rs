@@ -71,6 +71,9 @@ pub enum Purpose {
     /// The program itself, through Warpweft's runtime. It gets the kernels that its code launches,
     /// and their panics are reported.
     Embed,
+    /// A program that is compiled later, through Warpweft's runtime. Every non-generic kernel is
+    /// included too, and the keys come from paths and source.
+    Library,
     /// Anyone. Every non-generic kernel is included, entries take only the source's parameters,
     /// and a panic traps.
     Export,

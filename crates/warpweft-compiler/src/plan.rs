@@ -53,7 +53,7 @@ impl Plan {
 
     /// Keys mean nothing outside one compilation, so an export has none.
     pub(crate) fn manifest(self, purpose: Purpose) -> Manifest {
-        let keyed = |key| (purpose == Purpose::Embed).then_some(key);
+        let keyed = |key| (purpose != Purpose::Export).then_some(key);
         let mut manifest = Manifest::new(self.maths);
         for Kernel { mut spec, key, .. } in self.kernels {
             spec.key = keyed(key);

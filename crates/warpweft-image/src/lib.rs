@@ -8,6 +8,8 @@ mod arch;
 mod image;
 mod manifest;
 #[doc(hidden)]
+pub mod portable;
+#[doc(hidden)]
 pub mod record;
 #[doc(hidden)]
 pub mod replay;

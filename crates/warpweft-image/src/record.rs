@@ -122,6 +122,8 @@ pub struct KernelRecord {
     /// Zero for no bound.
     pub min_blocks: u32,
     pub fp: FpMode,
+    /// A hash of its source.
+    pub fingerprint: u64,
 }
 
 /// One parameter of a kernel.

@@ -4,6 +4,7 @@
 mod library;
 mod link;
 mod params;
+mod portable;
 mod reach;
 pub(crate) mod records;
 pub(crate) mod stand_ins;
@@ -54,7 +55,8 @@ pub(crate) fn collect(
     lines: Lines,
 ) -> Result<Option<Collected>, Error> {
     let mut library = Library::open(session, job, lines)?;
-    let (kernels, variables) = records::find(&mut library, job)?;
+    let (mut kernels, mut variables) = records::find(&mut library, job)?;
+    let warnings = portable::drop_ambiguous(&mut kernels, &mut variables);
     if kernels.is_empty() && variables.is_empty() {
         return Ok(None);
     }
@@ -76,5 +78,5 @@ pub(crate) fn collect(
     symbols::assign(&mut plan);
 
     let module = link::link(session, library, &reach)?;
-    Ok(Some(Collected { plan, module, stand_ins, warnings: Vec::new() }))
+    Ok(Some(Collected { plan, module, stand_ins, warnings }))
 }

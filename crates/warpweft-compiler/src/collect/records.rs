@@ -7,7 +7,7 @@ use warpweft_image::record::{self, KernelRecord, ParamRecord, Site, VariableReco
 use warpweft_image::{self as image, Access, FpMode, Key, MemorySpace, Source};
 
 use super::library::{Library, Symbol};
-use super::params;
+use super::{params, portable};
 use crate::llvm::{Data, Module, Pointer, Value};
 use crate::plan::{Kernel, Param, Variable};
 use crate::{Diagnostic, Error, Job, Purpose, graph};
@@ -100,7 +100,7 @@ impl<'a> Record<'a> {
 }
 
 /// Kernels or variables, each with the Rust function or static behind it.
-type Found<T> = Vec<(T, Symbol)>;
+pub(super) type Found<T> = Vec<(T, Symbol)>;
 
 /// Every kernel that the job wants and every variable, each once. Their symbols are left unset.
 pub(super) fn find(
@@ -116,19 +116,30 @@ pub(super) fn find(
         let symbol = |value| Symbol { module: index, value };
         let record = Record::at(&library.modules[index], global).ok_or_else(malformed)?;
         if magic == record::VARIABLE {
-            let (variable, address) = variable(&record).ok_or_else(malformed)?;
+            let (mut variable, address) = variable(&record).ok_or_else(malformed)?;
             if seen.insert(variable.key) {
+                if job.purpose == Purpose::Library {
+                    variable.key = portable::variable_key(&variable);
+                }
                 variables
                     .push((variable, library.resolve(symbol(address))?.ok_or_else(malformed)?));
             }
-        } else if magic == record::LAUNCHED || job.purpose == Purpose::Export {
+        } else if magic == record::LAUNCHED || job.purpose != Purpose::Embed {
             let (mut kernel, body) = kernel(&record).ok_or_else(malformed)?;
             let instance = record.pointer(offset_of!(KernelRecord, instance));
+            let fingerprint =
+                record.u64(offset_of!(KernelRecord, fingerprint)).ok_or_else(malformed)?;
             if seen.insert(kernel.key) {
-                if let Some(Pointer { global, .. }) = instance {
-                    let name = type_name(library, symbol(global))?.ok_or_else(malformed)?;
-                    kernel.spec.path += generic_arguments(&name, &kernel.spec.name);
+                let instance = match instance {
+                    Some(Pointer { global, .. }) => {
+                        type_name(library, symbol(global))?.ok_or_else(malformed)?
+                    }
+                    None => String::new(),
+                };
+                if job.purpose == Purpose::Library {
+                    kernel.key = portable::kernel_key(&kernel, &instance, fingerprint);
                 }
+                kernel.spec.path += generic_arguments(&instance, &kernel.spec.name);
                 kernels.push((kernel, library.resolve(symbol(body))?.ok_or_else(malformed)?));
             }
         }

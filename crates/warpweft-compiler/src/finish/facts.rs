@@ -25,7 +25,7 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
             spec.prints |= uses("vprintf") || names.iter().any(prints);
             spec.waits |=
                 graph::instructions(&usable).any(|instruction| waits(program, instruction));
-            if job.purpose == Purpose::Embed {
+            if job.purpose != Purpose::Export {
                 spec.stack_reserve = spec.stack_reserve.max(stacks.reserve(entry, &usable));
                 spec.reports |= uses(REPORT) || spec.stack_reserve.is_some();
             }

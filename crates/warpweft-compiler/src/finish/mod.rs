@@ -26,7 +26,7 @@ const REPORT: &str = "warpweft.implicit.report";
 
 pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Error> {
     let module = &program.module;
-    if job.purpose == Purpose::Embed {
+    if job.purpose != Purpose::Export {
         stack::insert_checks(plan, program)?;
     }
     thread_locals::rewrite(module);

@@ -4,6 +4,7 @@
 //! name; an entry, which reads one thread's arguments and calls the body; and the record that describes
 //! the kernel to the compiler and the runtime.
 
+mod fingerprint;
 mod options;
 mod param;
 mod signature;
@@ -19,6 +20,7 @@ use param::{Kind, Param};
 use signature::{Signature, names};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    let fingerprint = fingerprint::of(&options, &item);
     let mut body: ItemFn = syn::parse2(item)
         .map_err(|error| Error::new(error.span(), format!("a kernel is a function: {error}")))?;
     let options = Options::parse(options)?;
@@ -31,7 +33,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let (inputs, arguments): (Vec<_>, Vec<_>) =
         signature.params.iter().map(launch_argument).unzip();
     let entry = entry(name, &signature);
-    let record = record(name, &signature, &options);
+    let record = record(name, &signature, &options, fingerprint);
 
     let declared = names(&signature.declared);
     let unnamed = signature.params.iter().filter(|param| matches!(param.ty, Type::ImplTrait(_)));
@@ -115,7 +117,7 @@ fn entry(name: &Ident, signature: &Signature) -> TokenStream {
 }
 
 /// The function that gives an instance's record, and for a non-generic kernel a static copy of it.
-fn record(name: &Ident, signature: &Signature, options: &Options) -> TokenStream {
+fn record(name: &Ident, signature: &Signature, options: &Options, fingerprint: u64) -> TokenStream {
     let private = quote!(::warpweft::__private);
     let Signature { params, complete, types, .. } = signature;
     let (generics, bounds, arguments) = (&complete.params, &complete.where_clause, names(complete));
@@ -149,6 +151,7 @@ fn record(name: &Ident, signature: &Signature, options: &Options) -> TokenStream
         name: #private::record::Text::new(#text),
         module: #private::record::Text::new(::core::module_path!()),
         site: #site,
+        fingerprint: #fingerprint,
         params: #private::record::List::new(const { &[#(#param_records),*] }),
         #options
     };

@@ -1,0 +1,56 @@
+//! The keys of a library, which a program that is compiled later must be able to work out too.
+
+use std::collections::HashMap;
+
+use warpweft_image::portable::Identity;
+use warpweft_image::{Key, Source};
+
+use super::records::Found;
+use crate::Diagnostic;
+use crate::plan::{Kernel, Variable};
+
+pub(super) fn kernel_key(kernel: &Kernel, instance: &str, fingerprint: u64) -> Key {
+    let Source { line, column, .. } = kernel.spec.source;
+    let sizes: Vec<_> = kernel.spec.params.iter().map(|param| param.size).collect();
+    Identity { path: &kernel.spec.path, line, column, instance, fingerprint, sizes: &sizes }.key()
+}
+
+pub(super) fn variable_key(Variable { spec, .. }: &Variable) -> Key {
+    let Source { line, column, .. } = spec.source;
+    let sizes = &[spec.size];
+    Identity { path: &spec.path, line, column, instance: "", fingerprint: 0, sizes }.key()
+}
+
+/// Drops what shares its key with something else, as two closures in one function do. The runtime
+/// could not tell which of them it was asked for.
+pub(super) fn drop_ambiguous(
+    kernels: &mut Found<Kernel>,
+    variables: &mut Found<Variable>,
+) -> Vec<Diagnostic> {
+    let mut warnings = drop_shared(kernels, |it| (it.key, &it.spec.path, &it.spec.source));
+    warnings.extend(drop_shared(variables, |it| (it.key, &it.spec.path, &it.spec.source)));
+    warnings
+}
+
+fn drop_shared<T>(
+    found: &mut Found<T>,
+    describe: fn(&T) -> (Key, &String, &Source),
+) -> Vec<Diagnostic> {
+    let mut counts = HashMap::new();
+    let mut warnings = Vec::new();
+    for (key, path, source) in found.iter().map(|(item, _)| describe(item)) {
+        if *counts.entry(key).and_modify(|count| *count += 1).or_insert(1) == 2 {
+            warnings.push(Diagnostic {
+                message: format!("`{path}` is left out, because it names more than one thing"),
+                source: Some(source.clone()),
+                help: Some(
+                    "give each closure a function of its own, or build with `cargo warpweft`"
+                        .into(),
+                ),
+                ..Diagnostic::default()
+            });
+        }
+    }
+    found.retain(|(item, _)| counts[&describe(item).0] == 1);
+    warnings
+}

@@ -1,0 +1,60 @@
+//! Keys that hold from one compilation to another.
+//!
+//! A `TypeId` changes with the profile and with any dependency's features. A build script compiles
+//! its kernels apart from the program that launches them, so its image has these keys instead.
+
+use crate::Key;
+use crate::record::{KernelRecord, VariableRecord};
+
+/// What tells one kernel instance or variable from every other.
+pub struct Identity<'a> {
+    /// Its module and name, as `module::name`.
+    pub path: &'a str,
+    pub line: u32,
+    pub column: u32,
+    /// What [`KernelRecord::instance`] gives, or empty.
+    pub instance: &'a str,
+    /// [`KernelRecord::fingerprint`], or zero.
+    pub fingerprint: u64,
+    /// The size of each parameter, or of the variable.
+    pub sizes: &'a [u64],
+}
+
+impl Identity<'_> {
+    /// The 128-bit FNV-1a hash of the fields.
+    pub fn key(&self) -> Key {
+        const BASIS: u128 = 0x6c62272e07bb014262b821756295c58d;
+        const PRIME: u128 = 0x1000000000000000000013b;
+        let Identity { path, line, column, instance, fingerprint, sizes } = self;
+        let text = format!("{path} {line}:{column} {fingerprint} {sizes:?} {instance}");
+        let hash =
+            text.bytes().fold(BASIS, |hash, byte| (hash ^ u128::from(byte)).wrapping_mul(PRIME));
+        Key([hash as u64, (hash >> 64) as u64])
+    }
+}
+
+/// The key of this kernel in a build script's image.
+pub fn kernel_key(record: &KernelRecord) -> Key {
+    let identity = Identity {
+        path: &format!("{}::{}", record.module.get(), record.name.get()),
+        line: record.site.line,
+        column: record.site.column,
+        instance: record.instance.map_or("", |name| name()),
+        fingerprint: record.fingerprint,
+        sizes: &record.params.get().iter().map(|param| param.size).collect::<Vec<_>>(),
+    };
+    identity.key()
+}
+
+/// The key of this variable in a build script's image.
+pub fn variable_key(record: &VariableRecord) -> Key {
+    let identity = Identity {
+        path: &format!("{}::{}", record.module.get(), record.name.get()),
+        line: record.site.line,
+        column: record.site.column,
+        instance: "",
+        fingerprint: 0,
+        sizes: &[record.size],
+    };
+    identity.key()
+}
