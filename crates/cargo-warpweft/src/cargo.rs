@@ -11,7 +11,7 @@ use warpweft_build::internal::{Cargo, CargoArgs};
 
 use crate::flags;
 
-const WRONG_USAGE: u8 = 2;
+pub const WRONG_USAGE: u8 = 2;
 
 pub fn commands() -> [Command; 4] {
     [

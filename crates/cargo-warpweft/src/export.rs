@@ -45,7 +45,7 @@ pub fn run(matches: &ArgMatches, args: CargoArgs) -> Result<ExitCode> {
         out_dir: matches.get_one::<PathBuf>("out-dir").expect("it is required").clone(),
         overrides: flags::overrides(matches),
     };
-    let quiet = args.has("-q") || args.has("--quiet");
+    let quiet = args.is_quiet();
     for file in export.run(&Cargo::new(args)?)?.iter().filter(|_| !quiet) {
         ui::status("Exported", file.display());
     }

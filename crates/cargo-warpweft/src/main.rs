@@ -3,8 +3,11 @@
 //! Each subcommand is a module with a `command` that describes it and a `run` that does it.
 
 mod cargo;
+mod doctor;
 mod export;
 mod flags;
+mod new;
+mod setup;
 mod ui;
 
 use std::env;
@@ -28,13 +31,14 @@ fn cli() -> Command {
         .after_help(EXAMPLES)
         .subcommand_required(true)
         .arg_required_else_help(true)
+        .subcommand(new::command())
         .subcommands(cargo::commands())
         .subcommand(export::command())
+        .subcommand(doctor::command())
+        .subcommand(setup::command())
 }
 
 fn main() -> ExitCode {
-    warpweft_build::internal::run_if_tool();
-
     // Cargo starts an installed subcommand with that subcommand's name first.
     let mut words: Vec<OsString> = env::args_os().collect();
     if words.get(1).is_some_and(|word| word == "warpweft") {
@@ -42,6 +46,9 @@ fn main() -> ExitCode {
     }
     let (matches, cargo_args) = flags::parse(cli(), words);
     let result = match matches.subcommand().expect("a subcommand is required") {
+        ("new", _) => new::run(cargo_args),
+        ("doctor", _) => Ok(doctor::run()),
+        ("setup", matches) => setup::run(matches),
         ("export", matches) => export::run(matches, cargo_args),
         (name, matches) => cargo::run(name, matches, cargo_args),
     };

@@ -6,12 +6,17 @@ use std::io::Write;
 use clap::builder::styling::{AnsiColor, Style};
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
 // A closed stream is no reason to fail, so these ignore errors.
 
 pub fn status(verb: &str, text: impl Display) {
     let _ = writeln!(anstream::stderr(), "{GOOD}{verb:>12}{GOOD:#} {text}");
+}
+
+pub fn warning(text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{WARN}warning{WARN:#}: {text}");
 }
 
 pub fn error(text: impl Display) {

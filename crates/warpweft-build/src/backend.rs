@@ -2,6 +2,7 @@
 //!
 //! The two sides share a folder. The parent writes the request there, and the child its reply.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::thread;
 
@@ -9,12 +10,15 @@ use serde::{Deserialize, Serialize};
 use warpweft_compiler::{Job, Purpose};
 use warpweft_image::{Image, Key};
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::message::Message;
 use crate::settings::Settings;
 use crate::sidecar::Sidecar;
 use crate::tools::Role;
+
+/// The request and the reply change between releases, so both sides must be of one.
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 const REQUEST: &str = "request.json";
 const REPLY: &str = "reply.json";
@@ -33,8 +37,16 @@ pub(crate) struct Request {
     /// The crate whose kernels, with those of its dependencies, are compiled.
     pub root: Sidecar,
     pub settings: Settings,
-    pub export: bool,
+    pub goal: Goal,
     pub skip: Vec<Key>,
+}
+
+/// A [`Purpose`] that can be sent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Goal {
+    Program,
+    Library,
+    Export,
 }
 
 /// With no image, the messages hold errors or there are no kernels.
@@ -62,7 +74,12 @@ impl Backend {
         let dir = tempfile::tempdir_in(&parent).cannot("write in", &parent)?;
         let dir = dir.path();
         files::write_json(&dir.join(REQUEST), request)?;
-        let output = Role::Compiler.command(&self.0).arg(dir).output().cannot("run", &self.0)?;
+        let output = Role::Compiler
+            .command(&self.0)
+            .arg(dir)
+            .arg(RELEASE)
+            .output()
+            .cannot("run", &self.0)?;
         let said = String::from_utf8_lossy(&output.stderr);
         if !output.status.success() || !dir.join(REPLY).exists() {
             let crash = crash(&output.status.to_string(), said.trim());
@@ -98,7 +115,15 @@ fn crash(status: &str, said: &str) -> Message {
 }
 
 /// The child's side.
-pub(crate) fn serve(dir: &Path) -> Result<()> {
+pub(crate) fn serve(args: &[OsString]) -> Result<()> {
+    let dir = match args {
+        [dir, release] if release == RELEASE => Path::new(dir),
+        _ => {
+            return Err(Error::Unsupported(format!(
+                "this compiler is of another release, {RELEASE}"
+            )));
+        }
+    };
     let request: Request = files::read_json(&dir.join(REQUEST))?;
     let messages = thread::scope(|scope| {
         let compiler = thread::Builder::new().name("compiler".into()).stack_size(STACK_SIZE);
@@ -120,10 +145,12 @@ fn compile(request: Request, dir: &Path) -> Result<Vec<Message>> {
     let mut job = Job::new(toolchain.sysroot, toolchain.target, crates.units()?);
     request.settings.apply(&mut job, crates.root().dev);
     job.skip = request.skip;
-    if request.export {
-        job.purpose = Purpose::Export;
-        job.replay = false;
-    }
+    job.purpose = match request.goal {
+        Goal::Program => Purpose::Embed,
+        Goal::Library => Purpose::Library,
+        Goal::Export => Purpose::Export,
+    };
+    job.replay &= request.goal != Goal::Export;
 
     let (diagnostics, are_errors) = match warpweft_compiler::compile(&job) {
         Ok(None) => return Ok(Vec::new()),

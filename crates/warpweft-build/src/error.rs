@@ -1,10 +1,10 @@
 //! Why a build failed.
 
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 /// Why a build failed.
-#[derive(Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A file or a program could not be used.
@@ -45,6 +45,13 @@ pub enum Error {
     /// The code has errors, which have been printed.
     #[error("could not compile {0}")]
     Compile(String),
+}
+
+/// The message itself, because that is how a build script's `main` and `unwrap` print an error.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,10 +1,13 @@
 //! Warpweft's cargo integration: builds Rust programs together with their GPU code.
 //!
+//! A build script uses [`Builder`]. The rest of this crate is the inside of `cargo warpweft`.
+//!
 //! Cargo runs with this crate standing in for rustc, rustdoc and the linker. Each crate's
 //! unoptimised bitcode is kept beside it, and when a program is linked its kernels are compiled and
 //! the image joins the link. `docs/cli.md` describes the whole.
 
 mod backend;
+mod builder;
 mod cargo;
 mod embed;
 mod error;
@@ -18,15 +21,17 @@ mod sidecar;
 mod toolchain;
 mod tools;
 
+pub use builder::Builder;
 pub use error::Error;
+pub use warpweft_image::{Arch, Maths};
 
 /// What the `cargo-warpweft` command is made of. It changes with that command.
 #[doc(hidden)]
 pub mod internal {
+    pub use crate::builder::quoted;
     pub use crate::cargo::{Cargo, CargoArgs};
     pub use crate::export::{Emit, Export};
     pub use crate::files::write_atomically;
     pub use crate::settings::{Overrides, SETTINGS, Setting, Settings};
     pub use crate::toolchain::{Rustc, Toolchain};
-    pub use crate::tools::run_if_tool;
 }

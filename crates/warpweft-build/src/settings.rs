@@ -21,7 +21,7 @@ pub struct Settings {
     pub(crate) maths: Option<Maths>,
     pub(crate) format_panics: Option<bool>,
     /// Follows from `maths` and the toolkit.
-    libdevice: Option<PathBuf>,
+    pub(crate) libdevice: Option<PathBuf>,
     /// Follows from `WARPWEFT_DEVICE`.
     pub(crate) replay: bool,
 }

@@ -52,6 +52,11 @@ impl CargoArgs {
         self.clone().take(name)
     }
 
+    /// Whether cargo is asked not to report progress.
+    pub fn is_quiet(&self) -> bool {
+        self.has("-q") || self.has("--quiet")
+    }
+
     /// Whether `flag` is among cargo's own.
     pub fn has(&self, flag: &str) -> bool {
         self.options.iter().any(|word| word == OsStr::new(flag))

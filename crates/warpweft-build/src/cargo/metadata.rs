@@ -1,12 +1,12 @@
 //! What cargo says about a workspace, and about what it has built.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::CargoArgs;
+use super::{Cargo, CargoArgs};
 use crate::error::{Context, Error, Result};
 use crate::settings::Settings;
 use crate::sidecar::Sidecar;
@@ -26,13 +26,33 @@ pub(crate) struct Workspace {
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Package {
+    pub name: String,
     pub manifest_path: PathBuf,
+    pub dependencies: Vec<Dependency>,
+    pub features: BTreeMap<String, Vec<String>>,
     #[serde(default)]
     metadata: Value,
 }
 
+#[derive(Debug, Deserialize)]
+pub(crate) struct Dependency {
+    pub name: String,
+    pub rename: Option<String>,
+    /// `dev` or `build`.
+    pub kind: Option<String>,
+    pub path: Option<PathBuf>,
+    pub uses_default_features: bool,
+    pub features: Vec<String>,
+}
+
 impl Workspace {
-    pub fn load(mut cargo: Command, args: &CargoArgs) -> Result<Self> {
+    /// The workspace of the package with this manifest.
+    pub fn of(manifest: &Path) -> Result<Self> {
+        Workspace::load(&CargoArgs::new(vec!["--manifest-path".into(), manifest.into()]))
+    }
+
+    pub fn load(args: &CargoArgs) -> Result<Self> {
+        let mut cargo = Cargo::plain();
         cargo.args(["metadata", "--format-version=1", "--no-deps"]);
         for name in ["manifest-path", "config"] {
             for value in args.values(name) {
@@ -48,11 +68,15 @@ impl Workspace {
         serde_json::from_str(&json).cannot("understand", "cargo metadata")
     }
 
+    pub fn package(&self, manifest: &Path) -> Option<&Package> {
+        self.packages.iter().find(|package| package.manifest_path == manifest)
+    }
+
     /// The settings in the workspace's manifest, and then in that of `package`.
     pub fn settings(&self, package: Option<&Path>) -> Result<Settings> {
         let mut settings = Settings::default();
         settings.read(&self.metadata, "workspace", &self.root.join("Cargo.toml"))?;
-        if let Some(package) = self.packages.iter().find(|it| Some(&*it.manifest_path) == package) {
+        if let Some(package) = package.and_then(|manifest| self.package(manifest)) {
             settings.read(&package.metadata, "package", &package.manifest_path)?;
         }
         Ok(settings)
@@ -62,6 +86,7 @@ impl Workspace {
 /// A `compiler-artifact` message.
 #[derive(Debug, Deserialize)]
 pub(crate) struct Artifact {
+    pub package_id: String,
     pub manifest_path: PathBuf,
     pub target: Target,
     pub filenames: Vec<PathBuf>,

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub use args::CargoArgs;
-pub(crate) use metadata::{Artifact, Workspace};
+pub(crate) use metadata::{Artifact, Package, Workspace};
 
 use crate::backend::Backend;
 use crate::error::{Context, Error, Result};
@@ -40,7 +40,7 @@ impl Cargo {
 
     /// Finds the workspace that cargo would build with these arguments.
     pub fn new(mut args: CargoArgs) -> Result<Self> {
-        let workspace = Workspace::load(Cargo::plain(), &args)?;
+        let workspace = Workspace::load(&args)?;
         let given = args.take("target-dir").pop().map(PathBuf::from);
         let target_dir = given.as_ref().unwrap_or(&workspace.target_directory).join("warpweft");
         files::create_dir(&target_dir)?;
@@ -61,10 +61,16 @@ impl Cargo {
         self.command_with(&[subcommand], Some(self.embedding(overrides)?))
     }
 
-    /// Runs `cargo build`, which prints its diagnostics, and returns what it built.
+    /// Runs `cargo build`, which prints its diagnostics, and returns what it built. With no
+    /// `embedding`, it is the build inside a build script.
     pub(crate) fn build(&self, embedding: Option<Embedding>) -> Result<Vec<Artifact>> {
+        let as_builder = embedding.is_none();
         let words = ["build", "--message-format=json-render-diagnostics"];
         let mut command = self.command_with(&words, embedding)?;
+        if as_builder {
+            // Under `cargo clippy`, a build script inherits a wrapper that would lint the stub.
+            command.env_remove("RUSTC_WORKSPACE_WRAPPER").current_dir(&self.workspace.root);
+        }
         let output = command.stderr(Stdio::inherit()).output().cannot("run", "cargo")?;
         if !output.status.success() {
             return Err(Error::Compile("the host code".into()));

@@ -1,7 +1,7 @@
 //! Device code in a static library.
 //!
 //! A linker takes from an archive only the members that define a symbol it needs, and the image
-//! defines none. So the image is merged into the member that looks for it.
+//! defines none. So either the linker is told to take all, or the image joins another member.
 
 use std::env;
 use std::io;
@@ -16,7 +16,19 @@ use crate::error::{Context, Result};
 use crate::sidecar::Sidecar;
 use crate::{files, process};
 
-/// Adds `objects` to `archive`, the static library of `root`.
+/// An archive, with no index, of files whose names are short.
+pub(crate) fn of(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
+    let mut archive = b"!<arch>\n".to_vec();
+    for (name, bytes) in members {
+        let (name, size) = (format!("{name}/"), bytes.len());
+        archive.extend(format!("{name:<16}{0:<12}{0:<6}{0:<6}{1:<8}{size:<10}`\n", 0, 644).bytes());
+        archive.extend(bytes);
+        archive.resize(archive.len().next_multiple_of(2), b'\n');
+    }
+    archive
+}
+
+/// Adds `objects` to `archive`, the static library of `root`, in the member that looks for them.
 pub(crate) fn merge(archive: &Path, objects: &[PathBuf], root: &Sidecar) -> Result<()> {
     if objects.is_empty() {
         return Ok(());

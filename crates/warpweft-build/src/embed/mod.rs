@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use memchr::memmem;
 use warpweft_image::{Key, record};
 
-use crate::backend::Request;
+use crate::backend::{Goal, Reply, Request};
 use crate::error::Result;
 use crate::files;
 use crate::message::Message;
@@ -34,7 +34,8 @@ pub(crate) fn objects(
     trial: impl FnOnce() -> Result<Option<Vec<u8>>>,
 ) -> Result<Objects> {
     let settings = embedding.settings().clone();
-    let mut request = Request { root: root.clone(), settings, export: false, skip: Vec::new() };
+    let mut request =
+        Request { root: root.clone(), settings, goal: Goal::Program, skip: Vec::new() };
     let mut reply = embedding.backend.compile(&request)?;
     if reply.failed()
         && reply.messages.iter().any(|message| message.kernel.is_some())
@@ -61,14 +62,20 @@ pub(crate) fn objects(
     }
 
     let mut paths = Vec::new();
-    let target = root.index()?.krate.rustc.target;
-    let image = reply.image.map(|image| object::holding(&image, target.as_deref())).transpose()?;
-    for (name, bytes) in [("image.o", image), ("replay.o", reply.replay)] {
-        if let Some(bytes) = bytes {
-            let path = root.link_dir().join(name);
-            files::write(&path, &bytes)?;
-            paths.push(path);
-        }
+    for (name, bytes) in host_objects(&reply, root.index()?.krate.rustc.target.as_deref())? {
+        let path = root.link_dir().join(name);
+        files::write(&path, &bytes)?;
+        paths.push(path);
     }
     Ok(Objects { files: Some(paths), messages: reply.messages })
+}
+
+/// The names and bytes of the object files that carry the reply's code into a program.
+pub(crate) fn host_objects(
+    reply: &Reply,
+    target: Option<&str>,
+) -> Result<Vec<(&'static str, Vec<u8>)>> {
+    let image = reply.image.as_ref().map(|image| object::holding(image, target)).transpose()?;
+    let objects = [("image.o", image), ("replay.o", reply.replay.clone())];
+    Ok(objects.into_iter().filter_map(|(name, bytes)| Some((name, bytes?))).collect())
 }

@@ -7,8 +7,9 @@ mod linker;
 mod rustc;
 mod rustdoc;
 
-use std::env;
 use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
@@ -59,16 +60,25 @@ impl Role {
     }
 }
 
+/// Makes every executable that links this crate able to play the tools, a build script included.
+// SAFETY: the section holds pointers to functions, which the C runtime calls before `main`.
+#[unsafe(link_section = ".init_array")]
+#[used]
+static HOOK: extern "C" fn() = run_if_tool;
+
 /// If this process was started as one of the tools, does that tool's job and exits.
-pub fn run_if_tool() {
-    let mut args = env::args_os();
+extern "C" fn run_if_tool() {
+    // Before `main`, `env::args` works only with glibc.
+    let line = fs::read("/proc/self/cmdline").unwrap_or_default();
+    let words = line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0);
+    let mut args = words.map(|word| OsString::from_vec(word.into()));
     let Some(role) = args.next().and_then(|program| Role::of(program.as_ref())) else { return };
     let args: Vec<OsString> = args.collect();
     let code = match role {
         Role::Rustc => rustc::run(args),
         Role::Rustdoc => rustdoc::run(args),
         Role::Linker => linker::run(args),
-        Role::Compiler => backend::serve(&PathBuf::from_iter(args)).map(|()| 0),
+        Role::Compiler => backend::serve(&args).map(|()| 0),
     };
     process::exit(code.unwrap_or_else(|error| {
         eprintln!("error: {error}");

@@ -1,12 +1,14 @@
 //! Exports: a crate's kernels as files, for programs that have no Warpweft.
 
+mod header;
+
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, stderr};
 use std::path::PathBuf;
 
 use warpweft_image::{CodeKind, Image};
 
-use crate::backend::Request;
+use crate::backend::{Goal, Request};
 use crate::cargo::Cargo;
 use crate::error::{Error, Result};
 use crate::files;
@@ -35,7 +37,7 @@ impl Emit {
 /// What to export, and where.
 #[derive(Debug)]
 pub struct Export {
-    /// The forms of device code. The manifest is always written.
+    /// The forms of device code. The manifest and the C header are always written.
     pub emit: Vec<Emit>,
     /// The folder for the files.
     pub out_dir: PathBuf,
@@ -55,7 +57,7 @@ impl Export {
             let Some(root) = artifact.requested_sidecar()? else { continue };
             let settings = cargo.workspace.settings(Some(&artifact.manifest_path))?;
             let settings = settings.resolve(&self.overrides)?;
-            let request = Request { root, settings, export: true, skip: Vec::new() };
+            let request = Request { root, settings, goal: Goal::Export, skip: Vec::new() };
             requests.insert(&artifact.target.name, request);
         }
 
@@ -93,12 +95,13 @@ impl Export {
             }
         }
         files.push((path("json"), (image.manifest.to_json() + "\n").into_bytes()));
+        files.push((path("h"), header::render(name, &image.manifest).into_bytes()));
         files
     }
 }
 
 /// Runs the compiler, and prints its messages.
-pub(crate) fn compile(cargo: &Cargo, name: &str, request: &Request) -> Result<Option<Image>> {
+fn compile(cargo: &Cargo, name: &str, request: &Request) -> Result<Option<Image>> {
     let reply = cargo.backend.compile(request)?;
     let style = Style { colour: stderr().is_terminal(), short: false };
     reply.messages.iter().for_each(|it| eprint!("{}", it.render(&cargo.workspace.root, style)));

@@ -1,0 +1,108 @@
+//! `new`: a package with a kernel, which builds as it stands.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use clap::Command;
+
+use warpweft_build::internal::{Cargo, CargoArgs, quoted, write_atomically};
+
+use crate::{cargo, flags, ui};
+
+const KERNEL: &str = include_str!("../templates/kernel.rs");
+const MAIN: &str = include_str!("../templates/main.rs");
+const TESTS: &str = include_str!("../templates/tests.rs");
+
+pub fn command() -> Command {
+    let command = Command::new("new")
+        .about("Create a package with a kernel")
+        .override_usage("cargo warpweft new <PATH> [CARGO ARGUMENTS]...");
+    flags::with_cargo_args(command, "new")
+}
+
+pub fn run(args: CargoArgs) -> Result<ExitCode> {
+    let status =
+        Cargo::plain().arg("new").args(args.options()).status().context("cannot run cargo")?;
+    let Some(dir) = path(args.clone()).filter(|_| status.success()) else {
+        return Ok(if status.code() == Some(1) {
+            cargo::WRONG_USAGE.into()
+        } else {
+            ExitCode::FAILURE
+        });
+    };
+
+    let file = dir.join("Cargo.toml");
+    let manifest =
+        fs::read_to_string(&file).with_context(|| format!("cannot read `{}`", file.display()))?;
+    let dependency = format!("[dependencies]\nwarpweft = {}\n", source());
+    let (name, code, next) = if args.has("--lib") {
+        ("src/lib.rs", [KERNEL, TESTS].join("\n"), "test")
+    } else {
+        ("src/main.rs", [KERNEL, MAIN, TESTS].join("\n"), "run")
+    };
+    write_atomically([
+        (file, manifest.replacen("[dependencies]\n", &dependency, 1)),
+        (dir.join(name), code),
+    ])?;
+    if !args.is_quiet() {
+        ui::status(
+            "Created",
+            format_args!("`{}`; try `cargo warpweft {next}` there", dir.display()),
+        );
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The one argument of `cargo new` that is not an option or an option's value.
+fn path(mut args: CargoArgs) -> Option<PathBuf> {
+    for option in ["color", "config", "edition", "name", "registry", "vcs"] {
+        args.take(option);
+    }
+    args.options()
+        .iter()
+        .rfind(|word| !word.as_encoded_bytes().starts_with(b"-"))
+        .map(PathBuf::from)
+}
+
+/// The `warpweft` crate that belongs with this command, as a dependency in TOML.
+fn source() -> String {
+    // `cargo install` notes its sources in the folder above `bin`.
+    let record = env::current_exe().ok().and_then(|executable| {
+        fs::read_to_string(executable.parent()?.with_file_name(".crates.toml")).ok()
+    });
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("warpweft");
+    if let Some((url, commit)) = record.as_deref().and_then(git_source) {
+        format!("{{ git = {}, rev = {} }}", quoted(url), quoted(commit))
+    } else if checkout.join("Cargo.toml").exists() {
+        format!("{{ path = {} }}", quoted(&checkout.to_string_lossy()))
+    } else {
+        quoted(env!("CARGO_PKG_VERSION"))
+    }
+}
+
+/// The repository and commit in a line such as `"cargo-warpweft 1.0.0 (git+URL?tag=v1#COMMIT)" = …`.
+fn git_source(record: &str) -> Option<(&str, &str)> {
+    let line = record.lines().find(|line| line.starts_with("\"cargo-warpweft "))?;
+    let (address, commit) = line.split_once("(git+")?.1.rsplit_once(")\"")?.0.rsplit_once('#')?;
+    Some((address.split('?').next()?, commit))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_git_install_is_pinned_to_its_commit() {
+        let record = |source| {
+            format!(
+                "[v1]\n\"other 1.0.0 (git+file:///other#99)\" = [\"other\"]\n\
+                 \"cargo-warpweft 0.1.0 ({source})\" = [\"cargo-warpweft\"]\n"
+            )
+        };
+        let git = record("git+file:///srv/ww?branch=main#1a2b");
+        assert_eq!(git_source(&git), Some(("file:///srv/ww", "1a2b")));
+        assert_eq!(git_source(&record("path+file:///srv/ww")), None);
+    }
+}

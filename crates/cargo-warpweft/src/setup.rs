@@ -1,0 +1,120 @@
+//! `setup`: NVIDIA's toolkit, from its wheels, in the user's cache.
+//!
+//! The user's own pip or uv fetches them, so their mirrors, proxies and certificates apply.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::path::Path;
+use std::process::{self, ExitCode};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use warpweft_nvidia::toolkit::{self, Origin, PINNED_VERSION, Toolkit};
+
+use crate::doctor::PARTS;
+use crate::ui;
+
+/// The disassemblers have no wheels as old as the pinned toolkit. They read older code too.
+const DISASSEMBLER_VERSION: &str = "13.5.76";
+
+/// The ways to start an installer, in order of preference.
+const INSTALLERS: [&[&str]; 4] = [&["python3", "-m", "pip"], &["pip3"], &["pip"], &["uv", "pip"]];
+
+pub fn command() -> Command {
+    Command::new("setup")
+        .about("Install NVIDIA's CUDA toolkit into your cache, without root")
+        .arg(Arg::new("force").long("force").action(ArgAction::SetTrue).help("Install it again"))
+}
+
+pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
+    let cache = toolkit::cache_dir().context("there is no home folder; set WARPWEFT_CACHE_DIR")?;
+    let _lock = lock(&cache).with_context(|| {
+        format!("cannot write in `{}`; set WARPWEFT_CACHE_DIR to another folder", cache.display())
+    })?;
+    let dir = toolkit::pinned_dir(&cache);
+    let verb = if matches.get_flag("force") || missing_part(&dir).is_some() {
+        install(&dir)?;
+        "Installed"
+    } else {
+        "Fresh"
+    };
+    ui::status(verb, format_args!("CUDA {PINNED_VERSION} in `{}`", dir.display()));
+    if !matches!(Toolkit::find(), Ok(Some(found)) if found.origin() == Origin::Cache) {
+        ui::warning("CUDA_HOME is set, and takes precedence; unset it to use this toolkit");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn lock(cache: &Path) -> io::Result<File> {
+    fs::create_dir_all(cache)?;
+    let file = File::create(cache.join("setup.lock"))?;
+    if let Err(TryLockError::WouldBlock) = file.try_lock() {
+        ui::status("Blocking", "waiting for another `cargo warpweft setup`");
+        file.lock()?;
+    }
+    Ok(file)
+}
+
+fn missing_part(dir: &Path) -> Option<&'static str> {
+    let toolkit = Toolkit::at(dir, Origin::Cache);
+    PARTS.iter().find(|part| toolkit.as_ref().and_then(part.find).is_none()).map(|part| part.name)
+}
+
+/// Installs beside `dir` and then renames, so that no build ever sees half a toolkit.
+fn install(dir: &Path) -> Result<()> {
+    let (new, old) = (dir.with_file_name("setup.new"), dir.with_file_name("setup.old"));
+    let clean = || {
+        [&new, &old].into_iter().filter(|dir| dir.exists()).try_for_each(|dir| {
+            fs::remove_dir_all(dir).with_context(|| format!("cannot remove `{}`", dir.display()))
+        })
+    };
+    let replace = || {
+        if dir.exists() {
+            fs::rename(dir, &old)?;
+        }
+        fs::rename(&new, dir)
+    };
+    clean()?;
+    let installed = download(&new)
+        .and_then(|()| replace().with_context(|| format!("cannot create `{}`", dir.display())));
+    installed.and(clean())
+}
+
+fn download(dir: &Path) -> Result<()> {
+    let works = |words: &&[&str]| {
+        let mut probe = process::Command::new(words[0]);
+        probe.args(&words[1..]).arg("--help").output().is_ok_and(|output| output.status.success())
+    };
+    let Some(words) = INSTALLERS.into_iter().find(works) else {
+        bail!(
+            "NVIDIA's toolkit comes as Python wheels, and neither pip nor uv was found; install one \
+             of them (Debian's package is python3-pip), or set CUDA_HOME to a toolkit that you have"
+        );
+    };
+    let installer = words.join(" ");
+    ui::status("Installing", format_args!("CUDA {PINNED_VERSION} with `{installer}`"));
+    let status = process::Command::new(words[0])
+        .args(&words[1..])
+        .args(["install", "--only-binary", ":all:", "--target"])
+        .arg(dir)
+        .arg(format!(
+            "cuda-toolkit[nvcc,nvvm,nvrtc,nvjitlink,nvfatbin,cudart,cccl,crt]=={PINNED_VERSION}"
+        ))
+        .args(
+            ["cuobjdump", "nvdisasm"].map(|it| format!("nvidia-cuda-{it}=={DISASSEMBLER_VERSION}")),
+        )
+        // These guard a Python installation, and none is touched.
+        .envs([
+            ("PIP_USER", "0"),
+            ("PIP_REQUIRE_VIRTUALENV", "0"),
+            ("PIP_ROOT_USER_ACTION", "ignore"),
+        ])
+        .stdout(io::stderr())
+        .status()
+        .with_context(|| format!("cannot run `{installer}`"))?;
+    ensure!(status.success(), "`{installer} install` failed ({status}); the cache is as it was");
+    match missing_part(dir) {
+        Some(part) => bail!("the wheels that `{installer}` installed have no {part}"),
+        None => Ok(()),
+    }
+}

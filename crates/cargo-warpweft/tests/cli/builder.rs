@@ -1,0 +1,50 @@
+//! `warpweft_build::Builder`, under plain cargo.
+
+use crate::project::{COMMAND, Project, Run, archs, image, target_dir};
+
+#[test]
+fn the_instances_that_the_kernel_crate_names_run_and_others_say_what_to_use() {
+    let project = Project::fixture("library");
+    let printed = project.cargo("run --example user scale add_seven square").succeeds();
+    assert_eq!(printed.stdout, "1020\n17\n100\n");
+    assert_eq!(archs(&image(&target_dir().join("debug/examples/user"))), ["sm_89"]);
+
+    for kernel in ["add_eight", "twins"] {
+        let printed = project.cargo(&format!("run --example user {kernel}")).succeeds();
+        assert!(printed.stdout.contains("cargo warpweft"), "{}", printed.stdout);
+        assert!(printed.compiled().is_empty(), "{}", printed.stderr);
+    }
+}
+
+#[test]
+fn an_edit_or_a_feature_is_followed_and_stale_code_never_runs() {
+    let project = Project::fixture("library");
+    let scale = |flags: &str| project.cargo(&format!("run --example user {flags} scale"));
+    assert_eq!(scale("").succeeds().stdout, "1020\n");
+    assert_eq!(scale("--features triple").succeeds().stdout, "1030\n");
+    scale("--features mismatch").succeeds().says("other source or features");
+
+    project.edit("kernels/src/factor.rs", "2", "5");
+    assert_eq!(scale("").succeeds().stdout, "1050\n");
+    project.edit("kernels/src/lib.rs", "OFFSET.get()", "std::process::id()");
+    scale("").exits(101).says("kernels/src/lib.rs:12").says("could not compile the kernels");
+}
+
+#[test]
+fn another_backend_compiles_and_its_crash_is_an_error() {
+    let project = Project::fixture("library");
+    let run = || project.cargo("run --example user square");
+    assert_eq!(run().env("BACKEND", COMMAND).succeeds().stdout, "100\n");
+
+    let backend =
+        project.script("backend", "echo 'LLVM ERROR: no' >&2; ulimit -c 0; kill -ABRT $$");
+    let printed = run().env("BACKEND", backend).exits(101);
+    printed.says("the device compiler stopped unexpectedly").says("SIGABRT").says("LLVM ERROR: no");
+}
+
+#[test]
+fn a_release_build_has_release_kernels() {
+    let project = Project::fixture("library");
+    project.edit("kernels/src/factor.rs", "cfg!(feature = \"triple\")", "!cfg!(debug_assertions)");
+    assert_eq!(project.cargo("run --release --example user scale").succeeds().stdout, "1030\n");
+}

@@ -1,0 +1,103 @@
+//! `export`.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use warpweft_image::Manifest;
+
+use crate::project::{Project, Run, archs, built, image, ptxas};
+
+fn outputs(project: &Project) -> BTreeMap<String, String> {
+    let entries = fs::read_dir(project.dir.join("out")).unwrap().map(Result::unwrap);
+    entries
+        .map(|entry| {
+            (entry.file_name().into_string().unwrap(), fs::read_to_string(entry.path()).unwrap())
+        })
+        .collect()
+}
+
+fn kernel_names(json: &str) -> Vec<String> {
+    let manifest = Manifest::from_json(json.as_bytes()).unwrap();
+    manifest.kernels.into_iter().map(|kernel| kernel.name).collect()
+}
+
+#[test]
+fn a_library_gives_ptx_that_assembles_for_each_architecture() {
+    let project = Project::fixture("suite");
+    let line = "export -p suite-kernels --arch sm_75,sm_90a,sm_120 --maths libdevice --out-dir out";
+    project.warpweft(line).succeeds();
+    for arch in ["sm_75", "sm_90a", "sm_120"] {
+        let line = format!("-arch={arch} out/suite_kernels.{arch}.ptx -o out.cubin");
+        project.command(ptxas(), &line).succeeds();
+    }
+    let json = project.read("out/suite_kernels.json");
+    assert_eq!(kernel_names(&json), ["wave"]);
+    assert!(json.contains("\"libdevice\"") && json.contains("\"OFFSET\""), "{json}");
+}
+
+#[test]
+fn a_program_adds_its_instances_and_keeps_its_own_image() {
+    let project = Project::fixture("suite");
+    project.warpweft("export -p suite-app --emit ptx --arch sm_90 --out-dir out").succeeds();
+    assert_eq!(
+        Vec::from_iter(outputs(&project).keys()),
+        ["suite-app.h", "suite-app.json", "suite-app.ptx"]
+    );
+    assert_eq!(kernel_names(&project.read("out/suite-app.json")), ["map", "wave"]);
+    project.command(ptxas(), "-arch=sm_90 out/suite-app.ptx -o out.cubin").succeeds();
+    assert_eq!(archs(&image(&built("debug/suite-app"))), ["sm_86"]);
+}
+
+#[test]
+fn the_header_describes_the_parameters_to_c() {
+    let project = Project::fixture("suite");
+    project.warpweft("export -p suite-kernels --out-dir out").succeeds();
+    let program = r#"
+        #include <stdio.h>
+        #include "out/suite_kernels.h"
+
+        int main(void) {
+            const float input[1] = {0};
+            suite_kernels_wave_params params = {.int_ = 3, .double_ = input, .double_len = 1, .out_len = 9};
+            void *args[suite_kernels_wave_PARAM_COUNT];
+            suite_kernels_wave_pack(&params, args);
+            printf("%s %d %zu %zu %d %s", suite_kernels_wave_SYMBOL, suite_kernels_wave_MAX_THREADS,
+                   sizeof params.int_, sizeof params.line, (int)*(uint64_t *)args[5],
+                   suite_kernels_OFFSET_SYMBOL);
+        }
+    "#;
+    project.write("main.c", program);
+    project.command("cc", "-std=c11 -pedantic -Wall -Werror main.c -o main").succeeds();
+    assert_eq!(
+        project.command(project.dir.join("main"), "").succeeds().stdout,
+        "wave 128 1 8 9 OFFSET"
+    );
+}
+
+#[test]
+fn the_same_source_gives_the_same_bytes_from_any_folder() {
+    let export = || {
+        let project = Project::fixture("suite");
+        project.warpweft("export -p suite-app --out-dir out").succeeds();
+        outputs(&project)
+    };
+    assert_eq!(export(), export());
+}
+
+#[test]
+fn a_failed_export_leaves_the_old_files() {
+    let project = Project::fixture("suite");
+    let export = || project.warpweft("export -p suite-kernels --out-dir out");
+    export().succeeds();
+    let before = outputs(&project);
+
+    project.edit(
+        "kernels/src/lib.rs",
+        "f32::from(int)",
+        "(std::process::id() + u32::from(int)) as f32",
+    );
+    export().exits(1).says("--> kernels/src/lib.rs:").says("could not compile the kernels");
+    project.write("kernels/src/lib.rs", "");
+    export().exits(1).says("no kernels to export in `suite_kernels`");
+    assert_eq!(outputs(&project), before);
+}

@@ -1,0 +1,67 @@
+//! How the host's code is built changes nothing in what kernels compute.
+//!
+//! Each profile builds the dependencies again, so one test covers several settings.
+
+use crate::project::{Project, Run, built, image, script};
+
+#[test]
+fn release_with_fat_lto_strip_and_abort_keeps_its_kernels() {
+    let project = Project::fixture("suite");
+    let profile =
+        "[profile.release]\nlto = \"fat\"\nstrip = true\npanic = \"abort\"\ncodegen-units = 1\n";
+    project.write("Cargo.toml", &(project.read("Cargo.toml") + profile));
+    assert_eq!(project.warpweft("run -p suite-app --release").succeeds().stdout, "app 107\n");
+}
+
+#[test]
+fn thin_lto_with_full_debug_information_follows_an_edit() {
+    let project = Project::fixture("suite");
+    let run = || {
+        let mut command = project.warpweft("run -p suite-app --config profile.dev.lto='thin'");
+        command.args(["--config", "profile.dev.debug=2"]).succeeds().stdout
+    };
+    assert_eq!(run(), "app 107\n");
+    project.edit("app/src/main.rs", "+ 1", "+ 2");
+    assert_eq!(run(), "app 108\n");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_host_gets_its_processor_coverage_and_linker_while_kernels_stay_portable() {
+    let project = Project::fixture("suite");
+    let mut command = project.warpweft("run -p suite-app --target host-tuple");
+    let linker = script(&built("gnu-gcc"), r#"touch linked; exec cc "$@" -fuse-ld=bfd"#);
+    let flags =
+        format!("-Ctarget-cpu=native\x1f-Cinstrument-coverage\x1f-Clinker={}", linker.display());
+    let printed = command.env("CARGO_ENCODED_RUSTFLAGS", flags).succeeds();
+    assert!(project.dir.join("linked").exists());
+    let host = if is_x86_feature_detected!("avx2") { "the host has AVX2\n" } else { "" };
+    assert_eq!(printed.stdout, format!("app 107\n{host}"));
+    let files = project.dir.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    assert_eq!(files.filter(|file| file.extension().is_some_and(|it| it == "profraw")).count(), 1);
+}
+
+#[test]
+fn the_wrapper_in_the_users_configuration_is_called() {
+    let project = Project::fixture("suite");
+    project.script("wrapper", r#"echo "$CARGO_CRATE_NAME" >> "${0%/*}/log"; exec "$@""#);
+    let config = project.read(".cargo/config.toml") + "[build]\nrustc-wrapper = \"./wrapper\"\n";
+    project.write(".cargo/config.toml", &config);
+    let printed = project.warpweft("run -p suite-app").env_remove("RUSTC_WRAPPER").succeeds();
+    assert_eq!(printed.stdout, "app 107\n");
+    assert!(project.read("log").ends_with("suite_kernels\nsuite_app\n"), "{}", project.read("log"));
+}
+
+#[test]
+fn a_wrapper_that_caches_outputs_but_not_bitcode_loses_no_kernel() {
+    let project = Project::fixture("suite");
+    let forgetful = r#"
+        if [ "$CARGO_CRATE_NAME" = suite_kernels ]; then
+            for word; do shift; [ "$word" = -Csave-temps ] || set -- "$@" "$word"; done
+        fi
+        exec "$@""#;
+    let wrapper = project.script("wrapper", forgetful);
+    let printed = project.warpweft("run -p suite-app").env("RUSTC_WRAPPER", wrapper).succeeds();
+    assert_eq!(printed.stdout, "app 107\n");
+    assert_eq!(image(&built("debug/suite-app")).manifest.kernels.len(), 1);
+}

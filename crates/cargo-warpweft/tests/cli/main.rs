@@ -1,0 +1,12 @@
+//! The real command, on small projects. Kernels run on the replay device, which works only if their
+//! device code reached the program.
+
+mod builder;
+mod commands;
+mod diagnostics;
+mod export;
+mod host_settings;
+mod project;
+mod rebuilds;
+mod setup;
+mod targets;

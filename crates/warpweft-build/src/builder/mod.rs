@@ -1,0 +1,172 @@
+//! Compiling kernels from a build script, for packages whose users run plain cargo.
+
+mod inputs;
+mod outer;
+mod stub;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use warpweft_image::{Arch, Maths};
+
+use crate::backend::{Backend, Goal, Request};
+use crate::cargo::{Cargo, CargoArgs, Workspace};
+use crate::error::{Context, Error, Result};
+use crate::message::Style;
+use crate::settings::{Overrides, Settings};
+use crate::{embed, files};
+use outer::Outer;
+pub use stub::quoted;
+
+/// Compiles a crate's kernels from `build.rs`, and links them into the package that is being built.
+///
+/// The package's users then need only `cargo build`. The package depends on the kernel crate as on
+/// any other, and launches its kernels as usual.
+///
+/// ```no_run
+/// fn main() -> Result<(), warpweft_build::Error> {
+///     warpweft_build::Builder::new("kernels").build()
+/// }
+/// ```
+///
+/// It compiles every non-generic kernel, and the instances of generic ones that the kernel crate's
+/// own functions launch. Launching any other on a GPU is an error. Under `cargo warpweft`, which
+/// compiles every launch of the whole program, it does nothing.
+///
+/// Settings come from the kernel crate's `Cargo.toml`, then from these methods, and last from the
+/// `WARPWEFT_*` variables.
+#[derive(Clone, Debug)]
+#[must_use = "nothing is compiled until `build` is called"]
+pub struct Builder {
+    dir: PathBuf,
+    features: BTreeSet<String>,
+    arch: Vec<Arch>,
+    maths: Option<Maths>,
+    full_panic_messages: Option<bool>,
+    backend: Option<PathBuf>,
+    target_dir: Option<PathBuf>,
+}
+
+impl Builder {
+    /// For the library in `dir`, relative to the package that is being built. `"."` is that package.
+    pub fn new(dir: impl Into<PathBuf>) -> Self {
+        Builder {
+            dir: dir.into(),
+            features: BTreeSet::new(),
+            arch: Vec::new(),
+            maths: None,
+            full_panic_messages: None,
+            backend: None,
+            target_dir: None,
+        }
+    }
+
+    /// Adds an architecture to compile for. With none, it is the oldest that the code allows.
+    pub fn arch(mut self, arch: Arch) -> Self {
+        self.arch.push(arch);
+        self
+    }
+
+    /// Chooses where transcendental functions come from, rather than leaving that to whether the
+    /// machine has a CUDA toolkit.
+    pub fn maths(mut self, maths: Maths) -> Self {
+        self.maths = Some(maths);
+        self
+    }
+
+    /// Chooses whether a kernel's panic formats its arguments. By default it does in dev builds.
+    pub fn full_panic_messages(mut self, full: bool) -> Self {
+        self.full_panic_messages = Some(full);
+        self
+    }
+
+    /// Turns on features of the kernel crate. Those that this package turns on are on already.
+    pub fn features(mut self, features: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.features.extend(features.into_iter().map(Into::into));
+        self
+    }
+
+    /// Compiles with another `cargo-warpweft` executable of the same release, such as an optimised
+    /// one, and not with the copy of the compiler that is in the build script.
+    pub fn with_backend(mut self, executable: impl Into<PathBuf>) -> Self {
+        self.backend = Some(executable.into());
+        self
+    }
+
+    /// Builds the kernel crate under `dir` rather than `OUT_DIR`, so that several build scripts, or
+    /// sets of features, share its dependencies.
+    pub fn target_dir(mut self, dir: impl Into<PathBuf>) -> Self {
+        self.target_dir = Some(dir.into());
+        self
+    }
+
+    /// Compiles the kernels, and tells cargo to link them and when to do this again.
+    pub fn build(self) -> Result<()> {
+        let outer = Outer::from_env()?;
+        if outer.is_warpweft() {
+            inputs::watch_file(Path::new("Cargo.toml"));
+            return Ok(());
+        }
+        let dir = outer.package_dir.join(&self.dir);
+        let dir = dir.canonicalize().cannot("find the kernel crate in", &dir)?;
+        let manifest = dir.join("Cargo.toml");
+        let workspace = Workspace::of(&manifest)?;
+        let Some(package) = workspace.package(&manifest) else {
+            return Err(Error::Unsupported(format!("`{}` has no [package]", manifest.display())));
+        };
+        let settings = self.settings(workspace.settings(Some(&manifest))?)?;
+        let backend = self.backend.as_ref().map(|path| outer.package_dir.join(path));
+
+        let mut features = outer.features_of(&dir)?;
+        features.named.extend(self.features);
+        let stub = stub::write(&outer, package, &features)?;
+        let target_dir =
+            self.target_dir.map_or(outer.out_dir.clone(), |it| outer.package_dir.join(it));
+        let mut cargo = Cargo::new(CargoArgs::new(outer.cargo_args(&stub, &target_dir)))?;
+        if let Some(executable) = &backend {
+            cargo.backend = Backend(executable.clone());
+        }
+        let artifacts = cargo.build(None)?;
+        let last = artifacts.iter().find(|artifact| artifact.manifest_path == stub);
+        let root = last.map(|it| it.requested_sidecar()).transpose()?.flatten();
+        let root = root.ok_or_else(|| Error::Compile(format!("`{}`", package.name)))?;
+
+        let request = Request { root, settings, goal: Goal::Library, skip: Vec::new() };
+        let reply = cargo.backend.compile(&request)?;
+        for message in &reply.messages {
+            let text = message.render(&dir, Style::default());
+            if reply.failed() {
+                eprint!("{text}");
+            } else {
+                text.trim_end().lines().for_each(|line| println!("cargo::warning={line}"));
+            }
+        }
+        if reply.failed() {
+            return Err(Error::Compile(format!("the kernels of `{}`", package.name)));
+        }
+        let objects = embed::host_objects(&reply, Some(&outer.target))?;
+        if objects.is_empty() {
+            return Err(Error::Unsupported(format!("`{}` has no kernels", package.name)));
+        }
+
+        let library = format!("warpweft_{}", package.name.replace('-', "_"));
+        let archive = outer.out_dir.join(format!("lib{library}.a"));
+        files::write_atomically([(archive, embed::archive::of(&objects))])?;
+        println!("cargo::rustc-link-search=native={}", outer.out_dir.display());
+        // Nothing refers to the image by name, so a linker must be told to take it.
+        println!("cargo::rustc-link-lib=static:+whole-archive={library}");
+
+        let others = [workspace.root.join("Cargo.toml")].into_iter().chain(backend);
+        let others = others.chain(outer.lock_file()).chain(request.settings.libdevice);
+        inputs::watch(&artifacts, &stub, others)
+    }
+
+    fn settings(&self, mut settings: Settings) -> Result<Settings> {
+        if !self.arch.is_empty() {
+            settings.arch = BTreeSet::from_iter(self.arch.clone()).into_iter().collect();
+        }
+        settings.maths = self.maths.or(settings.maths);
+        settings.format_panics = self.full_panic_messages.or(settings.format_panics);
+        settings.resolve(&Overrides::from_env())
+    }
+}
