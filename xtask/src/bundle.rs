@@ -1,0 +1,96 @@
+//! `cargo xtask bundle`: the tests and benchmarks, ready for a GPU machine that has no Rust.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::project::{self, Project};
+
+const LIMIT: u64 = 50_000_000;
+
+pub fn run(project: &Project) -> Result<()> {
+    let cli = project.set_up(project.cargo().args(["build", "--package", "cargo-warpweft"]))?;
+    let warpweft = |subcommand: &str| {
+        let mut command = project.command(&cli);
+        command.arg(subcommand).env_remove("WARPWEFT_DEVICE");
+        command
+    };
+    let bundle = Bundle::create(project)?;
+
+    for profile in ["dev", "release"] {
+        let mut tests = warpweft("test");
+        tests.args(["--no-run", "--profile", profile]).args(project.suites());
+        for test in project::executables(&mut tests)?.iter().filter(|it| it.is_test) {
+            bundle.add_program(
+                &test.path,
+                &format!("tests/{profile}/{}-{}", test.folder, test.name),
+            )?;
+        }
+    }
+    let mut programs = warpweft("build");
+    programs.args(["--release", "--bins", "--examples"]);
+    programs.args(["--package", "warpweft-examples", "--package", "warpweft-benchmarks"]);
+    for program in project::executables(&mut programs)? {
+        let folder = if program.kind == "example" { "examples" } else { "benchmarks" };
+        bundle.add_program(&program.path, &format!("{folder}/{}", program.name))?;
+    }
+
+    let mut export = warpweft("export");
+    export.args(["--release", "--package", "warpweft-cupy-example", "--out-dir"]);
+    project::run(export.arg(bundle.dir.join("cupy")))?;
+    bundle.add(&project.root.join("examples/cupy/run.py"), "cupy/run.py")?;
+    for script in ["run-tests", "run-bench"] {
+        bundle.add(&project.root.join("xtask/bundle").join(script), script)?;
+    }
+    bundle.finish()
+}
+
+/// A bundle in the making, under a name of its own until it is whole.
+struct Bundle<'a> {
+    project: &'a Project,
+    dir: PathBuf,
+}
+
+impl<'a> Bundle<'a> {
+    fn create(project: &'a Project) -> Result<Self> {
+        let dir = project.target_dir.join("bundle.new");
+        remove(&dir).map(|()| Bundle { project, dir })
+    }
+
+    fn add(&self, file: &Path, name: &str) -> Result<PathBuf> {
+        let copy = self.dir.join(name);
+        fs::create_dir_all(copy.parent().unwrap_or(&self.dir))?;
+        fs::copy(file, &copy).with_context(|| format!("cannot copy `{}`", file.display()))?;
+        Ok(copy)
+    }
+
+    fn add_program(&self, file: &Path, name: &str) -> Result<()> {
+        project::run(self.project.command("strip").arg(self.add(file, name)?))
+    }
+
+    fn finish(self) -> Result<()> {
+        let (size, dir) = (size(&self.dir)?, self.dir.with_file_name("bundle"));
+        let megabytes = size as f64 / 1e6;
+        ensure!(size < LIMIT, "`{}` has {megabytes:.1} MB, over the limit", self.dir.display());
+        remove(&dir)?;
+        fs::rename(&self.dir, &dir)?;
+        eprintln!("wrote {} ({megabytes:.1} MB)", dir.display());
+        Ok(())
+    }
+}
+
+fn remove(dir: &Path) -> Result<()> {
+    if dir.exists() {
+        fs::remove_dir_all(dir).with_context(|| format!("cannot remove `{}`", dir.display()))?;
+    }
+    Ok(())
+}
+
+fn size(path: &Path) -> Result<u64> {
+    if path.is_dir() {
+        fs::read_dir(path)?.map(|entry| size(&entry?.path())).sum()
+    } else {
+        Ok(path.metadata()?.len())
+    }
+}

@@ -1,0 +1,39 @@
+//! The project's own chores.
+
+mod bundle;
+mod project;
+mod ptx;
+mod test;
+
+use std::env;
+use std::process::ExitCode;
+
+const USAGE: &str = "\
+Usage: cargo xtask <TASK>
+
+Tasks:
+  test    Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
+  bundle  Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust";
+
+fn main() -> ExitCode {
+    let args: Vec<_> = env::args_os().skip(1).collect();
+    let task = match args.iter().map(|arg| arg.to_str()).collect::<Vec<_>>()[..] {
+        [Some("test")] => test::run,
+        [Some("bundle")] => bundle::run,
+        [Some("help" | "-h" | "--help")] => {
+            println!("{USAGE}");
+            return ExitCode::SUCCESS;
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    match project::Project::find().and_then(|project| task(&project)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

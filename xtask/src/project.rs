@@ -1,0 +1,118 @@
+//! The workspace, and running cargo in it.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+/// The packages whose tests launch kernels on whichever device is chosen.
+const SUITES: [&str; 2] = ["warpweft-tests", "warpweft-conformance"];
+
+pub struct Project {
+    pub root: PathBuf,
+    pub target_dir: PathBuf,
+    packages: Vec<String>,
+}
+
+/// An executable that cargo built.
+pub struct Executable {
+    /// The name of its target.
+    pub name: String,
+    /// `bin`, `example`, `test`, `bench` or `lib`.
+    pub kind: String,
+    /// Whether it was built to be run by `cargo test` or `cargo bench`.
+    pub is_test: bool,
+    /// The name of its package's folder.
+    pub folder: String,
+    pub path: PathBuf,
+}
+
+impl Project {
+    pub fn find() -> Result<Self> {
+        let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask has no parent")?;
+        let mut project =
+            Project { root: root.into(), target_dir: PathBuf::new(), packages: Vec::new() };
+        let json = stdout(project.cargo().args(["metadata", "--format-version=1", "--no-deps"]))?;
+        let metadata: Value = serde_json::from_str(&json)?;
+        project.target_dir = text(&metadata["target_directory"]).into();
+        let packages = metadata["packages"].as_array().into_iter().flatten();
+        project.packages = packages.map(|package| text(&package["name"])).collect();
+        Ok(project)
+    }
+
+    /// `program` in the workspace's root, without what `cargo run` told this process about itself.
+    /// Build scripts watch some of that, and would run again.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let mut command = Command::new(program.as_ref());
+        for (name, _) in env::vars_os() {
+            let text = name.to_string_lossy();
+            if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {
+                command.env_remove(name);
+            }
+        }
+        command.current_dir(&self.root);
+        command
+    }
+
+    pub fn cargo(&self) -> Command {
+        self.command(env::var_os("CARGO").unwrap_or("cargo".into()))
+    }
+
+    /// The arguments that select the test suites.
+    pub fn suites(&self) -> Vec<&'static str> {
+        let present = SUITES.into_iter().filter(|name| self.packages.iter().any(|it| it == name));
+        present.flat_map(|name| ["--package", name]).collect()
+    }
+
+    /// Installs the toolkit, unless `CUDA_HOME` names one, with the command that `build` makes.
+    /// Returns that command.
+    pub fn set_up(&self, build: &mut Command) -> Result<PathBuf> {
+        let is_cli = |it: &Executable| it.name == "cargo-warpweft" && !it.is_test;
+        let cli =
+            executables(build)?.into_iter().find(is_cli).context("no command was built")?.path;
+        if env::var_os("CUDA_HOME").is_none_or(|home| home.is_empty()) {
+            run(self.command(&cli).arg("setup"))?;
+        }
+        Ok(cli)
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().into()
+}
+
+fn describe(command: &Command) -> String {
+    let name = Path::new(command.get_program()).file_name();
+    let words: Vec<_> =
+        name.into_iter().chain(command.get_args()).map(|it| it.to_string_lossy()).collect();
+    words.join(" ")
+}
+
+pub fn run(command: &mut Command) -> Result<()> {
+    stdout(command.stdout(Stdio::inherit())).map(drop)
+}
+
+fn stdout(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot run `{}`", describe(command)))?;
+    ensure!(output.status.success(), "`{}` failed ({})", describe(command), output.status);
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Runs a cargo command that builds, and returns the executables that it made.
+pub fn executables(command: &mut Command) -> Result<Vec<Executable>> {
+    let lines = stdout(command.arg("--message-format=json-render-diagnostics"))?;
+    let executable = |message: Value| {
+        let folder = Path::new(message["manifest_path"].as_str()?).parent()?.file_name()?;
+        Some(Executable {
+            path: message["executable"].as_str()?.into(),
+            name: text(&message["target"]["name"]),
+            kind: text(&message["target"]["kind"][0]),
+            is_test: message["profile"]["test"] == true,
+            folder: folder.to_string_lossy().into(),
+        })
+    };
+    Ok(lines.lines().filter_map(|line| executable(serde_json::from_str(line).ok()?)).collect())
+}

@@ -1,0 +1,44 @@
+//! Checks the PTX in built programs with NVIDIA's assembler.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use object::{Object, ObjectSection};
+use warpweft_image::{CodeKind, IMAGE_SECTION, Image};
+use warpweft_nvidia::toolkit::Toolkit;
+
+use crate::project::{self, Executable, Project};
+
+/// Assembles all the PTX that is embedded in `programs`, of which there must be some.
+pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
+    let ptxas = Toolkit::find()?.and_then(|toolkit| toolkit.program("ptxas"));
+    let ptxas = ptxas.context("the CUDA toolkit has no ptxas")?;
+    let dir = project.target_dir.join("ptx");
+    fs::create_dir_all(&dir)?;
+
+    let mut kernels = 0;
+    for program in programs {
+        for Image { manifest, code, .. } in images(program)? {
+            kernels += manifest.kernels.len();
+            for code in code.iter().filter(|code| code.kind == CodeKind::Ptx) {
+                let file =
+                    dir.join(format!("{}-{}.{}.ptx", program.folder, program.name, code.arch));
+                fs::write(&file, &code.bytes)?;
+                let mut command = project.command(&ptxas);
+                command.arg(format!("-arch={}", code.arch)).arg(&file);
+                project::run(command.arg("-o").arg(file.with_extension("cubin")))?;
+            }
+        }
+    }
+    ensure!(kernels > 0, "the test programs have no device code");
+    eprintln!("ptxas assembled {kernels} kernels");
+    Ok(())
+}
+
+fn images(program: &Executable) -> Result<Vec<Image>> {
+    let bytes = fs::read(&program.path)?;
+    match object::File::parse(&*bytes)?.section_by_name(IMAGE_SECTION) {
+        Some(section) => Ok(Image::read_all(section.data()?)?),
+        None => Ok(Vec::new()),
+    }
+}

@@ -1,0 +1,86 @@
+//! `cargo xtask test`: every check that needs no GPU.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+
+use crate::project::{self, Project};
+use crate::ptx;
+
+const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
+
+pub fn run(project: &Project) -> Result<()> {
+    let mut steps = Steps::default();
+    steps.run("rustfmt", || {
+        install_component(project, "fmt", "rustfmt")?;
+        project::run(project.cargo().args(["fmt", "--all", "--check"]))
+    });
+    steps.run("clippy", || {
+        install_component(project, "clippy", "clippy")?;
+        let mut clippy = project.cargo();
+        project::run(clippy.arg("clippy").args(EVERYTHING).args([
+            "--all-targets",
+            "--",
+            "-Dwarnings",
+        ]))
+    });
+    // The build for the tests also makes the command, which saves building it with other features.
+    let cli = steps.run("build and set up", || {
+        project.set_up(project.cargo().args(["test", "--no-run"]).args(EVERYTHING))
+    });
+    if let Some(cli) = cli {
+        steps.run("tests on the CPU", || {
+            let mut test = project.cargo();
+            project::run(
+                test.args(["test", "--no-fail-fast"])
+                    .args(EVERYTHING)
+                    .env("WARPWEFT_DEVICE", "cpu"),
+            )
+        });
+        let replay = || {
+            let mut command = project.command(&cli);
+            command.arg("test").args(project.suites()).env("WARPWEFT_DEVICE", "replay");
+            command
+        };
+        steps.run("tests on the replay device", || project::run(replay().arg("--no-fail-fast")));
+        steps.run("ptxas", || {
+            ptx::assemble(project, &project::executables(replay().arg("--no-run"))?)
+        });
+    }
+    steps.finish()
+}
+
+fn install_component(project: &Project, subcommand: &str, component: &str) -> Result<()> {
+    if project.cargo().args([subcommand, "--version"]).output()?.status.success() {
+        return Ok(());
+    }
+    project::run(project.command("rustup").args(["component", "add", component]))
+}
+
+/// Runs each step even after a failure, and sums them up.
+#[derive(Default)]
+struct Steps {
+    summary: String,
+    failed: Vec<&'static str>,
+}
+
+impl Steps {
+    fn run<T>(&mut self, name: &'static str, step: impl FnOnce() -> Result<T>) -> Option<T> {
+        eprintln!("\n=== {name}");
+        let start = Instant::now();
+        let result = step();
+        if let Err(error) = &result {
+            eprintln!("error: {error:#}");
+            self.failed.push(name);
+        }
+        let verdict = if result.is_ok() { "ok" } else { "FAILED" };
+        self.summary += &format!("{verdict:>6} {:4} s  {name}\n", start.elapsed().as_secs());
+        result.ok()
+    }
+
+    fn finish(self) -> Result<()> {
+        eprintln!("\n{}", self.summary);
+        ensure!(self.failed.is_empty(), "failed: {}", self.failed.join(", "));
+        Ok(())
+    }
+}
