@@ -36,14 +36,17 @@ impl Signature {
         }
 
         let mut complete = declared.clone();
-        let types = params.iter().enumerate().map(|(index, param)| {
-            let Type::ImplTrait(TypeImplTrait { bounds, .. }) = &param.ty else {
-                return param.ty.clone();
-            };
-            let name = format_ident!("__Impl{index}");
-            complete.params.push(parse_quote!(#name: #bounds));
-            parse_quote!(#name)
-        });
+        let types =
+            params.iter().enumerate().map(|(index, param)| match (&param.kind, &param.ty) {
+                // The launch is checked against the element alone, so another `Out` must not pass for ours.
+                (Kind::Out(element), _) => parse_quote!(::warpweft::Out<'static, #element>),
+                (_, Type::ImplTrait(TypeImplTrait { bounds, .. })) => {
+                    let name = format_ident!("__Impl{index}");
+                    complete.params.push(parse_quote!(#name: #bounds));
+                    parse_quote!(#name)
+                }
+                (_, ty) => ty.clone(),
+            });
         Ok(Signature { types: types.collect(), params, declared, complete })
     }
 }
