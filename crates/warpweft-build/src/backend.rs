@@ -69,7 +69,7 @@ impl Backend {
         if !request.root.closure()?.can_have_kernels() {
             return Ok(Reply::default());
         }
-        let parent = request.root.link_dir();
+        let parent = request.root.scratch_dir();
         files::create_dir(&parent)?;
         let dir = tempfile::tempdir_in(&parent).cannot("write in", &parent)?;
         let dir = dir.path();

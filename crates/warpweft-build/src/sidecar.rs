@@ -81,9 +81,9 @@ impl Sidecar {
         self.0.join("shadow")
     }
 
-    /// A folder for the files of one link.
-    pub fn link_dir(&self) -> PathBuf {
-        self.0.join("link")
+    /// A folder for files that last only as long as one compilation.
+    pub fn scratch_dir(&self) -> PathBuf {
+        self.0.join("scratch")
     }
 
     fn index_file(&self) -> PathBuf {
@@ -114,7 +114,11 @@ impl Sidecar {
         };
         let previous = self.index().ok().filter(|index| incremental && whole(index));
         files::remove(&self.index_file())?;
-        files::remove(&if previous.is_some() { self.link_dir() } else { self.0.clone() })?;
+        if previous.is_none() {
+            files::remove(&self.0)?;
+        }
+        files::remove(&self.scratch_dir())?;
+        files::remove(&self.shadow_dir())?;
         files::create_dir(&self.0.join("units"))?;
         Ok(previous)
     }

@@ -22,7 +22,8 @@ fn thin_lto_with_full_debug_information_follows_an_edit() {
     };
     assert_eq!(run(), "app 107\n");
     project.edit("app/src/main.rs", "+ 1", "+ 2");
-    assert_eq!(run(), "app 108\n");
+    project.edit("kernels/src/lib.rs", "wrapping_mul(2)", "wrapping_mul(3)");
+    assert_eq!(run(), "app 111\n");
 }
 
 #[test]

@@ -37,7 +37,7 @@ pub(crate) fn merge(archive: &Path, objects: &[PathBuf], root: &Sidecar) -> Resu
     let reader = find_reader(&bytes).map_err(io::Error::other).cannot("read", archive)?;
     let Some((name, member)) = reader else { return Ok(()) };
 
-    let (before, after) = (root.link_dir().join("member.o"), root.link_dir().join(name));
+    let (before, after) = (root.scratch_dir().join("member.o"), root.scratch_dir().join(name));
     files::write(&before, member)?;
     let lld = root.index()?.krate.rustc.toolchain()?.lld();
     let mut linker = Command::new(if lld.exists() { &lld } else { Path::new("ld") });

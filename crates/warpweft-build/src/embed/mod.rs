@@ -63,7 +63,7 @@ pub(crate) fn objects(
 
     let mut paths = Vec::new();
     for (name, bytes) in host_objects(&reply, root.index()?.krate.rustc.target.as_deref())? {
-        let path = root.link_dir().join(name);
+        let path = root.scratch_dir().join(name);
         files::write(&path, &bytes)?;
         paths.push(path);
     }

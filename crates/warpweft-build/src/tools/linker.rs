@@ -46,7 +46,7 @@ impl Link {
 
 /// Where the shim leaves its messages. rustc would bury them, so its wrapper prints them.
 fn messages_file(sidecar: &Sidecar) -> PathBuf {
-    sidecar.link_dir().join("messages.json")
+    sidecar.scratch_dir().join("messages.json")
 }
 
 /// What the shim had to say about this crate.

@@ -106,7 +106,7 @@ impl<'a> Compilation<'a> {
         if status.success() && self.is_archived() && !messages.iter().any(|it| it.is_error) {
             messages = self.embed_in_archive().unwrap_or_else(|error| vec![Message::error(error)]);
         }
-        files::remove(&self.sidecar.link_dir())?;
+        files::remove(&self.sidecar.scratch_dir())?;
         for message in &messages {
             eprintln!("{}", message.to_json(Path::new(""), self.args.style()));
         }
@@ -142,9 +142,9 @@ impl<'a> Compilation<'a> {
         let unit = (self.sidecar.clone(), temporaries.clone());
         let link = Link::new(self.args.codegen("linker"), self.krate.clone(), Some(unit));
         if self.is_linked() {
-            args.extend([link.install(&self.sidecar.link_dir())?]);
+            args.extend([link.install(&self.sidecar.scratch_dir())?]);
         }
-        let mut command = command(self.programs, &args, &self.sidecar.link_dir())?;
+        let mut command = command(self.programs, &args, &self.sidecar.scratch_dir())?;
         link.hand_to(&mut command);
         let status = process::status(&mut command)?;
 
@@ -153,10 +153,7 @@ impl<'a> Compilation<'a> {
             match (status.success(), units.is_empty()) {
                 (true, false) => self.sidecar.commit(self.krate.clone(), units)?,
                 // The user's wrapper took the outputs from a cache, and rustc never ran.
-                (true, true) => {
-                    shadow::compile(self)?;
-                    files::remove(&self.sidecar.shadow_dir())?;
-                }
+                (true, true) => shadow::compile_in(self, &self.sidecar.scratch_dir())?,
                 // An error before code generation leaves rustc's cache as it was.
                 (false, true) if status.code() == Some(1) => {
                     previous.iter().try_for_each(|index| self.sidecar.write(index))?;

@@ -25,15 +25,28 @@ pub(super) fn is_needed(args: &Args, krate: &Crate) -> bool {
         || krate.externs.iter().any(|sidecar| sidecar.shadow_dir().exists())
 }
 
-/// Fills the sidecar from a shadow compilation. A failure is kept there too, because it matters
-/// only if the host's compilation succeeds and the crate ends up in a program with kernels.
+/// Fills the sidecar from a shadow compilation, and leaves its metadata for those of dependents.
 pub(super) fn compile(compilation: &Compilation) -> Result<()> {
+    let dir = compilation.sidecar.shadow_dir();
+    compile_in(compilation, &dir)?;
+    let name = format!("lib{}.rmeta", compilation.stem);
+    files::create_dir(&search_dir(compilation))?;
+    files::symlink(&dir.join(&name), &search_dir(compilation).join(&name))
+}
+
+/// Where rustc looks for indirect dependencies. It tells a shadow from its twin by their hashes.
+fn search_dir(compilation: &Compilation) -> PathBuf {
+    compilation.out_dir.with_file_name("shadows")
+}
+
+/// Fills the sidecar from a compilation in `dir`. A failure is kept there too, because it matters
+/// only if the host's compilation succeeds and the crate ends up in a program with kernels.
+pub(super) fn compile_in(compilation: &Compilation, dir: &Path) -> Result<()> {
     let Compilation { krate, sidecar, stem, .. } = compilation;
-    let dir = sidecar.shadow_dir();
-    files::create_dir(&dir)?;
-    let args = arguments(compilation, &dir)?;
-    match process::stdout(&mut command(std::slice::from_ref(&krate.rustc.program), &args, &dir)?) {
-        Ok(_) => sidecar.commit(krate.clone(), Temporaries::new(&dir, stem, false).units()?)?,
+    files::create_dir(dir)?;
+    let args = arguments(compilation, dir);
+    match process::stdout(&mut command(std::slice::from_ref(&krate.rustc.program), &args, dir)?) {
+        Ok(_) => sidecar.commit(krate.clone(), Temporaries::new(dir, stem, false).units()?)?,
         Err(Error::Program { output, .. }) => {
             let why = format!(
                 "`{}` does not compile without `-Ctarget-cpu` and `-Ctarget-feature`, which device \
@@ -44,11 +57,11 @@ pub(super) fn compile(compilation: &Compilation) -> Result<()> {
         }
         Err(error) => return Err(error),
     }
-    let unwanted = files::list(&dir)?.into_iter().filter(|(name, _)| !name.ends_with(".rmeta"));
+    let unwanted = files::list(dir)?.into_iter().filter(|(name, _)| !name.ends_with(".rmeta"));
     unwanted.into_iter().try_for_each(|(_, path)| files::remove(&path))
 }
 
-fn arguments(compilation: &Compilation, dir: &Path) -> Result<Args> {
+fn arguments(compilation: &Compilation, dir: &Path) -> Args {
     let mut args = compilation.args.clone();
     for key in ["target-cpu", "target-feature", "incremental", "lto", "linker-plugin-lto"] {
         args.remove_codegen(key);
@@ -66,13 +79,8 @@ fn arguments(compilation: &Compilation, dir: &Path) -> Result<Args> {
     args.extend(["--emit=metadata,llvm-bc", "-Cno-prepopulate-passes", "-Clto=off", "-Awarnings"]);
     args.extend([format!("--out-dir={}", dir.display())]);
 
-    // rustc finds indirect dependencies by searching, and tells a shadow from its twin by hash.
-    let all = compilation.out_dir.with_file_name("shadows");
-    files::create_dir(&all)?;
-    args.extend([format!("-Ldependency={}", all.display())]);
-    let name = format!("lib{}.rmeta", compilation.stem);
-    files::symlink(&dir.join(&name), &all.join(&name))?;
-    Ok(args)
+    args.extend([format!("-Ldependency={}", search_dir(compilation).display())]);
+    args
 }
 
 /// The shadow's metadata, if the crate in `file` has a shadow.
