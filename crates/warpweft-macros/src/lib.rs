@@ -5,6 +5,7 @@
 
 mod device_data;
 mod kernel;
+mod memory_space;
 mod ptx;
 
 use proc_macro::TokenStream;
@@ -37,6 +38,24 @@ use quote::{quote, quote_spanned};
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     finish(kernel::expand(options.into(), item.into()))
+}
+
+/// Puts a `static` of type `Constant<T>` in each device's constant memory.
+#[proc_macro_attribute]
+pub fn constant(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(memory_space::expand("Constant", options.into(), item.into()))
+}
+
+/// Puts a `static` of type `Global<T>` or `GlobalArray<T>` in each device's global memory.
+#[proc_macro_attribute]
+pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(memory_space::expand("Global", options.into(), item.into()))
+}
+
+/// Puts a `static` of type `Managed<T>` in managed memory, with a copy for each device.
+#[proc_macro_attribute]
+pub fn managed(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(memory_space::expand("Managed", options.into(), item.into()))
 }
 
 /// Lets a struct, enum or union cross between the host and a device, if all its fields can and it has

@@ -12,14 +12,19 @@ pub mod prelude;
 pub mod support;
 
 pub use bytemuck::{Pod, Zeroable};
+pub use host::*;
 pub use kernel::cell::DeviceCell;
 pub use kernel::data::{DeviceData, Plain};
 pub use kernel::dim::Dim3;
+pub use kernel::dynamic_shared::DynamicShared;
 pub use kernel::out::{Out, OutIter};
 pub use kernel::out2d::{Out2d, Out2dIter};
+pub use kernel::statics::{Constant, Global, GlobalArray, Managed};
 pub use kernel::target::Target;
+pub use kernel::view::{OutView, OutViewIter, View};
 pub use kernel::{block, grid, thread, warp};
-pub use warpweft_macros::{DeviceData, kernel, ptx};
+pub use warpweft_image::Source;
+pub use warpweft_macros::{DeviceData, constant, device, kernel, managed, ptx};
 
 /// What the macros expand to. None of it is stable.
 #[doc(hidden)]
@@ -27,5 +32,6 @@ pub mod __private {
     pub use warpweft_image::{FpMode, MemorySpace, record};
 
     pub use crate::kernel::param::Param;
+    pub use crate::kernel::statics::{Taggable, tag};
     pub use crate::kernel::{describe, intrinsics, operand, shared_memory};
 }

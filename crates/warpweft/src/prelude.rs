@@ -1,6 +1,8 @@
 //! What most programs need: `use warpweft::prelude::*;`.
 
-pub use warpweft_macros::kernel;
+pub use warpweft_macros::{constant, device, kernel, managed};
 
+pub use crate::{Buffer, Constant, Device, Global, GlobalArray, Grid, Managed, Stream};
 pub use crate::{DeviceCell, DeviceData, Dim3, Out, Out2d, Target};
+pub use crate::{DynamicShared, OutView, View};
 pub use crate::{block, grid, ptx, shared, thread, warp};

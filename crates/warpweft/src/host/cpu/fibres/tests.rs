@@ -29,7 +29,8 @@ fn by_lane(lane: impl Fn(&Hooks, u32) -> u32 + Sync) -> [u32; 32] {
 fn a_shuffle_stays_within_its_segment() {
     const EIGHT_LANES: u32 = (32 - 8) << 8;
     let second_segment = |mode, b, clamp| {
-        by_lane(|hooks, lane| (hooks.shuffle)(mode, !0, lane, b, EIGHT_LANES | clamp))[8..16].to_vec()
+        by_lane(|hooks, lane| (hooks.shuffle)(mode, !0, lane, b, EIGHT_LANES | clamp))[8..16]
+            .to_vec()
     };
     assert_eq!(second_segment(0, 19, 31), [11; 8]);
     assert_eq!(second_segment(1, 3, 0), [8, 9, 10, 8, 9, 10, 11, 12]);

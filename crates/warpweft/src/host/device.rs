@@ -1,0 +1,188 @@
+//! The handle to a device.
+
+use std::any::TypeId;
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{PoisonError, RwLock};
+
+use warpweft_image::record::KernelRecord;
+
+use super::backend::{Backend, Kernel};
+use super::cuda::Cuda;
+use super::error::{ensure, error};
+use super::memory::Statics;
+use super::order::{LaneId, Timeline};
+use super::select::Id;
+use super::{Properties, Result, Stream};
+
+/// A GPU, or the CPU standing in for one.
+///
+/// Every handle to one device is the same device, with the same default stream and the same statics.
+/// It prints as `WARPWEFT_DEVICE` would name it.
+#[derive(Clone)]
+pub struct Device(&'static Shared);
+
+/// A device's state, which lasts as long as the process.
+struct Shared {
+    id: Id,
+    backend: &'static dyn Backend,
+    timeline: Timeline,
+    kernels: RwLock<HashMap<TypeId, &'static Kernel, BuildHasherDefault<IdHasher>>>,
+    statics: Statics,
+    stack_size: AtomicUsize,
+}
+
+/// A `TypeId` is a hash already.
+#[derive(Default)]
+struct IdHasher(u64);
+
+impl Hasher for IdHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.0 = self.0.rotate_left(8) ^ word;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+impl Device {
+    const DEFAULT_STACK_SIZE: usize = 4 << 10;
+    /// What CUDA gives a thread at most.
+    const MAX_STACK_SIZE: usize = 512 << 10;
+
+    pub(crate) fn start(id: Id, backend: Box<dyn Backend>) -> Result<Device> {
+        let backend = &*Box::leak(backend);
+        Ok(Device(Box::leak(Box::new(Shared {
+            id,
+            backend,
+            timeline: Timeline::new(backend)?,
+            kernels: RwLock::default(),
+            statics: Statics::default(),
+            stack_size: AtomicUsize::new(Self::DEFAULT_STACK_SIZE),
+        }))))
+    }
+
+    /// What it is, and its limits.
+    pub fn properties(&self) -> &Properties {
+        self.backend().properties()
+    }
+
+    /// Whether it is a GPU, and not the CPU or replay device.
+    pub fn is_gpu(&self) -> bool {
+        matches!(self.0.id, Id::Cuda(_))
+    }
+
+    /// How many bytes of its memory are free.
+    pub fn free_memory(&self) -> Result<usize> {
+        self.timeline().checked(self.backend().trim().and_then(|()| self.backend().free_memory()))
+    }
+
+    /// The stream that work goes to when it is given the device.
+    pub fn default_stream(&self) -> Stream {
+        Stream::lent(self, LaneId::DEFAULT)
+    }
+
+    /// A new stream, whose work can overlap with that of the others.
+    pub fn stream(&self) -> Result<Stream> {
+        Stream::open(self, self.timeline().checked(self.backend().queue())?)
+    }
+
+    /// Waits for the work on all its streams, and reports a kernel's panic on any of them.
+    pub fn synchronize(&self) -> Result<()> {
+        self.timeline().synchronize_all()
+    }
+
+    /// Sets the size of the heap from which kernels allocate, which starts as 8 MiB.
+    ///
+    /// A GPU refuses once it has run a kernel that allocates. The CPU device uses the host's heap,
+    /// and has no limit.
+    pub fn set_heap_size(&self, bytes: usize) -> Result<()> {
+        self.timeline().checked(self.backend().set_heap_size(bytes))
+    }
+
+    /// Sets the bytes of stack that each thread of a recursive kernel may use in later launches,
+    /// which starts as 4 KiB. Other kernels get the stack that they need.
+    pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
+        let max = Self::MAX_STACK_SIZE;
+        ensure!(
+            bytes <= max,
+            Limit,
+            "a stack of {bytes} bytes is past the limit of {max} a thread"
+        );
+        self.0.stack_size.store(bytes, Relaxed);
+        Ok(())
+    }
+
+    pub(crate) fn stack_size(&self) -> usize {
+        self.0.stack_size.load(Relaxed)
+    }
+
+    pub(crate) fn backend(&self) -> &'static dyn Backend {
+        self.0.backend
+    }
+
+    pub(crate) fn timeline(&self) -> &'static Timeline {
+        &self.0.timeline
+    }
+
+    pub(crate) fn statics(&self) -> &'static Statics {
+        &self.0.statics
+    }
+
+    /// The back end of a GPU, which `what` needs.
+    pub(crate) fn require_gpu(&self, what: &str) -> Result<&'static Cuda> {
+        let cuda = self.backend().as_cuda();
+        cuda.ok_or_else(|| error!(Unsupported, "{what} needs a GPU, and the device is {self}"))
+    }
+
+    /// Checks that `what`, which belongs to `owner`, can be used here.
+    #[inline]
+    pub(crate) fn require_own(&self, what: impl fmt::Display, owner: &Device) -> Result<()> {
+        ensure!(
+            self == owner,
+            WrongDevice,
+            "{what} belongs to {owner}, and cannot be used on {self}"
+        );
+        Ok(())
+    }
+
+    /// The kernel of `record`, which is loaded on first use.
+    pub(crate) fn kernel(&self, record: &'static KernelRecord) -> Result<&'static Kernel> {
+        let kernels = &self.0.kernels;
+        if let Some(kernel) = kernels.read().unwrap_or_else(PoisonError::into_inner).get(&record.id)
+        {
+            return Ok(kernel);
+        }
+        let kernel = self.timeline().checked(self.backend().kernel(record))?;
+        let mut kernels = kernels.write().unwrap_or_else(PoisonError::into_inner);
+        Ok(kernels.entry(record.id).or_insert_with(|| Box::leak(Box::new(kernel))))
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Device) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.id.fmt(f)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self}, {})", self.properties().name)
+    }
+}

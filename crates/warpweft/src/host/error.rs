@@ -1,0 +1,188 @@
+//! The one error type of the runtime.
+
+use std::fmt;
+use std::sync::Arc;
+
+use warpweft_image::Source;
+use warpweft_nvidia::driver::{self, Status};
+
+/// The result of a call to the runtime.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call to the runtime failed. It prints as a message that names the cause, also with `{:?}`.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    panic: Option<Panic>,
+    fatal: bool,
+}
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The device that was asked for is not there.
+    NoDevice,
+    /// The program has no code for this kernel or static that the device can load.
+    NoDeviceCode,
+    /// A launch asks for more than the device or the kernel allows.
+    Limit,
+    /// An allocation does not fit.
+    OutOfMemory,
+    /// A buffer, event, module or graph belongs to another device.
+    WrongDevice,
+    /// A length, range, name or argument is wrong.
+    InvalidInput,
+    /// This thread holds the memory on the host, so a device cannot use it.
+    InUse,
+    /// The device cannot do this, or cannot do it here.
+    Unsupported,
+    /// A kernel panicked. [`Error::panic`] has the details.
+    Panic,
+    /// A kernel used up the device's heap. [`Error::panic`] has the details.
+    OutOfHeap,
+    /// A kernel's thread used up its stack. [`Error::panic`] has the details.
+    OutOfStack,
+    /// A kernel stopped in another way, such as by a deadlock or an invalid access.
+    Fault,
+    /// The driver or the operating system refused.
+    System,
+}
+
+/// A panic in a kernel. Where several threads panic, this is one of them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Panic {
+    /// The kernel's name.
+    pub kernel: String,
+    /// The panic's message.
+    pub message: String,
+    /// Where it happened, if that is known.
+    pub source: Option<Source>,
+    /// The block's index.
+    pub block: [u32; 3],
+    /// The thread's index in its block.
+    pub thread: [u32; 3],
+}
+
+impl fmt::Display for Panic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kernel `{}` panicked", self.kernel)?;
+        if let Some(source) = &self.source {
+            write!(f, " at {source}")?;
+        }
+        write!(f, " in block {:?}, thread {:?}: {}", self.block, self.thread, self.message)
+    }
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: String) -> Error {
+        Error(Arc::new(Details { kind, message, panic: None, fatal: false }))
+    }
+
+    pub(crate) fn from_panic(kind: ErrorKind, panic: Panic) -> Error {
+        let advice = match kind {
+            ErrorKind::OutOfHeap => "\n`Device::set_heap_size` makes the heap larger",
+            ErrorKind::OutOfStack => "\n`Device::set_stack_size` makes the stack larger",
+            _ => "",
+        };
+        let message = format!("{panic}{advice}");
+        Error(Arc::new(Details { kind, message, panic: Some(panic), fatal: false }))
+    }
+
+    /// The same error, as one that has taken the device with it.
+    pub(crate) fn into_fatal(mut self) -> Error {
+        Arc::make_mut(&mut self.0).fatal = true;
+        self
+    }
+
+    /// The same error, after what was being done.
+    pub(crate) fn context(mut self, action: impl fmt::Display) -> Error {
+        if !self.is_fatal() {
+            let details = Arc::make_mut(&mut self.0);
+            details.message = format!("{action}: {}", details.message);
+        }
+        self
+    }
+
+    /// Whether both are copies of one error.
+    pub(crate) fn is(&self, other: &Error) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// What kind of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The kernel's panic that this reports, if it reports one.
+    pub fn panic(&self) -> Option<&Panic> {
+        self.0.panic.as_ref()
+    }
+
+    /// Whether the device is unusable until the process ends.
+    pub fn is_fatal(&self) -> bool {
+        self.0.fatal
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        if self.is_fatal() {
+            f.write_str(
+                "\nthis stopped the whole device, which is unusable until the process ends",
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Converts the driver's errors. It is no `From`, which would make their type public.
+pub(crate) trait DriverResult<T> {
+    fn lift(self) -> Result<T>;
+}
+
+impl<T> DriverResult<T> for driver::Result<T> {
+    #[inline]
+    fn lift(self) -> Result<T> {
+        self.map_err(|error| match error.status() {
+            Some(status) if status.is_fatal() => {
+                error!(Fault, "a kernel faulted, and then {error}").into_fatal()
+            }
+            Some(Status::OUT_OF_MEMORY) => error!(OutOfMemory, "{error}"),
+            _ => error!(System, "{error}"),
+        })
+    }
+}
+
+/// An [`Error`] of the named kind, with a formatted message.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
+    };
+}
+
+/// Returns an `error!` unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($error:tt)+) => {
+        if !$condition {
+            return Err($crate::host::error::error!($($error)+));
+        }
+    };
+}
+
+pub(crate) use {ensure, error};

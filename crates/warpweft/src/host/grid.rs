@@ -1,0 +1,189 @@
+//! The geometry of a launch, and its checks against the device's limits.
+
+use std::cmp::Reverse;
+
+use super::backend::{Kernel, Shape};
+use super::error::ensure;
+use super::{Device, Properties, Result};
+
+/// How many threads a launch has, and how they form blocks. A grid with none does nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    blocks: Blocks,
+    /// In threads. `None` leaves it to the launch.
+    block: Option<Size>,
+}
+
+/// A size as it was given: any integer fits, so that a wrong one can be shown.
+type Size = [i128; 3];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Blocks {
+    Exactly(Size),
+    /// Enough for this many threads.
+    Covering(Size),
+    Resident,
+}
+
+/// A size in one to three dimensions: an integer, or an array or tuple of two or three.
+pub trait Extent {
+    /// The size along each axis, 1 for those that it lacks.
+    #[doc(hidden)]
+    fn __axes(self) -> [i128; 3];
+}
+
+macro_rules! extents {
+    ($($integer:ty),*) => {$(
+        extents! {
+            @ $integer, x => [x, 1, 1];
+            [$integer; 1], [x] => [x, 1, 1];
+            [$integer; 2], [x, y] => [x, y, 1];
+            [$integer; 3], all => all;
+            ($integer, $integer), (x, y) => [x, y, 1];
+            ($integer, $integer, $integer), (x, y, z) => [x, y, z];
+        }
+    )*};
+    (@ $($type:ty, $pattern:pat => $axes:expr;)*) => {$(
+        impl Extent for $type {
+            #[inline]
+            fn __axes(self) -> [i128; 3] {
+                let $pattern = self;
+                $axes.map(|size| size as i128)
+            }
+        }
+    )*};
+}
+
+extents!(i32, u32, u64, usize);
+
+impl Grid {
+    /// The block's size where nothing speaks for another.
+    const THREADS: u32 = 256;
+    const WARP: u32 = 32;
+
+    /// At least `len` threads along `x`, in blocks that suit the kernel.
+    #[inline]
+    pub fn for_len(len: usize) -> Grid {
+        Grid::for_size(len)
+    }
+
+    /// At least `size` threads along each axis, such as `[width, height]`, in blocks that suit the
+    /// kernel.
+    #[inline]
+    pub fn for_size(size: impl Extent) -> Grid {
+        Grid { blocks: Blocks::Covering(size.__axes()), block: None }
+    }
+
+    /// Exactly `blocks` blocks of `threads` threads each: CUDA's `<<<blocks, threads>>>`.
+    #[inline]
+    pub fn new(blocks: impl Extent, threads: impl Extent) -> Grid {
+        Grid { blocks: Blocks::Exactly(blocks.__axes()), block: Some(threads.__axes()) }
+    }
+
+    /// As many blocks as the device can run at once, of the size that gives the kernel the highest
+    /// occupancy. It suits kernels that stride over their data, as [`Out`](crate::Out) does.
+    #[inline]
+    pub fn resident() -> Grid {
+        Grid { blocks: Blocks::Resident, block: None }
+    }
+
+    /// The same grid, made of blocks of `threads` threads.
+    #[inline]
+    #[must_use]
+    pub fn with_block(self, threads: impl Extent) -> Grid {
+        Grid { block: Some(threads.__axes()), ..self }
+    }
+
+    /// The shape of this grid for one launch, or `None` if it is empty.
+    pub(crate) fn shape(
+        &self,
+        device: &Device,
+        kernel: &Kernel,
+        dynamic_shared: usize,
+    ) -> Result<Option<Shape>> {
+        let limits = device.properties();
+        let room = kernel.max_dynamic_shared;
+        ensure!(
+            dynamic_shared <= room,
+            Limit,
+            "{dynamic_shared} bytes of dynamic shared memory are past the limit of {room} for a block"
+        );
+        let block = match self.block {
+            Some(block) => checked_block(block, kernel, limits)?,
+            None => self.choose_block(kernel, dynamic_shared)?,
+        };
+        if block.contains(&0) {
+            return Ok(None);
+        }
+        let blocks = match self.blocks {
+            Blocks::Exactly(blocks) => blocks,
+            Blocks::Covering(size) => [0, 1, 2].map(|axis| {
+                let cover = |size: u64| size.div_ceil(block[axis].into()).into();
+                u64::try_from(size[axis]).map_or(size[axis], cover)
+            }),
+            Blocks::Resident => {
+                let each = kernel.code.occupancy(block.iter().product(), dynamic_shared)?;
+                [(each.max(1) * limits.multiprocessors).into(), 1, 1]
+            }
+        };
+        if blocks.contains(&0) {
+            return Ok(None);
+        }
+        let grid = checked_axes(blocks, limits.max_grid_size, "grid", "blocks")?;
+        let threads: u128 = grid.into_iter().chain(block).map(u128::from).product();
+        ensure!(
+            threads <= 1 << 63,
+            Limit,
+            "{threads} threads are past the limit of 2^63 in a grid"
+        );
+        Ok(Some(Shape { grid, block, dynamic_shared, stack_size: device.stack_size() }))
+    }
+
+    fn choose_block(&self, kernel: &Kernel, dynamic_shared: usize) -> Result<[u32; 3]> {
+        let most = kernel.max_threads.min(kernel.launch_bound.unwrap_or(u32::MAX));
+        let threads = most.min(Self::THREADS);
+        Ok(match self.blocks {
+            Blocks::Covering([_, 1, 1]) | Blocks::Exactly(_) => [threads, 1, 1],
+            Blocks::Covering(_) => [threads.min(Self::WARP), (threads / Self::WARP).max(1), 1],
+            Blocks::Resident => {
+                let mut best = (0, Reverse(0), threads);
+                for size in (2 * Self::WARP..=most).step_by(2 * Self::WARP as usize) {
+                    let resident = size * kernel.code.occupancy(size, dynamic_shared)?;
+                    best = best.max((resident, Reverse(size.abs_diff(Self::THREADS)), size));
+                }
+                [best.2, 1, 1]
+            }
+        })
+    }
+}
+
+fn checked_axes(size: Size, limits: [u32; 3], whole: &str, parts: &str) -> Result<[u32; 3]> {
+    for ((size, limit), axis) in size.into_iter().zip(limits).zip(["x", "y", "z"]) {
+        ensure!(size >= 0, InvalidInput, "a {whole} cannot have {size} {parts} along {axis}");
+        ensure!(
+            size <= limit.into(),
+            Limit,
+            "{size} {parts} along {axis} are past the device's limit of {limit} {parts} per {whole}"
+        );
+    }
+    Ok(size.map(|size| size as u32))
+}
+
+fn checked_block(size: Size, kernel: &Kernel, limits: &Properties) -> Result<[u32; 3]> {
+    let block = checked_axes(size, limits.max_block_size, "block", "threads")?;
+    let threads: u32 = block.iter().product();
+    let bounds = [
+        (Some(limits.max_threads_per_block), "the device's limit"),
+        (kernel.launch_bound, "the kernel's `max_threads`"),
+        (Some(kernel.max_threads), "the limit, set by the kernel's use of registers,"),
+    ];
+    for (limit, name) in bounds {
+        let limit = limit.unwrap_or(u32::MAX);
+        ensure!(
+            threads <= limit,
+            Limit,
+            "{threads} threads are past {name} of {limit} threads per block"
+        );
+    }
+    Ok(block)
+}

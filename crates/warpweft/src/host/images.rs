@@ -1,0 +1,136 @@
+//! The device code that the build embedded in this program.
+
+use std::hint::black_box;
+use std::sync::LazyLock;
+
+use warpweft_image::record::{self, KernelRecord, VariableRecord};
+use warpweft_image::replay::Program;
+use warpweft_image::{self as image, FormatError, Image, Manifest};
+
+use super::backend::{Code, Kernel, Passing, Reporting};
+use super::error::{ensure, error};
+use super::{Error, Result};
+
+/// The contents of the named section, as a slice of the given type.
+macro_rules! section {
+    ($name:literal, $item:ty) => {{
+        // The anchor makes the linker define both symbols, even where the build added nothing.
+        #[used]
+        #[unsafe(link_section = $name)]
+        static ANCHOR: [u64; 0] = [];
+        unsafe extern "C" {
+            #[link_name = concat!("__start_", $name)]
+            static START: [u8; 0];
+            #[link_name = concat!("__stop_", $name)]
+            static STOP: [u8; 0];
+        }
+        black_box(&raw const ANCHOR);
+        let (start, stop) = black_box((&raw const START, &raw const STOP));
+        let len = (stop.addr() - start.addr()) / size_of::<$item>();
+        // SAFETY: the section is aligned as the anchor is, holds such items, and never changes.
+        unsafe { std::slice::from_raw_parts(start.cast::<$item>(), len) }
+    }};
+}
+
+/// The program's images.
+pub(crate) fn images() -> Result<&'static [Image]> {
+    static IMAGES: LazyLock<Result<Vec<Image>, FormatError>> =
+        LazyLock::new(|| Image::read_all(section!("warpweft_image", u8)));
+    IMAGES.as_deref().map_err(|why| error!(NoDeviceCode, "cannot read the device code: {why}"))
+}
+
+/// The program's replay code.
+pub(crate) fn replay_programs() -> &'static [Program] {
+    section!("warpweft_replay", Program)
+}
+
+/// The index of the image that has this kernel, and its entry in the manifest.
+pub(crate) fn find_kernel(record: &KernelRecord) -> Result<(usize, &'static image::Kernel)> {
+    let key = Some(record::key(record.id));
+    find("kernel", record.name.get(), |all| &all.kernels, |one| (one.key == key, &one.name))
+}
+
+/// The index of the image that has this static, and its entry in the manifest.
+pub(crate) fn find_variable(record: &VariableRecord) -> Result<(usize, &'static image::Variable)> {
+    let key = Some(record::key(record.id));
+    find("static", record.name.get(), |all| &all.variables, |one| (one.key == key, &one.name))
+}
+
+fn find<T>(
+    what: &str,
+    name: &str,
+    list: impl Fn(&Manifest) -> &[T],
+    examine: impl Fn(&T) -> (bool, &String),
+) -> Result<(usize, &'static T)> {
+    let images = images()?;
+    ensure!(
+        !images.is_empty(),
+        NoDeviceCode,
+        "cannot use the {what} `{name}`: this program was built without device code; build it with \
+         `cargo warpweft build`, `run` or `test`, or set WARPWEFT_DEVICE=cpu to run it on the CPU"
+    );
+    let items = || {
+        let lists = images.iter().map(|image| list(&image.manifest)).enumerate();
+        lists.flat_map(|(index, list)| list.iter().map(move |item| (index, item)))
+    };
+    items().find(|(_, item)| examine(item).0).ok_or_else(|| {
+        let names = items().map(|(_, item)| examine(item).1.as_str());
+        let hint = nearest(name, names);
+        error!(NoDeviceCode, "the device code lacks the {what} `{name}`{hint}")
+    })
+}
+
+/// A clause that lists the few `names` that are most like `wanted`, or nothing if there are none.
+pub(crate) fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> String {
+    let mut names: Vec<_> = names.map(|name| (strsim::levenshtein(wanted, name), name)).collect();
+    names.sort_unstable();
+    names.dedup();
+    let names: Vec<_> = names.iter().take(5).map(|(_, name)| format!("`{name}`")).collect();
+    if names.is_empty() { String::new() } else { format!("; the nearest are {}", names.join(", ")) }
+}
+
+/// The error for a symbol that the manifest lists and the code lacks.
+pub(crate) fn lost_symbol(symbol: &str) -> Error {
+    error!(NoDeviceCode, "the device code lacks `{symbol}`, which its manifest lists; rebuild it")
+}
+
+/// How to call `code`, going by its manifest.
+pub(crate) fn compiled_kernel(
+    entry: &'static image::Kernel,
+    code: impl Code,
+    max_threads: u32,
+    max_dynamic_shared: usize,
+) -> Kernel {
+    let passing = |param: &image::Param| match param.indirect {
+        true => Passing::Indirect { align: param.align as usize },
+        false => Passing::Pieces(param.pieces.iter().map(|piece| piece.offset as usize).collect()),
+    };
+    Kernel {
+        name: entry.name.clone(),
+        code: Box::new(code),
+        params: Some(entry.params.iter().map(passing).collect()),
+        reporting: entry.reports.then(|| reporting(entry)),
+        takes_report: entry.reports,
+        takes_stack: entry.stack_reserve.map(|_| 1),
+        launch_bound: entry.max_threads,
+        max_threads,
+        max_dynamic_shared,
+    }
+}
+
+/// What a compiled kernel needs of a report.
+pub(crate) fn reporting(entry: &'static image::Kernel) -> Reporting {
+    Reporting { kernel: &entry.name, traps: entry.waits, prints: entry.prints }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_nearest_names_come_first() {
+        let hint = nearest("saxpi", ["reduce", "saxpy", "daxpy", "saxpy"].into_iter());
+        assert_eq!(hint, "; the nearest are `saxpy`, `daxpy`, `reduce`");
+        assert_eq!(nearest("saxpy", [].into_iter()), "");
+    }
+}

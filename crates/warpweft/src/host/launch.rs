@@ -1,0 +1,90 @@
+//! A kernel's call, from its arguments to the queue.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use warpweft_image::record::KernelRecord;
+
+use super::arguments::Arguments;
+use super::error::ensure;
+use super::order::Effect;
+use super::{Arg, AsStream, Device, Error, Grid, Result, Writable};
+
+/// A call of a kernel, with its arguments, that has not been launched yet.
+#[must_use = "calling a kernel does nothing until it is launched: add `.launch(&device, grid)`"]
+pub struct Launch<'a> {
+    record: &'static KernelRecord,
+    arguments: Arguments,
+    borrows: PhantomData<&'a ()>,
+}
+
+impl Launch<'_> {
+    /// Queues the kernel on a stream, or on a device's default stream, and returns without waiting.
+    ///
+    /// A panic in the kernel is the error of the next wait on that stream, and of every read of a
+    /// buffer that the kernel could write.
+    #[inline]
+    pub fn launch(mut self, on: &impl AsStream, grid: Grid) -> Result<()> {
+        let stream = on.as_stream();
+        let kernel = stream.device().kernel(self.record)?;
+        let params = self.record.params.get();
+        let name = |index: usize| format!("`{}`", params[index].name.get());
+        self.arguments.check(stream.device(), &name).map_err(|why| self.failed(why))?;
+        // SAFETY: `__new`'s caller gave the kernel its arguments, which borrow what they point at.
+        unsafe { self.arguments.launch(&stream, kernel, &grid, None) }
+            .map_err(|why| self.failed(why))
+    }
+
+    /// How many blocks of `threads` threads each multiprocessor of `device` can run at once, given the
+    /// kernel's registers and this call's shared memory.
+    pub fn occupancy(&self, device: &Device, threads: u32) -> Result<u32> {
+        let (kernel, shared) = (device.kernel(self.record)?, self.arguments.dynamic_shared());
+        let shape = Grid::new(1, threads).shape(device, kernel, shared)?;
+        ensure!(shape.is_some(), InvalidInput, "a block needs at least one thread");
+        device.timeline().checked(kernel.code.occupancy(threads, shared))
+    }
+
+    #[cold]
+    fn failed(&self, why: Error) -> Error {
+        why.context(format_args!("cannot launch `{}`", self.record.name.get()))
+    }
+}
+
+#[doc(hidden)]
+impl<'a> Launch<'a> {
+    /// # Safety
+    ///
+    /// The record describes its entry truly, and the launch is then given one argument of the right
+    /// type for each parameter, in order.
+    #[inline]
+    pub unsafe fn __new(record: &'static KernelRecord) -> Self {
+        // The compiler looks for the record's bytes in the linked program.
+        let record = std::hint::black_box(record);
+        Launch { record, arguments: Arguments::default(), borrows: PhantomData }
+    }
+
+    #[inline]
+    pub fn __value<T: Copy>(mut self, value: T) -> Self {
+        self.arguments.value(value);
+        self
+    }
+
+    #[inline]
+    pub fn __arg<P>(mut self, argument: impl Arg<'a, P>) -> Self {
+        argument.__bind(&mut self.arguments);
+        self
+    }
+
+    #[inline]
+    pub fn __out<T>(mut self, buffer: &'a mut impl Writable<T>) -> Self {
+        let (region, len) = buffer.__elements();
+        self.arguments.pointer(region, Effect::Exclusive, [len]);
+        self
+    }
+}
+
+impl fmt::Debug for Launch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Launch({})", self.record.name.get())
+    }
+}

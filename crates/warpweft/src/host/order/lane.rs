@@ -1,0 +1,191 @@
+//! The record of one stream's work.
+
+use std::collections::VecDeque;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+use std::thread::ThreadId;
+
+use super::reports::Watch;
+use super::resource::ResourceId;
+use super::work::{Effect, Keep, Step};
+use crate::host::backend::{Fence, Queue};
+use crate::host::error::ensure;
+use crate::host::{Error, Result};
+
+/// Counts a device's work, from 1.
+pub(super) type Tick = u64;
+
+/// The key of a [`Lane`]. That of a closed one is used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct LaneId(usize);
+
+impl LaneId {
+    pub const DEFAULT: LaneId = LaneId(0);
+    /// Frees the memory that several lanes use, so that none of those has to wait for the others.
+    pub(super) const CLEANUP: LaneId = LaneId(1);
+}
+
+/// A lane's work up to a tick.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mark {
+    pub(super) lane: LaneId,
+    pub(super) tick: Tick,
+}
+
+/// A mark, with a fence that stands for it.
+#[derive(Clone)]
+pub(crate) struct Point {
+    pub(super) mark: Mark,
+    pub fence: Arc<dyn Fence>,
+}
+
+/// Work that has not been retired.
+#[derive(Default)]
+pub(super) struct Entry {
+    pub tick: Tick,
+    /// The work on another lane that it waits for.
+    pub follows: Option<Mark>,
+    /// How many of the lane's `touches` are its own.
+    pub touches: usize,
+    pub watch: Option<Watch>,
+    pub keep: Option<Keep>,
+    /// The allocation that it frees.
+    pub releases: Option<ResourceId>,
+}
+
+/// A failure that no wait has returned yet.
+pub(super) struct Unreported {
+    pub tick: Tick,
+    /// The thread that launched the kernel.
+    pub thread: ThreadId,
+    pub error: Error,
+}
+
+pub(super) struct Lane {
+    pub queue: Arc<dyn Queue>,
+    /// The device's tick when it was opened, or `None` once it is closed.
+    pub opened: Option<Tick>,
+    /// The tick of its latest work.
+    pub last: Tick,
+    /// Its work up to this tick has been retired.
+    pub retired: Tick,
+    pub log: VecDeque<Entry>,
+    pub touches: VecDeque<(ResourceId, Effect)>,
+    /// Fences after unretired work, in order, each with the weight of the work since the one before.
+    pub fences: VecDeque<(Point, usize)>,
+    /// The weight of the work after the last fence.
+    pub unfenced: usize,
+    /// The weight of the work before it.
+    pub fenced: usize,
+    /// Whether work after the last fence uses memory that the host can reach.
+    pub wants_fence: bool,
+    /// For each other lane, the tick up to which it waits for that one.
+    follows: Vec<Tick>,
+    /// The first failure of each thread's launches.
+    pub unreported: Vec<Unreported>,
+    pub capture: Option<Vec<Step>>,
+}
+
+impl Lane {
+    /// The weight of work after which a lane gets a fence. A launch weighs 1 unless it prints.
+    pub const STRIDE: usize = 256;
+    /// The weight of work in flight at which the host waits for some, about where the driver would.
+    pub const BACKLOG: usize = 4 * Self::STRIDE;
+    /// The most entries of weight 1 that are in flight.
+    pub const CAPACITY: usize = Self::BACKLOG + Self::STRIDE;
+
+    pub fn new(queue: Arc<dyn Queue>, now: Tick) -> Lane {
+        Lane {
+            queue,
+            opened: Some(now),
+            last: now,
+            retired: now,
+            log: VecDeque::with_capacity(Self::CAPACITY + Self::STRIDE),
+            touches: VecDeque::with_capacity(8 * Self::CAPACITY),
+            fences: VecDeque::with_capacity(8),
+            unfenced: 0,
+            fenced: 0,
+            wants_fence: false,
+            follows: Vec::new(),
+            unreported: Vec::new(),
+            capture: None,
+        }
+    }
+
+    pub fn follows(&self, mark: Mark) -> bool {
+        self.follows.get(mark.lane.0).is_some_and(|&tick| tick >= mark.tick)
+    }
+
+    pub fn note_following(&mut self, Mark { lane: LaneId(other), tick }: Mark) {
+        if self.follows.len() <= other {
+            self.follows.resize(other + 1, 0);
+        }
+        self.follows[other] = self.follows[other].max(tick);
+    }
+
+    /// Checks that its work runs, and is not being captured, since the caller wants to `verb` it.
+    pub fn require_running(&self, verb: &str) -> Result<()> {
+        ensure!(self.capture.is_none(), Unsupported, "cannot {verb} a stream that is capturing");
+        Ok(())
+    }
+
+    /// Takes the first of the unreported failures that `wanted` picks, and forgets the others.
+    pub fn take_failure(&mut self, wanted: impl Fn(&Unreported) -> bool) -> Option<Unreported> {
+        self.unreported.extract_if(.., |failure| wanted(failure)).min_by_key(|failure| failure.tick)
+    }
+}
+
+/// A device's lanes, open and closed.
+#[derive(Default)]
+pub(super) struct Lanes(Vec<Lane>);
+
+impl Lanes {
+    pub fn insert(&mut self, lane: Lane) -> LaneId {
+        let closed = self.0.iter().position(|lane| lane.opened.is_none());
+        match closed {
+            Some(index) => self.0[index] = lane,
+            None => self.0.push(lane),
+        }
+        LaneId(closed.unwrap_or(self.0.len() - 1))
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = LaneId> + use<> {
+        (0..self.0.len()).map(LaneId)
+    }
+
+    /// All the work that a lane has been given.
+    pub fn end(&self, lane: LaneId) -> Mark {
+        Mark { lane, tick: self[lane].last }
+    }
+
+    /// All the work on the device.
+    pub fn ends(&self) -> impl Iterator<Item = Mark> {
+        self.ids().map(|lane| self.end(lane))
+    }
+
+    #[inline]
+    pub fn is_pending(&self, mark: Mark) -> bool {
+        mark.tick > self[mark.lane].retired
+    }
+
+    /// Whether the stream that was given this work is still open.
+    pub fn is_open(&self, mark: Mark) -> bool {
+        self[mark.lane].opened.is_some_and(|opened| opened < mark.tick)
+    }
+}
+
+impl Index<LaneId> for Lanes {
+    type Output = Lane;
+
+    #[inline]
+    fn index(&self, id: LaneId) -> &Lane {
+        &self.0[id.0]
+    }
+}
+
+impl IndexMut<LaneId> for Lanes {
+    #[inline]
+    fn index_mut(&mut self, id: LaneId) -> &mut Lane {
+        &mut self.0[id.0]
+    }
+}

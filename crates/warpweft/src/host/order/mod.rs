@@ -1,0 +1,210 @@
+//! The order of a device's work, and the spread of its failures.
+//!
+//! Each piece of work gets the next *tick* of its device, and an entry in the log of its stream's
+//! *lane*. Each allocation remembers the work that last wrote it and the work that has read it since.
+//! Work that conflicts with some on another lane first makes its own lane wait for a fence there, so
+//! a program with one stream pays for no fences but an occasional one that keeps the log short.
+//!
+//! Once work is known to have run, its entry is *retired*: its report is read, and a failure passes
+//! from the buffers that it read to those that it wrote. Entries retire after all that they waited
+//! for, so the result is the same whenever the host happens to look.
+//!
+//! The host reaches memory through a [`Lease`], which waits for conflicting work and holds back more.
+
+mod lane;
+mod lease;
+mod reports;
+mod resource;
+mod state;
+mod waits;
+mod work;
+
+use std::any::Any;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+
+pub(crate) use lane::{LaneId, Point};
+pub(crate) use lease::{Intent, Lease};
+pub(crate) use reports::Slot;
+pub(crate) use resource::ResourceId;
+use state::State;
+pub(crate) use work::{Effect, Keep, Step, Use, Work};
+
+use super::backend::{Backend, Owner, Queue};
+use super::cpu::fibres::in_kernel;
+use super::error::{ensure, error};
+use super::{Result, lock};
+
+/// Everything that is in flight on one device.
+pub(crate) struct Timeline {
+    state: Mutex<State>,
+    lease_ended: Condvar,
+}
+
+/// A capture's steps, and the back end's commands for them.
+type Captured = (Vec<Step>, Result<Box<dyn Any + Send + Sync>>);
+
+impl Timeline {
+    pub fn new(backend: &'static dyn Backend) -> Result<Timeline> {
+        Ok(Timeline { state: Mutex::new(State::new(backend)?), lease_ended: Condvar::new() })
+    }
+
+    /// Runs `action` under the lock, once `blocked` no longer holds.
+    #[inline]
+    fn when<T>(
+        &self,
+        blocked: impl Fn(&State) -> Result<bool>,
+        action: impl FnOnce(&mut State) -> Result<T>,
+    ) -> Result<T> {
+        ensure!(!in_kernel(), Unsupported, "a kernel cannot use devices, streams or buffers");
+        let mut state = lock(&self.state);
+        while state.lost.is_none() && blocked(&state)? {
+            state = self.lease_ended.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
+        let result = match &state.lost {
+            Some(lost) => Err(lost.clone()),
+            None => action(&mut state).map_err(|why| state.diagnose(why)),
+        };
+        // Printing and destructors take other locks, and can take this one.
+        let deferred = std::mem::take(&mut state.deferred);
+        drop(state);
+        deferred.into_iter().for_each(state::Deferred::run);
+        result
+    }
+
+    fn with<T>(&self, action: impl FnOnce(&mut State) -> Result<T>) -> Result<T> {
+        self.when(|_| Ok(false), action)
+    }
+
+    /// The result of a call to the back end, with a kernel's panic in place of the trap that it made.
+    pub fn checked<T>(&self, result: Result<T>) -> Result<T> {
+        result.or_else(|why| self.with(|_| Err(why)))
+    }
+
+    /// Makes a lane for `queue`.
+    pub fn open(&self, queue: Arc<dyn Queue>) -> Result<LaneId> {
+        self.with(|state| Ok(state.open(queue)))
+    }
+
+    /// Waits for a lane's work, and closes it. A failure stays on the buffers that it touched.
+    pub fn close(&self, lane: LaneId) {
+        if self.drain(lane).is_ok() {
+            _ = self.with(|state| {
+                state.close(lane);
+                Ok(())
+            });
+        }
+    }
+
+    pub fn queue(&self, lane: LaneId) -> Result<Arc<dyn Queue>> {
+        self.with(|state| Ok(state.lanes[lane].queue.clone()))
+    }
+
+    /// Starts to track an allocation, which work on `lane` can use from now on.
+    pub fn track(&self, lane: Option<LaneId>) -> Result<ResourceId> {
+        self.with(|state| Ok(state.track(lane)))
+    }
+
+    /// Frees an allocation, after the work that uses it.
+    pub fn release(&self, resource: ResourceId, owner: Option<Owner>, named: bool) {
+        let mut owner = owner;
+        let backlog = self.with(|state| state.release(resource, &mut owner, named));
+        self.lease_ended.notify_all();
+        // After an error, work may still be using the memory.
+        std::mem::forget(owner);
+        _ = backlog.and_then(|backlog| self.catch_up(backlog));
+    }
+
+    /// Makes every later use of an allocation an error.
+    pub fn revoke(&self, resource: ResourceId) -> Result<()> {
+        self.with(|state| {
+            state.resources[resource].revoked = true;
+            Ok(())
+        })
+    }
+
+    /// Orders `work` on a lane, and lets `enqueue` queue its commands.
+    #[inline]
+    pub fn submit(
+        &self,
+        lane: LaneId,
+        work: Work<'_>,
+        enqueue: impl FnOnce(&dyn Queue, Option<Slot>) -> Result<()>,
+    ) -> Result<()> {
+        let Work { uses, launches, reporting, keep } = work;
+        work::check_overlaps(uses)?;
+        let held = |state: &State| {
+            Ok(!state.leases.is_empty()
+                && state.lanes[lane].capture.is_none()
+                && state.leases.hold_back(uses, launches)?)
+        };
+        let backlog = self.when(held, |state| {
+            state.admit(lane, uses, launches)?;
+            let watch = reporting.map(|needs| state.reports.watch(needs)).transpose()?;
+            let queued = enqueue(&*state.lanes[lane].queue, watch.map(|watch| watch.slot));
+            if let Some(steps) = &mut state.lanes[lane].capture {
+                steps.push(Step { uses: uses.to_vec(), launches, watch, _keep: keep });
+                return queued.map(|()| None);
+            }
+            // Even after an error, some of the commands may be in the queue.
+            state.log(lane, uses, launches, queued.is_ok(), watch).keep = keep;
+            queued.and_then(|()| state.pace(lane, watch.map_or(1, |watch| watch.weight())))
+        })?;
+        self.catch_up(backlog)
+    }
+
+    pub fn is_capturing(&self, lane: LaneId) -> Result<bool> {
+        self.with(|state| Ok(state.lanes[lane].capture.is_some()))
+    }
+
+    pub fn begin_capture(&self, lane: LaneId) -> Result<()> {
+        self.with(|state| {
+            state.lanes[lane].queue.begin_capture()?;
+            state.lanes[lane].capture = Some(Vec::new());
+            Ok(())
+        })
+    }
+
+    pub fn end_capture(&self, lane: LaneId) -> Result<Captured> {
+        self.with(|state| {
+            let steps = state.lanes[lane].capture.take();
+            let steps = steps.ok_or_else(|| error!(InvalidInput, "the stream is not capturing"))?;
+            Ok((steps, state.lanes[lane].queue.end_capture()))
+        })
+    }
+
+    /// Takes back the reports of a capture's steps, none of which is in flight.
+    pub fn discard(&self, steps: &[Step]) {
+        _ = self.with(|state| {
+            steps
+                .iter()
+                .filter_map(|step| step.watch)
+                .for_each(|watch| state.reports.recycle(watch));
+            Ok(())
+        });
+    }
+
+    /// Orders a capture's steps on a lane, and lets `enqueue` queue them all.
+    pub fn replay(
+        &self,
+        lane: LaneId,
+        steps: &[Step],
+        keep: Keep,
+        enqueue: impl FnOnce(&dyn Queue) -> Result<()>,
+    ) -> Result<()> {
+        let held = |state: &State| {
+            let held = |step: &Step| state.leases.hold_back(&step.uses, step.launches);
+            steps.iter().try_fold(false, |any, step| Ok(any | held(step)?))
+        };
+        let backlog = self.when(held, |state| {
+            state.lanes[lane].require_running("launch a graph on")?;
+            steps.iter().try_for_each(|step| state.admit(lane, &step.uses, step.launches))?;
+            enqueue(&*state.lanes[lane].queue)?;
+            for step in steps {
+                state.log(lane, &step.uses, step.launches, true, step.watch.map(|w| w.again()));
+            }
+            state.log(lane, &[], false, true, None).keep = Some(keep.clone());
+            state.pace(lane, 1)
+        })?;
+        self.catch_up(backlog)
+    }
+}

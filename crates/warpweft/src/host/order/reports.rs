@@ -1,0 +1,245 @@
+//! The reports through which launches fail and print, and the pool that they come from.
+
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::thread::ThreadId;
+
+use warpweft_image::report::{Console, Report};
+
+use super::lane::Lane;
+use super::lease::this_thread;
+use crate::host::backend::{Address, Backend, Reporting, Space};
+use crate::host::cpu::fibres::Stop;
+use crate::host::error::error;
+use crate::host::{Error, ErrorKind, Panic, Result, lock};
+
+/// The bytes that one launch can print.
+const CONSOLE_CAPACITY: usize = 1 << 20;
+
+/// Where one launch says how it failed.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot(&'static SlotMemory);
+
+struct SlotMemory {
+    /// A [`Report`] in pinned memory, which device code writes.
+    report: Address,
+    /// What the CPU back end says on its behalf.
+    stop: Mutex<Option<Stop>>,
+    stopped: AtomicBool,
+}
+
+impl Slot {
+    pub fn address(self) -> Address {
+        self.0.report
+    }
+
+    /// Says that the launch ended early.
+    pub fn stop(self, why: Stop) {
+        lock(&self.0.stop).get_or_insert(why);
+        self.0.stopped.store(true, Release);
+    }
+
+    fn report(self) -> *mut Report {
+        self.0.report.0.cast()
+    }
+
+    fn state(self) -> &'static AtomicU32 {
+        // SAFETY: the report is never freed, and this field is only used atomically.
+        unsafe { &(*self.report()).state }
+    }
+
+    fn is_clear(self) -> bool {
+        self.state().load(Acquire) == Report::CLEAR && !self.0.stopped.load(Acquire)
+    }
+}
+
+/// A launch's slot, with what is needed to read it.
+#[derive(Clone, Copy)]
+pub(super) struct Watch {
+    pub slot: Slot,
+    /// The thread that launched it.
+    pub thread: ThreadId,
+    kernel: &'static str,
+    console: Option<Address>,
+    traps: bool,
+    shared: bool,
+}
+
+impl Watch {
+    /// The same, for one launch of a graph. Those share the slot, so a failure counts against all of
+    /// them that are in flight.
+    pub fn again(self) -> Watch {
+        Watch { thread: this_thread(), shared: true, ..self }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.shared
+    }
+
+    pub fn traps(&self) -> bool {
+        self.traps
+    }
+
+    /// How much of a lane's backlog the launch takes. This bounds the number of consoles.
+    pub fn weight(&self) -> usize {
+        if self.console.is_some() { Lane::STRIDE / 4 } else { 1 }
+    }
+
+    /// Whether a launch may have left something in it.
+    pub fn is_soiled(&self) -> bool {
+        self.console.is_some() || !self.slot.is_clear()
+    }
+
+    /// # Safety
+    ///
+    /// No launch in flight has the slot.
+    pub unsafe fn reset(&self) {
+        if !self.slot.is_clear() {
+            self.slot.state().store(Report::CLEAR, Relaxed);
+            self.slot.0.stopped.store(false, Relaxed);
+            *lock(&self.slot.0.stop) = None;
+        }
+    }
+
+    /// How the launch failed, if it did.
+    #[inline]
+    pub fn failure(&self) -> Option<Error> {
+        if self.slot.is_clear() { None } else { Some(self.describe_failure()) }
+    }
+
+    #[cold]
+    fn describe_failure(&self) -> Error {
+        let kernel = self.kernel.to_owned();
+        if self.slot.state().load(Acquire) == Report::WRITTEN {
+            // SAFETY: nothing changes a report that has been written.
+            let report = unsafe { &*self.slot.report() };
+            let kind = match report.kind {
+                Report::OUT_OF_HEAP => ErrorKind::OutOfHeap,
+                Report::OUT_OF_STACK => ErrorKind::OutOfStack,
+                _ => ErrorKind::Panic,
+            };
+            let (message, source) = (report.message(), report.source());
+            let Report { block, thread, .. } = *report;
+            return Error::from_panic(kind, Panic { kernel, message, source, block, thread });
+        }
+        match lock(&self.slot.0.stop).clone() {
+            Some(Stop::Panicked { message, source, block, thread }) => Error::from_panic(
+                ErrorKind::Panic,
+                Panic { kernel, message, source, block, thread },
+            ),
+            Some(Stop::Deadlock(why)) => error!(Fault, "kernel `{kernel}` deadlocked: {why}"),
+            Some(Stop::Exhausted(why)) => error!(Limit, "kernel `{kernel}` could not run: {why}"),
+            Some(Stop::Trapped) => error!(Fault, "kernel `{kernel}` trapped"),
+            None => error!(Fault, "kernel `{kernel}` panicked, and stopped before it said why"),
+        }
+    }
+
+    /// What the launch printed, if anything. The console is then empty.
+    ///
+    /// # Safety
+    ///
+    /// No running launch has the console.
+    #[inline]
+    pub unsafe fn take_output(&self) -> Option<Output> {
+        let console = self.console?;
+        // SAFETY: a console is never freed, its capacity follows it, and nothing is writing there.
+        unsafe {
+            let asked = (*console.0.cast::<Console>()).used.swap(0, Acquire);
+            let kept = CONSOLE_CAPACITY.min(asked as usize);
+            let bytes = std::slice::from_raw_parts_mut(console.add(size_of::<Console>()).0, kept);
+            let output = Output { kernel: self.kernel, bytes: bytes.to_vec(), asked };
+            // A later launch that traps in mid-entry must not show this one's text.
+            bytes.fill(0);
+            (asked > 0).then_some(output)
+        }
+    }
+}
+
+/// What a launch printed.
+pub(super) struct Output {
+    kernel: &'static str,
+    bytes: Vec<u8>,
+    /// How many bytes its threads asked for.
+    asked: u64,
+}
+
+impl Output {
+    /// Prints it with the macros, whose output a test harness captures.
+    pub fn print(&self) {
+        for entry in Console::entries(&self.bytes) {
+            let text = String::from_utf8_lossy(entry.bytes);
+            if entry.to_stderr { eprint!("{text}") } else { print!("{text}") }
+        }
+        if self.asked > CONSOLE_CAPACITY as u64 {
+            eprintln!(
+                "warning: kernel `{}` printed {} bytes in one launch, and those past the first {} \
+                 were dropped",
+                self.kernel, self.asked, CONSOLE_CAPACITY
+            );
+        }
+    }
+}
+
+/// The slots and consoles that no launch has. Their memory is never freed.
+pub(super) struct Reports {
+    backend: &'static dyn Backend,
+    slots: Vec<Slot>,
+    consoles: Vec<Address>,
+}
+
+impl Reports {
+    pub fn new(backend: &'static dyn Backend) -> Reports {
+        Reports { backend, slots: Vec::new(), consoles: Vec::new() }
+    }
+
+    /// An empty report for one launch.
+    #[inline]
+    pub fn watch(&mut self, Reporting { kernel, traps, prints }: Reporting) -> Result<Watch> {
+        let console = prints.then(|| self.console()).transpose()?;
+        let slot = self.slots.pop().map_or_else(|| self.more_slots(), Ok)?;
+        // SAFETY: no launch has the slot.
+        let report = unsafe { &mut *slot.report() };
+        report.trap = traps.into();
+        report.console = console.map_or(std::ptr::null_mut(), |console| console.0.cast());
+        report.console_capacity = console.map_or(0, |_| CONSOLE_CAPACITY as u64);
+        Ok(Watch { slot, thread: this_thread(), kernel, console, traps, shared: false })
+    }
+
+    /// Takes back what no launch in flight has any more.
+    #[inline]
+    pub fn recycle(&mut self, watch: Watch) {
+        // SAFETY: as the caller says.
+        unsafe { watch.reset() };
+        self.slots.push(watch.slot);
+        self.consoles.extend(watch.console);
+    }
+
+    fn console(&mut self) -> Result<Address> {
+        self.consoles.pop().map_or_else(|| self.pin(size_of::<Console>() + CONSOLE_CAPACITY), Ok)
+    }
+
+    /// Adds enough slots for a lane's whole backlog, and takes one.
+    #[cold]
+    fn more_slots(&mut self) -> Result<Slot> {
+        let reports = self.pin(Lane::CAPACITY * size_of::<Report>())?;
+        let slots = (0..Lane::CAPACITY).map(|index| SlotMemory {
+            report: reports.add(index * size_of::<Report>()),
+            stop: Mutex::new(None),
+            stopped: AtomicBool::new(false),
+        });
+        let slots = &*slots.collect::<Vec<_>>().leak();
+        self.slots.reserve(slots.len());
+        self.slots.extend(slots[1..].iter().map(Slot));
+        Ok(Slot(&slots[0]))
+    }
+
+    /// Zeroed host memory that the device can reach.
+    fn pin(&self, bytes: usize) -> Result<Address> {
+        let (address, owner) = self.backend.allocate(Space::Pinned, bytes, None)?;
+        Box::leak(owner);
+        // SAFETY: the memory is new, and the host's.
+        unsafe { address.0.write_bytes(0, bytes) };
+        Ok(address)
+    }
+}

@@ -1,0 +1,47 @@
+//! What is known of each allocation: who uses it, and whether its contents can be trusted.
+
+use smallvec::SmallVec;
+
+use super::lane::Mark;
+use crate::host::Error;
+
+/// The key of a [`Resource`].
+pub(crate) type ResourceId = usize;
+
+/// Stands for all the memory that kernels reach without an argument. Every launch reads it, and any
+/// other use of such memory writes it, and so comes between the launches of every stream.
+pub(super) const STATICS: ResourceId = 0;
+
+#[derive(Default)]
+pub(super) struct Resource {
+    /// The last work that wrote it.
+    pub writer: Option<Mark>,
+    /// For each lane, the last work that has read it since.
+    readers: SmallVec<[Mark; 2]>,
+    /// The failure that its contents stem from, as of the work that has been retired.
+    pub poison: Option<Error>,
+    /// Set for a global array that was freed or replaced.
+    pub revoked: bool,
+}
+
+impl Resource {
+    /// The work that has to run before a read, or before a write.
+    #[inline]
+    pub fn conflicts(&self, write: bool) -> impl Iterator<Item = Mark> {
+        let readers = if write { &self.readers[..] } else { &[] };
+        self.writer.into_iter().chain(readers.iter().copied())
+    }
+
+    /// Notes a use by work that follows all its conflicts.
+    #[inline]
+    pub fn touch(&mut self, mark: Mark, write: bool) {
+        if write {
+            self.writer = Some(mark);
+            self.readers.clear();
+        } else if let Some(reader) = self.readers.iter_mut().find(|old| old.lane == mark.lane) {
+            *reader = mark;
+        } else {
+            self.readers.push(mark);
+        }
+    }
+}

@@ -1,0 +1,321 @@
+//! The bookkeeping under a device's lock. Nothing here blocks.
+
+use std::sync::Arc;
+
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::lane::{Entry, Lane, LaneId, Lanes, Mark, Point, Tick, Unreported};
+use super::lease::Leases;
+use super::reports::{Output, Reports, Watch};
+use super::resource::{Resource, ResourceId, STATICS};
+use super::work::{Effect, Keep, Use};
+use crate::host::backend::{Backend, Fence, Owner, Queue};
+use crate::host::error::error;
+use crate::host::memory::Allocation;
+use crate::host::{Error, Result};
+
+pub(super) struct State {
+    pub backend: &'static dyn Backend,
+    tick: Tick,
+    pub lanes: Lanes,
+    pub resources: Slab<Resource>,
+    pub leases: Leases,
+    pub reports: Reports,
+    spare_fences: Vec<Arc<dyn Fence>>,
+    /// Set once the device is unusable.
+    pub lost: Option<Error>,
+    pub deferred: Vec<Deferred>,
+}
+
+/// What has to be done after the lock is given up.
+pub(super) enum Deferred {
+    Print(Output),
+    Drop(Keep),
+}
+
+impl Deferred {
+    pub fn run(self) {
+        match self {
+            Deferred::Print(output) => output.print(),
+            Deferred::Drop(kept) => drop(kept),
+        }
+    }
+}
+
+impl State {
+    pub fn new(backend: &'static dyn Backend) -> Result<State> {
+        let fences = (0..=Lane::CAPACITY / Lane::STRIDE).map(|_| backend.fence(false));
+        let mut state = State {
+            backend,
+            tick: 0,
+            lanes: Lanes::default(),
+            resources: Slab::from_iter([(STATICS, Resource::default())]),
+            leases: Leases::default(),
+            reports: Reports::new(backend),
+            spare_fences: fences.collect::<Result<_>>()?,
+            lost: None,
+            deferred: Vec::new(),
+        };
+        for lane in [LaneId::DEFAULT, LaneId::CLEANUP] {
+            assert_eq!(state.open(backend.queue()?), lane);
+        }
+        Ok(state)
+    }
+
+    pub fn open(&mut self, queue: Arc<dyn Queue>) -> LaneId {
+        self.lanes.insert(Lane::new(queue, self.tick))
+    }
+
+    /// Closes a lane whose work has been retired.
+    pub fn close(&mut self, lane: LaneId) {
+        let stand_in = self.lanes[LaneId::DEFAULT].queue.clone();
+        let lane = &mut self.lanes[lane];
+        lane.opened = None;
+        lane.unreported.clear();
+        let queue = std::mem::replace(&mut lane.queue, stand_in);
+        self.deferred.push(Deferred::Drop(queue));
+    }
+
+    /// Adds an entry to a lane's log.
+    #[inline]
+    pub fn push(&mut self, lane: LaneId, entry: Entry) -> Mark {
+        self.tick += 1;
+        self.lanes[lane].last = self.tick;
+        self.lanes[lane].log.push_back(Entry { tick: self.tick, ..entry });
+        Mark { lane, tick: self.tick }
+    }
+
+    pub fn track(&mut self, lane: Option<LaneId>) -> ResourceId {
+        let mut resource = Resource::default();
+        resource.writer = lane.map(|lane| self.push(lane, Entry::default()));
+        self.resources.insert(resource)
+    }
+
+    /// A point at or after `mark`, which is pending.
+    pub fn point_after(&mut self, mark: Mark) -> Result<Point> {
+        let fences = &self.lanes[mark.lane].fences;
+        match fences.get(fences.partition_point(|(point, _)| point.mark.tick < mark.tick)) {
+            Some((point, _)) => Ok(point.clone()),
+            None => self.fence(mark.lane),
+        }
+    }
+
+    /// Puts a fence after all of a lane's work.
+    fn fence(&mut self, id: LaneId) -> Result<Point> {
+        let fence = self.spare_fences.pop().map_or_else(|| self.backend.fence(false), Ok)?;
+        let point = Point { mark: self.lanes.end(id), fence };
+        let lane = &mut self.lanes[id];
+        lane.queue.record(&*point.fence)?;
+        lane.fenced += lane.unfenced;
+        lane.fences.push_back((point.clone(), std::mem::take(&mut lane.unfenced)));
+        lane.wants_fence = false;
+        Ok(point)
+    }
+
+    /// Makes a lane's later work wait for `point`.
+    pub fn follow(&mut self, lane: LaneId, point: &Point) -> Result<()> {
+        self.lanes[lane].queue.wait(&*point.fence)?;
+        self.lanes[lane].note_following(point.mark);
+        self.push(lane, Entry { follows: Some(point.mark), ..Entry::default() });
+        Ok(())
+    }
+
+    /// Makes a lane's later work wait for all that conflicts with a use of `resource`.
+    #[inline]
+    fn follow_conflicts(&mut self, lane: LaneId, resource: ResourceId, write: bool) -> Result<()> {
+        loop {
+            let unmet = self.resources[resource].conflicts(write).find(|&mark| {
+                mark.lane != lane && self.lanes.is_pending(mark) && !self.lanes[lane].follows(mark)
+            });
+            let Some(mark) = unmet else { return Ok(()) };
+            let point = self.point_after(mark)?;
+            self.follow(lane, &point)?;
+        }
+    }
+
+    #[inline]
+    pub fn require_valid(&self, allocation: &Allocation) -> Result<()> {
+        match &allocation.name {
+            Some(name) if self.resources[allocation.resource].revoked => Err(error!(
+                InvalidInput,
+                "{name} was freed or resized after this handle to it was made"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks work's uses, and puts a lane behind all that conflicts with them.
+    pub fn admit(&mut self, lane: LaneId, uses: &[Use], launches: bool) -> Result<()> {
+        uses.iter().try_for_each(|used| self.require_valid(&used.region.allocation))?;
+        if self.lanes[lane].capture.is_some() {
+            return Ok(());
+        }
+        for Use { region, effect } in uses {
+            self.follow_conflicts(lane, region.allocation.resource, effect.writes())?;
+        }
+        statics_access(uses, launches)
+            .map_or(Ok(()), |write| self.follow_conflicts(lane, STATICS, write))
+    }
+
+    /// Logs work that was admitted, and then queued in full if `complete`.
+    pub fn log(
+        &mut self,
+        lane: LaneId,
+        uses: &[Use],
+        launches: bool,
+        complete: bool,
+        watch: Option<Watch>,
+    ) -> &mut Entry {
+        let mark = self.push(lane, Entry { touches: uses.len(), watch, ..Entry::default() });
+        let lane = &mut self.lanes[lane];
+        for Use { region, effect } in uses {
+            let allocation = &*region.allocation;
+            let partial = *effect == Effect::Overwrite && !complete;
+            let effect = if partial { Effect::Exclusive } else { *effect };
+            self.resources[allocation.resource].touch(mark, effect.writes());
+            lane.touches.push_back((allocation.resource, effect));
+            lane.wants_fence |= allocation.is_host_visible();
+        }
+        if let Some(write) = statics_access(uses, launches) {
+            self.resources[STATICS].touch(mark, write);
+        }
+        lane.log.back_mut().expect("an entry was just added")
+    }
+
+    /// Accounts for work of this weight. Gives a point to wait for if the host is too far ahead.
+    ///
+    /// Work on memory that the host can reach gets a fence of its own, so that the host can later wait
+    /// for that work and no more.
+    #[inline]
+    pub fn pace(&mut self, id: LaneId, weight: usize) -> Result<Option<Point>> {
+        let lane = &mut self.lanes[id];
+        lane.unfenced += weight;
+        if lane.unfenced < Lane::STRIDE && !lane.wants_fence {
+            return Ok(None);
+        }
+        self.fence(id)?;
+        while self.lanes[id].fenced >= Lane::STRIDE
+            && let Some((oldest, _)) = self.lanes[id].fences.front()
+        {
+            if !oldest.fence.is_done()? {
+                return Ok((self.lanes[id].fenced > Lane::BACKLOG).then(|| oldest.clone()));
+            }
+            self.retire(oldest.mark);
+        }
+        Ok(None)
+    }
+
+    /// Takes `owner`, to free its memory after the work that uses `resource`.
+    pub fn release(
+        &mut self,
+        resource: ResourceId,
+        owner: &mut Option<Owner>,
+        named: bool,
+    ) -> Result<Option<Point>> {
+        self.leases.forget(resource);
+        let guards = [resource, STATICS];
+        let guards = &guards[..1 + usize::from(named)];
+        let users = guards.iter().flat_map(|&id| self.resources[id].conflicts(true));
+        let mut users: SmallVec<[LaneId; 4]> =
+            users.filter(|&mark| self.lanes.is_pending(mark)).map(|mark| mark.lane).collect();
+        users.dedup();
+        let lane = match users[..] {
+            [] => LaneId::DEFAULT,
+            [only] => only,
+            _ => LaneId::CLEANUP,
+        };
+        guards.iter().try_for_each(|&id| self.follow_conflicts(lane, id, true))?;
+        // SAFETY: the lane is behind every use, and there can be no later one.
+        let unfreed =
+            owner.take().and_then(|owner| unsafe { self.lanes[lane].queue.release(owner) });
+        let keep = unfreed.map(Keep::from);
+        if users.is_empty() {
+            self.resources.remove(resource);
+            self.deferred.extend(keep.map(Deferred::Drop));
+            return Ok(None);
+        }
+        self.lanes[lane].wants_fence |= keep.is_some();
+        let weight = if keep.is_some() { Lane::STRIDE / 8 } else { 1 };
+        self.push(lane, Entry { keep, releases: Some(resource), ..Entry::default() });
+        self.pace(lane, weight)
+    }
+
+    /// Retires the work up to `mark`, which has run.
+    pub fn retire(&mut self, Mark { lane: id, tick }: Mark) {
+        while let Some(entry) = self.lanes[id].log.pop_front_if(|entry| entry.tick <= tick) {
+            self.lanes[id].retired = entry.tick;
+            if let Some(other) = entry.follows {
+                self.retire(other);
+            }
+            let failure = entry.watch.and_then(|watch| self.read_report(id, entry.tick, watch));
+            self.spread(id, entry.touches, failure);
+            self.deferred.extend(entry.keep.map(Deferred::Drop));
+            if let Some(resource) = entry.releases {
+                self.resources.remove(resource);
+            }
+        }
+        let lane = &mut self.lanes[id];
+        while let Some((point, weight)) = lane.fences.pop_front_if(|(at, _)| at.mark.tick <= tick) {
+            lane.fenced -= weight;
+            if Arc::strong_count(&point.fence) == 1 {
+                self.spare_fences.push(point.fence);
+            }
+        }
+    }
+
+    fn read_report(&mut self, lane: LaneId, tick: Tick, watch: Watch) -> Option<Error> {
+        // SAFETY: the launch has run, and a graph that prints has no later launch in flight.
+        self.deferred.extend(unsafe { watch.take_output() }.map(Deferred::Print));
+        let failure = watch.failure();
+        if !watch.is_shared() {
+            self.reports.recycle(watch);
+        }
+        let (error, thread) = (failure?, watch.thread);
+        let unreported = &mut self.lanes[lane].unreported;
+        if unreported.iter().all(|earlier| earlier.thread != thread) {
+            unreported.push(Unreported { tick, thread, error: error.clone() });
+        }
+        Some(error)
+    }
+
+    /// Passes a failure, of an entry or of what it read, on to what it wrote. The entry's uses are
+    /// the lane's first `count` touches.
+    #[inline]
+    fn spread(&mut self, lane: LaneId, count: usize, failure: Option<Error>) {
+        let touches = &mut self.lanes[lane].touches;
+        let mut inputs = touches.range(..count).filter(|(_, effect)| *effect != Effect::Overwrite);
+        let cause = inputs.find_map(|&(id, _)| self.resources[id].poison.clone()).or(failure);
+        for (id, effect) in touches.drain(..count) {
+            let poison = &mut self.resources[id].poison;
+            if effect == Effect::Overwrite || (effect.writes() && poison.is_none()) {
+                poison.clone_from(&cause);
+            }
+        }
+    }
+
+    /// If `error` has taken the device with it, finds the panic behind it, if there is one.
+    #[cold]
+    pub fn diagnose(&mut self, error: Error) -> Error {
+        if !error.is_fatal() {
+            return error;
+        }
+        let entries = self.lanes.ids().flat_map(|lane| &self.lanes[lane].log);
+        let mut watches: Vec<_> =
+            entries.filter_map(|entry| Some((entry.tick, entry.watch?))).collect();
+        watches.sort_by_key(|(tick, _)| *tick);
+        // SAFETY: a lost device runs nothing.
+        let outputs = watches.iter().filter_map(|(_, watch)| unsafe { watch.take_output() });
+        self.deferred.extend(outputs.map(Deferred::Print));
+        let mut trapping = watches.iter().filter(|(_, watch)| watch.traps());
+        let cause = trapping.find_map(|(_, watch)| watch.failure()).map(Error::into_fatal);
+        self.lost.insert(cause.unwrap_or(error)).clone()
+    }
+}
+
+/// Whether work uses [`STATICS`], and if so whether it writes it.
+#[inline]
+pub(super) fn statics_access(uses: &[Use], launches: bool) -> Option<bool> {
+    let write = uses.iter().any(|used| used.region.allocation.excludes_kernels);
+    (write || launches).then_some(write)
+}

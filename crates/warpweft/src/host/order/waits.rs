@@ -1,0 +1,100 @@
+//! The host's waits for a device. They block outside the lock.
+
+use super::Timeline;
+use super::lane::{Entry, LaneId, Mark, Point};
+use super::state::State;
+use crate::host::Result;
+
+impl Timeline {
+    /// Waits for `point`, if there is one, and retires the work up to it.
+    #[inline]
+    pub(super) fn catch_up(&self, point: Option<Point>) -> Result<()> {
+        let Some(Point { mark, fence }) = point else { return Ok(()) };
+        let waited = fence.wait();
+        // A fence is used again only if nothing else holds it.
+        drop(fence);
+        self.with(|state| waited.map(|()| state.retire(mark)))
+    }
+
+    /// Waits for the work up to `mark`, and retires it.
+    pub(super) fn settle(&self, mark: Mark) -> Result<()> {
+        let pending = |state: &mut State| {
+            state.lanes.is_pending(mark).then(|| state.point_after(mark)).transpose()
+        };
+        self.catch_up(self.with(pending)?)
+    }
+
+    /// Waits for all that is in a lane's queue, whether the log has it or another library put it there.
+    fn flush(&self, lane: LaneId) -> Result<Mark> {
+        let mark = self.with(|state| {
+            state.lanes[lane].require_running("wait for")?;
+            Ok(state.push(lane, Entry::default()))
+        })?;
+        self.settle(mark).map(|()| mark)
+    }
+
+    /// Waits until a lane, whose stream has gone, is empty. Dropping a buffer can add to it until then.
+    pub(super) fn drain(&self, lane: LaneId) -> Result<()> {
+        while let Some(mark) = self.with(|state| Ok(state.pending_end(lane)))? {
+            self.settle(mark)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the first failure up to any of `marks` that no wait has returned yet.
+    fn report(&self, marks: &[Mark]) -> Result<()> {
+        self.with(|state| {
+            let failures = marks.iter().filter_map(|mark| {
+                state.lanes[mark.lane].take_failure(|failure| failure.tick <= mark.tick)
+            });
+            failures.min_by_key(|failure| failure.tick).map_or(Ok(()), |failure| Err(failure.error))
+        })
+    }
+
+    pub fn synchronize(&self, lane: LaneId) -> Result<()> {
+        self.report(&[self.flush(lane)?])
+    }
+
+    pub fn synchronize_all(&self) -> Result<()> {
+        self.report(&self.settle_all()?)
+    }
+
+    /// Waits for the work on every lane, and leaves its failures for other waits.
+    pub fn settle_all(&self) -> Result<Vec<Mark>> {
+        let marks = self.with(|state| Ok(state.lanes.ends().collect::<Vec<_>>()))?;
+        marks.iter().try_for_each(|&mark| self.settle(mark)).map(|()| marks)
+    }
+
+    /// A timed point after a lane's work.
+    pub fn record(&self, lane: LaneId) -> Result<Point> {
+        let (point, backlog) = self.with(|state| {
+            state.lanes[lane].require_running("record an event on")?;
+            let fence = state.backend.fence(true)?;
+            state.lanes[lane].queue.record(&*fence)?;
+            let mark = state.push(lane, Entry::default());
+            Ok((Point { mark, fence }, state.pace(lane, 1)?))
+        })?;
+        self.catch_up(backlog).map(|()| point)
+    }
+
+    /// Makes a lane's later work wait for `point`.
+    pub fn follow(&self, lane: LaneId, point: &Point) -> Result<()> {
+        self.catch_up(self.with(|state| {
+            state.lanes[lane].require_running("wait for an event on")?;
+            state.follow(lane, point)?;
+            state.pace(lane, 1)
+        })?)
+    }
+
+    /// Waits for a point from [`record`](Self::record), as for its stream.
+    pub fn reach(&self, point: &Point) -> Result<()> {
+        self.catch_up(Some(point.clone()))?;
+        self.report(&[point.mark])
+    }
+}
+
+impl State {
+    fn pending_end(&self, lane: LaneId) -> Option<Mark> {
+        Some(self.lanes.end(lane)).filter(|&mark| self.lanes.is_pending(mark))
+    }
+}

@@ -1,0 +1,129 @@
+//! What a piece of work does to memory.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::reports::Watch;
+use crate::DeviceData;
+use crate::host::Result;
+use crate::host::backend::Reporting;
+use crate::host::error::ensure;
+use crate::host::memory::Region;
+
+/// Something that has to live until some work has run.
+pub(crate) type Keep = Arc<dyn Any + Send + Sync>;
+
+/// What work does to a region.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Read,
+    /// Reads and writes it through shared references to cells or atomics.
+    Shared,
+    /// Reads and writes it, and nothing else in the same work may.
+    Exclusive,
+    /// Replaces the whole allocation, without reading it.
+    Overwrite,
+}
+
+impl Effect {
+    /// The effect of a `&[T]` that was made from a shared borrow.
+    pub const fn sharing<T: DeviceData>() -> Effect {
+        if T::INTERIOR_MUTABLE { Effect::Shared } else { Effect::Read }
+    }
+
+    /// The effect of a `&[T]` that was made from an exclusive borrow.
+    pub const fn owning<T: DeviceData>() -> Effect {
+        if T::INTERIOR_MUTABLE { Effect::Exclusive } else { Effect::Read }
+    }
+
+    pub fn writes(self) -> bool {
+        self != Effect::Read
+    }
+
+    fn excludes_others(self) -> bool {
+        matches!(self, Effect::Exclusive | Effect::Overwrite)
+    }
+}
+
+/// One region that work uses.
+#[derive(Clone)]
+pub(crate) struct Use {
+    pub region: Region,
+    pub effect: Effect,
+}
+
+impl Use {
+    pub fn reading(region: &Region) -> Use {
+        Use { region: region.clone(), effect: Effect::Read }
+    }
+
+    /// Writes all of `region`, without reading it.
+    pub fn replacing(region: &Region) -> Use {
+        let effect = if region.is_whole() { Effect::Overwrite } else { Effect::Exclusive };
+        Use { region: region.clone(), effect }
+    }
+}
+
+/// A launch, copy or fill, as far as its order goes.
+pub(crate) struct Work<'a> {
+    pub uses: &'a [Use],
+    /// Whether it is a kernel, which may use any static.
+    pub launches: bool,
+    pub reporting: Option<Reporting>,
+    pub keep: Option<Keep>,
+}
+
+impl<'a> Work<'a> {
+    /// Work that is no kernel.
+    pub fn using(uses: &'a [Use]) -> Self {
+        Work { uses, launches: false, reporting: None, keep: None }
+    }
+}
+
+/// Work that a capture has recorded.
+pub(crate) struct Step {
+    pub(super) uses: Vec<Use>,
+    pub(super) launches: bool,
+    pub(super) watch: Option<Watch>,
+    pub(super) _keep: Option<Keep>,
+}
+
+impl Step {
+    pub fn using(uses: Vec<Use>) -> Step {
+        Step { uses, launches: false, watch: None, _keep: None }
+    }
+
+    /// Whether its report has to be read and emptied before it runs again.
+    pub fn needs_reset(&self) -> bool {
+        self.watch.is_some_and(|watch| watch.is_soiled())
+    }
+
+    /// Empties its report.
+    ///
+    /// # Safety
+    ///
+    /// It is not in flight.
+    pub unsafe fn reset(&self) {
+        // SAFETY: the caller's contract.
+        self.watch.inspect(|watch| unsafe { watch.reset() });
+    }
+}
+
+/// Refuses work that writes memory which it also reaches in another way.
+///
+/// The borrow checker rules that out for buffers. Named memory has any number of handles.
+#[inline]
+pub(super) fn check_overlaps(uses: &[Use]) -> Result<()> {
+    for (index, first) in uses.iter().enumerate() {
+        let Some(name) = &first.region.allocation.name else { continue };
+        for second in &uses[index + 1..] {
+            let exclusive = first.effect.excludes_others() || second.effect.excludes_others();
+            ensure!(
+                !(exclusive && first.region.overlaps(&second.region)),
+                InvalidInput,
+                "{name} is passed twice, to be written once, and the parts overlap"
+            );
+        }
+    }
+    Ok(())
+}

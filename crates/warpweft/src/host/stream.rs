@@ -1,0 +1,128 @@
+//! Streams: queues of work that runs in order.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::backend::Queue;
+use super::order::{LaneId, Slot, Work};
+use super::{Device, Event, Result};
+
+/// A queue of work on a device. The work runs in order, apart from the host, and can overlap with that
+/// of other streams.
+///
+/// Work that shares a buffer is ordered across streams as it was queued, unless all of it only reads
+/// the buffer. Clones are the same stream, and dropping the last one waits for its work.
+#[derive(Clone)]
+pub struct Stream {
+    device: Device,
+    lane: LaneId,
+    _open: Option<Arc<Open>>,
+}
+
+/// Closes a lane on drop.
+struct Open(Device, LaneId);
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.0.timeline().close(self.1);
+    }
+}
+
+/// Where work can be queued: a [`Stream`], or a [`Device`] for its default stream.
+pub trait AsStream {
+    /// The stream.
+    fn as_stream(&self) -> Stream;
+}
+
+impl AsStream for Stream {
+    #[inline]
+    fn as_stream(&self) -> Stream {
+        self.clone()
+    }
+}
+
+impl AsStream for Device {
+    #[inline]
+    fn as_stream(&self) -> Stream {
+        self.default_stream()
+    }
+}
+
+impl<S: AsStream + ?Sized> AsStream for &S {
+    #[inline]
+    fn as_stream(&self) -> Stream {
+        S::as_stream(self)
+    }
+}
+
+impl<S: AsStream + ?Sized> AsStream for Arc<S> {
+    #[inline]
+    fn as_stream(&self) -> Stream {
+        S::as_stream(self)
+    }
+}
+
+impl Stream {
+    /// The stream of a lane that is never closed.
+    pub(crate) fn lent(device: &Device, lane: LaneId) -> Stream {
+        Stream { device: device.clone(), lane, _open: None }
+    }
+
+    pub(crate) fn open(device: &Device, queue: Arc<dyn Queue>) -> Result<Stream> {
+        let lane = device.timeline().open(queue)?;
+        let open = Arc::new(Open(device.clone(), lane));
+        Ok(Stream { device: device.clone(), lane, _open: Some(open) })
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Waits for the work that has been queued so far.
+    ///
+    /// If a kernel among it panicked, and no wait has said so yet, that is the error.
+    pub fn synchronize(&self) -> Result<()> {
+        self.device.timeline().synchronize(self.lane)
+    }
+
+    /// An event that happens when the work that has been queued so far has run.
+    pub fn record(&self) -> Result<Event> {
+        Event::record(self)
+    }
+
+    /// Makes the work that is queued from now on wait for `event`. The host does not wait.
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
+        self.device.require_own("the event", event.stream().device())?;
+        self.device.timeline().follow(self.lane, event.point())
+    }
+
+    pub(crate) fn lane(&self) -> LaneId {
+        self.lane
+    }
+
+    /// Orders `work` after all that it depends on, and lets `enqueue` queue its commands.
+    #[inline]
+    pub(crate) fn submit(
+        &self,
+        work: Work<'_>,
+        enqueue: impl FnOnce(&dyn Queue, Option<Slot>) -> Result<()>,
+    ) -> Result<()> {
+        for used in work.uses {
+            self.device.require_own("the buffer", used.region.device())?;
+        }
+        self.device.timeline().submit(self.lane, work, enqueue)
+    }
+
+    /// This stream, or the default one if this is capturing: where to queue what must happen now.
+    pub(crate) fn immediate(&self) -> Result<Stream> {
+        let capturing = self.device.timeline().is_capturing(self.lane)?;
+        Ok(if capturing { self.device.default_stream() } else { self.clone() })
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stream({}, {:?})", self.device, self.lane)
+    }
+}

@@ -1,0 +1,245 @@
+//! N-dimensional, strided views of device memory.
+
+use std::iter::FusedIterator;
+use std::marker::PhantomData;
+use std::ops::Index;
+
+use warpweft_image::Access;
+
+use super::data::DeviceData;
+use super::grid::Indices;
+use super::param::{Param, SliceWire, shared_access};
+
+/// The wire value of a view. Distinct indices within the shape lead to distinct elements.
+#[derive(Debug)]
+#[repr(C)]
+pub(crate) struct Descriptor<T, const N: usize> {
+    /// The element at index zero.
+    pub ptr: *mut T,
+    pub shape: [usize; N],
+    /// In elements.
+    pub strides: [isize; N],
+}
+
+impl<T, const N: usize> Clone for Descriptor<T, N> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, const N: usize> Copy for Descriptor<T, N> {}
+
+impl<T, const N: usize> Descriptor<T, N> {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.shape.iter().fold(1, |len, &size| len.wrapping_mul(size))
+    }
+
+    /// # Safety
+    ///
+    /// The index is within the shape.
+    #[inline(always)]
+    unsafe fn element(&self, index: [usize; N]) -> *mut T {
+        let step = |axis: usize| self.strides[axis].wrapping_mul(index[axis] as isize);
+        // SAFETY: the caller's contract.
+        unsafe { self.ptr.offset((0..N).map(step).fold(0, isize::wrapping_add)) }
+    }
+}
+
+/// Panics at the caller's line, as indexing a slice would, unless `index` is below `len`.
+#[inline(always)]
+#[track_caller]
+pub(super) fn check_index(index: usize, len: usize) {
+    // SAFETY: values without a size take no memory, so a slice can have any number.
+    let units = unsafe { &*std::ptr::slice_from_raw_parts(std::ptr::dangling::<()>(), len) };
+    units[index]
+}
+
+/// An array of `N` dimensions that a kernel reads. The host passes an [`Array`](crate::Array).
+///
+/// ```
+/// # use warpweft::prelude::*;
+/// #[kernel]
+/// fn row_sums(matrix: View<f32, 2>, sums: Out<f32>) {
+///     let [_, columns] = matrix.shape();
+///     for (row, sum) in sums {
+///         *sum = (0..columns).map(|column| matrix[[row, column]]).sum();
+///     }
+/// }
+/// ```
+#[derive(Debug)]
+#[repr(transparent)]
+pub struct View<'a, T, const N: usize>(Descriptor<T, N>, PhantomData<&'a [T]>);
+
+impl<T, const N: usize> Clone for View<'_, T, N> {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, const N: usize> Copy for View<'_, T, N> {}
+
+// SAFETY: it is a shared reference to its elements.
+unsafe impl<T: Sync, const N: usize> Send for View<'_, T, N> {}
+// SAFETY: as above.
+unsafe impl<T: Sync, const N: usize> Sync for View<'_, T, N> {}
+
+impl<'a, T, const N: usize> View<'a, T, N> {
+    /// The element at `index`, if that is within the shape.
+    #[inline(always)]
+    pub fn get(&self, index: [usize; N]) -> Option<&'a T> {
+        let inside = (0..N).all(|axis| index[axis] < self.0.shape[axis]);
+        // SAFETY: the index is within the shape.
+        inside.then(|| unsafe { &*self.0.element(index) })
+    }
+}
+
+impl<T, const N: usize> Index<[usize; N]> for View<'_, T, N> {
+    type Output = T;
+
+    #[inline(always)]
+    #[track_caller]
+    fn index(&self, index: [usize; N]) -> &T {
+        for (&index, &len) in index.iter().zip(&self.0.shape) {
+            check_index(index, len);
+        }
+        // SAFETY: the index is within the shape.
+        unsafe { &*self.0.element(index) }
+    }
+}
+
+/// An array of `N` dimensions that a kernel writes, each element from one thread. The host passes an
+/// [`Array`](crate::Array) that it may write.
+///
+/// Iterating gives this thread's elements, with their indices and their current values. Counted in
+/// row-major order, they are shared out as those of an [`Out`](crate::Out) are.
+///
+/// ```
+/// # use warpweft::prelude::*;
+/// #[kernel]
+/// fn add(from: View<f32, 3>, to: OutView<f32, 3>) {
+///     for (index, slot) in to {
+///         *slot += from[index];
+///     }
+/// }
+/// ```
+#[derive(Debug)]
+#[repr(transparent)]
+pub struct OutView<'a, T, const N: usize>(Descriptor<T, N>, PhantomData<&'a mut [T]>);
+
+impl<T, const N: usize> OutView<'_, T, N> {
+    /// This thread's elements, leaving the view for another pass over the same ones.
+    #[inline(always)]
+    pub fn iter_mut(&mut self) -> OutViewIter<'_, T, N> {
+        OutView(self.0, PhantomData).into_iter()
+    }
+}
+
+impl<'a, T, const N: usize> IntoIterator for OutView<'a, T, N> {
+    type Item = ([usize; N], &'a mut T);
+    type IntoIter = OutViewIter<'a, T, N>;
+
+    #[inline(always)]
+    fn into_iter(self) -> Self::IntoIter {
+        OutViewIter { ranks: Indices::below(self.len()), view: self }
+    }
+}
+
+impl<'a, T, const N: usize> IntoIterator for &'a mut OutView<'_, T, N> {
+    type Item = ([usize; N], &'a mut T);
+    type IntoIter = OutViewIter<'a, T, N>;
+
+    #[inline(always)]
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter_mut()
+    }
+}
+
+/// One thread's elements of an [`OutView`], with their indices.
+#[derive(Debug)]
+#[must_use = "iterators are lazy"]
+pub struct OutViewIter<'a, T, const N: usize> {
+    view: OutView<'a, T, N>,
+    ranks: Indices,
+}
+
+impl<'a, T, const N: usize> Iterator for OutViewIter<'a, T, N> {
+    type Item = ([usize; N], &'a mut T);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (mut rank, mut index) = (self.ranks.next()?, [0; N]);
+        for axis in (0..N).rev() {
+            // The view has an element, so no size is zero. What is left for axis 0 is below its size.
+            let size = self.view.0.shape[axis].max(1);
+            (rank, index[axis]) = if axis == 0 { (0, rank) } else { (rank / size, rank % size) };
+        }
+        // SAFETY: the index is within the shape, no other thread's walk has its rank, and this walk,
+        // which holds the thread's only access to the view, gives it once.
+        Some((index, unsafe { &mut *self.view.0.element(index) }))
+    }
+}
+
+impl<T, const N: usize> FusedIterator for OutViewIter<'_, T, N> {}
+
+macro_rules! views {
+    ($($view:ident: $access:expr),*) => {$(
+        impl<T, const N: usize> $view<'_, T, N> {
+            /// Its length along each axis.
+            #[inline(always)]
+            pub fn shape(&self) -> [usize; N] {
+                self.0.shape
+            }
+
+            /// How many elements it has.
+            #[inline(always)]
+            pub fn len(&self) -> usize {
+                self.0.len()
+            }
+
+            /// Whether it has no elements.
+            #[inline(always)]
+            pub fn is_empty(&self) -> bool {
+                self.len() == 0
+            }
+        }
+
+        // SAFETY: the descriptor starts with its pointer, and the access is all that the type allows.
+        unsafe impl<T: DeviceData, const N: usize> Param for $view<'_, T, N> {
+            type Borrowed<'a> = $view<'a, T, N>;
+
+            const SIZE: usize = size_of::<Descriptor<T, N>>();
+            const ACCESS: Option<Access> = Some($access);
+            const POINTEE_ALIGN: usize = align_of::<T>();
+            const PRIMITIVE: &'static str = T::PRIMITIVE;
+
+            #[inline(always)]
+            unsafe fn read<'a>(value: *const u8) -> Self::Borrowed<'a> {
+                // SAFETY: the caller's contract.
+                $view(unsafe { value.cast::<Descriptor<T, N>>().read() }, PhantomData)
+            }
+        }
+    )*};
+}
+
+views!(View: shared_access::<T>(), OutView: Access::Exclusive);
+
+// SAFETY: the pointer leads to descriptors in device memory, which nothing writes.
+unsafe impl<T: DeviceData, const N: usize> Param for &[View<'_, T, N>] {
+    type Borrowed<'a> = &'a [View<'a, T, N>];
+
+    const SIZE: usize = size_of::<SliceWire<T>>();
+    const ACCESS: Option<Access> = Some(Access::Read);
+    const POINTEE_ALIGN: usize = align_of::<Descriptor<T, N>>();
+    const PRIMITIVE: &'static str = "";
+
+    #[inline(always)]
+    unsafe fn read<'a>(value: *const u8) -> Self::Borrowed<'a> {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let SliceWire { ptr, len } = value.cast::<SliceWire<View<'a, T, N>>>().read();
+            &*std::ptr::slice_from_raw_parts(ptr, len as usize)
+        }
+    }
+}
