@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use warpweft_image::record::{self, KernelRecord, VariableRecord};
 use warpweft_image::replay::Program;
-use warpweft_image::{self as image, FormatError, Image, Manifest};
+use warpweft_image::{self as image, FormatError, Image, Key, Manifest, portable};
 
 use super::backend::{Code, Kernel, Passing, Reporting};
 use super::error::{ensure, error};
@@ -46,22 +46,33 @@ pub(crate) fn replay_programs() -> &'static [Program] {
 
 /// The index of the image that has this kernel, and its entry in the manifest.
 pub(crate) fn find_kernel(record: &KernelRecord) -> Result<(usize, &'static image::Kernel)> {
-    let key = Some(record::key(record.id));
-    find("kernel", record.name.get(), |all| &all.kernels, |one| (one.key == key, &one.name))
+    let keys = [record::key(record.id), portable::kernel_key(record)];
+    let name = record.name.get();
+    Ok(find("kernel", name, keys, |all| &all.kernels, |one| (one.key, &one.name))?[0])
 }
 
 /// The index of the image that has this static, and its entry in the manifest.
 pub(crate) fn find_variable(record: &VariableRecord) -> Result<(usize, &'static image::Variable)> {
-    let key = Some(record::key(record.id));
-    find("static", record.name.get(), |all| &all.variables, |one| (one.key == key, &one.name))
+    let keys = [record::key(record.id), portable::variable_key(record)];
+    let name = record.name.get();
+    let found = find("static", name, keys, |all| &all.variables, |one| (one.key, &one.name))?;
+    ensure!(
+        found.len() == 1,
+        NoDeviceCode,
+        "several build scripts each compiled a copy of the static `{name}`; build the program with \
+         `cargo warpweft`, which makes one"
+    );
+    Ok(found[0])
 }
 
+/// Each item that has one of `keys`, with the index of its image. There is at least one.
 fn find<T>(
     what: &str,
     name: &str,
+    keys: [Key; 2],
     list: impl Fn(&Manifest) -> &[T],
-    examine: impl Fn(&T) -> (bool, &String),
-) -> Result<(usize, &'static T)> {
+    examine: impl Fn(&T) -> (Option<Key>, &String),
+) -> Result<Vec<(usize, &'static T)>> {
     let images = images()?;
     ensure!(
         !images.is_empty(),
@@ -73,11 +84,20 @@ fn find<T>(
         let lists = images.iter().map(|image| list(&image.manifest)).enumerate();
         lists.flat_map(|(index, list)| list.iter().map(move |item| (index, item)))
     };
-    items().find(|(_, item)| examine(item).0).ok_or_else(|| {
-        let names = items().map(|(_, item)| examine(item).1.as_str());
-        let hint = nearest(name, names);
-        error!(NoDeviceCode, "the device code lacks the {what} `{name}`{hint}")
-    })
+    let is_wanted = |item| examine(item).0.is_some_and(|key| keys.contains(&key));
+    let found: Vec<_> = items().filter(|(_, item)| is_wanted(item)).collect();
+    let names = || items().map(|(_, item)| examine(item).1.as_str());
+    // `cargo warpweft` compiles every launch, so what is missing was a build script's to compile.
+    ensure!(
+        !found.is_empty(),
+        NoDeviceCode,
+        "the device code lacks the {what} `{name}`{}; build the program with `cargo warpweft`",
+        match names().any(|known| known == name) {
+            true => " with these generic arguments, or has it from other source or features".into(),
+            false => nearest(name, names()),
+        }
+    );
+    Ok(found)
 }
 
 /// A clause that lists the few `names` that are most like `wanted`, or nothing if there are none.

@@ -32,17 +32,17 @@ pub(super) fn start() -> Result<()> {
 }
 
 /// The address of the item with this key, in the list that `items` gives of each program.
-fn find(key: Key, items: impl Fn(&Program) -> (*const Item, usize)) -> Option<*mut u8> {
+fn find(key: Option<Key>, items: impl Fn(&Program) -> (*const Item, usize)) -> Option<*mut u8> {
     let lists = replay_programs().iter().map(items).filter(|&(_, count)| count > 0);
     // SAFETY: the compiler made each list, with that many items.
     let mut items =
         lists.flat_map(|(first, count)| unsafe { std::slice::from_raw_parts(first, count) });
-    items.find(|item| record::key_from_words(item.key) == key).map(|item| item.address)
+    items.find(|item| Some(record::key_from_words(item.key)) == key).map(|item| item.address)
 }
 
 pub(super) fn kernel(record: &KernelRecord) -> Result<Kernel> {
     let (_, entry) = images::find_kernel(record)?;
-    let address = find(record::key(record.id), |program| (program.kernels, program.kernel_count));
+    let address = find(entry.key, |program| (program.kernels, program.kernel_count));
     let address = address.ok_or_else(|| {
         error!(Unsupported, "kernel `{}` has no replay code, so it needs a GPU", entry.name)
     })?;
@@ -68,7 +68,7 @@ pub(super) fn kernel(record: &KernelRecord) -> Result<Kernel> {
 
 pub(super) fn variable(record: &VariableRecord) -> Result<Address> {
     let (_, entry) = images::find_variable(record)?;
-    find(record::key(record.id), |program| (program.variables, program.variable_count))
+    find(entry.key, |program| (program.variables, program.variable_count))
         .map(Address)
         .ok_or_else(|| lost_symbol(&entry.symbol))
 }
