@@ -1,0 +1,30 @@
+//! Builds the twins.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+/// The cubin that nvcc makes of `twins.cu` for `sm_{sm}`.
+pub fn build_twins(sm: u32) -> Result<Vec<u8>> {
+    let nvcc = find().context("cannot find nvcc: put it on the PATH, or set CUDA_HOME")?;
+    let folder = tempfile::tempdir()?;
+    let (source, cubin) = (folder.path().join("twins.cu"), folder.path().join("twins.cubin"));
+    fs::write(&source, include_str!("../twins.cu"))?;
+    let status = Command::new(&nvcc)
+        .args(["-O3", &format!("-arch=sm_{sm}"), "-cubin", "-o"])
+        .args([&cubin, &source])
+        .status()
+        .with_context(|| format!("cannot run {}", nvcc.display()))?;
+    ensure!(status.success(), "{} could not build twins.cu ({status})", nvcc.display());
+    Ok(fs::read(cubin)?)
+}
+
+fn find() -> Option<PathBuf> {
+    let home = env::var_os("CUDA_HOME").map(|home| PathBuf::from(home).join("bin"));
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders =
+        home.into_iter().chain(env::split_paths(&path)).chain(["/usr/local/cuda/bin".into()]);
+    folders.map(|folder| folder.join("nvcc")).find(|nvcc| nvcc.is_file())
+}

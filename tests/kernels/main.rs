@@ -1,0 +1,65 @@
+//! The kernel API, end to end, on whichever device `WARPWEFT_DEVICE` names.
+
+mod atomics;
+mod barriers;
+mod cpu_device;
+mod indices;
+mod inline_ptx;
+mod out;
+mod panics;
+mod shared_memory;
+mod shuffles;
+mod signatures;
+
+use std::process::Command;
+
+use warpweft::prelude::*;
+use warpweft::{Result, Zeroable};
+
+/// Runs a launch that fills a buffer of `len` zeros, and gives back the buffer's contents.
+///
+/// It has a stream of its own, so that one test's panic is not reported to another.
+fn collect<T: DeviceData + Zeroable + Copy>(
+    device: &Device,
+    len: usize,
+    launch: impl FnOnce(&mut Buffer<T>, &Stream) -> Result<()>,
+) -> Result<Vec<T>> {
+    let mut out = device.zeroed(len)?;
+    launch(&mut out, &device.stream()?)?;
+    out.to_vec()
+}
+
+/// Runs the calling test again in a process of its own, and `test` only there. It is for tests that
+/// leave a GPU unusable, or that change what the whole process shares.
+fn in_own_process(test: impl FnOnce() -> Result<()>) -> Result<()> {
+    const MARKER: &str = "WARPWEFT_TEST_IN_OWN_PROCESS";
+    if std::env::var_os(MARKER).is_some() {
+        return test();
+    }
+    let thread = std::thread::current();
+    let output = Command::new(std::env::current_exe().expect("the tests have a path"))
+        .args(["--exact", thread.name().expect("a test's thread has the test's name")])
+        .env(MARKER, "1")
+        .output()
+        .expect("the tests can start themselves");
+    let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && text.contains(" 1 passed"), "{}\n{text}", output.status);
+    Ok(())
+}
+
+/// Grids, as blocks and threads, that are smaller and larger than the tests' buffers, use each axis, and
+/// end in partial warps.
+const SHAPES: [([u32; 3], [u32; 3]); 8] = [
+    ([1, 1, 1], [1, 1, 1]),
+    ([3, 1, 1], [33, 1, 1]),
+    ([9, 1, 1], [256, 1, 1]),
+    ([1, 4, 1], [1, 7, 1]),
+    ([1, 1, 3], [1, 1, 5]),
+    ([2, 3, 1], [16, 8, 1]),
+    ([3, 2, 2], [5, 3, 4]),
+    ([2, 2, 1], [32, 32, 1]),
+];
+
+fn volume(size: [u32; 3]) -> usize {
+    size.into_iter().product::<u32>() as usize
+}

@@ -1,0 +1,116 @@
+//! `Out` and `Out2d`.
+
+use warpweft::Result;
+use warpweft::prelude::*;
+
+use crate::{SHAPES, collect};
+
+#[test]
+fn any_grid_visits_each_element_once() -> Result<()> {
+    #[kernel]
+    fn visit(out: Out<[usize; 3]>) {
+        let len = out.len();
+        for (i, slot) in out {
+            *slot = [slot[0] + 1, i, len];
+        }
+    }
+
+    let device = Device::best()?;
+    for (blocks, threads) in SHAPES {
+        for len in [0, 1, 99, 1000] {
+            let found = collect(&device, len, |out, stream| {
+                visit(out).launch(stream, Grid::new(blocks, threads))
+            })?;
+            assert_eq!(found, (0..len).map(|i| [1, i, len]).collect::<Vec<_>>());
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn any_grid_visits_each_element_of_an_image_once() -> Result<()> {
+    #[kernel]
+    fn visit(out: Out2d<[usize; 5]>) {
+        let (width, height) = (out.width(), out.height());
+        for ((x, y), slot) in out {
+            *slot = [slot[0] + 1, x, y, width, height];
+        }
+    }
+
+    let device = Device::best()?;
+    for (blocks, threads) in SHAPES {
+        for (width, height) in [(1, 1), (1, 70), (70, 1), (37, 29), (64, 64)] {
+            let found = collect(&device, width * height, |out, stream| {
+                visit(out.as_2d(width)?).launch(stream, Grid::new(blocks, threads))
+            })?;
+            let expected = (0..width * height).map(|i| [1, i % width, i / width, width, height]);
+            assert_eq!(found, expected.collect::<Vec<_>>());
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_covering_grid_gives_each_thread_the_pixel_at_its_own_index() -> Result<()> {
+    #[kernel]
+    fn is_own(out: Out2d<bool>) {
+        let index = thread::global_index();
+        for (place, slot) in out {
+            *slot = place == (index.x, index.y);
+        }
+    }
+
+    let found = collect(&Device::best()?, 20 * 10, |out, stream| {
+        is_own(out.as_2d(20)?).launch(stream, Grid::new([3, 3], [8, 4]))
+    })?;
+    assert_eq!(found, [true; 200]);
+    Ok(())
+}
+
+#[test]
+fn a_second_pass_sees_the_first_and_outputs_walk_in_step() -> Result<()> {
+    #[kernel]
+    fn passes(mut first: Out<u32>, second: Out<u32>) {
+        for (_, slot) in &mut first {
+            *slot *= 2;
+        }
+        for ((_, first), (_, second)) in first.iter_mut().zip(second) {
+            *second = *first + 1;
+        }
+    }
+
+    let device = Device::best()?;
+    let mut first = device.upload(&[1, 2, 3, 4, 5])?;
+    let second =
+        collect(&device, 5, |out, stream| passes(&mut first, out).launch(stream, Grid::new(1, 2)))?;
+    assert_eq!((first.to_vec()?, second), (vec![2, 4, 6, 8, 10], vec![3, 5, 7, 9, 11]));
+    Ok(())
+}
+
+#[test]
+fn cells_take_a_scatter_of_any_alignment() -> Result<()> {
+    #[kernel]
+    fn reverse<T: warpweft::Pod>(input: &[DeviceCell<T>], out: &[DeviceCell<T>]) {
+        for i in grid::indices(input.len()) {
+            out[input.len() - 1 - i].set(input[i].get());
+        }
+    }
+
+    fn check<T>(make: fn(u8) -> T) -> Result<()>
+    where
+        T: warpweft::Pod + DeviceData + PartialEq + std::fmt::Debug,
+    {
+        let device = Device::best()?;
+        let mut input = device.upload(&(0..100).map(make).collect::<Vec<_>>())?;
+        let found = collect::<T>(&device, 100, |out, stream| {
+            reverse::<T>(&mut input, out).launch(stream, Grid::new(2, 16))
+        })?;
+        assert_eq!(found, (0..100).rev().map(make).collect::<Vec<_>>());
+        Ok(())
+    }
+
+    check(|i| [i, i + 1, i + 2])?;
+    check(|i| -i16::from(i))?;
+    check(|i| [f32::from(i), 0.5, -1.0])?;
+    check(|i| u128::from(i) << 100 | 7)
+}
