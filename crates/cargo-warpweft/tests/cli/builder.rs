@@ -24,7 +24,7 @@ fn an_edit_or_a_feature_is_followed_and_stale_code_never_runs() {
     assert_eq!(scale("--features triple").succeeds().stdout, "1030\n");
     scale("--features mismatch").succeeds().says("other source or features");
 
-    project.edit("kernels/src/factor.rs", "2", "5");
+    project.edit("kernels/src/factor.rs", "{ 2 }", "{ 5 }");
     assert_eq!(scale("").succeeds().stdout, "1050\n");
     project.edit("kernels/src/lib.rs", "OFFSET.get()", "std::process::id()");
     scale("").exits(101).says("kernels/src/lib.rs:12").says("could not compile the kernels");

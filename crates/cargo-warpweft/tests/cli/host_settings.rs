@@ -18,7 +18,7 @@ fn thin_lto_with_full_debug_information_follows_an_edit() {
     let project = Project::fixture("suite");
     let run = || {
         let mut command = project.warpweft("run -p suite-app --config profile.dev.lto='thin'");
-        command.args(["--config", "profile.dev.debug=2"]).succeeds().stdout
+        command.args(["--config", "profile.dev.package.suite-app.debug=2"]).succeeds().stdout
     };
     assert_eq!(run(), "app 107\n");
     project.edit("app/src/main.rs", "+ 1", "+ 2");

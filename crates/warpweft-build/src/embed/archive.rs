@@ -3,8 +3,8 @@
 //! A linker takes from an archive only the members that define a symbol it needs, and the image
 //! defines none. So either the linker is told to take all, or the image joins another member.
 
-use std::env;
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -16,16 +16,24 @@ use crate::error::{Context, Result};
 use crate::sidecar::Sidecar;
 use crate::{files, process};
 
+const MAGIC: &[u8] = b"!<arch>\n";
+/// The length of a member's header, and where in it the member's size is.
+const HEADER: usize = 60;
+const SIZE_FIELD: Range<usize> = 48..58;
+
 /// An archive, with no index, of files whose names are short.
 pub(crate) fn of(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
-    let mut archive = b"!<arch>\n".to_vec();
+    let mut archive = MAGIC.to_vec();
     for (name, bytes) in members {
         let (name, size) = (format!("{name}/"), bytes.len());
         archive.extend(format!("{name:<16}{0:<12}{0:<6}{0:<6}{1:<8}{size:<10}`\n", 0, 644).bytes());
-        archive.extend(bytes);
-        archive.resize(archive.len().next_multiple_of(2), b'\n');
+        archive.extend(padded(bytes));
     }
     archive
+}
+
+fn padded(bytes: &[u8]) -> impl Iterator<Item = u8> {
+    bytes.iter().copied().chain((bytes.len() % 2 == 1).then_some(b'\n'))
 }
 
 /// Adds `objects` to `archive`, the static library of `root`, in the member that looks for them.
@@ -33,32 +41,56 @@ pub(crate) fn merge(archive: &Path, objects: &[PathBuf], root: &Sidecar) -> Resu
     if objects.is_empty() {
         return Ok(());
     }
-    let bytes = files::read(archive)?;
+    let mut bytes = files::read(archive)?;
     let reader = find_reader(&bytes).map_err(io::Error::other).cannot("read", archive)?;
-    let Some((name, member)) = reader else { return Ok(()) };
+    let Some(member) = reader else { return Ok(()) };
 
-    let (before, after) = (root.scratch_dir().join("member.o"), root.scratch_dir().join(name));
-    files::write(&before, member)?;
+    let [before, after] = ["member.o", "merged.o"].map(|name| root.scratch_dir().join(name));
+    files::write(&before, &bytes[member.clone()])?;
     let lld = root.index()?.krate.rustc.toolchain()?.lld();
     let mut linker = Command::new(if lld.exists() { &lld } else { Path::new("ld") });
     if lld.exists() {
         linker.args(["-flavor", "gnu"]);
     }
     process::stdout(linker.arg("-r").arg(&before).args(objects).arg("-o").arg(&after))?;
-    let mut ar = Command::new(env::var_os("AR").unwrap_or("ar".into()));
-    process::stdout(ar.arg("rsD").arg(archive).arg(&after)).map(drop)
+    let replaced = replace(&mut bytes, member, &files::read(&after)?);
+    replaced.ok_or(io::Error::other("it has no 32-bit index")).cannot("change", archive)?;
+    files::write_atomically([(archive, bytes)])
 }
 
-/// The name and bytes of the member that refers to the start of the image's section.
-fn find_reader(archive: &[u8]) -> object::Result<Option<(String, &[u8])>> {
+/// The place of the member that refers to the start of the image's section.
+fn find_reader(archive: &[u8]) -> object::Result<Option<Range<usize>>> {
     let start = format!("__start_{IMAGE_SECTION}");
     for member in ArchiveFile::parse(archive)?.members() {
         let member = member?;
-        let bytes = member.data(archive)?;
         let refers = |file: object::File| file.symbols().any(|it| it.name() == Ok(&start));
-        if object::File::parse(bytes).is_ok_and(refers) {
-            return Ok(Some((String::from_utf8_lossy(member.name()).into(), bytes)));
+        if object::File::parse(member.data(archive)?).is_ok_and(refers) {
+            let (offset, size) = member.file_range();
+            return Ok(Some(offset as usize..(offset + size) as usize));
         }
     }
     Ok(None)
+}
+
+/// Replaces a member's bytes with others that define the same symbols, and keeps the index right.
+///
+/// GNU `ar` cannot do this where its LLVM plug-in is older than rustc's LLVM. It then leaves the
+/// standard library's members, which have bitcode too, out of the index.
+fn replace(archive: &mut Vec<u8>, member: Range<usize>, bytes: &[u8]) -> Option<()> {
+    let header = member.start - HEADER;
+    let old = member.start..member.end.next_multiple_of(2);
+    archive[header..][SIZE_FIELD].copy_from_slice(format!("{:<10}", bytes.len()).as_bytes());
+
+    // The index is the first member: a count, then where each symbol's member starts.
+    let index = archive.get_mut(MAGIC.len()..).filter(|it| it.starts_with(b"/ "))?;
+    let (count, offsets) = index.get_mut(HEADER..)?.as_chunks_mut().0.split_first_mut()?;
+    for word in offsets.get_mut(..u32::from_be_bytes(*count) as usize)? {
+        let offset = u32::from_be_bytes(*word) as usize;
+        if offset > header {
+            let moved = offset - old.len() + bytes.len().next_multiple_of(2);
+            *word = u32::try_from(moved).ok()?.to_be_bytes();
+        }
+    }
+    archive.splice(old, padded(bytes));
+    Some(())
 }

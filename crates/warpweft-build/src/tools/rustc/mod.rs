@@ -92,7 +92,8 @@ impl<'a> Compilation<'a> {
     }
 
     fn is_linked(&self) -> bool {
-        self.args.has("--test")
+        // Tests and benches have no crate type, with or without a harness.
+        self.args.value("--crate-type").is_none()
             || ["bin", "cdylib", "dylib"].iter().any(|kind| self.args.lists("--crate-type", kind))
     }
 

@@ -37,7 +37,7 @@ impl Temporaries {
 
     fn list(&self) -> Result<Vec<Temporary>> {
         let parse = |(name, path): (String, PathBuf)| {
-            let (unit, kind) = name.strip_prefix(&self.prefix)?.split_once(".rcgu.")?;
+            let (unit, kind) = name.strip_prefix(&self.prefix)?.rsplit_once(".rcgu.")?;
             let random = unit.rsplit_once('.').filter(|_| self.incremental);
             let unit = random.map_or(unit, |(unit, _)| unit);
             Some(Temporary { unit: unit.into(), kind: kind.into(), path })
