@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use warpweft::Result;
 use warpweft::prelude::*;
+use warpweft_tests::Child;
 
-use crate::{collect, in_own_process};
+use crate::collect;
 
 /// Runs `body` on the CPU device. Device code has nothing of it.
 fn run(threads: u32, body: impl Fn() + Copy + Send + Sync + 'static) -> Result<()> {
@@ -74,7 +75,7 @@ fn a_panic_runs_the_destructors_of_threads_that_wait() {
 #[test]
 fn the_programs_panic_hook_sees_only_the_programs_panics() -> Result<()> {
     static SEEN: AtomicU32 = AtomicU32::new(0);
-    in_own_process(|| {
+    Child::new().run(|| {
         // The second hook replaces the one that the first launch put in front.
         for round in 0..2 {
             std::panic::set_hook(Box::new(|_| _ = SEEN.fetch_add(1, Relaxed)));

@@ -11,8 +11,6 @@ mod shared_memory;
 mod shuffles;
 mod signatures;
 
-use std::process::Command;
-
 use warpweft::prelude::*;
 use warpweft::{Result, Zeroable};
 
@@ -27,24 +25,6 @@ fn collect<T: DeviceData + Zeroable + Copy>(
     let mut out = device.zeroed(len)?;
     launch(&mut out, &device.stream()?)?;
     out.to_vec()
-}
-
-/// Runs the calling test again in a process of its own, and `test` only there. It is for tests that
-/// leave a GPU unusable, or that change what the whole process shares.
-fn in_own_process(test: impl FnOnce() -> Result<()>) -> Result<()> {
-    const MARKER: &str = "WARPWEFT_TEST_IN_OWN_PROCESS";
-    if std::env::var_os(MARKER).is_some() {
-        return test();
-    }
-    let thread = std::thread::current();
-    let output = Command::new(std::env::current_exe().expect("the tests have a path"))
-        .args(["--exact", thread.name().expect("a test's thread has the test's name")])
-        .env(MARKER, "1")
-        .output()
-        .expect("the tests can start themselves");
-    let text = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && text.contains(" 1 passed"), "{}\n{text}", output.status);
-    Ok(())
 }
 
 /// Grids, as blocks and threads, that are smaller and larger than the tests' buffers, use each axis, and

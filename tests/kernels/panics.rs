@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Acquire;
 
 use warpweft::Result;
 use warpweft::prelude::*;
+use warpweft_tests::Child;
 
-use crate::{collect, in_own_process};
+use crate::collect;
 
 #[test]
 fn a_panic_names_its_kernel_message_line_block_and_thread() -> Result<()> {
@@ -61,7 +62,7 @@ fn check_panic_ends_wait(wait: impl Fn() + Copy + Send + Sync + 'static) -> Resu
         }
     }
 
-    in_own_process(|| {
+    Child::new().run(|| {
         let error = collect::<u32>(&Device::best()?, 1, |flags, stream| {
             desert(wait, flags).launch(stream, Grid::new(3, 64))
         })

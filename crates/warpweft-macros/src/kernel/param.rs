@@ -62,6 +62,9 @@ impl Kind {
                 return Err(Error::new_spanned(ty, message));
             }
             Type::Reference(reference) => match unwrap(&reference.elem) {
+                Type::Slice(slice) if is_view(&slice.elem) => {
+                    Kind::of(unwrap(&slice.elem), generics)?
+                }
                 Type::Slice(slice) => Kind::Borrowed(Some((*slice.elem).clone())),
                 pointee => Kind::Borrowed(Some(pointee.clone())),
             },
@@ -92,6 +95,12 @@ impl Kind {
             _ => Kind::Value,
         }
     }
+}
+
+/// Whether `ty` is a `View`, the one borrowing type of which a kernel can take a slice.
+pub fn is_view(ty: &Type) -> bool {
+    let Type::Path(ty) = unwrap(ty) else { return false };
+    ty.path.segments.last().is_some_and(|last| last.ident == "View" && !last.arguments.is_empty())
 }
 
 /// Looks through brackets, the invisible ones of `macro_rules!` too.

@@ -8,7 +8,7 @@ use syn::{
     ReturnType, Type, TypeImplTrait, WherePredicate, parse_quote,
 };
 
-use super::param::{Kind, Param};
+use super::param::{Kind, Param, is_view};
 
 /// A kernel's signature without its lifetimes: in types and bounds, `'static` stands for them.
 pub struct Signature {
@@ -116,7 +116,14 @@ fn erase_lifetimes(param: &mut Param, lifetimes: &[Lifetime]) -> Result<()> {
 /// Writes out the lifetime of a path that borrows, and refuses `'static`.
 fn name_lifetime(ty: &mut Type) -> Result<()> {
     let lifetime = match ty {
-        Type::Reference(reference) => reference.lifetime.as_ref(),
+        Type::Reference(reference) => {
+            if let Type::Slice(slice) = &mut *reference.elem
+                && is_view(&slice.elem)
+            {
+                name_lifetime(&mut slice.elem)?;
+            }
+            reference.lifetime.as_ref()
+        }
         Type::Path(ty) => match ty.path.segments.last_mut().map(|last| &mut last.arguments) {
             Some(PathArguments::AngleBracketed(arguments)) => {
                 if !matches!(arguments.args.first(), Some(GenericArgument::Lifetime(_))) {

@@ -1,0 +1,107 @@
+//! Modules from other compilers, and raw handles.
+
+use std::sync::Arc;
+
+use warpweft::prelude::*;
+use warpweft::{ErrorKind, Module, Result};
+use warpweft_nvidia::driver::{self, Context, Driver, Memory};
+use warpweft_tests::Child;
+
+use crate::{add, delay, refused};
+
+const PTX: &str = include_str!("foreign.ptx");
+
+fn load(ptx: &str) -> Result<Module> {
+    // SAFETY: it is text.
+    unsafe { Module::load(&Device::best()?, ptx) }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_modules_kernels_and_variables_are_found_by_name_and_outlive_it() -> Result<()> {
+    let (module, stream) = (load(PTX)?, Device::best()?.stream()?);
+    let (scale, mut values) = (module.function("scale")?, stream.upload(&[1u32, 2])?);
+    // SAFETY: the variable is a `u32`, and the kernel takes a pointer to one for each thread.
+    unsafe {
+        let mut offset = module.variable::<u32>("offset")?;
+        drop(module);
+        assert_eq!(offset.to_vec()?, [7]);
+        delay(&stream)?;
+        scale.call().writes(&mut values).value(10u32).launch(&stream, Grid::new(1, 2))?;
+        offset.write(&[1000])?;
+        scale.call().writes(&mut values).value(2u32).launch(&stream, Grid::new(1, 2))?;
+    }
+    drop(scale);
+    assert_eq!(values.to_vec()?, [1034, 1054]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn wrong_names_and_arguments_are_errors() -> Result<()> {
+    let (module, device, invalid) = (load(PTX)?, Device::best()?, ErrorKind::InvalidInput);
+    refused(module.function("scales"), invalid, &["`scales`", "nearest are `scale`"]);
+    refused(module.function("a\0b"), invalid, &["no kernel"]);
+    let (scale, mut values) = (module.function("scale")?, device.upload(&[1u32])?);
+    // SAFETY: each is refused.
+    unsafe {
+        refused(module.variable::<u32>("absent"), invalid, &["`absent`"]);
+        refused(module.variable::<u64>("offset"), invalid, &["4 bytes", "`u64`"]);
+        let short = scale.call().writes(&mut values).launch(&device, Grid::new(1, 1));
+        refused(short, invalid, &["`scale`", "2 arguments, not 1"]);
+        let wide = scale.call().writes(&mut values).value(1u64).launch(&device, Grid::new(1, 1));
+        refused(wide, invalid, &["argument 2 has 8 bytes", "has 4"]);
+    }
+    assert_eq!(values.to_vec()?, [1]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_failed_load_says_why() {
+    refused(load(""), ErrorKind::InvalidInput, &["empty"]);
+    refused(load(&PTX.replace("mad.lo", "mud.lo")), ErrorKind::System, &["line 19", "mud"]);
+    let newer = load(&PTX.replace("7.0", "99.0"));
+    refused(newer, ErrorKind::NoDeviceCode, &["PTX 99.0", "for CUDA 1"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_trap_in_foreign_code_says_that_the_device_is_lost() -> Result<()> {
+    Child::new().run(|| {
+        let (give_up, device) = (load(PTX)?.function("give_up")?, Device::best()?);
+        // SAFETY: the kernel takes nothing, and touches no memory.
+        unsafe { give_up.call().launch(&device, Grid::new(1, 1)) }?;
+        refused(device.synchronize(), ErrorKind::Fault, &["faulted", "unusable"]);
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn raw_handles_pass_both_ways() -> Result<()> {
+    let device = Device::cuda(0)?;
+    let context = Context::primary(Driver::get().unwrap().gpus().unwrap()[0]).unwrap();
+    assert_eq!(device.as_raw()?, context.as_raw());
+    let (theirs, memory) =
+        (driver::Stream::new(context).unwrap(), Memory::device(context, 8).unwrap());
+    let (address, memory) = (memory.address(), Arc::new(memory));
+    let (ours, mut values) = (device.stream()?, device.upload(&[1u32, 2])?);
+
+    // SAFETY: the stream and the memory outlive their uses, and the copy uses what it names.
+    let copied = unsafe {
+        let stream = Stream::from_raw(&device, theirs.as_raw())?;
+        let mut adopted = Buffer::<u32>::from_raw(&device, address.cast(), 2, memory.clone())?;
+        delay(&ours)?;
+        add(10, &mut values).launch(&ours, Grid::for_len(2))?;
+        stream.with_raw(|work| -> Result<()> {
+            assert_eq!(work.stream(), theirs.as_raw());
+            theirs.copy(work.writes(&mut adopted)?.cast(), work.reads(&values)?.cast(), 8).unwrap();
+            Ok(())
+        })??;
+        add(100, &mut adopted).launch(&ours, Grid::for_len(2))?;
+        adopted.to_vec()?
+    };
+    assert_eq!((copied, Arc::strong_count(&memory)), (vec![111, 112], 1));
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! The shapes that grids get, and the limits on them.
+
+use warpweft::prelude::*;
+use warpweft::{ErrorKind, Result};
+
+use crate::{add, refused};
+
+#[kernel(max_threads = 96)]
+fn measure(out: Out<[[u32; 3]; 2]>) {
+    for (_, shape) in out {
+        *shape = [grid::size().into(), block::size().into()];
+    }
+}
+
+fn shape_of(grid: Grid) -> Result<[[u32; 3]; 2]> {
+    let device = Device::best()?;
+    let mut out = device.zeroed(1)?;
+    measure(&mut out).launch(&device, grid)?;
+    Ok(out.to_vec()?[0])
+}
+
+#[test]
+fn grids_cover_their_size_within_the_launch_bound() -> Result<()> {
+    assert_eq!(shape_of(Grid::for_len(97))?, [[2, 1, 1], [96, 1, 1]]);
+    assert_eq!(shape_of(Grid::for_size([33, 7]))?, [[2, 3, 1], [32, 3, 1]]);
+    assert_eq!(shape_of(Grid::for_size((9, 9, 9)).with_block([4, 4, 4]))?, [[3; 3], [4; 3]]);
+    assert_eq!(shape_of(Grid::new([2, 3], 5))?, [[2, 3, 1], [5, 1, 1]]);
+    Ok(())
+}
+
+#[test]
+fn a_resident_grid_fills_each_multiprocessor() -> Result<()> {
+    let device = Device::best()?;
+    let [[blocks, ..], [threads, ..]] = shape_of(Grid::resident())?;
+    let each = measure(&mut device.zeroed(1)?).occupancy(&device, threads)?;
+    assert!(each > 0 && threads <= 96);
+    assert_eq!(blocks, each * device.properties().multiprocessors);
+    Ok(())
+}
+
+#[test]
+fn an_empty_grid_does_nothing() -> Result<()> {
+    for grid in [Grid::for_len(0), Grid::for_size([5, 0]), Grid::new(0, 32), Grid::new(4, [8, 0])] {
+        assert_eq!(shape_of(grid)?, [[0; 3]; 2]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_launch_past_a_limit_names_the_limit() -> Result<()> {
+    let device = Device::best()?;
+    let mut values = device.upload(&[1])?;
+    let cases: [(Grid, &[&str]); 6] = [
+        (Grid::new(1, 2048), &["2048 threads", "1024"]),
+        (Grid::new(1, [64, 32]), &["2048 threads", "1024 threads per block"]),
+        (Grid::new(1, [1, 1, 65]), &["along z", "64"]),
+        (Grid::new([1, 70_000], 1), &["70000 blocks", "along y", "65535"]),
+        (Grid::for_len(usize::MAX), &["along x", "2147483647"]),
+        (Grid::new([i32::MAX, 65_535, 65_535], 2), &["2^63"]),
+    ];
+    for (grid, words) in cases {
+        let error = refused(add(1, &mut values).launch(&device, grid), ErrorKind::Limit, words);
+        assert!(error.to_string().starts_with("cannot launch `add`"));
+    }
+    refused(shape_of(Grid::new(1, 97)), ErrorKind::Limit, &["97", "`max_threads` of 96"]);
+    refused(shape_of(Grid::new(-1, 1)), ErrorKind::InvalidInput, &["-1 blocks"]);
+    assert_eq!(values.to_vec()?, [1]);
+    Ok(())
+}

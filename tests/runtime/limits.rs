@@ -1,0 +1,69 @@
+//! The sizes of the heap and the stack. The CPU device has the host's, and so no such limits.
+
+use std::hint::black_box;
+
+use warpweft::prelude::*;
+use warpweft::{ErrorKind, Result};
+use warpweft_tests::Child;
+
+use crate::refused;
+
+#[kernel]
+fn allocate(bytes: usize, out: Out<usize>) {
+    for (_, value) in out {
+        *value = black_box(Vec::<u8>::with_capacity(bytes)).capacity();
+    }
+}
+
+fn depth(levels: usize) -> usize {
+    if levels == 0 { 0 } else { black_box(depth(black_box(levels - 1))) + 1 }
+}
+
+#[kernel]
+fn recurse(levels: usize, out: Out<usize>) {
+    for (_, value) in out {
+        *value = depth(levels);
+    }
+}
+
+fn run(
+    kernel: fn(usize, &mut Buffer<usize>) -> warpweft::Launch<'_>,
+    size: usize,
+) -> Result<usize> {
+    let device = Device::best()?;
+    let mut out = device.zeroed(1)?;
+    kernel(size, &mut out).launch(&device, Grid::new(1, 1))?;
+    Ok(out.to_vec()?[0])
+}
+
+#[test]
+fn the_heap_has_the_size_that_was_set() -> Result<()> {
+    Child::new().run(|| {
+        let device = Device::best()?;
+        device.set_heap_size(64 << 20)?;
+        for _ in 0..4 {
+            assert_eq!(run(|size, out| allocate(size, out), 24 << 20)?, 24 << 20);
+        }
+        if device != Device::cpu()? {
+            let words = ["`allocate`", "heap", "set_heap_size"];
+            refused(run(|size, out| allocate(size, out), 128 << 20), ErrorKind::OutOfHeap, &words);
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn the_stack_has_the_size_that_was_set() -> Result<()> {
+    Child::new().run(|| {
+        let device = Device::best()?;
+        assert_eq!(run(|size, out| recurse(size, out), 10)?, 10);
+        device.set_stack_size(32 << 10)?;
+        assert_eq!(run(|size, out| recurse(size, out), 400)?, 400);
+        refused(device.set_stack_size(1 << 30), ErrorKind::Limit, &["524288"]);
+        if device != Device::cpu()? {
+            let words = ["`recurse`", "stack", "set_stack_size"];
+            refused(run(|size, out| recurse(size, out), 1 << 20), ErrorKind::OutOfStack, &words);
+        }
+        Ok(())
+    })
+}
