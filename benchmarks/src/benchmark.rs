@@ -1,11 +1,11 @@
 //! What a benchmark is, and the inputs that it gets.
 
-use std::iter::repeat_with;
-
+use rayon::prelude::*;
 use warpweft::prelude::*;
 use warpweft::{Call, Launch, Result};
 
 use crate::compare::{Numbers, Tolerance};
+use crate::limits::Work;
 
 /// A kernel's inputs on a device, and how to give them to the kernel and to its twin.
 pub trait Benchmark: Sized {
@@ -22,10 +22,18 @@ pub trait Benchmark: Sized {
     /// What the output holds before the launch.
     fn initial_output(&self) -> Vec<Self::Output>;
 
+    /// The least that it takes to compute this output.
+    fn work(&self, output: &[Self::Output]) -> Work;
+
     fn rust<'a>(&'a self, out: &'a mut Buffer<Self::Output>) -> Result<Launch<'a>>;
 
     /// Adds the twin's arguments to its call.
     fn twin<'a>(&'a self, call: Call<'a>, out: &'a mut Buffer<Self::Output>) -> Call<'a>;
+
+    /// The name of a `__constant__` array that the twin reads, and what it must hold.
+    fn twin_constant(&self) -> Option<(&str, &[f32])> {
+        None
+    }
 
     /// The right output, worked out on the host.
     #[cfg(test)]
@@ -67,9 +75,12 @@ impl Setup {
     pub fn random<T: DeviceData + Copy>(
         &mut self,
         len: usize,
-        make: impl Fn(&mut fastrand::Rng) -> T,
+        make: impl Fn(&mut fastrand::Rng) -> T + Sync,
     ) -> Result<Buffer<T>> {
-        self.device.upload(&repeat_with(|| make(&mut self.random)).take(len).collect::<Vec<_>>())
+        // Each element has a seed of its own, so the values do not depend on the number of cores.
+        let first = self.random.u64(..);
+        let value = |i| make(&mut fastrand::Rng::with_seed(first.wrapping_add(i as u64)).fork());
+        self.device.upload(&(0..len).into_par_iter().map(value).collect::<Vec<_>>())
     }
 
     /// A buffer of numbers in `[0.5, 1.5)`.

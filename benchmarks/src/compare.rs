@@ -2,10 +2,12 @@
 
 use std::fmt;
 
+use rayon::prelude::*;
+
 use crate::benchmark::Float4;
 
 /// An element of an output, as the numbers in it.
-pub trait Numbers: Copy {
+pub trait Numbers: Copy + Sync {
     fn numbers(self) -> impl Iterator<Item = f64>;
 }
 
@@ -18,6 +20,12 @@ impl Numbers for f32 {
 impl Numbers for u32 {
     fn numbers(self) -> impl Iterator<Item = f64> {
         std::iter::once(self.into())
+    }
+}
+
+impl<const N: usize> Numbers for [u32; N] {
+    fn numbers(self) -> impl Iterator<Item = f64> {
+        self.into_iter().map(f64::from)
     }
 }
 
@@ -52,16 +60,23 @@ pub struct Agreement {
 impl Agreement {
     pub fn of<T: Numbers>(found: &[T], expected: &[T], tolerance: Tolerance) -> Self {
         assert_eq!(found.len(), expected.len());
-        let count = numbers(expected).count() as f64;
-        let mean = numbers(expected).map(f64::abs).sum::<f64>() / count;
-        let (mut worst_error, mut outliers) = (0f64, 0usize);
-        for (found, expected) in numbers(found).zip(numbers(expected)) {
-            // A NaN is an outlier. So is everything if the expected output is all zeros.
-            match (found - expected).abs() / expected.abs().max(mean) {
-                error if error <= tolerance.error => worst_error = worst_error.max(error),
-                _ => outliers += 1,
-            }
-        }
+        const PART: usize = 1 << 16;
+        let count = (expected.len() * numbers(&expected[..1]).count()) as f64;
+        let sums = expected.par_chunks(PART).map(|part| numbers(part).map(f64::abs).sum::<f64>());
+        let mean = sums.sum::<f64>() / count;
+        let parts =
+            found.par_chunks(PART).zip(expected.par_chunks(PART)).map(|(found, expected)| {
+                let (mut worst_error, mut outliers) = (0f64, 0usize);
+                for (found, expected) in numbers(found).zip(numbers(expected)) {
+                    // A NaN is an outlier. So is everything if the expected output is all zeros.
+                    match (found - expected).abs() / expected.abs().max(mean) {
+                        error if error <= tolerance.error => worst_error = worst_error.max(error),
+                        _ => outliers += 1,
+                    }
+                }
+                (worst_error, outliers)
+            });
+        let (worst_error, outliers) = parts.reduce(|| (0.0, 0), |a, b| (a.0.max(b.0), a.1 + b.1));
         let outliers = outliers as f64 / count;
         Agreement { is_enough: outliers <= tolerance.outliers, worst_error, outliers }
     }

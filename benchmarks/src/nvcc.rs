@@ -1,4 +1,4 @@
-//! Builds the twins.
+//! Builds the CUDA C++.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,18 +6,26 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-/// The cubin that nvcc makes of `twins.cu` for `sm_{sm}`.
-pub fn build_twins(sm: u32) -> Result<Vec<u8>> {
+const SOURCES: [(&str, &str); 3] = [
+    ("twins.cu", include_str!("../twins.cu")),
+    ("more_twins.cu", include_str!("../more_twins.cu")),
+    ("limits.cu", include_str!("../limits.cu")),
+];
+
+/// The cubin that nvcc makes of one of the [`SOURCES`] for `sm_{sm}`.
+pub fn build(name: &str, sm: u32) -> Result<Vec<u8>> {
     let nvcc = find().context("cannot find nvcc: put it on the PATH, or set CUDA_HOME")?;
     let folder = tempfile::tempdir()?;
-    let (source, cubin) = (folder.path().join("twins.cu"), folder.path().join("twins.cubin"));
-    fs::write(&source, include_str!("../twins.cu"))?;
+    for (name, text) in SOURCES {
+        fs::write(folder.path().join(name), text)?;
+    }
+    let (source, cubin) = (folder.path().join(name), folder.path().join("out.cubin"));
     let status = Command::new(&nvcc)
         .args(["-O3", &format!("-arch=sm_{sm}"), "-cubin", "-o"])
         .args([&cubin, &source])
         .status()
         .with_context(|| format!("cannot run {}", nvcc.display()))?;
-    ensure!(status.success(), "{} could not build twins.cu ({status})", nvcc.display());
+    ensure!(status.success(), "{} could not build {name} ({status})", nvcc.display());
     Ok(fs::read(cubin)?)
 }
 

@@ -7,22 +7,23 @@ use warpweft::{Buffer, Device, Module, Stream};
 
 use crate::benchmark::{Benchmark, Setup};
 use crate::compare::Agreement;
+use crate::limits::{Limits, Work};
 use crate::nvcc;
-
-const WARM_UP_RUNS: usize = 5;
-pub const RUNS: usize = 21;
+use crate::timing::median_times;
 
 /// Where the races are run.
 pub struct Track {
     device: Device,
     stream: Stream,
     twins: Module,
+    limits: Limits,
 }
 
 /// The median times of a kernel and its twin.
 pub struct Outcome {
     pub rust: Duration,
     pub twin: Duration,
+    pub work: Work,
     pub agreement: Agreement,
 }
 
@@ -38,19 +39,31 @@ impl Track {
         let capability = device.properties().compute_capability;
         let (major, minor) =
             capability.context("the benchmark needs an NVIDIA GPU, and found none")?;
-        let cubin = nvcc::build_twins(major * 10 + minor)?;
-        // SAFETY: nvcc has just built it from our own source.
-        let twins = unsafe { Module::load(device, &cubin) }?;
-        Ok(Track { device: device.clone(), stream: device.stream()?, twins })
+        let load = |source| -> Result<Module> {
+            let cubin = nvcc::build(source, major * 10 + minor)?;
+            // SAFETY: nvcc has just built it from our own source.
+            Ok(unsafe { Module::load(device, &cubin) }?)
+        };
+        let (stream, twins) = (device.stream()?, load("more_twins.cu")?);
+        let limits = Limits::measure(&stream, &load("limits.cu")?)?;
+        Ok(Track { device: device.clone(), stream, twins, limits })
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.limits
     }
 
     /// Races a kernel against the twin called `name`.
     pub fn race<B: Benchmark>(&self, name: &str) -> Result<Outcome> {
-        let Track { device, stream, twins } = self;
+        let Track { device, stream, twins, .. } = self;
         let benchmark = B::new(&mut Setup::new(device))?;
+        if let Some((name, values)) = benchmark.twin_constant() {
+            // SAFETY: the twin declares it as an array of `float`.
+            unsafe { twins.variable::<f32>(name) }?.write(values)?;
+        }
         let (function, grid) = (twins.function(name)?, benchmark.grid());
         let rust = |out: &mut Buffer<B::Output>| benchmark.rust(out)?.launch(stream, grid);
-        // SAFETY: each benchmark gives its twin the arguments and the grid that `twins.cu` asks for.
+        // SAFETY: each benchmark gives its twin the arguments and the grid that its source asks for.
         let twin =
             |out: &mut _| unsafe { benchmark.twin(function.call(), out).launch(stream, grid) };
 
@@ -62,22 +75,9 @@ impl Track {
         twin(&mut out)?;
         let agreement = Agreement::of(&found, &out.to_vec()?, B::TOLERANCE);
 
-        // The two take turns on the same buffers, so both meet the same clocks and addresses. All runs
-        // are queued before any is awaited, so no time includes the host's.
-        let mut runs = Vec::new();
-        for _ in 0..WARM_UP_RUNS + RUNS {
-            let start = stream.record()?;
-            rust(&mut out)?;
-            let middle = stream.record()?;
-            twin(&mut out)?;
-            runs.push([start, middle, stream.record()?]);
-        }
-        let median = |side: usize| -> Result<Duration> {
-            let times =
-                runs[WARM_UP_RUNS..].iter().map(|events| events[side + 1].since(&events[side]));
-            let mut times = times.collect::<warpweft::Result<Vec<_>>>()?;
-            Ok(*times.select_nth_unstable(RUNS / 2).1)
-        };
-        Ok(Outcome { rust: median(0)?, twin: median(1)?, agreement })
+        // Both use the same buffers, so both meet the same addresses.
+        let [rust, twin] =
+            median_times(stream, |side| if side == 0 { rust(&mut out) } else { twin(&mut out) })?;
+        Ok(Outcome { rust, twin, work: benchmark.work(&found), agreement })
     }
 }

@@ -56,6 +56,10 @@ impl Benchmark for BlackScholes {
         vec![0.0; self.spot.len()]
     }
 
+    fn work(&self, calls: &[f32]) -> Work {
+        Work { bytes: 4 * size_of_val(calls), flops: 51 * calls.len() }
+    }
+
     fn rust<'a>(&'a self, calls: &'a mut Buffer<f32>) -> Result<Launch<'a>> {
         Ok(black_scholes(&self.spot, &self.strike, &self.years, calls))
     }

@@ -41,6 +41,10 @@ impl Benchmark for Histogram {
         vec![0; 256]
     }
 
+    fn work(&self, counts: &[u32]) -> Work {
+        Work { bytes: self.bytes.len() + size_of_val(counts), flops: 0 }
+    }
+
     fn rust<'a>(&'a self, counts: &'a mut Buffer<u32>) -> Result<Launch<'a>> {
         Ok(histogram(&self.bytes, counts))
     }

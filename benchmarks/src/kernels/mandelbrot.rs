@@ -43,6 +43,11 @@ impl Benchmark for Mandelbrot {
         vec![0; self.width.pow(2)]
     }
 
+    fn work(&self, steps: &[u32]) -> Work {
+        let turns: usize = steps.iter().map(|&steps| LIMIT.min(steps + 1) as usize).sum();
+        Work { bytes: size_of_val(steps), flops: 8 * turns }
+    }
+
     fn rust<'a>(&'a self, steps: &'a mut Buffer<u32>) -> Result<Launch<'a>> {
         Ok(mandelbrot(self.width as u32, LIMIT, steps))
     }

@@ -60,6 +60,10 @@ impl<const TILED: bool> Benchmark for Matmul<TILED> {
         vec![0.0; self.n * self.n]
     }
 
+    fn work(&self, c: &[f32]) -> Work {
+        Work { bytes: 3 * size_of_val(c), flops: 2 * self.n.pow(3) }
+    }
+
     fn rust<'a>(&'a self, c: &'a mut Buffer<f32>) -> Result<Launch<'a>> {
         let c = c.as_2d(self.n)?;
         Ok(if TILED {

@@ -11,23 +11,43 @@ mod prelude {
 
     pub use crate::benchmark::{Benchmark, Float4, Setup};
     pub use crate::compare::Tolerance;
+    pub use crate::limits::Work;
 
     /// The size of a one-dimensional block.
     pub const THREADS: usize = 256;
+    pub const WARP: usize = warp::SIZE as usize;
+    pub const WARPS: usize = THREADS / WARP;
 
     /// A grid with one thread for each of `len` elements.
     pub fn covering(len: usize) -> Grid {
         Grid::new(len.div_ceil(THREADS), THREADS)
     }
+
+    /// A grid with one thread for each point of a square.
+    pub fn covering_square(side: usize) -> Grid {
+        Grid::new([side.div_ceil(WARP), side.div_ceil(WARPS)], [WARP, WARPS])
+    }
+
+    pub fn bytes<T: DeviceData>(buffer: &Buffer<T>) -> usize {
+        buffer.len() * size_of::<T>()
+    }
 }
 
 mod black_scholes;
+mod block_scan;
+mod convolution;
+mod csr_product;
 mod histogram;
 mod mandelbrot;
 mod matmul;
 mod nbody;
+mod path_tracer;
 mod reduce;
 mod saxpy;
+mod sha256;
+mod softmax;
+mod stencil;
+mod transpose;
 
 type Race = fn(&Track, &str) -> anyhow::Result<Outcome>;
 
@@ -58,6 +78,14 @@ benchmarks! {
     black_scholes: black_scholes::BlackScholes,
     matmul_tiled: matmul::Matmul<true>,
     matmul_naive: matmul::Matmul<false>,
+    stencil: stencil::Stencil,
+    convolution: convolution::Convolution,
+    transpose: transpose::Transpose,
+    csr_product: csr_product::CsrProduct,
+    softmax: softmax::Softmax,
+    block_scan: block_scan::BlockScan,
+    sha256: sha256::Sha256,
+    path_tracer: path_tracer::PathTracer,
 }
 
 #[cfg(test)]

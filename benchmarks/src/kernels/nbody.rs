@@ -42,6 +42,10 @@ impl Benchmark for Nbody {
         vec![Float4::default(); self.bodies.len()]
     }
 
+    fn work(&self, accelerations: &[Float4]) -> Work {
+        Work { bytes: 2 * size_of_val(accelerations), flops: 20 * self.bodies.len().pow(2) }
+    }
+
     fn rust<'a>(&'a self, accelerations: &'a mut Buffer<Float4>) -> Result<Launch<'a>> {
         Ok(nbody(&self.bodies, accelerations))
     }

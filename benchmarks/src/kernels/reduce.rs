@@ -2,8 +2,6 @@
 
 use super::prelude::*;
 
-const WARP: usize = warp::SIZE as usize;
-
 #[kernel(fp = "contract")]
 fn reduce(x: &[Float4], sums: &[DeviceCell<f32>]) {
     let mut sum = 0.0;
@@ -38,6 +36,10 @@ impl Benchmark for Reduce {
 
     fn initial_output(&self) -> Vec<f32> {
         vec![0.0; self.blocks * THREADS / WARP]
+    }
+
+    fn work(&self, sums: &[f32]) -> Work {
+        Work { bytes: bytes(&self.x) + size_of_val(sums), flops: 4 * self.x.len() }
     }
 
     fn rust<'a>(&'a self, sums: &'a mut Buffer<f32>) -> Result<Launch<'a>> {

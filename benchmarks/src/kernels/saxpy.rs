@@ -31,6 +31,10 @@ impl Benchmark for Saxpy {
         (0..self.x.len()).map(|i| (i % 1009) as f32 / 1009.0).collect()
     }
 
+    fn work(&self, y: &[f32]) -> Work {
+        Work { bytes: 3 * size_of_val(y), flops: 2 * y.len() }
+    }
+
     fn rust<'a>(&'a self, y: &'a mut Buffer<f32>) -> Result<Launch<'a>> {
         Ok(saxpy(A, &self.x, y))
     }
