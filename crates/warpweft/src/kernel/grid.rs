@@ -57,6 +57,12 @@ impl Indices {
     /// The walk up to `len`, which is at most `isize::MAX`.
     #[inline(always)]
     pub(crate) fn below(len: usize) -> Self {
+        let (threads, blocks) = (block::size(), size());
+        // In one dimension, this test costs less than the general formulas.
+        if threads.y | threads.z | blocks.y | blocks.z == 1 {
+            return Indices { next: thread::global_index().x, step: global_size().x, len };
+        }
+        std::hint::cold_path();
         Indices { next: thread::global_rank(), step: thread_count(), len }
     }
 }
