@@ -1,0 +1,30 @@
+use warpweft::prelude::*;
+
+#[derive(Clone, Copy)]
+struct Underived(u32);
+
+#[kernel]
+fn underived(_value: Underived) {}
+
+#[derive(DeviceData)]
+struct HoldsAVec {
+    items: Vec<u32>,
+}
+
+#[derive(DeviceData)]
+struct Borrows<'a>(&'a u32);
+
+#[kernel]
+fn call(f: impl Fn() -> usize) {
+    f();
+}
+
+fn borrows_a_local() {
+    let local = 1;
+    let _ = call(|| local);
+}
+
+fn main() {
+    let owned = vec![1];
+    let _ = call(move || owned.len());
+}

@@ -1,0 +1,32 @@
+use warpweft::prelude::*;
+
+#[kernel]
+fn mutable_slice(out: &mut [f32]) {}
+
+#[kernel]
+fn static_borrow(input: &'static [f32]) {}
+
+#[kernel]
+fn returns() -> u32 {
+    0
+}
+
+#[kernel]
+async fn asynchronous() {}
+
+#[kernel]
+fn nested_impl(input: &[impl Copy]) {}
+
+#[kernel(fp = "quick")]
+fn unknown_mode() {}
+
+#[kernel(threads = 32)]
+fn unknown_option() {}
+
+#[kernel(min_blocks = 2)]
+fn blocks_of_no_size() {}
+
+#[kernel]
+struct NotAFunction;
+
+fn main() {}
