@@ -45,3 +45,8 @@ impl Child {
         Ok(Some([stdout, stderr]))
     }
 }
+
+// Makes the manual's examples doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/kernels.md")]
+mod kernels_page {}
