@@ -89,8 +89,8 @@ impl Walk<'_> {
                 if let Some(builtin) = builtins::needed_by(instruction) {
                     self.pending.extend(self.library.find(&builtin)?);
                 }
-                if let Some(path) = x86::assembly_stand_in(instruction) {
-                    self.pending.extend(self.support.get(&path));
+                if let Some(assembly) = x86::Assembly::called_by(instruction) {
+                    self.pending.extend(assembly.stand_ins().filter_map(|it| self.support.get(it)));
                 }
             }
         } else if value.is_variable() {
@@ -116,6 +116,9 @@ impl Walk<'_> {
             let stand_in = match stand_ins::of(symbol.value, self.maths) {
                 Some(StandIn::Intrinsic(name)) => return Ok(Meaning::Intrinsic(name)),
                 Some(StandIn::Support(path)) => self.support.get(&path).copied(),
+                Some(StandIn::X86(name)) => self.support.iter().find_map(|(path, &symbol)| {
+                    (path.strip_prefix("x86::")?.split_once("::")?.1 == name).then_some(symbol)
+                }),
                 Some(StandIn::Libdevice(name)) => self.library.find(&name)?,
                 None => None,
             };

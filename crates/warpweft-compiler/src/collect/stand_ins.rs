@@ -2,7 +2,7 @@
 //!
 //! Most stand-ins are Rust, in `warpweft::support`. Those for C and x86 are found by name, so adding
 //! one needs no change here: C's `memcmp` is `support::libc::memcmp`, and
-//! `llvm.x86.sse2.pmadd.wd` is `support::x86::sse2_pmadd_wd`.
+//! `llvm.x86.sse2.pmadd.wd` is `support::x86::integer::sse2_pmadd_wd`.
 
 use warpweft_image::Maths;
 
@@ -65,6 +65,8 @@ pub(super) enum StandIn {
     Intrinsic(String),
     /// A function under [`SUPPORT`], if there is one of this path.
     Support(String),
+    /// A function in one of the modules of `support::x86`, if there is one of this name.
+    X86(String),
     /// A function of libdevice.
     Libdevice(String),
 }
@@ -90,7 +92,7 @@ pub(super) fn of(function: Value, maths: Maths) -> Option<StandIn> {
         };
     }
     if let Some(name) = x86::intrinsic(&path) {
-        return support(&format!("x86::{name}"));
+        return Some(StandIn::X86(name));
     }
     let is_c = function.is_declaration() && !path.contains([':', '.']);
     if is_c { support(&format!("libc::{path}")) } else { None }

@@ -170,6 +170,11 @@ impl Value {
         copy_text(|len| c!(LLVMGetInlineAsmConstraintString(self, len)))
     }
 
+    /// Whether inline assembly is in Intel's syntax, and not in AT&T's or another processor's.
+    pub(crate) fn has_intel_syntax(self) -> bool {
+        c!(LLVMGetInlineAsmDialect(self)) == 1
+    }
+
     /// What an `alloca` allocates.
     pub(crate) fn allocated_type(self) -> Type {
         c!(LLVMGetAllocatedType(self))

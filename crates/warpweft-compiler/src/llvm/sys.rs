@@ -208,6 +208,7 @@ api! {
     fn LLVMGetFastMathFlags(Value) -> c_uint;
     fn LLVMSetFastMathFlags(Value, c_uint);
     fn LLVMGetInlineAsm(Type, Text, usize, Text, usize, Bool, Bool, c_int, Bool) -> Value;
+    fn LLVMGetInlineAsmDialect(Value) -> c_int;
     fn LLVMGetInlineAsmAsmString(Value, *mut usize) -> Text;
     fn LLVMGetInlineAsmConstraintString(Value, *mut usize) -> Text;
 

@@ -4,7 +4,7 @@
 //! still does. Known instructions call their stand-ins. Any other becomes a call of a function that
 //! does not exist, which the check stage reports unless the optimiser finds it dead.
 
-use super::{stand_ins, support, x86};
+use super::x86;
 use crate::llvm::{Builder, Module, Opcode, Type, Value};
 
 /// Starts the name of that function. The assembly's text follows.
@@ -22,11 +22,7 @@ pub(super) fn rewrite(module: &Module) {
         } else if lines.is_empty() {
             hide_operands(module, &builder, call, assembly)
         } else {
-            let stand_in = x86::assembly_stand_in(call).and_then(|path| support(module, &path));
-            stand_in.and_then(|stand_in| {
-                stand_in.may_inline();
-                call_stand_in(&builder, stand_in, call)
-            })
+            x86::Assembly::called_by(call).and_then(|it| it.build(module, &builder, call))
         };
         let result = known.unwrap_or_else(|| {
             let name = format!("{UNKNOWN_ASSEMBLY}{}", lines.join("; "));
@@ -36,18 +32,6 @@ pub(super) fn rewrite(module: &Module) {
             call.replace(result);
         }
     }
-}
-
-/// Calls a stand-in for assembly. One with several outputs first takes a word for each to write.
-fn call_stand_in(builder: &Builder, stand_in: Value, call: Value) -> Option<Value> {
-    let (ty, context) = (call.ty(), call.ty().context());
-    if !ty.is_struct() {
-        return stand_ins::call(builder, stand_in, &call.arguments(), ty);
-    }
-    let words = Builder::at_start(call.function()).alloca(8 * ty.len(), 8);
-    stand_ins::call(builder, stand_in, &[vec![words], call.arguments()].concat(), context.void())?;
-    let output = |index| builder.load(ty.element(index), builder.offset(words, 8 * index));
-    Some(builder.aggregate(ty, &(0..ty.len()).map(output).collect::<Vec<_>>()))
 }
 
 /// The instructions in some assembly, without comments.
