@@ -30,7 +30,7 @@ use super::param::Param;
 /// let mut values = device.upload(&[1.0, 2.0, 3.0])?;
 /// reverse(3, &mut values).launch(&device, Grid::new(1, 3))?;
 /// assert_eq!(values.to_vec()?, [3.0, 2.0, 1.0]);
-/// # warpweft::Result::Ok(())
+/// # Ok::<(), warpweft::Error>(())
 /// ```
 #[derive(Clone, Copy)]
 pub struct DynamicShared<'a, T>(&'a [DeviceCell<T>]);
