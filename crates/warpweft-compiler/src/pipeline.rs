@@ -59,7 +59,7 @@ fn run(session: &Rc<Session>, job: &Job, lines: Lines) -> Result<Option<Compiled
 fn prepare(job: &Job, collected: &Collected, target: Target) -> Result<Program, Error> {
     let program = lower::lower(job, collected, target)?;
     contract::check_module("lower", &collected.plan, &program)?;
-    optimise::optimise(&program)?;
+    optimise::optimise(&collected.plan, &program)?;
     contract::check_module("optimise", &collected.plan, &program)?;
     check::check(&collected.plan, &program)?;
     Ok(program)

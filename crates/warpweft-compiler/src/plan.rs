@@ -30,6 +30,8 @@ pub(crate) struct Param {
     /// Whether it may hold host pointers, as a closure may.
     pub(crate) unchecked: bool,
     pub(crate) pointee_align: u64,
+    /// For a read-only slice, the size of an element. Otherwise zero.
+    pub(crate) read_only_element: u64,
 }
 
 #[derive(Clone)]
@@ -68,6 +70,14 @@ impl Plan {
 }
 
 impl Kernel {
+    /// The entry's values for each of the source's parameters.
+    pub(crate) fn values(&self, entry: Value) -> impl Iterator<Item = Vec<Value>> {
+        let mut values = entry.params().into_iter();
+        let counts =
+            self.spec.params.iter().map(|param| param.pieces.len() + usize::from(param.indirect));
+        counts.map(move |count| values.by_ref().take(count).collect())
+    }
+
     /// A problem with this kernel as a whole.
     pub(crate) fn diagnostic(&self, message: String) -> Diagnostic {
         let source = Some(self.spec.source.clone());

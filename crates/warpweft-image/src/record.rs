@@ -138,6 +138,8 @@ pub struct ParamRecord {
     pub unchecked: bool,
     /// The alignment of what the pointer points at.
     pub pointee_align: u64,
+    /// For a slice, whose value is a pointer and a length, the size of an element. Otherwise zero.
+    pub element_size: u64,
     /// The primitive, such as `f32`, that the value is or that its pointer points at; or empty.
     pub primitive: Text,
 }

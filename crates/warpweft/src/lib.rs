@@ -22,7 +22,7 @@ pub use kernel::out2d::{Out2d, Out2dIter};
 pub use kernel::statics::{Constant, Global, GlobalArray, Managed};
 pub use kernel::target::Target;
 pub use kernel::view::{OutView, OutViewIter, View};
-pub use kernel::{block, grid, thread, warp};
+pub use kernel::{block, grid, hint, thread, warp};
 pub use warpweft_image::Source;
 pub use warpweft_macros::{DeviceData, constant, device, kernel, managed, ptx};
 

@@ -18,9 +18,11 @@ const EVERYWHERE: Range<i64> = i64::MIN / 2..i64::MAX / 2;
 const MAX_RANGES: usize = 64;
 
 pub(super) fn find(module: &Module, kernel: &Kernel, entry: Value, reach: &[Value]) -> Problems {
-    let (mut problems, mut values) = (Problems::new(), entry.params().into_iter());
-    for (param, facts) in kernel.spec.params.iter().zip(&kernel.params) {
-        let closure = values.by_ref().take(param.pieces.len() + usize::from(param.indirect)).last();
+    let mut problems = Problems::new();
+    for ((param, facts), mut values) in
+        kernel.spec.params.iter().zip(&kernel.params).zip(kernel.values(entry))
+    {
+        let closure = values.pop();
         let Some(closure) = closure.filter(|_| facts.unchecked && param.size >= 8) else {
             continue;
         };

@@ -208,10 +208,10 @@ fn param(record: &Record) -> Option<(image::Param, Param)> {
     spec.primitive =
         Some(record.text(offset_of!(ParamRecord, primitive))?).filter(|name| !name.is_empty());
     let unchecked = record.bytes(offset_of!(ParamRecord, unchecked))? != [0];
-    Some((
-        spec,
-        Param { unchecked, pointee_align: record.u64(offset_of!(ParamRecord, pointee_align))? },
-    ))
+    let pointee_align = record.u64(offset_of!(ParamRecord, pointee_align))?;
+    let element = record.u64(offset_of!(ParamRecord, element_size))?;
+    let read_only_element = if spec.access == Some(Access::Read) { element } else { 0 };
+    Some((spec, Param { unchecked, pointee_align, read_only_element }))
 }
 
 fn variable(record: &Record) -> Option<(Variable, Value)> {

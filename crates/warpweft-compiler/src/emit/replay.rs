@@ -157,7 +157,11 @@ impl Host<'_> {
         let argument = |(index, param): (usize, Value)| {
             let address =
                 builder.load(pointer, builder.offset(launcher.params()[0], 8 * index as u64));
-            if entry.takes_by_value(index) { address } else { builder.load(param.ty(), address) }
+            if entry.param_has(index, "byval") {
+                address
+            } else {
+                builder.load(param.ty(), address)
+            }
         };
         entry.set_kernel(false);
         builder.ret(builder.call(

@@ -89,14 +89,19 @@ impl Value {
         }
     }
 
-    /// One of LLVM's own function attributes, if the function has it.
+    /// One of LLVM's own function attributes, if the function or call has it.
     pub(crate) fn marking(self, name: &str) -> Option<Attribute> {
-        c!(LLVMGetEnumAttributeAtIndex(self, Place::Function.index(), kind(name)))
+        let index = Place::Function.index();
+        if self.is_function() {
+            c!(LLVMGetEnumAttributeAtIndex(self, index, kind(name)))
+        } else {
+            c!(LLVMGetCallSiteEnumAttribute(self, index, kind(name)))
+        }
     }
 
-    /// Whether a function's parameter is `byval`: the address of a copy.
-    pub(crate) fn takes_by_value(self, index: usize) -> bool {
-        c!(LLVMGetEnumAttributeAtIndex(self, Place::Param(index).index(), kind("byval"))).is_some()
+    /// Whether a function's parameter has an attribute, such as `byval`.
+    pub(crate) fn param_has(self, index: usize, name: &str) -> bool {
+        c!(LLVMGetEnumAttributeAtIndex(self, Place::Param(index).index(), kind(name))).is_some()
     }
 
     pub(crate) fn is_marked(self, name: &str) -> bool {

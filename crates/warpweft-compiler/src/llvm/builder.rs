@@ -9,7 +9,7 @@ const UNNAMED: *const c_char = c"".as_ptr();
 
 /// Inserts instructions at one place.
 pub(crate) struct Builder {
-    raw: BuilderRef,
+    pub(super) raw: BuilderRef,
     context: Context,
 }
 
@@ -52,6 +52,24 @@ impl Builder {
         }
     }
 
+    pub(crate) fn jump(&self, to: Block) {
+        c!(LLVMBuildBr(self.raw, to));
+    }
+
+    pub(crate) fn unreachable(&self) {
+        c!(LLVMBuildUnreachable(self.raw));
+    }
+
+    pub(crate) fn phi(&self, ty: Type) -> Value {
+        c!(LLVMBuildPhi(self.raw, ty, UNNAMED))
+    }
+
+    /// Inserts an instruction that is in no block.
+    pub(super) fn insert(&self, instruction: Value) -> Value {
+        c!(LLVMInsertIntoBuilder(self.raw, instruction));
+        instruction
+    }
+
     pub(crate) fn branch(&self, condition: Value, then: Block, otherwise: Block) {
         c!(LLVMBuildCondBr(self.raw, condition, then, otherwise));
     }
@@ -84,8 +102,7 @@ impl Builder {
         let copy = c!(LLVMInstructionClone(instruction));
         c!(LLVMInstructionSetDebugLoc(copy, None));
         operands.iter().enumerate().for_each(|(index, &operand)| copy.set_operand(index, operand));
-        c!(LLVMInsertIntoBuilder(self.raw, copy));
-        copy
+        self.insert(copy)
     }
 
     /// Builds what a constant expression or aggregate is, from other operands.

@@ -13,6 +13,10 @@ impl Type {
         c!(LLVMConstNull(self))
     }
 
+    pub(crate) fn all_ones(self) -> Value {
+        c!(LLVMConstAllOnes(self))
+    }
+
     pub(crate) fn undefined(self) -> Value {
         c!(LLVMGetUndef(self))
     }

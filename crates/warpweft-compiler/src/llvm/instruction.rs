@@ -8,13 +8,26 @@ pub(crate) struct Opcode(pub(super) u32);
 
 impl Opcode {
     pub(crate) const RET: Self = Self(1);
+    pub(crate) const BRANCH: Self = Self(2);
     pub(crate) const INVOKE: Self = Self(5);
+    pub(crate) const ADD: Self = Self(8);
+    pub(crate) const SUB: Self = Self(10);
+    pub(crate) const MUL: Self = Self(12);
+    pub(crate) const UDIV: Self = Self(14);
+    pub(crate) const UREM: Self = Self(17);
     pub(crate) const FREM: Self = Self(19);
+    pub(crate) const SHL: Self = Self(20);
+    pub(crate) const LSHR: Self = Self(21);
+    pub(crate) const AND: Self = Self(23);
+    pub(crate) const OR: Self = Self(24);
+    pub(crate) const XOR: Self = Self(25);
     pub(crate) const ALLOCA: Self = Self(26);
     pub(crate) const LOAD: Self = Self(27);
     pub(crate) const STORE: Self = Self(28);
     pub(crate) const GEP: Self = Self(29);
     pub(crate) const TRUNC: Self = Self(30);
+    pub(crate) const ZEXT: Self = Self(31);
+    pub(crate) const SEXT: Self = Self(32);
     pub(crate) const FP_TO_UI: Self = Self(33);
     pub(crate) const FP_TO_SI: Self = Self(34);
     pub(crate) const UI_TO_FP: Self = Self(35);
@@ -22,6 +35,7 @@ impl Opcode {
     pub(crate) const PTR_TO_INT: Self = Self(39);
     pub(crate) const INT_TO_PTR: Self = Self(40);
     pub(crate) const BIT_CAST: Self = Self(41);
+    pub(crate) const ICMP: Self = Self(42);
     pub(crate) const PHI: Self = Self(44);
     pub(crate) const CALL: Self = Self(45);
     pub(crate) const SELECT: Self = Self(46);
@@ -30,6 +44,15 @@ impl Opcode {
     pub(crate) const ATOMIC_RMW: Self = Self(57);
     pub(crate) const ADDRESS_SPACE_CAST: Self = Self(60);
     pub(crate) const CALL_BR: Self = Self(67);
+    pub(crate) const FREEZE: Self = Self(68);
+
+    /// Whether it has no effect, and gives the same result for any operands without faulting.
+    pub(crate) fn is_total(self) -> bool {
+        // `add` to `fmul`, the shifts and logic, `getelementptr` to `fcmp`, `select`, and `extractelement`
+        // to `insertvalue`.
+        matches!(self.0, 8..=13 | 20..=25 | 29..=43 | 46 | 50..=54)
+            || self == Self::ADDRESS_SPACE_CAST
+    }
 
     /// Whether the result is some of an operand's bits, unchanged.
     pub(crate) fn keeps_bits(self) -> bool {

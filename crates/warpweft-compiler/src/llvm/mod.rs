@@ -5,10 +5,12 @@
 //! the kind of value that its documentation names, and a handle is not used after what it refers to
 //! was erased, dropped with its module, or rewritten by a pass.
 
+mod arithmetic;
 mod attribute;
 mod builder;
 mod constant;
 mod debug;
+mod edit;
 mod function;
 mod global;
 mod instruction;
@@ -21,10 +23,12 @@ mod value;
 
 use std::ffi::{CStr, CString, c_char};
 
+pub(crate) use arithmetic::Predicate;
 pub(crate) use attribute::{Attribute, Place};
 pub(crate) use builder::Builder;
 pub(crate) use constant::{Data, Pointer};
 pub(crate) use debug::Location;
+pub(crate) use edit::Copies;
 pub(crate) use function::Block;
 pub(crate) use global::Linkage;
 pub(crate) use instruction::{FastMath, Opcode, Ordering};

@@ -253,6 +253,31 @@ api! {
     fn LLVMBuildInsertElement(BuilderRef, Value, Value, Value, Text) -> Value;
     fn LLVMBuildFenceSyncScope(BuilderRef, c_uint, c_uint, Text) -> Value;
 
+    fn LLVMBuildBr(BuilderRef, Block) -> Value;
+    fn LLVMBuildUnreachable(BuilderRef) -> Value;
+    fn LLVMBuildPhi(BuilderRef, Type, Text) -> Value;
+    fn LLVMBuildICmp(BuilderRef, c_uint, Value, Value, Text) -> Value;
+    fn LLVMBuildSelect(BuilderRef, Value, Value, Value, Text) -> Value;
+    fn LLVMBuildFreeze(BuilderRef, Value, Text) -> Value;
+
+    fn LLVMConstAllOnes(Type) -> Value;
+    fn LLVMAddIncoming(Value, *const Value, *const Block, c_uint);
+    fn LLVMGetIncomingBlock(Value, c_uint) -> Block;
+    fn LLVMGetCondition(Value) -> Value;
+    fn LLVMSetCondition(Value, Value);
+    fn LLVMSetSuccessor(Value, c_uint, Block);
+    fn LLVMGetICmpPredicate(Value) -> c_uint;
+    fn LLVMGetIsDisjoint(Value) -> Bool;
+    fn LLVMGetCallSiteEnumAttribute(Value, c_uint, c_uint) -> Option<Attribute>;
+    fn LLVMInstructionRemoveFromParent(Value);
+    fn LLVMInsertBasicBlockInContext(Context, Block, Text) -> Block;
+    fn LLVMBasicBlockAsValue(Block) -> Value;
+
+    fn LLVMGetMDKindIDInContext(Context, Text, c_uint) -> c_uint;
+    fn LLVMGetMetadata(Value, c_uint) -> Option<Value>;
+    fn LLVMSetMetadata(Value, c_uint, Option<Value>);
+    fn LLVMTemporaryMDNode(Context, *const Metadata, usize) -> Metadata;
+    fn LLVMMetadataReplaceAllUsesWith(Metadata, Metadata);
     fn LLVMMDStringInContext2(Context, Text, usize) -> Metadata;
     fn LLVMMDNodeInContext2(Context, *const Metadata, usize) -> Metadata;
     fn LLVMValueAsMetadata(Value) -> Metadata;

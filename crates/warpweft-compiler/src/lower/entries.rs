@@ -35,6 +35,7 @@ fn entry(module: &Module, kernel: &Kernel) -> Option<Value> {
     entry.mark("nounwind");
     entry.mark("convergent");
     for (index, (_, attributes)) in passed.into_iter().enumerate() {
+        entry.attach(Place::Param(index), context.attribute("noundef", 0));
         attributes.into_iter().for_each(|attribute| entry.attach(Place::Param(index), attribute));
     }
     for (key, bound) in [("nvvm.maxntid", spec.max_threads), ("nvvm.minctasm", spec.min_blocks)] {

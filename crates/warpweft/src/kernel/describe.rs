@@ -21,6 +21,7 @@ pub const fn closure<F: Copy + Send + Sync + 'static>(name: &'static str) -> Par
         access: None,
         unchecked: true,
         pointee_align: 1,
+        element_size: 0,
         primitive: Text::new(""),
     }
 }
@@ -34,6 +35,7 @@ pub const fn borrowed<P: Param>(name: &'static str) -> ParamRecord {
         access: P::ACCESS,
         unchecked: false,
         pointee_align: P::POINTEE_ALIGN as u64,
+        element_size: P::ELEMENT_SIZE as u64,
         primitive: Text::new(P::PRIMITIVE),
     }
 }

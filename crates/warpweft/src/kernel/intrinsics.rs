@@ -54,6 +54,12 @@ pub fn spin() {
     current::spin(Caller::Host);
 }
 
+/// Marks the loop around the call to be unrolled `count` times, or fully if that is zero.
+#[inline(never)]
+pub fn unroll(count: u32) {
+    let _ = count;
+}
+
 /// Runs inline PTX on its operands' slots.
 ///
 /// # Safety

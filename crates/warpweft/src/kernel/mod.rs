@@ -8,6 +8,7 @@ pub mod describe;
 pub mod dim;
 pub mod dynamic_shared;
 pub mod grid;
+pub mod hint;
 pub mod intrinsics;
 pub mod operand;
 pub mod out;

@@ -30,6 +30,8 @@ pub unsafe trait Param {
     const ACCESS: Option<Access>;
     /// The alignment of what that pointer points at.
     const POINTEE_ALIGN: usize;
+    /// If the wire value is a pointer to elements and their number, the size of one.
+    const ELEMENT_SIZE: usize = 0;
     /// The primitive that it points at, or nothing.
     const PRIMITIVE: &'static str;
 
@@ -61,6 +63,7 @@ unsafe impl<T: DeviceData> Param for &[T] {
     const SIZE: usize = size_of::<SliceWire<T>>();
     const ACCESS: Option<Access> = Some(shared_access::<T>());
     const POINTEE_ALIGN: usize = align_of::<T>();
+    const ELEMENT_SIZE: usize = size_of::<T>();
     const PRIMITIVE: &'static str = T::PRIMITIVE;
 
     #[inline(always)]

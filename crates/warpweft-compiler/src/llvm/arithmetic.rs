@@ -1,0 +1,172 @@
+//! Comparisons, and integer arithmetic that is never undefined.
+
+use super::{Builder, Opcode, Value, c};
+
+/// What an `icmp` asks: `LLVMIntPredicate`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Predicate(u32);
+
+impl Predicate {
+    pub(crate) const EQUAL: Self = Self(32);
+    pub(crate) const UNEQUAL: Self = Self(33);
+    pub(crate) const ABOVE: Self = Self(34);
+    pub(crate) const AT_LEAST: Self = Self(35);
+    pub(crate) const BELOW: Self = Self(36);
+    pub(crate) const AT_MOST: Self = Self(37);
+    /// Each signed predicate is this far after its unsigned form.
+    const SIGNED: u32 = 4;
+
+    /// The unsigned form, and whether this one is signed.
+    pub(crate) fn unsigned(self) -> (Self, bool) {
+        if self.0 > Self::AT_MOST.0 { (Self(self.0 - Self::SIGNED), true) } else { (self, false) }
+    }
+
+    /// The predicate that holds where this one does not.
+    pub(crate) fn inverse(self) -> Self {
+        self.map([
+            Self::UNEQUAL,
+            Self::EQUAL,
+            Self::AT_MOST,
+            Self::BELOW,
+            Self::AT_LEAST,
+            Self::ABOVE,
+        ])
+    }
+
+    /// The predicate that says the same of the operands in the other order.
+    pub(crate) fn swapped(self) -> Self {
+        self.map([
+            Self::EQUAL,
+            Self::UNEQUAL,
+            Self::BELOW,
+            Self::AT_MOST,
+            Self::ABOVE,
+            Self::AT_LEAST,
+        ])
+    }
+
+    fn map(self, unsigned: [Self; 6]) -> Self {
+        let (plain, signed) = self.unsigned();
+        Self(unsigned[(plain.0 - Self::EQUAL.0) as usize].0 + if signed { Self::SIGNED } else { 0 })
+    }
+}
+
+impl Value {
+    /// The predicate, if this is an `icmp`.
+    pub(crate) fn predicate(self) -> Option<Predicate> {
+        self.is(Opcode::ICMP).then(|| Predicate(c!(LLVMGetICmpPredicate(self))))
+    }
+
+    /// Whether this is an `add`, or an `or` of values with no bit in common.
+    pub(crate) fn is_sum(self) -> bool {
+        self.is(Opcode::ADD) || self.is(Opcode::OR) && c!(LLVMGetIsDisjoint(self)) != 0
+    }
+}
+
+impl Builder {
+    pub(crate) fn compare(&self, predicate: Predicate, left: Value, right: Value) -> Value {
+        c!(LLVMBuildICmp(self.raw, predicate.0, left, right, c"".as_ptr()))
+    }
+
+    pub(crate) fn select(&self, condition: Value, then: Value, otherwise: Value) -> Value {
+        c!(LLVMBuildSelect(self.raw, condition, then, otherwise, c"".as_ptr()))
+    }
+
+    /// The value, or any fixed one if it is poison.
+    pub(crate) fn freeze(&self, value: Value) -> Value {
+        if value.as_int().is_some() {
+            value
+        } else {
+            c!(LLVMBuildFreeze(self.raw, value, c"".as_ptr()))
+        }
+    }
+
+    /// `first && second`, where `second` may be poison if `first` is false.
+    pub(crate) fn and_then(&self, first: Value, second: Value) -> Value {
+        self.select(first, second, first.ty().zero())
+    }
+
+    pub(crate) fn not(&self, value: Value) -> Value {
+        self.binary(Opcode::XOR, value, value.ty().all_ones())
+    }
+
+    pub(crate) fn add(&self, left: Value, right: Value) -> Value {
+        self.binary(Opcode::ADD, left, right)
+    }
+
+    pub(crate) fn sub(&self, left: Value, right: Value) -> Value {
+        self.binary(Opcode::SUB, left, right)
+    }
+
+    pub(crate) fn mul(&self, left: Value, right: Value) -> Value {
+        self.binary(Opcode::MUL, left, right)
+    }
+
+    pub(crate) fn negate(&self, value: Value) -> Value {
+        self.sub(value.ty().zero(), value)
+    }
+
+    /// An unsigned quotient, where a divisor of zero counts as one.
+    pub(crate) fn div(&self, left: Value, right: Value) -> Value {
+        self.binary(Opcode::UDIV, left, self.max(right, right.ty().constant(1)))
+    }
+
+    pub(crate) fn min(&self, left: Value, right: Value) -> Value {
+        self.select(self.compare(Predicate::BELOW, left, right), left, right)
+    }
+
+    pub(crate) fn max(&self, left: Value, right: Value) -> Value {
+        self.select(self.compare(Predicate::BELOW, left, right), right, left)
+    }
+
+    pub(crate) fn saturating_add(&self, left: Value, right: Value) -> Value {
+        self.add(left, self.min(right, self.not(left)))
+    }
+
+    pub(crate) fn saturating_sub(&self, left: Value, right: Value) -> Value {
+        self.sub(left, self.min(left, right))
+    }
+
+    /// A product, or all ones if it overflows. It saturates as soon as a factor has more than half
+    /// the bits, unless the other is a constant: that test is far cheaper than a wide product.
+    pub(crate) fn saturating_mul(&self, left: Value, right: Value) -> Value {
+        let (ty, most) = (left.ty(), left.ty().all_ones());
+        let fits = if right.as_int().is_some() {
+            self.compare(Predicate::AT_MOST, left, self.div(most, right))
+        } else {
+            let half = self.binary(
+                Opcode::LSHR,
+                most,
+                ty.constant((ty.int_bits().unwrap_or(0) / 2).into()),
+            );
+            self.compare(Predicate::AT_MOST, self.binary(Opcode::OR, left, right), half)
+        };
+        self.select(fits, self.mul(left, right), most)
+    }
+
+    /// Adds half the range, which makes unsigned comparisons order values as signed ones do.
+    pub(crate) fn flip_sign(&self, value: Value) -> Value {
+        let ty = value.ty();
+        self.binary(
+            Opcode::XOR,
+            value,
+            self.not(self.binary(Opcode::LSHR, ty.all_ones(), ty.constant(1))),
+        )
+    }
+
+    /// An integer as it is, and a pointer as its address.
+    pub(crate) fn number(&self, value: Value) -> Value {
+        if value.ty().is_pointer() {
+            self.cast(Opcode::PTR_TO_INT, value, value.ty().context().int(64))
+        } else {
+            value
+        }
+    }
+
+    /// Whether an address is a multiple of `align`.
+    pub(crate) fn is_aligned(&self, address: Value, align: u64) -> Value {
+        let address = self.number(address);
+        let low_bits = self.binary(Opcode::AND, address, address.ty().constant(align - 1));
+        self.compare(Predicate::EQUAL, low_bits, address.ty().zero())
+    }
+}

@@ -1,0 +1,215 @@
+//! Changing control flow: phis, branches, and copies of blocks.
+
+use std::collections::HashMap;
+
+use super::sys::Metadata;
+use super::{Block, Builder, Opcode, Value, c};
+
+impl Value {
+    /// A phi's values, each with the block that it comes from.
+    pub(crate) fn incoming(self) -> Vec<(Value, Block)> {
+        self.operands()
+            .into_iter()
+            .zip((0..).map(|index| c!(LLVMGetIncomingBlock(self, index))))
+            .collect()
+    }
+
+    /// What a phi is when control comes from `block`.
+    pub(crate) fn incoming_from(self, block: Block) -> Option<Value> {
+        self.incoming().into_iter().find(|&(_, from)| from == block).map(|(value, _)| value)
+    }
+
+    pub(crate) fn add_incoming(self, value: Value, block: Block) {
+        c!(LLVMAddIncoming(self, &raw const value, &raw const block, 1));
+    }
+
+    /// A two-way branch's condition, with where it goes if that is true and if it is false.
+    pub(crate) fn as_branch(self) -> Option<(Value, [Block; 2])> {
+        let is_conditional = self.is(Opcode::BRANCH) && c!(LLVMGetNumSuccessors(self)) == 2;
+        is_conditional.then(|| {
+            (c!(LLVMGetCondition(self)), [0, 1].map(|index| c!(LLVMGetSuccessor(self, index))))
+        })
+    }
+
+    pub(crate) fn set_condition(self, condition: Value) {
+        c!(LLVMSetCondition(self, condition));
+    }
+
+    /// Makes a terminator go to `to` wherever it went to `from`. Phis are left for the caller.
+    pub(crate) fn retarget(self, from: Block, to: Block) {
+        for index in (0..c!(LLVMGetNumSuccessors(self)))
+            .filter(|&index| c!(LLVMGetSuccessor(self, index)) == from)
+        {
+            c!(LLVMSetSuccessor(self, index, to));
+        }
+    }
+
+    /// Whether an instruction has metadata of this kind, such as `llvm.loop`.
+    pub(crate) fn has_metadata(self, kind: &str) -> bool {
+        c!(LLVMGetMetadata(self, self.metadata_kind(kind))).is_some()
+    }
+
+    /// Promises that what a load reads does not change while the kernel runs.
+    pub(crate) fn mark_invariant(self) {
+        self.set_metadata("invariant.load", self.node(&[]));
+    }
+
+    /// Gives the loop that this branch closes one property, such as `llvm.loop.unroll.count`.
+    pub(crate) fn set_loop_property(self, name: &str, value: Option<u32>) {
+        let context = self.ty().context();
+        let mut property =
+            vec![c!(LLVMMDStringInContext2(context, name.as_ptr().cast(), name.len()))];
+        property.extend(
+            value.map(|value| c!(LLVMValueAsMetadata(context.int(32).constant(value.into())))),
+        );
+        // A loop's node starts with itself.
+        let itself = c!(LLVMTemporaryMDNode(context, std::ptr::null(), 0));
+        let node = self.node(&[itself, self.node(&property)]);
+        c!(LLVMMetadataReplaceAllUsesWith(itself, node));
+        self.set_metadata("llvm.loop", node);
+    }
+
+    /// Leaves a number on an instruction, as metadata of our own kind.
+    pub(crate) fn note(self, kind: &str, number: u64) {
+        let number = c!(LLVMValueAsMetadata(self.ty().context().int(64).constant(number)));
+        self.set_metadata(kind, self.node(&[number]));
+    }
+
+    /// Removes and returns what [`Value::note`] left.
+    pub(crate) fn take_note(self, kind: &str) -> Option<u64> {
+        let node = c!(LLVMGetMetadata(self, self.metadata_kind(kind)))?;
+        c!(LLVMSetMetadata(self, self.metadata_kind(kind), None));
+        Some(c!(LLVMGetOperand(node, 0))?.as_int()? as u64)
+    }
+
+    fn node(self, parts: &[Metadata]) -> Metadata {
+        c!(LLVMMDNodeInContext2(self.ty().context(), parts.as_ptr(), parts.len()))
+    }
+
+    fn set_metadata(self, kind: &str, node: Metadata) {
+        c!(LLVMSetMetadata(
+            self,
+            self.metadata_kind(kind),
+            Some(c!(LLVMMetadataAsValue(self.ty().context(), node)))
+        ));
+    }
+
+    fn metadata_kind(self, name: &str) -> u32 {
+        c!(LLVMGetMDKindIDInContext(self.ty().context(), name.as_ptr().cast(), name.len() as _))
+    }
+}
+
+impl Block {
+    pub(crate) fn phis(self) -> Vec<Value> {
+        self.instructions()
+            .into_iter()
+            .take_while(|instruction| instruction.is(Opcode::PHI))
+            .collect()
+    }
+
+    /// The blocks that branch here, each once.
+    pub(crate) fn predecessors(self) -> Vec<Block> {
+        self.as_value()
+            .users()
+            .into_iter()
+            .filter(|user| user.is_instruction())
+            .map(Value::block)
+            .collect()
+    }
+
+    /// A new, empty block just before this one.
+    pub(crate) fn insert_before(self) -> Block {
+        c!(LLVMInsertBasicBlockInContext(self.function().ty().context(), self, c"".as_ptr()))
+    }
+
+    /// Moves all but the terminator to a new block, which takes over the predecessors and is left
+    /// without a terminator. Since this block keeps its successors, their phis stay right.
+    pub(crate) fn split_front(self) -> Block {
+        self.split_before(self.terminator())
+    }
+
+    /// Does the same with the instructions before `first_kept`.
+    pub(crate) fn split_before(self, first_kept: Value) -> Block {
+        let front = self.insert_before();
+        self.predecessors().into_iter().for_each(|from| from.terminator().retarget(self, front));
+        let builder = Builder::at_end(front);
+        for instruction in self.instructions().into_iter().take_while(|&it| it != first_kept) {
+            c!(LLVMInstructionRemoveFromParent(instruction));
+            builder.insert(instruction);
+        }
+        front
+    }
+
+    fn as_value(self) -> Value {
+        c!(LLVMBasicBlockAsValue(self))
+    }
+}
+
+/// Copies blocks within a function, and remembers what became of each value.
+#[derive(Default)]
+pub(crate) struct Copies {
+    values: HashMap<Value, Value>,
+    blocks: HashMap<Block, Block>,
+}
+
+impl Copies {
+    /// A value's copy, or the value itself if it was not copied.
+    pub(crate) fn of(&self, value: Value) -> Value {
+        self.values.get(&value).copied().unwrap_or(value)
+    }
+
+    pub(crate) fn block(&self, block: Block) -> Block {
+        self.blocks[&block]
+    }
+
+    /// Has the copies use `value` in place of an instruction, which is then not copied.
+    pub(crate) fn substitute(&mut self, instruction: Value, value: Value) {
+        self.values.insert(instruction, value);
+    }
+
+    /// Copies `blocks`, placing them before `place`.
+    ///
+    /// A copied phi has only the entries for copied blocks, and the phis where copies branch out get
+    /// entries for them. Nothing else outside may use a value of `blocks` after the copies have run.
+    pub(crate) fn copy(&mut self, blocks: &[Block], place: Block) {
+        let (mut made, mut phis) = (Vec::new(), Vec::new());
+        for &block in blocks {
+            let copy = place.insert_before();
+            self.blocks.insert(block, copy);
+            self.values.insert(block.as_value(), copy.as_value());
+            let builder = Builder::at_end(copy);
+            for instruction in block.instructions() {
+                if self.values.contains_key(&instruction) {
+                    continue;
+                }
+                let is_phi = instruction.is(Opcode::PHI);
+                let copy = if is_phi {
+                    builder.phi(instruction.ty())
+                } else {
+                    builder.insert(c!(LLVMInstructionClone(instruction)))
+                };
+                self.values.insert(instruction, copy);
+                if is_phi { phis.push(instruction) } else { made.push(copy) }
+            }
+        }
+        for copy in made {
+            for (index, operand) in copy.operands().into_iter().enumerate() {
+                self.values.get(&operand).into_iter().for_each(|&new| copy.set_operand(index, new));
+            }
+        }
+        let mut outside: Vec<_> = Vec::new();
+        for next in blocks.iter().flat_map(|block| block.successors()) {
+            if !self.blocks.contains_key(&next) && !outside.contains(&next) {
+                outside.push(next);
+            }
+        }
+        for phi in phis.into_iter().chain(outside.into_iter().flat_map(Block::phis)) {
+            for (value, from) in phi.incoming() {
+                self.blocks
+                    .get(&from)
+                    .into_iter()
+                    .for_each(|&from| self.of(phi).add_incoming(self.of(value), from));
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Telling checks from other branches, and which instructions may be copied.
+
+use crate::llvm::{Block, Opcode, Value};
+
+/// A branch one side of which only panics.
+#[derive(Clone)]
+pub(super) struct Check {
+    pub(super) branch: Value,
+    pub(super) condition: Value,
+    /// What the condition is when the check passes.
+    pub(super) passes: bool,
+    /// Where control goes then.
+    pub(super) next: Block,
+    /// The blocks that can run if it fails.
+    pub(super) failure: Vec<Block>,
+}
+
+impl Check {
+    /// The check that ends a block, if one does.
+    pub(super) fn ending(block: Block) -> Option<Check> {
+        let branch = block.terminator();
+        let (condition, targets) = branch.as_branch()?;
+        let (passes, next, failure) = match targets.map(dead_end) {
+            [None, Some(failure)] => (true, targets[0], failure),
+            [Some(failure), None] => (false, targets[1], failure),
+            _ => return None,
+        };
+        Some(Check { branch, condition, passes, next, failure })
+    }
+
+    /// Makes it always pass. The next tidying removes the branch.
+    pub(super) fn remove(&self) {
+        self.branch.set_condition(self.condition.ty().constant(self.passes.into()));
+    }
+}
+
+/// `start` and the blocks after it, if they are few, never loop and never return.
+fn dead_end(start: Block) -> Option<Vec<Block>> {
+    const MOST: usize = 12;
+    let (mut blocks, mut pending) = (Vec::new(), vec![(start, 0)]);
+    while let Some((block, depth)) = pending.pop() {
+        if depth == MOST || blocks.len() == MOST || block.terminator().is(Opcode::RET) {
+            return None;
+        }
+        if !blocks.contains(&block) {
+            blocks.push(block);
+        }
+        pending.extend(block.successors().into_iter().map(|next| (next, depth + 1)));
+    }
+    Some(blocks)
+}
+
+/// Whether an instruction involves other threads.
+pub(super) fn is_convergent(instruction: Value) -> bool {
+    instruction.callee().is_some_and(|callee| match callee.is_function() {
+        true => callee.is_marked("convergent"),
+        false => instruction.is_marked("convergent"),
+    })
+}
+
+/// Whether threads may run different copies of an instruction. They may for our barriers and
+/// shuffles, which are not the `.aligned` forms, but inline PTX and other functions may hold anything.
+pub(super) fn may_diverge(instruction: Value) -> bool {
+    !is_convergent(instruction)
+        || instruction.callee_name().is_some_and(|name| name.starts_with("llvm.nvvm."))
+}
+
+/// The conditions that must all have their values for `condition` to be `wanted`, through any `&&`.
+pub(super) fn conjuncts(condition: Value, wanted: bool) -> Vec<(Value, bool)> {
+    let is = |value: Value, truth: bool| value.as_int().is_some_and(|it| (it != 0) == truth);
+    let operands = if condition.is_instruction() { condition.operands() } else { Vec::new() };
+    let both = |first, second| [conjuncts(first, wanted), conjuncts(second, wanted)].concat();
+    match (condition.opcode(), &operands[..], wanted) {
+        (Some(Opcode::AND), &[first, second], true)
+        | (Some(Opcode::OR), &[first, second], false) => both(first, second),
+        (Some(Opcode::SELECT), &[first, second, otherwise], true) if is(otherwise, false) => {
+            both(first, second)
+        }
+        (Some(Opcode::SELECT), &[first, then, second], false) if is(then, true) => {
+            both(first, second)
+        }
+        (Some(Opcode::XOR), &[inner, flip], _) if is(flip, true) => conjuncts(inner, !wanted),
+        _ => vec![(condition, wanted)],
+    }
+}

@@ -1,0 +1,95 @@
+//! Unrolls the small loops that index local arrays, until the arrays can live in registers.
+//!
+//! Registers have no addresses, so one index that is not a constant puts a whole array in local
+//! memory. LLVM's own limits on unrolling do not know that.
+
+use super::induction::Induction;
+use super::loops::Loop;
+use super::unroll::sources;
+use super::{Passes, TIDY};
+use crate::Error;
+use crate::llvm::{Module, Opcode, Value};
+
+/// The largest array: 128 elements of eight bytes.
+const LARGEST: u64 = 1024;
+const MOST_TRIPS: u64 = 128;
+/// The most instructions that one loop may become.
+const BUDGET: u64 = 12_000;
+/// Unrolling an outer loop can give inner ones constant bounds, and the reverse.
+const ROUNDS: usize = 4;
+
+pub(super) fn unroll_over(passes: &Passes) -> Result<(), Error> {
+    let module = &passes.program.module;
+    for _ in 0..ROUNDS {
+        if arrays(module, passes.function).is_empty() {
+            break;
+        }
+        let (loops, arrays) = (passes.loops()?, arrays(module, passes.function));
+        let wanted: Vec<_> =
+            loops.iter().filter(|it| !it.has_hint() && is_worth_it(module, it, &arrays)).collect();
+        if wanted.is_empty() {
+            break;
+        }
+        // The inner ones go first, so that the size of an outer one is known when its turn comes.
+        let holds_another = |outer: &Loop| {
+            wanted.iter().any(|it| it.header != outer.header && outer.contains(it.header))
+        };
+        wanted.iter().filter(|it| !holds_another(it)).for_each(|it| it.hint("full", None));
+        passes
+            .run(&format!("loop(loop-unroll-full),instsimplify,sroa,{TIDY},sroa,loop(indvars)"))?;
+    }
+    Ok(())
+}
+
+/// The small local arrays that nothing but counters index, and that no other function sees.
+fn arrays(module: &Module, function: Value) -> Vec<Value> {
+    let instructions = function.instructions();
+    let mut arrays: Vec<_> =
+        instructions.iter().copied().filter(|it| it.is(Opcode::ALLOCA)).collect();
+    arrays.retain(|array| module.size_of(array.allocated_type()) <= LARGEST);
+    for instruction in instructions {
+        if arrays.is_empty() {
+            break;
+        }
+        let is_data = |it: &Value| it.is(Opcode::LOAD) || it.is_call() && it.arguments().is_empty();
+        let is_lost = match instruction.callee() {
+            Some(callee) => {
+                !callee.is_function() || !callee.is_intrinsic() && !callee.is_marked("noreturn")
+            }
+            None => {
+                instruction.is(Opcode::GEP)
+                    && arrays.contains(&module.split_address(instruction).0)
+                    && sources(instruction).iter().any(is_data)
+            }
+        };
+        if is_lost {
+            let bases: Vec<_> =
+                instruction.operands().into_iter().map(|it| module.split_address(it).0).collect();
+            arrays.retain(|array| !bases.contains(array));
+        }
+    }
+    arrays
+}
+
+fn is_worth_it(module: &Module, of: &Loop, arrays: &[Value]) -> bool {
+    let steps_through = |address: Value| {
+        let sources = sources(address);
+        let is_counter = |it: &Value| it.is(Opcode::PHI) && it.block() == of.header;
+        sources.iter().any(|it| arrays.contains(it)) && sources.iter().any(is_counter)
+    };
+    let size = of.instructions().count() as u64;
+    trips(module, of).is_some_and(|trips| trips <= MOST_TRIPS && trips * size <= BUDGET)
+        && of.instructions().any(|it| it.is(Opcode::GEP) && steps_through(it))
+}
+
+/// About how often a loop goes round, if that is a constant.
+fn trips(module: &Module, of: &Loop) -> Option<u64> {
+    let test = Induction::new(module, of)?.test()?;
+    let place = |value: Value| match value.as_int() {
+        Some(number) => (None, Some(number)),
+        None => (Some(module.split_address(value).0), module.split_address(value).1),
+    };
+    let ((from_base, from), (to_base, to)) = (place(test.counter.start), place(test.bound));
+    (from_base == to_base)
+        .then(|| from?.abs_diff(to?).checked_div(test.counter.step.as_int()?.unsigned_abs()))?
+}

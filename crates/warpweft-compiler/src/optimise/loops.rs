@@ -1,0 +1,149 @@
+//! Finding a function's loops.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::llvm::{Block, Value};
+
+/// A natural loop.
+pub(super) struct Loop {
+    pub(super) header: Block,
+    /// The blocks that branch back to the header.
+    pub(super) latches: Vec<Block>,
+    /// Its blocks, each after those that dominate it.
+    pub(super) blocks: Vec<Block>,
+    pub(super) is_innermost: bool,
+    /// Each of its blocks but the header, with the one that immediately dominates it.
+    dominators: HashMap<Block, Block>,
+}
+
+impl Loop {
+    pub(super) fn contains(&self, block: Block) -> bool {
+        block == self.header || self.dominators.contains_key(&block)
+    }
+
+    /// Whether a value is computed outside the loop.
+    pub(super) fn is_invariant(&self, value: Value) -> bool {
+        !value.is_instruction() || !self.contains(value.block())
+    }
+
+    /// Whether every iteration that reaches `second` has been through `first`.
+    pub(super) fn dominates(&self, first: Block, second: Block) -> bool {
+        std::iter::successors(Some(second), |block| self.dominators.get(block).copied())
+            .any(|it| it == first)
+    }
+
+    pub(super) fn instructions(&self) -> impl Iterator<Item = Value> {
+        self.blocks.iter().flat_map(|block| block.instructions())
+    }
+
+    /// The preheader and the one latch, if the loop has them.
+    pub(super) fn ends(&self) -> Option<(Block, Block)> {
+        let outside: Vec<_> =
+            self.header.predecessors().into_iter().filter(|&it| !self.contains(it)).collect();
+        match (&outside[..], &self.latches[..]) {
+            (&[preheader], &[latch]) if preheader.successors().len() == 1 => {
+                Some((preheader, latch))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether someone has already said how to unroll it.
+    pub(super) fn has_hint(&self) -> bool {
+        self.latches.iter().any(|latch| latch.terminator().has_metadata("llvm.loop"))
+    }
+
+    /// Tells LLVM how to unroll it: `full`, `disable`, or `count` with a value.
+    pub(super) fn hint(&self, how: &str, value: Option<u32>) {
+        for latch in &self.latches {
+            latch.terminator().set_loop_property(&format!("llvm.loop.unroll.{how}"), value);
+        }
+    }
+}
+
+/// A function's loops, each after those that hold it.
+pub(super) fn find(function: Value) -> Vec<Loop> {
+    let order = reverse_postorder(function);
+    let place: HashMap<Block, usize> = order.iter().copied().zip(0..).collect();
+    let mut predecessors = vec![Vec::new(); order.len()];
+    for (from, block) in order.iter().enumerate() {
+        block.successors().iter().for_each(|to| predecessors[place[to]].push(from));
+    }
+    let dominator = immediate_dominators(&predecessors);
+    let dominates = |first: usize, mut second: usize| {
+        while second > first {
+            second = dominator[second];
+        }
+        second == first
+    };
+
+    let mut found = Vec::new();
+    for header in 0..order.len() {
+        let mut latches: Vec<_> =
+            predecessors[header].iter().copied().filter(|&it| dominates(header, it)).collect();
+        latches.dedup();
+        let (mut members, mut pending) = (HashSet::from([header]), latches.clone());
+        while let Some(block) = pending.pop() {
+            if members.insert(block) {
+                pending.extend(&predecessors[block]);
+            }
+        }
+        if !latches.is_empty() {
+            let mut members = Vec::from_iter(members);
+            members.sort_unstable();
+            found.push(Loop {
+                header: order[header],
+                latches: latches.into_iter().map(|it| order[it]).collect(),
+                blocks: members.iter().map(|&it| order[it]).collect(),
+                // An edge to an earlier block closes a cycle, natural or not.
+                is_innermost: members[1..]
+                    .iter()
+                    .all(|&it| predecessors[it].iter().all(|&from| from < it)),
+                dominators: members[1..]
+                    .iter()
+                    .map(|&it| (order[it], order[dominator[it]]))
+                    .collect(),
+            });
+        }
+    }
+    found
+}
+
+/// The reachable blocks, each before its successors unless a cycle prevents it.
+pub(super) fn reverse_postorder(function: Value) -> Vec<Block> {
+    let (mut order, mut seen) = (Vec::new(), HashSet::new());
+    let mut pending = vec![(function.blocks()[0], false)];
+    while let Some((block, finished)) = pending.pop() {
+        if finished {
+            order.push(block);
+        } else if seen.insert(block) {
+            pending.push((block, true));
+            pending.extend(block.successors().into_iter().map(|next| (next, false)));
+        }
+    }
+    order.reverse();
+    order
+}
+
+/// Cooper, Harvey and Kennedy's iteration, over blocks that are numbered in reverse postorder.
+fn immediate_dominators(predecessors: &[Vec<usize>]) -> Vec<usize> {
+    const UNKNOWN: usize = usize::MAX;
+    let mut dominator = vec![UNKNOWN; predecessors.len()];
+    dominator[0] = 0;
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for block in 1..predecessors.len() {
+            let common = |mut a: usize, mut b: usize| {
+                while a != b {
+                    (a, b) = (a.min(b), dominator[a.max(b)]);
+                }
+                a
+            };
+            let known =
+                predecessors[block].iter().copied().filter(|&from| dominator[from] != UNKNOWN);
+            let new = known.reduce(common).unwrap_or(UNKNOWN);
+            changed |= std::mem::replace(&mut dominator[block], new) != new;
+        }
+    }
+    dominator
+}

@@ -1,0 +1,177 @@
+//! Merges a run of checks into one branch, so that the loads between them overlap.
+//!
+//! All the conditions are computed at the first check. If any would fail, a copy of the run takes
+//! over, checks and stores in their order, and panics where the original would have.
+//!
+//! In a gather a condition needs a load that the program makes only after earlier checks. Where that
+//! load is from one of the kernel's read-only slices, it is made early, from a harmless address if
+//! its own lies outside the slice.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Passes;
+use super::checks::{Check, is_convergent};
+use super::loops::reverse_postorder;
+use super::speculate::Speculation;
+use crate::Error;
+use crate::llvm::{AddressSpace, Block, Builder, Copies, Module, Opcode, Predicate, Value};
+use crate::plan::Kernel;
+
+/// The most instructions in a run. Those that lead to a store stay in the copy.
+const LONGEST: usize = 400;
+
+/// The size of what an early load reads when its own address is out of range.
+const SPARE: u64 = 16;
+
+/// A read-only slice's length and the size of its elements, by its pointer.
+type Slices = HashMap<Value, (Value, u64)>;
+
+pub(super) fn rewrite(passes: &Passes, kernel: Option<&Kernel>) -> Result<(), Error> {
+    let slices = kernel.map(|kernel| slices(kernel, passes.function)).unwrap_or_default();
+    let (mut done, mut changes) = (HashSet::new(), 0);
+    for block in reverse_postorder(passes.function) {
+        if let Some(first) = Check::ending(block).filter(|_| !done.contains(&block)) {
+            let merged = merge(&passes.program.module, &slices, first);
+            changes += merged.len();
+            done.extend(merged);
+        }
+    }
+    passes.tidy(changes)
+}
+
+fn slices(kernel: &Kernel, entry: Value) -> Slices {
+    let slice = |(param, values): (&crate::plan::Param, Vec<Value>)| match values[..] {
+        [pointer, len] if param.read_only_element > 0 => {
+            Some((pointer, (len, param.read_only_element)))
+        }
+        _ => None,
+    };
+    kernel.params.iter().zip(kernel.values(entry)).filter_map(slice).collect()
+}
+
+/// The checks that follow `first` with no other branch between, itself included.
+fn run(first: Check) -> Vec<Check> {
+    let (mut checks, mut size) = (vec![first], 0);
+    loop {
+        let next = checks[checks.len() - 1].next;
+        let instructions = next.instructions();
+        size += instructions.len();
+        let is_plain = next.predecessors().len() == 1
+            && next.phis().is_empty()
+            && !instructions.into_iter().any(is_convergent);
+        match Check::ending(next) {
+            Some(check) if is_plain && size <= LONGEST => checks.push(check),
+            _ => return checks,
+        }
+    }
+}
+
+/// Merges as much of a run as can be computed early. Returns the blocks whose checks went.
+fn merge(module: &Module, slices: &Slices, first: Check) -> Vec<Block> {
+    let mut checks = run(first);
+    let later: HashSet<_> = checks[1..].iter().map(|check| check.branch.block()).collect();
+    let builder = Builder::before(checks[0].branch);
+    let mut early = Speculation {
+        builder: &builder,
+        known: HashMap::new(),
+        is_ready: &|value| !later.contains(&value.block()),
+        load: &|load, address| load_early(module, slices, &builder, load, address),
+    };
+    let passing = |check: &Check| {
+        early.of(check.condition).map(|it| if check.passes { it } else { builder.not(it) })
+    };
+    let conditions: Vec<_> = checks.iter().map_while(passing).collect();
+    checks.truncate(conditions.len());
+    let loads = |check: &Check| check.next.instructions().into_iter().any(|it| it.is(Opcode::LOAD));
+    if checks.len() < 2 || !checks[..checks.len() - 1].iter().any(loads) {
+        return Vec::new();
+    }
+    let all_pass = conditions
+        .into_iter()
+        .reduce(|all, one| builder.and_then(all, one))
+        .expect("there are several");
+
+    // The first check gets a block of its own, so that the copy can start with it.
+    let (start, last) = (checks[0].branch.block(), &checks[checks.len() - 1]);
+    let front = start.split_front();
+    let mut blocks: Vec<_> = checks.iter().map(|check| check.branch.block()).collect();
+    let merged = blocks.clone();
+    for block in checks.iter().flat_map(|check| &check.failure) {
+        if !blocks.contains(block) {
+            blocks.push(*block);
+        }
+    }
+    // The copy never gets past its last check, and its way out leads nowhere.
+    let nowhere = start.function().append_block();
+    Builder::at_end(nowhere).unreachable();
+    last.branch.retarget(last.next, nowhere);
+    let mut checked = Copies::default();
+    checked.copy(&blocks, nowhere);
+    last.branch.retarget(nowhere, last.next);
+    Builder::at_end(front).branch(all_pass, start, checked.block(start));
+
+    checks.iter().for_each(Check::remove);
+    // The early values now serve the fast path too.
+    for value in merged[1..].iter().flat_map(|block| block.instructions()) {
+        if let Some(&Some(early)) = early.known.get(&value) {
+            value.replace_uses(early);
+        }
+    }
+    merged
+}
+
+fn load_early(
+    module: &Module,
+    slices: &Slices,
+    builder: &Builder,
+    load: Value,
+    address: Value,
+) -> Option<Value> {
+    let (base, _) = module.split_address(address);
+    let (&(len, element), size) = (slices.get(&base)?, module.size_of(load.ty()));
+    if size > SPARE.min(element)
+        || load.alignment() > SPARE
+        || load.ordering().is_some()
+        || load.is_volatile()
+    {
+        return None;
+    }
+    let is_element = address.is(Opcode::GEP)
+        && address.operands().len() == 2
+        && address.operand(0) == base
+        && address.operand(1).ty() == len.ty()
+        && module.size_of(address.stepped_type()) == element;
+    let is_inside = if is_element {
+        builder.compare(Predicate::BELOW, address.operand(1), len)
+    } else {
+        let (bytes, offset) = (
+            builder.mul(len, len.ty().constant(element)),
+            builder.sub(builder.number(address), builder.number(base)),
+        );
+        builder.compare(
+            Predicate::BELOW,
+            offset,
+            builder.saturating_sub(bytes, len.ty().constant(size - 1)),
+        )
+    };
+    let spare = module.get("spare.word").unwrap_or_else(|| {
+        let spare = module.define(
+            "spare.word",
+            module.context().bytes(SPARE).zero(),
+            AddressSpace::GLOBAL,
+            SPARE,
+        );
+        // Or LLVM would fold the choice of address into a branch around the load.
+        spare.set_externally_initialised(true);
+        spare
+    });
+    let address = builder.select(
+        builder.freeze(is_inside),
+        builder.freeze(address),
+        spare.const_cast(address.ty()),
+    );
+    let early = builder.load(load.ty(), address);
+    early.set_alignment(load.alignment());
+    early.mark_invariant();
+    Some(early)
+}

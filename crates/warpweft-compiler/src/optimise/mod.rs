@@ -1,0 +1,93 @@
+//! The optimise stage: LLVM's passes, and between them ours, each in a file.
+//!
+//! Device code is optimised in every profile: a dev build keeps its checks, but unoptimised Rust
+//! would keep every value in local memory.
+
+mod checks;
+mod hints;
+mod induction;
+mod local_arrays;
+mod loops;
+mod merge_checks;
+mod ranges;
+mod speculate;
+mod unroll;
+mod version_loops;
+mod widen;
+
+use crate::Error;
+use crate::llvm::Value;
+use crate::plan::Plan;
+use crate::target::Program;
+
+const STAGE: &str = "optimise";
+
+/// The half of `-O3` that inlines and simplifies. It leaves loops in the shape that they were written.
+const SIMPLIFY: &str = "thinlto-pre-link<O3>,function(infer-address-spaces,loop(loop-rotate,loop-deletion),instcombine<no-verify-fixpoint>,simplifycfg)";
+
+/// Gives each loop a preheader and one latch, and each value that leaves it a phi.
+const LOOP_FORM: &str = "loop-simplify,lcssa";
+
+/// Clears away what one of our rewrites left.
+const TIDY: &str = "simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg";
+
+/// What the other half of `-O3` does for a GPU. Address spaces are inferred last, so that the next
+/// stages see which memory each access is to.
+const POLISH: &str = "function(float2int,lower-constant-intrinsics,loop-unroll<O3>,sroa<preserve-cfg>,\
+    infer-alignment,instcombine<no-verify-fixpoint>,loop-mssa(licm),instsimplify,div-rem-pairs,simplifycfg,\
+    infer-address-spaces),globalopt,globaldce,constmerge";
+
+pub(crate) fn optimise(plan: &Plan, program: &Program) -> Result<(), Error> {
+    hints::apply(program)?;
+    program.run(STAGE, SIMPLIFY)?;
+    let kernels: Vec<_> = plan.entries(program).collect();
+    for function in program.module.definitions().filter(|function| !is_cold(*function)) {
+        let kernel =
+            kernels.iter().find(|(_, entry)| *entry == function).map(|(kernel, _)| *kernel);
+        let passes = Passes { program, function };
+        local_arrays::unroll_over(&passes)?;
+        version_loops::rewrite(&passes)?;
+        unroll::rewrite(&passes)?;
+        merge_checks::rewrite(&passes, kernel)?;
+    }
+    program.run(STAGE, POLISH)?;
+    kernels.into_iter().try_for_each(|(_, function)| widen::rewrite(&Passes { program, function }))
+}
+
+/// Whether a function is better left small. Formatting and panics are kept out of line for that.
+fn is_cold(function: Value) -> bool {
+    let is_ours = |path: String| {
+        crate::path::is_within(&path, &["core", "alloc", "std", "warpweft::support"])
+    };
+    ["cold", "minsize", "noreturn"].iter().any(|mark| function.is_marked(mark))
+        || function.is_marked("noinline") && is_ours(crate::path::path(&function.name()))
+}
+
+/// One function, and the means to run LLVM's passes on it.
+struct Passes<'a> {
+    program: &'a Program,
+    function: Value,
+}
+
+impl Passes<'_> {
+    fn run(&self, passes: &str) -> Result<(), Error> {
+        self.program
+            .machine
+            .run_on(self.function, passes)
+            .map_err(|cause| Error::internal(STAGE, cause))
+    }
+
+    /// Puts the function's loops in [`LOOP_FORM`], and finds them.
+    fn loops(&self) -> Result<Vec<loops::Loop>, Error> {
+        if loops::find(self.function).is_empty() {
+            return Ok(Vec::new());
+        }
+        self.run(LOOP_FORM)?;
+        Ok(loops::find(self.function))
+    }
+
+    /// Runs [`TIDY`] if anything changed.
+    fn tidy(&self, changes: usize) -> Result<(), Error> {
+        if changes == 0 { Ok(()) } else { self.run(TIDY) }
+    }
+}

@@ -1,0 +1,68 @@
+//! Computes a value earlier than the program does, where that can do no harm.
+
+use std::collections::HashMap;
+
+use crate::llvm::{Builder, Opcode, Value};
+
+/// The intrinsics that indices are computed with.
+const PURE: [&str; 9] = ["umin", "umax", "smin", "smax", "abs", "uadd", "usub", "sadd", "ssub"];
+
+/// Copies of instructions at one place. A copy may be poison where the original would not have run.
+pub(super) struct Speculation<'a> {
+    pub(super) builder: &'a Builder,
+    /// What stands for each value there, or `None` if nothing can.
+    pub(super) known: HashMap<Value, Option<Value>>,
+    /// Whether a value is already computed there.
+    pub(super) is_ready: &'a dyn Fn(Value) -> bool,
+    /// Makes a load early, from its early address, if that can be done safely.
+    pub(super) load: &'a dyn Fn(Value, Value) -> Option<Value>,
+}
+
+impl Speculation<'_> {
+    pub(super) fn of(&mut self, value: Value) -> Option<Value> {
+        if let Some(&known) = self.known.get(&value) {
+            return known;
+        }
+        let early = if !value.is_instruction() || (self.is_ready)(value) {
+            Some(value)
+        } else if value.is(Opcode::LOAD) {
+            self.of(value.operand(0)).and_then(|address| (self.load)(value, address))
+        } else if is_pure(value) {
+            let operands = value
+                .operands()
+                .into_iter()
+                .map(|operand| self.of(operand))
+                .collect::<Option<Vec<_>>>();
+            operands.map(|operands| self.copy(value, &operands))
+        } else {
+            None
+        };
+        self.known.insert(value, early);
+        early
+    }
+
+    /// A call is made afresh, since an attribute such as `noundef` would make poison undefined.
+    fn copy(&self, instruction: Value, operands: &[Value]) -> Value {
+        match (instruction.is_call(), operands) {
+            (true, [arguments @ .., callee]) => self.builder.call(*callee, arguments),
+            _ => self.builder.copy(instruction, operands),
+        }
+    }
+}
+
+/// Whether an instruction has no effect and cannot fault. A `freeze` is left out, since its copy
+/// could choose another value.
+fn is_pure(instruction: Value) -> bool {
+    let is_listed = |name: String| {
+        name.strip_prefix("llvm.")
+            .and_then(|it| it.split('.').next())
+            .is_some_and(|it| PURE.contains(&it))
+    };
+    match instruction.opcode() {
+        Some(Opcode::CALL) => instruction.callee_name().is_some_and(is_listed),
+        Some(Opcode::UDIV | Opcode::UREM) => {
+            instruction.operand(1).as_int().is_some_and(|divisor| divisor != 0)
+        }
+        opcode => opcode.is_some_and(Opcode::is_total),
+    }
+}

@@ -1,0 +1,116 @@
+//! Loads and stores neighbouring elements up to 16 bytes at a time.
+//!
+//! Buffers are well aligned, but a kernel may be given part of one, so a slice promises only its
+//! element's alignment. Accesses are combined as if every slice were aligned. Each combined one then
+//! tests its own address, and falls back to narrow accesses.
+
+use std::collections::HashSet;
+
+use super::Passes;
+use crate::Error;
+use crate::llvm::{Builder, Module, Opcode, Value};
+
+pub(super) const WIDEST: u64 = 16;
+
+const TRUE_ALIGNMENT: &str = "warpweft.alignment";
+const COMBINE: &str = "load-store-vectorizer";
+
+pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
+    let (module, function) = (&passes.program.module, passes.function);
+    if hopes(module, function).is_empty() {
+        return Ok(());
+    }
+    // Those that are known to be aligned need no test.
+    passes.run(COMBINE)?;
+    let hopes = hopes(module, function);
+    let Some(least) = accesses(function).map(Value::alignment).min() else { return Ok(()) };
+    // The pass keeps only metadata that it knows, so a note survives only on an access left alone.
+    accesses(function).for_each(|access| access.note(TRUE_ALIGNMENT, access.alignment()));
+    hopes.into_iter().for_each(|(access, align)| access.set_alignment(align));
+    passes.run(COMBINE)?;
+    for access in accesses(function).collect::<Vec<_>>() {
+        match access.take_note(TRUE_ALIGNMENT) {
+            Some(align) => access.set_alignment(align),
+            None => guard(access, least),
+        }
+    }
+    Ok(())
+}
+
+/// The plain loads and stores of global memory.
+fn accesses(function: Value) -> impl Iterator<Item = Value> {
+    function.instructions().into_iter().filter(|&it| super::unroll::is_plain_global(it))
+}
+
+/// The accesses that would be better aligned if the kernel's pointers all were, each with that
+/// alignment.
+fn hopes(module: &Module, function: Value) -> Vec<(Value, u64)> {
+    let address = |access: Value| access.operand(access.address_operand().unwrap_or_default());
+    let hoped = |access: Value| {
+        (access, 1 << zero_bits(module, address(access), &mut HashSet::new()).min(WIDEST.ilog2()))
+    };
+    accesses(function).map(hoped).filter(|&(access, align)| align > access.alignment()).collect()
+}
+
+/// How many low bits of a number or an address are zero, if those of the kernel's pointers are.
+/// Nothing depends on this being right: it only says where a test is likely to pass.
+fn zero_bits(module: &Module, value: Value, open: &mut HashSet<Value>) -> u32 {
+    const ALL: u32 = 64;
+    const DEEPEST: usize = 12;
+    if let Some(number) = value.as_int() {
+        return number.trailing_zeros();
+    }
+    if !value.is_instruction() {
+        return if value.ty().is_pointer() && !value.is_global() { ALL } else { 0 };
+    }
+    // A phi that comes back to itself is as aligned as its other sources.
+    if open.len() == DEEPEST || !open.insert(value) {
+        return if open.contains(&value) { ALL } else { 0 };
+    }
+    let mut of = |index| zero_bits(module, value.operand(index), open);
+    let bits = match value.opcode() {
+        Some(Opcode::ADD | Opcode::SUB | Opcode::OR | Opcode::PHI) => {
+            (0..value.operands().len()).map(of).min().unwrap_or(0)
+        }
+        Some(Opcode::AND) => of(0).max(of(1)),
+        Some(Opcode::MUL) => of(0) + of(1),
+        Some(Opcode::SHL) => of(0) + value.operand(1).as_int().unwrap_or(0) as u32,
+        Some(Opcode::ZEXT | Opcode::SEXT | Opcode::TRUNC | Opcode::FREEZE) => of(0),
+        Some(Opcode::GEP) => match module.step(value) {
+            Some(step) => of(0).min(step.trailing_zeros()),
+            None => {
+                let mut ty = value.stepped_type();
+                let mut bits = of(0);
+                for index in 1..value.operands().len() {
+                    bits = bits.min(of(index) + module.size_of(ty).trailing_zeros());
+                    ty = if ty.len() > 0 { ty.element(0) } else { ty };
+                }
+                bits
+            }
+        },
+        _ => 0,
+    };
+    open.remove(&value);
+    bits.min(ALL)
+}
+
+/// Makes an access test that its address has the alignment it claims, and otherwise claim `least`.
+fn guard(access: Value, least: u64) {
+    let (Some(index), rest) = (access.address_operand(), access.block()) else { return };
+    if access.alignment() <= least {
+        return;
+    }
+    let front = rest.split_before(access);
+    let [wide, narrow] = [(); 2].map(|()| rest.insert_before());
+    let builder = Builder::at_end(front);
+    builder.branch(builder.is_aligned(access.operand(index), access.alignment()), wide, narrow);
+    let result = access.is(Opcode::LOAD).then(|| Builder::before(access).phi(access.ty()));
+    for (block, align) in [(wide, access.alignment()), (narrow, least)] {
+        let builder = Builder::at_end(block);
+        let copy = builder.copy(access, &access.operands());
+        copy.set_alignment(align);
+        builder.jump(rest);
+        result.into_iter().for_each(|phi| phi.add_incoming(copy, block));
+    }
+    access.replace(result.unwrap_or(access));
+}

@@ -1,0 +1,29 @@
+//! Advice to the compiler. None of it changes what a kernel computes.
+
+use super::intrinsics;
+
+/// Unrolls the innermost loop around this call `COUNT` times. One keeps the loop as it is.
+///
+/// ```
+/// # use warpweft::{hint, prelude::*};
+/// #[kernel]
+/// fn iterate(steps: u32, x: Out<f32>) {
+///     for (_, x) in x {
+///         for _ in 0..steps {
+///             hint::unroll::<4>();
+///             *x = 3.9 * *x * (1.0 - *x);
+///         }
+///     }
+/// }
+/// ```
+#[inline(always)]
+pub fn unroll<const COUNT: u32>() {
+    const { assert!(COUNT > 0, "a loop cannot be unrolled zero times") };
+    intrinsics::unroll(COUNT);
+}
+
+/// Unrolls the innermost loop around this call completely, if its number of iterations is a constant.
+#[inline(always)]
+pub fn unroll_fully() {
+    intrinsics::unroll(0);
+}
