@@ -28,6 +28,41 @@ fn any_grid_visits_each_element_once() -> Result<()> {
 }
 
 #[test]
+fn any_grid_visits_each_chunk_and_the_tail_once_and_nothing_around_them() -> Result<()> {
+    #[kernel]
+    fn add<const N: usize>(x: &[u32], y: OutChunks<u32, N>) {
+        assert_eq!((y.len(), y.is_empty()), (x.len(), x.is_empty()));
+        let ((x, x_tail), (y, y_tail)) = (x.as_chunks::<N>(), y.split());
+        for (i, y) in y {
+            *y = std::array::from_fn(|k| y[k] + x[i][k]);
+        }
+        for (i, y) in y_tail {
+            *y += x_tail[i];
+        }
+    }
+
+    fn check<const N: usize>() -> Result<()> {
+        let device = Device::best()?;
+        let x = device.upload(&Vec::from_iter(1..=120))?;
+        for (start, (blocks, threads)) in SHAPES.into_iter().enumerate() {
+            for len in [0, 1, N - 1, N, 98, 99] {
+                let range = start..start + len;
+                let found = collect(&device, 120, |y, stream| {
+                    add::<N>(x.slice(range.clone())?, &mut y.slice_mut(range.clone())?)
+                        .launch(stream, Grid::new(blocks, threads))
+                })?;
+                let expected = (0..120).map(|i| if range.contains(&i) { i as u32 + 1 } else { 0 });
+                assert_eq!(found, expected.collect::<Vec<_>>());
+            }
+        }
+        Ok(())
+    }
+
+    check::<3>()?;
+    check::<4>()
+}
+
+#[test]
 fn any_grid_visits_each_element_of_an_image_once() -> Result<()> {
     #[kernel]
     fn visit(out: Out2d<[usize; 5]>) {

@@ -18,6 +18,7 @@ pub use kernel::data::{DeviceData, Plain};
 pub use kernel::dim::Dim3;
 pub use kernel::dynamic_shared::DynamicShared;
 pub use kernel::out::{Out, OutIter};
+pub use kernel::out_chunks::OutChunks;
 pub use kernel::out2d::{Out2d, Out2dIter};
 pub use kernel::statics::{Constant, Global, GlobalArray, Managed};
 pub use kernel::target::Target;

@@ -10,7 +10,8 @@ use syn::{
 };
 
 /// Types that borrow, though they may be written without a lifetime.
-const BORROWING_TYPES: [&str; 5] = ["Out", "Out2d", "View", "OutView", "DynamicShared"];
+const BORROWING_TYPES: [&str; 6] =
+    ["Out", "Out2d", "OutChunks", "View", "OutView", "DynamicShared"];
 
 pub struct Param {
     /// The parameter's own name, or one made up where it has a pattern.

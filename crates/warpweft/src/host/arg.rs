@@ -11,7 +11,7 @@ use super::memory::Region;
 use super::order::Effect;
 use super::storage::{Mutable, Storage};
 use super::{Buffer, Result, Slice};
-use crate::{DeviceCell, DeviceData, DynamicShared, Out2d};
+use crate::{DeviceCell, DeviceData, DynamicShared, Out2d, OutChunks};
 
 /// What the host can pass for a kernel's parameter of type `P`.
 ///
@@ -21,6 +21,7 @@ use crate::{DeviceCell, DeviceData, DynamicShared, Out2d};
 /// | `&T` | `&Buffer<T>` of one element |
 /// | `&[AtomicU32]` and its kin, `&[DeviceCell<T>]`, or one of them | also `&mut Buffer<u32>`, `&mut Buffer<T>` |
 /// | `*mut T` | `&mut Buffer<T>` |
+/// | [`OutChunks<T, N>`] | `&mut Buffer<T>` |
 /// | [`Out2d<T>`] | [`Buffer::as_2d`] |
 /// | [`View<T, N>`](crate::View), [`OutView<T, N>`](crate::OutView) | an [`Array`](crate::Array), or a reference to one |
 /// | `&[View<T, N>]` | a reference to a slice, array or vector of `Array`s |
@@ -132,6 +133,8 @@ args! {
     [T: DeviceData, S: Mutable] &'a mut Buffer<T, S> => *mut T,
         |buffer, to| to.pointer(buffer.region().clone(), Effect::Exclusive, []);
 
+    [T: DeviceData, S: Mutable, const N: usize] &'a mut Buffer<T, S> => OutChunks<'static, T, N>,
+        |buffer, to| to.pointer(buffer.region().clone(), Effect::Exclusive, [buffer.len()]);
     [T: DeviceData] Rows<'a, T> => Out2d<'static, T>,
         |rows, to| to.pointer(rows.region, Effect::Exclusive, [rows.width, rows.height]);
 

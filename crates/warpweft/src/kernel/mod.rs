@@ -13,6 +13,7 @@ pub mod intrinsics;
 pub mod operand;
 pub mod out;
 pub mod out2d;
+pub mod out_chunks;
 pub mod param;
 pub mod shared_memory;
 pub mod statics;

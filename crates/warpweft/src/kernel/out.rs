@@ -32,7 +32,15 @@ pub struct Out<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
-impl<T> Out<'_, T> {
+impl<'a, T> Out<'a, T> {
+    /// # Safety
+    ///
+    /// For `'a`, the `len` elements at `ptr` are reached only through such values, one for each thread.
+    #[inline(always)]
+    pub(super) unsafe fn from_raw_parts(ptr: *mut T, len: usize) -> Self {
+        Out { ptr, len, borrow: PhantomData }
+    }
+
     /// The length of the whole buffer.
     #[inline(always)]
     pub fn len(&self) -> usize {
