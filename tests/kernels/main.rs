@@ -5,6 +5,7 @@ mod barriers;
 mod cpu_device;
 mod indices;
 mod inline_ptx;
+mod optimiser;
 mod out;
 mod panics;
 mod shared_memory;

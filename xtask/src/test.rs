@@ -9,6 +9,11 @@ use crate::ptx;
 
 const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
 
+/// Compiles the kernel tests, but not their dependencies, as a release build does. Without overflow
+/// checks, and after rustc's own inlining, loops reach the device optimiser in other shapes.
+const AS_IN_RELEASE: [&str; 4] =
+    ["opt-level=2", "overflow-checks=false", "debug-assertions=false", "incremental=false"];
+
 pub fn run(project: &Project) -> Result<()> {
     let mut steps = Steps::default();
     steps.run("rustfmt", || {
@@ -43,6 +48,13 @@ pub fn run(project: &Project) -> Result<()> {
             command
         };
         steps.run("tests on the replay device", || project::run(replay().arg("--no-fail-fast")));
+        steps.run("optimised kernels on the replay device", || {
+            let mut command = replay();
+            for setting in AS_IN_RELEASE {
+                command.arg(format!("--config=profile.dev.package.warpweft-tests.{setting}"));
+            }
+            project::run(command.args(["--test", "kernels"]))
+        });
         steps.run("ptxas", || {
             ptx::assemble(project, &project::executables(replay().arg("--no-run"))?)
         });

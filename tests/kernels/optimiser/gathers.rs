@@ -1,0 +1,110 @@
+//! Indices that come from data, and runs of checks without a loop.
+
+use warpweft::Result;
+
+use super::{Inputs, check};
+
+#[test]
+fn a_gather_checks_each_index_that_it_loads() -> Result<()> {
+    check(|Inputs { a, b, start, end, .. }, digest| {
+        for i in start..end {
+            digest.add(a[b[i] as usize]);
+        }
+    })
+}
+
+#[test]
+fn a_gather_stores_up_to_its_panic() -> Result<()> {
+    check(|Inputs { a, b, out, start, end, .. }, _| {
+        for i in start..end {
+            out[i].set(a[b[i] as usize]);
+        }
+    })
+}
+
+#[test]
+fn a_gather_through_two_tables_checks_both() -> Result<()> {
+    check(|Inputs { a, b, start, end, step, base, .. }, digest| {
+        for i in (start..end).step_by(step) {
+            digest.add(a[b[b[i] as usize] as usize + base]);
+        }
+    })
+}
+
+#[test]
+fn a_scatter_keeps_the_order_of_its_stores() -> Result<()> {
+    check(|Inputs { a, b, out, start, end, .. }, _| {
+        for i in start..end {
+            out[b[i] as usize / 4].set(a[i]);
+        }
+    })
+}
+
+#[test]
+fn a_gather_reads_indices_that_the_loop_wrote() -> Result<()> {
+    check(|Inputs { a, b, out, start, end, .. }, digest| {
+        for i in start..end {
+            out[i + 1].set(b[i]);
+            digest.add(a[out[i].get() as usize]);
+        }
+    })
+}
+
+#[test]
+fn bounds_may_come_from_data() -> Result<()> {
+    check(|Inputs { a, b, start, .. }, digest| {
+        for k in b[start] as usize..b[start + 1] as usize {
+            digest.add(a[k] ^ a[b[k] as usize]);
+        }
+    })
+}
+
+#[test]
+fn a_chain_follows_what_it_loaded() -> Result<()> {
+    check(|Inputs { a, b, start, end, base, .. }, digest| {
+        let mut next = base;
+        for _ in start..end {
+            next = b[next] as usize;
+            digest.add(a[next]);
+        }
+    })
+}
+
+#[test]
+fn a_skipped_gather_may_have_a_wild_index() -> Result<()> {
+    check(|Inputs { a, b, start, end, .. }, digest| {
+        for i in start..end {
+            if a[i] < 1 << 24 {
+                digest.add(b[a[i] as usize >> 17]);
+            }
+        }
+    })
+}
+
+#[test]
+fn a_run_of_checks_stores_up_to_the_first_that_fails() -> Result<()> {
+    check(|Inputs { a, b, out, start, end, stride, base, limit, .. }, digest| {
+        out[start].set(a[base]);
+        out[stride].set(a[limit] ^ b[start]);
+        out[end].set(a[b[base] as usize]);
+        digest.add(b[out[stride].get() as usize % 64]);
+    })
+}
+
+#[test]
+fn a_later_check_is_not_computed_by_dividing_by_zero() -> Result<()> {
+    check(|Inputs { a, b, stride, base, limit, .. }, digest| {
+        digest.add(a[base]);
+        digest.add(b[stride.wrapping_sub(1)]);
+        digest.add(a[limit / stride]);
+    })
+}
+
+#[test]
+fn neighbouring_stores_stop_at_the_slices_end() -> Result<()> {
+    check(|Inputs { a, out, start, base, .. }, _| {
+        for k in 0..8 {
+            out[start.wrapping_add(k)].set(a[base.wrapping_add(k)]);
+        }
+    })
+}

@@ -1,0 +1,16 @@
+//! The optimiser moves, merges and widens bounds checks and accesses. These tests run code of many
+//! shapes on many inputs, as a kernel and natively, and require the same values, stores and panic.
+
+#![allow(clippy::needless_range_loop, reason = "indexing is what is tested")]
+#![allow(clippy::explicit_counter_loop, reason = "so are counters")]
+
+mod alignment;
+mod cases;
+mod compare;
+mod counters;
+mod gathers;
+mod indices;
+mod local_arrays;
+mod threads;
+
+use compare::{Inputs, check};
