@@ -1,5 +1,6 @@
 //! The project's own chores.
 
+mod build_time;
 mod bundle;
 mod project;
 mod ptx;
@@ -12,13 +13,15 @@ const USAGE: &str = "\
 Usage: cargo xtask <TASK>
 
 Tasks:
-  test    Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
-  bundle  Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust";
+  test        Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
+  build-time  Compare how long a kernel that uses `format!` and one that uses sha2 take to build
+  bundle      Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust";
 
 fn main() -> ExitCode {
     let args: Vec<_> = env::args_os().skip(1).collect();
     let task = match args.iter().map(|arg| arg.to_str()).collect::<Vec<_>>()[..] {
         [Some("test")] => test::run,
+        [Some("build-time")] => build_time::run,
         [Some("bundle")] => bundle::run,
         [Some("help" | "-h" | "--help")] => {
             println!("{USAGE}");

@@ -26,6 +26,11 @@ pub(crate) fn is_within(path: &str, modules: &[&str]) -> bool {
         .any(|module| path.strip_prefix(module).is_some_and(|rest| rest.starts_with("::")))
 }
 
+/// The first crate that a path names.
+pub(crate) fn crate_of(path: &str) -> Option<&str> {
+    path.split_once("::")?.0.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -8,5 +8,6 @@ mod export;
 mod host_settings;
 mod project;
 mod rebuilds;
+mod rust_support;
 mod setup;
 mod targets;

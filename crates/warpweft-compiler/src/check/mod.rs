@@ -10,6 +10,7 @@ mod unsupported;
 use warpweft_image::Arch;
 
 use self::trace::Problem;
+pub(crate) use self::trace::source_of;
 use crate::finish::Needs;
 use crate::graph::Graph;
 use crate::plan::Plan;

@@ -96,6 +96,12 @@ pub(super) fn diagnose(
     found
 }
 
+/// The user's line that an instruction came from, or failing that a library's.
+pub(crate) fn source_of(instruction: Value) -> Option<Source> {
+    let steps = steps(instruction.function(), instruction);
+    steps.iter().rfind(|step| step.is_users).or(steps.first())?.frame.source.clone()
+}
+
 /// The globals that `entry` reaches and that lead to a problem.
 fn leading_to(graph: &Graph, entry: Value, problems: &Problems) -> HashSet<Value> {
     if problems.is_empty() {
@@ -117,7 +123,10 @@ fn leading_to(graph: &Graph, entry: Value, problems: &Problems) -> HashSet<Value
 
 /// The calls that were inlined into `global` on the way to one of its instructions.
 fn steps(global: Value, part: Value) -> Vec<Step> {
-    let locations = if part.is_instruction() { part.locations() } else { Vec::new() };
+    // The optimiser drops the location of what it moves or merges. What follows is the nearest clue.
+    let onwards = std::iter::successors(part.is_instruction().then_some(part), |it| it.next());
+    let has_line = |found: &Vec<Location>| found.last().is_some_and(|it| it.source.line > 0);
+    let locations = onwards.map(Value::locations).find(has_line).unwrap_or_default();
     if locations.is_empty() && global.is_function() {
         return vec![Step {
             frame: Frame { function: path::path(&global.name()), source: None },
@@ -158,6 +167,11 @@ fn diagnostic(
     let doubled = format!("::{0}::{0}", kernel.spec.name);
     for frame in &mut diagnostic.chain {
         frame.function = frame.function.replacen(&doubled, &doubled[..doubled.len() / 2], 1);
+    }
+    let innermost = steps.last().and_then(|step| path::crate_of(&step.frame.function));
+    let is_elsewhere = |name: &&str| !["std", "core", "alloc"].contains(name) && !path::is_within(&kernel.spec.path, &[name]);
+    if let Some(name) = innermost.filter(is_elsewhere).filter(|_| problem.blames_callee) {
+        diagnostic.notes.push(format!("this is in the crate `{name}`"));
     }
     let callees = &steps[blamed.map_or(steps.len(), |at| at + 1)..];
     if let Some(callee) = callees.first().filter(|_| problem.blames_callee) {

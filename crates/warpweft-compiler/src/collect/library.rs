@@ -4,7 +4,7 @@
 //! string table shows a wanted name, a sysroot library once its archive's index does, and a function
 //! once something reaches it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -44,6 +44,7 @@ pub(super) struct Library {
     pub(super) modules: Vec<Module>,
     /// What the parsed modules define for others.
     definitions: HashMap<String, Symbol>,
+    read_in_full: HashSet<usize>,
     unread: Vec<Unread>,
     archives: Vec<Archive>,
     /// For each symbol of an unparsed member of an archive: the archive, and the member's offset.
@@ -63,6 +64,7 @@ impl Library {
             lines,
             modules: Vec::new(),
             definitions: HashMap::new(),
+            read_in_full: HashSet::new(),
             unread: unread.collect::<Result<_, Error>>()?,
             archives: Vec::new(),
             archived: HashMap::new(),
@@ -118,6 +120,14 @@ impl Library {
             }
         }
         self.modules.push(module);
+    }
+
+    /// Parses every function of a module, so that each global there knows all its users.
+    pub(super) fn read_bodies(&mut self, index: usize) {
+        if self.read_in_full.insert(index) {
+            let module = &self.modules[index];
+            module.definitions().for_each(|function| module.read_body(function));
+        }
     }
 
     /// What the parsed modules define for others.
@@ -187,7 +197,12 @@ pub(super) fn map(path: &Path) -> Result<Mmap, Error> {
 pub(super) fn mentions(bitcode: &[u8], text: &str) -> bool {
     // Old bitcode, such as libdevice, has no string table, and could mention anything.
     let names = string_table(bitcode).and_then(|range| bitcode.get(range));
-    names.is_none_or(|names| memchr::memmem::find(names, text.as_bytes()).is_some())
+    // This runs for every symbol and unit. The C library's search is fast in a dev build too.
+    names.is_none_or(|names| {
+        // SAFETY: each pointer comes with its slice's length.
+        !unsafe { libc::memmem(names.as_ptr().cast(), names.len(), text.as_ptr().cast(), text.len()) }
+            .is_null()
+    })
 }
 
 /// After the magic, bitcode is a run of blocks: a word that holds the kind, a word that holds the

@@ -75,15 +75,23 @@ pub(super) fn link(
     reach: &Reach,
 ) -> Result<Module, Error> {
     let machine = Target::Replay.machine(PtxVersion::default())?;
-    let linked = session.empty();
-    machine.adopt(&linked);
+    let join = |modules: &mut dyn Iterator<Item = Module>| {
+        let linked = session.empty();
+        machine.adopt(&linked);
+        for module in modules {
+            machine.adopt(&module);
+            module.remove_assembly();
+            linked.link(module).map_err(|cause| Error::internal("collect", cause))?;
+        }
+        Ok(linked)
+    };
     let used = modules_used(reach);
-    for (_, module) in
-        library.modules.into_iter().enumerate().filter(|(index, _)| used.contains(index))
-    {
-        machine.adopt(&module);
-        module.remove_assembly();
-        linked.link(module).map_err(|cause| Error::internal("collect", cause))?;
+    let modules = library.modules.into_iter().enumerate().filter(|(index, _)| used.contains(index));
+    let mut modules = modules.map(|(_, module)| module).peekable();
+    // Each link first walks all that is already there, so hundreds in a row would be quadratic.
+    let mut groups = Vec::new();
+    while modules.peek().is_some() {
+        groups.push(join(&mut modules.by_ref().take(used.len().isqrt()))?);
     }
-    Ok(linked)
+    join(&mut groups.into_iter())
 }

@@ -1,6 +1,7 @@
 //! The collect stage: finds the kernels and variables in a program's bitcode, and links what they
 //! can reach into one module.
 
+mod flow;
 mod library;
 mod link;
 mod params;
@@ -8,6 +9,7 @@ mod portable;
 mod reach;
 pub(crate) mod records;
 pub(crate) mod stand_ins;
+mod statics;
 mod symbols;
 
 use std::rc::Rc;
@@ -56,7 +58,7 @@ pub(crate) fn collect(
 ) -> Result<Option<Collected>, Error> {
     let mut library = Library::open(session, job, lines)?;
     let (mut kernels, mut variables) = records::find(&mut library, job)?;
-    let warnings = portable::drop_ambiguous(&mut kernels, &mut variables);
+    let mut warnings = portable::drop_ambiguous(&mut kernels, &mut variables);
     if kernels.is_empty() && variables.is_empty() {
         return Ok(None);
     }
@@ -65,6 +67,11 @@ pub(crate) fn collect(
     let fast = kernels.iter().any(|(kernel, _)| kernel.spec.fp == FpMode::Fast);
     let roots = kernels.iter().map(|found| found.1).chain(variables.iter().map(|found| found.1));
     let reach = Reach::from(&mut library, roots.collect(), maths, fast)?;
+    match statics::warnings(&mut library, &reach, &kernels, &variables)? {
+        found if found.is_empty() || lines == Lines::Keep => warnings.extend(found),
+        // Only lines say where the write is, and tell it from the taking of a lock.
+        _ => warnings = collect(session, job, Lines::Keep)?.map_or(warnings, |it| it.warnings),
+    }
 
     let stand_ins = link::prepare(&library, &reach);
     let name = |symbol: Symbol| symbol.value.name();

@@ -39,6 +39,8 @@ impl Opcode {
     pub(crate) const PHI: Self = Self(44);
     pub(crate) const CALL: Self = Self(45);
     pub(crate) const SELECT: Self = Self(46);
+    pub(crate) const EXTRACT_VALUE: Self = Self(53);
+    pub(crate) const INSERT_VALUE: Self = Self(54);
     pub(crate) const FENCE: Self = Self(55);
     pub(crate) const CMP_XCHG: Self = Self(56);
     pub(crate) const ATOMIC_RMW: Self = Self(57);
@@ -196,6 +198,14 @@ impl Value {
     /// Whether inline assembly is in Intel's syntax, and not in AT&T's or another processor's.
     pub(crate) fn has_intel_syntax(self) -> bool {
         c!(LLVMGetInlineAsmDialect(self)) == 1
+    }
+
+    /// The field that an `extractvalue` or `insertvalue` starts with.
+    pub(crate) fn field_index(self) -> u64 {
+        assert!(self.is(Opcode::EXTRACT_VALUE) || self.is(Opcode::INSERT_VALUE));
+        let indices = c!(LLVMGetIndices(self));
+        // SAFETY: these instructions have at least one index.
+        u64::from(unsafe { indices.read() })
     }
 
     /// What an `alloca` allocates.

@@ -209,6 +209,7 @@ api! {
     fn LLVMSetFastMathFlags(Value, c_uint);
     fn LLVMGetInlineAsm(Type, Text, usize, Text, usize, Bool, Bool, c_int, Bool) -> Value;
     fn LLVMGetInlineAsmDialect(Value) -> c_int;
+    fn LLVMGetIndices(Value) -> *const c_uint;
     fn LLVMGetInlineAsmAsmString(Value, *mut usize) -> Text;
     fn LLVMGetInlineAsmConstraintString(Value, *mut usize) -> Text;
 

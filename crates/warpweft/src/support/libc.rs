@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_long};
 
 use super::intrinsics::system_call;
-use super::{os, print};
+use super::{os, panic, print};
 
 #[inline(never)]
 pub unsafe fn memcmp(left: *const u8, right: *const u8, len: usize) -> c_int {
@@ -41,6 +41,12 @@ pub unsafe fn strlen(text: *const u8) -> usize {
 pub fn __errno_location() -> *mut c_int {
     thread_local!(static ERRNO: Cell<c_int> = const { Cell::new(0) });
     ERRNO.with(Cell::as_ptr)
+}
+
+/// Printing any `io::Error` leads here, but a kernel has an error number only if it made one up.
+#[inline(never)]
+pub fn __xpg_strerror_r() -> ! {
+    panic::without_location("only the host has the text of an operating system's error")
 }
 
 /// Locks wait on futexes. A wait may always end early, so it only pauses, and a wake has no work.

@@ -89,15 +89,19 @@ pub fn payload(_data: *const (), _vtable: *const (), caller: Caller<'_>) -> ! {
     literal("Box<dyn Any>", caller)
 }
 
+#[inline(always)]
+pub(super) fn without_location(message: &str) -> ! {
+    stop(Report::LITERAL, Bytes::of(message), [0; 2], None)
+}
+
 #[inline(never)]
 pub fn abort() -> ! {
-    stop(Report::LITERAL, Bytes::of("the thread aborted"), [0; 2], None)
+    without_location("the thread aborted")
 }
 
 #[inline(never)]
 pub fn cpu_extension() -> ! {
-    let text = "called a function whose `#[target_feature]` only the host's processor has";
-    stop(Report::LITERAL, Bytes::of(text), [0; 2], None)
+    without_location("called a function whose `#[target_feature]` only the host's processor has")
 }
 
 #[inline(never)]

@@ -1,0 +1,79 @@
+//! What the compiler says about code that a GPU cannot run as the host does, and what it makes of
+//! code that it can.
+
+use std::collections::BTreeMap;
+
+use crate::project::{Project, Run, built, image, ptxas};
+
+/// Checks that the build has one message for each line of `files` that is marked `//~`, with the
+/// texts that the mark lists, and no others.
+fn check_marks(project: &Project, line: &str, files: [&str; 2], level: &str) {
+    let mut command = project.warpweft(&format!("{line} --message-format=json"));
+    let messages = command.exits(i32::from(level == "error")).messages("compiler-message");
+    let mut found = BTreeMap::new();
+    for message in messages.iter().map(|it| &it["message"]).filter(|it| it["level"] == level) {
+        let (span, text) = (&message["spans"][0], message["rendered"].as_str().unwrap());
+        let place = span["file_name"].as_str().zip(span["line_start"].as_u64());
+        assert!(found.insert(place.expect(text), text).is_none(), "twice: {text}");
+    }
+    let all = Vec::from_iter(found.values().copied()).concat();
+    for file in files {
+        for (line, number) in project.read(file).lines().zip(1..) {
+            let Some((_, marks)) = line.split_once(" //~ ") else { continue };
+            let text = found.remove(&(file, number)).unwrap_or_else(|| panic!("{line}\n{all}"));
+            // The line itself is quoted, with its mark.
+            let text = text.replace(marks, "");
+            marks.split(" | ").for_each(|mark| assert!(text.contains(mark), "{mark}\n{text}"));
+        }
+    }
+    assert!(found.is_empty(), "{}", Vec::from_iter(found.into_values()).concat());
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn all_that_cannot_run_is_reported_at_once_with_its_line_and_chain() {
+    let project = Project::fixture("unsupported");
+    check_marks(&project, "build", ["src/main.rs", "hasher/src/lib.rs"], "error");
+}
+
+#[test]
+fn only_statics_that_the_host_writes_and_kernels_read_get_a_warning() {
+    let project = Project::fixture("statics");
+    for line in ["build", "build --release"] {
+        check_marks(&project, line, ["src/main.rs", "settings/src/lib.rs"], "warning");
+    }
+}
+
+/// The mnemonics of a kernel's instructions, in order.
+fn instructions<'a>(ptx: &'a str, kernel: &str) -> Vec<&'a str> {
+    let (_, rest) = ptx.split_once(&format!(".entry {kernel}(")).expect(kernel);
+    let body = rest.lines().take_while(|&line| line != "}");
+    body.filter_map(|line| line.split_whitespace().find(|word| !word.starts_with('@'))).collect()
+}
+
+#[test]
+fn bit_counts_are_single_instructions_guards_stay_and_checks_cost_no_storage() {
+    let project = Project::fixture("pins");
+    project.warpweft("build --release --arch sm_90").succeeds();
+    let ptx = String::from_utf8(image(&built("release/pins")).code.remove(0).bytes.into()).unwrap();
+    let those = |kernel, starts: &[&str]| {
+        let is_wanted = |it: &&str| starts.iter().any(|start| it.starts_with(start));
+        instructions(&ptx, kernel).into_iter().filter(is_wanted).collect::<Vec<_>>()
+    };
+    let counts = ["popc", "clz", "bra", "call"];
+    assert_eq!(those("count_ones", &counts), ["popc.b64"]);
+    assert_eq!(those("leading_zeros", &counts), ["clz.b64"]);
+    assert_eq!(those("count_wide_ones", &counts), ["popc.b64"; 2]);
+    assert_eq!(those("guarded_division", &["bra", "div"]), ["bra", "div.u32"]);
+    assert_eq!(those("guarded_index", &["bra", "ld.global"]), ["bra", "ld.global.nc.b32"]);
+
+    project.write("pins.ptx", &ptx);
+    let usage = |kernel: &str| {
+        let line = format!("-v -arch=sm_90 --entry {kernel} pins.ptx -o pins.cubin");
+        let log = project.command(ptxas(), &line).succeeds().stderr;
+        assert!(log.lines().filter(|it| it.contains("stack frame")).all(|it| it.trim().starts_with("0 ")), "{log}");
+        log.split_once("Used ").unwrap().1.split(' ').next().unwrap().parse::<u32>().unwrap()
+    };
+    let (checked, unchecked) = (usage("checked"), usage("unchecked"));
+    assert!(checked <= unchecked, "{checked} registers with checks, and {unchecked} without");
+}

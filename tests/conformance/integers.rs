@@ -1,0 +1,85 @@
+//! Integers of every width. Methods that may panic are called where they do not.
+
+macro_rules! any_sign {
+    ($log:ident, $ty:ident, $a:ident, $b:ident, $n:ident) => {
+        let (log, a, b, n) = (&mut *$log, $a, $b, $n);
+        same!(log;
+            a.count_ones(), a.count_zeros(), a.leading_zeros(), a.trailing_zeros(), a.leading_ones(),
+            a.trailing_ones(), a.rotate_left(n), a.rotate_right(n), a.rotate_left(5), a.swap_bytes(),
+            a.reverse_bits(), a.to_be(), $ty::from_le_bytes(a.to_be_bytes()), !a, a & b, a | b, a ^ b,
+            a.cmp(&b), a < b, a.min(b), a.max(b), a.clamp(b.min(9), b), a.abs_diff(b), a.midpoint(b),
+            a.checked_add(b), a.checked_sub(b), a.checked_mul(b), a.checked_neg(), a.checked_pow(n),
+            a.checked_div(b), a.checked_rem(b), a.checked_div_euclid(b), a.checked_rem_euclid(b),
+            a.checked_shl(n), a.checked_shr(n), a.unbounded_shl(n), a.unbounded_shr(n),
+            a.checked_ilog(b), a.checked_ilog2(), a.checked_ilog10(), a / 7, a % 10,
+            a.saturating_add(b), a.saturating_sub(b), a.saturating_mul(b), a.saturating_pow(n),
+            a.wrapping_add(b), a.wrapping_sub(b), a.wrapping_mul(b), a.wrapping_neg(),
+            a.wrapping_pow(n), a.wrapping_shl(n), a.wrapping_shr(n),
+            a.overflowing_add(b), a.overflowing_sub(b), a.overflowing_mul(b), a.overflowing_neg(),
+            a.overflowing_pow(n), a.overflowing_shl(n), a.overflowing_shr(n),
+            a.checked_add(b).map(|_| (a + b, a.strict_add(b))),
+            a.checked_sub(b).map(|_| (a - b, a.strict_sub(b))),
+            a.checked_mul(b).map(|_| (a * b, a.strict_mul(b))),
+            (n < $ty::BITS).then(|| (a << n, a >> n, a.strict_shl(n), a.strict_shr(n))),
+            (a as u8, a as i16, a as u32, a as i64, a as u128, a as i128),
+            (u8::try_from(a).ok(), i32::try_from(a).ok(), u64::try_from(a).ok()),
+            (a as f32 as $ty, a as f64 as $ty),
+        );
+        if b != 0 {
+            same!(log; a.wrapping_div(b), a.wrapping_rem(b), a.overflowing_div(b), a.saturating_div(b));
+            same!(log; a.overflowing_rem(b), a.wrapping_div_euclid(b), a.overflowing_rem_euclid(b));
+        }
+        exact!(log; a as f32, a as f64);
+    };
+}
+
+macro_rules! widths {
+    ($($unsigned:ident $signed:ident,)*) => {$(
+        cases! {
+            #[allow(clippy::unnecessary_cast, clippy::useless_conversion, clippy::unnecessary_fallible_conversions)]
+            fn $unsigned[4096](log, a: $unsigned, b: $unsigned, n: u32, carry: bool) {
+                any_sign!(log, $unsigned, a, b, n);
+                let signed = b.cast_signed();
+                same!(log;
+                    a.isqrt(), a.is_power_of_two(), a.checked_next_power_of_two(), a.is_multiple_of(b),
+                    a.checked_next_multiple_of(b), (b != 0).then(|| a.div_ceil(b)),
+                    a.checked_add_signed(signed), a.saturating_add_signed(signed),
+                    a.overflowing_add_signed(signed), a.checked_sub_signed(signed),
+                    a.saturating_sub_signed(signed), a.checked_signed_diff(b),
+                    a.carrying_add(b, carry), a.borrowing_sub(b, carry), a.carrying_mul(b, !a),
+                    a.carrying_mul_add(b, a, !b),
+                );
+            }
+
+            #[allow(clippy::unnecessary_cast, clippy::useless_conversion, clippy::unnecessary_fallible_conversions)]
+            fn $signed[4096](log, a: $signed, b: $signed, n: u32) {
+                any_sign!(log, $signed, a, b, n);
+                let unsigned = b.cast_unsigned();
+                same!(log;
+                    a.checked_isqrt(), a.checked_abs(), a.wrapping_abs(), a.saturating_abs(),
+                    a.overflowing_abs(), a.unsigned_abs(), a.saturating_neg(), a.signum(),
+                    a.is_negative(), a.is_positive(), a.checked_add_unsigned(unsigned),
+                    a.checked_sub_unsigned(unsigned), a.saturating_add_unsigned(unsigned),
+                    a.saturating_sub_unsigned(unsigned), a.overflowing_add_unsigned(unsigned),
+                    a.overflowing_sub_unsigned(unsigned),
+                );
+            }
+        }
+    )*};
+}
+
+widths!(u8 i8, u16 i16, u32 i32, u64 i64, u128 i128, usize isize,);
+
+cases! {
+    fn characters[1024](log, c: char, code: u32) {
+        same!(log;
+            c.is_alphabetic(), c.is_numeric(), c.is_whitespace(), c.is_uppercase(), c.to_digit(36),
+            c.to_ascii_uppercase(), c.to_lowercase().next(), c.to_uppercase().last(), c.len_utf16(),
+            c.encode_utf8(&mut [0; 4]), char::from_u32(code), char::from_digit(code, 16),
+        );
+    }
+
+    fn a_guarded_division_or_index_stays_guarded[1024](log, a: i64, b: i64, table: [u16; 5], i: usize) {
+        same!(log; if b > 0 { a / b } else { a }, if i < table.len() { table[i] } else { 7 });
+    }
+}

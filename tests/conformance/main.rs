@@ -1,0 +1,19 @@
+//! Ordinary Rust gives the host's results in a kernel, on whichever device `WARPWEFT_DEVICE` names.
+
+#[macro_use]
+mod harness;
+
+mod arguments;
+mod atomics;
+mod convergence;
+mod copies;
+mod crates;
+mod floats;
+mod integers;
+mod language;
+mod maths;
+mod panics;
+mod printing;
+mod standard;
+#[cfg(target_arch = "x86_64")]
+mod x86;

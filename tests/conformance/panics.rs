@@ -1,0 +1,105 @@
+//! A panic has the message and the place that it has on the host.
+
+use std::cell::RefCell;
+use std::hint::black_box;
+use std::sync::Mutex;
+
+use warpweft::prelude::*;
+use warpweft::{Panic, Result};
+use warpweft_tests::Child;
+
+/// The panic of `case(3)`, which runs in one thread of many.
+fn panic_on(device: &Device, case: impl Fn(usize) + Copy + Send + Sync + 'static) -> Result<Panic> {
+    #[kernel]
+    fn provoke(case: impl Fn(usize), three: usize) {
+        if thread::global_rank() == 77 {
+            case(three);
+        }
+    }
+
+    let stream = device.stream()?;
+    let result = provoke(case, 3).launch(&stream, Grid::new(2, 64)).and_then(|()| stream.synchronize());
+    let error = result.expect_err("the case panics");
+    assert!(!error.is_fatal(), "{error}");
+    error.panic().cloned().ok_or(error)
+}
+
+/// `brief` is the message where panics are not formatted, if that is another.
+fn check(case: impl Fn(usize) + Copy + Send + Sync + 'static, brief: Option<&str>) -> Result<()> {
+    let (device, cpu) = (Device::best()?, Device::cpu()?);
+    let mut expected = panic_on(&cpu, case)?;
+    assert_eq!((expected.block, expected.thread), ([1, 0, 0], [13, 0, 0]));
+    if let Some(brief) = brief.filter(|_| !cfg!(debug_assertions) && device != cpu) {
+        expected.message = brief.into();
+    }
+    assert_eq!(panic_on(&device, case)?, expected);
+    Ok(())
+}
+
+macro_rules! panics {
+    ($($(#[$meta:meta])* $name:ident: |$n:pat_param| $body:expr $(=> $brief:literal)?;)*) => {$(
+        #[test]
+        $(#[$meta])*
+        #[allow(unreachable_code, clippy::diverging_sub_expression)]
+        fn $name() -> Result<()> {
+            check(|$n| _ = black_box(&$body), None$(.or(Some($brief)))?)
+        }
+    )*};
+}
+
+const PAIR: &[u8] = &[1, 2];
+
+panics! {
+    an_index: |n| PAIR[n];
+    a_range_start: |n| PAIR[n..];
+    a_range_end: |n| PAIR[..n];
+    an_inclusive_range_end: |n| PAIR[..=n - 1];
+    a_reversed_range: |n| PAIR[n - 1..1];
+    a_copy_of_another_length: |n| [0; 4][..n].copy_from_slice(PAIR);
+    a_split_past_the_end: |n| PAIR.split_at(n);
+    an_unwrapped_none: |n| PAIR.get(n).unwrap();
+    an_expected_none: |n| PAIR.get(n).expect("it is {there}");
+    an_unwrapped_error: |n| u8::try_from(n << 8).unwrap() => "called `Result::unwrap()` on an `Err` value";
+    a_division_by_zero: |n| 7 / (n - 3);
+    a_remainder_that_overflows: |n| i32::MIN % (2 - n as i32);
+    a_strict_overflow: |n| usize::MAX.strict_add(n);
+    #[cfg(debug_assertions)]
+    an_overflow: |n| usize::MAX * n;
+    #[cfg(debug_assertions)]
+    a_shift_that_overflows: |n| 1u8 << (n * 3);
+    a_literal: |_| panic!("just {{this}}, größe");
+    an_unreachable_place: |_| unreachable!();
+    an_assertion: |n| assert!(n < 2);
+    a_formatted_message: |n| panic!("{n} is {:>5.1}%", n as f32) => "{} is {}%";
+    a_displayed_value: |n| panic!("{}", n) => "{}";
+    unequal_values: |n| assert_eq!(Some(n), None, "for {n}") => "assertion `left == right` failed";
+    a_second_borrow: |n| {
+        let cell = RefCell::new(n);
+        let _first = cell.borrow_mut();
+        *black_box(&cell).borrow()
+    } => "{}";
+    a_vector_too_large: |n| Vec::<u64>::with_capacity(usize::MAX / n);
+    a_payload_that_is_text: |_| std::panic::panic_any("text");
+    a_payload_that_is_not: |n| std::panic::panic_any(n);
+    behind_a_function_pointer: |n| black_box::<fn(usize) -> u8>(|n| PAIR[n])(n);
+    at_the_caller_that_is_tracked: |n| black_box::<fn(_) -> _>(Option::unwrap)(PAIR.get(n));
+}
+
+#[test]
+fn a_panic_ends_the_threads_that_wait_for_its_lock() -> Result<()> {
+    static LOCK: Mutex<u32> = Mutex::new(0);
+    #[kernel]
+    fn crowd() {
+        let Ok(mut count) = LOCK.lock() else { return };
+        *count += 1;
+        assert!(*count < 20, "the twentieth");
+    }
+
+    Child::new().run(|| {
+        let device = Device::best()?;
+        let error = crowd().launch(&device, Grid::new(4, 64)).and_then(|()| device.synchronize()).unwrap_err();
+        assert_eq!(error.panic().map(|panic| &*panic.message), Some("the twentieth"), "{error}");
+        assert_eq!(error.to_string().contains("unusable"), device.is_gpu(), "{error}");
+        Ok(())
+    })
+}
