@@ -90,7 +90,8 @@ fn a_read_modify_write_orders_plain_accesses() -> Result<()> {
     }
 
     let mut lock = Device::best()?.zeroed::<u32>(1)?;
-    let found = collect::<u32>(256, |out, stream| add(&mut lock, out).launch(stream, Grid::new(256, 1)))?;
+    let found =
+        collect::<u32>(256, |out, stream| add(&mut lock, out).launch(stream, Grid::new(256, 1)))?;
     assert_eq!(found.into_iter().step_by(32).collect::<Vec<_>>(), [2048; 8]);
     Ok(())
 }
@@ -112,7 +113,8 @@ fn locks_in_statics_serve_many_threads_and_outlast_a_launch() -> Result<()> {
     #[kernel]
     fn sum_up(out: Out<[u32; 4]>) {
         for (_, slot) in out {
-            let (sum, owners) = (RANKS.lock().unwrap().iter().sum(), FIRST.get().map(Arc::strong_count));
+            let (sum, owners) =
+                (RANKS.lock().unwrap().iter().sum(), FIRST.get().map(Arc::strong_count));
             *slot = [sum, *TOTAL.read().unwrap(), STARTS.load(Relaxed), owners.unwrap_or(0) as u32];
         }
     }

@@ -10,7 +10,8 @@ use crate::harness::{collect, samples};
 const LEN: usize = 48;
 static FIXED: [u8; LEN] = *b"the quick brown fox jumps over the lazy dog, too";
 #[constant]
-static CONSTANT: Constant<[u8; LEN]> = Constant::new(*b"sphinx of black quartz, judge my vow; said twice");
+static CONSTANT: Constant<[u8; LEN]> =
+    Constant::new(*b"sphinx of black quartz, judge my vow; said twice");
 
 /// Copies from each space to each that can be written, and sums up what they then hold. Inlined, so
 /// that the compiler sees the space of each pointer.
@@ -54,18 +55,24 @@ fn copies_between_global_shared_local_heap_and_constant_memory() -> Result<()> {
             let shared = shared[thread::rank() as usize].as_ptr();
             let writable = [global[i].as_ptr(), shared, &raw mut local, &raw mut *heap];
             // SAFETY: each is this thread's own.
-            *slot = CONSTANT.with(|constant| unsafe { shuffle(writable.map(|it| it.cast()), [&FIXED, constant], choices[i]) });
+            *slot = CONSTANT.with(|constant| unsafe {
+                shuffle(writable.map(|it| it.cast()), [&FIXED, constant], choices[i])
+            });
         }
     }
 
     let (device, choices) = (Device::best()?, samples::<[u8; 3]>(512));
     let (input, mut global) = (device.upload(&choices)?, device.zeroed::<[u8; LEN]>(512)?);
-    let found = collect(512, |out, stream| copy(&input, &mut global, out).launch(stream, Grid::new(16, 32)))?;
+    let found = collect(512, |out, stream| {
+        copy(&input, &mut global, out).launch(stream, Grid::new(16, 32))
+    })?;
     let constant = CONSTANT.read(&device)?;
     let native = |&choices| {
         let mut memory = [[0; LEN]; 4];
         // SAFETY: these are four separate arrays.
-        unsafe { shuffle(memory.each_mut().map(|it| it.as_mut_ptr()), [&FIXED, &constant], choices) }
+        unsafe {
+            shuffle(memory.each_mut().map(|it| it.as_mut_ptr()), [&FIXED, &constant], choices)
+        }
     };
     assert_eq!(found, choices.iter().map(native).collect::<Vec<_>>());
     Ok(())

@@ -18,7 +18,8 @@ fn panic_on(device: &Device, case: impl Fn(usize) + Copy + Send + Sync + 'static
     }
 
     let stream = device.stream()?;
-    let result = provoke(case, 3).launch(&stream, Grid::new(2, 64)).and_then(|()| stream.synchronize());
+    let result =
+        provoke(case, 3).launch(&stream, Grid::new(2, 64)).and_then(|()| stream.synchronize());
     let error = result.expect_err("the case panics");
     assert!(!error.is_fatal(), "{error}");
     error.panic().cloned().ok_or(error)
@@ -97,7 +98,10 @@ fn a_panic_ends_the_threads_that_wait_for_its_lock() -> Result<()> {
 
     Child::new().run(|| {
         let device = Device::best()?;
-        let error = crowd().launch(&device, Grid::new(4, 64)).and_then(|()| device.synchronize()).unwrap_err();
+        let error = crowd()
+            .launch(&device, Grid::new(4, 64))
+            .and_then(|()| device.synchronize())
+            .unwrap_err();
         assert_eq!(error.panic().map(|panic| &*panic.message), Some("the twentieth"), "{error}");
         assert_eq!(error.to_string().contains("unusable"), device.is_gpu(), "{error}");
         Ok(())

@@ -42,7 +42,9 @@ fn build(project: &Project, cli: &Path, kernel: &str) -> Result<[f64; 2]> {
     let source = project.root.join(format!("benchmarks/build-time/{kernel}.rs"));
     File::options().append(true).open(source)?.set_modified(SystemTime::now())?;
     let mut command = project.command(cli);
-    command.args(["build", "--quiet", "--release", "--arch", "sm_90"]).env_remove("WARPWEFT_DEVICE");
+    command
+        .args(["build", "--quiet", "--release", "--arch", "sm_90"])
+        .env_remove("WARPWEFT_DEVICE");
     command.args(["--package", "warpweft-build-time", "--bin", &format!("with-{kernel}")]);
     let start = Instant::now();
     let programs = project::executables(&mut command)?;

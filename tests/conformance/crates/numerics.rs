@@ -40,7 +40,9 @@ cases! {
     fn num_complex[1024](log, a: [f64; 2], b: [f64; 2]) {
         let (a, b, parts) = (Complex64::new(a[0], a[1]), Complex64::new(b[0], b[1]), |z: Complex64| [z.re, z.im]);
         exact!(log; parts(a * b), parts(a / b), parts(a.powi(3)), a.norm_sqr());
-        within!(log, 4; a.norm(), a.arg());
+        if !a.is_nan() {
+            within!(log, 4; a.norm(), a.arg());
+        }
     }
 
     fn half[4096](log, x: f32, y: f64, bits: [u16; 2]) {

@@ -151,9 +151,8 @@ impl<T: Floats, const N: usize> Floats for [T; N] {
 
 #[test]
 fn only_a_nan_matches_a_nan_and_zeros_keep_their_signs() {
-    let distance = |a: f32, b: f32| {
-        Log::expect(|log| log.floats("", 0, a))[0].distance(b.to_bits().into())
-    };
+    let distance =
+        |a: f32, b: f32| Log::expect(|log| log.floats("", 0, a))[0].distance(b.to_bits().into());
     assert_eq!((distance(f32::NAN, -f32::NAN), distance(1.0, 1f32.next_down())), (0, 1));
     assert!(distance(0.0, -0.0) > 1 << 30 && distance(f32::INFINITY, f32::NAN) > 1 << 30);
 }

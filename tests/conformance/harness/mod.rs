@@ -64,7 +64,8 @@ pub fn compare<I: Sample>(
         .launch(&device.stream()?, Grid::new(count.div_ceil(64) as u32, 64))?;
 
     let (mut faults, mut errors) = (BTreeMap::new(), BTreeMap::new());
-    for ((input, expected), found) in inputs.iter().zip(expected).zip(words.to_vec()?.chunks(width)) {
+    for ((input, expected), found) in inputs.iter().zip(expected).zip(words.to_vec()?.chunks(width))
+    {
         for (expected, &found) in expected.iter().zip(found) {
             let distance = expected.distance(found);
             if expected.ulps > 0 {

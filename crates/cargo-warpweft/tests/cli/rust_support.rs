@@ -71,7 +71,12 @@ fn bit_counts_are_single_instructions_guards_stay_and_checks_cost_no_storage() {
     let usage = |kernel: &str| {
         let line = format!("-v -arch=sm_90 --entry {kernel} pins.ptx -o pins.cubin");
         let log = project.command(ptxas(), &line).succeeds().stderr;
-        assert!(log.lines().filter(|it| it.contains("stack frame")).all(|it| it.trim().starts_with("0 ")), "{log}");
+        assert!(
+            log.lines()
+                .filter(|it| it.contains("stack frame"))
+                .all(|it| it.trim().starts_with("0 ")),
+            "{log}"
+        );
         log.split_once("Used ").unwrap().1.split(' ').next().unwrap().parse::<u32>().unwrap()
     };
     let (checked, unchecked) = (usage("checked"), usage("unchecked"));

@@ -169,7 +169,9 @@ fn diagnostic(
         frame.function = frame.function.replacen(&doubled, &doubled[..doubled.len() / 2], 1);
     }
     let innermost = steps.last().and_then(|step| path::crate_of(&step.frame.function));
-    let is_elsewhere = |name: &&str| !["std", "core", "alloc"].contains(name) && !path::is_within(&kernel.spec.path, &[name]);
+    let is_elsewhere = |name: &&str| {
+        !["std", "core", "alloc"].contains(name) && !path::is_within(&kernel.spec.path, &[name])
+    };
     if let Some(name) = innermost.filter(is_elsewhere).filter(|_| problem.blames_callee) {
         diagnostic.notes.push(format!("this is in the crate `{name}`"));
     }

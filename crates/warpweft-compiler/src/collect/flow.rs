@@ -48,7 +48,11 @@ struct Flow<'a> {
 }
 
 /// Follows `address`, a constant that points into the static, from one instruction that uses it.
-pub(super) fn follow(library: &mut Library, user: Symbol, address: Value) -> Result<Accesses, Error> {
+pub(super) fn follow(
+    library: &mut Library,
+    user: Symbol,
+    address: Value,
+) -> Result<Accesses, Error> {
     let mut flow = Flow {
         library,
         accesses: Accesses::default(),
@@ -68,7 +72,8 @@ pub(super) fn follow(library: &mut Library, user: Symbol, address: Value) -> Res
 impl Flow<'_> {
     fn step(&mut self, at: Symbol, value: Value, link: Link) -> Result<(), Error> {
         let (user, operands) = (at.value, at.value.operands());
-        if user.locations().iter().any(|it| LOCKS.iter().any(|file| it.source.file.contains(file))) {
+        if user.locations().iter().any(|it| LOCKS.iter().any(|file| it.source.file.contains(file)))
+        {
             return Ok(());
         }
         let is_first = operands.first() == Some(&value);
@@ -89,7 +94,9 @@ impl Flow<'_> {
                 }
             }
             (Some(Opcode::PHI | Opcode::SELECT), _) => self.link(at, link),
-            (Some(Opcode::INSERT_VALUE), Link::Address) => self.link(at, Link::Field(user.field_index())),
+            (Some(Opcode::INSERT_VALUE), Link::Address) => {
+                self.link(at, Link::Field(user.field_index()))
+            }
             (Some(Opcode::INSERT_VALUE), Link::Field(_)) if is_first => self.link(at, link),
             (Some(Opcode::EXTRACT_VALUE), Link::Field(index)) if index == user.field_index() => {
                 self.link(at, Link::Address)

@@ -200,8 +200,10 @@ pub(super) fn mentions(bitcode: &[u8], text: &str) -> bool {
     // This runs for every symbol and unit. The C library's search is fast in a dev build too.
     names.is_none_or(|names| {
         // SAFETY: each pointer comes with its slice's length.
-        !unsafe { libc::memmem(names.as_ptr().cast(), names.len(), text.as_ptr().cast(), text.len()) }
-            .is_null()
+        !unsafe {
+            libc::memmem(names.as_ptr().cast(), names.len(), text.as_ptr().cast(), text.len())
+        }
+        .is_null()
     })
 }
 

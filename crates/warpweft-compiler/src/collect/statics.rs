@@ -26,7 +26,8 @@ pub(super) fn warnings(
     kernels: &[(Kernel, Symbol)],
     tagged: &[(Variable, Symbol)],
 ) -> Result<Vec<Diagnostic>, Error> {
-    let crates: Vec<_> = kernels.iter().filter_map(|it| it.0.spec.path.split("::").next()).collect();
+    let crates: Vec<_> =
+        kernels.iter().filter_map(|it| it.0.spec.path.split("::").next()).collect();
     let is_mutable = |it: Value| it.is_variable() && !it.is_read_only() && !it.is_thread_local();
     let mut statics: Vec<_> = (reach.definitions.iter().copied())
         .filter(|it| is_mutable(it.value) && tagged.iter().all(|(_, other)| other != it))
@@ -69,7 +70,9 @@ fn aliases(library: &Library, symbol: Symbol) -> Vec<Symbol> {
         return vec![symbol];
     }
     let name = symbol.value.name();
-    let find = |(module, it): (usize, &crate::llvm::Module)| Some(Symbol { module, value: it.get(&name)? });
+    let find = |(module, it): (usize, &crate::llvm::Module)| {
+        Some(Symbol { module, value: it.get(&name)? })
+    };
     library.modules.iter().enumerate().filter_map(find).collect()
 }
 
@@ -123,8 +126,13 @@ fn warning(path: &str, write: Value) -> Diagnostic {
     Diagnostic {
         message: format!("kernels read the static `{path}`, and will not see the host write it"),
         source: check::source_of(write),
-        notes: vec!["each device has its own copy of a static, which starts with its initial value".into()],
-        help: Some("tag it `#[device]` and use its `write` method, or pass the value as an argument".into()),
+        notes: vec![
+            "each device has its own copy of a static, which starts with its initial value".into(),
+        ],
+        help: Some(
+            "tag it `#[device]` and use its `write` method, or pass the value as an argument"
+                .into(),
+        ),
         ..Diagnostic::default()
     }
 }

@@ -188,7 +188,8 @@ fn layout_is_known() -> bool {
     match (words(format_args!("abc")), words(format_args!("a{argument}bcd"))) {
         // SAFETY: the first word is then not a length but the text's address, and the text has 4 bytes.
         (Some((_, tag)), Some((code, _))) if tag.addr() == 7 => unsafe {
-            code.cast::<u32>().read_unaligned() == u32::from_ne_bytes([1, b'a', 0xc0, 3])
+            // No calls: on a cold path of a dev build they would stay, and keep this from folding.
+            matches!(*code.cast::<[u8; 4]>(), [1, b'a', 0xc0, 3])
         },
         _ => false,
     }

@@ -13,7 +13,10 @@ const MACHINE_SLOTS: u64 = NAMED.len() as u64 + 1;
 
 #[derive(Debug, PartialEq)]
 enum Operand {
-    Register { slot: u64, bits: u32 },
+    Register {
+        slot: u64,
+        bits: u32,
+    },
     Immediate(i64),
     /// The memory at the address in this slot.
     Memory(u64),
@@ -45,7 +48,9 @@ impl Assembly {
             let class = constraint.trim_start_matches(['=', '&']);
             let slot = match class.parse::<usize>() {
                 Ok(tied) => *slots.get(tied)?,
-                Err(_) if ["r", "q", "Q", "x"].contains(&class) => MACHINE_SLOTS + slots.len() as u64,
+                Err(_) if ["r", "q", "Q", "x"].contains(&class) => {
+                    MACHINE_SLOTS + slots.len() as u64
+                }
                 Err(_) => named(class.strip_prefix('{')?.strip_suffix('}')?)?,
             };
             slots.push(slot);
@@ -146,7 +151,10 @@ impl Operand {
             // rustc gives every register a modifier, except those of one byte.
             let (index, modifier) = operand.split_once(':').unwrap_or((operand, "b"));
             let bits = 8 << ["b", "w", "k", "q", "x"].iter().position(|it| *it == modifier)?;
-            return Some(Operand::Register { slot: *slots.get(index.parse::<usize>().ok()?)?, bits });
+            return Some(Operand::Register {
+                slot: *slots.get(index.parse::<usize>().ok()?)?,
+                bits,
+            });
         }
         for (prefix, bits) in [("r", 64), ("e", 32), ("", 16)] {
             if let Some(slot) = text.strip_prefix(prefix).and_then(named) {
@@ -180,7 +188,8 @@ mod tests {
 
     #[test]
     fn an_operand_that_is_not_understood_is_not_guessed_at() {
-        for operand in ["[${1:q}]", "[${1:q} + 8]", "${1:h}", "${1:t}", "${2:q}", "r8", "010", "x"] {
+        for operand in ["[${1:q}]", "[${1:q} + 8]", "${1:h}", "${1:t}", "${2:q}", "r8", "010", "x"]
+        {
             assert!(Assembly::parse(&format!("mov ${{0:q}}, {operand}"), "=r,r").is_none());
         }
         assert!(Assembly::parse("nop", "={si}").is_none());
