@@ -115,7 +115,8 @@ fn main() -> Result<()> {
         Ok(())
     };
     let mut safe = || Ok(saxpy(1.0, &x, &mut y).launch(&device, Grid::for_len(LEN))?);
-    raw().and(safe())?;
+    let warm_up = BATCHES[0];
+    warm_up.time(&stream, raw).and(warm_up.time(&stream, &mut safe))?;
 
     println!("{}, median of {ROUNDS} rounds\n", device.properties().name);
     println!("| Measure | Warpweft (µs) | `cuLaunchKernel` (µs) | Ratio | Heap allocations |");
@@ -133,7 +134,8 @@ fn main() -> Result<()> {
         println!("| {name} | {ours:.2} | {theirs:.2} | {ratio:.2} | {allocations} in {launches} |");
     }
 
-    let launches = 1 + BATCHES.iter().map(|batch| ROUNDS * batch.launches).sum::<usize>();
+    let launches =
+        warm_up.launches + BATCHES.iter().map(|batch| ROUNDS * batch.launches).sum::<usize>();
     let expected = [launches as f32; LEN];
     ensure!(y.to_vec()? == expected && raw_y.to_vec()? == expected, "some launches were lost");
     Ok(())

@@ -26,13 +26,10 @@ fn recurse(levels: usize, out: Out<usize>) {
     }
 }
 
-fn run(
-    kernel: fn(usize, &mut Buffer<usize>) -> warpweft::Launch<'_>,
-    size: usize,
-) -> Result<usize> {
+fn run(call: fn(&mut Buffer<usize>) -> warpweft::Launch<'_>) -> Result<usize> {
     let device = Device::best()?;
     let mut out = device.zeroed(1)?;
-    kernel(size, &mut out).launch(&device, Grid::new(1, 1))?;
+    call(&mut out).launch(&device, Grid::new(1, 1))?;
     Ok(out.to_vec()?[0])
 }
 
@@ -42,11 +39,11 @@ fn the_heap_has_the_size_that_was_set() -> Result<()> {
         let device = Device::best()?;
         device.set_heap_size(64 << 20)?;
         for _ in 0..4 {
-            assert_eq!(run(|size, out| allocate(size, out), 24 << 20)?, 24 << 20);
+            assert_eq!(run(|out| allocate(24 << 20, out))?, 24 << 20);
         }
         if device != Device::cpu()? {
             let words = ["`allocate`", "heap", "set_heap_size"];
-            refused(run(|size, out| allocate(size, out), 128 << 20), ErrorKind::OutOfHeap, &words);
+            refused(run(|out| allocate(128 << 20, out)), ErrorKind::OutOfHeap, &words);
         }
         Ok(())
     })
@@ -56,13 +53,13 @@ fn the_heap_has_the_size_that_was_set() -> Result<()> {
 fn the_stack_has_the_size_that_was_set() -> Result<()> {
     Child::new().run(|| {
         let device = Device::best()?;
-        assert_eq!(run(|size, out| recurse(size, out), 10)?, 10);
+        assert_eq!(run(|out| recurse(10, out))?, 10);
         device.set_stack_size(32 << 10)?;
-        assert_eq!(run(|size, out| recurse(size, out), 400)?, 400);
+        assert_eq!(run(|out| recurse(400, out))?, 400);
         refused(device.set_stack_size(1 << 30), ErrorKind::Limit, &["524288"]);
         if device != Device::cpu()? {
             let words = ["`recurse`", "stack", "set_stack_size"];
-            refused(run(|size, out| recurse(size, out), 1 << 20), ErrorKind::OutOfStack, &words);
+            refused(run(|out| recurse(1 << 20, out)), ErrorKind::OutOfStack, &words);
         }
         Ok(())
     })

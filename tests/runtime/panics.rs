@@ -64,7 +64,8 @@ fn a_panic_sticks_to_what_was_written_and_computed_on_any_thread() -> Result<()>
 #[test]
 fn only_overwriting_the_whole_buffer_clears_a_panic() -> Result<()> {
     let stream = Device::best()?.stream()?;
-    let overwrites: [fn(&mut Buffer<u32>) -> Result<()>; 3] = [
+    type Overwrite = fn(&mut Buffer<u32>) -> Result<()>;
+    let overwrites: [Overwrite; 3] = [
         |buffer| buffer.fill(3),
         |buffer| buffer.write(&vec![3; buffer.len()]),
         |buffer| buffer.copy_from(&buffer.device().filled(buffer.len(), 3)?),

@@ -39,7 +39,8 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let unnamed = signature.params.iter().filter(|param| matches!(param.ty, Type::ImplTrait(_)));
     let unnamed: Vec<_> = unnamed.map(|param| &param.name).collect();
     let inferred = unnamed.iter().map(|_| quote!(_));
-    let describe = Ident::new("describe", Span::mixed_site());
+    let [describe, launch] =
+        ["describe", "launch"].map(|name| Ident::new(name, Span::mixed_site()));
     // The items have a block of their own, where they cannot shadow a parameter. The braces are the
     // user's, so that lints and error messages take the function for the user's too.
     let statements = quote! {
@@ -49,7 +50,10 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
             #record
             __warpweft_record::<#(#declared,)* #(#inferred),*>
         };
-        unsafe { ::warpweft::Launch::__new(#describe(#(&#unnamed),*)) #(#arguments)* }
+        #[allow(unused_mut)]
+        let mut #launch = unsafe { ::warpweft::Launch::__new(#describe(#(&#unnamed),*)) };
+        #(#launch #arguments;)*
+        #launch
     };
     let block = quote_spanned!(body.block.span()=> { #statements });
     Ok(quote! {

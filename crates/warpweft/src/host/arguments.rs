@@ -44,7 +44,15 @@ impl Arguments {
     /// Adds an argument.
     #[inline]
     pub(crate) fn value<T: Copy>(&mut self, value: T) {
-        self.bytes.extend_from_slice(bytes_of(std::slice::from_ref(&value)));
+        let start = self.bytes.len();
+        if self.bytes.capacity() - start < size_of::<T>() {
+            self.bytes.reserve(size_of::<T>());
+        }
+        // SAFETY: there is room for the value. This is several times faster than extending.
+        unsafe {
+            self.bytes.as_mut_ptr().add(start).cast::<T>().write_unaligned(value);
+            self.bytes.set_len(start + size_of::<T>());
+        }
         self.ends.push(u32::try_from(self.bytes.len()).expect("arguments are smaller than 4 GiB"));
     }
 
@@ -128,11 +136,14 @@ impl Arguments {
         let Some(shape) = grid.shape(stream.device(), kernel, self.dynamic_shared)? else {
             return Ok(());
         };
-        let copies = self.upload_indirect(stream, kernel)?;
+        let indirect = |passing: &Passing| matches!(passing, Passing::Indirect { .. });
+        let direct = self.tables.is_empty() && !kernel.params.iter().flatten().any(indirect);
+        let copies = if direct { Vec::new() } else { self.upload_indirect(stream, kernel)? };
         let mut copies = copies.iter();
         let mut params = SmallVec::<[*const u8; 48]>::new();
-        for index in 0..self.ends.len() {
-            let value = self.bytes[self.start(index)..].as_ptr().cast::<u8>();
+        let (bytes, mut start) = (self.bytes.as_ptr().cast::<u8>(), 0);
+        for (index, &end) in self.ends.iter().enumerate() {
+            let value = bytes.wrapping_add(std::mem::replace(&mut start, end as usize));
             match kernel.params.as_ref().map(|params| &params[index]) {
                 None => params.push(value),
                 Some(Passing::Pieces(offsets)) => {
@@ -146,8 +157,12 @@ impl Arguments {
         let work = Work { uses: &self.uses, launches: true, reporting: kernel.reporting, keep };
         stream.submit(work, |queue, slot| {
             let report = slot.filter(|_| kernel.takes_report).map(Slot::address);
-            params.extend(report.as_ref().map(address_of));
-            params.extend(kernel.takes_stack.map(|_| address_of(&stack)));
+            if let Some(report) = &report {
+                params.push(address_of(report));
+            }
+            if kernel.takes_stack.is_some() {
+                params.push(address_of(&stack));
+            }
             // SAFETY: the caller's contract, and the work's uses keep the memory alive and in order.
             unsafe {
                 self.lend_arrays(queue, true)?;
@@ -159,6 +174,7 @@ impl Arguments {
 
     /// Puts the tables, and the arguments that are too large to be parameters, into device memory.
     /// Gives the addresses of the latter.
+    #[cold]
     fn upload_indirect(&mut self, stream: &Stream, kernel: &Kernel) -> Result<Vec<Address>> {
         for (index, table) in std::mem::take(&mut self.tables) {
             let address = self.upload(stream, &table, align_of::<usize>())?;

@@ -117,10 +117,9 @@ impl Grid {
         }
         let blocks = match self.blocks {
             Blocks::Exactly(blocks) => blocks,
-            Blocks::Covering(size) => [0, 1, 2].map(|axis| {
-                let cover = |size: u64| size.div_ceil(block[axis].into()).into();
-                u64::try_from(size[axis]).map_or(size[axis], cover)
-            }),
+            Blocks::Covering([x, y, z]) => {
+                [cover(x, block[0]), cover(y, block[1]), cover(z, block[2])]
+            }
             Blocks::Resident => {
                 let each = kernel.code.occupancy(block.iter().product(), dynamic_shared)?;
                 [(each.max(1) * limits.multiprocessors).into(), 1, 1]
@@ -157,6 +156,16 @@ impl Grid {
     }
 }
 
+/// How many blocks of `threads` cover `size`. A negative size is left for the checks to refuse.
+#[inline]
+fn cover(size: i128, threads: u32) -> i128 {
+    match u64::try_from(size) {
+        Ok(size) if threads > 1 => size.div_ceil(threads.into()).into(),
+        _ => size,
+    }
+}
+
+#[inline]
 fn checked_axes(size: Size, limits: [u32; 3], whole: &str, parts: &str) -> Result<[u32; 3]> {
     for ((size, limit), axis) in size.into_iter().zip(limits).zip(["x", "y", "z"]) {
         ensure!(size >= 0, InvalidInput, "a {whole} cannot have {size} {parts} along {axis}");

@@ -64,22 +64,19 @@ impl<'a> Launch<'a> {
     }
 
     #[inline]
-    pub fn __value<T: Copy>(mut self, value: T) -> Self {
+    pub fn __value<T: Copy>(&mut self, value: T) {
         self.arguments.value(value);
-        self
     }
 
     #[inline]
-    pub fn __arg<P>(mut self, argument: impl Arg<'a, P>) -> Self {
+    pub fn __arg<P>(&mut self, argument: impl Arg<'a, P>) {
         argument.__bind(&mut self.arguments);
-        self
     }
 
     #[inline]
-    pub fn __out<T>(mut self, buffer: &'a mut impl Writable<T>) -> Self {
+    pub fn __out<T>(&mut self, buffer: &'a mut impl Writable<T>) {
         let (region, len) = buffer.__elements();
         self.arguments.pointer(region, Effect::Exclusive, [len]);
-        self
     }
 }
 
