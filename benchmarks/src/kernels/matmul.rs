@@ -5,7 +5,7 @@ use super::prelude::*;
 /// The side of a block, which divides the side of the matrices.
 const TILE: usize = 32;
 
-#[kernel(fp = "contract", max_threads = TILE * TILE, min_blocks = 2)]
+#[kernel(fp = "contract")]
 fn matmul_tiled(a: &[f32], b: &[f32], c: Out2d<f32>) {
     let (tile_a, tile_b) = (shared!([[f32; TILE]; TILE]), shared!([[f32; TILE]; TILE]));
     let (x, y) = (thread::index().x as usize, thread::index().y as usize);

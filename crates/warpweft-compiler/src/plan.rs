@@ -1,7 +1,7 @@
 //! What is to be compiled: the manifest's entries, with what only the compiler needs beside them.
 
 use warpweft_image as image;
-use warpweft_image::{Key, Manifest, Maths};
+use warpweft_image::{Key, Manifest, Maths, record};
 
 use crate::llvm::Value;
 use crate::target::Program;
@@ -23,6 +23,9 @@ pub(crate) struct Kernel {
     pub(crate) body: String,
     /// One for each of `spec.params`.
     pub(crate) params: Vec<Param>,
+    /// Set if this is not a kernel of its own, but the entry for covering launches of the kernel with
+    /// the same key. It gives how many axes such a grid has.
+    pub(crate) covered_axes: Option<u32>,
 }
 
 #[derive(Clone)]
@@ -32,6 +35,8 @@ pub(crate) struct Param {
     pub(crate) pointee_align: u64,
     /// For a read-only slice, the size of an element. Otherwise zero.
     pub(crate) read_only_element: u64,
+    /// For an `Out` or one of its kin, along how many axes the threads share it out. Otherwise zero.
+    pub(crate) walk_axes: u32,
 }
 
 #[derive(Clone)]
@@ -43,6 +48,19 @@ pub(crate) struct Variable {
 }
 
 impl Plan {
+    /// Follows each kernel that walks over outputs with its entry for covering launches.
+    pub(crate) fn add_covered_entries(&mut self) {
+        let with_entry = |kernel: Kernel| {
+            let mut walks =
+                kernel.params.iter().map(|param| param.walk_axes).filter(|&axes| axes > 0);
+            let covered_axes = walks.next().filter(|&first| walks.all(|axes| axes == first));
+            let mut covered = Kernel { covered_axes, ..kernel.clone() };
+            covered.spec.symbol += "$covered";
+            std::iter::once(kernel).chain(covered_axes.map(|_| covered))
+        };
+        self.kernels = std::mem::take(&mut self.kernels).into_iter().flat_map(with_entry).collect();
+    }
+
     /// The kernels that a program holds, each with its entry.
     pub(crate) fn entries<'a>(
         &'a self,
@@ -57,9 +75,16 @@ impl Plan {
     pub(crate) fn manifest(self, purpose: Purpose) -> Manifest {
         let keyed = |key| (purpose != Purpose::Export).then_some(key);
         let mut manifest = Manifest::new(self.maths);
-        for Kernel { mut spec, key, .. } in self.kernels {
-            spec.key = keyed(key);
-            manifest.kernels.push(spec);
+        for kernel in self.kernels {
+            let key = keyed(kernel.entry_key());
+            let mut spec = kernel.spec;
+            spec.key = key;
+            match manifest.kernels.last_mut() {
+                Some(general) if kernel.covered_axes.is_some() => {
+                    general.covered = Some(Box::new(spec))
+                }
+                _ => manifest.kernels.push(spec),
+            }
         }
         for Variable { mut spec, key, .. } in self.variables {
             spec.key = keyed(key);
@@ -70,6 +95,12 @@ impl Plan {
 }
 
 impl Kernel {
+    /// A key that tells a kernel's two entries apart.
+    pub(crate) fn entry_key(&self) -> Key {
+        let [first, second] = record::key_words(self.key);
+        record::key_from_words([first, second ^ u64::from(self.covered_axes.is_some())])
+    }
+
     /// The entry's values for each of the source's parameters.
     pub(crate) fn values(&self, entry: Value) -> impl Iterator<Item = Vec<Value>> {
         let mut values = entry.params().into_iter();

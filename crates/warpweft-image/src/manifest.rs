@@ -131,6 +131,10 @@ pub struct Kernel {
     /// Set where recursion leaves its stack unbounded. The entry's last value is then the number of
     /// bytes that a thread may use, and the real stack must be this many bytes larger than that.
     pub stack_reserve: Option<u64>,
+    /// A second entry with the same parameters, for launches that give each element of every `Out` a
+    /// thread and have aligned buffers. Only Warpweft's runtime uses one, so exports have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub covered: Option<Box<Kernel>>,
 }
 
 /// How freely a kernel's floating-point arithmetic may be rearranged.

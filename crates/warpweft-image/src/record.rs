@@ -16,6 +16,11 @@ pub const VERSION: u8 = 1;
 /// an entry function's name starts with it, and so does that of a variable record's static.
 pub const NEEDLE: &str = "__warpweft_";
 
+/// The most threads that a covering launch may have, so that its indices fit 32 bits.
+pub const COVERED_THREADS: u64 = 1 << 31;
+/// The alignment of every pointer in a covering launch.
+pub const COVERED_ALIGN: u64 = 16;
+
 /// The first bytes of a record: what it is, then [`VERSION`].
 pub type Magic = [u8; 16];
 
@@ -140,6 +145,11 @@ pub struct ParamRecord {
     pub pointee_align: u64,
     /// For a slice, whose value is a pointer and a length, the size of an element. Otherwise zero.
     pub element_size: u64,
+    /// For a buffer that the threads share out, along how many axes. Its value is then a pointer and
+    /// a size for each. Otherwise zero.
+    pub walk_axes: u32,
+    /// How many elements a thread of that walk takes at a time.
+    pub walk_chunk: u64,
     /// The primitive, such as `f32`, that the value is or that its pointer points at; or empty.
     pub primitive: Text,
 }

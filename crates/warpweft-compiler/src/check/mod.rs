@@ -21,6 +21,10 @@ pub(crate) fn check(plan: &Plan, program: &Program) -> Result<(), Error> {
     let (module, graph) = (&program.module, Graph::new(&program.module));
     let mut found = Vec::from_iter(limits::constants(plan));
     for (kernel, entry) in plan.entries(program) {
+        // A kernel's second entry would only repeat the first one's problems.
+        if found.iter().any(|diagnostic| diagnostic.kernel == Some(kernel.key)) {
+            continue;
+        }
         let reach = graph.reach(&[entry]);
         let mut problems = unsupported::find(&reach);
         problems.extend(captures::find(module, kernel, entry, &reach));
@@ -41,7 +45,7 @@ pub(crate) fn architectures(plan: &Plan, programs: &[(Program, Needs)]) -> Resul
     let (arch, graph) = (newest.target.arch(), Graph::new(&newest.module));
     let mut found = Vec::new();
     for (kernel, entry) in plan.entries(newest) {
-        if programs.iter().all(|(_, needs)| needs.lacks(kernel)) {
+        if kernel.covered_axes.is_none() && programs.iter().all(|(_, needs)| needs.lacks(kernel)) {
             let problem = |call| {
                 let ptx = newest.ptx_of(call)?;
                 let needed = ptx.arch.filter(|&needed| !arch.includes(needed))?;

@@ -83,6 +83,9 @@ pub(crate) fn collect(
         .map(|(variable, global)| crate::plan::Variable { global: name(global), ..variable });
     let mut plan = Plan { maths, kernels: kernels.collect(), variables: variables.collect() };
     symbols::assign(&mut plan);
+    if job.purpose != crate::Purpose::Export {
+        plan.add_covered_entries();
+    }
 
     let module = link::link(session, library, &reach)?;
     Ok(Some(Collected { plan, module, stand_ins, warnings }))

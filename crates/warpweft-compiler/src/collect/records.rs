@@ -192,7 +192,7 @@ fn kernel(record: &Record) -> Option<(Kernel, Value)> {
     params::lay_out(&mut spec.params);
     let key = record.key(offset_of!(KernelRecord, id))?;
     Some((
-        Kernel { spec, key, body: String::new(), params },
+        Kernel { spec, key, body: String::new(), params, covered_axes: None },
         record.pointer(offset_of!(KernelRecord, entry))?.global,
     ))
 }
@@ -209,9 +209,10 @@ fn param(record: &Record) -> Option<(image::Param, Param)> {
         Some(record.text(offset_of!(ParamRecord, primitive))?).filter(|name| !name.is_empty());
     let unchecked = record.bytes(offset_of!(ParamRecord, unchecked))? != [0];
     let pointee_align = record.u64(offset_of!(ParamRecord, pointee_align))?;
+    let walk_axes = record.u32(offset_of!(ParamRecord, walk_axes))?;
     let element = record.u64(offset_of!(ParamRecord, element_size))?;
     let read_only_element = if spec.access == Some(Access::Read) { element } else { 0 };
-    Some((spec, Param { unchecked, pointee_align, read_only_element }))
+    Some((spec, Param { unchecked, pointee_align, read_only_element, walk_axes }))
 }
 
 fn variable(record: &Record) -> Option<(Variable, Value)> {

@@ -29,7 +29,7 @@ pub(crate) fn replay(job: &Job, plan: &Plan, program: Program) -> Result<Vec<u8>
 
     let kernels = plan
         .entries(&program)
-        .map(|(kernel, entry)| (kernel.key, host.launcher(&kernel.spec, entry)));
+        .map(|(kernel, entry)| (kernel.entry_key(), host.launcher(&kernel.spec, entry)));
     let variables =
         plan.variables.iter().filter_map(|it| Some((it.key, module.get(&it.spec.symbol)?)));
     let table = host.table(&kernels.collect::<Vec<_>>(), &variables.collect::<Vec<_>>());

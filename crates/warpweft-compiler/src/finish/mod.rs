@@ -6,12 +6,13 @@ mod facts;
 mod implicit;
 mod initialisers;
 mod needs;
+mod panic_sites;
 mod stack;
 mod thread_locals;
 
 pub(crate) use self::facts::{describe, may_spin};
 pub(crate) use self::needs::Needs;
-use crate::llvm::Linkage;
+use crate::llvm::{AddressSpace, Linkage};
 use crate::plan::Plan;
 use crate::target::Program;
 use crate::{Error, Job, Purpose};
@@ -29,6 +30,9 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     if job.purpose != Purpose::Export {
         stack::insert_checks(plan, program)?;
     }
+    // Only the default passes specialise entries.
+    crate::optimise::answer_no(module);
+    panic_sites::rewrite(module);
     thread_locals::rewrite(module);
     pass_reports(plan, program);
     stack::pass_limits(plan, program)?;
@@ -45,7 +49,8 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
 
 /// Gives the kernels that can panic or print a parameter for their report, and passes it down.
 fn pass_reports(plan: &Plan, program: &Program) {
-    let (module, pointer) = (&program.module, program.module.context().pointer());
+    let (module, pointer) =
+        (&program.module, program.module.context().pointer_in(AddressSpace::GLOBAL));
     let reporting: Vec<_> =
         plan.entries(program).filter(|(kernel, _)| kernel.spec.reports).collect();
     let entries: Vec<_> =

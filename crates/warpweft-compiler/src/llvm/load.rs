@@ -8,8 +8,9 @@ use libloading::Library;
 use super::sys::Api;
 use super::{c, c_string};
 
-/// LLVM's options belong to the process, so they are set once, here.
-const OPTIONS: &[&str] = &["warpweft"];
+/// LLVM's options belong to the process, so they are set once, here. A call costs a GPU far more
+/// than it does a CPU, and the inliner runs without the target to tell it so.
+const OPTIONS: &[&str] = &["warpweft", "-inline-threshold=2500", "-inlinecold-threshold=45"];
 
 /// The back ends: the GPU's, which must be there, and those of the hosts that replay runs on.
 const TARGETS: [&str; 3] = ["NVPTX", "X86", "AArch64"];

@@ -306,6 +306,6 @@ api! {
     fn LLVMTargetMachineEmitToMemoryBuffer(MachineRef, ModuleRef, c_int, *mut Message, *mut Option<BufferRef>) -> Bool;
     fn LLVMCreatePassBuilderOptions() -> Opaque;
     fn LLVMDisposePassBuilderOptions(Opaque);
-    fn LLVMRunPasses(ModuleRef, Text, MachineRef, Opaque) -> Option<Opaque>;
+    fn LLVMRunPasses(ModuleRef, Text, Option<MachineRef>, Opaque) -> Option<Opaque>;
     fn LLVMRunPassesOnFunction(Value, Text, MachineRef, Opaque) -> Option<Opaque>;
 }

@@ -42,9 +42,7 @@ impl Machine {
 
     /// Runs a pipeline, written as `opt -passes` takes it.
     pub(crate) fn run(&self, module: &Module, passes: &str) -> Result<(), String> {
-        let passes = c_string(passes);
-        with_options(|options| c!(LLVMRunPasses(module.raw, passes.as_ptr(), self.raw, options)))?;
-        module.session.check()
+        module.run_for(Some(self.raw), passes)
     }
 
     /// Runs function passes on one function.
@@ -76,6 +74,19 @@ impl Machine {
         c!(LLVMDisposeMemoryBuffer(buffer));
         module.session.check()?;
         if failed == 0 { Ok(code) } else { Err(message.text()) }
+    }
+}
+
+impl Module {
+    /// Runs a pipeline that knows nothing about the target's costs.
+    pub(crate) fn run_neutrally(&self, passes: &str) -> Result<(), String> {
+        self.run_for(None, passes)
+    }
+
+    fn run_for(&self, machine: Option<MachineRef>, passes: &str) -> Result<(), String> {
+        let passes = c_string(passes);
+        with_options(|options| c!(LLVMRunPasses(self.raw, passes.as_ptr(), machine, options)))?;
+        self.session.check()
     }
 }
 

@@ -4,6 +4,7 @@
 //! So nothing depends on how rustc passes arguments. Once the body is inlined, the addresses vanish,
 //! and accesses lead straight to the entry's pointers, whose attributes allow read-only loads.
 
+use warpweft_image::record::COVERED_ALIGN;
 use warpweft_image::{Access, FpMode, Param, Piece};
 
 use super::{claim_name, fp_modes};
@@ -13,38 +14,79 @@ use crate::plan::{Kernel, Plan};
 /// The least alignment of an argument that is passed by address.
 const INDIRECT_ALIGN: u64 = 16;
 
+/// Marks the function that a kernel's entries call.
+pub(crate) const KERNEL_BODY: &str = "warpweft-kernel-body";
+
 pub(super) fn rewrite(module: &Module, plan: &Plan) {
-    let entries: Vec<_> = plan.kernels.iter().filter_map(|kernel| entry(module, kernel)).collect();
+    let mut entries = Vec::new();
+    for kernels in plan.kernels.chunk_by(|a, b| a.key == b.key) {
+        let own: Vec<_> = kernels.iter().map(|kernel| entry(module, kernel)).collect();
+        run_body(module, &kernels[0], common(module, &kernels[0], &own))
+            .expect("the body was collected, and has its values");
+        entries.extend(own);
+    }
     module.retain(&entries);
 }
 
-fn entry(module: &Module, kernel: &Kernel) -> Option<Value> {
-    let (context, spec) = (module.context(), &kernel.spec);
-    let body = module.get(&kernel.body)?;
-    body.always_inline();
+/// A function that takes a kernel's parameters.
+fn declare(module: &Module, kernel: &Kernel, is_entry: bool) -> Value {
+    let context = module.context();
+    let least = if kernel.covered_axes.is_some() { COVERED_ALIGN } else { 1 };
+    let params = kernel.spec.params.iter().zip(&kernel.params);
+    let passed: Vec<_> = params
+        .flat_map(|(param, more)| passed(context, param, more.pointee_align.max(least), is_entry))
+        .collect();
+    let types: Vec<_> = passed.iter().map(|&(ty, _)| ty).collect();
+    let function = module
+        .add_function(&format!("{}.body", kernel.spec.symbol), context.void().function(&types));
+    function.mark("nounwind");
+    function.mark("convergent");
+    for (index, (_, attributes)) in passed.into_iter().enumerate() {
+        function.attach(Place::Param(index), context.attribute("noundef", 0));
+        attributes
+            .into_iter()
+            .for_each(|attribute| function.attach(Place::Param(index), attribute));
+    }
+    if kernel.spec.fp == FpMode::Fast {
+        fp_modes::flush_subnormals(function);
+    }
+    function
+}
 
-    let params = spec.params.iter().zip(&kernel.params);
-    let passed: Vec<_> =
-        params.flat_map(|(param, more)| passed(context, param, more.pointee_align)).collect();
-    let entry = module.add_function(
-        "",
-        context.void().function(&passed.iter().map(|it| it.0).collect::<Vec<_>>()),
-    );
+fn entry(module: &Module, kernel: &Kernel) -> Value {
+    let (entry, spec) = (declare(module, kernel, true), &kernel.spec);
     claim_name(module, entry, &spec.symbol);
     entry.set_kernel(true);
-    entry.mark("nounwind");
-    entry.mark("convergent");
-    for (index, (_, attributes)) in passed.into_iter().enumerate() {
-        entry.attach(Place::Param(index), context.attribute("noundef", 0));
-        attributes.into_iter().for_each(|attribute| entry.attach(Place::Param(index), attribute));
-    }
     for (key, bound) in [("nvvm.maxntid", spec.max_threads), ("nvvm.minctasm", spec.min_blocks)] {
         bound.into_iter().for_each(|bound| entry.mark_with(key, &bound.to_string()));
     }
-    if spec.fp == FpMode::Fast {
-        fp_modes::flush_subnormals(entry);
-    }
+    entry
+}
 
+/// Has a kernel's entries call one function, which the optimise stage inlines once it has simplified
+/// it. Its pointers are generic: in any other address space LLVM allows an object at null, and could
+/// not tell a reference from `None`.
+fn common(module: &Module, kernel: &Kernel, entries: &[Value]) -> Value {
+    let shared = declare(module, kernel, false);
+    shared.never_inline();
+    shared.mark_with(KERNEL_BODY, "");
+    for entry in entries {
+        let builder = Builder::at_end(entry.append_block());
+        let generic = |(value, like): (Value, Value)| match value.ty().is_pointer() {
+            true => builder.cast_pointer(value, like.ty()),
+            false => value,
+        };
+        let arguments: Vec<_> =
+            entry.params().into_iter().zip(shared.params()).map(generic).collect();
+        builder.ret(builder.call(shared, &arguments));
+    }
+    shared
+}
+
+/// Makes `entry`, which takes a kernel's parameters, run its body.
+fn run_body(module: &Module, kernel: &Kernel, entry: Value) -> Option<()> {
+    let (spec, body) = (&kernel.spec, module.get(&kernel.body)?);
+    body.always_inline();
     let builder = Builder::at_end(entry.append_block());
     let addresses = builder.alloca(8 * spec.params.len() as u64, 8);
     let mut values = entry.params().into_iter();
@@ -52,16 +94,25 @@ fn entry(module: &Module, kernel: &Kernel) -> Option<Value> {
         builder.store(address(&builder, param, &mut values)?, builder.offset(addresses, 8 * index));
     }
     builder.ret(builder.call(body, &[addresses]));
-    Some(entry)
+    Some(())
 }
 
 /// The entry's parameters for one of the source's, each with its attributes.
-fn passed(context: Context, param: &Param, pointee_align: u64) -> Vec<(Type, Vec<Attribute>)> {
+fn passed(
+    context: Context,
+    param: &Param,
+    pointee_align: u64,
+    is_entry: bool,
+) -> Vec<(Type, Vec<Attribute>)> {
     let pointer = |ty, flags: &[&str], align| {
-        let flags = flags.iter().map(|flag| context.attribute(flag, 0));
+        let flags = flags
+            .iter()
+            .chain((!is_entry).then_some(&"nonnull"))
+            .map(|flag| context.attribute(flag, 0));
         (ty, flags.chain([context.attribute("align", align)]).collect::<Vec<_>>())
     };
-    let global = context.pointer_in(AddressSpace::GLOBAL);
+    let global =
+        context.pointer_in(if is_entry { AddressSpace::GLOBAL } else { AddressSpace::GENERIC });
     if param.indirect {
         return vec![pointer(global, &["noalias", "readonly"], INDIRECT_ALIGN)];
     }
@@ -74,7 +125,7 @@ fn passed(context: Context, param: &Param, pointee_align: u64) -> Vec<(Type, Vec
         (None, None) => {
             let (ty, mut attributes) =
                 pointer(context.pointer(), &["noalias", "readonly"], piece.align);
-            attributes.push(context.bytes(piece.size).by_value());
+            attributes.extend(is_entry.then(|| context.bytes(piece.size).by_value()));
             (ty, attributes)
         }
     };
@@ -96,12 +147,7 @@ fn address(
     param: &Param,
     values: &mut impl Iterator<Item = Value>,
 ) -> Option<Value> {
-    let generic = |value: Value| match value.ty().is_pointer() {
-        true => builder.cast_pointer(value, value.ty().context().pointer()),
-        false => value,
-    };
-    let values: Vec<_> =
-        values.take(param.pieces.len() + usize::from(param.indirect)).map(generic).collect();
+    let values: Vec<_> = values.take(param.pieces.len() + usize::from(param.indirect)).collect();
     let is_in_memory = param.indirect
         || param.access.is_none() && values.iter().any(|value| value.ty().is_pointer());
     let align = param.pieces.first().map_or(INDIRECT_ALIGN, |piece| piece.align);

@@ -19,7 +19,10 @@ pub(super) fn rewrite(module: &Module, plan: &Plan) -> Result<(), Error> {
     for (mode, flags) in
         [(FpMode::Contract, FastMath::CONTRACT), (FpMode::Fast, FastMath::APPROXIMATE)]
     {
-        let kernels = plan.kernels.iter().filter(|kernel| kernel.spec.fp == mode);
+        let kernels = plan
+            .kernels
+            .iter()
+            .filter(|kernel| kernel.spec.fp == mode && kernel.covered_axes.is_none());
         let bodies: Vec<_> = kernels.map(|kernel| &kernel.body).collect();
         if bodies.is_empty() {
             continue;

@@ -24,6 +24,8 @@ pub(super) fn rewrite(module: &Module, job: &Job) {
     for function in module.definitions() {
         let path = path::path(&function.name());
         if OUT_OF_LINE.contains(&path.as_str()) {
+            // Merged calls would take their arguments from phis, which are set on the hot path.
+            function.mark("nomerge");
             continue;
         }
         if function.is_marked("noreturn") && path::is_within(&path, &PANICKING) {

@@ -28,7 +28,7 @@ pub(super) fn define(program: &Program, job: &Job) -> Result<(), Error> {
     Ok(())
 }
 
-/// The values that the finish stage passes down from each kernel.
+/// The values that depend on a function's kernel, which later stages fill in.
 fn implicit_values() -> String {
     let attributes = "memory(none) nounwind willreturn nosync";
     let value = |(name, ty): (&str, &str)| {
@@ -40,7 +40,17 @@ fn implicit_values() -> String {
              }}\n"
         )
     };
-    [("report", "ptr"), ("stack_limit", "i64")].map(value).concat()
+    // The report is in global memory, and an atomic on it then needs no test for the stack.
+    let report = format!(
+        "declare ptr addrspace(1) @warpweft.implicit.report() {attributes}
+         define ptr @warpweft.report() {{
+           %global = call ptr addrspace(1) @warpweft.implicit.report()
+           %generic = addrspacecast ptr addrspace(1) %global to ptr
+           ret ptr %generic
+         }}
+"
+    );
+    report + &[("stack_limit", "i64"), ("is_covered", "i1")].map(value).concat()
 }
 
 /// A cell's accesses are plain, so that they combine and widen like any others. A load that races

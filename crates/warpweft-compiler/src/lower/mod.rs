@@ -17,6 +17,7 @@ pub(crate) mod x86;
 use std::collections::HashMap;
 
 pub(crate) use self::assembly::UNKNOWN_ASSEMBLY;
+pub(crate) use self::entries::KERNEL_BODY;
 use crate::collect::Collected;
 use crate::llvm::{Linkage, Module, Value};
 use crate::target::{Program, PtxVersion, Target};

@@ -2,6 +2,9 @@
 
 use crate::llvm::{Block, Opcode, Value};
 
+/// A note on a check in a fallback path, which is not worth speeding up.
+pub(super) const RARE: &str = "warpweft.rare";
+
 /// A branch one side of which only panics.
 #[derive(Clone)]
 pub(super) struct Check {

@@ -6,9 +6,10 @@
 use super::induction::Induction;
 use super::loops::Loop;
 use super::unroll::sources;
-use super::{Passes, TIDY};
+use super::{Passes, STAGE, TIDY, is_cold};
 use crate::Error;
 use crate::llvm::{Module, Opcode, Value};
+use crate::target::Program;
 
 /// The largest array: 128 elements of eight bytes.
 const LARGEST: u64 = 1024;
@@ -17,6 +18,54 @@ const MOST_TRIPS: u64 = 128;
 const BUDGET: u64 = 12_000;
 /// Unrolling an outer loop can give inner ones constant bounds, and the reverse.
 const ROUNDS: usize = 4;
+
+/// The most instructions that inlining one function may add to a kernel.
+const INLINING_BUDGET: usize = 4000;
+
+/// What `-O3` would have done next, had it inlined those functions itself.
+const AFTER_INLINING: &str = "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,gvn,memcpyopt,dse,sroa,\
+    infer-address-spaces,instcombine<no-verify-fixpoint>";
+
+/// Inlines into kernels the functions that are handed their local arrays, unless they are cold or
+/// asked not to be.
+pub(super) fn inline_users(program: &Program, kernels: &[Value]) -> Result<(), Error> {
+    let changed: Vec<_> =
+        kernels.iter().filter(|&&kernel| mark_users(&program.module, kernel)).collect();
+    if !changed.is_empty() {
+        program.run(STAGE, "always-inline,globaldce")?;
+    }
+    changed.into_iter().try_for_each(|&function| Passes { program, function }.run(AFTER_INLINING))
+}
+
+fn mark_users(module: &Module, kernel: Value) -> bool {
+    let is_array = |argument: Value| {
+        let (base, _) = module.split_address(argument);
+        base.is(Opcode::ALLOCA) && module.size_of(base.allocated_type()) <= LARGEST
+    };
+    let is_free = |callee: &Value| {
+        callee.is_function()
+            && !callee.is_declaration()
+            && !callee.is_marked("noinline")
+            && !is_cold(*callee)
+    };
+    let calls = kernel
+        .instructions()
+        .into_iter()
+        .filter_map(|call| Some((call, call.callee().filter(is_free)?)));
+    let calls: Vec<_> =
+        calls.filter(|(call, _)| call.arguments().into_iter().any(is_array)).collect();
+    let fits = |&&(_, callee): &&(Value, Value)| {
+        let (body, copies) =
+            (callee.instructions(), calls.iter().filter(|(_, other)| *other == callee).count());
+        // What calls on would keep the array in memory anyway.
+        let is_leaf = body
+            .iter()
+            .filter_map(|it| it.callee())
+            .all(|it| it.is_function() && (it.is_intrinsic() || it.is_marked("noreturn")));
+        is_leaf && body.len() * copies <= INLINING_BUDGET
+    };
+    calls.iter().filter(fits).inspect(|(call, _)| call.mark("alwaysinline")).count() > 0
+}
 
 pub(super) fn unroll_over(passes: &Passes) -> Result<(), Error> {
     let module = &passes.program.module;

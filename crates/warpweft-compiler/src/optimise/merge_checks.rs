@@ -10,7 +10,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Passes;
-use super::checks::{Check, is_convergent};
+use super::checks::{Check, RARE, is_convergent};
 use super::loops::reverse_postorder;
 use super::speculate::Speculation;
 use crate::Error;
@@ -30,7 +30,8 @@ pub(super) fn rewrite(passes: &Passes, kernel: Option<&Kernel>) -> Result<(), Er
     let slices = kernel.map(|kernel| slices(kernel, passes.function)).unwrap_or_default();
     let (mut done, mut changes) = (HashSet::new(), 0);
     for block in reverse_postorder(passes.function) {
-        if let Some(first) = Check::ending(block).filter(|_| !done.contains(&block)) {
+        let is_rare = block.terminator().take_note(RARE).is_some();
+        if let Some(first) = Check::ending(block).filter(|_| !is_rare && !done.contains(&block)) {
             let merged = merge(&passes.program.module, &slices, first);
             changes += merged.len();
             done.extend(merged);
@@ -82,6 +83,7 @@ fn merge(module: &Module, slices: &Slices, first: Check) -> Vec<Block> {
     };
     let conditions: Vec<_> = checks.iter().map_while(passing).collect();
     checks.truncate(conditions.len());
+    // The copy keeps values alive, which is worth it only where a check holds a load back.
     let loads = |check: &Check| check.next.instructions().into_iter().any(|it| it.is(Opcode::LOAD));
     if checks.len() < 2 || !checks[..checks.len() - 1].iter().any(loads) {
         return Vec::new();

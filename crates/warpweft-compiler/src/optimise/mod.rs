@@ -4,6 +4,7 @@
 //! would keep every value in local memory.
 
 mod checks;
+mod covered;
 mod hints;
 mod induction;
 mod local_arrays;
@@ -15,6 +16,7 @@ mod unroll;
 mod version_loops;
 mod widen;
 
+pub(crate) use self::covered::answer_no;
 use crate::Error;
 use crate::llvm::Value;
 use crate::plan::Plan;
@@ -23,7 +25,10 @@ use crate::target::Program;
 const STAGE: &str = "optimise";
 
 /// The half of `-O3` that inlines and simplifies. It leaves loops in the shape that they were written.
-const SIMPLIFY: &str = "thinlto-pre-link<O3>,function(infer-address-spaces,loop(loop-rotate,loop-deletion),instcombine<no-verify-fixpoint>,simplifycfg)";
+///
+/// It is not told that the target is a GPU, where LLVM threads no jumps. Rust needs that: without it,
+/// an iterator's `Option` is built in one block and tested again in the next.
+const SIMPLIFY: &str = "thinlto-pre-link<O3>";
 
 /// Gives each loop a preheader and one latch, and each value that leaves it a phi.
 const LOOP_FORM: &str = "loop-simplify,lcssa";
@@ -39,8 +44,13 @@ const POLISH: &str = "function(float2int,lower-constant-intrinsics,loop-unroll<O
 
 pub(crate) fn optimise(plan: &Plan, program: &Program) -> Result<(), Error> {
     hints::apply(program)?;
-    program.run(STAGE, SIMPLIFY)?;
+    program.module.run_neutrally(SIMPLIFY).map_err(|cause| Error::internal(STAGE, cause))?;
+    covered::specialise(plan, program)?;
     let kernels: Vec<_> = plan.entries(program).collect();
+    local_arrays::inline_users(
+        program,
+        &kernels.iter().map(|&(_, entry)| entry).collect::<Vec<_>>(),
+    )?;
     for function in program.module.definitions().filter(|function| !is_cold(*function)) {
         let kernel =
             kernels.iter().find(|(_, entry)| *entry == function).map(|(kernel, _)| *kernel);

@@ -4,7 +4,7 @@
 //! copy without them runs. If not, the loop runs as it was written, and panics where it would have.
 //! Threads that disagree run different copies, which barriers and shuffles allow.
 
-use super::checks::{Check, may_diverge};
+use super::checks::{Check, RARE, may_diverge};
 use super::induction::Induction;
 use super::loops::Loop;
 use super::ranges::Ranges;
@@ -52,6 +52,7 @@ fn version(module: &Module, of: &Loop) -> Option<()> {
         checked.of(phi).add_incoming(phi.incoming_from(*preheader)?, *preheader);
     }
     checked.block(*latch).terminator().set_loop_property("llvm.loop.unroll.disable", None);
+    checks.iter().for_each(|check| checked.of(check.branch).note(RARE, 0));
     let jump = preheader.terminator();
     builder.branch(all_pass, of.header, checked.block(of.header));
     jump.erase();

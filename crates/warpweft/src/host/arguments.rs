@@ -3,11 +3,12 @@
 use std::mem::MaybeUninit;
 
 use smallvec::SmallVec;
+use warpweft_image::record::ParamRecord;
 
 use super::backend::{Address, Kernel, Passing, Queue};
 use super::memory::Region;
 use super::order::{Effect, Keep, Slot, Use, Work};
-use super::{Device, Error, Grid, Result, Stream};
+use super::{Device, Error, Grid, Result, Stream, covered};
 
 /// Bytes of values, which may have padding.
 pub(crate) type Bytes = [MaybeUninit<u8>];
@@ -120,7 +121,8 @@ impl Arguments {
         })
     }
 
-    /// Queues `kernel` with these arguments. `keep` stays alive until it has run.
+    /// Queues `kernel` with these arguments. `params` describes them if the kernel is Rust, and `keep`
+    /// stays alive until it has run.
     ///
     /// # Safety
     ///
@@ -130,12 +132,19 @@ impl Arguments {
         &mut self,
         stream: &Stream,
         kernel: &Kernel,
+        params: &[ParamRecord],
         grid: &Grid,
         keep: Option<Keep>,
     ) -> Result<()> {
         let Some(shape) = grid.shape(stream.device(), kernel, self.dynamic_shared)? else {
             return Ok(());
         };
+        let word = |argument, word: usize| {
+            let bytes = &self.bytes[self.start(argument)..][8 * word..][..8];
+            // SAFETY: this is asked only for the pointer and the sizes of a borrowed parameter.
+            unsafe { bytes.as_ptr().cast::<u64>().read_unaligned() }
+        };
+        let kernel = covered::entry(kernel, params, &shape, word).unwrap_or(kernel);
         let indirect = |passing: &Passing| matches!(passing, Passing::Indirect { .. });
         let direct = self.tables.is_empty() && !kernel.params.iter().flatten().any(indirect);
         let copies = if direct { Vec::new() } else { self.upload_indirect(stream, kernel)? };

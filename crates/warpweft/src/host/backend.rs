@@ -166,6 +166,8 @@ pub(crate) struct Kernel {
     /// The largest block for which the device has registers.
     pub max_threads: u32,
     pub max_dynamic_shared: usize,
+    /// Its entry for covering launches.
+    pub covered: Option<Box<Kernel>>,
 }
 
 /// How an entry takes one parameter.

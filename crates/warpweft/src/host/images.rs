@@ -114,6 +114,15 @@ pub(crate) fn lost_symbol(symbol: &str) -> Error {
     error!(NoDeviceCode, "the device code lacks `{symbol}`, which its manifest lists; rebuild it")
 }
 
+/// Loads each of a kernel's entries with `load`.
+pub(crate) fn with_entries(
+    entry: &'static image::Kernel,
+    load: impl Fn(&'static image::Kernel) -> Result<Kernel>,
+) -> Result<Kernel> {
+    let general = load(entry)?;
+    Ok(Kernel { covered: entry.covered.as_deref().map(load).transpose()?.map(Box::new), ..general })
+}
+
 /// How to call `code`, going by its manifest.
 pub(crate) fn compiled_kernel(
     entry: &'static image::Kernel,
@@ -133,6 +142,7 @@ pub(crate) fn compiled_kernel(
         takes_report: entry.reports,
         takes_stack: entry.stack_reserve.map(|_| 1),
         launch_bound: entry.max_threads,
+        covered: None,
         max_threads,
         max_dynamic_shared,
     }

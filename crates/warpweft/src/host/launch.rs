@@ -31,7 +31,7 @@ impl Launch<'_> {
         let name = |index: usize| format!("`{}`", params[index].name.get());
         self.arguments.check(stream.device(), &name).map_err(|why| self.failed(why))?;
         // SAFETY: `__new`'s caller gave the kernel its arguments, which borrow what they point at.
-        unsafe { self.arguments.launch(&stream, kernel, &grid, None) }
+        unsafe { self.arguments.launch(&stream, kernel, params, &grid, None) }
             .map_err(|why| self.failed(why))
     }
 

@@ -6,6 +6,7 @@
 mod arg;
 mod arguments;
 mod backend;
+mod covered;
 pub(crate) mod cpu;
 mod cuda;
 mod device;

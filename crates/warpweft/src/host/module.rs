@@ -63,6 +63,7 @@ impl Module {
             takes_report: false,
             takes_stack: None,
             launch_bound: None,
+            covered: None,
             max_threads,
             max_dynamic_shared,
         };
@@ -172,7 +173,7 @@ impl<'a> Call<'a> {
             |why: Error| why.context(format_args!("cannot launch `{}`", loaded.kernel.name));
         self.check(stream.device()).map_err(failed)?;
         // SAFETY: the caller's promise.
-        unsafe { self.arguments.launch(&stream, &loaded.kernel, &grid, Some(loaded.clone())) }
+        unsafe { self.arguments.launch(&stream, &loaded.kernel, &[], &grid, Some(loaded.clone())) }
             .map_err(failed)
     }
 

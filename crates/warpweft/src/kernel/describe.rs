@@ -22,6 +22,8 @@ pub const fn closure<F: Copy + Send + Sync + 'static>(name: &'static str) -> Par
         unchecked: true,
         pointee_align: 1,
         element_size: 0,
+        walk_axes: 0,
+        walk_chunk: 1,
         primitive: Text::new(""),
     }
 }
@@ -36,6 +38,8 @@ pub const fn borrowed<P: Param>(name: &'static str) -> ParamRecord {
         unchecked: false,
         pointee_align: P::POINTEE_ALIGN as u64,
         element_size: P::ELEMENT_SIZE as u64,
+        walk_axes: P::WALK_AXES,
+        walk_chunk: P::WALK_CHUNK as u64,
         primitive: Text::new(P::PRIMITIVE),
     }
 }

@@ -3,7 +3,7 @@
 use std::iter::FusedIterator;
 
 use super::dim::{self, Dim3, mad};
-use super::{block, thread};
+use super::{block, intrinsics, thread};
 
 /// The grid's size in blocks: CUDA's `gridDim`.
 #[inline(always)]
@@ -51,19 +51,39 @@ pub struct Indices {
     next: usize,
     step: usize,
     len: usize,
+    /// Whether the grid is known to have a thread for each index.
+    once: bool,
+}
+
+/// An index or a size of an `Out`. Under a covering launch it fits 32 bits, and LLVM may know it.
+#[inline(always)]
+pub(super) fn narrow(value: usize) -> usize {
+    if intrinsics::is_covered() { value as u32 as usize } else { value }
 }
 
 impl Indices {
+    /// The walk over an `Out` of `len` elements.
+    #[inline(always)]
+    pub(super) fn of_output(len: usize) -> Self {
+        let walk = Indices::below(len);
+        Indices { next: narrow(walk.next), once: intrinsics::is_covered(), ..walk }
+    }
+
     /// The walk up to `len`, which is at most `isize::MAX`.
     #[inline(always)]
     pub(crate) fn below(len: usize) -> Self {
         let (threads, blocks) = (block::size(), size());
         // In one dimension, this test costs less than the general formulas.
         if threads.y | threads.z | blocks.y | blocks.z == 1 {
-            return Indices { next: thread::global_index().x, step: global_size().x, len };
+            return Indices {
+                next: thread::global_index().x,
+                step: global_size().x,
+                len,
+                once: false,
+            };
         }
         std::hint::cold_path();
-        Indices { next: thread::global_rank(), step: thread_count(), len }
+        Indices { next: thread::global_rank(), step: thread_count(), len, once: false }
     }
 }
 
@@ -77,7 +97,7 @@ impl Iterator for Indices {
             return None;
         }
         // Neither term is above 2^63, so this does not wrap.
-        self.next = index.wrapping_add(self.step);
+        self.next = if self.once { usize::MAX } else { index.wrapping_add(self.step) };
         Some(index)
     }
 }

@@ -54,6 +54,12 @@ pub fn spin() {
     current::spin(Caller::Host);
 }
 
+/// Whether the kernel is running through its entry for covering launches. `false` is always right.
+#[inline(never)]
+pub fn is_covered() -> bool {
+    false
+}
+
 /// Marks the loop around the call to be unrolled `count` times, or fully if that is zero.
 #[inline(never)]
 pub fn unroll(count: u32) {

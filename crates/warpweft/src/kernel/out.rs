@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use warpweft_image::Access;
 
 use super::data::DeviceData;
-use super::grid::Indices;
+use super::grid::{Indices, narrow};
 use super::param::{Param, SliceWire};
 
 /// A buffer that a kernel writes, each element from one thread.
@@ -73,7 +73,7 @@ impl<'a, T> IntoIterator for Out<'a, T> {
 
     #[inline(always)]
     fn into_iter(self) -> OutIter<'a, T> {
-        OutIter { ptr: self.ptr, indices: Indices::below(self.len), borrow: PhantomData }
+        OutIter { ptr: self.ptr, indices: Indices::of_output(self.len), borrow: PhantomData }
     }
 }
 
@@ -116,6 +116,7 @@ unsafe impl<T: DeviceData> Param for Out<'_, T> {
 
     const SIZE: usize = size_of::<SliceWire<T>>();
     const ACCESS: Option<Access> = Some(Access::Exclusive);
+    const WALK_AXES: u32 = 1;
     const POINTEE_ALIGN: usize = align_of::<T>();
     const PRIMITIVE: &'static str = T::PRIMITIVE;
 
@@ -123,6 +124,6 @@ unsafe impl<T: DeviceData> Param for Out<'_, T> {
     unsafe fn read<'a>(value: *const u8) -> Self::Borrowed<'a> {
         // SAFETY: the caller's contract.
         let SliceWire { ptr, len } = unsafe { value.cast::<SliceWire<T>>().read() };
-        Out { ptr, len: len as usize, borrow: PhantomData }
+        Out { ptr, len: narrow(len as usize), borrow: PhantomData }
     }
 }

@@ -6,8 +6,9 @@ use std::marker::PhantomData;
 use warpweft_image::Access;
 
 use super::data::DeviceData;
+use super::grid::narrow;
 use super::param::Param;
-use super::{grid, thread};
+use super::{grid, intrinsics, thread};
 
 /// A buffer of rows that a kernel writes, each element from one thread.
 ///
@@ -62,11 +63,12 @@ impl<'a, T> IntoIterator for Out2d<'a, T> {
     #[inline(always)]
     fn into_iter(self) -> Out2dIter<'a, T> {
         let (index, size) = (thread::global_index(), grid::global_size());
-        let y = index.z.wrapping_mul(size.y).wrapping_add(index.y);
+        let (x, y) = (narrow(index.x), narrow(index.z.wrapping_mul(size.y).wrapping_add(index.y)));
         Out2dIter {
-            x: index.x,
-            y: if index.x < self.width { y } else { self.height },
-            first_x: index.x,
+            x,
+            y: if x < self.width { y } else { usize::MAX },
+            first_x: x,
+            once: intrinsics::is_covered(),
             step_x: size.x,
             step_y: size.z.wrapping_mul(size.y),
             out: self,
@@ -95,6 +97,8 @@ pub struct Out2dIter<'a, T> {
     first_x: usize,
     step_x: usize,
     step_y: usize,
+    /// Whether the grid is known to have a thread for each element.
+    once: bool,
 }
 
 impl<'a, T> Iterator for Out2dIter<'a, T> {
@@ -108,13 +112,20 @@ impl<'a, T> Iterator for Out2dIter<'a, T> {
         }
         // No term is above 2^63, so neither sum wraps.
         self.x = x.wrapping_add(self.step_x);
-        if self.x >= *width {
+        if self.once {
+            self.y = usize::MAX;
+        } else if self.x >= *width {
             self.x = self.first_x;
             self.y = y.wrapping_add(self.step_y);
         }
         // SAFETY: both coordinates are in bounds. Modulo the steps they are this thread's own place
         // in the grid, and this walk, which holds the thread's only access, gives them once.
-        Some(((x, y), unsafe { &mut *ptr.add(y.wrapping_mul(*width).wrapping_add(x)) }))
+        unsafe {
+            let element = ptr.add(y.wrapping_mul(*width).wrapping_add(x));
+            // LLVM loses sight of that, and would test each element for being the `None`.
+            std::hint::assert_unchecked(!element.is_null());
+            Some(((x, y), &mut *element))
+        }
     }
 }
 
@@ -133,6 +144,7 @@ unsafe impl<T: DeviceData> Param for Out2d<'_, T> {
 
     const SIZE: usize = size_of::<Wire<T>>();
     const ACCESS: Option<Access> = Some(Access::Exclusive);
+    const WALK_AXES: u32 = 2;
     const POINTEE_ALIGN: usize = align_of::<T>();
     const PRIMITIVE: &'static str = T::PRIMITIVE;
 
@@ -140,6 +152,11 @@ unsafe impl<T: DeviceData> Param for Out2d<'_, T> {
     unsafe fn read<'a>(value: *const u8) -> Self::Borrowed<'a> {
         // SAFETY: the caller's contract.
         let Wire { ptr, width, height } = unsafe { value.cast::<Wire<T>>().read() };
-        Out2d { ptr, width: width as usize, height: height as usize, borrow: PhantomData }
+        Out2d {
+            ptr,
+            width: narrow(width as usize),
+            height: narrow(height as usize),
+            borrow: PhantomData,
+        }
     }
 }

@@ -32,6 +32,10 @@ pub unsafe trait Param {
     const POINTEE_ALIGN: usize;
     /// If the wire value is a pointer to elements and their number, the size of one.
     const ELEMENT_SIZE: usize = 0;
+    /// If the threads share its elements out, along how many axes, and how many each takes at a time.
+    const WALK_AXES: u32 = 0;
+    /// See [`Param::WALK_AXES`].
+    const WALK_CHUNK: usize = 1;
     /// The primitive that it points at, or nothing.
     const PRIMITIVE: &'static str;
 

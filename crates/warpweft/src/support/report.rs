@@ -30,6 +30,7 @@ impl Bytes {
     unsafe fn copy_to(self, to: *mut u8, skip: usize, len: usize) {
         let mut done = 0;
         while done < len {
+            crate::hint::unroll::<1>();
             // SAFETY: the caller has checked both ranges.
             unsafe {
                 to.wrapping_add(done).write(self.start.wrapping_add(skip).wrapping_add(done).read())

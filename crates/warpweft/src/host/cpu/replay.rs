@@ -41,7 +41,10 @@ fn find(key: Option<Key>, items: impl Fn(&Program) -> (*const Item, usize)) -> O
 }
 
 pub(super) fn kernel(record: &KernelRecord) -> Result<Kernel> {
-    let (_, entry) = images::find_kernel(record)?;
+    images::with_entries(images::find_kernel(record)?.1, load)
+}
+
+fn load(entry: &'static warpweft_image::Kernel) -> Result<Kernel> {
     let address = find(entry.key, |program| (program.kernels, program.kernel_count));
     let address = address.ok_or_else(|| {
         error!(Unsupported, "kernel `{}` has no replay code, so it needs a GPU", entry.name)

@@ -115,10 +115,13 @@ impl Cuda {
             entry.name,
             self.code.capability
         );
-        let function = module.function(&entry.symbol).lift()?;
-        let function = function.ok_or_else(|| lost_symbol(&entry.symbol))?;
-        let (code, threads, shared) = self.prepare(module, function, entry.stack_reserve)?;
-        Ok(images::compiled_kernel(entry, code, threads, shared))
+        images::with_entries(entry, |entry| {
+            let function = module.function(&entry.symbol).lift()?;
+            let function = function.ok_or_else(|| lost_symbol(&entry.symbol))?;
+            let (code, threads, shared) =
+                self.prepare(module.clone(), function, entry.stack_reserve)?;
+            Ok(images::compiled_kernel(entry, code, threads, shared))
+        })
     }
 
     pub(super) fn embedded_variable(&self, record: &VariableRecord) -> Result<Address> {

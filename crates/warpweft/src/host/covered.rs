@@ -1,0 +1,35 @@
+//! Choosing the entry that the compiler specialised for a covering launch.
+
+use warpweft_image::record::{COVERED_ALIGN, COVERED_THREADS, ParamRecord};
+
+use super::backend::{Kernel, Shape};
+
+/// The specialised entry, if the kernel has one and this launch is what it assumes. `word` reads a
+/// word of a borrowed argument, given the argument's index and the word's.
+#[inline]
+pub(super) fn entry<'k>(
+    kernel: &'k Kernel,
+    params: &[ParamRecord],
+    shape: &Shape,
+    word: impl Fn(usize, usize) -> u64,
+) -> Option<&'k Kernel> {
+    let covered = kernel.covered.as_deref()?;
+    let [x, y, z] =
+        [0, 1, 2].map(|axis| u64::from(shape.grid[axis]) * u64::from(shape.block[axis]));
+    let is_covered = |(index, param): (usize, &ParamRecord)| {
+        let walk = match (param.walk_axes, param.walk_chunk) {
+            (0, _) => true,
+            (1, chunk) => {
+                y == 1
+                    && word(index, 1) < COVERED_THREADS
+                    && (word(index, 1) / chunk).max(word(index, 1) % chunk) <= x
+            }
+            _ => word(index, 1) <= x && word(index, 2) <= y,
+        };
+        walk && (param.access.is_none() || word(index, 0).is_multiple_of(COVERED_ALIGN))
+    };
+    let fits = shape.block.iter().product::<u32>() <= covered.max_threads
+        && shape.dynamic_shared <= covered.max_dynamic_shared;
+    let is_small = z == 1 && x.saturating_mul(y) <= COVERED_THREADS;
+    (fits && is_small && params.iter().enumerate().all(is_covered)).then_some(covered)
+}
