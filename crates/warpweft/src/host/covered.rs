@@ -17,7 +17,7 @@ pub(super) fn entry<'k>(
     let [x, y, z] =
         [0, 1, 2].map(|axis| u64::from(shape.grid[axis]) * u64::from(shape.block[axis]));
     let is_covered = |(index, param): (usize, &ParamRecord)| {
-        let walk = match (param.walk_axes, param.walk_chunk) {
+        let walk = match (param.walk_axes, param.walk_chunk.max(1)) {
             (0, _) => true,
             (1, chunk) => {
                 y == 1

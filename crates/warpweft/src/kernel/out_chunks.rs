@@ -63,6 +63,8 @@ unsafe impl<T: DeviceData, const N: usize> Param for OutChunks<'_, T, N> {
 
     const SIZE: usize = Out::<T>::SIZE;
     const ACCESS: Option<Access> = Out::<T>::ACCESS;
+    const WALK_AXES: u32 = 1;
+    const WALK_CHUNK: usize = N;
     const POINTEE_ALIGN: usize = Out::<T>::POINTEE_ALIGN;
     const PRIMITIVE: &'static str = Out::<T>::PRIMITIVE;
 
