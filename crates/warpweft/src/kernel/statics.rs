@@ -55,7 +55,7 @@ fn require_kernel() {
 ///
 /// # Safety
 ///
-/// The type starts with a [`Variable`], whose value has the given size and alignment.
+/// The type starts with a `Variable`, whose value has the given size and alignment.
 #[diagnostic::on_unimplemented(
     message = "this attribute cannot tag a static of type `{Self}`",
     note = "`#[constant]` tags a `Constant<T>`, `#[device]` a `Global<T>` or a `GlobalArray<T>`, and `#[managed]` a `Managed<T>`"
