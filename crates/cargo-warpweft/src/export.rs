@@ -4,15 +4,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use warpweft_build::internal::{Cargo, CargoArgs, Emit, Export};
+use warpweft_build::internal::{Cargo, CargoArgs, Export};
 
 use crate::{cargo, flags, ui};
 
 pub fn command() -> Command {
-    let kinds = PossibleValuesParser::new(Emit::ALL.iter().map(|emit| emit.name()))
-        .map(|name| *Emit::ALL.iter().find(|emit| emit.name() == name).expect("it is possible"));
     let command = Command::new("export")
         .about("Write a package's kernels to files, with their manifest and a C header")
         .arg(
@@ -22,7 +19,7 @@ pub fn command() -> Command {
                 .help("The forms of device code")
                 .action(ArgAction::Append)
                 .value_delimiter(',')
-                .value_parser(kinds)
+                .value_parser(flags::kinds())
                 .default_value("ptx"),
         )
         .arg(

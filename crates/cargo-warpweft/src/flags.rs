@@ -2,22 +2,36 @@
 
 use std::ffi::OsString;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use warpweft_build::internal::{CargoArgs, Overrides, SETTINGS};
+use warpweft_build::Kind;
+use warpweft_build::internal::{CargoArgs, Overrides, SETTINGS, Setting};
 
 const CARGO_ARGS: &str = "cargo-args";
 
 /// Adds a flag for each setting.
 pub fn with_settings(command: Command) -> Command {
-    command.args(SETTINGS.iter().map(|setting| {
-        Arg::new(setting.name)
-            .long(setting.name)
-            .value_name(setting.value)
-            .help(setting.help)
-            .help_heading("Settings")
+    with_settings_but(command, &[])
+}
+
+/// Adds a flag for each setting that is not among `unused`.
+pub fn with_settings_but(command: Command, unused: &[&str]) -> Command {
+    command.args(SETTINGS.iter().filter(|setting| !unused.contains(&setting.name)).map(|setting| {
+        let flag =
+            Arg::new(setting.name).long(setting.name).help(setting.help).help_heading("Settings");
+        if setting.value == Setting::SWITCH {
+            return flag.action(ArgAction::SetTrue);
+        }
+        flag.value_name(setting.value)
             .action(ArgAction::Append)
             .value_parser(|text: &str| setting.check(text).map(|()| text.to_owned()))
     }))
+}
+
+/// Reads the name of a kind of device code.
+pub fn kinds() -> impl TypedValueParser<Value = Kind> {
+    PossibleValuesParser::new(Kind::ALL.iter().map(|kind| kind.name())).try_map(|name| name.parse())
 }
 
 /// Makes `command` pass what it does not know to `cargo SUBCOMMAND`.
@@ -30,13 +44,15 @@ pub fn with_cargo_args(command: Command, subcommand: &str) -> Command {
 pub fn overrides(matches: &ArgMatches) -> Overrides {
     let mut overrides = Overrides::from_env();
     for setting in SETTINGS {
-        let values: Vec<_> =
-            matches.get_many::<String>(setting.name).into_iter().flatten().cloned().collect();
-        let value =
-            if setting.value == "LIST" { Some(values.join(",")) } else { values.last().cloned() };
-        if let Some(value) = value.filter(|_| !values.is_empty()) {
-            overrides.set(setting, value, format!("--{}", setting.name));
-        }
+        let given = matches.try_get_raw(setting.name).ok().flatten();
+        let Some(values) =
+            given.filter(|_| matches.value_source(setting.name) == Some(ValueSource::CommandLine))
+        else {
+            continue;
+        };
+        let values: Vec<_> = values.map(|value| value.to_string_lossy()).collect();
+        let first = if setting.value == "LIST" { 0 } else { values.len() - 1 };
+        overrides.set(setting, values[first..].join(","), format!("--{}", setting.name));
     }
     overrides
 }
@@ -54,6 +70,11 @@ pub fn parse(cli: Command, mut words: Vec<OsString>) -> (ArgMatches, CargoArgs) 
         );
         for arg in subcommand.get_arguments() {
             let Some(name) = arg.get_long() else { continue };
+            // Cargo has this flag too, and both act on it.
+            if name == "timings" {
+                words.extend(cargo_args.has("--timings").then(|| "--timings".into()));
+                continue;
+            }
             if !arg.get_action().takes_values() {
                 words.extend(cargo_args.take_flag(name).then(|| format!("--{name}").into()));
             }

@@ -6,6 +6,8 @@ mod cargo;
 mod doctor;
 mod export;
 mod flags;
+mod inspect;
+mod link;
 mod new;
 mod setup;
 mod ui;
@@ -21,7 +23,9 @@ Examples:
   cargo warpweft new hello
   cargo warpweft run --release
   cargo warpweft test --arch sm_90 -- --nocapture
-  cargo warpweft export --release --emit ptx --out-dir kernels";
+  cargo warpweft export --release --emit ptx --out-dir kernels
+  cargo warpweft link kernels/hello.bc reduce.ltoir --arch sm_90 --emit cubin -o hello.cubin
+  cargo warpweft inspect hello.cubin";
 
 fn cli() -> Command {
     Command::new("cargo-warpweft")
@@ -34,6 +38,8 @@ fn cli() -> Command {
         .subcommand(new::command())
         .subcommands(cargo::commands())
         .subcommand(export::command())
+        .subcommand(link::command())
+        .subcommand(inspect::command())
         .subcommand(doctor::command())
         .subcommand(setup::command())
 }
@@ -47,6 +53,8 @@ fn main() -> ExitCode {
     let (matches, cargo_args) = flags::parse(cli(), words);
     let result = match matches.subcommand().expect("a subcommand is required") {
         ("new", _) => new::run(cargo_args),
+        ("link", matches) => link::run(matches),
+        ("inspect", matches) => inspect::run(matches),
         ("doctor", _) => Ok(doctor::run()),
         ("setup", matches) => setup::run(matches),
         ("export", matches) => export::run(matches, cargo_args),

@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 
 use serde::{Deserialize, Serialize};
-use warpweft_compiler::{Job, Purpose};
+use warpweft_compiler::inspect::{Inspection, Report};
+use warpweft_compiler::{Artifact, Job, Kind, Purpose};
 use warpweft_image::{Image, Key};
 
 use crate::error::{Context, Error, Result};
@@ -24,6 +25,10 @@ const REQUEST: &str = "request.json";
 const REPLY: &str = "reply.json";
 const IMAGE: &str = "image";
 const REPLAY: &str = "replay.o";
+
+fn artifact_file(index: usize) -> String {
+    format!("artifact-{index}")
+}
 
 /// LLVM's passes recurse as deep as the code is long.
 const STACK_SIZE: usize = 256 << 20;
@@ -42,23 +47,45 @@ pub(crate) struct Request {
 }
 
 /// A [`Purpose`] that can be sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Goal {
     Program,
     Library,
-    Export,
+    Export(Vec<Kind>),
+}
+
+/// What the child is asked to do.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Task {
+    Compile(Request),
+    /// Links the files of the settings' `link`, and no crate.
+    Link {
+        sysroot: PathBuf,
+        settings: Settings,
+        emit: Kind,
+        relocatable: bool,
+    },
+    Inspect(Inspection),
 }
 
 /// With no image, the messages hold errors or there are no kernels.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Reply {
+    #[serde(skip)]
     pub image: Option<Image>,
     /// A host object file.
+    #[serde(skip)]
     pub replay: Option<Vec<u8>>,
+    pub artifacts: Vec<Artifact>,
+    pub report: Option<Report>,
     pub messages: Vec<Message>,
 }
 
 impl Reply {
+    fn saying(messages: Vec<Message>) -> Reply {
+        Reply { messages, ..Reply::default() }
+    }
+
     pub fn failed(&self) -> bool {
         self.messages.iter().any(|message| message.is_error)
     }
@@ -71,9 +98,14 @@ impl Backend {
         }
         let parent = request.root.scratch_dir();
         files::create_dir(&parent)?;
-        let dir = tempfile::tempdir_in(&parent).cannot("write in", &parent)?;
+        self.run(&Task::Compile(request.clone()), &parent)
+    }
+
+    /// Does a task, whose files go in a folder under `parent` for the while.
+    pub fn run(&self, task: &Task, parent: &Path) -> Result<Reply> {
+        let dir = tempfile::tempdir_in(parent).cannot("write in", parent)?;
         let dir = dir.path();
-        files::write_json(&dir.join(REQUEST), request)?;
+        files::write_json(&dir.join(REQUEST), task)?;
         let output = Role::Compiler
             .command(&self.0)
             .arg(dir)
@@ -82,30 +114,46 @@ impl Backend {
             .cannot("run", &self.0)?;
         let said = String::from_utf8_lossy(&output.stderr);
         if !output.status.success() || !dir.join(REPLY).exists() {
-            let crash = crash(&output.status.to_string(), said.trim());
-            return Ok(Reply { messages: vec![crash], ..Reply::default() });
+            return Ok(Reply::saying(vec![crash(task, &output.status.to_string(), said.trim())]));
         }
         eprint!("{said}");
 
         let read = |name| dir.join(name).exists().then(|| files::read(&dir.join(name))).transpose();
         let images = Image::read_all(&read(IMAGE)?.unwrap_or_default());
-        Ok(Reply {
-            image: images
-                .map_err(std::io::Error::other)
-                .cannot("read the image of", &self.0)?
-                .pop(),
-            replay: read(REPLAY)?,
-            messages: files::read_json(&dir.join(REPLY))?,
-        })
+        let mut reply: Reply = files::read_json(&dir.join(REPLY))?;
+        reply.image =
+            images.map_err(std::io::Error::other).cannot("read the image of", &self.0)?.pop();
+        reply.replay = read(REPLAY)?;
+        for (index, artifact) in reply.artifacts.iter_mut().enumerate() {
+            artifact.bytes = files::read(&dir.join(artifact_file(index)))?;
+        }
+        Ok(reply)
     }
 }
 
-fn crash(status: &str, said: &str) -> Message {
+fn crash(task: &Task, status: &str, said: &str) -> Message {
     let lines: Vec<_> = said.lines().take(40).collect();
+    let notes =
+        Vec::from_iter((!lines.is_empty()).then(|| format!("it said: {}", lines.join("\n"))));
+    let files = match task {
+        Task::Compile(Request { settings, .. }) | Task::Link { settings, .. } => &settings.link,
+        Task::Inspect(inspection) => std::slice::from_ref(&inspection.file),
+    };
+    let files: Vec<_> = files.iter().map(|file| format!("`{}`", file.display())).collect();
+    if !files.is_empty() {
+        // What LLVM gives up on is the only account of what is wrong with such a file.
+        let reason = said.lines().find_map(|line| line.strip_prefix("LLVM ERROR: "));
+        return Message {
+            help: Some("the code may be damaged, or need a newer `--arch`".into()),
+            ..Message::error(format!(
+                "cannot compile {}: {}",
+                files.join(" with "),
+                reason.unwrap_or("the device compiler stopped")
+            ))
+        };
+    }
     Message {
-        notes: Vec::from_iter(
-            (!lines.is_empty()).then(|| format!("it said: {}", lines.join("\n"))),
-        ),
+        notes,
         help: Some(
             "unless it ran out of memory or disk, this is a bug in Warpweft; please report it"
                 .into(),
@@ -124,10 +172,10 @@ pub(crate) fn serve(args: &[OsString]) -> Result<()> {
             )));
         }
     };
-    let request: Request = files::read_json(&dir.join(REQUEST))?;
-    let messages = thread::scope(|scope| {
+    let task: Task = files::read_json(&dir.join(REQUEST))?;
+    let reply = thread::scope(|scope| {
         let compiler = thread::Builder::new().name("compiler".into()).stack_size(STACK_SIZE);
-        let compiler = compiler.spawn_scoped(scope, || compile(request, dir));
+        let compiler = compiler.spawn_scoped(scope, || perform(task, dir));
         compiler
             .cannot("start a thread for", dir)?
             .join()
@@ -135,35 +183,61 @@ pub(crate) fn serve(args: &[OsString]) -> Result<()> {
     });
     files::write_json(
         &dir.join(REPLY),
-        &messages.unwrap_or_else(|error| vec![Message::error(error)]),
+        &reply.unwrap_or_else(|error| Reply::saying(vec![Message::error(error)])),
     )
 }
 
-fn compile(request: Request, dir: &Path) -> Result<Vec<Message>> {
-    let crates = request.root.closure()?;
-    let toolchain = crates.root().rustc.toolchain()?;
-    let mut job = Job::new(toolchain.sysroot, toolchain.target, crates.units()?);
-    request.settings.apply(&mut job, crates.root().dev);
-    job.skip = request.skip;
-    job.purpose = match request.goal {
-        Goal::Program => Purpose::Embed,
-        Goal::Library => Purpose::Library,
-        Goal::Export => Purpose::Export,
-    };
-    job.replay &= request.goal != Goal::Export;
-
-    let (diagnostics, are_errors) = match warpweft_compiler::compile(&job) {
-        Ok(None) => return Ok(Vec::new()),
-        Ok(Some(compiled)) => {
-            files::write(&dir.join(IMAGE), &compiled.image.to_bytes())?;
-            compiled
-                .replay
-                .iter()
-                .try_for_each(|object| files::write(&dir.join(REPLAY), object))?;
-            (compiled.warnings, false)
+fn perform(task: Task, dir: &Path) -> Result<Reply> {
+    match task {
+        Task::Compile(Request { root, settings, goal, skip }) => {
+            let crates = root.closure()?;
+            let toolchain = crates.root().rustc.toolchain()?;
+            let mut job = Job::new(toolchain.sysroot, toolchain.target, crates.units()?);
+            settings.apply(&mut job, crates.root().dev)?;
+            job.skip = skip;
+            match goal {
+                Goal::Program => job.purpose = Purpose::Embed,
+                Goal::Library => job.purpose = Purpose::Library,
+                Goal::Export(kinds) => {
+                    (job.purpose, job.emit) = (Purpose::Export, kinds);
+                    (job.replay, job.relocatable) = (false, true);
+                }
+            }
+            compile(&job, &settings, dir)
         }
-        Err(warpweft_compiler::Error::Rejected(diagnostics)) => (diagnostics, true),
-        Err(error) => return Ok(vec![Message::error(error)]),
+        Task::Link { sysroot, settings, emit, relocatable } => {
+            let mut job = Job::link(sysroot, Vec::new(), vec![emit]);
+            settings.apply(&mut job, false)?;
+            (job.replay, job.relocatable) = (false, relocatable);
+            compile(&job, &settings, dir)
+        }
+        Task::Inspect(inspection) => {
+            Ok(Reply { report: Some(inspection.run()?), ..Reply::default() })
+        }
+    }
+}
+
+fn compile(job: &Job, settings: &Settings, dir: &Path) -> Result<Reply> {
+    let messages = |diagnostics: Vec<_>, are_errors| {
+        diagnostics.into_iter().map(|it| Message::from_diagnostic(it, are_errors)).collect()
     };
-    Ok(diagnostics.into_iter().map(|it| Message::from_diagnostic(it, are_errors)).collect())
+    let compiled = match warpweft_compiler::compile(job) {
+        Err(warpweft_compiler::Error::Rejected(errors)) => {
+            return Ok(Reply::saying(messages(errors, true)));
+        }
+        Ok(None) => return Ok(Reply::default()),
+        Ok(Some(compiled)) => compiled,
+        Err(error) => return Err(error.into()),
+    };
+    files::write(&dir.join(IMAGE), &compiled.image.to_bytes())?;
+    compiled.replay.iter().try_for_each(|object| files::write(&dir.join(REPLAY), object))?;
+    for (index, artifact) in compiled.artifacts.iter().enumerate() {
+        files::write(&dir.join(artifact_file(index)), &artifact.bytes)?;
+    }
+    let mut reply = Reply {
+        artifacts: compiled.artifacts,
+        ..Reply::saying(messages(compiled.warnings, false))
+    };
+    reply.messages.extend(settings.timings.then(|| Message::timings(&compiled.timings)));
+    Ok(reply)
 }

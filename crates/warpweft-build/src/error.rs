@@ -45,6 +45,15 @@ pub enum Error {
     /// The code has errors, which have been printed.
     #[error("could not compile {0}")]
     Compile(String),
+    /// The device compiler refused its input, or could not do its work.
+    #[error("{0}")]
+    Device(String),
+}
+
+impl From<warpweft_compiler::Error> for Error {
+    fn from(error: warpweft_compiler::Error) -> Self {
+        Error::Device(error.to_string())
+    }
 }
 
 /// The message itself, because that is how a build script's `main` and `unwrap` print an error.

@@ -61,12 +61,24 @@ pub(crate) fn list(dir: &Path) -> Result<Vec<(String, PathBuf)>> {
     Ok(found)
 }
 
+/// The files after the colon of a Makefile's first rule.
+pub(crate) fn prerequisites(rules: &str) -> Vec<PathBuf> {
+    let list = rules.lines().next().and_then(|rule| rule.split_once(": ")).unwrap_or_default().1;
+    let list = list.replace("\\ ", "\0");
+    list.split_terminator(' ').map(|file| file.replace('\0', " ").into()).collect()
+}
+
 /// Writes every file in full before replacing any, so that a failure leaves the old ones.
 pub fn write_atomically(
     outputs: impl IntoIterator<Item = (impl AsRef<Path>, impl AsRef<[u8]>)>,
 ) -> Result<()> {
     let mut staged = Vec::new();
     for (path, bytes) in outputs {
+        // A device or a pipe is written to, never replaced.
+        if path.as_ref().metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+            write(path.as_ref(), bytes.as_ref())?;
+            continue;
+        }
         let file = stage(path.as_ref(), bytes.as_ref()).cannot("write", &path)?;
         staged.push((file, path));
     }

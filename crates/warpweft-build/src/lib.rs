@@ -1,6 +1,7 @@
 //! Warpweft's cargo integration: builds Rust programs together with their GPU code.
 //!
-//! A build script uses [`Builder`]. The rest of this crate is the inside of `cargo warpweft`.
+//! A build script uses [`Builder`], and any program may use [`Linker`]. The rest of this crate is
+//! the inside of `cargo warpweft`.
 //!
 //! Cargo runs with this crate standing in for rustc, rustdoc and the linker. Each crate's
 //! unoptimised bitcode is kept beside it, and when a program is linked its kernels are compiled and
@@ -13,6 +14,7 @@ mod embed;
 mod error;
 mod export;
 mod files;
+mod link;
 mod message;
 mod process;
 mod session;
@@ -23,6 +25,8 @@ mod tools;
 
 pub use builder::Builder;
 pub use error::Error;
+pub use link::Linker;
+pub use warpweft_compiler::{Kind, Pipeline, Route};
 pub use warpweft_image::{Arch, Maths};
 
 /// What the `cargo-warpweft` command is made of. It changes with that command.
@@ -30,8 +34,9 @@ pub use warpweft_image::{Arch, Maths};
 pub mod internal {
     pub use crate::builder::quoted;
     pub use crate::cargo::{Cargo, CargoArgs};
-    pub use crate::export::{Emit, Export};
+    pub use crate::export::Export;
     pub use crate::files::write_atomically;
+    pub use crate::link::inspect;
     pub use crate::settings::{Overrides, SETTINGS, Setting, Settings};
     pub use crate::toolchain::{Rustc, Toolchain};
 }

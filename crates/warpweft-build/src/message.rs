@@ -3,6 +3,7 @@
 use std::fs;
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,8 @@ use warpweft_image::{Key, Source};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Message {
     pub is_error: bool,
+    /// Whether it is neither, but something that the user asked to be told.
+    pub is_note: bool,
     pub text: String,
     pub source: Option<Source>,
     pub notes: Vec<String>,
@@ -34,18 +37,37 @@ impl Message {
         Message { is_error: true, text: text.to_string(), ..Message::default() }
     }
 
+    pub fn timings(timings: &[(String, Duration)]) -> Self {
+        let total = ("total".to_owned(), timings.iter().map(|(_, time)| time).sum());
+        let line = |(stage, time): &(String, Duration)| {
+            format!("\n{:>9.1} ms  {stage}", time.as_secs_f64() * 1e3)
+        };
+        let lines: String = timings.iter().chain([&total]).map(line).collect();
+        Message {
+            is_note: true,
+            text: format!("the device compiler's stages took{lines}"),
+            ..Message::default()
+        }
+    }
+
     pub fn from_diagnostic(diagnostic: Diagnostic, is_error: bool) -> Self {
         let Diagnostic { message, source, chain, mut notes, help, kernel, .. } = diagnostic;
         if !chain.is_empty() {
             let frames: String = chain.iter().map(|frame| format!("\n  {frame}")).collect();
             notes.insert(0, format!("the call chain from the kernel is{frames}"));
         }
-        Message { is_error, text: message, source, notes, help, kernel }
+        Message { is_error, is_note: false, text: message, source, notes, help, kernel }
     }
 
     /// The message as rustc would print it. Relative paths start at `root`.
     pub fn render(&self, root: &Path, style: Style) -> String {
-        let level = if self.is_error { Level::ERROR } else { Level::WARNING };
+        let level = if self.is_error {
+            Level::ERROR
+        } else if self.is_note {
+            Level::NOTE
+        } else {
+            Level::WARNING
+        };
         let mut group = annotate_snippets::Group::with_title(level.primary_title(&self.text));
         let excerpt = self.excerpt(root);
         if let Some(Excerpt { source, file, span, .. }) = &excerpt {
@@ -77,7 +99,7 @@ impl Message {
             "$message_type": "diagnostic",
             "message": self.text,
             "code": null,
-            "level": if self.is_error { "error" } else { "warning" },
+            "level": if self.is_error { "error" } else if self.is_note { "note" } else { "warning" },
             "spans": Vec::from_iter(self.excerpt(root).map(|excerpt| excerpt.to_json())),
             "children": children,
             "rendered": self.render(root, style),

@@ -5,10 +5,11 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use warpweft_compiler::Job;
+use warpweft_compiler::{Input, Job, Pipeline, Route};
 use warpweft_image::{Arch, Maths};
 use warpweft_nvidia::toolkit::Toolkit;
 
@@ -20,6 +21,15 @@ pub struct Settings {
     pub(crate) arch: Vec<Arch>,
     pub(crate) maths: Option<Maths>,
     pub(crate) format_panics: Option<bool>,
+    pub(crate) route: Option<Route>,
+    pub(crate) cubins: Option<bool>,
+    pub(crate) pipeline: Pipeline,
+    pub(crate) link: Vec<PathBuf>,
+    pub(crate) lineinfo: bool,
+    pub(crate) keep: Option<PathBuf>,
+    pub(crate) timings: bool,
+    /// The size and time of each file of `link`, so that a change to one is a change of settings.
+    link_stamps: Vec<Option<(u64, SystemTime)>>,
     /// Follows from `maths` and the toolkit.
     pub(crate) libdevice: Option<PathBuf>,
     /// Follows from `WARPWEFT_DEVICE`.
@@ -31,7 +41,7 @@ pub struct Settings {
 pub struct Setting {
     /// Its key and its flag.
     pub name: &'static str,
-    /// The form of its value.
+    /// The form of its value, or [`Setting::SWITCH`].
     pub value: &'static str,
     /// What it does.
     pub help: &'static str,
@@ -64,7 +74,69 @@ pub const SETTINGS: &[Setting] = &[
                 .map(|full| settings.format_panics = full)
         },
     },
+    Setting {
+        name: "route",
+        value: "auto|llvm|nvvm-lto",
+        help: "How machine code is made [auto: nvvm-lto if LTO-IR is linked]",
+        set: |settings, text| {
+            auto_or(text, [("llvm", Route::Llvm), ("nvvm-lto", Route::NvvmLto)])
+                .map(|route| settings.route = route)
+        },
+    },
+    Setting {
+        name: "embed",
+        value: "auto|ptx|cubin",
+        help: "What a program holds; cubins come with PTX for other GPUs [auto: cubins if nvJitLink runs anyway]",
+        set: |settings, text| {
+            auto_or(text, [("ptx", false), ("cubin", true)]).map(|cubins| settings.cubins = cubins)
+        },
+    },
+    Setting {
+        name: "link",
+        value: "LIST",
+        help: "Files of other device code to link with the kernels",
+        set: |settings, text| {
+            settings.link =
+                text.split(',').filter(|_| text != "auto").map(|file| file.trim().into()).collect();
+            Ok(())
+        },
+    },
+    Setting {
+        name: "pipeline",
+        value: "NAME|PASSES",
+        help: "How device code is optimised: none, cleanup, default, aggressive, or LLVM's passes",
+        set: |settings, text| text.parse().map(|pipeline| settings.pipeline = pipeline),
+    },
+    Setting {
+        name: "lineinfo",
+        value: Setting::SWITCH,
+        help: "Record source lines, for ncu, compute-sanitizer and `inspect`",
+        set: |settings, text| switch(text).map(|on| settings.lineinfo = on),
+    },
+    Setting {
+        name: "keep",
+        value: "DIR",
+        help: "Write what each stage of the device compiler makes to this folder",
+        set: |settings, text| {
+            settings.keep = Some(text.into());
+            Ok(())
+        },
+    },
+    Setting {
+        name: "timings",
+        value: Setting::SWITCH,
+        help: "Print how long each stage of the device compiler takes",
+        set: |settings, text| switch(text).map(|on| settings.timings = on),
+    },
 ];
+
+fn switch(text: &str) -> Result<bool, String> {
+    match text {
+        "true" | "1" => Ok(true),
+        "false" | "0" => Ok(false),
+        _ => Err(format!("unknown value `{text}`; the known ones are true, false")),
+    }
+}
 
 fn architectures(text: &str) -> Result<Vec<Arch>, String> {
     if text == "auto" {
@@ -92,6 +164,9 @@ fn auto_or<T: Copy, const N: usize>(
 }
 
 impl Setting {
+    /// The form of a setting that is on or off, whose flag takes no value.
+    pub const SWITCH: &str = "true|false";
+
     /// The environment variable that sets it.
     pub fn variable(&self) -> String {
         format!("WARPWEFT_{}", self.name.to_uppercase().replace('-', "_"))
@@ -144,7 +219,13 @@ impl Settings {
             })?;
             (setting.set)(self, &as_flag(value)).map_err(|why| fail(format!("`{key}`: {why}")))?;
         }
+        self.anchor(manifest.parent().unwrap_or(manifest));
         Ok(())
+    }
+
+    /// Takes each relative path to start at `dir`.
+    fn anchor(&mut self, dir: &Path) {
+        self.link.iter_mut().chain(&mut self.keep).for_each(|path| *path = dir.join(&path));
     }
 
     /// Takes in the overrides, and finds what the settings need on this machine.
@@ -153,6 +234,10 @@ impl Settings {
             (setting.set)(&mut self, text)
                 .map_err(|problem| Error::Setting { origin: origin.clone(), problem })?;
         }
+        self.anchor(&env::current_dir().unwrap_or_default());
+        let stamp =
+            |file: &PathBuf| file.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok();
+        self.link_stamps = self.link.iter().map(stamp).collect();
         self.replay = overrides.replay;
         if self.maths != Some(Maths::Libm) {
             let toolkit = Toolkit::find().map_err(|error| Error::Toolkit(error.to_string()))?;
@@ -169,11 +254,18 @@ impl Settings {
     }
 
     /// Sets up `job`. `dev` says whether the program is a dev build.
-    pub fn apply(&self, job: &mut Job, dev: bool) {
+    pub fn apply(&self, job: &mut Job, dev: bool) -> Result<(), warpweft_compiler::Error> {
         job.archs = self.arch.clone();
         job.libdevice = self.libdevice.clone();
         job.format_panics = self.format_panics.unwrap_or(dev);
         job.replay = self.replay;
+        job.route = self.route;
+        job.cubins = self.cubins;
+        job.pipeline = self.pipeline.clone();
+        job.lineinfo = self.lineinfo;
+        job.keep = self.keep.clone();
+        job.inputs = self.link.iter().map(|file| Input::read(file)).collect::<Result<_, _>>()?;
+        Ok(())
     }
 }
 

@@ -17,7 +17,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use warpweft_compiler::Unit;
+use warpweft_compiler::{Unit, input_hash};
+use warpweft_image::InputHash;
 
 use crate::error::{Context, Error, Result};
 use crate::files;
@@ -178,6 +179,21 @@ impl Closure {
     /// Kernels are described by records, so there are none without the crate that defines those.
     pub fn can_have_kernels(&self) -> bool {
         self.0.iter().any(|(_, index)| index.krate.name == "warpweft_image")
+    }
+
+    /// For each crate, a hash of the hashes of its source files, whose relative paths start at `root`.
+    pub fn hashes(&self, root: &Path) -> Vec<InputHash> {
+        let hash = |(sidecar, index): &(Sidecar, Index)| {
+            let rules = fs::read_to_string(sidecar.0.with_extension("d")).ok()?;
+            let sources = files::prerequisites(&rules)
+                .into_iter()
+                .filter_map(|it| fs::read(root.join(it)).ok());
+            let hashes: BTreeSet<_> = sources.map(|bytes| input_hash("", &bytes).sha256).collect();
+            Some(input_hash(&index.krate.name, String::from_iter(hashes).as_bytes()))
+        };
+        let mut hashes: Vec<_> = self.0.iter().filter_map(hash).collect();
+        hashes.sort_by(|a, b| (&a.name, &a.sha256).cmp(&(&b.name, &b.sha256)));
+        hashes
     }
 
     pub fn units(&self) -> Result<Vec<Unit>> {

@@ -1,10 +1,12 @@
-//! The symbol contract: after every stage, each kernel and variable of the manifest is still there,
-//! as the manifest describes it.
+//! The symbol contract: after every stage, each kernel and variable of the manifest, and each that an
+//! input offers the host, is still there as it was described.
 
 use warpweft_image::{Kernel, MemorySpace, Variable};
 
 use crate::Error;
-use crate::llvm::{AddressSpace, Linkage, Module};
+use crate::artifact::{Binding, Class, Item, Slot, Symbol, ir};
+use crate::llvm::AddressSpace;
+use crate::merge::Object;
 use crate::plan::Plan;
 use crate::target::Program;
 
@@ -13,7 +15,40 @@ pub(crate) fn address_space(space: MemorySpace) -> AddressSpace {
     if space == MemorySpace::Constant { AddressSpace::CONSTANT } else { AddressSpace::GLOBAL }
 }
 
-/// Runs LLVM's verifier on a stage's module, and checks the contract.
+/// The Rust kernels and variables that a program must hold.
+pub(crate) fn promises(plan: &Plan, program: &Program) -> Vec<Symbol> {
+    let symbol =
+        |name: &String, item| Symbol { name: name.clone(), binding: Binding::Strong, item };
+    let kernels = plan.kernels.iter().map(|kernel| &kernel.spec);
+    let kernels = kernels.filter(|spec| !program.left_out.contains(&spec.symbol));
+    let variable = |&Variable { symbol: ref name, space, size, align, .. }| {
+        symbol(name, Item::Variable { space, size: size.max(1), align: Some(align) })
+    };
+    let variables = plan.variables.iter().map(|it| &it.spec).map(variable);
+    kernels.map(|spec| symbol(&spec.symbol, Item::Kernel(params(spec)))).chain(variables).collect()
+}
+
+/// What a kernel's entry takes.
+pub(crate) fn params(kernel: &Kernel) -> Vec<Slot> {
+    let declared = kernel.params.iter().flat_map(|param| {
+        param.pieces.iter().map(|piece| piece.size).chain(param.indirect.then_some(8))
+    });
+    let hidden = [kernel.reports, kernel.stack_reserve.is_some()].into_iter().filter(|&it| it);
+    let sizes = declared.chain(hidden.map(|_| 8));
+    sizes.map(|size| Slot { class: Class::Bits, size, align: None }).collect()
+}
+
+/// The kernels and variables of inputs. A weak variable is C++'s inline one, which nothing looks up.
+pub(crate) fn of_objects<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Vec<Symbol> {
+    let is_promised = |it: &&Symbol| {
+        it.is_host_visible()
+            && (it.binding == Binding::Strong || matches!(it.item, Item::Kernel(_)))
+    };
+    objects.into_iter().flat_map(|object| &object.symbols).filter(is_promised).cloned().collect()
+}
+
+/// Runs LLVM's verifier on a stage's module, and checks the contract, with the two markers that keep
+/// it through later stages.
 pub(crate) fn check_module(
     stage: &'static str,
     plan: &Plan,
@@ -21,64 +56,50 @@ pub(crate) fn check_module(
 ) -> Result<(), Error> {
     let module = &program.module;
     module.verify().map_err(|cause| Error::internal(stage, cause))?;
+    let promises = [promises(plan, program), program.merged.visible.clone()].concat();
+    check_symbols(stage, &promises, &ir::symbols(module))?;
     let retained = module.retained();
-    let find = |symbol: &str| match module.get(symbol) {
-        None => Err("is gone"),
-        Some(global) if global.is_declaration() => Err("is no longer defined"),
-        Some(global) if global.linkage() != Linkage::EXTERNAL => Err("is no longer visible"),
-        Some(global) if !retained.contains(&global) => Err("is missing from `llvm.used`"),
-        Some(global) => Ok(global),
-    };
-    let kernel = |kernel: &Kernel| {
-        let entry = find(&kernel.symbol)?;
-        require(entry.is_kernel(), "is no longer a kernel")?;
-        require(entry.params().len() == param_count(kernel), "has other parameters")
-    };
-    let variable = |variable: &Variable| {
-        let global = find(&variable.symbol)?;
+    check(stage, &promises, |promise| {
+        let global = module.get(&promise.name).ok_or("is gone")?;
+        require(!global.linkage().is_local(), "is no longer visible")?;
+        require(retained.contains(&global), "is missing from `llvm.used`")?;
+        // An input's constant is its own, and the host only reads it.
+        let is_fixed =
+            |symbol: &Symbol| program.merged.visible.contains(symbol) && global.is_read_only();
         require(
-            global.is_variable() && global.is_externally_initialised(),
+            !global.is_variable() || global.is_externally_initialised() || is_fixed(promise),
             "could be folded to its initialiser",
-        )?;
-        require(
-            global.ty().address_space() == address_space(variable.space),
-            "is in another memory space",
-        )?;
-        require(has_layout(module, global, variable), "has another size or alignment")
-    };
-    check(stage, plan, &program.left_out, kernel, variable)
+        )
+    })
 }
 
-fn has_layout(module: &Module, global: crate::llvm::Value, variable: &Variable) -> bool {
-    module.size_of(global.value_type()) == variable.size.max(1)
-        && global.alignment() >= variable.align
-}
-
-/// Checks the contract on PTX, which lacks the kernels in `left_out`.
-pub(crate) fn check_ptx(plan: &Plan, left_out: &[String], ptx: &str) -> Result<(), Error> {
-    let declarations: Vec<_> =
-        ptx.match_indices("\n.visible ").map(|(at, _)| &ptx[at + 1..]).collect();
-    let kernel = |kernel: &Kernel| {
-        let head = format!(".visible .entry {}(", kernel.symbol);
-        let rest =
-            declarations.iter().find_map(|text| text.strip_prefix(&head)).ok_or("is gone")?;
-        let params = rest.split(')').next().unwrap_or_default().matches(".param ").count();
-        require(params == param_count(kernel), "has other parameters")
-    };
-    let variable = |variable: &Variable| {
-        let mut heads =
-            declarations.iter().filter_map(|text| text.split(['[', '=', ';', '\n']).next());
-        let head = heads
-            .find(|head| head.split_whitespace().last() == Some(&variable.symbol))
-            .ok_or("is gone")?;
-        let space = match (head.contains(" .const "), head.contains("(.managed)")) {
-            (true, _) => MemorySpace::Constant,
-            (_, true) => MemorySpace::Managed,
-            _ => MemorySpace::Global,
-        };
-        require(space == variable.space, "is in another memory space")
-    };
-    check("PTX", plan, left_out, kernel, variable)
+/// Checks the contract on the symbols of any kind of code.
+pub(crate) fn check_symbols(
+    stage: &'static str,
+    promises: &[Symbol],
+    found: &[Symbol],
+) -> Result<(), Error> {
+    let found: std::collections::HashMap<_, _> = found.iter().map(|it| (&it.name, it)).collect();
+    check(stage, promises, |promise| {
+        let symbol = found.get(&promise.name).ok_or("is gone")?;
+        require(!symbol.is_undefined(), "is no longer defined")?;
+        match (&promise.item, &symbol.item) {
+            (Item::Kernel(old), Item::Kernel(new)) => {
+                let size = |slot: &Slot| slot.size;
+                require(old.iter().map(size).eq(new.iter().map(size)), "has other parameters")
+            }
+            (Item::Kernel(_), _) => Err("is no longer a kernel"),
+            (
+                &Item::Variable { space, size, align },
+                &Item::Variable { space: new_space, size: new_size, align: new_align },
+            ) => {
+                require(space == new_space, "is in another memory space")?;
+                let is_aligned = align.zip(new_align).is_none_or(|(old, new)| new >= old);
+                require(size == new_size && is_aligned, "has another size or alignment")
+            }
+            _ => require(promise.is_function() && symbol.is_function(), "is of another kind"),
+        }
+    })
 }
 
 /// What happened to a symbol, if it changed.
@@ -90,31 +111,15 @@ fn require(holds: bool, otherwise: &'static str) -> Verdict {
 
 fn check(
     stage: &'static str,
-    plan: &Plan,
-    left_out: &[String],
-    kernel: impl Fn(&Kernel) -> Verdict,
-    variable: impl Fn(&Variable) -> Verdict,
+    promises: &[Symbol],
+    verdict: impl Fn(&Symbol) -> Verdict,
 ) -> Result<(), Error> {
-    let kernels = plan
-        .kernels
-        .iter()
-        .map(|kernel| &kernel.spec)
-        .filter(|spec| !left_out.contains(&spec.symbol));
-    let variables = plan.variables.iter().map(|variable| &variable.spec);
-    let mut verdicts = kernels
-        .map(|spec| (&spec.symbol, kernel(spec)))
-        .chain(variables.map(|spec| (&spec.symbol, variable(spec))));
-    verdicts.try_for_each(|(symbol, verdict)| {
-        verdict.map_err(|change| Error::Contract {
+    promises.iter().try_for_each(|promise| {
+        let broken = |change: &str| Error::Contract {
             stage,
-            symbol: symbol.clone(),
+            symbol: promise.name.clone(),
             change: change.into(),
-        })
+        };
+        verdict(promise).map_err(broken)
     })
-}
-
-fn param_count(kernel: &Kernel) -> usize {
-    let declared: usize =
-        kernel.params.iter().map(|param| param.pieces.len() + usize::from(param.indirect)).sum();
-    declared + usize::from(kernel.reports) + usize::from(kernel.stack_reserve.is_some())
 }

@@ -24,6 +24,28 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
+    /// A file could not be written.
+    #[error("cannot write `{}`: {cause}", path.display())]
+    #[non_exhaustive]
+    Output {
+        /// The file.
+        path: PathBuf,
+        /// What went wrong.
+        cause: String,
+    },
+    /// The CUDA toolkit, or a part of it, is needed and missing.
+    #[error("{0}")]
+    Toolkit(String),
+    /// The code cannot be linked, or not into what was asked for.
+    #[error("{0}")]
+    Link(String),
+    /// Some LTO-IR is newer than the toolkit.
+    #[error("the LTO-IR is newer than nvJitLink {version}")]
+    #[non_exhaustive]
+    Outdated {
+        /// nvJitLink's version.
+        version: String,
+    },
     /// A stage lost or changed a symbol of the manifest.
     #[error("the {stage} stage broke the symbol contract: `{symbol}` {change}")]
     #[non_exhaustive]

@@ -1,10 +1,13 @@
 //! What the pipeline is given, and what it gives back.
 
+use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use warpweft_image::{Arch, Image, Key};
 
-use crate::Diagnostic;
+use crate::{Artifact, Diagnostic, Input, Kind, Pipeline};
 
 /// One run of the pipeline.
 #[derive(Clone, Debug)]
@@ -28,6 +31,25 @@ pub struct Job {
     pub replay: bool,
     /// Kernels to leave out.
     pub skip: Vec<Key>,
+    /// Other device code to link.
+    pub inputs: Vec<Input>,
+    /// How machine code is made. With none, `nvvm-lto` if an input holds LTO-IR, and else `llvm`.
+    pub route: Option<Route>,
+    /// How the merged module is optimised.
+    pub pipeline: Pipeline,
+    /// The artifacts to make. With none, the image gets the code instead.
+    pub emit: Vec<Kind>,
+    /// Whether the image holds cubins before its PTX. With none, it does on the `nvvm-lto` route and
+    /// where an input is PTX or a cubin.
+    pub cubins: Option<bool>,
+    /// Whether PTX may have undefined symbols, for a later link. IR and LTO-IR always may.
+    pub relocatable: bool,
+    /// Whether the code records the source line of each instruction.
+    pub lineinfo: bool,
+    /// A folder for what each stage makes.
+    pub keep: Option<PathBuf>,
+    /// The CUDA toolkit's folder. With none, it is searched for when it is needed.
+    pub toolkit: Option<PathBuf>,
 }
 
 impl Job {
@@ -43,7 +65,42 @@ impl Job {
             format_panics: false,
             replay: false,
             skip: Vec::new(),
+            inputs: Vec::new(),
+            route: None,
+            pipeline: Pipeline::Default,
+            emit: Vec::new(),
+            cubins: None,
+            relocatable: false,
+            lineinfo: false,
+            keep: None,
+            toolkit: None,
         }
+    }
+
+    /// A job that links `inputs`, and no Rust crate, into one artifact of each kind.
+    pub fn link(sysroot: PathBuf, inputs: Vec<Input>, emit: Vec<Kind>) -> Self {
+        Job {
+            purpose: Purpose::Export,
+            inputs,
+            emit,
+            ..Job::new(sysroot, String::new(), Vec::new())
+        }
+    }
+}
+
+/// A way from the optimised module to machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Route {
+    /// LLVM writes PTX, which nvJitLink or the driver compiles.
+    Llvm,
+    /// libNVVM writes LTO-IR, which nvJitLink optimises together with that of the inputs.
+    NvvmLto,
+}
+
+impl fmt::Display for Route {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Route::Llvm { "llvm" } else { "nvvm-lto" })
     }
 }
 
@@ -89,4 +146,8 @@ pub struct Compiled {
     pub replay: Option<Vec<u8>>,
     /// What the user should know.
     pub warnings: Vec<Diagnostic>,
+    /// What the job asked to emit: each kind for each architecture, and one fatbin for all.
+    pub artifacts: Vec<Artifact>,
+    /// Each stage that ran, with its time.
+    pub timings: Vec<(String, Duration)>,
 }

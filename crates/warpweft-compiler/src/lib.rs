@@ -2,6 +2,7 @@
 //!
 //! [`compile`] runs it. `docs/architecture.md` describes the stages, each of which is a module here.
 
+mod artifact;
 mod check;
 mod collect;
 mod contract;
@@ -9,20 +10,31 @@ mod emit;
 mod error;
 mod finish;
 mod graph;
+#[doc(hidden)]
+pub mod inspect;
 mod job;
+mod journal;
 mod llvm;
 mod lower;
+mod merge;
+mod nvvm;
 mod optimise;
+mod passes;
 mod path;
 mod pipeline;
 mod plan;
+mod provenance;
 mod target;
+mod tools;
 
 use std::path::{Path, PathBuf};
 
+pub use artifact::{Artifact, Input, Kind, MAX_INPUT_SIZE};
 pub use error::{Diagnostic, Error, Frame};
-pub use job::{Compiled, Job, Purpose, Unit};
+pub use job::{Compiled, Job, Purpose, Route, Unit};
+pub use passes::Pipeline;
 pub use pipeline::compile;
+pub use provenance::input_hash;
 
 /// Loads the LLVM of the toolchain at `sysroot`, and returns its file and version.
 pub fn find_llvm(sysroot: &Path) -> Result<(PathBuf, String), Error> {

@@ -9,6 +9,13 @@ pub(crate) fn path(symbol: &str) -> String {
     format!("{:#}", rustc_demangle::demangle(symbol))
 }
 
+/// What the source calls a symbol of Rust or of C++.
+pub(crate) fn source_name(symbol: &str) -> String {
+    let is_cpp = symbol.starts_with("_Z") && !symbol.contains("17h");
+    let of_cpp = || cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok();
+    is_cpp.then(of_cpp).flatten().unwrap_or_else(|| path(symbol))
+}
+
 /// The path less its last generic arguments, which only one of rustc's manglings has.
 pub(crate) fn item(symbol: &str) -> String {
     let mut path = path(symbol);

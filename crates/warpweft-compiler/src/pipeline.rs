@@ -6,78 +6,150 @@ use std::rc::Rc;
 use warpweft_image::{Arch, Code, CodeKind, Image};
 
 use crate::collect::{self, Collected, Lines};
+use crate::emit::Emitter;
 use crate::finish::Needs;
+use crate::journal::Journal;
 use crate::llvm::Session;
+use crate::merge::Inputs;
 use crate::plan::Plan;
+use crate::provenance::provenance;
 use crate::target::{Program, Target};
-use crate::{Compiled, Error, Job, Purpose, check, contract, emit, finish, lower, optimise};
+use crate::tools::Tools;
+use crate::{Artifact, Compiled, Error, Job, Kind, Pipeline, Purpose, Route};
+use crate::{check, contract, emit, finish, lower, merge};
 
-/// Compiles the job's kernels. `None` means that the program has no kernels or variables.
+/// Compiles the job's kernels, and links its inputs. `None` means that it has crates, and those have
+/// no kernels or variables.
 ///
 /// LLVM may abort the process, so call this in one that can be lost.
 pub fn compile(job: &Job) -> Result<Option<Compiled>, Error> {
-    if !collect::has_records(job)? {
+    let only_links = job.units.is_empty() && !job.inputs.is_empty();
+    if !only_links && !collect::has_records(job)? {
         return Ok(None);
     }
     let session = Session::new(&job.sysroot).map_err(Error::Llvm)?;
+    let inputs = Inputs::read(&session, job)?;
+    let archs = if job.archs.is_empty() { inputs.archs() } else { job.archs.clone() };
+    inputs.check(&archs)?;
+    let (job, tools) = (&Job { archs, ..job.clone() }, &Tools::new(job.toolkit.as_deref()));
+    let run = |lines| {
+        Stages { job, inputs: &inputs, tools, journal: Journal::new(job) }.run(&session, lines)
+    };
     // Without debug information the pipeline is faster, and its output is the same whatever the
-    // host's settings. Only diagnostics need lines, so a rejected program is compiled again.
-    match run(&session, job, Lines::Drop) {
-        Err(Error::Rejected(_)) => run(&session, job, Lines::Keep),
+    // host's settings. Diagnostics need lines, so a rejected program is compiled again.
+    match run(if job.lineinfo { Lines::Keep } else { Lines::Drop }) {
+        Err(Error::Rejected(_)) if !job.lineinfo => run(Lines::Keep),
         result => result,
     }
 }
 
-fn run(session: &Rc<Session>, job: &Job, lines: Lines) -> Result<Option<Compiled>, Error> {
-    let Some(collected) = collect::collect(session, job, lines)? else { return Ok(None) };
-    let mut programs = for_each_arch(job, &collected)?;
-    if job.replay {
-        let with_libm = match job.libdevice {
-            Some(_) => collect::collect(session, &Job { libdevice: None, ..job.clone() }, lines)?,
-            None => None,
-        };
-        programs.push(prepare(job, with_libm.as_ref().unwrap_or(&collected), Target::Replay)?);
-    }
-
-    let Collected { mut plan, warnings, .. } = collected;
-    finish::describe(job, &mut plan, &programs);
-    let (mut code, mut replay) = (Vec::new(), None);
-    for program in programs {
-        finish::finish(job, &plan, &program)?;
-        contract::check_module("finish", &plan, &program)?;
-        match program.target {
-            Target::Gpu(arch) => {
-                code.push(Code::new(CodeKind::Ptx, arch, emit::ptx(&plan, program)?.into()))
-            }
-            Target::Replay => replay = Some(emit::replay(job, &plan, program)?),
-        }
-    }
-    Ok(Some(Compiled { image: Image::new(plan.manifest(job.purpose), code), replay, warnings }))
+struct Stages<'a> {
+    job: &'a Job,
+    inputs: &'a Inputs<'a>,
+    tools: &'a Tools,
+    journal: Journal,
 }
 
-/// The stages that turn what was collected into checked, optimised code for one target.
-fn prepare(job: &Job, collected: &Collected, target: Target) -> Result<Program, Error> {
-    let program = lower::lower(job, collected, target)?;
-    contract::check_module("lower", &collected.plan, &program)?;
-    optimise::optimise(&collected.plan, &program)?;
-    contract::check_module("optimise", &collected.plan, &program)?;
-    check::check(&collected.plan, &program)?;
-    Ok(program)
+impl Stages<'_> {
+    fn run(&self, session: &Rc<Session>, lines: Lines) -> Result<Option<Compiled>, Error> {
+        let &Stages { job, tools, ref journal, .. } = self;
+        let collected = match job.units.is_empty() {
+            true => Some(Collected::nothing(session, job)?),
+            false => journal.time("collect", None, || collect::collect(session, job, lines))?,
+        };
+        let Some(collected) = collected else { return Ok(None) };
+        journal.keep("collect.ll", None, || collected.module.to_string())?;
+        let mut programs = for_each_arch(self, &collected)?;
+        if job.replay {
+            let with_libm = match job.libdevice {
+                Some(_) => {
+                    collect::collect(session, &Job { libdevice: None, ..job.clone() }, lines)?
+                }
+                None => None,
+            };
+            programs.push(self.prepare(with_libm.as_ref().unwrap_or(&collected), Target::Replay)?);
+        }
+
+        let Collected { mut plan, warnings, .. } = collected;
+        finish::describe(job, &mut plan, &programs);
+        let emitter = Emitter { job, plan: &plan, route: self.inputs.route, tools, journal };
+        let (mut artifacts, mut replay) = (Vec::new(), None);
+        for program in programs {
+            journal
+                .time("finish", Some(program.target), || finish::finish(job, &plan, &program))?;
+            self.verify("finish", &plan, &program)?;
+            match program.target {
+                Target::Gpu(_) => artifacts.extend(emitter.emit(&program, &self.kinds(&program))?),
+                Target::Replay => replay = Some(emit::replay(job, &plan, program)?),
+            }
+        }
+        if job.emit.contains(&Kind::Fatbin) {
+            artifacts.push(emitter.fatbin(&artifacts)?);
+        }
+
+        let code = artifacts.iter().filter(|_| job.emit.is_empty()).filter_map(loadable).collect();
+        artifacts.retain(|artifact| job.emit.contains(&artifact.kind));
+        let mut manifest = plan.manifest(job.purpose);
+        manifest.provenance = provenance(job, self.inputs.route, tools)?;
+        let (image, timings) = (Image::new(manifest, code), journal.timings());
+        Ok(Some(Compiled { image, replay, warnings, artifacts, timings }))
+    }
+
+    /// The stages that turn what was collected into checked, optimised code for one target.
+    fn prepare(&self, collected: &Collected, target: Target) -> Result<Program, Error> {
+        if !self.job.pipeline.is_thorough() && !collected.plan.is_empty() {
+            // Some faults show only after full inlining, and are faults whatever the pipeline.
+            let job = &Job { pipeline: Pipeline::Default, keep: None, ..self.job.clone() };
+            Stages { job, journal: Journal::new(job), ..*self }.prepare(collected, target)?;
+        }
+        let (job, plan, journal, at) = (self.job, &collected.plan, &self.journal, Some(target));
+        let mut program = journal.time("lower", at, || lower::lower(job, collected, target))?;
+        self.verify("lower", plan, &program)?;
+        journal
+            .time("merge", at, || merge::merge(job, plan, self.inputs, self.tools, &mut program))?;
+        if !program.merged.parties.is_empty() {
+            self.verify("merge", plan, &program)?;
+        }
+        journal.time("optimise", at, || job.pipeline.run(plan, &program))?;
+        self.verify("optimise", plan, &program)?;
+        journal.time("check", at, || check::check(plan, &program))?;
+        Ok(program)
+    }
+
+    fn verify(&self, stage: &'static str, plan: &Plan, program: &Program) -> Result<(), Error> {
+        self.journal.keep_module(stage, program)?;
+        contract::check_module(stage, plan, program)
+    }
+
+    /// What each architecture needs, for the job's artifacts or else for its image.
+    fn kinds(&self, program: &Program) -> Vec<Kind> {
+        let packed = |&kind: &Kind| if kind == Kind::Fatbin { Kind::Cubin } else { kind };
+        if !self.job.emit.is_empty() {
+            return BTreeSet::from_iter(self.job.emit.iter().map(packed)).into_iter().collect();
+        }
+        let links_late = self.inputs.route == Route::NvvmLto || !program.merged.objects.is_empty();
+        vec![if self.job.cubins.unwrap_or(links_late) { Kind::Cubin } else { Kind::Ptx }]
+    }
+}
+
+fn loadable(artifact: &Artifact) -> Option<Code> {
+    let kind = if artifact.kind == Kind::Ptx { CodeKind::Ptx } else { CodeKind::Cubin };
+    Some(Code::new(kind, artifact.arch?, artifact.bytes.clone()))
 }
 
 /// A program for each architecture of the job, less the kernels that need another.
 ///
 /// Where the job names none, the oldest is tried first, and then those that its kernels turn out to
 /// need. Which instructions a kernel uses is known only once its branches on the target have folded.
-fn for_each_arch(job: &Job, collected: &Collected) -> Result<Vec<Program>, Error> {
-    let plan = &collected.plan;
+fn for_each_arch(stages: &Stages, collected: &Collected) -> Result<Vec<Program>, Error> {
+    let (job, plan) = (stages.job, &collected.plan);
     let mut pending: BTreeSet<Arch> = job.archs.iter().copied().collect();
     if pending.is_empty() {
         pending.insert(Arch::OLDEST);
     }
     let mut programs: Vec<(Program, Needs)> = Vec::new();
     while let Some(arch) = pending.pop_first() {
-        let program = prepare(job, collected, Target::Gpu(arch))?;
+        let program = stages.prepare(collected, Target::Gpu(arch))?;
         let needs = Needs::unmet(plan, &program, arch);
         if job.archs.is_empty() {
             pending.extend(needs.archs().filter(|&needed| needed > arch));

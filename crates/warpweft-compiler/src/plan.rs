@@ -4,6 +4,7 @@ use warpweft_image as image;
 use warpweft_image::{Key, Manifest, Maths, record};
 
 use crate::llvm::Value;
+use crate::merge::functions::Function;
 use crate::target::Program;
 use crate::{Diagnostic, Purpose};
 
@@ -13,6 +14,8 @@ pub(crate) struct Plan {
     pub(crate) maths: Maths,
     pub(crate) kernels: Vec<Kernel>,
     pub(crate) variables: Vec<Variable>,
+    /// The functions that other device code may call.
+    pub(crate) functions: Vec<Function>,
 }
 
 #[derive(Clone)]
@@ -59,6 +62,11 @@ impl Plan {
             std::iter::once(kernel).chain(covered_axes.map(|_| covered))
         };
         self.kernels = std::mem::take(&mut self.kernels).into_iter().flat_map(with_entry).collect();
+    }
+
+    /// Whether there is no Rust code.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.kernels.is_empty() && self.variables.is_empty() && self.functions.is_empty()
     }
 
     /// The kernels that a program holds, each with its entry.

@@ -6,6 +6,7 @@ use warpweft_image::{Arch, Source};
 
 use crate::Error;
 use crate::llvm::{Machine, Module, Value};
+use crate::merge::Merged;
 
 /// What the code will run on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,10 +32,15 @@ impl Target {
         }
     }
 
+    /// The oldest version of PTX that has this target and is no older than `needed`.
+    pub(crate) fn isa(self, needed: PtxVersion) -> PtxVersion {
+        needed.max(PtxVersion::first_with(self.arch()))
+    }
+
     /// The back end for this target, writing at least the given version of PTX.
     pub(crate) fn machine(self, isa: PtxVersion) -> Result<Machine, Error> {
         let arch = self.arch();
-        let features = format!("+ptx{}", isa.max(PtxVersion::first_with(arch)).0);
+        let features = format!("+ptx{}", self.isa(isa).0);
         Machine::new("nvptx64-nvidia-cuda", &arch.to_string(), &features).map_err(Error::Llvm)
     }
 }
@@ -80,6 +86,7 @@ pub(crate) struct Program {
     pub(crate) inline_ptx: HashMap<Value, InlinePtx>,
     /// The symbols of the kernels that this target lacks the instructions for.
     pub(crate) left_out: Vec<String>,
+    pub(crate) merged: Merged,
 }
 
 impl Program {
@@ -91,5 +98,14 @@ impl Program {
     /// The inline PTX that an instruction runs, if it is such a call.
     pub(crate) fn ptx_of(&self, instruction: Value) -> Option<&InlinePtx> {
         self.inline_ptx.get(&instruction.callee()?)
+    }
+}
+
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Target::Gpu(arch) => arch.fmt(f),
+            Target::Replay => f.write_str("replay"),
+        }
     }
 }

@@ -19,5 +19,6 @@ pub mod report;
 pub use arch::{Arch, UnknownArch};
 pub use image::{Code, CodeKind, FormatError, IMAGE_SECTION, Image};
 pub use manifest::{
-    Access, FpMode, Kernel, Key, Manifest, Maths, MemorySpace, Param, Piece, Source, Variable,
+    Access, FpMode, InputHash, Kernel, Key, Manifest, Maths, MemorySpace, Param, Piece, Provenance,
+    Source, Variable,
 };

@@ -3,6 +3,7 @@
 //! Readers ignore fields that they do not know, and a field that is added gets a default, so the
 //! version changes only when the meaning of an existing field does.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,38 @@ pub struct Manifest {
     pub kernels: Vec<Kernel>,
     /// The variables that the host can read and write, sorted by symbol.
     pub variables: Vec<Variable>,
+    /// How the code was made.
+    #[serde(default)]
+    pub provenance: Provenance,
+}
+
+/// What a compilation's bytes depend on.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Provenance {
+    /// The version of each compiler that had a part in it.
+    pub compilers: BTreeMap<String, String>,
+    /// The value of each setting.
+    pub options: BTreeMap<String, String>,
+    /// What was compiled.
+    pub inputs: Vec<InputHash>,
+}
+
+/// One input of a compilation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct InputHash {
+    /// A file's name without its folder, or a crate's name.
+    pub name: String,
+    /// The SHA-256 of its contents, in hexadecimal.
+    pub sha256: String,
+}
+
+impl InputHash {
+    /// The given input.
+    pub fn new(name: String, sha256: String) -> Self {
+        InputHash { name, sha256 }
+    }
 }
 
 impl Manifest {
@@ -30,7 +63,13 @@ impl Manifest {
 
     /// A manifest with no kernels or variables.
     pub fn new(maths: Maths) -> Self {
-        Manifest { version: Self::VERSION, maths, kernels: Vec::new(), variables: Vec::new() }
+        Manifest {
+            version: Self::VERSION,
+            maths,
+            kernels: Vec::new(),
+            variables: Vec::new(),
+            provenance: Provenance::default(),
+        }
     }
 
     /// Reads a manifest from JSON.

@@ -35,6 +35,8 @@ pub const LAUNCHED: Magic = magic(*b"warpweft launch.");
 pub const DECLARED: Magic = magic(*b"warpweft kernel.");
 /// Starts a [`VariableRecord`].
 pub const VARIABLE: Magic = magic(*b"warpweft static.");
+/// Starts the [`FunctionRecord`] of an export.
+pub const EXPORTED: Magic = magic(*b"warpweft export.");
 
 /// The key of the kernel or variable that `id` stands for.
 pub fn key(id: TypeId) -> Key {
@@ -174,6 +176,45 @@ pub struct VariableRecord {
 
 // SAFETY: `address` is that of a static, and the record never follows it.
 unsafe impl Sync for VariableRecord {}
+
+/// A device function that Rust calls in other code, or exports to it.
+#[repr(C)]
+pub struct FunctionRecord {
+    /// [`EXPORTED`], or zeros.
+    pub magic: Magic,
+    /// Its symbol.
+    pub name: Text,
+    /// Its parameters, and last its result.
+    pub values: List<ValueRecord>,
+    /// For an export, what takes the address of each of those values.
+    pub entry: Option<Entry>,
+}
+
+/// A parameter or the result of a device function.
+#[repr(C)]
+pub struct ValueRecord {
+    pub passing: Passing,
+    pub size: u64,
+    pub align: u64,
+}
+
+/// How a GPU passes a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Passing {
+    Signed,
+    Unsigned,
+    Bool,
+    Float,
+    Pointer,
+    /// As an array of bytes.
+    Bytes,
+}
+
+impl Passing {
+    pub const ALL: [Passing; 6] =
+        [Self::Signed, Self::Unsigned, Self::Bool, Self::Float, Self::Pointer, Self::Bytes];
+}
 
 /// One static allocation of shared memory.
 #[repr(C)]

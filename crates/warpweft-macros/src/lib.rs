@@ -4,6 +4,7 @@
 //! `#![forbid(unsafe_code)]`.
 
 mod device_data;
+mod foreign;
 mod kernel;
 mod memory_space;
 mod ptx;
@@ -56,6 +57,39 @@ pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn managed(options: TokenStream, item: TokenStream) -> TokenStream {
     finish(memory_space::expand("Managed", options.into(), item.into()))
+}
+
+/// Declares device functions that other code defines, such as CUDA C++, for kernels to call.
+///
+/// ```text
+/// #[warpweft::foreign]
+/// unsafe extern "C" {
+///     fn warp_sum(value: f32) -> f32;
+///     #[link_name = "_Z5scalef"]
+///     #[cpu(scale_in_rust)]
+///     fn scale(value: f32) -> f32;
+/// }
+/// ```
+///
+/// Each becomes an `unsafe fn`, so the host's link needs nothing. On the CPU and replay devices it
+/// calls the function that `#[cpu(..)]` names, or else panics. The `link` setting names the files
+/// that define them.
+///
+/// Numbers, `bool`, pointers and references are passed as C passes them, and any other type as a
+/// struct of its size and alignment.
+#[proc_macro_attribute]
+pub fn foreign(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(foreign::import(options.into(), item.into()))
+}
+
+/// Makes a function an `extern "C" __device__` function, for CUDA C++ and other device code to call.
+///
+/// It stays an ordinary function in Rust. Its symbol is its name, or the one that
+/// `#[warpweft::export(name = "..")]` gives. Values are passed as for [`macro@foreign`]. If it panics,
+/// the kernel that called it traps.
+#[proc_macro_attribute]
+pub fn export(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(foreign::export(options.into(), item.into()))
 }
 
 /// Lets a struct, enum or union cross between the host and a device, if all its fields can and it has

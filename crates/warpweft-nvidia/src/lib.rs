@@ -9,5 +9,6 @@
 pub mod driver;
 mod library;
 pub mod toolkit;
+pub mod tools;
 
 pub use library::LoadError;

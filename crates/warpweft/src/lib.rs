@@ -25,7 +25,7 @@ pub use kernel::target::Target;
 pub use kernel::view::{OutView, OutViewIter, View};
 pub use kernel::{block, grid, hint, thread, warp};
 pub use warpweft_image::Source;
-pub use warpweft_macros::{DeviceData, constant, device, kernel, managed, ptx};
+pub use warpweft_macros::{DeviceData, constant, device, export, foreign, kernel, managed, ptx};
 
 /// What the macros expand to. None of it is stable.
 #[doc(hidden)]
@@ -34,5 +34,5 @@ pub mod __private {
 
     pub use crate::kernel::param::Param;
     pub use crate::kernel::statics::{Taggable, tag};
-    pub use crate::kernel::{describe, intrinsics, operand, shared_memory};
+    pub use crate::kernel::{describe, foreign, intrinsics, operand, shared_memory};
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::cargo::Artifact;
 use crate::error::{Context, Result};
+use crate::files::prerequisites;
 use crate::settings::SETTINGS;
 
 /// What chooses the device, and the toolkit.
@@ -43,13 +44,6 @@ pub(super) fn watch(
     files.iter().for_each(|file| watch_file(file));
     variables.iter().for_each(|name| println!("cargo::rerun-if-env-changed={name}"));
     Ok(())
-}
-
-/// The files after the colon of a Makefile's first rule.
-fn prerequisites(rules: &str) -> Vec<PathBuf> {
-    let list = rules.lines().next().and_then(|rule| rule.split_once(": ")).unwrap_or_default().1;
-    let list = list.replace("\\ ", "\0");
-    list.split_terminator(' ').map(|file| file.replace('\0', " ").into()).collect()
 }
 
 /// The variables that `env!` read in the crate of `library`, less those that cargo sets itself.

@@ -7,6 +7,7 @@ mod stub;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use warpweft_compiler::Route;
 use warpweft_image::{Arch, Maths};
 
 use crate::backend::{Backend, Goal, Request};
@@ -43,6 +44,8 @@ pub struct Builder {
     arch: Vec<Arch>,
     maths: Option<Maths>,
     full_panic_messages: Option<bool>,
+    route: Option<Route>,
+    link: Vec<PathBuf>,
     backend: Option<PathBuf>,
     target_dir: Option<PathBuf>,
 }
@@ -56,6 +59,8 @@ impl Builder {
             arch: Vec::new(),
             maths: None,
             full_panic_messages: None,
+            route: None,
+            link: Vec::new(),
             backend: None,
             target_dir: None,
         }
@@ -77,6 +82,18 @@ impl Builder {
     /// Chooses whether a kernel's panic formats its arguments. By default it does in dev builds.
     pub fn full_panic_messages(mut self, full: bool) -> Self {
         self.full_panic_messages = Some(full);
+        self
+    }
+
+    /// Chooses how machine code is made. `nvvm-lto` needs a CUDA toolkit.
+    pub fn route(mut self, route: Route) -> Self {
+        self.route = Some(route);
+        self
+    }
+
+    /// Adds a file of other device code to link with the kernels.
+    pub fn link(mut self, file: impl Into<PathBuf>) -> Self {
+        self.link.push(file.into());
         self
     }
 
@@ -157,7 +174,10 @@ impl Builder {
         println!("cargo::rustc-link-lib=static:+whole-archive={library}");
 
         let others = [workspace.root.join("Cargo.toml")].into_iter().chain(backend);
-        let others = others.chain(outer.lock_file()).chain(request.settings.libdevice);
+        let others = others
+            .chain(outer.lock_file())
+            .chain(request.settings.libdevice)
+            .chain(request.settings.link);
         inputs::watch(&artifacts, &stub, others)
     }
 
@@ -165,6 +185,8 @@ impl Builder {
         if !self.arch.is_empty() {
             settings.arch = BTreeSet::from_iter(self.arch.clone()).into_iter().collect();
         }
+        settings.route = self.route.or(settings.route);
+        settings.link.extend(self.link.clone());
         settings.maths = self.maths.or(settings.maths);
         settings.format_panics = self.full_panic_messages.or(settings.format_panics);
         settings.resolve(&Overrides::from_env())

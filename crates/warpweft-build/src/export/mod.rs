@@ -6,39 +6,21 @@ use std::collections::BTreeMap;
 use std::io::{IsTerminal, stderr};
 use std::path::PathBuf;
 
-use warpweft_image::{CodeKind, Image};
+use warpweft_compiler::{Artifact, Kind};
+use warpweft_image::Manifest;
 
-use crate::backend::{Goal, Request};
+use crate::backend::{Goal, Reply, Request};
 use crate::cargo::Cargo;
 use crate::error::{Error, Result};
 use crate::files;
 use crate::message::Style;
 use crate::settings::Overrides;
 
-/// A form of device code that can be exported.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Emit {
-    /// PTX.
-    Ptx,
-}
-
-impl Emit {
-    /// Every form.
-    pub const ALL: &[Emit] = &[Emit::Ptx];
-
-    /// Its name, which is also the ending of its files.
-    pub fn name(self) -> &'static str {
-        match self {
-            Emit::Ptx => "ptx",
-        }
-    }
-}
-
 /// What to export, and where.
 #[derive(Debug)]
 pub struct Export {
     /// The forms of device code. The manifest and the C header are always written.
-    pub emit: Vec<Emit>,
+    pub emit: Vec<Kind>,
     /// The folder for the files.
     pub out_dir: PathBuf,
     /// Settings for the exported code.
@@ -57,14 +39,20 @@ impl Export {
             let Some(root) = artifact.requested_sidecar()? else { continue };
             let settings = cargo.workspace.settings(Some(&artifact.manifest_path))?;
             let settings = settings.resolve(&self.overrides)?;
-            let request = Request { root, settings, goal: Goal::Export, skip: Vec::new() };
+            let request =
+                Request { root, settings, goal: Goal::Export(self.emit.clone()), skip: Vec::new() };
             requests.insert(&artifact.target.name, request);
         }
 
         let mut outputs = Vec::new();
         for (name, request) in &requests {
-            if let Some(image) = compile(cargo, name, request)? {
-                outputs.extend(self.files(name, &image));
+            let Reply { image, artifacts, .. } = compile(cargo, name, request)?;
+            if let Some(mut manifest) = image.map(|image| image.manifest) {
+                manifest
+                    .provenance
+                    .inputs
+                    .extend(request.root.closure()?.hashes(&cargo.workspace.root));
+                outputs.extend(self.files(name, &manifest, &artifacts));
             }
         }
         if outputs.is_empty() {
@@ -81,32 +69,35 @@ impl Export {
     }
 
     /// `NAME.KIND`, or `NAME.ARCH.KIND` where there is code for several architectures.
-    fn files(&self, name: &str, image: &Image) -> Vec<(PathBuf, Vec<u8>)> {
+    fn files(
+        &self,
+        name: &str,
+        manifest: &Manifest,
+        artifacts: &[Artifact],
+    ) -> Vec<(PathBuf, Vec<u8>)> {
         let path = |ending: &str| self.out_dir.join(format!("{name}.{ending}"));
         let mut files = Vec::new();
-        for &emit in &self.emit {
-            let kind = match emit {
-                Emit::Ptx => CodeKind::Ptx,
-            };
-            let codes: Vec<_> = image.code.iter().filter(|code| code.kind == kind).collect();
-            for code in &codes {
-                let arch = if codes.len() > 1 { format!("{}.", code.arch) } else { String::new() };
-                files.push((path(&(arch + emit.name())), code.bytes.clone()));
-            }
+        for artifact in artifacts {
+            let has_others = artifacts.iter().filter(|it| it.kind == artifact.kind).count() > 1;
+            let arch = artifact.arch.filter(|_| has_others).map(|arch| format!("{arch}."));
+            files.push((
+                path(&(arch.unwrap_or_default() + artifact.kind.name())),
+                artifact.bytes.clone(),
+            ));
         }
-        files.push((path("json"), (image.manifest.to_json() + "\n").into_bytes()));
-        files.push((path("h"), header::render(name, &image.manifest).into_bytes()));
+        files.push((path("json"), (manifest.to_json() + "\n").into_bytes()));
+        files.push((path("h"), header::render(name, manifest).into_bytes()));
         files
     }
 }
 
 /// Runs the compiler, and prints its messages.
-fn compile(cargo: &Cargo, name: &str, request: &Request) -> Result<Option<Image>> {
+fn compile(cargo: &Cargo, name: &str, request: &Request) -> Result<Reply> {
     let reply = cargo.backend.compile(request)?;
     let style = Style { colour: stderr().is_terminal(), short: false };
     reply.messages.iter().for_each(|it| eprint!("{}", it.render(&cargo.workspace.root, style)));
     if reply.failed() {
         return Err(Error::Compile(format!("the kernels of `{name}`")));
     }
-    Ok(reply.image)
+    Ok(reply)
 }

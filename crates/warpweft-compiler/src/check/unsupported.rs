@@ -3,10 +3,10 @@
 
 use super::trace::{Problem, Problems};
 use crate::graph::{self, Graph};
-use crate::llvm::{Module, Value};
+use crate::llvm::{AddressSpace, Module, Value};
 use crate::lower::UNKNOWN_ASSEMBLY;
 use crate::plan::Variable;
-use crate::{Diagnostic, path};
+use crate::{Diagnostic, merge, path};
 
 /// What the driver defines, and what the finish stage replaces.
 const PROVIDED: [&str; 4] = ["malloc", "free", "vprintf", "warpweft.dynamic"];
@@ -70,6 +70,7 @@ fn problem(global: Value) -> Option<Problem> {
     } else if HOST_ONLY.iter().any(|start| name.starts_with(start)) {
         (format!("a GPU has nothing like the host's `{name}`"), PORTABLE)
     } else if global.is_intrinsic()
+        || is_linked_later(global)
         || PROVIDED.contains(&name.as_str())
         || name.starts_with("warpweft.implicit.")
     {
@@ -87,4 +88,12 @@ fn problem(global: Value) -> Option<Problem> {
         )
     };
     Some(Problem { blames_callee: true, ..Problem::new(message, help) })
+}
+
+/// Whether a declaration is of other device code. Rust's own statics have no memory space yet.
+fn is_linked_later(global: Value) -> bool {
+    match global.is_function() {
+        true => global.marked_with(merge::FOREIGN).is_some(),
+        false => global.ty().address_space() != AddressSpace::GENERIC,
+    }
 }

@@ -22,6 +22,7 @@ use self::reach::Reach;
 pub(crate) use self::symbols::identifier;
 use crate::llvm::{Module, Session};
 use crate::plan::Plan;
+use crate::target::{PtxVersion, Target};
 use crate::{Diagnostic, Error, Job};
 
 /// Whether source locations are kept.
@@ -39,6 +40,25 @@ pub(crate) struct Collected {
     /// The declarations that stand-ins are to replace, each with the stand-in's symbol.
     pub(crate) stand_ins: Vec<(String, String)>,
     pub(crate) warnings: Vec<Diagnostic>,
+}
+
+impl Collected {
+    /// No Rust code at all, for a job that only links.
+    pub(crate) fn nothing(session: &Rc<Session>, job: &Job) -> Result<Collected, Error> {
+        let module = session.empty();
+        Target::Replay.machine(PtxVersion::default())?.adopt(&module);
+        let plan = Plan {
+            maths: maths(job),
+            kernels: Vec::new(),
+            variables: Vec::new(),
+            functions: Vec::new(),
+        };
+        Ok(Collected { plan, module, stand_ins: Vec::new(), warnings: Vec::new() })
+    }
+}
+
+fn maths(job: &Job) -> Maths {
+    if job.libdevice.is_some() { Maths::Libdevice } else { Maths::Libm }
 }
 
 /// Whether any unit may hold a kernel or variable. This needs no LLVM.
@@ -59,13 +79,15 @@ pub(crate) fn collect(
     let mut library = Library::open(session, job, lines)?;
     let (mut kernels, mut variables) = records::find(&mut library, job)?;
     let mut warnings = portable::drop_ambiguous(&mut kernels, &mut variables);
-    if kernels.is_empty() && variables.is_empty() {
+    let functions = records::exports(&mut library, job)?;
+    if kernels.is_empty() && variables.is_empty() && functions.is_empty() {
         return Ok(None);
     }
 
-    let maths = if job.libdevice.is_some() { Maths::Libdevice } else { Maths::Libm };
+    let maths = maths(job);
     let fast = kernels.iter().any(|(kernel, _)| kernel.spec.fp == FpMode::Fast);
     let roots = kernels.iter().map(|found| found.1).chain(variables.iter().map(|found| found.1));
+    let roots = roots.chain(functions.iter().map(|found| found.1));
     let reach = Reach::from(&mut library, roots.collect(), maths, fast)?;
     match statics::warnings(&mut library, &reach, &kernels, &variables)? {
         found if found.is_empty() || lines == Lines::Keep => warnings.extend(found),
@@ -81,7 +103,10 @@ pub(crate) fn collect(
     let variables = variables
         .into_iter()
         .map(|(variable, global)| crate::plan::Variable { global: name(global), ..variable });
-    let mut plan = Plan { maths, kernels: kernels.collect(), variables: variables.collect() };
+    let functions = functions.into_iter().map(|(function, body)| function.with_body(name(body)));
+    let (kernels, variables, functions) =
+        (kernels.collect(), variables.collect(), functions.collect());
+    let mut plan = Plan { maths, kernels, variables, functions };
     symbols::assign(&mut plan);
     if job.purpose != crate::Purpose::Export {
         plan.add_covered_entries();

@@ -3,12 +3,15 @@
 use std::collections::HashSet;
 use std::mem::offset_of;
 
-use warpweft_image::record::{self, KernelRecord, ParamRecord, Site, VariableRecord};
+use warpweft_image::record::{
+    self, FunctionRecord, KernelRecord, ParamRecord, Site, VariableRecord,
+};
 use warpweft_image::{self as image, Access, FpMode, Key, MemorySpace, Source};
 
 use super::library::{Library, Symbol};
 use super::{params, portable};
 use crate::llvm::{Data, Module, Pointer, Value};
+use crate::merge::functions::Function;
 use crate::plan::{Kernel, Param, Variable};
 use crate::{Diagnostic, Error, Job, Purpose, graph};
 
@@ -110,7 +113,9 @@ pub(super) fn find(
     library.read_mentioning(None, record::NEEDLE)?;
     let (mut kernels, mut variables) = (Vec::new(), Vec::new());
     let mut seen: HashSet<Key> = job.skip.iter().copied().collect();
-    for (index, magic, global) in candidates(library)? {
+    for (index, magic, global) in
+        candidates(library, &[record::LAUNCHED, record::DECLARED, record::VARIABLE])?
+    {
         let malformed =
             || Error::internal("collect", format!("this record is malformed: {global}"));
         let symbol = |value| Symbol { module: index, value };
@@ -147,15 +152,38 @@ pub(super) fn find(
     Ok((kernels, variables))
 }
 
+/// The exported functions by name, if there is other code that could call them.
+pub(super) fn exports(library: &mut Library, job: &Job) -> Result<Found<Function>, Error> {
+    let mut found = Vec::new();
+    if job.purpose != Purpose::Export && job.inputs.is_empty() {
+        return Ok(found);
+    }
+    for (module, _, global) in candidates(library, &[record::EXPORTED])? {
+        let malformed =
+            || Error::internal("collect", format!("this record is malformed: {global}"));
+        let read = |record: Record| {
+            Function::read(&record).zip(record.pointer(offset_of!(FunctionRecord, entry)))
+        };
+        let (function, entry) =
+            Record::at(&library.modules[module], global).and_then(read).ok_or_else(malformed)?;
+        let body = library.resolve(Symbol { module, value: entry.global })?;
+        found.push((function, body.ok_or_else(malformed)?));
+    }
+    found.sort_by(|a, b| a.0.name.cmp(&b.0.name));
+    Ok(found)
+}
+
 /// The globals that start with a record's magic, each with its module.
-fn candidates(library: &Library) -> Result<Vec<(usize, record::Magic, Value)>, Error> {
+fn candidates(
+    library: &Library,
+    magics: &[record::Magic],
+) -> Result<Vec<(usize, record::Magic, Value)>, Error> {
     let mut found = Vec::new();
     for (index, module) in library.modules.iter().enumerate() {
         for global in module.variables() {
             let Some(start) = module.leading_bytes(global, 64) else { continue };
             let Some(&[ref kind @ .., version]) = start.first_chunk::<16>() else { continue };
-            let magics = [record::LAUNCHED, record::DECLARED, record::VARIABLE];
-            match magics.into_iter().find(|magic| magic.starts_with(kind)) {
+            match magics.iter().copied().find(|magic| magic.starts_with(kind)) {
                 Some(magic) if version == record::VERSION => found.push((index, magic, global)),
                 Some(_) => return Err(other_version(version)),
                 None => {}

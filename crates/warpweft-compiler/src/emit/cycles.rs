@@ -36,8 +36,12 @@ pub(super) fn cut(module: &Module) -> Vec<String> {
 }
 
 /// Turns the declaration of each stand-in into one of its variable.
-pub(super) fn declare(mut ptx: String, symbols: &[String]) -> String {
-    for symbol in symbols {
+pub(super) fn declare(mut ptx: String) -> String {
+    let words = ptx.lines().filter_map(|line| line.strip_prefix(".extern ")?.rsplit(' ').next());
+    let symbols: Vec<_> = words
+        .filter_map(|word| Some(word.strip_suffix(';')?.strip_suffix(STAND_IN)?.to_owned()))
+        .collect();
+    for symbol in &symbols {
         let (stand_in, defined) = (format!(" {symbol}{STAND_IN};"), format!(" {symbol}["));
         let declaration = ptx.lines().find(|line| line.ends_with(&stand_in));
         let definition =

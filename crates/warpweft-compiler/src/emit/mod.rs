@@ -1,11 +1,14 @@
-//! The emit stage: from a finished module to PTX, or back to the host's code for the replay device.
+//! The emit stage: from a finished module to device code, or back to the host's code for the replay device.
 
 mod cycles;
+mod ir;
+mod lines;
 mod names;
 mod ptx;
 mod replay;
+mod route;
 
-pub(crate) use self::ptx::ptx;
 pub(crate) use self::replay::replay;
+pub(crate) use self::route::Emitter;
 
 const STAGE: &str = "emit";

@@ -1,28 +1,23 @@
 //! Writing PTX.
 
-use super::{STAGE, cycles, names};
+use super::{STAGE, cycles};
+use crate::Error;
 use crate::llvm::{Module, Output};
-use crate::plan::Plan;
 use crate::target::{Program, PtxVersion};
-use crate::{Error, contract};
 
-pub(crate) fn ptx(plan: &Plan, program: Program) -> Result<String, Error> {
+pub(super) fn ptx(program: &Program) -> Result<String, Error> {
+    let (machine, module) = (program.target.machine(isa(program))?, program.module.clone());
+    cycles::cut(&module);
+    let ptx =
+        machine.emit(module, Output::Assembly).map_err(|cause| Error::internal(STAGE, cause))?;
+    Ok(cycles::declare(String::from_utf8_lossy(&ptx).into_owned()))
+}
+
+/// The version of PTX that the program's instructions and data need.
+pub(super) fn isa(program: &Program) -> PtxVersion {
     let inline = program.module.instructions().filter_map(|call| Some(program.ptx_of(call)?.isa));
-    let machine = program.target.machine(
-        inline
-            .chain(for_initialisers(&program.module))
-            .chain(for_panics(&program.module))
-            .max()
-            .unwrap_or_default(),
-    )?;
-    names::rewrite(&program.module);
-    let forward = cycles::cut(&program.module);
-    let ptx = machine
-        .emit(program.module, Output::Assembly)
-        .map_err(|cause| Error::internal(STAGE, cause))?;
-    let ptx = cycles::declare(String::from_utf8_lossy(&ptx).into_owned(), &forward);
-    contract::check_ptx(plan, &program.left_out, &ptx)?;
-    Ok(ptx)
+    let needed = inline.chain(for_initialisers(&program.module)).chain(for_panics(&program.module));
+    needed.fold(program.merged.isa, Ord::max)
 }
 
 /// Unless ptxas is told that a function never returns, callers keep values safe across their calls.

@@ -23,6 +23,7 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
             };
             spec.allocates |= uses("malloc");
             spec.prints |= uses("vprintf") || names.iter().any(prints);
+            spec.waits |= program.merged.callers.contains(&spec.symbol);
             spec.waits |=
                 graph::instructions(&usable).any(|instruction| waits(program, instruction));
             if job.purpose != Purpose::Export {

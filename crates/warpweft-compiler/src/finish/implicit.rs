@@ -8,12 +8,16 @@ use std::collections::HashMap;
 use crate::graph::{self, Graph};
 use crate::llvm::{Builder, Module, Value};
 
-/// Replaces every call of `marker`. `source` gives the value within a kernel's entry.
+/// Replaces every call of `marker`. `source` gives the value within a kernel's entry, or within a
+/// function that other code calls, whose parameters are fixed too.
 pub(super) fn pass_down(module: &Module, marker: &str, mut source: impl FnMut(Value) -> Value) {
     let Some(marker) = module.get(marker).filter(|marker| marker.is_used()) else { return };
-    let graph = Graph::new(module);
-    let callers =
-        |function: Value| function.calls().into_iter().map(Value::function).collect::<Vec<_>>();
+    let (graph, retained) = (Graph::new(module), module.retained());
+    let is_root = |function: Value| function.is_kernel() || retained.contains(&function);
+    let callers = |function: Value| match is_root(function) {
+        true => Vec::new(),
+        false => function.calls().into_iter().map(Value::function).collect(),
+    };
     let mut needing = graph::closure(&callers(marker), callers);
     let through_pointers = needing.iter().any(|function| graph.address_taken.contains(function));
     if through_pointers {
@@ -25,7 +29,7 @@ pub(super) fn pass_down(module: &Module, marker: &str, mut source: impl FnMut(Va
 
     let mut values = HashMap::new();
     for function in &mut needing {
-        let value = if function.is_kernel() {
+        let value = if is_root(*function) {
             source(*function)
         } else {
             *function = module.append_param(*function, marker.value_type().result());
@@ -38,7 +42,9 @@ pub(super) fn pass_down(module: &Module, marker: &str, mut source: impl FnMut(Va
             let Some(callee) = call.callee() else { continue };
             if callee == marker {
                 call.replace(values[&function]);
-            } else if values.contains_key(&callee) || through_pointers && call.is_indirect_call() {
+            } else if values.contains_key(&callee) && !is_root(callee)
+                || through_pointers && call.is_indirect_call()
+            {
                 Builder::append_argument(call, values[&function]);
             }
         }

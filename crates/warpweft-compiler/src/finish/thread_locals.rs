@@ -25,7 +25,8 @@ pub(super) fn rewrite(module: &Module) {
     }
 
     let graph = Graph::new(module);
-    let entries = module.definitions().filter(|function| function.is_kernel());
+    let retained = module.retained();
+    let entries = module.definitions().filter(|it| it.is_kernel() || retained.contains(it));
     let usable: HashMap<_, _> = entries.map(|entry| (entry, graph.usable(entry))).collect();
     let block = module.declare(BLOCK, module.context().pointer().function(&[]));
     for call in module.calls_of("llvm.threadlocal.address.p0") {

@@ -16,7 +16,7 @@ pub(crate) enum Place {
 }
 
 impl Place {
-    fn index(self) -> u32 {
+    pub(super) fn index(self) -> u32 {
         match self {
             Place::Function => u32::MAX,
             Place::Result => 0,
@@ -26,7 +26,7 @@ impl Place {
 }
 
 /// LLVM's number for one of its own attributes, or zero for a string attribute.
-fn kind(name: &str) -> u32 {
+pub(super) fn kind(name: &str) -> u32 {
     c!(LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()))
 }
 
@@ -136,10 +136,18 @@ impl Value {
 
     /// Gives a function or call every attribute of another, whose parameters its own start with.
     pub(crate) fn copy_attributes(self, from: Value) {
+        self.copy_attributes_at([Place::Function], from);
+        self.copy_param_attributes(from);
+    }
+
+    /// The same for only the attributes of the result and the parameters.
+    pub(crate) fn copy_param_attributes(self, from: Value) {
         let count = if from.is_function() { from.params().len() } else { from.arguments().len() };
-        for place in
-            [Place::Function, Place::Result].into_iter().chain((0..count).map(Place::Param))
-        {
+        self.copy_attributes_at((0..count).map(Place::Param).chain([Place::Result]), from);
+    }
+
+    fn copy_attributes_at(self, places: impl IntoIterator<Item = Place>, from: Value) {
+        for place in places {
             let index = place.index();
             let attributes = if from.is_function() {
                 fill(c!(LLVMGetAttributeCountAtIndex(from, index)), |out| {

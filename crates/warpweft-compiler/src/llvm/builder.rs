@@ -137,6 +137,10 @@ impl Builder {
         c!(LLVMBuildStore(self.raw, value, address));
     }
 
+    pub(crate) fn store_aligned(&self, value: Value, address: Value, align: u64) {
+        c!(LLVMBuildStore(self.raw, value, address)).set_alignment(align);
+    }
+
     /// Copies bytes between two addresses that have the given alignment.
     pub(crate) fn copy_bytes(&self, to: Value, from: Value, size: u64, align: u64) {
         let size = self.context.int(64).constant(size);

@@ -12,11 +12,18 @@ impl Linkage {
     pub(crate) const AVAILABLE_EXTERNALLY: Self = Self(1);
     /// Linked only where it is used and not yet defined.
     pub(crate) const LINK_ONCE: Self = Self(3);
+    /// Kept even if unused, and one with any other definition.
+    pub(crate) const WEAK: Self = Self(6);
     pub(crate) const APPENDING: Self = Self(7);
     pub(crate) const INTERNAL: Self = Self(8);
     const PRIVATE: Self = Self(9);
     /// A declaration whose address is null if nothing defines it.
     pub(crate) const EXTERNAL_WEAK: Self = Self(12);
+
+    /// Whether the linker drops it unless something already refers to it.
+    pub(crate) fn is_discardable(self) -> bool {
+        matches!(self, Self(2) | Self::LINK_ONCE)
+    }
 
     /// Whether only its own module can name it.
     pub(crate) fn is_local(self) -> bool {

@@ -264,6 +264,12 @@ impl Value {
         c!(LLVMSetAtomicSyncScopeID(self, self.ty().context().scope(scope)));
     }
 
+    /// Whether a floating-point operation has all these flags.
+    pub(crate) fn allows(self, flags: FastMath) -> bool {
+        c!(LLVMCanValueUseFastMathFlags(self)) != 0
+            && c!(LLVMGetFastMathFlags(self)) & flags.0 == flags.0
+    }
+
     /// Adds flags to an instruction, if it is one that can have them.
     pub(crate) fn allow(self, flags: FastMath) {
         if c!(LLVMCanValueUseFastMathFlags(self)) != 0 {

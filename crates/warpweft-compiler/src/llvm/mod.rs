@@ -14,8 +14,10 @@ mod edit;
 mod function;
 mod global;
 mod instruction;
+mod line_table;
 mod load;
 mod module;
+mod read;
 mod sys;
 mod target;
 mod ty;
@@ -77,6 +79,18 @@ fn copy_bytes<L: Default + TryInto<usize>>(get: impl FnOnce(*mut L) -> *const c_
         }
         _ => Vec::new(),
     }
+}
+
+/// Copies a buffer's contents, and frees it.
+fn take_bytes(buffer: sys::BufferRef) -> Vec<u8> {
+    let size = c!(LLVMGetBufferSize(buffer));
+    let bytes = copy_bytes(|len: *mut usize| {
+        // SAFETY: `copy_bytes` passes the address of its own variable.
+        unsafe { len.write(size) };
+        c!(LLVMGetBufferStart(buffer))
+    });
+    c!(LLVMDisposeMemoryBuffer(buffer));
+    bytes
 }
 
 fn copy_text<L: Default + TryInto<usize>>(get: impl FnOnce(*mut L) -> *const c_char) -> String {

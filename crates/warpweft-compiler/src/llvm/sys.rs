@@ -209,7 +209,6 @@ api! {
     fn LLVMSetFastMathFlags(Value, c_uint);
     fn LLVMGetInlineAsm(Type, Text, usize, Text, usize, Bool, Bool, c_int, Bool) -> Value;
     fn LLVMGetInlineAsmDialect(Value) -> c_int;
-    fn LLVMGetIndices(Value) -> *const c_uint;
     fn LLVMGetInlineAsmAsmString(Value, *mut usize) -> Text;
     fn LLVMGetInlineAsmConstraintString(Value, *mut usize) -> Text;
 
@@ -297,6 +296,36 @@ api! {
     fn LLVMDIScopeGetFile(Metadata) -> Option<Metadata>;
     fn LLVMDIFileGetFilename(Metadata, *mut c_uint) -> Text;
     fn LLVMDIFileGetDirectory(Metadata, *mut c_uint) -> Text;
+
+    fn LLVMTypeIsSized(Type) -> Bool;
+    fn LLVMIsPackedStruct(Type) -> Bool;
+    fn LLVMIsFunctionVarArg(Type) -> Bool;
+    fn LLVMGetFCmpPredicate(Value) -> c_uint;
+    fn LLVMGetAtomicRMWBinOp(Value) -> c_uint;
+    fn LLVMGetNumIndices(Value) -> c_uint;
+    fn LLVMGetIndices(Value) -> *const c_uint;
+    fn LLVMGetNumMaskElements(Value) -> c_uint;
+    fn LLVMGetMaskValue(Value, c_uint) -> c_int;
+    fn LLVMGetInlineAsmHasSideEffects(Value) -> Bool;
+    fn LLVMGetEnumAttributeValue(Attribute) -> u64;
+    fn LLVMGetTypeAttributeValue(Attribute) -> Type;
+    fn LLVMGetTarget(ModuleRef) -> Text;
+    fn LLVMGetNamedMetadataNumOperands(ModuleRef, Text) -> c_uint;
+    fn LLVMGetNamedMetadataOperands(ModuleRef, Text, *mut Option<Value>);
+    fn LLVMWriteBitcodeToMemoryBuffer(ModuleRef) -> BufferRef;
+
+    fn LLVMCreateDIBuilder(ModuleRef) -> Opaque;
+    fn LLVMDIBuilderFinalize(Opaque);
+    fn LLVMDisposeDIBuilder(Opaque);
+    fn LLVMDIBuilderCreateFile(Opaque, Text, usize, Text, usize) -> Metadata;
+    fn LLVMDIBuilderCreateCompileUnit(Opaque, c_uint, Metadata, Text, usize, Bool, Text, usize, c_uint, Text, usize, c_uint, c_uint, Bool, Bool, Text, usize, Text, usize) -> Metadata;
+    fn LLVMDIBuilderCreateSubroutineType(Opaque, Metadata, *const Metadata, c_uint, c_int) -> Metadata;
+    fn LLVMDIBuilderCreateFunction(Opaque, Metadata, Text, usize, Text, usize, Metadata, c_uint, Metadata, Bool, Bool, c_uint, c_int, Bool) -> Metadata;
+    fn LLVMDIBuilderCreateLexicalBlockFile(Opaque, Metadata, Metadata, c_uint) -> Metadata;
+    fn LLVMDIBuilderCreateDebugLocation(Context, c_uint, c_uint, Metadata, Option<Metadata>) -> Metadata;
+    fn LLVMSetSubprogram(Value, Metadata);
+    fn LLVMGetModuleFlag(ModuleRef, Text, usize) -> Option<Metadata>;
+    fn LLVMAddModuleFlag(ModuleRef, c_uint, Text, usize, Metadata);
 
     fn LLVMGetTargetFromTriple(Text, *mut Option<Opaque>, *mut Message) -> Bool;
     fn LLVMCreateTargetMachine(Opaque, Text, Text, Text, c_int, c_int, c_int) -> MachineRef;

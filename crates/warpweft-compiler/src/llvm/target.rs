@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 
 use super::sys::{MachineRef, Opaque};
-use super::{Message, Module, Value, c, c_string, copy_bytes};
+use super::{Message, Module, Value, c, c_string, take_bytes};
 
 /// What code generation writes.
 #[derive(Clone, Copy)]
@@ -64,14 +64,7 @@ impl Machine {
             message_out,
             buffer_out
         ));
-        let buffer = buffer.ok_or_else(|| message.text())?;
-        let size = c!(LLVMGetBufferSize(buffer));
-        let code = copy_bytes(|len: *mut usize| {
-            // SAFETY: `copy_bytes` passes the address of its own variable.
-            unsafe { len.write(size) };
-            c!(LLVMGetBufferStart(buffer))
-        });
-        c!(LLVMDisposeMemoryBuffer(buffer));
+        let code = take_bytes(buffer.ok_or_else(|| message.text())?);
         module.session.check()?;
         if failed == 0 { Ok(code) } else { Err(message.text()) }
     }

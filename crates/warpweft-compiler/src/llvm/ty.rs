@@ -87,6 +87,10 @@ impl Type {
         self.kind() == STRUCT
     }
 
+    pub(crate) fn is_array(self) -> bool {
+        self.kind() == ARRAY
+    }
+
     pub(crate) fn is_vector(self) -> bool {
         self.kind() == VECTOR
     }

@@ -90,7 +90,7 @@ fn opaque_values(target: Target) -> String {
 
 /// libdevice asks for its settings through calls. Left to LLVM, they would all be zero, which makes
 /// its square roots approximate.
-fn configure_libdevice(program: &Program) {
+pub(crate) fn configure_libdevice(program: &Program) {
     for call in program.module.calls_of("__nvvm_reflect") {
         let (name, _) = program.module.split_address(call.operand(0));
         let setting =

@@ -18,6 +18,7 @@ use std::collections::HashMap;
 
 pub(crate) use self::assembly::UNKNOWN_ASSEMBLY;
 pub(crate) use self::entries::KERNEL_BODY;
+pub(crate) use self::intrinsics::configure_libdevice;
 use crate::collect::Collected;
 use crate::llvm::{Linkage, Module, Value};
 use crate::target::{Program, PtxVersion, Target};
@@ -33,7 +34,11 @@ pub(crate) fn lower(job: &Job, collected: &Collected, target: Target) -> Result<
         machine: target.machine(PtxVersion::default())?,
         inline_ptx: HashMap::new(),
         left_out: Vec::new(),
+        merged: Default::default(),
     };
+    if plan.is_empty() {
+        return Ok(program);
+    }
     retarget::rewrite(&program)?;
     fp_modes::rewrite(&program.module, plan)?;
     intrinsics::define(&program, job)?;

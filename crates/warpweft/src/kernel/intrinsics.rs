@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use warpweft_image::record::{PtxRecord, SharedRecord};
+use warpweft_image::record::{FunctionRecord, PtxRecord, SharedRecord};
 
 use crate::host::cpu::fibres::{Caller, SharedId, Shuffle, current};
 
@@ -74,6 +74,17 @@ pub fn unroll(count: u32) {
 #[inline(never)]
 pub unsafe fn ptx(record: &'static PtxRecord, slots: *mut u64) {
     unreachable!("the PTX `{}` ran on the host, with slots at {slots:p}", record.template.get())
+}
+
+/// Calls a device function that other code defines.
+///
+/// # Safety
+///
+/// [`target`] is a GPU, `values` holds the address of each argument and of room for the result, and
+/// the function's own contract is kept.
+#[inline(never)]
+pub unsafe fn foreign(record: &'static FunctionRecord, values: *const *const u8) {
+    unreachable!("`{}` was called on the host, with values at {values:p}", record.name.get())
 }
 
 macro_rules! racing_accesses {

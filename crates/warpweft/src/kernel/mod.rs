@@ -7,6 +7,7 @@ pub mod data;
 pub mod describe;
 pub mod dim;
 pub mod dynamic_shared;
+pub mod foreign;
 pub mod grid;
 pub mod hint;
 pub mod intrinsics;

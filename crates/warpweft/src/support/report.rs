@@ -65,6 +65,10 @@ fn write_and_stop(
     location: Option<&Location<'_>>,
 ) -> ! {
     let report = report();
+    // A function that foreign code calls has no report.
+    if report.is_null() {
+        trap();
+    }
     // SAFETY: the runtime gives a live report to every kernel that reaches this function. Only the
     // thread that claims it writes, and the copies are cut to the fields' sizes.
     unsafe {
@@ -118,6 +122,9 @@ fn write_and_stop(
 #[inline(never)]
 pub(super) fn console(text: Bytes, to_stderr: bool) {
     let report = report();
+    if report.is_null() {
+        return;
+    }
     // SAFETY: the runtime gives a console to every kernel that reaches this function, and `used`
     // hands out each range of it once.
     unsafe {

@@ -1,0 +1,95 @@
+//! A report as text.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use warpweft_compiler::inspect::{Kernel, Report, Variable};
+
+/// How many kinds of instruction a summary names.
+const COMMONEST: usize = 8;
+
+pub fn summary(report: &Report) -> String {
+    let mut lines = vec![format!("{}: {}", report.file, report.code.join(", "))];
+    let isa = report.ptx_version.iter().map(|version| format!(", PTX ISA {version}"));
+    lines.push(format!("figures for {}{}", report.arch, String::from_iter(isa)));
+    if let Some(provenance) = &report.provenance {
+        let pairs = |map: &BTreeMap<String, String>| {
+            map.iter().map(|(key, value)| format!("{key} {value}")).collect::<Vec<_>>().join(", ")
+        };
+        lines.push(format!(
+            "made by {}; {}",
+            pairs(&provenance.compilers),
+            pairs(&provenance.options)
+        ));
+    }
+    for it in &report.kernels {
+        lines.push(format!("\nkernel {}({})", it.symbol, params(it)));
+        let place = it.source.iter().map(|source| format!(" at {source}"));
+        lines.extend(
+            (it.path != it.symbol).then(|| format!("  {}{}", it.path, String::from_iter(place))),
+        );
+        let known =
+            figures(it).into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?)));
+        lines.extend(
+            Some(known.collect::<Vec<_>>().join(", "))
+                .filter(|it| !it.is_empty())
+                .map(|it| format!("  {it}")),
+        );
+        lines.extend(
+            [mix("PTX", &it.ptx_instructions), mix("SASS", &it.sass_instructions)]
+                .into_iter()
+                .flatten(),
+        );
+    }
+    let variables =
+        report.variables.iter().map(|it| format!("variable {}: {}", it.symbol, layout(it)));
+    let rest: Vec<_> = variables
+        .chain(report.functions.iter().map(|name| format!("function {name}")))
+        .chain(report.undefined.iter().map(|name| format!("undefined {name}")))
+        .chain(report.notes.iter().map(|note| format!("note: {note}")))
+        .collect();
+    lines.extend((!rest.is_empty()).then(|| format!("\n{}", rest.join("\n"))));
+    lines.join("\n") + "\n"
+}
+
+pub fn listing(report: &Report) -> String {
+    let text: String =
+        report.listing.iter().map(|(symbol, code)| format!("{symbol}:\n{code}\n\n")).collect();
+    let has_lines = text.lines().any(|line| line.starts_with("// "));
+    text + if has_lines {
+        ""
+    } else {
+        "// Build with `--lineinfo` to see the source's lines here.\n"
+    }
+}
+
+pub fn params(kernel: &Kernel) -> String {
+    let params = kernel.params.iter().map(|param| match &param.name {
+        Some(name) => format!("{name}: {}", param.ty),
+        None => param.ty.clone(),
+    });
+    params.collect::<Vec<_>>().join(", ")
+}
+
+pub fn layout(variable: &Variable) -> String {
+    format!("{} bytes of {:?} memory", variable.size, variable.space).to_lowercase()
+}
+
+pub fn figures(kernel: &Kernel) -> [(&'static str, Option<u64>); 5] {
+    [
+        ("registers", kernel.registers),
+        ("shared bytes", kernel.shared_bytes),
+        ("local bytes", kernel.local_bytes),
+        ("spill store bytes", kernel.spill_store_bytes),
+        ("spill load bytes", kernel.spill_load_bytes),
+    ]
+}
+
+fn mix(title: &str, counts: &BTreeMap<String, u64>) -> Option<String> {
+    let mut sorted = Vec::from_iter(counts);
+    sorted.sort_by_key(|&(_, count)| Reverse(count));
+    let named = sorted.iter().take(COMMONEST).map(|(name, count)| format!("{count} {name}"));
+    let named: Vec<_> = named.chain((sorted.len() > COMMONEST).then(|| "…".into())).collect();
+    let total: u64 = counts.values().sum();
+    (total > 0).then(|| format!("  {total} {title} instructions: {}", named.join(", ")))
+}

@@ -1,0 +1,28 @@
+//! Gives each instruction one line, for profilers and sanitizers to show.
+//!
+//! After inlining, an instruction's innermost line is mostly in `core` or in Warpweft. The line that
+//! is kept is the innermost one of the user's own.
+
+use std::path::Path;
+
+use warpweft_image::Source;
+
+use crate::llvm::{Location, Module};
+use crate::path;
+
+const LIBRARIES: [&str; 4] = ["core", "alloc", "std", "warpweft"];
+
+pub(super) fn rewrite(module: &Module) {
+    let is_users = |location: &&Location| {
+        !location.source.file.starts_with("/rustc/")
+            && !path::is_within(&path::path(&location.function), &LIBRARIES)
+    };
+    module.set_lines(|instruction| {
+        let mut locations = instruction.locations();
+        locations.retain(|location| location.source.line > 0);
+        let Location { source, folder, .. } =
+            locations.iter().rfind(is_users).or(locations.last())?;
+        let file = Path::new(folder).join(&source.file);
+        Some(Source::new(file.to_string_lossy(), source.line, source.column))
+    });
+}

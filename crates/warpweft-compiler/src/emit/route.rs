@@ -1,0 +1,234 @@
+//! From a finished program to each kind of device code, by either route.
+//!
+//! ```text
+//! module ─ llvm ────────────────────────────► PTX ─┐
+//!        └ nvvm-lto ► LTO-IR ┬► nvJitLink ──► PTX ─┼► nvJitLink ► cubin
+//!         the inputs' LTO-IR ┘   the inputs' PTX and cubins
+//! ```
+
+use warpweft_nvidia::tools::{Form, Piece};
+
+use super::{cycles, ir, lines, names, ptx};
+use crate::artifact::{Artifact, Kind, Symbol};
+use crate::journal::Journal;
+use crate::merge::{Object, resolve};
+use crate::plan::Plan;
+use crate::target::Program;
+use crate::tools::Tools;
+use crate::{Error, Job, Route, contract, nvvm};
+
+/// What messages call the module.
+const OURS: &str = "the merged code";
+
+pub(crate) struct Emitter<'a> {
+    pub(crate) job: &'a Job,
+    pub(crate) plan: &'a Plan,
+    pub(crate) route: Route,
+    pub(crate) tools: &'a Tools,
+    pub(crate) journal: &'a Journal,
+}
+
+impl Emitter<'_> {
+    /// The program as each of `kinds`. Asking for a cubin gives the PTX too, if it is all in one piece.
+    pub(crate) fn emit(&self, program: &Program, kinds: &[Kind]) -> Result<Vec<Artifact>, Error> {
+        let arch = program.target.arch();
+        names::rewrite(&program.module);
+        if self.job.lineinfo {
+            lines::rewrite(&program.module);
+        }
+        let mut made = Vec::new();
+        let mut add = |kind, bytes: &[u8]| {
+            made.push(Artifact { kind, arch: Some(arch), bytes: bytes.into() })
+        };
+        for &kind in kinds.iter().filter(|kind| matches!(kind, Kind::Ll | Kind::Bc)) {
+            refuse_objects(program, kind, "only bitcode and LLVM IR can")?;
+            let module = ir::portable(program)?;
+            add(
+                kind,
+                &if kind == Kind::Ll { module.to_string().into() } else { module.to_bitcode() },
+            );
+        }
+
+        let wants_code = kinds.contains(&Kind::Ptx) || kinds.contains(&Kind::Cubin);
+        let takes_nvvm = kinds.contains(&Kind::Ltoir) || wants_code && self.route == Route::NvvmLto;
+        let ltoir = (takes_nvvm && !is_empty(program)).then(|| self.ltoir(program)).transpose()?;
+        if kinds.contains(&Kind::Ltoir) {
+            match (&ltoir, &program.merged.objects[..]) {
+                (None, [only]) if only.kind == Kind::Ltoir && only.stands_alone() => {
+                    add(Kind::Ltoir, &only.bytes)
+                }
+                _ => {
+                    refuse_objects(program, Kind::Ltoir, "only bitcode and LLVM IR can")?;
+                    add(Kind::Ltoir, ltoir.as_deref().unwrap_or_default());
+                }
+            }
+        }
+        if !wants_code {
+            // Only compiling LTO-IR shows that its symbols will survive.
+            ltoir.iter().try_for_each(|ltoir| self.optimise(program, Some(ltoir)).map(drop))?;
+            return Ok(made);
+        }
+
+        let objects = self.objects(program, ltoir.as_deref())?;
+        let wants_cubin = kinds.contains(&Kind::Cubin);
+        if wants_cubin || !self.job.relocatable {
+            let symbols: Vec<_> = objects.iter().flat_map(|object| &object.symbols).collect();
+            resolve::check_references(&program.merged.parties, &symbols)?;
+        }
+        match &objects[..] {
+            [only] if only.kind == Kind::Ptx => add(Kind::Ptx, &only.bytes),
+            _ if kinds.contains(&Kind::Ptx) => {
+                refuse_objects(
+                    program,
+                    Kind::Ptx,
+                    "PTX and cubins are linked only into a cubin or a fatbin",
+                )?;
+            }
+            _ => {}
+        }
+        if wants_cubin {
+            add(Kind::Cubin, &self.cubin(program, &objects)?.bytes);
+        }
+        Ok(made)
+    }
+
+    /// Everything that goes into the cubin, as PTX and cubins.
+    fn objects(&self, program: &Program, ltoir: Option<&[u8]>) -> Result<Vec<Object>, Error> {
+        let mut objects = Vec::new();
+        if self.route == Route::Llvm && !is_empty(program) {
+            let text = self.journal.time("PTX", Some(program.target), || ptx::ptx(program))?;
+            objects.push(self.checked(
+                "PTX",
+                program,
+                Kind::Ptx,
+                text.as_bytes(),
+                self.in_module(program),
+            )?);
+        }
+        objects.extend(self.optimise(program, ltoir.filter(|_| self.route == Route::NvvmLto))?);
+        objects.extend(program.merged.objects.iter().filter(|it| it.kind != Kind::Ltoir).cloned());
+        Ok(objects)
+    }
+
+    fn ltoir(&self, program: &Program) -> Result<Vec<u8>, Error> {
+        let (journal, target) = (self.journal, Some(program.target));
+        let module = program.module.clone();
+        module.retain(
+            &cycles::cut(&module).iter().filter_map(|name| module.get(name)).collect::<Vec<_>>(),
+        );
+        let text = journal.time("NVVM IR", target, || nvvm::text(program, module))?;
+        journal.keep("nvvm.ll", target, || &text)?;
+        let ltoir =
+            journal.time("libNVVM", target, || self.tools.ltoir(&text, program.target.arch()))?;
+        journal.keep("nvvm.ltoir", target, || &ltoir)?;
+        Ok(ltoir)
+    }
+
+    /// Our LTO-IR and that of the inputs as one piece of PTX, if there is any.
+    fn optimise(&self, program: &Program, ours: Option<&[u8]>) -> Result<Option<Object>, Error> {
+        let (theirs, others): (Vec<_>, Vec<_>) =
+            program.merged.objects.iter().partition(|it| it.kind == Kind::Ltoir);
+        let pieces = ours.map(|bytes| Piece { name: OURS, form: Form::Ltoir, bytes });
+        let pieces: Vec<_> = pieces.into_iter().chain(theirs.iter().map(|it| it.piece())).collect();
+        if pieces.is_empty() {
+            return Ok(None);
+        }
+        let module = ours
+            .is_none()
+            .then(|| crate::artifact::ir::symbols(&program.module))
+            .unwrap_or_default();
+        let outside: Vec<_> = others.iter().flat_map(|it| &it.symbols).chain(&module).collect();
+        let is_called = |it: &&Symbol| {
+            outside.iter().any(|other| other.is_undefined() && other.name == it.name)
+        };
+        let offered = theirs
+            .iter()
+            .flat_map(|it| &it.symbols)
+            .filter(|it| it.is_offered() && it.is_function());
+        let kept: Vec<_> = offered.filter(is_called).map(|symbol| symbol.name.as_str()).collect();
+
+        let optimise = || self.tools.optimise(&pieces, &kept, program.target.arch());
+        let text = cycles::declare(self.journal.time("LTO", Some(program.target), optimise)?);
+        let mut promises = contract::of_objects(theirs);
+        promises.extend(ours.map(|_| self.in_module(program)).unwrap_or_default());
+        self.checked("LTO", program, Kind::Ptx, text.as_bytes(), promises).map(Some)
+    }
+
+    fn cubin(&self, program: &Program, objects: &[Object]) -> Result<Object, Error> {
+        match (objects, objects.iter().find(|object| !object.relocatable)) {
+            ([_], Some(finished)) => return Ok(finished.clone()),
+            // nvJitLink would leave it out without a word.
+            (_, Some(finished)) => {
+                return Err(Error::Link(format!(
+                    "`{}` is already linked, and cannot be linked again; compile it with `-rdc=true`",
+                    finished.name
+                )));
+            }
+            _ => {}
+        }
+        let pieces: Vec<_> = objects.iter().map(Object::piece).collect();
+        let assemble = || self.tools.assemble(&pieces, program.target.arch(), self.job.lineinfo);
+        let (cubin, _) = self.journal.time("cubin", Some(program.target), assemble)?;
+        let mut promises =
+            [self.in_module(program), contract::of_objects(&program.merged.objects)].concat();
+        promises.retain(|symbol| !symbol.is_function());
+        self.checked("cubin", program, Kind::Cubin, &cubin, promises)
+    }
+
+    /// What the module has promised.
+    fn in_module(&self, program: &Program) -> Vec<Symbol> {
+        [contract::promises(self.plan, program), program.merged.visible.clone()].concat()
+    }
+
+    /// Keeps a stage's code, and checks the contract on it.
+    fn checked(
+        &self,
+        stage: &'static str,
+        program: &Program,
+        kind: Kind,
+        bytes: &[u8],
+        promises: Vec<Symbol>,
+    ) -> Result<Object, Error> {
+        self.journal.keep(
+            &format!("{}.{}", stage.to_lowercase(), kind.name()),
+            Some(program.target),
+            || bytes,
+        )?;
+        let object = Object::new(OURS, kind, bytes)?;
+        contract::check_symbols(stage, &promises, &object.symbols).map(|()| object)
+    }
+
+    /// Packs the cubins and the PTX of every architecture.
+    pub(crate) fn fatbin(&self, artifacts: &[Artifact]) -> Result<Artifact, Error> {
+        let code = artifacts.iter().filter(|it| matches!(it.kind, Kind::Ptx | Kind::Cubin));
+        let mut objects = code
+            .map(|it| Object::new("warpweft", it.kind, &it.bytes))
+            .collect::<Result<Vec<_>, _>>()?;
+        // An input's PTX may have served several architectures.
+        objects.sort_by_key(|object| (object.kind, object.target));
+        objects.dedup_by_key(|object| (object.kind, object.target));
+        let archs: Vec<_> =
+            objects.iter().map(|it| it.target.to_string().replace("sm_", "")).collect();
+        let pieces: Vec<_> =
+            archs.iter().map(String::as_str).zip(objects.iter().map(Object::piece)).collect();
+        let bytes = self.journal.time("fatbin", None, || self.tools.pack(&pieces))?;
+        Ok(Artifact { kind: Kind::Fatbin, arch: None, bytes })
+    }
+}
+
+/// Whether all the code is in the objects.
+fn is_empty(program: &Program) -> bool {
+    !program.merged.objects.is_empty() && program.module.retained().is_empty()
+}
+
+/// Fails if one of the objects cannot become `kind`.
+fn refuse_objects(program: &Program, kind: Kind, why: &str) -> Result<(), Error> {
+    let objects = &program.merged.objects;
+    let Some(object) = objects.iter().min_by_key(|object| object.kind == Kind::Ltoir) else {
+        return Ok(());
+    };
+    Err(Error::Link(format!(
+        "`{}` is {}, and cannot be linked into {kind}: {why}",
+        object.name, object.kind
+    )))
+}

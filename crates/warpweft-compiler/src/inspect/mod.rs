@@ -1,0 +1,66 @@
+//! Describing any device code: an artifact, or a built program.
+//!
+//! This is what `cargo warpweft inspect` is made of, and it changes with that command.
+
+mod code;
+mod listing;
+mod report;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use warpweft_image::Arch;
+
+use self::code::Code;
+pub use self::report::{Kernel, Param, Report, Variable};
+use crate::tools::Tools;
+use crate::{Error, Kind};
+
+/// What to inspect, and how.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Inspection {
+    /// The artifact or program.
+    pub file: PathBuf,
+    /// The architecture to describe. With none, the newest that the file has code for.
+    pub arch: Option<Arch>,
+    /// Whether to list the code, as [`Kind::Ptx`] or as the SASS of [`Kind::Cubin`].
+    pub listing: Option<Kind>,
+    /// The sysroot of a Rust toolchain, whose LLVM reads bitcode and IR.
+    pub sysroot: Option<PathBuf>,
+}
+
+impl Inspection {
+    /// Reads the file, and compiles what it must to measure the kernels.
+    pub fn run(&self) -> Result<Report, Error> {
+        let tools = Tools::new(None);
+        let mut report = Report { file: self.file.display().to_string(), ..Report::default() };
+        for source in code::sources(self, &mut report)? {
+            let code = Code::new(self, source, &tools, &mut report.notes)?;
+            let sass = code.cubin.as_ref().map(|cubin| listing::disassemble(&cubin.bytes, &tools));
+            let sass = sass.unwrap_or_else(|| Err("there is no machine code to list".into()));
+            report.add(&code, sass.as_deref().ok())?;
+            let listing = match self.listing {
+                Some(Kind::Ptx) => {
+                    code.ptx_text().map(listing::ptx).ok_or("it holds no PTX; try `--sass`".into())
+                }
+                Some(_) => sass.map(|sass| listing::sass(&sass)),
+                None => continue,
+            };
+            report.listing.extend(listing.map_err(|cause| self.error(cause))?);
+        }
+        Ok(report)
+    }
+
+    fn error(&self, cause: impl ToString) -> Error {
+        Error::input(&self.file, cause)
+    }
+
+    /// The manifest that `export` wrote beside the file, which is `NAME.KIND` or `NAME.ARCH.KIND`.
+    fn manifest_beside(&self) -> Option<warpweft_image::Manifest> {
+        let read = |stem: &Path| {
+            warpweft_image::Manifest::from_json(&std::fs::read(stem.with_extension("json")).ok()?)
+                .ok()
+        };
+        read(&self.file).or_else(|| read(&self.file.with_extension("")))
+    }
+}

@@ -1,0 +1,210 @@
+//! What an inspection finds. A figure that the file does not give is `None`.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use warpweft_image::{self as image, MemorySpace, Provenance, Source};
+
+use super::code::Code;
+use super::listing;
+use crate::artifact::{Item, Slot, Symbol, cubin, ptx};
+use crate::{Error, path};
+
+/// One file's device code, for one architecture.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    /// The file.
+    pub file: String,
+    /// Its kind, or `program`.
+    pub kind: String,
+    /// Each architecture and form that it has code in.
+    pub code: Vec<String>,
+    /// The architecture that the figures are for.
+    pub arch: String,
+    /// The version of the instruction set that its PTX declares.
+    pub ptx_version: Option<String>,
+    /// The kernels.
+    pub kernels: Vec<Kernel>,
+    /// The variables that the host can look up.
+    pub variables: Vec<Variable>,
+    /// The device functions that it offers to other code.
+    pub functions: Vec<String>,
+    /// The symbols that it needs from other code or from the driver.
+    pub undefined: Vec<String>,
+    /// How it was made, if a manifest says.
+    pub provenance: Option<Provenance>,
+    /// Why something is left out.
+    pub notes: Vec<String>,
+    /// The code of each function by symbol, with source lines, if that was asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listing: Vec<(String, String)>,
+}
+
+/// One kernel.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Kernel {
+    /// Its plain name in the source.
+    pub name: String,
+    /// Its entry's name.
+    pub symbol: String,
+    /// Its full name, with generic arguments.
+    pub path: String,
+    /// Where it is defined.
+    pub source: Option<Source>,
+    /// Its parameters: the source's if there is a manifest, and else the entry's.
+    pub params: Vec<Param>,
+    /// The registers of each thread.
+    pub registers: Option<u64>,
+    /// The static shared memory of each block.
+    pub shared_bytes: Option<u64>,
+    /// The stack of each thread.
+    pub local_bytes: Option<u64>,
+    /// What is stored there for want of registers.
+    pub spill_store_bytes: Option<u64>,
+    /// What is loaded back.
+    pub spill_load_bytes: Option<u64>,
+    /// How often each PTX instruction appears.
+    pub ptx_instructions: BTreeMap<String, u64>,
+    /// How often each machine instruction appears.
+    pub sass_instructions: BTreeMap<String, u64>,
+}
+
+/// One parameter.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Param {
+    /// Its name.
+    pub name: Option<String>,
+    /// As much of its type as is known.
+    #[serde(rename = "type")]
+    pub ty: String,
+    /// Its size in bytes.
+    pub size: u64,
+}
+
+/// One variable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Variable {
+    /// Its plain name in the source.
+    pub name: String,
+    /// Its name in the device code.
+    pub symbol: String,
+    /// The memory that holds it.
+    pub space: MemorySpace,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Its alignment.
+    pub align: Option<u64>,
+}
+
+impl Report {
+    pub(super) fn add(&mut self, code: &Code, sass: Option<&str>) -> Result<(), Error> {
+        let unread = |cause| Error::input(&self.file, cause);
+        let ptx = code.ptx_text().map(ptx::read).transpose().map_err(unread)?;
+        let cubin =
+            code.cubin.as_ref().map(|it| cubin::read(&it.bytes)).transpose().map_err(unread)?;
+        let sass = listing::functions(sass.unwrap_or_default());
+        self.arch = code.target.to_string();
+        self.ptx_version = ptx.as_ref().map(|ptx| ptx.version.into());
+        self.provenance = code.manifest.as_ref().map(|manifest| manifest.provenance.clone());
+
+        let mut symbols =
+            Vec::from_iter(code.ptx.iter().chain(&code.cubin).take(1).flat_map(|it| &it.symbols));
+        symbols.sort_by_key(|symbol| &symbol.name);
+        for symbol @ Symbol { name, item, .. } in symbols {
+            match *item {
+                _ if symbol.is_undefined() => self.undefined.push(name.clone()),
+                Item::Kernel(ref slots) => {
+                    let mut kernel = Kernel::new(name, slots, code.manifest.as_ref());
+                    if let Some(used) = cubin.as_ref().and_then(|cubin| cubin.resources.get(name)) {
+                        [kernel.registers, kernel.shared_bytes, kernel.local_bytes] =
+                            [used.registers, used.shared, used.local].map(Some);
+                    }
+                    // Without a stack, there is nowhere to spill to.
+                    let none = (kernel.local_bytes == Some(0)).then_some(0);
+                    kernel.spill_store_bytes = spilled(&code.log, name, "stores").or(none);
+                    kernel.spill_load_bytes = spilled(&code.log, name, "loads").or(none);
+                    let body = ptx.iter().flat_map(|ptx| &ptx.bodies).find(|it| it.0 == name);
+                    kernel.ptx_instructions = listing::ptx_mix(body.map_or("", |it| it.1));
+                    let body = sass.iter().find(|it| it.0 == name);
+                    kernel.sass_instructions = listing::sass_mix(body.map_or("", |it| it.1));
+                    self.kernels.push(kernel);
+                }
+                // Compilers put a `$` in the names that they make up.
+                _ if name.contains('$') => {}
+                Item::Function(_) => {
+                    self.functions.extend(symbol.is_offered().then(|| name.clone()))
+                }
+                // In a finished cubin, even those that the host can look up may be local.
+                Item::Variable { .. } if ptx.is_some() && !symbol.is_offered() => {}
+                Item::Variable { space, size, align } => {
+                    let known = code
+                        .manifest
+                        .iter()
+                        .flat_map(|it| &it.variables)
+                        .find(|it| it.symbol == *name);
+                    let plain = known.map_or_else(|| plain_name(name), |known| known.name.clone());
+                    self.variables.push(Variable {
+                        name: plain,
+                        symbol: name.clone(),
+                        space,
+                        size,
+                        align,
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Kernel {
+    fn new(symbol: &str, slots: &[Slot], manifest: Option<&image::Manifest>) -> Kernel {
+        let describes = |it: &&image::Kernel| {
+            it.symbol == symbol
+                && crate::contract::params(it)
+                    .iter()
+                    .map(|it| it.size)
+                    .eq(slots.iter().map(|it| it.size))
+        };
+        let Some(known) = manifest.and_then(|manifest| manifest.kernels.iter().find(describes))
+        else {
+            let params = slots
+                .iter()
+                .map(|it| Param { name: None, ty: it.to_string(), size: it.size })
+                .collect();
+            let (name, path) = (plain_name(symbol), path::source_name(symbol));
+            return Kernel { name, symbol: symbol.into(), path, params, ..Kernel::default() };
+        };
+        let param = |param: &image::Param| {
+            let ty = match (param.access, param.primitive.as_deref()) {
+                (Some(access), element) => {
+                    format!("{access:?} [{}]", element.unwrap_or("_")).to_lowercase()
+                }
+                (None, Some(primitive)) => primitive.into(),
+                (None, None) => format!("{} bytes", param.size),
+            };
+            Param { name: Some(param.name.clone()), ty, size: param.size }
+        };
+        Kernel {
+            name: known.name.clone(),
+            symbol: symbol.into(),
+            path: known.path.clone(),
+            source: Some(known.source.clone()),
+            params: known.params.iter().map(param).collect(),
+            ..Kernel::default()
+        }
+    }
+}
+
+/// A symbol's name without its namespace, template arguments and parameters.
+fn plain_name(symbol: &str) -> String {
+    let name = path::source_name(symbol).replace("(anonymous namespace)", "");
+    let head = name.split(['<', '(']).next().unwrap_or_default();
+    head.rsplit([':', ' ']).next().unwrap_or_default().into()
+}
+
+/// Reads `8 bytes spill stores` on the line after a function's name in ptxas's log.
+fn spilled(log: &str, symbol: &str, what: &str) -> Option<u64> {
+    let line = log.split_once(&format!("Function properties for {symbol}\n"))?.1.lines().next()?;
+    line.split_once(&format!(" bytes spill {what}"))?.0.rsplit(' ').next()?.parse().ok()
+}

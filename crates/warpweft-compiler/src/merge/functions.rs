@@ -1,0 +1,236 @@
+//! Device functions that cross between Rust and other languages.
+//!
+//! rustc passes a small struct as the host's C does, in registers, and a GPU passes it as bytes. So
+//! the Rust side only ever hands over the address of each argument and of the result, and the call or
+//! the definition with the GPU's convention is built here, from the layouts.
+
+use std::mem::offset_of;
+
+use warpweft_image::record::{FunctionRecord, Passing, ValueRecord};
+
+use super::FOREIGN;
+use crate::Error;
+use crate::artifact::{Binding, Class, Item, Signature, Slot, Symbol};
+use crate::collect::records::Record;
+use crate::graph::Graph;
+use crate::llvm::{Builder, Context, Linkage, Module, Place, Type, Value};
+use crate::plan::Plan;
+use crate::target::Program;
+
+/// A function of `#[foreign]` or `#[export]`.
+#[derive(Clone)]
+pub(crate) struct Function {
+    pub(crate) name: String,
+    /// For an export, the Rust function that takes the addresses.
+    pub(crate) body: String,
+    params: Vec<Passed>,
+    result: Option<Passed>,
+}
+
+#[derive(Clone, Copy)]
+struct Passed {
+    how: Passing,
+    size: u64,
+    align: u64,
+}
+
+/// Each call of a foreign function.
+pub(super) fn imports(module: &Module) -> Result<Vec<(Function, Value)>, Error> {
+    let import = |call: Value| {
+        let function = Record::at(module, call.operand(0)).as_ref().and_then(Function::read);
+        Ok((
+            function.ok_or_else(|| Error::internal("merge", format!("`{call}` has no record")))?,
+            call,
+        ))
+    };
+    module.calls_of("warpweft.foreign").into_iter().map(import).collect()
+}
+
+/// The kernels that may reach one of these calls.
+pub(super) fn callers(
+    plan: &Plan,
+    program: &Program,
+    imports: &[(Function, Value)],
+) -> Vec<String> {
+    let graph = Graph::new(&program.module);
+    let calls = |function: &Value| imports.iter().any(|(_, call)| call.function() == *function);
+    let entries = plan.entries(program).filter(|&(_, entry)| graph.usable(entry).iter().any(calls));
+    entries.map(|(kernel, _)| kernel.spec.symbol.clone()).collect()
+}
+
+impl Function {
+    pub(crate) fn read(record: &Record) -> Option<Function> {
+        let passed = |record: &Record| {
+            Some(Passed {
+                how: record
+                    .variant(offset_of!(ValueRecord, passing), &Passing::ALL, |it| it as u32)?,
+                size: record.u64(offset_of!(ValueRecord, size))?,
+                align: record.u64(offset_of!(ValueRecord, align))?,
+            })
+        };
+        let mut params =
+            record.list(offset_of!(FunctionRecord, values), size_of::<ValueRecord>(), passed)?;
+        let result = Some(params.pop()?).filter(|result| result.size > 0);
+        Some(Function {
+            name: record.text(offset_of!(FunctionRecord, name))?,
+            body: String::new(),
+            params,
+            result,
+        })
+    }
+
+    pub(crate) fn with_body(self, body: String) -> Function {
+        Function { body, ..self }
+    }
+
+    pub(super) fn symbol(&self) -> Symbol {
+        let signature = Signature {
+            params: self.params.iter().map(Passed::slot).collect(),
+            result: self.result.as_ref().map(Passed::slot),
+        };
+        let binding = if self.body.is_empty() { Binding::Undefined } else { Binding::Strong };
+        Symbol { name: self.name.clone(), binding, item: Item::Function(Some(signature)) }
+    }
+
+    /// The function as merged IR has it, whose own types let it be inlined, or else a new declaration.
+    fn declare(&self, module: &Module) -> Value {
+        match module.get(&self.name) {
+            Some(private) if private.linkage().is_local() => private.set_name(""),
+            Some(function) => return function,
+            None => {}
+        }
+        let context = module.context();
+        let params: Vec<_> = self.params.iter().map(|param| param.ty(context)).collect();
+        let result = self.result.map_or(context.void(), |result| result.ty(context));
+        let function = module.add_function(&self.name, result.function(&params));
+        let places = self.params.iter().enumerate().map(|(index, it)| (Place::Param(index), it));
+        for (place, passed) in places.chain(self.result.iter().map(|it| (Place::Result, it))) {
+            if let Some(extension) = passed.extension() {
+                function.attach(place, context.attribute(extension, 0));
+            }
+        }
+        function.mark("nounwind");
+        function.mark("convergent");
+        function.mark_with(FOREIGN, "");
+        function
+    }
+
+    /// Replaces a call of the `foreign` intrinsic.
+    pub(super) fn call(&self, module: &Module, intrinsic: Value) {
+        let (function, builder) = (self.declare(module), Builder::before(intrinsic));
+        let ty = function.value_type();
+        let address = |index: usize| {
+            builder.load(
+                module.context().pointer(),
+                builder.offset(intrinsic.operand(1), 8 * index as u64),
+            )
+        };
+        let argument = |(index, ty)| match function.param_has(index, "byval") {
+            true => address(index),
+            false => self.params[index].load(&builder, ty, address(index)),
+        };
+        let arguments: Vec<_> = ty.params().into_iter().enumerate().map(argument).collect();
+        let call = builder.call(function, &arguments);
+        call.copy_param_attributes(function);
+        if let Some(result) = self.result {
+            result.store(&builder, call, address(self.params.len()));
+        }
+        intrinsic.erase();
+    }
+
+    /// Defines an export as a call of its Rust body.
+    pub(super) fn define(&self, module: &Module, body: Value) {
+        let mut function = self.declare(module);
+        if !function.is_declaration() {
+            // An input has a weak definition, which gives way.
+            let weak = function;
+            weak.set_name("");
+            function = module.add_function(&self.name, weak.value_type());
+            function.copy_param_attributes(weak);
+            weak.replace(function);
+        }
+        function.set_linkage(Linkage::EXTERNAL);
+        body.always_inline();
+        let builder = Builder::at_end(function.append_block());
+        let slot = |passed: &Passed| builder.alloca(passed.size, passed.align);
+        let (params, result) =
+            (Vec::from_iter(self.params.iter().map(slot)), self.result.as_ref().map(slot));
+        let addresses = builder.alloca(8 * (params.len() as u64 + 1), 8);
+        for (index, (passed, value)) in self.params.iter().zip(function.params()).enumerate() {
+            match function.param_has(index, "byval") {
+                true => builder.copy_bytes(params[index], value, passed.size, 1),
+                false => passed.store(&builder, value, params[index]),
+            }
+        }
+        // An empty result needs an address too, but is never written there.
+        for (address, index) in params.into_iter().chain([result.unwrap_or(addresses)]).zip(0..) {
+            builder.store(address, builder.offset(addresses, 8 * index));
+        }
+        let call = builder.call(body, &[addresses]);
+        let ty = function.value_type().result();
+        builder.ret(self.result.zip(result).map_or(call, |(it, at)| it.load(&builder, ty, at)));
+    }
+}
+
+impl Passed {
+    fn slot(&self) -> Slot {
+        let class = match self.how {
+            Passing::Signed | Passing::Unsigned | Passing::Bool => Class::Integer,
+            Passing::Float => Class::Float,
+            Passing::Pointer => Class::Pointer,
+            Passing::Bytes => Class::Aggregate,
+        };
+        Slot { class, size: self.size, align: Some(self.align) }
+    }
+
+    /// An array of words has the size and the alignment of any struct, and PTX knows no more of one.
+    fn ty(&self, context: Context) -> Type {
+        match self.how {
+            Passing::Bool => context.int(1),
+            Passing::Signed | Passing::Unsigned => context.int(8 * self.size as u32),
+            Passing::Float if self.size == 4 => context.f32(),
+            Passing::Float => context.f64(),
+            Passing::Pointer => context.pointer(),
+            Passing::Bytes => context.int(8 * self.align as u32).array(self.size / self.align),
+        }
+    }
+
+    fn extension(&self) -> Option<&'static str> {
+        match self.how {
+            Passing::Signed if self.size < 4 => Some("signext"),
+            Passing::Unsigned | Passing::Bool if self.size < 4 => Some("zeroext"),
+            _ => None,
+        }
+    }
+
+    /// The type that a value of type `ty` has in Rust's memory.
+    fn stored(ty: Type) -> Type {
+        match ty.int_bits() {
+            Some(1) => ty.context().int(8),
+            _ if ty.is_pointer() => ty.context().pointer(),
+            _ => ty,
+        }
+    }
+
+    fn load(&self, builder: &Builder, ty: Type, address: Value) -> Value {
+        let value = builder.load(Passed::stored(ty), address);
+        value.set_alignment(self.align);
+        convert(builder, value, ty)
+    }
+
+    fn store(&self, builder: &Builder, value: Value, address: Value) {
+        builder.store_aligned(
+            convert(builder, value, Passed::stored(value.ty())),
+            address,
+            self.align,
+        );
+    }
+}
+
+fn convert(builder: &Builder, value: Value, to: Type) -> Value {
+    match value.ty() {
+        from if from == to => value,
+        from if from.is_pointer() => builder.cast_pointer(value, to),
+        _ => builder.resize(value, to),
+    }
+}

@@ -1,0 +1,114 @@
+//! The job's inputs, read once, and the part of each that suits an architecture.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use warpweft_image::Arch;
+
+use super::Object;
+use crate::artifact::{Input, Kind, Sm, ir};
+use crate::llvm::{Module, Session};
+use crate::{Error, Job, Route};
+
+pub(crate) struct Inputs<'a> {
+    modules: Vec<(&'a Input, Module)>,
+    /// Each other input's forms. Only a fatbin has several.
+    forms: Vec<(&'a Input, Vec<Object>)>,
+    pub(crate) route: Route,
+}
+
+impl<'a> Inputs<'a> {
+    pub(crate) fn read(session: &Rc<Session>, job: &'a Job) -> Result<Inputs<'a>, Error> {
+        let (mut modules, mut forms) = (Vec::new(), Vec::new());
+        for input in &job.inputs {
+            if matches!(input.kind, Kind::Ll | Kind::Bc) {
+                let module = ir::read(session, input)?;
+                if !job.lineinfo {
+                    module.strip_debug_info();
+                }
+                modules.push((input, module));
+            } else {
+                forms.push((input, Object::forms_of(input)?));
+            }
+        }
+        let has_ltoir = forms.iter().flat_map(|it| &it.1).any(|form| form.kind == Kind::Ltoir);
+        let route = job.route.unwrap_or(if has_ltoir { Route::NvvmLto } else { Route::Llvm });
+        Ok(Inputs { modules, forms, route })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.modules.is_empty() && self.forms.is_empty()
+    }
+
+    pub(super) fn modules(&self) -> impl Iterator<Item = (&Input, &Module)> {
+        self.modules.iter().map(|(input, module)| (*input, module))
+    }
+
+    /// The architectures to compile for where the job names none: those of any machine code, or else
+    /// the oldest that suits every input. Empty if that is the oldest of all.
+    pub(crate) fn archs(&self) -> Vec<Arch> {
+        let forms = || self.forms.iter().flat_map(|(_, forms)| forms);
+        let is_made =
+            |&arch: &Arch| forms().any(|it| it.kind == Kind::Cubin && it.target == arch.into());
+        let made: Vec<_> = Arch::all().filter(is_made).collect();
+        if !made.is_empty() {
+            return made;
+        }
+        let suits = |&arch: &Arch| self.objects(arch).is_ok();
+        Vec::from_iter(Arch::all().find(suits).filter(|&arch| arch != Arch::OLDEST))
+    }
+
+    /// Checks that no cubin is left out of every architecture.
+    pub(crate) fn check(&self, archs: &[Arch]) -> Result<(), Error> {
+        let archs = if archs.is_empty() { &[Arch::OLDEST] } else { archs };
+        for (input, forms) in self.forms.iter().filter(|(input, _)| input.kind == Kind::Cubin) {
+            if !archs.iter().any(|&arch| self.takes_part(&forms[0], arch)) {
+                return Err(unfit(input, &[forms[0].target], archs[0]));
+            }
+        }
+        Ok(())
+    }
+
+    /// Cubins for different architectures are taken to be alternatives.
+    fn takes_part(&self, cubin: &Object, arch: Arch) -> bool {
+        let mut cubins = self.forms.iter().filter(|(input, _)| input.kind == Kind::Cubin);
+        let is_exact = |cubin: &Object| cubin.target == arch.into();
+        cubin.suits(arch) && (is_exact(cubin) || !cubins.any(|(_, forms)| is_exact(&forms[0])))
+    }
+
+    /// The best form of each input that is not IR.
+    pub(super) fn objects(&self, arch: Arch) -> Result<Vec<Object>, Error> {
+        for (input, module) in &self.modules {
+            if let Some(target) = ir::target(module).filter(|target| !target.compiles_for(arch)) {
+                return Err(unfit(input, &[target], arch));
+            }
+        }
+        let merit = |form: &&Object| {
+            let inlines = (form.kind == Kind::Ltoir) == (self.route == Route::NvvmLto);
+            (form.relocatable, inlines, form.target, form.kind == Kind::Ptx)
+        };
+        let mut objects = Vec::new();
+        for (input, forms) in &self.forms {
+            if input.kind != Kind::Cubin || self.takes_part(&forms[0], arch) {
+                let best = forms.iter().filter(|form| form.suits(arch)).max_by_key(merit);
+                let targets = Vec::from_iter(forms.iter().map(|form| form.target));
+                objects.push(best.ok_or_else(|| unfit(input, &targets, arch))?.clone());
+            }
+        }
+        match self.forms.first() {
+            Some((input, forms)) if objects.is_empty() => {
+                Err(unfit(input, &[forms[0].target], arch))
+            }
+            _ => Ok(objects),
+        }
+    }
+}
+
+fn unfit(input: &Input, targets: &[Sm], arch: Arch) -> Error {
+    let targets: Vec<_> = BTreeSet::from_iter(targets).into_iter().map(Sm::to_string).collect();
+    Error::Link(format!(
+        "`{}` was compiled for {}, and cannot be linked for {arch}; compile it again, or change `--arch`",
+        input.name,
+        targets.join(" and ")
+    ))
+}

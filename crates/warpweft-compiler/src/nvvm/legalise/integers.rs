@@ -1,0 +1,79 @@
+//! The integer intrinsics that are newer than LLVM 7, and the wide operations that crash it.
+
+use crate::llvm::Value;
+
+pub(super) fn replacement(name: &str, instruction: Value) -> Option<String> {
+    let first = instruction.operands().first()?.ty();
+    if name == "ptrmask" {
+        let (pointer, t) = (first, instruction.operand(1).ty());
+        return Some(format!(
+            "%old = ptrtoint {pointer} %a to {t}
+             %new = and {t} %old, %b
+             %step = sub {t} %new, %old
+             %r = getelementptr i8, {pointer} %a, {t} %step"
+        ));
+    }
+    let (t, bits) = (first, first.int_bits()?);
+    let (sign, operation) = name.split_at_checked(1)?;
+    let extend = if sign == "s" { "sext" } else { "zext" };
+    let widened = |wide: u32, operation: &str| {
+        format!(
+            "%x = {extend} {t} %a to i{wide}
+             %y = {extend} {t} %b to i{wide}
+             %wide = {operation} i{wide} %x, %y
+             %low = trunc i{wide} %wide to {t}\n"
+        )
+    };
+    Some(match (sign, operation) {
+        ("a", "bs") => format!(
+            "%negative = icmp slt {t} %a, 0
+             %negated = sub {t} 0, %a
+             %r = select i1 %negative, {t} %negated, {t} %a"
+        ),
+        ("s" | "u", "min" | "max") => format!(
+            "%first = icmp {sign}{} {t} %a, %b
+             %r = select i1 %first, {t} %a, {t} %b",
+            if operation == "min" { "lt" } else { "gt" }
+        ),
+        ("s" | "u", "cmp") => format!(
+            "%less = icmp {sign}lt {t} %a, %b
+             %more = icmp {sign}gt {t} %a, %b
+             %rest = zext i1 %more to {u}
+             %r = select i1 %less, {u} -1, {u} %rest",
+            u = instruction.ty()
+        ),
+        ("s" | "u", "add.sat" | "sub.sat") => {
+            let limit = match (sign, &operation[..3]) {
+                ("u", "add") => format!("%limit = add {t} 0, -1"),
+                ("u", _) => format!("%limit = add {t} 0, 0"),
+                // The result has wrapped, so its sign is the opposite of the limit's.
+                _ => format!(
+                    "%signs = ashr {t} %wrapped, {last}
+                     %least = shl {t} 1, {last}
+                     %limit = xor {t} %signs, %least",
+                    last = bits - 1
+                ),
+            };
+            format!(
+                "%pair = call {{{t}, i1}} @llvm.{sign}{}.with.overflow.{t}({t} %a, {t} %b)
+                 %wrapped = extractvalue {{{t}, i1}} %pair, 0
+                 %overflow = extractvalue {{{t}, i1}} %pair, 1
+                 {limit}
+                 %r = select i1 %overflow, {t} %limit, {t} %wrapped",
+                &operation[..3]
+            )
+        }
+        ("s" | "u", "mul.with.overflow") if bits > 64 => format!(
+            "{}%back = {extend} {t} %low to i{wide}
+             %overflow = icmp ne i{wide} %back, %wide
+             %half = insertvalue {{{t}, i1}} undef, {t} %low, 0
+             %r = insertvalue {{{t}, i1}} %half, i1 %overflow, 1",
+            widened(2 * bits, "mul"),
+            wide = 2 * bits
+        ),
+        ("s" | "u", "div" | "rem") if (65..128).contains(&bits) => {
+            widened(128, name) + &format!("%r = add {t} %low, 0")
+        }
+        _ => return None,
+    })
+}

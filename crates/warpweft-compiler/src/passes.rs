@@ -1,0 +1,108 @@
+//! The choice of what the optimise stage runs.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::graph::{self, Graph};
+use crate::llvm::Value;
+use crate::plan::Plan;
+use crate::target::Program;
+use crate::{Error, optimise};
+
+/// What Rust's code needs before it is device code at all: the intrinsics inlined, and the host's
+/// side of each branch on the target gone.
+const ESSENTIAL: &str =
+    "always-inline,function(sroa),ipsccp,function(instsimplify,simplifycfg),globaldce";
+
+const CLEANUP: &str = "globalopt,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,adce,\
+                       infer-address-spaces),globaldce";
+
+/// How the merged module is optimised. LLVM's verifier and the symbol contract follow each.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Pipeline {
+    /// Nothing that the back end can do without. Unused functions of the inputs stay.
+    None,
+    /// Dead code is removed and the rest tidied, but only what must be is inlined.
+    Cleanup,
+    /// Full optimisation.
+    #[default]
+    Default,
+    /// That, then every function that can be is inlined, and that again.
+    Aggressive,
+    /// These passes, written as `opt -passes` takes them.
+    Custom(String),
+}
+
+impl Pipeline {
+    const NAMED: [(&str, Pipeline); 4] = [
+        ("none", Pipeline::None),
+        ("cleanup", Pipeline::Cleanup),
+        ("default", Pipeline::Default),
+        ("aggressive", Pipeline::Aggressive),
+    ];
+
+    /// Whether it inlines as much as the check stage counts on.
+    pub(crate) fn is_thorough(&self) -> bool {
+        matches!(self, Pipeline::Default | Pipeline::Aggressive)
+    }
+
+    pub(crate) fn run(&self, plan: &Plan, program: &Program) -> Result<(), Error> {
+        if !plan.is_empty() && !self.is_thorough() {
+            program.run("optimise", ESSENTIAL)?;
+        }
+        match self {
+            Pipeline::None => Ok(()),
+            Pipeline::Cleanup => program.run("optimise", CLEANUP),
+            Pipeline::Default => optimise::optimise(plan, program),
+            Pipeline::Aggressive => {
+                optimise::optimise(plan, program)?;
+                inline_all(program);
+                optimise::optimise(plan, program)
+            }
+            Pipeline::Custom(passes) => program.machine.run(&program.module, passes).map_err(|cause| {
+                Error::Link(format!(
+                    "the pipeline `{passes}` is not none, cleanup, default or aggressive, and LLVM \
+                     refuses it as a list of passes: {cause}"
+                ))
+            }),
+        }
+    }
+}
+
+fn inline_all(program: &Program) {
+    let (graph, functions) =
+        (Graph::new(&program.module), Vec::from_iter(program.module.definitions()));
+    let recursive = graph::cycle_heads(&functions, |it: Value| graph.references(it).to_vec());
+    let may_go =
+        |it: &Value| !it.is_kernel() && !it.is_marked("noinline") && !recursive.contains(it);
+    functions.into_iter().filter(may_go).for_each(Value::always_inline);
+}
+
+impl FromStr for Pipeline {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Pipeline, String> {
+        match Pipeline::NAMED.into_iter().find(|(name, _)| *name == text) {
+            Some((_, named)) => Ok(named),
+            None if text.trim().is_empty() => {
+                Err("the pipeline is empty; `none` runs no passes".into())
+            }
+            None => Ok(Pipeline::Custom(text.into())),
+        }
+    }
+}
+
+impl fmt::Display for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Pipeline::Custom(passes) => f.write_str(passes),
+            _ => Pipeline::NAMED
+                .iter()
+                .filter(|it| it.1 == *self)
+                .try_for_each(|it| f.write_str(it.0)),
+        }
+    }
+}
