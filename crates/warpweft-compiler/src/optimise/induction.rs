@@ -11,8 +11,8 @@ pub(super) struct Counter {
     pub(super) start: Value,
     /// Computed outside the loop.
     pub(super) step: Value,
-    /// The next iteration's value.
-    next: Value,
+    /// The next iteration's value, if that is a step ahead in the last iteration too.
+    next: Option<Value>,
 }
 
 /// The loop goes on only while `counter + offset` compares so with `bound`.
@@ -24,8 +24,8 @@ pub(super) struct Test {
     pub(super) bound: Value,
     /// The block that ends in the test.
     pub(super) block: Block,
-    /// Whether nothing else decides that branch.
-    pub(super) is_alone: bool,
+    /// The comparison, and what it is when the loop goes on.
+    pub(super) condition: (Value, bool),
 }
 
 /// A loop with a preheader and one latch.
@@ -56,10 +56,10 @@ impl<'a> Induction<'a> {
             return None;
         }
         let next = phi.incoming_from(self.latch)?;
-        let step = self
-            .added(next, phi)
-            .filter(|&step| self.of.is_invariant(step))
-            .or_else(|| self.guarded_step(next, phi))?;
+        let (step, next) = match self.added(next, phi).filter(|&step| self.of.is_invariant(step)) {
+            Some(step) => (step, Some(next)),
+            None => (self.guarded_step(next, phi)?, None),
+        };
         step.ty().int_bits().filter(|bits| (8..=64).contains(bits))?;
         Some(Counter { phi, start: phi.incoming_from(self.preheader)?, step, next })
     }
@@ -103,16 +103,15 @@ impl<'a> Induction<'a> {
         let counters: Vec<_> =
             self.of.header.phis().into_iter().filter_map(|phi| self.counter(phi)).collect();
         self.exits().find_map(|(block, conditions)| {
-            let is_alone = conditions.len() == 1;
-            let comparisons =
-                conditions.into_iter().filter_map(|(it, wanted)| comparison(it, wanted));
-            let mut both_ways = comparisons
-                .flat_map(|(predicate, a, b)| [(predicate, a, b), (predicate.swapped(), b, a)]);
-            both_ways.find_map(|(predicate, value, bound)| {
-                let (counter, offset) =
-                    counters.iter().find_map(|&it| Some((it, self.offset(it, value)?)))?;
-                let test = Test { counter, offset, predicate, bound, block, is_alone };
-                (self.of.is_invariant(bound) && test.counts_down().is_some()).then_some(test)
+            conditions.into_iter().find_map(|condition| {
+                let (predicate, left, right) = comparison(condition.0, condition.1)?;
+                let both_ways = [(predicate, left, right), (predicate.swapped(), right, left)];
+                both_ways.into_iter().find_map(|(predicate, value, bound)| {
+                    let (counter, offset) =
+                        counters.iter().find_map(|&it| Some((it, self.offset(it, value)?)))?;
+                    let test = Test { counter, offset, predicate, bound, block, condition };
+                    (self.of.is_invariant(bound) && test.counts_down().is_some()).then_some(test)
+                })
             })
         })
     }
@@ -121,7 +120,7 @@ impl<'a> Induction<'a> {
     fn offset(&self, counter: Counter, value: Value) -> Option<Value> {
         match value {
             _ if value == counter.phi => Some(counter.step.ty().zero()),
-            _ if value == counter.next => Some(counter.step),
+            _ if Some(value) == counter.next => Some(counter.step),
             _ => self.added(value, counter.phi).filter(|&offset| self.of.is_invariant(offset)),
         }
     }

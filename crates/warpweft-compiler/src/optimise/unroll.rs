@@ -1,4 +1,4 @@
-//! Unrolls loops that read global memory, so that several loads are in flight at once.
+//! Unrolls loops so that several loads are in flight at once, and so that less time goes on counting.
 //!
 //! LLVM unrolls only once it has a trip count, which for a stride takes a division. Here a copy of
 //! the loop goes in front of it, and runs several iterations at a time for as long as a comparison
@@ -55,29 +55,32 @@ pub(super) fn sources(value: Value) -> Vec<Value> {
 
 fn unroll(module: &Module, of: &Loop) -> Option<()> {
     let induction = Induction::new(module, of)?;
-    let test = induction.test().filter(|test| test.block == induction.latch && test.is_alone)?;
-    let leaves_early = |&block: &_| {
-        block != induction.latch
-            && Check::ending(block).is_none()
-            && !block.successors().iter().all(|&it| of.contains(it))
-    };
+    let test = induction.test()?;
     let is_opaque = |it: Value| {
         is_convergent(it)
             || it.callee().is_some_and(|callee| !callee.is_function() || !callee.is_intrinsic())
     };
-    if of.blocks.iter().any(leaves_early)
-        || of.instructions().any(is_opaque)
-        || usually_runs_once(&induction, &test)
-    {
+    if of.instructions().any(is_opaque) || usually_runs_once(&induction, &test) {
         return None;
     }
     let loads = of.instructions().filter(|&it| it.is(Opcode::LOAD) && is_plain_global(it));
     let loaded: u64 = loads.map(|load| module.size_of(load.ty()).max(4)).sum();
-    let count =
-        MOST.min((BUDGET / of.instructions().count()) as u64).min(IN_FLIGHT.checked_div(loaded)?);
+    let leaves_early = |&block: &_| {
+        block != test.block
+            && Check::ending(block).is_none()
+            && !block.successors().iter().all(|&it| of.contains(it))
+    };
+    // LLVM unrolls plain arithmetic itself, unless the loop has a second way out. Loads cannot overlap
+    // past such an exit, so all that is saved then is the counting.
+    let (size, leaves_early) = (of.instructions().count(), of.blocks.iter().any(leaves_early));
+    let count = match leaves_early {
+        true => (BUDGET / 2 / size) as u64,
+        false => ((BUDGET / size) as u64).min(IN_FLIGHT.checked_div(loaded)?),
+    };
+    let count = count.min(MOST);
     let count = 1 << count.checked_ilog2().filter(|&bits| bits > 0)?;
 
-    let streams = streams(&induction, count);
+    let streams = if leaves_early { Vec::new() } else { streams(&induction, count) };
     if !streams.is_empty() {
         precede(&induction, test, count, &streams)?;
     }
@@ -192,6 +195,10 @@ fn precede(induction: &Induction, test: Test, count: u64, streams: &[Stream]) ->
     for iteration in 0..count {
         let mut body = Copies::default();
         phis.iter().zip(&values).for_each(|(&phi, &value)| body.substitute(phi, value));
+        if iteration + 1 < count {
+            let (condition, goes_on) = test.condition;
+            body.substitute(condition, condition.ty().constant(goes_on.into()));
+        }
         body.copy(&of.blocks, preheader);
         for (stream, first) in
             streams.iter().zip(&firsts).filter_map(|(stream, first)| Some((stream, (*first)?)))
@@ -205,11 +212,7 @@ fn precede(induction: &Induction, test: Test, count: u64, streams: &[Stream]) ->
         }
         match last {
             None => builder.branch(may_run, body.block(of.header), preheader),
-            Some((branch, own_header)) => {
-                let (condition, [then, _]) = branch.as_branch()?;
-                branch.set_condition(condition.ty().constant((then == own_header).into()));
-                branch.retarget(own_header, body.block(of.header));
-            }
+            Some((branch, own_header)) => branch.retarget(own_header, body.block(of.header)),
         }
         values = nexts.iter().map(|&next| body.of(next)).collect();
         last = Some((body.block(latch).terminator(), body.block(of.header)));
