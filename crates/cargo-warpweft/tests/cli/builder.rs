@@ -1,5 +1,7 @@
 //! `warpweft_build::Builder`, under plain cargo.
 
+use std::fs;
+
 use crate::project::{COMMAND, Project, Run, archs, image, target_dir};
 
 #[test]
@@ -47,4 +49,19 @@ fn a_release_build_has_release_kernels() {
     let project = Project::fixture("library");
     project.edit("kernels/src/factor.rs", "cfg!(feature = \"triple\")", "!cfg!(debug_assertions)");
     assert_eq!(project.cargo("run --release --example user scale").succeeds().stdout, "1030\n");
+}
+
+#[test]
+fn a_package_builds_its_own_kernels_and_under_the_command_every_instance_runs() {
+    let project = Project::fixture("library");
+    let script = project.read("build.rs").replace("\"kernels\"", "\".\"");
+    fs::remove_file(project.dir.join("build.rs")).unwrap();
+    project.write("kernels/build.rs", &script.replace("\"mismatch\"", "\"triple\""));
+    let dependency =
+        "[build-dependencies]\nwarpweft-build = { path = \"$CRATES/warpweft-build\" }\n";
+    project.write("kernels/Cargo.toml", &(project.read("kernels/Cargo.toml") + dependency));
+
+    assert_eq!(project.cargo("run --example user scale add_seven").succeeds().stdout, "1020\n17\n");
+    let printed = project.warpweft("run --example user scale add_eight twins").succeeds();
+    assert_eq!(printed.stdout, "1020\n18\n9\n");
 }
