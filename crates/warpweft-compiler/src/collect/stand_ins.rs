@@ -13,6 +13,9 @@ use crate::path;
 /// The module that holds the stand-ins.
 pub(crate) const SUPPORT: &str = "warpweft::support::";
 
+/// What the names of libdevice's functions start with.
+pub(crate) const LIBDEVICE: &str = "__nv_";
+
 /// The modules whose functions are intrinsics. `name` in either becomes `warpweft.name`.
 const INTRINSICS: [&str; 2] = ["warpweft::kernel::intrinsics::", "warpweft::support::intrinsics::"];
 
@@ -55,7 +58,8 @@ const TRANSCENDENTAL: &[&str] = &[
     "sin", "sinh", "tan", "tanh", "tgamma",
 ];
 
-/// Those that libdevice has a faster, rougher form of.
+/// Those that libdevice has a faster, rougher form of. Its `tanhf` is left out: that one calls
+/// `llvm.tanh`, which would be replaced in turn.
 const FAST: &[&str] =
     &["cosf", "exp10f", "expf", "log10f", "log2f", "logf", "powf", "sinf", "tanf"];
 
@@ -87,7 +91,7 @@ pub(super) fn of(function: Value, maths: Maths) -> Option<StandIn> {
     }
     if let Some(name) = transcendental(&path) {
         return match maths {
-            Maths::Libdevice => Some(StandIn::Libdevice(format!("__nv_{name}"))),
+            Maths::Libdevice => Some(StandIn::Libdevice(format!("{LIBDEVICE}{name}"))),
             _ => support(&format!("maths::{name}")),
         };
     }
@@ -119,5 +123,5 @@ fn transcendental(symbol: &str) -> Option<String> {
 pub(crate) fn fast(symbol: &str) -> Option<String> {
     transcendental(symbol)
         .filter(|name| FAST.contains(&name.as_str()))
-        .map(|name| format!("__nv_fast_{name}"))
+        .map(|name| format!("{LIBDEVICE}fast_{name}"))
 }

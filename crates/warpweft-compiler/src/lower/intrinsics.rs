@@ -95,9 +95,11 @@ pub(crate) fn configure_libdevice(program: &Program) {
         let (name, _) = program.module.split_address(call.operand(0));
         let setting =
             name.is_variable().then(|| program.module.data(name)).flatten().map(|data| data.bytes);
+        let is_fast = super::fp_modes::is_fast(call.function());
         let value = match setting.as_deref() {
             Some(b"__CUDA_ARCH\0") => program.target.arch().number() * 10,
-            Some(b"__CUDA_PREC_SQRT\0" | b"__CUDA_PREC_DIV\0") => 1,
+            Some(b"__CUDA_PREC_SQRT\0" | b"__CUDA_PREC_DIV\0") => u32::from(!is_fast),
+            Some(b"__CUDA_FTZ\0") => u32::from(is_fast),
             _ => 0,
         };
         call.replace(call.ty().constant(value.into()));
