@@ -1,5 +1,6 @@
 //! The stages, in order.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
@@ -72,7 +73,8 @@ impl Stages<'_> {
 
         let Collected { mut plan, warnings, .. } = collected;
         finish::describe(job, &mut plan, &programs);
-        let emitter = Emitter { job, plan: &plan, route: self.inputs.route, tools, journal };
+        let (route, warnings) = (self.inputs.route, &RefCell::new(warnings));
+        let emitter = Emitter { job, plan: &plan, route, tools, journal, warnings };
         let (mut artifacts, mut replay) = (Vec::new(), None);
         for program in programs {
             journal
@@ -92,7 +94,7 @@ impl Stages<'_> {
         let mut manifest = plan.manifest(job.purpose);
         manifest.provenance = provenance(job, self.inputs.route, tools)?;
         let (image, timings) = (Image::new(manifest, code), journal.timings());
-        Ok(Some(Compiled { image, replay, warnings, artifacts, timings }))
+        Ok(Some(Compiled { image, replay, warnings: warnings.take(), artifacts, timings }))
     }
 
     /// The stages that turn what was collected into checked, optimised code for one target.

@@ -7,8 +7,10 @@ mod names;
 mod ptx;
 mod replay;
 mod route;
+mod spills;
 
 pub(crate) use self::replay::replay;
 pub(crate) use self::route::Emitter;
+pub(crate) use self::spills::spilled;
 
 const STAGE: &str = "emit";

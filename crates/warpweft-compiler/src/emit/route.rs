@@ -6,16 +6,18 @@
 //!         the inputs' LTO-IR ┘   the inputs' PTX and cubins
 //! ```
 
+use std::cell::RefCell;
+
 use warpweft_nvidia::tools::{Form, Piece};
 
-use super::{cycles, ir, lines, names, ptx};
+use super::{cycles, ir, lines, names, ptx, spills};
 use crate::artifact::{Artifact, Kind, Symbol};
 use crate::journal::Journal;
 use crate::merge::{Object, resolve};
 use crate::plan::Plan;
 use crate::target::Program;
 use crate::tools::Tools;
-use crate::{Error, Job, Route, contract, nvvm};
+use crate::{Diagnostic, Error, Job, Route, contract, nvvm};
 
 /// What messages call the module.
 const OURS: &str = "the merged code";
@@ -26,6 +28,7 @@ pub(crate) struct Emitter<'a> {
     pub(crate) route: Route,
     pub(crate) tools: &'a Tools,
     pub(crate) journal: &'a Journal,
+    pub(crate) warnings: &'a RefCell<Vec<Diagnostic>>,
 }
 
 impl Emitter<'_> {
@@ -168,7 +171,8 @@ impl Emitter<'_> {
         }
         let pieces: Vec<_> = objects.iter().map(Object::piece).collect();
         let assemble = || self.tools.assemble(&pieces, program.target.arch(), self.job.lineinfo);
-        let (cubin, _) = self.journal.time("cubin", Some(program.target), assemble)?;
+        let (cubin, log) = self.journal.time("cubin", Some(program.target), assemble)?;
+        self.warnings.borrow_mut().extend(spills::warnings(self.plan, program.target.arch(), &log));
         let mut promises =
             [self.in_module(program), contract::of_objects(&program.merged.objects)].concat();
         promises.retain(|symbol| !symbol.is_function());

@@ -8,6 +8,7 @@ use warpweft_image::{self as image, MemorySpace, Provenance, Source};
 use super::code::Code;
 use super::listing;
 use crate::artifact::{Item, Slot, Symbol, cubin, ptx};
+use crate::emit::spilled;
 use crate::{Error, path};
 
 /// One file's device code, for one architecture.
@@ -201,10 +202,4 @@ fn plain_name(symbol: &str) -> String {
     let name = path::source_name(symbol).replace("(anonymous namespace)", "");
     let head = name.split(['<', '(']).next().unwrap_or_default();
     head.rsplit([':', ' ']).next().unwrap_or_default().into()
-}
-
-/// Reads `8 bytes spill stores` on the line after a function's name in ptxas's log.
-fn spilled(log: &str, symbol: &str, what: &str) -> Option<u64> {
-    let line = log.split_once(&format!("Function properties for {symbol}\n"))?.1.lines().next()?;
-    line.split_once(&format!(" bytes spill {what}"))?.0.rsplit(' ').next()?.parse().ok()
 }

@@ -1,0 +1,37 @@
+//! Warns of kernels that have more live values than registers. Only ptxas knows that, so a build that
+//! stops at PTX says nothing.
+
+use warpweft_image::Arch;
+
+use crate::Diagnostic;
+use crate::plan::{Kernel, Plan};
+
+/// One warning for each kernel that ptxas's `log` shows to spill, in either of its entries.
+pub(super) fn warnings(plan: &Plan, arch: Arch, log: &str) -> Vec<Diagnostic> {
+    let warning = |entries: &[Kernel]| {
+        let stores = entries.iter().filter_map(|entry| spilled(log, &entry.spec.symbol, "stores"));
+        let (kernel, bytes) = (&entries[0], stores.max().filter(|&bytes| bytes > 0)?);
+        let help = match (kernel.spec.min_blocks, kernel.spec.max_threads) {
+            (Some(_), _) => {
+                "lower `min_blocks` or `max_threads`, or keep fewer values live at once"
+            }
+            (_, Some(_)) => "lower `max_threads`, or keep fewer values live at once",
+            _ => "keep fewer values live at once: use smaller local arrays, or unroll less",
+        };
+        let message = format!("kernel `{}` spills registers on {arch}", kernel.spec.name);
+        Some(Diagnostic {
+            notes: vec![format!(
+                "ptxas added {bytes} bytes of stores to local memory, which is slow"
+            )],
+            help: Some(help.into()),
+            ..kernel.diagnostic(message)
+        })
+    };
+    plan.kernels.chunk_by(|_, next| next.covered_axes.is_some()).filter_map(warning).collect()
+}
+
+/// Reads `8 bytes spill stores` on the line after a function's name in ptxas's log.
+pub(crate) fn spilled(log: &str, symbol: &str, what: &str) -> Option<u64> {
+    let line = log.split_once(&format!("Function properties for {symbol}\n"))?.1.lines().next()?;
+    line.split_once(&format!(" bytes spill {what}"))?.0.rsplit(' ').next()?.parse().ok()
+}
