@@ -267,3 +267,13 @@ fn an_assertion_in_the_loop_keeps_its_turn() -> Result<()> {
         }
     })
 }
+
+#[test]
+fn an_unroll_hint_keeps_the_remainder() -> Result<()> {
+    check(|Inputs { a, out, start, end, stride, .. }, _| {
+        for i in start..end {
+            warpweft::hint::unroll::<4>();
+            out[i].set(a[i + stride]);
+        }
+    })
+}

@@ -10,4 +10,5 @@ mod project;
 mod rebuilds;
 mod rust_support;
 mod setup;
+mod speed;
 mod targets;

@@ -1,0 +1,114 @@
+//! The instructions that make plain kernels fast.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use crate::project::{Project, Run, ptxas};
+
+/// The instructions of each kernel, without their operands.
+type Kernels = BTreeMap<String, BTreeSet<String>>;
+
+struct Compiled {
+    rust: Kernels,
+    nvcc: Kernels,
+    said: String,
+}
+
+static COMPILED: LazyLock<Compiled> = LazyLock::new(|| {
+    let project = Project::fixture("speed");
+    let line = "export --release --emit ptx,cubin --arch sm_90 --maths libdevice --out-dir .";
+    let said = project.warpweft(line).succeeds().stderr;
+    let nvcc = ptxas().with_file_name("nvcc");
+    project.command(nvcc, "-arch=sm_90 --use_fast_math -ptx fast.cu").succeeds();
+    Compiled {
+        rust: kernels(&project.read("speed.ptx")),
+        nvcc: kernels(&project.read("fast.ptx")),
+        said,
+    }
+});
+
+fn kernels(ptx: &str) -> Kernels {
+    let kernel = |text: &str| {
+        let (name, rest) = text.split_once('(').unwrap();
+        let body = rest.split("\n}").next().unwrap();
+        let lines = body
+            .lines()
+            .filter_map(|line| line.split_whitespace().find(|word| !word.starts_with('@')));
+        (name.to_owned(), lines.map(str::to_owned).collect())
+    };
+    ptx.split(".entry ").skip(1).map(kernel).collect()
+}
+
+/// The instructions of a kernel in Rust that contain `part`.
+fn find(kernel: &str, part: &str) -> Vec<&'static str> {
+    COMPILED.rust[kernel].iter().map(String::as_str).filter(|it| it.contains(part)).collect()
+}
+
+#[test]
+fn chunks_load_and_store_sixteen_bytes_at_a_time() {
+    for access in ["ld.global", "st.global"] {
+        let found = find("chunks", access);
+        assert!(
+            found.iter().any(|it| it.ends_with("v4.b32") || it.ends_with("v2.b64")),
+            "{found:?}"
+        );
+    }
+}
+
+#[test]
+fn slices_are_read_through_the_read_only_cache() {
+    for kernel in ["chunks", "walk", "local_array"] {
+        assert_ne!(find(kernel, "ld.global.nc"), [""; 0], "in {kernel}");
+        assert_eq!(find(kernel, "ld.global"), find(kernel, "ld.global.nc"), "in {kernel}");
+    }
+}
+
+#[test]
+fn an_array_of_128_elements_needs_no_local_memory() {
+    assert_eq!(find("local_array", ".local"), [""; 0]);
+}
+
+#[test]
+fn only_the_kernel_that_spills_is_warned_of() {
+    let said = &COMPILED.said;
+    for part in
+        ["warning: kernel `crowded` spills registers on sm_90", "src/lib.rs:", "`min_blocks`"]
+    {
+        assert!(said.contains(part), "no {part} in {said}");
+    }
+    assert_eq!(said.matches("spills registers").count(), 1, "{said}");
+}
+
+#[test]
+fn a_grid_stride_walk_needs_no_division() {
+    assert_eq!([find("walk", "div."), find("walk", "rem.")].concat(), [""; 0]);
+}
+
+#[test]
+fn panics_are_inlined_under_any_floating_point_mode() {
+    assert_eq!(find("remainder", "call"), [""; 0]);
+}
+
+#[test]
+fn fast_arithmetic_has_the_instructions_of_use_fast_math() {
+    let arithmetic = |instructions: &BTreeSet<String>| -> Vec<String> {
+        let kinds = ["div.", "rcp.", "sqrt.", ".approx", "fma.", "call"];
+        instructions
+            .iter()
+            .filter(|it| kinds.iter().any(|kind| it.contains(kind)))
+            .cloned()
+            .collect()
+    };
+    let Compiled { rust, nvcc, .. } = &*COMPILED;
+    let table = |kernels: &Kernels| -> BTreeMap<_, _> {
+        nvcc.keys().map(|name| (name, arithmetic(&kernels[name]))).collect()
+    };
+    assert_eq!(nvcc.len(), 17);
+    assert_eq!(table(rust), table(nvcc));
+}
+
+#[test]
+fn an_exact_kernel_stays_exact_beside_fast_ones() {
+    assert_eq!([find("exact", ".approx"), find("exact", ".ftz")].concat(), [""; 0]);
+    assert_eq!(find("exact", "div."), ["div.rn.f32"]);
+}
