@@ -25,6 +25,7 @@ pub fn run(project: &Project) -> Result<()> {
         let mut clippy = project.cargo();
         project::run(clippy.arg("clippy").args(EVERYTHING).args([
             "--all-targets",
+            "--keep-going",
             "--",
             "-Dwarnings",
         ]))
