@@ -100,3 +100,26 @@ fn a_value_is_read_again_after_a_barrier() -> Result<()> {
     assert_eq!(found, each(|me| input[me].wrapping_sub(!input[me ^ 64])));
     Ok(())
 }
+
+/// Unlike a barrier or a shuffle, `activemask` tells whether the warp is at one copy of it.
+#[test]
+fn a_whole_warp_reaches_ptx_between_two_tests_of_a_divergent_condition() -> Result<()> {
+    #[inline(never)]
+    fn active() -> u32 {
+        let mask;
+        // SAFETY: it only reads which lanes are here.
+        unsafe { ptx!("activemask.b32 {};", out(u32) mask, options(nomem), cpu = { mask = !0 }) };
+        mask
+    }
+
+    let [input, found] = run(|x, _| {
+        let choice = if x % 2 == 0 { Some(x / 2) } else { None };
+        let mask = active();
+        match choice {
+            Some(half) => half ^ mask,
+            None => mask.count_ones(),
+        }
+    })?;
+    assert_eq!(found, each(|me| if input[me] % 2 == 0 { !(input[me] / 2) } else { 32 }));
+    Ok(())
+}

@@ -3,6 +3,7 @@
 macro_rules! floats {
     ($($ty:ident $other:ident $casts:ident $limits:ident,)*) => {$(
         cases! {
+            #[allow(deprecated)]
             fn $ty[16384](log, a: $ty, b: $ty, c: $ty, n: i8) {
                 exact!(log;
                     a + b, a - b, a * b, a / b, a % b, -a, a * b + c, a / 3.0, a.mul_add(b, c),
@@ -10,7 +11,7 @@ macro_rules! floats {
                     a.abs(), a.signum(), a.copysign(b), a.div_euclid(b), a.rem_euclid(b), a.sqrt(),
                     a.recip(), a.sqrt().recip(), a.to_degrees(), a.to_radians(), a.midpoint(b),
                     a.next_up(), a.next_down(), a.powi(n.into()), a.powi(3), a.clamp(-1.0, 2.5),
-                    a as $other, [a, b, c].iter().sum::<$ty>(),
+                    a as $other, a.abs_sub(b), [a, b, c].iter().sum::<$ty>(),
                 );
                 same!(log;
                     (a == b, a != b, a < b, a <= b, a > b, a >= b), a.partial_cmp(&b), a.total_cmp(&b),

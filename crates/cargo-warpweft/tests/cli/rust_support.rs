@@ -66,6 +66,8 @@ fn bit_counts_are_single_instructions_guards_stay_and_checks_cost_no_storage() {
     assert_eq!(those("count_wide_ones", &counts), ["popc.b64"; 2]);
     assert_eq!(those("guarded_division", &["bra", "div"]), ["bra", "div.u32"]);
     assert_eq!(those("guarded_index", &["bra", "ld.global"]), ["bra", "ld.global.nc.b32"]);
+    // rustc has made two copies of each.
+    assert_eq!(those("threaded", &["activemask"]).len(), 2);
 
     project.write("pins.ptx", &ptx);
     let usage = |kernel: &str| {

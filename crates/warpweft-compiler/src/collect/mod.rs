@@ -8,6 +8,7 @@ mod params;
 mod portable;
 mod reach;
 pub(crate) mod records;
+mod rejoin;
 pub(crate) mod stand_ins;
 mod statics;
 mod symbols;
@@ -113,5 +114,11 @@ pub(crate) fn collect(
     }
 
     let module = link::link(session, library, &reach)?;
+    let fragile = rejoin::fragile(&module, &stand_ins);
+    if !fragile.is_empty() && lines == Lines::Drop {
+        let collected = collect(session, job, Lines::Keep)?;
+        return Ok(collected.inspect(|it| it.module.strip_debug_info()));
+    }
+    rejoin::rewrite(&fragile)?;
     Ok(Some(Collected { plan, module, stand_ins, warnings }))
 }

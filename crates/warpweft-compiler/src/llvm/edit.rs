@@ -31,6 +31,14 @@ impl Value {
         })
     }
 
+    /// Moves an instruction, with its source location.
+    pub(crate) fn move_before(self, other: Value) {
+        let location = c!(LLVMInstructionGetDebugLoc(self));
+        c!(LLVMInstructionRemoveFromParent(self));
+        Builder::before(other).insert(self);
+        c!(LLVMInstructionSetDebugLoc(self, location));
+    }
+
     pub(crate) fn set_condition(self, condition: Value) {
         c!(LLVMSetCondition(self, condition));
     }
@@ -138,6 +146,11 @@ impl Block {
             builder.insert(instruction);
         }
         front
+    }
+
+    /// Does the same, and has the new block go on to this one.
+    pub(crate) fn split_at(self, first_kept: Value) {
+        Builder::at_end(self.split_before(first_kept)).jump(self);
     }
 
     fn as_value(self) -> Value {

@@ -110,7 +110,7 @@ pub(super) fn find(function: Value) -> Vec<Loop> {
 }
 
 /// The reachable blocks, each before its successors unless a cycle prevents it.
-pub(super) fn reverse_postorder(function: Value) -> Vec<Block> {
+pub(crate) fn reverse_postorder(function: Value) -> Vec<Block> {
     let (mut order, mut seen) = (Vec::new(), HashSet::new());
     let mut pending = vec![(function.blocks()[0], false)];
     while let Some((block, finished)) = pending.pop() {

@@ -17,6 +17,7 @@ mod version_loops;
 mod widen;
 
 pub(crate) use self::covered::answer_no;
+pub(crate) use self::loops::reverse_postorder;
 use crate::Error;
 use crate::llvm::Value;
 use crate::plan::Plan;
