@@ -22,7 +22,8 @@ const FRAGILE: [&str; 5] = [".aligned", "activemask", "bar.sync", "bar.arrive", 
 /// The `ptx!` calls that must not be copied.
 pub(super) fn fragile(module: &Module, stand_ins: &[(String, String)]) -> Vec<Value> {
     let is_fragile = |call: &Value| {
-        let text = Record::at(module, call.operand(0)).and_then(|it| it.text(offset_of!(PtxRecord, template)));
+        let text = Record::at(module, call.operand(0))
+            .and_then(|it| it.text(offset_of!(PtxRecord, template)));
         text.is_some_and(|text| FRAGILE.iter().any(|word| text.contains(word)))
     };
     let markers = stand_ins.iter().filter(|(_, stand_in)| stand_in == "warpweft.ptx");
@@ -37,7 +38,8 @@ pub(super) fn rewrite(fragile: &[Value]) -> Result<(), Error> {
     };
     let markers: HashSet<_> = fragile.iter().map(|call| (call.callee(), call.operand(0))).collect();
     let holders: Vec<_> = fragile.iter().map(|call| call.function()).collect();
-    let functions = graph::closure(&holders, |it| it.calls().into_iter().map(Value::function).collect());
+    let functions =
+        graph::closure(&holders, |it| it.calls().into_iter().map(Value::function).collect());
     let matters = |call: Value| {
         call.callee().is_some_and(|callee| {
             functions.contains(&callee) || markers.contains(&(Some(callee), call.operand(0)))
@@ -64,12 +66,15 @@ fn copies(function: Value, matters: impl Fn(Value) -> bool) -> Option<[Value; 2]
     let blocks = reverse_postorder(function);
     let calls = blocks.iter().flat_map(|block| block.instructions()).filter(|&it| matters(it));
     let place = |call: Value| Vec::from_iter(call.locations().into_iter().map(|it| it.source));
-    let calls: Vec<_> = calls.map(|call| (call, place(call))).filter(|it| !it.1.is_empty()).collect();
+    let calls: Vec<_> =
+        calls.map(|call| (call, place(call))).filter(|it| !it.1.is_empty()).collect();
     let order: HashMap<_, _> = blocks.iter().copied().zip(0..).collect();
     calls.iter().enumerate().find_map(|(index, (first, place))| {
         let after = onwards(first.block(), &order);
         let is_copy = |(other, at): &&(Value, _)| {
-            at == place && other.callee() == first.callee() && !after.contains(&other.block())
+            at == place
+                && other.callee() == first.callee()
+                && !after.contains(&other.block())
                 && is_same_ptx(*first, *other)
         };
         Some([*first, calls[index + 1..].iter().find(is_copy)?.0])
@@ -110,7 +115,8 @@ fn join(calls: [Value; 2]) {
     };
     let flag = first.ty().context().int(1);
     let is_first = either((flag.constant(1), flag.zero()));
-    let operands: Vec<_> = first.operands().into_iter().zip(second.operands()).map(either).collect();
+    let operands: Vec<_> =
+        first.operands().into_iter().zip(second.operands()).map(either).collect();
     builder.branch(is_first, first.block(), second.block());
     operands.into_iter().enumerate().for_each(|(index, operand)| first.set_operand(index, operand));
     first.move_before(joined.terminator());

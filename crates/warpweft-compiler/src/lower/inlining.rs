@@ -3,10 +3,12 @@
 //! The standard library keeps its panic functions out of line and passes them addresses, which would
 //! put values in local memory. Inlined, they shrink to one call of the reporter with constants, and
 //! whatever only a formatted message needed is dead. Formatting itself is cold and large: inlined
-//! everywhere, it would cost ptxas tens of seconds.
+//! everywhere, it would cost ptxas tens of seconds. So would library code that uses the heap, whose
+//! time goes to the allocator anyway.
 
-use crate::llvm::Module;
-use crate::{Job, path};
+use crate::llvm::{Module, Value};
+use crate::plan::Plan;
+use crate::{Job, graph, path};
 
 /// Where the functions that panic are.
 const PANICKING: [&str; 4] = ["core", "alloc", "std", "warpweft"];
@@ -20,7 +22,8 @@ const FORMATTING: [&str; 4] =
     ["core::fmt", "alloc::fmt", "core::num::flt2dec", "core::num::bignum"];
 const LARGE: usize = 60;
 
-pub(super) fn rewrite(module: &Module, job: &Job) {
+pub(super) fn rewrite(module: &Module, job: &Job, plan: &Plan) {
+    keep_heap_users_small(module, plan);
     for function in module.definitions() {
         let path = path::path(&function.name());
         if OUT_OF_LINE.contains(&path.as_str()) {
@@ -37,6 +40,23 @@ pub(super) fn rewrite(module: &Module, job: &Job) {
             && function.instructions().len() > LARGE
         {
             function.never_inline();
+        }
+    }
+}
+
+fn keep_heap_users_small(module: &Module, plan: &Plan) {
+    let users_crates: Vec<_> =
+        plan.kernels.iter().filter_map(|it| path::crate_of(&it.spec.path)).collect();
+    let callers = |function: Value| {
+        let callers = function.calls().into_iter().map(Value::function);
+        callers.filter(|caller| !caller.is_marked("noreturn")).collect()
+    };
+    let heap: Vec<_> = ["malloc", "free"].into_iter().filter_map(|name| module.get(name)).collect();
+    for function in graph::closure(&heap, callers) {
+        if !function.is_declaration()
+            && !path::is_within(&path::path(&function.name()), &users_crates)
+        {
+            function.mark("optsize");
         }
     }
 }

@@ -48,7 +48,7 @@ pub(crate) fn lower(job: &Job, collected: &Collected, target: Target) -> Result<
     assembly::rewrite(&program.module);
     inline_ptx::rewrite(&mut program)?;
     shared::rewrite(&program.module)?;
-    inlining::rewrite(&program.module, job);
+    inlining::rewrite(&program.module, job, plan);
     variables::rewrite(&program.module, plan)?;
     entries::rewrite(&program.module, plan);
     hide_the_rest(&program.module);

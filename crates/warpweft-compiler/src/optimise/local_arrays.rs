@@ -127,7 +127,10 @@ fn is_worth_it(module: &Module, of: &Loop, arrays: &[Value]) -> bool {
         sources.iter().any(|it| arrays.contains(it)) && sources.iter().any(is_counter)
     };
     let size = of.instructions().count() as u64;
+    // A call costs more than the loads that unrolling would save.
+    let is_real = |it: Value| it.is_function() && !it.is_intrinsic() && !it.is_marked("noreturn");
     trips(module, of).is_some_and(|trips| trips <= MOST_TRIPS && trips * size <= BUDGET)
+        && !of.instructions().filter_map(Value::callee).any(is_real)
         && of.instructions().any(|it| it.is(Opcode::GEP) && steps_through(it))
 }
 

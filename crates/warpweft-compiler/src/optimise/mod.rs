@@ -70,7 +70,7 @@ fn is_cold(function: Value) -> bool {
     let is_ours = |path: String| {
         crate::path::is_within(&path, &["core", "alloc", "std", "warpweft::support"])
     };
-    ["cold", "minsize", "noreturn"].iter().any(|mark| function.is_marked(mark))
+    ["cold", "minsize", "optsize", "noreturn"].iter().any(|mark| function.is_marked(mark))
         || function.is_marked("noinline") && is_ours(crate::path::path(&function.name()))
 }
 

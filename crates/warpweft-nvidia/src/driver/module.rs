@@ -19,19 +19,28 @@ impl Module {
     pub unsafe fn load(context: Context, code: &[u8]) -> Result<Module> {
         const ERROR_LOG_BUFFER: c_int = 5;
         const ERROR_LOG_BUFFER_SIZE: c_int = 6;
+        const SPLIT_COMPILE: c_int = 34;
+        /// The driver takes seconds over this much PTX, so it may use every core.
+        const LARGE: usize = 1 << 20;
         // The copy ends PTX with a NUL, and aligns the headers of the binary forms.
         let mut image = vec![0u128; code.len() / 16 + 1];
         let mut log = vec![0u8; 16 << 10];
-        let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE];
-        let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len() - 1)];
+        let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE, SPLIT_COMPILE];
+        let (log_len, every_core) = (ptr::without_provenance_mut(log.len() - 1), ptr::null_mut());
+        let mut values = [log.as_mut_ptr().cast(), log_len, every_core];
         // SAFETY: `image` is longer than `code`, the options have their values, and the destructor
         // is that of a module.
-        let loaded = unsafe {
+        let mut load = |count| unsafe {
             code.as_ptr().copy_to_nonoverlapping(image.as_mut_ptr().cast(), code.len());
             Owned::new(context, Api::cuModuleUnload, |api, module| {
                 let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
-                api.cuModuleLoadDataEx(module, image.as_ptr().cast(), 2, options, values)
+                api.cuModuleLoadDataEx(module, image.as_ptr().cast(), count, options, values)
             })
+        };
+        let loaded = match load(if code.len() > LARGE { 3 } else { 2 }) {
+            // Older drivers lack the last option.
+            Err(error) if error.status() == Some(Status::INVALID_VALUE) => load(2),
+            loaded => loaded,
         };
         loaded.map(Module).map_err(|mut error| {
             let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
