@@ -57,6 +57,8 @@ fn keep_heap_users_small(module: &Module, plan: &Plan) {
             && !path::is_within(&path::path(&function.name()), &users_crates)
         {
             function.mark("optsize");
+            // A CPU's threshold, whoever calls it. For a GPU, LLVM's own is eleven times that.
+            function.mark_with("function-inline-threshold", "250");
         }
     }
 }
