@@ -4,10 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::project::{self, Project};
 
 const LIMIT: u64 = 50_000_000;
+
+/// Code that is linked late has no PTX to fall back on, so it needs a cubin for each family of GPUs.
+const LINKED_FOR: &str = "sm_75,sm_80,sm_90,sm_100,sm_110,sm_120";
 
 pub fn run(project: &Project) -> Result<()> {
     let cli = project.set_up(project.cargo().args(["build", "--package", "cargo-warpweft"]))?;
@@ -36,6 +40,24 @@ pub fn run(project: &Project) -> Result<()> {
         bundle.add_program(&program.path, &format!("{folder}/{}", program.name))?;
     }
 
+    let mut other_route = warpweft("test");
+    other_route.args(["--no-run", "--release", "--route", "nvvm-lto", "--embed", "ptx"]);
+    for test in
+        project::executables(other_route.args(project.suites()))?.iter().filter(|it| it.is_test)
+    {
+        bundle.add_program(&test.path, &format!("tests/nvvm-lto/{}-{}", test.folder, test.name))?;
+    }
+    let objects = ltoir(project)?;
+    for route in ["llvm", "nvvm-lto"] {
+        let mut linking = warpweft("build");
+        linking.args(["--release", "--package", "warpweft-examples", "--example", "linking"]);
+        linking.args(["--features", "linking", "--route", route]);
+        objects.iter().for_each(|object| _ = linking.arg("--link").arg(object));
+        for program in project::executables(linking.args(["--arch", LINKED_FOR]))? {
+            bundle.add_program(&program.path, &format!("examples/linking-{route}"))?;
+        }
+    }
+
     let mut export = warpweft("export");
     export.args(["--release", "--package", "warpweft-cupy-example", "--out-dir"]);
     project::run(export.arg(bundle.dir.join("cupy")))?;
@@ -44,6 +66,25 @@ pub fn run(project: &Project) -> Result<()> {
         bundle.add(&project.root.join("xtask/bundle").join(script), script)?;
     }
     bundle.finish()
+}
+
+/// Compiles the CUDA C++ of the linking example.
+fn ltoir(project: &Project) -> Result<Vec<PathBuf>> {
+    let nvcc = Toolkit::find()?.and_then(|toolkit| toolkit.program("nvcc"));
+    let nvcc = nvcc.context("the CUDA toolkit has no nvcc")?;
+    let compile = |name: &str| {
+        let object = project.target_dir.join(format!("{name}.ltoir"));
+        let mut command = project.command(&nvcc);
+        command.args([
+            "-dlto",
+            "-rdc=true",
+            "--ltoir",
+            &format!("examples/linking/{name}.cu"),
+            "-o",
+        ]);
+        project::run(command.arg(&object)).map(|()| object)
+    };
+    ["reduce", "particles"].into_iter().map(compile).collect()
 }
 
 /// A bundle in the making, under a name of its own until it is whole.

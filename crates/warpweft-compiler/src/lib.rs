@@ -25,6 +25,8 @@ mod pipeline;
 mod plan;
 mod provenance;
 mod target;
+#[cfg(test)]
+mod testing;
 mod tools;
 
 use std::path::{Path, PathBuf};

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use warpweft_build::internal::inspect;
 use warpweft_build::{Arch, Kind};
-use warpweft_compiler::inspect::{Inspection, Report};
+use warpweft_compiler::inspect::{Inspection, Kernel, Report};
 
 pub fn command() -> Command {
     let switch = |name, help| Arg::new(name).long(name).help(help).action(ArgAction::SetTrue);
@@ -70,10 +70,13 @@ fn read(matches: &ArgMatches, file: &PathBuf) -> Result<Report> {
     let mut report = inspect(Inspection { file: file.into(), arch, listing, sysroot: None })?;
     if let Some(wanted) = matches.get_one::<String>("kernel") {
         let all: Vec<_> = report.kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
-        report.kernels.retain(|kernel| [&kernel.name, &kernel.symbol].contains(&wanted));
+        let is_wanted = |kernel: &Kernel| [&kernel.name, &kernel.symbol].contains(&wanted);
+        report.kernels.retain(is_wanted);
+        report.covered.retain(is_wanted);
         let (file, all) = (&report.file, all.join(", "));
         ensure!(!report.kernels.is_empty(), "`{file}` has no kernel `{wanted}`; it has {all}");
-        report.listing.retain(|(symbol, _)| report.kernels.iter().any(|it| it.symbol == *symbol));
+        let kept = || report.kernels.iter().chain(&report.covered);
+        report.listing.retain(|(symbol, _)| kept().any(|kernel| kernel.symbol == *symbol));
     }
     Ok(report)
 }

@@ -210,3 +210,21 @@ impl Run for Command {
         Printed { stdout, stderr }
     }
 }
+
+impl Project {
+    /// Runs nvcc in the project's folder.
+    pub fn nvcc(&self, line: &str) {
+        self.command(ptxas().with_file_name("nvcc"), line).succeeds();
+    }
+
+    /// What `inspect --json` prints for these arguments.
+    pub fn inspect(&self, line: &str) -> Value {
+        serde_json::from_str(&self.warpweft(&format!("inspect --json {line}")).succeeds().stdout)
+            .unwrap()
+    }
+}
+
+/// One field of each item in a JSON list.
+pub fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+    list.as_array().unwrap().iter().map(|item| item[field].as_str().unwrap()).collect()
+}

@@ -63,8 +63,9 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Cubin, String> {
     }
 
     let target = target(bytes, &elf);
-    // From sm_90, the driver keeps the start of shared memory for itself.
-    let reserved = if target.number >= 90 { 1024 } else { 0 };
+    let relocatable = elf.kind() == object::ObjectKind::Relocatable;
+    // From sm_90, the link leaves the start of shared memory to the driver.
+    let reserved = if target.number >= 90 && !relocatable { 1024 } else { 0 };
     let (mut symbols, mut resources) = (Vec::new(), HashMap::new());
     let (signatures, info) = (signatures(&elf), section(&elf, ".nv.info"));
     for symbol in elf.symbols() {
@@ -121,7 +122,6 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Cubin, String> {
         };
         symbols.push(Symbol { name: name.into(), binding, item });
     }
-    let relocatable = elf.kind() == object::ObjectKind::Relocatable;
     Ok(Cubin { target, relocatable, symbols, resources })
 }
 

@@ -48,6 +48,14 @@ pub(super) fn sass_mix(body: &str) -> BTreeMap<String, u64> {
     count(names.filter(|name| !name.starts_with("NOP")))
 }
 
+/// The bytes moved by the `STL` or `LDL` instructions that nvdisasm marks as spills.
+pub(super) fn spilled(body: &str, instruction: &str) -> u64 {
+    let words =
+        body.lines().filter(|line| line.contains("SpillRefill")).flat_map(str::split_whitespace);
+    let size = |name: &str| name.split('.').find_map(|bits| bits.parse().ok()).unwrap_or(32u64) / 8;
+    words.filter(|word| word.starts_with(instruction)).map(size).sum()
+}
+
 pub(super) fn ptx_mix(body: &str) -> BTreeMap<String, u64> {
     // Alone among directives, this one has no semicolon.
     let lines: Vec<_> = body.lines().filter(|line| location(line).is_none()).collect();

@@ -26,6 +26,8 @@ pub struct Report {
     pub ptx_version: Option<String>,
     /// The kernels.
     pub kernels: Vec<Kernel>,
+    /// The second entries of kernels, for launches that have a thread for each element.
+    pub covered: Vec<Kernel>,
     /// The variables that the host can look up.
     pub variables: Vec<Variable>,
     /// The device functions that it offers to other code.
@@ -120,15 +122,16 @@ impl Report {
                         [kernel.registers, kernel.shared_bytes, kernel.local_bytes] =
                             [used.registers, used.shared, used.local].map(Some);
                     }
-                    // Without a stack, there is nowhere to spill to.
-                    let none = (kernel.local_bytes == Some(0)).then_some(0);
-                    kernel.spill_store_bytes = spilled(&code.log, name, "stores").or(none);
-                    kernel.spill_load_bytes = spilled(&code.log, name, "loads").or(none);
+                    let machine = sass.iter().find(|it| it.0 == name).map(|it| it.1);
+                    let marked =
+                        |instruction| machine.map(|body| listing::spilled(body, instruction));
+                    kernel.spill_store_bytes = spilled(&code.log, name, "stores").or(marked("STL"));
+                    kernel.spill_load_bytes = spilled(&code.log, name, "loads").or(marked("LDL"));
                     let body = ptx.iter().flat_map(|ptx| &ptx.bodies).find(|it| it.0 == name);
                     kernel.ptx_instructions = listing::ptx_mix(body.map_or("", |it| it.1));
-                    let body = sass.iter().find(|it| it.0 == name);
-                    kernel.sass_instructions = listing::sass_mix(body.map_or("", |it| it.1));
-                    self.kernels.push(kernel);
+                    kernel.sass_instructions = listing::sass_mix(machine.unwrap_or_default());
+                    let is_second = name.ends_with("$covered");
+                    if is_second { &mut self.covered } else { &mut self.kernels }.push(kernel);
                 }
                 // Compilers put a `$` in the names that they make up.
                 _ if name.contains('$') => {}
@@ -167,8 +170,9 @@ impl Kernel {
                     .map(|it| it.size)
                     .eq(slots.iter().map(|it| it.size))
         };
-        let Some(known) = manifest.and_then(|manifest| manifest.kernels.iter().find(describes))
-        else {
+        let all = manifest.into_iter().flat_map(|manifest| &manifest.kernels);
+        let mut all = all.flat_map(|kernel| [kernel].into_iter().chain(kernel.covered.as_deref()));
+        let Some(known) = all.find(describes) else {
             let params = slots
                 .iter()
                 .map(|it| Param { name: None, ty: it.to_string(), size: it.size })

@@ -170,6 +170,9 @@ impl Module {
         let mut used = self.retained();
         used.extend(globals);
         self.get("llvm.used").into_iter().for_each(Value::erase);
+        if used.is_empty() {
+            return;
+        }
         let used: Vec<_> = used.into_iter().map(|global| global.const_cast(pointer)).collect();
         let list = self.define("llvm.used", pointer.const_array(&used), AddressSpace::GENERIC, 8);
         list.set_linkage(Linkage::APPENDING);

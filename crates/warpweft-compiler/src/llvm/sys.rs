@@ -130,6 +130,7 @@ api! {
     fn LLVMConstNull(Type) -> Value;
     fn LLVMGetUndef(Type) -> Value;
     fn LLVMGetPoison(Type) -> Value;
+    fn LLVMIsConstant(Value) -> Bool;
     fn LLVMIsNull(Value) -> Bool;
     fn LLVMIsUndef(Value) -> Bool;
     fn LLVMConstInt(Type, u64, Bool) -> Value;

@@ -46,3 +46,6 @@ pub(crate) fn keeping(functions: &[&str]) -> String {
 fn unsupported(what: impl std::fmt::Display) -> Error {
     Error::Link(format!("libNVVM has no way to compile {what}; use `--route llvm`"))
 }
+
+#[cfg(test)]
+mod tests;

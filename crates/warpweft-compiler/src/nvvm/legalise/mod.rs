@@ -6,6 +6,7 @@
 mod atomics;
 mod floats;
 mod integers;
+mod masked;
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -110,6 +111,7 @@ impl Operation {
         }
         let base = self.base();
         let found = (self.renamed())
+            .or_else(|| masked::replacement(&base, self.instruction))
             .or_else(|| integers::replacement(&base, self.instruction))
             .or_else(|| floats::replacement(&base, self.instruction));
         let is_kept = KEPT.split(' ').any(|kept| base.split('.').next() == Some(kept));

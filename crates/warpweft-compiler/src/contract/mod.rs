@@ -123,3 +123,6 @@ fn check(
         verdict(promise).map_err(broken)
     })
 }
+
+#[cfg(test)]
+mod tests;

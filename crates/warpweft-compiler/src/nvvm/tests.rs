@@ -1,0 +1,185 @@
+//! Each replacement means what it replaces, and both libNVVMs compile it as it is meant.
+
+use warpweft_nvidia::tools::{Form, Piece};
+
+use crate::llvm::Opcode;
+use crate::testing;
+use crate::tools::Tools;
+
+/// Operations on `%a` and `%b`, of the type `T`, each with the type of its result.
+type Operations = &'static [(&'static str, &'static str)];
+
+const INTEGER: Operations = &[
+    ("T", "@llvm.abs(T %a, i1 false)"),
+    ("T", "@llvm.smin(T %a, T %b)"),
+    ("T", "@llvm.smax(T %a, T %b)"),
+    ("T", "@llvm.umin(T %a, T %b)"),
+    ("T", "@llvm.umax(T %a, T %b)"),
+    ("i8", "@llvm.scmp(T %a, T %b)"),
+    ("i8", "@llvm.ucmp(T %a, T %b)"),
+    ("T", "@llvm.sadd.sat(T %a, T %b)"),
+    ("T", "@llvm.ssub.sat(T %a, T %b)"),
+    ("T", "@llvm.uadd.sat(T %a, T %b)"),
+    ("T", "@llvm.usub.sat(T %a, T %b)"),
+    ("{T, i1}", "@llvm.smul.with.overflow(T %a, T %b)"),
+    ("{T, i1}", "@llvm.umul.with.overflow(T %a, T %b)"),
+];
+
+const FLOAT: Operations = &[
+    ("i8", "@llvm.fptosi.sat(T %a)"),
+    ("i64", "@llvm.fptosi.sat(T %a)"),
+    ("i32", "@llvm.fptoui.sat(T %a)"),
+    ("i64", "@llvm.fptoui.sat(T %a)"),
+    ("T", "@llvm.round(T %a)"),
+    ("T", "@llvm.roundeven(T %a)"),
+    ("i1", "@llvm.is.fpclass(T %a, i32 264)"),
+    ("i1", "@llvm.is.fpclass(T %a, i32 147)"),
+    ("i1", "@llvm.is.fpclass(T %a, i32 548)"),
+];
+
+/// Each type, with its operations and the values to try.
+fn cases() -> Vec<(&'static str, Operations, Vec<String>)> {
+    let integers =
+        |least: i128| [0, 1, -1, 7, least, !least, least / 3].map(|it| it.to_string()).to_vec();
+    let floats = [
+        0.0,
+        -0.0,
+        0.5,
+        0.5f32.next_down(),
+        -2.5,
+        127.9,
+        -129.0,
+        8388609.0,
+        4294967296.0,
+        -1e19,
+        1e-40,
+    ];
+    let floats = floats.into_iter().chain([f32::INFINITY, f32::NEG_INFINITY, f32::NAN]);
+    let floats: Vec<_> = floats.map(|it| format!("0x{:016X}", f64::from(it).to_bits())).collect();
+    vec![
+        ("i8", INTEGER, integers(i8::MIN.into())),
+        ("i128", INTEGER, integers(i128::MIN)),
+        ("float", FLOAT, floats.clone()),
+        ("double", FLOAT, floats),
+    ]
+}
+
+/// The PTX of a kernel with this body, which has `%p` and `%q` to load from and store to.
+fn compiled(body: &str, arch: &str) -> String {
+    let program = testing::program(
+        &format!("define ptx_kernel void @k(ptr %p, ptr %q) {{\n{body}\nret void\n}}"),
+        arch,
+    );
+    program.module.retain(&[program.module.get("k").unwrap()]);
+    let (tools, arch) = (Tools::new(None), program.target.arch());
+    let ltoir = tools.ltoir(&super::text(&program, program.module.clone()).unwrap(), arch).unwrap();
+    let ptx = tools
+        .optimise(&[Piece { name: "k", form: Form::Ltoir, bytes: &ltoir }], &[], arch)
+        .unwrap();
+    tools
+        .assemble(&[Piece { name: "k", form: Form::Ptx, bytes: ptx.as_bytes() }], arch, false)
+        .unwrap();
+    assert!(!ptx.contains(".extern"), "{ptx}");
+    ptx
+}
+
+#[test]
+fn replacements_fold_to_the_values_of_what_they_replace() {
+    for (ty, operations, values) in cases() {
+        for (result, call) in operations {
+            let mut ir = format!(
+                "define {result} @f(T %a, T %b) alwaysinline {{ %r = call {result} {call} ret {result} %r }}\n"
+            );
+            let others = &values[..if call.contains("%b") { values.len() } else { 1 }];
+            for (index, (a, b)) in
+                values.iter().flat_map(|a| others.iter().map(move |b| (a, b))).enumerate()
+            {
+                ir += &format!(
+                    "define {result} @at{index}() {{ %r = call {result} @f(T {a}, T {b}) ret {result} %r }}\n"
+                );
+            }
+            let [original, replaced] = [false, true].map(|replace| {
+                let program = testing::program(&ir.replace('T', ty), "sm_90");
+                if replace {
+                    // Inlined first, the operation would fold before it was replaced.
+                    program.module.get("f").unwrap().never_inline();
+                    super::legalise::legalise(&program.machine, &program.module).unwrap();
+                    let function = program.module.get("f").unwrap();
+                    let is_simple = ty == "i8" && call.contains("overflow");
+                    let name = call[1..].split('(').next().unwrap();
+                    assert_eq!(
+                        function.to_string().contains(&format!("{name}.")),
+                        is_simple,
+                        "{function}"
+                    );
+                    function.always_inline();
+                }
+                program.run("test", "always-inline,function(instsimplify)").unwrap();
+                let returns = program.module.definitions().skip(1).flat_map(|it| it.instructions());
+                Vec::from_iter(returns.filter(|it| it.is(Opcode::RET)).map(|it| it.to_string()))
+            });
+            let is_nan = |text: &String| text.contains("0x7FF8");
+            let pairs = original.iter().zip(&replaced).filter(|(original, _)| !is_nan(original));
+            pairs.for_each(|(original, replaced)| assert_eq!(original, replaced, "{call} on {ty}"));
+        }
+    }
+}
+
+#[test]
+fn both_dialects_compile_every_replacement() {
+    let mut body = String::new();
+    for (group, (ty, operations, _)) in cases().into_iter().enumerate() {
+        for (index, (result, call)) in operations.iter().enumerate() {
+            let lines = format!(
+                "%a = load volatile T, ptr %p\n%b = load volatile T, ptr %q\n\
+                 %r = call {result} {call}\nstore volatile {result} %r, ptr %p\n"
+            );
+            let unique =
+                |text: String, name: &str| text.replace(name, &format!("{name}{group}.{index}"));
+            body += &["%a", "%b", "%r"].into_iter().fold(lines.replace('T', ty), unique);
+        }
+    }
+    for arch in ["sm_75", "sm_120"] {
+        assert!(
+            compiled(&body, arch).contains("cvt.rzi.f32.f32"),
+            "`round` must not be `cvt.rni` alone"
+        );
+    }
+}
+
+#[test]
+fn a_product_and_a_sum_fuse_only_where_they_may() {
+    let body = "%a = load float, ptr %p\n%b = load float, ptr %q\n%m = fmul FLAG float %a, %b\n\
+                %r = fadd FLAG float %m, %a\nstore float %r, ptr %p";
+    for arch in ["sm_90", "sm_100"] {
+        let [exact, loose] =
+            ["", "contract"].map(|flag| compiled(&body.replace("FLAG", flag), arch));
+        assert!(exact.contains("mul.rn.f32") && exact.contains("add.rn.f32"), "{exact}");
+        assert!(loose.contains("fma.rn.f32"), "{loose}");
+    }
+}
+
+#[test]
+fn atomics_keep_their_orderings_and_scopes() {
+    let body = r#"%a = load atomic i8, ptr %p syncscope("device") acquire, align 1
+        store atomic i8 %a, ptr %q seq_cst, align 1
+        %b = atomicrmw sub ptr %p, i64 3 syncscope("block") monotonic
+        %c = atomicrmw nand ptr %q, i8 %a syncscope("device") monotonic
+        fence syncscope("device") acq_rel"#;
+    for ptx in ["sm_90", "sm_100"].map(|arch| compiled(body, arch)) {
+        let expected = "ld.acquire.gpu.b8 fence.sc.sys st.release.sys.b8 atom.relaxed.cta.add.u64 \
+                        atom.relaxed.gpu.cas.b32 fence.acq_rel.gpu";
+        expected.split(' ').for_each(|instruction| {
+            assert!(ptx.contains(instruction), "no {instruction} in {ptx}")
+        });
+    }
+}
+
+#[test]
+fn a_masked_access_touches_only_its_lanes() {
+    let body = "%g = addrspacecast ptr %p to ptr addrspace(1)
+        %v = call <4 x i32> @llvm.masked.load(ptr addrspace(1) align 16 %g, <4 x i1> <i1 1, i1 0, i1 0, i1 1>, <4 x i32> zeroinitializer)
+        call void @llvm.masked.store(<4 x i32> %v, ptr align 16 %q, <4 x i1> <i1 0, i1 0, i1 0, i1 1>)";
+    let ptx = compiled(body, "sm_90");
+    assert_eq!([ptx.matches("+12]").count(), ptx.matches("st.").count()], [2, 1], "{ptx}");
+}
