@@ -22,7 +22,7 @@ fn check_marks(project: &Project, line: &str, files: [&str; 2], level: &str) {
             let Some((_, marks)) = line.split_once(" //~ ") else { continue };
             let text = found.remove(&(file, number)).unwrap_or_else(|| panic!("{line}\n{all}"));
             // The line itself is quoted, with its mark.
-            let text = text.replace(marks, "");
+            let text = text.replace(&format!("//~ {marks}"), "");
             marks.split(" | ").for_each(|mark| assert!(text.contains(mark), "{mark}\n{text}"));
         }
     }
@@ -81,6 +81,10 @@ fn bit_counts_are_single_instructions_guards_stay_and_checks_cost_no_storage() {
         );
         log.split_once("Used ").unwrap().1.split(' ').next().unwrap().parse::<u32>().unwrap()
     };
+    // Up to here, registers limit no GPU's occupancy, and the function that reports a panic fits.
+    const FREE: u32 = 32;
     let (checked, unchecked) = (usage("checked"), usage("unchecked"));
-    assert!(checked <= unchecked, "{checked} registers with checks, and {unchecked} without");
+    assert!(checked <= unchecked.max(FREE), "{checked} registers, and {unchecked} without checks");
+    let (checked, unchecked) = (usage("busy_checked"), usage("busy_unchecked"));
+    assert!(checked <= unchecked && unchecked > FREE, "{checked}, and {unchecked} without checks");
 }

@@ -32,9 +32,6 @@ enum Link {
 /// Further than this, a holder is taken for a loop that steps without end.
 const MAX_OFFSET: i64 = 1024;
 
-/// Locking writes to the lock, but only the data is of interest.
-const LOCKS: [&str; 2] = ["library/std/src/sys/sync/", "library/std/src/sync/poison.rs"];
-
 /// Where a function leaves a link for its caller: behind a parameter, or else in its result.
 type Outcome = (Option<usize>, Link);
 
@@ -72,8 +69,7 @@ pub(super) fn follow(
 impl Flow<'_> {
     fn step(&mut self, at: Symbol, value: Value, link: Link) -> Result<(), Error> {
         let (user, operands) = (at.value, at.value.operands());
-        if user.locations().iter().any(|it| LOCKS.iter().any(|file| it.source.file.contains(file)))
-        {
+        if is_locking(user) {
             return Ok(());
         }
         let is_first = operands.first() == Some(&value);
@@ -180,4 +176,13 @@ impl Flow<'_> {
 /// It writes through a `dyn` closure, which is not followed.
 fn is_initialiser(path: &str) -> bool {
     path.contains("std::sync::once_lock::OnceLock") && path.contains("::initialize")
+}
+
+/// Taking a lock writes to it, but only the data inside is of interest.
+fn is_locking(instruction: Value) -> bool {
+    const FILES: [&str; 2] = ["library/std/src/sys/sync/", "library/std/src/sync/poison.rs"];
+    let is_atomic = instruction.ordering().is_some()
+        || instruction.callee_name().is_some_and(|name| name.contains("atomic"));
+    let is_in = |file| instruction.locations().iter().any(|it| it.source.file.contains(file));
+    is_atomic && FILES.into_iter().any(is_in)
 }
