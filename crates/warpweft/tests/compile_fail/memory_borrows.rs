@@ -24,6 +24,13 @@ fn write_while_the_host_reads(device: &Device) -> warpweft::Result<u32> {
     Ok(held[0])
 }
 
+fn free_before_the_guard_ends(device: &Device) -> warpweft::Result<()> {
+    let mut values = device.pinned::<u32>(1)?;
+    let _held = values.host_mut()?;
+    drop(values);
+    Ok(())
+}
+
 fn main() {
-    _ = (transpose_in_place, write_while_the_host_reads);
+    _ = (transpose_in_place, write_while_the_host_reads, free_before_the_guard_ends);
 }

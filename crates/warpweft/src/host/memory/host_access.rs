@@ -32,6 +32,12 @@ impl<T: ?Sized> HostMut<'_, T> {
     }
 }
 
+// This makes the borrow last until the guard is dropped. Otherwise the buffer could go first, and the
+// guard would then end the lease of whichever allocation took its place.
+impl<T: ?Sized> Drop for HostRef<'_, T> {
+    fn drop(&mut self) {}
+}
+
 impl<T: ?Sized> Deref for HostRef<'_, T> {
     type Target = T;
 
