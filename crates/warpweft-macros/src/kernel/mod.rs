@@ -13,7 +13,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
-use syn::{AttrStyle, Attribute, Error, Ident, ItemFn, Result, Type, Visibility};
+use syn::{AttrStyle, Attribute, Error, Ident, ItemFn, Result, Safety, Type, Visibility};
 
 use options::Options;
 use param::{Kind, Param};
@@ -75,6 +75,13 @@ fn take_outer_attributes(body: &mut ItemFn) -> Result<Vec<Attribute>> {
         |attribute: &&Attribute| is(attribute, &["no_mangle", "export_name", "unsafe"]);
     if let Some(attribute) = body.attrs.iter().find(names_symbol) {
         let message = "a kernel needs no such attribute: its entry already has its plain name";
+        return Err(Error::new_spanned(attribute, message));
+    }
+    if let Some(attribute) = body.attrs.iter().find(|attribute| is(attribute, &["target_feature"]))
+        && !matches!(body.sig.safety, Safety::Unsafe(_))
+    {
+        let message = "a kernel with `target_feature` must be `unsafe`, since a CPU that lacks the \
+                       feature could run it";
         return Err(Error::new_spanned(attribute, message));
     }
     let (inner, mut outer): (_, Vec<_>) = body

@@ -29,4 +29,8 @@ fn blocks_of_no_size() {}
 #[kernel]
 struct NotAFunction;
 
+#[kernel]
+#[target_feature(enable = "avx512f")]
+fn needs_more_than_the_host_may_have() {}
+
 fn main() {}
