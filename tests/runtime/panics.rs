@@ -41,6 +41,20 @@ fn the_next_wait_reports_a_panic_once_and_in_full() -> Result<()> {
 }
 
 #[test]
+fn waiting_for_an_event_leaves_a_later_panic_for_the_next_wait() -> Result<()> {
+    let stream = Device::best()?.stream()?;
+    fail(&stream, &mut stream.zeroed(1)?)?;
+    let between = stream.record()?;
+    fail(&stream, &mut stream.zeroed(1)?)?;
+    // Another thread's read makes both known to the runtime, and reports neither.
+    let unrelated = stream.filled(1, 6u32)?;
+    std::thread::scope(|scope| scope.spawn(|| unrelated.to_vec()).join().unwrap())?;
+    assert_failed(between.synchronize());
+    assert_failed(stream.synchronize());
+    stream.synchronize()
+}
+
+#[test]
 fn a_panic_sticks_to_what_was_written_and_computed_on_any_thread() -> Result<()> {
     let device = Device::best()?;
     let (first, second) = (device.stream()?, device.stream()?);

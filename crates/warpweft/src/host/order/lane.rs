@@ -48,6 +48,8 @@ pub(super) struct Entry {
     /// How many of the lane's `touches` are its own.
     pub touches: usize,
     pub watch: Option<Watch>,
+    /// Whether it is an event, which a wait can end at.
+    pub is_event: bool,
     pub keep: Option<Keep>,
     /// The allocation that it frees.
     pub releases: Option<ResourceId>,
@@ -81,8 +83,10 @@ pub(super) struct Lane {
     pub wants_fence: bool,
     /// For each other lane, the tick up to which it waits for that one.
     follows: Vec<Tick>,
-    /// The first failure of each thread's launches.
+    /// The first failure of each thread's launches, and its first after each event.
     pub unreported: Vec<Unreported>,
+    /// The tick of the latest event that has been retired.
+    pub last_event: Tick,
     pub capture: Option<Vec<Step>>,
 }
 
@@ -108,6 +112,7 @@ impl Lane {
             wants_fence: false,
             follows: Vec::new(),
             unreported: Vec::new(),
+            last_event: now,
             capture: None,
         }
     }

@@ -245,6 +245,9 @@ impl State {
     pub fn retire(&mut self, Mark { lane: id, tick }: Mark) {
         while let Some(entry) = self.lanes[id].log.pop_front_if(|entry| entry.tick <= tick) {
             self.lanes[id].retired = entry.tick;
+            if entry.is_event {
+                self.lanes[id].last_event = entry.tick;
+            }
             if let Some(other) = entry.follows {
                 self.retire(other);
             }
@@ -272,8 +275,9 @@ impl State {
             self.reports.recycle(watch);
         }
         let (error, thread) = (failure?, watch.thread);
-        let unreported = &mut self.lanes[lane].unreported;
-        if unreported.iter().all(|earlier| earlier.thread != thread) {
+        let Lane { unreported, last_event, .. } = &mut self.lanes[lane];
+        let mut recent = unreported.iter().rev().take_while(|earlier| earlier.tick > *last_event);
+        if recent.all(|earlier| earlier.thread != thread) {
             unreported.push(Unreported { tick, thread, error: error.clone() });
         }
         Some(error)

@@ -71,7 +71,7 @@ impl Timeline {
             state.lanes[lane].require_running("record an event on")?;
             let fence = state.backend.fence(true)?;
             state.lanes[lane].queue.record(&*fence)?;
-            let mark = state.push(lane, Entry::default());
+            let mark = state.push(lane, Entry { is_event: true, ..Entry::default() });
             Ok((Point { mark, fence }, state.pace(lane, 1)?))
         })?;
         self.catch_up(backlog).map(|()| point)
