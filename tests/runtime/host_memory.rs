@@ -120,3 +120,15 @@ fn managed_memory_past_what_is_free_needs_opting_in() -> Result<()> {
     assert_eq!(*device.managed_oversubscribed::<u8>(2)?.host()?, [0, 0]);
     Ok(())
 }
+
+#[test]
+fn managed_memory_is_refused_only_after_the_frees_in_flight() -> Result<()> {
+    let device = Device::best()?;
+    let stream = device.stream()?;
+    delay(&stream)?;
+    let freed = stream.record()?;
+    let too_much = device.managed::<u8>(device.properties().total_memory + 1);
+    refused(too_much, ErrorKind::OutOfMemory, &[]);
+    assert!(freed.is_done()?);
+    Ok(())
+}

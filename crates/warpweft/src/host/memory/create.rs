@@ -89,7 +89,12 @@ impl Device {
 
     /// A zeroed buffer in managed memory. It must fit in the device's free memory.
     pub fn managed<T: DeviceData + Zeroable>(&self, len: usize) -> Result<ManagedBuffer<T>> {
-        let (bytes, free) = (layout_of::<T>(len)?.size(), self.free_memory()?);
+        let (bytes, mut free) = (layout_of::<T>(len)?.size(), self.free_memory()?);
+        if bytes > free {
+            // Buffers that were dropped keep their memory until their work is seen to have run.
+            self.timeline().settle_all()?;
+            free = self.free_memory()?;
+        }
         ensure!(
             bytes <= free,
             OutOfMemory,
