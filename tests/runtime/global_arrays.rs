@@ -128,3 +128,26 @@ fn a_kernel_cannot_reach_what_it_writes_in_a_second_way() -> Result<()> {
     refused(first.to_vec(), ErrorKind::Panic, &["also an argument"]);
     Ok(())
 }
+
+#[test]
+fn a_resize_that_waits_for_a_guard_does_not_block_the_guards_thread() -> Result<()> {
+    #[device]
+    static GROWING: GlobalArray<u32> = GlobalArray::new();
+    #[managed]
+    static HELD: Managed<u32> = Managed::new(0);
+
+    let device = Device::best()?;
+    GROWING.upload(&device, &[1])?;
+    let held = HELD.host_mut(&device)?;
+    std::thread::scope(|scope| {
+        let resize = scope.spawn(|| GROWING.resize(&device, 2));
+        for _ in 0..1000 {
+            std::thread::yield_now();
+            assert_eq!(GROWING.on(&device)?.len(), 1);
+        }
+        drop(held);
+        resize.join().unwrap()
+    })?;
+    assert_eq!(GROWING.on(&device)?.to_vec()?, [1, 0]);
+    Ok(())
+}

@@ -84,7 +84,8 @@ impl<T: DeviceData> GlobalArray<T> {
     ) -> Result<()> {
         let stream = device.default_stream();
         let (variable, id, name) = self.0.locate(device, "device")?;
-        let mut arrays = lock(&device.statics().arrays);
+        let (arrays, _replacing) = (&device.statics().arrays, lock(&device.statics().replacing));
+        let old = lock(arrays).get(&id).map(|(old, _)| old.clone());
         let mut header = ArrayHeader::<T>::UNALLOCATED;
         let mut new = None;
         if let Some(len) = len {
@@ -92,16 +93,16 @@ impl<T: DeviceData> GlobalArray<T> {
             let name = Some(Name::array(name, flag));
             let region =
                 Region::allocate_named(&stream, Space::Device, layout_of::<T>(len)?, name)?;
-            initialise(&stream, &region, arrays.get(&id).map(|(old, _)| old))?;
+            initialise(&stream, &region, old.as_ref())?;
             header = ArrayHeader { ptr: region.address().0.cast(), len, lent: 0 };
             new = Some((region, len));
         }
         // SAFETY: the header describes elements that live until it is next replaced.
         unsafe { variable.repeat(&stream, bytes_of(&[header])) }?;
-        let old = match new {
-            Some(new) => arrays.insert(id, new),
-            None => arrays.remove(&id),
+        match new {
+            Some(new) => lock(arrays).insert(id, new),
+            None => lock(arrays).remove(&id),
         };
-        old.map_or(Ok(()), |(old, _)| device.timeline().revoke(old.allocation.resource))
+        old.map_or(Ok(()), |old| device.timeline().revoke(old.allocation.resource))
     }
 }

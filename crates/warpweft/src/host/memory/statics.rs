@@ -22,6 +22,8 @@ pub(crate) struct Statics {
     variables: Mutex<HashMap<TypeId, Region>>,
     /// The elements of each global array that has any, and their number.
     pub(super) arrays: Mutex<HashMap<TypeId, (Region, usize)>>,
+    /// Held while a global array is replaced. That can wait for a thread that needs `arrays`.
+    pub(super) replacing: Mutex<()>,
 }
 
 impl<T> Variable<T> {
