@@ -26,7 +26,10 @@ enum Blocks {
 }
 
 /// A size in one to three dimensions: an integer, or an array or tuple of two or three.
-pub trait Extent {
+pub trait Extent: Axes {}
+
+/// It is not exported, so no other crate can implement [`Extent`].
+pub trait Axes {
     /// The size along each axis, 1 for those that it lacks.
     #[doc(hidden)]
     fn __axes(self) -> [i128; 3];
@@ -44,7 +47,9 @@ macro_rules! extents {
         }
     )*};
     (@ $($type:ty, $pattern:pat => $axes:expr;)*) => {$(
-        impl Extent for $type {
+        impl Extent for $type {}
+
+        impl Axes for $type {
             #[inline]
             fn __axes(self) -> [i128; 3] {
                 let $pattern = self;

@@ -99,6 +99,7 @@ impl<T: DeviceData, S: HostVisible> Buffer<T, S> {
 
 /// One of the two places where managed memory can be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Side {
     /// The host's memory.
     Host,
