@@ -149,6 +149,8 @@ fn a_panic_that_takes_a_gpu_with_it_says_so() -> Result<()> {
         if device.is_gpu() {
             refused(other.to_vec(), ErrorKind::Panic, &["not waiting", "unusable"]);
             refused(device.zeroed::<u8>(1), ErrorKind::Panic, &["not waiting", "unusable"]);
+            let resident = desert_the_barrier(40, &mut out).launch(&device, Grid::resident());
+            refused(resident, ErrorKind::Panic, &["not waiting", "unusable"]);
         } else {
             assert_eq!(other.to_vec()?, [2]);
         }

@@ -41,7 +41,7 @@ impl Capture<'_> {
     fn end(&self) -> Result<Recording> {
         let (steps, commands) = self.0.device().timeline().end_capture(self.0.lane())?;
         let mut recording = Recording { token: self.1.clone(), commands: None, steps };
-        recording.commands = Some(commands?);
+        recording.commands = Some(self.0.device().timeline().checked(commands)?);
         Ok(recording)
     }
 }

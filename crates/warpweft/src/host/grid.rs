@@ -113,9 +113,11 @@ impl Grid {
             Limit,
             "{dynamic_shared} bytes of dynamic shared memory are past the limit of {room} for a block"
         );
+        let occupancy =
+            |threads| device.timeline().checked(kernel.code.occupancy(threads, dynamic_shared));
         let block = match self.block {
             Some(block) => checked_block(block, kernel, limits)?,
-            None => self.choose_block(kernel, dynamic_shared)?,
+            None => self.choose_block(kernel, occupancy)?,
         };
         if block.contains(&0) {
             return Ok(None);
@@ -126,7 +128,7 @@ impl Grid {
                 [cover(x, block[0]), cover(y, block[1]), cover(z, block[2])]
             }
             Blocks::Resident => {
-                let each = kernel.code.occupancy(block.iter().product(), dynamic_shared)?;
+                let each = occupancy(block.iter().product())?;
                 [(each.max(1) * limits.multiprocessors).into(), 1, 1]
             }
         };
@@ -143,7 +145,11 @@ impl Grid {
         Ok(Some(Shape { grid, block, dynamic_shared, stack_size: device.stack_size() }))
     }
 
-    fn choose_block(&self, kernel: &Kernel, dynamic_shared: usize) -> Result<[u32; 3]> {
+    fn choose_block(
+        &self,
+        kernel: &Kernel,
+        occupancy: impl Fn(u32) -> Result<u32>,
+    ) -> Result<[u32; 3]> {
         let most = kernel.max_threads.min(kernel.launch_bound.unwrap_or(u32::MAX));
         let threads = most.min(Self::THREADS);
         Ok(match self.blocks {
@@ -152,7 +158,7 @@ impl Grid {
             Blocks::Resident => {
                 let mut best = (0, Reverse(0), threads);
                 for size in (2 * Self::WARP..=most).step_by(2 * Self::WARP as usize) {
-                    let resident = size * kernel.code.occupancy(size, dynamic_shared)?;
+                    let resident = size * occupancy(size)?;
                     best = best.max((resident, Reverse(size.abs_diff(Self::THREADS)), size));
                 }
                 [best.2, 1, 1]

@@ -43,6 +43,10 @@ impl Module {
 
     /// The kernel whose symbol is `name`.
     pub fn function(&self, name: &str) -> Result<Function> {
+        self.device.timeline().checked(self.prepare(name))
+    }
+
+    fn prepare(&self, name: &str) -> Result<Function> {
         let Some(function) = self.loaded.function(name).lift()? else {
             let symbols = self.loaded.function_symbols().unwrap_or_default();
             let hint = nearest(name, symbols.iter().map(String::as_str));
@@ -78,7 +82,7 @@ impl Module {
     /// The variable must hold valid `T`s whenever the buffer is read, and a `__constant__` one must
     /// not be passed to a kernel.
     pub unsafe fn variable<T: DeviceData>(&self, name: &str) -> Result<Buffer<T>> {
-        let found = self.loaded.variable(name).lift()?;
+        let found = self.device.timeline().checked(self.loaded.variable(name).lift())?;
         let (address, bytes) =
             found.ok_or_else(|| error!(InvalidInput, "the module has no variable `{name}`"))?;
         let len = bytes.checked_div(size_of::<T>()).filter(|len| len * size_of::<T>() == bytes);
