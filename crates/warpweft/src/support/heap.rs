@@ -23,10 +23,10 @@ pub unsafe fn allocate(size: usize, align: usize) -> *mut u8 {
 
 #[inline(never)]
 pub unsafe fn deallocate(block: *mut u8, _size: usize, align: usize) {
-    // SAFETY: `allocate` stored the start there, for this alignment.
     free(if align <= ALIGN {
         block
     } else {
+        // SAFETY: `allocate` stored the start there, for this alignment.
         unsafe { block.cast::<*mut u8>().wrapping_sub(1).read() }
     });
 }
