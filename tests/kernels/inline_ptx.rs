@@ -101,3 +101,33 @@ fn a_pointer_is_a_generic_address() -> Result<()> {
     assert_eq!(found, [[0, 9], [9, 1], [2, 9], [9, 3]]);
     Ok(())
 }
+
+#[test]
+fn writing_an_output_leaves_the_inputs_alone() -> Result<()> {
+    let found = evaluate(|i| {
+        let mut x = i + 1;
+        for _ in 0..i {
+            // SAFETY: it is arithmetic on registers.
+            unsafe {
+                ptx!(
+                    "mul.lo.u32 {new}, {old}, 3; xor.b32 {new}, {new}, {old};",
+                    new = out(u32) x, old = in(u32) x,
+                    options(pure, nomem),
+                    cpu = { x = (x * 3) ^ x },
+                );
+            }
+        }
+        // SAFETY: so is this.
+        unsafe {
+            ptx!(
+                "shl.b32 {sum}, {sum}, 1; add.u32 {sum}, {sum}, {same};",
+                sum = inout(u32) x, same = in(u32) x,
+                options(pure, nomem),
+                cpu = { x *= 3 },
+            );
+        }
+        x
+    })?;
+    assert_eq!(found, [3, 12, 60, 96]);
+    Ok(())
+}

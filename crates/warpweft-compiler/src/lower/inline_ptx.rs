@@ -119,8 +119,9 @@ fn expand(module: &Module, call: Value, ptx: &Ptx) -> Result<(Value, InlinePtx),
     })?;
     let tied =
         |index| outputs.iter().position(|&output| output == index).map(|number| number.to_string());
+    // The `&` keeps an output out of the register of an input that the text has yet to read.
     let mut constraints: Vec<_> =
-        outputs.iter().map(|&index| format!("={}", class(index).0)).collect();
+        outputs.iter().map(|&index| format!("=&{}", class(index).0)).collect();
     constraints
         .extend(inputs.iter().map(|&index| tied(index).unwrap_or_else(|| class(index).0.into())));
     constraints.extend((!has(PtxRecord::NOMEM | PtxRecord::READONLY)).then(|| "~{memory}".into()));
