@@ -74,3 +74,25 @@ fn a_walk_over_bytes_starts_and_ends_at_any_offset() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn three_of_four_neighbours_load_at_any_offset() -> Result<()> {
+    #[kernel]
+    fn sums(values: &[u32], out: Out<u32>) {
+        for (i, slot) in out {
+            let point = &values.as_chunks::<4>().0[i];
+            *slot = point[0] ^ point[1] ^ point[2];
+        }
+    }
+
+    let (device, values) = (Device::best()?, Vec::from_iter((0..40u32).map(|it| it * it)));
+    let input = device.upload(&values)?;
+    for offset in 0..4 {
+        let found = collect(&device, 9, |out, stream| {
+            sums(input.slice(offset..)?, out).launch(stream, Grid::new(1, 2))
+        })?;
+        let expected = values[offset..].chunks_exact(4).map(|it| it[0] ^ it[1] ^ it[2]);
+        assert_eq!(found, expected.take(9).collect::<Vec<_>>(), "at {offset}");
+    }
+    Ok(())
+}

@@ -18,6 +18,8 @@ use crate::target::Program;
 use crate::{Error, Job, finish};
 
 pub(crate) fn replay(job: &Job, plan: &Plan, program: Program) -> Result<Vec<u8>, Error> {
+    // The GPU's back end runs this, and it reorders accesses on the strength of what they claim.
+    program.run(STAGE, "function(load-store-vectorizer)")?;
     let (module, context) = (&program.module, program.module.context());
     let host = Host {
         module,
@@ -138,6 +140,15 @@ impl Host<'_> {
             ["llvm", "nvvm", "membar", "sys"] => {
                 Builder::before(call).fence(crate::llvm::Ordering::SEQ_CST, "");
                 call.erase();
+                return Ok(());
+            }
+            // A GPU loads every lane at once, and faults if the address is not aligned for that.
+            ["llvm", "masked", "load", ..]
+                if call.alignment() >= self.module.size_of(call.ty()) =>
+            {
+                let whole = Builder::before(call).load(call.ty(), call.operand(0));
+                whole.make_volatile();
+                call.replace(whole);
                 return Ok(());
             }
             ["llvm", "nvvm", ..] => return Err(unknown()),

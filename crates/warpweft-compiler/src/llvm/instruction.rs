@@ -232,6 +232,15 @@ impl Value {
         c!(LLVMGetVolatile(self)) != 0
     }
 
+    pub(crate) fn make_volatile(self) {
+        c!(LLVMSetVolatile(self, 1));
+    }
+
+    /// Whether this loads only some lanes of a vector. It is a call, whose first argument is the address.
+    pub(crate) fn is_masked_load(self) -> bool {
+        self.callee_name().is_some_and(|name| name.starts_with("llvm.masked.load."))
+    }
+
     /// The ordering, if this is an atomic operation or a fence.
     pub(crate) fn ordering(self) -> Option<Ordering> {
         let ordering = match self.opcode()? {

@@ -196,6 +196,7 @@ api! {
     fn LLVMGetAllocatedType(Value) -> Type;
     fn LLVMGetGEPSourceElementType(Value) -> Type;
     fn LLVMGetVolatile(Value) -> Bool;
+    fn LLVMSetVolatile(Value, Bool);
     fn LLVMGetOrdering(Value) -> c_uint;
     fn LLVMSetOrdering(Value, c_uint);
     fn LLVMGetCmpXchgSuccessOrdering(Value) -> c_uint;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use super::{Type, c, copy_text, handle, list};
+use super::{Place, Type, c, copy_text, handle, list};
 
 handle!(
     /// A global, constant, argument or instruction.
@@ -135,10 +135,16 @@ impl Value {
 
     /// The alignment of a global, allocation, load or store; zero where none is set.
     pub(crate) fn alignment(self) -> u64 {
+        if self.is_masked_load() {
+            return self.attribute_value(Place::Param(0), "align").unwrap_or(1);
+        }
         c!(LLVMGetAlignment(self)).into()
     }
 
     pub(crate) fn set_alignment(self, align: u64) {
+        if self.is_masked_load() {
+            return self.attach(Place::Param(0), self.ty().context().attribute("align", align));
+        }
         c!(LLVMSetAlignment(self, align as _));
     }
 }

@@ -37,15 +37,19 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     Ok(())
 }
 
-/// The plain loads and stores of global memory.
+/// The plain loads and stores of global memory. Loads with a gap between them combine into a masked one.
 fn accesses(function: Value) -> impl Iterator<Item = Value> {
-    function.instructions().into_iter().filter(|&it| super::unroll::is_plain_global(it))
+    let is_access = |&it: &Value| super::unroll::is_plain_global(it) || it.is_masked_load();
+    function.instructions().into_iter().filter(is_access)
+}
+
+fn address(access: Value) -> Value {
+    access.operand(access.address_operand().unwrap_or_default())
 }
 
 /// The accesses that would be better aligned if the kernel's pointers all were, each with that
 /// alignment.
 fn hopes(module: &Module, function: Value) -> Vec<(Value, u64)> {
-    let address = |access: Value| access.operand(access.address_operand().unwrap_or_default());
     let hoped = |access: Value| {
         (access, 1 << zero_bits(module, address(access), &mut HashSet::new()).min(WIDEST.ilog2()))
     };
@@ -96,15 +100,15 @@ fn zero_bits(module: &Module, value: Value, open: &mut HashSet<Value>) -> u32 {
 
 /// Makes an access test that its address has the alignment it claims, and otherwise claim `least`.
 fn guard(access: Value, least: u64) {
-    let (Some(index), rest) = (access.address_operand(), access.block()) else { return };
     if access.alignment() <= least {
         return;
     }
+    let rest = access.block();
     let front = rest.split_before(access);
     let [wide, narrow] = [(); 2].map(|()| rest.insert_before());
     let builder = Builder::at_end(front);
-    builder.branch(builder.is_aligned(access.operand(index), access.alignment()), wide, narrow);
-    let result = access.is(Opcode::LOAD).then(|| Builder::before(access).phi(access.ty()));
+    builder.branch(builder.is_aligned(address(access), access.alignment()), wide, narrow);
+    let result = (!access.is(Opcode::STORE)).then(|| Builder::before(access).phi(access.ty()));
     for (block, align) in [(wide, access.alignment()), (narrow, least)] {
         let builder = Builder::at_end(block);
         let copy = builder.copy(access, &access.operands());
