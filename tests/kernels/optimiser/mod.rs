@@ -4,6 +4,7 @@
 #![allow(clippy::needless_range_loop, reason = "indexing is what is tested")]
 #![allow(clippy::explicit_counter_loop, reason = "so are counters")]
 
+mod aliasing;
 mod alignment;
 mod cases;
 mod compare;

@@ -57,6 +57,10 @@ impl Value {
         c!(LLVMGetMetadata(self, self.metadata_kind(kind))).is_some()
     }
 
+    pub(crate) fn remove_metadata(self, kind: &str) {
+        c!(LLVMSetMetadata(self, self.metadata_kind(kind), None));
+    }
+
     /// Promises that what a load reads does not change while the kernel runs.
     pub(crate) fn mark_invariant(self) {
         self.set_metadata("invariant.load", self.node(&[]));
@@ -86,7 +90,7 @@ impl Value {
     /// Removes and returns what [`Value::note`] left.
     pub(crate) fn take_note(self, kind: &str) -> Option<u64> {
         let node = c!(LLVMGetMetadata(self, self.metadata_kind(kind)))?;
-        c!(LLVMSetMetadata(self, self.metadata_kind(kind), None));
+        self.remove_metadata(kind);
         Some(c!(LLVMGetOperand(node, 0))?.as_int()? as u64)
     }
 

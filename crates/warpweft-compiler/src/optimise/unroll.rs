@@ -80,6 +80,7 @@ fn unroll(module: &Module, of: &Loop) -> Option<()> {
     let count = count.min(MOST);
     let count = 1 << count.checked_ilog2().filter(|&bits| bits > 0)?;
 
+    forget_scopes(of);
     let streams = if leaves_early { Vec::new() } else { streams(&induction, count) };
     if !streams.is_empty() {
         precede(&induction, test, count, &streams)?;
@@ -92,6 +93,19 @@ fn unroll(module: &Module, of: &Loop) -> Option<()> {
     )?;
     of.hint("disable", None);
     Some(())
+}
+
+/// The references that an inlined function took are apart only within that call. Copies of a loop's
+/// body would claim that they are apart from the next iteration's too.
+fn forget_scopes(of: &Loop) {
+    let opens_scope =
+        |it: Value| it.callee_name().as_deref() == Some("llvm.experimental.noalias.scope.decl");
+    if of.instructions().any(opens_scope) {
+        for instruction in of.instructions() {
+            instruction.remove_metadata("alias.scope");
+            instruction.remove_metadata("noalias");
+        }
+    }
 }
 
 /// Whether an instruction is a load or store of global memory that is neither atomic nor volatile.
