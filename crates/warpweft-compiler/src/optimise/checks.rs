@@ -62,10 +62,13 @@ pub(super) fn is_convergent(instruction: Value) -> bool {
 }
 
 /// Whether threads may run different copies of an instruction. They may for our barriers and
-/// shuffles, which are not the `.aligned` forms, but inline PTX and other functions may hold anything.
+/// shuffles, which are not the `.aligned` forms, but not for those of linked C++ code. Inline PTX and
+/// other functions may hold anything.
 pub(super) fn may_diverge(instruction: Value) -> bool {
-    !is_convergent(instruction)
-        || instruction.callee_name().is_some_and(|name| name.starts_with("llvm.nvvm."))
+    const TOLERANT: [&str; 3] =
+        ["llvm.nvvm.barrier.cta.sync.all", "llvm.nvvm.shfl.sync.", "llvm.nvvm.nanosleep"];
+    let is_tolerant = |name: String| TOLERANT.iter().any(|start| name.starts_with(start));
+    !is_convergent(instruction) || instruction.callee_name().is_some_and(is_tolerant)
 }
 
 /// The conditions that must all have their values for `condition` to be `wanted`, through any `&&`.
