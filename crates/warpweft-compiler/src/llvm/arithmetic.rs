@@ -137,7 +137,7 @@ impl Builder {
             let half = self.binary(
                 Opcode::LSHR,
                 most,
-                ty.constant((ty.int_bits().unwrap_or(0) / 2).into()),
+                ty.constant(ty.int_bits().unwrap_or(0).div_ceil(2).into()),
             );
             self.compare(Predicate::AT_MOST, self.binary(Opcode::OR, left, right), half)
         };
