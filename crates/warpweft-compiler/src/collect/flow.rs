@@ -111,10 +111,11 @@ impl Flow<'_> {
             match link {
                 Link::Address if arguments[0] == value => self.accesses.writes = true,
                 Link::Address => self.accesses.reads = true,
-                Link::Holder(at) if arguments[1] == value => {
-                    if arguments[2].as_int().is_some_and(|len| (0..len).contains(&at)) {
-                        self.hold(call, arguments[0], at);
-                    }
+                Link::Holder(at)
+                    if arguments[1] == value
+                        && arguments[2].as_int().is_some_and(|len| (0..len).contains(&at)) =>
+                {
+                    self.hold(call, arguments[0], at)
                 }
                 _ => {}
             }

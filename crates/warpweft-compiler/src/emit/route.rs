@@ -136,10 +136,8 @@ impl Emitter<'_> {
         if pieces.is_empty() {
             return Ok(None);
         }
-        let module = ours
-            .is_none()
-            .then(|| crate::artifact::ir::symbols(&program.module))
-            .unwrap_or_default();
+        let module =
+            if ours.is_none() { crate::artifact::ir::symbols(&program.module) } else { Vec::new() };
         let outside: Vec<_> = others.iter().flat_map(|it| &it.symbols).chain(&module).collect();
         let is_called = |it: &&Symbol| {
             outside.iter().any(|other| other.is_undefined() && other.name == it.name)

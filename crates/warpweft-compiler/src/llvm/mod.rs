@@ -73,8 +73,8 @@ fn copy_bytes<L: Default + TryInto<usize>>(get: impl FnOnce(*mut L) -> *const c_
     let mut len = L::default();
     let start = get(&raw mut len);
     match len.try_into() {
-        // SAFETY: LLVM returned this many readable bytes.
         Ok(len) if !start.is_null() => {
+            // SAFETY: LLVM returned this many readable bytes.
             unsafe { std::slice::from_raw_parts(start.cast(), len) }.to_vec()
         }
         _ => Vec::new(),

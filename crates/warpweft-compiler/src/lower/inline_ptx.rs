@@ -37,7 +37,13 @@ pub(super) fn rewrite(program: &mut Program) -> Result<(), Error> {
         let ptx = Record::at(&program.module, call.operand(0)).and_then(|record| read(&record));
         let ptx = ptx.ok_or_else(|| Error::internal(STAGE, format!("`{call}` has no record")))?;
         match expand(&program.module, call, &ptx) {
-            Ok((assembly, facts)) => drop(program.inline_ptx.entry(assembly).or_insert(facts)),
+            Ok((assembly, facts)) => {
+                // Two uses of one text are one value to LLVM, which gets what either needs.
+                let known = program.inline_ptx.entry(assembly).or_insert_with(|| facts.clone());
+                known.arch = known.arch.max(facts.arch);
+                known.isa = known.isa.max(facts.isa);
+                known.waits |= facts.waits;
+            }
             Err(message) => problems.push(Diagnostic {
                 message,
                 source: Some(ptx.source),

@@ -23,8 +23,8 @@ const LONGEST: usize = 400;
 /// The size of what an early load reads when its own address is out of range.
 const SPARE: u64 = 16;
 
-/// A read-only slice's length and the size of its elements, by its pointer.
-type Slices = HashMap<Value, (Value, u64)>;
+/// A read-only slice's length and the size and alignment of its elements, by its pointer.
+type Slices = HashMap<Value, (Value, u64, u64)>;
 
 pub(super) fn rewrite(passes: &Passes, kernel: Option<&Kernel>) -> Result<(), Error> {
     let slices = kernel.map(|kernel| slices(kernel, passes.function)).unwrap_or_default();
@@ -43,7 +43,7 @@ pub(super) fn rewrite(passes: &Passes, kernel: Option<&Kernel>) -> Result<(), Er
 fn slices(kernel: &Kernel, entry: Value) -> Slices {
     let slice = |(param, values): (&crate::plan::Param, Vec<Value>)| match values[..] {
         [pointer, len] if param.read_only_element > 0 => {
-            Some((pointer, (len, param.read_only_element)))
+            Some((pointer, (len, param.read_only_element, param.pointee_align)))
         }
         _ => None,
     };
@@ -130,11 +130,8 @@ fn load_early(
     address: Value,
 ) -> Option<Value> {
     let (base, _) = module.split_address(address);
-    let (&(len, element), size) = (slices.get(&base)?, module.size_of(load.ty()));
-    if size > SPARE.min(element)
-        || load.alignment() > SPARE
-        || load.ordering().is_some()
-        || load.is_volatile()
+    let (&(len, element, align), size) = (slices.get(&base)?, module.size_of(load.ty()));
+    if size > SPARE.min(element) || align > SPARE || load.ordering().is_some() || load.is_volatile()
     {
         return None;
     }
@@ -143,6 +140,8 @@ fn load_early(
         && address.operand(0) == base
         && address.operand(1).ty() == len.ty()
         && module.size_of(address.stepped_type()) == element;
+    // A check that is being passed over may be what showed the address to be aligned.
+    let align = load.alignment().min(align);
     let is_inside = if is_element {
         builder.compare(Predicate::BELOW, address.operand(1), len)
     } else {
@@ -150,10 +149,13 @@ fn load_early(
             builder.mul(len, len.ty().constant(element)),
             builder.sub(builder.number(address), builder.number(base)),
         );
-        builder.compare(
-            Predicate::BELOW,
-            offset,
-            builder.saturating_sub(bytes, len.ty().constant(size - 1)),
+        builder.and_then(
+            builder.compare(
+                Predicate::BELOW,
+                offset,
+                builder.saturating_sub(bytes, len.ty().constant(size - 1)),
+            ),
+            builder.is_aligned(address, align),
         )
     };
     let spare = module.get("spare.word").unwrap_or_else(|| {
@@ -173,7 +175,7 @@ fn load_early(
         spare.const_cast(address.ty()),
     );
     let early = builder.load(load.ty(), address);
-    early.set_alignment(load.alignment());
+    early.set_alignment(align);
     early.mark_invariant();
     Some(early)
 }
