@@ -14,7 +14,7 @@ Usage: cargo xtask <TASK>
 
 Tasks:
   test        Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
-  build-time  Compare how long a kernel that uses `format!` and one that uses sha2 take to build
+  build-time  Measure what device code adds to a build, beside nvcc and plain cargo
   bundle      Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust";
 
 fn main() -> ExitCode {
