@@ -3,8 +3,10 @@
 mod scratch;
 mod usage;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use warpweft_nvidia::toolkit::Toolkit;
@@ -25,6 +27,7 @@ pub fn run(project: &Project) -> Result<()> {
     let builds = Builds { project, cli, scratch: Scratch::create(project)? };
 
     println!("| Measure, in CPU time | Warpweft | Baseline | Result |\n|---|--:|--:|--:|");
+    let format_ratio = builds.format_beside_sha2()?;
     builds.suite_to_cubin()?;
     builds.rebuild(&Edit {
         label: "the quick-start",
@@ -41,7 +44,8 @@ pub fn run(project: &Project) -> Result<()> {
         expression: "a * x[i]",
     })?;
     builds.ten_times_the_kernels()?;
-    builds.format_beside_sha2()
+    ensure!(format_ratio < FORMAT_LIMIT, "`format!` takes {FORMAT_LIMIT} times as long, or more");
+    Ok(())
 }
 
 /// A change to one kernel: a number is added to its index `i` in `expression`.
@@ -110,19 +114,23 @@ impl Builds<'_> {
         Ok(())
     }
 
-    fn format_beside_sha2(&self) -> Result<()> {
-        let [format, sha2] = ["with-format", "with-sha2"].map(|name| -> Result<f64> {
-            let compiler =
-                self.device_compiler(&format!("--package warpweft-build-time --bin {name}"))?;
-            Ok(compiler.seconds + self.to_cubin("ptxas", &format!("out/{name}.ptx"))?)
+    /// Returns how many times as long the kernel with `format!` takes.
+    fn format_beside_sha2(&self) -> Result<f64> {
+        let [format, sha2] = ["format", "sha2"].map(|name| {
+            let file = self.scratch.dir.join(format!("benchmarks/build-time/{name}.rs"));
+            let program = format!("--package warpweft-build-time --bin with-{name}");
+            let line = format!("build --release --embed cubin --arch {ARCH} {program}");
+            Usage::median(|_| {
+                File::options().append(true).open(&file)?.set_modified(SystemTime::now())?;
+                Usage::of(&mut self.command(&self.cli, &line))
+            })
         });
-        let (format, sha2) = (format?, sha2?);
+        let (format, sha2) = (format?.seconds, sha2?.seconds);
         let ratio = format / sha2;
         println!(
-            "| A kernel with `format!`, bitcode to cubin | {format:.2} s | {sha2:.2} s with sha2 | {ratio:.2} times |"
+            "| A kernel with `format!`, edit to cubin | {format:.2} s | {sha2:.2} s with sha2 | {ratio:.2} times |"
         );
-        ensure!(ratio < FORMAT_LIMIT, "`format!` takes {FORMAT_LIMIT} times as long, or more");
-        Ok(())
+        Ok(ratio)
     }
 
     /// The seconds that one of the toolkit's programs takes to make a cubin.

@@ -18,7 +18,6 @@ pub struct Usage {
 
 impl Usage {
     /// Runs a command, whose output is shown only if it fails.
-    #[expect(clippy::zombie_processes, reason = "`wait4` waits for it")]
     pub fn of(command: &mut Command) -> Result<Usage> {
         let child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
         let mut child = child.with_context(|| format!("cannot run {command:?}"))?;

@@ -55,7 +55,7 @@ fn instructions<'a>(ptx: &'a str, kernel: &str) -> Vec<&'a str> {
 fn bit_counts_are_single_instructions_guards_stay_and_checks_cost_no_storage() {
     let project = Project::fixture("pins");
     project.warpweft("build --release --arch sm_90").succeeds();
-    let ptx = String::from_utf8(image(&built("release/pins")).code.remove(0).bytes.into()).unwrap();
+    let ptx = String::from_utf8(image(&built("release/pins")).code.remove(0).bytes).unwrap();
     let those = |kernel, starts: &[&str]| {
         let is_wanted = |it: &&str| starts.iter().any(|start| it.starts_with(start));
         instructions(&ptx, kernel).into_iter().filter(is_wanted).collect::<Vec<_>>()
