@@ -108,7 +108,7 @@ impl Tools {
                 let version = jit_link.version().map(|it| it.to_string()).unwrap_or_default();
                 Error::Outdated { version }
             }
-            error => failure("nvJitLink", error),
+            error => blame(pieces, failure("nvJitLink", error)),
         })
     }
 
@@ -129,5 +129,17 @@ fn failure(tool: &str, error: tools::Error) -> Error {
         }
         tools::Error::Call { .. } => Error::Link(format!("{tool} refuses the code: {error}")),
         _ => Error::Toolkit(error.to_string()),
+    }
+}
+
+/// Makes ptxas's complaint one about the piece that nvJitLink's last line names.
+fn blame(pieces: &[Piece], error: Error) -> Error {
+    let Error::Link(said) = &error else { return error };
+    let culprit = pieces.iter().find(|piece| said.ends_with(&format!("PTX ({})", piece.name)));
+    match (culprit, said.rsplit_once('\n')) {
+        (Some(piece), Some((complaint, _))) => {
+            Error::Link(format!("cannot assemble `{}`: {complaint}", piece.name))
+        }
+        _ => error,
     }
 }

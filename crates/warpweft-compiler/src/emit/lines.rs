@@ -3,11 +3,12 @@
 //! After inlining, an instruction's innermost line is mostly in `core` or in Warpweft. The line that
 //! is kept is the innermost one of the user's own.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use warpweft_image::Source;
 
-use crate::llvm::{Location, Module};
+use crate::llvm::{Location, Module, Value};
 use crate::path;
 
 const LIBRARIES: [&str; 4] = ["core", "alloc", "std", "warpweft"];
@@ -17,11 +18,16 @@ pub(super) fn rewrite(module: &Module) {
         !location.source.file.starts_with("/rustc/")
             && !path::is_within(&path::path(&location.function), &LIBRARIES)
     };
+    let has_own = |function: &Value| {
+        function.instructions().into_iter().any(|it| it.locations().iter().any(|at| is_users(&at)))
+    };
+    let users: HashSet<_> = module.definitions().filter(has_own).collect();
     module.set_lines(|instruction| {
         let mut locations = instruction.locations();
         locations.retain(|location| location.source.line > 0);
-        let Location { source, folder, .. } =
-            locations.iter().rfind(is_users).or(locations.last())?;
+        // An instruction that was merged from several has lost its callers, and joins the one before.
+        let other = locations.last().filter(|_| !users.contains(&instruction.function()));
+        let Location { source, folder, .. } = locations.iter().rfind(is_users).or(other)?;
         let file = Path::new(folder).join(&source.file);
         Some(Source::new(file.to_string_lossy(), source.line, source.column))
     });

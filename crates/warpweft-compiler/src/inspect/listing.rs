@@ -99,16 +99,30 @@ pub(super) fn sass(text: &str) -> Vec<(String, String)> {
     })
 }
 
+/// PTX writes each byte of a file's name that is not ASCII as a backslash and three octal digits.
+fn unescaped(name: &str) -> String {
+    let mut parts = name.split('\\');
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        match part.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok()) {
+            Some(byte) => bytes.extend([byte].into_iter().chain(part[3..].bytes())),
+            None => bytes.extend(b"\\".iter().chain(part.as_bytes())),
+        }
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
 /// Replaces each line that `place` reads as a file and a line number by a comment that quotes it.
 fn annotate<'a>(
     bodies: &[(&str, &'a str)],
     place: impl Fn(&'a str) -> Option<(&'a str, &'a str)>,
 ) -> Vec<(String, String)> {
     let mut sources = HashMap::new();
-    let mut quote = |file: &'a str, number: &str| {
+    let mut quote = |file: &str, number: &str| {
+        let file = &unescaped(file);
         let read = || std::path::Path::new(file).is_file().then(|| std::fs::read(file).ok())?;
         let source = sources
-            .entry(file)
+            .entry(file.clone())
             .or_insert_with(|| String::from_utf8_lossy(&read().unwrap_or_default()).into_owned());
         let line =
             number.parse::<usize>().ok().and_then(|it| source.lines().nth(it.checked_sub(1)?));

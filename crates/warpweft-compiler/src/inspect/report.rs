@@ -138,8 +138,7 @@ impl Report {
                 Item::Function(_) => {
                     self.functions.extend(symbol.is_offered().then(|| name.clone()))
                 }
-                // In a finished cubin, even those that the host can look up may be local.
-                Item::Variable { .. } if ptx.is_some() && !symbol.is_offered() => {}
+                // The host can look up a local one too, and a whole program from nvcc has no others.
                 Item::Variable { space, size, align } => {
                     let known = code
                         .manifest

@@ -25,6 +25,9 @@ const INTEGER: Operations = &[
     ("{T, i1}", "@llvm.umul.with.overflow(T %a, T %b)"),
 ];
 
+const ODD: Operations =
+    &[("T", "@llvm.fshl(T %a, T 5, T %b)"), ("T", "@llvm.fshr(T 5, T %a, T %b)")];
+
 const FLOAT: Operations = &[
     ("i8", "@llvm.fptosi.sat(T %a)"),
     ("i64", "@llvm.fptosi.sat(T %a)"),
@@ -39,8 +42,11 @@ const FLOAT: Operations = &[
 
 /// Each type, with its operations and the values to try.
 fn cases() -> Vec<(&'static str, Operations, Vec<String>)> {
-    let integers =
-        |least: i128| [0, 1, -1, 7, least, !least, least / 3].map(|it| it.to_string()).to_vec();
+    let integers = |least: i128| {
+        [0, 1, -1, 7, least, !least, least / 3, least >> 63, !least >> 63, -(least >> 63)]
+            .map(|it| it.to_string())
+            .to_vec()
+    };
     let floats = [
         0.0,
         -0.0,
@@ -59,6 +65,7 @@ fn cases() -> Vec<(&'static str, Operations, Vec<String>)> {
     vec![
         ("i8", INTEGER, integers(i8::MIN.into())),
         ("i128", INTEGER, integers(i128::MIN)),
+        ("i48", ODD, integers(-1 << 47)),
         ("float", FLOAT, floats.clone()),
         ("double", FLOAT, floats),
     ]

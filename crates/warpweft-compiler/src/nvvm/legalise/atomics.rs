@@ -19,8 +19,7 @@ pub(super) fn replacement(atomic: Value) -> Result<String, Error> {
     let space = match pointer.address_space() {
         AddressSpace::GLOBAL => ".global",
         AddressSpace::SHARED => ".shared",
-        AddressSpace::GENERIC => "",
-        _ => return Err(unsupported("an atomic outside global and shared memory")),
+        _ => "",
     };
     let order = match (ordering, atomic.opcode()) {
         (Ordering::ACQUIRE, _) | (Ordering::SEQ_CST, Some(Opcode::LOAD)) => "acquire",
@@ -28,7 +27,12 @@ pub(super) fn replacement(atomic: Value) -> Result<String, Error> {
         (Ordering::ACQ_REL | Ordering::SEQ_CST, _) => "acq_rel",
         _ => "relaxed",
     };
-    let address = format!("%at = ptrtoint {pointer} %{} to i64\n", ["a", "b"][index]);
+    let name = ["%a", "%b"][index];
+    let address = if space.is_empty() && pointer.address_space() != AddressSpace::GENERIC {
+        format!("%any = addrspacecast {pointer} {name} to ptr\n%at = ptrtoint ptr %any to i64\n")
+    } else {
+        format!("%at = ptrtoint {pointer} {name} to i64\n")
+    };
     let access = access(atomic, &format!("{order}.{scope}{space}"));
     Ok(total
         + &address

@@ -30,6 +30,19 @@ pub(super) fn replacement(name: &str, instruction: Value) -> Option<String> {
              %negated = sub {t} 0, %a
              %r = select i1 %negative, {t} %negated, {t} %a"
         ),
+        ("f", "shl" | "shr") if !bits.is_power_of_two() => {
+            let (up, down, still) =
+                if operation == "shl" { ("%by", "%rest", "%a") } else { ("%rest", "%by", "%b") };
+            format!(
+                "%by = urem {t} %c, {bits}
+                 %rest = sub {t} {bits}, %by
+                 %high = shl {t} %a, {up}
+                 %low = lshr {t} %b, {down}
+                 %both = or {t} %high, %low
+                 %is_still = icmp eq {t} %by, 0
+                 %r = select i1 %is_still, {t} {still}, {t} %both"
+            )
+        }
         ("s" | "u", "min" | "max") => format!(
             "%first = icmp {sign}{} {t} %a, %b
              %r = select i1 %first, {t} %a, {t} %b",
@@ -63,6 +76,27 @@ pub(super) fn replacement(name: &str, instruction: Value) -> Option<String> {
                 &operation[..3]
             )
         }
+        // By halves, because LLVM 7 would turn a wider unsigned product back into the intrinsic.
+        ("u", "mul.with.overflow") if bits == 128 => format!(
+            "%ah = lshr i128 %a, 64
+             %bh = lshr i128 %b, 64
+             %al = and i128 %a, {low}
+             %bl = and i128 %b, {low}
+             %lows = mul i128 %al, %bl
+             %carry = lshr i128 %lows, 64
+             %first = mul i128 %ah, %bl
+             %second = mul i128 %al, %bh
+             %crossed = add i128 %first, %second
+             %middle = add i128 %crossed, %carry
+             %above = lshr i128 %middle, 64
+             %highs = mul i128 %ah, %bh
+             %lost = or i128 %above, %highs
+             %overflow = icmp ne i128 %lost, 0
+             %product = mul i128 %a, %b
+             %half = insertvalue {{i128, i1}} undef, i128 %product, 0
+             %r = insertvalue {{i128, i1}} %half, i1 %overflow, 1",
+            low = u64::MAX
+        ),
         ("s" | "u", "mul.with.overflow") if bits > 64 => format!(
             "{}%back = {extend} {t} %low to i{wide}
              %overflow = icmp ne i{wide} %back, %wide
