@@ -9,6 +9,7 @@ mod graphs;
 mod grids;
 mod host_memory;
 mod limits;
+mod named_panics;
 mod panics;
 mod printing;
 mod statics;

@@ -167,6 +167,9 @@ pub struct Kernel {
     pub prints: bool,
     /// Whether it can allocate from the device's heap.
     pub allocates: bool,
+    /// The symbols of the manifest's variables that it can use by name, sorted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
     /// Set where recursion leaves its stack unbounded. The entry's last value is then the number of
     /// bytes that a thread may use, and the real stack must be this many bytes larger than that.
     pub stack_reserve: Option<u64>,
@@ -269,6 +272,10 @@ pub struct Variable {
     pub size: u64,
     /// Its alignment.
     pub align: u64,
+    /// Whether it, or each element of a global array, is `DeviceData` with cells or atomics, through
+    /// which kernels can write it.
+    #[serde(default)]
+    pub writable: bool,
 }
 
 /// The memory that holds a variable.

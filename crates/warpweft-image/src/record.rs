@@ -171,6 +171,8 @@ pub struct VariableRecord {
     pub site: Site,
     pub size: u64,
     pub align: u64,
+    /// Not zero if it is [`writable`](crate::Variable::writable).
+    pub writable: u64,
     pub space: MemorySpace,
 }
 

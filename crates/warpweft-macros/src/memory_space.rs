@@ -37,6 +37,11 @@ pub fn expand(space: &str, options: TokenStream, item: TokenStream) -> syn::Resu
                 site: #site,
                 size: #taggable::SIZE as u64,
                 align: #taggable::ALIGN as u64,
+                writable: {
+                    #[allow(unused_imports)]
+                    use #private::Unwritable as _;
+                    #private::Probe::<#ty>::WRITABLE as u64
+                },
                 space: #space,
             };
         let #value: #ty = #expr;

@@ -33,6 +33,6 @@ pub mod __private {
     pub use warpweft_image::{FpMode, MemorySpace, record};
 
     pub use crate::kernel::param::Param;
-    pub use crate::kernel::statics::{Taggable, tag};
+    pub use crate::kernel::statics::{Probe, Taggable, Unwritable, tag};
     pub use crate::kernel::{describe, foreign, intrinsics, operand, shared_memory};
 }

@@ -250,6 +250,7 @@ fn variable(record: &Record) -> Option<(Variable, Value)> {
     spec.source = record.site(offset_of!(VariableRecord, site))?;
     spec.size = record.u64(offset_of!(VariableRecord, size))?;
     spec.align = record.u64(offset_of!(VariableRecord, align))?;
+    spec.writable = record.u64(offset_of!(VariableRecord, writable))? != 0;
     let spaces = [MemorySpace::Constant, MemorySpace::Global, MemorySpace::Managed];
     spec.space =
         record.variant(offset_of!(VariableRecord, space), &spaces, |space| space as u32)?;

@@ -21,6 +21,10 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
             let prints = |name: &String| {
                 name.contains("console") && path::path(name) == "warpweft::support::report::console"
             };
+            let variables = plan.variables.iter().map(|variable| &variable.spec.symbol);
+            spec.variables.extend(variables.filter(|symbol| uses(symbol)).cloned());
+            spec.variables.sort();
+            spec.variables.dedup();
             spec.allocates |= uses("malloc");
             spec.prints |= uses("vprintf") || names.iter().any(prints);
             spec.waits |= program.merged.callers.contains(&spec.symbol);

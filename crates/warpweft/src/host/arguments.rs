@@ -7,7 +7,7 @@ use warpweft_image::record::ParamRecord;
 
 use super::backend::{Address, Kernel, Passing, Queue};
 use super::memory::Region;
-use super::order::{Effect, Keep, Slot, Use, Work};
+use super::order::{Effect, Keep, Naming, Slot, Use, Work};
 use super::{Device, Error, Grid, Result, Stream, covered};
 
 /// Bytes of values, which may have padding.
@@ -163,7 +163,13 @@ impl Arguments {
         }
         let stack = shape.stack_size as u64 * kernel.takes_stack.unwrap_or(0);
 
-        let work = Work { uses: &self.uses, launches: true, reporting: kernel.reporting, keep };
+        let work = Work {
+            uses: &self.uses,
+            launches: true,
+            naming: kernel.reach.map(Naming::Uses),
+            reporting: kernel.reporting,
+            keep,
+        };
         stream.submit(work, |queue, slot| {
             let report = slot.filter(|_| kernel.takes_report).map(Slot::address);
             if let Some(report) = &report {

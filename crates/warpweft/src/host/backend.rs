@@ -10,7 +10,7 @@ use warpweft_image::record::{KernelRecord, VariableRecord};
 
 pub(crate) use super::cpu::fibres::Shape;
 use super::cuda::Cuda;
-use super::order::Slot;
+use super::order::{Reach, Slot};
 use super::{Advice, Properties, Result, Side};
 
 /// An address on a device, which the host may not be able to follow.
@@ -155,6 +155,8 @@ pub(crate) struct Kernel {
     pub code: Box<dyn Code>,
     /// How the entry takes each of the source's parameters. `None` if it takes each one whole.
     pub params: Option<Vec<Passing>>,
+    /// The statics that it can use by name, if it is Rust.
+    pub reach: Option<&'static Reach>,
     /// Set if it can fail or print.
     pub reporting: Option<Reporting>,
     /// Whether the report's address follows the parameters.

@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use warpweft_image::record::{self, KernelRecord, VariableRecord};
 use warpweft_image::replay::Program;
-use warpweft_image::{self as image, FormatError, Image, Key, Manifest, portable};
+use warpweft_image::{self as image, FormatError, Image, Key, Manifest, MemorySpace, portable};
 
 use super::backend::{Code, Kernel, Passing, Reporting};
 use super::error::{ensure, error};
+use super::order::Reach;
 use super::{Error, Result};
 
 /// The contents of the named section, as a slice of the given type.
@@ -51,10 +52,14 @@ pub(crate) fn find_kernel(record: &KernelRecord) -> Result<(usize, &'static imag
     Ok(find("kernel", name, keys, |all| &all.kernels, |one| (one.key, &one.name))?[0])
 }
 
+/// The keys that device code may know a static by.
+pub(crate) fn variable_keys(record: &VariableRecord) -> [Key; 2] {
+    [record::key(record.id), portable::variable_key(record)]
+}
+
 /// The index of the image that has this static, and its entry in the manifest.
 pub(crate) fn find_variable(record: &VariableRecord) -> Result<(usize, &'static image::Variable)> {
-    let keys = [record::key(record.id), portable::variable_key(record)];
-    let name = record.name.get();
+    let (keys, name) = (variable_keys(record), record.name.get());
     let found = find("static", name, keys, |all| &all.variables, |one| (one.key, &one.name))?;
     ensure!(
         found.len() == 1,
@@ -114,13 +119,28 @@ pub(crate) fn lost_symbol(symbol: &str) -> Error {
     error!(NoDeviceCode, "the device code lacks `{symbol}`, which its manifest lists; rebuild it")
 }
 
-/// Loads each of a kernel's entries with `load`.
+/// Loads each of a kernel's entries, which are in the image with this index, with `load`.
 pub(crate) fn with_entries(
+    index: usize,
     entry: &'static image::Kernel,
     load: impl Fn(&'static image::Kernel) -> Result<Kernel>,
 ) -> Result<Kernel> {
+    let manifest = &images()?[index].manifest;
+    let load =
+        |entry| load(entry).map(|kernel| Kernel { reach: Some(reach(manifest, entry)), ..kernel });
     let general = load(entry)?;
     Ok(Kernel { covered: entry.covered.as_deref().map(load).transpose()?.map(Box::new), ..general })
+}
+
+/// The statics that an entry can use, less the constants, which no failure reaches.
+fn reach(manifest: &Manifest, entry: &image::Kernel) -> &'static Reach {
+    let reach = Reach::leak();
+    for variable in manifest.variables.iter().filter(|it| entry.variables.contains(&it.symbol)) {
+        if let Some(key) = variable.key.filter(|_| variable.space != MemorySpace::Constant) {
+            reach.insert(key, variable.writable);
+        }
+    }
+    reach
 }
 
 /// How to call `code`, going by its manifest.
@@ -138,6 +158,7 @@ pub(crate) fn compiled_kernel(
         name: entry.name.clone(),
         code: Box::new(code),
         params: Some(entry.params.iter().map(passing).collect()),
+        reach: None,
         reporting: entry.reports.then(|| reporting(entry)),
         takes_report: entry.reports,
         takes_stack: entry.stack_reserve.map(|_| 1),

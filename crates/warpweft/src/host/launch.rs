@@ -22,7 +22,7 @@ impl Launch<'_> {
     /// Queues the kernel on a stream, or on a device's default stream, and returns without waiting.
     ///
     /// A panic in the kernel is the error of the next wait on that stream, and of every read of a
-    /// buffer that the kernel could write.
+    /// buffer or static that the kernel could write.
     #[inline]
     pub fn launch(mut self, on: &impl AsStream, grid: Grid) -> Result<()> {
         let stream = on.as_stream();

@@ -63,6 +63,7 @@ impl Module {
             name: name.into(),
             code: Box::new(code),
             params: None,
+            reach: None,
             reporting: None,
             takes_report: false,
             takes_stack: None,

@@ -5,6 +5,7 @@
 
 use std::cell::UnsafeCell;
 use std::fmt;
+use std::marker::PhantomData;
 
 use warpweft_image::MemorySpace;
 use warpweft_image::record::VariableRecord;
@@ -12,6 +13,7 @@ use warpweft_image::record::VariableRecord;
 use super::data::DeviceData;
 use super::intrinsics;
 use crate::host::cpu::fibres::in_kernel;
+use crate::host::cpu::note_use;
 
 /// A value, and the record that its static's attribute attached. The compiler makes a device variable
 /// of the value alone. On the CPU device, this is that variable.
@@ -35,21 +37,48 @@ impl<T> Variable<T> {
     #[track_caller]
     fn with<R>(&self, read: impl FnOnce(&T) -> R) -> R {
         if intrinsics::target() == 0 {
-            require_kernel();
+            enter_on_cpu(self.record());
         }
         // SAFETY: this is a kernel, and the host writes the value only between launches.
         read(unsafe { &*self.value.get() })
     }
 }
 
+/// Checks that a kernel is running, and notes that it uses this static.
 #[track_caller]
-fn require_kernel() {
+fn enter_on_cpu(record: Option<&VariableRecord>) {
     assert!(
         in_kernel(),
         "a device's static can be used in this way only inside a kernel; the host names the device, \
          as in `read(&device)`"
     );
+    if let Some(record) = record {
+        note_use(record);
+    }
 }
+
+/// Tells whether kernels can write a static of type `S`, and the host can too. Its `WRITABLE` is the
+/// inherent constant where there is one, and otherwise that of [`Unwritable`].
+pub struct Probe<S>(PhantomData<S>);
+
+/// The answer of a [`Probe`] for constants, and for values that the host cannot reach.
+pub trait Unwritable {
+    /// Always false.
+    const WRITABLE: bool = false;
+}
+
+impl<S> Unwritable for Probe<S> {}
+
+macro_rules! probes {
+    ($($type:ident),*) => {$(
+        impl<T: DeviceData> Probe<$type<T>> {
+            /// Whether the value has cells or atomics.
+            pub const WRITABLE: bool = T::INTERIOR_MUTABLE;
+        }
+    )*};
+}
+
+probes!(Global, Managed, GlobalArray);
 
 /// A type of static that the attribute for the memory space `SPACE` can tag.
 ///

@@ -1,20 +1,36 @@
 //! Kernels as functions of the host, and calls of them.
 
 use std::alloc::Layout;
+use std::cell::Cell;
 use std::mem::MaybeUninit;
 
-use warpweft_image::record::{self, KernelRecord};
-use warpweft_image::replay;
+use warpweft_image::record::{self, KernelRecord, VariableRecord};
+use warpweft_image::{MemorySpace, replay};
 
 use super::fibres::{self, Stop};
 use super::{MAX_SHARED_MEMORY, MAX_THREADS};
 use crate::host::Result;
 use crate::host::backend::{Code, Kernel, Reporting, Shape};
+use crate::host::order::Reach;
+
+thread_local! {
+    /// That of the native kernel which this worker last started a thread of.
+    static REACH: Cell<Option<&'static Reach>> = const { Cell::new(None) };
+}
+
+/// Notes that the running kernel uses a static. Native code has no manifest to say so.
+pub(crate) fn note_use(variable: &VariableRecord) {
+    if variable.space != MemorySpace::Constant
+        && let Some(reach) = REACH.get()
+    {
+        reach.insert(record::key(variable.id), variable.writable != 0);
+    }
+}
 
 /// Runs one thread of a kernel, given the address of each parameter.
 #[derive(Clone, Copy)]
 pub(super) enum Entry {
-    Native(record::Entry),
+    Native(record::Entry, &'static Reach),
     Replay(replay::Entry),
 }
 
@@ -41,9 +57,9 @@ pub(super) fn layout(size: u64, align: u64) -> Layout {
 
 /// A kernel as rustc compiled it.
 pub(super) fn native_kernel(record: &'static KernelRecord) -> Kernel {
-    let params = record.params.get();
+    let (params, reach) = (record.params.get(), Reach::leak());
     let code = CpuCode {
-        entry: Entry::Native(record.entry),
+        entry: Entry::Native(record.entry, reach),
         params: params.iter().map(|param| layout(param.size, param.align)).collect(),
         // An unoptimised call copies its arguments several times.
         stack_reserve: 8 * params.iter().map(|param| param.size as usize).sum::<usize>(),
@@ -53,6 +69,7 @@ pub(super) fn native_kernel(record: &'static KernelRecord) -> Kernel {
         name: name.into(),
         code: Box::new(code),
         params: None,
+        reach: Some(reach),
         reporting: Some(Reporting { kernel: name, traps: false, prints: false }),
         takes_report: false,
         takes_stack: None,
@@ -113,7 +130,10 @@ impl Call {
         // SAFETY: the contract of `run`.
         unsafe {
             match self.entry {
-                Entry::Native(entry) => entry(self.params.as_ptr()),
+                Entry::Native(entry, reach) => {
+                    REACH.set(Some(reach));
+                    entry(self.params.as_ptr());
+                }
                 Entry::Replay(entry) => entry(self.params.as_ptr()),
             }
         }

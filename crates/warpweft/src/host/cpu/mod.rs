@@ -10,6 +10,8 @@ use std::sync::Arc;
 
 use warpweft_image::record::{KernelRecord, VariableRecord};
 
+pub(crate) use code::note_use;
+
 use super::backend::{ALIGN, Address, Backend, Fence, Kernel, Owner, Queue, Space};
 use super::error::error;
 use super::properties::concurrent_managed_allowed;

@@ -41,7 +41,8 @@ fn find(key: Option<Key>, items: impl Fn(&Program) -> (*const Item, usize)) -> O
 }
 
 pub(super) fn kernel(record: &KernelRecord) -> Result<Kernel> {
-    images::with_entries(images::find_kernel(record)?.1, load)
+    let (index, entry) = images::find_kernel(record)?;
+    images::with_entries(index, entry, load)
 }
 
 fn load(entry: &'static warpweft_image::Kernel) -> Result<Kernel> {

@@ -9,6 +9,7 @@ use crate::DeviceData;
 use crate::host::arguments::bytes_of;
 use crate::host::backend::Space;
 use crate::host::error::error;
+use crate::host::order::Naming;
 use crate::host::{Device, Result, Stream, lock};
 use crate::kernel::statics::{ArrayHeader, GlobalArray};
 
@@ -97,8 +98,10 @@ impl<T: DeviceData> GlobalArray<T> {
             header = ArrayHeader { ptr: region.address().0.cast(), len, lent: 0 };
             new = Some((region, len));
         }
+        let elements = new.as_ref().map(|(region, _)| region.allocation.resource);
+        let binds = Naming::Binds { header: variable.allocation.resource, elements };
         // SAFETY: the header describes elements that live until it is next replaced.
-        unsafe { variable.repeat(&stream, bytes_of(&[header])) }?;
+        unsafe { variable.repeat_with(&stream, bytes_of(&[header]), Some(binds)) }?;
         match new {
             Some(new) => lock(arrays).insert(id, new),
             None => lock(arrays).remove(&id),

@@ -13,7 +13,7 @@ use crate::host::arguments::bytes_of;
 use crate::host::backend::{Address, Space};
 use crate::host::error::error;
 use crate::host::order::Intent;
-use crate::host::{AsStream, Device, Result, lock};
+use crate::host::{AsStream, Device, Result, images, lock};
 use crate::kernel::statics::{Constant, Global, Managed, Variable};
 
 /// A device's copies of the statics, by the identity in their records.
@@ -56,6 +56,7 @@ impl<T> Variable<T> {
         let region = unsafe {
             Region::adopt(device, space, address, size_of::<T>(), Box::new(()), known_as)
         }?;
+        device.timeline().name(images::variable_keys(record), region.allocation.resource)?;
         Ok((variables.entry(id).or_insert(region).clone(), id, name))
     }
 }

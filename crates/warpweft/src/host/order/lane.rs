@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::thread::ThreadId;
 
+use super::named::Naming;
 use super::reports::Watch;
 use super::resource::ResourceId;
 use super::work::{Effect, Keep, Step};
@@ -47,6 +48,7 @@ pub(super) struct Entry {
     pub follows: Option<Mark>,
     /// How many of the lane's `touches` are its own.
     pub touches: usize,
+    pub naming: Option<Naming>,
     pub watch: Option<Watch>,
     /// Whether it is an event, which a wait can end at.
     pub is_event: bool,

@@ -13,6 +13,7 @@
 
 mod lane;
 mod lease;
+mod named;
 mod reports;
 mod resource;
 mod state;
@@ -24,9 +25,11 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 pub(crate) use lane::{LaneId, Point};
 pub(crate) use lease::{Intent, Lease};
+pub(crate) use named::{Naming, Reach};
 pub(crate) use reports::Slot;
 pub(crate) use resource::ResourceId;
 use state::State;
+use warpweft_image::Key;
 pub(crate) use work::{Effect, Keep, Step, Use, Work};
 
 use super::backend::{Backend, Owner, Queue};
@@ -104,6 +107,14 @@ impl Timeline {
         self.with(|state| Ok(state.track(lane)))
     }
 
+    /// Notes that an allocation is the static which kernels know by one of `keys`.
+    pub fn name(&self, keys: [Key; 2], resource: ResourceId) -> Result<()> {
+        self.with(|state| {
+            state.name(keys, resource);
+            Ok(())
+        })
+    }
+
     /// Frees an allocation, after the work that uses it.
     pub fn release(&self, resource: ResourceId, owner: Option<Owner>, named: bool) {
         let mut owner = owner;
@@ -130,7 +141,7 @@ impl Timeline {
         work: Work<'_>,
         enqueue: impl FnOnce(&dyn Queue, Option<Slot>) -> Result<()>,
     ) -> Result<()> {
-        let Work { uses, launches, reporting, keep } = work;
+        let Work { uses, launches, naming, reporting, keep } = work;
         work::check_overlaps(uses)?;
         let held = |state: &State| {
             Ok(!state.leases.is_empty()
@@ -142,11 +153,12 @@ impl Timeline {
             let watch = reporting.map(|needs| state.reports.watch(needs)).transpose()?;
             let queued = enqueue(&*state.lanes[lane].queue, watch.map(|watch| watch.slot));
             if let Some(steps) = &mut state.lanes[lane].capture {
-                steps.push(Step { uses: uses.to_vec(), launches, watch, _keep: keep });
+                steps.push(Step { uses: uses.to_vec(), launches, naming, watch, _keep: keep });
                 return queued.map(|()| None);
             }
             // Even after an error, some of the commands may be in the queue.
-            state.log(lane, uses, launches, queued.is_ok(), watch).keep = keep;
+            let entry = state.log(lane, uses, launches, queued.is_ok(), watch);
+            (entry.keep, entry.naming) = (keep, naming.filter(|_| queued.is_ok()));
             queued.and_then(|()| state.pace(lane, watch.map_or(1, |watch| watch.weight())))
         })?;
         self.catch_up(backlog)
@@ -200,7 +212,8 @@ impl Timeline {
             steps.iter().try_for_each(|step| state.admit(lane, &step.uses, step.launches))?;
             enqueue(&*state.lanes[lane].queue)?;
             for step in steps {
-                state.log(lane, &step.uses, step.launches, true, step.watch.map(|w| w.again()));
+                let watch = step.watch.map(|watch| watch.again());
+                state.log(lane, &step.uses, step.launches, true, watch).naming = step.naming;
             }
             state.log(lane, &[], false, true, None).keep = Some(keep.clone());
             state.pace(lane, 1)

@@ -20,6 +20,8 @@ pub(super) struct Resource {
     readers: SmallVec<[Mark; 2]>,
     /// The failure that its contents stem from, as of the work that has been retired.
     pub poison: Option<Error>,
+    /// For a global array's header, its elements, as of the work that has been retired.
+    pub elements: Option<ResourceId>,
     /// Set for a global array that was freed or replaced.
     pub revoked: bool,
 }

@@ -1,9 +1,11 @@
 //! The bookkeeping under a device's lock. Nothing here blocks.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use slab::Slab;
 use smallvec::SmallVec;
+use warpweft_image::Key;
 
 use super::lane::{Entry, Lane, LaneId, Lanes, Mark, Point, Tick, Unreported};
 use super::lease::Leases;
@@ -20,6 +22,8 @@ pub(super) struct State {
     tick: Tick,
     pub lanes: Lanes,
     pub resources: Slab<Resource>,
+    /// The statics that kernels or the host have used.
+    pub names: HashMap<Key, ResourceId>,
     pub leases: Leases,
     pub reports: Reports,
     spare_fences: Vec<Arc<dyn Fence>>,
@@ -51,6 +55,7 @@ impl State {
             tick: 0,
             lanes: Lanes::default(),
             resources: Slab::from_iter([(STATICS, Resource::default())]),
+            names: HashMap::new(),
             leases: Leases::default(),
             reports: Reports::new(backend),
             spare_fences: fences.collect::<Result<_>>()?,
@@ -252,7 +257,8 @@ impl State {
                 self.retire(other);
             }
             let failure = entry.watch.and_then(|watch| self.read_report(id, entry.tick, watch));
-            self.spread(id, entry.touches, failure);
+            let named = entry.naming.map(|naming| self.resolve(naming)).unwrap_or_default();
+            self.spread(id, entry.touches, &named, failure);
             self.deferred.extend(entry.keep.map(Deferred::Drop));
             if let Some(resource) = entry.releases {
                 self.resources.remove(resource);
@@ -284,13 +290,20 @@ impl State {
     }
 
     /// Passes a failure, of an entry or of what it read, on to what it wrote. The entry's uses are
-    /// the lane's first `count` touches.
+    /// the lane's first `count` touches, and `named`.
     #[inline]
-    fn spread(&mut self, lane: LaneId, count: usize, failure: Option<Error>) {
+    fn spread(
+        &mut self,
+        lane: LaneId,
+        count: usize,
+        named: &[(ResourceId, Effect)],
+        failure: Option<Error>,
+    ) {
         let touches = &mut self.lanes[lane].touches;
-        let mut inputs = touches.range(..count).filter(|(_, effect)| *effect != Effect::Overwrite);
+        let mut inputs =
+            touches.range(..count).chain(named).filter(|(_, effect)| *effect != Effect::Overwrite);
         let cause = inputs.find_map(|&(id, _)| self.resources[id].poison.clone()).or(failure);
-        for (id, effect) in touches.drain(..count) {
+        for (id, effect) in touches.drain(..count).chain(named.iter().copied()) {
             let poison = &mut self.resources[id].poison;
             if effect == Effect::Overwrite || (effect.writes() && poison.is_none()) {
                 poison.clone_from(&cause);

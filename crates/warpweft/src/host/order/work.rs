@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use super::named::Naming;
 use super::reports::Watch;
 use crate::DeviceData;
 use crate::host::Result;
@@ -69,6 +70,7 @@ pub(crate) struct Work<'a> {
     pub uses: &'a [Use],
     /// Whether it is a kernel, which may use any static.
     pub launches: bool,
+    pub naming: Option<Naming>,
     pub reporting: Option<Reporting>,
     pub keep: Option<Keep>,
 }
@@ -76,7 +78,7 @@ pub(crate) struct Work<'a> {
 impl<'a> Work<'a> {
     /// Work that is no kernel.
     pub fn using(uses: &'a [Use]) -> Self {
-        Work { uses, launches: false, reporting: None, keep: None }
+        Work { uses, launches: false, naming: None, reporting: None, keep: None }
     }
 }
 
@@ -84,13 +86,14 @@ impl<'a> Work<'a> {
 pub(crate) struct Step {
     pub(super) uses: Vec<Use>,
     pub(super) launches: bool,
+    pub(super) naming: Option<Naming>,
     pub(super) watch: Option<Watch>,
     pub(super) _keep: Option<Keep>,
 }
 
 impl Step {
     pub fn using(uses: Vec<Use>) -> Step {
-        Step { uses, launches: false, watch: None, _keep: None }
+        Step { uses, launches: false, naming: None, watch: None, _keep: None }
     }
 
     /// Whether its report has to be read and emptied before it runs again.

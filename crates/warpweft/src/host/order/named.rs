@@ -1,0 +1,87 @@
+//! The statics that kernels use by name, as far as failures go.
+//!
+//! They need no ordering of their own: any other use of one comes between the launches of every
+//! stream. So it is enough to know which ones a launch used when it is retired.
+
+use std::sync::OnceLock;
+
+use smallvec::SmallVec;
+use warpweft_image::Key;
+
+use super::resource::{Resource, ResourceId};
+use super::state::State;
+use super::work::Effect;
+
+/// The statics that a kernel can use by name. The set only grows, and takes no lock to read.
+#[derive(Default)]
+pub(crate) struct Reach(OnceLock<Box<Link>>);
+
+struct Link {
+    key: Key,
+    effect: Effect,
+    rest: Reach,
+}
+
+impl Reach {
+    /// An empty set for a kernel, which stays loaded as long as the process.
+    pub fn leak() -> &'static Reach {
+        Box::leak(Box::default())
+    }
+
+    pub fn insert(&self, key: Key, writable: bool) {
+        let effect = if writable { Effect::Shared } else { Effect::Read };
+        let link = || Box::new(Link { key, effect, rest: Reach::default() });
+        let mut at = self.0.get_or_init(link);
+        while at.key != key {
+            at = at.rest.0.get_or_init(link);
+        }
+    }
+
+    fn links(&self) -> impl Iterator<Item = &Link> {
+        std::iter::successors(self.0.get(), |link| link.rest.0.get()).map(|link| &**link)
+    }
+}
+
+/// What work has to do with the names of statics.
+#[derive(Clone, Copy)]
+pub(crate) enum Naming {
+    /// It is a kernel that uses these.
+    Uses(&'static Reach),
+    /// It gives the global array that has this header other elements, or none.
+    Binds { header: ResourceId, elements: Option<ResourceId> },
+}
+
+/// The memory that work used by name.
+pub(super) type Named = SmallVec<[(ResourceId, Effect); 4]>;
+
+impl State {
+    /// Makes `resource` the static that kernels know by one of `keys`, with what they have left on it.
+    pub fn name(&mut self, keys: [Key; 2], resource: ResourceId) {
+        for key in keys {
+            let before = self.names.insert(key, resource);
+            if let Some(poison) = before.and_then(|id| self.resources[id].poison.take()) {
+                self.resources[resource].poison = Some(poison);
+            }
+        }
+    }
+
+    /// Applies the naming of work that is being retired.
+    pub fn resolve(&mut self, naming: Naming) -> Named {
+        match naming {
+            Naming::Uses(reach) => {
+                reach.links().map(|link| (self.contents(link.key), link.effect)).collect()
+            }
+            Naming::Binds { header, elements } => {
+                self.resources[header].elements = elements;
+                Named::new()
+            }
+        }
+    }
+
+    /// What a name stands for. A static that the host has not used yet gets a stand-in.
+    fn contents(&mut self, key: Key) -> ResourceId {
+        let stand_in = || self.resources.insert(Resource::default());
+        let variable = *self.names.entry(key).or_insert_with(stand_in);
+        self.resources[variable].elements.unwrap_or(variable)
+    }
+}
