@@ -91,10 +91,15 @@ impl Builder {
         let ty = call.call_type();
         let ty = ty.result().function(&[ty.params(), vec![argument.ty()]].concat());
         let arguments = [call.arguments(), vec![argument]].concat();
-        let new = Builder::before(call).call_as(ty, c!(LLVMGetCalledValue(call)), &arguments);
+        call.replace(Builder::before(call).call_like(call, ty, &arguments));
+    }
+
+    /// Makes the same call as `call`, with another function type and other arguments.
+    pub(crate) fn call_like(&self, call: Value, ty: Type, arguments: &[Value]) -> Value {
+        let new = self.call_as(ty, c!(LLVMGetCalledValue(call)), arguments);
         new.copy_attributes(call);
         c!(LLVMSetInstructionCallConv(new, c!(LLVMGetInstructionCallConv(call))));
-        call.replace(new);
+        new
     }
 
     /// Inserts a copy of an instruction that takes other operands.

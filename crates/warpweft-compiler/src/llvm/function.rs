@@ -62,11 +62,17 @@ impl Value {
 impl Module {
     /// Replaces a function by one with a further parameter. Its calls are left for the caller to fix.
     pub(crate) fn append_param(&self, old: Value, param: Type) -> Value {
+        let ty = old.value_type();
+        self.retype(old, ty.result().function(&[ty.params(), vec![param]].concat()))
+    }
+
+    /// Replaces a function by one of another type, whose parameters [convert](Builder::convert) to the
+    /// old ones. Its calls and returns are left for the caller to fix.
+    pub(crate) fn retype(&self, old: Value, ty: Type) -> Value {
         const DEBUG_METADATA: u32 = 0;
-        let (name, ty) = (old.name(), old.value_type());
+        let name = old.name();
         old.set_name("");
-        let new =
-            self.add_function(&name, ty.result().function(&[ty.params(), vec![param]].concat()));
+        let new = self.add_function(&name, ty);
         new.set_linkage(old.linkage());
         new.copy_attributes(old);
         c!(LLVMSetFunctionCallConv(new, c!(LLVMGetFunctionCallConv(old))));
@@ -77,7 +83,10 @@ impl Module {
             c!(LLVMRemoveBasicBlockFromParent(block));
             c!(LLVMAppendExistingBasicBlock(new, block));
         }
-        old.params().into_iter().zip(new.params()).for_each(|(old, new)| old.replace_uses(new));
+        for (from, to) in old.params().into_iter().zip(new.params()).filter(|it| it.0.is_used()) {
+            let converted = Builder::at_start(new).convert(to, from.ty());
+            from.replace_uses(converted.expect("the caller chose types that convert"));
+        }
         old.replace(new);
         new
     }

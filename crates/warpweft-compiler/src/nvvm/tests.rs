@@ -73,10 +73,13 @@ fn cases() -> Vec<(&'static str, Operations, Vec<String>)> {
 
 /// The PTX of a kernel with this body, which has `%p` and `%q` to load from and store to.
 fn compiled(body: &str, arch: &str) -> String {
-    let program = testing::program(
-        &format!("define ptx_kernel void @k(ptr %p, ptr %q) {{\n{body}\nret void\n}}"),
-        arch,
-    );
+    compiled_beside("", body, arch)
+}
+
+/// The same, where the kernel may call `functions`.
+fn compiled_beside(functions: &str, body: &str, arch: &str) -> String {
+    let kernel = format!("define ptx_kernel void @k(ptr %p, ptr %q) {{\n{body}\nret void\n}}");
+    let program = testing::program(&format!("{functions}\n{kernel}"), arch);
     program.module.retain(&[program.module.get("k").unwrap()]);
     let (tools, arch) = (Tools::new(None), program.target.arch());
     let ltoir = tools.ltoir(&super::text(&program, program.module.clone()).unwrap(), arch).unwrap();
@@ -189,4 +192,19 @@ fn a_masked_access_touches_only_its_lanes() {
         call void @llvm.masked.store(<4 x i32> %v, ptr align 16 %q, <4 x i1> <i1 0, i1 0, i1 0, i1 1>)";
     let ptx = compiled(body, "sm_90");
     assert_eq!([ptx.matches("+12]").count(), ptx.matches("st.").count()], [2, 1], "{ptx}");
+}
+
+#[test]
+fn integers_of_odd_sizes_cross_calls() {
+    let swap = "define internal {i64, i24} @swap(i24 %a, i40 %b) noinline {
+        %wide = zext i40 %b to i64
+        %first = insertvalue {i64, i24} poison, i64 %wide, 0
+        %both = insertvalue {i64, i24} %first, i24 %a, 1
+        ret {i64, i24} %both
+    }";
+    let body = "%a = load i24, ptr %p\n%b = load i40, ptr %q
+        %r = call {i64, i24} @swap(i24 %a, i40 %b)\nstore {i64, i24} %r, ptr %p";
+    for arch in ["sm_90", "sm_100"] {
+        assert!(compiled_beside(swap, body, arch).contains("call.uni"));
+    }
 }

@@ -7,6 +7,7 @@ mod atomics;
 mod floats;
 mod integers;
 mod masked;
+mod signatures;
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -75,7 +76,9 @@ pub(super) fn legalise(machine: &Machine, module: &Module) -> Result<(), Error> 
         helper.set_linkage(Linkage::INTERNAL);
         instruction.replace(Builder::before(instruction).call(helper, &operands(instruction)));
     }
-    machine.run(module, "always-inline,globaldce").map_err(failed)
+    machine.run(module, "always-inline,globaldce").map_err(failed)?;
+    signatures::rewrite(module);
+    Ok(())
 }
 
 fn operands(instruction: Value) -> Vec<Value> {
