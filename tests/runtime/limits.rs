@@ -64,3 +64,16 @@ fn the_stack_has_the_size_that_was_set() -> Result<()> {
         Ok(())
     })
 }
+
+#[test]
+fn a_graph_can_hold_the_first_launch_that_needs_a_larger_stack() -> Result<()> {
+    Child::new().run(|| {
+        let device = Device::best()?;
+        let mut out = device.zeroed(1)?;
+        device.set_stack_size(32 << 10)?;
+        let graph = device.capture(|on| recurse(400, &mut out).launch(on, Grid::new(1, 1)))?;
+        graph.launch(&device)?;
+        assert_eq!(out.to_vec()?, [400]);
+        Ok(())
+    })
+}

@@ -62,9 +62,6 @@ pub fn run(project: &Project) -> Result<()> {
     export.args(["--release", "--package", "warpweft-cupy-example", "--out-dir"]);
     project::run(export.arg(bundle.dir.join("cupy")))?;
     bundle.add(&project.root.join("examples/cupy/run.py"), "cupy/run.py")?;
-    for script in ["run-tests", "run-bench"] {
-        bundle.add(&project.root.join("xtask/bundle").join(script), script)?;
-    }
     bundle.finish()
 }
 
@@ -87,7 +84,7 @@ fn ltoir(project: &Project) -> Result<Vec<PathBuf>> {
     ["reduce", "particles"].into_iter().map(compile).collect()
 }
 
-/// A bundle in the making, under a name of its own until it is whole.
+/// The files of a bundle in the making.
 struct Bundle<'a> {
     project: &'a Project,
     dir: PathBuf,
@@ -110,14 +107,24 @@ impl<'a> Bundle<'a> {
         project::run(self.project.command("strip").arg(self.add(file, name)?))
     }
 
+    /// Packs what was added, and puts the scripts beside it.
     fn finish(self) -> Result<()> {
-        let (size, dir) = (size(&self.dir)?, self.dir.with_file_name("bundle"));
+        let (packed, dir) = (self.dir.with_extension("tar.gz"), self.dir.with_file_name("bundle"));
+        let mut tar = self.project.command("tar");
+        project::run(tar.arg("-czf").arg(&packed).arg("-C").arg(&self.dir).arg("."))?;
+        let size = packed.metadata()?.len();
         let megabytes = size as f64 / 1e6;
-        ensure!(size < LIMIT, "`{}` has {megabytes:.1} MB, over the limit", self.dir.display());
+        ensure!(size < LIMIT, "`{}` has {megabytes:.1} MB, over the limit", packed.display());
+
         remove(&dir)?;
-        fs::rename(&self.dir, &dir)?;
+        fs::create_dir(&dir)?;
+        fs::rename(&packed, dir.join("programs.tar.gz"))?;
+        for script in fs::read_dir(self.project.root.join("xtask/bundle"))? {
+            let script = script?;
+            fs::copy(script.path(), dir.join(script.file_name()))?;
+        }
         eprintln!("wrote {} ({megabytes:.1} MB)", dir.display());
-        Ok(())
+        remove(&self.dir)
     }
 }
 
@@ -126,12 +133,4 @@ fn remove(dir: &Path) -> Result<()> {
         fs::remove_dir_all(dir).with_context(|| format!("cannot remove `{}`", dir.display()))?;
     }
     Ok(())
-}
-
-fn size(path: &Path) -> Result<u64> {
-    if path.is_dir() {
-        fs::read_dir(path)?.map(|entry| size(&entry?.path())).sum()
-    } else {
-        Ok(path.metadata()?.len())
-    }
 }
