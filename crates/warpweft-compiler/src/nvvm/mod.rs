@@ -5,6 +5,7 @@
 
 mod legalise;
 mod print;
+mod signatures;
 
 use warpweft_image::Arch;
 
@@ -30,6 +31,7 @@ impl Dialect {
 /// `module`, a copy of the program's, as NVVM IR.
 pub(crate) fn text(program: &Program, module: Module) -> Result<String, Error> {
     legalise::legalise(&program.machine, &module)?;
+    signatures::rewrite(&module);
     print::module(&module, Dialect::of(program.target.arch()))
 }
 

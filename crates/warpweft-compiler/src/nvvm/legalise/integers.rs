@@ -1,6 +1,6 @@
-//! The integer intrinsics that are newer than LLVM 7, and the wide operations that crash it.
+//! The integer intrinsics that are newer than LLVM 7, and the operations that it gets wrong.
 
-use crate::llvm::Value;
+use crate::llvm::{Opcode, Value};
 
 pub(super) fn replacement(name: &str, instruction: Value) -> Option<String> {
     let first = instruction.operands().first()?.ty();
@@ -25,6 +25,12 @@ pub(super) fn replacement(name: &str, instruction: Value) -> Option<String> {
         )
     };
     Some(match (sign, operation) {
+        ("s", "ext") if bits > 1 => {
+            hidden(&format!("sext {t} %a to {}", instruction.ty()), instruction)?
+        }
+        ("a", "shr") if instruction.operand(0).is(Opcode::SHL) => {
+            hidden(&format!("ashr {t} %a, %b"), instruction)?
+        }
         ("a", "bs") => format!(
             "%negative = icmp slt {t} %a, 0
              %negated = sub {t} 0, %a
@@ -110,4 +116,15 @@ pub(super) fn replacement(name: &str, instruction: Value) -> Option<String> {
         }
         _ => return None,
     })
+}
+
+/// A sign extension whose source libNVVM cannot see. It takes the addresses `p[x as i32]` and
+/// `p[(x + 1) as i32]` for neighbours, as if the sum could never wrap.
+fn hidden(extension: &str, instruction: Value) -> Option<String> {
+    let (t, bits) = (instruction.ty(), instruction.ty().int_bits()?);
+    let (_, c) = [(16, 'h'), (32, 'r'), (64, 'l')].into_iter().find(|it| it.0 == bits)?;
+    Some(format!(
+        "%extended = {extension}
+         %r = call {t} asm \"mov.b{bits} $0, $1;\", \"={c},{c}\"({t} %extended) memory(none)"
+    ))
 }

@@ -7,7 +7,6 @@ mod atomics;
 mod floats;
 mod integers;
 mod masked;
-mod signatures;
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -76,9 +75,7 @@ pub(super) fn legalise(machine: &Machine, module: &Module) -> Result<(), Error> 
         helper.set_linkage(Linkage::INTERNAL);
         instruction.replace(Builder::before(instruction).call(helper, &operands(instruction)));
     }
-    machine.run(module, "always-inline,globaldce").map_err(failed)?;
-    signatures::rewrite(module);
-    Ok(())
+    machine.run(module, "always-inline,globaldce").map_err(failed)
 }
 
 fn operands(instruction: Value) -> Vec<Value> {
