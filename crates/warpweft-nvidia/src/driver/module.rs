@@ -17,37 +17,47 @@ impl Module {
     ///
     /// The driver is not told the length of a cubin or fatbin, so one must be whole.
     pub unsafe fn load(context: Context, code: &[u8]) -> Result<Module> {
-        const ERROR_LOG_BUFFER: c_int = 5;
-        const ERROR_LOG_BUFFER_SIZE: c_int = 6;
-        const SPLIT_COMPILE: c_int = 34;
-        /// The driver takes seconds over this much PTX, so it may use every core.
-        const LARGE: usize = 1 << 20;
         // The copy ends PTX with a NUL, and aligns the headers of the binary forms.
         let mut image = vec![0u128; code.len() / 16 + 1];
-        let mut log = vec![0u8; 16 << 10];
-        let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE, SPLIT_COMPILE];
-        let (log_len, every_core) = (ptr::without_provenance_mut(log.len() - 1), ptr::null_mut());
-        let mut values = [log.as_mut_ptr().cast(), log_len, every_core];
         // SAFETY: `image` is longer than `code`, the options have their values, and the destructor
         // is that of a module.
-        let mut load = |count| unsafe {
+        with_options(code.len(), |count, options, values| unsafe {
             code.as_ptr().copy_to_nonoverlapping(image.as_mut_ptr().cast(), code.len());
             Owned::new(context, Api::cuModuleUnload, |api, module| {
-                let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
                 api.cuModuleLoadDataEx(module, image.as_ptr().cast(), count, options, values)
             })
-        };
-        let loaded = match load(if code.len() > LARGE { 3 } else { 2 }) {
-            // Older drivers lack the last option.
-            Err(error) if error.status() == Some(Status::INVALID_VALUE) => load(2),
-            loaded => loaded,
-        };
-        loaded.map(Module).map_err(|mut error| {
-            let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
-            if let Error::Call { description, .. } = &mut error {
-                description.extend(log.lines().flat_map(|line| ["\n", line]));
-            }
-            error
+        })
+        .map(Module)
+    }
+
+    /// Loads PTX through the driver's linker, which compiles each function once. [`load`](Self::load)
+    /// compiles a copy for every kernel that can reach it, which makes calls a little faster.
+    pub fn link(context: Context, ptx: &[u8]) -> Result<Module> {
+        const PTX: c_int = 1;
+        let mut text = [ptx, b"\0"].concat();
+        // SAFETY: the text ends in a NUL, the options outlive the linker, and so does its output,
+        // which is a whole cubin.
+        with_options(ptx.len(), |count, options, values| unsafe {
+            let linker = Owned::new(context, Api::cuLinkDestroy, |api, linker| {
+                api.cuLinkCreate_v2(count, options, values, linker)
+            })?;
+            let (mut cubin, mut len) = (ptr::null_mut(), 0);
+            linker.call(|api, linker| {
+                let (start, size, name) =
+                    (text.as_mut_ptr().cast(), text.len(), c"kernels".as_ptr());
+                api.cuLinkAddData_v2(
+                    linker,
+                    PTX,
+                    start,
+                    size,
+                    name,
+                    0,
+                    ptr::null_mut(),
+                    ptr::null_mut(),
+                )?;
+                api.cuLinkComplete(linker, &mut cubin, &mut len)
+            })?;
+            Module::load(context, std::slice::from_raw_parts(cubin.cast(), len))
         })
     }
 
@@ -88,6 +98,38 @@ impl Module {
         });
         unless(Status::NOT_FOUND, found)
     }
+}
+
+/// Gives `compile` the options for `len` bytes of code: their number, names and values. Adds the
+/// driver's log to a failure.
+fn with_options<T>(
+    len: usize,
+    mut compile: impl FnMut(u32, *mut c_int, *mut *mut c_void) -> Result<T>,
+) -> Result<T> {
+    const ERROR_LOG_BUFFER: c_int = 5;
+    const ERROR_LOG_BUFFER_SIZE: c_int = 6;
+    const SPLIT_COMPILE: c_int = 34;
+    /// The driver takes seconds over this much PTX, so it may use every core.
+    const LARGE: usize = 1 << 20;
+    let mut log = vec![0u8; 16 << 10];
+    let (log_len, every_core) = (ptr::without_provenance_mut(log.len() - 1), ptr::null_mut());
+    let mut attempt = |count| {
+        let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE, SPLIT_COMPILE];
+        let mut values = [log.as_mut_ptr().cast(), log_len, every_core];
+        compile(count, options.as_mut_ptr(), values.as_mut_ptr())
+    };
+    let result = match attempt(if len > LARGE { 3 } else { 2 }) {
+        // Older drivers lack the last option.
+        Err(error) if error.status() == Some(Status::INVALID_VALUE) => attempt(2),
+        result => result,
+    };
+    result.map_err(|mut error| {
+        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+        if let Error::Call { description, .. } = &mut error {
+            description.extend(log.lines().flat_map(|line| ["\n", line]));
+        }
+        error
+    })
 }
 
 /// A kernel. It does not keep its [`Module`] loaded, and the contract of its `unsafe` methods is

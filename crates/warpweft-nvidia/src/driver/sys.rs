@@ -88,6 +88,15 @@ table! {
             module: *mut Handle, image: *const c_void,
             count: c_uint, options: *mut c_int, values: *mut *mut c_void,
         );
+        fn cuLinkCreate_v2(
+            count: c_uint, options: *mut c_int, values: *mut *mut c_void, linker: *mut Handle,
+        );
+        fn cuLinkAddData_v2(
+            linker: Handle, kind: c_int, data: *mut c_void, size: usize, name: *const c_char,
+            count: c_uint, options: *mut c_int, values: *mut *mut c_void,
+        );
+        fn cuLinkComplete(linker: Handle, cubin: *mut *mut c_void, size: *mut usize);
+        fn cuLinkDestroy(linker: Handle);
         fn cuModuleUnload(module: Handle);
         fn cuModuleGetFunction(function: *mut Handle, module: Handle, name: *const c_char);
         fn cuModuleGetFunctionCount(count: *mut c_uint, module: Handle);

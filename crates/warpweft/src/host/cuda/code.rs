@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use warpweft_image::record::{KernelRecord, VariableRecord};
-use warpweft_image::{self as image, Arch, CodeKind};
+use warpweft_image::{self as image, Arch, CodeKind, Image, Manifest};
 use warpweft_nvidia::driver::{
-    Context, Driver, Function, FunctionAttribute, Limit, Module, Status,
+    self, Context, Driver, Function, FunctionAttribute, Limit, Module, Status,
 };
 
 use super::Cuda;
@@ -50,6 +50,29 @@ fn ptx_version(code: &[u8]) -> Option<&str> {
     str::from_utf8(rest).ok()?.split_whitespace().next()
 }
 
+/// Names both versions where `code` was refused as too new.
+fn explained(loaded: driver::Result<Module>, code: &[u8]) -> Result<Module> {
+    match loaded {
+        Err(why) if why.status() == Some(Status::UNSUPPORTED_PTX_VERSION) => {
+            let driver = Driver::get().and_then(Driver::version).lift()?;
+            let ptx = ptx_version(code).map_or("its PTX".into(), |isa| format!("PTX {isa}"));
+            Err(error!(
+                NoDeviceCode,
+                "{ptx} is newer than the driver, which is for CUDA {driver}; update the driver, \
+                     or build a cubin for this GPU\n{why}"
+            ))
+        }
+        loaded => loaded.lift(),
+    }
+}
+
+/// Whether loading an image's PTX whole would take far longer than linking it. A kernel that calls
+/// through pointers, as formatting does, would get its own copy of every function whose address is taken.
+fn is_slow_to_load(manifest: &Manifest) -> bool {
+    const MOST_COPIES: usize = 4;
+    manifest.kernels.iter().filter(|kernel| kernel.stack_reserve.is_some()).count() > MOST_COPIES
+}
+
 impl Cuda {
     /// Loads PTX, a cubin or a fatbin.
     ///
@@ -58,18 +81,7 @@ impl Cuda {
     /// That of [`Module::load`].
     pub unsafe fn load(&self, code: &[u8]) -> Result<Module> {
         // SAFETY: the caller's contract.
-        match unsafe { Module::load(self.context, code) } {
-            Err(why) if why.status() == Some(Status::UNSUPPORTED_PTX_VERSION) => {
-                let driver = Driver::get().and_then(Driver::version).lift()?;
-                let ptx = ptx_version(code).map_or("its PTX".into(), |isa| format!("PTX {isa}"));
-                Err(error!(
-                    NoDeviceCode,
-                    "{ptx} is newer than the driver, which is for CUDA {driver}; update the driver, \
-                     or build a cubin for this GPU\n{why}"
-                ))
-            }
-            loaded => loaded.lift(),
-        }
+        explained(unsafe { Module::load(self.context, code) }, code)
     }
 
     /// The best form of an image that the driver accepts.
@@ -78,11 +90,17 @@ impl Cuda {
         if let Some(loaded) = modules.get(&index) {
             return Ok(loaded.clone());
         }
-        let (forms, gpu) = (&images::images()?[index].code, self.code.capability);
+        let (Image { manifest, code: forms, .. }, gpu) =
+            (&images::images()?[index], self.code.capability);
         let mut refusal = None;
         for code in candidates(forms, gpu) {
-            // SAFETY: the compiler made this code.
-            match unsafe { self.load(&code.bytes) } {
+            let loaded = if code.kind == CodeKind::Ptx && is_slow_to_load(manifest) {
+                explained(Module::link(self.context, &code.bytes), &code.bytes)
+            } else {
+                // SAFETY: the compiler made this code.
+                unsafe { self.load(&code.bytes) }
+            };
+            match loaded {
                 Ok(module) => {
                     return Ok(modules
                         .entry(index)
