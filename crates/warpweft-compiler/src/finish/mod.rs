@@ -7,6 +7,7 @@ mod implicit;
 mod initialisers;
 mod needs;
 mod panic_sites;
+mod registers;
 mod stack;
 mod thread_locals;
 
@@ -32,6 +33,9 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     }
     // Only the default passes specialise entries.
     crate::optimise::answer_no(module);
+    if job.format_panics {
+        registers::limit(plan, program);
+    }
     panic_sites::rewrite(module);
     thread_locals::rewrite(module);
     pass_reports(plan, program);
