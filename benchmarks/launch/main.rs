@@ -36,7 +36,7 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// It can panic, so each launch has a report, as most do.
+/// Like most kernels, it has a check that the runtime takes over.
 #[kernel]
 fn saxpy(a: f32, x: &[f32], y: Out<f32>) {
     for (i, y) in y {

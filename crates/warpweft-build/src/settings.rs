@@ -258,6 +258,7 @@ impl Settings {
         job.archs = self.arch.clone();
         job.libdevice = self.libdevice.clone();
         job.format_panics = self.format_panics.unwrap_or(dev);
+        job.specialise = !dev;
         job.replay = self.replay;
         job.route = self.route;
         job.cubins = self.cubins;

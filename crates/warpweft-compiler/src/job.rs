@@ -27,6 +27,9 @@ pub struct Job {
     pub libdevice: Option<PathBuf>,
     /// Whether a panic formats its arguments, which costs registers, local memory and build time.
     pub format_panics: bool,
+    /// Whether kernels get second entries, which are faster for the usual launches and take time to
+    /// compile. Exports never do.
+    pub specialise: bool,
     /// Whether to compile the device code back for the CPU too.
     pub replay: bool,
     /// Kernels to leave out.
@@ -63,6 +66,7 @@ impl Job {
             archs: Vec::new(),
             libdevice: None,
             format_panics: false,
+            specialise: false,
             replay: false,
             skip: Vec::new(),
             inputs: Vec::new(),

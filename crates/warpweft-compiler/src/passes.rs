@@ -49,7 +49,7 @@ impl Pipeline {
         matches!(self, Pipeline::Default | Pipeline::Aggressive)
     }
 
-    pub(crate) fn run(&self, plan: &Plan, program: &Program) -> Result<(), Error> {
+    pub(crate) fn run(&self, plan: &Plan, program: &mut Program) -> Result<(), Error> {
         if !plan.is_empty() && !self.is_thorough() {
             program.run("optimise", ESSENTIAL)?;
         }

@@ -112,7 +112,7 @@ impl Stages<'_> {
         if !program.merged.parties.is_empty() {
             self.verify("merge", plan, &program)?;
         }
-        journal.time("optimise", at, || job.pipeline.run(plan, &program))?;
+        journal.time("optimise", at, || job.pipeline.run(plan, &mut program))?;
         self.verify("optimise", plan, &program)?;
         journal.time("check", at, || check::check(plan, &program))?;
         Ok(program)
@@ -168,7 +168,7 @@ fn for_each_arch(stages: &Stages, collected: &Collected) -> Result<Vec<Program>,
 /// Drops the architectures that were only tried: those where no kernel runs and, for an export,
 /// all but one that has every kernel.
 fn drop_needless(job: &Job, plan: &Plan, programs: &mut Vec<(Program, Needs)>) {
-    programs.retain(|(_, needs)| needs.count() == 0 || needs.count() < plan.kernels.len());
+    programs.retain(|(program, needs)| needs.count() < plan.entries(program).count().max(1));
     let complete = programs.iter().position(|(_, needs)| needs.count() == 0);
     if let (Purpose::Export, Some(complete)) = (job.purpose, complete) {
         *programs = vec![programs.swap_remove(complete)];

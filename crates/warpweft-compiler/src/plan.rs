@@ -1,10 +1,11 @@
 //! What is to be compiled: the manifest's entries, with what only the compiler needs beside them.
 
 use warpweft_image as image;
-use warpweft_image::{Key, Manifest, Maths, record};
+use warpweft_image::{Key, Manifest, Maths, Piece, Step, record};
 
 use crate::llvm::Value;
 use crate::merge::functions::Function;
+use crate::steps::Steps;
 use crate::target::Program;
 use crate::{Diagnostic, Purpose};
 
@@ -27,7 +28,7 @@ pub(crate) struct Kernel {
     /// One for each of `spec.params`.
     pub(crate) params: Vec<Param>,
     /// Set if this is not a kernel of its own, but the entry for covering launches of the kernel with
-    /// the same key. It gives how many axes such a grid has.
+    /// the same key. It gives the most axes that such a grid has.
     pub(crate) covered_axes: Option<u32>,
 }
 
@@ -51,15 +52,18 @@ pub(crate) struct Variable {
 }
 
 impl Plan {
-    /// Follows each kernel that walks over outputs with its entry for covering launches.
+    /// Follows each kernel with its entry for covering launches, unless no launch can cover all its
+    /// outputs.
     pub(crate) fn add_covered_entries(&mut self) {
         let with_entry = |kernel: Kernel| {
             let mut walks =
                 kernel.params.iter().map(|param| param.walk_axes).filter(|&axes| axes > 0);
-            let covered_axes = walks.next().filter(|&first| walks.all(|axes| axes == first));
+            let first = walks.next().unwrap_or(2);
+            let covered_axes = walks.all(|axes| axes == first).then_some(first);
             let mut covered = Kernel { covered_axes, ..kernel.clone() };
             covered.spec.symbol += "$covered";
-            std::iter::once(kernel).chain(covered_axes.map(|_| covered))
+            let is_possible = covered_axes.is_some() && narrow_sizes(&mut covered.spec).is_some();
+            std::iter::once(kernel).chain(is_possible.then_some(covered))
         };
         self.kernels = std::mem::take(&mut self.kernels).into_iter().flat_map(with_entry).collect();
     }
@@ -72,7 +76,7 @@ impl Plan {
     /// The kernels that a program holds, each with its entry.
     pub(crate) fn entries<'a>(
         &'a self,
-        program: &'a Program,
+        program: &Program,
     ) -> impl Iterator<Item = (&'a Kernel, Value)> {
         self.kernels
             .iter()
@@ -102,11 +106,35 @@ impl Plan {
     }
 }
 
+/// Has an entry take only the low halves of its lengths and `usize` arguments, on the premise that
+/// those are all there is. `None` if there are too many.
+fn narrow_sizes(entry: &mut image::Kernel) -> Option<()> {
+    let mut steps = Steps::default();
+    for (index, param) in entry.params.iter_mut().enumerate() {
+        let (is_borrowed, is_size) =
+            (param.access.is_some(), param.primitive.as_deref() == Some("usize"));
+        for piece in &mut param.pieces {
+            if if is_borrowed { piece.offset > 0 } else { is_size } {
+                let (param, offset) = (index.try_into().ok()?, piece.offset.try_into().ok()?);
+                steps.require_below(Step::Argument { param, offset, size: 8 }, 1 << 32)?;
+                *piece = Piece::new(piece.offset, 4, 4);
+            }
+        }
+    }
+    entry.premises.extend(steps.finish());
+    Some(())
+}
+
 impl Kernel {
     /// A key that tells a kernel's two entries apart.
     pub(crate) fn entry_key(&self) -> Key {
         let [first, second] = record::key_words(self.key);
         record::key_from_words([first, second ^ u64::from(self.covered_axes.is_some())])
+    }
+
+    /// Whether it has an `Out`, or one of its kin.
+    pub(crate) fn walks(&self) -> bool {
+        self.params.iter().any(|param| param.walk_axes > 0)
     }
 
     /// The entry's values for each of the source's parameters.

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use warpweft_image::{Arch, Source};
+use warpweft_image::{Arch, Source, Step};
 
 use crate::Error;
-use crate::llvm::{Machine, Module, Value};
+use crate::llvm::{Linkage, Machine, Module, Value};
 use crate::merge::Merged;
 
 /// What the code will run on.
@@ -84,8 +84,10 @@ pub(crate) struct Program {
     pub(crate) machine: Machine,
     /// The users' inline PTX, by the value that its calls call.
     pub(crate) inline_ptx: HashMap<Value, InlinePtx>,
-    /// The symbols of the kernels that this target lacks the instructions for.
+    /// The symbols of the entries that this target lacks the instructions for, or has no use for.
     pub(crate) left_out: Vec<String>,
+    /// What second entries take for granted, each with the entry's symbol.
+    pub(crate) premises: Vec<(String, Vec<Step>)>,
     pub(crate) merged: Merged,
 }
 
@@ -93,6 +95,24 @@ impl Program {
     /// Runs passes on behalf of a stage.
     pub(crate) fn run(&self, stage: &'static str, passes: &str) -> Result<(), Error> {
         self.machine.run(&self.module, passes).map_err(|cause| Error::internal(stage, cause))
+    }
+
+    /// Removes these entries, and what only they use.
+    pub(crate) fn leave_out(
+        &mut self,
+        stage: &'static str,
+        symbols: Vec<String>,
+    ) -> Result<(), Error> {
+        if symbols.is_empty() {
+            return Ok(());
+        }
+        let (gone, kept): (Vec<_>, Vec<_>) =
+            self.module.retained().into_iter().partition(|global| symbols.contains(&global.name()));
+        self.module.get("llvm.used").into_iter().for_each(Value::erase);
+        self.module.retain(&kept);
+        gone.into_iter().for_each(|entry| entry.set_linkage(Linkage::INTERNAL));
+        self.left_out.extend(symbols);
+        self.run(stage, "globaldce")
     }
 
     /// The inline PTX that an instruction runs, if it is such a call.

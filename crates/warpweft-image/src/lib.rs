@@ -9,6 +9,7 @@ mod image;
 mod manifest;
 #[doc(hidden)]
 pub mod portable;
+mod premise;
 #[doc(hidden)]
 pub mod record;
 #[doc(hidden)]
@@ -22,3 +23,4 @@ pub use manifest::{
     Access, FpMode, InputHash, Kernel, Key, Manifest, Maths, MemorySpace, Param, Piece, Provenance,
     Source, Variable,
 };
+pub use premise::{MAX_STEPS, Operation, Step};

@@ -173,8 +173,11 @@ pub struct Kernel {
     /// Set where recursion leaves its stack unbounded. The entry's last value is then the number of
     /// bytes that a thread may use, and the real stack must be this many bytes larger than that.
     pub stack_reserve: Option<u64>,
+    /// For a [second entry](Self::covered), what else must hold of a launch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub premises: Vec<Vec<crate::Step>>,
     /// A second entry with the same parameters, for launches that give each element of every `Out` a
-    /// thread and have aligned buffers. Only Warpweft's runtime uses one, so exports have none.
+    /// thread, have aligned buffers and meet its premises. Only Warpweft's runtime uses one, so exports have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub covered: Option<Box<Kernel>>,
 }

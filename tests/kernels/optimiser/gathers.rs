@@ -108,3 +108,24 @@ fn neighbouring_stores_stop_at_the_slices_end() -> Result<()> {
         }
     })
 }
+
+#[test]
+fn a_ragged_row_may_have_a_stride_and_carry_its_last_value_out() -> Result<()> {
+    check(|Inputs { a, b, start, base, .. }, digest| {
+        let mut last = 0;
+        for k in (b[start] as usize / 2..b[base] as usize).step_by(3) {
+            last = a[b[k] as usize];
+            digest.add(last);
+        }
+        digest.add(last);
+    })
+}
+
+#[test]
+fn a_ragged_row_that_stores_runs_each_iteration_once() -> Result<()> {
+    check(|Inputs { a, b, out, start, .. }, _| {
+        for k in 0..b[start] as usize / 4 {
+            out[k].set(out[k].get().wrapping_add(a[k]));
+        }
+    })
+}

@@ -125,7 +125,7 @@ fn rust_and_cuda_call_each_other() {
     let printed = project.warpweft("run --panic-messages brief").exits(1);
     printed.says("bounces: 6").says("`warp_sum` is foreign device code");
     fs::copy(built("debug/program"), project.dir.join("program")).unwrap();
-    let sum = &project.inspect("program --kernel sum_warps")["covered"][0];
+    let sum = &project.inspect("program --kernel sum_warps")["kernels"][0];
     assert!(sum["sass_instructions"]["SHFL"].is_u64(), "{sum}");
     project.warpweft("inspect program --ptx").succeeds().omits("warp_sum");
 

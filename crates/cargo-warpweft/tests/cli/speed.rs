@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use crate::project::{Project, Run, ptxas};
+use crate::project::{Project, Run, built, ptxas};
 
 /// The instructions of each kernel, without their operands.
 type Kernels = BTreeMap<String, BTreeSet<String>>;
@@ -111,4 +111,22 @@ fn fast_arithmetic_has_the_instructions_of_use_fast_math() {
 fn an_exact_kernel_stays_exact_beside_fast_ones() {
     assert_eq!([find("exact", ".approx"), find("exact", ".ftz")].concat(), [""; 0]);
     assert_eq!(find("exact", "div."), ["div.rn.f32"]);
+}
+
+#[test]
+fn a_second_entry_keeps_only_the_checks_that_depend_on_data() {
+    let project = Project::fixture("speed");
+    project.warpweft("build --release --example checks").succeeds();
+    let program = std::fs::read(built("release/examples/checks")).unwrap();
+    std::fs::write(project.dir.join("checks"), program).unwrap();
+    let report = project.inspect("checks");
+    let panicking = |entries: &str| -> Vec<_> {
+        let entries = report[entries].as_array().unwrap().iter();
+        let calls =
+            |entry: &&serde_json::Value| entry["ptx_instructions"].to_string().contains("call");
+        entries.filter(calls).map(|entry| entry["symbol"].as_str().unwrap()).collect()
+    };
+    assert_eq!(panicking("kernels"), ["blur", "gather", "row_sums"]);
+    assert_eq!(report["covered"].as_array().unwrap().len(), 3);
+    assert_eq!(panicking("covered"), ["gather$covered"]);
 }

@@ -109,7 +109,7 @@ pub(crate) fn collect(
         (kernels.collect(), variables.collect(), functions.collect());
     let mut plan = Plan { maths, kernels, variables, functions };
     symbols::assign(&mut plan);
-    if job.purpose != crate::Purpose::Export {
+    if job.specialise && job.purpose != crate::Purpose::Export && job.pipeline.is_thorough() {
         plan.add_covered_entries();
     }
 

@@ -3,13 +3,23 @@
 use super::{REPORT, needs, stack};
 use crate::graph::{self, Graph};
 use crate::llvm::{Opcode, Value};
-use crate::plan::Plan;
+use crate::plan::{Kernel, Plan};
 use crate::target::Program;
 use crate::{Job, Purpose, path};
 
 /// Fills in the manifest. One entry describes a kernel on every target, so each fact is the
 /// strongest that any of them needs.
 pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
+    // A second entry that some target did without is of no use.
+    let mut general = String::new();
+    plan.kernels.retain(|Kernel { spec, covered_axes, .. }| {
+        if covered_axes.is_none() {
+            general.clone_from(&spec.symbol);
+        }
+        programs
+            .iter()
+            .all(|it| !it.left_out.contains(&spec.symbol) || it.left_out.contains(&general))
+    });
     for program in programs {
         let graph = Graph::new(&program.module);
         let stacks = stack::Stacks::new(&program.module, &graph);
@@ -25,6 +35,11 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
             spec.variables.extend(variables.filter(|symbol| uses(symbol)).cloned());
             spec.variables.sort();
             spec.variables.dedup();
+            for (_, premise) in program.premises.iter().filter(|it| it.0 == spec.symbol) {
+                if !spec.premises.contains(premise) {
+                    spec.premises.push(premise.clone());
+                }
+            }
             spec.allocates |= uses("malloc");
             spec.prints |= uses("vprintf") || names.iter().any(prints);
             spec.waits |= program.merged.callers.contains(&spec.symbol);

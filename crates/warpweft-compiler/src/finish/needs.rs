@@ -49,19 +49,6 @@ impl Needs {
     }
 
     pub(crate) fn leave_out(self, mut program: Program) -> Result<Program, Error> {
-        if self.0.is_empty() {
-            return Ok(program);
-        }
-        let (gone, kept): (Vec<_>, Vec<_>) = program
-            .module
-            .retained()
-            .into_iter()
-            .partition(|global| self.0.contains_key(&global.name()));
-        program.module.get("llvm.used").into_iter().for_each(Value::erase);
-        program.module.retain(&kept);
-        gone.into_iter().for_each(|entry| entry.set_linkage(crate::llvm::Linkage::INTERNAL));
-        program.run(STAGE, "globaldce")?;
-        program.left_out = self.0.into_keys().collect();
-        Ok(program)
+        program.leave_out(STAGE, self.0.into_keys().collect()).map(|()| program)
     }
 }

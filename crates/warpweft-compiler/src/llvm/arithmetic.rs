@@ -120,7 +120,8 @@ impl Builder {
     }
 
     pub(crate) fn saturating_add(&self, left: Value, right: Value) -> Value {
-        self.add(left, self.min(right, self.not(left)))
+        let sum = self.add(left, right);
+        self.select(self.compare(Predicate::BELOW, sum, left), sum.ty().all_ones(), sum)
     }
 
     pub(crate) fn saturating_sub(&self, left: Value, right: Value) -> Value {

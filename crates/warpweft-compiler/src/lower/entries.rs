@@ -74,6 +74,7 @@ fn common(module: &Module, kernel: &Kernel, entries: &[Value]) -> Value {
         let builder = Builder::at_end(entry.append_block());
         let generic = |(value, like): (Value, Value)| match value.ty().is_pointer() {
             true => builder.cast_pointer(value, like.ty()),
+            false if value.ty() != like.ty() => builder.resize(value, like.ty()),
             false => value,
         };
         let arguments: Vec<_> =
@@ -116,8 +117,8 @@ fn passed(
     if param.indirect {
         return vec![pointer(global, &["noalias", "readonly"], INDIRECT_ALIGN)];
     }
-    let piece = |piece: &Piece| match (param.access, scalar(context, param)) {
-        (Some(_), _) if piece.offset > 0 => (context.int(64), Vec::new()),
+    let piece = |piece: &Piece| match (param.access, scalar(context, param, piece.size)) {
+        (Some(_), _) if piece.offset > 0 => (context.int(8 * piece.size as u32), Vec::new()),
         (Some(Access::Read), _) => pointer(global, &["noalias", "readonly"], pointee_align),
         (Some(Access::Exclusive), _) => pointer(global, &["noalias"], pointee_align),
         (Some(_), _) => pointer(global, &[], pointee_align),
@@ -133,11 +134,11 @@ fn passed(
 }
 
 /// The type of a parameter that is one PTX scalar.
-fn scalar(context: Context, param: &Param) -> Option<Type> {
+fn scalar(context: Context, param: &Param, size: u64) -> Option<Type> {
     match param.primitive.as_deref()? {
         "f32" => Some(context.f32()),
         "f64" => Some(context.f64()),
-        _ => matches!(param.size, 1 | 2 | 4 | 8).then(|| context.int(8 * param.size as u32)),
+        _ => matches!(size, 1 | 2 | 4 | 8).then(|| context.int(8 * size as u32)),
     }
 }
 

@@ -64,6 +64,13 @@ impl<'a> Induction<'a> {
         Some(Counter { phi, start: phi.incoming_from(self.preheader)?, step, next })
     }
 
+    /// The header's phis, with what each starts as and what an iteration makes of it.
+    pub(super) fn carried(&self) -> Option<(Vec<Value>, Vec<Value>, Vec<Value>)> {
+        let phis = self.of.header.phis();
+        let ends = |from| phis.iter().map(|phi| phi.incoming_from(from)).collect::<Option<_>>();
+        Some((phis.clone(), ends(self.preheader)?, ends(self.latch)?))
+    }
+
     /// What `sum` adds to `base`.
     fn added(&self, sum: Value, base: Value) -> Option<Value> {
         if sum.is_sum() {
@@ -116,6 +123,18 @@ impl<'a> Induction<'a> {
         })
     }
 
+    /// About how often the loop goes round, if that is a constant.
+    pub(super) fn trips(&self) -> Option<u64> {
+        let test = self.test()?;
+        let place = |value: Value| match value.as_int() {
+            Some(number) => (None, Some(number)),
+            None => (Some(self.module.split_address(value).0), self.module.split_address(value).1),
+        };
+        let ((from_base, from), (to_base, to)) = (place(test.counter.start), place(test.bound));
+        (from_base == to_base)
+            .then(|| from?.abs_diff(to?).checked_div(test.counter.step.as_int()?.unsigned_abs()))?
+    }
+
     /// How far `value` is ahead of a counter.
     fn offset(&self, counter: Counter, value: Value) -> Option<Value> {
         match value {
@@ -136,7 +155,24 @@ fn comparison(condition: Value, wanted: bool) -> Option<(Predicate, Value, Value
     ))
 }
 
+/// How a loop tests a counter that goes up, unsigned.
+pub(super) struct Ascent {
+    /// Whether it takes steps of one until it equals the bound. Otherwise it goes on while below it.
+    pub(super) is_exact: bool,
+    /// Whether what is compared is the next iteration's value, and not this one's.
+    pub(super) tests_next: bool,
+}
+
 impl Test {
+    pub(super) fn ascent(&self) -> Option<Ascent> {
+        let is_exact =
+            self.predicate == Predicate::UNEQUAL && self.counter.step.as_int() == Some(1);
+        let tests_next = self.offset == self.counter.step;
+        let is_plain = tests_next || self.offset.as_int() == Some(0);
+        (is_plain && (is_exact || self.predicate == Predicate::BELOW))
+            .then_some(Ascent { is_exact, tests_next })
+    }
+
     /// Whether the counter goes down, if it heads for the bound at all.
     pub(super) fn counts_down(&self) -> Option<bool> {
         let is_negative = self.counter.step.as_int().map(|step| step < 0);

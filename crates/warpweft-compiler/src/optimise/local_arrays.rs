@@ -129,19 +129,9 @@ fn is_worth_it(module: &Module, of: &Loop, arrays: &[Value]) -> bool {
     let size = of.instructions().count() as u64;
     // A call costs more than the loads that unrolling would save.
     let is_real = |it: Value| it.is_function() && !it.is_intrinsic() && !it.is_marked("noreturn");
-    trips(module, of).is_some_and(|trips| trips <= MOST_TRIPS && trips * size <= BUDGET)
+    Induction::new(module, of)
+        .and_then(|it| it.trips())
+        .is_some_and(|trips| trips <= MOST_TRIPS && trips * size <= BUDGET)
         && !of.instructions().filter_map(Value::callee).any(is_real)
         && of.instructions().any(|it| it.is(Opcode::GEP) && steps_through(it))
-}
-
-/// About how often a loop goes round, if that is a constant.
-fn trips(module: &Module, of: &Loop) -> Option<u64> {
-    let test = Induction::new(module, of)?.test()?;
-    let place = |value: Value| match value.as_int() {
-        Some(number) => (None, Some(number)),
-        None => (Some(module.split_address(value).0), module.split_address(value).1),
-    };
-    let ((from_base, from), (to_base, to)) = (place(test.counter.start), place(test.bound));
-    (from_base == to_base)
-        .then(|| from?.abs_diff(to?).checked_div(test.counter.step.as_int()?.unsigned_abs()))?
 }

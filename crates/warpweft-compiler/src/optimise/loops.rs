@@ -64,11 +64,7 @@ impl Loop {
 /// A function's loops, each after those that hold it.
 pub(super) fn find(function: Value) -> Vec<Loop> {
     let order = reverse_postorder(function);
-    let place: HashMap<Block, usize> = order.iter().copied().zip(0..).collect();
-    let mut predecessors = vec![Vec::new(); order.len()];
-    for (from, block) in order.iter().enumerate() {
-        block.successors().iter().for_each(|to| predecessors[place[to]].push(from));
-    }
+    let predecessors = predecessors(&order);
     let dominator = immediate_dominators(&predecessors);
     let dominates = |first: usize, mut second: usize| {
         while second > first {
@@ -107,6 +103,23 @@ pub(super) fn find(function: Value) -> Vec<Loop> {
         }
     }
     found
+}
+
+/// Each reachable block but the first, with the one that immediately dominates it.
+pub(super) fn dominators(function: Value) -> HashMap<Block, Block> {
+    let order = reverse_postorder(function);
+    let dominators = immediate_dominators(&predecessors(&order));
+    order.iter().zip(dominators).skip(1).map(|(&block, above)| (block, order[above])).collect()
+}
+
+/// The places in `order` of the blocks that branch to each.
+fn predecessors(order: &[Block]) -> Vec<Vec<usize>> {
+    let place: HashMap<Block, usize> = order.iter().copied().zip(0..).collect();
+    let mut predecessors = vec![Vec::new(); order.len()];
+    for (from, block) in order.iter().enumerate() {
+        block.successors().iter().for_each(|to| predecessors[place[to]].push(from));
+    }
+    predecessors
 }
 
 /// The reachable blocks, each before its successors unless a cycle prevents it.

@@ -12,10 +12,10 @@ use std::collections::{HashMap, HashSet};
 use super::Passes;
 use super::checks::{Check, RARE, is_convergent};
 use super::loops::reverse_postorder;
+use super::slices::{INSIDE, Slice, Slices};
 use super::speculate::Speculation;
 use crate::Error;
 use crate::llvm::{AddressSpace, Block, Builder, Copies, Module, Opcode, Predicate, Value};
-use crate::plan::Kernel;
 
 /// The most instructions in a run. Those that lead to a store stay in the copy.
 const LONGEST: usize = 400;
@@ -23,31 +23,17 @@ const LONGEST: usize = 400;
 /// The size of what an early load reads when its own address is out of range.
 const SPARE: u64 = 16;
 
-/// A read-only slice's length and the size and alignment of its elements, by its pointer.
-type Slices = HashMap<Value, (Value, u64, u64)>;
-
-pub(super) fn rewrite(passes: &Passes, kernel: Option<&Kernel>) -> Result<(), Error> {
-    let slices = kernel.map(|kernel| slices(kernel, passes.function)).unwrap_or_default();
+pub(super) fn rewrite(passes: &Passes, slices: &Slices) -> Result<(), Error> {
     let (mut done, mut changes) = (HashSet::new(), 0);
     for block in reverse_postorder(passes.function) {
         let is_rare = block.terminator().take_note(RARE).is_some();
         if let Some(first) = Check::ending(block).filter(|_| !is_rare && !done.contains(&block)) {
-            let merged = merge(&passes.program.module, &slices, first);
+            let merged = merge(&passes.program.module, slices, first);
             changes += merged.len();
             done.extend(merged);
         }
     }
     passes.tidy(changes)
-}
-
-fn slices(kernel: &Kernel, entry: Value) -> Slices {
-    let slice = |(param, values): (&crate::plan::Param, Vec<Value>)| match values[..] {
-        [pointer, len] if param.read_only_element > 0 => {
-            Some((pointer, (len, param.read_only_element, param.pointee_align)))
-        }
-        _ => None,
-    };
-    kernel.params.iter().zip(kernel.values(entry)).filter_map(slice).collect()
 }
 
 /// The checks that follow `first` with no other branch between, itself included.
@@ -129,53 +115,54 @@ fn load_early(
     load: Value,
     address: Value,
 ) -> Option<Value> {
-    let (base, _) = module.split_address(address);
-    let (&(len, element, align), size) = (slices.get(&base)?, module.size_of(load.ty()));
-    if size > SPARE.min(element) || align > SPARE || load.ordering().is_some() || load.is_volatile()
-    {
+    let ((base, slice), size) = (slices.holding(module, address)?, module.size_of(load.ty()));
+    let is_plain = load.ordering().is_none() && !load.is_volatile();
+    if size > SPARE.min(slice.element) || slice.align > SPARE || !is_plain {
         return None;
     }
-    let is_element = address.is(Opcode::GEP)
-        && address.operands().len() == 2
-        && address.operand(0) == base
-        && address.operand(1).ty() == len.ty()
-        && module.size_of(address.stepped_type()) == element;
     // A check that is being passed over may be what showed the address to be aligned.
-    let align = load.alignment().min(align);
-    let is_inside = if is_element {
-        builder.compare(Predicate::BELOW, address.operand(1), len)
-    } else {
-        let (bytes, offset) = (
-            builder.mul(len, len.ty().constant(element)),
-            builder.sub(builder.number(address), builder.number(base)),
-        );
-        builder.and_then(
-            builder.compare(
-                Predicate::BELOW,
-                offset,
-                builder.saturating_sub(bytes, len.ty().constant(size - 1)),
-            ),
-            builder.is_aligned(address, align),
-        )
+    let align = load.alignment().min(slice.align);
+    let address = match load.has_metadata(INSIDE) {
+        true => address,
+        false => {
+            let is_inside = is_inside(module, builder, (base, slice), address, (size, align));
+            let spare = spare(module).const_cast(address.ty());
+            builder.select(builder.freeze(is_inside), builder.freeze(address), spare)
+        }
     };
-    let spare = module.get("spare.word").unwrap_or_else(|| {
-        let spare = module.define(
-            "spare.word",
-            module.context().bytes(SPARE).zero(),
-            AddressSpace::GLOBAL,
-            SPARE,
-        );
-        // Or LLVM would fold the choice of address into a branch around the load.
-        spare.set_externally_initialised(true);
-        spare
-    });
-    let address = builder.select(
-        builder.freeze(is_inside),
-        builder.freeze(address),
-        spare.const_cast(address.ty()),
-    );
     let early = builder.load(load.ty(), address);
     early.set_alignment(align);
     early.mark_invariant();
     Some(early)
+}
+
+/// Whether a slice has this many bytes, so aligned, at an address.
+fn is_inside(
+    module: &Module,
+    builder: &Builder,
+    (base, slice): (Value, Slice),
+    address: Value,
+    (size, align): (u64, u64),
+) -> Value {
+    let len = slice.len(builder);
+    if let Some(index) = slice.index(module, base, address) {
+        return builder.compare(Predicate::BELOW, index, len);
+    }
+    let bytes = builder.mul(len, len.ty().constant(slice.element));
+    let offset = builder.sub(builder.number(address), builder.number(base));
+    let starts = builder.saturating_sub(bytes, len.ty().constant(size - 1));
+    builder.and_then(
+        builder.compare(Predicate::BELOW, offset, starts),
+        builder.is_aligned(address, align),
+    )
+}
+
+fn spare(module: &Module) -> Value {
+    module.get("spare.word").unwrap_or_else(|| {
+        let zeros = module.context().bytes(SPARE).zero();
+        let spare = module.define("spare.word", zeros, AddressSpace::GLOBAL, SPARE);
+        // Or LLVM would fold the choice of address into a branch around the load.
+        spare.set_externally_initialised(true);
+        spare
+    })
 }

@@ -10,7 +10,10 @@ mod induction;
 mod local_arrays;
 mod loops;
 mod merge_checks;
+mod premises;
 mod ranges;
+mod repeat;
+mod slices;
 mod speculate;
 mod unroll;
 mod version_loops;
@@ -18,6 +21,8 @@ mod widen;
 
 pub(crate) use self::covered::answer_no;
 pub(crate) use self::loops::reverse_postorder;
+use self::premises::Premise;
+use self::slices::Slices;
 use crate::Error;
 use crate::llvm::Value;
 use crate::plan::Plan;
@@ -43,10 +48,11 @@ const POLISH: &str = "function(float2int,lower-constant-intrinsics,loop-unroll<O
     infer-alignment,instcombine<no-verify-fixpoint>,loop-mssa(licm),instsimplify,div-rem-pairs,simplifycfg,\
     infer-address-spaces),globalopt,globaldce,constmerge";
 
-pub(crate) fn optimise(plan: &Plan, program: &Program) -> Result<(), Error> {
+pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> {
     hints::apply(program)?;
     program.module.run_neutrally(SIMPLIFY).map_err(|cause| Error::internal(STAGE, cause))?;
-    covered::specialise(plan, program)?;
+    program.leave_out(STAGE, covered::not_worthwhile(plan, program))?;
+    let mut premises = covered::specialise(plan, program)?;
     let kernels: Vec<_> = plan.entries(program).collect();
     local_arrays::inline_users(
         program,
@@ -55,14 +61,22 @@ pub(crate) fn optimise(plan: &Plan, program: &Program) -> Result<(), Error> {
     for function in program.module.definitions().filter(|function| !is_cold(*function)) {
         let kernel =
             kernels.iter().find(|(_, entry)| *entry == function).map(|(kernel, _)| *kernel);
+        let slices = kernel.map(|kernel| Slices::of(kernel, function)).unwrap_or_default();
+        let mut premise = premises.iter_mut().find(|premise| premise.entry == function);
         let passes = Passes { program, function };
         local_arrays::unroll_over(&passes)?;
-        version_loops::rewrite(&passes)?;
+        premise.iter_mut().try_for_each(|premise| premise.take_checks(&passes))?;
+        slices.mark_loads(&program.module, function);
+        version_loops::rewrite(&passes, &slices)?;
         unroll::rewrite(&passes)?;
-        merge_checks::rewrite(&passes, kernel)?;
+        merge_checks::rewrite(&passes, &slices)?;
     }
     program.run(STAGE, POLISH)?;
-    kernels.into_iter().try_for_each(|(_, function)| widen::rewrite(&Passes { program, function }))
+    kernels
+        .into_iter()
+        .try_for_each(|(_, function)| widen::rewrite(&Passes { program, function }))?;
+    program.premises.extend(premises.into_iter().filter_map(Premise::finish));
+    Ok(())
 }
 
 /// Whether a function is better left small. Formatting and panics are kept out of line for that.

@@ -58,6 +58,11 @@ impl<'a> Ranges<'a> {
             .reduce(|all, part| self.builder.and_then(all, part))
     }
 
+    /// The greatest that a value can be in any iteration, unsigned.
+    pub(super) fn greatest(&mut self, value: Value) -> Option<Value> {
+        self.range(value).map(|range| self.ends(range).1)
+    }
+
     fn always_one(&mut self, condition: Value, wanted: bool) -> Option<Value> {
         let builder = self.builder;
         if self.induction.of.is_invariant(condition) {

@@ -11,7 +11,7 @@ use super::checks::{Check, is_convergent};
 use super::induction::{Induction, Test};
 use super::loops::Loop;
 use super::speculate::Speculation;
-use super::{Passes, widen};
+use super::{Passes, repeat, widen};
 use crate::Error;
 use crate::graph::closure;
 use crate::llvm::{AddressSpace, Builder, Copies, Module, Opcode, Value};
@@ -19,6 +19,10 @@ use crate::llvm::{AddressSpace, Builder, Copies, Module, Opcode, Value};
 /// The most instructions in an unrolled body, and the most iterations.
 const BUDGET: usize = 192;
 const MOST: u64 = 8;
+const MOST_REPEATS: u64 = 4;
+
+/// The most instructions that a loop with a constant count may become, to have no counter at all.
+const WHOLE_BUDGET: u64 = 512;
 
 /// The most bytes of loaded values in flight, which bounds the registers that they take.
 const IN_FLIGHT: u64 = 64;
@@ -73,6 +77,10 @@ fn unroll(module: &Module, of: &Loop) -> Option<()> {
     // LLVM unrolls plain arithmetic itself, unless the loop has a second way out. Loads cannot overlap
     // past such an exit, so all that is saved then is the counting.
     let (size, leaves_early) = (of.instructions().count(), of.blocks.iter().any(leaves_early));
+    if !leaves_early && induction.trips().is_some_and(|trips| trips <= WHOLE_BUDGET / size as u64) {
+        of.hint("full", None);
+        return None;
+    }
     let count = match leaves_early {
         true => (BUDGET / 2 / size) as u64,
         false => ((BUDGET / size) as u64).min(IN_FLIGHT.checked_div(loaded)?),
@@ -81,6 +89,9 @@ fn unroll(module: &Module, of: &Loop) -> Option<()> {
     let count = 1 << count.checked_ilog2().filter(|&bits| bits > 0)?;
 
     forget_scopes(of);
+    if repeat::is_ragged(test.counter.start, test.bound) && repeat::is_possible(&induction) {
+        return repeat::rewrite(&induction, count.min(MOST_REPEATS));
+    }
     let streams = if leaves_early { Vec::new() } else { streams(&induction, count) };
     if !streams.is_empty() {
         precede(&induction, test, count, &streams)?;
@@ -175,9 +186,7 @@ fn stride(induction: &Induction, value: Value) -> Option<i64> {
 /// Puts a loop of `count` iterations at a time in front of the loop, which is left the rest.
 fn precede(induction: &Induction, test: Test, count: u64, streams: &[Stream]) -> Option<()> {
     let Induction { of, preheader, latch, .. } = *induction;
-    let phis = of.header.phis();
-    let ends = |from| phis.iter().map(|phi| phi.incoming_from(from)).collect::<Option<Vec<_>>>();
-    let (starts, nexts) = (ends(preheader)?, ends(latch)?);
+    let (phis, starts, nexts) = induction.carried()?;
 
     let (front, header) = (preheader.split_front(), preheader.insert_before());
     Builder::at_end(front).jump(header);

@@ -5,23 +5,24 @@
 //! Threads that disagree run different copies, which barriers and shuffles allow.
 
 use super::checks::{Check, RARE, may_diverge};
-use super::induction::Induction;
+use super::induction::{Induction, Test};
 use super::loops::Loop;
 use super::ranges::Ranges;
+use super::slices::{INSIDE, Slices};
 use super::{Passes, unroll};
 use crate::Error;
-use crate::llvm::{Builder, Copies, Module};
+use crate::llvm::{Builder, Copies, Module, Opcode, Predicate, Value};
 
 /// The most instructions in a loop that is worth having twice.
 const LARGEST: usize = 1000;
 
-pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
+pub(super) fn rewrite(passes: &Passes, slices: &Slices) -> Result<(), Error> {
     let loops = passes.loops()?;
     let innermost = loops.iter().filter(|it| it.is_innermost);
-    passes.tidy(innermost.filter_map(|it| version(&passes.program.module, it)).count())
+    passes.tidy(innermost.filter_map(|it| version(&passes.program.module, slices, it)).count())
 }
 
-fn version(module: &Module, of: &Loop) -> Option<()> {
+fn version(module: &Module, slices: &Slices, of: &Loop) -> Option<()> {
     let induction = Induction::new(module, of)?;
     let (test, Induction { preheader, latch, .. }) = (induction.test()?, &induction);
     let checks: Vec<_> = of.blocks.iter().filter_map(|&block| Check::ending(block)).collect();
@@ -43,8 +44,15 @@ fn version(module: &Module, of: &Loop) -> Option<()> {
             .filter_map(|check| Some((check, ranges.always(check.condition, check.passes)?)));
         Some(proofs.collect::<Vec<_>>()).filter(|proofs| !proofs.is_empty())
     })?;
-    let all_pass =
-        proven.iter().map(|&(_, proof)| proof).reduce(|all, proof| builder.and_then(all, proof))?;
+    // Loads that stay behind a check can pass it once they are known to be inside their slices.
+    let loads = of.instructions().filter(|&it| {
+        proven.len() < checks.len() && it.is(Opcode::LOAD) && of.dominates(it.block(), *latch)
+    });
+    let inside: Vec<_> = loads
+        .filter_map(|load| Some((load, always_inside(&induction, test, &builder, slices, load)?)))
+        .collect();
+    let proofs = proven.iter().map(|it| it.1).chain(inside.iter().map(|it| it.1));
+    let all_pass = proofs.reduce(|all, proof| builder.and_then(all, proof))?;
 
     let mut checked = Copies::default();
     checked.copy(&of.blocks, of.header);
@@ -57,5 +65,22 @@ fn version(module: &Module, of: &Loop) -> Option<()> {
     builder.branch(all_pass, of.header, checked.block(of.header));
     jump.erase();
     proven.into_iter().for_each(|(check, _)| check.remove());
+    inside.into_iter().for_each(|(load, _)| load.note(INSIDE, 0));
     Some(())
+}
+
+/// A condition under which every iteration's load is of an element of a read-only slice.
+fn always_inside(
+    induction: &Induction,
+    test: Test,
+    builder: &Builder,
+    slices: &Slices,
+    load: Value,
+) -> Option<Value> {
+    let (module, address) = (induction.module, load.operand(0));
+    let (base, slice) = slices.holding(module, address)?;
+    let index = slice.index(module, base, address)?;
+    let after_test = test.block != load.block() && induction.of.dominates(test.block, load.block());
+    let most = Ranges::new(induction, test, builder, after_test).greatest(index)?;
+    Some(builder.compare(Predicate::BELOW, most, slice.len(builder)))
 }

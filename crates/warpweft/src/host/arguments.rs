@@ -8,6 +8,7 @@ use warpweft_image::record::ParamRecord;
 use super::backend::{Address, Kernel, Passing, Queue};
 use super::memory::Region;
 use super::order::{Effect, Keep, Naming, Slot, Use, Work};
+use super::premise::Place;
 use super::{Device, Error, Grid, Result, Stream, covered};
 
 /// Bytes of values, which may have padding.
@@ -43,7 +44,7 @@ pub(crate) struct Pointer<S>(pub Address, pub S);
 
 impl Arguments {
     /// Adds an argument.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn value<T: Copy>(&mut self, value: T) {
         let start = self.bytes.len();
         if self.bytes.capacity() - start < size_of::<T>() {
@@ -58,14 +59,14 @@ impl Arguments {
     }
 
     /// Notes that the next argument points into `region`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn uses(&mut self, region: Region, effect: Effect) {
         self.uses.push(Use { region, effect });
         self.users.push(self.ends.len() as u32);
     }
 
     /// Adds an argument that is the address of `region`, and then `sizes`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pointer<const N: usize>(
         &mut self,
         region: Region,
@@ -139,12 +140,15 @@ impl Arguments {
         let Some(shape) = grid.shape(stream.device(), kernel, self.dynamic_shared)? else {
             return Ok(());
         };
-        let word = |argument, word: usize| {
-            let bytes = &self.bytes[self.start(argument)..][8 * word..][..8];
-            // SAFETY: this is asked only for the pointer and the sizes of a borrowed parameter.
-            unsafe { bytes.as_ptr().cast::<u64>().read_unaligned() }
+        let integer = |(argument, offset, size): Place| {
+            let bytes = &self.bytes[self.start(argument) + offset..][..size];
+            // SAFETY: this is asked only for an integer argument, or for the pointer or a size of a
+            // borrowed one, which have no padding.
+            let bytes = unsafe { bytes.assume_init_ref() };
+            let narrow = || bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
+            bytes.try_into().map_or_else(|_| narrow(), u64::from_le_bytes)
         };
-        let kernel = covered::entry(kernel, params, &shape, word).unwrap_or(kernel);
+        let kernel = covered::entry(kernel, params, &shape, integer).unwrap_or(kernel);
         let indirect = |passing: &Passing| matches!(passing, Passing::Indirect { .. });
         let direct = self.tables.is_empty() && !kernel.params.iter().flatten().any(indirect);
         let copies = if direct { Vec::new() } else { self.upload_indirect(stream, kernel)? };

@@ -11,6 +11,7 @@ use warpweft_image::record::{KernelRecord, VariableRecord};
 pub(crate) use super::cpu::fibres::Shape;
 use super::cuda::Cuda;
 use super::order::{Reach, Slot};
+use super::premise::Premises;
 use super::{Advice, Properties, Result, Side};
 
 /// An address on a device, which the host may not be able to follow.
@@ -155,7 +156,7 @@ pub(crate) struct Kernel {
     pub code: Box<dyn Code>,
     /// How the entry takes each of the source's parameters. `None` if it takes each one whole.
     pub params: Option<Vec<Passing>>,
-    /// The statics that it can use by name, if it is Rust.
+    /// The statics that it can use by name, if it is Rust and may use any.
     pub reach: Option<&'static Reach>,
     /// Set if it can fail or print.
     pub reporting: Option<Reporting>,
@@ -168,6 +169,8 @@ pub(crate) struct Kernel {
     /// The largest block for which the device has registers.
     pub max_threads: u32,
     pub max_dynamic_shared: usize,
+    /// What must hold of a launch, if this is an entry for covering ones.
+    pub premises: Premises,
     /// Its entry for covering launches.
     pub covered: Option<Box<Kernel>>,
 }

@@ -3,17 +3,19 @@
 use warpweft_image::record::{COVERED_ALIGN, COVERED_THREADS, ParamRecord};
 
 use super::backend::{Kernel, Shape};
+use super::premise::Place;
 
-/// The specialised entry, if the kernel has one and this launch is what it assumes. `word` reads a
-/// word of a borrowed argument, given the argument's index and the word's.
+/// The specialised entry, if the kernel has one and this launch is what it assumes. `integer` reads
+/// one from the arguments.
 #[inline]
 pub(super) fn entry<'k>(
     kernel: &'k Kernel,
     params: &[ParamRecord],
     shape: &Shape,
-    word: impl Fn(usize, usize) -> u64,
+    integer: impl Fn(Place) -> u64,
 ) -> Option<&'k Kernel> {
     let covered = kernel.covered.as_deref()?;
+    let word = |argument, word: usize| integer((argument, 8 * word, 8));
     let [x, y, z] =
         [0, 1, 2].map(|axis| u64::from(shape.grid[axis]) * u64::from(shape.block[axis]));
     let is_covered = |(index, param): (usize, &ParamRecord)| {
@@ -22,7 +24,8 @@ pub(super) fn entry<'k>(
             (1, chunk) => {
                 y == 1
                     && word(index, 1) < COVERED_THREADS
-                    && (word(index, 1) / chunk).max(word(index, 1) % chunk) <= x
+                    && (word(index, 1) <= x
+                        || (word(index, 1) / chunk).max(word(index, 1) % chunk) <= x)
             }
             _ => word(index, 1) <= x && word(index, 2) <= y,
         };
@@ -31,5 +34,6 @@ pub(super) fn entry<'k>(
     let fits = shape.block.iter().product::<u32>() <= covered.max_threads
         && shape.dynamic_shared <= covered.max_dynamic_shared;
     let is_small = z == 1 && x.saturating_mul(y) <= COVERED_THREADS;
-    (fits && is_small && params.iter().enumerate().all(is_covered)).then_some(covered)
+    let suits = fits && is_small && params.iter().enumerate().all(is_covered);
+    (suits && covered.premises.hold(shape, &integer)).then_some(covered)
 }

@@ -100,6 +100,7 @@ impl Grid {
     }
 
     /// The shape of this grid for one launch, or `None` if it is empty.
+    #[inline(always)]
     pub(crate) fn shape(
         &self,
         device: &Device,

@@ -10,6 +10,7 @@ use warpweft_image::{self as image, FormatError, Image, Key, Manifest, MemorySpa
 use super::backend::{Code, Kernel, Passing, Reporting};
 use super::error::{ensure, error};
 use super::order::Reach;
+use super::premise::Premises;
 use super::{Error, Result};
 
 /// The contents of the named section, as a slice of the given type.
@@ -126,8 +127,12 @@ pub(crate) fn with_entries(
     load: impl Fn(&'static image::Kernel) -> Result<Kernel>,
 ) -> Result<Kernel> {
     let manifest = &images()?[index].manifest;
-    let load =
-        |entry| load(entry).map(|kernel| Kernel { reach: Some(reach(manifest, entry)), ..kernel });
+    let load = |entry| {
+        load(entry).map(|kernel| Kernel {
+            reach: (!entry.variables.is_empty()).then(|| reach(manifest, entry)),
+            ..kernel
+        })
+    };
     let general = load(entry)?;
     Ok(Kernel { covered: entry.covered.as_deref().map(load).transpose()?.map(Box::new), ..general })
 }
@@ -163,6 +168,7 @@ pub(crate) fn compiled_kernel(
         takes_report: entry.reports,
         takes_stack: entry.stack_reserve.map(|_| 1),
         launch_bound: entry.max_threads,
+        premises: Premises::new(&entry.premises),
         covered: None,
         max_threads,
         max_dynamic_shared,

@@ -19,6 +19,7 @@ mod launch;
 mod memory;
 mod module;
 mod order;
+mod premise;
 mod properties;
 mod raw;
 mod select;

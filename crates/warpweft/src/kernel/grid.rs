@@ -16,8 +16,8 @@ pub fn size() -> Dim3 {
 pub fn global_size() -> Dim3<usize> {
     let (blocks, threads) = (size(), block::size());
     Dim3 {
-        x: mad(blocks.x as usize, threads.x, 0),
-        y: mad(blocks.y as usize, threads.y, 0),
+        x: narrow(mad(blocks.x as usize, threads.x, 0)),
+        y: narrow(mad(blocks.y as usize, threads.y, 0)),
         z: mad(blocks.z as usize, threads.z, 0),
     }
 }
@@ -55,7 +55,7 @@ pub struct Indices {
     once: bool,
 }
 
-/// An index or a size of an `Out`. Under a covering launch it fits 32 bits, and LLVM may know it.
+/// An index or a size of the grid. Under a covering launch it fits 32 bits, and LLVM may know it.
 #[inline(always)]
 pub(super) fn narrow(value: usize) -> usize {
     if intrinsics::is_covered() { value as u32 as usize } else { value }
@@ -65,8 +65,7 @@ impl Indices {
     /// The walk over an `Out` of `len` elements.
     #[inline(always)]
     pub(super) fn of_output(len: usize) -> Self {
-        let walk = Indices::below(len);
-        Indices { next: narrow(walk.next), once: intrinsics::is_covered(), ..walk }
+        Indices { once: intrinsics::is_covered(), ..Indices::below(len) }
     }
 
     /// The walk up to `len`, which is at most `isize::MAX`.

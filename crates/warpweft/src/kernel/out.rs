@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use warpweft_image::Access;
 
 use super::data::DeviceData;
-use super::grid::{Indices, narrow};
+use super::grid::Indices;
 use super::param::{Param, SliceWire};
 
 /// A buffer that a kernel writes, each element from one thread.
@@ -124,6 +124,6 @@ unsafe impl<T: DeviceData> Param for Out<'_, T> {
     unsafe fn read<'a>(value: *const u8) -> Self::Borrowed<'a> {
         // SAFETY: the caller's contract.
         let SliceWire { ptr, len } = unsafe { value.cast::<SliceWire<T>>().read() };
-        Out { ptr, len: narrow(len as usize), borrow: PhantomData }
+        Out { ptr, len: len as usize, borrow: PhantomData }
     }
 }

@@ -6,7 +6,6 @@ use std::marker::PhantomData;
 use warpweft_image::Access;
 
 use super::data::DeviceData;
-use super::grid::narrow;
 use super::param::Param;
 use super::{grid, intrinsics, thread};
 
@@ -63,12 +62,13 @@ impl<'a, T> IntoIterator for Out2d<'a, T> {
     #[inline(always)]
     fn into_iter(self) -> Out2dIter<'a, T> {
         let (index, size) = (thread::global_index(), grid::global_size());
-        let (x, y) = (narrow(index.x), narrow(index.z.wrapping_mul(size.y).wrapping_add(index.y)));
+        let (x, y) = (index.x, index.z.wrapping_mul(size.y).wrapping_add(index.y));
+        let once = intrinsics::is_covered();
         Out2dIter {
             x,
-            y: if x < self.width { y } else { usize::MAX },
+            y: if once || x < self.width { y } else { usize::MAX },
             first_x: x,
-            once: intrinsics::is_covered(),
+            once,
             step_x: size.x,
             step_y: size.z.wrapping_mul(size.y),
             out: self,
@@ -91,7 +91,7 @@ impl<'a, T> IntoIterator for &'a mut Out2d<'_, T> {
 #[must_use = "iterators are lazy"]
 pub struct Out2dIter<'a, T> {
     out: Out2d<'a, T>,
-    /// Below the width while `y` is below the height.
+    /// Unless `once` is set, it is below the width while `y` is below the height.
     x: usize,
     y: usize,
     first_x: usize,
@@ -107,7 +107,7 @@ impl<'a, T> Iterator for Out2dIter<'a, T> {
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let (x, y, Out2d { ptr, width, height, .. }) = (self.x, self.y, &self.out);
-        if y >= *height {
+        if y >= *height || self.once && x >= *width {
             return None;
         }
         // No term is above 2^63, so neither sum wraps.
@@ -152,11 +152,6 @@ unsafe impl<T: DeviceData> Param for Out2d<'_, T> {
     unsafe fn read<'a>(value: *const u8) -> Self::Borrowed<'a> {
         // SAFETY: the caller's contract.
         let Wire { ptr, width, height } = unsafe { value.cast::<Wire<T>>().read() };
-        Out2d {
-            ptr,
-            width: narrow(width as usize),
-            height: narrow(height as usize),
-            borrow: PhantomData,
-        }
+        Out2d { ptr, width: width as usize, height: height as usize, borrow: PhantomData }
     }
 }

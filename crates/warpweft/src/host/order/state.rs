@@ -83,7 +83,7 @@ impl State {
     }
 
     /// Adds an entry to a lane's log.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, lane: LaneId, entry: Entry) -> Mark {
         self.tick += 1;
         self.lanes[lane].last = self.tick;
@@ -151,6 +151,7 @@ impl State {
     }
 
     /// Checks work's uses, and puts a lane behind all that conflicts with them.
+    #[inline]
     pub fn admit(&mut self, lane: LaneId, uses: &[Use], launches: bool) -> Result<()> {
         uses.iter().try_for_each(|used| self.require_valid(&used.region.allocation))?;
         if self.lanes[lane].capture.is_some() {
@@ -164,6 +165,7 @@ impl State {
     }
 
     /// Logs work that was admitted, and then queued in full if `complete`.
+    #[inline(always)]
     pub fn log(
         &mut self,
         lane: LaneId,

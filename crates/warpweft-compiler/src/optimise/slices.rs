@@ -1,0 +1,70 @@
+//! A kernel's read-only slices, from which a load can be made early.
+
+use std::collections::HashMap;
+
+use super::unroll::is_plain_global;
+use crate::llvm::{Builder, Module, Opcode, Value};
+use crate::plan::{Kernel, Param};
+
+/// A note on a load whose address is inside its slice whether or not the checks before it pass.
+pub(super) const INSIDE: &str = "warpweft.inside";
+
+#[derive(Clone, Copy)]
+pub(super) struct Slice {
+    len: Value,
+    /// The size and the alignment of its elements.
+    pub(super) element: u64,
+    pub(super) align: u64,
+}
+
+/// The slices by their pointers.
+#[derive(Default)]
+pub(super) struct Slices(HashMap<Value, Slice>);
+
+impl Slices {
+    pub(super) fn of(kernel: &Kernel, entry: Value) -> Slices {
+        let slice = |(param, values): (&Param, Vec<Value>)| match values[..] {
+            [pointer, len] if param.read_only_element > 0 => {
+                let (element, align) = (param.read_only_element, param.pointee_align);
+                Some((pointer, Slice { len, element, align }))
+            }
+            _ => None,
+        };
+        Slices(kernel.params.iter().zip(kernel.values(entry)).filter_map(slice).collect())
+    }
+
+    /// Says that loads from them are of memory that does not change, which later rewrites of their
+    /// addresses would hide. They then go through the read-only cache.
+    pub(super) fn mark_loads(&self, module: &Module, entry: Value) {
+        let loads = entry
+            .instructions()
+            .into_iter()
+            .filter(|&it| it.is(Opcode::LOAD) && is_plain_global(it));
+        loads
+            .filter(|it| self.holding(module, it.operand(0)).is_some())
+            .for_each(Value::mark_invariant);
+    }
+
+    /// The slice that an address is computed from, with its pointer.
+    pub(super) fn holding(&self, module: &Module, address: Value) -> Option<(Value, Slice)> {
+        let (base, _) = module.split_address(address);
+        Some((base, *self.0.get(&base)?))
+    }
+}
+
+impl Slice {
+    /// The index, if `address` is that of an element of this slice, which starts at `base`.
+    pub(super) fn index(self, module: &Module, base: Value, address: Value) -> Option<Value> {
+        let is_element = address.is(Opcode::GEP)
+            && address.operands().len() == 2
+            && address.operand(0) == base
+            && address.operand(1).ty().int_bits() == Some(64)
+            && module.size_of(address.stepped_type()) == self.element;
+        is_element.then(|| address.operand(1))
+    }
+
+    /// Its length in 64 bits.
+    pub(super) fn len(self, builder: &Builder) -> Value {
+        builder.resize(self.len, self.len.ty().context().int(64))
+    }
+}
