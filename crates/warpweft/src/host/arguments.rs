@@ -145,8 +145,11 @@ impl Arguments {
             // SAFETY: this is asked only for an integer argument, or for the pointer or a size of a
             // borrowed one, which have no padding.
             let bytes = unsafe { bytes.assume_init_ref() };
-            let narrow = || bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
-            bytes.try_into().map_or_else(|_| narrow(), u64::from_le_bytes)
+            match *bytes {
+                [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+                [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
+                _ => bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte)),
+            }
         };
         let kernel = covered::entry(kernel, params, &shape, integer).unwrap_or(kernel);
         let indirect = |passing: &Passing| matches!(passing, Passing::Indirect { .. });

@@ -1,6 +1,7 @@
 //! The handle to a device.
 
 use std::any::TypeId;
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::{BuildHasherDefault, Hasher};
@@ -154,7 +155,23 @@ impl Device {
     }
 
     /// The kernel of `record`, which is loaded on first use.
+    #[inline]
     pub(crate) fn kernel(&self, record: &'static KernelRecord) -> Result<&'static Kernel> {
+        thread_local! {
+            /// What this thread last asked for, which it can have again without a lock.
+            static LAST: Cell<Option<(&'static Shared, TypeId, &'static Kernel)>> = const { Cell::new(None) };
+        }
+        match LAST.get() {
+            Some((device, id, kernel)) if std::ptr::eq(device, self.0) && id == record.id => {
+                Ok(kernel)
+            }
+            _ => self
+                .find_kernel(record)
+                .inspect(|kernel| LAST.set(Some((self.0, record.id, kernel)))),
+        }
+    }
+
+    fn find_kernel(&self, record: &'static KernelRecord) -> Result<&'static Kernel> {
         let kernels = &self.0.kernels;
         if let Some(kernel) = kernels.read().unwrap_or_else(PoisonError::into_inner).get(&record.id)
         {

@@ -1,13 +1,13 @@
 //! Deciding whether a premise holds for every thread of a launch, by interval arithmetic.
 
 use std::collections::BTreeSet;
-use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use smallvec::SmallVec;
 use warpweft_image::{Operation, Step};
 
 use super::backend::Shape;
-use super::lock;
 
 /// The numbers from `least` to `most`, both included.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,43 +19,62 @@ struct Range {
 /// Where an integer is among a launch's arguments: its parameter's index, its offset there and its size.
 pub(super) type Place = (usize, usize, usize);
 
-/// An entry's premises. Most launches are like the one before, whose answer is kept.
-#[derive(Default)]
+/// An entry's premises. Most launches are like the last one that met them, which is kept.
 pub(crate) struct Premises {
     all: &'static [Vec<Step>],
     /// The arguments that they read.
     places: Vec<Place>,
-    last: Mutex<Verdict>,
-}
-
-#[derive(Default)]
-struct Verdict {
-    /// The grid's and the block's sizes, which for a real launch are not zero.
-    sizes: [[u32; 3]; 2],
-    arguments: Vec<u64>,
-    holds: bool,
+    /// That launch's [`key`](Self::key). No real launch's is all zeros.
+    last: Vec<AtomicU64>,
+    /// Counts up before and after `last` changes, so that readers need no lock.
+    version: AtomicU64,
 }
 
 impl Premises {
     pub fn new(all: &'static [Vec<Step>]) -> Premises {
         let places = BTreeSet::from_iter(all.iter().flatten().filter_map(|&step| place(step)));
-        let last = Verdict { arguments: vec![0; places.len()], ..Verdict::default() };
-        Premises { all, places: Vec::from_iter(places), last: Mutex::new(last) }
+        let last = (0..3 + places.len()).map(|_| AtomicU64::new(0)).collect();
+        Premises { all, places: Vec::from_iter(places), last, version: AtomicU64::new(0) }
     }
 
     #[inline]
     pub(super) fn hold(&self, shape: &Shape, argument: impl Fn(Place) -> u64) -> bool {
-        let (last, sizes) = (&mut *lock(&self.last), [shape.grid, shape.block]);
-        let mut is_same = std::mem::replace(&mut last.sizes, sizes) == sizes;
-        for (kept, value) in
-            last.arguments.iter_mut().zip(self.places.iter().map(|&it| argument(it)))
-        {
-            is_same &= std::mem::replace(kept, value) == value;
+        let version = self.version.load(Acquire);
+        let mut is_same = version.is_multiple_of(2);
+        self.key(shape, &argument, |kept, word| is_same &= kept.load(Acquire) == word);
+        is_same && self.version.load(Acquire) == version || self.decide(shape, &argument)
+    }
+
+    #[cold]
+    fn decide(&self, shape: &Shape, argument: &dyn Fn(Place) -> u64) -> bool {
+        let hold = self.all.iter().all(|premise| holds(premise, shape, argument));
+        let version = self.version.load(Relaxed) & !1;
+        if hold && self.version.compare_exchange(version, version + 1, Acquire, Relaxed).is_ok() {
+            self.key(shape, argument, |kept, word| kept.store(word, Release));
+            self.version.store(version + 2, Release);
         }
-        if !is_same {
-            last.holds = self.all.iter().all(|premise| holds(premise, shape, &argument));
+        hold
+    }
+
+    /// Visits all that the answer depends on, each word with its place in `last`.
+    #[inline(always)]
+    fn key(
+        &self,
+        shape: &Shape,
+        argument: impl Fn(Place) -> u64,
+        mut visit: impl FnMut(&AtomicU64, u64),
+    ) {
+        let (sizes, arguments) = self.last.split_at(3);
+        for (axis, kept) in sizes.iter().enumerate() {
+            visit(kept, u64::from(shape.grid[axis]) << 32 | u64::from(shape.block[axis]));
         }
-        last.holds
+        arguments.iter().zip(&self.places).for_each(|(kept, &place)| visit(kept, argument(place)));
+    }
+}
+
+impl Default for Premises {
+    fn default() -> Premises {
+        Premises::new(&[])
     }
 }
 
@@ -64,7 +83,6 @@ fn place(step: Step) -> Option<Place> {
     Some((param.into(), offset.into(), size.into()))
 }
 
-#[cold]
 fn holds(premise: &[Step], shape: &Shape, argument: impl Fn(Place) -> u64) -> bool {
     let mut ranges = SmallVec::<[Range; warpweft_image::MAX_STEPS]>::new();
     for &step in premise {

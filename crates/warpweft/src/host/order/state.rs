@@ -27,6 +27,8 @@ pub(super) struct State {
     pub leases: Leases,
     pub reports: Reports,
     spare_fences: Vec<Arc<dyn Fence>>,
+    /// Until a launch has failed, there is no poison to spread.
+    has_failed: bool,
     /// Set once the device is unusable.
     pub lost: Option<Error>,
     pub deferred: Vec<Deferred>,
@@ -59,6 +61,7 @@ impl State {
             leases: Leases::default(),
             reports: Reports::new(backend),
             spare_fences: fences.collect::<Result<_>>()?,
+            has_failed: false,
             lost: None,
             deferred: Vec::new(),
         };
@@ -259,8 +262,13 @@ impl State {
                 self.retire(other);
             }
             let failure = entry.watch.and_then(|watch| self.read_report(id, entry.tick, watch));
-            let named = entry.naming.map(|naming| self.resolve(naming)).unwrap_or_default();
-            self.spread(id, entry.touches, &named, failure);
+            self.has_failed |= failure.is_some();
+            if self.has_failed || entry.naming.is_some() {
+                let named = entry.naming.map(|naming| self.resolve(naming)).unwrap_or_default();
+                self.spread(id, entry.touches, &named, failure);
+            } else {
+                self.lanes[id].touches.drain(..entry.touches);
+            }
             self.deferred.extend(entry.keep.map(Deferred::Drop));
             if let Some(resource) = entry.releases {
                 self.resources.remove(resource);
