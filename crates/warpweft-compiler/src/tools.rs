@@ -93,7 +93,11 @@ impl Tools {
     ) -> Result<(Vec<u8>, String), Error> {
         let options =
             Vec::from_iter(["-Xptxas=-v"].into_iter().chain(lines.then_some("-lineinfo")));
-        let linked = self.link(pieces, arch, &options)?;
+        let linked = self.link(pieces, arch, &options).or_else(|error| {
+            let Some(most) = register_limit(&error) else { return Err(error) };
+            let limit = format!("-Xptxas=--device-function-maxrregcount={most}");
+            self.link(pieces, arch, &[&options[..], &[&limit]].concat())
+        })?;
         let both = linked.cubin().and_then(|cubin| Ok((cubin, linked.info()?)));
         both.map_err(|error| failure("nvJitLink", error))
     }
@@ -142,4 +146,12 @@ fn blame(pieces: &[Piece], error: Error) -> Error {
         }
         _ => error,
     }
+}
+
+/// If the linker complains that kernels call functions which take more registers than their launch
+/// bounds allow, the least of those bounds.
+fn register_limit(error: &Error) -> Option<u32> {
+    let Error::Link(said) = error else { return None };
+    let limits = said.split("with max regcount of ").skip(1);
+    limits.filter_map(|rest| rest.split(' ').next()?.parse().ok()).min()
 }

@@ -11,6 +11,9 @@ use warpweft::prelude::*;
 pub use self::log::Log;
 pub use self::sample::{Sample, samples};
 
+/// Some cases parse and print nested values, in frames that a dev build makes large.
+const STACK_SIZE: usize = 24 << 10;
+
 /// Defines a test for each function. The number in brackets is how many inputs it gets.
 macro_rules! cases {
     ($($(#[$meta:meta])* fn $name:ident[$count:expr]($log:ident, $($arg:tt: $ty:ty),*) $body:block)*) => {$(
@@ -59,6 +62,7 @@ pub fn compare<I: Sample>(
     assert!(width > 0, "the case logs nothing");
 
     let device = Device::best()?;
+    device.set_stack_size(STACK_SIZE)?;
     let mut words = device.filled(count * width, 0x5555_5555_5555_5555u64)?;
     run(case, &device.upload(&inputs)?, &mut words)
         .launch(&device.stream()?, Grid::new(count.div_ceil(64) as u32, 64))?;

@@ -21,7 +21,7 @@ impl Module {
         let mut image = vec![0u128; code.len() / 16 + 1];
         // SAFETY: `image` is longer than `code`, the options have their values, and the destructor
         // is that of a module.
-        with_options(code.len(), |count, options, values| unsafe {
+        with_options(code.len(), None, |count, options, values| unsafe {
             code.as_ptr().copy_to_nonoverlapping(image.as_mut_ptr().cast(), code.len());
             Owned::new(context, Api::cuModuleUnload, |api, module| {
                 api.cuModuleLoadDataEx(module, image.as_ptr().cast(), count, options, values)
@@ -32,12 +32,14 @@ impl Module {
 
     /// Loads PTX through the driver's linker, which compiles each function once. [`load`](Self::load)
     /// compiles a copy for every kernel that can reach it, which makes calls a little faster.
-    pub fn link(context: Context, ptx: &[u8]) -> Result<Module> {
+    ///
+    /// It fails if a function takes more registers than one of its callers may. `registers` limits them.
+    pub fn link(context: Context, ptx: &[u8], registers: Option<usize>) -> Result<Module> {
         const PTX: c_int = 1;
         let mut text = [ptx, b"\0"].concat();
         // SAFETY: the text ends in a NUL, the options outlive the linker, and so does its output,
         // which is a whole cubin.
-        with_options(ptx.len(), |count, options, values| unsafe {
+        with_options(ptx.len(), registers, |count, options, values| unsafe {
             let linker = Owned::new(context, Api::cuLinkDestroy, |api, linker| {
                 api.cuLinkCreate_v2(count, options, values, linker)
             })?;
@@ -104,23 +106,29 @@ impl Module {
 /// driver's log to a failure.
 fn with_options<T>(
     len: usize,
+    registers: Option<usize>,
     mut compile: impl FnMut(u32, *mut c_int, *mut *mut c_void) -> Result<T>,
 ) -> Result<T> {
+    const MAX_REGISTERS: c_int = 0;
     const ERROR_LOG_BUFFER: c_int = 5;
     const ERROR_LOG_BUFFER_SIZE: c_int = 6;
     const SPLIT_COMPILE: c_int = 34;
     /// The driver takes seconds over this much PTX, so it may use every core.
     const LARGE: usize = 1 << 20;
     let mut log = vec![0u8; 16 << 10];
-    let (log_len, every_core) = (ptr::without_provenance_mut(log.len() - 1), ptr::null_mut());
-    let mut attempt = |count| {
-        let mut options = [ERROR_LOG_BUFFER, ERROR_LOG_BUFFER_SIZE, SPLIT_COMPILE];
-        let mut values = [log.as_mut_ptr().cast(), log_len, every_core];
-        compile(count, options.as_mut_ptr(), values.as_mut_ptr())
+    let number = ptr::without_provenance_mut;
+    let mut options = vec![
+        (ERROR_LOG_BUFFER, log.as_mut_ptr().cast()),
+        (ERROR_LOG_BUFFER_SIZE, number(log.len() - 1)),
+    ];
+    options.extend(registers.map(|most| (MAX_REGISTERS, number(most))));
+    let mut attempt = |more: Option<_>| {
+        let (mut names, mut values): (Vec<_>, Vec<_>) = options.iter().copied().chain(more).unzip();
+        compile(names.len() as u32, names.as_mut_ptr(), values.as_mut_ptr())
     };
-    let result = match attempt(if len > LARGE { 3 } else { 2 }) {
-        // Older drivers lack the last option.
-        Err(error) if error.status() == Some(Status::INVALID_VALUE) => attempt(2),
+    let result = match attempt((len > LARGE).then_some((SPLIT_COMPILE, number(0)))) {
+        // Older drivers lack that option.
+        Err(error) if error.status() == Some(Status::INVALID_VALUE) => attempt(None),
         result => result,
     };
     result.map_err(|mut error| {

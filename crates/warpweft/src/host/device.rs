@@ -54,7 +54,7 @@ impl Hasher for IdHasher {
 }
 
 impl Device {
-    const DEFAULT_STACK_SIZE: usize = 4 << 10;
+    const DEFAULT_STACK_SIZE: usize = 8 << 10;
     /// What CUDA gives a thread at most.
     const MAX_STACK_SIZE: usize = 512 << 10;
 

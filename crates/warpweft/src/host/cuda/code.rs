@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use warpweft_image::record::{KernelRecord, VariableRecord};
 use warpweft_image::{self as image, Arch, CodeKind, Image, Manifest};
 use warpweft_nvidia::driver::{
-    self, Context, Driver, Function, FunctionAttribute, Limit, Module, Status,
+    Context, Driver, Function, FunctionAttribute, Limit, Module, Status,
 };
 
 use super::Cuda;
@@ -43,27 +43,21 @@ fn candidates(code: &[image::Code], capability: u32) -> Vec<&image::Code> {
     found
 }
 
-/// The ISA version that PTX declares.
-fn ptx_version(code: &[u8]) -> Option<&str> {
-    let mut lines = code.split(|&byte| byte == b'\n');
-    let rest = lines.find_map(|line| line.trim_ascii().strip_prefix(b".version"))?;
-    str::from_utf8(rest).ok()?.split_whitespace().next()
+/// The word after each use of a directive in PTX.
+fn directives<'a>(code: &'a [u8], name: &'a str) -> impl Iterator<Item = &'a str> {
+    let lines = code.split(|&byte| byte == b'\n');
+    let rests = lines.filter_map(|line| line.trim_ascii().strip_prefix(name.as_bytes()));
+    rests.filter_map(|rest| str::from_utf8(rest).ok()?.split_whitespace().next())
 }
 
-/// Names both versions where `code` was refused as too new.
-fn explained(loaded: driver::Result<Module>, code: &[u8]) -> Result<Module> {
-    match loaded {
-        Err(why) if why.status() == Some(Status::UNSUPPORTED_PTX_VERSION) => {
-            let driver = Driver::get().and_then(Driver::version).lift()?;
-            let ptx = ptx_version(code).map_or("its PTX".into(), |isa| format!("PTX {isa}"));
-            Err(error!(
-                NoDeviceCode,
-                "{ptx} is newer than the driver, which is for CUDA {driver}; update the driver, \
-                     or build a cubin for this GPU\n{why}"
-            ))
-        }
-        loaded => loaded.lift(),
-    }
+/// The ISA version that PTX declares.
+fn ptx_version(code: &[u8]) -> Option<&str> {
+    directives(code, ".version").next()
+}
+
+/// The fewest registers that any kernel of PTX is limited to.
+fn register_limit(code: &[u8]) -> Option<usize> {
+    directives(code, ".maxnreg").filter_map(|limit| limit.parse().ok()).min()
 }
 
 /// Whether loading an image's PTX whole would take far longer than linking it. A kernel that calls
@@ -81,7 +75,18 @@ impl Cuda {
     /// That of [`Module::load`].
     pub unsafe fn load(&self, code: &[u8]) -> Result<Module> {
         // SAFETY: the caller's contract.
-        explained(unsafe { Module::load(self.context, code) }, code)
+        match unsafe { Module::load(self.context, code) } {
+            Err(why) if why.status() == Some(Status::UNSUPPORTED_PTX_VERSION) => {
+                let driver = Driver::get().and_then(Driver::version).lift()?;
+                let ptx = ptx_version(code).map_or("its PTX".into(), |isa| format!("PTX {isa}"));
+                Err(error!(
+                    NoDeviceCode,
+                    "{ptx} is newer than the driver, which is for CUDA {driver}; update the driver, \
+                     or build a cubin for this GPU\n{why}"
+                ))
+            }
+            loaded => loaded.lift(),
+        }
     }
 
     /// The best form of an image that the driver accepts.
@@ -94,12 +99,11 @@ impl Cuda {
             (&images::images()?[index], self.code.capability);
         let mut refusal = None;
         for code in candidates(forms, gpu) {
-            let loaded = if code.kind == CodeKind::Ptx && is_slow_to_load(manifest) {
-                explained(Module::link(self.context, &code.bytes), &code.bytes)
-            } else {
-                // SAFETY: the compiler made this code.
-                unsafe { self.load(&code.bytes) }
-            };
+            let link = || Module::link(self.context, &code.bytes, register_limit(&code.bytes)).ok();
+            let linked =
+                (code.kind == CodeKind::Ptx && is_slow_to_load(manifest)).then(link).flatten();
+            // SAFETY: the compiler made this code.
+            let loaded = linked.map_or_else(|| unsafe { self.load(&code.bytes) }, Ok);
             match loaded {
                 Ok(module) => {
                     return Ok(modules
