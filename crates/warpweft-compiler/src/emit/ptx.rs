@@ -1,6 +1,6 @@
 //! Writing PTX.
 
-use super::{STAGE, cycles};
+use super::{STAGE, assembler_faults, cycles};
 use crate::Error;
 use crate::llvm::{Module, Output};
 use crate::target::{Program, PtxVersion};
@@ -10,22 +10,14 @@ pub(super) fn ptx(program: &Program) -> Result<String, Error> {
     cycles::cut(&module);
     let ptx =
         machine.emit(module, Output::Assembly).map_err(|cause| Error::internal(STAGE, cause))?;
-    Ok(cycles::declare(String::from_utf8_lossy(&ptx).into_owned()))
+    Ok(cycles::declare(assembler_faults::avoid(&String::from_utf8_lossy(&ptx))))
 }
 
 /// The version of PTX that the program's instructions and data need.
 pub(super) fn isa(program: &Program) -> PtxVersion {
     let inline = program.module.instructions().filter_map(|call| Some(program.ptx_of(call)?.isa));
-    let needed = inline.chain(for_initialisers(&program.module)).chain(for_panics(&program.module));
+    let needed = inline.chain(for_initialisers(&program.module));
     needed.fold(program.merged.isa, Ord::max)
-}
-
-/// Unless ptxas is told that a function never returns, callers keep values safe across their calls.
-fn for_panics(module: &Module) -> Option<PtxVersion> {
-    module
-        .definitions()
-        .any(|it| !it.is_kernel() && it.is_marked("noreturn"))
-        .then_some(PtxVersion(64))
 }
 
 /// An initialiser whose pointers do not lie in whole words has to spell them out byte by byte.

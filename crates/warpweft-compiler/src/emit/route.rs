@@ -10,7 +10,7 @@ use std::cell::RefCell;
 
 use warpweft_nvidia::tools::{Form, Piece};
 
-use super::{cycles, ir, lines, names, ptx, spills};
+use super::{assembler_faults, cycles, ir, lines, names, ptx, spills};
 use crate::artifact::{Artifact, Kind, Symbol};
 use crate::journal::Journal;
 use crate::merge::{Object, resolve};
@@ -149,7 +149,8 @@ impl Emitter<'_> {
         let kept: Vec<_> = offered.filter(is_called).map(|symbol| symbol.name.as_str()).collect();
 
         let optimise = || self.tools.optimise(&pieces, &kept, program.target.arch());
-        let text = cycles::declare(self.journal.time("LTO", Some(program.target), optimise)?);
+        let text = self.journal.time("LTO", Some(program.target), optimise)?;
+        let text = cycles::declare(assembler_faults::avoid(&text));
         let mut promises = contract::of_objects(theirs);
         promises.extend(ours.map(|_| self.in_module(program)).unwrap_or_default());
         self.checked("LTO", program, Kind::Ptx, text.as_bytes(), promises).map(Some)

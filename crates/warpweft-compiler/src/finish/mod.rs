@@ -5,9 +5,11 @@ mod atomics;
 mod facts;
 mod implicit;
 mod initialisers;
+mod moves;
 mod needs;
 mod panic_sites;
 mod registers;
+mod signs;
 mod stack;
 mod thread_locals;
 
@@ -15,7 +17,7 @@ pub(crate) use self::facts::{describe, may_spin};
 pub(crate) use self::needs::Needs;
 use crate::llvm::{AddressSpace, Linkage};
 use crate::plan::Plan;
-use crate::target::Program;
+use crate::target::{Program, Target};
 use crate::{Error, Job, Purpose};
 
 const STAGE: &str = "finish";
@@ -46,6 +48,10 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     }
     program.run(STAGE, "globaldce")?;
     atomics::rewrite(program)?;
+    moves::rewrite(module)?;
+    if program.target != Target::Replay {
+        signs::rewrite(module);
+    }
     program.run(STAGE, "always-inline,globaldce")?;
     initialisers::rewrite(module);
     Ok(())

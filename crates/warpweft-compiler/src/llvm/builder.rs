@@ -194,8 +194,12 @@ impl Builder {
         c!(LLVMBuildBinOp(self.raw, opcode.0, left, right, UNNAMED))
     }
 
-    /// A field of a struct value.
+    /// A field of a struct value, or a lane of a vector.
     pub(crate) fn field(&self, value: Value, index: u64) -> Value {
+        if value.ty().is_vector() {
+            let index = self.context.int(32).constant(index);
+            return c!(LLVMBuildExtractElement(self.raw, value, index, UNNAMED));
+        }
         c!(LLVMBuildExtractValue(self.raw, value, index as _, UNNAMED))
     }
 

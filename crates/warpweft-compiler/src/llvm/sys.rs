@@ -252,6 +252,7 @@ api! {
     fn LLVMBuildBinOp(BuilderRef, c_uint, Value, Value, Text) -> Value;
     fn LLVMBuildExtractValue(BuilderRef, Value, c_uint, Text) -> Value;
     fn LLVMBuildInsertValue(BuilderRef, Value, Value, c_uint, Text) -> Value;
+    fn LLVMBuildExtractElement(BuilderRef, Value, Value, Text) -> Value;
     fn LLVMBuildInsertElement(BuilderRef, Value, Value, Value, Text) -> Value;
     fn LLVMBuildFenceSyncScope(BuilderRef, c_uint, c_uint, Text) -> Value;
 

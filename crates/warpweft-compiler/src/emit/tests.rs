@@ -1,0 +1,54 @@
+//! What the back end and ptxas would get wrong, pinned in the PTX. The conformance suite has the values.
+
+use crate::plan::Plan;
+use crate::{Job, finish, testing};
+
+/// The PTX of a kernel with this body, which has `%p` in global memory, `@s` in shared, and `%n`.
+fn compiled(body: &str) -> String {
+    let program = testing::program(
+        &format!(
+            "@s = internal addrspace(3) global [64 x i8] undef
+             define internal void @stop() noreturn noinline {{ call void @llvm.trap() unreachable }}
+             define ptx_kernel void @k(ptr addrspace(1) %p, i64 %n) {{\n{body}\nret void\n}}"
+        ),
+        "sm_90",
+    );
+    program.module.retain(&[program.module.get("k").unwrap()]);
+    let (maths, kernels, variables, functions) =
+        (warpweft_image::Maths::Libm, vec![], vec![], vec![]);
+    let job = Job::new("".into(), "".into(), vec![]);
+    finish::finish(&job, &Plan { maths, kernels, variables, functions }, &program).unwrap();
+    super::ptx::ptx(&program).unwrap()
+}
+
+#[test]
+fn a_move_between_memory_spaces_is_not_dropped() {
+    let ptx = compiled(
+        "call void @llvm.memmove(ptr addrspace(1) %p, ptr addrspace(3) @s, i64 %n, i1 false)",
+    );
+    assert!(ptx.contains("ld.shared") && ptx.contains("st.global"), "{ptx}");
+}
+
+#[test]
+fn only_a_sign_that_can_be_seen_is_changed_as_a_bit() {
+    let negate = "%x = load float, ptr addrspace(1) %p\n%y = fneg float %x\n";
+    let stored = compiled(&format!("{negate}store float %y, ptr addrspace(1) %p"));
+    assert!(stored.contains("xor.b32") && !stored.contains("neg.f32"), "{stored}");
+    let divided =
+        compiled(&format!("{negate}%z = fdiv float %y, %x\nstore float %z, ptr addrspace(1) %p"));
+    assert!(!divided.contains("xor.b32"), "{divided}");
+}
+
+#[test]
+fn a_negation_is_never_of_16_bits() {
+    let ptx = compiled(
+        "%x = load i16, ptr addrspace(1) %p\n%y = sub i16 0, %x\nstore i16 %y, ptr addrspace(1) %p",
+    );
+    assert!(ptx.contains("neg.s32") && !ptx.contains("neg.s16"), "{ptx}");
+}
+
+#[test]
+fn no_function_is_said_never_to_return() {
+    let ptx = compiled("call void @stop()");
+    assert!(ptx.contains("call.uni") && !ptx.contains(".noreturn"), "{ptx}");
+}

@@ -1,0 +1,68 @@
+//! Makes `-x` and `x.abs()` change the sign bit and no other, as Rust promises even of a NaN.
+//!
+//! PTX's `neg` and `abs` may give any NaN. They stay where only arithmetic uses the result, since they
+//! then cost nothing. The bit operations are inline PTX, or the back end would turn them back.
+
+use crate::llvm::{Builder, Module, Opcode, Value};
+
+const ARITHMETIC: [&str; 11] = [
+    "fadd",
+    "fsub",
+    "fmul",
+    "fdiv",
+    "fcmp",
+    "fpext",
+    "fptrunc",
+    "fptosi",
+    "fptoui",
+    "llvm.fma",
+    "llvm.sqrt",
+];
+
+pub(super) fn rewrite(module: &Module) {
+    // Users go first, so that a change of sign which another one uses has seen that become PTX.
+    let instructions: Vec<_> = module.instructions().collect();
+    for instruction in instructions.into_iter().rev() {
+        let (operation, flips) = match operation(instruction).as_str() {
+            "fneg" => ("xor", true),
+            "llvm.fabs" => ("and", false),
+            _ => continue,
+        };
+        let ty = instruction.ty();
+        let lane = if ty.is_vector() { ty.element(0) } else { ty };
+        let (Some(bits @ (32 | 64)), true) = (lane.float_bits(), shows_bits(instruction)) else {
+            continue;
+        };
+        let (mask, letter) =
+            ((1u64 << (bits - 1)) - u64::from(!flips), if bits == 32 { 'f' } else { 'd' });
+        let signature = lane.function(&[lane]);
+        let ptx = format!("{operation}.b{bits} $0, $1, {mask:#x};");
+        let ptx = signature.assembly(&ptx, &format!("={letter},{letter}"), false);
+        let builder = Builder::before(instruction);
+        let change = |value| builder.call_as(signature, ptx, &[value]);
+        let source = instruction.operand(0);
+        instruction.replace(match ty.is_vector() {
+            true => builder.aggregate(
+                ty,
+                &Vec::from_iter((0..ty.len()).map(|at| change(builder.field(source, at)))),
+            ),
+            false => change(source),
+        });
+    }
+}
+
+/// An instruction's opcode, or its intrinsic without the types.
+fn operation(instruction: Value) -> String {
+    match instruction.callee_name() {
+        Some(name) => name.rsplit_once('.').map_or(name.clone(), |(base, _)| base.into()),
+        None => instruction.opcode().and_then(Opcode::name).unwrap_or_default().into(),
+    }
+}
+
+/// Whether the program could tell one NaN from another in this value.
+fn shows_bits(value: Value) -> bool {
+    value.users().into_iter().any(|user| match operation(user).as_str() {
+        "fneg" | "llvm.fabs" => shows_bits(user),
+        name => !ARITHMETIC.contains(&name) && !name.starts_with("llvm.nvvm."),
+    })
+}
