@@ -277,3 +277,14 @@ fn an_unroll_hint_keeps_the_remainder() -> Result<()> {
         }
     })
 }
+
+#[test]
+fn a_search_that_branches_reads_no_element_past_its_slice() -> Result<()> {
+    check(|Inputs { a, start, end, step, .. }, digest| {
+        for &value in &a[start..end] {
+            if value % 3 == 0 {
+                digest.add(value / (step as u32 | 1));
+            }
+        }
+    })
+}

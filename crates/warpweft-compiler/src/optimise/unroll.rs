@@ -215,6 +215,7 @@ fn precede(induction: &Induction, test: Test, count: u64, streams: &[Stream]) ->
     }
 
     let (mut values, mut last) = (carried.clone(), None::<(Value, _)>);
+    let mut bodies = Vec::new();
     for iteration in 0..count {
         let mut body = Copies::default();
         phis.iter().zip(&values).for_each(|(&phi, &value)| body.substitute(phi, value));
@@ -239,10 +240,44 @@ fn precede(induction: &Induction, test: Test, count: u64, streams: &[Stream]) ->
         }
         values = nexts.iter().map(|&next| body.of(next)).collect();
         last = Some((body.block(latch).terminator(), body.block(of.header)));
+        bodies.push(body);
     }
+    load_together(induction, test, &bodies);
     let (branch, own_header) = last?;
     branch.retarget(own_header, header);
     branch.set_loop_property("llvm.loop.unroll.disable", None);
     carried.iter().zip(values).for_each(|(phi, value)| phi.add_incoming(value, branch.block()));
     Some(())
+}
+
+/// Moves the loads that start each copy of a body to the first, since ptxas moves none past a branch.
+/// That takes a loop which writes nothing, and whose copies all run once the first does.
+fn load_together(induction: &Induction, test: Test, bodies: &[Copies]) {
+    let of = induction.of;
+    let has_checks = of.blocks.iter().any(|&block| Check::ending(block).is_some());
+    let only_counts =
+        induction.latch.terminator().as_branch().is_some_and(|it| it.0 == test.condition.0);
+    if of.blocks.len() == 1 || has_checks || !only_counts || !repeat::is_possible(induction) {
+        return;
+    }
+    let first = bodies[0].block(of.header);
+    let copies = bodies.iter().flat_map(|body| of.blocks.iter().map(|&block| body.block(block)));
+    let later: Vec<_> = copies.filter(|&block| block != first).collect();
+    let mut early = Speculation {
+        builder: &Builder::before(first.terminator()),
+        known: HashMap::new(),
+        is_ready: &|it| !later.contains(&it.block()),
+        load: &|_, _| None,
+    };
+    let loads = of
+        .header
+        .instructions()
+        .into_iter()
+        .filter(|&it| it.is(Opcode::LOAD) && is_plain_global(it));
+    for load in loads.flat_map(|load| bodies[1..].iter().map(move |body| body.of(load))) {
+        if let Some(address) = early.of(load.operand(0)) {
+            load.set_operand(0, address);
+            load.move_before(first.terminator());
+        }
+    }
 }
