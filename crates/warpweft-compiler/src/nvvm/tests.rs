@@ -208,3 +208,10 @@ fn integers_of_odd_sizes_cross_calls() {
         assert!(compiled_beside(swap, body, arch).contains("call.uni"));
     }
 }
+
+#[test]
+fn a_rotation_of_64_bits_masks_its_count() {
+    let body = "%a = load i64, ptr %p\n%n = load i64, ptr %q
+        %r = call i64 @llvm.fshl(i64 %a, i64 %a, i64 %n)\nstore i64 %r, ptr %p";
+    assert!(compiled(body, "sm_90").contains(", 63;"));
+}

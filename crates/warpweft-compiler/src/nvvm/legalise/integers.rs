@@ -49,6 +49,11 @@ pub(super) fn replacement(name: &str, instruction: Value) -> Option<String> {
                  %r = select i1 %is_still, {t} {still}, {t} %both"
             )
         }
+        // libNVVM rotates by the whole count, and would drop a mask that it could see.
+        ("f", "shl" | "shr") if bits == 64 && instruction.operand(2).as_int().is_none() => format!(
+            "%by = call i64 asm \"and.b64 $0, $1, 63;\", \"=l,l\"(i64 %c) memory(none)
+             %r = call i64 @llvm.{name}.i64(i64 %a, i64 %b, i64 %by)"
+        ),
         ("s" | "u", "min" | "max") => format!(
             "%first = icmp {sign}{} {t} %a, %b
              %r = select i1 %first, {t} %a, {t} %b",
