@@ -21,6 +21,10 @@ pub const COVERED_THREADS: u64 = 1 << 31;
 /// The alignment of every pointer in a covering launch.
 pub const COVERED_ALIGN: u64 = 16;
 
+/// The [`primitive`](ParamRecord::primitive) of a tensor map, which must not be copied out of the
+/// kernel's parameters.
+pub const TENSOR_MAP: &str = "CUtensorMap";
+
 /// The first bytes of a record: what it is, then [`VERSION`].
 pub type Magic = [u8; 16];
 
@@ -261,7 +265,8 @@ pub struct OperandRecord {
     pub name: Text,
     pub role: Role,
     pub register: Register,
-    /// The value of a [`Role::Const`].
+    /// The value of a [`Role::Const`]. For an array of registers, its length: its slot then holds its
+    /// address.
     pub value: i64,
     /// The value of a [`Role::Text`].
     pub text: Text,

@@ -52,4 +52,6 @@ pub struct Hooks {
     pub malloc: extern "C" fn(size: usize) -> *mut u8,
     /// Frees what `malloc` returned.
     pub free: unsafe extern "C" fn(ptr: *mut u8),
+    /// Answers a request of the kernel library's, whose type only the `warpweft` crate knows.
+    pub emulate: unsafe extern "C" fn(request: *mut u8),
 }

@@ -116,6 +116,7 @@ pub fn derive_device_data(item: TokenStream) -> TokenStream {
 /// | Argument | Meaning |
 /// |---|---|
 /// | `in(T) value`, `out(T) place`, `inout(T) place`, `inout(T) value => place` | A register. `T` is `bool`, an integer of 16 to 64 bits, `f32`, `f64` or a raw pointer, which is a generic address. An output's place may be `_`. |
+/// | the same, where `T` is written `[E; N]` | `N` registers, which the text gets as a vector in braces. |
 /// | `const value`, `text value` | A constant integer or `&str`, written into the text. |
 /// | `options(pure)` | It only computes its outputs, so it may be merged, moved or removed. |
 /// | `options(nomem)`, `options(readonly)` | It touches no memory, or writes none. |

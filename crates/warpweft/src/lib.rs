@@ -17,13 +17,15 @@ pub use kernel::cell::DeviceCell;
 pub use kernel::data::{DeviceData, Plain};
 pub use kernel::dim::Dim3;
 pub use kernel::dynamic_shared::DynamicShared;
+pub use kernel::mbarrier::Mbarrier;
 pub use kernel::out::{Out, OutIter};
 pub use kernel::out_chunks::OutChunks;
 pub use kernel::out2d::{Out2d, Out2dIter};
 pub use kernel::statics::{Constant, Global, GlobalArray, Managed};
 pub use kernel::target::Target;
 pub use kernel::view::{OutView, OutViewIter, View};
-pub use kernel::{block, grid, hint, thread, warp};
+pub use kernel::{approx, async_copy, atomic, cache, clock, mma, num, tcgen05, tma, wgmma};
+pub use kernel::{block, cluster, grid, hint, thread, warp};
 pub use warpweft_image::Source;
 pub use warpweft_macros::{DeviceData, constant, device, export, foreign, kernel, managed, ptx};
 

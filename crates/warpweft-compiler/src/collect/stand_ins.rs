@@ -19,7 +19,7 @@ pub(crate) const LIBDEVICE: &str = "__nv_";
 /// The modules whose functions are intrinsics. `name` in either becomes `warpweft.name`.
 const INTRINSICS: [&str; 2] = ["warpweft::kernel::intrinsics::", "warpweft::support::intrinsics::"];
 
-/// Functions of the standard library, each with its stand-in under [`SUPPORT`].
+/// Functions of the standard library and of `half`, each with its stand-in under [`SUPPORT`].
 const STD: &[(&str, &str)] = &[
     ("core::panicking::panic", "panic::literal"),
     ("core::panicking::panic_fmt", "panic::formatted"),
@@ -49,6 +49,9 @@ const STD: &[(&str, &str)] = &[
     ("std::sys::thread_local::destructors::linux_like::register", "os::nothing"),
     ("std::thread::functions::yield_now", "os::yield_now"),
     ("std_detect::detect::cache::detect_and_initialize", "os::cpu_features"),
+    ("half::binary16::arch::f32_to_f16_fallback", "half::f32_to_f16"),
+    ("half::binary16::arch::f16_to_f32_fallback", "half::f16_to_f32"),
+    ("half::bfloat::convert::f32_to_bf16", "half::f32_to_bf16"),
 ];
 
 /// The C names of the inexact functions. Each also has a form for `f32`, which ends in `f`.

@@ -120,6 +120,7 @@ impl Host<'_> {
         let (hook, arguments) = match name.split('.').collect::<Vec<_>>()[..] {
             ["malloc"] => (offset_of!(Hooks, malloc), call.arguments()),
             ["free"] => (offset_of!(Hooks, free), call.arguments()),
+            ["warpweft", "implicit", "emulate"] => (offset_of!(Hooks, emulate), call.arguments()),
             ["llvm", "trap"] => (offset_of!(Hooks, trap), Vec::new()),
             ["llvm", "nvvm", "exit"] => (offset_of!(Hooks, exit), Vec::new()),
             ["llvm", "nvvm", "barrier", ..] => (offset_of!(Hooks, barrier), Vec::new()),

@@ -81,6 +81,7 @@ fn waits(program: &Program, instruction: Value) -> bool {
 pub(crate) fn may_spin(instruction: Value) -> bool {
     let reads = match instruction.opcode() {
         Some(Opcode::LOAD) => instruction.ordering().is_some() || instruction.is_volatile(),
+        Some(Opcode::CALL) => instruction.callee().is_some_and(is_atomic_ptx),
         opcode => matches!(opcode, Some(Opcode::ATOMIC_RMW | Opcode::CMP_XCHG)),
     };
     let repeats = || {
@@ -88,4 +89,9 @@ pub(crate) fn may_spin(instruction: Value) -> bool {
             || instruction.block().descendants().contains(&instruction.block())
     };
     reads && instruction.is_used() && repeats()
+}
+
+fn is_atomic_ptx(callee: Value) -> bool {
+    let starts = ["atom.", "ld.relaxed.", "ld.acquire."];
+    callee.is_assembly() && starts.iter().any(|start| callee.assembly_text().starts_with(start))
 }

@@ -36,6 +36,12 @@ impl Context {
         assert_ne!(kind(name), 0, "LLVM has no attribute `{name}`");
         c!(LLVMCreateEnumAttribute(self, kind(name), value))
     }
+
+    /// A string attribute.
+    pub(crate) fn text_attribute(self, key: &str, value: &str) -> Attribute {
+        let (key_start, value_start) = (key.as_ptr().cast(), value.as_ptr().cast());
+        c!(LLVMCreateStringAttribute(self, key_start, key.len() as _, value_start, value.len() as _))
+    }
 }
 
 impl Type {
@@ -62,16 +68,13 @@ impl Value {
 
     /// Adds a string attribute to a function.
     pub(crate) fn mark_with(self, key: &str, value: &str) {
-        let (key_start, value_start) = (key.as_ptr().cast(), value.as_ptr().cast());
-        let context = self.ty().context();
-        let attribute = c!(LLVMCreateStringAttribute(
-            context,
-            key_start,
-            key.len() as _,
-            value_start,
-            value.len() as _
-        ));
-        self.attach(Place::Function, attribute);
+        self.attach(Place::Function, self.ty().context().text_attribute(key, value));
+    }
+
+    /// Whether a function's parameter has a string attribute.
+    pub(crate) fn param_is_marked(self, index: usize, key: &str) -> bool {
+        let (index, len) = (Place::Param(index).index(), key.len() as _);
+        c!(LLVMGetStringAttributeAtIndex(self, index, key.as_ptr().cast(), len)).is_some()
     }
 
     /// Removes a function attribute from a function, or one of LLVM's own from a call.

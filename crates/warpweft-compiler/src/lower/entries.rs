@@ -4,7 +4,7 @@
 //! So nothing depends on how rustc passes arguments. Once the body is inlined, the addresses vanish,
 //! and accesses lead straight to the entry's pointers, whose attributes allow read-only loads.
 
-use warpweft_image::record::COVERED_ALIGN;
+use warpweft_image::record::{COVERED_ALIGN, TENSOR_MAP};
 use warpweft_image::{Access, FpMode, Param, Piece};
 
 use super::{claim_name, fp_modes};
@@ -127,6 +127,9 @@ fn passed(
             let (ty, mut attributes) =
                 pointer(context.pointer(), &["noalias", "readonly"], piece.align);
             attributes.extend(is_entry.then(|| context.bytes(piece.size).by_value()));
+            if is_entry && param.primitive.as_deref() == Some(TENSOR_MAP) {
+                attributes.push(context.text_attribute("nvvm.grid_constant", ""));
+            }
             (ty, attributes)
         }
     };

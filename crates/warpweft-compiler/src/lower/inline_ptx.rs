@@ -27,6 +27,8 @@ struct Operand {
     name: String,
     role: Role,
     register: Register,
+    /// For an array of registers, how many. Otherwise zero.
+    len: u64,
     /// What is written into the text for an operand that is not in a register.
     text: String,
 }
@@ -61,13 +63,15 @@ fn read(record: &Record) -> Option<Ptx> {
         let roles = [Role::In, Role::Out, Role::InOut, Role::Const, Role::Text];
         let role = record.variant(offset_of!(OperandRecord, role), &roles, |role| role as u32)?;
         let registers = [Pred, B16, B32, B64, F32, F64, Pointer];
+        let value = record.u64(offset_of!(OperandRecord, value))?;
         Some(Operand {
             name: record.text(offset_of!(OperandRecord, name))?,
             role,
             register: record
                 .variant(offset_of!(OperandRecord, register), &registers, |it| it as u32)?,
+            len: if role == Role::Const { 0 } else { value },
             text: match role {
-                Role::Const => (record.u64(offset_of!(OperandRecord, value))? as i64).to_string(),
+                Role::Const => (value as i64).to_string(),
                 _ => record.text(offset_of!(OperandRecord, text))?,
             },
         })
@@ -107,21 +111,37 @@ fn expand(module: &Module, call: Value, ptx: &Ptx) -> Result<(Value, InlinePtx),
         .transpose()
         .map_err(|error| format!("{error}"))?;
     let (context, builder) = (module.context(), Builder::before(call));
+    // From here on, an index is that of an operand and of one of its registers.
+    let parts = |operand: usize| (0..ptx.operands[operand].len.max(1)).map(move |it| (operand, it));
     let with_role = |roles: [Role; 2]| {
-        (0..ptx.operands.len()).filter(move |&i| roles.contains(&ptx.operands[i].role))
+        let operands = (0..ptx.operands.len()).filter(|&i| roles.contains(&ptx.operands[i].role));
+        operands.flat_map(parts).collect::<Vec<_>>()
     };
-    let outputs: Vec<_> = with_role([Role::Out, Role::InOut]).collect();
-    let inputs: Vec<_> = with_role([Role::In, Role::InOut]).collect();
-    let class = |index: usize| class(context, ptx.operands[index].register);
-    let slot = |index: usize| builder.offset(call.operand(1), 8 * index as u64);
+    let outputs = with_role([Role::Out, Role::InOut]);
+    let inputs = with_role([Role::In, Role::InOut]);
+    let class = |(operand, _): (usize, u64)| class(context, ptx.operands[operand].register);
+    let start = |(index, operand): (usize, &Operand)| {
+        let slot = builder.offset(call.operand(1), 8 * index as u64);
+        if operand.len == 0 { slot } else { builder.load(context.pointer(), slot) }
+    };
+    let starts: Vec<_> = ptx.operands.iter().enumerate().map(start).collect();
+    let slot = |index: (usize, u64)| {
+        builder.offset(starts[index.0], index.1 * module.size_of(class(index).2))
+    };
     let convert =
         |value: Value, to: Type| if value.ty() == to { value } else { builder.resize(value, to) };
 
     // LLVM numbers the outputs first. An input that is also an output is tied to it by that number.
-    let number = |index| outputs.iter().chain(&inputs).position(|&other| other == index);
-    let text = fill(&ptx.template, &ptx.operands, |index| match number(index) {
-        Some(number) => format!("${{{number}}}"),
-        None => ptx.operands[index].text.replace('$', "$$"),
+    let hole = |index| {
+        let number = outputs.iter().chain(&inputs).position(|&other| other == index)?;
+        Some(format!("${{{number}}}"))
+    };
+    let text = fill(&ptx.template, &ptx.operands, |operand| {
+        match parts(operand).map(hole).collect::<Option<Vec<_>>>() {
+            Some(holes) if ptx.operands[operand].len > 0 => format!("{{{}}}", holes.join(", ")),
+            Some(holes) => holes.concat(),
+            None => ptx.operands[operand].text.replace('$', "$$"),
+        }
     })?;
     let tied =
         |index| outputs.iter().position(|&output| output == index).map(|number| number.to_string());
@@ -132,7 +152,7 @@ fn expand(module: &Module, call: Value, ptx: &Ptx) -> Result<(Value, InlinePtx),
         .extend(inputs.iter().map(|&index| tied(index).unwrap_or_else(|| class(index).0.into())));
     constraints.extend((!has(PtxRecord::NOMEM | PtxRecord::READONLY)).then(|| "~{memory}".into()));
 
-    let load = |&index: &usize| convert(builder.load(class(index).2, slot(index)), class(index).1);
+    let load = |&index: &(usize, u64)| convert(builder.load(class(index).2, slot(index)), class(index).1);
     let arguments: Vec<_> = inputs.iter().map(load).collect();
     let result = match outputs.iter().map(|&index| class(index).1).collect::<Vec<_>>()[..] {
         [] => context.void(),
@@ -208,6 +228,7 @@ mod tests {
             name: name.into(),
             role: Role::In,
             register: Register::B32,
+            len: 0,
             text: "".into(),
         };
         fill(template, &[operand(""), operand("b")], |index| format!("<{index}>"))

@@ -43,6 +43,24 @@ define ptr @warpweft.dynamic_shared() {
   ret ptr addrspacecast (ptr addrspace(3) @warpweft.dynamic to ptr)
 }
 
+define i32 @warpweft.shared_address(ptr %generic) {
+  %shared = addrspacecast ptr %generic to ptr addrspace(3)
+  %address = ptrtoint ptr addrspace(3) %shared to i32
+  ret i32 %address
+}
+
+define i1 @warpweft.is_local(ptr %p) {
+  %is = call i1 @llvm.nvvm.isspacep.local(ptr %p)
+  ret i1 %is
+}
+
+; Only the replay device's code keeps this call, which becomes one of a hook.
+declare void @warpweft.implicit.emulate(ptr) convergent nounwind
+define void @warpweft.emulate(ptr %request) convergent {
+  call void @warpweft.implicit.emulate(ptr %request)
+  ret void
+}
+
 define void @warpweft.spin() convergent {
   call void @llvm.nvvm.nanosleep(i32 32)
   ret void

@@ -7,8 +7,8 @@ mod parse;
 mod template;
 
 use proc_macro2::{Span, TokenStream};
-use quote::quote;
-use syn::{Error, Expr, ExprLit, Ident, Lit, Result};
+use quote::{format_ident, quote};
+use syn::{Error, Expr, ExprLit, Ident, Lit, Result, Type};
 
 pub use parse::Ptx;
 use parse::{Kind, Operand};
@@ -22,19 +22,8 @@ pub fn expand(ptx: Ptx) -> Result<TokenStream> {
     let record = record(&ptx, &template);
 
     let slots = Ident::new("slots", Span::mixed_site());
-    let inputs = ptx.operands.iter().map(|operand| match &operand.kind {
-        Kind::Register { ty, input: Some(input), .. } => {
-            quote!(#private::operand::Slot::new::<#ty>(#input))
-        }
-        _ => quote!(#private::operand::Slot::EMPTY),
-    });
-    let outputs =
-        ptx.operands.iter().enumerate().filter_map(|(index, operand)| match &operand.kind {
-            Kind::Register { ty, output: Some(place), .. } => {
-                Some(quote!(#place = #slots[#index].get::<#ty>();))
-            }
-            _ => None,
-        });
+    let carried = ptx.operands.iter().enumerate().map(|(index, it)| carry(it, &slots, index));
+    let (copies, inputs, outputs): (Vec<_>, Vec<_>, Vec<_>) = carried.collect();
     let count = ptx.operands.len();
     let cpu = ptx.cpu.as_ref().map_or_else(
         || quote!({ ::core::panic!("this `ptx!` needs a GPU: it has no `cpu` body") }),
@@ -43,11 +32,43 @@ pub fn expand(ptx: Ptx) -> Result<TokenStream> {
     // There is no `unsafe` block here: the caller writes it.
     Ok(quote! {
         if #private::intrinsics::target() > 1 {
+            #(#copies)*
             let mut #slots: [#private::operand::Slot; #count] = [#(#inputs),*];
             #private::intrinsics::ptx(const { &#record }, (&raw mut #slots).cast());
             #(#outputs)*
         } else #cpu
     })
+}
+
+/// How an operand travels: a statement before the slots, its slot, and a statement after the call.
+/// The slot of an array holds its address.
+fn carry(operand: &Operand, slots: &Ident, index: usize) -> (TokenStream, TokenStream, TokenStream) {
+    let (slot, nothing) = (quote!(::warpweft::__private::operand::Slot), TokenStream::new);
+    let Kind::Register { ty, input, output, in_place } = &operand.kind else {
+        return (nothing(), quote!(#slot::EMPTY), nothing());
+    };
+    let assign = |value| output.as_ref().map_or_else(nothing, |place| quote!(#place = #value;));
+    if !is_array(ty) {
+        let filled = input.as_ref().map_or(quote!(#slot::EMPTY), |it| quote!(#slot::new::<#ty>(#it)));
+        return (nothing(), filled, assign(quote!(#slots[#index].get::<#ty>())));
+    }
+    if *in_place {
+        return (nothing(), quote!(#slot::new::<*mut #ty>(&raw mut #output)), nothing());
+    }
+    let copy = format_ident!("array{index}", span = Span::mixed_site());
+    let start = input.as_ref().map_or(quote!(uninit()), |input| quote!(new(#input)));
+    (
+        quote!(let mut #copy = ::core::mem::MaybeUninit::<#ty>::#start;),
+        quote!(#slot::new(&raw mut #copy)),
+        assign(quote!(#copy.assume_init())),
+    )
+}
+
+fn is_array(ty: &Type) -> bool {
+    match ty {
+        Type::Group(group) => is_array(&group.elem),
+        _ => matches!(ty, Type::Array(_)),
+    }
 }
 
 fn check_options(ptx: &Ptx) -> Result<()> {
@@ -125,13 +146,14 @@ fn operand_record(operand: &Operand) -> TokenStream {
     match &operand.kind {
         Kind::Const(value) => quote!(#private::operand::constant(#name, (#value) as i64)),
         Kind::Text(text) => quote!(#private::operand::text(#name, #text)),
-        Kind::Register { ty, input, output } => {
+        Kind::Register { ty, input, output, .. } => {
+            let describe = if is_array(ty) { quote!(registers) } else { quote!(register) };
             let role = match (input, output) {
                 (_, None) => quote!(In),
                 (None, _) => quote!(Out),
                 _ => quote!(InOut),
             };
-            quote!(#private::operand::register::<#ty>(#name, #private::record::Role::#role))
+            quote!(#private::operand::#describe::<#ty>(#name, #private::record::Role::#role))
         }
     }
 }

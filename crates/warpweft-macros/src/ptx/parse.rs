@@ -28,6 +28,8 @@ pub enum Kind {
         ty: Box<Type>,
         input: Option<Box<Expr>>,
         output: Option<Box<Expr>>,
+        /// Whether it is an `inout` with one place.
+        in_place: bool,
     },
     Const(Box<Expr>),
     Text(Box<Expr>),
@@ -120,7 +122,8 @@ fn kind(role: &Ident, input: ParseStream) -> Result<Kind> {
     let (ty, first) = (ty.parse()?, input.parse::<Box<Expr>>()?);
     let is_split = reads && writes && input.parse::<Option<Token![=>]>>()?.is_some();
     let place = if is_split { input.parse()? } else { first.clone() };
-    Ok(Kind::Register { ty, input: reads.then_some(first), output: writes.then_some(place) })
+    let (input, output) = (reads.then_some(first), writes.then_some(place));
+    Ok(Kind::Register { ty, input, output, in_place: reads && writes && !is_split })
 }
 
 fn expected_operand(span: Span) -> Error {

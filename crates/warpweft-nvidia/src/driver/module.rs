@@ -144,7 +144,7 @@ fn with_options<T>(
 /// that the module still is.
 #[derive(Clone, Copy)]
 pub struct Function {
-    context: Context,
+    pub(super) context: Context,
     raw: Handle,
 }
 

@@ -11,7 +11,7 @@ use super::{Context, Function, Place, Result, Status, unless};
 ///
 /// Its `unsafe` methods share one contract: the memory and code that the work uses must be valid
 /// for that use, and free of conflicting accesses, until the work has run.
-pub struct Stream(Owned);
+pub struct Stream(pub(super) Owned);
 
 impl Stream {
     /// A stream that does not synchronise with the legacy default stream.

@@ -22,6 +22,25 @@ pub(crate) struct PoolProperties {
     pub reserved: [u64; 9],
 }
 
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub(crate) struct LaunchConfig {
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub dynamic_shared: c_uint,
+    pub stream: Handle,
+    pub attributes: *const LaunchAttribute,
+    pub count: c_uint,
+}
+
+/// `CUlaunchAttribute`, for the values that are up to three integers.
+#[repr(C)]
+pub(crate) struct LaunchAttribute {
+    pub id: u64,
+    pub value: [c_uint; 3],
+    pub unused: [c_uint; 13],
+}
+
 table! {
     Api -> Error {
         fn cuInit(flags: c_uint);
@@ -117,6 +136,18 @@ table! {
             block_x: c_uint, block_y: c_uint, block_z: c_uint,
             dynamic_shared: c_uint, stream: Handle,
             params: *const *const u8, extra: *mut *mut c_void,
+        );
+        fn cuLaunchKernelEx(
+            config: *const LaunchConfig, function: Handle,
+            params: *const *const u8, extra: *mut *mut c_void,
+        );
+        fn cuOccupancyMaxActiveClusters(
+            clusters: *mut c_int, function: Handle, config: *const LaunchConfig,
+        );
+        fn cuTensorMapEncodeTiled(
+            map: *mut c_void, element: c_int, rank: c_uint, address: *mut u8,
+            sizes: *const u64, strides: *const u64, tile: *const u32, steps: *const u32,
+            interleave: c_int, swizzle: c_int, promotion: c_int, fill: c_int,
         );
     }
 }

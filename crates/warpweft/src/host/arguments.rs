@@ -10,6 +10,7 @@ use super::memory::Region;
 use super::order::{Effect, Keep, Naming, Slot, Use, Work};
 use super::premise::Place;
 use super::{Device, Error, Grid, Result, Stream, covered};
+use crate::kernel::dynamic_shared::BASE_ALIGN;
 
 /// Bytes of values, which may have padding.
 pub(crate) type Bytes = [MaybeUninit<u8>];
@@ -86,9 +87,10 @@ impl Arguments {
 
     /// Reserves dynamic shared memory for `len` values of `T`, and gives their offset.
     pub(crate) fn reserve_shared<T>(&mut self, len: usize) -> usize {
-        let offset = self.dynamic_shared.checked_next_multiple_of(align_of::<T>());
-        let offset = offset.unwrap_or(usize::MAX);
-        self.dynamic_shared = offset.saturating_add(len.saturating_mul(size_of::<T>()));
+        let align = align_of::<T>().min(BASE_ALIGN);
+        let offset = self.dynamic_shared.checked_next_multiple_of(align).unwrap_or(usize::MAX);
+        let bytes = len.saturating_mul(size_of::<T>()).saturating_add(align_of::<T>() - align);
+        self.dynamic_shared = offset.saturating_add(bytes);
         offset
     }
 

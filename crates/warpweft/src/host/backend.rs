@@ -148,6 +148,9 @@ pub(crate) trait Fence: Any + Send + Sync {
 pub(crate) trait Code: Any + Send + Sync {
     /// How many such blocks one multiprocessor runs at once.
     fn occupancy(&self, threads: u32, dynamic_shared: usize) -> Result<u32>;
+
+    /// The most blocks of a launch in this shape, whatever its grid, that can run at once.
+    fn capacity(&self, shape: &Shape, multiprocessors: u32) -> Result<u32>;
 }
 
 /// A kernel that is ready on one device, and how to call it.

@@ -14,7 +14,8 @@ pub(super) fn entry<'k>(
     shape: &Shape,
     integer: impl Fn(Place) -> u64,
 ) -> Option<&'k Kernel> {
-    let covered = kernel.covered.as_deref()?;
+    // How many blocks run together was worked out for the general entry.
+    let covered = kernel.covered.as_deref().filter(|_| !shape.is_grouped())?;
     let word = |argument, word: usize| integer((argument, 8 * word, 8));
     let [x, y, z] =
         [0, 1, 2].map(|axis| u64::from(shape.grid[axis]) * u64::from(shape.block[axis]));

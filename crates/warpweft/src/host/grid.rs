@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::backend::{Kernel, Shape};
-use super::error::ensure;
+use super::error::{ensure, error};
 use super::{Device, Properties, Result};
 
 /// How many threads a launch has, and how they form blocks. A grid with none does nothing.
@@ -12,6 +12,9 @@ pub struct Grid {
     blocks: Blocks,
     /// In threads. `None` leaves it to the launch.
     block: Option<Size>,
+    /// In blocks.
+    cluster: Size,
+    cooperative: bool,
 }
 
 /// A size as it was given: any integer fits, so that a wrong one can be shown.
@@ -65,6 +68,8 @@ impl Grid {
     /// The block's size where nothing speaks for another.
     const THREADS: u32 = 256;
     const WARP: u32 = 32;
+    /// The most blocks in a cluster that every GPU with clusters allows.
+    const CLUSTER: u32 = 8;
 
     /// At least `len` threads along `x`, in blocks that suit the kernel.
     #[inline]
@@ -76,20 +81,20 @@ impl Grid {
     /// kernel.
     #[inline]
     pub fn for_size(size: impl Extent) -> Grid {
-        Grid { blocks: Blocks::Covering(size.__axes()), block: None }
+        Grid { blocks: Blocks::Covering(size.__axes()), ..Grid::resident() }
     }
 
     /// Exactly `blocks` blocks of `threads` threads each: CUDA's `<<<blocks, threads>>>`.
     #[inline]
     pub fn new(blocks: impl Extent, threads: impl Extent) -> Grid {
-        Grid { blocks: Blocks::Exactly(blocks.__axes()), block: Some(threads.__axes()) }
+        Grid { blocks: Blocks::Exactly(blocks.__axes()), ..Grid::resident() }.with_block(threads)
     }
 
     /// As many blocks as the device can run at once, of the size that gives the kernel the highest
     /// occupancy. It suits kernels that stride over their data, as [`Out`](crate::Out) does.
     #[inline]
     pub fn resident() -> Grid {
-        Grid { blocks: Blocks::Resident, block: None }
+        Grid { blocks: Blocks::Resident, block: None, cluster: [1; 3], cooperative: false }
     }
 
     /// The same grid, made of blocks of `threads` threads.
@@ -97,6 +102,22 @@ impl Grid {
     #[must_use]
     pub fn with_block(self, threads: impl Extent) -> Grid {
         Grid { block: Some(threads.__axes()), ..self }
+    }
+
+    /// The same grid, in [clusters](crate::cluster) of up to 8 `blocks`. An exact grid must be a whole
+    /// number of them, and any other is made one.
+    #[inline]
+    #[must_use]
+    pub fn with_cluster(self, blocks: impl Extent) -> Grid {
+        Grid { cluster: blocks.__axes(), ..self }
+    }
+
+    /// The same grid, with all its blocks running at once, as [`grid::sync`](crate::grid::sync) needs.
+    /// A grid too large for that is an error, which [`Grid::resident`] never is.
+    #[inline]
+    #[must_use]
+    pub fn cooperative(self) -> Grid {
+        Grid { cooperative: true, ..self }
     }
 
     /// The shape of this grid for one launch, or `None` if it is empty.
@@ -143,7 +164,61 @@ impl Grid {
             Limit,
             "{threads} threads are past the limit of 2^63 in a grid"
         );
-        Ok(Some(Shape { grid, block, dynamic_shared, stack_size: device.stack_size() }))
+        let stack_size = device.stack_size();
+        let (cluster, cooperative) = ([1; 3], self.cooperative);
+        let shape = Shape { grid, block, cluster, cooperative, dynamic_shared, stack_size };
+        if self.cluster == [1; 3] && !cooperative {
+            return Ok(Some(shape));
+        }
+        self.grouped(shape, device, kernel).map(Some)
+    }
+
+    /// Fits a shape to the clusters, and to the blocks that can run at once.
+    fn grouped(&self, mut shape: Shape, device: &Device, kernel: &Kernel) -> Result<Shape> {
+        let limits = device.properties();
+        shape.cluster = checked_axes(self.cluster, [Self::CLUSTER; 3], "cluster", "blocks")?;
+        let size: u32 = shape.cluster.iter().product();
+        ensure!(size > 0, InvalidInput, "a cluster needs at least one block");
+        ensure!(
+            size <= Self::CLUSTER,
+            Limit,
+            "{size} blocks are past the limit of {} in a cluster",
+            Self::CLUSTER
+        );
+        ensure!(
+            size == 1 || limits.compute_capability.is_none_or(|(major, _)| major >= 9),
+            Unsupported,
+            "clusters need sm_90 or later, and the device is {device}"
+        );
+        let capacity = |shape: &Shape| {
+            device.timeline().checked(kernel.code.capacity(shape, limits.multiprocessors))
+        };
+        let whole = [0, 1, 2].map(|axis| shape.grid[axis].next_multiple_of(shape.cluster[axis]));
+        let blocks = match self.blocks {
+            Blocks::Resident => {
+                let [x, y, z] = shape.cluster;
+                [(shape.grid[0].min(capacity(&shape)?) / size).max(1) * x, y, z]
+            }
+            Blocks::Exactly(_) if whole != shape.grid => {
+                let Shape { grid, cluster, .. } = shape;
+                return Err(error!(
+                    InvalidInput,
+                    "a grid of {grid:?} blocks is not a whole number of clusters of {cluster:?}"
+                ));
+            }
+            _ => whole,
+        };
+        shape.grid = checked_axes(blocks.map(i128::from), limits.max_grid_size, "grid", "blocks")?;
+        if self.cooperative {
+            let (blocks, most) = (shape.grid.map(u64::from).iter().product::<u64>(), capacity(&shape)?);
+            ensure!(
+                blocks <= most.into(),
+                Limit,
+                "{blocks} blocks are past the limit of {most} that can run at once, as those of a \
+                 cooperative launch must"
+            );
+        }
+        Ok(shape)
     }
 
     fn choose_block(

@@ -16,7 +16,7 @@ mod graph;
 mod grid;
 mod images;
 mod launch;
-mod memory;
+pub(crate) mod memory;
 mod module;
 mod order;
 mod premise;

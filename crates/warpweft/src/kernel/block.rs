@@ -1,7 +1,12 @@
 //! The running thread's block. Outside a kernel, these functions panic.
 
+use bytemuck::Pod;
+
+use super::collective::Scan;
 use super::dim::{self, Dim3, mad};
-use super::{grid, intrinsics};
+use super::emulate::{Request, ask};
+use super::{grid, intrinsics, warp};
+use crate::ptx;
 
 /// The block's index in the grid: CUDA's `blockIdx`.
 #[inline(always)]
@@ -35,4 +40,96 @@ pub fn thread_count() -> u32 {
 #[inline(always)]
 pub fn sync() {
     intrinsics::barrier();
+}
+
+/// Like [`sync`], and gives how many of the threads voted `true`. All that have not ended must call
+/// this, and not `sync`.
+#[inline(always)]
+pub fn sync_count(vote: bool) -> u32 {
+    let count;
+    // SAFETY: it only waits.
+    unsafe {
+        ptx!(
+            "barrier.red.popc.u32 {}, 0, {};", out(u32) count, in(bool) vote,
+            cpu = { count = ask!(Request::Count(vote.into()), Request::Count(count) => count) },
+        );
+    }
+    count
+}
+
+/// The values of all the block's threads combined by `op`, in the order of their ranks. It must be
+/// associative, and need not commute.
+///
+/// It is a barrier too, and takes shared memory for 64 values.
+///
+/// # Panics
+///
+/// If a thread of the block has ended.
+#[inline(always)]
+#[track_caller]
+pub fn reduce<T: Pod>(value: T, op: impl Fn(T, T) -> T) -> T {
+    Scan::of_block(value, &op).total
+}
+
+/// The values of the threads up to and including this one, combined as by [`reduce`].
+#[inline(always)]
+#[track_caller]
+pub fn scan<T: Pod>(value: T, op: impl Fn(T, T) -> T) -> T {
+    Scan::of_block(value, &op).inclusive(&op)
+}
+
+/// The values of the threads before this one, combined as by [`reduce`]. The first gets `None`.
+#[inline(always)]
+#[track_caller]
+pub fn exclusive_scan<T: Pod>(value: T, op: impl Fn(T, T) -> T) -> Option<T> {
+    Scan::of_block(value, &op).exclusive(&op)
+}
+
+/// A named barrier, at which some of a block's warps meet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Barrier {
+    id: u32,
+    threads: u32,
+}
+
+impl Barrier {
+    /// The block's barrier `id`, which opens each time that `warps` warps have come to it.
+    ///
+    /// # Panics
+    ///
+    /// Unless `id` is from 1 to 15, since [`sync`] has the first, and `warps` from 1 to 32.
+    #[inline(always)]
+    #[track_caller]
+    pub const fn new(id: u32, warps: u32) -> Barrier {
+        assert!(matches!(id, 1..=15), "a named barrier's id is from 1 to 15");
+        assert!(matches!(warps, 1..=32), "a named barrier is for 1 to 32 warps");
+        Barrier { id, threads: warps * warp::SIZE }
+    }
+
+    /// Comes to the barrier, and waits until it opens. The thread then sees what the others wrote
+    /// before they came. A warp has come once each of its lanes has, or has ended.
+    #[inline(always)]
+    pub fn sync(self) {
+        let Barrier { id, threads } = self;
+        // SAFETY: it only waits, and both numbers are in range.
+        unsafe {
+            ptx!(
+                "barrier.sync {}, {};", in(u32) id, in(u32) threads,
+                cpu = { ask!(Request::Named { id, threads, waits: true }) },
+            );
+        }
+    }
+
+    /// Comes to the barrier, and goes on. The warp must not come again before it has opened.
+    #[inline(always)]
+    pub fn arrive(self) {
+        let Barrier { id, threads } = self;
+        // SAFETY: as above.
+        unsafe {
+            ptx!(
+                "barrier.arrive {}, {};", in(u32) id, in(u32) threads,
+                cpu = { ask!(Request::Named { id, threads, waits: false }) },
+            );
+        }
+    }
 }

@@ -9,6 +9,9 @@ use super::cell::DeviceCell;
 use super::intrinsics;
 use super::param::Param;
 
+/// The alignment of a block's dynamic shared memory. A type that needs more is given room to move up.
+pub(crate) const BASE_ALIGN: usize = 16;
+
 /// Shared memory whose length the host gives as the argument: a slice of cells for each block.
 ///
 /// As with [`shared!`](crate::shared), the cells start with unspecified bits. A kernel can have several
@@ -56,10 +59,7 @@ unsafe impl<T: Pod> Param for DynamicShared<'_, T> {
 
     const SIZE: usize = size_of::<[usize; 2]>();
     const ACCESS: Option<Access> = None;
-    const POINTEE_ALIGN: usize = {
-        assert!(align_of::<T>() <= 16, "dynamic shared memory is aligned to 16 bytes at most");
-        align_of::<T>()
-    };
+    const POINTEE_ALIGN: usize = align_of::<T>();
     const PRIMITIVE: &'static str = "";
 
     #[inline(always)]
@@ -67,8 +67,12 @@ unsafe impl<T: Pod> Param for DynamicShared<'_, T> {
         // SAFETY: the launch reserved that part, and cells of `Pod` values are valid for any bits.
         unsafe {
             let [offset, len] = value.cast::<[usize; 2]>().read();
-            let first = intrinsics::dynamic_shared().add(offset).cast();
-            DynamicShared(&*std::ptr::slice_from_raw_parts(first, len))
+            let mut first = intrinsics::dynamic_shared().add(offset);
+            if const { align_of::<T>() > BASE_ALIGN } {
+                let to_boundary = intrinsics::shared_address(first).wrapping_neg() as usize;
+                first = first.add(to_boundary & const { align_of::<T>() - 1 });
+            }
+            DynamicShared(&*std::ptr::slice_from_raw_parts(first.cast(), len))
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::iter::FusedIterator;
 
+pub use super::cooperative::{exclusive_scan, reduce, scan, sync};
 use super::dim::{self, Dim3, mad};
 use super::{block, intrinsics, thread};
 

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Rel
 
 use warpweft_image::record::{FunctionRecord, PtxRecord, SharedRecord};
 
+use super::emulate::Request;
 use crate::host::cpu::fibres::{Caller, SharedId, Shuffle, current};
 
 /// 0 on the host, 1 on the replay device, and otherwise the number of the architecture, plus 1000 for
@@ -46,6 +47,26 @@ pub fn shared(record: &'static SharedRecord) -> *mut u8 {
 #[inline(never)]
 pub fn dynamic_shared() -> *mut u8 {
     current::dynamic_shared()
+}
+
+/// The address in the block's shared memory of what a pointer leads to. Elsewhere than on a GPU,
+/// only its alignment means anything.
+#[inline(never)]
+pub fn shared_address(pointer: *const u8) -> u32 {
+    pointer.addr() as u32
+}
+
+/// Whether a pointer leads into the thread's stack, on a GPU.
+#[inline(never)]
+pub fn is_local(pointer: *const u8) -> bool {
+    let _ = pointer;
+    false
+}
+
+/// Has the CPU or replay device do what a GPU has an instruction for. A GPU has no such call.
+#[inline(never)]
+pub fn emulate(request: &mut Request) {
+    current::emulate(Caller::Host, request);
 }
 
 /// Lets other threads run.

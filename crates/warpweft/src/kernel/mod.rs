@@ -1,24 +1,40 @@
 //! What kernels call. All of it is compiled for the device too, and reaches the hardware, or the CPU
 //! device, only through [`intrinsics`].
 
+pub mod approx;
+pub mod async_copy;
+pub mod atomic;
 pub mod block;
+pub mod cache;
 pub mod cell;
+pub mod clock;
+pub mod cluster;
+mod collective;
+mod cooperative;
 pub mod data;
 pub mod describe;
 pub mod dim;
 pub mod dynamic_shared;
+pub mod emulate;
 pub mod foreign;
 pub mod grid;
 pub mod hint;
 pub mod intrinsics;
+mod lanes;
+pub mod mbarrier;
+pub mod mma;
+pub mod num;
 pub mod operand;
-pub mod out;
 pub mod out2d;
+pub mod out;
 pub mod out_chunks;
 pub mod param;
 pub mod shared_memory;
 pub mod statics;
 pub mod target;
+pub mod tcgen05;
 pub mod thread;
+pub mod tma;
 pub mod view;
 pub mod warp;
+pub mod wgmma;

@@ -86,6 +86,25 @@ pub const fn register<T: Operand>(name: &'static str, role: Role) -> OperandReco
     }
 }
 
+/// An array whose elements each fit a register.
+pub trait Vector {
+    /// Their type.
+    type Element: Operand;
+    /// Their number.
+    const LEN: usize;
+}
+
+impl<T: Operand, const N: usize> Vector for [T; N] {
+    type Element = T;
+    const LEN: usize = N;
+}
+
+/// Describes such an operand that is an array.
+pub const fn registers<V: Vector>(name: &'static str, role: Role) -> OperandRecord {
+    assert!(V::LEN > 0, "an array of registers cannot be empty");
+    OperandRecord { value: V::LEN as i64, ..register::<V::Element>(name, role) }
+}
+
 /// Describes a `const` operand.
 pub const fn constant(name: &'static str, value: i64) -> OperandRecord {
     OperandRecord { value, ..register::<i64>(name, Role::Const) }

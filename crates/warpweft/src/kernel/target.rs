@@ -32,6 +32,18 @@ impl Target {
         }
     }
 
+    /// Whether it is a GPU, and the code was compiled for architecture `sm` or a later one.
+    #[inline(always)]
+    pub fn is_at_least(self, sm: u32) -> bool {
+        matches!(self, Target::Gpu { sm: own, .. } if own >= sm)
+    }
+
+    /// Whether it is a GPU, and the code was compiled for the `a` variant of architecture `sm`.
+    #[inline(always)]
+    pub fn is_exactly(self, sm: u32) -> bool {
+        self == Target::Gpu { sm, specific: true }
+    }
+
     /// Whether it is a GPU.
     #[inline(always)]
     pub fn is_gpu(self) -> bool {

@@ -3,10 +3,14 @@
 //! A shuffle passes values between the warp's lanes without memory. It waits until each lane has
 //! called the same kind of shuffle, or has ended. What it reads from a lane that has ended, or that a
 //! block's last warp lacks, is unspecified. It carries any [`Pod`] type, four bytes at a time.
+//!
+//! These functions are for the whole warp. [`Lanes`] has the same, and more, for any part of it.
 
 use bytemuck::Pod;
 
+pub use super::lanes::{Lanes, Redux};
 use super::{intrinsics, thread};
+use crate::ptx;
 
 /// How many lanes a warp has.
 pub const SIZE: u32 = 32;
@@ -15,6 +19,55 @@ pub const SIZE: u32 = 32;
 #[inline(always)]
 pub fn lane() -> u32 {
     thread::rank() % SIZE
+}
+
+/// The mask of the lanes below this one.
+#[inline(always)]
+pub fn lanes_below() -> u32 {
+    let mask;
+    // SAFETY: it reads a register that never changes.
+    unsafe {
+        ptx!(
+            "mov.u32 {}, %lanemask_lt;", out(u32) mask, options(pure, nomem),
+            cpu = { mask = !(u32::MAX << lane()) },
+        );
+    }
+    mask
+}
+
+/// The mask of the lanes above this one.
+#[inline(always)]
+pub fn lanes_above() -> u32 {
+    !lanes_below() << 1
+}
+
+/// This thread's tile, if the warp is cut into runs of `WIDTH` lanes: 1, 2, 4, 8, 16 or 32.
+#[inline(always)]
+pub fn tile<const WIDTH: u32>() -> Lanes<WIDTH> {
+    Lanes::tile()
+}
+
+macro_rules! whole_warp {
+    ($($name:ident $(<$T:ident>)? ($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[doc = concat!("[`Lanes::", stringify!($name), "`] for the whole warp.")]
+        #[inline(always)]
+        pub fn $name $(<$T: Pod>)? ($($argument: $type),*) $(-> $result)? {
+            Lanes::ALL.$name($($argument),*)
+        }
+    )*};
+}
+
+whole_warp! {
+    sync();
+    ballot(vote: bool) -> u32;
+    any(vote: bool) -> bool;
+    all(vote: bool) -> bool;
+    match_any<T>(value: T) -> u32;
+    match_all<T>(value: T) -> bool;
+    elect() -> bool;
+    reduce<T>(value: T, op: impl Fn(T, T) -> T) -> T;
+    scan<T>(value: T, op: impl Fn(T, T) -> T) -> T;
+    exclusive_scan<T>(value: T, op: impl Fn(T, T) -> T) -> Option<T>;
 }
 
 macro_rules! shuffles {
@@ -42,7 +95,7 @@ shuffles! {
 
 /// Passes a value through `map` in 32-bit words, the last one padded with zeros.
 #[inline(always)]
-fn map_words<T: Pod>(mut value: T, map: impl Fn(u32) -> u32) -> T {
+pub(super) fn map_words<T: Pod>(mut value: T, mut map: impl FnMut(u32) -> u32) -> T {
     let (words, rest) = bytemuck::bytes_of_mut(&mut value).as_chunks_mut::<4>();
     for word in words {
         *word = map(u32::from_ne_bytes(*word)).to_ne_bytes();

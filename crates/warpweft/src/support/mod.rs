@@ -6,6 +6,7 @@
 
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
+pub mod half;
 pub mod heap;
 mod intrinsics;
 pub mod libc;

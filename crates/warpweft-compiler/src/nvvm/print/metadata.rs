@@ -35,8 +35,16 @@ impl Metadata {
         self.node(format!("!DIFile(filename: {}, directory: \"\")", quoted(&source.file)))
     }
 
+    /// A node that lists these numbers.
+    pub(super) fn list(&mut self, numbers: &[usize]) -> String {
+        let items: Vec<_> = numbers.iter().map(|number| format!("i32 {number}")).collect();
+        format!("!{}", self.node(format!("!{{{}}}", items.join(", "))))
+    }
+
+    /// `value` is a number, or a node.
     pub(super) fn annotate(&mut self, global: &str, key: &str, value: &str) {
-        let node = self.node(format!("!{{{global}, !\"{key}\", i32 {value}}}"));
+        let ty = if value.starts_with('!') { "" } else { "i32 " };
+        let node = self.node(format!("!{{{global}, !\"{key}\", {ty}{value}}}"));
         self.annotations.push(node);
     }
 

@@ -180,6 +180,12 @@ impl Printer {
                 self.annotate(kernel, key, &value);
             }
         }
+        let stays = |&number: &usize| kernel.param_is_marked(number - 1, "nvvm.grid_constant");
+        let constants: Vec<_> = (1..=kernel.params().len()).filter(stays).collect();
+        if !constants.is_empty() {
+            let list = self.metadata.list(&constants);
+            self.annotate(kernel, "grid_constant", &list);
+        }
     }
 
     fn annotate(&mut self, global: Value, key: &str, value: &str) {

@@ -49,6 +49,10 @@ impl Code for CpuCode {
     fn occupancy(&self, _threads: u32, _dynamic_shared: usize) -> Result<u32> {
         Ok(1)
     }
+
+    fn capacity(&self, shape: &Shape, _multiprocessors: u32) -> Result<u32> {
+        Ok(fibres::capacity(shape))
+    }
 }
 
 pub(super) fn layout(size: u64, align: u64) -> Layout {

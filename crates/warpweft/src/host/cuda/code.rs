@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use warpweft_image::record::{KernelRecord, VariableRecord};
 use warpweft_image::{self as image, Arch, CodeKind, Image, Manifest};
 use warpweft_nvidia::driver::{
-    Context, Driver, Function, FunctionAttribute, Limit, Module, Status,
+    Context, Driver, Function, FunctionAttribute, Grouped, Limit, Module, Status,
 };
 
 use super::Cuda;
@@ -205,6 +205,19 @@ impl Code for CudaCode {
         // SAFETY: this holds the module.
         unsafe { self.function.occupancy(threads, dynamic_shared) }.lift()
     }
+
+    fn capacity(&self, shape: &Shape, multiprocessors: u32) -> Result<u32> {
+        Ok(match shape.cluster.iter().product() {
+            1 => multiprocessors * self.occupancy(shape.block.iter().product(), shape.dynamic_shared)?,
+            // SAFETY: this holds the module.
+            size => size * unsafe { self.function.resident_clusters(&grouped(shape)) }.lift()?,
+        })
+    }
+}
+
+pub(super) fn grouped(shape: &Shape) -> Grouped {
+    let &Shape { grid, block, cluster, cooperative, dynamic_shared, .. } = shape;
+    Grouped { grid, block, cluster, cooperative, dynamic_shared: dynamic_shared as u32 }
 }
 
 #[cfg(test)]

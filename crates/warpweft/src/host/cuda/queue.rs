@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use warpweft_nvidia::driver::{Event, Graph, Stream};
 
-use super::code::CudaCode;
+use super::code::{CudaCode, grouped};
 use super::{Pooled, place};
 use crate::host::backend::{Address, Code, Fence, Owner, Queue, Shape, own};
 use crate::host::error::DriverResult;
@@ -30,6 +30,10 @@ impl Queue for CudaQueue {
         _: Option<Slot>,
     ) -> Result<()> {
         let function = own::<CudaCode>(code).ready_for(shape)?;
+        if shape.is_grouped() {
+            // SAFETY: the caller's contract.
+            return unsafe { self.0.launch_grouped(function, &grouped(shape), params) }.lift();
+        }
         let shared = shape.dynamic_shared as u32;
         // SAFETY: the caller's contract.
         unsafe { self.0.launch(function, shape.grid, shape.block, shared, params) }.lift()

@@ -18,8 +18,8 @@ use crate::{DeviceData, OutView, View};
 /// It starts in row-major order, from [`Buffer::view`], [`Buffer::view_mut`] or
 /// [`Buffer::into_array`]. The methods that take `self` pick or rearrange elements without moving any.
 pub struct Array<T, const N: usize, S = Owned> {
-    buffer: Buffer<T, S>,
-    layout: Strides<N>,
+    pub(super) buffer: Buffer<T, S>,
+    pub(super) layout: Strides<N>,
 }
 
 impl<T: DeviceData, S: Storage> Buffer<T, S> {
@@ -117,7 +117,7 @@ impl<T: DeviceData, const N: usize, S: Storage> Array<T, N, S> {
     }
 
     /// Notes that the next argument uses this array, and describes the array to the kernel.
-    fn describe(&self, effect: Effect, arguments: &mut Arguments) -> Descriptor<T, N> {
+    pub(super) fn describe(&self, effect: Effect, arguments: &mut Arguments) -> Descriptor<T, N> {
         let Strides { first, shape, strides } = self.layout;
         let span = self.layout.span();
         let ptr = self.buffer.as_raw().wrapping_add(if span.is_empty() { 0 } else { first });

@@ -11,6 +11,7 @@ mod ndarray;
 mod statics;
 pub mod storage;
 mod strides;
+pub mod tiled;
 mod transfer;
 
 pub use allocation::Region;

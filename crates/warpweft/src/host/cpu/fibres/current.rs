@@ -2,13 +2,16 @@
 
 use std::cell::{Cell, RefCell};
 use std::ptr;
+use std::sync::LazyLock;
+use std::time::Instant;
 
 use corosensei::Yielder;
 use warpweft_image::replay::Hooks;
 
-use super::schedule::{Schedule, Shuffle, Wait};
+use super::schedule::{Schedule, Wait};
 use super::shared::{SharedId, SharedMemory};
-use super::{Shape, Stop, unravel, volume};
+use super::{Shape, Shuffle, Stop, unravel, volume};
+use crate::kernel::emulate::Request;
 
 /// What kind of code a thread is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,54 +42,83 @@ pub(super) enum Resume {
     Unwind,
 }
 
-/// The block that a worker is running.
-pub(super) struct Block {
+/// The gang of blocks that a worker is running.
+pub(super) struct Gang {
     shape: Shape,
+    /// The ordinal of its first block.
+    first: Cell<u64>,
+    /// The running block's place in the gang, and its index in the grid.
+    member: Cell<usize>,
     pub index: Cell<[u32; 3]>,
-    /// The running thread's rank and index.
+    /// The running thread's rank in the gang, and its index in its block.
     pub rank: Cell<usize>,
     pub thread: Cell<[u32; 3]>,
     /// The running fibre's.
     pub yielder: Cell<*const Yielder<Resume, Pause>>,
     pub schedule: RefCell<Schedule>,
-    shared: RefCell<SharedMemory>,
+    /// By member.
+    shared: RefCell<Vec<SharedMemory>>,
 }
 
 thread_local! {
-    /// Set while one of the block's fibres runs.
-    static BLOCK: Cell<*const Block> = const { Cell::new(ptr::null()) };
+    /// Set while one of the gang's fibres runs.
+    static GANG: Cell<*const Gang> = const { Cell::new(ptr::null()) };
 }
 
-impl Block {
+impl Gang {
     pub fn new(shape: Shape) -> Self {
-        Block {
+        let memories = (0..shape.gang()).map(|_| SharedMemory::new(shape.dynamic_shared));
+        Gang {
             shape,
+            first: Cell::default(),
+            member: Cell::default(),
             index: Cell::default(),
             rank: Cell::default(),
             thread: Cell::default(),
             yielder: Cell::new(ptr::null()),
-            schedule: RefCell::new(Schedule::new(volume(shape.block) as usize)),
-            shared: RefCell::new(SharedMemory::new(shape.dynamic_shared)),
+            schedule: RefCell::new(Schedule::new(&shape)),
+            shared: RefCell::new(memories.collect()),
         }
     }
 
-    /// Becomes the block with this rank, none of whose threads has started.
-    pub fn begin(&self, rank: u64) {
-        self.index.set(unravel(rank, self.shape.grid));
+    /// Becomes the gang that starts with this block. None of its threads has started.
+    pub fn begin(&self, first: u64) {
+        self.first.set(first);
+        self.select_member(0);
         self.schedule.borrow_mut().begin();
-        self.shared.borrow_mut().begin();
+        self.shared.borrow_mut().iter_mut().for_each(SharedMemory::begin);
+    }
+
+    pub fn select_member(&self, member: usize) {
+        self.member.set(member);
+        self.index.set(self.shape.block_index(self.first.get() + member as u64));
     }
 
     pub fn select_thread(&self, rank: usize) {
-        self.rank.set(rank);
+        let (size, whole) = (volume(self.shape.block) as usize, rank);
+        let (member, rank) = if rank < size { (0, rank) } else { (rank / size, rank % size) };
+        if member != self.member.get() {
+            self.select_member(member);
+        }
+        self.rank.set(whole);
         self.thread.set(unravel(rank as u64, self.shape.block));
     }
 
-    /// Makes this the current block while `resume` runs one of its fibres.
+    /// What another block of the running one's cluster has at this address of its shared memory.
+    fn map(&self, address: *mut u8, rank: u32) -> Result<*mut u8, Stop> {
+        let (size, own) = (volume(self.shape.cluster) as usize, self.member.get());
+        let mut shared = self.shared.borrow_mut();
+        match shared[own].locate(address).filter(|_| (rank as usize) < size) {
+            Some(place) => shared[own - own % size + rank as usize].at(place),
+            None => Ok(ptr::null_mut()),
+        }
+    }
+
+    /// Makes this the current gang while `resume` runs one of its fibres.
     pub fn enter<R>(&self, resume: impl FnOnce() -> R) -> R {
-        let outer = BLOCK.replace(self);
+        let outer = GANG.replace(self);
         let result = resume();
-        BLOCK.set(outer);
+        GANG.set(outer);
         result
     }
 
@@ -102,50 +134,50 @@ impl Block {
 
 /// Whether the caller is a thread of a kernel on the CPU or replay device.
 pub(crate) fn in_kernel() -> bool {
-    !BLOCK.get().is_null()
+    !GANG.get().is_null()
 }
 
-fn with_block<R>(what: &str, action: impl FnOnce(&Block) -> R) -> R {
-    // SAFETY: a worker's block outlives its fibres, and they never move to another worker.
-    match unsafe { BLOCK.get().as_ref() } {
-        Some(block) => action(block),
+fn with_gang<R>(what: &str, action: impl FnOnce(&Gang) -> R) -> R {
+    // SAFETY: a worker's gang outlives its fibres, and they never move to another worker.
+    match unsafe { GANG.get().as_ref() } {
+        Some(gang) => action(gang),
         None => panic!("{what} can only be used inside a kernel"),
     }
 }
 
-fn pause(block: &Block, why: Pause) -> u32 {
-    match block.pause(why) {
+fn pause(gang: &Gang, why: Pause) -> u32 {
+    match gang.pause(why) {
         Resume::With(value) => value,
         Resume::Unwind => std::panic::resume_unwind(Box::new(())),
     }
 }
 
 fn wait(what: &str, caller: Caller, wait: Wait) -> u32 {
-    with_block(what, |block| {
+    with_gang(what, |gang| {
         // The destructors of a thread that panicked wait for no one, since its launch is over.
-        if std::thread::panicking() { 0 } else { pause(block, Pause::Wait(caller, wait)) }
+        if std::thread::panicking() { 0 } else { pause(gang, Pause::Wait(caller, wait)) }
     })
 }
 
-fn leave(block: &Block, why: Pause) -> ! {
-    pause(block, why);
+fn leave(gang: &Gang, why: Pause) -> ! {
+    pause(gang, why);
     unreachable!("a thread that has left is never resumed")
 }
 
 pub(crate) fn special_register(which: u32) -> u32 {
-    with_block("thread and block indices", |block| {
+    with_gang("thread and block indices", |gang| {
         let register = match which / 3 {
-            0 => block.thread.get(),
-            1 => block.shape.block,
-            2 => block.index.get(),
-            _ => block.shape.grid,
+            0 => gang.thread.get(),
+            1 => gang.shape.block,
+            2 => gang.index.get(),
+            _ => gang.shape.grid,
         };
         register[which as usize % 3]
     })
 }
 
 pub(crate) fn barrier(caller: Caller) {
-    wait("a barrier", caller, Wait::Barrier);
+    wait("a barrier", caller, Wait::Barrier(false));
 }
 
 pub(crate) fn shuffle(caller: Caller, shuffle: Shuffle) -> u32 {
@@ -161,14 +193,46 @@ pub(crate) fn spin(caller: Caller) {
 }
 
 pub(crate) fn shared(caller: Caller, id: SharedId, size: usize, align: usize) -> *mut u8 {
-    with_block("shared memory", |block| {
-        let address = block.shared.borrow_mut().get(id, size, align);
-        address.unwrap_or_else(|stop| leave(block, Pause::Stop(caller, stop)))
+    with_gang("shared memory", |gang| {
+        let address = gang.shared.borrow_mut()[gang.member.get()].get(id, size, align);
+        address.unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop)))
     })
 }
 
 pub(crate) fn dynamic_shared() -> *mut u8 {
-    with_block("shared memory", |block| block.shared.borrow_mut().dynamic())
+    with_gang("shared memory", |gang| gang.shared.borrow_mut()[gang.member.get()].dynamic())
+}
+
+pub(crate) fn emulate(caller: Caller, request: &mut Request) {
+    const WHAT: &str = "a warp, a block, a cluster or the grid";
+    let wait = |reason| wait(WHAT, caller, reason);
+    let gather = |mask, value| {
+        wait(Wait::Shuffle(Shuffle { mode: Shuffle::GATHER, mask, value, b: 0, c: 0 }))
+    };
+    with_gang(WHAT, |gang| match request {
+        Request::Gather { mask, values } => {
+            *mask = gather(*mask, values[0]);
+            *values = gang.schedule.borrow().gathered(gang.rank.get());
+        }
+        Request::Count(votes) => *votes = wait(Wait::Barrier(*votes != 0)),
+        &mut Request::Named { id, threads, waits } => {
+            gather(u32::MAX, 0);
+            wait(Wait::Named { id, threads, waits });
+        }
+        Request::ClusterArrive => _ = wait(Wait::ClusterArrive),
+        Request::ClusterWait => _ = wait(Wait::ClusterWait),
+        Request::ClusterSize(size) => *size = gang.shape.cluster,
+        Request::Map { address, rank } => {
+            let mapped = gang.map(*address, *rank);
+            *address = mapped.unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop)));
+        }
+        Request::IsCooperative(answer) => *answer = gang.shape.cooperative,
+        Request::GridSync => _ = wait(Wait::Grid),
+        Request::Nanoseconds(now) => {
+            static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+            *now = START.elapsed().as_nanos() as u64;
+        }
+    });
 }
 
 /// The hooks for replay code, given those of its heap.
@@ -184,6 +248,10 @@ pub(crate) const fn hooks(
         (|| -> $result:ty $body:block) => { hook!(| | -> $result $body) };
     }
     use Caller::Replay;
+    unsafe extern "C" fn emulate_for_replay(request: *mut u8) {
+        // SAFETY: replay code passes on the reference that the intrinsic was given.
+        emulate(Replay, unsafe { &mut *request.cast() });
+    }
     Hooks {
         special_register: hook!(|which: u32| -> u32 { special_register(which) }),
         barrier: hook!(|| -> () { barrier(Replay) }),
@@ -195,11 +263,12 @@ pub(crate) const fn hooks(
         }),
         dynamic_shared: hook!(|| -> *mut u8 { dynamic_shared() }),
         spin: hook!(|| -> () { spin(Replay) }),
-        exit: hook!(|| -> ! { with_block("exit", |block| leave(block, Pause::Exit)) }),
+        exit: hook!(|| -> ! { with_gang("exit", |gang| leave(gang, Pause::Exit)) }),
         trap: hook!(|| -> ! {
-            with_block("a trap", |block| leave(block, Pause::Stop(Replay, Stop::Trapped)))
+            with_gang("a trap", |gang| leave(gang, Pause::Stop(Replay, Stop::Trapped)))
         }),
         malloc,
         free,
+        emulate: emulate_for_replay,
     }
 }

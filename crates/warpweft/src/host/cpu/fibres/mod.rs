@@ -4,14 +4,19 @@
 //! keeps the worker until it ends or waits: at a barrier, in a shuffle, or with a spin hint. A thread
 //! that never waits hands its fibre on to the next, so a kernel without barriers switches stacks only
 //! once a block.
+//!
+//! Blocks that must run together are a gang: a cluster, or all of a cooperative grid. One worker runs
+//! all the threads of a gang.
 
 pub(crate) mod current;
+mod meeting;
 mod panics;
 mod schedule;
 mod shared;
 mod stacks;
 #[cfg(test)]
 mod tests;
+mod warp;
 mod worker;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -21,18 +26,51 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use warpweft_image::Source;
 
 pub(crate) use current::{Caller, hooks, in_kernel};
-pub(crate) use schedule::Shuffle;
 pub(crate) use shared::SharedId;
+pub(crate) use warp::Shuffle;
 
 /// The geometry of a launch. A block has at most 1024 threads, and the grid at most 2<sup>63</sup>.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    /// In blocks. It divides the grid.
+    pub cluster: [u32; 3],
+    /// Whether all the blocks run at once.
+    pub cooperative: bool,
     /// In bytes.
     pub dynamic_shared: usize,
     /// The bytes of stack that a thread needs at least.
     pub stack_size: usize,
+}
+
+impl Shape {
+    /// Whether some blocks must run together.
+    #[inline]
+    pub fn is_grouped(&self) -> bool {
+        self.cooperative || self.cluster != [1; 3]
+    }
+
+    /// How many blocks a gang has.
+    fn gang(&self) -> u64 {
+        volume(if self.cooperative { self.grid } else { self.cluster })
+    }
+
+    /// The index of the block that is `ordinal`th, counting cluster by cluster.
+    fn block_index(&self, ordinal: u64) -> [u32; 3] {
+        if self.cluster == [1; 3] {
+            return unravel(ordinal, self.grid);
+        }
+        let (size, axes) = (volume(self.cluster), [0, 1, 2]);
+        let cluster = unravel(ordinal / size, axes.map(|it| self.grid[it] / self.cluster[it]));
+        let within = unravel(ordinal % size, self.cluster);
+        axes.map(|axis| cluster[axis] * self.cluster[axis] + within[axis])
+    }
+}
+
+/// The most blocks of this shape in a gang, given the stacks and the shared memory that they hold.
+pub(crate) fn capacity(shape: &Shape) -> u32 {
+    (stacks::BUDGET / volume(shape.block)).min(256) as u32
 }
 
 /// Why a launch ended early.
@@ -71,7 +109,8 @@ pub(crate) unsafe fn run_grid(shape: &Shape, thread: &(dyn Fn() + Sync)) -> Resu
         stopped: AtomicBool::new(false),
         stop: Mutex::new(None),
     };
-    let workers = blocks.min(pool.current_num_threads() as u64).min(stacks::BUDGET / threads);
+    let (gangs, threads) = (blocks / shape.gang(), threads * shape.gang());
+    let workers = gangs.min(pool.current_num_threads() as u64).min(stacks::BUDGET / threads);
     pool.scope(|scope| {
         for _ in 1..workers {
             scope.spawn(|_| worker::work(&run));
@@ -93,12 +132,13 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// The next block to run. They start in order, so one may wait for those before it.
+    /// The first block of the next gang. They start in order, so one may wait for those before it.
     fn take_block(&self) -> Option<u64> {
         if self.is_stopped() {
             return None;
         }
-        Some(self.next_block.fetch_add(1, Relaxed)).filter(|&rank| rank < volume(self.shape.grid))
+        let first = self.next_block.fetch_add(self.shape.gang(), Relaxed);
+        (first < volume(self.shape.grid)).then_some(first)
     }
 
     fn is_stopped(&self) -> bool {

@@ -1,58 +1,23 @@
-//! Which of a block's threads may run: the rules of `barrier.sync` and `shfl.sync`.
+//! Which of a gang's threads may run. Ranks count through the gang, block by block.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use crate::warp;
-
-const LANES: usize = warp::SIZE as usize;
-
-/// The operands of one lane's `shfl.sync`.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Shuffle {
-    /// 0 to 3 for `idx`, `up`, `down` and `bfly`.
-    pub mode: u32,
-    /// The lanes that take part.
-    pub mask: u32,
-    pub value: u32,
-    /// The lane, distance or bits, as the mode has it.
-    pub b: u32,
-    /// The clamp in bits 0 to 4, and the segment mask in bits 8 to 12.
-    pub c: u32,
-}
-
-impl Shuffle {
-    /// The lane that `lane` reads: its own, where the one asked for is out of range.
-    fn source(&self, lane: usize) -> usize {
-        let [own, b, clamp, segment] =
-            [lane as u32, self.b, self.c, self.c >> 8].map(|field| (field % warp::SIZE) as i32);
-        let first = own & segment;
-        let limit = first | (clamp & !segment);
-        let source = match self.mode {
-            0 => first | (b & !segment),
-            1 => own - b,
-            2 => own + b,
-            _ => own ^ b,
-        };
-        let in_range = if self.mode == 1 { source >= limit } else { source <= limit };
-        if in_range { source as usize } else { lane }
-    }
-}
+use super::meeting::Meeting;
+use super::warp::{LANES, Shuffle, Warp, lanes};
+use super::{Shape, volume};
 
 /// What a thread gives up the worker for.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Wait {
-    Barrier,
+    /// The block's barrier, which gives the number of threads that came with `true`.
+    Barrier(bool),
+    /// A named barrier for this many threads, to which its warp's live lanes all come.
+    Named { id: u32, threads: u32, waits: bool },
+    ClusterArrive,
+    ClusterWait,
+    Grid,
     Shuffle(Shuffle),
     Spin,
-}
-
-#[derive(Clone, Default)]
-struct Warp {
-    /// The lanes that exist and have not ended.
-    live: u32,
-    /// The lanes that wait in a shuffle.
-    waiting: u32,
-    shuffles: [Shuffle; LANES],
 }
 
 /// A thread that may go on, and what its wait gives it.
@@ -61,35 +26,54 @@ pub(super) struct Ready {
     pub value: u32,
 }
 
-/// The state of one block's threads. It is fair: all start, in order, before any goes on from a wait,
+/// The state of one gang's threads. It is fair: all start, in order, before any goes on from a wait,
 /// and they go on in the order in which they became ready.
 pub(super) struct Schedule {
+    /// How many threads a block, a cluster and the gang have.
+    in_block: usize,
+    in_cluster: usize,
     threads: usize,
     started: usize,
     /// How many have not ended.
     live: usize,
-    at_barrier: Vec<usize>,
     ready: VecDeque<Ready>,
     warps: Vec<Warp>,
+    blocks: Vec<Meeting>,
+    /// By block and id.
+    named: BTreeMap<(usize, u32), Meeting>,
+    clusters: Vec<Meeting>,
+    grid: Meeting,
 }
 
 impl Schedule {
-    pub fn new(threads: usize) -> Self {
+    pub fn new(shape: &Shape) -> Self {
+        let [in_block, cluster, blocks] =
+            [volume(shape.block), volume(shape.cluster), shape.gang()].map(|it| it as usize);
         Schedule {
-            threads,
-            started: threads,
+            in_block,
+            in_cluster: cluster * in_block,
+            threads: blocks * in_block,
+            started: blocks * in_block,
             live: 0,
-            at_barrier: Vec::new(),
             ready: VecDeque::new(),
-            warps: vec![Warp::default(); threads.div_ceil(LANES)],
+            warps: vec![Warp::default(); blocks * in_block.div_ceil(LANES)],
+            blocks: vec![Meeting::default(); blocks],
+            named: BTreeMap::new(),
+            clusters: vec![Meeting::default(); blocks / cluster],
+            grid: Meeting::default(),
         }
     }
 
-    /// Begins a block. The one before has finished.
+    /// Begins a gang. The one before has finished.
     pub fn begin(&mut self) {
-        (self.started, self.live) = (0, self.threads);
-        for (index, warp) in self.warps.iter_mut().enumerate() {
-            warp.live = u32::MAX >> ((index + 1) * LANES).saturating_sub(self.threads);
+        (self.started, self.live, self.grid.expected) = (0, self.threads, self.threads);
+        self.blocks.iter_mut().for_each(|block| block.expected = self.in_block);
+        self.clusters.iter_mut().for_each(|cluster| cluster.expected = self.in_cluster);
+        self.named.clear();
+        for block in self.warps.chunks_mut(self.in_block.div_ceil(LANES)) {
+            for (index, warp) in block.iter_mut().enumerate() {
+                warp.live = u32::MAX >> ((index + 1) * LANES).saturating_sub(self.in_block);
+            }
         }
     }
 
@@ -113,77 +97,93 @@ impl Schedule {
         self.ready.pop_front()
     }
 
+    /// A thread's cluster, block, warp and lane.
+    fn place(&self, rank: usize) -> [usize; 4] {
+        if rank < self.in_block {
+            return [0, 0, rank / LANES, rank % LANES];
+        }
+        let (block, within) = (rank / self.in_block, rank % self.in_block);
+        let warp = block * self.in_block.div_ceil(LANES) + within / LANES;
+        [rank / self.in_cluster, block, warp, within % LANES]
+    }
+
     pub fn wait(&mut self, rank: usize, wait: Wait) {
+        let ([cluster, block, warp, lane], ready) = (self.place(rank), &mut self.ready);
+        let goes_on = Ready { rank, value: 0 };
         match wait {
-            Wait::Spin => self.ready.push_back(Ready { rank, value: 0 }),
-            Wait::Barrier => {
-                self.at_barrier.push(rank);
-                self.release_barrier();
+            Wait::Spin => ready.push_back(goes_on),
+            Wait::Barrier(vote) => {
+                self.blocks[block].votes += u32::from(vote);
+                self.blocks[block].arrive(rank, true, ready);
             }
+            Wait::Named { id, threads, waits } => {
+                let live = self.warps[warp].live;
+                let meeting = self.named.entry((block, id)).or_default();
+                meeting.expected = threads as usize;
+                if lane == live.trailing_zeros() as usize {
+                    meeting.absent += live.count_zeros() as usize;
+                }
+                ready.extend((!waits).then_some(goes_on));
+                meeting.arrive(rank, waits, ready);
+            }
+            Wait::ClusterArrive => {
+                ready.push_back(goes_on);
+                self.clusters[cluster].arrive(rank, false, ready);
+            }
+            Wait::ClusterWait => self.clusters[cluster].wait(rank, ready),
+            Wait::Grid => self.grid.arrive(rank, true, ready),
             Wait::Shuffle(shuffle) => {
-                let (index, lane) = (rank / LANES, rank % LANES);
-                self.warps[index].shuffles[lane] = shuffle;
-                self.warps[index].waiting |= 1 << lane;
-                self.release_shuffle(index, lane);
+                self.warps[warp].arrive(lane, shuffle);
+                self.complete(warp, lane, rank - lane);
             }
         }
     }
 
-    /// Ends a thread. Nothing waits for it any longer.
+    /// What a thread's last gather found.
+    pub fn gathered(&self, rank: usize) -> [u32; LANES] {
+        let [.., warp, lane] = self.place(rank);
+        self.warps[warp].gathered.get(lane).copied().unwrap_or_default()
+    }
+
+    /// Ends a thread. Its warp, block and cluster no longer wait for it.
     pub fn end(&mut self, rank: usize) {
-        let index = rank / LANES;
+        let [cluster, block, warp, lane] = self.place(rank);
         self.live -= 1;
-        self.warps[index].live &= !(1 << (rank % LANES));
-        if !self.at_barrier.is_empty() {
-            self.release_barrier();
-        }
-        if self.warps[index].waiting != 0 {
-            lanes(self.warps[index].waiting).for_each(|lane| self.release_shuffle(index, lane));
-        }
-    }
-
-    fn release_barrier(&mut self) {
-        if self.at_barrier.len() == self.live {
-            self.ready.extend(self.at_barrier.drain(..).map(|rank| Ready { rank, value: 0 }));
+        self.warps[warp].live &= !(1 << lane);
+        self.blocks[block].excuse(rank, &mut self.ready);
+        self.clusters[cluster].excuse(rank, &mut self.ready);
+        if self.warps[warp].waiting != 0 {
+            lanes(self.warps[warp].waiting).for_each(|it| self.complete(warp, it, rank - lane));
         }
     }
 
-    /// Completes the shuffle that `lane` waits in, if each live lane of its mask waits in one with the
-    /// same mode and mask.
-    fn release_shuffle(&mut self, index: usize, lane: usize) {
-        let warp = &mut self.warps[index];
-        let Shuffle { mode, mask, .. } = warp.shuffles[lane];
-        let members = (mask | 1 << lane) & warp.live;
-        let matches =
-            |lane: usize| (warp.shuffles[lane].mode, warp.shuffles[lane].mask) == (mode, mask);
-        if members & !warp.waiting != 0 || !lanes(members).all(matches) {
-            return;
-        }
-        warp.waiting &= !members;
-        self.ready.extend(lanes(members).map(|lane| {
-            let source = warp.shuffles[lane].source(lane);
-            let value = if members & 1 << source == 0 { 0 } else { warp.shuffles[source].value };
-            Ready { rank: index * LANES + lane, value }
-        }));
+    fn complete(&mut self, warp: usize, lane: usize, first_rank: usize) {
+        let release = |lane, value| self.ready.push_back(Ready { rank: first_rank + lane, value });
+        self.warps[warp].complete(lane, release);
     }
 
-    /// Says who waits for whom, when no thread can go on. Barriers alone cannot bring that about, so
-    /// some warp is stuck in a shuffle.
-    pub fn describe_deadlock(&self) -> String {
-        let stuck = self.warps.iter().enumerate().find(|(_, warp)| warp.waiting != 0);
-        let (index, warp) = stuck.expect("a barrier opens once every live thread is at it");
+    /// When no thread can go on: a block of the gang that is stuck, and who waits for whom there.
+    pub fn describe_deadlock(&self) -> (usize, String) {
+        let Some(index) = self.warps.iter().position(|warp| warp.waiting != 0) else {
+            let named = |((_, id), it): (&(_, u32), &Meeting)| it.stuck(&format!("barrier {id}"));
+            let stuck = (self.named.iter().find_map(named))
+                .or_else(|| self.blocks.iter().find_map(|it| it.stuck("the block's barrier")))
+                .or_else(|| self.clusters.iter().find_map(|it| it.stuck("the cluster's barrier")))
+                .or_else(|| self.grid.stuck("the grid's barrier"));
+            let (rank, cause) = stuck.expect("a thread that is not ready waits somewhere");
+            return (rank / self.in_block, cause);
+        };
+        let (warp, warps) = (&self.warps[index], self.in_block.div_ceil(LANES));
+        let (block, index) = (index / warps, index % warps);
         let (shuffling, at_barrier) = (warp.waiting, warp.live & !warp.waiting);
-        if at_barrier == 0 {
+        let cause = if at_barrier == 0 {
             format!("the lanes of warp {index} wait in shuffles of different kinds or masks")
         } else {
             format!(
                 "lanes {shuffling:#010x} of warp {index} wait in a shuffle, \
                  while lanes {at_barrier:#010x} wait at a barrier"
             )
-        }
+        };
+        (block, cause)
     }
-}
-
-fn lanes(mask: u32) -> impl Iterator<Item = usize> {
-    (0..LANES).filter(move |lane| mask & 1 << lane != 0)
 }

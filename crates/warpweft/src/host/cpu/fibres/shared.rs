@@ -17,6 +17,12 @@ pub(crate) enum SharedId {
     Replay(usize),
 }
 
+/// A static allocation's identity, size and alignment.
+type Allocation = (SharedId, usize, usize);
+
+/// A place that each block has: an offset into a static allocation, or into the dynamic memory.
+pub(super) struct Place(Option<Allocation>, usize);
+
 #[derive(Clone, Copy)]
 #[repr(C, align(1024))]
 struct Page([u8; 1024]);
@@ -35,7 +41,7 @@ static SPARE_ARENAS: Mutex<Vec<Arena>> = Mutex::new(Vec::new());
 /// The shared memory of the block that a worker is running.
 pub(super) struct SharedMemory {
     arena: *mut u8,
-    allocations: Vec<(SharedId, *mut u8)>,
+    allocations: Vec<(Allocation, *mut u8)>,
     /// The sum of their sizes.
     allocated: usize,
     /// Where in the arena the last one ends.
@@ -68,7 +74,7 @@ impl SharedMemory {
 
     /// The address of a static allocation, which the first thread to ask for it makes.
     pub fn get(&mut self, id: SharedId, size: usize, align: usize) -> Result<*mut u8, Stop> {
-        if let Some(&(_, address)) = self.allocations.iter().find(|(known, _)| *known == id) {
+        if let Some(&(_, address)) = self.allocations.iter().find(|(known, _)| known.0 == id) {
             return Ok(address);
         }
         let start = (self.arena.addr() + self.end).next_multiple_of(align) - self.arena.addr();
@@ -84,8 +90,27 @@ impl SharedMemory {
         let address = self.arena.wrapping_add(start);
         // SAFETY: the bytes lie in the arena, past every other allocation.
         unsafe { address.write_bytes(UNWRITTEN, size) };
-        self.allocations.push((id, address));
+        self.allocations.push(((id, size, align), address));
         Ok(address)
+    }
+
+    /// The place that an address is, if it is in this block's shared memory.
+    pub fn locate(&self, address: *mut u8) -> Option<Place> {
+        let offset = |start: usize, size| address.addr().checked_sub(start).filter(|&it| it < size);
+        let fixed = self.allocations.iter().find_map(|&(allocation, start)| {
+            Some(Place(Some(allocation), offset(start.addr(), allocation.1)?))
+        });
+        let dynamic = offset(self.dynamic.as_ptr().addr(), self.dynamic.len() * size_of::<Page>());
+        fixed.or(dynamic.map(|offset| Place(None, offset)))
+    }
+
+    /// The address of a place in this block.
+    pub fn at(&mut self, Place(allocation, offset): Place) -> Result<*mut u8, Stop> {
+        let start = match allocation {
+            Some((id, size, align)) => self.get(id, size, align)?,
+            None => self.dynamic(),
+        };
+        Ok(start.wrapping_add(offset))
     }
 }
 

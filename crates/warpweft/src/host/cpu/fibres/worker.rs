@@ -1,25 +1,25 @@
-//! One worker's part of a launch: block after block, each on a set of fibres.
+//! One worker's part of a launch: gang after gang, each on a set of fibres.
 
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
-use super::current::{Block, Caller, Pause, Resume};
+use super::current::{Caller, Gang, Pause, Resume};
 use super::panics::{self, Panic};
 use super::schedule::{Ready, Wait};
 use super::{Run, Stop, stacks, volume};
 
-/// Runs threads until its block has none left to start, and again for the next block. It returns only
+/// Runs threads until its gang has none left to start, and again for the next gang. It returns only
 /// when a thread has unwound.
 type Fibre = Coroutine<Resume, Pause, Panic>;
 
 /// Runs blocks until the launch has none left, or has stopped.
 pub(super) fn work(run: &Run<'_>) {
-    let block = Block::new(*run.shape);
-    let parked = (0..volume(run.shape.block)).map(|_| None).collect();
-    let mut worker = Worker { run, block: &block, idle: Vec::new(), parked, stacks: Vec::new() };
+    let gang = Gang::new(*run.shape);
+    let parked = (0..volume(run.shape.block) * run.shape.gang()).map(|_| None).collect();
+    let mut worker = Worker { run, gang: &gang, idle: Vec::new(), parked, stacks: Vec::new() };
     while let Some(rank) = run.take_block() {
-        block.begin(rank);
-        if let Err(stop) = worker.run_block() {
+        gang.begin(rank);
+        if let Err(stop) = worker.run_gang() {
             run.stop(rank, stop);
         }
     }
@@ -27,7 +27,7 @@ pub(super) fn work(run: &Run<'_>) {
 
 struct Worker<'a> {
     run: &'a Run<'a>,
-    block: &'a Block,
+    gang: &'a Gang,
     idle: Vec<Fibre>,
     /// By rank, the fibre of each thread that waits.
     parked: Vec<Option<(Fibre, Caller)>>,
@@ -36,32 +36,32 @@ struct Worker<'a> {
 }
 
 impl Worker<'_> {
-    /// Runs the block to its end, or until another block stops the launch.
-    fn run_block(&mut self) -> Result<(), Stop> {
-        let block = self.block;
+    /// Runs the gang to its end, or until another stops the launch.
+    fn run_gang(&mut self) -> Result<(), Stop> {
+        let gang = self.gang;
         let mut spins_in_a_row = 0;
         while let Some((mut fibre, value)) = self.next_fibre()? {
-            let outcome = block.enter(|| fibre.resume(Resume::With(value)));
-            let rank = block.rank.get();
+            let outcome = gang.enter(|| fibre.resume(Resume::With(value)));
+            let rank = gang.rank.get();
             match outcome {
                 CoroutineResult::Yield(Pause::Idle) => self.idle.push(fibre),
                 CoroutineResult::Yield(Pause::Wait(caller, wait)) => {
                     self.parked[rank] = Some((fibre, caller));
-                    block.schedule.borrow_mut().wait(rank, wait);
+                    gang.schedule.borrow_mut().wait(rank, wait);
                     if self.run.is_stopped() {
                         break;
                     }
                     spins_in_a_row =
                         if matches!(wait, Wait::Spin) { spins_in_a_row + 1 } else { 0 };
                     if spins_in_a_row > self.parked.len() {
-                        // The block seems to wait for another one, which may need this core.
+                        // The gang seems to wait for another one, which may need this core.
                         std::thread::yield_now();
                         spins_in_a_row = 0;
                     }
                 }
                 CoroutineResult::Yield(Pause::Exit) => {
                     self.abandon(fibre);
-                    block.schedule.borrow_mut().end(rank);
+                    gang.schedule.borrow_mut().end(rank);
                 }
                 CoroutineResult::Yield(Pause::Stop(caller, stop)) => {
                     self.parked[rank] = Some((fibre, caller));
@@ -69,7 +69,7 @@ impl Worker<'_> {
                 }
                 CoroutineResult::Return(Panic { message, source }) => {
                     self.abandon(fibre);
-                    let (block, thread) = (block.index.get(), block.thread.get());
+                    let (block, thread) = (gang.index.get(), gang.thread.get());
                     return Err(Stop::Panicked { message, source, block, thread });
                 }
             }
@@ -77,20 +77,22 @@ impl Worker<'_> {
         Ok(())
     }
 
-    /// The fibre whose turn it is, with the result of its wait; none once the block has finished.
+    /// The fibre whose turn it is, with the result of its wait; none once the gang has finished.
     fn next_fibre(&mut self) -> Result<Option<(Fibre, u32)>, Stop> {
-        let mut schedule = self.block.schedule.borrow_mut();
+        let mut schedule = self.gang.schedule.borrow_mut();
         if schedule.has_unstarted() {
             let fibre = self.idle.pop().map_or_else(|| self.new_fibre(), Ok)?;
             Ok(Some((fibre, 0)))
         } else if let Some(Ready { rank, value }) = schedule.next_ready() {
-            self.block.select_thread(rank);
+            self.gang.select_thread(rank);
             let (fibre, _) = self.parked[rank].take().expect("a ready thread has waited");
             Ok(Some((fibre, value)))
         } else if schedule.is_finished() {
             Ok(None)
         } else {
-            let ([x, y, z], cause) = (self.block.index.get(), schedule.describe_deadlock());
+            let (member, cause) = schedule.describe_deadlock();
+            self.gang.select_member(member);
+            let [x, y, z] = self.gang.index.get();
             Err(Stop::Deadlock(format!("in block ({x}, {y}, {z}), {cause}")))
         }
     }
@@ -98,20 +100,20 @@ impl Worker<'_> {
     fn new_fibre(&mut self) -> Result<Fibre, Stop> {
         let stack =
             self.stacks.pop().map_or_else(|| stacks::take(self.run.shape.stack_size), Ok)?;
-        let (block, thread) = (self.block, self.run.thread);
+        let (gang, thread) = (self.gang, self.run.thread);
         let body = move |yielder: &Yielder<Resume, Pause>, _| {
-            block.yielder.set(yielder);
+            gang.yielder.set(yielder);
             loop {
-                let next = block.schedule.borrow_mut().start();
+                let next = gang.schedule.borrow_mut().start();
                 let Some(rank) = next else {
-                    block.pause(Pause::Idle);
+                    gang.pause(Pause::Idle);
                     continue;
                 };
-                block.select_thread(rank);
+                gang.select_thread(rank);
                 if let Err(panic) = panics::catch(thread) {
                     return panic;
                 }
-                block.schedule.borrow_mut().end(rank);
+                gang.schedule.borrow_mut().end(rank);
             }
         };
         // SAFETY: the worker ends every fibre before what they borrow goes away.
@@ -131,10 +133,10 @@ impl Worker<'_> {
             // Nothing can unwind, and others may still borrow from the stack: it has to stay.
             return std::mem::forget(fibre);
         }
-        self.block.select_thread(rank);
+        self.gang.select_thread(rank);
         // A thread that catches the unwinding goes on, to its next wait or to its end.
         while let CoroutineResult::Yield(Pause::Wait(..) | Pause::Stop(..)) =
-            self.block.enter(|| fibre.resume(Resume::Unwind))
+            self.gang.enter(|| fibre.resume(Resume::Unwind))
         {}
         self.abandon(fibre);
     }

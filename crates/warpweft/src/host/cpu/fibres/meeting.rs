@@ -1,0 +1,56 @@
+//! One barrier: of a block, of some of its warps, of a cluster or of the grid.
+
+use std::collections::VecDeque;
+
+use super::schedule::Ready;
+
+#[derive(Clone, Default)]
+pub(super) struct Meeting {
+    /// How many threads it waits for.
+    pub expected: usize,
+    /// Those that have come, each with whether it waits.
+    arrived: Vec<(usize, bool)>,
+    /// Those that count as having come, because the rest of their warp has.
+    pub absent: usize,
+    /// The sum of what they brought.
+    pub votes: u32,
+}
+
+impl Meeting {
+    pub fn arrive(&mut self, rank: usize, waits: bool, ready: &mut VecDeque<Ready>) {
+        self.arrived.push((rank, waits));
+        self.open_if_full(ready);
+    }
+
+    /// Has a thread wait that came earlier, unless the barrier has opened since.
+    pub fn wait(&mut self, rank: usize, ready: &mut VecDeque<Ready>) {
+        match self.arrived.iter_mut().find(|(other, _)| *other == rank) {
+            Some((_, waits)) => *waits = true,
+            None => ready.push_back(Ready { rank, value: 0 }),
+        }
+    }
+
+    /// Waits no longer for a thread that has ended.
+    pub fn excuse(&mut self, rank: usize, ready: &mut VecDeque<Ready>) {
+        self.expected -= 1;
+        if !self.arrived.is_empty() {
+            self.arrived.retain(|&(other, _)| other != rank);
+            self.open_if_full(ready);
+        }
+    }
+
+    fn open_if_full(&mut self, ready: &mut VecDeque<Ready>) {
+        if self.arrived.len() + self.absent >= self.expected {
+            let waiting = self.arrived.drain(..).filter(|&(_, waits)| waits);
+            ready.extend(waiting.map(|(rank, _)| Ready { rank, value: self.votes }));
+            (self.absent, self.votes) = (0, 0);
+        }
+    }
+
+    /// If a thread waits here, its rank and a description of the barrier, which is `what`.
+    pub fn stuck(&self, what: &str) -> Option<(usize, String)> {
+        let &(rank, _) = self.arrived.iter().find(|&&(_, waits)| waits)?;
+        let (came, expected) = (self.arrived.len() + self.absent, self.expected);
+        Some((rank, format!("{came} of {expected} threads have reached {what}")))
+    }
+}

@@ -1,0 +1,290 @@
+//! Atomics with a scope, on integers and floats.
+//!
+//! `core`'s atomics work in kernels too, and have the device's scope. These are views of a
+//! [`DeviceCell`], and name the threads among which they are atomic.
+//!
+//! ```
+//! # use std::sync::atomic::Ordering::Relaxed;
+//! # use warpweft::{atomic::DeviceScope, prelude::*};
+//! #[kernel]
+//! fn sum(values: &[f32], total: &DeviceCell<f32>) {
+//!     for i in grid::indices(values.len()) {
+//!         total.atomic(DeviceScope).fetch_add(values[i], Relaxed);
+//!     }
+//! }
+//! ```
+
+mod number;
+
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+use bytemuck::cast;
+
+pub use self::number::{Integer, Number};
+use self::number::Word;
+use super::emulate::give_way;
+use super::intrinsics;
+use crate::{DeviceCell, ptx};
+
+/// The threads among which an operation is atomic, and orders memory. A narrower scope can be faster.
+/// Threads outside it race as on a plain cell.
+pub trait Scope: Copy + Named {}
+
+/// It is not exported, so no other crate can implement [`Scope`].
+#[doc(hidden)]
+pub trait Named {
+    const NAME: &str;
+    const ARCH: &str;
+}
+
+macro_rules! scopes {
+    ($($(#[$doc:meta])* $scope:ident: $name:literal, $arch:literal;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $scope;
+
+        impl Scope for $scope {}
+
+        impl Named for $scope {
+            const NAME: &str = $name;
+            const ARCH: &str = $arch;
+        }
+    )*};
+}
+
+scopes! {
+    /// The threads of one block.
+    BlockScope: "cta", "";
+    /// The threads of one cluster. It needs `sm_90`.
+    ClusterScope: "cluster", "sm_90";
+    /// The threads of one device.
+    DeviceScope: "gpu", "";
+    /// Those of every device, and of the host, where they share the memory.
+    SystemScope: "sys", "";
+}
+
+/// Like [`std::sync::atomic::fence`], among the threads of a scope.
+///
+/// # Panics
+///
+/// If the ordering is `Relaxed`.
+#[inline(always)]
+#[track_caller]
+pub fn fence<S: Scope>(_scope: S, ordering: Ordering) {
+    assert!(ordering != Relaxed, "there is no such thing as a relaxed fence");
+    match ordering {
+        SeqCst => fence_as::<S, true>(),
+        _ => fence_as::<S, false>(),
+    }
+}
+
+#[inline(always)]
+fn fence_as<S: Scope, const SEQUENTIAL: bool>() {
+    // SAFETY: it only orders memory.
+    unsafe {
+        ptx!(
+            "fence.{}.{};", text if SEQUENTIAL { "sc" } else { "acq_rel" }, text S::NAME,
+            options(nowait), arch = S::ARCH,
+            cpu = { std::sync::atomic::fence(if SEQUENTIAL { SeqCst } else { AcqRel }) },
+        );
+    }
+}
+
+/// A cell whose operations are atomic within the scope `S`, from [`DeviceCell::atomic`].
+///
+/// The methods are those of `core`'s atomics, and take the same orderings. Comparisons for an exchange
+/// are of bits. On the CPU device, an operation that changes nothing lets other threads run, so a loop
+/// that waits needs no hint.
+#[derive(Clone, Copy)]
+pub struct Atomic<'a, T, S>(&'a DeviceCell<T>, PhantomData<S>);
+
+impl<T: Number> DeviceCell<T> {
+    /// The same memory, as an atomic within `scope`.
+    #[inline(always)]
+    pub fn atomic<S: Scope>(&self, _scope: S) -> Atomic<'_, T, S> {
+        Atomic(self, PhantomData)
+    }
+}
+
+/// Runs the PTX that has the semantics for an ordering. The thread's own stack takes `$cpu` too, since
+/// these instructions are undefined there.
+macro_rules! ordered {
+    (
+        $self:ident, $ordering:ident: $($pattern:pat => $semantics:literal),+;
+        $instruction:literal $text:literal $operands:tt, $arch:expr, $cpu:expr
+    ) => {
+        if intrinsics::target() <= 1 || intrinsics::is_local($self.0.as_ptr().cast()) {
+            $cpu
+        } else {
+            if $ordering == SeqCst {
+                fence_as::<S, true>();
+            }
+            match $ordering {
+                $($pattern => ordered!(@ $self, $instruction $semantics $text $operands, $arch),)+
+            }
+        }
+    };
+    (@ $self:ident, $instruction:literal $semantics:literal $text:literal ($($operands:tt)*), $arch:expr) => {
+        // SAFETY: the address is that of an aligned cell, in global or shared memory.
+        unsafe {
+            ptx!(
+                concat!($instruction, ".", $semantics, ".{scope}.", $text),
+                $($operands)*, scope = text S::NAME, cell = in(*mut T) $self.0.as_ptr(),
+                options(nowait), arch = if S::ARCH.is_empty() { $arch } else { S::ARCH }, cpu = {
+                    // SAFETY: the test above leads here only on a GPU.
+                    std::hint::unreachable_unchecked()
+                },
+            )
+        }
+    };
+}
+
+macro_rules! read_modify_write {
+    ($self:ident, $ordering:ident; $($rest:tt)*) => {
+        ordered!(
+            $self, $ordering: Relaxed => "relaxed", Acquire => "acquire", Release => "release", _ => "acq_rel";
+            "atom" $($rest)*
+        )
+    };
+}
+
+macro_rules! operations {
+    ($($(#[$doc:meta])* $name:ident: $text:ident, $combine:expr;)*) => {$(
+        $(#[$doc])*
+        #[inline(always)]
+        pub fn $name(self, value: T, ordering: Ordering) -> T {
+            let combine: fn(T, T) -> T = $combine;
+            if const { T::$text.is_empty() } {
+                return self.update(ordering, |old| combine(old, value));
+            }
+            let old: T::Word;
+            read_modify_write!(
+                self, ordering;
+                "{op} {old}, [{cell}], {value};"
+                (op = text T::$text, old = out(T::Word) old, value = in(T::Word) cast(value)),
+                T::ARCH, old = self.emulate(|old| cast(combine(cast(old), value)))
+            );
+            cast(old)
+        }
+    )*};
+}
+
+impl<T: Number, S: Scope> Atomic<'_, T, S> {
+    /// Applies `change` without the GPU's instructions, and gives the old bits.
+    #[inline(always)]
+    fn emulate(self, change: impl Fn(T::Word) -> T::Word) -> T::Word {
+        let word = self.0.as_ptr().cast::<T::Word>();
+        // SAFETY: it is an aligned cell. On a GPU, it is one that only this thread can reach.
+        unsafe {
+            if intrinsics::target() > 1 {
+                return word.replace(change(word.read()));
+            }
+            let old = T::Word::update(word, &change);
+            if change(old) == old {
+                give_way();
+            }
+            old
+        }
+    }
+
+    /// Reads the value.
+    ///
+    /// # Panics
+    ///
+    /// If the ordering is `Release` or `AcqRel`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load(self, ordering: Ordering) -> T {
+        assert!(!matches!(ordering, Release | AcqRel), "there is no such thing as a release load");
+        let bits: T::Word;
+        ordered!(
+            self, ordering: Relaxed => "relaxed", _ => "acquire";
+            "ld" "b{size} {bits}, [{cell}];" (size = const 8 * size_of::<T>(), bits = out(T::Word) bits),
+            "", bits = self.emulate(|same| same)
+        );
+        cast(bits)
+    }
+
+    /// Writes the value.
+    ///
+    /// # Panics
+    ///
+    /// If the ordering is `Acquire` or `AcqRel`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn store(self, value: T, ordering: Ordering) {
+        assert!(!matches!(ordering, Acquire | AcqRel), "there is no such thing as an acquire store");
+        ordered!(
+            self, ordering: Relaxed => "relaxed", _ => "release";
+            "st" "b{size} [{cell}], {bits};" (size = const 8 * size_of::<T>(), bits = in(T::Word) cast(value)),
+            "", _ = self.emulate(|_| cast(value))
+        );
+    }
+
+    /// Writes `new` if the cell has the bits of `current`. Either way, it gives the old value.
+    #[inline(always)]
+    pub fn compare_exchange(self, current: T, new: T, success: Ordering, failure: Ordering) -> Result<T, T> {
+        let ordering = match (success, failure) {
+            (_, SeqCst) => SeqCst,
+            (Relaxed, Acquire) => Acquire,
+            (Release, Acquire) => AcqRel,
+            _ => success,
+        };
+        let (expected, wanted): (T::Word, T::Word) = (cast(current), cast(new));
+        let old: T::Word;
+        read_modify_write!(
+            self, ordering;
+            "cas.b{size} {old}, [{cell}], {current}, {new};"
+            (size = const 8 * size_of::<T>(), old = out(T::Word) old, current = in(T::Word) expected, new = in(T::Word) wanted),
+            "", old = self.emulate(|old| if old == expected { wanted } else { old })
+        );
+        if old == expected { Ok(cast(old)) } else { Err(cast(old)) }
+    }
+
+    /// Replaces the value with what `change` makes of it, and gives the old one. `change` is called
+    /// again whenever another thread came between.
+    #[inline(always)]
+    pub fn update(self, ordering: Ordering, mut change: impl FnMut(T) -> T) -> T {
+        let mut old = self.0.get();
+        while let Err(found) = self.compare_exchange(old, change(old), ordering, Relaxed) {
+            old = found;
+        }
+        old
+    }
+
+    /// Subtracts as [`fetch_add`](Self::fetch_add) adds.
+    #[inline(always)]
+    pub fn fetch_sub(self, value: T, ordering: Ordering) -> T {
+        self.fetch_add(value.negated(), ordering)
+    }
+
+    operations! {
+        /// Writes the value, and gives the old one.
+        swap: SWAP, |_, new| new;
+        /// Adds, and gives the old value. Integers wrap. In global memory, a GPU takes subnormal `f32`s
+        /// as zero. For `bf16` it needs `sm_90`.
+        fetch_add: ADD, T::plus;
+        /// Keeps the lesser value, and gives the old one. A NaN gives way to a number.
+        fetch_min: MIN, |old, new| if new < old || old.partial_cmp(&old).is_none() { new } else { old };
+        /// Keeps the greater value, and gives the old one. A NaN gives way to a number.
+        fetch_max: MAX, |old, new| if new > old || old.partial_cmp(&old).is_none() { new } else { old };
+    }
+}
+
+impl<T: Integer, S: Scope> Atomic<'_, T, S> {
+    operations! {
+        /// A bitwise and, which gives the old value.
+        fetch_and: AND, |a, b| a & b;
+        /// A bitwise or, which gives the old value.
+        fetch_or: OR, |a, b| a | b;
+        /// A bitwise exclusive or, which gives the old value.
+        fetch_xor: XOR, |a, b| a ^ b;
+    }
+}
+
+impl<T: Number + std::fmt::Debug, S: Scope> std::fmt::Debug for Atomic<'_, T, S> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Atomic").field(&self.load(Relaxed)).finish()
+    }
+}

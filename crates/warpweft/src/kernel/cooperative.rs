@@ -1,0 +1,75 @@
+//! What the whole grid of a cooperative launch can do together.
+
+use bytemuck::Pod;
+
+use super::cell::DeviceCell;
+use super::collective::{self, Scan, collectives, sync_everyone};
+use super::emulate::{Request, ask};
+use super::{block, grid, thread};
+use crate::ptx;
+
+/// Waits until every thread of the grid has called it. Afterwards, each sees what the others wrote
+/// before.
+///
+/// # Panics
+///
+/// Unless the launch is [cooperative](crate::Grid::cooperative), or if some of the block's threads have
+/// ended. If a whole block has, the others wait for ever.
+#[inline(always)]
+#[track_caller]
+pub fn sync() {
+    const FLIP: u32 = 1 << 31;
+    // The driver gives a cooperative launch two words, of which the second is for this barrier.
+    let words: usize;
+    // SAFETY: it reads registers that never change.
+    unsafe {
+        ptx!(
+            "{{ .reg .b32 high, low; mov.u32 high, %envreg1; mov.u32 low, %envreg2;",
+            "mov.b64 {}, {{low, high}}; }}",
+            out(usize) words, options(pure, nomem),
+            cpu = { words = ask!(Request::IsCooperative(false), Request::IsCooperative(is) => is.into()) },
+        );
+    }
+    assert!(words != 0, "the whole grid can only meet in a launch with `Grid::cooperative`");
+    sync_everyone();
+    // The blocks' shares add up to the top bit, so it flips just when the last one comes.
+    let others = (grid::block_count() as u32).wrapping_sub(1);
+    let share = if block::rank() == 0 { FLIP.wrapping_sub(others) } else { 1 };
+    // SAFETY: the word is for this purpose, and CUDA C++ leaves it in the same state.
+    unsafe {
+        ptx!(
+            "{{ .reg .b32 before, now; .reg .pred waits;",
+            "@!{leads} bra DONE;",
+            "atom.release.gpu.add.u32 before, [{words} + 4], {share};",
+            "POLL: ld.acquire.gpu.u32 now, [{words} + 4];",
+            "xor.b32 now, now, before; setp.ge.s32 waits, now, 0; @waits bra POLL;",
+            "DONE: }}",
+            leads = in(bool) thread::rank() == 0, words = in(usize) words, share = in(u32) share,
+            cpu = { ask!(Request::GridSync) },
+        );
+    }
+    block::sync();
+}
+
+/// Combines the `total`s of the first `count` blocks.
+#[inline(always)]
+#[track_caller]
+fn fold<T: Pod>(scratch: &[DeviceCell<T>], total: T, count: u32, op: &impl Fn(T, T) -> T) -> Option<T> {
+    assert!(scratch.len() >= grid::block_count(), "the scratch needs a cell for each block");
+    if thread::rank() == 0 {
+        scratch[block::rank()].set(total);
+    }
+    sync();
+    let folded = collective::fold(count, |block| scratch[block as usize].get(), op);
+    sync();
+    folded
+}
+
+collectives!(
+    "grid",
+    "Every thread must call it, as for [`sync`], with the same `scratch` of a cell for each block.",
+    (scratch: &[DeviceCell<T>]),
+    fold,
+    block::rank() as u32,
+    grid::block_count() as u32
+);
