@@ -10,6 +10,7 @@ mod needs;
 mod panic_sites;
 mod registers;
 mod signs;
+mod register_limits;
 mod stack;
 mod thread_locals;
 
@@ -54,6 +55,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     }
     program.run(STAGE, "always-inline,globaldce")?;
     initialisers::rewrite(module);
+    register_limits::rewrite(plan, program);
     Ok(())
 }
 
