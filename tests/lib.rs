@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use warpweft::Result;
+use warpweft::num::{Element, Packed};
 
 /// Runs the calling test again in a process of its own. It is for tests that leave a GPU unusable, or
 /// that depend on what the whole process shares.
@@ -43,6 +44,37 @@ impl Child {
         let passed = output.status.success() && stdout.contains(" 1 passed");
         assert!(passed, "{}\n{stdout}{stderr}", output.status);
         Ok(Some([stdout, stderr]))
+    }
+}
+
+/// Two matrices of small integers, whose product is exact in every type that tensor cores have.
+pub struct Matrices {
+    /// It is `m` by `k`, in row-major order.
+    pub a: Vec<i8>,
+    /// It is `n` by `k`.
+    pub b: Vec<i8>,
+    k: usize,
+}
+
+impl Matrices {
+    /// Seeded ones.
+    pub fn new(m: usize, n: usize, k: usize) -> Matrices {
+        let mut random = fastrand::Rng::with_seed((m * n * k) as u64);
+        let mut matrix = |rows: usize| (0..rows * k).map(|_| random.i8(-4..=4)).collect();
+        Matrices { a: matrix(m), b: matrix(n), k }
+    }
+
+    /// An element of `a` times the transpose of `b`.
+    pub fn product(&self, row: usize, column: usize) -> i32 {
+        let (a, b) = (&self.a[row * self.k..][..self.k], &self.b[column * self.k..]);
+        a.iter().zip(b).map(|(&a, &b)| i32::from(a * b)).sum()
+    }
+
+    /// The registers that hold some values as `T`s.
+    pub fn pack<T: Element>(values: &[i8], convert: fn(i8) -> T) -> Vec<Packed<T>> {
+        let values: Vec<T> = values.iter().copied().map(convert).collect();
+        let words = bytemuck::cast_slice(&values).chunks(4);
+        words.map(bytemuck::pod_read_unaligned).collect()
     }
 }
 
