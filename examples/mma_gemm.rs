@@ -17,12 +17,18 @@ type Unit = [f16; 8];
 type Tile = [[Unit; DEPTH / 8 + 1]; SIDE];
 
 /// Starts to copy a tile from `SIDE` rows of `k` elements.
-fn fetch(tile: &DeviceCell<Tile>, rows: &[f16], k: usize, step: usize) {
-    for half in 0..2 {
-        let (row, unit) = (half * 64 + thread::index().x as usize / 4, thread::index().x as usize % 4);
-        let from = &rows[row * k + step * DEPTH + unit * 8..][..8];
-        // SAFETY: the kernel has checked the alignment, and waits for every copy.
-        unsafe { async_copy::start(tile[row][unit].as_ptr(), from.as_ptr().cast()) };
+///
+/// # Safety
+///
+/// The rows are aligned and reach past the tile, and the thread will wait for the copies.
+unsafe fn fetch(tile: &DeviceCell<Tile>, rows: &[f16], k: usize, step: usize) {
+    let (row, unit) = (thread::index().x as usize / 4 % 64, thread::index().x as usize % 4);
+    for row in [row, row + 64] {
+        // SAFETY: the caller's contract.
+        unsafe {
+            let from = rows.as_ptr().add(row * k + step * DEPTH + unit * 8);
+            async_copy::start(tile[row][unit].as_ptr(), from.cast());
+        }
     }
 }
 
@@ -34,10 +40,14 @@ fn gemm(n: usize, k: usize, a: &[f16], b: &[f16], c: &[DeviceCell<[f32; 2]>]) {
     assert!((a.as_ptr().addr() | b.as_ptr().addr()).is_multiple_of(16));
     let stages = shared!([[Tile; 2]; 2]);
     let (top, left) = (block::index().y as usize * SIDE, block::index().x as usize * SIDE);
+    let (a, b) = (&a[top * k..][..SIDE * k], &b[left * k..][..SIDE * k]);
     let fetch_step = |step: usize| {
         if step < k / DEPTH {
-            fetch(&stages[step % 2][0], &a[top * k..], k, step);
-            fetch(&stages[step % 2][1], &b[left * k..], k, step);
+            // SAFETY: the rows have been checked, and the next step waits.
+            unsafe {
+                fetch(&stages[step % 2][0], a, k, step);
+                fetch(&stages[step % 2][1], b, k, step);
+            }
         }
         async_copy::commit();
     };
@@ -53,8 +63,10 @@ fn gemm(n: usize, k: usize, a: &[f16], b: &[f16], c: &[DeviceCell<[f32; 2]>]) {
         let [a, b] = &*stages[step % 2];
         for part in 0..DEPTH / 16 {
             hint::unroll_fully();
-            let row_of_a = |i: usize| a[own_top + 16 * i + lane % 16][2 * part + lane / 16].as_ptr();
-            let row_of_b = |j: usize| b[own_left + 8 * j + lane % 8][2 * part + lane / 8 % 2].as_ptr();
+            let row_of_a =
+                |i: usize| a[own_top + 16 * i + lane % 16][2 * part + lane / 16].as_ptr();
+            let row_of_b =
+                |j: usize| b[own_left + 8 * j + lane % 8][2 * part + lane / 8 % 2].as_ptr();
             // SAFETY: whole warps take one path, and each row is an aligned unit of shared memory.
             unsafe {
                 let columns = [0, 1, 2, 3].map(|j| mma::load(row_of_b(j).cast::<f16>()));

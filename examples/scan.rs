@@ -15,7 +15,12 @@ const OWN_SUM: u64 = 1 << 32;
 const PREFIX: u64 = 2 << 32;
 
 #[kernel(max_threads = THREADS)]
-fn scan(input: &[u32], output: &[DeviceCell<u32>], states: &[DeviceCell<u64>], next: &DeviceCell<u32>) {
+fn scan(
+    input: &[u32],
+    output: &[DeviceCell<u32>],
+    states: &[DeviceCell<u64>],
+    next: &DeviceCell<u32>,
+) {
     let (ticket, carried) = (shared!(u32), shared!(u32));
     // Tiles go out in the order in which blocks start, so none waits for a block that has not.
     if thread::rank() == 0 {
@@ -66,7 +71,8 @@ fn look_back(states: &[DeviceCell<u64>], tile: usize, total: u32) -> u32 {
         let state = tile.checked_sub(distance).map_or(PREFIX, read);
         let known = warp::ballot(state >= PREFIX);
         let counts = known & warp::lanes_below() == 0;
-        before = before.wrapping_add(warp::reduce(if counts { state as u32 } else { 0 }, u32::wrapping_add));
+        before = before
+            .wrapping_add(warp::reduce(if counts { state as u32 } else { 0 }, u32::wrapping_add));
         if known != 0 {
             publish(PREFIX, before.wrapping_add(total));
             return before;

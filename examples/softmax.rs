@@ -25,7 +25,8 @@ fn softmax(pairs: usize, input: &[Packed<f16>], output: &[DeviceCell<Packed<f16>
 
     let scale = approx::recip(sum);
     for at in own {
-        output[at].set(Packed::from_f32(input[at].to_f32().map(|x| approx::exp(x - greatest) * scale)));
+        output[at]
+            .set(Packed::from_f32(input[at].to_f32().map(|x| approx::exp(x - greatest) * scale)));
     }
 }
 
@@ -39,7 +40,8 @@ fn main() -> warpweft::Result<()> {
     let mut output = device.zeroed::<Packed<f16>>(input.len())?;
     softmax(pairs, &device.upload(&input)?, &mut output).launch(&device, Grid::new(rows, 256))?;
 
-    let widen = |row: &[Packed<f16>]| Vec::from_iter(row.iter().flat_map(|it| it.to_f32()).map(f64::from));
+    let widen =
+        |row: &[Packed<f16>]| Vec::from_iter(row.iter().flat_map(|it| it.to_f32()).map(f64::from));
     for (row, found) in input.chunks(pairs).map(widen).zip(output.to_vec()?.chunks(pairs)) {
         let sum: f64 = row.iter().map(|x| (x - row[0]).exp()).sum();
         for (x, found) in row.iter().zip(widen(found)) {

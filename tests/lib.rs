@@ -82,3 +82,7 @@ impl Matrices {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/kernels.md")]
 mod kernels_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/hardware.md")]
+mod hardware_page {}

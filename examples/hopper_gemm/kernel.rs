@@ -133,7 +133,9 @@ impl Ring<'_> {
     #[inline(always)]
     unsafe fn operands(&self, stage: usize) -> [*mut bf16; 2] {
         // SAFETY: the pointer is valid.
-        unsafe { [(&raw mut (*self.memory).a[stage]).cast(), (&raw mut (*self.memory).b[stage]).cast()] }
+        unsafe {
+            [(&raw mut (*self.memory).a[stage]).cast(), (&raw mut (*self.memory).b[stage]).cast()]
+        }
     }
 }
 
@@ -191,7 +193,12 @@ unsafe fn multiply(
                 wgmma::fence(&mut sums);
                 for part in 0..DEPTH / 16 {
                     hint::unroll_fully();
-                    wgmma::multiply(&mut sums, a.skip(16 * part), b.skip(16 * part), step | part != 0);
+                    wgmma::multiply(
+                        &mut sums,
+                        a.skip(16 * part),
+                        b.skip(16 * part),
+                        step | part != 0,
+                    );
                 }
                 wgmma::commit();
                 // This step's products keep the tensor cores busy while the last one's stage is freed.

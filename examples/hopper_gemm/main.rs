@@ -65,7 +65,9 @@ fn run(stream: &Stream, cublas: Option<&Cublas>, [m, n, k]: [usize; 3]) -> Resul
     let mut tiled_c = c.view_mut([m, n])?.tiled(of_c)?;
     let mut ours = || {
         // SAFETY: the tilings and the grid are the kernel's own.
-        let call = unsafe { kernel::gemm([m, n, k].map(|it| it as u32), &tiled_a, &tiled_b, &mut tiled_c, 1) };
+        let call = unsafe {
+            kernel::gemm([m, n, k].map(|it| it as u32), &tiled_a, &tiled_b, &mut tiled_c, 1)
+        };
         Ok(call.launch(stream, kernel::grid())?)
     };
 
@@ -101,7 +103,10 @@ fn parse(text: &str) -> Result<[usize; 3]> {
     match sides.as_deref() {
         Some(&[side]) => Ok([side.into(); 3]),
         Some(&[m, n, k]) => Ok([m, n, k].map(usize::from)),
-        _ => Err(format!("`{text}` is not a size such as 4096 or 512x1024x256, with sides below 65536").into()),
+        _ => Err(format!(
+            "`{text}` is not a size such as 4096 or 512x1024x256, with sides below 65536"
+        )
+        .into()),
     }
 }
 

@@ -79,11 +79,12 @@ fn bitwise_operations_lose_no_update() -> Result<()> {
         from: impl Fn(u64) -> T + Copy + Send + Sync + 'static,
     ) -> Result<()> {
         let bit = |rank: u32| 1u64 << (rank % 21 * 3);
-        let found = contend(Grid::new(2, 25), [!0, 0, 0].map(from), move |rank, [and, or, xor]| {
-            and.atomic(SystemScope).fetch_and(from(!bit(rank)), Relaxed);
-            or.atomic(SystemScope).fetch_or(from(bit(rank)), Relaxed);
-            xor.atomic(SystemScope).fetch_xor(from(bit(rank)), Relaxed);
-        })?;
+        let found =
+            contend(Grid::new(2, 25), [!0, 0, 0].map(from), move |rank, [and, or, xor]| {
+                and.atomic(SystemScope).fetch_and(from(!bit(rank)), Relaxed);
+                or.atomic(SystemScope).fetch_or(from(bit(rank)), Relaxed);
+                xor.atomic(SystemScope).fetch_xor(from(bit(rank)), Relaxed);
+            })?;
         let (or, xor) = (0..50).map(bit).fold((0, 0), |(or, xor), bit| (or | bit, xor ^ bit));
         assert_eq!(found, [!or, or, xor].map(from));
         Ok(())

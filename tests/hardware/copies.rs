@@ -15,7 +15,11 @@ fn mirror<const WORDS: usize>(from: &[[u32; WORDS]], to: Out<[[u32; WORDS]; 2]>)
         unsafe {
             async_copy::start(tiles[0][i].as_ptr(), &from[i]);
             async_copy::commit();
-            async_copy::start_partial(tiles[1][i].as_ptr(), &from[64 + i], (i % (WORDS + 1) * 4) as u32);
+            async_copy::start_partial(
+                tiles[1][i].as_ptr(),
+                &from[64 + i],
+                (i % (WORDS + 1) * 4) as u32,
+            );
             async_copy::commit();
         }
         async_copy::wait::<1>();
@@ -32,7 +36,8 @@ fn copies_of_each_size_arrive_in_groups_and_fill_with_zeros() -> Result<()> {
     fn check<const WORDS: usize>() -> Result<()> {
         let value = |i: usize| std::array::from_fn(|word| noise((i * WORDS + word) as u32));
         let stream = Device::best()?.stream()?;
-        let (from, mut to) = (stream.upload(&Vec::from_iter((0..128).map(value)))?, stream.zeroed(64)?);
+        let (from, mut to) =
+            (stream.upload(&Vec::from_iter((0..128).map(value)))?, stream.zeroed(64)?);
         mirror::<WORDS>(&from, &mut to).launch(&stream, Grid::new(1, 64))?;
         for (i, found) in to.to_vec()?.into_iter().rev().enumerate() {
             let mut partial: [u32; WORDS] = value(64 + i);
@@ -59,7 +64,12 @@ fn dynamic_shared_memory_has_any_alignment() -> Result<()> {
     }
 
     #[kernel]
-    fn places(a: DynamicShared<u8>, b: DynamicShared<Page>, c: DynamicShared<u8>, out: Out<[usize; 3]>) {
+    fn places(
+        a: DynamicShared<u8>,
+        b: DynamicShared<Page>,
+        c: DynamicShared<u8>,
+        out: Out<[usize; 3]>,
+    ) {
         for (_, slot) in out {
             *slot = std::hint::black_box([a.as_ptr().addr(), b.as_ptr().addr(), c.as_ptr().addr()]);
         }

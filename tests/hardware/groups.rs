@@ -16,9 +16,17 @@ fn a_block_of_any_shape_reduces_and_scans_in_order() -> Result<()> {
         let size: u32 = shape.iter().product();
         let found = run(Grid::new(2, shape), 2 * size as usize, |rank| {
             let (value, before) = (affine(rank), block::exclusive_scan(affine(rank), compose));
-            Some([block::reduce(value, compose), block::scan(value, compose), before.unwrap_or_default()])
+            Some([
+                block::reduce(value, compose),
+                block::scan(value, compose),
+                before.unwrap_or_default(),
+            ])
         })?;
-        assert_eq!(found, [collectives(0..size), collectives(size..2 * size)].concat(), "{shape:?}");
+        assert_eq!(
+            found,
+            [collectives(0..size), collectives(size..2 * size)].concat(),
+            "{shape:?}"
+        );
     }
     Ok(())
 }
@@ -62,7 +70,8 @@ fn named_barriers_pass_values_between_two_warps_while_a_third_waits() -> Result<
         block::sync();
         Some(seen)
     })?;
-    let seen = |rank: u32| (0..5).fold(0u32, |seen, round| seen.rotate_left(3) ^ noise(round + 95 - rank));
+    let seen =
+        |rank: u32| (0..5).fold(0u32, |seen, round| seen.rotate_left(3) ^ noise(round + 95 - rank));
     assert_eq!(found[..32], Vec::from_iter((0..32).map(seen)));
     Ok(())
 }
@@ -70,7 +79,8 @@ fn named_barriers_pass_values_between_two_warps_while_a_third_waits() -> Result<
 #[test]
 fn a_block_knows_its_place_in_its_cluster() -> Result<()> {
     let found = run(Grid::new([4, 2, 6], 1).with_cluster([2, 1, 3]), 48, |_| {
-        let sizes = [cluster::size(), cluster::grid_size(), cluster::block_index(), cluster::index()];
+        let sizes =
+            [cluster::size(), cluster::grid_size(), cluster::block_index(), cluster::index()];
         let [a, b, c, d] = sizes.map(<[u32; 3]>::from);
         Some([a, b, c, d, [cluster::block_count(), cluster::block_rank(), 0]])
     })?;
@@ -121,7 +131,11 @@ fn a_cluster_reduces_and_scans_in_order() -> Result<()> {
         let (size, grid) = (blocks * threads, Grid::new(2 * blocks, threads).with_cluster(blocks));
         let found = run(grid, 2 * size as usize, |rank| {
             let (value, before) = (affine(rank), cluster::exclusive_scan(affine(rank), compose));
-            Some([cluster::reduce(value, compose), cluster::scan(value, compose), before.unwrap_or_default()])
+            Some([
+                cluster::reduce(value, compose),
+                cluster::scan(value, compose),
+                before.unwrap_or_default(),
+            ])
         })?;
         assert_eq!(found, [collectives(0..size), collectives(size..2 * size)].concat());
     }
@@ -133,7 +147,11 @@ fn across_the_grid(scratch: &[DeviceCell<Affine>], out: &[DeviceCell<[Affine; 3]
     let rank = thread::global_rank();
     let value = affine(rank as u32);
     let before = grid::exclusive_scan(scratch, value, compose).unwrap_or_default();
-    out[rank].set([grid::reduce(scratch, value, compose), grid::scan(scratch, value, compose), before]);
+    out[rank].set([
+        grid::reduce(scratch, value, compose),
+        grid::scan(scratch, value, compose),
+        before,
+    ]);
 }
 
 #[test]
@@ -141,7 +159,8 @@ fn a_cooperative_grid_reduces_and_scans_in_order() -> Result<()> {
     let stream = Device::best()?.stream()?;
     for (blocks, threads) in [([1, 1], 64), ([10, 7], 33), ([5, 1], 2)] {
         let len = blocks[0] * blocks[1] * threads;
-        let (mut scratch, mut out) = (stream.zeroed::<Affine>(70)?, stream.zeroed::<[Affine; 3]>(len as usize)?);
+        let (mut scratch, mut out) =
+            (stream.zeroed::<Affine>(70)?, stream.zeroed::<[Affine; 3]>(len as usize)?);
         across_the_grid(&mut scratch, &mut out)
             .launch(&stream, Grid::new(blocks, threads).cooperative())?;
         assert_eq!(out.to_vec()?, collectives(0..len));
@@ -156,7 +175,8 @@ fn a_resident_grid_meets_again_and_again_also_in_a_graph() -> Result<()> {
         let half = values.len() / 2;
         for round in 0..rounds {
             let (from, to) = (round % 2 * half, (round + 1) % 2 * half);
-            grid::indices(half).for_each(|i| values[to + (i + 777) % half].set(values[from + i].get()));
+            grid::indices(half)
+                .for_each(|i| values[to + (i + 777) % half].set(values[from + i].get()));
             grid::sync();
         }
     }
@@ -219,7 +239,11 @@ fn grids_are_fitted_to_their_clusters() -> Result<()> {
 fn a_grid_that_cannot_run_together_is_an_error() {
     for (grid, kind, cause) in [
         (Grid::new(1 << 20, 32).cooperative(), ErrorKind::Limit, "that can run at once"),
-        (Grid::new(6, 32).with_cluster(4), ErrorKind::InvalidInput, "not a whole number of clusters"),
+        (
+            Grid::new(6, 32).with_cluster(4),
+            ErrorKind::InvalidInput,
+            "not a whole number of clusters",
+        ),
         (Grid::new([4, 4], 32).with_cluster([4, 4]), ErrorKind::Limit, "limit of 8 in a cluster"),
         (Grid::new(4, 32).with_cluster(0), ErrorKind::InvalidInput, "at least one block"),
         (Grid::new(4, 32).with_cluster(-2), ErrorKind::InvalidInput, "cannot have -2 blocks"),

@@ -45,7 +45,8 @@ fn map<I: DeviceData + Copy, T: Pod + DeviceData>(
 
     let stream = Device::best()?.stream()?;
     let mut out = stream.zeroed::<T>(inputs.len())?;
-    apply::<I, T>(f, &stream.upload(inputs)?, &mut out).launch(&stream, Grid::for_len(inputs.len()))?;
+    apply::<I, T>(f, &stream.upload(inputs)?, &mut out)
+        .launch(&stream, Grid::for_len(inputs.len()))?;
     out.to_vec()
 }
 

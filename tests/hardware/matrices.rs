@@ -10,11 +10,8 @@ use crate::{noise, run};
 
 /// One product, whose operands come through shared memory.
 #[kernel]
-fn multiply<A: Element, B: Element>(
-    a: &[Packed<A>],
-    b: &[Packed<B>],
-    sums: &[DeviceCell<A::Sum>],
-) where
+fn multiply<A: Element, B: Element>(a: &[Packed<A>], b: &[Packed<B>], sums: &[DeviceCell<A::Sum>])
+where
     A::Sum: DeviceData,
 {
     let (tile_a, tile_b) = (shared!([Packed<A>; 128]), shared!([Packed<B>; 64]));
@@ -32,7 +29,11 @@ fn multiply<A: Element, B: Element>(
     places.into_iter().zip(found).for_each(|(place, sum)| place.set(sum));
 }
 
-fn check<A: Element, B: Element>(to_a: fn(i8) -> A, to_b: fn(i8) -> B, sum: fn(i32) -> A::Sum) -> Result<()>
+fn check<A: Element, B: Element>(
+    to_a: fn(i8) -> A,
+    to_b: fn(i8) -> B,
+    sum: fn(i32) -> A::Sum,
+) -> Result<()>
 where
     A::Sum: DeviceData + PartialEq + std::fmt::Debug,
 {
@@ -40,7 +41,8 @@ where
     let stream = Device::best()?.stream()?;
     let (a, b) = (Matrices::pack(&matrices.a, to_a), Matrices::pack(&matrices.b, to_b));
     let mut sums = stream.upload(&Vec::from_iter((0..128).map(sum)))?;
-    multiply::<A, B>(&stream.upload(&a)?, &stream.upload(&b)?, &mut sums).launch(&stream, Grid::new(1, 32))?;
+    multiply::<A, B>(&stream.upload(&a)?, &stream.upload(&b)?, &mut sums)
+        .launch(&stream, Grid::new(1, 32))?;
     let expected = (0..128).map(|at| sum(at as i32 + matrices.product(at / 8, at % 8)));
     assert_eq!(sums.to_vec()?, Vec::from_iter(expected));
     Ok(())
@@ -66,7 +68,9 @@ fn products_of_bytes_are_right() -> Result<()> {
     // Each product is 200 times -2.
     let found = run(Grid::new(1, 32), 32, |_| {
         // SAFETY: the whole warp is here.
-        Some(unsafe { mma::multiply([Packed::<u8>::new([200; 4]); 4], [Packed::<i8>::new([-2; 4]); 2], [1; 4]) })
+        Some(unsafe {
+            mma::multiply([Packed::<u8>::new([200; 4]); 4], [Packed::<i8>::new([-2; 4]); 2], [1; 4])
+        })
     })?;
     assert_eq!(found, [[1 - 32 * 400; 4]; 32]);
     Ok(())

@@ -17,7 +17,9 @@ fn floats() -> Vec<f32> {
     let edges = [0.0, -0.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::MAX, 65520.0, 464.0];
     let random = (0..4000).map(|seed| {
         let near = noise(seed) & 0x807f_ffff | (100 + noise(!seed) % 46) << 23;
-        f32::from_bits([noise(seed), near, near & !0xfff, near & !0x7fff, near & !0x7ffff][seed as usize % 5])
+        f32::from_bits(
+            [noise(seed), near, near & !0xfff, near & !0x7fff, near & !0x7ffff][seed as usize % 5],
+        )
     });
     edges.into_iter().chain([f32::from_bits(0x7f80_0001)]).chain(random).collect()
 }
@@ -40,7 +42,11 @@ fn nearest(magnitudes: &[f64], value: f64) -> f64 {
     let above = magnitudes.partition_point(|&it| it < value.abs()).clamp(1, magnitudes.len() - 1);
     let middle = (magnitudes[above - 1] + magnitudes[above]) / 2.0;
     let goes_up = value.abs() > middle || value.abs() == middle && above % 2 == 0;
-    if value.is_nan() { value } else { magnitudes[above - 1 + usize::from(goes_up)].copysign(value) }
+    if value.is_nan() {
+        value
+    } else {
+        magnitudes[above - 1 + usize::from(goes_up)].copysign(value)
+    }
 }
 
 fn pairs<T: Half>(narrow: fn(f32) -> T, widen: fn(T) -> f32, infinity: u16) -> Result<()> {
@@ -112,15 +118,20 @@ fn every_8_bit_float_has_its_value() -> Result<()> {
 fn conversions_to_8_bits_round_to_even_and_saturate() -> Result<()> {
     let inputs = Vec::from_iter(floats().array_windows::<4>().copied());
     let found = map(&inputs, |four| {
-        let (mut first, mut second) = (E4m3::unpack(E4m3::pack(four)), E5m2::unpack(E5m2::pack(four)));
-        (first[1], second[2]) = (E4m3::from_f32(four[1]).to_f32(), E5m2::from_f32(four[2]).to_f32());
+        let (mut first, mut second) =
+            (E4m3::unpack(E4m3::pack(four)), E5m2::unpack(E5m2::pack(four)));
+        (first[1], second[2]) =
+            (E4m3::from_f32(four[1]).to_f32(), E5m2::from_f32(four[2]).to_f32());
         [first, second]
     })?;
     let tables = [magnitudes(3, 7, 127), magnitudes(2, 15, 124)];
     for (inputs, found) in inputs.into_iter().zip(found) {
         for (found, table) in found.into_iter().zip(&tables) {
             let expected = inputs.map(|it| nearest(table, it.into()) as f32);
-            assert!(found.into_iter().zip(expected).all(|(a, b)| same(a, b)), "{inputs:?}: {found:?}");
+            assert!(
+                found.into_iter().zip(expected).all(|(a, b)| same(a, b)),
+                "{inputs:?}: {found:?}"
+            );
         }
     }
     Ok(())
@@ -146,10 +157,14 @@ fn bytes_of_either_sign_multiply_and_add() -> Result<()> {
     })?;
     let signed = |word: u32| word.to_le_bytes().map(|it| i32::from(it as i8));
     let unsigned = |word: u32| word.to_le_bytes().map(i32::from);
-    let dot = |a: [i32; 4], b: [i32; 4], sum| (0..4).map(|i| a[i] * b[i]).fold(sum, i32::wrapping_add);
+    let dot =
+        |a: [i32; 4], b: [i32; 4], sum| (0..4).map(|i| a[i] * b[i]).fold(sum, i32::wrapping_add);
     for ([a, b], found) in inputs.into_iter().zip(found) {
         let mixed = [dot(signed(a), unsigned(b), i32::MAX), dot(unsigned(a), signed(b), 0)];
-        assert_eq!(found, [dot(signed(a), signed(b), -9), dot(unsigned(a), unsigned(b), 1), mixed[0], mixed[1]]);
+        assert_eq!(
+            found,
+            [dot(signed(a), signed(b), -9), dot(unsigned(a), unsigned(b), 1), mixed[0], mixed[1]]
+        );
     }
     Ok(())
 }
@@ -163,8 +178,11 @@ fn approximate_functions_are_close() -> Result<()> {
     })?;
     for (x, found) in inputs.into_iter().map(f64::from).zip(found) {
         let roots = [x.sqrt(), 1.0 / x.sqrt()];
-        let exact = [x.exp2(), (-x).exp(), x.log2(), x.ln(), x.sin(), x.cos(), 1.0 / x, roots[0], roots[1]];
-        let close = |found: f32, exact: f64, by| (f64::from(found) - exact).abs() < by * exact.abs().max(1.0);
+        let exact =
+            [x.exp2(), (-x).exp(), x.log2(), x.ln(), x.sin(), x.cos(), 1.0 / x, roots[0], roots[1]];
+        let close = |found: f32, exact: f64, by| {
+            (f64::from(found) - exact).abs() < by * exact.abs().max(1.0)
+        };
         assert!((0..9).all(|it| close(found[it], exact[it], 2e-6)), "{x}: {found:?}");
         assert!(close(found[9], x.tanh(), 5e-4), "{x}: {found:?}");
     }
@@ -187,7 +205,8 @@ fn cache_hints_move_whole_values() -> Result<()> {
     }
 
     let wide = |seed| u128::from(noise(seed)).wrapping_pow(5);
-    let values = Vec::from_iter((0..64).map(|i| ([i, !i, noise(i)], wide(i) as u64, [wide(i), wide(!i)])));
+    let values =
+        Vec::from_iter((0..64).map(|i| ([i, !i, noise(i)], wide(i) as u64, [wide(i), wide(!i)])));
     let stream = Device::best()?.stream()?;
     let mut to = stream.upload(&[Default::default(); 64])?;
     copy(&stream.upload(&values)?, &mut to).launch(&stream, Grid::new(1, 64))?;
@@ -199,7 +218,8 @@ fn cache_hints_move_whole_values() -> Result<()> {
 fn the_clocks_advance_together() -> Result<()> {
     let found = run(Grid::new(1, 1), 1, |_| {
         let (cycles, start) = (clock::cycles(), clock::nanoseconds());
-        let turns = (0..10_000_000).take_while(|_| clock::nanoseconds().wrapping_sub(start) < 200_000);
+        let turns =
+            (0..10_000_000).take_while(|_| clock::nanoseconds().wrapping_sub(start) < 200_000);
         turns.for_each(|_| clock::sleep(1000));
         Some([clock::nanoseconds().wrapping_sub(start), clock::cycles().wrapping_sub(cycles)])
     })?;

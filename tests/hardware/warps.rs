@@ -39,7 +39,8 @@ fn shuffles_of_any_type_stay_within_a_tile() -> Result<()> {
     fn check<const WIDTH: u32>() -> Result<()> {
         let found = run(two_warps(), 64, |rank| {
             let (tile, own) = (warp::tile::<WIDTH>(), value(rank));
-            let sizes = [tile.rank() as u16, tile.count() as u16, tile.ballot(rank % 3 == 0) as u16];
+            let sizes =
+                [tile.rank() as u16, tile.count() as u16, tile.ballot(rank % 3 == 0) as u16];
             let (up, down) = (tile.shuffle_up(own, 3), tile.shuffle_down(own, 2));
             Some([tile.shuffle(own, 21), up, down, tile.shuffle_xor(own, 13), sizes])
         })?;
@@ -106,8 +107,18 @@ fn one_instruction_reduces_signed_and_unsigned_words() -> Result<()> {
         let (lanes, word) = (Lanes::new(side(rank)), noise(rank));
         let signed = [lanes.reduce_min(word as i32), lanes.reduce_max(word as i32)];
         Some([
-            [lanes.reduce_add(word), lanes.reduce_min(word), lanes.reduce_max(word), signed[0] as u32],
-            [lanes.reduce_and(!(1 << (word % 32))), lanes.reduce_or(1 << (word % 32)), lanes.reduce_xor(word), signed[1] as u32],
+            [
+                lanes.reduce_add(word),
+                lanes.reduce_min(word),
+                lanes.reduce_max(word),
+                signed[0] as u32,
+            ],
+            [
+                lanes.reduce_and(!(1 << (word % 32))),
+                lanes.reduce_or(1 << (word % 32)),
+                lanes.reduce_xor(word),
+                signed[1] as u32,
+            ],
         ])
     })?;
     for (rank, found) in (0..).zip(found) {
@@ -115,8 +126,10 @@ fn one_instruction_reduces_signed_and_unsigned_words() -> Result<()> {
         let bits = words().fold(0, |bits, word| bits | 1 << (word % 32));
         let [sum, xor] = [u32::wrapping_add, |a, b| a ^ b].map(|op| words().reduce(op));
         let signed = [words().min_by_key(|&it| it as i32), words().max_by_key(|&it| it as i32)];
-        let expected =
-            [[sum, words().min(), words().max(), signed[0]], [Some(!bits), Some(bits), xor, signed[1]]];
+        let expected = [
+            [sum, words().min(), words().max(), signed[0]],
+            [Some(!bits), Some(bits), xor, signed[1]],
+        ];
         assert_eq!(found.map(|row| row.map(Some)), expected);
     }
     Ok(())

@@ -97,10 +97,12 @@ fn bulk_copies_load_multicast_and_store() -> Result<()> {
         }
     }
 
-    let rows: [[u32; 128]; 3] = [1, 1000, 70_000].map(|scale| std::array::from_fn(|i| scale * i as u32));
+    let rows: [[u32; 128]; 3] =
+        [1, 1000, 70_000].map(|scale| std::array::from_fn(|i| scale * i as u32));
     let stream = stream()?;
     let mut out = stream.zeroed::<[u32; 128]>(3)?;
-    add_first(&stream.upload(&rows)?, &mut out).launch(&stream, Grid::new(3, 128).with_cluster(3))?;
+    add_first(&stream.upload(&rows)?, &mut out)
+        .launch(&stream, Grid::new(3, 128).with_cluster(3))?;
     assert_eq!(out.to_vec()?, rows.map(|row| std::array::from_fn(|i| row[i] + 127 - i as u32)));
     Ok(())
 }

@@ -17,7 +17,11 @@ const B: usize = 2048;
 
 /// Copies `image` to shared memory, and has `product` work out the sums from its address.
 #[kernel(max_threads = 128)]
-fn multiply<S: Pod + DeviceData>(product: impl Fn(*const u32, *mut S), image: &[u32; 4096], sums: *mut S) {
+fn multiply<S: Pod + DeviceData>(
+    product: impl Fn(*const u32, *mut S),
+    image: &[u32; 4096],
+    sums: *mut S,
+) {
     let room = shared!(Room);
     fill(room, image);
     product(room.as_ptr().cast(), sums);
@@ -35,7 +39,10 @@ fn fill(room: &DeviceCell<Room>, image: &[u32; 4096]) {
 
 /// Runs the products that `start` starts on sums that begin as rubbish, and writes out this thread's.
 #[inline(always)]
-unsafe fn compute<T: Element, const SUMS: usize>(to: *mut T::Sum, start: impl Fn(&mut [T::Sum; SUMS])) {
+unsafe fn compute<T: Element, const SUMS: usize>(
+    to: *mut T::Sum,
+    start: impl Fn(&mut [T::Sum; SUMS]),
+) {
     let mut sums = [bytemuck::cast(0x4455_6677u32); SUMS];
     // SAFETY: the warpgroup takes one path, and there is room for each thread's sums.
     unsafe {
@@ -48,9 +55,15 @@ unsafe fn compute<T: Element, const SUMS: usize>(to: *mut T::Sum, start: impl Fn
 }
 
 /// An image of the room, with each word of `a` and `b` at the byte that `place` makes of its offset.
-fn image<A: Element, B: Element>(a: &[Packed<A>], b: &[Packed<B>], place: impl Fn(u32) -> u32) -> [u32; 4096] {
+fn image<A: Element, B: Element>(
+    a: &[Packed<A>],
+    b: &[Packed<B>],
+    place: impl Fn(u32) -> u32,
+) -> [u32; 4096] {
     let mut image = [0; 4096];
-    let mut put = |start: usize, offset: usize, word| image[start + place(4 * offset as u32) as usize / 4] = word;
+    let mut put = |start: usize, offset: usize, word| {
+        image[start + place(4 * offset as u32) as usize / 4] = word
+    };
     a.iter().enumerate().for_each(|(offset, word)| put(0, offset, word.to_bits()));
     b.iter().enumerate().for_each(|(offset, word)| put(B, offset, word.to_bits()));
     image
@@ -64,18 +77,27 @@ fn check<S: Pod + DeviceData + PartialEq + Debug>(
 ) -> Result<()> {
     let stream = stream()?;
     let mut sums = stream.zeroed(64 * n)?;
-    multiply::<S>(product, &stream.upload(&[image])?, &mut sums).launch(&stream, Grid::new(1, 128))?;
+    multiply::<S>(product, &stream.upload(&[image])?, &mut sums)
+        .launch(&stream, Grid::new(1, 128))?;
     let expected = (0..64 * n).map(|index| {
         let (thread, own) = (index / (n / 2), index % (n / 2));
         let row = thread / 32 * 16 + thread % 32 / 4 + own / 2 % 2 * 8;
         sum(matrices.product(row, own / 4 * 8 + thread % 4 * 2 + own % 2))
     });
-    assert!(sums.to_vec()? == Vec::from_iter(expected), "n = {n}, {}", std::any::type_name_of_val(&product));
+    assert!(
+        sums.to_vec()? == Vec::from_iter(expected),
+        "n = {n}, {}",
+        std::any::type_name_of_val(&product)
+    );
     Ok(())
 }
 
 /// One product of matrices with rows of 32 bytes.
-fn shape<A: Element, B: Element, const SUMS: usize>(to_a: fn(i8) -> A, to_b: fn(i8) -> B, sum: fn(i32) -> A::Sum) -> Result<()>
+fn shape<A: Element, B: Element, const SUMS: usize>(
+    to_a: fn(i8) -> A,
+    to_b: fn(i8) -> B,
+    sum: fn(i32) -> A::Sum,
+) -> Result<()>
 where
     A::Sum: DeviceData + PartialEq + Debug,
 {
@@ -147,20 +169,25 @@ fn products_accumulate_along_the_rows_of_each_layout() -> Result<()> {
             _ => swizzle.apply(at),
         };
         let image = image(&halves(&matrices.a), &halves(&matrices.b), place);
-        check(&matrices, (40, image), |it| it as f32, move |room, to| {
-            let matrix = |first: *const u32| match swizzle {
-                Swizzle::None => (Matrix::new(first.cast::<f16>(), swizzle, 128, 512), 128),
-                _ => (Matrix::swizzled(first.cast(), swizzle), 16),
-            };
-            let ((a, step), (b, _)) = (matrix(room), matrix(room.wrapping_add(B)));
-            let part = |sums: &mut _, part: u32| {
-                let skipped = part.wrapping_mul(step);
-                // SAFETY: the whole warpgroup is here.
-                unsafe { wgmma::multiply(sums, a.skip(skipped), b.skip(skipped), part > 0) }
-            };
-            // SAFETY: as above.
-            unsafe { compute::<f16, 20>(to, |sums| (0..k / 16).for_each(|it| part(sums, it))) }
-        })?;
+        check(
+            &matrices,
+            (40, image),
+            |it| it as f32,
+            move |room, to| {
+                let matrix = |first: *const u32| match swizzle {
+                    Swizzle::None => (Matrix::new(first.cast::<f16>(), swizzle, 128, 512), 128),
+                    _ => (Matrix::swizzled(first.cast(), swizzle), 16),
+                };
+                let ((a, step), (b, _)) = (matrix(room), matrix(room.wrapping_add(B)));
+                let part = |sums: &mut _, part: u32| {
+                    let skipped = part.wrapping_mul(step);
+                    // SAFETY: the whole warpgroup is here.
+                    unsafe { wgmma::multiply(sums, a.skip(skipped), b.skip(skipped), part > 0) }
+                };
+                // SAFETY: as above.
+                unsafe { compute::<f16, 20>(to, |sums| (0..k / 16).for_each(|it| part(sums, it))) }
+            },
+        )?;
     }
     Ok(())
 }
@@ -170,25 +197,36 @@ fn products_accumulate_along_the_rows_of_each_layout() -> Result<()> {
 fn operands_may_be_transposed_or_in_registers() -> Result<()> {
     const SWIZZLE: Swizzle = Swizzle::Bytes128;
     let matrices = Matrices::new(64, 64, 16);
-    let turned = |values: &[i8]| halves(&Vec::from_iter((0..1024).map(|at| values[at % 64 * 16 + at / 64])));
+    let turned =
+        |values: &[i8]| halves(&Vec::from_iter((0..1024).map(|at| values[at % 64 * 16 + at / 64])));
     let matrix = |first: *const u32| Matrix::swizzled(first.cast::<f16>(), SWIZZLE).transposed();
     let mut both = image(&turned(&matrices.a), &turned(&matrices.b), |it| SWIZZLE.apply(it));
-    check(&matrices, (64, both), |it| it as f32, move |room, to| {
-        let (a, b) = (matrix(room), matrix(room.wrapping_add(B)));
-        // SAFETY: the whole warpgroup is here.
-        unsafe { compute::<f16, 32>(to, |sums| wgmma::multiply(sums, a, b, false)) }
-    })?;
+    check(
+        &matrices,
+        (64, both),
+        |it| it as f32,
+        move |room, to| {
+            let (a, b) = (matrix(room), matrix(room.wrapping_add(B)));
+            // SAFETY: the whole warpgroup is here.
+            unsafe { compute::<f16, 32>(to, |sums| wgmma::multiply(sums, a, b, false)) }
+        },
+    )?;
 
     both[..512].copy_from_slice(bytemuck::cast_slice(&halves(&matrices.a)));
-    check(&matrices, (64, both), |it| it as f32, move |room, to| {
-        let (warp, lane) = (thread::index().x as usize / 32 % 4, warp::lane() as usize);
-        let row = room.wrapping_add((16 * warp + lane % 16) * 8 + lane / 16 * 4);
-        // SAFETY: the whole warpgroup is here.
-        unsafe {
-            let (a, b) = (warpweft::mma::load(row.cast::<f16>()), matrix(room.wrapping_add(B)));
-            compute::<f16, 32>(to, |sums| wgmma::multiply_registers(sums, a, b, false));
-        }
-    })
+    check(
+        &matrices,
+        (64, both),
+        |it| it as f32,
+        move |room, to| {
+            let (warp, lane) = (thread::index().x as usize / 32 % 4, warp::lane() as usize);
+            let row = room.wrapping_add((16 * warp + lane % 16) * 8 + lane / 16 * 4);
+            // SAFETY: the whole warpgroup is here.
+            unsafe {
+                let (a, b) = (warpweft::mma::load(row.cast::<f16>()), matrix(room.wrapping_add(B)));
+                compute::<f16, 32>(to, |sums| wgmma::multiply_registers(sums, a, b, false));
+            }
+        },
+    )
 }
 
 /// The first warpgroup gives its registers to the second. Either may panic.

@@ -48,7 +48,12 @@ fn copy<const N: usize>(
 }
 
 /// The place in a dense array of the element `offset` of the tile at `first`.
-fn place<const N: usize>(shape: [usize; N], tile: [usize; N], first: [i32; N], offset: usize) -> Option<usize> {
+fn place<const N: usize>(
+    shape: [usize; N],
+    tile: [usize; N],
+    first: [i32; N],
+    offset: usize,
+) -> Option<usize> {
     (0..N).try_fold(0, |place, axis| {
         let within = offset / tile[axis + 1..].iter().product::<usize>() % tile[axis];
         let index = usize::try_from(first[axis] + within as i32).ok()?;
@@ -65,7 +70,9 @@ fn check<const N: usize>(
     let (stream, tiling) = (stream()?, Tiling::new(tile).swizzle(swizzle));
     let [total, len] = [shape, tile].map(|it| it.iter().product::<usize>());
     let values = Vec::from_iter((1..=total).map(|it| it as f32));
-    for (cluster, tiling, fill) in [(1, tiling, 0.0), (2, tiling.fill_nan().fetch_bytes(256), f32::NAN)] {
+    for (cluster, tiling, fill) in
+        [(1, tiling, 0.0), (2, tiling.fill_nan().fetch_bytes(256), f32::NAN)]
+    {
         let source = stream.upload(&values)?.into_array(shape)?.tiled(tiling)?;
         let mut target = stream.upload(&vec![-1.0; total])?.into_array(shape)?.tiled(tiling)?;
         let mut seen = stream.zeroed::<u32>(2 * len)?;
@@ -101,7 +108,9 @@ fn tiles_of_each_rank_are_filled_and_clipped_at_the_edges() -> Result<()> {
 #[ignore = "needs a Hopper GPU"]
 fn each_swizzle_lays_a_tile_out_as_it_says() -> Result<()> {
     let swizzles = [(Swizzle::Bytes32, 8), (Swizzle::Bytes64, 16), (Swizzle::Bytes128, 32)];
-    swizzles.into_iter().try_for_each(|(it, row)| check([50, 64], [24, row], it, [[3, 4], [30, 32]]))
+    swizzles
+        .into_iter()
+        .try_for_each(|(it, row)| check([50, 64], [24, row], it, [[3, 4], [30, 32]]))
 }
 
 #[test]
@@ -115,7 +124,8 @@ fn a_map_follows_the_strides_of_a_part_of_an_array() -> Result<()> {
     copy([[2, 0], [0, 0]], &part, &mut target, &mut seen).launch(&stream, grid)?;
     assert_eq!(target.array().to_vec()?, [200.0, 202.0, 204.0, 0.0, 296.0, 298.0, 300.0, 0.0]);
 
-    let mut ragged = stream.zeroed(8)?.into_array([2, 4])?.slice(1, ..3)?.tiled(Tiling::new([2, 4]))?;
+    let mut ragged =
+        stream.zeroed(8)?.into_array([2, 4])?.slice(1, ..3)?.tiled(Tiling::new([2, 4]))?;
     let error = copy([[0; 2]; 2], &part, &mut ragged, &mut seen).launch(&stream, grid).unwrap_err();
     assert!(error.to_string().contains("the array's rows have 12"), "{error}");
     Ok(())

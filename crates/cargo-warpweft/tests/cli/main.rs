@@ -5,6 +5,7 @@ mod builder;
 mod commands;
 mod diagnostics;
 mod export;
+mod hardware;
 mod host_settings;
 mod inspect;
 mod link;

@@ -3,6 +3,7 @@
 
 mod atomics;
 mod facts;
+mod halves;
 mod implicit;
 mod initialisers;
 mod moves;
@@ -10,6 +11,7 @@ mod needs;
 mod panic_sites;
 mod registers;
 mod signs;
+mod ptx_spaces;
 mod register_limits;
 mod stack;
 mod thread_locals;
@@ -55,6 +57,8 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     }
     program.run(STAGE, "always-inline,globaldce")?;
     initialisers::rewrite(module);
+    halves::rewrite(program);
+    ptx_spaces::rewrite(program);
     register_limits::rewrite(plan, program);
     Ok(())
 }

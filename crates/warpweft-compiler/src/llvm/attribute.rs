@@ -40,7 +40,13 @@ impl Context {
     /// A string attribute.
     pub(crate) fn text_attribute(self, key: &str, value: &str) -> Attribute {
         let (key_start, value_start) = (key.as_ptr().cast(), value.as_ptr().cast());
-        c!(LLVMCreateStringAttribute(self, key_start, key.len() as _, value_start, value.len() as _))
+        c!(LLVMCreateStringAttribute(
+            self,
+            key_start,
+            key.len() as _,
+            value_start,
+            value.len() as _
+        ))
     }
 }
 

@@ -11,8 +11,11 @@ impl Opcode {
     pub(crate) const BRANCH: Self = Self(2);
     pub(crate) const INVOKE: Self = Self(5);
     pub(crate) const ADD: Self = Self(8);
+    pub(crate) const FADD: Self = Self(9);
     pub(crate) const SUB: Self = Self(10);
+    pub(crate) const FSUB: Self = Self(11);
     pub(crate) const MUL: Self = Self(12);
+    pub(crate) const FMUL: Self = Self(13);
     pub(crate) const UDIV: Self = Self(14);
     pub(crate) const UREM: Self = Self(17);
     pub(crate) const FREM: Self = Self(19);

@@ -152,7 +152,8 @@ fn expand(module: &Module, call: Value, ptx: &Ptx) -> Result<(Value, InlinePtx),
         .extend(inputs.iter().map(|&index| tied(index).unwrap_or_else(|| class(index).0.into())));
     constraints.extend((!has(PtxRecord::NOMEM | PtxRecord::READONLY)).then(|| "~{memory}".into()));
 
-    let load = |&index: &(usize, u64)| convert(builder.load(class(index).2, slot(index)), class(index).1);
+    let load =
+        |&index: &(usize, u64)| convert(builder.load(class(index).2, slot(index)), class(index).1);
     let arguments: Vec<_> = inputs.iter().map(load).collect();
     let result = match outputs.iter().map(|&index| class(index).1).collect::<Vec<_>>()[..] {
         [] => context.void(),

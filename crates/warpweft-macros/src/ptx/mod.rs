@@ -42,14 +42,19 @@ pub fn expand(ptx: Ptx) -> Result<TokenStream> {
 
 /// How an operand travels: a statement before the slots, its slot, and a statement after the call.
 /// The slot of an array holds its address.
-fn carry(operand: &Operand, slots: &Ident, index: usize) -> (TokenStream, TokenStream, TokenStream) {
+fn carry(
+    operand: &Operand,
+    slots: &Ident,
+    index: usize,
+) -> (TokenStream, TokenStream, TokenStream) {
     let (slot, nothing) = (quote!(::warpweft::__private::operand::Slot), TokenStream::new);
     let Kind::Register { ty, input, output, in_place } = &operand.kind else {
         return (nothing(), quote!(#slot::EMPTY), nothing());
     };
     let assign = |value| output.as_ref().map_or_else(nothing, |place| quote!(#place = #value;));
     if !is_array(ty) {
-        let filled = input.as_ref().map_or(quote!(#slot::EMPTY), |it| quote!(#slot::new::<#ty>(#it)));
+        let filled =
+            input.as_ref().map_or(quote!(#slot::EMPTY), |it| quote!(#slot::new::<#ty>(#it)));
         return (nothing(), filled, assign(quote!(#slots[#index].get::<#ty>())));
     }
     if *in_place {

@@ -210,7 +210,8 @@ impl Grid {
         };
         shape.grid = checked_axes(blocks.map(i128::from), limits.max_grid_size, "grid", "blocks")?;
         if self.cooperative {
-            let (blocks, most) = (shape.grid.map(u64::from).iter().product::<u64>(), capacity(&shape)?);
+            let (blocks, most) =
+                (shape.grid.map(u64::from).iter().product::<u64>(), capacity(&shape)?);
             ensure!(
                 blocks <= most.into(),
                 Limit,

@@ -87,7 +87,8 @@ macro_rules! copy {
         }
     };
     ($words:literal, $access:ident, $streams:literal, $to:expr, $from:expr) => {{
-        let (to, from) = (<*mut T>::cast::<[u32; $words]>($to), <*const T>::cast::<[u32; $words]>($from));
+        let (to, from) =
+            (<*mut T>::cast::<[u32; $words]>($to), <*const T>::cast::<[u32; $words]>($from));
         for piece in 0..const { size_of::<T>() / (4 * $words) } {
             // SAFETY: both values are made of aligned pieces of this size, without padding.
             unsafe { $access::<$streams, $words>(to.add(piece), from.add(piece)) };

@@ -101,7 +101,9 @@ pub fn sync() {
 #[inline(always)]
 pub unsafe fn arrive() {
     // SAFETY: the caller's contract.
-    unsafe { ptx!("barrier.cluster.arrive;", arch = "sm_90", cpu = { ask!(Request::ClusterArrive) }) }
+    unsafe {
+        ptx!("barrier.cluster.arrive;", arch = "sm_90", cpu = { ask!(Request::ClusterArrive) })
+    }
 }
 
 /// The second half of [`sync`].

@@ -82,7 +82,8 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
         let own = warp::lane() % WIDTH;
         let mut next = highest(present & first(own));
         while self.any(next < own) {
-            let (other, after) = (self.shuffle(value, next.min(own)), self.shuffle(next, next.min(own)));
+            let (other, after) =
+                (self.shuffle(value, next.min(own)), self.shuffle(next, next.min(own)));
             if next < own {
                 (value, next) = (op(other, value), after);
             }
@@ -160,7 +161,11 @@ pub(super) fn sync_everyone() {
 
 /// Combines the first `count` of the values that `get` gives. Each warp works it out for itself.
 #[inline(always)]
-pub(super) fn fold<T: Pod>(count: u32, get: impl Fn(u32) -> T, op: &impl Fn(T, T) -> T) -> Option<T> {
+pub(super) fn fold<T: Pod>(
+    count: u32,
+    get: impl Fn(u32) -> T,
+    op: &impl Fn(T, T) -> T,
+) -> Option<T> {
     let lanes = warp::ballot(true).count_ones().max(1);
     let share = count.div_ceil(lanes);
     let start = warp::lane().wrapping_mul(share);

@@ -54,7 +54,12 @@ pub fn sync() {
 /// Combines the `total`s of the first `count` blocks.
 #[inline(always)]
 #[track_caller]
-fn fold<T: Pod>(scratch: &[DeviceCell<T>], total: T, count: u32, op: &impl Fn(T, T) -> T) -> Option<T> {
+fn fold<T: Pod>(
+    scratch: &[DeviceCell<T>],
+    total: T,
+    count: u32,
+    op: &impl Fn(T, T) -> T,
+) -> Option<T> {
     assert!(scratch.len() >= grid::block_count(), "the scratch needs a cell for each block");
     if thread::rank() == 0 {
         scratch[block::rank()].set(total);

@@ -7,16 +7,26 @@ use super::intrinsics;
 pub enum Request {
     /// Waits for the lanes of `mask`, each of which brings `values[0]`. Gives those that came, and
     /// their values.
-    Gather { mask: u32, values: [u32; 32] },
+    Gather {
+        mask: u32,
+        values: [u32; 32],
+    },
     /// The block's barrier. Gives how many threads brought something other than zero.
     Count(u32),
     /// A named barrier.
-    Named { id: u32, threads: u32, waits: bool },
+    Named {
+        id: u32,
+        threads: u32,
+        waits: bool,
+    },
     ClusterArrive,
     ClusterWait,
     ClusterSize([u32; 3]),
     /// Gives the same place in the shared memory of the cluster's block `rank`, or else null.
-    Map { address: *mut u8, rank: u32 },
+    Map {
+        address: *mut u8,
+        rank: u32,
+    },
     IsCooperative(bool),
     GridSync,
     Nanoseconds(u64),

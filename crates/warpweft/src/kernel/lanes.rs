@@ -190,9 +190,10 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
     pub fn match_all<T: Pod>(self, value: T) -> bool {
         let mut same = true;
         map_words(value, |word| {
-            same &= 0 != collective!("match.all.sync.b32", self, u32 = word => u32, "sm_75", {
-                u32::from(lanes_where(self.mask, word, |other| other != word) == 0)
-            });
+            same &= 0
+                != collective!("match.all.sync.b32", self, u32 = word => u32, "sm_75", {
+                    u32::from(lanes_where(self.mask, word, |other| other != word) == 0)
+                });
             word
         });
         same

@@ -51,7 +51,11 @@ pub unsafe fn multiply<A: Element, B: Element>(
     sums
 }
 
-fn emulate<A: Element, B: Element>(a: [Packed<A>; 4], b: [Packed<B>; 2], sums: [A::Sum; 4]) -> [A::Sum; 4] {
+fn emulate<A: Element, B: Element>(
+    a: [Packed<A>; 4],
+    b: [Packed<B>; 2],
+    sums: [A::Sum; 4],
+) -> [A::Sum; 4] {
     let a = a.map(|it| gather_warp("`mma`", it.to_bits()).map(Packed::<A>::from_bits));
     let b = b.map(|it| gather_warp("`mma`", it.to_bits()).map(Packed::<B>::from_bits));
     let (group, place) = group_and_place();
@@ -75,7 +79,10 @@ const fn count(matrices: usize) -> usize {
 }
 
 const fn order<T>(transposed: bool) -> &'static str {
-    assert!(!transposed || size_of::<T>() == 2, "only matrices of 16-bit elements can be transposed");
+    assert!(
+        !transposed || size_of::<T>() == 2,
+        "only matrices of 16-bit elements can be transposed"
+    );
     if transposed { ".trans" } else { "" }
 }
 

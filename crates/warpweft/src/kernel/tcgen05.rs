@@ -91,7 +91,11 @@ const fn describe([a, b]: [Format; 2], transposed: [bool; 2], n: u32) -> u32 {
     assert!(n.is_multiple_of(16) && 16 <= n && n <= 256, "`N` is a multiple of 16, up to 256");
     let _ = a.depth(b);
     let types = (1 + a.is_integer() as u32) << 4 | CODES[a as usize] << 7 | CODES[b as usize] << 10;
-    types | (transposed[0] as u32) << 15 | (transposed[1] as u32) << 16 | (n / 8) << 17 | (128 / 16) << 24
+    types
+        | (transposed[0] as u32) << 15
+        | (transposed[1] as u32) << 16
+        | (n / 8) << 17
+        | (128 / 16) << 24
 }
 
 /// Starts `sums = a * b`, or with `accumulate`, `sums += a * b`, for the whole block.
@@ -135,7 +139,10 @@ pub unsafe fn commit(barrier: &Mbarrier) {
 
 const fn count<T>(columns: usize) -> usize {
     assert!(size_of::<T>() == 4, "a column of tensor memory has 32 bits");
-    assert!(columns.is_power_of_two() && columns <= 128, "a warp moves 1, 2, 4 and so on to 128 columns");
+    assert!(
+        columns.is_power_of_two() && columns <= 128,
+        "a warp moves 1, 2, 4 and so on to 128 columns"
+    );
     columns
 }
 

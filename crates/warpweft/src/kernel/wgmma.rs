@@ -71,7 +71,10 @@ impl<T: Element, const TRANSPOSED: bool> Matrix<T, TRANSPOSED> {
     #[inline(always)]
     #[must_use]
     pub fn skip(self, elements: u32) -> Self {
-        Matrix { place: self.place.wrapping_add(elements / const { 16 / size_of::<T>() as u32 }), ..self }
+        Matrix {
+            place: self.place.wrapping_add(elements / const { 16 / size_of::<T>() as u32 }),
+            ..self
+        }
     }
 
     #[inline(always)]
@@ -95,7 +98,10 @@ macro_rules! run {
 
 /// The `n` of a product with this many sums in each thread.
 const fn columns(format: Format, sums: usize) -> usize {
-    assert!(sums.is_multiple_of(4) && 4 <= sums && sums <= 128, "`n` is a multiple of 8, up to 256");
+    assert!(
+        sums.is_multiple_of(4) && 4 <= sums && sums <= 128,
+        "`n` is a multiple of 8, up to 256"
+    );
     assert!(
         !format.is_integer() || sums <= 16 || sums.is_multiple_of(8),
         "for integers, an `n` above 32 is a multiple of 16"
@@ -139,7 +145,13 @@ macro_rules! product {
 ///
 /// See the [module](self). Both matrices lie within the block's shared memory.
 #[inline(always)]
-pub unsafe fn multiply<A: Element, B: Element, const SUMS: usize, const TA: bool, const TB: bool>(
+pub unsafe fn multiply<
+    A: Element,
+    B: Element,
+    const SUMS: usize,
+    const TA: bool,
+    const TB: bool,
+>(
     sums: &mut [A::Sum; SUMS],
     a: Matrix<A, TA>,
     b: Matrix<B, TB>,
@@ -171,7 +183,7 @@ pub unsafe fn multiply_registers<A: Element, B: Element, const SUMS: usize, cons
 /// See the [module](self).
 #[inline(always)]
 pub unsafe fn fence<S: Operand, const SUMS: usize>(sums: &mut [S; SUMS]) {
-    run!("wgmma.fence.sync.aligned; // {}", inout([S; SUMS]) *sums)
+    run!("wgmma.fence.sync.aligned; // {}", inout([S; SUMS]) * sums)
 }
 
 /// Makes one group of the products that have been started since the last one.

@@ -208,7 +208,10 @@ impl Code for CudaCode {
 
     fn capacity(&self, shape: &Shape, multiprocessors: u32) -> Result<u32> {
         Ok(match shape.cluster.iter().product() {
-            1 => multiprocessors * self.occupancy(shape.block.iter().product(), shape.dynamic_shared)?,
+            1 => {
+                multiprocessors
+                    * self.occupancy(shape.block.iter().product(), shape.dynamic_shared)?
+            }
             // SAFETY: this holds the module.
             size => size * unsafe { self.function.resident_clusters(&grouped(shape)) }.lift()?,
         })

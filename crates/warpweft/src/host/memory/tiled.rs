@@ -73,7 +73,11 @@ impl<const N: usize> Tiling<N> {
             "a tile's rows have {row} bytes, and `Swizzle::{swizzle:?}` is for rows of {}",
             swizzle.row_bytes()
         );
-        ensure!(bytes <= room, Limit, "a tile of {bytes} bytes is past the {room} of shared memory");
+        ensure!(
+            bytes <= room,
+            Limit,
+            "a tile of {bytes} bytes is past the {room} of shared memory"
+        );
         ensure!(
             matches!(fetch_bytes, 32 | 64 | 128 | 256),
             InvalidInput,
@@ -102,7 +106,11 @@ impl<T: DeviceData + Pod, const N: usize, S: Storage> Array<T, N, S> {
     fn encode(&self, tiling: &Tiling<N>) -> Result<[u64; 16]> {
         let (device, (element, is_float)) = (self.buffer.device(), element_type::<T>()?);
         tiling.check(size_of::<T>(), device.properties().max_shared_memory)?;
-        ensure!(is_float || !tiling.fills_nan, InvalidInput, "only floating-point types have a NaN");
+        ensure!(
+            is_float || !tiling.fills_nan,
+            InvalidInput,
+            "only floating-point types have a NaN"
+        );
         let strides = byte_strides(&self.layout, size_of::<T>())?;
         let address = self.buffer.as_raw().wrapping_add(self.layout.first).cast::<u8>();
         ensure!(
@@ -143,7 +151,9 @@ fn element_type<T: DeviceData>() -> Result<(i32, bool)> {
         (_, 2) => (1, false),
         (_, 4) => (2, false),
         (_, 8) => (4, false),
-        (_, size) => return Err(error!(InvalidInput, "elements have 1, 2, 4 or 8 bytes, not {size}")),
+        (_, size) => {
+            return Err(error!(InvalidInput, "elements have 1, 2, 4 or 8 bytes, not {size}"));
+        }
     })
 }
 

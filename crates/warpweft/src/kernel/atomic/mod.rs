@@ -21,8 +21,8 @@ use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCs
 
 use bytemuck::cast;
 
-pub use self::number::{Integer, Number};
 use self::number::Word;
+pub use self::number::{Integer, Number};
 use super::emulate::give_way;
 use super::intrinsics;
 use crate::{DeviceCell, ptx};
@@ -214,7 +214,10 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
     #[inline(always)]
     #[track_caller]
     pub fn store(self, value: T, ordering: Ordering) {
-        assert!(!matches!(ordering, Acquire | AcqRel), "there is no such thing as an acquire store");
+        assert!(
+            !matches!(ordering, Acquire | AcqRel),
+            "there is no such thing as an acquire store"
+        );
         ordered!(
             self, ordering: Relaxed => "relaxed", _ => "release";
             "st" "b{size} [{cell}], {bits};" (size = const 8 * size_of::<T>(), bits = in(T::Word) cast(value)),
@@ -224,7 +227,13 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
 
     /// Writes `new` if the cell has the bits of `current`. Either way, it gives the old value.
     #[inline(always)]
-    pub fn compare_exchange(self, current: T, new: T, success: Ordering, failure: Ordering) -> Result<T, T> {
+    pub fn compare_exchange(
+        self,
+        current: T,
+        new: T,
+        success: Ordering,
+        failure: Ordering,
+    ) -> Result<T, T> {
         let ordering = match (success, failure) {
             (_, SeqCst) => SeqCst,
             (Relaxed, Acquire) => Acquire,

@@ -11,7 +11,10 @@ use crate::kernel::operand::Operand;
 pub trait Number: Instructions {}
 
 /// Those that are integers.
-pub trait Integer: Number + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self> {}
+pub trait Integer:
+    Number + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
+{
+}
 
 /// Each operation's name in PTX. One that has none is a loop of exchanges. This is not exported, so no
 /// other crate can implement [`Number`].

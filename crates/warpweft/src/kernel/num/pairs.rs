@@ -8,7 +8,20 @@ use crate::support::half::{f16_to_f32, f32_to_bf16, f32_to_f16};
 use crate::{Target, ptx};
 
 /// `f16` or `bf16`. Arithmetic on pairs of `bf16` needs `sm_80`.
-pub trait Half: Element<Array = [Self; 2], Sum = f32> {}
+pub trait Half: Element<Array = [Self; 2], Sum = f32> {
+    /// The nearest value, with ties to even. From `sm_80` it is always one instruction.
+    #[inline(always)]
+    fn nearest(value: f32) -> Self {
+        Packed::<Self>::from_f32([value; 2]).to_array()[0]
+    }
+
+    /// `self * factor + term`, rounded once.
+    #[inline(always)]
+    #[must_use]
+    fn mul_add(self, factor: Self, term: Self) -> Self {
+        Packed::splat(self).mul_add(Packed::splat(factor), Packed::splat(term)).to_array()[0]
+    }
+}
 
 #[cfg(feature = "half")]
 impl Half for half::f16 {}

@@ -89,7 +89,13 @@ pub unsafe fn load<T: Pod>(to: *mut T, from: *const T, count: u32, barrier: &Mba
 ///
 /// That of `load`, in each of those blocks.
 #[inline(always)]
-pub unsafe fn multicast<T: Pod>(to: *mut T, from: *const T, count: u32, barrier: &Mbarrier, blocks: u16) {
+pub unsafe fn multicast<T: Pod>(
+    to: *mut T,
+    from: *const T,
+    count: u32,
+    barrier: &Mbarrier,
+    blocks: u16,
+) {
     run!(
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster",
         "[{}], [{}], {}, [{}], {};",

@@ -12,7 +12,11 @@ pub(super) enum Wait {
     /// The block's barrier, which gives the number of threads that came with `true`.
     Barrier(bool),
     /// A named barrier for this many threads, to which its warp's live lanes all come.
-    Named { id: u32, threads: u32, waits: bool },
+    Named {
+        id: u32,
+        threads: u32,
+        waits: bool,
+    },
     ClusterArrive,
     ClusterWait,
     Grid,

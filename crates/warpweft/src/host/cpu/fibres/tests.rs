@@ -14,7 +14,8 @@ fn run(threads: u32, thread: impl Fn(&Hooks, u32) + Sync) -> Result<(), Stop> {
     extern "C" fn free(_: *mut u8) {}
     let hooks = hooks(malloc, free);
     let (grid, block, cluster) = ([1; 3], [threads, 1, 1], [1; 3]);
-    let shape = Shape { grid, block, cluster, cooperative: false, dynamic_shared: 4, stack_size: 0 };
+    let shape =
+        Shape { grid, block, cluster, cooperative: false, dynamic_shared: 4, stack_size: 0 };
     // SAFETY: the tests' threads hold nothing that has to be dropped.
     unsafe { run_grid(&shape, &|| thread(&hooks, (hooks.special_register)(0))) }
 }

@@ -1,0 +1,77 @@
+//! Which instructions the hardware's families become, and on which architectures.
+
+use crate::project::{Project, Run, archs, built, image, ptxas};
+
+/// The body of a kernel.
+fn body<'a>(ptx: &'a str, kernel: &str) -> Option<&'a str> {
+    Some(ptx.split_once(&format!(".entry {kernel}("))?.1.split_once("\n}\n")?.0)
+}
+
+#[test]
+fn a_program_holds_each_kernel_for_the_architectures_that_have_its_instructions() {
+    let project = Project::fixture("hardware");
+    for (profile, folder) in [("dev", "debug"), ("release", "release")] {
+        project.warpweft(&format!("build --profile {profile}")).succeeds();
+        let image = image(&built(&format!("{folder}/hardware")));
+        assert_eq!(archs(&image), ["sm_75", "sm_80", "sm_100a"]);
+        let [turing, ampere, blackwell] =
+            [0, 1, 2].map(|index| str::from_utf8(&image.code[index].bytes).unwrap());
+        let count = |ptx, kernel, text| body(ptx, kernel).unwrap().matches(text).count();
+
+        assert_eq!([turing, ampere].map(|it| count(it, "portable", "redux.sync")), [0, 1]);
+        assert!(body(turing, "threaded").is_none() && body(ampere, "blackwell").is_none());
+        // In a release build, rustc has made two copies of it.
+        assert_eq!(count(ampere, "threaded", "mma.sync.aligned"), 1, "{profile}");
+        for (kernel, instructions) in [
+            ("halves", &["mul.rn.f16", "add.rn.f16", "sub.rn.f16", "cvt.rn.f16.f32"][..]),
+            ("scalars", &["cvt.rn.bf16x2.f32", "fma.rn.bf16x2"]),
+            ("atomics", &["atom.global.relaxed.gpu.add.f32", "atom.shared.relaxed.cta.add.u32"]),
+        ] {
+            for instruction in instructions {
+                assert_eq!(count(ampere, kernel, instruction), 1, "{instruction} in {profile}");
+            }
+        }
+
+        assert_eq!(count(blackwell, "blackwell", "tcgen05.mma"), 2);
+        project.write("blackwell.ptx", blackwell);
+        project.command(ptxas(), "-arch=sm_100a blackwell.ptx -o blackwell.cubin").succeeds();
+    }
+}
+
+#[test]
+fn an_instruction_that_the_architecture_lacks_is_an_error_at_the_users_line() {
+    let project = Project::fixture("hardware");
+    let printed = project.warpweft("build --arch sm_75").exits(1);
+    printed.says("this needs sm_80, and the code is being compiled for sm_75");
+    printed.says("32 |     unsafe { mma::multiply(").says("add `--arch sm_80`");
+    printed.says("this needs sm_100a").says("39 |         tcgen05::allocate::<64>(slot);");
+    printed.omits("reduce_add");
+}
+
+#[test]
+fn hopper_gemm_keeps_its_products_in_flight_and_uses_no_local_memory() {
+    let project = Project::fixture("hardware");
+    project.write("src/kernel.rs", include_str!("../../../../examples/hopper_gemm/kernel.rs"));
+    project.write("src/main.rs", "pub mod kernel;\nfn main() {}");
+    // A dev build can panic under both limits on registers.
+    for line in ["--profile dev", "--release", "--release --route nvvm-lto"] {
+        project.warpweft(&format!("export {line} --emit ptx --out-dir out")).succeeds();
+        let printed = project
+            .command(ptxas(), "-v -arch=sm_90a out/hardware.ptx -o out/gemm.cubin")
+            .succeeds();
+        printed
+            .says("gemm\n    0 bytes stack frame")
+            .omits("Potential Performance Loss")
+            .omits("injected");
+        assert!(project.read("out/hardware.ptx").contains("cvta.param"), "{line}");
+    }
+}
+
+#[test]
+fn a_product_that_does_not_exist_is_a_compile_error() {
+    let project = Project::fixture("hardware");
+    project.edit("src/main.rs", "<64, _, _, _, _>(sums, halves,", "<24, _, _, _, _>(sums, halves,");
+    project.edit("src/main.rs", "[word; 2]", "[Packed::<f16>::default(); 2]");
+    let printed = project.warpweft("build").exits(1);
+    printed.says("`N` is a multiple of 16").says("the two matrices must have one type");
+}
