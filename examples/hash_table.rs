@@ -15,7 +15,7 @@ const EMPTY: u32 = 0;
 /// The slots that a lane looks at for a key, one in each bucket.
 fn probes(key: u32, slots: usize, tile: Lanes<BUCKET>) -> impl Iterator<Item = usize> {
     let buckets = slots / BUCKET as usize;
-    let first = (u64::from(key.wrapping_mul(0x9e37_79b9)) * buckets as u64 >> 32) as usize;
+    let first = ((u64::from(key.wrapping_mul(0x9e37_79b9)) * buckets as u64) >> 32) as usize;
     (first..buckets)
         .chain(0..first)
         .map(move |bucket| bucket * BUCKET as usize + tile.rank() as usize)

@@ -118,7 +118,7 @@ fn a_whole_warp_multiplies_between_two_tests_of_a_divergent_condition() -> Resul
     }
 
     let found = run(Grid::new(1, 32), 32, |lane| {
-        let choice = if noise(lane) % 2 == 0 { Some(lane as i32) } else { None };
+        let choice = if noise(lane).is_multiple_of(2) { Some(lane as i32) } else { None };
         let sum = product(lane);
         Some(match choice {
             Some(lane) => lane ^ sum,
@@ -127,7 +127,7 @@ fn a_whole_warp_multiplies_between_two_tests_of_a_divergent_condition() -> Resul
     })?;
     for (lane, found) in (0..).zip(found) {
         let sum = 2 * (lane / 4 * 16 + 6);
-        assert_eq!(found, if noise(lane as u32) % 2 == 0 { lane ^ sum } else { !sum });
+        assert_eq!(found, if noise(lane as u32).is_multiple_of(2) { lane ^ sum } else { !sum });
     }
     Ok(())
 }

@@ -245,7 +245,10 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
         read_modify_write!(
             self, ordering;
             "cas.b{size} {old}, [{cell}], {current}, {new};"
-            (size = const 8 * size_of::<T>(), old = out(T::Word) old, current = in(T::Word) expected, new = in(T::Word) wanted),
+            (
+                size = const 8 * size_of::<T>(), old = out(T::Word) old,
+                current = in(T::Word) expected, new = in(T::Word) wanted
+            ),
             "", old = self.emulate(|old| if old == expected { wanted } else { old })
         );
         if old == expected { Ok(cast(old)) } else { Err(cast(old)) }

@@ -220,7 +220,7 @@ pub(crate) fn emulate(caller: Caller, request: &mut Request) {
             wait(Wait::Named { id, threads, waits });
         }
         Request::ClusterArrive => _ = wait(Wait::ClusterArrive),
-        Request::ClusterWait => _ = wait(Wait::ClusterWait),
+        Request::ClusterWait => _ = wait(Wait::Cluster),
         Request::ClusterSize(size) => *size = gang.shape.cluster,
         Request::Map { address, rank } => {
             let mapped = gang.map(*address, *rank);

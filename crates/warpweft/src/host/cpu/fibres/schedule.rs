@@ -17,8 +17,9 @@ pub(super) enum Wait {
         threads: u32,
         waits: bool,
     },
+    /// The two halves of the cluster's barrier.
     ClusterArrive,
-    ClusterWait,
+    Cluster,
     Grid,
     Shuffle(Shuffle),
     Spin,
@@ -134,7 +135,7 @@ impl Schedule {
                 ready.push_back(goes_on);
                 self.clusters[cluster].arrive(rank, false, ready);
             }
-            Wait::ClusterWait => self.clusters[cluster].wait(rank, ready),
+            Wait::Cluster => self.clusters[cluster].wait(rank, ready),
             Wait::Grid => self.grid.arrive(rank, true, ready),
             Wait::Shuffle(shuffle) => {
                 self.warps[warp].arrive(lane, shuffle);
