@@ -1,8 +1,6 @@
 //! A histogram with more bins than fit in one block's shared memory. The blocks of a cluster each keep
 //! a share of the bins, and count into each other's. It needs `sm_90`, or runs on the CPU.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use warpweft::atomic::{ClusterScope, DeviceScope};
 use warpweft::prelude::*;
 
@@ -22,13 +20,13 @@ fn histogram(samples: &[u16], counts: &[DeviceCell<u32>]) {
         let bin = usize::from(samples[i]);
         // SAFETY: the cluster has that block, which is running between the two barriers.
         let theirs = unsafe { cluster::map(&bins[bin % SHARE], (bin / SHARE) as u32) };
-        theirs.atomic(ClusterScope).fetch_add(1, Relaxed);
+        theirs.atomic(ClusterScope).accumulate(1);
     }
     cluster::sync();
 
     let counts = &counts[cluster::block_rank() as usize * SHARE..];
     for bin in own.filter(|&bin| bins[bin].get() > 0) {
-        counts[bin].atomic(DeviceScope).fetch_add(bins[bin].get(), Relaxed);
+        counts[bin].atomic(DeviceScope).accumulate(bins[bin].get());
     }
 }
 

@@ -50,7 +50,7 @@ fn insert(input: &[u32], keys: &[DeviceCell<u32>], counts: &[DeviceCell<u32>]) {
         let leader = leaders.trailing_zeros();
         let slot = claim(keys, tile.shuffle(own, leader), tile);
         if tile.rank() == leader {
-            counts[slot].atomic(DeviceScope).fetch_add(same.count_ones(), Relaxed);
+            counts[slot].atomic(DeviceScope).accumulate(same.count_ones());
         }
         leaders &= leaders - 1;
     }

@@ -40,7 +40,8 @@ fn numbers<T: Number + DeviceData + Debug>(
         let [sum, difference, least, greatest, last, swapped] =
             [0, 1, 2, 3, 4, 5].map(|index| cells[index % 6].atomic(DeviceScope));
         let value = from((rank as i32).wrapping_sub(50));
-        sum.fetch_add(from(2), Relaxed);
+        sum.fetch_add(from(1), Relaxed);
+        sum.accumulate(from(1));
         difference.fetch_sub(from(1), Relaxed);
         least.fetch_min(value, Relaxed);
         greatest.fetch_max(value, Relaxed);

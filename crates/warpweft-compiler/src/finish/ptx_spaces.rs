@@ -1,7 +1,6 @@
 //! Names the memory in a generic load, store or atomic of inline PTX, where the optimiser has found it.
 //!
-//! ptxas keeps such an access generic, which is slower, and then never makes a reduction of an atomic
-//! whose result is unused.
+//! ptxas would keep such an access generic, which is slower.
 
 use crate::llvm::{AddressSpace, Builder, Opcode, Value};
 use crate::target::{Program, PtxVersion};

@@ -4,17 +4,17 @@
 //! [`DeviceCell`], and name the threads among which they are atomic.
 //!
 //! ```
-//! # use std::sync::atomic::Ordering::Relaxed;
 //! # use warpweft::{atomic::DeviceScope, prelude::*};
 //! #[kernel]
 //! fn sum(values: &[f32], total: &DeviceCell<f32>) {
 //!     for i in grid::indices(values.len()) {
-//!         total.atomic(DeviceScope).fetch_add(values[i], Relaxed);
+//!         total.atomic(DeviceScope).accumulate(values[i]);
 //!     }
 //! }
 //! ```
 
 mod number;
+mod scope;
 
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
@@ -23,73 +23,11 @@ use bytemuck::cast;
 
 use self::number::Word;
 pub use self::number::{Integer, Number};
+use self::scope::fence_as;
+pub use self::scope::{BlockScope, ClusterScope, DeviceScope, Scope, SystemScope, fence};
 use super::emulate::give_way;
 use super::intrinsics;
 use crate::{DeviceCell, ptx};
-
-/// The threads among which an operation is atomic, and orders memory. A narrower scope can be faster.
-/// Threads outside it race as on a plain cell.
-pub trait Scope: Copy + Named {}
-
-/// It is not exported, so no other crate can implement [`Scope`].
-#[doc(hidden)]
-pub trait Named {
-    const NAME: &str;
-    const ARCH: &str;
-}
-
-macro_rules! scopes {
-    ($($(#[$doc:meta])* $scope:ident: $name:literal, $arch:literal;)*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug)]
-        pub struct $scope;
-
-        impl Scope for $scope {}
-
-        impl Named for $scope {
-            const NAME: &str = $name;
-            const ARCH: &str = $arch;
-        }
-    )*};
-}
-
-scopes! {
-    /// The threads of one block.
-    BlockScope: "cta", "";
-    /// The threads of one cluster. It needs `sm_90`.
-    ClusterScope: "cluster", "sm_90";
-    /// The threads of one device.
-    DeviceScope: "gpu", "";
-    /// Those of every device, and of the host, where they share the memory.
-    SystemScope: "sys", "";
-}
-
-/// Like [`std::sync::atomic::fence`], among the threads of a scope.
-///
-/// # Panics
-///
-/// If the ordering is `Relaxed`.
-#[inline(always)]
-#[track_caller]
-pub fn fence<S: Scope>(_scope: S, ordering: Ordering) {
-    assert!(ordering != Relaxed, "there is no such thing as a relaxed fence");
-    match ordering {
-        SeqCst => fence_as::<S, true>(),
-        _ => fence_as::<S, false>(),
-    }
-}
-
-#[inline(always)]
-fn fence_as<S: Scope, const SEQUENTIAL: bool>() {
-    // SAFETY: it only orders memory.
-    unsafe {
-        ptx!(
-            "fence.{}.{};", text if SEQUENTIAL { "sc" } else { "acq_rel" }, text S::NAME,
-            options(nowait), arch = S::ARCH,
-            cpu = { std::sync::atomic::fence(if SEQUENTIAL { SeqCst } else { AcqRel }) },
-        );
-    }
-}
 
 /// A cell whose operations are atomic within the scope `S`, from [`DeviceCell::atomic`].
 ///
@@ -263,6 +201,21 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
             old = found;
         }
         old
+    }
+
+    /// A relaxed [`fetch_add`](Self::fetch_add) that gives nothing back, and so need not wait: `red`.
+    #[inline(always)]
+    pub fn accumulate(self, value: T) {
+        if const { T::ADD.is_empty() } {
+            self.fetch_add(value, Relaxed);
+            return;
+        }
+        let ordering = Relaxed;
+        ordered!(
+            self, ordering: _ => "relaxed";
+            "red" "{op} [{cell}], {value};" (op = text T::ADD, value = in(T::Word) cast(value)),
+            T::ARCH, _ = self.emulate(|old| cast(T::plus(cast(old), value)))
+        );
     }
 
     /// Subtracts as [`fetch_add`](Self::fetch_add) adds.
