@@ -2,7 +2,8 @@
 //!
 //! Each block stays on its multiprocessor and works through tiles of the result. One thread loads the
 //! operands into a ring of stages, and two warpgroups multiply them. The two blocks of a cluster have
-//! neighbouring rows and the same columns, so each loads half of their `b` for both.
+//! neighbouring rows and the same columns, so each loads half of their `b` for both. A tile
+//! is stored while the tensor cores are at work on the next.
 
 use half::bf16;
 use warpweft::num::Packed;
@@ -25,6 +26,7 @@ const WARPS: u32 = 8;
 const THREADS: u32 = (WARPS + 4) * warp::SIZE;
 /// Each of those warps stores its 16 rows in pieces of this many columns, from a few buffers.
 const PIECE: u32 = 64;
+const PIECES: u32 = COLUMNS / PIECE;
 const BUFFERS: u32 = 2;
 
 const SWIZZLE: Swizzle = Swizzle::Bytes128;
@@ -73,7 +75,8 @@ pub unsafe fn gemm(
     };
     // The shuffle tells the assembler that all lanes agree, so it keeps addresses in uniform registers.
     let warp = warp::shuffle(thread::index().x / warp::SIZE, 0);
-    let steps = k.div_ceil(DEPTH);
+    // What lies past the end of `k` loads as zeros.
+    let steps = k.div_ceil(DEPTH).max(PIECES);
     // SAFETY: the barriers are ready before any thread uses them, and no block ends while the other
     // may still reach it. Each branch takes whole warpgroups.
     unsafe {
@@ -87,11 +90,11 @@ pub unsafe fn gemm(
         if warp >= WARPS {
             wgmma::release_registers::<40>();
             if warp == WARPS && warp::elect() {
-                load(ring, tiles(m, n), steps, a, b);
+                load(ring, [m, n], steps, a, b);
             }
         } else {
             wgmma::claim_registers::<232>();
-            multiply(ring, tiles(m, n), steps, warp, c);
+            multiply(ring, [m, n], steps, warp, c);
         }
         cluster::sync();
     }
@@ -142,13 +145,13 @@ impl Ring<'_> {
 #[inline(always)]
 unsafe fn load(
     mut ring: Ring,
-    tiles: impl Iterator<Item = [u32; 2]>,
+    [m, n]: [u32; 2],
     steps: u32,
     a: TensorMap<bf16, 2>,
     b: TensorMap<bf16, 2>,
 ) {
     let own_rows = cluster::block_rank() % CLUSTER * (COLUMNS / CLUSTER);
-    for [row, column] in tiles {
+    for [row, column] in tiles(m, n) {
         for step in 0..steps {
             let ((stage, round), depth) = (ring.advance(), step.wrapping_mul(DEPTH) as i32);
             ring.empty[stage].wait(round.wrapping_sub(1));
@@ -165,71 +168,93 @@ unsafe fn load(
 }
 
 #[inline(always)]
-unsafe fn multiply(
-    mut ring: Ring,
-    tiles: impl Iterator<Item = [u32; 2]>,
-    steps: u32,
-    warp: u32,
-    c: OutTensorMap<bf16, 2>,
-) {
-    let (lane, empty) = (thread::index().x % warp::SIZE, ring.empty);
-    let release = |stage: usize| {
-        if lane < CLUSTER {
-            // SAFETY: each warp arrives once a round in each block.
-            unsafe { empty[stage % STAGES as usize].arrive_in(lane) };
-        }
-    };
-    let mut sums = [0.0; COLUMNS as usize / 2];
-    // SAFETY: the warpgroup takes one path. A stage is read between its two barriers, and the sums
-    // after the last wait.
+unsafe fn multiply(ring: Ring, [m, n]: [u32; 2], steps: u32, warp: u32, c: OutTensorMap<bf16, 2>) {
+    let memory = ring.memory;
+    let mut product = Product { ring, warp, stage: 0, sums: [0.0; _] };
+    // At first there is nothing to store, so it goes past the end of the array.
+    let mut done = Finished { pairs: [Packed::default(); _], row: m, column: 0 };
+    // SAFETY: the warpgroup takes one path, and the sums are read after the last wait.
     unsafe {
-        for [row, column] in tiles {
-            let mut previous = 0;
-            for step in 0..steps {
-                let (stage, round) = ring.advance();
-                let [a, b] = ring.operands(stage).map(|first| Matrix::swizzled(first, SWIZZLE));
-                let a = a.skip(warp / 4 % 2 * 64 * DEPTH);
-                ring.full[stage].wait(round);
-                wgmma::fence(&mut sums);
-                for part in 0..DEPTH / 16 {
-                    hint::unroll_fully();
-                    wgmma::multiply(
-                        &mut sums,
-                        a.skip(16 * part),
-                        b.skip(16 * part),
-                        step | part != 0,
-                    );
-                }
-                wgmma::commit();
-                // This step's products keep the tensor cores busy while the last one's stage is freed.
-                wgmma::wait::<1>(&mut sums);
-                if step > 0 {
-                    release(previous);
-                }
-                previous = stage;
+        for [row, column] in tiles(m, n) {
+            for step in 0..PIECES {
+                hint::unroll_fully();
+                product.step(step == 0);
+                done.store(step, memory, warp, c);
             }
-            wgmma::wait::<0>(&mut sums);
-            if steps > 0 {
-                release(previous);
+            for _ in PIECES..steps {
+                product.step(false);
             }
-            store(&sums, ring.memory, warp, lane, c, [row + 16 * warp, column]);
+            wgmma::wait::<0>(&mut product.sums);
+            product.release();
+            for (pair, sums) in done.pairs.iter_mut().zip(product.sums.as_chunks().0) {
+                hint::unroll_fully();
+                *pair = Packed::from_f32(*sums);
+            }
+            (done.row, done.column) = (row + 16 * warp, column);
+        }
+        for piece in 0..PIECES {
+            hint::unroll_fully();
+            done.store(piece, memory, warp, c);
         }
     }
     tma::wait::<0>();
 }
 
-/// Rounds a warp's sums, and stores them through shared memory.
-#[inline(always)]
-unsafe fn store(
-    sums: &[f32; COLUMNS as usize / 2],
-    memory: *mut Memory,
+/// A warp's part in multiplying a tile.
+struct Product<'a> {
+    ring: Ring<'a>,
     warp: u32,
-    lane: u32,
-    c: OutTensorMap<bf16, 2>,
-    [row, column]: [u32; 2],
-) {
-    for piece in 0..COLUMNS / PIECE {
-        hint::unroll_fully();
+    /// The one that its latest products read.
+    stage: usize,
+    sums: [f32; COLUMNS as usize / 2],
+}
+
+impl Product<'_> {
+    /// Starts the next stage's products. They keep the tensor cores busy while the last one is freed.
+    #[inline(always)]
+    unsafe fn step(&mut self, is_first: bool) {
+        let (stage, round) = self.ring.advance();
+        // SAFETY: the warpgroup takes one path, and reads the stage between its two barriers.
+        unsafe {
+            let [a, b] = self.ring.operands(stage).map(|first| Matrix::swizzled(first, SWIZZLE));
+            let a = a.skip(self.warp / 4 % 2 * 64 * DEPTH);
+            self.ring.full[stage].wait(round);
+            wgmma::fence(&mut self.sums);
+            for part in 0..DEPTH / 16 {
+                hint::unroll_fully();
+                let (a, b) = (a.skip(16 * part), b.skip(16 * part));
+                wgmma::multiply(&mut self.sums, a, b, !is_first || part > 0);
+            }
+            wgmma::commit();
+            if !is_first {
+                wgmma::wait::<1>(&mut self.sums);
+                self.release();
+            }
+        }
+        self.stage = stage;
+    }
+
+    /// Tells both blocks that this warp has finished with its stage.
+    #[inline(always)]
+    unsafe fn release(&self) {
+        if lane() < CLUSTER {
+            // SAFETY: each warp arrives once a round in each block.
+            unsafe { self.ring.empty[self.stage % STAGES as usize].arrive_in(lane()) };
+        }
+    }
+}
+
+/// A warp's 16 rows of a tile, rounded.
+struct Finished {
+    pairs: [Packed<bf16>; COLUMNS as usize / 4],
+    row: u32,
+    column: u32,
+}
+
+impl Finished {
+    /// Stores one piece, through shared memory.
+    #[inline(always)]
+    unsafe fn store(&self, piece: u32, memory: *mut Memory, warp: u32, c: OutTensorMap<bf16, 2>) {
         tma::wait_read::<{ BUFFERS - 1 }>();
         warp::sync();
         // SAFETY: the buffer is the warp's own, and the store that last used it has read it.
@@ -238,17 +263,22 @@ unsafe fn store(
             let buffer = (&raw mut (*memory).c[buffer]).cast::<bf16>();
             for part in 0..PIECE / 16 {
                 hint::unroll_fully();
-                let first = ((piece * PIECE + part * 16) / 2) as usize;
-                let pair = |at: usize| Packed::from_f32([sums[first + at], sums[first + at + 1]]);
-                let offset = SWIZZLE.apply(lane % 16 * 2 * PIECE + part * 32 + lane / 16 * 16);
-                mma::store(buffer.byte_add(offset as usize), [pair(0), pair(2), pair(4), pair(6)]);
+                let matrices = self.pairs.as_chunks::<4>().0[(piece * PIECE / 16 + part) as usize];
+                let offset = SWIZZLE.apply(lane() % 16 * 2 * PIECE + part * 32 + lane() / 16 * 16);
+                mma::store(buffer.byte_add(offset as usize), matrices);
             }
             tma::fence();
             warp::sync();
             if warp::elect() {
-                c.store([row as i32, (column + piece * PIECE) as i32], buffer);
+                c.store([self.row as i32, (self.column | (piece * PIECE)) as i32], buffer);
             }
             tma::commit();
         }
     }
+}
+
+/// In a block of one dimension, this is cheaper than `warp::lane`.
+#[inline(always)]
+fn lane() -> u32 {
+    thread::index().x % warp::SIZE
 }

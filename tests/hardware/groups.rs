@@ -64,7 +64,7 @@ fn named_barriers_pass_values_between_two_warps_while_a_third_waits() -> Result<
             } else if rank / 32 == 0 {
                 full.sync();
                 seen = seen.rotate_left(3) ^ slots[31 - lane].get();
-                empty.arrive();
+                empty.sync();
             }
         }
         block::sync();

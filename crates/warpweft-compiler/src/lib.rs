@@ -24,6 +24,7 @@ mod path;
 mod pipeline;
 mod plan;
 mod provenance;
+mod ptxas;
 mod steps;
 mod target;
 #[cfg(test)]

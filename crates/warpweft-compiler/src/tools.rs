@@ -3,24 +3,26 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use warpweft_image::Arch;
+use warpweft_image::{Arch, needs_whole_program};
 use warpweft_nvidia::toolkit::{Origin, Toolkit};
 use warpweft_nvidia::tools::{self, Fatbin, Form, JitLink, Linked, Nvvm, Piece};
 
+use crate::ptxas::Ptxas;
 use crate::{Error, nvvm};
 
+#[derive(Default)]
 pub(crate) struct Tools {
     root: Option<PathBuf>,
     nvvm: OnceCell<Nvvm>,
     jit_link: OnceCell<JitLink>,
     fatbin: OnceCell<Fatbin>,
+    ptxas: OnceCell<Ptxas>,
 }
 
 impl Tools {
     /// The tools of the toolkit at `root`, or of the one that is found.
     pub(crate) fn new(root: Option<&Path>) -> Tools {
-        let root = root.map(Path::to_path_buf);
-        Tools { root, nvvm: OnceCell::new(), jit_link: OnceCell::new(), fatbin: OnceCell::new() }
+        Tools { root: root.map(Path::to_path_buf), ..Tools::default() }
     }
 
     /// The toolkit, for the sake of one of its parts.
@@ -57,7 +59,11 @@ impl Tools {
             ("nvjitlink", self.jit_link.get().map(|it| it.version())),
             ("nvfatbin", self.fatbin.get().map(|it| it.version())),
         ];
-        versions.into_iter().filter_map(|(name, it)| Some((name.into(), it?.ok()?.to_string())))
+        let ptxas = self.ptxas.get().and_then(|it| Some(("ptxas".into(), it.version()?)));
+        let known = |(name, it): (&str, Option<tools::Result<_>>)| {
+            Some((name.into(), format!("{}", it?.ok()?)))
+        };
+        versions.into_iter().filter_map(known).chain(ptxas)
     }
 
     /// Compiles NVVM IR to LTO-IR.
@@ -91,6 +97,12 @@ impl Tools {
         arch: Arch,
         lines: bool,
     ) -> Result<(Vec<u8>, String), Error> {
+        if let [Piece { form: Form::Ptx, bytes, .. }] = pieces
+            && needs_whole_program(bytes)
+            && let Some(path) = self.toolkit("ptxas")?.program("ptxas")
+        {
+            return self.ptxas.get_or_init(|| Ptxas(path)).assemble(bytes, arch, lines);
+        }
         let options =
             Vec::from_iter(["-Xptxas=-v"].into_iter().chain(lines.then_some("-lineinfo")));
         let linked = self.link(pieces, arch, &options).or_else(|error| {

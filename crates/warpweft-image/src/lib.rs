@@ -18,7 +18,7 @@ pub mod replay;
 pub mod report;
 
 pub use arch::{Arch, UnknownArch};
-pub use image::{Code, CodeKind, FormatError, IMAGE_SECTION, Image};
+pub use image::{Code, CodeKind, FormatError, IMAGE_SECTION, Image, needs_whole_program};
 pub use manifest::{
     Access, FpMode, InputHash, Kernel, Key, Manifest, Maths, MemorySpace, Param, Piece, Provenance,
     Source, Variable,

@@ -55,16 +55,16 @@ fn hopper_gemm_keeps_its_products_in_flight_and_uses_no_local_memory() {
     project.write("src/main.rs", "pub mod kernel;\nfn main() {}");
     // A dev build can panic under both limits on registers.
     for line in ["--profile dev", "--release", "--release --route nvvm-lto"] {
-        project.warpweft(&format!("export {line} --emit ptx --out-dir out")).succeeds();
-        let printed = project
-            .command(ptxas(), "-v -arch=sm_90a out/hardware.ptx -o out/gemm.cubin")
-            .succeeds();
-        printed
-            .says("gemm\n    0 bytes stack frame")
-            .omits("Potential Performance Loss")
-            .omits("injected");
+        let printed =
+            project.warpweft(&format!("export {line} --emit ptx,cubin --out-dir out")).succeeds();
+        printed.omits("slower than it could be").omits("spills");
+        let mut ptxas = project.command(ptxas(), "-v -arch=sm_90a out/hardware.ptx -o gemm.cubin");
+        ptxas.succeeds().says("gemm\n    0 bytes stack frame").omits("injected");
         assert!(project.read("out/hardware.ptx").contains("cvta.param"), "{line}");
     }
+    project.edit("src/kernel.rs", "wgmma::wait::<0>(&mut sums);", "");
+    let printed = project.warpweft("export --emit cubin --out-dir out").succeeds();
+    printed.says("slower than it could be: wgmma.mma_async instructions are serialized");
 }
 
 #[test]

@@ -1,12 +1,13 @@
-//! Warns of kernels that have more live values than registers. Only ptxas knows that, so a build that
-//! stops at PTX says nothing.
+//! Warns of kernels that have more live values than registers, and of other speed that is lost. Only
+//! ptxas knows that, so a build that stops at PTX says nothing.
 
 use warpweft_image::Arch;
 
 use crate::Diagnostic;
 use crate::plan::{Kernel, Plan};
 
-/// One warning for each kernel that ptxas's `log` shows to spill, in either of its entries.
+/// One warning for each kernel that ptxas's `log` shows to spill, in either of its entries, and
+/// one for each loss that it reports itself.
 pub(super) fn warnings(plan: &Plan, arch: Arch, log: &str) -> Vec<Diagnostic> {
     let warning = |entries: &[Kernel]| {
         let stores = entries.iter().filter_map(|entry| spilled(log, &entry.spec.symbol, "stores"));
@@ -27,7 +28,13 @@ pub(super) fn warnings(plan: &Plan, arch: Arch, log: &str) -> Vec<Diagnostic> {
             ..kernel.diagnostic(message)
         })
     };
-    plan.kernels.chunk_by(|_, next| next.covered_axes.is_some()).filter_map(warning).collect()
+    let spills = plan.kernels.chunk_by(|_, next| next.covered_axes.is_some()).filter_map(warning);
+    let losses = log.lines().filter_map(|line| line.split_once("Potential Performance Loss: "));
+    let loss = |(_, cause): (_, &str)| Diagnostic {
+        message: format!("code for {arch} is slower than it could be: {cause}"),
+        ..Diagnostic::default()
+    };
+    spills.chain(losses.map(loss)).collect()
 }
 
 /// Reads `8 bytes spill stores` on the line after a function's name in ptxas's log.

@@ -9,10 +9,10 @@ mod initialisers;
 mod moves;
 mod needs;
 mod panic_sites;
-mod registers;
-mod signs;
 mod ptx_spaces;
-mod register_limits;
+mod registers;
+mod setmaxnreg;
+mod signs;
 mod stack;
 mod thread_locals;
 
@@ -59,7 +59,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     initialisers::rewrite(module);
     halves::rewrite(program);
     ptx_spaces::rewrite(program);
-    register_limits::rewrite(plan, program);
+    setmaxnreg::rewrite(plan, program);
     Ok(())
 }
 

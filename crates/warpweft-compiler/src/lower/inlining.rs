@@ -5,6 +5,9 @@
 //! whatever only a formatted message needed is dead. Formatting itself is cold and large: inlined
 //! everywhere, it would cost ptxas tens of seconds. So would library code that uses the heap, whose
 //! time goes to the allocator anyway.
+//!
+//! `wgmma` belongs in the kernel itself, however large that gets: ptxas will not keep products in flight
+//! in a function that is called.
 
 use crate::llvm::{Module, Value};
 use crate::plan::Plan;
@@ -24,6 +27,7 @@ const LARGE: usize = 60;
 
 pub(super) fn rewrite(module: &Module, job: &Job, plan: &Plan) {
     keep_heap_users_small(module, plan);
+    inline_products(module);
     for function in module.definitions() {
         let path = path::path(&function.name());
         if OUT_OF_LINE.contains(&path.as_str()) {
@@ -42,6 +46,15 @@ pub(super) fn rewrite(module: &Module, job: &Job, plan: &Plan) {
             function.never_inline();
         }
     }
+}
+
+fn inline_products(module: &Module) {
+    let is_product = |it: Value| it.is_assembly() && it.assembly_text().contains("wgmma.");
+    let products = module.instructions().filter(|it| it.callee().is_some_and(is_product));
+    let holders: Vec<_> = products.map(Value::function).collect();
+    let callers = |function: Value| function.calls().into_iter().map(Value::function).collect();
+    let functions = graph::closure(&holders, callers).into_iter();
+    functions.filter(|it| !it.is_marked("noinline")).for_each(Value::always_inline);
 }
 
 fn keep_heap_users_small(module: &Module, plan: &Plan) {

@@ -35,16 +35,20 @@ pub fn sync() {
     // The blocks' shares add up to the top bit, so it flips just when the last one comes.
     let others = (grid::block_count() as u32).wrapping_sub(1);
     let share = if block::rank() == 0 { FLIP.wrapping_sub(others) } else { 1 };
+    // A whole warp polls, and so stays together. A lane that polled alone would not rejoin the others.
     // SAFETY: the word is for this purpose, and CUDA C++ leaves it in the same state.
     unsafe {
         ptx!(
-            "{{ .reg .b32 before, now; .reg .pred waits;",
-            "@!{leads} bra DONE;",
-            "atom.release.gpu.add.u32 before, [{words} + 4], {share};",
+            "{{ .reg .b32 before, now; .reg .pred rests, leads, waits;",
+            "setp.ge.u32 rests, {rank}, 32; setp.eq.u32 leads, {rank}, 0; mov.b32 before, 0;",
+            "@rests bra DONE;",
+            "@leads atom.release.gpu.add.u32 before, [{words} + 4], {share};",
+            "shfl.sync.idx.b32 before, before, 0, 31, -1;",
             "POLL: ld.acquire.gpu.u32 now, [{words} + 4];",
-            "xor.b32 now, now, before; setp.ge.s32 waits, now, 0; @waits bra POLL;",
+            "xor.b32 now, now, before; setp.ge.s32 waits, now, 0;",
+            "vote.sync.any.pred waits, waits, -1; @waits bra POLL;",
             "DONE: }}",
-            leads = in(bool) thread::rank() == 0, words = in(usize) words, share = in(u32) share,
+            rank = in(u32) thread::rank(), words = in(usize) words, share = in(u32) share,
             cpu = { ask!(Request::GridSync) },
         );
     }

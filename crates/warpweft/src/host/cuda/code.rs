@@ -100,8 +100,8 @@ impl Cuda {
         let mut refusal = None;
         for code in candidates(forms, gpu) {
             let link = || Module::link(self.context, &code.bytes, register_limit(&code.bytes)).ok();
-            let linked =
-                (code.kind == CodeKind::Ptx && is_slow_to_load(manifest)).then(link).flatten();
+            let links = code.kind == CodeKind::Ptx && is_slow_to_load(manifest);
+            let linked = (links && !image::needs_whole_program(&code.bytes)).then(link).flatten();
             // SAFETY: the compiler made this code.
             let loaded = linked.map_or_else(|| unsafe { self.load(&code.bytes) }, Ok);
             match loaded {
