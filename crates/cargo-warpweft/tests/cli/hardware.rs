@@ -48,13 +48,20 @@ fn an_instruction_that_the_architecture_lacks_is_an_error_at_the_users_line() {
     printed.omits("reduce_add");
 }
 
+const LAUNCHES_GEMM: &str = "mod kernel;
+fn main() -> warpweft::Result<()> {
+    let device = warpweft::Device::best()?;
+    let [a, b, c] = kernel::tilings().map(|it| device.zeroed(64)?.into_array([8, 8])?.tiled(it));
+    unsafe { kernel::gemm([8; 3], &a?, &b?, &mut c?, 1).launch(&device, kernel::grid()) }
+}";
+
 #[test]
 fn hopper_gemm_keeps_its_products_in_flight_and_uses_no_local_memory() {
     let project = Project::fixture("hardware");
     project.write("src/kernel.rs", include_str!("../../../../examples/hopper_gemm/kernel.rs"));
     project.write("src/main.rs", "pub mod kernel;\nfn main() {}");
-    // A dev build can panic under both limits on registers.
-    for line in ["--profile dev", "--release", "--release --route nvvm-lto"] {
+    // The kernel can panic under both limits on registers, and an export then traps.
+    for line in ["--profile dev", "--release", "--profile dev --route nvvm-lto"] {
         let printed =
             project.warpweft(&format!("export {line} --emit ptx,cubin --out-dir out")).succeeds();
         printed.omits("slower than it could be").omits("spills");
@@ -62,7 +69,14 @@ fn hopper_gemm_keeps_its_products_in_flight_and_uses_no_local_memory() {
         ptxas.succeeds().says("gemm\n    0 bytes stack frame").omits("injected");
         assert!(project.read("out/hardware.ptx").contains("cvta.param"), "{line}");
     }
-    project.edit("src/kernel.rs", "wgmma::wait::<0>(&mut sums);", "");
+    // In a program it calls the reporter instead.
+    project.write("src/main.rs", LAUNCHES_GEMM);
+    for route in ["llvm", "nvvm-lto"] {
+        let printed = project.warpweft(&format!("build --embed cubin --route {route}")).succeeds();
+        printed.omits("slower than it could be").omits("spills");
+        assert_eq!(archs(&image(&built("debug/hardware"))), ["sm_90a"; 2]);
+    }
+    project.edit("src/kernel.rs", "wgmma::wait::<0>(&mut product.sums);", "");
     let printed = project.warpweft("export --emit cubin --out-dir out").succeeds();
     printed.says("slower than it could be: wgmma.mma_async instructions are serialized");
 }

@@ -4,6 +4,7 @@
 //!   positive. They become 32-bit operations.
 //! - It lets a `.noreturn` function overwrite uniform registers, which belong to the whole warp. The
 //!   lanes that did not panic then go on with wrong addresses. The `exit` after each call says as much.
+//!   In a kernel with `setmaxnreg`, such a function can also crash it.
 
 pub(super) fn avoid(ptx: &str) -> String {
     let mut mended = String::with_capacity(ptx.len());
@@ -16,6 +17,21 @@ pub(super) fn avoid(ptx: &str) -> String {
         mended.push('\n');
     }
     mended
+}
+
+/// Puts that `exit` into NVVM's PTX, where a call that never returns would otherwise seem to run on into
+/// whatever code is next.
+pub(super) fn end_calls(ptx: &str) -> String {
+    const CALL: &str = "call.uni";
+    let first_word =
+        |text: &str| text.trim_start().split(['(', ',', '\n']).next().map(String::from);
+    let declared = |(at, _): (usize, _)| first_word(ptx[..at].rsplit_once(".func")?.1);
+    let names: Vec<_> = ptx.match_indices("\n.noreturn").filter_map(declared).collect();
+    let ended = |call: &str| match first_word(call).is_some_and(|name| names.contains(&name)) {
+        true => call.replacen(';', "; exit;", 1),
+        false => call.to_owned(),
+    };
+    Vec::from_iter(ptx.split(CALL).map(ended)).join(CALL)
 }
 
 fn widened(line: &str) -> Option<String> {

@@ -150,7 +150,7 @@ impl Emitter<'_> {
 
         let optimise = || self.tools.optimise(&pieces, &kept, program.target.arch());
         let text = self.journal.time("LTO", Some(program.target), optimise)?;
-        let text = cycles::declare(assembler_faults::avoid(&text));
+        let text = cycles::declare(assembler_faults::avoid(&assembler_faults::end_calls(&text)));
         let mut promises = contract::of_objects(theirs);
         promises.extend(ours.map(|_| self.in_module(program)).unwrap_or_default());
         self.checked("LTO", program, Kind::Ptx, text.as_bytes(), promises).map(Some)

@@ -1,24 +1,35 @@
-//! Hides from ptxas that a function never returns, where a kernel that reaches it uses `setmaxnreg`.
+//! Moves each `trap` of a kernel that uses `setmaxnreg` into a function.
 //!
-//! ptxas 13.0 crashes on a `.noreturn` function that is called under two different limits, as the one
-//! that reports panics is. The driver has the same compiler, and would take the program down.
+//! With a `trap` of its own, ptxas keeps such a kernel to the registers that it started with, and spills
+//! the rest.
 
-use crate::graph::{self, Graph};
-use crate::llvm::Value;
+use crate::llvm::{Builder, Linkage, Module, Value};
 use crate::plan::Plan;
 use crate::target::Program;
 
 pub(super) fn rewrite(plan: &Plan, program: &Program) {
-    let sets_limit = |ptx: &Value| ptx.is_assembly() && ptx.assembly_text().contains("setmaxnreg");
-    if !program.inline_ptx.keys().any(sets_limit) {
+    let sets_limit = |ptx: Value| ptx.is_assembly() && ptx.assembly_text().contains("setmaxnreg");
+    if !program.inline_ptx.keys().copied().any(sets_limit) {
         return;
     }
-    let graph = Graph::new(&program.module);
     for (_, entry) in plan.entries(program) {
-        let reach = graph.reach(&[entry]);
-        if graph::instructions(&reach).filter_map(Value::callee).any(|it| sets_limit(&it)) {
-            let defined = reach.into_iter().filter(|it| it.is_function() && !it.is_declaration());
-            defined.for_each(|function| function.unmark("noreturn"));
+        if entry.instructions().into_iter().filter_map(Value::callee).any(sets_limit) {
+            move_traps_out(&program.module, entry);
         }
+    }
+}
+
+fn move_traps_out(module: &Module, entry: Value) {
+    let mut stop = None;
+    for trap in module.calls_of("llvm.trap").into_iter().filter(|it| it.function() == entry) {
+        let stop = *stop.get_or_insert_with(|| {
+            let stop = module.add_function("warpweft.stop", trap.call_type());
+            stop.set_linkage(Linkage::INTERNAL);
+            stop.never_inline();
+            let builder = Builder::at_end(stop.append_block());
+            builder.ret(builder.copy(trap, &trap.operands()));
+            stop
+        });
+        trap.replace(Builder::before(trap).call(stop, &[]));
     }
 }
