@@ -81,6 +81,27 @@ fn hopper_gemm_keeps_its_products_in_flight_and_uses_no_local_memory() {
     printed.says("slower than it could be: wgmma.mma_async instructions are serialized");
 }
 
+const READS_BACK: &str = "use warpweft::prelude::*;
+#[kernel]
+pub fn reads_back(out: Out<u32>) {
+    for (_, slot) in out {
+        *slot = 7;
+        *slot = !warpweft::cache::load_l2(slot);
+    }
+}
+fn main() {}";
+
+#[test]
+fn ptx_that_reads_memory_sees_the_store_before_it_on_either_route() {
+    let project = Project::program(READS_BACK);
+    for route in ["llvm", "nvvm-lto"] {
+        project.warpweft(&format!("export --route {route} --out-dir out")).succeeds();
+        let ptx = project.read("out/program.ptx");
+        let (before, _) = body(&ptx, "reads_back").unwrap().split_once(".cg.").expect(route);
+        assert!(before.contains("st.global"), "{ptx}");
+    }
+}
+
 #[test]
 fn a_product_that_does_not_exist_is_a_compile_error() {
     let project = Project::fixture("hardware");

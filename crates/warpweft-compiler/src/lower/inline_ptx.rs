@@ -150,7 +150,8 @@ fn expand(module: &Module, call: Value, ptx: &Ptx) -> Result<(Value, InlinePtx),
         outputs.iter().map(|&index| format!("=&{}", class(index).0)).collect();
     constraints
         .extend(inputs.iter().map(|&index| tied(index).unwrap_or_else(|| class(index).0.into())));
-    constraints.extend((!has(PtxRecord::NOMEM | PtxRecord::READONLY)).then(|| "~{memory}".into()));
+    // LLVM goes by the attributes. NVVM goes by this, and without it would move a read past a store.
+    constraints.extend((!has(PtxRecord::NOMEM)).then(|| "~{memory}".into()));
 
     let load =
         |&index: &(usize, u64)| convert(builder.load(class(index).2, slot(index)), class(index).1);
