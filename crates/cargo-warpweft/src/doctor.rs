@@ -41,6 +41,7 @@ pub fn run() -> ExitCode {
     rust(&mut report);
     gpus(&mut report);
     cuda_toolkit(&mut report);
+    clang(&mut report);
     let verdict = match (report.broken, report.has_gpu) {
         (true, _) => "Kernels cannot be built until the errors above are fixed.",
         (false, true) => "Kernels can be built, and will run on the GPU.",
@@ -121,6 +122,19 @@ fn gpus(report: &mut Report) {
         Err(error) => report.missing("GPU", error, help),
         Ok(()) if !report.has_gpu => report.missing("GPU", "the driver sees none", help),
         Ok(()) => {}
+    }
+}
+
+fn clang(report: &mut Report) {
+    match warpweft_cxx::internal::find_clang() {
+        Ok((file, version)) => {
+            report.found("clang", format_args!("{version} in {}", file.display()))
+        }
+        Err(error) => report.missing(
+            "clang",
+            "only C++ with host code, and CUB's algorithms, need it",
+            &error.to_string(),
+        ),
     }
 }
 

@@ -18,15 +18,18 @@ use crate::error::{Error, Result};
 /// How device code is compiled. `None` leaves the choice to the build.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
-    pub(crate) arch: Vec<Arch>,
+    /// The architectures, oldest first.
+    pub arch: Vec<Arch>,
     pub(crate) maths: Option<Maths>,
     pub(crate) format_panics: Option<bool>,
     pub(crate) route: Option<Route>,
     pub(crate) cubins: Option<bool>,
     pub(crate) pipeline: Pipeline,
     pub(crate) link: Vec<PathBuf>,
-    pub(crate) lineinfo: bool,
-    pub(crate) keep: Option<PathBuf>,
+    /// Whether source lines are recorded.
+    pub lineinfo: bool,
+    /// The folder for each stage's files.
+    pub keep: Option<PathBuf>,
     pub(crate) timings: bool,
     /// The size and time of each file of `link`, so that a change to one is a change of settings.
     link_stamps: Vec<Option<(u64, SystemTime)>>,

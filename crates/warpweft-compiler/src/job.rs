@@ -53,6 +53,8 @@ pub struct Job {
     pub keep: Option<PathBuf>,
     /// The CUDA toolkit's folder. With none, it is searched for when it is needed.
     pub toolkit: Option<PathBuf>,
+    /// Whether this is the run that compiles the program's operators, in place of its kernels.
+    pub(crate) operators: bool,
 }
 
 impl Job {
@@ -78,6 +80,7 @@ impl Job {
             lineinfo: false,
             keep: None,
             toolkit: None,
+            operators: false,
         }
     }
 

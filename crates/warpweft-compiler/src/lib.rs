@@ -18,6 +18,7 @@ mod llvm;
 mod lower;
 mod merge;
 mod nvvm;
+mod operators;
 mod optimise;
 mod passes;
 mod path;

@@ -17,13 +17,18 @@ use crate::provenance::provenance;
 use crate::target::{Program, Target};
 use crate::tools::Tools;
 use crate::{Artifact, Compiled, Error, Job, Kind, Pipeline, Purpose, Route};
-use crate::{check, contract, emit, finish, lower, merge};
+use crate::{check, contract, emit, finish, lower, merge, operators};
 
 /// Compiles the job's kernels, and links its inputs. `None` means that it has crates, and those have
 /// no kernels or variables.
 ///
 /// LLVM may abort the process, so call this in one that can be lost.
 pub fn compile(job: &Job) -> Result<Option<Compiled>, Error> {
+    let kernels = run(job)?;
+    Ok(operators::join(kernels, operators::job(job).map_or(Ok(None), |job| run(&job))?))
+}
+
+fn run(job: &Job) -> Result<Option<Compiled>, Error> {
     let only_links = job.units.is_empty() && !job.inputs.is_empty();
     if !only_links && !collect::has_records(job)? {
         return Ok(None);
@@ -73,6 +78,9 @@ impl Stages<'_> {
 
         let Collected { mut plan, warnings, .. } = collected;
         finish::describe(job, &mut plan, &programs);
+        if job.operators {
+            return operators::compile(job, plan, programs, journal).map(Some);
+        }
         let (route, warnings) = (self.inputs.route, &RefCell::new(warnings));
         let emitter = Emitter { job, plan: &plan, route, tools, journal, warnings };
         let (mut artifacts, mut replay) = (Vec::new(), None);

@@ -30,6 +30,8 @@ pub(crate) struct Kernel {
     /// Set if this is not a kernel of its own, but the entry for covering launches of the kernel with
     /// the same key. It gives the most axes that such a grid has.
     pub(crate) covered_axes: Option<u32>,
+    /// Whether its entry is a device function, which takes every value by its address.
+    pub(crate) is_operator: bool,
 }
 
 #[derive(Clone)]

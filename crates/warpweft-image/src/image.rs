@@ -46,7 +46,7 @@ pub fn needs_whole_program(ptx: &[u8]) -> bool {
     str::from_utf8(ptx).is_ok_and(|text| text.contains("wgmma.") || text.contains("setmaxnreg."))
 }
 
-/// A form of device code that the driver loads.
+/// A form of device code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -55,6 +55,8 @@ pub enum CodeKind {
     Ptx,
     /// Machine code.
     Cubin,
+    /// LLVM bitcode. The entries of this kind are the manifest's operators, in order.
+    Bitcode,
 }
 
 /// Why an image or a manifest could not be read.

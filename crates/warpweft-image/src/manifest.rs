@@ -23,6 +23,9 @@ pub struct Manifest {
     pub kernels: Vec<Kernel>,
     /// The variables that the host can read and write, sorted by symbol.
     pub variables: Vec<Variable>,
+    /// The closures that are kept as device functions, for C++ that is compiled at run time.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub operators: Vec<Kernel>,
     /// How the code was made.
     #[serde(default)]
     pub provenance: Provenance,
@@ -68,6 +71,7 @@ impl Manifest {
             maths,
             kernels: Vec::new(),
             variables: Vec::new(),
+            operators: Vec::new(),
             provenance: Provenance::default(),
         }
     }

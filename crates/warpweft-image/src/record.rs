@@ -16,6 +16,12 @@ pub const VERSION: u8 = 1;
 /// an entry function's name starts with it, and so does that of a variable record's static.
 pub const NEEDLE: &str = "__warpweft_";
 
+/// The name of the generic kernel whose instances are operators: they become device functions, each
+/// in bitcode of its own.
+pub const OPERATOR: &str = "__warpweft_operator";
+/// The name of the generic kernel that only ever runs as the host's code.
+pub const HOST_ONLY: &str = "__warpweft_on_host";
+
 /// The most threads that a covering launch may have, so that its indices fit 32 bits.
 pub const COVERED_THREADS: u64 = 1 << 31;
 /// The alignment of every pointer in a covering launch.

@@ -29,11 +29,13 @@ pub use kernel::{block, cluster, grid, hint, thread, warp};
 pub use warpweft_image::Source;
 pub use warpweft_macros::{DeviceData, constant, device, export, foreign, kernel, managed, ptx};
 
-/// What the macros expand to. None of it is stable.
+/// What the macros expand to, and what `warpweft-cxx` stands on. None of it is stable.
 #[doc(hidden)]
 pub mod __private {
     pub use warpweft_image::{FpMode, MemorySpace, record};
 
+    pub use crate::host::library::{Task, unwritten};
+    pub use crate::host::operator::{Operands, Operator, OperatorCode};
     pub use crate::kernel::param::Param;
     pub use crate::kernel::statics::{Probe, Taggable, Unwritable, tag};
     pub use crate::kernel::{describe, foreign, intrinsics, operand, shared_memory};

@@ -127,6 +127,7 @@ pub struct Input {
     pub(crate) name: String,
     pub(crate) kind: Kind,
     pub(crate) bytes: Vec<u8>,
+    pub(crate) is_inlined: bool,
 }
 
 impl Input {
@@ -147,9 +148,14 @@ impl Input {
                 format!("its name says that it is {named}, but it holds {kind}")
             }
             (Some(kind @ (Kind::Ptx | Kind::Ll)), _) => {
-                return Ok(Input { name, kind, bytes: text(&bytes).into_bytes() });
+                return Ok(Input {
+                    name,
+                    kind,
+                    bytes: text(&bytes).into_bytes(),
+                    is_inlined: false,
+                });
             }
-            (Some(kind), _) => return Ok(Input { name, kind, bytes }),
+            (Some(kind), _) => return Ok(Input { name, kind, bytes, is_inlined: false }),
             (None, _) if bytes.starts_with(cubin::MAGIC) => {
                 "it holds the host's machine code, not a GPU's".into()
             }
@@ -157,6 +163,11 @@ impl Input {
             (None, None) => "it is not bitcode, LLVM IR, PTX, LTO-IR, a cubin or a fatbin".into(),
         };
         Err(Error::input(name, cause))
+    }
+
+    /// Has every function of this bitcode or IR inlined into its callers, whatever its attributes say.
+    pub fn inlined(self) -> Input {
+        Input { is_inlined: true, ..self }
     }
 
     /// What it holds.

@@ -15,7 +15,7 @@ mod symbols;
 
 use std::rc::Rc;
 
-use warpweft_image::record::NEEDLE;
+use warpweft_image::record::{NEEDLE, OPERATOR};
 use warpweft_image::{FpMode, Maths};
 
 use self::library::{Library, Symbol};
@@ -65,7 +65,8 @@ fn maths(job: &Job) -> Maths {
 /// Whether any unit may hold a kernel or variable. This needs no LLVM.
 pub(crate) fn has_records(job: &Job) -> Result<bool, Error> {
     for unit in &job.units {
-        if library::mentions(&library::map(&unit.path)?, NEEDLE) {
+        let needle = if job.operators { OPERATOR } else { NEEDLE };
+        if library::mentions(&library::map(&unit.path)?, needle) {
             return Ok(true);
         }
     }

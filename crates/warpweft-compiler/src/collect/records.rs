@@ -134,7 +134,9 @@ pub(super) fn find(
             let instance = record.pointer(offset_of!(KernelRecord, instance));
             let fingerprint =
                 record.u64(offset_of!(KernelRecord, fingerprint)).ok_or_else(malformed)?;
-            if seen.insert(kernel.key) {
+            let is_wanted =
+                kernel.is_operator == job.operators && kernel.spec.name != record::HOST_ONLY;
+            if is_wanted && seen.insert(kernel.key) {
                 let instance = match instance {
                     Some(Pointer { global, .. }) => {
                         type_name(library, symbol(global))?.ok_or_else(malformed)?
@@ -145,6 +147,9 @@ pub(super) fn find(
                     kernel.key = portable::kernel_key(&kernel, &instance, fingerprint);
                 }
                 kernel.spec.path += generic_arguments(&instance, &kernel.spec.name);
+                if kernel.is_operator {
+                    kernel.spec.name = "operator".into();
+                }
                 kernels.push((kernel, library.resolve(symbol(body))?.ok_or_else(malformed)?));
             }
         }
@@ -219,8 +224,9 @@ fn kernel(record: &Record) -> Option<(Kernel, Value)> {
         .unzip();
     params::lay_out(&mut spec.params);
     let key = record.key(offset_of!(KernelRecord, id))?;
+    let is_operator = spec.name == record::OPERATOR;
     Some((
-        Kernel { spec, key, body: String::new(), params, covered_axes: None },
+        Kernel { spec, key, body: String::new(), params, covered_axes: None, is_operator },
         record.pointer(offset_of!(KernelRecord, entry))?.global,
     ))
 }

@@ -19,13 +19,16 @@ pub(crate) fn address_space(space: MemorySpace) -> AddressSpace {
 pub(crate) fn promises(plan: &Plan, program: &Program) -> Vec<Symbol> {
     let symbol =
         |name: &String, item| Symbol { name: name.clone(), binding: Binding::Strong, item };
-    let kernels = plan.kernels.iter().map(|kernel| &kernel.spec);
-    let kernels = kernels.filter(|spec| !program.left_out.contains(&spec.symbol));
+    let kernels = plan.kernels.iter().filter(|it| !program.left_out.contains(&it.spec.symbol));
+    let kernels = kernels.map(|it| match it.is_operator {
+        true => symbol(&it.spec.symbol, Item::Function(None)),
+        false => symbol(&it.spec.symbol, Item::Kernel(params(&it.spec))),
+    });
     let variable = |&Variable { symbol: ref name, space, size, align, .. }| {
         symbol(name, Item::Variable { space, size: size.max(1), align: Some(align) })
     };
     let variables = plan.variables.iter().map(|it| &it.spec).map(variable);
-    kernels.map(|spec| symbol(&spec.symbol, Item::Kernel(params(spec)))).chain(variables).collect()
+    kernels.chain(variables).collect()
 }
 
 /// What a kernel's entry takes.

@@ -15,5 +15,19 @@ mod tests;
 pub(crate) use self::replay::replay;
 pub(crate) use self::route::Emitter;
 pub(crate) use self::spills::spilled;
+use crate::Error;
+use crate::llvm::{Linkage, Module, Value};
+use crate::target::Program;
+
+/// One device function of a finished program, with all that it uses, as a module of its own.
+pub(crate) fn function(program: &Program, symbol: &str) -> Result<Module, Error> {
+    let module = ir::portable(program)?;
+    module.get("llvm.used").into_iter().for_each(Value::erase);
+    let is_other = |it: &Value| !it.is_declaration() && !it.is_intrinsic() && it.name() != symbol;
+    module.globals().into_iter().filter(is_other).for_each(|it| it.set_linkage(Linkage::INTERNAL));
+    program.machine.run(&module, "globaldce").map_err(|cause| Error::internal(STAGE, cause))?;
+    names::rewrite(&module);
+    Ok(module)
+}
 
 const STAGE: &str = "emit";

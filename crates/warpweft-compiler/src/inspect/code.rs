@@ -73,7 +73,12 @@ fn embedded(name: &str, image: Image) -> Result<Source, Error> {
             &code.bytes,
         )
     };
-    let forms = image.code.iter().map(form).collect::<Result<_, _>>()?;
+    let forms = image
+        .code
+        .iter()
+        .filter(|it| it.kind != CodeKind::Bitcode)
+        .map(form)
+        .collect::<Result<_, _>>()?;
     Ok(Source { manifest: Some(image.manifest), forms })
 }
 

@@ -3,6 +3,7 @@
 //! This is what `cargo warpweft inspect` is made of, and it changes with that command.
 
 mod code;
+mod entities;
 mod listing;
 mod report;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use warpweft_image::Arch;
 
 use self::code::Code;
+pub use self::entities::{Entity, entities};
 pub use self::report::{Kernel, Param, Report, Variable};
 use crate::tools::Tools;
 use crate::{Error, Kind};

@@ -54,9 +54,9 @@ fn declare(module: &Module, kernel: &Kernel, is_entry: bool) -> Value {
 }
 
 fn entry(module: &Module, kernel: &Kernel) -> Value {
-    let (entry, spec) = (declare(module, kernel, true), &kernel.spec);
+    let (entry, spec) = (declare(module, kernel, !kernel.is_operator), &kernel.spec);
     claim_name(module, entry, &spec.symbol);
-    entry.set_kernel(true);
+    entry.set_kernel(!kernel.is_operator);
     for (key, bound) in [("nvvm.maxntid", spec.max_threads), ("nvvm.minctasm", spec.min_blocks)] {
         bound.into_iter().for_each(|bound| entry.mark_with(key, &bound.to_string()));
     }

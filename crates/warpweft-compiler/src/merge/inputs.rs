@@ -7,7 +7,7 @@ use warpweft_image::Arch;
 
 use super::Object;
 use crate::artifact::{Input, Kind, Sm, ir};
-use crate::llvm::{Module, Session};
+use crate::llvm::{Module, Session, Value};
 use crate::{Error, Job, Route};
 
 pub(crate) struct Inputs<'a> {
@@ -25,6 +25,14 @@ impl<'a> Inputs<'a> {
                 let module = ir::read(session, input)?;
                 if !job.lineinfo {
                     module.strip_debug_info();
+                }
+                super::clang::rewrite(&module);
+                if input.is_inlined {
+                    let returns = |it: &Value| !it.is_kernel() && !it.is_marked("noreturn");
+                    for function in module.definitions().filter(returns) {
+                        function.unmark("optnone");
+                        function.always_inline();
+                    }
                 }
                 modules.push((input, module));
             } else {

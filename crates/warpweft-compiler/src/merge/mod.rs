@@ -3,6 +3,7 @@
 //! Bitcode and IR join the module, and libdevice after them. The other inputs stay objects until the
 //! emit stage links them, but their symbols are checked here with all the rest.
 
+mod clang;
 pub(crate) mod functions;
 mod inputs;
 mod libdevice;

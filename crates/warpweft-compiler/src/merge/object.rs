@@ -58,7 +58,7 @@ impl Object {
 
     /// The code in an input that is not IR.
     pub(crate) fn forms_of(input: &Input) -> Result<Vec<Object>, Error> {
-        let Input { name, kind, bytes } = input;
+        let Input { name, kind, bytes, .. } = input;
         match kind {
             Kind::Fatbin => {
                 let entries = fatbin::read(bytes).map_err(|cause| input.error(cause))?;

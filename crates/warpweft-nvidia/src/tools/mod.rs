@@ -1,13 +1,15 @@
-//! The toolkit's compiler libraries: libNVVM, nvJitLink and nvFatbin. None of them needs a GPU.
+//! The toolkit's compiler libraries: NVRTC, libNVVM, nvJitLink and nvFatbin. None of them needs a GPU.
 
 mod fatbin;
 mod jit_link;
+mod nvrtc;
 mod nvvm;
 
 use std::ffi::{CString, c_char};
 
 pub use fatbin::Fatbin;
 pub use jit_link::{JitLink, Linked};
+pub use nvrtc::{Compilation, Nvrtc};
 pub use nvvm::Nvvm;
 
 use crate::LoadError;

@@ -13,8 +13,8 @@ use super::{Arg, AsStream, Device, Error, Grid, Result, Writable};
 /// A call of a kernel, with its arguments, that has not been launched yet.
 #[must_use = "calling a kernel does nothing until it is launched: add `.launch(&device, grid)`"]
 pub struct Launch<'a> {
-    record: &'static KernelRecord,
-    arguments: Arguments,
+    pub(super) record: &'static KernelRecord,
+    pub(super) arguments: Arguments,
     borrows: PhantomData<&'a ()>,
 }
 

@@ -60,7 +60,7 @@ pub(super) fn layout(size: u64, align: u64) -> Layout {
 }
 
 /// A kernel as rustc compiled it.
-pub(super) fn native_kernel(record: &'static KernelRecord) -> Kernel {
+pub(crate) fn native_kernel(record: &'static KernelRecord) -> Kernel {
     let (params, reach) = (record.params.get(), Reach::leak());
     let code = CpuCode {
         entry: Entry::Native(record.entry, reach),

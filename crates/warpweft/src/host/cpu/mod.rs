@@ -1,6 +1,6 @@
 //! The back end of the CPU and replay devices, which differ only in the code that they run.
 
-mod code;
+pub(super) mod code;
 pub(crate) mod fibres;
 mod queue;
 mod replay;

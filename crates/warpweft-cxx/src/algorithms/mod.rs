@@ -1,0 +1,47 @@
+//! CUB's algorithms, safe and typed, with Rust closures.
+//!
+//! ```
+//! use warpweft::Device;
+//! use warpweft_cxx::algorithms::{reduce, sort_by_key};
+//!
+//! let device = Device::best()?;
+//! let mut values = device.upload(&[7i32, -2, 4])?;
+//! let centre = 5;
+//! sort_by_key(&device, &mut values, move |x| x.abs_diff(centre))?;
+//! assert_eq!(values.to_vec()?, [4, 7, -2]);
+//! assert_eq!(reduce(&device, &values, i32::MIN, i32::max)?, 7);
+//! # Ok::<(), warpweft_cxx::Error>(())
+//! ```
+//!
+//! Each takes a stream, or a device for its default one, and is ordered as a launch is. Those that
+//! return a value wait for it. On a GPU, the first use of an algorithm with some types and closures
+//! compiles it, unless it is in the cache. On the CPU it is plain Rust.
+//!
+//! A GPU may call a closure on values that are not in the input, such as the padding of a last tile,
+//! and drop the result. So a closure should not panic on any value: prefer `wrapping_add` to `+`. A
+//! panic on a GPU is reported with its line, and stops the device.
+
+mod call;
+mod compiled;
+mod element;
+mod map;
+mod reduce;
+mod segments;
+mod select;
+mod sort;
+
+pub use self::element::{Element, RadixKey, SortKey};
+pub use self::map::{for_each, lower_bound, transform, upper_bound};
+pub use self::reduce::{
+    exclusive_scan, histogram, inclusive_scan, reduce, reduce_into, segmented_reduce,
+};
+pub use self::segments::Segments;
+pub use self::select::{partition3, select, unique_by_key};
+pub use self::sort::{
+    radix_sort, radix_sort_by_key, radix_sort_pairs, segmented_sort_by_key, sort_by, sort_by_key,
+};
+
+/// What a closure must be to reach a device: it captures by `move`, and only plain values.
+pub trait Closure: Copy + Send + Sync + 'static {}
+
+impl<F: Copy + Send + Sync + 'static> Closure for F {}

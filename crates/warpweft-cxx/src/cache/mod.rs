@@ -1,0 +1,178 @@
+//! The cache of precompiled headers, passes and finished artifacts.
+//!
+//! An entry is two files. `KEY.entry` has a checksum and then JSON: what the result came from, and its
+//! hash. `HASH.data` is the result. Each is written under another name and renamed, and each is checked
+//! when it is read, so whatever happens to them the worst is a miss.
+
+mod folder;
+mod origin;
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+use std::{env, io};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::folder::Folder;
+pub(crate) use self::origin::{Fitness, Origin, Reads};
+use crate::error::{Error, Result};
+
+/// The version of the entries and of their keys.
+const VERSION: u32 = 1;
+
+const DEFAULT_LIMIT: u64 = 2 << 30;
+
+/// Where a [`Jit`](crate::Jit) keeps what it made. Any number of threads and processes can share one.
+///
+/// Its `artifacts` folder is all that another machine needs to use the results without clang.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Cache {
+    dir: Option<PathBuf>,
+    limit: Option<u64>,
+}
+
+impl Cache {
+    /// The cache in `dir`. The default one is `cxx` in `WARPWEFT_CACHE_DIR`, or in the user's own.
+    pub fn at(dir: impl Into<PathBuf>) -> Cache {
+        Cache { dir: Some(dir.into()), limit: None }
+    }
+
+    /// Sets its size in bytes, past which the entries that were used longest ago go. By default that is
+    /// `WARPWEFT_CACHE_MIB` mebibytes, or 2 GiB.
+    pub fn limit(mut self, bytes: u64) -> Cache {
+        self.limit = Some(bytes);
+        self
+    }
+
+    pub(crate) fn open(&self) -> Result<Folder> {
+        let users = || Some(warpweft_nvidia::toolkit::cache_dir()?.join("cxx"));
+        let dir = self.dir.clone().or_else(users);
+        let dir = dir.ok_or_else(|| {
+            Error::Invalid("there is no home folder for the cache; set WARPWEFT_CACHE_DIR".into())
+        })?;
+        let limit =
+            match (self.limit, env::var_os("WARPWEFT_CACHE_MIB").filter(|it| !it.is_empty())) {
+                (Some(bytes), _) => bytes,
+                (None, None) => DEFAULT_LIMIT,
+                (None, Some(text)) => text
+                    .to_str()
+                    .and_then(|text| text.parse::<u64>().ok()?.checked_mul(1 << 20))
+                    .ok_or_else(|| {
+                        Error::Invalid(format!("WARPWEFT_CACHE_MIB is {text:?}, and not a number"))
+                    })?,
+            };
+        Folder::open(&dir, limit)
+    }
+}
+
+/// The kinds of entry. Making one may need those after it, and never those before it, so their locks
+/// cannot deadlock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shelf {
+    Artifacts,
+    Passes,
+    Headers,
+}
+
+impl Shelf {
+    const ALL: [Shelf; 3] = [Shelf::Artifacts, Shelf::Passes, Shelf::Headers];
+
+    fn name(self) -> &'static str {
+        match self {
+            Shelf::Artifacts => "artifacts",
+            Shelf::Passes => "passes",
+            Shelf::Headers => "headers",
+        }
+    }
+}
+
+/// The hash of all that was asked for.
+#[derive(Clone)]
+pub(crate) struct Key(blake3::Hasher);
+
+impl Key {
+    pub fn new(what: &str) -> Key {
+        let key = Key(blake3::Hasher::new()).with(VERSION.to_le_bytes());
+        key.with(env!("CARGO_PKG_VERSION")).with(env::consts::ARCH).with(what)
+    }
+
+    pub fn with(mut self, bytes: impl AsRef<[u8]>) -> Key {
+        self.0.update(&(bytes.as_ref().len() as u64).to_le_bytes()).update(bytes.as_ref());
+        self
+    }
+
+    pub fn with_words(self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Key {
+        let words: Vec<_> = words.into_iter().collect();
+        let key = self.with((words.len() as u64).to_le_bytes());
+        words.iter().fold(key, |key, word| key.with(word.as_ref().as_encoded_bytes()))
+    }
+
+    pub fn hex(&self) -> String {
+        self.0.finalize().to_hex()[..32].into()
+    }
+}
+
+fn hash(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex()[..32].into()
+}
+
+/// A result, and how it came about.
+pub(crate) struct Entry {
+    pub bytes: Vec<u8>,
+    /// The warnings that making it gave.
+    pub log: String,
+    pub origin: Origin,
+    /// The file that has the same bytes, until it is evicted.
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record<O> {
+    version: u32,
+    data: String,
+    log: String,
+    origin: O,
+}
+
+impl Entry {
+    /// The entry in `dir` if it is whole, and if `is_wanted` by its origin.
+    fn read(dir: &Path, key: &Key, is_wanted: impl FnOnce(&Origin) -> bool) -> Option<Entry> {
+        let path = dir.join(key.hex() + ".entry");
+        let bytes = fs::read(&path).ok()?;
+        let (checksum, json) = bytes.split_at_checked(32)?;
+        let is_whole = checksum == key.clone().with(json).hex().as_bytes();
+        let record: Record<Origin> = serde_json::from_slice(json).ok().filter(|_| is_whole)?;
+        if record.version != VERSION || !is_wanted(&record.origin) {
+            return None;
+        }
+        let file = dir.join(record.data.clone() + ".data");
+        let bytes = fs::read(&file).ok().filter(|bytes| hash(bytes) == record.data)?;
+        for used in [&path, &file] {
+            _ = File::open(used).and_then(|file| file.set_modified(SystemTime::now()));
+        }
+        Some(Entry { bytes, log: record.log, origin: record.origin, file: Some(file) })
+    }
+
+    /// Adds it to `dir`, by way of `staging`.
+    fn write(&mut self, dir: &Path, key: &Key, staging: &Path) -> io::Result<()> {
+        let put = |path: &Path, bytes: &[u8]| {
+            let mut file = tempfile::NamedTempFile::new_in(staging)?;
+            io::Write::write_all(&mut file, bytes)?;
+            file.persist(path).map(drop).map_err(io::Error::from)
+        };
+        let record = Record {
+            version: VERSION,
+            data: hash(&self.bytes),
+            log: self.log.clone(),
+            origin: &self.origin,
+        };
+        let (file, json) = (dir.join(record.data.clone() + ".data"), serde_json::to_vec(&record)?);
+        put(&file, &self.bytes)?;
+        self.file = Some(file);
+        let checksum = key.clone().with(&json).hex();
+        put(&dir.join(key.hex() + ".entry"), &[checksum.as_bytes(), &json].concat())
+    }
+}

@@ -1,0 +1,148 @@
+//! What an entry was made from beyond its key, and whether that is still so.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::hash;
+use crate::tools::Tools;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// The version of each tool.
+    versions: BTreeMap<String, String>,
+    clang: PathBuf,
+    toolkit: PathBuf,
+    /// The tools and the headers and libraries that came with them, each with its stamp and, unless it
+    /// is a tool, its hash.
+    provided: BTreeMap<String, (Stamp, Option<String>)>,
+    /// The hash of each of the user's files.
+    own: BTreeMap<String, String>,
+    /// The user's folders that were searched.
+    dirs: BTreeSet<PathBuf>,
+    /// The files in those that have the name of one that was read.
+    namesakes: BTreeSet<PathBuf>,
+    /// Whether a file changed or went while it was being read, so that nothing can vouch for the result.
+    #[serde(skip)]
+    pub is_doubtful: bool,
+}
+
+/// A file's size, and its time in seconds and nanoseconds.
+type Stamp = (u64, i64, i64);
+
+/// What one step read.
+pub(crate) struct Reads<'a> {
+    pub files: Vec<PathBuf>,
+    pub dirs: Vec<PathBuf>,
+    /// Those of the entries that it used.
+    pub parts: Vec<&'a Origin>,
+    /// When it began.
+    pub start: SystemTime,
+}
+
+/// How well an entry suits this machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fitness {
+    /// One of the user's files has changed.
+    Stale,
+    /// None has, but some are not here, or the tools are others. It will do where nothing can be built.
+    Shipped,
+    Fresh,
+}
+
+impl Origin {
+    pub fn new(tools: &Tools, reads: Reads) -> Origin {
+        let mut origin = Origin {
+            versions: tools.versions.clone(),
+            clang: tools.clang.clone(),
+            toolkit: tools.toolkit.root().into(),
+            dirs: reads.dirs.into_iter().collect(),
+            ..Origin::default()
+        };
+        for part in reads.parts {
+            let differs = |(file, hash)| origin.own.get(file).is_some_and(|known| known != hash);
+            origin.is_doubtful |= part.is_doubtful || part.own.iter().any(differs);
+            origin.provided.extend(part.provided.clone());
+            origin.own.extend(part.own.clone());
+            origin.dirs.extend(part.dirs.iter().cloned());
+        }
+        for file in tools.files() {
+            origin
+                .provided
+                .extend(stamp(&file).map(|it| (file.to_string_lossy().into(), (it, None))));
+        }
+        for file in &reads.files {
+            origin.is_doubtful |= origin.add(tools, file, reads.start).is_none();
+        }
+        // `#include "..."` looks beside the file that has it.
+        let beside =
+            origin.own.keys().filter_map(|file| Path::new(file).parent().map(Path::to_path_buf));
+        origin.dirs.extend(Vec::from_iter(beside));
+        origin.namesakes = origin.find_namesakes();
+        origin
+    }
+
+    fn add(&mut self, tools: &Tools, file: &Path, start: SystemTime) -> Option<()> {
+        let name = file.to_str()?.to_owned();
+        if self.provided.contains_key(&name) || self.own.contains_key(&name) {
+            return Some(());
+        }
+        let (hash, about) = (hash(&fs::read(file).ok()?), fs::metadata(file).ok()?);
+        let changed = SystemTime::UNIX_EPOCH
+            + Duration::new(about.ctime().try_into().ok()?, about.ctime_nsec() as u32);
+        if tools.provides(file) {
+            self.provided.insert(name, (stamp(file)?, Some(hash)));
+        } else {
+            self.own.insert(name, hash);
+        }
+        (changed < start).then_some(())
+    }
+
+    /// Whether a file with this name, which may have folders, was read.
+    pub fn has_read(&self, name: &str) -> bool {
+        self.provided.keys().chain(self.own.keys()).any(|file| Path::new(file).ends_with(name))
+    }
+
+    /// A new file can hide one that is later in the search, without any file that was read changing.
+    fn find_namesakes(&self) -> BTreeSet<PathBuf> {
+        let mut found = BTreeSet::new();
+        for dir in &self.dirs {
+            let entries = fs::read_dir(Path::new(".").join(dir)).into_iter().flatten().flatten();
+            let names: HashSet<_> =
+                entries.filter_map(|it| it.file_name().into_string().ok()).collect();
+            for file in self.provided.keys().chain(self.own.keys()) {
+                let ends =
+                    file.match_indices('/').map(|(at, _)| &file[at + 1..]).chain([file.as_str()]);
+                let ends = ends.filter(|end| names.contains(end.split('/').next().unwrap_or(end)));
+                found.extend(ends.map(|end| dir.join(end)).filter(|it| it.is_file()));
+            }
+        }
+        found
+    }
+
+    /// `tools` are the clang and the toolkit's folder that would be used here.
+    pub fn fitness(&self, tools: Option<(&Path, &Path)>) -> Fitness {
+        let is_same =
+            |file: &str, known: &String| fs::read(file).ok().map(|now| hash(&now) == *known);
+        let own: Vec<_> = self.own.iter().map(|(file, hash)| is_same(file, hash)).collect();
+        if own.contains(&Some(false)) || !self.find_namesakes().is_subset(&self.namesakes) {
+            return Fitness::Stale;
+        }
+        let is_unchanged = |(file, (known, hash)): (&String, &(Stamp, Option<String>))| {
+            stamp(file.as_ref()) == Some(*known)
+                || hash.as_ref().and_then(|it| is_same(file, it)) == Some(true)
+        };
+        let is_here = tools == Some((&self.clang, &self.toolkit))
+            && !own.contains(&None)
+            && self.provided.iter().all(is_unchanged);
+        if is_here { Fitness::Fresh } else { Fitness::Shipped }
+    }
+}
+
+fn stamp(file: &Path) -> Option<Stamp> {
+    fs::metadata(file).ok().map(|it| (it.len(), it.mtime(), it.mtime_nsec()))
+}

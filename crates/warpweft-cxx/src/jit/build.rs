@@ -1,0 +1,222 @@
+//! The steps of one compilation, each through the cache.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::SystemTime;
+use std::{fs, thread};
+
+use warpweft_compiler::Kind;
+use warpweft_image::Arch;
+
+use super::clang::Pass;
+use super::task::{Part, Task};
+use super::{Jit, Object};
+use crate::cache::{Entry, Fitness, Folder, Key, Origin, Reads, Shelf};
+use crate::error::{Context, Error, Result};
+use crate::session::Session;
+use crate::tools::{self, Tools};
+use crate::{fatbin, helper};
+
+pub(super) struct Build<'a> {
+    pub jit: &'a Jit,
+    pub folder: Folder,
+    pub session: Session,
+    /// The clang and the toolkit's folder that would be used, if there are both.
+    places: Option<(PathBuf, PathBuf)>,
+    tools: OnceLock<Tools>,
+    /// The stages of the device pipeline, with their times.
+    stages: Mutex<String>,
+}
+
+impl<'a> Build<'a> {
+    pub fn new(jit: &'a Jit) -> Result<Build<'a>> {
+        jit.source.check()?;
+        jit.operators.iter().try_for_each(|operator| operator.check())?;
+        let folder = jit.cache.open()?;
+        let clang = tools::clang_path(jit.clang.as_deref()).ok();
+        let places = clang.and_then(|clang| Some((clang, tools::toolkit().ok()?.root().into())));
+        let session = folder.session(jit.timeout)?;
+        Ok(Build { jit, folder, session, places, tools: OnceLock::new(), stages: Mutex::default() })
+    }
+
+    pub fn bitcode(&self) -> Result<Entry> {
+        self.artifact(self.key("bitcode")?, |tools| {
+            self.device_code(tools, self.jit.archs()[0], Kind::Bc)
+        })
+    }
+
+    pub fn object(&self) -> Result<Entry> {
+        self.artifact(self.key("object")?, |tools| self.make_object(tools))
+    }
+
+    pub fn library(&self) -> Result<Entry> {
+        let linker = &self.jit.linker;
+        self.artifact(linker.hash(self.key("library")?), |tools| {
+            let (Entry { bytes, log, origin, .. }, start) =
+                (self.make_object(tools)?, SystemTime::now());
+            let object = Object::made(&self.jit.source.name, bytes, String::new());
+            let support = self.obtain(Shelf::Passes, Key::new("support"), |tools| {
+                let bytes = super::linker::support(&self.session, &tools.rust)?;
+                Ok(Entry { bytes, ..self.made_from(tools, &[]) })
+            })?;
+            let linked = linker.run(
+                &self.session,
+                &tools.rust,
+                Some(&tools.toolkit),
+                &support.bytes,
+                Some(&object),
+            )?;
+            let reads = Reads {
+                files: linked.files,
+                dirs: linker.dirs().to_vec(),
+                parts: vec![&origin],
+                start,
+            };
+            let log = joined([&log, &linked.log]);
+            Ok(Entry { bytes: linked.bytes, log, origin: Origin::new(tools, reads), file: None })
+        })
+    }
+
+    /// Everything that shapes a result. No path of a tool or of this machine is in it.
+    fn key(&self, what: &str) -> Result<Key> {
+        let key = self.jit.source.hash(self.settings(Key::new(what)));
+        self.jit.operators.iter().try_fold(key, |key, operator| operator.hash(key))
+    }
+
+    /// Adds the options that every step depends on.
+    pub fn settings(&self, key: Key) -> Key {
+        let jit = self.jit;
+        let key = key.with_words(jit.archs().into_iter().map(String::from)).with_words(&jit.flags);
+        key.with([jit.opt_level as u8, u8::from(jit.debug)])
+    }
+
+    /// A finished result, with what the user asked to be told and left.
+    fn artifact(&self, key: Key, make: impl FnOnce(&Tools) -> Result<Entry>) -> Result<Entry> {
+        let result = self.obtain(Shelf::Artifacts, key, make);
+        let kept = self.jit.keep.iter().try_for_each(|dir| self.copy_files(dir));
+        let mut entry = result?;
+        if self.jit.verbose {
+            let stages = self.stages.lock().unwrap_or_else(PoisonError::into_inner);
+            entry.log = joined([&self.session.commands(), &stages, &entry.log]);
+        }
+        kept.map(|()| entry)
+    }
+
+    fn copy_files(&self, to: &Path) -> Result<()> {
+        fs::create_dir_all(to).cannot("create", to)?;
+        for file in fs::read_dir(self.session.dir()).cannot("read", self.session.dir())?.flatten() {
+            let is_product = |it: &std::ffi::OsStr| {
+                ["bc", "ll", "ltoir", "o", "so"].iter().any(|kind| it == *kind)
+            };
+            if file.path().extension().is_some_and(is_product) {
+                fs::copy(file.path(), to.join(file.file_name())).cannot("write in", to)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// An entry from the cache, or else from `make`.
+    pub fn obtain(
+        &self,
+        shelf: Shelf,
+        key: Key,
+        make: impl FnOnce(&Tools) -> Result<Entry>,
+    ) -> Result<Entry> {
+        // These ask to see the work done.
+        let is_watched = self.jit.verbose || self.jit.trace_includes || self.jit.keep.is_some();
+        if is_watched && shelf != Shelf::Headers {
+            return make(self.tools()?);
+        }
+        let places =
+            self.places.as_ref().map(|(clang, toolkit)| (clang.as_path(), toolkit.as_path()));
+        let get = |wanted| self.folder.get(shelf, &key, |origin| origin.fitness(places) == wanted);
+        if let Some(entry) = places.and_then(|_| get(Fitness::Fresh)) {
+            return Ok(entry);
+        }
+        let tools = match self.tools() {
+            Err(Error::Tool(why)) => {
+                let why = || {
+                    Error::Tool(format!(
+                        "`{}` is not in the cache, or has changed, and {why}",
+                        self.jit.source.name
+                    ))
+                };
+                return get(Fitness::Shipped).ok_or_else(why);
+            }
+            tools => tools?,
+        };
+        let _lock = self.folder.lock(shelf, &key, &self.session)?;
+        if let Some(entry) = get(Fitness::Fresh) {
+            return Ok(entry);
+        }
+        let mut entry = make(tools)?;
+        if !entry.origin.is_doubtful {
+            self.folder.put(shelf, &key, &mut entry, &self.session);
+        }
+        Ok(entry)
+    }
+
+    fn tools(&self) -> Result<&Tools> {
+        if let Some(tools) = self.tools.get() {
+            return Ok(tools);
+        }
+        let tools = Tools::find(&self.session, self.jit.clang.as_deref())?;
+        Ok(self.tools.get_or_init(|| tools))
+    }
+
+    /// An empty result that read no file of its own.
+    fn made_from(&self, tools: &Tools, parts: &[&Entry]) -> Entry {
+        let (log, parts) =
+            (joined(parts.iter().map(|it| &it.log)), parts.iter().map(|it| &it.origin).collect());
+        let reads = Reads { files: Vec::new(), dirs: Vec::new(), parts, start: SystemTime::now() };
+        Entry { bytes: Vec::new(), log, origin: Origin::new(tools, reads), file: None }
+    }
+
+    fn make_object(&self, tools: &Tools) -> Result<Entry> {
+        let (host, devices) = thread::scope(|scope| {
+            let host = scope.spawn(|| self.pass(&self.jit.source, Pass::Host));
+            let device = |arch| self.device_code(tools, arch, Kind::Fatbin);
+            let devices: Result<Vec<_>> = self.jit.archs().into_iter().map(device).collect();
+            (host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), devices)
+        });
+        let host = host?;
+        // Without kernels or variables, nothing would load the device code, or need it whole.
+        if !fatbin::is_wanted(&host.bytes) && matches!(devices, Ok(_) | Err(Error::Link(_))) {
+            return Ok(host);
+        }
+        let mut devices = devices?;
+        let fatbins: Vec<_> = devices.iter_mut().map(|it| std::mem::take(&mut it.bytes)).collect();
+        let bytes = fatbin::replace(&host.bytes, &fatbin::join(&fatbins));
+        let bytes = bytes
+            .ok_or_else(|| Error::Link("clang's object has no place for the device code".into()))?;
+        Ok(Entry { bytes, ..self.made_from(tools, &Vec::from_iter(devices.iter().chain([&host]))) })
+    }
+
+    /// The device pass and the operators, through the device pipeline.
+    fn device_code(&self, tools: &Tools, arch: Arch, kind: Kind) -> Result<Entry> {
+        let (jit, session) = (self.jit, &self.session);
+        let main = self.pass(&jit.source, Pass::Device(arch))?;
+        let mut parts = vec![Part::new(session, &jit.source.name, &main.bytes, false)?];
+        let mut passes = vec![main];
+        for operator in &jit.operators {
+            operator.add_parts(self, arch, &mut parts, &mut passes)?;
+        }
+        let task = Task::new(jit, tools, parts, arch, kind);
+        let (bytes, (warnings, stages)): (_, (String, String)) =
+            helper::run(session, &helper::Task::Link(task))?;
+        self.stages.lock().unwrap_or_else(PoisonError::into_inner).push_str(&stages);
+        let entry = self.made_from(tools, &Vec::from_iter(&passes));
+        Ok(Entry { bytes, log: joined([&entry.log, &warnings]), ..entry })
+    }
+}
+
+/// Logs one after another. The passes mostly say the same, which is kept once.
+pub(super) fn joined<'a>(logs: impl IntoIterator<Item = &'a String>) -> String {
+    let mut kept: Vec<&str> = Vec::new();
+    for log in logs.into_iter().map(|log| log.trim_end()) {
+        if !log.is_empty() && !kept.contains(&log) {
+            kept.push(log);
+        }
+    }
+    kept.join("\n")
+}

@@ -1,0 +1,239 @@
+//! clang's two passes, and their precompiled headers.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
+
+use warpweft_image::Arch;
+
+use super::build::{Build, joined};
+use super::preamble::{self, Preamble};
+use crate::cache::{Entry, Key, Origin, Reads, Shelf};
+use crate::error::{Context, Error, Result};
+use crate::tools::{self, Tools};
+use crate::{Source, session, source};
+
+/// clang's own headers include this one of cuRAND, which not every toolkit has. Nothing in it is used.
+const CURAND: &str = "curand_mtgp32_kernel.h";
+
+/// What would change clang's work without showing in any key.
+const IGNORED_VARIABLES: [&str; 4] =
+    ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS"];
+
+/// The warning with which clang turns a `__managed__` variable into something else.
+const MANAGED: &str = "'managed' attribute ignored";
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Pass {
+    /// Gives an object, whose fatbin is yet to come.
+    Host,
+    /// Gives bitcode that is not yet optimised.
+    Device(Arch),
+}
+
+impl Build<'_> {
+    pub fn pass(&self, source: &Source, pass: Pass) -> Result<Entry> {
+        let key = source.hash(self.settings(Key::new("pass").with(format!("{pass:?}"))));
+        self.obtain(Shelf::Passes, key, |tools| self.run_pass(tools, source, pass))
+    }
+
+    fn run_pass(&self, tools: &Tools, source: &Source, pass: Pass) -> Result<Entry> {
+        let (session, start) = (&self.session, SystemTime::now());
+        let preamble = Preamble::of(source);
+        let header = self.precompiled(tools, source, &preamble, pass)?;
+        let (dir, main) =
+            self.lay_out(source, if header.is_some() { &preamble.rest } else { &source.text })?;
+
+        let mut command = Command::new(&tools.clang);
+        command.arg(source::joined("-I", &dir));
+        command.args(source.folder.iter().map(|folder| source::joined("-iquote", folder)));
+        command.arg(source::joined("-ffile-prefix-map=", &dir.join("=")));
+        self.add_options(&mut command, tools, source, pass)?;
+        if let Some(header) = &header {
+            // Another process may evict the cache's own name for it at any time.
+            let file = session.path("header.pch");
+            if header.file.as_ref().is_none_or(|kept| fs::hard_link(kept, &file).is_err()) {
+                fs::write(&file, &header.bytes).cannot("write", &file)?;
+            }
+            // clang would compare times. The cache has compared contents.
+            command
+                .args(["-Xclang", "-fno-validate-pch", "-Xclang", "-include-pch", "-Xclang"])
+                .arg(file);
+        }
+        command.args(self.jit.trace_includes.then_some("-H"));
+        let output = match pass {
+            Pass::Host => {
+                command.args(["-Xclang", "-fcuda-include-gpubinary", "-Xclang"]);
+                command.arg(session.write("fatbin", "to come")?);
+                session.path("host.o")
+            }
+            Pass::Device(arch) => {
+                command.args(["-emit-llvm", "-Xclang", "-disable-llvm-passes"]);
+                session.path(&format!("{arch}.bc"))
+            }
+        };
+        let (bytes, log, files) =
+            self.run_clang(command.arg("-c").arg(main), Stdio::null(), source, &output)?;
+        let log = log.replace(&format!("{}/", dir.display()), "");
+        if log.contains(MANAGED) {
+            let log = log.replace(
+                &format!("warning: {MANAGED}"),
+                "error: clang has no `__managed__` variables",
+            );
+            return Err(Error::compile(&source.name, log));
+        }
+        let dirs = source.folder.iter().chain(&source.include_dirs).cloned().collect();
+        let reads = Reads {
+            files,
+            dirs,
+            parts: Vec::from_iter(header.as_ref().map(|it| &it.origin)),
+            start,
+        };
+        let log = joined(header.iter().map(|it| &it.log).chain([&log]));
+        Ok(Entry { bytes, log, origin: Origin::new(tools, reads), file: None })
+    }
+
+    /// The preamble and clang's own headers, precompiled, where that is sure to change nothing.
+    fn precompiled(
+        &self,
+        tools: &Tools,
+        source: &Source,
+        preamble: &Preamble,
+        pass: Pass,
+    ) -> Result<Option<Entry>> {
+        if self.jit.trace_includes {
+            return Ok(None);
+        }
+        // clang accepts a header that was precompiled with other macros, so they are in the key.
+        let key = self.settings(Key::new("header").with(format!("{pass:?}")));
+        let key = key.with(&preamble.includes).with_words(source.options());
+        let entry = self.obtain(Shelf::Headers, key, |_| {
+            let (mut command, start) = (Command::new(&tools.clang), SystemTime::now());
+            self.add_options(&mut command, tools, source, pass)?;
+            command.args(["-S", "-Xclang", "-emit-pch", "-fpch-instantiate-templates", "-"]);
+            // As the standard input, the text is kept in the result, and has no path to go stale.
+            let input = self.session.write("preamble", &preamble.includes)?;
+            let input = File::open(&input).cannot("read", &input)?.into();
+            let (bytes, log, files) =
+                self.run_clang(&mut command, input, source, &self.session.path("made.pch"))?;
+            let reads =
+                Reads { files, dirs: source.include_dirs.clone(), parts: Vec::new(), start };
+            Ok(Entry { bytes, log, origin: Origin::new(tools, reads), file: None })
+        });
+        match entry {
+            // The pass itself then says what is wrong, at the user's lines.
+            Err(Error::Compile { .. }) => Ok(None),
+            entry => Ok(Some(entry?)
+                .filter(|it| !source.headers.keys().any(|name| it.origin.has_read(name)))),
+        }
+    }
+
+    /// Writes the headers in memory to a folder, and `text` beside them. Gives both paths.
+    fn lay_out(&self, source: &Source, text: &[u8]) -> Result<(PathBuf, PathBuf)> {
+        let dir = self.session.path("source");
+        let write = |file: &str, name: &str, text: &[u8]| {
+            let path = dir.join(file);
+            fs::create_dir_all(path.parent().unwrap_or(&dir)).cannot("create", &path)?;
+            fs::write(&path, preamble::named(name, text)).cannot("write", &path).map(|()| path)
+        };
+        source.headers.iter().try_for_each(|(name, text)| write(name, name, text).map(drop))?;
+        let main = write("warpweft main.cu", &source.name, text)?;
+        Ok((dir, main))
+    }
+
+    /// The options that a pass and its precompiled header share.
+    fn add_options(
+        &self,
+        command: &mut Command,
+        tools: &Tools,
+        source: &Source,
+        pass: Pass,
+    ) -> Result<()> {
+        let (jit, archs) = (self.jit, self.jit.archs());
+        let (side, arch, debug) = match pass {
+            Pass::Host => ("--cuda-host-only", archs[0], "-g"),
+            Pass::Device(arch) => ("--cuda-device-only", arch, "-gline-tables-only"),
+        };
+        command.args(["-x", "cuda", side, &format!("--cuda-gpu-arch={arch}")]);
+        command.arg(source::joined(
+            "--cuda-path=",
+            tools.include_dir.parent().unwrap_or(&tools.include_dir),
+        ));
+        // The pipeline links libdevice, and without it clang does not tell the device pass the version.
+        command.args(["-nogpulib", "-Xclang", &format!("-target-sdk-version={}", tools.cuda)]);
+        command.args(["-std=c++17", "-fPIC", "-fuse-cuid=none", "-Wno-unknown-cuda-version"]);
+        command.args([
+            "-fno-crash-diagnostics",
+            "-fno-color-diagnostics",
+            "-ffunction-sections",
+            "-fdata-sections",
+        ]);
+        command.arg(format!("-O{}", jit.opt_level as u8)).args(jit.debug.then_some(debug));
+        // CUB names its kernels by this list, so every pass must see all of it.
+        let mut numbers: Vec<_> =
+            archs.iter().map(|arch| (10 * arch.number()).to_string()).collect();
+        numbers.dedup();
+        let list = format!("-D__CUDA_ARCH_LIST__={}", numbers.join(","));
+        command.args(["-Xclang", "-U__CUDA_ARCH_LIST__", "-Xclang", &list]);
+        command.args(source.options());
+        command.args(
+            tools::include_dirs(&tools.toolkit).iter().map(|dir| source::joined("-isystem", dir)),
+        );
+        command
+            .arg(source::joined("-idirafter", &self.folder.holding_empty(CURAND, &self.session)?));
+        command.args(&jit.flags);
+        IGNORED_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
+        Ok(())
+    }
+
+    /// Gives the output, the log and the files that were read, less the session's own.
+    fn run_clang(
+        &self,
+        command: &mut Command,
+        input: Stdio,
+        source: &Source,
+        output: &Path,
+    ) -> Result<(Vec<u8>, String, Vec<PathBuf>)> {
+        let rule = self.session.path("rule");
+        command.args(["-MD", "-MT", "out", "-MF"]).arg(&rule).arg("-o").arg(output);
+        let outcome = self.session.run_with("clang", command, input)?;
+        let is_summary = |line: &&str| line.contains(" generated when compiling for ");
+        let log =
+            outcome.log.lines().filter(|line| !is_summary(line)).collect::<Vec<_>>().join("\n");
+        if !outcome.succeeded {
+            return Err(Error::compile(&source.name, log));
+        }
+        let mut files = prerequisites(&session::read(&rule)?);
+        let is_stub = |file: &Path| {
+            file.ends_with(CURAND) && file.metadata().map_or(true, |it| it.len() == 0)
+        };
+        files.retain(|file| !file.starts_with(self.session.dir()) && !is_stub(file));
+        Ok((session::read(output)?, log, files))
+    }
+}
+
+/// The files after the colon of a Makefile's first rule.
+pub(super) fn prerequisites(rules: &[u8]) -> Vec<PathBuf> {
+    let (mut words, mut rest) = (vec![Vec::new()], rules);
+    loop {
+        let word = words.last_mut().expect("there is always one");
+        match rest {
+            [] | [b'\n', ..] => break,
+            [b'\\', b'\n', after @ ..] | [b' ', after @ ..] => {
+                words.push(Vec::new());
+                rest = after;
+            }
+            [b'\\', byte @ (b' ' | b'#'), after @ ..]
+            | [b'$', byte @ b'$', after @ ..]
+            | [byte, after @ ..] => {
+                word.push(*byte);
+                rest = after;
+            }
+        }
+    }
+    let files = words.into_iter().skip_while(|word| !word.ends_with(b":")).skip(1);
+    files.filter(|word| !word.is_empty()).map(|word| OsString::from_vec(word).into()).collect()
+}

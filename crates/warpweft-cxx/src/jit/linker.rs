@@ -1,0 +1,190 @@
+//! From objects to a shared library, with the Rust toolchain's lld.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use warpweft_nvidia::toolkit::Toolkit;
+
+use super::clang::prerequisites;
+use super::object::check_instances;
+use super::{Library, Object};
+use crate::Cache;
+use crate::cache::Key;
+use crate::error::{Error, Result, ensure};
+use crate::session::{self, Session};
+use crate::source::joined;
+use crate::tools::{self, Rust};
+
+/// Where a library looks for CUDA's runtime, after `LD_LIBRARY_PATH` and the toolkit that linked it.
+const RUN_PATHS: [&str; 3] = ["$ORIGIN", "/usr/local/cuda/lib64", "/opt/cuda/lib64"];
+
+/// By their versioned names, which need no development packages.
+const SYSTEM_LIBRARIES: [&str; 4] = ["libstdc++.so.6", "libm.so.6", "libgcc_s.so.1", "libc.so.6"];
+const LOADER: &str =
+    if cfg!(target_arch = "aarch64") { "ld-linux-aarch64.so.1" } else { "ld-linux-x86-64.so.2" };
+
+/// Links objects into a shared library, with CUDA's runtime and the C++ library. It needs a Rust
+/// toolchain, and no clang.
+#[derive(Clone, Debug, Default)]
+#[must_use = "nothing is linked until `link` is called"]
+pub struct Linker {
+    objects: Vec<Object>,
+    dirs: Vec<PathBuf>,
+    libraries: Vec<String>,
+    flags: Vec<String>,
+}
+
+pub(super) struct Linked {
+    pub bytes: Vec<u8>,
+    pub log: String,
+    /// The libraries that were read.
+    pub files: Vec<PathBuf>,
+}
+
+impl Linker {
+    /// A linker with no inputs.
+    pub fn new() -> Linker {
+        Linker::default()
+    }
+
+    /// Adds an object.
+    pub fn object(mut self, object: Object) -> Linker {
+        self.objects.push(object);
+        self
+    }
+
+    /// Adds a folder of libraries, both for the link and for when the result is loaded.
+    pub fn library_dir(mut self, dir: impl Into<PathBuf>) -> Linker {
+        self.dirs.push(dir.into());
+        self
+    }
+
+    /// Adds a library as `-l` names it: `cublas`, or `:libcublas.so.13`.
+    pub fn library(mut self, name: impl Into<String>) -> Linker {
+        self.libraries.push(name.into());
+        self
+    }
+
+    /// Adds one of lld's own options.
+    pub fn flag(mut self, flag: impl Into<String>) -> Linker {
+        self.flags.push(flag.into());
+        self
+    }
+
+    /// Links. An undefined symbol is an error.
+    pub fn link(&self) -> Result<Library> {
+        ensure!(!self.objects.is_empty(), "there is nothing to link");
+        let session = Session::new(&env::temp_dir(), session::TIMEOUT)?;
+        let rust = Rust::find(&session)?;
+        let toolkit = tools::toolkit().ok();
+        let linked =
+            self.run(&session, &rust, toolkit.as_ref(), &support(&session, &rust)?, None)?;
+        Ok(Library::new(linked.bytes, linked.log, Cache::default()))
+    }
+
+    pub(super) fn dirs(&self) -> &[PathBuf] {
+        &self.dirs
+    }
+
+    pub(super) fn hash(&self, key: Key) -> Key {
+        let key = key.with_words(&self.dirs).with_words(&self.libraries).with_words(&self.flags);
+        self.objects.iter().fold(key, |key, object| key.with(object.bytes()))
+    }
+
+    pub(super) fn run(
+        &self,
+        session: &Session,
+        rust: &Rust,
+        toolkit: Option<&Toolkit>,
+        support: &[u8],
+        first: Option<&Object>,
+    ) -> Result<Linked> {
+        let objects: Vec<_> = first.into_iter().chain(&self.objects).collect();
+        check_instances(&objects)?;
+        let files: Vec<_> =
+            objects.iter().map(|it| session.write("input.o", it.bytes())).collect::<Result<_>>()?;
+        let (output, rule) = (session.path("library.so"), session.path("rule"));
+        let cudart = toolkit.and_then(|toolkit| toolkit.library("cudart"));
+        let absolute = |dir: &PathBuf| std::path::absolute(dir).unwrap_or_else(|_| dir.clone());
+        let own_dirs: Vec<_> = self
+            .dirs
+            .iter()
+            .map(absolute)
+            .chain(cudart.iter().filter_map(|it| Some(it.parent()?.into())))
+            .collect();
+
+        let mut command = Command::new(&rust.lld);
+        command.args([
+            "-flavor",
+            "gnu",
+            "-shared",
+            "--eh-frame-hdr",
+            "--gc-sections",
+            "--as-needed",
+        ]);
+        // Two libraries may have one instance of a template with different operators. Each keeps its own.
+        command.args(["-Bsymbolic", "-z", "defs", "-z", "noexecstack", "--build-id"]);
+        command.arg(joined(
+            "--version-script=",
+            &session.write("symbols", "{ local: atexit; __dso_handle; };")?,
+        ));
+        command.arg(joined("--dependency-file=", &rule)).arg("-o").arg(&output);
+        command.args(&files).arg(session.write("support.o", support)?);
+        command.args(own_dirs.iter().chain(&system_dirs()).map(|dir| joined("-L", dir)));
+        for dir in own_dirs.iter().map(|it| it.as_os_str()).chain(RUN_PATHS.map(AsRef::as_ref)) {
+            command.arg(OsString::from_iter(["--rpath=".as_ref(), dir]));
+        }
+        command.args(self.libraries.iter().map(|name| format!("--library={name}"))).args(&cudart);
+        command.args(SYSTEM_LIBRARIES.into_iter().chain([LOADER]).map(|name| format!("-l:{name}")));
+        let outcome = session.run("lld", command.args(&self.flags))?;
+
+        let named = |log: String, (file, object): (&PathBuf, &&Object)| {
+            log.replace(&*file.to_string_lossy(), &object.name)
+        };
+        let log = files.iter().zip(&objects).fold(outcome.log, named);
+        if !outcome.succeeded {
+            let help = match () {
+                _ if log.contains("__cudaRegisterLinkedBinary") => {
+                    "\ncompile the object without `-rdc=true`"
+                }
+                _ if cudart.is_none() => {
+                    "\nCUDA's runtime was not found; run `cargo warpweft setup`, or set CUDA_HOME"
+                }
+                _ => "",
+            };
+            return Err(Error::Link(format!("cannot link a shared library:\n{log}{help}")));
+        }
+        let mut files = prerequisites(&session::read(&rule)?);
+        files.retain(|file| !file.starts_with(session.dir()));
+        Ok(Linked { bytes: session::read(&output)?, log, files })
+    }
+}
+
+fn system_dirs() -> Vec<PathBuf> {
+    let debian = format!("lib/{}-linux-gnu", env::consts::ARCH);
+    let dirs = [&debian, "lib64", "lib"]
+        .into_iter()
+        .flat_map(|dir| ["/usr", "/"].map(|root| Path::new(root).join(dir)));
+    dirs.filter(|dir| dir.is_dir()).collect()
+}
+
+/// Compiles the object that every library gets.
+pub(super) fn support(session: &Session, rust: &Rust) -> Result<Vec<u8>> {
+    let (source, object) =
+        (session.write("support.rs", include_str!("support.rs.in"))?, session.path("made"));
+    let mut command = Command::new(&rust.rustc);
+    command.args([
+        "--edition=2024",
+        "--crate-type=lib",
+        "--crate-name=support",
+        "--emit=obj",
+        "-O",
+        "-Cpanic=abort",
+    ]);
+    match session.run("rustc", command.arg(source).arg("-o").arg(&object))? {
+        outcome if outcome.succeeded => session::read(&object),
+        outcome => Err(Error::Tool(format!("rustc does not work: {}", outcome.log))),
+    }
+}

@@ -1,0 +1,85 @@
+//! One run of the device pipeline, as the helper is told it and does it.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use warpweft_compiler::{Input, Job, Kind, Pipeline};
+use warpweft_image::Arch;
+
+use super::{Jit, OptLevel};
+use crate::error::Result;
+use crate::helper::Failure;
+use crate::session::{self, Session};
+use crate::tools::Tools;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Task {
+    parts: Vec<Part>,
+    arch: Arch,
+    kind: Kind,
+    pipeline: Pipeline,
+    lineinfo: bool,
+    keep: Option<OsString>,
+    sysroot: OsString,
+    toolkit: OsString,
+    libdevice: Option<OsString>,
+}
+
+/// Device code to link.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Part {
+    pub name: String,
+    file: OsString,
+    is_inlined: bool,
+}
+
+impl Part {
+    pub fn new(session: &Session, name: &str, bytes: &[u8], is_inlined: bool) -> Result<Part> {
+        Ok(Part { name: name.into(), file: session.write("part", bytes)?.into(), is_inlined })
+    }
+
+    fn input(&self) -> Result<Input, Failure> {
+        let bytes =
+            session::read(Path::new(&self.file)).map_err(|why| Failure::Link(why.to_string()))?;
+        let input = Input::new(&self.name, bytes)?;
+        Ok(if self.is_inlined { input.inlined() } else { input })
+    }
+}
+
+impl Task {
+    pub(super) fn new(jit: &Jit, tools: &Tools, parts: Vec<Part>, arch: Arch, kind: Kind) -> Task {
+        let pipeline = match jit.opt_level {
+            OptLevel::O3 => Pipeline::Default,
+            level => Pipeline::Custom(format!("default<O{}>,globaldce", level as u8)),
+        };
+        Task {
+            parts,
+            arch,
+            kind,
+            pipeline,
+            lineinfo: jit.debug,
+            keep: jit.keep.clone().map(Into::into),
+            sysroot: tools.rust.sysroot.clone().into(),
+            toolkit: tools.toolkit.root().into(),
+            libdevice: tools.toolkit.libdevice().map(Into::into),
+        }
+    }
+
+    /// Gives the code, the warnings, and the stages with their times.
+    pub(crate) fn perform(self) -> Result<(Vec<u8>, (String, String)), Failure> {
+        let inputs = self.parts.iter().map(Part::input).collect::<Result<_, _>>()?;
+        let mut job = Job::link(self.sysroot.into(), inputs, vec![self.kind]);
+        (job.archs, job.pipeline, job.lineinfo) = (vec![self.arch], self.pipeline, self.lineinfo);
+        (job.toolkit, job.libdevice) = (Some(self.toolkit.into()), self.libdevice.map(Into::into));
+        (job.keep, job.relocatable) = (self.keep.map(Into::into), self.kind == Kind::Bc);
+        let compiled = warpweft_compiler::compile(&job)?;
+        let mut compiled = compiled.expect("a job with inputs has a result");
+        let warnings = compiled.warnings.iter().map(|it| format!("warning: {it}\n")).collect();
+        let stages = compiled
+            .timings
+            .iter()
+            .map(|(stage, time)| format!("{stage}, {} ms\n", time.as_millis()));
+        Ok((compiled.artifacts.swap_remove(0).bytes, (warnings, stages.collect())))
+    }
+}

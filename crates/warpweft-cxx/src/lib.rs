@@ -1,0 +1,34 @@
+//! CUDA C++ at run time.
+//!
+//! - [`Nvrtc`] compiles kernels, which are then found by their source names.
+//! - [`Jit`] compiles host and device code together through clang, with [`Operator`]s inlined, into a
+//!   [`Library`] that Rust calls. Its results are kept in a [`Cache`].
+//! - [`algorithms`] are CUB's, with Rust closures.
+//!
+//! `docs/cuda-cxx.md` is the manual.
+
+pub mod algorithms;
+mod cache;
+mod error;
+mod fatbin;
+mod helper;
+mod jit;
+mod nvrtc;
+mod session;
+mod source;
+mod tools;
+
+pub use cache::Cache;
+pub use error::{Diagnostic, Error, Result};
+pub use jit::{Jit, Library, Linker, Loaded, Object, Operator, OptLevel, Symbol};
+pub use nvrtc::{DeviceCode, Module, Nvrtc};
+pub use source::Source;
+pub use warpweft_compiler::Kind;
+pub use warpweft_image::Arch;
+
+/// What the `cargo-warpweft` command needs beyond the rest. It changes with that command.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::fatbin::{in_object as fatbins_in_object, join as join_fatbins};
+    pub use crate::tools::find_clang;
+}

@@ -1,0 +1,141 @@
+//! One run of NVRTC, as the helper is told it and does it.
+
+use std::ffi::{CString, OsString};
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use warpweft_compiler::inspect::{Entity, entities};
+use warpweft_compiler::{Input, Kind};
+use warpweft_image::Arch;
+use warpweft_nvidia::toolkit::{Origin, Toolkit};
+use warpweft_nvidia::tools::{self, Form};
+
+use super::Nvrtc;
+use crate::error::{Error, Result, ensure};
+use crate::helper::Failure;
+use crate::source::joined;
+
+/// NVRTC has none of the host's headers. These are the ones that device code most often asks for.
+const STAND_INS: [(&str, &str); 4] = [
+    ("stdint.h", include_str!("stdint.h")),
+    ("cstdint", "#include <stdint.h>\n"),
+    ("stddef.h", "namespace std { using ::size_t; using ::ptrdiff_t; }\n"),
+    ("cstddef", "#include <stddef.h>\n"),
+];
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Task {
+    name: String,
+    text: CString,
+    headers: Vec<(CString, CString)>,
+    instances: Vec<String>,
+    options: Vec<CString>,
+    kind: Kind,
+    arch: Arch,
+    toolkit: OsString,
+}
+
+/// What came with the code.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct About {
+    pub log: String,
+    pub entities: Vec<Entity>,
+    /// Each instance that was asked for, with its symbol.
+    pub instances: Vec<(String, String)>,
+}
+
+impl Task {
+    pub(super) fn new(job: &Nvrtc, kind: Kind, toolkit: &Toolkit) -> Result<Task> {
+        let (source, arch) = (&job.source, job.arch.unwrap_or(Arch::OLDEST));
+        let c = |bytes: Vec<u8>| {
+            CString::new(bytes)
+                .map_err(|_| Error::Invalid("an option of NVRTC has a NUL byte".into()))
+        };
+        for name in &job.instances {
+            ensure!(
+                !name.contains(['\n', '\r', '\0']),
+                "the name of an instance must be one line: {name:?}"
+            );
+        }
+        let mut options: Vec<OsString> = match kind {
+            Kind::Cubin => vec![format!("-arch={arch}").into()],
+            _ => vec![format!("-arch={}", arch.to_string().replace("sm", "compute")).into()],
+        };
+        options.extend(
+            (kind == Kind::Ltoir)
+                .then_some(["-dlto", "-rdc=true"])
+                .into_iter()
+                .flatten()
+                .map(Into::into),
+        );
+        options.extend(source.folder.iter().map(|dir| joined("-I", dir)));
+        options.extend(source.options());
+        options.extend(crate::tools::include_dirs(toolkit).iter().map(|dir| joined("-I", dir)));
+        options.extend(job.flags.iter().map(Into::into));
+
+        let dirs = || source.folder.iter().chain(&source.include_dirs);
+        let is_missing = |name: &str| {
+            !source.headers.contains_key(name) && !dirs().any(|it| it.join(name).exists())
+        };
+        let stand_ins = STAND_INS
+            .into_iter()
+            .filter(|it| is_missing(it.0))
+            .map(|(name, text)| (name, text.as_bytes()));
+        let headers = source
+            .headers
+            .iter()
+            .map(|(name, text)| (name.as_str(), text.as_slice()))
+            .chain(stand_ins);
+        Ok(Task {
+            name: source.name.clone(),
+            text: c(source.text.clone())?,
+            headers: headers
+                .map(|(name, text)| Ok((c(name.into())?, c(text.into())?)))
+                .collect::<Result<_>>()?,
+            instances: job.instances.clone(),
+            options: options.into_iter().map(|it| c(it.into_vec())).collect::<Result<_>>()?,
+            kind,
+            arch,
+            toolkit: toolkit.root().into(),
+        })
+    }
+
+    pub(crate) fn perform(self) -> Result<(Vec<u8>, About), Failure> {
+        let root = PathBuf::from(&self.toolkit);
+        let failed = |error| match error {
+            tools::Error::Call { log, .. } if !log.is_empty() => {
+                Failure::Compile { name: self.name.clone(), log }
+            }
+            error => Failure::Tool(error.to_string()),
+        };
+        let toolkit = Toolkit::at(&root, Origin::CudaHome);
+        let toolkit = toolkit.ok_or_else(|| {
+            Failure::Tool(format!("the toolkit in `{}` has gone", root.display()))
+        })?;
+        let nvrtc = tools::Nvrtc::load(&toolkit).map_err(failed)?;
+        let made = nvrtc
+            .compile(&self.name, &self.text, &self.headers, &self.instances, &self.options)
+            .map_err(failed)?;
+        let form = match self.kind {
+            Kind::Ptx => Form::Ptx,
+            Kind::Cubin => Form::Cubin,
+            _ => Form::Ltoir,
+        };
+        let code = made.code(form).map_err(failed)?;
+        if code.is_empty() {
+            return Err(Failure::Link(format!(
+                "with these flags, NVRTC does not make {}",
+                self.kind
+            )));
+        }
+        let input = Input::new(format!("the code of {} ", self.name), code.clone())?;
+        let symbol = |name: &String| Ok((name.clone(), made.symbol(name).map_err(failed)?));
+        let about = About {
+            log: made.log().map_err(failed)?,
+            entities: entities(&input, self.arch, Some(&root))?,
+            instances: self.instances.iter().map(symbol).collect::<Result<_, Failure>>()?,
+        };
+        Ok((code, about))
+    }
+}

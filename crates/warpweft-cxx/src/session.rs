@@ -1,0 +1,138 @@
+//! One compilation's temporary folder, time limit and log, and the programs that it runs.
+
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use crate::error::{Context, Error, Result};
+
+/// The time limit where none is set.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(600);
+
+/// Starts the name of each session's folder.
+pub(crate) const PREFIX: &str = "warpweft-session-";
+
+pub(crate) struct Session {
+    dir: TempDir,
+    /// Locked for as long as the folder is in use, so that one which a kill left behind can be told.
+    _lock: File,
+    files: AtomicUsize,
+    start: Instant,
+    limit: Duration,
+    /// Each command that ran, with its time.
+    commands: Mutex<String>,
+}
+
+/// How a program ended.
+pub(crate) struct Outcome {
+    pub succeeded: bool,
+    /// Its standard output and error.
+    pub log: String,
+}
+
+impl Session {
+    /// A session whose folder is in `parent`.
+    pub fn new(parent: &Path, limit: Duration) -> Result<Session> {
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(PREFIX).permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let dir = builder.tempdir_in(parent).cannot("write in", parent)?;
+        let lock = File::open(dir.path()).cannot("open", dir.path())?;
+        _ = lock.try_lock();
+        let (files, commands) = Default::default();
+        Ok(Session { dir, _lock: lock, files, start: Instant::now(), limit, commands })
+    }
+
+    pub fn dir(&self) -> &Path {
+        self.dir.path()
+    }
+
+    /// A path in the folder that nothing has yet, and that ends in `name`.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.dir().join(format!("{:02}-{name}", self.files.fetch_add(1, Relaxed)))
+    }
+
+    /// Writes a new file.
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<PathBuf> {
+        let path = self.path(name);
+        fs::write(&path, bytes).cannot("write", &path).map(|()| path)
+    }
+
+    pub fn commands(&self) -> String {
+        self.commands.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Asks `ready` until it gives something, or the time is up.
+    pub fn wait<T>(
+        &self,
+        tool: &'static str,
+        mut ready: impl FnMut() -> Result<Option<T>>,
+    ) -> Result<T> {
+        loop {
+            if let Some(value) = ready()? {
+                return Ok(value);
+            } else if self.start.elapsed() >= self.limit {
+                return Err(Error::Timeout { tool, limit: self.limit });
+            }
+            thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    /// Runs a program, which may fail with the status 1. Any other end is a crash.
+    pub fn run(&self, tool: &'static str, command: &mut Command) -> Result<Outcome> {
+        self.run_with(tool, command, Stdio::null())
+    }
+
+    /// The same, with its standard input.
+    pub fn run_with(
+        &self,
+        tool: &'static str,
+        command: &mut Command,
+        input: Stdio,
+    ) -> Result<Outcome> {
+        let (path, start) = (self.path("log"), Instant::now());
+        let log = File::create(&path).cannot("write", &path)?;
+        command.stdin(input).stdout(log.try_clone().cannot("write", &path)?).stderr(log);
+        // Nothing here may make the standard library fork, which CUDA does not survive.
+        let child = command.env("TMPDIR", self.dir()).process_group(0).spawn();
+        let mut group = Group(child.cannot("run", command.get_program())?);
+        let status: ExitStatus = self.wait(tool, || group.0.try_wait().cannot("wait for", tool))?;
+
+        let words = [command.get_program()].into_iter().chain(command.get_args());
+        let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
+        let line = format!("{tool}, {} ms: {}\n", start.elapsed().as_millis(), words.join(" "));
+        self.commands.lock().unwrap_or_else(PoisonError::into_inner).push_str(&line);
+        let log = String::from_utf8_lossy(&read(&path)?).trim_end().to_owned();
+        // clang's driver outlives the compiler that it starts, and says so.
+        if matches!(status.code(), Some(0 | 1))
+            && !log.contains("error: clang frontend command failed")
+        {
+            return Ok(Outcome { succeeded: status.success(), log });
+        }
+        let log = log.lines().take(20).collect::<Vec<_>>().join("\n");
+        Err(Error::Crash { tool, status: status.to_string(), log })
+    }
+}
+
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).cannot("read", path)
+}
+
+/// A child that leads a process group, all of which is ended if the child has not.
+struct Group(Child);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        if matches!(self.0.try_wait(), Ok(None)) {
+            // SAFETY: the child has not been reaped, so its number is still that of its own group.
+            unsafe { libc::killpg(self.0.id() as libc::pid_t, libc::SIGKILL) };
+            _ = self.0.wait();
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Finding clang, the CUDA toolkit and the Rust toolchain.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use warpweft_nvidia::toolkit::Toolkit;
+
+use crate::error::{Error, Result};
+use crate::session::Session;
+
+/// The first clang whose headers suit CUDA 13.
+const OLDEST_CLANG: u32 = 21;
+/// The LLVM of the oldest Rust that Warpweft supports. Every toolchain reads this clang's bitcode.
+const BEST_CLANG: u32 = 22;
+
+/// All that the JIT runs.
+#[derive(Debug)]
+pub(crate) struct Tools {
+    pub clang: PathBuf,
+    pub toolkit: Toolkit,
+    pub include_dir: PathBuf,
+    /// The toolkit's version, such as `13.0`.
+    pub cuda: String,
+    pub rust: Rust,
+    pub versions: BTreeMap<String, String>,
+}
+
+/// The Rust toolchain, whose LLVM and lld are used.
+#[derive(Clone, Debug)]
+pub(crate) struct Rust {
+    pub rustc: PathBuf,
+    pub sysroot: PathBuf,
+    pub lld: PathBuf,
+    version: String,
+    llvm: String,
+}
+
+pub(crate) fn toolkit() -> Result<Toolkit> {
+    Toolkit::find().map_err(|error| Error::Tool(error.to_string()))?.ok_or_else(|| {
+        Error::Tool(
+            "no CUDA toolkit was found; run `cargo warpweft setup`, or set CUDA_HOME".into(),
+        )
+    })
+}
+
+/// The toolkit's folder of headers and, if CUB and its kin have one of their own, that.
+pub(crate) fn include_dirs(toolkit: &Toolkit) -> Vec<PathBuf> {
+    let dirs = toolkit.include_dir().into_iter().flat_map(|dir| [dir.join("cccl"), dir]);
+    dirs.filter(|dir| dir.is_dir()).collect()
+}
+
+/// The clang that would be run. This starts no program.
+pub(crate) fn clang_path(chosen: Option<&Path>) -> Result<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let find = |name: &Path| match name.components().count() {
+        1 => env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file()),
+        _ => name.is_file().then(|| name.into()),
+    };
+    let variable = env::var_os("WARPWEFT_CLANG").filter(|it| !it.is_empty()).map(PathBuf::from);
+    if let Some(name) = chosen.or(variable.as_deref()) {
+        let missing =
+            || format!("there is no clang at `{}`, where it was said to be", name.display());
+        return find(name).ok_or_else(|| Error::Tool(missing()));
+    }
+    let numbered = (BEST_CLANG..BEST_CLANG + 10).chain(OLDEST_CLANG..BEST_CLANG);
+    let mut names = numbered.map(|major| format!("clang-{major}")).chain(["clang".into()]);
+    names
+        .find_map(|name| find(name.as_ref()))
+        .ok_or_else(|| Error::Tool(format!("no clang was found on PATH; {}", advice())))
+}
+
+fn advice() -> String {
+    format!(
+        "install clang {BEST_CLANG} (Debian's package is clang-{BEST_CLANG}), or set WARPWEFT_CLANG to its path"
+    )
+}
+
+/// The clang that would be run and its version, or why none will do.
+pub fn find_clang() -> Result<(PathBuf, String)> {
+    let session = Session::new(&env::temp_dir(), crate::session::TIMEOUT)?;
+    let clang = clang_path(None)?;
+    let version = clang_version(&session, &clang, &Rust::find(&session)?)?;
+    Ok((clang, version))
+}
+
+fn clang_version(session: &Session, clang: &Path, rust: &Rust) -> Result<String> {
+    let said = ask(session, "clang", Command::new(clang).arg("--version"))?;
+    let version = said.split_once("clang version ").and_then(|it| it.1.split_whitespace().next());
+    let major = |version: &str| version.split('.').next()?.parse::<u32>().ok();
+    let fault = match (version, version.and_then(major)) {
+        (Some(version), Some(found)) if found < OLDEST_CLANG => {
+            format!("is version {version}, which is too old")
+        }
+        (Some(version), found) if found > major(&rust.llvm) => {
+            format!("is version {version}, whose bitcode Rust's LLVM {} cannot read", rust.llvm)
+        }
+        (Some(version), Some(_)) => return Ok(version.into()),
+        _ => "is not clang".into(),
+    };
+    Err(Error::Tool(format!("`{}` {fault}; {}", clang.display(), advice())))
+}
+
+/// What a program that must work says.
+fn ask(session: &Session, tool: &'static str, command: &mut Command) -> Result<String> {
+    match session.run(tool, command) {
+        Ok(outcome) if outcome.succeeded => Ok(outcome.log),
+        Ok(outcome) => Err(Error::Tool(format!("{tool} does not work: {}", outcome.log))),
+        Err(error @ Error::Io { .. }) => {
+            Err(Error::Tool(format!("this needs {tool}, and {error}")))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+impl Rust {
+    pub fn find(session: &Session) -> Result<Rust> {
+        let program = env::var_os("RUSTC").unwrap_or("rustc".into());
+        let said = ask(session, "rustc", Command::new(&program).arg("--print=sysroot"))?;
+        let sysroot = PathBuf::from(said.lines().last().unwrap_or_default());
+        // rustup's proxy takes longer than some of the steps.
+        let rustc =
+            Some(sysroot.join("bin/rustc")).filter(|it| it.is_file()).unwrap_or(program.into());
+        let said = ask(session, "rustc", Command::new(&rustc).arg("-vV"))?;
+        let field =
+            |name| said.lines().find_map(|it| it.strip_prefix(name)).unwrap_or_default().to_owned();
+        let lld = sysroot.join("lib/rustlib").join(field("host: ")).join("bin/rust-lld");
+        let lld = if lld.is_file() { lld } else { "ld.lld".into() };
+        Ok(Rust { rustc, sysroot, lld, version: field("release: "), llvm: field("LLVM version: ") })
+    }
+}
+
+impl Tools {
+    pub fn find(session: &Session, clang: Option<&Path>) -> Result<Tools> {
+        let (clang, toolkit) = (clang_path(clang)?, toolkit()?);
+        let headers = toolkit.include_dir().and_then(|dir| Some((cuda_version(&dir)?, dir)));
+        let (cuda, include_dir) = headers.ok_or_else(|| {
+            let root = toolkit.root().display();
+            Error::Tool(format!(
+                "the CUDA toolkit in `{root}` has no headers; run `cargo warpweft setup`"
+            ))
+        })?;
+        let rust = Rust::find(session)?;
+        let versions = [
+            ("clang", clang_version(session, &clang, &rust)?),
+            ("cuda", cuda.clone()),
+            ("llvm", rust.llvm.clone()),
+            ("rust", rust.version.clone()),
+        ];
+        let versions = versions.map(|(name, version)| (name.to_owned(), version)).into();
+        Ok(Tools { clang, toolkit, include_dir, cuda, rust, versions })
+    }
+
+    /// The programs and libraries whose change could change a result.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let nvidia = ["nvJitLink", "nvvm", "nvfatbin"].map(|name| self.toolkit.library(name));
+        let others = [self.clang.clone(), self.rust.rustc.clone(), self.rust.lld.clone()];
+        let all = nvidia.into_iter().flatten().chain(self.toolkit.libdevice()).chain(others);
+        all.filter(|file| file.is_file()).collect()
+    }
+
+    /// Whether a file came with the toolkit, clang or the system, and is not the user's.
+    pub fn provides(&self, file: &Path) -> bool {
+        const SYSTEM: [&str; 6] =
+            ["/usr/include", "/usr/lib", "/usr/lib64", "/usr/bin", "/lib", "/lib64"];
+        file.starts_with(&self.include_dir)
+            || file
+                .file_name()
+                .is_some_and(|name| name.to_string_lossy().starts_with("libcudart.so"))
+            || SYSTEM.iter().any(|dir| file.starts_with(dir))
+            || file.to_string_lossy().contains("/lib/clang/")
+    }
+}
+
+fn cuda_version(include_dir: &Path) -> Option<String> {
+    let header = fs::read(include_dir.join("cuda.h")).ok()?;
+    let header = String::from_utf8_lossy(&header);
+    let number: u32 = header
+        .lines()
+        .find_map(|it| it.strip_prefix("#define CUDA_VERSION "))?
+        .trim()
+        .parse()
+        .ok()?;
+    Some(format!("{}.{}", number / 1000, number % 1000 / 10))
+}

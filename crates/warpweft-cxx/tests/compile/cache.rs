@@ -1,0 +1,254 @@
+//! The cache.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, SystemTime};
+use std::{env, fs, thread};
+
+use tempfile::TempDir;
+use warpweft_cxx::{Cache, Jit, Operator, Result, Source};
+
+use crate::{assert_says, call, clang_after, write};
+
+const TEXT: &str = r#"
+    #include "value.h"
+    __global__ void kernel(int* x) { *x = VALUE; }
+    extern "C" int value() { return VALUE; }"#;
+
+/// A cache, two folders of headers, and a clang that counts its runs.
+struct Site(TempDir);
+
+impl Site {
+    fn new() -> Site {
+        let site = Site(tempfile::tempdir().unwrap());
+        clang_after(site.0.path(), "echo >> \"$0.runs\"");
+        site.header("second", 1);
+        site
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn header(&self, dir: &str, value: impl std::fmt::Display) -> PathBuf {
+        write(self.path(dir).join("value.h"), format!("#define VALUE {value}"))
+    }
+
+    fn jit(&self) -> Jit {
+        jit_in(self.0.path(), |source| source)
+    }
+
+    fn value(&self) -> i32 {
+        call(&self.jit().library().unwrap(), "value")
+    }
+
+    /// How often clang has run since this was last asked.
+    fn runs(&self) -> usize {
+        let runs = fs::read(self.path("clang.runs")).map_or(0, |lines| lines.len());
+        _ = fs::remove_file(self.path("clang.runs"));
+        runs
+    }
+
+    fn files(&self, shelves: &[&str]) -> Vec<PathBuf> {
+        let entries =
+            shelves.iter().flat_map(|it| fs::read_dir(self.path("cache").join(it)).unwrap());
+        entries.map(|entry| entry.unwrap().path()).collect()
+    }
+
+    /// Starts the calling test again, to compile here.
+    fn spawn(&self) -> Child {
+        let mut command = Command::new(env::current_exe().unwrap());
+        command.args(["--exact", thread::current().name().unwrap()]).env(SITE, self.0.path());
+        command.stdout(Stdio::null()).spawn().unwrap()
+    }
+}
+
+fn jit_in(dir: &Path, change: impl FnOnce(Source) -> Source) -> Jit {
+    let source = Source::new("value.cu", TEXT)
+        .include_dir(dir.join("first"))
+        .include_dir(dir.join("second"));
+    Jit::new(change(source)).cache(Cache::at(dir.join("cache"))).clang(dir.join("clang"))
+}
+
+const SITE: &str = "WARPWEFT_TEST_SITE";
+
+/// In a process that [`Site::spawn`] started, does its work.
+fn is_child() -> bool {
+    let site = env::var_os(SITE);
+    site.inspect(|dir| {
+        assert_eq!(call(&jit_in(dir.as_ref(), |it| it).library().unwrap(), "value"), 1)
+    })
+    .is_some()
+}
+
+#[test]
+fn nothing_is_built_twice_and_nothing_is_stale() -> Result<()> {
+    let site = Site::new();
+    assert_eq!((site.value(), site.runs()), (1, 4), "two precompiled headers and two passes");
+    assert_eq!((site.value(), site.runs()), (1, 0));
+
+    let operator = Operator::code("op.ll", "define void @op() {\n ret void\n}");
+    site.jit().operator(operator).library()?;
+    assert_eq!(site.runs(), 0, "the passes serve any operators");
+
+    // The same size and the same time.
+    let time = site.path("second/value.h").metadata().unwrap().modified().unwrap();
+    fs::File::open(site.header("second", 2)).unwrap().set_modified(time).unwrap();
+    assert_eq!((site.value(), site.runs()), (2, 2));
+
+    site.header("first", 3);
+    assert_eq!(site.value(), 3, "a new header hides the old");
+    let in_memory = jit_in(site.0.path(), |it| it.header("value.h", "#define VALUE 4"));
+    assert_eq!(call(&in_memory.library()?, "value"), 4);
+
+    site.runs();
+    clang_after(site.0.path(), "echo >> \"$0.runs\" # a new version");
+    assert_eq!((site.value(), site.runs()), (3, 4));
+
+    ["first", "second"].iter().for_each(|dir| fs::remove_dir_all(site.path(dir)).unwrap());
+    assert_says(site.jit().library(), &["'value.h' file not found"]);
+    Ok(())
+}
+
+#[test]
+fn a_precompiled_header_never_has_other_macros_or_hides_a_header_in_memory() -> Result<()> {
+    let text =
+        "#include <assert.h>\nextern \"C\" int value() { int x = 0; assert(++x); return x; }";
+    let source = Source::new("value.cu", text);
+    assert_eq!(call(&crate::jit(source.clone()).library()?, "value"), 1);
+    assert_eq!(call(&crate::jit(source.clone().define("NDEBUG", "")).library()?, "value"), 0);
+    let hiding = source.header("features.h", "#define NDEBUG\n#include_next <features.h>");
+    assert_eq!(call(&crate::jit(hiding).library()?, "value"), 0);
+    Ok(())
+}
+
+#[test]
+fn a_header_that_changes_during_the_compilation_is_not_trusted() {
+    let site = Site::new();
+    let (clang, header) =
+        (warpweft_cxx::internal::find_clang().unwrap().0, site.path("second/value.h"));
+    let edit = format!(
+        "'{}' \"$@\" && echo '#define VALUE 2' > '{}'; exit",
+        clang.display(),
+        header.display()
+    );
+    clang_after(site.0.path(), &format!("case \"$*\" in *host.o*) {edit};; esac"));
+    assert_eq!([site.value(), site.value()], [1, 2]);
+}
+
+#[test]
+fn damaged_entries_are_rebuilt_and_the_size_is_bounded() -> Result<()> {
+    let site = Site::new();
+    site.value();
+    type Damage = fn(&mut Vec<u8>);
+    let flip: Damage = |bytes| *bytes.iter_mut().nth_back(40).unwrap() ^= 1;
+    let cut: Damage = |bytes| bytes.truncate(bytes.len() / 2);
+    for (ending, damage, shelves, runs) in [
+        ("data", flip, &["artifacts", "passes", "headers"][..], 4),
+        ("entry", flip, &["artifacts", "passes"], 2),
+        ("entry", cut, &["artifacts", "passes"], 2),
+    ] {
+        for file in site.files(shelves).into_iter().filter(|it| it.extension().unwrap() == ending) {
+            let mut bytes = fs::read(&file).unwrap();
+            damage(&mut bytes);
+            fs::write(file, bytes).unwrap();
+        }
+        site.runs();
+        assert_eq!((site.value(), site.value(), site.runs()), (1, 1, runs), "{ending}");
+    }
+
+    let size = || {
+        site.files(&["artifacts", "passes", "headers"])
+            .iter()
+            .map(|it| it.metadata().unwrap().len())
+            .sum::<u64>()
+    };
+    let (limit, before) = (500_000, size());
+    site.header("second", 2);
+    let library = site.jit().cache(Cache::at(site.path("cache")).limit(limit)).library()?;
+    assert!(
+        call(&library, "value") == 2 && before > limit && size() <= limit,
+        "{before} and then {}",
+        size()
+    );
+    site.runs();
+    assert_eq!((site.value(), site.runs()), (2, 0), "the newest entry stays");
+    Ok(())
+}
+
+#[test]
+fn shipped_artifacts_need_no_clang_and_are_still_checked() {
+    let (site, elsewhere) = (Site::new(), tempfile::tempdir().unwrap());
+    site.value();
+    for file in site.files(&["artifacts"]) {
+        write(
+            elsewhere.path().join("artifacts").join(file.file_name().unwrap()),
+            fs::read(&file).unwrap(),
+        );
+    }
+    let mode = |mode| {
+        fs::set_permissions(elsewhere.path().join("artifacts"), fs::Permissions::from_mode(mode))
+            .unwrap()
+    };
+    let shipped =
+        || site.jit().cache(Cache::at(elsewhere.path())).clang(site.path("absent")).library();
+    mode(0o777);
+    assert_says(shipped(), &["others can write"]);
+    mode(0o755);
+    assert_eq!(call(&shipped().unwrap(), "value"), 1);
+    for dir in [site.path("cache"), elsewhere.path().join("artifacts")] {
+        assert_eq!(dir.metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    }
+
+    let header = site.header("second", 2);
+    assert_says(shipped(), &["`value.cu` is not in the cache, or has changed", "no clang"]);
+    fs::remove_file(header).unwrap();
+    assert_eq!(call(&shipped().unwrap(), "value"), 1);
+}
+
+#[test]
+fn threads_and_processes_share_one_cold_cache() {
+    if is_child() {
+        return;
+    }
+    let site = Site::new();
+    let children: Vec<_> = (0..16).map(|_| site.spawn()).collect();
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..24).map(|_| scope.spawn(|| site.value())).collect();
+        threads.into_iter().for_each(|thread| assert_eq!(thread.join().unwrap(), 1));
+    });
+    children.into_iter().for_each(|mut child| assert!(child.wait().unwrap().success()));
+    assert_eq!(site.runs(), 4);
+}
+
+#[test]
+fn a_kill_harms_nothing_and_its_files_go_later() {
+    if is_child() {
+        return;
+    }
+    let site = Site::new();
+    let is_session =
+        |path: &PathBuf| path.file_name().unwrap().to_string_lossy().contains("session");
+    let sessions = || Vec::from_iter(site.files(&[""]).into_iter().filter(is_session));
+    // It is killed as soon as a result is in place, which is between the two files of an entry at best.
+    for shelf in ["headers", "passes"] {
+        let mut child = site.spawn();
+        while fs::read_dir(site.path("cache").join(shelf)).map_or(0, Iterator::count) == 0 {
+            assert!(child.try_wait().unwrap().is_none());
+            thread::sleep(Duration::from_micros(200));
+        }
+        child.kill().and_then(|()| child.wait()).unwrap();
+    }
+    assert_eq!(site.value(), 1);
+
+    assert!(!sessions().is_empty());
+    for dir in sessions() {
+        fs::File::open(dir)
+            .unwrap()
+            .set_modified(SystemTime::now() - Duration::from_secs(60))
+            .unwrap();
+    }
+    site.header("second", 2);
+    assert_eq!((site.value(), sessions()), (2, Vec::new()));
+}
