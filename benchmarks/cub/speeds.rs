@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
 use anyhow::{Result, ensure};
-use warpweft::{Buffer, Device, Stream};
+use warpweft::{Buffer, Device, Event, Stream};
 use warpweft_cxx::algorithms::{inclusive_scan, reduce_into, sort_by};
 use warpweft_nvidia::toolkit::Toolkit;
 
@@ -68,7 +68,8 @@ pub fn run(device: &Device, toolkit: &Toolkit, arch: &str) -> Result<()> {
             twin
         };
         let mut temp = stream.zeroed::<u8>(bytes)?;
-        let (mut spans, mut results) = ([Vec::new(), Vec::new()], Vec::new());
+        let mut spans: [Vec<(Event, Event)>; 2] = Default::default();
+        let mut results = Vec::new();
         // They take turns on the same buffers. The copy keeps the device busy while each is queued.
         for turn in 0..2 * (WARM_UP_RUNS + RUNS) {
             stream.copy(&input, &mut output)?;
@@ -84,7 +85,7 @@ pub fn run(device: &Device, toolkit: &Toolkit, arch: &str) -> Result<()> {
                             work.reads(&input)?,
                             work.writes(&mut output)?,
                         );
-                        warpweft::Result::Ok(twin(
+                        anyhow::Ok(twin(
                             temp,
                             &mut bytes,
                             from,
@@ -104,7 +105,7 @@ pub fn run(device: &Device, toolkit: &Toolkit, arch: &str) -> Result<()> {
         ensure!(results[0] == results[1], "the two builds of {name} give different results");
         let [ours, theirs] = spans.map(|spans| {
             let times = spans[WARM_UP_RUNS..].iter().map(|(start, end)| end.since(start));
-            times.collect::<Result<_, _>>().map(median)
+            times.collect::<warpweft::Result<_>>().map(median)
         });
         let (ours, theirs) = (ours?, theirs?);
         println!("| {name} | {ours:.3?} | {theirs:.3?} | {:.3} |", theirs.div_duration_f64(ours));
