@@ -85,14 +85,7 @@ pub fn run(device: &Device, toolkit: &Toolkit, arch: &str) -> Result<()> {
                             work.reads(&input)?,
                             work.writes(&mut output)?,
                         );
-                        anyhow::Ok(twin(
-                            temp,
-                            &mut bytes,
-                            from,
-                            to,
-                            LEN as u32,
-                            work.stream(),
-                        ))
+                        anyhow::Ok(twin(temp, &mut bytes, from, to, LEN as u32, work.stream()))
                     })??
                 };
                 ensure!(status == 0, "nvcc's {name} failed with CUDA's error {status}");

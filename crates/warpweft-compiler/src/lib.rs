@@ -45,3 +45,15 @@ pub use provenance::input_hash;
 pub fn find_llvm(sysroot: &Path) -> Result<(PathBuf, String), Error> {
     llvm::load(sysroot).map_err(Error::Llvm)
 }
+
+/// Sets LLVM up for CUDA C++, for the rest of the process. Call it once, before any job.
+///
+/// - Addresses in shared memory take one register, as they do under nvcc, and not two.
+/// - An instruction stays where it is. Moved down to its use, a `select` keeps three values live in
+///   place of one, which nearly doubles the registers of an unrolled merge.
+#[doc(hidden)]
+pub fn tune_for_cxx(sysroot: &Path) -> Result<(), Error> {
+    find_llvm(sysroot)?;
+    llvm::set_options(&["warpweft", "-nvptx-short-ptr", "-disable-machine-sink"]);
+    Ok(())
+}

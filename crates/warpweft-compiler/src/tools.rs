@@ -97,11 +97,17 @@ impl Tools {
         arch: Arch,
         lines: bool,
     ) -> Result<(Vec<u8>, String), Error> {
+        // nvJitLink always compiles for a later link, so shared memory has no known addresses, which
+        // costs registers and wide accesses. But in a whole program, each kernel that calls through a
+        // pointer gets a copy of all that it might reach.
         if let [Piece { form: Form::Ptx, bytes, .. }] = pieces
-            && needs_whole_program(bytes)
+            && let must = needs_whole_program(bytes)
+            && (must || !String::from_utf8_lossy(bytes).contains(".callprototype"))
             && let Some(path) = self.toolkit("ptxas")?.program("ptxas")
+            && let assembled = self.ptxas.get_or_init(|| Ptxas(path)).assemble(bytes, arch, lines)
+            && (must || assembled.is_ok())
         {
-            return self.ptxas.get_or_init(|| Ptxas(path)).assemble(bytes, arch, lines);
+            return assembled;
         }
         let options =
             Vec::from_iter(["-Xptxas=-v"].into_iter().chain(lines.then_some("-lineinfo")));

@@ -156,7 +156,12 @@ impl Tools {
     pub fn files(&self) -> Vec<PathBuf> {
         let nvidia = ["nvJitLink", "nvvm", "nvfatbin"].map(|name| self.toolkit.library(name));
         let others = [self.clang.clone(), self.rust.rustc.clone(), self.rust.lld.clone()];
-        let all = nvidia.into_iter().flatten().chain(self.toolkit.libdevice()).chain(others);
+        let all = nvidia
+            .into_iter()
+            .flatten()
+            .chain(self.toolkit.libdevice())
+            .chain(self.toolkit.program("ptxas"))
+            .chain(others);
         all.filter(|file| file.is_file()).collect()
     }
 

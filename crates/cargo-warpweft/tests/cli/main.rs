@@ -3,6 +3,7 @@
 
 mod builder;
 mod commands;
+mod cxx;
 mod diagnostics;
 mod export;
 mod hardware;

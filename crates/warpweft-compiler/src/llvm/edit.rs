@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::sys::Metadata;
-use super::{Block, Builder, Opcode, Value, c};
+use super::{Block, Builder, Opcode, Value, c, copy_text, fill};
 
 impl Value {
     /// A phi's values, each with the block that it comes from.
@@ -79,6 +79,19 @@ impl Value {
         let node = self.node(&[itself, self.node(&property)]);
         c!(LLVMMetadataReplaceAllUsesWith(itself, node));
         self.set_metadata("llvm.loop", node);
+    }
+
+    /// The names of the properties of the loop that this branch closes, if it has a node for them.
+    pub(crate) fn loop_properties(self) -> Option<Vec<String>> {
+        let operands = |node: Value| {
+            fill(c!(LLVMGetMDNodeNumOperands(node)), |out| c!(LLVMGetMDNodeOperands(node, out)))
+        };
+        let name = |property: Option<Value>| {
+            let first = (*operands(property?).first()?)?;
+            Some(copy_text(|len| c!(LLVMGetMDString(first, len)))).filter(|name| !name.is_empty())
+        };
+        let node = c!(LLVMGetMetadata(self, self.metadata_kind("llvm.loop")))?;
+        Some(operands(node).into_iter().filter_map(name).collect())
     }
 
     /// Leaves a number on an instruction, as metadata of our own kind.

@@ -85,8 +85,13 @@ fn open(path: &Path) -> Result<(), String> {
         }
     }
     LOADED.get_or_init(|| (path.to_owned(), api));
-    let options: Vec<_> = OPTIONS.iter().map(|option| c_string(option)).collect();
+    set_options(OPTIONS);
+    Ok(())
+}
+
+/// Sets options of the LLVM that was loaded. The first word is a program's name.
+pub(crate) fn set_options(options: &[&str]) {
+    let options: Vec<_> = options.iter().map(|option| c_string(option)).collect();
     let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
     c!(LLVMParseCommandLineOptions(pointers.len() as _, pointers.as_ptr(), c"".as_ptr()));
-    Ok(())
 }

@@ -34,7 +34,7 @@ pub(crate) use edit::Copies;
 pub(crate) use function::Block;
 pub(crate) use global::Linkage;
 pub(crate) use instruction::{FastMath, Opcode, Ordering};
-pub(crate) use load::load;
+pub(crate) use load::{load, set_options};
 pub(crate) use module::{Context, Module, Session};
 pub(crate) use target::{Machine, Output};
 pub(crate) use ty::{AddressSpace, Type};

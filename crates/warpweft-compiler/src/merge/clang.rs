@@ -2,9 +2,10 @@
 //!
 //! - `atomicAdd` and its kin are relaxed in CUDA. clang calls them sequentially consistent and counts
 //!   on the back end to forget that, where the finish stage would add the fences.
+//! - Every loop says that it makes progress, which the optimise stage would take for a `#pragma`.
 //! - A `constexpr` variable is the host's too, so nothing looks it up. Left visible it would not fold.
 
-use crate::llvm::{Linkage, Module, Opcode, Ordering};
+use crate::llvm::{Block, Linkage, Module, Opcode, Ordering, Value};
 use crate::path;
 
 pub(super) fn rewrite(module: &Module) {
@@ -14,6 +15,11 @@ pub(super) fn rewrite(module: &Module) {
             if updates && atomic.ordering() == Some(Ordering::SEQ_CST) {
                 atomic.relax();
             }
+        }
+    }
+    for branch in module.definitions().flat_map(Value::blocks).map(Block::terminator) {
+        if branch.loop_properties().is_some_and(|all| all == ["llvm.loop.mustprogress"]) {
+            branch.remove_metadata("llvm.loop");
         }
     }
     for variable in module.variables() {

@@ -49,6 +49,9 @@ const POLISH: &str = "function(float2int,lower-constant-intrinsics,loop-unroll<O
     infer-address-spaces),globalopt,globaldce,constmerge";
 
 pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> {
+    if plan.is_empty() {
+        return optimise_foreign(program);
+    }
     hints::apply(program)?;
     program.module.run_neutrally(SIMPLIFY).map_err(|cause| Error::internal(STAGE, cause))?;
     program.leave_out(STAGE, covered::not_worthwhile(plan, program))?;
@@ -77,6 +80,17 @@ pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> 
         .try_for_each(|(_, function)| widen::rewrite(&Passes { program, function }))?;
     program.premises.extend(premises.into_iter().filter_map(Premise::finish));
     Ok(())
+}
+
+/// Code with no Rust in it has no checks to move and no iterators to thread, and its authors unroll by
+/// hand. Those rewrites would only cost it registers.
+fn optimise_foreign(program: &Program) -> Result<(), Error> {
+    program.run(STAGE, SIMPLIFY)?;
+    for function in program.module.definitions().filter(|function| !is_cold(*function)) {
+        local_arrays::unroll_over(&Passes { program, function })?;
+    }
+    program.run(STAGE, "function(infer-address-spaces,instcombine<no-verify-fixpoint>)")?;
+    program.run(STAGE, POLISH)
 }
 
 /// Whether a function is better left small. Formatting and panics are kept out of line for that.

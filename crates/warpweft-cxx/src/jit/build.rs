@@ -13,9 +13,9 @@ use super::task::{Part, Task};
 use super::{Jit, Object};
 use crate::cache::{Entry, Fitness, Folder, Key, Origin, Reads, Shelf};
 use crate::error::{Context, Error, Result};
+use crate::fatbin;
 use crate::session::Session;
 use crate::tools::{self, Tools};
-use crate::{fatbin, helper};
 
 pub(super) struct Build<'a> {
     pub jit: &'a Jit,
@@ -202,8 +202,7 @@ impl<'a> Build<'a> {
             operator.add_parts(self, arch, &mut parts, &mut passes)?;
         }
         let task = Task::new(jit, tools, parts, arch, kind);
-        let (bytes, (warnings, stages)): (_, (String, String)) =
-            helper::run(session, &helper::Task::Link(task))?;
+        let (bytes, (warnings, stages)) = task.run(session)?;
         self.stages.lock().unwrap_or_else(PoisonError::into_inner).push_str(&stages);
         let entry = self.made_from(tools, &Vec::from_iter(&passes));
         Ok(Entry { bytes, log: joined([&entry.log, &warnings]), ..entry })

@@ -8,18 +8,19 @@ use warpweft_compiler::{Input, Job, Kind, Pipeline};
 use warpweft_image::Arch;
 
 use super::{Jit, OptLevel};
-use crate::error::Result;
-use crate::helper::Failure;
+use crate::error::{Error, Result};
+use crate::helper::{self, Failure};
 use crate::session::{self, Session};
 use crate::tools::Tools;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Task {
     parts: Vec<Part>,
     arch: Arch,
     kind: Kind,
     pipeline: Pipeline,
     lineinfo: bool,
+    is_tuned: bool,
     keep: Option<OsString>,
     sysroot: OsString,
     toolkit: OsString,
@@ -27,7 +28,7 @@ pub(crate) struct Task {
 }
 
 /// Device code to link.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Part {
     pub name: String,
     file: OsString,
@@ -59,6 +60,7 @@ impl Task {
             kind,
             pipeline,
             lineinfo: jit.debug,
+            is_tuned: true,
             keep: jit.keep.clone().map(Into::into),
             sysroot: tools.rust.sysroot.clone().into(),
             toolkit: tools.toolkit.root().into(),
@@ -66,8 +68,22 @@ impl Task {
         }
     }
 
-    /// Gives the code, the warnings, and the stages with their times.
+    /// Has the helper do it. Gives the code, the warnings, and the stages with their times.
+    pub(super) fn run(self, session: &Session) -> Result<(Vec<u8>, (String, String))> {
+        match helper::run(session, &helper::Task::Link(self.clone())) {
+            // With short addresses, LLVM aborts on a function that is not inlined and takes the address
+            // of a struct that it was passed by value.
+            Err(Error::Crash { .. }) => {
+                helper::run(session, &helper::Task::Link(Task { is_tuned: false, ..self }))
+            }
+            result => result,
+        }
+    }
+
     pub(crate) fn perform(self) -> Result<(Vec<u8>, (String, String)), Failure> {
+        if self.is_tuned {
+            warpweft_compiler::tune_for_cxx(self.sysroot.as_ref())?;
+        }
         let inputs = self.parts.iter().map(Part::input).collect::<Result<_, _>>()?;
         let mut job = Job::link(self.sysroot.into(), inputs, vec![self.kind]);
         (job.archs, job.pipeline, job.lineinfo) = (vec![self.arch], self.pipeline, self.lineinfo);

@@ -1,5 +1,6 @@
 //! Kernels through NVRTC.
 
+mod mirror;
 mod module;
 mod names;
 mod task;
@@ -12,7 +13,9 @@ use warpweft::Device;
 use warpweft_compiler::Kind;
 use warpweft_image::Arch;
 
+use self::mirror::Mirror;
 pub use self::module::{DeviceCode, Module};
+use self::task::About;
 pub(crate) use self::task::Task;
 use crate::error::{Error, Result, ensure};
 use crate::session::{self, Session};
@@ -82,10 +85,30 @@ impl Nvrtc {
             "NVRTC makes PTX, a cubin or LTO-IR, and not {kind}"
         );
         self.source.check()?;
-        let task = Task::new(self, kind, &tools::toolkit()?)?;
-        let session = Session::new(&env::temp_dir(), self.timeout)?;
-        let (bytes, about) = helper::run(&session, &helper::Task::Nvrtc(task))?;
-        Ok(DeviceCode::new(&self.source.name, kind, bytes, about))
+        let (toolkit, session) = (tools::toolkit()?, Session::new(&env::temp_dir(), self.timeout)?);
+        let (name, mut mirror) = (&self.source.name, Mirror::new(session.path("root")));
+        loop {
+            let job = Nvrtc { source: mirror.view(&self.source), ..self.clone() };
+            let task = helper::Task::Nvrtc(Task::new(&job, kind, &toolkit)?);
+            match helper::run::<About>(&session, &task) {
+                Ok((bytes, about)) => {
+                    let about = About { log: mirror.real(&about.log), ..about };
+                    return Ok(DeviceCode::new(name, kind, bytes, about));
+                }
+                Err(Error::Compile { log, diagnostics, .. }) => {
+                    let mut is_worth_retrying = false;
+                    for found in
+                        diagnostics.iter().filter(|it| it.line == 1 && it.file != job.source.name)
+                    {
+                        is_worth_retrying |= mirror.mend(&found.file)?;
+                    }
+                    if !is_worth_retrying {
+                        return Err(Error::compile(name, mirror.real(&log)));
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     /// Compiles several at once. Each has its own result, so one failure hides no other.

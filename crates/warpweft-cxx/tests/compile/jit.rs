@@ -55,6 +55,16 @@ fn operators_of_every_form_are_inlined_with_their_arrays_in_registers() -> Resul
 }
 
 #[test]
+fn a_function_that_is_not_inlined_can_index_a_struct_that_it_was_passed() -> Result<()> {
+    let text = "struct S { int a[3]; };
+        __device__ __noinline__ int pick(S s, int i) { return s.a[i]; }
+        __global__ void kernel(S s, int* p) { *p = pick(s, *p); }";
+    let object = jit(Source::new("pick.cu", text)).object()?;
+    assert!(sass(object.cubin(Arch::OLDEST).unwrap()).contains("CALL"));
+    Ok(())
+}
+
+#[test]
 fn a_missing_or_mismatched_operator_is_named() {
     assert_says(caller().object(), &["undefined symbol `op`", "caller.cu"]);
     let wrong = Operator::code("wrong.ll", "define i32 @op(i32 %x) {\n ret i32 %x\n}");
@@ -217,7 +227,8 @@ fn diagnostics_have_the_users_names_and_lines() -> Result<()> {
 fn options_show_in_the_log_the_code_and_the_kept_files() -> Result<()> {
     let dir = tempfile::tempdir().unwrap();
     let text = "#include \"one.h\"\nconsteval int two() { return 2; }\n__global__ void k(int* x) { *x = one + two(); }";
-    let source = Source::new("options.cu", text).header("one.h", "enum { one = 1 };");
+    let source =
+        Source::new("options.cu", text).header("one.h", "#include <cerrno>\nenum { one = 1 };");
     let jit = jit(source)
         .flag("-std=c++20")
         .debug(true)
@@ -225,7 +236,7 @@ fn options_show_in_the_log_the_code_and_the_kept_files() -> Result<()> {
         .trace_includes(true)
         .keep(dir.path());
     let object = jit.object()?;
-    for expected in ["--cuda-device-only", "optimise sm_75, ", "\n. one.h", "cuda_runtime.h"] {
+    for expected in ["--cuda-device-only", "optimise sm_75, ", "\n. one.h", "/cerrno"] {
         assert!(object.log().contains(expected), "no {expected} in {}", object.log());
     }
     let has = |bytes: &[u8], text: &str| bytes.windows(text.len()).any(|it| it == text.as_bytes());

@@ -105,7 +105,9 @@ fn sources_give_the_same_code_however_they_were_saved() -> Result<()> {
     let sources =
         as_saved("#include \"value.h\"\n__global__ void k(int* x) { *x = VALUE + __LINE__; }\n");
     for (index, text) in sources.into_iter().enumerate() {
-        write(dir.join("value.h"), &headers[index % 3]);
+        write(dir.join("value.h"), &as_saved("#include \"sub/a.h\"")[index]);
+        write(dir.join("sub/a.h"), "#include \"../../b.h\"");
+        write(dir.join("../b.h"), &headers[index]);
         let code = compile(Source::read(write(dir.join("ä b.cu"), text))?)?;
         assert!(String::from_utf8_lossy(code.bytes()).contains(", 44;"), "{index}");
     }

@@ -1,6 +1,7 @@
 //! Libraries from the JIT, called on a GPU.
 
 use std::ffi::c_void;
+use std::path::PathBuf;
 
 use warpweft::Device;
 use warpweft_cxx::{Arch, Jit, Kind, Linker, Nvrtc, Operator, OptLevel, Result, Source};
@@ -85,8 +86,17 @@ fn an_operator_in_cxx_is_called_from_unoptimised_code() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn an_operator_in_ltoir_is_called() -> Result<()> {
-    let ltoir = Nvrtc::new(Source::new("op.cu", IN_CXX)).compile(Kind::Ltoir)?;
-    check_apply(Operator::code("op.ltoir", ltoir.bytes()), OptLevel::O3)
+    // NVRTC's bytes differ from run to run, so a cache is of use only with those that it was warmed with.
+    let kept =
+        std::env::var_os("WARPWEFT_CACHE_DIR").map(|dir| PathBuf::from(dir).join("op.ltoir"));
+    let ltoir = match kept.as_ref().and_then(|file| std::fs::read(file).ok()) {
+        Some(ltoir) => ltoir,
+        None => Nvrtc::new(Source::new("op.cu", IN_CXX)).compile(Kind::Ltoir)?.bytes().into(),
+    };
+    if let Some(file) = kept.filter(|_| std::env::var_os("WARPWEFT_WARM").is_some()) {
+        std::fs::write(file, &ltoir).unwrap();
+    }
+    check_apply(Operator::code("op.ltoir", ltoir), OptLevel::O3)
 }
 
 #[test]
