@@ -2,7 +2,11 @@
 # makes sure that they get a GPU or fail. WARPWEFT_DEVICE=cuda:N chooses among several.
 programs=$(mktemp -d) || exit 1
 trap 'rm -rf "$programs"' EXIT
-tar -xzf "$(dirname "$0")/programs.tar.gz" -C "$programs" && cd "$programs" || exit 1
+tar --no-same-owner -xzf "$(dirname "$0")/programs.tar.gz" -C "$programs" && cd "$programs" || exit 1
+
+# The C++ that the programs would compile with clang.
+chmod -R go-rwx cache
+export WARPWEFT_CACHE_DIR=$programs/cache
 
 case "${WARPWEFT_DEVICE-}" in
 cuda:*) ;;

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use warpweft_nvidia::toolkit::Toolkit;
 
+use crate::cxx;
 use crate::project::{self, Project};
 
 const LIMIT: u64 = 50_000_000;
@@ -56,6 +57,29 @@ pub fn run(project: &Project) -> Result<()> {
         for program in project::executables(linking.args(["--arch", LINKED_FOR]))? {
             bundle.add_program(&program.path, &format!("examples/linking-{route}"))?;
         }
+    }
+
+    cxx::install_clang(project, &cli)?;
+    let cache = cxx::Cache::new(project)?;
+    let (mut tests, mut benchmark) = (project.command(&cli), warpweft("build"));
+    tests.args(cxx::DEVICE_TESTS).args(["--no-run", "--release"]).env_remove("WARPWEFT_DEVICE");
+    benchmark.args(["--release", "--package", "warpweft-cub-benchmark"]);
+    // NVRTC needs no cache, and its test needs a GPU.
+    for (mut build, name, arguments) in [
+        (tests, "tests/release/cxx-device", &["--include-ignored", "--skip", "nvrtc::"][..]),
+        (benchmark, "benchmarks/cub", &[]),
+    ] {
+        for program in project::executables(&mut build)? {
+            for arch in cxx::archs() {
+                cache.warm(project.command(&program.path).args(arguments), &arch)?;
+            }
+            bundle.add_program(&program.path, name)?;
+        }
+    }
+    bundle.add(&cache.0.join("op.ltoir"), "cache/op.ltoir")?;
+    for file in fs::read_dir(cache.artifacts())? {
+        let file = file?;
+        bundle.add(&file.path(), &format!("cache/cxx/artifacts/{}", file.file_name().display()))?;
     }
 
     let mut export = warpweft("export");

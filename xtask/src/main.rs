@@ -2,6 +2,7 @@
 
 mod build_time;
 mod bundle;
+mod cxx;
 mod project;
 mod ptx;
 mod test;

@@ -5,7 +5,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use crate::project::{self, Project};
-use crate::ptx;
+use crate::{cxx, ptx};
 
 const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
 
@@ -13,6 +13,9 @@ const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
 /// checks, and after rustc's own inlining, loops reach the device optimiser in other shapes.
 const AS_IN_RELEASE: [&str; 4] =
     ["opt-level=2", "overflow-checks=false", "debug-assertions=false", "incremental=false"];
+
+/// The bundle compiles every algorithm. That takes minutes, so here these stand for them.
+const WITH_CLOSURES: [&str; 2] = ["is_inlined_into_cub", "a_panic_in_a_closure"];
 
 pub fn run(project: &Project) -> Result<()> {
     let mut steps = Steps::default();
@@ -35,6 +38,7 @@ pub fn run(project: &Project) -> Result<()> {
         project.set_up(project.cargo().args(["test", "--no-run"]).args(EVERYTHING))
     });
     if let Some(cli) = cli {
+        steps.run("clang", || cxx::install_clang(project, &cli));
         steps.run("tests on the CPU", || {
             let mut test = project.cargo();
             project::run(
@@ -55,6 +59,19 @@ pub fn run(project: &Project) -> Result<()> {
                 command.arg(format!("--config=profile.dev.package.warpweft-tests.{setting}"));
             }
             project::run(command.args(["--test", "kernels"]))
+        });
+        steps.run("Rust closures compiled into CUB", || {
+            let (cache, mut tests) = (cxx::Cache::new(project)?, project.command(&cli));
+            tests
+                .args(cxx::DEVICE_TESTS)
+                .args(["--no-run", "--locked"])
+                .env("WARPWEFT_DEVICE", "cpu");
+            project::executables(&mut tests)?.iter().try_for_each(|test| {
+                cache.warm(
+                    project.command(&test.path).arg("--include-ignored").args(WITH_CLOSURES),
+                    "sm_90",
+                )
+            })
         });
         steps.run("ptxas", || {
             ptx::assemble(project, &project::executables(replay().arg("--no-run"))?)

@@ -64,7 +64,7 @@ fn host_variables_survive_on_both_routes_and_private_ones_fold() {
         assert_eq!(provenance["options"]["route"], route);
         assert!(
             provenance["compilers"]["llvm"].is_string()
-                && provenance["compilers"]["nvjitlink"].is_string()
+                && provenance["compilers"]["ptxas"].is_string()
         );
         assert!(each(&provenance["inputs"], "name").contains(&"program"), "{provenance}");
     }

@@ -23,17 +23,23 @@ impl Mirror {
 
     /// Gives the view a plain copy of `file` if it needs one, and tells whether it did.
     pub fn mend(&mut self, file: &str) -> Result<bool> {
-        let Ok(file) = Path::new(file).canonicalize() else { return Ok(false) };
+        let spelled = PathBuf::from(self.real(file));
+        let Ok(file) = spelled.canonicalize() else { return Ok(false) };
         let bytes =
             if file.is_file() { fs::read(&file).cannot("read", &file)? } else { Vec::new() };
         let is_marked =
             [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|it| bytes.starts_with(it));
-        if !is_marked || !self.mended.insert(file.clone()) {
+        if !is_marked || !self.mended.insert(spelled.clone()) {
             return Ok(false);
         }
         let copy = || {
-            for dir in Vec::from_iter(file.ancestors().skip(1)).into_iter().rev() {
-                self.unfold(dir)?;
+            // A `..` after a link would lead out of the view, so each folder on the way is unfolded.
+            let passed = spelled.ancestors().skip(1).filter_map(|dir| dir.canonicalize().ok());
+            for dir in passed.chain(file.parent().map(Into::into)) {
+                Vec::from_iter(dir.ancestors())
+                    .into_iter()
+                    .rev()
+                    .try_for_each(|it| self.unfold(it))?;
             }
             fs::remove_file(self.inside(&file))?;
             fs::write(self.inside(&file), Source::new("", &bytes).text)

@@ -2,9 +2,11 @@
 
 use std::ffi::c_void;
 use std::path::PathBuf;
+use std::process::Command;
 
 use warpweft::Device;
 use warpweft_cxx::{Arch, Jit, Kind, Linker, Nvrtc, Operator, OptLevel, Result, Source};
+use warpweft_nvidia::toolkit::Toolkit;
 
 /// The GPU, or without one the first architecture to warm the cache for.
 fn target() -> Result<(Option<Device>, Arch)> {
@@ -75,6 +77,43 @@ fn check_apply(operator: Operator, level: OptLevel) -> Result<()> {
 fn a_rust_closure_is_called_from_cxx() -> Result<()> {
     let captures = [0i32; 2];
     check_apply(Operator::unary("op", move |x: i32| x * captures[0] + captures[1]), OptLevel::O3)
+}
+
+#[test]
+#[ignore = "needs `cargo warpweft`, and a GPU or WARPWEFT_WARM"]
+fn a_large_closure_with_a_local_array_is_inlined_into_cub() -> Result<()> {
+    let text = r#"#include <cub/cub.cuh>
+        extern "C" __device__ void op(const void*, const unsigned*, const unsigned*, unsigned*);
+        struct Op {
+            __device__ unsigned operator()(unsigned a, unsigned b) const { unsigned r; op(this, &a, &b, &r); return r; }
+        };
+        int scan(size_t bytes, unsigned* x) { return cub::DeviceScan::InclusiveScan(x, bytes, x, x, Op{}, 1000); }"#;
+    #[inline(never)]
+    fn stir(a: u32, b: u32) -> u32 {
+        let mut words = [a; 12];
+        for at in 1..words.len() {
+            words[at] = words[at - 1].wrapping_mul(0x1234567) ^ b;
+        }
+        words.iter().rev().fold(0, |sum, word| sum.rotate_left(5) ^ word)
+    }
+    let arch = target()?.1;
+    let object = Jit::new(Source::new("scan.cu", text))
+        .arch(arch)
+        .operator(Operator::binary("op", stir))
+        .object()?;
+    let cubin = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&cubin, object.cubin(arch).unwrap()).unwrap();
+    let nvdisasm = Toolkit::find().unwrap().unwrap().program("nvdisasm").unwrap();
+    let sass = String::from_utf8(
+        Command::new(nvdisasm).arg("-c").arg(cubin.path()).output().unwrap().stdout,
+    )
+    .unwrap();
+    assert!(sass.contains("0x1234567"));
+    assert_eq!(
+        Vec::from_iter(["CALL", "LDL", "STL"].into_iter().filter(|it| sass.contains(it))),
+        [""; 0]
+    );
+    Ok(())
 }
 
 #[test]
