@@ -14,6 +14,7 @@ mod premises;
 mod ranges;
 mod repeat;
 mod slices;
+mod small_copies;
 mod speculate;
 mod unroll;
 mod version_loops;
@@ -87,7 +88,9 @@ pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> 
 fn optimise_foreign(program: &Program) -> Result<(), Error> {
     program.run(STAGE, SIMPLIFY)?;
     for function in program.module.definitions().filter(|function| !is_cold(*function)) {
-        local_arrays::unroll_over(&Passes { program, function })?;
+        let passes = Passes { program, function };
+        local_arrays::unroll_over(&passes)?;
+        small_copies::rewrite(&passes)?;
     }
     program.run(STAGE, "function(infer-address-spaces,instcombine<no-verify-fixpoint>)")?;
     program.run(STAGE, POLISH)

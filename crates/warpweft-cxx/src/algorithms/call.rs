@@ -189,14 +189,18 @@ impl Call {
                 .then(|| unsafe { CStr::from_ptr(error) }.to_string_lossy().into());
             message.map_or(Ok(()), |message| Err(Error::Cuda { algorithm: self.name, message }))
         };
-        // This fails with a kernel's panic, if one has stopped the device.
         let (stream, null) = (self.stream.as_raw()?, std::ptr::null_mut());
-        self.task.in_context(|| call(null, &mut bytes, stream, null))??;
-        let temp = self.task.writes(&mut unwritten::<u8>(&self.stream, bytes.max(1))?);
-        // SAFETY: the work goes to that stream, and the caller vouches for the rest.
-        unsafe {
-            self.task
-                .on_gpu(compiled.reports, |stream, report| call(temp, &mut bytes, stream, report))
-        }?
+        let queued =
+            self.task.in_context(|| call(null, &mut bytes, stream, null))?.and_then(|()| {
+                let temp = self.task.writes(&mut unwritten::<u8>(&self.stream, bytes.max(1))?);
+                let enqueue = |stream, report| call(temp, &mut bytes, stream, report);
+                // SAFETY: the work goes to that stream, and the caller vouches for the rest.
+                unsafe { self.task.on_gpu(compiled.reports, enqueue) }?
+            });
+        // CUDA's runtime sees only the trap of an earlier panic, and a wait tells what that was.
+        queued.map_err(|error| match self.stream.synchronize() {
+            Err(cause) if cause.panic().is_some() => cause.into(),
+            _ => error,
+        })
     }
 }

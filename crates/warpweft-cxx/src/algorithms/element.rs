@@ -70,7 +70,8 @@ macro_rules! keys {
 }
 
 keys! {
-    u8 => u8, u16 => u16, u32 => u32, u64 => u64, bool => u8, char => u32 |key| key.into();
+    u8 => u8, u16 => u16, u32 => u32, u64 => u64 |key| key;
+    bool => u8, char => u32 |key| key.into();
     usize => u64 |key| key as u64;
     i8 => u8, i16 => u16, i32 => u32, i64 => u64 |key| key.cast_unsigned() ^ SIGN;
     isize => u64 |key| key as u64 ^ SIGN;

@@ -59,6 +59,7 @@ pub fn radix_sort<K: Element + RadixKey>(
     on: &impl AsStream,
     keys: &mut Buffer<K, impl Mutable>,
 ) -> Result<()> {
+    const { assert!(!K::PRIMITIVE.is_empty(), "only plain numbers are sorted without a key") };
     let mut call = Call::new("radix_sort", on, keys.len());
     call.spare::<K>("spare", keys.len())?;
     let keys = call.writes("keys", keys);
@@ -94,6 +95,7 @@ fn radix_pairs<K: Element, V: Element, B: Ord>(
     values: &mut Buffer<V, impl Mutable>,
     bits: impl Fn(K) -> B + Closure,
 ) -> Result<()> {
+    const { assert!(!K::PRIMITIVE.is_empty(), "only plain numbers are sorted without a key") };
     let mut call = Call::new("radix_sort_pairs", on, keys.len());
     call.require_len("values", values.len(), keys.len());
     call.spare::<K>("spare_keys", keys.len())?;

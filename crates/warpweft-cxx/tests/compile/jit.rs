@@ -65,6 +65,21 @@ fn a_function_that_is_not_inlined_can_index_a_struct_that_it_was_passed() -> Res
 }
 
 #[test]
+fn small_structs_that_are_only_copied_stay_in_registers() -> Result<()> {
+    let text = "struct S { int a[3]; };
+        __global__ void kernel(S* p, const int* choices) {
+            S kept[4], best = p[9];
+            for (int i = 0; i < 4; i++) kept[i] = p[i];
+            __syncthreads();
+            for (int i = 0; i < 4; i++) p[7 - i] = best = choices[i] ? kept[i] : best;
+        }";
+    let object = jit(Source::new("structs.cu", text)).object()?;
+    let sass = sass(object.cubin(Arch::OLDEST).unwrap());
+    assert!(sass.contains("STG") && !sass.contains("STL"), "{sass}");
+    Ok(())
+}
+
+#[test]
 fn a_missing_or_mismatched_operator_is_named() {
     assert_says(caller().object(), &["undefined symbol `op`", "caller.cu"]);
     let wrong = Operator::code("wrong.ll", "define i32 @op(i32 %x) {\n ret i32 %x\n}");
