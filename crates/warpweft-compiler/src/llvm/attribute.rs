@@ -98,6 +98,11 @@ impl Value {
         }
     }
 
+    /// Removes one of LLVM's own attributes from a place in a function's signature.
+    pub(crate) fn detach(self, place: Place, name: &str) {
+        c!(LLVMRemoveEnumAttributeAtIndex(self, place.index(), kind(name)));
+    }
+
     /// One of LLVM's own function attributes, if the function or call has it.
     pub(crate) fn marking(self, name: &str) -> Option<Attribute> {
         let index = Place::Function.index();

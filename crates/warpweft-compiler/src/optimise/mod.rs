@@ -3,6 +3,7 @@
 //! Device code is optimised in every profile: a dev build keeps its checks, but unoptimised Rust
 //! would keep every value in local memory.
 
+mod changed_arguments;
 mod checks;
 mod covered;
 mod hints;
@@ -90,6 +91,7 @@ fn optimise_foreign(program: &Program) -> Result<(), Error> {
     for function in program.module.definitions().filter(|function| !is_cold(*function)) {
         let passes = Passes { program, function };
         local_arrays::unroll_over(&passes)?;
+        changed_arguments::rewrite(&passes)?;
         small_copies::rewrite(&passes)?;
     }
     program.run(STAGE, "function(infer-address-spaces,instcombine<no-verify-fixpoint>)")?;

@@ -152,9 +152,8 @@ impl Operator {
                     adapter.as_bytes(),
                     true,
                 )?);
-                // The compiler has already chosen what in the closure stays out of line.
                 if !parts.iter().any(|part| part.name == code.symbol) {
-                    parts.push(Part::new(session, code.symbol, code.bitcode, false)?);
+                    parts.push(Part::new(session, code.symbol, code.bitcode, true)?);
                 }
             }
         }
@@ -186,7 +185,7 @@ fn adapter(name: &str, code: &OperatorCode, convention: Convention) -> String {
            store ptr {second}, ptr %second
            store ptr %result, ptr %third
            %global = addrspacecast ptr {report} to ptr addrspace(1)
-           call void @{symbol}({arguments}) alwaysinline
+           call void @{symbol}({arguments})
            ret void
          }}"
     )

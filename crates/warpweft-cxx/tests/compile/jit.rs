@@ -80,6 +80,27 @@ fn small_structs_that_are_only_copied_stay_in_registers() -> Result<()> {
 }
 
 #[test]
+fn cub_keeps_its_values_in_registers_and_takes_few() -> Result<()> {
+    let text = "#include <cub/device/device_merge_sort.cuh>
+        #include <cub/device/device_reduce.cuh>
+        void run(size_t bytes, unsigned* x) {
+            cub::DeviceReduce::Reduce(x, bytes, x, x, 1000u, [] __device__ (unsigned a, unsigned b) { return a ^ b; }, 0u);
+            cub::DeviceMergeSort::StableSortKeys(x, bytes, x, 1000u, [] __device__ (unsigned a, unsigned b) { return a < b; });
+        }";
+    let arch = "sm_90".parse().unwrap();
+    let sass = sass(jit(Source::new("cub.cu", text)).arch(arch).object()?.cubin(arch).unwrap());
+    let sorts: Vec<_> = sass
+        .split("//--------------------- .text.")
+        .filter(|it| it.contains("DeviceMergeSort"))
+        .collect();
+    // nvcc takes 40 and 45 for its two large kernels.
+    assert!(
+        !sass.contains("STL") && sorts.len() == 3 && !sorts.iter().any(|it| it.contains("R48"))
+    );
+    Ok(())
+}
+
+#[test]
 fn a_missing_or_mismatched_operator_is_named() {
     assert_says(caller().object(), &["undefined symbol `op`", "caller.cu"]);
     let wrong = Operator::code("wrong.ll", "define i32 @op(i32 %x) {\n ret i32 %x\n}");
