@@ -45,6 +45,17 @@ fn reduce_takes_a_function() -> Result<()> {
 }
 
 #[test]
+#[ignore = "needs a GPU, or a release build"]
+fn more_elements_than_an_int_counts_are_all_reached() -> Result<()> {
+    let (device, len) = (Device::best()?, (1 << 31) + 7);
+    let mut data = device.filled(len, 1u8)?;
+    data.slice_mut(len - 1..)?.write(&[50])?;
+    for_each(&device, &mut data, |it| *it = it.wrapping_mul(3))?;
+    assert_eq!(reduce(&device, &data, 0, u8::wrapping_add)?, 3 * (6 + 50));
+    Ok(())
+}
+
+#[test]
 fn each_segment_of_structs_is_reduced() -> Result<()> {
     let device = Device::best()?;
     let heavier = |a: Particle, b: Particle| if (a.mass, a.id) < (b.mass, b.id) { b } else { a };
