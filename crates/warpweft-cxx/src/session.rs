@@ -109,10 +109,9 @@ impl Session {
         let line = format!("{tool}, {} ms: {}\n", start.elapsed().as_millis(), words.join(" "));
         self.commands.lock().unwrap_or_else(PoisonError::into_inner).push_str(&line);
         let log = String::from_utf8_lossy(&read(&path)?).trim_end().to_owned();
-        // clang's driver outlives the compiler that it starts, and says so.
-        if matches!(status.code(), Some(0 | 1))
-            && !log.contains("error: clang frontend command failed")
-        {
+        // clang catches its own crashes.
+        let has_crashed = log.lines().any(|line| line.starts_with("PLEASE submit a bug report"));
+        if status.success() || status.code() == Some(1) && !has_crashed {
             return Ok(Outcome { succeeded: status.success(), log });
         }
         let log = log.lines().take(20).collect::<Vec<_>>().join("\n");

@@ -54,10 +54,7 @@ impl Link {
         let mut stand_ins = Vec::new();
         for input in inputs {
             let pieces = if ends_in(input, "cu") {
-                // LTO-IR links only into PTX and machine code.
-                let needs_ir =
-                    matches!(emit, Kind::Bc | Kind::Ll) || emit == Kind::Ltoir && inputs.len() > 1;
-                vec![self.compile(input, arch.unwrap_or(Arch::OLDEST), needs_ir)?]
+                vec![self.compile(input, arch.unwrap_or(Arch::OLDEST), emit, inputs.len() == 1)?]
             } else if ends_in(input, "o") {
                 let (name, object) = (input.to_string_lossy(), Object::read(input)?);
                 let fatbins = fatbins_in_object(&name, object.bytes())?;
@@ -85,15 +82,24 @@ impl Link {
     }
 
     /// The device code of CUDA C++: NVRTC's if that will do, and else clang's.
-    fn compile(&self, file: &Path, arch: Arch, needs_ir: bool) -> Result<Vec<u8>> {
+    fn compile(&self, file: &Path, arch: Arch, emit: Kind, is_alone: bool) -> Result<Vec<u8>> {
         let (source, settings) = (self.source(file)?, self.settings()?);
         let with_clang = || Jit::new(source.clone()).arch(arch).debug(settings.lineinfo).bitcode();
-        if needs_ir {
+        // LTO-IR links only into PTX and machine code, which have just the functions that are called.
+        let keeps_functions = emit == Kind::Ltoir || emit == Kind::Ptx && self.relocatable;
+        if matches!(emit, Kind::Bc | Kind::Ll) || keeps_functions && !is_alone {
             return Ok(with_clang()?);
         }
         let nvrtc = Nvrtc::new(source.clone()).arch(arch);
-        match if settings.lineinfo { nvrtc.flag("-lineinfo") } else { nvrtc }.compile(Kind::Ltoir) {
-            Ok(code) => {
+        let nvrtc = if settings.lineinfo { nvrtc.flag("-lineinfo") } else { nvrtc };
+        match nvrtc.compile(Kind::Ltoir) {
+            Ok(mut code) => {
+                if emit == Kind::Ptx
+                    && is_alone
+                    && (self.relocatable || code.kernels().count() == 0)
+                {
+                    code = nvrtc.flag("-rdc=true").compile(Kind::Ptx)?;
+                }
                 warn(code.log());
                 Ok(code.bytes().into())
             }

@@ -54,6 +54,9 @@ fn device_code_in_cxx_links_without_clang_for_each_architecture() {
     without_clang(&project, "kernel.ll twice.cu --emit cubin -o a.cubin").succeeds();
     assert_eq!(each(&project.inspect("a.cubin")["kernels"], "symbol"), ["wave"]);
 
+    without_clang(&project, "twice.cu --emit ptx -o twice.ptx").succeeds();
+    assert_eq!(project.inspect("twice.ptx")["functions"], serde_json::json!(["twice"]));
+
     without_clang(&project, "scale.cu --emit ptx -o a.ptx")
         .exits(1)
         .says("scale.cu(2)")
@@ -105,6 +108,27 @@ fn a_shared_library_loads_in_a_c_program() {
     project.write("text.o", "text");
     link(&project, "text.o --emit shared -o a.so").exits(1).says("`text.o` is not an object file");
     assert_eq!(fs::read(project.dir.join("a.so")).unwrap(), before);
+}
+
+#[test]
+fn a_toolkit_in_condas_layout_serves_both_compilers() {
+    let (project, toolkit) = (Project::fixture("pieces"), Toolkit::find().unwrap().unwrap());
+    let target = project.dir.join(format!("conda/targets/{}-linux", std::env::consts::ARCH));
+    fs::create_dir_all(&target).unwrap();
+    let libraries = toolkit.library("nvrtc").unwrap().parent().unwrap().to_owned();
+    for (real, ours) in [
+        (toolkit.include_dir().unwrap(), target.join("include")),
+        (libraries, target.join("lib")),
+        (toolkit.root().join("nvvm"), project.dir.join("conda/nvvm")),
+    ] {
+        std::os::unix::fs::symlink(real, ours).unwrap();
+    }
+    project.write("a.cu", "#include <cuda/std/cstdint>\n__global__ void k(int32_t* x) { *x = 1; }");
+    for kind in ["cubin", "shared"] {
+        link(&project, &format!("a.cu --arch sm_110 --emit {kind} -o a"))
+            .env("CUDA_HOME", "conda")
+            .succeeds();
+    }
 }
 
 #[test]

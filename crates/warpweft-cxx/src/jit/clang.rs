@@ -158,10 +158,9 @@ impl Build<'_> {
             Pass::Device(arch) => ("--cuda-device-only", arch, "-gline-tables-only"),
         };
         command.args(["-x", "cuda", side, &format!("--cuda-gpu-arch={arch}")]);
-        command.arg(source::joined(
-            "--cuda-path=",
-            tools.include_dir.parent().unwrap_or(&tools.include_dir),
-        ));
+        command.arg(source::joined("--cuda-path=", &self.cuda_path(tools)?));
+        // clang 22 takes CUDA 13 for 12.9, whose PTX lacks this architecture.
+        command.args((arch.number() == 110).then_some("--cuda-feature=+ptx90"));
         // The pipeline links libdevice, and without it clang does not tell the device pass the version.
         command.args(["-nogpulib", "-Xclang", &format!("-target-sdk-version={}", tools.cuda)]);
         command.args(["-std=c++17", "-fPIC", "-fuse-cuid=none", "-Wno-unknown-cuda-version"]);
@@ -179,14 +178,27 @@ impl Build<'_> {
         let list = format!("-D__CUDA_ARCH_LIST__={}", numbers.join(","));
         command.args(["-Xclang", "-U__CUDA_ARCH_LIST__", "-Xclang", &list]);
         command.args(source.options());
-        command.args(
-            tools::include_dirs(&tools.toolkit).iter().map(|dir| source::joined("-isystem", dir)),
-        );
+        // A distribution's toolkit is among the C library's headers, which must come after C++'s.
+        let dirs = tools::include_dirs(&tools.toolkit)
+            .into_iter()
+            .filter(|it| it != Path::new("/usr/include"));
+        command.args(dirs.map(|dir| source::joined("-isystem", &dir)));
         command
             .arg(source::joined("-idirafter", &self.folder.holding_empty(CURAND, &self.session)?));
         command.args(&jit.flags);
         IGNORED_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
         Ok(())
+    }
+
+    /// A folder with `bin` and `include`, as clang wants a toolkit to be. Conda's has them apart.
+    fn cuda_path(&self, tools: &Tools) -> Result<PathBuf> {
+        if let Some(root) = tools.include_dir.parent().filter(|root| root.join("bin").is_dir()) {
+            return Ok(root.into());
+        }
+        let root = self.session.path("toolkit");
+        let made = fs::create_dir_all(root.join("bin"))
+            .and_then(|()| std::os::unix::fs::symlink(&tools.include_dir, root.join("include")));
+        made.cannot("create", &root).map(|()| root)
     }
 
     /// Gives the output, the log and the files that were read, less the session's own.

@@ -16,7 +16,7 @@ use crate::source::is_identifier;
 use crate::{Source, session};
 
 /// Device functions for a [`Jit`](crate::Jit) to link into its source, which declares them as
-/// `extern "C" __device__`. All but PTX and cubins are inlined, whatever their attributes.
+/// `extern "C" __device__`. Source, bitcode, IR and closures are inlined whatever their attributes.
 #[derive(Clone, Debug)]
 pub struct Operator(Form);
 
