@@ -109,7 +109,11 @@ fn a_histogram_replaces_its_counts_and_skips_what_has_no_bin() -> Result<()> {
         LENGTHS.into_iter().flat_map(|len| [0usize, 1, 200, 4096, 70_000].map(|bins| (len, bins)))
     {
         let bin = move |it: u32| {
-            if it % 7 == 0 { usize::MAX } else { it as usize % bins.wrapping_add(5).max(1) }
+            if it.is_multiple_of(7) {
+                usize::MAX
+            } else {
+                it as usize % bins.wrapping_add(5).max(1)
+            }
         };
         let (input, mut counts, mut expected) =
             (numbers(len), device.filled(bins, 99)?, vec![0; bins]);
