@@ -128,7 +128,10 @@ cases! {
 
     fn tables_mix_pointers_and_vectors[64](log, i: usize) {
         static TABLE: [(&str, __m128i, Option<&u8>); 2] =
-            unsafe { [("ab", transmute([1, 2, 3, 4]), None), ("c", transmute([5u64, 6]), Some(&7))] };
+            unsafe { [
+                ("ab", transmute::<[i32; 4], __m128i>([1, 2, 3, 4]), None),
+                ("c", transmute::<[u64; 2], __m128i>([5, 6]), Some(&7)),
+            ] };
         let (text, lanes, byte) = TABLE[i % 2];
         same!(log; text, ints(lanes), byte);
     }
