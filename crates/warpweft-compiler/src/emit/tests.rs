@@ -52,3 +52,15 @@ fn no_function_is_said_never_to_return() {
     let ptx = compiled("call void @stop()");
     assert!(ptx.contains("call.uni") && !ptx.contains(".noreturn"), "{ptx}");
 }
+
+#[test]
+fn an_index_that_may_wrap_is_not_taken_for_a_neighbour() {
+    let ptx = compiled(
+        "%x = trunc i64 %n to i16\n%y = add i16 %x, 1
+         %i = sext i16 %x to i64\n%j = sext i16 %y to i64
+         %from = getelementptr i32, ptr addrspace(1) %p, i64 %i
+         %to = getelementptr i32, ptr addrspace(1) %p, i64 %j
+         %value = load i32, ptr addrspace(1) %from\nstore i32 %value, ptr addrspace(1) %to",
+    );
+    assert!(!ptx.contains("+4]"), "{ptx}");
+}

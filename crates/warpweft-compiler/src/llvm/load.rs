@@ -8,9 +8,19 @@ use libloading::Library;
 use super::sys::Api;
 use super::{c, c_string};
 
-/// LLVM's options belong to the process, so they are set once, here. A call costs a GPU far more
-/// than it does a CPU, and the inliner runs without the target to tell it so.
-const OPTIONS: &[&str] = &["warpweft", "-inline-threshold=2500", "-inlinecold-threshold=45"];
+/// LLVM's options belong to the process, so they are set once, here.
+const OPTIONS: &[&str] = &[
+    "warpweft",
+    // A call costs a GPU far more than it does a CPU, and the inliner runs without the target to tell it so.
+    "-inline-threshold=2500",
+    "-inlinecold-threshold=45",
+    // For the same reason, loops would be copied for each side of a test that threads disagree on. LLVM
+    // never does that for a GPU, and ptxas has let one copy overwrite the other's uniform registers.
+    "-unswitch-threshold=0",
+    // Straight-line strength reduction takes `p[x + 1]` for the neighbour of `p[x]` even where the sum
+    // wraps before it is extended. Only this keeps the back end from running it.
+    "-debug-counter=slsr-counter=9000000000000000000",
+];
 
 /// The back ends: the GPU's, which must be there, and those of the hosts that replay runs on.
 const TARGETS: [&str; 3] = ["NVPTX", "X86", "AArch64"];
