@@ -80,6 +80,8 @@ pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> 
     kernels
         .into_iter()
         .try_for_each(|(_, function)| widen::rewrite(&Passes { program, function }))?;
+    // What is computed nearer to its use holds registers for less long.
+    program.run(STAGE, "function(sink)")?;
     program.premises.extend(premises.into_iter().filter_map(Premise::finish));
     Ok(())
 }
