@@ -105,3 +105,20 @@ fn raw_handles_pass_both_ways() -> Result<()> {
     assert_eq!((copied, Arc::strong_count(&memory)), (vec![111, 112], 1));
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_launch_finds_its_context_after_another_library_has_cleared_it() -> Result<()> {
+    let device = Device::best()?;
+    let mut values = device.upload(&[1u32])?;
+    add(1, &mut values).launch(&device, Grid::for_len(1))?;
+    // SAFETY: the driver is loaded already, and that is the function's type.
+    let status = unsafe {
+        let driver = libloading::Library::new("libcuda.so.1").unwrap();
+        driver.get::<unsafe extern "C" fn(usize) -> i32>("cuCtxSetCurrent").unwrap()(0)
+    };
+    assert_eq!(status, 0);
+    add(1, &mut values).launch(&device, Grid::for_len(1))?;
+    assert_eq!(values.to_vec()?, [3]);
+    Ok(())
+}

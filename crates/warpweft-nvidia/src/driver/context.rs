@@ -1,5 +1,6 @@
 //! Primary contexts, and the handles that live in one.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
 use super::sys::{Api, Handle, output};
@@ -25,6 +26,11 @@ pub enum Limit {
     StackSize = 0,
     /// The bytes that device code can allocate.
     HeapSize = 2,
+}
+
+thread_local! {
+    /// The context that [`Context::enter`] last left current on this thread.
+    static LEFT_CURRENT: Cell<Handle> = const { Cell::new(std::ptr::null_mut()) };
 }
 
 impl Context {
@@ -55,12 +61,23 @@ impl Context {
             // SAFETY: that context was current a moment ago.
             unsafe { api.cuCtxSetCurrent(previous) }?;
         }
+        LEFT_CURRENT.set(if previous.is_null() { self.raw } else { previous });
         Ok(value)
     }
 
     #[inline]
     pub(super) fn call<T>(self, call: impl FnOnce(&Api) -> Result<T>) -> Result<T> {
         self.enter(|| call(self.gpu.api))?
+    }
+
+    /// [`call`](Self::call), for one that does nothing but fail in the wrong context. It is spared asking
+    /// which is current, unless another library has changed that.
+    #[inline]
+    pub(super) fn call_hopefully(self, call: impl Fn(&Api) -> Result<()>) -> Result<()> {
+        if LEFT_CURRENT.get() == self.raw && call(self.gpu.api).is_ok() {
+            return Ok(());
+        }
+        self.call(call)
     }
 
     /// What `call` stores through its second argument.

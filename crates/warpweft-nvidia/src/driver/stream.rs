@@ -84,8 +84,9 @@ impl Stream {
     ) -> Result<()> {
         let ([x, y, z], [bx, by, bz]) = (grid, block);
         let (function, params, extra) = (function.as_raw(), params.as_ptr(), ptr::null_mut());
-        // SAFETY: the caller's promise.
-        self.0.call(|api, stream| unsafe {
+        let stream = self.0.raw;
+        // SAFETY: the caller's promise. The function belongs to the context, so no other runs it.
+        self.0.context.call_hopefully(|api| unsafe {
             api.cuLaunchKernel(function, x, y, z, bx, by, bz, dynamic_shared, stream, params, extra)
         })
     }
