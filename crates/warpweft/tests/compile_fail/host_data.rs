@@ -25,6 +25,6 @@ fn borrows_a_local() {
 }
 
 fn main() {
-    let owned = vec![1];
+    let owned = std::collections::BTreeMap::<String, String>::new(); // A shorter name changes rustc's layout.
     let _ = call(move || owned.len());
 }
