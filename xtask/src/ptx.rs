@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection};
-use warpweft_image::{CodeKind, IMAGE_SECTION, Image};
+use warpweft_image::{CodeKind, IMAGE_SECTION, Image, needs_whole_program};
 use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::project::{self, Executable, Project};
@@ -26,6 +26,8 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
                 fs::write(&file, &code.bytes)?;
                 let mut command = project.command(&ptxas);
                 command.arg(format!("-arch={}", code.arch)).arg(&file);
+                // Otherwise each kernel that calls through a pointer gets a copy of most of the program.
+                command.args((!needs_whole_program(&code.bytes)).then_some("--compile-only"));
                 project::run(command.arg("-o").arg(file.with_extension("cubin")))?;
             }
         }
