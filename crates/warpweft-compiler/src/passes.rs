@@ -51,6 +51,7 @@ impl Pipeline {
 
     pub(crate) fn run(&self, plan: &Plan, program: &mut Program) -> Result<(), Error> {
         if !plan.is_empty() && !self.is_thorough() {
+            optimise::hints::apply(program)?;
             program.run("optimise", ESSENTIAL)?;
         }
         match self {

@@ -64,3 +64,18 @@ fn an_index_that_may_wrap_is_not_taken_for_a_neighbour() {
     );
     assert!(!ptx.contains("+4]"), "{ptx}");
 }
+
+#[test]
+fn one_index_with_two_strides_gives_two_addresses() {
+    for other in ["[3 x i32], %P, i64 %i", "[9 x [3 x i32]], %P, i64 0, i64 %i", "i8, %P, i64 %i"] {
+        let body = format!(
+            "%x = trunc i64 %n to i32\n%t = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+             %y = mul i32 %x, %t\n%i = zext i32 %y to i64
+             %word = getelementptr inbounds i32, %P, i64 %i\n%other = getelementptr inbounds {other}
+             %a = load i32, ptr addrspace(1) %word\n%b = load i32, ptr addrspace(1) %other
+             %sum = add i32 %a, %b\nstore i32 %sum, %P"
+        );
+        let ptx = compiled(&body.replace("%P", "ptr addrspace(1) %p"));
+        assert_eq!(ptx.matches("ld.global").count(), 2, "{ptx}");
+    }
+}

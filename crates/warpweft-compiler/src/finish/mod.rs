@@ -60,6 +60,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     halves::rewrite(program);
     ptx_spaces::rewrite(program);
     setmaxnreg::rewrite(plan, program);
+    module.definitions().for_each(|function| crate::optimise::strides::unify(module, function));
     Ok(())
 }
 

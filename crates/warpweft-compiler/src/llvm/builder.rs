@@ -158,6 +158,14 @@ impl Builder {
         c!(LLVMBuildGEP2(self.raw, self.context.int(8), address, &raw const offset, 1, UNNAMED))
     }
 
+    /// The address `index` times `stride` bytes past `base`, which wraps no more than `gep` does.
+    pub(crate) fn step_like(&self, gep: Value, base: Value, stride: u64, index: Value) -> Value {
+        let ty = self.context.bytes(stride);
+        let new = c!(LLVMBuildGEP2(self.raw, ty, base, &raw const index, 1, UNNAMED));
+        c!(LLVMGEPSetNoWrapFlags(new, c!(LLVMGEPGetNoWrapFlags(gep))));
+        new
+    }
+
     pub(crate) fn cast(&self, opcode: Opcode, value: Value, to: Type) -> Value {
         c!(LLVMBuildCast(self.raw, opcode.0, value, to, UNNAMED))
     }

@@ -195,6 +195,8 @@ api! {
     fn LLVMSetInstructionCallConv(Value, c_uint);
     fn LLVMGetAllocatedType(Value) -> Type;
     fn LLVMGetGEPSourceElementType(Value) -> Type;
+    fn LLVMGEPGetNoWrapFlags(Value) -> c_uint;
+    fn LLVMGEPSetNoWrapFlags(Value, c_uint);
     fn LLVMGetVolatile(Value) -> Bool;
     fn LLVMSetVolatile(Value, Bool);
     fn LLVMGetOrdering(Value) -> c_uint;

@@ -6,7 +6,7 @@ use crate::target::Program;
 
 const HINT: &str = "warpweft.unroll";
 
-pub(super) fn apply(program: &Program) -> Result<(), Error> {
+pub(crate) fn apply(program: &Program) -> Result<(), Error> {
     if program.module.calls_of(HINT).is_empty() {
         return Ok(());
     }

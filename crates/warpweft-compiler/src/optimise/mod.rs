@@ -6,7 +6,7 @@
 mod changed_arguments;
 mod checks;
 mod covered;
-mod hints;
+pub(crate) mod hints;
 mod induction;
 mod local_arrays;
 mod loops;
@@ -17,6 +17,7 @@ mod repeat;
 mod slices;
 mod small_copies;
 mod speculate;
+pub(crate) mod strides;
 mod unroll;
 mod version_loops;
 mod widen;

@@ -20,6 +20,7 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     if hopes(module, function).is_empty() {
         return Ok(());
     }
+    super::strides::unify(module, function);
     // Those that are known to be aligned need no test.
     passes.run(COMBINE)?;
     let hopes = hopes(module, function);
