@@ -1,0 +1,112 @@
+//! A launch's arguments, the same on each device.
+
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::ops::Range;
+
+use fastrand::Rng;
+use warpweft::prelude::*;
+use warpweft::{Pod, Result, Slice};
+
+use crate::sample::{Sample, samples};
+use crate::support::{MOST_THREADS, Mix, Tame};
+
+/// Slices this long have every index that is not a risky one.
+const LONG: usize = 4096;
+
+pub trait Number: Sample + Mix + Pod + Send + Sync {
+    /// Rust leaves open what a signalling NaN does.
+    fn quiet(self) -> Self {
+        self
+    }
+}
+
+/// A buffer of each type, on one device.
+pub struct Buffers {
+    pub device: Device,
+    by_type: HashMap<TypeId, Box<dyn Any + Send + Sync>>,
+}
+
+macro_rules! numbers {
+    ($($integer:ty)*; $($float:ty)*) => {
+        $(impl Number for $integer {})*
+        $(impl Number for $float {
+            fn quiet(self) -> Self {
+                self.tame()
+            }
+        })*
+
+        impl Buffers {
+            pub fn new(device: Device) -> Result<Buffers> {
+                let all = [$(Self::one::<$integer>(&device)?,)* $(Self::one::<$float>(&device)?,)*];
+                Ok(Buffers { device, by_type: all.into() })
+            }
+        }
+    };
+}
+
+numbers!(u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize; f32 f64);
+
+impl Buffers {
+    fn one<T: Number>(device: &Device) -> Result<(TypeId, Box<dyn Any + Send + Sync>)> {
+        let values: Vec<T> = samples(2 * LONG).into_iter().map(T::quiet).collect();
+        Ok((TypeId::of::<T>(), Box::new(device.upload(&values)?)))
+    }
+}
+
+/// What differs between the launches of a kernel.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub n: usize,
+    pub m: usize,
+    pub blocks: u32,
+    pub threads: [u32; 2],
+    /// The length of the output.
+    pub len: usize,
+    windows: [Range<usize>; 2],
+    seed: u64,
+}
+
+impl Setting {
+    pub const COUNT: u64 = 16;
+
+    /// Threads that wait for each other come in whole warps, and each has one element.
+    pub fn new(kernel: u64, round: u64, waits: bool) -> Setting {
+        let mut rng = Rng::with_seed(kernel.wrapping_mul(Self::COUNT).wrapping_add(round));
+        let whole = [[32, 1], [64, 1], [MOST_THREADS as u32, 1], [16, 4]];
+        let threads = match waits || rng.bool() {
+            true => whole[rng.usize(..whole.len())],
+            false => [rng.u32(1..40), rng.u32(1..3)],
+        };
+        let blocks = rng.u32(1..3);
+        let count = (blocks * threads[0] * threads[1]) as usize;
+        let len = match round % 4 {
+            _ if waits => count,
+            0 => rng.usize(1..4),
+            1 => rng.usize(1..200),
+            _ => rng.usize(count.div_ceil(2)..=count),
+        };
+        let windows = [(); 2].map(|()| {
+            let start = rng.usize(..LONG) & if round % 3 == 0 { !0 } else { !15 };
+            let is_short = round >= Self::COUNT * 3 / 4 && rng.u32(..3) > 0;
+            start..start + if is_short { rng.usize(..2 * len + 16) } else { LONG }
+        });
+        let (n, m) = (rng.usize(..=12), rng.usize(..=12));
+        Setting { n, m, blocks, threads, len, windows, seed: rng.u64(..) }
+    }
+
+    pub fn grid(&self) -> Grid {
+        Grid::new(self.blocks, self.threads)
+    }
+
+    /// The first or second number.
+    pub fn value<T: Number>(&self, which: u64) -> T {
+        T::sample(&mut Rng::with_seed(self.seed ^ which)).quiet()
+    }
+
+    /// The first or second slice.
+    pub fn slice<'a, T: Number>(&self, which: usize, of: &'a Buffers) -> Result<Slice<'a, T>> {
+        let buffer: Option<&Buffer<T>> = of.by_type[&TypeId::of::<T>()].downcast_ref();
+        buffer.expect("a buffer is under its type").slice(self.windows[which].clone())
+    }
+}
