@@ -192,3 +192,26 @@ fn a_product_and_a_sum_fuse_only_where_the_kernel_asks() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_trait_in_scope_cannot_take_over_the_passing_of_arguments() -> Result<()> {
+    #[allow(dead_code)]
+    trait Meddles: Sized {
+        fn value<T: Default>(self, _: usize) -> T {
+            T::default()
+        }
+        fn borrowed(self) {}
+        fn __value<T>(&self, _: T) {}
+    }
+    impl<T> Meddles for T {}
+
+    #[kernel]
+    fn fill(value: u32, out: Out<u32>) {
+        out.into_iter().for_each(|(_, slot)| *slot = value);
+    }
+
+    let found =
+        collect(&Device::best()?, 1, |out, stream| fill(7, out).launch(stream, Grid::for_len(1)))?;
+    assert_eq!(found, [7]);
+    Ok(())
+}

@@ -77,7 +77,7 @@ fn imported(ForeignItemFn { attrs, vis, mut sig, .. }: ForeignItemFn) -> Result<
                 let mut #out = ::core::mem::MaybeUninit::uninit();
                 let #values = [#((&raw const #names).cast::<u8>(),)* (&raw mut #out).cast_const().cast()];
                 unsafe {
-                    #intrinsics::foreign(const { &#record }, #values.as_ptr());
+                    #intrinsics::foreign(const { &#record }, (&raw const #values).cast());
                     #out.assume_init()
                 }
             }

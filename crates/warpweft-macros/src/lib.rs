@@ -23,9 +23,13 @@ use quote::{quote, quote_spanned};
 /// | a value that is `DeviceData + Copy` | the value |
 /// | `impl Fn(..)`, or a generic type with such a bound | a closure that is `Copy + Send + Sync + 'static` |
 /// | `&[T]`, `&T` | `&buffer` |
-/// | `Out<T>` | `&mut buffer` |
+/// | `Out<T>`, `OutChunks<T, N>` | `&mut buffer` |
 /// | `Out2d<T>` | `buffer.as_2d(width)?` |
 /// | `&[DeviceCell<T>]`, `&[AtomicU32]` and its kin | `&mut buffer` of `T` or `u32` |
+/// | `View<T, N>`, `OutView<T, N>` | `buffer.view(shape)?`, `buffer.view_mut(shape)?` |
+/// | `TensorMap<T, N>`, `OutTensorMap<T, N>` | `&tiled`, `&mut tiled` |
+/// | `DynamicShared<T>` | its length |
+/// | `*const T`, `*mut T` | `&buffer`, `&mut buffer` |
 ///
 /// | Option | Meaning |
 /// |---|---|

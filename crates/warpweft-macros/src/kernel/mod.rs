@@ -3,6 +3,8 @@
 //! The function becomes one that builds a launch. Inside that are the original body, under its own
 //! name; an entry, which reads one thread's arguments and calls the body; and the record that describes
 //! the kernel to the compiler and the runtime.
+//!
+//! The expansion calls methods by their paths. After a dot, a trait of the user's could take their place.
 
 mod fingerprint;
 mod options;
@@ -30,8 +32,8 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
 
     let syn::Signature { safety, fn_token, ident: name, .. } = &body.sig;
     let (generics, bounds) = (&signature.declared.params, &signature.declared.where_clause);
-    let (inputs, arguments): (Vec<_>, Vec<_>) =
-        signature.params.iter().map(launch_argument).unzip();
+    let (inputs, adders): (Vec<_>, Vec<_>) = signature.params.iter().map(launch_argument).unzip();
+    let arguments = signature.params.iter().map(|param| &param.name);
     let entry = entry(name, &signature);
     let record = record(name, &signature, &options, fingerprint);
 
@@ -52,7 +54,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         };
         #[allow(unused_mut)]
         let mut #launch = unsafe { ::warpweft::Launch::__new(#describe(#(&#unnamed),*)) };
-        #(#launch #arguments;)*
+        #(::warpweft::Launch::#adders(&mut #launch, #arguments);)*
         #launch
     };
     let block = quote_spanned!(body.block.span()=> { #statements });
@@ -93,16 +95,16 @@ fn take_outer_attributes(body: &mut ItemFn) -> Result<Vec<Attribute>> {
     Ok(outer)
 }
 
-/// A parameter of the launching function, and the call that adds it to the launch.
+/// A parameter of the launching function, and the method that adds it to the launch.
 fn launch_argument(Param { name, ty, kind }: &Param) -> (TokenStream, TokenStream) {
     match kind {
-        Kind::Value | Kind::Closure => (quote!(#name: #ty), quote!(.__value(#name))),
+        Kind::Value | Kind::Closure => (quote!(#name: #ty), quote!(__value)),
         Kind::Borrowed(_) => {
-            (quote!(#name: impl ::warpweft::Arg<'__launch, #ty>), quote!(.__arg::<#ty>(#name)))
+            (quote!(#name: impl ::warpweft::Arg<'__launch, #ty>), quote!(__arg::<#ty>))
         }
         Kind::Out(element) => (
             quote!(#name: &'__launch mut impl ::warpweft::Writable<#element>),
-            quote!(.__out::<#element>(#name)),
+            quote!(__out::<#element>),
         ),
     }
 }
@@ -111,17 +113,18 @@ fn launch_argument(Param { name, ty, kind }: &Param) -> (TokenStream, TokenStrea
 /// to accept any lifetime, and no borrow can outlive the launch.
 fn entry(name: &Ident, signature: &Signature) -> TokenStream {
     let launch = Ident::new("launch", Span::mixed_site());
+    let reader = quote!(::warpweft::__private::describe::Arguments);
     let params = signature.params.iter().zip(&signature.types).enumerate();
     let arguments = params.map(|(index, (param, ty))| match param.kind {
-        Kind::Value | Kind::Closure => quote!(#launch.value::<#ty>(#index)),
-        Kind::Borrowed(_) | Kind::Out(_) => quote!(#launch.borrowed::<#ty>(#index)),
+        Kind::Value | Kind::Closure => quote!(#reader::value::<#ty>(&#launch, #index)),
+        Kind::Borrowed(_) | Kind::Out(_) => quote!(#reader::borrowed::<#ty>(&#launch, #index)),
     });
     let (generics, bounds) = (&signature.complete.params, &signature.complete.where_clause);
     let declared = names(&signature.declared);
     quote! {
         #[inline(never)]
         unsafe fn __warpweft_entry<#generics>(#launch: *const *const u8) #bounds {
-            let #launch = ::warpweft::__private::describe::Arguments(#launch);
+            let #launch = #reader(#launch);
             unsafe { #name::<#(#declared),*>(#(#arguments),*) }
         }
     }

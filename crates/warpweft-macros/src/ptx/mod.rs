@@ -55,7 +55,7 @@ fn carry(
     if !is_array(ty) {
         let filled =
             input.as_ref().map_or(quote!(#slot::EMPTY), |it| quote!(#slot::new::<#ty>(#it)));
-        return (nothing(), filled, assign(quote!(#slots[#index].get::<#ty>())));
+        return (nothing(), filled, assign(quote!(#slot::get::<#ty>(&#slots[#index]))));
     }
     if *in_place {
         return (nothing(), quote!(#slot::new::<*mut #ty>(&raw mut #output)), nothing());
@@ -65,7 +65,7 @@ fn carry(
     (
         quote!(let mut #copy = ::core::mem::MaybeUninit::<#ty>::#start;),
         quote!(#slot::new(&raw mut #copy)),
-        assign(quote!(#copy.assume_init())),
+        assign(quote!(::core::mem::MaybeUninit::assume_init(#copy))),
     )
 }
 
