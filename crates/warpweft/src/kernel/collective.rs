@@ -125,7 +125,7 @@ impl<T: Pod> Scan<T> {
         }
         sync_everyone();
         if rank <= last_warp {
-            let leaders = Lanes::<32> { mask: first(last_warp.wrapping_add(1)) };
+            let leaders = Lanes::<32>::of(first(last_warp.wrapping_add(1)));
             prefixes[slot(rank)].set(leaders.scan_leading(totals[slot(rank)].get(), op));
         }
         block::sync();
@@ -171,7 +171,7 @@ pub(super) fn fold<T: Pod>(
     let start = warp::lane().wrapping_mul(share);
     let own = (start..count.min(start.wrapping_add(share))).map(get).reduce(op);
     let mask = warp::ballot(own.is_some());
-    let scanned = own.map_or(T::zeroed(), |own| Lanes::<32> { mask }.scan_leading(own, op));
+    let scanned = own.map_or(T::zeroed(), |own| Lanes::<32>::of(mask).scan_leading(own, op));
     (mask != 0).then(|| warp::shuffle(scanned, highest(mask)))
 }
 

@@ -1,5 +1,7 @@
 //! A part of a warp, and what its lanes can do together.
 
+use std::marker::PhantomData;
+
 use bytemuck::Pod;
 
 use super::emulate::{gather, lanes_where};
@@ -11,15 +13,24 @@ use crate::ptx;
 ///
 /// A method waits until each of the lanes has called it on the same set, or has ended. Lane numbers,
 /// and the masks that methods give, count from the start of the tile.
+///
+/// A set cannot pass to another thread, which might not be among its lanes:
+///
+/// ```compile_fail,E0277
+/// # use std::sync::OnceLock;
+/// static SHARED: OnceLock<warpweft::warp::Lanes> = OnceLock::new();
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lanes<const WIDTH: u32 = 32> {
     /// It counts from the start of the warp.
-    pub(super) mask: u32,
+    mask: u32,
+    /// It makes the set neither `Send` nor `Sync`. PTX leaves undefined a mask that lacks the caller.
+    thread: PhantomData<*const ()>,
 }
 
 impl Lanes {
     /// The whole warp.
-    pub const ALL: Lanes = Lanes { mask: u32::MAX };
+    pub const ALL: Lanes = Lanes::of(u32::MAX);
 
     /// The lanes of `mask`.
     ///
@@ -30,7 +41,7 @@ impl Lanes {
     #[track_caller]
     pub fn new(mask: u32) -> Lanes {
         assert!(mask >> warp::lane() & 1 == 1, "a mask of lanes must include the caller's own");
-        Lanes { mask }
+        Lanes::of(mask)
     }
 
     /// The lanes that happen to be running this call together. That may be any of those that reach it,
@@ -45,7 +56,7 @@ impl Lanes {
                 cpu = { mask = 1 << warp::lane() },
             );
         }
-        Lanes { mask }
+        Lanes::of(mask)
     }
 }
 
@@ -101,9 +112,15 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
         u32::MAX >> (32 - WIDTH)
     };
 
+    /// The lanes of `mask`, which includes the caller.
+    #[inline(always)]
+    pub(super) const fn of(mask: u32) -> Self {
+        Lanes { mask, thread: PhantomData }
+    }
+
     #[inline(always)]
     pub(super) fn tile() -> Self {
-        Lanes { mask: Self::FULL << Self::start() }
+        Lanes::of(Self::FULL << Self::start())
     }
 
     /// The tile's first lane.
