@@ -47,6 +47,15 @@ fn an_empty_grid_does_nothing() -> Result<()> {
 }
 
 #[test]
+fn empty_blocks_cannot_make_up_a_grid_that_needs_threads() -> Result<()> {
+    for grid in [Grid::for_len(5), Grid::resident()] {
+        refused(shape_of(grid.with_block(0)), ErrorKind::InvalidInput, &["[0, 1, 1] threads"]);
+    }
+    assert_eq!(shape_of(Grid::for_len(0).with_block(0))?, [[0; 3]; 2]);
+    Ok(())
+}
+
+#[test]
 fn a_launch_past_a_limit_names_the_limit() -> Result<()> {
     let device = Device::best()?;
     let mut values = device.upload(&[1])?;

@@ -142,6 +142,12 @@ impl Grid {
             None => self.choose_block(kernel, occupancy)?,
         };
         if block.contains(&0) {
+            let is_empty = match self.blocks {
+                Blocks::Exactly(_) => true,
+                Blocks::Covering(size) => size.contains(&0),
+                Blocks::Resident => false,
+            };
+            ensure!(is_empty, InvalidInput, "blocks of {block:?} threads cannot make up this grid");
             return Ok(None);
         }
         let blocks = match self.blocks {
