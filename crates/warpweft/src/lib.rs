@@ -34,7 +34,7 @@ pub use warpweft_macros::{DeviceData, constant, device, export, foreign, kernel,
 pub mod __private {
     pub use warpweft_image::{FpMode, MemorySpace, record};
 
-    pub use crate::host::library::{Task, unwritten};
+    pub use crate::host::library::{Task, require_running, unwritten};
     pub use crate::host::operator::{Operands, Operator, OperatorCode};
     pub use crate::kernel::param::Param;
     pub use crate::kernel::statics::{Probe, Taggable, Unwritable, tag};

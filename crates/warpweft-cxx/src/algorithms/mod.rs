@@ -14,8 +14,9 @@
 //! ```
 //!
 //! Each takes a stream, or a device for its default one, and is ordered as a launch is. Those that
-//! return a value wait for it. On a GPU, the first use of an algorithm with some types and closures
-//! compiles it, unless it is in the cache. On the CPU it is plain Rust.
+//! return a value wait for it, so capturing one in a graph is an error. On a GPU, the first use of an
+//! algorithm with some types and closures compiles it, unless it is in the cache. On the CPU it is
+//! plain Rust.
 //!
 //! A GPU may call a closure on values that are not in the input, such as the padding of a last tile,
 //! and drop the result. So a closure should not panic on any value: prefer `wrapping_add` to `+`. A

@@ -1,6 +1,6 @@
 //! Algorithms that combine elements.
 
-use warpweft::__private::unwritten;
+use warpweft::__private::{require_running, unwritten};
 use warpweft::storage::{Mutable, Storage};
 use warpweft::{AsStream, Buffer};
 
@@ -18,6 +18,7 @@ pub fn reduce<T: Element>(
     init: T,
     op: impl Fn(T, T) -> T + Closure,
 ) -> Result<T> {
+    require_running(&on.as_stream(), "reduce")?;
     let mut result = unwritten(&on.as_stream(), 1)?;
     reduce_into(on, input, &mut result, init, op)?;
     Ok(result.to_vec()?[0])

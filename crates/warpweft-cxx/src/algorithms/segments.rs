@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use warpweft::__private::require_running;
 use warpweft::storage::Storage;
 use warpweft::{AsStream, Buffer};
 
@@ -45,6 +46,7 @@ impl Segments {
     where
         T: Element + TryInto<usize>,
     {
+        require_running(&on.as_stream(), "Segments::from_buffer")?;
         let offsets: Option<Vec<_>> =
             offsets.to_vec()?.into_iter().map(|it| it.try_into().ok()).collect();
         ensure!(offsets.is_some(), "the offset of a segment is negative");

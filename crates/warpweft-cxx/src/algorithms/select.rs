@@ -1,6 +1,6 @@
 //! Algorithms that keep some of the elements, in their order.
 
-use warpweft::__private::unwritten;
+use warpweft::__private::{require_running, unwritten};
 use warpweft::storage::{Mutable, Storage};
 use warpweft::{AsStream, Buffer};
 
@@ -16,6 +16,7 @@ pub fn select<T: Element>(
     output: &mut Buffer<T, impl Mutable>,
     keep: impl Fn(T) -> bool + Closure,
 ) -> Result<usize> {
+    require_running(&on.as_stream(), "select")?;
     let (mut call, mut counted) =
         (Call::new("select", on, input.len()), unwritten(&on.as_stream(), 1)?);
     call.require_len("an output", output.len(), input.len());
@@ -41,6 +42,7 @@ pub fn partition3<T: Element>(
     first: impl Fn(T) -> bool + Closure,
     second: impl Fn(T) -> bool + Closure,
 ) -> Result<[usize; 3]> {
+    require_running(&on.as_stream(), "partition3")?;
     let (len, mut counted) = (input.len(), on.as_stream().zeroed::<usize>(2)?);
     let mut call = Call::new("partition3", on, len);
     outputs.iter().for_each(|output| call.require_len("outputs", output.len(), len));
@@ -75,6 +77,7 @@ pub fn unique_by_key<K: Element, V: Element>(
     (unique_keys, unique_values): (&mut Buffer<K, impl Mutable>, &mut Buffer<V, impl Mutable>),
     equal: impl Fn(K, K) -> bool + Closure,
 ) -> Result<usize> {
+    require_running(&on.as_stream(), "unique_by_key")?;
     let (mut call, mut counted) =
         (Call::new("unique_by_key", on, keys.len()), on.as_stream().zeroed(1)?);
     call.require_len("values", values.len(), keys.len());

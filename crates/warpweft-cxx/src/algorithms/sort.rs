@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use warpweft::__private::unwritten;
+use warpweft::__private::{require_running, unwritten};
 use warpweft::storage::Mutable;
 use warpweft::{AsStream, Buffer};
 
@@ -118,6 +118,7 @@ pub fn segmented_sort_by_key<T: Element, K: RadixKey>(
     segments: &Segments,
     key: impl Fn(T) -> K + Closure,
 ) -> Result<()> {
+    require_running(&on.as_stream(), "segmented_sort_by_key")?;
     let (mut call, mut keys) =
         (Call::new("segmented_sort_by_key", on, data.len()), keys(on, data, key)?);
     let offsets = segments.bind(&mut call, data.len());

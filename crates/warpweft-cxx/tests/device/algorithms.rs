@@ -214,6 +214,29 @@ fn algorithms_are_ordered_across_streams_and_replayed_in_graphs() -> Result<()> 
 }
 
 #[test]
+fn an_algorithm_that_waits_cannot_be_captured() -> Result<()> {
+    let device = Device::best()?;
+    let (data, segments) = (device.upload(&[0u32, 2])?, Segments::new(&device, &[0, 2])?);
+    let (mut a, mut b, mut c) = (device.zeroed(2)?, device.zeroed(2)?, device.zeroed(2)?);
+    device.capture(|stream| {
+        let results = [
+            reduce(stream, &data, 0, u32::wrapping_add).map(drop),
+            select(stream, &data, &mut a, |_| true).map(drop),
+            partition3(stream, &data, [&mut a, &mut b, &mut c], |_| true, |_| true).map(drop),
+            unique_by_key(stream, (&data, &data), (&mut a, &mut b), |_, _| true).map(drop),
+            segmented_sort_by_key(stream, &mut a, &segments, |key| key),
+            Segments::from_buffer(stream, &data).map(drop),
+        ];
+        for result in results {
+            let message = result.unwrap_err().to_string();
+            assert!(message.ends_with("and so cannot be captured"), "{message}");
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+#[test]
 fn a_panic_in_a_closure_is_an_error_with_its_line() -> Result<()> {
     if is_in_own_process() {
         let device = Device::best()?;

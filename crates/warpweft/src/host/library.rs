@@ -8,7 +8,7 @@ use bytemuck::AnyBitPattern;
 use super::backend::{Reporting, Space, own};
 use super::cpu::code::native_kernel;
 use super::cuda::CudaQueue;
-use super::error::DriverResult;
+use super::error::{DriverResult, ensure};
 use super::memory::{Region, layout_of};
 use super::order::{Effect, Use, Work};
 use super::storage::{Mutable, Storage};
@@ -29,6 +29,13 @@ pub fn unwritten<T: DeviceData + AnyBitPattern>(stream: &Stream, len: usize) -> 
     let region = Region::allocate(&stream.immediate()?, Space::Device, layout_of::<T>(len)?)?;
     // SAFETY: a GPU's memory always holds some bits, and any bits are a `T`.
     Ok(unsafe { Buffer::from_region(region, len) })
+}
+
+/// Refuses a stream that is capturing, where the work that `name` waits for would not have run.
+pub fn require_running(stream: &Stream, name: &str) -> Result<()> {
+    let is_capturing = stream.device().timeline().is_capturing(stream.lane())?;
+    ensure!(!is_capturing, Unsupported, "`{name}` waits for its stream, and so cannot be captured");
+    Ok(())
 }
 
 /// One piece of work, with the buffers that it uses.
