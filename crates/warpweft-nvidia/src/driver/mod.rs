@@ -81,7 +81,7 @@ impl Status {
 
     /// Whether a kernel faulted or trapped, after which every call in its context fails.
     pub fn is_fatal(self) -> bool {
-        matches!(self.0, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721)
+        matches!(self.0, 214 | 220 | 226 | 700 | 702 | 710 | 714..=719 | 721 | 810 | 911)
     }
 }
 
@@ -161,7 +161,6 @@ pub enum Attribute {
     MaxGridDimY = 6,
     MaxGridDimZ = 7,
     MultiprocessorCount = 16,
-    MaxThreadsPerMultiprocessor = 39,
     ComputeCapabilityMajor = 75,
     ComputeCapabilityMinor = 76,
     ConcurrentManagedAccess = 89,
@@ -195,5 +194,20 @@ impl Gpu {
     pub fn total_memory(self) -> Result<usize> {
         // SAFETY: the pointer is valid.
         output(|bytes| unsafe { self.api.cuDeviceTotalMem_v2(bytes, self.id) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `cuda.h` says of each of these that the process must be started again.
+    #[test]
+    fn a_status_that_ends_the_context_is_fatal() {
+        let (illegal_address, mps_client_terminated, external_device) = (700, 810, 911);
+        for status in [illegal_address, mps_client_terminated, external_device] {
+            assert!(Status(status).is_fatal(), "{status}");
+        }
+        assert!(!Status::OUT_OF_MEMORY.is_fatal());
     }
 }
