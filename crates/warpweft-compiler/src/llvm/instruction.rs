@@ -51,6 +51,16 @@ impl Opcode {
     pub(crate) const CALL_BR: Self = Self(67);
     pub(crate) const FREEZE: Self = Self(68);
 
+    /// LLVM 23 has an opcode for each kind of branch, in place of the one.
+    fn new(number: u32) -> Self {
+        const UNCONDITIONAL_BRANCH: u32 = 70;
+        const CONDITIONAL_BRANCH: u32 = 71;
+        match number {
+            UNCONDITIONAL_BRANCH | CONDITIONAL_BRANCH => Self::BRANCH,
+            _ => Self(number),
+        }
+    }
+
     /// Whether it has no effect, and gives the same result for any operands without faulting.
     pub(crate) fn is_total(self) -> bool {
         // `add` to `fmul`, the shifts and logic, `getelementptr` to `fcmp`, `select`, and `extractelement`
@@ -134,7 +144,7 @@ impl Value {
     /// The opcode of an instruction or a constant expression.
     pub(crate) fn opcode(self) -> Option<Opcode> {
         if self.is_instruction() {
-            Some(Opcode(c!(LLVMGetInstructionOpcode(self))))
+            Some(Opcode::new(c!(LLVMGetInstructionOpcode(self))))
         } else {
             self.is_constant_expression().then(|| Opcode(c!(LLVMGetConstOpcode(self))))
         }
@@ -287,5 +297,16 @@ impl Value {
         if c!(LLVMCanValueUseFastMathFlags(self)) != 0 {
             c!(LLVMSetFastMathFlags(self, c!(LLVMGetFastMathFlags(self)) | flags.0));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_version_of_llvm_has_branches() {
+        let names = [2, 69, 70, 71].map(|number| Opcode::new(number).name());
+        assert_eq!(names, ["br", "ptrtoint", "br", "br"].map(Some));
     }
 }

@@ -114,6 +114,8 @@ api! {
 
     fn LLVMTypeOf(Value) -> Type;
     fn LLVMGetValueKind(Value) -> c_int;
+    fn LLVMIsAInstruction(Value) -> Option<Value>;
+    fn LLVMIsAInlineAsm(Value) -> Option<Value>;
     fn LLVMGetValueName2(Value, *mut usize) -> Text;
     fn LLVMSetValueName2(Value, Text, usize);
     fn LLVMReplaceAllUsesWith(Value, Value);

@@ -10,7 +10,7 @@ handle!(
     Value
 );
 
-// `LLVMValueKind`.
+// `LLVMValueKind`. The numbers after these differ between versions.
 const FUNCTION: i32 = 5;
 const ALIAS: i32 = 6;
 const VARIABLE: i32 = 8;
@@ -18,8 +18,6 @@ const CONSTANT_EXPRESSION: i32 = 10;
 const CONSTANT_VECTOR: i32 = 13;
 pub(super) const CONSTANT_DATA_ARRAY: i32 = 16;
 pub(super) const CONSTANT_INT: i32 = 18;
-const INLINE_ASM: i32 = 23;
-const INSTRUCTION: i32 = 24;
 
 impl Value {
     pub(super) fn kind(self) -> i32 {
@@ -49,11 +47,11 @@ impl Value {
     }
 
     pub(crate) fn is_assembly(self) -> bool {
-        self.kind() == INLINE_ASM
+        c!(LLVMIsAInlineAsm(self)).is_some()
     }
 
     pub(crate) fn is_instruction(self) -> bool {
-        self.kind() == INSTRUCTION
+        c!(LLVMIsAInstruction(self)).is_some()
     }
 
     pub(crate) fn ty(self) -> Type {
@@ -115,7 +113,7 @@ impl Value {
     /// Erases an unused instruction, function or variable.
     pub(crate) fn erase(self) {
         match self.kind() {
-            INSTRUCTION => c!(LLVMInstructionEraseFromParent(self)),
+            _ if self.is_instruction() => c!(LLVMInstructionEraseFromParent(self)),
             FUNCTION => c!(LLVMDeleteFunction(self)),
             VARIABLE => c!(LLVMDeleteGlobal(self)),
             _ => panic!("`{self}` cannot be erased"),
