@@ -11,7 +11,8 @@
 
 use super::emulate::gather_warp;
 use super::intrinsics::shared_address;
-use super::num::{Accumulates, Element, Packed};
+use super::num::format::Accumulates;
+use super::num::{Element, Packed};
 use super::warp;
 use crate::ptx;
 

@@ -17,8 +17,8 @@ use std::marker::PhantomData;
 
 use super::emulate::needs_gpu;
 use super::intrinsics::shared_address;
-use super::num::format::Format;
-use super::num::{Accumulates, Element, Packed};
+use super::num::format::{Accumulates, Format};
+use super::num::{Element, Packed};
 use super::operand::Operand;
 use super::tma::Swizzle;
 use crate::ptx;

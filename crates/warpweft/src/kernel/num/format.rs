@@ -139,3 +139,34 @@ impl Format {
         }
     }
 }
+
+/// It is not exported, so no other crate can implement [`Element`](super::Element).
+pub trait HasFormat {
+    const FORMAT: Format;
+}
+
+/// What the tensor cores sum products in.
+pub trait Accumulates {
+    /// Its name in PTX.
+    const NAME: &str;
+    /// Adds a sum of products, which for integers is exact.
+    fn accumulate(self, products: f64) -> Self;
+}
+
+impl Accumulates for f32 {
+    const NAME: &str = "f32";
+
+    #[inline]
+    fn accumulate(self, products: f64) -> f32 {
+        (f64::from(self) + products) as f32
+    }
+}
+
+impl Accumulates for i32 {
+    const NAME: &str = "s32";
+
+    #[inline]
+    fn accumulate(self, products: f64) -> i32 {
+        self.wrapping_add(products as i32)
+    }
+}

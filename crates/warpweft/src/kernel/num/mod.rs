@@ -12,7 +12,7 @@ use std::marker::PhantomData;
 
 use bytemuck::{Pod, Zeroable};
 
-use self::format::Format;
+use self::format::{Accumulates, Format, HasFormat};
 pub use self::narrow::{E4m3, E5m2, Tf32};
 pub use self::pairs::Half;
 use super::operand::Operand;
@@ -24,38 +24,6 @@ pub trait Element: Pod + DeviceData + HasFormat {
     type Array: Pod;
     /// What their products are summed in: `i32` for integers, and otherwise `f32`.
     type Sum: Pod + Operand + Accumulates;
-}
-
-/// It is not exported, so no other crate can implement [`Element`].
-#[doc(hidden)]
-pub trait HasFormat {
-    const FORMAT: Format;
-}
-
-#[doc(hidden)]
-pub trait Accumulates {
-    /// Its name in PTX.
-    const NAME: &str;
-    /// Adds a sum of products, which for integers is exact.
-    fn accumulate(self, products: f64) -> Self;
-}
-
-impl Accumulates for f32 {
-    const NAME: &str = "f32";
-
-    #[inline]
-    fn accumulate(self, products: f64) -> f32 {
-        (f64::from(self) + products) as f32
-    }
-}
-
-impl Accumulates for i32 {
-    const NAME: &str = "s32";
-
-    #[inline]
-    fn accumulate(self, products: f64) -> i32 {
-        self.wrapping_add(products as i32)
-    }
 }
 
 macro_rules! elements {
