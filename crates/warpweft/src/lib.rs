@@ -2,6 +2,32 @@
 //!
 //! Write a kernel beside the code that launches it. `cargo warpweft run` compiles it for NVIDIA
 //! GPUs. Where there is none, and under plain `cargo`, the same kernel runs on the CPU.
+//!
+//! ```
+//! use warpweft::prelude::*;
+//!
+//! #[kernel]
+//! fn saxpy(a: f32, x: &[f32], y: Out<f32>) {
+//!     for (i, y) in y {
+//!         *y += a * x[i];
+//!     }
+//! }
+//!
+//! let device = Device::best()?;
+//! let (x, mut y) = (device.upload(&[1.0, 2.0])?, device.upload(&[10.0, 20.0])?);
+//! saxpy(2.0, &x, &mut y).launch(&device, Grid::for_len(2))?;
+//! assert_eq!(y.to_vec()?, [12.0, 24.0]);
+//! # Ok::<(), warpweft::Error>(())
+//! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Write a kernel | [`macro@kernel`], [`Out`], [`View`], [`DeviceCell`], [`trait@DeviceData`] |
+//! | Launch it | [`Device`], [`Stream`], [`Grid`], [`Graph`], [`Error`] |
+//! | Hold its data | [`Buffer`], [`Array`], [`Constant`], [`Global`] |
+//! | Have its threads work together | [`thread`], [`warp`], [`block`], [`cluster`], [`grid`], [`shared!`], [`atomic`] |
+//! | Use special hardware | [`num`], [`async_copy`], [`tma`], [`mma`], [`wgmma`], [`ptx!`] |
+//! | Work with other code | [`Module`], [`macro@foreign`], [`macro@export`], [`Stream::with_raw`] |
 
 extern crate self as warpweft;
 

@@ -109,7 +109,7 @@ impl Device {
     }
 
     /// Sets the bytes of stack that each thread of a recursive kernel may use in later launches,
-    /// which starts as 4 KiB. Other kernels get the stack that they need.
+    /// which starts as 8 KiB. Other kernels get the stack that they need.
     pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
         let max = Self::MAX_STACK_SIZE;
         ensure!(

@@ -17,6 +17,9 @@ use bytemuck::{Pod, Zeroable};
 /// Derive it for your own structs, enums and unions. The features `glam`, `half` and `num-complex`
 /// implement it for those crates' types, and [`Plain`] wraps any other [`Pod`] type.
 ///
+/// Uploads, downloads and copies duplicate a value's bytes, even where it is not `Copy`. So it does not
+/// suit a type whose values must be unique.
+///
 /// # Safety
 ///
 /// The type holds no pointer or reference that it follows, and has no destructor.
