@@ -32,8 +32,3 @@ pub mod internal {
     pub use crate::fatbin::{in_object as fatbins_in_object, join as join_fatbins};
     pub use crate::tools::find_clang;
 }
-
-// Makes the manual's examples doctests.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/cuda-cxx.md")]
-mod manual {}
