@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::cxx;
-use crate::project::{self, Project};
+use crate::project::{self, Project, remove};
 
 const LIMIT: u64 = 50_000_000;
 
@@ -150,11 +150,4 @@ impl<'a> Bundle<'a> {
         eprintln!("wrote {} ({megabytes:.1} MB)", dir.display());
         remove(&self.dir)
     }
-}
-
-fn remove(dir: &Path) -> Result<()> {
-    if dir.exists() {
-        fs::remove_dir_all(dir).with_context(|| format!("cannot remove `{}`", dir.display()))?;
-    }
-    Ok(())
 }

@@ -1,8 +1,8 @@
 //! The workspace, and running cargo in it.
 
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -77,6 +77,14 @@ impl Project {
         }
         Ok(cli)
     }
+}
+
+/// Removes a folder, if it is there.
+pub fn remove(dir: &Path) -> Result<()> {
+    if dir.exists() {
+        fs::remove_dir_all(dir).with_context(|| format!("cannot remove `{}`", dir.display()))?;
+    }
+    Ok(())
 }
 
 fn text(value: &Value) -> String {

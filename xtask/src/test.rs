@@ -5,14 +5,9 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use crate::project::{self, Project};
-use crate::{cxx, ptx};
+use crate::{cxx, fuzz, ptx};
 
 const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
-
-/// Compiles the kernel tests, but not their dependencies, as a release build does. Without overflow
-/// checks, and after rustc's own inlining, loops reach the device optimiser in other shapes.
-const AS_IN_RELEASE: [&str; 4] =
-    ["opt-level=2", "overflow-checks=false", "debug-assertions=false", "incremental=false"];
 
 /// The bundle compiles every algorithm. That takes minutes, so here these stand for them.
 const WITH_CLOSURES: [&str; 2] = ["is_inlined_into_cub", "a_panic_in_a_closure"];
@@ -54,11 +49,12 @@ pub fn run(project: &Project) -> Result<()> {
         };
         steps.run("tests on the replay device", || project::run(replay().arg("--no-fail-fast")));
         steps.run("optimised kernels on the replay device", || {
+            project::run(replay().args(as_in_release("warpweft-tests")).args(["--test", "kernels"]))
+        });
+        steps.run("generated kernels on the replay device", || {
             let mut command = replay();
-            for setting in AS_IN_RELEASE {
-                command.arg(format!("--config=profile.dev.package.warpweft-tests.{setting}"));
-            }
-            project::run(command.args(["--test", "kernels"]))
+            command.args(["--package", fuzz::PACKAGE]).args(as_in_release(fuzz::PACKAGE));
+            project::run(command.args(["--test", "fuzz", "--", "--include-ignored"]))
         });
         steps.run("Rust closures compiled into CUB", || {
             let (cache, mut tests) = (cxx::Cache::new(project)?, project.command(&cli));
@@ -78,6 +74,13 @@ pub fn run(project: &Project) -> Result<()> {
         });
     }
     steps.finish()
+}
+
+/// Compiles a package, but not its dependencies, as a release build does. Without overflow checks, and
+/// after rustc's own inlining, loops reach the device optimiser in other shapes.
+fn as_in_release(package: &str) -> [String; 4] {
+    ["opt-level=2", "overflow-checks=false", "debug-assertions=false", "incremental=false"]
+        .map(|setting| format!("--config=profile.dev.package.{package}.{setting}"))
 }
 
 fn install_component(project: &Project, subcommand: &str, component: &str) -> Result<()> {
