@@ -34,7 +34,7 @@ fn a_tile_is_indexed_like_an_array_and_each_block_has_its_own() -> Result<()> {
 fn each_site_and_each_generic_instance_is_one_allocation() -> Result<()> {
     fn swap<const INSTANCE: u32>(value: u32) -> u32 {
         let cell = shared!(u32);
-        let old = cell.get();
+        let old = warpweft::without_checks(|| cell.get());
         cell.set(value);
         old
     }

@@ -40,6 +40,7 @@ pub mod support;
 pub use bytemuck::{Pod, Zeroable};
 pub use host::*;
 pub use kernel::cell::DeviceCell;
+pub use kernel::check::without_checks;
 pub use kernel::data::{DeviceData, Plain};
 pub use kernel::dim::Dim3;
 pub use kernel::dynamic_shared::DynamicShared;

@@ -18,6 +18,7 @@ struct Details {
     kind: ErrorKind,
     message: String,
     panic: Option<Panic>,
+    accesses: Vec<Access>,
     fatal: bool,
 }
 
@@ -47,7 +48,13 @@ pub enum ErrorKind {
     OutOfHeap,
     /// A kernel's thread used up its stack. [`Error::panic`] has the details.
     OutOfStack,
-    /// A kernel stopped in another way, such as by a deadlock or an invalid access.
+    /// The CPU device found a race between a kernel's threads. [`Error::accesses`] has both sides.
+    Race,
+    /// The CPU device found a read of shared memory that nothing had written. [`Error::accesses`] has it.
+    UnwrittenRead,
+    /// The CPU or replay device found a barrier or shuffle that some of its threads never reach.
+    Divergence,
+    /// A kernel stopped in another way, such as by an invalid access.
     Fault,
     /// The driver or the operating system refused.
     System,
@@ -79,10 +86,36 @@ impl fmt::Display for Panic {
     }
 }
 
+/// An access to a cell that the CPU device's checks report.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Access {
+    /// Whether it writes, and does not only read.
+    pub writes: bool,
+    /// Where it is.
+    pub source: Source,
+    /// The block's index.
+    pub block: [u32; 3],
+    /// The thread's index in its block.
+    pub thread: [u32; 3],
+}
+
+impl fmt::Display for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Access { writes, source, block, thread } = self;
+        let verb = if *writes { "write" } else { "read" };
+        write!(f, "{verb} at {source} in block {block:?}, thread {thread:?}")
+    }
+}
+
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: String) -> Error {
-        Error(Arc::new(Details { kind, message, panic: None, fatal: false }))
+        Error::from_accesses(kind, message, Vec::new())
+    }
+
+    pub(crate) fn from_accesses(kind: ErrorKind, message: String, accesses: Vec<Access>) -> Error {
+        Error(Arc::new(Details { kind, message, panic: None, accesses, fatal: false }))
     }
 
     pub(crate) fn from_panic(kind: ErrorKind, panic: Panic) -> Error {
@@ -92,7 +125,13 @@ impl Error {
             _ => "",
         };
         let message = format!("{panic}{advice}");
-        Error(Arc::new(Details { kind, message, panic: Some(panic), fatal: false }))
+        Error(Arc::new(Details {
+            kind,
+            message,
+            panic: Some(panic),
+            accesses: Vec::new(),
+            fatal: false,
+        }))
     }
 
     /// The same error, as one that has taken the device with it.
@@ -110,6 +149,12 @@ impl Error {
         self
     }
 
+    /// The same error, with one more line.
+    pub(crate) fn with_note(mut self, note: impl fmt::Display) -> Error {
+        Arc::make_mut(&mut self.0).message += &format!("\n{note}");
+        self
+    }
+
     /// Whether both are copies of one error.
     pub(crate) fn is(&self, other: &Error) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
@@ -123,6 +168,12 @@ impl Error {
     /// The kernel's panic that this reports, if it reports one.
     pub fn panic(&self) -> Option<&Panic> {
         self.0.panic.as_ref()
+    }
+
+    /// The two accesses of a [race](ErrorKind::Race), in the order in which they ran, or the one
+    /// [read of unwritten memory](ErrorKind::UnwrittenRead). Other errors have none.
+    pub fn accesses(&self) -> &[Access] {
+        &self.0.accesses
     }
 
     /// Whether the device is unusable until the process ends.

@@ -12,7 +12,7 @@ use super::error::{DriverResult, ensure};
 use super::memory::{Region, layout_of};
 use super::order::{Effect, Use, Work};
 use super::storage::{Mutable, Storage};
-use super::{Buffer, Grid, Result, Stream};
+use super::{Buffer, Device, Grid, Result, Stream};
 use crate::{DeviceData, kernel};
 
 /// The compiler knows this kernel by its name, `record::HOST_ONLY`, and leaves it out.
@@ -98,7 +98,9 @@ impl Task {
     /// The device is not a GPU, and `work` uses buffers only as they were named.
     pub unsafe fn on_cpu(self, work: impl Fn() + Copy + Send + Sync + 'static) -> Result<()> {
         let mut launch = __warpweft_on_host(work);
-        let mut kernel = native_kernel(launch.record);
+        // The CPU device keeps one set of statics for each closure, however often that runs.
+        let reach = Device::cpu()?.kernel(launch.record)?.reach;
+        let mut kernel = native_kernel(launch.record, reach.expect("a native kernel has a reach"));
         kernel.reporting.iter_mut().for_each(|reporting| reporting.kernel = self.name);
         self.uses.into_iter().for_each(|it| launch.arguments.uses(it.region, it.effect));
         let params = launch.record.params.get();

@@ -31,7 +31,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use arg::{Arg, Rows, Writable};
 pub use device::Device;
-pub use error::{Error, ErrorKind, Panic, Result};
+pub use error::{Access, Error, ErrorKind, Panic, Result};
 pub use event::{Event, EventFuture};
 pub use graph::Graph;
 pub use grid::{Extent, Grid};

@@ -43,7 +43,7 @@ impl Id {
 
     fn backend(self) -> Result<Box<dyn Backend>> {
         Ok(match self {
-            Id::Cpu => Box::new(Cpu::native()),
+            Id::Cpu => Box::new(Cpu::native()?),
             Id::Replay => Box::new(Cpu::replay()?),
             Id::Cuda(index) => Box::new(Cuda::open(gpu(index)?)?),
         })

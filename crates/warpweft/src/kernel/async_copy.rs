@@ -2,10 +2,12 @@
 //! later. They need `sm_80`.
 //!
 //! A thread starts copies, [`commit`]s them as a group, and [`wait`]s for its own groups. A barrier
-//! then shows the data to other threads. On the CPU and replay devices a copy happens at once.
+//! then shows the data to other threads. On the CPU and replay devices a copy happens at once, though the
+//! CPU device's checks take it to last until the wait.
 
 use bytemuck::Pod;
 
+use super::check::{Bytes, note};
 use super::intrinsics::shared_address;
 use crate::ptx;
 
@@ -22,6 +24,7 @@ const fn level<T>() -> &'static str {
 /// `to` is in shared memory and `from` in global memory, and both are aligned to the size. They stay
 /// valid, and nothing writes `from`, until the thread has waited for the copy.
 #[inline(always)]
+#[cfg_attr(debug_assertions, track_caller)]
 pub unsafe fn start<T: Pod>(to: *mut T, from: *const T) {
     // SAFETY: the caller's contract.
     unsafe {
@@ -40,6 +43,7 @@ pub unsafe fn start<T: Pod>(to: *mut T, from: *const T) {
 ///
 /// That of `start`, for those bytes of `from`, which are no more than a `T`.
 #[inline(always)]
+#[cfg_attr(debug_assertions, track_caller)]
 pub unsafe fn start_partial<T: Pod>(to: *mut T, from: *const T, bytes: u32) {
     // SAFETY: the caller's contract.
     unsafe {
@@ -53,6 +57,7 @@ pub unsafe fn start_partial<T: Pod>(to: *mut T, from: *const T, bytes: u32) {
                 assert!(bytes as usize <= size_of::<T>(), "a partial copy is longer than the whole");
                 to.write(T::zeroed());
                 to.cast::<u8>().copy_from(from.cast(), bytes as usize);
+                note!(Copies(Bytes::of(to, 1)));
             },
         );
     }
@@ -61,6 +66,7 @@ pub unsafe fn start_partial<T: Pod>(to: *mut T, from: *const T, bytes: u32) {
 /// Makes one group of the copies that this thread has started since the last one.
 #[inline(always)]
 pub fn commit() {
+    note!(Commits);
     // SAFETY: it only counts.
     unsafe { ptx!("cp.async.commit_group;", options(nowait), arch = "sm_80", cpu = {}) }
 }
@@ -68,6 +74,7 @@ pub fn commit() {
 /// Waits for all this thread's groups but the latest `PENDING`.
 #[inline(always)]
 pub fn wait<const PENDING: u32>() {
+    note!(Awaits(PENDING));
     // SAFETY: it only waits, and for no other thread.
     unsafe {
         ptx!("cp.async.wait_group {};", const PENDING, options(nowait), arch = "sm_80", cpu = {});

@@ -2,6 +2,7 @@
 
 use bytemuck::Pod;
 
+use super::check::note;
 use super::collective::Scan;
 use super::dim::{self, Dim3, mad};
 use super::emulate::{Request, ask};
@@ -38,14 +39,18 @@ pub fn thread_count() -> u32 {
 ///
 /// Afterwards, each sees what the others wrote before. The threads need not reach the same call.
 #[inline(always)]
+#[cfg_attr(debug_assertions, track_caller)]
 pub fn sync() {
+    note!(Meets);
     intrinsics::barrier();
 }
 
 /// Like [`sync`], and gives how many of the threads voted `true`. All that have not ended must call
 /// this, and not `sync`.
 #[inline(always)]
+#[cfg_attr(debug_assertions, track_caller)]
 pub fn sync_count(vote: bool) -> u32 {
+    note!(Meets);
     let count;
     // SAFETY: it only waits.
     unsafe {
@@ -109,7 +114,9 @@ impl Barrier {
     /// Comes to the barrier, and waits until it opens. The thread then sees what the others wrote
     /// before they came. A warp has come once each of its lanes has, or has ended.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn sync(self) {
+        note!(Meets);
         let Barrier { id, threads } = self;
         // SAFETY: it only waits, and both numbers are in range.
         unsafe {
@@ -122,7 +129,9 @@ impl Barrier {
 
     /// Comes to the barrier, and goes on. The warp must not come again before it has opened.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn arrive(self) {
+        note!(Meets);
         let Barrier { id, threads } = self;
         // SAFETY: as above.
         unsafe {

@@ -8,6 +8,7 @@ use std::sync::atomic;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::check::{Bytes, note};
 use super::data::DeviceData;
 use super::intrinsics;
 
@@ -15,7 +16,8 @@ use super::intrinsics;
 ///
 /// On a GPU, [`get`](Self::get) and [`set`](Self::set) are plain loads and stores. Put a barrier
 /// between one thread's write and another's read. Without one the read gives an unspecified value,
-/// which is never undefined behaviour, because a [`Pod`] type is valid for any bits.
+/// which is never undefined behaviour, because a [`Pod`] type is valid for any bits. In a build with
+/// debug assertions, the CPU device reports such a race as an error.
 ///
 /// A cell of an array is an array of cells, so `tile[y][x].get()` reads one element.
 #[derive(Default)]
@@ -31,6 +33,7 @@ unsafe impl<T: Zeroable> Zeroable for DeviceCell<T> {}
 unsafe impl<T: DeviceData + Pod> DeviceData for DeviceCell<T> {
     const INTERIOR_MUTABLE: bool = true;
     const PRIMITIVE: &'static str = T::PRIMITIVE;
+    const MAY_HAVE_ATOMICS: bool = false;
 }
 
 /// A unit in which cells are read and written.
@@ -89,7 +92,15 @@ impl<T: Pod> DeviceCell<T> {
 
     /// Reads the value.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn get(&self) -> T {
+        note!(Reads(Bytes::of(self, 1)));
+        self.guess()
+    }
+
+    /// Reads the value for a caller that does not rely on it, and so may race.
+    #[inline(always)]
+    pub(super) fn guess(&self) -> T {
         let mut value = MaybeUninit::<T>::uninit();
         // SAFETY: the words cover both values exactly, and any bits are a valid `T`.
         unsafe {
@@ -100,13 +111,16 @@ impl<T: Pod> DeviceCell<T> {
 
     /// Writes the value.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn set(&self, value: T) {
+        note!(Writes { bytes: Bytes::of(self, 1), value: (&raw const value).cast() });
         // SAFETY: the words cover both values exactly, and a `T` has no padding.
         unsafe { by_words!(T, store(&raw const value, self.as_ptr())) }
     }
 
     /// Reads the value, and writes back what `change` makes of it. This is not atomic.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn update(&self, change: impl FnOnce(T) -> T) {
         self.set(change(self.get()));
     }
@@ -147,6 +161,7 @@ macro_rules! atomic_views {
             #[inline(always)]
             pub fn as_atomic(&self) -> &atomic::$atomic {
                 const { assert!(align_of::<$integer>() == align_of::<atomic::$atomic>()) };
+                note!(ViewsAsAtomic(Bytes::of(self, 1)));
                 // SAFETY: it is aligned, and the cell's own accesses are single words of this size.
                 unsafe { &*self.as_ptr().cast() }
             }

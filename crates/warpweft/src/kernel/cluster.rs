@@ -5,6 +5,7 @@
 
 use bytemuck::Pod;
 
+use super::check::note;
 use super::collective::{self, Scan, collectives};
 use super::dim::Dim3;
 use super::emulate::{Request, ask};
@@ -85,6 +86,7 @@ pub fn grid_size() -> Dim3 {
 /// Waits until each thread of the cluster has called it, or has ended. Afterwards, each sees what the
 /// others wrote before.
 #[inline(always)]
+#[cfg_attr(debug_assertions, track_caller)]
 pub fn sync() {
     // SAFETY: the two are a pair.
     unsafe {
@@ -112,7 +114,9 @@ pub unsafe fn arrive() {
 ///
 /// The thread's last use of the cluster's barrier was [`arrive`].
 #[inline(always)]
+#[cfg_attr(debug_assertions, track_caller)]
 pub unsafe fn wait() {
+    note!(Meets);
     // SAFETY: the caller's contract.
     unsafe { ptx!("barrier.cluster.wait;", arch = "sm_90", cpu = { ask!(Request::ClusterWait) }) }
 }
@@ -142,6 +146,7 @@ pub unsafe fn map<T>(own: &T, rank: u32) -> &T {
 
 /// Combines the `total`s of the first `count` blocks.
 #[inline(always)]
+#[cfg_attr(debug_assertions, track_caller)]
 fn fold<T: Pod>(total: T, count: u32, op: &impl Fn(T, T) -> T) -> Option<T> {
     let cell = crate::shared!(T);
     if thread::rank() == 0 {

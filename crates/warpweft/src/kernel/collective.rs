@@ -24,6 +24,7 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
     /// Every lane gets the same result. Lanes that have ended, or that a partial warp lacks, are left
     /// out.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn reduce<T: Pod>(self, mut value: T, op: impl Fn(T, T) -> T) -> T {
         let present = self.ballot(true);
         if present != Self::FULL {
@@ -40,6 +41,7 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
 
     /// The values of the lanes up to and including this one, combined as by [`reduce`](Self::reduce).
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn scan<T: Pod>(self, value: T, op: impl Fn(T, T) -> T) -> T {
         let present = self.ballot(true);
         match present & present.wrapping_add(1) {
@@ -51,6 +53,7 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
     /// The values of the lanes before this one, combined as by [`reduce`](Self::reduce). The first lane
     /// gets `None`.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn exclusive_scan<T: Pod>(self, value: T, op: impl Fn(T, T) -> T) -> Option<T> {
         self.previous(self.scan(value, op))
     }
@@ -66,6 +69,7 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
 
     /// A scan where the lanes that take part start the tile, and have no gaps.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     fn scan_leading<T: Pod>(self, mut value: T, op: &impl Fn(T, T) -> T) -> T {
         for step in 0..const { WIDTH.ilog2() } {
             let other = self.shuffle_up(value, 1 << step);

@@ -3,6 +3,7 @@
 use bytemuck::Pod;
 
 use super::cell::DeviceCell;
+use super::check::note;
 use super::collective::{self, Scan, collectives, sync_everyone};
 use super::emulate::{Request, ask};
 use super::{block, grid, thread};
@@ -49,7 +50,10 @@ pub fn sync() {
             "vote.sync.any.pred waits, waits, -1; @waits bra POLL;",
             "DONE: }}",
             rank = in(u32) thread::rank(), words = in(usize) words, share = in(u32) share,
-            cpu = { ask!(Request::GridSync) },
+            cpu = {
+                note!(Meets);
+                ask!(Request::GridSync);
+            },
         );
     }
     block::sync();

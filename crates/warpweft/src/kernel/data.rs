@@ -37,6 +37,10 @@ pub unsafe trait DeviceData: Send + Sync + 'static {
     /// The primitive that it is to other languages, or nothing.
     #[doc(hidden)]
     const PRIMITIVE: &'static str = "";
+
+    /// Whether a shared reference can change it other than through a [`DeviceCell`](crate::DeviceCell).
+    #[doc(hidden)]
+    const MAY_HAVE_ATOMICS: bool = Self::INTERIOR_MUTABLE;
 }
 
 /// Lets a [`Pod`] type from another crate cross to a device.
@@ -92,6 +96,7 @@ macro_rules! containers {
         // SAFETY: it holds only its parts, and perhaps a tag.
         unsafe impl<$($part: DeviceData),+> DeviceData for $type {
             const INTERIOR_MUTABLE: bool = $($part::INTERIOR_MUTABLE)||+;
+            const MAY_HAVE_ATOMICS: bool = $($part::MAY_HAVE_ATOMICS)||+;
         }
     )*};
 }
@@ -119,6 +124,7 @@ containers! {
 // SAFETY: it holds only its elements.
 unsafe impl<T: DeviceData, const N: usize> DeviceData for [T; N] {
     const INTERIOR_MUTABLE: bool = T::INTERIOR_MUTABLE;
+    const MAY_HAVE_ATOMICS: bool = T::MAY_HAVE_ATOMICS;
 }
 
 // SAFETY: it holds nothing.

@@ -1,5 +1,8 @@
 //! What the `cpu` bodies of this library's PTX stand on.
 
+use std::panic::Location;
+
+use super::check::Event;
 use super::intrinsics;
 
 /// What a thread asks of the CPU or replay device. The answer replaces the question.
@@ -30,6 +33,8 @@ pub enum Request {
     IsCooperative(bool),
     GridSync,
     Nanoseconds(u64),
+    /// Tells the checks what happens where. Only the host's code makes this request.
+    Note(Event, &'static Location<'static>),
 }
 
 /// Makes a request, and takes the answer from the fields named.

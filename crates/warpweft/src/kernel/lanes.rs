@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
+use super::check::note;
 use super::emulate::{gather, lanes_where};
 use super::intrinsics;
 use super::warp::{self, map_words};
@@ -67,7 +68,9 @@ macro_rules! shuffles {
         #[doc = concat!("`", stringify!($operand), "` counts modulo `WIDTH`.")]
         /// The value of a lane that does not take part is unspecified.
         #[inline(always)]
+        #[cfg_attr(debug_assertions, track_caller)]
         pub fn $name<T: Pod>(self, value: T, $operand: u32) -> T {
+            note!(Meets);
             let bounds = const { (warp::SIZE - WIDTH) << 8 | $clamp };
             map_words(value, |it| intrinsics::shuffle($mode, self.mask, it, $operand % WIDTH, bounds))
         }
@@ -94,7 +97,9 @@ macro_rules! reductions {
     ($($name:ident: $what:literal, $text:ident, $op:expr;)*) => {$(
         #[doc = concat!("The ", $what, " of the lanes' values, in one instruction. It needs `sm_80`.")]
         #[inline(always)]
+        #[cfg_attr(debug_assertions, track_caller)]
         pub fn $name<T: Redux>(self, value: T) -> T {
+            note!(Meets);
             let word: u32 = bytemuck::cast(value);
             bytemuck::cast(collective!(T::$text, self, u32 = word => u32, "sm_80", {
                 let (present, words) = gather(self.mask, word);
@@ -152,7 +157,9 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
 
     /// Waits for the lanes. Afterwards, each sees what the others wrote before.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn sync(self) {
+        note!(Meets);
         // SAFETY: it only waits, and the mask includes the caller.
         unsafe { ptx!("bar.warp.sync {};", in(u32) self.mask, cpu = { _ = gather(self.mask, 0) }) }
     }
@@ -170,7 +177,9 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
 
     /// The mask of the lanes that vote `true`.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn ballot(self, vote: bool) -> u32 {
+        note!(Meets);
         let lanes = collective!("vote.sync.ballot.b32", self, bool = vote => u32, "sm_75", {
             lanes_where(self.mask, vote.into(), |vote| vote == 1)
         });
@@ -179,19 +188,23 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
 
     /// Whether any lane votes `true`.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn any(self, vote: bool) -> bool {
         collective!("vote.sync.any.pred", self, bool = vote => bool, "sm_75", self.ballot(vote) != 0)
     }
 
     /// Whether every lane votes `true`.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn all(self, vote: bool) -> bool {
         collective!("vote.sync.all.pred", self, bool = vote => bool, "sm_75", !self.any(!vote))
     }
 
     /// The mask of the lanes whose `value` has the same bits as this one's.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn match_any<T: Pod>(self, value: T) -> u32 {
+        note!(Meets);
         let mut lanes = self.mask;
         map_words(value, |word| {
             lanes &= collective!("match.any.sync.b32", self, u32 = word => u32, "sm_75", {
@@ -204,7 +217,9 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
 
     /// Whether every lane's `value` has the same bits.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn match_all<T: Pod>(self, value: T) -> bool {
+        note!(Meets);
         let mut same = true;
         map_words(value, |word| {
             same &= 0
@@ -221,7 +236,9 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
     /// The assembler knows that what it guards runs in one lane, so it suits the thread that starts a
     /// [bulk copy](crate::tma).
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn elect(self) -> bool {
+        note!(Meets);
         let elected;
         // SAFETY: it only waits, and the mask includes the caller.
         unsafe {

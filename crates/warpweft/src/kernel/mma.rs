@@ -9,6 +9,7 @@
 //! The functions share one contract: all 32 lanes of the warp make the same call together. So no
 //! condition that differs between them may decide whether it is made.
 
+use super::check::{Bytes, note};
 use super::emulate::gather_warp;
 use super::intrinsics::shared_address;
 use super::num::format::Accumulates;
@@ -102,6 +103,11 @@ fn halves<const N: usize>(row: *const u8, transposed: bool) -> [[*mut u16; 2]; N
     })
 }
 
+/// The row that this lane names, or nothing if `N` matrices need none from it.
+fn own_row<const N: usize>(row: *const [u8; 16]) -> Bytes {
+    Bytes::of(row, usize::from((warp::lane() as usize) < 8 * N))
+}
+
 macro_rules! moves {
     ($($load:ident, $store:ident: $transposed:literal, $how:literal;)*) => {$(
         #[doc = concat!("Loads 1, 2 or 4 core matrices from shared memory", $how, ": `ldmatrix`.")]
@@ -112,6 +118,7 @@ macro_rules! moves {
         ///
         /// See the [module](self). Each lane's `row` is 16 aligned bytes of shared memory.
         #[inline(always)]
+        #[cfg_attr(debug_assertions, track_caller)]
         pub unsafe fn $load<T: Element, const N: usize>(row: *const T) -> [Packed<T>; N] {
             let words: [u32; N];
             // SAFETY: the caller's contract.
@@ -122,7 +129,9 @@ macro_rules! moves {
                     in(u32) shared_address(row.cast()), isa = 65,
                     cpu = {
                         let read = |[low, high]: [*mut u16; 2]| u32::from(*low) | u32::from(*high) << 16;
+                        note!(Meets);
                         words = halves(row.cast(), $transposed).map(read);
+                        note!(Reads(own_row::<N>(row.cast())));
                         warp::sync();
                     },
                 );
@@ -137,6 +146,7 @@ macro_rules! moves {
         ///
         /// That of [`load`].
         #[inline(always)]
+        #[cfg_attr(debug_assertions, track_caller)]
         pub unsafe fn $store<T: Element, const N: usize>(row: *mut T, matrices: [Packed<T>; N]) {
             let words: [u32; N] = bytemuck::cast(matrices);
             // SAFETY: the caller's contract.
@@ -146,9 +156,12 @@ macro_rules! moves {
                     const count(N), text order::<T>($transposed), in(u32) shared_address(row.cast()),
                     in([u32; N]) words, arch = "sm_90",
                     cpu = {
+                        note!(Meets);
                         for ([low, high], word) in halves::<N>(row.cast(), $transposed).into_iter().zip(words) {
                             (*low, *high) = (word as u16, (word >> 16) as u16);
                         }
+                        warp::sync();
+                        note!(Writes { bytes: own_row::<N>(row.cast()), value: row.cast_const().cast() });
                         warp::sync();
                     },
                 );

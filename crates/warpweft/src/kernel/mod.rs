@@ -7,6 +7,7 @@ pub mod atomic;
 pub mod block;
 pub mod cache;
 pub mod cell;
+pub mod check;
 pub mod clock;
 pub mod cluster;
 mod collective;

@@ -2,6 +2,7 @@
 
 use warpweft_image::Access;
 
+use super::check;
 use super::data::DeviceData;
 
 /// A type of kernel parameter that borrows memory for the length of a launch.
@@ -75,13 +76,14 @@ unsafe impl<T: DeviceData> Param for &[T] {
         // SAFETY: the caller's contract.
         unsafe {
             let SliceWire { ptr, len } = value.cast::<SliceWire<T>>().read();
+            check::borrow(ptr, len as usize);
             &*std::ptr::slice_from_raw_parts(ptr, len as usize)
         }
     }
 }
 
 macro_rules! thin_pointers {
-    ($($type:ty => $borrowed:ty, $access:expr;)*) => {$(
+    ($($type:ty => $borrowed:ty, $access:expr, $count:expr;)*) => {$(
         // SAFETY: the wire value is the pointer itself, and the access is all that its type allows.
         unsafe impl<T: DeviceData> Param for $type {
             type Borrowed<'a> = $borrowed;
@@ -94,14 +96,16 @@ macro_rules! thin_pointers {
             #[inline(always)]
             unsafe fn read<'a>(value: *const u8) -> Self::Borrowed<'a> {
                 // SAFETY: the caller's contract.
-                unsafe { value.cast::<$borrowed>().read() }
+                let pointer = unsafe { value.cast::<$borrowed>().read() };
+                check::borrow::<T>(pointer, $count);
+                pointer
             }
         }
     )*};
 }
 
 thin_pointers! {
-    &T => &'a T, shared_access::<T>();
-    *const T => *const T, Access::Shared;
-    *mut T => *mut T, Access::Shared;
+    &T => &'a T, shared_access::<T>(), 1;
+    *const T => *const T, Access::Shared, usize::MAX;
+    *mut T => *mut T, Access::Shared, usize::MAX;
 }

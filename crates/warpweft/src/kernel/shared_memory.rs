@@ -5,6 +5,7 @@ use std::ops::Deref;
 use bytemuck::Pod;
 
 use super::cell::DeviceCell;
+use super::check::{Bytes, note};
 
 /// Declares shared memory: one value for each block, which all its threads see.
 ///
@@ -85,6 +86,7 @@ pub trait LendAtomics<T> {
 impl<T> LendAtomics<T> for Allocation<T> {
     #[inline(always)]
     fn lend(self) -> Loan<T> {
+        note!(SharesAtomics(Bytes::of(self.0, 1)));
         Loan(self.0)
     }
 }

@@ -10,6 +10,7 @@ use std::marker::PhantomData;
 use warpweft_image::MemorySpace;
 use warpweft_image::record::VariableRecord;
 
+use super::check::{self, Bytes, note};
 use super::data::DeviceData;
 use super::intrinsics;
 use crate::host::cpu::fibres::in_kernel;
@@ -54,6 +55,13 @@ fn enter_on_cpu(record: Option<&VariableRecord>) {
     );
     if let Some(record) = record {
         note_use(record);
+        // One that is not `DeviceData`, and so not writable, can still be a lock. A large one is a table.
+        if record.space != MemorySpace::Constant && (record.writable != 0 || record.size <= 4096) {
+            note!(Borrows {
+                bytes: Bytes::of(record.address, record.size as usize),
+                has_atomics: true
+            });
+        }
     }
 }
 
@@ -274,6 +282,7 @@ impl<T: DeviceData> GlobalArray<T> {
         let (ptr, len, lent) = self.0.with(|header| (header.ptr, header.len, header.lent));
         assert!(!ptr.is_null(), "this global array is not allocated on the device, or was freed");
         assert!(lent == 0, "this global array is also an argument that the kernel writes");
+        check::borrow(ptr, len);
         // SAFETY: the host frees the elements only between launches, and no `&mut` to one exists.
         read(unsafe { &*std::ptr::slice_from_raw_parts(ptr, len) })
     }

@@ -6,6 +6,7 @@ use std::ops::Index;
 
 use warpweft_image::Access;
 
+use super::check::{Bytes, note};
 use super::data::DeviceData;
 use super::grid::Indices;
 use super::param::{Param, SliceWire, shared_access};
@@ -43,6 +44,18 @@ impl<T, const N: usize> Descriptor<T, N> {
         let step = |axis: usize| self.strides[axis].wrapping_mul(index[axis] as isize);
         // SAFETY: the caller's contract.
         unsafe { self.ptr.offset((0..N).map(step).fold(0, isize::wrapping_add)) }
+    }
+}
+
+impl<T: DeviceData, const N: usize> Descriptor<T, N> {
+    /// The memory from its lowest element to its highest.
+    fn extent(&self) -> Bytes {
+        if self.len() == 0 {
+            return Bytes::of(self.ptr, 0);
+        }
+        let spans = (0..N).map(|axis| self.strides[axis] * (self.shape[axis] as isize - 1));
+        let lowest = self.ptr.wrapping_offset(spans.clone().map(|span| span.min(0)).sum());
+        Bytes::of(lowest, spans.map(isize::unsigned_abs).sum::<usize>() + 1)
     }
 }
 
@@ -217,7 +230,11 @@ macro_rules! views {
             #[inline(always)]
             unsafe fn read<'a>(value: *const u8) -> Self::Borrowed<'a> {
                 // SAFETY: the caller's contract.
-                $view(unsafe { value.cast::<Descriptor<T, N>>().read() }, PhantomData)
+                let descriptor = unsafe { value.cast::<Descriptor<T, N>>().read() };
+                if const { matches!($access, Access::Shared) } {
+                    note!(Borrows { bytes: descriptor.extent(), has_atomics: T::MAY_HAVE_ATOMICS });
+                }
+                $view(descriptor, PhantomData)
             }
         }
     )*};
@@ -239,7 +256,13 @@ unsafe impl<T: DeviceData, const N: usize> Param for &[View<'_, T, N>] {
         // SAFETY: the caller's contract.
         unsafe {
             let SliceWire { ptr, len } = value.cast::<SliceWire<View<'a, T, N>>>().read();
-            &*std::ptr::slice_from_raw_parts(ptr, len as usize)
+            let views = &*std::ptr::slice_from_raw_parts(ptr, len as usize);
+            if const { cfg!(debug_assertions) && T::INTERIOR_MUTABLE } {
+                for View(descriptor, _) in views {
+                    note!(Borrows { bytes: descriptor.extent(), has_atomics: T::MAY_HAVE_ATOMICS });
+                }
+            }
+            views
         }
     }
 }

@@ -8,6 +8,7 @@
 
 use bytemuck::Pod;
 
+use super::check::note;
 pub use super::lanes::{Lanes, Redux};
 use super::{intrinsics, thread};
 use crate::ptx;
@@ -51,6 +52,7 @@ macro_rules! whole_warp {
     ($($name:ident $(<$T:ident>)? ($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
         #[doc = concat!("[`Lanes::", stringify!($name), "`] for the whole warp.")]
         #[inline(always)]
+        #[cfg_attr(debug_assertions, track_caller)]
         pub fn $name $(<$T: Pod>)? ($($argument: $type),*) $(-> $result)? {
             Lanes::ALL.$name($($argument),*)
         }
@@ -76,7 +78,9 @@ macro_rules! shuffles {
         ///
         #[doc = concat!("Only the low five bits of `", stringify!($operand), "` count.")]
         #[inline(always)]
+        #[cfg_attr(debug_assertions, track_caller)]
         pub fn $name<T: Pod>(value: T, $operand: u32) -> T {
+            note!(Meets);
             map_words(value, |word| intrinsics::shuffle($mode, u32::MAX, word, $operand, $clamp))
         }
     )*};

@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use warpweft_image::record::{self, KernelRecord, VariableRecord};
 use warpweft_image::{MemorySpace, replay};
 
-use super::fibres::{self, Stop};
+use super::fibres::{self, Checks, Settings, Stop};
 use super::{MAX_SHARED_MEMORY, MAX_THREADS};
 use crate::host::Result;
 use crate::host::backend::{Code, Kernel, Reporting, Shape};
@@ -59,9 +59,9 @@ pub(super) fn layout(size: u64, align: u64) -> Layout {
     Layout::from_size_align(size as usize, align as usize).expect("it is the layout of a type")
 }
 
-/// A kernel as rustc compiled it.
-pub(crate) fn native_kernel(record: &'static KernelRecord) -> Kernel {
-    let (params, reach) = (record.params.get(), Reach::leak());
+/// A kernel as rustc compiled it, which adds the statics that it uses to `reach`.
+pub(crate) fn native_kernel(record: &'static KernelRecord, reach: &'static Reach) -> Kernel {
+    let params = record.params.get();
     let code = CpuCode {
         entry: Entry::Native(record.entry, reach),
         params: params.iter().map(|param| layout(param.size, param.align)).collect(),
@@ -89,6 +89,7 @@ pub(crate) fn native_kernel(record: &'static KernelRecord) -> Kernel {
 pub(super) struct Call {
     entry: Entry,
     shape: Shape,
+    settings: Settings,
     params: Vec<*const u8>,
     _values: Vec<MaybeUninit<u8>>,
 }
@@ -102,7 +103,7 @@ impl Call {
     /// # Safety
     ///
     /// `params` has the address of a value for each of the code's parameters.
-    pub unsafe fn new(code: &CpuCode, shape: &Shape, params: &[*const u8]) -> Call {
+    pub unsafe fn new(code: &CpuCode, shape: &Shape, params: &[*const u8]) -> Result<Call> {
         assert_eq!(params.len(), code.params.len(), "a launch has its kernel's parameters");
         let room = code.params.iter().map(|layout| layout.size() + layout.align()).sum();
         let mut values = vec![MaybeUninit::<u8>::uninit(); room];
@@ -118,7 +119,13 @@ impl Call {
         // Rounding lets most kernels use the same stacks again.
         let stack_size =
             (shape.stack_size * STACK_SCALE + code.stack_reserve).next_multiple_of(1 << 16);
-        Call { entry: code.entry, shape: Shape { stack_size, ..*shape }, params, _values: values }
+        let (entry, shape) = (code.entry, Shape { stack_size, ..*shape });
+        let settings = match entry {
+            Entry::Native(..) => Settings::get()?,
+            // Device code notes nothing.
+            Entry::Replay(_) => Settings { checks: Checks::Off, ..Settings::get()? },
+        };
+        Ok(Call { entry, shape, settings, params, _values: values })
     }
 
     /// Runs the whole grid.
@@ -128,7 +135,7 @@ impl Call {
     /// The memory that the parameters point at allows what the kernel does.
     pub unsafe fn run(&self) -> Result<(), Stop> {
         // SAFETY: the caller's contract. Replay code is called from a frame that owns nothing.
-        unsafe { fibres::run_grid(&self.shape, &|| self.run_thread()) }
+        unsafe { fibres::run_grid(&self.shape, self.settings, &|| self.run_thread()) }
     }
 
     unsafe fn run_thread(&self) {

@@ -14,6 +14,7 @@ pub(crate) use code::note_use;
 
 use super::backend::{ALIGN, Address, Backend, Fence, Kernel, Owner, Queue, Space};
 use super::error::error;
+use super::order::Reach;
 use super::properties::concurrent_managed_allowed;
 use super::{Properties, Result};
 
@@ -26,15 +27,16 @@ pub(crate) struct Cpu {
 }
 
 impl Cpu {
-    pub fn native() -> Cpu {
+    pub fn native() -> Result<Cpu> {
         Cpu::new("CPU", false)
     }
 
     pub fn replay() -> Result<Cpu> {
-        replay::start().map(|()| Cpu::new("CPU, replaying device code", true))
+        replay::start().and_then(|()| Cpu::new("CPU, replaying device code", true))
     }
 
-    fn new(name: &str, replays: bool) -> Cpu {
+    fn new(name: &str, replays: bool) -> Result<Cpu> {
+        fibres::Settings::get()?;
         let properties = Properties {
             name: name.into(),
             compute_capability: None,
@@ -47,7 +49,7 @@ impl Cpu {
             max_shared_memory: MAX_SHARED_MEMORY,
             concurrent_managed_access: concurrent_managed_allowed(),
         };
-        Cpu { properties, replays }
+        Ok(Cpu { properties, replays })
     }
 }
 
@@ -114,7 +116,11 @@ impl Backend for Cpu {
     }
 
     fn kernel(&self, record: &'static KernelRecord) -> Result<Kernel> {
-        if self.replays { replay::kernel(record) } else { Ok(code::native_kernel(record)) }
+        if self.replays {
+            replay::kernel(record)
+        } else {
+            Ok(code::native_kernel(record, Reach::leak()))
+        }
     }
 
     fn variable(&self, record: &'static VariableRecord) -> Result<Address> {

@@ -50,7 +50,7 @@ impl Queue for CpuQueue {
     ) -> Result<()> {
         let slot = slot.expect("every kernel on the CPU has a report");
         // SAFETY: the caller's contract.
-        let call = unsafe { Call::new(own::<CpuCode>(code), shape, params) };
+        let call = unsafe { Call::new(own::<CpuCode>(code), shape, params) }?;
         // SAFETY: the caller's contract.
         self.push(move || unsafe { call.run() }.unwrap_or_else(|why| slot.stop(why)))
     }

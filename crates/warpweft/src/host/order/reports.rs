@@ -10,7 +10,7 @@ use warpweft_image::report::{Console, Report};
 use super::lane::Lane;
 use super::lease::this_thread;
 use crate::host::backend::{Address, Backend, Reporting, Space};
-use crate::host::cpu::fibres::Stop;
+use crate::host::cpu::fibres::{Settings, Stop};
 use crate::host::error::error;
 use crate::host::{Error, ErrorKind, Panic, Result, lock};
 
@@ -27,6 +27,8 @@ struct SlotMemory {
     /// What the CPU back end says on its behalf.
     stop: Mutex<Option<Stop>>,
     stopped: AtomicBool,
+    /// What shuffles the device's threads.
+    seed: Option<u64>,
 }
 
 impl Slot {
@@ -110,6 +112,15 @@ impl Watch {
 
     #[cold]
     fn describe_failure(&self) -> Error {
+        match self.slot.0.seed {
+            Some(seed) => {
+                self.cause().with_note(format_args!("WARPWEFT_SEED={seed} repeats this run"))
+            }
+            None => self.cause(),
+        }
+    }
+
+    fn cause(&self) -> Error {
         let kernel = self.kernel.to_owned();
         if self.slot.state().load(Acquire) == Report::WRITTEN {
             // SAFETY: nothing changes a report that has been written.
@@ -128,7 +139,9 @@ impl Watch {
                 ErrorKind::Panic,
                 Panic { kernel, message, source, block, thread },
             ),
-            Some(Stop::Deadlock(why)) => error!(Fault, "kernel `{kernel}` deadlocked: {why}"),
+            Some(Stop::Found { kind, text, accesses }) => {
+                Error::from_accesses(kind, format!("kernel `{kernel}` {text}"), accesses)
+            }
             Some(Stop::Exhausted(why)) => error!(Limit, "kernel `{kernel}` could not run: {why}"),
             Some(Stop::Trapped) => error!(Fault, "kernel `{kernel}` trapped"),
             None => error!(Fault, "kernel `{kernel}` panicked, and stopped before it said why"),
@@ -223,10 +236,12 @@ impl Reports {
     #[cold]
     fn more_slots(&mut self) -> Result<Slot> {
         let reports = self.pin(Lane::CAPACITY * size_of::<Report>())?;
+        let seed = if self.backend.as_cuda().is_none() { Settings::get()?.seed } else { None };
         let slots = (0..Lane::CAPACITY).map(|index| SlotMemory {
             report: reports.add(index * size_of::<Report>()),
             stop: Mutex::new(None),
             stopped: AtomicBool::new(false),
+            seed,
         });
         let slots = &*slots.collect::<Vec<_>>().leak();
         self.slots.reserve(slots.len());

@@ -25,6 +25,7 @@ use self::number::Word;
 pub use self::number::{Integer, Number};
 use self::scope::fence_as;
 pub use self::scope::{BlockScope, ClusterScope, DeviceScope, Scope, SystemScope, fence};
+use super::check::{Bytes, Operation, note};
 use super::emulate::give_way;
 use super::intrinsics;
 use crate::{DeviceCell, ptx};
@@ -49,11 +50,20 @@ impl<T: Number> DeviceCell<T> {
 /// these instructions are undefined there.
 macro_rules! ordered {
     (
-        $self:ident, $ordering:ident: $($pattern:pat => $semantics:literal),+;
+        $self:ident, $ordering:ident: $($pattern:pat => $semantics:literal),+; $operation:ident
         $instruction:literal $text:literal $operands:tt, $arch:expr, $cpu:expr
     ) => {
         if intrinsics::target() <= 1 || intrinsics::is_local($self.0.as_ptr().cast()) {
-            $cpu
+            note!(Atomic {
+                bytes: Bytes::of($self.0, 1),
+                operation: Operation::$operation,
+                span: S::SPAN,
+                ordering: $ordering,
+            });
+            $cpu;
+            if const { matches!(Operation::$operation, Operation::Load | Operation::Exchange) } {
+                note!(Loaded($ordering));
+            }
         } else {
             if $ordering == SeqCst {
                 fence_as::<S, true>();
@@ -82,7 +92,7 @@ macro_rules! read_modify_write {
     ($self:ident, $ordering:ident; $($rest:tt)*) => {
         ordered!(
             $self, $ordering: Relaxed => "relaxed", Acquire => "acquire", Release => "release", _ => "acq_rel";
-            "atom" $($rest)*
+            Exchange "atom" $($rest)*
         )
     };
 }
@@ -91,6 +101,7 @@ macro_rules! operations {
     ($($(#[$doc:meta])* $name:ident: $text:ident, $combine:expr;)*) => {$(
         $(#[$doc])*
         #[inline(always)]
+        #[cfg_attr(debug_assertions, track_caller)]
         pub fn $name(self, value: T, ordering: Ordering) -> T {
             let combine: fn(T, T) -> T = $combine;
             if const { T::$text.is_empty() } {
@@ -138,7 +149,7 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
         let bits: T::Word;
         ordered!(
             self, ordering: Relaxed => "relaxed", _ => "acquire";
-            "ld" "b{size} {bits}, [{cell}];" (size = const 8 * size_of::<T>(), bits = out(T::Word) bits),
+            Load "ld" "b{size} {bits}, [{cell}];" (size = const 8 * size_of::<T>(), bits = out(T::Word) bits),
             "", bits = self.emulate(|same| same)
         );
         cast(bits)
@@ -158,13 +169,14 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
         );
         ordered!(
             self, ordering: Relaxed => "relaxed", _ => "release";
-            "st" "b{size} [{cell}], {bits};" (size = const 8 * size_of::<T>(), bits = in(T::Word) cast(value)),
+            Store "st" "b{size} [{cell}], {bits};" (size = const 8 * size_of::<T>(), bits = in(T::Word) cast(value)),
             "", _ = self.emulate(|_| cast(value))
         );
     }
 
     /// Writes `new` if the cell has the bits of `current`. Either way, it gives the old value.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn compare_exchange(
         self,
         current: T,
@@ -195,8 +207,9 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
     /// Replaces the value with what `change` makes of it, and gives the old one. `change` is called
     /// again whenever another thread came between.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn update(self, ordering: Ordering, mut change: impl FnMut(T) -> T) -> T {
-        let mut old = self.0.get();
+        let mut old = self.0.guess();
         while let Err(found) = self.compare_exchange(old, change(old), ordering, Relaxed) {
             old = found;
         }
@@ -205,6 +218,7 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
 
     /// A relaxed [`fetch_add`](Self::fetch_add) that gives nothing back, and so need not wait: `red`.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn accumulate(self, value: T) {
         if const { T::ADD.is_empty() } {
             self.fetch_add(value, Relaxed);
@@ -213,13 +227,14 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
         let ordering = Relaxed;
         ordered!(
             self, ordering: _ => "relaxed";
-            "red" "{op} [{cell}], {value};" (op = text T::ADD, value = in(T::Word) cast(value)),
+            Accumulate "red" "{op} [{cell}], {value};" (op = text T::ADD, value = in(T::Word) cast(value)),
             T::ARCH, _ = self.emulate(|old| cast(T::plus(cast(old), value)))
         );
     }
 
     /// Subtracts as [`fetch_add`](Self::fetch_add) adds.
     #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
     pub fn fetch_sub(self, value: T, ordering: Ordering) -> T {
         self.fetch_add(value.negated(), ordering)
     }

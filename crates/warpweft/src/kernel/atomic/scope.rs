@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{self, AcqRel, Relaxed, SeqCst};
 
+use crate::kernel::check::{Span, note};
 use crate::ptx;
 
 /// The threads among which an operation is atomic, and orders memory. A narrower scope can be faster.
@@ -13,10 +14,11 @@ pub trait Scope: Copy + Named {}
 pub trait Named {
     const NAME: &str;
     const ARCH: &str;
+    const SPAN: Span;
 }
 
 macro_rules! scopes {
-    ($($(#[$doc:meta])* $scope:ident: $name:literal, $arch:literal;)*) => {$(
+    ($($(#[$doc:meta])* $scope:ident: $name:literal, $arch:literal, $span:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub struct $scope;
@@ -26,19 +28,20 @@ macro_rules! scopes {
         impl Named for $scope {
             const NAME: &str = $name;
             const ARCH: &str = $arch;
+            const SPAN: Span = Span::$span;
         }
     )*};
 }
 
 scopes! {
     /// The threads of one block.
-    BlockScope: "cta", "";
+    BlockScope: "cta", "", Block;
     /// The threads of one cluster. It needs `sm_90`.
-    ClusterScope: "cluster", "sm_90";
+    ClusterScope: "cluster", "sm_90", Cluster;
     /// The threads of one device.
-    DeviceScope: "gpu", "";
+    DeviceScope: "gpu", "", Device;
     /// Those of every device, and of the host, where they share the memory.
-    SystemScope: "sys", "";
+    SystemScope: "sys", "", Device;
 }
 
 /// Like [`std::sync::atomic::fence`], among the threads of a scope.
@@ -50,6 +53,7 @@ scopes! {
 #[track_caller]
 pub fn fence<S: Scope>(_scope: S, ordering: Ordering) {
     assert!(ordering != Relaxed, "there is no such thing as a relaxed fence");
+    note!(Fences);
     match ordering {
         SeqCst => fence_as::<S, true>(),
         _ => fence_as::<S, false>(),

@@ -8,9 +8,11 @@ use std::time::Instant;
 use corosensei::Yielder;
 use warpweft_image::replay::Hooks;
 
+use super::check::{Checker, Running};
 use super::schedule::{Schedule, Wait};
 use super::shared::{SharedId, SharedMemory};
-use super::{Shape, Shuffle, Stop, unravel, volume};
+use super::{Checks, Run, Shape, Shuffle, Site, Stop, unravel, volume};
+use crate::kernel::check::Event;
 use crate::kernel::emulate::Request;
 
 /// What kind of code a thread is running.
@@ -58,6 +60,9 @@ pub(super) struct Gang {
     pub schedule: RefCell<Schedule>,
     /// By member.
     shared: RefCell<Vec<SharedMemory>>,
+    checker: Option<RefCell<Checker>>,
+    /// Where the running thread is about to wait, if it has said so.
+    call: Cell<Option<Site>>,
 }
 
 thread_local! {
@@ -66,7 +71,9 @@ thread_local! {
 }
 
 impl Gang {
-    pub fn new(shape: Shape) -> Self {
+    pub fn new(run: &Run) -> Self {
+        let (shape, is_strict) = (*run.shape, run.settings.checks == Checks::Strict);
+        let checker = run.checks.clone().map(|launch| Checker::new(shape, is_strict, launch));
         let memories = (0..shape.gang()).map(|_| SharedMemory::new(shape.dynamic_shared));
         Gang {
             shape,
@@ -76,8 +83,10 @@ impl Gang {
             rank: Cell::default(),
             thread: Cell::default(),
             yielder: Cell::new(ptr::null()),
-            schedule: RefCell::new(Schedule::new(&shape)),
+            schedule: RefCell::new(Schedule::new(&shape, run.settings)),
             shared: RefCell::new(memories.collect()),
+            checker: checker.map(RefCell::new),
+            call: Cell::default(),
         }
     }
 
@@ -85,8 +94,9 @@ impl Gang {
     pub fn begin(&self, first: u64) {
         self.first.set(first);
         self.select_member(0);
-        self.schedule.borrow_mut().begin();
+        self.schedule.borrow_mut().begin(first);
         self.shared.borrow_mut().iter_mut().for_each(SharedMemory::begin);
+        self.checker.iter().for_each(|checker| checker.borrow_mut().begin());
     }
 
     pub fn select_member(&self, member: usize) {
@@ -104,9 +114,40 @@ impl Gang {
         self.thread.set(unravel(rank as u64, self.shape.block));
     }
 
+    /// Ends the running thread's turn with a wait, or with none for good.
+    pub fn end_turn(&self, wait: Option<Wait>) {
+        let (rank, mut schedule) = (self.rank.get(), self.schedule.borrow_mut());
+        if let Some(checker) = &self.checker {
+            let spins = matches!(wait, Some(Wait::Spin));
+            checker.borrow_mut().end_turn(rank, &mut schedule.pasts[rank], spins);
+        }
+        match wait {
+            Some(wait) => schedule.wait(rank, wait, self.call.take()),
+            None => schedule.end(rank),
+        }
+    }
+
+    /// Whether the running thread has its checks on.
+    pub fn is_checked(&self) -> bool {
+        self.checker.as_ref().is_some_and(|checker| !checker.borrow().is_exempt(self.rank.get()))
+    }
+
+    fn note(&self, event: Event, site: Site) -> Result<(), Stop> {
+        let Some(checker) = &self.checker else { return Ok(()) };
+        if let Event::Meets = event {
+            self.call.set(Some(site));
+            return Ok(());
+        }
+        let (rank, member) = (self.rank.get(), self.member.get());
+        let (past, memories) = (&mut self.schedule.borrow_mut().pasts[rank], &self.shared.borrow());
+        // SAFETY: only the kernel API makes events, of memory that the thread has borrowed.
+        unsafe { checker.borrow_mut().note(Running { rank, member, past, memories }, event, site) }
+    }
+
     /// What another block of the running one's cluster has at this address of its shared memory.
     fn map(&self, address: *mut u8, rank: u32) -> Result<*mut u8, Stop> {
         let (size, own) = (volume(self.shape.cluster) as usize, self.member.get());
+        self.checker.iter().for_each(|checker| checker.borrow_mut().map(self.rank.get(), address));
         let mut shared = self.shared.borrow_mut();
         match shared[own].locate(address).filter(|_| (rank as usize) < size) {
             Some(place) => shared[own - own % size + rank as usize].at(place),
@@ -205,6 +246,10 @@ pub(crate) fn dynamic_shared() -> *mut u8 {
 
 pub(crate) fn emulate(caller: Caller, request: &mut Request) {
     const WHAT: &str = "a warp, a block, a cluster or the grid";
+    // A cell also works outside a kernel, and a thread that unwinds has ended its launch.
+    if matches!(request, Request::Note(..)) && (!in_kernel() || std::thread::panicking()) {
+        return;
+    }
     let wait = |reason| wait(WHAT, caller, reason);
     let gather = |mask, value| {
         wait(Wait::Shuffle(Shuffle { mode: Shuffle::GATHER, mask, value, b: 0, c: 0 }))
@@ -216,7 +261,9 @@ pub(crate) fn emulate(caller: Caller, request: &mut Request) {
         }
         Request::Count(votes) => *votes = wait(Wait::Barrier(*votes != 0)),
         &mut Request::Named { id, threads, waits } => {
+            let call = gang.call.get();
             gather(u32::MAX, 0);
+            gang.call.set(call);
             wait(Wait::Named { id, threads, waits });
         }
         Request::ClusterArrive => _ = wait(Wait::ClusterArrive),
@@ -231,6 +278,9 @@ pub(crate) fn emulate(caller: Caller, request: &mut Request) {
         Request::Nanoseconds(now) => {
             static START: LazyLock<Instant> = LazyLock::new(Instant::now);
             *now = START.elapsed().as_nanos() as u64;
+        }
+        &mut Request::Note(event, site) => {
+            gang.note(event, site).unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop)));
         }
     });
 }

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use super::schedule::Ready;
+use super::check::{Clock, Past, Pool};
+use super::turns::Ready;
 
 #[derive(Clone, Default)]
 pub(super) struct Meeting {
@@ -14,10 +15,25 @@ pub(super) struct Meeting {
     pub absent: usize,
     /// The sum of what they brought.
     pub votes: u32,
+    /// What they have done, and what those of its last opening had.
+    pool: Pool,
+    opened: Clock,
 }
 
 impl Meeting {
-    pub fn arrive(&mut self, rank: usize, waits: bool, ready: &mut VecDeque<Ready>) {
+    /// Makes it ready for another gang.
+    pub fn begin(&mut self, expected: usize) {
+        (self.expected, self.pool, self.opened) = (expected, Pool::default(), Clock::default());
+    }
+
+    pub fn arrive(
+        &mut self,
+        rank: usize,
+        waits: bool,
+        past: Option<&mut Past>,
+        ready: &mut VecDeque<Ready>,
+    ) {
+        self.publish(past);
         self.arrived.push((rank, waits));
         self.open_if_full(ready);
     }
@@ -26,12 +42,13 @@ impl Meeting {
     pub fn wait(&mut self, rank: usize, ready: &mut VecDeque<Ready>) {
         match self.arrived.iter_mut().find(|(other, _)| *other == rank) {
             Some((_, waits)) => *waits = true,
-            None => ready.push_back(Ready { rank, value: 0 }),
+            None => ready.push_back(Ready { rank, value: 0, learns: self.opened.clone() }),
         }
     }
 
     /// Waits no longer for a thread that has ended.
-    pub fn excuse(&mut self, rank: usize, ready: &mut VecDeque<Ready>) {
+    pub fn excuse(&mut self, rank: usize, past: Option<&mut Past>, ready: &mut VecDeque<Ready>) {
+        self.publish(past);
         self.expected -= 1;
         if !self.arrived.is_empty() {
             self.arrived.retain(|&(other, _)| other != rank);
@@ -39,17 +56,33 @@ impl Meeting {
         }
     }
 
+    fn publish(&mut self, past: Option<&mut Past>) {
+        if let Some(past) = past {
+            self.pool.publish(past);
+        }
+    }
+
     fn open_if_full(&mut self, ready: &mut VecDeque<Ready>) {
         if self.arrived.len() + self.absent >= self.expected {
+            self.opened = std::mem::take(&mut self.pool).clock;
             let waiting = self.arrived.drain(..).filter(|&(_, waits)| waits);
-            ready.extend(waiting.map(|(rank, _)| Ready { rank, value: self.votes }));
+            ready.extend(waiting.map(|(rank, _)| Ready {
+                rank,
+                value: self.votes,
+                learns: self.opened.clone(),
+            }));
             (self.absent, self.votes) = (0, 0);
         }
     }
 
+    /// The first thread that waits here.
+    pub fn first(&self) -> Option<usize> {
+        self.arrived.iter().find_map(|&(rank, waits)| waits.then_some(rank))
+    }
+
     /// If a thread waits here, its rank and a description of the barrier, which is `what`.
     pub fn stuck(&self, what: &str) -> Option<(usize, String)> {
-        let &(rank, _) = self.arrived.iter().find(|&&(_, waits)| waits)?;
+        let rank = self.first()?;
         let (came, expected) = (self.arrived.len() + self.absent, self.expected);
         Some((rank, format!("{came} of {expected} threads have reached {what}")))
     }

@@ -7,27 +7,44 @@
 //!
 //! Blocks that must run together are a gang: a cluster, or all of a cooperative grid. One worker runs
 //! all the threads of a gang.
+//!
+//! With [checks](check) or a seed, a launch starts with one worker, so that it runs the same way each
+//! time. It gets [the others](crew) if its blocks turn out not to reach each other, or to wait for each other.
 
+mod check;
+mod crew;
 pub(crate) mod current;
 mod meeting;
 mod panics;
 mod schedule;
+mod settings;
 mod shared;
+mod spins;
 mod stacks;
 #[cfg(test)]
 mod tests;
+mod turns;
 mod warp;
 mod worker;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::panic::Location;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use warpweft_image::Source;
 
 pub(crate) use current::{Caller, hooks, in_kernel};
+pub(crate) use settings::{Checks, Settings};
 pub(crate) use shared::SharedId;
 pub(crate) use warp::Shuffle;
+
+use self::crew::Crew;
+use crate::host::{Access, ErrorKind};
+
+/// A place in a kernel's source.
+type Site = &'static Location<'static>;
 
 /// The geometry of a launch. A block has at most 1024 threads, and the grid at most 2<sup>63</sup>.
 #[derive(Clone, Copy, Debug)]
@@ -80,8 +97,8 @@ pub(crate) enum Stop {
     Panicked { message: String, source: Option<Source>, block: [u32; 3], thread: [u32; 3] },
     /// Replay code trapped. Its report says why.
     Trapped,
-    /// The threads of a block wait for each other. The text says where.
-    Deadlock(String),
+    /// The kernel has a bug. The text says which, and follows the kernel's name.
+    Found { kind: ErrorKind, text: String, accesses: Vec<Access> },
     /// The launch needs something that the CPU device cannot give. The text says what.
     Exhausted(String),
 }
@@ -92,7 +109,11 @@ pub(crate) enum Stop {
 ///
 /// Where `thread` runs replay code, its frames hold nothing that has to be dropped: the hooks abandon
 /// them without unwinding.
-pub(crate) unsafe fn run_grid(shape: &Shape, thread: &(dyn Fn() + Sync)) -> Result<(), Stop> {
+pub(crate) unsafe fn run_grid(
+    shape: &Shape,
+    settings: Settings,
+    thread: &(dyn Fn() + Sync),
+) -> Result<(), Stop> {
     let (blocks, threads) = (volume(shape.grid), volume(shape.block));
     if blocks == 0 || threads == 0 {
         return Ok(());
@@ -104,18 +125,29 @@ pub(crate) unsafe fn run_grid(shape: &Shape, thread: &(dyn Fn() + Sync)) -> Resu
     let pool = pool()?;
     let run = Run {
         shape,
+        settings,
+        checks: (settings.checks != Checks::Off).then(Arc::default),
         thread,
         next_block: AtomicU64::new(0),
+        crew: Crew::default(),
         stopped: AtomicBool::new(false),
         stop: Mutex::new(None),
     };
     let (gangs, threads) = (blocks / shape.gang(), threads * shape.gang());
     let workers = gangs.min(pool.current_num_threads() as u64).min(stacks::BUDGET / threads);
-    pool.scope(|scope| {
-        for _ in 1..workers {
+    pool.in_place_scope(|scope| {
+        let start = || {
+            run.crew.busy.fetch_add(1, Relaxed);
             scope.spawn(|_| worker::work(&run));
+        };
+        start();
+        if workers > 1 && (run.checks.is_some() || settings.seed.is_some()) {
+            run.crew.stand_by(&run.next_block);
         }
-        worker::work(&run);
+        if workers > 1 && run.has_blocks() {
+            run.checks.iter().for_each(|checks| checks.is_parallel.store(true, SeqCst));
+            (1..workers).for_each(|_| start());
+        }
     });
     let stop = run.stop.into_inner().unwrap_or_else(PoisonError::into_inner);
     stop.map_or(Ok(()), |(_, stop)| Err(stop))
@@ -124,8 +156,11 @@ pub(crate) unsafe fn run_grid(shape: &Shape, thread: &(dyn Fn() + Sync)) -> Resu
 /// What the workers of one launch share.
 struct Run<'a> {
     shape: &'a Shape,
+    settings: Settings,
+    checks: Option<Arc<check::Launch>>,
     thread: &'a (dyn Fn() + Sync),
     next_block: AtomicU64,
+    crew: Crew,
     stopped: AtomicBool,
     /// The earliest block that stopped, and why.
     stop: Mutex<Option<(u64, Stop)>>,
@@ -139,6 +174,10 @@ impl Run<'_> {
         }
         let first = self.next_block.fetch_add(self.shape.gang(), Relaxed);
         (first < volume(self.shape.grid)).then_some(first)
+    }
+
+    fn has_blocks(&self) -> bool {
+        !self.is_stopped() && self.next_block.load(Relaxed) < volume(self.shape.grid)
     }
 
     fn is_stopped(&self) -> bool {

@@ -1,10 +1,12 @@
 //! Which of a gang's threads may run. Ranks count through the gang, block by block.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
+use super::check::{Past, Teacher, source};
 use super::meeting::Meeting;
+use super::turns::{Ready, Turns};
 use super::warp::{LANES, Shuffle, Warp, lanes};
-use super::{Shape, volume};
+use super::{Checks, Settings, Shape, Site, volume};
 
 /// What a thread gives up the worker for.
 #[derive(Clone, Copy, Debug)]
@@ -25,81 +27,93 @@ pub(super) enum Wait {
     Spin,
 }
 
-/// A thread that may go on, and what its wait gives it.
-pub(super) struct Ready {
-    pub rank: usize,
-    pub value: u32,
-}
-
-/// The state of one gang's threads. It is fair: all start, in order, before any goes on from a wait,
-/// and they go on in the order in which they became ready.
+/// The state of one gang's threads.
 pub(super) struct Schedule {
-    /// How many threads a block, a cluster and the gang have.
+    /// How many threads a block, a cluster, the gang and the launch have.
     in_block: usize,
     in_cluster: usize,
     threads: usize,
-    started: usize,
+    in_grid: u64,
+    checks: Checks,
     /// How many have not ended.
     live: usize,
-    ready: VecDeque<Ready>,
+    pub turns: Turns,
     warps: Vec<Warp>,
     blocks: Vec<Meeting>,
     /// By block and id.
     named: BTreeMap<(usize, u32), Meeting>,
     clusters: Vec<Meeting>,
     grid: Meeting,
+    /// With checks, by rank: what each has done, and where it waits.
+    pub pasts: Vec<Past>,
+    sites: Vec<Option<Site>>,
+    teacher: Teacher,
+    /// With strict checks, the first block whose threads did not all meet, and how.
+    pub missed: Option<(usize, String)>,
 }
 
 impl Schedule {
-    pub fn new(shape: &Shape) -> Self {
+    pub fn new(shape: &Shape, Settings { checks, seed }: Settings) -> Self {
         let [in_block, cluster, blocks] =
             [volume(shape.block), volume(shape.cluster), shape.gang()].map(|it| it as usize);
+        let threads = blocks * in_block;
         Schedule {
             in_block,
             in_cluster: cluster * in_block,
-            threads: blocks * in_block,
-            started: blocks * in_block,
+            threads,
+            in_grid: volume(shape.grid) * in_block as u64,
+            checks,
             live: 0,
-            ready: VecDeque::new(),
+            turns: Turns::new(threads, seed),
             warps: vec![Warp::default(); blocks * in_block.div_ceil(LANES)],
             blocks: vec![Meeting::default(); blocks],
             named: BTreeMap::new(),
             clusters: vec![Meeting::default(); blocks / cluster],
             grid: Meeting::default(),
+            pasts: Vec::new(),
+            sites: vec![None; if checks == Checks::Off { 0 } else { threads }],
+            teacher: Teacher::default(),
+            missed: None,
         }
     }
 
-    /// Begins a gang. The one before has finished.
-    pub fn begin(&mut self) {
-        (self.started, self.live, self.grid.expected) = (0, self.threads, self.threads);
-        self.blocks.iter_mut().for_each(|block| block.expected = self.in_block);
-        self.clusters.iter_mut().for_each(|cluster| cluster.expected = self.in_cluster);
+    /// Begins the gang whose first block has this ordinal. The one before has finished.
+    pub fn begin(&mut self, first: u64) {
+        self.live = self.threads;
+        self.turns.begin(first);
+        self.grid.begin(self.threads);
+        self.blocks.iter_mut().for_each(|block| block.begin(self.in_block));
+        self.clusters.iter_mut().for_each(|cluster| cluster.begin(self.in_cluster));
         self.named.clear();
         for block in self.warps.chunks_mut(self.in_block.div_ceil(LANES)) {
             for (index, warp) in block.iter_mut().enumerate() {
                 warp.live = u32::MAX >> ((index + 1) * LANES).saturating_sub(self.in_block);
+                (warp.ended, warp.left) = Default::default();
             }
         }
-    }
-
-    pub fn has_unstarted(&self) -> bool {
-        self.started < self.threads
+        if self.checks != Checks::Off {
+            let threads = (first * self.in_block as u64..).take(self.threads);
+            self.pasts = threads.map(|thread| Past::new(thread, self.in_grid)).collect();
+        }
     }
 
     pub fn is_finished(&self) -> bool {
         self.live == 0
     }
 
-    /// Starts the next thread, and gives its rank.
-    pub fn start(&mut self) -> Option<usize> {
-        self.has_unstarted().then(|| {
-            self.started += 1;
-            self.started - 1
-        })
+    /// Whether some threads wait for others, once all have started and none is running.
+    pub fn has_blocked(&self) -> bool {
+        self.turns.ready.len() < self.live
     }
 
-    pub fn next_ready(&mut self) -> Option<Ready> {
-        self.ready.pop_front()
+    /// The rank of the next thread to go on from a wait, and the result of that.
+    pub fn next_ready(&mut self) -> Option<(usize, u32)> {
+        let Ready { rank, value, learns } = self.turns.next_ready()?;
+        if let Some(past) = self.pasts.get_mut(rank) {
+            self.teacher.teach(past, &learns);
+            self.sites[rank] = None;
+        }
+        Some((rank, value))
     }
 
     /// A thread's cluster, block, warp and lane.
@@ -112,14 +126,26 @@ impl Schedule {
         [rank / self.in_cluster, block, warp, within % LANES]
     }
 
-    pub fn wait(&mut self, rank: usize, wait: Wait) {
-        let ([cluster, block, warp, lane], ready) = (self.place(rank), &mut self.ready);
-        let goes_on = Ready { rank, value: 0 };
+    pub fn wait(&mut self, rank: usize, wait: Wait, site: Option<Site>) {
+        let [cluster, block, warp, lane] = self.place(rank);
+        if let Some(own) = self.sites.get_mut(rank) {
+            *own = site;
+        }
+        if self.checks == Checks::Strict && matches!(wait, Wait::Barrier(_)) {
+            let first = self.blocks[block].first();
+            if self.blocks[block].expected < self.in_block {
+                self.miss(block, "some threads have ended, and others wait at the block's barrier");
+            } else if first.is_some_and(|first| self.sites[first] != site) {
+                self.miss(block, "threads wait for the block's barrier at different calls");
+            }
+        }
+        let (past, ready) = (self.pasts.get_mut(rank), &mut self.turns.ready);
+        let goes_on = Ready::alone(rank);
         match wait {
             Wait::Spin => ready.push_back(goes_on),
             Wait::Barrier(vote) => {
                 self.blocks[block].votes += u32::from(vote);
-                self.blocks[block].arrive(rank, true, ready);
+                self.blocks[block].arrive(rank, true, past, ready);
             }
             Wait::Named { id, threads, waits } => {
                 let live = self.warps[warp].live;
@@ -129,14 +155,14 @@ impl Schedule {
                     meeting.absent += live.count_zeros() as usize;
                 }
                 ready.extend((!waits).then_some(goes_on));
-                meeting.arrive(rank, waits, ready);
+                meeting.arrive(rank, waits, past, ready);
             }
             Wait::ClusterArrive => {
                 ready.push_back(goes_on);
-                self.clusters[cluster].arrive(rank, false, ready);
+                self.clusters[cluster].arrive(rank, false, past, ready);
             }
             Wait::Cluster => self.clusters[cluster].wait(rank, ready),
-            Wait::Grid => self.grid.arrive(rank, true, ready),
+            Wait::Grid => self.grid.arrive(rank, true, past, ready),
             Wait::Shuffle(shuffle) => {
                 self.warps[warp].arrive(lane, shuffle);
                 self.complete(warp, lane, rank - lane);
@@ -155,20 +181,59 @@ impl Schedule {
         let [cluster, block, warp, lane] = self.place(rank);
         self.live -= 1;
         self.warps[warp].live &= !(1 << lane);
-        self.blocks[block].excuse(rank, &mut self.ready);
-        self.clusters[cluster].excuse(rank, &mut self.ready);
+        self.warps[warp].ended |= 1 << lane;
+        if self.checks == Checks::Strict && self.blocks[block].first().is_some() {
+            self.miss(block, "some threads have ended, and others wait at the block's barrier");
+        }
+        if let Some(past) = self.pasts.get_mut(rank) {
+            self.warps[warp].left.publish(past);
+        }
+        self.blocks[block].excuse(rank, self.pasts.get_mut(rank), &mut self.turns.ready);
+        self.clusters[cluster].excuse(rank, self.pasts.get_mut(rank), &mut self.turns.ready);
         if self.warps[warp].waiting != 0 {
             lanes(self.warps[warp].waiting).for_each(|it| self.complete(warp, it, rank - lane));
         }
     }
 
     fn complete(&mut self, warp: usize, lane: usize, first_rank: usize) {
-        let release = |lane, value| self.ready.push_back(Ready { rank: first_rank + lane, value });
-        self.warps[warp].complete(lane, release);
+        let (pasts, ready) = (self.pasts.get_mut(first_rank..), &mut self.turns.ready);
+        let release =
+            |lane, value, learns| ready.push_back(Ready { rank: first_rank + lane, value, learns });
+        let ended = self.warps[warp].complete(lane, pasts.unwrap_or_default(), release);
+        if self.checks == Checks::Strict && ended != 0 {
+            let index = first_rank % self.in_block / LANES;
+            let cause =
+                format!("lanes {ended:#010x} of warp {index} have ended, and others wait for them");
+            self.miss(first_rank / self.in_block, &cause);
+        }
     }
 
-    /// When no thread can go on: a block of the gang that is stuck, and who waits for whom there.
+    fn miss(&mut self, block: usize, cause: &str) {
+        if self.missed.is_none() {
+            self.missed = Some((block, format!("{cause}{}", self.describe_waits(block))));
+        }
+    }
+
+    /// A line for each call at which a block's threads wait, where the checks know that.
+    fn describe_waits(&self, block: usize) -> String {
+        let sites = self.sites.chunks(self.in_block).nth(block).unwrap_or_default();
+        let mut calls = BTreeMap::new();
+        for (rank, site) in sites.iter().enumerate().filter_map(|(rank, it)| Some((rank, (*it)?))) {
+            calls.entry(site).or_insert((rank, 0)).1 += 1;
+        }
+        let line = |(site, (first, count))| {
+            format!("\n  at {}: {count} thread(s), from rank {first}", source(site))
+        };
+        calls.into_iter().map(line).collect()
+    }
+
+    /// When some threads are blocked: a block of the gang that is stuck, and who waits for whom there.
     pub fn describe_deadlock(&self) -> (usize, String) {
+        let (block, cause) = self.find_deadlock();
+        (block, cause + &self.describe_waits(block))
+    }
+
+    fn find_deadlock(&self) -> (usize, String) {
         let Some(index) = self.warps.iter().position(|warp| warp.waiting != 0) else {
             let named = |((_, id), it): (&(_, u32), &Meeting)| it.stuck(&format!("barrier {id}"));
             let stuck = (self.named.iter().find_map(named))
@@ -180,13 +245,13 @@ impl Schedule {
         };
         let (warp, warps) = (&self.warps[index], self.in_block.div_ceil(LANES));
         let (block, index) = (index / warps, index % warps);
-        let (shuffling, at_barrier) = (warp.waiting, warp.live & !warp.waiting);
-        let cause = if at_barrier == 0 {
+        let (shuffling, others) = (warp.waiting, warp.live & !warp.waiting);
+        let cause = if others == 0 {
             format!("the lanes of warp {index} wait in shuffles of different kinds or masks")
         } else {
             format!(
                 "lanes {shuffling:#010x} of warp {index} wait in a shuffle, \
-                 while lanes {at_barrier:#010x} wait at a barrier"
+                 while lanes {others:#010x} wait elsewhere"
             )
         };
         (block, cause)

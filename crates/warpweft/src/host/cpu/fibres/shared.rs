@@ -1,6 +1,7 @@
 //! A block's shared memory.
 
 use std::any::TypeId;
+use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use super::Stop;
@@ -8,7 +9,7 @@ use super::Stop;
 /// What a GPU allows a kernel's static allocations together.
 const STATIC_LIMIT: usize = 48 << 10;
 /// What a block finds in its shared memory. It is not zero, so that a missing write shows here too.
-const UNWRITTEN: u8 = 0xA5;
+pub(super) const UNWRITTEN: u8 = 0xA5;
 
 /// Tells one static allocation from the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -102,6 +103,16 @@ impl SharedMemory {
         });
         let dynamic = offset(self.dynamic.as_ptr().addr(), self.dynamic.len() * size_of::<Page>());
         fixed.or(dynamic.map(|offset| Place(None, offset)))
+    }
+
+    /// The addresses of the allocation that has this one, if it is in this block's shared memory.
+    pub fn extent(&self, address: usize) -> Option<Range<usize>> {
+        let fixed = self.allocations.iter().map(|&((_, size, _), start)| (start.addr(), size));
+        let dynamic = (self.dynamic.as_ptr().addr(), size_of_val(&self.dynamic[..]));
+        fixed
+            .chain([dynamic])
+            .map(|(start, size)| start..start + size)
+            .find(|it| it.contains(&address))
     }
 
     /// The address of a place in this block.

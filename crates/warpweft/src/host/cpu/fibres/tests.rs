@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use warpweft_image::replay::Hooks;
 
-use super::{Shape, Stop, hooks, run_grid};
+use super::{Checks, Settings, Shape, Stop, hooks, run_grid};
 
 /// Runs one block, giving each thread the hooks and its rank.
 fn run(threads: u32, thread: impl Fn(&Hooks, u32) + Sync) -> Result<(), Stop> {
@@ -16,8 +16,9 @@ fn run(threads: u32, thread: impl Fn(&Hooks, u32) + Sync) -> Result<(), Stop> {
     let (grid, block, cluster) = ([1; 3], [threads, 1, 1], [1; 3]);
     let shape =
         Shape { grid, block, cluster, cooperative: false, dynamic_shared: 4, stack_size: 0 };
+    let settings = Settings { checks: Checks::Off, seed: None };
     // SAFETY: the tests' threads hold nothing that has to be dropped.
-    unsafe { run_grid(&shape, &|| thread(&hooks, (hooks.special_register)(0))) }
+    unsafe { run_grid(&shape, settings, &|| thread(&hooks, (hooks.special_register)(0))) }
 }
 
 /// What each lane of one warp works out.

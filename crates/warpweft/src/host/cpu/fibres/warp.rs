@@ -1,5 +1,6 @@
 //! The lanes of one warp: the rules of `shfl.sync`, and of the other instructions that take a mask.
 
+use super::check::{Clock, Past, Pool};
 use crate::warp;
 
 pub(super) const LANES: usize = warp::SIZE as usize;
@@ -43,6 +44,9 @@ impl Shuffle {
 pub(super) struct Warp {
     /// The lanes that exist and have not ended.
     pub live: u32,
+    /// Those that have ended, and what they did.
+    pub ended: u32,
+    pub left: Pool,
     /// The lanes that wait in a shuffle.
     pub waiting: u32,
     shuffles: [Shuffle; LANES],
@@ -57,18 +61,30 @@ impl Warp {
     }
 
     /// Completes the shuffle that `lane` waits in, if each live lane of its mask waits in one with the
-    /// same mode and mask. `release` gets each of those lanes, and its result.
-    pub fn complete(&mut self, lane: usize, mut release: impl FnMut(usize, u32)) {
+    /// same mode and mask. `release` gets each of those lanes, its result and what it learns. Gives
+    /// the lanes of the mask that have ended instead. `pasts` starts with the lanes', or is empty.
+    pub fn complete(
+        &mut self,
+        lane: usize,
+        pasts: &mut [Past],
+        mut release: impl FnMut(usize, u32, Clock),
+    ) -> u32 {
         let Shuffle { mode, mask, .. } = self.shuffles[lane];
         let members = (mask | 1 << lane) & self.live;
         let matches = |it: usize| (self.shuffles[it].mode, self.shuffles[it].mask) == (mode, mask);
         if members & !self.waiting != 0 || !lanes(members).all(matches) {
-            return;
+            return 0;
         }
         self.waiting &= !members;
+        let mut pool = self.left.clone();
+        if !pasts.is_empty() {
+            lanes(members).for_each(|it| pool.publish(&mut pasts[it]));
+        }
+        let mut release = |lane, value| release(lane, value, pool.clock.clone());
         let value = |it: usize| if members & 1 << it == 0 { 0 } else { self.shuffles[it].value };
         if mode != Shuffle::GATHER {
-            return lanes(members).for_each(|it| release(it, value(self.shuffles[it].source(it))));
+            lanes(members).for_each(|it| release(it, value(self.shuffles[it].source(it))));
+            return mask & self.ended;
         }
         let values = std::array::from_fn(value);
         self.gathered.resize(LANES, values);
@@ -76,6 +92,7 @@ impl Warp {
             self.gathered[lane] = values;
             release(lane, members);
         }
+        mask & self.ended
     }
 }
 

@@ -1,12 +1,16 @@
 //! One worker's part of a launch: gang after gang, each on a set of fibres.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
 use super::current::{Caller, Gang, Pause, Resume};
 use super::panics::{self, Panic};
-use super::schedule::{Ready, Wait};
+use super::schedule::Wait;
+use super::spins::{PATIENCE, Spins};
 use super::{Run, Stop, stacks, volume};
+use crate::host::ErrorKind;
 
 /// Runs threads until its gang has none left to start, and again for the next gang. It returns only
 /// when a thread has unwound.
@@ -14,15 +18,19 @@ type Fibre = Coroutine<Resume, Pause, Panic>;
 
 /// Runs blocks until the launch has none left, or has stopped.
 pub(super) fn work(run: &Run<'_>) {
-    let gang = Gang::new(*run.shape);
+    let gang = Gang::new(run);
     let parked = (0..volume(run.shape.block) * run.shape.gang()).map(|_| None).collect();
     let mut worker = Worker { run, gang: &gang, idle: Vec::new(), parked, stacks: Vec::new() };
     while let Some(rank) = run.take_block() {
         gang.begin(rank);
         if let Err(stop) = worker.run_gang() {
             run.stop(rank, stop);
+        } else if run.settings.seed.is_none() && run.checks.iter().all(|it| !it.is_linked()) {
+            run.crew.call();
         }
     }
+    run.crew.busy.fetch_sub(1, Relaxed);
+    run.crew.call();
 }
 
 struct Worker<'a> {
@@ -39,7 +47,7 @@ impl Worker<'_> {
     /// Runs the gang to its end, or until another stops the launch.
     fn run_gang(&mut self) -> Result<(), Stop> {
         let gang = self.gang;
-        let mut spins_in_a_row = 0;
+        let mut spins = Spins::new(self.parked.len(), &self.run.crew);
         while let Some((mut fibre, value)) = self.next_fibre()? {
             let outcome = gang.enter(|| fibre.resume(Resume::With(value)));
             let rank = gang.rank.get();
@@ -47,21 +55,23 @@ impl Worker<'_> {
                 CoroutineResult::Yield(Pause::Idle) => self.idle.push(fibre),
                 CoroutineResult::Yield(Pause::Wait(caller, wait)) => {
                     self.parked[rank] = Some((fibre, caller));
-                    gang.schedule.borrow_mut().wait(rank, wait);
+                    gang.end_turn(Some(wait));
                     if self.run.is_stopped() {
                         break;
                     }
-                    spins_in_a_row =
-                        if matches!(wait, Wait::Spin) { spins_in_a_row + 1 } else { 0 };
-                    if spins_in_a_row > self.parked.len() {
-                        // The gang seems to wait for another one, which may need this core.
-                        std::thread::yield_now();
-                        spins_in_a_row = 0;
+                    if !matches!(wait, Wait::Spin) {
+                        spins.reset();
+                    } else if spins.spin()
+                        && gang.is_checked()
+                        && gang.schedule.borrow().has_blocked()
+                    {
+                        let how = format!("has only spun for {PATIENCE:?}, and seems deadlocked");
+                        return Err(self.diverged(&how, gang.schedule.borrow().describe_deadlock()));
                     }
                 }
                 CoroutineResult::Yield(Pause::Exit) => {
                     self.abandon(fibre);
-                    gang.schedule.borrow_mut().end(rank);
+                    gang.end_turn(None);
                 }
                 CoroutineResult::Yield(Pause::Stop(caller, stop)) => {
                     self.parked[rank] = Some((fibre, caller));
@@ -80,21 +90,27 @@ impl Worker<'_> {
     /// The fibre whose turn it is, with the result of its wait; none once the gang has finished.
     fn next_fibre(&mut self) -> Result<Option<(Fibre, u32)>, Stop> {
         let mut schedule = self.gang.schedule.borrow_mut();
-        if schedule.has_unstarted() {
+        if let Some(missed) = schedule.missed.take() {
+            Err(self.diverged("diverged, which WARPWEFT_CHECK=strict forbids", missed))
+        } else if schedule.turns.has_unstarted() {
             let fibre = self.idle.pop().map_or_else(|| self.new_fibre(), Ok)?;
             Ok(Some((fibre, 0)))
-        } else if let Some(Ready { rank, value }) = schedule.next_ready() {
+        } else if let Some((rank, value)) = schedule.next_ready() {
             self.gang.select_thread(rank);
             let (fibre, _) = self.parked[rank].take().expect("a ready thread has waited");
             Ok(Some((fibre, value)))
         } else if schedule.is_finished() {
             Ok(None)
         } else {
-            let (member, cause) = schedule.describe_deadlock();
-            self.gang.select_member(member);
-            let [x, y, z] = self.gang.index.get();
-            Err(Stop::Deadlock(format!("in block ({x}, {y}, {z}), {cause}")))
+            Err(self.diverged("deadlocked", schedule.describe_deadlock()))
         }
+    }
+
+    fn diverged(&self, how: &str, (member, cause): (usize, String)) -> Stop {
+        self.gang.select_member(member);
+        let [x, y, z] = self.gang.index.get();
+        let text = format!("{how}: in block ({x}, {y}, {z}), {cause}");
+        Stop::Found { kind: ErrorKind::Divergence, text, accesses: Vec::new() }
     }
 
     fn new_fibre(&mut self) -> Result<Fibre, Stop> {
@@ -104,7 +120,7 @@ impl Worker<'_> {
         let body = move |yielder: &Yielder<Resume, Pause>, _| {
             gang.yielder.set(yielder);
             loop {
-                let next = gang.schedule.borrow_mut().start();
+                let next = gang.schedule.borrow_mut().turns.start();
                 let Some(rank) = next else {
                     gang.pause(Pause::Idle);
                     continue;
@@ -113,7 +129,7 @@ impl Worker<'_> {
                 if let Err(panic) = panics::catch(thread) {
                     return panic;
                 }
-                gang.schedule.borrow_mut().end(rank);
+                gang.end_turn(None);
             }
         };
         // SAFETY: the worker ends every fibre before what they borrow goes away.
