@@ -9,7 +9,7 @@ use warpweft_cxx::{Arch, Jit, Kind, Linker, Nvrtc, Operator, OptLevel, Result, S
 use warpweft_nvidia::toolkit::Toolkit;
 
 /// The GPU, or without one the first architecture to warm the cache for.
-fn target() -> Result<(Option<Device>, Arch)> {
+pub fn target() -> Result<(Option<Device>, Arch)> {
     let device = Device::best()?;
     let name = match device.properties().compute_capability {
         Some((major, minor)) => format!("sm_{major}{minor}"),

@@ -6,6 +6,7 @@ mod algorithms;
 mod jit;
 mod nvrtc;
 mod sorts;
+mod stress;
 
 use std::process::Command;
 
