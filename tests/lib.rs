@@ -86,3 +86,7 @@ mod kernels_page {}
 #[cfg(doctest)]
 #[doc = include_str!("../docs/hardware.md")]
 mod hardware_page {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/debugging.md")]
+mod debugging_page {}
