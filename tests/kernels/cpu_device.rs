@@ -54,6 +54,7 @@ fn static_shared_memory_has_a_gpus_limit() -> Result<()> {
 
 #[test]
 fn a_panic_runs_the_destructors_of_threads_that_wait() {
+    static STARTED: AtomicU32 = AtomicU32::new(0);
     static DROPPED: AtomicU32 = AtomicU32::new(0);
     struct Guard;
     impl Drop for Guard {
@@ -65,7 +66,7 @@ fn a_panic_runs_the_destructors_of_threads_that_wait() {
 
     let error = run(50, || {
         let _guard = Guard;
-        assert!(thread::rank() < 49, "the last of {}", block::thread_count());
+        assert!(STARTED.fetch_add(1, Relaxed) < 49, "the last of {}", block::thread_count());
         block::sync();
     });
     assert_eq!(error.unwrap_err().panic().expect("a panic").message, "the last of 50");
