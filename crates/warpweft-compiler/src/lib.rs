@@ -34,6 +34,8 @@ mod tools;
 
 use std::path::{Path, PathBuf};
 
+#[doc(hidden)]
+pub use artifact::fuzz;
 pub use artifact::{Artifact, Input, Kind, MAX_INPUT_SIZE};
 pub use error::{Diagnostic, Error, Frame};
 pub use job::{Compiled, Job, Purpose, Route, Unit};

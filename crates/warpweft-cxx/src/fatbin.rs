@@ -8,6 +8,9 @@ use crate::error::{Error, Result};
 const MAGIC: &[u8] = b"\x50\xed\x55\xba";
 const HEADER_SIZE: usize = 16;
 
+/// The largest alignment of a section that is padded for: a page, on any host.
+const MOST_ALIGNMENT: u64 = 1 << 16;
+
 /// The section that CUDA's runtime registers.
 pub(crate) const SECTION: &str = ".nv_fatbin";
 
@@ -84,13 +87,10 @@ pub(crate) fn replace(object: &[u8], fatbin: &[u8]) -> Option<Vec<u8>> {
     if file.symbols().filter(is_inside).any(|symbol| symbol.address() != 0) {
         return None;
     }
+    let align = section.elf_section_header().sh_addralign(LittleEndian);
+    let align = Some(align.max(8)).filter(|&align| align <= MOST_ALIGNMENT)?;
     let mut bytes = object.to_vec();
-    bytes.resize(
-        bytes.len().next_multiple_of(
-            section.elf_section_header().sh_addralign(LittleEndian).max(8) as usize,
-        ),
-        0,
-    );
+    bytes.resize(bytes.len().next_multiple_of(align as usize), 0);
     let mut header: Header = *section.elf_section_header();
     header.sh_offset.set(LittleEndian, bytes.len() as u64);
     header.sh_size.set(LittleEndian, fatbin.len() as u64);
@@ -99,4 +99,30 @@ pub(crate) fn replace(object: &[u8], fatbin: &[u8]) -> Option<Vec<u8>> {
     bytes[at..][..size_of::<Header>()].copy_from_slice(object::bytes_of(&header));
     bytes.extend(fatbin);
     Some(bytes)
+}
+
+/// Reads a host object in every way that this file has, for fuzzers. Returns how many cubins it has.
+pub fn read_for_fuzzing(object: &[u8]) -> Result<usize> {
+    _ = (is_wanted(object), cubins(object).count(), replace(object, MAGIC));
+    let fatbins: Vec<_> = in_object("", object)?.into_iter().map(Vec::from).collect();
+    Ok(cubins(&join(&fatbins)).count())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_absurd_alignment_is_not_padded_for() {
+        let mut object = crate::Object::holding(b"old").bytes().to_vec();
+        assert!(replace(&object, b"new").unwrap().ends_with(b"new"));
+
+        let file = parse("", &object).unwrap();
+        let header = file.elf_header().e_shoff(LittleEndian) as usize
+            + 64 * file.section_by_name(SECTION).unwrap().index().0;
+        for align in [1 << 40, u64::MAX] {
+            object[header + 48..][..8].copy_from_slice(&align.to_le_bytes());
+            assert_eq!(replace(&object, b"new"), None);
+        }
+    }
 }

@@ -29,6 +29,8 @@ pub use warpweft_image::Arch;
 /// What the `cargo-warpweft` command needs beyond the rest. It changes with that command.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::fatbin::{in_object as fatbins_in_object, join as join_fatbins};
+    pub use crate::fatbin::{
+        in_object as fatbins_in_object, join as join_fatbins, read_for_fuzzing,
+    };
     pub use crate::tools::find_clang;
 }

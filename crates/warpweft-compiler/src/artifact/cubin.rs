@@ -1,11 +1,13 @@
 //! Reading a cubin: an ELF file, with NVIDIA's own notes about each function.
 
 use std::collections::HashMap;
+use std::fmt::Display;
 
 use object::read::elf::{ElfFile64, FileHeader, Sym};
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SectionIndex};
 use warpweft_image::MemorySpace;
 
+use super::budget::Budget;
 use super::{Binding, Class, Item, Signature, Slot, Sm, Symbol, number};
 
 pub(crate) const MAGIC: &[u8] = b"\x7fELF";
@@ -26,6 +28,9 @@ const STACK_SIZE: u8 = 0x12;
 const PARAM: u8 = 0x17;
 const REGISTERS: u8 = 0x2f;
 const LARGE_PARAM: u8 = 0x45;
+
+/// How often, on average, a byte of the file may be read through the tables that point at it.
+const MOST_REUSE: u64 = 64;
 
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -51,29 +56,24 @@ pub(crate) fn is_for_gpu(bytes: &[u8]) -> bool {
 }
 
 pub(crate) fn read(bytes: &[u8]) -> Result<Cubin, String> {
-    let damaged = |error: object::Error| format!("the cubin is truncated or damaged ({error})");
     let elf = Elf::parse(bytes).map_err(damaged)?;
     elf.elf_header().program_headers(LittleEndian, bytes).map_err(damaged)?;
-    // Before linking, sections of shared and global memory have a size but no contents.
-    let has_contents = |name: &str| !name.contains(".nv.shared") && !name.ends_with(".nv.global");
-    for section in elf.sections() {
-        if has_contents(section.name().map_err(damaged)?) {
-            section.data().map_err(damaged)?;
-        }
-    }
-
-    let target = target(bytes, &elf);
+    let sections = Sections::new(&elf, Budget::new(bytes.len() as u64 * MOST_REUSE))?;
+    let target = target(bytes, &sections);
     let relocatable = elf.kind() == object::ObjectKind::Relocatable;
     // From sm_90, the link leaves the start of shared memory to the driver.
     let reserved = if target.number >= 90 && !relocatable { 1024 } else { 0 };
     let (mut symbols, mut resources) = (Vec::new(), HashMap::new());
-    let (signatures, info) = (signatures(&elf), section(&elf, ".nv.info"));
+    let signatures = signatures(&sections)?;
+    let [registers, stack, frame] =
+        [REGISTERS, STACK_SIZE, FRAME_SIZE].map(|it| by_symbol(sections.data(".nv.info"), it));
     for symbol in elf.symbols() {
         let (name, index) = (symbol.name().map_err(damaged)?, symbol.index().0 as u64);
+        sections.spend(name.len())?;
         let raw = symbol.elf_symbol();
         let (kind, other) = (raw.st_info().0 & 0xf, raw.st_other().0);
-        let home = symbol.section_index().and_then(|index| elf.section_by_index(index).ok());
-        let home = home.and_then(|section| section.name().ok()).unwrap_or_default();
+        let home = symbol.section_index().and_then(|index| sections.names.get(&index));
+        let home = home.copied().unwrap_or_default();
         let is_bookkeeping = name.is_empty()
             || name.starts_with('.')
             || other & SHARED != 0
@@ -82,24 +82,21 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Cubin, String> {
         let item = match kind {
             _ if is_bookkeeping => continue,
             FUNCTION if other & ENTRY != 0 => {
-                let of_this = |wanted| {
-                    let mut values = attributes(info, wanted);
-                    values
-                        .find(|it| number(it, 0, 4) == Some(index))
-                        .and_then(|it| number(it, 4, 4))
-                };
-                let shared = elf.section_by_name(&format!(".nv.shared.{name}"));
+                let of_this = |values: &HashMap<u64, u64>| values.get(&index).copied();
+                let shared = sections.by_name.get(format!(".nv.shared.{name}").as_str());
                 let used = Resources {
-                    registers: of_this(REGISTERS).unwrap_or(0),
-                    shared: shared.map_or(0, |section| section.size().saturating_sub(reserved)),
+                    registers: of_this(&registers).unwrap_or(0),
+                    shared: shared.map_or(0, |section| section.size.saturating_sub(reserved)),
                     // With recursion, the whole stack has no size.
-                    local: of_this(STACK_SIZE)
+                    local: of_this(&stack)
                         .filter(|&size| size < u32::MAX.into())
-                        .or(of_this(FRAME_SIZE))
+                        .or(of_this(&frame))
                         .unwrap_or(0),
                 };
                 resources.insert(name.to_owned(), used);
-                Item::Kernel(params(section(&elf, &format!(".nv.info.{name}"))))
+                let info = sections.data(&format!(".nv.info.{name}"));
+                sections.spend(info.len())?;
+                Item::Kernel(params(info))
             }
             FUNCTION => Item::Function(signatures.get(&index).cloned()),
             OBJECT | UNPLACED_OBJECT => {
@@ -125,17 +122,53 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Cubin, String> {
     Ok(Cubin { target, relocatable, symbols, resources })
 }
 
-fn section<'a>(elf: &Elf<'a>, name: &str) -> &'a [u8] {
-    elf.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default()
+fn damaged(why: impl Display) -> String {
+    format!("the cubin is truncated or damaged ({why})")
+}
+
+/// A cubin's sections, indexed, since it has several for each kernel.
+struct Sections<'a> {
+    by_name: HashMap<&'a str, Section<'a>>,
+    names: HashMap<SectionIndex, &'a str>,
+    budget: Budget,
+}
+
+struct Section<'a> {
+    size: u64,
+    data: &'a [u8],
+}
+
+impl<'a> Sections<'a> {
+    fn new(elf: &Elf<'a>, budget: Budget) -> Result<Self, String> {
+        let mut all = Sections { by_name: HashMap::new(), names: HashMap::new(), budget };
+        for section in elf.sections() {
+            let name = section.name().map_err(damaged)?;
+            all.spend(name.len())?;
+            // Before linking, sections of shared and global memory have a size but no contents.
+            let is_empty = name.contains(".nv.shared") || name.ends_with(".nv.global");
+            let data = if is_empty { &[][..] } else { section.data().map_err(damaged)? };
+            all.by_name.entry(name).or_insert(Section { size: section.size(), data });
+            all.names.insert(section.index(), name);
+        }
+        Ok(all)
+    }
+
+    fn data(&self, name: &str) -> &'a [u8] {
+        self.by_name.get(name).map_or(&[], |section| section.data)
+    }
+
+    fn spend(&self, bytes: usize) -> Result<(), String> {
+        self.budget.spend(bytes as u64).ok_or_else(|| damaged("its entries overlap"))
+    }
 }
 
 /// The architecture is in the header's flags, whose layout changed with version 8 of the ABI.
-fn target(bytes: &[u8], elf: &Elf) -> Sm {
+fn target(bytes: &[u8], sections: &Sections) -> Sm {
     let flags = number(bytes, 48, 4).unwrap_or(0) as u32;
     if bytes[8] < 8 {
         return Sm { number: flags & 0xff, specific: flags & 0x800 != 0 };
     }
-    let specific = attributes(section(elf, ".nv.compat"), SPECIFIC).any(|value| value[0] != 0);
+    let specific = attributes(sections.data(".nv.compat"), SPECIFIC).any(|value| value[0] != 0);
     Sm { number: flags >> 8 & 0xff, specific: specific || flags & 8 != 0 }
 }
 
@@ -153,6 +186,12 @@ fn attributes(mut bytes: &[u8], wanted: u8) -> impl Iterator<Item = &[u8]> {
     all.filter(move |it| it.0 == wanted && !it.1.is_empty()).map(|(_, value)| value)
 }
 
+/// The value of one attribute for each function that has it, by symbol index. The first one counts.
+fn by_symbol(info: &[u8], wanted: u8) -> HashMap<u64, u64> {
+    let pairs = attributes(info, wanted).filter_map(|it| number(it, 0, 4).zip(number(it, 4, 4)));
+    Vec::from_iter(pairs).into_iter().rev().collect()
+}
+
 fn params(info: &[u8]) -> Vec<Slot> {
     let small =
         attributes(info, PARAM).map(|it| (number(it, 4, 2), number(it, 8, 4).map(|it| it >> 18)));
@@ -167,13 +206,16 @@ fn params(info: &[u8]) -> Vec<Slot> {
 }
 
 /// The signatures of functions, by symbol index. `.nv.prototype` pairs each with a string.
-fn signatures(elf: &Elf) -> HashMap<u64, Signature> {
-    let strings = section(elf, ".strtab");
-    let read = |pair: &[u8]| {
-        let text = strings.get(number(pair, 4, 4)? as usize..)?.split(|&byte| byte == 0).next()?;
-        Some((number(pair, 0, 4)?, signature(str::from_utf8(text).ok()?)?))
-    };
-    section(elf, ".nv.prototype").chunks(8).filter_map(read).collect()
+fn signatures(sections: &Sections) -> Result<HashMap<u64, Signature>, String> {
+    let (strings, mut all) = (sections.data(".strtab"), HashMap::new());
+    for pair in sections.data(".nv.prototype").chunks(8) {
+        let Some((index, at)) = number(pair, 0, 4).zip(number(pair, 4, 4)) else { continue };
+        let rest = strings.get(at as usize..).unwrap_or_default();
+        let text = rest.split(|&byte| byte == 0).next().unwrap_or_default();
+        sections.spend(text.len())?;
+        all.extend(str::from_utf8(text).ok().and_then(signature).map(|it| (index, it)));
+    }
+    Ok(all)
 }
 
 /// Reads `#b12il`: the result and then each parameter, as 32 bits, 64 bits, so many bytes or nothing.
@@ -192,4 +234,58 @@ fn signature(text: &str) -> Option<Signature> {
     }
     let (&result, params) = slots.split_first()?;
     Some(Signature { params: params.iter().flatten().copied().collect(), result })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const STRINGS: &[u8] = b"\0.strtab\0.nv.prototype\0.nv.info.k\0#";
+    // Where each name starts in them. A long one follows the `#`.
+    const STRTAB: u64 = 1;
+    const PROTOTYPE: u64 = 9;
+    const INFO: u64 = 23;
+    const K: u64 = 32;
+    const LONG: u64 = 34;
+
+    /// Numbers, each with its size in bytes.
+    fn record(fields: &[(u64, usize)]) -> Vec<u8> {
+        fields.iter().flat_map(|&(value, size)| value.to_le_bytes()[..size].to_vec()).collect()
+    }
+
+    /// A cubin with these symbols, and more sections, each with the place of its name.
+    fn cubin(symbols: &[u8], more: &[(u64, &[u8])]) -> Vec<u8> {
+        let strings = [STRINGS, &[b'i'; 20_000], b"\0"].concat();
+        let symbols = [&[0; 24], symbols].concat();
+        let tables = [(0, 0, &[][..]), (STRTAB, 3, &strings), (0, 2, &symbols)];
+        let (mut body, mut headers) = (Vec::new(), Vec::new());
+        for (name, kind, data) in tables.into_iter().chain(more.iter().map(|it| (it.0, 1, it.1))) {
+            let (at, size) = (64 + body.len() as u64, data.len() as u64);
+            headers.extend(record(&[(name, 4), (kind, 4), (0, 8), (0, 8), (at, 8), (size, 8)]));
+            headers.extend(record(&[(1, 4), (0, 4), (8, 8), (24, 8)]));
+            body.extend(data);
+            body.resize(body.len().next_multiple_of(8), 0);
+        }
+        let (at, count) = (64 + body.len() as u64, headers.len() as u64 / 64);
+        let kind = record(&[(0x010102, 4), (0, 8), (1, 2), (190, 2), (1, 4), (0, 8), (0, 8)]);
+        let layout = record(&[(at, 8), (90, 4), (64, 2), (0, 4), (64, 2), (count, 2), (1, 2)]);
+        [MAGIC, &kind, &layout, &body, &headers].concat()
+    }
+
+    #[test]
+    fn many_entries_that_point_at_the_same_long_run_are_refused() {
+        let kernel = |name| record(&[(name, 4), (0x12, 1), (0x10, 1), (1, 2), (0, 8), (0, 8)]);
+        let cubins = |count: usize| {
+            [
+                cubin(&kernel(LONG).repeat(count), &[]),
+                cubin(&[], &vec![(LONG, &[][..]); count]),
+                cubin(&[], &[(PROTOTYPE, &record(&[(1, 4), (LONG, 4)]).repeat(count))]),
+                cubin(&kernel(K).repeat(count), &[(INFO, &[0; 20_000])]),
+            ]
+        };
+        for (few, many) in cubins(2).iter().zip(&cubins(1000)) {
+            assert_eq!(read(few).err(), None);
+            assert_eq!(read(many).err(), Some(damaged("its entries overlap")));
+        }
+    }
 }

@@ -2,8 +2,10 @@
 //!
 //! NVIDIA's libraries trust what they are given, so nothing reaches them that was not read here.
 
+mod budget;
 pub(crate) mod cubin;
 pub(crate) mod fatbin;
+pub mod fuzz;
 pub(crate) mod ir;
 pub(crate) mod ltoir;
 pub(crate) mod ptx;
