@@ -191,7 +191,12 @@ fn perform(task: Task, dir: &Path) -> Result<Reply> {
     match task {
         Task::Compile(Request { root, settings, goal, skip }) => {
             let crates = root.closure()?;
-            let toolchain = crates.root().rustc.toolchain()?;
+            let toolchain = crates.root().rustc.toolchain().map_err(|error| {
+                Error::Unsupported(format!(
+                    "the toolchain that built `{}` is gone ({error}); run `cargo clean` and build again",
+                    crates.root().name
+                ))
+            })?;
             let mut job = Job::new(toolchain.sysroot, toolchain.target, crates.units()?);
             settings.apply(&mut job, crates.root().dev)?;
             job.skip = skip;

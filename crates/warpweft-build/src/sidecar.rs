@@ -13,7 +13,8 @@
 //! rustc runs, and a sidecar found without one is thrown away, cache and all.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::fs;
+use std::fmt::Display;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -95,12 +96,20 @@ impl Sidecar {
         self.0.join("units").join(format!("{name}.bc"))
     }
 
+    /// The index, if every unit that it lists is there. A crash of the machine leaves files empty.
     pub fn index(&self) -> Result<Index> {
-        files::read_json(&self.index_file()).map_err(|error| {
+        let missing = |why: &dyn Display| {
             Error::Unsupported(format!(
-                "a crate's saved bitcode is missing ({error}); run `cargo clean` and build again"
+                "a crate's saved bitcode is missing ({why}); build again, after `cargo clean` \
+                 unless another build was running"
             ))
-        })
+        };
+        let index: Index = files::read_json(&self.index_file()).map_err(|why| missing(&why))?;
+        let mut units = index.units.iter().flatten().map(|name| self.unit_file(name));
+        match units.find(|file| !file.metadata().is_ok_and(|it| it.len() > 0)) {
+            Some(file) => Err(missing(&format_args!("`{}`", file.display()))),
+            None => Ok(index),
+        }
     }
 
     /// Whether the compilation that [`begin`](Self::begin) announced has been committed.
@@ -108,12 +117,20 @@ impl Sidecar {
         self.index_file().exists()
     }
 
+    /// Waits until no other compilation of this crate runs, and keeps it so while the file is open.
+    ///
+    /// Cargo has a lock of its own, but a compilation outlives a cargo that is killed.
+    pub fn lock(&self) -> Result<File> {
+        let path = self.0.with_extension("lock");
+        let file = File::create(&path).cannot("create", &path)?;
+        // Like cargo, do without on a file system that has no locks.
+        _ = file.lock();
+        Ok(file)
+    }
+
     /// Prepares for a compilation. Returns the index that it takes away, if the units are kept.
     pub fn begin(&self, incremental: bool) -> Result<Option<Index>> {
-        let whole = |index: &Index| {
-            index.units.as_ref().is_ok_and(|all| all.iter().all(|it| self.unit_file(it).exists()))
-        };
-        let previous = self.index().ok().filter(|index| incremental && whole(index));
+        let previous = self.index().ok().filter(|index| incremental && index.units.is_ok());
         files::remove(&self.index_file())?;
         if previous.is_none() {
             files::remove(&self.0)?;

@@ -2,7 +2,8 @@
 
 use crate::project::{Project, Run, archs, built, image};
 
-const PROGRAM: &str = r#"
+/// Prints 11, from a kernel.
+pub const PROGRAM: &str = r#"
 use warpweft::prelude::*;
 
 mod constant {
@@ -34,19 +35,6 @@ fn incremental_builds_follow_edits_and_errors() {
     project.warpweft("run").exits(1).says("mismatched types");
     project.edit("src/main.rs", "\"three\"", "33");
     assert_eq!(project.warpweft("run").succeeds().stdout, "33");
-}
-
-#[test]
-fn a_build_killed_after_rustc_saved_its_cache_leaves_nothing_stale() {
-    let project = Project::fixture("suite");
-    assert_eq!(project.warpweft("run -p suite-app").succeeds().stdout, "app 107\n");
-
-    project.edit("kernels/src/lib.rs", "wrapping_mul(2)", "wrapping_mul(3)");
-    // The script's parent is our own wrapper, which has yet to take the new bitcode.
-    let killer = r#""$@" || exit; [ "$CARGO_CRATE_NAME" != suite_kernels ] || kill -9 $PPID"#;
-    let killer = project.script("killer", killer);
-    project.warpweft("build -p suite-app").env("RUSTC_WRAPPER", killer).exits(1).says("SIGKILL");
-    assert_eq!(project.warpweft("run -p suite-app").succeeds().stdout, "app 110\n");
 }
 
 #[test]

@@ -102,6 +102,7 @@ impl<'a> Compilation<'a> {
     }
 
     fn run(&self) -> Result<i32> {
+        let _lock = self.sidecar.lock()?;
         let status = self.compile()?;
         let mut messages = linker::messages(&self.sidecar)?;
         if status.success() && self.is_archived() && !messages.iter().any(|it| it.is_error) {
