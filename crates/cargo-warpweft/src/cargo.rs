@@ -6,32 +6,57 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child, ExitCode};
 
 use anyhow::{Context, Result};
-use clap::{ArgMatches, Command};
-use warpweft_build::internal::{Cargo, CargoArgs};
+use clap::Command;
+use warpweft_build::internal::{Cargo, CargoArgs, Overrides};
 
-use crate::flags;
+use crate::{flags, help};
 
 pub const WRONG_USAGE: u8 = 2;
 
 pub fn commands() -> [Command; 4] {
-    [
-        ("build", "b", "Compile a package with its kernels"),
-        ("run", "r", "Compile and run a binary or an example"),
-        ("test", "t", "Compile and run the tests"),
-        ("bench", "", "Compile and run the benchmarks"),
-    ]
-    .map(|(name, alias, about)| {
-        let command =
-            Command::new(name).about(about).aliases(Some(alias).filter(|it| !it.is_empty()));
+    let command = |name, about, examples: &[&str]| {
+        let command = Command::new(name).about(about).after_help(help::examples(examples));
         flags::with_settings(flags::with_cargo_args(command, name))
-    })
+    };
+    [
+        command(
+            "build",
+            "Compile a package with its kernels",
+            &["build --release", "build --workspace --arch sm_80,sm_90a --embed cubin"],
+        )
+        .alias("b"),
+        command(
+            "run",
+            "Compile and run a binary or an example",
+            &["run --release", "run --example blur --lineinfo -- input.png"],
+        )
+        .alias("r"),
+        command(
+            "test",
+            "Compile and run the tests",
+            &["test", "test --release saxpy -- --nocapture"],
+        )
+        .alias("t"),
+        command(
+            "bench",
+            "Compile and run the benchmarks",
+            &["bench", "bench --bench matmul --arch sm_90a"],
+        ),
+    ]
 }
 
-pub fn run(subcommand: &str, matches: &ArgMatches, args: CargoArgs) -> Result<ExitCode> {
+/// Runs `cargo SUBCOMMAND`, with `variables` added to its environment.
+pub fn run(
+    subcommand: &str,
+    overrides: &Overrides,
+    args: CargoArgs,
+    variables: &[(String, String)],
+) -> Result<ExitCode> {
     let cargo = Cargo::new(args.clone());
-    let command = cargo.and_then(|cargo| cargo.command(subcommand, &flags::overrides(matches)));
-    let mut child = match command {
-        Ok(mut command) => spawn(&mut command).context("cannot run cargo")?,
+    let mut child = match cargo.and_then(|cargo| cargo.command(subcommand, overrides)) {
+        Ok(mut command) => {
+            spawn(command.envs(variables.iter().cloned())).context("cannot run cargo")?
+        }
         Err(error) => return wrong_usage(subcommand, &args).ok_or(error.into()),
     };
     let became_program = subcommand == "run" && !ended_as_cargo(&child);

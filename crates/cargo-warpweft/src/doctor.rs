@@ -10,6 +10,8 @@ use warpweft_build::internal::Rustc;
 use warpweft_nvidia::driver::{self, Driver};
 use warpweft_nvidia::toolkit::{self, Toolkit};
 
+use crate::help;
+use crate::tools::TOOLS;
 use crate::ui::{BAD, GOOD, WARN};
 
 /// A part of the toolkit.
@@ -33,7 +35,9 @@ pub const PARTS: &[Part] = &[
 ];
 
 pub fn command() -> Command {
-    Command::new("doctor").about("Say what this machine has, and how to get what is missing")
+    Command::new("doctor")
+        .about("Say what this machine has, and how to get what is missing")
+        .after_help(help::examples(&["doctor"]))
 }
 
 pub fn run() -> ExitCode {
@@ -42,6 +46,7 @@ pub fn run() -> ExitCode {
     gpus(&mut report);
     cuda_toolkit(&mut report);
     clang(&mut report);
+    tools(&mut report);
     let verdict = match (report.broken, report.has_gpu) {
         (true, _) => "Kernels cannot be built until the errors above are fixed.",
         (false, true) => "Kernels can be built, and will run on the GPU.",
@@ -135,6 +140,20 @@ fn clang(report: &mut Report) {
             "only C++ with host code, and CUB's algorithms, need it",
             &error.to_string(),
         ),
+    }
+}
+
+fn tools(report: &mut Report) {
+    for tool in TOOLS {
+        // A toolkit that cannot be searched has its own line.
+        match tool.find().ok().flatten() {
+            Some(file) => report.found(tool.subcommand, file.display()),
+            None => report.missing(
+                tool.subcommand,
+                format_args!("only this command needs `{}`", tool.program),
+                &tool.how_to_get(),
+            ),
+        }
     }
 }
 

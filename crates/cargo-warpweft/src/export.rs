@@ -7,11 +7,15 @@ use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use warpweft_build::internal::{Cargo, CargoArgs, Export};
 
-use crate::{cargo, flags, ui};
+use crate::{cargo, flags, help, ui};
 
 pub fn command() -> Command {
     let command = Command::new("export")
         .about("Write a package's kernels to files, with their manifest and a C header")
+        .after_help(help::examples(&[
+            "export --release --out-dir kernels",
+            "export --release --emit ptx,fatbin --arch sm_80,sm_90 --out-dir kernels",
+        ]))
         .arg(
             Arg::new("emit")
                 .long("emit")

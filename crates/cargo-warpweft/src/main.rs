@@ -3,13 +3,16 @@
 //! Each subcommand is a module with a `command` that describes it and a `run` that does it.
 
 mod cargo;
+mod completions;
 mod doctor;
 mod export;
 mod flags;
+mod help;
 mod inspect;
 mod link;
 mod new;
 mod setup;
+mod tools;
 mod ui;
 
 use std::env;
@@ -18,30 +21,32 @@ use std::process::ExitCode;
 
 use clap::Command;
 
-const EXAMPLES: &str = "\
-Examples:
-  cargo warpweft new hello
-  cargo warpweft run --release
-  cargo warpweft test --arch sm_90 -- --nocapture
-  cargo warpweft export --release --emit ptx --out-dir kernels
-  cargo warpweft link kernels/hello.bc reduce.ltoir --arch sm_90 --emit cubin -o hello.cubin
-  cargo warpweft inspect hello.cubin";
+const EXAMPLES: &[&str] = &[
+    "new hello",
+    "run --release",
+    "test --arch sm_90 -- --nocapture",
+    "sanitize test",
+    "export --release --emit ptx --out-dir kernels",
+    "inspect kernels/hello.ptx",
+];
 
 fn cli() -> Command {
     Command::new("cargo-warpweft")
         .bin_name("cargo warpweft")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
-        .after_help(EXAMPLES)
+        .after_help(help::examples(EXAMPLES))
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommand(new::command())
         .subcommands(cargo::commands())
+        .subcommands(tools::TOOLS.map(|tool| tool.command()))
         .subcommand(export::command())
         .subcommand(link::command())
         .subcommand(inspect::command())
         .subcommand(doctor::command())
         .subcommand(setup::command())
+        .subcommand(completions::command())
 }
 
 fn main() -> ExitCode {
@@ -49,6 +54,9 @@ fn main() -> ExitCode {
     let mut words: Vec<OsString> = env::args_os().collect();
     if words.get(1).is_some_and(|word| word == "warpweft") {
         words.remove(1);
+    }
+    if let Some(code) = tools::answer_if_asked(&words) {
+        return code;
     }
     let (matches, cargo_args) = flags::parse(cli(), words);
     let result = match matches.subcommand().expect("a subcommand is required") {
@@ -58,7 +66,11 @@ fn main() -> ExitCode {
         ("doctor", _) => Ok(doctor::run()),
         ("setup", matches) => setup::run(matches),
         ("export", matches) => export::run(matches, cargo_args),
-        (name, matches) => cargo::run(name, matches, cargo_args),
+        ("completions", matches) => completions::run(matches, cli()),
+        (name, matches) => match tools::named(name) {
+            Some(tool) => tool.run(matches, cargo_args),
+            None => cargo::run(name, &flags::overrides(matches), cargo_args, &[]),
+        },
     };
     result.unwrap_or_else(|error| {
         ui::error(format_args!("{error:#}"));

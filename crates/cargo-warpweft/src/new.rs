@@ -9,7 +9,7 @@ use clap::Command;
 
 use warpweft_build::internal::{Cargo, CargoArgs, quoted, write_atomically};
 
-use crate::{cargo, flags, ui};
+use crate::{cargo, flags, help, ui};
 
 const KERNEL: &str = include_str!("../templates/kernel.rs");
 const MAIN: &str = include_str!("../templates/main.rs");
@@ -18,6 +18,7 @@ const TESTS: &str = include_str!("../templates/tests.rs");
 pub fn command() -> Command {
     let command = Command::new("new")
         .about("Create a package with a kernel")
+        .after_help(help::examples(&["new hello", "new --lib kernels --vcs none"]))
         .override_usage("cargo warpweft new <PATH> [CARGO ARGUMENTS]...");
     flags::with_cargo_args(command, "new")
 }

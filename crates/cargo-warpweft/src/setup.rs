@@ -12,7 +12,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use warpweft_nvidia::toolkit::{self, Origin, PINNED_VERSION, Toolkit};
 
 use crate::doctor::PARTS;
-use crate::ui;
+use crate::{help, ui};
 
 /// The disassemblers have no wheels as old as the pinned toolkit. They read older code too.
 const DISASSEMBLER_VERSION: &str = "13.5.76";
@@ -23,6 +23,7 @@ const INSTALLERS: [&[&str]; 4] = [&["python3", "-m", "pip"], &["pip3"], &["pip"]
 pub fn command() -> Command {
     Command::new("setup")
         .about("Install NVIDIA's CUDA toolkit into your cache, without root")
+        .after_help(help::examples(&["setup", "setup --force"]))
         .arg(Arg::new("force").long("force").action(ArgAction::SetTrue).help("Install it again"))
 }
 

@@ -170,6 +170,11 @@ impl Setting {
     /// The form of a setting that is on or off, whose flag takes no value.
     pub const SWITCH: &str = "true|false";
 
+    /// The setting with this key.
+    pub fn named(name: &str) -> Option<&'static Setting> {
+        SETTINGS.iter().find(|setting| setting.name == name)
+    }
+
     /// The environment variable that sets it.
     pub fn variable(&self) -> String {
         format!("WARPWEFT_{}", self.name.to_uppercase().replace('-', "_"))
@@ -216,7 +221,7 @@ impl Settings {
             problem,
         };
         for (key, value) in table.as_object().ok_or_else(|| fail("it must be a table".into()))? {
-            let setting = SETTINGS.iter().find(|setting| setting.name == key).ok_or_else(|| {
+            let setting = Setting::named(key).ok_or_else(|| {
                 let known: Vec<_> = SETTINGS.iter().map(|setting| setting.name).collect();
                 fail(format!("unknown key `{key}`; the known ones are {}", known.join(", ")))
             })?;

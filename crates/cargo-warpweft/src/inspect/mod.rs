@@ -3,21 +3,27 @@
 mod diff;
 mod show;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use warpweft_build::internal::inspect;
 use warpweft_build::{Arch, Kind};
 use warpweft_compiler::inspect::{Inspection, Kernel, Report};
+
+use crate::{help, ui};
 
 pub fn command() -> Command {
     let switch = |name, help| Arg::new(name).long(name).help(help).action(ArgAction::SetTrue);
     let option = |name, value, help| Arg::new(name).long(name).value_name(value).help(help);
     Command::new("inspect")
         .about("Describe the kernels and variables in device code or in a built program")
+        .after_help(help::examples(&[
+            "inspect target/warpweft/release/hello",
+            "inspect hello.cubin --sass --kernel saxpy",
+            "inspect old.cubin --diff new.cubin --json",
+        ]))
         .arg(
             Arg::new("file")
                 .value_name("FILE")
@@ -56,11 +62,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
         }
         (None, false) => show::summary(&report),
     };
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
-        written => written.context("cannot write to standard output")?,
-    }
-    Ok(ExitCode::SUCCESS)
+    ui::print(&text).map(|()| ExitCode::SUCCESS)
 }
 
 fn read(matches: &ArgMatches, file: &PathBuf) -> Result<Report> {

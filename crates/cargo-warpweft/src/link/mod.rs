@@ -12,7 +12,7 @@ use warpweft_build::Kind;
 use warpweft_build::internal::write_atomically;
 
 use self::cxx::Link;
-use crate::{flags, ui};
+use crate::{flags, help, ui};
 
 /// The kind that is a library for the host.
 const SHARED: &str = "shared";
@@ -21,6 +21,7 @@ pub fn command() -> Command {
     let kinds = Kind::ALL.iter().map(|kind| kind.name());
     let command = Command::new("link")
         .about("Link bitcode, LLVM IR, PTX, LTO-IR, cubins, fatbins, CUDA C++ and objects")
+        .after_help(help::examples(&["link kernels.bc reduce.ltoir --arch sm_90 --emit cubin -o all.cubin", "link library.cu -I include -D TILE=32 --emit shared -o library.so"]))
         .arg(
             Arg::new("inputs")
                 .value_name("INPUT")

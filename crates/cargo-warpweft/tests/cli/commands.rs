@@ -26,8 +26,8 @@ fn a_new_library_passes_its_test() {
     project.warpweft("test --lib --manifest-path hello/Cargo.toml").succeeds().says("1 passed");
 }
 
-/// A package with no dependencies, which builds at once.
-fn bare(manifest: &str) -> Project {
+/// A package with no dependencies, which builds at once. Its program exits with its last argument.
+pub fn bare(manifest: &str) -> Project {
     let project = Project::empty();
     project.write(
         "Cargo.toml",
@@ -57,6 +57,20 @@ fn wrong_usage_exits_with_2() {
         project.warpweft(line).exits(2).says(expected);
     }
     project.warpweft("build --release --help").succeeds().says("--panic-messages");
+}
+
+#[test]
+fn the_help_of_each_command_has_examples_of_it() {
+    let project = Project::empty();
+    let help = project.warpweft("--help").succeeds().stdout;
+    let commands =
+        help.split("Commands:\n").nth(1).unwrap().lines().take_while(|it| !it.is_empty());
+    let names: Vec<_> = commands.filter_map(|line| line.split_whitespace().next()).collect();
+    assert!(names.contains(&"completions") && help.contains("Examples:"), "{help}");
+    for name in names.into_iter().filter(|&name| name != "help") {
+        let printed = project.warpweft(&format!("{name} --help")).succeeds();
+        printed.says(&format!("Examples:\n  cargo warpweft {name}"));
+    }
 }
 
 #[test]

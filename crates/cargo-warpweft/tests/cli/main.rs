@@ -3,6 +3,7 @@
 
 mod builder;
 mod commands;
+mod completions;
 mod cxx;
 mod diagnostics;
 mod export;
@@ -10,10 +11,14 @@ mod hardware;
 mod host_settings;
 mod inspect;
 mod link;
+mod packages;
+mod parsers;
 mod project;
 mod rebuilds;
+mod recovery;
 mod routes;
 mod rust_support;
 mod setup;
 mod speed;
 mod targets;
+mod tools;

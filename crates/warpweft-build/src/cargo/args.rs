@@ -48,13 +48,31 @@ impl CargoArgs {
         self.options.extract_if(.., |word| *word == *flag).count() > 0
     }
 
-    pub(crate) fn values(&self, name: &str) -> Vec<OsString> {
+    /// Removes the first argument if it is `word`, and says whether it was.
+    pub fn take_first(&mut self, word: &str) -> bool {
+        let is_first = self.options.first().is_some_and(|first| first == word);
+        self.options.drain(..usize::from(is_first));
+        is_first
+    }
+
+    /// Adds an option before the others, where `cargo run` cannot take it for the program's.
+    pub fn prepend(&mut self, option: String) {
+        self.options.insert(0, option.into());
+    }
+
+    /// The values that [`take`](Self::take) would give.
+    pub fn values(&self, name: &str) -> Vec<OsString> {
         self.clone().take(name)
     }
 
     /// Whether cargo is asked not to report progress.
     pub fn is_quiet(&self) -> bool {
         self.has("-q") || self.has("--quiet")
+    }
+
+    /// Whether a profile is chosen.
+    pub fn names_profile(&self) -> bool {
+        self.has("-r") || self.has("--release") || !self.values("profile").is_empty()
     }
 
     /// Whether `flag` is among cargo's own.
