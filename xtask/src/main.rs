@@ -3,6 +3,7 @@
 mod build_time;
 mod bundle;
 mod cxx;
+mod install_check;
 mod project;
 mod ptx;
 mod test;
@@ -14,15 +15,17 @@ const USAGE: &str = "\
 Usage: cargo xtask <TASK>
 
 Tasks:
-  test        Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
-  build-time  Measure what device code adds to a build, beside nvcc and plain cargo
-  bundle      Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust";
+  test           Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
+  build-time     Measure what device code adds to a build, beside nvcc and plain cargo
+  install-check  Install from git and from packaged crates, and use each outside the checkout
+  bundle         Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust";
 
 fn main() -> ExitCode {
     let args: Vec<_> = env::args_os().skip(1).collect();
     let task = match args.iter().map(|arg| arg.to_str()).collect::<Vec<_>>()[..] {
         [Some("test")] => test::run,
         [Some("build-time")] => build_time::run,
+        [Some("install-check")] => install_check::run,
         [Some("bundle")] => bundle::run,
         [Some("help" | "-h" | "--help")] => {
             println!("{USAGE}");
