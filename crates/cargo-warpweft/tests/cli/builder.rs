@@ -45,10 +45,13 @@ fn another_backend_compiles_and_its_crash_is_an_error() {
 }
 
 #[test]
-fn a_release_build_has_release_kernels() {
+fn kernels_are_built_with_the_profile_of_the_package() {
     let project = Project::fixture("library");
     project.edit("kernels/src/factor.rs", "cfg!(feature = \"triple\")", "!cfg!(debug_assertions)");
-    assert_eq!(project.cargo("run --release --example user scale").succeeds().stdout, "1030\n");
+    // `--release` would build the whole compiler again, for the build script.
+    let line =
+        "run --config profile.dev.package.library.debug-assertions=false --example user scale";
+    assert_eq!(project.cargo(line).succeeds().stdout, "1030\n");
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn without_clang(project: &Project, line: &str) -> Command {
 
 #[test]
 fn device_code_in_cxx_links_without_clang_for_each_architecture() {
-    let project = Project::fixture("pieces");
+    let project = Project::pieces();
     project.write("scale.cu", DEVICE_ONLY);
     project.write("headers/factor.h", "#define FACTOR 10000");
     let inputs = "scale.cu twice.cu -I headers -D EXTRA=20 -DFLAG";
@@ -67,7 +67,7 @@ fn device_code_in_cxx_links_without_clang_for_each_architecture() {
 
 #[test]
 fn clang_does_what_nvrtc_cannot() {
-    let project = Project::fixture("pieces");
+    let project = Project::pieces();
     project.write("host.cu", WITH_HOST_CODE);
     let line = "host.cu twice.ll --emit cubin -o a.cubin";
     without_clang(&project, line).exits(1).says("NVRTC takes device code only").says("no clang");
@@ -87,7 +87,7 @@ fn clang_does_what_nvrtc_cannot() {
 
 #[test]
 fn a_shared_library_loads_in_a_c_program() {
-    let project = Project::fixture("pieces");
+    let project = Project::pieces();
     project.write("host.cu", WITH_HOST_CODE);
     project.write("part.c", "int from_c(void) { return 41; }");
     project.write(
@@ -112,7 +112,7 @@ fn a_shared_library_loads_in_a_c_program() {
 
 #[test]
 fn a_toolkit_in_condas_layout_serves_both_compilers() {
-    let (project, toolkit) = (Project::fixture("pieces"), Toolkit::find().unwrap().unwrap());
+    let (project, toolkit) = (Project::pieces(), Toolkit::find().unwrap().unwrap());
     let target = project.dir.join(format!("conda/targets/{}-linux", std::env::consts::ARCH));
     fs::create_dir_all(&target).unwrap();
     let libraries = toolkit.library("nvrtc").unwrap().parent().unwrap().to_owned();
@@ -133,7 +133,7 @@ fn a_toolkit_in_condas_layout_serves_both_compilers() {
 
 #[test]
 fn objects_give_their_device_code_and_device_code_alone_makes_a_library() {
-    let project = Project::fixture("pieces");
+    let project = Project::pieces();
     project.nvcc("-arch=sm_90 -rdc=true -c twice.cu");
     without_clang(&project, "kernel.ll twice.o --emit cubin -o a.cubin").succeeds();
     without_clang(&project, "a.cubin --emit shared -o a.so").succeeds();

@@ -6,7 +6,7 @@ use crate::project::{COMMAND, Project, Run, each};
 
 #[test]
 fn every_kind_gives_the_same_kernels_and_variables() {
-    let project = Project::fixture("pieces");
+    let project = Project::pieces();
     project.nvcc("-arch=sm_90 --ptx tiles.cu");
     project.nvcc("-arch=sm_90 --cubin tiles.ptx");
     project.nvcc("-arch=sm_90 --fatbin --compress-mode=speed tiles.ptx");
@@ -31,7 +31,7 @@ fn every_kind_gives_the_same_kernels_and_variables() {
 
 #[test]
 fn a_diff_gives_what_changed() {
-    let project = Project::fixture("pieces");
+    let project = Project::pieces();
     project.warpweft("link kernel.ll twice.ll --emit ptx -o old.ptx").succeeds();
     project.edit("kernel.ll", "[3 x i32]", "[4 x i32]");
     project.warpweft("link kernel.ll twice.ll --emit bc -o new.bc").succeeds();
@@ -46,7 +46,7 @@ fn a_diff_gives_what_changed() {
 
 #[test]
 fn a_file_without_device_code_is_refused() {
-    let project = Project::fixture("pieces");
+    let project = Project::pieces();
     project.warpweft("inspect").arg(COMMAND).exits(1).says("has no device code");
     project.warpweft("inspect twice.cu").exits(1).says("`twice.cu`: it is not bitcode");
     project

@@ -8,7 +8,7 @@ use crate::project::{Project, Run, each};
 
 /// The fixture, with `twice` in each of these kinds.
 fn pieces(kinds: &[&str]) -> Project {
-    let project = Project::fixture("pieces");
+    let project = Project::pieces();
     for &kind in kinds {
         match kind {
             "cubin" | "fatbin" => project.nvcc(&format!("-arch=sm_90 -rdc=true --{kind} twice.cu")),

@@ -35,12 +35,20 @@ pub struct Project {
     /// Its name has a space and letters beyond ASCII.
     pub dir: PathBuf,
     _parent: TempDir,
-    _turn: MutexGuard<'static, ()>,
+    _turn: Option<MutexGuard<'static, ()>>,
 }
 
 impl Project {
     pub fn empty() -> Self {
-        let _turn = TARGET_DIR.lock().unwrap_or_else(PoisonError::into_inner);
+        Project::new(Some(TARGET_DIR.lock().unwrap_or_else(PoisonError::into_inner)))
+    }
+
+    /// Files of device code. Cargo builds nothing there, so it waits for no other project.
+    pub fn pieces() -> Self {
+        Project::new(None).with("pieces")
+    }
+
+    fn new(_turn: Option<MutexGuard<'static, ()>>) -> Self {
         let parent = tempfile::tempdir().unwrap();
         let project =
             Project { dir: parent.path().join("größe und 名前"), _parent: parent, _turn };
@@ -54,9 +62,12 @@ impl Project {
 
     /// A copy of a folder in `tests/fixtures`.
     pub fn fixture(name: &str) -> Self {
-        let project = Project::empty();
-        project.copy(&Path::new(PACKAGE).join("tests/fixtures").join(name), Path::new(""));
-        project
+        Project::empty().with(name)
+    }
+
+    fn with(self, fixture: &str) -> Self {
+        self.copy(&Path::new(PACKAGE).join("tests/fixtures").join(fixture), Path::new(""));
+        self
     }
 
     /// A program called `program`, whose `main.rs` is `source`.
