@@ -237,6 +237,11 @@ cases! {
         }
     }
 
+    fn one_index_into_arrays_of_two_strides_gives_two_elements[256](log, triples: [[u32; 3]; 8], at: u32) {
+        let (triples, at) = (std::hint::black_box(&triples), (at % 8) as usize);
+        same!(log; triples.as_flattened()[at], triples[at][0]);
+    }
+
     fn iterators_patterns_and_futures_work[256](log, values: [i16; 12], step: u8) {
         let kind = |slice: &[i16]| match slice {
             [] | [_] => 0,

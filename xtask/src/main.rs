@@ -3,6 +3,7 @@
 mod build_time;
 mod bundle;
 mod cxx;
+mod fuzz;
 mod install_check;
 mod project;
 mod ptx;
@@ -11,6 +12,8 @@ mod test;
 use std::env;
 use std::process::ExitCode;
 
+use project::Project;
+
 const USAGE: &str = "\
 Usage: cargo xtask <TASK>
 
@@ -18,25 +21,31 @@ Tasks:
   test           Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
   build-time     Measure what device code adds to a build, beside nvcc and plain cargo
   install-check  Install from git and from packaged crates, and use each outside the checkout
-  bundle         Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust";
+  bundle         Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust
+  fuzz A..B      Write target/fuzz/, which runs the kernels of those seeds on a GPU machine; with --replay, run them here";
 
 fn main() -> ExitCode {
     let args: Vec<_> = env::args_os().skip(1).collect();
-    let task = match args.iter().map(|arg| arg.to_str()).collect::<Vec<_>>()[..] {
-        [Some("test")] => test::run,
-        [Some("build-time")] => build_time::run,
-        [Some("install-check")] => install_check::run,
-        [Some("bundle")] => bundle::run,
-        [Some("help" | "-h" | "--help")] => {
-            println!("{USAGE}");
-            return ExitCode::SUCCESS;
-        }
-        _ => {
-            eprintln!("{USAGE}");
-            return ExitCode::from(2);
-        }
-    };
-    match project::Project::find().and_then(|project| task(&project)) {
+    let task: &dyn Fn(&Project) -> anyhow::Result<()> =
+        match args.iter().map(|arg| arg.to_str()).collect::<Vec<_>>()[..] {
+            [Some("test")] => &test::run,
+            [Some("build-time")] => &build_time::run,
+            [Some("install-check")] => &install_check::run,
+            [Some("bundle")] => &bundle::run,
+            [Some("fuzz"), Some(seeds)] => &move |project| fuzz::build(project, seeds),
+            [Some("fuzz"), Some("--replay"), Some(seeds)] => {
+                &move |project| fuzz::replay(project, seeds)
+            }
+            [Some("help" | "-h" | "--help")] => {
+                println!("{USAGE}");
+                return ExitCode::SUCCESS;
+            }
+            _ => {
+                eprintln!("{USAGE}");
+                return ExitCode::from(2);
+            }
+        };
+    match Project::find().and_then(|project| task(&project)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

@@ -110,7 +110,7 @@ impl Tool {
             return Ok(code);
         }
         let mut runner = vec![self.choose_program()?];
-        runner.extend(self.arguments(matches, subcommand));
+        runner.extend(self.arguments(matches));
         if self.is(&PROFILE) && subcommand != "bench" && !args.names_profile() {
             ui::warning("this is a dev build, whose kernels are slower; add `--release`");
         }
@@ -151,13 +151,11 @@ impl Tool {
     }
 
     /// What goes between the tool and the program.
-    fn arguments(&self, matches: &ArgMatches, subcommand: &str) -> Vec<String> {
+    fn arguments(&self, matches: &ArgMatches) -> Vec<String> {
         let users: Vec<String> = matches.get_many("with").into_iter().flatten().cloned().collect();
         let mut ours: Vec<_> = self.defaults.iter().map(|it| it.to_string()).collect();
         if self.is(&SANITIZE) {
             ours.extend(matches.get_one::<String>("tool").map(|check| format!("--tool={check}")));
-            // Some of a package's test programs may have no kernels.
-            ours.extend((subcommand != "run").then(|| "--require-cuda-init=no".into()));
         }
         ours.retain(|it| !users.iter().any(|word| word.split('=').next() == it.split('=').next()));
         ours.into_iter().chain(users).chain(self.is(&DEBUG).then(|| "--args".into())).collect()

@@ -36,6 +36,18 @@ fn a_library_gives_ptx_that_assembles_for_each_architecture() {
 }
 
 #[test]
+fn kernels_that_can_panic_assemble_under_the_lightest_pipelines() {
+    let project = Project::fixture("suite");
+    for pipeline in ["none", "cleanup"] {
+        let line =
+            format!("export -p suite-kernels --pipeline {pipeline} --arch sm_90 --out-dir out");
+        project.warpweft(&line).succeeds();
+        assert!(project.read("out/suite_kernels.ptx").contains("trap;"), "{pipeline}");
+        project.command(ptxas(), "-arch=sm_90 out/suite_kernels.ptx -o out.cubin").succeeds();
+    }
+}
+
+#[test]
 fn a_program_adds_its_instances_and_keeps_its_own_image() {
     let project = Project::fixture("suite");
     project.warpweft("export -p suite-app --emit ptx --arch sm_90 --out-dir out").succeeds();

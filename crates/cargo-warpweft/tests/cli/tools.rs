@@ -68,8 +68,7 @@ fn a_finding_fails_a_program_or_its_tests_whatever_runner_the_user_has() {
     machine.0.write(".cargo/config.toml", &(machine.0.read(".cargo/config.toml") + runner));
     for line in ["sanitize", "sanitize test", "sanitize --tests"] {
         let printed = machine.warpweft(line).env("STATUS", "1").exits(1);
-        let is_test = printed.stdout.contains("[--require-cuda-init=no]");
-        assert_eq!([is_test, printed.stdout.contains("/deps/bare-")], [line != "sanitize"; 2]);
+        assert_eq!(printed.stdout.contains("/deps/bare-"), line != "sanitize");
     }
     machine.warpweft("sanitize --tool valgrind").exits(2).says("racecheck");
     machine.warpweft("sanitize test --no-such-flag").exits(2).says("--no-such-flag");

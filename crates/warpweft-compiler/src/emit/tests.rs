@@ -9,6 +9,11 @@ fn compiled(body: &str) -> String {
         &format!(
             "@s = internal addrspace(3) global [64 x i8] undef
              define internal void @stop() noreturn noinline {{ call void @llvm.trap() unreachable }}
+             define internal fastcc i64 @depth(i64 %n) {{
+               %done = icmp eq i64 %n, 0\nbr i1 %done, label %end, label %more
+               more: %m = lshr i64 %n, 1\n%d = call fastcc i64 @depth(i64 %m)\n%e = mul i64 %d, %n\nret i64 %e
+               end: ret i64 1
+             }}
              define ptx_kernel void @k(ptr addrspace(1) %p, i64 %n) {{\n{body}\nret void\n}}"
         ),
         "sm_90",
@@ -51,6 +56,14 @@ fn a_negation_is_never_of_16_bits() {
 fn no_function_is_said_never_to_return() {
     let ptx = compiled("call void @stop()");
     assert!(ptx.contains("call.uni") && !ptx.contains(".noreturn"), "{ptx}");
+}
+
+#[test]
+fn no_function_calls_itself() {
+    let ptx = compiled("%d = call fastcc i64 @depth(i64 %n)\nstore i64 %d, ptr addrspace(1) %p");
+    let body = ptx.split("// -- Begin function ").find(|it| it.starts_with("depth\n")).unwrap();
+    let call = body.split("call.uni").nth(1).unwrap().split(';').next().unwrap();
+    assert!(call.contains("depth$again"), "{ptx}");
 }
 
 #[test]

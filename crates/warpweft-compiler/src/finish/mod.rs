@@ -10,6 +10,7 @@ mod moves;
 mod needs;
 mod panic_sites;
 mod ptx_spaces;
+mod recursion;
 mod registers;
 mod setmaxnreg;
 mod signs;
@@ -56,6 +57,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
         signs::rewrite(module);
     }
     program.run(STAGE, "always-inline,globaldce")?;
+    recursion::rewrite(module);
     initialisers::rewrite(module);
     halves::rewrite(program);
     ptx_spaces::rewrite(program);

@@ -51,6 +51,11 @@ impl Value {
         c!(LLVMSetFunctionCallConv(self, if kernel { KERNEL_CONVENTION } else { C_CONVENTION }));
     }
 
+    /// Gives a function the calling convention of another.
+    pub(crate) fn copy_convention(self, from: Value) {
+        c!(LLVMSetFunctionCallConv(self, c!(LLVMGetFunctionCallConv(from))));
+    }
+
     /// Removes a function's personality routine, which only unwinding uses.
     pub(crate) fn remove_personality(self) {
         if c!(LLVMHasPersonalityFn(self)) != 0 {
@@ -75,7 +80,7 @@ impl Module {
         let new = self.add_function(&name, ty);
         new.set_linkage(old.linkage());
         new.copy_attributes(old);
-        c!(LLVMSetFunctionCallConv(new, c!(LLVMGetFunctionCallConv(old))));
+        new.copy_convention(old);
         if let Some(subprogram) = c!(LLVMGetSubprogram(old)) {
             c!(LLVMGlobalSetMetadata(new, DEBUG_METADATA, subprogram));
         }

@@ -21,7 +21,7 @@ pub(crate) struct Folder {
 impl Folder {
     pub(super) fn open(dir: &Path, limit: u64) -> Result<Folder> {
         let dir = std::path::absolute(dir).cannot("find", dir)?;
-        create(&dir).cannot("create the cache", &dir)?;
+        create(&dir).cannot("create the cache, which `WARPWEFT_CACHE_DIR` can move, in", &dir)?;
         let folder = Folder { dir, limit };
         // A shipped cache may be read-only, and have only some of its parts.
         for name in Shelf::ALL.map(Shelf::name).into_iter().chain(["locks", ""]) {
