@@ -51,6 +51,10 @@ const POLISH: &str = "function(float2int,lower-constant-intrinsics,loop-unroll<O
     infer-alignment,instcombine<no-verify-fixpoint>,loop-mssa(licm),instsimplify,div-rem-pairs,simplifycfg,\
     infer-address-spaces),globalopt,globaldce,constmerge";
 
+/// In a kernel of more instructions than this, values are computed nearer to their uses, which frees
+/// registers. A smaller one has enough, and ptxas would overlap fewer of its loads to save still more.
+const SHORT_OF_REGISTERS: usize = 500;
+
 pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> {
     if plan.is_empty() {
         return optimise_foreign(program);
@@ -78,11 +82,13 @@ pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> 
         merge_checks::rewrite(&passes, &slices)?;
     }
     program.run(STAGE, POLISH)?;
-    kernels
-        .into_iter()
-        .try_for_each(|(_, function)| widen::rewrite(&Passes { program, function }))?;
-    // What is computed nearer to its use holds registers for less long.
-    program.run(STAGE, "function(sink)")?;
+    for (_, function) in kernels {
+        let passes = Passes { program, function };
+        widen::rewrite(&passes)?;
+        if function.instructions().len() > SHORT_OF_REGISTERS {
+            passes.run("sink")?;
+        }
+    }
     program.premises.extend(premises.into_iter().filter_map(Premise::finish));
     Ok(())
 }
