@@ -79,6 +79,14 @@ cases! {
         );
     }
 
+    fn a_multiple_of_a_products_high_word_in_a_loop[256](log, values: [u64; 12], n: u8) {
+        let (mut sum, values) = (0u32, std::hint::black_box(&values));
+        for value in &values[..usize::from(n) % 13] {
+            sum ^= ((value.wrapping_mul(0x9e37_79b1) >> 32) as u32).wrapping_mul(0x85eb_ca6b);
+        }
+        same!(log; sum);
+    }
+
     fn a_guarded_division_or_index_stays_guarded[1024](log, a: i64, b: i64, table: [u16; 5], i: usize) {
         same!(log; if b > 0 { a / b } else { a }, if i < table.len() { table[i] } else { 7 });
     }

@@ -2,6 +2,8 @@
 //!
 //! - It takes the result of `neg.s16` and `abs.s16` to fit 16 bits, so that of -32768 compares as
 //!   positive. They become 32-bit operations.
+//! - In a loop, it folds two multiplications by constants into one even where the second takes only the
+//!   high word of the first, if a `mov.b64` split that off. The split becomes a shift.
 //! - It lets a `.noreturn` function overwrite uniform registers, which belong to the whole warp. The
 //!   lanes that did not panic then go on with wrong addresses. The `exit` after each call says as much.
 //!   In a kernel with `setmaxnreg`, such a function can also crash it.
@@ -9,9 +11,9 @@
 pub(super) fn avoid(ptx: &str) -> String {
     let mut mended = String::with_capacity(ptx.len());
     for line in ptx.lines() {
-        match (line.strip_prefix(".noreturn"), widened(line)) {
+        match (line.strip_prefix(".noreturn"), widened(line).or_else(|| shifted(line))) {
             (Some(rest), _) => mended += rest,
-            (_, Some(widened)) => mended += &widened,
+            (_, Some(rewritten)) => mended += &rewritten,
             _ => mended += line,
         }
         mended.push('\n');
@@ -42,5 +44,24 @@ fn widened(line: &str) -> Option<String> {
     Some(format!(
         "\t{{\n\t.reg .s32 %wide;\n\tcvt.s32.s16 %wide, {from};\n\t{operation}.s32 %wide, %wide;\n\
          \tcvt.u16.u32 {to}, %wide;\n\t}}"
+    ))
+}
+
+fn shifted(line: &str) -> Option<String> {
+    let (before, rest) = line.split_once("mov.b64")?;
+    let (words, rest) = rest.trim_start().strip_prefix('{')?.split_once('}')?;
+    let (from, after) = rest.trim_start().strip_prefix(',')?.split_once(';')?;
+    let (low, high) = words.split_once(',').filter(|(_, high)| !high.contains(','))?;
+    // A predicate would not cover several instructions.
+    (!before.contains('@')).then_some(())?;
+    // Either word may go to a float's register, or nowhere.
+    let [low, high] = [low, high].map(|word| match word.trim() {
+        "_" => String::new(),
+        word => format!("\tcvt.u32.u64 %word, %words;\n\tmov.b32 {word}, %word;\n"),
+    });
+    let (from, after) = (from.trim(), shifted(after).unwrap_or(after.into()));
+    Some(format!(
+        "{before}{{\n\t.reg .b64 %words;\n\t.reg .b32 %word;\n\tmov.b64 %words, {from};\n{low}\
+         \tshr.u64 %words, %words, 32;\n{high}\t}}{after}"
     ))
 }

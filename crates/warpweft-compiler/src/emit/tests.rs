@@ -53,6 +53,15 @@ fn a_negation_is_never_of_16_bits() {
 }
 
 #[test]
+fn a_high_word_is_taken_by_a_shift() {
+    let ptx = compiled(
+        "%x = mul i64 %n, 2654435761\n%y = lshr i64 %x, 32\n%z = trunc i64 %y to i32
+         %w = mul i32 %z, 1235\nstore i32 %w, ptr addrspace(1) %p",
+    );
+    assert!(ptx.contains("shr.u64 %words") && !ptx.contains("mov.b64 {"), "{ptx}");
+}
+
+#[test]
 fn no_function_is_said_never_to_return() {
     let ptx = compiled("call void @stop()");
     assert!(ptx.contains("call.uni") && !ptx.contains(".noreturn"), "{ptx}");
