@@ -87,7 +87,7 @@ impl Setting {
             _ => rng.usize(count.div_ceil(2)..=count),
         };
         let windows = [(); 2].map(|()| {
-            let start = rng.usize(..LONG) & if round % 3 == 0 { !0 } else { !15 };
+            let start = rng.usize(..LONG) & if round.is_multiple_of(3) { !0 } else { !15 };
             let is_short = round >= Self::COUNT * 3 / 4 && rng.u32(..3) > 0;
             start..start + if is_short { rng.usize(..2 * len + 16) } else { LONG }
         });

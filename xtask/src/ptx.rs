@@ -27,7 +27,9 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
                 let mut command = project.command(&ptxas);
                 command.arg(format!("-arch={}", code.arch)).arg(&file);
                 // Otherwise each kernel that calls through a pointer gets a copy of most of the program.
-                command.args((!needs_whole_program(&code.bytes)).then_some("--compile-only"));
+                if !needs_whole_program(&code.bytes) {
+                    command.arg("--compile-only").args(register_limit(&code.bytes));
+                }
                 project::run(command.arg("-o").arg(file.with_extension("cubin")))?;
             }
         }
@@ -35,6 +37,14 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
     ensure!(kernels > 0, "the test programs have no device code");
     eprintln!("ptxas assembled {kernels} kernels");
     Ok(())
+}
+
+/// The option that keeps functions within the registers of any kernel that may call them.
+fn register_limit(ptx: &[u8]) -> Option<String> {
+    let text = String::from_utf8_lossy(ptx);
+    let limits =
+        text.lines().filter_map(|line| line.strip_prefix(".maxnreg ")?.parse::<u32>().ok());
+    limits.min().map(|most| format!("--maxrregcount={most}"))
 }
 
 fn images(program: &Executable) -> Result<Vec<Image>> {

@@ -70,7 +70,7 @@ fn no_function_is_said_never_to_return() {
 #[test]
 fn no_function_calls_itself() {
     let ptx = compiled("%d = call fastcc i64 @depth(i64 %n)\nstore i64 %d, ptr addrspace(1) %p");
-    let body = ptx.split("// -- Begin function ").find(|it| it.starts_with("depth\n")).unwrap();
+    let body = ptx.rsplit_once(" depth(").unwrap().1;
     let call = body.split("call.uni").nth(1).unwrap().split(';').next().unwrap();
     assert!(call.contains("depth$again"), "{ptx}");
 }
