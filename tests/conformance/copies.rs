@@ -1,4 +1,4 @@
-//! Copies of run-time length, overlapping too, between all memory spaces.
+//! Copies of run-time length, overlapping too, and choices of pointers, between all memory spaces.
 
 use std::ptr;
 
@@ -130,4 +130,46 @@ cases! {
         let measured = unsafe { std::ffi::CStr::from_ptr(text[from..].as_ptr().cast()) };
         same!(log; a == b, a.cmp(b), a.cmp(&bytes[from..][..to]), bytes.contains(&at[0]), measured);
     }
+}
+
+#[test]
+fn a_choice_between_a_static_or_none_and_another_space_keeps_its_address() -> Result<()> {
+    #[inline(never)]
+    fn cell_or_zero(cell: Option<&DeviceCell<u8>>) -> u8 {
+        cell.map_or(0, DeviceCell::get)
+    }
+
+    #[inline(never)]
+    fn byte_or_zero(byte: Option<&u8>) -> u8 {
+        byte.copied().unwrap_or(0)
+    }
+
+    fn choices(i: usize, input: &[u8; LEN]) -> [u8; 3] {
+        let local = input.map(|byte| byte ^ i as u8);
+        let near = if input[i % LEN] & 1 == 0 { &local[i % LEN] } else { &FIXED[4] };
+        let far = if input[i % LEN] & 2 == 0 { &input[i / 2] } else { &FIXED[i % LEN] };
+        [*near, *far, byte_or_zero(local.get(i))]
+    }
+
+    #[kernel]
+    fn choose(input: &[[u8; LEN]], out: Out<[u8; 4]>) {
+        let tile = shared!([u8; 32]);
+        tile[thread::rank() as usize].set(7);
+        block::sync();
+        for (i, slot) in out {
+            let [near, far, own] = choices(i, &input[0]);
+            *slot = [near, far, own, cell_or_zero(tile[..].get(i))];
+        }
+    }
+
+    let input = samples::<[u8; LEN]>(9).split_off(8);
+    let on_device = Device::best()?.upload(&input)?;
+    let found =
+        collect(64, |out, stream| choose(&on_device, out).launch(stream, Grid::new(2, 32)))?;
+    let native = |i| {
+        let [near, far, own] = choices(i, &input[0]);
+        [near, far, own, if i < 32 { 7 } else { 0 }]
+    };
+    assert_eq!(found, Vec::from_iter((0..64).map(native)));
+    Ok(())
 }

@@ -26,6 +26,7 @@ mod pipeline;
 mod plan;
 mod provenance;
 mod ptxas;
+mod spaces;
 mod steps;
 mod target;
 #[cfg(test)]

@@ -9,15 +9,15 @@ use crate::graph::{self, Graph};
 use crate::llvm::Value;
 use crate::plan::Plan;
 use crate::target::Program;
-use crate::{Error, optimise};
+use crate::{Error, optimise, spaces};
 
 /// What Rust's code needs before it is device code at all: the intrinsics inlined, and the host's
 /// side of each branch on the target gone.
 const ESSENTIAL: &str =
     "always-inline,function(sroa),ipsccp,function(instsimplify,simplifycfg),globaldce";
 
-const CLEANUP: &str = "globalopt,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,adce,\
-                       infer-address-spaces),globaldce";
+const CLEANUP: &str =
+    "globalopt,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,adce),globaldce";
 
 /// How the merged module is optimised. LLVM's verifier and the symbol contract follow each.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,7 +56,10 @@ impl Pipeline {
         }
         match self {
             Pipeline::None => Ok(()),
-            Pipeline::Cleanup => program.run("optimise", CLEANUP),
+            Pipeline::Cleanup => {
+                program.run("optimise", CLEANUP)?;
+                spaces::infer(program, "optimise", None)
+            }
             Pipeline::Default => optimise::optimise(plan, program),
             Pipeline::Aggressive => {
                 optimise::optimise(plan, program)?;

@@ -1,13 +1,14 @@
 //! Writing PTX.
 
 use super::{STAGE, assembler_faults, cycles};
-use crate::Error;
 use crate::llvm::{Module, Output};
 use crate::target::{Program, PtxVersion};
+use crate::{Error, spaces};
 
 pub(super) fn ptx(program: &Program) -> Result<String, Error> {
     let (machine, module) = (program.target.machine(isa(program))?, program.module.clone());
     cycles::cut(&module);
+    module.definitions().for_each(spaces::prepare_for_back_end);
     let ptx =
         machine.emit(module, Output::Assembly).map_err(|cause| Error::internal(STAGE, cause))?;
     Ok(cycles::declare(assembler_faults::avoid(&String::from_utf8_lossy(&ptx))))

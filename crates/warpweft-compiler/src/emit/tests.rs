@@ -62,6 +62,16 @@ fn a_high_word_is_taken_by_a_shift() {
 }
 
 #[test]
+fn null_is_not_cast_to_shared_memory() {
+    let ptx = compiled(
+        "%cell = getelementptr i8, ptr addrspacecast (ptr addrspace(3) @s to ptr), i64 %n
+         %fits = icmp ult i64 %n, 64\n%some = select i1 %fits, ptr %cell, ptr null
+         store ptr %some, ptr addrspace(1) %p\nstore i8 1, ptr %some",
+    );
+    assert!(ptx.contains("selp") && !ptx.contains("cvta.to.shared"), "{ptx}");
+}
+
+#[test]
 fn no_function_is_said_never_to_return() {
     let ptx = compiled("call void @stop()");
     assert!(ptx.contains("call.uni") && !ptx.contains(".noreturn"), "{ptx}");

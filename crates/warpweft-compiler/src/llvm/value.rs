@@ -28,6 +28,11 @@ impl Value {
         self.kind() == FUNCTION
     }
 
+    /// Whether it is a constant, as the address of a global is.
+    pub(crate) fn is_constant(self) -> bool {
+        c!(LLVMIsConstant(self)) != 0
+    }
+
     pub(crate) fn is_alias(self) -> bool {
         self.kind() == ALIAS
     }

@@ -24,9 +24,11 @@ const IS_COVERED: &str = "warpweft.implicit.is_covered";
 pub(super) const REGISTER: &str = "llvm.nvvm.read.ptx.sreg.";
 
 /// Folds the branches that the answer decides, and what then follows from them.
-const FOLD: &str = "nvvm-intr-range,sccp,simplifycfg,sroa,instcombine<no-verify-fixpoint>,simplifycfg,correlated-propagation,\
-    early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,loop(loop-rotate,loop-deletion),infer-address-spaces,\
-    infer-alignment,instcombine<no-verify-fixpoint>,simplifycfg";
+const FOLD: [&str; 2] = [
+    "nvvm-intr-range,sccp,simplifycfg,sroa,instcombine<no-verify-fixpoint>,simplifycfg,correlated-propagation,\
+    early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,loop(loop-rotate,loop-deletion)",
+    "infer-alignment,instcombine<no-verify-fixpoint>,simplifycfg",
+];
 
 /// The most instructions in a kernel without an `Out` that is worth compiling twice.
 const LARGEST: usize = 1000;
@@ -79,8 +81,8 @@ pub(super) fn specialise<'a>(plan: &'a Plan, program: &Program) -> Result<Vec<Pr
     }
     answer_no(module);
     let mut asking = module.definitions().filter(|function| asking.contains(function));
-    asking.try_for_each(|function| Passes { program, function }.run(FOLD))?;
-    program.run(STAGE, "function(infer-address-spaces,instcombine<no-verify-fixpoint>)")?;
+    asking.try_for_each(|function| Passes { program, function }.run_around_inference(FOLD))?;
+    super::infer_spaces(program)?;
     Ok(premises)
 }
 

@@ -23,8 +23,10 @@ const ROUNDS: usize = 4;
 const INLINING_BUDGET: usize = 4000;
 
 /// What `-O3` would have done next, had it inlined those functions itself.
-const AFTER_INLINING: &str = "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,gvn,memcpyopt,dse,sroa,\
-    infer-address-spaces,instcombine<no-verify-fixpoint>";
+const AFTER_INLINING: [&str; 2] = [
+    "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,gvn,memcpyopt,dse,sroa",
+    super::COMBINE,
+];
 
 /// Inlines into kernels the functions that are handed their local arrays, unless they are cold or
 /// asked not to be.
@@ -34,7 +36,9 @@ pub(super) fn inline_users(program: &Program, kernels: &[Value]) -> Result<(), E
     if !changed.is_empty() {
         program.run(STAGE, "always-inline,globaldce")?;
     }
-    changed.into_iter().try_for_each(|&function| Passes { program, function }.run(AFTER_INLINING))
+    changed
+        .into_iter()
+        .try_for_each(|&function| Passes { program, function }.run_around_inference(AFTER_INLINING))
 }
 
 fn mark_users(module: &Module, kernel: Value) -> bool {

@@ -26,10 +26,10 @@ pub(crate) use self::covered::answer_no;
 pub(crate) use self::loops::reverse_postorder;
 use self::premises::Premise;
 use self::slices::Slices;
-use crate::Error;
 use crate::llvm::Value;
 use crate::plan::Plan;
 use crate::target::Program;
+use crate::{Error, spaces};
 
 const STAGE: &str = "optimise";
 
@@ -45,11 +45,11 @@ const LOOP_FORM: &str = "loop-simplify,lcssa";
 /// Clears away what one of our rewrites left.
 const TIDY: &str = "simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg";
 
-/// What the other half of `-O3` does for a GPU. Address spaces are inferred last, so that the next
-/// stages see which memory each access is to.
+/// What the other half of `-O3` does for a GPU.
 const POLISH: &str = "function(float2int,lower-constant-intrinsics,loop-unroll<O3>,sroa<preserve-cfg>,\
-    infer-alignment,instcombine<no-verify-fixpoint>,loop-mssa(licm),instsimplify,div-rem-pairs,simplifycfg,\
-    infer-address-spaces),globalopt,globaldce,constmerge";
+    infer-alignment,instcombine<no-verify-fixpoint>,loop-mssa(licm),instsimplify,div-rem-pairs,simplifycfg)";
+
+const COMBINE: &str = "instcombine<no-verify-fixpoint>";
 
 /// In a kernel of more instructions than this, values are computed nearer to their uses, which frees
 /// registers. A smaller one has enough, and ptxas would overlap fewer of its loads to save still more.
@@ -81,7 +81,7 @@ pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> 
         unroll::rewrite(&passes)?;
         merge_checks::rewrite(&passes, &slices)?;
     }
-    program.run(STAGE, POLISH)?;
+    polish(program)?;
     for (_, function) in kernels {
         let passes = Passes { program, function };
         widen::rewrite(&passes)?;
@@ -103,8 +103,20 @@ fn optimise_foreign(program: &Program) -> Result<(), Error> {
         changed_arguments::rewrite(&passes)?;
         small_copies::rewrite(&passes)?;
     }
-    program.run(STAGE, "function(infer-address-spaces,instcombine<no-verify-fixpoint>)")?;
-    program.run(STAGE, POLISH)
+    infer_spaces(program)?;
+    polish(program)
+}
+
+/// Address spaces are inferred last, so that the next stages see which memory each access is to.
+fn polish(program: &Program) -> Result<(), Error> {
+    program.run(STAGE, POLISH)?;
+    spaces::infer(program, STAGE, None)?;
+    program.run(STAGE, "globalopt,globaldce,constmerge")
+}
+
+fn infer_spaces(program: &Program) -> Result<(), Error> {
+    spaces::infer(program, STAGE, None)?;
+    program.run(STAGE, COMBINE)
 }
 
 /// Whether a function is better left small. Formatting and panics are kept out of line for that.
@@ -128,6 +140,13 @@ impl Passes<'_> {
             .machine
             .run_on(self.function, passes)
             .map_err(|cause| Error::internal(STAGE, cause))
+    }
+
+    /// Infers address spaces between two lists of passes.
+    fn run_around_inference(&self, [before, after]: [&str; 2]) -> Result<(), Error> {
+        self.run(before)?;
+        spaces::infer(self.program, STAGE, Some(self.function))?;
+        self.run(after)
     }
 
     /// Puts the function's loops in [`LOOP_FORM`], and finds them.
