@@ -87,6 +87,26 @@ cases! {
         same!(log; sum);
     }
 
+    fn the_absolute_value_of_the_least_integer_is_negative[256](log, a: i32, b: i64, low: u8) {
+        let (a, b) = if low & 1 == 0 { (i32::MIN, i64::MIN) } else { (a, b) };
+        let (a, b) = std::hint::black_box((a, b));
+        same!(log; a.wrapping_abs() < 0, a.wrapping_abs() % (i32::from(low) | 1), b.wrapping_abs() < 0);
+    }
+
+    fn a_loop_goes_on_until_a_sum_overflows[256](log, start: u64, n: u8) {
+        let (start, mut turns) = (if n & 1 == 0 { start } else { !(start % 300) }, 0);
+        while turns < u64::from(n) && start.wrapping_add(turns) >= start {
+            std::hint::black_box(());
+            turns += 1;
+        }
+        same!(log; turns);
+    }
+
+    fn the_low_bytes_of_a_computed_float_are_its_bits[256](log, a: u32, b: u64) {
+        let (single, double) = ((a as f32 + 0.5).to_bits(), (b as f64 + 0.5).to_bits());
+        same!(log; single as u8, single as u16, double as u8, double as u16, double as u32);
+    }
+
     fn a_guarded_division_or_index_stays_guarded[1024](log, a: i64, b: i64, table: [u16; 5], i: usize) {
         same!(log; if b > 0 { a / b } else { a }, if i < table.len() { table[i] } else { 7 });
     }

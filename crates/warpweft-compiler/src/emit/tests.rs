@@ -53,6 +53,49 @@ fn a_negation_is_never_of_16_bits() {
 }
 
 #[test]
+fn a_wide_absolute_value_is_a_maximum() {
+    for ty in ["i32", "i64"] {
+        let body = "%x = load T, ptr addrspace(1) %p\n%y = call T @llvm.abs(T %x, i1 false)
+                    store T %y, ptr addrspace(1) %p";
+        let ptx = compiled(&body.replace('T', ty));
+        assert!(ptx.contains("max.s") && !ptx.contains("abs."), "{ptx}");
+    }
+}
+
+#[test]
+fn the_low_bytes_of_a_float_are_masked_before_they_are_stored() {
+    for (float, bits, low) in [("float", 32, 8), ("float", 32, 16), ("double", 64, 32)] {
+        let ptx = compiled(&format!(
+            "%x = uitofp i64 %n to {float}\n%bits = bitcast {float} %x to i{bits}
+             %low = trunc i{bits} %bits to i{low}\nstore i{low} %low, ptr addrspace(1) %p"
+        ));
+        let mask = format!(", {};", (1u64 << low) - 1);
+        assert!(ptx.contains(&mask) && ptx.contains("], %low0;"), "{ptx}");
+    }
+    let hinted = "\tadd.f64 %rd3, %rd4, %rd4;\n\tst.global.L2::cache_hint.b32 [%rd1], %r2, %rd3;\n";
+    assert_eq!(super::assembler_faults::avoid(hinted), hinted);
+    let vector = super::assembler_faults::avoid(
+        "\tneg.f16 %rs12, %rs1;\n\tst.local.v2.b8 \t[%rd1+2], {0, %rs12};",
+    );
+    assert!(vector.contains("and.b16 %low1, %rs12, 255;"), "{vector}");
+    assert!(vector.contains("st.local.v2.b8 [%rd1+2], {0, %low1};"), "{vector}");
+}
+
+#[test]
+fn the_cases_of_a_small_switch_test_differences() {
+    let store =
+        |value: u32| format!("store volatile i32 {value}, ptr addrspace(1) %p\nbr label %end");
+    let ptx = compiled(&format!(
+        "%x = trunc i64 %n to i32
+         switch i32 %x, label %end [i32 1, label %a i32 20, label %b i32 600, label %c i32 7000, label %b]
+         a: {}\nb: store volatile i8 4, ptr addrspace(1) %p\nbr label %a\nc: fence seq_cst\n{}\nend:",
+        store(3),
+        store(5),
+    ));
+    assert_eq!(ptx.matches("xor.b32 %apart").count(), 4, "{ptx}");
+}
+
+#[test]
 fn a_high_word_is_taken_by_a_shift() {
     let ptx = compiled(
         "%x = mul i64 %n, 2654435761\n%y = lshr i64 %x, 32\n%z = trunc i64 %y to i32

@@ -215,3 +215,21 @@ fn a_rotation_of_64_bits_masks_its_count() {
         %r = call i64 @llvm.fshl(i64 %a, i64 %a, i64 %n)\nstore i64 %r, ptr %p";
     assert!(compiled(body, "sm_90").contains(", 63;"));
 }
+
+#[test]
+fn a_loop_that_checks_a_sum_for_overflow_stays_a_loop() {
+    let body = "%start = load i64, ptr %p\n%n = load i64, ptr %q\nbr label %before
+        before: br label %head
+        head: %i = phi i64 [0, %before], [%next, %body]
+        %sum = add i64 %i, %start\n%wraps = icmp ult i64 %sum, %start
+        br i1 %wraps, label %end, label %body
+        body: store volatile i64 %sum, ptr %p\n%next = add i64 %i, 1\n%done = icmp eq i64 %next, %n
+        br i1 %done, label %end, label %head
+        end:";
+    for ptx in ["sm_90", "sm_100"].map(|arch| compiled(body, arch)) {
+        let mut labels = ptx.lines().filter_map(|line| line.strip_suffix(':'));
+        let is_head =
+            |label| ptx.split_once(&format!("{label}:")).unwrap().1.contains(&format!("{label};"));
+        assert!(labels.any(is_head), "{ptx}");
+    }
+}

@@ -69,8 +69,11 @@ fn fold<T: Pod>(
     op: &impl Fn(T, T) -> T,
 ) -> Option<T> {
     assert!(scratch.len() >= grid::block_count(), "the scratch needs a cell for each block");
+    // With the index's check inside the branch, the warp would come to the barrier still parted, and take
+    // a second copy of it. synccheck reports that.
+    let own = &scratch[block::rank()];
     if thread::rank() == 0 {
-        scratch[block::rank()].set(total);
+        own.set(total);
     }
     sync();
     let folded = collective::fold(count, |block| scratch[block as usize].get(), op);

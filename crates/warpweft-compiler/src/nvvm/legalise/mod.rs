@@ -4,6 +4,7 @@
 //! as `%a`, `%b` and so on and returns `%r`, which is then inlined.
 
 mod atomics;
+mod counters;
 mod floats;
 mod integers;
 mod masked;
@@ -54,6 +55,7 @@ pub(super) fn legalise(machine: &Machine, module: &Module) -> Result<(), Error> 
     // The target has masked loads, but libNVVM does not.
     module.run_neutrally("function(scalarize-masked-mem-intrin)").map_err(failed)?;
     machine.run(module, SPLIT).map_err(failed)?;
+    counters::hide_starts(module);
     let (mut helpers, mut ir, mut calls) = (HashMap::new(), String::new(), Vec::new());
     for instruction in module.instructions() {
         let operation = Operation::of(instruction);

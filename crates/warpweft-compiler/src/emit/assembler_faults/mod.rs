@@ -2,21 +2,31 @@
 //!
 //! - It takes the result of `neg.s16` and `abs.s16` to fit 16 bits, so that of -32768 compares as
 //!   positive. They become 32-bit operations.
+//! - It takes no result of a wider `abs` to be negative, though that of the least value is. Each becomes
+//!   the greater of a value and its negation.
 //! - In a loop, it folds two multiplications by constants into one even where the second takes only the
 //!   high word of the first, if a `mov.b64` split that off. The split becomes a shift.
 //! - It lets a `.noreturn` function overwrite uniform registers, which belong to the whole warp. The
 //!   lanes that did not panic then go on with wrong addresses. The `exit` after each call says as much.
 //!   In a kernel with `setmaxnreg`, such a function can also crash it.
+//!
+//! Those that depend on the rest of a function have a file each.
+
+mod narrow_stores;
+mod switches;
 
 pub(super) fn avoid(ptx: &str) -> String {
     let mut mended = String::with_capacity(ptx.len());
-    for line in ptx.lines() {
-        match (line.strip_prefix(".noreturn"), widened(line).or_else(|| shifted(line))) {
-            (Some(rest), _) => mended += rest,
-            (_, Some(rewritten)) => mended += &rewritten,
-            _ => mended += line,
+    for function in ptx.split_inclusive("\n}\n") {
+        let floats = narrow_stores::floats(function);
+        let mut tests = switches::replacements(function);
+        for (number, line) in function.lines().enumerate() {
+            let rewritten = (tests.remove(&number))
+                .or_else(|| narrow_stores::masked(line, &floats))
+                .or_else(|| [widened, without_abs, shifted].iter().find_map(|it| it(line)));
+            mended += rewritten.as_deref().or(line.strip_prefix(".noreturn")).unwrap_or(line);
+            mended.push('\n');
         }
-        mended.push('\n');
     }
     mended
 }
@@ -36,14 +46,29 @@ pub(super) fn end_calls(ptx: &str) -> String {
     Vec::from_iter(ptx.split(CALL).map(ended)).join(CALL)
 }
 
+/// The opcode of a line that is one instruction, its first operand, and the rest.
+fn parts(line: &str) -> Option<(&str, &str, &str)> {
+    let text = line.trim().strip_suffix(';').filter(|it| !it.contains(';'))?;
+    let (opcode, operands) = text.split_once(char::is_whitespace)?;
+    let (first, rest) = operands.split_once(',')?;
+    Some((opcode, first.trim(), rest.trim()))
+}
+
 fn widened(line: &str) -> Option<String> {
-    let (operation, operands) = line.trim().split_once(".s16")?;
-    ["neg", "abs"].contains(&operation).then_some(())?;
-    let (to, from) = operands.strip_suffix(';').filter(|it| !it.contains(';'))?.split_once(',')?;
-    let (to, from) = (to.trim(), from.trim());
+    let (opcode, to, from) = parts(line)?;
+    let operation = opcode.strip_suffix(".s16").filter(|it| ["neg", "abs"].contains(it))?;
     Some(format!(
         "\t{{\n\t.reg .s32 %wide;\n\tcvt.s32.s16 %wide, {from};\n\t{operation}.s32 %wide, %wide;\n\
          \tcvt.u16.u32 {to}, %wide;\n\t}}"
+    ))
+}
+
+fn without_abs(line: &str) -> Option<String> {
+    let (opcode, to, from) = parts(line)?;
+    let ty = opcode.strip_prefix("abs.").filter(|it| ["s32", "s64"].contains(it))?;
+    Some(format!(
+        "\t{{\n\t.reg .{ty} %negated;\n\tneg.{ty} %negated, {from};\n\
+         \tmax.{ty} {to}, {from}, %negated;\n\t}}"
     ))
 }
 
