@@ -75,7 +75,7 @@ fn the_low_bytes_of_a_float_are_masked_before_they_are_stored() {
     let hinted = "\tadd.f64 %rd3, %rd4, %rd4;\n\tst.global.L2::cache_hint.b32 [%rd1], %r2, %rd3;\n";
     assert_eq!(super::assembler_faults::avoid(hinted), hinted);
     let vector = super::assembler_faults::avoid(
-        "\tneg.f16 %rs12, %rs1;\n\tst.local.v2.b8 \t[%rd1+2], {0, %rs12};",
+        "\t{neg.f16 %rs12, %rs1;\n}\n\tst.local.v2.b8 \t[%rd1+2], {0, %rs12};",
     );
     assert!(vector.contains("and.b16 %low1, %rs12, 255;"), "{vector}");
     assert!(vector.contains("st.local.v2.b8 [%rd1+2], {0, %low1};"), "{vector}");

@@ -17,10 +17,13 @@ mod switches;
 
 pub(super) fn avoid(ptx: &str) -> String {
     let mut mended = String::with_capacity(ptx.len());
-    for function in ptx.split_inclusive("\n}\n") {
+    // Inline PTX can close a block at the start of a line, so only the next head ends a function.
+    let is_head =
+        |line: &str| [".func", ".entry", ".visible", ".weak"].iter().any(|it| line.starts_with(it));
+    for function in Vec::from_iter(ptx.lines()).chunk_by(|_, next| !is_head(next)) {
         let floats = narrow_stores::floats(function);
         let mut tests = switches::replacements(function);
-        for (number, line) in function.lines().enumerate() {
+        for (number, line) in function.iter().enumerate() {
             let rewritten = (tests.remove(&number))
                 .or_else(|| narrow_stores::masked(line, &floats))
                 .or_else(|| [widened, without_abs, shifted].iter().find_map(|it| it(line)));

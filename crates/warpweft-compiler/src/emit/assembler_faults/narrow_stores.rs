@@ -10,9 +10,13 @@ const CLASSES: [(&str, u32); 3] = [("rs", 16), ("r", 32), ("rd", 64)];
 
 /// The registers of a function that any instruction on floats names, without their `%`. A move hides the
 /// type from ptxas.
-pub(super) fn floats(function: &str) -> HashSet<&str> {
+pub(super) fn floats<'a>(function: &[&'a str]) -> HashSet<&'a str> {
     let on_floats = |it: &&str| ["f16", "f32", "f64"].iter().any(|ty| it.contains(ty));
-    let names = function.split(';').filter(on_floats).flat_map(|it| it.split('%').skip(1));
+    let names = function
+        .iter()
+        .flat_map(|it| it.split(';'))
+        .filter(on_floats)
+        .flat_map(|it| it.split('%').skip(1));
     names.filter_map(|it| it.split(|letter: char| !letter.is_ascii_alphanumeric()).next()).collect()
 }
 

@@ -26,8 +26,8 @@ impl<'a> Test<'a> {
 }
 
 /// What replaces each such test of a function, by its line.
-pub(super) fn replacements(function: &str) -> HashMap<usize, String> {
-    let lines = function.lines().enumerate();
+pub(super) fn replacements(function: &[&str]) -> HashMap<usize, String> {
+    let lines = function.iter().copied().enumerate();
     let lines: Vec<_> = lines.filter(|(_, it)| it.trim_end().ends_with(';')).collect();
     let test = |pair: &[(usize, _)]| Some((pair[0].0, Test::parse(pair[0].1, pair[1].1)?));
     let tests: Vec<_> = lines.windows(2).filter_map(test).collect();
