@@ -4,7 +4,8 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection};
-use warpweft_image::{CodeKind, IMAGE_SECTION, Image, needs_whole_program};
+use warpweft_image::ptx::{needs_whole_program, register_limit};
+use warpweft_image::{CodeKind, IMAGE_SECTION, Image};
 use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::project::{self, Executable, Project};
@@ -28,7 +29,9 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
                 command.arg(format!("-arch={}", code.arch)).arg(&file);
                 // Otherwise each kernel that calls through a pointer gets a copy of most of the program.
                 if !needs_whole_program(&code.bytes) {
-                    command.arg("--compile-only").args(register_limit(&code.bytes));
+                    let limit =
+                        register_limit(&code.bytes).map(|most| format!("--maxrregcount={most}"));
+                    command.arg("--compile-only").args(limit);
                 }
                 project::run(command.arg("-o").arg(file.with_extension("cubin")))?;
             }
@@ -37,14 +40,6 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
     ensure!(kernels > 0, "the test programs have no device code");
     eprintln!("ptxas assembled {kernels} kernels");
     Ok(())
-}
-
-/// The option that keeps functions within the registers of any kernel that may call them.
-fn register_limit(ptx: &[u8]) -> Option<String> {
-    let text = String::from_utf8_lossy(ptx);
-    let limits =
-        text.lines().filter_map(|line| line.strip_prefix(".maxnreg ")?.parse::<u32>().ok());
-    limits.min().map(|most| format!("--maxrregcount={most}"))
 }
 
 fn images(program: &Executable) -> Result<Vec<Image>> {

@@ -3,7 +3,8 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use warpweft_image::{Arch, needs_whole_program};
+use warpweft_image::Arch;
+use warpweft_image::ptx::needs_whole_program;
 use warpweft_nvidia::toolkit::{Origin, Toolkit};
 use warpweft_nvidia::tools::{self, Fatbin, Form, JitLink, Linked, Nvvm, Piece};
 

@@ -40,13 +40,6 @@ impl Code {
     }
 }
 
-/// Whether PTX loses much of its speed if it is compiled for linking, and not as a whole program.
-/// ptxas then ignores `setmaxnreg`, and waits for each `wgmma` of a kernel that has any call.
-#[doc(hidden)]
-pub fn needs_whole_program(ptx: &[u8]) -> bool {
-    str::from_utf8(ptx).is_ok_and(|text| text.contains("wgmma.") || text.contains("setmaxnreg."))
-}
-
 /// A form of device code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -11,6 +11,8 @@ mod manifest;
 pub mod portable;
 mod premise;
 #[doc(hidden)]
+pub mod ptx;
+#[doc(hidden)]
 pub mod record;
 #[doc(hidden)]
 pub mod replay;
@@ -18,7 +20,7 @@ pub mod replay;
 pub mod report;
 
 pub use arch::{Arch, UnknownArch};
-pub use image::{Code, CodeKind, FormatError, IMAGE_SECTION, Image, needs_whole_program};
+pub use image::{Code, CodeKind, FormatError, IMAGE_SECTION, Image};
 pub use manifest::{
     Access, FpMode, InputHash, Kernel, Key, Manifest, Maths, MemorySpace, Param, Piece, Provenance,
     Source, Variable,

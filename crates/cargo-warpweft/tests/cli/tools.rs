@@ -69,6 +69,8 @@ fn a_finding_fails_a_program_or_its_tests_whatever_runner_the_user_has() {
     for line in ["sanitize", "sanitize test", "sanitize --tests"] {
         let printed = machine.warpweft(line).env("STATUS", "1").exits(1);
         assert_eq!(printed.stdout.contains("/deps/bare-"), line != "sanitize");
+        // With that option, the sanitizer lets a failing program pass.
+        assert!(!printed.stdout.contains("--require-cuda-init"), "{}", printed.stdout);
     }
     machine.warpweft("sanitize --tool valgrind").exits(2).says("racecheck");
     machine.warpweft("sanitize test --no-such-flag").exits(2).says("--no-such-flag");

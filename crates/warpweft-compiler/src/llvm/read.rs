@@ -57,7 +57,7 @@ impl Value {
 
     /// A field or element of a constant aggregate.
     pub(crate) fn constant_element(self, index: u64) -> Option<Value> {
-        (c!(LLVMIsConstant(self)) != 0).then(|| c!(LLVMGetAggregateElement(self, index as _)))?
+        self.is_constant().then(|| c!(LLVMGetAggregateElement(self, index as _)))?
     }
 
     /// How IR text spells the condition of an `icmp` or `fcmp`.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use warpweft_image::record::{KernelRecord, VariableRecord};
-use warpweft_image::{self as image, Arch, CodeKind, Image, Manifest};
+use warpweft_image::{self as image, Arch, CodeKind, Image, Manifest, ptx};
 use warpweft_nvidia::driver::{
     Context, Driver, Function, FunctionAttribute, Grouped, Limit, Module, Status,
 };
@@ -43,23 +43,6 @@ fn candidates(code: &[image::Code], capability: u32) -> Vec<&image::Code> {
     found
 }
 
-/// The word after each use of a directive in PTX.
-fn directives<'a>(code: &'a [u8], name: &'a str) -> impl Iterator<Item = &'a str> {
-    let lines = code.split(|&byte| byte == b'\n');
-    let rests = lines.filter_map(|line| line.trim_ascii().strip_prefix(name.as_bytes()));
-    rests.filter_map(|rest| str::from_utf8(rest).ok()?.split_whitespace().next())
-}
-
-/// The ISA version that PTX declares.
-fn ptx_version(code: &[u8]) -> Option<&str> {
-    directives(code, ".version").next()
-}
-
-/// The fewest registers that any kernel of PTX is limited to.
-fn register_limit(code: &[u8]) -> Option<usize> {
-    directives(code, ".maxnreg").filter_map(|limit| limit.parse().ok()).min()
-}
-
 /// Whether loading an image's PTX whole would take far longer than linking it. A kernel that calls
 /// through pointers, as formatting does, would get its own copy of every function whose address is taken.
 fn is_slow_to_load(manifest: &Manifest) -> bool {
@@ -78,7 +61,7 @@ impl Cuda {
         match unsafe { Module::load(self.context, code) } {
             Err(why) if why.status() == Some(Status::UNSUPPORTED_PTX_VERSION) => {
                 let driver = Driver::get().and_then(Driver::version).lift()?;
-                let ptx = ptx_version(code).map_or("its PTX".into(), |isa| format!("PTX {isa}"));
+                let ptx = ptx::version(code).map_or("its PTX".into(), |isa| format!("PTX {isa}"));
                 Err(error!(
                     NoDeviceCode,
                     "{ptx} is newer than the driver, which is for CUDA {driver}; update the driver, \
@@ -99,9 +82,10 @@ impl Cuda {
             (&images::images()?[index], self.code.capability);
         let mut refusal = None;
         for code in candidates(forms, gpu) {
-            let link = || Module::link(self.context, &code.bytes, register_limit(&code.bytes)).ok();
+            let link =
+                || Module::link(self.context, &code.bytes, ptx::register_limit(&code.bytes)).ok();
             let links = code.kind == CodeKind::Ptx && is_slow_to_load(manifest);
-            let linked = (links && !image::needs_whole_program(&code.bytes)).then(link).flatten();
+            let linked = (links && !ptx::needs_whole_program(&code.bytes)).then(link).flatten();
             // SAFETY: the compiler made this code.
             let loaded = linked.map_or_else(|| unsafe { self.load(&code.bytes) }, Ok);
             match loaded {
@@ -240,11 +224,5 @@ mod tests {
         assert_eq!(order(86), [(Cubin, 80), (Ptx, 75)]);
         assert_eq!(order(120), [(Ptx, 90), (Ptx, 75)]);
         assert_eq!(order(70), []);
-    }
-
-    #[test]
-    fn the_version_of_ptx_is_found() {
-        assert_eq!(ptx_version(b"// x\r\n  .version 9.1 // y\r\n.target sm_90"), Some("9.1"));
-        assert_eq!(ptx_version(b"\x7fELF\xff"), None);
     }
 }
