@@ -107,6 +107,20 @@ cases! {
         same!(log; single as u8, single as u16, double as u8, double as u16, double as u32);
     }
 
+    fn a_few_bytes_of_an_aligned_value_move_together[256](log, words: [u128; 2]) {
+        #[derive(Clone, Copy)]
+        #[repr(align(16))]
+        struct Aligned([u8; 16]);
+
+        fn moved<const N: usize>(from: &Aligned, mut to: Aligned) -> u128 {
+            let part = std::hint::black_box(from).0.first_chunk::<N>().map(|bytes| bytes.map(|it| !it));
+            part.inspect(|part| std::hint::black_box(&mut to).0[..N].copy_from_slice(part));
+            u128::from_le_bytes(to.0)
+        }
+        let [from, to] = words.map(|word| Aligned(word.to_le_bytes()));
+        same!(log; moved::<3>(&from, to), moved::<5>(&from, to), moved::<6>(&from, to), moved::<7>(&from, to));
+    }
+
     fn a_guarded_division_or_index_stays_guarded[1024](log, a: i64, b: i64, table: [u16; 5], i: usize) {
         same!(log; if b > 0 { a / b } else { a }, if i < table.len() { table[i] } else { 7 });
     }

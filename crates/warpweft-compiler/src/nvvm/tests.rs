@@ -210,6 +210,15 @@ fn integers_of_odd_sizes_cross_calls() {
 }
 
 #[test]
+fn an_aligned_load_of_three_bytes_reads_no_more() {
+    let body = "%g = addrspacecast ptr %p to ptr addrspace(1)
+        %a = load i24, ptr addrspace(1) %g, align 16\nstore i24 %a, ptr %q, align 4";
+    for ptx in ["sm_90", "sm_100"].map(|arch| compiled(body, arch)) {
+        assert!(ptx.matches("+2]").count() == 2 && !ptx.contains("32 \t%r"), "{ptx}");
+    }
+}
+
+#[test]
 fn a_rotation_of_64_bits_masks_its_count() {
     let body = "%a = load i64, ptr %p\n%n = load i64, ptr %q
         %r = call i64 @llvm.fshl(i64 %a, i64 %a, i64 %n)\nstore i64 %r, ptr %p";

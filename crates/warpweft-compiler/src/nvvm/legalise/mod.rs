@@ -8,6 +8,7 @@ mod counters;
 mod floats;
 mod integers;
 mod masked;
+mod odd_accesses;
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -115,6 +116,7 @@ impl Operation {
         let base = self.base();
         let found = (self.renamed())
             .or_else(|| masked::replacement(&base, self.instruction))
+            .or_else(|| odd_accesses::replacement(self.instruction))
             .or_else(|| integers::replacement(&base, self.instruction))
             .or_else(|| floats::replacement(&base, self.instruction));
         let is_kept = KEPT.split(' ').any(|kept| base.split('.').next() == Some(kept));
