@@ -69,14 +69,15 @@ fn fold<T: Pod>(
     op: &impl Fn(T, T) -> T,
 ) -> Option<T> {
     assert!(scratch.len() >= grid::block_count(), "the scratch needs a cell for each block");
-    // With the index's check inside the branch, the warp would come to the barrier still parted, and take
-    // a second copy of it. synccheck reports that.
+    // No index is checked where lanes have parted. With a panic there, ptxas may not rejoin them before the
+    // barrier, and then they take a second copy of it. synccheck reports that.
     let own = &scratch[block::rank()];
     if thread::rank() == 0 {
         own.set(total);
     }
     sync();
-    let folded = collective::fold(count, |block| scratch[block as usize].get(), op);
+    let total_of = |block: u32| scratch.get(block as usize).map_or(T::zeroed(), DeviceCell::get);
+    let folded = collective::fold(count, total_of, op);
     sync();
     folded
 }
