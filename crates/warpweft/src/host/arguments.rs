@@ -1,11 +1,12 @@
 //! The arguments of one launch, as bytes, and their way to the queue.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use smallvec::SmallVec;
 use warpweft_image::record::ParamRecord;
 
-use super::backend::{Address, Kernel, Passing, Queue};
+use super::backend::{Address, Kernel, Queue};
 use super::memory::Region;
 use super::order::{Effect, Keep, Naming, Slot, Use, Work};
 use super::premise::Place;
@@ -26,8 +27,8 @@ pub(crate) fn bytes_of<T>(values: &[T]) -> &Bytes {
 pub struct Arguments {
     /// Each argument's value, with no gaps, and so not aligned.
     bytes: SmallVec<[MaybeUninit<u8>; 256]>,
-    /// Where each value ends.
-    ends: SmallVec<[u32; 24]>,
+    /// Where each value is among those.
+    spans: SmallVec<[Span; 24]>,
     uses: SmallVec<[Use; 8]>,
     /// The argument that each use comes from.
     users: SmallVec<[u32; 8]>,
@@ -36,6 +37,17 @@ pub struct Arguments {
     dynamic_shared: usize,
     /// The first argument that is wrong, and why.
     wrong: Option<(usize, Error)>,
+}
+
+/// A range of bytes, kept small since a call moves its arguments.
+#[derive(Clone, Copy)]
+struct Span(u32, u32);
+
+impl Span {
+    #[inline]
+    fn range(self) -> Range<usize> {
+        self.0 as usize..self.1 as usize
+    }
 }
 
 /// A pointer and the sizes that go with it, as every borrowed parameter starts.
@@ -56,14 +68,15 @@ impl Arguments {
             self.bytes.as_mut_ptr().add(start).cast::<T>().write_unaligned(value);
             self.bytes.set_len(start + size_of::<T>());
         }
-        self.ends.push(u32::try_from(self.bytes.len()).expect("arguments are smaller than 4 GiB"));
+        let end = u32::try_from(self.bytes.len()).expect("arguments are smaller than 4 GiB");
+        self.spans.push(Span(start as u32, end));
     }
 
     /// Notes that the next argument points into `region`.
     #[inline(always)]
     pub(crate) fn uses(&mut self, region: Region, effect: Effect) {
         self.uses.push(Use { region, effect });
-        self.users.push(self.ends.len() as u32);
+        self.users.push(self.spans.len() as u32);
     }
 
     /// Adds an argument that is the address of `region`, and then `sizes`.
@@ -81,7 +94,7 @@ impl Arguments {
 
     /// Adds an argument that is a slice: a copy of `items` in device memory.
     pub(crate) fn table<T>(&mut self, items: &[T]) {
-        self.tables.push((self.ends.len(), bytes_of(items).into()));
+        self.tables.push((self.spans.len(), bytes_of(items).into()));
         self.value(Pointer(Address(std::ptr::null_mut()), items.len()));
     }
 
@@ -100,19 +113,16 @@ impl Arguments {
 
     /// Notes that the next argument is wrong.
     pub(crate) fn refuse(&mut self, why: Error) {
-        self.wrong.get_or_insert((self.ends.len(), why));
+        self.wrong.get_or_insert((self.spans.len(), why));
     }
 
     /// The size of each argument.
     pub(crate) fn sizes(&self) -> impl ExactSizeIterator<Item = usize> {
-        (0..self.ends.len()).map(|index| self.ends[index] as usize - self.start(index))
-    }
-
-    fn start(&self, index: usize) -> usize {
-        index.checked_sub(1).map_or(0, |before| self.ends[before] as usize)
+        self.spans.iter().map(|span| span.range().len())
     }
 
     /// Checks that each argument can be used on `device`. `name` names one, given its index.
+    #[inline]
     pub(crate) fn check(&self, device: &Device, name: &dyn Fn(usize) -> String) -> Result<()> {
         let blame = |index, why: Error| why.context(format_args!("argument {}", name(index)));
         if let Some((index, why)) = &self.wrong {
@@ -142,8 +152,9 @@ impl Arguments {
         let Some(shape) = grid.shape(stream.device(), kernel, self.dynamic_shared)? else {
             return Ok(());
         };
+        let (bytes, spans) = (&*self.bytes, &*self.spans);
         let integer = |(argument, offset, size): Place| {
-            let bytes = &self.bytes[self.start(argument) + offset..][..size];
+            let bytes = &bytes[spans[argument].range().start + offset..][..size];
             // SAFETY: this is asked only for an integer argument, or for the pointer or a size of a
             // borrowed one, which have no padding.
             let bytes = unsafe { bytes.assume_init_ref() };
@@ -154,21 +165,16 @@ impl Arguments {
             }
         };
         let kernel = covered::entry(kernel, params, &shape, integer).unwrap_or(kernel);
-        let indirect = |passing: &Passing| matches!(passing, Passing::Indirect { .. });
-        let direct = self.tables.is_empty() && !kernel.params.iter().flatten().any(indirect);
-        let copies = if direct { Vec::new() } else { self.upload_indirect(stream, kernel)? };
-        let mut copies = copies.iter();
+        let indirect = kernel.params.as_ref().map_or(&[][..], |passing| &passing.indirect);
+        if !self.tables.is_empty() || !indirect.is_empty() {
+            self.upload_indirect(stream, indirect)?;
+        }
+        let (bytes, spans) = (self.bytes.as_ptr().cast::<u8>(), &*self.spans);
+        let piece = |index: usize, offset| bytes.wrapping_add(spans[index].range().start + offset);
         let mut params = SmallVec::<[*const u8; 48]>::new();
-        let (bytes, mut start) = (self.bytes.as_ptr().cast::<u8>(), 0);
-        for (index, &end) in self.ends.iter().enumerate() {
-            let value = bytes.wrapping_add(std::mem::replace(&mut start, end as usize));
-            match kernel.params.as_ref().map(|params| &params[index]) {
-                None => params.push(value),
-                Some(Passing::Pieces(offsets)) => {
-                    offsets.iter().for_each(|&offset| params.push(value.wrapping_add(offset)));
-                }
-                Some(Passing::Indirect { .. }) => params.extend(copies.next().map(address_of)),
-            }
+        match &kernel.params {
+            None => params.extend((0..spans.len()).map(|index| piece(index, 0))),
+            Some(passing) => params.extend(passing.pieces.iter().map(|&(of, at)| piece(of, at))),
         }
         let stack = shape.stack_size as u64 * kernel.takes_stack.unwrap_or(0);
 
@@ -179,6 +185,7 @@ impl Arguments {
             reporting: kernel.reporting,
             keep,
         };
+        let lends = self.lent_flags().next().is_some();
         stream.submit(work, |queue, slot| {
             let report = slot.filter(|_| kernel.takes_report).map(Slot::address);
             if let Some(report) = &report {
@@ -188,31 +195,28 @@ impl Arguments {
                 params.push(address_of(&stack));
             }
             // SAFETY: the caller's contract, and the work's uses keep the memory alive and in order.
-            unsafe {
-                self.lend_arrays(queue, true)?;
-                let launched = queue.launch(&*kernel.code, &shape, &params, slot);
-                self.lend_arrays(queue, false).and(launched)
-            }
+            let launch = || unsafe { queue.launch(&*kernel.code, &shape, &params, slot) };
+            // SAFETY: the work has been admitted.
+            if lends { unsafe { self.with_arrays_lent(queue, launch) } } else { launch() }
         })
     }
 
     /// Puts the tables, and the arguments that are too large to be parameters, into device memory.
-    /// Gives the addresses of the latter.
+    /// Each of the latter becomes the address of its copy.
     #[cold]
-    fn upload_indirect(&mut self, stream: &Stream, kernel: &Kernel) -> Result<Vec<Address>> {
+    fn upload_indirect(&mut self, stream: &Stream, indirect: &[(usize, usize)]) -> Result<()> {
         for (index, table) in std::mem::take(&mut self.tables) {
             let address = self.upload(stream, &table, align_of::<usize>())?;
-            let start = self.start(index);
+            let start = self.spans[index].range().start;
             self.bytes[start..][..size_of::<Address>()].copy_from_slice(bytes_of(&[address]));
         }
-        let mut copies = Vec::new();
-        for (index, passing) in kernel.params.iter().flatten().enumerate() {
-            if let Passing::Indirect { align } = *passing {
-                let value = self.bytes[self.start(index)..self.ends[index] as usize].to_vec();
-                copies.push(self.upload(stream, &value, align)?);
-            }
+        for &(index, align) in indirect {
+            let value = self.bytes[self.spans[index].range()].to_vec();
+            let address = self.upload(stream, &value, align)?;
+            self.value(address);
+            self.spans.swap_remove(index);
         }
-        Ok(copies)
+        Ok(())
     }
 
     /// Copies `bytes` to device memory that lives until the kernel has run.
@@ -223,18 +227,32 @@ impl Arguments {
         Ok(address)
     }
 
-    /// Hides each global array that the kernel gets to write, or shows it again. Reaching it by name
-    /// too would alias a `&mut`.
+    /// For each global array that the kernel gets to write, the word that hides it.
+    #[inline]
+    fn lent_flags(&self) -> impl Iterator<Item = Address> {
+        let exclusive = self.uses.iter().filter(|used| used.effect == Effect::Exclusive);
+        exclusive.filter_map(|used| used.region.allocation.lent_flag())
+    }
+
+    /// Hides those arrays around `launch`. Reaching one by name too would alias a `&mut`.
     ///
     /// # Safety
     ///
     /// These arguments' uses have been admitted to `queue`.
-    unsafe fn lend_arrays(&self, queue: &dyn Queue, lent: bool) -> Result<()> {
-        let exclusive = self.uses.iter().filter(|used| used.effect == Effect::Exclusive);
-        exclusive.filter_map(|used| used.region.allocation.lent_flag()).try_for_each(|flag| {
-            // SAFETY: the flag is a word of a static, and a use of its array follows every launch.
-            unsafe { queue.fill(flag, &u32::from(lent).to_ne_bytes(), 1) }
-        })
+    #[cold]
+    unsafe fn with_arrays_lent(
+        &self,
+        queue: &dyn Queue,
+        launch: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let set = |lent: u32| {
+            // SAFETY: a flag is a word of a static, and a use of its array follows every launch.
+            let fill = |flag| unsafe { queue.fill(flag, &lent.to_ne_bytes(), 1) };
+            self.lent_flags().try_for_each(fill)
+        };
+        set(1)?;
+        let launched = launch();
+        set(0).and(launched)
     }
 }
 

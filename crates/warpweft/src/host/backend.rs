@@ -157,8 +157,8 @@ pub(crate) trait Code: Any + Send + Sync {
 pub(crate) struct Kernel {
     pub name: String,
     pub code: Box<dyn Code>,
-    /// How the entry takes each of the source's parameters. `None` if it takes each one whole.
-    pub params: Option<Vec<Passing>>,
+    /// How the entry takes the source's parameters. `None` if it takes each one whole.
+    pub params: Option<Passing>,
     /// The statics that it can use by name, if it is Rust and may use any.
     pub reach: Option<&'static Reach>,
     /// Set if it can fail or print.
@@ -178,12 +178,13 @@ pub(crate) struct Kernel {
     pub covered: Option<Box<Kernel>>,
 }
 
-/// How an entry takes one parameter.
-pub(crate) enum Passing {
-    /// As the parts of its value that start at these offsets.
-    Pieces(Vec<usize>),
-    /// As the address of a copy in device memory.
-    Indirect { align: usize },
+/// How an entry takes its arguments.
+#[derive(Default)]
+pub(crate) struct Passing {
+    /// The index and alignment of each that is replaced by the address of a copy in device memory.
+    pub indirect: Vec<(usize, usize)>,
+    /// For each of the entry's parameters, the argument that it is part of, and its offset there.
+    pub pieces: Vec<(usize, usize)>,
 }
 
 /// What a launch needs of its report.

@@ -164,7 +164,8 @@ impl Grid {
             return Ok(None);
         }
         let grid = checked_axes(blocks, limits.max_grid_size, "grid", "blocks")?;
-        let threads: u128 = grid.into_iter().chain(block).map(u128::from).product();
+        let count = |[x, y, z]: [u32; 3]| u128::from(x) * u128::from(y) * u128::from(z);
+        let threads = count(grid) * count(block);
         ensure!(
             threads <= 1 << 63,
             Limit,
@@ -228,6 +229,7 @@ impl Grid {
         Ok(shape)
     }
 
+    #[inline]
     fn choose_block(
         &self,
         kernel: &Kernel,

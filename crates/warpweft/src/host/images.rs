@@ -155,14 +155,19 @@ pub(crate) fn compiled_kernel(
     max_threads: u32,
     max_dynamic_shared: usize,
 ) -> Kernel {
-    let passing = |param: &image::Param| match param.indirect {
-        true => Passing::Indirect { align: param.align as usize },
-        false => Passing::Pieces(param.pieces.iter().map(|piece| piece.offset as usize).collect()),
-    };
+    let mut passing = Passing::default();
+    for (index, param) in entry.params.iter().enumerate() {
+        if param.indirect {
+            passing.indirect.push((index, param.align as usize));
+            passing.pieces.push((index, 0));
+        } else {
+            passing.pieces.extend(param.pieces.iter().map(|piece| (index, piece.offset as usize)));
+        }
+    }
     Kernel {
         name: entry.name.clone(),
         code: Box::new(code),
-        params: Some(entry.params.iter().map(passing).collect()),
+        params: Some(passing),
         reach: None,
         reporting: entry.reports.then(|| reporting(entry)),
         takes_report: entry.reports,

@@ -57,6 +57,26 @@ pub(super) struct Entry {
     pub releases: Option<ResourceId>,
 }
 
+impl Entry {
+    /// Whether all that it does is to use its touches.
+    #[inline]
+    pub fn is_plain(&self) -> bool {
+        matches!(
+            self,
+            Entry {
+                tick: _,
+                touches: _,
+                follows: None,
+                naming: None,
+                watch: None,
+                is_event: false,
+                keep: None,
+                releases: None,
+            }
+        )
+    }
+}
+
 /// A failure that no wait has returned yet.
 pub(super) struct Unreported {
     pub tick: Tick,

@@ -68,9 +68,11 @@ impl Timeline {
             None => action(&mut state).map_err(|why| state.diagnose(why)),
         };
         // Printing and destructors take other locks, and can take this one.
-        let deferred = std::mem::take(&mut state.deferred);
-        drop(state);
-        deferred.into_iter().for_each(state::Deferred::run);
+        if !state.deferred.is_empty() {
+            let deferred = std::mem::take(&mut state.deferred);
+            drop(state);
+            deferred.into_iter().for_each(state::Deferred::run);
+        }
         result
     }
 

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::lane::Mark;
+use super::lane::{LaneId, Mark};
 use crate::host::Error;
 
 /// The key of a [`Resource`].
@@ -32,6 +32,13 @@ impl Resource {
     pub fn conflicts(&self, write: bool) -> impl Iterator<Item = Mark> {
         let readers = if write { &self.readers[..] } else { &[] };
         self.writer.into_iter().chain(readers.iter().copied())
+    }
+
+    /// Whether no other lane has used it since it was last written, as is usual.
+    #[inline]
+    pub fn is_only_on(&self, lane: LaneId) -> bool {
+        self.writer.is_none_or(|mark| mark.lane == lane)
+            && self.readers.iter().all(|mark| mark.lane == lane)
     }
 
     /// Notes a use by work that follows all its conflicts.

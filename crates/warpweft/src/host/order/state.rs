@@ -130,8 +130,20 @@ impl State {
     }
 
     /// Makes a lane's later work wait for all that conflicts with a use of `resource`.
-    #[inline]
+    #[inline(always)]
     fn follow_conflicts(&mut self, lane: LaneId, resource: ResourceId, write: bool) -> Result<()> {
+        match self.resources[resource].is_only_on(lane) {
+            true => Ok(()),
+            false => self.follow_other_lanes(lane, resource, write),
+        }
+    }
+
+    fn follow_other_lanes(
+        &mut self,
+        lane: LaneId,
+        resource: ResourceId,
+        write: bool,
+    ) -> Result<()> {
         loop {
             let unmet = self.resources[resource].conflicts(write).find(|&mark| {
                 mark.lane != lane && self.lanes.is_pending(mark) && !self.lanes[lane].follows(mark)
@@ -253,7 +265,7 @@ impl State {
 
     /// Retires the work up to `mark`, which has run.
     pub fn retire(&mut self, Mark { lane: id, tick }: Mark) {
-        while let Some(entry) = self.lanes[id].log.pop_front_if(|entry| entry.tick <= tick) {
+        while let Some(entry) = self.next_to_retire(id, tick) {
             self.lanes[id].retired = entry.tick;
             if entry.is_event {
                 self.lanes[id].last_event = entry.tick;
@@ -281,6 +293,23 @@ impl State {
                 self.spare_fences.push(point.fence);
             }
         }
+    }
+
+    /// Takes the lane's first entry up to `tick` that needs more than forgetting, as few do.
+    #[inline]
+    fn next_to_retire(&mut self, id: LaneId, tick: Tick) -> Option<Entry> {
+        let Lane { log, touches, retired, .. } = &mut self.lanes[id];
+        let (mut plain, mut touched) = (0, 0);
+        if !self.has_failed {
+            for entry in log.iter().take_while(|entry| entry.tick <= tick && entry.is_plain()) {
+                (plain, touched, *retired) = (plain + 1, touched + entry.touches, entry.tick);
+            }
+        }
+        if plain > 0 {
+            log.drain(..plain);
+            touches.drain(..touched);
+        }
+        log.pop_front_if(|entry| entry.tick <= tick)
     }
 
     fn read_report(&mut self, lane: LaneId, tick: Tick, watch: Watch) -> Option<Error> {
