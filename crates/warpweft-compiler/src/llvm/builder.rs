@@ -154,7 +154,11 @@ impl Builder {
 
     /// The address `offset` bytes past `address`.
     pub(crate) fn offset(&self, address: Value, offset: u64) -> Value {
-        let offset = self.context.int(64).constant(offset);
+        self.offset_by(address, self.context.int(64).constant(offset))
+    }
+
+    /// The same, for an `offset` that is worked out at run time.
+    pub(crate) fn offset_by(&self, address: Value, offset: Value) -> Value {
         c!(LLVMBuildGEP2(self.raw, self.context.int(8), address, &raw const offset, 1, UNNAMED))
     }
 

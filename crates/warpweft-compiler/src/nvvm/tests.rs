@@ -219,6 +219,30 @@ fn an_aligned_load_of_three_bytes_reads_no_more() {
 }
 
 #[test]
+fn a_wide_load_stays_behind_the_test_of_its_address() {
+    let side = |name: &str, align: u32| {
+        format!(
+            "{name}: %{name}.at = getelementptr i8, ptr addrspace(1) %g, i64 16
+            %{name}.v = load <2 x i64>, ptr addrspace(1) %{name}.at, align {align}
+            %{name}.a = extractelement <2 x i64> %{name}.v, i64 0
+            %{name}.b = extractelement <2 x i64> %{name}.v, i64 1\nbr label %end\n"
+        )
+    };
+    let body = format!(
+        "%g = addrspacecast ptr %p to ptr addrspace(1)\n%bits = ptrtoint ptr %p to i64
+        %low = and i64 %bits, 15\n%is = icmp eq i64 %low, 0\nbr i1 %is, label %wide, label %narrow
+        {}{}end: %a = phi i64 [%wide.a, %wide], [%narrow.a, %narrow]
+        %b = phi i64 [%wide.b, %wide], [%narrow.b, %narrow]\n%r = mul i64 %a, %b\nstore i64 %r, ptr %q",
+        side("wide", 16),
+        side("narrow", 8)
+    );
+    for ptx in ["sm_90", "sm_100"].map(|arch| compiled(&body, arch)) {
+        let loads = [ptx.matches("ld.global.v2").count(), ptx.matches("ld.global").count()];
+        assert!(ptx.contains(", 15;") && loads == [1, 3], "{ptx}");
+    }
+}
+
+#[test]
 fn a_rotation_of_64_bits_masks_its_count() {
     let body = "%a = load i64, ptr %p\n%n = load i64, ptr %q
         %r = call i64 @llvm.fshl(i64 %a, i64 %a, i64 %n)\nstore i64 %r, ptr %p";

@@ -2,6 +2,7 @@
 //!
 //! That is how `start + i` is checked for overflow. libNVVM takes such a loop to end after one turn.
 
+use super::hidden_zero;
 use crate::graph::closure;
 use crate::llvm::{Builder, Module, Opcode, Predicate, Value};
 
@@ -16,17 +17,9 @@ pub(super) fn hide_starts(module: &Module) {
     };
     let found: Vec<_> = module.instructions().filter(orders).filter_map(side).collect();
     for (test, side) in found {
-        // ptxas folds this away.
-        let signature = module.context().int(32).function(&[]);
         let (builder, start) = (Builder::before(test), test.operand(side));
-        let zero =
-            builder.call_as(signature, signature.assembly("mov.b32 $0, 0;", "=r", false), &[]);
-        // Without a value, this says that it touches none.
-        zero.mark("memory");
-        test.set_operand(
-            side,
-            builder.binary(Opcode::XOR, start, builder.resize(zero, start.ty())),
-        );
+        let zero = hidden_zero(module, &builder, "mov.b32 $0, 0;", start.ty());
+        test.set_operand(side, builder.binary(Opcode::XOR, start, zero));
     }
 }
 

@@ -3,6 +3,7 @@
 //! A replacement is a few lines of IR. They become a function that takes the instruction's operands
 //! as `%a`, `%b` and so on and returns `%r`, which is then inlined.
 
+mod alignments;
 mod atomics;
 mod counters;
 mod floats;
@@ -15,7 +16,7 @@ use std::fmt::Write;
 
 use super::{STAGE, unsupported};
 use crate::Error;
-use crate::llvm::{Builder, Linkage, Machine, Module, Opcode, Value};
+use crate::llvm::{Builder, Linkage, Machine, Module, Opcode, Type, Value};
 
 /// These leave only scalar operations, and the atomics that PTX has.
 const SPLIT: &str = "function(expand-reductions,scalarizer,atomic-expand,lower-switch)";
@@ -57,6 +58,7 @@ pub(super) fn legalise(machine: &Machine, module: &Module) -> Result<(), Error> 
     module.run_neutrally("function(scalarize-masked-mem-intrin)").map_err(failed)?;
     machine.run(module, SPLIT).map_err(failed)?;
     counters::hide_starts(module);
+    alignments::hide_addresses(module);
     let (mut helpers, mut ir, mut calls) = (HashMap::new(), String::new(), Vec::new());
     for instruction in module.instructions() {
         let operation = Operation::of(instruction);
@@ -79,6 +81,15 @@ pub(super) fn legalise(machine: &Machine, module: &Module) -> Result<(), Error> 
         instruction.replace(Builder::before(instruction).call(helper, &operands(instruction)));
     }
     machine.run(module, "always-inline,globaldce").map_err(failed)
+}
+
+/// A zero of the type `ty`, from PTX that libNVVM cannot see into and ptxas folds away.
+fn hidden_zero(module: &Module, builder: &Builder, ptx: &str, ty: Type) -> Value {
+    let signature = module.context().int(32).function(&[]);
+    let zero = builder.call_as(signature, signature.assembly(ptx, "=r", false), &[]);
+    // Without a value, this says that it touches none.
+    zero.mark("memory");
+    builder.resize(zero, ty)
 }
 
 fn operands(instruction: Value) -> Vec<Value> {
