@@ -56,6 +56,15 @@ fn a_thread_that_skips_a_barrier_races_with_those_that_reach_it() {
     found(result, Race, &[]);
 }
 
+#[test]
+fn a_count_of_votes_cannot_meet_a_plain_barrier() {
+    let result = run(Grid::new(1, 64), |me, _| match me {
+        0..32 => _ = block::sync_count(true),
+        _ => block::sync(),
+    });
+    found(result, Divergence, &["others count votes"]);
+}
+
 /// Kernels that are defined, but in which not all threads make the same call.
 fn uneven() -> [(Result<Vec<u32>>, &'static str); 4] {
     let each = |body: fn(usize)| run(Grid::new(1, 40), move |me, _| body(me));

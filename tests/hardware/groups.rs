@@ -169,6 +169,43 @@ fn a_cooperative_grid_reduces_and_scans_in_order() -> Result<()> {
 }
 
 #[test]
+fn a_partial_warp_rounds_a_groups_sum_as_the_others_do() -> Result<()> {
+    #[kernel]
+    fn sums(scratch: &[DeviceCell<f32>], out: &[DeviceCell<u32>]) {
+        let rank = thread::global_rank();
+        let value = noise(rank as u32) as i32 as f32;
+        out[rank].set(grid::reduce(scratch, value, |a, b| a + b).to_bits());
+    }
+
+    let stream = Device::best()?.stream()?;
+    for (blocks, threads) in [(20, 40), (50, 33), (70, 35)] {
+        let (mut scratch, mut out) =
+            (stream.zeroed::<f32>(70)?, stream.zeroed::<u32>(blocks * threads)?);
+        sums(&mut scratch, &mut out).launch(&stream, Grid::new(blocks, threads).cooperative())?;
+        let mut found = out.to_vec()?;
+        found.dedup();
+        assert_eq!(found.len(), 1, "{blocks} blocks of {threads}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_cpu_names_a_block_that_its_cluster_lacks() -> Result<()> {
+    #[kernel]
+    fn lacking() {
+        if block::rank() == 0 {
+            cluster::reduce(1, u32::max);
+        }
+    }
+
+    let stream = Device::cpu()?.stream()?;
+    lacking().launch(&stream, Grid::new(2, 32).with_cluster(2))?;
+    let error = stream.synchronize().unwrap_err().to_string();
+    assert!(error.contains("every block of the cluster must take part"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn a_resident_grid_meets_again_and_again_also_in_a_graph() -> Result<()> {
     #[kernel]
     fn rotate(rounds: usize, values: &[DeviceCell<u32>]) {

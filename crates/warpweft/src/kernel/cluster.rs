@@ -153,6 +153,21 @@ fn fold<T: Pod>(total: T, count: u32, op: &impl Fn(T, T) -> T) -> Option<T> {
         cell.set(total);
     }
     sync();
+    // SAFETY: on a GPU it does nothing.
+    unsafe {
+        ptx!(
+            "",
+            options(nomem),
+            cpu = {
+                let is_whole =
+                    ask!(Request::ClusterIsWhole(false), Request::ClusterIsWhole(is) => is);
+                assert!(
+                    is_whole,
+                    "every block of the cluster must take part in this, and one has ended"
+                );
+            },
+        );
+    }
     // SAFETY: the rank is that of one of the cluster's blocks, which are between the two barriers. If
     // one has ended instead, a GPU faults.
     let folded = collective::fold(count, |rank| unsafe { map(cell, rank) }.get(), op);
@@ -162,7 +177,7 @@ fn fold<T: Pod>(total: T, count: u32, op: &impl Fn(T, T) -> T) -> Option<T> {
 
 collectives!(
     "cluster",
-    "Every thread of the cluster must call it. It is a barrier too.",
+    "Every thread of the cluster must call it, or the launch fails. It is a barrier too.",
     (),
     fold,
     block_rank(),

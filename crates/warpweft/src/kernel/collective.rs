@@ -170,7 +170,8 @@ pub(super) fn fold<T: Pod>(
     get: impl Fn(u32) -> T,
     op: &impl Fn(T, T) -> T,
 ) -> Option<T> {
-    let lanes = warp::ballot(true).count_ones().max(1);
+    // All use as many lanes as the block's last warp has, so that they group a sum of floats alike.
+    let lanes = block::thread_count().wrapping_sub(1) % warp::SIZE + 1;
     let share = count.div_ceil(lanes);
     let start = warp::lane().wrapping_mul(share);
     let own = (start..count.min(start.wrapping_add(share))).map(get).reduce(op);

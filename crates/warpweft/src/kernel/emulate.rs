@@ -25,6 +25,8 @@ pub enum Request {
     ClusterArrive,
     ClusterWait,
     ClusterSize([u32; 3]),
+    /// Gives whether no thread of the cluster has ended.
+    ClusterIsWhole(bool),
     /// Gives the same place in the shared memory of the cluster's block `rank`, or else null.
     Map {
         address: *mut u8,

@@ -218,7 +218,7 @@ pub(crate) fn special_register(which: u32) -> u32 {
 }
 
 pub(crate) fn barrier(caller: Caller) {
-    wait("a barrier", caller, Wait::Barrier(false));
+    wait("a barrier", caller, Wait::Barrier(None));
 }
 
 pub(crate) fn shuffle(caller: Caller, shuffle: Shuffle) -> u32 {
@@ -259,7 +259,7 @@ pub(crate) fn emulate(caller: Caller, request: &mut Request) {
             *mask = gather(*mask, values[0]);
             *values = gang.schedule.borrow().gathered(gang.rank.get());
         }
-        Request::Count(votes) => *votes = wait(Wait::Barrier(*votes != 0)),
+        Request::Count(votes) => *votes = wait(Wait::Barrier(Some(*votes != 0))),
         &mut Request::Named { id, threads, waits } => {
             let call = gang.call.get();
             gather(u32::MAX, 0);
@@ -269,6 +269,9 @@ pub(crate) fn emulate(caller: Caller, request: &mut Request) {
         Request::ClusterArrive => _ = wait(Wait::ClusterArrive),
         Request::ClusterWait => _ = wait(Wait::Cluster),
         Request::ClusterSize(size) => *size = gang.shape.cluster,
+        Request::ClusterIsWhole(answer) => {
+            *answer = gang.schedule.borrow().is_cluster_whole(gang.rank.get());
+        }
         Request::Map { address, rank } => {
             let mapped = gang.map(*address, *rank);
             *address = mapped.unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop)));

@@ -13,7 +13,8 @@ pub(super) struct Meeting {
     arrived: Vec<(usize, bool)>,
     /// Those that count as having come, because the rest of their warp has.
     pub absent: usize,
-    /// The sum of what they brought.
+    /// Whether they count votes, and the sum of those.
+    pub counts: bool,
     pub votes: u32,
     /// What they have done, and what those of its last opening had.
     pool: Pool,

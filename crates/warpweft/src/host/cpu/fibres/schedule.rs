@@ -11,8 +11,8 @@ use super::{Checks, Settings, Shape, Site, volume};
 /// What a thread gives up the worker for.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Wait {
-    /// The block's barrier, which gives the number of threads that came with `true`.
-    Barrier(bool),
+    /// The block's barrier, which gives the number of threads that voted `true`.
+    Barrier(Option<bool>),
     /// A named barrier for this many threads, to which its warp's live lanes all come.
     Named {
         id: u32,
@@ -48,7 +48,7 @@ pub(super) struct Schedule {
     pub pasts: Vec<Past>,
     sites: Vec<Option<Site>>,
     teacher: Teacher,
-    /// With strict checks, the first block whose threads did not all meet, and how.
+    /// The first block whose threads did not meet as they must, and how.
     pub missed: Option<(usize, String)>,
 }
 
@@ -139,12 +139,19 @@ impl Schedule {
                 self.miss(block, "threads wait for the block's barrier at different calls");
             }
         }
+        if let Wait::Barrier(vote) = wait {
+            let meeting = &mut self.blocks[block];
+            let counted = std::mem::replace(&mut meeting.counts, vote.is_some());
+            if counted != vote.is_some() && meeting.first().is_some() {
+                self.fail(block, "some threads wait in `block::sync`, and others count votes");
+            }
+        }
         let (past, ready) = (self.pasts.get_mut(rank), &mut self.turns.ready);
         let goes_on = Ready::alone(rank);
         match wait {
             Wait::Spin => ready.push_back(goes_on),
             Wait::Barrier(vote) => {
-                self.blocks[block].votes += u32::from(vote);
+                self.blocks[block].votes += u32::from(vote == Some(true));
                 self.blocks[block].arrive(rank, true, past, ready);
             }
             Wait::Named { id, threads, waits } => {
@@ -168,6 +175,11 @@ impl Schedule {
                 self.complete(warp, lane, rank - lane);
             }
         }
+    }
+
+    /// Whether no thread of this one's cluster has ended.
+    pub fn is_cluster_whole(&self, rank: usize) -> bool {
+        self.clusters[self.place(rank)[0]].expected == self.in_cluster
     }
 
     /// What a thread's last gather found.
@@ -209,6 +221,10 @@ impl Schedule {
     }
 
     fn miss(&mut self, block: usize, cause: &str) {
+        self.fail(block, &format!("{cause}, which WARPWEFT_CHECK=strict forbids"));
+    }
+
+    fn fail(&mut self, block: usize, cause: &str) {
         if self.missed.is_none() {
             self.missed = Some((block, format!("{cause}{}", self.describe_waits(block))));
         }

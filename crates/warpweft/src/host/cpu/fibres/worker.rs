@@ -91,7 +91,7 @@ impl Worker<'_> {
     fn next_fibre(&mut self) -> Result<Option<(Fibre, u32)>, Stop> {
         let mut schedule = self.gang.schedule.borrow_mut();
         if let Some(missed) = schedule.missed.take() {
-            Err(self.diverged("diverged, which WARPWEFT_CHECK=strict forbids", missed))
+            Err(self.diverged("diverged", missed))
         } else if schedule.turns.has_unstarted() {
             let fibre = self.idle.pop().map_or_else(|| self.new_fibre(), Ok)?;
             Ok(Some((fibre, 0)))
