@@ -34,6 +34,29 @@ fn the_host_allocates_resizes_and_frees_what_kernels_use_by_name() -> Result<()>
 }
 
 #[test]
+fn a_resize_keeps_what_another_threads_kernels_write() -> Result<()> {
+    #[device]
+    static COUNTS: GlobalArray<AtomicU32> = GlobalArray::new();
+
+    #[kernel]
+    fn count() {
+        COUNTS.with(|counts| counts[0].fetch_add(1, Relaxed));
+    }
+
+    let device = Device::best()?;
+    COUNTS.upload(&device, &[AtomicU32::new(0)])?;
+    std::thread::scope(|scope| {
+        let counting =
+            scope.spawn(|| (0..2000).try_for_each(|_| count().launch(&device, Grid::new(1, 1))));
+        let mut lens = [4, 5].into_iter().cycle().take_while(|_| !counting.is_finished());
+        lens.try_for_each(|len| COUNTS.resize(&device, len))?;
+        counting.join().unwrap()
+    })?;
+    assert_eq!(COUNTS.on(&device)?.to_vec()?[0].load(Relaxed), 2000);
+    Ok(())
+}
+
+#[test]
 fn a_section_of_a_global_array_is_passed_to_a_kernel() -> Result<()> {
     #[device]
     static FIELD: GlobalArray<u32> = GlobalArray::new();

@@ -1,15 +1,16 @@
 //! The host's side of a [`GlobalArray`].
 
 use std::mem::offset_of;
+use std::sync::Arc;
 
 use bytemuck::Zeroable;
 
 use super::{Buffer, Name, Region, layout_of};
 use crate::DeviceData;
-use crate::host::arguments::bytes_of;
-use crate::host::backend::Space;
+use crate::host::arguments::{Bytes, bytes_of};
+use crate::host::backend::{Address, Space};
 use crate::host::error::error;
-use crate::host::order::Naming;
+use crate::host::order::{Naming, Use, Work};
 use crate::host::{Device, Result, Stream, lock};
 use crate::kernel::statics::{ArrayHeader, GlobalArray};
 
@@ -22,7 +23,7 @@ impl<T: DeviceData> GlobalArray<T> {
         T: Zeroable,
     {
         // SAFETY: zeros are a `T`.
-        unsafe { self.replace(device, Some(len), |stream, new, _| new.zero(stream)) }
+        unsafe { self.replace(device, Some(len), false, |stream, new| new.zero(stream)) }
     }
 
     /// Gives it a copy of `values` on `device`, in place of any elements that it had.
@@ -30,7 +31,7 @@ impl<T: DeviceData> GlobalArray<T> {
         let bytes = bytes_of(values);
         // SAFETY: the values fill it.
         unsafe {
-            self.replace(device, Some(values.len()), |stream, new, _| new.write(stream, bytes))
+            self.replace(device, Some(values.len()), false, |stream, new| new.write(stream, bytes))
         }
     }
 
@@ -39,21 +40,15 @@ impl<T: DeviceData> GlobalArray<T> {
     where
         T: Zeroable,
     {
-        // SAFETY: each element is an old one, or zeros.
-        unsafe {
-            self.replace(device, Some(len), |stream, new, old| {
-                let kept = old.map_or(0, Region::bytes).min(new.bytes());
-                new.part(kept, new.bytes() - kept).zero(stream)?;
-                old.map_or(Ok(()), |old| new.part(0, kept).copy_from(stream, &old.part(0, kept)))
-            })
-        }
+        // SAFETY: zeros are a `T`.
+        unsafe { self.replace(device, Some(len), true, |stream, rest| rest.zero(stream)) }
     }
 
     /// Frees its elements on `device`, if it has any. Their memory lasts until the buffers from
     /// [`on`](Self::on) have been dropped too.
     pub fn free(&self, device: &Device) -> Result<()> {
         // SAFETY: there are no elements to initialise.
-        unsafe { self.replace(device, None, |_, _, _| Ok(())) }
+        unsafe { self.replace(device, None, false, |_, _| Ok(())) }
     }
 
     /// Its elements on `device`, as a buffer that can be read, written, sliced and passed to kernels.
@@ -72,40 +67,74 @@ impl<T: DeviceData> GlobalArray<T> {
         Ok(unsafe { Buffer::from_region(region, len) })
     }
 
-    /// Gives it `len` new elements, or none.
+    /// Gives it `len` new elements, or none. If it `keeps` the old ones, those that fit come first.
     ///
     /// # Safety
     ///
-    /// `initialise`, which also gets the old elements, queues a write of a `T` to each new one.
+    /// `initialise` queues a write of a `T` to each of the others.
     unsafe fn replace(
         &self,
         device: &Device,
         len: Option<usize>,
-        initialise: impl FnOnce(&Stream, &Region, Option<&Region>) -> Result<()>,
+        keeps: bool,
+        initialise: impl FnOnce(&Stream, &Region) -> Result<()>,
     ) -> Result<()> {
         let stream = device.default_stream();
         let (variable, id, name) = self.0.locate(device, "device")?;
         let (arrays, _replacing) = (&device.statics().arrays, lock(&device.statics().replacing));
         let old = lock(arrays).get(&id).map(|(old, _)| old.clone());
         let mut header = ArrayHeader::<T>::UNALLOCATED;
-        let mut new = None;
+        let (mut new, mut kept) = (None, None);
         if let Some(len) = len {
             let flag = variable.address().add(offset_of!(ArrayHeader<T>, lent));
             let name = Some(Name::array(name, flag));
             let region =
                 Region::allocate_named(&stream, Space::Device, layout_of::<T>(len)?, name)?;
-            initialise(&stream, &region, old.as_ref())?;
+            let source = old.as_ref().filter(|_| keeps);
+            let bytes = source.map_or(0, Region::bytes).min(region.bytes());
+            initialise(&stream, &region.part(bytes, region.bytes() - bytes))?;
+            kept = source.map(|old| (region.part(0, bytes), old.part(0, bytes)));
             header = ArrayHeader { ptr: region.address().0.cast(), len, lent: 0 };
             new = Some((region, len));
         }
-        let elements = new.as_ref().map(|(region, _)| region.allocation.resource);
-        let binds = Naming::Binds { header: variable.allocation.resource, elements };
+        let binds = Naming::Binds {
+            header: variable.allocation.resource,
+            elements: new.as_ref().map(|(region, _)| region.allocation.resource),
+            replaced: old.as_ref().map(|region| region.allocation.resource),
+        };
         // SAFETY: the header describes elements that live until it is next replaced.
-        unsafe { variable.repeat_with(&stream, bytes_of(&[header]), Some(binds)) }?;
+        unsafe { rebind(&stream, &variable, bytes_of(&[header]), kept, binds) }?;
         match new {
             Some(new) => lock(arrays).insert(id, new),
             None => lock(arrays).remove(&id),
         };
-        old.map_or(Ok(()), |old| device.timeline().revoke(old.allocation.resource))
+        Ok(())
     }
+}
+
+/// Copies the `kept` elements to their new place and writes the header, as one piece of work. A
+/// kernel that another thread launched between the two would write elements that are about to go.
+///
+/// # Safety
+///
+/// `header` is a value for `variable`, and the two regions of `kept` have one length and type.
+unsafe fn rebind(
+    stream: &Stream,
+    variable: &Region,
+    header: &Bytes,
+    kept: Option<(Region, Region)>,
+    binds: Naming,
+) -> Result<()> {
+    let staged = Arc::new(header.to_vec());
+    let value = Address(staged.as_ptr().cast_mut().cast());
+    let mut uses = vec![Use::replacing(variable)];
+    uses.extend(kept.iter().flat_map(|(to, from)| [Use::replacing(to), Use::reading(from)]));
+    let work = Work { naming: Some(binds), keep: Some(staged), ..Work::using(&uses) };
+    // SAFETY: the work keeps every place alive, and each copy stays within its two.
+    stream.submit(work, |queue, _| unsafe {
+        if let Some((to, from)) = kept.as_ref().filter(|(to, _)| to.bytes() > 0) {
+            queue.copy(to.address(), from.address(), to.bytes())?;
+        }
+        queue.copy(variable.address(), value, header.len())
+    })
 }

@@ -10,7 +10,7 @@ use crate::DeviceData;
 use crate::host::arguments::{Bytes, bytes_of};
 use crate::host::backend::{Address, Space};
 use crate::host::error::{ensure, error};
-use crate::host::order::{Intent, Naming, Use, Work};
+use crate::host::order::{Intent, Use, Work};
 use crate::host::{Device, Result, Stream};
 
 /// The most bytes that a write copies aside, so as not to wait for the device.
@@ -29,22 +29,11 @@ impl Region {
 
     /// Queues a write of `value` over and over, whose length divides the region's.
     pub(super) unsafe fn repeat(&self, stream: &Stream, value: &Bytes) -> Result<()> {
-        // SAFETY: the caller's contract.
-        unsafe { self.repeat_with(stream, value, None) }
-    }
-
-    /// [`repeat`](Self::repeat), as work that also has this naming.
-    pub(super) unsafe fn repeat_with(
-        &self,
-        stream: &Stream,
-        value: &Bytes,
-        naming: Option<Naming>,
-    ) -> Result<()> {
         let (to, bytes) = (self.address(), self.bytes());
         let staged = Arc::new(value.to_vec());
         let from = Address(staged.as_ptr().cast_mut().cast());
         let uses = [Use::replacing(self)];
-        stream.submit(Work { naming, keep: Some(staged), ..Work::using(&uses) }, |queue, _| {
+        stream.submit(Work { keep: Some(staged), ..Work::using(&uses) }, |queue, _| {
             let mut done = 0;
             while done < bytes {
                 // The first copy is of the value, and each later one doubles what is there.

@@ -127,14 +127,6 @@ impl Timeline {
         _ = backlog.and_then(|backlog| self.catch_up(backlog));
     }
 
-    /// Makes every later use of an allocation an error.
-    pub fn revoke(&self, resource: ResourceId) -> Result<()> {
-        self.with(|state| {
-            state.resources[resource].revoked = true;
-            Ok(())
-        })
-    }
-
     /// Orders `work` on a lane, and lets `enqueue` queue its commands.
     #[inline]
     pub fn submit(
@@ -161,6 +153,9 @@ impl Timeline {
             // Even after an error, some of the commands may be in the queue.
             let entry = state.log(lane, uses, launches, queued.is_ok(), watch);
             (entry.keep, entry.naming) = (keep, naming.filter(|_| queued.is_ok()));
+            if let Some(Naming::Binds { replaced: Some(old), .. }) = entry.naming {
+                state.resources[old].revoked = true;
+            }
             queued.and_then(|()| state.pace(lane, watch.map_or(1, |watch| watch.weight())))
         })?;
         self.catch_up(backlog)

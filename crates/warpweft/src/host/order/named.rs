@@ -47,8 +47,9 @@ impl Reach {
 pub(crate) enum Naming {
     /// It is a kernel that uses these.
     Uses(&'static Reach),
-    /// It gives the global array that has this header other elements, or none.
-    Binds { header: ResourceId, elements: Option<ResourceId> },
+    /// It gives the global array that has this header other elements, or none. Every later use of the
+    /// `replaced` ones is an error.
+    Binds { header: ResourceId, elements: Option<ResourceId>, replaced: Option<ResourceId> },
 }
 
 /// The memory that work used by name.
@@ -71,7 +72,7 @@ impl State {
             Naming::Uses(reach) => {
                 reach.links().map(|link| (self.contents(link.key), link.effect)).collect()
             }
-            Naming::Binds { header, elements } => {
+            Naming::Binds { header, elements, .. } => {
                 self.resources[header].elements = elements;
                 Named::new()
             }
