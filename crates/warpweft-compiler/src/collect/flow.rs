@@ -121,6 +121,8 @@ impl Flow<'_> {
             }
         } else if link == Link::Address && is_initialiser(&path::path(&callee.name())) {
             self.accesses.fills = true;
+        } else if link == Link::Address && is_setter(&path::path(&callee.name())) {
+            self.accesses.writes = true;
         } else if !callee.is_intrinsic()
             && let Some(callee) = self.library.resolve(Symbol { value: callee, ..call })?
         {
@@ -177,6 +179,12 @@ impl Flow<'_> {
 /// It writes through a `dyn` closure, which is not followed.
 fn is_initialiser(path: &str) -> bool {
     path.contains("std::sync::once_lock::OnceLock") && path.contains("::initialize")
+}
+
+/// Its value is the caller's own, where `get_or_init` has one that the other side works out too.
+fn is_setter(path: &str) -> bool {
+    path.contains("std::sync::once_lock::OnceLock")
+        && (path.ends_with("::set") || path.ends_with("::try_insert"))
 }
 
 /// Taking a lock writes to it, but only the data inside is of interest.

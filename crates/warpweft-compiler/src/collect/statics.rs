@@ -38,7 +38,7 @@ pub(super) fn warnings(
 
     let mut warnings = Vec::new();
     for (path, variable) in statics {
-        let mut device = Accesses::default();
+        let (mut device, mut is_named) = (Accesses::default(), false);
         for Use { user, address } in uses(&aliases(library, variable)) {
             if reach.definitions.contains(&Symbol { value: user.value.function(), ..user }) {
                 let Accesses { reads, writes, fills } = flow::follow(library, user, address)?;
@@ -46,8 +46,11 @@ pub(super) fn warnings(
                 device.reads |= reads || !writes;
                 device.writes |= writes;
                 device.fills |= fills;
+                is_named = true;
             }
         }
+        // If no device code names it, kernels reach it through another static.
+        device.reads |= !is_named;
         // A library's static that kernels write too is a cache, which each side fills for itself.
         if !device.reads || device.writes && !path::is_within(&path, &crates) {
             continue;
