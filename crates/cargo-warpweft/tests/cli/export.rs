@@ -36,6 +36,24 @@ fn a_library_gives_ptx_that_assembles_for_each_architecture() {
 }
 
 #[test]
+fn two_targets_of_one_name_are_refused() {
+    let project = Project::empty();
+    project.write("Cargo.toml", "[workspace]\nresolver = '3'\nmembers = ['one', 'two']");
+    for (name, target) in [("one", "[lib]"), ("two", "[[bin]]")] {
+        let manifest = format!(
+            "[package]\nname = '{name}'\nedition = '2024'\n{target}\nname = 'clash'\npath = 'k.rs'\n\
+             [dependencies]\nwarpweft = {{ path = \"$CRATES/warpweft\" }}"
+        );
+        project.write(format!("{name}/Cargo.toml"), &manifest);
+        let source = format!("#[warpweft::kernel]\npub fn {name}() {{}}\npub fn main() {{}}");
+        project.write(format!("{name}/k.rs"), &source);
+    }
+    let printed = project.warpweft("export --workspace --out-dir out").exits(1);
+    printed.says("both called `clash`").says("one/Cargo.toml").says("two/Cargo.toml");
+    assert!(!project.dir.join("out").exists());
+}
+
+#[test]
 fn kernels_that_can_panic_assemble_under_the_lightest_pipelines() {
     let project = Project::fixture("suite");
     for pipeline in ["none", "cleanup"] {

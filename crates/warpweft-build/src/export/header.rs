@@ -47,6 +47,10 @@ fn declare_kernel(name: &str, kernel: &Kernel) -> String {
     if fields.is_empty() {
         return text;
     }
+    for Param { name, size, align, .. } in kernel.params.iter().filter(|param| param.indirect) {
+        let (name, align) = (identifier(name), align.max(&16));
+        text += &format!("// {name} points at its {size} bytes, aligned to {align}.\n");
+    }
     text += &format!("\ntypedef struct {name}_params {{\n");
     text.extend(fields.iter().map(|(ty, field)| format!("    {ty}{field};\n")));
     text += &format!(

@@ -31,23 +31,37 @@ impl Export {
     /// Builds what cargo's arguments select, and exports the kernels of each. Returns the files.
     pub fn run(&self, cargo: &Cargo) -> Result<Vec<PathBuf>> {
         // Programs are linked as `build` would link them, so that an export leaves them as they are.
-        let mut artifacts = cargo.build(Some(cargo.embedding(&Overrides::from_env())?))?;
-        // A program has the kernels of its library too, so it wins a name that they share.
-        artifacts.sort_by_key(|artifact| artifact.executable.is_some());
-        let mut requests = BTreeMap::new();
+        let artifacts = cargo.build(Some(cargo.embedding(&Overrides::from_env())?))?;
+        let mut requests = Vec::new();
         for artifact in &artifacts {
             let Some(root) = artifact.requested_sidecar()? else { continue };
             let settings = cargo.workspace.settings(Some(&artifact.manifest_path))?;
             let settings = settings.resolve(&self.overrides)?;
             let request =
                 Request { root, settings, goal: Goal::Export(self.emit.clone()), skip: Vec::new() };
-            requests.insert(&artifact.target.name, request);
+            requests.push((artifact, request));
         }
+        // A program has the kernels of its own library too, so it wins a name that they share.
+        let programs = requests.iter().map(|it| it.0).filter(|it| it.executable.is_some());
+        let programs: Vec<_> = programs.map(|it| (&it.package_id, &it.target.name)).collect();
+        requests.retain(|(it, _)| {
+            it.executable.is_some() || !programs.contains(&(&it.package_id, &it.target.name))
+        });
+        requests.sort_by_key(|(it, _)| (&it.target.name, &it.manifest_path));
 
-        let mut outputs = Vec::new();
-        for (name, request) in &requests {
+        let (mut outputs, mut exported) = (Vec::new(), BTreeMap::new());
+        for (artifact, request) in &requests {
+            let name = &artifact.target.name;
             let Reply { image, artifacts, .. } = compile(cargo, name, request)?;
             if let Some(mut manifest) = image.map(|image| image.manifest) {
+                if let Some(other) = exported.insert(name, &artifact.manifest_path) {
+                    return Err(Error::Unsupported(format!(
+                        "two targets with kernels are both called `{name}`, in `{}` and `{}`; export \
+                         each to a folder of its own",
+                        other.display(),
+                        artifact.manifest_path.display()
+                    )));
+                }
                 manifest
                     .provenance
                     .inputs
@@ -56,7 +70,8 @@ impl Export {
             }
         }
         if outputs.is_empty() {
-            let names: Vec<_> = requests.keys().map(|name| format!(" `{name}`")).collect();
+            let names: Vec<_> =
+                requests.iter().map(|(it, _)| format!(" `{}`", it.target.name)).collect();
             return Err(Error::Unsupported(format!(
                 "there are no kernels to export in{}; a generic kernel is exported only for the \
                  types that some function launches it with",
