@@ -154,9 +154,9 @@ unsafe fn load(
     for [row, column] in tiles(m, n) {
         for step in 0..steps {
             let ((stage, round), depth) = (ring.advance(), step.wrapping_mul(DEPTH) as i32);
-            ring.empty[stage].wait(round.wrapping_sub(1));
-            // SAFETY: both blocks have finished with the stage, and will wait for its bytes.
+            // SAFETY: after the wait, both blocks have finished with the stage. They will wait for its bytes.
             unsafe {
+                ring.empty[stage].wait(round.wrapping_sub(1));
                 let ([to_a, to_b], full) = (ring.operands(stage), &ring.full[stage]);
                 full.arrive_expecting((ROWS + COLUMNS) * DEPTH * size_of::<bf16>() as u32);
                 a.load(to_a, [row as i32, depth], full);

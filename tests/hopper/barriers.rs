@@ -16,12 +16,16 @@ fn phases_end_when_all_have_arrived() -> Result<()> {
         let (barrier, slots) = (shared!(Mbarrier), shared!([[u32; 96]; 2]));
         start(barrier, 96);
         for (i, slot) in out {
-            let (mut value, at_first) = (i as u32, [!0, 0].map(|it| barrier.has_ended(it)));
+            // SAFETY: it has been started.
+            let at_first = [!0, 0].map(|it| unsafe { barrier.has_ended(it) });
+            let mut value = i as u32;
             for phase in 0..5 {
                 slots[phase % 2][i].set(value);
                 // SAFETY: each thread arrives once in each phase.
-                unsafe { barrier.arrive() };
-                barrier.wait(phase as u32);
+                unsafe {
+                    barrier.arrive();
+                    barrier.wait(phase as u32);
+                }
                 value = slots[phase % 2][(i + 35) % 96].get();
             }
             *slot = [value, at_first[0].into(), at_first[1].into()];
@@ -51,8 +55,8 @@ fn a_barrier_hears_from_another_block_and_from_asynchronous_copies() -> Result<(
                 cluster::map(sent, other)[me].set(i as u32);
                 atomic::fence(ClusterScope, AcqRel);
                 barrier.arrive_in(other);
+                barrier.wait(0);
             }
-            barrier.wait(0);
             atomic::fence(ClusterScope, AcqRel);
             *slot = [copied[31 - me].get(), sent[31 - me].get()];
         }

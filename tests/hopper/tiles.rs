@@ -24,6 +24,7 @@ fn copy<const N: usize>(
         if leads {
             source.prepare();
             source.prefetch(from);
+            source.prefetch(from.map(|index| index.wrapping_add(1)));
             barrier.arrive_expecting(4 * len as u32);
             match (block::rank(), cluster::block_count()) {
                 (_, 1) => source.with_eviction(Eviction::Last).load(tile, from, barrier),

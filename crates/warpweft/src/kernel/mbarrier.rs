@@ -16,7 +16,7 @@ use crate::ptx;
 ///
 /// # Safety
 ///
-/// The methods that change it share one contract. It has been initialised, and the thread has passed a
+/// Its methods share one contract. It has been initialised, and the thread has passed a
 /// barrier since. No phase gets too many arrivals, and one gets none before some thread has seen the
 /// previous one end. Fewer than 2<sup>20</sup> bytes are outstanding.
 #[repr(transparent)]
@@ -103,7 +103,7 @@ impl Mbarrier {
     /// Whether `phase` has ended. Only its parity counts, so it must be the current phase or the one
     /// before. At first, `u32::MAX` is the one before.
     #[inline(always)]
-    pub fn has_ended(&self, phase: u32) -> bool {
+    pub unsafe fn has_ended(&self, phase: u32) -> bool {
         let ended;
         run!(
             "mbarrier.test_wait.parity.shared::cta.b64 {}, [{}], {};",
@@ -114,7 +114,7 @@ impl Mbarrier {
 
     /// Waits until `phase` [has ended](Self::has_ended).
     #[inline(always)]
-    pub fn wait(&self, phase: u32) {
+    pub unsafe fn wait(&self, phase: u32) {
         run!(
             "{{ .reg .pred ended;",
             "POLL: mbarrier.try_wait.parity.shared::cta.b64 ended, [{}], {};",

@@ -139,7 +139,8 @@ macro_rules! product {
 /// Starts `sums = a * b`, or with `accumulate`, `sums += a * b`.
 ///
 /// `a` is 64 by `k` and `b` is `k` by `n`, where `k` elements are 32 bytes, and `n` is twice `SUMS`: any
-/// multiple of 8 up to 256. The two types are the same, both integers or both 8-bit floats.
+/// multiple of 8 up to 256, and of 16 for integers above 32. The two types are the same, both integers or
+/// both 8-bit floats.
 ///
 /// # Safety
 ///
