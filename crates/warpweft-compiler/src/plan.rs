@@ -43,6 +43,8 @@ pub(crate) struct Param {
     pub(crate) read_only_element: u64,
     /// For an `Out` or one of its kin, along how many axes the threads share it out. Otherwise zero.
     pub(crate) walk_axes: u32,
+    /// A hash of how it, and what it points at, are laid out.
+    pub(crate) layout: u64,
 }
 
 #[derive(Clone)]

@@ -16,8 +16,8 @@ pub struct Identity<'a> {
     pub instance: &'a str,
     /// [`KernelRecord::fingerprint`], or zero.
     pub fingerprint: u64,
-    /// The size of each parameter, or of the variable.
-    pub sizes: &'a [u64],
+    /// The hash of the layout of each parameter, or of the variable.
+    pub layouts: &'a [u64],
 }
 
 impl Identity<'_> {
@@ -25,8 +25,8 @@ impl Identity<'_> {
     pub fn key(&self) -> Key {
         const BASIS: u128 = 0x6c62272e07bb014262b821756295c58d;
         const PRIME: u128 = 0x1000000000000000000013b;
-        let Identity { path, line, column, instance, fingerprint, sizes } = self;
-        let text = format!("{path} {line}:{column} {fingerprint} {sizes:?} {instance}");
+        let Identity { path, line, column, instance, fingerprint, layouts } = self;
+        let text = format!("{path} {line}:{column} {fingerprint} {layouts:?} {instance}");
         let hash =
             text.bytes().fold(BASIS, |hash, byte| (hash ^ u128::from(byte)).wrapping_mul(PRIME));
         Key([hash as u64, (hash >> 64) as u64])
@@ -41,7 +41,7 @@ pub fn kernel_key(record: &KernelRecord) -> Key {
         column: record.site.column,
         instance: record.instance.map_or("", |name| name()),
         fingerprint: record.fingerprint,
-        sizes: &record.params.get().iter().map(|param| param.size).collect::<Vec<_>>(),
+        layouts: &record.params.get().iter().map(|param| param.layout).collect::<Vec<_>>(),
     };
     identity.key()
 }
@@ -54,7 +54,7 @@ pub fn variable_key(record: &VariableRecord) -> Key {
         column: record.site.column,
         instance: "",
         fingerprint: 0,
-        sizes: &[record.size],
+        layouts: &[record.layout],
     };
     identity.key()
 }

@@ -164,6 +164,8 @@ pub struct ParamRecord {
     pub walk_chunk: u64,
     /// The primitive, such as `f32`, that the value is or that its pointer points at; or empty.
     pub primitive: Text,
+    /// A hash of how the value, and what it points at, are laid out.
+    pub layout: u64,
 }
 
 /// A `#[constant]`, `#[device]` or `#[managed]` static.
@@ -181,6 +183,8 @@ pub struct VariableRecord {
     pub site: Site,
     pub size: u64,
     pub align: u64,
+    /// A hash of how the type that it holds is laid out.
+    pub layout: u64,
     /// Not zero if it is [`writable`](crate::Variable::writable).
     pub writable: u64,
     pub space: MemorySpace,

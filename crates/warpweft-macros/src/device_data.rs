@@ -19,6 +19,10 @@ pub fn expand(item: DeriveInput) -> Result<TokenStream> {
     let mutable = fields.iter().map(|Field { ty, .. }| {
         quote_spanned!(ty.span()=> <#ty as ::warpweft::DeviceData>::INTERIOR_MUTABLE)
     });
+    let layouts = fields.iter().map(|Field { ty, .. }| {
+        let data = quote_spanned!(ty.span()=> <#ty as ::warpweft::DeviceData>);
+        quote_spanned!(ty.span()=> ::warpweft::__private::layout::with::<#ty>(#data::PARTS, #data::PRIMITIVE))
+    });
 
     // Bounds on the fields, not on the parameters, leave a marker in a `PhantomData` free.
     let mut generics = item.generics.clone();
@@ -35,6 +39,7 @@ pub fn expand(item: DeriveInput) -> Result<TokenStream> {
         #[automatically_derived]
         unsafe impl #parameters ::warpweft::DeviceData for #name #arguments #bounds {
             const INTERIOR_MUTABLE: bool = false #(| #mutable)*;
+            const PARTS: u64 = ::warpweft::__private::layout::mix(&[#(#layouts),*]);
         }
 
         // The two impls overlap, which is an error, exactly if the type implements `Drop`.

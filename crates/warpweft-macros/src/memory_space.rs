@@ -37,6 +37,7 @@ pub fn expand(space: &str, options: TokenStream, item: TokenStream) -> syn::Resu
                 site: #site,
                 size: #taggable::SIZE as u64,
                 align: #taggable::ALIGN as u64,
+                layout: #taggable::LAYOUT,
                 writable: {
                     #[allow(unused_imports)]
                     use #private::Unwritable as _;

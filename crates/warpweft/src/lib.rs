@@ -65,5 +65,5 @@ pub mod __private {
     pub use crate::host::operator::{Operands, Operator, OperatorCode};
     pub use crate::kernel::param::Param;
     pub use crate::kernel::statics::{Probe, Taggable, Unwritable, tag};
-    pub use crate::kernel::{describe, foreign, intrinsics, operand, shared_memory};
+    pub use crate::kernel::{describe, foreign, intrinsics, layout, operand, shared_memory};
 }

@@ -33,6 +33,14 @@ fn an_edit_or_a_feature_is_followed_and_stale_code_never_runs() {
 }
 
 #[test]
+fn a_kernel_whose_elements_have_another_layout_on_the_host_never_runs() {
+    let project = Project::fixture("library");
+    assert_eq!(project.cargo("run --example user fill").succeeds().stdout, "2\n");
+    let printed = project.cargo("run --features narrow --example user fill").succeeds();
+    printed.says("other source or features");
+}
+
+#[test]
 fn another_backend_compiles_and_its_crash_is_an_error() {
     let project = Project::fixture("library");
     let run = || project.cargo("run --example user square");

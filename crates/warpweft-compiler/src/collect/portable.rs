@@ -11,14 +11,14 @@ use crate::plan::{Kernel, Variable};
 
 pub(super) fn kernel_key(kernel: &Kernel, instance: &str, fingerprint: u64) -> Key {
     let Source { line, column, .. } = kernel.spec.source;
-    let sizes: Vec<_> = kernel.spec.params.iter().map(|param| param.size).collect();
-    Identity { path: &kernel.spec.path, line, column, instance, fingerprint, sizes: &sizes }.key()
+    let layouts: &Vec<_> = &kernel.params.iter().map(|param| param.layout).collect();
+    Identity { path: &kernel.spec.path, line, column, instance, fingerprint, layouts }.key()
 }
 
-pub(super) fn variable_key(Variable { spec, .. }: &Variable) -> Key {
+pub(super) fn variable_key(Variable { spec, .. }: &Variable, layout: u64) -> Key {
     let Source { line, column, .. } = spec.source;
-    let sizes = &[spec.size];
-    Identity { path: &spec.path, line, column, instance: "", fingerprint: 0, sizes }.key()
+    let layouts = &[layout];
+    Identity { path: &spec.path, line, column, instance: "", fingerprint: 0, layouts }.key()
 }
 
 /// Drops what shares its key with something else, as two closures in one function do. The runtime

@@ -124,7 +124,8 @@ pub(super) fn find(
             let (mut variable, address) = variable(&record).ok_or_else(malformed)?;
             if seen.insert(variable.key) {
                 if job.purpose == Purpose::Library {
-                    variable.key = portable::variable_key(&variable);
+                    let layout = record.u64(offset_of!(VariableRecord, layout));
+                    variable.key = portable::variable_key(&variable, layout.ok_or_else(malformed)?);
                 }
                 variables
                     .push((variable, library.resolve(symbol(address))?.ok_or_else(malformed)?));
@@ -246,7 +247,8 @@ fn param(record: &Record) -> Option<(image::Param, Param)> {
     let walk_axes = record.u32(offset_of!(ParamRecord, walk_axes))?;
     let element = record.u64(offset_of!(ParamRecord, element_size))?;
     let read_only_element = if spec.access == Some(Access::Read) { element } else { 0 };
-    Some((spec, Param { unchecked, pointee_align, read_only_element, walk_axes }))
+    let layout = record.u64(offset_of!(ParamRecord, layout))?;
+    Some((spec, Param { unchecked, pointee_align, read_only_element, walk_axes, layout }))
 }
 
 fn variable(record: &Record) -> Option<(Variable, Value)> {

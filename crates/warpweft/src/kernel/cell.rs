@@ -34,6 +34,7 @@ unsafe impl<T: DeviceData + Pod> DeviceData for DeviceCell<T> {
     const INTERIOR_MUTABLE: bool = true;
     const PRIMITIVE: &'static str = T::PRIMITIVE;
     const MAY_HAVE_ATOMICS: bool = false;
+    const PARTS: u64 = T::PARTS;
 }
 
 /// A unit in which cells are read and written.

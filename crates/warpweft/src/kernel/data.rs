@@ -12,6 +12,8 @@ use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::layout;
+
 /// A type whose bytes mean the same on the host and on a device: what buffers hold and kernels take.
 ///
 /// Derive it for your own structs, enums and unions. The features `glam`, `half` and `num-complex`
@@ -41,6 +43,10 @@ pub unsafe trait DeviceData: Send + Sync + 'static {
     /// Whether a shared reference can change it other than through a [`DeviceCell`](crate::DeviceCell).
     #[doc(hidden)]
     const MAY_HAVE_ATOMICS: bool = Self::INTERIOR_MUTABLE;
+
+    /// A hash of the layouts of the types that it is made of.
+    #[doc(hidden)]
+    const PARTS: u64 = 0;
 }
 
 /// Lets a [`Pod`] type from another crate cross to a device.
@@ -97,6 +103,7 @@ macro_rules! containers {
         unsafe impl<$($part: DeviceData),+> DeviceData for $type {
             const INTERIOR_MUTABLE: bool = $($part::INTERIOR_MUTABLE)||+;
             const MAY_HAVE_ATOMICS: bool = $($part::MAY_HAVE_ATOMICS)||+;
+            const PARTS: u64 = layout::mix(&[$(layout::of::<$part>()),+]);
         }
     )*};
 }
@@ -125,6 +132,7 @@ containers! {
 unsafe impl<T: DeviceData, const N: usize> DeviceData for [T; N] {
     const INTERIOR_MUTABLE: bool = T::INTERIOR_MUTABLE;
     const MAY_HAVE_ATOMICS: bool = T::MAY_HAVE_ATOMICS;
+    const PARTS: u64 = layout::of::<T>();
 }
 
 // SAFETY: it holds nothing.

@@ -5,11 +5,13 @@ use std::any::TypeId;
 use warpweft_image::record::{ParamRecord, Text};
 
 use super::data::DeviceData;
+use super::layout;
 use super::param::Param;
 
 /// Describes a parameter that is passed by value.
 pub const fn value<T: DeviceData + Copy>(name: &'static str) -> ParamRecord {
-    ParamRecord { unchecked: false, primitive: Text::new(T::PRIMITIVE), ..closure::<T>(name) }
+    let (primitive, layout) = (Text::new(T::PRIMITIVE), layout::of::<T>());
+    ParamRecord { unchecked: false, primitive, layout, ..closure::<T>(name) }
 }
 
 /// Describes a closure, whose captures only the compiler can check.
@@ -25,6 +27,7 @@ pub const fn closure<F: Copy + Send + Sync + 'static>(name: &'static str) -> Par
         walk_axes: 0,
         walk_chunk: 1,
         primitive: Text::new(""),
+        layout: layout::of_bytes::<F>(),
     }
 }
 
@@ -41,6 +44,7 @@ pub const fn borrowed<P: Param>(name: &'static str) -> ParamRecord {
         walk_axes: P::WALK_AXES,
         walk_chunk: P::WALK_CHUNK as u64,
         primitive: Text::new(P::PRIMITIVE),
+        layout: layout::mix(&[P::SIZE as u64, P::WALK_CHUNK as u64, P::LAYOUT]),
     }
 }
 

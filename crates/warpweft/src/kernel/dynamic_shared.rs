@@ -7,6 +7,7 @@ use warpweft_image::Access;
 
 use super::cell::DeviceCell;
 use super::intrinsics;
+use super::layout;
 use super::param::Param;
 
 /// The alignment of a block's dynamic shared memory. A type that needs more is given room to move up.
@@ -60,6 +61,7 @@ unsafe impl<T: Pod> Param for DynamicShared<'_, T> {
     const SIZE: usize = size_of::<[usize; 2]>();
     const ACCESS: Option<Access> = None;
     const POINTEE_ALIGN: usize = align_of::<T>();
+    const LAYOUT: u64 = layout::of_bytes::<T>();
     const PRIMITIVE: &'static str = "";
 
     #[inline(always)]

@@ -22,6 +22,7 @@ pub mod grid;
 pub mod hint;
 pub mod intrinsics;
 mod lanes;
+pub mod layout;
 pub mod mbarrier;
 pub mod mma;
 pub mod num;

@@ -7,6 +7,7 @@ use warpweft_image::Access;
 
 use super::data::DeviceData;
 use super::grid::Indices;
+use super::layout;
 use super::param::{Param, SliceWire};
 
 /// A buffer that a kernel writes, each element from one thread.
@@ -118,6 +119,7 @@ unsafe impl<T: DeviceData> Param for Out<'_, T> {
     const ACCESS: Option<Access> = Some(Access::Exclusive);
     const WALK_AXES: u32 = 1;
     const POINTEE_ALIGN: usize = align_of::<T>();
+    const LAYOUT: u64 = layout::of::<T>();
     const PRIMITIVE: &'static str = T::PRIMITIVE;
 
     #[inline(always)]

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use warpweft_image::Access;
 
 use super::data::DeviceData;
+use super::layout;
 use super::param::Param;
 use super::{grid, intrinsics, thread};
 
@@ -146,6 +147,7 @@ unsafe impl<T: DeviceData> Param for Out2d<'_, T> {
     const ACCESS: Option<Access> = Some(Access::Exclusive);
     const WALK_AXES: u32 = 2;
     const POINTEE_ALIGN: usize = align_of::<T>();
+    const LAYOUT: u64 = layout::of::<T>();
     const PRIMITIVE: &'static str = T::PRIMITIVE;
 
     #[inline(always)]

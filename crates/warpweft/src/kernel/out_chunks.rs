@@ -66,6 +66,7 @@ unsafe impl<T: DeviceData, const N: usize> Param for OutChunks<'_, T, N> {
     const WALK_AXES: u32 = 1;
     const WALK_CHUNK: usize = N;
     const POINTEE_ALIGN: usize = Out::<T>::POINTEE_ALIGN;
+    const LAYOUT: u64 = Out::<T>::LAYOUT;
     const PRIMITIVE: &'static str = Out::<T>::PRIMITIVE;
 
     #[inline(always)]

@@ -4,6 +4,7 @@ use warpweft_image::Access;
 
 use super::check;
 use super::data::DeviceData;
+use super::layout;
 
 /// A type of kernel parameter that borrows memory for the length of a launch.
 ///
@@ -31,6 +32,8 @@ pub unsafe trait Param {
     const ACCESS: Option<Access>;
     /// The alignment of what that pointer points at.
     const POINTEE_ALIGN: usize;
+    /// A [hash](super::layout) of the type of its elements.
+    const LAYOUT: u64;
     /// If the wire value is a pointer to elements and their number, the size of one.
     const ELEMENT_SIZE: usize = 0;
     /// If the threads share its elements out, along how many axes, and how many each takes at a time.
@@ -68,6 +71,7 @@ unsafe impl<T: DeviceData> Param for &[T] {
     const SIZE: usize = size_of::<SliceWire<T>>();
     const ACCESS: Option<Access> = Some(shared_access::<T>());
     const POINTEE_ALIGN: usize = align_of::<T>();
+    const LAYOUT: u64 = layout::of::<T>();
     const ELEMENT_SIZE: usize = size_of::<T>();
     const PRIMITIVE: &'static str = T::PRIMITIVE;
 
@@ -91,6 +95,7 @@ macro_rules! thin_pointers {
             const SIZE: usize = size_of::<Self>();
             const ACCESS: Option<Access> = Some($access);
             const POINTEE_ALIGN: usize = align_of::<T>();
+            const LAYOUT: u64 = layout::of::<T>();
             const PRIMITIVE: &'static str = T::PRIMITIVE;
 
             #[inline(always)]

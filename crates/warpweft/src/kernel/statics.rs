@@ -102,6 +102,8 @@ pub unsafe trait Taggable<const SPACE: u32> {
     const SIZE: usize;
     /// Its alignment.
     const ALIGN: usize;
+    /// A [hash](super::layout) of the type that it holds.
+    const LAYOUT: u64;
     /// Where the tag lies.
     const TAG_OFFSET: usize;
 }
@@ -200,6 +202,7 @@ macro_rules! statics {
         unsafe impl<T> Taggable<{ MemorySpace::$space as u32 }> for $type<T> {
             const SIZE: usize = size_of::<$value>();
             const ALIGN: usize = align_of::<$value>();
+            const LAYOUT: u64 = super::layout::of_bytes::<T>();
             const TAG_OFFSET: usize = std::mem::offset_of!(Variable<$value>, tag);
         }
 

@@ -9,6 +9,7 @@ use warpweft_image::Access;
 use super::check::{Bytes, note};
 use super::data::DeviceData;
 use super::grid::Indices;
+use super::layout;
 use super::param::{Param, SliceWire, shared_access};
 
 /// The wire value of a view. Distinct indices within the shape lead to distinct elements.
@@ -225,6 +226,7 @@ macro_rules! views {
             const SIZE: usize = size_of::<Descriptor<T, N>>();
             const ACCESS: Option<Access> = Some($access);
             const POINTEE_ALIGN: usize = align_of::<T>();
+            const LAYOUT: u64 = layout::of::<T>();
             const PRIMITIVE: &'static str = T::PRIMITIVE;
 
             #[inline(always)]
@@ -249,6 +251,7 @@ unsafe impl<T: DeviceData, const N: usize> Param for &[View<'_, T, N>] {
     const SIZE: usize = size_of::<SliceWire<T>>();
     const ACCESS: Option<Access> = Some(Access::Read);
     const POINTEE_ALIGN: usize = align_of::<Descriptor<T, N>>();
+    const LAYOUT: u64 = layout::of::<T>();
     const PRIMITIVE: &'static str = "";
 
     #[inline(always)]

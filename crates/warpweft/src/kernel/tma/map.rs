@@ -10,6 +10,7 @@ use super::run;
 use crate::cache::Eviction;
 use crate::kernel::emulate::needs_gpu;
 use crate::kernel::intrinsics::shared_address;
+use crate::kernel::layout;
 use crate::kernel::param::Param;
 use crate::{Mbarrier, ptx};
 
@@ -80,9 +81,11 @@ impl<T, const N: usize> TensorMap<'_, T, N> {
         )
     }
 
-    /// Starts to bring the tile at `index` into the second-level cache.
+    /// Starts to bring the tile at `index` into the second-level cache. The last index is rounded down
+    /// to a multiple of 16 bytes.
     #[inline(always)]
-    pub fn prefetch(self, index: [i32; N]) {
+    pub fn prefetch(self, mut index: [i32; N]) {
+        index[N - 1] &= -const { 16usize.div_ceil(size_of::<T>()) as i32 };
         run!(
             "cp.async.bulk.prefetch.tensor.{}d.L2.global [{}, {}];",
             const N, in(*const u8) self.map.address, in([i32; N]) coordinates(index)
@@ -163,6 +166,7 @@ macro_rules! maps {
             const ALIGN: usize = 64;
             const ACCESS: Option<Access> = None;
             const POINTEE_ALIGN: usize = 1;
+            const LAYOUT: u64 = layout::of_bytes::<T>();
             const PRIMITIVE: &'static str = TENSOR_MAP;
 
             #[inline(always)]
