@@ -7,6 +7,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use super::receivers;
 use super::trace::{Problem, Problems};
 use crate::graph;
 use crate::llvm::{Module, Opcode, Value};
@@ -27,10 +28,12 @@ pub(super) fn find(module: &Module, kernel: &Kernel, entry: Value, reach: &[Valu
             continue;
         };
         let instructions: Vec<_> = graph::instructions(reach).collect();
+        let receivers = receivers::find(module, &instructions);
         let holders = HashMap::from([(closure, vec![EVERYWHERE])]);
         let mut flow = Flow { module, captured: HashSet::new(), holders, changed: true };
         while std::mem::take(&mut flow.changed) {
             instructions.iter().for_each(|&instruction| flow.follow(instruction));
+            receivers.iter().for_each(|&(pointer, param)| flow.pass(pointer, param));
         }
         let problem = Problem::new(
             format!(
@@ -116,12 +119,16 @@ impl Flow<'_> {
             call.callee().filter(|it| it.is_function() && !it.is_declaration())
         {
             for (argument, param) in arguments.into_iter().zip(callee.params()) {
-                if self.captured.contains(&argument) {
-                    self.capture(param);
-                }
-                self.hold(param, self.held(argument));
+                self.pass(argument, param);
             }
         }
+    }
+
+    fn pass(&mut self, argument: Value, param: Value) {
+        if self.captured.contains(&argument) {
+            self.capture(param);
+        }
+        self.hold(param, self.held(argument));
     }
 
     fn capture(&mut self, value: Value) {

@@ -4,6 +4,7 @@
 
 mod captures;
 mod limits;
+mod receivers;
 mod trace;
 mod unsupported;
 
