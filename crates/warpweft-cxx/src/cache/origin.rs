@@ -1,10 +1,10 @@
 //! What an entry was made from beyond its key, and whether that is still so.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,9 @@ pub(crate) struct Origin {
     dirs: BTreeSet<PathBuf>,
     /// The files in those that have the name of one that was read.
     namesakes: BTreeSet<PathBuf>,
+    /// The working folder, if the result has paths that were made absolute in it.
+    #[serde(default)]
+    working_dir: Option<String>,
     /// Whether a file changed or went while it was being read, so that nothing can vouch for the result.
     #[serde(skip)]
     pub is_doubtful: bool,
@@ -40,8 +43,23 @@ pub(crate) struct Reads<'a> {
     pub dirs: Vec<PathBuf>,
     /// Those of the entries that it used.
     pub parts: Vec<&'a Origin>,
+    /// Whether it put the working folder's path in its result.
+    pub has_working_dir: bool,
     /// When it began.
     pub start: SystemTime,
+}
+
+impl Reads<'_> {
+    /// Those of a step that begins now, and reads nothing.
+    pub fn none() -> Self {
+        Reads {
+            files: Vec::new(),
+            dirs: Vec::new(),
+            parts: Vec::new(),
+            has_working_dir: false,
+            start: SystemTime::now(),
+        }
+    }
 }
 
 /// How well an entry suits this machine.
@@ -49,7 +67,8 @@ pub(crate) struct Reads<'a> {
 pub(crate) enum Fitness {
     /// One of the user's files has changed.
     Stale,
-    /// None has, but some are not here, or the tools are others. It will do where nothing can be built.
+    /// None has, but some are not here, or the tools or the working folder are others. It will do
+    /// where nothing can be built.
     Shipped,
     Fresh,
 }
@@ -61,6 +80,7 @@ impl Origin {
             clang: tools.clang.clone(),
             toolkit: tools.toolkit.root().into(),
             dirs: reads.dirs.into_iter().collect(),
+            working_dir: reads.has_working_dir.then(working_dir),
             ..Origin::default()
         };
         for part in reads.parts {
@@ -69,6 +89,7 @@ impl Origin {
             origin.provided.extend(part.provided.clone());
             origin.own.extend(part.own.clone());
             origin.dirs.extend(part.dirs.iter().cloned());
+            origin.working_dir = origin.working_dir.or_else(|| part.working_dir.clone());
         }
         for file in tools.files() {
             origin
@@ -137,10 +158,15 @@ impl Origin {
                 || hash.as_ref().and_then(|it| is_same(file, it)) == Some(true)
         };
         let is_here = tools == Some((&self.clang, &self.toolkit))
+            && self.working_dir.as_ref().is_none_or(|it| *it == working_dir())
             && !own.contains(&None)
             && self.provided.iter().all(is_unchanged);
         if is_here { Fitness::Fresh } else { Fitness::Shipped }
     }
+}
+
+fn working_dir() -> String {
+    env::current_dir().unwrap_or_default().to_string_lossy().into()
 }
 
 fn stamp(file: &Path) -> Option<Stamp> {

@@ -70,6 +70,8 @@ impl<'a> Build<'a> {
                 files: linked.files,
                 dirs: linker.dirs().to_vec(),
                 parts: vec![&origin],
+                // The library looks in these when it is loaded.
+                has_working_dir: linker.dirs().iter().any(|dir| dir.is_relative()),
                 start,
             };
             let log = joined([&log, &linked.log]);
@@ -168,7 +170,7 @@ impl<'a> Build<'a> {
     fn made_from(&self, tools: &Tools, parts: &[&Entry]) -> Entry {
         let (log, parts) =
             (joined(parts.iter().map(|it| &it.log)), parts.iter().map(|it| &it.origin).collect());
-        let reads = Reads { files: Vec::new(), dirs: Vec::new(), parts, start: SystemTime::now() };
+        let reads = Reads { parts, ..Reads::none() };
         Entry { bytes: Vec::new(), log, origin: Origin::new(tools, reads), file: None }
     }
 

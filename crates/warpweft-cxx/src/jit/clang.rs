@@ -90,6 +90,7 @@ impl Build<'_> {
             files,
             dirs,
             parts: Vec::from_iter(header.as_ref().map(|it| &it.origin)),
+            has_working_dir: self.jit.debug || self.jit.flags.iter().any(|it| it.starts_with("-g")),
             start,
         };
         let log = joined(header.iter().map(|it| &it.log).chain([&log]));
@@ -119,8 +120,10 @@ impl Build<'_> {
             let input = File::open(&input).cannot("read", &input)?.into();
             let (bytes, log, files) =
                 self.run_clang(&mut command, input, source, &self.session.path("made.pch"))?;
-            let reads =
-                Reads { files, dirs: source.include_dirs.clone(), parts: Vec::new(), start };
+            // It knows each header by its absolute path.
+            let has_working_dir = files.iter().any(|file| file.is_relative());
+            let dirs = source.include_dirs.clone();
+            let reads = Reads { files, dirs, parts: Vec::new(), has_working_dir, start };
             Ok(Entry { bytes, log, origin: Origin::new(tools, reads), file: None })
         });
         match entry {

@@ -111,7 +111,7 @@ impl Linker {
         let own_dirs: Vec<_> = self
             .dirs
             .iter()
-            .map(absolute)
+            .cloned()
             .chain(cudart.iter().filter_map(|it| Some(it.parent()?.into())))
             .collect();
 
@@ -132,9 +132,10 @@ impl Linker {
         ));
         command.arg(joined("--dependency-file=", &rule)).arg("-o").arg(&output);
         command.args(&files).arg(session.write("support.o", support)?);
+        // As they were given, so that the cache checks the libraries of whichever project asks.
         command.args(own_dirs.iter().chain(&system_dirs()).map(|dir| joined("-L", dir)));
-        for dir in own_dirs.iter().map(|it| it.as_os_str()).chain(RUN_PATHS.map(AsRef::as_ref)) {
-            command.arg(OsString::from_iter(["--rpath=".as_ref(), dir]));
+        for dir in own_dirs.iter().map(absolute).chain(RUN_PATHS.map(PathBuf::from)) {
+            command.arg(OsString::from_iter(["--rpath=".as_ref(), dir.as_os_str()]));
         }
         command.args(self.libraries.iter().map(|name| format!("--library={name}"))).args(&cudart);
         command.args(SYSTEM_LIBRARIES.into_iter().chain([LOADER]).map(|name| format!("-l:{name}")));

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use std::{env, fs, thread};
 
 use tempfile::TempDir;
-use warpweft_cxx::{Cache, Jit, Operator, Result, Source};
+use warpweft_cxx::{Cache, Jit, Linker, Operator, Result, Source};
 
 use crate::{assert_says, call, clang_after, write};
 
@@ -58,9 +58,13 @@ impl Site {
 
     /// Starts the calling test again, to compile here.
     fn spawn(&self) -> Child {
+        self.again().stdout(Stdio::null()).spawn().unwrap()
+    }
+
+    fn again(&self) -> Command {
         let mut command = Command::new(env::current_exe().unwrap());
         command.args(["--exact", thread::current().name().unwrap()]).env(SITE, self.0.path());
-        command.stdout(Stdio::null()).spawn().unwrap()
+        command
     }
 }
 
@@ -70,6 +74,25 @@ fn jit_in(dir: &Path, change: impl FnOnce(Source) -> Source) -> Jit {
         .include_dir(dir.join("second"));
     Jit::new(change(source)).cache(Cache::at(dir.join("cache"))).clang(dir.join("clang"))
 }
+
+#[track_caller]
+fn succeed(command: &mut Command) {
+    let output = command.output().unwrap();
+    let said = [output.stdout, output.stderr].concat();
+    assert!(output.status.success(), "{command:?}\n{}", String::from_utf8_lossy(&said));
+}
+
+/// Makes `dir/libfoo.ENDING`, whose `foo()` is `value`.
+fn library_foo(dir: &Path, ending: &str, value: i32) {
+    write(dir.join("foo.c"), format!("int foo(void) {{ return {value}; }}"));
+    let run = |line: &str| succeed(Command::new("sh").args(["-c", line]).current_dir(dir));
+    match ending {
+        "a" => run("cc -fPIC -c foo.c && ar rc libfoo.a foo.o"),
+        _ => run("cc -fPIC -shared foo.c -o libfoo.so"),
+    }
+}
+
+const CALLS_FOO: &str = r#"extern "C" { int foo(); int value() { return foo(); } }"#;
 
 const SITE: &str = "WARPWEFT_TEST_SITE";
 
@@ -108,6 +131,38 @@ fn nothing_is_built_twice_and_nothing_is_stale() -> Result<()> {
 
     ["first", "second"].iter().for_each(|dir| fs::remove_dir_all(site.path(dir)).unwrap());
     assert_says(site.jit().library(), &["'value.h' file not found"]);
+    Ok(())
+}
+
+#[test]
+fn relative_paths_are_those_of_the_project_that_asks() -> Result<()> {
+    if let Some(site) = env::var_os(SITE) {
+        let here = env::current_dir().unwrap();
+        let jit = |text| {
+            Jit::new(Source::new("a.cu", text)).cache(Cache::at(Path::new(&site).join("cache")))
+        };
+        let linking = |dir| jit(CALLS_FOO).linker(Linker::new().library_dir(dir).library("foo"));
+        let has_here =
+            |bytes: &[u8]| String::from_utf8_lossy(bytes).contains(here.to_str().unwrap());
+
+        let value: i32 = here.file_name().unwrap().to_str().unwrap().parse().unwrap();
+        let shipped = linking("static").clang("/absent").library();
+        assert!(shipped.is_err(), "the other project's library will not do");
+        assert_eq!(call(&linking("static").library()?, "value"), value);
+        assert!(has_here(linking("shared").library()?.bytes()), "the run path");
+        assert!(has_here(jit(CALLS_FOO).debug(true).object()?.bytes()), "the debugger's folder");
+        // The first line is precompiled.
+        jit("#include <once.h>\n#include \"once.h\"").flag("-Iinclude").object()?;
+        return Ok(());
+    }
+    let site = Site::new();
+    for value in [1, 2] {
+        let project = site.path(&value.to_string());
+        library_foo(&project.join("static"), "a", value);
+        library_foo(&project.join("shared"), "so", 0);
+        write(project.join("include/once.h"), "#pragma once\nstruct Once {};");
+        succeed(site.again().current_dir(project));
+    }
     Ok(())
 }
 
