@@ -1,7 +1,7 @@
 //! Fatbins as containers: their entries, and the host objects that hold them.
 
 use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, elf};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SectionIndex, elf};
 
 use crate::error::{Error, Result};
 
@@ -78,7 +78,6 @@ pub(crate) fn is_wanted(object: &[u8]) -> bool {
 /// The host pass so needs nothing from the device's, and serves any operators. The section holds the
 /// fatbin alone and is referred to by its start, so it only has to move to the end of the file.
 pub(crate) fn replace(object: &[u8], fatbin: &[u8]) -> Option<Vec<u8>> {
-    type Header = elf::SectionHeader64<LittleEndian>;
     let file = parse("", object).ok()?;
     let section = file.section_by_name(SECTION)?;
     let is_inside = |it: &object::read::elf::ElfSymbol64<LittleEndian>| {
@@ -87,17 +86,28 @@ pub(crate) fn replace(object: &[u8], fatbin: &[u8]) -> Option<Vec<u8>> {
     if file.symbols().filter(is_inside).any(|symbol| symbol.address() != 0) {
         return None;
     }
+    with_section(&file, section.index(), fatbin)
+}
+
+/// An object in which one section has other contents, at the end of the file.
+pub(crate) fn with_section(
+    file: &ElfFile64<LittleEndian>,
+    index: SectionIndex,
+    contents: &[u8],
+) -> Option<Vec<u8>> {
+    type Header = elf::SectionHeader64<LittleEndian>;
+    let section = file.section_by_index(index).ok()?;
     let align = section.elf_section_header().sh_addralign(LittleEndian);
     let align = Some(align.max(8)).filter(|&align| align <= MOST_ALIGNMENT)?;
-    let mut bytes = object.to_vec();
+    let mut bytes = file.data().to_vec();
     bytes.resize(bytes.len().next_multiple_of(align as usize), 0);
     let mut header: Header = *section.elf_section_header();
     header.sh_offset.set(LittleEndian, bytes.len() as u64);
-    header.sh_size.set(LittleEndian, fatbin.len() as u64);
+    header.sh_size.set(LittleEndian, contents.len() as u64);
     let at =
         file.elf_header().e_shoff(LittleEndian) as usize + section.index().0 * size_of::<Header>();
     bytes[at..][..size_of::<Header>()].copy_from_slice(object::bytes_of(&header));
-    bytes.extend(fatbin);
+    bytes.extend(contents);
     Some(bytes)
 }
 

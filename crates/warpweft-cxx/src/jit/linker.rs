@@ -8,7 +8,7 @@ use std::process::Command;
 use warpweft_nvidia::toolkit::Toolkit;
 
 use super::clang::prerequisites;
-use super::object::check_instances;
+use super::instances;
 use super::{Library, Object};
 use crate::Cache;
 use crate::cache::Key;
@@ -102,9 +102,9 @@ impl Linker {
         first: Option<&Object>,
     ) -> Result<Linked> {
         let objects: Vec<_> = first.into_iter().chain(&self.objects).collect();
-        check_instances(&objects)?;
+        let separate = instances::separate(objects.iter().map(|it| it.bytes()));
         let files: Vec<_> =
-            objects.iter().map(|it| session.write("input.o", it.bytes())).collect::<Result<_>>()?;
+            separate.map(|it| session.write("input.o", it)).collect::<Result<_>>()?;
         let (output, rule) = (session.path("library.so"), session.path("rule"));
         let cudart = toolkit.and_then(|toolkit| toolkit.library("cudart"));
         let absolute = |dir: &PathBuf| std::path::absolute(dir).unwrap_or_else(|_| dir.clone());

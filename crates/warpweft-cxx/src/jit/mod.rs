@@ -7,6 +7,7 @@
 
 mod build;
 mod clang;
+mod instances;
 mod library;
 mod linker;
 mod object;

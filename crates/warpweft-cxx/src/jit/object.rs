@@ -1,6 +1,5 @@
 //! Object files for the host.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,11 +8,9 @@ use object::write::{Symbol, SymbolSection};
 use object::{
     Architecture, BinaryFormat, Endianness, SectionKind, SymbolFlags, SymbolKind, SymbolScope,
 };
-use warpweft_compiler::Input;
-use warpweft_compiler::inspect::entities;
 use warpweft_image::Arch;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::{fatbin, session};
 
 /// An object file for the host, with any device code inside it.
@@ -82,70 +79,10 @@ impl Object {
 
     /// Its machine code for `arch`, if it has that.
     pub fn cubin(&self, arch: Arch) -> Option<&[u8]> {
-        self.cubins().find(|(number, _)| *number == arch.number()).map(|(_, cubin)| cubin)
+        let fatbins = fatbin::in_object(&self.name, &self.bytes).ok()?;
+        let mut cubins = fatbins.into_iter().flat_map(fatbin::cubins);
+        cubins.find(|(number, _)| *number == arch.number()).map(|(_, cubin)| cubin)
     }
-
-    fn cubins(&self) -> impl Iterator<Item = (u32, &[u8])> {
-        fatbin::in_object(&self.name, &self.bytes)
-            .unwrap_or_default()
-            .into_iter()
-            .flat_map(fatbin::cubins)
-    }
-
-    /// The symbol and a hash of the machine code of each kernel, for each architecture.
-    fn kernels(&self) -> BTreeSet<(String, u32, [u8; 32])> {
-        use object::{Object as _, ObjectSection};
-        let of_cubin = |(number, cubin): (u32, &[u8])| {
-            let file = object::File::parse(cubin).ok()?;
-            let all = entities(&Input::new("", cubin.into()).ok()?, Arch::OLDEST, None).ok()?;
-            let kernel = |symbol: String| {
-                let code = file.section_by_name(&format!(".text.{symbol}"))?.data().ok()?;
-                Some((symbol, number, *blake3::hash(code).as_bytes()))
-            };
-            Some(Vec::from_iter(
-                all.into_iter().filter(|it| it.is_kernel).filter_map(|it| kernel(it.symbol)),
-            ))
-        };
-        self.cubins().filter_map(of_cubin).flatten().collect()
-    }
-
-    /// The weak symbols that it defines, of which a linker keeps one each.
-    fn weak_symbols(&self) -> BTreeSet<String> {
-        use object::{Object as _, ObjectSymbol};
-        let Ok(file) = fatbin::parse("", &self.bytes) else { return BTreeSet::new() };
-        let weak = file.symbols().filter(|it| it.is_weak() && it.is_definition());
-        weak.filter_map(|it| Some(plain(it.name().ok()?))).collect()
-    }
-}
-
-/// The name that a kernel and its stub on the host share.
-fn plain(symbol: &str) -> String {
-    let name = cpp_demangle::Symbol::new(symbol).ok().and_then(|it| it.demangle().ok());
-    name.unwrap_or_else(|| symbol.into()).replace("__device_stub__", "")
-}
-
-/// Refuses objects that have one instance of a kernel template with different code, as other operators
-/// give. The host would keep one launcher, and run either kernel for both.
-pub(super) fn check_instances(objects: &[&Object]) -> Result<()> {
-    let mut seen = std::collections::HashMap::new();
-    for object in objects.iter().filter(|_| objects.len() > 1) {
-        let weak = object.weak_symbols();
-        for (symbol, arch, code) in object.kernels() {
-            let name = plain(&symbol);
-            if !weak.contains(&name) {
-                continue;
-            }
-            let (first, known) = *seen.entry((symbol, arch)).or_insert((&object.name, code));
-            if known != code {
-                return Err(Error::Link(format!(
-                    "`{first}` and `{}` have different code for the kernel `{name}`; give their operators' \
-                     types different names, or link them into separate libraries",
-                    object.name
-                )));
-            }
-        }
-    }
-    Ok(())
 }
 
 impl fmt::Debug for Object {

@@ -5,8 +5,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use warpweft_cxx::{
-    Arch, Cache, Error, Jit, Kind, Linker, Nvrtc, Operator, OptLevel, Result, Source,
+    Arch, Cache, Error, Jit, Kind, Linker, Nvrtc, Object, Operator, OptLevel, Result, Source,
 };
+use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::{AWKWARD, as_saved, assert_says, call, clang_after, jit, sass, write};
 
@@ -188,23 +189,60 @@ fn objects_and_libraries_link_together() -> Result<()> {
     Ok(())
 }
 
+/// Stands in for CUDA's runtime, and tells which objects registered the kernel that was last launched.
+const RUNTIME: &str = r#"
+    static const void* launchers[64];
+    static long owners[64], count, objects, launched;
+    long __cudaRegisterFatBinary() { return ++objects; }
+    void __cudaRegisterFatBinaryEnd() {}
+    void __cudaUnregisterFatBinary() {}
+    void __cudaRegisterFunction(long object, const void* launcher) { launchers[count] = launcher; owners[count++] = object; }
+    int __cudaPushCallConfiguration() { return 0; }
+    int __cudaPopCallConfiguration() { return 0; }
+    int __cudaGetKernel(const void** kernel, const void* launcher) { *kernel = launcher; return 0; }
+    int cudaLaunchKernel(const void* launcher) {
+        launched = 0;
+        for (int i = 0; i < count; i++) if (launchers[i] == launcher) launched = launched * 10 + owners[i];
+        return 0;
+    }
+    int __cudaLaunchKernel(const void* launcher) { return cudaLaunchKernel(launcher); }
+    int last_launch() { return launched; }"#;
+
 #[test]
-fn one_instance_of_a_kernel_cannot_have_two_operators_in_one_library() -> Result<()> {
-    let with = |name: &str, value: i32| {
-        let text = format!(
-            "extern \"C\" __device__ int op(); template <class T> __global__ void apply(T* x) {{ *x = op(); }}
-             void {name}(int* x) {{ apply<<<1, 1>>>(x); }}"
-        );
-        let operator =
-            Operator::code("op.ll", format!("define i32 @op() {{\n ret i32 {value}\n}}"));
-        jit(Source::new(name, text)).operator(operator).object()
+fn each_object_launches_its_own_instance_of_a_kernel() -> Result<()> {
+    let text = r#"
+        extern "C" int last_launch();
+        static __device__ double op(double x) { return x * FACTOR; }
+        template <class T> __global__ void apply(T* x) { *x = op(*x); }
+        inline int launches;
+        template <class T> __attribute__((noinline)) void launch(T* x) { launches++; apply<<<1, 1>>>(x); }
+        struct Step { virtual void run() { launch<double>(nullptr); } };
+        extern "C" int NAME() { Step step, *volatile any = &step; any->run(); return 100 * launches + last_launch(); }"#;
+    let text = |name: &str, factor: &str| text.replace("NAME", name).replace("FACTOR", factor);
+    let dir = tempfile::tempdir().unwrap();
+    let made_by = |command: &mut Command, name: &str, text: &str| {
+        let (source, object) = (write(dir.path().join(name), text), dir.path().join("made.o"));
+        assert!(command.arg("-c").arg(source).arg("-o").arg(&object).status().unwrap().success());
+        Object::read(object)
     };
-    let linker = Linker::new().object(with("one", 1)?);
-    linker.clone().object(with("same", 1)?).link()?;
-    assert_says(
-        linker.object(with("other", 2)?).link(),
-        &["`one` and `other` have different code", "apply<int>"],
-    );
+    let ours = |name, factor| {
+        jit(Source::new("step.cu", text(name, factor))).arch("sm_80".parse().unwrap()).object()
+    };
+    let mut nvcc = Command::new(Toolkit::find().unwrap().unwrap().program("nvcc").unwrap());
+    nvcc.args(["-arch=sm_80", "-Xcompiler=-fPIC", "-static-global-template-stub=false"]);
+    let library = Linker::new()
+        .object(made_by(Command::new("cc").arg("-fPIC"), "runtime.c", RUNTIME)?)
+        .object(ours("first", "1.1")?)
+        .object(ours("second", "1.2")?)
+        .object(made_by(&mut nvcc, "third.cu", &text("third", "1.3"))?)
+        .link()?;
+    // SAFETY: those are the functions' types, and they reach no GPU.
+    let results = unsafe {
+        let loaded = library.load()?;
+        ["first", "second", "third"]
+            .map(|it| loaded.get::<unsafe extern "C" fn() -> i32>(it).unwrap()())
+    };
+    assert_eq!(results, [101, 202, 303], "one count of launches, and three kernels");
     Ok(())
 }
 

@@ -1,0 +1,113 @@
+//! Gives each object of a library its own instances of kernel templates.
+//!
+//! The host knows a kernel by the address of its launcher, and a linker keeps one launcher of each name.
+//! But each object is a device program of its own, with its own operators, constants and variables. So
+//! where an earlier object has the name, the launcher gets another, as does each inline function and
+//! virtual table that leads to it. The host's variables stay shared.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use object::read::elf::{ElfFile64, ElfSymbol64, SectionHeader};
+use object::{
+    LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionIndex, SectionKind,
+    SymbolKind, elf,
+};
+
+use crate::fatbin;
+
+type File<'a> = ElfFile64<'a, LittleEndian>;
+type Symbol<'a, 'f> = ElfSymbol64<'a, 'f, LittleEndian>;
+
+/// The objects, as they are to be linked. One that is damaged is left for the linker to report.
+pub(super) fn separate<'a>(
+    objects: impl Iterator<Item = &'a [u8]>,
+) -> impl Iterator<Item = Cow<'a, [u8]>> {
+    let mut taken = HashSet::new();
+    objects.enumerate().map(move |(number, bytes)| {
+        let Ok(file) = fatbin::parse("", bytes) else { return bytes.into() };
+        let renamed = if taken.is_empty() { None } else { rename(&file, &taken, number) };
+        let defined = file.symbols().filter(|it| it.is_global() && it.is_definition());
+        taken.extend(defined.filter_map(|it| it.name_bytes().ok()));
+        renamed.map_or(bytes.into(), Cow::Owned)
+    })
+}
+
+/// Adds `.number` to each name that is `taken`, is an instance's, and leads to a kernel.
+fn rename(file: &File, taken: &HashSet<&[u8]>, number: usize) -> Option<Vec<u8>> {
+    let groups = file.elf_section_table().iter().filter_map(|header| {
+        let (_, members) = header.group(LittleEndian, file.data()).ok()??;
+        let start = header.sh_offset(LittleEndian) as usize;
+        Some(members.iter().map(move |it| (SectionIndex(it.get(LittleEndian) as usize), start)))
+    });
+    let groups: HashMap<_, _> = groups.flatten().collect();
+    let leading = leading_to_kernels(file, |section| groups.contains_key(&section));
+
+    let table = file.elf_symbol_table();
+    let symbols = file.section_by_index(table.section()).ok()?.file_range()?.0 as usize;
+    let mut names = file.section_by_index(table.string_section()).ok()?.data().ok()?.to_vec();
+    let mut words = Vec::new();
+    for symbol in file.symbols().filter(|it| it.is_weak()) {
+        let section = symbol.section_index().filter(|it| leading.contains(it));
+        let name = symbol.name_bytes().ok().filter(|it| taken.contains(it));
+        let (Some(&group), Some(name)) = (section.and_then(|it| groups.get(&it)), name) else {
+            continue;
+        };
+        // A symbol starts with the place of its name. A group starts with the flag that lets it be dropped.
+        let entry = symbols + symbol.index().0 * size_of::<elf::Sym64<LittleEndian>>();
+        words.extend([(entry, u32::try_from(names.len()).ok()?), (group, 0)]);
+        names.extend([name, format!(".{number}\0").as_bytes()].concat());
+    }
+    let mut bytes = fatbin::with_section(file, table.string_section(), &names)?;
+    for (at, word) in words {
+        bytes.get_mut(at..)?.get_mut(..4)?.copy_from_slice(&word.to_le_bytes());
+    }
+    Some(bytes)
+}
+
+/// The sections of the launchers, and all that refer to those other than through a shared variable.
+fn leading_to_kernels(
+    file: &File,
+    is_shared: impl Fn(SectionIndex) -> bool,
+) -> HashSet<SectionIndex> {
+    let (mut users, mut pending) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+    for section in file.sections() {
+        let is_variable = section.kind() == SectionKind::Data
+            && !section.name().is_ok_and(|it| it.starts_with(".data.rel.ro"));
+        if is_variable && is_shared(section.index()) {
+            continue;
+        }
+        let uses = Vec::from_iter(section.relocations().filter_map(|(at, it)| match it.target() {
+            RelocationTarget::Symbol(index) => Some((at, file.symbol_by_index(index).ok()?)),
+            _ => None,
+        }));
+        for used in uses.iter().filter_map(|(_, it)| it.section_index()) {
+            users.entry(used).or_default().push(section.index());
+        }
+        pending.extend(launchers(file, section.index(), &uses));
+    }
+    let mut found = HashSet::new();
+    while let Some(section) = pending.pop() {
+        found.insert(section);
+        pending.extend(users.remove(&section).into_iter().flatten());
+    }
+    found
+}
+
+/// The sections of the functions that are named by those in `section` which register kernels. `uses` are
+/// the symbols that it names, with their places.
+fn launchers(file: &File, section: SectionIndex, uses: &[(u64, Symbol)]) -> Vec<SectionIndex> {
+    let calls = uses.iter().filter(|(_, it)| it.name() == Ok("__cudaRegisterFunction"));
+    let calls = Vec::from_iter(calls.map(|(at, _)| at));
+    if calls.is_empty() {
+        return Vec::new();
+    }
+    let is_function = |it: &Symbol| it.kind() == SymbolKind::Text;
+    let functions =
+        file.symbols().filter(|it| is_function(it) && it.section_index() == Some(section));
+    let ranges = functions.map(|it| it.address()..it.address().saturating_add(it.size()));
+    let ranges = Vec::from_iter(ranges.filter(|it| calls.iter().any(|at| it.contains(at))));
+    let named =
+        uses.iter().filter(|(at, it)| is_function(it) && ranges.iter().any(|it| it.contains(at)));
+    named.filter_map(|(_, it)| it.section_index()).collect()
+}
