@@ -66,9 +66,14 @@ pub(crate) fn run<T: DeserializeOwned>(session: &Session, task: &Task) -> Result
     }
 }
 
+/// The program that is to be the helper in place of this one.
+pub(crate) fn chosen() -> Option<PathBuf> {
+    env::var_os("WARPWEFT_HELPER").filter(|it| !it.is_empty()).map(PathBuf::from)
+}
+
 fn executable() -> Result<PathBuf> {
-    match env::var_os("WARPWEFT_HELPER").filter(|it| !it.is_empty()) {
-        Some(helper) => Ok(helper.into()),
+    match chosen() {
+        Some(helper) => Ok(helper),
         None if is_in_executable() => Ok("/proc/self/exe".into()),
         None => Err(Error::Tool(
             "a shared library cannot start itself to compile; set WARPWEFT_HELPER to the path of \

@@ -1,8 +1,10 @@
 //! Finding clang, the CUDA toolkit and the Rust toolchain.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
 use warpweft_nvidia::toolkit::Toolkit;
@@ -115,7 +117,17 @@ fn ask(session: &Session, tool: &'static str, command: &mut Command) -> Result<S
 }
 
 impl Rust {
+    /// A process keeps to the toolchain that it found first, since asking takes longer than a cache hit.
     pub fn find(session: &Session) -> Result<Rust> {
+        static FOUND: Mutex<Option<Rust>> = Mutex::new(None);
+        let found = || FOUND.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(rust) = found().clone().filter(|it| it.rustc.is_file()) {
+            return Ok(rust);
+        }
+        Rust::ask(session).inspect(|rust| *found() = Some(rust.clone()))
+    }
+
+    fn ask(session: &Session) -> Result<Rust> {
         let program = env::var_os("RUSTC").unwrap_or("rustc".into());
         let said = ask(session, "rustc", Command::new(&program).arg("--print=sysroot"))?;
         let sysroot = PathBuf::from(said.lines().last().unwrap_or_default());
@@ -127,8 +139,30 @@ impl Rust {
             |name| said.lines().find_map(|it| it.strip_prefix(name)).unwrap_or_default().to_owned();
         let lld = sysroot.join("lib/rustlib").join(field("host: ")).join("bin/rust-lld");
         let lld = if lld.is_file() { lld } else { "ld.lld".into() };
-        Ok(Rust { rustc, sysroot, lld, version: field("release: "), llvm: field("LLVM version: ") })
+        Ok(Rust { rustc, sysroot, lld, version: field("rustc "), llvm: field("LLVM version: ") })
     }
+}
+
+/// The name, among the versions, of the device pipeline's.
+pub(crate) const PIPELINE: &str = "pipeline";
+
+/// The versions of the tools that can be swapped for others while every file that was used stays.
+pub(crate) fn versions(rust: &Rust) -> BTreeMap<String, String> {
+    let release = env!("CARGO_PKG_VERSION");
+    let helper = crate::helper::chosen().and_then(|file| fs::metadata(file).ok());
+    let pipeline = match helper {
+        Some(it) => {
+            format!("a helper of {} bytes from {}.{:09}", it.len(), it.mtime(), it.mtime_nsec())
+        }
+        None => format!("{release} {}", env!("WARPWEFT_PIPELINE_HASH")),
+    };
+    let versions = [
+        ("llvm", rust.llvm.clone()),
+        ("rust", rust.version.clone()),
+        ("warpweft-cxx", format!("{release} {}", env!("WARPWEFT_CXX_HASH"))),
+        (PIPELINE, pipeline),
+    ];
+    versions.map(|(name, version)| (name.to_owned(), version)).into()
 }
 
 impl Tools {
@@ -142,13 +176,9 @@ impl Tools {
             ))
         })?;
         let rust = Rust::find(session)?;
-        let versions = [
-            ("clang", clang_version(session, &clang, &rust)?),
-            ("cuda", cuda.clone()),
-            ("llvm", rust.llvm.clone()),
-            ("rust", rust.version.clone()),
-        ];
-        let versions = versions.map(|(name, version)| (name.to_owned(), version)).into();
+        let mut versions = versions(&rust);
+        versions.insert("clang".into(), clang_version(session, &clang, &rust)?);
+        versions.insert("cuda".into(), cuda.clone());
         Ok(Tools { clang, toolkit, include_dir, cuda, rust, versions })
     }
 

@@ -16,11 +16,15 @@ use std::{env, io};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::folder::Folder;
-pub(crate) use self::origin::{Fitness, Origin, Reads};
+pub(crate) use self::origin::{Fitness, Origin, Reads, Setup};
 use crate::error::{Error, Result};
 
 /// The version of the entries and of their keys.
 const VERSION: u32 = 1;
+
+/// The release that brought that version. Keys have it in place of this one, so that a shipped cache
+/// still opens after an update. An entry's origin tells which release made it.
+const SINCE: &str = "0.1.0";
 
 const DEFAULT_LIMIT: u64 = 2 << 30;
 
@@ -96,7 +100,7 @@ pub(crate) struct Key(blake3::Hasher);
 impl Key {
     pub fn new(what: &str) -> Key {
         let key = Key(blake3::Hasher::new()).with(VERSION.to_le_bytes());
-        key.with(env!("CARGO_PKG_VERSION")).with(env::consts::ARCH).with(what)
+        key.with(SINCE).with(env::consts::ARCH).with(what)
     }
 
     pub fn with(mut self, bytes: impl AsRef<[u8]>) -> Key {
@@ -174,5 +178,16 @@ impl Entry {
         self.file = Some(file);
         let checksum = key.clone().with(&json).hex();
         put(&dir.join(key.hex() + ".entry"), &[checksum.as_bytes(), &json].concat())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_stay_the_same_from_release_to_release() {
+        let first = Key(blake3::Hasher::new()).with([1, 0, 0, 0]).with("0.1.0");
+        assert_eq!(Key::new("library").hex(), first.with(env::consts::ARCH).with("library").hex());
     }
 }

@@ -8,8 +8,8 @@ use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
-use super::hash;
-use crate::tools::Tools;
+use super::{Shelf, hash};
+use crate::tools::{self, Tools};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Origin {
@@ -60,6 +60,14 @@ impl Reads<'_> {
             start: SystemTime::now(),
         }
     }
+}
+
+/// The tools that would be used here.
+pub(crate) struct Setup {
+    pub clang: PathBuf,
+    pub toolkit: PathBuf,
+    /// Those of [`tools::versions`]. The other tools are told by their files.
+    pub versions: BTreeMap<String, String>,
 }
 
 /// How well an entry suits this machine.
@@ -145,8 +153,15 @@ impl Origin {
         found
     }
 
-    /// `tools` are the clang and the toolkit's folder that would be used here.
-    pub fn fitness(&self, tools: Option<(&Path, &Path)>) -> Fitness {
+    fn was_made_by(&self, setup: &Setup, shelf: Shelf) -> bool {
+        let matters = |name: &str| shelf == Shelf::Artifacts || name != tools::PIPELINE;
+        let mut versions = setup.versions.iter().filter(|(name, _)| matters(name));
+        (&self.clang, &self.toolkit) == (&setup.clang, &setup.toolkit)
+            && versions.all(|(name, version)| self.versions.get(name) == Some(version))
+    }
+
+    /// There is no `setup` where a tool is missing.
+    pub fn fitness(&self, setup: Option<&Setup>, shelf: Shelf) -> Fitness {
         let is_same =
             |file: &str, known: &String| fs::read(file).ok().map(|now| hash(&now) == *known);
         let own: Vec<_> = self.own.iter().map(|(file, hash)| is_same(file, hash)).collect();
@@ -157,7 +172,7 @@ impl Origin {
             stamp(file.as_ref()) == Some(*known)
                 || hash.as_ref().and_then(|it| is_same(file, it)) == Some(true)
         };
-        let is_here = tools == Some((&self.clang, &self.toolkit))
+        let is_here = setup.is_some_and(|it| self.was_made_by(it, shelf))
             && self.working_dir.as_ref().is_none_or(|it| *it == working_dir())
             && !own.contains(&None)
             && self.provided.iter().all(is_unchanged);
@@ -171,4 +186,25 @@ fn working_dir() -> String {
 
 fn stamp(file: &Path) -> Option<Stamp> {
     fs::metadata(file).ok().map(|it| (it.len(), it.mtime(), it.mtime_nsec()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_another_warpweft_made_is_used_only_where_nothing_can_be_built() {
+        let json = r#"{"versions": {"pipeline": "1", "warpweft-cxx": "1"}, "clang": "c", "toolkit": "t",
+            "provided": {}, "own": {}, "dirs": [], "namesakes": []}"#;
+        let origin: Origin = serde_json::from_str(json).unwrap();
+        let with = |name: &str, version: &str| {
+            let versions = [(name.into(), version.into())].into();
+            let setup = Setup { clang: "c".into(), toolkit: "t".into(), versions };
+            [Shelf::Artifacts, Shelf::Headers].map(|shelf| origin.fitness(Some(&setup), shelf))
+        };
+        assert_eq!(with(tools::PIPELINE, "1"), [Fitness::Fresh; 2]);
+        assert_eq!(with(tools::PIPELINE, "2"), [Fitness::Shipped, Fitness::Fresh]);
+        assert_eq!(with("warpweft-cxx", "2"), [Fitness::Shipped; 2]);
+        assert_eq!(origin.fitness(None, Shelf::Artifacts), Fitness::Shipped);
+    }
 }

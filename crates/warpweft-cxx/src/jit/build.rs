@@ -1,6 +1,6 @@
 //! The steps of one compilation, each through the cache.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 use std::{fs, thread};
@@ -11,18 +11,18 @@ use warpweft_image::Arch;
 use super::clang::Pass;
 use super::task::{Part, Task};
 use super::{Jit, Object};
-use crate::cache::{Entry, Fitness, Folder, Key, Origin, Reads, Shelf};
+use crate::cache::{Entry, Fitness, Folder, Key, Origin, Reads, Setup, Shelf};
 use crate::error::{Context, Error, Result};
 use crate::fatbin;
 use crate::session::Session;
-use crate::tools::{self, Tools};
+use crate::tools::{self, Rust, Tools};
 
 pub(super) struct Build<'a> {
     pub jit: &'a Jit,
     pub folder: Folder,
     pub session: Session,
-    /// The clang and the toolkit's folder that would be used, if there are both.
-    places: Option<(PathBuf, PathBuf)>,
+    /// The tools that would be used, if they are all here.
+    setup: Option<Setup>,
     tools: OnceLock<Tools>,
     /// The stages of the device pipeline, with their times.
     stages: Mutex<String>,
@@ -33,10 +33,12 @@ impl<'a> Build<'a> {
         jit.source.check()?;
         jit.operators.iter().try_for_each(|operator| operator.check())?;
         let folder = jit.cache.open()?;
-        let clang = tools::clang_path(jit.clang.as_deref()).ok();
-        let places = clang.and_then(|clang| Some((clang, tools::toolkit().ok()?.root().into())));
         let session = folder.session(jit.timeout)?;
-        Ok(Build { jit, folder, session, places, tools: OnceLock::new(), stages: Mutex::default() })
+        let setup = tools::clang_path(jit.clang.as_deref()).ok().and_then(|clang| {
+            let toolkit = tools::toolkit().ok()?.root().into();
+            Some(Setup { clang, toolkit, versions: tools::versions(&Rust::find(&session).ok()?) })
+        });
+        Ok(Build { jit, folder, session, setup, tools: OnceLock::new(), stages: Mutex::default() })
     }
 
     pub fn bitcode(&self) -> Result<Entry> {
@@ -129,10 +131,10 @@ impl<'a> Build<'a> {
         if is_watched && shelf != Shelf::Headers {
             return make(self.tools()?);
         }
-        let places =
-            self.places.as_ref().map(|(clang, toolkit)| (clang.as_path(), toolkit.as_path()));
-        let get = |wanted| self.folder.get(shelf, &key, |origin| origin.fitness(places) == wanted);
-        if let Some(entry) = places.and_then(|_| get(Fitness::Fresh)) {
+        let setup = self.setup.as_ref();
+        let get =
+            |wanted| self.folder.get(shelf, &key, |origin| origin.fitness(setup, shelf) == wanted);
+        if let Some(entry) = setup.and_then(|_| get(Fitness::Fresh)) {
             return Ok(entry);
         }
         let tools = match self.tools() {

@@ -167,6 +167,39 @@ fn relative_paths_are_those_of_the_project_that_asks() -> Result<()> {
 }
 
 #[test]
+fn another_compiler_builds_again_and_a_missing_one_is_not_needed() {
+    if is_child() {
+        return;
+    }
+    let site = Site::new();
+    let script = |name, text: &str| {
+        let file = write(site.path(name), format!("#!/bin/sh\n{text}"));
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();
+        file
+    };
+    site.value();
+    site.runs();
+
+    let failing = script("helper", "echo 'another pipeline'; exit 1");
+    let output = site.again().env("WARPWEFT_HELPER", failing).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("another pipeline"));
+    succeed(site.again().env("RUSTC", site.path("absent")));
+    assert_eq!(site.runs(), 0);
+
+    // A toolchain with the same libraries, from another commit.
+    let other = r#"case "$1" in
+        --print=sysroot) ln -sfn "$(rustc "$1")/lib" "${0%/*}/lib"; echo "${0%/*}";;
+        -vV) rustc -vV | sed '1s/$/ another/';;
+        *) exec rustc "$@";;
+    esac"#;
+    let other = script("toolchain/rustc", other);
+    for runs in [4, 0] {
+        succeed(site.again().env("RUSTC", &other));
+        assert_eq!(site.runs(), runs);
+    }
+}
+
+#[test]
 fn a_precompiled_header_never_has_other_macros_or_hides_a_header_in_memory() -> Result<()> {
     let text =
         "#include <assert.h>\nextern \"C\" int value() { int x = 0; assert(++x); return x; }";

@@ -8,20 +8,13 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 
 use warpweft_cxx::{Cache, Jit, Library, Source};
 use warpweft_nvidia::toolkit::Toolkit;
 
-/// A compilation in a cache that the tests of one run share, for the sake of its headers.
+/// A compilation in a cache that the tests share, for the sake of its headers.
 fn jit(source: Source) -> Jit {
-    static CACHE: LazyLock<PathBuf> = LazyLock::new(|| {
-        let dir = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cxx-cache");
-        // What an older build of the compiler made must not pass for this one's.
-        _ = fs::remove_dir_all(dir.join("artifacts"));
-        dir
-    });
-    Jit::new(source).cache(Cache::at(&*CACHE))
+    Jit::new(source).cache(Cache::at(Path::new(env!("CARGO_TARGET_TMPDIR")).join("cxx-cache")))
 }
 
 /// What the library's `int name()` returns.
