@@ -1,6 +1,6 @@
 //! CUDA C++ text, with all that decides what it includes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
@@ -104,6 +104,12 @@ impl Source {
         macros.chain(self.include_dirs.iter().map(|dir| joined("-I", dir))).collect()
     }
 
+    /// The [`header_names`] of its text, its headers in memory, its macros and these options.
+    pub(crate) fn header_names(&self, flags: &[String]) -> BTreeSet<String> {
+        let texts = self.headers.values().chain([&self.text]).flat_map(|it| header_names(it));
+        texts.chain(self.macros.values().chain(flags).flat_map(|it| quoted(it))).collect()
+    }
+
     /// Adds everything about it to a key.
     pub(crate) fn hash(&self, key: Key) -> Key {
         let key = key
@@ -113,6 +119,24 @@ impl Source {
             .with_words(self.options());
         self.headers.iter().fold(key, |key, (name, text)| key.with(name).with(text))
     }
+}
+
+/// Whatever may be the name of a header in the directives of `text`. That includes those which
+/// `__has_include` is asked about, also through a macro.
+pub(crate) fn header_names(text: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(&normalised(text)).replace("\\\n", "");
+    text.lines()
+        .filter_map(|line| line.split_once('#'))
+        .flat_map(|(_, rest)| quoted(rest))
+        .collect()
+}
+
+/// Each `"name"` and `<name>` in a line.
+fn quoted(line: &str) -> impl Iterator<Item = String> {
+    line.match_indices(['"', '<']).filter_map(|(at, opening)| {
+        let (name, _) = line[at + 1..].split_once(if opening == "<" { '>' } else { '"' })?;
+        (!name.is_empty() && name.trim() == name).then(|| name.into())
+    })
 }
 
 pub(crate) fn is_identifier(text: &str) -> bool {

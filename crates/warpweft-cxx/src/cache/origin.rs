@@ -9,6 +9,7 @@ use std::{env, fs};
 use serde::{Deserialize, Serialize};
 
 use super::{Shelf, hash};
+use crate::source::header_names;
 use crate::tools::{self, Tools};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -24,8 +25,16 @@ pub(crate) struct Origin {
     own: BTreeMap<String, String>,
     /// The user's folders that were searched.
     dirs: BTreeSet<PathBuf>,
-    /// The files in those that have the name of one that was read.
+    /// The names that the user's code may have looked for, whether or not there was such a file.
+    #[serde(default)]
+    sought: BTreeSet<String>,
+    /// The files in those folders that have such a name, or that of one that was read.
     namesakes: BTreeSet<PathBuf>,
+    /// The other folders that were searched, and the files in them that were sought.
+    #[serde(default)]
+    system_dirs: BTreeSet<PathBuf>,
+    #[serde(default)]
+    system_namesakes: BTreeSet<PathBuf>,
     /// The working folder, if the result has paths that were made absolute in it.
     #[serde(default)]
     working_dir: Option<String>,
@@ -41,6 +50,9 @@ type Stamp = (u64, i64, i64);
 pub(crate) struct Reads<'a> {
     pub files: Vec<PathBuf>,
     pub dirs: Vec<PathBuf>,
+    pub system_dirs: Vec<PathBuf>,
+    /// The names that it may have looked for, beyond those in `files`' own text.
+    pub sought: BTreeSet<String>,
     /// Those of the entries that it used.
     pub parts: Vec<&'a Origin>,
     /// Whether it put the working folder's path in its result.
@@ -55,6 +67,8 @@ impl Reads<'_> {
         Reads {
             files: Vec::new(),
             dirs: Vec::new(),
+            system_dirs: Vec::new(),
+            sought: BTreeSet::new(),
             parts: Vec::new(),
             has_working_dir: false,
             start: SystemTime::now(),
@@ -88,6 +102,8 @@ impl Origin {
             clang: tools.clang.clone(),
             toolkit: tools.toolkit.root().into(),
             dirs: reads.dirs.into_iter().collect(),
+            system_dirs: reads.system_dirs.into_iter().collect(),
+            sought: reads.sought,
             working_dir: reads.has_working_dir.then(working_dir),
             ..Origin::default()
         };
@@ -97,6 +113,8 @@ impl Origin {
             origin.provided.extend(part.provided.clone());
             origin.own.extend(part.own.clone());
             origin.dirs.extend(part.dirs.iter().cloned());
+            origin.system_dirs.extend(part.system_dirs.iter().cloned());
+            origin.sought.extend(part.sought.iter().cloned());
             origin.working_dir = origin.working_dir.or_else(|| part.working_dir.clone());
         }
         for file in tools.files() {
@@ -112,6 +130,7 @@ impl Origin {
             origin.own.keys().filter_map(|file| Path::new(file).parent().map(Path::to_path_buf));
         origin.dirs.extend(Vec::from_iter(beside));
         origin.namesakes = origin.find_namesakes();
+        origin.system_namesakes = origin.find_system_namesakes();
         origin
     }
 
@@ -120,13 +139,18 @@ impl Origin {
         if self.provided.contains_key(&name) || self.own.contains_key(&name) {
             return Some(());
         }
-        let (hash, about) = (hash(&fs::read(file).ok()?), fs::metadata(file).ok()?);
+        let bytes = fs::read(file).ok()?;
+        let (hash, about) = (hash(&bytes), fs::metadata(file).ok()?);
         let changed = SystemTime::UNIX_EPOCH
             + Duration::new(about.ctime().try_into().ok()?, about.ctime_nsec() as u32);
         if tools.provides(file) {
             self.provided.insert(name, (stamp(file)?, Some(hash)));
         } else {
             self.own.insert(name, hash);
+            // A library is not text.
+            if !bytes.contains(&0) {
+                self.sought.extend(header_names(&bytes));
+            }
         }
         (changed < start).then_some(())
     }
@@ -136,21 +160,18 @@ impl Origin {
         self.provided.keys().chain(self.own.keys()).any(|file| Path::new(file).ends_with(name))
     }
 
-    /// A new file can hide one that is later in the search, without any file that was read changing.
+    /// A new file can hide one that is later in the search, or be one that was missed, without any file
+    /// that was read changing.
     fn find_namesakes(&self) -> BTreeSet<PathBuf> {
-        let mut found = BTreeSet::new();
-        for dir in &self.dirs {
-            let entries = fs::read_dir(Path::new(".").join(dir)).into_iter().flatten().flatten();
-            let names: HashSet<_> =
-                entries.filter_map(|it| it.file_name().into_string().ok()).collect();
-            for file in self.provided.keys().chain(self.own.keys()) {
-                let ends =
-                    file.match_indices('/').map(|(at, _)| &file[at + 1..]).chain([file.as_str()]);
-                let ends = ends.filter(|end| names.contains(end.split('/').next().unwrap_or(end)));
-                found.extend(ends.map(|end| dir.join(end)).filter(|it| it.is_file()));
-            }
-        }
-        found
+        let ends = self.provided.keys().chain(self.own.keys()).flat_map(|file| {
+            file.match_indices('/').map(|(at, _)| &file[at + 1..]).chain([file.as_str()])
+        });
+        let ends = ends.filter(|end| !is_unlisted(first_part(end)));
+        find(&self.dirs, ends.chain(self.sought.iter().map(String::as_str)))
+    }
+
+    fn find_system_namesakes(&self) -> BTreeSet<PathBuf> {
+        find(&self.system_dirs, self.sought.iter().map(String::as_str))
     }
 
     fn was_made_by(&self, setup: &Setup, shelf: Shelf) -> bool {
@@ -175,9 +196,36 @@ impl Origin {
         let is_here = setup.is_some_and(|it| self.was_made_by(it, shelf))
             && self.working_dir.as_ref().is_none_or(|it| *it == working_dir())
             && !own.contains(&None)
-            && self.provided.iter().all(is_unchanged);
+            && self.provided.iter().all(is_unchanged)
+            && self.find_system_namesakes() == self.system_namesakes;
         if is_here { Fitness::Fresh } else { Fitness::Shipped }
     }
+}
+
+/// The files that have one of these names in one of these folders.
+fn find<'a>(
+    dirs: &BTreeSet<PathBuf>,
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> BTreeSet<PathBuf> {
+    let mut found = BTreeSet::new();
+    for dir in dirs {
+        let entries = fs::read_dir(Path::new(".").join(dir)).into_iter().flatten().flatten();
+        let listed: HashSet<_> =
+            entries.filter_map(|it| it.file_name().into_string().ok()).collect();
+        let may_be_here = |first| listed.contains(first) || is_unlisted(first);
+        let names = names.clone().filter(|name| may_be_here(first_part(name)));
+        found.extend(names.map(|name| dir.join(name)).filter(|it| it.is_file()));
+    }
+    found
+}
+
+fn first_part(name: &str) -> &str {
+    name.split('/').next().unwrap_or(name)
+}
+
+/// Whether a path that starts so can be followed from a folder that lists no such entry.
+fn is_unlisted(first: &str) -> bool {
+    ["", ".", ".."].contains(&first)
 }
 
 fn working_dir() -> String {

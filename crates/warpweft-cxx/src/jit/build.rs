@@ -70,7 +70,9 @@ impl<'a> Build<'a> {
             )?;
             let reads = Reads {
                 files: linked.files,
-                dirs: linker.dirs().to_vec(),
+                dirs: linker.dirs(),
+                system_dirs: super::linker::system_dirs(),
+                sought: linker.sought(),
                 parts: vec![&origin],
                 // The library looks in these when it is loaded.
                 has_working_dir: linker.dirs().iter().any(|dir| dir.is_relative()),

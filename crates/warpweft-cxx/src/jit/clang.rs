@@ -5,12 +5,12 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::SystemTime;
 
 use warpweft_image::Arch;
 
 use super::build::{Build, joined};
 use super::preamble::{self, Preamble};
+use super::search;
 use crate::cache::{Entry, Key, Origin, Reads, Shelf};
 use crate::error::{Context, Error, Result};
 use crate::tools::{self, Tools};
@@ -41,7 +41,7 @@ impl Build<'_> {
     }
 
     fn run_pass(&self, tools: &Tools, source: &Source, pass: Pass) -> Result<Entry> {
-        let (session, start) = (&self.session, SystemTime::now());
+        let session = &self.session;
         let preamble = Preamble::of(source);
         let header = self.precompiled(tools, source, &preamble, pass)?;
         let (dir, main) =
@@ -75,7 +75,7 @@ impl Build<'_> {
                 session.path(&format!("{arch}.bc"))
             }
         };
-        let (bytes, log, files) =
+        let (bytes, log, reads) =
             self.run_clang(command.arg("-c").arg(main), Stdio::null(), source, &output)?;
         let log = log.replace(&format!("{}/", dir.display()), "");
         if log.contains(MANAGED) {
@@ -85,13 +85,11 @@ impl Build<'_> {
             );
             return Err(Error::compile(&source.name, log));
         }
-        let dirs = source.folder.iter().chain(&source.include_dirs).cloned().collect();
         let reads = Reads {
-            files,
-            dirs,
+            sought: source.header_names(&self.jit.flags),
             parts: Vec::from_iter(header.as_ref().map(|it| &it.origin)),
             has_working_dir: self.jit.debug || self.jit.flags.iter().any(|it| it.starts_with("-g")),
-            start,
+            ..reads
         };
         let log = joined(header.iter().map(|it| &it.log).chain([&log]));
         Ok(Entry { bytes, log, origin: Origin::new(tools, reads), file: None })
@@ -112,18 +110,18 @@ impl Build<'_> {
         let key = self.settings(Key::new("header").with(format!("{pass:?}")));
         let key = key.with(&preamble.includes).with_words(source.options());
         let entry = self.obtain(Shelf::Headers, key, |_| {
-            let (mut command, start) = (Command::new(&tools.clang), SystemTime::now());
+            let mut command = Command::new(&tools.clang);
             self.add_options(&mut command, tools, source, pass)?;
             command.args(["-S", "-Xclang", "-emit-pch", "-fpch-instantiate-templates", "-"]);
             // As the standard input, the text is kept in the result, and has no path to go stale.
             let input = self.session.write("preamble", &preamble.includes)?;
             let input = File::open(&input).cannot("read", &input)?.into();
-            let (bytes, log, files) =
+            let (bytes, log, reads) =
                 self.run_clang(&mut command, input, source, &self.session.path("made.pch"))?;
             // It knows each header by its absolute path.
-            let has_working_dir = files.iter().any(|file| file.is_relative());
-            let dirs = source.include_dirs.clone();
-            let reads = Reads { files, dirs, parts: Vec::new(), has_working_dir, start };
+            let has_working_dir = reads.files.iter().any(|file| file.is_relative());
+            let sought = source::header_names(&preamble.includes).into_iter().collect();
+            let reads = Reads { sought, has_working_dir, ..reads };
             Ok(Entry { bytes, log, origin: Origin::new(tools, reads), file: None })
         });
         match entry {
@@ -204,20 +202,21 @@ impl Build<'_> {
         made.cannot("create", &root).map(|()| root)
     }
 
-    /// Gives the output, the log and the files that were read, less the session's own.
+    /// Gives the output, the log, and the files and folders that were read, less the session's own.
     fn run_clang(
         &self,
         command: &mut Command,
         input: Stdio,
         source: &Source,
         output: &Path,
-    ) -> Result<(Vec<u8>, String, Vec<PathBuf>)> {
-        let rule = self.session.path("rule");
+    ) -> Result<(Vec<u8>, String, Reads<'static>)> {
+        let (rule, none) = (self.session.path("rule"), Reads::none());
+        command.args(search::OPTIONS);
         command.args(["-MD", "-MT", "out", "-MF"]).arg(&rule).arg("-o").arg(output);
         let outcome = self.session.run_with("clang", command, input)?;
         let is_summary = |line: &&str| line.contains(" generated when compiling for ");
-        let log =
-            outcome.log.lines().filter(|line| !is_summary(line)).collect::<Vec<_>>().join("\n");
+        let (mut dirs, lines) = search::split(&outcome.log);
+        let log = lines.into_iter().filter(|line| !is_summary(line)).collect::<Vec<_>>().join("\n");
         if !outcome.succeeded {
             return Err(Error::compile(&source.name, log));
         }
@@ -226,7 +225,14 @@ impl Build<'_> {
             file.ends_with(CURAND) && file.metadata().map_or(true, |it| it.len() == 0)
         };
         files.retain(|file| !file.starts_with(self.session.dir()) && !is_stub(file));
-        Ok((session::read(output)?, log, files))
+        dirs.retain(|dir| !dir.starts_with(self.session.dir()));
+        let is_users = |dir: &PathBuf| {
+            dir.is_relative()
+                || source.folder.iter().chain(&source.include_dirs).any(|it| it == dir)
+                || self.jit.flags.iter().any(|it| it.ends_with(&*dir.to_string_lossy()))
+        };
+        let (dirs, system_dirs) = dirs.into_iter().partition(is_users);
+        Ok((session::read(output)?, log, Reads { files, dirs, system_dirs, ..none }))
     }
 }
 

@@ -1,5 +1,6 @@
 //! From objects to a shared library, with the Rust toolchain's lld.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -84,8 +85,31 @@ impl Linker {
         Ok(Library::new(linked.bytes, linked.log, Cache::default()))
     }
 
-    pub(super) fn dirs(&self) -> &[PathBuf] {
-        &self.dirs
+    /// The folders that are searched for libraries, before the system's.
+    pub(super) fn dirs(&self) -> Vec<PathBuf> {
+        let flagged = self.values("-L", "--library-path").map(PathBuf::from);
+        self.dirs.iter().cloned().chain(flagged).collect()
+    }
+
+    /// The names of the files that are looked for in those.
+    pub(super) fn sought(&self) -> BTreeSet<String> {
+        let libraries =
+            self.libraries.iter().map(String::as_str).chain(self.values("-l", "--library"));
+        let files = |name: &str| match name.strip_prefix(':') {
+            Some(file) => vec![file.into()],
+            None => vec![format!("lib{name}.so"), format!("lib{name}.a")],
+        };
+        libraries.flat_map(files).collect()
+    }
+
+    /// The values of one of lld's options among the flags.
+    fn values(&self, short: &str, long: &str) -> impl Iterator<Item = &str> {
+        self.flags.iter().enumerate().filter_map(move |(at, flag)| {
+            if flag == short || flag == long {
+                return self.flags.get(at + 1).map(String::as_str);
+            }
+            flag.strip_prefix(short).or_else(|| flag.strip_prefix(long)?.strip_prefix('='))
+        })
     }
 
     pub(super) fn hash(&self, key: Key) -> Key {
@@ -163,7 +187,7 @@ impl Linker {
     }
 }
 
-fn system_dirs() -> Vec<PathBuf> {
+pub(super) fn system_dirs() -> Vec<PathBuf> {
     let debian = format!("lib/{}-linux-gnu", env::consts::ARCH);
     let dirs = [&debian, "lib64", "lib"]
         .into_iter()

@@ -13,6 +13,7 @@ mod linker;
 mod object;
 mod operator;
 mod preamble;
+mod search;
 mod task;
 
 use std::collections::BTreeSet;

@@ -200,6 +200,69 @@ fn another_compiler_builds_again_and_a_missing_one_is_not_needed() {
 }
 
 #[test]
+fn a_header_that_was_missed_is_noticed_when_it_comes() -> Result<()> {
+    let site = Site::new();
+    let text = r#"
+        #include "sub/tests.h"
+        #define NAMED "named.h"
+        extern "C" int value() {
+            return FROM_HEADER
+        #if __has_include("beside.h")
+            + 1
+        #endif
+        #if 1 < 2 && \
+            __has_include(<far/away.h>)
+            + 1
+        #endif
+        #if __has_include(NAMED)
+            + 1
+        #endif
+            ;
+        }"#;
+    let tests = "#if __has_include(\"../up.h\")\n#define FROM_HEADER 1\n#else\n#define FROM_HEADER 0\n#endif";
+    write(site.path("src/sub/tests.h"), tests);
+    let source = Source::read(write(site.path("src/a.cu"), text))?.include_dir(site.path("first"));
+    let jit = Jit::new(source).cache(Cache::at(site.path("cache"))).clang(site.path("clang"));
+    assert_eq!(call(&jit.library()?, "value"), 0);
+    for (file, value) in
+        ["src/beside.h", "first/far/away.h", "src/named.h", "src/up.h"].iter().zip(1..)
+    {
+        write(site.path(file), "");
+        assert_eq!(call(&jit.library()?, "value"), value, "{file}");
+    }
+    site.runs();
+    write(site.path("src/unrelated.h"), "");
+    assert_eq!((jit.library()?.log(), site.runs()), ("", 0));
+    Ok(())
+}
+
+#[test]
+fn a_new_file_hides_the_old_in_folders_that_flags_name() -> Result<()> {
+    let site = Site::new();
+    let path = |name| site.path(name).into_os_string().into_string().unwrap();
+    let cached = |text| Jit::new(Source::new("a.cu", text)).cache(Cache::at(site.path("cache")));
+    let jit = cached(TEXT)
+        .flag(format!("-iquote{}", path("quoted")))
+        .flag(format!("-I{}/", path("plain")))
+        .flag("-isystem")
+        .flag(path("system"))
+        .flag(format!("-idirafter{}", path("second")));
+    for (dir, value) in ["second", "system", "plain", "quoted"].into_iter().zip(1..) {
+        site.header(dir, value);
+        assert_eq!(call(&jit.library()?, "value"), value, "{dir}");
+    }
+
+    let linker = Linker::new().flag(format!("-L{}", path("early"))).flag("-L").flag(path("late"));
+    let jit =
+        cached(CALLS_FOO).linker(linker.flag(format!("--rpath={}", path("early"))).library("foo"));
+    for (dir, ending, value) in [("late", "a", 1), ("early", "a", 2), ("early", "so", 3)] {
+        library_foo(&site.path(dir), ending, value);
+        assert_eq!(call(&jit.library()?, "value"), value, "{dir}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_precompiled_header_never_has_other_macros_or_hides_a_header_in_memory() -> Result<()> {
     let text =
         "#include <assert.h>\nextern \"C\" int value() { int x = 0; assert(++x); return x; }";
