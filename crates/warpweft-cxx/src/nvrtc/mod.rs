@@ -87,9 +87,10 @@ impl Nvrtc {
         self.source.check()?;
         let (toolkit, session) = (tools::toolkit()?, Session::new(&env::temp_dir(), self.timeout)?);
         let (name, mut mirror) = (&self.source.name, Mirror::new(session.path("root")));
+        let stand_ins = task::stand_ins(&session)?;
         loop {
             let job = Nvrtc { source: mirror.view(&self.source), ..self.clone() };
-            let task = helper::Task::Nvrtc(Task::new(&job, kind, &toolkit)?);
+            let task = helper::Task::Nvrtc(Task::new(&job, kind, &toolkit, &stand_ins)?);
             match helper::run::<About>(&session, &task) {
                 Ok((bytes, about)) => {
                     let about = About { log: mirror.real(&about.log), ..about };

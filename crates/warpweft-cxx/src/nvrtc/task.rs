@@ -1,8 +1,9 @@
 //! One run of NVRTC, as the helper is told it and does it.
 
 use std::ffi::{CString, OsString};
+use std::fs;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use warpweft_compiler::inspect::{Entity, entities};
@@ -12,8 +13,9 @@ use warpweft_nvidia::toolkit::{Origin, Toolkit};
 use warpweft_nvidia::tools::{self, Form};
 
 use super::Nvrtc;
-use crate::error::{Error, Result, ensure};
+use crate::error::{Context, Error, Result, ensure};
 use crate::helper::Failure;
+use crate::session::Session;
 use crate::source::joined;
 
 /// NVRTC has none of the host's headers. These are the ones that device code most often asks for.
@@ -23,6 +25,14 @@ const STAND_INS: [(&str, &str); 4] = [
     ("stddef.h", "namespace std { using ::size_t; using ::ptrdiff_t; }\n"),
     ("cstddef", "#include <stddef.h>\n"),
 ];
+
+/// A folder with those. As headers in memory, they would hide the user's.
+pub(super) fn stand_ins(session: &Session) -> Result<PathBuf> {
+    let dir = session.path("include");
+    let write = |&(name, text): &(&str, &str)| fs::write(dir.join(name), text);
+    let made = fs::create_dir(&dir).and_then(|()| STAND_INS.iter().try_for_each(write));
+    made.cannot("write in", &dir).map(|()| dir)
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Task {
@@ -46,7 +56,12 @@ pub(crate) struct About {
 }
 
 impl Task {
-    pub(super) fn new(job: &Nvrtc, kind: Kind, toolkit: &Toolkit) -> Result<Task> {
+    pub(super) fn new(
+        job: &Nvrtc,
+        kind: Kind,
+        toolkit: &Toolkit,
+        stand_ins: &Path,
+    ) -> Result<Task> {
         let (source, arch) = (&job.source, job.arch.unwrap_or(Arch::OLDEST));
         let c = |bytes: Vec<u8>| {
             CString::new(bytes)
@@ -69,24 +84,14 @@ impl Task {
                 .flatten()
                 .map(Into::into),
         );
-        options.extend(source.folder.iter().map(|dir| joined("-I", dir)));
         options.extend(source.options());
-        options.extend(crate::tools::include_dirs(toolkit).iter().map(|dir| joined("-I", dir)));
         options.extend(job.flags.iter().map(Into::into));
+        // NVRTC itself looks beside the source first for its `#include "..."`. That folder is also the last
+        // resort for other files' headers, and must hide none.
+        let dirs = [stand_ins.into()].into_iter().chain(crate::tools::include_dirs(toolkit));
+        options.extend(dirs.chain(source.folder.clone()).map(|dir| joined("-I", &dir)));
 
-        let dirs = || source.folder.iter().chain(&source.include_dirs);
-        let is_missing = |name: &str| {
-            !source.headers.contains_key(name) && !dirs().any(|it| it.join(name).exists())
-        };
-        let stand_ins = STAND_INS
-            .into_iter()
-            .filter(|it| is_missing(it.0))
-            .map(|(name, text)| (name, text.as_bytes()));
-        let headers = source
-            .headers
-            .iter()
-            .map(|(name, text)| (name.as_str(), text.as_slice()))
-            .chain(stand_ins);
+        let headers = source.headers.iter().map(|(name, text)| (name.as_str(), text.as_slice()));
         Ok(Task {
             name: source.name.clone(),
             text: c(source.text.clone())?,

@@ -98,6 +98,37 @@ fn headers_come_from_memory_from_folders_and_from_the_toolkit() -> Result<()> {
 }
 
 #[test]
+fn a_file_beside_the_source_hides_a_header_only_from_quotes() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let path = |name| dir.path().join(name);
+    write(path("src/v.h"), "#define V 71");
+    write(path("include/v.h"), "#define V 72");
+    write(path("src/only.h"), "#define V 73");
+    write(path("src/stddef.h"), "#define V 74");
+    write(path("src/vector_types.h"), "#error hidden");
+    for (lines, value) in [
+        ("#include \"v.h\"", 71),
+        ("#include <v.h>", 72),
+        ("#include \"memory.h\"", 73),
+        ("#include \"stddef.h\"", 74),
+        ("#include <stddef.h>\n#include <vector_types.h>\n#ifndef V\n#define V 75\n#endif", 75),
+    ] {
+        let text = format!("{lines}\n__global__ void k(int* x) {{ *x = V; }}");
+        let source =
+            Source::read(write(path("src/k.cu"), text))?.header("memory.h", "#include \"only.h\"");
+        let flagged = Nvrtc::new(source.clone()).flag(format!("-I{}", path("include").display()));
+        for job in [Nvrtc::new(source.include_dir(path("include"))), flagged] {
+            let code = job.compile(Kind::Ptx)?;
+            assert!(
+                String::from_utf8_lossy(code.bytes()).contains(&format!(", {value};")),
+                "{lines}"
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn sources_give_the_same_code_however_they_were_saved() -> Result<()> {
     let temporary = tempfile::tempdir().unwrap();
     let dir = temporary.path().join(AWKWARD);
