@@ -76,6 +76,19 @@ impl Mirror {
                 let dir = dir.canonicalize().unwrap_or_else(|_| dir.clone());
                 source.name = self.inside(&dir).join(name).to_string_lossy().into();
             }
+            // An absolute path leads past the view, unless a header in memory has that very name.
+            let named = source.header_names(&[]).into_iter();
+            for name in named.chain(self.mended.iter().map(|it| it.to_string_lossy().into())) {
+                let file = Path::new(&name);
+                let dir = file.parent().and_then(|dir| dir.canonicalize().ok());
+                if let Some((dir, last)) =
+                    dir.zip(file.file_name()).filter(|_| file.is_absolute() && file.is_file())
+                {
+                    let ours = self.inside(&dir).join(last).display().to_string();
+                    let (open, close) = if ours.contains('"') { ('<', '>') } else { ('"', '"') };
+                    source.headers.insert(name, format!("#include {open}{ours}{close}\n").into());
+                }
+            }
             for dir in source.folder.iter_mut().chain(&mut source.include_dirs) {
                 *dir = dir.canonicalize().map_or_else(|_| dir.clone(), |it| self.inside(&it));
             }

@@ -146,6 +146,23 @@ fn sources_give_the_same_code_however_they_were_saved() -> Result<()> {
 }
 
 #[test]
+fn a_marked_header_can_be_included_by_its_absolute_path() -> Result<()> {
+    let dir = tempfile::tempdir().unwrap();
+    let file = |name, text: &str| write(dir.path().join(name), text).display().to_string();
+    let marked = file("a b/marked.h", "\u{feff}#pragma once\n#include \"next.h\"\nstruct Once {};");
+    file("a b/next.h", "\u{feff}#define VALUE 42");
+    let beside = file("a b/plain.h", "#include \"marked.h\"");
+    file("src/far.h", &format!("#include <{marked}>"));
+    for names in [&[&*marked][..], &[&beside], &["far.h"], &[&marked, "../a b/marked.h", &beside]] {
+        let lines: String = names.iter().map(|name| format!("#include \"{name}\"\n")).collect();
+        let text = lines + "__global__ void k(int* x) { *x = VALUE; }";
+        let code = compile(Source::read(file("src/k.cu", &text))?)?;
+        assert!(String::from_utf8_lossy(code.bytes()).contains(", 42;"), "{names:?}");
+    }
+    Ok(())
+}
+
+#[test]
 fn a_batch_reports_every_failure_at_its_line() {
     let texts = [
         "\n__global__ void k() { first(); }",
