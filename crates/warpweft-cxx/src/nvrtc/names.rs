@@ -8,6 +8,20 @@ use crate::error::{Error, Result};
 /// The most candidates that an error lists.
 const LISTED: usize = 20;
 
+/// The standard names of integer types, and what they are under NVRTC.
+const ALIASES: [(&[&str], &str); 10] = [
+    (&["int8_t"], "signed char"),
+    (&["uint8_t"], "unsigned char"),
+    (&["int16_t"], "short"),
+    (&["uint16_t"], "unsigned short"),
+    (&["int32_t"], "int"),
+    (&["uint32_t"], "unsigned"),
+    (&["int64_t", "intptr_t", "intmax_t"], "long long"),
+    (&["uint64_t", "uintptr_t", "uintmax_t"], "unsigned long long"),
+    (&["ptrdiff_t"], "long"),
+    (&["size_t"], "unsigned long"),
+];
+
 #[derive(Debug)]
 pub(super) struct Names {
     source: String,
@@ -60,8 +74,11 @@ impl Names {
             Vec::from_iter(all().filter(|it| it.spellings.iter().any(fits)))
         };
         let mut found = matching(&|full| *full == wanted);
-        if found.is_empty() && !is_rooted {
-            found = matching(&ends);
+        if found.is_empty() {
+            found = matching(&|full| match is_rooted {
+                true => full.first() == wanted.first() && shortens(&wanted, full),
+                false => ends(full) || shortens(&wanted, full),
+            });
         }
         match found[..] {
             [only] => Ok(&only.symbol),
@@ -86,6 +103,16 @@ impl Names {
     }
 }
 
+/// Whether `short` is `full` with some namespaces left out. A symbol does not say which are inline.
+fn shortens(short: &[String], full: &[String]) -> bool {
+    let same = short.iter().zip(full).take_while(|(a, b)| a == b).count();
+    let is_scope = |at: usize| full.get(at + 1..at + 3).is_some_and(|it| it == [":", ":"]);
+    // What was taken for the same may be the start of a namespace that is left out.
+    short == full
+        || (same.saturating_sub(3)..=same)
+            .any(|at| is_scope(at) && shortens(&short[at..], &full[at + 3..]))
+}
+
 fn list(candidates: &[&Named]) -> String {
     let lines = candidates.iter().take(LISTED).map(|it| format!("\n  {}", it.signature));
     let rest =
@@ -99,7 +126,8 @@ fn demangled(symbol: &str, options: &DemangleOptions) -> String {
     name.unwrap_or_else(|| symbol.into()).replace("(anonymous namespace)::", "")
 }
 
-/// The words and marks of a name, in the one order that a demangler gives: `const` follows its type.
+/// The words and marks of a name, as a demangler gives them: `const` follows its type, and each type has
+/// one name.
 fn tokens(name: &str) -> Tokens {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let (mut tokens, mut rest) = (Tokens::new(), name.trim().trim_start_matches(['&', ':']));
@@ -125,7 +153,59 @@ fn tokens(name: &str) -> Tokens {
         depth += i32::from("(<".contains(first)) - i32::from(")>".contains(first));
         tokens.push(token.into());
     }
-    tokens
+    without_idle_words(with_plain_integers(tokens))
+}
+
+/// Each integer type as one token, however it was spelled.
+fn with_plain_integers(tokens: Tokens) -> Tokens {
+    let mut words = Tokens::new();
+    for token in tokens {
+        let Some((_, meaning)) = ALIASES.iter().find(|(names, _)| names.contains(&&*token)) else {
+            words.push(token);
+            continue;
+        };
+        for scope in [&[":", ":"][..], &["std"], &["cuda", ":", ":"]] {
+            if words.len().checked_sub(scope.len()).is_some_and(|at| words[at..] == *scope) {
+                words.truncate(words.len() - scope.len());
+            }
+        }
+        words.extend(meaning.split(' ').map(String::from));
+    }
+    let is_part =
+        |it: &String| ["signed", "unsigned", "char", "short", "int", "long"].contains(&&**it);
+    let plain = |run: &[String]| {
+        let count = |word: &str| run.iter().filter(|it| *it == word).count();
+        let size = match () {
+            _ if !is_part(&run[0]) => return run[0].clone(),
+            _ if count("char") > 0 && count("signed") > 0 => "signed char",
+            _ if count("char") > 0 => "char",
+            _ if count("short") > 0 => "short",
+            _ => ["int", "long", "long long"][count("long").min(2)],
+        };
+        "unsigned ".repeat(count("unsigned")) + size
+    };
+    words.chunk_by(|a, b| is_part(a) && is_part(b)).map(plain).collect()
+}
+
+/// Drops what is no part of a function's type: `(void)`, `__restrict__`, and a parameter's own `const`.
+fn without_idle_words(mut tokens: Tokens) -> Tokens {
+    tokens.retain(|it| {
+        !["__restrict__", "__restrict", "__grid_constant__", "struct"].contains(&&**it)
+    });
+    let (mut kept, mut depth) = (Tokens::new(), 0);
+    for token in tokens {
+        depth += i32::from(token == "<") - i32::from(token == ">");
+        let is_idle = match &kept[..] {
+            [.., open, last] if last == "void" => open == "(" && token == ")",
+            [.., last] => last == "const" && depth == 0 && (token == "," || token == ")"),
+            [] => false,
+        };
+        if is_idle {
+            kept.pop();
+        }
+        kept.push(token);
+    }
+    kept
 }
 
 /// A name without its last template arguments.

@@ -55,6 +55,48 @@ fn source_names_give_symbols_in_every_kind() -> Result<()> {
 }
 
 #[test]
+fn types_and_namespaces_are_written_as_in_the_source() -> Result<()> {
+    let lists = [
+        "void",
+        "unsigned",
+        "size_t, const uint32_t*",
+        "std::int64_t, cuda::std::uint64_t, ptrdiff_t, uintptr_t",
+        "long unsigned int",
+        "long long int, signed, short int",
+        "char",
+        "int8_t",
+        "uint8_t, int16_t, uint16_t, int32_t",
+        "const int, float* const __restrict__",
+        "a::Pair<const unsigned, int>",
+        "a::Pair<unsigned, int>",
+    ];
+    let mut text = String::from(
+        "#include <cstdint>
+        namespace a { inline namespace v1 { template <class, class> struct Pair {}; __global__ void g() {} } }
+        namespace b { inline namespace v1 { __global__ void g() {} } }",
+    );
+    text.extend(
+        lists
+            .iter()
+            .zip(700..)
+            .map(|(list, at)| format!("\n__global__ void f({list}) {{ __nanosleep({at}); }}")),
+    );
+    let code = compile(Source::new("f.cu", text))?;
+    let ptx = String::from_utf8_lossy(code.bytes());
+    for (list, at) in lists.iter().zip(700..) {
+        let head = format!(" {}(", code.kernel_symbol(&format!("f({list})"))?);
+        let body = ptx.split(".entry").find(|it| it.starts_with(&head)).unwrap();
+        assert!(body.contains(&format!(" {at};")), "{list}: {body}");
+    }
+    for name in ["a::g", "::a::g(void)", "a::v1::g"] {
+        assert_eq!(code.kernel_symbol(name)?, "_ZN1a2v11gEv");
+    }
+    assert_says(code.kernel_symbol("g"), &["more than one"]);
+    assert_says(code.kernel_symbol("f(long)"), &["no kernel"]);
+    Ok(())
+}
+
+#[test]
 fn an_ambiguous_or_unknown_name_lists_the_candidates() -> Result<()> {
     let code = named().compile(Kind::Ptx)?;
     assert_says(code.kernel_symbol("step"), &["more than one", "a::step(int*)", "b::step(int*)"]);
