@@ -144,7 +144,11 @@ fn several_objects_in_one_library_share_a_stream_and_a_buffer_with_rust() -> Res
     let (gpu, arch) = target()?;
     let jit = |name: &str, change: &str| {
         let text = r#"static __global__ void kernel(int* x) { *x CHANGE; }
-            extern "C" void NAME(int* x, cudaStream_t stream) { kernel<<<1, 1, 0, stream>>>(x); }"#;
+            template <class T> __global__ void instance(T* x) { *x CHANGE; }
+            extern "C" void NAME(int* x, cudaStream_t stream) {
+                kernel<<<1, 1, 0, stream>>>(x);
+                instance<<<1, 1, 0, stream>>>(x);
+            }"#;
         let source = Source::new("step.cu", text.replace("NAME", name).replace("CHANGE", change));
         Jit::new(source).arch(Arch::OLDEST).arch(arch)
     };
@@ -160,7 +164,7 @@ fn several_objects_in_one_library_share_a_stream_and_a_buffer_with_rust() -> Res
             let step = loaded.get::<unsafe extern "C" fn(*mut i32, *mut c_void)>(name)?;
             stream.with_raw(|work| work.writes(&mut x).map(|x| step(x, work.stream())))??;
         }
-        assert_eq!(x.to_vec()?, [21]);
+        assert_eq!(x.to_vec()?, [(5 + 2 + 2) * 3 * 3]);
     }
     Ok(())
 }
