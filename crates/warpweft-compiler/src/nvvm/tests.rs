@@ -243,6 +243,23 @@ fn a_wide_load_stays_behind_the_test_of_its_address() {
 }
 
 #[test]
+fn a_chain_of_products_and_quotients_is_hidden_link_by_link() {
+    let chain = |links: usize, quotient: &str| {
+        let link = |at: usize| {
+            format!("%m{at} = mul i32 %x{at}, 65535\n%x{} = {quotient}\n", at + 1)
+                .replace('M', &format!("i32 %m{at}"))
+        };
+        let links_text: String = (0..links).map(link).collect();
+        let body = format!("%x0 = load i32, ptr %p\n{links_text}store i32 %x{links}, ptr %q");
+        compiled(&body, "sm_90").matches("xor.b32").count()
+    };
+    // With many more links, a failure here would be a test that never ends.
+    for quotient in ["lshr M, 16", "udiv M, 65537"] {
+        assert_eq!([chain(1, quotient), chain(10, quotient)], [0, 9], "{quotient}");
+    }
+}
+
+#[test]
 fn a_rotation_of_64_bits_masks_its_count() {
     let body = "%a = load i64, ptr %p\n%n = load i64, ptr %q
         %r = call i64 @llvm.fshl(i64 %a, i64 %a, i64 %n)\nstore i64 %r, ptr %p";

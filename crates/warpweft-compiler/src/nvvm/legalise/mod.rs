@@ -10,6 +10,7 @@ mod floats;
 mod integers;
 mod masked;
 mod odd_accesses;
+mod scalings;
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -59,6 +60,7 @@ pub(super) fn legalise(machine: &Machine, module: &Module) -> Result<(), Error> 
     machine.run(module, SPLIT).map_err(failed)?;
     counters::hide_starts(module);
     alignments::hide_addresses(module);
+    scalings::hide_chains(module);
     let (mut helpers, mut ir, mut calls) = (HashMap::new(), String::new(), Vec::new());
     for instruction in module.instructions() {
         let operation = Operation::of(instruction);
