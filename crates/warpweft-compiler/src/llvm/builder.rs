@@ -142,8 +142,10 @@ impl Builder {
         c!(LLVMBuildStore(self.raw, value, address));
     }
 
-    pub(crate) fn store_aligned(&self, value: Value, address: Value, align: u64) {
-        c!(LLVMBuildStore(self.raw, value, address)).set_alignment(align);
+    pub(crate) fn store_aligned(&self, value: Value, address: Value, align: u64) -> Value {
+        let store = c!(LLVMBuildStore(self.raw, value, address));
+        store.set_alignment(align);
+        store
     }
 
     /// Copies bytes between two addresses that have the given alignment.

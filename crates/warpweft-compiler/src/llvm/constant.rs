@@ -139,7 +139,7 @@ impl Module {
     }
 
     /// Where a field or element of an aggregate type starts.
-    fn offset_of(&self, ty: Type, index: i64) -> i64 {
+    pub(crate) fn offset_of(&self, ty: Type, index: i64) -> i64 {
         if ty.is_struct() {
             c!(LLVMOffsetOfElement(self.layout(), ty, index as _)) as i64
         } else {

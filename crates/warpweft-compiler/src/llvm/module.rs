@@ -245,6 +245,11 @@ impl Module {
         c!(LLVMABISizeOfType(self.layout(), ty))
     }
 
+    /// The bits of a value of this type, without the padding that follows it in memory.
+    pub(crate) fn bits_of(&self, ty: Type) -> u64 {
+        c!(LLVMSizeOfTypeInBits(self.layout(), ty))
+    }
+
     pub(super) fn layout(&self) -> Opaque {
         c!(LLVMGetModuleDataLayout(self.raw))
     }

@@ -110,6 +110,7 @@ api! {
     fn LLVMGetParamTypes(Type, *mut Option<Type>);
     fn LLVMPrintTypeToString(Type) -> Message;
     fn LLVMABISizeOfType(Opaque, Type) -> u64;
+    fn LLVMSizeOfTypeInBits(Opaque, Type) -> u64;
     fn LLVMOffsetOfElement(Opaque, Type, c_uint) -> u64;
 
     fn LLVMTypeOf(Value) -> Type;

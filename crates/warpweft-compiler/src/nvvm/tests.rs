@@ -219,26 +219,55 @@ fn an_aligned_load_of_three_bytes_reads_no_more() {
 }
 
 #[test]
-fn a_wide_load_stays_behind_the_test_of_its_address() {
-    let side = |name: &str, align: u32| {
-        format!(
-            "{name}: %{name}.at = getelementptr i8, ptr addrspace(1) %g, i64 16
-            %{name}.v = load <2 x i64>, ptr addrspace(1) %{name}.at, align {align}
-            %{name}.a = extractelement <2 x i64> %{name}.v, i64 0
-            %{name}.b = extractelement <2 x i64> %{name}.v, i64 1\nbr label %end\n"
-        )
-    };
-    let body = format!(
-        "%g = addrspacecast ptr %p to ptr addrspace(1)\n%bits = ptrtoint ptr %p to i64
-        %low = and i64 %bits, 15\n%is = icmp eq i64 %low, 0\nbr i1 %is, label %wide, label %narrow
-        {}{}end: %a = phi i64 [%wide.a, %wide], [%narrow.a, %narrow]
-        %b = phi i64 [%wide.b, %wide], [%narrow.b, %narrow]\n%r = mul i64 %a, %b\nstore i64 %r, ptr %q",
-        side("wide", 16),
-        side("narrow", 8)
-    );
-    for ptx in ["sm_90", "sm_100"].map(|arch| compiled(&body, arch)) {
-        let loads = [ptx.matches("ld.global.v2").count(), ptx.matches("ld.global").count()];
-        assert!(ptx.contains(", 15;") && loads == [1, 3], "{ptx}");
+fn an_access_is_not_merged_with_a_less_aligned_one_beside_it() {
+    let load = "%SIDE.v = load T, ptr %SIDE.at, align ALIGN\nstore volatile T %SIDE.v, ptr null";
+    let store = "store T zeroinitializer, ptr %SIDE.at, align ALIGN";
+    for (ty, size, word) in [("<2 x i64>", 16, 4), ("i64", 8, 4), ("double", 8, 2), ("ptr", 8, 1)] {
+        for (access, opcode) in [(load, "ld."), (store, "st.")] {
+            for aligns in [[size, word], [word, size]] {
+                let [one, other] =
+                    [("one", aligns[0]), ("other", aligns[1])].map(|(side, align)| {
+                        let text =
+                            access.replace("SIDE", side).replace("ALIGN", &align.to_string());
+                        format!("{side}: {}\nbr label %end\n", text.replace('T', ty))
+                    });
+                let body = format!(
+                    "%one.at = getelementptr i8, ptr %p, i64 16\n%other.at = getelementptr i8, ptr %q, i64 32
+                    %is = icmp ult ptr %p, %q\nbr i1 %is, label %one, label %other\n{one}{other}end:"
+                );
+                for ptx in ["sm_90", "sm_100"].map(|arch| compiled(&body, arch)) {
+                    let words = ptx.split_whitespace().filter(|it| it.starts_with(opcode));
+                    let narrow = words.filter(|it| it.ends_with(&(8 * word).to_string()));
+                    assert_eq!(narrow.count(), size / word, "{body}\n{ptx}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_split_access_moves_the_bytes_of_the_whole() {
+    const BYTES: u128 = 0x1f2e_3d4c_5b6a_7988_1726_3544_5362_7180;
+    let numbers = [("i24", 24), ("i56", 56), ("i128", 128), ("double", 64), ("<16 x i1>", 16)];
+    let lists = [("<3 x i16>", 48), ("{i32, i16, i16}", 64), ("[2 x float]", 64)];
+    for (ty, bits) in numbers.into_iter().chain(lists) {
+        for align in [1, 2, 8] {
+            let ir = format!(
+                "@bytes = constant i128 {BYTES}
+                 define i128 @f() {{
+                   %slot = alloca i128\nstore i128 0, ptr %slot\n%x = load {ty}, ptr @bytes, align {align}
+                   store {ty} %x, ptr %slot, align {align}\n%y = load i128, ptr %slot\nret i128 %y
+                 }}"
+            );
+            let program = testing::program(&ir, "sm_90");
+            super::legalise::legalise(&program.machine, &program.module).unwrap();
+            program.run("test", "function(sroa,instcombine<no-verify-fixpoint>)").unwrap();
+            let (folded, expected) = (program.module.get("f").unwrap(), BYTES & !0 >> (128 - bits));
+            assert!(
+                folded.to_string().contains(&format!("ret i128 {expected}\n")),
+                "{ir}\n{folded}"
+            );
+        }
     }
 }
 

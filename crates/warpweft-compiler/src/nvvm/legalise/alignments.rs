@@ -1,47 +1,123 @@
-//! Keeps libNVVM from seeing that accesses with different alignments have one address.
+//! Gives all loads and stores of one type the same alignment, and splits those that cannot have it.
 //!
-//! That is how a wide access stands beside its narrow fallback. libNVVM makes the two one, drops the
-//! test between them, and may keep the greater alignment.
+//! Where both sides of a branch access one type, libNVVM makes the two accesses one, and may keep the
+//! greater alignment. It can also crash on an integer of an odd size, such as three bytes aligned for four.
 
-use std::collections::HashMap;
+use crate::llvm::{Builder, Module, Opcode, Type, Value};
 
-use super::hidden_zero;
-use crate::llvm::{Builder, Module, Opcode, Value};
+/// The most bytes that one instruction accesses.
+const WIDEST: u64 = 16;
 
-pub(super) fn hide_addresses(module: &Module) {
-    for function in module.definitions() {
-        let (mut places, mut least, mut accesses) = (Places::default(), HashMap::new(), Vec::new());
-        for access in function.instructions() {
-            if access.is(Opcode::LOAD) || access.is(Opcode::STORE) {
-                let operand = usize::from(access.is(Opcode::STORE));
-                let place = places.of(access.operand(operand));
-                let align = least.entry(place).or_insert(u64::MAX);
-                *align = access.alignment().min(*align);
-                accesses.push((access, operand, place));
-            }
-        }
-        for (access, operand, place) in accesses {
-            if access.alignment() > least[&place] {
-                let builder = Builder::before(access);
-                // Each alignment has a zero of its own.
-                let ptx = format!("and.b32 $0, {}, 0;", access.alignment());
-                let zero = hidden_zero(module, &builder, &ptx, module.context().int(64));
-                access.set_operand(operand, builder.offset_by(access.operand(operand), zero));
-            }
+pub(super) fn make_natural(module: &Module) {
+    let is_plain =
+        |it: &Value| (it.is(Opcode::LOAD) || it.is(Opcode::STORE)) && it.ordering().is_none();
+    for access in module.instructions().filter(is_plain).collect::<Vec<_>>() {
+        let is_load = access.is(Opcode::LOAD);
+        let ty = if is_load { access.ty() } else { access.operand(0).ty() };
+        let address = access.operand(usize::from(!is_load));
+        let split = Split { module, builder: Builder::before(access), access, address };
+        if let Some(align) = split.natural(ty, 0) {
+            access.set_alignment(align);
+        } else if is_load {
+            access.replace(split.load(ty, 0));
+        } else {
+            split.store(access.operand(0), 0);
+            access.erase();
         }
     }
 }
 
-/// The first of the addresses that are worked out from the same operands.
-#[derive(Default)]
-struct Places(HashMap<Vec<Value>, Value>);
+/// Builds the parts of one access. Each `at` is an offset from its address.
+struct Split<'a> {
+    module: &'a Module,
+    builder: Builder,
+    access: Value,
+    address: Value,
+}
 
-impl Places {
-    fn of(&mut self, address: Value) -> Value {
-        if !address.is(Opcode::GEP) && !address.is(Opcode::ADDRESS_SPACE_CAST) {
-            return address;
+impl Split<'_> {
+    fn load(&self, ty: Type, at: u64) -> Value {
+        let builder = &self.builder;
+        if let Some(align) = self.natural(ty, at) {
+            return self.finish(builder.load(ty, builder.offset(self.address, at)), align);
         }
-        let operands = address.operands().into_iter().map(|operand| self.of(operand)).collect();
-        *self.0.entry(operands).or_insert(address)
+        if let Some(fields) = self.fields(ty) {
+            let load = |(index, offset)| self.load(ty.element(index), at + offset);
+            return builder.aggregate(ty, &Vec::from_iter(fields.into_iter().map(load)));
+        }
+        let (exact, whole) = self.integers(ty);
+        let all = self.words(ty, at).into_iter().fold(whole.constant(0), |all, (word, offset)| {
+            let part = builder.resize(self.load(word, at + offset), whole);
+            let placed = builder.binary(Opcode::SHL, part, whole.constant(8 * offset));
+            builder.binary(Opcode::OR, all, placed)
+        });
+        builder.convert(builder.resize(all, exact), ty).expect("the widths are the same")
+    }
+
+    fn store(&self, value: Value, at: u64) {
+        let (builder, ty) = (&self.builder, value.ty());
+        if let Some(align) = self.natural(ty, at) {
+            self.finish(
+                builder.store_aligned(value, builder.offset(self.address, at), align),
+                align,
+            );
+        } else if let Some(fields) = self.fields(ty) {
+            for (index, offset) in fields {
+                self.store(builder.field(value, index), at + offset);
+            }
+        } else {
+            let (exact, whole) = self.integers(ty);
+            let bits = builder.convert(value, exact).expect("the widths are the same");
+            let all = builder.resize(bits, whole);
+            for (word, offset) in self.words(ty, at) {
+                let low = builder.binary(Opcode::LSHR, all, whole.constant(8 * offset));
+                self.store(builder.resize(low, word), at + offset);
+            }
+        }
+    }
+
+    fn finish(&self, part: Value, align: u64) -> Value {
+        part.set_alignment(align);
+        if self.access.is_volatile() {
+            part.make_volatile();
+        }
+        part
+    }
+
+    fn alignment(&self, at: u64) -> u64 {
+        1 << (self.access.alignment() | at).trailing_zeros()
+    }
+
+    /// The alignment that every `ty` gets, if this one can be accessed whole.
+    fn natural(&self, ty: Type, at: u64) -> Option<u64> {
+        let bits = (!ty.is_struct() && !ty.is_array()).then(|| self.module.bits_of(ty))?;
+        let align = bits.div_ceil(8).min(WIDEST);
+        ((bits <= 8 || bits.is_power_of_two()) && align <= self.alignment(at)).then_some(align)
+    }
+
+    /// The index and offset of each field or lane, unless `ty` is one number or packs its lanes as bits.
+    fn fields(&self, ty: Type) -> Option<Vec<(u64, u64)>> {
+        let is_spaced = |lane| self.module.bits_of(lane) == 8 * self.module.size_of(lane);
+        let has_fields =
+            ty.is_struct() || ty.is_array() || ty.is_vector() && is_spaced(ty.element(0));
+        let field = |index| (index, self.module.offset_of(ty, index as i64) as u64);
+        has_fields.then(|| (0..ty.len()).map(field).collect())
+    }
+
+    /// The integer type as wide as `ty`, and the usual one that holds it.
+    fn integers(&self, ty: Type) -> (Type, Type) {
+        let (context, bits) = (self.module.context(), self.module.bits_of(ty) as u32);
+        (context.int(bits), context.int(bits.next_power_of_two()))
+    }
+
+    /// Aligned integers that make up a `ty`, each with its offset.
+    fn words(&self, ty: Type, at: u64) -> Vec<(Type, u64)> {
+        let (size, mut offset, mut words) = (self.module.bits_of(ty).div_ceil(8), 0, Vec::new());
+        while offset < size {
+            let len = self.alignment(at + offset).min(1 << (size - offset).ilog2()).min(8);
+            words.push((self.module.context().int(8 * len as u32), offset));
+            offset += len;
+        }
+        words
     }
 }

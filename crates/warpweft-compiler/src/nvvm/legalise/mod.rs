@@ -9,7 +9,6 @@ mod counters;
 mod floats;
 mod integers;
 mod masked;
-mod odd_accesses;
 mod scalings;
 
 use std::collections::HashMap;
@@ -59,7 +58,6 @@ pub(super) fn legalise(machine: &Machine, module: &Module) -> Result<(), Error> 
     module.run_neutrally("function(scalarize-masked-mem-intrin)").map_err(failed)?;
     machine.run(module, SPLIT).map_err(failed)?;
     counters::hide_starts(module);
-    alignments::hide_addresses(module);
     scalings::hide_chains(module);
     let (mut helpers, mut ir, mut calls) = (HashMap::new(), String::new(), Vec::new());
     for instruction in module.instructions() {
@@ -82,7 +80,9 @@ pub(super) fn legalise(machine: &Machine, module: &Module) -> Result<(), Error> 
         helper.set_linkage(Linkage::INTERNAL);
         instruction.replace(Builder::before(instruction).call(helper, &operands(instruction)));
     }
-    machine.run(module, "always-inline,globaldce").map_err(failed)
+    machine.run(module, "always-inline,globaldce").map_err(failed)?;
+    alignments::make_natural(module);
+    Ok(())
 }
 
 /// A zero of the type `ty`, from PTX that libNVVM cannot see into and ptxas folds away.
@@ -129,7 +129,6 @@ impl Operation {
         let base = self.base();
         let found = (self.renamed())
             .or_else(|| masked::replacement(&base, self.instruction))
-            .or_else(|| odd_accesses::replacement(self.instruction))
             .or_else(|| integers::replacement(&base, self.instruction))
             .or_else(|| floats::replacement(&base, self.instruction));
         let is_kept = KEPT.split(' ').any(|kept| base.split('.').next() == Some(kept));
