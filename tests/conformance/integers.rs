@@ -107,6 +107,37 @@ cases! {
         same!(log; single as u8, single as u16, double as u8, double as u16, double as u32);
     }
 
+    fn a_branch_does_not_decide_the_same_comparison_of_another_type[1024](log, a: u32, b: u32) {
+        fn nested(first: bool, second: impl Fn() -> bool) -> u8 {
+            let mut path = 0;
+            let mut mark = |bit: u8| *std::hint::black_box(&mut path) |= bit;
+            if first {
+                mark(1);
+                if second() {
+                    (2..4).for_each(&mut mark);
+                }
+            }
+            path
+        }
+        let (x, y) = (f32::from_bits(a), f32::from_bits(b));
+        same!(log; nested((a as i32) < b as i32, || a < b), nested(a >= b, || a as i32 >= b as i32));
+        same!(log; nested(x == 0.0, || a == 0), nested(x < y, || (a as i32) < b as i32), nested(a == b, || x == y));
+    }
+
+    fn the_bits_of_a_flag_made_a_float_are_not_the_flag[256](log, flag: u8, start: u8) {
+        let (one, mut at) = (std::hint::black_box(u16::from(flag > 99)), u64::from(start));
+        let skipped = (at..2 * at).skip_while(|it| (it & 1 == 0) ^ (one & 1 == 0));
+        skipped.for_each(|it| at = at.rotate_left(7) ^ it);
+        same!(log; at, u64::from(f32::from(one).to_bits()), f64::from(one).to_bits() as f32 == 1.0);
+    }
+
+    fn an_unaligned_read_stays_one_beside_an_aligned_one[256](log, words: [u64; 4], at: u8) {
+        let (words, at) = (std::hint::black_box(&words), usize::from(at));
+        // SAFETY: the eight bytes end within the array.
+        let unaligned = || unsafe { words.as_ptr().byte_add(at % 24).read_unaligned() };
+        same!(log; if at < 128 { words[at % 4] } else { unaligned() }, if at & 32 == 0 { unaligned() } else { words[1] });
+    }
+
     fn a_few_bytes_of_an_aligned_value_move_together[256](log, words: [u128; 2]) {
         #[derive(Clone, Copy)]
         #[repr(align(16))]

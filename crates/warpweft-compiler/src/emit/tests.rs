@@ -82,6 +82,36 @@ fn the_low_bytes_of_a_float_are_masked_before_they_are_stored() {
 }
 
 #[test]
+fn comparisons_of_one_value_as_two_types_differ_in_form() {
+    let ptx = compiled(
+        "%x = load i32, ptr addrspace(1) %p\n%y = trunc i64 %n to i32\n%f = bitcast i32 %x to float
+         %signed = icmp slt i32 %x, %y\nstore volatile i1 %signed, ptr addrspace(1) %p
+         %unsigned = icmp ult i32 %x, %y\nstore volatile i1 %unsigned, ptr addrspace(1) %p
+         %zero = fcmp oeq float %f, 0.0\nstore volatile i1 %zero, ptr addrspace(1) %p",
+    );
+    for form in ["setp.lt.and.s32", "setp.lt.u32", "setp.eq.and.f32"] {
+        assert!(ptx.contains(form), "no {form} in {ptx}");
+    }
+}
+
+#[test]
+fn the_bits_of_a_converted_integer_are_hidden_from_the_next_conversion() {
+    let hides = |rest: &str| {
+        let ptx =
+            super::assembler_faults::avoid(&format!("\tcvt.rn.f32.u16 %f1, %rs1;\n\t{rest}\n"));
+        ptx.matches("not.b32 %bits").count() / 2
+    };
+    assert_eq!(hides("mov.b32 %r1, %f1;\ncvt.u64.u32 %rd1, %r1;"), 1);
+    assert_eq!(hides("abs.f32 %r1, %f1;\n{ cvt.u16.u32 %rs2, %r1; }"), 1);
+    assert_eq!(hides("cvt.rzi.u32.f32 %r1, %f1;\ncvt.f64.f32 %rd1, %r1;"), 1);
+    assert_eq!(hides("cvt.rzi.u32.f32 %r1, %f1;\ncvt.u64.u32 %rd1, %r1;"), 0);
+    assert_eq!(hides("add.f32 %r1, %f1, %f1;\ncvt.u64.u32 %rd1, %r1;"), 0);
+    let split =
+        super::assembler_faults::avoid("cvt.rn.f64.u32 %rd1, %r1;\nmov.b64 {%r2, %r3}, %rd1;");
+    assert!(split.contains("not.b64 %bits, %words;"), "{split}");
+}
+
+#[test]
 fn the_cases_of_a_small_switch_test_differences() {
     let store =
         |value: u32| format!("store volatile i32 {value}, ptr addrspace(1) %p\nbr label %end");

@@ -6,12 +6,16 @@
 //!   the greater of a value and its negation.
 //! - In a loop, it folds two multiplications by constants into one even where the second takes only the
 //!   high word of the first, if a `mov.b64` split that off. The split becomes a shift.
+//! - It drops a branch on the same comparison of the same 32-bit registers as an earlier one, though one
+//!   compares them as signed, unsigned or float and the other does not. It overlooks a comparison that is
+//!   joined with a constant truth.
 //! - It lets a `.noreturn` function overwrite uniform registers, which belong to the whole warp. The
 //!   lanes that did not panic then go on with wrong addresses. The `exit` after each call says as much.
 //!   In a kernel with `setmaxnreg`, such a function can also crash it.
 //!
 //! Those that depend on the rest of a function have a file each.
 
+mod conversions;
 mod narrow_stores;
 mod switches;
 
@@ -23,13 +27,15 @@ pub(super) fn avoid(ptx: &str) -> String {
     for function in Vec::from_iter(ptx.lines()).chunk_by(|_, next| !is_head(next)) {
         let floats = narrow_stores::floats(function);
         let mut tests = switches::replacements(function);
+        let mut text = String::new();
         for (number, line) in function.iter().enumerate() {
             let rewritten = (tests.remove(&number))
                 .or_else(|| narrow_stores::masked(line, &floats))
-                .or_else(|| [widened, without_abs, shifted].iter().find_map(|it| it(line)));
-            mended += rewritten.as_deref().or(line.strip_prefix(".noreturn")).unwrap_or(line);
-            mended.push('\n');
+                .or_else(|| [widened, without_abs, shifted, joined].iter().find_map(|it| it(line)));
+            text += rewritten.as_deref().or(line.strip_prefix(".noreturn")).unwrap_or(line);
+            text.push('\n');
         }
+        mended += &conversions::hide_bits(&text);
     }
     mended
 }
@@ -55,6 +61,25 @@ fn parts(line: &str) -> Option<(&str, &str, &str)> {
     let (opcode, operands) = text.split_once(char::is_whitespace)?;
     let (first, rest) = operands.split_once(',')?;
     Some((opcode, first.trim(), rest.trim()))
+}
+
+/// The bits of a register, if it is named as the back ends and [`shifted`] name theirs.
+fn width(register: &str) -> Option<u32> {
+    match register.trim_start_matches('%').trim_end_matches(|it: char| it.is_ascii_digit()) {
+        "rs" => Some(16),
+        "r" | "f" => Some(32),
+        "rd" | "fd" | "words" => Some(64),
+        _ => None,
+    }
+}
+
+fn joined(line: &str) -> Option<String> {
+    let (opcode, to, operands) = parts(line)?;
+    let (test, ty) = opcode.strip_prefix("setp.")?.split_once('.')?;
+    let (is_order, is_equality) =
+        (["lt", "le", "gt", "ge"].contains(&test), ["eq", "ne"].contains(&test));
+    (ty == "s32" && is_order || ty == "f32" && (is_order || is_equality))
+        .then(|| format!("\tsetp.{test}.and.{ty} \t{to}, {operands}, 1;"))
 }
 
 fn widened(line: &str) -> Option<String> {

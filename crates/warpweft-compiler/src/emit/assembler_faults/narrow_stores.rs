@@ -3,10 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::parts;
-
-/// How both back ends name their registers, and their widths.
-const CLASSES: [(&str, u32); 3] = [("rs", 16), ("r", 32), ("rd", 64)];
+use super::{parts, width};
 
 /// The registers of a function that any instruction on floats names, without their `%`. A move hides the
 /// type from ptxas.
@@ -29,9 +26,8 @@ pub(super) fn masked(line: &str, floats: &HashSet<&str>) -> Option<String> {
     let (mut masks, mut stored) = (String::new(), String::new());
     for (index, piece) in values.split_inclusive(',').enumerate() {
         let name = piece.trim_matches(['{', ',', ' ', '%']);
-        let class = name.trim_end_matches(|it: char| it.is_ascii_digit());
-        match CLASSES.into_iter().find(|it| it.0 == class) {
-            Some((_, width)) if width > bits && floats.contains(name) => {
+        match width(name) {
+            Some(width) if width > bits && floats.contains(name) => {
                 let (low, mask) = (format!("low{index}"), (1u64 << bits) - 1);
                 masks += &format!("\t.reg .b{width} %{low};\n");
                 masks += &format!("\tand.b{width} %{low}, %{name}, {mask};\n");
