@@ -248,8 +248,9 @@ fn an_access_is_not_merged_with_a_less_aligned_one_beside_it() {
 #[test]
 fn a_split_access_moves_the_bytes_of_the_whole() {
     const BYTES: u128 = 0x1f2e_3d4c_5b6a_7988_1726_3544_5362_7180;
-    let numbers = [("i24", 24), ("i56", 56), ("i128", 128), ("double", 64), ("<16 x i1>", 16)];
-    let lists = [("<3 x i16>", 48), ("{i32, i16, i16}", 64), ("[2 x float]", 64)];
+    let numbers = [("i24", 24), ("i56", 56), ("i128", 128), ("double", 64), ("half", 16)];
+    let lists =
+        [("<16 x i1>", 16), ("<3 x i16>", 48), ("{i32, i16, i16}", 64), ("[2 x float]", 64)];
     for (ty, bits) in numbers.into_iter().chain(lists) {
         for align in [1, 2, 8] {
             let ir = format!(

@@ -51,7 +51,7 @@ impl Split<'_> {
             let placed = builder.binary(Opcode::SHL, part, whole.constant(8 * offset));
             builder.binary(Opcode::OR, all, placed)
         });
-        builder.convert(builder.resize(all, exact), ty).expect("the widths are the same")
+        self.reinterpret(builder.resize(all, exact), ty)
     }
 
     fn store(&self, value: Value, at: u64) {
@@ -67,13 +67,17 @@ impl Split<'_> {
             }
         } else {
             let (exact, whole) = self.integers(ty);
-            let bits = builder.convert(value, exact).expect("the widths are the same");
-            let all = builder.resize(bits, whole);
+            let all = builder.resize(self.reinterpret(value, exact), whole);
             for (word, offset) in self.words(ty, at) {
                 let low = builder.binary(Opcode::LSHR, all, whole.constant(8 * offset));
                 self.store(builder.resize(low, word), at + offset);
             }
         }
+    }
+
+    fn reinterpret(&self, value: Value, ty: Type) -> Value {
+        let builder = &self.builder;
+        builder.convert(value, ty).unwrap_or_else(|| builder.cast(Opcode::BIT_CAST, value, ty))
     }
 
     fn finish(&self, part: Value, align: u64) -> Value {
