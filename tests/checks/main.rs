@@ -7,6 +7,7 @@ mod debugger;
 mod races;
 mod right_kernels;
 mod settings;
+mod statics;
 mod unwritten;
 
 use std::sync::atomic::AtomicU32;

@@ -188,6 +188,8 @@ pub struct VariableRecord {
     /// Not zero if it is [`writable`](crate::Variable::writable).
     pub writable: u64,
     pub space: MemorySpace,
+    /// Whether its type is neither `Copy` nor `DeviceData`, and so may be a lock. Only the host reads this.
+    pub is_opaque: bool,
 }
 
 // SAFETY: `address` is that of a static, and the record never follows it.

@@ -23,6 +23,14 @@ pub fn expand(space: &str, options: TokenStream, item: TokenStream) -> syn::Resu
     let space = Ident::new(space, Span::call_site());
     let space = quote!(#private::MemorySpace::#space);
     let taggable = quote_spanned!(ty.span()=> <#ty as #private::Taggable<{ #space as u32 }>>);
+    let [writable, is_data, is_copy] =
+        [quote!(WRITABLE), quote!(IS_DATA), quote!(IS_COPY)].map(|question| {
+            quote!({
+                #[allow(unused_imports)]
+                use #private::Otherwise as _;
+                #private::Probe::<#ty>::#question
+            })
+        });
     let value = Ident::new("value", Span::mixed_site());
     item.expr = parse_quote!({
         struct __WarpweftIdentity;
@@ -38,12 +46,9 @@ pub fn expand(space: &str, options: TokenStream, item: TokenStream) -> syn::Resu
                 size: #taggable::SIZE as u64,
                 align: #taggable::ALIGN as u64,
                 layout: #taggable::LAYOUT,
-                writable: {
-                    #[allow(unused_imports)]
-                    use #private::Unwritable as _;
-                    #private::Probe::<#ty>::WRITABLE as u64
-                },
+                writable: #writable as u64,
                 space: #space,
+                is_opaque: !(#is_data || #is_copy),
             };
         let #value: #ty = #expr;
         // SAFETY: the record describes this static.

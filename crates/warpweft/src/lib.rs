@@ -64,6 +64,6 @@ pub mod __private {
     pub use crate::host::library::{Task, require_running, unwritten};
     pub use crate::host::operator::{Operands, Operator, OperatorCode};
     pub use crate::kernel::param::Param;
-    pub use crate::kernel::statics::{Probe, Taggable, Unwritable, tag};
+    pub use crate::kernel::statics::{Otherwise, Probe, Taggable, tag};
     pub use crate::kernel::{describe, foreign, intrinsics, layout, operand, shared_memory};
 }

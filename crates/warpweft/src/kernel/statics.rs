@@ -55,8 +55,7 @@ fn enter_on_cpu(record: Option<&VariableRecord>) {
     );
     if let Some(record) = record {
         note_use(record);
-        // One that is not `DeviceData`, and so not writable, can still be a lock. A large one is a table.
-        if record.space != MemorySpace::Constant && (record.writable != 0 || record.size <= 4096) {
+        if record.writable != 0 || record.is_opaque {
             note!(Borrows {
                 bytes: Bytes::of(record.address, record.size as usize),
                 has_atomics: true
@@ -65,23 +64,29 @@ fn enter_on_cpu(record: Option<&VariableRecord>) {
     }
 }
 
-/// Tells whether kernels can write a static of type `S`, and the host can too. Its `WRITABLE` is the
-/// inherent constant where there is one, and otherwise that of [`Unwritable`].
+/// Answers questions about a static of type `S`. Each answer is the inherent constant where there is
+/// one, and otherwise that of [`Otherwise`].
 pub struct Probe<S>(PhantomData<S>);
 
-/// The answer of a [`Probe`] for constants, and for values that the host cannot reach.
-pub trait Unwritable {
-    /// Always false.
+/// What a [`Probe`] answers for a value that lacks the trait in question.
+pub trait Otherwise {
+    /// The host cannot reach the value, or it is a constant.
     const WRITABLE: bool = false;
+    /// The value is not `DeviceData`, or it is a constant.
+    const IS_DATA: bool = false;
+    /// The value is not `Copy`.
+    const IS_COPY: bool = false;
 }
 
-impl<S> Unwritable for Probe<S> {}
+impl<S> Otherwise for Probe<S> {}
 
 macro_rules! probes {
     ($($type:ident),*) => {$(
         impl<T: DeviceData> Probe<$type<T>> {
             /// Whether the value has cells or atomics.
             pub const WRITABLE: bool = T::INTERIOR_MUTABLE;
+            /// The value is `DeviceData`.
+            pub const IS_DATA: bool = true;
         }
     )*};
 }
@@ -228,6 +233,11 @@ macro_rules! values {
             pub const fn new(value: T) -> Self {
                 $type(Variable::new(value))
             }
+        }
+
+        impl<T: Copy> Probe<$type<T>> {
+            /// The value is `Copy`.
+            pub const IS_COPY: bool = true;
         }
 
         /// These are for kernels, and panic elsewhere.

@@ -134,8 +134,12 @@ impl Call {
     ///
     /// The memory that the parameters point at allows what the kernel does.
     pub unsafe fn run(&self) -> Result<(), Stop> {
+        let entry = match self.entry {
+            Entry::Native(entry, _) => entry as usize,
+            Entry::Replay(entry) => entry as usize,
+        };
         // SAFETY: the caller's contract. Replay code is called from a frame that owns nothing.
-        unsafe { fibres::run_grid(&self.shape, self.settings, &|| self.run_thread()) }
+        unsafe { fibres::run_grid(&self.shape, self.settings, entry, &|| self.run_thread()) }
     }
 
     unsafe fn run_thread(&self) {

@@ -103,7 +103,8 @@ pub(crate) enum Stop {
     Exhausted(String),
 }
 
-/// Calls `thread` once for each thread of the grid, and returns when none is running.
+/// Calls `thread` once for each thread of the grid, and returns when none is running. `entry` is the
+/// address of the kernel's code, which the checks may read.
 ///
 /// # Safety
 ///
@@ -112,6 +113,7 @@ pub(crate) enum Stop {
 pub(crate) unsafe fn run_grid(
     shape: &Shape,
     settings: Settings,
+    entry: usize,
     thread: &(dyn Fn() + Sync),
 ) -> Result<(), Stop> {
     let (blocks, threads) = (volume(shape.grid), volume(shape.block));
@@ -126,7 +128,7 @@ pub(crate) unsafe fn run_grid(
     let run = Run {
         shape,
         settings,
-        checks: (settings.checks != Checks::Off).then(Arc::default),
+        checks: (settings.checks != Checks::Off).then(|| Arc::new(check::Launch::new(entry))),
         thread,
         next_block: AtomicU64::new(0),
         crew: Crew::default(),

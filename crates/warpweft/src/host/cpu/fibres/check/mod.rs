@@ -3,12 +3,16 @@
 //! Each thread has a [vector clock](clock), which barriers and atomics pass on, and each word of memory
 //! has a [shadow] of its recent accesses. Two that conflict are a race unless the later one's thread
 //! knows of the earlier. Wherever it has to guess, as at the [atomics that it cannot see](unseen), it
-//! guesses that there is an order: a race may be missed, but none is made up.
+//! guesses that there is an order: a race may be missed, but none is made up. So it [doubts](doubt) each
+//! race before it reports it.
 
 mod access;
 mod clock;
+mod doubt;
+mod overlaps;
 mod report;
 mod shadow;
+mod statics;
 mod unseen;
 
 use std::ops::Range;
@@ -18,6 +22,7 @@ use std::sync::{Arc, Mutex};
 
 use access::{Use, pieces, shared_region};
 pub(super) use clock::{Clock, Past, Pool, Teacher};
+use overlaps::Overlaps;
 pub(super) use report::source;
 use shadow::{Kind, Region};
 use unseen::Unseen;
@@ -28,8 +33,8 @@ use crate::host::lock;
 use crate::kernel::check::{Bytes, Event, Operation};
 
 /// What the checkers of one launch's workers share.
-#[derive(Default)]
 pub(super) struct Launch {
+    overlaps: Arc<Overlaps>,
     /// The global memory that has cells. Any other cell is in shared memory, or a thread's own.
     regions: Mutex<Vec<Region>>,
     /// What has been published through scoped atomics, whichever they were.
@@ -41,6 +46,19 @@ pub(super) struct Launch {
 }
 
 impl Launch {
+    /// Begins one of the kernel whose machine code is at `entry`.
+    pub fn new(entry: usize) -> Launch {
+        let (regions, published, has_atomics, is_parallel) = Default::default();
+        Launch { overlaps: Overlaps::begin(entry), regions, published, has_atomics, is_parallel }
+    }
+
+    /// Whether a change to one of `core`'s atomics may go unseen, or be pinned on the wrong thread. So
+    /// it is once another thread of the host can make one.
+    fn is_blurred(&self) -> bool {
+        self.has_atomics.load(SeqCst)
+            && (self.is_parallel.load(SeqCst) || self.overlaps.is_contended.load(SeqCst))
+    }
+
     /// Whether its blocks can reach each other.
     pub fn is_linked(&self) -> bool {
         !lock(&self.regions).is_empty() || self.has_atomics.load(SeqCst)
@@ -101,8 +119,8 @@ impl Checker {
         self.unseen.begin(self.launch.has_atomics.load(SeqCst));
     }
 
-    /// Ends a thread's turn. One that `spins` may be waiting for another launch, whose changes to an
-    /// atomic can undo those of this one.
+    /// Ends a thread's turn. One that `spins` may be waiting for the host, whose changes to an
+    /// atomic can undo the thread's.
     pub fn end_turn(&mut self, rank: usize, past: &mut Past, spins: bool) {
         let is_contended = spins && self.launch.has_atomics.load(SeqCst);
         self.look(rank, past, is_contended);
@@ -198,6 +216,9 @@ impl Checker {
         let Some(end) = bytes.start.addr().checked_add(bytes.len) else { return };
         let range = bytes.start.addr()..end;
         if !self.borrowed.contains(&range) {
+            if has_atomics {
+                self.launch.overlaps.claim(&range);
+            }
             let mut regions = lock(&self.launch.regions);
             if regions.iter().all(|region| region.range != range) {
                 regions.push(Region::new(range.clone()));

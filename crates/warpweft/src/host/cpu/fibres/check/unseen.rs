@@ -11,7 +11,7 @@ use super::clock::{Clock, Past, Pool};
 use crate::kernel::check::Bytes;
 
 /// The most bytes that are compared. With more, every comparison is taken to have found a change.
-const LIMIT: usize = 64 << 10;
+pub(super) const LIMIT: usize = 64 << 10;
 
 unsafe extern "C" {
     fn memcmp(left: *const u8, right: *const u8, len: usize) -> c_int;
