@@ -9,6 +9,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use warpweft::ErrorKind::Race;
 use warpweft::Result;
 use warpweft::prelude::*;
+use warpweft_tests::Child;
 
 use crate::{Capture, Cells, found, run, wait_until};
 
@@ -161,19 +162,80 @@ fn another_launch_may_undo_a_change_before_it_is_seen() -> Result<()> {
     static PLAIN: AtomicU32 = AtomicU32::new(0);
     #[device]
     static TAGGED: Global<AtomicU32> = Global::new(AtomicU32::new(0));
-    warpweft_tests::Child::new().env("RAYON_NUM_THREADS", "2").run(|| {
+    Child::new().env("RAYON_NUM_THREADS", "2").run(|| {
         contend(|action| action(&PLAIN))?;
         contend(|action| TAGGED.with(action))
     })
 }
 
 #[test]
-fn a_static_that_hands_nothing_over_hides_only_the_first_race() -> Result<()> {
-    static BIAS: AtomicU32 = AtomicU32::new(1);
-    let add = |_, cells: &Cells| cells[0].update(|it| it + black_box(&BIAS).load(Relaxed));
-    run(Grid::new(1, 2), add)?;
-    found(run(Grid::new(1, 3), add), Race, &["thread [1, 0, 0]", "thread [2, 0, 0]"]);
+fn a_lock_may_be_in_an_impl_for_another_crates_type() -> Result<()> {
+    trait Guard {
+        fn guard(&self, action: &dyn Fn());
+    }
+    impl Guard for Option<u8> {
+        fn guard(&self, action: &dyn Fn()) {
+            static LOCK: Mutex<()> = Mutex::new(());
+            holding(&LOCK, action);
+        }
+    }
+    count_under(|action| None.guard(action))
+}
+
+#[test]
+fn a_static_may_pass_on_a_flag_in_the_heap() -> Result<()> {
+    static SLOT: Mutex<Option<Arc<AtomicU32>>> = Mutex::new(None);
+    let out = run(Grid::new(1, 2), |me, cells| {
+        cells[1].get();
+        let mut slot = SLOT.lock().unwrap();
+        let turn = slot.take().unwrap_or_else(|| slot.insert(Arc::default()).clone());
+        drop(slot);
+        for own in (me as u32..6).step_by(2) {
+            wait_until(|| turn.load(Acquire) == own);
+            cells[0].update(|it| it + 1);
+            turn.store(own + 1, Release);
+        }
+    })?;
+    assert_eq!(out[0], 6);
     Ok(())
+}
+
+#[test]
+fn a_static_may_come_to_point_at_a_lock_between_launches() -> Result<()> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    static CHOSEN: OnceLock<&Mutex<()>> = OnceLock::new();
+    let count = |_, cells: &Cells| match CHOSEN.get() {
+        Some(lock) => holding(lock, &|| cells[0].update(|it| it + 1)),
+        None => cells[0].set(0),
+    };
+    run(Grid::new(1, 9), count)?;
+    run(Grid::new(1, 1), |_, _| _ = CHOSEN.set(&LOCK))?;
+    assert_eq!(run(Grid::new(1, 9), count)?[0], 9);
+    Ok(())
+}
+
+#[test]
+fn a_static_that_hands_nothing_over_hides_no_race() {
+    static BIAS: AtomicU32 = AtomicU32::new(1);
+    #[device]
+    static UNUSED: Global<Mutex<()>> = Global::new(Mutex::new(()));
+    let result = run(Grid::new(40, 2), |me, _| {
+        let (cell, bias) = (shared!(u32), black_box(&BIAS).load(Relaxed));
+        cell.set(if me == 79 { bias } else { 0 });
+        if bias == 0 {
+            UNUSED.with(|lock| holding(lock, &|| cell.set(2)));
+        }
+    });
+    found(result, Race, &["block [39, 0, 0]"]);
+}
+
+#[test]
+fn strict_checks_expect_no_lock_in_the_heap_of_a_static() -> Result<()> {
+    static TABLE: LazyLock<Vec<u32>> = LazyLock::new(|| vec![1, 2]);
+    Child::new().env("WARPWEFT_CHECK", "strict").run(|| {
+        found(run(Grid::new(1, 2), |me, cells| cells[0].set(TABLE[me])), Race, &[]);
+        Ok(())
+    })
 }
 
 #[test]
@@ -206,6 +268,7 @@ fn tables_the_heap_and_the_standard_library_hide_no_race() -> Result<()> {
         let sum = TAPS.at(me) + NUMBERS.at(me) + ENTRIES.at(me).0 + ARRAY.at(me);
         let set = std::collections::HashSet::from([format!("{} {sum}", WORDS[me])]);
         assert!(black_box(&set).len() == 1, "{set:?}");
+        black_box(f32::from(sum).mul_add(2.0, 3.0).cbrt());
         if black_box(false) {
             println!("{set:?}");
         }

@@ -2,8 +2,6 @@
 
 use super::super::shared::UNWRITTEN;
 use super::super::{Shape, Site, Stop, volume};
-use super::doubt::Verdict;
-use super::report::Race;
 use super::shadow::{Kind, Piece, Record, Region};
 use super::unseen::peek;
 use super::{Checker, Running, report};
@@ -17,23 +15,7 @@ impl Checker {
     ///
     /// The bytes are allocated.
     pub(super) unsafe fn access(&mut self, running: Running, used: Use) -> Result<(), Stop> {
-        loop {
-            // SAFETY: the caller's contract.
-            match unsafe { self.record(Running { past: running.past, ..running }, &used) } {
-                Ok(()) => return Ok(()),
-                Err(Finding::Certain(stop)) => return Err(stop),
-                Err(Finding::Unordered(race)) => match self.doubt() {
-                    Verdict::Excused => {}
-                    verdict => return Err(report::race(&self.shape, race, verdict)),
-                },
-            }
-        }
-    }
-
-    /// # Safety
-    ///
-    /// The bytes are allocated.
-    unsafe fn record(&mut self, running: Running, used: &Use) -> Result<(), Finding> {
+        self.watch_statics();
         self.look(running.rank, running.past, false);
         let Checker { shape, launch, threads, unseen, .. } = self;
         let (thread, start) = (&threads[running.rank], used.bytes.start.addr());
@@ -84,18 +66,18 @@ impl Checker {
             if thread.exempt == 0 {
                 let added = word.add(record, &comes_before, &apart);
                 added.map_err(|old| {
-                    let race = Race { pair: [old, record], is_shared, offset };
-                    match old.time {
-                        Record::IN_FLIGHT => {
-                            Finding::Certain(report::race(shape, race, Verdict::Stands))
-                        }
-                        _ => Finding::Unordered(race),
-                    }
+                    report::race(
+                        shape,
+                        [old, record],
+                        is_shared,
+                        offset,
+                        launch.reached().is_some(),
+                    )
                 })?;
                 let at = used.bytes.start.with_addr(piece.address);
                 // SAFETY: the region is an allocation, and the pointer leads into it.
                 if is_shared && used.reads && !is_written && unsafe { is_untouched(region, at) } {
-                    return Err(Finding::Certain(report::unwritten(shape, &record, offset)));
+                    return Err(report::unwritten(shape, &record, offset));
                 }
             }
             if is_shared && !is_written && used.kind.writes() {
@@ -104,13 +86,6 @@ impl Checker {
         }
         Ok(())
     }
-}
-
-enum Finding {
-    /// No hand-over could make it right.
-    Certain(Stop),
-    /// None that the checks have seen orders the two.
-    Unordered(Race),
 }
 
 /// An access to a cell.

@@ -3,12 +3,10 @@
 //! Each thread has a [vector clock](clock), which barriers and atomics pass on, and each word of memory
 //! has a [shadow] of its recent accesses. Two that conflict are a race unless the later one's thread
 //! knows of the earlier. Wherever it has to guess, as at the [atomics that it cannot see](unseen), it
-//! guesses that there is an order: a race may be missed, but none is made up. So it [doubts](doubt) each
-//! race before it reports it.
+//! guesses that there is an order: a race may be missed, but none is made up.
 
 mod access;
 mod clock;
-mod doubt;
 mod overlaps;
 mod report;
 mod shadow;
@@ -18,13 +16,14 @@ mod unseen;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use access::{Use, pieces, shared_region};
 pub(super) use clock::{Clock, Past, Pool, Teacher};
 use overlaps::Overlaps;
 pub(super) use report::source;
 use shadow::{Kind, Region};
+use statics::Reached;
 use unseen::Unseen;
 
 use super::shared::SharedMemory;
@@ -35,6 +34,8 @@ use crate::kernel::check::{Bytes, Event, Operation};
 /// What the checkers of one launch's workers share.
 pub(super) struct Launch {
     overlaps: Arc<Overlaps>,
+    /// Found at the first access to a cell.
+    reached: OnceLock<Option<Arc<Reached>>>,
     /// The global memory that has cells. Any other cell is in shared memory, or a thread's own.
     regions: Mutex<Vec<Region>>,
     /// What has been published through scoped atomics, whichever they were.
@@ -48,15 +49,33 @@ pub(super) struct Launch {
 impl Launch {
     /// Begins one of the kernel whose machine code is at `entry`.
     pub fn new(entry: usize) -> Launch {
-        let (regions, published, has_atomics, is_parallel) = Default::default();
-        Launch { overlaps: Overlaps::begin(entry), regions, published, has_atomics, is_parallel }
+        let (reached, regions, published, has_atomics, is_parallel) = Default::default();
+        Launch {
+            overlaps: Overlaps::begin(entry),
+            reached,
+            regions,
+            published,
+            has_atomics,
+            is_parallel,
+        }
     }
 
     /// Whether a change to one of `core`'s atomics may go unseen, or be pinned on the wrong thread. So
     /// it is once another thread of the host can make one.
     fn is_blurred(&self) -> bool {
+        let statics = self.reached().map_or(&[][..], |reached| &reached.statics);
+        let has_one = |other: Arc<Reached>| other.statics.iter().any(|it| statics.contains(it));
+        let shares_a_static =
+            || self.overlaps.entries().into_iter().filter_map(Reached::of).any(has_one);
         self.has_atomics.load(SeqCst)
-            && (self.is_parallel.load(SeqCst) || self.overlaps.is_contended.load(SeqCst))
+            && (self.is_parallel.load(SeqCst)
+                || self.overlaps.is_contended.load(SeqCst)
+                || (!statics.is_empty() && shares_a_static()))
+    }
+
+    /// What its kernel's code leads to, if the program shows that.
+    fn reached(&self) -> Option<&Arc<Reached>> {
+        self.reached.get_or_init(|| Reached::of(self.overlaps.entry)).as_ref()
     }
 
     /// Whether its blocks can reach each other.
@@ -102,13 +121,24 @@ pub(super) struct Checker {
     /// By member.
     shared: Vec<Vec<Region>>,
     unseen: Unseen,
+    watches_statics: bool,
     teacher: Teacher,
 }
 
 impl Checker {
     pub fn new(shape: Shape, is_strict: bool, launch: Arc<Launch>) -> Checker {
-        let (borrowed, threads, shared, unseen, teacher) = Default::default();
-        Checker { shape, is_strict, launch, borrowed, threads, shared, unseen, teacher }
+        let (borrowed, threads, shared, unseen, watches_statics, teacher) = Default::default();
+        Checker {
+            shape,
+            is_strict,
+            launch,
+            borrowed,
+            threads,
+            shared,
+            unseen,
+            watches_statics,
+            teacher,
+        }
     }
 
     /// Begins a gang.
@@ -124,6 +154,16 @@ impl Checker {
     pub fn end_turn(&mut self, rank: usize, past: &mut Past, spins: bool) {
         let is_contended = spins && self.launch.has_atomics.load(SeqCst);
         self.look(rank, past, is_contended);
+    }
+
+    /// Watches the statics that the kernel can reach. Until a cell is accessed they have nothing to order.
+    fn watch_statics(&mut self) {
+        if !std::mem::replace(&mut self.watches_statics, true)
+            && let Some(reached) = self.launch.reached().filter(|it| !it.statics.is_empty())
+        {
+            self.launch.has_atomics.store(true, SeqCst);
+            self.unseen.watch_statics(reached, self.is_strict);
+        }
     }
 
     /// Accounts for what a thread may have done with `core`'s atomics since the last look.

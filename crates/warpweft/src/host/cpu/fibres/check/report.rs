@@ -3,7 +3,6 @@
 use warpweft_image::Source;
 
 use super::super::{Shape, Site, Stop, unravel, volume};
-use super::doubt::Verdict;
 use super::shadow::{Kind, Record};
 use crate::host::{Access, ErrorKind};
 
@@ -23,18 +22,13 @@ fn access(shape: &Shape, record: &Record) -> Access {
     }
 }
 
-/// Two accesses that conflict, the earlier first.
-pub(super) struct Race {
-    pub pair: [Record; 2],
-    pub is_shared: bool,
-    /// That of the byte in its allocation.
-    pub offset: usize,
-}
-
+/// `offset` is that of the byte in its allocation, which is in shared memory if `is_shared`.
 pub(super) fn race(
     shape: &Shape,
-    Race { pair, is_shared, offset }: Race,
-    verdict: Verdict,
+    pair: [Record; 2],
+    is_shared: bool,
+    offset: usize,
+    knows_statics: bool,
 ) -> Stop {
     let accesses = pair.map(|record| access(shape, &record));
     let [earlier, later] = &accesses;
@@ -49,12 +43,12 @@ pub(super) fn race(
         _ => "no atomic orders them, and `block::sync` orders only one block's threads",
     };
     let memory = if is_shared { "an allocation of shared memory" } else { "a buffer or static" };
-    let limit = match verdict {
-        Verdict::Untested => {
+    let limit = match knows_statics {
+        true => "",
+        false => {
             "\na lock or flag in a plain `static` may order them: the checks find those only in a \
              position-independent program that has its symbols"
         }
-        _ => "",
     };
     let text = format!(
         "has a race on byte {offset} of {memory}:\n  {earlier}\n  {later}\n{advice}; {IF_MEANT}{limit}"

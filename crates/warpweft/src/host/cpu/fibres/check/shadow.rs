@@ -127,15 +127,6 @@ impl Region {
         self.range.start <= address && address < self.range.end
     }
 
-    /// Forgets the accesses, but not what they have written.
-    pub fn forget(&mut self) {
-        self.pages
-            .iter_mut()
-            .flatten()
-            .flat_map(|page| &mut **page)
-            .for_each(|word| word.records.clear());
-    }
-
     /// The word that has the byte at `address`, which is not before the region.
     pub fn word(&mut self, address: usize) -> &mut Word {
         let index = address / WORD - self.range.start / WORD;

@@ -6,8 +6,11 @@
 
 use std::ffi::c_int;
 use std::hint::black_box;
+use std::ptr;
+use std::sync::Arc;
 
 use super::clock::{Clock, Past, Pool};
+use super::statics::Reached;
 use crate::kernel::check::Bytes;
 
 /// The most bytes that are compared. With more, every comparison is taken to have found a change.
@@ -34,11 +37,21 @@ struct Watched {
     start: *const u8,
     copy: Vec<u8>,
     is_shared: bool,
+    /// For a static, what tells whether it points at memory that is not watched.
+    reached: Option<Arc<Reached>>,
 }
 
 impl Watched {
     fn offset_of(&self, address: *const u8) -> Option<usize> {
         address.addr().checked_sub(self.start.addr()).filter(|&offset| offset < self.copy.len())
+    }
+
+    /// Whether the copy seems to point at memory that is not watched, and which may have atomics too.
+    fn leads_elsewhere(&self) -> bool {
+        let Some(reached) = &self.reached else { return false };
+        let aligned =
+            self.copy.get(self.start.align_offset(size_of::<usize>())..).unwrap_or_default();
+        aligned.as_chunks().0.iter().any(|&word| reached.is_left_by(usize::from_ne_bytes(word)))
     }
 
     /// Brings the copy up to date, and tells whether it was not.
@@ -85,9 +98,22 @@ impl Unseen {
         self.is_over_limit |=
             len > LIMIT - self.watched.iter().map(|it| it.copy.len()).sum::<usize>();
         if !self.is_over_limit {
-            let mut watched = Watched { start, copy: vec![0; len], is_shared };
+            let mut watched = Watched { start, copy: vec![0; len], is_shared, reached: None };
             watched.refresh();
             self.watched.push(watched);
+        }
+    }
+
+    /// Watches a kernel's statics from now on. Unless `is_strict`, a heap of theirs is past the limit.
+    pub fn watch_statics(&mut self, reached: &Arc<Reached>, is_strict: bool) {
+        for range in &reached.statics {
+            let start = ptr::with_exposed_provenance(range.start);
+            // SAFETY: a static lasts as long as the code that uses it.
+            unsafe { self.watch(Bytes { start, len: range.len() }, false) };
+            for watched in self.watched.iter_mut().filter(|it| it.start == start && !is_strict) {
+                watched.reached = Some(reached.clone());
+                self.is_over_limit |= watched.leads_elsewhere();
+            }
         }
     }
 
@@ -99,7 +125,10 @@ impl Unseen {
     pub fn look(&mut self, past: &mut Past, anyway: bool) {
         let mut changed = anyway || self.is_over_limit;
         for watched in &mut self.watched {
-            changed |= watched.refresh();
+            if watched.refresh() {
+                changed = true;
+                self.is_over_limit = self.is_over_limit || watched.leads_elsewhere();
+            }
         }
         if changed {
             self.published.publish(past);

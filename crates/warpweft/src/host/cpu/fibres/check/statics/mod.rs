@@ -1,75 +1,103 @@
 //! Finds the statics through which a kernel's threads may hand over without telling the checks.
 //!
 //! No parameter or record names a plain `static`. But the kernel's machine code has its address, so
-//! this follows calls and pointers from the entry. That takes a moment, and is done only once there
-//! seems to be a race.
+//! this follows calls and pointers from the entry, once for each kernel.
 
 mod program;
 mod x86;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::mem::offset_of;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex};
 
 use warpweft_image::record::{self, Magic, VariableRecord};
 
 use super::unseen::LIMIT;
+use crate::host::lock;
 use program::{Item, Kind, Program, WORD};
 
 /// Code that runs none of a kernel's own. `__` starts the names of the allocator and the panic handler.
-const FOREIGN_CODE: [&str; 2] = ["warpweft::host::cpu::", "__"];
+const FOREIGN_CODE: &[&str] = &["warpweft::host::cpu::", "__"];
 /// Statics that all launches share, and none hands over through. `__` starts those of instrumentation.
-const FOREIGN_STATICS: [&str; 7] =
-    ["warpweft::", "core::", "alloc::", "std::", "std_detect::", "_rust_", "__"];
+const FOREIGN_STATICS: &[&str] = &[
+    "warpweft::",
+    "core::",
+    "alloc::",
+    "std::",
+    "std_detect::",
+    "compiler_builtins::",
+    "libm::",
+    "_rust_",
+    "__",
+];
 
-/// A static that a kernel can reach and change.
-pub(super) struct Static {
-    pub range: Range<usize>,
-    /// Whether it leads to memory outside the program, of which neither the size nor the life is known.
-    pub owns_heap: bool,
+/// What a kernel's code leads to.
+pub(super) struct Reached {
+    program: Arc<Program>,
+    /// Where each function, constant and static starts.
+    items: HashSet<usize>,
+    /// The statics that can change, but for those that their tags describe.
+    pub statics: Vec<Range<usize>>,
 }
 
-/// Those of the kernel whose entry is at `entry`, or `None` if the program does not show them.
-pub(super) fn reached_from(entry: usize) -> Option<Vec<Static>> {
-    static PROGRAM: OnceLock<Option<Program>> = OnceLock::new();
-    let program = PROGRAM.get_or_init(|| Program::at(entry)).as_ref()?;
-    program.item_at(entry)?;
-
-    let (mut found, mut seen, mut pending) = (Vec::new(), HashSet::new(), vec![entry]);
-    while let Some(address) = pending.pop() {
-        let Some(item @ Item { range, .. }) = program.item_at(address) else { continue };
-        let is_inside_code = item.kind == Kind::Function && address != range.start;
-        if is_inside_code || !seen.insert(range.start) {
-            continue;
+impl Reached {
+    /// That of the kernel whose entry is at `entry`, or `None` if its program does not show it.
+    pub fn of(entry: usize) -> Option<Arc<Reached>> {
+        static KNOWN: Mutex<BTreeMap<usize, Option<Arc<Reached>>>> = Mutex::new(BTreeMap::new());
+        let mut known = lock(&KNOWN);
+        if !known.contains_key(&entry) {
+            let mut programs = known.values().flatten().map(|reached| &reached.program);
+            let program = programs.find(|program| program.extent.contains(&entry)).cloned();
+            let program = program.or_else(|| Program::at(entry).map(Arc::new));
+            known.insert(entry, program.and_then(|it| Reached::search(it, entry)).map(Arc::new));
         }
-        let is_in = |paths: &[&str]| {
-            let path = program.path(item);
-            paths.iter().any(|start| path.trim_start_matches('<').starts_with(start))
-        };
-        match item.kind {
-            Kind::Function if address != entry && is_in(&FOREIGN_CODE) => {}
-            Kind::Function => pending.extend(x86::mentions(&program.bytes(range)?, range.start)),
-            Kind::Constant => pending.extend(program.words(range)?),
-            Kind::Static if is_in(&FOREIGN_STATICS) => {}
-            Kind::Static => {
-                let words = program.words(&(range.start..range.end.min(range.start + LIMIT)))?;
-                if !is_known_by_its_tag(program, range) {
-                    let owns_heap = words.iter().any(|&word| is_heap(program, word));
-                    found.push(Static { range: range.clone(), owns_heap });
+        known[&entry].clone()
+    }
+
+    fn search(program: Arc<Program>, entry: usize) -> Option<Reached> {
+        program.target(entry)?;
+        let (mut statics, mut items, mut pending) = (Vec::new(), HashSet::new(), vec![entry]);
+        while let Some(address) = pending.pop() {
+            let new = program.target(address).filter(|item| items.insert(item.range.start));
+            let Some(item @ Item { range, .. }) = new else { continue };
+            let is_in = |paths| belongs_to(&program.path(item), paths);
+            match item.kind {
+                Kind::Function if address != entry && is_in(FOREIGN_CODE) => {}
+                Kind::Function => {
+                    pending.extend(x86::mentions(&program.bytes(range)?, range.start))
                 }
-                pending.extend(words);
+                Kind::Constant => pending.extend(program.words(range)?),
+                Kind::Static if is_in(FOREIGN_STATICS) => {}
+                Kind::Static => {
+                    statics.extend((!is_known_by_its_tag(&program, range)).then(|| range.clone()));
+                    pending
+                        .extend(program.words(&(range.start..range.end.min(range.start + LIMIT)))?);
+                }
             }
         }
+        Some(Reached { program, items, statics })
     }
-    Some(found)
+
+    /// Whether a word of a static seems to point at what the search did not find, such as the heap.
+    pub fn is_left_by(&self, word: usize) -> bool {
+        const ADDRESSES: Range<usize> = 1 << 16..1 << 56;
+        match self.program.extent.contains(&word) {
+            true => {
+                self.program.target(word).is_some_and(|it| !self.items.contains(&it.range.start))
+            }
+            false => ADDRESSES.contains(&word) && self.program.bytes(&(word..word + 1)).is_some(),
+        }
+    }
 }
 
-fn is_heap(program: &Program, word: usize) -> bool {
-    const ADDRESSES: Range<usize> = 1 << 16..1 << 56;
-    ADDRESSES.contains(&word)
-        && !program.extent.contains(&word)
-        && program.bytes(&(word..word + 1)).is_some()
+/// Whether a path starts as one of `paths`. In `<Type as Trait>::item`, both names must.
+fn belongs_to(path: &str, paths: &[&str]) -> bool {
+    let starts_so = |path: &str| paths.iter().any(|start| path.starts_with(start));
+    match path.strip_prefix('<') {
+        Some(inside) => inside.split(" as ").all(starts_so),
+        None => starts_so(path),
+    }
 }
 
 /// Whether this is a tagged static whose record says all that can change in it.

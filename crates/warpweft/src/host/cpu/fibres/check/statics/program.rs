@@ -98,7 +98,7 @@ impl Program {
         Some(program)
     }
 
-    /// The constants that have no symbol. Each ends where anything points at the next.
+    /// The constants that have no symbol. Each is taken to end at the next address that anything has.
     fn cut_constants(
         &self,
         code: &[Range<usize>],
@@ -124,7 +124,12 @@ impl Program {
         )
     }
 
-    pub fn item_at(&self, address: usize) -> Option<&Item> {
+    /// What a call of `address`, or a pointer to it, leads to. A jump within a function leads to nothing.
+    pub fn target(&self, address: usize) -> Option<&Item> {
+        self.item_at(address).filter(|it| it.kind != Kind::Function || it.range.start == address)
+    }
+
+    fn item_at(&self, address: usize) -> Option<&Item> {
         let before = self.items.partition_point(|item| item.range.start <= address);
         self.items[..before].last().filter(|item| item.range.contains(&address))
     }
