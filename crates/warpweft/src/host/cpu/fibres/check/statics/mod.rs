@@ -3,6 +3,7 @@
 //! No parameter or record names a plain `static`. But the kernel's machine code has its address, so
 //! this follows calls and pointers from the entry, once for each kernel.
 
+mod elf;
 mod program;
 mod x86;
 

@@ -2,14 +2,9 @@
 
 use std::fs::{self, File};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use object::read::ReadCache;
-use object::read::elf::{ElfFile64, Sym};
-use object::{Architecture, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol};
-use object::{SectionKind, SymbolKind};
-
+use super::elf::{self, Elf, Section};
 use super::x86;
 
 pub(super) const WORD: usize = size_of::<usize>();
@@ -44,56 +39,41 @@ impl Program {
     /// The one that has code at `address`, if it is position-independent and has its symbols.
     pub fn at(address: usize) -> Option<Program> {
         let (path, offset) = place_in_file(address)?;
-        let file = ReadCache::new(File::open(path).ok()?);
-        let elf = ElfFile64::<LittleEndian, _>::parse(&file).ok()?;
-        if (elf.architecture(), elf.kind()) != (Architecture::X86_64, ObjectKind::Dynamic) {
-            return None;
-        }
-        let base = elf.sections().find_map(|section| {
-            let (start, size) = section.file_range()?;
-            let within = offset.checked_sub(start).filter(|&within| within < size)?;
-            address.checked_sub((section.address() + within) as usize)
+        let elf = Elf::read(&File::open(path).ok()?)?;
+        let base = elf.sections.iter().find_map(|it| {
+            let within =
+                offset.checked_sub(it.offset?).filter(|&within| within < it.range.len())?;
+            address.checked_sub(it.range.start + within)
         })?;
-        let loaded = |start: u64, size: u64| base + start as usize..base + (start + size) as usize;
-        let sections = || elf.sections().filter(|section| section.address() != 0);
-        let ranges = |is_wanted: fn(&str, SectionKind) -> bool| {
-            let wanted =
-                sections().filter(|it| it.name().is_ok_and(|name| is_wanted(name, it.kind())));
-            Vec::from_iter(wanted.map(|it| loaded(it.address(), it.size())))
+        let loaded = |range: &Range<usize>| base + range.start..base + range.end;
+        let ranges = |is_wanted: fn(&Section) -> bool| {
+            Vec::from_iter(
+                elf.sections.iter().filter(|it| is_wanted(it)).map(|it| loaded(&it.range)),
+            )
         };
-        let code = ranges(|_, kind| kind == SectionKind::Text);
-        let data = ranges(|_, kind| kind == SectionKind::Data);
-        let zeroed = ranges(|_, kind| kind == SectionKind::UninitializedData);
-        let constants = ranges(|name, _| name.starts_with(".data.rel.ro"));
-        let slots = ranges(|name, _| name.starts_with(".got"));
+        let (code, constants) = (ranges(|it| it.is_code), ranges(has_constants));
+        let data = ranges(|it| it.is_writable && it.offset.is_some());
+        let slots =
+            ranges(|it| it.name.starts_with(".got")).into_iter().flat_map(|it| it.step_by(WORD));
+        let extent = base..ranges(|_| true).iter().map(|range| range.end).max()?;
 
-        let symbols = elf.symbols().filter(|it| it.size() > 0 && it.kind() != SymbolKind::Tls);
-        let items = symbols.filter_map(|symbol| {
-            let range = loaded(symbol.address(), symbol.size());
-            let kinds = [
-                (Kind::Function, &code),
-                (Kind::Constant, &constants),
-                (Kind::Static, &data),
-                (Kind::Static, &zeroed),
-            ];
-            let (kind, _) = kinds.into_iter().find(|(_, it)| holds(it, range.start))?;
-            Some(Item { range, kind, name: symbol.elf_symbol().st_name(LittleEndian) as usize })
+        let named = elf.symbols().filter_map(|(section, range, name)| {
+            let kind = match section {
+                _ if section.is_code => Kind::Function,
+                _ if has_constants(section) => Kind::Constant,
+                _ => section.is_writable.then_some(Kind::Static)?,
+            };
+            Some(Item { range: loaded(&range), kind, name })
         });
-        let mut program = Program {
-            memory: File::open("/proc/self/mem").ok()?,
-            items: items.collect(),
-            names: elf.section_by_name(".strtab")?.data().ok()?.to_vec(),
-            extent: base..ranges(|_, _| true).iter().map(|range| range.end).max()?,
-        };
+        let (items, memory) = (named.collect(), File::open("/proc/self/mem").ok()?);
+        let mut program = Program { memory, items, names: elf.names, extent };
         program.items.sort_by_key(|item| item.range.start);
 
-        let mut nameless = program.cut_constants(&code, &constants, &data)?;
-        nameless.extend(slots.into_iter().flat_map(|it| it.step_by(WORD)).map(|at| at..at + WORD));
-        program.items.extend(nameless.into_iter().map(|range| Item {
-            range,
-            kind: Kind::Constant,
-            name: 0,
-        }));
+        let nameless = program
+            .cut_constants(&code, &constants, &data)?
+            .into_iter()
+            .chain(slots.map(|at| at..at + WORD));
+        program.items.extend(nameless.map(|range| Item { range, kind: Kind::Constant, name: 0 }));
         program.items.sort_by_key(|item| item.range.start);
         Some(program)
     }
@@ -116,12 +96,10 @@ impl Program {
         cuts.retain(|&cut| constants.iter().any(|it| it.start <= cut && cut <= it.end));
         cuts.sort_unstable();
         cuts.dedup();
+        let is_nameless =
+            |at| constants.iter().any(|it| it.contains(&at)) && self.item_at(at).is_none();
         let pieces = cuts.array_windows().map(|&[start, end]| start..end);
-        Some(
-            pieces
-                .filter(|it| holds(constants, it.start) && self.item_at(it.start).is_none())
-                .collect(),
-        )
+        Some(pieces.filter(|it| is_nameless(it.start)).collect())
     }
 
     /// What a call of `address`, or a pointer to it, leads to. A jump within a function leads to nothing.
@@ -136,18 +114,12 @@ impl Program {
 
     /// An item's path, such as `app::LOCK`.
     pub fn path(&self, item: &Item) -> String {
-        let name = self.names.get(item.name..).and_then(|it| it.split(|&byte| byte == 0).next());
-        format!(
-            "{:#}",
-            rustc_demangle::demangle(&String::from_utf8_lossy(name.unwrap_or_default()))
-        )
+        format!("{:#}", rustc_demangle::demangle(&elf::name_at(&self.names, item.name)))
     }
 
     /// What the process has at these addresses, if it has memory there.
     pub fn bytes(&self, range: &Range<usize>) -> Option<Vec<u8>> {
-        let mut bytes = vec![0; range.len()];
-        self.memory.read_exact_at(&mut bytes, range.start as u64).ok()?;
-        Some(bytes)
+        elf::read_at(&self.memory, range.start, range.len())
     }
 
     /// The aligned words among those.
@@ -157,12 +129,13 @@ impl Program {
     }
 }
 
-fn holds(sections: &[Range<usize>], address: usize) -> bool {
-    sections.iter().any(|section| section.start <= address && address < section.end)
+/// Whether only the loader writes it, to fill in addresses.
+fn has_constants(section: &Section) -> bool {
+    section.name.starts_with(".data.rel.ro")
 }
 
 /// The file that is mapped at `address`, and the offset in it.
-fn place_in_file(address: usize) -> Option<(PathBuf, u64)> {
+fn place_in_file(address: usize) -> Option<(PathBuf, usize)> {
     const EXECUTABLE: &str = "/proc/self/exe";
     let hex = |text| usize::from_str_radix(text, 16).ok();
     String::from_utf8_lossy(&fs::read("/proc/self/maps").ok()?).lines().find_map(|line| {
@@ -174,9 +147,6 @@ fn place_in_file(address: usize) -> Option<(PathBuf, u64)> {
         // The link still leads to an executable that a later build has replaced.
         let path = Path::new(path.trim_start());
         let is_executable = fs::read_link(EXECUTABLE).is_ok_and(|own| own == path);
-        Some((
-            if is_executable { EXECUTABLE.into() } else { path.into() },
-            (hex(offset)? + within) as u64,
-        ))
+        Some((if is_executable { EXECUTABLE.into() } else { path.into() }, hex(offset)? + within))
     })
 }

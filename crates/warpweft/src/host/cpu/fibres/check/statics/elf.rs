@@ -1,0 +1,94 @@
+//! The sections and symbols of a program that the system has loaded, and so has found well-formed.
+//!
+//! A general reader would be linked into every program, and slow each rebuild.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+/// How the header of a position-independent x86-64 program starts, and what it has from byte 16.
+const MAGIC: &[u8] = b"\x7FELF\x02\x01";
+const TYPE_AND_MACHINE: &[u8] = &[3, 0, 62, 0];
+/// The sizes of the file's header, a section's, and a symbol.
+const HEADER: usize = 64;
+const SECTION: usize = 64;
+const SYMBOL: usize = 24;
+
+const SHT_SYMTAB: usize = 2;
+const SHT_NOBITS: usize = 8;
+const SHF_WRITE: usize = 1;
+const SHF_ALLOC: usize = 2;
+const SHF_EXECINSTR: usize = 4;
+const SHF_TLS: usize = 0x400;
+
+/// A section that is loaded. Addresses are relative to the program's base.
+pub(super) struct Section {
+    index: usize,
+    pub name: String,
+    pub range: Range<usize>,
+    /// Its place in the file, unless it starts as zeros.
+    pub offset: Option<usize>,
+    pub is_code: bool,
+    pub is_writable: bool,
+}
+
+pub(super) struct Elf {
+    pub sections: Vec<Section>,
+    symbols: Vec<u8>,
+    /// Those of the symbols.
+    pub names: Vec<u8>,
+}
+
+impl Elf {
+    /// `None` for another kind of file, or for one that is stripped.
+    pub fn read(file: &File) -> Option<Elf> {
+        let header = read_at(file, 0, HEADER)?;
+        (header.starts_with(MAGIC) && header[16..].starts_with(TYPE_AND_MACHINE)).then_some(())?;
+        let table = read_at(file, field(&header, 40..48), field(&header, 60..62) * SECTION)?;
+        let headers = table.as_chunks::<SECTION>().0;
+        let contents = |it: &[u8; SECTION]| read_at(file, field(it, 24..32), field(it, 32..40));
+        let symbols = headers.iter().find(|&it| field(it, 4..8) == SHT_SYMTAB)?;
+        let section_names = contents(headers.get(field(&header, 62..64))?)?;
+
+        let sections = headers.iter().enumerate().filter_map(|(index, it)| {
+            let (flags, start) = (field(it, 8..16), field(it, 16..24));
+            (flags & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC).then(|| Section {
+                index,
+                name: name_at(&section_names, field(it, 0..4)),
+                range: start..start + field(it, 32..40),
+                offset: (field(it, 4..8) != SHT_NOBITS).then(|| field(it, 24..32)),
+                is_code: flags & SHF_EXECINSTR != 0,
+                is_writable: flags & SHF_WRITE != 0,
+            })
+        });
+        let names = contents(headers.get(field(symbols, 40..44))?)?;
+        Some(Elf { sections: sections.collect(), symbols: contents(symbols)?, names })
+    }
+
+    /// Those in loaded sections that have a size, each with the offset of its name.
+    pub fn symbols(&self) -> impl Iterator<Item = (&Section, Range<usize>, usize)> {
+        self.symbols.as_chunks::<SYMBOL>().0.iter().filter_map(|it| {
+            let (index, start, size) = (field(it, 6..8), field(it, 8..16), field(it, 16..24));
+            let section =
+                self.sections.binary_search_by_key(&index, |section| section.index).ok()?;
+            (size > 0).then(|| (&self.sections[section], start..start + size, field(it, 0..4)))
+        })
+    }
+}
+
+pub(super) fn name_at(names: &[u8], offset: usize) -> String {
+    let name = names.get(offset..).and_then(|rest| rest.split(|&byte| byte == 0).next());
+    String::from_utf8_lossy(name.unwrap_or_default()).into_owned()
+}
+
+pub(super) fn read_at(file: &File, offset: usize, len: usize) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; len];
+    file.read_exact_at(&mut bytes, offset as u64).ok().map(|()| bytes)
+}
+
+/// The little-endian number in some bytes of a record.
+fn field(record: &[u8], bytes: Range<usize>) -> usize {
+    let mut number = [0; size_of::<usize>()];
+    number[..bytes.len()].copy_from_slice(&record[bytes]);
+    usize::from_le_bytes(number)
+}
