@@ -2,6 +2,14 @@
 //!
 //! The tests of `cargo-warpweft` include this file, and run it on mutations of `seeds/`.
 
+#[path = "../../crates/warpweft/src/host/cpu/fibres/check/statics/elf.rs"]
+#[expect(dead_code, reason = "some fields are for the checker alone")]
+mod elf;
+#[path = "../../crates/warpweft/src/host/cpu/fibres/check/statics/x86.rs"]
+mod x86;
+
+use std::io::Write;
+
 use warpweft_compiler::Kind;
 use warpweft_compiler::fuzz::read_as;
 use warpweft_image::{Image, Manifest};
@@ -44,4 +52,23 @@ pub fn ltoir(bytes: &[u8]) -> bool {
 /// The fatbins in a host object.
 pub fn object(bytes: &[u8]) -> bool {
     warpweft_cxx::internal::read_for_fuzzing(bytes).is_ok()
+}
+
+/// A host program's sections, symbols and instructions, as the race checker reads them.
+pub fn program(bytes: &[u8]) -> bool {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(bytes).unwrap();
+    let Some(program) = elf::Elf::read(&file) else { return false };
+    for (section, range, name) in program.symbols() {
+        let name = elf::name_at(&program.names, name);
+        let Some(offset) = section.offset.filter(|_| section.is_code) else { continue };
+        let Some(code) =
+            elf::read_at(&file, offset + (range.start - section.range.start), range.len())
+        else {
+            panic!("{name} in {} lies outside the file", section.name);
+        };
+        x86::mentions(&code, range.start);
+        x86::addresses_taken(&code, range.start);
+    }
+    true
 }

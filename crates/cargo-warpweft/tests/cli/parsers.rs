@@ -61,3 +61,8 @@ fn no_damage_to_device_code_panics() {
     survives("ltoir", readers::ltoir);
     survives("object", readers::object);
 }
+
+#[test]
+fn no_damage_to_a_host_program_panics() {
+    survives("program", readers::program);
+}

@@ -1,4 +1,4 @@
-//! The sections and symbols of a program that the system has loaded, and so has found well-formed.
+//! The sections and symbols of a program. The loader checks neither, so they may be damaged.
 //!
 //! A general reader would be linked into every program, and slow each rebuild.
 
@@ -13,6 +13,8 @@ const TYPE_AND_MACHINE: &[u8] = &[3, 0, 62, 0];
 const HEADER: usize = 64;
 const SECTION: usize = 64;
 const SYMBOL: usize = 24;
+/// No program reaches this far from its base.
+const ADDRESS_LIMIT: usize = 1 << 47;
 
 const SHT_SYMTAB: usize = 2;
 const SHT_NOBITS: usize = 8;
@@ -40,38 +42,45 @@ pub(super) struct Elf {
 }
 
 impl Elf {
-    /// `None` for another kind of file, or for one that is stripped.
+    /// `None` for another kind of file, or for one that is stripped or damaged.
     pub fn read(file: &File) -> Option<Elf> {
         let header = read_at(file, 0, HEADER)?;
         (header.starts_with(MAGIC) && header[16..].starts_with(TYPE_AND_MACHINE)).then_some(())?;
         let table = read_at(file, field(&header, 40..48), field(&header, 60..62) * SECTION)?;
         let headers = table.as_chunks::<SECTION>().0;
-        let contents = |it: &[u8; SECTION]| read_at(file, field(it, 24..32), field(it, 32..40));
+        let size = usize::try_from(file.metadata().ok()?.len()).ok()?;
+        let place = |it: &[u8; SECTION]| span(field(it, 24..32), field(it, 32..40), size);
+        let contents = |it| place(it).and_then(|place| read_at(file, place.start, place.len()));
         let symbols = headers.iter().find(|&it| field(it, 4..8) == SHT_SYMTAB)?;
         let section_names = contents(headers.get(field(&header, 62..64))?)?;
 
-        let sections = headers.iter().enumerate().filter_map(|(index, it)| {
-            let (flags, start) = (field(it, 8..16), field(it, 16..24));
-            (flags & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC).then(|| Section {
+        let loaded = (headers.iter().enumerate())
+            .filter(|&(_, it)| field(it, 8..16) & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC);
+        let sections = loaded.map(|(index, it)| {
+            let flags = field(it, 8..16);
+            Some(Section {
                 index,
                 name: name_at(&section_names, field(it, 0..4)),
-                range: start..start + field(it, 32..40),
-                offset: (field(it, 4..8) != SHT_NOBITS).then(|| field(it, 24..32)),
+                range: span(field(it, 16..24), field(it, 32..40), ADDRESS_LIMIT)?,
+                offset: if field(it, 4..8) == SHT_NOBITS { None } else { Some(place(it)?.start) },
                 is_code: flags & SHF_EXECINSTR != 0,
                 is_writable: flags & SHF_WRITE != 0,
             })
         });
+        let sections = sections.collect::<Option<_>>()?;
         let names = contents(headers.get(field(symbols, 40..44))?)?;
-        Some(Elf { sections: sections.collect(), symbols: contents(symbols)?, names })
+        Some(Elf { sections, symbols: contents(symbols)?, names })
     }
 
-    /// Those in loaded sections that have a size, each with the offset of its name.
+    /// Those within loaded sections that have a size, each with the offset of its name.
     pub fn symbols(&self) -> impl Iterator<Item = (&Section, Range<usize>, usize)> {
         self.symbols.as_chunks::<SYMBOL>().0.iter().filter_map(|it| {
             let (index, start, size) = (field(it, 6..8), field(it, 8..16), field(it, 16..24));
             let section =
                 self.sections.binary_search_by_key(&index, |section| section.index).ok()?;
-            (size > 0).then(|| (&self.sections[section], start..start + size, field(it, 0..4)))
+            let section = &self.sections[section];
+            let range = span(start, size, section.range.end)?;
+            (size > 0 && start >= section.range.start).then(|| (section, range, field(it, 0..4)))
         })
     }
 }
@@ -84,6 +93,11 @@ pub(super) fn name_at(names: &[u8], offset: usize) -> String {
 pub(super) fn read_at(file: &File, offset: usize, len: usize) -> Option<Vec<u8>> {
     let mut bytes = vec![0; len];
     file.read_exact_at(&mut bytes, offset as u64).ok().map(|()| bytes)
+}
+
+/// `len` bytes from `start`, if they end by `limit`.
+fn span(start: usize, len: usize, limit: usize) -> Option<Range<usize>> {
+    start.checked_add(len).filter(|&end| end <= limit).map(|end| start..end)
 }
 
 /// The little-endian number in some bytes of a record.

@@ -6,6 +6,8 @@
 mod elf;
 mod program;
 mod x86;
+#[cfg(test)]
+mod x86_tests;
 
 use std::collections::{BTreeMap, HashSet};
 use std::mem::offset_of;
