@@ -59,6 +59,9 @@ pub fn program(bytes: &[u8]) -> bool {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes).unwrap();
     let Some(program) = elf::Elf::read(&file) else { return false };
+    for section in program.sections.iter().filter(|it| it.is_code || !it.name.is_empty()) {
+        assert!(section.range.len() <= bytes.len(), "{} is larger than the file", section.name);
+    }
     for (section, range, name) in program.symbols() {
         let name = elf::name_at(&program.names, name);
         let Some(offset) = section.offset.filter(|_| section.is_code) else { continue };

@@ -66,3 +66,17 @@ fn no_damage_to_device_code_panics() {
 fn no_damage_to_a_host_program_panics() {
     survives("program", readers::program);
 }
+
+#[test]
+fn a_huge_section_with_no_contents_is_not_read() {
+    const NO_CONTENTS: u32 = 8;
+    let seed = include_bytes!("../../../../fuzz/seeds/program/counter.elf");
+    let table = usize::from_le_bytes(seed[40..48].try_into().unwrap());
+    let is_read = |header: &usize| {
+        let mut bytes = seed.to_vec();
+        bytes[header + 4..][..4].copy_from_slice(&NO_CONTENTS.to_le_bytes());
+        bytes[header + 32..][..8].copy_from_slice(&(1u64 << 40).to_le_bytes());
+        readers::program(&bytes)
+    };
+    assert_ne!((table..seed.len()).step_by(64).filter(is_read).count(), 0);
+}

@@ -28,7 +28,8 @@ pub(super) struct Section {
     index: usize,
     pub name: String,
     pub range: Range<usize>,
-    /// Its place in the file, unless it starts as zeros.
+    /// Its place in the file, unless it starts as zeros. Nothing bounds the size of one that does,
+    /// so it has no name and is not code, which keeps it from being read whole.
     pub offset: Option<usize>,
     pub is_code: bool,
     pub is_writable: bool,
@@ -57,13 +58,14 @@ impl Elf {
         let loaded = (headers.iter().enumerate())
             .filter(|&(_, it)| field(it, 8..16) & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC);
         let sections = loaded.map(|(index, it)| {
-            let flags = field(it, 8..16);
+            let (flags, is_zeros) = (field(it, 8..16), field(it, 4..8) == SHT_NOBITS);
+            let offset = if is_zeros { None } else { Some(place(it)?.start) };
             Some(Section {
                 index,
-                name: name_at(&section_names, field(it, 0..4)),
+                name: offset.map_or_else(String::new, |_| name_at(&section_names, field(it, 0..4))),
                 range: span(field(it, 16..24), field(it, 32..40), ADDRESS_LIMIT)?,
-                offset: if field(it, 4..8) == SHT_NOBITS { None } else { Some(place(it)?.start) },
-                is_code: flags & SHF_EXECINSTR != 0,
+                offset,
+                is_code: flags & SHF_EXECINSTR != 0 && !is_zeros,
                 is_writable: flags & SHF_WRITE != 0,
             })
         });
