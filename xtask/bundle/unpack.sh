@@ -2,7 +2,7 @@
 # makes sure that they get a GPU or fail. WARPWEFT_DEVICE=cuda:N chooses among several.
 programs=$(mktemp -d) || exit 1
 trap 'rm -rf "$programs"' EXIT
-tar --no-same-owner -xzf "$(dirname "$0")/programs.tar.gz" -C "$programs" && cd "$programs" || exit 1
+tar --no-same-owner -xJf "$(dirname "$0")/programs.tar.xz" -C "$programs" && cd "$programs" || exit 1
 
 # The C++ that the programs would compile with clang.
 chmod -R go-rwx cache

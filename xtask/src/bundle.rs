@@ -133,16 +133,17 @@ impl<'a> Bundle<'a> {
 
     /// Packs what was added, and puts the scripts beside it.
     fn finish(self) -> Result<()> {
-        let (packed, dir) = (self.dir.with_extension("tar.gz"), self.dir.with_file_name("bundle"));
+        let (packed, dir) = (self.dir.with_extension("tar.xz"), self.dir.with_file_name("bundle"));
         let mut tar = self.project.command("tar");
-        project::run(tar.arg("-czf").arg(&packed).arg("-C").arg(&self.dir).arg("."))?;
+        tar.args(["--use-compress-program", "xz -4 --threads=0", "-cf"]).arg(&packed);
+        project::run(tar.arg("-C").arg(&self.dir).arg("."))?;
         let size = packed.metadata()?.len();
         let megabytes = size as f64 / 1e6;
         ensure!(size < LIMIT, "`{}` has {megabytes:.1} MB, over the limit", packed.display());
 
         remove(&dir)?;
         fs::create_dir(&dir)?;
-        fs::rename(&packed, dir.join("programs.tar.gz"))?;
+        fs::rename(&packed, dir.join("programs.tar.xz"))?;
         for script in fs::read_dir(self.project.root.join("xtask/bundle"))? {
             let script = script?;
             fs::copy(script.path(), dir.join(script.file_name()))?;
