@@ -1,8 +1,10 @@
 //! The workspace, and running cargo in it.
 
+use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{env, fs};
+use std::process::{Child, Command, Stdio};
+use std::{env, fs, io, thread};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -14,6 +16,8 @@ pub struct Project {
     pub root: PathBuf,
     pub target_dir: PathBuf,
     packages: Vec<String>,
+    /// Takes what is printed, for work in the background.
+    log: Option<File>,
 }
 
 /// An executable that cargo built.
@@ -32,8 +36,12 @@ pub struct Executable {
 impl Project {
     pub fn find() -> Result<Self> {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().context("xtask has no parent")?;
-        let mut project =
-            Project { root: root.into(), target_dir: PathBuf::new(), packages: Vec::new() };
+        let mut project = Project {
+            root: root.into(),
+            target_dir: PathBuf::new(),
+            packages: Vec::new(),
+            log: None,
+        };
         let json = stdout(project.cargo().args(["metadata", "--format-version=1", "--no-deps"]))?;
         let metadata: Value = serde_json::from_str(&json)?;
         project.target_dir = text(&metadata["target_directory"]).into();
@@ -52,8 +60,39 @@ impl Project {
                 command.env_remove(name);
             }
         }
+        if let Some(log) = &self.log {
+            let copy = || log.try_clone().map_or_else(|_| Stdio::inherit(), Stdio::from);
+            command.stdout(copy()).stderr(copy()).env("CARGO_TARGET_DIR", &self.target_dir);
+        }
         command.current_dir(&self.root);
         command
+    }
+
+    /// Prints a line where the commands print.
+    pub fn say(&self, line: &str) {
+        if self.log.as_ref().is_none_or(|mut log| writeln!(log, "{line}").is_err()) {
+            eprintln!("{line}");
+        }
+    }
+
+    /// Does two pieces of work at once. The second builds in `target/background/`, so that neither
+    /// waits for the other's cargo, and what it prints follows the first's.
+    pub fn join<T: Send>(
+        &self,
+        first: impl FnOnce(&Project) -> T,
+        second: impl FnOnce(&Project) -> T + Send,
+    ) -> Result<[T; 2]> {
+        let target_dir = self.target_dir.join("background");
+        fs::create_dir_all(&target_dir)?;
+        let log = target_dir.join("log");
+        let (root, packages) = (self.root.clone(), self.packages.clone());
+        let background = Project { root, target_dir, packages, log: Some(File::create(&log)?) };
+        let (first, second) = thread::scope(|scope| {
+            let second = scope.spawn(|| second(&background));
+            (first(self), second.join())
+        });
+        io::copy(&mut File::open(log)?, &mut io::stderr())?;
+        Ok([first, second.ok().context("the work in the background panicked")?])
     }
 
     pub fn cargo(&self) -> Command {
@@ -99,11 +138,15 @@ fn describe(command: &Command) -> String {
 }
 
 pub fn run(command: &mut Command) -> Result<()> {
-    stdout(command.stdout(Stdio::inherit())).map(drop)
+    finish(command).map(drop)
 }
 
 fn stdout(command: &mut Command) -> Result<String> {
-    let output = command.stderr(Stdio::inherit()).output();
+    finish(command.stdout(Stdio::piped()))
+}
+
+fn finish(command: &mut Command) -> Result<String> {
+    let output = command.stdin(Stdio::null()).spawn().and_then(Child::wait_with_output);
     let output = output.with_context(|| format!("cannot run `{}`", describe(command)))?;
     ensure!(output.status.success(), "`{}` failed ({})", describe(command), output.status);
     Ok(String::from_utf8(output.stdout)?)

@@ -38,7 +38,7 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
         }
     }
     ensure!(kernels > 0, "the test programs have no device code");
-    eprintln!("ptxas assembled {kernels} kernels");
+    project.say(&format!("ptxas assembled {kernels} kernels"));
     Ok(())
 }
 

@@ -1,6 +1,7 @@
 //! `cargo xtask test`: every check that needs no GPU.
 
-use std::time::Instant;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
@@ -13,7 +14,7 @@ const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
 const WITH_CLOSURES: [&str; 2] = ["is_inlined_into_cub", "a_panic_in_a_closure"];
 
 pub fn run(project: &Project) -> Result<()> {
-    let mut steps = Steps::default();
+    let mut steps = Steps::new(project);
     steps.run("rustfmt", || {
         install_component(project, "fmt", "rustfmt")?;
         project::run(project.cargo().args(["fmt", "--all", "--check"]))
@@ -34,46 +35,52 @@ pub fn run(project: &Project) -> Result<()> {
     });
     if let Some(cli) = cli {
         steps.run("clang", || cxx::install_clang(project, &cli));
-        steps.run("tests on the CPU", || {
-            let mut test = project.cargo();
-            project::run(
-                test.args(["test", "--no-fail-fast"])
-                    .args(EVERYTHING)
-                    .env("WARPWEFT_DEVICE", "cpu"),
-            )
-        });
-        let replay = || {
-            let mut command = project.command(&cli);
-            command.arg("test").args(project.suites()).env("WARPWEFT_DEVICE", "replay");
-            command
-        };
-        steps.run("tests on the replay device", || project::run(replay().arg("--no-fail-fast")));
-        steps.run("optimised kernels on the replay device", || {
-            project::run(replay().args(as_in_release("warpweft-tests")).args(["--test", "kernels"]))
-        });
-        steps.run("generated kernels on the replay device", || {
-            let mut command = replay();
-            command.args(["--package", fuzz::PACKAGE]).args(as_in_release(fuzz::PACKAGE));
-            project::run(command.args(["--test", "fuzz", "--", "--include-ignored"]))
-        });
-        steps.run("Rust closures compiled into CUB", || {
-            let (cache, mut tests) = (cxx::Cache::new(project)?, project.command(&cli));
-            tests
-                .args(cxx::DEVICE_TESTS)
-                .args(["--no-run", "--locked"])
-                .env("WARPWEFT_DEVICE", "cpu");
-            project::executables(&mut tests)?.iter().try_for_each(|test| {
-                cache.warm(
-                    project.command(&test.path).arg("--include-ignored").args(WITH_CLOSURES),
-                    "sm_90",
-                )
-            })
-        });
-        steps.run("ptxas", || {
-            ptx::assemble(project, &project::executables(replay().arg("--no-run"))?)
-        });
+        // Each mostly runs one compiler at a time, which would leave a second core idle.
+        let both = project.join(on_the_cpu, |project| as_device_code(project, &cli))?;
+        steps.outcomes.extend(both.into_iter().flatten());
     }
     steps.finish()
+}
+
+fn on_the_cpu(project: &Project) -> Vec<Outcome> {
+    let mut steps = Steps::new(project);
+    steps.run("tests on the CPU", || {
+        let mut test = project.cargo();
+        project::run(
+            test.args(["test", "--no-fail-fast"]).args(EVERYTHING).env("WARPWEFT_DEVICE", "cpu"),
+        )
+    });
+    steps.outcomes
+}
+
+fn as_device_code(project: &Project, cli: &Path) -> Vec<Outcome> {
+    let mut steps = Steps::new(project);
+    let replay = || {
+        let mut command = project.command(cli);
+        command.arg("test").args(project.suites()).env("WARPWEFT_DEVICE", "replay");
+        command
+    };
+    steps.run("tests on the replay device", || project::run(replay().arg("--no-fail-fast")));
+    steps.run("optimised kernels on the replay device", || {
+        project::run(replay().args(as_in_release("warpweft-tests")).args(["--test", "kernels"]))
+    });
+    steps.run("generated kernels on the replay device", || {
+        let mut command = replay();
+        command.args(["--package", fuzz::PACKAGE]).args(as_in_release(fuzz::PACKAGE));
+        project::run(command.args(["--test", "fuzz", "--", "--include-ignored"]))
+    });
+    steps.run("Rust closures compiled into CUB", || {
+        let (cache, mut tests) = (cxx::Cache::new(project)?, project.command(cli));
+        tests.args(cxx::DEVICE_TESTS).args(["--no-run", "--locked"]).env("WARPWEFT_DEVICE", "cpu");
+        project::executables(&mut tests)?.iter().try_for_each(|test| {
+            cache.warm(
+                project.command(&test.path).arg("--include-ignored").args(WITH_CLOSURES),
+                "sm_90",
+            )
+        })
+    });
+    steps.run("ptxas", || ptx::assemble(project, &project::executables(replay().arg("--no-run"))?));
+    steps.outcomes
 }
 
 /// Compiles a package, but not its dependencies, as a release build does. Without overflow checks, and
@@ -91,29 +98,43 @@ fn install_component(project: &Project, subcommand: &str, component: &str) -> Re
 }
 
 /// Runs each step even after a failure, and sums them up.
-#[derive(Default)]
-struct Steps {
-    summary: String,
-    failed: Vec<&'static str>,
+struct Steps<'a> {
+    project: &'a Project,
+    start: Instant,
+    outcomes: Vec<Outcome>,
 }
 
-impl Steps {
+struct Outcome {
+    name: &'static str,
+    is_ok: bool,
+    time: Duration,
+}
+
+impl<'a> Steps<'a> {
+    fn new(project: &'a Project) -> Self {
+        Steps { project, start: Instant::now(), outcomes: Vec::new() }
+    }
+
     fn run<T>(&mut self, name: &'static str, step: impl FnOnce() -> Result<T>) -> Option<T> {
-        eprintln!("\n=== {name}");
+        self.project.say(&format!("\n=== {name}"));
         let start = Instant::now();
         let result = step();
         if let Err(error) = &result {
-            eprintln!("error: {error:#}");
-            self.failed.push(name);
+            self.project.say(&format!("error: {error:#}"));
         }
-        let verdict = if result.is_ok() { "ok" } else { "FAILED" };
-        self.summary += &format!("{verdict:>6} {:4} s  {name}\n", start.elapsed().as_secs());
+        self.outcomes.push(Outcome { name, is_ok: result.is_ok(), time: start.elapsed() });
         result.ok()
     }
 
     fn finish(self) -> Result<()> {
-        eprintln!("\n{}", self.summary);
-        ensure!(self.failed.is_empty(), "failed: {}", self.failed.join(", "));
+        eprintln!();
+        for Outcome { name, is_ok, time } in &self.outcomes {
+            let verdict = if *is_ok { "ok" } else { "FAILED" };
+            eprintln!("{verdict:>6} {:4} s  {name}", time.as_secs());
+        }
+        eprintln!("{:11} s  from start to end", self.start.elapsed().as_secs());
+        let failed = Vec::from_iter(self.outcomes.iter().filter(|it| !it.is_ok).map(|it| it.name));
+        ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
         Ok(())
     }
 }
