@@ -21,7 +21,6 @@ pub(crate) mod memory;
 mod module;
 pub(crate) mod operator;
 mod order;
-mod passing;
 mod premise;
 mod properties;
 mod raw;
