@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use warpweft::prelude::*;
 use warpweft::{ErrorKind, Result};
 
-use crate::{delay, refused};
+use crate::{copy, delay, refused};
 
 #[kernel]
 fn pick(before: u8, table: [u32; 3000], after: u16, out: Out<u32>) {
@@ -24,6 +24,49 @@ fn an_argument_past_the_parameter_limit_lives_until_its_kernel_ends() -> Result<
             .launch(&stream, Grid::new(1, 3))?;
     }
     assert_eq!(out.to_vec()?, [30, 30 + 55 * 1499, 30 + 55 * 2998]);
+    Ok(())
+}
+
+macro_rules! gather {
+    ($($part:ident)*) => {
+        /// Its entry has over 50 parameters, of which two are past the limit.
+        #[kernel]
+        #[allow(clippy::too_many_arguments)]
+        fn gather(first: [u32; 1500], $($part: &[u32],)* last: [u16; 3000], out: Out<u32>) {
+            for (i, value) in out {
+                *value = [first[1499], $($part[$part.len() - 1],)* last[2999].into()][i];
+            }
+        }
+    };
+}
+
+gather!(a b c d e f g h j k l m n o p q r s t u v w x y z);
+
+#[test]
+fn each_of_many_borrowed_and_given_arguments_reaches_its_parameter() -> Result<()> {
+    let device = Device::best()?;
+    let (all, mut out) = (device.upload(&Vec::from_iter(0..27))?, device.zeroed(27)?);
+    let part = |last: usize| all.slice(..=last).unwrap();
+    macro_rules! call {
+        ($($given:literal $borrowed:literal)*) => {
+            gather([0; 1500], $(part($given), &part($borrowed),)* part(25), [26; 3000], &mut out)
+                .launch(&device, Grid::for_len(27))
+        };
+    }
+    call!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24)?;
+    assert_eq!(out.to_vec()?, all.to_vec()?);
+    Ok(())
+}
+
+#[test]
+fn a_call_that_is_never_launched_frees_nothing_and_can_outlive_its_buffers() -> Result<()> {
+    let device = Device::best()?;
+    let (from, mut to) = (device.upload(&[1, 2])?, device.upload(&[3, 4])?);
+    drop(copy(&from, &mut to));
+    let others = [device.upload(&[5u32, 6])?, device.upload(&[7, 8])?];
+    assert_eq!((from.to_vec()?, to.to_vec()?), (vec![1, 2], vec![3, 4]));
+    let _call = copy(&from, &mut to);
+    drop((from, to, others));
     Ok(())
 }
 

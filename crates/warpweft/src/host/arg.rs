@@ -54,21 +54,21 @@ pub unsafe trait Arg<'a, P> {
 )]
 pub unsafe trait Writable<T> {
     #[doc(hidden)]
-    fn __elements(&mut self) -> (Region, usize);
+    fn __elements(&mut self) -> (&Region, usize);
 }
 
 // SAFETY: the region holds that many elements, and the buffer may write them.
 unsafe impl<T: DeviceData, S: Mutable> Writable<T> for Buffer<T, S> {
     #[inline]
-    fn __elements(&mut self) -> (Region, usize) {
-        (self.region().clone(), self.len())
+    fn __elements(&mut self) -> (&Region, usize) {
+        (self.region(), self.len())
     }
 }
 
 // SAFETY: it defers to the buffer.
 unsafe impl<T, W: Writable<T>> Writable<T> for &mut W {
     #[inline]
-    fn __elements(&mut self) -> (Region, usize) {
+    fn __elements(&mut self) -> (&Region, usize) {
         W::__elements(self)
     }
 }
@@ -115,13 +115,15 @@ pub(crate) use args;
 
 args! {
     [T: DeviceData, S: Storage] &'a Buffer<T, S> => &'static [T],
-        |buffer, to| to.pointer(buffer.region().clone(), Effect::sharing::<T>(), [buffer.len()]);
+        // SAFETY: the launch borrows the buffer.
+        |buffer, to| unsafe { to.borrowed(buffer.region(), Effect::sharing::<T>(), [buffer.len()]) };
     [T: DeviceData, S: Storage] &'a &Buffer<T, S> => &'static [T],
         |buffer, to| Arg::<&[T]>::__bind(*buffer, to);
     [T: DeviceData] Slice<'a, T> => &'static [T],
-        |slice, to| Arg::<&[T]>::__bind(&slice, to);
+        |slice, to| to.pointer(slice.region().clone(), Effect::sharing::<T>(), [slice.len()]);
     [T: DeviceData, U: SharedAs<T>, S: Mutable] &'a mut Buffer<T, S> => &'static [U],
-        |buffer, to| to.pointer(buffer.region().clone(), Effect::owning::<U>(), [buffer.len()]);
+        // SAFETY: the launch borrows the buffer.
+        |buffer, to| unsafe { to.borrowed(buffer.region(), Effect::owning::<U>(), [buffer.len()]) };
 
     [T: DeviceData, S: Storage] &'a Buffer<T, S> => &'static T,
         |buffer, to| bind_one(buffer, Effect::sharing::<T>(), to);
@@ -134,7 +136,8 @@ args! {
         |buffer, to| to.pointer(buffer.region().clone(), Effect::Exclusive, []);
 
     [T: DeviceData, S: Mutable, const N: usize] &'a mut Buffer<T, S> => OutChunks<'static, T, N>,
-        |buffer, to| to.pointer(buffer.region().clone(), Effect::Exclusive, [buffer.len()]);
+        // SAFETY: the launch borrows the buffer.
+        |buffer, to| unsafe { to.borrowed(buffer.region(), Effect::Exclusive, [buffer.len()]) };
     [T: DeviceData] Rows<'a, T> => Out2d<'static, T>,
         |rows, to| to.pointer(rows.region, Effect::Exclusive, [rows.width, rows.height]);
 

@@ -1,16 +1,17 @@
 //! The arguments of one launch, as bytes, and their way to the queue.
 
-use std::mem::MaybeUninit;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;
+use std::sync::Arc;
 
 use smallvec::SmallVec;
-use warpweft_image::record::ParamRecord;
 
-use super::backend::{Address, Kernel, Queue};
-use super::memory::Region;
+use super::backend::{Address, Kernel, Queue, Shape};
+use super::memory::{Allocation, Region};
 use super::order::{Effect, Keep, Naming, Slot, Use, Work};
+use super::passing::Passing;
 use super::premise::Place;
-use super::{Device, Error, Grid, Result, Stream, covered};
+use super::{Device, Error, Grid, Result, Stream};
 use crate::kernel::dynamic_shared::BASE_ALIGN;
 
 /// Bytes of values, which may have padding.
@@ -29,9 +30,12 @@ pub struct Arguments {
     bytes: SmallVec<[MaybeUninit<u8>; 256]>,
     /// Where each value is among those.
     spans: SmallVec<[Span; 24]>,
-    uses: SmallVec<[Use; 8]>,
+    /// Their regions are bitwise copies, which own nothing.
+    uses: SmallVec<[ManuallyDrop<Use>; 8]>,
     /// The argument that each use comes from.
     users: SmallVec<[u32; 8]>,
+    /// The allocations of those that the launch does not borrow.
+    kept: SmallVec<[Arc<Allocation>; 8]>,
     /// Arguments that point at bytes which have yet to be put into device memory.
     tables: Vec<(usize, Box<Bytes>)>,
     dynamic_shared: usize,
@@ -75,7 +79,19 @@ impl Arguments {
     /// Notes that the next argument points into `region`.
     #[inline(always)]
     pub(crate) fn uses(&mut self, region: Region, effect: Effect) {
-        self.uses.push(Use { region, effect });
+        // SAFETY: these arguments keep the allocation from here on.
+        unsafe { self.borrows(&region, effect) };
+        self.kept.push(region.allocation);
+    }
+
+    /// # Safety
+    ///
+    /// That of [`borrowed`](Self::borrowed).
+    #[inline(always)]
+    unsafe fn borrows(&mut self, region: &Region, effect: Effect) {
+        // SAFETY: the copy is never dropped, and is only used while its allocation lives.
+        let region = unsafe { std::ptr::read(region) };
+        self.uses.push(ManuallyDrop::new(Use { region, effect }));
         self.users.push(self.spans.len() as u32);
     }
 
@@ -90,6 +106,23 @@ impl Arguments {
         let address = region.address();
         self.uses(region, how);
         self.value(Pointer(address, sizes));
+    }
+
+    /// [`pointer`](Self::pointer), without the two locked instructions that a clone costs.
+    ///
+    /// # Safety
+    ///
+    /// The region's allocation lives until these arguments have been launched, if they ever are.
+    #[inline(always)]
+    pub(crate) unsafe fn borrowed<const N: usize>(
+        &mut self,
+        region: &Region,
+        how: Effect,
+        sizes: [usize; N],
+    ) {
+        // SAFETY: the caller's contract.
+        unsafe { self.borrows(region, how) };
+        self.value(Pointer(region.address(), sizes));
     }
 
     /// Adds an argument that is a slice: a copy of `items` in device memory.
@@ -134,8 +167,7 @@ impl Arguments {
         })
     }
 
-    /// Queues `kernel` with these arguments. `params` describes them if the kernel is Rust, and `keep`
-    /// stays alive until it has run.
+    /// Queues `kernel` with these arguments. `keep` stays alive until it has run.
     ///
     /// # Safety
     ///
@@ -145,41 +177,49 @@ impl Arguments {
         &mut self,
         stream: &Stream,
         kernel: &Kernel,
-        params: &[ParamRecord],
         grid: &Grid,
         keep: Option<Keep>,
     ) -> Result<()> {
-        let Some(shape) = grid.shape(stream.device(), kernel, self.dynamic_shared)? else {
+        let mut shape = Shape::default();
+        if !grid.form(&mut shape, stream.device(), kernel, self.dynamic_shared)? {
             return Ok(());
-        };
-        let (bytes, spans) = (&*self.bytes, &*self.spans);
-        let integer = |(argument, offset, size): Place| {
-            let bytes = &bytes[spans[argument].range().start + offset..][..size];
+        }
+        let bytes = &*self.bytes;
+        let integer = |(offset, size): Place| {
             // SAFETY: this is asked only for an integer argument, or for the pointer or a size of a
             // borrowed one, which have no padding.
-            let bytes = unsafe { bytes.assume_init_ref() };
-            match *bytes {
-                [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-                [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
-                _ => bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte)),
-            }
+            integer(unsafe { bytes[offset..offset + size].assume_init_ref() })
         };
-        let kernel = covered::entry(kernel, params, &shape, integer).unwrap_or(kernel);
+        let covered = kernel.covered.as_ref().and_then(|covered| covered.entry(&shape, integer));
+        let kernel = covered.unwrap_or(kernel);
         let indirect = kernel.params.as_ref().map_or(&[][..], |passing| &passing.indirect);
         if !self.tables.is_empty() || !indirect.is_empty() {
             self.upload_indirect(stream, indirect)?;
         }
-        let (bytes, spans) = (self.bytes.as_ptr().cast::<u8>(), &*self.spans);
-        let piece = |index: usize, offset| bytes.wrapping_add(spans[index].range().start + offset);
+        let bytes = self.bytes.as_ptr().cast::<u8>();
         let mut params = SmallVec::<[*const u8; 48]>::new();
         match &kernel.params {
-            None => params.extend((0..spans.len()).map(|index| piece(index, 0))),
-            Some(passing) => params.extend(passing.pieces.iter().map(|&(of, at)| piece(of, at))),
+            None => params.extend(self.spans.iter().map(|it| bytes.wrapping_add(it.range().start))),
+            Some(Passing { pieces, size, .. }) => {
+                assert!(self.bytes.len() == *size, "a launch has its kernel's arguments");
+                if pieces.len() > params.inline_size() {
+                    params.grow(pieces.len());
+                }
+                // SAFETY: there is room for each. This is several times faster than extending.
+                unsafe {
+                    let first = params.as_mut_ptr();
+                    for (index, &offset) in pieces.iter().enumerate() {
+                        first.add(index).write(bytes.wrapping_add(offset));
+                    }
+                    params.set_len(pieces.len());
+                }
+            }
         }
         let stack = shape.stack_size as u64 * kernel.takes_stack.unwrap_or(0);
 
         let work = Work {
-            uses: &self.uses,
+            // SAFETY: `ManuallyDrop` is transparent.
+            uses: unsafe { std::slice::from_raw_parts(self.uses.as_ptr().cast(), self.uses.len()) },
             launches: true,
             naming: kernel.reach.map(Naming::Uses),
             reporting: kernel.reporting,
@@ -202,7 +242,7 @@ impl Arguments {
     }
 
     /// Puts the tables, and the arguments that are too large to be parameters, into device memory.
-    /// Each of the latter becomes the address of its copy.
+    /// The address of each of the latter goes after the arguments.
     #[cold]
     fn upload_indirect(&mut self, stream: &Stream, indirect: &[(usize, usize)]) -> Result<()> {
         for (index, table) in std::mem::take(&mut self.tables) {
@@ -214,7 +254,6 @@ impl Arguments {
             let value = self.bytes[self.spans[index].range()].to_vec();
             let address = self.upload(stream, &value, align)?;
             self.value(address);
-            self.spans.swap_remove(index);
         }
         Ok(())
     }
@@ -253,6 +292,15 @@ impl Arguments {
         set(1)?;
         let launched = launch();
         set(0).and(launched)
+    }
+}
+
+#[inline(always)]
+fn integer(bytes: &[u8]) -> u64 {
+    match (bytes.as_array(), bytes.as_array()) {
+        (Some(&word), _) => u64::from_le_bytes(word),
+        (_, Some(&half)) => u32::from_le_bytes(half).into(),
+        _ => bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte)),
     }
 }
 

@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use warpweft_image::record::{KernelRecord, VariableRecord};
 
+use super::covered::Covered;
 pub(crate) use super::cpu::fibres::Shape;
 use super::cuda::Cuda;
 use super::order::{Reach, Slot};
-use super::premise::Premises;
+use super::passing::Passing;
 use super::{Advice, Properties, Result, Side};
 
 /// An address on a device, which the host may not be able to follow.
@@ -172,19 +173,8 @@ pub(crate) struct Kernel {
     /// The largest block for which the device has registers.
     pub max_threads: u32,
     pub max_dynamic_shared: usize,
-    /// What must hold of a launch, if this is an entry for covering ones.
-    pub premises: Premises,
     /// Its entry for covering launches.
-    pub covered: Option<Box<Kernel>>,
-}
-
-/// How an entry takes its arguments.
-#[derive(Default)]
-pub(crate) struct Passing {
-    /// The index and alignment of each that is replaced by the address of a copy in device memory.
-    pub indirect: Vec<(usize, usize)>,
-    /// For each of the entry's parameters, the argument that it is part of, and its offset there.
-    pub pieces: Vec<(usize, usize)>,
+    pub covered: Option<Box<Covered>>,
 }
 
 /// What a launch needs of its report.

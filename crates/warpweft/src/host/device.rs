@@ -16,7 +16,7 @@ use super::error::{ensure, error};
 use super::memory::Statics;
 use super::order::{LaneId, Timeline};
 use super::select::Id;
-use super::{Properties, Result, Stream};
+use super::{Error, Properties, Result, Stream};
 
 /// A GPU, or the CPU standing in for one.
 ///
@@ -145,13 +145,13 @@ impl Device {
 
     /// Checks that `what`, which belongs to `owner`, can be used here.
     #[inline]
-    pub(crate) fn require_own(&self, what: impl fmt::Display, owner: &Device) -> Result<()> {
-        ensure!(
-            self == owner,
-            WrongDevice,
-            "{what} belongs to {owner}, and cannot be used on {self}"
-        );
-        Ok(())
+    pub(crate) fn require_own(&self, what: &str, owner: &Device) -> Result<()> {
+        if self == owner { Ok(()) } else { Err(self.refuse_foreign(what, owner)) }
+    }
+
+    #[cold]
+    fn refuse_foreign(&self, what: &str, owner: &Device) -> Error {
+        error!(WrongDevice, "{what} belongs to {owner}, and cannot be used on {self}")
     }
 
     /// The kernel of `record`, which is loaded on first use.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::backend::{Kernel, Shape};
 use super::error::{ensure, error};
-use super::{Device, Properties, Result};
+use super::{Device, Error, Properties, Result};
 
 /// How many threads a launch has, and how they form blocks. A grid with none does nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,8 +12,8 @@ pub struct Grid {
     blocks: Blocks,
     /// In threads. `None` leaves it to the launch.
     block: Option<Size>,
-    /// In blocks.
-    cluster: Size,
+    /// In blocks, unless that is one.
+    cluster: Option<Size>,
     cooperative: bool,
 }
 
@@ -94,7 +94,7 @@ impl Grid {
     /// occupancy. It suits kernels that stride over their data, as [`Out`](crate::Out) does.
     #[inline]
     pub fn resident() -> Grid {
-        Grid { blocks: Blocks::Resident, block: None, cluster: [1; 3], cooperative: false }
+        Grid { blocks: Blocks::Resident, block: None, cluster: None, cooperative: false }
     }
 
     /// The same grid, made of blocks of `threads` threads.
@@ -109,7 +109,7 @@ impl Grid {
     #[inline]
     #[must_use]
     pub fn with_cluster(self, blocks: impl Extent) -> Grid {
-        Grid { cluster: blocks.__axes(), ..self }
+        Grid { cluster: Some(blocks.__axes()).filter(|size| *size != [1; 3]), ..self }
     }
 
     /// The same grid, with all its blocks running at once, as [`grid::sync`](crate::grid::sync) needs.
@@ -120,14 +120,16 @@ impl Grid {
         Grid { cooperative: true, ..self }
     }
 
-    /// The shape of this grid for one launch, or `None` if it is empty.
+    /// Gives `shape` this grid's form for one launch, unless the grid is empty, and says whether it
+    /// did. Returning a shape would take longer than working it out.
     #[inline(always)]
-    pub(crate) fn shape(
+    pub(crate) fn form(
         &self,
+        shape: &mut Shape,
         device: &Device,
         kernel: &Kernel,
         dynamic_shared: usize,
-    ) -> Result<Option<Shape>> {
+    ) -> Result<bool> {
         let limits = device.properties();
         let room = kernel.max_dynamic_shared;
         ensure!(
@@ -141,14 +143,14 @@ impl Grid {
             Some(block) => checked_block(block, kernel, limits)?,
             None => self.choose_block(kernel, occupancy)?,
         };
-        if block.contains(&0) {
+        if has_zero(block) {
             let is_empty = match self.blocks {
                 Blocks::Exactly(_) => true,
-                Blocks::Covering(size) => size.contains(&0),
+                Blocks::Covering(size) => has_zero(size),
                 Blocks::Resident => false,
             };
             ensure!(is_empty, InvalidInput, "blocks of {block:?} threads cannot make up this grid");
-            return Ok(None);
+            return Ok(false);
         }
         let blocks = match self.blocks {
             Blocks::Exactly(blocks) => blocks,
@@ -160,12 +162,12 @@ impl Grid {
                 [(each.max(1) * limits.multiprocessors).into(), 1, 1]
             }
         };
-        if blocks.contains(&0) {
-            return Ok(None);
+        if has_zero(blocks) {
+            return Ok(false);
         }
         let grid = checked_axes(blocks, limits.max_grid_size, "grid", "blocks")?;
-        let count = |[x, y, z]: [u32; 3]| u128::from(x) * u128::from(y) * u128::from(z);
-        let threads = count(grid) * count(block);
+        let [x, y, z] = grid.map(u64::from);
+        let threads = u128::from(x * y) * u128::from(z * u64::from(block.iter().product::<u32>()));
         ensure!(
             threads <= 1 << 63,
             Limit,
@@ -173,17 +175,17 @@ impl Grid {
         );
         let stack_size = device.stack_size();
         let (cluster, cooperative) = ([1; 3], self.cooperative);
-        let shape = Shape { grid, block, cluster, cooperative, dynamic_shared, stack_size };
-        if self.cluster == [1; 3] && !cooperative {
-            return Ok(Some(shape));
+        *shape = Shape { grid, block, cluster, cooperative, dynamic_shared, stack_size };
+        if self.cluster.is_some() || cooperative {
+            self.group(shape, device, kernel)?;
         }
-        self.grouped(shape, device, kernel).map(Some)
+        Ok(true)
     }
 
     /// Fits a shape to the clusters, and to the blocks that can run at once.
-    fn grouped(&self, mut shape: Shape, device: &Device, kernel: &Kernel) -> Result<Shape> {
-        let limits = device.properties();
-        shape.cluster = checked_axes(self.cluster, [Self::CLUSTER; 3], "cluster", "blocks")?;
+    fn group(&self, shape: &mut Shape, device: &Device, kernel: &Kernel) -> Result<()> {
+        let (limits, cluster) = (device.properties(), self.cluster.unwrap_or([1; 3]));
+        shape.cluster = checked_axes(cluster, [Self::CLUSTER; 3], "cluster", "blocks")?;
         let size: u32 = shape.cluster.iter().product();
         ensure!(size > 0, InvalidInput, "a cluster needs at least one block");
         ensure!(
@@ -204,10 +206,10 @@ impl Grid {
         let blocks = match self.blocks {
             Blocks::Resident => {
                 let [x, y, z] = shape.cluster;
-                [(shape.grid[0].min(capacity(&shape)?) / size).max(1) * x, y, z]
+                [(shape.grid[0].min(capacity(shape)?) / size).max(1) * x, y, z]
             }
             Blocks::Exactly(_) if whole != shape.grid => {
-                let Shape { grid, cluster, .. } = shape;
+                let Shape { grid, cluster, .. } = *shape;
                 return Err(error!(
                     InvalidInput,
                     "a grid of {grid:?} blocks is not a whole number of clusters of {cluster:?}"
@@ -218,7 +220,7 @@ impl Grid {
         shape.grid = checked_axes(blocks.map(i128::from), limits.max_grid_size, "grid", "blocks")?;
         if self.cooperative {
             let (blocks, most) =
-                (shape.grid.map(u64::from).iter().product::<u64>(), capacity(&shape)?);
+                (shape.grid.map(u64::from).iter().product::<u64>(), capacity(shape)?);
             ensure!(
                 blocks <= most.into(),
                 Limit,
@@ -226,10 +228,10 @@ impl Grid {
                  cooperative launch must"
             );
         }
-        Ok(shape)
+        Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn choose_block(
         &self,
         kernel: &Kernel,
@@ -240,16 +242,25 @@ impl Grid {
         Ok(match self.blocks {
             Blocks::Covering([_, 1, 1]) | Blocks::Exactly(_) => [threads, 1, 1],
             Blocks::Covering(_) => [threads.min(Self::WARP), (threads / Self::WARP).max(1), 1],
-            Blocks::Resident => {
-                let mut best = (0, Reverse(0), threads);
-                for size in (2 * Self::WARP..=most).step_by(2 * Self::WARP as usize) {
-                    let resident = size * occupancy(size)?;
-                    best = best.max((resident, Reverse(size.abs_diff(Self::THREADS)), size));
-                }
-                [best.2, 1, 1]
-            }
+            Blocks::Resident => [Self::fullest_block(most, occupancy)?, 1, 1],
         })
     }
+
+    /// The size of block, up to `most`, of which the most threads can run at once.
+    #[inline(never)]
+    fn fullest_block(most: u32, occupancy: impl Fn(u32) -> Result<u32>) -> Result<u32> {
+        let mut best = (0, Reverse(0), most.min(Self::THREADS));
+        for size in (2 * Self::WARP..=most).step_by(2 * Self::WARP as usize) {
+            let resident = size * occupancy(size)?;
+            best = best.max((resident, Reverse(size.abs_diff(Self::THREADS)), size));
+        }
+        Ok(best.2)
+    }
+}
+
+#[inline]
+fn has_zero<T: PartialEq + Default>([x, y, z]: [T; 3]) -> bool {
+    x == T::default() || y == T::default() || z == T::default()
 }
 
 /// How many blocks of `threads` cover `size`. A negative size is left for the checks to refuse.
@@ -261,19 +272,28 @@ fn cover(size: i128, threads: u32) -> i128 {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn checked_axes(size: Size, limits: [u32; 3], whole: &str, parts: &str) -> Result<[u32; 3]> {
-    for ((size, limit), axis) in size.into_iter().zip(limits).zip(["x", "y", "z"]) {
-        ensure!(size >= 0, InvalidInput, "a {whole} cannot have {size} {parts} along {axis}");
-        ensure!(
-            size <= limit.into(),
-            Limit,
-            "{size} {parts} along {axis} are past the device's limit of {limit} {parts} per {whole}"
-        );
-    }
-    Ok(size.map(|size| size as u32))
+    let check = |axis: usize| {
+        let (size, limit) = (size[axis], limits[axis]);
+        let fitting = u32::try_from(size).ok().filter(|&size| size <= limit);
+        fitting.ok_or_else(|| refuse_axis(["x", "y", "z"][axis], size, limit, whole, parts))
+    };
+    Ok([check(0)?, check(1)?, check(2)?])
 }
 
+#[cold]
+fn refuse_axis(axis: &str, size: i128, limit: u32, whole: &str, parts: &str) -> Error {
+    match size {
+        ..0 => error!(InvalidInput, "a {whole} cannot have {size} {parts} along {axis}"),
+        _ => error!(
+            Limit,
+            "{size} {parts} along {axis} are past the device's limit of {limit} {parts} per {whole}"
+        ),
+    }
+}
+
+#[inline(always)]
 fn checked_block(size: Size, kernel: &Kernel, limits: &Properties) -> Result<[u32; 3]> {
     let block = checked_axes(size, limits.max_block_size, "block", "threads")?;
     let threads: u32 = block.iter().product();

@@ -7,10 +7,11 @@ use warpweft_image::record::{self, KernelRecord, VariableRecord};
 use warpweft_image::replay::Program;
 use warpweft_image::{self as image, FormatError, Image, Key, Manifest, MemorySpace, portable};
 
-use super::backend::{Code, Kernel, Passing, Reporting};
+use super::backend::{Code, Kernel, Reporting};
+use super::covered::Covered;
 use super::error::{ensure, error};
 use super::order::Reach;
-use super::premise::Premises;
+use super::passing::Passing;
 use super::{Error, Result};
 
 /// The contents of the named section, as a slice of the given type.
@@ -122,6 +123,7 @@ pub(crate) fn lost_symbol(symbol: &str) -> Error {
 
 /// Loads each of a kernel's entries, which are in the image with this index, with `load`.
 pub(crate) fn with_entries(
+    record: &KernelRecord,
     index: usize,
     entry: &'static image::Kernel,
     load: impl Fn(&'static image::Kernel) -> Result<Kernel>,
@@ -134,7 +136,10 @@ pub(crate) fn with_entries(
         })
     };
     let general = load(entry)?;
-    Ok(Kernel { covered: entry.covered.as_deref().map(load).transpose()?.map(Box::new), ..general })
+    let covered =
+        |entry| load(entry).map(|kernel| Covered::new(kernel, entry, record.params.get()));
+    let covered = entry.covered.as_deref().map(covered).transpose()?;
+    Ok(Kernel { covered: covered.map(Box::new), ..general })
 }
 
 /// The statics that an entry can use, less the constants, which no failure reaches.
@@ -155,25 +160,15 @@ pub(crate) fn compiled_kernel(
     max_threads: u32,
     max_dynamic_shared: usize,
 ) -> Kernel {
-    let mut passing = Passing::default();
-    for (index, param) in entry.params.iter().enumerate() {
-        if param.indirect {
-            passing.indirect.push((index, param.align as usize));
-            passing.pieces.push((index, 0));
-        } else {
-            passing.pieces.extend(param.pieces.iter().map(|piece| (index, piece.offset as usize)));
-        }
-    }
     Kernel {
         name: entry.name.clone(),
         code: Box::new(code),
-        params: Some(passing),
+        params: Some(Passing::new(&entry.params)),
         reach: None,
         reporting: entry.reports.then(|| reporting(entry)),
         takes_report: entry.reports,
         takes_stack: entry.stack_reserve.map(|_| 1),
         launch_bound: entry.max_threads,
-        premises: Premises::new(&entry.premises),
         covered: None,
         max_threads,
         max_dynamic_shared,

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use warpweft_image::record::KernelRecord;
 
 use super::arguments::Arguments;
+use super::backend::Shape;
 use super::error::ensure;
 use super::order::Effect;
 use super::{Arg, AsStream, Device, Error, Grid, Result, Writable};
@@ -30,8 +31,9 @@ impl Launch<'_> {
         let params = self.record.params.get();
         let name = |index: usize| format!("`{}`", params[index].name.get());
         self.arguments.check(stream.device(), &name).map_err(|why| self.failed(why))?;
+        debug_assert!(self.arguments.sizes().eq(params.iter().map(|param| param.size as usize)));
         // SAFETY: `__new`'s caller gave the kernel its arguments, which borrow what they point at.
-        unsafe { self.arguments.launch(&stream, kernel, params, &grid, None) }
+        unsafe { self.arguments.launch(&stream, kernel, &grid, None) }
             .map_err(|why| self.failed(why))
     }
 
@@ -39,8 +41,9 @@ impl Launch<'_> {
     /// kernel's registers and this call's shared memory.
     pub fn occupancy(&self, device: &Device, threads: u32) -> Result<u32> {
         let (kernel, shared) = (device.kernel(self.record)?, self.arguments.dynamic_shared());
-        let shape = Grid::new(1, threads).shape(device, kernel, shared)?;
-        ensure!(shape.is_some(), InvalidInput, "a block needs at least one thread");
+        let has_threads =
+            Grid::new(1, threads).form(&mut Shape::default(), device, kernel, shared)?;
+        ensure!(has_threads, InvalidInput, "a block needs at least one thread");
         device.timeline().checked(kernel.code.occupancy(threads, shared))
     }
 
@@ -76,7 +79,8 @@ impl<'a> Launch<'a> {
     #[inline]
     pub fn __out<T>(&mut self, buffer: &'a mut impl Writable<T>) {
         let (region, len) = buffer.__elements();
-        self.arguments.pointer(region, Effect::Exclusive, [len]);
+        // SAFETY: the launch borrows the buffer.
+        unsafe { self.arguments.borrowed(region, Effect::Exclusive, [len]) };
     }
 }
 

@@ -103,8 +103,7 @@ impl Task {
         let mut kernel = native_kernel(launch.record, reach.expect("a native kernel has a reach"));
         kernel.reporting.iter_mut().for_each(|reporting| reporting.kernel = self.name);
         self.uses.into_iter().for_each(|it| launch.arguments.uses(it.region, it.effect));
-        let params = launch.record.params.get();
         // SAFETY: the caller's contract. The CPU and replay devices both run native code.
-        unsafe { launch.arguments.launch(&self.stream, &kernel, params, &Grid::new(1, 1), None) }
+        unsafe { launch.arguments.launch(&self.stream, &kernel, &Grid::new(1, 1), None) }
     }
 }

@@ -21,6 +21,7 @@ pub(crate) mod memory;
 mod module;
 pub(crate) mod operator;
 mod order;
+mod passing;
 mod premise;
 mod properties;
 mod raw;

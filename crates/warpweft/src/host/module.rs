@@ -68,7 +68,6 @@ impl Module {
             takes_report: false,
             takes_stack: None,
             launch_bound: None,
-            premises: Default::default(),
             covered: None,
             max_threads,
             max_dynamic_shared,
@@ -179,7 +178,7 @@ impl<'a> Call<'a> {
             |why: Error| why.context(format_args!("cannot launch `{}`", loaded.kernel.name));
         self.check(stream.device()).map_err(failed)?;
         // SAFETY: the caller's promise.
-        unsafe { self.arguments.launch(&stream, &loaded.kernel, &[], &grid, Some(loaded.clone())) }
+        unsafe { self.arguments.launch(&stream, &loaded.kernel, &grid, Some(loaded.clone())) }
             .map_err(failed)
     }
 

@@ -102,7 +102,7 @@ impl Stream {
     }
 
     /// Orders `work` after all that it depends on, and lets `enqueue` queue its commands.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn submit(
         &self,
         work: Work<'_>,

@@ -78,7 +78,6 @@ pub(crate) fn native_kernel(record: &'static KernelRecord, reach: &'static Reach
         takes_report: false,
         takes_stack: None,
         launch_bound: Some(record.max_threads).filter(|&bound| bound != 0),
-        premises: Default::default(),
         covered: None,
         max_threads: MAX_THREADS,
         max_dynamic_shared: MAX_SHARED_MEMORY,

@@ -121,7 +121,7 @@ impl Cuda {
             entry.name,
             self.code.capability
         );
-        images::with_entries(index, entry, |entry| {
+        images::with_entries(record, index, entry, |entry| {
             let function = module.function(&entry.symbol).lift()?;
             let function = function.ok_or_else(|| lost_symbol(&entry.symbol))?;
             let (code, threads, shared) =

@@ -5,10 +5,9 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 use std::thread::ThreadId;
 
-use super::named::Naming;
-use super::reports::Watch;
+use super::log::Log;
 use super::resource::ResourceId;
-use super::work::{Effect, Keep, Step};
+use super::work::{Effect, Step};
 use crate::host::backend::{Fence, Queue};
 use crate::host::error::ensure;
 use crate::host::{Error, Result};
@@ -40,43 +39,6 @@ pub(crate) struct Point {
     pub fence: Arc<dyn Fence>,
 }
 
-/// Work that has not been retired.
-#[derive(Default)]
-pub(super) struct Entry {
-    pub tick: Tick,
-    /// The work on another lane that it waits for.
-    pub follows: Option<Mark>,
-    /// How many of the lane's `touches` are its own.
-    pub touches: usize,
-    pub naming: Option<Naming>,
-    pub watch: Option<Watch>,
-    /// Whether it is an event, which a wait can end at.
-    pub is_event: bool,
-    pub keep: Option<Keep>,
-    /// The allocation that it frees.
-    pub releases: Option<ResourceId>,
-}
-
-impl Entry {
-    /// Whether all that it does is to use its touches.
-    #[inline]
-    pub fn is_plain(&self) -> bool {
-        matches!(
-            self,
-            Entry {
-                tick: _,
-                touches: _,
-                follows: None,
-                naming: None,
-                watch: None,
-                is_event: false,
-                keep: None,
-                releases: None,
-            }
-        )
-    }
-}
-
 /// A failure that no wait has returned yet.
 pub(super) struct Unreported {
     pub tick: Tick,
@@ -93,7 +55,7 @@ pub(super) struct Lane {
     pub last: Tick,
     /// Its work up to this tick has been retired.
     pub retired: Tick,
-    pub log: VecDeque<Entry>,
+    pub log: Log,
     pub touches: VecDeque<(ResourceId, Effect)>,
     /// Fences after unretired work, in order, each with the weight of the work since the one before.
     pub fences: VecDeque<(Point, usize)>,
@@ -126,7 +88,7 @@ impl Lane {
             opened: Some(now),
             last: now,
             retired: now,
-            log: VecDeque::with_capacity(Self::CAPACITY + Self::STRIDE),
+            log: Log::with_capacity(Self::CAPACITY + Self::STRIDE),
             touches: VecDeque::with_capacity(8 * Self::CAPACITY),
             fences: VecDeque::with_capacity(8),
             unfenced: 0,
@@ -137,6 +99,16 @@ impl Lane {
             last_event: now,
             capture: None,
         }
+    }
+
+    /// Accounts for work of this weight, and says whether a fence is due.
+    ///
+    /// Work on memory that the host can reach gets a fence of its own, so that the host can later wait
+    /// for that work and no more.
+    #[inline]
+    pub fn weigh(&mut self, weight: usize) -> bool {
+        self.unfenced += weight;
+        self.unfenced >= Self::STRIDE || self.wants_fence
     }
 
     pub fn follows(&self, mark: Mark) -> bool {

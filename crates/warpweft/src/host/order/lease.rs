@@ -8,8 +8,8 @@ use smallvec::SmallVec;
 use super::Timeline;
 use super::lane::Mark;
 use super::resource::ResourceId;
-use super::state::{State, statics_access};
-use super::work::Use;
+use super::state::State;
+use super::work::{Footprint, Use};
 use crate::host::error::ensure;
 use crate::host::memory::Allocation;
 use crate::host::{Result, lock};
@@ -64,8 +64,8 @@ impl Leases {
     }
 
     /// Whether work has to wait for a lease to end.
-    pub fn hold_back(&self, uses: &[Use], launches: bool) -> Result<bool> {
-        let like_a_kernel = statics_access(uses, launches).is_some();
+    pub fn hold_back(&self, Footprint { uses, statics }: Footprint<'_>) -> Result<bool> {
+        let like_a_kernel = statics.is_some();
         self.block(|hold| {
             let clashes = |used: &Use| {
                 used.region.allocation.resource == hold.resource

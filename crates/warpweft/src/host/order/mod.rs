@@ -13,6 +13,7 @@
 
 mod lane;
 mod lease;
+mod log;
 mod named;
 mod reports;
 mod resource;
@@ -21,15 +22,17 @@ mod waits;
 mod work;
 
 use std::any::Any;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use lane::{LaneId, Point};
 pub(crate) use lease::{Intent, Lease};
 pub(crate) use named::{Naming, Reach};
 pub(crate) use reports::Slot;
+use reports::Watch;
 pub(crate) use resource::ResourceId;
 use state::State;
 use warpweft_image::Key;
+use work::Footprint;
 pub(crate) use work::{Effect, Keep, Step, Use, Work};
 
 use super::backend::{Backend, Owner, Queue};
@@ -52,7 +55,7 @@ impl Timeline {
     }
 
     /// Runs `action` under the lock, once `blocked` no longer holds.
-    #[inline]
+    #[inline(always)]
     fn when<T>(
         &self,
         blocked: impl Fn(&State) -> Result<bool>,
@@ -67,11 +70,8 @@ impl Timeline {
             Some(lost) => Err(lost.clone()),
             None => action(&mut state).map_err(|why| state.diagnose(why)),
         };
-        // Printing and destructors take other locks, and can take this one.
         if !state.deferred.is_empty() {
-            let deferred = std::mem::take(&mut state.deferred);
-            drop(state);
-            deferred.into_iter().for_each(state::Deferred::run);
+            run_deferred(state);
         }
         result
     }
@@ -128,7 +128,7 @@ impl Timeline {
     }
 
     /// Orders `work` on a lane, and lets `enqueue` queue its commands.
-    #[inline]
+    #[inline(always)]
     pub fn submit(
         &self,
         lane: LaneId,
@@ -136,28 +136,49 @@ impl Timeline {
         enqueue: impl FnOnce(&dyn Queue, Option<Slot>) -> Result<()>,
     ) -> Result<()> {
         let Work { uses, launches, naming, reporting, keep } = work;
-        work::check_overlaps(uses)?;
+        let footprint = Footprint::new(uses, launches);
+        if footprint.may_be_named() {
+            work::check_overlaps(uses)?;
+        }
         let held = |state: &State| {
             Ok(!state.leases.is_empty()
                 && state.lanes[lane].capture.is_none()
-                && state.leases.hold_back(uses, launches)?)
+                && state.leases.hold_back(footprint)?)
         };
-        let backlog = self.when(held, |state| {
-            state.admit(lane, uses, launches)?;
-            let watch = reporting.map(|needs| state.reports.watch(needs)).transpose()?;
-            let queued = enqueue(&*state.lanes[lane].queue, watch.map(|watch| watch.slot));
-            if let Some(steps) = &mut state.lanes[lane].capture {
-                steps.push(Step { uses: uses.to_vec(), launches, naming, watch, _keep: keep });
-                return queued.map(|()| None);
-            }
-            // Even after an error, some of the commands may be in the queue.
-            let entry = state.log(lane, uses, launches, queued.is_ok(), watch);
-            (entry.keep, entry.naming) = (keep, naming.filter(|_| queued.is_ok()));
-            if let Some(Naming::Binds { replaced: Some(old), .. }) = entry.naming {
-                state.resources[old].revoked = true;
-            }
-            queued.and_then(|()| state.pace(lane, watch.map_or(1, |watch| watch.weight())))
-        })?;
+        // Large results are slow to pass on, so this one goes around them.
+        let mut backlog = None;
+        self.when(
+            held,
+            #[inline(always)]
+            |state| {
+                state.admit(lane, footprint)?;
+                let watch = match reporting {
+                    Some(needs) => Some(state.reports.watch(needs)?),
+                    None => None,
+                };
+                let queued =
+                    enqueue(&*state.lanes[lane].queue, watch.as_ref().map(|watch| watch.slot));
+                if let Some(steps) = &mut state.lanes[lane].capture {
+                    steps.push(Step { uses: uses.to_vec(), launches, naming, watch, _keep: keep });
+                    return queued;
+                }
+                // Even after an error, some of the commands may be in the queue.
+                state.log(lane, footprint, queued.is_ok());
+                if watch.is_some() || keep.is_some() || naming.is_some() {
+                    let entry = state.lanes[lane].log.detail();
+                    (entry.watch, entry.keep) = (watch, keep);
+                    entry.naming = naming.filter(|_| queued.is_ok());
+                    if let Some(Naming::Binds { replaced: Some(old), .. }) = entry.naming {
+                        state.resources[old].revoked = true;
+                    }
+                }
+                queued?;
+                if state.lanes[lane].weigh(watch.as_ref().map_or(1, Watch::weight)) {
+                    backlog = state.end_stride(lane)?;
+                }
+                Ok(())
+            },
+        )?;
         self.catch_up(backlog)
     }
 
@@ -201,20 +222,31 @@ impl Timeline {
         enqueue: impl FnOnce(&dyn Queue) -> Result<()>,
     ) -> Result<()> {
         let held = |state: &State| {
-            let held = |step: &Step| state.leases.hold_back(&step.uses, step.launches);
+            let held = |step: &Step| state.leases.hold_back(step.footprint());
             steps.iter().try_fold(false, |any, step| Ok(any | held(step)?))
         };
         let backlog = self.when(held, |state| {
             state.lanes[lane].require_running("launch a graph on")?;
-            steps.iter().try_for_each(|step| state.admit(lane, &step.uses, step.launches))?;
+            steps.iter().try_for_each(|step| state.admit(lane, step.footprint()))?;
             enqueue(&*state.lanes[lane].queue)?;
             for step in steps {
-                let watch = step.watch.map(|watch| watch.again());
-                state.log(lane, &step.uses, step.launches, true, watch).naming = step.naming;
+                state.log(lane, step.footprint(), true);
+                if step.watch.is_some() || step.naming.is_some() {
+                    let entry = state.lanes[lane].log.detail();
+                    (entry.watch, entry.naming) = (step.watch.map(Watch::again), step.naming);
+                }
             }
-            state.log(lane, &[], false, true, None).keep = Some(keep.clone());
+            state.push_detailed(lane).keep = Some(keep.clone());
             state.pace(lane, 1)
         })?;
         self.catch_up(backlog)
     }
+}
+
+/// Gives up the lock first: printing and destructors take other locks, and can take this one.
+#[inline(never)]
+fn run_deferred(mut state: MutexGuard<'_, State>) {
+    let deferred = std::mem::take(&mut state.deferred);
+    drop(state);
+    deferred.into_iter().for_each(state::Deferred::run);
 }

@@ -35,14 +35,14 @@ impl Resource {
     }
 
     /// Whether no other lane has used it since it was last written, as is usual.
-    #[inline]
+    #[inline(always)]
     pub fn is_only_on(&self, lane: LaneId) -> bool {
         self.writer.is_none_or(|mark| mark.lane == lane)
             && self.readers.iter().all(|mark| mark.lane == lane)
     }
 
     /// Notes a use by work that follows all its conflicts.
-    #[inline]
+    #[inline(always)]
     pub fn touch(&mut self, mark: Mark, write: bool) {
         if write {
             self.writer = Some(mark);

@@ -7,11 +7,12 @@ use slab::Slab;
 use smallvec::SmallVec;
 use warpweft_image::Key;
 
-use super::lane::{Entry, Lane, LaneId, Lanes, Mark, Point, Tick, Unreported};
+use super::lane::{Lane, LaneId, Lanes, Mark, Point, Tick, Unreported};
 use super::lease::Leases;
+use super::log::Entry;
 use super::reports::{Output, Reports, Watch};
 use super::resource::{Resource, ResourceId, STATICS};
-use super::work::{Effect, Keep, Use};
+use super::work::{Effect, Footprint, Keep, Use};
 use crate::host::backend::{Backend, Fence, Owner, Queue};
 use crate::host::error::error;
 use crate::host::memory::Allocation;
@@ -85,18 +86,25 @@ impl State {
         self.deferred.push(Deferred::Drop(queue));
     }
 
-    /// Adds an entry to a lane's log.
+    /// Adds a plain entry to a lane's log.
     #[inline(always)]
-    pub fn push(&mut self, lane: LaneId, entry: Entry) -> Mark {
+    pub fn push(&mut self, lane: LaneId, touches: usize) -> Mark {
         self.tick += 1;
-        self.lanes[lane].last = self.tick;
-        self.lanes[lane].log.push_back(Entry { tick: self.tick, ..entry });
-        Mark { lane, tick: self.tick }
+        let (tick, Lane { last, log, .. }) = (self.tick, &mut self.lanes[lane]);
+        *last = tick;
+        log.push(tick, touches);
+        Mark { lane, tick }
+    }
+
+    /// Adds an entry with no touches, for the caller to fill in.
+    pub fn push_detailed(&mut self, lane: LaneId) -> &mut Entry {
+        self.push(lane, 0);
+        self.lanes[lane].log.detail()
     }
 
     pub fn track(&mut self, lane: Option<LaneId>) -> ResourceId {
         let mut resource = Resource::default();
-        resource.writer = lane.map(|lane| self.push(lane, Entry::default()));
+        resource.writer = lane.map(|lane| self.push(lane, 0));
         self.resources.insert(resource)
     }
 
@@ -125,7 +133,7 @@ impl State {
     pub fn follow(&mut self, lane: LaneId, point: &Point) -> Result<()> {
         self.lanes[lane].queue.wait(&*point.fence)?;
         self.lanes[lane].note_following(point.mark);
-        self.push(lane, Entry { follows: Some(point.mark), ..Entry::default() });
+        self.push_detailed(lane).follows = Some(point.mark);
         Ok(())
     }
 
@@ -166,30 +174,29 @@ impl State {
     }
 
     /// Checks work's uses, and puts a lane behind all that conflicts with them.
-    #[inline]
-    pub fn admit(&mut self, lane: LaneId, uses: &[Use], launches: bool) -> Result<()> {
-        uses.iter().try_for_each(|used| self.require_valid(&used.region.allocation))?;
+    #[inline(always)]
+    pub fn admit(&mut self, lane: LaneId, footprint: Footprint<'_>) -> Result<()> {
+        let Footprint { uses, statics } = footprint;
+        if footprint.may_be_named() {
+            uses.iter().try_for_each(|used| self.require_valid(&used.region.allocation))?;
+        }
         if self.lanes[lane].capture.is_some() {
             return Ok(());
         }
         for Use { region, effect } in uses {
             self.follow_conflicts(lane, region.allocation.resource, effect.writes())?;
         }
-        statics_access(uses, launches)
-            .map_or(Ok(()), |write| self.follow_conflicts(lane, STATICS, write))
+        match statics {
+            Some(write) => self.follow_conflicts(lane, STATICS, write),
+            None => Ok(()),
+        }
     }
 
     /// Logs work that was admitted, and then queued in full if `complete`.
     #[inline(always)]
-    pub fn log(
-        &mut self,
-        lane: LaneId,
-        uses: &[Use],
-        launches: bool,
-        complete: bool,
-        watch: Option<Watch>,
-    ) -> &mut Entry {
-        let mark = self.push(lane, Entry { touches: uses.len(), watch, ..Entry::default() });
+    pub fn log(&mut self, lane: LaneId, footprint: Footprint<'_>, complete: bool) {
+        let Footprint { uses, statics } = footprint;
+        let mark = self.push(lane, uses.len());
         let lane = &mut self.lanes[lane];
         for Use { region, effect } in uses {
             let allocation = &*region.allocation;
@@ -199,23 +206,18 @@ impl State {
             lane.touches.push_back((allocation.resource, effect));
             lane.wants_fence |= allocation.is_host_visible();
         }
-        if let Some(write) = statics_access(uses, launches) {
+        if let Some(write) = statics {
             self.resources[STATICS].touch(mark, write);
         }
-        lane.log.back_mut().expect("an entry was just added")
     }
 
     /// Accounts for work of this weight. Gives a point to wait for if the host is too far ahead.
-    ///
-    /// Work on memory that the host can reach gets a fence of its own, so that the host can later wait
-    /// for that work and no more.
-    #[inline]
     pub fn pace(&mut self, id: LaneId, weight: usize) -> Result<Option<Point>> {
-        let lane = &mut self.lanes[id];
-        lane.unfenced += weight;
-        if lane.unfenced < Lane::STRIDE && !lane.wants_fence {
-            return Ok(None);
-        }
+        if self.lanes[id].weigh(weight) { self.end_stride(id) } else { Ok(None) }
+    }
+
+    /// The rest of [`pace`](Self::pace), once a fence is due. Retires the strides that have run.
+    pub fn end_stride(&mut self, id: LaneId) -> Result<Option<Point>> {
         self.fence(id)?;
         while self.lanes[id].fenced >= Lane::STRIDE
             && let Some((oldest, _)) = self.lanes[id].fences.front()
@@ -259,7 +261,8 @@ impl State {
         }
         self.lanes[lane].wants_fence |= keep.is_some();
         let weight = if keep.is_some() { Lane::STRIDE / 8 } else { 1 };
-        self.push(lane, Entry { keep, releases: Some(resource), ..Entry::default() });
+        let entry = self.push_detailed(lane);
+        (entry.keep, entry.releases) = (keep, Some(resource));
         self.pace(lane, weight)
     }
 
@@ -299,17 +302,13 @@ impl State {
     #[inline]
     fn next_to_retire(&mut self, id: LaneId, tick: Tick) -> Option<Entry> {
         let Lane { log, touches, retired, .. } = &mut self.lanes[id];
-        let (mut plain, mut touched) = (0, 0);
-        if !self.has_failed {
-            for entry in log.iter().take_while(|entry| entry.tick <= tick && entry.is_plain()) {
-                (plain, touched, *retired) = (plain + 1, touched + entry.touches, entry.tick);
-            }
-        }
-        if plain > 0 {
-            log.drain(..plain);
+        if !self.has_failed
+            && let Some((last, touched)) = log.skip_plain(tick)
+        {
+            *retired = last;
             touches.drain(..touched);
         }
-        log.pop_front_if(|entry| entry.tick <= tick)
+        log.pop(tick)
     }
 
     fn read_report(&mut self, lane: LaneId, tick: Tick, watch: Watch) -> Option<Error> {
@@ -356,9 +355,8 @@ impl State {
         if !error.is_fatal() {
             return error;
         }
-        let entries = self.lanes.ids().flat_map(|lane| &self.lanes[lane].log);
         let mut watches: Vec<_> =
-            entries.filter_map(|entry| Some((entry.tick, entry.watch?))).collect();
+            self.lanes.ids().flat_map(|lane| self.lanes[lane].log.watches()).collect();
         watches.sort_by_key(|(tick, _)| *tick);
         // SAFETY: a lost device runs nothing.
         let outputs = watches.iter().filter_map(|(_, watch)| unsafe { watch.take_output() });
@@ -367,11 +365,4 @@ impl State {
         let cause = trapping.find_map(|(_, watch)| watch.failure()).map(Error::into_fatal);
         self.lost.insert(cause.unwrap_or(error)).clone()
     }
-}
-
-/// Whether work uses [`STATICS`], and if so whether it writes it.
-#[inline]
-pub(super) fn statics_access(uses: &[Use], launches: bool) -> Option<bool> {
-    let write = uses.iter().any(|used| used.region.allocation.excludes_kernels);
-    (write || launches).then_some(write)
 }

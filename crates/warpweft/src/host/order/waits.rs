@@ -1,7 +1,7 @@
 //! The host's waits for a device. They block outside the lock.
 
 use super::Timeline;
-use super::lane::{Entry, LaneId, Mark, Point};
+use super::lane::{LaneId, Mark, Point};
 use super::state::State;
 use crate::host::Result;
 
@@ -28,7 +28,7 @@ impl Timeline {
     fn flush(&self, lane: LaneId) -> Result<Mark> {
         let mark = self.with(|state| {
             state.lanes[lane].require_running("wait for")?;
-            Ok(state.push(lane, Entry::default()))
+            Ok(state.push(lane, 0))
         })?;
         self.settle(mark).map(|()| mark)
     }
@@ -71,7 +71,8 @@ impl Timeline {
             state.lanes[lane].require_running("record an event on")?;
             let fence = state.backend.fence(true)?;
             state.lanes[lane].queue.record(&*fence)?;
-            let mark = state.push(lane, Entry { is_event: true, ..Entry::default() });
+            state.push_detailed(lane).is_event = true;
+            let mark = state.lanes.end(lane);
             Ok((Point { mark, fence }, state.pace(lane, 1)?))
         })?;
         self.catch_up(backlog).map(|()| point)

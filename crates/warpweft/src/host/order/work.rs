@@ -82,6 +82,28 @@ impl<'a> Work<'a> {
     }
 }
 
+/// All the memory that some work uses.
+#[derive(Clone, Copy)]
+pub(super) struct Footprint<'a> {
+    pub uses: &'a [Use],
+    /// Whether it uses [`STATICS`](super::resource::STATICS), and if so whether it writes it.
+    pub statics: Option<bool>,
+}
+
+impl<'a> Footprint<'a> {
+    #[inline]
+    pub fn new(uses: &'a [Use], launches: bool) -> Self {
+        let write = uses.iter().any(|used| used.region.allocation.excludes_kernels);
+        Footprint { uses, statics: (write || launches).then_some(write) }
+    }
+
+    /// False if none of its uses is of named memory, as is usual.
+    #[inline]
+    pub fn may_be_named(self) -> bool {
+        self.statics == Some(true)
+    }
+}
+
 /// Work that a capture has recorded.
 pub(crate) struct Step {
     pub(super) uses: Vec<Use>,
@@ -94,6 +116,10 @@ pub(crate) struct Step {
 impl Step {
     pub fn using(uses: Vec<Use>) -> Step {
         Step { uses, launches: false, naming: None, watch: None, _keep: None }
+    }
+
+    pub(super) fn footprint(&self) -> Footprint<'_> {
+        Footprint::new(&self.uses, self.launches)
     }
 
     /// Whether its report has to be read and emptied before it runs again.
@@ -115,7 +141,6 @@ impl Step {
 /// Refuses work that writes memory which it also reaches in another way.
 ///
 /// The borrow checker rules that out for buffers. Named memory has any number of handles.
-#[inline]
 pub(super) fn check_overlaps(uses: &[Use]) -> Result<()> {
     for (index, first) in uses.iter().enumerate() {
         let Some(name) = &first.region.allocation.name else { continue };

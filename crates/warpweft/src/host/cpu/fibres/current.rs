@@ -174,6 +174,7 @@ impl Gang {
 }
 
 /// Whether the caller is a thread of a kernel on the CPU or replay device.
+#[inline]
 pub(crate) fn in_kernel() -> bool {
     !GANG.get().is_null()
 }

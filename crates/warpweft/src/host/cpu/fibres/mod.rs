@@ -47,7 +47,7 @@ use crate::host::{Access, ErrorKind};
 type Site = &'static Location<'static>;
 
 /// The geometry of a launch. A block has at most 1024 threads, and the grid at most 2<sup>63</sup>.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -65,7 +65,7 @@ impl Shape {
     /// Whether some blocks must run together.
     #[inline]
     pub fn is_grouped(&self) -> bool {
-        self.cooperative || self.cluster != [1; 3]
+        self.cooperative || !matches!(self.cluster, [1, 1, 1])
     }
 
     /// How many blocks a gang has.
