@@ -5,7 +5,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
@@ -81,7 +81,8 @@ impl User<'_> {
                 continue;
             };
             project::run(Command::new("tar").arg("-xf").arg(&file).current_dir(&registry))?;
-            let sum = printed(Command::new("sha256sum").stdin(fs::File::open(&file)?))?;
+            // Without `--zero`, an odd character in the path would put a backslash before the sum.
+            let sum = project::stdout(Command::new("sha256sum").arg("--zero").arg(&file))?;
             let sums = serde_json::json!({ "files": {}, "package": sum.split(' ').next() });
             fs::write(registry.join(name).join(".cargo-checksum.json"), sums.to_string())?;
         }
@@ -132,15 +133,8 @@ impl User<'_> {
     }
 }
 
-fn printed(command: &mut Command) -> Result<String> {
-    let output = command.stderr(Stdio::inherit()).output();
-    let output = output.with_context(|| format!("cannot run {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed ({})", output.status);
-    Ok(String::from_utf8(output.stdout)?)
-}
-
 fn expect(command: &mut Command, text: &str) -> Result<()> {
-    let printed = printed(command)?;
+    let printed = project::stdout(command)?;
     ensure!(printed.contains(text), "{command:?} printed no `{text}`, but:\n{printed}");
     Ok(())
 }

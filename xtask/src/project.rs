@@ -141,7 +141,8 @@ pub fn run(command: &mut Command) -> Result<()> {
     finish(command).map(drop)
 }
 
-fn stdout(command: &mut Command) -> Result<String> {
+/// Runs a command, and returns what it printed.
+pub fn stdout(command: &mut Command) -> Result<String> {
     finish(command.stdout(Stdio::piped()))
 }
 
