@@ -1,5 +1,6 @@
 //! Modules from other compilers, and raw handles.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 
 use warpweft::prelude::*;
@@ -120,5 +121,31 @@ fn a_launch_finds_its_context_after_another_library_has_cleared_it() -> Result<(
     assert_eq!(status, 0);
     add(1, &mut values).launch(&device, Grid::for_len(1))?;
     assert_eq!(values.to_vec()?, [3]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn another_librarys_context_is_current_again_after_raw_work_panics() -> Result<()> {
+    // Under compute-sanitizer, a context that comes or goes breaks other tests' graph captures.
+    Child::new().run(panic_in_raw_work_from_another_context)
+}
+
+fn panic_in_raw_work_from_another_context() -> Result<()> {
+    let stream = Device::best()?.stream()?;
+    // SAFETY: the driver is loaded already, those are the functions' types, and nothing is queued.
+    unsafe {
+        let driver = libloading::Library::new("libcuda.so.1").unwrap();
+        let create =
+            driver.get::<unsafe extern "C" fn(&mut usize, u32, i32) -> i32>("cuCtxCreate_v2");
+        let get = driver.get::<unsafe extern "C" fn(&mut usize) -> i32>("cuCtxGetCurrent").unwrap();
+        let destroy = driver.get::<unsafe extern "C" fn(usize) -> i32>("cuCtxDestroy_v2").unwrap();
+        let (mut theirs, mut during, mut after) = (0, 0, 0);
+        assert_eq!(create.unwrap()(&mut theirs, 0, 0), 0);
+        let work = || stream.with_raw(|_| panic::resume_unwind(Box::new(get(&mut during))));
+        let panic = panic::catch_unwind(AssertUnwindSafe(work)).unwrap_err();
+        assert_eq!((panic.downcast_ref(), get(&mut after), destroy(theirs)), (Some(&0), 0, 0));
+        assert_eq!((during, after), (stream.device().as_raw()? as usize, theirs));
+    }
     Ok(())
 }

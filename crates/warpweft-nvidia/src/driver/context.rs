@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::panic::{self, AssertUnwindSafe};
 
 use super::sys::{Api, Handle, output};
 use super::{Gpu, Result};
@@ -29,7 +30,7 @@ pub enum Limit {
 }
 
 thread_local! {
-    /// The context that [`Context::enter`] last left current on this thread.
+    /// The context that [`Context::switch`] last left current on this thread.
     static LEFT_CURRENT: Cell<Handle> = const { Cell::new(std::ptr::null_mut()) };
 }
 
@@ -46,9 +47,21 @@ impl Context {
         self.raw
     }
 
-    /// Calls `body` with this context current. Another that was current is restored afterwards.
-    #[inline]
+    /// Calls `body` with this context current. Another that was current is restored afterwards, even
+    /// if `body` panics.
     pub fn enter<T>(self, body: impl FnOnce() -> T) -> Result<T> {
+        let mut panic = None;
+        let caught = || panic::catch_unwind(AssertUnwindSafe(body)).map_err(|it| panic = Some(it));
+        let outcome = self.switch(caught);
+        if let Some(panic) = panic {
+            panic::resume_unwind(panic);
+        }
+        Ok(outcome?.expect("it did not panic"))
+    }
+
+    /// [`enter`](Self::enter), for a `body` that does not panic.
+    #[inline]
+    fn switch<T>(self, body: impl FnOnce() -> T) -> Result<T> {
         let api = self.gpu.api;
         // SAFETY: the pointer is valid.
         let previous = output(|raw| unsafe { api.cuCtxGetCurrent(raw) })?;
@@ -67,7 +80,7 @@ impl Context {
 
     #[inline]
     pub(super) fn call<T>(self, call: impl FnOnce(&Api) -> Result<T>) -> Result<T> {
-        self.enter(|| call(self.gpu.api))?
+        self.switch(|| call(self.gpu.api))?
     }
 
     /// [`call`](Self::call), for one that does nothing but fail in the wrong context. It is spared asking
