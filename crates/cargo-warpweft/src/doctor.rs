@@ -49,6 +49,9 @@ pub fn run() -> ExitCode {
     tools(&mut report);
     let verdict = match (report.broken, report.has_gpu) {
         (true, _) => "Kernels cannot be built until the errors above are fixed.",
+        _ if report.driver_fails => {
+            "Kernels can be built, but run only with WARPWEFT_DEVICE=cpu until the driver works."
+        }
         (false, true) => "Kernels can be built, and will run on the GPU.",
         (false, false) => "Kernels can be built, and will run on the CPU.",
     };
@@ -61,6 +64,7 @@ struct Report {
     text: String,
     broken: bool,
     has_gpu: bool,
+    driver_fails: bool,
 }
 
 impl Report {
@@ -124,7 +128,10 @@ fn gpus(report: &mut Report) {
     };
     let help = "a GPU needs NVIDIA's driver, from your distribution or, under WSL, in Windows";
     match list(report) {
-        Err(error) => report.missing("GPU", error, help),
+        Err(error) => {
+            report.driver_fails = !error.is_absence();
+            report.missing("GPU", error, help);
+        }
         Ok(()) if !report.has_gpu => report.missing("GPU", "the driver sees none", help),
         Ok(()) => {}
     }

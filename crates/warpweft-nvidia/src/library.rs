@@ -1,6 +1,7 @@
 //! Shared libraries whose functions are looked up on first use.
 
 use std::error::Error as _;
+use std::io;
 use std::sync::OnceLock;
 
 /// A library, or one of its functions, could not be loaded.
@@ -23,6 +24,21 @@ pub enum LoadError {
         /// The function.
         symbol: &'static str,
     },
+}
+
+impl LoadError {
+    /// Whether the search for a library, by its bare name, found no file.
+    ///
+    /// The loader gives only text: what failed, which can be a dependency, and last the system's words
+    /// for why, in the process's language. A program that cannot load libraries names nothing.
+    pub(crate) fn is_absence(&self) -> bool {
+        const ENOENT: i32 = 2;
+        let LoadError::Library { library, reason } = self else { return false };
+        let Some((subject, rest)) = reason.split_once(": ") else { return true };
+        let why = rest.rsplit_once(": ").map_or(rest, |(_, why)| why);
+        subject.rsplit(' ').next() == Some(library)
+            && io::Error::from_raw_os_error(ENOENT).to_string().starts_with(why)
+    }
 }
 
 /// A loaded library.
@@ -132,8 +148,24 @@ mod tests {
     #[test]
     fn a_missing_library_is_named_with_the_loaders_reason() {
         // SAFETY: there is no such library, so nothing runs.
-        let message = unsafe { Library::open("libabsent.so.1") }.err().unwrap().to_string();
+        let error = unsafe { Library::open("libabsent.so.1") }.err().unwrap();
+        assert!(error.is_absence());
+        let message = error.to_string();
         assert!(message.starts_with("cannot load libabsent.so.1: "), "{message}");
         assert!(message.contains("No such file"), "{message}");
+    }
+
+    #[test]
+    fn a_library_that_is_found_but_refused_is_not_absent() {
+        for reason in [
+            "/lib/libcuda.so.1: file too short",
+            "libcuda.so.1: failed to map segment from shared object",
+            "libcuda.so.1: cannot open shared object file: Permission denied",
+            "libneeded.so: cannot open shared object file: No such file or directory",
+        ] {
+            let error =
+                LoadError::Library { library: "libcuda.so.1".into(), reason: reason.into() };
+            assert!(!error.is_absence(), "{reason}");
+        }
     }
 }

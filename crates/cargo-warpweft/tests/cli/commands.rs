@@ -3,6 +3,7 @@
 use std::fs;
 
 use crate::project::{Project, Run};
+use crate::rebuilds::PROGRAM;
 
 #[test]
 fn a_new_package_runs_and_passes_its_test() {
@@ -114,4 +115,18 @@ fn doctor_says_what_it_found_and_how_to_get_the_rest() {
 
     project.warpweft("doctor").env("CUDA_HOME", "nowhere").exits(1).says("is not a folder");
     project.warpweft("doctor").env("RUSTC", "/no/rustc").exits(1).says("install Rust");
+}
+
+#[test]
+fn a_driver_that_is_there_but_does_not_load_is_an_error_unless_the_cpu_is_chosen() {
+    let project = Project::program(PROGRAM);
+    project.write("damaged/libcuda.so.1", "");
+    let on = |device, line| {
+        let mut command = project.warpweft(line);
+        command.env("LD_LIBRARY_PATH", "damaged").env("WARPWEFT_DEVICE", device);
+        command
+    };
+    on("", "run").exits(1).says("damaged/libcuda.so.1").says("WARPWEFT_DEVICE=cpu");
+    on("", "doctor").succeeds().says("damaged/libcuda.so.1").says("only with WARPWEFT_DEVICE=cpu");
+    assert_eq!(on("cpu", "run").succeeds().stdout, "11");
 }

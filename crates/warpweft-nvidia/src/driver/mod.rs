@@ -59,7 +59,7 @@ impl Error {
 
     /// Whether this says that the machine has no driver or no GPU, and not that they are broken.
     pub fn is_absence(&self) -> bool {
-        matches!(self, Error::Load(LoadError::Library { .. }))
+        matches!(self, Error::Load(why) if why.is_absence())
             || matches!(self.status(), Some(Status::STUB_LIBRARY | Status::NO_DEVICE))
     }
 }
