@@ -19,6 +19,7 @@ use std::env;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Command;
 
 const EXAMPLES: &[&str] = &[
@@ -58,8 +59,15 @@ fn main() -> ExitCode {
     if let Some(code) = tools::answer_if_asked(&words) {
         return code;
     }
+    tools::escort_if_asked(&words).unwrap_or_else(|| run(words)).unwrap_or_else(|error| {
+        ui::error(format_args!("{error:#}"));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(words: Vec<OsString>) -> Result<ExitCode> {
     let (matches, cargo_args) = flags::parse(cli(), words);
-    let result = match matches.subcommand().expect("a subcommand is required") {
+    match matches.subcommand().expect("a subcommand is required") {
         ("new", _) => new::run(cargo_args),
         ("link", matches) => link::run(matches),
         ("inspect", matches) => inspect::run(matches),
@@ -71,9 +79,5 @@ fn main() -> ExitCode {
             Some(tool) => tool.run(matches, cargo_args),
             None => cargo::run(name, &flags::overrides(matches), cargo_args, &[]),
         },
-    };
-    result.unwrap_or_else(|error| {
-        ui::error(format_args!("{error:#}"));
-        ExitCode::FAILURE
-    })
+    }
 }

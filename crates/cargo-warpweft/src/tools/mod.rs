@@ -3,16 +3,19 @@
 //! The build records Rust lines, and the tool is cargo's *runner*. So cargo still chooses the
 //! programs, and gives them their folder and environment.
 
+mod escort;
 mod find;
 mod gpu;
 
 use std::env;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use warpweft_build::internal::{CargoArgs, Rustc, Setting, quoted};
 
+pub use self::escort::escort_if_asked;
 pub use self::gpu::answer_if_asked;
 use crate::{cargo, flags, help, ui};
 
@@ -111,6 +114,9 @@ impl Tool {
         }
         let mut runner = vec![self.choose_program()?];
         runner.extend(self.arguments(matches));
+        if self.is(&SANITIZE) && subcommand != "run" {
+            escort::add(&mut runner)?;
+        }
         if self.is(&PROFILE) && subcommand != "bench" && !args.names_profile() {
             ui::warning("this is a dev build, whose kernels are slower; add `--release`");
         }
@@ -137,8 +143,7 @@ impl Tool {
                 self.find()?.with_context(missing)?
             }
         };
-        let text = path.to_str().map(String::from);
-        text.with_context(|| format!("the path `{}` is not Unicode", path.display()))
+        unicode(&path)
     }
 
     fn without_gpu(&self, why: &str) -> anyhow::Error {
@@ -160,6 +165,11 @@ impl Tool {
         ours.retain(|it| !users.iter().any(|word| word.split('=').next() == it.split('=').next()));
         ours.into_iter().chain(users).chain(self.is(&DEBUG).then(|| "--args".into())).collect()
     }
+}
+
+fn unicode(path: &Path) -> Result<String> {
+    let text = path.to_str().map(String::from);
+    text.with_context(|| format!("the path `{}` is not Unicode", path.display()))
 }
 
 /// The cargo subcommand that the first argument names, or else the one that has the chosen targets.

@@ -8,10 +8,12 @@ use crate::project::{Project, Run, built, image};
 use crate::rebuilds::PROGRAM;
 
 const DRIVER: &str = r#"
+#include <stdio.h>
 #include <stdlib.h>
 int cuInit(unsigned flags) { return 0; }
 int cuDeviceGetCount(int *count) { *count = atoi(getenv("GPUS")); return 0; }
 int cuDeviceGet(int *device, int index) { *device = index; return 0; }
+int cuDevicePrimaryCtxRetain(void **context, int device) { puts("CUDA started"); return 0; }
 "#;
 
 /// Prints its name and arguments, each in brackets.
@@ -69,11 +71,32 @@ fn a_finding_fails_a_program_or_its_tests_whatever_runner_the_user_has() {
     for line in ["sanitize", "sanitize test", "sanitize --tests"] {
         let printed = machine.warpweft(line).env("STATUS", "1").exits(1);
         assert_eq!(printed.stdout.contains("/deps/bare-"), line != "sanitize");
+        let follows_children =
+            printed.stdout.contains("[--launch-timeout=0][--target-processes=all]");
+        assert_eq!(follows_children, line != "sanitize");
         // With that option, the sanitizer lets a failing program pass.
         assert!(!printed.stdout.contains("--require-cuda-init"), "{}", printed.stdout);
     }
     machine.warpweft("sanitize --tool valgrind").exits(2).says("racecheck");
     machine.warpweft("sanitize test --no-such-flag").exits(2).says("--no-such-flag");
+}
+
+#[test]
+fn sanitized_tests_that_use_no_gpu_start_cuda_and_keep_their_verdict() {
+    let machine = Machine::new(bare(""), &[]);
+    let sanitizer = r#"while [ "${1#--}" != "$1" ]; do shift; done; exec "$@""#;
+    machine.0.script("../toolkit/bin/compute-sanitizer", sanitizer);
+    let tests = "#[test] fn passes() {} #[test] fn fails() { panic!() }
+                 #[test] fn dies() { unsafe { (8 as *mut u8).write_volatile(0) } }";
+    machine.0.write("src/main.rs", &(machine.0.read("src/main.rs") + tests));
+    machine.warpweft("sanitize test passes").succeeds().says("1 passed").says("CUDA started");
+    machine.warpweft("sanitize test fails").exits(1).says("1 failed");
+    machine.warpweft("sanitize test dies").exits(1).says("exit status: 139");
+
+    let line = "sanitize test passes --with=--target-processes=application-only";
+    machine.warpweft(line).succeeds().says("1 passed").omits("CUDA started");
+    let on_the_cpu = "sanitize test passes --config env.WARPWEFT_DEVICE='cpu'";
+    machine.warpweft(on_the_cpu).exits(1).says("WARPWEFT_DEVICE to `cpu`").omits("1 passed");
 }
 
 #[test]

@@ -1,0 +1,51 @@
+//! A parent for each test program under the sanitizer, which starts CUDA in case the tests do not.
+//!
+//! The sanitizer fails a run that never starts CUDA, and most packages have a test program that does
+//! not. Its `--require-cuda-init=no` is no cure: it then passes such a program whose tests fail.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context as _, Result, bail};
+use warpweft_nvidia::driver::{Context, Driver};
+
+const REQUEST: &str = "__escort";
+
+/// Adds the escort to the sanitizer's command line.
+pub(super) fn add(runner: &mut Vec<String>) -> Result<()> {
+    let has = |option: &str| runner.iter().any(|word| word.starts_with(option));
+    // A user who chooses the processes could leave out all but the escort.
+    if has("--target-processes") {
+        return Ok(());
+    }
+    // CUDA may start only after the last test, and the sanitizer has to wait for that.
+    let wait = (!has("--launch-timeout")).then_some("--launch-timeout=0");
+    let this = env::current_exe().context("cannot find this command's own path")?;
+    let this = super::unicode(&this)?;
+    let words = wait.into_iter().chain(["--target-processes=all", &this, REQUEST]);
+    runner.extend(words.map(String::from));
+    Ok(())
+}
+
+/// The parent's side, if these are its arguments.
+pub fn escort_if_asked(words: &[OsString]) -> Option<Result<ExitCode>> {
+    let [_, request, program, arguments @ ..] = words else { return None };
+    (request == REQUEST).then(|| escort(program, arguments))
+}
+
+fn escort(program: &OsString, arguments: &[OsString]) -> Result<ExitCode> {
+    // Cargo's configuration can set this, and the tests would then pass unchecked.
+    if let Ok(device @ ("cpu" | "replay")) = env::var("WARPWEFT_DEVICE").as_deref() {
+        bail!("the sanitizer needs a GPU, but cargo sets WARPWEFT_DEVICE to `{device}`");
+    }
+    // The program comes first, because a process that has started CUDA must not fork.
+    let status = Command::new(program).args(arguments).status();
+    let status = status.with_context(|| format!("cannot run `{}`", program.display()))?;
+    if let Some(&gpu) = Driver::get()?.gpus()?.first() {
+        Context::primary(gpu)?;
+    }
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(code.map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
+}
