@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::io;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::CommandExt;
 use std::process::{self, Child, ExitCode};
 
 use anyhow::{Context, Result};
 use clap::Command;
-use warpweft_build::internal::{Cargo, CargoArgs, Overrides};
+use warpweft_build::internal::{Cargo, CargoArgs, Overrides, exit_code};
 
 use crate::{flags, help};
 
@@ -68,7 +68,7 @@ pub fn run(
             WRONG_USAGE.into()
         }
         Some(_) => ExitCode::FAILURE,
-        None => ExitCode::from(128 + status.signal().unwrap_or(0) as u8),
+        None => ExitCode::from(exit_code(status) as u8),
     })
 }
 

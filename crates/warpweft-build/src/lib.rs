@@ -37,6 +37,7 @@ pub mod internal {
     pub use crate::export::Export;
     pub use crate::files::write_atomically;
     pub use crate::link::inspect;
+    pub use crate::process::exit_code;
     pub use crate::settings::{Overrides, SETTINGS, Setting, Settings};
     pub use crate::toolchain::{Rustc, Toolchain};
 }

@@ -24,6 +24,6 @@ pub(crate) fn stdout(command: &mut Command) -> Result<String> {
 }
 
 /// The status as a shell reports it.
-pub(crate) fn exit_code(status: ExitStatus) -> i32 {
+pub fn exit_code(status: ExitStatus) -> i32 {
     status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
 }

@@ -5,10 +5,10 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context as _, Result, bail};
+use warpweft_build::internal::exit_code;
 use warpweft_nvidia::driver::{Context, Driver};
 
 const REQUEST: &str = "__escort";
@@ -46,6 +46,5 @@ fn escort(program: &OsString, arguments: &[OsString]) -> Result<ExitCode> {
     if let Some(&gpu) = Driver::get()?.gpus()?.first() {
         Context::primary(gpu)?;
     }
-    let code = status.code().or(status.signal().map(|signal| 128 + signal));
-    Ok(code.map_or(ExitCode::FAILURE, |code| ExitCode::from(code as u8)))
+    Ok(ExitCode::from(exit_code(status) as u8))
 }
