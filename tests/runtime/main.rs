@@ -4,6 +4,7 @@ mod arguments;
 mod buffers;
 mod devices;
 mod foreign;
+mod forks;
 mod global_arrays;
 mod graphs;
 mod grids;

@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::panic::{self, AssertUnwindSafe};
 
 use super::sys::{Api, Handle, output};
-use super::{Gpu, Result};
+use super::{Gpu, ORIGIN, Result};
 
 /// A GPU's primary context, which the CUDA runtime and NVIDIA's libraries use too. It lasts until
 /// the process ends.
@@ -62,6 +62,7 @@ impl Context {
     /// [`enter`](Self::enter), for a `body` that does not panic.
     #[inline]
     fn switch<T>(self, body: impl FnOnce() -> T) -> Result<T> {
+        ORIGIN.check()?;
         let api = self.gpu.api;
         // SAFETY: the pointer is valid.
         let previous = output(|raw| unsafe { api.cuCtxGetCurrent(raw) })?;
@@ -161,8 +162,8 @@ impl Owned {
 
 impl Drop for Owned {
     fn drop(&mut self) {
-        // This fails only where the context is lost or the process is ending, and the handle has
-        // then gone already.
+        // This fails only where the context is lost, or the process is ending or is a forked child.
+        // The handle has then gone already.
         // SAFETY: `new`'s caller matched `destroy` to the handle, which nothing uses after this.
         _ = self.call(|api, raw| unsafe { (self.destroy)(api, raw) });
     }

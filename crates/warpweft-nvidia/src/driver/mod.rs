@@ -25,6 +25,10 @@ use sys::{Api, output};
 pub use tensor_map::{Tensor, TensorMap};
 
 use crate::LoadError;
+use crate::fork::{Forked, Origin};
+
+/// The process that started the driver.
+static ORIGIN: Origin = Origin::new();
 
 /// The result of a call to the driver.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -36,6 +40,9 @@ pub enum Error {
     /// The driver, or the function, is not there.
     #[error(transparent)]
     Load(#[from] LoadError),
+    /// An ancestor of this process started the driver.
+    #[error(transparent)]
+    Forked(#[from] Forked),
     /// The function returned an error.
     #[error("{call} failed: {description}")]
     Call {
@@ -52,7 +59,7 @@ impl Error {
     /// What the driver returned, if it was called.
     pub fn status(&self) -> Option<Status> {
         match self {
-            Error::Load(_) => None,
+            Error::Load(_) | Error::Forked(_) => None,
             Error::Call { status, .. } => Some(*status),
         }
     }
@@ -116,6 +123,11 @@ impl Driver {
     /// Loads and starts the driver, once for the process.
     pub fn get() -> Result<Driver> {
         static API: OnceLock<Result<&'static Api>> = OnceLock::new();
+        if let Some(Err(why)) = API.get().filter(|api| api.as_ref().is_err_and(Error::is_absence)) {
+            // A forked child has no GPU either, and may go on to use the CPU.
+            return Err(why.clone());
+        }
+        ORIGIN.claim()?;
         let start = || {
             // The driver starts threads even where it then fails, so it is never unloaded.
             let api: &'static Api = Box::leak(Box::new(Api::load()?));

@@ -92,6 +92,7 @@ impl Device {
 
     /// A new stream, whose work can overlap with that of the others.
     pub fn stream(&self) -> Result<Stream> {
+        self.timeline().require_unforked()?;
         Stream::open(self, self.timeline().checked(self.backend().queue())?)
     }
 
@@ -139,6 +140,7 @@ impl Device {
 
     /// The back end of a GPU, which `what` needs.
     pub(crate) fn require_gpu(&self, what: &str) -> Result<&'static Cuda> {
+        self.timeline().require_unforked()?;
         let cuda = self.backend().as_cuda();
         cuda.ok_or_else(|| error!(Unsupported, "{what} needs a GPU, and the device is {self}"))
     }
@@ -172,6 +174,7 @@ impl Device {
     }
 
     fn find_kernel(&self, record: &'static KernelRecord) -> Result<&'static Kernel> {
+        self.timeline().require_unforked()?;
         let kernels = &self.0.kernels;
         if let Some(kernel) = kernels.read().unwrap_or_else(PoisonError::into_inner).get(&record.id)
         {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use warpweft_image::Source;
 use warpweft_nvidia::driver::{self, Status};
+use warpweft_nvidia::fork::Forked;
 
 /// The result of a call to the runtime.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -56,6 +57,8 @@ pub enum ErrorKind {
     Divergence,
     /// A kernel stopped in another way, such as by an invalid access.
     Fault,
+    /// This process is a fork of the one that opened the device, so it cannot use the device.
+    Forked,
     /// The driver or the operating system refused.
     System,
 }
@@ -181,14 +184,14 @@ impl Error {
 
     /// Whether the device is unusable until the process ends.
     pub fn is_fatal(&self) -> bool {
-        self.0.fatal
+        self.0.fatal || self.kind() == ErrorKind::Forked
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
-        if self.is_fatal() {
+        if self.0.fatal {
             f.write_str(
                 "\nthis stopped the whole device, which is unusable until the process ends",
             )?;
@@ -218,8 +221,16 @@ impl<T> DriverResult<T> for driver::Result<T> {
                 error!(Fault, "a kernel faulted, and then {error}").into_fatal()
             }
             Some(Status::OUT_OF_MEMORY) => error!(OutOfMemory, "{error}"),
+            _ if matches!(error, driver::Error::Forked(_)) => error!(Forked, "{error}"),
             _ => error!(System, "{error}"),
         })
+    }
+}
+
+impl<T> DriverResult<T> for Result<T, Forked> {
+    #[inline]
+    fn lift(self) -> Result<T> {
+        self.map_err(|why| error!(Forked, "{why}"))
     }
 }
 

@@ -35,7 +35,9 @@ impl Event {
 
     /// Whether it has happened.
     pub fn is_done(&self) -> Result<bool> {
-        self.stream.device().timeline().checked(self.point.fence.is_done())
+        let timeline = self.stream.device().timeline();
+        timeline.require_unforked()?;
+        timeline.checked(self.point.fence.is_done())
     }
 
     /// Blocks until it has happened.
@@ -82,6 +84,7 @@ impl Future for EventFuture {
     type Output = Result<()>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        self.event.stream.device().timeline().require_unforked()?;
         // The waker is stored before the event is looked at, so that no wake-up is missed.
         if let Some(waker) = &self.waker {
             lock(waker).clone_from(context.waker());

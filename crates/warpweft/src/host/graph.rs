@@ -79,6 +79,7 @@ impl Graph {
         stream.device().require_own("the graph", token.device())?;
         let commands = commands.as_deref().expect("a graph is made from a finished capture");
 
+        token.device().timeline().require_unforked()?;
         let _launching = lock(&self.launching);
         if steps.iter().any(Step::needs_reset) {
             let _idle = token.lease(Intent::Overwrite)?;

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Mutex;
 
-use warpweft_nvidia::driver::{Driver, Gpu};
+use warpweft_nvidia::driver::{self, Driver, Gpu};
+use warpweft_nvidia::fork::Origin;
 
 use super::backend::Backend;
 use super::cpu::Cpu;
@@ -31,8 +32,14 @@ impl Id {
     }
 
     fn open(self) -> Result<Device> {
-        static OPEN: Mutex<BTreeMap<Id, Device>> = Mutex::new(BTreeMap::new());
-        let mut open = lock(&OPEN);
+        type Family = (Origin, Mutex<BTreeMap<Id, Device>>);
+        // The CPU and replay devices share their threads. A forked child can use a family of devices
+        // only if its parent did not.
+        static ON_HOST: Family = (Origin::new(), Mutex::new(BTreeMap::new()));
+        static GPUS: Family = (Origin::new(), Mutex::new(BTreeMap::new()));
+        let (origin, open) = if matches!(self, Id::Cuda(_)) { &GPUS } else { &ON_HOST };
+        origin.claim().lift()?;
+        let mut open = lock(open);
         if let Some(device) = open.get(&self) {
             return Ok(device.clone());
         }
@@ -63,8 +70,9 @@ impl fmt::Display for Id {
 const USE_THE_CPU: &str = "WARPWEFT_DEVICE=cpu runs kernels on the CPU";
 
 fn gpu(index: usize) -> Result<Gpu> {
-    let gpus = Driver::get().and_then(Driver::gpus).map_err(|why| {
-        error!(NoDevice, "it needs an NVIDIA GPU and its driver ({why}); {USE_THE_CPU}")
+    let gpus = Driver::get().and_then(Driver::gpus).or_else(|why| match why {
+        driver::Error::Forked(_) => Err(why).lift(),
+        _ => Err(error!(NoDevice, "it needs an NVIDIA GPU and its driver ({why}); {USE_THE_CPU}")),
     })?;
     gpus.get(index)
         .copied()
@@ -76,6 +84,7 @@ fn gpus() -> Result<Vec<Gpu>> {
     match Driver::get() {
         Ok(driver) => driver.gpus().lift(),
         Err(why) if why.is_absence() => Ok(Vec::new()),
+        Err(why @ driver::Error::Forked(_)) => Err(why).lift(),
         Err(why) => Err(error!(System, "NVIDIA's driver does not start: {why}; {USE_THE_CPU}")),
     }
 }

@@ -41,6 +41,7 @@ impl<T> Variable<T> {
             )
         })?;
         let (id, name) = (record.id, record.name.get());
+        device.timeline().require_unforked()?;
         let mut variables = lock(&device.statics().variables);
         if let Some(region) = variables.get(&id) {
             return Ok((region.clone(), id, name));

@@ -163,6 +163,9 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        if self.timeline.require_unforked().is_err() {
+            return;
+        }
         let holds = &mut lock(&self.timeline.state).leases.0;
         if let Some(index) = holds.iter().position(|hold| *hold == self.hold) {
             holds.swap_remove(index);

@@ -32,18 +32,20 @@ use reports::Watch;
 pub(crate) use resource::ResourceId;
 use state::State;
 use warpweft_image::Key;
+use warpweft_nvidia::fork::Origin;
 use work::Footprint;
 pub(crate) use work::{Effect, Keep, Step, Use, Work};
 
 use super::backend::{Backend, Owner, Queue};
 use super::cpu::fibres::in_kernel;
-use super::error::{ensure, error};
+use super::error::{DriverResult, ensure, error};
 use super::{Result, lock};
 
 /// Everything that is in flight on one device.
 pub(crate) struct Timeline {
     state: Mutex<State>,
     lease_ended: Condvar,
+    origin: Origin,
 }
 
 /// A capture's steps, and the back end's commands for them.
@@ -51,7 +53,16 @@ type Captured = (Vec<Step>, Result<Box<dyn Any + Send + Sync>>);
 
 impl Timeline {
     pub fn new(backend: &'static dyn Backend) -> Result<Timeline> {
-        Ok(Timeline { state: Mutex::new(State::new(backend)?), lease_ended: Condvar::new() })
+        let (state, origin) = (Mutex::new(State::new(backend)?), Origin::new());
+        origin.claim().lift()?;
+        Ok(Timeline { state, lease_ended: Condvar::new(), origin })
+    }
+
+    /// Fails in a forked child of the process that opened the device. It makes no system call, and
+    /// has to come before any lock or wait, since the child lacks the threads that would end those.
+    #[inline]
+    pub fn require_unforked(&self) -> Result<()> {
+        self.origin.check().lift()
     }
 
     /// Runs `action` under the lock, once `blocked` no longer holds.
@@ -62,6 +73,7 @@ impl Timeline {
         action: impl FnOnce(&mut State) -> Result<T>,
     ) -> Result<T> {
         ensure!(!in_kernel(), Unsupported, "a kernel cannot use devices, streams or buffers");
+        self.require_unforked()?;
         let mut state = lock(&self.state);
         while state.lost.is_none() && blocked(&state)? {
             state = self.lease_ended.wait(state).unwrap_or_else(PoisonError::into_inner);

@@ -89,6 +89,7 @@ impl Timeline {
 
     /// Waits for a point from [`record`](Self::record), as for its stream.
     pub fn reach(&self, point: &Point) -> Result<()> {
+        self.require_unforked()?;
         self.catch_up(Some(point.clone()))?;
         self.report(&[point.mark])
     }
