@@ -62,6 +62,7 @@ pub fn program(bytes: &[u8]) -> bool {
     for section in program.sections.iter().filter(|it| it.is_code || !it.name.is_empty()) {
         assert!(section.range.len() <= bytes.len(), "{} is larger than the file", section.name);
     }
+    assert!(program.thread_locals().all(|(extent, _)| !extent.is_empty()));
     for (section, range, name) in program.symbols() {
         let name = elf::name_at(&program.names, name);
         let Some(offset) = section.offset.filter(|_| section.is_code) else { continue };

@@ -10,7 +10,7 @@ use warpweft_tests::Child;
 use crate::collect;
 
 /// Runs `body` on the CPU device. Device code has nothing of it.
-fn run(threads: u32, body: impl Fn() + Copy + Send + Sync + 'static) -> Result<()> {
+pub fn run(threads: u32, body: impl Fn() + Copy + Send + Sync + 'static) -> Result<()> {
     #[kernel]
     fn on_host(body: impl Fn(), _witness: Out<u8>) {
         if Target::current() == Target::Host {

@@ -11,6 +11,7 @@ mod panics;
 mod shared_memory;
 mod shuffles;
 mod signatures;
+mod thread_state;
 
 use warpweft::prelude::*;
 use warpweft::{Result, Zeroable};

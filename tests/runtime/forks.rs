@@ -77,9 +77,9 @@ fn a_child_that_is_forked_first_has_a_device_of_its_own() -> Result<()> {
             add(1, &mut values).launch(&device, Grid::for_len(1))?;
             assert_eq!(values.to_vec()?, [2]);
             in_fork(|| {
-names_the_fork(values.to_vec());
-Ok(())
-});
+                names_the_fork(values.to_vec());
+                Ok(())
+            });
             Ok(())
         });
         Ok(())

@@ -1,27 +1,21 @@
 //! Kernels as functions of the host, and calls of them.
 
 use std::alloc::Layout;
-use std::cell::Cell;
 use std::mem::MaybeUninit;
 
 use warpweft_image::record::{self, KernelRecord, VariableRecord};
 use warpweft_image::{MemorySpace, replay};
 
-use super::fibres::{self, Checks, Settings, Stop};
+use super::fibres::{self, Checks, HostCode, Settings, Stop};
 use super::{MAX_SHARED_MEMORY, MAX_THREADS};
 use crate::host::Result;
 use crate::host::backend::{Code, Kernel, Reporting, Shape};
 use crate::host::order::Reach;
 
-thread_local! {
-    /// That of the native kernel which this worker last started a thread of.
-    static REACH: Cell<Option<&'static Reach>> = const { Cell::new(None) };
-}
-
 /// Notes that the running kernel uses a static. Native code has no manifest to say so.
 pub(crate) fn note_use(variable: &VariableRecord) {
     if variable.space != MemorySpace::Constant
-        && let Some(reach) = REACH.get()
+        && let Some(reach) = fibres::current::reach()
     {
         reach.insert(record::key(variable.id), variable.writable != 0);
     }
@@ -133,22 +127,19 @@ impl Call {
     ///
     /// The memory that the parameters point at allows what the kernel does.
     pub unsafe fn run(&self) -> Result<(), Stop> {
-        let entry = match self.entry {
-            Entry::Native(entry, _) => entry as usize,
-            Entry::Replay(entry) => entry as usize,
+        let host_code = match self.entry {
+            Entry::Native(entry, reach) => Some(HostCode { entry: entry as usize, reach }),
+            Entry::Replay(_) => None,
         };
         // SAFETY: the caller's contract. Replay code is called from a frame that owns nothing.
-        unsafe { fibres::run_grid(&self.shape, self.settings, entry, &|| self.run_thread()) }
+        unsafe { fibres::run_grid(&self.shape, self.settings, host_code, &|| self.run_thread()) }
     }
 
     unsafe fn run_thread(&self) {
         // SAFETY: the contract of `run`.
         unsafe {
             match self.entry {
-                Entry::Native(entry, reach) => {
-                    REACH.set(Some(reach));
-                    entry(self.params.as_ptr());
-                }
+                Entry::Native(entry, _) => entry(self.params.as_ptr()),
                 Entry::Replay(entry) => entry(self.params.as_ptr()),
             }
         }

@@ -139,6 +139,11 @@ impl Watch {
                 ErrorKind::Panic,
                 Panic { kernel, message, source, block, thread },
             ),
+            Some(Stop::Overflowed { block, thread }) => {
+                let message = "the thread's stack is used up".into();
+                let panic = Panic { kernel, message, source: None, block, thread };
+                Error::from_panic(ErrorKind::OutOfStack, panic)
+            }
             Some(Stop::Found { kind, text, accesses }) => {
                 Error::from_accesses(kind, format!("kernel `{kernel}` {text}"), accesses)
             }

@@ -9,9 +9,11 @@ use corosensei::Yielder;
 use warpweft_image::replay::Hooks;
 
 use super::check::{Checker, Running};
+use super::locals::Locals;
 use super::schedule::{Schedule, Wait};
 use super::shared::{SharedId, SharedMemory};
 use super::{Checks, Run, Shape, Shuffle, Site, Stop, unravel, volume};
+use crate::host::order::Reach;
 use crate::kernel::check::Event;
 use crate::kernel::emulate::Request;
 
@@ -30,7 +32,7 @@ pub(super) enum Pause {
     Idle,
     /// Its thread waits.
     Wait(Caller, Wait),
-    /// Its thread, of replay code, has ended without returning.
+    /// Its thread has ended without returning: it is replay code, or has overflowed its stack.
     Exit,
     /// Its thread ends the launch.
     Stop(Caller, Stop),
@@ -57,6 +59,20 @@ pub(super) struct Gang {
     pub thread: Cell<[u32; 3]>,
     /// The running fibre's.
     pub yielder: Cell<*const Yielder<Resume, Pause>>,
+    /// The address of the guard of the running fibre's stack, and whether a thread has reached it.
+    pub guard: Cell<usize>,
+    pub has_overflowed: Cell<bool>,
+    /// The return address that an overflow has replaced in the running thread, and its place.
+    pub diverted: Cell<Option<(*mut usize, usize)>>,
+    /// Whether the launch has stopped, and the worker is ending the threads that are left.
+    pub is_stopped: Cell<bool>,
+    /// Whether the running thread is dropping its thread-locals.
+    is_ending: Cell<bool>,
+    /// Whether a thread has waited so long for a lock that another one here may hold it.
+    pub has_waited_for_lock: Cell<bool>,
+    /// Replay code needs neither of these.
+    reach: Option<&'static Reach>,
+    locals: Option<Locals>,
     pub schedule: RefCell<Schedule>,
     /// By member.
     shared: RefCell<Vec<SharedMemory>>,
@@ -70,7 +86,22 @@ thread_local! {
     static GANG: Cell<*const Gang> = const { Cell::new(ptr::null()) };
 }
 
+/// The address of the one thread-local that says which kernel is running.
+pub(super) fn gang_address() -> usize {
+    GANG.with(|gang| gang.as_ptr().addr())
+}
+
 impl Gang {
+    /// The gang of the calling thread, if that is a kernel's.
+    ///
+    /// # Safety
+    ///
+    /// The result is not kept beyond that thread's end.
+    pub unsafe fn current<'a>() -> Option<&'a Gang> {
+        // SAFETY: a worker's gang outlives its fibres, and they never move to another worker.
+        unsafe { GANG.get().as_ref() }
+    }
+
     pub fn new(run: &Run) -> Self {
         let (shape, is_strict) = (*run.shape, run.settings.checks == Checks::Strict);
         let checker = run.checks.clone().map(|launch| Checker::new(shape, is_strict, launch));
@@ -83,6 +114,14 @@ impl Gang {
             rank: Cell::default(),
             thread: Cell::default(),
             yielder: Cell::new(ptr::null()),
+            guard: Cell::default(),
+            has_overflowed: Cell::default(),
+            diverted: Cell::default(),
+            is_stopped: Cell::default(),
+            is_ending: Cell::default(),
+            has_waited_for_lock: Cell::default(),
+            reach: run.reach,
+            locals: run.locals.map(Locals::new),
             schedule: RefCell::new(Schedule::new(&shape, run.settings)),
             shared: RefCell::new(memories.collect()),
             checker: checker.map(RefCell::new),
@@ -118,13 +157,38 @@ impl Gang {
     pub fn end_turn(&self, wait: Option<Wait>) {
         let (rank, mut schedule) = (self.rank.get(), self.schedule.borrow_mut());
         if let Some(checker) = &self.checker {
-            let spins = matches!(wait, Some(Wait::Spin));
+            let spins = wait.is_some_and(Wait::is_spin);
             checker.borrow_mut().end_turn(rank, &mut schedule.pasts[rank], spins);
         }
         match wait {
             Some(wait) => schedule.wait(rank, wait, self.call.take()),
             None => schedule.end(rank),
         }
+    }
+
+    #[inline]
+    pub fn locals(&self) -> Option<&Locals> {
+        self.locals.as_ref()
+    }
+
+    /// Drops the thread-locals of the running thread, whose kernel has returned or unwound.
+    #[inline]
+    pub fn end_thread(&self) {
+        if let Some(locals) = &self.locals {
+            self.is_ending.set(true);
+            locals.end_thread();
+            self.is_ending.set(false);
+        }
+    }
+
+    /// Whether the running thread can let others run while it waits on the futex at this address.
+    pub fn can_pause_for(&self, futex: usize) -> bool {
+        // The runtime's own code has borrowed one of these whenever it takes a lock.
+        let is_in_kernels_code = self.schedule.try_borrow_mut().is_ok()
+            && self.shared.try_borrow_mut().is_ok()
+            && self.checker.iter().all(|checker| checker.try_borrow_mut().is_ok());
+        // Another worker may write to a futex in a thread-local, which therefore has to stay in place.
+        is_in_kernels_code && self.locals().is_some_and(|locals| !locals.contains(futex))
     }
 
     /// Whether the running thread has its checks on.
@@ -165,10 +229,13 @@ impl Gang {
 
     /// Hands control from the running fibre to the worker.
     pub fn pause(&self, why: Pause) -> Resume {
-        let yielder = self.yielder.get();
+        let (yielder, guard, is_ending) =
+            (self.yielder.get(), self.guard.get(), self.is_ending.take());
         // SAFETY: a fibre sets its own yielder whenever it gets control, and is the one running.
         let resume = unsafe { &*yielder }.suspend(why);
         self.yielder.set(yielder);
+        self.guard.set(guard);
+        self.is_ending.set(is_ending);
         resume
     }
 }
@@ -179,9 +246,25 @@ pub(crate) fn in_kernel() -> bool {
     !GANG.get().is_null()
 }
 
+/// Where the calling thread notes the statics that it uses, if it is a kernel's and runs host code.
+pub(crate) fn reach() -> Option<&'static Reach> {
+    // SAFETY: the gang is not kept.
+    unsafe { Gang::current() }?.reach
+}
+
+/// Gives the calling thread back any return address that an overflow replaced, so that it can unwind.
+pub(super) fn prepare_to_unwind() {
+    // SAFETY: the gang is not kept, and the call whose return address that was has not returned.
+    unsafe {
+        if let Some((slot, address)) = Gang::current().and_then(|gang| gang.diverted.take()) {
+            slot.write(address);
+        }
+    }
+}
+
 fn with_gang<R>(what: &str, action: impl FnOnce(&Gang) -> R) -> R {
-    // SAFETY: a worker's gang outlives its fibres, and they never move to another worker.
-    match unsafe { GANG.get().as_ref() } {
+    // SAFETY: the gang is not kept.
+    match unsafe { Gang::current() } {
         Some(gang) => action(gang),
         None => panic!("{what} can only be used inside a kernel"),
     }
@@ -197,7 +280,12 @@ fn pause(gang: &Gang, why: Pause) -> u32 {
 fn wait(what: &str, caller: Caller, wait: Wait) -> u32 {
     with_gang(what, |gang| {
         // The destructors of a thread that panicked wait for no one, since its launch is over.
-        if std::thread::panicking() { 0 } else { pause(gang, Pause::Wait(caller, wait)) }
+        // Nor do those of thread-locals, which could not be unwound.
+        if std::thread::panicking() || gang.is_ending.get() {
+            0
+        } else {
+            pause(gang, Pause::Wait(caller, wait))
+        }
     })
 }
 

@@ -3,7 +3,8 @@
 //! Each worker of a rayon pool takes the next block, and runs that block's threads as fibres. A thread
 //! keeps the worker until it ends or waits: at a barrier, in a shuffle, or with a spin hint. A thread
 //! that never waits hands its fibre on to the next, so a kernel without barriers switches stacks only
-//! once a block.
+//! once a block. Each thread still has [thread-locals](locals) of its own, takes turns when it waits
+//! for a [lock](locks), and ends the launch with an error if it [overflows](overflow) its stack.
 //!
 //! Blocks that must run together are a gang: a cluster, or all of a cooperative grid. One worker runs
 //! all the threads of a gang.
@@ -14,7 +15,13 @@
 mod check;
 mod crew;
 pub(crate) mod current;
+mod interpose;
+mod locals;
+#[cfg(target_arch = "x86_64")]
+mod locks;
 mod meeting;
+#[cfg(target_arch = "x86_64")]
+mod overflow;
 mod panics;
 mod schedule;
 mod settings;
@@ -27,12 +34,14 @@ mod turns;
 mod warp;
 mod worker;
 
+use std::fmt::Display;
+use std::ops::Range;
 use std::panic::Location;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use warpweft_image::Source;
 
 pub(crate) use current::{Caller, hooks, in_kernel};
@@ -41,7 +50,8 @@ pub(crate) use shared::SharedId;
 pub(crate) use warp::Shuffle;
 
 use self::crew::Crew;
-use crate::host::{Access, ErrorKind};
+use crate::host::order::Reach;
+use crate::host::{Access, ErrorKind, lock};
 
 /// A place in a kernel's source.
 type Site = &'static Location<'static>;
@@ -95,6 +105,8 @@ pub(crate) fn capacity(shape: &Shape) -> u32 {
 pub(crate) enum Stop {
     /// A thread's host code panicked.
     Panicked { message: String, source: Option<Source>, block: [u32; 3], thread: [u32; 3] },
+    /// A thread used up its stack.
+    Overflowed { block: [u32; 3], thread: [u32; 3] },
     /// Replay code trapped. Its report says why.
     Trapped,
     /// The kernel has a bug. The text says which, and follows the kernel's name.
@@ -103,8 +115,16 @@ pub(crate) enum Stop {
     Exhausted(String),
 }
 
-/// Calls `thread` once for each thread of the grid, and returns when none is running. `entry` is the
-/// address of the kernel's code, which the checks may read.
+/// A kernel as rustc compiled it, as opposed to replay code.
+#[derive(Clone, Copy)]
+pub(crate) struct HostCode {
+    /// The address of its code, which the checks may read.
+    pub entry: usize,
+    /// Where it notes the statics that it uses.
+    pub reach: &'static Reach,
+}
+
+/// Calls `thread` once for each thread of the grid, and returns when none is running.
 ///
 /// # Safety
 ///
@@ -113,7 +133,7 @@ pub(crate) enum Stop {
 pub(crate) unsafe fn run_grid(
     shape: &Shape,
     settings: Settings,
-    entry: usize,
+    host_code: Option<HostCode>,
     thread: &(dyn Fn() + Sync),
 ) -> Result<(), Stop> {
     let (blocks, threads) = (volume(shape.grid), volume(shape.block));
@@ -124,11 +144,18 @@ pub(crate) unsafe fn run_grid(
         return Err(Stop::Exhausted("a kernel cannot launch another kernel".into()));
     }
     panics::install_hook();
-    let pool = pool()?;
+    let no_threads =
+        |error: &dyn Display| Stop::Exhausted(format!("cannot start threads: {error}"));
+    let pool = pool().map_err(|error| no_threads(&error))?;
+    let locals =
+        host_code.map(|_| locals::parts()).transpose().map_err(|error| no_threads(&error))?;
+    let checked = host_code.filter(|_| settings.checks != Checks::Off);
     let run = Run {
         shape,
         settings,
-        checks: (settings.checks != Checks::Off).then(|| Arc::new(check::Launch::new(entry))),
+        checks: checked.map(|code| Arc::new(check::Launch::new(code.entry))),
+        reach: host_code.map(|code| code.reach),
+        locals,
         thread,
         next_block: AtomicU64::new(0),
         crew: Crew::default(),
@@ -160,6 +187,9 @@ struct Run<'a> {
     shape: &'a Shape,
     settings: Settings,
     checks: Option<Arc<check::Launch>>,
+    /// For host code, the statics that it has used, and where its thread-locals are.
+    reach: Option<&'static Reach>,
+    locals: Option<&'static [Range<usize>]>,
     thread: &'a (dyn Fn() + Sync),
     next_block: AtomicU64,
     crew: Crew,
@@ -186,6 +216,10 @@ impl Run<'_> {
         self.stopped.load(Relaxed)
     }
 
+    fn has_overflowed(&self) -> bool {
+        self.is_stopped() && matches!(*lock(&self.stop), Some((_, Stop::Overflowed { .. })))
+    }
+
     fn stop(&self, block: u64, why: Stop) {
         let mut stop = self.stop.lock().unwrap_or_else(PoisonError::into_inner);
         if stop.as_ref().is_none_or(|(earliest, _)| block < *earliest) {
@@ -196,14 +230,15 @@ impl Run<'_> {
 }
 
 /// A pool apart from the program's own, whose jobs may be the ones that wait for a launch.
-fn pool() -> Result<&'static ThreadPool, Stop> {
+fn pool() -> Result<&'static ThreadPool, ThreadPoolBuildError> {
     static POOL: OnceLock<ThreadPool> = OnceLock::new();
     if let Some(pool) = POOL.get() {
         return Ok(pool);
     }
-    let pool =
-        ThreadPoolBuilder::new().thread_name(|index| format!("warpweft-cpu-{index}")).build();
-    let pool = pool.map_err(|error| Stop::Exhausted(format!("cannot start threads: {error}")))?;
+    let pool = ThreadPoolBuilder::new().thread_name(|index| format!("warpweft-cpu-{index}"));
+    #[cfg(target_arch = "x86_64")]
+    let pool = pool.start_handler(|_| overflow::prepare_worker());
+    let pool = pool.build()?;
     Ok(POOL.get_or_init(|| pool))
 }
 

@@ -50,6 +50,7 @@ pub(super) fn install_hook() {
         if in_kernel() && unwinds(info) {
             let source = info.location().map(|at| Source::new(at.file(), at.line(), at.column()));
             LAST_SOURCE.set(source);
+            super::current::prepare_to_unwind();
         } else {
             previous(info);
         }

@@ -25,6 +25,15 @@ pub(super) enum Wait {
     Grid,
     Shuffle(Shuffle),
     Spin,
+    /// A turn in a wait for one of the standard library's locks, in host code.
+    Lock,
+}
+
+impl Wait {
+    /// Whether the thread only lets the others have a turn.
+    pub fn is_spin(self) -> bool {
+        matches!(self, Wait::Spin | Wait::Lock)
+    }
 }
 
 /// The state of one gang's threads.
@@ -149,7 +158,7 @@ impl Schedule {
         let (past, ready) = (self.pasts.get_mut(rank), &mut self.turns.ready);
         let goes_on = Ready::alone(rank);
         match wait {
-            Wait::Spin => ready.push_back(goes_on),
+            Wait::Spin | Wait::Lock => ready.push_back(goes_on),
             Wait::Barrier(vote) => {
                 self.blocks[block].votes += u32::from(vote == Some(true));
                 self.blocks[block].arrive(rank, true, past, ready);

@@ -1,36 +1,132 @@
 //! The fibres' stacks, which are kept between launches because mapping one costs system calls.
 
-use std::sync::{Mutex, PoisonError};
+use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::sync::Mutex;
+use std::{io, ptr};
 
-use corosensei::stack::DefaultStack;
+use corosensei::stack::StackPointer;
+use corosensei::stack::valgrind::ValgrindStackRegistration;
 
 use super::Stop;
+use crate::host::lock;
 
 /// How many stacks one launch may use, and how many are kept. Each is two mappings, of which Linux
 /// allows a process 65,530 by default.
 pub(super) const BUDGET: u64 = 16_384;
 
-/// What each stack has beyond the size asked for: unoptimised frames are large, and so are those of a
-/// panic. A page costs nothing until it is touched.
-const HEADROOM: usize = 1 << 20;
+/// The most and the least that a stack has beyond the size asked for. The most is what a program's main
+/// thread usually has. A page costs nothing until it is touched.
+pub(super) const MOST_HEADROOM: usize = 8 << 20;
+const LEAST_HEADROOM: usize = 1 << 20;
 
-/// Each with the size that it was asked for.
-static SPARE: Mutex<Vec<(usize, DefaultStack)>> = Mutex::new(Vec::new());
+/// The headroom that the threads of one gang share, if they wait for each other. It bounds the memory
+/// that they touch when all of them recurse without end.
+const GANG_HEADROOM: usize = 1 << 30;
 
-/// A stack of at least `size` bytes, above a guard page.
-pub(super) fn take(size: usize) -> Result<DefaultStack, Stop> {
-    let spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner).pop();
-    match spare {
-        Some((spare_size, stack)) if spare_size >= size => Ok(stack),
-        _ => DefaultStack::new(size.min(isize::MAX as usize) + HEADROOM).map_err(|error| {
-            Stop::Exhausted(format!("cannot map a stack of {size} bytes for a thread: {error}"))
-        }),
+/// The inaccessible bytes at the bottom of each stack, in which an [overflow](super::overflow) faults.
+pub(super) const GUARD: usize = 384 << 10;
+
+static SPARE: Mutex<Vec<Stack>> = Mutex::new(Vec::new());
+
+/// A mapping that starts with a guard.
+pub(super) struct Stack {
+    start: usize,
+    len: usize,
+    valgrind: ManuallyDrop<ValgrindStackRegistration>,
+}
+
+impl Stack {
+    fn map(size: usize) -> io::Result<Stack> {
+        let len = GUARD + size;
+        // SAFETY: a new mapping replaces nothing.
+        let start = unsafe { reserve(ptr::null_mut(), len, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        let valgrind = ManuallyDrop::new(ValgrindStackRegistration::new(start.cast(), len));
+        let stack = Stack { start: start.expose_provenance(), len, valgrind };
+        // SAFETY: the range lies in the new mapping.
+        unsafe {
+            let usable = start.byte_add(GUARD);
+            if libc::mprotect(usable, size, libc::PROT_READ | libc::PROT_WRITE) != 0 {
+                return Err(io::Error::last_os_error());
+            }
+            // A huge page would make the first touch of each stack cost 2 MiB.
+            libc::madvise(usable, size, libc::MADV_NOHUGEPAGE);
+        }
+        Ok(stack)
+    }
+
+    /// The address of its guard.
+    pub fn start(&self) -> usize {
+        self.start
+    }
+
+    /// Frees the memory of a stack whose frames never ended. Something may still point into those, so
+    /// the addresses stay reserved, and such a pointer faults.
+    pub fn retire(self) {
+        let stack = ManuallyDrop::new(self);
+        // SAFETY: the mapping is the stack's own, and no fibre runs on it.
+        unsafe {
+            reserve(ptr::with_exposed_provenance_mut(stack.start), stack.len, libc::MAP_FIXED)
+        };
     }
 }
 
-/// Takes back stacks that [`take`] gave for `size`.
-pub(super) fn give_back(size: usize, stacks: impl Iterator<Item = DefaultStack>) {
-    let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
-    spare.extend(stacks.map(|stack| (size, stack)));
+/// Maps addresses that cannot be accessed.
+///
+/// # Safety
+///
+/// With `MAP_FIXED`, nothing uses what is there.
+unsafe fn reserve(at: *mut c_void, len: usize, flags: c_int) -> *mut c_void {
+    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: the caller's contract.
+    unsafe { libc::mmap(at, len, libc::PROT_NONE, flags, -1, 0) }
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        // SAFETY: both are the stack's own, and nothing uses them after this.
+        unsafe {
+            ManuallyDrop::drop(&mut self.valgrind);
+            libc::munmap(ptr::with_exposed_provenance_mut(self.start), self.len);
+        }
+    }
+}
+
+// SAFETY: both ends are aligned to pages, and all but the guard can be written.
+unsafe impl corosensei::stack::Stack for Stack {
+    fn base(&self) -> StackPointer {
+        self.limit().saturating_add(self.len)
+    }
+
+    fn limit(&self) -> StackPointer {
+        StackPointer::new(self.start).expect("nothing is mapped at zero")
+    }
+}
+
+/// The headroom of each stack, in a gang of this many threads that wait for each other.
+pub(super) fn headroom(threads: usize) -> usize {
+    (GANG_HEADROOM / threads.next_power_of_two()).clamp(LEAST_HEADROOM, MOST_HEADROOM)
+}
+
+/// A stack of at least `size` bytes, which is a whole number of pages.
+pub(super) fn take(size: usize) -> Result<Stack, Stop> {
+    let mut spare = lock(&SPARE);
+    if let Some(index) = spare.iter().rposition(|stack| stack.len >= GUARD + size) {
+        return Ok(spare.swap_remove(index));
+    }
+    // The new stack takes the place of one that was too small.
+    drop((spare.pop(), spare));
+    Stack::map(size).map_err(|error| {
+        Stop::Exhausted(format!("cannot map a stack of {size} bytes for a thread: {error}"))
+    })
+}
+
+/// Takes back stacks that [`take`] gave.
+pub(super) fn give_back(stacks: impl Iterator<Item = Stack>) {
+    let mut spare = lock(&SPARE);
+    spare.extend(stacks);
     spare.truncate(BUDGET as usize);
 }

@@ -18,7 +18,7 @@ fn run(threads: u32, thread: impl Fn(&Hooks, u32) + Sync) -> Result<(), Stop> {
         Shape { grid, block, cluster, cooperative: false, dynamic_shared: 4, stack_size: 0 };
     let settings = Settings { checks: Checks::Off, seed: None };
     // SAFETY: the tests' threads hold nothing that has to be dropped.
-    unsafe { run_grid(&shape, settings, 0, &|| thread(&hooks, (hooks.special_register)(0))) }
+    unsafe { run_grid(&shape, settings, None, &|| thread(&hooks, (hooks.special_register)(0))) }
 }
 
 /// What each lane of one warp works out.

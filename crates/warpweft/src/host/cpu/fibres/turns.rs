@@ -47,6 +47,11 @@ impl Turns {
         }
     }
 
+    /// Starts no more threads, because the launch has stopped.
+    pub fn cancel(&mut self) {
+        self.started = self.threads;
+    }
+
     pub fn has_unstarted(&self) -> bool {
         self.started < self.threads
     }

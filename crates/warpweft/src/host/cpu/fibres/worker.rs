@@ -1,26 +1,56 @@
 //! One worker's part of a launch: gang after gang, each on a set of fibres.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
-use corosensei::stack::DefaultStack;
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
 use super::current::{Caller, Gang, Pause, Resume};
+use super::locals::{Locals, Saved};
 use super::panics::{self, Panic};
 use super::schedule::Wait;
 use super::spins::{PATIENCE, Spins};
-use super::{Run, Stop, stacks, volume};
+use super::stacks::{self, Stack};
+use super::{Run, Stop, volume};
 use crate::host::ErrorKind;
 
 /// Runs threads until its gang has none left to start, and again for the next gang. It returns only
 /// when a thread has unwound.
-type Fibre = Coroutine<Resume, Pause, Panic>;
+type Fibre = Coroutine<Resume, Pause, Panic, Stack>;
+
+/// How long the threads of a stopped launch get for the locks that they wait for.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
+
+/// A thread that waits.
+struct Parked {
+    fibre: Fibre,
+    caller: Caller,
+    locals: Option<Box<Saved>>,
+}
 
 /// Runs blocks until the launch has none left, or has stopped.
 pub(super) fn work(run: &Run<'_>) {
+    // A kernel that uses rayon can make its worker take up another launch in the middle of a thread.
+    // SAFETY: such a thread cannot end before this returns.
+    let interrupted = unsafe { Gang::current() }.and_then(Gang::locals);
+    let saved = interrupted.and_then(Locals::take);
+    run_blocks(run);
+    if let Some(locals) = interrupted {
+        locals.put_back(saved);
+    }
+}
+
+fn run_blocks(run: &Run<'_>) {
     let gang = Gang::new(run);
     let parked = (0..volume(run.shape.block) * run.shape.gang()).map(|_| None).collect();
-    let mut worker = Worker { run, gang: &gang, idle: Vec::new(), parked, stacks: Vec::new() };
+    let mut worker = Worker {
+        run,
+        gang: &gang,
+        idle: Vec::new(),
+        parked,
+        stacks: Vec::new(),
+        has_fibres: false,
+    };
     while let Some(rank) = run.take_block() {
         gang.begin(rank);
         if let Err(stop) = worker.run_gang() {
@@ -37,10 +67,11 @@ struct Worker<'a> {
     run: &'a Run<'a>,
     gang: &'a Gang,
     idle: Vec<Fibre>,
-    /// By rank, the fibre of each thread that waits.
-    parked: Vec<Option<(Fibre, Caller)>>,
+    /// By rank, each thread that waits.
+    parked: Vec<Option<Parked>>,
     /// Those of fibres that have ended.
-    stacks: Vec<DefaultStack>,
+    stacks: Vec<Stack>,
+    has_fibres: bool,
 }
 
 impl Worker<'_> {
@@ -51,21 +82,30 @@ impl Worker<'_> {
         while let Some((mut fibre, value)) = self.next_fibre()? {
             let outcome = gang.enter(|| fibre.resume(Resume::With(value)));
             let rank = gang.rank.get();
+            if gang.has_overflowed.take() {
+                self.discard(fibre);
+                return Err(Stop::Overflowed {
+                    block: gang.index.get(),
+                    thread: gang.thread.get(),
+                });
+            }
             match outcome {
                 CoroutineResult::Yield(Pause::Idle) => self.idle.push(fibre),
                 CoroutineResult::Yield(Pause::Wait(caller, wait)) => {
-                    self.parked[rank] = Some((fibre, caller));
+                    self.parked[rank] = Some(self.park(fibre, caller));
                     gang.end_turn(Some(wait));
                     if self.run.is_stopped() {
                         break;
                     }
-                    if !matches!(wait, Wait::Spin) {
+                    let is_lock = matches!(wait, Wait::Lock);
+                    if !wait.is_spin() {
                         spins.reset();
                     } else if spins.spin()
-                        && gang.is_checked()
+                        && (is_lock || gang.is_checked())
                         && gang.schedule.borrow().has_blocked()
                     {
-                        let how = format!("has only spun for {PATIENCE:?}, and seems deadlocked");
+                        let did = if is_lock { "waited for a lock" } else { "spun" };
+                        let how = format!("has only {did} for {PATIENCE:?}, and seems deadlocked");
                         return Err(self.diverged(&how, gang.schedule.borrow().describe_deadlock()));
                     }
                 }
@@ -74,7 +114,7 @@ impl Worker<'_> {
                     gang.end_turn(None);
                 }
                 CoroutineResult::Yield(Pause::Stop(caller, stop)) => {
-                    self.parked[rank] = Some((fibre, caller));
+                    self.parked[rank] = Some(self.park(fibre, caller));
                     return Err(stop);
                 }
                 CoroutineResult::Return(Panic { message, source }) => {
@@ -96,14 +136,29 @@ impl Worker<'_> {
             let fibre = self.idle.pop().map_or_else(|| self.new_fibre(), Ok)?;
             Ok(Some((fibre, 0)))
         } else if let Some((rank, value)) = schedule.next_ready() {
-            self.gang.select_thread(rank);
-            let (fibre, _) = self.parked[rank].take().expect("a ready thread has waited");
-            Ok(Some((fibre, value)))
+            let parked = self.parked[rank].take().expect("a ready thread has waited");
+            Ok(Some((self.unpark(rank, parked), value)))
         } else if schedule.is_finished() {
             Ok(None)
         } else {
             Err(self.diverged("deadlocked", schedule.describe_deadlock()))
         }
+    }
+
+    /// Sets aside the thread that has just paused.
+    #[inline]
+    fn park(&self, fibre: Fibre, caller: Caller) -> Parked {
+        Parked { fibre, caller, locals: self.gang.locals().and_then(Locals::take) }
+    }
+
+    /// Makes a parked thread the running one.
+    #[inline]
+    fn unpark(&self, rank: usize, parked: Parked) -> Fibre {
+        self.gang.select_thread(rank);
+        if let Some(locals) = self.gang.locals() {
+            locals.put_back(parked.locals);
+        }
+        parked.fibre
     }
 
     fn diverged(&self, how: &str, (member, cause): (usize, String)) -> Stop {
@@ -114,11 +169,17 @@ impl Worker<'_> {
     }
 
     fn new_fibre(&mut self) -> Result<Fibre, Stop> {
-        let stack =
-            self.stacks.pop().map_or_else(|| stacks::take(self.run.shape.stack_size), Ok)?;
-        let (gang, thread) = (self.gang, self.run.thread);
+        // The first fibre runs every thread, unless one waits.
+        let headroom = match std::mem::replace(&mut self.has_fibres, true) {
+            false => stacks::MOST_HEADROOM,
+            true => stacks::headroom(self.parked.len()),
+        };
+        let size = self.run.shape.stack_size + headroom;
+        let stack = self.stacks.pop().map_or_else(|| stacks::take(size), Ok)?;
+        let (gang, thread, guard) = (self.gang, self.run.thread, stack.start());
         let body = move |yielder: &Yielder<Resume, Pause>, _| {
             gang.yielder.set(yielder);
+            gang.guard.set(guard);
             loop {
                 let next = gang.schedule.borrow_mut().turns.start();
                 let Some(rank) = next else {
@@ -126,7 +187,9 @@ impl Worker<'_> {
                     continue;
                 };
                 gang.select_thread(rank);
-                if let Err(panic) = panics::catch(thread) {
+                let outcome = panics::catch(thread);
+                gang.end_thread();
+                if let Err(panic) = outcome {
                     return panic;
                 }
                 gang.end_turn(None);
@@ -143,33 +206,76 @@ impl Worker<'_> {
         self.stacks.push(fibre.into_stack());
     }
 
-    /// Ends a thread that waits in host code, running its destructors.
-    fn unwind(&mut self, rank: usize, mut fibre: Fibre) {
+    /// Ends the running thread where it is. What its frames and its thread-locals own is leaked, since
+    /// they may be in the middle of a change.
+    fn discard(&mut self, mut fibre: Fibre) {
+        self.gang.locals().and_then(Locals::take);
+        self.gang.diverted.take();
+        // SAFETY: no other use is made of the stack's addresses, so its frames are as if forgotten.
+        unsafe { fibre.force_reset() };
+        fibre.into_stack().retire();
+    }
+
+    /// Ends a thread that waits, running the destructors of host code. It gives the thread back if that
+    /// waits for a lock, where it cannot unwind.
+    fn end(&mut self, rank: usize, parked: Parked) -> Option<Parked> {
+        if parked.caller == Caller::Replay {
+            self.abandon(parked.fibre);
+            return None;
+        }
         if cfg!(panic = "abort") {
             // Nothing can unwind, and others may still borrow from the stack: it has to stay.
-            return std::mem::forget(fibre);
+            std::mem::forget(parked.fibre);
+            return None;
         }
-        self.gang.select_thread(rank);
-        // A thread that catches the unwinding goes on, to its next wait or to its end.
-        while let CoroutineResult::Yield(Pause::Wait(..) | Pause::Stop(..)) =
-            self.gang.enter(|| fibre.resume(Resume::Unwind))
-        {}
-        self.abandon(fibre);
+        let mut fibre = self.unpark(rank, parked);
+        loop {
+            match self.gang.enter(|| fibre.resume(Resume::Unwind)) {
+                _ if self.gang.has_overflowed.take() => self.discard(fibre),
+                CoroutineResult::Yield(Pause::Wait(caller, Wait::Lock)) => {
+                    return Some(self.park(fibre, caller));
+                }
+                // A thread that catches the unwinding goes on, to its next wait or to its end.
+                CoroutineResult::Yield(Pause::Wait(..) | Pause::Stop(..)) => continue,
+                _ => self.abandon(fibre),
+            }
+            return None;
+        }
+    }
+
+    /// Ends the threads that a stopped launch has left waiting.
+    fn end_parked(&mut self) {
+        self.gang.is_stopped.set(true);
+        // A thread that has overflowed inside the runtime may have left the schedule borrowed.
+        if let Ok(mut schedule) = self.gang.schedule.try_borrow_mut() {
+            schedule.turns.cancel();
+        }
+        let parked = std::mem::take(&mut self.parked).into_iter().enumerate();
+        let mut left = Vec::from_iter(parked.filter_map(|(rank, parked)| Some((rank, parked?))));
+        let mut progress = Instant::now();
+        while !left.is_empty() && progress.elapsed() < LAST_CHANCE {
+            let (count, threads) = (left.len(), left.into_iter());
+            left = threads
+                .filter_map(|(rank, parked)| Some((rank, self.end(rank, parked)?)))
+                .collect();
+            match left.len() < count {
+                true => progress = Instant::now(),
+                false => std::thread::yield_now(),
+            }
+        }
+        left.into_iter().for_each(|(_, parked)| self.discard(parked.fibre));
     }
 }
 
 impl Drop for Worker<'_> {
     fn drop(&mut self) {
-        for (rank, parked) in std::mem::take(&mut self.parked).into_iter().enumerate() {
-            match parked {
-                Some((fibre, Caller::Host)) => self.unwind(rank, fibre),
-                Some((fibre, Caller::Replay)) => self.abandon(fibre),
-                None => {}
-            }
-        }
+        self.end_parked();
         while let Some(fibre) = self.idle.pop() {
             self.abandon(fibre);
         }
-        stacks::give_back(self.run.shape.stack_size, self.stacks.drain(..));
+        // After an overflow, the other stacks may be full too, and are not worth their memory.
+        if !self.run.has_overflowed() {
+            stacks::give_back(self.stacks.drain(..));
+        }
     }
 }

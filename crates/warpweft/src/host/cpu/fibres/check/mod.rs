@@ -24,6 +24,7 @@ use overlaps::Overlaps;
 pub(super) use report::source;
 use shadow::{Kind, Region};
 use statics::Reached;
+pub(super) use statics::{belongs_to, thread_local_symbols};
 use unseen::Unseen;
 
 use super::shared::SharedMemory;

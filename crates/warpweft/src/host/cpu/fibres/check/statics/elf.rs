@@ -22,6 +22,7 @@ const SHF_WRITE: usize = 1;
 const SHF_ALLOC: usize = 2;
 const SHF_EXECINSTR: usize = 4;
 const SHF_TLS: usize = 0x400;
+const STT_TLS: u8 = 6;
 
 /// A section that is loaded. Addresses are relative to the program's base.
 pub(super) struct Section {
@@ -83,6 +84,15 @@ impl Elf {
             let section = &self.sections[section];
             let range = span(start, size, section.range.end)?;
             (size > 0 && start >= section.range.start).then(|| (section, range, field(it, 0..4)))
+        })
+    }
+
+    /// The extent of each thread-local in a thread's block, and the offset of its name.
+    pub fn thread_locals(&self) -> impl Iterator<Item = (Range<usize>, usize)> {
+        let symbols = self.symbols.as_chunks::<SYMBOL>().0.iter();
+        symbols.filter(|symbol| symbol[4] & 0xF == STT_TLS).filter_map(|symbol| {
+            let extent = span(field(symbol, 8..16), field(symbol, 16..24), ADDRESS_LIMIT)?;
+            (!extent.is_empty()).then(|| (extent, field(symbol, 0..4)))
         })
     }
 }

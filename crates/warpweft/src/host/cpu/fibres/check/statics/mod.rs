@@ -18,6 +18,7 @@ use warpweft_image::record::{self, Magic, VariableRecord};
 
 use super::unseen::LIMIT;
 use crate::host::lock;
+pub(in super::super) use program::thread_local_symbols;
 use program::{Item, Kind, Program, WORD};
 
 /// Code that runs none of a kernel's own. `__` starts the names of the allocator and the panic handler.
@@ -95,7 +96,7 @@ impl Reached {
 }
 
 /// Whether a path starts as one of `paths`. In `<Type as Trait>::item`, both names must.
-fn belongs_to(path: &str, paths: &[&str]) -> bool {
+pub(in super::super) fn belongs_to(path: &str, paths: &[&str]) -> bool {
     let starts_so = |path: &str| paths.iter().any(|start| path.starts_with(start));
     match path.strip_prefix('<') {
         Some(inside) => inside.split(" as ").all(starts_so),

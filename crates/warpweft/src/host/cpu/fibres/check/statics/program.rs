@@ -129,6 +129,17 @@ impl Program {
     }
 }
 
+/// The extent and symbol of each thread-local, in the program that has code at `address`, if that is
+/// position-independent and has its symbols.
+pub(crate) fn thread_local_symbols(address: usize) -> Option<Vec<(Range<usize>, String)>> {
+    let elf = Elf::read(&File::open(place_in_file(address)?.0).ok()?)?;
+    Some(
+        elf.thread_locals()
+            .map(|(extent, name)| (extent, elf::name_at(&elf.names, name)))
+            .collect(),
+    )
+}
+
 /// Whether only the loader writes it, to fill in addresses.
 fn has_constants(section: &Section) -> bool {
     section.name.starts_with(".data.rel.ro")
