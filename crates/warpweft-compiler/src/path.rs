@@ -6,14 +6,25 @@ pub(crate) const UNIQUE: &str = ".unit";
 /// The path that a symbol stands for, without hashes. Other symbols are their own path.
 pub(crate) fn path(symbol: &str) -> String {
     let symbol = symbol.split(UNIQUE).next().unwrap_or(symbol);
-    format!("{:#}", rustc_demangle::demangle(symbol))
+    if is_cpp(symbol) { symbol.into() } else { format!("{:#}", rustc_demangle::demangle(symbol)) }
+}
+
+/// Whether a symbol has C++'s mangling. Rust's legacy mangling borrows that, and ends in a hash.
+fn is_cpp(symbol: &str) -> bool {
+    let is_hash = |(at, _)| {
+        let (digits, rest) = symbol.get(at + 3..)?.split_at_checked(16)?;
+        // LLVM adds suffixes that start with a dot.
+        let is_last = rest == "E" || rest.starts_with("E.");
+        (is_last && digits.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(())
+    };
+    let is_rust = symbol.starts_with("_ZN") && symbol.match_indices("17h").find_map(is_hash).is_some();
+    symbol.starts_with("_Z") && !is_rust
 }
 
 /// What the source calls a symbol of Rust or of C++.
 pub(crate) fn source_name(symbol: &str) -> String {
-    let is_cpp = symbol.starts_with("_Z") && !symbol.contains("17h");
     let of_cpp = || cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok();
-    is_cpp.then(of_cpp).flatten().unwrap_or_else(|| path(symbol))
+    is_cpp(symbol).then(of_cpp).flatten().unwrap_or_else(|| path(symbol))
 }
 
 /// The path less its last generic arguments, which only one of rustc's manglings has.
@@ -47,6 +58,15 @@ mod tests {
         let legacy = "_ZN3std9panicking11begin_panic17h0123456789abcdefE.unit4";
         let v0 = "_RINvNtCs1234_3std9panicking11begin_panicReEB4_";
         assert_eq!([item(legacy), item(v0)], ["std::panicking::begin_panic"; 2]);
+    }
+
+    #[test]
+    fn only_a_hash_at_the_end_makes_a_legacy_symbol_rusts() {
+        assert_eq!(source_name("_Z17histogram_kernel2Pf"), "histogram_kernel2(float*)");
+        assert_eq!(source_name("_ZN3gpu17histogram_kernel2EPf"), "gpu::histogram_kernel2(float*)");
+        assert_eq!(source_name("_ZN1a17h0123456789abcdefEv"), "a::h0123456789abcdef()");
+        assert_eq!(source_name("_ZN1a17histogram_kernel217h0123456789abcdefE.1"), "a::histogram_kernel2.1");
+        assert!(!is_within(&path("_ZN3std7nothrowE"), &["std"]));
     }
 
     #[test]

@@ -103,7 +103,8 @@ pub fn export(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let values = Ident::new("values", Span::mixed_site());
     Ok(quote! {
         #function
-        #[allow(non_upper_case_globals, clippy::undocumented_unsafe_blocks)]
+        // Only device code calls the function. Allowing its record to be unused makes it count as used.
+        #[allow(dead_code, non_upper_case_globals, clippy::undocumented_unsafe_blocks)]
         const _: () = {
             #[inline(never)]
             unsafe fn __warpweft_entry(#values: *const *const u8) {

@@ -20,7 +20,7 @@ use warpweft_image::{FpMode, Maths};
 
 use self::library::{Library, Symbol};
 use self::reach::Reach;
-pub(crate) use self::symbols::identifier;
+pub(crate) use self::symbols::{PTX_KEYWORDS, identifier};
 use crate::llvm::{Module, Session};
 use crate::plan::Plan;
 use crate::target::{PtxVersion, Target};

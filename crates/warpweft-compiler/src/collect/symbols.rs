@@ -4,8 +4,24 @@ use std::collections::{HashMap, HashSet};
 
 use crate::plan::Plan;
 
-/// Names that PTX or the driver has already given a meaning.
-const RESERVED: [&str; 5] = ["malloc", "free", "vprintf", "WARP_SZ", "_"];
+/// The names that ptxas takes for no symbol. PTX's other keywords start with a dot or a percent sign,
+/// or are instructions, whose names are free.
+pub(crate) const PTX_KEYWORDS: [&str; 6] =
+    ["_", "A7", "WARP_SZ", "__cuda_dummy_entry__", "function_name", "inlined_at"];
+
+/// The functions that the driver provides.
+const PROVIDED: [&str; 4] = ["malloc", "free", "vprintf", "__assertfail"];
+
+/// How LLVM starts the names that it numbers within a function, where they hide any other symbol.
+const NUMBERED: [&str; 5] = ["param", "retval", "func_retval", "prototype_", "__local_depot"];
+
+/// Whether PTX, the driver or LLVM has already given this name a meaning.
+fn is_reserved(name: &str) -> bool {
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    PTX_KEYWORDS.contains(&name)
+        || PROVIDED.contains(&name)
+        || stem != name && NUMBERED.contains(&stem)
+}
 
 /// Gives each item its plain name where that is unique, and sorts the items by symbol.
 ///
@@ -28,16 +44,21 @@ pub(super) fn assign(plan: &mut Plan) {
 
 fn symbols(paths: &[String]) -> Vec<String> {
     let forms: Vec<_> = paths.iter().map(|path| short_and_long(path)).collect();
-    let mut counts: HashMap<&str, usize> = RESERVED.iter().map(|&name| (name, 1)).collect();
+    let mut counts: HashMap<&str, usize> = HashMap::new();
     forms.iter().for_each(|(short, _)| *counts.entry(short).or_default() += 1);
     let mut taken: HashSet<String> = counts.keys().map(|&name| name.to_owned()).collect();
+    // LLVM names a kernel's parameters after it.
+    let is_parameter = |name: &str| {
+        let parts = name.rsplit_once("_param_");
+        parts.is_some_and(|(kernel, index)| counts.contains_key(kernel) && index.parse::<u32>().is_ok())
+    };
     let symbol = |(short, long): &(String, String)| {
-        if counts[short.as_str()] == 1 {
+        if counts[short.as_str()] == 1 && !is_reserved(short) && !is_parameter(short) {
             return short.clone();
         }
         let mut numbered =
             std::iter::once(long.clone()).chain((2..).map(|n| format!("{long}_{n}")));
-        numbered.find(|symbol| taken.insert(symbol.clone())).expect("the numbers do not run out")
+        numbered.find(|symbol| !is_reserved(symbol) && taken.insert(symbol.clone())).expect("the numbers do not run out")
     };
     forms.iter().map(symbol).collect()
 }
@@ -84,5 +105,8 @@ mod tests {
     fn clashing_and_reserved_names_use_their_paths() {
         let found = symbols(["a::k", "b::k", "b::k", "c::a_k", "a::free"]);
         assert_eq!(found, ["a_k_2", "b_k", "b_k_2", "a_k", "a_free"]);
+        let found = symbols(["a::inlined_at", "a::A7", "a::param0", "a::k", "a::k_param_1", "a::param"]);
+        assert_eq!(found, ["a_inlined_at", "a_A7", "a_param0", "k", "a_k_param_1", "param"]);
+        assert_eq!(symbols(["inlined::at", "b::at"]), ["inlined_at_2", "b_at"]);
     }
 }

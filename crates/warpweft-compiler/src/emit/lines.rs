@@ -13,6 +13,27 @@ use crate::path;
 
 const LIBRARIES: [&str; 4] = ["core", "alloc", "std", "warpweft"];
 
+/// Whether a file's name in PTX cannot have this character. A string there has no escape for its
+/// closing quote, and ptxas takes a backslash for the end of a folder.
+fn is_unspellable(character: char) -> bool {
+    character.is_ascii_control() || matches!(character, '"' | '\\')
+}
+
+fn percent_encoded(character: char) -> String {
+    format!("%{:02X}", u32::from(character))
+}
+
+/// The path, with the characters that PTX cannot hold written as in a URL.
+fn spelled(path: &str) -> String {
+    path.chars().map(|c| if is_unspellable(c) { percent_encoded(c) } else { c.into() }).collect()
+}
+
+/// The path that [`spelled`] gave this for.
+pub(crate) fn original_path(spelled: &str) -> String {
+    let characters = ('\0'..='\x7f').filter(|&c| is_unspellable(c));
+    characters.fold(spelled.into(), |path, c| path.replace(&percent_encoded(c), &c.to_string()))
+}
+
 pub(super) fn rewrite(module: &Module) {
     let is_users = |location: &&Location| {
         !location.source.file.starts_with("/rustc/")
@@ -29,6 +50,6 @@ pub(super) fn rewrite(module: &Module) {
         let other = locations.last().filter(|_| !users.contains(&instruction.function()));
         let Location { source, folder, .. } = locations.iter().rfind(is_users).or(other)?;
         let file = Path::new(folder).join(&source.file);
-        Some(Source::new(file.to_string_lossy(), source.line, source.column))
+        Some(Source::new(spelled(&file.to_string_lossy()), source.line, source.column))
     });
 }

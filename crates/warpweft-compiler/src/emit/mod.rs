@@ -12,6 +12,7 @@ mod spills;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::lines::original_path;
 pub(crate) use self::replay::replay;
 pub(crate) use self::route::Emitter;
 pub(crate) use self::spills::spilled;

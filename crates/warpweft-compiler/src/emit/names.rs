@@ -3,15 +3,36 @@
 
 use std::collections::HashMap;
 
-use crate::collect::identifier;
-use crate::llvm::Module;
-use crate::path;
+use crate::collect::{PTX_KEYWORDS, identifier};
+use crate::llvm::{Module, Value};
+use crate::{Error, path};
 
 const MAX_LEN: usize = 80;
 
+/// Refuses a symbol that other code knows, which therefore cannot be changed, if PTX cannot have it.
+pub(super) fn check(module: &Module) -> Result<(), Error> {
+    let is_identifier = |name: &str| {
+        name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_$".contains(c))
+    };
+    // A declaration that is no identifier is either unused, or reported as undefined.
+    let is_invalid = |global: &Value| {
+        let name = global.name();
+        PTX_KEYWORDS.contains(&&*name)
+            || !(is_identifier(&name) || global.is_declaration() || global.is_intrinsic())
+    };
+    match module.globals().into_iter().find(is_invalid).map(|global| global.name()) {
+        Some(name) => Err(Error::Link(format!(
+            "`{name}` cannot be a symbol in device code, because PTX reserves it or lacks its \
+             characters; rename it, for an export with `#[export(name = \"..\")]`"
+        ))),
+        None => Ok(()),
+    }
+}
+
 pub(super) fn rewrite(module: &Module) {
     let is_private =
-        |it: &crate::llvm::Value| it.linkage().is_local() || it.name().starts_with("warpweft.");
+        |global: &Value| global.linkage().is_local() || global.name().starts_with("warpweft.");
     let private: Vec<_> = module.globals().into_iter().filter(is_private).collect();
     let paths: Vec<_> = private.iter().map(|global| path::path(&global.name())).collect();
     private.iter().for_each(|global| global.set_name(""));

@@ -36,6 +36,9 @@ impl Emitter<'_> {
     pub(crate) fn emit(&self, program: &Program, kinds: &[Kind]) -> Result<Vec<Artifact>, Error> {
         let arch = program.target.arch();
         names::rewrite(&program.module);
+        if kinds.iter().any(|kind| !matches!(kind, Kind::Ll | Kind::Bc)) {
+            names::check(&program.module)?;
+        }
         if self.job.lineinfo {
             lines::rewrite(&program.module);
         }

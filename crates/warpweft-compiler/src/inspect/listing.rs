@@ -5,6 +5,7 @@ use std::io::Write;
 use std::process::Command;
 
 use crate::artifact::ptx;
+use crate::emit::original_path;
 use crate::tools::Tools;
 
 /// A cubin's SASS, from the toolkit's nvdisasm.
@@ -119,7 +120,8 @@ fn annotate<'a>(
 ) -> Vec<(String, String)> {
     let mut sources = HashMap::new();
     let mut quote = |file: &str, number: &str| {
-        let file = &unescaped(file);
+        let file = unescaped(file);
+        let file = &if std::path::Path::new(&file).exists() { file } else { original_path(&file) };
         let read = || std::path::Path::new(file).is_file().then(|| std::fs::read(file).ok())?;
         let source = sources
             .entry(file.clone())
