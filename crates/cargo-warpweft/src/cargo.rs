@@ -61,6 +61,7 @@ pub fn run(
     };
     let became_program = subcommand == "run" && !ended_as_cargo(&child);
     let status = child.wait().context("cannot wait for cargo")?;
+    handle_terminal_signals(libc::SIG_DFL);
     Ok(match status.code() {
         Some(code) if code == 0 || became_program => ExitCode::from(code as u8),
         // Cargo gives 1 for wrong usage, but also passes on the status of a test.
@@ -97,11 +98,16 @@ fn spawn(command: &mut process::Command) -> io::Result<Child> {
         });
     }
     let child = command.spawn()?;
+    handle_terminal_signals(libc::SIG_IGN);
+    Ok(child)
+}
+
+/// Sets what the terminal's signals do to this process: `SIG_IGN` or `SIG_DFL`.
+fn handle_terminal_signals(action: libc::sighandler_t) {
     for signal in [libc::SIGINT, libc::SIGQUIT] {
         // SAFETY: no handler is installed, and this program has none to displace.
-        unsafe { libc::signal(signal, libc::SIG_IGN) };
+        unsafe { libc::signal(signal, action) };
     }
-    Ok(child)
 }
 
 /// Waits for `cargo run` to end, and says whether it was still cargo then. It becomes the program,

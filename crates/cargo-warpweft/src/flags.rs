@@ -50,9 +50,8 @@ pub fn overrides(matches: &ArgMatches) -> Overrides {
         else {
             continue;
         };
-        let values: Vec<_> = values.map(|value| value.to_string_lossy()).collect();
-        let first = if setting.value == "LIST" { 0 } else { values.len() - 1 };
-        overrides.set(setting, values[first..].join(","), format!("--{}", setting.name));
+        let texts = values.map(|value| value.to_string_lossy().into());
+        overrides.set(setting, texts, format!("--{}", setting.name));
     }
     overrides
 }

@@ -3,6 +3,7 @@
 //! Each subcommand is a module with a `command` that describes it and a `run` that does it.
 
 mod cargo;
+mod check;
 mod completions;
 mod doctor;
 mod export;
@@ -41,6 +42,7 @@ fn cli() -> Command {
         .arg_required_else_help(true)
         .subcommand(new::command())
         .subcommands(cargo::commands())
+        .subcommands(check::commands())
         .subcommands(tools::TOOLS.map(|tool| tool.command()))
         .subcommand(export::command())
         .subcommand(link::command())
@@ -69,6 +71,7 @@ fn run(words: Vec<OsString>) -> Result<ExitCode> {
     let (matches, cargo_args) = flags::parse(cli(), words);
     match matches.subcommand().expect("a subcommand is required") {
         ("new", _) => new::run(cargo_args),
+        (name @ ("check" | "clippy"), matches) => check::run(name, matches, cargo_args),
         ("link", matches) => link::run(matches),
         ("inspect", matches) => inspect::run(matches),
         ("doctor", _) => Ok(doctor::run()),

@@ -2,14 +2,14 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).cannot("read", path)
@@ -66,6 +66,25 @@ pub(crate) fn prerequisites(rules: &str) -> Vec<PathBuf> {
     let list = rules.lines().next().and_then(|rule| rule.split_once(": ")).unwrap_or_default().1;
     let list = list.replace("\\ ", "\0");
     list.split_terminator(' ').map(|file| file.replace('\0', " ").into()).collect()
+}
+
+/// Fails if writing `output` would destroy one of `inputs`, by whatever name or link it leads there.
+pub fn protect_inputs(
+    output: &Path,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<()> {
+    let identity = |path: &Path| {
+        path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))
+    };
+    let Some(written) = identity(output) else { return Ok(()) };
+    match inputs.into_iter().find(|input| identity(input.as_ref()) == Some(written)) {
+        Some(input) => Err(Error::Unsupported(format!(
+            "the output `{}` would replace the input `{}`; write it somewhere else",
+            output.display(),
+            input.as_ref().display()
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// Writes every file in full before replacing any, so that a failure leaves the old ones.

@@ -10,6 +10,7 @@
 mod backend;
 mod builder;
 mod cargo;
+mod check;
 mod embed;
 mod error;
 mod export;
@@ -34,8 +35,9 @@ pub use warpweft_image::{Arch, Maths};
 pub mod internal {
     pub use crate::builder::quoted;
     pub use crate::cargo::{Cargo, CargoArgs};
+    pub use crate::check::check_device_code;
     pub use crate::export::Export;
-    pub use crate::files::write_atomically;
+    pub use crate::files::{protect_inputs, write_atomically};
     pub use crate::link::inspect;
     pub use crate::process::exit_code;
     pub use crate::settings::{Overrides, SETTINGS, Setting, Settings};

@@ -114,8 +114,9 @@ impl Linker {
         }
     }
 
-    /// Links the inputs into `file`, which a failure leaves as it was.
+    /// Links the inputs into `file`, which a failure leaves as it was. It cannot be one of them.
     pub fn write(&self, emit: Kind, file: impl AsRef<Path>) -> Result<()> {
+        files::protect_inputs(file.as_ref(), &self.inputs)?;
         files::write_atomically([(file, self.link(emit)?)])
     }
 }

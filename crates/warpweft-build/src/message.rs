@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 use warpweft_compiler::Diagnostic;
 use warpweft_image::{Key, Source};
 
+/// The `tool` of our messages in JSON, which tells them from rustc's.
+pub(crate) const TOOL: &str = "warpweft";
+
 /// An error or a warning.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Message {
@@ -97,6 +100,7 @@ impl Message {
         let children: Vec<_> = notes.chain(self.help.iter().map(|it| child("help", it))).collect();
         json!({
             "$message_type": "diagnostic",
+            "tool": TOOL,
             "message": self.text,
             "code": null,
             "level": if self.is_error { "error" } else if self.is_note { "note" } else { "warning" },

@@ -48,6 +48,7 @@ pub struct Setting {
     pub value: &'static str,
     /// What it does.
     pub help: &'static str,
+    /// Takes a value. A list takes each item in turn, and `auto` empties it.
     set: fn(&mut Settings, &str) -> Result<(), String>,
 }
 
@@ -55,9 +56,9 @@ pub struct Setting {
 pub const SETTINGS: &[Setting] = &[
     Setting {
         name: "arch",
-        value: "LIST",
+        value: Setting::LIST,
         help: "GPU architectures, such as sm_80,sm_90a [default: the oldest that the code allows]",
-        set: |settings, text| architectures(text).map(|arch| settings.arch = arch),
+        set: |settings, text| add_architectures(&mut settings.arch, text),
     },
     Setting {
         name: "maths",
@@ -96,11 +97,13 @@ pub const SETTINGS: &[Setting] = &[
     },
     Setting {
         name: "link",
-        value: "LIST",
+        value: Setting::FILES,
         help: "Files of other device code to link with the kernels",
         set: |settings, text| {
-            settings.link =
-                text.split(',').filter(|_| text != "auto").map(|file| file.trim().into()).collect();
+            match auto_or_path(text)? {
+                Some(file) => settings.link.push(file),
+                None => settings.link.clear(),
+            }
             Ok(())
         },
     },
@@ -108,7 +111,10 @@ pub const SETTINGS: &[Setting] = &[
         name: "pipeline",
         value: "NAME|PASSES",
         help: "How device code is optimised: none, cleanup, default, aggressive, or LLVM's passes",
-        set: |settings, text| text.parse().map(|pipeline| settings.pipeline = pipeline),
+        set: |settings, text| {
+            let name = if text == "auto" { "default" } else { text };
+            name.parse().map(|pipeline| settings.pipeline = pipeline)
+        },
     },
     Setting {
         name: "lineinfo",
@@ -120,10 +126,7 @@ pub const SETTINGS: &[Setting] = &[
         name: "keep",
         value: "DIR",
         help: "Write what each stage of the device compiler makes to this folder",
-        set: |settings, text| {
-            settings.keep = Some(text.into());
-            Ok(())
-        },
+        set: |settings, text| auto_or_path(text).map(|dir| settings.keep = dir),
     },
     Setting {
         name: "timings",
@@ -141,15 +144,39 @@ fn switch(text: &str) -> Result<bool, String> {
     }
 }
 
-fn architectures(text: &str) -> Result<Vec<Arch>, String> {
+fn add_architectures(list: &mut Vec<Arch>, text: &str) -> Result<(), String> {
     if text == "auto" {
-        return Ok(Vec::new());
+        list.clear();
+        return Ok(());
     }
     let parsed: Result<Vec<Arch>, _> = text.split(',').map(|name| name.trim().parse()).collect();
-    let mut list = parsed.map_err(|error| error.to_string())?;
+    list.extend(parsed.map_err(|error| error.to_string())?);
     list.sort();
     list.dedup();
-    Ok(list)
+    Ok(())
+}
+
+fn auto_or_path(text: &str) -> Result<Option<PathBuf>, String> {
+    match text {
+        "" => Err("the path is empty".into()),
+        "auto" => Ok(None),
+        path => Ok(Some(path.into())),
+    }
+}
+
+/// The files in a flag or a variable. Commas separate them, except within the name of one that exists.
+fn split_files(mut text: &str) -> Vec<String> {
+    let mut files = Vec::new();
+    loop {
+        let ends = Vec::from_iter(text.match_indices(',').map(|(at, _)| at).chain([text.len()]));
+        let names =
+            ends.iter().rev().flat_map(|&end| [(&text[..end], end), (text[..end].trim(), end)]);
+        let existing = names.into_iter().find(|(name, _)| Path::new(name).exists());
+        let (file, end) = existing.unwrap_or((text[..ends[0]].trim(), ends[0]));
+        files.push(file.into());
+        let Some(rest) = text.get(end + 1..) else { return files };
+        text = rest;
+    }
 }
 
 fn auto_or<T: Copy, const N: usize>(
@@ -169,6 +196,9 @@ fn auto_or<T: Copy, const N: usize>(
 impl Setting {
     /// The form of a setting that is on or off, whose flag takes no value.
     pub const SWITCH: &str = "true|false";
+    /// The forms of the settings that are lists, of words and of paths.
+    const LIST: &str = "LIST";
+    const FILES: &str = "FILES";
 
     /// The setting with this key.
     pub fn named(name: &str) -> Option<&'static Setting> {
@@ -184,12 +214,41 @@ impl Setting {
     pub fn check(&self, text: &str) -> Result<(), String> {
         (self.set)(&mut Settings::default(), text)
     }
+
+    fn is_list(&self) -> bool {
+        matches!(self.value, Setting::LIST | Setting::FILES)
+    }
+
+    /// Replaces its value by all of `items` if it is a list, and else by the last.
+    fn assign(&self, settings: &mut Settings, items: &[String]) -> Result<(), String> {
+        let items = items.iter().map(String::as_str);
+        let mut steps = self.is_list().then_some("auto").into_iter().chain(items);
+        steps.try_for_each(|text| (self.set)(settings, text))
+    }
+
+    /// The items of a value in `Cargo.toml`, which must be of the setting's own type.
+    fn items(&self, value: &Value) -> Result<Vec<String>, String> {
+        let is_switch = self.value == Setting::SWITCH;
+        let items = match value {
+            Value::Bool(on) if is_switch => Some(vec![on.to_string()]),
+            Value::String(text) if !is_switch => Some(vec![text.clone()]),
+            Value::Array(items) if self.is_list() => {
+                items.iter().map(|item| item.as_str().map(String::from)).collect()
+            }
+            _ => None,
+        };
+        items.ok_or_else(|| match self.value {
+            Setting::SWITCH => format!("it must be true or false, and is {value}"),
+            _ if self.is_list() => format!("it must be an array of strings, and is {value}"),
+            form => format!("it must be a string ({form}), and is {value}"),
+        })
+    }
 }
 
 /// Values that take precedence over `Cargo.toml`. A later one wins.
 #[derive(Clone, Debug, Default)]
 pub struct Overrides {
-    values: Vec<(&'static Setting, String, String)>,
+    values: Vec<(&'static Setting, Vec<String>, String)>,
     pub(crate) replay: bool,
 }
 
@@ -200,15 +259,24 @@ impl Overrides {
         let mut overrides = Overrides { replay, ..Overrides::default() };
         for setting in SETTINGS {
             if let Some(text) = env::var_os(setting.variable()).filter(|text| !text.is_empty()) {
-                overrides.set(setting, text.to_string_lossy().into(), setting.variable());
+                overrides.set(setting, [text.to_string_lossy().into()], setting.variable());
             }
         }
         overrides
     }
 
-    /// Adds a value. `origin` says in an error where it came from.
-    pub fn set(&mut self, setting: &'static Setting, text: String, origin: String) {
-        self.values.push((setting, text, origin));
+    /// Adds a value: the text of a variable, or that of each use of a flag. `origin` says in an error
+    /// where it came from.
+    pub fn set(
+        &mut self,
+        setting: &'static Setting,
+        texts: impl IntoIterator<Item = String>,
+        origin: String,
+    ) {
+        let split = |text: String| {
+            if setting.value == Setting::FILES { split_files(&text) } else { vec![text] }
+        };
+        self.values.push((setting, texts.into_iter().flat_map(split).collect(), origin));
     }
 }
 
@@ -225,7 +293,8 @@ impl Settings {
                 let known: Vec<_> = SETTINGS.iter().map(|setting| setting.name).collect();
                 fail(format!("unknown key `{key}`; the known ones are {}", known.join(", ")))
             })?;
-            (setting.set)(self, &as_flag(value)).map_err(|why| fail(format!("`{key}`: {why}")))?;
+            let assigned = setting.items(value).and_then(|items| setting.assign(self, &items));
+            assigned.map_err(|why| fail(format!("`{key}`: {why}")))?;
         }
         self.anchor(manifest.parent().unwrap_or(manifest));
         Ok(())
@@ -238,8 +307,9 @@ impl Settings {
 
     /// Takes in the overrides, and finds what the settings need on this machine.
     pub fn resolve(mut self, overrides: &Overrides) -> Result<Self> {
-        for (setting, text, origin) in &overrides.values {
-            (setting.set)(&mut self, text)
+        for (setting, items, origin) in &overrides.values {
+            setting
+                .assign(&mut self, items)
                 .map_err(|problem| Error::Setting { origin: origin.clone(), problem })?;
         }
         self.anchor(&env::current_dir().unwrap_or_default());
@@ -278,16 +348,6 @@ impl Settings {
     }
 }
 
-/// A value from `Cargo.toml`, as it would be written after a flag.
-fn as_flag(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Array(items) if items.is_empty() => "auto".into(),
-        Value::Array(items) => items.iter().map(as_flag).collect::<Vec<_>>().join(","),
-        other => other.to_string(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -308,14 +368,38 @@ mod tests {
     }
 
     #[test]
+    fn a_path_in_the_manifest_is_taken_whole() {
+        let settings = read(json!({ "link": ["a,b/k.ll", " c.ll"], "keep": "auto" })).unwrap();
+        assert_eq!(settings.link, ["a,b/k.ll", " c.ll"].map(PathBuf::from));
+        assert_eq!(settings.keep, None);
+    }
+
+    #[test]
+    fn a_comma_in_a_flag_separates_files_unless_one_has_it_in_its_name() {
+        let dir = tempfile::tempdir().unwrap();
+        let file = dir.path().join("a, b.ll").display().to_string();
+        std::fs::write(&file, "").unwrap();
+        assert_eq!(split_files(&format!("x.ll, {file},y.ll")), ["x.ll", &file, "y.ll"]);
+        assert_eq!(split_files(&file), [file]);
+    }
+
+    #[test]
     fn a_mistake_is_named_with_the_choices() {
         for (table, expected) in [
             (json!({ "math": "libm" }), "unknown key `math`; the known ones are arch, maths"),
             (
-                json!({ "maths": 3 }),
+                json!({ "maths": "3" }),
                 "`maths`: unknown value `3`; the known ones are auto, libdevice",
             ),
             (json!({ "arch": ["sm_1"] }), "`arch`: unknown architecture `sm_1`"),
+            (json!({ "keep": false }), "`keep`: it must be a string (DIR), and is false"),
+            (json!({ "keep": ["a"] }), "`keep`: it must be a string"),
+            (json!({ "keep": "" }), "`keep`: the path is empty"),
+            (json!({ "pipeline": 3 }), "`pipeline`: it must be a string"),
+            (json!({ "lineinfo": "true" }), "`lineinfo`: it must be true or false"),
+            (json!({ "timings": 1 }), "`timings`: it must be true or false"),
+            (json!({ "link": false }), "`link`: it must be an array of strings"),
+            (json!({ "link": ["a", ["b"]] }), "`link`: it must be an array of strings"),
             (json!("libm"), "it must be a table"),
         ] {
             let message = read(table).unwrap_err().to_string();

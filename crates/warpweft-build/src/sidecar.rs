@@ -183,6 +183,12 @@ impl Sidecar {
         }
         Ok(Closure(crates))
     }
+
+    /// The files that rustc read for its crate, whose relative paths start at `root`.
+    fn sources(&self, root: &Path) -> Option<Vec<PathBuf>> {
+        let rules = fs::read_to_string(self.0.with_extension("d")).ok()?;
+        Some(files::prerequisites(&rules).into_iter().map(|file| root.join(file)).collect())
+    }
 }
 
 /// A crate and everything that it depends on.
@@ -198,13 +204,15 @@ impl Closure {
         self.0.iter().any(|(_, index)| index.krate.name == "warpweft_image")
     }
 
+    /// The source files of all the crates, whose relative paths start at `root`.
+    pub fn sources(&self, root: &Path) -> Vec<PathBuf> {
+        self.0.iter().filter_map(|(sidecar, _)| sidecar.sources(root)).flatten().collect()
+    }
+
     /// For each crate, a hash of the hashes of its source files, whose relative paths start at `root`.
     pub fn hashes(&self, root: &Path) -> Vec<InputHash> {
         let hash = |(sidecar, index): &(Sidecar, Index)| {
-            let rules = fs::read_to_string(sidecar.0.with_extension("d")).ok()?;
-            let sources = files::prerequisites(&rules)
-                .into_iter()
-                .filter_map(|it| fs::read(root.join(it)).ok());
+            let sources = sidecar.sources(root)?.into_iter().filter_map(|file| fs::read(file).ok());
             let hashes: BTreeSet<_> = sources.map(|bytes| input_hash("", &bytes).sha256).collect();
             Some(input_hash(&index.krate.name, String::from_iter(hashes).as_bytes()))
         };

@@ -2,7 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::fs;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use crate::target::{Program, Target};
@@ -12,6 +13,8 @@ pub(crate) struct Journal {
     folder: Option<PathBuf>,
     /// Several crates may share the folder, so their files start with their names.
     prefix: String,
+    /// The job's input files, which nothing that is kept may replace.
+    inputs: Vec<PathBuf>,
     kept: Cell<usize>,
     timings: RefCell<Vec<(String, Duration)>>,
 }
@@ -22,6 +25,7 @@ impl Journal {
         Journal {
             folder: job.keep.clone(),
             prefix,
+            inputs: job.inputs.iter().map(|input| PathBuf::from(&input.name)).collect(),
             kept: Cell::new(0),
             timings: RefCell::default(),
         }
@@ -50,6 +54,10 @@ impl Journal {
         self.kept.set(self.kept.get() + 1);
         let target = target.map(|target| format!("{target}-")).unwrap_or_default();
         let path = folder.join(format!("{}{:02}-{target}{name}", self.prefix, self.kept.get()));
+        if let Some(input) = self.inputs.iter().find(|input| is_same_file(input, &path)) {
+            let cause = format!("that would replace the input `{}`", input.display());
+            return Err(Error::Output { path, cause });
+        }
         let written = fs::create_dir_all(folder).and_then(|()| fs::write(&path, bytes()));
         written.map_err(|cause| Error::Output { path, cause: cause.to_string() })
     }
@@ -61,4 +69,9 @@ impl Journal {
     pub(crate) fn timings(&self) -> Vec<(String, Duration)> {
         self.timings.take()
     }
+}
+
+fn is_same_file(first: &Path, second: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    identity(first).is_some_and(|first| identity(second) == Some(first))
 }

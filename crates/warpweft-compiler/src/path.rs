@@ -17,7 +17,8 @@ fn is_cpp(symbol: &str) -> bool {
         let is_last = rest == "E" || rest.starts_with("E.");
         (is_last && digits.bytes().all(|digit| digit.is_ascii_hexdigit())).then_some(())
     };
-    let is_rust = symbol.starts_with("_ZN") && symbol.match_indices("17h").find_map(is_hash).is_some();
+    let is_rust =
+        symbol.starts_with("_ZN") && symbol.match_indices("17h").find_map(is_hash).is_some();
     symbol.starts_with("_Z") && !is_rust
 }
 
@@ -65,7 +66,10 @@ mod tests {
         assert_eq!(source_name("_Z17histogram_kernel2Pf"), "histogram_kernel2(float*)");
         assert_eq!(source_name("_ZN3gpu17histogram_kernel2EPf"), "gpu::histogram_kernel2(float*)");
         assert_eq!(source_name("_ZN1a17h0123456789abcdefEv"), "a::h0123456789abcdef()");
-        assert_eq!(source_name("_ZN1a17histogram_kernel217h0123456789abcdefE.1"), "a::histogram_kernel2.1");
+        assert_eq!(
+            source_name("_ZN1a17histogram_kernel217h0123456789abcdefE.1"),
+            "a::histogram_kernel2.1"
+        );
         assert!(!is_within(&path("_ZN3std7nothrowE"), &["std"]));
     }
 

@@ -32,5 +32,6 @@ pub mod internal {
     pub use crate::fatbin::{
         in_object as fatbins_in_object, join as join_fatbins, read_for_fuzzing,
     };
+    pub use crate::source::header_names;
     pub use crate::tools::find_clang;
 }

@@ -123,7 +123,7 @@ impl Source {
 
 /// Whatever may be the name of a header in the directives of `text`. That includes those which
 /// `__has_include` is asked about, also through a macro.
-pub(crate) fn header_names(text: &[u8]) -> Vec<String> {
+pub fn header_names(text: &[u8]) -> Vec<String> {
     let text = String::from_utf8_lossy(&normalised(text)).replace("\\\n", "");
     text.lines()
         .filter_map(|line| line.split_once('#'))

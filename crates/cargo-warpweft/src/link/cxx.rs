@@ -1,12 +1,13 @@
 //! Turning `.cu` and `.o` inputs into what the device linker takes, and all inputs into a library.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use warpweft_build::Linker;
-use warpweft_build::internal::{Overrides, SETTINGS, Settings};
-use warpweft_cxx::internal::{fatbins_in_object, join_fatbins};
+use warpweft_build::internal::{Overrides, SETTINGS, Settings, protect_inputs};
+use warpweft_cxx::internal::{fatbins_in_object, header_names, join_fatbins};
 use warpweft_cxx::{Arch, Error, Jit, Kind, Nvrtc, Object, Operator, Source};
 
 pub struct Link {
@@ -26,6 +27,24 @@ fn warn(log: &str) {
 }
 
 impl Link {
+    /// The inputs, and every file of the user's that their C++ may include.
+    pub fn with_headers(&self, inputs: &[PathBuf]) -> Vec<PathBuf> {
+        let (mut files, mut seen) = (inputs.to_vec(), BTreeSet::new());
+        let mut pending = Vec::from_iter(inputs.iter().filter(|file| ends_in(file, "cu")).cloned());
+        while let Some(file) = pending.pop() {
+            // Reading a pipe would use it up.
+            if !file.is_file() || !file.canonicalize().is_ok_and(|real| seen.insert(real)) {
+                continue;
+            }
+            let dirs = self.include_dirs.iter().map(PathBuf::as_path).chain(file.parent());
+            for name in header_names(&fs::read(&file).unwrap_or_default()) {
+                pending.extend(dirs.clone().map(|dir| dir.join(&name)));
+            }
+            files.push(file);
+        }
+        files
+    }
+
     pub fn device_code(&self, inputs: &[PathBuf], emit: Kind) -> Result<Vec<u8>> {
         let archs = self.settings()?.arch;
         if emit != Kind::Fatbin || archs.len() < 2 || !inputs.iter().any(|it| ends_in(it, "cu")) {
@@ -36,7 +55,7 @@ impl Link {
             SETTINGS.iter().find(|it| it.name == "arch").expect("there is such a setting");
         let one = |arch: Arch| {
             let mut overrides = self.overrides.clone();
-            overrides.set(setting, arch.into(), "--arch".into());
+            overrides.set(setting, [arch.into()], "--arch".into());
             self.link_for(inputs, emit, Some(arch), overrides)
         };
         Ok(join_fatbins(&archs.into_iter().map(one).collect::<Result<Vec<_>>>()?))
@@ -90,6 +109,22 @@ impl Link {
         if matches!(emit, Kind::Bc | Kind::Ll) || keeps_functions && !is_alone {
             return Ok(with_clang()?);
         }
+        let has_quote = |file: &PathBuf| {
+            file.canonicalize()
+                .iter()
+                .chain([file])
+                .any(|path| path.to_string_lossy().contains('"'))
+        };
+        if settings.lineinfo && self.with_headers(&[file.into()]).iter().any(has_quote) {
+            return match with_clang() {
+                Err(Error::Tool(why)) => {
+                    bail!(
+                        "NVRTC cannot record the lines of a file with `\"` in its path, and {why}"
+                    )
+                }
+                result => Ok(result?),
+            };
+        }
         let nvrtc = Nvrtc::new(source.clone()).arch(arch);
         let nvrtc = if settings.lineinfo { nvrtc.flag("-lineinfo") } else { nvrtc };
         match nvrtc.compile(Kind::Ltoir) {
@@ -117,6 +152,12 @@ impl Link {
     /// into. With no such source, the library offers that code as a fatbin.
     pub fn shared_library(&self, inputs: &[PathBuf]) -> Result<Vec<u8>> {
         let settings = self.settings()?;
+        // The numbered files of an earlier run are about to be replaced.
+        for kept in settings.keep.iter().flat_map(fs::read_dir).flatten().flatten() {
+            if let [b'0'..=b'9', b'0'..=b'9', b'-', ..] = kept.file_name().as_encoded_bytes() {
+                protect_inputs(&kept.path(), inputs)?;
+            }
+        }
         let (given, others): (Vec<_>, Vec<_>) =
             inputs.iter().cloned().partition(|it| ends_in(it, "o"));
         let (sources, code): (Vec<_>, Vec<_>) = others.iter().partition(|it| ends_in(it, "cu"));

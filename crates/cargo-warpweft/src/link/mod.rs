@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use warpweft_build::Kind;
-use warpweft_build::internal::write_atomically;
+use warpweft_build::internal::{protect_inputs, write_atomically};
 
 use self::cxx::Link;
 use crate::{flags, help, ui};
@@ -80,11 +80,12 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
         macros: matches.get_many("define").into_iter().flatten().cloned().collect(),
     };
     let inputs: Vec<PathBuf> = paths("inputs");
+    let output = matches.get_one::<PathBuf>("output").expect("it is required");
+    protect_inputs(output, link.with_headers(&inputs))?;
     let bytes = match matches.get_one::<String>("emit").expect("it is required").parse() {
         Ok(kind) => link.device_code(&inputs, kind)?,
         Err(_) => link.shared_library(&inputs)?,
     };
-    let output = matches.get_one::<PathBuf>("output").expect("it is required");
     write_atomically([(output, bytes)])?;
     ui::status("Linked", output.display());
     Ok(ExitCode::SUCCESS)

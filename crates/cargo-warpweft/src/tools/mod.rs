@@ -123,7 +123,7 @@ impl Tool {
 
         let mut overrides = flags::overrides(matches);
         let lineinfo = Setting::named("lineinfo").expect("it is a setting");
-        overrides.set(lineinfo, "true".into(), self.subcommand.into());
+        overrides.set(lineinfo, ["true".into()], self.subcommand.into());
         let variables = set_runner(&runner, &mut args)?;
         cargo::run(subcommand, &overrides, args, &variables)
     }

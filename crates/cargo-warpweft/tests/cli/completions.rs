@@ -20,6 +20,8 @@ fn bash_completes_commands_flags_and_values_and_leaves_cargo_its_own() {
     project.write("complete", BASH);
     for (line, expected) in [
         ("cargo warpweft sa", "sanitize"),
+        ("cargo warpweft cl", "clippy"),
+        ("cargo warpweft check --ar", "--arch"),
         ("cargo +stable warpweft run --line", "--lineinfo"),
         ("cargo warpweft sanitize --tool r", "racecheck"),
         ("cargo-warpweft export --out", "--out-dir"),

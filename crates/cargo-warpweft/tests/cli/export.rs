@@ -131,3 +131,36 @@ fn a_failed_export_leaves_the_old_files() {
     export().exits(1).says("no kernels to export in `suite_kernels`");
     assert_eq!(outputs(&project), before);
 }
+
+#[test]
+fn odd_names_and_paths_give_valid_ptx_and_no_input_is_replaced() {
+    const FOLDER: &str = "a\"b\\c,\né";
+    const KERNELS: &str = "use warpweft::prelude::*;
+        #[constant] static A7: Constant<u32> = Constant::new(7);
+        #[kernel] fn inlined_at(out: Out<u32>) { for (_, slot) in out { *slot = A7.get() } }
+        #[kernel] fn function_name(out: Out<u32>) { for (_, slot) in out { *slot = 1 } }";
+    let project = Project::program(&format!(
+        "#[path = {:?}] mod odd;\nfn main() {{}}",
+        format!("{FOLDER}/odd.rs")
+    ));
+    project.write(format!("src/{FOLDER}/odd.rs"), KERNELS);
+    for route in ["llvm", "nvvm-lto"] {
+        let line = format!("export --lineinfo --route {route} --emit ptx,cubin --out-dir out");
+        project.warpweft(&line).succeeds();
+        project.command(ptxas(), "out/program.ptx -arch=sm_90").succeeds();
+        project.warpweft("inspect out/program.ptx --ptx").succeeds().says("*slot = A7.get()");
+    }
+
+    let other = "define void @other() {\n ret void\n}";
+    project.write("a,b/program.ll", other);
+    project.edit(
+        "Cargo.toml",
+        "[dep",
+        "[package.metadata.warpweft]\nlink = [\"a,b/program.ll\"]\n[dep",
+    );
+    for flag in ["", "--link a,b/program.ll"] {
+        let line = format!("export {flag} --emit ll --out-dir a,b");
+        project.warpweft(&line).exits(1).says("would replace the input");
+    }
+    assert_eq!(project.read("a,b/program.ll"), other);
+}

@@ -206,3 +206,48 @@ fn every_stage_can_be_kept_and_timed() {
         assert!(kept.iter().any(|file| file.ends_with(stage)), "no {stage} in {kept:?}");
     }
 }
+
+#[test]
+fn an_output_never_replaces_an_input() {
+    let project = pieces(&[]);
+    project.write("include/inner.h", "#define TWO 2");
+    project.write("outer.h", "#include <inner.h>");
+    project.write("main.cu", "#include \"outer.h\"\n__global__ void k(int *p) { *p = TWO; }");
+    let at = |name| project.dir.join(name);
+    std::os::unix::fs::symlink("main.cu", at("soft")).unwrap();
+    fs::hard_link(at("main.cu"), at("hard")).unwrap();
+    for output in ["main.cu", "include/../main.cu", "soft", "hard", "outer.h", "include/inner.h"] {
+        let before = project.read(output);
+        let line = format!("link main.cu -I include --emit ptx -o {output}");
+        project.warpweft(&line).exits(1).says("would replace the input");
+        assert_eq!(project.read(output), before);
+    }
+
+    let source = project.read("twice.ll");
+    let error = Linker::new().input(at("twice.ll")).write(Kind::Ll, at("twice.ll")).unwrap_err();
+    assert!(error.to_string().contains("would replace the input"), "{error}");
+    project.write("kept/01-collect.ll", &source);
+    let line = "link kept/01-collect.ll --keep kept --emit ll -o out.ll";
+    project.warpweft(line).exits(1).says("would replace the input");
+    assert_eq!([project.read("twice.ll"), project.read("kept/01-collect.ll")], [&*source; 2]);
+}
+
+#[test]
+fn a_symbol_that_ptx_cannot_have_is_refused_by_name() {
+    let project = pieces(&[]);
+    for name in ["inlined_at", "a.b"] {
+        project.write("odd.ll", &format!("define ptx_kernel void @{name}() {{\n ret void\n}}"));
+        assert!(refusal(&project, "odd.ll").contains(&format!("`{name}` cannot be a symbol")));
+    }
+}
+
+#[test]
+fn cuda_cxx_with_a_quote_in_its_path_has_lines() {
+    let project = pieces(&[]);
+    project.write("a\"b/k.cu", "__global__ void histogram_kernel2(float *p) { *p = 1; }");
+    project.warpweft("link a\"b/k.cu --lineinfo --emit cubin -o out.cubin").succeeds();
+    project
+        .warpweft("inspect out.cubin --sass --kernel histogram_kernel2")
+        .succeeds()
+        .says("*p = 1;");
+}

@@ -2,6 +2,7 @@
 //! device code reached the program.
 
 mod builder;
+mod check;
 mod commands;
 mod completions;
 mod cxx;

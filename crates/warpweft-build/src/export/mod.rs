@@ -49,9 +49,11 @@ impl Export {
         });
         requests.sort_by_key(|(it, _)| (&it.target.name, &it.manifest_path));
 
-        let (mut outputs, mut exported) = (Vec::new(), BTreeMap::new());
+        let (mut inputs, mut outputs, mut exported) = (Vec::new(), Vec::new(), BTreeMap::new());
         for (artifact, request) in &requests {
             let name = &artifact.target.name;
+            inputs.extend(request.root.closure()?.sources(&cargo.workspace.root));
+            inputs.extend(request.settings.link.iter().cloned());
             let Reply { image, artifacts, .. } = compile(cargo, name, request)?;
             if let Some(mut manifest) = image.map(|image| image.manifest) {
                 if let Some(other) = exported.insert(name, &artifact.manifest_path) {
@@ -79,6 +81,7 @@ impl Export {
             )));
         }
         files::create_dir(&self.out_dir)?;
+        outputs.iter().try_for_each(|(path, _)| files::protect_inputs(path, &inputs))?;
         files::write_atomically(outputs.iter().map(|(path, bytes)| (path, bytes)))?;
         Ok(outputs.into_iter().map(|(path, _)| path).collect())
     }

@@ -50,7 +50,9 @@ fn symbols(paths: &[String]) -> Vec<String> {
     // LLVM names a kernel's parameters after it.
     let is_parameter = |name: &str| {
         let parts = name.rsplit_once("_param_");
-        parts.is_some_and(|(kernel, index)| counts.contains_key(kernel) && index.parse::<u32>().is_ok())
+        parts.is_some_and(|(kernel, index)| {
+            counts.contains_key(kernel) && index.parse::<u32>().is_ok()
+        })
     };
     let symbol = |(short, long): &(String, String)| {
         if counts[short.as_str()] == 1 && !is_reserved(short) && !is_parameter(short) {
@@ -58,7 +60,9 @@ fn symbols(paths: &[String]) -> Vec<String> {
         }
         let mut numbered =
             std::iter::once(long.clone()).chain((2..).map(|n| format!("{long}_{n}")));
-        numbered.find(|symbol| !is_reserved(symbol) && taken.insert(symbol.clone())).expect("the numbers do not run out")
+        numbered
+            .find(|symbol| !is_reserved(symbol) && taken.insert(symbol.clone()))
+            .expect("the numbers do not run out")
     };
     forms.iter().map(symbol).collect()
 }
@@ -105,7 +109,8 @@ mod tests {
     fn clashing_and_reserved_names_use_their_paths() {
         let found = symbols(["a::k", "b::k", "b::k", "c::a_k", "a::free"]);
         assert_eq!(found, ["a_k_2", "b_k", "b_k_2", "a_k", "a_free"]);
-        let found = symbols(["a::inlined_at", "a::A7", "a::param0", "a::k", "a::k_param_1", "a::param"]);
+        let found =
+            symbols(["a::inlined_at", "a::A7", "a::param0", "a::k", "a::k_param_1", "a::param"]);
         assert_eq!(found, ["a_inlined_at", "a_A7", "a_param0", "k", "a_k_param_1", "param"]);
         assert_eq!(symbols(["inlined::at", "b::at"]), ["inlined_at_2", "b_at"]);
     }

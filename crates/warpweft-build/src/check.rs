@@ -1,0 +1,99 @@
+//! Finds the errors of device code, for `cargo warpweft check` and `clippy`.
+//!
+//! The device compiler reads bitcode, which `cargo check` does not make. So this builds the same
+//! targets, as `cargo warpweft build` would and into the same folder. That compiles each program's
+//! kernels. A library's are compiled as for an export, since no link would reach them.
+
+use std::collections::HashSet;
+use std::io::{self, BufRead, BufReader, IsTerminal, Write, stderr};
+use std::process::Stdio;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use warpweft_compiler::Kind;
+
+use crate::backend::{Goal, Request};
+use crate::cargo::{Artifact, Cargo, CargoArgs};
+use crate::error::{Context, Result};
+use crate::message::{Style, TOOL};
+use crate::settings::Overrides;
+
+/// Builds what `args` select, prints what the host's check cannot have said, and tells whether there
+/// was no error. The arguments are those of `cargo build`.
+pub fn check_device_code(mut args: CargoArgs, overrides: &Overrides) -> Result<bool> {
+    let mut printer = Printer::take_from(&mut args);
+    let cargo = Cargo::new(args)?;
+    let mut command = cargo.command("build", overrides)?;
+    command.arg(printer.message_format()).stdout(Stdio::piped());
+    let mut child = command.spawn().cannot("run", "cargo")?;
+    let lines = BufReader::new(child.stdout.take().expect("it is a pipe")).split(b'\n');
+    let mut artifacts = Vec::new();
+    for line in lines.map_while(io::Result::ok) {
+        let Ok(line) = serde_json::from_slice::<Value>(&line) else { continue };
+        if line["message"]["level"] == "error" || line["message"]["tool"] == TOOL {
+            printer.print(&line);
+        }
+        artifacts.extend(Artifact::deserialize(&line).ok().map(|artifact| (artifact, line)));
+    }
+    if !child.wait().cannot("wait for", "cargo")?.success() {
+        return Ok(false);
+    }
+
+    let mut is_right = true;
+    for (library, line) in artifacts.iter().filter(|(artifact, _)| artifact.executable.is_none()) {
+        let Some(root) = library.requested_sidecar()? else { continue };
+        let settings =
+            cargo.workspace.settings(Some(&library.manifest_path))?.resolve(overrides)?;
+        let goal = Goal::Export(vec![Kind::Ptx]);
+        let reply = cargo.backend.compile(&Request { root, settings, goal, skip: Vec::new() })?;
+        is_right &= !reply.failed();
+        for message in &reply.messages {
+            printer.print(&json!({
+                "reason": "compiler-message",
+                "package_id": line["package_id"],
+                "manifest_path": line["manifest_path"],
+                "target": line["target"],
+                "message": message.to_json(&cargo.workspace.root, printer.style),
+            }));
+        }
+    }
+    Ok(is_right)
+}
+
+/// Prints cargo's `compiler-message`s as its `--message-format` and `--color` ask, each once.
+struct Printer {
+    is_json: bool,
+    style: Style,
+    printed: HashSet<String>,
+}
+
+impl Printer {
+    fn take_from(args: &mut CargoArgs) -> Printer {
+        let formats = args.take("message-format").join(",".as_ref());
+        let has = |word| formats.to_string_lossy().contains(word);
+        let is_json = has("json") && !has("json-render-diagnostics");
+        let colour = match args.values("color").pop().or(std::env::var_os("CARGO_TERM_COLOR")) {
+            _ if is_json => has("ansi"),
+            Some(choice) if choice != "auto" => choice == "always",
+            _ => stderr().is_terminal(),
+        };
+        Printer { is_json, style: Style { colour, short: has("short") }, printed: HashSet::new() }
+    }
+
+    fn message_format(&self) -> String {
+        let colour = if self.style.colour { ",json-diagnostic-rendered-ansi" } else { "" };
+        let short = if self.style.short { ",json-diagnostic-short" } else { "" };
+        format!("--message-format=json{colour}{short}")
+    }
+
+    fn print(&mut self, line: &Value) {
+        let text = line["message"]["rendered"].as_str().unwrap_or_default();
+        if self.printed.insert(text.into()) {
+            // A reader that has gone changes nothing about the result.
+            _ = match self.is_json {
+                true => writeln!(io::stdout(), "{line}"),
+                false => write!(stderr(), "{text}"),
+            };
+        }
+    }
+}
