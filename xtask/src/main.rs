@@ -22,21 +22,22 @@ Tasks:
   build-time     Measure what device code adds to a build, beside nvcc and plain cargo
   install-check  Install from git and from packaged crates, and use each outside the checkout
   bundle         Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust
-  fuzz A..B      Write target/fuzz/, which runs the kernels of those seeds on a GPU machine; with --replay, run them here";
+  fuzz A..B      Write target/fuzz/, which runs the kernels of those seeds on a GPU machine. Before the range:
+                   --expressions  generate kernels of 50 short expressions each
+                   --exports      with that, also check exported LLVM IR and LTO-IR
+                   --replay       run the kernels here, on the replay device";
 
 fn main() -> ExitCode {
     let args: Vec<_> = env::args_os().skip(1).collect();
+    let args: Vec<_> = args.iter().map(|arg| arg.to_str().unwrap_or_default()).collect();
     let task: &dyn Fn(&Project) -> anyhow::Result<()> =
-        match args.iter().map(|arg| arg.to_str()).collect::<Vec<_>>()[..] {
-            [Some("test")] => &test::run,
-            [Some("build-time")] => &build_time::run,
-            [Some("install-check")] => &install_check::run,
-            [Some("bundle")] => &bundle::run,
-            [Some("fuzz"), Some(seeds)] => &move |project| fuzz::build(project, seeds),
-            [Some("fuzz"), Some("--replay"), Some(seeds)] => {
-                &move |project| fuzz::replay(project, seeds)
-            }
-            [Some("help" | "-h" | "--help")] => {
+        match args[..] {
+            ["test"] => &test::run,
+            ["build-time"] => &build_time::run,
+            ["install-check"] => &install_check::run,
+            ["bundle"] => &bundle::run,
+            ["fuzz", ref rest @ ..] => &move |project| fuzz::Fuzz::parse(rest)?.run(project),
+            ["help" | "-h" | "--help"] => {
                 println!("{USAGE}");
                 return ExitCode::SUCCESS;
             }

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use crate::fuzz::Mode;
 use crate::project::{self, Project};
-use crate::{cxx, fuzz, ptx};
+use crate::{cxx, ptx};
 
 const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
 
@@ -66,8 +67,11 @@ fn as_device_code(project: &Project, cli: &Path) -> Vec<Outcome> {
     });
     steps.run("generated kernels on the replay device", || {
         let mut command = replay();
-        command.args(["--package", fuzz::PACKAGE]).args(as_in_release(fuzz::PACKAGE));
-        project::run(command.args(["--test", "fuzz", "--", "--include-ignored"]))
+        for package in [Mode::Kernels, Mode::Expressions].map(Mode::package) {
+            command.args(["--package", package]).args(as_in_release(package));
+        }
+        command.args(["--test", "fuzz", "--test", "expressions"]);
+        project::run(command.args(["--", "--include-ignored"]))
     });
     steps.run("Rust closures compiled into CUB", || {
         let (cache, mut tests) = (cxx::Cache::new(project)?, project.command(cli));
