@@ -93,6 +93,20 @@ cases! {
         same!(log; a.wrapping_abs() < 0, a.wrapping_abs() % (i32::from(low) | 1), b.wrapping_abs() < 0);
     }
 
+    fn a_chain_of_minima_or_maxima_keeps_a_negation[256](log, a: i32, b: i32, c: i32, d: i32, turns: u8) {
+        same!(log; a.wrapping_neg().min(b).min(c), d.wrapping_abs().max(b), c.max(b.wrapping_neg()).max(d));
+        same!(log; (0..turns % 7).fold(a, |most, _| std::hint::black_box(most).max(c.wrapping_neg())));
+    }
+
+    fn a_narrow_extreme_is_compared_by_its_own_half[256](log, a: i16, b: u16) {
+        same!(log; a.max(0).trailing_zeros(), a.swap_bytes().min(0).trailing_zeros(), b.min(255).trailing_ones());
+    }
+
+    fn a_high_word_is_added_in_every_turn_of_a_loop[256](log, a: i32, b: u32, start: i32, turns: u32) {
+        let sum = |term: i32| (0..turns % 13).fold(start, |sum, _| std::hint::black_box(sum).wrapping_add(term));
+        same!(log; sum(((i64::from(a) * -77_777_777) >> 32) as i32), sum((b / 641) as i32), sum(a / 3));
+    }
+
     fn a_loop_goes_on_until_a_sum_overflows[256](log, start: u64, n: u8) {
         let (start, mut turns) = (if n & 1 == 0 { start } else { !(start % 300) }, 0);
         while turns < u64::from(n) && start.wrapping_add(turns) >= start {

@@ -8,6 +8,7 @@ mod collect;
 mod contract;
 mod emit;
 mod error;
+mod faults;
 mod finish;
 mod graph;
 #[doc(hidden)]

@@ -5,10 +5,9 @@ use crate::Error;
 use crate::llvm::Module;
 use crate::target::Program;
 
-/// A copy that says what it was compiled for, and has none of rustc's names, whose hashes depend on
-/// the folder of the build.
-pub(super) fn portable(program: &Program) -> Result<Module, Error> {
-    let module = program.module.clone();
+/// Makes `module`, a copy of the program's, say what it was compiled for, and removes rustc's names, whose
+/// hashes depend on the folder of the build.
+pub(super) fn portable(program: &Program, module: Module) -> Result<Module, Error> {
     let features = format!("+ptx{}", program.target.isa(super::ptx::isa(program)).0);
     for function in module.definitions() {
         function.mark_with("target-cpu", &program.target.arch().to_string());

@@ -1,6 +1,5 @@
 //! The emit stage: from a finished module to device code, or back to the host's code for the replay device.
 
-mod assembler_faults;
 mod cycles;
 mod ir;
 mod lines;
@@ -22,7 +21,7 @@ use crate::target::Program;
 
 /// One device function of a finished program, with all that it uses, as a module of its own.
 pub(crate) fn function(program: &Program, symbol: &str) -> Result<Module, Error> {
-    let module = ir::portable(program)?;
+    let module = ir::portable(program, program.module.clone())?;
     module.get("llvm.used").into_iter().for_each(Value::erase);
     let is_other = |it: &Value| !it.is_declaration() && !it.is_intrinsic() && it.name() != symbol;
     module.globals().into_iter().filter(is_other).for_each(|it| it.set_linkage(Linkage::INTERNAL));

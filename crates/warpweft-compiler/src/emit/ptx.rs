@@ -1,6 +1,7 @@
 //! Writing PTX.
 
-use super::{STAGE, assembler_faults, cycles};
+use super::{STAGE, cycles};
+use crate::faults::ptxas;
 use crate::llvm::{Module, Output};
 use crate::target::{Program, PtxVersion};
 use crate::{Error, spaces};
@@ -11,7 +12,7 @@ pub(super) fn ptx(program: &Program) -> Result<String, Error> {
     module.definitions().for_each(spaces::prepare_for_back_end);
     let ptx =
         machine.emit(module, Output::Assembly).map_err(|cause| Error::internal(STAGE, cause))?;
-    Ok(cycles::declare(assembler_faults::avoid(&String::from_utf8_lossy(&ptx))))
+    Ok(cycles::declare(ptxas::avoid(&String::from_utf8_lossy(&ptx))))
 }
 
 /// The version of PTX that the program's instructions and data need.

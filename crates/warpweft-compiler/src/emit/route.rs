@@ -10,9 +10,11 @@ use std::cell::RefCell;
 
 use warpweft_nvidia::tools::{Form, Piece};
 
-use super::{assembler_faults, cycles, ir, lines, names, ptx, spills};
+use super::{cycles, ir, lines, names, ptx, spills};
 use crate::artifact::{Artifact, Kind, Symbol};
+use crate::faults::ptxas;
 use crate::journal::Journal;
+use crate::llvm::Module;
 use crate::merge::{Object, resolve};
 use crate::plan::Plan;
 use crate::target::Program;
@@ -48,7 +50,7 @@ impl Emitter<'_> {
         };
         for &kind in kinds.iter().filter(|kind| matches!(kind, Kind::Ll | Kind::Bc)) {
             refuse_objects(program, kind, "only bitcode and LLVM IR can")?;
-            let module = ir::portable(program)?;
+            let module = ir::portable(program, exported(program)?)?;
             add(
                 kind,
                 &if kind == Kind::Ll { module.to_string().into() } else { module.to_bitcode() },
@@ -56,9 +58,9 @@ impl Emitter<'_> {
         }
 
         let wants_code = kinds.contains(&Kind::Ptx) || kinds.contains(&Kind::Cubin);
-        let takes_nvvm = kinds.contains(&Kind::Ltoir) || wants_code && self.route == Route::NvvmLto;
-        let ltoir = (takes_nvvm && !is_empty(program)).then(|| self.ltoir(program)).transpose()?;
         if kinds.contains(&Kind::Ltoir) {
+            let ltoir = (!is_empty(program)).then(|| self.ltoir(program, exported(program)?));
+            let ltoir = ltoir.transpose()?;
             match (&ltoir, &program.merged.objects[..]) {
                 (None, [only]) if only.kind == Kind::Ltoir && only.stands_alone() => {
                     add(Kind::Ltoir, &only.bytes)
@@ -68,14 +70,16 @@ impl Emitter<'_> {
                     add(Kind::Ltoir, ltoir.as_deref().unwrap_or_default());
                 }
             }
+            if !wants_code {
+                // Only compiling LTO-IR shows that its symbols will survive.
+                ltoir.iter().try_for_each(|ltoir| self.optimise(program, Some(ltoir)).map(drop))?;
+            }
         }
         if !wants_code {
-            // Only compiling LTO-IR shows that its symbols will survive.
-            ltoir.iter().try_for_each(|ltoir| self.optimise(program, Some(ltoir)).map(drop))?;
             return Ok(made);
         }
 
-        let objects = self.objects(program, ltoir.as_deref())?;
+        let objects = self.objects(program)?;
         let wants_cubin = kinds.contains(&Kind::Cubin);
         if wants_cubin || !self.job.relocatable {
             let symbols: Vec<_> = objects.iter().flat_map(|object| &object.symbols).collect();
@@ -99,7 +103,7 @@ impl Emitter<'_> {
     }
 
     /// Everything that goes into the cubin, as PTX and cubins.
-    fn objects(&self, program: &Program, ltoir: Option<&[u8]>) -> Result<Vec<Object>, Error> {
+    fn objects(&self, program: &Program) -> Result<Vec<Object>, Error> {
         let mut objects = Vec::new();
         if self.route == Route::Llvm && !is_empty(program) {
             let text = self.journal.time("PTX", Some(program.target), || ptx::ptx(program))?;
@@ -111,14 +115,16 @@ impl Emitter<'_> {
                 self.in_module(program),
             )?);
         }
-        objects.extend(self.optimise(program, ltoir.filter(|_| self.route == Route::NvvmLto))?);
+        let takes_nvvm = self.route == Route::NvvmLto && !is_empty(program);
+        let ltoir = takes_nvvm.then(|| self.ltoir(program, program.module.clone())).transpose()?;
+        objects.extend(self.optimise(program, ltoir.as_deref())?);
         objects.extend(program.merged.objects.iter().filter(|it| it.kind != Kind::Ltoir).cloned());
         Ok(objects)
     }
 
-    fn ltoir(&self, program: &Program) -> Result<Vec<u8>, Error> {
+    /// `module`, a copy of the program's, as LTO-IR.
+    fn ltoir(&self, program: &Program, module: Module) -> Result<Vec<u8>, Error> {
         let (journal, target) = (self.journal, Some(program.target));
-        let module = program.module.clone();
         module.retain(
             &cycles::cut(&module).iter().filter_map(|name| module.get(name)).collect::<Vec<_>>(),
         );
@@ -153,7 +159,7 @@ impl Emitter<'_> {
 
         let optimise = || self.tools.optimise(&pieces, &kept, program.target.arch());
         let text = self.journal.time("LTO", Some(program.target), optimise)?;
-        let text = cycles::declare(assembler_faults::avoid(&assembler_faults::end_calls(&text)));
+        let text = cycles::declare(ptxas::avoid(&ptxas::no_return::end_calls(&text)));
         let mut promises = contract::of_objects(theirs);
         promises.extend(ours.map(|_| self.in_module(program)).unwrap_or_default());
         self.checked("LTO", program, Kind::Ptx, text.as_bytes(), promises).map(Some)
@@ -220,6 +226,12 @@ impl Emitter<'_> {
         let bytes = self.journal.time("fatbin", None, || self.tools.pack(&pieces))?;
         Ok(Artifact { kind: Kind::Fatbin, arch: None, bytes })
     }
+}
+
+/// A copy of the program's module for another compiler, whose PTX we will not see.
+fn exported(program: &Program) -> Result<Module, Error> {
+    let module = program.module.clone();
+    ptxas::protect(program, &module).map(|()| module)
 }
 
 /// Whether all the code is in the objects.

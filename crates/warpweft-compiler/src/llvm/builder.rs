@@ -46,10 +46,14 @@ impl Builder {
     /// Returns `value`, which may be a call that returns nothing.
     pub(crate) fn ret(&self, value: Value) {
         if value.ty().is_void() {
-            c!(LLVMBuildRetVoid(self.raw));
+            self.ret_void();
         } else {
             c!(LLVMBuildRet(self.raw, value));
         }
+    }
+
+    pub(crate) fn ret_void(&self) {
+        c!(LLVMBuildRetVoid(self.raw));
     }
 
     pub(crate) fn jump(&self, to: Block) {

@@ -137,7 +137,11 @@ impl Generator {
     /// A loop of a few turns, which folds a value from outside, and perhaps its counter, into a state.
     fn short_loop(&mut self, ty: Type, size: u32) -> String {
         let (outside, outer) = (self.rng.u32(..size), self.locals.len());
-        let (start, value) = (self.leaf(ty), self.expression(ty, outside));
+        let start = self.leaf(ty);
+        let value = match ty.is_integer() && self.chance(40) {
+            true => self.operation(&[operations::INVARIANT], ty, outside),
+            false => self.expression(ty, outside),
+        };
         let counter_ty = if self.chance(60) { Type::Unsigned(32) } else { Type::integer(&mut self.rng) };
         let turns = match self.rng.u8(..6) {
             0 => self.rng.u32(2..40).to_string(),

@@ -76,6 +76,12 @@ pub const INTEGER: Table = &[
     (2, "{ let mut bytes = #T.to_le_bytes(); bytes[#S / 8] = #I as u8; #Y::from_le_bytes(bytes) }"),
     (2, "(#T.to_le_bytes()[#S / 8] as #Y)"),
 
+    // A value beside a test on it, and on what it was made from.
+    (3, "{ let (x, y) = (#T, #T); let z = x.max(y); if z #< y { #T } else { z } }"),
+    (2, "{ let x = #T.min(#K); (x.trailing_zeros() as #Y) ^ x }"),
+    (2, "{ let (x, y) = (#T, #T); let z = x.wrapping_sub(y); if x #< y { z } else { #T } }"),
+    (2, "{ let x = #T & #T; if x == 0 { #T } else { x } }"),
+
     // Floats.
     (6, "(#F as #Y)"), (6, "(#F.loose().to_bits() as #Y)"), (1, "(#F.round_ties_even() as #Y)"),
     (1, "(#F.floor() as #Y)"), (1, "black_box(#T)"),
@@ -128,6 +134,15 @@ pub const BOOL: Table = &[
     (1, "#I.overflowing_sub(#I).1"), (1, "#I.overflowing_mul(#I).1"), (1, "#I.overflowing_neg().1"),
     (1, "#F.is_nan()"), (1, "#F.is_finite()"), (1, "#F.is_normal()"), (1, "#F.loose().is_sign_negative()"),
     (1, "#F.loose().total_cmp(&#F.loose()).is_lt()"),
+];
+
+/// Values from outside a loop that a compiler likes to compute again inside it, fused with their users.
+#[rustfmt::skip]
+pub const INVARIANT: Table = &[
+    (3, "(((#T as #w).wrapping_mul(#K as #w) >> (#N - 1) >> 1) as #Y)"),
+    (1, "(((#T as #w).wrapping_mul(#T as #w) >> (#N - 1) >> 1) as #Y)"), (2, "(#T / #D)"),
+    (2, "#T.wrapping_neg()"), (1, "(!#T)"), (1, "#T.wrapping_mul(#K)"), (1, "(#T << #S)"), (1, "(#T >> #S)"),
+    (1, "(#H as #Y).wrapping_mul(#H as #Y)"), (1, "(#T.abs_diff(#T) as #Y)"), (1, "(#B as #Y)"),
 ];
 
 /// How a loop folds a value into its state, `#X`. The type at hand is an integer type.

@@ -1,0 +1,47 @@
+//! Building IR that treats a vector's lanes one by one, and a scalar as one lane.
+
+use crate::llvm::{Builder, Place, Type, Value};
+
+/// The type of a vector's lanes, or a scalar type itself.
+pub(super) fn lane_type(ty: Type) -> Type {
+    if ty.is_vector() { ty.element(0) } else { ty }
+}
+
+/// The width of an integer, or of the lanes of a vector of integers. It is zero for other types.
+pub(super) fn lane_bits(ty: Type) -> u32 {
+    lane_type(ty).int_bits().unwrap_or(0)
+}
+
+/// Builds a `ty` by applying a scalar operation to the operands, or to each lane of them.
+pub(super) fn each_lane<const N: usize>(
+    builder: &Builder,
+    ty: Type,
+    operands: [Value; N],
+    operation: impl Fn([Value; N]) -> Value,
+) -> Value {
+    if !ty.is_vector() {
+        return operation(operands);
+    }
+    let lane = |index| operation(operands.map(|vector| builder.field(vector, index)));
+    builder.aggregate(ty, &Vec::from_iter((0..ty.len()).map(lane)))
+}
+
+/// Passes an integer of up to 64 bits through PTX that has no side effect, and that computes `$0` from
+/// `$1`. `ptx` is given the width of those registers.
+pub(super) fn inline_ptx(builder: &Builder, lane: Value, ptx: impl Fn(u32) -> String) -> Value {
+    let (bits, register) = match lane_bits(lane.ty()) {
+        ..=16 => (16, 'h'),
+        17..=32 => (32, 'r'),
+        _ => (64, 'l'),
+    };
+    let context = lane.ty().context();
+    let (word, constraints) = (context.int(bits), format!("={register},{register}"));
+    let signature = word.function(&[word]);
+    let ptx = signature.assembly(&ptx(bits), &constraints, false);
+    let result = builder.call_as(signature, ptx, &[builder.resize(lane, word)]);
+    // With `memory(none)`, equal calls are merged, and accesses are combined across one.
+    result.attach(Place::Function, context.attribute("memory", 0));
+    result.mark("nounwind");
+    result.mark("willreturn");
+    builder.resize(result, lane.ty())
+}

@@ -1,0 +1,104 @@
+//! ptxas has two faults with the instructions for minima and maxima that came with sm_90.
+//!
+//! - It joins two signed 32-bit ones into one with three operands, and drops the negation of an operand. So
+//!   an operand that may be a negation is hidden. A lone minimum counts too, since ptxas may unroll a loop
+//!   around it.
+//! - It joins a 16-bit one with a test of whether its constant operand won. The instruction works on two
+//!   halves, and the answer is that of the unused half. So a result that is compared is hidden.
+
+use std::collections::HashSet;
+
+use super::ir;
+use super::statements::{Block, Edits, Function, Statement};
+use crate::faults::lanes::lane_bits;
+use crate::graph::closure;
+use crate::llvm::{Opcode, Value};
+
+pub(super) fn hide_compared_halves(function: &Function) -> Edits {
+    function.replace(|statement| {
+        let is_narrow = matches!(statement.opcode, "min.s16" | "min.u16" | "max.s16" | "max.u16");
+        let result = statement.result().filter(|_| is_narrow)?;
+        let copies = function.downstream([result], |next| next.is_copy() || next.name() == "cvt");
+        let mut readers = copies.into_iter().flat_map(|copy| function.readers(copy));
+        readers.any(|reader| reader.name() == "setp").then(|| Block::hiding_result(statement, 16))
+    })
+}
+
+pub(super) fn hide_negations(function: &Function) -> Edits {
+    let is_extreme = |statement: &Statement| {
+        matches!(statement.name(), "min" | "max") && statement.ty() == "s32"
+    };
+    if !function.statements.iter().any(is_extreme) {
+        return Edits::new();
+    }
+    let negations = negations(function);
+    function.replace(|statement| {
+        let is_negation = |source: &&str| negations.contains(source);
+        (is_extreme(statement) && statement.sources().iter().any(is_negation)).then(|| {
+            let mut block = Block::default();
+            let operand = |(index, &operand): (usize, &&str)| match index > 0 && is_negation(&operand) {
+                true => block.hidden(32, operand),
+                false => operand.into(),
+            };
+            let operands = Vec::from_iter(statement.operands.iter().enumerate().map(operand));
+            block.then(statement.opcode, &Vec::from_iter(operands.iter().map(String::as_str)))
+        })
+    })
+}
+
+/// The registers that ptxas may find to be the negation of another. It unrolls loops and folds what it
+/// then knows, so a difference from a loop's counter may be one from zero.
+fn negations<'a>(function: &Function<'a>) -> HashSet<&'a str> {
+    let is_number = |operand: &str| operand.starts_with(|letter: char| letter == '-' || letter.is_ascii_digit());
+    let starts = function.statements.iter().filter(|statement| {
+        statement.is_copy() && statement.sources().iter().any(|source| is_number(source))
+    });
+    let folds = |statement: &Statement| !matches!(statement.name(), "ld" | "atom");
+    let known = function.downstream(starts.filter_map(Statement::result), folds);
+    let may_be = |number: &str, operand: &str| operand == number || known.contains(operand);
+
+    let negates = |statement: &&Statement| match (statement.name(), statement.sources()) {
+        ("neg", _) => true,
+        ("sub", [minuend, _]) => may_be("0", minuend),
+        ("mul" | "mad" | "div", [left, right, ..]) => may_be("-1", left) || may_be("-1", right),
+        _ => false,
+    };
+    // A sum, a shift or a mask goes away where its other operand is known.
+    let may_vanish = |statement: &Statement| {
+        statement.is_copy()
+            || matches!(statement.name(), "add" | "sub" | "and" | "or" | "xor" | "shl" | "shr")
+                && statement.sources().iter().any(|source| known.contains(source))
+    };
+    let results = function.statements.iter().filter(negates).filter_map(Statement::result);
+    function.downstream(results, may_vanish)
+}
+
+/// Hides each difference, product and quotient that reaches a signed extreme, or a signed comparison and
+/// choice, which the next optimiser may turn into one. A back end makes comparisons of its own, so every
+/// narrow extreme is hidden too.
+pub(super) fn in_ir(function: Value) {
+    let is_extreme = |instruction: Value| ir::calls(instruction, &["smin", "smax"]);
+    let may_negate = |value: Value| {
+        matches!(value.opcode().and_then(Opcode::name), Some("sub" | "mul" | "sdiv"))
+            && value.is_instruction()
+            && lane_bits(value.ty()) >= 32
+    };
+    let passed_on = |value: Value| match value.opcode() {
+        Some(Opcode::PHI | Opcode::SELECT | Opcode::TRUNC | Opcode::SEXT | Opcode::FREEZE) => {
+            value.operands()
+        }
+        _ => Vec::new(),
+    };
+    let is_chosen_by = |test: Value| {
+        test.predicate().is_some_and(|predicate| predicate.unsigned().1)
+            && test.users().into_iter().any(|user| user.is(Opcode::SELECT))
+    };
+    let choices = function.instructions().into_iter();
+    let choices = choices.filter(|&choice| is_extreme(choice) || is_chosen_by(choice));
+    let operands = Vec::from_iter(choices.flat_map(Value::operands));
+    let narrow = function.instructions().into_iter().filter(|&instruction| {
+        lane_bits(instruction.ty()) <= 16 && ir::calls(instruction, &["smin", "smax", "umin", "umax"])
+    });
+    let narrow = Vec::from_iter(narrow);
+    closure(&operands, passed_on).into_iter().filter(|&value| may_negate(value)).chain(narrow).for_each(ir::hide_result);
+}

@@ -1,0 +1,94 @@
+//! ptxas has two faults with a register that is written as a float and read as an integer, or the reverse.
+//!
+//! - Where a store takes only the low bytes of a register that a float instruction wrote, it stores the
+//!   float converted to an integer. A mask between the two makes it store the bits.
+//! - It shortens a chain of conversions that starts from a 0 or a 1, and ignores a link that reads a
+//!   float's bits as an integer, or the reverse. So the bits of `1.0` become 1, unless they are hidden.
+
+use std::collections::HashSet;
+
+use super::ir;
+use super::statements::{Block, Edits, Function, Statement, names, width};
+use crate::faults::lanes::{lane_bits, lane_type};
+use crate::llvm::{Opcode, Value};
+
+fn is_float(ty: &str) -> bool {
+    ty.starts_with('f') || ty.starts_with("bf")
+}
+
+pub(super) fn mask_narrow_stores(function: &Function) -> Edits {
+    let on_floats = |statement: &Statement| statement.opcode.split('.').skip(1).any(is_float);
+    // A move hides the type from ptxas.
+    let holds_float = |register: &str| function.writers(register).chain(function.readers(register)).any(on_floats);
+    function.replace(|store| {
+        let bits: u32 = store.ty().strip_prefix(['b', 'u', 's'])?.parse().ok()?;
+        let values = *store.sources().first().filter(|_| store.name() == "st")?;
+        let is_cut = |value: &str| width(value).is_some_and(|width| width > bits) && holds_float(value);
+        names(values).any(is_cut).then(|| {
+            let (mut block, mask) = (Block::default(), ((1u64 << bits) - 1).to_string());
+            let masked = |(index, lane): (usize, &str)| {
+                let value = lane.trim_matches(['{', '}', ',', ' ']);
+                let Some(width) = width(value).filter(|_| is_cut(value)) else { return lane.into() };
+                let low = block.register(&format!("low{index}"), width);
+                block.push(&format!("and.b{width}"), &[&low, value, &mask]);
+                lane.replace(value, &low)
+            };
+            let values: String = values.split_inclusive(',').enumerate().map(masked).collect();
+            let mut operands = store.operands.clone();
+            operands[1] = &values;
+            block.then(store.opcode, &operands)
+        })
+    })
+}
+
+pub(super) fn hide_from_conversions(function: &Function) -> Edits {
+    let converted = converted(function);
+    function.replace(|link| {
+        let ([_, reads_float], &[to, from]) = (link_types(link)?, &link.operands[..]) else {
+            return None;
+        };
+        let bits = width(from).filter(|_| converted.contains(&(from, !reads_float)))?;
+        let mut block = Block::default();
+        let hidden = block.hidden(bits, from);
+        Some(block.then(link.opcode, &[to, &hidden]))
+    })
+}
+
+/// Whether it writes a float and whether it reads one, if ptxas takes the statement for a link of a chain.
+fn link_types(statement: &Statement) -> Option<[bool; 2]> {
+    let written = match statement.name() {
+        "abs" | "neg" => statement.ty(),
+        "cvt" => statement.opcode.rsplit('.').nth(1)?,
+        _ => return None,
+    };
+    Some([written, statement.ty()].map(is_float))
+}
+
+/// The registers that come from an integer's conversion to a float, each with whether it holds a float.
+fn converted<'a>(function: &Function<'a>) -> HashSet<(&'a str, bool)> {
+    let starts = function.statements.iter().filter(|link| link_types(link) == Some([true, false]));
+    let mut pending = Vec::from_iter(starts.filter_map(|start| Some((start.result()?, true))));
+    let mut found = HashSet::from_iter(pending.iter().copied());
+    while let Some((register, holds_float)) = pending.pop() {
+        let follow = |link: &Statement<'a>| match link.name() {
+            "mov" => Some((link.result()?, holds_float)),
+            _ => Some((link.result()?, link_types(link)?[0])),
+        };
+        let results = function.readers(register).filter_map(follow);
+        pending.extend(results.filter(|&result| found.insert(result)));
+    }
+    found
+}
+
+/// Hides the integer side of every cast between floats and integers.
+pub(super) fn in_ir(function: Value) {
+    let is_float = |value: Value| lane_type(value.ty()).float_bits().is_some();
+    for cast in function.instructions().into_iter().filter(|cast| cast.is(Opcode::BIT_CAST)) {
+        let source = cast.operand(0);
+        if is_float(source) && lane_bits(cast.ty()) > 0 {
+            ir::hide_result(cast);
+        } else if is_float(cast) && lane_bits(source.ty()) > 0 {
+            ir::hide_operand(cast, 0);
+        }
+    }
+}

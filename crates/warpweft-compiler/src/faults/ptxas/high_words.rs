@@ -1,0 +1,69 @@
+//! ptxas has two faults with the high word of a product.
+//!
+//! - Where one high word is added to a sum three times or more, as in a loop that ptxas unrolls, it keeps
+//!   two of the additions. So a high word that enters a chain of additions is hidden.
+//! - In a loop, it folds two multiplications by constants into one even where the second takes only the
+//!   high word of the first, if a `mov.b64` split that off. The split becomes a shift.
+
+use super::ir;
+use super::statements::{Block, Edits, Function, Statement, names};
+use crate::faults::lanes::lane_bits;
+use crate::llvm::{Opcode, Value};
+
+pub(super) fn hide_repeated_terms(function: &Function) -> Edits {
+    // ptxas never joins a product with an addition that gives a carry.
+    let is_sum = |statement: &&Statement| {
+        matches!(statement.name(), "add" | "sub" | "mad") && !statement.opcode.contains(".cc")
+    };
+    let sums_of = |terms| {
+        let copies = function.downstream(terms, Statement::is_copy);
+        let sums = copies.into_iter().flat_map(|copy| function.readers(copy)).filter(is_sum);
+        Vec::from_iter(sums.filter_map(Statement::result))
+    };
+    function.replace(|statement| {
+        let ty = statement.opcode.strip_prefix("mul.hi.")?;
+        let (bits, result) = (ty.get(1..)?.parse().ok().filter(|&bits| bits > 16)?, statement.result()?);
+        (!sums_of(sums_of(vec![result])).is_empty()).then(|| Block::hiding_result(statement, bits))
+    })
+}
+
+pub(super) fn shift_instead_of_splitting(function: &Function) -> Edits {
+    function.replace(|statement| {
+        let ("mov.b64", &[pair, from]) = (statement.opcode, &statement.operands[..]) else {
+            return None;
+        };
+        let [low, high] = Vec::from_iter(names(pair)).try_into().ok()?;
+        let mut block = Block::default();
+        let (words, word) = (&block.register("words", 64), &block.register("word", 32));
+        // Either word may go to a float's register, or nowhere.
+        let take = |block: Block, to: &str| match to {
+            "_" => block,
+            _ => block.then("cvt.u32.u64", &[word, words]).then("mov.b32", &[to, word]),
+        };
+        let block = take(block.then("mov.b64", &[words, from]), low);
+        Some(take(block.then("shr.u64", &[words, words, "32"]), high))
+    })
+}
+
+/// Hides each product's high part once it has been shifted down, and each quotient by a constant, which a
+/// back end makes one.
+pub(super) fn in_ir(function: Value) {
+    let is_high_part = |value: Value| {
+        matches!(value.opcode().and_then(Opcode::name), Some("lshr" | "ashr"))
+            && value.is_instruction()
+            && lane_bits(value.ty()) >= 64
+            && matches!(value.operand(0).opcode(), Some(Opcode::MUL | Opcode::ADD))
+    };
+    let must_hide = |&instruction: &Value| match instruction.opcode().and_then(Opcode::name) {
+        Some("sdiv" | "udiv") => instruction.operand(1).is_constant(),
+        Some("trunc") => is_high_part(instruction.operand(0)),
+        // Where only its low half is used, hiding that leaves the back end its single instruction.
+        _ => {
+            is_high_part(instruction)
+                && !instruction.users().into_iter().all(|user| user.is(Opcode::TRUNC))
+        }
+    };
+    Vec::from_iter(function.instructions().into_iter().filter(must_hide))
+        .into_iter()
+        .for_each(ir::hide_result);
+}

@@ -1,0 +1,30 @@
+//! Inline PTX in place of operations of exported IR.
+
+use crate::faults::lanes::{each_lane, inline_ptx, lane_bits};
+use crate::llvm::{Builder, Value};
+
+/// A copy of an integer, or of a vector of them, that neither LLVM nor ptxas can follow.
+pub(super) fn hidden(builder: &Builder, value: Value) -> Value {
+    if value.is_constant() || !(2..=64).contains(&lane_bits(value.ty())) {
+        return value;
+    }
+    let complements = |bits| format!("not.b{bits} $0, $1; not.b{bits} $0, $0;");
+    each_lane(builder, value.ty(), [value], |[lane]| inline_ptx(builder, lane, complements))
+}
+
+/// Makes every user of an instruction, which is no phi, see a hidden copy.
+pub(super) fn hide_result(instruction: Value) {
+    let builder = Builder::before(instruction);
+    instruction.replace(hidden(&builder, builder.copy(instruction, &[])));
+}
+
+pub(super) fn hide_operand(instruction: Value, index: usize) {
+    instruction.set_operand(index, hidden(&Builder::before(instruction), instruction.operand(index)));
+}
+
+/// Whether this calls an intrinsic with one of these names, which lack `llvm.` and the types.
+pub(super) fn calls(instruction: Value, names: &[&str]) -> bool {
+    let callee = instruction.callee_name();
+    let name = callee.as_deref().and_then(|name| name.strip_prefix("llvm.")?.split('.').next());
+    name.is_some_and(|name| names.contains(&name))
+}

@@ -1,0 +1,61 @@
+//! Workarounds for faults in ptxas, and so in the driver's compiler, as of CUDA 13.0. Each has a file.
+//!
+//! A workaround has two forms. Where Warpweft writes the PTX, on either route, a rule rewrites exactly
+//! the instructions that ptxas would get wrong. Exported LLVM IR and LTO-IR become PTX in someone else's
+//! hands, so there inline PTX takes the place of every operation that could become such an instruction.
+//! That costs more, which is why only exports have it.
+
+mod absolute_values;
+mod comparisons;
+mod extremes;
+mod float_bits;
+mod high_words;
+mod ir;
+pub(crate) mod no_return;
+mod statements;
+mod switches;
+#[cfg(test)]
+mod tests;
+
+use self::statements::Function;
+use crate::Error;
+use crate::llvm::{Module, Value};
+use crate::target::Program;
+
+/// The rules for PTX, in order. Each sees what those before it wrote.
+const IN_PTX: [fn(&Function) -> statements::Edits; 9] = [
+    switches::in_ptx,
+    extremes::hide_negations,
+    extremes::hide_compared_halves,
+    high_words::hide_repeated_terms,
+    float_bits::mask_narrow_stores,
+    absolute_values::in_ptx,
+    comparisons::in_ptx,
+    high_words::shift_instead_of_splitting,
+    float_bits::hide_from_conversions,
+];
+
+/// The rewrites for exported IR, in order. Each takes a function.
+const IN_IR: [fn(Value); 7] = [
+    switches::in_ir,
+    comparisons::in_ir,
+    extremes::in_ir,
+    high_words::in_ir,
+    float_bits::in_ir,
+    absolute_values::in_ir,
+    no_return::in_ir,
+];
+
+/// Rewrites the PTX of a module.
+pub(crate) fn avoid(ptx: &str) -> String {
+    let ptx = no_return::in_ptx(ptx);
+    statements::functions(&ptx).map(|function| statements::rewrite(function, &IN_PTX)).collect()
+}
+
+/// Rewrites `module`, a copy of the program's that is to be exported.
+pub(crate) fn protect(program: &Program, module: &Module) -> Result<(), Error> {
+    let passes = "function(lower-switch)";
+    program.machine.run(module, passes).map_err(|cause| Error::internal("emit", cause))?;
+    module.definitions().for_each(|function| IN_IR.iter().for_each(|rewrite| rewrite(function)));
+    Ok(())
+}

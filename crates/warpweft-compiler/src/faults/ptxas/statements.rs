@@ -1,0 +1,233 @@
+//! A function's PTX as a list of instructions, with the writers and readers of each register.
+//!
+//! PTX is not in SSA form: a phi is a register that several `mov`s write. Registers are known by name, so
+//! those of different inline blocks can be confused, which only makes a rule more cautious.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt::Write;
+use std::ops::Range;
+
+/// Ranges of a function's text, in order, each with what replaces it.
+pub(super) type Edits = Vec<(Range<usize>, String)>;
+
+/// Splits a module's text before the head of each function. Inline PTX can close a block at the start of
+/// a line, so a brace does not show where one ends.
+pub(super) fn functions(ptx: &str) -> impl Iterator<Item = &str> {
+    let is_head = |&start: &usize| {
+        [".func", ".entry", ".visible", ".weak"].iter().any(|head| ptx[start..].starts_with(head))
+    };
+    let heads = ptx.match_indices("\n.").map(|(newline, _)| newline + 1).filter(is_head);
+    let mut start = 0;
+    heads.chain([ptx.len()]).map(move |end| &ptx[std::mem::replace(&mut start, end)..end])
+}
+
+/// Applies each rule in turn to the text of a function.
+pub(super) fn rewrite(text: &str, rules: &[fn(&Function) -> Edits]) -> String {
+    let function = Function::parse(text);
+    for (index, rule) in rules.iter().enumerate() {
+        let edits = rule(&function);
+        if !edits.is_empty() {
+            let (mut edited, mut done) = (String::with_capacity(text.len()), 0);
+            for (range, replacement) in edits {
+                edited.extend([&text[done..range.start], &replacement]);
+                done = range.end;
+            }
+            return rewrite(&(edited + &text[done..]), &rules[index + 1..]);
+        }
+    }
+    text.into()
+}
+
+pub(super) struct Function<'a> {
+    pub(super) statements: Vec<Statement<'a>>,
+    writers: HashMap<&'a str, Vec<usize>>,
+    readers: HashMap<&'a str, Vec<usize>>,
+}
+
+/// An instruction that lies on one line. The back ends break only calls over several.
+pub(super) struct Statement<'a> {
+    range: Range<usize>,
+    /// Such as `@!%p1`, or empty.
+    pub(super) guard: &'a str,
+    pub(super) opcode: &'a str,
+    /// A vector or an address is one operand.
+    pub(super) operands: Vec<&'a str>,
+}
+
+impl<'a> Function<'a> {
+    fn parse(text: &'a str) -> Function<'a> {
+        let pieces = text.lines().flat_map(|line| {
+            line.split_once("//").map_or(line, |(code, _)| code).split_inclusive(';')
+        });
+        let statements = Vec::from_iter(pieces.filter_map(|piece| Statement::parse(text, piece)));
+        let (mut writers, mut readers) = (HashMap::new(), HashMap::new());
+        for (index, statement) in statements.iter().enumerate() {
+            let (written, read) = statement.operands.split_at(statement.result().into_iter().len());
+            let read = [read, &[statement.guard]].concat();
+            for (table, operands) in [(&mut writers, written), (&mut readers, &read)] {
+                for register in operands.iter().flat_map(|operand| names(operand)) {
+                    table.entry(register).or_insert_with(Vec::new).push(index);
+                }
+            }
+        }
+        Function { statements, writers, readers }
+    }
+
+    pub(super) fn writers(&self, register: &str) -> impl Iterator<Item = &Statement<'a>> {
+        self.writers.get(register).into_iter().flatten().map(|&index| &self.statements[index])
+    }
+
+    pub(super) fn readers(&self, register: &str) -> impl Iterator<Item = &Statement<'a>> {
+        self.readers.get(register).into_iter().flatten().map(|&index| &self.statements[index])
+    }
+
+    /// Whether a branch depends on this predicate register.
+    pub(super) fn guards_branch(&self, predicate: &str) -> bool {
+        self.readers(predicate).any(|reader| reader.name() == "bra")
+    }
+
+    /// `starts`, and every register that they reach through statements which pass the test.
+    pub(super) fn downstream(
+        &self,
+        starts: impl IntoIterator<Item = &'a str>,
+        passes_on: impl Fn(&Statement<'a>) -> bool,
+    ) -> HashSet<&'a str> {
+        let mut pending = Vec::from_iter(starts);
+        let mut found = HashSet::from_iter(pending.iter().copied());
+        while let Some(register) = pending.pop() {
+            let results = self.readers(register).filter(|reader| passes_on(reader));
+            let results = results.filter_map(Statement::result).flat_map(names);
+            pending.extend(results.filter(|result| found.insert(result)));
+        }
+        found
+    }
+
+    /// The edits that replace each statement for which `rule` has a block.
+    pub(super) fn replace(&self, rule: impl Fn(&Statement<'a>) -> Option<Block>) -> Edits {
+        let edit = |old: &Statement<'a>| Some((old.range.clone(), rule(old)?.text(old.guard)));
+        self.statements.iter().filter_map(edit).collect()
+    }
+}
+
+impl<'a> Statement<'a> {
+    /// Parses `piece`, which is a part of `text` that ends at a semicolon or with its line.
+    fn parse(text: &'a str, piece: &'a str) -> Option<Statement<'a>> {
+        let word = |text: &'a str| text.split_once(char::is_whitespace).unwrap_or((text, ""));
+        let mut rest = piece.strip_suffix(';')?;
+        let end = rest.as_ptr().addr() - text.as_ptr().addr() + piece.len();
+        loop {
+            rest = rest.trim_start_matches(['{', '}', ' ', '\t']);
+            match word(rest) {
+                (label, after) if label.ends_with(':') => rest = after,
+                _ => break,
+            }
+        }
+        let range = end - 1 - rest.len()..end;
+        let (guard, rest) = if rest.starts_with('@') { word(rest) } else { ("", rest) };
+        let (opcode, operands) = word(rest.trim_start());
+        if !opcode.starts_with(|letter: char| letter.is_ascii_lowercase()) {
+            return None;
+        }
+        let mut depth = 0;
+        let is_separator = |letter: char| {
+            depth += i32::from("{[(".contains(letter)) - i32::from("}])".contains(letter));
+            letter == ',' && depth == 0
+        };
+        let operands = operands.split(is_separator).map(str::trim).collect();
+        Some(Statement { range, guard, opcode, operands })
+    }
+
+    /// The opcode without its modifiers and types.
+    pub(super) fn name(&self) -> &'a str {
+        self.opcode.split('.').next().unwrap_or_default()
+    }
+
+    /// The last type in the opcode, which is that of the sources.
+    pub(super) fn ty(&self) -> &'a str {
+        self.opcode.rsplit('.').next().unwrap_or_default()
+    }
+
+    /// The first operand, unless that is an address.
+    pub(super) fn result(&self) -> Option<&'a str> {
+        self.operands.first().copied().filter(|operand| !operand.starts_with('['))
+    }
+
+    pub(super) fn sources(&self) -> &[&'a str] {
+        self.operands.get(1..).unwrap_or_default()
+    }
+
+    /// Whether the result is one of the sources, unchanged.
+    pub(super) fn is_copy(&self) -> bool {
+        matches!(self.name(), "mov" | "selp")
+    }
+}
+
+/// The registers, symbols and numbers in an operand.
+pub(super) fn names(operand: &str) -> impl Iterator<Item = &str> {
+    let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || "%_$".contains(letter);
+    operand.split(move |letter| !is_in_name(letter)).filter(|name| !name.is_empty())
+}
+
+/// The bits of a register, if it is named as the back ends and our own rules name theirs.
+pub(super) fn width(register: &str) -> Option<u32> {
+    match register.trim_start_matches('%').trim_end_matches(|letter: char| letter.is_ascii_digit()) {
+        "rs" => Some(16),
+        "r" | "f" => Some(32),
+        "rd" | "fd" | "words" => Some(64),
+        _ => None,
+    }
+}
+
+/// The instructions that take the place of one, in a scope with registers of its own.
+#[derive(Default)]
+pub(super) struct Block {
+    declarations: String,
+    instructions: Vec<String>,
+}
+
+impl Block {
+    /// The statement, and then a hidden copy of its result into the same register.
+    pub(super) fn hiding_result(statement: &Statement, bits: u32) -> Block {
+        let mut block = Block::default().then(statement.opcode, &statement.operands);
+        block.push_hidden_copy(bits, statement.operands[0], statement.operands[0]);
+        block
+    }
+
+    /// Declares a register, and returns its name.
+    pub(super) fn register(&mut self, name: &str, bits: u32) -> String {
+        let _ = writeln!(self.declarations, "\t.reg .b{bits} %{name};");
+        format!("%{name}")
+    }
+
+    pub(super) fn push(&mut self, opcode: &str, operands: &[&str]) {
+        self.instructions.push(format!("{opcode} {};", operands.join(", ")));
+    }
+
+    pub(super) fn then(mut self, opcode: &str, operands: &[&str]) -> Block {
+        self.push(opcode, operands);
+        self
+    }
+
+    /// Copies a value in a way that ptxas cannot follow. It sees through moves and masks, but keeps two
+    /// complements as one instruction.
+    fn push_hidden_copy(&mut self, bits: u32, to: &str, from: &str) {
+        self.push(&format!("not.b{bits}"), &[to, from]);
+        self.push(&format!("not.b{bits}"), &[to, to]);
+    }
+
+    /// Declares a register with such a copy of `source`, and returns its name.
+    pub(super) fn hidden(&mut self, bits: u32, source: &str) -> String {
+        let copy = self.register(&format!("hidden{}", self.instructions.len() / 2), bits);
+        self.push_hidden_copy(bits, &copy, source);
+        copy
+    }
+
+    pub(super) fn text(&self, guard: &str) -> String {
+        let guarded = |instruction: &String| format!("{guard} {instruction}").trim_start().to_owned();
+        let instructions = Vec::from_iter(self.instructions.iter().map(guarded)).join("\n\t");
+        match self.declarations.as_str() {
+            "" => instructions,
+            declarations => format!("{{\n{declarations}\t{instructions}\n\t}}"),
+        }
+    }
+}

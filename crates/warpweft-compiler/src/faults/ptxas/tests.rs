@@ -1,0 +1,200 @@
+//! Each trigger reaches the back end's PTX, and is gone from ours and from that of exported IR. The
+//! conformance suite has the values.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::{avoid, protect};
+use crate::llvm::Output;
+use crate::testing;
+
+/// The PTX of one kernel, with single spaces between its words.
+struct Forms {
+    /// What the back end writes.
+    plain: String,
+    ours: String,
+    /// What the back end writes for the exported IR, after that has been optimised again.
+    exported: String,
+}
+
+/// Compiles a kernel with this body. It has `%P` for a pointer to global memory, the 32-bit `%a`, `%b` and
+/// `%c`, and the 64-bit `%n`.
+fn forms(body: &str) -> Forms {
+    let body = body.replace("%P", "ptr addrspace(1) %p");
+    let program = testing::program(
+        &format!(
+            "define internal void @stop() noreturn noinline {{ call void @llvm.trap() unreachable }}
+             define ptx_kernel void @k(ptr addrspace(1) %p, i32 %a, i32 %b, i32 %c, i64 %n) {{
+               start: {body}\nret void
+             }}"
+        ),
+        "sm_90",
+    );
+    let emit = |module| String::from_utf8(program.machine.emit(module, Output::Assembly).unwrap()).unwrap();
+    let (plain, exported) = (emit(program.module.clone()), program.module.clone());
+    protect(&program, &exported).unwrap();
+    exported.verify().unwrap();
+    program.machine.run(&exported, "default<O3>").unwrap();
+    let [ours, plain, exported] = [avoid(&plain), plain, emit(exported)].map(|ptx| squeezed(&ptx));
+    Forms { plain, ours, exported }
+}
+
+fn squeezed(ptx: &str) -> String {
+    Vec::from_iter(ptx.split_whitespace()).join(" ")
+}
+
+impl Forms {
+    fn lose(&self, text: &str) {
+        assert!(self.plain.contains(text), "{}", self.plain);
+        [&self.ours, &self.exported].iter().for_each(|ptx| assert!(!ptx.contains(text), "{ptx}"));
+    }
+
+    fn gain(&self, text: &str) {
+        assert!(!self.plain.contains(text), "{}", self.plain);
+        [&self.ours, &self.exported].iter().for_each(|ptx| assert!(ptx.contains(text), "{ptx}"));
+    }
+
+    fn cost_nothing(&self) {
+        let kernel = |ptx: &str| ptx.split_once(".entry").unwrap().1.to_owned();
+        assert_eq!(kernel(&self.ours), kernel(&self.plain));
+    }
+}
+
+#[test]
+fn a_negation_is_never_of_16_bits() {
+    forms("%x = load i16, %P\n%y = sub i16 0, %x\nstore i16 %y, %P").lose("neg.s16");
+}
+
+#[test]
+fn an_absolute_value_is_never_one_that_ptxas_takes_for_positive() {
+    for bits in [16, 32, 64] {
+        let body = "%x = load T, %P\n%y = call T @llvm.abs(T %x, i1 false)\nstore T %y, %P";
+        let body = body.replace('T', &format!("i{bits}"));
+        forms(&body).lose(&format!("abs.s{bits}"));
+    }
+}
+
+#[test]
+fn a_negation_is_hidden_from_a_signed_minimum() {
+    let minimum = "%m = call i32 @llvm.smin(i32 %b, i32 %x)\nstore i32 %m, %P";
+    forms(&format!("%x = sub i32 0, %a\n{minimum}")).gain("not.b32");
+    forms(&format!("%x = sub i32 %c, %a\n{minimum}")).cost_nothing();
+    forms(&format!("%x = sub i32 0, %a\n{}", minimum.replace("smin", "umin"))).cost_nothing();
+}
+
+#[test]
+fn a_difference_from_a_counter_is_hidden_since_unrolling_makes_it_a_negation() {
+    let ptx = avoid(
+        "mov.b32 %r1, 0;\n$L1:\nsub.s32 %r3, %r1, %r2;\nmin.s32 %r4, %r4, %r3;\nadd.s32 %r1, %r1, 1;\n",
+    );
+    assert!(ptx.contains("min.s32 %r4, %r4, %hidden0;"), "{ptx}");
+}
+
+#[test]
+fn a_narrow_maximum_is_hidden_from_a_comparison() {
+    let maximum = "%x = load i16, %P\n%m = call i16 @llvm.smax(i16 %x, i16 0)\n";
+    let compared = forms(&format!("{maximum}%z = call i16 @llvm.cttz(i16 %m, i1 false)\nstore i16 %z, %P"));
+    for ptx in [&compared.ours, &compared.exported] {
+        assert_eq!(ptx.matches("not.b16").count(), compared.plain.matches("not.b16").count() + 2, "{ptx}");
+    }
+    forms(&format!("{maximum}store i16 %m, %P")).cost_nothing();
+}
+
+const HIGH_WORD: &str = "%wide = sext i32 %a to i64\n%product = mul nsw i64 %wide, -77777777
+    %shifted = lshr i64 %product, 32\n%high = trunc i64 %shifted to i32\n";
+
+#[test]
+fn a_high_word_is_hidden_from_a_chain_of_additions() {
+    let in_loop = "br label %turn
+        turn: %sum = phi i32 [%b, %start], [%next, %turn]\n%next = add i32 %sum, %high
+        store volatile i32 %next, %P\n%more = icmp ne i32 %next, %c\nbr i1 %more, label %turn, label %end
+        end:";
+    forms(&format!("{HIGH_WORD}{in_loop}")).gain("not.b32");
+    forms(&format!("%high = sdiv i32 %a, 3\n{in_loop}")).gain("not.b32");
+    forms(&format!("{HIGH_WORD}%sum = add i32 %high, %b\nstore i32 %sum, %P")).cost_nothing();
+}
+
+#[test]
+fn a_high_word_is_taken_by_a_shift() {
+    let forms = forms(
+        "%x = mul i64 %n, 2654435761\n%y = lshr i64 %x, 32\n%z = trunc i64 %y to i32
+         %w = mul i32 %z, 1235\nstore i32 %w, %P",
+    );
+    assert!(forms.plain.contains("mov.b64 {") && !forms.ours.contains("mov.b64 {"), "{}", forms.ours);
+    assert!(forms.exported.contains("not.b32"), "{}", forms.exported);
+}
+
+#[test]
+fn the_low_bytes_of_a_float_are_masked_before_they_are_stored() {
+    for (float, bits, low) in [("float", 32, 8), ("float", 32, 16), ("double", 64, 32)] {
+        let Forms { ours, exported, .. } = forms(&format!(
+            "%x = uitofp i64 %n to {float}\n%bits = bitcast {float} %x to i{bits}
+             %low = trunc i{bits} %bits to i{low}\nstore i{low} %low, %P"
+        ));
+        let mask = format!(", {};", (1u64 << low) - 1);
+        assert!(ours.contains(&mask) && ours.contains("], %low0;"), "{ours}");
+        assert!(exported.contains(&format!("not.b{bits}")), "{exported}");
+    }
+    let hinted = "\tadd.f64 %rd3, %rd4, %rd4;\n\tst.global.L2::cache_hint.b32 [%rd1], %r2, %rd3;\n";
+    assert_eq!(avoid(hinted), hinted);
+    let vector = avoid("\t{neg.f16 %rs12, %rs1;\n}\n\tst.local.v2.b8 \t[%rd1+2], {0, %rs12};");
+    assert!(vector.contains("and.b16 %low1, %rs12, 255;"), "{vector}");
+    assert!(vector.contains("st.local.v2.b8 [%rd1+2], {0, %low1};"), "{vector}");
+}
+
+#[test]
+fn comparisons_of_one_value_as_two_types_differ_in_form() {
+    let Forms { ours, exported, .. } = forms(
+        "%f = bitcast i32 %a to float
+         %signed = icmp slt i32 %a, %b\nstore volatile i1 %signed, %P
+         %unsigned = icmp ult i32 %a, %b\nstore volatile i1 %unsigned, %P
+         %zero = fcmp oeq float %f, 0.0\nstore volatile i1 %zero, %P",
+    );
+    for form in ["setp.lt.and.s32", "setp.lt.u32", "setp.eq.and.f32"] {
+        assert!(ours.contains(form), "no {form} in {ours}");
+    }
+    let sources = |test: &str| test.split([',', ';']).skip(1).take(2).map(String::from).collect();
+    let sources: HashSet<BTreeSet<_>> = exported.split("setp.").skip(1).map(sources).collect();
+    assert_eq!(sources.len(), 3, "{exported}");
+}
+
+#[test]
+fn the_bits_of_a_converted_integer_are_hidden_from_the_next_conversion() {
+    let hides = |rest: &str| {
+        avoid(&format!("\tcvt.rn.f32.u16 %f1, %rs1;\n\t{rest}\n")).matches("not.b32 %hidden").count() / 2
+    };
+    assert_eq!(hides("mov.b32 %r1, %f1;\ncvt.u64.u32 %rd1, %r1;"), 1);
+    assert_eq!(hides("abs.f32 %r1, %f1;\n{ cvt.u16.u32 %rs2, %r1; }"), 1);
+    assert_eq!(hides("cvt.rzi.u32.f32 %r1, %f1;\ncvt.f64.f32 %rd1, %r1;"), 1);
+    assert_eq!(hides("cvt.rzi.u32.f32 %r1, %f1;\ncvt.u64.u32 %rd1, %r1;"), 0);
+    assert_eq!(hides("add.f32 %r1, %f1, %f1;\ncvt.u64.u32 %rd1, %r1;"), 0);
+    let split = avoid("cvt.rn.f64.u32 %rd1, %r1;\nmov.b64 {%r2, %r3}, %rd1;");
+    assert!(split.contains("not.b64 %hidden0, %words;"), "{split}");
+}
+
+#[test]
+fn the_cases_of_a_small_switch_test_differences() {
+    let store = |value: u32| format!("store volatile i32 {value}, %P\nbr label %end");
+    let Forms { ours, exported, .. } = forms(&format!(
+        "switch i32 %a, label %end [i32 1, label %x i32 20, label %y i32 600, label %z i32 7000, label %y]
+         x: {}\ny: store volatile i8 4, %P\nbr label %x\nz: fence seq_cst\n{}\nend:",
+        store(3),
+        store(5),
+    ));
+    assert_eq!(ours.matches("xor.b32 %apart").count(), 4, "{ours}");
+    assert_eq!(exported.matches("xor.b32").count(), 4, "{exported}");
+}
+
+#[test]
+fn no_function_is_said_never_to_return() {
+    forms("call void @stop()").lose(".noreturn");
+}
+
+#[test]
+fn inline_ptx_keeps_its_guards_labels_and_comments() {
+    let ptx = avoid("{ again: @!%p1 abs.s64 %rd1, %rd2; } // abs.s32 %r1, %r2;\n");
+    assert_eq!(
+        squeezed(&ptx),
+        "{ again: { .reg .b64 %negated; @!%p1 neg.s64 %negated, %rd2; @!%p1 max.s64 %rd1, %rd2, %negated; } } \
+         // abs.s32 %r1, %r2;"
+    );
+}
