@@ -72,12 +72,21 @@ impl Fuzz {
     }
 
     pub fn run(&self, project: &Project) -> Result<()> {
-        let cli = project
-            .set_up(project.cargo().args(["build", "--release", "--package", "cargo-warpweft"]))?;
+        let cli = project.set_up(project.cargo().args([
+            "build",
+            "--release",
+            "--package",
+            "cargo-warpweft",
+        ]))?;
         if self.with_exports {
             cxx::install_clang(project, &cli)?;
         }
-        let batch = |seeds: &Range<u64>| Batch { project, cli: &cli, mode: self.mode, seeds: seeds.clone() };
+        let batch = |seeds: &Range<u64>| Batch {
+            project,
+            cli: &cli,
+            mode: self.mode,
+            seeds: seeds.clone(),
+        };
         let batches = self.batches.iter().map(batch);
         if self.on_replay {
             let failed = batches.filter(|batch| batch.replay().is_err()).map(|batch| batch.seeds);
@@ -119,7 +128,9 @@ struct Batch<'a> {
 impl Batch<'_> {
     fn replay(&self) -> Result<()> {
         let mut tests = self.command("test");
-        project::run(tests.args(["--", "--include-ignored", "--quiet"]).env("WARPWEFT_DEVICE", "replay"))
+        project::run(
+            tests.args(["--", "--include-ignored", "--quiet"]).env("WARPWEFT_DEVICE", "replay"),
+        )
     }
 
     /// Writes an archive to `dir`, with the kernels on both routes.
@@ -148,7 +159,8 @@ impl Batch<'_> {
     }
 
     fn add_exports(&self, folder: &Path, with_ir: bool) -> Result<()> {
-        let (mut export, out) = (self.command("export"), self.project.target_dir.join("fuzz-export"));
+        let (mut export, out) =
+            (self.command("export"), self.project.target_dir.join("fuzz-export"));
         export.args(["--route=nvvm-lto", "--emit", if with_ir { "ptx,ltoir,ll" } else { "ptx" }]);
         project::run(export.arg("--out-dir").arg(&out))?;
         let file = |kind| -> PathBuf {

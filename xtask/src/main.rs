@@ -30,22 +30,21 @@ Tasks:
 fn main() -> ExitCode {
     let args: Vec<_> = env::args_os().skip(1).collect();
     let args: Vec<_> = args.iter().map(|arg| arg.to_str().unwrap_or_default()).collect();
-    let task: &dyn Fn(&Project) -> anyhow::Result<()> =
-        match args[..] {
-            ["test"] => &test::run,
-            ["build-time"] => &build_time::run,
-            ["install-check"] => &install_check::run,
-            ["bundle"] => &bundle::run,
-            ["fuzz", ref rest @ ..] => &move |project| fuzz::Fuzz::parse(rest)?.run(project),
-            ["help" | "-h" | "--help"] => {
-                println!("{USAGE}");
-                return ExitCode::SUCCESS;
-            }
-            _ => {
-                eprintln!("{USAGE}");
-                return ExitCode::from(2);
-            }
-        };
+    let task: &dyn Fn(&Project) -> anyhow::Result<()> = match args[..] {
+        ["test"] => &test::run,
+        ["build-time"] => &build_time::run,
+        ["install-check"] => &install_check::run,
+        ["bundle"] => &bundle::run,
+        ["fuzz", ref rest @ ..] => &move |project| fuzz::Fuzz::parse(rest)?.run(project),
+        ["help" | "-h" | "--help"] => {
+            println!("{USAGE}");
+            return ExitCode::SUCCESS;
+        }
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
     match Project::find().and_then(|project| task(&project)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

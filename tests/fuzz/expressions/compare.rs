@@ -77,7 +77,8 @@ impl Comparison {
     pub fn count_varying(&self, kernel: &Kernel) -> usize {
         let results = self.on_host(kernel);
         let varies = |&index: &usize| {
-            let mut values = results.iter().map(|row| row[index]).filter(|&bits| bits != UNSPECIFIED);
+            let mut values =
+                results.iter().map(|row| row[index]).filter(|&bits| bits != UNSPECIFIED);
             values.next().is_some_and(|first| values.any(|other| other != first))
         };
         (0..PER_KERNEL).filter(varies).count()

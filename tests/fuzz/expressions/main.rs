@@ -34,7 +34,8 @@ fn every_expression_has_the_hosts_value() -> Result<(), Box<dyn Error>> {
 /// An expression that was constant, or that Rust left open, would agree and show nothing.
 #[test]
 fn most_expressions_take_several_values() -> warpweft::Result<()> {
-    let (comparison, sample) = (Comparison::new(&Device::cpu()?)?, &KERNELS[..KERNELS.len().min(8)]);
+    let (comparison, sample) =
+        (Comparison::new(&Device::cpu()?)?, &KERNELS[..KERNELS.len().min(8)]);
     let varying: usize = sample.iter().map(|kernel| comparison.count_varying(kernel)).sum();
     assert!(10 * varying > 7 * sample.len() * PER_KERNEL, "only {varying} vary");
     Ok(())

@@ -83,7 +83,9 @@ impl Generator {
     /// An expression with about `size` operations.
     fn expression(&mut self, ty: Type, size: u32) -> String {
         match ty {
-            Type::Bool if size > 0 && self.chance(35) => self.operation(&[operations::BOOL], ty, size),
+            Type::Bool if size > 0 && self.chance(35) => {
+                self.operation(&[operations::BOOL], ty, size)
+            }
             Type::Bool => {
                 let compared = self.type_at_hand();
                 self.operation(&[operations::COMPARISON], compared, size.max(1))
@@ -92,7 +94,9 @@ impl Generator {
             _ if size > 1 && self.chance(6) => self.short_loop(ty, size),
             _ if size > 2 && self.chance(8) => self.shared_value(ty, size),
             Type::Signed(_) => self.operation(&[operations::INTEGER, operations::SIGNED], ty, size),
-            Type::Unsigned(_) => self.operation(&[operations::INTEGER, operations::UNSIGNED], ty, size),
+            Type::Unsigned(_) => {
+                self.operation(&[operations::INTEGER, operations::UNSIGNED], ty, size)
+            }
             Type::Float(_) => self.operation(&[operations::FLOAT], ty, size),
         }
     }
@@ -116,7 +120,8 @@ impl Generator {
     }
 
     fn new_operand(&mut self, ty: Type) -> String {
-        let (name, is_uniform) = (format!("a{}", self.operands.len()), self.chance(self.uniform_percent));
+        let (name, is_uniform) =
+            (format!("a{}", self.operands.len()), self.chance(self.uniform_percent));
         let used = self.used_columns.entry(ty).or_default();
         *used += 1;
         let column = *used % if is_uniform { UNIFORM_COLUMNS } else { ROW_COLUMNS };
@@ -142,7 +147,8 @@ impl Generator {
             true => self.operation(&[operations::INVARIANT], ty, outside),
             false => self.expression(ty, outside),
         };
-        let counter_ty = if self.chance(60) { Type::Unsigned(32) } else { Type::integer(&mut self.rng) };
+        let counter_ty =
+            if self.chance(60) { Type::Unsigned(32) } else { Type::integer(&mut self.rng) };
         let turns = match self.rng.u8(..6) {
             0 => self.rng.u32(2..40).to_string(),
             1 => format!("{} & 31", self.new_operand(counter_ty)),
@@ -217,7 +223,9 @@ impl Generator {
                 ("D", _) => [2, 3, 4, 5, 7, 10, 16, 31, 100, 127][self.rng.usize(..10)].to_string(),
                 ("S", _) => ty.shift(&mut self.rng).to_string(),
                 ("N", _) => ty.bits().to_string(),
-                ("<", _) => ["<", "<", "<=", ">", ">", ">=", "==", "!="][self.rng.usize(..8)].into(),
+                ("<", _) => {
+                    ["<", "<", "<=", ">", ">", ">=", "==", "!="][self.rng.usize(..8)].into()
+                }
                 _ => unreachable!("there is no hole #{hole}"),
             };
             text += rest;

@@ -30,7 +30,8 @@ pub(super) fn in_ir(function: Value) {
     for test in function.instructions().into_iter().filter(|&test| is_order(test, true)) {
         let is_shared = |&index: &usize| {
             let operand = test.operand(index);
-            !operand.is_constant() && operand.users().into_iter().any(|other| is_order(other, false))
+            !operand.is_constant()
+                && operand.users().into_iter().any(|other| is_order(other, false))
         };
         (0..2).find(is_shared).into_iter().for_each(|index| ir::hide_operand(test, index));
     }

@@ -36,10 +36,11 @@ pub(super) fn hide_negations(function: &Function) -> Edits {
         let is_negation = |source: &&str| negations.contains(source);
         (is_extreme(statement) && statement.sources().iter().any(is_negation)).then(|| {
             let mut block = Block::default();
-            let operand = |(index, &operand): (usize, &&str)| match index > 0 && is_negation(&operand) {
-                true => block.hidden(32, operand),
-                false => operand.into(),
-            };
+            let operand =
+                |(index, &operand): (usize, &&str)| match index > 0 && is_negation(&operand) {
+                    true => block.hidden(32, operand),
+                    false => operand.into(),
+                };
             let operands = Vec::from_iter(statement.operands.iter().enumerate().map(operand));
             block.then(statement.opcode, &Vec::from_iter(operands.iter().map(String::as_str)))
         })
@@ -49,7 +50,9 @@ pub(super) fn hide_negations(function: &Function) -> Edits {
 /// The registers that ptxas may find to be the negation of another. It unrolls loops and folds what it
 /// then knows, so a difference from a loop's counter may be one from zero.
 fn negations<'a>(function: &Function<'a>) -> HashSet<&'a str> {
-    let is_number = |operand: &str| operand.starts_with(|letter: char| letter == '-' || letter.is_ascii_digit());
+    let is_number = |operand: &str| {
+        operand.starts_with(|letter: char| letter == '-' || letter.is_ascii_digit())
+    };
     let starts = function.statements.iter().filter(|statement| {
         statement.is_copy() && statement.sources().iter().any(|source| is_number(source))
     });
@@ -97,8 +100,13 @@ pub(super) fn in_ir(function: Value) {
     let choices = choices.filter(|&choice| is_extreme(choice) || is_chosen_by(choice));
     let operands = Vec::from_iter(choices.flat_map(Value::operands));
     let narrow = function.instructions().into_iter().filter(|&instruction| {
-        lane_bits(instruction.ty()) <= 16 && ir::calls(instruction, &["smin", "smax", "umin", "umax"])
+        lane_bits(instruction.ty()) <= 16
+            && ir::calls(instruction, &["smin", "smax", "umin", "umax"])
     });
     let narrow = Vec::from_iter(narrow);
-    closure(&operands, passed_on).into_iter().filter(|&value| may_negate(value)).chain(narrow).for_each(ir::hide_result);
+    closure(&operands, passed_on)
+        .into_iter()
+        .filter(|&value| may_negate(value))
+        .chain(narrow)
+        .for_each(ir::hide_result);
 }

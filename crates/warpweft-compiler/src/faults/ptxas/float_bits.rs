@@ -19,16 +19,21 @@ fn is_float(ty: &str) -> bool {
 pub(super) fn mask_narrow_stores(function: &Function) -> Edits {
     let on_floats = |statement: &Statement| statement.opcode.split('.').skip(1).any(is_float);
     // A move hides the type from ptxas.
-    let holds_float = |register: &str| function.writers(register).chain(function.readers(register)).any(on_floats);
+    let holds_float = |register: &str| {
+        function.writers(register).chain(function.readers(register)).any(on_floats)
+    };
     function.replace(|store| {
         let bits: u32 = store.ty().strip_prefix(['b', 'u', 's'])?.parse().ok()?;
         let values = *store.sources().first().filter(|_| store.name() == "st")?;
-        let is_cut = |value: &str| width(value).is_some_and(|width| width > bits) && holds_float(value);
+        let is_cut =
+            |value: &str| width(value).is_some_and(|width| width > bits) && holds_float(value);
         names(values).any(is_cut).then(|| {
             let (mut block, mask) = (Block::default(), ((1u64 << bits) - 1).to_string());
             let masked = |(index, lane): (usize, &str)| {
                 let value = lane.trim_matches(['{', '}', ',', ' ']);
-                let Some(width) = width(value).filter(|_| is_cut(value)) else { return lane.into() };
+                let Some(width) = width(value).filter(|_| is_cut(value)) else {
+                    return lane.into();
+                };
                 let low = block.register(&format!("low{index}"), width);
                 block.push(&format!("and.b{width}"), &[&low, value, &mask]);
                 lane.replace(value, &low)

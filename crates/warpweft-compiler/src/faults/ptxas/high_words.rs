@@ -22,7 +22,8 @@ pub(super) fn hide_repeated_terms(function: &Function) -> Edits {
     };
     function.replace(|statement| {
         let ty = statement.opcode.strip_prefix("mul.hi.")?;
-        let (bits, result) = (ty.get(1..)?.parse().ok().filter(|&bits| bits > 16)?, statement.result()?);
+        let (bits, result) =
+            (ty.get(1..)?.parse().ok().filter(|&bits| bits > 16)?, statement.result()?);
         (!sums_of(sums_of(vec![result])).is_empty()).then(|| Block::hiding_result(statement, bits))
     })
 }

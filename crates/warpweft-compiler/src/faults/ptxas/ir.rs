@@ -19,7 +19,8 @@ pub(super) fn hide_result(instruction: Value) {
 }
 
 pub(super) fn hide_operand(instruction: Value, index: usize) {
-    instruction.set_operand(index, hidden(&Builder::before(instruction), instruction.operand(index)));
+    instruction
+        .set_operand(index, hidden(&Builder::before(instruction), instruction.operand(index)));
 }
 
 /// Whether this calls an intrinsic with one of these names, which lack `llvm.` and the types.

@@ -170,7 +170,8 @@ pub(super) fn names(operand: &str) -> impl Iterator<Item = &str> {
 
 /// The bits of a register, if it is named as the back ends and our own rules name theirs.
 pub(super) fn width(register: &str) -> Option<u32> {
-    match register.trim_start_matches('%').trim_end_matches(|letter: char| letter.is_ascii_digit()) {
+    match register.trim_start_matches('%').trim_end_matches(|letter: char| letter.is_ascii_digit())
+    {
         "rs" => Some(16),
         "r" | "f" => Some(32),
         "rd" | "fd" | "words" => Some(64),
@@ -223,7 +224,8 @@ impl Block {
     }
 
     pub(super) fn text(&self, guard: &str) -> String {
-        let guarded = |instruction: &String| format!("{guard} {instruction}").trim_start().to_owned();
+        let guarded =
+            |instruction: &String| format!("{guard} {instruction}").trim_start().to_owned();
         let instructions = Vec::from_iter(self.instructions.iter().map(guarded)).join("\n\t");
         match self.declarations.as_str() {
             "" => instructions,

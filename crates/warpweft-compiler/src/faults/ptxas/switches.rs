@@ -11,7 +11,10 @@ use crate::llvm::{Builder, Opcode, Value};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {
     let test = |statement: &Statement| {
-        let ty = statement.opcode.strip_prefix("setp.eq.").or(statement.opcode.strip_prefix("setp.ne."))?;
+        let ty = statement
+            .opcode
+            .strip_prefix("setp.eq.")
+            .or(statement.opcode.strip_prefix("setp.ne."))?;
         let &[predicate, from, constant] = &statement.operands[..] else { return None };
         let branches = function.guards_branch(predicate);
         (ty.ends_with("32") && branches).then_some((from.to_owned(), constant.parse().ok()?))
@@ -37,7 +40,9 @@ pub(super) fn in_ir(function: Value) {
     };
     let cases = Cases::new(function.blocks().into_iter().filter_map(|block| Some(test(block)?.1)));
     for block in function.blocks() {
-        let Some((condition, _)) = test(block).filter(|(_, test)| cases.has(test)) else { continue };
+        let Some((condition, _)) = test(block).filter(|(_, test)| cases.has(test)) else {
+            continue;
+        };
         let builder = Builder::before(condition);
         let apart = builder.binary(Opcode::XOR, condition.operand(0), condition.operand(1));
         condition.set_operand(0, ir::hidden(&builder, apart));
@@ -51,7 +56,8 @@ struct Cases<T>(HashMap<T, HashSet<i64>>);
 impl<T: Eq + Hash> Cases<T> {
     fn new(tests: impl Iterator<Item = (T, i64)>) -> Cases<T> {
         let mut constants: HashMap<T, HashSet<i64>> = HashMap::new();
-        tests.for_each(|(value, constant)| _ = constants.entry(value).or_default().insert(constant));
+        tests
+            .for_each(|(value, constant)| _ = constants.entry(value).or_default().insert(constant));
         Cases(constants)
     }
 

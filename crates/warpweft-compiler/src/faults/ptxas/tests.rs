@@ -29,7 +29,9 @@ fn forms(body: &str) -> Forms {
         ),
         "sm_90",
     );
-    let emit = |module| String::from_utf8(program.machine.emit(module, Output::Assembly).unwrap()).unwrap();
+    let emit = |module| {
+        String::from_utf8(program.machine.emit(module, Output::Assembly).unwrap()).unwrap()
+    };
     let (plain, exported) = (emit(program.module.clone()), program.module.clone());
     protect(&program, &exported).unwrap();
     exported.verify().unwrap();
@@ -92,9 +94,14 @@ fn a_difference_from_a_counter_is_hidden_since_unrolling_makes_it_a_negation() {
 #[test]
 fn a_narrow_maximum_is_hidden_from_a_comparison() {
     let maximum = "%x = load i16, %P\n%m = call i16 @llvm.smax(i16 %x, i16 0)\n";
-    let compared = forms(&format!("{maximum}%z = call i16 @llvm.cttz(i16 %m, i1 false)\nstore i16 %z, %P"));
+    let compared =
+        forms(&format!("{maximum}%z = call i16 @llvm.cttz(i16 %m, i1 false)\nstore i16 %z, %P"));
     for ptx in [&compared.ours, &compared.exported] {
-        assert_eq!(ptx.matches("not.b16").count(), compared.plain.matches("not.b16").count() + 2, "{ptx}");
+        assert_eq!(
+            ptx.matches("not.b16").count(),
+            compared.plain.matches("not.b16").count() + 2,
+            "{ptx}"
+        );
     }
     forms(&format!("{maximum}store i16 %m, %P")).cost_nothing();
 }
@@ -119,7 +126,11 @@ fn a_high_word_is_taken_by_a_shift() {
         "%x = mul i64 %n, 2654435761\n%y = lshr i64 %x, 32\n%z = trunc i64 %y to i32
          %w = mul i32 %z, 1235\nstore i32 %w, %P",
     );
-    assert!(forms.plain.contains("mov.b64 {") && !forms.ours.contains("mov.b64 {"), "{}", forms.ours);
+    assert!(
+        forms.plain.contains("mov.b64 {") && !forms.ours.contains("mov.b64 {"),
+        "{}",
+        forms.ours
+    );
     assert!(forms.exported.contains("not.b32"), "{}", forms.exported);
 }
 
@@ -160,7 +171,10 @@ fn comparisons_of_one_value_as_two_types_differ_in_form() {
 #[test]
 fn the_bits_of_a_converted_integer_are_hidden_from_the_next_conversion() {
     let hides = |rest: &str| {
-        avoid(&format!("\tcvt.rn.f32.u16 %f1, %rs1;\n\t{rest}\n")).matches("not.b32 %hidden").count() / 2
+        avoid(&format!("\tcvt.rn.f32.u16 %f1, %rs1;\n\t{rest}\n"))
+            .matches("not.b32 %hidden")
+            .count()
+            / 2
     };
     assert_eq!(hides("mov.b32 %r1, %f1;\ncvt.u64.u32 %rd1, %r1;"), 1);
     assert_eq!(hides("abs.f32 %r1, %f1;\n{ cvt.u16.u32 %rs2, %r1; }"), 1);
