@@ -51,6 +51,36 @@ fn over_aligned_and_padded_arguments() -> Result<()> {
 }
 
 #[test]
+fn an_aligned_argument_follows_a_smaller_aggregate() -> Result<()> {
+    #[derive(Clone, Copy, DeviceData)]
+    #[repr(align(16))]
+    struct Aligned(u32);
+
+    #[kernel]
+    fn digits(
+        a: [u32; 2],
+        b: Aligned,
+        c: [u8; 3],
+        d: u128,
+        e: [u16; 5],
+        f: OverAligned,
+        out: Out<u32>,
+    ) {
+        let digits = [a[1], b.0, c[2].into(), (d >> 64) as u32, e[4].into(), f.0.into()];
+        for (_, slot) in out {
+            *slot = digits.iter().fold(0, |number, digit| number * 10 + digit);
+        }
+    }
+
+    let found = collect::<u32>(1, |out, stream| {
+        digits([9, 1], Aligned(2), [9, 9, 3], 4 << 64, [9, 9, 9, 9, 5], OverAligned(6, 9), out)
+            .launch(stream, Grid::new(1, 1))
+    })?;
+    assert_eq!(found, [123456]);
+    Ok(())
+}
+
+#[test]
 fn niche_encoded_arguments() -> Result<()> {
     let flags = [Niche::Flags(true, None), Niche::Flags(false, Some(true))];
     check(&[None, Some(Niche::Empty), Some(Niche::Letter('ß')), Some(flags[0]), Some(flags[1])])?;

@@ -5,6 +5,7 @@ mod harness;
 
 mod arguments;
 mod atomics;
+mod back_end;
 mod convergence;
 mod copies;
 mod crates;

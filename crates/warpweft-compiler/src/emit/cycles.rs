@@ -3,20 +3,20 @@
 //! PTX wants a variable declared before its address is used, and the back end aborts where no order
 //! does that. So initialisers are pointed at a stand-in for one variable of each cycle, and in the
 //! text the stand-in becomes a forward declaration.
+//!
+//! The back end also writes a variable's pointees first, and LLVM 22 takes them in the order of their
+//! addresses in its own memory. So they are put first here, which makes every build's text the same.
+
+use std::collections::HashSet;
 
 use crate::graph;
 use crate::llvm::{AddressSpace, Linkage, Module, Value};
 
 const STAND_IN: &str = "$forward";
 
-/// Cuts every cycle. Returns the symbols that now need a forward declaration.
+/// Cuts every cycle, and orders the variables. Returns the symbols that now need a forward declaration.
 pub(super) fn cut(module: &Module) -> Vec<String> {
-    let pointees = |variable: Value| {
-        let globals = variable.initialiser().map(Value::globals_within).unwrap_or_default();
-        globals.into_iter().filter(|global| global.is_variable()).collect()
-    };
-    let variables: Vec<_> =
-        module.variables().into_iter().filter(|it| !it.is_intrinsic()).collect();
+    let variables = variables(module);
     let heads = graph::cycle_heads(&variables, pointees);
     for &head in &heads {
         let space = head.ty().address_space();
@@ -32,7 +32,44 @@ pub(super) fn cut(module: &Module) -> Vec<String> {
             variable.set_initialiser(Some(data.to_constant(module.context())));
         }
     }
-    heads.into_iter().map(Value::name).collect()
+    let symbols = heads.into_iter().map(Value::name).collect();
+    put_pointees_first(module);
+    symbols
+}
+
+fn variables(module: &Module) -> Vec<Value> {
+    module.variables().into_iter().filter(|variable| !variable.is_intrinsic()).collect()
+}
+
+fn pointees(variable: Value) -> Vec<Value> {
+    let globals = variable.initialiser().map(Value::globals_within).unwrap_or_default();
+    globals.into_iter().filter(|global| global.is_variable()).collect()
+}
+
+/// Moves each variable that comes before something that it points at. There are no cycles any more.
+fn put_pointees_first(module: &Module) {
+    let (mut placed, mut misplaced) = (HashSet::new(), Vec::new());
+    for variable in variables(module) {
+        if pointees(variable).iter().all(|pointee| placed.contains(pointee)) {
+            placed.insert(variable);
+        } else {
+            misplaced.push(variable);
+        }
+    }
+    // In this depth-first search a variable is pushed again, as ready, beneath its pointees.
+    let mut pending: Vec<_> = misplaced.into_iter().rev().map(|next| (next, false)).collect();
+    let mut order = Vec::new();
+    while let Some((variable, is_ready)) = pending.pop() {
+        if is_ready {
+            order.push(variable);
+        } else if placed.insert(variable) {
+            pending.push((variable, true));
+            pending.extend(pointees(variable).into_iter().map(|pointee| (pointee, false)));
+        }
+    }
+    for variable in order {
+        module.redefine(variable, variable.initialiser().expect("it points at something"));
+    }
 }
 
 /// Turns the declaration of each stand-in into one of its variable.
@@ -53,4 +90,21 @@ pub(super) fn declare(mut ptx: String) -> String {
         }
     }
     if symbols.is_empty() { ptx } else { ptx.replace(STAND_IN, "") }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::testing;
+
+    #[test]
+    fn statics_that_point_at_each_other_are_written_in_one_order() {
+        const COUNT: usize = 12;
+        let all = Vec::from_iter((0..COUNT).map(|index| format!("ptr @v{index}"))).join(", ");
+        let define = |index| format!("@v{index} = global [{COUNT} x ptr] [{all}]\n");
+        let ir: String = (0..COUNT).map(define).collect();
+        // The programs are alive together, so their variables have different addresses.
+        let programs = [(); 4].map(|()| testing::program(&ir, "sm_90"));
+        let texts = programs.each_ref().map(|program| crate::emit::ptx::ptx(program).unwrap());
+        assert!(texts.iter().all(|text| *text == texts[0]), "{texts:#?}");
+    }
 }

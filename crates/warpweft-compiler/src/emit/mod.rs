@@ -4,6 +4,7 @@ mod cycles;
 mod ir;
 mod lines;
 mod names;
+mod narrow_addresses;
 mod ptx;
 mod replay;
 mod route;

@@ -1,6 +1,6 @@
 //! Writing PTX.
 
-use super::{STAGE, cycles};
+use super::{STAGE, cycles, narrow_addresses};
 use crate::faults::ptxas;
 use crate::llvm::{Module, Output};
 use crate::target::{Program, PtxVersion};
@@ -8,11 +8,13 @@ use crate::{Error, spaces};
 
 pub(super) fn ptx(program: &Program) -> Result<String, Error> {
     let (machine, module) = (program.target.machine(isa(program))?, program.module.clone());
+    let appended = narrow_addresses::append(&module);
     cycles::cut(&module);
     module.definitions().for_each(spaces::prepare_for_back_end);
     let ptx =
         machine.emit(module, Output::Assembly).map_err(|cause| Error::internal(STAGE, cause))?;
-    Ok(cycles::declare(ptxas::avoid(&String::from_utf8_lossy(&ptx))))
+    let ptx = narrow_addresses::restore(String::from_utf8_lossy(&ptx).into(), &appended)?;
+    Ok(cycles::declare(ptxas::avoid(&ptx)))
 }
 
 /// The version of PTX that the program's instructions and data need.
@@ -25,6 +27,9 @@ pub(super) fn isa(program: &Program) -> PtxVersion {
 /// An initialiser whose pointers do not lie in whole words has to spell them out byte by byte.
 fn for_initialisers(module: &Module) -> Option<PtxVersion> {
     let mut data = module.variables().into_iter().filter_map(|variable| module.data(variable));
-    data.any(|data| data.pointers.iter().any(|(at, _)| at % 8 != 0 || data.bytes.len() % 8 != 0))
-        .then_some(PtxVersion(71))
+    data.any(|data| {
+        data.has_narrow_pointers()
+            || data.pointers.iter().any(|(at, _)| at % 8 != 0 || data.bytes.len() % 8 != 0)
+    })
+    .then_some(PtxVersion(71))
 }

@@ -176,10 +176,11 @@ impl Host<'_> {
             }
         };
         entry.set_kernel(false);
-        builder.ret(builder.call(
-            entry,
-            &entry.params().into_iter().enumerate().map(argument).collect::<Vec<_>>(),
-        ));
+        let arguments: Vec<_> = entry.params().into_iter().enumerate().map(argument).collect();
+        let call = builder.call(entry, &arguments);
+        // The caller lays out a `byval` argument by the alignment that the call itself states.
+        call.copy_param_attributes(entry);
+        builder.ret(call);
         launcher
     }
 

@@ -10,7 +10,7 @@ use std::cell::RefCell;
 
 use warpweft_nvidia::tools::{Form, Piece};
 
-use super::{cycles, ir, lines, names, ptx, spills};
+use super::{cycles, ir, lines, names, narrow_addresses, ptx, spills};
 use crate::artifact::{Artifact, Kind, Symbol};
 use crate::faults::ptxas;
 use crate::journal::Journal;
@@ -50,6 +50,7 @@ impl Emitter<'_> {
         };
         for &kind in kinds.iter().filter(|kind| matches!(kind, Kind::Ll | Kind::Bc)) {
             refuse_objects(program, kind, "only bitcode and LLVM IR can")?;
+            narrow_addresses::refuse(&program.module, kind)?;
             let module = ir::portable(program, exported(program)?)?;
             add(
                 kind,
@@ -125,6 +126,7 @@ impl Emitter<'_> {
     /// `module`, a copy of the program's, as LTO-IR.
     fn ltoir(&self, program: &Program, module: Module) -> Result<Vec<u8>, Error> {
         let (journal, target) = (self.journal, Some(program.target));
+        narrow_addresses::refuse(&module, Kind::Ltoir)?;
         module.retain(
             &cycles::cut(&module).iter().filter_map(|name| module.get(name)).collect::<Vec<_>>(),
         );

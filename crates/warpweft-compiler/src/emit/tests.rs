@@ -26,14 +26,6 @@ fn compiled(body: &str) -> String {
 }
 
 #[test]
-fn a_move_between_memory_spaces_is_not_dropped() {
-    let ptx = compiled(
-        "call void @llvm.memmove(ptr addrspace(1) %p, ptr addrspace(3) @s, i64 %n, i1 false)",
-    );
-    assert!(ptx.contains("ld.shared") && ptx.contains("st.global"), "{ptx}");
-}
-
-#[test]
 fn only_a_sign_that_can_be_seen_is_changed_as_a_bit() {
     let negate = "%x = load float, ptr addrspace(1) %p\n%y = fneg float %x\n";
     let stored = compiled(&format!("{negate}store float %y, ptr addrspace(1) %p"));

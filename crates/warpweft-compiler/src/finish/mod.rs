@@ -5,8 +5,6 @@ mod atomics;
 mod facts;
 mod halves;
 mod implicit;
-mod initialisers;
-mod moves;
 mod needs;
 mod panic_sites;
 mod ptx_spaces;
@@ -52,13 +50,12 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     }
     program.run(STAGE, "globaldce")?;
     atomics::rewrite(program)?;
-    moves::rewrite(module)?;
     if program.target != Target::Replay {
         signs::rewrite(module);
     }
     program.run(STAGE, "always-inline,globaldce")?;
     recursion::rewrite(module);
-    initialisers::rewrite(module);
+    crate::faults::llvm::avoid(program, &job.pipeline)?;
     halves::rewrite(program);
     ptx_spaces::rewrite(program);
     setmaxnreg::rewrite(plan, program);

@@ -61,9 +61,31 @@ impl Value {
     pub(crate) fn is_sum(self) -> bool {
         self.is(Opcode::ADD) || self.is(Opcode::OR) && c!(LLVMGetIsDisjoint(self)) != 0
     }
+
+    /// Whether an `add`, `sub`, `mul` or `shl` is marked `nsw`.
+    pub(crate) fn has_no_signed_wrap(self) -> bool {
+        self.is_instruction() && c!(LLVMGetNSW(self)) != 0
+    }
+
+    /// Whether an `add`, `sub`, `mul` or `shl` is marked `nuw`.
+    pub(crate) fn has_no_unsigned_wrap(self) -> bool {
+        self.is_instruction() && c!(LLVMGetNUW(self)) != 0
+    }
+
+    /// Whether a `getelementptr` is marked `nuw`, so that no index is negative.
+    pub(crate) fn only_steps_forward(self) -> bool {
+        const NO_UNSIGNED_WRAP: u32 = 1 << 2;
+        c!(LLVMGEPGetNoWrapFlags(self)) & NO_UNSIGNED_WRAP != 0
+    }
 }
 
 impl Builder {
+    /// `left <= right` for floats, which is false if either is a NaN.
+    pub(crate) fn float_at_most(&self, left: Value, right: Value) -> Value {
+        const ORDERED_AT_MOST: u32 = 5;
+        c!(LLVMBuildFCmp(self.raw, ORDERED_AT_MOST, left, right, c"".as_ptr()))
+    }
+
     pub(crate) fn compare(&self, predicate: Predicate, left: Value, right: Value) -> Value {
         c!(LLVMBuildICmp(self.raw, predicate.0, left, right, c"".as_ptr()))
     }

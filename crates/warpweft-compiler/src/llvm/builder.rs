@@ -14,7 +14,8 @@ pub(crate) struct Builder {
 }
 
 impl Builder {
-    fn new(context: Context) -> Builder {
+    /// A builder with no place, which can only fold constants.
+    pub(super) fn new(context: Context) -> Builder {
         Builder { raw: c!(LLVMCreateBuilderInContext(context)), context }
     }
 

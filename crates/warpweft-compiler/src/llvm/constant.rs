@@ -1,7 +1,9 @@
 //! Constants, and initialisers as plain bytes and pointers.
 
+use std::collections::BTreeMap;
+
 use super::value::{CONSTANT_DATA_ARRAY, CONSTANT_INT};
-use super::{Context, Module, Opcode, Type, Value, c, copy_bytes};
+use super::{AddressSpace, Builder, Context, Module, Opcode, Type, Value, c, copy_bytes};
 
 impl Type {
     /// An integer of this type.
@@ -51,19 +53,52 @@ pub(crate) struct Pointer {
     pub(crate) offset: i64,
 }
 
+/// How an initialiser holds an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Encoding {
+    /// The memory space that the address is relative to.
+    pub(crate) space: AddressSpace,
+    /// How many of its low bytes are there.
+    pub(crate) len: usize,
+}
+
+impl Encoding {
+    const GENERIC: Self = Self { space: AddressSpace::GENERIC, len: 8 };
+}
+
 /// An initialiser as it lies in memory, with zeros for undefined bytes.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Data {
     pub(crate) bytes: Vec<u8>,
     /// The pointers in it, in order, each with its offset.
     pub(crate) pointers: Vec<(usize, Pointer)>,
+    /// The encodings of those that are not whole generic pointers, by offset. Rust makes no others.
+    pub(crate) encodings: BTreeMap<usize, Encoding>,
 }
 
 impl Data {
     /// Cuts it, or pads it with zeros.
     pub(crate) fn resize(&mut self, len: usize) {
         self.bytes.resize(len, 0);
-        self.pointers.retain(|&(offset, _)| offset + 8 <= len);
+        let mut pointers = std::mem::take(&mut self.pointers);
+        pointers.retain(|&(at, _)| at + self.encoding(at).len <= len);
+        self.pointers = pointers;
+    }
+
+    fn encoding(&self, at: usize) -> Encoding {
+        self.encodings.get(&at).copied().unwrap_or(Encoding::GENERIC)
+    }
+
+    /// Whether it holds only the low bytes of some address.
+    pub(crate) fn has_narrow_pointers(&self) -> bool {
+        self.encodings.values().any(|encoding| encoding.len < 8)
+    }
+
+    /// Writes the low `len` bits of `word`, from the given bit on, where all are still zero.
+    fn write_bits(&mut self, bit: u64, word: u64, len: u64) {
+        let shifted = u128::from(word & u64::MAX >> (64 - len)) << (bit % 8);
+        let bytes = &mut self.bytes[(bit / 8) as usize..(bit + len).div_ceil(8) as usize];
+        bytes.iter_mut().zip(shifted.to_le_bytes()).for_each(|(byte, new)| *byte |= new);
     }
 
     /// A constant with these contents.
@@ -76,10 +111,15 @@ impl Data {
         let (mut fields, mut done) = (Vec::new(), 0);
         for &(at, Pointer { global, offset }) in &self.pointers {
             fields.extend((done < at).then(|| run(&self.bytes[done..at])));
-            let (base, offset) =
-                (global.const_cast(context.pointer()), context.int(64).constant(offset as u64));
-            fields.push(c!(LLVMConstGEP2(context.int(8), base, &raw const offset, 1)));
-            done = at + 8;
+            let Encoding { space, len } = self.encoding(at);
+            let base = global.const_cast(context.pointer_in(space));
+            let offset = context.int(64).constant(offset as u64);
+            let address = c!(LLVMConstGEP2(context.int(8), base, &raw const offset, 1));
+            fields.push(match len {
+                8 => address,
+                _ => c!(LLVMConstPtrToInt(address, context.int(8 * len as u32))),
+            });
+            done = at + len;
         }
         fields.extend((done < self.bytes.len()).then(|| run(&self.bytes[done..])));
         c!(LLVMConstStructInContext(context, fields.as_ptr(), fields.len() as _, 1))
@@ -87,11 +127,11 @@ impl Data {
 }
 
 impl Module {
-    /// A variable's initialiser as data, if it is made of bytes, integers and addresses.
+    /// A variable's initialiser as data, if it is made of numbers and addresses.
     pub(crate) fn data(&self, variable: Value) -> Option<Data> {
         let value = variable.initialiser()?;
-        let mut data =
-            Data { bytes: vec![0; self.size_of(value.ty()) as usize], pointers: Vec::new() };
+        let bytes = vec![0; self.size_of(value.ty()) as usize];
+        let mut data = Data { bytes, ..Data::default() };
         self.write(value, 0, &mut data).map(|()| data)
     }
 
@@ -110,32 +150,87 @@ impl Module {
         }
         if let Some(bytes) = byte_run(value) {
             data.bytes[at..][..bytes.len()].copy_from_slice(&bytes);
-        } else if let Some(int) = value.as_int() {
-            let size = self.size_of(ty) as usize;
-            let int = if ty.int_bits() == Some(1) { int & 1 } else { int };
-            data.bytes[at..][..size].copy_from_slice(&int.to_le_bytes()[..size]);
-        } else if value.is(Opcode::INT_TO_PTR) {
-            self.write(value.operand(0), at, data)?;
-        } else if ty.is_pointer() {
-            match self.split_address(value) {
-                (global, Some(offset)) if global.is_global() => {
-                    data.pointers.push((at, Pointer { global, offset }));
-                }
-                (base, Some(offset)) if c!(LLVMIsNull(base)) != 0 => {
-                    data.bytes[at..][..8].copy_from_slice(&offset.to_le_bytes());
-                }
-                _ => return None,
+        } else if ty.is_vector() && ty.element(0).int_bits().is_some_and(|bits| bits < 64) {
+            // A vector's lanes are packed, with no padding between them.
+            let bits = self.bits_of(ty.element(0));
+            for lane in 0..ty.len() {
+                self.write_number(
+                    value.constant_element(lane)?,
+                    8 * at as u64 + lane * bits,
+                    data,
+                )?;
             }
         } else if ty.len() > 0 {
             for index in 0..ty.len() {
-                let element = c!(LLVMGetAggregateElement(value, index as _))?;
-                self.write(element, at + self.offset_of(ty, index as i64) as usize, data)?;
+                let offset = self.offset_of(ty, index as i64) as usize;
+                self.write(value.constant_element(index)?, at + offset, data)?;
+            }
+        } else if ty.is_pointer() || value.is_constant_expression() {
+            let (global, offset, encoding) = self.address(value)?;
+            match global {
+                Some(global) => {
+                    data.pointers.push((at, Pointer { global, offset }));
+                    data.encodings
+                        .extend((encoding != Encoding::GENERIC).then_some((at, encoding)));
+                }
+                None => data.write_bits(8 * at as u64, offset as u64, 8 * encoding.len as u64),
             }
         } else {
-            let bits = ty.context().int(ty.float_bits()?);
-            self.write(c!(LLVMConstBitCast(value, bits)), at, data)?;
+            self.write_number(value, 8 * at as u64, data)?;
         }
         Some(())
+    }
+
+    /// Writes an integer or a float of any width, from the given bit on.
+    fn write_number(&self, value: Value, bit: u64, data: &mut Data) -> Option<()> {
+        let (context, bits) = (self.context(), self.bits_of(value.ty()));
+        let int = c!(LLVMConstBitCast(value, context.int(bits as u32)));
+        if let Some(word) = int.as_int() {
+            data.write_bits(bit, word as u64, bits);
+        } else if !int.is_undefined() {
+            let folder = Some(Builder::new(context)).filter(|_| int.kind() == CONSTANT_INT)?;
+            for start in (0..bits).step_by(64) {
+                let rest = folder.binary(Opcode::LSHR, int, int.ty().constant(start));
+                let word = folder.resize(rest, context.int(64)).as_int()?;
+                data.write_bits(bit + start, word as u64, (bits - start).min(64));
+            }
+        }
+        Some(())
+    }
+
+    /// A constant pointer, or an integer made from one, as an offset from a global or from zero.
+    fn address(&self, value: Value) -> Option<(Option<Value>, i64, Encoding)> {
+        let (ty, bits) = (value.ty(), self.bits_of(value.ty()));
+        let len =
+            Some(bits.min(64)).filter(|bits| bits.is_power_of_two() && *bits >= 8)? as usize / 8;
+        let space = if ty.is_pointer() { ty.address_space() } else { AddressSpace::GENERIC };
+        let own = Encoding { space, len };
+        match value.opcode() {
+            None if value.is_global() => Some((Some(value), 0, own)),
+            None if value.is_zero() || value.is_undefined() => Some((None, 0, own)),
+            None => Some((None, value.as_int()?, own)),
+            Some(Opcode::ADDRESS_SPACE_CAST) => {
+                self.address(value.operand(0)).map(|(global, offset, _)| (global, offset, own))
+            }
+            Some(Opcode::PTR_TO_INT | Opcode::INT_TO_PTR | Opcode::TRUNC) => {
+                let (global, offset, inner) = self.address(value.operand(0))?;
+                Some((global, offset, Encoding { len: len.min(inner.len), ..inner }))
+            }
+            Some(opcode) => {
+                let (base, step) = match (opcode, &value.operands()[..]) {
+                    (Opcode::GEP, &[base, ..]) => (base, self.step(value)?),
+                    (Opcode::ADD, &[step, base]) if step.as_int().is_some() => {
+                        (base, step.as_int()?)
+                    }
+                    (Opcode::ADD, &[base, step]) => (base, step.as_int()?),
+                    (Opcode::SUB, &[base, step]) => (base, step.as_int()?.wrapping_neg()),
+                    _ => return None,
+                };
+                // A carry out of a truncated address could not be written.
+                let (global, offset, inner) = self.address(base)?;
+                (inner.len == len).then_some((global, offset.wrapping_add(step), inner))
+            }
+        }
     }
 
     /// Where a field or element of an aggregate type starts.

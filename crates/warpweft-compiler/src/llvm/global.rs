@@ -68,7 +68,7 @@ impl Value {
         c!(LLVMGetInitializer(self))
     }
 
-    /// Sets a variable's initialiser, and with it the type of what it holds.
+    /// Sets a variable's initialiser, which has the type of what it holds.
     pub(crate) fn set_initialiser(self, value: Option<Value>) {
         c!(LLVMSetInitializer(self, value));
     }

@@ -42,6 +42,7 @@ impl Opcode {
     pub(crate) const PHI: Self = Self(44);
     pub(crate) const CALL: Self = Self(45);
     pub(crate) const SELECT: Self = Self(46);
+    pub(crate) const VA_ARG: Self = Self(49);
     pub(crate) const EXTRACT_VALUE: Self = Self(53);
     pub(crate) const INSERT_VALUE: Self = Self(54);
     pub(crate) const FENCE: Self = Self(55);

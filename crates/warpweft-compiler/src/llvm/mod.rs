@@ -28,7 +28,7 @@ use std::ffi::{CStr, CString, c_char};
 pub(crate) use arithmetic::Predicate;
 pub(crate) use attribute::{Attribute, Place};
 pub(crate) use builder::Builder;
-pub(crate) use constant::{Data, Pointer};
+pub(crate) use constant::{Data, Encoding, Pointer};
 pub(crate) use debug::Location;
 pub(crate) use edit::Copies;
 pub(crate) use function::Block;

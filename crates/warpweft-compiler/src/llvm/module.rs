@@ -164,6 +164,22 @@ impl Module {
         variable
     }
 
+    /// Replaces a variable by one with an initialiser of any type, which comes after all the others.
+    pub(crate) fn redefine(&self, old: Value, value: Value) -> Value {
+        let name = old.name();
+        let align = match old.alignment() {
+            0 => c!(LLVMPreferredAlignmentOfGlobal(self.layout(), old)).into(),
+            stated => stated,
+        };
+        old.set_name("");
+        let new = self.define(&name, value, old.ty().address_space(), align);
+        new.set_linkage(old.linkage());
+        new.set_read_only(old.is_read_only());
+        new.set_externally_initialised(old.is_externally_initialised());
+        old.replace(new);
+        new
+    }
+
     /// Adds globals to `llvm.used`, which no pass or linker may drop.
     pub(crate) fn retain(&self, globals: &[Value]) {
         let pointer = self.context().pointer();
@@ -243,6 +259,11 @@ impl Module {
     /// The bytes that a value of this type takes in memory.
     pub(crate) fn size_of(&self, ty: Type) -> u64 {
         c!(LLVMABISizeOfType(self.layout(), ty))
+    }
+
+    /// The alignment that a value of this type needs.
+    pub(crate) fn align_of(&self, ty: Type) -> u64 {
+        c!(LLVMABIAlignmentOfType(self.layout(), ty)).into()
     }
 
     /// The bits of a value of this type, without the padding that follows it in memory.

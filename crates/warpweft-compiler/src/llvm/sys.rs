@@ -110,6 +110,8 @@ api! {
     fn LLVMGetParamTypes(Type, *mut Option<Type>);
     fn LLVMPrintTypeToString(Type) -> Message;
     fn LLVMABISizeOfType(Opaque, Type) -> u64;
+    fn LLVMABIAlignmentOfType(Opaque, Type) -> c_uint;
+    fn LLVMPreferredAlignmentOfGlobal(Opaque, Value) -> c_uint;
     fn LLVMSizeOfTypeInBits(Opaque, Type) -> u64;
     fn LLVMOffsetOfElement(Opaque, Type, c_uint) -> u64;
 
@@ -144,6 +146,7 @@ api! {
     fn LLVMConstGEP2(Type, Value, *const Value, c_uint) -> Value;
     fn LLVMConstPointerCast(Value, Type) -> Value;
     fn LLVMConstBitCast(Value, Type) -> Value;
+    fn LLVMConstPtrToInt(Value, Type) -> Value;
     fn LLVMGetConstOpcode(Value) -> c_uint;
     fn LLVMIsConstantString(Value) -> Bool;
     fn LLVMGetAsString(Value, *mut usize) -> Text;
@@ -264,6 +267,7 @@ api! {
     fn LLVMBuildBr(BuilderRef, Block) -> Value;
     fn LLVMBuildUnreachable(BuilderRef) -> Value;
     fn LLVMBuildPhi(BuilderRef, Type, Text) -> Value;
+    fn LLVMBuildFCmp(BuilderRef, c_uint, Value, Value, Text) -> Value;
     fn LLVMBuildICmp(BuilderRef, c_uint, Value, Value, Text) -> Value;
     fn LLVMBuildSelect(BuilderRef, Value, Value, Value, Text) -> Value;
     fn LLVMBuildFreeze(BuilderRef, Value, Text) -> Value;
@@ -276,6 +280,8 @@ api! {
     fn LLVMSetSuccessor(Value, c_uint, Block);
     fn LLVMGetICmpPredicate(Value) -> c_uint;
     fn LLVMGetIsDisjoint(Value) -> Bool;
+    fn LLVMGetNSW(Value) -> Bool;
+    fn LLVMGetNUW(Value) -> Bool;
     fn LLVMGetCallSiteEnumAttribute(Value, c_uint, c_uint) -> Option<Attribute>;
     fn LLVMInstructionRemoveFromParent(Value);
     fn LLVMInsertBasicBlockInContext(Context, Block, Text) -> Block;

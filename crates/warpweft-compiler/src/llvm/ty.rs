@@ -29,6 +29,7 @@ const STRUCT: i32 = 10;
 const ARRAY: i32 = 11;
 const POINTER: i32 = 12;
 const VECTOR: i32 = 13;
+const BFLOAT: i32 = 18;
 
 impl Context {
     pub(crate) fn void(self) -> Type {
@@ -93,6 +94,10 @@ impl Type {
 
     pub(crate) fn is_vector(self) -> bool {
         self.kind() == VECTOR
+    }
+
+    pub(crate) fn is_bfloat(self) -> bool {
+        self.kind() == BFLOAT
     }
 
     /// The width of an integer type.

@@ -5,7 +5,8 @@
 
 use super::Passes;
 use crate::Error;
-use crate::llvm::{Builder, Opcode, Place};
+use crate::faults::llvm::copy_to_stack;
+use crate::llvm::Opcode;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let (module, kernel) = (&passes.program.module, passes.function);
@@ -14,18 +15,10 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let changed: Vec<_> = stores.map(|store| module.split_address(store.operand(1)).0).collect();
     let mut copies = 0;
     for (index, param) in kernel.params().into_iter().enumerate() {
-        let Some(ty) = kernel.copied_type(index).filter(|_| changed.contains(&param)) else {
-            continue;
-        };
-        let Some(align) = kernel.attribute_value(Place::Param(index), "align") else { continue };
-        let builder = Builder::at_start(kernel);
-        let copy = builder.alloca(module.size_of(ty), align);
-        param.replace_uses(copy);
-        builder.copy_bytes(copy, param, module.size_of(ty), align);
-        // It is now read, where it said that it was written first.
-        kernel.detach(Place::Param(index), "initializes");
-        kernel.detach(Place::Param(index), "writeonly");
-        copies += 1;
+        if kernel.param_has(index, "byval") && changed.contains(&param) {
+            copy_to_stack(module, kernel, index);
+            copies += 1;
+        }
     }
     if copies == 0 { Ok(()) } else { passes.run("sroa,dse,instcombine<no-verify-fixpoint>") }
 }

@@ -21,6 +21,7 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
         return Ok(());
     }
     super::strides::unify(module, function);
+    crate::faults::llvm::narrow_indices::prepare_for_vectoriser(module, function);
     // Those that are known to be aligned need no test.
     passes.run(COMBINE)?;
     let hopes = hopes(module, function);

@@ -1,0 +1,110 @@
+//! Workarounds for faults in LLVM's NVPTX back end, each in a file.
+//!
+//! They rewrite the finished module, so linked IR gets them too, and exported IR keeps them. Whoever
+//! compiles exported IR may optimise it again, so no rewrite is one that LLVM's optimiser undoes.
+
+mod by_value;
+mod conversions;
+mod guarded_shifts;
+mod initialisers;
+mod invariant_loads;
+mod large_loads;
+mod moves;
+pub(crate) mod narrow_indices;
+mod remainders;
+mod sign_shifts;
+mod signatures;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use self::by_value::copy_to_stack;
+use super::lanes::{each_lane, inline_ptx};
+use crate::llvm::{Builder, Linkage, Module, Value};
+use crate::target::{Program, Target};
+use crate::{Error, Pipeline};
+
+const STAGE: &str = "finish";
+
+type Workaround = fn(&Code) -> Result<(), Error>;
+
+/// These replace an operation by a call of a helper.
+const REPLACEMENTS: [Workaround; 4] =
+    [large_loads::rewrite, moves::rewrite, remainders::rewrite, conversions::rewrite];
+
+/// These come once the helpers are inlined, and see their code too.
+const ADJUSTMENTS: [Workaround; 7] = [
+    by_value::rewrite,
+    invariant_loads::rewrite,
+    guarded_shifts::rewrite,
+    sign_shifts::rewrite,
+    narrow_indices::rewrite,
+    initialisers::rewrite,
+    signatures::check,
+];
+
+/// The start of every helper's name.
+const HELPER: &str = "warpweft.workaround.";
+
+/// Rewrites a program that `pipeline` has optimised.
+pub(crate) fn avoid(program: &Program, pipeline: &Pipeline) -> Result<(), Error> {
+    let code = &Code { program, module: &program.module, is_optimised: pipeline.is_thorough() };
+    REPLACEMENTS.iter().try_for_each(|workaround| workaround(code))?;
+    if code.module.definitions().any(|function| function.name().starts_with(HELPER)) {
+        program.run(STAGE, "always-inline,globaldce")?;
+    }
+    ADJUSTMENTS.iter().try_for_each(|workaround| workaround(code))
+}
+
+/// What a workaround rewrites.
+struct Code<'a> {
+    program: &'a Program,
+    module: &'a Module,
+    /// Whether the code is inlined and in canonical form, so that a trigger can be recognised. In other
+    /// code a trigger may be spread over stack slots and calls, and appear only in a later pass.
+    is_optimised: bool,
+}
+
+impl Code<'_> {
+    /// The instructions that pass a test, as a list that stays valid while they are rewritten.
+    fn find(&self, test: impl Fn(Value) -> bool) -> Vec<Value> {
+        self.module.instructions().filter(|&instruction| test(instruction)).collect()
+    }
+
+    /// The helper of this name. `ir` defines it as `@helper`, and is linked on the first use.
+    fn helper(&self, name: &str, ir: &str) -> Result<Value, Error> {
+        let name = [HELPER, name].concat();
+        if self.module.get(&name).is_none() {
+            let ir = ir.replace("@helper", &format!("@{name}"));
+            self.module.link_text(&ir).map_err(|cause| Error::internal(STAGE, cause))?;
+        }
+        let helper = self.module.get(&name).expect("the text defines it");
+        helper.set_linkage(Linkage::INTERNAL);
+        helper.always_inline();
+        Ok(helper)
+    }
+
+    /// A copy of an integer of up to 64 bits, or of a vector of them, about which LLVM knows nothing.
+    /// It is a `mov` in inline PTX, which ptxas removes.
+    fn opaque(&self, builder: &Builder, value: Value) -> Value {
+        if self.program.target == Target::Replay {
+            // Of the faulty passes replay runs only the vectoriser, which a `freeze` stops.
+            return builder.freeze(value);
+        }
+        let copy = |bits| format!("mov.b{bits} $0, $1;");
+        each_lane(builder, value.ty(), [value], |[lane]| inline_ptx(builder, lane, copy))
+    }
+
+    /// Makes every user of an instruction, which is no phi, see an [opaque](Self::opaque) copy.
+    fn hide_result(&self, instruction: Value) {
+        let builder = Builder::before(instruction);
+        instruction.replace(self.opaque(&builder, builder.copy(instruction, &[])));
+    }
+
+    /// Makes an operand of an instruction [opaque](Self::opaque), unless it is a constant.
+    fn hide_operand(&self, instruction: Value, index: usize) {
+        let operand = instruction.operand(index);
+        if !operand.is_constant() {
+            instruction.set_operand(index, self.opaque(&Builder::before(instruction), operand));
+        }
+    }
+}
