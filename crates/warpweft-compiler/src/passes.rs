@@ -49,6 +49,15 @@ impl Pipeline {
         matches!(self, Pipeline::Default | Pipeline::Aggressive)
     }
 
+    /// Whether it leaves code inlined and in LLVM's canonical form, as `-O1` and above do.
+    pub(crate) fn is_optimising(&self) -> bool {
+        let is_level = |pass: &str| pass.starts_with("default<O") && pass != "default<O0>";
+        match self {
+            Pipeline::Custom(passes) => passes.split(',').any(is_level),
+            named => named.is_thorough(),
+        }
+    }
+
     pub(crate) fn run(&self, plan: &Plan, program: &mut Program) -> Result<(), Error> {
         if !plan.is_empty() && !self.is_thorough() {
             optimise::hints::apply(program)?;

@@ -1,8 +1,9 @@
 //! Rewrites initialisers as plain bytes and addresses.
 //!
 //! LLVM 22 lays out nothing else reliably. It leaves out the padding of a vector (llvm-project#201246)
-//! and the top byte of an integer such as an `i65` (llvm-project#201184), writes zeros for the address of
-//! a block, and crashes on `half`, `fp128`, packed bits and sums with an address.
+//! and the top byte of an integer such as an `i65` (llvm-project#201184), writes zeros for the address
+//! of a block, drops the value of an array in shared memory, and crashes on `half`, `fp128`, packed
+//! bits and sums with an address.
 //!
 //! A private variable is also padded to whole words: an atomic on a byte updates the word around it,
 //! and a table of addresses whose size is no multiple of eight needs a newer PTX.
@@ -14,6 +15,12 @@ use crate::llvm::{AddressSpace, Type, Value};
 pub(super) fn rewrite(code: &Code) -> Result<(), Error> {
     let module = code.module;
     for variable in module.variables().into_iter().filter(|&variable| needs_rewriting(variable)) {
+        if variable.ty().address_space() == AddressSpace::SHARED {
+            return Err(Error::Link(format!(
+                "`{}` has an initialiser, which a variable in shared memory cannot have",
+                variable.name()
+            )));
+        }
         let mut data = module.data(variable).ok_or_else(|| {
             Error::Link(format!(
                 "the initialiser of `{}` cannot be written in PTX, which has only numbers, and the \
@@ -42,8 +49,10 @@ fn needs_rewriting(variable: Value) -> bool {
         true => is_blank,
         false => is_register(ty) && !value.is_constant_expression(),
     };
-    variable.ty().address_space() != AddressSpace::SHARED
-        && (variable.linkage().is_local() || !is_laid_out_rightly)
+    match variable.ty().address_space() {
+        AddressSpace::SHARED => !is_blank,
+        _ => variable.linkage().is_local() || !is_laid_out_rightly,
+    }
 }
 
 /// Whether a type is a scalar that PTX has too.

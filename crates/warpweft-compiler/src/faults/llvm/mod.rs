@@ -16,6 +16,7 @@ mod sign_shifts;
 mod signatures;
 #[cfg(test)]
 mod tests;
+mod wide_conversions;
 
 pub(crate) use self::by_value::copy_to_stack;
 use super::lanes::{each_lane, inline_ptx};
@@ -28,8 +29,13 @@ const STAGE: &str = "finish";
 type Workaround = fn(&Code) -> Result<(), Error>;
 
 /// These replace an operation by a call of a helper.
-const REPLACEMENTS: [Workaround; 4] =
-    [large_loads::rewrite, moves::rewrite, remainders::rewrite, conversions::rewrite];
+const REPLACEMENTS: [Workaround; 5] = [
+    large_loads::rewrite,
+    moves::rewrite,
+    remainders::rewrite,
+    conversions::rewrite,
+    wide_conversions::rewrite,
+];
 
 /// These come once the helpers are inlined, and see their code too.
 const ADJUSTMENTS: [Workaround; 7] = [
@@ -47,7 +53,7 @@ const HELPER: &str = "warpweft.workaround.";
 
 /// Rewrites a program that `pipeline` has optimised.
 pub(crate) fn avoid(program: &Program, pipeline: &Pipeline) -> Result<(), Error> {
-    let code = &Code { program, module: &program.module, is_optimised: pipeline.is_thorough() };
+    let code = &Code { program, module: &program.module, is_optimised: pipeline.is_optimising() };
     REPLACEMENTS.iter().try_for_each(|workaround| workaround(code))?;
     if code.module.definitions().any(|function| function.name().starts_with(HELPER)) {
         program.run(STAGE, "always-inline,globaldce")?;

@@ -236,6 +236,21 @@ fn conversions_of_single_bits_and_to_bfloat_keep_the_value() {
 }
 
 #[test]
+fn integers_of_128_bits_are_converted_by_halves() {
+    for (cast, from, to, instruction) in [
+        ("sitofp", "i128", "double", "cvt.rn.f64.u64"),
+        ("uitofp", "<2 x i100>", "<2 x float>", "cvt.rn.f32.u64"),
+        ("fptosi", "float", "i128", "cvt.rzi.u64.f32"),
+    ] {
+        let ir = format!(
+            "define void @f(ptr %p) {{
+               %x = load {from}, ptr %p\n%y = {cast} {from} %x to {to}\nstore {to} %y, ptr %p\nret void }}"
+        );
+        check(&ir, |ptx| ptx.contains(instruction));
+    }
+}
+
+#[test]
 fn a_parameter_that_is_compared_or_updated_is_on_the_stack() {
     let kernel = |code: &str| {
         format!(
@@ -306,6 +321,8 @@ fn what_cannot_be_compiled_rightly_is_refused_by_name() {
          @gap = global i64 sub (i64 ptrtoint (ptr @a to i64), i64 ptrtoint (ptr @b to i64))",
     );
     assert!(difference.contains("initialiser of `gap`"), "{difference}");
+    let shared = refusal("@tile = addrspace(3) global [2 x i8] [i8 1, i8 2]");
+    assert!(shared.contains("`tile` has an initialiser"), "{shared}");
     for (ir, ty) in [
         ("define { <4 x i1> } @f() { ret { <4 x i1> } zeroinitializer }", "<4 x i1>"),
         ("define void @f(ptr %g) { call void %g(<2 x i4> zeroinitializer)\nret void }", "<2 x i4>"),
