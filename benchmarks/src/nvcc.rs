@@ -6,17 +6,11 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-const SOURCES: [(&str, &str); 3] = [
-    ("twins.cu", include_str!("../twins.cu")),
-    ("more_twins.cu", include_str!("../more_twins.cu")),
-    ("limits.cu", include_str!("../limits.cu")),
-];
-
-/// The cubin that nvcc makes of one of the [`SOURCES`] for `sm_{sm}`.
-pub fn build(name: &str, sm: u32) -> Result<Vec<u8>> {
+/// The cubin that nvcc makes for `sm_{sm}` of the source called `name`. A source is a name and a text.
+pub fn build(sources: &[(&str, &str)], name: &str, sm: u32) -> Result<Vec<u8>> {
     let nvcc = find().context("cannot find nvcc: put it on the PATH, or set CUDA_HOME")?;
     let folder = tempfile::tempdir()?;
-    for (name, text) in SOURCES {
+    for (name, text) in sources {
         fs::write(folder.path().join(name), text)?;
     }
     let (source, cubin) = (folder.path().join(name), folder.path().join("out.cubin"));

@@ -11,6 +11,12 @@ use crate::limits::{Limits, Work};
 use crate::nvcc;
 use crate::timing::median_times;
 
+const SOURCES: [(&str, &str); 3] = [
+    ("twins.cu", include_str!("../twins.cu")),
+    ("more_twins.cu", include_str!("../more_twins.cu")),
+    ("limits.cu", include_str!("../limits.cu")),
+];
+
 /// Where the races are run.
 pub struct Track {
     device: Device,
@@ -40,7 +46,7 @@ impl Track {
         let (major, minor) =
             capability.context("the benchmark needs an NVIDIA GPU, and found none")?;
         let load = |source| -> Result<Module> {
-            let cubin = nvcc::build(source, major * 10 + minor)?;
+            let cubin = nvcc::build(&SOURCES, source, major * 10 + minor)?;
             // SAFETY: nvcc has just built it from our own source.
             Ok(unsafe { Module::load(device, &cubin) }?)
         };

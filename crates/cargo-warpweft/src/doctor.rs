@@ -184,7 +184,7 @@ fn cuda_toolkit(report: &mut Report) {
         }
         Ok(None) => report.missing(
             "toolkit",
-            "none was found, so maths comes from libm, and PTX is the only output",
+            "none was found, so there is no libdevice, and PTX is the only output",
             "run `cargo warpweft setup`, or set CUDA_HOME",
         ),
         Err(error) => report.error("toolkit", error),

@@ -62,11 +62,15 @@ pub const SETTINGS: &[Setting] = &[
     },
     Setting {
         name: "maths",
-        value: "auto|libdevice|libm",
-        help: "Where sin, exp and their kin come from [auto: libdevice if there is a toolkit]",
+        value: "auto|portable|libdevice|libm",
+        help: "Where sin, exp and their kin come from [auto: portable, unless a kernel sets `fp`]",
         set: |settings, text| {
-            auto_or(text, [("libdevice", Maths::Libdevice), ("libm", Maths::Libm)])
-                .map(|maths| settings.maths = maths)
+            let libraries = [
+                ("portable", Maths::Portable),
+                ("libdevice", Maths::Libdevice),
+                ("libm", Maths::Libm),
+            ];
+            auto_or(text, libraries).map(|maths| settings.maths = maths)
         },
     },
     Setting {
@@ -334,6 +338,7 @@ impl Settings {
     /// Sets up `job`. `dev` says whether the program is a dev build.
     pub fn apply(&self, job: &mut Job, dev: bool) -> Result<(), warpweft_compiler::Error> {
         job.archs = self.arch.clone();
+        job.maths = self.maths;
         job.libdevice = self.libdevice.clone();
         job.format_panics = self.format_panics.unwrap_or(dev);
         job.specialise = !dev;
@@ -389,7 +394,7 @@ mod tests {
             (json!({ "math": "libm" }), "unknown key `math`; the known ones are arch, maths"),
             (
                 json!({ "maths": "3" }),
-                "`maths`: unknown value `3`; the known ones are auto, libdevice",
+                "`maths`: unknown value `3`; the known ones are auto, portable, libdevice",
             ),
             (json!({ "arch": ["sm_1"] }), "`arch`: unknown architecture `sm_1`"),
             (json!({ "keep": false }), "`keep`: it must be a string (DIR), and is false"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use warpweft_image::{Arch, Image, Key};
+use warpweft_image::{Arch, FpMode, Image, Key, Maths};
 
 use crate::{Artifact, Diagnostic, Input, Kind, Pipeline};
 
@@ -23,7 +23,10 @@ pub struct Job {
     pub purpose: Purpose,
     /// The architectures to compile for. With none, the oldest that the code allows.
     pub archs: Vec<Arch>,
-    /// The toolkit's `libdevice.10.bc`. Without it, maths comes from the `libm` crate.
+    /// Where transcendental functions come from. With none, they are the portable ones, except that a
+    /// kernel whose `fp` is not `exact` takes libdevice's if there is one.
+    pub maths: Option<Maths>,
+    /// The toolkit's `libdevice.10.bc`, for `maths` and for the inputs.
     pub libdevice: Option<PathBuf>,
     /// Whether a panic formats its arguments, which costs registers, local memory and build time.
     pub format_panics: bool,
@@ -66,6 +69,7 @@ impl Job {
             units,
             purpose: Purpose::Embed,
             archs: Vec::new(),
+            maths: None,
             libdevice: None,
             format_panics: false,
             specialise: false,
@@ -82,6 +86,13 @@ impl Job {
             toolkit: None,
             operators: false,
         }
+    }
+
+    /// Whether Rust code in this floating-point mode takes its transcendental functions from libdevice, on
+    /// a GPU. Exact code does so only on request, so that its results do not depend on what is installed.
+    pub(crate) fn uses_libdevice(&self, fp: FpMode) -> bool {
+        let is_wanted = self.maths.map_or(fp != FpMode::Exact, |maths| maths == Maths::Libdevice);
+        is_wanted && self.libdevice.is_some()
     }
 
     /// A job that links `inputs`, and no Rust crate, into one artifact of each kind.

@@ -18,6 +18,7 @@ use crate::{contract, emit, finish, input_hash};
 pub(crate) fn job(job: &Job) -> Option<Job> {
     (job.purpose != Purpose::Export).then(|| Job {
         purpose: job.purpose,
+        maths: job.maths,
         libdevice: job.libdevice.clone(),
         skip: job.skip.clone(),
         operators: true,

@@ -67,13 +67,7 @@ impl Stages<'_> {
         journal.keep("collect.ll", None, || collected.module.to_string())?;
         let mut programs = for_each_arch(self, &collected)?;
         if job.replay {
-            let with_libm = match job.libdevice {
-                Some(_) => {
-                    collect::collect(session, &Job { libdevice: None, ..job.clone() }, lines)?
-                }
-                None => None,
-            };
-            programs.push(self.prepare(with_libm.as_ref().unwrap_or(&collected), Target::Replay)?);
+            programs.push(self.prepare(&collected, Target::Replay)?);
         }
 
         let Collected { mut plan, warnings, .. } = collected;

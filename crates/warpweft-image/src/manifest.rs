@@ -102,6 +102,8 @@ pub enum Maths {
     Libdevice,
     /// The `libm` crate.
     Libm,
+    /// Warpweft's own functions, which give the same bits on every GPU and on the replay device.
+    Portable,
 }
 
 /// Identifies a kernel instance or a variable within one compilation: the bytes of a `TypeId`.

@@ -35,7 +35,7 @@ use quote::{quote, quote_spanned};
 /// |---|---|
 /// | `max_threads = N` | No block has more threads. A larger launch is an error. |
 /// | `min_blocks = N` | Use few enough registers that `N` such blocks fit on a multiprocessor. |
-/// | `fp = "exact"` | Arithmetic is the host's, bit for bit. This is the default. |
+/// | `fp = "exact"` | The default. Arithmetic is the host's, and transcendental functions are the same on every GPU. |
 /// | `fp = "contract"` | A product and a sum may fuse, as with nvcc's default. |
 /// | `fp = "fast"` | Also approximate division, roots and transcendental functions. |
 ///

@@ -130,3 +130,34 @@ fn a_second_entry_keeps_only_the_checks_that_depend_on_data() {
     assert_eq!(report["covered"].as_array().unwrap().len(), 3);
     assert_eq!(panicking("covered"), ["gather$covered"]);
 }
+
+#[test]
+fn a_toolkit_changes_the_maths_only_of_kernels_that_loosen_it() {
+    let project = Project::fixture("speed");
+    let export = || project.warpweft("export --release --emit ptx --arch sm_90 --out-dir .");
+    export().succeeds();
+    let with = project.read("speed.ptx");
+    project.write("no-libdevice/bin/ptxas", "");
+    export().env("CUDA_HOME", "no-libdevice").succeeds();
+    let without = project.read("speed.ptx");
+
+    let body = |ptx: &str, kernel: &str| {
+        let text = ptx.split_once(&format!(".entry {kernel}(")).unwrap().1;
+        text.split("\n}").next().unwrap().to_owned()
+    };
+    let arithmetic = |ptx: &str| -> Vec<_> {
+        let body = body(ptx, "exact_maths");
+        body.lines().filter(|line| line.contains(".f32")).map(str::to_owned).collect()
+    };
+    assert_eq!(arithmetic(&with), arithmetic(&without));
+    for unwanted in ["f64", ".local", "ex2."] {
+        assert!(!body(&with, "exact_maths").contains(unwanted), "{unwanted}");
+    }
+    // The one call is the reduction of a huge angle, which the sine and the cosine share.
+    assert_eq!(body(&with, "exact_sin_cos").matches("call.uni").count(), 1);
+
+    for kernel in ["contracted_exp", "fast_exp"] {
+        assert!(body(&with, kernel).contains("ex2.approx"), "{kernel}");
+        assert!(!body(&without, kernel).contains("call"), "{kernel}");
+    }
+}

@@ -72,8 +72,8 @@ impl Builder {
         self
     }
 
-    /// Chooses where transcendental functions come from, rather than leaving that to whether the
-    /// machine has a CUDA toolkit.
+    /// Chooses where transcendental functions come from. By default they are the portable ones, except that
+    /// a kernel whose `fp` is not `exact` takes libdevice's if the machine has a CUDA toolkit.
     pub fn maths(mut self, maths: Maths) -> Self {
         self.maths = Some(maths);
         self

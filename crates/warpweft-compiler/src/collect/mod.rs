@@ -59,7 +59,9 @@ impl Collected {
 }
 
 fn maths(job: &Job) -> Maths {
-    if job.libdevice.is_some() { Maths::Libdevice } else { Maths::Libm }
+    // Foreign code takes its maths from libdevice, whatever the setting.
+    let is_foreign = job.units.is_empty() && job.libdevice.is_some();
+    if is_foreign { Maths::Libdevice } else { job.maths.unwrap_or(Maths::Portable) }
 }
 
 /// Whether any unit may hold a kernel or variable. This needs no LLVM.
@@ -87,10 +89,12 @@ pub(crate) fn collect(
     }
 
     let maths = maths(job);
-    let fast = kernels.iter().any(|(kernel, _)| kernel.spec.fp == FpMode::Fast);
+    let is_used = |fp| fp == FpMode::Exact || kernels.iter().any(|found| found.0.spec.fp == fp);
+    let mut libdevice_modes = vec![FpMode::Exact, FpMode::Contract, FpMode::Fast];
+    libdevice_modes.retain(|&fp| is_used(fp) && job.uses_libdevice(fp));
     let roots = kernels.iter().map(|found| found.1).chain(variables.iter().map(|found| found.1));
     let roots = roots.chain(functions.iter().map(|found| found.1));
-    let reach = Reach::from(&mut library, roots.collect(), maths, fast)?;
+    let reach = Reach::from(&mut library, roots.collect(), maths, libdevice_modes)?;
     match statics::warnings(&mut library, &reach, &kernels, &variables)? {
         found if found.is_empty() || lines == Lines::Keep => warnings.extend(found),
         // Only lines say where the write is, and tell it from the taking of a lock.

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warpweft_image::Maths;
+use warpweft_image::{FpMode, Maths};
 
 use super::library::{Library, Symbol};
 use super::stand_ins::{self, SUPPORT, StandIn};
@@ -34,8 +34,8 @@ pub(super) struct Reach {
 struct Walk<'a> {
     library: &'a mut Library,
     maths: Maths,
-    /// Whether some kernel wants libdevice's fast functions.
-    fast: bool,
+    /// The modes whose code also needs libdevice's form of each transcendental function.
+    libdevice_modes: Vec<FpMode>,
     /// The functions under [`SUPPORT`], by the rest of their paths.
     support: HashMap<String, Symbol>,
     reach: Reach,
@@ -48,7 +48,7 @@ impl Reach {
         library: &mut Library,
         roots: Vec<Symbol>,
         maths: Maths,
-        fast: bool,
+        libdevice_modes: Vec<FpMode>,
     ) -> Result<Reach, Error> {
         library.read_mentioning(Some("warpweft"), "support")?;
         let support = library
@@ -58,11 +58,10 @@ impl Reach {
                 Some((path::path(name).strip_prefix(SUPPORT)?.to_owned(), symbol))
             })
             .collect();
-        let fast = fast && maths == Maths::Libdevice;
         let mut walk = Walk {
             library,
             maths,
-            fast,
+            libdevice_modes,
             support,
             reach: Reach::default(),
             seen: HashSet::new(),
@@ -110,19 +109,20 @@ impl Walk<'_> {
 
     fn meaning(&mut self, symbol: Symbol) -> Result<Meaning, Error> {
         if symbol.value.is_function() {
-            if let Some(fast) = stand_ins::fast(&symbol.value.name()).filter(|_| self.fast) {
-                self.pending.extend(self.library.find(&fast)?);
-            }
             let stand_in = match stand_ins::of(symbol.value, self.maths) {
                 Some(StandIn::Intrinsic(name)) => return Ok(Meaning::Intrinsic(name)),
                 Some(StandIn::Support(path)) => self.support.get(&path).copied(),
                 Some(StandIn::X86(name)) => self.support.iter().find_map(|(path, &symbol)| {
                     (path.strip_prefix("x86::")?.split_once("::")?.1 == name).then_some(symbol)
                 }),
-                Some(StandIn::Libdevice(name)) => self.library.find(&name)?,
                 None => None,
             };
             if let Some(stand_in) = stand_in {
+                for &fp in &self.libdevice_modes {
+                    if let Some(name) = stand_ins::in_libdevice(&stand_in.value.name(), fp) {
+                        self.pending.extend(self.library.find(&name)?);
+                    }
+                }
                 return Ok(Meaning::StandIn(stand_in));
             }
         }

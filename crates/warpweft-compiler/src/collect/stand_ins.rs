@@ -4,7 +4,7 @@
 //! one needs no change here: C's `memcmp` is `support::libc::memcmp`, and
 //! `llvm.x86.sse2.pmadd.wd` is `support::x86::integer::sse2_pmadd_wd`.
 
-use warpweft_image::Maths;
+use warpweft_image::{FpMode, Maths};
 
 use crate::llvm::Value;
 use crate::lower::x86;
@@ -12,6 +12,9 @@ use crate::path;
 
 /// The module that holds the stand-ins.
 pub(crate) const SUPPORT: &str = "warpweft::support::";
+
+/// The module under [`SUPPORT`] that holds Warpweft's own transcendental functions.
+const PORTABLE_MATHS: &str = "maths::portable::";
 
 /// What the names of libdevice's functions start with.
 pub(crate) const LIBDEVICE: &str = "__nv_";
@@ -74,8 +77,6 @@ pub(super) enum StandIn {
     Support(String),
     /// A function in one of the modules of `support::x86`, if there is one of this name.
     X86(String),
-    /// A function of libdevice.
-    Libdevice(String),
 }
 
 /// What replaces a function, which may be a declaration or a definition.
@@ -94,8 +95,9 @@ pub(super) fn of(function: Value, maths: Maths) -> Option<StandIn> {
     }
     if let Some(name) = transcendental(&path) {
         return match maths {
-            Maths::Libdevice => Some(StandIn::Libdevice(format!("{LIBDEVICE}{name}"))),
-            _ => support(&format!("maths::{name}")),
+            Maths::Libm => support(&format!("maths::libm::{name}")),
+            // The replay device needs these even where a GPU takes libdevice's.
+            _ => support(&format!("{PORTABLE_MATHS}{name}")),
         };
     }
     if let Some(name) = x86::intrinsic(&path) {
@@ -122,9 +124,15 @@ fn transcendental(symbol: &str) -> Option<String> {
     TRANSCENDENTAL.iter().any(is_known).then_some(name)
 }
 
-/// The function of libdevice that replaces this one where a kernel has `fp = "fast"`.
-pub(crate) fn fast(symbol: &str) -> Option<String> {
-    transcendental(symbol)
-        .filter(|name| FAST.contains(&name.as_str()))
-        .map(|name| format!("{LIBDEVICE}fast_{name}"))
+/// The C name of the portable transcendental function that has this symbol, if it is one.
+pub(crate) fn portable_maths(symbol: &str) -> Option<String> {
+    let path = symbol.contains("portable").then(|| path::path(symbol))?;
+    Some(path.strip_prefix(SUPPORT)?.strip_prefix(PORTABLE_MATHS)?.to_owned())
+}
+
+/// The function of libdevice that does a stand-in's job in code of this mode, if there is one.
+pub(crate) fn in_libdevice(stand_in: &str, fp: FpMode) -> Option<String> {
+    let name = portable_maths(stand_in)?;
+    let is_rough = fp == FpMode::Fast && FAST.contains(&name.as_str());
+    Some(format!("{LIBDEVICE}{}{name}", if is_rough { "fast_" } else { "" }))
 }

@@ -2,29 +2,32 @@
 //!
 //! Kernels of different modes may share functions, so each mode gets its own copy of the code, though
 //! not of the statics. Stand-ins and what is called through a vtable are not copied, and stay exact:
-//! `libm` depends on that. libdevice is written for either mode, so fast kernels get a copy of it.
+//! the portable maths and `libm` depend on that. Where a mode takes its maths from libdevice, which is written
+//! for any mode, it calls its own copy of that.
 
 use warpweft_image::FpMode;
 
 use super::STAGE;
-use crate::Error;
 use crate::collect::stand_ins::{self, LIBDEVICE};
 use crate::llvm::{FastMath, Linkage, Module, Value};
 use crate::path::UNIQUE;
 use crate::plan::Plan;
+use crate::target::{Program, Target};
+use crate::{Error, Job, graph};
 
 const DENORMALS: &str = "denormal-fp-math-f32";
 const FLUSH: &str = "preserve-sign,preserve-sign";
 
 pub(super) fn rewrite(
-    module: &Module,
+    program: &Program,
+    job: &Job,
     plan: &Plan,
     stand_ins: &[(String, String)],
 ) -> Result<(), Error> {
-    // A function that takes its caller's treatment of subnormals can be inlined into either kind.
-    for function in module.definitions().filter(|function| function.name().starts_with(LIBDEVICE)) {
-        function.mark_with(DENORMALS, "dynamic,dynamic");
-    }
+    let module = &program.module;
+    let uses_libdevice = |mode| program.target != Target::Replay && job.uses_libdevice(mode);
+    let is_libdevice = |function: Value| function.name().starts_with(LIBDEVICE);
+    module.definitions().filter(|&function| is_libdevice(function)).for_each(follow_caller);
     let mut copies = Vec::new();
     for mode in [FpMode::Contract, FpMode::Fast] {
         let kernels = plan
@@ -36,9 +39,17 @@ pub(super) fn rewrite(
             continue;
         }
         let copy = module.clone();
-        copy.instructions().for_each(|instruction| instruction.allow(FastMath::CONTRACT));
+        copy.definitions()
+            .filter(|&function| mode == FpMode::Fast || !is_libdevice(function))
+            .flat_map(Value::instructions)
+            .for_each(|instruction| instruction.allow(FastMath::CONTRACT));
         if mode == FpMode::Fast {
-            approximate(&copy, stand_ins);
+            approximate(&copy);
+        }
+        if uses_libdevice(mode) {
+            call_libdevice(&copy, stand_ins, mode);
+        } else if mode == FpMode::Fast {
+            portable_maths(module).into_iter().for_each(follow_caller);
         }
         for function in copy.definitions().filter(|function| !bodies.contains(&&function.name())) {
             function.set_linkage(Linkage::INTERNAL);
@@ -49,6 +60,9 @@ pub(super) fn rewrite(
             variable.set_linkage(Linkage::LINK_ONCE);
         }
         copies.push((copy, bodies));
+    }
+    if uses_libdevice(FpMode::Exact) {
+        call_libdevice(module, stand_ins, FpMode::Exact);
     }
     for (copy, bodies) in copies {
         for exact in bodies.into_iter().filter_map(|body| module.get(body)) {
@@ -61,7 +75,7 @@ pub(super) fn rewrite(
 }
 
 /// Does what nvcc's `--use_fast_math` does, which leaves `f64` alone.
-fn approximate(copy: &Module, stand_ins: &[(String, String)]) {
+fn approximate(copy: &Module) {
     copy.definitions().for_each(flush_subnormals);
     for instruction in copy.instructions() {
         let ty = instruction.ty();
@@ -69,13 +83,31 @@ fn approximate(copy: &Module, stand_ins: &[(String, String)]) {
             instruction.allow(FastMath::APPROXIMATE);
         }
     }
-    for (name, exact) in stand_ins.iter().filter(|(_, it)| it.starts_with(LIBDEVICE)) {
-        let stand_in =
-            stand_ins::fast(name).and_then(|it| copy.get(&it)).or_else(|| copy.get(exact));
-        if let Some((replaced, stand_in)) = copy.get(name).zip(stand_in) {
-            replaced.replace_uses(stand_in);
+}
+
+/// Points the calls of transcendental functions at libdevice, before their portable stand-ins take them.
+fn call_libdevice(module: &Module, stand_ins: &[(String, String)], mode: FpMode) {
+    for (name, stand_in) in stand_ins {
+        let function = stand_ins::in_libdevice(stand_in, mode).and_then(|name| module.get(&name));
+        if let Some((replaced, function)) = module.get(name).zip(function) {
+            replaced.replace_uses(function);
         }
     }
+}
+
+/// The portable transcendental functions, and all that they call.
+fn portable_maths(module: &Module) -> Vec<Value> {
+    let is_portable = |function: &Value| stand_ins::portable_maths(&function.name()).is_some();
+    let callees = |function: Value| {
+        let callees = function.instructions().into_iter().filter_map(Value::callee);
+        callees.filter(|callee| callee.is_function() && !callee.is_declaration()).collect()
+    };
+    graph::closure(&Vec::from_iter(module.definitions().filter(is_portable)), callees)
+}
+
+/// Has a function take its caller's treatment of subnormals, so that it can be inlined into either kind.
+fn follow_caller(function: Value) {
+    function.mark_with(DENORMALS, "dynamic,dynamic");
 }
 
 /// Has a function treat `f32` subnormals as zero.

@@ -41,7 +41,7 @@ pub(crate) fn lower(job: &Job, collected: &Collected, target: Target) -> Result<
         return Ok(program);
     }
     retarget::rewrite(&program)?;
-    fp_modes::rewrite(&program.module, plan, stand_ins)?;
+    fp_modes::rewrite(&program, job, plan, stand_ins)?;
     intrinsics::define(&program, job)?;
     stand_ins::rewrite(&program.module, stand_ins)?;
     builtins::rewrite(&program.module)?;

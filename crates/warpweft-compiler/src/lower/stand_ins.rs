@@ -4,6 +4,7 @@
 //! function's as plain ones, and see a vector as any other of the same size.
 
 use super::STAGE;
+use crate::collect::stand_ins::portable_maths;
 use crate::llvm::{Builder, Linkage, Module, Value};
 use crate::{Error, path};
 
@@ -18,6 +19,10 @@ pub(super) fn rewrite(module: &Module, stand_ins: &[(String, String)]) -> Result
             continue;
         }
         stand_in.may_inline();
+        if portable_maths(&stand_in.name()).is_some() {
+            // Its polynomials are loops over constants, which LLVM does not unroll when it saves space.
+            ["optsize", "minsize"].into_iter().for_each(|mark| stand_in.unmark(mark));
+        }
         // The body of the `trap` intrinsic holds the one real trap.
         let is_real = |call: &Value| call.function().name() == "warpweft.trap";
         replaced
