@@ -18,3 +18,5 @@ mod printing;
 mod standard;
 #[cfg(target_arch = "x86_64")]
 mod x86;
+#[cfg(target_arch = "x86_64")]
+mod x86_extensions;

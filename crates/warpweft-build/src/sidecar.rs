@@ -5,7 +5,6 @@
 //!     index.json      the crate's units, and the sidecars of its dependencies
 //!     units/*.bc
 //!     incremental/    rustc's cache, which must match `units/`
-//!     shadow/         the metadata of a shadow compilation
 //! ```
 //!
 //! An incremental build writes bitcode only for the units that changed, so `units/` is right only
@@ -79,10 +78,6 @@ impl Sidecar {
         self.0.join("incremental")
     }
 
-    pub fn shadow_dir(&self) -> PathBuf {
-        self.0.join("shadow")
-    }
-
     /// A folder for files that last only as long as one compilation.
     pub fn scratch_dir(&self) -> PathBuf {
         self.0.join("scratch")
@@ -136,7 +131,6 @@ impl Sidecar {
             files::remove(&self.0)?;
         }
         files::remove(&self.scratch_dir())?;
-        files::remove(&self.shadow_dir())?;
         files::create_dir(&self.0.join("units"))?;
         Ok(previous)
     }

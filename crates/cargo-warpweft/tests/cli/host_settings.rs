@@ -1,4 +1,4 @@
-//! How the host's code is built changes nothing in what kernels compute.
+//! However the host's code is built, kernels compute what it does.
 //!
 //! Each profile builds the dependencies again, so one test covers several settings.
 
@@ -28,18 +28,25 @@ fn thin_lto_with_full_debug_information_follows_an_edit() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn the_host_gets_its_processor_coverage_and_linker_while_kernels_stay_portable() {
+fn the_host_gets_its_processor_coverage_and_linker_and_kernels_get_its_code() {
     let project = Project::fixture("suite");
     let mut command = project.warpweft("run -p suite-app --target host-tuple");
     let linker = script(&built("gnu-gcc"), r#"touch linked; exec cc "$@" -fuse-ld=bfd"#);
     let flags =
         format!("-Ctarget-cpu=native\x1f-Cinstrument-coverage\x1f-Clinker={}", linker.display());
-    let printed = command.env("CARGO_ENCODED_RUSTFLAGS", flags).succeeds();
+    let printed = command.env("CARGO_ENCODED_RUSTFLAGS", &flags).succeeds();
     assert!(project.dir.join("linked").exists());
     let host = if is_x86_feature_detected!("avx2") { "the host has AVX2\n" } else { "" };
     assert_eq!(printed.stdout, format!("app 107\n{host}"));
     let files = project.dir.read_dir().unwrap().map(|entry| entry.unwrap().path());
     assert_eq!(files.filter(|file| file.extension().is_some_and(|it| it == "profraw")).count(), 1);
+    drop(project);
+
+    // The same flags find the dependencies built.
+    let project = Project::fixture("extensions");
+    let mut command = project.warpweft("test --target host-tuple");
+    let printed = command.env("CARGO_ENCODED_RUSTFLAGS", flags).succeeds();
+    printed.says("layouts_that_follow_the_extensions_are_the_hosts ... ok");
 }
 
 #[test]

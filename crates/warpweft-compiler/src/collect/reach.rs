@@ -38,6 +38,8 @@ struct Walk<'a> {
     libdevice_modes: Vec<FpMode>,
     /// The functions under [`SUPPORT`], by the rest of their paths.
     support: HashMap<String, Symbol>,
+    /// What a device claims to have, where the host is an x86.
+    extensions: Option<x86::Extensions>,
     reach: Reach,
     seen: HashSet<Symbol>,
     pending: Vec<Symbol>,
@@ -51,18 +53,23 @@ impl Reach {
         libdevice_modes: Vec<FpMode>,
     ) -> Result<Reach, Error> {
         library.read_mentioning(Some("warpweft"), "support")?;
-        let support = library
+        let support: HashMap<_, _> = library
             .definitions()
             .filter(|(name, _)| name.contains("support"))
             .filter_map(|(name, symbol)| {
                 Some((path::path(name).strip_prefix(SUPPORT)?.to_owned(), symbol))
             })
             .collect();
+        // A doctest's kernels may be built for more than its dependencies are.
+        let extensions = support.get(x86::BUILD_FEATURES).map(|marker| {
+            x86::Extensions::of(roots.iter().chain([marker]).map(|symbol| symbol.value))
+        });
         let mut walk = Walk {
             library,
             maths,
             libdevice_modes,
             support,
+            extensions,
             reach: Reach::default(),
             seen: HashSet::new(),
             pending: roots,
@@ -113,7 +120,9 @@ impl Walk<'_> {
                 Some(StandIn::Intrinsic(name)) => return Ok(Meaning::Intrinsic(name)),
                 Some(StandIn::Support(path)) => self.support.get(&path).copied(),
                 Some(StandIn::X86(name)) => self.support.iter().find_map(|(path, &symbol)| {
-                    (path.strip_prefix("x86::")?.split_once("::")?.1 == name).then_some(symbol)
+                    let (_, found) =
+                        path.strip_prefix(x86::intrinsics::MODULES)?.split_once("::")?;
+                    (found == name).then_some(symbol)
                 }),
                 None => None,
             };
@@ -128,8 +137,9 @@ impl Walk<'_> {
         }
         let definition =
             if symbol.value.is_intrinsic() { None } else { self.library.resolve(symbol)? };
+        let can_run = |global| self.extensions.as_ref().is_none_or(|have| have.suffice_for(global));
         Ok(match definition {
-            Some(found) if x86::needs_extensions(found.value) => self
+            Some(found) if !can_run(found.value) => self
                 .support
                 .get("panic::cpu_extension")
                 .map_or(Meaning::Undefined, |&it| Meaning::StandIn(it)),

@@ -2,7 +2,7 @@
 //!
 //! Most stand-ins are Rust, in `warpweft::support`. Those for C and x86 are found by name, so adding
 //! one needs no change here: C's `memcmp` is `support::libc::memcmp`, and
-//! `llvm.x86.sse2.pmadd.wd` is `support::x86::integer::sse2_pmadd_wd`.
+//! `llvm.x86.sse2.pmadd.wd` is `support::x86::intrinsics::integer::pmaddwd`.
 
 use warpweft_image::{FpMode, Maths};
 
@@ -75,7 +75,7 @@ pub(super) enum StandIn {
     Intrinsic(String),
     /// A function under [`SUPPORT`], if there is one of this path.
     Support(String),
-    /// A function in one of the modules of `support::x86`, if there is one of this name.
+    /// A function in one of the modules of `support::x86::intrinsics`, if there is one of this name.
     X86(String),
 }
 
@@ -100,7 +100,7 @@ pub(super) fn of(function: Value, maths: Maths) -> Option<StandIn> {
             _ => support(&format!("{PORTABLE_MATHS}{name}")),
         };
     }
-    if let Some(name) = x86::intrinsic(&path) {
+    if let Some(name) = x86::intrinsics::stand_in_name(&path) {
         return Some(StandIn::X86(name));
     }
     let is_c = function.is_declaration() && !path.contains([':', '.']);

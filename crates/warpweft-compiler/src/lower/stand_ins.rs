@@ -1,9 +1,9 @@
 //! Points the calls of each replaced function at its stand-in.
 //!
-//! The two signatures need not be equal. A stand-in may ignore the last arguments, take a variadic
-//! function's as plain ones, and see a vector as any other of the same size.
+//! The two signatures need not be equal. A stand-in may ignore the last arguments, and take a variadic
+//! function's as plain ones. Those of x86's intrinsics have a convention of their own.
 
-use super::STAGE;
+use super::{STAGE, x86};
 use crate::collect::stand_ins::portable_maths;
 use crate::llvm::{Builder, Linkage, Module, Value};
 use crate::{Error, path};
@@ -16,6 +16,13 @@ pub(super) fn rewrite(module: &Module, stand_ins: &[(String, String)]) -> Result
             // With these attributes LLVM still knows the allocator, and removes needless allocations.
             stand_in.copy_attributes(replaced);
             replaced.replace(stand_in);
+            continue;
+        }
+        if x86::intrinsics::stand_in_name(name).is_some() {
+            for call in replaced.calls() {
+                let result = x86::intrinsics::build(call, stand_in);
+                call.replace(result.ok_or_else(|| misfit(stand_in, call))?);
+            }
             continue;
         }
         stand_in.may_inline();

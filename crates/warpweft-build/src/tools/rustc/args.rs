@@ -165,7 +165,7 @@ impl Args {
 }
 
 /// The value in `setting`, if it sets `key`. rustc takes `_` for `-` there.
-pub(super) fn codegen_value<'a>(setting: &'a str, key: &str) -> Option<&'a str> {
+fn codegen_value<'a>(setting: &'a str, key: &str) -> Option<&'a str> {
     let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
     (name.replace('_', "-") == key).then_some(value)
 }

@@ -1,7 +1,7 @@
 //! The rustc wrapper: keeps each crate's bitcode, and links programs through the shim.
 
 mod args;
-mod shadow;
+mod recompile;
 mod temporaries;
 
 use std::env;
@@ -123,24 +123,17 @@ impl<'a> Compilation<'a> {
 
     /// Runs rustc, and fills the sidecar.
     fn compile(&self) -> Result<ExitStatus> {
-        let shadowed = shadow::is_needed(&self.args, &self.krate);
         // LTO merges the objects that would tell which cached units are still in use.
-        let incremental =
-            !shadowed && self.args.codegen("incremental").is_some() && !self.args.enables("lto");
+        let incremental = self.args.codegen("incremental").is_some() && !self.args.enables("lto");
         let previous = self.sidecar.begin(incremental)?;
         let temporaries = Temporaries::new(&self.out_dir, &self.stem, incremental);
         temporaries.remove()?;
 
         let mut args = self.args.clone();
-        if shadowed {
-            // First, since cargo starts dependents as soon as the host's metadata is written.
-            shadow::compile(self)?;
-        } else {
-            args.extend(args.bitcode_options());
-            args.remove_codegen("incremental");
-            let cache = self.sidecar.incremental_dir();
-            args.extend(incremental.then(|| format!("-Cincremental={}", cache.display())));
-        }
+        args.extend(args.bitcode_options());
+        args.remove_codegen("incremental");
+        let cache = self.sidecar.incremental_dir();
+        args.extend(incremental.then(|| format!("-Cincremental={}", cache.display())));
         let unit = (self.sidecar.clone(), temporaries.clone());
         let link = Link::new(self.args.codegen("linker"), self.krate.clone(), Some(unit));
         if self.is_linked() {
@@ -155,7 +148,7 @@ impl<'a> Compilation<'a> {
             match (status.success(), units.is_empty()) {
                 (true, false) => self.sidecar.commit(self.krate.clone(), units)?,
                 // The user's wrapper took the outputs from a cache, and rustc never ran.
-                (true, true) => shadow::compile_in(self, &self.sidecar.scratch_dir())?,
+                (true, true) => recompile::fill_sidecar(self)?,
                 // An error before code generation leaves rustc's cache as it was.
                 (false, true) if status.code() == Some(1) => {
                     previous.iter().try_for_each(|index| self.sidecar.write(index))?;

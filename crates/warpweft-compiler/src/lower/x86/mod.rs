@@ -1,26 +1,58 @@
 //! All that the compiler knows about x86 hosts. The stand-ins are in `warpweft::support::x86`.
 //!
-//! A device looks like an x86-64 processor with no extensions: `cpuid` gives zeros, so crates that
-//! choose their SIMD at run time take their SSE2 or portable path.
+//! A device looks like an x86-64 processor with just the extensions that the program is built for,
+//! which `cfg(target_feature)` has chosen code by. `cpuid` gives zeros, so crates that choose their
+//! SIMD at run time find no others.
 
+pub(crate) mod intrinsics;
 mod translate;
+
+use std::collections::HashSet;
 
 pub(crate) use self::translate::Assembly;
 use crate::llvm::Value;
 
-/// What every x86-64 processor has.
-const BASELINE: [&str; 7] = ["cmov", "cx8", "fxsr", "mmx", "sse", "sse2", "x87"];
+/// The path under `support` of the function that has every extension that the program is built for.
+pub(crate) const BUILD_FEATURES: &str = "x86::build_features";
 
-/// Whether a global is a function with a `#[target_feature]` that a device does not claim to have.
-pub(crate) fn needs_extensions(global: Value) -> bool {
-    let marking = |key| global.is_function().then(|| global.marked_with(key)).flatten();
-    let is_extension =
-        |feature: &str| feature.strip_prefix('+').is_some_and(|name| !BASELINE.contains(&name));
-    marking("target-cpu").is_some_and(|cpu| cpu.starts_with("x86-64"))
-        && marking("target-features").is_some_and(|features| features.split(',').any(is_extension))
+/// The extensions that a device claims to have, by LLVM's names.
+pub(crate) struct Extensions(HashSet<String>);
+
+impl Extensions {
+    /// Those that any of these functions is compiled for.
+    pub(crate) fn of(functions: impl IntoIterator<Item = Value>) -> Extensions {
+        Extensions(functions.into_iter().flat_map(features).collect())
+    }
+
+    /// Whether a global can run with these, which a function with a further `#[target_feature]` cannot.
+    pub(crate) fn suffice_for(&self, global: Value) -> bool {
+        features(global).is_subset(&self.0)
+    }
 }
 
-/// The name of the stand-in for one of LLVM's x86 intrinsics.
-pub(crate) fn intrinsic(symbol: &str) -> Option<String> {
-    Some(symbol.strip_prefix("llvm.x86.")?.replace('.', "_"))
+fn features(global: Value) -> HashSet<String> {
+    let list = global.is_function().then(|| global.marked_with("target-features")).flatten();
+    enabled(&list.unwrap_or_default())
+}
+
+/// The features that are on after a list such as `+avx,+fma,-fma`. libdevice's are no processor's.
+fn enabled(list: &str) -> HashSet<String> {
+    let mut features = HashSet::new();
+    for change in list.split(',') {
+        match change.split_at_checked(1) {
+            Some(("+", name)) if !name.starts_with("ptx") => features.insert(name.to_owned()),
+            Some(("-", name)) => features.remove(name),
+            _ => false,
+        };
+    }
+    features
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_last_mention_of_a_feature_counts() {
+        assert_eq!(super::enabled("+avx,+fma,-fma,-sha,+sha"), ["avx".into(), "sha".into()].into());
+        assert!(super::enabled("").is_empty());
+    }
 }

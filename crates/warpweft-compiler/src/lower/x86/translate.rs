@@ -8,7 +8,7 @@ use crate::lower::{assembly, support};
 
 /// The registers that start a `Machine`, which is followed by the flags.
 const NAMED: [&str; 4] = ["ax", "bx", "cx", "dx"];
-const SLOT: u64 = 16;
+const SLOT: u64 = 64;
 const MACHINE_SLOTS: u64 = NAMED.len() as u64 + 1;
 
 #[derive(Debug, PartialEq)]
@@ -48,7 +48,7 @@ impl Assembly {
             let class = constraint.trim_start_matches(['=', '&']);
             let slot = match class.parse::<usize>() {
                 Ok(tied) => *slots.get(tied)?,
-                Err(_) if ["r", "q", "Q", "x"].contains(&class) => {
+                Err(_) if ["r", "q", "Q", "x", "v"].contains(&class) => {
                     MACHINE_SLOTS + slots.len() as u64
                 }
                 Err(_) => named(class.strip_prefix('{')?.strip_suffix('}')?)?,
@@ -124,7 +124,7 @@ impl Instruction {
         let form = match operands.iter().rposition(|it| matches!(it, Operand::Memory(_))) {
             None => "",
             Some(0) => "_to_memory",
-            Some(_) => return None,
+            Some(_) => "_from_memory",
         };
         let path = format!("x86::assembly::{}{form}", mnemonic.to_lowercase());
         Some(Instruction { path, operands })
@@ -150,7 +150,8 @@ impl Operand {
         if let Some(operand) = within("${", "}") {
             // rustc gives every register a modifier, except those of one byte.
             let (index, modifier) = operand.split_once(':').unwrap_or((operand, "b"));
-            let bits = 8 << ["b", "w", "k", "q", "x"].iter().position(|it| *it == modifier)?;
+            let bits =
+                8 << ["b", "w", "k", "q", "x", "t", "g"].iter().position(|it| *it == modifier)?;
             return Some(Operand::Register {
                 slot: *slots.get(index.parse::<usize>().ok()?)?,
                 bits,
@@ -188,8 +189,7 @@ mod tests {
 
     #[test]
     fn an_operand_that_is_not_understood_is_not_guessed_at() {
-        for operand in ["[${1:q}]", "[${1:q} + 8]", "${1:h}", "${1:t}", "${2:q}", "r8", "010", "x"]
-        {
+        for operand in ["[${1:k}]", "[${1:q} + 8]", "${1:h}", "${2:q}", "r8", "010", "x"] {
             assert!(Assembly::parse(&format!("mov ${{0:q}}, {operand}"), "=r,r").is_none());
         }
         assert!(Assembly::parse("nop", "={si}").is_none());

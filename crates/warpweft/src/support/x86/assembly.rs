@@ -3,7 +3,21 @@
 //!
 //! Of the flags, only zero and carry are kept, and no instruction here reads another.
 
+use std::ptr;
+
 use super::machine::{Machine, Register, Width};
+
+/// A register's lanes as an array, or the reverse. The sizes are checked when this is compiled.
+macro_rules! cast {
+    ($value:expr => $to:ty) => {{
+        let value = $value;
+        // SAFETY: arrays of numbers are valid for any bits.
+        #[allow(clippy::missing_transmute_annotations)]
+        unsafe {
+            ::std::mem::transmute::<_, $to>(value)
+        }
+    }};
+}
 
 macro_rules! instructions {
     ($($(#[$doc:meta])* $($name:ident)+ |$machine:pat_param, $width:pat_param $(, $operand:ident)*| $body:block)*) => {$(
@@ -24,7 +38,7 @@ instructions! {
         machine.dx.0.set([0; 2]);
     }
     nop |_, _| {}
-    pause |_, _| { super::memory::sse2_pause() }
+    pause |_, _| { crate::kernel::intrinsics::spin() }
     mov |_, width, to, from| { to.set(width, from.get(width)) }
     xchg |_, width, a, b| {
         let old = a.get(width);
@@ -68,7 +82,7 @@ instructions! {
 
     pshufd |_, _, to, from, order| {
         let (from, order) = (cast!(from.0.get() => [u32; 4]), order.get(Width(8)) as usize);
-        let result: [u32; 4] = lanes!(for i in 4 => from[order >> (2 * i) & 3]);
+        let result = [from[order & 3], from[order >> 2 & 3], from[order >> 4 & 3], from[order >> 6 & 3]];
         to.0.set(cast!(result => [u64; 2]));
     }
 }
@@ -116,12 +130,26 @@ macro_rules! stores {
         #[inline(never)]
         pub unsafe fn $name(_: &Machine, width: Width, to: *mut u8, from: &Register) {
             // SAFETY: the instruction writes these bytes too, and a register has at least as many.
-            unsafe { to.copy_from(from.0.as_ptr().cast(), width.0 as usize / 8) };
+            unsafe { to.copy_from(ptr::from_ref(from).cast(), width.0 as usize / 8) };
         }
     )*};
 }
 
 stores!(movnti_to_memory movntps_to_memory movntpd_to_memory movntdq_to_memory);
+stores!(vmovntps_to_memory vmovntpd_to_memory vmovntdq_to_memory);
+
+/// The forms whose second operand is `[register]`. These loads bypass the cache.
+macro_rules! loads {
+    ($($name:ident)*) => {$(
+        #[inline(never)]
+        pub unsafe fn $name(_: &Machine, width: Width, to: &Register, from: *const u8) {
+            // SAFETY: the instruction reads these bytes too, and a register's cells have at least as many.
+            unsafe { from.copy_to(ptr::from_ref(to).cast_mut().cast(), width.0 as usize / 8) };
+        }
+    )*};
+}
+
+loads!(movntdqa_from_memory vmovntdqa_from_memory);
 
 #[inline(always)]
 fn logic(machine: &Machine, result: u64) -> u64 {

@@ -1,11 +1,14 @@
-//! The processor that inline assembly runs on. The compiler puts it on the stack, all zeros, and the
+//! The processor that inline assembly runs on. The compiler puts it on the stack, zeroed, and the
 //! optimiser turns it back into values.
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 
 /// A general or vector register, or an immediate. One instruction may name it twice.
-#[repr(C, align(16))]
-pub struct Register(pub(super) Cell<[u64; 2]>);
+///
+/// Only loads and stores use more than its first 128 bits.
+#[repr(C, align(64))]
+pub struct Register(pub(super) Cell<[u64; 2]>, Cell<MaybeUninit<[u64; 6]>>);
 
 /// What instructions use without naming it.
 #[repr(C)]
@@ -19,7 +22,7 @@ pub struct Machine {
 }
 
 // The compiler's `lower/x86/translate.rs` knows this size, and the order of the registers.
-const _: () = assert!(size_of::<Machine>() == 80);
+const _: () = assert!(size_of::<Machine>() == 320);
 
 /// The size of an instruction's operands, in bits.
 #[derive(Clone, Copy)]
