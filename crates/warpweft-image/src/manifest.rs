@@ -153,6 +153,10 @@ pub struct Kernel {
     /// What the program's launches know it by. Exports have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Key>,
+    /// Where a build script compiled it, the features, `cfg`s and checks of its crate and of that
+    /// crate's dependencies, each as `package: setting`. The host's code must have the same.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub build_settings: Vec<String>,
     /// Where it is defined.
     pub source: Source,
     /// The parameters, in the source's order.

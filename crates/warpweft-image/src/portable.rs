@@ -3,8 +3,10 @@
 //! A `TypeId` changes with the profile and with any dependency's features. A build script compiles
 //! its kernels apart from the program that launches them, so its image has these keys instead.
 
-use crate::Key;
+use std::collections::BTreeSet;
+
 use crate::record::{KernelRecord, VariableRecord};
+use crate::{Kernel, Key};
 
 /// What tells one kernel instance or variable from every other.
 pub struct Identity<'a> {
@@ -57,4 +59,37 @@ pub fn variable_key(record: &VariableRecord) -> Key {
         layouts: &[record.layout],
     };
     identity.key()
+}
+
+/// Describes each setting that only one of a kernel's two compilations had.
+pub fn differences(host: &KernelRecord, device: &Kernel) -> Vec<String> {
+    let device = device.build_settings.iter().map(String::as_str).collect();
+    compare(&host.build_settings.get().lines().collect(), &device)
+}
+
+/// A package that only one side lists is passed over. Either cargo could not name the other side's
+/// dependencies, or a feature has brought the package in, and that feature is a difference itself.
+fn compare(host: &BTreeSet<&str>, device: &BTreeSet<&str>) -> Vec<String> {
+    let mut differences = Vec::new();
+    for (side, own, other) in [("host's", host, device), ("device's", device, host)] {
+        for (package, setting) in own.difference(other).filter_map(|line| line.split_once(": ")) {
+            if other.iter().any(|line| line.split(": ").next() == Some(package)) {
+                differences.push(format!("only the {side} `{package}` has `{setting}`"));
+            }
+        }
+    }
+    differences
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn settings_are_compared_for_the_packages_that_both_sides_list() {
+        let host = ["a: version=1", "a: overflow-checks", "ab: version=1"].into();
+        let device = ["a: version=1", "a: fast"].into();
+        let expected =
+            ["only the host's `a` has `overflow-checks`", "only the device's `a` has `fast`"];
+        assert_eq!(super::compare(&host, &device), expected);
+        assert!(super::compare(&host, &host).is_empty());
+    }
 }

@@ -10,7 +10,7 @@ use crate::{Access, FpMode, Key, MemorySpace};
 
 /// The version of the records, the intrinsics, the report and the replay hooks together. A program
 /// and the compiler that builds it must agree on it.
-pub const VERSION: u8 = 1;
+pub const VERSION: u8 = 2;
 
 /// Part of a symbol's name in every module that holds a [`KernelRecord`] or a [`VariableRecord`]:
 /// an entry function's name starts with it, and so does that of a variable record's static.
@@ -141,6 +141,8 @@ pub struct KernelRecord {
     pub fp: FpMode,
     /// A hash of its source.
     pub fingerprint: u64,
+    /// The lines of [`build_settings`](crate::Kernel::build_settings).
+    pub build_settings: Text,
 }
 
 /// One parameter of a kernel.

@@ -11,7 +11,7 @@ fn the_instances_that_the_kernel_crate_names_run_and_others_say_what_to_use() {
     assert_eq!(printed.stdout, "1020\n17\n100\n");
     assert_eq!(archs(&image(&target_dir().join("debug/examples/user"))), ["sm_89"]);
 
-    for kernel in ["add_eight", "twins"] {
+    for kernel in ["add_eight", "twins", "returned"] {
         let printed = project.cargo(&format!("run --example user {kernel}")).succeeds();
         assert!(printed.stdout.contains("cargo warpweft"), "{}", printed.stdout);
         assert!(printed.compiled().is_empty(), "{}", printed.stderr);
@@ -33,11 +33,42 @@ fn an_edit_or_a_feature_is_followed_and_stale_code_never_runs() {
 }
 
 #[test]
-fn a_kernel_whose_elements_have_another_layout_on_the_host_never_runs() {
+fn a_feature_that_another_package_turns_on_is_followed_or_named() {
     let project = Project::fixture("library");
-    assert_eq!(project.cargo("run --example user fill").succeeds().stdout, "2\n");
     let printed = project.cargo("run --features narrow --example user fill").succeeds();
-    printed.says("other source or features");
+    assert_eq!(printed.stdout, "2\n");
+
+    project.write(
+        ".cargo/config.toml",
+        &(project.read(".cargo/config.toml") + "[alias]\napp = \"run -p library-app\"\n"),
+    );
+    assert_eq!(project.cargo("app --features loud settings").succeeds().stdout, "1\n");
+    project
+        .cargo("app settings")
+        .succeeds()
+        .says("only the device's `library-word` has `feature=\"loud\"`");
+
+    // Now tests have a feature that programs lack, and cargo gives both one run of the script.
+    let dependency =
+        "[dev-dependencies]\nlibrary-word = { path = \"word\", features = [\"loud\"] }\n";
+    project.edit(
+        "Cargo.toml",
+        "[build-dependencies]",
+        &format!("{dependency}[build-dependencies]"),
+    );
+    assert_eq!(project.cargo("app settings").succeeds().stdout, "0\n");
+    assert_eq!(project.cargo("run --example user settings").succeeds().stdout, "1\n");
+}
+
+#[test]
+fn the_variables_and_files_that_a_dependency_reads_are_followed() {
+    let project = Project::fixture("library");
+    let run = || project.cargo("run --example user settings");
+    assert_eq!(run().env("WORD_THOUSANDS", "").succeeds().stdout, "1000\n");
+    assert_eq!(run().succeeds().stdout, "0\n");
+    assert_eq!(run().env("WORD_TENS", "2").succeeds().stdout, "20\n");
+    project.write("word/hundreds", "3");
+    assert_eq!(run().env("WORD_TENS", "2").succeeds().stdout, "320\n");
 }
 
 #[test]
@@ -53,13 +84,23 @@ fn another_backend_compiles_and_its_crash_is_an_error() {
 }
 
 #[test]
-fn kernels_are_built_with_the_profile_of_the_package() {
+fn each_package_is_built_with_its_own_profile() {
     let project = Project::fixture("library");
     project.edit("kernels/src/factor.rs", "cfg!(feature = \"triple\")", "!cfg!(debug_assertions)");
     // `--release` would build the whole compiler again, for the build script.
-    let line =
-        "run --config profile.dev.package.library.debug-assertions=false --example user scale";
-    assert_eq!(project.cargo(line).succeeds().stdout, "1030\n");
+    let profile =
+        "[profile.dev.package.library-word]\ndebug-assertions = false\noverflow-checks = true\n";
+    project.write("Cargo.toml", &(project.read("Cargo.toml") + profile));
+    let run = |setting: &str| {
+        let line =
+            format!("run --config profile.dev.package.{setting} --example user scale overflow");
+        project.cargo(&line).succeeds()
+    };
+    run("library-kernels.debug-assertions=false")
+        .says("1030\n")
+        .says("attempt to subtract with overflow");
+    run("library-word.overflow-checks=false")
+        .says("only the device's `library-word` has `overflow-checks`");
 }
 
 #[test]

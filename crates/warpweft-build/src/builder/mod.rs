@@ -1,5 +1,6 @@
 //! Compiling kernels from a build script, for packages whose users run plain cargo.
 
+mod closures;
 mod inputs;
 mod outer;
 mod stub;
@@ -16,6 +17,7 @@ use crate::error::{Context, Error, Result};
 use crate::message::Style;
 use crate::settings::{Overrides, Settings};
 use crate::{embed, files};
+use inputs::Inputs;
 use outer::Outer;
 pub use stub::quoted;
 
@@ -97,7 +99,7 @@ impl Builder {
         self
     }
 
-    /// Turns on features of the kernel crate. Those that this package turns on are on already.
+    /// Turns on features of the kernel crate. Those that the host's build turns on are on already.
     pub fn features(mut self, features: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.features.extend(features.into_iter().map(Into::into));
         self
@@ -119,11 +121,10 @@ impl Builder {
 
     /// Compiles the kernels, and tells cargo to link them and when to do this again.
     pub fn build(self) -> Result<()> {
-        let outer = Outer::from_env()?;
-        if outer.is_warpweft() {
+        let Some(outer) = Outer::from_env()? else {
             inputs::watch_file(Path::new("Cargo.toml"));
             return Ok(());
-        }
+        };
         let dir = outer.package_dir.join(&self.dir);
         let dir = dir.canonicalize().cannot("find the kernel crate in", &dir)?;
         let manifest = dir.join("Cargo.toml");
@@ -134,22 +135,25 @@ impl Builder {
         let settings = self.settings(workspace.settings(Some(&manifest))?)?;
         let backend = self.backend.as_ref().map(|path| outer.package_dir.join(path));
 
-        let mut features = outer.features_of(&dir)?;
-        features.named.extend(self.features);
-        let stub = stub::write(&outer, package, &features)?;
+        let mut requirements = outer.requirements(package)?;
+        requirements[0].features.extend(self.features);
+        let lock_file = outer.lock_file();
+        let stub = stub::write(&outer.out_dir, lock_file.as_deref(), &requirements)?;
         let target_dir =
-            self.target_dir.map_or(outer.out_dir.clone(), |it| outer.package_dir.join(it));
-        let mut cargo = Cargo::new(CargoArgs::new(outer.cargo_args(&stub, &target_dir)))?;
+            self.target_dir.map_or(outer.out_dir.clone(), |dir| outer.package_dir.join(dir));
+        let target_dir = vec!["--target-dir".into(), target_dir.into()];
+        let args = [outer.cargo_args(package)?, stub.args, target_dir].concat();
+        let mut cargo = Cargo::new(CargoArgs::new(args))?;
         if let Some(executable) = &backend {
             cargo.backend = Backend(executable.clone());
         }
-        let artifacts = cargo.build(None)?;
-        let last = artifacts.iter().find(|artifact| artifact.manifest_path == stub);
+        let built = cargo.build_within(outer.cargo.as_ref())?;
+        let last = built.artifacts.iter().find(|artifact| artifact.manifest_path == stub.manifest);
         let root = last.map(|it| it.requested_sidecar()).transpose()?.flatten();
         let root = root.ok_or_else(|| Error::Compile(format!("`{}`", package.name)))?;
 
         let request = Request { root, settings, goal: Goal::Library, skip: Vec::new() };
-        let reply = cargo.backend.compile(&request)?;
+        let mut reply = cargo.backend.compile(&request)?;
         for message in &reply.messages {
             let text = message.render(&dir, Style::default());
             if reply.failed() {
@@ -160,6 +164,10 @@ impl Builder {
         }
         if reply.failed() {
             return Err(Error::Compile(format!("the kernels of `{}`", package.name)));
+        }
+        if let Some(image) = &mut reply.image {
+            let warnings = closures::drop_ambiguous(&mut image.manifest, &built.artifacts);
+            warnings.iter().for_each(|warning| println!("cargo::warning={warning}"));
         }
         let objects = embed::host_objects(&reply, Some(&outer.target))?;
         if objects.is_empty() {
@@ -173,12 +181,17 @@ impl Builder {
         // Nothing refers to the image by name, so a linker must be told to take it.
         println!("cargo::rustc-link-lib=static:+whole-archive={library}");
 
-        let others = [workspace.root.join("Cargo.toml")].into_iter().chain(backend);
-        let others = others
-            .chain(outer.lock_file())
-            .chain(request.settings.libdevice)
-            .chain(request.settings.link);
-        inputs::watch(&artifacts, &stub, others)
+        let mut inputs = Inputs::default();
+        inputs.add_outer_build(&outer, &requirements[0].profile);
+        inputs.add_inner_build(&built, &stub.manifest)?;
+        inputs.files.extend([workspace.root.join("Cargo.toml")].into_iter().chain(backend));
+        inputs.files.extend(lock_file.iter().map(|lock| lock.with_file_name("Cargo.toml")));
+        inputs.files.extend(lock_file.into_iter().chain(request.settings.libdevice));
+        inputs.files.extend(request.settings.link);
+        inputs.are_unknown |= outer.features_vary(package)
+            || reply.image.is_some_and(|image| outer.escapes_comparison(package, &image.manifest));
+        inputs.watch(&outer.out_dir);
+        Ok(())
     }
 
     fn settings(&self, mut settings: Settings) -> Result<Settings> {

@@ -3,9 +3,14 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
+use std::hint::black_box;
+use std::panic;
 use std::path::{Path, PathBuf};
 
-use crate::cargo::Workspace;
+use warpweft_image::Manifest;
+use warpweft_plan::{Invocation, PackageId, Plan, Profile, Side, Source, Unit};
+
+use crate::cargo::{CargoArgs, Package, Workspace};
 use crate::error::{Error, Result};
 use crate::session::{Inherited, Session};
 
@@ -13,108 +18,206 @@ pub(super) struct Outer {
     pub package_dir: PathBuf,
     pub out_dir: PathBuf,
     pub target: String,
-    host: String,
-    opt_level: String,
-    debug_assertions: bool,
-    /// The package's features that are on.
-    features: BTreeSet<String>,
+    pub cargo: Option<Invocation>,
+    /// `None` where cargo cannot say. The script's variables and manifests then have to do.
+    pub plan: Option<Plan>,
 }
 
-/// The features to turn on in the kernel crate.
-pub(super) struct Features {
-    pub default: bool,
-    pub named: BTreeSet<String>,
+/// How a package is to be built.
+pub(super) struct Requirement {
+    pub package: PackageId,
+    pub side: Side,
+    pub default_features: bool,
+    pub features: BTreeSet<String>,
+    pub profile: Profile,
+}
+
+fn variable(name: &str) -> Result<String> {
+    env::var(name).map_err(|_| Error::Setting {
+        origin: name.into(),
+        problem: "it is not set; `Builder` works only in a build script".into(),
+    })
 }
 
 impl Outer {
-    pub fn from_env() -> Result<Self> {
-        let variable = |name: &str| {
-            env::var(name).map_err(|_| Error::Setting {
-                origin: name.into(),
-                problem: "it is not set; `Builder` works only in a build script".into(),
-            })
-        };
-        let features = env::var("CARGO_CFG_FEATURE").unwrap_or_default();
-        Ok(Outer {
-            out_dir: variable("OUT_DIR")?.into(),
+    /// `None` if the build keeps bitcode itself: that of `cargo warpweft`, or of another `Builder`.
+    pub fn from_env() -> Result<Option<Self>> {
+        let out_dir = PathBuf::from(variable("OUT_DIR")?);
+        if Session::inherit().is_ok_and(|session| out_dir.starts_with(session.build_dir)) {
+            return Ok(None);
+        }
+        let cargo = Invocation::running(&out_dir);
+        Ok(Some(Outer {
+            out_dir,
             package_dir: variable("CARGO_MANIFEST_DIR")?.into(),
             target: variable("TARGET")?,
-            host: variable("HOST")?,
-            opt_level: variable("OPT_LEVEL")?,
-            debug_assertions: env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some(),
-            features: features.split_terminator(',').map(String::from).collect(),
-        })
+            plan: cargo.as_ref().and_then(Invocation::plan),
+            cargo,
+        }))
     }
 
-    /// Whether this build keeps bitcode itself: that of `cargo warpweft`, or of another `Builder`.
-    pub fn is_warpweft(&self) -> bool {
-        Session::inherit().is_ok_and(|session| self.out_dir.starts_with(session.build_dir))
-    }
-
-    /// Cargo does not tell a build script whose workspace it is in. The target folder is usually
-    /// inside it, and failing that the package is.
+    /// That of the workspace that cargo was asked to build in. Without a plan, the target folder is
+    /// usually inside that workspace, and failing that the package is.
     pub fn lock_file(&self) -> Option<PathBuf> {
-        let dirs = self.package_dir.ancestors();
-        let own = dirs.map(|dir| dir.join("Cargo.lock")).find(|file| file.exists());
+        let root = self.plan.as_ref().and_then(Plan::root).and_then(|root| match &root.source {
+            Source::Path(dir) => Workspace::of(&dir.join("Cargo.toml")).ok(),
+            _ => None,
+        });
         let names_package = |file: &PathBuf| {
             let line = format!("name = \"{}\"", env::var("CARGO_PKG_NAME").unwrap_or_default());
-            std::fs::read_to_string(file).is_ok_and(|text| text.lines().any(|it| it == line))
+            std::fs::read_to_string(file).is_ok_and(|text| text.lines().any(|own| own == line))
         };
-        self.out_dir.ancestors().map(|dir| dir.join("Cargo.lock")).find(names_package).or(own)
+        let dirs = root.iter().map(|workspace| workspace.root.as_path());
+        let dirs = dirs.chain(self.out_dir.ancestors()).chain(self.package_dir.ancestors());
+        dirs.map(|dir| dir.join("Cargo.lock")).find(names_package)
     }
 
-    /// The features that this package turns on in the one in `dir`.
-    pub fn features_of(&self, dir: &Path) -> Result<Features> {
+    fn unit_of(&self, kernels: &Package) -> Option<(&Plan, &Unit)> {
+        let plan = self.plan.as_ref()?;
+        Some((plan, plan.library(&kernels.name, &kernels.version)?))
+    }
+
+    /// How this build makes the kernel crate, which comes first, and each of its dependencies.
+    pub fn requirements(&self, kernels: &Package) -> Result<Vec<Requirement>> {
+        let Some((plan, library)) = self.unit_of(kernels) else {
+            return Ok(vec![self.estimate(kernels)?]);
+        };
+        let units = [(library, Side::Program)].into_iter().chain(plan.dependencies(library));
+        let requirement = |(unit, side): (&Unit, Side)| Requirement {
+            package: unit.package.clone(),
+            side,
+            default_features: false,
+            features: unit.features.clone(),
+            profile: unit.profile.clone(),
+        };
+        Ok(units.map(requirement).collect())
+    }
+
+    /// How this build makes the kernel crate, going by what cargo tells any script.
+    fn estimate(&self, kernels: &Package) -> Result<Requirement> {
+        let dir = kernels.manifest_path.with_file_name("");
+        let (default_features, features) = self.features_of(&dir)?;
+        let profile = Profile {
+            name: variable("PROFILE")?.replace("debug", "dev"),
+            opt_level: variable("OPT_LEVEL")?,
+            debuginfo: u8::from(variable("DEBUG")? == "true").into(),
+            debug_assertions: env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_some(),
+            overflow_checks: script_checks_overflow(),
+            panic: "unwind".into(),
+        };
+        let (name, version) = (kernels.name.clone(), kernels.version.clone());
+        let package = PackageId { name, version, source: Source::Path(dir) };
+        Ok(Requirement { package, side: Side::Program, default_features, features, profile })
+    }
+
+    /// Whether this package turns on the default features of the one in `dir`, and which others.
+    fn features_of(&self, dir: &Path) -> Result<(bool, BTreeSet<String>)> {
+        let own = env::var("CARGO_CFG_FEATURE").unwrap_or_default();
+        let own: BTreeSet<_> = own.split_terminator(',').map(String::from).collect();
         let is_kernels = |path: &Path| path.canonicalize().is_ok_and(|path| path == dir);
         if is_kernels(&self.package_dir) {
-            return Ok(Features { default: false, named: self.features.clone() });
+            return Ok((false, own));
         }
         let manifest = self.package_dir.join("Cargo.toml");
         let workspace = Workspace::of(&manifest)?;
         let package = workspace.package(&manifest);
         let dependencies: Vec<_> = (package.iter().flat_map(|package| &package.dependencies))
-            .filter(|it| it.kind.is_none() && it.path.as_deref().is_some_and(is_kernels))
+            .filter(|entry| entry.kind.is_none() && entry.path.as_deref().is_some_and(is_kernels))
             .collect();
         let implied = (package.iter().flat_map(|package| &package.features))
-            .filter(|(feature, _)| self.features.contains(*feature))
+            .filter(|(feature, _)| own.contains(*feature))
             .flat_map(|(_, implied)| implied)
             .filter_map(|implied| implied.split_once('/'));
         let forwarded = implied.filter_map(|(name, feature)| {
             let name = name.trim_end_matches('?');
-            let mut names = dependencies.iter().map(|it| it.rename.as_ref().unwrap_or(&it.name));
-            names.any(|it| it == name).then(|| feature.to_owned())
+            let mut names =
+                dependencies.iter().map(|entry| entry.rename.as_ref().unwrap_or(&entry.name));
+            names.any(|known| known == name).then(|| feature.to_owned())
         });
         let declared = dependencies.iter().flat_map(|dependency| dependency.features.clone());
-        Ok(Features {
-            default: dependencies.is_empty()
-                || dependencies.iter().any(|it| it.uses_default_features),
-            named: declared.chain(forwarded).collect(),
+        let default =
+            dependencies.is_empty() || dependencies.iter().any(|entry| entry.uses_default_features);
+        Ok((default, declared.chain(forwarded).collect()))
+    }
+
+    /// Whether `cargo build` and `cargo test`, which share this script's output, give the kernel crate
+    /// or its dependencies different features.
+    pub fn features_vary(&self, kernels: &Package) -> bool {
+        let features = |selection: &[&str]| {
+            let words = ["build"].iter().chain(selection).map(OsString::from);
+            let options = self.options(&["config", "manifest-path"], &["--offline", "--frozen"]);
+            let plan = self.cargo.as_ref()?.with_args(words.chain(options).collect()).plan()?;
+            let library = plan.library(&kernels.name, &kernels.version)?;
+            Some((library.features.clone(), plan.dependency_settings(library)))
+        };
+        let both = || Some((features(&[])?, features(&["--workspace", "--all-targets"])?));
+        self.plan.is_some() && both().is_some_and(|(least, most)| least != most)
+    }
+
+    /// Whether a generic kernel of another crate may have taken code from a package whose features can
+    /// change under this script. A launch compares only what the kernel's own crate depends on.
+    pub fn escapes_comparison(&self, kernels: &Package, compiled: &Manifest) -> bool {
+        let Some((plan, library)) = self.unit_of(kernels) else { return false };
+        let package_of = |line: &String| line.split(':').next().map(String::from);
+        let mut packages: BTreeSet<_> =
+            plan.dependency_settings(library).iter().filter_map(package_of).collect();
+        // Cargo keeps a script's output apart for each set of its own package's features.
+        let is_own = variable("CARGO_PKG_NAME").is_ok_and(|name| name == kernels.name);
+        packages.extend((!is_own && !kernels.features.is_empty()).then(|| kernels.name.clone()));
+        let instances = compiled.kernels.iter().chain(&compiled.operators);
+        instances.filter(|kernel| kernel.path.contains('<')).any(|kernel| {
+            !packages.is_subset(&kernel.build_settings.iter().filter_map(package_of).collect())
         })
     }
 
-    /// The arguments that build `manifest` as this build would.
-    pub fn cargo_args(&self, manifest: &Path, target_dir: &Path) -> Vec<OsString> {
-        let mut args = vec![
-            "--manifest-path".into(),
-            manifest.into(),
-            "--target-dir".into(),
-            target_dir.into(),
-        ];
-        if self.target != self.host {
-            args.push(format!("--target={}", self.target).into());
-        }
-        let level = match self.opt_level.as_str() {
-            size @ ("s" | "z") => format!("\"{size}\""),
-            number => number.into(),
-        };
-        let profile = [
-            format!("opt-level={level}"),
-            format!("debug-assertions={}", self.debug_assertions),
-            format!("overflow-checks={}", self.debug_assertions),
-            "debug=false".into(),
-            "incremental=false".into(),
-        ];
-        args.extend(profile.map(|setting| format!("--config=profile.dev.{setting}").into()));
-        args
+    /// Those of these options and flags that cargo was given.
+    fn options(&self, valued: &[&str], flags: &[&str]) -> Vec<OsString> {
+        let args = self.args();
+        let valued = valued.iter().flat_map(|name| {
+            args.values(name).into_iter().flat_map(move |value| [format!("--{name}").into(), value])
+        });
+        valued.chain(flags.iter().filter(|flag| args.has(flag)).map(OsString::from)).collect()
     }
+
+    /// The values of cargo's `--config` options.
+    pub fn config(&self) -> Vec<OsString> {
+        self.args().values("config")
+    }
+
+    fn args(&self) -> CargoArgs {
+        CargoArgs::new(self.cargo.iter().flat_map(Invocation::args).cloned().collect())
+    }
+
+    /// The arguments that choose this build's target and configuration.
+    pub fn cargo_args(&self, kernels: &Package) -> Result<Vec<OsString>> {
+        let is_explicit = match self.unit_of(kernels) {
+            Some((_, library)) => library.platform.is_some(),
+            None => self.target != variable("HOST")?,
+        };
+        let mut args = self.options(&[], &["--offline"]);
+        args.extend(is_explicit.then(|| format!("--target={}", self.target).into()));
+        for value in self.config() {
+            // A value that names a file is relative to cargo's folder.
+            let file = self.cargo.as_ref().map(|cargo| cargo.dir.join(&value));
+            args.extend([
+                "--config".into(),
+                file.filter(|file| file.is_file()).map_or(value, Into::into),
+            ]);
+        }
+        Ok(args)
+    }
+}
+
+/// The profile that everything in the build inherits from, which is `dev` or `release`.
+pub(super) fn base_profile() -> Result<&'static str> {
+    Ok(if variable("PROFILE")? == "release" { "release" } else { "dev" })
+}
+
+/// No variable has the profile's `overflow-checks`, but a script inherits it.
+fn script_checks_overflow() -> bool {
+    let hook = panic::take_hook();
+    panic::set_hook(Box::new(|_| {}));
+    let has_panicked = panic::catch_unwind(|| black_box(u8::MAX) + 1).is_err();
+    panic::set_hook(hook);
+    has_panicked
 }

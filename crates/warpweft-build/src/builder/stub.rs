@@ -1,38 +1,113 @@
-//! A package in `OUT_DIR` that only depends on the kernel crate.
+//! A package in `OUT_DIR` that only depends on the kernel crate and on its dependencies.
 //!
-//! Building the kernel crate itself would write a `Cargo.lock` into its source, with versions other
-//! than those that the host code has. The stub starts from the outer build's lock file and patches.
+//! Building the kernel crate itself would write a `Cargo.lock` into its source, with versions and
+//! features other than those that the host code has. The stub starts from the outer build's lock file
+//! and patches, and asks for each package as that build has it.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
+use warpweft_plan::{PackageId, Profile, Side, Source};
 
-use super::outer::{Features, Outer};
-use crate::cargo::Package;
+use super::outer::{Requirement, base_profile};
 use crate::error::Result;
 use crate::files;
 
-/// Writes the stub, and returns its manifest.
-pub(super) fn write(outer: &Outer, kernels: &Package, features: &Features) -> Result<PathBuf> {
-    let dir = outer.out_dir.join(format!("{}-stub", kernels.name));
+const HEAD: &str = "[package]\nname = \"warpweft-stub\"\nedition = \"2024\"\n\n\
+                    [lib]\npath = \"lib.rs\"\n\n[workspace]\n";
+
+pub(super) struct Stub {
+    pub manifest: PathBuf,
+    /// The arguments with which cargo builds it.
+    pub args: Vec<OsString>,
+}
+
+/// Writes the stub under `out_dir`. The first requirement is the kernel crate's.
+pub(super) fn write(
+    out_dir: &Path,
+    lock: Option<&Path>,
+    requirements: &[Requirement],
+) -> Result<Stub> {
+    let dir = out_dir.join(format!("{}-stub", requirements[0].package.name));
     files::create_dir(&dir)?;
-    let mut manifest = format!(
-        "[package]\nname = \"warpweft-stub\"\nedition = \"2024\"\n\n[lib]\npath = \"lib.rs\"\n\n\
-         [workspace]\n\n[dependencies.{}]\npath = {}\ndefault-features = {}\nfeatures = {}\n",
-        kernels.name,
-        quoted(&kernels.manifest_path.with_file_name("").to_string_lossy()),
-        features.default,
-        Value::from_iter(features.named.iter().cloned()),
-    );
-    if let Some(lock) = outer.lock_file() {
-        files::write(&dir.join("Cargo.lock"), &files::read(&lock)?)?;
-        manifest += &patches(&lock.with_file_name("Cargo.toml")).unwrap_or_default();
+    let packages = BTreeSet::from_iter(requirements.iter().map(|required| &required.package));
+    let mut text = HEAD.to_owned() + &dependencies(requirements, &packages);
+    if let Some(lock) = lock {
+        files::write(&dir.join("Cargo.lock"), &files::read(lock)?)?;
+        text += &patches(&lock.with_file_name("Cargo.toml")).unwrap_or_default();
     }
+    let (manifest, config, base) =
+        (dir.join("Cargo.toml"), dir.join("profile.toml"), base_profile()?);
     files::write(&dir.join("lib.rs"), b"")?;
-    files::write(&dir.join("Cargo.toml"), manifest.as_bytes())?;
-    Ok(dir.join("Cargo.toml"))
+    files::write(&manifest, text.as_bytes())?;
+    // As configuration on the command line, the profile overrides the user's files and variables.
+    files::write(&config, profile(base, requirements, &packages).as_bytes())?;
+    let options = ["--manifest-path", "--config", "--profile"].map(OsString::from);
+    let values = [manifest.clone().into(), config.into(), base.into()];
+    Ok(Stub { manifest, args: options.into_iter().zip(values).flat_map(<[_; 2]>::from).collect() })
+}
+
+fn dependencies(requirements: &[Requirement], packages: &BTreeSet<&PackageId>) -> String {
+    let mut tables = String::new();
+    for (index, &package) in packages.iter().enumerate() {
+        let source = match &package.source {
+            Source::Path(dir) => format!("path = {}", quoted(&dir.to_string_lossy())),
+            Source::Registry(index) => format!("registry-index = {}", quoted(index)),
+            Source::Git(url, None) => format!("git = {}", quoted(url)),
+            Source::Git(url, Some((kind, name))) => {
+                format!("git = {}\n{} = {}", quoted(url), quoted(kind), quoted(name))
+            }
+        };
+        for (side, table) in [(Side::Program, "dependencies"), (Side::Build, "build-dependencies")]
+        {
+            let is_wanted =
+                |required: &&Requirement| required.package == *package && required.side == side;
+            let Some(required) = requirements.iter().find(is_wanted) else { continue };
+            tables += &format!(
+                "\n[{table}.dependency{index}]\npackage = {}\nversion = {}\n{source}\n\
+                 default-features = {}\nfeatures = {}\n",
+                quoted(&package.name),
+                quoted(&format!("={}", package.version)),
+                required.default_features,
+                Value::from_iter(required.features.iter().cloned()),
+            );
+        }
+    }
+    tables
+}
+
+/// The tables that give each package its settings in the profile `base`.
+fn profile(base: &str, requirements: &[Requirement], packages: &BTreeSet<&PackageId>) -> String {
+    let kernels = &requirements[0].profile;
+    let mut tables =
+        format!("[profile.{base}]\npanic = {}\n{}", quoted(&kernels.panic), settings(kernels));
+    let mut seen = BTreeSet::new();
+    for Requirement { package, side, profile, .. } in requirements {
+        if *side == Side::Program && seen.insert(package) {
+            // Cargo refuses two keys for one package, and a user's is most likely the plain name.
+            let PackageId { name, version, .. } = package;
+            let is_unique = packages.iter().filter(|other| other.name == *name).count() == 1;
+            let key = if is_unique { name.clone() } else { format!("{name}@{version}") };
+            tables +=
+                &format!("\n[profile.{base}.package.{}]\n{}", quoted(&key), settings(profile));
+        }
+    }
+    tables
+}
+
+fn settings(profile: &Profile) -> String {
+    let Profile { opt_level, debuginfo, debug_assertions, overflow_checks, .. } = profile;
+    let level = if opt_level.parse::<u8>().is_ok() { opt_level.clone() } else { quoted(opt_level) };
+    // A build script sees only whether there is debug information.
+    let debug = if debuginfo.is_null() || debuginfo == 0 { "none" } else { "line-tables-only" };
+    format!(
+        "opt-level = {level}\ndebug = \"{debug}\"\ndebug-assertions = {debug_assertions}\n\
+         overflow-checks = {overflow_checks}\nincremental = false\n"
+    )
 }
 
 /// The `[patch]` tables of `manifest`, with absolute paths.

@@ -21,19 +21,20 @@ pub(super) fn program(key: &str, args: &CargoArgs) -> Option<PathBuf> {
             from_file(&here.join(value), key).or_else(|| from_text(value.to_str()?, key, &here))
         })
     };
-    let from_files = || {
-        let home = env::var_os("CARGO_HOME").map(PathBuf::from);
-        let home = home.or_else(|| Some(env::home_dir()?.join(".cargo")));
-        let folders = here.ancestors().map(|dir| dir.join(".cargo")).chain(home);
-        folders
-            .flat_map(|dir| [dir.join("config"), dir.join("config.toml")])
-            .find_map(|file| from_file(&file, key))
-    };
+    let from_files = || files(&here).find_map(|file| from_file(&file, key));
     from_env(&variable)
         .or_else(from_flag)
         .or_else(|| from_env(&format!("CARGO_BUILD_{variable}")))
         .or_else(from_files)
         .filter(|program| !program.as_os_str().is_empty())
+}
+
+/// Where a cargo that runs in `dir` looks for its configuration, nearest first.
+pub(crate) fn files(dir: &Path) -> impl Iterator<Item = PathBuf> {
+    let home = env::var_os("CARGO_HOME").map(PathBuf::from);
+    let home = home.or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let folders = dir.ancestors().map(|dir| dir.join(".cargo")).chain(home);
+    folders.flat_map(|dir| [dir.join("config"), dir.join("config.toml")])
 }
 
 fn from_file(file: &Path, key: &str) -> Option<PathBuf> {

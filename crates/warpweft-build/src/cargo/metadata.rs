@@ -27,6 +27,7 @@ pub(crate) struct Workspace {
 #[derive(Debug, Deserialize)]
 pub(crate) struct Package {
     pub name: String,
+    pub version: String,
     pub manifest_path: PathBuf,
     pub dependencies: Vec<Dependency>,
     pub features: BTreeMap<String, Vec<String>>,
@@ -99,7 +100,43 @@ pub(crate) struct Target {
     pub kind: Vec<String>,
 }
 
+/// A `build-script-executed` message.
+#[derive(Debug, Deserialize)]
+pub(crate) struct ScriptRun {
+    pub package_id: String,
+    pub out_dir: PathBuf,
+}
+
+/// What a build consists of, whether or not cargo had to make it again.
+pub(crate) struct Built {
+    pub artifacts: Vec<Artifact>,
+    pub script_runs: Vec<ScriptRun>,
+}
+
+impl Built {
+    /// Reads cargo's messages.
+    pub fn parse(json: &[u8]) -> Built {
+        let lines = || json.split(|&byte| byte == b'\n');
+        Built {
+            artifacts: lines().filter_map(|line| serde_json::from_slice(line).ok()).collect(),
+            script_runs: lines().filter_map(|line| serde_json::from_slice(line).ok()).collect(),
+        }
+    }
+}
+
 impl Artifact {
+    /// Whether its package is in a folder of the user's, and not from a registry or from git.
+    pub fn is_local(&self) -> bool {
+        self.package_id.starts_with("path+")
+    }
+
+    /// For a library, the file with this ending that rustc writes beside it.
+    pub fn sibling(&self, ending: &str) -> Option<PathBuf> {
+        let file = self.filenames.first()?;
+        let stem = file.file_stem()?.to_str()?.strip_prefix("lib")?;
+        Some(file.with_file_name(format!("{stem}.{ending}")))
+    }
+
     /// Its sidecar, if the user asked for this artifact rather than for one that depends on it.
     pub fn requested_sidecar(&self) -> Result<Option<Sidecar>> {
         if self.target.kind.iter().any(|kind| kind == "custom-build" || kind == "proc-macro") {

@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub use args::CargoArgs;
-pub(crate) use metadata::{Artifact, Package, Workspace};
+pub(crate) use config::files as config_files;
+pub(crate) use metadata::{Artifact, Built, Package, ScriptRun, Workspace};
+use warpweft_plan::Invocation;
 
 use crate::backend::Backend;
 use crate::error::{Context, Error, Result};
@@ -19,6 +21,11 @@ use crate::files;
 use crate::session::{Embedding, Inherited, STAMP, Session};
 use crate::settings::Overrides;
 use crate::tools::Role;
+
+const BUILD: [&str; 2] = ["build", "--message-format=json-render-diagnostics"];
+
+/// What cargo tells a build script of its own settings, in variables that another cargo obeys.
+const HANDED_ON: [&str; 3] = ["CARGO_ENCODED_RUSTFLAGS", "CARGO_MAKEFLAGS", "RUSTC"];
 
 /// Cargo, for one workspace.
 #[derive(Debug)]
@@ -61,22 +68,28 @@ impl Cargo {
         self.command_with(&[subcommand], Some(self.embedding(overrides)?))
     }
 
-    /// Runs `cargo build`, which prints its diagnostics, and returns what it built. With no
-    /// `embedding`, it is the build inside a build script.
-    pub(crate) fn build(&self, embedding: Option<Embedding>) -> Result<Vec<Artifact>> {
-        let as_builder = embedding.is_none();
-        let words = ["build", "--message-format=json-render-diagnostics"];
-        let mut command = self.command_with(&words, embedding)?;
-        if as_builder {
-            // Under `cargo clippy`, a build script inherits a wrapper that would lint the stub.
-            command.env_remove("RUSTC_WORKSPACE_WRAPPER").current_dir(&self.workspace.root);
+    /// Runs `cargo build`, which prints its diagnostics, and returns what it built.
+    pub(crate) fn build(&self, embedding: Embedding) -> Result<Vec<Artifact>> {
+        Ok(built_by(self.command_with(&BUILD, Some(embedding))?)?.artifacts)
+    }
+
+    /// The same from a build script of `outer`, and with no device code in programs.
+    pub(crate) fn build_within(&self, outer: Option<&Invocation>) -> Result<Built> {
+        let mut command = self.command_with(&BUILD, None)?;
+        if let Some(outer) = outer {
+            // The crates must not see the variables that describe this script's own package.
+            let ours =
+                command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
+            let handed_on =
+                HANDED_ON.iter().filter_map(|name| Some((name.into(), env::var_os(name)?)));
+            let variables: Vec<_> =
+                outer.env.iter().cloned().chain(handed_on).chain(ours).collect();
+            command.env_clear().envs(variables);
         }
-        let output = command.stderr(Stdio::inherit()).output().cannot("run", "cargo")?;
-        if !output.status.success() {
-            return Err(Error::Compile("the host code".into()));
-        }
-        let lines = output.stdout.split(|&byte| byte == b'\n');
-        Ok(lines.filter_map(|line| serde_json::from_slice(line).ok()).collect())
+        command.current_dir(outer.map_or(&self.workspace.root, |outer| &outer.dir));
+        // Under `cargo clippy`, a build script inherits a wrapper that would lint the stub.
+        command.env_remove("RUSTC_WORKSPACE_WRAPPER");
+        built_by(command)
     }
 
     pub(crate) fn embedding(&self, overrides: &Overrides) -> Result<Embedding> {
@@ -121,6 +134,14 @@ impl Cargo {
         session.hand_to(&mut command);
         Ok(command)
     }
+}
+
+fn built_by(mut cargo: Command) -> Result<Built> {
+    let output = cargo.stderr(Stdio::inherit()).output().cannot("run", "cargo")?;
+    if !output.status.success() {
+        return Err(Error::Compile("the host code".into()));
+    }
+    Ok(Built::parse(&output.stdout))
 }
 
 fn stamp(embedding: Option<&Embedding>) -> Result<String> {

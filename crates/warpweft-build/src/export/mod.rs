@@ -31,7 +31,7 @@ impl Export {
     /// Builds what cargo's arguments select, and exports the kernels of each. Returns the files.
     pub fn run(&self, cargo: &Cargo) -> Result<Vec<PathBuf>> {
         // Programs are linked as `build` would link them, so that an export leaves them as they are.
-        let artifacts = cargo.build(Some(cargo.embedding(&Overrides::from_env())?))?;
+        let artifacts = cargo.build(cargo.embedding(&Overrides::from_env())?)?;
         let mut requests = Vec::new();
         for artifact in &artifacts {
             let Some(root) = artifact.requested_sidecar()? else { continue };

@@ -135,6 +135,8 @@ pub(super) fn find(
             let instance = record.pointer(offset_of!(KernelRecord, instance));
             let fingerprint =
                 record.u64(offset_of!(KernelRecord, fingerprint)).ok_or_else(malformed)?;
+            let settings =
+                record.text(offset_of!(KernelRecord, build_settings)).ok_or_else(malformed)?;
             let is_wanted =
                 kernel.is_operator == job.operators && kernel.spec.name != record::HOST_ONLY;
             if is_wanted && seen.insert(kernel.key) {
@@ -146,6 +148,7 @@ pub(super) fn find(
                 };
                 if job.purpose == Purpose::Library {
                     kernel.key = portable::kernel_key(&kernel, &instance, fingerprint);
+                    kernel.spec.build_settings = settings.lines().map(String::from).collect();
                 }
                 kernel.spec.path += generic_arguments(&instance, &kernel.spec.name);
                 if kernel.is_operator {

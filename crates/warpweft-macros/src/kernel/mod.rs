@@ -158,6 +158,7 @@ fn record(name: &Ident, signature: &Signature, options: &Options, fingerprint: u
     });
     let (text, site, options) =
         (name.unraw().to_string(), crate::site(name.span()), options.record_fields());
+    let build_settings = &*fingerprint::BUILD_SETTINGS;
     let fields = quote! {
         id: ::core::any::TypeId::of::<#marker>(),
         entry: __warpweft_entry::<#(#arguments),*>,
@@ -166,6 +167,7 @@ fn record(name: &Ident, signature: &Signature, options: &Options, fingerprint: u
         module: #private::record::Text::new(::core::module_path!()),
         site: #site,
         fingerprint: #fingerprint,
+        build_settings: #private::record::Text::new(#build_settings),
         params: #private::record::List::new(const { &[#(#param_records),*] }),
         #options
     };

@@ -51,7 +51,17 @@ pub(crate) fn replay_programs() -> &'static [Program] {
 pub(crate) fn find_kernel(record: &KernelRecord) -> Result<(usize, &'static image::Kernel)> {
     let keys = [record::key(record.id), portable::kernel_key(record)];
     let name = record.name.get();
-    Ok(find("kernel", name, keys, |all| &all.kernels, |one| (one.key, &one.name))?[0])
+    let found = find("kernel", name, keys, |all| &all.kernels, |one| (one.key, &one.name))?;
+    let matching = found.iter().find(|(_, entry)| portable::differences(record, entry).is_empty());
+    matching.copied().ok_or_else(|| {
+        error!(
+            NoDeviceCode,
+            "a build script compiled the kernel `{name}` from other source or features than the host's \
+             code: {}; cargo may have kept the script's output from another command, so run `cargo \
+             clean --package` on the script's package, or build the program with `cargo warpweft`",
+            portable::differences(record, found[0].1).join(", ")
+        )
+    })
 }
 
 /// The keys that device code may know a static by.

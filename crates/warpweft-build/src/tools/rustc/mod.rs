@@ -14,6 +14,7 @@ use std::process::{Command, ExitStatus};
 pub(super) use args::Args;
 use temporaries::SharedDir;
 pub(super) use temporaries::Temporaries;
+use warpweft_plan::ONE_COMPILATION;
 
 use super::linker::{self, Link};
 use crate::error::{Context, Result};
@@ -101,6 +102,12 @@ impl<'a> Compilation<'a> {
         self.args.lists("--crate-type", "staticlib")
     }
 
+    /// Whether `Builder` reads this crate's MIR: that of each crate that uses Warpweft or is local.
+    fn is_searched_for_closures(&self) -> bool {
+        let uses_warpweft = self.args.values("--extern").any(|spec| spec.starts_with("warpweft="));
+        self.session.embedding.is_none() && (uses_warpweft || !self.args.has("--cap-lints"))
+    }
+
     fn run(&self) -> Result<i32> {
         let _lock = self.sidecar.lock()?;
         let status = self.compile()?;
@@ -134,6 +141,7 @@ impl<'a> Compilation<'a> {
         args.remove_codegen("incremental");
         let cache = self.sidecar.incremental_dir();
         args.extend(incremental.then(|| format!("-Cincremental={}", cache.display())));
+        args.extend(self.is_searched_for_closures().then_some("--emit=mir"));
         let unit = (self.sidecar.clone(), temporaries.clone());
         let link = Link::new(self.args.codegen("linker"), self.krate.clone(), Some(unit));
         if self.is_linked() {
@@ -141,6 +149,7 @@ impl<'a> Compilation<'a> {
         }
         let mut command = command(self.programs, &args, &self.sidecar.scratch_dir())?;
         link.hand_to(&mut command);
+        command.envs(self.session.embedding.as_ref().map(|_| (ONE_COMPILATION, "1")));
         let status = process::status(&mut command)?;
 
         if !self.sidecar.is_committed() {
