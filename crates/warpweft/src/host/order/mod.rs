@@ -94,6 +94,7 @@ impl Timeline {
 
     /// The result of a call to the back end, with a kernel's panic in place of the trap that it made.
     pub fn checked<T>(&self, result: Result<T>) -> Result<T> {
+        self.require_unforked()?;
         result.or_else(|why| self.with(|_| Err(why)))
     }
 

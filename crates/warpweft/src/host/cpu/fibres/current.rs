@@ -35,7 +35,7 @@ pub(super) enum Pause {
     /// Its thread has ended without returning: it is replay code, or has overflowed its stack.
     Exit,
     /// Its thread ends the launch.
-    Stop(Caller, Stop),
+    Stop(Caller, Box<Stop>),
 }
 
 /// How a fibre goes on.
@@ -220,6 +220,7 @@ impl Gang {
     }
 
     /// Makes this the current gang while `resume` runs one of its fibres.
+    #[inline(always)]
     pub fn enter<R>(&self, resume: impl FnOnce() -> R) -> R {
         let outer = GANG.replace(self);
         let result = resume();
@@ -227,7 +228,9 @@ impl Gang {
         result
     }
 
-    /// Hands control from the running fibre to the worker.
+    /// Hands control from the running fibre to the worker. The processor mispredicts each return that
+    /// follows a switch of stacks, so this and its callers are inlined.
+    #[inline(always)]
     pub fn pause(&self, why: Pause) -> Resume {
         let (yielder, guard, is_ending) =
             (self.yielder.get(), self.guard.get(), self.is_ending.take());
@@ -262,6 +265,7 @@ pub(super) fn prepare_to_unwind() {
     }
 }
 
+#[inline(always)]
 fn with_gang<R>(what: &str, action: impl FnOnce(&Gang) -> R) -> R {
     // SAFETY: the gang is not kept.
     match unsafe { Gang::current() } {
@@ -270,6 +274,7 @@ fn with_gang<R>(what: &str, action: impl FnOnce(&Gang) -> R) -> R {
     }
 }
 
+#[inline(always)]
 fn pause(gang: &Gang, why: Pause) -> u32 {
     match gang.pause(why) {
         Resume::With(value) => value,
@@ -277,8 +282,9 @@ fn pause(gang: &Gang, why: Pause) -> u32 {
     }
 }
 
+#[inline(always)]
 fn wait(what: &str, caller: Caller, wait: Wait) -> u32 {
-    with_gang(what, |gang| {
+    with_gang(what, #[inline(always)] |gang| {
         // The destructors of a thread that panicked wait for no one, since its launch is over.
         // Nor do those of thread-locals, which could not be unwound.
         if std::thread::panicking() || gang.is_ending.get() {
@@ -325,7 +331,7 @@ pub(crate) fn spin(caller: Caller) {
 pub(crate) fn shared(caller: Caller, id: SharedId, size: usize, align: usize) -> *mut u8 {
     with_gang("shared memory", |gang| {
         let address = gang.shared.borrow_mut()[gang.member.get()].get(id, size, align);
-        address.unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop)))
+        address.unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop.into())))
     })
 }
 
@@ -363,7 +369,7 @@ pub(crate) fn emulate(caller: Caller, request: &mut Request) {
         }
         Request::Map { address, rank } => {
             let mapped = gang.map(*address, *rank);
-            *address = mapped.unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop)));
+            *address = mapped.unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop.into())));
         }
         Request::IsCooperative(answer) => *answer = gang.shape.cooperative,
         Request::GridSync => _ = wait(Wait::Grid),
@@ -372,7 +378,7 @@ pub(crate) fn emulate(caller: Caller, request: &mut Request) {
             *now = START.elapsed().as_nanos() as u64;
         }
         &mut Request::Note(event, site) => {
-            gang.note(event, site).unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop)));
+            gang.note(event, site).unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop.into())));
         }
     });
 }
@@ -407,7 +413,7 @@ pub(crate) const fn hooks(
         spin: hook!(|| -> () { spin(Replay) }),
         exit: hook!(|| -> ! { with_gang("exit", |gang| leave(gang, Pause::Exit)) }),
         trap: hook!(|| -> ! {
-            with_gang("a trap", |gang| leave(gang, Pause::Stop(Replay, Stop::Trapped)))
+            with_gang("a trap", |gang| leave(gang, Pause::Stop(Replay, Stop::Trapped.into())))
         }),
         malloc,
         free,

@@ -116,6 +116,7 @@ impl Schedule {
     }
 
     /// The rank of the next thread to go on from a wait, and the result of that.
+    #[inline]
     pub fn next_ready(&mut self) -> Option<(usize, u32)> {
         let Ready { rank, value, learns } = self.turns.next_ready()?;
         if let Some(past) = self.pasts.get_mut(rank) {
@@ -135,6 +136,7 @@ impl Schedule {
         [rank / self.in_cluster, block, warp, within % LANES]
     }
 
+    #[inline]
     pub fn wait(&mut self, rank: usize, wait: Wait, site: Option<Site>) {
         let [cluster, block, warp, lane] = self.place(rank);
         if let Some(own) = self.sites.get_mut(rank) {

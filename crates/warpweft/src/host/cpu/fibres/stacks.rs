@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, ptr};
 
 use corosensei::stack::StackPointer;
@@ -27,33 +28,46 @@ const GANG_HEADROOM: usize = 1 << 30;
 /// The inaccessible bytes at the bottom of each stack, in which an [overflow](super::overflow) faults.
 pub(super) const GUARD: usize = 384 << 10;
 
+/// Stacks start at this many different depths, a page and a cache line apart. Otherwise the top frames
+/// of a block's threads would all compete for the same few sets of each cache.
+const SKEWS: usize = 64;
+const SKEW_STEP: usize = 4096 + 64;
+
 static SPARE: Mutex<Vec<Stack>> = Mutex::new(Vec::new());
 
 /// A mapping that starts with a guard.
 pub(super) struct Stack {
     start: usize,
     len: usize,
+    /// The unused bytes at its end.
+    skew: usize,
     valgrind: ManuallyDrop<ValgrindStackRegistration>,
 }
 
 impl Stack {
+    fn len_for(size: usize) -> usize {
+        GUARD + size + SKEWS * SKEW_STEP
+    }
+
     fn map(size: usize) -> io::Result<Stack> {
-        let len = GUARD + size;
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let skew = COUNT.fetch_add(1, Relaxed) % SKEWS * SKEW_STEP;
+        let len = Stack::len_for(size);
         // SAFETY: a new mapping replaces nothing.
         let start = unsafe { reserve(ptr::null_mut(), len, 0) };
         if start == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
         let valgrind = ManuallyDrop::new(ValgrindStackRegistration::new(start.cast(), len));
-        let stack = Stack { start: start.expose_provenance(), len, valgrind };
+        let stack = Stack { start: start.expose_provenance(), len, skew, valgrind };
         // SAFETY: the range lies in the new mapping.
         unsafe {
             let usable = start.byte_add(GUARD);
-            if libc::mprotect(usable, size, libc::PROT_READ | libc::PROT_WRITE) != 0 {
+            if libc::mprotect(usable, len - GUARD, libc::PROT_READ | libc::PROT_WRITE) != 0 {
                 return Err(io::Error::last_os_error());
             }
             // A huge page would make the first touch of each stack cost 2 MiB.
-            libc::madvise(usable, size, libc::MADV_NOHUGEPAGE);
+            libc::madvise(usable, len - GUARD, libc::MADV_NOHUGEPAGE);
         }
         Ok(stack)
     }
@@ -95,10 +109,10 @@ impl Drop for Stack {
     }
 }
 
-// SAFETY: both ends are aligned to pages, and all but the guard can be written.
+// SAFETY: both ends are aligned to cache lines, and all but the guard can be written.
 unsafe impl corosensei::stack::Stack for Stack {
     fn base(&self) -> StackPointer {
-        self.limit().saturating_add(self.len)
+        self.limit().saturating_add(self.len - self.skew)
     }
 
     fn limit(&self) -> StackPointer {
@@ -114,7 +128,7 @@ pub(super) fn headroom(threads: usize) -> usize {
 /// A stack of at least `size` bytes, which is a whole number of pages.
 pub(super) fn take(size: usize) -> Result<Stack, Stop> {
     let mut spare = lock(&SPARE);
-    if let Some(index) = spare.iter().rposition(|stack| stack.len >= GUARD + size) {
+    if let Some(index) = spare.iter().rposition(|stack| stack.len >= Stack::len_for(size)) {
         return Ok(spare.swap_remove(index));
     }
     // The new stack takes the place of one that was too small.

@@ -66,6 +66,7 @@ impl Turns {
         Some(drawn.map_or(self.started - 1, |index| self.unstarted.swap_remove(index)))
     }
 
+    #[inline]
     pub fn next_ready(&mut self) -> Option<Ready> {
         match self.draw(self.ready.len()) {
             Some(index) => self.ready.swap_remove_front(index),

@@ -15,8 +15,8 @@ use super::{Run, Stop, volume};
 use crate::host::ErrorKind;
 
 /// Runs threads until its gang has none left to start, and again for the next gang. It returns only
-/// when a thread has unwound.
-type Fibre = Coroutine<Resume, Pause, Panic, Stack>;
+/// when a thread has unwound. It is boxed because it moves at every wait.
+type Fibre = Box<Coroutine<Resume, Pause, Panic, Stack>>;
 
 /// How long the threads of a stopped launch get for the locks that they wait for.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
@@ -115,7 +115,7 @@ impl Worker<'_> {
                 }
                 CoroutineResult::Yield(Pause::Stop(caller, stop)) => {
                     self.parked[rank] = Some(self.park(fibre, caller));
-                    return Err(stop);
+                    return Err(*stop);
                 }
                 CoroutineResult::Return(Panic { message, source }) => {
                     self.abandon(fibre);
@@ -196,7 +196,7 @@ impl Worker<'_> {
             }
         };
         // SAFETY: the worker ends every fibre before what they borrow goes away.
-        Ok(unsafe { Fibre::with_stack_unchecked(stack, body) })
+        Ok(Box::new(unsafe { Coroutine::with_stack_unchecked(stack, body) }))
     }
 
     /// Ends a fibre that has returned, is idle or runs replay code, and keeps its stack.

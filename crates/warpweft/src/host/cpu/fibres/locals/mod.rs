@@ -62,12 +62,15 @@ impl Locals {
     #[inline]
     pub fn take(&self) -> Option<Box<Saved>> {
         let is_initial = |part: &Range<usize>| self.block.has(part, &self.initial);
-        if self.parts.iter().all(is_initial) && self.destructors.borrow().is_empty() {
-            return None;
-        }
+        let is_fresh = self.parts.iter().all(is_initial) && self.destructors.borrow().is_empty();
+        (!is_fresh).then(|| self.save())
+    }
+
+    #[cold]
+    fn save(&self) -> Box<Saved> {
         let saved = Box::new(Saved { block: self.copy(), destructors: self.destructors.take() });
         self.load(&self.initial);
-        Some(saved)
+        saved
     }
 
     /// Puts back what [`take`](Self::take) gave, for its thread to go on.
