@@ -19,7 +19,7 @@ pub struct Link {
 }
 
 fn ends_in(file: &Path, ending: &str) -> bool {
-    file.extension().is_some_and(|it| it == ending)
+    file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(ending))
 }
 
 fn warn(log: &str) {

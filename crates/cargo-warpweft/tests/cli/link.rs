@@ -244,8 +244,8 @@ fn a_symbol_that_ptx_cannot_have_is_refused_by_name() {
 #[test]
 fn cuda_cxx_with_a_quote_in_its_path_has_lines() {
     let project = pieces(&[]);
-    project.write("a\"b/k.cu", "__global__ void histogram_kernel2(float *p) { *p = 1; }");
-    project.warpweft("link a\"b/k.cu --lineinfo --emit cubin -o out.cubin").succeeds();
+    project.write("a\"b/k.CU", "__global__ void histogram_kernel2(float *p) { *p = 1; }");
+    project.warpweft("link a\"b/k.CU --lineinfo --emit cubin -o out.cubin").succeeds();
     project
         .warpweft("inspect out.cubin --sass --kernel histogram_kernel2")
         .succeeds()

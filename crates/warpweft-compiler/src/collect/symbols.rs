@@ -47,12 +47,9 @@ fn symbols(paths: &[String]) -> Vec<String> {
     let mut counts: HashMap<&str, usize> = HashMap::new();
     forms.iter().for_each(|(short, _)| *counts.entry(short).or_default() += 1);
     let mut taken: HashSet<String> = counts.keys().map(|&name| name.to_owned()).collect();
-    // LLVM names a kernel's parameters after it.
     let is_parameter = |name: &str| {
-        let parts = name.rsplit_once("_param_");
-        parts.is_some_and(|(kernel, index)| {
-            counts.contains_key(kernel) && index.parse::<u32>().is_ok()
-        })
+        let is_owner = |owner| forms.iter().any(|(short, long)| short == owner || long == owner);
+        parameter_owner(name).is_some_and(is_owner)
     };
     let symbol = |(short, long): &(String, String)| {
         if counts[short.as_str()] == 1 && !is_reserved(short) && !is_parameter(short) {
@@ -61,10 +58,18 @@ fn symbols(paths: &[String]) -> Vec<String> {
         let mut numbered =
             std::iter::once(long.clone()).chain((2..).map(|n| format!("{long}_{n}")));
         numbered
-            .find(|symbol| !is_reserved(symbol) && taken.insert(symbol.clone()))
+            .find(|symbol| {
+                !is_reserved(symbol) && !is_parameter(symbol) && taken.insert(symbol.clone())
+            })
             .expect("the numbers do not run out")
     };
     forms.iter().map(symbol).collect()
+}
+
+/// The kernel that has a parameter of this name in PTX, if there is such a kernel.
+fn parameter_owner(name: &str) -> Option<&str> {
+    let (kernel, index) = name.rsplit_once("_param_")?;
+    index.bytes().all(|digit| digit.is_ascii_digit()).then_some(kernel)
 }
 
 fn short_and_long(path: &str) -> (String, String) {
@@ -111,7 +116,7 @@ mod tests {
         assert_eq!(found, ["a_k_2", "b_k", "b_k_2", "a_k", "a_free"]);
         let found =
             symbols(["a::inlined_at", "a::A7", "a::param0", "a::k", "a::k_param_1", "a::param"]);
-        assert_eq!(found, ["a_inlined_at", "a_A7", "a_param0", "k", "a_k_param_1", "param"]);
+        assert_eq!(found, ["a_inlined_at", "a_A7", "a_param0", "k", "a_k_param_1_2", "param"]);
         assert_eq!(symbols(["inlined::at", "b::at"]), ["inlined_at_2", "b_at"]);
     }
 }

@@ -284,15 +284,19 @@ fn pause(gang: &Gang, why: Pause) -> u32 {
 
 #[inline(always)]
 fn wait(what: &str, caller: Caller, wait: Wait) -> u32 {
-    with_gang(what, #[inline(always)] |gang| {
-        // The destructors of a thread that panicked wait for no one, since its launch is over.
-        // Nor do those of thread-locals, which could not be unwound.
-        if std::thread::panicking() || gang.is_ending.get() {
-            0
-        } else {
-            pause(gang, Pause::Wait(caller, wait))
-        }
-    })
+    with_gang(
+        what,
+        #[inline(always)]
+        |gang| {
+            // The destructors of a thread that panicked wait for no one, since its launch is over.
+            // Nor do those of thread-locals, which could not be unwound.
+            if std::thread::panicking() || gang.is_ending.get() {
+                0
+            } else {
+                pause(gang, Pause::Wait(caller, wait))
+            }
+        },
+    )
 }
 
 fn leave(gang: &Gang, why: Pause) -> ! {
@@ -378,7 +382,8 @@ pub(crate) fn emulate(caller: Caller, request: &mut Request) {
             *now = START.elapsed().as_nanos() as u64;
         }
         &mut Request::Note(event, site) => {
-            gang.note(event, site).unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop.into())));
+            gang.note(event, site)
+                .unwrap_or_else(|stop| leave(gang, Pause::Stop(caller, stop.into())));
         }
     });
 }
