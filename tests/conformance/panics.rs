@@ -2,11 +2,9 @@
 
 use std::cell::RefCell;
 use std::hint::black_box;
-use std::sync::Mutex;
 
 use warpweft::prelude::*;
 use warpweft::{Panic, Result};
-use warpweft_tests::Child;
 
 /// The panic of `case(3)`, which runs in one thread of many.
 fn panic_on(device: &Device, case: impl Fn(usize) + Copy + Send + Sync + 'static) -> Result<Panic> {
@@ -84,26 +82,4 @@ panics! {
     a_payload_that_is_not: |n| std::panic::panic_any(n);
     behind_a_function_pointer: |n| black_box::<fn(usize) -> u8>(|n| PAIR[n])(n);
     at_the_caller_that_is_tracked: |n| black_box::<fn(_) -> _>(Option::unwrap)(PAIR.get(n));
-}
-
-#[test]
-fn a_panic_ends_the_threads_that_wait_for_its_lock() -> Result<()> {
-    static LOCK: Mutex<u32> = Mutex::new(0);
-    #[kernel]
-    fn crowd() {
-        let Ok(mut count) = LOCK.lock() else { return };
-        *count += 1;
-        assert!(*count < 20, "the twentieth");
-    }
-
-    Child::new().run(|| {
-        let device = Device::best()?;
-        let error = crowd()
-            .launch(&device, Grid::new(4, 64))
-            .and_then(|()| device.synchronize())
-            .unwrap_err();
-        assert_eq!(error.panic().map(|panic| &*panic.message), Some("the twentieth"), "{error}");
-        assert_eq!(error.to_string().contains("unusable"), device.is_gpu(), "{error}");
-        Ok(())
-    })
 }

@@ -11,6 +11,7 @@ mod panics;
 mod shared_memory;
 mod shuffles;
 mod signatures;
+mod survivors;
 mod thread_state;
 
 use warpweft::prelude::*;

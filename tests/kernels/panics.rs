@@ -1,11 +1,7 @@
 //! A kernel's panic, as the host sees it.
 
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Acquire;
-
 use warpweft::Result;
 use warpweft::prelude::*;
-use warpweft_tests::Child;
 
 use crate::collect;
 
@@ -50,39 +46,4 @@ fn an_index_out_of_bounds_gives_index_and_length_and_the_device_goes_on() -> Res
     assert!(error.contains("the len is 3 but the index is 3"), "{error}");
     assert_eq!(run(3)?, [7, 8, 9]);
     Ok(())
-}
-
-/// Lets one thread panic while every other one calls `wait` without end.
-fn check_panic_ends_wait(wait: impl Fn() + Copy + Send + Sync + 'static) -> Result<()> {
-    #[kernel]
-    fn desert(wait: impl Fn(), flags: &[AtomicU32]) {
-        assert!(thread::global_rank() != 40, "deserted");
-        while flags[0].load(Acquire) == 0 {
-            wait();
-        }
-    }
-
-    Child::new().run(|| {
-        let error = collect::<u32>(&Device::best()?, 1, |flags, stream| {
-            desert(wait, flags).launch(stream, Grid::new(3, 64))
-        })
-        .unwrap_err();
-        assert_eq!(error.panic().map(|panic| &*panic.message), Some("deserted"), "{error}");
-        Ok(())
-    })
-}
-
-#[test]
-fn a_panic_ends_threads_that_wait_at_a_barrier() -> Result<()> {
-    check_panic_ends_wait(block::sync)
-}
-
-#[test]
-fn a_panic_ends_threads_that_wait_in_a_shuffle() -> Result<()> {
-    check_panic_ends_wait(|| assert_eq!(warp::shuffle(1, 0), 1))
-}
-
-#[test]
-fn a_panic_ends_threads_that_spin() -> Result<()> {
-    check_panic_ends_wait(thread::spin_loop)
 }

@@ -74,6 +74,8 @@ pub(crate) struct InlinePtx {
     pub(crate) isa: PtxVersion,
     /// Whether it may wait for another thread.
     pub(crate) waits: bool,
+    /// Whether it may hang or fault once another thread has ended early.
+    pub(crate) needs_others: bool,
     pub(crate) source: Source,
 }
 

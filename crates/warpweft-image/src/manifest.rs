@@ -171,8 +171,15 @@ pub struct Kernel {
     pub needs: Option<Arch>,
     /// Whether the entry takes the address of a report, through which it panics and prints.
     pub reports: bool,
-    /// Whether a thread can wait for another, so that a panic has to stop the whole device.
+    /// Whether a thread can wait for another.
     pub waits: bool,
+    /// Whether a panic has to stop the whole device, because the kernel has foreign code or inline PTX
+    /// that could hang or fault once a thread has ended.
+    #[serde(default)]
+    pub traps: bool,
+    /// Whether it can wait for one of the standard library's locks.
+    #[serde(default)]
+    pub locks: bool,
     /// Whether it can print, and so needs a console in its report.
     pub prints: bool,
     /// Whether it can allocate from the device's heap.

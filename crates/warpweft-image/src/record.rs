@@ -270,6 +270,8 @@ impl PtxRecord {
     pub const READONLY: u32 = 4;
     /// It never waits for another thread.
     pub const NOWAIT: u32 = 8;
+    /// It neither hangs nor faults if other threads have ended early.
+    pub const NOHANG: u32 = 16;
 }
 
 /// One operand of a `ptx!`.

@@ -7,13 +7,15 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::Source;
 
-/// One launch's report. The host fills in the first four fields; the first thread to panic, the rest.
+/// One launch's report. The host fills in the first five fields; the first thread to panic, the rest.
 #[repr(C)]
 pub struct Report {
-    /// [`Report::CLEAR`], [`Report::CLAIMED`] or [`Report::WRITTEN`].
+    /// [`Report::CLEAR`], [`Report::CLAIMED`], [`Report::WRITTEN`] or [`Report::CANCELLED`].
     pub state: AtomicU32,
-    /// Non-zero if a panic must stop the whole device, since threads may be waiting for each other.
-    pub trap: u32,
+    /// Non-zero if a panic must stop the whole device.
+    pub trap: u16,
+    /// Non-zero if a thread that ends early may hold one of the standard library's locks.
+    pub locks: u16,
     /// Where the launch prints, or null if it never does.
     pub console: *mut Console,
     /// The bytes that follow the console.
@@ -48,6 +50,8 @@ impl Report {
     pub const CLAIMED: u32 = 1;
     /// The report is complete.
     pub const WRITTEN: u32 = 2;
+    /// The host wants the launch to end, because it uses what a failed launch left behind.
+    pub const CANCELLED: u32 = 3;
 
     /// The message stands as it is.
     pub const LITERAL: u32 = 0;
@@ -79,6 +83,24 @@ impl Report {
         let file = self.file.get(..self.file_len as usize).filter(|file| !file.is_empty())?;
         Some(Source::new(String::from_utf8_lossy(file), self.line, self.column))
     }
+}
+
+/// What a module's threads note in device memory about failed launches, so that those that wait seldom
+/// have to read their report. It starts as zeros, and only device code uses it.
+#[repr(C)]
+pub struct Failures {
+    /// How many threads have ended early.
+    pub ended: u64,
+    /// Non-zero if one of those may have held a lock.
+    pub locks_lost: u64,
+    /// Each has a hash of a report's address, and of the moment at which that report was found clear.
+    pub found_clear: [u64; Failures::PLACES],
+}
+
+impl Failures {
+    pub const PLACES: usize = 64;
+    /// The most turns that a loop which may wait makes between two looks at this.
+    pub const POLL_PERIOD: u32 = 4096;
 }
 
 /// Decodes `format_args!`'s byte code to its text, with `{}` for each argument.

@@ -125,6 +125,7 @@ pub fn derive_device_data(item: TokenStream) -> TokenStream {
 /// | `options(pure)` | It only computes its outputs, so it may be merged, moved or removed. |
 /// | `options(nomem)`, `options(readonly)` | It touches no memory, or writes none. |
 /// | `options(nowait)` | It never waits for another thread. |
+/// | `options(nohang)` | It may wait for other threads, but neither hangs nor faults if they have ended. Without this, `nowait` or `pure`, a panic in the kernel is [fatal](struct.Error.html#method.is_fatal). |
 /// | `arch = "sm_80"`, `isa = 70` | The architecture and the PTX ISA version (times ten) that it needs. |
 /// | `cpu = { .. }` | What runs in its place on the CPU and replay devices. Without one, they panic. |
 ///

@@ -28,8 +28,9 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
             let usable = graph.usable(entry);
             let names: Vec<_> = usable.iter().map(|global| global.name()).collect();
             let uses = |symbol: &str| names.iter().any(|name| name == symbol);
-            let prints = |name: &String| {
-                name.contains("console") && path::path(name) == "warpweft::support::report::console"
+            let uses_support = |module: &str, function: &str| {
+                let wanted = format!("warpweft::support::{module}::{function}");
+                names.iter().any(|name| name.contains(function) && path::path(name) == wanted)
             };
             let variables = plan.variables.iter().map(|variable| &variable.spec.symbol);
             spec.variables.extend(variables.filter(|symbol| uses(symbol)).cloned());
@@ -41,8 +42,12 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
                 }
             }
             spec.allocates |= uses("malloc");
-            spec.prints |= uses("vprintf") || names.iter().any(prints);
-            spec.waits |= program.merged.callers.contains(&spec.symbol);
+            spec.prints |= uses("vprintf") || uses_support("report", "console");
+            spec.locks |= uses_support("waits", "futex_wait");
+            let needs_others = |call| program.ptx_of(call).is_some_and(|ptx| ptx.needs_others);
+            spec.traps |= program.merged.callers.contains(&spec.symbol)
+                || graph::instructions(&usable).any(needs_others);
+            spec.waits |= spec.traps;
             spec.waits |=
                 graph::instructions(&usable).any(|instruction| waits(program, instruction));
             if job.purpose != Purpose::Export {

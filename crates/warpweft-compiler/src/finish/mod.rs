@@ -7,6 +7,7 @@ mod halves;
 mod implicit;
 mod needs;
 mod panic_sites;
+mod polls;
 mod ptx_spaces;
 mod recursion;
 mod registers;
@@ -14,6 +15,7 @@ mod setmaxnreg;
 mod signs;
 mod stack;
 mod thread_locals;
+mod waiting_loops;
 
 pub(crate) use self::facts::{describe, may_spin};
 pub(crate) use self::needs::Needs;
@@ -25,7 +27,7 @@ use crate::{Error, Job, Purpose};
 const STAGE: &str = "finish";
 
 /// The functions under `warpweft::support` that this stage adds calls of.
-pub(crate) const SUPPORT_NEEDED: [&str; 2] = [stack::CHECK, stack::LIMIT];
+pub(crate) const SUPPORT_NEEDED: [&str; 3] = [stack::CHECK, stack::LIMIT, polls::POLL];
 
 /// Stands for the launch's report in any function.
 const REPORT: &str = "warpweft.implicit.report";
@@ -33,6 +35,7 @@ const REPORT: &str = "warpweft.implicit.report";
 pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Error> {
     let module = &program.module;
     if job.purpose != Purpose::Export {
+        polls::insert(plan, program)?;
         stack::insert_checks(plan, program)?;
     }
     // Only the default passes specialise entries.
@@ -41,6 +44,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
         registers::limit(plan, program);
     }
     panic_sites::rewrite(module);
+    polls::define_failures(module);
     thread_locals::rewrite(module);
     pass_reports(plan, program);
     stack::pass_limits(plan, program)?;

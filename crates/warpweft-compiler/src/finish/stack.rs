@@ -93,7 +93,7 @@ fn frame(module: &Module, function: Value) -> u64 {
     slots + 64 + (2 * instructions.len() as u64).min(2048)
 }
 
-fn support(module: &Module, path: &str) -> Result<Value, Error> {
+pub(super) fn support(module: &Module, path: &str) -> Result<Value, Error> {
     lower::support(module, path)
         .ok_or_else(|| Error::internal(STAGE, format!("`support::{path}` is missing")))
 }

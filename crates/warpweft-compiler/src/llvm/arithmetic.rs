@@ -21,6 +21,18 @@ impl Predicate {
         if self.0 > Self::AT_MOST.0 { (Self(self.0 - Self::SIGNED), true) } else { (self, false) }
     }
 
+    /// Whether this predicate, which is unsigned, holds of operands that compare like this.
+    pub(crate) fn accepts(self, order: std::cmp::Ordering) -> bool {
+        match self {
+            Self::EQUAL => order.is_eq(),
+            Self::UNEQUAL => order.is_ne(),
+            Self::ABOVE => order.is_gt(),
+            Self::AT_LEAST => order.is_ge(),
+            Self::BELOW => order.is_lt(),
+            _ => order.is_le(),
+        }
+    }
+
     /// The predicate that holds where this one does not.
     pub(crate) fn inverse(self) -> Self {
         self.map([

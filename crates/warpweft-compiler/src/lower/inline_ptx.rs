@@ -45,6 +45,7 @@ pub(super) fn rewrite(program: &mut Program) -> Result<(), Error> {
                 known.arch = known.arch.max(facts.arch);
                 known.isa = known.isa.max(facts.isa);
                 known.waits |= facts.waits;
+                known.needs_others |= facts.needs_others;
             }
             Err(message) => problems.push(Diagnostic {
                 message,
@@ -171,7 +172,10 @@ fn expand(module: &Module, call: Value, ptx: &Ptx) -> Result<(Value, InlinePtx),
     }
     call.erase();
     let waits = !has(PtxRecord::PURE | PtxRecord::NOWAIT);
-    Ok((assembly, InlinePtx { arch, isa: PtxVersion(ptx.isa), waits, source: ptx.source.clone() }))
+    // `mapa` gives an address in another block's shared memory, which goes when that block ends.
+    let needs_others = (waits || text.contains("mapa.")) && !has(PtxRecord::NOHANG);
+    let (isa, source) = (PtxVersion(ptx.isa), ptx.source.clone());
+    Ok((assembly, InlinePtx { arch, isa, waits, needs_others, source }))
 }
 
 /// Tells the optimiser what the options promise.

@@ -40,17 +40,19 @@ fn implicit_values() -> String {
              }}\n"
         )
     };
-    // The report is in global memory, and an atomic on it then needs no test for the stack.
-    let report = format!(
-        "declare ptr addrspace(1) @warpweft.implicit.report() {attributes}
-         define ptr @warpweft.report() {{
-           %global = call ptr addrspace(1) @warpweft.implicit.report()
-           %generic = addrspacecast ptr addrspace(1) %global to ptr
-           ret ptr %generic
-         }}
-"
-    );
-    report + &[("stack_limit", "i64"), ("is_covered", "i1")].map(value).concat()
+    // An atomic on what is known to be in global memory needs no test for the stack.
+    let address = |name: &str| {
+        format!(
+            "declare ptr addrspace(1) @warpweft.implicit.{name}() {attributes}
+             define ptr @warpweft.{name}() {{
+               %global = call ptr addrspace(1) @warpweft.implicit.{name}()
+               %generic = addrspacecast ptr addrspace(1) %global to ptr
+               ret ptr %generic
+             }}\n"
+        )
+    };
+    ["report", "failures"].map(address).concat()
+        + &[("stack_limit", "i64"), ("is_covered", "i1")].map(value).concat()
 }
 
 /// A cell's accesses are plain, so that they combine and widen like any others. A load that races

@@ -1,7 +1,8 @@
 //! Points the calls of each replaced function at its stand-in.
 //!
 //! The two signatures need not be equal. A stand-in may ignore the last arguments, and take a variadic
-//! function's as plain ones. Those of x86's intrinsics have a convention of their own.
+//! function's as plain ones, which are zero where a call has fewer. Those of x86's intrinsics have
+//! a convention of their own.
 
 use super::{STAGE, x86};
 use crate::collect::stand_ins::portable_maths;
@@ -46,8 +47,12 @@ pub(super) fn rewrite(module: &Module, stand_ins: &[(String, String)]) -> Result
 
 /// Replaces a call, or another instruction, by a call of `stand_in` with its leading operands.
 pub(super) fn redirect(instruction: Value, stand_in: Value) -> Result<(), Error> {
-    let operands =
+    let mut operands =
         if instruction.is_call() { instruction.arguments() } else { instruction.operands() };
+    if instruction.is_call() && instruction.call_type().is_variadic() {
+        let missing = stand_in.value_type().params().into_iter().skip(operands.len());
+        operands.extend(missing.map(|ty| ty.zero()));
+    }
     let result = call(&Builder::before(instruction), stand_in, &operands, instruction.ty());
     instruction.replace(result.ok_or_else(|| misfit(stand_in, instruction))?);
     Ok(())

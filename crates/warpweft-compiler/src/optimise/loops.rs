@@ -5,34 +5,34 @@ use std::collections::{HashMap, HashSet};
 use crate::llvm::{Block, Value};
 
 /// A natural loop.
-pub(super) struct Loop {
-    pub(super) header: Block,
+pub(crate) struct Loop {
+    pub(crate) header: Block,
     /// The blocks that branch back to the header.
-    pub(super) latches: Vec<Block>,
+    pub(crate) latches: Vec<Block>,
     /// Its blocks, each after those that dominate it.
-    pub(super) blocks: Vec<Block>,
+    pub(crate) blocks: Vec<Block>,
     pub(super) is_innermost: bool,
     /// Each of its blocks but the header, with the one that immediately dominates it.
     dominators: HashMap<Block, Block>,
 }
 
 impl Loop {
-    pub(super) fn contains(&self, block: Block) -> bool {
+    pub(crate) fn contains(&self, block: Block) -> bool {
         block == self.header || self.dominators.contains_key(&block)
     }
 
     /// Whether a value is computed outside the loop.
-    pub(super) fn is_invariant(&self, value: Value) -> bool {
+    pub(crate) fn is_invariant(&self, value: Value) -> bool {
         !value.is_instruction() || !self.contains(value.block())
     }
 
     /// Whether every iteration that reaches `second` has been through `first`.
-    pub(super) fn dominates(&self, first: Block, second: Block) -> bool {
+    pub(crate) fn dominates(&self, first: Block, second: Block) -> bool {
         std::iter::successors(Some(second), |block| self.dominators.get(block).copied())
             .any(|it| it == first)
     }
 
-    pub(super) fn instructions(&self) -> impl Iterator<Item = Value> {
+    pub(crate) fn instructions(&self) -> impl Iterator<Item = Value> {
         self.blocks.iter().flat_map(|block| block.instructions())
     }
 
@@ -62,7 +62,7 @@ impl Loop {
 }
 
 /// A function's loops, each after those that hold it.
-pub(super) fn find(function: Value) -> Vec<Loop> {
+pub(crate) fn find(function: Value) -> Vec<Loop> {
     let order = reverse_postorder(function);
     let predecessors = predecessors(&order);
     let dominator = immediate_dominators(&predecessors);
@@ -106,7 +106,7 @@ pub(super) fn find(function: Value) -> Vec<Loop> {
 }
 
 /// Each reachable block but the first, with the one that immediately dominates it.
-pub(super) fn dominators(function: Value) -> HashMap<Block, Block> {
+pub(crate) fn dominators(function: Value) -> HashMap<Block, Block> {
     let order = reverse_postorder(function);
     let dominators = immediate_dominators(&predecessors(&order));
     order.iter().zip(dominators).skip(1).map(|(&block, above)| (block, order[above])).collect()

@@ -9,7 +9,7 @@ mod covered;
 pub(crate) mod hints;
 mod induction;
 mod local_arrays;
-mod loops;
+pub(crate) mod loops;
 mod merge_checks;
 mod premises;
 mod ranges;

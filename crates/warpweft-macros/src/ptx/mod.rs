@@ -13,7 +13,7 @@ use syn::{Error, Expr, ExprLit, Ident, Lit, Result, Type};
 pub use parse::Ptx;
 use parse::{Kind, Operand};
 
-const OPTIONS: [&str; 4] = ["pure", "nomem", "readonly", "nowait"];
+const OPTIONS: [&str; 5] = ["pure", "nomem", "readonly", "nowait", "nohang"];
 
 pub fn expand(ptx: Ptx) -> Result<TokenStream> {
     check_options(&ptx)?;
@@ -80,7 +80,7 @@ fn check_options(ptx: &Ptx) -> Result<()> {
     if let Some(unknown) =
         ptx.options.iter().find(|option| !OPTIONS.iter().any(|known| option == known))
     {
-        let message = "the options are `pure`, `nomem`, `readonly` and `nowait`";
+        let message = "the options are `pure`, `nomem`, `readonly`, `nowait` and `nohang`";
         return Err(Error::new(unknown.span(), message));
     }
     let find = |name| ptx.options.iter().find(|option| *option == name);

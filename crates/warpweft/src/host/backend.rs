@@ -181,9 +181,20 @@ pub(crate) struct Kernel {
 #[derive(Clone, Copy)]
 pub(crate) struct Reporting {
     pub kernel: &'static str,
-    /// Whether a panic has to stop every thread.
+    /// Whether a panic has to stop the whole GPU.
     pub traps: bool,
+    /// Whether its threads can wait for each other, and end when the host cancels the launch.
+    pub polls: bool,
+    /// Whether it can wait for one of the standard library's locks.
+    pub locks: bool,
     pub prints: bool,
+}
+
+impl Reporting {
+    /// That of work which only panics.
+    pub fn plain(kernel: &'static str, traps: bool) -> Reporting {
+        Reporting { kernel, traps, polls: false, locks: false, prints: false }
+    }
 }
 
 /// The back end's own type behind one of these traits.

@@ -20,7 +20,16 @@ struct Details {
     message: String,
     panic: Option<Panic>,
     accesses: Vec<Access>,
-    fatal: bool,
+    damage: Damage,
+}
+
+/// What a failure has done to its device.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Damage {
+    None,
+    /// It would have stopped a GPU, but the CPU and replay devices carry on.
+    OnlyOnGpus,
+    DeviceLost,
 }
 
 /// The kinds of [`Error`].
@@ -118,7 +127,7 @@ impl Error {
     }
 
     pub(crate) fn from_accesses(kind: ErrorKind, message: String, accesses: Vec<Access>) -> Error {
-        Error(Arc::new(Details { kind, message, panic: None, accesses, fatal: false }))
+        Error(Arc::new(Details { kind, message, panic: None, accesses, damage: Damage::None }))
     }
 
     pub(crate) fn from_panic(kind: ErrorKind, panic: Panic) -> Error {
@@ -136,19 +145,29 @@ impl Error {
             message,
             panic: Some(panic),
             accesses: Vec::new(),
-            fatal: false,
+            damage: Damage::None,
         }))
     }
 
     /// The same error, as one that has taken the device with it.
     pub(crate) fn into_fatal(mut self) -> Error {
-        Arc::make_mut(&mut self.0).fatal = true;
+        Arc::make_mut(&mut self.0).damage = Damage::DeviceLost;
         self
+    }
+
+    /// The same error, as one that would have taken a GPU with it.
+    pub(crate) fn into_fatal_on_gpus(mut self) -> Error {
+        Arc::make_mut(&mut self.0).damage = Damage::OnlyOnGpus;
+        self
+    }
+
+    pub(crate) fn has_lost_device(&self) -> bool {
+        self.0.damage == Damage::DeviceLost
     }
 
     /// The same error, after what was being done.
     pub(crate) fn context(mut self, action: impl fmt::Display) -> Error {
-        if !self.is_fatal() {
+        if !self.has_lost_device() {
             let details = Arc::make_mut(&mut self.0);
             details.message = format!("{action}: {}", details.message);
         }
@@ -182,21 +201,29 @@ impl Error {
         &self.0.accesses
     }
 
-    /// Whether the device is unusable until the process ends.
+    /// Whether this failure leaves a GPU unusable until the process ends.
+    ///
+    /// A fault does. A panic does only in a kernel with foreign code, or with `unsafe` code that needs
+    /// other threads to keep running. The CPU and replay devices give the same answer for a panic, but
+    /// carry on.
     pub fn is_fatal(&self) -> bool {
-        self.0.fatal || self.kind() == ErrorKind::Forked
+        self.0.damage != Damage::None || self.kind() == ErrorKind::Forked
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
-        if self.0.fatal {
-            f.write_str(
-                "\nthis stopped the whole device, which is unusable until the process ends",
-            )?;
-        }
-        Ok(())
+        f.write_str(match self.0.damage {
+            Damage::None => "",
+            Damage::OnlyOnGpus => {
+                "\nthis would stop a whole GPU, because the kernel has foreign or `unsafe` code that \
+                 needs all its threads"
+            }
+            Damage::DeviceLost => {
+                "\nthis stopped the whole device, which is unusable until the process ends"
+            }
+        })
     }
 }
 

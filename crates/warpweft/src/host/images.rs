@@ -187,7 +187,8 @@ pub(crate) fn compiled_kernel(
 
 /// What a compiled kernel needs of a report.
 pub(crate) fn reporting(entry: &'static image::Kernel) -> Reporting {
-    Reporting { kernel: &entry.name, traps: entry.waits, prints: entry.prints }
+    let &image::Kernel { waits, traps, locks, prints, .. } = entry;
+    Reporting { kernel: &entry.name, traps, polls: entry.reports && waits && !traps, locks, prints }
 }
 
 #[cfg(test)]

@@ -80,7 +80,7 @@ impl Task {
         enqueue: impl FnOnce(*mut c_void, *mut u8) -> R,
     ) -> Result<R> {
         let reporting =
-            reports.then_some(Reporting { kernel: self.name, traps: true, prints: false });
+            reports.then_some(Reporting::plain(self.name, true));
         let (work, mut result) = (Work { reporting, ..Work::using(&self.uses) }, None);
         self.stream.device().require_gpu(self.name)?;
         self.stream.submit(work, |queue, slot| {
@@ -101,7 +101,7 @@ impl Task {
         // The CPU device keeps one set of statics for each closure, however often that runs.
         let reach = Device::cpu()?.kernel(launch.record)?.reach;
         let mut kernel = native_kernel(launch.record, reach.expect("a native kernel has a reach"));
-        kernel.reporting.iter_mut().for_each(|reporting| reporting.kernel = self.name);
+        kernel.reporting = Some(Reporting::plain(self.name, true));
         self.uses.into_iter().for_each(|it| launch.arguments.uses(it.region, it.effect));
         // SAFETY: the caller's contract. The CPU and replay devices both run native code.
         unsafe { launch.arguments.launch(&self.stream, &kernel, &Grid::new(1, 1), None) }

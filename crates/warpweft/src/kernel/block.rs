@@ -55,7 +55,7 @@ pub fn sync_count(vote: bool) -> u32 {
     // SAFETY: it only waits.
     unsafe {
         ptx!(
-            "barrier.red.popc.u32 {}, 0, {};", out(u32) count, in(bool) vote,
+            "barrier.red.popc.u32 {}, 0, {};", out(u32) count, in(bool) vote, options(nohang),
             cpu = { count = ask!(Request::Count(vote.into()), Request::Count(count) => count) },
         );
     }
@@ -121,7 +121,7 @@ impl Barrier {
         // SAFETY: it only waits, and both numbers are in range.
         unsafe {
             ptx!(
-                "barrier.sync {}, {};", in(u32) id, in(u32) threads,
+                "barrier.sync {}, {};", in(u32) id, in(u32) threads, options(nohang),
                 cpu = { ask!(Request::Named { id, threads, waits: true }) },
             );
         }
@@ -136,7 +136,7 @@ impl Barrier {
         // SAFETY: as above.
         unsafe {
             ptx!(
-                "barrier.arrive {}, {};", in(u32) id, in(u32) threads,
+                "barrier.arrive {}, {};", in(u32) id, in(u32) threads, options(nohang),
                 cpu = { ask!(Request::Named { id, threads, waits: false }) },
             );
         }

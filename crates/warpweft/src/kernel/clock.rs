@@ -34,5 +34,10 @@ pub fn nanoseconds() -> u64 {
 #[inline(always)]
 pub fn sleep(nanoseconds: u32) {
     // SAFETY: it only waits.
-    unsafe { ptx!("nanosleep.u32 {};", in(u32) nanoseconds, cpu = { thread::spin_loop() }) }
+    unsafe {
+        ptx!(
+            "nanosleep.u32 {};", in(u32) nanoseconds, options(nohang),
+            cpu = { thread::spin_loop() },
+        );
+    }
 }

@@ -5,12 +5,15 @@
 
 use bytemuck::Pod;
 
+use super::cell::DeviceCell;
 use super::check::note;
 use super::collective::{self, Scan, collectives};
 use super::dim::Dim3;
 use super::emulate::{Request, ask};
+use super::target::Target;
 use super::{block, grid, thread};
 use crate::ptx;
+use crate::support::waits;
 
 macro_rules! register {
     ($name:expr, $cpu:expr) => {{
@@ -104,7 +107,10 @@ pub fn sync() {
 pub unsafe fn arrive() {
     // SAFETY: the caller's contract.
     unsafe {
-        ptx!("barrier.cluster.arrive;", arch = "sm_90", cpu = { ask!(Request::ClusterArrive) })
+        ptx!(
+            "barrier.cluster.arrive;", options(nohang), arch = "sm_90",
+            cpu = { ask!(Request::ClusterArrive) },
+        );
     }
 }
 
@@ -118,10 +124,34 @@ pub unsafe fn arrive() {
 pub unsafe fn wait() {
     note!(Meets);
     // SAFETY: the caller's contract.
-    unsafe { ptx!("barrier.cluster.wait;", arch = "sm_90", cpu = { ask!(Request::ClusterWait) }) }
+    unsafe {
+        ptx!(
+            "barrier.cluster.wait;", options(nohang), arch = "sm_90",
+            cpu = { ask!(Request::ClusterWait) },
+        );
+    }
+}
+
+/// The body of [`map`], with these options for its PTX.
+macro_rules! mapped {
+    ($own:expr, $rank:expr, $($option:ident),*) => {{
+        let (mut address, rank) = (std::ptr::from_ref($own).cast_mut().cast::<u8>(), $rank);
+        ptx!(
+            "mapa.u64 {0}, {0}, {1};", inout(*mut u8) address, in(u32) rank,
+            options($($option),*), arch = "sm_90",
+            cpu = {
+                address = ask!(Request::Map { address, rank }, Request::Map { address, .. } => address);
+                assert!(!address.is_null(), "only shared memory can be mapped, to a block of the cluster");
+            },
+        );
+        &*address.cast()
+    }};
 }
 
 /// The copy that the cluster's block `rank` has of something in this block's shared memory.
+///
+/// A block that panics could not keep the contract below, so a panic in a kernel that calls this is
+/// [fatal](crate::Error::is_fatal).
 ///
 /// # Safety
 ///
@@ -129,27 +159,22 @@ pub unsafe fn wait() {
 /// the result is used: put a [`sync`] before the first use, and another after the last.
 #[inline(always)]
 pub unsafe fn map<T>(own: &T, rank: u32) -> &T {
-    let mut address = std::ptr::from_ref(own).cast_mut().cast::<u8>();
     // SAFETY: the caller's contract. Whatever is in shared memory is valid for any bits.
-    unsafe {
-        ptx!(
-            "mapa.u64 {0}, {0}, {1};", inout(*mut u8) address, in(u32) rank,
-            options(pure, nomem), arch = "sm_90",
-            cpu = {
-                address = ask!(Request::Map { address, rank }, Request::Map { address, .. } => address);
-                assert!(!address.is_null(), "only shared memory can be mapped, to a block of the cluster");
-            },
-        );
-        &*address.cast()
-    }
+    unsafe { mapped!(own, rank, pure, nomem) }
 }
 
 /// Combines the `total`s of the first `count` blocks.
+///
+/// Reading the memory of a block that has ended is a fault. So nothing that can end a thread, such as
+/// `op`, runs between the two barriers, and nothing is read if a thread has ended before them.
 #[inline(always)]
 #[cfg_attr(debug_assertions, track_caller)]
 fn fold<T: Pod>(total: T, count: u32, op: &impl Fn(T, T) -> T) -> Option<T> {
-    let cell = crate::shared!(T);
-    if thread::rank() == 0 {
+    /// The most blocks that any GPU allows in a cluster.
+    const MOST: u32 = 16;
+    let (cell, totals) = (crate::shared!(T), crate::shared!([T; MOST as usize]));
+    let (rank, threads) = (thread::rank(), block::thread_count());
+    if rank == 0 {
         cell.set(total);
     }
     sync();
@@ -157,7 +182,7 @@ fn fold<T: Pod>(total: T, count: u32, op: &impl Fn(T, T) -> T) -> Option<T> {
     unsafe {
         ptx!(
             "",
-            options(nomem),
+            options(nomem, nohang),
             cpu = {
                 let is_whole =
                     ask!(Request::ClusterIsWhole(false), Request::ClusterIsWhole(is) => is);
@@ -168,11 +193,19 @@ fn fold<T: Pod>(total: T, count: u32, op: &impl Fn(T, T) -> T) -> Option<T> {
             },
         );
     }
-    // SAFETY: the rank is that of one of the cluster's blocks, which are between the two barriers. If
-    // one has ended instead, a GPU faults.
-    let folded = collective::fold(count, |rank| unsafe { map(cell, rank) }.get(), op);
+    let has_failed = || Target::current().is_gpu() && waits::has_failed();
+    if rank < count && !has_failed() {
+        for turn in 0..MOST {
+            let other = turn.wrapping_mul(threads).wrapping_add(rank);
+            let Some(copy) = totals[..].get(other as usize).filter(|_| other < count) else { break };
+            // SAFETY: the rank is that of one of the cluster's blocks, which are between the two
+            // barriers. If one has returned instead, a GPU faults.
+            let theirs: &DeviceCell<T> = unsafe { mapped!(cell, other, pure, nomem, nohang) };
+            copy.set(theirs.get());
+        }
+    }
     sync();
-    folded
+    collective::fold(count, |rank| totals[(rank % MOST) as usize].get(), op)
 }
 
 collectives!(

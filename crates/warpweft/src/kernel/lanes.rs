@@ -86,7 +86,7 @@ macro_rules! collective {
             ptx!(
                 "{instruction} {result}, {value}, {mask};",
                 instruction = text $instruction, result = out($to) result, value = in($from) $value,
-                mask = in(u32) $lanes.mask, options(nomem), arch = $arch, cpu = { result = $cpu },
+                mask = in(u32) $lanes.mask, options(nomem, nohang), arch = $arch, cpu = { result = $cpu },
             );
         }
         result
@@ -161,7 +161,12 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
     pub fn sync(self) {
         note!(Meets);
         // SAFETY: it only waits, and the mask includes the caller.
-        unsafe { ptx!("bar.warp.sync {};", in(u32) self.mask, cpu = { _ = gather(self.mask, 0) }) }
+        unsafe {
+            ptx!(
+                "bar.warp.sync {};", in(u32) self.mask, options(nohang),
+                cpu = { _ = gather(self.mask, 0) },
+            );
+        }
     }
 
     shuffles! {
@@ -244,7 +249,7 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
         unsafe {
             ptx!(
                 "elect.sync _|{}, {};", out(bool) elected, in(u32) self.mask,
-                options(nomem), arch = "sm_90", isa = 80,
+                options(nomem, nohang), arch = "sm_90", isa = 80,
                 cpu = { elected = gather(self.mask, 0).0 & warp::lanes_below() == 0 },
             );
         }

@@ -1,6 +1,6 @@
 //! What only the compiler can supply. It replaces these by path.
 
-use warpweft_image::report::Report;
+use warpweft_image::report::{Failures, Report};
 
 macro_rules! intrinsics {
     ($($(#[$doc:meta])* fn $name:ident($($param:ident: $ty:ty),*) $(-> $result:ty)?;)*) => {$(
@@ -20,6 +20,8 @@ intrinsics! {
     fn formats_panics() -> bool;
     /// This launch's report.
     fn report() -> *mut Report;
+    /// The module's record of failed launches.
+    fn failures() -> *mut Failures;
     /// The lowest address that this thread's stack may reach.
     fn stack_limit() -> usize;
     /// Ends this thread.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_long};
 
 use super::intrinsics::system_call;
-use super::{os, panic, print};
+use super::{panic, print, waits};
 
 #[inline(never)]
 pub unsafe fn memcmp(left: *const u8, right: *const u8, len: usize) -> c_int {
@@ -49,14 +49,20 @@ pub fn __xpg_strerror_r() -> ! {
     panic::without_location("only the host has the text of an operating system's error")
 }
 
-/// Locks wait on futexes. A wait may always end early, so it only pauses, and a wake has no work.
+/// Locks wait on futexes. A wait only pauses or polls, so a wake has no work.
 #[inline(never)]
-pub fn syscall(number: c_long) -> c_long {
+pub unsafe fn syscall(number: c_long, word: *mut u32, operation: c_int, value: u32) -> c_long {
+    const WAIT: c_int = 0;
+    const WAIT_BITSET: c_int = 9;
+    const COMMAND_BITS: c_int = 0x7f;
     const FUTEX: c_long = if cfg!(target_arch = "x86_64") { 202 } else { 98 };
     if number != FUTEX {
         return system_call() as c_long;
     }
-    os::yield_now();
+    if matches!(operation & COMMAND_BITS, WAIT | WAIT_BITSET) {
+        // SAFETY: the contract is the same.
+        unsafe { waits::futex_wait(word, value) };
+    }
     0
 }
 

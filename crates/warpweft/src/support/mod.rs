@@ -8,7 +8,7 @@
 
 pub mod half;
 pub mod heap;
-mod intrinsics;
+pub(crate) mod intrinsics;
 pub mod libc;
 pub mod maths;
 pub mod os;
@@ -16,5 +16,6 @@ pub mod panic;
 pub mod print;
 mod report;
 pub mod stack;
+pub mod waits;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;

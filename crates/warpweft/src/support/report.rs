@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use warpweft_image::report::{Console, Report};
 
-use super::intrinsics::{exit, is_exported, report, system_fence, trap};
+use super::intrinsics::{exit, failures, is_exported, report, system_fence, trap};
 use crate::kernel::intrinsics::special_register;
 
 /// Bytes that stay valid until the thread stops. Making a slice of them would be a check.
@@ -110,12 +110,30 @@ fn write_and_stop(
             system_fence();
         }
         if (&raw const (*report).trap).read() == 0 {
-            exit();
+            end_thread();
         }
         // A trap would cut the writer short.
         while state.load(Relaxed) != Report::WRITTEN {}
     }
     trap()
+}
+
+/// Ends this thread before its kernel returns, because it or another thread of the launch has failed.
+/// Every such end that leaves the device usable comes through here.
+#[inline(always)]
+pub(super) fn end_thread() -> ! {
+    let (failures, report) = (failures(), report());
+    // SAFETY: the compiler defines the table, whose words are only used atomically. A launch that has
+    // failed has a report.
+    unsafe {
+        if (&raw const (*report).locks).read() != 0 {
+            AtomicU64::from_ptr(&raw mut (*failures).locks_lost).store(1, Relaxed);
+        }
+        AtomicU64::from_ptr(&raw mut (*failures).ended).fetch_add(1, Relaxed);
+    }
+    // A thread that a barrier lets through in this one's absence must see the count.
+    system_fence();
+    exit()
 }
 
 /// Adds an entry to the launch's console. The compiler tells that a kernel prints by this function.

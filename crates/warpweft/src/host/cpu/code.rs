@@ -8,9 +8,9 @@ use warpweft_image::{MemorySpace, replay};
 
 use super::fibres::{self, Checks, HostCode, Settings, Stop};
 use super::{MAX_SHARED_MEMORY, MAX_THREADS};
-use crate::host::Result;
 use crate::host::backend::{Code, Kernel, Reporting, Shape};
 use crate::host::order::Reach;
+use crate::host::{Result, images};
 
 /// Notes that the running kernel uses a static. Native code has no manifest to say so.
 pub(crate) fn note_use(variable: &VariableRecord) {
@@ -63,12 +63,14 @@ pub(crate) fn native_kernel(record: &'static KernelRecord, reach: &'static Reach
         stack_reserve: 8 * params.iter().map(|param| param.size as usize).sum::<usize>(),
     };
     let name = record.name.get();
+    // Only the manifest knows what a panic would do to a GPU.
+    let traps = images::find_kernel(record).is_ok_and(|(_, entry)| entry.traps);
     Kernel {
         name: name.into(),
         code: Box::new(code),
         params: None,
         reach: Some(reach),
-        reporting: Some(Reporting { kernel: name, traps: false, prints: false }),
+        reporting: Some(Reporting::plain(name, traps)),
         takes_report: false,
         takes_stack: None,
         launch_bound: Some(record.max_threads).filter(|&bound| bound != 0),

@@ -65,6 +65,7 @@ pub(super) struct Watch {
     kernel: &'static str,
     console: Option<Address>,
     traps: bool,
+    polls: bool,
     shared: bool,
 }
 
@@ -112,11 +113,13 @@ impl Watch {
 
     #[cold]
     fn describe_failure(&self) -> Error {
+        let mut cause = self.cause();
+        if self.traps && cause.panic().is_some() {
+            cause = cause.into_fatal_on_gpus();
+        }
         match self.slot.0.seed {
-            Some(seed) => {
-                self.cause().with_note(format_args!("WARPWEFT_SEED={seed} repeats this run"))
-            }
-            None => self.cause(),
+            Some(seed) => cause.with_note(format_args!("WARPWEFT_SEED={seed} repeats this run")),
+            None => cause,
         }
     }
 
@@ -213,15 +216,16 @@ impl Reports {
 
     /// An empty report for one launch.
     #[inline]
-    pub fn watch(&mut self, Reporting { kernel, traps, prints }: Reporting) -> Result<Watch> {
+    pub fn watch(&mut self, needs: Reporting) -> Result<Watch> {
+        let Reporting { kernel, traps, polls, locks, prints } = needs;
         let console = prints.then(|| self.console()).transpose()?;
         let slot = self.slots.pop().map_or_else(|| self.more_slots(), Ok)?;
         // SAFETY: no launch has the slot.
         let report = unsafe { &mut *slot.report() };
-        report.trap = traps.into();
+        (report.trap, report.locks) = (traps.into(), locks.into());
         report.console = console.map_or(std::ptr::null_mut(), |console| console.0.cast());
         report.console_capacity = console.map_or(0, |_| CONSOLE_CAPACITY as u64);
-        Ok(Watch { slot, thread: this_thread(), kernel, console, traps, shared: false })
+        Ok(Watch { slot, thread: this_thread(), kernel, console, traps, polls, shared: false })
     }
 
     /// Takes back what no launch in flight has any more.

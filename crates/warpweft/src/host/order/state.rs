@@ -352,7 +352,7 @@ impl State {
     /// If `error` has taken the device with it, finds the panic behind it, if there is one.
     #[cold]
     pub fn diagnose(&mut self, error: Error) -> Error {
-        if !error.is_fatal() {
+        if !error.has_lost_device() {
             return error;
         }
         let mut watches: Vec<_> =
@@ -361,8 +361,14 @@ impl State {
         // SAFETY: a lost device runs nothing.
         let outputs = watches.iter().filter_map(|(_, watch)| unsafe { watch.take_output() });
         self.deferred.extend(outputs.map(Deferred::Print));
-        let mut trapping = watches.iter().filter(|(_, watch)| watch.traps());
-        let cause = trapping.find_map(|(_, watch)| watch.failure()).map(Error::into_fatal);
-        self.lost.insert(cause.unwrap_or(error)).clone()
+        let first_failure = |traps| {
+            let watches = watches.iter().filter(|(_, watch)| watch.traps() == traps);
+            watches.filter_map(|(_, watch)| watch.failure()).next()
+        };
+        // A fault may also follow from a panic that did not trap, if `unsafe` code relied on the thread.
+        let cause = first_failure(true).or_else(|| {
+            Some(first_failure(false)?.with_note("after that panic, this kernel or another one faulted"))
+        });
+        self.lost.insert(cause.map_or(error, Error::into_fatal)).clone()
     }
 }

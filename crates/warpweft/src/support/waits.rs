@@ -1,0 +1,118 @@
+//! How a thread that waits finds out that its launch has failed, and ends.
+//!
+//! The launch's report says so, but it is in host memory, where a read takes microseconds. So each
+//! thread that ends early also counts itself in device memory. While that count is zero, nothing reads a
+//! report. After that, a launch reads its report again only when the count or a slow clock has moved.
+//!
+//! As in `report.rs`, nothing here may panic by accident.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use warpweft_image::report::{Failures, Report};
+
+use super::intrinsics::{failures, is_exported, report};
+use super::report::end_thread;
+use super::{os, panic};
+use crate::kernel::{clock, thread};
+
+/// The count at which a loop looks for a failure. The compiler chooses what each turn adds.
+const PERIOD: u32 = Failures::POLL_PERIOD;
+
+/// What the compiler adds to each turn of a loop that may wait. It gives the next `count`.
+#[inline(never)]
+pub fn poll(count: u32, weight: u32) -> u32 {
+    let count = count.wrapping_add(weight);
+    if count < PERIOD {
+        return count;
+    }
+    std::hint::cold_path();
+    if has_failed() {
+        give_up();
+    }
+    0
+}
+
+/// Whether the launch has failed. It is true once the caller has seen any effect of a thread's early end.
+#[inline(always)]
+pub(crate) fn has_failed() -> bool {
+    /// The clock ticks every 67 ms. It is there to notice a launch that the host has cancelled.
+    const TICK_BITS: u32 = 26;
+    const SCRAMBLE: u64 = 0x9e37_79b9_7f4a_7c15;
+    if is_exported() {
+        return false;
+    }
+    let (failures, report) = (failures(), report());
+    // SAFETY: the compiler defines the table, and the runtime keeps a launch's report alive. The index
+    // is within the table, and these words are only used atomically.
+    unsafe {
+        let ended = AtomicU64::from_ptr(&raw mut (*failures).ended).load(Relaxed);
+        if ended == 0 || report.is_null() {
+            return false;
+        }
+        let moment = ended << 32 ^ clock::nanoseconds() >> TICK_BITS;
+        let key = moment.wrapping_mul(SCRAMBLE) ^ report.addr() as u64;
+        let index = report.addr() / size_of::<Report>() % Failures::PLACES;
+        let place = (&raw mut (*failures).found_clear).cast::<u64>().wrapping_add(index);
+        let found_clear = AtomicU64::from_ptr(place);
+        if found_clear.load(Acquire) == key {
+            return false;
+        }
+        if AtomicU32::from_ptr((&raw mut (*report).state).cast()).load(Relaxed) != Report::CLEAR {
+            return true;
+        }
+        found_clear.store(key, Relaxed);
+        false
+    }
+}
+
+/// Ends a thread of a launch that has failed, and leaves the report as it is.
+#[cold]
+#[inline(never)]
+pub(crate) fn give_up() -> ! {
+    end_thread()
+}
+
+/// Ends a thread that waits at the grid's barrier in a launch that has failed. The driver gives the
+/// barrier's word to later launches as it is, so the block takes its `share` back, unless the barrier has
+/// opened since the word was `before`.
+#[cold]
+#[inline(never)]
+pub(crate) unsafe fn leave_grid_barrier(word: *mut u32, before: u32, share: u32) -> ! {
+    if thread::rank() == 0 {
+        let without = |now: u32| ((now ^ before) >> 31 == 0).then_some(now.wrapping_sub(share));
+        // SAFETY: the caller passes the barrier's word, which is only used atomically.
+        _ = unsafe { AtomicU32::from_ptr(word) }.fetch_update(Relaxed, Relaxed, without);
+    }
+    end_thread()
+}
+
+/// A futex's wait, which may always end early. The compiler tells that a kernel takes locks by this function.
+///
+/// A thread that panics does not unwind, so the locks that it holds are never released, and nothing
+/// records which those are. Once that may have happened, a lock that stays as it is for seconds is taken
+/// to be one of them, so that a later launch fails and does not hang.
+#[inline(never)]
+pub(super) unsafe fn futex_wait(word: *mut u32, expected: u32) {
+    const PATIENCE_NANOSECONDS: u64 = 3_000_000_000;
+    os::yield_now();
+    // SAFETY: the compiler defines the table, and the word is only used atomically.
+    let locks_lost = unsafe { AtomicU64::from_ptr(&raw mut (*failures()).locks_lost) };
+    if is_exported() || locks_lost.load(Relaxed) == 0 {
+        return;
+    }
+    let start = clock::nanoseconds();
+    // SAFETY: the caller waits on a live atomic.
+    while unsafe { AtomicU32::from_ptr(word) }.load(Relaxed) == expected {
+        if has_failed() {
+            give_up();
+        }
+        if clock::nanoseconds().wrapping_sub(start) > PATIENCE_NANOSECONDS {
+            panic::without_location(
+                "a lock or a one-time initialiser has been held for 3 seconds, most likely by a \
+                 thread that ended when an earlier launch panicked",
+            );
+        }
+        os::yield_now();
+    }
+}
