@@ -34,7 +34,7 @@ unsafe fn fetch(tile: &DeviceCell<Tile>, rows: &[f16], k: usize, step: usize) {
 
 /// `c = a * bᵀ`, where `a` is `m` by `k`, `b` is `n` by `k`, and all are in row-major order. The grid
 /// has a block for each tile.
-#[kernel(max_threads = THREADS, min_blocks = 2)]
+#[kernel(threads = THREADS, min_blocks = 2)]
 fn gemm(n: usize, k: usize, a: &[f16], b: &[f16], c: &[DeviceCell<[f32; 2]>]) {
     assert!(block::size().x as usize == THREADS && k.is_multiple_of(DEPTH));
     assert!((a.as_ptr().addr() | b.as_ptr().addr()).is_multiple_of(16));

@@ -14,7 +14,7 @@ const TILE: usize = THREADS * ITEMS;
 const OWN_SUM: u64 = 1 << 32;
 const PREFIX: u64 = 2 << 32;
 
-#[kernel(max_threads = THREADS)]
+#[kernel(threads = THREADS)]
 fn scan(
     input: &[u32],
     output: &[DeviceCell<u32>],

@@ -51,7 +51,7 @@ pub fn tilings() -> [Tiling<2>; 3] {
 }
 
 pub fn grid() -> Grid {
-    Grid::resident().with_block(THREADS).with_cluster(CLUSTER)
+    Grid::resident().with_cluster(CLUSTER)
 }
 
 /// `c = a * bᵀ`, where `a` is `m` by `k`, `b` is `n` by `k`, and all are in row-major order.
@@ -59,7 +59,7 @@ pub fn grid() -> Grid {
 /// # Safety
 ///
 /// The maps have the [`tilings`], `memory` has one element, and the launch is on the [`grid`].
-#[kernel(max_threads = THREADS, min_blocks = 1)]
+#[kernel(threads = THREADS, min_blocks = 1)]
 pub unsafe fn gemm(
     [m, n, k]: [u32; 3],
     a: TensorMap<bf16, 2>,

@@ -1,13 +1,14 @@
 //! A panic has the message and the place that it has on the host.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::hint::black_box;
 
 use warpweft::prelude::*;
-use warpweft::{Panic, Result};
+use warpweft::{Error, Result};
 
 /// The panic of `case(3)`, which runs in one thread of many.
-fn panic_on(device: &Device, case: impl Fn(usize) + Copy + Send + Sync + 'static) -> Result<Panic> {
+fn panic_on(device: &Device, case: impl Fn(usize) + Copy + Send + Sync + 'static) -> Result<Error> {
     #[kernel]
     fn provoke(case: impl Fn(usize), three: usize) {
         if thread::global_rank() == 77 {
@@ -20,18 +21,21 @@ fn panic_on(device: &Device, case: impl Fn(usize) + Copy + Send + Sync + 'static
         provoke(case, 3).launch(&stream, Grid::new(2, 64)).and_then(|()| stream.synchronize());
     let error = result.expect_err("the case panics");
     assert!(!error.is_fatal(), "{error}");
-    error.panic().cloned().ok_or(error)
+    Ok(error)
 }
 
 /// `brief` is the message where panics are not formatted, if that is another.
 fn check(case: impl Fn(usize) + Copy + Send + Sync + 'static, brief: Option<&str>) -> Result<()> {
     let (device, cpu) = (Device::best()?, Device::cpu()?);
-    let mut expected = panic_on(&cpu, case)?;
+    let mut expected = panic_on(&cpu, case)?.panic().cloned().expect("it is a panic");
     assert_eq!((expected.block, expected.thread), ([1, 0, 0], [13, 0, 0]));
-    if let Some(brief) = brief.filter(|_| !cfg!(debug_assertions) && device != cpu) {
+    let brief = brief.filter(|_| !cfg!(debug_assertions) && device != cpu);
+    if let Some(brief) = brief {
         expected.message = brief.into();
     }
-    assert_eq!(panic_on(&device, case)?, expected);
+    let error = panic_on(&device, case)?;
+    assert_eq!(error.panic(), Some(&expected), "{error}");
+    assert_eq!(error.to_string().contains("--panic-messages full"), brief.is_some(), "{error}");
     Ok(())
 }
 
@@ -56,6 +60,16 @@ panics! {
     a_reversed_range: |n| PAIR[n - 1..1];
     a_copy_of_another_length: |n| [0; 4][..n].copy_from_slice(PAIR);
     a_split_past_the_end: |n| PAIR.split_at(n);
+    an_insertion_past_the_end: |n| PAIR.to_vec().insert(n, 0);
+    a_removal_past_the_end: |n| PAIR.to_vec().remove(n);
+    a_swapping_removal_past_the_end: |n| PAIR.to_vec().swap_remove(n);
+    a_vector_split_past_the_end: |n| PAIR.to_vec().split_off(n);
+    a_drain_past_the_end: |n| PAIR.to_vec().drain(1..n).count();
+    a_queue_drained_past_the_end: |n| VecDeque::from([1, 2]).drain(n..).count();
+    text_past_the_end: |n| "ab"[..n] => "end byte index 3 is out of bounds of `{}`{}";
+    text_reversed: |n| "abcd"[n..1] => "begin > end (3 > 1) when slicing `{}`{}";
+    text_within_a_character: |n| "größe"[n..]
+        => "start byte index 3 is not a char boundary; it is inside {} (bytes {}) of `{}`{}";
     an_unwrapped_none: |n| PAIR.get(n).unwrap();
     an_expected_none: |n| PAIR.get(n).expect("it is {there}");
     an_unwrapped_error: |n| u8::try_from(n << 8).unwrap() => "called `Result::unwrap()` on an `Err` value";

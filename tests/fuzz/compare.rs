@@ -74,10 +74,6 @@ impl Case {
         assert!(device != Device::cpu()?, "the CPU would be compared with itself");
         for setting in self.settings() {
             let expected = self.launch(&HOST, &setting, EVERY_THREAD)?;
-            // That panic would take the GPU with it.
-            if self.waits && expected.is_err() && device.is_gpu() {
-                continue;
-            }
             match (self.launch(&TESTED, &setting, EVERY_THREAD)?, expected) {
                 (Ok(found), Ok(expected)) => assert_same_values(&found, &expected, &setting),
                 (Err(found), Err(expected)) => {

@@ -292,3 +292,43 @@ fn threads_that_wait_for_a_writer_or_an_initialiser_end() -> Result<()> {
     check(Grid::new(4, 64), |out| look_up(out))?;
     check(Grid::new(4, 64), |out| update(out))
 }
+
+#[test]
+fn a_later_launch_ends_that_spins_on_a_lock_which_the_thread_held() -> Result<()> {
+    #[kernel]
+    fn guarded<const DESERTS: bool>(lock: &AtomicU32) {
+        while lock.swap(1, Acquire) == 1 {
+            thread::spin_loop();
+        }
+        desert_if(DESERTS);
+        lock.store(0, Release);
+    }
+    if !is_compiled()? {
+        return Ok(());
+    }
+    let (stream, grid) = (Device::best()?.stream()?, Grid::new(2, 4));
+    let (mut lock, mut unrelated) = (stream.zeroed::<u32>(1)?, stream.zeroed::<u32>(1)?);
+    guarded::<true>(&mut lock).launch(&stream, grid)?;
+    for _ in 0..3 {
+        guarded::<false>(&mut lock).launch(&stream, grid)?;
+        guarded::<false>(&mut unrelated).launch(&stream, grid)?;
+    }
+    assert!(stream.synchronize().is_err_and(|error| error.to_string().contains("deserted")));
+    assert_eq!(unrelated.to_vec()?, [0]);
+    lock.fill(0)?;
+    guarded::<false>(&mut lock).launch(&stream, grid)?;
+    stream.synchronize()
+}
+
+#[test]
+fn warps_that_disagree_on_a_sum_do_not_meet_at_different_barriers() -> Result<()> {
+    #[kernel]
+    fn decide(out: Out<u32>) {
+        desert_if(thread::rank() == 3);
+        let is_whole = warp::ballot(true) == u32::MAX;
+        let total = if is_whole { block::reduce(1, u32::wrapping_add) } else { 0 };
+        block::sync();
+        out.into_iter().for_each(|(_, slot)| *slot = total);
+    }
+    check(Grid::new(2, 128), |out| decide(out))
+}

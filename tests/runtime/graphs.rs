@@ -96,3 +96,34 @@ fn a_capture_that_fails_runs_nothing() -> Result<()> {
     assert_eq!(to.to_vec()?, [5]);
     Ok(())
 }
+
+#[test]
+fn work_that_the_capturing_thread_sends_elsewhere_is_refused() -> Result<()> {
+    let device = Device::best()?;
+    let (other, empty) = (device.stream()?, device.capture(|_| Ok(()))?);
+    let (from, mut to) = (device.filled(20_000, 1)?, device.zeroed(20_000)?);
+    let graph = device.capture(|stream| {
+        let stray = [
+            add(1, &mut to).launch(&device, Grid::for_len(1)),
+            add(1, &mut to).launch(&other, Grid::for_len(1)),
+            other.copy(&from, &mut to),
+            to.copy_from(&from),
+            to.fill(3),
+            to.write(&[4; 20_000]),
+            empty.launch(&other),
+        ];
+        for result in stray {
+            refused(result, ErrorKind::InvalidInput, &["capturing", "another stream"]);
+        }
+        // Buffers can still be made, and other threads are not held up.
+        let (made, mut theirs) = (from.to_device(&device)?, device.upload(&[5])?);
+        std::thread::scope(|scope| scope.spawn(|| theirs.fill(6)).join().unwrap())?;
+        assert_eq!(theirs.to_vec()?, [6]);
+        stream.copy(&made, &mut to)
+    })?;
+    assert_eq!(to.to_vec()?[0], 0);
+    graph.launch(&other)?;
+    add(1, &mut to).launch(&device, Grid::for_len(1))?;
+    assert_eq!(to.to_vec()?[0], 2);
+    Ok(())
+}

@@ -131,10 +131,60 @@ fn waiting_for_the_device_reports_a_panic_on_any_stream() -> Result<()> {
     })
 }
 
+#[test]
+fn an_unread_panic_outlives_its_stream_and_comes_back_once() -> Result<()> {
+    Child::new().run(|| {
+        let device = Device::best()?;
+        let (mut counter, graph) = (device.zeroed(1)?, device.capture(|_| Ok(()))?);
+        let orphan = || fail(&device.stream()?, &mut device.zeroed(1)?);
+        orphan()?;
+        assert_failed(add(1, &mut counter).launch(&device, Grid::new(1, 1)));
+        orphan()?;
+        assert_failed(graph.launch(&device));
+        orphan()?;
+        assert_failed(device.stream()?.synchronize());
+        orphan()?;
+        assert_failed(counter.to_vec());
+
+        // Those of other threads are left for a wait for the whole device.
+        for _ in 0..2 {
+            std::thread::scope(|scope| scope.spawn(orphan).join().unwrap())?;
+        }
+        assert_eq!(counter.to_vec()?, [0]);
+        assert_failed(device.synchronize());
+        assert_failed(device.synchronize());
+
+        let failing = device.capture(|stream| fail(stream, &mut stream.zeroed(1)?))?;
+        failing.launch(&device.stream()?)?;
+        drop(failing);
+        assert_failed(device.synchronize());
+        device.synchronize()
+    })
+}
+
+#[test]
+fn the_end_of_the_process_prints_what_nobody_has_read() -> Result<()> {
+    let output = Child::new().output(|| {
+        let stream = Device::best()?.default_stream();
+        let mut marked = stream.zeroed(1)?;
+        fail_at(0, 1, &mut marked).launch(&stream, Grid::new(1, 2))?;
+        assert_failed(marked.to_vec());
+        delay(&stream)?;
+        fail(&stream, &mut marked)
+    })?;
+    if let Some([_, stderr]) = output {
+        assert_eq!(stderr.matches("`fail_at` panicked").count(), 1, "{stderr}");
+        assert!(stderr.contains("thread [0, 0, 0]: this one"), "{stderr}");
+    }
+    Ok(())
+}
+
+/// The compiler cannot tell that this PTX would go on without the thread that panics.
 #[kernel]
 fn desert_the_barrier(deserter: u32, out: Out<u32>) {
     assert!(thread::rank() != deserter, "not waiting");
-    block::sync();
+    // SAFETY: it only waits.
+    unsafe { warpweft::ptx!("barrier.sync 0;", cpu = { block::sync() }) };
     out.into_iter().for_each(|(_, value)| *value = 1);
 }
 
@@ -145,7 +195,8 @@ fn a_panic_that_takes_a_gpu_with_it_says_so() -> Result<()> {
         let (mut out, other) = (device.zeroed(64)?, device.filled(1, 2u8)?);
         desert_the_barrier(40, &mut out).launch(&device, Grid::new(1, 64))?;
         let error = refused(out.to_vec(), ErrorKind::Panic, &["not waiting", "thread [40, 0, 0]"]);
-        assert_eq!(error.is_fatal(), device.is_gpu());
+        // Under plain cargo the CPU device has no manifest to tell it what a GPU would do.
+        assert!(error.is_fatal() || device == Device::cpu()?, "{error}");
         if device.is_gpu() {
             refused(other.to_vec(), ErrorKind::Panic, &["not waiting", "unusable"]);
             refused(device.zeroed::<u8>(1), ErrorKind::Panic, &["not waiting", "unusable"]);

@@ -163,6 +163,9 @@ pub struct Kernel {
     pub params: Vec<Param>,
     /// The most threads that a block may have.
     pub max_threads: Option<u32>,
+    /// The only block that it takes, if it needs one: its threads along each axis.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threads: Option<[u32; 3]>,
     /// How many blocks should fit on one multiprocessor.
     pub min_blocks: Option<u32>,
     /// Its floating-point mode.

@@ -136,6 +136,8 @@ pub struct KernelRecord {
     pub params: List<ParamRecord>,
     /// Zero for no bound.
     pub max_threads: u32,
+    /// The only block that it takes, or zeros for any.
+    pub threads: [u32; 3],
     /// Zero for no bound.
     pub min_blocks: u32,
     pub fp: FpMode,

@@ -10,7 +10,7 @@ use crate::Source;
 /// One launch's report. The host fills in the first five fields; the first thread to panic, the rest.
 #[repr(C)]
 pub struct Report {
-    /// [`Report::CLEAR`], [`Report::CLAIMED`], [`Report::WRITTEN`] or [`Report::CANCELLED`].
+    /// [`Report::CLEAR`] or one of its kin.
     pub state: AtomicU32,
     /// Non-zero if a panic must stop the whole device.
     pub trap: u16,
@@ -52,6 +52,8 @@ impl Report {
     pub const WRITTEN: u32 = 2;
     /// The host wants the launch to end, because it uses what a failed launch left behind.
     pub const CANCELLED: u32 = 3;
+    /// A thread has ended for that reason.
+    pub const GAVE_UP: u32 = 4;
 
     /// The message stands as it is.
     pub const LITERAL: u32 = 0;
@@ -63,18 +65,37 @@ impl Report {
     pub const OUT_OF_STACK: u32 = 3;
     /// The message is the byte code of a `format_args!`, whose arguments were not kept.
     pub const FORMAT: u32 = 4;
+    /// The same, but its first argument is the first of [`Report::values`].
+    pub const FORMAT_ONE_VALUE: u32 = 5;
+    /// The same, but its first two arguments are those.
+    pub const FORMAT_TWO_VALUES: u32 = 6;
+    /// The message is the start of one that would go on to show values.
+    pub const SHORTENED: u32 = 7;
 
     /// The panic's message.
     pub fn message(&self) -> String {
+        self.decode().0
+    }
+
+    /// Whether the message lacks values that a build which formats its panics would show.
+    pub fn omits_values(&self) -> bool {
+        self.decode().1
+    }
+
+    fn decode(&self) -> (String, bool) {
         let len = self.message_len as usize;
         let bytes = &self.message[..len.min(self.message.len())];
         let text = String::from_utf8_lossy(bytes);
         let [first, second] = self.values.map(|value| value.to_string());
         match self.kind {
-            Self::FORMAT => literal_pieces(bytes),
-            Self::LITERAL if bytes.len() < len => format!("{text}…"),
-            Self::LITERAL => text.into_owned(),
-            _ => text.replace('\x01', &first).replace('\x02', &second),
+            Self::FORMAT..=Self::FORMAT_TWO_VALUES => {
+                fill_in(bytes, &self.values[..(self.kind - Self::FORMAT) as usize])
+            }
+            Self::LITERAL | Self::SHORTENED => {
+                let end = if bytes.len() < len { "…" } else { "" };
+                (format!("{text}{end}"), self.kind == Self::SHORTENED)
+            }
+            _ => (text.replace('\x01', &first).replace('\x02', &second), false),
         }
     }
 
@@ -103,9 +124,10 @@ impl Failures {
     pub const POLL_PERIOD: u32 = 4096;
 }
 
-/// Decodes `format_args!`'s byte code to its text, with `{}` for each argument.
-fn literal_pieces(mut code: &[u8]) -> String {
-    let mut text = Vec::new();
+/// Decodes `format_args!`'s byte code to its text, with `values` for its first arguments and `{}` for
+/// the others. It also says whether there were others.
+fn fill_in(mut code: &[u8], values: &[u64]) -> (String, bool) {
+    let (mut text, mut values, mut has_holes) = (Vec::new(), values.iter(), false);
     while let Some(&op) = code.split_off_first() {
         let len = match op {
             0 => break,
@@ -117,7 +139,10 @@ fn literal_pieces(mut code: &[u8]) -> String {
                 let fields = [(1, 4), (2, 2), (4, 2), (8, 2)].into_iter();
                 let skip = fields.filter(|(bit, _)| op & bit != 0).map(|(_, len)| len).sum();
                 code = code.get(skip..).unwrap_or_default();
-                text.extend(b"{}");
+                // A placeholder with options may name any argument.
+                let value = values.next().filter(|_| skip == 0);
+                has_holes |= value.is_none();
+                text.extend(value.map_or("{}".into(), u64::to_string).bytes());
                 continue;
             }
         };
@@ -125,7 +150,7 @@ fn literal_pieces(mut code: &[u8]) -> String {
         text.extend(piece);
         code = rest;
     }
-    String::from_utf8_lossy(&text).into_owned()
+    (String::from_utf8_lossy(&text).into_owned(), has_holes)
 }
 
 /// The head of a launch's printed output. Entries follow it: a little-endian `u32` that is the

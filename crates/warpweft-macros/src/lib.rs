@@ -33,6 +33,7 @@ use quote::{quote, quote_spanned};
 ///
 /// | Option | Meaning |
 /// |---|---|
+/// | `threads = N`, `threads = [X, Y]` | Each block is exactly this. A grid that leaves the block open gets it, and any other block is an error. |
 /// | `max_threads = N` | No block has more threads. A larger launch is an error. |
 /// | `min_blocks = N` | Use few enough registers that `N` such blocks fit on a multiprocessor. |
 /// | `fp = "exact"` | The default. Arithmetic is the host's, and transcendental functions are the same on every GPU. |

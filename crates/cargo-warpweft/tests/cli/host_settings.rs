@@ -11,6 +11,30 @@ fn release_with_fat_lto_strip_and_abort_keeps_its_kernels() {
         "[profile.release]\nlto = \"fat\"\nstrip = true\npanic = \"abort\"\ncodegen-units = 1\n";
     project.write("Cargo.toml", &(project.read("Cargo.toml") + profile));
     assert_eq!(project.warpweft("run -p suite-app --release").succeeds().stdout, "app 107\n");
+
+    // A kernel's panic is still an error on the CPU device, each time, and any other panic still aborts.
+    let program = r#"
+        use warpweft::prelude::*;
+        #[kernel]
+        fn fail(at: u32) {
+            block::sync();
+            assert!(thread::rank() != at, "at {at}");
+        }
+        fn main() -> warpweft::Result<()> {
+            let device = Device::cpu()?;
+            for at in [1, 2, 4] {
+                fail(at).launch(&device, Grid::new(2, 4))?;
+                let message = |error: warpweft::Error| error.panic().unwrap().message.clone();
+                println!("{:?}", device.synchronize().map_err(message));
+            }
+            std::panic::set_hook(Box::new(|_| println!("the host's")));
+            panic!()
+        }"#;
+    project.write("app/src/main.rs", program);
+    let dependency = "warpweft.workspace = true\n";
+    project.write("app/Cargo.toml", &(project.read("app/Cargo.toml") + dependency));
+    let output = project.warpweft("run -p suite-app --release").exits(128 + 6);
+    assert_eq!(output.stdout, "Err(\"at 1\")\nErr(\"at 2\")\nOk(())\nthe host's\n");
 }
 
 #[test]

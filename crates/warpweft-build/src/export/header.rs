@@ -40,6 +40,12 @@ fn declare_kernel(name: &str, kernel: &Kernel) -> String {
     if let Some(threads) = kernel.max_threads {
         text += &format!("#define {name}_MAX_THREADS {threads}\n");
     }
+    if let Some(block) = kernel.threads {
+        text += &format!("#define {name}_THREADS {}\n", block.iter().product::<u32>());
+        for (axis, threads) in ('X'..='Z').zip(block) {
+            text += &format!("#define {name}_THREADS_{axis} {threads}\n");
+        }
+    }
     let mut names = Names::default();
     let fields: Vec<_> =
         kernel.params.iter().flat_map(fields).map(|(ty, name)| (ty, names.fresh(&name))).collect();

@@ -10,6 +10,7 @@ mod unsupported;
 
 use warpweft_image::Arch;
 
+pub(crate) use self::limits::free_shared_memory;
 use self::trace::Problem;
 pub(crate) use self::trace::source_of;
 use crate::finish::Needs;

@@ -76,6 +76,7 @@ impl Reach {
         };
         walk.pending
             .extend(finish::SUPPORT_NEEDED.iter().filter_map(|path| walk.support.get(*path)));
+        walk.pending.extend(walk.support.get(crate::lower::panic_indices::WITH_INDICES));
         while let Some(symbol) = walk.pending.pop() {
             if walk.reach.definitions.insert(symbol) {
                 walk.visit(symbol)?;

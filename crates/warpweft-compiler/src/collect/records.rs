@@ -218,6 +218,10 @@ fn kernel(record: &Record) -> Option<(Kernel, Value)> {
     spec.path = format!("{}::{}", record.text(offset_of!(KernelRecord, module))?, spec.name);
     spec.source = record.site(offset_of!(KernelRecord, site))?;
     spec.max_threads = bound(offset_of!(KernelRecord, max_threads))?;
+    let axis = |axis: usize| bound(offset_of!(KernelRecord, threads) + axis * size_of::<u32>());
+    if let [Some(x), Some(y), Some(z)] = [axis(0)?, axis(1)?, axis(2)?] {
+        spec.threads = Some([x, y, z]);
+    }
     spec.min_blocks = bound(offset_of!(KernelRecord, min_blocks))?;
     let modes = [FpMode::Exact, FpMode::Contract, FpMode::Fast];
     spec.fp = record.variant(offset_of!(KernelRecord, fp), &modes, |mode| mode as u32)?;

@@ -1,6 +1,6 @@
 //! What the runtime must know about each kernel, read off its optimised code.
 
-use super::{REPORT, needs, stack};
+use super::{REPORT, named_barriers, needs, polls, stack};
 use crate::graph::{self, Graph};
 use crate::llvm::{Opcode, Value};
 use crate::plan::{Kernel, Plan};
@@ -46,13 +46,16 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
             spec.locks |= uses_support("waits", "futex_wait");
             let needs_others = |call| program.ptx_of(call).is_some_and(|ptx| ptx.needs_others);
             spec.traps |= program.merged.callers.contains(&spec.symbol)
-                || graph::instructions(&usable).any(needs_others);
+                || graph::instructions(&usable).any(needs_others)
+                || named_barriers::lack_room(program, &usable);
             spec.waits |= spec.traps;
             spec.waits |=
                 graph::instructions(&usable).any(|instruction| waits(program, instruction));
             if job.purpose != Purpose::Export {
                 spec.stack_reserve = spec.stack_reserve.max(stacks.reserve(entry, &usable));
                 spec.reports |= uses(REPORT) || spec.stack_reserve.is_some();
+                // Even a kernel that cannot panic can spin on what a failed one left behind.
+                spec.reports |= !spec.traps && spec.waits && polls::spins(&usable);
             }
             // The first program that has a kernel is the oldest, so it shows what the kernel needs.
             if programs

@@ -2,11 +2,14 @@
 //! after it. Each has a file.
 
 mod atomics;
+mod dependences;
 mod facts;
 mod halves;
 mod implicit;
+mod named_barriers;
 mod needs;
 mod panic_sites;
+mod parting_branches;
 mod polls;
 mod ptx_spaces;
 mod recursion;
@@ -27,7 +30,7 @@ use crate::{Error, Job, Purpose};
 const STAGE: &str = "finish";
 
 /// The functions under `warpweft::support` that this stage adds calls of.
-pub(crate) const SUPPORT_NEEDED: [&str; 3] = [stack::CHECK, stack::LIMIT, polls::POLL];
+pub(crate) const SUPPORT_NEEDED: [&str; 4] = [stack::CHECK, stack::LIMIT, polls::POLL, polls::CHECK];
 
 /// Stands for the launch's report in any function.
 const REPORT: &str = "warpweft.implicit.report";
@@ -35,6 +38,7 @@ const REPORT: &str = "warpweft.implicit.report";
 pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Error> {
     let module = &program.module;
     if job.purpose != Purpose::Export {
+        named_barriers::rewrite(plan, program)?;
         polls::insert(plan, program)?;
         stack::insert_checks(plan, program)?;
     }

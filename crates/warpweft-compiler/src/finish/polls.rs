@@ -6,28 +6,31 @@
 //! hundred or thousand it calls `support::waits`, which ends the thread if the launch has failed.
 //!
 //! [`waiting_loops`] decides which loops these are. The others, such as a walk over a grid or over a
-//! matrix's tiles, are left as they were.
+//! matrix's tiles, are left as they were. [`parting_branches`] finds the few branches that have to look
+//! every time.
 
 use std::collections::HashSet;
 
 use warpweft_image::report::Failures;
 
+use super::dependences::Dependences;
 use super::waiting_loops::{self, Kind};
-use super::{STAGE, stack};
-use crate::graph::Graph;
-use crate::llvm::{AddressSpace, Builder, Module, Value};
+use super::{STAGE, may_spin, parting_branches, stack};
+use crate::graph::{self, Graph};
+use crate::llvm::{AddressSpace, Block, Builder, Module, Value};
 use crate::plan::Plan;
 use crate::target::Program;
 use crate::{Error, path};
 
 pub(super) const POLL: &str = "waits::poll";
+pub(super) const CHECK: &str = "waits::check";
 
 /// Stands for the address of the module's [`Failures`].
 const FAILURES: &str = "warpweft.implicit.failures";
 
 pub(super) fn insert(plan: &Plan, program: &Program) -> Result<(), Error> {
     let (module, graph) = (&program.module, Graph::new(&program.module));
-    // A kernel that cannot panic has nothing to look for, and one that traps has no survivors.
+    // A kernel without a report has nothing to look for, and one that traps has no survivors.
     let kernels: Vec<_> = plan
         .entries(program)
         .filter(|(kernel, _)| kernel.spec.reports && !kernel.spec.traps && !kernel.is_operator)
@@ -39,31 +42,58 @@ pub(super) fn insert(plan: &Plan, program: &Program) -> Result<(), Error> {
         watched.extend(usable);
     }
 
-    let (word, mut changed) = (module.context().int(32), Vec::new());
-    for function in module.definitions().filter(|function| watched.contains(function)) {
-        if ends_by_itself(function) {
-            continue;
-        }
+    let waits = |instruction: &Value| parting_branches::group(program, *instruction).is_some();
+    let waiting: Vec<_> = module.instructions().filter(waits).map(Value::function).collect();
+    let callers = |function: Value| function.calls().into_iter().map(Value::function).collect();
+    let waiting: HashSet<_> = graph::closure(&waiting, callers).into_iter().collect();
+
+    let mut changed = Vec::new();
+    let is_watched = |function: &Value| watched.contains(function) && !ends_by_itself(*function);
+    for function in module.definitions().filter(is_watched) {
         let kernel = kernels.iter().find(|(_, entry)| *entry == function).map(|(kernel, _)| *kernel);
-        let loops = waiting_loops::find(function, kernel, communicating.contains(&function));
-        if loops.is_empty() {
-            continue;
+        let dependences = Dependences::new(function, kernel);
+        let loops = waiting_loops::find(&dependences, communicating.contains(&function));
+        if waiting.contains(&function) {
+            for branch in parting_branches::find(program, function, &dependences, &waiting) {
+                Builder::before(branch).call(inlined(module, CHECK)?, &[]);
+            }
         }
-        // The function's loops share one count, so that nested ones add up.
-        let (poll, start) = (stack::support(module, POLL)?, Builder::at_start(function));
-        let count = start.alloca(4, 4);
-        start.store(word.zero(), count);
-        for (header, kind) in loops {
-            let builder = Builder::before(header.instructions()[header.phis().len()]);
-            let arguments = [builder.load(word, count), word.constant(weight(kind))];
-            builder.store(builder.call(poll, &arguments), count);
+        if !loops.is_empty() {
+            count_turns(module, function, loops)?;
+            changed.push(function);
         }
-        poll.always_inline();
-        changed.push(function);
     }
     let keep_count_in_register = |function| program.machine.run_on(function, "sroa<preserve-cfg>");
     changed.into_iter().try_for_each(keep_count_in_register).map_err(|why| Error::internal(STAGE, why))?;
     program.run(STAGE, "always-inline")
+}
+
+/// Adds the polls to a function's loops. They share one count, so that nested ones add up.
+fn count_turns(module: &Module, function: Value, loops: Vec<(Block, Kind)>) -> Result<(), Error> {
+    let (word, start) = (module.context().int(32), Builder::at_start(function));
+    let count = start.alloca(4, 4);
+    start.store(word.zero(), count);
+    for (header, kind) in loops {
+        let builder = Builder::before(header.instructions()[header.phis().len()]);
+        let arguments = [builder.load(word, count), word.constant(weight(kind))];
+        builder.store(builder.call(inlined(module, POLL)?, &arguments), count);
+    }
+    Ok(())
+}
+
+/// A function of the support library, whose calls are to be inlined.
+fn inlined(module: &Module, path: &str) -> Result<Value, Error> {
+    stack::support(module, path).inspect(|function| function.always_inline())
+}
+
+/// Whether any of these functions has a loop that reads atomically until another thread lets it end.
+pub(super) fn spins(globals: &[Value]) -> bool {
+    let functions = globals.iter().filter(|global| global.is_function() && !global.is_declaration());
+    let mut functions = functions.copied().filter(|&function| !ends_by_itself(function));
+    functions.any(|function| {
+        function.instructions().into_iter().any(may_spin)
+            && waiting_loops::find(&Dependences::new(function, None), true).iter().any(|&(_, kind)| kind == Kind::Spins)
+    })
 }
 
 /// What a turn adds to the count. A poll costs about as much as one turn of a spin.

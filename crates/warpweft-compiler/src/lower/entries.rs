@@ -57,8 +57,14 @@ fn entry(module: &Module, kernel: &Kernel) -> Value {
     let (entry, spec) = (declare(module, kernel, !kernel.is_operator), &kernel.spec);
     claim_name(module, entry, &spec.symbol);
     entry.set_kernel(!kernel.is_operator);
-    for (key, bound) in [("nvvm.maxntid", spec.max_threads), ("nvvm.minctasm", spec.min_blocks)] {
-        bound.into_iter().for_each(|bound| entry.mark_with(key, &bound.to_string()));
+    // PTX allows only one of the two.
+    match (spec.threads, spec.max_threads) {
+        (Some([x, y, z]), _) => entry.mark_with("nvvm.reqntid", &format!("{x},{y},{z}")),
+        (None, Some(most)) => entry.mark_with("nvvm.maxntid", &most.to_string()),
+        (None, None) => {}
+    }
+    if let Some(blocks) = spec.min_blocks {
+        entry.mark_with("nvvm.minctasm", &blocks.to_string());
     }
     entry
 }

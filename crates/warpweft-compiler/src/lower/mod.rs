@@ -8,6 +8,7 @@ mod inline_ptx;
 mod inlining;
 mod intrinsics;
 mod min_max;
+pub(crate) mod panic_indices;
 mod retarget;
 mod shared;
 mod stand_ins;
@@ -43,6 +44,9 @@ pub(crate) fn lower(job: &Job, collected: &Collected, target: Target) -> Result<
     retarget::rewrite(&program)?;
     fp_modes::rewrite(&program, job, plan, stand_ins)?;
     intrinsics::define(&program, job)?;
+    if !job.format_panics {
+        panic_indices::rewrite(&program.module);
+    }
     stand_ins::rewrite(&program.module, stand_ins)?;
     builtins::rewrite(&program.module)?;
     min_max::rewrite(&program.module);

@@ -154,6 +154,11 @@ impl Arguments {
         self.spans.iter().map(|span| span.range().len())
     }
 
+    /// The memory that they use, each part with the index of its argument.
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = (usize, &Use)> {
+        self.users.iter().zip(&self.uses).map(|(&index, used)| (index as usize, &**used))
+    }
+
     /// Checks that each argument can be used on `device`. `name` names one, given its index.
     #[inline]
     pub(crate) fn check(&self, device: &Device, name: &dyn Fn(usize) -> String) -> Result<()> {

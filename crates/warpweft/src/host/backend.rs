@@ -170,6 +170,8 @@ pub(crate) struct Kernel {
     pub takes_stack: Option<u64>,
     /// Its `max_threads`.
     pub launch_bound: Option<u32>,
+    /// Its `threads`: the only block that it takes.
+    pub block: Option<[u32; 3]>,
     /// The largest block for which the device has registers.
     pub max_threads: u32,
     pub max_dynamic_shared: usize,

@@ -60,14 +60,16 @@ impl Device {
 
     pub(crate) fn start(id: Id, backend: Box<dyn Backend>) -> Result<Device> {
         let backend = &*Box::leak(backend);
-        Ok(Device(Box::leak(Box::new(Shared {
+        let device = Device(Box::leak(Box::new(Shared {
             id,
             backend,
             timeline: Timeline::new(backend)?,
             kernels: RwLock::default(),
             statics: Statics::default(),
             stack_size: AtomicUsize::new(Self::DEFAULT_STACK_SIZE),
-        }))))
+        })));
+        device.timeline().finish_at_exit();
+        Ok(device)
     }
 
     /// What it is, and its limits.
@@ -181,6 +183,9 @@ impl Device {
             return Ok(kernel);
         }
         let kernel = self.timeline().checked(self.backend().kernel(record))?;
+        if kernel.reporting.is_some_and(|reporting| reporting.polls) {
+            self.timeline().start_watchdog()?;
+        }
         let mut kernels = kernels.write().unwrap_or_else(PoisonError::into_inner);
         Ok(kernels.entry(record.id).or_insert_with(|| Box::leak(Box::new(kernel))))
     }

@@ -57,7 +57,8 @@ impl Device {
     /// without running them.
     ///
     /// Buffers that are made meanwhile are made at once, and not by each launch. The stream cannot be
-    /// waited for, and has no events.
+    /// waited for, and has no events. Work that this thread sends to another of the device's streams
+    /// meanwhile is an error, since it would be missing from the graph.
     pub fn capture(&self, record: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
         let token = Region::allocate(&self.default_stream(), Space::Device, Layout::new::<()>())?;
         let stream = self.stream()?;

@@ -6,7 +6,8 @@ use super::backend::{Kernel, Shape};
 use super::error::{ensure, error};
 use super::{Device, Error, Properties, Result};
 
-/// How many threads a launch has, and how they form blocks. A grid with none does nothing.
+/// How many threads a launch has, and how they form blocks. A grid with none does nothing, and is an
+/// error if the kernel has an output that is not empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
     blocks: Blocks,
@@ -120,6 +121,21 @@ impl Grid {
         Grid { cooperative: true, ..self }
     }
 
+    /// Whether it was given no blocks, no threads or nothing to cover.
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        match self.blocks {
+            Blocks::Exactly(blocks) => has_zero(blocks) || self.block.is_some_and(has_zero),
+            _ => self.covers_nothing(),
+        }
+    }
+
+    /// Whether it was asked to cover a length or a size of zero.
+    #[inline]
+    pub(crate) fn covers_nothing(&self) -> bool {
+        matches!(self.blocks, Blocks::Covering(size) if has_zero(size))
+    }
+
     /// Gives `shape` this grid's form for one launch, unless the grid is empty, and says whether it
     /// did. Returning a shape would take longer than working it out.
     #[inline(always)]
@@ -144,12 +160,7 @@ impl Grid {
             None => self.choose_block(kernel, occupancy)?,
         };
         if has_zero(block) {
-            let is_empty = match self.blocks {
-                Blocks::Exactly(_) => true,
-                Blocks::Covering(size) => has_zero(size),
-                Blocks::Resident => false,
-            };
-            ensure!(is_empty, InvalidInput, "blocks of {block:?} threads cannot make up this grid");
+            ensure!(self.is_empty(), InvalidInput, "blocks of {block:?} threads cannot make up this grid");
             return Ok(false);
         }
         let blocks = match self.blocks {
@@ -237,6 +248,9 @@ impl Grid {
         kernel: &Kernel,
         occupancy: impl Fn(u32) -> Result<u32>,
     ) -> Result<[u32; 3]> {
+        if let Some(block) = kernel.block {
+            return Ok(block);
+        }
         let most = kernel.max_threads.min(kernel.launch_bound.unwrap_or(u32::MAX));
         let threads = most.min(Self::THREADS);
         Ok(match self.blocks {
@@ -296,6 +310,12 @@ fn refuse_axis(axis: &str, size: i128, limit: u32, whole: &str, parts: &str) -> 
 #[inline(always)]
 fn checked_block(size: Size, kernel: &Kernel, limits: &Properties) -> Result<[u32; 3]> {
     let block = checked_axes(size, limits.max_block_size, "block", "threads")?;
+    if let Some(needed) = kernel.block.filter(|&needed| needed != block) {
+        return Err(error!(
+            InvalidInput,
+            "the kernel's `threads` option needs blocks of {needed:?} threads, and the grid has {block:?}"
+        ));
+    }
     let threads: u32 = block.iter().product();
     let bounds = [
         (Some(limits.max_threads_per_block), "the device's limit"),

@@ -179,6 +179,7 @@ pub(crate) fn compiled_kernel(
         takes_report: entry.reports,
         takes_stack: entry.stack_reserve.map(|_| 1),
         launch_bound: entry.max_threads,
+        block: entry.threads,
         covered: None,
         max_threads,
         max_dynamic_shared,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use warpweft_image::Access;
 use warpweft_image::record::KernelRecord;
 
 use super::arguments::Arguments;
@@ -31,6 +32,9 @@ impl Launch<'_> {
         let params = self.record.params.get();
         let name = |index: usize| format!("`{}`", params[index].name.get());
         self.arguments.check(stream.device(), &name).map_err(|why| self.failed(why))?;
+        if grid.is_empty() {
+            self.require_no_output(&grid).map_err(|why| self.failed(why))?;
+        }
         debug_assert!(self.arguments.sizes().eq(params.iter().map(|param| param.size as usize)));
         // SAFETY: `__new`'s caller gave the kernel its arguments, which borrow what they point at.
         unsafe { self.arguments.launch(&stream, kernel, &grid, None) }
@@ -41,10 +45,32 @@ impl Launch<'_> {
     /// kernel's registers and this call's shared memory.
     pub fn occupancy(&self, device: &Device, threads: u32) -> Result<u32> {
         let (kernel, shared) = (device.kernel(self.record)?, self.arguments.dynamic_shared());
+        // A block of several dimensions is asked about by its number of threads.
+        let block = kernel.block.filter(|block| block.iter().product::<u32>() == threads);
         let has_threads =
-            Grid::new(1, threads).form(&mut Shape::default(), device, kernel, shared)?;
+            Grid::new(1, block.unwrap_or([threads, 1, 1])).form(&mut Shape::default(), device, kernel, shared)?;
         ensure!(has_threads, InvalidInput, "a block needs at least one thread");
         device.timeline().checked(kernel.code.occupancy(threads, shared))
+    }
+
+    /// Refuses a grid without threads if that would leave an output unwritten.
+    ///
+    /// Cells and atomics often gather results, and rightly stay as they are when there is nothing to do.
+    /// So they count only where neither an empty buffer nor the grid's own length of zero says that.
+    #[cold]
+    fn require_no_output(&self, grid: &Grid) -> Result<()> {
+        let buffers = || self.arguments.buffers();
+        let has_work = !grid.covers_nothing() && buffers().all(|(_, used)| used.region.bytes() > 0);
+        for (index, used) in buffers().filter(|(_, used)| used.effect == Effect::Exclusive) {
+            let param = &self.record.params.get()[index];
+            ensure!(
+                used.region.bytes() == 0 || param.access == Some(Access::Shared) && !has_work,
+                InvalidInput,
+                "the grid has no threads, so the output `{}`, which is not empty, would stay unwritten",
+                param.name.get()
+            );
+        }
+        Ok(())
     }
 
     #[cold]

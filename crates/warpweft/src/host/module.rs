@@ -68,6 +68,7 @@ impl Module {
             takes_report: false,
             takes_stack: None,
             launch_bound: None,
+            block: None,
             covered: None,
             max_threads,
             max_dynamic_shared,

@@ -11,11 +11,14 @@ use super::{Device, Event, Result};
 /// of other streams.
 ///
 /// Work that shares a buffer is ordered across streams as it was queued, unless all of it only reads
-/// the buffer. Clones are the same stream, and dropping the last one waits for its work.
+/// the buffer. Clones are the same stream, and dropping the last one waits for its work. A panic that
+/// nobody has read then comes back from its thread's next launch or wait on the device.
 #[derive(Clone)]
 pub struct Stream {
     device: Device,
     lane: LaneId,
+    /// Set on a handle for work that is meant to run at once, even while its thread is capturing.
+    is_immediate: bool,
     _open: Option<Arc<Open>>,
 }
 
@@ -65,13 +68,13 @@ impl<S: AsStream + ?Sized> AsStream for Arc<S> {
 impl Stream {
     /// The stream of a lane that is never closed.
     pub(crate) fn lent(device: &Device, lane: LaneId) -> Stream {
-        Stream { device: device.clone(), lane, _open: None }
+        Stream { device: device.clone(), lane, is_immediate: false, _open: None }
     }
 
     pub(crate) fn open(device: &Device, queue: Arc<dyn Queue>) -> Result<Stream> {
         let lane = device.timeline().open(queue)?;
         let open = Arc::new(Open(device.clone(), lane));
-        Ok(Stream { device: device.clone(), lane, _open: Some(open) })
+        Ok(Stream { device: device.clone(), lane, is_immediate: false, _open: Some(open) })
     }
 
     /// Its device.
@@ -111,13 +114,19 @@ impl Stream {
         for used in work.uses {
             self.device.require_own("the buffer", used.region.device())?;
         }
-        self.device.timeline().submit(self.lane, work, enqueue)
+        self.device.timeline().submit(self.lane, self.is_immediate, work, enqueue)
     }
 
     /// This stream, or the default one if this is capturing: where to queue what must happen now.
     pub(crate) fn immediate(&self) -> Result<Stream> {
         let capturing = self.device.timeline().is_capturing(self.lane)?;
-        Ok(if capturing { self.device.default_stream() } else { self.clone() })
+        let stream = if capturing { self.device.default_stream() } else { self.clone() };
+        Ok(Stream { is_immediate: true, ..stream })
+    }
+
+    /// Refuses to do in this stream's place what [`submit`](Self::submit) would refuse during a capture.
+    pub(crate) fn require_recorded(&self) -> Result<()> {
+        if self.is_immediate { Ok(()) } else { self.device.timeline().require_recorded(self.lane) }
     }
 }
 

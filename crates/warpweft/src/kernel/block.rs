@@ -91,6 +91,9 @@ pub fn exclusive_scan<T: Pod>(value: T, op: impl Fn(T, T) -> T) -> Option<T> {
 }
 
 /// A named barrier, at which some of a block's warps meet.
+///
+/// The hardware's would wait for ever for a warp that has panicked. So in a kernel that can panic without
+/// stopping the GPU, it is a slower one in shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Barrier {
     id: u32,

@@ -193,8 +193,8 @@ fn fold<T: Pod>(total: T, count: u32, op: &impl Fn(T, T) -> T) -> Option<T> {
             },
         );
     }
-    let has_failed = || Target::current().is_gpu() && waits::has_failed();
-    if rank < count && !has_failed() {
+    let has_failed = rank < count && Target::current().is_gpu() && waits::has_failed();
+    if rank < count && !has_failed {
         for turn in 0..MOST {
             let other = turn.wrapping_mul(threads).wrapping_add(rank);
             let Some(copy) = totals[..].get(other as usize).filter(|_| other < count) else { break };
@@ -205,6 +205,9 @@ fn fold<T: Pod>(total: T, count: u32, op: &impl Fn(T, T) -> T) -> Option<T> {
         }
     }
     sync();
+    if has_failed {
+        waits::give_up();
+    }
     collective::fold(count, |rank| totals[(rank % MOST) as usize].get(), op)
 }
 

@@ -54,6 +54,13 @@ pub const fn max_threads(bound: i128) -> u32 {
     bound as u32
 }
 
+/// Checks a kernel's `threads`, given for each axis.
+pub const fn threads([x, y, z]: [i128; 3]) -> [u32; 3] {
+    let is_block = x >= 1 && y >= 1 && z >= 1 && x.saturating_mul(y).saturating_mul(z) <= 1024;
+    assert!(is_block && z <= 64, "a kernel's `threads` must be from 1 to 1024, with up to 64 along z");
+    [x as u32, y as u32, z as u32]
+}
+
 /// Checks a kernel's `min_blocks`.
 pub const fn min_blocks(bound: i128) -> u32 {
     assert!(1 <= bound && bound <= 32, "a kernel's `min_blocks` must be from 1 to 32");

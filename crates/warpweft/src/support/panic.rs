@@ -25,6 +25,12 @@ pub fn literal(message: &str, caller: Caller<'_>) -> ! {
     stop(Report::LITERAL, Bytes::of(message), [0; 2], Some(caller))
 }
 
+/// The start of a message whose values this build does not format.
+#[inline(always)]
+fn shortened(message: &str, caller: Caller<'_>) -> ! {
+    stop(Report::SHORTENED, Bytes::of(message), [0; 2], Some(caller))
+}
+
 #[inline(never)]
 pub fn index(index: usize, len: usize, caller: Caller<'_>) -> ! {
     template("index out of bounds: the len is \x02 but the index is \x01", [index, len], caller)
@@ -59,7 +65,7 @@ pub fn unwrapped_error(message: &str, error: &dyn Debug, caller: Caller<'_>) -> 
     if formats() {
         in_full(format_args!("{message}: {error:?}"), caller);
     }
-    literal(message, caller)
+    shortened(message, caller)
 }
 
 /// `kind` is 0 for `assert_eq!`, 1 for `assert_ne!` and 2 for `assert_matches!`.
@@ -80,7 +86,7 @@ pub fn assertion(
         let (colon, note) = note.map_or(("", format_args!("")), |note| (": ", note));
         in_full(format_args!("{head}{colon}{note}\n  left: {left:?}\n right: {right:?}"), caller);
     }
-    literal(head, caller)
+    shortened(head, caller)
 }
 
 /// `panic_any`, whose payload has no text.
@@ -123,7 +129,32 @@ pub fn formatted(message: Arguments<'_>, caller: Caller<'_>) -> ! {
         Parts::Code(start) => {
             stop(Report::FORMAT, Bytes { start, len: code_len(start) }, [0; 2], Some(caller))
         }
-        Parts::Unknown => literal("a panic whose message was not formatted", caller),
+        Parts::Unknown => shortened("a panic whose message was not formatted", caller),
+    }
+}
+
+/// A message whose first `count` arguments, one or two, the compiler has seen to be `usize`s.
+#[inline(never)]
+pub unsafe fn with_indices(count: usize, message: Arguments<'_>, caller: Caller<'_>) -> ! {
+    let (Parts::Code(start), Some((_, arguments))) = (Parts::of(message), words(message)) else {
+        shortened("a panic whose message was not formatted", caller)
+    };
+    let code = Bytes { start, len: code_len(start) };
+    let probe = 0usize;
+    // SAFETY: with this layout, the second word points at the arguments, which take two words each.
+    let address = |arguments: *const u8, index: usize| unsafe {
+        arguments.cast::<[*const usize; 2]>().wrapping_add(index).cast::<*const usize>().read()
+    };
+    let starts_with_address = words(format_args!("{probe}"))
+        .is_some_and(|(_, arguments)| address(arguments, 0) == &raw const probe);
+    if !starts_with_address {
+        stop(Report::FORMAT, code, [0; 2], Some(caller));
+    }
+    // SAFETY: the caller's contract.
+    let value = |index: usize| unsafe { address(arguments, index).read() };
+    match count {
+        1 => stop(Report::FORMAT_ONE_VALUE, code, [value(0), 0], Some(caller)),
+        _ => stop(Report::FORMAT_TWO_VALUES, code, [value(0), value(1)], Some(caller)),
     }
 }
 

@@ -129,6 +129,10 @@ pub(super) fn end_thread() -> ! {
         if (&raw const (*report).locks).read() != 0 {
             AtomicU64::from_ptr(&raw mut (*failures).locks_lost).store(1, Relaxed);
         }
+        let state = AtomicU32::from_ptr((&raw mut (*report).state).cast());
+        if state.load(Relaxed) == Report::CANCELLED {
+            state.store(Report::GAVE_UP, Relaxed);
+        }
         AtomicU64::from_ptr(&raw mut (*failures).ended).fetch_add(1, Relaxed);
     }
     // A thread that a barrier lets through in this one's absence must see the count.

@@ -6,7 +6,7 @@
 //!
 //! As in `report.rs`, nothing here may panic by accident.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use warpweft_image::report::{Failures, Report};
@@ -15,6 +15,7 @@ use super::intrinsics::{failures, is_exported, report};
 use super::report::end_thread;
 use super::{os, panic};
 use crate::kernel::{clock, thread};
+use crate::ptx;
 
 /// The count at which a loop looks for a failure. The compiler chooses what each turn adds.
 const PERIOD: u32 = Failures::POLL_PERIOD;
@@ -31,6 +32,27 @@ pub fn poll(count: u32, weight: u32) -> u32 {
         give_up();
     }
     0
+}
+
+/// What the compiler adds before a branch that a missing thread of the block could send astray. The
+/// block's own scope is enough to see that thread's end, and lets the load hit the first-level cache.
+#[inline(never)]
+pub fn check() {
+    let ended: u64;
+    // SAFETY: the compiler defines the table, whose words are only used atomically.
+    unsafe {
+        let count = &raw mut (*failures()).ended;
+        ptx!(
+            "ld.relaxed.cta.u64 {}, [{}];", out(u64) ended, in(*mut u64) count, options(nowait),
+            cpu = { ended = AtomicU64::from_ptr(count).load(Relaxed) },
+        );
+    }
+    if ended != 0 {
+        std::hint::cold_path();
+        if has_failed() {
+            give_up();
+        }
+    }
 }
 
 /// Whether the launch has failed. It is true once the caller has seen any effect of a thread's early end.
@@ -55,7 +77,7 @@ pub(crate) fn has_failed() -> bool {
         let index = report.addr() / size_of::<Report>() % Failures::PLACES;
         let place = (&raw mut (*failures).found_clear).cast::<u64>().wrapping_add(index);
         let found_clear = AtomicU64::from_ptr(place);
-        if found_clear.load(Acquire) == key {
+        if found_clear.load(Relaxed) == key {
             return false;
         }
         if AtomicU32::from_ptr((&raw mut (*report).state).cast()).load(Relaxed) != Report::CLEAR {

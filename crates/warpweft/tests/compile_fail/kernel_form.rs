@@ -20,7 +20,7 @@ fn nested_impl(input: &[impl Copy]) {}
 #[kernel(fp = "quick")]
 fn unknown_mode() {}
 
-#[kernel(threads = 32)]
+#[kernel(streams = 32)]
 fn unknown_option() {}
 
 #[kernel(min_blocks = 2)]

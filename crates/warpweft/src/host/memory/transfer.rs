@@ -76,6 +76,9 @@ impl Region {
     /// Replaces its contents with `bytes`, of the same length, before this returns.
     pub(super) unsafe fn write(&self, stream: &Stream, bytes: &Bytes) -> Result<()> {
         let from = Address(bytes.as_ptr().cast_mut().cast());
+        if bytes.len() > STAGING_LIMIT {
+            stream.require_recorded()?;
+        }
         // SAFETY: the caller's contract.
         unsafe {
             match bytes.len() <= STAGING_LIMIT {
@@ -120,12 +123,13 @@ impl Region {
     }
 
     /// Copies from a region of the same length on any device, and waits if that is another one.
-    unsafe fn copy_across(&self, source: &Region) -> Result<()> {
+    unsafe fn copy_across(&self, stream: &Stream, source: &Region) -> Result<()> {
         let (own, other) = (self.device().backend(), source.device().backend());
         if self.device() == source.device() {
             // SAFETY: the caller's contract.
-            return unsafe { self.copy_from(&self.device().default_stream(), source) };
+            return unsafe { self.copy_from(stream, source) };
         }
+        stream.require_recorded()?;
         let (from, bytes, _lease) =
             (source.address(), self.bytes(), source.lease(Intent::Download)?);
         let on_gpus = self.space() == Space::Device && source.space() == Space::Device;
@@ -177,7 +181,7 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
     pub fn to_device(&self, device: &Device) -> Result<Buffer<T>> {
         let stream = device.default_stream();
         // SAFETY: the copy writes each element.
-        unsafe { create(&stream, Space::Device, self.len(), |_, to| to.copy_across(self.region())) }
+        unsafe { create(&stream, Space::Device, self.len(), |stream, to| to.copy_across(stream, self.region())) }
     }
 }
 
@@ -203,7 +207,7 @@ impl<T: DeviceData, S: Mutable> Buffer<T, S> {
     pub fn copy_from(&mut self, source: &Buffer<T, impl Storage>) -> Result<()> {
         require_same_len(source.len(), self.len())?;
         // SAFETY: both have the same type.
-        unsafe { self.region().copy_across(source.region()) }
+        unsafe { self.region().copy_across(&self.device().default_stream(), source.region()) }
     }
 }
 

@@ -3,14 +3,14 @@
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
-use std::thread::ThreadId;
 
 use super::log::Log;
 use super::resource::ResourceId;
+use super::unread::Failure;
 use super::work::{Effect, Step};
 use crate::host::backend::{Fence, Queue};
 use crate::host::error::ensure;
-use crate::host::{Error, Result};
+use crate::host::Result;
 
 /// Counts a device's work, from 1.
 pub(super) type Tick = u64;
@@ -39,14 +39,6 @@ pub(crate) struct Point {
     pub fence: Arc<dyn Fence>,
 }
 
-/// A failure that no wait has returned yet.
-pub(super) struct Unreported {
-    pub tick: Tick,
-    /// The thread that launched the kernel.
-    pub thread: ThreadId,
-    pub error: Error,
-}
-
 pub(super) struct Lane {
     pub queue: Arc<dyn Queue>,
     /// The device's tick when it was opened, or `None` once it is closed.
@@ -68,7 +60,7 @@ pub(super) struct Lane {
     /// For each other lane, the tick up to which it waits for that one.
     follows: Vec<Tick>,
     /// The first failure of each thread's launches, and its first after each event.
-    pub unreported: Vec<Unreported>,
+    pub unreported: Vec<Failure>,
     /// The tick of the latest event that has been retired.
     pub last_event: Tick,
     pub capture: Option<Vec<Step>>,
@@ -129,7 +121,7 @@ impl Lane {
     }
 
     /// Takes the first of the unreported failures that `wanted` picks, and forgets the others.
-    pub fn take_failure(&mut self, wanted: impl Fn(&Unreported) -> bool) -> Option<Unreported> {
+    pub fn take_failure(&mut self, wanted: impl Fn(&Failure) -> bool) -> Option<Failure> {
         self.unreported.extract_if(.., |failure| wanted(failure)).min_by_key(|failure| failure.tick)
     }
 }

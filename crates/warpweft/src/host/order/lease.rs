@@ -140,17 +140,10 @@ impl State {
     /// Other threads' failures are left to them, since unrelated threads share the default stream.
     fn require_trusted(&mut self, resource: ResourceId, awaited: &[Mark]) -> Result<()> {
         if let Some(poison) = self.resources[resource].poison.clone() {
-            for lane in self.lanes.ids() {
-                self.lanes[lane].take_failure(|failure| failure.error.is(&poison));
-            }
+            self.mark_read(&poison);
             return Err(poison);
         }
-        let own = awaited.iter().find_map(|mark| {
-            self.lanes[mark.lane].take_failure(|failure| {
-                failure.thread == this_thread() && failure.tick <= mark.tick
-            })
-        });
-        own.map_or(Ok(()), |failure| Err(failure.error))
+        self.report(awaited, |failure| failure.thread == this_thread())
     }
 }
 

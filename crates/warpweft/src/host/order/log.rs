@@ -67,6 +67,14 @@ impl Log {
         self.all.drain(..count).reduce(|(_, sum), (tick, touches)| (tick, sum + touches))
     }
 
+    /// The tick of each entry and its count of touches, with the rest of it unless it is plain.
+    pub fn entries(&self) -> impl Iterator<Item = (Tick, usize, Option<&Entry>)> {
+        let mut detailed = self.detailed.iter().peekable();
+        self.all.iter().map(move |&(tick, touches)| {
+            (tick, touches, detailed.next_if(|entry| entry.tick == tick))
+        })
+    }
+
     /// The entries that have reports.
     pub fn watches(&self) -> impl Iterator<Item = (Tick, Watch)> {
         self.detailed.iter().filter_map(|entry| Some((entry.tick, entry.watch?)))

@@ -18,7 +18,9 @@ mod named;
 mod reports;
 mod resource;
 mod state;
+mod unread;
 mod waits;
+mod watchdog;
 mod work;
 
 use std::any::Any;
@@ -82,6 +84,7 @@ impl Timeline {
             Some(lost) => Err(lost.clone()),
             None => action(&mut state).map_err(|why| state.diagnose(why)),
         };
+        state.loss_reports += usize::from(state.lost.is_some());
         if !state.deferred.is_empty() {
             run_deferred(state);
         }
@@ -103,14 +106,13 @@ impl Timeline {
         self.with(|state| Ok(state.open(queue)))
     }
 
-    /// Waits for a lane's work, and closes it. A failure stays on the buffers that it touched.
+    /// Waits for a lane's work, and closes it. Its unread failures pass to the device.
     pub fn close(&self, lane: LaneId) {
-        if self.drain(lane).is_ok() {
-            _ = self.with(|state| {
-                state.close(lane);
-                Ok(())
-            });
-        }
+        let close = |state: &mut State| {
+            state.close(lane);
+            Ok(())
+        };
+        self.ignore(self.drain(lane).and_then(|()| self.with(close)));
     }
 
     pub fn queue(&self, lane: LaneId) -> Result<Arc<dyn Queue>> {
@@ -137,14 +139,16 @@ impl Timeline {
         self.lease_ended.notify_all();
         // After an error, work may still be using the memory.
         std::mem::forget(owner);
-        _ = backlog.and_then(|backlog| self.catch_up(backlog));
+        self.ignore(backlog.and_then(|backlog| self.catch_up(backlog)));
     }
 
-    /// Orders `work` on a lane, and lets `enqueue` queue its commands.
+    /// Orders `work` on a lane, and lets `enqueue` queue its commands. Work that `is_immediate` is meant
+    /// to run at once, even if this thread is capturing.
     #[inline(always)]
     pub fn submit(
         &self,
         lane: LaneId,
+        is_immediate: bool,
         work: Work<'_>,
         enqueue: impl FnOnce(&dyn Queue, Option<Slot>) -> Result<()>,
     ) -> Result<()> {
@@ -164,6 +168,12 @@ impl Timeline {
             held,
             #[inline(always)]
             |state| {
+                if !is_immediate {
+                    state.require_recorded(lane)?;
+                }
+                if launches {
+                    state.report_orphan()?;
+                }
                 state.admit(lane, footprint)?;
                 let watch = match reporting {
                     Some(needs) => Some(state.reports.watch(needs)?),
@@ -199,16 +209,23 @@ impl Timeline {
         self.with(|state| Ok(state.lanes[lane].capture.is_some()))
     }
 
+    /// Makes the check that [`submit`](Self::submit) would, for work that the host does itself.
+    pub fn require_recorded(&self, lane: LaneId) -> Result<()> {
+        self.with(|state| state.require_recorded(lane))
+    }
+
     pub fn begin_capture(&self, lane: LaneId) -> Result<()> {
         self.with(|state| {
             state.lanes[lane].queue.begin_capture()?;
             state.lanes[lane].capture = Some(Vec::new());
+            state.captures.push((lane, lease::this_thread()));
             Ok(())
         })
     }
 
     pub fn end_capture(&self, lane: LaneId) -> Result<Captured> {
         self.with(|state| {
+            state.captures.retain(|&(capturing, _)| capturing != lane);
             let steps = state.lanes[lane].capture.take();
             let steps = steps.ok_or_else(|| error!(InvalidInput, "the stream is not capturing"))?;
             Ok((steps, state.lanes[lane].queue.end_capture()))
@@ -217,13 +234,13 @@ impl Timeline {
 
     /// Takes back the reports of a capture's steps, none of which is in flight.
     pub fn discard(&self, steps: &[Step]) {
-        _ = self.with(|state| {
+        self.ignore(self.with(|state| {
             steps
                 .iter()
                 .filter_map(|step| step.watch)
                 .for_each(|watch| state.reports.recycle(watch));
             Ok(())
-        });
+        }));
     }
 
     /// Orders a capture's steps on a lane, and lets `enqueue` queue them all.
@@ -240,6 +257,8 @@ impl Timeline {
         };
         let backlog = self.when(held, |state| {
             state.lanes[lane].require_running("launch a graph on")?;
+            state.require_recorded(lane)?;
+            state.report_orphan()?;
             steps.iter().try_for_each(|step| state.admit(lane, step.footprint()))?;
             enqueue(&*state.lanes[lane].queue)?;
             for step in steps {

@@ -27,6 +27,8 @@ struct SlotMemory {
     /// What the CPU back end says on its behalf.
     stop: Mutex<Option<Stop>>,
     stopped: AtomicBool,
+    /// The earlier failure for which the host has cancelled it.
+    cancelled_for: Mutex<Option<Error>>,
     /// What shuffles the device's threads.
     seed: Option<u64>,
 }
@@ -102,25 +104,44 @@ impl Watch {
             self.slot.state().store(Report::CLEAR, Relaxed);
             self.slot.0.stopped.store(false, Relaxed);
             *lock(&self.slot.0.stop) = None;
+            *lock(&self.slot.0.cancelled_for) = None;
         }
+    }
+
+    /// Asks the launch's waiting threads to end. If any does, the launch fails with `cause`.
+    pub fn cancel(&self, cause: &Error) {
+        if self.polls {
+            lock(&self.slot.0.cancelled_for).get_or_insert_with(|| cause.clone());
+            _ = self.slot.state().compare_exchange(Report::CLEAR, Report::CANCELLED, Release, Relaxed);
+        }
+    }
+
+    /// How a launch has failed that may still be running, and may be halfway through its report.
+    pub fn failure_so_far(&self) -> Option<Error> {
+        if self.slot.state().load(Acquire) == Report::CLAIMED { None } else { self.failure() }
     }
 
     /// How the launch failed, if it did.
     #[inline]
     pub fn failure(&self) -> Option<Error> {
-        if self.slot.is_clear() { None } else { Some(self.describe_failure()) }
+        if self.slot.is_clear() { None } else { self.describe_failure() }
     }
 
     #[cold]
-    fn describe_failure(&self) -> Error {
+    fn describe_failure(&self) -> Option<Error> {
+        match self.slot.state().load(Acquire) {
+            Report::CANCELLED if !self.slot.0.stopped.load(Acquire) => return None,
+            Report::GAVE_UP => return lock(&self.slot.0.cancelled_for).clone(),
+            _ => {}
+        }
         let mut cause = self.cause();
         if self.traps && cause.panic().is_some() {
             cause = cause.into_fatal_on_gpus();
         }
-        match self.slot.0.seed {
+        Some(match self.slot.0.seed {
             Some(seed) => cause.with_note(format_args!("WARPWEFT_SEED={seed} repeats this run")),
             None => cause,
-        }
+        })
     }
 
     fn cause(&self) -> Error {
@@ -135,7 +156,14 @@ impl Watch {
             };
             let (message, source) = (report.message(), report.source());
             let Report { block, thread, .. } = *report;
-            return Error::from_panic(kind, Panic { kernel, message, source, block, thread });
+            let error = Error::from_panic(kind, Panic { kernel, message, source, block, thread });
+            return match report.omits_values() {
+                true => error.with_note(
+                    "this build leaves values out of panic messages; to see them, build with \
+                     `--panic-messages full` or without `--release`, or set WARPWEFT_DEVICE=cpu",
+                ),
+                false => error,
+            };
         }
         match lock(&self.slot.0.stop).clone() {
             Some(Stop::Panicked { message, source, block, thread }) => Error::from_panic(
@@ -250,6 +278,7 @@ impl Reports {
             report: reports.add(index * size_of::<Report>()),
             stop: Mutex::new(None),
             stopped: AtomicBool::new(false),
+            cancelled_for: Mutex::new(None),
             seed,
         });
         let slots = &*slots.collect::<Vec<_>>().leak();

@@ -2,19 +2,21 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::thread::ThreadId;
 
 use slab::Slab;
 use smallvec::SmallVec;
 use warpweft_image::Key;
 
-use super::lane::{Lane, LaneId, Lanes, Mark, Point, Tick, Unreported};
-use super::lease::Leases;
+use super::lane::{Lane, LaneId, Lanes, Mark, Point, Tick};
+use super::lease::{Leases, this_thread};
 use super::log::Entry;
 use super::reports::{Output, Reports, Watch};
 use super::resource::{Resource, ResourceId, STATICS};
+use super::unread::Failure;
 use super::work::{Effect, Footprint, Keep, Use};
 use crate::host::backend::{Backend, Fence, Owner, Queue};
-use crate::host::error::error;
+use crate::host::error::{ensure, error};
 use crate::host::memory::Allocation;
 use crate::host::{Error, Result};
 
@@ -29,9 +31,16 @@ pub(super) struct State {
     pub reports: Reports,
     spare_fences: Vec<Arc<dyn Fence>>,
     /// Until a launch has failed, there is no poison to spread.
-    has_failed: bool,
+    pub has_failed: bool,
+    /// The unread failures of streams that have closed.
+    pub orphans: Vec<Failure>,
     /// Set once the device is unusable.
     pub lost: Option<Error>,
+    /// How many calls have returned that.
+    pub loss_reports: usize,
+    pub has_watchdog: bool,
+    /// The lanes that are capturing, each with the thread that began it.
+    pub captures: Vec<(LaneId, ThreadId)>,
     pub deferred: Vec<Deferred>,
 }
 
@@ -63,7 +72,11 @@ impl State {
             reports: Reports::new(backend),
             spare_fences: fences.collect::<Result<_>>()?,
             has_failed: false,
+            orphans: Vec::new(),
             lost: None,
+            loss_reports: 0,
+            has_watchdog: false,
+            captures: Vec::new(),
             deferred: Vec::new(),
         };
         for lane in [LaneId::DEFAULT, LaneId::CLEANUP] {
@@ -81,7 +94,7 @@ impl State {
         let stand_in = self.lanes[LaneId::DEFAULT].queue.clone();
         let lane = &mut self.lanes[lane];
         lane.opened = None;
-        lane.unreported.clear();
+        self.orphans.append(&mut lane.unreported);
         let queue = std::mem::replace(&mut lane.queue, stand_in);
         self.deferred.push(Deferred::Drop(queue));
     }
@@ -171,6 +184,20 @@ impl State {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// Refuses work that a capturing thread sends to a lane where it would run at once, and not be recorded.
+    #[inline]
+    pub fn require_recorded(&self, lane: LaneId) -> Result<()> {
+        ensure!(
+            self.captures.iter().all(|&(_, thread)| thread != this_thread())
+                || self.lanes[lane].capture.is_some(),
+            InvalidInput,
+            "this thread is capturing a graph, and this work went to another stream, where it would \
+             run once and stay out of the graph; queue it on the stream that `capture` passes, or \
+             outside the capture"
+        );
+        Ok(())
     }
 
     /// Checks work's uses, and puts a lane behind all that conflicts with them.
@@ -322,7 +349,7 @@ impl State {
         let Lane { unreported, last_event, .. } = &mut self.lanes[lane];
         let mut recent = unreported.iter().rev().take_while(|earlier| earlier.tick > *last_event);
         if recent.all(|earlier| earlier.thread != thread) {
-            unreported.push(Unreported { tick, thread, error: error.clone() });
+            unreported.push(Failure { tick, thread, error: error.clone() });
         }
         Some(error)
     }

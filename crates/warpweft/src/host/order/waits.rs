@@ -3,6 +3,7 @@
 use super::Timeline;
 use super::lane::{LaneId, Mark, Point};
 use super::state::State;
+use super::unread::take_first;
 use crate::host::Result;
 
 impl Timeline {
@@ -43,12 +44,7 @@ impl Timeline {
 
     /// Returns the first failure up to any of `marks` that no wait has returned yet.
     fn report(&self, marks: &[Mark]) -> Result<()> {
-        self.with(|state| {
-            let failures = marks.iter().filter_map(|mark| {
-                state.lanes[mark.lane].take_failure(|failure| failure.tick <= mark.tick)
-            });
-            failures.min_by_key(|failure| failure.tick).map_or(Ok(()), |failure| Err(failure.error))
-        })
+        self.with(|state| state.report(marks, |_| true))
     }
 
     pub fn synchronize(&self, lane: LaneId) -> Result<()> {
@@ -56,7 +52,9 @@ impl Timeline {
     }
 
     pub fn synchronize_all(&self) -> Result<()> {
-        self.report(&self.settle_all()?)
+        self.report(&self.settle_all()?)?;
+        let orphan = self.with(|state| Ok(take_first(&mut state.orphans, |_| true)))?;
+        orphan.map_or(Ok(()), |failure| Err(failure.error))
     }
 
     /// Waits for the work on every lane, and leaves its failures for other waits.

@@ -12,6 +12,7 @@
 //! With [checks](check) or a seed, a launch starts with one worker, so that it runs the same way each
 //! time. It gets [the others](crew) if its blocks turn out not to reach each other, or to wait for each other.
 
+mod aborts;
 mod check;
 mod crew;
 pub(crate) mod current;
@@ -113,6 +114,16 @@ pub(crate) enum Stop {
     Found { kind: ErrorKind, text: String, accesses: Vec<Access> },
     /// The launch needs something that the CPU device cannot give. The text says what.
     Exhausted(String),
+}
+
+impl Stop {
+    /// Whether a thread panicked on finding a lock that another's panic had poisoned.
+    fn is_consequence(&self) -> bool {
+        let is_about_poison = |message: &str| {
+            message.contains("PoisonError") || message.contains("previously been poisoned")
+        };
+        matches!(self, Stop::Panicked { message, .. } if is_about_poison(message))
+    }
 }
 
 /// A kernel as rustc compiled it, as opposed to replay code.
@@ -222,7 +233,8 @@ impl Run<'_> {
 
     fn stop(&self, block: u64, why: Stop) {
         let mut stop = self.stop.lock().unwrap_or_else(PoisonError::into_inner);
-        if stop.as_ref().is_none_or(|(earliest, _)| block < *earliest) {
+        let order = |block: u64, why: &Stop| (why.is_consequence(), block);
+        if stop.as_ref().is_none_or(|(first, cause)| order(block, &why) < order(*first, cause)) {
             *stop = Some((block, why));
         }
         self.stopped.store(true, Relaxed);

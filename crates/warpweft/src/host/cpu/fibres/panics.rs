@@ -10,7 +10,10 @@ use std::sync::{Mutex, PoisonError};
 
 use warpweft_image::Source;
 
-use super::in_kernel;
+use super::{aborts, in_kernel};
+
+/// The message of a panic whose payload is not text.
+const NO_TEXT: &str = "Box<dyn Any>";
 
 /// A panic that ended a thread.
 pub(super) struct Panic {
@@ -47,20 +50,23 @@ pub(super) fn install_hook() {
     let (previous, installation) = (panic::take_hook(), Installation);
     panic::set_hook(Box::new(move |info| {
         let _ = &installation;
-        if in_kernel() && unwinds(info) {
-            let source = info.location().map(|at| Source::new(at.file(), at.line(), at.column()));
-            LAST_SOURCE.set(source);
-            super::current::prepare_to_unwind();
-        } else {
-            previous(info);
+        if !in_kernel() || !can_be_caught(info) {
+            return previous(info);
         }
+        let source = info.location().map(|at| Source::new(at.file(), at.line(), at.column()));
+        if aborts::ARE_CAUGHT {
+            let message = info.payload_as_str().unwrap_or(NO_TEXT).to_owned();
+            return aborts::expect(Panic { message, source });
+        }
+        LAST_SOURCE.set(source);
+        super::current::prepare_to_unwind();
     }));
 }
 
 /// Whether the panic can be caught. One that aborts the process has to be printed, and stable Rust
 /// tells them apart only in the `Debug` text.
-fn unwinds(info: &PanicHookInfo<'_>) -> bool {
-    cfg!(panic = "unwind") && !format!("{info:?}").contains("can_unwind: false")
+fn can_be_caught(info: &PanicHookInfo<'_>) -> bool {
+    (cfg!(panic = "unwind") || aborts::ARE_CAUGHT) && !format!("{info:?}").contains("can_unwind: false")
 }
 
 /// Runs one thread.
@@ -68,6 +74,6 @@ pub(super) fn catch(thread: &dyn Fn()) -> Result<(), Panic> {
     panic::catch_unwind(AssertUnwindSafe(thread)).map_err(|payload| {
         let literal = payload.downcast_ref::<&str>().copied();
         let text = literal.or_else(|| payload.downcast_ref::<String>().map(String::as_str));
-        Panic { message: text.unwrap_or("Box<dyn Any>").to_owned(), source: LAST_SOURCE.take() }
+        Panic { message: text.unwrap_or(NO_TEXT).to_owned(), source: LAST_SOURCE.take() }
     })
 }

@@ -11,7 +11,7 @@ use super::panics::{self, Panic};
 use super::schedule::Wait;
 use super::spins::{PATIENCE, Spins};
 use super::stacks::{self, Stack};
-use super::{Run, Stop, volume};
+use super::{Run, Stop, aborts, volume};
 use crate::host::ErrorKind;
 
 /// Runs threads until its gang has none left to start, and again for the next gang. It returns only
@@ -20,6 +20,8 @@ type Fibre = Box<Coroutine<Resume, Pause, Panic, Stack>>;
 
 /// How long the threads of a stopped launch get for the locks that they wait for.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
+
+const LOST_LOCK: &str = "it waits for a lock that a thread most likely held when it panicked";
 
 /// A thread that waits.
 struct Parked {
@@ -102,8 +104,11 @@ impl Worker<'_> {
                         spins.reset();
                     } else if spins.spin()
                         && (is_lock || gang.is_checked())
-                        && gang.schedule.borrow().has_blocked()
+                        && (gang.schedule.borrow().has_blocked() || is_lock && aborts::may_have_lost_locks())
                     {
+                        if !gang.schedule.borrow().has_blocked() {
+                            return Err(Stop::Exhausted(LOST_LOCK.into()));
+                        }
                         let did = if is_lock { "waited for a lock" } else { "spun" };
                         let how = format!("has only {did} for {PATIENCE:?}, and seems deadlocked");
                         return Err(self.diverged(&how, gang.schedule.borrow().describe_deadlock()));

@@ -1,0 +1,108 @@
+//! Finds the branches at which a missing thread could send the others to different waits.
+//!
+//! A shuffle from a lane that has ended gives an unspecified value, and shared memory that a thread did
+//! not write holds any bits. A branch that all threads would have taken alike can then part them. Lanes
+//! that wait in a shuffle for lanes at a barrier hang, and warps that meet at different kinds of barrier
+//! fault. No poll reaches a thread inside such a wait, so the branch itself looks for a failure first.
+//!
+//! A branch counts if the first waits on its sides differ, and its condition may differ between the
+//! threads that those waits involve.
+
+use std::collections::{HashMap, HashSet};
+
+use super::dependences::{Dependences, Origin};
+use crate::llvm::{Block, Opcode, Value};
+use crate::target::Program;
+
+/// The threads that a wait involves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
+pub(super) enum Group {
+    Warp,
+    /// A block, or more.
+    Block,
+}
+
+/// The threads that an instruction itself waits for, if it is a barrier or a warp's collective.
+pub(super) fn group(program: &Program, instruction: Value) -> Option<Group> {
+    let callee = instruction.callee()?;
+    if !callee.is_assembly() {
+        let name = callee.name();
+        let is_barrier = name.starts_with("llvm.nvvm.bar");
+        return is_barrier.then_some(Group::Block).or(name.starts_with("llvm.nvvm.shfl").then_some(Group::Warp));
+    }
+    let text = callee.assembly_text();
+    let waits = program.ptx_of(instruction).is_some_and(|ptx| ptx.waits) && !text.starts_with("nanosleep");
+    let is_of_warp = is_vote(&text) || ["bar.warp", "shfl.", "elect."].iter().any(|start| text.starts_with(start));
+    waits.then_some(if is_of_warp { Group::Warp } else { Group::Block })
+}
+
+/// Whether PTX gives its lanes results that agree, whichever lanes are missing.
+fn is_vote(text: &str) -> bool {
+    ["vote.", "redux.", "match."].iter().any(|start| text.starts_with(start))
+}
+
+/// The branches of `function`. A call of one of the `waiting` functions is a wait too.
+pub(super) fn find(
+    program: &Program,
+    function: Value,
+    dependences: &Dependences,
+    waiting: &HashSet<Value>,
+) -> Vec<Value> {
+    let wait = |instruction: Value| {
+        // The caller may wait next.
+        let is_elsewhere = instruction.is(Opcode::RET) && !function.is_kernel()
+            || instruction.callee().is_some_and(|callee| waiting.contains(&callee));
+        group(program, instruction).or(is_elsewhere.then_some(Group::Block))
+    };
+    let blocks: Vec<_> = dependences.live_blocks().collect();
+    // A warp's lanes have to agree on every wait, and a block's warps only on its barriers.
+    let waits = [Group::Warp, Group::Block]
+        .map(|group| (group, first_waits(&blocks, |instruction| wait(instruction) >= Some(group))));
+    let parts = |block: &Block| {
+        waits.iter().any(|(group, first_waits)| {
+            let sides = block.successors().into_iter().filter_map(|next| first_waits.get(&next));
+            let sides: Vec<_> = sides.filter(|waits| !waits.is_empty()).collect();
+            let origin = |value| origin(dependences, value, *group);
+            sides.iter().any(|side| *side != sides[0])
+                && dependences.reach(vec![block.terminator()], origin)
+        })
+    };
+    blocks.iter().copied().filter(parts).map(Block::terminator).collect()
+}
+
+/// For each of `blocks`, the waits that can be the first that a thread comes to from its start.
+fn first_waits(blocks: &[Block], is_wait: impl Fn(Value) -> bool) -> HashMap<Block, HashSet<Value>> {
+    let (mut first, mut open) = (HashMap::new(), Vec::new());
+    for &block in blocks.iter().rev() {
+        let own = block.instructions().into_iter().find(|&instruction| is_wait(instruction));
+        open.extend(own.is_none().then_some(block));
+        first.insert(block, HashSet::from_iter(own));
+    }
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for block in &open {
+            let later = block.successors().into_iter().filter_map(|next| first.get(&next));
+            let later: HashSet<_> = later.flatten().copied().collect();
+            changed |= later.len() > first[block].len();
+            first.insert(*block, later);
+        }
+    }
+    first
+}
+
+/// Whether a missing thread can make a value differ among the threads of a group.
+fn origin(dependences: &Dependences, value: Value, group: Group) -> Origin {
+    let is_broadcast = |callee: Value| {
+        callee.name().starts_with("llvm.nvvm.shfl.sync.idx") && value.operand(2).is_constant()
+    };
+    let agrees = match value.callee() {
+        Some(callee) if callee.is_assembly() => {
+            let text = callee.assembly_text();
+            text.starts_with("barrier.red") || group == Group::Warp && is_vote(&text)
+        }
+        Some(callee) => group == Group::Warp && is_broadcast(callee),
+        // Every thread reads the same word.
+        None => value.is(Opcode::LOAD) && value.operand(0).is_constant(),
+    };
+    if agrees { Origin::Harmless } else { dependences.origin(value) }
+}

@@ -1,0 +1,61 @@
+//! Ends only the kernel's thread when it panics in a program that has `panic = "abort"`.
+//!
+//! The panic hook cannot leave the thread, since the standard library holds a lock around it. So the hook
+//! only notes the panic, and the thread leaves from the C library's `abort`, which is called next. It is
+//! never resumed, and its stack is never freed: to the rest of the program it has blocked for good. As on a
+//! GPU, it drops nothing, and the locks that it holds stay locked.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::Stop;
+use super::current::{Caller, Gang, Pause};
+use super::panics::Panic;
+
+/// Whether a panic aborts, and this module gets the call.
+pub(super) const ARE_CAUGHT: bool = cfg!(all(
+    panic = "abort",
+    target_arch = "x86_64",
+    target_env = "gnu",
+    not(target_feature = "crt-static")
+));
+
+#[cfg(panic = "abort")]
+super::interpose::interpose!("abort", abort);
+
+thread_local! {
+    static PENDING: Cell<Option<Panic>> = const { Cell::new(None) };
+}
+
+static HAS_LEFT_A_THREAD: AtomicBool = AtomicBool::new(false);
+
+/// Notes the panic for which the running thread of a kernel is about to abort.
+pub(super) fn expect(panic: Panic) {
+    PENDING.set(Some(panic));
+}
+
+/// Whether a lock may be held by a thread that will never run again.
+pub(super) fn may_have_lost_locks() -> bool {
+    HAS_LEFT_A_THREAD.load(Relaxed)
+}
+
+#[cfg_attr(panic = "unwind", expect(dead_code))]
+extern "C" fn abort() -> ! {
+    // SAFETY: the gang is used only until the thread pauses.
+    if let Some(gang) = unsafe { Gang::current() }
+        && let Ok(Some(Panic { message, source })) = PENDING.try_with(Cell::take)
+    {
+        HAS_LEFT_A_THREAD.store(true, Relaxed);
+        let (block, thread) = (gang.index.get(), gang.thread.get());
+        gang.pause(Pause::Stop(Caller::Host, Stop::Panicked { message, source, block, thread }));
+    }
+    // SAFETY: ours is hidden, so this finds the C library's function, which has this type.
+    unsafe {
+        let original = libc::dlsym(libc::RTLD_DEFAULT, c"abort".as_ptr());
+        if let Some(abort) = std::mem::transmute::<*mut c_void, Option<extern "C" fn()>>(original) {
+            abort();
+        }
+        libc::_exit(128 + libc::SIGABRT)
+    }
+}
