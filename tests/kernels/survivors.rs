@@ -129,7 +129,8 @@ fn a_loop_ends_whose_bound_the_thread_would_have_written() -> Result<()> {
             turns.set(3);
         }
         block::sync();
-        let inline = || (0..turns.get()).fold(1u32, |state, turn| state.rotate_left(3) ^ turn as u32);
+        let inline =
+            || (0..turns.get()).fold(1u32, |state, turn| state.rotate_left(3) ^ turn as u32);
         let result = if CALLS { churn(turns.get()) } else { inline() };
         out.into_iter().for_each(|(_, slot)| *slot = result);
     }

@@ -53,7 +53,9 @@ fn an_empty_grid_does_nothing_and_is_refused_if_there_is_an_output() -> Result<(
             each_kind(rows.as_2d(2)?, &mut chunks, view.view_mut([lens[2]])?).launch(&device, grid)
         };
         launch([0; 3])?;
-        for (lens, name) in [([2, 0, 0], "`_rows`"), ([0, 2, 0], "`_chunks`"), ([0, 0, 2], "`_view`")] {
+        for (lens, name) in
+            [([2, 0, 0], "`_rows`"), ([0, 2, 0], "`_chunks`"), ([0, 0, 2], "`_view`")]
+        {
             refused(launch(lens), ErrorKind::InvalidInput, &[name]);
         }
         gather(&device.zeroed(0)?, &mut device.zeroed::<u32>(4)?).launch(&device, grid)?;

@@ -121,6 +121,17 @@ fn a_panic_is_not_lost_among_thousands_of_later_launches() -> Result<()> {
 }
 
 #[test]
+fn a_thread_that_never_waits_gets_its_panic_from_a_launch() -> Result<()> {
+    let stream = Device::best()?.stream()?;
+    let mut counter = stream.zeroed(1)?;
+    fail(&stream, &mut stream.zeroed(1)?)?;
+    assert_failed(
+        (0..6000).try_for_each(|_| add(1, &mut counter).launch(&stream, Grid::new(1, 1))),
+    );
+    stream.synchronize()
+}
+
+#[test]
 fn waiting_for_the_device_reports_a_panic_on_any_stream() -> Result<()> {
     Child::new().run(|| {
         let device = Device::best()?;

@@ -59,6 +59,13 @@ fn a_buffer_that_is_dropped_in_use_is_not_given_to_another() -> Result<()> {
     Ok(())
 }
 
+/// Launches, past the unread panics of dropped streams that come back instead.
+fn queue(mut launch: impl FnMut() -> Result<()>) -> Result<()> {
+    let is_panic =
+        |result: &Result<()>| result.as_ref().is_err_and(|error| error.panic().is_some());
+    (0..6).map(|_| launch()).find(|result| !is_panic(result)).expect("few panics are unread")
+}
+
 #[test]
 fn work_on_random_streams_gives_the_result_of_running_in_order() -> Result<()> {
     let device = Device::best()?;
@@ -73,7 +80,7 @@ fn work_on_random_streams_gives_the_result_of_running_in_order() -> Result<()> {
         let stream = &streams[on];
         match (random.u8(..32), buffers.get_disjoint_mut([a, b])) {
             (0..8, Ok([from, to])) => {
-                copy(&*from, to).launch(stream, grid)?;
+                queue(|| copy(&*from, to).launch(stream, grid))?;
                 model[b] = model[b].and(model[a]);
             }
             (8..14, Ok([from, to])) => {
@@ -87,7 +94,7 @@ fn work_on_random_streams_gives_the_result_of_running_in_order() -> Result<()> {
             (17, _) => (buffers[a], model[a]) = (stream.filled(8, step)?, Some(step)),
             (18, _) => streams[on] = device.stream()?,
             (19, _) => {
-                copy(&empty, &mut buffers[a]).launch(stream, grid)?;
+                queue(|| copy(&empty, &mut buffers[a]).launch(stream, grid))?;
                 model[a] = None;
             }
             (20, _) => {
@@ -96,7 +103,7 @@ fn work_on_random_streams_gives_the_result_of_running_in_order() -> Result<()> {
                 assert_eq!(read, model[a].map(|value| vec![value; 8]), "step {step}");
             }
             _ => {
-                add(1, &mut buffers[a]).launch(stream, grid)?;
+                queue(|| add(1, &mut buffers[a]).launch(stream, grid))?;
                 model[a] = model[a].map(|value| value + 1);
             }
         }

@@ -19,7 +19,7 @@ fn shared_bytes(module: &Module, reach: &[Value]) -> u64 {
         |it: &&Value| it.ty().address_space() == AddressSpace::SHARED && !it.is_declaration();
     let mut variables: Vec<_> = reach.iter().filter(is_shared).collect();
     variables.sort_by_key(|variable| std::cmp::Reverse(variable.alignment()));
-        total(variables.into_iter().map(|it| (module.size_of(it.value_type()), it.alignment())))
+    total(variables.into_iter().map(|it| (module.size_of(it.value_type()), it.alignment())))
 }
 
 /// How much more static shared memory a kernel that reaches these globals could have.

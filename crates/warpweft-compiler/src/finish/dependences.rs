@@ -48,7 +48,8 @@ impl Dependences {
                 doomed.insert(block);
             }
         }
-        let params = kernel.iter().flat_map(|kernel| kernel.spec.params.iter().zip(kernel.values(function)));
+        let params =
+            kernel.iter().flat_map(|kernel| kernel.spec.params.iter().zip(kernel.values(function)));
         let read_only = params
             .filter(|(param, _)| param.access.is_none_or(|access| access == Access::Read))
             .flat_map(|(_, values)| values)
@@ -128,7 +129,8 @@ impl Dependences {
         let was_left = |natural: &&Loop| {
             !natural.contains(block) && sources.iter().any(|&source| !natural.is_invariant(source))
         };
-        let ends: Vec<_> = self.loops.iter().filter(was_left).flat_map(|left| self.deciders(left)).collect();
+        let ends: Vec<_> =
+            self.loops.iter().filter(was_left).flat_map(|left| self.deciders(left)).collect();
         sources.extend(ends);
         if value.is(Opcode::PHI) {
             let (mut entries, mut latches) = (block.predecessors(), Vec::new());
@@ -136,7 +138,8 @@ impl Dependences {
                 (latches, entries) = entries.into_iter().partition(|&from| natural.contains(from));
             }
             for (start, ends) in [(self.dominators.get(&block), entries), (Some(&block), latches)] {
-                let choices: HashSet<_> = ends.iter().map(|&end| value.incoming_from(end)).collect();
+                let choices: HashSet<_> =
+                    ends.iter().map(|&end| value.incoming_from(end)).collect();
                 if let Some(&start) = start.filter(|_| choices.len() > 1) {
                     sources.extend(self.branches_between(start, ends));
                 }
@@ -164,7 +167,9 @@ impl Dependences {
     /// Whether all that an address can point into stays as it is while the kernel runs.
     fn is_read_only(&self, address: Value) -> bool {
         let bases = |pointer: Value| match pointer.opcode() {
-            Some(Opcode::GEP | Opcode::ADDRESS_SPACE_CAST | Opcode::FREEZE) => vec![pointer.operand(0)],
+            Some(Opcode::GEP | Opcode::ADDRESS_SPACE_CAST | Opcode::FREEZE) => {
+                vec![pointer.operand(0)]
+            }
             Some(Opcode::SELECT) => pointer.operands().split_off(1),
             Some(Opcode::PHI) => pointer.operands(),
             _ => Vec::new(),

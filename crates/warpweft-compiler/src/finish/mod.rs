@@ -30,7 +30,8 @@ use crate::{Error, Job, Purpose};
 const STAGE: &str = "finish";
 
 /// The functions under `warpweft::support` that this stage adds calls of.
-pub(crate) const SUPPORT_NEEDED: [&str; 4] = [stack::CHECK, stack::LIMIT, polls::POLL, polls::CHECK];
+pub(crate) const SUPPORT_NEEDED: [&str; 4] =
+    [stack::CHECK, stack::LIMIT, polls::POLL, polls::CHECK];
 
 /// Stands for the launch's report in any function.
 const REPORT: &str = "warpweft.implicit.report";

@@ -38,8 +38,10 @@ pub(super) fn rewrite(plan: &Plan, program: &Program) -> Result<(), Error> {
         return Ok(());
     }
     let graph = Graph::new(module);
-    let users: Vec<_> =
-        plan.entries(program).map(|(kernel, entry)| (kernel, entry, uses_in(&graph.usable(entry)))).collect();
+    let users: Vec<_> = plan
+        .entries(program)
+        .map(|(kernel, entry)| (kernel, entry, uses_in(&graph.usable(entry))))
+        .collect();
     let needed = users.iter().filter(|(kernel, ..)| kernel.spec.reports && !kernel.spec.traps);
     let needed: Vec<_> = needed.flat_map(|(.., calls)| calls.clone()).collect();
     // Kernels can share a function, and all of one kernel's barriers have to be of one kind.
@@ -51,9 +53,13 @@ pub(super) fn rewrite(plan: &Plan, program: &Program) -> Result<(), Error> {
         return Ok(());
     }
 
-    module.link_text(include_str!("named_barriers.ll")).map_err(|why| Error::internal(STAGE, why))?;
+    module
+        .link_text(include_str!("named_barriers.ll"))
+        .map_err(|why| Error::internal(STAGE, why))?;
     let function = |name| module.get(name).expect("it has just been linked");
-    for (_, entry, _) in users.iter().filter(|(.., own)| own.iter().any(|call| calls.contains(call))) {
+    for (_, entry, _) in
+        users.iter().filter(|(.., own)| own.iter().any(|call| calls.contains(call)))
+    {
         Builder::at_start(*entry).call(function("warpweft.named_barriers.reset"), &[]);
     }
     for (call, name) in calls.into_iter().filter_map(|call| Some((call, replacement(call)?))) {

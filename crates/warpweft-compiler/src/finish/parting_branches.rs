@@ -6,7 +6,7 @@
 //! fault. No poll reaches a thread inside such a wait, so the branch itself looks for a failure first.
 //!
 //! A branch counts if the first waits on its sides differ, and its condition may differ between the
-//! threads that those waits involve.
+//! threads that those waits involve. So does a collective whose mask may differ between its lanes.
 
 use std::collections::{HashMap, HashSet};
 
@@ -28,11 +28,16 @@ pub(super) fn group(program: &Program, instruction: Value) -> Option<Group> {
     if !callee.is_assembly() {
         let name = callee.name();
         let is_barrier = name.starts_with("llvm.nvvm.bar");
-        return is_barrier.then_some(Group::Block).or(name.starts_with("llvm.nvvm.shfl").then_some(Group::Warp));
+        return is_barrier
+            .then_some(Group::Block)
+            .or(name.starts_with("llvm.nvvm.shfl").then_some(Group::Warp));
     }
     let text = callee.assembly_text();
-    let waits = program.ptx_of(instruction).is_some_and(|ptx| ptx.waits) && !text.starts_with("nanosleep");
-    let is_of_warp = is_vote(&text) || ["bar.warp", "shfl.", "elect."].iter().any(|start| text.starts_with(start));
+    // The compiler's own PTX, for named barriers, has no record.
+    let waits = program.ptx_of(instruction).map_or(text.contains("bar.warp"), |ptx| ptx.waits)
+        && !text.starts_with("nanosleep");
+    let is_of_warp = is_vote(&text)
+        || ["bar.warp", "shfl.", "elect."].iter().any(|start| text.starts_with(start));
     waits.then_some(if is_of_warp { Group::Warp } else { Group::Block })
 }
 
@@ -41,7 +46,7 @@ fn is_vote(text: &str) -> bool {
     ["vote.", "redux.", "match."].iter().any(|start| text.starts_with(start))
 }
 
-/// The branches of `function`. A call of one of the `waiting` functions is a wait too.
+/// The branches and collectives of `function` that count. A call of one of the `waiting` functions is a wait too.
 pub(super) fn find(
     program: &Program,
     function: Value,
@@ -67,11 +72,27 @@ pub(super) fn find(
                 && dependences.reach(vec![block.terminator()], origin)
         })
     };
-    blocks.iter().copied().filter(parts).map(Block::terminator).collect()
+    let has_doubtful_mask = |&instruction: &Value| {
+        let origin = |value| origin(dependences, value, Group::Warp);
+        mask(program, instruction).is_some_and(|mask| dependences.reach(vec![mask], origin))
+    };
+    let collectives =
+        blocks.iter().flat_map(|block| block.instructions()).filter(has_doubtful_mask);
+    blocks.iter().copied().filter(parts).map(Block::terminator).chain(collectives).collect()
+}
+
+/// The lanes that a warp's collective names, unless they are a constant.
+fn mask(program: &Program, call: Value) -> Option<Value> {
+    group(program, call).filter(|&group| group == Group::Warp)?;
+    let mask = if call.callee()?.is_assembly() { call.arguments().pop()? } else { call.operand(0) };
+    (!mask.is_constant()).then_some(mask)
 }
 
 /// For each of `blocks`, the waits that can be the first that a thread comes to from its start.
-fn first_waits(blocks: &[Block], is_wait: impl Fn(Value) -> bool) -> HashMap<Block, HashSet<Value>> {
+fn first_waits(
+    blocks: &[Block],
+    is_wait: impl Fn(Value) -> bool,
+) -> HashMap<Block, HashSet<Value>> {
     let (mut first, mut open) = (HashMap::new(), Vec::new());
     for &block in blocks.iter().rev() {
         let own = block.instructions().into_iter().find(|&instruction| is_wait(instruction));

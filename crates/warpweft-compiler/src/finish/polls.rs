@@ -50,7 +50,8 @@ pub(super) fn insert(plan: &Plan, program: &Program) -> Result<(), Error> {
     let mut changed = Vec::new();
     let is_watched = |function: &Value| watched.contains(function) && !ends_by_itself(*function);
     for function in module.definitions().filter(is_watched) {
-        let kernel = kernels.iter().find(|(_, entry)| *entry == function).map(|(kernel, _)| *kernel);
+        let kernel =
+            kernels.iter().find(|(_, entry)| *entry == function).map(|(kernel, _)| *kernel);
         let dependences = Dependences::new(function, kernel);
         let loops = waiting_loops::find(&dependences, communicating.contains(&function));
         if waiting.contains(&function) {
@@ -64,7 +65,10 @@ pub(super) fn insert(plan: &Plan, program: &Program) -> Result<(), Error> {
         }
     }
     let keep_count_in_register = |function| program.machine.run_on(function, "sroa<preserve-cfg>");
-    changed.into_iter().try_for_each(keep_count_in_register).map_err(|why| Error::internal(STAGE, why))?;
+    changed
+        .into_iter()
+        .try_for_each(keep_count_in_register)
+        .map_err(|why| Error::internal(STAGE, why))?;
     program.run(STAGE, "always-inline")
 }
 
@@ -88,11 +92,14 @@ fn inlined(module: &Module, path: &str) -> Result<Value, Error> {
 
 /// Whether any of these functions has a loop that reads atomically until another thread lets it end.
 pub(super) fn spins(globals: &[Value]) -> bool {
-    let functions = globals.iter().filter(|global| global.is_function() && !global.is_declaration());
+    let functions =
+        globals.iter().filter(|global| global.is_function() && !global.is_declaration());
     let mut functions = functions.copied().filter(|&function| !ends_by_itself(function));
     functions.any(|function| {
         function.instructions().into_iter().any(may_spin)
-            && waiting_loops::find(&Dependences::new(function, None), true).iter().any(|&(_, kind)| kind == Kind::Spins)
+            && waiting_loops::find(&Dependences::new(function, None), true)
+                .iter()
+                .any(|&(_, kind)| kind == Kind::Spins)
     })
 }
 

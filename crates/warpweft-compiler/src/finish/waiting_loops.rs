@@ -28,7 +28,10 @@ pub(super) fn find(dependences: &Dependences, communicates: bool) -> Vec<(Block,
     let may_wait = |natural: &&Loop| {
         let deciders = dependences.deciders(natural);
         let may_wait = match communicates {
-            true => deciders.is_empty() || dependences.reach(deciders, |value| dependences.origin(value)),
+            true => {
+                deciders.is_empty()
+                    || dependences.reach(deciders, |value| dependences.origin(value))
+            }
             false => !dependences.reach(deciders, |value| progress(natural, value)),
         };
         may_wait && !has_few_turns(natural)
@@ -64,7 +67,8 @@ fn kind(natural: &Loop) -> Kind {
         true => callee.assembly_text().starts_with("nanosleep"),
         false => callee.name() == "llvm.nvvm.nanosleep",
     };
-    let spins = |instruction: Value| instruction.callee().is_some_and(sleeps) || may_spin(instruction);
+    let spins =
+        |instruction: Value| instruction.callee().is_some_and(sleeps) || may_spin(instruction);
     if natural.instructions().any(spins) { Kind::Spins } else { Kind::Computes }
 }
 

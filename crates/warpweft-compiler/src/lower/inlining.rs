@@ -17,8 +17,12 @@ use crate::{Job, graph, path};
 const PANICKING: [&str; 4] = ["core", "alloc", "std", "warpweft"];
 
 /// What stays out of line.
-const OUT_OF_LINE: [&str; 4] =
-    ["warpweft::support::report::write_and_stop", "warpweft::support::waits::leave_grid_barrier", "warpweft::support::waits::give_up", "warpweft::support::panic::in_full"];
+const OUT_OF_LINE: [&str; 4] = [
+    "warpweft::support::report::write_and_stop",
+    "warpweft::support::waits::leave_grid_barrier",
+    "warpweft::support::waits::give_up",
+    "warpweft::support::panic::in_full",
+];
 
 /// The modules whose larger functions stay out of line.
 const FORMATTING: [&str; 4] =

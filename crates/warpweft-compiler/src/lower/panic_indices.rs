@@ -26,7 +26,8 @@ pub(super) fn rewrite(module: &Module) {
         if count > 0 {
             let count = module.context().int(64).constant(count);
             let arguments = [vec![count], call.arguments()].concat();
-            let new = super::stand_ins::call(&Builder::before(call), stand_in, &arguments, call.ty());
+            let new =
+                super::stand_ins::call(&Builder::before(call), stand_in, &arguments, call.ty());
             new.into_iter().for_each(|new| call.replace(new));
         }
     }

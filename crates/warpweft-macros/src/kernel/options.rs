@@ -28,9 +28,9 @@ impl Options {
             } else if meta.path.is_ident("fp") {
                 options.fp.replace(fp_mode(&meta.value()?.parse()?)?).is_some()
             } else {
-                return Err(
-                    meta.error("a kernel's options are `threads`, `max_threads`, `min_blocks` and `fp`")
-                );
+                return Err(meta.error(
+                    "a kernel's options are `threads`, `max_threads`, `min_blocks` and `fp`",
+                ));
             };
             if repeated {
                 Err(Error::new_spanned(meta.path, "this option is given twice"))

@@ -160,7 +160,11 @@ impl Grid {
             None => self.choose_block(kernel, occupancy)?,
         };
         if has_zero(block) {
-            ensure!(self.is_empty(), InvalidInput, "blocks of {block:?} threads cannot make up this grid");
+            ensure!(
+                self.is_empty(),
+                InvalidInput,
+                "blocks of {block:?} threads cannot make up this grid"
+            );
             return Ok(false);
         }
         let blocks = match self.blocks {

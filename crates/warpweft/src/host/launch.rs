@@ -47,8 +47,12 @@ impl Launch<'_> {
         let (kernel, shared) = (device.kernel(self.record)?, self.arguments.dynamic_shared());
         // A block of several dimensions is asked about by its number of threads.
         let block = kernel.block.filter(|block| block.iter().product::<u32>() == threads);
-        let has_threads =
-            Grid::new(1, block.unwrap_or([threads, 1, 1])).form(&mut Shape::default(), device, kernel, shared)?;
+        let has_threads = Grid::new(1, block.unwrap_or([threads, 1, 1])).form(
+            &mut Shape::default(),
+            device,
+            kernel,
+            shared,
+        )?;
         ensure!(has_threads, InvalidInput, "a block needs at least one thread");
         device.timeline().checked(kernel.code.occupancy(threads, shared))
     }

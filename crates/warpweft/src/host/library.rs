@@ -79,8 +79,7 @@ impl Task {
         reports: bool,
         enqueue: impl FnOnce(*mut c_void, *mut u8) -> R,
     ) -> Result<R> {
-        let reporting =
-            reports.then_some(Reporting::plain(self.name, true));
+        let reporting = reports.then_some(Reporting::plain(self.name, true));
         let (work, mut result) = (Work { reporting, ..Work::using(&self.uses) }, None);
         self.stream.device().require_gpu(self.name)?;
         self.stream.submit(work, |queue, slot| {

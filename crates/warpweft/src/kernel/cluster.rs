@@ -108,7 +108,9 @@ pub unsafe fn arrive() {
     // SAFETY: the caller's contract.
     unsafe {
         ptx!(
-            "barrier.cluster.arrive;", options(nohang), arch = "sm_90",
+            "barrier.cluster.arrive;",
+            options(nohang),
+            arch = "sm_90",
             cpu = { ask!(Request::ClusterArrive) },
         );
     }
@@ -126,7 +128,9 @@ pub unsafe fn wait() {
     // SAFETY: the caller's contract.
     unsafe {
         ptx!(
-            "barrier.cluster.wait;", options(nohang), arch = "sm_90",
+            "barrier.cluster.wait;",
+            options(nohang),
+            arch = "sm_90",
             cpu = { ask!(Request::ClusterWait) },
         );
     }
@@ -197,7 +201,9 @@ fn fold<T: Pod>(total: T, count: u32, op: &impl Fn(T, T) -> T) -> Option<T> {
     if rank < count && !has_failed {
         for turn in 0..MOST {
             let other = turn.wrapping_mul(threads).wrapping_add(rank);
-            let Some(copy) = totals[..].get(other as usize).filter(|_| other < count) else { break };
+            let Some(copy) = totals[..].get(other as usize).filter(|_| other < count) else {
+                break;
+            };
             // SAFETY: the rank is that of one of the cluster's blocks, which are between the two
             // barriers. If one has returned instead, a GPU faults.
             let theirs: &DeviceCell<T> = unsafe { mapped!(cell, other, pure, nomem, nohang) };

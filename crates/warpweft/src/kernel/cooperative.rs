@@ -69,7 +69,7 @@ pub fn sync() {
             },
         );
     }
-    if gave_up {
+    if gave_up && !support::intrinsics::is_exported() {
         let word = std::ptr::with_exposed_provenance_mut(words.wrapping_add(4));
         // SAFETY: that is the barrier's word, to which the block has added its share.
         unsafe { support::waits::leave_grid_barrier(word, before, share) };

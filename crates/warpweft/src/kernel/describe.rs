@@ -57,7 +57,10 @@ pub const fn max_threads(bound: i128) -> u32 {
 /// Checks a kernel's `threads`, given for each axis.
 pub const fn threads([x, y, z]: [i128; 3]) -> [u32; 3] {
     let is_block = x >= 1 && y >= 1 && z >= 1 && x.saturating_mul(y).saturating_mul(z) <= 1024;
-    assert!(is_block && z <= 64, "a kernel's `threads` must be from 1 to 1024, with up to 64 along z");
+    assert!(
+        is_block && z <= 64,
+        "a kernel's `threads` must be from 1 to 1024, with up to 64 along z"
+    );
     [x as u32, y as u32, z as u32]
 }
 

@@ -181,7 +181,11 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
     pub fn to_device(&self, device: &Device) -> Result<Buffer<T>> {
         let stream = device.default_stream();
         // SAFETY: the copy writes each element.
-        unsafe { create(&stream, Space::Device, self.len(), |stream, to| to.copy_across(stream, self.region())) }
+        unsafe {
+            create(&stream, Space::Device, self.len(), |stream, to| {
+                to.copy_across(stream, self.region())
+            })
+        }
     }
 }
 

@@ -8,9 +8,9 @@ use super::log::Log;
 use super::resource::ResourceId;
 use super::unread::Failure;
 use super::work::{Effect, Step};
+use crate::host::Result;
 use crate::host::backend::{Fence, Queue};
 use crate::host::error::ensure;
-use crate::host::Result;
 
 /// Counts a device's work, from 1.
 pub(super) type Tick = u64;

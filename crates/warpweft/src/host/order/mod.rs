@@ -172,7 +172,7 @@ impl Timeline {
                     state.require_recorded(lane)?;
                 }
                 if launches {
-                    state.report_orphan()?;
+                    state.report_at_launch(lane)?;
                 }
                 state.admit(lane, footprint)?;
                 let watch = match reporting {
@@ -258,7 +258,7 @@ impl Timeline {
         let backlog = self.when(held, |state| {
             state.lanes[lane].require_running("launch a graph on")?;
             state.require_recorded(lane)?;
-            state.report_orphan()?;
+            state.report_at_launch(lane)?;
             steps.iter().try_for_each(|step| state.admit(lane, step.footprint()))?;
             enqueue(&*state.lanes[lane].queue)?;
             for step in steps {

@@ -112,7 +112,12 @@ impl Watch {
     pub fn cancel(&self, cause: &Error) {
         if self.polls {
             lock(&self.slot.0.cancelled_for).get_or_insert_with(|| cause.clone());
-            _ = self.slot.state().compare_exchange(Report::CLEAR, Report::CANCELLED, Release, Relaxed);
+            _ = self.slot.state().compare_exchange(
+                Report::CLEAR,
+                Report::CANCELLED,
+                Release,
+                Relaxed,
+            );
         }
     }
 

@@ -349,7 +349,7 @@ impl State {
         let Lane { unreported, last_event, .. } = &mut self.lanes[lane];
         let mut recent = unreported.iter().rev().take_while(|earlier| earlier.tick > *last_event);
         if recent.all(|earlier| earlier.thread != thread) {
-            unreported.push(Failure { tick, thread, error: error.clone() });
+            unreported.push(Failure::new(tick, thread, error.clone()));
         }
         Some(error)
     }
@@ -394,7 +394,10 @@ impl State {
         };
         // A fault may also follow from a panic that did not trap, if `unsafe` code relied on the thread.
         let cause = first_failure(true).or_else(|| {
-            Some(first_failure(false)?.with_note("after that panic, this kernel or another one faulted"))
+            Some(
+                first_failure(false)?
+                    .with_note("after that panic, this kernel or another one faulted"),
+            )
         });
         self.lost.insert(cause.map_or(error, Error::into_fatal)).clone()
     }

@@ -8,7 +8,7 @@ use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
 use super::Timeline;
-use super::lane::{Mark, Tick};
+use super::lane::{LaneId, Mark, Tick};
 use super::lease::this_thread;
 use super::state::State;
 use crate::host::{Error, Result, lock};
@@ -22,6 +22,18 @@ pub(super) struct Failure {
     /// The thread that launched the kernel.
     pub thread: ThreadId,
     pub error: Error,
+    /// How many launches that thread has made on the stream since the failure became known.
+    later_launches: usize,
+}
+
+impl Failure {
+    /// A stream's failure is left for a wait, which gives it at a place that does not depend on timing.
+    /// A thread that makes this many launches without one may never wait, so the last gets it.
+    const MOST_LATER_LAUNCHES: usize = 4096;
+
+    pub fn new(tick: Tick, thread: ThreadId, error: Error) -> Failure {
+        Failure { tick, thread, error, later_launches: 0 }
+    }
 }
 
 /// Takes the first of the failures that `wanted` picks.
@@ -35,12 +47,30 @@ pub(super) fn take_first(
 }
 
 impl State {
-    /// Returns a failure that this thread launched on a stream which has since closed.
+    /// Returns a failure of this thread's that no wait is likely to, in place of a launch on `lane`.
     #[inline]
-    pub fn report_orphan(&mut self) -> Result<()> {
-        if self.orphans.is_empty() {
-            return Ok(());
+    pub fn report_at_launch(&mut self, lane: LaneId) -> Result<()> {
+        match self.orphans.is_empty() && self.lanes[lane].unreported.is_empty() {
+            true => Ok(()),
+            false => self.report_overdue(lane),
         }
+    }
+
+    #[cold]
+    fn report_overdue(&mut self, lane: LaneId) -> Result<()> {
+        let is_own = |failure: &Failure| failure.thread == this_thread();
+        if let Some(first) = self.lanes[lane].unreported.iter_mut().find(|failure| is_own(failure))
+        {
+            first.later_launches += 1;
+            if first.later_launches >= Failure::MOST_LATER_LAUNCHES {
+                return self.report(&[self.lanes.end(lane)], is_own);
+            }
+        }
+        self.report_orphan()
+    }
+
+    /// Returns a failure that this thread launched on a stream which has since closed.
+    fn report_orphan(&mut self) -> Result<()> {
         let own = take_first(&mut self.orphans, |failure| failure.thread == this_thread());
         own.map_or(Ok(()), |failure| Err(failure.error))
     }
@@ -50,7 +80,8 @@ impl State {
     pub fn report(&mut self, marks: &[Mark], wanted: impl Fn(&Failure) -> bool) -> Result<()> {
         let is_due = |mark: Mark, failure: &Failure| failure.tick <= mark.tick && wanted(failure);
         let first = |mark: &Mark| {
-            let due = self.lanes[mark.lane].unreported.iter().filter(|failure| is_due(*mark, failure));
+            let due =
+                self.lanes[mark.lane].unreported.iter().filter(|failure| is_due(*mark, failure));
             due.map(|failure| (failure.tick, *mark)).next()
         };
         let Some((_, mark)) = marks.iter().filter_map(first).min_by_key(|&(tick, _)| tick) else {
@@ -85,8 +116,12 @@ impl Timeline {
     pub fn finish_at_exit(&'static self) {
         extern "C" fn finish_all() {
             // A forked child may find the lock held by a thread that it lacks.
-            let Ok(open) = OPEN.try_lock().map(|mut open| std::mem::take(&mut *open)) else { return };
-            for (timeline, _) in open.into_iter().filter(|&(_, opener)| opener == std::process::id()) {
+            let Ok(open) = OPEN.try_lock().map(|mut open| std::mem::take(&mut *open)) else {
+                return;
+            };
+            for (timeline, _) in
+                open.into_iter().filter(|&(_, opener)| opener == std::process::id())
+            {
                 // Printing panics if the output has closed, and nothing may unwind from here.
                 _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| timeline.finish()));
             }
@@ -108,7 +143,8 @@ impl Timeline {
     /// Waits, for a limited time, for the launches that have reports, and retires them.
     fn await_reports(&self) -> Result<()> {
         let points = self.with(|state| {
-            let last = |lane| state.lanes[lane].log.watches().last().map(|(tick, _)| Mark { lane, tick });
+            let last =
+                |lane| state.lanes[lane].log.watches().last().map(|(tick, _)| Mark { lane, tick });
             let marks: Vec<_> = state.lanes.ids().filter_map(last).collect();
             marks.into_iter().map(|mark| state.point_after(mark)).collect::<Result<Vec<_>>>()
         })?;
@@ -121,11 +157,13 @@ impl Timeline {
                 self.catch_up(Some(point))?;
                 continue;
             }
-            eprintln!("warning: the process is ending while a kernel still runs after {PATIENCE:?}");
+            eprintln!(
+                "warning: the process is ending while a kernel still runs after {PATIENCE:?}"
+            );
             self.with(|state| {
                 let watches = state.lanes[point.mark.lane].log.watches();
                 let failure = |(tick, watch): (Tick, super::Watch)| {
-                    Some(Failure { tick, thread: watch.thread, error: watch.failure_so_far()? })
+                    Some(Failure::new(tick, watch.thread, watch.failure_so_far()?))
                 };
                 let failures: Vec<_> = watches.filter_map(failure).take(1).collect();
                 state.orphans.extend(failures);

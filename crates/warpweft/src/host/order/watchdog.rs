@@ -30,7 +30,9 @@ impl Timeline {
         self.with(|state| {
             if !state.has_watchdog {
                 let thread = std::thread::Builder::new().name("warpweft-watchdog".into());
-                thread.spawn(watch).map_err(|why| error!(System, "cannot start a thread: {why}"))?;
+                thread
+                    .spawn(watch)
+                    .map_err(|why| error!(System, "cannot start a thread: {why}"))?;
                 state.has_watchdog = true;
             }
             Ok(())
@@ -50,7 +52,8 @@ impl State {
             let mut touches = lane.touches.iter().copied();
             for (tick, count, entry) in lane.log.entries() {
                 let uses: Vec<_> = touches.by_ref().take(count).collect();
-                let (watch, naming) = entry.map_or((None, None), |entry| (entry.watch, entry.naming));
+                let (watch, naming) =
+                    entry.map_or((None, None), |entry| (entry.watch, entry.naming));
                 pending.push((tick, uses, watch, naming));
             }
         }

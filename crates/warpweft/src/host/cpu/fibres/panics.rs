@@ -66,7 +66,8 @@ pub(super) fn install_hook() {
 /// Whether the panic can be caught. One that aborts the process has to be printed, and stable Rust
 /// tells them apart only in the `Debug` text.
 fn can_be_caught(info: &PanicHookInfo<'_>) -> bool {
-    (cfg!(panic = "unwind") || aborts::ARE_CAUGHT) && !format!("{info:?}").contains("can_unwind: false")
+    (cfg!(panic = "unwind") || aborts::ARE_CAUGHT)
+        && !format!("{info:?}").contains("can_unwind: false")
 }
 
 /// Runs one thread.

@@ -104,7 +104,8 @@ impl Worker<'_> {
                         spins.reset();
                     } else if spins.spin()
                         && (is_lock || gang.is_checked())
-                        && (gang.schedule.borrow().has_blocked() || is_lock && aborts::may_have_lost_locks())
+                        && (gang.schedule.borrow().has_blocked()
+                            || is_lock && aborts::may_have_lost_locks())
                     {
                         if !gang.schedule.borrow().has_blocked() {
                             return Err(Stop::Exhausted(LOST_LOCK.into()));
