@@ -27,18 +27,24 @@ define i32 @warpweft.named_barriers.arrive(i32 %id, i32 %threads) alwaysinline c
   %word = getelementptr i32, ptr addrspace(3) @warpweft.named_barriers, i32 %id
   %address = ptrtoint ptr addrspace(3) %word to i32
   %warps = lshr i32 %threads, 5
-  %opened = call i32 asm sideeffect "{
-    .reg .b32 live, leader, lane, before, ticket, openings, rest; .reg .pred leads, opens;
-    bar.warp.sync -1;
-    setp.eq.u32 leads, 0, 0; vote.sync.ballot.b32 live, leads, -1;
-    bfind.u32 leader, live; mov.u32 lane, %laneid; setp.eq.u32 leads, lane, leader;
-    mov.b32 before, 0; @leads atom.acq_rel.cta.shared.add.u32 before, [$1], 1;
-    shfl.sync.idx.b32 before, before, leader, 31, -1;
-    and.b32 ticket, before, 255; div.u32 openings, ticket, $2; add.u32 openings, openings, 1;
-    mad.lo.u32 rest, openings, $2, -1; setp.eq.and.u32 opens, rest, ticket, leads;
-    sub.u32 rest, 256, $2; @opens red.relaxed.cta.shared.add.u32 [$1], rest;
-    sub.u32 before, before, ticket; mad.lo.u32 $0, openings, 256, before;
-  }", "=r,r,r,~{memory}"(i32 %address, i32 %warps) convergent
+  %lower = call i32 @llvm.nvvm.read.ptx.sreg.lanemask.lt()
+  %live = call i32 asm sideeffect "{ .reg .pred here; bar.warp.sync -1; setp.eq.u32 here, 0, 0; vote.sync.ballot.b32 $0, here, -1; }", "=r,~{memory}"() convergent
+  %below = and i32 %live, %lower
+  %own = call i32 asm sideeffect "{ .reg .pred leads; setp.eq.u32 leads, $2, 0; mov.b32 $0, 0; @leads atom.acq_rel.cta.shared.add.u32 $0, [$1], 1; }", "=&r,r,r,~{memory}"(i32 %address, i32 %below) convergent
+  %leader = call i32 @llvm.cttz.i32(i32 %live, i1 true)
+  %before = call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 %own, i32 %leader, i32 31)
+  %ticket = and i32 %before, 255
+  %earlier = udiv i32 %ticket, %warps
+  %openings = add i32 %earlier, 1
+  %tickets = mul i32 %openings, %warps
+  %taken = add i32 %ticket, 1
+  %left = sub i32 %tickets, %taken
+  %rests = or i32 %left, %below
+  %step = sub i32 256, %warps
+  call void asm sideeffect "{ .reg .pred opens; setp.eq.u32 opens, $2, 0; @opens red.relaxed.cta.shared.add.u32 [$0], $1; }", "r,r,r,~{memory}"(i32 %address, i32 %step, i32 %rests) convergent
+  %count = sub i32 %before, %ticket
+  %ahead = shl i32 %openings, 8
+  %opened = add i32 %count, %ahead
   ret i32 %opened
 }
 

@@ -42,7 +42,7 @@ pub(super) fn group(program: &Program, instruction: Value) -> Option<Group> {
 }
 
 /// Whether PTX gives its lanes results that agree, whichever lanes are missing.
-fn is_vote(text: &str) -> bool {
+pub(super) fn is_vote(text: &str) -> bool {
     ["vote.", "redux.", "match."].iter().any(|start| text.starts_with(start))
 }
 

@@ -4,6 +4,7 @@
 //! for it, but a loop may go on for ever: it spins on a flag that the thread would have set, or its
 //! bound is a value that the thread would have written. Such a loop counts its turns, and every few
 //! hundred or thousand it calls `support::waits`, which ends the thread if the launch has failed.
+//! A loop that got its bound before it began looks only once, on the way in.
 //!
 //! [`waiting_loops`] decides which loops these are. The others, such as a walk over a grid or over a
 //! matrix's tiles, are left as they were. [`parting_branches`] finds the few branches that have to look
@@ -53,11 +54,22 @@ pub(super) fn insert(plan: &Plan, program: &Program) -> Result<(), Error> {
         let kernel =
             kernels.iter().find(|(_, entry)| *entry == function).map(|(kernel, _)| *kernel);
         let dependences = Dependences::new(function, kernel);
-        let loops = waiting_loops::find(&dependences, communicating.contains(&function));
-        if waiting.contains(&function) {
-            for branch in parting_branches::find(program, function, &dependences, &waiting) {
-                Builder::before(branch).call(inlined(module, CHECK)?, &[]);
-            }
+        let mut checks = match waiting.contains(&function) {
+            true => parting_branches::find(program, function, &dependences, &waiting),
+            false => Vec::new(),
+        };
+        let mut loops =
+            waiting_loops::find(&dependences, communicating.contains(&function), &checks);
+        for (header, _) in loops.extract_if(.., |(_, kind)| *kind == Kind::Counts) {
+            let natural = dependences.loops.iter().find(|natural| natural.header == header);
+            let is_outside =
+                |block: &Block| natural.is_some_and(|natural| !natural.contains(*block));
+            let entries =
+                header.predecessors().into_iter().filter(is_outside).map(Block::terminator);
+            checks.extend(Vec::from_iter(entries.filter(|entry| !checks.contains(entry))));
+        }
+        for place in checks {
+            Builder::before(place).call(inlined(module, CHECK)?, &[]);
         }
         if !loops.is_empty() {
             count_turns(module, function, loops)?;
@@ -97,7 +109,7 @@ pub(super) fn spins(globals: &[Value]) -> bool {
     let mut functions = functions.copied().filter(|&function| !ends_by_itself(function));
     functions.any(|function| {
         function.instructions().into_iter().any(may_spin)
-            && waiting_loops::find(&Dependences::new(function, None), true)
+            && waiting_loops::find(&Dependences::new(function, None), true, &[])
                 .iter()
                 .any(|&(_, kind)| kind == Kind::Spins)
     })
@@ -107,7 +119,7 @@ pub(super) fn spins(globals: &[Value]) -> bool {
 fn weight(kind: Kind) -> u64 {
     match kind {
         Kind::Spins => u64::from(Failures::POLL_PERIOD) / 256,
-        Kind::Computes => 1,
+        Kind::Computes | Kind::Counts => 1,
     }
 }
 

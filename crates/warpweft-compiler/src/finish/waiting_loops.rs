@@ -11,33 +11,58 @@ use std::collections::HashMap;
 
 use super::dependences::{Dependences, Origin};
 use super::facts::may_spin;
+use super::parting_branches::is_vote;
 use crate::llvm::{AddressSpace, Block, Opcode, Value};
 use crate::optimise::loops::Loop;
 
-/// What a loop's turns are like.
+/// Why a loop might not end, which decides how it looks for a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// It reads atomically or sleeps, so each is slow.
+    /// It waits, and reads atomically or sleeps, so each turn is slow.
     Spins,
+    /// It waits in another way.
     Computes,
+    /// It only counts up to a bound that it got beforehand. A failure that spoilt that has happened by then.
+    Counts,
 }
 
-/// The first block of each such loop of a function.
-pub(super) fn find(dependences: &Dependences, communicates: bool) -> Vec<(Block, Kind)> {
+/// The first block of each such loop of a function. The `checks` are the instructions before which a
+/// thread looks for a failure in its own block anyway.
+pub(super) fn find(
+    dependences: &Dependences,
+    communicates: bool,
+    checks: &[Value],
+) -> Vec<(Block, Kind)> {
     let Dependences { order, loops, .. } = dependences;
-    let may_wait = |natural: &&Loop| {
+    let classify = |natural: &Loop| {
         let deciders = dependences.deciders(natural);
-        let may_wait = match communicates {
-            true => {
-                deciders.is_empty()
-                    || dependences.reach(deciders, |value| dependences.origin(value))
-            }
-            false => !dependences.reach(deciders, |value| progress(natural, value)),
+        let depends_on =
+            |origin: &dyn Fn(Value) -> Origin| dependences.reach(deciders.clone(), origin);
+        let from_others_unless = |is_exempt: &dyn Fn(Value) -> bool| {
+            depends_on(&|value| match dependences.origin(value) {
+                Origin::Found if is_exempt(value) => Origin::Derived,
+                origin => origin,
+            })
         };
-        may_wait && !has_few_turns(natural)
+        let is_in_each_turn = |check: &Value| {
+            natural.latches.iter().all(|&latch| natural.dominates(check.block(), latch))
+        };
+        if has_few_turns(natural) {
+            None
+        } else if !depends_on(&|value| progress(natural, value)) {
+            Some(kind(natural))
+        } else if !communicates || !from_others_unless(&|_| false) {
+            None
+        } else if !from_others_unless(&|value| natural.is_invariant(value)) {
+            Some(Kind::Counts)
+        } else if checks.iter().any(is_in_each_turn) && !from_others_unless(&is_from_own_block) {
+            None
+        } else {
+            Some(kind(natural))
+        }
     };
     let mut found: Vec<_> =
-        loops.iter().filter(may_wait).map(|natural| (natural.header, kind(natural))).collect();
+        loops.iter().filter_map(|natural| Some((natural.header, classify(natural)?))).collect();
     // A cycle with several entries is not analysed.
     let place: HashMap<_, _> = order.iter().copied().zip(0..).collect();
     for &block in order.iter().filter(|_| communicates) {
@@ -49,6 +74,17 @@ pub(super) fn find(dependences: &Dependences, communicates: bool) -> Vec<(Block,
         }
     }
     found
+}
+
+/// Whether a value that comes from another thread is the result of a shuffle or a vote, or is in shared memory.
+fn is_from_own_block(value: Value) -> bool {
+    match value.callee() {
+        Some(callee) if callee.is_assembly() => is_vote(&callee.assembly_text()),
+        Some(callee) => callee.name().starts_with("llvm.nvvm.shfl"),
+        None => {
+            value.is(Opcode::LOAD) && value.operand(0).ty().address_space() == AddressSpace::SHARED
+        }
+    }
 }
 
 /// Finds the values that a loop may change by itself from one turn to the next.

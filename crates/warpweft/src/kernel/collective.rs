@@ -85,7 +85,12 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
     fn scan_any<T: Pod>(self, present: u32, mut value: T, op: &impl Fn(T, T) -> T) -> T {
         let own = warp::lane() % WIDTH;
         let mut next = highest(present & first(own));
-        while self.any(next < own) {
+        // Each leap doubles the distance. With this bound, the loop ends even if a lane panics in it.
+        for _ in 0..const { WIDTH.ilog2() } {
+            crate::hint::unroll::<1>();
+            if !self.any(next < own) {
+                break;
+            }
             let (other, after) =
                 (self.shuffle(value, next.min(own)), self.shuffle(next, next.min(own)));
             if next < own {

@@ -38,21 +38,31 @@ pub fn poll(count: u32, weight: u32) -> u32 {
 /// block's own scope is enough to see that thread's end, and lets the load hit the first-level cache.
 #[inline(never)]
 pub fn check() {
-    let ended: u64;
-    // SAFETY: the compiler defines the table, whose words are only used atomically.
-    unsafe {
-        let count = &raw mut (*failures()).ended;
-        ptx!(
-            "ld.relaxed.cta.u64 {}, [{}];", out(u64) ended, in(*mut u64) count, options(nowait),
-            cpu = { ended = AtomicU64::from_ptr(count).load(Relaxed) },
-        );
-    }
+    // SAFETY: the compiler defines the table.
+    let ended = unsafe { load_in_block(&raw mut (*failures()).ended) };
     if ended != 0 {
         std::hint::cold_path();
-        if has_failed() {
+        // SAFETY: the caller is given a word of the table.
+        if is_marked(ended, 1, |place| unsafe { load_in_block(place) }) {
             give_up();
         }
     }
+}
+
+/// # Safety
+///
+/// The word is valid, and is only used atomically.
+#[inline(always)]
+unsafe fn load_in_block(word: *mut u64) -> u64 {
+    let value;
+    // SAFETY: the caller's contract.
+    unsafe {
+        ptx!(
+            "ld.relaxed.cta.u64 {}, [{}];", out(u64) value, in(*mut u64) word, options(nowait),
+            cpu = { value = AtomicU64::from_ptr(word).load(Relaxed) },
+        );
+    }
+    value
 }
 
 /// Whether the launch has failed. It is true once the caller has seen any effect of a thread's early end.
@@ -60,32 +70,38 @@ pub fn check() {
 pub(crate) fn has_failed() -> bool {
     /// The clock ticks every 67 ms. It is there to notice a launch that the host has cancelled.
     const TICK_BITS: u32 = 26;
-    const SCRAMBLE: u64 = 0x9e37_79b9_7f4a_7c15;
     if is_exported() {
         return false;
     }
-    let (failures, report) = (failures(), report());
-    // SAFETY: the compiler defines the table, and the runtime keeps a launch's report alive. The index
+    // SAFETY: the compiler defines the table, whose words are only used atomically.
+    let load = |word| unsafe { AtomicU64::from_ptr(word) }.load(Relaxed);
+    // SAFETY: as above.
+    let ended = load(unsafe { &raw mut (*failures()).ended });
+    ended != 0 && is_marked(ended << 32 ^ clock::nanoseconds() >> TICK_BITS, 0, load)
+}
+
+/// Whether the launch's report is not clear. It is not read again if it was clear at the same `moment`.
+/// Each of the two kinds of moment has its own `column` of the table, whose words `load` reads.
+#[inline(always)]
+fn is_marked(moment: u64, column: usize, load: impl Fn(*mut u64) -> u64) -> bool {
+    const SCRAMBLE: u64 = 0x9e37_79b9_7f4a_7c15;
+    let report = report();
+    let key = moment.wrapping_mul(SCRAMBLE) ^ report.addr() as u64;
+    let index = (report.addr() / size_of::<Report>()) << 1 | column;
+    // SAFETY: the compiler defines the table, and the runtime keeps a launch's report alive. The place
     // is within the table, and these words are only used atomically.
     unsafe {
-        let ended = AtomicU64::from_ptr(&raw mut (*failures).ended).load(Relaxed);
-        if ended == 0 || report.is_null() {
-            return false;
-        }
-        let moment = ended << 32 ^ clock::nanoseconds() >> TICK_BITS;
-        let key = moment.wrapping_mul(SCRAMBLE) ^ report.addr() as u64;
-        let index = report.addr() / size_of::<Report>() % Failures::PLACES;
-        let place = (&raw mut (*failures).found_clear).cast::<u64>().wrapping_add(index);
-        let found_clear = AtomicU64::from_ptr(place);
-        if found_clear.load(Relaxed) == key {
+        let places = (&raw mut (*failures()).found_clear).cast::<u64>();
+        let place = places.wrapping_add(index % Failures::PLACES);
+        if report.is_null() || load(place) == key {
             return false;
         }
         if AtomicU32::from_ptr((&raw mut (*report).state).cast()).load(Relaxed) != Report::CLEAR {
             return true;
         }
-        found_clear.store(key, Relaxed);
-        false
+        AtomicU64::from_ptr(place).store(key, Relaxed);
     }
+    false
 }
 
 /// Ends a thread of a launch that has failed, and leaves the report as it is.
