@@ -48,7 +48,8 @@ extern "C" fn abort() -> ! {
     {
         HAS_LEFT_A_THREAD.store(true, Relaxed);
         let (block, thread) = (gang.index.get(), gang.thread.get());
-        gang.pause(Pause::Stop(Caller::Host, Stop::Panicked { message, source, block, thread }));
+        let stop = Stop::Panicked { message, source, block, thread };
+        gang.pause(Pause::Stop(Caller::Host, Box::new(stop)));
     }
     // SAFETY: ours is hidden, so this finds the C library's function, which has this type.
     unsafe {
