@@ -206,6 +206,7 @@ impl Worker<'_> {
     }
 
     /// Ends a fibre that has returned, is idle or runs replay code, and keeps its stack.
+    #[expect(clippy::boxed_local, reason = "every fibre is boxed")]
     fn abandon(&mut self, mut fibre: Fibre) {
         // SAFETY: such a fibre has nothing on its stack that has to be dropped.
         unsafe { fibre.force_reset() };
@@ -214,6 +215,7 @@ impl Worker<'_> {
 
     /// Ends the running thread where it is. What its frames and its thread-locals own is leaked, since
     /// they may be in the middle of a change.
+    #[expect(clippy::boxed_local, reason = "every fibre is boxed")]
     fn discard(&mut self, mut fibre: Fibre) {
         self.gang.locals().and_then(Locals::take);
         self.gang.diverted.take();
