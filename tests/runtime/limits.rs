@@ -44,6 +44,8 @@ fn the_heap_has_the_size_that_was_set() -> Result<()> {
         if device != Device::cpu()? {
             let words = ["`allocate`", "heap", "set_heap_size"];
             refused(run(|out| allocate(128 << 20, out)), ErrorKind::OutOfHeap, &words);
+            refused(device.set_heap_size(128 << 20), ErrorKind::InvalidInput, &["before"]);
+            device.set_heap_size(64 << 20)?;
         }
         Ok(())
     })

@@ -8,6 +8,7 @@ mod forks;
 mod global_arrays;
 mod graphs;
 mod grids;
+mod heap;
 mod host_memory;
 mod limits;
 mod named_panics;

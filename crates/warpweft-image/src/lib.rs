@@ -5,6 +5,8 @@
 //! build. It is internal to Warpweft, and may change together with [`record::VERSION`].
 
 mod arch;
+#[doc(hidden)]
+pub mod heap;
 mod image;
 mod manifest;
 #[doc(hidden)]

@@ -139,8 +139,8 @@ impl fmt::Display for Source {
 /// One kernel, or one instance of a generic kernel.
 ///
 /// Its entry takes the [`pieces`](Param::pieces) of each parameter in order. In an image that is
-/// embedded in a program, up to two 64-bit values follow: see [`reports`](Self::reports) and
-/// [`stack_reserve`](Self::stack_reserve). Exported kernels take neither.
+/// embedded in a program, up to three 64-bit values follow: see [`reports`](Self::reports),
+/// [`stack_reserve`](Self::stack_reserve) and [`takes_heap`](Self::takes_heap). Exported kernels take none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Kernel {
@@ -187,12 +187,21 @@ pub struct Kernel {
     pub prints: bool,
     /// Whether it can allocate from the device's heap.
     pub allocates: bool,
+    /// Whether the entry takes the address of the runtime's heap. Otherwise it allocates from the driver's.
+    #[serde(default)]
+    pub takes_heap: bool,
     /// The symbols of the manifest's variables that it can use by name, sorted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variables: Vec<String>,
-    /// Set where recursion leaves its stack unbounded. The entry's last value is then the number of
+    /// Set where recursion leaves its stack unbounded. The entry then takes the number of
     /// bytes that a thread may use, and the real stack must be this many bytes larger than that.
     pub stack_reserve: Option<u64>,
+    /// An estimate of the bytes of stack in its deepest chain of calls, with no function in it twice.
+    #[serde(default)]
+    pub stack_frames: u64,
+    /// Whether it can recurse, other than to format text.
+    #[serde(default)]
+    pub recurses: bool,
     /// For a [second entry](Self::covered), what else must hold of a launch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub premises: Vec<Vec<crate::Step>>,

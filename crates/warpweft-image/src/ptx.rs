@@ -17,6 +17,13 @@ pub fn register_limit(code: &[u8]) -> Option<usize> {
     directives(code, ".maxnreg").filter_map(|limit| limit.parse().ok()).min()
 }
 
+/// Whether loading an image's PTX whole would take far longer than linking it. A kernel that calls
+/// through pointers, as formatting does, would get its own copy of every function whose address is taken.
+pub fn is_slow_to_load<'a>(kernels: impl IntoIterator<Item = &'a crate::Kernel>) -> bool {
+    const MOST_COPIES: usize = 4;
+    kernels.into_iter().filter(|kernel| kernel.stack_reserve.is_some()).count() > MOST_COPIES
+}
+
 /// Whether PTX loses much of its speed if it is compiled for linking, and not as a whole program.
 /// ptxas then ignores `setmaxnreg`, and waits for each `wgmma` of a kernel that has any call.
 pub fn needs_whole_program(ptx: &[u8]) -> bool {

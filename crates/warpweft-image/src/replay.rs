@@ -5,7 +5,7 @@
 pub const SECTION: &str = "warpweft_replay";
 
 /// Runs one thread. `params` is what `cuLaunchKernel` would take: the address of each of the
-/// entry's parameters, the report and the stack size included.
+/// entry's parameters, the report, the stack size and the heap included.
 pub type Entry = unsafe extern "C" fn(params: *const *const u8);
 
 /// One image's replay code. Its kernels and variables are those of the image's manifest.
@@ -48,7 +48,7 @@ pub struct Hooks {
     pub exit: extern "C" fn() -> !,
     /// Ends the whole launch without unwinding.
     pub trap: extern "C" fn() -> !,
-    /// Allocates from the device's heap, aligned to 16, or returns null.
+    /// Allocates as from the driver's heap, aligned to 16, or returns null.
     pub malloc: extern "C" fn(size: usize) -> *mut u8,
     /// Frees what `malloc` returned.
     pub free: unsafe extern "C" fn(ptr: *mut u8),

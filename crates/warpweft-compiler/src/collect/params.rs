@@ -2,8 +2,8 @@
 
 use warpweft_image::{Param, Piece};
 
-/// The 4 KiB that every driver allows, less the report and the stack size.
-const SPACE: u64 = 4096 - 16;
+/// The 4 KiB that every driver allows, less the report, the stack size and the heap.
+const SPACE: u64 = 4096 - 24;
 
 /// The most alignment that a parameter is given. A value that needs more is copied on entry.
 const MAX_ALIGN: u64 = 64;

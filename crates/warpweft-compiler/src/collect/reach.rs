@@ -119,7 +119,13 @@ impl Walk<'_> {
         if symbol.value.is_function() {
             let stand_in = match stand_ins::of(symbol.value, self.maths) {
                 Some(StandIn::Intrinsic(name)) => return Ok(Meaning::Intrinsic(name)),
-                Some(StandIn::Support(path)) => self.support.get(&path).copied(),
+                Some(StandIn::Support(path)) => {
+                    if path.starts_with("heap::") {
+                        let needed = finish::heap::support_needed();
+                        self.pending.extend(needed.filter_map(|path| self.support.get(&path)));
+                    }
+                    self.support.get(&path).copied()
+                }
                 Some(StandIn::X86(name)) => self.support.iter().find_map(|(path, &symbol)| {
                     let (_, found) =
                         path.strip_prefix(x86::intrinsics::MODULES)?.split_once("::")?;

@@ -36,7 +36,8 @@ pub(crate) fn params(kernel: &Kernel) -> Vec<Slot> {
     let declared = kernel.params.iter().flat_map(|param| {
         param.pieces.iter().map(|piece| piece.size).chain(param.indirect.then_some(8))
     });
-    let hidden = [kernel.reports, kernel.stack_reserve.is_some()].into_iter().filter(|&it| it);
+    let hidden = [kernel.reports, kernel.stack_reserve.is_some(), kernel.takes_heap];
+    let hidden = hidden.into_iter().filter(|&is_taken| is_taken);
     let sizes = declared.chain(hidden.map(|_| 8));
     sizes.map(|size| Slot { class: Class::Bits, size, align: None }).collect()
 }

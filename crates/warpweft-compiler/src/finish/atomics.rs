@@ -7,7 +7,7 @@
 //!   local, a test chooses a plain access.
 //! - It aborts on a `compiler_fence`, whose work is done once the optimiser has run.
 
-use super::STAGE;
+use super::{STAGE, heap};
 use crate::Error;
 use crate::llvm::{AddressSpace, Builder, Linkage, Module, Opcode, Ordering, Value};
 use crate::target::Program;
@@ -29,6 +29,8 @@ pub(super) fn rewrite(program: &Program) -> Result<(), Error> {
         let is_on_stack = |it: &Value| {
             ![AddressSpace::GLOBAL, AddressSpace::SHARED].contains(&it.ty().address_space())
         };
+        // The allocator's tables are in global memory.
+        let address = address.filter(|_| !heap::is_allocator(atomic.function()));
         if let Some(address) = address.filter(is_on_stack) {
             guard(program, atomic, address)?;
         }

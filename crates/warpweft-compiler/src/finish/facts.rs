@@ -1,6 +1,6 @@
 //! What the runtime must know about each kernel, read off its optimised code.
 
-use super::{REPORT, named_barriers, needs, polls, stack};
+use super::{REPORT, heap, named_barriers, needs, polls, stack};
 use crate::graph::{self, Graph};
 use crate::llvm::{Opcode, Value};
 use crate::plan::{Kernel, Plan};
@@ -41,7 +41,7 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
                     spec.premises.push(premise.clone());
                 }
             }
-            spec.allocates |= uses("malloc");
+            spec.allocates |= uses("malloc") || uses("free");
             spec.prints |= uses("vprintf") || uses_support("report", "console");
             spec.locks |= uses_support("waits", "futex_wait");
             let needs_others = |call| program.ptx_of(call).is_some_and(|ptx| ptx.needs_others);
@@ -53,6 +53,10 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
                 graph::instructions(&usable).any(|instruction| waits(program, instruction));
             if job.purpose != Purpose::Export {
                 spec.stack_reserve = spec.stack_reserve.max(stacks.reserve(entry, &usable));
+                if spec.stack_reserve.is_some() {
+                    spec.stack_frames = spec.stack_frames.max(stacks.longest_chain(entry, &usable));
+                    spec.recurses |= usable.iter().any(|global| stacks.recursive.contains(global));
+                }
                 spec.reports |= uses(REPORT) || spec.stack_reserve.is_some();
                 // Even a kernel that cannot panic can spin on what a failed one left behind.
                 spec.reports |= !spec.traps && spec.waits && polls::spins(&usable);
@@ -67,6 +71,7 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
             }
         }
     }
+    heap::describe(job, plan, programs);
 }
 
 /// Whether an instruction may make its thread wait for another.
@@ -96,7 +101,8 @@ pub(crate) fn may_spin(instruction: Value) -> bool {
         !instruction.function().is_kernel()
             || instruction.block().descendants().contains(&instruction.block())
     };
-    reads && instruction.is_used() && repeats()
+    // The allocator only tries again when another thread has made progress.
+    reads && instruction.is_used() && repeats() && !heap::is_allocator(instruction.function())
 }
 
 fn is_atomic_ptx(callee: Value) -> bool {

@@ -5,6 +5,7 @@ mod atomics;
 mod dependences;
 mod facts;
 mod halves;
+pub(crate) mod heap;
 mod implicit;
 mod named_barriers;
 mod needs;
@@ -22,10 +23,10 @@ mod waiting_loops;
 
 pub(crate) use self::facts::{describe, may_spin};
 pub(crate) use self::needs::Needs;
-use crate::llvm::{AddressSpace, Linkage};
+use crate::llvm::{AddressSpace, Linkage, Module, Value};
 use crate::plan::Plan;
 use crate::target::{Program, Target};
-use crate::{Error, Job, Purpose};
+use crate::{Error, Job, Purpose, lower};
 
 const STAGE: &str = "finish";
 
@@ -45,14 +46,14 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     }
     // Only the default passes specialise entries.
     crate::optimise::answer_no(module);
-    if job.format_panics {
-        registers::limit(plan, program);
-    }
+    registers::limit(job, plan, program);
     panic_sites::rewrite(module);
+    heap::rewrite(plan, program)?;
     polls::define_failures(module);
     thread_locals::rewrite(module);
     pass_reports(plan, program);
     stack::pass_limits(plan, program)?;
+    heap::pass_heaps(plan, program)?;
     let retained = module.retained();
     for function in module.definitions().filter(|function| !retained.contains(function)) {
         function.set_linkage(Linkage::INTERNAL);
@@ -70,6 +71,12 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     setmaxnreg::rewrite(plan, program);
     module.definitions().for_each(|function| crate::optimise::strides::unify(module, function));
     Ok(())
+}
+
+/// The function with this path under `warpweft::support`, which the lower stage has kept.
+fn support(module: &Module, path: &str) -> Result<Value, Error> {
+    lower::support(module, path)
+        .ok_or_else(|| Error::internal(STAGE, format!("`support::{path}` is missing")))
 }
 
 /// Gives the kernels that can panic or print a parameter for their report, and passes it down.

@@ -16,7 +16,7 @@ use warpweft_image::report::Failures;
 
 use super::dependences::Dependences;
 use super::waiting_loops::{self, Kind};
-use super::{STAGE, may_spin, parting_branches, stack};
+use super::{STAGE, may_spin, parting_branches, support};
 use crate::graph::{self, Graph};
 use crate::llvm::{AddressSpace, Block, Builder, Module, Value};
 use crate::plan::Plan;
@@ -99,7 +99,7 @@ fn count_turns(module: &Module, function: Value, loops: Vec<(Block, Kind)>) -> R
 
 /// A function of the support library, whose calls are to be inlined.
 fn inlined(module: &Module, path: &str) -> Result<Value, Error> {
-    stack::support(module, path).inspect(|function| function.always_inline())
+    support(module, path).inspect(|function| function.always_inline())
 }
 
 /// Whether any of these functions has a loop that reads atomically until another thread lets it end.

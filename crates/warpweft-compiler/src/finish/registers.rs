@@ -1,20 +1,28 @@
-//! Keeps a kernel that formats its panics fit for the largest block.
+//! Keeps a kernel that formats its panics, or that allocates, fit for the largest block.
 //!
 //! Formatting takes many registers, and a kernel is given as many as any function that it calls. A
-//! launch that a release build accepts would then be refused in a dev build.
+//! launch that a release build accepts would then be refused in a dev build. The allocator can likewise
+//! take a small kernel past the limit, where ptxas shares out registers among all its functions at once.
 
+use warpweft_image::ptx;
+
+use crate::Job;
 use crate::plan::Plan;
 use crate::target::Program;
 
 /// A multiprocessor's registers, shared among 1024 threads.
 const FOR_THE_LARGEST_BLOCK: &str = "64";
 
-pub(super) fn limit(plan: &Plan, program: &Program) {
+pub(super) fn limit(job: &Job, plan: &Plan, program: &Program) {
     // Code that is linked later was compiled without the limit, and the linker would refuse the call.
     let may_link = |symbol| program.merged.callers.contains(symbol);
+    // In PTX that the runtime links, one kernel's limit would hold for all.
+    let general = plan.kernels.iter().filter(|kernel| kernel.covered_axes.is_none());
+    let loads_whole = !ptx::is_slow_to_load(general.map(|kernel| &kernel.spec));
     for (kernel, entry) in plan.entries(program) {
         let spec = &kernel.spec;
-        if spec.reports && spec.max_threads.is_none() && !may_link(&spec.symbol) {
+        let is_at_risk = job.format_panics && spec.reports || loads_whole && spec.takes_heap;
+        if is_at_risk && spec.max_threads.is_none() && !may_link(&spec.symbol) {
             entry.mark_with("nvvm.maxnreg", FOR_THE_LARGEST_BLOCK);
         }
     }

@@ -8,12 +8,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{STAGE, implicit};
+use super::{implicit, support};
 use crate::graph::{self, Graph};
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::plan::Plan;
 use crate::target::Program;
-use crate::{Error, lower, path};
+use crate::{Error, path};
 
 pub(super) const CHECK: &str = "stack::check";
 pub(super) const LIMIT: &str = "stack::limit";
@@ -23,6 +23,8 @@ pub(super) struct Stacks<'a> {
     graph: &'a Graph,
     /// The functions that check their stack.
     checked: HashSet<Value>,
+    /// Those of them that can be on the stack many times, other than to format text.
+    pub(super) recursive: HashSet<Value>,
     frames: HashMap<Value, u64>,
     /// The most that each function pushes before the next check, its own frame included.
     depths: HashMap<Value, u64>,
@@ -32,6 +34,15 @@ impl<'a> Stacks<'a> {
     pub(super) fn new(module: &Module, graph: &'a Graph) -> Stacks<'a> {
         let functions: Vec<_> = module.definitions().collect();
         let mut checked: HashSet<_> = graph::cycle_heads(&functions, callees).into_iter().collect();
+        let mut recursive = checked.clone();
+        let returning = |function| {
+            callees(function).into_iter().filter(|callee| !callee.is_marked("noreturn")).collect()
+        };
+        recursive.extend(graph.address_taken.iter().filter(|&&function| {
+            let below = graph::closure(&[function], returning);
+            below.iter().any(|below| graph.call_indirectly.contains(below))
+        }));
+        recursive.retain(|function| !formats(&path::path(&function.name())));
         let calls_on =
             |it: &&Value| graph.call_indirectly.contains(it) || !callees(**it).is_empty();
         checked.extend(graph.address_taken.iter().filter(calls_on));
@@ -41,7 +52,7 @@ impl<'a> Stacks<'a> {
         });
         let frames =
             functions.iter().map(|&function| (function, frame(module, function))).collect();
-        let mut stacks = Stacks { graph, checked, frames, depths: HashMap::new() };
+        let mut stacks = Stacks { graph, checked, recursive, frames, depths: HashMap::new() };
         functions.into_iter().for_each(|function| _ = stacks.depth(function));
         stacks
     }
@@ -59,9 +70,29 @@ impl<'a> Stacks<'a> {
         depth
     }
 
+    /// The bytes of a kernel's deepest chain of calls below its entry, with each cycle gone round once.
+    /// A call through a pointer is taken to lead to the deepest of its possible callees.
+    pub(super) fn longest_chain(&self, entry: Value, usable: &[Value]) -> u64 {
+        let mut known = HashMap::new();
+        let direct = self.chain(entry, &mut known) - self.frames[&entry];
+        let pointed_at = self.graph.address_taken.iter().filter(|taken| usable.contains(taken));
+        direct + pointed_at.map(|&function| self.chain(function, &mut known)).max().unwrap_or(0)
+    }
+
+    fn chain(&self, function: Value, known: &mut HashMap<Value, u64>) -> u64 {
+        if let Some(&bytes) = known.get(&function) {
+            return bytes;
+        }
+        known.insert(function, 0);
+        let below = callees(function).into_iter().map(|callee| self.chain(callee, known)).max();
+        let bytes = self.frames[&function] + below.unwrap_or(0);
+        known.insert(function, bytes);
+        bytes
+    }
+
     /// The reserve that a kernel needs, or `None` if the driver can size its stack.
     pub(super) fn reserve(&self, entry: Value, usable: &[Value]) -> Option<u64> {
-        /// For the check itself, the report, and the driver's own `malloc`.
+        /// For the check itself, the report, and the allocator.
         const LAST_CALLS: u64 = 1024;
         let is_unbounded =
             |it: &Value| self.checked.contains(it) || self.graph.call_indirectly.contains(it);
@@ -79,6 +110,12 @@ impl<'a> Stacks<'a> {
     }
 }
 
+fn formats(path: &str) -> bool {
+    path::is_within(path, &["core::fmt", "alloc::fmt", "warpweft::support"])
+        || path.contains(" as core::fmt::")
+        || path.contains("<impl core::fmt::")
+}
+
 fn callees(function: Value) -> Vec<Value> {
     let callees = function.instructions().into_iter().filter_map(Value::callee);
     callees.filter(|callee| callee.is_function() && !callee.is_declaration()).collect()
@@ -91,11 +128,6 @@ fn frame(module: &Module, function: Value) -> u64 {
     let slots: u64 =
         slots.map(|slot| module.size_of(slot.allocated_type()) + slot.alignment()).sum();
     slots + 64 + (2 * instructions.len() as u64).min(2048)
-}
-
-pub(super) fn support(module: &Module, path: &str) -> Result<Value, Error> {
-    lower::support(module, path)
-        .ok_or_else(|| Error::internal(STAGE, format!("`support::{path}` is missing")))
 }
 
 pub(super) fn insert_checks(plan: &Plan, program: &Program) -> Result<(), Error> {

@@ -37,6 +37,11 @@ impl Value {
         self.users().into_iter().filter(|user| user.callee() == Some(self)).collect()
     }
 
+    /// The function whose parameter this is, if it is one.
+    pub(crate) fn parameter_of(self) -> Option<Value> {
+        c!(LLVMIsAArgument(self)).map(|parameter| c!(LLVMGetParamParent(parameter)))
+    }
+
     /// Whether a function is one of LLVM's own.
     pub(crate) fn is_intrinsic(self) -> bool {
         self.name().starts_with("llvm.")

@@ -118,6 +118,7 @@ api! {
     fn LLVMTypeOf(Value) -> Type;
     fn LLVMGetValueKind(Value) -> c_int;
     fn LLVMIsAInstruction(Value) -> Option<Value>;
+    fn LLVMIsAArgument(Value) -> Option<Value>;
     fn LLVMIsAInlineAsm(Value) -> Option<Value>;
     fn LLVMGetValueName2(Value, *mut usize) -> Text;
     fn LLVMSetValueName2(Value, Text, usize);
@@ -174,6 +175,7 @@ api! {
 
     fn LLVMCountParams(Value) -> c_uint;
     fn LLVMGetParam(Value, c_uint) -> Value;
+    fn LLVMGetParamParent(Value) -> Value;
     fn LLVMGetFunctionCallConv(Value) -> c_uint;
     fn LLVMSetFunctionCallConv(Value, c_uint);
     fn LLVMHasPersonalityFn(Value) -> Bool;

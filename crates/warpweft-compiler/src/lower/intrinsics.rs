@@ -52,7 +52,7 @@ fn implicit_values() -> String {
         )
     };
     ["report", "failures"].map(address).concat()
-        + &[("stack_limit", "i64"), ("is_covered", "i1")].map(value).concat()
+        + &[("stack_limit", "i64"), ("heap_owner", "ptr"), ("is_covered", "i1")].map(value).concat()
 }
 
 /// A cell's accesses are plain, so that they combine and widen like any others. A load that races

@@ -12,6 +12,7 @@ pub(crate) mod panic_indices;
 mod retarget;
 mod shared;
 mod stand_ins;
+mod unchecked_heap;
 mod variables;
 pub(crate) mod x86;
 
@@ -48,6 +49,7 @@ pub(crate) fn lower(job: &Job, collected: &Collected, target: Target) -> Result<
         panic_indices::rewrite(&program.module);
     }
     stand_ins::rewrite(&program.module, stand_ins)?;
+    unchecked_heap::rewrite(&program.module);
     builtins::rewrite(&program.module)?;
     min_max::rewrite(&program.module);
     assembly::rewrite(&program.module);
@@ -56,15 +58,16 @@ pub(crate) fn lower(job: &Job, collected: &Collected, target: Target) -> Result<
     inlining::rewrite(&program.module, job, plan);
     variables::rewrite(&program.module, plan)?;
     entries::rewrite(&program.module, plan);
-    hide_the_rest(&program.module);
+    hide_the_rest(job, &program.module);
     Ok(program)
 }
 
 /// Makes all that the manifest does not name private, so that the optimiser sees every use. What
 /// the finish stage will call stays visible until then.
-fn hide_the_rest(module: &Module) {
+fn hide_the_rest(job: &Job, module: &Module) {
     let mut visible = module.retained();
     visible.extend(finish::SUPPORT_NEEDED.iter().filter_map(|path| support(module, path)));
+    visible.extend(finish::heap::keep_support(job, module));
     for global in module.globals() {
         if !global.is_declaration() && !global.is_intrinsic() && !visible.contains(&global) {
             global.set_linkage(Linkage::INTERNAL);

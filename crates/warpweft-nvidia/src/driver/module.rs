@@ -159,6 +159,7 @@ unsafe impl Sync for Function {}
 pub enum FunctionAttribute {
     MaxThreadsPerBlock = 0,
     SharedSizeBytes = 1,
+    LocalSizeBytes = 3,
     MaxDynamicSharedSizeBytes = 8,
 }
 

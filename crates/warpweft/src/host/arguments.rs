@@ -221,6 +221,7 @@ impl Arguments {
             }
         }
         let stack = shape.stack_size as u64 * kernel.takes_stack.unwrap_or(0);
+        let heap = kernel.takes_heap.then(|| stream.device().heap()).transpose()?;
 
         let work = Work {
             // SAFETY: `ManuallyDrop` is transparent.
@@ -238,6 +239,9 @@ impl Arguments {
             }
             if kernel.takes_stack.is_some() {
                 params.push(address_of(&stack));
+            }
+            if let Some(heap) = &heap {
+                params.push(address_of(heap));
             }
             // SAFETY: the caller's contract, and the work's uses keep the memory alive and in order.
             let launch = || unsafe { queue.launch(&*kernel.code, &shape, &params, slot) };

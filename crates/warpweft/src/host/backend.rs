@@ -54,7 +54,12 @@ pub(crate) const ALIGN: usize = 256;
 pub(crate) trait Backend: Send + Sync {
     fn properties(&self) -> &Properties;
     fn free_memory(&self) -> Result<usize>;
+
+    /// Sizes the driver's heap, which foreign code and kernels without the runtime's heap use.
     fn set_heap_size(&self, bytes: usize) -> Result<()>;
+
+    /// Allocates memory that is never freed, and whose first `zeroed` bytes are zero. Any work can use it.
+    fn allocate_heap(&self, bytes: usize, zeroed: usize) -> Result<Address>;
 
     fn queue(&self) -> Result<Arc<dyn Queue>>;
     fn fence(&self, timed: bool) -> Result<Arc<dyn Fence>>;
@@ -168,6 +173,10 @@ pub(crate) struct Kernel {
     pub takes_report: bool,
     /// Set if the stack's size follows that: what the size is multiplied by.
     pub takes_stack: Option<u64>,
+    /// The stack's size where the program has set none.
+    pub default_stack_size: usize,
+    /// Whether the heap's address comes last.
+    pub takes_heap: bool,
     /// Its `max_threads`.
     pub launch_bound: Option<u32>,
     /// Its `threads`: the only block that it takes.

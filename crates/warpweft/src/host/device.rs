@@ -10,13 +10,14 @@ use std::sync::{PoisonError, RwLock};
 
 use warpweft_image::record::KernelRecord;
 
-use super::backend::{Backend, Kernel};
+use super::backend::{Address, Backend, Kernel};
 use super::cuda::Cuda;
 use super::error::{ensure, error};
+use super::heap::Heap;
 use super::memory::Statics;
 use super::order::{LaneId, Timeline};
 use super::select::Id;
-use super::{Error, Properties, Result, Stream};
+use super::{Error, Properties, Result, Stream, stack};
 
 /// A GPU, or the CPU standing in for one.
 ///
@@ -32,8 +33,12 @@ struct Shared {
     timeline: Timeline,
     kernels: RwLock<HashMap<TypeId, &'static Kernel, BuildHasherDefault<IdHasher>>>,
     statics: Statics,
+    heap: Heap,
+    /// What the program has set, or [`UNSET`].
     stack_size: AtomicUsize,
 }
+
+const UNSET: usize = usize::MAX;
 
 /// A `TypeId` is a hash already.
 #[derive(Default)]
@@ -54,10 +59,6 @@ impl Hasher for IdHasher {
 }
 
 impl Device {
-    const DEFAULT_STACK_SIZE: usize = 8 << 10;
-    /// What CUDA gives a thread at most.
-    const MAX_STACK_SIZE: usize = 512 << 10;
-
     pub(crate) fn start(id: Id, backend: Box<dyn Backend>) -> Result<Device> {
         let backend = &*Box::leak(backend);
         let device = Device(Box::leak(Box::new(Shared {
@@ -66,7 +67,8 @@ impl Device {
             timeline: Timeline::new(backend)?,
             kernels: RwLock::default(),
             statics: Statics::default(),
-            stack_size: AtomicUsize::new(Self::DEFAULT_STACK_SIZE),
+            heap: Heap::default(),
+            stack_size: AtomicUsize::new(UNSET),
         })));
         device.timeline().finish_at_exit();
         Ok(device)
@@ -103,18 +105,20 @@ impl Device {
         self.timeline().synchronize_all()
     }
 
-    /// Sets the size of the heap from which kernels allocate, which starts as 8 MiB.
+    /// Sets the size of the heap from which kernels allocate. Otherwise it is 4 GiB, or a quarter of
+    /// the GPU's free memory if that is less.
     ///
-    /// A GPU refuses once it has run a kernel that allocates. The CPU device uses the host's heap,
-    /// and has no limit.
+    /// The first launch of a kernel that allocates makes the heap, and after that another size is
+    /// refused. The CPU device uses the host's heap, and has no limit.
     pub fn set_heap_size(&self, bytes: usize) -> Result<()> {
-        self.timeline().checked(self.backend().set_heap_size(bytes))
+        self.timeline().checked(self.0.heap.set_size(self.backend(), bytes))
     }
 
-    /// Sets the bytes of stack that each thread of a recursive kernel may use in later launches,
-    /// which starts as 8 KiB. Other kernels get the stack that they need.
+    /// Sets the bytes of stack that each thread of a recursive kernel may use in later launches.
+    /// Otherwise that is about 32 KiB, or more where the kernel's frames are large. Other kernels get
+    /// the stack that they need.
     pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
-        let max = Self::MAX_STACK_SIZE;
+        let max = stack::MAX_SIZE;
         ensure!(
             bytes <= max,
             Limit,
@@ -124,8 +128,16 @@ impl Device {
         Ok(())
     }
 
-    pub(crate) fn stack_size(&self) -> usize {
-        self.0.stack_size.load(Relaxed)
+    /// The size of the stack, if the program has set one.
+    #[inline]
+    pub(crate) fn stack_size(&self) -> Option<usize> {
+        Some(self.0.stack_size.load(Relaxed)).filter(|&bytes| bytes != UNSET)
+    }
+
+    /// The address of the heap, which is made on first use.
+    #[inline]
+    pub(crate) fn heap(&self) -> Result<Address> {
+        self.timeline().checked(self.0.heap.address(self.backend()))
     }
 
     pub(crate) fn backend(&self) -> &'static dyn Backend {

@@ -133,8 +133,7 @@ impl Error {
     pub(crate) fn from_panic(kind: ErrorKind, panic: Panic) -> Error {
         let advice = match kind {
             ErrorKind::OutOfHeap => {
-                "\nwhat a thread holds when it panics is never freed; \
-                 `Device::set_heap_size`, before the first kernel that allocates, makes the heap larger"
+                "\n`Device::set_heap_size`, before the first kernel that allocates, makes the heap larger"
             }
             ErrorKind::OutOfStack => "\n`Device::set_stack_size` makes the stack larger",
             _ => "",

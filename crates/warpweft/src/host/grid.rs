@@ -188,7 +188,7 @@ impl Grid {
             Limit,
             "{threads} threads are past the limit of 2^63 in a grid"
         );
-        let stack_size = device.stack_size();
+        let stack_size = device.stack_size().unwrap_or(kernel.default_stack_size);
         let (cluster, cooperative) = ([1; 3], self.cooperative);
         *shape = Shape { grid, block, cluster, cooperative, dynamic_shared, stack_size };
         if self.cluster.is_some() || cooperative {

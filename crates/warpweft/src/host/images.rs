@@ -12,7 +12,7 @@ use super::covered::Covered;
 use super::error::{ensure, error};
 use super::order::Reach;
 use super::passing::Passing;
-use super::{Error, Result};
+use super::{Error, Result, stack};
 
 /// The contents of the named section, as a slice of the given type.
 macro_rules! section {
@@ -178,6 +178,8 @@ pub(crate) fn compiled_kernel(
         reporting: entry.reports.then(|| reporting(entry)),
         takes_report: entry.reports,
         takes_stack: entry.stack_reserve.map(|_| 1),
+ default_stack_size: stack::default_size(entry, usize::MAX),
+ takes_heap: entry.takes_heap,
         launch_bound: entry.max_threads,
         block: entry.threads,
         covered: None,

@@ -14,6 +14,7 @@ pub(crate) mod error;
 mod event;
 mod graph;
 mod grid;
+mod heap;
 mod images;
 mod launch;
 pub(crate) mod library;
@@ -26,6 +27,7 @@ mod premise;
 mod properties;
 mod raw;
 mod select;
+mod stack;
 mod stream;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

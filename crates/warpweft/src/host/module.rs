@@ -67,6 +67,8 @@ impl Module {
             reporting: None,
             takes_report: false,
             takes_stack: None,
+ default_stack_size: 0,
+ takes_heap: false,
             launch_bound: None,
             block: None,
             covered: None,

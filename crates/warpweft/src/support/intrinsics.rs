@@ -24,6 +24,8 @@ intrinsics! {
     fn failures() -> *mut Failures;
     /// The lowest address that this thread's stack may reach.
     fn stack_limit() -> usize;
+    /// This thread's `heap::Owner`, or null in a kernel that has no heap.
+    fn heap_owner() -> *mut u8;
     /// Ends this thread.
     fn exit() -> !;
     /// Ends the launch, and with it the device's context.

@@ -6,7 +6,7 @@ use super::intrinsics::stack_limit;
 use super::report::{Bytes, stop};
 
 #[inline(always)]
-fn here() -> usize {
+pub(super) fn here() -> usize {
     let local = std::mem::MaybeUninit::<u8>::uninit();
     (&raw const local).addr()
 }

@@ -73,6 +73,8 @@ pub(crate) fn native_kernel(record: &'static KernelRecord, reach: &'static Reach
         reporting: Some(Reporting::plain(name, traps)),
         takes_report: false,
         takes_stack: None,
+ default_stack_size: crate::host::stack::RECURSIVE_SIZE,
+ takes_heap: false,
         launch_bound: Some(record.max_threads).filter(|&bound| bound != 0),
         block: Some(record.threads).filter(|&block| block != [0; 3]),
         covered: None,

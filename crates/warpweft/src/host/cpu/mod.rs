@@ -87,6 +87,10 @@ impl Backend for Cpu {
         Ok(())
     }
 
+    fn allocate_heap(&self, bytes: usize, _zeroed: usize) -> Result<Address> {
+        replay::map_heap(bytes)
+    }
+
     fn queue(&self) -> Result<Arc<dyn Queue>> {
         Ok(Arc::new(queue::CpuQueue::start()?))
     }

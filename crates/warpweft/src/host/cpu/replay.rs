@@ -56,6 +56,7 @@ fn load(entry: &'static warpweft_image::Kernel) -> Result<Kernel> {
         false => param.pieces.iter().map(|piece| layout(piece.size, piece.align)).collect(),
     };
     let extra = entry.reports.then_some(word).into_iter().chain(entry.stack_reserve.map(|_| word));
+    let extra = extra.chain(entry.takes_heap.then_some(word));
     let code = CpuCode {
         // SAFETY: a kernel's item is its entry.
         entry: Entry::Replay(unsafe { std::mem::transmute::<*mut u8, replay::Entry>(address) }),
@@ -77,7 +78,17 @@ pub(super) fn variable(record: &VariableRecord) -> Result<Address> {
         .ok_or_else(|| lost_symbol(&entry.symbol))
 }
 
-/// It starts as the driver's does.
+/// Zeroed memory for the runtime's heap. A page costs nothing until it is touched.
+pub(super) fn map_heap(bytes: usize) -> Result<Address> {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: a new anonymous mapping overlaps nothing.
+    let start = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) };
+    ensure!(start != libc::MAP_FAILED, OutOfMemory, "{}", std::io::Error::last_os_error());
+    Ok(Address(start.cast()))
+}
+
+/// The size of the driver's heap, for which `malloc` and `free` stand. It starts as the driver's does.
 static HEAP_SIZE: AtomicUsize = AtomicUsize::new(8 << 20);
 static HEAP_USED: AtomicUsize = AtomicUsize::new(0);
 

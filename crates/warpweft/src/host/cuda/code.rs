@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use warpweft_image::record::{KernelRecord, VariableRecord};
-use warpweft_image::{self as image, Arch, CodeKind, Image, Manifest, ptx};
+use warpweft_image::{self as image, Arch, CodeKind, Image, ptx};
 use warpweft_nvidia::driver::{
     Context, Driver, Function, FunctionAttribute, Grouped, Limit, Module, Status,
 };
@@ -14,7 +14,7 @@ use super::Cuda;
 use crate::host::backend::{Address, Code, Kernel, Shape};
 use crate::host::error::{DriverResult, ensure, error};
 use crate::host::images::{self, lost_symbol};
-use crate::host::{Result, lock};
+use crate::host::{Result, lock, stack};
 
 /// The images that are loaded on one GPU.
 pub(super) struct Loader {
@@ -41,13 +41,6 @@ fn candidates(code: &[image::Code], capability: u32) -> Vec<&image::Code> {
     let mut found: Vec<_> = code.iter().filter(suits).collect();
     found.sort_by_key(|code| (Reverse(code.arch), code.kind != CodeKind::Cubin));
     found
-}
-
-/// Whether loading an image's PTX whole would take far longer than linking it. A kernel that calls
-/// through pointers, as formatting does, would get its own copy of every function whose address is taken.
-fn is_slow_to_load(manifest: &Manifest) -> bool {
-    const MOST_COPIES: usize = 4;
-    manifest.kernels.iter().filter(|kernel| kernel.stack_reserve.is_some()).count() > MOST_COPIES
 }
 
 impl Cuda {
@@ -84,7 +77,7 @@ impl Cuda {
         for code in candidates(forms, gpu) {
             let link =
                 || Module::link(self.context, &code.bytes, ptx::register_limit(&code.bytes)).ok();
-            let links = code.kind == CodeKind::Ptx && is_slow_to_load(manifest);
+            let links = code.kind == CodeKind::Ptx && ptx::is_slow_to_load(&manifest.kernels);
             let linked = (links && !ptx::needs_whole_program(&code.bytes)).then(link).flatten();
             // SAFETY: the compiler made this code.
             let loaded = linked.map_or_else(|| unsafe { self.load(&code.bytes) }, Ok);
@@ -124,10 +117,30 @@ impl Cuda {
         images::with_entries(record, index, entry, |entry| {
             let function = module.function(&entry.symbol).lift()?;
             let function = function.ok_or_else(|| lost_symbol(&entry.symbol))?;
+            // SAFETY: the module is loaded.
+            let frames = unsafe { function.attribute(FunctionAttribute::LocalSizeBytes) }.lift()?;
+            ensure!(
+                frames as usize <= stack::MAX_SIZE,
+                Limit,
+                "kernel `{}` needs {frames} bytes of stack, past the limit of {} a thread; keep its \
+                 large arrays in a `Vec` or a buffer",
+                entry.name,
+                stack::MAX_SIZE
+            );
             let (code, threads, shared) =
                 self.prepare(module.clone(), function, entry.stack_reserve)?;
-            Ok(images::compiled_kernel(entry, code, threads, shared))
+            Ok(Kernel {
+                default_stack_size: stack::default_size(entry, self.affordable_stack_size()),
+                ..images::compiled_kernel(entry, code, threads, shared)
+            })
         })
+    }
+
+    /// The stack at which all the threads that the GPU can run at once take an eighth of its memory.
+    fn affordable_stack_size(&self) -> usize {
+        const MOST_THREADS_PER_MULTIPROCESSOR: usize = 2048;
+        let threads = self.properties.multiprocessors as usize * MOST_THREADS_PER_MULTIPROCESSOR;
+        self.properties.total_memory / 8 / threads
     }
 
     pub(super) fn embedded_variable(&self, record: &VariableRecord) -> Result<Address> {

@@ -127,6 +127,14 @@ impl Backend for Cuda {
         })
     }
 
+    fn allocate_heap(&self, bytes: usize, zeroed: usize) -> Result<Address> {
+        let memory = Memory::device(self.context, bytes).lift()?;
+        // SAFETY: the memory is new, and the fill has run before this returns.
+        unsafe { self.transfers.fill(memory.address(), &[0], zeroed) }.lift()?;
+        self.transfers.synchronize().lift()?;
+        Ok(Address(std::mem::ManuallyDrop::new(memory).address()))
+    }
+
     fn queue(&self) -> Result<Arc<dyn Queue>> {
         Ok(Arc::new(CudaQueue(driver::Stream::new(self.context).lift()?)))
     }

@@ -1,6 +1,9 @@
-//! The global allocator, on the driver's heap. It replaces any `#[global_allocator]`.
+//! The global allocator on the driver's heap, for code that the runtime gives no heap of its own.
+//!
+//! These are the stand-ins that the optimiser sees. Afterwards the compiler redirects their calls to
+//! the functions of the same names in the parent module, wherever it can.
 
-use super::intrinsics::{free, malloc};
+use crate::support::intrinsics::{free, malloc};
 
 /// What the driver aligns to. For more, a block is padded, with its true start stored before it.
 const ALIGN: usize = 16;

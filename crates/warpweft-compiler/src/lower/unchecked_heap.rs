@@ -1,0 +1,24 @@
+//! Takes the checks of a dev build out of the allocator.
+//!
+//! A thread that panics calls the allocator to free what it held, so the allocator itself must not
+//! panic. Its unit tests run with the checks.
+
+use crate::finish::heap;
+use crate::llvm::Module;
+use crate::path;
+
+pub(super) fn rewrite(module: &Module) {
+    for function in module.definitions().filter(|&function| heap::is_allocator(function)) {
+        for call in function.instructions() {
+            let is_check = call.callee().is_some_and(|callee| {
+                callee.is_function()
+                    && (callee.is_marked("noreturn")
+                        || path::path(&callee.name()).ends_with("::precondition_check"))
+            });
+            // After a call that cannot return comes `unreachable`, which the optimiser then follows back.
+            if is_check && call.ty().is_void() {
+                call.erase();
+            }
+        }
+    }
+}
