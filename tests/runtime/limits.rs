@@ -37,6 +37,8 @@ fn run(call: fn(&mut Buffer<usize>) -> warpweft::Launch<'_>) -> Result<usize> {
 fn the_heap_has_the_size_that_was_set() -> Result<()> {
     Child::new().run(|| {
         let device = Device::best()?;
+        // Only a kernel that allocates makes the heap.
+        assert_eq!(run(|out| recurse(10, out))?, 10);
         device.set_heap_size(64 << 20)?;
         for _ in 0..4 {
             assert_eq!(run(|out| allocate(24 << 20, out))?, 24 << 20);
