@@ -83,13 +83,16 @@ fn main() -> Result<()> {
     let device = Device::best()?;
     let (major, minor) = device.properties().compute_capability.context("this needs a GPU")?;
     device.set_heap_size(HEAP_SIZE)?;
-    let cubin = nvcc::build(&[("twins.cu", include_str!("twins.cu"))], "twins.cu", 10 * major + minor)?;
+    let cubin =
+        nvcc::build(&[("twins.cu", include_str!("twins.cu"))], "twins.cu", 10 * major + minor)?;
     // SAFETY: nvcc made this code from the twins' source.
     let twins = unsafe { Module::load(&device, cubin) }?;
     let stream = device.default_stream();
 
     println!("{}\n", device.properties().name);
-    println!("| Kernel | Threads | Bytes | Blocks a thread | Warpweft (ms) | `malloc` (ms) | Ratio |");
+    println!(
+        "| Kernel | Threads | Bytes | Blocks a thread | Warpweft (ms) | `malloc` (ms) | Ratio |"
+    );
     println!("|---|--:|--:|--:|--:|--:|--:|");
     for (name, threads, size, rounds) in CASES {
         let grid = Grid::new(threads.div_ceil(BLOCK), threads.min(BLOCK));
@@ -108,7 +111,9 @@ fn main() -> Result<()> {
         ensure!(served.iter().all(|&count| count == rounds), "an allocation failed in `{name}`");
         let [own, drivers] = [own, drivers].map(|time| time.as_secs_f64() * 1e3);
         let ratio = drivers / own;
-        println!("| `{name}` | {threads} | {size} | {rounds} | {own:.3} | {drivers:.3} | {ratio:.1} |");
+        println!(
+            "| `{name}` | {threads} | {size} | {rounds} | {own:.3} | {drivers:.3} | {ratio:.1} |"
+        );
     }
     Ok(())
 }

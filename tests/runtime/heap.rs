@@ -25,7 +25,10 @@ fn tabulate(value_at: impl Fn(usize) -> u64, out: Out<u64>) {
     out.into_iter().for_each(|(i, slot)| *slot = value_at(i));
 }
 
-fn on_device(len: usize, value_at: impl Fn(usize) -> u64 + Copy + Send + Sync + 'static) -> Result<Vec<u64>> {
+fn on_device(
+    len: usize,
+    value_at: impl Fn(usize) -> u64 + Copy + Send + Sync + 'static,
+) -> Result<Vec<u64>> {
     let device = Device::best()?;
     let mut out = device.zeroed(len)?;
     tabulate(value_at, &mut out).launch(&device, Grid::for_len(len))?;
@@ -33,7 +36,10 @@ fn on_device(len: usize, value_at: impl Fn(usize) -> u64 + Copy + Send + Sync + 
     out.to_vec()
 }
 
-fn agrees_with_host(len: usize, value_at: impl Fn(usize) -> u64 + Copy + Send + Sync + 'static) -> Result<()> {
+fn agrees_with_host(
+    len: usize,
+    value_at: impl Fn(usize) -> u64 + Copy + Send + Sync + 'static,
+) -> Result<()> {
     assert!(on_device(len, value_at)?.into_iter().eq((0..len).map(value_at)));
     Ok(())
 }
@@ -82,7 +88,8 @@ fn every_thread_of_a_large_launch_can_allocate() -> Result<()> {
 fn a_kernel_that_allocates_fits_the_largest_block() -> Result<()> {
     let device = Device::best()?;
     let mut out = device.zeroed(1024)?;
-    let last_of_range = |i| black_box((0..=i as u64).filter(|k| k % 64 == 0).collect::<Vec<_>>())[i / 64];
+    let last_of_range =
+        |i| black_box((0..=i as u64).filter(|k| k % 64 == 0).collect::<Vec<_>>())[i / 64];
     tabulate(last_of_range, &mut out).launch(&device, Grid::new(1, 1024))?;
     assert!(out.to_vec()?.into_iter().eq((0..1024).map(last_of_range)));
     Ok(())
@@ -131,6 +138,8 @@ fn litter(index: usize, out: Out<u64>) {
         cycle.0.replace(Some(black_box(cycle.clone())));
         black_box(Box::leak(Box::new([i; 20])));
         mem::forget(black_box(String::from("forgotten")));
+        let text = String::from_utf8(black_box(vec![b'a'; 40])).unwrap();
+        black_box(text.replace('a', "b").leak());
         let tree = BTreeMap::from_iter((0..20).map(|k| (k, vec![k; 3])));
         *slot = black_box(vec![1; 256])[index] + black_box(&tree)[&3][0];
     }

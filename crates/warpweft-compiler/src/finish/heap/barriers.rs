@@ -69,7 +69,8 @@ pub(super) fn insert(module: &Module, instructions: &[Value], hooks: &Hooks, has
         if is_on_stack(to) || !may_be_moved_pointer(value, &mut HashSet::new()) {
             continue;
         }
-        let (bytes, before) = (module.bits_of(value.ty()).div_ceil(8), Builder::before(instruction));
+        let (bytes, before) =
+            (module.bits_of(value.ty()).div_ceil(8), Builder::before(instruction));
         // Another thread can read an atomic at once, so the block is published before the store.
         let whole = (bytes == 8).then(|| before.convert(value, word)).flatten();
         if let Some(whole) = whole {

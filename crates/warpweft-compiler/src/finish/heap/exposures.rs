@@ -6,6 +6,7 @@
 
 use std::collections::HashSet;
 
+use crate::graph;
 use crate::llvm::{AddressSpace, Builder, Module, Opcode, Value};
 
 /// A mask or a modulus below this leaves too little of an address to rebuild it.
@@ -13,25 +14,33 @@ const SMALL: i64 = 1 << 12;
 
 pub(super) fn insert(module: &Module, instructions: &[Value], expose: Value) {
     let word = module.context().int(64);
-    let is_generic = |value: &Value| {
-        value.ty().is_pointer()
-            && value.ty().address_space() == AddressSpace::GENERIC
-            && !value.is_constant()
-    };
-    let exposed = |&instruction: &Value| {
-        let pointers = match instruction.callee() {
-            Some(callee) if is_opaque(callee) => instruction.arguments(),
-            _ if instruction.is(Opcode::PTR_TO_INT) && escapes(module, instruction) => {
-                instruction.operands()
-            }
-            _ => Vec::new(),
-        };
-        pointers.into_iter().filter(is_generic).map(move |pointer| (instruction, pointer))
-    };
-    for (instruction, pointer) in instructions.iter().flat_map(exposed).collect::<Vec<_>>() {
-        let builder = Builder::before(instruction);
-        builder.call(expose, &[builder.cast(Opcode::PTR_TO_INT, pointer, word)]);
+    // An enum's variants can merge an address with a number, so the call goes where the value is used.
+    let only_chooses =
+        |user: &Value| matches!(user.opcode(), Some(Opcode::PHI | Opcode::SELECT | Opcode::FREEZE));
+    let is_cast = |cast: &Value| cast.is(Opcode::PTR_TO_INT) && is_generic(cast.operand(0));
+    let casts: Vec<_> = instructions.iter().copied().filter(is_cast).collect();
+    let choices = |address: Value| address.users().into_iter().filter(only_chooses).collect();
+    let mut exposed = Vec::new();
+    for address in graph::closure(&casts, choices).into_iter().filter(|value| value.ty() == word) {
+        let users = address.users().into_iter().filter(|user| !only_chooses(user));
+        exposed.extend(users.filter(|&user| escapes(module, user)).map(|user| (user, address)));
     }
+    for &call in instructions.iter().filter(|call| call.callee().is_some_and(is_opaque)) {
+        let pointers = call.arguments().into_iter().filter(|&argument| is_generic(argument));
+        exposed.extend(pointers.map(|pointer| (call, pointer)));
+    }
+    for (instruction, address) in exposed {
+        let builder = Builder::before(instruction);
+        let address = builder.convert(address, word).expect("it is a pointer or a word");
+        builder.call(expose, &[address]);
+    }
+}
+
+/// Whether a value is a pointer that may lead into the heap.
+fn is_generic(value: Value) -> bool {
+    value.ty().is_pointer()
+        && value.ty().address_space() == AddressSpace::GENERIC
+        && !value.is_constant()
 }
 
 /// Whether a callee may keep a pointer unseen. The empty assembly of `black_box` keeps nothing.
@@ -39,21 +48,22 @@ fn is_opaque(callee: Value) -> bool {
     if callee.is_assembly() {
         return !callee.assembly_text().is_empty();
     }
-    callee.is_function() && callee.is_declaration() && callee.marked_with(crate::merge::FOREIGN).is_some()
+    callee.is_function()
+        && callee.is_declaration()
+        && callee.marked_with(crate::merge::FOREIGN).is_some()
 }
 
-/// Whether an address leaves its function in a way that the barriers cannot follow.
-fn escapes(module: &Module, address: Value) -> bool {
-    // Each value that comes from the address, with whether it still is that address.
-    let (mut pending, mut seen) = (vec![(address, true)], HashSet::new());
-    while let Some((value, is_intact)) = pending.pop() {
-        for user in value.users() {
-            match effect(module, user, value, is_intact) {
-                Effect::None => {}
-                Effect::Escapes => return true,
-                Effect::Passes(is_intact) => {
-                    pending.extend(seen.insert((user, is_intact)).then_some((user, is_intact)));
-                }
+/// Whether an address leaves its function through `user`, in a way that the barriers cannot follow.
+fn escapes(module: &Module, user: Value) -> bool {
+    // Each instruction that uses what came from the address, with whether that still is the address.
+    let (mut pending, mut seen) = (vec![(user, true)], HashSet::new());
+    while let Some((user, is_intact)) = pending.pop() {
+        match effect(module, user, is_intact) {
+            Effect::None => {}
+            Effect::Escapes => return true,
+            Effect::Passes(is_intact) => {
+                let next = user.users().into_iter().map(|next| (next, is_intact));
+                pending.extend(next.filter(|&next| seen.insert(next)));
             }
         }
     }
@@ -69,15 +79,18 @@ enum Effect {
     Escapes,
 }
 
-fn effect(module: &Module, user: Value, value: Value, is_intact: bool) -> Effect {
+fn effect(module: &Module, user: Value, is_intact: bool) -> Effect {
     let constant = |index| user.operand(index).as_int();
     let is_small = |index| constant(index).is_some_and(|number| (0..=SMALL).contains(&number));
     match user.opcode() {
+        Some(Opcode::TRUNC) if user.ty().int_bits() == Some(1) => Effect::None,
         Some(Opcode::ICMP | Opcode::INT_TO_PTR | Opcode::GEP) => Effect::None,
         Some(Opcode::AND | Opcode::UREM) if is_small(1) => Effect::None,
         // A difference of addresses, which LLVM may write as `a + !b`.
         Some(Opcode::SUB) if constant(0).or(constant(1)).is_none() => Effect::None,
-        Some(Opcode::ADD) if constant(1).is_none() && user.operands().into_iter().any(is_negated) => {
+        Some(Opcode::ADD)
+            if constant(1).is_none() && user.operands().into_iter().any(is_negated) =>
+        {
             Effect::None
         }
         Some(Opcode::STORE | Opcode::ATOMIC_RMW | Opcode::CMP_XCHG) => {
@@ -94,15 +107,13 @@ fn effect(module: &Module, user: Value, value: Value, is_intact: bool) -> Effect
             }
             _ => Effect::Escapes,
         },
-        Some(Opcode::SELECT) if user.operand(0) == value => Effect::None,
         Some(Opcode::TRUNC | Opcode::LSHR) => Effect::Passes(false),
         opcode => Effect::Passes(is_intact && opcode.is_some_and(Opcode::keeps_bits)),
     }
 }
 
-/// Whether an integer is `!address` or `constant - address`.
+/// Whether an integer is the complement of another, or a constant less another.
 fn is_negated(value: Value) -> bool {
-    let is_address = |index| value.operand(index).is(Opcode::PTR_TO_INT);
-    value.is(Opcode::XOR) && is_address(0) && value.operand(1).as_int() == Some(-1)
-        || value.is(Opcode::SUB) && is_address(1)
+    value.is(Opcode::XOR) && value.operand(1).as_int() == Some(-1)
+        || value.is(Opcode::SUB) && value.operand(0).is_constant()
 }

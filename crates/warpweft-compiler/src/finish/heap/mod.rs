@@ -77,11 +77,12 @@ pub(super) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
         let allocates = |reach: Vec<Value>| reach.iter().any(|global| driver.contains(global));
         let entries: Vec<_> = plan.entries(program).map(|(_, entry)| entry).collect();
         let retained = program.module.retained();
-        let apart_from_printing = |global: Value| {
-            match path::is_within(&path::path(&global.name()), &["warpweft::support::print"]) {
-                true => Vec::new(),
-                false => graph.references(global).to_vec(),
-            }
+        let apart_from_printing = |global: Value| match path::is_within(
+            &path::path(&global.name()),
+            &["warpweft::support::print"],
+        ) {
+            true => Vec::new(),
+            false => graph.references(global).to_vec(),
         };
         is_wanted |= allocates(graph::closure(&retained, apart_from_printing));
         is_impossible |= retained
@@ -144,7 +145,8 @@ pub(super) fn rewrite(plan: &Plan, program: &Program) -> Result<(), Error> {
 /// Gives the kernels that need it a parameter for the heap, and passes each thread's state down.
 pub(super) fn pass_heaps(plan: &Plan, program: &Program) -> Result<(), Error> {
     let (module, pointer) = (&program.module, program.module.context().pointer());
-    let users: Vec<_> = plan.entries(program).filter(|(kernel, _)| kernel.spec.takes_heap).collect();
+    let users: Vec<_> =
+        plan.entries(program).filter(|(kernel, _)| kernel.spec.takes_heap).collect();
     let mut owners = HashMap::new();
     for (_, entry) in users {
         let (entry, enter) = (module.append_param(entry, pointer), support(module, "heap::enter")?);

@@ -52,7 +52,17 @@ impl Owner {
     #[inline(always)]
     pub fn new(arena: &'static Arena, stack_top: usize) -> Owner {
         let (start, len) = (arena.start.addr(), arena.len);
-        Owner { arena, start, len, stack_top, tag: 0, newest: NONE, search: Search::default(), spare_slots: [0; SPARES], spare_counts: [0; SPARES] }
+        Owner {
+            arena,
+            start,
+            len,
+            stack_top,
+            tag: 0,
+            newest: NONE,
+            search: Search::default(),
+            spare_slots: [0; SPARES],
+            spare_counts: [0; SPARES],
+        }
     }
 
     #[inline(always)]
@@ -129,7 +139,8 @@ impl Owner {
     #[inline(always)]
     pub unsafe fn deallocate(&mut self, block: *mut u8, size: usize, align: usize) {
         let (level, count) = Level::of(size, align);
-        let (mut slot, mut count) = (self.arena.slot_at(level, block.addr() - self.start), count as u32);
+        let (mut slot, mut count) =
+            (self.arena.slot_at(level, block.addr() - self.start), count as u32);
         if self.starts_private_block(slot) {
             self.disown(slot, count);
         }

@@ -36,7 +36,8 @@ fn blocks_never_overlap_and_all_room_merges_again() {
     const LEN: usize = 256 << 20;
     let heap = heap(LEN);
     let work = move |rank: u32| {
-        let (mut random, mut owner) = (fastrand::Rng::with_seed(rank.into()), thread(heap, rank, 2));
+        let (mut random, mut owner) =
+            (fastrand::Rng::with_seed(rank.into()), thread(heap, rank, 2));
         let any_size = |random: &mut fastrand::Rng| {
             let bits = random.u32(1..23);
             random.usize(1..1 << bits)
@@ -95,7 +96,9 @@ fn publishing_keeps_what_a_block_leads_to_and_nothing_else() {
     let [root, middle, large, leaf, lost] = sizes.map(|size| owner.allocate(size, 8));
     // SAFETY: each write lies in its block, and each block is freed once.
     unsafe {
-        let point = |from: *mut u8, at, to: *mut u8| from.add(at).cast::<usize>().write_unaligned(to.addr());
+        let point = |from: *mut u8, at, to: *mut u8| {
+            from.add(at).cast::<usize>().write_unaligned(to.addr())
+        };
         point(root, 88, middle.add(4999));
         point(middle, 4001, large.add(70_000));
         point(large, 199_992, leaf);
@@ -103,7 +106,10 @@ fn publishing_keeps_what_a_block_leads_to_and_nothing_else() {
         point(lost, 0, root);
         owner.publish(root.addr() + 99);
         let is_private = |block: *mut u8| owner.private_slot(block.addr()).is_some();
-        assert_eq!([root, middle, large, leaf, lost].map(is_private), [false, false, false, false, true]);
+        assert_eq!(
+            [root, middle, large, leaf, lost].map(is_private),
+            [false, false, false, false, true]
+        );
         owner.free_private_blocks();
 
         let mut other = thread(heap, 1, 1);
