@@ -145,11 +145,15 @@ fn a_toolkit_changes_the_maths_only_of_kernels_that_loosen_it() {
         let text = ptx.split_once(&format!(".entry {kernel}(")).unwrap().1;
         text.split("\n}").next().unwrap().to_owned()
     };
-    let arithmetic = |ptx: &str| -> Vec<_> {
+    let coefficients = |ptx: &str| -> BTreeSet<_> {
         let body = body(ptx, "exact_maths");
-        body.lines().filter(|line| line.contains(".f32")).map(str::to_owned).collect()
+        body.split([' ', ',', ';'])
+            .filter(|word| word.starts_with("0f"))
+            .map(str::to_owned)
+            .collect()
     };
-    assert_eq!(arithmetic(&with), arithmetic(&without));
+    assert!(coefficients(&with).len() > 40);
+    assert_eq!(coefficients(&with), coefficients(&without));
     for unwanted in ["f64", ".local", "ex2."] {
         assert!(!body(&with, "exact_maths").contains(unwanted), "{unwanted}");
     }

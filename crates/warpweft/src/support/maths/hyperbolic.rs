@@ -63,7 +63,7 @@ pub fn divide(numerator: f32, denominator: f32, estimate: f32) -> f32 {
 pub fn tanh_fraction<T: Real>(x: T) -> (T, T) {
     // From here on, the result rounds to 1.
     let limit = T::of(LN_2 / 2.0 * f64::from(const { T::DIGITS + 4 }));
-    let x = select(x.abs() > limit, limit, x).abs();
+    let x = at_most(x.abs(), limit);
     // The offset keeps `n` at zero until the result passes 1/4, since below that `t + r` cancels too much.
     let (n, exponent) = nearest_integer(x - T::of(0.0885), T::of(2.0 / LN_2));
     let r = n.mul_add(T::of(-0.5) * T::LN_2[0], x);
