@@ -1,5 +1,5 @@
-//! Compares each function with the host's on many inputs, and checks that the device gives the same bits as
-//! the portable body does on the host.
+//! Compares each function with the host's on many inputs, and checks that the device gives the same
+//! bits as the portable body does on the host.
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
@@ -12,8 +12,8 @@ const CHUNK: usize = 1 << 20;
 const SAMPLED: usize = 256;
 
 trait Float: DeviceData + Zeroable + Copy + Into<f64> + Send + Sync {
-    /// The arguments that have this index. As an `f32`, the first is the number with these bits. No NaN
-    /// is a signalling one, for which Rust leaves `powf` and `hypot` open.
+    /// The arguments that have this index. As an `f32`, the first is the number with these bits. No
+    /// NaN is a signalling one, for which Rust leaves `powf` and `hypot` open.
     fn arguments(index: u32) -> (Self, Self);
     fn bits(self) -> u64;
 }
@@ -47,7 +47,8 @@ fn mix(seed: u64) -> u64 {
     (0..3).fold(seed, |bits, _| (bits ^ bits >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }
 
-/// Any number, a small integer, a number near `x`, or one that gives a power of `x` any exponent in range.
+/// Any number, a small integer, a number near `x`, or one that gives a power of `x` any exponent in
+/// range.
 fn second_argument(x: f64, index: u32, exponents: f64) -> f64 {
     let noise = mix(!u64::from(index));
     let fraction = (noise >> 11) as f64 / (1u64 << 52) as f64 - 1.0;

@@ -1,8 +1,9 @@
-//! Measures the portable transcendental functions: their speed beside libdevice's, and their distance from
-//! the host's results.
+//! Measures the portable transcendental functions: their speed beside libdevice's, and their
+//! distance from the host's results.
 //!
-//! Run it with `cargo warpweft run --release -p warpweft-benchmarks --bin maths`. `--speed` or `--accuracy`
-//! picks one of the two, `--exhaustive` tries every `f32`, and `--only exp,sin` picks functions.
+//! Run it with `cargo warpweft run --release -p warpweft-benchmarks --bin maths`. `--speed` or
+//! `--accuracy` picks one of the two, `--exhaustive` tries every `f32`, and `--only exp,sin` picks
+//! functions.
 
 mod accuracy;
 #[path = "../src/nvcc.rs"]

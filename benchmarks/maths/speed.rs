@@ -9,7 +9,8 @@ use warpweft::{Module, Zeroable};
 use crate::nvcc;
 use crate::timing::median_times;
 
-/// Threads, and calls in each: one call for each element of a large array, and a loop of nothing but calls.
+/// Threads, and calls in each: one call for each element of a large array, and a loop of nothing
+/// but calls.
 const SHAPES: [(usize, u32); 2] = [(1 << 25, 1), (1 << 20, 256)];
 const BLOCK: usize = 256;
 

@@ -1,5 +1,6 @@
-//! Transcendental functions: within the distance from the host's that `docs/rust-support.md` states, and with
-//! the same bits on every GPU and on the replay device. With `--nocapture` a test prints the largest distances.
+//! Transcendental functions: within the distance from the host's that `docs/rust-support.md`
+//! states, and with the same bits on every GPU and on the replay device. With `--nocapture` a test
+//! prints the largest distances.
 
 use std::hint::black_box;
 
@@ -12,7 +13,8 @@ macro_rules! transcendental {
     ($($ty:ident $exact:ident)*) => {$(
         cases! {
             fn $ty[65536](log, a: $ty, b: $ty) {
-                // Rust leaves open whether `powf` and `hypot` can make a number of a signalling NaN.
+                // Rust leaves open whether `powf` and `hypot` can make a number of a signalling
+                // NaN.
                 let [a, b] = [a, b].map(|x| if x.is_nan() { $ty::NAN } else { x });
                 within!(log, 1; a.ln(), a.sin(), a.cos(), <[$ty; 2]>::from(a.sin_cos()), a.powf(b));
                 within!(log, 2; a.exp(), a.exp2(), a.exp_m1(), a.log2(), a.log10(), a.ln_1p());
@@ -75,8 +77,8 @@ fn acosh_of_the_libm_crate_is_nan_under_one() {
     assert_eq!((libm::acoshf(1.0), libm::acosh(1.0)), (0.0, 0.0));
 }
 
-/// Hashes every function's results at one point. The `cpu` device would call the host's C library, so it runs
-/// the portable bodies by name.
+/// Hashes every function's results at one point. The `cpu` device would call the host's C library,
+/// so it runs the portable bodies by name.
 #[kernel]
 fn hash_results(out: Out<[u64; 2]>) {
     for (i, slot) in out {

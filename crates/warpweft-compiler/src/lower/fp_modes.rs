@@ -1,9 +1,9 @@
 //! Loosens floating-point arithmetic for the kernels that ask for it.
 //!
-//! Kernels of different modes may share functions, so each mode gets its own copy of the code, though
-//! not of the statics. Stand-ins and what is called through a vtable are not copied, and stay exact:
-//! the portable maths and `libm` depend on that. Where a mode takes its maths from libdevice, which is written
-//! for any mode, it calls its own copy of that.
+//! Kernels of different modes may share functions, so each mode gets its own copy of the code,
+//! though not of the statics. Stand-ins and what is called through a vtable are not copied, and
+//! stay exact: the portable maths and `libm` depend on that. Where a mode takes its maths from
+//! libdevice, which is written for any mode, it calls its own copy of that.
 
 use warpweft_image::FpMode;
 
@@ -85,7 +85,8 @@ fn approximate(copy: &Module) {
     }
 }
 
-/// Points the calls of transcendental functions at libdevice, before their portable stand-ins take them.
+/// Points the calls of transcendental functions at libdevice, before their portable stand-ins take
+/// them.
 fn call_libdevice(module: &Module, stand_ins: &[(String, String)], mode: FpMode) {
     for (name, stand_in) in stand_ins {
         let function = stand_ins::in_libdevice(stand_in, mode).and_then(|name| module.get(&name));
@@ -105,7 +106,8 @@ fn portable_maths(module: &Module) -> Vec<Value> {
     graph::closure(&Vec::from_iter(module.definitions().filter(is_portable)), callees)
 }
 
-/// Has a function take its caller's treatment of subnormals, so that it can be inlined into either kind.
+/// Has a function take its caller's treatment of subnormals, so that it can be inlined into either
+/// kind.
 fn follow_caller(function: Value) {
     function.mark_with(DENORMALS, "dynamic,dynamic");
 }

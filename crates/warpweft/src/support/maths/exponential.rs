@@ -1,5 +1,5 @@
-//! The exponentials. Each writes its argument as `n ln(2) + r`, takes a polynomial of the small `r`, and
-//! multiplies by 2<sup>n</sup>.
+//! The exponentials. Each writes its argument as `n ln(2) + r`, takes a polynomial of the small
+//! `r`, and multiplies by 2<sup>n</sup>.
 
 use std::f64::consts::LN_2;
 use std::hint::cold_path;
@@ -25,8 +25,9 @@ fn exponential<T: Real>(x: T, factor: T, coefficients: &[T], remainder: impl Fn(
         let r = remainder(x, n);
         polynomial(r, coefficients).mul_add(r, T::of(2.0))
     };
-    // A GPU has no single instruction for the lesser of two `f64`s, so a branch is cheaper than limits.
-    if T::DIGITS > 24 {
+    // A GPU has no single instruction for the lesser of two `f64`s, so a branch is cheaper than
+    // limits.
+    if T::IS_DOUBLE {
         let (n, exponent) = nearest_integer(x, factor);
         let power = Power { mantissa: doubled_mantissa(x, n), exponent: exponent.wrapping_sub(1) };
         if is_normal_power(x, factor) {
@@ -35,9 +36,10 @@ fn exponential<T: Real>(x: T, factor: T, coefficients: &[T], remainder: impl Fn(
         cold_path();
         return power.any_value(x, factor);
     }
-    // 2^n may be out of range, so it is applied in two steps: 2^-down through the mantissa's exponent field,
-    // and then the rest by a product, which rounds a subnormal or overflows. Only `n` has an upper limit, at
-    // which `down` is zero. So a NaN or a huge argument passes through the mantissa.
+    // 2^n may be out of range, so it is applied in two steps: 2^-down through the mantissa's
+    // exponent field, and then the rest by a product, which rounds a subnormal or overflows. Only
+    // `n` has an upper limit, at which `down` is zero. So a NaN or a huge argument passes through
+    // the mantissa.
     let (overflow, quarter) = (T::from_integer(const { T::BIAS + 1 }), T::of(0.25));
     let x = at_least(x, T::from_integer(const { -T::BIAS - T::DIGITS - 1 }) / factor);
     let limited = x.min(overflow / factor);
@@ -65,7 +67,8 @@ pub fn exp_m1<T: Real>(x: T) -> T {
     select(x.abs() < power_of_two(const { -T::DIGITS }), x, half + half)
 }
 
-/// e<sup>head + tail</sup>, with little more error than its one rounding. `tail` must be under 0.06.
+/// e<sup>head + tail</sup>, with little more error than its one rounding. `tail` must be under
+/// 0.06.
 #[inline(always)]
 pub fn precise_exp<T: Real>(head: T, tail: T) -> Power<T> {
     let (n, exponent) = nearest_integer(head, T::LOG2_E[0]);
@@ -81,7 +84,8 @@ pub fn is_normal_power<T: Real>(x: T, factor: T) -> bool {
     x.abs() < T::from_integer(const { T::BIAS - 3 }) / factor
 }
 
-/// `mantissa` × 2<sup>`exponent`</sup>, for a mantissa from 1/2 to 4. Only the exponent's low 22 bits count.
+/// `mantissa` × 2<sup>`exponent`</sup>, for a mantissa from 1/2 to 4. Only the exponent's low 22
+/// bits count.
 #[derive(Clone, Copy)]
 pub struct Power<T> {
     pub mantissa: T,

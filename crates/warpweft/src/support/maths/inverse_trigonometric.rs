@@ -1,5 +1,5 @@
-//! The inverse trigonometric functions. Each takes an odd polynomial of a reduced argument, and adds the
-//! result to a multiple of `π / 2` or subtracts it.
+//! The inverse trigonometric functions. Each takes an odd polynomial of a reduced argument, and
+//! adds the result to a multiple of `π / 2` or subtracts it.
 
 use super::real::{Real, polynomial, select};
 
@@ -20,7 +20,8 @@ pub fn acos<T: Real>(x: T) -> T {
     add_quadrants(quadrants, small)
 }
 
-/// Whether `|x|` is over a half, and an angle as a sum: `asin(√((1 - |x|) / 2))` if so, or else `asin|x|`.
+/// Whether `|x|` is over a half, and an angle as a sum: `asin(√((1 - |x|) / 2))` if so, or else
+/// `asin|x|`.
 #[inline(always)]
 fn reduced_asin<T: Real>(x: T) -> (bool, T, T) {
     let is_far = x.abs() > T::of(0.5);

@@ -1,4 +1,5 @@
-//! The logarithms. Each writes its argument as 2<sup>exponent</sup> × (1 + f), with `1 + f` from √½ to √2.
+//! The logarithms. Each writes its argument as 2<sup>exponent</sup> × (1 + f), with `1 + f` from √½
+//! to √2.
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
@@ -44,10 +45,11 @@ impl Logarithm for f64 {
 #[inline(always)]
 pub fn ln<T: Logarithm>(x: T) -> T {
     let (exponent, f) = split(x);
-    if T::DIGITS > 24 {
+    if T::IS_DOUBLE {
         return within_domain(x, natural(exponent, f, -T::ZERO));
     }
-    // The `f32` nearest to ln(2) happens to be within a thirtieth of a unit of it, so one product will do.
+    // The `f32` nearest to ln(2) happens to be within a thirtieth of a unit of it, so one product
+    // will do.
     let (a, b) = T::excess(f);
     within_domain(x, exponent.mul_add(T::LN_2[0], a.mul_add(b, f)))
 }
@@ -56,7 +58,8 @@ pub fn ln<T: Logarithm>(x: T) -> T {
 pub fn ln_1p<T: Logarithm>(x: T) -> T {
     let sum = T::ONE + x;
     let (exponent, f) = split_normal(sum, T::ZERO);
-    // What the sum lost, times the logarithm's slope. The slope is roughly 2^-exponent (1 - f + 0.9 f²).
+    // What the sum lost, times the logarithm's slope. The slope is roughly 2^-exponent (1 - f + 0.9
+    // f²).
     let lost = x - (sum - T::ONE);
     let scale =
         power_of_two::<T>(normalising_shift(sum.min(T::of(1e30))).wrapping_neg() >> T::SHIFT);
@@ -77,11 +80,12 @@ pub fn log10<T: Logarithm>(x: T) -> T {
     within_domain(x, exponent.mul_add(T::LOG10_2[0], fraction))
 }
 
-/// The logarithm of a positive, finite number as a sum, with about ten more bits than `T` has. The second
-/// part is under 2<sup>-12</sup> of the first.
+/// The logarithm of a positive, finite number as a sum, with about ten more bits than `T` has. The
+/// second part is under 2<sup>-12</sup> of the first.
 #[inline(always)]
 pub fn precise_ln<T: Logarithm>(x: T) -> (T, T) {
-    // ln(1 + f) = u + u³ / 12 + u⁵ P(u²), where u = f / (1 + f / 2). The first two terms carry their errors.
+    // ln(1 + f) = u + u³ / 12 + u⁵ P(u²), where u = f / (1 + f / 2). The first two terms carry
+    // their errors.
     let (exponent, f) = split(x);
     let reciprocal = T::midpoint_reciprocal(f);
     let u = f * reciprocal;
@@ -91,6 +95,7 @@ pub fn precise_ln<T: Logarithm>(x: T) -> (T, T) {
     let head = cube.mul_add(T::TWELFTH[0], u);
     let tail = cube.mul_add(T::TWELFTH[0], u - head);
     let tail = square_error.mul_add(u, cube_error).mul_add(T::TWELFTH[0], tail);
+    // The logarithm's slope in u is 1 / (1 - u² / 4), which this follows closely enough.
     let tail = u_error.mul_add(square.mul_add(T::of(0.257), T::ONE), tail);
     let tail = cube.mul_add(square.mul_add(polynomial(square, T::LN_TAIL), T::TWELFTH[1]), tail);
     add_multiple_of_ln_2(exponent, head, tail)
@@ -142,7 +147,8 @@ fn normalising_shift<T: Real>(x: T) -> i32 {
     x.high().wrapping_sub(T::of(FRAC_1_SQRT_2).high()) & (-1 << T::SHIFT)
 }
 
-/// `logarithm` if `x` is positive and finite, and otherwise the value that every logarithm has there.
+/// `logarithm` if `x` is positive and finite, and otherwise the value that every logarithm has
+/// there.
 #[inline(always)]
 fn within_domain<T: Real>(x: T, logarithm: T) -> T {
     // As unsigned integers, negative numbers and NaNs lie above infinity.

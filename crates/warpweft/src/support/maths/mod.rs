@@ -1,9 +1,9 @@
 //! The transcendental functions, under their C names.
 //!
-//! The [`portable`] ones give the same bits on every GPU and on the replay device, because they use only
-//! operations that IEEE 754 defines exactly. They are written for a GPU: fused multiply-adds in the
-//! argument's own width, selects in place of branches, and no tables or local memory on the usual path.
-//! Integer arithmetic wraps, so that a dev build adds no checks.
+//! The [`portable`] ones give the same bits on every GPU and on the replay device, because they use
+//! only operations that IEEE 754 defines exactly. They are written for a GPU: fused multiply-adds
+//! in the argument's own width, selects in place of branches, and no tables or local memory on the
+//! usual path. Integer arithmetic wraps, so that a dev build adds no checks.
 
 mod constants;
 mod exponential;
@@ -14,7 +14,8 @@ mod power;
 mod real;
 mod trigonometric;
 
-/// Defines stand-ins. Each row has the names for `f64` and `f32`, and the function or functions to call.
+/// Defines stand-ins. Each row has the names for `f64` and `f32`, and the function or functions to
+/// call.
 macro_rules! stand_ins {
     ($params:tt: $($double:ident $single:ident $(= $body:path $(| $single_body:path)?)?),* $(,)?) => {$(
         stand_ins!(@one $double $params f64: $($body,)? ::libm::$double,);

@@ -6,13 +6,13 @@ use super::exponential::{is_normal_power, precise_exp};
 use super::logarithm::{Logarithm, precise_ln};
 use super::real::{Real, exact_product, exact_sum, power_of_two, select};
 
-/// e<sup>y ln|x|</sup>. The exponential magnifies the product's error by up to the product's size, so the
-/// logarithm and the product are sums of two floats.
+/// e<sup>y ln|x|</sup>. The exponential magnifies the product's error by up to the product's size,
+/// so the logarithm and the product are sums of two floats.
 #[inline(always)]
 pub fn pow<T: Logarithm>(x: T, y: T) -> T {
     let (head, tail) = precise_ln(x.abs());
     let (product, error) = exact_product(y, head);
-    let (product, error) = match T::DIGITS > 24 {
+    let (product, error) = match T::IS_DOUBLE {
         // The range of `f64` is wide enough for the tail to outgrow what `precise_exp` takes.
         true => exact_sum(product, y.mul_add(tail, error)),
         false => (product, y.mul_add(tail, error)),
@@ -45,7 +45,7 @@ pub fn cbrt<T: Real>(x: T) -> T {
     let offset = const { ((T::BIAS as f64 * 4.0 / 3.0 - 0.0662) * (1 << T::SHIFT) as f64) as u32 };
     let mut inverse = T::ZERO.with_high(offset.wrapping_sub(a.high().cast_unsigned() / 3) as i32);
     inverse = refine_inverse_cbrt(a, inverse);
-    if T::DIGITS > 24 {
+    if T::IS_DOUBLE {
         inverse = refine_inverse_cbrt(a, inverse);
     }
     let slope = inverse * inverse;

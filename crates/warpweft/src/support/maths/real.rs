@@ -1,7 +1,7 @@
 //! What the bodies need of `f32` and `f64`, so that one body serves both.
 //!
-//! A GPU keeps an `f64` in two registers, so integer work on a float goes through its high word, which
-//! has the sign and the exponent, or its low word. For an `f32`, each is all of it.
+//! A GPU keeps an `f64` in two registers, so integer work on a float goes through its high word,
+//! which has the sign and the exponent, or its low word. For an `f32`, each is all of it.
 
 /// LLVM would make a branch of many an `if`, and the lanes of a warp would then take turns.
 pub use std::hint::select_unpredictable as select;
@@ -22,6 +22,7 @@ pub trait Real:
 {
     /// The bits of precision.
     const DIGITS: i32;
+    const IS_DOUBLE: bool = size_of::<Self>() == 8;
     /// The largest exponent, which is also the exponent field's bias.
     const BIAS: i32;
     /// Where the exponent field starts in the high word.
@@ -83,7 +84,8 @@ macro_rules! real {
 real!(f32 u32);
 real!(f64 u64);
 
-/// Evaluates a polynomial by Horner's rule. The loop is unrolled, since the coefficients are constants.
+/// Evaluates a polynomial by Horner's rule. The loop is unrolled, since the coefficients are
+/// constants.
 #[inline(always)]
 pub fn polynomial<T: Real>(x: T, coefficients: &[T]) -> T {
     let &[ref lower @ .., mut sum] = coefficients else { return T::ZERO };
@@ -100,8 +102,9 @@ pub fn power_of_two<T: Real>(exponent: i32) -> T {
     T::ZERO.with_high(exponent.wrapping_add(T::BIAS) << T::SHIFT)
 }
 
-/// Adding this to a number under 2<sup>`DIGITS` - 2</sup> rounds it to an integer, which it leaves in the
-/// low 22 bits of the sum. A GPU's instructions for rounding and conversion have an eighth of the throughput.
+/// Adding this to a number under 2<sup>`DIGITS` - 2</sup> rounds it to an integer, which it leaves
+/// in the low 22 bits of the sum. A GPU's instructions for rounding and conversion have an eighth
+/// of the throughput.
 #[inline(always)]
 pub fn shifter<T: Real>() -> T {
     T::of(1.5) * power_of_two(const { T::DIGITS - 1 })
@@ -126,7 +129,8 @@ pub fn at_least<T: Real>(x: T, limit: T) -> T {
     select(x < limit, limit, x)
 }
 
-/// `a + b`, and the error of its rounding. `a` must be zero, or have an exponent no less than `b`'s.
+/// `a + b`, and the error of its rounding. `a` must be zero, or have an exponent no less than
+/// `b`'s.
 #[inline(always)]
 pub fn exact_sum<T: Real>(a: T, b: T) -> (T, T) {
     let sum = a + b;

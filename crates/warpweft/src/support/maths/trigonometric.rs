@@ -1,4 +1,5 @@
-//! The sine, cosine and tangent. Each writes its argument as `n π / 2 + r`, with `|r|` up to `π / 4`.
+//! The sine, cosine and tangent. Each writes its argument as `n π / 2 + r`, with `|r|` up to
+//! `π / 4`.
 
 use std::f64::consts::FRAC_2_PI;
 use std::hint::cold_path;
@@ -33,8 +34,8 @@ struct Reduced<T> {
 }
 
 impl<T: Real> Reduced<T> {
-    /// The sine, this many quadrants on. Both polynomials cost no more than a choice of each coefficient
-    /// would, and the sine and cosine of one angle share them.
+    /// The sine, this many quadrants on. Both polynomials cost no more than a choice of each
+    /// coefficient would, and the sine and cosine of one angle share them.
     #[inline(always)]
     fn sin_after(self, quadrants: i32) -> T {
         let (quadrant, square) = (self.quadrant.wrapping_add(quadrants), self.r * self.r);
@@ -61,7 +62,7 @@ fn reduce<T: Real>(x: T) -> Reduced<T> {
     let r = head - n * second;
     let excess = n.mul_add(third, n.mul_add(second, r - head));
     // Beyond this, three parts are too few.
-    if x.abs() > power_of_two(if T::DIGITS > 24 { 31 } else { 17 }) {
+    if x.abs() > power_of_two(if T::IS_DOUBLE { 31 } else { 17 }) {
         cold_path();
         let (r, rest) = reduce_huge(x);
         return Reduced { r, excess: T::of(rest.into()), quadrant: rest.low() };
@@ -69,16 +70,19 @@ fn reduce<T: Real>(x: T) -> Reduced<T> {
     Reduced { r, excess, quadrant }
 }
 
-/// Payne and Hanek's reduction, which multiplies by those bits of `2 / π` that affect the product modulo 4.
+/// Payne and Hanek's reduction, which multiplies by those bits of `2 / π` that affect the product
+/// modulo 4.
 ///
-/// It returns `r`, and the excess with the quadrant in place of its two lowest bits. rustc returns a pair in
-/// registers, but three values through memory, and every caller would then need a stack frame.
+/// It returns `r`, and the excess with the quadrant in place of its two lowest bits. rustc returns
+/// a pair in registers, but three values through memory, and every caller would then need a stack
+/// frame.
 #[cold]
 #[inline(never)]
 fn reduce_huge<T: Real>(x: T) -> (T, f32) {
     let bits = Into::<f64>::into(x.abs()).to_bits();
     let mantissa = u128::from(bits & ((1 << 52) - 1) | 1 << 52);
-    // |x| = mantissa × 2^(field - 1075), so the bits of weight 2^(1077 - field) and more add multiples of 4.
+    // |x| = mantissa × 2^(field - 1075), so the bits of weight 2^(1077 - field) and more add
+    // multiples of 4.
     let skipped = (bits >> 52).wrapping_sub(1077 - 128) as usize;
     let word = |index: usize| {
         let word = |index| u128::from(TWO_OVER_PI.get(index).copied().unwrap_or(0));
