@@ -111,6 +111,7 @@ impl Device {
     /// The first launch of a kernel that allocates makes the heap, and after that another size is
     /// refused. The CPU device uses the host's heap, and has no limit.
     pub fn set_heap_size(&self, bytes: usize) -> Result<()> {
+        self.timeline().require_unforked()?;
         self.timeline().checked(self.0.heap.set_size(self.backend(), bytes))
     }
 
@@ -137,6 +138,7 @@ impl Device {
     /// The address of the heap, which is made on first use.
     #[inline]
     pub(crate) fn heap(&self) -> Result<Address> {
+        self.timeline().require_unforked()?;
         self.timeline().checked(self.0.heap.address(self.backend()))
     }
 
