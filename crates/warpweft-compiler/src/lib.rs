@@ -10,6 +10,7 @@ mod emit;
 mod error;
 mod faults;
 mod finish;
+mod flow;
 mod graph;
 #[doc(hidden)]
 pub mod inspect;

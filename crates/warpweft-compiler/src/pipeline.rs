@@ -116,7 +116,7 @@ impl Stages<'_> {
         }
         journal.time("optimise", at, || job.pipeline.run(plan, &mut program))?;
         self.verify("optimise", plan, &program)?;
-        journal.time("check", at, || check::check(plan, &program))?;
+        journal.time("check", at, || check::check(plan, &program, &collected.statics))?;
         Ok(program)
     }
 

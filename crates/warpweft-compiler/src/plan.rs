@@ -1,5 +1,7 @@
 //! What is to be compiled: the manifest's entries, with what only the compiler needs beside them.
 
+use std::ops::Range;
+
 use warpweft_image as image;
 use warpweft_image::{Key, Manifest, Maths, Piece, Step, record};
 
@@ -38,6 +40,8 @@ pub(crate) struct Kernel {
 pub(crate) struct Param {
     /// Whether it may hold host pointers, as a closure may.
     pub(crate) unchecked: bool,
+    /// The bytes of a closure that its code takes for pointers.
+    pub(crate) pointers: Vec<Range<i64>>,
     pub(crate) pointee_align: u64,
     /// For a read-only slice, the size of an element. Otherwise zero.
     pub(crate) read_only_element: u64,

@@ -5,19 +5,19 @@ use std::collections::BTreeMap;
 
 use crate::project::{Project, Run, built, image, ptxas};
 
-/// Checks that the build has one message for each line of `files` that is marked `//~`, with the
+/// Checks that the build has one error for each line of `files` that is marked `//~`, with the
 /// texts that the mark lists, and no others.
-fn check_marks(project: &Project, line: &str, files: [&str; 2], level: &str) {
+fn check_marks(project: &Project, line: &str, files: &[&str]) {
     let mut command = project.warpweft(&format!("{line} --message-format=json"));
-    let messages = command.exits(i32::from(level == "error")).messages("compiler-message");
+    let messages = command.exits(1).messages("compiler-message");
     let mut found = BTreeMap::new();
-    for message in messages.iter().map(|it| &it["message"]).filter(|it| it["level"] == level) {
+    for message in messages.iter().map(|it| &it["message"]).filter(|it| it["level"] == "error") {
         let (span, text) = (&message["spans"][0], message["rendered"].as_str().unwrap());
         let place = span["file_name"].as_str().zip(span["line_start"].as_u64());
         assert!(found.insert(place.expect(text), text).is_none(), "twice: {text}");
     }
     let all = Vec::from_iter(found.values().copied()).concat();
-    for file in files {
+    for &file in files {
         for (line, number) in project.read(file).lines().zip(1..) {
             let Some((_, marks)) = line.split_once(" //~ ") else { continue };
             let text = found.remove(&(file, number)).unwrap_or_else(|| panic!("{line}\n{all}"));
@@ -33,15 +33,18 @@ fn check_marks(project: &Project, line: &str, files: [&str; 2], level: &str) {
 #[cfg(target_arch = "x86_64")]
 fn all_that_cannot_run_is_reported_at_once_with_its_line_and_chain() {
     let project = Project::fixture("unsupported");
-    check_marks(&project, "build", ["src/main.rs", "hasher/src/lib.rs"], "error");
+    check_marks(&project, "build", &["src/main.rs", "src/captures.rs", "hasher/src/lib.rs"]);
 }
 
 #[test]
-fn only_statics_that_the_host_writes_and_kernels_read_get_a_warning() {
+fn only_statics_that_one_side_writes_and_the_other_reads_are_refused() {
     let project = Project::fixture("statics");
     for line in ["build", "build --release"] {
-        check_marks(&project, line, ["src/main.rs", "settings/src/lib.rs"], "warning");
+        check_marks(&project, line, &["src/main.rs", "settings/src/lib.rs"]);
     }
+    // What is left compares a kernel's results with the host's.
+    project.edit("src/main.rs", "refused(&device)?;", "");
+    project.warpweft("run").succeeds().omits("warning");
 }
 
 /// The mnemonics of a kernel's instructions, in order.

@@ -4,7 +4,7 @@
 
 mod captures;
 mod limits;
-mod receivers;
+mod statics;
 mod trace;
 mod unsupported;
 
@@ -13,13 +13,14 @@ use warpweft_image::Arch;
 pub(crate) use self::limits::free_shared_memory;
 use self::trace::Problem;
 pub(crate) use self::trace::source_of;
+use crate::collect::SharedStatic;
 use crate::finish::Needs;
 use crate::graph::Graph;
 use crate::plan::Plan;
 use crate::target::Program;
 use crate::{Diagnostic, Error};
 
-pub(crate) fn check(plan: &Plan, program: &Program) -> Result<(), Error> {
+pub(crate) fn check(plan: &Plan, program: &Program, shared: &[SharedStatic]) -> Result<(), Error> {
     let (module, graph) = (&program.module, Graph::new(&program.module));
     let mut found = Vec::from_iter(limits::constants(plan));
     for (kernel, entry) in plan.entries(program) {
@@ -38,7 +39,9 @@ pub(crate) fn check(plan: &Plan, program: &Program) -> Result<(), Error> {
             .iter()
             .filter_map(|variable| unsupported::in_initialiser(module, &graph, variable)),
     );
-    verdict(found)
+    found.extend(statics::find(plan, program, &graph, shared));
+    verdict(found)?;
+    statics::discard(program, shared)
 }
 
 /// Checks that each kernel has its instructions on at least one of the architectures.

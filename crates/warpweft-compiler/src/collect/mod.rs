@@ -1,7 +1,7 @@
 //! The collect stage: finds the kernels and variables in a program's bitcode, and links what they
 //! can reach into one module.
 
-mod flow;
+mod captures;
 mod library;
 mod link;
 mod params;
@@ -20,6 +20,7 @@ use warpweft_image::{FpMode, Maths};
 
 use self::library::{Library, Symbol};
 use self::reach::Reach;
+pub(crate) use self::statics::SharedStatic;
 pub(crate) use self::symbols::{PTX_KEYWORDS, identifier};
 use crate::llvm::{Module, Session};
 use crate::plan::Plan;
@@ -40,6 +41,8 @@ pub(crate) struct Collected {
     pub(crate) module: Module,
     /// The declarations that stand-ins are to replace, each with the stand-in's symbol.
     pub(crate) stand_ins: Vec<(String, String)>,
+    /// The statics that the program is refused for, if a kernel turns out to use them.
+    pub(crate) statics: Vec<SharedStatic>,
     pub(crate) warnings: Vec<Diagnostic>,
 }
 
@@ -54,7 +57,13 @@ impl Collected {
             variables: Vec::new(),
             functions: Vec::new(),
         };
-        Ok(Collected { plan, module, stand_ins: Vec::new(), warnings: Vec::new() })
+        Ok(Collected {
+            plan,
+            module,
+            stand_ins: Vec::new(),
+            statics: Vec::new(),
+            warnings: Vec::new(),
+        })
     }
 }
 
@@ -82,7 +91,7 @@ pub(crate) fn collect(
 ) -> Result<Option<Collected>, Error> {
     let mut library = Library::open(session, job, lines)?;
     let (mut kernels, mut variables) = records::find(&mut library, job)?;
-    let mut warnings = portable::drop_ambiguous(&mut kernels, &mut variables);
+    let warnings = portable::drop_ambiguous(&mut kernels, &mut variables);
     let functions = records::exports(&mut library, job)?;
     if kernels.is_empty() && variables.is_empty() && functions.is_empty() {
         return Ok(None);
@@ -95,14 +104,14 @@ pub(crate) fn collect(
     let roots = kernels.iter().map(|found| found.1).chain(variables.iter().map(|found| found.1));
     let roots = roots.chain(functions.iter().map(|found| found.1));
     let reach = Reach::from(&mut library, roots.collect(), maths, libdevice_modes)?;
-    match statics::warnings(&mut library, &reach, &kernels, &variables)? {
-        found if found.is_empty() || lines == Lines::Keep => warnings.extend(found),
-        // Only lines say where the write is, and tell it from the taking of a lock.
-        _ => warnings = collect(session, job, Lines::Keep)?.map_or(warnings, |it| it.warnings),
-    }
+    let statics = statics::find(session, job, &reach, &kernels, &variables)?;
 
     let stand_ins = link::prepare(&library, &reach);
     let name = |symbol: Symbol| symbol.value.name();
+    let statics = statics
+        .into_iter()
+        .map(|(global, diagnostic)| SharedStatic { global: name(global), diagnostic });
+    let statics: Vec<_> = statics.collect();
     let kernels = kernels
         .into_iter()
         .map(|(kernel, body)| crate::plan::Kernel { body: name(body), ..kernel });
@@ -124,6 +133,7 @@ pub(crate) fn collect(
         let collected = collect(session, job, Lines::Keep)?;
         return Ok(collected.inspect(|it| it.module.strip_debug_info()));
     }
+    captures::find_pointers(&module, &mut plan);
     rejoin::rewrite(&fragile)?;
-    Ok(Some(Collected { plan, module, stand_ins, warnings }))
+    Ok(Some(Collected { plan, module, stand_ins, statics, warnings }))
 }

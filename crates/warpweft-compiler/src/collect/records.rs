@@ -255,7 +255,8 @@ fn param(record: &Record) -> Option<(image::Param, Param)> {
     let element = record.u64(offset_of!(ParamRecord, element_size))?;
     let read_only_element = if spec.access == Some(Access::Read) { element } else { 0 };
     let layout = record.u64(offset_of!(ParamRecord, layout))?;
-    Some((spec, Param { unchecked, pointee_align, read_only_element, walk_axes, layout }))
+    let pointers = Vec::new();
+    Some((spec, Param { unchecked, pointers, pointee_align, read_only_element, walk_axes, layout }))
 }
 
 fn variable(record: &Record) -> Option<(Variable, Value)> {

@@ -22,7 +22,7 @@ pub(crate) const LIBDEVICE: &str = "__nv_";
 /// The modules whose functions are intrinsics. `name` in either becomes `warpweft.name`.
 const INTRINSICS: [&str; 2] = ["warpweft::kernel::intrinsics::", "warpweft::support::intrinsics::"];
 
-/// Functions of the standard library and of `half`, each with its stand-in under [`SUPPORT`].
+/// Functions of the standard library and of some crates, each with its stand-in under [`SUPPORT`].
 const STD: &[(&str, &str)] = &[
     ("core::panicking::panic", "panic::literal"),
     ("core::panicking::panic_fmt", "panic::formatted"),
@@ -51,6 +51,8 @@ const STD: &[(&str, &str)] = &[
     ("std::sys::random::linux::hashmap_random_keys", "os::hash_keys"),
     ("std::sys::thread_local::destructors::linux_like::register", "os::nothing"),
     ("std::thread::functions::yield_now", "os::yield_now"),
+    // It would leave the address of a local for other threads, which a GPU's cannot reach.
+    ("once_cell::imp::wait", "os::yield_now"),
     ("std_detect::detect::cache::detect_and_initialize", "os::cpu_features"),
     ("half::binary16::arch::f32_to_f16_fallback", "half::f32_to_f16"),
     ("half::binary16::arch::f16_to_f32_fallback", "half::f16_to_f32"),

@@ -11,6 +11,7 @@ mod min_max;
 pub(crate) mod panic_indices;
 mod retarget;
 mod shared;
+mod shared_statics;
 mod stand_ins;
 mod unchecked_heap;
 mod variables;
@@ -58,6 +59,7 @@ pub(crate) fn lower(job: &Job, collected: &Collected, target: Target) -> Result<
     inlining::rewrite(&program.module, job, plan);
     variables::rewrite(&program.module, plan)?;
     entries::rewrite(&program.module, plan);
+    shared_statics::rewrite(&program.module, &collected.statics);
     hide_the_rest(job, &program.module);
     Ok(program)
 }

@@ -1,0 +1,191 @@
+//! What one side does to a static, and to the memory that the static owns.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use warpweft_image::Source;
+
+use super::caches::{Fill, Fills};
+use super::sides::{Side, Sources, View};
+use crate::flow::{Aim, Effect, Event, Flow, Scope, Site};
+use crate::llvm::{Location, Module, Value};
+use crate::{check, path};
+
+pub(super) struct Access {
+    /// The bytes of the static. For memory that it owns, those of the pointer.
+    bytes: Range<i64>,
+    /// The instructions that make the access or call what does, in functions that found the static
+    /// by themselves.
+    origins: Vec<Value>,
+    /// Whether nothing more is known than that code which cannot be followed has the address.
+    pub(super) is_assumed: bool,
+    /// How a write fills the static, if it could be that of a cache.
+    pub(super) fill: Option<Fill>,
+}
+
+impl Access {
+    pub(super) fn overlaps(&self, other: &Access) -> bool {
+        self.bytes.start < other.bytes.end && other.bytes.start < self.bytes.end
+    }
+
+    /// Where each origin is written, beneath any calls that rustc inlined.
+    pub(super) fn places(&self) -> impl Iterator<Item = Location> {
+        self.origins.iter().filter_map(|&origin| place(origin))
+    }
+
+    /// The user's line for each origin.
+    pub(super) fn sources(&self) -> impl Iterator<Item = Source> {
+        self.origins.iter().filter_map(|&origin| check::source_of(origin))
+    }
+}
+
+/// An instruction's innermost location outside the standard library.
+pub(super) fn place(instruction: Value) -> Option<Location> {
+    let is_std = |place: &Location| {
+        ["core", "alloc", "std"]
+            .iter()
+            .any(|name| place.source.file.contains(&format!("library/{name}/src/")))
+    };
+    instruction.locations().into_iter().rfind(|place| !is_std(place))
+}
+
+#[derive(Default)]
+pub(super) struct Accesses {
+    pub(super) reads: Vec<Access>,
+    pub(super) writes: Vec<Access>,
+}
+
+impl Accesses {
+    pub(super) fn of(
+        layout: &Module,
+        sources: &mut Sources,
+        side: Side,
+        variable: Value,
+    ) -> Accesses {
+        let mut view = View(sources, side);
+        let mut flow = Flow::new(layout, &mut view, Scope::Contents);
+        let events = flow.follow_global(variable);
+        let is_once_cell = events.iter().any(is_once);
+        let mut fills = Fills::new(&mut flow, &events);
+
+        let mut found = Accesses::default();
+        for event in events {
+            let Event { site, aim, effect } = event;
+            let (reads, writes, size) = match effect {
+                Effect::Reads(size) => (true, false, size),
+                Effect::Writes(size) => (false, true, size),
+                Effect::Passes(callee) => match known(callee) {
+                    Some(Known::Once) => (true, true, Some(1)),
+                    Some(Known::Reads) => (true, false, None),
+                    Some(Known::Manages) => continue,
+                    None => (true, matches!(aim, Aim::At(_)), None),
+                },
+                // What a filled cell lends is nearly always immutable, and goes everywhere.
+                Effect::Lost => (true, matches!(aim, Aim::At(_)) && !is_once_cell, None),
+                Effect::Loads | Effect::Calls | Effect::Escapes => continue,
+            };
+            // A read of owned memory follows one of the pointer to it, which stands for both.
+            let (reads, bytes) = match aim {
+                Aim::At(Some(start)) => (reads, start..size.map_or(i64::MAX, |size| start + size)),
+                Aim::Behind(Some(start)) => (false, start..start + 1),
+                _ => (reads && aim == Aim::At(None), 0..i64::MAX),
+            };
+            if !reads && !writes {
+                continue;
+            }
+            let is_assumed = writes && reads && !is_once(&event);
+            let origins: Vec<_> =
+                origins(fills.flow, site).into_iter().map(|site| site.value).collect();
+            let access =
+                |fill| Access { bytes: bytes.clone(), origins: origins.clone(), is_assumed, fill };
+            found.reads.extend(reads.then(|| access(None)));
+            found.writes.extend(writes.then(|| access(fills.of(site).filter(|_| !is_assumed))));
+        }
+        found
+    }
+
+    /// The writes of this side that the other would read, if there were one copy.
+    pub(super) fn seen_by(&self, other: &Accesses) -> Vec<&Access> {
+        self.writes
+            .iter()
+            .filter(|write| other.reads.iter().any(|read| read.overlaps(write)))
+            .collect()
+    }
+}
+
+pub(super) fn is_once(event: &Event) -> bool {
+    matches!(event.effect, Effect::Passes(callee) if known(callee) == Some(Known::Once))
+}
+
+/// `site` and the calls that pass the pointer down to it.
+pub(super) fn call_chains(flow: &mut Flow<View>, site: Site) -> Vec<Site> {
+    let (mut found, mut seen, mut done) = (vec![site], HashSet::from([site]), 0);
+    while let Some(&site) = found.get(done) {
+        if !flow.is_origin(site) {
+            found.extend(flow.callers(site).into_iter().filter(|&call| seen.insert(call)));
+        }
+        done += 1;
+    }
+    found
+}
+
+fn origins(flow: &mut Flow<View>, site: Site) -> Vec<Site> {
+    call_chains(flow, site).into_iter().filter(|&site| flow.is_origin(site)).collect()
+}
+
+/// What a function does with a pointer, where its body would say too much or it has none.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Known {
+    /// It runs a closure unless the flag at the pointer says that one has run.
+    Once,
+    Reads,
+    /// It frees what has no owner left, or lends scratch space. No result depends on either.
+    Manages,
+}
+
+pub(super) fn known(function: Value) -> Option<Known> {
+    /// A part of a function's path, and its end.
+    const FUNCTIONS: [(&str, &str, Known); 8] = [
+        ("std::sys::sync::once::", "::call", Known::Once),
+        ("once_cell::imp::", "::initialize_or_wait", Known::Once),
+        ("once_cell::imp::", "::initialize_inner", Known::Once),
+        ("spin::once::Once", "::try_call_once_slow", Known::Once),
+        ("std::sys::sync::once::", "::wait", Known::Reads),
+        ("", "::fmt", Known::Reads),
+        ("alloc::sync::Arc", "::drop_slow", Known::Manages),
+        ("regex_automata::util::pool::", "", Known::Manages),
+    ];
+    const C_READERS: [&str; 7] = ["bcmp", "memchr", "memcmp", "memrchr", "strlen", "write", "send"];
+    let path = path::item(&function.name());
+    let row = FUNCTIONS.iter().find(|(part, end, _)| path.contains(part) && path.ends_with(end));
+    row.map(|row| row.2).or(C_READERS.contains(&path.as_str()).then_some(Known::Reads))
+}
+
+/// Whether an instruction takes or releases a lock, or counts references. That writes to a static, but
+/// only the data inside is of interest.
+pub(super) fn is_bookkeeping(instruction: Value) -> bool {
+    /// The sources of bare locks, which hold no data.
+    const LOCKS: [&str; 5] = [
+        "library/std/src/sys/sync/mutex/",
+        "library/std/src/sys/sync/rwlock/",
+        "library/std/src/sys/sync/condvar/",
+        "/src/raw_mutex.rs",
+        "/src/raw_rwlock.rs",
+    ];
+    /// The sources whose atomics guard the data beside them.
+    const GUARDS: [&str; 3] =
+        ["library/std/src/sync/poison.rs", "library/alloc/src/sync.rs", "/spin-"];
+    let is_atomic = instruction.ordering().is_some()
+        || instruction.callee_name().is_some_and(|name| name.contains("atomic"));
+    if !is_atomic && !instruction.is_call() {
+        return false;
+    }
+    let mut files = instruction
+        .locations()
+        .into_iter()
+        .map(|place| format!("{}/{}", place.folder, place.source.file));
+    files.rfind(|file| !file.contains("library/core/src/")).is_some_and(|file| {
+        let is_in = |parts: &[&str]| parts.iter().any(|part| file.contains(part));
+        is_in(&LOCKS) || is_atomic && is_in(&GUARDS) && !file.ends_with("/once.rs")
+    })
+}

@@ -1,0 +1,42 @@
+//! Code that lies in one module, as all does from the end of the collect stage.
+
+use std::collections::HashSet;
+
+use super::Code;
+use crate::llvm::Value;
+
+pub(crate) struct Linked<'a> {
+    globals: &'a [Value],
+    members: HashSet<Value>,
+}
+
+impl<'a> Linked<'a> {
+    /// The functions among `globals`.
+    pub(crate) fn new(globals: &'a [Value]) -> Self {
+        Linked { globals, members: globals.iter().copied().collect() }
+    }
+}
+
+impl Code for Linked<'_> {
+    fn definition(&mut self, global: Value) -> Option<Value> {
+        (!global.is_declaration()).then_some(global)
+    }
+
+    fn aliases(&mut self, global: Value) -> Vec<Value> {
+        vec![global]
+    }
+
+    fn runs(&mut self, function: Value) -> bool {
+        self.members.contains(&function)
+    }
+
+    /// Every function of the call's type whose address is taken.
+    fn candidates(&mut self, call: Value) -> Option<Vec<Value>> {
+        let fits = |&global: &Value| {
+            global.is_function()
+                && global.value_type() == call.call_type()
+                && global.users().iter().any(|user| user.callee() != Some(global))
+        };
+        Some(self.globals.iter().copied().filter(fits).collect())
+    }
+}

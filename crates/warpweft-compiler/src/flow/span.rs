@@ -1,0 +1,85 @@
+//! Sets of byte offsets, as far as pointer arithmetic lets them be known.
+
+use std::ops::Range;
+
+/// A run of bytes. After an index that is not constant, it repeats with the size of the element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Span {
+    start: i64,
+    len: i64,
+    /// Zero if the run does not repeat.
+    period: i64,
+}
+
+impl Span {
+    pub(super) const POINTER: Span = Span { start: 0, len: 8, period: 0 };
+    const ANYWHERE: Span = Span { start: 0, len: 1, period: 1 };
+
+    pub(super) fn of(bytes: Range<i64>) -> Span {
+        Span { start: bytes.start, len: bytes.end - bytes.start, period: 0 }
+    }
+
+    pub(super) fn repeats(self) -> bool {
+        self.period > 0
+    }
+
+    /// The span moved by `bytes`.
+    pub(super) fn shifted(self, bytes: i64) -> Span {
+        Span { start: self.start.wrapping_add(bytes), ..self }.repeated(0)
+    }
+
+    /// The span moved by every multiple of `stride`.
+    pub(super) fn repeated(self, stride: i64) -> Span {
+        match gcd(self.period, stride.saturating_abs()) {
+            0 => self,
+            period if period <= self.len => Span::ANYWHERE,
+            period => Span { start: self.start.rem_euclid(period), len: self.len, period },
+        }
+    }
+
+    /// A span that also has every further step of the walk that led from `first` to this one.
+    pub(super) fn extrapolated(self, first: Span) -> Span {
+        self.repeated(self.start.wrapping_sub(first.start))
+    }
+
+    /// The part that lies in the first `size` bytes, or in a run of unknown size.
+    pub(super) fn within(self, size: Option<i64>) -> Option<Span> {
+        let clip = |start: i64| {
+            let end = start.saturating_add(self.len).min(size.unwrap_or(i64::MAX));
+            Some(start.max(0)..end).filter(|bytes| !bytes.is_empty())
+        };
+        match size {
+            _ if !self.repeats() => clip(self.start).map(Span::of),
+            Some(size) if self == Span::ANYWHERE => Some(Span::of(0..size)),
+            Some(size) if size <= self.period => {
+                let runs = [self.start - self.period, self.start].into_iter().filter_map(clip);
+                runs.reduce(|first, second| first.start..second.end).map(Span::of)
+            }
+            _ => Some(self),
+        }
+    }
+}
+
+fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Span;
+
+    #[test]
+    fn an_index_keeps_the_fields_of_an_element_apart() {
+        let first_field = Span::POINTER.shifted(32).repeated(16);
+        assert_eq!(first_field.within(Some(8)), Some(Span::POINTER));
+        assert_eq!(first_field.shifted(-8).within(Some(8)), None);
+        assert_eq!(first_field.repeated(8).shifted(-8).within(Some(8)), Some(Span::POINTER));
+    }
+
+    #[test]
+    fn a_copy_takes_only_the_bytes_in_its_range() {
+        assert_eq!(Span::of(-4..12).within(Some(8)), Some(Span::POINTER));
+        assert_eq!(Span::of(8..16).within(Some(8)), None);
+        assert_eq!(Span::of(-8..0).within(None), None);
+    }
+}
