@@ -1,5 +1,6 @@
 //! The arguments of one launch, as bytes, and their way to the queue.
 
+use std::borrow::Cow;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;
 use std::sync::Arc;
@@ -227,6 +228,10 @@ impl Arguments {
             // SAFETY: `ManuallyDrop` is transparent.
             uses: unsafe { std::slice::from_raw_parts(self.uses.as_ptr().cast(), self.uses.len()) },
             launches: true,
+            kernel: match kernel.name {
+                Cow::Borrowed(name) => Some(name),
+                Cow::Owned(_) => None,
+            },
             naming: kernel.reach.map(Naming::Uses),
             reporting: kernel.reporting,
             keep,

@@ -3,6 +3,7 @@
 //! A back end checks nothing and orders nothing across queues. All of that is written once, above it.
 
 use std::any::Any;
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -161,7 +162,8 @@ pub(crate) trait Code: Any + Send + Sync {
 
 /// A kernel that is ready on one device, and how to call it.
 pub(crate) struct Kernel {
-    pub name: String,
+    /// It is borrowed if the kernel is Rust.
+    pub name: Cow<'static, str>,
     pub code: Box<dyn Code>,
     /// How the entry takes the source's parameters. `None` if it takes each one whole.
     pub params: Option<Passing>,

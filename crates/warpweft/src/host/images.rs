@@ -171,7 +171,7 @@ pub(crate) fn compiled_kernel(
     max_dynamic_shared: usize,
 ) -> Kernel {
     Kernel {
-        name: entry.name.clone(),
+        name: entry.name.as_str().into(),
         code: Box::new(code),
         params: Some(Passing::new(&entry.params)),
         reach: None,

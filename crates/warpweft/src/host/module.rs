@@ -60,7 +60,7 @@ impl Module {
         let (code, max_threads, max_dynamic_shared) =
             self.cuda.prepare(self.loaded.clone(), function, None)?;
         let kernel = Kernel {
-            name: name.into(),
+            name: name.to_owned().into(),
             code: Box::new(code),
             params: None,
             reach: None,

@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use super::log::Log;
+use super::recent::RecentKernels;
 use super::resource::ResourceId;
 use super::unread::Failure;
 use super::work::{Effect, Step};
@@ -48,6 +49,7 @@ pub(super) struct Lane {
     /// Its work up to this tick has been retired.
     pub retired: Tick,
     pub log: Log,
+    pub recent: RecentKernels,
     pub touches: VecDeque<(ResourceId, Effect)>,
     /// Fences after unretired work, in order, each with the weight of the work since the one before.
     pub fences: VecDeque<(Point, usize)>,
@@ -81,6 +83,7 @@ impl Lane {
             last: now,
             retired: now,
             log: Log::with_capacity(Self::CAPACITY + Self::STRIDE),
+            recent: RecentKernels::default(),
             touches: VecDeque::with_capacity(8 * Self::CAPACITY),
             fences: VecDeque::with_capacity(8),
             unfenced: 0,

@@ -15,6 +15,7 @@ mod lane;
 mod lease;
 mod log;
 mod named;
+mod recent;
 mod reports;
 mod resource;
 mod state;
@@ -152,7 +153,7 @@ impl Timeline {
         work: Work<'_>,
         enqueue: impl FnOnce(&dyn Queue, Option<Slot>) -> Result<()>,
     ) -> Result<()> {
-        let Work { uses, launches, naming, reporting, keep } = work;
+        let Work { uses, launches, kernel, naming, reporting, keep } = work;
         let footprint = Footprint::new(uses, launches);
         if footprint.may_be_named() {
             work::check_overlaps(uses)?;
@@ -187,6 +188,10 @@ impl Timeline {
                 }
                 // Even after an error, some of the commands may be in the queue.
                 state.log(lane, footprint, queued.is_ok());
+                if let (Some(kernel), true) = (kernel, queued.is_ok()) {
+                    let lane = &mut state.lanes[lane];
+                    lane.recent.push(lane.last, kernel);
+                }
                 if watch.is_some() || keep.is_some() || naming.is_some() {
                     let entry = state.lanes[lane].log.detail();
                     (entry.watch, entry.keep) = (watch, keep);

@@ -11,6 +11,7 @@ use warpweft_image::Key;
 use super::lane::{Lane, LaneId, Lanes, Mark, Point, Tick};
 use super::lease::{Leases, this_thread};
 use super::log::Entry;
+use super::recent;
 use super::reports::{Output, Reports, Watch};
 use super::resource::{Resource, ResourceId, STATICS};
 use super::unread::Failure;
@@ -382,6 +383,13 @@ impl State {
         if !error.has_lost_device() {
             return error;
         }
+        let lanes = self.lanes.ids().map(|lane| &self.lanes[lane]);
+        let error = match recent::describe(
+            lanes.flat_map(|lane| lane.recent.after(lane.retired)).collect(),
+        ) {
+            Some(kernels) => error.with_note(kernels),
+            None => error,
+        };
         let mut watches: Vec<_> =
             self.lanes.ids().flat_map(|lane| self.lanes[lane].log.watches()).collect();
         watches.sort_by_key(|(tick, _)| *tick);

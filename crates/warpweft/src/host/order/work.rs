@@ -70,6 +70,8 @@ pub(crate) struct Work<'a> {
     pub uses: &'a [Use],
     /// Whether it is a kernel, which may use any static.
     pub launches: bool,
+    /// The name of that kernel, if it is Rust.
+    pub kernel: Option<&'static str>,
     pub naming: Option<Naming>,
     pub reporting: Option<Reporting>,
     pub keep: Option<Keep>,
@@ -78,7 +80,7 @@ pub(crate) struct Work<'a> {
 impl<'a> Work<'a> {
     /// Work that is no kernel.
     pub fn using(uses: &'a [Use]) -> Self {
-        Work { uses, launches: false, naming: None, reporting: None, keep: None }
+        Work { uses, launches: false, kernel: None, naming: None, reporting: None, keep: None }
     }
 }
 
