@@ -10,6 +10,7 @@ mod graphs;
 mod grids;
 mod heap;
 mod host_memory;
+mod host_pointers;
 mod limits;
 mod named_panics;
 mod panics;

@@ -17,6 +17,25 @@ pub struct Program {
     pub kernel_count: usize,
     pub variables: *const Item,
     pub variable_count: usize,
+    /// All its variables, and the first byte of each function that a pointer may point at.
+    pub regions: *const Region,
+    pub region_count: usize,
+}
+
+/// Some bytes of a [`Program`] that its code may use.
+#[repr(C)]
+pub struct Region {
+    pub start: *const u8,
+    pub size: usize,
+}
+
+/// What replay code is about to do with an address.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Use {
+    Read,
+    Write,
+    Call,
 }
 
 /// A kernel's [`Entry`], or the storage of a variable.
@@ -54,4 +73,6 @@ pub struct Hooks {
     pub free: unsafe extern "C" fn(ptr: *mut u8),
     /// Answers a request of the kernel library's, whose type only the `warpweft` crate knows.
     pub emulate: unsafe extern "C" fn(request: *mut u8),
+    /// Ends the launch unless the device has memory at this address, or `len` is zero.
+    pub check_address: extern "C" fn(address: usize, len: usize, kind: Use),
 }

@@ -1,5 +1,6 @@
 //! The emit stage: from a finished module to device code, or back to the host's code for the replay device.
 
+mod addresses;
 mod cycles;
 mod ir;
 mod lines;

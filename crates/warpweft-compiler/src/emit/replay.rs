@@ -10,8 +10,10 @@ use warpweft_image::replay::{Hooks, SECTION};
 use warpweft_image::{Kernel, Key};
 
 use super::STAGE;
+use super::addresses::{self, Doubtful};
+use crate::graph::Graph;
 use crate::llvm::{
-    AddressSpace, Builder, Data, Linkage, Machine, Module, Output, Pointer, Type, Value,
+    AddressSpace, Builder, Data, Linkage, Machine, Module, Opcode, Output, Pointer, Type, Value,
 };
 use crate::plan::Plan;
 use crate::target::Program;
@@ -25,6 +27,7 @@ pub(crate) fn replay(job: &Job, plan: &Plan, program: Program) -> Result<Vec<u8>
         module,
         hooks: module.define("hooks", context.pointer().zero(), AddressSpace::GENERIC, 8),
     };
+    let regions = host.check_addresses();
     host.yield_in_loops();
     host.place_shared_memory();
     module.instructions().try_for_each(|call| host.replace_device_call(call))?;
@@ -34,7 +37,7 @@ pub(crate) fn replay(job: &Job, plan: &Plan, program: Program) -> Result<Vec<u8>
         .map(|(kernel, entry)| (kernel.entry_key(), host.launcher(&kernel.spec, entry)));
     let variables =
         plan.variables.iter().filter_map(|it| Some((it.key, module.get(&it.spec.symbol)?)));
-    let table = host.table(&kernels.collect::<Vec<_>>(), &variables.collect::<Vec<_>>());
+    let table = host.table(&kernels.collect::<Vec<_>>(), &variables.collect::<Vec<_>>(), &regions);
     module.get("llvm.used").into_iter().for_each(Value::erase);
     for global in module.globals().into_iter().filter(|global| !global.is_declaration()) {
         global.set_linkage(Linkage::INTERNAL);
@@ -68,6 +71,33 @@ impl Host<'_> {
             builder.load(pointer, builder.offset(builder.load(pointer, self.hooks), hook as u64));
         let params: Vec<_> = arguments.iter().map(|argument| argument.ty()).collect();
         builder.call_as(result.function(&params), function, arguments)
+    }
+
+    /// Has the runtime vet each address that may be the host's. Gives the globals that such an address
+    /// may rightly lead to, each with its size.
+    fn check_addresses(&self) -> Vec<(Value, u64)> {
+        let (module, context) = (self.module, self.module.context());
+        let is_plain = |variable: &Value| {
+            !variable.is_declaration()
+                && !variable.is_intrinsic()
+                && variable.ty().address_space() != AddressSpace::SHARED
+        };
+        let variables = module.variables().into_iter().filter(is_plain);
+        let variables = variables.map(|variable| (variable, module.size_of(variable.value_type())));
+        let functions = Graph::new(module).address_taken.into_iter().map(|function| (function, 1));
+        let regions = variables.chain(functions).collect();
+
+        let word = context.int(64);
+        for Doubtful { instruction, address, len, kind } in addresses::doubtful(module) {
+            let builder = Builder::before(instruction);
+            let arguments = [
+                builder.cast(Opcode::PTR_TO_INT, address, word),
+                len.map_or(word.constant(1), |len| builder.resize(len, word)),
+                context.int(32).constant(kind as u64),
+            ];
+            self.call(&builder, offset_of!(Hooks, check_address), context.void(), &arguments);
+        }
+        regions
     }
 
     /// A GPU keeps running other threads while one polls memory. A fibre has to give way.
@@ -185,7 +215,12 @@ impl Host<'_> {
     }
 
     /// The `replay::Program` through which the runtime finds everything.
-    fn table(&self, kernels: &[(Key, Value)], variables: &[(Key, Value)]) -> Value {
+    fn table(
+        &self,
+        kernels: &[(Key, Value)],
+        variables: &[(Key, Value)],
+        regions: &[(Value, u64)],
+    ) -> Value {
         let define = |words: Vec<Word>| {
             let mut data = Data::default();
             for word in words {
@@ -208,8 +243,11 @@ impl Host<'_> {
             };
             [(0, Some(define(items.iter().flat_map(item).collect()))), (items.len() as u64, None)]
         };
-        let table =
-            define([&[(0, Some(self.hooks))][..], &list(kernels), &list(variables)].concat());
+        let words = regions.iter().flat_map(|&(global, size)| [(0, Some(global)), (size, None)]);
+        let regions = [(0, Some(define(words.collect()))), (regions.len() as u64, None)];
+        let table = define(
+            [&[(0, Some(self.hooks))][..], &list(kernels), &list(variables), &regions].concat(),
+        );
         table.set_section(SECTION);
         table
     }

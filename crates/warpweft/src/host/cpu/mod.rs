@@ -1,6 +1,7 @@
 //! The back end of the CPU and replay devices, which differ only in the code that they run.
 
 pub(super) mod code;
+mod device_memory;
 pub(crate) mod fibres;
 mod queue;
 mod replay;
@@ -62,12 +63,19 @@ fn host_memory(field: &str) -> usize {
 }
 
 /// An allocation on the host's heap.
-struct Memory(Address, Layout);
+struct Memory {
+    address: Address,
+    layout: Layout,
+    is_replays: bool,
+}
 
 impl Drop for Memory {
     fn drop(&mut self) {
+        if self.is_replays {
+            device_memory::remove(self.address.0);
+        }
         // SAFETY: it was allocated with this layout.
-        unsafe { alloc::dealloc(self.0.0, self.1) };
+        unsafe { alloc::dealloc(self.address.0, self.layout) };
     }
 }
 
@@ -110,7 +118,10 @@ impl Backend for Cpu {
         if address.0.is_null() {
             return Err(refused());
         }
-        Ok((address, Box::new(Memory(address, layout))))
+        if self.replays {
+            device_memory::add(address.0, bytes);
+        }
+        Ok((address, Box::new(Memory { address, layout, is_replays: self.replays })))
     }
 
     unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {

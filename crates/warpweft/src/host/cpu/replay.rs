@@ -9,7 +9,7 @@ use warpweft_image::replay::{self, Hooks, Item, Program};
 use warpweft_image::{Key, Param};
 
 use super::code::{CpuCode, Entry, STACK_SCALE, layout};
-use super::{MAX_SHARED_MEMORY, MAX_THREADS, fibres};
+use super::{MAX_SHARED_MEMORY, MAX_THREADS, device_memory, fibres};
 use crate::host::Result;
 use crate::host::backend::{Address, Kernel};
 use crate::host::error::{ensure, error};
@@ -27,6 +27,9 @@ pub(super) fn start() -> Result<()> {
     for program in replay_programs() {
         // SAFETY: the program has this variable for the purpose, and nothing is reading it.
         unsafe { program.hooks.write(&HOOKS) };
+        // SAFETY: the compiler made the list, with that many regions. One of them is that variable.
+        let regions = unsafe { std::slice::from_raw_parts(program.regions, program.region_count) };
+        regions.iter().for_each(|region| device_memory::add(region.start, region.size));
     }
     Ok(())
 }
@@ -85,6 +88,7 @@ pub(super) fn map_heap(bytes: usize) -> Result<Address> {
     // SAFETY: a new anonymous mapping overlaps nothing.
     let start = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) };
     ensure!(start != libc::MAP_FAILED, OutOfMemory, "{}", std::io::Error::last_os_error());
+    device_memory::add(start.cast(), bytes);
     Ok(Address(start.cast()))
 }
 
@@ -115,6 +119,7 @@ extern "C" fn malloc(size: usize) -> *mut u8 {
             return block;
         }
         block.cast::<usize>().write(size);
+        device_memory::add(block.add(HEADER), size);
         block.add(HEADER)
     }
 }
@@ -123,6 +128,7 @@ unsafe extern "C" fn free(address: *mut u8) {
     if address.is_null() {
         return;
     }
+    device_memory::remove(address);
     // SAFETY: the address came from `malloc`, which made the block with this layout.
     unsafe {
         let block = address.sub(HEADER);

@@ -6,13 +6,14 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use corosensei::Yielder;
-use warpweft_image::replay::Hooks;
+use warpweft_image::replay::{Hooks, Use};
 
 use super::check::{Checker, Running};
 use super::locals::Locals;
 use super::schedule::{Schedule, Wait};
 use super::shared::{SharedId, SharedMemory};
 use super::{Checks, Run, Shape, Shuffle, Site, Stop, unravel, volume};
+use crate::host::cpu::device_memory;
 use crate::host::order::Reach;
 use crate::kernel::check::Event;
 use crate::kernel::emulate::Request;
@@ -388,6 +389,20 @@ pub(crate) fn emulate(caller: Caller, request: &mut Request) {
     });
 }
 
+/// Ends the launch if replay code is about to use memory that a GPU would not have.
+extern "C" fn check_address(address: usize, len: usize, kind: Use) {
+    with_gang("replay code", |gang| {
+        // A fibre's yielder lies at the top of its stack.
+        let is_local = gang.guard.get() <= address && address < gang.yielder.get().addr();
+        let is_shared =
+            || gang.shared.borrow().iter().any(|memory| memory.extent(address).is_some());
+        if !(is_local || len == 0 || device_memory::contains(address) || is_shared()) {
+            let fault = device_memory::fault(address, kind, gang.index.get(), gang.thread.get());
+            leave(gang, Pause::Stop(Caller::Replay, Box::new(fault)));
+        }
+    });
+}
+
 /// The hooks for replay code, given those of its heap.
 pub(crate) const fn hooks(
     malloc: extern "C" fn(size: usize) -> *mut u8,
@@ -423,5 +438,6 @@ pub(crate) const fn hooks(
         malloc,
         free,
         emulate: emulate_for_replay,
+        check_address,
     }
 }
