@@ -195,6 +195,15 @@ fn a_masked_access_touches_only_its_lanes() {
 }
 
 #[test]
+fn a_reduction_becomes_scalar_operations() {
+    let body = "%v = load <4 x i64>, ptr %p
+        %any = call i64 @llvm.vector.reduce.or(<4 x i64> %v)
+        store i64 %any, ptr %q";
+    let ptx = compiled(body, "sm_90");
+    assert_eq!(ptx.matches("or.b64").count(), 3, "{ptx}");
+}
+
+#[test]
 fn integers_of_odd_sizes_cross_calls() {
     let swap = "define internal {i64, i24} @swap(i24 %a, i40 %b) noinline {
         %wide = zext i40 %b to i64

@@ -19,7 +19,7 @@ use crate::Error;
 use crate::llvm::{Builder, Linkage, Machine, Module, Opcode, Type, Value};
 
 /// These leave only scalar operations, and the atomics that PTX has.
-const SPLIT: &str = "function(expand-reductions,scalarizer,atomic-expand,lower-switch)";
+const SPLIT: &str = "function(scalarizer,atomic-expand,lower-switch)";
 
 /// The intrinsics that only inform the optimiser.
 const HINTS: [&str; 7] = [
@@ -54,8 +54,10 @@ const RENAMED: [(&str, &str, &str); 12] = [
 
 pub(super) fn legalise(machine: &Machine, module: &Module) -> Result<(), Error> {
     let failed = |cause| Error::internal(STAGE, cause);
-    // The target has masked loads, but libNVVM does not.
-    module.run_neutrally("function(scalarize-masked-mem-intrin)").map_err(failed)?;
+    // The target has masked loads and reductions, but libNVVM does not.
+    module
+        .run_neutrally("function(scalarize-masked-mem-intrin,expand-reductions)")
+        .map_err(failed)?;
     machine.run(module, SPLIT).map_err(failed)?;
     counters::hide_starts(module);
     scalings::hide_chains(module);
