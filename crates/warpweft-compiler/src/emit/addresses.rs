@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 
 use warpweft_image::replay::Use;
 
+use crate::finish::heap;
 use crate::graph;
 use crate::llvm::{AddressSpace, Module, Opcode, Value};
 
@@ -23,7 +24,8 @@ pub(super) struct Doubtful {
 /// The first such use of each object in each block.
 pub(super) fn doubtful(module: &Module) -> Vec<Doubtful> {
     let (mut found, mut verdicts) = (Vec::new(), HashMap::new());
-    for function in module.definitions() {
+    // The allocator scans whole words, which may start just before a static.
+    for function in module.definitions().filter(|&function| !heap::is_allocator(function)) {
         let params = if function.is_kernel() { function.params() } else { Vec::new() };
         for block in function.blocks() {
             let mut checked = HashSet::new();

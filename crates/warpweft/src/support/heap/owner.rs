@@ -316,7 +316,8 @@ impl Owner {
     fn length(&self, slot: u32) -> u32 {
         let mut count = 1;
         // No block of the lower levels crosses a word, and the last of those words ends the table.
-        let may_go_on = |next: u32| !next.is_multiple_of(32) || self.arena.level_of(slot) == Level::TOP;
+        let may_go_on =
+            |next: u32| !next.is_multiple_of(32) || self.arena.level_of(slot) == Level::TOP;
         while may_go_on(slot + count) && self.tag_cell(slot + count).load(Relaxed) == self.tag {
             count += 1;
         }
