@@ -103,7 +103,7 @@ fn a_few_blocks_can_be_very_large_or_aligned() -> Result<()> {
             // SAFETY: the size is not zero, and the block is used within it.
             unsafe {
                 let block = black_box(alloc::alloc(layout));
-                assert!(!block.is_null() && block.addr() % align == 0);
+                assert!(!block.is_null() && block.addr().is_multiple_of(align));
                 block.add(size - 1).write_volatile(7);
                 let last = block.add(size - 1).read_volatile();
                 alloc::dealloc(block, layout);
@@ -162,7 +162,7 @@ fn what_only_its_thread_could_reach_comes_back() -> Result<()> {
         litter(256, &mut out).launch(device, grid)?;
         refused(device.synchronize(), ErrorKind::Panic, &["index out of bounds"]);
         if *device != Device::cpu()? {
-            let hoard = |_| (0..).map(|_| black_box(vec![1u64; 500]).leak()[0]).sum();
+            let hoard = |_| (0..HEAP_SIZE).map(|_| black_box(vec![1u64; 500]).leak()[0]).sum();
             refused(on_device(64, hoard), ErrorKind::OutOfHeap, &["4000 bytes"]);
         }
         Ok(())
