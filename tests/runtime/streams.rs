@@ -59,7 +59,7 @@ fn a_buffer_that_is_dropped_in_use_is_not_given_to_another() -> Result<()> {
     Ok(())
 }
 
-/// Launches, past the unread panics of dropped streams that come back instead.
+/// Makes a call, past the unread panics of dropped streams that come back instead.
 fn queue(mut launch: impl FnMut() -> Result<()>) -> Result<()> {
     let is_panic =
         |result: &Result<()>| result.as_ref().is_err_and(|error| error.panic().is_some());
@@ -108,7 +108,9 @@ fn work_on_random_streams_gives_the_result_of_running_in_order() -> Result<()> {
             }
         }
     }
-    Ok(())
+    // No panic is left for another test to find.
+    drop(streams);
+    queue(|| device.stream()?.synchronize())
 }
 
 #[test]
