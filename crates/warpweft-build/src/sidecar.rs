@@ -25,7 +25,7 @@ use crate::files;
 use crate::toolchain::Rustc;
 
 /// The version of the layout, and of how the bitcode is made. A change rebuilds every crate.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 const ENDING: &str = ".warpweft";
 
