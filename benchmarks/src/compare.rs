@@ -4,28 +4,35 @@ use std::fmt;
 
 use rayon::prelude::*;
 
-use crate::benchmark::Float4;
+use crate::setup::Float4;
 
 /// An element of an output, as the numbers in it.
 pub trait Numbers: Copy + Sync {
     fn numbers(self) -> impl Iterator<Item = f64>;
 }
 
-impl Numbers for f32 {
+macro_rules! numbers {
+    ($($ty:ty)*) => {$(
+        impl Numbers for $ty {
+            fn numbers(self) -> impl Iterator<Item = f64> {
+                std::iter::once(self.into())
+            }
+        }
+    )*};
+}
+
+numbers!(u8 i8 u16 i16 u32 i32 half::f16 half::bf16 f32 f64);
+
+/// It counts as two words, since an `f64` would lose its low bits.
+impl Numbers for u64 {
     fn numbers(self) -> impl Iterator<Item = f64> {
-        std::iter::once(self.into())
+        [self as u32, (self >> 32) as u32].numbers()
     }
 }
 
-impl Numbers for u32 {
+impl<T: Numbers, const N: usize> Numbers for [T; N] {
     fn numbers(self) -> impl Iterator<Item = f64> {
-        std::iter::once(self.into())
-    }
-}
-
-impl<const N: usize> Numbers for [u32; N] {
-    fn numbers(self) -> impl Iterator<Item = f64> {
-        self.into_iter().map(f64::from)
+        self.into_iter().flat_map(T::numbers)
     }
 }
 
@@ -58,6 +65,17 @@ pub struct Agreement {
 }
 
 impl Agreement {
+    pub const IDENTICAL: Self = Agreement { is_enough: true, worst_error: 0.0, outliers: 0.0 };
+
+    /// The worse of two agreements.
+    pub fn and(self, other: Self) -> Self {
+        Agreement {
+            is_enough: self.is_enough && other.is_enough,
+            worst_error: self.worst_error.max(other.worst_error),
+            outliers: self.outliers.max(other.outliers),
+        }
+    }
+
     pub fn of<T: Numbers>(found: &[T], expected: &[T], tolerance: Tolerance) -> Self {
         assert_eq!(found.len(), expected.len());
         const PART: usize = 1 << 16;

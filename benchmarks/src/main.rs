@@ -1,7 +1,8 @@
 //! Times kernels in safe Rust beside nvcc's build of their twins in CUDA C++, and compares results.
 //!
-//! Run it with `cargo warpweft run --release -p warpweft-benchmarks`. Arguments pick kernels by name,
-//! and `--chart FILE` also draws the speeds as an SVG.
+//! Run it with `cargo warpweft run --release -p warpweft-benchmarks`. Arguments pick kernels or sets by
+//! name. `--export FILE` also times the entries of an export of this program, and `--chart FILE` draws
+//! the speeds as an SVG.
 
 mod benchmark;
 mod chart;
@@ -9,77 +10,112 @@ mod compare;
 mod kernels;
 mod limits;
 mod nvcc;
+mod outputs;
 mod race;
+mod rounds;
+mod setup;
+mod table;
 mod timing;
 
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use warpweft::Device;
+use rayon::prelude::*;
+use warpweft::{Device, Module};
 
-use race::Track;
+use limits::Limits;
+use race::{Case, Rivals};
+use setup::Setup;
+use table::Table;
+
+/// Kernels whose twins are in one file.
+struct Set {
+    name: &'static str,
+    cases: &'static [(&'static str, Case)],
+    /// The name of that file among the [`SOURCES`].
+    twins: &'static str,
+    /// Whether its cases can call exported entries.
+    has_exports: bool,
+}
+
+const SOURCES: &[(&str, &str)] = &[
+    ("limits.cu", include_str!("../limits.cu")),
+    ("twins.cu", include_str!("../twins.cu")),
+    ("more_twins.cu", include_str!("../more_twins.cu")),
+    ("round_0.cu", include_str!("rounds/round_0/twins.cu")),
+];
+
+const SETS: [Set; 2] = [
+    Set { name: "tuned", cases: kernels::CASES, twins: "more_twins.cu", has_exports: false },
+    Set { name: "round_0", cases: rounds::round_0::CASES, twins: "round_0.cu", has_exports: true },
+];
 
 #[derive(Default)]
 struct Options {
-    /// With none, all of them run.
-    kernels: Vec<String>,
+    /// The kernels and sets to run. With none, all of them run.
+    names: Vec<String>,
+    export: Option<String>,
     chart: Option<String>,
 }
 
 impl Options {
     fn parse(mut arguments: impl Iterator<Item = String>) -> Result<Self> {
-        let names: Vec<_> = kernels::ALL.iter().map(|(name, _)| *name).collect();
+        let kernels = SETS.iter().flat_map(|set| set.cases).map(|(name, _)| *name);
+        let names = Vec::from_iter(SETS.iter().map(|set| set.name).chain(kernels));
         let mut options = Options::default();
         while let Some(argument) = arguments.next() {
-            if argument == "--chart" {
-                options.chart = Some(arguments.next().context("`--chart` needs a file name")?);
-                continue;
+            let mut file = || arguments.next().with_context(|| format!("`{argument}` needs a file name"));
+            match argument.as_str() {
+                "--chart" => options.chart = Some(file()?),
+                "--export" => options.export = Some(file()?),
+                name => {
+                    let all = names.join(", ");
+                    ensure!(names.contains(&name), "nothing is called `{name}`; there are {all}");
+                    options.names.push(argument);
+                }
             }
-            ensure!(
-                names.contains(&&*argument),
-                "no kernel is called `{argument}`; there are {}",
-                names.join(", ")
-            );
-            options.kernels.push(argument);
         }
         Ok(options)
     }
 
-    fn wants(&self, name: &str) -> bool {
-        self.kernels.is_empty() || self.kernels.iter().any(|wanted| wanted == name)
+    fn cases(&self, set: &Set) -> Vec<(&'static str, Case)> {
+        let is_named = |name: &str| self.names.iter().any(|wanted| wanted == name);
+        let wants = |name| self.names.is_empty() || is_named(set.name) || is_named(name);
+        set.cases.iter().copied().filter(|(name, _)| wants(name)).collect()
     }
 }
 
 fn main() -> Result<()> {
-    let options = Options::parse(env::args().skip(1))?;
-    let device = Device::best()?;
-    let track = Track::new(&device)?;
-    let (card, limits) = (&device.properties().name, track.limits());
+    let (options, device) = (Options::parse(env::args().skip(1))?, Device::best()?);
+    let capability = device.properties().compute_capability;
+    let (major, minor) = capability.context("the benchmark needs an NVIDIA GPU, and found none")?;
+    // SAFETY: the code is nvcc's build of our own source, or an export of this program.
+    let load = |code: Vec<u8>| anyhow::Ok(unsafe { Module::load(&device, code) }?);
+    let build = |source| load(nvcc::build(SOURCES, source, major * 10 + minor)?);
 
+    let sets = Vec::from_iter(SETS.iter().filter(|set| !options.cases(set).is_empty()));
+    let twins = sets.par_iter().map(|set| build(set.twins)).collect::<Result<Vec<_>>>()?;
+    let read = |file: &String| fs::read(file).with_context(|| format!("cannot read {file}"));
+    let exports = options.export.as_ref().map(|file| load(read(file)?)).transpose()?;
+    let limits = Limits::measure(&device.stream()?, &build("limits.cu")?)?;
+    let card = &device.properties().name;
     println!("{card}: {limits}. Each time is the median of {} runs.\n", timing::RUNS);
-    println!(
-        "| Kernel | Rust (ms) | nvcc (ms) | Speed, as a share of nvcc's | Rust reaches | Results |"
-    );
-    println!("|---|--:|--:|--:|--:|---|");
-    let (mut speeds, mut all_agree) = (Vec::new(), true);
-    for &(name, race) in kernels::ALL.iter().filter(|(name, _)| options.wants(name)) {
-        let outcome = race(&track, name).with_context(|| format!("`{name}` failed"))?;
-        let [rust, twin] = [outcome.rust, outcome.twin].map(|time| time.as_secs_f64() * 1e3);
-        let (speed, agreement) = (outcome.speed(), &outcome.agreement);
-        let reached = limits.reached(outcome.work, outcome.rust);
-        println!("| `{name}` | {rust:.3} | {twin:.3} | {speed:.2} | {reached} | {agreement} |");
-        speeds.push((name, speed));
-        all_agree &= agreement.is_enough;
-    }
-    let mean =
-        (speeds.iter().map(|(_, speed)| speed.ln()).sum::<f64>() / speeds.len() as f64).exp();
-    println!("| Geometric mean | | | {mean:.2} | | |");
-    ensure!(all_agree, "some results differ");
 
+    let mut table = Table::start(limits);
+    for (set, twins) in sets.into_iter().zip(twins) {
+        let exports = exports.as_ref().filter(|_| set.has_exports);
+        for (name, case) in options.cases(set) {
+            let export = exports.map(|module| module.function(name)).transpose()?;
+            let rivals = Rivals { twin: Some(twins.function(name)?), export };
+            let mut setup = Setup { rivals, twins: Some(twins.clone()), ..Setup::new(&device)? };
+            let row = case(&mut setup).and_then(|outcome| table.add(name, &outcome));
+            row.with_context(|| format!("`{name}` failed"))?;
+        }
+        table.end_set(set.name);
+    }
+    let speeds = table.finish()?;
     if let Some(file) = options.chart {
-        speeds.push(("geometric mean", mean));
-        fs::write(&file, chart::svg(card, &speeds))
-            .with_context(|| format!("cannot write {file}"))?;
+        fs::write(&file, chart::svg(card, &speeds)).with_context(|| format!("cannot write {file}"))?;
     }
     Ok(())
 }

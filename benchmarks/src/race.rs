@@ -1,89 +1,139 @@
-//! Runs a kernel and its twin on the same inputs, compares their outputs, and times them.
+//! Runs the sides of one case in turns on the same buffers, times them, and compares what they wrote.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use warpweft::{Buffer, Device, Module, Stream};
+use anyhow::Result;
+use warpweft::{Call, Function, Grid, Launch, Stream};
 
-use crate::benchmark::{Benchmark, Setup};
-use crate::compare::Agreement;
-use crate::limits::{Limits, Work};
-use crate::nvcc;
-use crate::timing::median_times;
+use crate::compare::{Agreement, Tolerance};
+use crate::limits::Work;
+use crate::outputs::Output;
+use crate::setup::Setup;
+use crate::timing::median_times_after;
 
-const SOURCES: [(&str, &str); 3] = [
-    ("twins.cu", include_str!("../twins.cu")),
-    ("more_twins.cu", include_str!("../more_twins.cu")),
-    ("limits.cu", include_str!("../limits.cu")),
-];
+/// Makes a kernel's inputs, and hands its sides to [`Setup::race`].
+pub type Case = fn(&mut Setup) -> Result<Outcome>;
 
-/// Where the races are run.
-pub struct Track {
-    device: Device,
-    stream: Stream,
-    twins: Module,
-    limits: Limits,
+/// The kernels that a Rust kernel is timed against. A test has none.
+#[derive(Default)]
+pub struct Rivals {
+    /// nvcc's build of the same algorithm.
+    pub twin: Option<Function>,
+    /// The Rust kernel's exported entry.
+    pub export: Option<Function>,
 }
 
-/// The median times of a kernel and its twin.
+/// What a race asks of a case.
+pub enum Step<'a> {
+    Rust(Launcher<'a>),
+    Twin(Launcher<'a>, Call<'a>),
+    Export(Launcher<'a>, Call<'a>),
+    /// Show each output to this function.
+    Outputs(&'a mut dyn FnMut(&mut dyn Output) -> warpweft::Result<()>),
+}
+
+/// Where every side is launched.
+#[derive(Clone, Copy)]
+pub struct Launcher<'a> {
+    stream: &'a Stream,
+    grid: Grid,
+}
+
+impl Launcher<'_> {
+    pub fn rust(self, launch: Launch<'_>) -> warpweft::Result<()> {
+        launch.launch(self.stream, self.grid)
+    }
+
+    /// Launches a twin or an export, with the arguments that its case has added.
+    pub fn foreign(self, call: Call<'_>) -> warpweft::Result<()> {
+        // SAFETY: each case gives its rivals the arguments and the grid that their sources ask for.
+        unsafe { call.launch(self.stream, self.grid) }
+    }
+}
+
 pub struct Outcome {
-    pub rust: Duration,
-    pub twin: Duration,
-    pub work: Work,
-    pub agreement: Agreement,
+    /// The median time of the Rust kernel, and then of each rival. A test times nothing.
+    pub times: Vec<Duration>,
+    /// The least that it takes to compute the outputs, where the case knows that.
+    pub work: Option<Work>,
+    /// What each side left in the outputs.
+    results: Vec<Outputs>,
+    before: Outputs,
+    tolerance: Tolerance,
+}
+
+type Outputs = Vec<Box<dyn Output>>;
+
+impl Setup {
+    /// The outputs get their first values back before every launch, outside the timed part.
+    pub fn race(
+        &self,
+        grid: Grid,
+        tolerance: Tolerance,
+        case: impl FnMut(Step<'_>) -> warpweft::Result<()>,
+    ) -> Result<Outcome> {
+        let (stream, case) = (&self.stream, &std::cell::RefCell::new(case));
+        let step = |step: Step<'_>| case.borrow_mut()(step);
+        let copy_outputs = || {
+            let mut copies = Outputs::new();
+            step(Step::Outputs(&mut |output| output.copy(stream).map(|copy| copies.push(copy))))?;
+            warpweft::Result::Ok(copies)
+        };
+        let before = copy_outputs()?;
+        let restore = || {
+            let mut saved = before.iter();
+            step(Step::Outputs(&mut |output| {
+                output.restore(stream, &**saved.next().expect("the outputs are the same each time"))
+            }))
+        };
+        let (launcher, Rivals { twin, export }) = (Launcher { stream, grid }, &self.rivals);
+        let launch = |side: usize| match (side, twin, export) {
+            (1, Some(twin), _) => step(Step::Twin(launcher, twin.call())),
+            (2, _, Some(export)) => step(Step::Export(launcher, export.call())),
+            _ => step(Step::Rust(launcher)),
+        };
+
+        let sides = 1 + twin.iter().chain(export).count();
+        let result = |side| restore().and_then(|()| launch(side)).and_then(|()| copy_outputs());
+        let results = (0..sides).map(result).collect::<warpweft::Result<_>>()?;
+        let times = match twin {
+            Some(_) => median_times_after(stream, sides, restore, launch)?,
+            None => Vec::new(),
+        };
+        Ok(Outcome { times, work: None, results, before, tolerance })
+    }
 }
 
 impl Outcome {
-    /// The kernel's speed, where its twin's is 1.
-    pub fn speed(&self) -> f64 {
-        self.twin.div_duration_f64(self.rust)
-    }
-}
-
-impl Track {
-    pub fn new(device: &Device) -> Result<Self> {
-        let capability = device.properties().compute_capability;
-        let (major, minor) =
-            capability.context("the benchmark needs an NVIDIA GPU, and found none")?;
-        let load = |source| -> Result<Module> {
-            let cubin = nvcc::build(&SOURCES, source, major * 10 + minor)?;
-            // SAFETY: nvcc has just built it from our own source.
-            Ok(unsafe { Module::load(device, &cubin) }?)
-        };
-        let (stream, twins) = (device.stream()?, load("more_twins.cu")?);
-        let limits = Limits::measure(&stream, &load("limits.cu")?)?;
-        Ok(Track { device: device.clone(), stream, twins, limits })
+    pub fn with_work(self, work: Work) -> Outcome {
+        Outcome { work: Some(work), ..self }
     }
 
-    pub fn limits(&self) -> &Limits {
-        &self.limits
+    /// A side's speed, where the twin's is 1.
+    pub fn speed(&self, side: usize) -> Option<f64> {
+        Some(self.times.get(1)?.div_duration_f64(*self.times.get(side)?))
     }
 
-    /// Races a kernel against the twin called `name`.
-    pub fn race<B: Benchmark>(&self, name: &str) -> Result<Outcome> {
-        let Track { device, stream, twins, .. } = self;
-        let benchmark = B::new(&mut Setup::new(device))?;
-        if let Some((name, values)) = benchmark.twin_constant() {
-            // SAFETY: the twin declares it as an array of `float`.
-            unsafe { twins.variable::<f32>(name) }?.write(values)?;
+    /// How well the worst side agrees with the twin.
+    pub fn agreement(&self) -> Result<Agreement> {
+        self.agreement_with(&self.results[1])
+    }
+
+    /// How well the Rust kernel agrees with its run in another race.
+    #[cfg(test)]
+    pub fn agreement_with_rust_of(&self, other: &Outcome) -> Result<Agreement> {
+        self.agreement_with(&other.results[0])
+    }
+
+    fn agreement_with(&self, expected: &Outputs) -> Result<Agreement> {
+        let mut worst = Agreement::IDENTICAL;
+        for (index, expected) in expected.iter().enumerate() {
+            let unchanged = self.before[index].agreement(&**expected, Tolerance::within(0.0))?;
+            anyhow::ensure!(!unchanged.is_enough, "output {index} was not written");
+            for outputs in self.results.iter().filter(|&outputs| !std::ptr::eq(&outputs[index], expected)) {
+                worst = worst.and(outputs[index].agreement(&**expected, self.tolerance)?);
+            }
         }
-        let (function, grid) = (twins.function(name)?, benchmark.grid());
-        let rust = |out: &mut Buffer<B::Output>| benchmark.rust(out)?.launch(stream, grid);
-        // SAFETY: each benchmark gives its twin the arguments and the grid that its source asks for.
-        let twin =
-            |out: &mut _| unsafe { benchmark.twin(function.call(), out).launch(stream, grid) };
-
-        let initial = benchmark.initial_output();
-        let mut out = device.upload(&initial)?;
-        rust(&mut out)?;
-        let found = out.to_vec()?;
-        out.write(&initial)?;
-        twin(&mut out)?;
-        let agreement = Agreement::of(&found, &out.to_vec()?, B::TOLERANCE);
-
-        // Both use the same buffers, so both meet the same addresses.
-        let [rust, twin] =
-            median_times(stream, |side| if side == 0 { rust(&mut out) } else { twin(&mut out) })?;
-        Ok(Outcome { rust, twin, work: benchmark.work(&found), agreement })
+        Ok(worst)
     }
 }

@@ -1,17 +1,19 @@
-//! The kernels, a file each. To add one, write its twin and its file, and name it in the list here.
+//! The kernels that the optimiser was first tuned on, a file each. To add one, write its twin and its file, and name it in the list here.
 
 #![forbid(unsafe_code)]
 
-use crate::race::{Outcome, Track};
+use crate::benchmark::case;
+use crate::race::Case;
 
 /// What each file needs.
 mod prelude {
     pub use warpweft::prelude::*;
     pub use warpweft::{Call, Launch, Result};
 
-    pub use crate::benchmark::{Benchmark, Float4, Setup};
+    pub use crate::benchmark::Benchmark;
     pub use crate::compare::Tolerance;
     pub use crate::limits::Work;
+    pub use crate::setup::{Float4, Setup};
 
     /// The size of a one-dimensional block.
     pub const THREADS: usize = 256;
@@ -49,12 +51,10 @@ mod softmax;
 mod stencil;
 mod transpose;
 
-type Race = fn(&Track, &str) -> anyhow::Result<Outcome>;
-
 macro_rules! benchmarks {
     ($($name:ident: $benchmark:ty,)*) => {
         /// Each benchmark, under its twin's name.
-        pub const ALL: &[(&str, Race)] = &[$((stringify!($name), Track::race::<$benchmark>)),*];
+        pub const CASES: &[(&str, Case)] = &[$((stringify!($name), case::<$benchmark>)),*];
 
         #[cfg(test)]
         mod matches_the_host {
@@ -91,7 +91,7 @@ benchmarks! {
 #[cfg(test)]
 fn check<B: prelude::Benchmark>() -> warpweft::Result<()> {
     let device = warpweft::Device::best()?;
-    let benchmark = B::new(&mut prelude::Setup::new(&device))?;
+    let benchmark = B::new(&mut prelude::Setup::new(&device)?)?;
     let mut out = device.upload(&benchmark.initial_output())?;
     benchmark.rust(&mut out)?.launch(&device, benchmark.grid())?;
     let agreement =

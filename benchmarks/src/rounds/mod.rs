@@ -1,0 +1,95 @@
+//! Kernels that were written from the manual alone, with no thought for what the compiler handles.
+//!
+//! Each round is a folder, with the kernels, their twins, and their cases. Neither a kernel nor a twin is
+//! ever changed to move a figure.
+
+#![forbid(unsafe_code)]
+
+/// Lists a round's cases as `CASES`, and tests each against rustc's own code.
+macro_rules! cases {
+    ($($name:ident)*) => {
+        pub const CASES: &[(&str, crate::race::Case)] = &[$((stringify!($name), $name)),*];
+
+        #[cfg(test)]
+        mod matches_the_cpu_device {$(
+            #[test]
+            #[ignore = "needs a GPU or the replay device"]
+            fn $name() -> anyhow::Result<()> {
+                crate::rounds::check(super::$name)
+            }
+        )*}
+    };
+}
+
+/// Takes the setup, grid, tolerance and outputs, and then the Rust launch, the twin's call and the export's.
+macro_rules! race {
+    ($setup:ident, $grid:expr, $tolerance:expr, [$($output:ident),*], $rust:expr, |$call:ident| $twin:expr, $export:expr $(,)?) => {
+        $setup.race($grid, Tolerance::within($tolerance), |step| match step {
+            Step::Rust(launcher) => launcher.rust($rust),
+            Step::Twin(launcher, $call) => launcher.foreign($twin),
+            Step::Export(launcher, $call) => launcher.foreign($export),
+            Step::Outputs(visit) => {
+                $(visit(&mut $output)?;)*
+                Ok(())
+            }
+        })
+    };
+}
+
+pub mod round_0;
+
+/// What each round's cases need.
+mod prelude {
+    pub use anyhow::Result;
+    pub use fastrand::Rng;
+    use warpweft::Call;
+    pub use warpweft::prelude::*;
+
+    pub use crate::compare::{Numbers, Tolerance};
+    pub use crate::race::{Outcome, Step};
+    pub use crate::setup::Setup;
+
+    /// A size as a twin takes it.
+    pub fn int(size: usize) -> i32 {
+        size.try_into().expect("the sizes fit an `int`")
+    }
+
+    /// A grid along one axis, with at least this many threads.
+    pub fn line(threads: usize, block: usize) -> Grid {
+        Grid::new(threads.div_ceil(block), block)
+    }
+
+    /// The arguments of an exported kernel, as docs/export.md lays them out.
+    pub trait Exported<'a> {
+        fn input<T: DeviceData>(self, buffer: &'a Buffer<T>) -> Self;
+        fn output<T: DeviceData>(self, buffer: &'a mut Buffer<T>) -> Self;
+        fn axes<const N: usize>(self, shape: [usize; N], strides: [usize; N]) -> Self;
+    }
+
+    impl<'a> Exported<'a> for Call<'a> {
+        fn input<T: DeviceData>(self, buffer: &'a Buffer<T>) -> Self {
+            self.reads(buffer).value(buffer.len())
+        }
+
+        fn output<T: DeviceData>(self, buffer: &'a mut Buffer<T>) -> Self {
+            let len = buffer.len();
+            self.writes(buffer).value(len)
+        }
+
+        fn axes<const N: usize>(self, shape: [usize; N], strides: [usize; N]) -> Self {
+            shape.into_iter().chain(strides).fold(self, Call::value)
+        }
+    }
+}
+
+#[cfg(test)]
+fn check(case: crate::race::Case) -> anyhow::Result<()> {
+    use warpweft::Device;
+
+    let (device, cpu) = (Device::best()?, Device::cpu()?);
+    assert!(device != cpu, "the CPU would be compared with itself");
+    let [found, expected] = [device, cpu].map(|device| case(&mut prelude::Setup::new(&device)?));
+    let agreement = found?.agreement_with_rust_of(&expected?)?;
+    assert!(agreement.is_enough, "{agreement}");
+    Ok(())
+}
