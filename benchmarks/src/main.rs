@@ -64,7 +64,8 @@ impl Options {
         let names = Vec::from_iter(SETS.iter().map(|set| set.name).chain(kernels));
         let mut options = Options::default();
         while let Some(argument) = arguments.next() {
-            let mut file = || arguments.next().with_context(|| format!("`{argument}` needs a file name"));
+            let mut file =
+                || arguments.next().with_context(|| format!("`{argument}` needs a file name"));
             match argument.as_str() {
                 "--chart" => options.chart = Some(file()?),
                 "--export" => options.export = Some(file()?),
@@ -115,7 +116,8 @@ fn main() -> Result<()> {
     }
     let speeds = table.finish()?;
     if let Some(file) = options.chart {
-        fs::write(&file, chart::svg(card, &speeds)).with_context(|| format!("cannot write {file}"))?;
+        fs::write(&file, chart::svg(card, &speeds))
+            .with_context(|| format!("cannot write {file}"))?;
     }
     Ok(())
 }

@@ -130,7 +130,9 @@ impl Outcome {
         for (index, expected) in expected.iter().enumerate() {
             let unchanged = self.before[index].agreement(&**expected, Tolerance::within(0.0))?;
             anyhow::ensure!(!unchanged.is_enough, "output {index} was not written");
-            for outputs in self.results.iter().filter(|&outputs| !std::ptr::eq(&outputs[index], expected)) {
+            for outputs in
+                self.results.iter().filter(|&outputs| !std::ptr::eq(&outputs[index], expected))
+            {
                 worst = worst.and(outputs[index].agreement(&**expected, self.tolerance)?);
             }
         }

@@ -32,8 +32,11 @@ impl Table {
         let (row, agreement) =
             (Row { name, speed: twin / rust, exported: outcome.speed(2) }, outcome.agreement()?);
         let reached = outcome.work.map(|work| self.limits.reached(work, outcome.times[0]));
-        let (speed, exported, reached) = (row.speed, cell(row.exported), reached.unwrap_or_default());
-        println!("| `{name}` | {rust:.3} | {twin:.3} | {speed:.2} | {exported} | {reached} | {agreement} |");
+        let (speed, exported, reached) =
+            (row.speed, cell(row.exported), reached.unwrap_or_default());
+        println!(
+            "| `{name}` | {rust:.3} | {twin:.3} | {speed:.2} | {exported} | {reached} | {agreement} |"
+        );
         self.rows.push(row);
         self.all_agree &= agreement.is_enough;
         Ok(())
@@ -62,7 +65,8 @@ fn print_means(name: &str, rows: &[Row]) {
 
 fn geometric_mean(speeds: impl Iterator<Item = f64>) -> Option<f64> {
     let logarithms = Vec::from_iter(speeds.map(f64::ln));
-    (!logarithms.is_empty()).then(|| (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
+    (!logarithms.is_empty())
+        .then(|| (logarithms.iter().sum::<f64>() / logarithms.len() as f64).exp())
 }
 
 fn cell(speed: Option<f64>) -> String {

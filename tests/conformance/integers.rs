@@ -107,6 +107,34 @@ cases! {
         same!(log; sum(((i64::from(a) * -77_777_777) >> 32) as i32), sum((b / 641) as i32), sum(a / 3));
     }
 
+    fn a_clamp_of_a_nan_and_a_choice_of_a_zero_are_as_written[256](log, a: f32, b: f64, edge: u8) {
+        let (a, b) = std::hint::black_box(if edge < 128 { (f32::NAN, -0.0) } else { (a + 0.0, b) });
+        let below_zero = |x: f32| if x < 0.0 { x } else { 0.0 };
+        same!(log; a.min(1.0).max(0.0) == 1.0, a.min(3.0).max(0.0).min(1.0) == 1.0, below_zero(b as f32).to_bits());
+    }
+
+    fn a_loop_counts_across_the_ends_of_its_type[256](log, n: u8, salt: u32) {
+        let stir = |state: u32, count: u32| state.wrapping_mul(state | 5) ^ count;
+        let (first, mut state) = (std::hint::black_box((1 << 31) - u32::from(n % 16)), salt);
+        let (mut count, end) = (first, std::hint::black_box(first + u32::from(n / 8)));
+        while count != end {
+            (state, count) = (stir(state, count), count.wrapping_add(1));
+        }
+        let (mut count, end) = (salt, std::hint::black_box(3 << 30));
+        while count < end {
+            (state, count) = (stir(state, count), count.wrapping_add(0x61c8_8647));
+        }
+        let (mut count, end) = (u32::from(n), std::hint::black_box(u32::MAX - 7));
+        while count < end {
+            (state, count) = (stir(state, count), count.wrapping_sub(1));
+        }
+        let (mut count, end) = std::hint::black_box((i64::MIN + i64::from(n), 1 << 62));
+        while count < end {
+            (state, count) = (stir(state, (count >> 32) as u32), count.wrapping_add(1 << 59));
+        }
+        same!(log; state);
+    }
+
     fn a_loop_goes_on_until_a_sum_overflows[256](log, start: u64, n: u8) {
         let (start, mut turns) = (if n & 1 == 0 { start } else { !(start % 300) }, 0);
         while turns < u64::from(n) && start.wrapping_add(turns) >= start {

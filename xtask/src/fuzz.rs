@@ -171,6 +171,7 @@ impl Batch<'_> {
             fs::copy(file("ltoir"), folder.join("exported.ltoir"))?;
             let mut clang = self.project.command("clang-22");
             clang.args(["--target=nvptx64-nvidia-cuda", "-O3", "-S", "-Wno-override-module"]);
+            clang.args(["-Xclang", "-target-feature", "-Xclang", "+ptx88"]);
             clang.arg(format!("-march={}", self.arch())).arg(file("ll"));
             project::run(clang.arg("-o").arg(folder.join("clang.ptx")))?;
         }

@@ -19,6 +19,7 @@ mod journal;
 mod llvm;
 mod lower;
 mod merge;
+mod nans;
 mod nvvm;
 mod operators;
 mod optimise;
@@ -55,16 +56,10 @@ pub fn find_llvm(sysroot: &Path) -> Result<(PathBuf, String), Error> {
 ///
 /// - Addresses in shared memory take one register, as they do under nvcc, and not two.
 /// - An instruction stays where it is. Moved down to its use, a `select` keeps three values live in
-///   place of one, which nearly doubles the registers of an unrolled merge. Nor are the loads of two
-///   branches made one, which then needs a choice of both address and destination.
+///   place of one, which nearly doubles the registers of an unrolled merge.
 #[doc(hidden)]
 pub fn tune_for_cxx(sysroot: &Path) -> Result<(), Error> {
     find_llvm(sysroot)?;
-    llvm::set_options(&[
-        "warpweft",
-        "-nvptx-short-ptr",
-        "-disable-machine-sink",
-        "-sink-common-insts=false",
-    ]);
+    llvm::set_options(&["warpweft", "-nvptx-short-ptr", "-disable-machine-sink"]);
     Ok(())
 }

@@ -45,6 +45,8 @@ pub(crate) struct Param {
     pub(crate) pointee_align: u64,
     /// For a read-only slice, the size of an element. Otherwise zero.
     pub(crate) read_only_element: u64,
+    /// For a view, the number of its axes, and so of the strides that end its value. Otherwise zero.
+    pub(crate) view_axes: u32,
     /// For an `Out` or one of its kin, along how many axes the threads share it out. Otherwise zero.
     pub(crate) walk_axes: u32,
     /// A hash of how it, and what it points at, are laid out.
@@ -66,11 +68,11 @@ impl Plan {
         let with_entry = |kernel: Kernel| {
             let mut walks =
                 kernel.params.iter().map(|param| param.walk_axes).filter(|&axes| axes > 0);
-            let first = walks.next().unwrap_or(2);
+            let first = walks.next().unwrap_or(3);
             let covered_axes = walks.all(|axes| axes == first).then_some(first);
             let mut covered = Kernel { covered_axes, ..kernel.clone() };
             covered.spec.symbol += "$covered";
-            let is_possible = covered_axes.is_some() && narrow_sizes(&mut covered.spec).is_some();
+            let is_possible = covered_axes.is_some() && narrow_sizes(&mut covered).is_some();
             std::iter::once(kernel).chain(is_possible.then_some(covered))
         };
         self.kernels = std::mem::take(&mut self.kernels).into_iter().flat_map(with_entry).collect();
@@ -116,13 +118,14 @@ impl Plan {
 
 /// Has an entry take only the low halves of its lengths and `usize` arguments, on the premise that
 /// those are all there is. `None` if there are too many.
-fn narrow_sizes(entry: &mut image::Kernel) -> Option<()> {
+fn narrow_sizes(Kernel { spec: entry, params, .. }: &mut Kernel) -> Option<()> {
     let mut steps = Steps::default();
-    for (index, param) in entry.params.iter_mut().enumerate() {
+    for (index, (param, more)) in entry.params.iter_mut().zip(params).enumerate() {
+        let sizes = 8..param.size - 8 * u64::from(more.view_axes);
         let (is_borrowed, is_size) =
             (param.access.is_some(), param.primitive.as_deref() == Some("usize"));
         for piece in &mut param.pieces {
-            if if is_borrowed { piece.offset > 0 } else { is_size } {
+            if if is_borrowed { sizes.contains(&piece.offset) } else { is_size } {
                 let (param, offset) = (index.try_into().ok()?, piece.offset.try_into().ok()?);
                 steps.require_below(Step::Argument { param, offset, size: 8 }, 1 << 32)?;
                 *piece = Piece::new(piece.offset, 4, 4);

@@ -88,9 +88,17 @@ pub(crate) struct Program {
     pub(crate) inline_ptx: HashMap<Value, InlinePtx>,
     /// The symbols of the entries that this target lacks the instructions for, or has no use for.
     pub(crate) left_out: Vec<String>,
-    /// What second entries take for granted, each with the entry's symbol.
-    pub(crate) premises: Vec<(String, Vec<Step>)>,
+    pub(crate) assumptions: Vec<Assumptions>,
     pub(crate) merged: Merged,
+}
+
+/// What the optimiser has made a second entry take for granted.
+pub(crate) struct Assumptions {
+    pub(crate) symbol: String,
+    pub(crate) premise: Option<Vec<Step>>,
+    /// The indices of the parameters whose pointers need no more than their own alignment.
+    pub(crate) unaligned: Vec<usize>,
+    pub(crate) has_third_axis: bool,
 }
 
 impl Program {

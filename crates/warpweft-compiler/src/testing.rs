@@ -19,7 +19,7 @@ pub(crate) fn program(ir: &str, arch: &str) -> Program {
         machine,
         inline_ptx: Default::default(),
         left_out: Vec::new(),
-        premises: Vec::new(),
+        assumptions: Vec::new(),
         merged: Default::default(),
     }
 }

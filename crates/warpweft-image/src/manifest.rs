@@ -205,6 +205,12 @@ pub struct Kernel {
     /// For a [second entry](Self::covered), what else must hold of a launch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub premises: Vec<Vec<crate::Step>>,
+    /// For a second entry, the indices of the parameters whose pointers need no more than their own alignment.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unaligned: Vec<usize>,
+    /// For a second entry, whether its grid may have a third axis.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_third_axis: bool,
     /// A second entry with the same parameters, for launches that give each element of every `Out` a
     /// thread, have aligned buffers and meet its premises. Only Warpweft's runtime uses one, so exports have none.
     #[serde(default, skip_serializing_if = "Option::is_none")]

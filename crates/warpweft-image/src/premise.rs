@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The most steps in a premise, which bounds what it adds to a launch.
-pub const MAX_STEPS: usize = 256;
+pub const MAX_STEPS: usize = 1024;
 
 /// One step of a premise, which is a list of them.
 ///
@@ -20,7 +20,7 @@ pub enum Step {
         /// The index of its parameter.
         param: u16,
         /// Where in the parameter's value it starts.
-        offset: u8,
+        offset: u16,
         /// Its size in bytes.
         size: u8,
     },
@@ -28,7 +28,8 @@ pub enum Step {
     BlockSize(u8),
     /// The blocks of the grid along this axis.
     GridSize(u8),
-    /// An operation on two steps, which wraps at this many bits.
+    /// An operation on two steps, which wraps at this many bits. Except for [`Operation::Below`], its
+    /// operands are first truncated to those, or extended with zeros.
     Apply(Operation, u16, u16, u8),
     /// The premise holds only if this step cannot be zero.
     Require(u16),
@@ -63,4 +64,12 @@ pub enum Operation {
     Between,
     /// The first, which is known to differ from the second.
     Except,
+    /// One of the two.
+    Either,
+    /// How much greater the first is, or zero.
+    Excess,
+    /// Two to the power of the first, or any number if that overflows.
+    PowerOfTwo,
+    /// The first, or any number if the second can be zero.
+    Provided,
 }

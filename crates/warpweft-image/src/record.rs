@@ -161,8 +161,10 @@ pub struct ParamRecord {
     pub pointee_align: u64,
     /// For a slice, whose value is a pointer and a length, the size of an element. Otherwise zero.
     pub element_size: u64,
-    /// For a buffer that the threads share out, along how many axes. Its value is then a pointer and
-    /// a size for each. Otherwise zero.
+    /// For a view, whose value is a pointer, a shape and strides, the number of its axes. Otherwise zero.
+    pub view_axes: u32,
+    /// For a buffer that the threads share out, along how many axes of the grid. Unless it is a view, its
+    /// value is then a pointer and a size for each. Otherwise zero.
     pub walk_axes: u32,
     /// How many elements a thread of that walk takes at a time.
     pub walk_chunk: u64,

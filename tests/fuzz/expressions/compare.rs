@@ -1,5 +1,9 @@
 //! Evaluates a kernel's expressions on the host and on a device, and describes those that differ.
 
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::time::Duration;
+use std::{process, thread};
+
 use fastrand::Rng;
 use warpweft::prelude::*;
 use warpweft::{Module, Result};
@@ -10,6 +14,8 @@ use crate::support::{Results, Row, UNSPECIFIED, Uniform, Words, as_results};
 /// Each launch has uniform operands of its own.
 const LAUNCHES: usize = 32;
 const THREADS: usize = 64;
+/// A kernel's launches take milliseconds, once the driver has compiled it.
+const PATIENCE: Duration = Duration::from_secs(120);
 
 type Launcher = fn(Uniform, &Buffer<Row>, &mut Buffer<Words>, &Device, Grid) -> Result<()>;
 
@@ -53,8 +59,9 @@ impl Comparison {
         let (expected, expressions) = (self.on_host(kernel), generate::expressions(kernel.seed));
         let mut findings = Vec::new();
         for code in codes {
-            let found = self.on_device(kernel, code)?;
             let name = if let Code::Exported(name, _) = code { name } else { "embedded" };
+            let _watch = watch(format!("{name}: seed {} does not end", kernel.seed));
+            let found = self.on_device(kernel, code)?;
             for (index, expression) in expressions.iter().enumerate() {
                 let values = |row: usize| [found[row][index], expected[row][index]];
                 let mut wrong = (0..found.len()).filter(|&row| !agree(expression.ty, values(row)));
@@ -122,6 +129,19 @@ impl Comparison {
         });
         Vec::from_iter(shown).join(", ")
     }
+}
+
+/// Ends the process with `finding` unless the result is dropped in time. Nothing else stops a loop that was
+/// compiled wrongly.
+fn watch(finding: String) -> Sender<()> {
+    let (guard, dropped) = mpsc::channel();
+    thread::spawn(move || {
+        if dropped.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
+            println!("{finding}");
+            process::abort();
+        }
+    });
+    guard
 }
 
 /// Any NaN stands for any other.

@@ -251,12 +251,24 @@ fn param(record: &Record) -> Option<(image::Param, Param)> {
         Some(record.text(offset_of!(ParamRecord, primitive))?).filter(|name| !name.is_empty());
     let unchecked = record.bytes(offset_of!(ParamRecord, unchecked))? != [0];
     let pointee_align = record.u64(offset_of!(ParamRecord, pointee_align))?;
+    let view_axes = record.u32(offset_of!(ParamRecord, view_axes))?;
     let walk_axes = record.u32(offset_of!(ParamRecord, walk_axes))?;
     let element = record.u64(offset_of!(ParamRecord, element_size))?;
     let read_only_element = if spec.access == Some(Access::Read) { element } else { 0 };
     let layout = record.u64(offset_of!(ParamRecord, layout))?;
     let pointers = Vec::new();
-    Some((spec, Param { unchecked, pointers, pointee_align, read_only_element, walk_axes, layout }))
+    Some((
+        spec,
+        Param {
+            unchecked,
+            pointers,
+            pointee_align,
+            read_only_element,
+            view_axes,
+            walk_axes,
+            layout,
+        },
+    ))
 }
 
 fn variable(record: &Record) -> Option<(Variable, Value)> {

@@ -26,22 +26,25 @@ pub(super) fn each_lane<const N: usize>(
     builder.aggregate(ty, &Vec::from_iter((0..ty.len()).map(lane)))
 }
 
-/// Passes an integer of up to 64 bits through PTX that has no side effect, and that computes `$0` from
-/// `$1`. `ptx` is given the width of those registers.
+/// Passes a number of up to 64 bits through PTX that has no side effect, and that computes `$0` from `$1`.
+/// `ptx` is given the width of those registers.
 pub(super) fn inline_ptx(builder: &Builder, lane: Value, ptx: impl Fn(u32) -> String) -> Value {
-    let (bits, register) = match lane_bits(lane.ty()) {
-        ..=16 => (16, 'h'),
-        17..=32 => (32, 'r'),
-        _ => (64, 'l'),
+    let (context, ty) = (lane.ty().context(), lane.ty());
+    let (word, bits, register) = match (ty.bits().unwrap_or(0), ty.float_bits()) {
+        (_, Some(32)) => (ty, 32, 'f'),
+        (_, Some(64)) => (ty, 64, 'd'),
+        (..=16, _) => (context.int(16), 16, 'h'),
+        (17..=32, _) => (context.int(32), 32, 'r'),
+        _ => (context.int(64), 64, 'l'),
     };
-    let context = lane.ty().context();
-    let (word, constraints) = (context.int(bits), format!("={register},{register}"));
+    let convert = |value, to| builder.convert(value, to).expect("it is an integer, or as wide");
+    let constraints = format!("={register},{register}");
     let signature = word.function(&[word]);
     let ptx = signature.assembly(&ptx(bits), &constraints, false);
-    let result = builder.call_as(signature, ptx, &[builder.resize(lane, word)]);
+    let result = builder.call_as(signature, ptx, &[convert(lane, word)]);
     // With `memory(none)`, equal calls are merged, and accesses are combined across one.
     result.attach(Place::Function, context.attribute("memory", 0));
     result.mark("nounwind");
     result.mark("willreturn");
-    builder.resize(result, lane.ty())
+    convert(result, ty)
 }

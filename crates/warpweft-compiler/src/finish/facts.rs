@@ -20,6 +20,7 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
             .iter()
             .all(|it| !it.left_out.contains(&spec.symbol) || it.left_out.contains(&general))
     });
+    plan.kernels.iter_mut().for_each(|kernel| add_assumptions(&mut kernel.spec, programs));
     for program in programs {
         let graph = Graph::new(&program.module);
         let stacks = stack::Stacks::new(&program.module, &graph);
@@ -36,11 +37,6 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
             spec.variables.extend(variables.filter(|symbol| uses(symbol)).cloned());
             spec.variables.sort();
             spec.variables.dedup();
-            for (_, premise) in program.premises.iter().filter(|it| it.0 == spec.symbol) {
-                if !spec.premises.contains(premise) {
-                    spec.premises.push(premise.clone());
-                }
-            }
             spec.allocates |= uses("malloc") || uses("free");
             spec.prints |= uses("vprintf") || uses_support("report", "console");
             spec.locks |= uses_support("waits", "futex_wait");
@@ -108,4 +104,19 @@ pub(crate) fn may_spin(instruction: Value) -> bool {
 fn is_atomic_ptx(callee: Value) -> bool {
     let starts = ["atom.", "ld.relaxed.", "ld.acquire."];
     callee.is_assembly() && starts.iter().any(|start| callee.assembly_text().starts_with(start))
+}
+
+/// A launch must meet what a second entry assumes on any architecture.
+fn add_assumptions(spec: &mut warpweft_image::Kernel, programs: &[Program]) {
+    let all = programs.iter().flat_map(|program| &program.assumptions);
+    let own = Vec::from_iter(all.filter(|assumed| assumed.symbol == spec.symbol));
+    let Some(first) = own.first() else { return };
+    let is_unaligned = |index: &usize| own.iter().all(|assumed| assumed.unaligned.contains(index));
+    spec.unaligned = first.unaligned.iter().copied().filter(is_unaligned).collect();
+    spec.has_third_axis = own.iter().all(|assumed| assumed.has_third_axis);
+    for premise in own.iter().filter_map(|assumed| assumed.premise.as_ref()) {
+        if !spec.premises.contains(premise) {
+            spec.premises.push(premise.clone());
+        }
+    }
 }

@@ -3,21 +3,8 @@
 //! PTX's `neg` and `abs` may give any NaN. They stay where only arithmetic uses the result, since they
 //! then cost nothing. The bit operations are inline PTX, or the back end would turn them back.
 
-use crate::llvm::{Builder, Module, Opcode, Value};
-
-const ARITHMETIC: [&str; 11] = [
-    "fadd",
-    "fsub",
-    "fmul",
-    "fdiv",
-    "fcmp",
-    "fpext",
-    "fptrunc",
-    "fptosi",
-    "fptoui",
-    "llvm.fma",
-    "llvm.sqrt",
-];
+use crate::llvm::{Builder, Module};
+use crate::nans::{operation, shows_bits};
 
 pub(super) fn rewrite(module: &Module) {
     // Users go first, so that a change of sign which another one uses has seen that become PTX.
@@ -49,20 +36,4 @@ pub(super) fn rewrite(module: &Module) {
             false => change(source),
         });
     }
-}
-
-/// An instruction's opcode, or its intrinsic without the types.
-fn operation(instruction: Value) -> String {
-    match instruction.callee_name() {
-        Some(name) => name.rsplit_once('.').map_or(name.clone(), |(base, _)| base.into()),
-        None => instruction.opcode().and_then(Opcode::name).unwrap_or_default().into(),
-    }
-}
-
-/// Whether the program could tell one NaN from another in this value.
-fn shows_bits(value: Value) -> bool {
-    value.users().into_iter().any(|user| match operation(user).as_str() {
-        "fneg" | "llvm.fabs" => shows_bits(user),
-        name => !ARITHMETIC.contains(&name) && !name.starts_with("llvm.nvvm."),
-    })
 }

@@ -69,6 +69,13 @@ impl Value {
         self.is(Opcode::ICMP).then(|| Predicate(c!(LLVMGetICmpPredicate(self))))
     }
 
+    /// The value of a constant float, rounded if need be.
+    pub(crate) fn as_float(self) -> Option<f64> {
+        let mut is_rounded = 0;
+        c!(LLVMIsAConstantFP(self))
+            .map(|constant| c!(LLVMConstRealGetDouble(constant, &raw mut is_rounded)))
+    }
+
     /// Whether this is an `add`, or an `or` of values with no bit in common.
     pub(crate) fn is_sum(self) -> bool {
         self.is(Opcode::ADD) || self.is(Opcode::OR) && c!(LLVMGetIsDisjoint(self)) != 0
@@ -84,10 +91,24 @@ impl Value {
         self.is_instruction() && c!(LLVMGetNUW(self)) != 0
     }
 
+    pub(crate) fn mark_no_signed_wrap(self) {
+        c!(LLVMSetNSW(self, 1));
+    }
+
+    /// Whether a `zext` is marked `nneg`, and so is a `sext` too.
+    pub(crate) fn is_of_non_negative(self) -> bool {
+        c!(LLVMGetNNeg(self)) != 0
+    }
+
     /// Whether a `getelementptr` is marked `nuw`, so that no index is negative.
     pub(crate) fn only_steps_forward(self) -> bool {
         const NO_UNSIGNED_WRAP: u32 = 1 << 2;
-        c!(LLVMGEPGetNoWrapFlags(self)) & NO_UNSIGNED_WRAP != 0
+        self.gep_flags() & NO_UNSIGNED_WRAP != 0
+    }
+
+    /// What a `getelementptr` promises, such as `inbounds`.
+    pub(crate) fn gep_flags(self) -> u32 {
+        c!(LLVMGEPGetNoWrapFlags(self))
     }
 }
 
@@ -162,10 +183,15 @@ impl Builder {
         self.sub(left, self.min(left, right))
     }
 
-    /// A product, or all ones if it overflows. It saturates as soon as a factor has more than half
-    /// the bits, unless the other is a constant: that test is far cheaper than a wide product.
+    /// A product, or all ones if it overflows. One of 64 bits saturates as soon as a factor has more than
+    /// 32, unless the other is a constant: that test is far cheaper than a wider product.
     pub(crate) fn saturating_mul(&self, left: Value, right: Value) -> Value {
         let (ty, most) = (left.ty(), left.ty().all_ones());
+        if ty.int_bits() <= Some(32) && right.as_int().is_none() {
+            let [left, right, most] =
+                [left, right, most].map(|value| self.resize(value, ty.context().int(64)));
+            return self.resize(self.min(self.mul(left, right), most), ty);
+        }
         let fits = if right.as_int().is_some() {
             self.compare(Predicate::AT_MOST, left, self.div(most, right))
         } else {

@@ -17,6 +17,15 @@ const OPTIONS: &[&str] = &[
     // For the same reason, loops would be copied for each side of a test that threads disagree on. LLVM
     // never does that for a GPU, and ptxas has let one copy overwrite the other's uniform registers.
     "-unswitch-threshold=0",
+    // A GPU's registers have 32 bits, so a counter is never widened. Its loop keeps the `<` that the source
+    // has, which says more about its range than a `!=`.
+    "-indvars-widen-indvars=false",
+    "-disable-lftr",
+    // Two stores to different fields would become one through a choice of address, which keeps the whole
+    // value in memory.
+    "-sink-common-insts=false",
+    // A loop over a local array can be unrolled completely where only a limit on its count is known.
+    "-unroll-max-upperbound=64",
     // Straight-line strength reduction takes `p[x + 1]` for the neighbour of `p[x]` even where the sum
     // wraps before it is extended. Only this keeps the back end from running it.
     "-debug-counter=slsr-counter=9000000000000000000",

@@ -282,6 +282,10 @@ api! {
     fn LLVMSetSuccessor(Value, c_uint, Block);
     fn LLVMGetICmpPredicate(Value) -> c_uint;
     fn LLVMGetIsDisjoint(Value) -> Bool;
+    fn LLVMIsAConstantFP(Value) -> Option<Value>;
+    fn LLVMConstRealGetDouble(Value, *mut Bool) -> f64;
+    fn LLVMGetNNeg(Value) -> Bool;
+    fn LLVMSetNSW(Value, Bool);
     fn LLVMGetNSW(Value) -> Bool;
     fn LLVMGetNUW(Value) -> Bool;
     fn LLVMGetCallSiteEnumAttribute(Value, c_uint, c_uint) -> Option<Attribute>;

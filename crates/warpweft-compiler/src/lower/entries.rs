@@ -4,7 +4,7 @@
 //! So nothing depends on how rustc passes arguments. Once the body is inlined, the addresses vanish,
 //! and accesses lead straight to the entry's pointers, whose attributes allow read-only loads.
 
-use warpweft_image::record::{COVERED_ALIGN, TENSOR_MAP};
+use warpweft_image::record::TENSOR_MAP;
 use warpweft_image::{Access, FpMode, Param, Piece};
 
 use super::{claim_name, fp_modes};
@@ -31,10 +31,9 @@ pub(super) fn rewrite(module: &Module, plan: &Plan) {
 /// A function that takes a kernel's parameters.
 fn declare(module: &Module, kernel: &Kernel, is_entry: bool) -> Value {
     let context = module.context();
-    let least = if kernel.covered_axes.is_some() { COVERED_ALIGN } else { 1 };
     let params = kernel.spec.params.iter().zip(&kernel.params);
     let passed: Vec<_> = params
-        .flat_map(|(param, more)| passed(context, param, more.pointee_align.max(least), is_entry))
+        .flat_map(|(param, more)| passed(context, param, more.pointee_align, is_entry))
         .collect();
     let types: Vec<_> = passed.iter().map(|&(ty, _)| ty).collect();
     let function = module

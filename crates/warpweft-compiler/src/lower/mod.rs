@@ -37,7 +37,7 @@ pub(crate) fn lower(job: &Job, collected: &Collected, target: Target) -> Result<
         machine: target.machine(PtxVersion::default())?,
         inline_ptx: HashMap::new(),
         left_out: Vec::new(),
-        premises: Vec::new(),
+        assumptions: Vec::new(),
         merged: Default::default(),
     };
     if plan.is_empty() {

@@ -5,7 +5,9 @@ use crate::Error;
 use crate::llvm::Linkage;
 use crate::target::Program;
 
-const HOST_ATTRIBUTES: [&str; 13] = [
+const HOST_ATTRIBUTES: [&str; 14] = [
+    // `compiler_builtins` has this one, which keeps a function from being inlined.
+    "no-builtins",
     "target-cpu",
     "tune-cpu",
     "target-features",

@@ -1,19 +1,19 @@
 //! Specialises a kernel's second entry for the launch that most kernels get.
 //!
 //! A walk over an `Out` has to work on any grid, which takes a loop and indices from all three axes.
-//! The runtime uses the second entry where the grid has a thread for each element and no other axes,
-//! every pointer is aligned for wide accesses, and the entry's [premise](super::premises) holds. The
-//! walk is then CUDA's `if (i < n)`.
+//! The runtime uses the second entry where the grid has a thread for each element and no other axes, the
+//! pointers that have wide accesses are aligned for them, and the entry's [premise](super::premises) holds.
+//! The walk is then CUDA's `if (i < n)`.
 //!
 //! Both entries call one function until that has been simplified, so most of the work is done once.
 
 use warpweft_image::Step;
 
 use super::premises::Premise;
-use super::{Passes, STAGE, is_cold};
+use super::{Passes, STAGE};
 use crate::Error;
-use crate::graph::{Graph, closure};
-use crate::llvm::{Module, Value};
+use crate::graph::closure;
+use crate::llvm::{Module, Opcode, Value};
 use crate::plan::{Kernel, Plan};
 use crate::target::Program;
 
@@ -30,26 +30,14 @@ const FOLD: [&str; 2] = [
     "infer-alignment,instcombine<no-verify-fixpoint>,simplifycfg",
 ];
 
-/// The most instructions in a kernel without an `Out` that is worth compiling twice.
-const LARGEST: usize = 1000;
-
-/// The second entries that would save too little of their kernels' time.
-pub(super) fn not_worthwhile(plan: &Plan, program: &Program) -> Vec<String> {
-    let graph = Graph::new(&program.module);
-    let hot = |it: Value| {
-        graph
-            .references(it)
-            .iter()
-            .copied()
-            .filter(|&it| it.is_function() && !is_cold(it))
-            .collect()
+/// The second entries that would know nothing of use, since their kernels take no buffer that has a length.
+pub(super) fn not_worthwhile(plan: &Plan) -> Vec<String> {
+    let has_lengths = |kernel: &Kernel| {
+        kernel.spec.params.iter().any(|param| param.access.is_some() && param.pieces.len() > 1)
     };
-    let size =
-        |entry| closure(&[entry], hot).iter().map(|it| it.instructions().len()).sum::<usize>();
-    let is_large = |&(kernel, entry): &(&Kernel, Value)| {
-        kernel.covered_axes.is_some() && !kernel.walks() && size(entry) > LARGEST
-    };
-    plan.entries(program).filter(is_large).map(|(kernel, _)| kernel.spec.symbol.clone()).collect()
+    let useless =
+        plan.kernels.iter().filter(|kernel| kernel.covered_axes.is_some() && !has_lengths(kernel));
+    useless.map(|kernel| kernel.spec.symbol.clone()).collect()
 }
 
 pub(super) fn specialise<'a>(plan: &'a Plan, program: &Program) -> Result<Vec<Premise<'a>>, Error> {
@@ -65,15 +53,17 @@ pub(super) fn specialise<'a>(plan: &'a Plan, program: &Program) -> Result<Vec<Pr
     let mut asking: Vec<_> = module.calls_of(IS_COVERED).into_iter().map(Value::function).collect();
     let mut premises = Vec::new();
     for (kernel, entry) in plan.entries(program) {
-        if let Some(mut axes) = kernel.covered_axes {
+        if let Some(most) = kernel.covered_axes {
             let mut premise = Premise::new(kernel, entry);
+            let mut axes = if kernel.walks() { most } else { axes_used(entry) };
             let is_flat = |size| premise.steps.require_below(size, 2).is_some();
             if !kernel.walks()
-                && !is_planar(entry)
-                && [Step::BlockSize(1), Step::GridSize(1)].into_iter().all(is_flat)
+                && axes == 1
+                && ![Step::BlockSize(1), Step::GridSize(1)].into_iter().all(is_flat)
             {
-                axes = 1;
+                axes = 2;
             }
+            premise.has_third_axis = axes == 3;
             entry.instructions().into_iter().for_each(|instruction| assume(instruction, axes));
             premises.push(premise);
         }
@@ -86,11 +76,33 @@ pub(super) fn specialise<'a>(plan: &'a Plan, program: &Program) -> Result<Vec<Pr
     Ok(premises)
 }
 
-/// Whether a kernel seems meant for two axes. Ranks read the second too, but with the third.
-fn is_planar(entry: Value) -> bool {
-    let names: Vec<_> = entry.instructions().into_iter().filter_map(Value::callee_name).collect();
-    let reads = |register: &str, axis| names.contains(&format!("{REGISTER}{register}.{axis}"));
-    ["tid", "ctaid"].into_iter().any(|register| reads(register, 'y') && !reads(register, 'z'))
+/// How many axes a kernel seems meant for. A rank reads every index whatever the grid is, and is known by
+/// multiplying the `z` index by the size along `y`.
+fn axes_used(entry: Value) -> u32 {
+    let is_register = |value: Value, name: &str| {
+        value.callee_name().is_some_and(|callee| callee.strip_prefix(REGISTER) == Some(name))
+    };
+    let reads = |name: String| {
+        Vec::from_iter(entry.instructions().into_iter().filter(|&read| is_register(read, &name)))
+    };
+    let axes = [("tid", "ntid.y"), ("ctaid", "nctaid.y")].map(|(index, size)| {
+        let casts = |value: Value| {
+            Vec::from_iter(value.users().into_iter().filter(|user| user.is(Opcode::ZEXT)))
+        };
+        let is_size = |value: Value| {
+            is_register(if value.is(Opcode::ZEXT) { value.operand(0) } else { value }, size)
+        };
+        let is_in_rank = |user: Value| {
+            user.is(Opcode::ZEXT)
+                || user.is(Opcode::MUL) && user.operands().into_iter().any(is_size)
+        };
+        match closure(&reads(format!("{index}.z")), casts) {
+            depths if !depths.iter().flat_map(|depth| depth.users()).all(is_in_rank) => 3,
+            depths if depths.is_empty() && !reads(format!("{index}.y")).is_empty() => 2,
+            _ => 1,
+        }
+    });
+    axes[0].max(axes[1])
 }
 
 /// Gives the rest of the code the answer that is right on any launch.

@@ -11,16 +11,16 @@ pub(super) struct Counter {
     pub(super) start: Value,
     /// Computed outside the loop.
     pub(super) step: Value,
-    /// The next iteration's value, if that is a step ahead in the last iteration too.
-    next: Option<Value>,
+    /// The next iteration's value.
+    next: Value,
 }
 
 /// The loop goes on only while `counter + offset` compares so with `bound`.
 #[derive(Clone, Copy)]
 pub(super) struct Test {
     pub(super) counter: Counter,
-    offset: Value,
-    predicate: Predicate,
+    pub(super) offset: Value,
+    pub(super) predicate: Predicate,
     pub(super) bound: Value,
     /// The block that ends in the test.
     pub(super) block: Block,
@@ -56,10 +56,7 @@ impl<'a> Induction<'a> {
             return None;
         }
         let next = phi.incoming_from(self.latch)?;
-        let (step, next) = match self.added(next, phi).filter(|&step| self.of.is_invariant(step)) {
-            Some(step) => (step, Some(next)),
-            None => (self.guarded_step(next, phi)?, None),
-        };
+        let step = self.added(next, phi).filter(|&step| self.of.is_invariant(step))?;
         step.ty().int_bits().filter(|bits| (8..=64).contains(bits))?;
         Some(Counter { phi, start: phi.incoming_from(self.preheader)?, step, next })
     }
@@ -72,7 +69,7 @@ impl<'a> Induction<'a> {
     }
 
     /// What `sum` adds to `base`.
-    fn added(&self, sum: Value, base: Value) -> Option<Value> {
+    pub(super) fn added(&self, sum: Value, base: Value) -> Option<Value> {
         if sum.is_sum() {
             let (left, right) = (sum.operand(0), sum.operand(1));
             return if left == base { Some(right) } else { (right == base).then_some(left) };
@@ -80,17 +77,6 @@ impl<'a> Induction<'a> {
         let bytes =
             (sum.is(Opcode::GEP) && sum.operand(0) == base).then(|| self.module.step(sum))??;
         Some(self.module.context().int(64).constant(bytes as u64))
-    }
-
-    /// An inclusive range adds `i < end` to `i`, which is one whenever the loop goes on.
-    fn guarded_step(&self, next: Value, phi: Value) -> Option<Value> {
-        let step = self.added(next, phi).filter(|step| step.is(Opcode::ZEXT))?;
-        let guard = comparison(step.operand(0), true)?;
-        let goes_on = self.exits().flat_map(|(_, conditions)| conditions);
-        goes_on
-            .filter_map(|(it, wanted)| comparison(it, wanted))
-            .any(|it| it == guard)
-            .then(|| step.ty().constant(1))
     }
 
     /// The branches that every iteration meets and that may leave the loop, the last first, each with
@@ -139,14 +125,14 @@ impl<'a> Induction<'a> {
     fn offset(&self, counter: Counter, value: Value) -> Option<Value> {
         match value {
             _ if value == counter.phi => Some(counter.step.ty().zero()),
-            _ if Some(value) == counter.next => Some(counter.step),
+            _ if value == counter.next => Some(counter.step),
             _ => self.added(value, counter.phi).filter(|&offset| self.of.is_invariant(offset)),
         }
     }
 }
 
 /// The comparison that holds where `condition` is `wanted`, if it is one.
-fn comparison(condition: Value, wanted: bool) -> Option<(Predicate, Value, Value)> {
+pub(super) fn comparison(condition: Value, wanted: bool) -> Option<(Predicate, Value, Value)> {
     let predicate = condition.predicate()?;
     Some((
         if wanted { predicate } else { predicate.inverse() },
@@ -155,24 +141,7 @@ fn comparison(condition: Value, wanted: bool) -> Option<(Predicate, Value, Value
     ))
 }
 
-/// How a loop tests a counter that goes up, unsigned.
-pub(super) struct Ascent {
-    /// Whether it takes steps of one until it equals the bound. Otherwise it goes on while below it.
-    pub(super) is_exact: bool,
-    /// Whether what is compared is the next iteration's value, and not this one's.
-    pub(super) tests_next: bool,
-}
-
 impl Test {
-    pub(super) fn ascent(&self) -> Option<Ascent> {
-        let is_exact =
-            self.predicate == Predicate::UNEQUAL && self.counter.step.as_int() == Some(1);
-        let tests_next = self.offset == self.counter.step;
-        let is_plain = tests_next || self.offset.as_int() == Some(0);
-        (is_plain && (is_exact || self.predicate == Predicate::BELOW))
-            .then_some(Ascent { is_exact, tests_next })
-    }
-
     /// Whether the counter goes down, if it heads for the bound at all.
     pub(super) fn counts_down(&self) -> Option<bool> {
         let is_negative = self.counter.step.as_int().map(|step| step < 0);

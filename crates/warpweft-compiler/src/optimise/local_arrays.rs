@@ -3,21 +3,24 @@
 //! Registers have no addresses, so one index that is not a constant puts a whole array in local
 //! memory. LLVM's own limits on unrolling do not know that.
 
-use super::induction::Induction;
 use super::loops::Loop;
 use super::unroll::sources;
-use super::{Passes, STAGE, TIDY, is_cold};
+use super::{Passes, STAGE, is_cold, tiny_arrays};
 use crate::Error;
+use crate::graph::closure;
 use crate::llvm::{Module, Opcode, Value};
 use crate::target::Program;
 
 /// The largest array: 128 elements of eight bytes.
 const LARGEST: u64 = 1024;
-const MOST_TRIPS: u64 = 128;
-/// The most instructions that one loop may become.
-const BUDGET: u64 = 12_000;
 /// Unrolling an outer loop can give inner ones constant bounds, and the reverse.
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 6;
+/// No more is unrolled in a function that has grown to this many instructions.
+const BUDGET: usize = 20_000;
+
+/// Frees the arrays whose indices have become constants.
+pub(super) const TO_REGISTERS: &str = "instsimplify,sroa,simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,\
+    simplifycfg,sroa,loop(indvars)";
 
 /// The most instructions that inlining one function may add to a kernel.
 const INLINING_BUDGET: usize = 4000;
@@ -71,44 +74,62 @@ fn mark_users(module: &Module, kernel: Value) -> bool {
     calls.iter().filter(fits).inspect(|(call, _)| call.mark("alwaysinline")).count() > 0
 }
 
-pub(super) fn unroll_over(passes: &Passes) -> Result<(), Error> {
-    let module = &passes.program.module;
-    for _ in 0..ROUNDS {
-        if arrays(module, passes.function).is_empty() {
-            break;
-        }
-        let (loops, arrays) = (passes.loops()?, arrays(module, passes.function));
-        let wanted: Vec<_> =
-            loops.iter().filter(|it| !it.has_hint() && is_worth_it(module, it, &arrays)).collect();
-        if wanted.is_empty() {
-            break;
-        }
-        // The inner ones go first, so that the size of an outer one is known when its turn comes.
-        let holds_another = |outer: &Loop| {
-            wanted.iter().any(|it| it.header != outer.header && outer.contains(it.header))
-        };
-        wanted.iter().filter(|it| !holds_another(it)).for_each(|it| it.hint("full", None));
-        passes
-            .run(&format!("loop(loop-unroll-full),instsimplify,sroa,{TIDY},sroa,loop(indvars)"))?;
+pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
+    unroll_over(passes)?;
+    if tiny_arrays::rewrite(passes)? {
+        // An iterator's position may now be a counter that LLVM can count with.
+        passes.run(&format!("loop(loop-rotate,loop-unroll-full),{TO_REGISTERS}"))?;
+        unroll_over(passes)?;
     }
     Ok(())
 }
 
-/// The small local arrays that nothing but counters index, and that no other function sees.
-fn arrays(module: &Module, function: Value) -> Vec<Value> {
-    let instructions = function.instructions();
-    let mut arrays: Vec<_> =
-        instructions.iter().copied().filter(|it| it.is(Opcode::ALLOCA)).collect();
-    arrays.retain(|array| module.size_of(array.allocated_type()) <= LARGEST);
-    for instruction in instructions {
+/// Asks LLVM to unroll each loop that steps through an array, which it does if it can bound the count.
+fn unroll_over(passes: &Passes) -> Result<(), Error> {
+    let (module, function) = (&passes.program.module, passes.function);
+    for _ in 0..ROUNDS {
+        if function.instructions().len() > BUDGET
+            || indexed_by_counters(module, function).is_empty()
+        {
+            break;
+        }
+        let (loops, arrays) = (passes.loops()?, indexed_by_counters(module, function));
+        let wanted =
+            Vec::from_iter(loops.iter().filter(|of| !of.has_hint() && steps_through(of, &arrays)));
+        if wanted.is_empty() || !passes.unroll_fully(&wanted)? {
+            break;
+        }
+        passes.run(TO_REGISTERS)?;
+    }
+    Ok(())
+}
+
+/// A function's small stack slots.
+pub(super) fn find(module: &Module, function: Value) -> Vec<Value> {
+    let slots = function.instructions().into_iter().filter(|slot| slot.is(Opcode::ALLOCA));
+    slots
+        .filter(|slot| {
+            slot.operand(0).as_int() == Some(1) && module.size_of(slot.allocated_type()) <= LARGEST
+        })
+        .collect()
+}
+
+/// Those that no data indexes, and that no other function sees.
+fn indexed_by_counters(module: &Module, function: Value) -> Vec<Value> {
+    let mut arrays = find(module, function);
+    // A constant table folds once its index is known, and so may another local array.
+    let is_data = |value: &Value| match value.is(Opcode::LOAD) {
+        true => !roots(value.operand(0))
+            .iter()
+            .all(|root| root.is(Opcode::ALLOCA) || root.is_variable() && root.is_read_only()),
+        false => value.is_call() && value.arguments().is_empty(),
+    };
+    for instruction in function.instructions() {
         if arrays.is_empty() {
             break;
         }
-        let is_data = |it: &Value| it.is(Opcode::LOAD) || it.is_call() && it.arguments().is_empty();
         let is_lost = match instruction.callee() {
-            Some(callee) => {
-                !callee.is_function() || !callee.is_intrinsic() && !callee.is_marked("noreturn")
-            }
+            Some(_) => is_real_call(instruction),
             None => {
                 instruction.is(Opcode::GEP)
                     && arrays.contains(&module.split_address(instruction).0)
@@ -116,26 +137,45 @@ fn arrays(module: &Module, function: Value) -> Vec<Value> {
             }
         };
         if is_lost {
-            let bases: Vec<_> =
-                instruction.operands().into_iter().map(|it| module.split_address(it).0).collect();
+            let bases = Vec::from_iter(
+                instruction.operands().into_iter().map(|operand| module.split_address(operand).0),
+            );
             arrays.retain(|array| !bases.contains(array));
         }
     }
     arrays
 }
 
-fn is_worth_it(module: &Module, of: &Loop, arrays: &[Value]) -> bool {
-    let steps_through = |address: Value| {
-        let sources = sources(address);
-        let is_counter = |it: &Value| it.is(Opcode::PHI) && it.block() == of.header;
-        sources.iter().any(|it| arrays.contains(it)) && sources.iter().any(is_counter)
+/// The objects that a pointer may point into.
+pub(super) fn roots(pointer: Value) -> Vec<Value> {
+    let origins = |pointer: Value| match pointer.opcode() {
+        Some(Opcode::GEP | Opcode::ADDRESS_SPACE_CAST) => vec![pointer.operand(0)],
+        Some(Opcode::PHI) => pointer.operands(),
+        Some(Opcode::SELECT) => pointer.operands().split_off(1),
+        _ => Vec::new(),
     };
-    let size = of.instructions().count() as u64;
-    // A call costs more than the loads that unrolling would save.
-    let is_real = |it: Value| it.is_function() && !it.is_intrinsic() && !it.is_marked("noreturn");
-    Induction::new(module, of)
-        .and_then(|it| it.trips())
-        .is_some_and(|trips| trips <= MOST_TRIPS && trips * size <= BUDGET)
-        && !of.instructions().filter_map(Value::callee).any(is_real)
-        && of.instructions().any(|it| it.is(Opcode::GEP) && steps_through(it))
+    let mut found = closure(&[pointer], origins);
+    found.retain(|&pointer| origins(pointer).is_empty());
+    found
+}
+
+fn is_real_call(instruction: Value) -> bool {
+    instruction.callee().is_some_and(|callee| match callee.is_function() {
+        true => !callee.is_intrinsic() && !callee.is_marked("noreturn"),
+        false => {
+            !callee.is_assembly()
+                || instruction.arguments().iter().any(|argument| argument.ty().is_pointer())
+        }
+    })
+}
+
+/// Whether the place where a loop uses one of the arrays depends on its iteration.
+fn steps_through(of: &Loop, arrays: &[Value]) -> bool {
+    let is_carried = |value: &Value| value.is(Opcode::PHI) && value.block() == of.header;
+    let moves = |pointer: Value| {
+        pointer.ty().is_pointer()
+            && roots(pointer).iter().any(|root| arrays.contains(root))
+            && sources(pointer).iter().any(is_carried)
+    };
+    of.instructions().any(moves)
 }

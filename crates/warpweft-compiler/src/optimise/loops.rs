@@ -49,12 +49,14 @@ impl Loop {
     }
 
     /// Whether someone has already said how to unroll it.
-    pub(super) fn has_hint(&self) -> bool {
-        self.latches.iter().any(|latch| latch.terminator().has_metadata("llvm.loop"))
+    pub(crate) fn has_hint(&self) -> bool {
+        let properties =
+            self.latches.iter().filter_map(|latch| latch.terminator().loop_properties());
+        properties.flatten().any(|name| name.starts_with("llvm.loop.unroll."))
     }
 
     /// Tells LLVM how to unroll it: `full`, `disable`, or `count` with a value.
-    pub(super) fn hint(&self, how: &str, value: Option<u32>) {
+    pub(crate) fn hint(&self, how: &str, value: Option<u32>) {
         for latch in &self.latches {
             latch.terminator().set_loop_property(&format!("llvm.loop.unroll.{how}"), value);
         }

@@ -6,20 +6,26 @@
 mod changed_arguments;
 mod checks;
 mod covered;
+mod early_loads;
 pub(crate) mod hints;
+mod inclusive_ranges;
 mod induction;
 mod local_arrays;
 pub(crate) mod loops;
 mod merge_checks;
 mod premises;
+mod quiet_nans;
 mod ranges;
 mod repeat;
 mod slices;
 mod small_copies;
 mod speculate;
+mod streams;
 pub(crate) mod strides;
+mod tiny_arrays;
 mod unroll;
 mod version_loops;
+mod whole_loops;
 mod widen;
 
 pub(crate) use self::covered::answer_no;
@@ -49,6 +55,10 @@ const TIDY: &str = "simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint
 const POLISH: &str = "function(float2int,lower-constant-intrinsics,loop-unroll<O3>,sroa<preserve-cfg>,\
     infer-alignment,instcombine<no-verify-fixpoint>,loop-mssa(licm),instsimplify,div-rem-pairs,simplifycfg)";
 
+/// Without their checks, loops are smaller and have one exit, so more of them rotate and unroll.
+const AFTER_CHECKS: &str = "correlated-propagation,loop-mssa(licm,loop-rotate),loop(indvars,loop-deletion,loop-unroll-full),simplifycfg,\
+    early-cse<memssa>,instcombine<no-verify-fixpoint>";
+
 const COMBINE: &str = "instcombine<no-verify-fixpoint>";
 
 /// In a kernel of more instructions than this, values are computed nearer to their uses, which frees
@@ -61,7 +71,7 @@ pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> 
     }
     hints::apply(program)?;
     program.module.run_neutrally(SIMPLIFY).map_err(|cause| Error::internal(STAGE, cause))?;
-    program.leave_out(STAGE, covered::not_worthwhile(plan, program))?;
+    program.leave_out(STAGE, covered::not_worthwhile(plan))?;
     let mut premises = covered::specialise(plan, program)?;
     let kernels: Vec<_> = plan.entries(program).collect();
     local_arrays::inline_users(
@@ -72,10 +82,19 @@ pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> 
         let kernel =
             kernels.iter().find(|(_, entry)| *entry == function).map(|(kernel, _)| *kernel);
         let slices = kernel.map(|kernel| Slices::of(kernel, function)).unwrap_or_default();
-        let mut premise = premises.iter_mut().find(|premise| premise.entry == function);
         let passes = Passes { program, function };
-        local_arrays::unroll_over(&passes)?;
-        premise.iter_mut().try_for_each(|premise| premise.take_checks(&passes))?;
+        inclusive_ranges::rewrite(&passes)?;
+        local_arrays::rewrite(&passes)?;
+        passes.run_around_inference([COMBINE, COMBINE])?;
+        if let Some(premise) = premises.iter_mut().find(|premise| premise.entry == function) {
+            premise.take_checks(&passes)?;
+            passes.run(AFTER_CHECKS)?;
+            whole_loops::rewrite(&passes)?;
+            premise.narrow_indices(&passes)?;
+        } else {
+            whole_loops::rewrite(&passes)?;
+        }
+        quiet_nans::rewrite(&passes)?;
         slices.mark_loads(&program.module, function);
         version_loops::rewrite(&passes, &slices)?;
         unroll::rewrite(&passes)?;
@@ -84,12 +103,16 @@ pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> 
     polish(program)?;
     for (_, function) in kernels {
         let passes = Passes { program, function };
+        if let Some(premise) = premises.iter_mut().find(|premise| premise.entry == function) {
+            premise.aligned = widen::assume_alignment(&passes)?;
+        }
+        early_loads::rewrite(&program.module, function);
         widen::rewrite(&passes)?;
         if function.instructions().len() > SHORT_OF_REGISTERS {
             passes.run("sink")?;
         }
     }
-    program.premises.extend(premises.into_iter().filter_map(Premise::finish));
+    program.assumptions.extend(premises.into_iter().map(Premise::finish));
     Ok(())
 }
 
@@ -99,7 +122,7 @@ fn optimise_foreign(program: &Program) -> Result<(), Error> {
     program.run(STAGE, SIMPLIFY)?;
     for function in program.module.definitions().filter(|function| !is_cold(*function)) {
         let passes = Passes { program, function };
-        local_arrays::unroll_over(&passes)?;
+        local_arrays::rewrite(&passes)?;
         changed_arguments::rewrite(&passes)?;
         small_copies::rewrite(&passes)?;
     }
@@ -156,6 +179,24 @@ impl Passes<'_> {
         }
         self.run(LOOP_FORM)?;
         Ok(loops::find(self.function))
+    }
+
+    /// Has LLVM unroll these loops completely, where it can bound their counts. Returns whether it did any.
+    fn unroll_fully(&self, wanted: &[&loops::Loop]) -> Result<bool, Error> {
+        const ASKED: &str = "warpweft.asked";
+        let mut asked = 0;
+        for branch in wanted.iter().flat_map(|of| &of.latches).map(|latch| latch.terminator()) {
+            branch.set_loop_property("llvm.loop.unroll.full", None);
+            branch.note(ASKED, 0);
+            asked += 1;
+        }
+        self.run("loop(loop-unroll-full)")?;
+        let branches = self.function.blocks().into_iter().map(|block| block.terminator());
+        let left = Vec::from_iter(branches.filter(|branch| branch.take_note(ASKED).is_some()));
+        let latches =
+            Vec::from_iter(loops::find(self.function).into_iter().flat_map(|of| of.latches));
+        left.iter().for_each(|branch| branch.remove_metadata("llvm.loop"));
+        Ok(left.iter().filter(|branch| latches.contains(&branch.block())).count() != asked)
     }
 
     /// Runs [`TIDY`] if anything changed.

@@ -137,6 +137,9 @@ impl<'a> Ranges<'a> {
         let name = value.callee_name().unwrap_or_default();
         Some(match (value.opcode()?, &ranges[..], &fixed[..]) {
             (_, &[left, right], _) if value.is_sum() => self.sum(left?, right?),
+            // Two values that both change with the iteration would be taken to change independently, and the
+            // range would be so wide that the test always failed.
+            (Opcode::SUB, _, [false, false]) => return None,
             (Opcode::SUB, &[left, right], _) => self.difference(left?, right?),
             (Opcode::XOR, &[left, right], _) if operands[1].as_int() == Some(-1) => {
                 self.difference(right?, left?)

@@ -2,16 +2,17 @@
 //!
 //! LLVM unrolls only once it has a trip count, which for a stride takes a division. Here a copy of
 //! the loop goes in front of it, and runs several iterations at a time for as long as a comparison
-//! shows that they all remain. Where iterations read neighbouring elements, another copy goes first,
-//! for as long as those are aligned too, and its accesses become wide ones.
+//! shows that they all remain. Where iterations read [neighbouring elements](super::streams) that are
+//! aligned, another copy goes first, whose accesses become wide ones.
 
 use std::collections::HashMap;
 
-use super::checks::{Check, is_convergent};
+use super::checks::{Check, may_diverge};
 use super::induction::{Induction, Test};
 use super::loops::Loop;
 use super::speculate::Speculation;
-use super::{Passes, repeat, widen};
+use super::streams::{self, Stream};
+use super::{Passes, repeat};
 use crate::Error;
 use crate::graph::closure;
 use crate::llvm::{AddressSpace, Builder, Copies, Module, Opcode, Value};
@@ -19,18 +20,31 @@ use crate::llvm::{AddressSpace, Builder, Copies, Module, Opcode, Value};
 /// The most instructions in an unrolled body, and the most iterations.
 const BUDGET: usize = 192;
 const MOST: u64 = 8;
+/// The most for a loop within another, which is more often short.
+const MOST_NESTED: u64 = 4;
 const MOST_REPEATS: u64 = 4;
-
-/// The most instructions that a loop with a constant count may become, to have no counter at all.
-const WHOLE_BUDGET: u64 = 512;
 
 /// The most bytes of loaded values in flight, which bounds the registers that they take.
 const IN_FLIGHT: u64 = 64;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let loops = passes.loops()?;
-    let innermost = loops.iter().filter(|it| it.is_innermost && !it.has_hint());
-    passes.tidy(innermost.filter_map(|it| unroll(&passes.program.module, it)).count())
+    let module = &passes.program.module;
+    let repeats = |outer: &Loop| {
+        let induction = Induction::new(module, outer);
+        !induction.is_some_and(|induction| {
+            induction.test().is_some_and(|test| usually_runs_once(&induction, &test))
+        })
+    };
+    let most = |of: &Loop| {
+        let is_nested = loops
+            .iter()
+            .any(|outer| outer.header != of.header && outer.contains(of.header) && repeats(outer));
+        if is_nested { MOST_NESTED } else { MOST }
+    };
+    let innermost = loops.iter().filter(|of| of.is_innermost && !of.has_hint());
+    let innermost = Vec::from_iter(innermost.map(|of| (of, most(of))));
+    passes.tidy(innermost.into_iter().filter_map(|(of, most)| unroll(module, of, most)).count())
 }
 
 /// Whether a loop is a walk over an `Out`. Grids usually cover those, so each thread goes round once,
@@ -57,12 +71,14 @@ pub(super) fn sources(value: Value) -> Vec<Value> {
     closure(&[value], |value| if value.is_instruction() { value.operands() } else { Vec::new() })
 }
 
-fn unroll(module: &Module, of: &Loop) -> Option<()> {
+fn unroll(module: &Module, of: &Loop, most: u64) -> Option<()> {
     let induction = Induction::new(module, of)?;
     let test = induction.test()?;
-    let is_opaque = |it: Value| {
-        is_convergent(it)
-            || it.callee().is_some_and(|callee| !callee.is_function() || !callee.is_intrinsic())
+    let is_opaque = |instruction: Value| {
+        let is_call = |callee: Value| {
+            !callee.is_assembly() && !(callee.is_function() && callee.is_intrinsic())
+        };
+        !may_diverge(instruction) || instruction.callee().is_some_and(is_call)
     };
     if of.instructions().any(is_opaque) || usually_runs_once(&induction, &test) {
         return None;
@@ -77,31 +93,31 @@ fn unroll(module: &Module, of: &Loop) -> Option<()> {
     // LLVM unrolls plain arithmetic itself, unless the loop has a second way out. Loads cannot overlap
     // past such an exit, so all that is saved then is the counting.
     let (size, leaves_early) = (of.instructions().count(), of.blocks.iter().any(leaves_early));
-    if !leaves_early && induction.trips().is_some_and(|trips| trips <= WHOLE_BUDGET / size as u64) {
-        of.hint("full", None);
-        return None;
-    }
     let count = match leaves_early {
         true => (BUDGET / 2 / size) as u64,
         false => ((BUDGET / size) as u64).min(IN_FLIGHT.checked_div(loaded)?),
     };
-    let count = count.min(MOST);
+    let count = count.min(most);
     let count = 1 << count.checked_ilog2().filter(|&bits| bits > 0)?;
 
     forget_scopes(of);
-    if repeat::is_ragged(test.counter.start, test.bound) && repeat::is_possible(&induction) {
-        return repeat::rewrite(&induction, count.min(MOST_REPEATS));
+    // Threads whose counts differ would each leave at another tier, and their warp would run them all.
+    if repeat::is_ragged(test.counter.start, test.bound) {
+        return repeat::is_possible(&induction)
+            .then(|| repeat::rewrite(&induction, count.min(MOST_REPEATS)))?;
     }
-    let streams = if leaves_early { Vec::new() } else { streams(&induction, count) };
+    let streams = if leaves_early { Vec::new() } else { streams::find(&induction, count) };
     if !streams.is_empty() {
-        precede(&induction, test, count, &streams)?;
+        precede(&induction, count, &streams, true)?;
     }
-    precede(
-        &induction,
-        induction.test()?,
-        if streams.is_empty() { count } else { (count / 2).max(2) },
-        &[],
-    )?;
+    let count = if streams.is_empty() { count } else { count.min(MOST_NESTED) };
+    precede(&induction, count, &[], true)?;
+    // What is left is less than one turn of that loop. Its loads overlap too if it runs in halves.
+    for half in
+        (1..count.ilog2()).rev().filter(|_| !leaves_early && test.counter.step.is_constant())
+    {
+        precede(&induction, 1 << half, &[], false)?;
+    }
     of.hint("disable", None);
     Some(())
 }
@@ -127,78 +143,31 @@ pub(super) fn is_plain_global(access: Value) -> bool {
         && !access.is_volatile()
 }
 
-/// An access that every iteration makes, each just after the last one's.
-struct Stream {
-    access: Value,
-    size: u64,
-    /// How many bytes one wide access will cover.
-    width: u64,
-}
-
-/// The streams that start where all threads are likely to agree on the alignment: not at an address
-/// that was loaded.
-fn streams(induction: &Induction, count: u64) -> Vec<Stream> {
-    let Induction { module, of, latch, .. } = *induction;
-    let stream = |access: Value| {
-        let address = access.operand(access.address_operand()?);
-        let size = module.size_of(if access.is(Opcode::LOAD) {
-            access.ty()
-        } else {
-            access.operand(0).ty()
-        });
-        let width = widen::WIDEST.min(size * count);
-        let is_narrow = size.is_power_of_two() && size < width && access.alignment() < width;
-        let follows_data =
-            sources(address).iter().any(|it| it.is(Opcode::LOAD) && is_plain_global(*it));
-        (is_narrow && !follows_data && stride(induction, address)? == size as i64)
-            .then_some(Stream { access, size, width })
-    };
-    of.instructions()
-        .filter(|&it| is_plain_global(it) && of.dominates(it.block(), latch))
-        .filter_map(stream)
-        .collect()
-}
-
-/// Exactly how much a 64-bit value or an address grows in each iteration.
-fn stride(induction: &Induction, value: Value) -> Option<i64> {
-    if induction.of.is_invariant(value) {
-        return Some(0);
-    }
-    let of = |index| stride(induction, value.operand(index));
-    match value.opcode()? {
-        _ if value.is_sum() => of(0)?.checked_add(of(1)?),
-        Opcode::PHI => induction.counter(value)?.step.as_int(),
-        Opcode::SHL => {
-            of(0)?.checked_mul(2i64.checked_pow(value.operand(1).as_int()?.try_into().ok()?)?)
-        }
-        Opcode::MUL => of(0)?.checked_mul(value.operand(1).as_int()?),
-        Opcode::GEP
-            if value.operands().len() == 2 && value.operand(1).ty().int_bits() == Some(64) =>
-        {
-            of(0)?.checked_add(
-                of(1)?.checked_mul(induction.module.size_of(value.stepped_type()) as i64)?,
-            )
-        }
-        _ => None,
-    }
-}
-
-/// Puts a loop of `count` iterations at a time in front of the loop, which is left the rest.
-fn precede(induction: &Induction, test: Test, count: u64, streams: &[Stream]) -> Option<()> {
+/// Puts `count` iterations in front of the loop, which is left the rest. They run if that many remain, and
+/// again for as long as that holds if they are to `repeat`.
+fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) -> Option<()> {
     let Induction { of, preheader, latch, .. } = *induction;
-    let (phis, starts, nexts) = induction.carried()?;
+    let ((phis, starts, nexts), test) = (induction.carried()?, induction.test()?);
 
     let (front, header) = (preheader.split_front(), preheader.insert_before());
-    Builder::at_end(front).jump(header);
+    let (builder, always) = (Builder::at_end(front), test.condition.0.ty().all_ones());
+    let are_aligned = streams
+        .iter()
+        .fold(always, |all, stream| builder.and_then(all, stream.is_aligned(&builder)));
+    builder.jump(header);
     let builder = Builder::at_end(header);
     let carried: Vec<_> = phis.iter().map(|phi| builder.phi(phi.ty())).collect();
-    for ((phi, new), start) in phis.iter().zip(&carried).zip(starts) {
+    let left: Vec<_> =
+        phis.iter().map(|phi| Builder::before(preheader.terminator()).phi(phi.ty())).collect();
+    for (((phi, new), left), start) in phis.iter().zip(&carried).zip(&left).zip(starts) {
         new.add_incoming(start, front);
-        phi.set_operand(phi.incoming().iter().position(|&(_, from)| from == preheader)?, *new);
+        left.add_incoming(*new, header);
+        phi.set_operand(phi.incoming().iter().position(|&(_, from)| from == preheader)?, *left);
     }
     let known: HashMap<_, _> =
         phis.iter().copied().zip(carried.iter().copied().map(Some)).collect();
-    let mut may_run = test.goes_on(&builder, known[&test.counter.phi]?, count - 1);
+    let may_run =
+        builder.and_then(are_aligned, test.goes_on(&builder, known[&test.counter.phi]?, count - 1));
     let mut early = Speculation {
         builder: &builder,
         known,
@@ -207,12 +176,6 @@ fn precede(induction: &Induction, test: Test, count: u64, streams: &[Stream]) ->
     };
     let first = |stream: &Stream| early.of(stream.access.operand(stream.access.address_operand()?));
     let firsts: Vec<_> = streams.iter().map(first).collect();
-    for (stream, first) in
-        streams.iter().zip(&firsts).filter_map(|(stream, first)| Some((stream, (*first)?)))
-    {
-        may_run =
-            builder.and_then(may_run, builder.freeze(builder.is_aligned(first, stream.width)));
-    }
 
     let (mut values, mut last) = (carried.clone(), None::<(Value, _)>);
     let mut bodies = Vec::new();
@@ -244,9 +207,10 @@ fn precede(induction: &Induction, test: Test, count: u64, streams: &[Stream]) ->
     }
     load_together(induction, test, &bodies);
     let (branch, own_header) = last?;
-    branch.retarget(own_header, header);
+    let (next, next_phis) = if repeat { (header, carried) } else { (preheader, left) };
+    branch.retarget(own_header, next);
     branch.set_loop_property("llvm.loop.unroll.disable", None);
-    carried.iter().zip(values).for_each(|(phi, value)| phi.add_incoming(value, branch.block()));
+    next_phis.iter().zip(values).for_each(|(phi, value)| phi.add_incoming(value, branch.block()));
     Some(())
 }
 

@@ -4,7 +4,7 @@
 //! copy without them runs. If not, the loop runs as it was written, and panics where it would have.
 //! Threads that disagree run different copies, which barriers and shuffles allow.
 
-use super::checks::{Check, RARE, may_diverge};
+use super::checks::{Check, RARE, conjuncts, may_diverge};
 use super::induction::{Induction, Test};
 use super::loops::Loop;
 use super::ranges::Ranges;
@@ -33,8 +33,12 @@ fn version(module: &Module, slices: &Slices, of: &Loop) -> Option<()> {
 
     // A check that some iterations skip is often skipped exactly where it would fail, and would
     // keep the whole loop on the slow path. So those are taken only where there are no others.
-    let (certain, skippable): (Vec<_>, Vec<_>) =
+    // One whose condition never changes costs little, and is left in any case.
+    let (certain, mut skippable): (Vec<_>, Vec<_>) =
         checks.iter().partition(|it| of.dominates(it.branch.block(), *latch));
+    skippable.retain(|check| {
+        !conjuncts(check.condition, check.passes).iter().any(|&(part, _)| is_fixed(of, part))
+    });
     let builder = Builder::before(preheader.terminator());
     let proven = [certain, skippable].into_iter().find_map(|checks| {
         let after_test = checks.iter().all(|check| of.dominates(test.block, check.branch.block()));
@@ -83,4 +87,12 @@ fn always_inside(
     let after_test = test.block != load.block() && induction.of.dominates(test.block, load.block());
     let most = Ranges::new(induction, test, builder, after_test).greatest(index)?;
     Some(builder.compare(Predicate::BELOW, most, slice.len(builder)))
+}
+
+/// Whether a condition is the same in every iteration, though it may be computed inside the loop.
+fn is_fixed(of: &Loop, condition: Value) -> bool {
+    let is_varying = |source: &Value| {
+        !of.is_invariant(*source) && !source.opcode().is_some_and(Opcode::is_total)
+    };
+    !unroll::sources(condition).iter().any(is_varying)
 }

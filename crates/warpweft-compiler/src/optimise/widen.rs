@@ -6,14 +6,40 @@
 
 use std::collections::HashSet;
 
+use warpweft_image::record::COVERED_ALIGN;
+
 use super::Passes;
 use crate::Error;
-use crate::llvm::{Builder, Module, Opcode, Value};
+use crate::llvm::{AddressSpace, Builder, Module, Opcode, Place, Value};
 
 pub(super) const WIDEST: u64 = 16;
 
 const TRUE_ALIGNMENT: &str = "warpweft.alignment";
 const COMBINE: &str = "load-store-vectorizer";
+
+/// Takes the pointers of a second entry to be aligned, where that lets some access be wider. Returns them.
+pub(super) fn assume_alignment(passes: &Passes) -> Result<Vec<Value>, Error> {
+    let (module, entry) = (&passes.program.module, passes.function);
+    let is_copy =
+        |call: &Value| call.callee_name().is_some_and(|name| name.starts_with("llvm.mem"));
+    let copied = entry.instructions().into_iter().filter(is_copy).flat_map(Value::arguments);
+    let addresses =
+        hopes(module, entry).into_iter().map(|(access, _)| address(access)).chain(copied);
+    let bases: HashSet<_> = addresses.map(|address| module.split_address(address).0).collect();
+    let mut aligned = Vec::new();
+    for (index, param) in entry.params().into_iter().enumerate() {
+        let is_buffer =
+            param.ty().is_pointer() && param.ty().address_space() == AddressSpace::GLOBAL;
+        if is_buffer
+            && bases.contains(&param)
+            && entry.attribute_value(Place::Param(index), "align") < Some(COVERED_ALIGN)
+        {
+            entry.attach(Place::Param(index), module.context().attribute("align", COVERED_ALIGN));
+            aligned.push(param);
+        }
+    }
+    passes.run("infer-alignment,instcombine<no-verify-fixpoint>").map(|()| aligned)
+}
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let (module, function) = (&passes.program.module, passes.function);

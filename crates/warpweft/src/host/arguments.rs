@@ -190,10 +190,14 @@ impl Arguments {
         if !grid.form(&mut shape, stream.device(), kernel, self.dynamic_shared)? {
             return Ok(());
         }
+        // A premise may read a field of an enum's other variant, whose bytes are then uninitialised.
+        // SAFETY: the assembly is empty. For all that Rust knows, it has given each such byte a value.
+        unsafe {
+            std::arch::asm!("/* {} */", in(reg) self.bytes.as_mut_ptr(), options(nostack, preserves_flags))
+        };
         let bytes = &*self.bytes;
         let integer = |(offset, size): Place| {
-            // SAFETY: this is asked only for an integer argument, or for the pointer or a size of a
-            // borrowed one, which have no padding.
+            // SAFETY: the assembly has initialised all the bytes.
             integer(unsafe { bytes[offset..offset + size].assume_init_ref() })
         };
         let covered = kernel.covered.as_ref().and_then(|covered| covered.entry(&shape, integer));

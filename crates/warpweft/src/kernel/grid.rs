@@ -17,8 +17,8 @@ pub fn size() -> Dim3 {
 pub fn global_size() -> Dim3<usize> {
     let (blocks, threads) = (size(), block::size());
     Dim3 {
-        x: narrow(mad(blocks.x as usize, threads.x, 0)),
-        y: narrow(mad(blocks.y as usize, threads.y, 0)),
+        x: mad(blocks.x as usize, threads.x, 0),
+        y: mad(blocks.y as usize, threads.y, 0),
         z: mad(blocks.z as usize, threads.z, 0),
     }
 }
@@ -56,14 +56,8 @@ pub struct Indices {
     once: bool,
 }
 
-/// An index or a size of the grid. Under a covering launch it fits 32 bits, and LLVM may know it.
-#[inline(always)]
-pub(super) fn narrow(value: usize) -> usize {
-    if intrinsics::is_covered() { value as u32 as usize } else { value }
-}
-
 impl Indices {
-    /// The walk over an `Out` of `len` elements.
+    /// The walk over an output of `len` elements.
     #[inline(always)]
     pub(super) fn of_output(len: usize) -> Self {
         Indices { once: intrinsics::is_covered(), ..Indices::below(len) }

@@ -36,6 +36,8 @@ pub unsafe trait Param {
     const LAYOUT: u64;
     /// If the wire value is a pointer to elements and their number, the size of one.
     const ELEMENT_SIZE: usize = 0;
+    /// If the wire value is a view's descriptor, the number of its axes.
+    const VIEW_AXES: u32 = 0;
     /// If the threads share its elements out, along how many axes, and how many each takes at a time.
     const WALK_AXES: u32 = 0;
     /// See [`Param::WALK_AXES`].

@@ -1,7 +1,6 @@
 //! The running thread. Outside a kernel, asking where it is panics.
 
 use super::dim::{self, Dim3, mad};
-use super::grid::narrow;
 use super::{block, intrinsics};
 
 /// The thread's index in its block: CUDA's `threadIdx`.
@@ -23,8 +22,8 @@ pub fn rank() -> u32 {
 pub fn global_index() -> Dim3<usize> {
     let (block, size, index) = (block::index(), block::size(), index());
     Dim3 {
-        x: narrow(mad(block.x as usize, size.x, index.x)),
-        y: narrow(mad(block.y as usize, size.y, index.y)),
+        x: mad(block.x as usize, size.x, index.x),
+        y: mad(block.y as usize, size.y, index.y),
         z: mad(block.z as usize, size.z, index.z),
     }
 }
@@ -33,7 +32,7 @@ pub fn global_index() -> Dim3<usize> {
 /// [`grid::thread_count`](crate::grid::thread_count), and in one dimension it is `global_index().x`.
 #[inline(always)]
 pub fn global_rank() -> usize {
-    narrow(mad(block::rank(), block::thread_count(), rank()))
+    mad(block::rank(), block::thread_count(), rank())
 }
 
 /// Lets other threads run. Call it in each turn of a loop that waits for another thread: on the CPU,

@@ -44,7 +44,12 @@ impl<T, const N: usize> Descriptor<T, N> {
     unsafe fn element(&self, index: [usize; N]) -> *mut T {
         let step = |axis: usize| self.strides[axis].wrapping_mul(index[axis] as isize);
         // SAFETY: the caller's contract.
-        unsafe { self.ptr.offset((0..N).map(step).fold(0, isize::wrapping_add)) }
+        unsafe {
+            let element = self.ptr.offset((0..N).map(step).fold(0, isize::wrapping_add));
+            // LLVM forgets this once it has split the sum, and would test an `Option` of the reference.
+            std::hint::assert_unchecked(!element.is_null());
+            element
+        }
     }
 }
 
@@ -156,7 +161,7 @@ impl<'a, T, const N: usize> IntoIterator for OutView<'a, T, N> {
 
     #[inline(always)]
     fn into_iter(self) -> Self::IntoIter {
-        OutViewIter { ranks: Indices::below(self.len()), view: self }
+        OutViewIter { ranks: Indices::of_output(self.len()), view: self }
     }
 }
 
@@ -225,6 +230,8 @@ macro_rules! views {
 
             const SIZE: usize = size_of::<Descriptor<T, N>>();
             const ACCESS: Option<Access> = Some($access);
+            const VIEW_AXES: u32 = N as u32;
+            const WALK_AXES: u32 = matches!($access, Access::Exclusive) as u32;
             const POINTEE_ALIGN: usize = align_of::<T>();
             const LAYOUT: u64 = layout::of::<T>();
             const PRIMITIVE: &'static str = T::PRIMITIVE;

@@ -161,15 +161,58 @@ impl Generator {
         let step = self.choose(&[steps]).replace("#X", &state);
         let step = self.fill(&step, ty, size - outside);
         self.locals.truncate(outer);
-        let (first, test, next) = match self.rng.bool() {
-            true => ("0", format!("{counter} < turns"), "+"),
-            false => ("turns", format!("{counter} > 0"), "-"),
+        let (first, end, test, next) = self.counting(counter_ty);
+        let test = test.replace("#C", &counter);
+        let body = format!("{state} = {step}; {counter} = {counter}.wrapping_add({next});");
+        let repeat = match test.strip_prefix("afterwards ") {
+            Some(test) => format!("loop {{ {body} if !({test}) {{ break }} }}"),
+            None => format!("while {test} {{ {body} }}"),
         };
         format!(
             "({{ let (mut {state}, {invariant}, turns) = ({start}, {value}, ({turns}) as {counter_ty}); \
-             let mut {counter}: {counter_ty} = {first}; \
-             while {test} {{ {state} = {step}; {counter} {next}= 1 }} {state} }})"
+             let first: {counter_ty} = {first}; let end: {counter_ty} = {end}; let mut {counter} = first; \
+             {repeat} {state} }})"
         )
+    }
+
+    /// A loop's first count, its bound, its test and its step. Some cross the ends of their type.
+    fn counting(&mut self, ty: Type) -> (String, String, &'static str, String) {
+        let kind = self.rng.u8(..16);
+        let first = match kind {
+            0..4 => "0".into(),
+            4..9 => "turns".into(),
+            15 => format!("{}.min({ty}::MAX - 1)", self.new_operand(ty)),
+            _ if self.rng.bool() => {
+                format!(
+                    "({} ^ 1 << ({ty}::BITS - 1)).wrapping_sub(turns / 2)",
+                    self.new_operand(ty)
+                )
+            }
+            _ => self.new_operand(ty).to_string(),
+        };
+        // Its multiples spread evenly, so a count soon reaches the top quarter of its type.
+        let golden = format!("({ty}::MAX / 34 * 13 + 1) | 1");
+        let step = ["1", "3", "4", "!0", &golden, &format!("1 << ({ty}::BITS - 2)")]
+            [self.rng.usize(..6)]
+        .to_owned();
+        let (end, test, step) = match kind {
+            0..4 => ("turns".into(), "#C < end", "1".into()),
+            4..8 => ("0".into(), "#C > end", "!0".into()),
+            8 => (format!("{} | 64", self.new_operand(ty)), "#C < end && #C >= 0", "!0".into()),
+            9..12 => (
+                format!("black_box(first.wrapping_add((turns & 15).wrapping_mul({step})))"),
+                "#C != end",
+                step,
+            ),
+            12 => ("first.saturating_add(turns)".into(), "#C < end", "1".into()),
+            13 => ("first.saturating_sub(turns)".into(), "#C > end", "!0".into()),
+            14 => (format!("{}.min({ty}::MAX / 4 * 3)", self.new_operand(ty)), "#C < end", golden),
+            _ => {
+                let end = format!("first.saturating_add(turns).min({})", self.new_operand(ty));
+                (end, "afterwards #C < end", "1".into())
+            }
+        };
+        (first, end, test, step)
     }
 
     fn declare(&mut self, ty: Type) -> String {

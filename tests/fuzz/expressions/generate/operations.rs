@@ -106,6 +106,8 @@ pub const UNSIGNED: Table = &[
 pub const FLOAT: Table = &[
     (20, "(-#T)"), (16, "#T.abs()"), (12, "#T.loose_min(#T)"), (12, "#T.loose_max(#T)"),
     (4, "#T.clamp(0.0, 1.0)"), (3, "#T.loose_max(0.0).loose_min(1.0)"), (2, "#T.clamp(-1.0, 255.5)"),
+    (3, "#T.loose_min(#K).loose_max(#K)"), (2, "#T.loose_max(#K).loose_min(#K)"), (2, "{ let x = #T; x * x }"),
+    (3, "{ let x = #T; if x #< 0.0 { x } else { 0.0 } }"), (2, "{ let x = #T; if x #< 0.0 { 0.0 } else { x } }"),
     (10, "(#T + #T)"), (10, "(#T - #T)"), (10, "(#T * #T)"), (4, "(#T * #K)"), (3, "(#K - #T)"),
     (3, "(#T + #K)"), (6, "#T.mul_add(#T, #T)"), (3, "(#T * #T + #T)"),
     (2, "(#T / #T)"), (2, "(#T / #K)"), (1, "#T.recip()"), (1, "#T.sqrt()"), (1, "#T.sqrt().recip()"),

@@ -5,6 +5,7 @@
 
 mod by_value;
 mod conversions;
+mod float_choices;
 mod guarded_shifts;
 mod initialisers;
 mod invariant_loads;
@@ -38,9 +39,10 @@ const REPLACEMENTS: [Workaround; 5] = [
 ];
 
 /// These come once the helpers are inlined, and see their code too.
-const ADJUSTMENTS: [Workaround; 7] = [
+const ADJUSTMENTS: [Workaround; 8] = [
     by_value::rewrite,
     invariant_loads::rewrite,
+    float_choices::rewrite,
     guarded_shifts::rewrite,
     sign_shifts::rewrite,
     narrow_indices::rewrite,
@@ -89,7 +91,7 @@ impl Code<'_> {
         Ok(helper)
     }
 
-    /// A copy of an integer of up to 64 bits, or of a vector of them, about which LLVM knows nothing.
+    /// A copy of a number of up to 64 bits, or of a vector of them, about which LLVM knows nothing.
     /// It is a `mov` in inline PTX, which ptxas removes.
     fn opaque(&self, builder: &Builder, value: Value) -> Value {
         if self.program.target == Target::Replay {

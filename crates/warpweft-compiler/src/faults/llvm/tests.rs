@@ -333,3 +333,18 @@ fn what_cannot_be_compiled_rightly_is_refused_by_name() {
         assert!(message.contains(&format!("`f` passes a value of type `{ty}`")), "{message}");
     }
 }
+
+#[test]
+fn a_choice_that_may_be_between_two_zeros_is_no_minimum() {
+    let choice = |test: &str, limit: &str| {
+        format!(
+            "define float @f(float %x) {{
+               %first = fcmp {test} float %x, {limit}\n%r = select i1 %first, float %x, float {limit}\nret float %r
+             }}"
+        )
+    };
+    check(&choice("olt", "0.0"), |ptx| !ptx.contains("min."));
+    check(&choice("ugt", "0.0"), |ptx| !ptx.contains("max."));
+    check_unchanged(&choice("olt", "1.0"));
+    check_unchanged(&choice("ogt", "0.0"));
+}

@@ -3,21 +3,27 @@
 //! - It takes no result of `abs` to be negative. A 32-bit one becomes the distance from zero, which is one
 //!   instruction too, and a 64-bit one the greater of the value and its negation.
 //! - It takes the result of `neg.s16` and `abs.s16` to fit 16 bits, so that of -32768 compares as
-//!   positive. They become 32-bit operations.
+//!   positive. They become 32-bit operations, and a difference that may be a negation is hidden.
 
 use super::ir;
 use super::statements::{Block, Edits, Function};
 use crate::faults::lanes::{each_lane, inline_ptx, lane_bits};
-use crate::llvm::{Builder, Opcode, Value};
+use crate::llvm::{Builder, Module, Opcode, Value};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {
-    function.replace(|statement| match statement.operands[..] {
-        [to, from] => replacement(statement.opcode, to, from),
+    function.replace(|statement| match (statement.opcode, &statement.operands[..]) {
+        ("sub.s16", &[_, minuend, _]) => {
+            function.may_be("0", minuend).then(|| Block::hiding_result(statement, 16))
+        }
+        (opcode, &[to, from]) => replacement(opcode, to, from),
         _ => None,
     })
 }
 
-pub(super) fn in_ir(function: Value) {
+pub(super) fn in_ir(module: &Module, function: Value) {
+    for instruction in function.instructions() {
+        hide_narrow_negation(module, instruction);
+    }
     for instruction in function.instructions() {
         let (name, source) = match lane_bits(instruction.ty()) {
             16 | 32 | 64 if ir::calls(instruction, &["abs"]) => ("abs", instruction.operand(0)),
@@ -33,6 +39,31 @@ pub(super) fn in_ir(function: Value) {
         let builder = &Builder::before(instruction);
         let lane = |[lane]: [Value; 1]| inline_ptx(builder, lane, ptx);
         instruction.replace(each_lane(builder, instruction.ty(), [source], lane));
+    }
+}
+
+/// Deals with the other 16-bit operations that a back end makes a negation of.
+fn hide_narrow_negation(module: &Module, instruction: Value) {
+    let is_checked = ir::calls(instruction, &["ssub"]);
+    if !is_checked
+        && !instruction.is(Opcode::MUL)
+        && instruction.opcode().and_then(Opcode::name) != Some("sdiv")
+    {
+        return;
+    }
+    let (left, right) = (instruction.operand(0), instruction.operand(1));
+    if lane_bits(left.ty()) != 16 {
+        return;
+    }
+    if is_checked && left.is_zero() {
+        // `0 - x` overflows just where `!x + 1` does.
+        let (builder, name) =
+            (Builder::before(instruction), instruction.callee_name().unwrap_or_default());
+        let sum = module.declare(&name.replace("ssub", "sadd"), instruction.call_type());
+        let one = builder.negate(right.ty().all_ones());
+        instruction.replace(builder.call(sum, &[ir::hidden(&builder, builder.not(right)), one]));
+    } else if !is_checked && right.is_constant() && right.as_int().is_none_or(|number| number < 0) {
+        ir::hide_result(instruction);
     }
 }
 

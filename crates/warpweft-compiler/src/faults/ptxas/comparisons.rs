@@ -5,24 +5,28 @@
 //! each float comparison is joined with one.
 
 use super::ir;
-use super::statements::{Block, Edits, Function};
-use crate::llvm::Value;
+use super::statements::{Block, Edits, Function, Statement};
+use crate::llvm::{Module, Value};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {
     function.replace(|statement| {
         let (test, ty) = statement.opcode.strip_prefix("setp.")?.split_once('.')?;
         let (is_order, is_equality) =
             (["lt", "le", "gt", "ge"].contains(&test), ["eq", "ne"].contains(&test));
-        (ty == "s32" && is_order || ty == "f32" && (is_order || is_equality)).then(|| {
-            let operands = [&statement.operands[..], &["1"]].concat();
-            Block::default().then(&format!("setp.{test}.and.{ty}"), &operands)
-        })
+        (ty == "s32" && is_order || ty == "f32" && (is_order || is_equality))
+            .then(|| joined_with_truth(statement, test, ty))
     })
+}
+
+/// The comparison `statement`, in a form whose meaning ptxas does not look into.
+pub(super) fn joined_with_truth(statement: &Statement, test: &str, ty: &str) -> Block {
+    let operands = [&statement.operands[..], &["1"]].concat();
+    Block::default().then(&format!("setp.{test}.and.{ty}"), &operands)
 }
 
 /// Hides an operand of each signed comparison that an unsigned one has too. A float shares a register
 /// with an integer only through a cast, which [`float_bits`](super::float_bits) hides.
-pub(super) fn in_ir(function: Value) {
+pub(super) fn in_ir(_: &Module, function: Value) {
     let is_order = |test: Value, signed: bool| {
         test.predicate().is_some_and(|predicate| predicate.unsigned().1 == signed)
             && !matches!(test.predicate_name(), "eq" | "ne")

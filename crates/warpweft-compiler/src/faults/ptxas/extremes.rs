@@ -12,7 +12,7 @@ use super::ir;
 use super::statements::{Block, Edits, Function, Statement};
 use crate::faults::lanes::lane_bits;
 use crate::graph::closure;
-use crate::llvm::{Opcode, Value};
+use crate::llvm::{Module, Opcode, Value};
 
 pub(super) fn hide_compared_halves(function: &Function) -> Edits {
     function.replace(|statement| {
@@ -47,19 +47,9 @@ pub(super) fn hide_negations(function: &Function) -> Edits {
     })
 }
 
-/// The registers that ptxas may find to be the negation of another. It unrolls loops and folds what it
-/// then knows, so a difference from a loop's counter may be one from zero.
+/// The registers that ptxas may find to be the negation of another.
 fn negations<'a>(function: &Function<'a>) -> HashSet<&'a str> {
-    let is_number = |operand: &str| {
-        operand.starts_with(|letter: char| letter == '-' || letter.is_ascii_digit())
-    };
-    let starts = function.statements.iter().filter(|statement| {
-        statement.is_copy() && statement.sources().iter().any(|source| is_number(source))
-    });
-    let folds = |statement: &Statement| !matches!(statement.name(), "ld" | "atom");
-    let known = function.downstream(starts.filter_map(Statement::result), folds);
-    let may_be = |number: &str, operand: &str| operand == number || known.contains(operand);
-
+    let may_be = |number: &str, operand: &str| function.may_be(number, operand);
     let negates = |statement: &&Statement| match (statement.name(), statement.sources()) {
         ("neg", _) => true,
         ("sub", [minuend, _]) => may_be("0", minuend),
@@ -70,7 +60,7 @@ fn negations<'a>(function: &Function<'a>) -> HashSet<&'a str> {
     let may_vanish = |statement: &Statement| {
         statement.is_copy()
             || matches!(statement.name(), "add" | "sub" | "and" | "or" | "xor" | "shl" | "shr")
-                && statement.sources().iter().any(|source| known.contains(source))
+                && statement.sources().iter().any(|source| may_be("0", source))
     };
     let results = function.statements.iter().filter(negates).filter_map(Statement::result);
     function.downstream(results, may_vanish)
@@ -79,7 +69,7 @@ fn negations<'a>(function: &Function<'a>) -> HashSet<&'a str> {
 /// Hides each difference, product and quotient that reaches a signed extreme, or a signed comparison and
 /// choice, which the next optimiser may turn into one. A back end makes comparisons of its own, so every
 /// narrow extreme is hidden too.
-pub(super) fn in_ir(function: Value) {
+pub(super) fn in_ir(_: &Module, function: Value) {
     let is_extreme = |instruction: Value| ir::calls(instruction, &["smin", "smax"]);
     let may_negate = |value: Value| {
         matches!(value.opcode().and_then(Opcode::name), Some("sub" | "mul" | "sdiv"))

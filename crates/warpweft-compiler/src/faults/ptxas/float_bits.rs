@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use super::ir;
 use super::statements::{Block, Edits, Function, Statement, names, width};
 use crate::faults::lanes::{lane_bits, lane_type};
-use crate::llvm::{Opcode, Value};
+use crate::llvm::{Builder, Module, Opcode, Value};
 
 fn is_float(ty: &str) -> bool {
     ty.starts_with('f') || ty.starts_with("bf")
@@ -85,8 +85,20 @@ fn converted<'a>(function: &Function<'a>) -> HashSet<(&'a str, bool)> {
     found
 }
 
-/// Hides the integer side of every cast between floats and integers.
-pub(super) fn in_ir(function: Value) {
+/// Hides the integer side of every cast between floats and integers, and each float that a back end will
+/// store in pieces because its address is not aligned.
+pub(super) fn in_ir(module: &Module, function: Value) {
+    for store in function.instructions().into_iter().filter(|store| store.is(Opcode::STORE)) {
+        store.set_operand(
+            0,
+            with_floats_hidden(
+                module,
+                &Builder::before(store),
+                store.operand(0),
+                store.alignment(),
+            ),
+        );
+    }
     let is_float = |value: Value| lane_type(value.ty()).float_bits().is_some();
     for cast in function.instructions().into_iter().filter(|cast| cast.is(Opcode::BIT_CAST)) {
         let source = cast.operand(0);
@@ -96,4 +108,15 @@ pub(super) fn in_ir(function: Value) {
             ir::hide_operand(cast, 0);
         }
     }
+}
+
+/// Hides the floats in a value that are larger than `align`.
+fn with_floats_hidden(module: &Module, builder: &Builder, value: Value, align: u64) -> Value {
+    let ty = value.ty();
+    if (ty.is_struct() || ty.is_array()) && align < 8 && !value.is_constant() {
+        let field = |index| with_floats_hidden(module, builder, builder.field(value, index), align);
+        return builder.aggregate(ty, &Vec::from_iter((0..ty.len()).map(field)));
+    }
+    let is_split = lane_type(ty).float_bits().is_some() && align < module.size_of(lane_type(ty));
+    if is_split { ir::hidden(builder, value) } else { value }
 }

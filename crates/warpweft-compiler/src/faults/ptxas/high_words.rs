@@ -1,30 +1,34 @@
 //! ptxas has two faults with the high word of a product.
 //!
 //! - Where one high word is added to a sum three times or more, as in a loop that ptxas unrolls, it keeps
-//!   two of the additions. So a high word that enters a chain of additions is hidden.
+//!   two of the additions. So a high word that may enter a chain of additions is hidden.
 //! - In a loop, it folds two multiplications by constants into one even where the second takes only the
 //!   high word of the first, if a `mov.b64` split that off. The split becomes a shift.
 
 use super::ir;
 use super::statements::{Block, Edits, Function, Statement, names};
 use crate::faults::lanes::lane_bits;
-use crate::llvm::{Opcode, Value};
+use crate::llvm::{Module, Opcode, Value};
 
 pub(super) fn hide_repeated_terms(function: &Function) -> Edits {
-    // ptxas never joins a product with an addition that gives a carry.
-    let is_sum = |statement: &&Statement| {
-        matches!(statement.name(), "add" | "sub" | "mad") && !statement.opcode.contains(".cc")
+    // ptxas never joins a product with an addition that gives a carry, and a value does not stay a term of
+    // a sum through these. It does through local memory.
+    let ends_term = |reader: &Statement| {
+        matches!(reader.name(), "shr" | "xor" | "setp" | "addc" | "subc")
+            || reader.opcode.contains(".cc")
+            || reader.opcode.starts_with("st.global")
     };
-    let sums_of = |terms| {
-        let copies = function.downstream(terms, Statement::is_copy);
-        let sums = copies.into_iter().flat_map(|copy| function.readers(copy)).filter(is_sum);
-        Vec::from_iter(sums.filter_map(Statement::result))
+    let is_last_sum = |sum: &Statement| {
+        sum.name() == "add"
+            && sum.result().is_some_and(|result| function.readers(result).all(ends_term))
     };
     function.replace(|statement| {
         let ty = statement.opcode.strip_prefix("mul.hi.")?;
-        let (bits, result) =
-            (ty.get(1..)?.parse().ok().filter(|&bits| bits > 16)?, statement.result()?);
-        (!sums_of(sums_of(vec![result])).is_empty()).then(|| Block::hiding_result(statement, bits))
+        let bits = ty.get(1..)?.parse().ok().filter(|&bits| bits > 16)?;
+        let is_safe = function
+            .readers(statement.result()?)
+            .all(|reader| ends_term(reader) || is_last_sum(reader));
+        (!is_safe).then(|| Block::hiding_result(statement, bits))
     })
 }
 
@@ -48,7 +52,7 @@ pub(super) fn shift_instead_of_splitting(function: &Function) -> Edits {
 
 /// Hides each product's high part once it has been shifted down, and each quotient by a constant, which a
 /// back end makes one.
-pub(super) fn in_ir(function: Value) {
+pub(super) fn in_ir(_: &Module, function: Value) {
     let is_high_part = |value: Value| {
         matches!(value.opcode().and_then(Opcode::name), Some("lshr" | "ashr"))
             && value.is_instruction()

@@ -1,15 +1,20 @@
 //! Inline PTX in place of operations of exported IR.
 
-use crate::faults::lanes::{each_lane, inline_ptx, lane_bits};
+use super::statements::Block;
+use crate::faults::lanes::{each_lane, inline_ptx, lane_type};
 use crate::llvm::{Builder, Value};
 
-/// A copy of an integer, or of a vector of them, that neither LLVM nor ptxas can follow.
+/// A copy of a number, or of a vector of them, that neither LLVM nor ptxas can follow.
 pub(super) fn hidden(builder: &Builder, value: Value) -> Value {
-    if value.is_constant() || !(2..=64).contains(&lane_bits(value.ty())) {
+    if value.is_constant() || !matches!(lane_type(value.ty()).bits(), Some(2..=64)) {
         return value;
     }
-    let complements = |bits| format!("not.b{bits} $0, $1; not.b{bits} $0, $0;");
-    each_lane(builder, value.ty(), [value], |[lane]| inline_ptx(builder, lane, complements))
+    let ptx = |bits| {
+        let mut block = Block::default();
+        block.push_hidden_copy(bits, "$0", "$1");
+        block.text("")
+    };
+    each_lane(builder, value.ty(), [value], |[lane]| inline_ptx(builder, lane, ptx))
 }
 
 /// Makes every user of an instruction, which is no phi, see a hidden copy.

@@ -7,10 +7,13 @@
 
 mod absolute_values;
 mod comparisons;
+mod complements;
+mod counters;
 mod extremes;
 mod float_bits;
 mod high_words;
 mod ir;
+mod nans;
 pub(crate) mod no_return;
 mod statements;
 mod switches;
@@ -23,25 +26,30 @@ use crate::llvm::{Module, Value};
 use crate::target::Program;
 
 /// The rules for PTX, in order. Each sees what those before it wrote.
-const IN_PTX: [fn(&Function) -> statements::Edits; 9] = [
+const IN_PTX: [fn(&Function) -> statements::Edits; 12] = [
     switches::in_ptx,
+    complements::in_ptx,
+    nans::in_ptx,
     extremes::hide_negations,
     extremes::hide_compared_halves,
     high_words::hide_repeated_terms,
     float_bits::mask_narrow_stores,
     absolute_values::in_ptx,
     comparisons::in_ptx,
+    counters::in_ptx,
     high_words::shift_instead_of_splitting,
     float_bits::hide_from_conversions,
 ];
 
 /// The rewrites for exported IR, in order. Each takes a function.
-const IN_IR: [fn(Value); 7] = [
+const IN_IR: [fn(&Module, Value); 9] = [
     switches::in_ir,
     comparisons::in_ir,
+    counters::in_ir,
     extremes::in_ir,
     high_words::in_ir,
     float_bits::in_ir,
+    nans::in_ir,
     absolute_values::in_ir,
     no_return::in_ir,
 ];
@@ -56,6 +64,8 @@ pub(crate) fn avoid(ptx: &str) -> String {
 pub(crate) fn protect(program: &Program, module: &Module) -> Result<(), Error> {
     let passes = "function(lower-switch)";
     program.machine.run(module, passes).map_err(|cause| Error::internal("emit", cause))?;
-    module.definitions().for_each(|function| IN_IR.iter().for_each(|rewrite| rewrite(function)));
+    module
+        .definitions()
+        .for_each(|function| IN_IR.iter().for_each(|rewrite| rewrite(module, function)));
     Ok(())
 }

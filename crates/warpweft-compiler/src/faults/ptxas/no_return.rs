@@ -3,7 +3,7 @@
 //! also crash it. So no function is said never to return: the `exit` after each call says as much.
 
 use crate::faults::lanes::inline_ptx;
-use crate::llvm::{Builder, Opcode, Predicate, Value};
+use crate::llvm::{Builder, Module, Opcode, Predicate, Value};
 
 pub(super) fn in_ptx(ptx: &str) -> String {
     ptx.replace("\n.noreturn", "\n")
@@ -26,7 +26,7 @@ pub(crate) fn end_calls(ptx: &str) -> String {
 
 /// Gives a function that never returns a return that is never taken, or the next optimiser would mark the
 /// function again. PTX can mark only a function that has no result.
-pub(super) fn in_ir(function: Value) {
+pub(super) fn in_ir(_: &Module, function: Value) {
     let returns = function.blocks().into_iter().any(|block| block.terminator().is(Opcode::RET));
     if returns || function.is_kernel() || !function.value_type().result().is_void() {
         return;

@@ -3,6 +3,7 @@
 //! PTX is not in SSA form: a phi is a register that several `mov`s write. Registers are known by name, so
 //! those of different inline blocks can be confused, which only makes a rule more cautious.
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::ops::Range;
@@ -42,6 +43,7 @@ pub(super) struct Function<'a> {
     pub(super) statements: Vec<Statement<'a>>,
     writers: HashMap<&'a str, Vec<usize>>,
     readers: HashMap<&'a str, Vec<usize>>,
+    constants: OnceCell<HashSet<&'a str>>,
 }
 
 /// An instruction that lies on one line. The back ends break only calls over several.
@@ -70,7 +72,7 @@ impl<'a> Function<'a> {
                 }
             }
         }
-        Function { statements, writers, readers }
+        Function { statements, writers, readers, constants: OnceCell::new() }
     }
 
     pub(super) fn writers(&self, register: &str) -> impl Iterator<Item = &Statement<'a>> {
@@ -100,6 +102,27 @@ impl<'a> Function<'a> {
             pending.extend(results.filter(|result| found.insert(result)));
         }
         found
+    }
+
+    /// Whether ptxas may find an operand to be a constant. It unrolls loops and folds what it then knows, so
+    /// a loop's counter may be one.
+    pub(super) fn may_be_constant(&self, operand: &str) -> bool {
+        let is_number = |operand: &str| {
+            operand.starts_with(|letter: char| letter == '-' || letter.is_ascii_digit())
+        };
+        let constants = self.constants.get_or_init(|| {
+            let is_start = |copy: &&Statement| {
+                copy.is_copy() && copy.sources().iter().any(|source| is_number(source))
+            };
+            let starts = self.statements.iter().filter(is_start).filter_map(Statement::result);
+            self.downstream(starts, |statement| !matches!(statement.name(), "ld" | "atom"))
+        });
+        is_number(operand) || constants.contains(operand)
+    }
+
+    /// Whether an operand is this number, or a register that may hold it.
+    pub(super) fn may_be(&self, number: &str, operand: &str) -> bool {
+        operand == number || operand.starts_with('%') && self.may_be_constant(operand)
     }
 
     /// The edits that replace each statement for which `rule` has a block.
@@ -209,16 +232,35 @@ impl Block {
         self
     }
 
-    /// Copies a value in a way that ptxas cannot follow. It sees through moves and masks, but keeps two
-    /// complements as one instruction.
-    fn push_hidden_copy(&mut self, bits: u32, to: &str, from: &str) {
-        self.push(&format!("not.b{bits}"), &[to, from]);
-        self.push(&format!("not.b{bits}"), &[to, to]);
+    /// Copies a value in a way that ptxas cannot follow. It sees through moves and masks, but not through a
+    /// permutation of bytes that leaves each in its place.
+    pub(super) fn push_hidden_copy(&mut self, bits: u32, to: &str, from: &str) {
+        let number = self.instructions.len();
+        let mut word = |name: &str| self.register(&format!("{name}{number}"), 32);
+        let permute = |block: &mut Block, to: &str, from: &str| {
+            block.push("prmt.b32", &[to, from, "0", "0x3210"])
+        };
+        match bits {
+            32 => permute(self, to, from),
+            16 => {
+                let wide = &word("wide");
+                self.push("cvt.u32.u16", &[wide, from]);
+                permute(self, wide, wide);
+                self.push("cvt.u16.u32", &[to, wide]);
+            }
+            _ => {
+                let (low, high) = (&word("low"), &word("high"));
+                let pair = &format!("{{{low}, {high}}}");
+                self.push("mov.b64", &[pair, from]);
+                [low, high].into_iter().for_each(|half| permute(self, half, half));
+                self.push("mov.b64", &[to, pair]);
+            }
+        }
     }
 
     /// Declares a register with such a copy of `source`, and returns its name.
     pub(super) fn hidden(&mut self, bits: u32, source: &str) -> String {
-        let copy = self.register(&format!("hidden{}", self.instructions.len() / 2), bits);
+        let copy = self.register(&format!("hidden{}", self.instructions.len()), bits);
         self.push_hidden_copy(bits, &copy, source);
         copy
     }

@@ -7,7 +7,7 @@ use std::hash::Hash;
 
 use super::ir;
 use super::statements::{Block, Edits, Function, Statement};
-use crate::llvm::{Builder, Opcode, Value};
+use crate::llvm::{Builder, Module, Opcode, Value};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {
     let test = |statement: &Statement| {
@@ -31,7 +31,7 @@ pub(super) fn in_ptx(function: &Function) -> Edits {
 
 /// Takes a function whose `switch`es have been lowered to branches. The difference is hidden, or the next
 /// optimiser would make a `switch` again.
-pub(super) fn in_ir(function: Value) {
+pub(super) fn in_ir(_: &Module, function: Value) {
     let test = |block: crate::llvm::Block| {
         let (condition, _) = block.terminator().as_branch()?;
         (condition.is(Opcode::ICMP) && matches!(condition.predicate_name(), "eq" | "ne"))

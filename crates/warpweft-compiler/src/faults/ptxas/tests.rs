@@ -7,6 +7,9 @@ use super::{avoid, protect};
 use crate::llvm::Output;
 use crate::testing;
 
+/// What a hidden copy has in it.
+const HIDDEN: &str = "0x3210";
+
 /// The PTX of one kernel, with single spaces between its words.
 struct Forms {
     /// What the back end writes.
@@ -67,6 +70,34 @@ fn a_negation_is_never_of_16_bits() {
 }
 
 #[test]
+fn no_other_operation_becomes_a_bare_negation_of_16_bits() {
+    let saturated =
+        forms("%x = load i16, %P\n%y = call i16 @llvm.ssub.sat(i16 0, i16 %x)\nstore i16 %y, %P");
+    saturated.lose("neg.s16");
+    let scaled = forms("%x = load i16, %P\n%y = mul i16 %x, -64\nstore i16 %y, %P");
+    assert!(scaled.exported.contains(HIDDEN), "{}", scaled.exported);
+    assert!(avoid("sub.s16 %rs2, 0, %rs1;\n").contains(HIDDEN));
+    assert!(!avoid("sub.s16 %rs2, 5, %rs1;\n").contains(HIDDEN));
+}
+
+#[test]
+fn a_minimum_is_hidden_from_a_maximum_that_would_make_it_a_saturation() {
+    let clamp = |first: &str, second: &str| {
+        forms(&format!(
+            "%x = load float, %P\n%y = call float @llvm.{first})\n%z = call float @llvm.{second})\nstore float %z, %P"
+        ))
+    };
+    clamp("minimumnum(float %x, float 1.0", "maximumnum(float %y, float 0.0").gain(HIDDEN);
+    clamp("maximumnum(float %x, float 0.0", "minimumnum(float %y, float 1.0").cost_nothing();
+}
+
+#[test]
+fn two_complements_are_kept_apart() {
+    assert!(avoid("not.b32 %r2, %r1;\nmov.b32 %r3, %r2;\nnot.b32 %r4, %r3;\n").contains(HIDDEN));
+    assert!(!avoid("not.b32 %r2, %r1;\nand.b32 %r3, %r2, %r4;\n").contains(HIDDEN));
+}
+
+#[test]
 fn an_absolute_value_is_never_one_that_ptxas_takes_for_positive() {
     for bits in [16, 32, 64] {
         let body = "%x = load T, %P\n%y = call T @llvm.abs(T %x, i1 false)\nstore T %y, %P";
@@ -78,7 +109,7 @@ fn an_absolute_value_is_never_one_that_ptxas_takes_for_positive() {
 #[test]
 fn a_negation_is_hidden_from_a_signed_minimum() {
     let minimum = "%m = call i32 @llvm.smin(i32 %b, i32 %x)\nstore i32 %m, %P";
-    forms(&format!("%x = sub i32 0, %a\n{minimum}")).gain("not.b32");
+    forms(&format!("%x = sub i32 0, %a\n{minimum}")).gain(HIDDEN);
     forms(&format!("%x = sub i32 %c, %a\n{minimum}")).cost_nothing();
     forms(&format!("%x = sub i32 0, %a\n{}", minimum.replace("smin", "umin"))).cost_nothing();
 }
@@ -96,13 +127,7 @@ fn a_narrow_maximum_is_hidden_from_a_comparison() {
     let maximum = "%x = load i16, %P\n%m = call i16 @llvm.smax(i16 %x, i16 0)\n";
     let compared =
         forms(&format!("{maximum}%z = call i16 @llvm.cttz(i16 %m, i1 false)\nstore i16 %z, %P"));
-    for ptx in [&compared.ours, &compared.exported] {
-        assert_eq!(
-            ptx.matches("not.b16").count(),
-            compared.plain.matches("not.b16").count() + 2,
-            "{ptx}"
-        );
-    }
+    compared.gain(HIDDEN);
     forms(&format!("{maximum}store i16 %m, %P")).cost_nothing();
 }
 
@@ -115,8 +140,11 @@ fn a_high_word_is_hidden_from_a_chain_of_additions() {
         turn: %sum = phi i32 [%b, %start], [%next, %turn]\n%next = add i32 %sum, %high
         store volatile i32 %next, %P\n%more = icmp ne i32 %next, %c\nbr i1 %more, label %turn, label %end
         end:";
-    forms(&format!("{HIGH_WORD}{in_loop}")).gain("not.b32");
-    forms(&format!("%high = sdiv i32 %a, 3\n{in_loop}")).gain("not.b32");
+    forms(&format!("{HIGH_WORD}{in_loop}")).gain(HIDDEN);
+    let through_memory =
+        "%slot = alloca i32\n%sum = add i32 %high, %b\nstore volatile i32 %sum, ptr %slot";
+    forms(&format!("{HIGH_WORD}{through_memory}")).gain(HIDDEN);
+    forms(&format!("%high = sdiv i32 %a, 3\n{in_loop}")).gain(HIDDEN);
     forms(&format!("{HIGH_WORD}%sum = add i32 %high, %b\nstore i32 %sum, %P")).cost_nothing();
 }
 
@@ -131,7 +159,7 @@ fn a_high_word_is_taken_by_a_shift() {
         "{}",
         forms.ours
     );
-    assert!(forms.exported.contains("not.b32"), "{}", forms.exported);
+    assert!(forms.exported.contains(HIDDEN), "{}", forms.exported);
 }
 
 #[test]
@@ -143,8 +171,14 @@ fn the_low_bytes_of_a_float_are_masked_before_they_are_stored() {
         ));
         let mask = format!(", {};", (1u64 << low) - 1);
         assert!(ours.contains(&mask) && ours.contains("], %low0;"), "{ours}");
-        assert!(exported.contains(&format!("not.b{bits}")), "{exported}");
+        assert!(exported.contains(HIDDEN), "{exported}");
     }
+    let unaligned = forms("%x = uitofp i64 %n to float\nstore float %x, %P, align 1");
+    assert!(
+        unaligned.ours.contains("%low0") && unaligned.exported.contains(HIDDEN),
+        "{}",
+        unaligned.exported
+    );
     let hinted = "\tadd.f64 %rd3, %rd4, %rd4;\n\tst.global.L2::cache_hint.b32 [%rd1], %r2, %rd3;\n";
     assert_eq!(avoid(hinted), hinted);
     let vector = avoid("\t{neg.f16 %rs12, %rs1;\n}\n\tst.local.v2.b8 \t[%rd1+2], {0, %rs12};");
@@ -172,9 +206,8 @@ fn comparisons_of_one_value_as_two_types_differ_in_form() {
 fn the_bits_of_a_converted_integer_are_hidden_from_the_next_conversion() {
     let hides = |rest: &str| {
         avoid(&format!("\tcvt.rn.f32.u16 %f1, %rs1;\n\t{rest}\n"))
-            .matches("not.b32 %hidden")
+            .matches("prmt.b32 %hidden")
             .count()
-            / 2
     };
     assert_eq!(hides("mov.b32 %r1, %f1;\ncvt.u64.u32 %rd1, %r1;"), 1);
     assert_eq!(hides("abs.f32 %r1, %f1;\n{ cvt.u16.u32 %rs2, %r1; }"), 1);
@@ -182,7 +215,7 @@ fn the_bits_of_a_converted_integer_are_hidden_from_the_next_conversion() {
     assert_eq!(hides("cvt.rzi.u32.f32 %r1, %f1;\ncvt.u64.u32 %rd1, %r1;"), 0);
     assert_eq!(hides("add.f32 %r1, %f1, %f1;\ncvt.u64.u32 %rd1, %r1;"), 0);
     let split = avoid("cvt.rn.f64.u32 %rd1, %r1;\nmov.b64 {%r2, %r3}, %rd1;");
-    assert!(split.contains("not.b64 %hidden0, %words;"), "{split}");
+    assert!(split.contains("mov.b64 {%low0, %high0}, %words;"), "{split}");
 }
 
 #[test]
@@ -211,4 +244,28 @@ fn inline_ptx_keeps_its_guards_labels_and_comments() {
         "{ again: { .reg .b64 %negated; @!%p1 neg.s64 %negated, %rd2; @!%p1 max.s64 %rd1, %rd2, %negated; } } \
          // abs.s32 %r1, %r2;"
     );
+}
+
+#[test]
+fn a_counter_that_may_wrap_is_not_left_to_be_unrolled() {
+    let counting = |step: i32, test: &str| {
+        forms(&format!(
+            "br label %loop
+             loop: %i = phi i32 [%a, %start], [%next, %loop]
+             store volatile i32 %i, %P
+             %next = add i32 %i, {step}
+             %again = icmp {test} i32 %next, %b
+             br i1 %again, label %loop, label %done
+             done:"
+        ))
+    };
+    let unequal = counting(1, "ne");
+    assert!(unequal.plain.contains("setp.ne.b32") || unequal.plain.contains("setp.eq.b32"));
+    assert!(!unequal.ours.contains(".b32 %p"), "{}", unequal.ours);
+    assert!(unequal.exported.contains("nounroll"), "{}", unequal.exported);
+    for (step, test) in [(1 << 30, "ne"), (-1, "ult"), (4, "ult"), (1, "slt")] {
+        assert!(counting(step, test).ours.contains(".and."), "{step} {test}");
+    }
+    let plain = counting(1, "ult");
+    assert_eq!(plain.ours, plain.plain);
 }

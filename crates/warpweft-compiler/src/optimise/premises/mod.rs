@@ -1,52 +1,65 @@
-//! Moves checks out of a kernel's second entry, to the host.
+//! Moves checks out of a kernel's second entry, to the host, and narrows that entry's indices.
 //!
 //! Most indices are made of a thread's place in the grid, the kernel's integer arguments and loop
-//! counters. The compiler writes such a check into the entry's premise, and removes it. Once for each
-//! launch, the runtime bounds the index over the whole grid. If any thread might fail, the first entry
-//! runs, and panics where it would have.
+//! counters. The compiler writes what it needs of such an index into the entry's premise: that it passes its
+//! check, and that it fits 32 bits. Once for each launch, the runtime bounds the index over the whole grid.
+//! If any thread might fall outside, the first entry runs, and panics where it would have.
 
+mod counters;
+mod facts;
+mod narrow;
+mod prepare;
+mod terms;
 mod translate;
 
 use std::collections::HashMap;
 
 use warpweft_image::Step;
 
+use self::facts::Facts;
+use self::terms::Terms;
 use self::translate::{Scope, Translation};
-use super::Passes;
 use super::checks::{Check, conjuncts};
 use super::loops::dominators;
+use super::{Passes, TIDY};
 use crate::Error;
-use crate::llvm::{Block, Builder, Value};
+use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::plan::Kernel;
 use crate::steps::Steps;
+use crate::target::Assumptions;
 
 /// What a kernel's second entry takes for granted so far.
 pub(super) struct Premise<'a> {
     kernel: &'a Kernel,
     pub(super) entry: Value,
     pub(super) steps: Steps,
+    pub(super) has_third_axis: bool,
+    /// The entry's pointers that it takes to be aligned for wide accesses.
+    pub(super) aligned: Vec<Value>,
 }
 
 impl<'a> Premise<'a> {
     pub(super) fn new(kernel: &'a Kernel, entry: Value) -> Self {
-        Premise { kernel, entry, steps: Steps::default() }
+        Premise {
+            kernel,
+            entry,
+            steps: Steps::default(),
+            has_third_axis: false,
+            aligned: Vec::new(),
+        }
     }
 
     /// Removes from the entry the checks, and the parts of checks, that can be required instead.
     pub(super) fn take_checks(&mut self, passes: &Passes) -> Result<(), Error> {
-        let arguments = self.arguments();
-        let scope = Scope { module: &passes.program.module, arguments, loops: passes.loops()? };
-        let dominators = dominators(self.entry);
-
+        let (scope, entry) = (self.scope(passes)?, self.entry);
+        let terms = &mut Terms::new(&mut self.steps);
         let mut remaining = Vec::new();
-        for check in self.entry.blocks().into_iter().filter_map(Check::ending) {
-            let facts = facts(check.branch.block(), &dominators);
+        for check in entry.blocks().into_iter().filter_map(Check::ending) {
+            let facts = Facts::at(check.branch.block(), &scope.dominators, false);
             let mut parts = conjuncts(check.condition, check.passes);
             let count = parts.len();
             parts.retain(|&(part, wanted)| {
-                !self
-                    .steps
-                    .attempt(|it| Translation::new(&scope, &facts, it)?.require(part, wanted))
+                Translation::new(&scope, terms, facts.clone()).require(part, wanted).is_none()
             });
             remaining.extend((parts.len() < count).then_some((check, parts)));
         }
@@ -59,38 +72,65 @@ impl<'a> Premise<'a> {
                 None => check.remove(),
             }
         }
-        passes.tidy(remaining.len())
+        passes.run(TIDY)
     }
 
-    /// The entry's symbol and the steps, if there are any.
-    pub(super) fn finish(self) -> Option<(String, Vec<Step>)> {
-        Some((self.kernel.spec.symbol.clone(), self.steps.finish()?))
+    pub(super) fn narrow_indices(&mut self, passes: &Passes) -> Result<(), Error> {
+        let scope = Scope { bounds_bytes: true, ..self.scope(passes)? };
+        narrow::rewrite(&scope, &mut Terms::new(&mut self.steps), self.entry);
+        passes.run(TIDY)
     }
 
-    /// The entry's integer parameters, each with the step that reads it.
-    fn arguments(&self) -> HashMap<Value, Step> {
-        let mut found = HashMap::new();
+    pub(super) fn finish(self) -> Assumptions {
         let params = self.kernel.spec.params.iter().zip(self.kernel.values(self.entry));
-        for ((spec, values), param) in params.zip(0..) {
+        let is_free = |(index, (param, values)): (usize, (&warpweft_image::Param, Vec<Value>))| {
+            (param.access.is_some() && !self.aligned.contains(values.first()?)).then_some(index)
+        };
+        Assumptions {
+            symbol: self.kernel.spec.symbol.clone(),
+            unaligned: params.enumerate().filter_map(is_free).collect(),
+            has_third_axis: self.has_third_axis,
+            premise: self.steps.finish(),
+        }
+    }
+
+    fn scope<'p>(&self, passes: &Passes<'p>) -> Result<Scope<'p>, Error> {
+        let (module, loops) = (&passes.program.module, passes.loops()?);
+        prepare::rewrite(module, self.entry);
+        let (arguments, dominators) = (self.arguments(module), dominators(self.entry));
+        Ok(Scope { module, arguments, loops, dominators, bounds_bytes: false })
+    }
+
+    /// The entry's integer parameters, and its loads of integers from the others, each with the step that
+    /// reads it.
+    fn arguments(&self, module: &Module) -> HashMap<Value, Step> {
+        let step = |param: usize, offset: u64, value: Value| {
+            let size = value.ty().int_bits().filter(|bits| matches!(bits, 8 | 16 | 32 | 64))? / 8;
+            let is_inside = offset.checked_add(size.into())? <= self.kernel.spec.params[param].size;
+            let (param, offset) = (param.try_into().ok()?, offset.try_into().ok()?);
+            is_inside.then_some((value, Step::Argument { param, offset, size: size as u8 }))
+        };
+        let (mut found, mut aggregates) = (HashMap::new(), HashMap::new());
+        let params = self.kernel.spec.params.iter().zip(self.kernel.values(self.entry));
+        for (param, (spec, values)) in params.enumerate() {
             for (piece, value) in spec.pieces.iter().zip(values) {
-                if let (Some(_), Ok(offset)) = (value.ty().int_bits(), piece.offset.try_into()) {
-                    let step = Step::Argument { param, offset, size: piece.size as u8 };
-                    found.insert(value, step);
-                }
+                found.extend(step(param, piece.offset, value));
+                aggregates.extend(
+                    (spec.access.is_none() && value.ty().is_pointer()).then_some((value, param)),
+                );
             }
         }
+        let field = |load: Value| {
+            let (base, offset) = module.split_address(load.operand(0));
+            step(*aggregates.get(&base)?, offset?.try_into().ok()?, load)
+        };
+        found.extend(
+            self.entry
+                .instructions()
+                .into_iter()
+                .filter(|load| load.is(Opcode::LOAD))
+                .filter_map(field),
+        );
         found
     }
-}
-
-/// The conditions that have these values whenever `block` runs, less those of checks.
-fn facts(block: Block, dominators: &HashMap<Block, Block>) -> Vec<(Value, bool)> {
-    let on_entry = |block: Block| {
-        let [from] = block.predecessors()[..] else { return None };
-        let (condition, [then, otherwise]) = from.terminator().as_branch()?;
-        (then != otherwise && Check::ending(from).is_none())
-            .then(|| conjuncts(condition, block == then))
-    };
-    let chain = std::iter::successors(Some(block), |block| dominators.get(block).copied());
-    chain.filter_map(on_entry).flatten().collect()
 }

@@ -1,0 +1,75 @@
+//! ptxas unrolls a loop with a constant step as if neither its counter nor the distance to its bound could
+//! wrap. A loop `i != end` that passes 2<sup>31</sup> runs on, and one from `i32::MIN` stops early.
+//!
+//! Two tests come out right: an unsigned order with a step of 1, and a signed equality with a small step. So an
+//! equality is made signed, and any other test of a counter is joined with a constant truth, after which ptxas
+//! leaves its loop as it is.
+
+use std::collections::HashMap;
+
+use super::comparisons::joined_with_truth;
+use super::statements::{Block, Edits, Function};
+use crate::llvm::{Module, Value};
+use crate::optimise::loops;
+
+/// The greatest step that ptxas can multiply by its unroll count without overflow, with room to spare.
+const SMALL_STEP: u64 = 1 << 20;
+
+pub(super) fn in_ptx(function: &Function) -> Edits {
+    function.replace(|statement| {
+        let (test, ty) = statement.opcode.strip_prefix("setp.")?.split_once('.')?;
+        let (kind, bits) = ty.split_at_checked(1)?;
+        let is_integer = matches!(kind, "b" | "u" | "s") && matches!(bits, "32" | "64");
+        (is_integer && function.guards_branch(statement.result()?)).then_some(())?;
+        let steps = Vec::from_iter(statement.sources().iter().flat_map(|it| steps(function, it)));
+        let is_equality = matches!(test, "eq" | "ne");
+        if steps.is_empty() || !is_equality && kind == "u" && steps.iter().all(|&step| step == 1) {
+            None
+        } else if is_equality && steps.iter().all(|step| step.unsigned_abs() <= SMALL_STEP) {
+            Some(Block::default().then(&format!("setp.{test}.s{bits}"), &statement.operands))
+        } else {
+            Some(joined_with_truth(statement, test, ty))
+        }
+    })
+}
+
+/// The constants by which a register can change on a way round a loop.
+fn steps<'a>(function: &Function<'a>, register: &'a str) -> Vec<i64> {
+    let number = |operand: &str| {
+        let written = function.writers(operand).find(|writer| writer.name() == "mov");
+        written.map_or(operand, |copy| copy.sources()[0]).parse::<i64>().ok()
+    };
+    // How far each register that leads to this one is behind it.
+    let (mut behind, mut steps) = (HashMap::from([(register, 0i64)]), Vec::new());
+    let mut pending = vec![register];
+    while let Some(register) = pending.pop() {
+        for writer in function.writers(register) {
+            let (source, change) = match (writer.name(), writer.sources()) {
+                ("mov", &[source]) => (source, Some(0)),
+                ("add", &[source, step]) => (source, number(step)),
+                ("sub", &[source, step]) => (source, number(step).map(i64::wrapping_neg)),
+                _ => continue,
+            };
+            let Some(change) = change.filter(|_| source.starts_with('%')) else { continue };
+            let distance = behind[register].wrapping_add(change);
+            match behind.get(source) {
+                Some(&known) if known != distance => steps.push(distance.wrapping_sub(known)),
+                Some(_) => {}
+                None => {
+                    behind.insert(source, distance);
+                    pending.push(source);
+                }
+            }
+        }
+    }
+    steps
+}
+
+/// The next compiler chooses each loop's test anew, so no loop is left to ptxas. Warpweft has done its own
+/// unrolling by now.
+pub(super) fn in_ir(_: &Module, function: Value) {
+    loops::find(function)
+        .iter()
+        .filter(|of| !of.has_hint())
+        .for_each(|of| of.hint("disable", None));
+}

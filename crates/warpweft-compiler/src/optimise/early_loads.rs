@@ -1,0 +1,63 @@
+//! Moves a block's loads above its stores to other buffers, and above its divisions and roots.
+//!
+//! ptxas does not know that a kernel's outputs are apart, and it makes a branch of a division or a root.
+//! It moves no load past either, so a thread would wait for each load in turn.
+
+use std::collections::HashMap;
+
+use super::speculate::Speculation;
+use super::unroll::is_plain_global;
+use crate::llvm::{Block, Builder, Module, Opcode, Value};
+
+/// The most bytes that are loaded early at one place, which bounds the registers that they take.
+const MOST_BYTES: u64 = 32;
+
+pub(super) fn rewrite(module: &Module, entry: Value) {
+    let params = entry.params();
+    let buffer = |access: Value| {
+        let (base, _) = module.split_address(access.operand(access.address_operand()?));
+        params.iter().position(|&param| param == base).filter(|_| is_plain_global(access))
+    };
+    entry.blocks().into_iter().for_each(|block| rewrite_block(module, block, &buffer));
+}
+
+/// `buffer` gives the parameter that a plain access goes through.
+fn rewrite_block(module: &Module, block: Block, buffer: &dyn Fn(Value) -> Option<usize>) {
+    // What comes from the first obstacle on, and has not moved.
+    let (mut passed, mut bytes) = (Vec::<Value>::new(), 0);
+    for instruction in block.instructions() {
+        let (is_load, is_store) = (instruction.is(Opcode::LOAD), instruction.is(Opcode::STORE));
+        if let (true, Some(from), Some(&first)) = (is_load, buffer(instruction), passed.first()) {
+            let is_apart = |store: &Value| {
+                block.function().param_has(from, "noalias") && buffer(*store) != Some(from)
+            };
+            let mut early = Speculation {
+                builder: &Builder::before(first),
+                known: HashMap::new(),
+                is_ready: &|value| !passed.contains(&value),
+                load: &|_, _| None,
+            };
+            bytes += module.size_of(instruction.ty()).max(4);
+            if bytes <= MOST_BYTES
+                && passed.iter().filter(|store| store.is(Opcode::STORE)).all(is_apart)
+                && let Some(address) = early.of(instruction.operand(0))
+            {
+                instruction.set_operand(0, address);
+                instruction.move_before(first);
+                continue;
+            }
+        }
+        let name = instruction.callee_name().unwrap_or_default();
+        let is_slow = instruction.opcode().and_then(Opcode::name) == Some("fdiv")
+            || name.starts_with("llvm.sqrt.");
+        let is_pure = instruction
+            .callee()
+            .is_none_or(|callee| callee.is_function() && callee.is_marked("speculatable"));
+        if !is_pure || instruction.ordering().is_some() || is_store && buffer(instruction).is_none()
+        {
+            (passed, bytes) = (Vec::new(), 0);
+        } else if is_store || is_slow || !passed.is_empty() {
+            passed.push(instruction);
+        }
+    }
+}
