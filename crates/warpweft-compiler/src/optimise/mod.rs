@@ -7,6 +7,7 @@ mod changed_arguments;
 mod checks;
 mod covered;
 mod early_loads;
+mod growth;
 pub(crate) mod hints;
 mod inclusive_ranges;
 mod induction;

@@ -3,6 +3,7 @@
 //! If the lanes of a warp disagreed on that, the warp would run both the wide loop and the plain one. So
 //! the test is made of numbers that all threads share: for `row * width + k` it asks about `width`.
 
+use super::growth::Growth;
 use super::induction::Induction;
 use super::unroll::{is_plain_global, sources};
 use super::widen::WIDEST;
@@ -27,7 +28,8 @@ pub(super) fn find(induction: &Induction, count: u64) -> Vec<Stream> {
             module.size_of(if access.is(Opcode::LOAD) { access } else { access.operand(0) }.ty());
         let width = WIDEST.min(size * count);
         let is_narrow = size.is_power_of_two() && size < width && access.alignment() < width;
-        (is_narrow && stride(induction, address, None)? == size as i64).then_some(())?;
+        (is_narrow && Growth::of_access(induction, access)?.as_constant()? == size as i64)
+            .then_some(())?;
         let mut parts = Vec::new();
         Parts { induction, width, found: &mut parts }.add(address, 1)?;
         Some(Stream { access, size, width, parts })
@@ -114,53 +116,4 @@ fn is_uniform(value: Value) -> bool {
         })
     };
     !sources(value).into_iter().any(varies)
-}
-
-/// Exactly how much a value or an address grows in each iteration. Within an extension, `signed` says
-/// which kind, since no operation there may wrap.
-fn stride(induction: &Induction, value: Value, signed: Option<bool>) -> Option<i64> {
-    if induction.of.is_invariant(value) {
-        return Some(0);
-    }
-    let of = |index| stride(induction, value.operand(index), signed);
-    let is_exact = |operation: Value| match signed {
-        _ if operation.is(Opcode::OR) => true,
-        Some(true) => operation.has_no_signed_wrap(),
-        Some(false) => operation.has_no_unsigned_wrap(),
-        None => true,
-    };
-    let constant = || {
-        value
-            .operand(1)
-            .as_int()
-            .filter(|&number| is_exact(value) && (number >= 0 || signed != Some(false)))
-    };
-    let within = |signed| stride(induction, value.operand(0), Some(signed));
-    match value.opcode()? {
-        _ if value.is_sum() => of(0)?.checked_add(of(1)?).filter(|_| is_exact(value)),
-        Opcode::PHI => {
-            let step = induction
-                .counter(value)?
-                .step
-                .as_int()
-                .filter(|&step| step >= 0 || signed != Some(false));
-            step.filter(|_| {
-                signed.is_none() || value.incoming_from(induction.latch).is_some_and(is_exact)
-            })
-        }
-        Opcode::SHL => of(0)?.checked_mul(2i64.checked_pow(constant()?.try_into().ok()?)?),
-        Opcode::MUL => of(0)?.checked_mul(constant()?),
-        Opcode::SEXT if signed.is_none() => within(true),
-        Opcode::ZEXT if signed.is_none() => {
-            within(false).or_else(|| within(true).filter(|_| value.is_of_non_negative()))
-        }
-        Opcode::GEP
-            if value.operands().len() == 2 && value.operand(1).ty().int_bits() == Some(64) =>
-        {
-            of(0)?.checked_add(
-                of(1)?.checked_mul(induction.module.size_of(value.stepped_type()) as i64)?,
-            )
-        }
-        _ => None,
-    }
 }

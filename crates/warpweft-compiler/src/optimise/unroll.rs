@@ -8,6 +8,7 @@
 use std::collections::HashMap;
 
 use super::checks::{Check, may_diverge};
+use super::growth::Growth;
 use super::induction::{Induction, Test};
 use super::loops::Loop;
 use super::speculate::Speculation;
@@ -154,6 +155,12 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     let are_aligned = streams
         .iter()
         .fold(always, |all, stream| builder.and_then(all, stream.is_aligned(&builder)));
+    // Where an access jumps by a run-time stride, each copy adds that to the address of the one before.
+    let always =
+        of.instructions().filter(|&it| is_plain_global(it) && of.dominates(it.block(), latch));
+    let jump =
+        |access| Some((access, Growth::of_access(induction, access)?.at_run_time(&builder)?));
+    let jumps = Vec::from_iter(always.filter_map(jump));
     builder.jump(header);
     let builder = Builder::at_end(header);
     let carried: Vec<_> = phis.iter().map(|phi| builder.phi(phi.ty())).collect();
@@ -178,7 +185,7 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     let firsts: Vec<_> = streams.iter().map(first).collect();
 
     let (mut values, mut last) = (carried.clone(), None::<(Value, _)>);
-    let mut bodies = Vec::new();
+    let mut bodies: Vec<Copies> = Vec::new();
     for iteration in 0..count {
         let mut body = Copies::default();
         phis.iter().zip(&values).for_each(|(&phi, &value)| body.substitute(phi, value));
@@ -196,6 +203,14 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
                 Builder::before(access).offset(first, offset),
             );
             access.set_alignment(1 << (offset | stream.width).trailing_zeros());
+        }
+        for &(access, stride) in &jumps {
+            let Some(before) = bodies.last() else { break };
+            let (index, copy) = (access.address_operand()?, body.of(access));
+            copy.set_operand(
+                index,
+                Builder::before(copy).offset_by(before.of(access).operand(index), stride),
+            );
         }
         match last {
             None => builder.branch(may_run, body.block(of.header), preheader),

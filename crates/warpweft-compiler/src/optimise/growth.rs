@@ -1,0 +1,110 @@
+//! Works out exactly how far an address moves from one iteration of a loop to the next.
+
+use super::induction::Induction;
+use crate::llvm::{Builder, Opcode, Value};
+
+/// A constant, or its product with one value from outside the loop.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Growth {
+    factor: i64,
+    /// The value, and whether it is extended with its sign.
+    times: Option<(Value, bool)>,
+}
+
+impl Growth {
+    /// How many bytes the address of a load or store grows by.
+    pub(super) fn of_access(induction: &Induction, access: Value) -> Option<Growth> {
+        growth(induction, access.operand(access.address_operand()?), None)
+    }
+
+    pub(super) fn as_constant(self) -> Option<i64> {
+        self.times.is_none().then_some(self.factor)
+    }
+
+    /// Computes it in 64 bits, unless it is a constant.
+    pub(super) fn at_run_time(self, builder: &Builder) -> Option<Value> {
+        let (value, is_signed) = self.times?;
+        let wide = value.ty().context().int(64);
+        let value = match is_signed && value.ty() != wide {
+            true => builder.cast(Opcode::SEXT, value, wide),
+            false => builder.resize(value, wide),
+        };
+        Some(builder.mul(value, wide.constant(self.factor as u64)))
+    }
+
+    fn constant(factor: i64) -> Growth {
+        Growth { factor, times: None }
+    }
+
+    fn plus(self, other: Growth) -> Option<Growth> {
+        match (self.factor, other.factor) {
+            (0, _) => Some(other),
+            (_, 0) => Some(self),
+            (left, right) if self.times == other.times => {
+                Some(Growth { factor: left.checked_add(right)?, ..self })
+            }
+            _ => None,
+        }
+    }
+
+    fn scaled(self, by: i64) -> Option<Growth> {
+        Some(Growth { factor: self.factor.checked_mul(by)?, ..self })
+    }
+
+    /// Its product with a value from outside the loop, within an extension of this kind.
+    fn times(self, value: Value, signed: Option<bool>) -> Option<Growth> {
+        match value.as_int() {
+            Some(number) => self.scaled(number).filter(|_| number >= 0 || signed != Some(false)),
+            None => self
+                .times
+                .is_none()
+                .then_some(Growth { times: Some((value, signed == Some(true))), ..self }),
+        }
+    }
+}
+
+/// Within an extension, `signed` says which kind, since no operation there may wrap.
+fn growth(induction: &Induction, value: Value, signed: Option<bool>) -> Option<Growth> {
+    if induction.of.is_invariant(value) {
+        return Some(Growth::constant(0));
+    }
+    let of = |index| growth(induction, value.operand(index), signed);
+    let is_exact = |operation: Value| match signed {
+        _ if operation.is(Opcode::OR) => true,
+        Some(true) => operation.has_no_signed_wrap(),
+        Some(false) => operation.has_no_unsigned_wrap(),
+        None => true,
+    };
+    let within = |signed| growth(induction, value.operand(0), Some(signed));
+    match value.opcode()? {
+        _ if value.is_sum() && is_exact(value) => of(0)?.plus(of(1)?),
+        Opcode::PHI if value.ty().is_pointer() => {
+            Some(Growth::constant(induction.counter(value)?.step.as_int()?))
+        }
+        Opcode::PHI => {
+            let next = value.incoming_from(induction.latch)?;
+            let step = induction
+                .counter(value)
+                .filter(|_| signed.is_none() || next.is_sum() && is_exact(next))?
+                .step;
+            Growth::constant(1).times(step, signed)
+        }
+        Opcode::SHL if is_exact(value) => {
+            of(0)?.scaled(2i64.checked_pow(value.operand(1).as_int()?.try_into().ok()?)?)
+        }
+        Opcode::MUL if is_exact(value) => {
+            let fixed = (0..2).find(|&index| induction.of.is_invariant(value.operand(index)))?;
+            of(1 - fixed)?.times(value.operand(fixed), signed)
+        }
+        Opcode::SEXT if signed.is_none() => within(true),
+        Opcode::ZEXT if signed.is_none() => {
+            within(false).or_else(|| within(true).filter(|_| value.is_of_non_negative()))
+        }
+        Opcode::GEP
+            if value.operands().len() == 2 && value.operand(1).ty().int_bits() == Some(64) =>
+        {
+            of(0)?.plus(of(1)?.scaled(induction.module.size_of(value.stepped_type()) as i64)?)
+        }
+        _ => None,
+    }
+}
