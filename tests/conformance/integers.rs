@@ -1,5 +1,7 @@
 //! Integers of every width. Methods that may panic are called where they do not.
 
+#![expect(clippy::manual_clamp, reason = "a clamp keeps a NaN")]
+
 macro_rules! any_sign {
     ($log:ident, $ty:ident, $a:ident, $b:ident, $n:ident) => {
         let (log, a, b, n) = (&mut *$log, $a, $b, $n);

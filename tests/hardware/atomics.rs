@@ -75,6 +75,18 @@ fn floats_of_each_size_lose_no_update() -> Result<()> {
 }
 
 #[test]
+fn a_sum_of_floats_keeps_subnormals() -> Result<()> {
+    let least = f32::from_bits(1);
+    let found = contend(Grid::new(2, 25), [0.0, least, 1.0], move |_, [sum, kept, large]| {
+        sum.atomic(DeviceScope).fetch_add(least, Relaxed);
+        kept.atomic(DeviceScope).accumulate(0.0);
+        large.atomic(DeviceScope).accumulate(least);
+    })?;
+    assert_eq!(found, [f32::from_bits(50), least, 1.0]);
+    Ok(())
+}
+
+#[test]
 fn bitwise_operations_lose_no_update() -> Result<()> {
     fn check<T: Integer + DeviceData + Debug>(
         from: impl Fn(u64) -> T + Copy + Send + Sync + 'static,

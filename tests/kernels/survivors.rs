@@ -1,5 +1,7 @@
 //! A panic ends every thread that waits for the one that panicked, and leaves the device usable.
 
+#![expect(clippy::redundant_closure, reason = "a launcher is not general enough in its lifetimes")]
+
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{LazyLock, Mutex, RwLock};
@@ -268,6 +270,25 @@ fn threads_that_wait_for_a_lock_end_and_a_later_launch_does_not_hang() -> Result
     crowd(&mut stream.zeroed::<u32>(1)?).launch(&stream, Grid::new(1, 2))?;
     let error = stream.synchronize().unwrap_err();
     assert!(error.panic().unwrap().message.contains("lock") && !error.is_fatal(), "{error}");
+    Ok(())
+}
+
+#[test]
+fn a_panic_outside_a_lock_lets_its_holder_release_it() -> Result<()> {
+    static LOG: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+    #[kernel]
+    fn append(deserter: usize, words: &[AtomicU32]) {
+        desert_if(thread::global_rank() == deserter);
+        let mut log = LOG.lock().expect("the lock is not poisoned");
+        log.push(1);
+        words[0].store(log.iter().sum(), Release);
+    }
+    check(Grid::new(2, 32), |words| append(40, words))?;
+
+    let device = Device::best()?;
+    let mut words = device.zeroed::<u32>(1)?;
+    append(usize::MAX, &mut words).launch(&device, Grid::new(1, 2))?;
+    assert!(words.to_vec()?[0] >= 2);
     Ok(())
 }
 

@@ -225,7 +225,7 @@ pub struct Kernel {
 #[repr(u32)]
 #[non_exhaustive]
 pub enum FpMode {
-    /// The host's results, bit for bit.
+    /// Each operation is rounded by itself, as on the host.
     #[default]
     Exact,
     /// A product and a sum may fuse, with one rounding.

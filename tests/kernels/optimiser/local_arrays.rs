@@ -69,3 +69,25 @@ fn a_loop_that_may_outrun_its_array_panics_there() -> Result<()> {
         local.iter().for_each(|&x| digest.add(x));
     })
 }
+
+#[test]
+fn a_tiny_array_may_index_itself_or_another() -> Result<()> {
+    check(|Inputs { a, start, end, stride, .. }, digest| {
+        let (mut values, mut next) = ([5, 6, 7, 8], [1usize, 2, 3, 0]);
+        next[start & 3] = end & 3;
+        values[end & 3] = a[start];
+        digest.add(next[next[stride & 3]] as u32);
+        digest.add(values[next[end & 3]]);
+    })
+}
+
+#[test]
+fn a_long_loop_over_a_tiny_array_stays_a_loop() -> Result<()> {
+    check(|Inputs { b, start, .. }, digest| {
+        let mut sums = [b[start]; 4];
+        for k in 0..50_000 {
+            sums[k & 3] = sums[(k + 1) & 3].rotate_left(3) ^ k as u32;
+        }
+        sums.iter().for_each(|&x| digest.add(x));
+    })
+}

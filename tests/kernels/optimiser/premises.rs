@@ -219,3 +219,40 @@ fn a_usize_past_32_bits_arrives_whole() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_index_may_be_signed() -> Result<()> {
+    check(|At { a, x, y, width, height, step, .. }| {
+        let (x, y, width, reach) = (x as i32, y as i32, width as i32, step as i32 % 3);
+        let places = (-reach..=reach).flat_map(|down| [(x - 1, y + down), (x + reach, y + down)]);
+        let inside =
+            places.filter(|(x, y)| (0..width).contains(x) && (0..height as i32).contains(y));
+        digest(inside.map(|(x, y)| a[(y * width + x) as usize]))
+            ^ a[(x - reach).unsigned_abs() as usize]
+    })
+}
+
+#[test]
+fn an_index_may_be_chosen_or_go_round() -> Result<()> {
+    check(|At { a, x, y, width, .. }| {
+        let left = if x == 0 { width - 1 } else { x - 1 };
+        a[y * width + left] ^ a[y * width + (x + 1) % width]
+    })
+}
+
+#[test]
+fn a_bound_may_be_a_field_of_a_closure() -> Result<()> {
+    let sizes = [[1, 1], [3, 5], [9, 2]].map(std::hint::black_box);
+    sizes.into_iter().try_for_each(|[count, pitch]: [usize; 2]| {
+        check(move |At { a, x, .. }| digest((0..=count).map(|k| a[k * pitch + x])))
+    })
+}
+
+#[test]
+fn a_column_may_be_walked_in_either_direction() -> Result<()> {
+    check(|At { a, x, width, step, .. }| {
+        let rows = 9 + step % 8;
+        digest((0..rows).map(|k| a[k * width + x]))
+            ^ digest((0..rows as i32).rev().map(|k| a[(k * width as i32) as usize]))
+    })
+}

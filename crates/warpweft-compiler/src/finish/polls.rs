@@ -37,9 +37,12 @@ pub(super) fn insert(plan: &Plan, program: &Program) -> Result<(), Error> {
         .filter(|(kernel, _)| kernel.spec.reports && !kernel.spec.traps && !kernel.is_operator)
         .collect();
     let (mut watched, mut communicating) = (HashSet::new(), HashSet::new());
+    // A thread that stopped on its way into a loop could take a lock with it.
+    let mut locking = HashSet::new();
     for (kernel, entry) in &kernels {
         let usable = graph.usable(*entry);
         communicating.extend(usable.iter().copied().filter(|_| kernel.spec.waits));
+        locking.extend(usable.iter().copied().filter(|_| kernel.spec.locks));
         watched.extend(usable);
     }
 
@@ -60,7 +63,9 @@ pub(super) fn insert(plan: &Plan, program: &Program) -> Result<(), Error> {
         };
         let mut loops =
             waiting_loops::find(&dependences, communicating.contains(&function), &checks);
-        for (header, _) in loops.extract_if(.., |(_, kind)| *kind == Kind::Counts) {
+        for (header, _) in
+            loops.extract_if(.., |(_, kind)| *kind == Kind::Counts && !locking.contains(&function))
+        {
             let natural = dependences.loops.iter().find(|natural| natural.header == header);
             let is_outside =
                 |block: &Block| natural.is_some_and(|natural| !natural.contains(*block));

@@ -26,6 +26,8 @@ const OPTIONS: &[&str] = &[
     "-sink-common-insts=false",
     // A loop over a local array can be unrolled completely where only a limit on its count is known.
     "-unroll-max-upperbound=64",
+    // A request to unroll completely has no other limit on its size.
+    "-pragma-unroll-full-max-iterations=4096",
     // Straight-line strength reduction takes `p[x + 1]` for the neighbour of `p[x]` even where the sum
     // wraps before it is extended. Only this keeps the back end from running it.
     "-debug-counter=slsr-counter=9000000000000000000",

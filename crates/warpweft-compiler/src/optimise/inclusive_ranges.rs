@@ -19,6 +19,7 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
 }
 
 fn count_plainly(induction: &Induction, phi: Value) -> Option<()> {
+    phi.ty().int_bits()?;
     let (next, branch) = (phi.incoming_from(induction.latch)?, induction.latch.terminator());
     let (condition, [if_true, _]) = branch.as_branch()?;
     let goes_on = if_true == induction.of.header;

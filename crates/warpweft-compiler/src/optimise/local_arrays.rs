@@ -3,19 +3,22 @@
 //! Registers have no addresses, so one index that is not a constant puts a whole array in local
 //! memory. LLVM's own limits on unrolling do not know that.
 
+use super::induction::Induction;
 use super::loops::Loop;
 use super::unroll::sources;
 use super::{Passes, STAGE, is_cold, tiny_arrays};
 use crate::Error;
 use crate::graph::closure;
-use crate::llvm::{Module, Opcode, Value};
+use crate::llvm::{Block, Module, Opcode, Value};
 use crate::target::Program;
 
 /// The largest array: 128 elements of eight bytes.
 const LARGEST: u64 = 1024;
 /// Unrolling an outer loop can give inner ones constant bounds, and the reverse.
 const ROUNDS: usize = 6;
-/// No more is unrolled in a function that has grown to this many instructions.
+/// The most iterations of a loop that is unrolled.
+const MOST_TRIPS: u64 = 128;
+/// The most instructions that a loop may become. No more is unrolled in a function that has this many.
 const BUDGET: usize = 20_000;
 
 /// Frees the arrays whose indices have become constants.
@@ -96,12 +99,27 @@ fn unroll_over(passes: &Passes) -> Result<(), Error> {
         let (loops, arrays) = (passes.loops()?, indexed_by_counters(module, function));
         let wanted =
             Vec::from_iter(loops.iter().filter(|of| !of.has_hint() && steps_through(of, &arrays)));
+        let wanted = within_budget(module, wanted);
         if wanted.is_empty() || !passes.unroll_fully(&wanted)? {
             break;
         }
         passes.run(TO_REGISTERS)?;
     }
     Ok(())
+}
+
+/// Those of the loops that stay small enough when the ones within them are unrolled too.
+fn within_budget<'a>(module: &Module, mut loops: Vec<&'a Loop>) -> Vec<&'a Loop> {
+    let trips =
+        |of: &Loop| Induction::new(module, of).and_then(|it| it.trips()).unwrap_or(1).max(1);
+    loops.retain(|of| trips(of) <= MOST_TRIPS);
+    let grown = |of: &Loop, block: Block| {
+        let around = loops.iter().filter(|it| of.contains(it.header) && it.contains(block));
+        around.fold(block.instructions().len() as u64, |size, it| size.saturating_mul(trips(it)))
+    };
+    let size =
+        |of: &Loop| of.blocks.iter().map(|&block| grown(of, block)).fold(0, u64::saturating_add);
+    loops.iter().copied().filter(|of| size(of) <= BUDGET as u64).collect()
 }
 
 /// A function's small stack slots.

@@ -11,6 +11,8 @@ use crate::llvm::{Builder, Module, Opcode, Predicate, Value};
 
 /// The most places that one access may choose among. Beyond that, local memory is cheaper.
 const MOST_PLACES: usize = 8;
+/// The greatest stride or offset, in bytes, for which places are looked for.
+const FARTHEST: i64 = 1 << 12;
 
 /// Returns whether anything changed.
 pub(super) fn rewrite(passes: &Passes) -> Result<bool, Error> {
@@ -56,7 +58,8 @@ fn load_before_choosing(load: Value) -> Option<()> {
 struct Access {
     instruction: Value,
     array: Value,
-    index: Value,
+    /// What applies the index. That is read late, since it may be a load that is itself replaced.
+    gep: Value,
     /// Each value of the index that stays within the array, with the offset that it gives.
     places: Vec<(i64, u64)>,
 }
@@ -119,7 +122,8 @@ impl Access {
         (instruction.ordering().is_none() && !instruction.is_volatile()).then_some(())?;
         let (index, stride) =
             (gep.operand(1), i64::try_from(module.size_of(gep.stepped_type())).ok()?);
-        (index.ty().int_bits()? >= 16 && stride > 0).then_some(())?;
+        let is_near = (1..=FARTHEST).contains(&stride) && (-FARTHEST..=FARTHEST).contains(&offset);
+        (index.ty().int_bits()? >= 16 && is_near).then_some(())?;
         let last = module.size_of(array.allocated_type()).checked_sub(module.size_of(ty))? as i64;
         let least = if gep.only_steps_forward() { 0 } else { -last - offset.abs() };
         let places = (least..=last + offset.abs()).map(|index| (index, offset + index * stride));
@@ -140,24 +144,21 @@ impl Access {
         let likely =
             places.iter().filter(|(index, _)| limit.is_none_or(|limit| (0..limit).contains(index)));
         (!places.is_empty() && likely.count() <= MOST_PLACES && places.len() <= 8 * MOST_PLACES)
-            .then_some(Access { instruction, array, index, places })
+            .then_some(Access { instruction, array, gep, places })
     }
 
     fn expand(&self) {
         let (builder, is_load) =
             (Builder::before(self.instruction), self.instruction.is(Opcode::LOAD));
         let ty = if is_load { self.instruction.ty() } else { self.instruction.operand(0).ty() };
-        let mut chosen = None;
+        let (actual, mut chosen) = (self.gep.operand(1), None);
         for &(index, offset) in self.places.iter().rev() {
             let (address, align) = (
                 builder.offset(self.array, offset),
                 1 << (offset | self.array.alignment()).trailing_zeros(),
             );
-            let is_this = builder.compare(
-                Predicate::EQUAL,
-                self.index,
-                self.index.ty().constant(index as u64),
-            );
+            let is_this =
+                builder.compare(Predicate::EQUAL, actual, actual.ty().constant(index as u64));
             let old = builder.load(ty, address);
             old.set_alignment(align);
             match is_load {

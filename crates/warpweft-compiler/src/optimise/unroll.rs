@@ -77,7 +77,7 @@ fn unroll(module: &Module, of: &Loop, most: u64) -> Option<()> {
     let test = induction.test()?;
     let is_opaque = |instruction: Value| {
         let is_call = |callee: Value| {
-            !callee.is_assembly() && !(callee.is_function() && callee.is_intrinsic())
+            !(callee.is_assembly() || callee.is_function() && callee.is_intrinsic())
         };
         !may_diverge(instruction) || instruction.callee().is_some_and(is_call)
     };

@@ -226,6 +226,11 @@ impl Arguments {
             }
         }
         let stack = shape.stack_size as u64 * kernel.takes_stack.unwrap_or(0);
+        if kernel.takes_stack.is_some() {
+            let timeline = stream.device().timeline();
+            timeline.require_unforked()?;
+            timeline.checked(kernel.code.grow_stacks(&shape))?;
+        }
         let heap = kernel.takes_heap.then(|| stream.device().heap()).transpose()?;
 
         let work = Work {

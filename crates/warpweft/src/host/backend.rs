@@ -158,6 +158,12 @@ pub(crate) trait Code: Any + Send + Sync {
 
     /// The most blocks of a launch in this shape, whatever its grid, that can run at once.
     fn capacity(&self, shape: &Shape, multiprocessors: u32) -> Result<u32>;
+
+    /// Makes the device's stacks large enough for a launch. That may wait for running kernels, so the device's
+    /// lock is not held: the watchdog may need it to end them.
+    fn grow_stacks(&self, _shape: &Shape) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A kernel that is ready on one device, and how to call it.

@@ -20,18 +20,26 @@ use crate::ptx;
 /// The count at which a loop looks for a failure. The compiler chooses what each turn adds.
 const PERIOD: u32 = Failures::POLL_PERIOD;
 
+/// The polls for which a thread that may hold a lock goes on after a failure, so that it can release it.
+const GRACE: u32 = 256;
+
 /// What the compiler adds to each turn of a loop that may wait. It gives the next `count`.
 #[inline(never)]
 pub fn poll(count: u32, weight: u32) -> u32 {
     let count = count.wrapping_add(weight);
-    if count < PERIOD {
+    if count & PERIOD == 0 {
         return count;
     }
     std::hint::cold_path();
-    if has_failed() {
+    if !has_failed() {
+        return 0;
+    }
+    // SAFETY: a launch that has failed has a report.
+    if unsafe { (&raw const (*report()).locks).read() } == 0 || count >= 2 * PERIOD * GRACE {
         give_up();
     }
-    0
+    // The bits above the period's count the polls since the failure.
+    (count | (2 * PERIOD - 1)).wrapping_add(1)
 }
 
 /// What the compiler adds before a branch that a missing thread of the block could send astray. The

@@ -57,11 +57,14 @@ pub(super) struct Terms<'a> {
     /// The varying numbers, in the order of their bits in a [`Term`]. Each has its step, and the set of
     /// itself and those that it is computed from.
     varying: Vec<(u16, u64)>,
+    /// How many more arms of choices may be translated. Each is translated afresh under its own facts, so
+    /// a long chain of choices would take very long.
+    pub(super) arms_left: u32,
 }
 
 impl<'a> Terms<'a> {
     pub(super) fn new(steps: &'a mut Steps) -> Self {
-        Terms { steps, varying: Vec::new() }
+        Terms { steps, varying: Vec::new(), arms_left: 20_000 }
     }
 
     /// Adds to the premise that a term is never zero.

@@ -175,8 +175,8 @@ impl<'a, 'b> Translation<'a, 'b> {
             ("urem", _) => terms.apply(Rem, first, second),
             // A constant mask often takes a field out of a word, and says little about the field's values.
             ("and", Some(mask))
-                if !first.is_bounded()
-                    && !(self.scope.bounds_bytes && (0..=255).contains(&mask)) =>
+                if !(first.is_bounded()
+                    || self.scope.bounds_bytes && (0..=255).contains(&mask)) =>
             {
                 None
             }
@@ -270,7 +270,10 @@ impl<'a, 'b> Translation<'a, 'b> {
 
     /// Translates a value where other facts hold.
     fn under(&mut self, facts: Facts, value: Value) -> Option<Term> {
-        (self.depth < DEEPEST || value.is_constant()).then_some(())?;
+        if !value.is_constant() {
+            self.terms.arms_left =
+                self.terms.arms_left.checked_sub(1).filter(|_| self.depth < DEEPEST)?;
+        }
         let mut inner = Translation {
             depth: self.depth + 1,
             ..Translation::new(self.scope, self.terms, facts)

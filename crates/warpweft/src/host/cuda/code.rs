@@ -174,30 +174,25 @@ impl Cuda {
 pub(crate) struct CudaCode {
     context: Context,
     _module: Arc<Module>,
-    function: Function,
+    pub(super) function: Function,
     stack_reserve: Option<u64>,
 }
 
-impl CudaCode {
-    /// The function, once the context's stacks are large enough. The device's lock is held.
-    #[inline]
-    pub(super) fn ready_for(&self, shape: &Shape) -> Result<Function> {
-        if let Some(reserve) = self.stack_reserve {
-            let bytes = shape.stack_size + reserve as usize;
-            if self.context.limit(Limit::StackSize).lift()? < bytes {
-                // SAFETY: the stack only grows.
-                unsafe { self.context.set_limit(Limit::StackSize, bytes) }.lift().map_err(
-                    |why| {
-                        why.context(format_args!("cannot give each thread {bytes} bytes of stack"))
-                    },
-                )?;
-            }
-        }
-        Ok(self.function)
-    }
-}
-
 impl Code for CudaCode {
+    fn grow_stacks(&self, shape: &Shape) -> Result<()> {
+        static GROWING: Mutex<()> = Mutex::new(());
+        let Some(reserve) = self.stack_reserve else { return Ok(()) };
+        let (bytes, _growing) = (shape.stack_size + reserve as usize, lock(&GROWING));
+        if self.context.limit(Limit::StackSize).lift()? >= bytes {
+            return Ok(());
+        }
+        // SAFETY: the stack only grows.
+        let grown = unsafe { self.context.set_limit(Limit::StackSize, bytes) }.lift();
+        grown.map_err(|why| {
+            why.context(format_args!("cannot give each thread {bytes} bytes of stack"))
+        })
+    }
+
     fn occupancy(&self, threads: u32, dynamic_shared: usize) -> Result<u32> {
         // SAFETY: this holds the module.
         unsafe { self.function.occupancy(threads, dynamic_shared) }.lift()

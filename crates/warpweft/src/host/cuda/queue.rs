@@ -29,7 +29,7 @@ impl Queue for CudaQueue {
         params: &[*const u8],
         _: Option<Slot>,
     ) -> Result<()> {
-        let function = own::<CudaCode>(code).ready_for(shape)?;
+        let function = own::<CudaCode>(code).function;
         if shape.is_grouped() {
             // SAFETY: the caller's contract.
             return unsafe { self.0.launch_grouped(function, &grouped(shape), params) }.lift();

@@ -106,6 +106,8 @@ macro_rules! operations {
             let combine: fn(T, T) -> T = $combine;
             if const { T::$text.is_empty() } {
                 return self.update(ordering, |old| combine(old, value));
+            } else if const { matches!(stringify!($text).as_bytes(), b"ADD") } && value.may_flush() {
+                return self.add_tiny(value, ordering);
             }
             let old: T::Word;
             read_modify_write!(
@@ -223,6 +225,9 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
         if const { T::ADD.is_empty() } {
             self.fetch_add(value, Relaxed);
             return;
+        } else if value.may_flush() {
+            self.add_tiny(value, Relaxed);
+            return;
         }
         let ordering = Relaxed;
         ordered!(
@@ -230,6 +235,18 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
             Accumulate "red" "{op} [{cell}], {value};" (op = text T::ADD, value = in(T::Word) cast(value)),
             T::ARCH, _ = self.emulate(|old| cast(T::plus(cast(old), value)))
         );
+    }
+
+    /// Adds a value that a GPU's instruction could get wrong. Nearly always it changes nothing, and is not written.
+    #[inline(always)]
+    #[cfg_attr(debug_assertions, track_caller)]
+    fn add_tiny(self, value: T, ordering: Ordering) -> T {
+        std::hint::cold_path();
+        let old = self.load(Relaxed);
+        match ordering == Relaxed && cast::<T, T::Word>(old.plus(value)) == cast(old) {
+            true => old,
+            false => self.update(ordering, |old| old.plus(value)),
+        }
     }
 
     /// Subtracts as [`fetch_add`](Self::fetch_add) adds.
@@ -242,8 +259,7 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
     operations! {
         /// Writes the value, and gives the old one.
         swap: SWAP, |_, new| new;
-        /// Adds, and gives the old value. Integers wrap. In global memory, a GPU takes subnormal `f32`s
-        /// as zero. For `bf16` it needs `sm_90`.
+        /// Adds, and gives the old value. Integers wrap. For `bf16` it needs `sm_90`.
         fetch_add: ADD, T::plus;
         /// Keeps the lesser value, and gives the old one. A NaN gives way to a number.
         fetch_min: MIN, |old, new| if new < old || old.partial_cmp(&old).is_none() { new } else { old };

@@ -34,6 +34,16 @@ pub trait Instructions: Pod + PartialOrd {
 
     fn plus(self, other: Self) -> Self;
     fn negated(self) -> Self;
+
+    /// Whether a GPU's `ADD` of this value could give a wrong sum. In global memory it takes a subnormal `f32` as
+    /// zero, which cannot change a sum that has a term of 2<sup>-100</sup> or more.
+    #[inline(always)]
+    fn may_flush(self) -> bool {
+        const LEAST_EXACT: u32 = (127 - 100) << 23;
+        let magnitude = bytemuck::try_cast(self).map(|bits: u32| bits & !(1 << 31));
+        let is_single = const { matches!(Self::ADD.as_bytes(), b"add.f32") };
+        is_single && magnitude.is_ok_and(|magnitude| magnitude < LEAST_EXACT)
+    }
 }
 
 /// The bits of a number.

@@ -35,6 +35,11 @@ pub(super) fn expect(panic: Panic) {
     PENDING.set(Some(panic));
 }
 
+/// Notes that a thread has ended without unwinding.
+pub(super) fn note_lost_thread() {
+    HAS_LEFT_A_THREAD.store(true, Relaxed);
+}
+
 /// Whether a lock may be held by a thread that will never run again.
 pub(super) fn may_have_lost_locks() -> bool {
     HAS_LEFT_A_THREAD.load(Relaxed)
@@ -46,7 +51,7 @@ extern "C" fn abort() -> ! {
     if let Some(gang) = unsafe { Gang::current() }
         && let Ok(Some(Panic { message, source })) = PENDING.try_with(Cell::take)
     {
-        HAS_LEFT_A_THREAD.store(true, Relaxed);
+        note_lost_thread();
         let (block, thread) = (gang.index.get(), gang.thread.get());
         let stop = Stop::Panicked { message, source, block, thread };
         gang.pause(Pause::Stop(Caller::Host, Box::new(stop)));

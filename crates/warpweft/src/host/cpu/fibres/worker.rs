@@ -217,6 +217,7 @@ impl Worker<'_> {
     /// they may be in the middle of a change.
     #[expect(clippy::boxed_local, reason = "every fibre is boxed")]
     fn discard(&mut self, mut fibre: Fibre) {
+        aborts::note_lost_thread();
         self.gang.locals().and_then(Locals::take);
         self.gang.diverted.take();
         // SAFETY: no other use is made of the stack's addresses, so its frames are as if forgotten.
