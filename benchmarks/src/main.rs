@@ -12,6 +12,7 @@ mod limits;
 mod nvcc;
 mod outputs;
 mod race;
+#[cfg(feature = "rounds")]
 mod rounds;
 mod setup;
 mod table;
@@ -45,8 +46,9 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_0.cu", include_str!("rounds/round_0/twins.cu")),
 ];
 
-const SETS: [Set; 2] = [
+const SETS: &[Set] = &[
     Set { name: "tuned", cases: kernels::CASES, twins: "more_twins.cu", has_exports: false },
+    #[cfg(feature = "rounds")]
     Set { name: "round_0", cases: rounds::round_0::CASES, twins: "round_0.cu", has_exports: true },
 ];
 

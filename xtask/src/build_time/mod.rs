@@ -16,7 +16,7 @@ use self::usage::Usage;
 use crate::project::Project;
 
 const ARCH: &str = "sm_90";
-const SUITE: &str = "--package warpweft-benchmarks --bin warpweft-benchmarks";
+const SUITE: &str = "--package warpweft-benchmarks --bin warpweft-benchmarks --no-default-features";
 const FEW_KERNELS: usize = 40;
 /// How many times as long a kernel that formats may take to build as one that hashes.
 const FORMAT_LIMIT: f64 = 3.0;

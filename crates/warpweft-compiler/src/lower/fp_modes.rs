@@ -47,22 +47,8 @@ pub(super) fn rewrite(
             approximate(&copy);
         }
         if uses_libdevice(mode) {
-            // Libdevice's `sin` and `cos` of one angle each reduce it. Ours share that, and are as fast alone.
-            let prefers_ours = |stand_in: &str| {
-                let name = stand_ins::in_libdevice(stand_in, mode).unwrap_or_default();
-                job.maths.is_none()
-                    && mode == FpMode::Contract
-                    && ["sin", "cos", "sinf", "cosf"]
-                        .iter()
-                        .any(|own| name == [LIBDEVICE, own].concat())
-            };
-            call_libdevice(
-                &copy,
-                stand_ins.iter().filter(|(_, stand_in)| !prefers_ours(stand_in)),
-                mode,
-            );
-        }
-        if mode == FpMode::Fast && !uses_libdevice(mode) {
+            call_libdevice(&copy, stand_ins, mode);
+        } else if mode == FpMode::Fast {
             portable_maths(module).into_iter().for_each(follow_caller);
         }
         for function in copy.definitions().filter(|function| !bodies.contains(&&function.name())) {
@@ -99,12 +85,9 @@ fn approximate(copy: &Module) {
     }
 }
 
-/// Points the calls of transcendental functions at libdevice, before their portable stand-ins take them.
-fn call_libdevice<'a>(
-    module: &Module,
-    stand_ins: impl IntoIterator<Item = &'a (String, String)>,
-    mode: FpMode,
-) {
+/// Points the calls of transcendental functions at libdevice, before their portable stand-ins take
+/// them.
+fn call_libdevice(module: &Module, stand_ins: &[(String, String)], mode: FpMode) {
     for (name, stand_in) in stand_ins {
         let function = stand_ins::in_libdevice(stand_in, mode).and_then(|name| module.get(&name));
         if let Some((replaced, function)) = module.get(name).zip(function) {
