@@ -115,6 +115,18 @@ cases! {
         same!(log; a.min(1.0).max(0.0) == 1.0, a.min(3.0).max(0.0).min(1.0) == 1.0, below_zero(b as f32).to_bits());
     }
 
+    fn limits_of_converted_and_nested_floats_are_as_written[256](log, a: f32, b: f64, edge: u8) {
+        let (nan, zero) = std::hint::black_box(if edge < 128 { (f64::NAN, -0.0) } else { (b + 0.0, a) });
+        let (wide, clamped) = (f64::from(zero), (nan as f32).clamp(0.0, 1.0));
+        same!(log; nan.min(1.0).max(0.0) == 1.0, (if wide < 0.0 { wide } else { 0.0 }).to_bits());
+        same!(log; if clamped < 1.0 { clamped } else { 1.0 });
+    }
+
+    fn a_floats_bits_may_be_the_amount_of_a_shift[256](log, value: u64, amount: u8) {
+        let amount = (f32::from(amount) + 0.5).to_bits();
+        same!(log; value.unbounded_shl(amount), value.unbounded_shr(amount), value.wrapping_shl(amount));
+    }
+
     fn a_loop_counts_across_the_ends_of_its_type[256](log, n: u8, salt: u32) {
         let stir = |state: u32, count: u32| state.wrapping_mul(state | 5) ^ count;
         let (first, mut state) = (std::hint::black_box((1 << 31) - u32::from(n % 16)), salt);

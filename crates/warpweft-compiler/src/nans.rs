@@ -2,7 +2,7 @@
 
 use crate::llvm::{Opcode, Value};
 
-const ARITHMETIC: [&str; 11] = [
+const ARITHMETIC: [&str; 12] = [
     "fadd",
     "fsub",
     "fmul",
@@ -12,6 +12,7 @@ const ARITHMETIC: [&str; 11] = [
     "fptrunc",
     "fptosi",
     "fptoui",
+    "llvm.canonicalize",
     "llvm.fma",
     "llvm.sqrt",
 ];

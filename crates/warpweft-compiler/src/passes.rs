@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::faults::llvm::nested_choices;
 use crate::graph::{self, Graph};
 use crate::llvm::Value;
 use crate::plan::Plan;
@@ -59,6 +60,10 @@ impl Pipeline {
     }
 
     pub(crate) fn run(&self, plan: &Plan, program: &mut Program) -> Result<(), Error> {
+        nested_choices::veiled(program, |program| self.run_passes(plan, program))
+    }
+
+    fn run_passes(&self, plan: &Plan, program: &mut Program) -> Result<(), Error> {
         if !plan.is_empty() && !self.is_thorough() {
             optimise::hints::apply(program)?;
             program.run("optimise", ESSENTIAL)?;

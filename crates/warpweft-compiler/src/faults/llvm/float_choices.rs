@@ -29,7 +29,8 @@ fn may_choose_a_zero(comparison: Value) -> bool {
             let is_conversion =
                 matches!(arm.opcode().and_then(Opcode::name), Some("fpext" | "fptrunc"));
             arm.is_constant()
-                || compared.contains(&if is_conversion { arm.operand(0) } else { arm })
+                || compared.contains(&arm)
+                || is_conversion && compared.contains(&arm.operand(0))
         };
         let arms = || select.operands().split_off(1);
         select.is(Opcode::SELECT)

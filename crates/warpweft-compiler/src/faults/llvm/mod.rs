@@ -12,6 +12,7 @@ mod invariant_loads;
 mod large_loads;
 mod moves;
 pub(crate) mod narrow_indices;
+pub(crate) mod nested_choices;
 mod remainders;
 mod sign_shifts;
 mod signatures;
@@ -39,10 +40,11 @@ const REPLACEMENTS: [Workaround; 5] = [
 ];
 
 /// These come once the helpers are inlined, and see their code too.
-const ADJUSTMENTS: [Workaround; 8] = [
+const ADJUSTMENTS: [Workaround; 9] = [
     by_value::rewrite,
     invariant_loads::rewrite,
     float_choices::rewrite,
+    nested_choices::rewrite,
     guarded_shifts::rewrite,
     sign_shifts::rewrite,
     narrow_indices::rewrite,

@@ -348,3 +348,19 @@ fn a_choice_that_may_be_between_two_zeros_is_no_minimum() {
     check_unchanged(&choice("olt", "1.0"));
     check_unchanged(&choice("ogt", "0.0"));
 }
+
+#[test]
+fn a_second_limit_that_replaces_a_nan_is_kept() {
+    let ir = "define float @f(float %x) {
+        %over = fcmp ogt float %x, 1.0\n%y = select i1 %over, float 1.0, float %x
+        %under = fcmp olt float %y, 1.0\n%z = select i1 %under, float %y, float 1.0\nret float %z
+    }";
+    let mut program = testing::program(ir, "sm_90");
+    super::nested_choices::veiled(&mut program, |it| it.run("test", "default<O3>")).unwrap();
+    let optimised = program.module.to_string();
+    assert!(
+        optimised.matches("select").count() == 2 && !optimised.contains("canonicalize"),
+        "{optimised}"
+    );
+    check(ir, |ptx| ptx.contains("setp.lt"));
+}

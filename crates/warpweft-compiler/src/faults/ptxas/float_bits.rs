@@ -1,7 +1,8 @@
-//! ptxas has two faults with a register that is written as a float and read as an integer, or the reverse.
+//! ptxas has three faults with a register that is written as a float and read as an integer, or the reverse.
 //!
 //! - Where a store takes only the low bytes of a register that a float instruction wrote, it stores the
 //!   float converted to an integer. A mask between the two makes it store the bits.
+//! - It converts such a register too where it is the amount of a 64-bit shift, unless that is hidden.
 //! - It shortens a chain of conversions that starts from a 0 or a 1, and ignores a link that reads a
 //!   float's bits as an integer, or the reverse. So the bits of `1.0` become 1, unless they are hidden.
 
@@ -16,17 +17,33 @@ fn is_float(ty: &str) -> bool {
     ty.starts_with('f') || ty.starts_with("bf")
 }
 
-pub(super) fn mask_narrow_stores(function: &Function) -> Edits {
+/// A move hides the type from ptxas.
+fn holds_float(function: &Function, register: &str) -> bool {
     let on_floats = |statement: &Statement| statement.opcode.split('.').skip(1).any(is_float);
-    // A move hides the type from ptxas.
-    let holds_float = |register: &str| {
-        function.writers(register).chain(function.readers(register)).any(on_floats)
-    };
+    function.writers(register).chain(function.readers(register)).any(on_floats)
+}
+
+pub(super) fn hide_from_shifts(function: &Function) -> Edits {
+    function.replace(|shift| {
+        let ("shl" | "shr", &[to, from, amount]) = (shift.name(), &shift.operands[..]) else {
+            return None;
+        };
+        (shift.ty().ends_with("64") && amount.starts_with('%') && holds_float(function, amount))
+            .then(|| {
+                let mut block = Block::default();
+                let hidden = block.hidden(32, amount);
+                block.then(shift.opcode, &[to, from, &hidden])
+            })
+    })
+}
+
+pub(super) fn mask_narrow_stores(function: &Function) -> Edits {
     function.replace(|store| {
         let bits: u32 = store.ty().strip_prefix(['b', 'u', 's'])?.parse().ok()?;
         let values = *store.sources().first().filter(|_| store.name() == "st")?;
-        let is_cut =
-            |value: &str| width(value).is_some_and(|width| width > bits) && holds_float(value);
+        let is_cut = |value: &str| {
+            width(value).is_some_and(|width| width > bits) && holds_float(function, value)
+        };
         names(values).any(is_cut).then(|| {
             let (mut block, mask) = (Block::default(), ((1u64 << bits) - 1).to_string());
             let masked = |(index, lane): (usize, &str)| {

@@ -26,7 +26,7 @@ use crate::llvm::{Module, Value};
 use crate::target::Program;
 
 /// The rules for PTX, in order. Each sees what those before it wrote.
-const IN_PTX: [fn(&Function) -> statements::Edits; 12] = [
+const IN_PTX: [fn(&Function) -> statements::Edits; 13] = [
     switches::in_ptx,
     complements::in_ptx,
     nans::in_ptx,
@@ -34,6 +34,7 @@ const IN_PTX: [fn(&Function) -> statements::Edits; 12] = [
     extremes::hide_compared_halves,
     high_words::hide_repeated_terms,
     float_bits::mask_narrow_stores,
+    float_bits::hide_from_shifts,
     absolute_values::in_ptx,
     comparisons::in_ptx,
     counters::in_ptx,
