@@ -127,6 +127,10 @@ cases! {
         same!(log; value.unbounded_shl(amount), value.unbounded_shr(amount), value.wrapping_shl(amount));
     }
 
+    fn a_wide_signed_shift_fills_its_high_word[256](log, value: i128, amount: u8) {
+        same!(log; (value >> amount.min(127) >> 1) as i64, (value >> (amount & 127) >> 64) as u8 & 1);
+    }
+
     fn a_loop_counts_across_the_ends_of_its_type[256](log, n: u8, salt: u32) {
         let stir = |state: u32, count: u32| state.wrapping_mul(state | 5) ^ count;
         let (first, mut state) = (std::hint::black_box((1 << 31) - u32::from(n % 16)), salt);

@@ -19,6 +19,7 @@ mod signatures;
 #[cfg(test)]
 mod tests;
 mod wide_conversions;
+mod wide_shifts;
 
 pub(crate) use self::by_value::copy_to_stack;
 use super::lanes::{each_lane, inline_ptx};
@@ -40,11 +41,12 @@ const REPLACEMENTS: [Workaround; 5] = [
 ];
 
 /// These come once the helpers are inlined, and see their code too.
-const ADJUSTMENTS: [Workaround; 9] = [
+const ADJUSTMENTS: [Workaround; 10] = [
     by_value::rewrite,
     invariant_loads::rewrite,
     float_choices::rewrite,
     nested_choices::rewrite,
+    wide_shifts::rewrite,
     guarded_shifts::rewrite,
     sign_shifts::rewrite,
     narrow_indices::rewrite,
