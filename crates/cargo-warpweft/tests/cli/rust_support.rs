@@ -40,7 +40,7 @@ fn all_that_cannot_run_is_reported_at_once_with_its_line_and_chain() {
 fn only_statics_that_one_side_writes_and_the_other_reads_are_refused() {
     let project = Project::fixture("statics");
     for line in ["build", "build --release"] {
-        check_marks(&project, line, &["src/main.rs", "settings/src/lib.rs"]);
+        check_marks(&project, line, &["src/main.rs", "src/false_caches.rs", "settings/src/lib.rs"]);
     }
     // What is left compares a kernel's results with the host's.
     project.edit("src/main.rs", "refused(&device)?;", "");

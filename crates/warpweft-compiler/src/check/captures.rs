@@ -1,14 +1,16 @@
 //! Closures that reach host memory.
 //!
 //! The collect stage has found which of a closure's words are pointers. This follows them through the
-//! optimised code, and refuses an access or a call through one. It also refuses one that leaves the
-//! thread's registers and stack, since other threads and later launches could then use it.
+//! optimised code, and refuses an access or a call through one, and a comparison of one with an address
+//! on the device. It also refuses one that leaves the thread's registers and stack, since other threads
+//! and later launches could then use it.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::trace::{Problem, Problems};
 use crate::flow::{Effect, Event, Flow, Linked, Scope};
-use crate::llvm::{Module, Value};
+use crate::llvm::{Module, Opcode, Value};
 use crate::plan::Kernel;
 
 const HELP: &str = "a GPU cannot follow a captured reference or function pointer: capture the value itself \
@@ -23,21 +25,28 @@ pub(super) fn find(module: &Module, kernel: &Kernel, entry: Value, reach: &[Valu
             continue;
         };
         let mut code = Linked::new(reach);
+        let mut captured = HashSet::new();
         let mut follow = |scope, bytes: &Range<i64>| {
-            Flow::new(module, &mut code, scope).follow_param(
-                entry,
-                closure,
-                std::slice::from_ref(bytes),
-            )
+            let mut flow = Flow::new(module, &mut code, scope);
+            let events = flow.follow_param(entry, closure, std::slice::from_ref(bytes));
+            let comparisons = events.iter().filter(|event| event.effect == Effect::Compares);
+            let compared = comparisons.flat_map(|event| event.site.value.operands());
+            captured.extend(compared.filter(|&value| flow.is_aim(value)));
+            events
         };
         let mut events: Vec<_> =
             facts.pointers.iter().flat_map(|bytes| follow(Scope::Pointer, bytes)).collect();
-        events.retain(|event| event.effect != Effect::Loads);
         if facts.pointers.is_empty() {
             // An integer is harmless, unless the code goes on to make an address of it.
             events = follow(Scope::Registers, &(0..param.size as i64));
             events.retain(is_use);
         }
+        // A comparison with null or with another captured pointer gives the host's answer.
+        let is_devices = |value: Value| is_address(value) && !captured.contains(&value);
+        events.retain(|event| match event.effect {
+            Effect::Compares => event.site.value.operands().into_iter().any(is_devices),
+            effect => effect != Effect::Loads,
+        });
 
         // Where a use has been found, the way there is of no interest.
         let is_used = events.iter().any(is_use);
@@ -57,5 +66,12 @@ pub(super) fn find(module: &Module, kernel: &Kernel, entry: Value, reach: &[Valu
 }
 
 fn is_use(event: &Event) -> bool {
-    matches!(event.effect, Effect::Reads(_) | Effect::Writes(_) | Effect::Calls)
+    matches!(event.effect, Effect::Reads(_) | Effect::Writes(_) | Effect::Calls | Effect::Compares)
+}
+
+fn is_address(value: Value) -> bool {
+    if value.is_constant() {
+        return !value.globals_within().is_empty();
+    }
+    value.ty().is_pointer() || value.is(Opcode::PTR_TO_INT)
 }

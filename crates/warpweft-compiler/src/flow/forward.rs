@@ -2,7 +2,7 @@
 
 use super::link::{Aim, Link};
 use super::span::Span;
-use super::{Code, Effect, Flow, MAX_LOADS, Port, Scope, Site, is_arithmetic, pairs};
+use super::{Code, Effect, Flow, MAX_LOADS, Port, Scope, Site, checked_length, is_arithmetic, pairs};
 use crate::llvm::{Opcode, Value};
 
 impl<C: Code> Flow<'_, C> {
@@ -94,7 +94,15 @@ impl<C: Code> Flow<'_, C> {
             Opcode::CMP_XCHG if is_operand(2) => self.store(at, value, user.operand(0), link),
             Opcode::GEP if is_operand(0) => {
                 let (bytes, stride) = self.step(user);
-                self.forward(at, link.moved(bytes, stride));
+                let mut moved = link.moved(bytes, stride);
+                if let Aim::At(Some(offsets)) = link.aim
+                    && link.is_direct()
+                    && stride > 0
+                    && let Some(length) = checked_length(user)
+                {
+                    moved.aim = Aim::At(offsets.indexed(stride, length));
+                }
+                self.forward(at, moved);
             }
             // This is how rustc makes a pointer of an integer that is not meant to be dereferenced.
             Opcode::GEP
@@ -113,6 +121,9 @@ impl<C: Code> Flow<'_, C> {
                 if let Some(bytes) = field.within(self.size_of(user)) {
                     self.forward(at, link.in_bytes(bytes));
                 }
+            }
+            Opcode::ICMP if self.scope == Scope::Pointer && link.is_direct() => {
+                self.report(at, link.aim, Effect::Compares);
             }
             Opcode::RET => self.give_back(at.frame, Port::Result, link.clone()),
             Opcode::CALL | Opcode::INVOKE => self.visit_call(at, value, link),

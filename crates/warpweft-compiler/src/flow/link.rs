@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use super::span::Span;
+use super::span::{Offsets, Span};
 use crate::llvm::Value;
 
 /// The pointer that a link ends in.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Aim {
     /// The client's pointer, plus this offset if that is known.
-    At(Option<i64>),
+    At(Option<Offsets>),
     /// A pointer that was read, in any number of steps, from what the client's has at this offset.
-    Behind(Option<i64>),
+    Behind(Option<Offsets>),
     /// What this call goes through. It is followed backwards, to find the callees.
     CalleeOf(Value),
     /// This function's address. It is followed to find the callers.
@@ -99,7 +99,7 @@ impl Link {
                 slot.bytes = slot.bytes.shifted(bytes.wrapping_neg()).repeated(stride)
             }
             (None, Aim::At(offset)) => {
-                *offset = offset.filter(|_| stride == 0).map(|offset| offset.wrapping_add(bytes));
+                *offset = offset.filter(|_| stride == 0).and_then(|offset| offset.shifted(bytes));
             }
             _ => {}
         }

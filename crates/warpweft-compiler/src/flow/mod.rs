@@ -25,6 +25,7 @@ use std::ops::Range;
 pub(crate) use self::link::Aim;
 use self::link::Link;
 pub(crate) use self::linked::Linked;
+pub(crate) use self::span::Offsets;
 use crate::llvm::{Module, Opcode, Type, Value};
 
 /// A longer path is taken for a recursive data structure.
@@ -87,6 +88,8 @@ pub(crate) enum Effect {
     /// It reads this many bytes through it, if that is known.
     Reads(Option<i64>),
     Writes(Option<i64>),
+    /// It compares it. Only [`Scope::Pointer`] reports this.
+    Compares,
     /// It calls it.
     Calls,
     /// It gives it to this function or assembly, which is foreign or [known](Code::is_known).
@@ -218,7 +221,7 @@ impl<'a, C: Code> Flow<'a, C> {
 
     /// Follows the address of a variable.
     pub(crate) fn follow_global(&mut self, variable: Value) -> Vec<Event> {
-        self.spread(variable, Link::new(Aim::At(Some(0))));
+        self.spread(variable, Link::new(Aim::At(Some(Offsets::ZERO))));
         self.solve();
         self.events.clone()
     }
@@ -392,6 +395,24 @@ impl<'a, C: Code> Flow<'a, C> {
         };
         instruction.indices().into_iter().fold(start, descend).1
     }
+}
+
+/// How many values the one index of a `getelementptr` can have, if a bounds check comes just before.
+fn checked_length(gep: Value) -> Option<i64> {
+    let index = match gep.operands()[1..] {
+        [index] => index,
+        [first, index] if first.is_zero() && gep.stepped_type().is_array() => index,
+        _ => return None,
+    };
+    let mut ways_in = gep.function().blocks();
+    ways_in.retain(|from| from.successors().contains(&gep.block()));
+    let [from] = ways_in[..] else { return None };
+    let is_passed = matches!(from.successors()[..], [yes, no] if yes == gep.block() && no != yes);
+    let branch = from.terminator();
+    let check = (is_passed && branch.is(Opcode::BRANCH)).then(|| branch.operand(0))?;
+    let is_bound =
+        check.is(Opcode::ICMP) && check.predicate_name() == "ult" && check.operand(0) == index;
+    is_bound.then(|| check.operand(1).as_int())?.filter(|&length| length > 0)
 }
 
 /// Whether an instruction can compute an address from one that is an integer.

@@ -60,6 +60,42 @@ impl Span {
     }
 }
 
+/// The offsets that a pointer may have in an object: from `first` to `last`, in steps of `stride`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Offsets {
+    first: i64,
+    last: i64,
+    stride: i64,
+}
+
+impl Offsets {
+    pub(super) const ZERO: Offsets = Offsets { first: 0, last: 0, stride: 0 };
+
+    pub(crate) fn is_exact(self) -> bool {
+        self.first == self.last
+    }
+
+    pub(super) fn shifted(self, bytes: i64) -> Option<Offsets> {
+        let (first, last) = (self.first.checked_add(bytes)?, self.last.checked_add(bytes)?);
+        Some(Offsets { first, last, ..self })
+    }
+
+    /// The offsets of `count` elements of `stride` bytes, which start at these.
+    pub(super) fn indexed(self, stride: i64, count: i64) -> Option<Offsets> {
+        let last = self.last.checked_add(stride.checked_mul(count - 1)?)?;
+        Some(Offsets { last, stride: gcd(self.stride, stride), ..self })
+    }
+
+    /// Whether `size` bytes at these offsets may meet `other_size` bytes at the others.
+    pub(crate) fn meet(self, size: i64, other: Offsets, other_size: i64) -> bool {
+        let period = gcd(self.stride, other.stride);
+        let gap = other.first.wrapping_sub(self.first).checked_rem_euclid(period);
+        self.first < other.last.saturating_add(other_size)
+            && other.first < self.last.saturating_add(size)
+            && gap.is_none_or(|gap| gap < size || period - gap < other_size)
+    }
+}
+
 fn gcd(a: i64, b: i64) -> i64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }

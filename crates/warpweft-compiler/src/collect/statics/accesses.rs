@@ -1,31 +1,53 @@
 //! What one side does to a static, and to the memory that the static owns.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use warpweft_image::Source;
 
+use super::attempts;
 use super::caches::{Fill, Fills};
 use super::sides::{Side, Sources, View};
-use crate::flow::{Aim, Effect, Event, Flow, Scope, Site};
+use crate::flow::{Aim, Effect, Event, Flow, Offsets, Scope, Site};
 use crate::llvm::{Location, Module, Value};
 use crate::{check, path};
 
+/// Some bytes of a static.
+#[derive(Clone, Copy)]
+struct Bytes {
+    /// Where they start, if that is known.
+    start: Option<Offsets>,
+    size: i64,
+}
+
 pub(super) struct Access {
     /// The bytes of the static. For memory that it owns, those of the pointer.
-    bytes: Range<i64>,
+    bytes: Bytes,
     /// The instructions that make the access or call what does, in functions that found the static
     /// by themselves.
     origins: Vec<Value>,
     /// Whether nothing more is known than that code which cannot be followed has the address.
     pub(super) is_assumed: bool,
-    /// How a write fills the static, if it could be that of a cache.
-    pub(super) fill: Option<Fill>,
+    /// How a write fills the static from each of its origins, if it could be that of a cache.
+    pub(super) fill: Option<Vec<Fill>>,
+    /// Whether a read can happen although this side has not tried to fill the static.
+    pub(super) is_early: bool,
+    event: Event,
 }
 
 impl Access {
     pub(super) fn overlaps(&self, other: &Access) -> bool {
-        self.bytes.start < other.bytes.end && other.bytes.start < self.bytes.end
+        let starts = self.bytes.start.zip(other.bytes.start);
+        starts.is_none_or(|(own, others)| own.meet(self.bytes.size, others, other.bytes.size))
+    }
+
+    /// Whether it is to one known place in the static itself.
+    pub(super) fn is_exact(&self) -> bool {
+        matches!(self.event.aim, Aim::At(Some(start)) if start.is_exact())
+    }
+
+    /// Whether it is the call that runs the closure of a `Once`.
+    pub(super) fn is_once(&self) -> bool {
+        is_once(&self.event)
     }
 
     /// Where each origin is written, beneath any calls that rustc inlined.
@@ -82,13 +104,13 @@ impl Accesses {
                 },
                 // What a filled cell lends is nearly always immutable, and goes everywhere.
                 Effect::Lost => (true, matches!(aim, Aim::At(_)) && !is_once_cell, None),
-                Effect::Loads | Effect::Calls | Effect::Escapes => continue,
+                Effect::Loads | Effect::Compares | Effect::Calls | Effect::Escapes => continue,
             };
             // A read of owned memory follows one of the pointer to it, which stands for both.
             let (reads, bytes) = match aim {
-                Aim::At(Some(start)) => (reads, start..size.map_or(i64::MAX, |size| start + size)),
-                Aim::Behind(Some(start)) => (false, start..start + 1),
-                _ => (reads && aim == Aim::At(None), 0..i64::MAX),
+                Aim::At(start) => (reads, Bytes { start, size: size.unwrap_or(i64::MAX) }),
+                Aim::Behind(start) => (false, Bytes { start, size: 1 }),
+                _ => continue,
             };
             if !reads && !writes {
                 continue;
@@ -97,11 +119,42 @@ impl Accesses {
             let origins: Vec<_> =
                 origins(fills.flow, site).into_iter().map(|site| site.value).collect();
             let access =
-                |fill| Access { bytes: bytes.clone(), origins: origins.clone(), is_assumed, fill };
+                |fill| Access { bytes, origins: origins.clone(), is_assumed, fill, is_early: false, event };
             found.reads.extend(reads.then(|| access(None)));
             found.writes.extend(writes.then(|| access(fills.of(site).filter(|_| !is_assumed))));
         }
+        found.mark_early_reads(&mut fills, side, variable);
         found
+    }
+
+    fn mark_early_reads(&mut self, fills: &mut Fills, side: Side, variable: Value) {
+        let filling: Vec<_> = self.writes.iter().filter(|write| write.fill.is_some()).collect();
+        let is_once_cell = filling.iter().any(|write| write.is_once());
+        let name = variable.name();
+        let is_named_in = |function: Value| {
+            let operands = function.instructions().into_iter().flat_map(Value::operands);
+            let constants = operands.filter(|operand| operand.is_constant());
+            constants.flat_map(Value::globals_within).any(|global| global.name() == name)
+        };
+        // What a cache lends has been filled. So only the flag of a once cell is of interest, and of
+        // another static only what is read by its name.
+        let is_of_interest = |read: &Access| {
+            let mut met = filling.iter().filter(|write| write.overlaps(read));
+            matches!(read.event.effect, Effect::Reads(_))
+                && if is_once_cell {
+                    read.is_exact() && met.any(|write| write.is_once() && write.is_exact())
+                } else {
+                    met.next().is_some()
+                        && read.origins.iter().any(|origin| is_named_in(origin.function()))
+                }
+        };
+        let reads = self.reads.iter().filter(|read| is_of_interest(read));
+        let reads = reads.map(|read| read.event.site).collect();
+        let all = filling.iter().flat_map(|write| write.fill.iter().flatten());
+        let early = attempts::early_reads(fills, side, all.flat_map(Fill::attempts).collect(), reads);
+        for read in &mut self.reads {
+            read.is_early = early.contains(&read.event.site);
+        }
     }
 
     /// The writes of this side that the other would read, if there were one copy.
@@ -129,7 +182,7 @@ pub(super) fn call_chains(flow: &mut Flow<View>, site: Site) -> Vec<Site> {
     found
 }
 
-fn origins(flow: &mut Flow<View>, site: Site) -> Vec<Site> {
+pub(super) fn origins(flow: &mut Flow<View>, site: Site) -> Vec<Site> {
     call_chains(flow, site).into_iter().filter(|&site| flow.is_origin(site)).collect()
 }
 

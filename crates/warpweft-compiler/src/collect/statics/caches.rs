@@ -1,35 +1,63 @@
 //! Tells a cache, which each side fills for itself, from a static that carries data between them.
 //!
 //! A write is a fill if it happens only after a test of the static or under a `Once`, and its value
-//! is made of nothing but constants and calls. A static is a cache if all its writes are fills, and
-//! the two sides make theirs of the same constants and the same code.
+//! is made of nothing but constants and calls, as is whatever else decides on it after the test. A
+//! static is a cache if all its writes are fills, all of them on both sides are made of the same
+//! constants and the same code, and no read comes before an [attempt](super::attempts) to fill it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::accesses::{self, Access, Accesses, Known};
+use super::branches::{self, is_cleanup};
 use super::equivalence::Equivalence;
 use super::sides::{Sources, View};
 use crate::flow::{Effect, Event, Flow, Site};
-use crate::llvm::{Block, Location, Module, Opcode, Value};
+use crate::llvm::{Location, Module, Opcode, Value};
 use crate::path;
 
 /// How many calls above the function that names a static its test may be.
-const MAX_CALLERS: usize = 12;
+pub(super) const MAX_CALLERS: usize = 12;
 /// A value that is made of more than this is not taken for a cache's.
 const MAX_SLICE: usize = 4000;
 
+#[derive(Default)]
 pub(super) struct Fill {
     /// The constants and functions that the value is made of.
     ingredients: Vec<Value>,
+    /// Those that decide, after the test, whether it is written.
+    conditions: Vec<Value>,
+    /// Whether callers give different constants for it, so that the first of them decides.
+    is_contested: bool,
     guards: Guards,
+}
+
+impl Fill {
+    /// The instructions that fill the static unless it is full.
+    pub(super) fn attempts(&self) -> impl Iterator<Item = Site> {
+        self.guards.tests.iter().chain(&self.guards.once_calls).copied()
+    }
+
+    fn parts(&self) -> impl Iterator<Item = Value> {
+        self.ingredients.iter().chain(&self.conditions).copied()
+    }
 }
 
 /// What decides whether a write happens.
 #[derive(Default)]
 struct Guards {
-    is_once: bool,
+    once_calls: Vec<Site>,
     /// The branches, and the calls through the static itself.
-    tests: Vec<Value>,
+    tests: Vec<Site>,
+    /// What else is tested between those and the write.
+    conditions: Vec<Site>,
+    /// The functions on the way to the write that are called after the test.
+    beneath: Vec<Value>,
+}
+
+impl Guards {
+    fn is_once(&self) -> bool {
+        !self.once_calls.is_empty()
+    }
 }
 
 /// Whether the writes that each side would see of the other only fill a cache.
@@ -43,22 +71,77 @@ pub(super) fn is_cache(
     if is_private_to_published_crate(path, host, device) {
         return true;
     }
-    let ingredients = |writes: &[&Access]| {
-        let fills: Option<Vec<_>> = writes.iter().map(|write| write.fill.as_ref()).collect();
-        let all = fills?.into_iter().flat_map(|fill| fill.ingredients.iter().copied());
-        Some(all.collect::<HashSet<_>>()).filter(|_| !writes.is_empty())
+    let is_early = |(accesses, _): (&Accesses, _), writes: &[&Access]| {
+        let mut early = accesses.reads.iter().filter(|read| read.is_early);
+        early.any(|read| writes.iter().any(|write| write.overlaps(read)))
     };
-    let Some((ours, theirs)) = ingredients(host).zip(ingredients(device)) else { return false };
-    let mut equivalence = Equivalence::new(layout, sources);
-    let mut covers = |all: &HashSet<Value>, others: &HashSet<Value>| {
-        others.iter().all(|&other| all.iter().any(|&own| equivalence.holds(own, other)))
+    if is_early(sides[0], device) || is_early(sides[1], host) {
+        return false;
+    }
+    let (host, device) = (rivals(sides[0], device), rivals(sides[1], host));
+    let parts = |writes: &[&Access]| {
+        let are_fills = !writes.is_empty() && writes.iter().all(|write| write.fill.is_some());
+        are_fills.then(|| fills(writes).flat_map(Fill::parts).collect::<HashSet<_>>())
     };
-    let is_once = |write: &&Access| write.fill.as_ref().is_some_and(|fill| fill.guards.is_once);
-    let is_flag = ours.iter().all(|ingredient| ingredient.globals_within().is_empty())
-        && !host.iter().any(is_once);
-    covers(&ours, &theirs)
-        && covers(&theirs, &ours)
+    let Some((ours, theirs)) = parts(&host).zip(parts(&device)) else { return false };
+    let equivalence = &mut Equivalence::new(layout, sources);
+    let is_flag = fills(&host).all(|fill| {
+        !fill.guards.is_once() && fill.ingredients.iter().all(|it| it.globals_within().is_empty())
+    });
+    are_alike(equivalence, &ours, &theirs)
+        && has_one_filling(equivalence, &host)
+        && has_one_filling(equivalence, &device)
         && !(is_flag && sides.iter().any(|(accesses, writes)| is_watched(accesses, writes)))
+}
+
+/// A side's writes that the other would see. If the other reads nothing, these are the writes that
+/// stand in for the other's.
+fn rivals<'a>((own, seen): (&'a Accesses, &[&'a Access]), others: &[&Access]) -> Vec<&'a Access> {
+    if !seen.is_empty() {
+        return seen.to_vec();
+    }
+    own.writes.iter().filter(|write| others.iter().any(|other| other.overlaps(write))).collect()
+}
+
+fn fills<'a>(writes: &[&'a Access]) -> impl Iterator<Item = &'a Fill> {
+    writes.iter().flat_map(|write| write.fill.iter().flatten())
+}
+
+fn are_alike(equivalence: &mut Equivalence, a: &HashSet<Value>, b: &HashSet<Value>) -> bool {
+    let mut covers = |all: &HashSet<Value>, others: &HashSet<Value>| {
+        others.difference(all).all(|&other| all.iter().any(|&own| equivalence.holds(own, other)))
+    };
+    covers(a, b) && covers(b, a)
+}
+
+/// Whether it makes no difference which of one side's fills of a place comes first.
+fn has_one_filling(equivalence: &mut Equivalence, writes: &[&Access]) -> bool {
+    // A filling is one call of a `Once`, or all the writes that one test guards.
+    let mut fillings: Vec<(Vec<&Access>, HashSet<Value>)> = Vec::new();
+    let mut by_test: HashMap<Value, (Vec<&Access>, HashSet<Value>)> = HashMap::new();
+    for &write in writes.iter().filter(|write| write.is_exact()) {
+        for fill in write.fill.iter().flatten() {
+            if fill.is_contested {
+                return false;
+            }
+            if write.is_once() && fill.guards.is_once() {
+                fillings.push((vec![write], fill.parts().collect()));
+            }
+            for test in fill.guards.tests.iter().filter(|_| !fill.guards.is_once()) {
+                let (places, parts) = by_test.entry(test.value).or_default();
+                places.push(write);
+                parts.extend(fill.parts());
+            }
+        }
+    }
+    fillings.extend(by_test.into_values());
+    fillings.iter().enumerate().all(|(index, (places, parts))| {
+        let mut earlier = fillings[..index].iter();
+        earlier.all(|(others, other_parts)| {
+            !places.iter().any(|place| others.iter().any(|other| other.overlaps(place)))
+                || are_alike(equivalence, parts, other_parts)
+        })
+    })
 }
 
 /// A published crate's own code writes the static alike on both sides. Its user could not tag it, and
@@ -78,11 +161,11 @@ fn is_private_to_published_crate(path: &str, host: &[&Access], device: &[&Access
 /// Whether a function reads the static without being one that fills it. If the static only ever gets
 /// a literal, that function wants to know whether something has happened.
 fn is_watched(accesses: &Accesses, writes: &[&Access]) -> bool {
-    let tests = writes.iter().flat_map(|write| &write.fill).flat_map(|fill| &fill.guards.tests);
+    let tests = fills(writes).flat_map(|fill| &fill.guards.tests);
     let places = writes
         .iter()
         .flat_map(|write| write.places())
-        .chain(tests.filter_map(|&test| accesses::place(test)));
+        .chain(tests.filter_map(|test| accesses::place(test.value)));
     let fillers: HashSet<_> = places.map(|place| place.function).collect();
     let reads =
         accesses.reads.iter().filter(|read| writes.iter().any(|write| write.overlaps(read)));
@@ -96,13 +179,18 @@ pub(super) struct Fills<'f, 'a, 's> {
     readers: HashSet<Value>,
     /// The calls that fill it as a once cell.
     once_calls: HashSet<Value>,
+    /// The origin of the write in hand. Calls that bring the pointer from another do not count.
+    origin: Option<Site>,
 }
 
 /// What a value is computed from.
 #[derive(Default)]
 struct Slice {
     ingredients: Vec<Value>,
-    reads_static: bool,
+    /// The reads of the static among its inputs.
+    reads: Vec<Value>,
+    /// The functions that get different constants for one of its inputs.
+    contested: Vec<Value>,
     /// Whether it has some input that is not known, such as an argument of a kernel.
     is_open: bool,
 }
@@ -117,10 +205,25 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
             .filter(|event| accesses::is_once(event))
             .map(|event| event.site.value)
             .collect();
-        Fills { flow, readers, once_calls }
+        Fills { flow, readers, once_calls, origin: None }
     }
 
-    pub(super) fn of(&mut self, write: Site) -> Option<Fill> {
+    /// How a write fills the static from each of its origins, if it does from all.
+    pub(super) fn of(&mut self, write: Site) -> Option<Vec<Fill>> {
+        let origins = accesses::origins(self.flow, write);
+        if origins.len() < 2 {
+            return self.fill(write).map(|fill| vec![fill]);
+        }
+        let from = |origin| {
+            self.origin = Some(origin);
+            self.fill(write)
+        };
+        let fills = origins.into_iter().map(from).collect();
+        self.origin = None;
+        fills
+    }
+
+    fn fill(&mut self, write: Site) -> Option<Fill> {
         let instruction = write.value;
         let inputs = match instruction.opcode()? {
             Opcode::STORE => vec![instruction.operand(0)],
@@ -139,16 +242,24 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
         let mut guards = Guards::default();
         // The closure of a once cell stands for all that it writes there.
         if self.is_within_once(write, &mut HashSet::new()) || is_cleanup(instruction.block()) {
-            return Some(Fill { ingredients: Vec::new(), guards });
+            return Some(Fill::default());
         }
         if !self.is_guarded(write, MAX_CALLERS, &mut guards, &mut HashSet::new()) {
             return None;
         }
         let slice = self.slice(inputs.into_iter().map(|input| write.with(input)).collect(), true);
         // What runs once may build on what it has written, or call a function that the static holds.
-        let is_closed =
-            !slice.is_open && (!slice.reads_static || guards.is_once && guards.tests.is_empty());
-        is_closed.then_some(Fill { ingredients: slice.ingredients, guards })
+        let is_once = guards.is_once() && guards.tests.is_empty();
+        // The closure of a `Once` has all its inputs checked with the `Once` itself.
+        let conditions = self.slice(if is_once { Vec::new() } else { guards.conditions.clone() }, true);
+        let is_closed = !slice.is_open && !conditions.is_open && (slice.reads.is_empty() || is_once);
+        let mut contested = slice.contested.iter().chain(&conditions.contested);
+        is_closed.then_some(Fill {
+            is_contested: contested.any(|function| !guards.beneath.contains(function)),
+            ingredients: slice.ingredients,
+            conditions: conditions.ingredients,
+            guards,
+        })
     }
 
     /// Whether the pointer only ever gets to a site through one of the calls that fill the cell.
@@ -170,7 +281,7 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
     ) -> bool {
         let is_once = |function: Value| accesses::known(function) == Some(Known::Once);
         if site.value.callee().is_some_and(is_once) || is_once(self.flow.function(site)) {
-            guards.is_once = true;
+            guards.once_calls.push(site);
             return true;
         }
         if is_cleanup(site.value.block()) || !seen.insert(site) {
@@ -184,20 +295,60 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
         if !calls.is_empty()
             && calls.into_iter().all(|call| self.is_guarded(call, callers, &mut above, seen))
         {
-            guards.is_once |= above.is_once;
+            guards.once_calls.extend(above.once_calls);
             guards.tests.extend(above.tests);
+            guards.conditions.extend(above.conditions);
+            guards.conditions.extend(self.conditions(site, None));
+            guards.beneath.extend(above.beneath);
+            guards.beneath.push(self.flow.function(site));
             return true;
         }
         let test = self.test_before(site);
-        guards.tests.extend(test);
-        if test.is_none() {
+        let Some(test) = test else {
             seen.remove(&site);
-        }
-        test.is_some()
+            return false;
+        };
+        guards.tests.push(site.with(test));
+        guards.conditions.extend(self.conditions(site, Some(test)));
+        true
     }
 
-    fn callers(&mut self, site: Site) -> Vec<Site> {
+    /// What decides, besides the static, whether a site is reached from a test or from the start of
+    /// its function.
+    pub(super) fn conditions(&mut self, site: Site, test: Option<Value>) -> Vec<Site> {
+        // An atomic operation chooses its instruction by the ordering.
+        if path::path(&self.flow.function(site).name()).contains("core::sync::atomic::") {
+            return Vec::new();
+        }
+        let mut found = branches::deciding(site.value.block());
+        found.retain(|&branch| {
+            test.is_none_or(|test| {
+                test == branch || !test.is_call() && branches::dominates(test, branch)
+            })
+        });
+        let terms = found.into_iter().flat_map(|branch| branches::terms(branch.operand(0)));
+        terms.map(|term| site.with(term)).filter(|&term| self.reads_in(term).is_empty()).collect()
+    }
+
+    /// The reads of the static that a value is computed from, in its own function.
+    pub(super) fn reads_in(&mut self, value: Site) -> Vec<Value> {
+        self.slice(vec![value], false).reads
+    }
+
+    /// Whether values are made of nothing but constants and calls.
+    pub(super) fn are_closed(&mut self, values: Vec<Site>) -> bool {
+        !self.slice(values, true).is_open
+    }
+
+    pub(super) fn callers(&mut self, site: Site) -> Vec<Site> {
         let mut calls = self.flow.callers(site);
+        if let Some(origin) = self.origin.filter(|_| !self.flow.is_origin(site)) {
+            let mut own = calls.clone();
+            own.retain(|&call| accesses::origins(self.flow, call).contains(&origin));
+            if !own.is_empty() {
+                calls = own;
+            }
+        }
         calls.retain(|&call| !self.is_in_unused_shim(call));
         calls
     }
@@ -219,10 +370,8 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
 
     /// An instruction of the site's function that reaches it or not, by what the static holds.
     fn test_before(&mut self, site: Site) -> Option<Value> {
-        let block = site.value.block();
-        let branches = block.function().blocks().into_iter().filter(|&from| decides(from, block));
-        let mut tests: Vec<_> =
-            branches.map(|from| (from.terminator(), from.terminator().operand(0))).collect();
+        let branches = branches::deciding(site.value.block()).into_iter();
+        let mut tests: Vec<_> = branches.map(|branch| (branch, branch.operand(0))).collect();
         tests.extend(
             site.value
                 .callee()
@@ -231,7 +380,7 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
         );
         let mut tests = tests.into_iter();
         tests
-            .find(|&(_, input)| self.slice(vec![site.with(input)], false).reads_static)
+            .find(|&(_, input)| !self.reads_in(site.with(input)).is_empty())
             .map(|(test, _)| test)
     }
 
@@ -247,7 +396,7 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
             if slice.is_open {
                 break;
             }
-            slice.reads_static |= self.readers.contains(&value);
+            slice.reads.extend(self.readers.get(&value));
             if self.flow.is_aim(value) && is_whole || value.is_constant() && value.is_undefined() {
                 continue;
             }
@@ -262,6 +411,11 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
                 Some(Opcode::ALLOCA) => writers(value),
                 Some(Opcode::GEP) => {
                     value.operands().into_iter().filter(|index| index.as_int().is_none()).collect()
+                }
+                Some(Opcode::PHI) if is_whole => {
+                    let mut choices = branches::choosing(value);
+                    choices.retain(|&choice| self.reads_in(site.with(choice)).is_empty());
+                    [value.operands(), choices].concat()
                 }
                 Some(_) => value.operands(),
                 None => {
@@ -278,6 +432,9 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
                     let arguments: Option<Vec<_>> =
                         self.callers(site).iter().map(argument).collect();
                     slice.is_open |= arguments.as_ref().is_none_or(Vec::is_empty);
+                    let given = arguments.iter().flatten().map(|argument| argument.value);
+                    let literals: HashSet<_> = given.filter(|&it| is_literal(it)).collect();
+                    slice.contested.extend((literals.len() > 1).then(|| self.flow.function(site)));
                     pending.extend(arguments.into_iter().flatten());
                     continue;
                 }
@@ -288,27 +445,8 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
     }
 }
 
-/// Whether a block runs only while a panic unwinds.
-fn is_cleanup(block: Block) -> bool {
-    let entry = block.function().blocks()[0];
-    block != entry && !entry.descendants().contains(&block)
-}
-
-/// Whether one way out of `from` leads to `block`, and another goes on without it.
-fn decides(from: Block, block: Block) -> bool {
-    let leads_there = |start: Block| {
-        let (mut seen, mut pending) = (HashSet::from([from, start]), vec![start]);
-        while let Some(next) = pending.pop() {
-            pending.extend(next.successors().into_iter().filter(|&next| seen.insert(next)));
-        }
-        start != from && seen.contains(&block) && block != from
-    };
-    let is_dead_end =
-        |block: &Block| block.successors().is_empty() && !block.terminator().is(Opcode::RET);
-    let ways: Vec<_> = from.successors().into_iter().filter(|way| !is_dead_end(way)).collect();
-    ways.len() > 1
-        && ways.iter().any(|&way| leads_there(way))
-        && !ways.iter().all(|&way| leads_there(way))
+fn is_literal(value: Value) -> bool {
+    value.is_constant() && !value.is_undefined() && value.globals_within().is_empty()
 }
 
 /// The values that are stored in a local, and the calls that may write to it.

@@ -17,7 +17,7 @@ use crate::target::{PtxVersion, Target};
 use crate::{Error, Job, Purpose, path};
 
 /// What runs one thread of a kernel. On the host, only the CPU device calls it.
-const KERNEL_ENTRY: &str = "__warpweft_entry";
+pub(super) const KERNEL_ENTRY: &str = "__warpweft_entry";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
