@@ -2,7 +2,9 @@
 
 use super::link::{Aim, Link};
 use super::span::Span;
-use super::{Code, Effect, Flow, MAX_LOADS, Port, Scope, Site, checked_length, is_arithmetic, pairs};
+use super::{
+    Code, Effect, Flow, MAX_LOADS, Port, Scope, Site, checked_length, is_arithmetic, pairs,
+};
 use crate::llvm::{Opcode, Value};
 
 impl<C: Code> Flow<'_, C> {

@@ -26,7 +26,7 @@ pub(crate) use self::link::Aim;
 use self::link::Link;
 pub(crate) use self::linked::Linked;
 pub(crate) use self::span::Offsets;
-use crate::llvm::{Module, Opcode, Type, Value};
+use crate::llvm::{Block, Module, Opcode, Type, Value};
 
 /// A longer path is taken for a recursive data structure.
 const MAX_LOADS: usize = 8;
@@ -410,9 +410,24 @@ fn checked_length(gep: Value) -> Option<i64> {
     let is_passed = matches!(from.successors()[..], [yes, no] if yes == gep.block() && no != yes);
     let branch = from.terminator();
     let check = (is_passed && branch.is(Opcode::BRANCH)).then(|| branch.operand(0))?;
-    let is_bound =
-        check.is(Opcode::ICMP) && check.predicate_name() == "ult" && check.operand(0) == index;
+    let is_bound = check.is(Opcode::ICMP)
+        && check.predicate_name() == "ult"
+        && (check.operand(0) == index || is_reloaded(check.operand(0), branch, index, gep.block()));
     is_bound.then(|| check.operand(1).as_int())?.filter(|&length| length > 0)
+}
+
+/// Whether `again` loads what `first` did, with only `branch` to `block` and no write between them.
+/// rustc loads an index twice if its address is taken anywhere.
+fn is_reloaded(first: Value, branch: Value, again: Value, block: Block) -> bool {
+    let are_loads = first.is(Opcode::LOAD) && again.is(Opcode::LOAD);
+    if !are_loads || first.operand(0) != again.operand(0) {
+        return false;
+    }
+    let before = std::iter::successors(Some(first), |it| it.next());
+    let after = block.instructions().into_iter().take_while(|&it| it != again);
+    let may_write =
+        |it: Value| it.is_call() || it.address_operand().is_some() && !it.is(Opcode::LOAD);
+    first.block() == branch.block() && again.block() == block && !before.chain(after).any(may_write)
 }
 
 /// Whether an instruction can compute an address from one that is an integer.

@@ -118,8 +118,14 @@ impl Accesses {
             let is_assumed = writes && reads && !is_once(&event);
             let origins: Vec<_> =
                 origins(fills.flow, site).into_iter().map(|site| site.value).collect();
-            let access =
-                |fill| Access { bytes, origins: origins.clone(), is_assumed, fill, is_early: false, event };
+            let access = |fill| Access {
+                bytes,
+                origins: origins.clone(),
+                is_assumed,
+                fill,
+                is_early: false,
+                event,
+            };
             found.reads.extend(reads.then(|| access(None)));
             found.writes.extend(writes.then(|| access(fills.of(site).filter(|_| !is_assumed))));
         }
@@ -151,7 +157,8 @@ impl Accesses {
         let reads = self.reads.iter().filter(|read| is_of_interest(read));
         let reads = reads.map(|read| read.event.site).collect();
         let all = filling.iter().flat_map(|write| write.fill.iter().flatten());
-        let early = attempts::early_reads(fills, side, all.flat_map(Fill::attempts).collect(), reads);
+        let early =
+            attempts::early_reads(fills, side, all.flat_map(Fill::attempts).collect(), reads);
         for read in &mut self.reads {
             read.is_early = early.contains(&read.event.site);
         }

@@ -63,7 +63,8 @@ impl Attempts<'_, '_, '_, '_> {
                 continue;
             }
             // A call such as `unwrap_or_else` tests what it is given.
-            self.tested.extend(self.fills.reads_in(site).into_iter().filter(|&it| it != site.value));
+            self.tested
+                .extend(self.fills.reads_in(site).into_iter().filter(|&it| it != site.value));
             if is_sure {
                 self.add_sure(site);
             }

@@ -73,9 +73,8 @@ pub(super) fn dominates(first: Value, then: Value) -> bool {
 
 /// The same for some one of `firsts`.
 pub(super) fn always_precede(firsts: &[Value], then: Value) -> bool {
-    let is_before = |&first: &Value| {
-        std::iter::successors(Some(first), |it| it.next()).any(|it| it == then)
-    };
+    let is_before =
+        |&first: &Value| std::iter::successors(Some(first), |it| it.next()).any(|it| it == then);
     let block = then.block();
     let barriers: Vec<_> = firsts.iter().map(|it| it.block()).filter(|&it| it != block).collect();
     firsts.iter().any(is_before) || !reach(entry(block), &barriers).contains(&block)

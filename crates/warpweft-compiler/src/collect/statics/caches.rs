@@ -251,8 +251,10 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
         // What runs once may build on what it has written, or call a function that the static holds.
         let is_once = guards.is_once() && guards.tests.is_empty();
         // The closure of a `Once` has all its inputs checked with the `Once` itself.
-        let conditions = self.slice(if is_once { Vec::new() } else { guards.conditions.clone() }, true);
-        let is_closed = !slice.is_open && !conditions.is_open && (slice.reads.is_empty() || is_once);
+        let conditions =
+            self.slice(if is_once { Vec::new() } else { guards.conditions.clone() }, true);
+        let is_closed =
+            !slice.is_open && !conditions.is_open && (slice.reads.is_empty() || is_once);
         let mut contested = slice.contested.iter().chain(&conditions.contested);
         is_closed.then_some(Fill {
             is_contested: contested.any(|function| !guards.beneath.contains(function)),
@@ -379,9 +381,7 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
                 .map(|callee| (site.value, callee)),
         );
         let mut tests = tests.into_iter();
-        tests
-            .find(|&(_, input)| !self.reads_in(site.with(input)).is_empty())
-            .map(|(test, _)| test)
+        tests.find(|&(_, input)| !self.reads_in(site.with(input)).is_empty()).map(|(test, _)| test)
     }
 
     /// What the values are computed from, in their function and, if `is_whole`, in its callers.

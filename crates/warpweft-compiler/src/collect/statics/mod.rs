@@ -118,7 +118,9 @@ fn conflict(
     if from_host.iter().chain(&from_device).all(|write| write.is_assumed) {
         notes.push("its address goes to code that cannot be followed, which may write it".into());
     } else if from_host.iter().chain(&from_device).any(|write| write.fill.is_some()) {
-        notes.push("it is no cache, since it is not always filled in one way before it is read".into());
+        notes.push(
+            "it is no cache, since it is not always filled in one way before it is read".into(),
+        );
     }
 
     // The best line to show is one that is sure, that fills no cache, and that only the host runs.
