@@ -131,6 +131,14 @@ cases! {
         same!(log; (value >> amount.min(127) >> 1) as i64, (value >> (amount & 127) >> 64) as u8 & 1);
     }
 
+    fn a_sum_of_a_left_and_a_signed_shift_is_no_rotation[256](log, a: i64) {
+        same!(log; (a << 32).wrapping_add(a >> 32), (a << 8).wrapping_add(a >> 56));
+    }
+
+    fn a_limit_of_minus_zero_keeps_its_sign[256](log, a: u8) {
+        same!(log; (-1.0 - f32::from(a)).max(std::hint::black_box(-2.0)).max(-0.0).min(1.0));
+    }
+
     fn a_loop_counts_across_the_ends_of_its_type[256](log, n: u8, salt: u32) {
         let stir = |state: u32, count: u32| state.wrapping_mul(state | 5) ^ count;
         let (first, mut state) = (std::hint::black_box((1 << 31) - u32::from(n % 16)), salt);

@@ -41,6 +41,13 @@ pub const UNSPECIFIED: u64 = 0x5eed_0bad_5eed_0bad;
 
 thread_local!(static IS_UNSPECIFIED: Cell<bool> = const { Cell::new(false) });
 
+/// The condition of a choice between floats. On the host it is hidden, since LLVM's faults with such choices
+/// would make the reference wrong.
+#[inline(always)]
+pub fn as_written(condition: bool) -> bool {
+    if Target::current() == Target::Host { black_box(condition) } else { condition }
+}
+
 /// Notes on the host that the current expression's value is left open. Device code has nothing of this.
 #[inline(always)]
 fn unspecified_if(condition: bool) {

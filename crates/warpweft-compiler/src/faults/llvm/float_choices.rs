@@ -24,14 +24,8 @@ fn may_choose_a_zero(comparison: Value) -> bool {
     }
     let compared = comparison.operands();
     let is_choice = |select: Value| {
-        // A back end looks through conversions, and takes one zero for the other.
-        let is_compared = |arm: Value| {
-            let is_conversion =
-                matches!(arm.opcode().and_then(Opcode::name), Some("fpext" | "fptrunc"));
-            arm.is_constant()
-                || compared.contains(&arm)
-                || is_conversion && compared.contains(&arm.operand(0))
-        };
+        let is_compared =
+            |arm: Value| arm.is_constant() || compared.iter().any(|&it| origin(it) == origin(arm));
         let arms = || select.operands().split_off(1);
         select.is(Opcode::SELECT)
             && arms().into_iter().all(is_compared)
@@ -40,6 +34,14 @@ fn may_choose_a_zero(comparison: Value) -> bool {
     };
     !compared.iter().any(|value| value.as_float().is_some_and(|number| number != 0.0))
         && comparison.users().into_iter().any(is_choice)
+}
+
+/// What a value is converted or negated from. A back end looks through those, and takes one zero for the other.
+fn origin(value: Value) -> Value {
+    match value.opcode().and_then(Opcode::name) {
+        Some("fpext" | "fptrunc" | "fneg") => origin(value.operand(0)),
+        _ => value,
+    }
 }
 
 /// Whether it is `if x > 0.0 { x } else { 0.0 }`, which gives 0 for -0 as `max` does.

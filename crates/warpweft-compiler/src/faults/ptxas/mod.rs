@@ -15,6 +15,7 @@ mod high_words;
 mod ir;
 mod nans;
 pub(crate) mod no_return;
+mod rotations;
 mod statements;
 mod switches;
 #[cfg(test)]
@@ -26,10 +27,11 @@ use crate::llvm::{Module, Value};
 use crate::target::Program;
 
 /// The rules for PTX, in order. Each sees what those before it wrote.
-const IN_PTX: [fn(&Function) -> statements::Edits; 13] = [
+const IN_PTX: [fn(&Function) -> statements::Edits; 14] = [
     switches::in_ptx,
     complements::in_ptx,
     nans::in_ptx,
+    rotations::in_ptx,
     extremes::hide_negations,
     extremes::hide_compared_halves,
     high_words::hide_repeated_terms,
@@ -43,7 +45,7 @@ const IN_PTX: [fn(&Function) -> statements::Edits; 13] = [
 ];
 
 /// The rewrites for exported IR, in order. Each takes a function.
-const IN_IR: [fn(&Module, Value); 9] = [
+const IN_IR: [fn(&Module, Value); 10] = [
     switches::in_ir,
     comparisons::in_ir,
     counters::in_ir,
@@ -51,6 +53,7 @@ const IN_IR: [fn(&Module, Value); 9] = [
     high_words::in_ir,
     float_bits::in_ir,
     nans::in_ir,
+    rotations::in_ir,
     absolute_values::in_ir,
     no_return::in_ir,
 ];

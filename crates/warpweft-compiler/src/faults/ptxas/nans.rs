@@ -1,7 +1,8 @@
-//! ptxas forgets NaNs when it reasons about the range of a float.
+//! ptxas forgets NaNs, and the sign of zero, when it reasons about the range of a float.
 //!
 //! - It makes `x.min(1.0).max(0.0)` a saturation, or takes the maximum first, which gives 0 for a NaN where that gives 1. So a minimum
 //!   with a constant is hidden from a maximum.
+//! - It makes `x.max(-0.0).min(1.0)` one too, which loses the zero's sign. So such a maximum is hidden too.
 //! - It takes an absolute value or a square to be at least any negative number. In PTX, the form that
 //!   [`comparisons`](super::comparisons) gives every such test avoids that.
 
@@ -10,23 +11,37 @@ use super::statements::{Block, Edits, Function, Statement, width};
 use crate::faults::lanes::lane_type;
 use crate::llvm::{Module, Opcode, Value};
 
+const MINUS_ZERO: [&str; 2] = ["0f80000000", "0d8000000000000000"];
+
 pub(super) fn in_ptx(function: &Function) -> Edits {
     let is_float =
         |statement: &Statement, name| statement.name() == name && statement.ty().starts_with('f');
-    function.replace(|minimum| {
-        let result = minimum.result().filter(|_| is_float(minimum, "min"))?;
-        let bits = width(result)?;
-        minimum.sources().iter().any(|source| function.may_be_constant(source)).then_some(())?;
-        let copies = function.downstream([result], |next| next.is_copy() || is_float(next, "min"));
+    function.replace(|first| {
+        let has = |test: &dyn Fn(&str) -> bool| first.sources().iter().any(|source| test(source));
+        let is_minus_zero =
+            |source: &str| MINUS_ZERO.iter().any(|zero| function.may_be(zero, source));
+        let second = match first.name() {
+            "min" if is_float(first, "min") && has(&|it| function.may_be_constant(it)) => "max",
+            "max" if is_float(first, "max") && has(&is_minus_zero) => "min",
+            _ => return None,
+        };
+        let (result, bits) = (first.result()?, width(first.result()?)?);
+        let copies =
+            function.downstream([result], |next| next.is_copy() || is_float(next, first.name()));
         let mut readers = copies.into_iter().flat_map(|copy| function.readers(copy));
-        readers.any(|reader| is_float(reader, "max")).then(|| Block::hiding_result(minimum, bits))
+        readers.any(|reader| is_float(reader, second)).then(|| Block::hiding_result(first, bits))
     })
 }
 
 pub(super) fn in_ir(_: &Module, function: Value) {
     for instruction in function.instructions() {
         let is_comparison = instruction.opcode().and_then(Opcode::name) == Some("fcmp");
-        if is_comparison || ir::calls(instruction, &["minnum", "minimumnum"]) {
+        let is_minus_zero = |limit: f64| limit == 0.0 && limit.is_sign_negative();
+        if ir::calls(instruction, &["maxnum", "maximumnum"])
+            && instruction.operand(1).as_float().is_some_and(is_minus_zero)
+        {
+            ir::hide_result(instruction);
+        } else if is_comparison || ir::calls(instruction, &["minnum", "minimumnum"]) {
             let (value, limit) = (instruction.operand(0), instruction.operand(1));
             let bits = lane_type(value.ty()).float_bits();
             match is_comparison {
