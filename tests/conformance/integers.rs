@@ -139,6 +139,11 @@ cases! {
         same!(log; (-1.0 - f32::from(a)).max(std::hint::black_box(-2.0)).max(-0.0).min(1.0));
     }
 
+    fn a_limited_maximum_is_compared_with_its_operand[256](log, a: i32, b: i32, x: f64) {
+        let greatest = a.max(b).max(0);
+        same!(log; if greatest == b { 7 } else { greatest }, x.min(f64::INFINITY).to_bits() as u32);
+    }
+
     fn a_loop_counts_across_the_ends_of_its_type[256](log, n: u8, salt: u32) {
         let stir = |state: u32, count: u32| state.wrapping_mul(state | 5) ^ count;
         let (first, mut state) = (std::hint::black_box((1 << 31) - u32::from(n % 16)), salt);

@@ -9,6 +9,7 @@ mod float_choices;
 mod guarded_shifts;
 mod initialisers;
 mod invariant_loads;
+mod joined_loads;
 mod large_loads;
 mod moves;
 pub(crate) mod narrow_indices;
@@ -41,11 +42,12 @@ const REPLACEMENTS: [Workaround; 5] = [
 ];
 
 /// These come once the helpers are inlined, and see their code too.
-const ADJUSTMENTS: [Workaround; 10] = [
+const ADJUSTMENTS: [Workaround; 11] = [
     by_value::rewrite,
     invariant_loads::rewrite,
     float_choices::rewrite,
     nested_choices::rewrite,
+    joined_loads::rewrite,
     wide_shifts::rewrite,
     guarded_shifts::rewrite,
     sign_shifts::rewrite,

@@ -364,3 +364,16 @@ fn a_second_limit_that_replaces_a_nan_is_kept() {
     );
     check(ir, |ptx| ptx.contains("setp.lt"));
 }
+
+#[test]
+fn bytes_that_start_in_a_vector_are_not_loaded_from_its_start() {
+    let ir = "define i16 @f(ptr addrspace(1) %p) {
+        %pair = load <2 x i8>, ptr addrspace(1) %p, align 2
+        %next = getelementptr i8, ptr addrspace(1) %p, i64 2
+        %first = extractelement <2 x i8> %pair, i32 0\nstore volatile i8 %first, ptr addrspace(3) null
+        %high = extractelement <2 x i8> %pair, i32 1\n%low = load i8, ptr addrspace(1) %next, align 2
+        %h = zext i8 %high to i16\n%l = zext i8 %low to i16
+        %top = shl i16 %h, 8\n%r = or i16 %top, %l\nret i16 %r
+    }";
+    check(ir, |ptx| ptx.contains("+2]") && ptx.contains("begin inline asm"));
+}

@@ -1,10 +1,12 @@
-//! ptxas has two faults with the instructions for minima and maxima that came with sm_90.
+//! ptxas has these faults with minima and maxima on sm_90.
 //!
 //! - It joins two signed 32-bit ones into one with three operands, and drops the negation of an operand. So
 //!   an operand that may be a negation is hidden. A lone minimum counts too, since ptxas may unroll a loop
 //!   around it.
 //! - It joins a 16-bit one with a test of whether its constant operand won. The instruction works on two
 //!   halves, and the answer is that of the unused half. So a result that is compared is hidden.
+//! - It does the same with a 32-bit one that it has joined with a maximum of zero, and tests the wrong operand.
+//! - It can lose the comparison of an `f64` one whose high word is not used. That becomes a test and a choice.
 
 use std::collections::HashSet;
 
@@ -21,6 +23,44 @@ pub(super) fn hide_compared_halves(function: &Function) -> Edits {
         let copies = function.downstream([result], |next| next.is_copy() || next.name() == "cvt");
         let mut readers = copies.into_iter().flat_map(|copy| function.readers(copy));
         readers.any(|reader| reader.name() == "setp").then(|| Block::hiding_result(statement, 16))
+    })
+}
+
+pub(super) fn hide_compared_rectifiers(function: &Function) -> Edits {
+    let is_extreme = |statement: &Statement| matches!(statement.opcode, "min.s32" | "max.s32");
+    function.replace(|outer| {
+        let result = outer.result().filter(|_| is_extreme(outer))?;
+        let inner = || {
+            outer.sources().iter().flat_map(|it| function.writers(it)).filter(|it| is_extreme(it))
+        };
+        let mut operands = inner().chain([outer]).flat_map(Statement::sources);
+        (inner().next().is_some()
+            && operands.any(|operand| function.may_be("0", operand))
+            && function.readers(result).any(|reader| reader.name() == "setp"))
+        .then(|| Block::hiding_result(outer, 32))
+    })
+}
+
+pub(super) fn choose_low_words(function: &Function) -> Edits {
+    let takes_low_word = |reader: &Statement| match reader.name() {
+        "cvt" => !reader.opcode.contains(".f") && reader.opcode.matches("64").count() == 1,
+        "st" => !reader.ty().ends_with("64"),
+        "and" => reader.operands[2].parse::<u32>().is_ok(),
+        _ => false,
+    };
+    function.replace(|extreme| {
+        let ("min.f64" | "max.f64", &[to, left, right]) = (extreme.opcode, &extreme.operands[..])
+        else {
+            return None;
+        };
+        function.readers(to).all(takes_low_word).then(|| {
+            let (mut block, order) =
+                (Block::default(), if extreme.name() == "min" { "lt" } else { "gt" });
+            let is_left = &block.predicate("is_left");
+            block.push("setp.nan.f64", &[is_left, right, right]);
+            block.push(&format!("setp.{order}.or.f64"), &[is_left, left, right, is_left]);
+            block.then("selp.f64", &[to, left, right, is_left])
+        })
     })
 }
 

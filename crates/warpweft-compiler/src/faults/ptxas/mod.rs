@@ -27,13 +27,15 @@ use crate::llvm::{Module, Value};
 use crate::target::Program;
 
 /// The rules for PTX, in order. Each sees what those before it wrote.
-const IN_PTX: [fn(&Function) -> statements::Edits; 14] = [
+const IN_PTX: [fn(&Function) -> statements::Edits; 16] = [
     switches::in_ptx,
     complements::in_ptx,
     nans::in_ptx,
     rotations::in_ptx,
     extremes::hide_negations,
     extremes::hide_compared_halves,
+    extremes::hide_compared_rectifiers,
+    extremes::choose_low_words,
     high_words::hide_repeated_terms,
     float_bits::mask_narrow_stores,
     float_bits::hide_from_shifts,

@@ -223,6 +223,12 @@ impl Block {
         format!("%{name}")
     }
 
+    /// Declares a predicate, and returns its name.
+    pub(super) fn predicate(&mut self, name: &str) -> String {
+        let _ = writeln!(self.declarations, "\t.reg .pred %{name};");
+        format!("%{name}")
+    }
+
     pub(super) fn push(&mut self, opcode: &str, operands: &[&str]) {
         self.instructions.push(format!("{opcode} {};", operands.join(", ")));
     }
