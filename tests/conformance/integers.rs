@@ -119,7 +119,7 @@ cases! {
         let (nan, zero) = std::hint::black_box(if edge < 128 { (f64::NAN, -0.0) } else { (b + 0.0, a) });
         let (wide, clamped) = (f64::from(zero), (nan as f32).clamp(0.0, 1.0));
         same!(log; nan.min(1.0).max(0.0) == 1.0, (if wide < 0.0 { wide } else { 0.0 }).to_bits());
-        same!(log; if clamped < 1.0 { clamped } else { 1.0 });
+        same!(log; (if clamped < 1.0 { clamped } else { 1.0 }).to_bits());
     }
 
     fn a_floats_bits_may_be_the_amount_of_a_shift[256](log, value: u64, amount: u8) {
@@ -136,7 +136,7 @@ cases! {
     }
 
     fn a_limit_of_minus_zero_keeps_its_sign[256](log, a: u8) {
-        same!(log; (-1.0 - f32::from(a)).max(std::hint::black_box(-2.0)).max(-0.0).min(1.0));
+        same!(log; (-1.0 - f32::from(a)).max(std::hint::black_box(-2.0)).max(-0.0).min(1.0).to_bits());
     }
 
     fn a_limited_maximum_is_compared_with_its_operand[256](log, a: i32, b: i32, x: f64) {

@@ -16,8 +16,6 @@ pub(super) fn rewrite(module: &Module, stand_ins: &[(String, String)]) -> Result
         if replaced.is_marked("allockind") {
             // With these attributes LLVM still knows the allocator, and removes needless allocations.
             stand_in.copy_attributes(replaced);
-            // Its calls may yet move to the runtime's allocator, which an inlined one would miss.
-            stand_in.mark("noinline");
             replaced.replace(stand_in);
             continue;
         }

@@ -47,7 +47,10 @@ pub(crate) fn keep_support(job: &Job, module: &Module) -> Vec<Value> {
         return Vec::new();
     }
     // LLVM draws no conclusions from a weak function's body, which here is not the one that will run.
-    driver_functions(module).into_iter().for_each(|function| function.set_linkage(Linkage::WEAK));
+    for function in driver_functions(module) {
+        function.set_linkage(Linkage::WEAK);
+        function.never_inline();
+    }
     support_needed().filter_map(|path| lower::support(module, &path)).collect()
 }
 
