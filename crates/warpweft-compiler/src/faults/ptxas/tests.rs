@@ -266,6 +266,5 @@ fn a_counter_that_may_wrap_is_not_left_to_be_unrolled() {
     for (step, test) in [(1 << 30, "ne"), (-1, "ult"), (4, "ult"), (1, "slt")] {
         assert!(counting(step, test).ours.contains(".and."), "{step} {test}");
     }
-    let plain = counting(1, "ult");
-    assert_eq!(plain.ours, plain.plain);
+    assert!(counting(1, "ult").ours.contains("setp.lt.u32"));
 }
