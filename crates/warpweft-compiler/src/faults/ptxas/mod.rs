@@ -15,6 +15,7 @@ mod high_words;
 mod ir;
 mod nans;
 pub(crate) mod no_return;
+mod permutations;
 mod rotations;
 mod statements;
 mod switches;
@@ -27,10 +28,11 @@ use crate::llvm::{Module, Value};
 use crate::target::Program;
 
 /// The rules for PTX, in order. Each sees what those before it wrote.
-const IN_PTX: [fn(&Function) -> statements::Edits; 16] = [
+const IN_PTX: [fn(&Function) -> statements::Edits; 17] = [
     switches::in_ptx,
     complements::in_ptx,
     nans::in_ptx,
+    permutations::in_ptx,
     rotations::in_ptx,
     extremes::hide_negations,
     extremes::hide_compared_halves,

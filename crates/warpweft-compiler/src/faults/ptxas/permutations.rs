@@ -1,0 +1,20 @@
+//! ptxas can pick a byte out of a word again after it has let a conditional load overwrite that word. So where
+//! a word gives up bytes and its low half is also an arm of a choice, the choice gets a hidden copy.
+
+use super::statements::{Block, Edits, Function, Statement};
+
+pub(super) fn in_ptx(function: &Function) -> Edits {
+    function.replace(|narrowing| {
+        let ("cvt.u16.u32", &[half, word]) = (narrowing.opcode, &narrowing.operands[..]) else {
+            return None;
+        };
+        let picks_bytes = |reader: &Statement| reader.name() == "prmt";
+        let is_chosen =
+            function.readers(half).any(Statement::is_copy) || function.writers(half).count() > 1;
+        (is_chosen && function.readers(word).any(picks_bytes)).then(|| {
+            let mut block = Block::default();
+            let hidden = block.hidden(32, word);
+            block.then(narrowing.opcode, &[half, &hidden])
+        })
+    })
+}
