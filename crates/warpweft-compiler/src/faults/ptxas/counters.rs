@@ -65,11 +65,12 @@ fn steps<'a>(function: &Function<'a>, register: &'a str) -> Vec<i64> {
     steps
 }
 
-/// The next compiler chooses each loop's test anew, so no loop is left to ptxas. Warpweft has done its own
-/// unrolling by now.
+/// The next compiler chooses each loop's test anew, so no loop that Warpweft has optimised is left to ptxas.
+/// In unoptimised code a loop has no phi yet, and its arrays may still need it unrolled.
 pub(super) fn in_ir(_: &Module, function: Value) {
-    loops::find(function)
-        .iter()
-        .filter(|of| !of.has_hint())
-        .for_each(|of| of.hint("disable", None));
+    for of in loops::find(function) {
+        if !of.has_hint() && !of.header.phis().is_empty() {
+            of.hint("disable", None);
+        }
+    }
 }

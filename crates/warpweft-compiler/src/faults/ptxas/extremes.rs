@@ -11,7 +11,7 @@
 use std::collections::HashSet;
 
 use super::ir;
-use super::statements::{Block, Edits, Function, Statement};
+use super::statements::{Block, Edits, Function, Statement, width};
 use crate::faults::lanes::lane_bits;
 use crate::graph::closure;
 use crate::llvm::{Module, Opcode, Value};
@@ -53,7 +53,12 @@ pub(super) fn choose_low_words(function: &Function) -> Edits {
         else {
             return None;
         };
-        function.readers(to).all(takes_low_word).then(|| {
+        let is_move = |reader: &Statement| {
+            reader.name() == "mov" && reader.result().and_then(width) == Some(64)
+        };
+        let mut readers =
+            function.downstream([to], is_move).into_iter().flat_map(|it| function.readers(it));
+        readers.all(|reader| is_move(reader) || takes_low_word(reader)).then(|| {
             let (mut block, order) =
                 (Block::default(), if extreme.name() == "min" { "lt" } else { "gt" });
             let is_left = &block.predicate("is_left");
