@@ -13,15 +13,22 @@ use crate::target::Program;
 /// A multiprocessor's registers, shared among 1024 threads.
 const FOR_THE_LARGEST_BLOCK: &str = "64";
 
+/// A kernel of up to this many instructions seldom needs more than that by itself.
+const SMALL: usize = 500;
+
 pub(super) fn limit(job: &Job, plan: &Plan, program: &Program) {
     // Code that is linked later was compiled without the limit, and the linker would refuse the call.
     let may_link = |symbol| program.merged.callers.contains(symbol);
     // In PTX that the runtime links, one kernel's limit would hold for all.
     let general = plan.kernels.iter().filter(|kernel| kernel.covered_axes.is_none());
     let loads_whole = !ptx::is_slow_to_load(general.map(|kernel| &kernel.spec));
+    let has_heap = plan.kernels.iter().any(|kernel| kernel.spec.takes_heap);
     for (kernel, entry) in plan.entries(program) {
         let spec = &kernel.spec;
-        let is_at_risk = job.format_panics && spec.reports || loads_whole && spec.takes_heap;
+        // The code that ends a thread is shared, so it frees the thread's blocks in every kernel that can panic.
+        let may_free =
+            spec.takes_heap || has_heap && spec.reports && entry.instructions().len() <= SMALL;
+        let is_at_risk = job.format_panics && spec.reports || loads_whole && may_free;
         if is_at_risk && spec.max_threads.is_none() && !may_link(&spec.symbol) {
             entry.mark_with("nvvm.maxnreg", FOR_THE_LARGEST_BLOCK);
         }

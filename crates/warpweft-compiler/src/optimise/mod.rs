@@ -120,6 +120,7 @@ pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> 
 /// Code with no Rust in it has no checks to move and no iterators to thread, and its authors unroll by
 /// hand. Those rewrites would only cost it registers.
 fn optimise_foreign(program: &Program) -> Result<(), Error> {
+    crate::faults::llvm::reveal(&program.module);
     program.run(STAGE, SIMPLIFY)?;
     for function in program.module.definitions().filter(|function| !is_cold(*function)) {
         let passes = Passes { program, function };

@@ -69,6 +69,22 @@ pub(crate) fn avoid(program: &Program, pipeline: &Pipeline) -> Result<(), Error>
     ADJUSTMENTS.iter().try_for_each(|workaround| workaround(code))
 }
 
+/// Takes out the [opaque](Code::opaque) copies that an earlier run left in linked IR, which would hinder the
+/// optimiser. [`avoid`] puts back those that are still needed.
+pub(crate) fn reveal(module: &Module) {
+    let is_copy = |callee: Value| {
+        callee.is_assembly()
+            && [16, 32, 64]
+                .iter()
+                .any(|bits| callee.assembly_text() == format!("mov.b{bits} $0, $1;"))
+    };
+    let is_opaque =
+        |call: &Value| call.callee().is_some_and(is_copy) && call.operand(0).ty() == call.ty();
+    for call in Vec::from_iter(module.instructions().filter(is_opaque)) {
+        call.replace(call.operand(0));
+    }
+}
+
 /// What a workaround rewrites.
 struct Code<'a> {
     program: &'a Program,

@@ -74,6 +74,7 @@ unsafe extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, context
 /// # Safety
 ///
 /// `context` is that of the gang's running thread, which a fault at `address` has interrupted.
+#[inline(never)] // Its frame is too large for the signal stacks of other threads.
 unsafe fn divert(gang: &Gang, address: usize, context: &mut libc::mcontext_t) {
     let reserve = gang.guard.get() + GUARD - RESERVE;
     let leave = leave as unsafe extern "C" fn() -> ! as usize;
