@@ -1,6 +1,6 @@
 //! Workarounds for faults in ptxas, and so in the driver's compiler, as of CUDA 13.0. Each has a file.
 //!
-//! A workaround has two forms. Where Warpweft writes the PTX, on either route, a rule rewrites exactly
+//! Most have two forms. Where Warpweft writes the PTX, on either route, a rule rewrites exactly
 //! the instructions that ptxas would get wrong. Exported LLVM IR and LTO-IR become PTX in someone else's
 //! hands, so there inline PTX takes the place of every operation that could become such an instruction.
 //! That costs more, which is why only exports have it.

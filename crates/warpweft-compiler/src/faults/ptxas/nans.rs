@@ -1,7 +1,7 @@
 //! ptxas forgets NaNs, and the sign of zero, when it reasons about the range of a float.
 //!
-//! - It makes `x.min(1.0).max(0.0)` a saturation, or takes the maximum first, which gives 0 for a NaN where that gives 1. So a minimum
-//!   with a constant is hidden from a maximum.
+//! - It makes `x.min(1.0).max(0.0)` a saturation, or takes the maximum first, which gives 0 for a NaN
+//!   where that gives 1. So a minimum with a constant is hidden from a maximum.
 //! - It makes `x.max(-0.0).min(1.0)` one too, which loses the zero's sign. So such a maximum is hidden too.
 //! - It takes an absolute value or a square to be at least any negative number. In PTX, the form that
 //!   [`comparisons`](super::comparisons) gives every such test avoids that.
@@ -20,12 +20,14 @@ pub(super) fn in_ptx(function: &Function) -> Edits {
         let has = |test: &dyn Fn(&str) -> bool| first.sources().iter().any(|source| test(source));
         let is_minus_zero =
             |source: &str| MINUS_ZERO.iter().any(|zero| function.may_be(zero, source));
+        first.ty().starts_with('f').then_some(())?;
         let second = match first.name() {
-            "min" if is_float(first, "min") && has(&|it| function.may_be_constant(it)) => "max",
-            "max" if is_float(first, "max") && has(&is_minus_zero) => "min",
+            "min" if has(&|it| function.may_be_constant(it)) => "max",
+            "max" if has(&is_minus_zero) => "min",
             _ => return None,
         };
-        let (result, bits) = (first.result()?, width(first.result()?)?);
+        let result = first.result()?;
+        let bits = width(result)?;
         let copies =
             function.downstream([result], |next| next.is_copy() || is_float(next, first.name()));
         let mut readers = copies.into_iter().flat_map(|copy| function.readers(copy));
