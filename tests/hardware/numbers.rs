@@ -37,6 +37,54 @@ fn the_half_crate_computes_what_it_does_on_the_host() -> Result<()> {
     Ok(())
 }
 
+/// Checks a type of the `half` crate against the host, on each of its values and on ties between them.
+macro_rules! half_tests {
+    ($($name:ident: $half:ident;)*) => {$(
+        #[test]
+        fn $name() -> Result<()> {
+            /// The value, its neighbour towards infinity, and another.
+            fn operands(bits: u16) -> [$half; 3] {
+                [bits, bits.wrapping_add(1), noise(bits.into()) as u16].map($half::from_bits)
+            }
+            fn compute((bits, wide): (u16, f64)) -> [f64; 9] {
+                let [a, next, b] = operands(bits);
+                let compare = |b: $half| {
+                    let order = a.partial_cmp(&b).map_or(3, |order| (order as i8 + 1) as u32);
+                    let tests = [a == b, a < b, a <= b, a > b, a >= b];
+                    tests.into_iter().fold(order, |all, holds| all << 1 | u32::from(holds))
+                };
+                let orders = [a, -a, next, b].map(compare).into_iter().fold(0, |all, one| all << 8 | one);
+                // The `const` form rounds alike on every processor, as the other does on a device.
+                let narrowed = $half::from_f64_const(wide);
+                let results = [a, a, narrowed, a + b, a - next, a * b, a / b, a.max(b), $half::nearest(wide as f32)];
+                let mut results = results.map($half::to_f64);
+                results[0] = orders.into();
+                results
+            }
+
+            let with_tie = |bits: u16| {
+                let [a, next, _] = operands(bits).map($half::to_f64);
+                // Only the first of these moves a tie far enough for the crate to see it.
+                let nudges = [1 << 32, 1, 0, u64::MAX];
+                let nudge = nudges[noise(!u32::from(bits)) as usize % 4];
+                (bits, f64::from_bits(((a + next) / 2.0).to_bits().wrapping_add(nudge)))
+            };
+            let edges = [f64::MAX, f64::MIN_POSITIVE, -1e39, -1e-50, f64::from_bits(0x7ff0 << 48 | 1)];
+            let inputs = Vec::from_iter((0..=u16::MAX).map(with_tie).chain(edges.map(|wide| (0, wide))));
+            for (&input, found) in inputs.iter().zip(map(&inputs, compute)?) {
+                let is_same = |(a, b): (f64, f64)| a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
+                assert!(found.into_iter().zip(compute(input)).all(is_same), "{input:?}: {found:?}");
+            }
+            Ok(())
+        }
+    )*};
+}
+
+half_tests! {
+    f16_is_compared_and_converted_as_on_the_host: f16;
+    bf16_is_compared_and_converted_as_on_the_host: bf16;
+}
+
 /// The nearest of some ascending magnitudes, with ties to an even place among them.
 fn nearest(magnitudes: &[f64], value: f64) -> f64 {
     let above = magnitudes.partition_point(|&it| it < value.abs()).clamp(1, magnitudes.len() - 1);

@@ -32,6 +32,11 @@ fn a_program_holds_each_kernel_for_the_architectures_that_have_its_instructions(
             }
         }
 
+        if profile == "release" {
+            // A branch or a call is a sign of the `half` crate's software.
+            assert_eq!(["bra", "call"].map(|text| count(turing, "half_operators", text)), [0, 0]);
+        }
+
         assert_eq!(count(blackwell, "blackwell", "tcgen05.mma"), 2);
         project.write("blackwell.ptx", blackwell);
         project.command(ptxas(), "-arch=sm_100a blackwell.ptx -o blackwell.cubin").succeeds();

@@ -54,9 +54,14 @@ const STD: &[(&str, &str)] = &[
     // It would leave the address of a local for other threads, which a GPU's cannot reach.
     ("once_cell::imp::wait", "os::yield_now"),
     ("std_detect::detect::cache::detect_and_initialize", "os::cpu_features"),
-    ("half::binary16::arch::f32_to_f16_fallback", "half::f32_to_f16"),
-    ("half::binary16::arch::f16_to_f32_fallback", "half::f16_to_f32"),
-    ("half::bfloat::convert::f32_to_bf16", "half::f32_to_bf16"),
+    ("half::binary16::arch::f32_to_f16_fallback", "half::f16::from_f32"),
+    ("half::binary16::arch::f64_to_f16_fallback", "half::f16::from_f64"),
+    ("half::binary16::arch::f16_to_f32_fallback", "half::f16::to_f32"),
+    ("half::binary16::arch::f16_to_f64_fallback", "half::f16::to_f64"),
+    ("half::bfloat::convert::f32_to_bf16", "half::bf16::from_f32"),
+    ("half::bfloat::convert::f64_to_bf16", "half::bf16::from_f64"),
+    ("half::bfloat::convert::bf16_to_f32", "half::bf16::to_f32"),
+    ("half::bfloat::convert::bf16_to_f64", "half::bf16::to_f64"),
 ];
 
 /// The C names of the inexact functions. Each also has a form for `f32`, which ends in `f`.
@@ -91,6 +96,9 @@ pub(super) fn of(function: Value, maths: Maths) -> Option<StandIn> {
     if let Some((_, stand_in)) = STD.iter().find(|(replaced, _)| *replaced == path) {
         return support(stand_in);
     }
+    if let Some(stand_in) = half_operator(&path) {
+        return support(&stand_in);
+    }
     // What `panic!` calls in the 2018 edition, if the payload is a string.
     if path == "std::panicking::begin_panic" && takes_text_and_location(function) {
         return support("panic::literal");
@@ -107,6 +115,15 @@ pub(super) fn of(function: Value, maths: Maths) -> Option<StandIn> {
     }
     let is_c = function.is_declaration() && !path.contains([':', '.']);
     if is_c { support(&format!("libc::{path}")) } else { None }
+}
+
+/// Where the stand-in would be for a method of one of `core`'s traits on a type of the `half` crate:
+/// `<half::bfloat::bf16 as core::ops::arith::Add>::add` has `half::bf16::add`.
+fn half_operator(path: &str) -> Option<String> {
+    let (ty, rest) = path.strip_prefix("<half::")?.split_once(" as core::")?;
+    let ((_, ty), (operator, method)) = (ty.rsplit_once("::")?, rest.split_once(">::")?);
+    // `Add<&bf16>` takes another type, and calls the plain operator.
+    (!operator.contains('<')).then(|| format!("half::{ty}::{method}"))
 }
 
 fn takes_text_and_location(function: Value) -> bool {

@@ -3,6 +3,7 @@
 //! The `half` feature adds that crate's `f16` and `bf16`. Everything here works on the host too, with
 //! the same results but for the payloads of NaNs.
 
+pub(crate) mod convert;
 pub(crate) mod format;
 mod narrow;
 mod pairs;

@@ -2,9 +2,9 @@
 
 use std::ops::{Add, Mul, Neg, Sub};
 
+use super::convert::{f16_to_f32, f32_to_bf16, f32_to_f16};
 use super::format::{BF16, F16, Float, Format};
 use super::{Element, Packed};
-use crate::support::half::{f16_to_f32, f32_to_bf16, f32_to_f16};
 use crate::{Target, ptx};
 
 /// `f16` or `bf16`. Arithmetic on pairs of `bf16` needs `sm_80`.

@@ -2,8 +2,8 @@
 //! `sd` on the first, and keep the others. The `mask` forms keep `old` where a bit of `mask` is clear.
 
 use super::bit;
+use crate::kernel::num::convert;
 use crate::kernel::num::format::F16;
-use crate::support::half;
 
 /// Whether the numbered predicate holds. Its fifth bit only chooses which exceptions are signalled.
 macro_rules! holds {
@@ -128,7 +128,7 @@ stand_ins! {
     vcvtps2ph(u16) |i, a: [f32], direction: u64| if i < a.len { to_half(a[i], direction) } else { 0 };
     maskvcvtps2ph(u16) |i, a: [f32], direction: u64, old: [T], mask: u64|
         if i >= a.len { 0 } else if bit(mask, i) { to_half(a[i], direction) } else { old[i] };
-    maskvcvtph2ps(f32) |i, a: [u16], old: [T], mask: u64| if bit(mask, i) { half::f16_to_f32(a[i]) } else { old[i] };
+    maskvcvtph2ps(f32) |i, a: [u16], old: [T], mask: u64| if bit(mask, i) { convert::f16_to_f32(a[i]) } else { old[i] };
 }
 
 #[inline(always)]
@@ -164,6 +164,6 @@ fn to_half(x: f32, direction: u64) -> u16 {
         // The result is quiet, and has the sign and the top of the payload.
         return (x.to_bits() >> 16 & 0x8000 | 0x7e00 | x.to_bits() >> 13 & 0x1ff) as u16;
     }
-    let nearest = half::f32_to_f16(x);
+    let nearest = convert::f32_to_f16(x);
     nearest.wrapping_add_signed(correction(x.into(), F16.decode(nearest.into()), direction).into())
 }
