@@ -12,21 +12,20 @@ fn join([a, a_sum]: [f32; 2], [b, b_sum]: [f32; 2]) -> [f32; 2] {
     [greatest, a_sum * approx::exp(a - greatest) + b_sum * approx::exp(b - greatest)]
 }
 
-/// Each block takes a row of `pairs` pairs.
+/// Each block takes a row of pairs.
 #[kernel(fp = "contract")]
-fn softmax(pairs: usize, input: &[Packed<f16>], output: &[DeviceCell<Packed<f16>>]) {
-    let row = block::rank() * pairs..(block::rank() + 1) * pairs;
-    let (input, output) = (&input[row.clone()], &output[row]);
-    let own = (thread::rank() as usize..pairs).step_by(block::thread_count() as usize);
+fn softmax(input: &[Packed<f16>], output: BlockRows<Packed<f16>>) {
+    for (row, output) in output {
+        let input = &input[row * output.width()..][..output.width()];
 
-    let values = own.clone().flat_map(|at| input[at].to_f32());
-    let part = values.fold([f32::MIN, 0.0], |part, x| join(part, [x.max(f32::MIN), 1.0]));
-    let [greatest, sum] = block::reduce(part, join);
+        let values = output.columns().flat_map(|at| input[at].to_f32());
+        let part = values.fold([f32::MIN, 0.0], |part, x| join(part, [x.max(f32::MIN), 1.0]));
+        let [greatest, sum] = block::reduce(part, join);
 
-    let scale = approx::recip(sum);
-    for at in own {
-        output[at]
-            .set(Packed::from_f32(input[at].to_f32().map(|x| approx::exp(x - greatest) * scale)));
+        let scale = approx::recip(sum);
+        for (at, slot) in output {
+            *slot = Packed::from_f32(input[at].to_f32().map(|x| approx::exp(x - greatest) * scale));
+        }
     }
 }
 
@@ -38,7 +37,7 @@ fn main() -> warpweft::Result<()> {
         (0..rows * pairs).map(|at| Packed::from_f32([value(2 * at), value(2 * at + 1)])).collect();
 
     let mut output = device.zeroed::<Packed<f16>>(input.len())?;
-    softmax(pairs, &device.upload(&input)?, &mut output).launch(&device, Grid::new(rows, 256))?;
+    softmax(&device.upload(&input)?, output.as_2d(pairs)?).launch(&device, Grid::auto())?;
 
     let widen =
         |row: &[Packed<f16>]| Vec::from_iter(row.iter().flat_map(|it| it.to_f32()).map(f64::from));

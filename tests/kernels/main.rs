@@ -1,12 +1,14 @@
 //! The kernel API, end to end, on whichever device `WARPWEFT_DEVICE` names.
 
 mod atomics;
+mod auto_grid;
 mod barriers;
 mod cpu_device;
 mod indices;
 mod inline_ptx;
 mod optimiser;
 mod out;
+mod out_rows;
 mod panics;
 mod shared_memory;
 mod shuffles;

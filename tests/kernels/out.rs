@@ -1,4 +1,4 @@
-//! `Out` and `Out2d`.
+//! The outputs whose elements threads own, alone and zipped.
 
 use warpweft::Result;
 use warpweft::prelude::*;
@@ -83,6 +83,87 @@ fn any_grid_visits_each_element_of_an_image_once() -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[test]
+fn any_grid_visits_each_element_of_a_volume_once() -> Result<()> {
+    #[kernel]
+    fn visit(out: Out3d<[usize; 7]>) {
+        let (width, height, depth) = (out.width(), out.height(), out.depth());
+        for ((x, y, z), slot) in out {
+            *slot = [slot[0] + 1, x, y, z, width, height, depth];
+        }
+    }
+
+    let device = Device::best()?;
+    for (blocks, threads) in SHAPES {
+        for (width, height, depth) in [(1, 1, 1), (1, 1, 40), (1, 40, 1), (40, 1, 1), (17, 7, 19)] {
+            let len = width * height * depth;
+            let found = collect(&device, len, |out, stream| {
+                visit(out.as_3d(width, height)?).launch(stream, Grid::new(blocks, threads))
+            })?;
+            let element =
+                |i| [1, i % width, i / width % height, i / width / height, width, height, depth];
+            assert_eq!(found, Vec::from_iter((0..len).map(element)));
+        }
+    }
+    for (width, height) in [(2, 2), (0, 6), (usize::MAX, 2)] {
+        let error = device.zeroed::<u8>(6)?.as_3d(width, height).unwrap_err().to_string();
+        assert!(error.contains(&format!("layers of {width} by {height}")), "{error}");
+    }
+    Ok(())
+}
+
+/// Defines a test of two zipped outputs, given the arguments that a buffer of 24 elements makes in two
+/// shapes, and the rank of an index in the first.
+macro_rules! zip_tests {
+    ($($name:ident: $kind:ident $(<$axes:literal>)?, |$buffer:ident| [$alike:expr, $unlike:expr], |$index:pat_param| $rank:expr;)*) => {$(
+        #[test]
+        fn $name() -> Result<()> {
+            const LINE: u32 = line!();
+            #[kernel]
+            fn pair(mut ranks: $kind<usize $(, $axes)?>, visits: $kind<u8 $(, $axes)?>) {
+                for ($index, (rank, visits)) in (&mut ranks, visits).zipped() {
+                    (*rank, *visits) = ($rank, *visits + 1);
+                }
+                ranks.into_iter().for_each(|(_, rank)| *rank += 100);
+            }
+
+            let device = Device::best()?;
+            let mut visits = device.zeroed(24)?;
+            for (blocks, threads) in SHAPES {
+                let ranks = collect(&device, 24, |ranks, stream| {
+                    let $buffer = ranks;
+                    let first = $alike;
+                    let $buffer = &mut visits;
+                    pair(first, $alike).launch(stream, Grid::new(blocks, threads))
+                })?;
+                assert_eq!(ranks, Vec::from_iter(100..124));
+            }
+            assert_eq!(visits.to_vec()?, [SHAPES.len() as u8; 24]);
+
+            let error = collect(&device, 24, |ranks, stream| {
+                let $buffer = ranks;
+                let first = $alike;
+                let $buffer = &mut visits;
+                pair(first, $unlike).launch(stream, Grid::auto())
+            })
+            .unwrap_err();
+            let panic = error.panic().expect("a panic");
+            assert_eq!(panic.message, "the zipped outputs differ in length or shape");
+            assert_eq!(panic.source.as_ref().map(|at| (&*at.file, at.line)), Some((file!(), LINE)));
+            Ok(())
+        }
+    )*};
+}
+
+zip_tests! {
+    zipped_lines_must_match: Out, |buffer| [buffer, &mut buffer.slice_mut(..23)?], |i| i;
+    zipped_images_must_match: Out2d, |buffer| [buffer.as_2d(4)?, buffer.as_2d(6)?], |(x, y)| y * 4 + x;
+    zipped_volumes_must_match: Out3d, |buffer| [buffer.as_3d(4, 3)?, buffer.as_3d(4, 2)?],
+        |(x, y, z)| z * 12 + y * 4 + x;
+    zipped_views_must_match: OutView<2>, |buffer| [buffer.view_mut([6, 4])?, buffer.view_mut([4, 6])?],
+        |[y, x]| y * 4 + x;
 }
 
 #[test]

@@ -24,7 +24,7 @@ pub mod report;
 pub use arch::{Arch, UnknownArch};
 pub use image::{Code, CodeKind, FormatError, IMAGE_SECTION, Image};
 pub use manifest::{
-    Access, FpMode, InputHash, Kernel, Key, Manifest, Maths, MemorySpace, Param, Piece, Provenance,
-    Source, Variable,
+    Access, FpMode, InputHash, Kernel, Key, Manifest, Maths, MemorySpace, Owner, Param, Piece,
+    Provenance, Source, Variable, Walk,
 };
 pub use premise::{MAX_STEPS, Operation, Step};

@@ -254,6 +254,41 @@ pub struct Param {
     /// The parts of the value that the entry takes, each as a parameter of its own: a pointer and a
     /// length for a slice, the whole of a scalar or struct, and nothing of an empty type.
     pub pieces: Vec<Piece>,
+    /// Set for an output that the threads share out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub walk: Option<Walk>,
+}
+
+/// How a grid shares out an output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Walk {
+    /// What takes each turn.
+    pub owner: Owner,
+    /// Along how many axes of the grid the owners lie.
+    pub axes: u32,
+    /// How many elements a thread takes at a time.
+    pub chunk: u64,
+}
+
+impl Walk {
+    /// The given walk.
+    pub fn new(owner: Owner, axes: u32, chunk: u64) -> Self {
+        Walk { owner, axes, chunk }
+    }
+}
+
+/// What an output's elements or rows are shared out among.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[repr(u32)]
+pub enum Owner {
+    /// A thread owns an element, or a chunk of them.
+    Thread,
+    /// A warp owns a row.
+    Warp,
+    /// A block owns a row.
+    Block,
 }
 
 /// A run of a parameter's bytes.

@@ -6,7 +6,7 @@
 
 use std::any::TypeId;
 
-use crate::{Access, FpMode, Key, MemorySpace};
+use crate::{Access, FpMode, Key, MemorySpace, Owner};
 
 /// The version of the records, the intrinsics, the report and the replay hooks together. A program
 /// and the compiler that builds it must agree on it.
@@ -163,9 +163,12 @@ pub struct ParamRecord {
     pub element_size: u64,
     /// For a view, whose value is a pointer, a shape and strides, the number of its axes. Otherwise zero.
     pub view_axes: u32,
-    /// For a buffer that the threads share out, along how many axes of the grid. Unless it is a view, its
-    /// value is then a pointer and a size for each. Otherwise zero.
+    /// For a buffer that the threads share out, along how many axes of the grid. Unless it is a view or
+    /// has rows that warps or blocks own, its value is then a pointer and a size for each. Otherwise zero.
     pub walk_axes: u32,
+    /// What takes each turn of that walk. If that is a warp or a block, the walk has one axis, and the
+    /// value is a pointer, a width and a number of rows.
+    pub walk_owner: Owner,
     /// How many elements a thread of that walk takes at a time.
     pub walk_chunk: u64,
     /// The primitive, such as `f32`, that the value is or that its pointer points at; or empty.

@@ -24,7 +24,8 @@ use quote::{quote, quote_spanned};
 /// | `impl Fn(..)`, or a generic type with such a bound | a closure that is `Copy + Send + Sync + 'static` |
 /// | `&[T]`, `&T` | `&buffer` |
 /// | `Out<T>`, `OutChunks<T, N>` | `&mut buffer` |
-/// | `Out2d<T>` | `buffer.as_2d(width)?` |
+/// | `Out2d<T>`, `WarpRows<T>`, `BlockRows<T>` | `buffer.as_2d(width)?` |
+/// | `Out3d<T>` | `buffer.as_3d(width, height)?` |
 /// | `&[DeviceCell<T>]`, `&[AtomicU32]` and its kin | `&mut buffer` of `T` or `u32` |
 /// | `View<T, N>`, `OutView<T, N>` | `buffer.view(shape)?`, `buffer.view_mut(shape)?` |
 /// | `TensorMap<T, N>`, `OutTensorMap<T, N>` | `&tiled`, `&mut tiled` |

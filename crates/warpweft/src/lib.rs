@@ -22,7 +22,7 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | Write a kernel | [`macro@kernel`], [`Out`], [`View`], [`DeviceCell`], [`trait@DeviceData`] |
+//! | Write a kernel | [`macro@kernel`], [`Out`], [`WarpRows`], [`Zip`], [`View`], [`DeviceCell`], [`trait@DeviceData`] |
 //! | Launch it | [`Device`], [`Stream`], [`Grid`], [`Graph`], [`Error`] |
 //! | Hold its data | [`Buffer`], [`Array`], [`Constant`], [`Global`] |
 //! | Have its threads work together | [`thread`], [`warp`], [`block`], [`cluster`], [`grid`], [`shared!`], [`atomic`] |
@@ -46,8 +46,10 @@ pub use kernel::dim::Dim3;
 pub use kernel::dynamic_shared::DynamicShared;
 pub use kernel::mbarrier::Mbarrier;
 pub use kernel::out::{Out, OutIter};
+pub use kernel::out_axes::{Out2d, Out2dIter, Out3d};
 pub use kernel::out_chunks::OutChunks;
-pub use kernel::out2d::{Out2d, Out2dIter};
+pub use kernel::out_rows::{BlockRows, Columns, OutRow, WarpRows};
+pub use kernel::output::{OutputIter, Zip};
 pub use kernel::statics::{Constant, Global, GlobalArray, Managed};
 pub use kernel::target::Target;
 pub use kernel::view::{OutView, OutViewIter, View};

@@ -12,6 +12,7 @@ mod counters;
 mod gathers;
 mod indices;
 mod local_arrays;
+mod outputs;
 mod premises;
 mod threads;
 

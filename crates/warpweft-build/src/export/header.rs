@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use warpweft_image::{Access, Kernel, Manifest, Param, Piece, Variable};
+use warpweft_image::{Access, Kernel, Manifest, Owner, Param, Piece, Variable};
 
 /// Words that are names in Rust, and not in C or C++ with the headers that this one includes.
 const RESERVED: &str = "NULL alignas alignof and and_eq asm assert auto bitand bitor bool break case \
@@ -57,6 +57,7 @@ fn declare_kernel(name: &str, kernel: &Kernel) -> String {
         let (name, align) = (identifier(name), align.max(&16));
         text += &format!("// {name} points at its {size} bytes, aligned to {align}.\n");
     }
+    text.extend(kernel.params.iter().filter_map(describe_output));
     text += &format!("\ntypedef struct {name}_params {{\n");
     text.extend(fields.iter().map(|(ty, field)| format!("    {ty}{field};\n")));
     text += &format!(
@@ -67,6 +68,20 @@ fn declare_kernel(name: &str, kernel: &Kernel) -> String {
     let addresses = fields.iter().enumerate();
     text.extend(addresses.map(|(i, (_, field))| format!("    args[{i}] = &params->{field};\n")));
     text + "}\n"
+}
+
+/// A comment on an output of several sizes: what they are, and what a grid needs to cover it.
+fn describe_output(param: &Param) -> Option<String> {
+    let (sizes, grid) = match param.walk.map(|walk| (walk.owner, walk.axes))? {
+        (Owner::Thread, 1) => return None,
+        (Owner::Thread, 2) => ("width and height", "a thread along x and y for each element"),
+        (Owner::Thread, _) => {
+            ("width, height and depth", "a thread along x, y and z for each element")
+        }
+        (Owner::Warp, _) => ("width and height", "a warp along x for each row"),
+        (Owner::Block, _) => ("width and height", "a block along x for each row"),
+    };
+    Some(format!("// {} is followed by its {sizes}. Launch {grid}.\n", identifier(&param.name)))
 }
 
 fn declare_variable(name: &str, variable: &Variable) -> String {

@@ -253,6 +253,11 @@ fn param(record: &Record) -> Option<(image::Param, Param)> {
     let pointee_align = record.u64(offset_of!(ParamRecord, pointee_align))?;
     let view_axes = record.u32(offset_of!(ParamRecord, view_axes))?;
     let walk_axes = record.u32(offset_of!(ParamRecord, walk_axes))?;
+    let owners = [image::Owner::Thread, image::Owner::Warp, image::Owner::Block];
+    let owner =
+        record.variant(offset_of!(ParamRecord, walk_owner), &owners, |owner| owner as u32)?;
+    let chunk = record.u64(offset_of!(ParamRecord, walk_chunk))?;
+    spec.walk = (walk_axes > 0).then(|| image::Walk::new(owner, walk_axes, chunk));
     let element = record.u64(offset_of!(ParamRecord, element_size))?;
     let read_only_element = if spec.access == Some(Access::Read) { element } else { 0 };
     let layout = record.u64(offset_of!(ParamRecord, layout))?;

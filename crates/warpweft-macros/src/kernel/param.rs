@@ -10,8 +10,19 @@ use syn::{
 };
 
 /// Types that borrow, though they may be written without a lifetime.
-const BORROWING_TYPES: [&str; 8] =
-    ["Out", "Out2d", "OutChunks", "View", "OutView", "DynamicShared", "TensorMap", "OutTensorMap"];
+const BORROWING_TYPES: [&str; 11] = [
+    "Out",
+    "Out2d",
+    "Out3d",
+    "OutChunks",
+    "WarpRows",
+    "BlockRows",
+    "View",
+    "OutView",
+    "DynamicShared",
+    "TensorMap",
+    "OutTensorMap",
+];
 
 pub struct Param {
     /// The parameter's own name, or one made up where it has a pattern.

@@ -11,7 +11,7 @@ use super::memory::Region;
 use super::order::Effect;
 use super::storage::{Mutable, Storage};
 use super::{Buffer, Result, Slice};
-use crate::{DeviceCell, DeviceData, DynamicShared, Out2d, OutChunks};
+use crate::{BlockRows, DeviceCell, DeviceData, DynamicShared, Out2d, Out3d, OutChunks, WarpRows};
 
 /// What the host can pass for a kernel's parameter of type `P`.
 ///
@@ -22,7 +22,8 @@ use crate::{DeviceCell, DeviceData, DynamicShared, Out2d, OutChunks};
 /// | `&[AtomicU32]` and its kin, `&[DeviceCell<T>]`, or one of them | also `&mut Buffer<u32>`, `&mut Buffer<T>` |
 /// | `*mut T` | `&mut Buffer<T>` |
 /// | [`OutChunks<T, N>`] | `&mut Buffer<T>` |
-/// | [`Out2d<T>`] | [`Buffer::as_2d`] |
+/// | [`Out2d<T>`], [`WarpRows<T>`], [`BlockRows<T>`] | [`Buffer::as_2d`] |
+/// | [`Out3d<T>`] | [`Buffer::as_3d`] |
 /// | [`View<T, N>`](crate::View), [`OutView<T, N>`](crate::OutView) | an [`Array`](crate::Array), or a reference to one |
 /// | `&[View<T, N>]` | a reference to a slice, array or vector of `Array`s |
 /// | [`DynamicShared<T>`] | its length |
@@ -138,8 +139,11 @@ args! {
     [T: DeviceData, S: Mutable, const N: usize] &'a mut Buffer<T, S> => OutChunks<'static, T, N>,
         // SAFETY: the launch borrows the buffer.
         |buffer, to| unsafe { to.borrowed(buffer.region(), Effect::Exclusive, [buffer.len()]) };
-    [T: DeviceData] Rows<'a, T> => Out2d<'static, T>,
-        |rows, to| to.pointer(rows.region, Effect::Exclusive, [rows.width, rows.height]);
+    [T: DeviceData] Rows<'a, T> => Out2d<'static, T>, |rows, to| rows.bind(to);
+    [T: DeviceData] Rows<'a, T> => WarpRows<'static, T>, |rows, to| rows.bind(to);
+    [T: DeviceData] Rows<'a, T> => BlockRows<'static, T>, |rows, to| rows.bind(to);
+    [T: DeviceData] Layers<'a, T> => Out3d<'static, T>,
+        |layers, to| to.pointer(layers.region, Effect::Exclusive, layers.sizes);
 
     [T: Pod] usize => DynamicShared<'static, T>, |len, to| {
         let offset = to.reserve_shared::<T>(len);
@@ -154,12 +158,28 @@ fn bind_one<T: DeviceData, S: Storage>(buffer: &Buffer<T, S>, effect: Effect, to
     to.pointer(buffer.region().clone(), effect, []);
 }
 
-/// A buffer as rows of one width: the argument for an [`Out2d`].
+/// A buffer as rows of one width: the argument for an [`Out2d`], a [`WarpRows`] or a [`BlockRows`].
 #[derive(Debug)]
 pub struct Rows<'a, T> {
     region: Region,
     width: usize,
     height: usize,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+impl<T> Rows<'_, T> {
+    #[inline]
+    fn bind(self, to: &mut Arguments) {
+        to.pointer(self.region, Effect::Exclusive, [self.width, self.height]);
+    }
+}
+
+/// A buffer as layers of one width and height: the argument for an [`Out3d`].
+#[derive(Debug)]
+pub struct Layers<'a, T> {
+    region: Region,
+    /// The width, the height and the depth.
+    sizes: [usize; 3],
     borrow: PhantomData<&'a mut [T]>,
 }
 
@@ -174,5 +194,18 @@ impl<T: DeviceData, S: Mutable> Buffer<T, S> {
         );
         let height = len.checked_div(width).unwrap_or(0);
         Ok(Rows { region: self.region().clone(), width, height, borrow: PhantomData })
+    }
+
+    /// The buffer as layers of `height` rows of `width` elements. It must be a whole number of layers.
+    pub fn as_3d(&mut self, width: usize, height: usize) -> Result<Layers<'_, T>> {
+        // Only an empty buffer is a multiple of zero, or of a layer that is too large to count.
+        let (len, layer) = (self.len(), width.checked_mul(height).unwrap_or(0));
+        ensure!(
+            len.is_multiple_of(layer),
+            InvalidInput,
+            "a buffer of {len} elements is not a whole number of layers of {width} by {height}"
+        );
+        let sizes = [width, height, len.checked_div(layer).unwrap_or(0)];
+        Ok(Layers { region: self.region().clone(), sizes, borrow: PhantomData })
     }
 }

@@ -6,12 +6,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use warpweft_image::record::ParamRecord;
 
+use super::auto_grid::Demand;
 use super::backend::{Address, Kernel, Queue, Shape};
 use super::memory::{Allocation, Region};
 use super::order::{Effect, Keep, Naming, Slot, Use, Work};
 use super::passing::Passing;
 use super::premise::Place;
+use super::walk::Walk;
 use super::{Device, Error, Grid, Result, Stream};
 use crate::kernel::dynamic_shared::BASE_ALIGN;
 
@@ -158,6 +161,30 @@ impl Arguments {
     /// The memory that they use, each part with the index of its argument.
     pub(crate) fn buffers(&self) -> impl Iterator<Item = (usize, &Use)> {
         self.users.iter().zip(&self.uses).map(|(&index, used)| (index as usize, &**used))
+    }
+
+    /// What each output that is not empty asks of the grid.
+    ///
+    /// # Safety
+    ///
+    /// These are arguments for `params`.
+    pub(super) unsafe fn demands(
+        &self,
+        params: &[ParamRecord],
+    ) -> impl Iterator<Item = Demand> + Clone {
+        // SAFETY: a walk reads only its output's sizes, which are integers.
+        let word = |offset: usize| integer(unsafe { self.bytes[offset..][..8].assume_init_ref() });
+        let walks = params
+            .iter()
+            .zip(&self.spans)
+            .filter_map(|(param, span)| Walk::of(param, span.range().start));
+        walks
+            .map(move |walk| Demand {
+                owner: walk.owner,
+                axes: walk.axes,
+                owners: walk.owners(word),
+            })
+            .filter(|demand| !demand.owners.contains(&0))
     }
 
     /// Checks that each argument can be used on `device`. `name` names one, given its index.

@@ -1,11 +1,14 @@
 //! Choosing the entry that the compiler specialised for a covering launch.
 
+use warpweft_image::Owner;
 use warpweft_image::record::{COVERED_ALIGN, COVERED_THREADS, ParamRecord};
 
 use super::backend::{Kernel, Shape};
 use super::log::log;
 use super::passing::starts;
 use super::premise::{Place, Premises};
+use super::walk::Walk;
+use crate::warp;
 
 /// That entry, and what it assumes of a launch.
 pub(crate) struct Covered {
@@ -16,14 +19,6 @@ pub(crate) struct Covered {
     has_third_axis: bool,
     walks: Vec<Walk>,
     premises: Premises,
-}
-
-/// A buffer that the threads share out, of which each may get one turn at most.
-enum Walk {
-    /// The offset of the sizes whose product is its length, their number, and the elements in a turn.
-    Line { sizes: usize, count: usize, chunk: u64 },
-    /// The offset of its width, which its height follows.
-    Plane { size: usize },
 }
 
 impl Covered {
@@ -38,12 +33,7 @@ impl Covered {
         for (index, (param, &start)) in params.iter().zip(&starts).enumerate() {
             pointers
                 .extend(param.access.filter(|_| !entry.unaligned.contains(&index)).map(|_| start));
-            let count = (param.size as usize / 8).saturating_sub(1 + param.view_axes as usize);
-            walks.extend(match param.walk_axes {
-                0 => None,
-                1 => Some(Walk::Line { sizes: start + 8, count, chunk: param.walk_chunk.max(1) }),
-                _ => Some(Walk::Plane { size: start + 8 }),
-            });
+            walks.extend(Walk::of(param, start));
         }
         Covered {
             kernel,
@@ -71,13 +61,17 @@ impl Covered {
         let word = |offset| integer((offset, 8));
         let [x, y, z] =
             [0, 1, 2].map(|axis| u64::from(shape.grid[axis]) * u64::from(shape.block[axis]));
-        let is_covered = |walk: &Walk| match *walk {
-            Walk::Line { sizes, count, chunk } => {
-                let len =
-                    (0..count).map(|axis| word(sizes + 8 * axis)).fold(1, u64::saturating_mul);
-                y == 1 && len < COVERED_THREADS && (len <= x || (len / chunk).max(len % chunk) <= x)
+        let is_covered = |walk: &Walk| {
+            let [along_x, along_y, along_z] = walk.owners(word);
+            match (walk.owner, walk.axes) {
+                (Owner::Thread, 1) => y == 1 && along_x <= x && walk.len(word) < COVERED_THREADS,
+                (Owner::Thread, _) => along_x <= x && along_y <= y && along_z <= z,
+                (Owner::Warp, _) => {
+                    let has_whole_warps = shape.block[0].is_multiple_of(warp::SIZE);
+                    y == 1 && has_whole_warps && along_x <= x / u64::from(warp::SIZE)
+                }
+                (Owner::Block, _) => y == 1 && along_x <= shape.grid[0].into(),
             }
-            Walk::Plane { size } => word(size) <= x && word(size + 8) <= y,
         };
         let is_aligned = |&pointer: &usize| word(pointer).is_multiple_of(COVERED_ALIGN);
         // How many blocks run together was worked out for the general entry.
@@ -92,7 +86,7 @@ impl Covered {
         } else if x.saturating_mul(y).saturating_mul(z) > COVERED_THREADS {
             "the grid has over 2^31 threads"
         } else if !self.walks.iter().all(is_covered) {
-            "the grid lacks a thread for each element of an output, along that output's axes"
+            "the grid lacks a thread for each element of an output, or a whole warp or a block for each row, along that output's axes"
         } else if !self.pointers.iter().all(is_aligned) {
             "a buffer that has wide accesses is not aligned to 16 bytes"
         } else if !self.premises.hold(shape, &integer) {

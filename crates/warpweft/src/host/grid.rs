@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use super::auto_grid::{self, Demand};
 use super::backend::{Kernel, Shape};
 use super::error::{ensure, error};
 use super::{Device, Error, Properties, Result};
@@ -27,6 +28,10 @@ enum Blocks {
     /// Enough for this many threads.
     Covering(Size),
     Resident,
+    /// Enough for the kernel's outputs. A launch turns it into `Fitted`.
+    Auto,
+    /// This many, or fewer if a limit requires it.
+    Fitted([u32; 3]),
 }
 
 /// A size in one to three dimensions: an integer, or an array or tuple of two or three.
@@ -72,6 +77,21 @@ impl Grid {
     /// The most blocks in a cluster that every GPU with clusters allows.
     const CLUSTER: u32 = 8;
 
+    /// The grid that suits the launch's outputs: a thread for each element or chunk, along the output's
+    /// own axes, and a warp or a block for each row of a [`WarpRows`](crate::WarpRows) or a
+    /// [`BlockRows`](crate::BlockRows).
+    ///
+    /// A block has 256 threads, unless the kernel's `threads` or `max_threads` or
+    /// [`with_block`](Self::with_block) says otherwise. Where a limit of the device or of a
+    /// [cooperative](Self::cooperative) launch allows fewer blocks, each takes several turns.
+    ///
+    /// If all the outputs are empty, the kernel does not run. Cells, atomics and pointers say nothing
+    /// of how many threads write them, so a launch that has no other output is an error.
+    #[inline]
+    pub fn auto() -> Grid {
+        Grid { blocks: Blocks::Auto, ..Grid::resident() }
+    }
+
     /// At least `len` threads along `x`, in blocks that suit the kernel.
     #[inline]
     pub fn for_len(len: usize) -> Grid {
@@ -114,11 +134,44 @@ impl Grid {
     }
 
     /// The same grid, with all its blocks running at once, as [`grid::sync`](crate::grid::sync) needs.
-    /// A grid too large for that is an error, which [`Grid::resident`] never is.
+    /// A grid too large for that is an error, which [`Grid::resident`] and [`Grid::auto`] never are.
     #[inline]
     #[must_use]
     pub fn cooperative(self) -> Grid {
         Grid { cooperative: true, ..self }
+    }
+
+    /// Whether it has yet to be [fitted](Self::fit) to a launch.
+    #[inline]
+    pub(super) fn is_auto(&self) -> bool {
+        matches!(self.blocks, Blocks::Auto)
+    }
+
+    /// This grid with the size that the outputs of a launch demand.
+    pub(super) fn fit(
+        self,
+        demands: impl Iterator<Item = Demand> + Clone,
+        device: &Device,
+        kernel: &Kernel,
+    ) -> Result<Grid> {
+        if demands.clone().next().is_none() {
+            return Ok(Grid { blocks: Blocks::Covering([0, 1, 1]), ..self });
+        }
+        let limits = device.properties();
+        let block = match (self.block, kernel.block) {
+            (Some(block), _) => checked_block(block, kernel, limits)?,
+            (None, Some(block)) => block,
+            (None, None) => {
+                auto_grid::block(demands.clone(), most_threads(kernel).min(Self::THREADS))
+            }
+        };
+        ensure!(
+            !has_zero(block),
+            InvalidInput,
+            "blocks of {block:?} threads cannot make up this grid"
+        );
+        let blocks = Blocks::Fitted(auto_grid::blocks(demands, block, limits.max_grid_size));
+        Ok(Grid { blocks, ..self }.with_block(block))
     }
 
     /// Whether it was given no blocks, no threads or nothing to cover.
@@ -172,6 +225,13 @@ impl Grid {
             Blocks::Covering([x, y, z]) => {
                 [cover(x, block[0]), cover(y, block[1]), cover(z, block[2])]
             }
+            Blocks::Fitted(blocks) => blocks.map(i128::from),
+            Blocks::Auto => {
+                return Err(error!(
+                    InvalidInput,
+                    "`Grid::auto()` needs a Rust kernel, whose outputs are known: use `Grid::for_len` or `Grid::new`"
+                ));
+            }
             Blocks::Resident => {
                 let each = occupancy(block.iter().product())?;
                 [(each.max(1) * limits.multiprocessors).into(), 1, 1]
@@ -223,6 +283,16 @@ impl Grid {
                 let [x, y, z] = shape.cluster;
                 [(shape.grid[0].min(capacity(shape)?) / size).max(1) * x, y, z]
             }
+            Blocks::Fitted(_) => {
+                let mut room =
+                    if self.cooperative { u64::from(capacity(shape)? / size) } else { u64::MAX };
+                [0, 1, 2].map(|axis| {
+                    let most = whole[axis].min(limits.max_grid_size[axis]) / shape.cluster[axis];
+                    let clusters = room.clamp(1, most.into());
+                    room /= clusters;
+                    clusters as u32 * shape.cluster[axis]
+                })
+            }
             Blocks::Exactly(_) if whole != shape.grid => {
                 let Shape { grid, cluster, .. } = *shape;
                 return Err(error!(
@@ -255,12 +325,14 @@ impl Grid {
         if let Some(block) = kernel.block {
             return Ok(block);
         }
-        let most = kernel.max_threads.min(kernel.launch_bound.unwrap_or(u32::MAX));
+        let most = most_threads(kernel);
         let threads = most.min(Self::THREADS);
         Ok(match self.blocks {
-            Blocks::Covering([_, 1, 1]) | Blocks::Exactly(_) => [threads, 1, 1],
-            Blocks::Covering(_) => [threads.min(Self::WARP), (threads / Self::WARP).max(1), 1],
+            Blocks::Covering([_, y, z]) if [y, z] != [1, 1] => {
+                [threads.min(Self::WARP), (threads / Self::WARP).max(1), 1]
+            }
             Blocks::Resident => [Self::fullest_block(most, occupancy)?, 1, 1],
+            _ => [threads, 1, 1],
         })
     }
 
@@ -274,6 +346,12 @@ impl Grid {
         }
         Ok(best.2)
     }
+}
+
+/// The most threads that a block of this kernel can have.
+#[inline]
+fn most_threads(kernel: &Kernel) -> u32 {
+    kernel.max_threads.min(kernel.launch_bound.unwrap_or(u32::MAX))
 }
 
 #[inline]

@@ -7,7 +7,7 @@ use warpweft_image::Access;
 use warpweft_image::record::KernelRecord;
 
 use super::arguments::Arguments;
-use super::backend::Shape;
+use super::backend::{Kernel, Shape};
 use super::error::ensure;
 use super::order::Effect;
 use super::{Arg, AsStream, Device, Error, Grid, Result, Writable};
@@ -26,12 +26,15 @@ impl Launch<'_> {
     /// A panic in the kernel is the error of the next wait on that stream, and of every read of a
     /// buffer or static that the kernel could write.
     #[inline]
-    pub fn launch(mut self, on: &impl AsStream, grid: Grid) -> Result<()> {
+    pub fn launch(mut self, on: &impl AsStream, mut grid: Grid) -> Result<()> {
         let stream = on.as_stream();
         let kernel = stream.device().kernel(self.record)?;
         let params = self.record.params.get();
         let name = |index: usize| format!("`{}`", params[index].name.get());
         self.arguments.check(stream.device(), &name).map_err(|why| self.failed(why))?;
+        if grid.is_auto() {
+            grid = self.fit(grid, stream.device(), kernel).map_err(|why| self.failed(why))?;
+        }
         if grid.is_empty() {
             self.require_no_output(&grid).map_err(|why| self.failed(why))?;
         }
@@ -55,6 +58,19 @@ impl Launch<'_> {
         )?;
         ensure!(has_threads, InvalidInput, "a block needs at least one thread");
         device.timeline().checked(kernel.code.occupancy(threads, shared))
+    }
+
+    /// Sizes a [`Grid::auto`] for this call's outputs.
+    fn fit(&self, grid: Grid, device: &Device, kernel: &Kernel) -> Result<Grid> {
+        let params = self.record.params.get();
+        ensure!(
+            params.iter().any(|param| param.walk_axes > 0),
+            InvalidInput,
+            "`Grid::auto()` takes its size from an `Out`, `OutChunks`, `Out2d`, `Out3d`, `OutView`, \
+             `WarpRows` or `BlockRows`, and the kernel has none: use `Grid::for_len` or `Grid::new`"
+        );
+        // SAFETY: `__new`'s caller gave the kernel its arguments.
+        grid.fit(unsafe { self.arguments.demands(params) }, device, kernel)
     }
 
     /// Refuses a grid without threads if that would leave an output unwritten.

@@ -5,6 +5,7 @@
 
 mod arg;
 mod arguments;
+mod auto_grid;
 mod backend;
 mod covered;
 pub(crate) mod cpu;
@@ -31,10 +32,11 @@ mod raw;
 mod select;
 mod stack;
 mod stream;
+mod walk;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use arg::{Arg, Rows, Writable};
+pub use arg::{Arg, Layers, Rows, Writable};
 pub use device::Device;
 pub use error::{Access, Error, ErrorKind, Panic, Result};
 pub use event::{Event, EventFuture};

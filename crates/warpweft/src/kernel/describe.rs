@@ -2,6 +2,7 @@
 
 use std::any::TypeId;
 
+use warpweft_image::Owner;
 use warpweft_image::record::{ParamRecord, Text};
 
 use super::data::DeviceData;
@@ -26,6 +27,7 @@ pub const fn closure<F: Copy + Send + Sync + 'static>(name: &'static str) -> Par
         element_size: 0,
         view_axes: 0,
         walk_axes: 0,
+        walk_owner: Owner::Thread,
         walk_chunk: 1,
         primitive: Text::new(""),
         layout: layout::of_bytes::<F>(),
@@ -44,9 +46,16 @@ pub const fn borrowed<P: Param>(name: &'static str) -> ParamRecord {
         element_size: P::ELEMENT_SIZE as u64,
         view_axes: P::VIEW_AXES,
         walk_axes: P::WALK_AXES,
+        walk_owner: P::WALK_OWNER,
         walk_chunk: P::WALK_CHUNK as u64,
         primitive: Text::new(P::PRIMITIVE),
-        layout: layout::mix(&[P::SIZE as u64, P::WALK_CHUNK as u64, P::LAYOUT]),
+        layout: layout::mix(&[
+            P::SIZE as u64,
+            P::WALK_AXES as u64,
+            P::WALK_OWNER as u64,
+            P::WALK_CHUNK as u64,
+            P::LAYOUT,
+        ]),
     }
 }
 

@@ -4,6 +4,7 @@ use std::iter::FusedIterator;
 
 pub use super::cooperative::{exclusive_scan, reduce, scan, sync};
 use super::dim::{self, Dim3, mad};
+use super::output::Walk;
 use super::{block, intrinsics, thread};
 
 /// The grid's size in blocks: CUDA's `gridDim`.
@@ -57,10 +58,16 @@ pub struct Indices {
 }
 
 impl Indices {
-    /// The walk over an output of `len` elements.
+    /// The walk from `first` up to `len`. Neither `step` nor `len` is above 2<sup>63</sup>.
     #[inline(always)]
-    pub(super) fn of_output(len: usize) -> Self {
-        Indices { once: intrinsics::is_covered(), ..Indices::below(len) }
+    pub(super) fn stepping(first: usize, step: usize, len: usize) -> Self {
+        Indices { next: first, step, len, once: false }
+    }
+
+    /// The walk that gives `index` alone, if that is below `len`.
+    #[inline(always)]
+    pub(super) fn only(index: usize, len: usize) -> Self {
+        Indices { next: index, step: 0, len, once: true }
     }
 
     /// The walk up to `len`, which is at most `isize::MAX`.
@@ -69,15 +76,10 @@ impl Indices {
         let (threads, blocks) = (block::size(), size());
         // In one dimension, this test costs less than the general formulas.
         if threads.y | threads.z | blocks.y | blocks.z == 1 {
-            return Indices {
-                next: thread::global_index().x,
-                step: global_size().x,
-                len,
-                once: false,
-            };
+            return Indices::stepping(thread::global_index().x, global_size().x, len);
         }
         std::hint::cold_path();
-        Indices { next: thread::global_rank(), step: thread_count(), len, once: false }
+        Indices::stepping(thread::global_rank(), thread_count(), len)
     }
 }
 
@@ -97,3 +99,13 @@ impl Iterator for Indices {
 }
 
 impl FusedIterator for Indices {}
+
+// SAFETY: modulo the number of threads, each index is the thread's own rank.
+unsafe impl Walk for Indices {
+    type Extent = usize;
+
+    #[inline(always)]
+    fn over(len: usize) -> Self {
+        Indices { once: intrinsics::is_covered(), ..Indices::below(len) }
+    }
+}

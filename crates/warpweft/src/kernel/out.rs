@@ -1,6 +1,5 @@
 //! The safe way for many threads to write one buffer.
 
-use std::iter::FusedIterator;
 use std::marker::PhantomData;
 
 use warpweft_image::Access;
@@ -8,6 +7,7 @@ use warpweft_image::Access;
 use super::data::DeviceData;
 use super::grid::Indices;
 use super::layout;
+use super::output::{Output, OutputIter, Walk, iterable};
 use super::param::{Param, SliceWire};
 
 /// A buffer that a kernel writes, each element from one thread.
@@ -54,12 +54,6 @@ impl<'a, T> Out<'a, T> {
         self.len == 0
     }
 
-    /// This thread's elements, leaving the buffer for another pass over the same ones.
-    #[inline(always)]
-    pub fn iter_mut(&mut self) -> OutIter<'_, T> {
-        Out { ..*self }.into_iter()
-    }
-
     /// The start of the whole buffer, for writes in another pattern. It is then up to you that no
     /// thread touches an element that another writes: threads that share elements need cells.
     #[inline(always)]
@@ -68,48 +62,26 @@ impl<'a, T> Out<'a, T> {
     }
 }
 
-impl<'a, T> IntoIterator for Out<'a, T> {
-    type Item = (usize, &'a mut T);
-    type IntoIter = OutIter<'a, T>;
+impl<'a, T> Output for Out<'a, T> {
+    type Walk = Indices;
+    type Item = &'a mut T;
 
     #[inline(always)]
-    fn into_iter(self) -> OutIter<'a, T> {
-        OutIter { ptr: self.ptr, indices: Indices::of_output(self.len), borrow: PhantomData }
+    fn extent(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    unsafe fn item(&self, index: usize) -> &'a mut T {
+        // SAFETY: by the caller's contract, the element is in bounds and is this thread's own.
+        unsafe { &mut *self.ptr.add(index) }
     }
 }
 
-impl<'a, T> IntoIterator for &'a mut Out<'_, T> {
-    type Item = (usize, &'a mut T);
-    type IntoIter = OutIter<'a, T>;
-
-    #[inline(always)]
-    fn into_iter(self) -> OutIter<'a, T> {
-        self.iter_mut()
-    }
-}
+iterable!(Out<T>);
 
 /// One thread's elements of an [`Out`], with their indices.
-#[derive(Debug)]
-#[must_use = "iterators are lazy"]
-pub struct OutIter<'a, T> {
-    ptr: *mut T,
-    indices: Indices,
-    borrow: PhantomData<&'a mut [T]>,
-}
-
-impl<'a, T> Iterator for OutIter<'a, T> {
-    type Item = (usize, &'a mut T);
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
-        let index = self.indices.next()?;
-        // SAFETY: the index is in bounds, no other thread's walk has it, and this walk, which holds
-        // the thread's only access to the buffer, gives it once.
-        Some((index, unsafe { &mut *self.ptr.add(index) }))
-    }
-}
-
-impl<T> FusedIterator for OutIter<'_, T> {}
+pub type OutIter<'a, T> = OutputIter<Out<'a, T>>;
 
 // SAFETY: each thread reaches only its own elements.
 unsafe impl<T: DeviceData> Param for Out<'_, T> {

@@ -1,6 +1,6 @@
 //! The parameter types that borrow device memory, and the values that stand for them in a launch.
 
-use warpweft_image::Access;
+use warpweft_image::{Access, Owner};
 
 use super::check;
 use super::data::DeviceData;
@@ -42,6 +42,8 @@ pub unsafe trait Param {
     const WALK_AXES: u32 = 0;
     /// See [`Param::WALK_AXES`].
     const WALK_CHUNK: usize = 1;
+    /// What takes each turn of that walk.
+    const WALK_OWNER: Owner = Owner::Thread;
     /// The primitive that it points at, or nothing.
     const PRIMITIVE: &'static str;
 
@@ -59,6 +61,13 @@ pub unsafe trait Param {
 pub(crate) struct SliceWire<T> {
     pub ptr: *mut T,
     pub len: u64,
+}
+
+/// The wire value of an output that has `N` sizes, the innermost first.
+#[repr(C)]
+pub(crate) struct SizedWire<T, const N: usize> {
+    pub ptr: *mut T,
+    pub sizes: [usize; N],
 }
 
 /// What a kernel can do through a `&T`.

@@ -10,6 +10,7 @@ use super::check::{Bytes, note};
 use super::data::DeviceData;
 use super::grid::Indices;
 use super::layout;
+use super::output::{Output, OutputIter, Walk, iterable};
 use super::param::{Param, SliceWire, shared_access};
 
 /// The wire value of a view. Distinct indices within the shape lead to distinct elements.
@@ -34,7 +35,7 @@ impl<T, const N: usize> Copy for Descriptor<T, N> {}
 impl<T, const N: usize> Descriptor<T, N> {
     #[inline(always)]
     fn len(&self) -> usize {
-        self.shape.iter().fold(1, |len, &size| len.wrapping_mul(size))
+        Shape(self.shape).len()
     }
 
     /// # Safety
@@ -147,60 +148,79 @@ impl<T, const N: usize> Index<[usize; N]> for View<'_, T, N> {
 #[repr(transparent)]
 pub struct OutView<'a, T, const N: usize>(Descriptor<T, N>, PhantomData<&'a mut [T]>);
 
-impl<T, const N: usize> OutView<'_, T, N> {
-    /// This thread's elements, leaving the view for another pass over the same ones.
+impl<'a, T, const N: usize> Output for OutView<'a, T, N> {
+    type Walk = RowMajor<N>;
+    type Item = &'a mut T;
+
     #[inline(always)]
-    pub fn iter_mut(&mut self) -> OutViewIter<'_, T, N> {
-        OutView(self.0, PhantomData).into_iter()
+    fn extent(&self) -> Shape<N> {
+        Shape(self.0.shape)
+    }
+
+    #[inline(always)]
+    unsafe fn item(&self, index: [usize; N]) -> &'a mut T {
+        // SAFETY: by the caller's contract, the index is within the shape and is this thread's own.
+        unsafe { &mut *self.0.element(index) }
     }
 }
 
-impl<'a, T, const N: usize> IntoIterator for OutView<'a, T, N> {
-    type Item = ([usize; N], &'a mut T);
-    type IntoIter = OutViewIter<'a, T, N>;
-
-    #[inline(always)]
-    fn into_iter(self) -> Self::IntoIter {
-        OutViewIter { ranks: Indices::of_output(self.len()), view: self }
-    }
-}
-
-impl<'a, T, const N: usize> IntoIterator for &'a mut OutView<'_, T, N> {
-    type Item = ([usize; N], &'a mut T);
-    type IntoIter = OutViewIter<'a, T, N>;
-
-    #[inline(always)]
-    fn into_iter(self) -> Self::IntoIter {
-        self.iter_mut()
-    }
-}
+iterable!(OutView<T, const N: usize>);
 
 /// One thread's elements of an [`OutView`], with their indices.
+pub type OutViewIter<'a, T, const N: usize> = OutputIter<OutView<'a, T, N>>;
+
+/// A view's length along each axis.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape<const N: usize>([usize; N]);
+
+impl<const N: usize> Shape<N> {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.0.iter().fold(1, |len, &size| len.wrapping_mul(size))
+    }
+}
+
+impl<const N: usize> PartialEq for Shape<N> {
+    /// Arrays are compared by a call of `memcmp`, which would need them in memory.
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        (0..N).fold(true, |is_equal, axis| is_equal & (self.0[axis] == other.0[axis]))
+    }
+}
+
+/// The walk that shares out a shape's indices by their ranks in row-major order.
 #[derive(Debug)]
-#[must_use = "iterators are lazy"]
-pub struct OutViewIter<'a, T, const N: usize> {
-    view: OutView<'a, T, N>,
+pub struct RowMajor<const N: usize> {
+    shape: Shape<N>,
     ranks: Indices,
 }
 
-impl<'a, T, const N: usize> Iterator for OutViewIter<'a, T, N> {
-    type Item = ([usize; N], &'a mut T);
+impl<const N: usize> Iterator for RowMajor<N> {
+    type Item = [usize; N];
 
     #[inline(always)]
-    fn next(&mut self) -> Option<Self::Item> {
+    fn next(&mut self) -> Option<[usize; N]> {
         let (mut rank, mut index) = (self.ranks.next()?, [0; N]);
         for axis in (0..N).rev() {
             // The view has an element, so no size is zero. What is left for axis 0 is below its size.
-            let size = self.view.0.shape[axis].max(1);
+            let size = self.shape.0[axis].max(1);
             (rank, index[axis]) = if axis == 0 { (0, rank) } else { (rank / size, rank % size) };
         }
-        // SAFETY: the index is within the shape, no other thread's walk has its rank, and this walk,
-        // which holds the thread's only access to the view, gives it once.
-        Some((index, unsafe { &mut *self.view.0.element(index) }))
+        Some(index)
     }
 }
 
-impl<T, const N: usize> FusedIterator for OutViewIter<'_, T, N> {}
+impl<const N: usize> FusedIterator for RowMajor<N> {}
+
+// SAFETY: no other thread's walk has the same rank, and each rank leads to an index of its own.
+unsafe impl<const N: usize> Walk for RowMajor<N> {
+    type Extent = Shape<N>;
+
+    #[inline(always)]
+    fn over(shape: Shape<N>) -> Self {
+        RowMajor { shape, ranks: Indices::over(shape.len()) }
+    }
+}
 
 macro_rules! views {
     ($($view:ident: $access:expr),*) => {$(
