@@ -52,6 +52,8 @@ fn wrong_names_and_arguments_are_errors() -> Result<()> {
         refused(short, invalid, &["`scale`", "2 arguments, not 1"]);
         let wide = scale.call().writes(&mut values).value(1u64).launch(&device, Grid::new(1, 1));
         refused(wide, invalid, &["argument 2 has 8 bytes", "has 4"]);
+        let auto = scale.call().writes(&mut values).value(1u32).launch(&device, Grid::auto());
+        refused(auto, invalid, &["`Grid::auto()` needs a Rust kernel"]);
     }
     assert_eq!(values.to_vec()?, [1]);
     Ok(())

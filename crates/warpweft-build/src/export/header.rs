@@ -166,3 +166,15 @@ fn identifier(text: &str) -> String {
 fn comment(text: &str) -> String {
     text.replace(char::is_control, " ")
 }
+
+#[test]
+fn an_output_with_a_width_is_described_with_its_grid() {
+    let described = |owner, axes| {
+        let mut param = Param::default();
+        (param.name, param.walk) = ("out".into(), Some(warpweft_image::Walk::new(owner, axes, 1)));
+        describe_output(&param).unwrap_or_default()
+    };
+    assert_eq!(described(Owner::Thread, 1), "");
+    assert!(described(Owner::Thread, 3).contains("out is followed by its width, height and depth"));
+    assert!(described(Owner::Warp, 1).contains("a warp along x for each row"));
+}
