@@ -44,12 +44,15 @@ const SOURCES: &[(&str, &str)] = &[
     ("twins.cu", include_str!("../twins.cu")),
     ("more_twins.cu", include_str!("../more_twins.cu")),
     ("round_0.cu", include_str!("rounds/round_0/twins.cu")),
+    ("round_1.cu", include_str!("rounds/round_1/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
     Set { name: "tuned", cases: kernels::CASES, twins: "more_twins.cu", has_exports: false },
     #[cfg(feature = "rounds")]
     Set { name: "round_0", cases: rounds::round_0::CASES, twins: "round_0.cu", has_exports: true },
+    #[cfg(feature = "rounds")]
+    Set { name: "round_1", cases: rounds::round_1::CASES, twins: "round_1.cu", has_exports: true },
 ];
 
 #[derive(Default)]
@@ -112,7 +115,7 @@ fn main() -> Result<()> {
             let rivals = Rivals { twin: Some(twins.function(name)?), export };
             let mut setup = Setup { rivals, twins: Some(twins.clone()), ..Setup::new(&device)? };
             let row = case(&mut setup).and_then(|outcome| table.add(name, &outcome));
-            row.with_context(|| format!("`{name}` failed"))?;
+            row.unwrap_or_else(|error| table.add_failure(name, &error));
         }
         table.end_set(set.name);
     }

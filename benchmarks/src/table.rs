@@ -42,6 +42,12 @@ impl Table {
         Ok(())
     }
 
+    /// Adds a kernel that could not be timed. The rest still run, and then the program fails.
+    pub fn add_failure(&mut self, name: &str, error: &anyhow::Error) {
+        println!("| `{name}` | | | | | | **failed**: {error:#} |");
+        self.all_agree = false;
+    }
+
     pub fn end_set(&mut self, name: &str) {
         print_means(name, &self.rows[self.set_start..]);
         self.set_start = self.rows.len();
@@ -50,7 +56,7 @@ impl Table {
     /// Returns each kernel's speed, and then their mean.
     pub fn finish(self) -> Result<Vec<(&'static str, f64)>> {
         print_means("all", &self.rows);
-        ensure!(self.all_agree, "some results differ");
+        ensure!(self.all_agree, "some kernels failed, or their results differ");
         let speeds = self.rows.iter().map(|row| (row.name, row.speed));
         let mean = geometric_mean(self.rows.iter().map(|row| row.speed));
         Ok(speeds.chain(mean.map(|mean| ("geometric mean", mean))).collect())

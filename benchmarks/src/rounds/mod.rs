@@ -37,6 +37,7 @@ macro_rules! race {
 }
 
 pub mod round_0;
+pub mod round_1;
 
 /// What each round's cases need.
 mod prelude {
