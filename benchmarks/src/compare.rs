@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use rayon::prelude::*;
-
+use crate::parts::in_parts;
 use crate::setup::Float4;
 
 /// An element of an output, as the numbers in it.
@@ -78,23 +77,23 @@ impl Agreement {
 
     pub fn of<T: Numbers>(found: &[T], expected: &[T], tolerance: Tolerance) -> Self {
         assert_eq!(found.len(), expected.len());
-        const PART: usize = 1 << 16;
         let count = (expected.len() * numbers(&expected[..1]).count()) as f64;
-        let sums = expected.par_chunks(PART).map(|part| numbers(part).map(f64::abs).sum::<f64>());
-        let mean = sums.sum::<f64>() / count;
-        let parts =
-            found.par_chunks(PART).zip(expected.par_chunks(PART)).map(|(found, expected)| {
-                let (mut worst_error, mut outliers) = (0f64, 0usize);
-                for (found, expected) in numbers(found).zip(numbers(expected)) {
-                    // A NaN is an outlier. So is everything if the expected output is all zeros.
-                    match (found - expected).abs() / expected.abs().max(mean) {
-                        error if error <= tolerance.error => worst_error = worst_error.max(error),
-                        _ => outliers += 1,
-                    }
+        let sums =
+            in_parts(expected.len(), &|part| numbers(&expected[part]).map(f64::abs).sum::<f64>());
+        let mean = sums.iter().sum::<f64>() / count;
+        let parts = in_parts(expected.len(), &|part| {
+            let (mut worst_error, mut outliers) = (0f64, 0usize);
+            for (found, expected) in numbers(&found[part.clone()]).zip(numbers(&expected[part])) {
+                // A NaN is an outlier. So is everything if the expected output is all zeros.
+                match (found - expected).abs() / expected.abs().max(mean) {
+                    error if error <= tolerance.error => worst_error = worst_error.max(error),
+                    _ => outliers += 1,
                 }
-                (worst_error, outliers)
-            });
-        let (worst_error, outliers) = parts.reduce(|| (0.0, 0), |a, b| (a.0.max(b.0), a.1 + b.1));
+            }
+            (worst_error, outliers)
+        });
+        let (worst_error, outliers) =
+            parts.into_iter().fold((0f64, 0), |a, b| (a.0.max(b.0), a.1 + b.1));
         let outliers = outliers as f64 / count;
         Agreement { is_enough: outliers <= tolerance.outliers, worst_error, outliers }
     }

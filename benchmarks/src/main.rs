@@ -11,6 +11,7 @@ mod kernels;
 mod limits;
 mod nvcc;
 mod outputs;
+mod parts;
 mod race;
 #[cfg(feature = "rounds")]
 mod rounds;
@@ -45,6 +46,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("more_twins.cu", include_str!("../more_twins.cu")),
     ("round_0.cu", include_str!("rounds/round_0/twins.cu")),
     ("round_1.cu", include_str!("rounds/round_1/twins.cu")),
+    ("round_2.cu", include_str!("rounds/round_2/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -53,6 +55,8 @@ const SETS: &[Set] = &[
     Set { name: "round_0", cases: rounds::round_0::CASES, twins: "round_0.cu", has_exports: true },
     #[cfg(feature = "rounds")]
     Set { name: "round_1", cases: rounds::round_1::CASES, twins: "round_1.cu", has_exports: true },
+    #[cfg(feature = "rounds")]
+    Set { name: "round_2", cases: rounds::round_2::CASES, twins: "round_2.cu", has_exports: true },
 ];
 
 #[derive(Default)]

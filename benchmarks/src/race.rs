@@ -70,7 +70,16 @@ impl Setup {
         &self,
         grid: Grid,
         tolerance: Tolerance,
-        case: impl FnMut(Step<'_>) -> warpweft::Result<()>,
+        mut case: impl FnMut(Step<'_>) -> warpweft::Result<()>,
+    ) -> Result<Outcome> {
+        self.run_sides(grid, tolerance, &mut case)
+    }
+
+    fn run_sides(
+        &self,
+        grid: Grid,
+        tolerance: Tolerance,
+        case: &mut dyn FnMut(Step<'_>) -> warpweft::Result<()>,
     ) -> Result<Outcome> {
         let (stream, case) = (&self.stream, &std::cell::RefCell::new(case));
         let step = |step: Step<'_>| case.borrow_mut()(step);

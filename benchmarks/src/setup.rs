@@ -1,10 +1,10 @@
 //! Makes a case's inputs, the same each time.
 
 use fastrand::Rng;
-use rayon::prelude::*;
 use warpweft::prelude::*;
 use warpweft::{Module, Result, Zeroable};
 
+use crate::parts::in_parts;
 use crate::race::Rivals;
 
 /// Where one case runs.
@@ -39,10 +39,7 @@ impl Setup {
         len: usize,
         make: impl Fn(&mut Rng) -> T + Sync,
     ) -> Result<Buffer<T>> {
-        // Each element has a seed of its own, so the values do not depend on the number of cores.
-        let first = self.random.u64(..);
-        let value = |i| make(&mut Rng::with_seed(first.wrapping_add(i as u64)).fork());
-        self.stream.upload(&(0..len).into_par_iter().map(value).collect::<Vec<_>>())
+        self.stream.upload(&values(self.random.u64(..), len, &make))
     }
 
     /// A buffer of numbers from `low` up to `high`.
@@ -68,6 +65,12 @@ impl Setup {
     pub fn zeroed<T: DeviceData + Zeroable>(&self, len: usize) -> Result<Buffer<T>> {
         self.stream.zeroed(len)
     }
+}
+
+/// Each value has a seed of its own, so they do not depend on the number of cores.
+fn values<T: Send>(seed: u64, len: usize, make: &(dyn Fn(&mut Rng) -> T + Sync)) -> Vec<T> {
+    let value = |i| make(&mut Rng::with_seed(seed.wrapping_add(i as u64)).fork());
+    in_parts(len, &|part| part.map(value).collect::<Vec<_>>()).into_iter().flatten().collect()
 }
 
 /// CUDA's `float4`.

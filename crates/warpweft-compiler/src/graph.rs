@@ -79,7 +79,10 @@ pub(crate) fn instructions(globals: &[Value]) -> impl Iterator<Item = Value> {
 }
 
 /// `roots` and everything that `next` leads to, each once, nearest first.
-pub(crate) fn closure(roots: &[Value], mut next: impl FnMut(Value) -> Vec<Value>) -> Vec<Value> {
+pub(crate) fn closure<T: Copy + Eq + std::hash::Hash>(
+    roots: &[T],
+    mut next: impl FnMut(T) -> Vec<T>,
+) -> Vec<T> {
     let mut seen = HashSet::new();
     let mut found: Vec<_> = roots.iter().copied().filter(|&root| seen.insert(root)).collect();
     let mut done = 0;

@@ -2,6 +2,7 @@
 //!
 //! [`compile`] runs it. `docs/architecture.md` describes the stages, each of which is a module here.
 
+mod analysis;
 mod artifact;
 mod check;
 mod collect;
@@ -30,7 +31,6 @@ mod plan;
 mod provenance;
 mod ptxas;
 mod spaces;
-mod steps;
 mod target;
 #[cfg(test)]
 mod testing;

@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use warpweft_image as image;
-use warpweft_image::{Key, Manifest, Maths, Piece, Step, record};
+use warpweft_image::{Key, Manifest, Maths, Piece, record};
 
 use crate::llvm::Value;
 use crate::merge::functions::Function;
-use crate::steps::Steps;
 use crate::target::Program;
 use crate::{Diagnostic, Purpose};
 
@@ -19,6 +18,8 @@ pub(crate) struct Plan {
     pub(crate) variables: Vec<Variable>,
     /// The functions that other device code may call.
     pub(crate) functions: Vec<Function>,
+    /// Whether each fast entry ends up inside the general one, as an export's does.
+    pub(crate) joins_entries: bool,
 }
 
 #[derive(Clone)]
@@ -43,8 +44,8 @@ pub(crate) struct Param {
     /// The bytes of a closure that its code takes for pointers.
     pub(crate) pointers: Vec<Range<i64>>,
     pub(crate) pointee_align: u64,
-    /// For a read-only slice, the size of an element. Otherwise zero.
-    pub(crate) read_only_element: u64,
+    /// For a slice or an output, the size of an element. Otherwise zero.
+    pub(crate) element: u64,
     /// For a view, the number of its axes, and so of the strides that end its value. Otherwise zero.
     pub(crate) view_axes: u32,
     /// For an `Out` or one of its kin, along how many axes the threads share it out. Otherwise zero.
@@ -116,23 +117,18 @@ impl Plan {
     }
 }
 
-/// Has an entry take only the low halves of its lengths and `usize` arguments, on the premise that
-/// those are all there is. `None` if there are too many.
-fn narrow_sizes(Kernel { spec: entry, params, .. }: &mut Kernel) -> Option<()> {
-    let mut steps = Steps::default();
-    for (index, (param, more)) in entry.params.iter_mut().zip(params).enumerate() {
-        let sizes = 8..param.size - 8 * u64::from(more.view_axes);
-        let (is_borrowed, is_size) =
-            (param.access.is_some(), param.primitive.as_deref() == Some("usize"));
-        for piece in &mut param.pieces {
-            if if is_borrowed { sizes.contains(&piece.offset) } else { is_size } {
-                let (param, offset) = (index.try_into().ok()?, piece.offset.try_into().ok()?);
-                steps.require_below(Step::Argument { param, offset, size: 8 }, 1 << 32)?;
-                *piece = Piece::new(piece.offset, 4, 4);
-            }
+/// Has a fast entry take only the low halves of its lengths and `usize` arguments. `None` if a step could not
+/// name them all.
+fn narrow_sizes(kernel: &mut Kernel) -> Option<()> {
+    u16::try_from(kernel.params.len()).ok()?;
+    for index in 0..kernel.params.len() {
+        let mut pieces = kernel.spec.params[index].pieces.clone();
+        for piece in pieces.iter_mut().filter(|piece| kernel.is_narrowed(index, piece.offset)) {
+            u16::try_from(piece.offset).ok()?;
+            *piece = Piece::new(piece.offset, 4, 4);
         }
+        kernel.spec.params[index].pieces = pieces;
     }
-    entry.premises.extend(steps.finish());
     Some(())
 }
 
@@ -141,6 +137,19 @@ impl Kernel {
     pub(crate) fn entry_key(&self) -> Key {
         let [first, second] = record::key_words(self.key);
         record::key_from_words([first, second ^ u64::from(self.covered_axes.is_some())])
+    }
+
+    /// Whether a parameter has the length of a buffer, or of one of its axes, at this offset.
+    pub(crate) fn is_length(&self, param: usize, offset: u64) -> bool {
+        let (spec, strides) = (&self.spec.params[param], u64::from(self.params[param].view_axes));
+        spec.access.is_some() && (8..spec.size - 8 * strides).contains(&offset)
+    }
+
+    /// Whether a fast entry takes only the low half of the piece at this offset.
+    pub(crate) fn is_narrowed(&self, param: usize, offset: u64) -> bool {
+        let spec = &self.spec.params[param];
+        self.is_length(param, offset)
+            || spec.access.is_none() && spec.primitive.as_deref() == Some("usize")
     }
 
     /// Whether it has an `Out`, or one of its kin.

@@ -95,10 +95,10 @@ pub(crate) struct Program {
 /// What the optimiser has made a second entry take for granted.
 pub(crate) struct Assumptions {
     pub(crate) symbol: String,
-    pub(crate) premise: Option<Vec<Step>>,
+    /// Each precondition, as steps and in words.
+    pub(crate) premises: Vec<(Vec<Step>, String)>,
     /// The indices of the parameters whose pointers need no more than their own alignment.
     pub(crate) unaligned: Vec<usize>,
-    pub(crate) has_third_axis: bool,
 }
 
 impl Program {

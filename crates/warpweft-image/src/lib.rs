@@ -27,4 +27,4 @@ pub use manifest::{
     Access, FpMode, InputHash, Kernel, Key, Manifest, Maths, MemorySpace, Owner, Param, Piece,
     Provenance, Source, Variable, Walk,
 };
-pub use premise::{MAX_STEPS, Operation, Step};
+pub use premise::{Operation, Step, holds};

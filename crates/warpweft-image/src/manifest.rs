@@ -202,17 +202,17 @@ pub struct Kernel {
     /// Whether it can recurse, other than to format text.
     #[serde(default)]
     pub recurses: bool,
-    /// For a [second entry](Self::covered), what else must hold of a launch.
+    /// For a [fast entry](Self::covered), what must hold of a launch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub premises: Vec<Vec<crate::Step>>,
-    /// For a second entry, the indices of the parameters whose pointers need no more than their own alignment.
+    /// Each of those premises in words.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub premise_texts: Vec<String>,
+    /// For a fast entry, the indices of the parameters whose pointers need no more than their own alignment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unaligned: Vec<usize>,
-    /// For a second entry, whether its grid may have a third axis.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub has_third_axis: bool,
-    /// A second entry with the same parameters, for launches that give each element of every `Out` a
-    /// thread, have aligned buffers and meet its premises. Only Warpweft's runtime uses one, so exports have none.
+    /// A fast entry with the same parameters, for launches that have aligned buffers and meet its premises. Only
+    /// Warpweft's runtime uses one. An export has both entries' code in one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub covered: Option<Box<Kernel>>,
 }

@@ -22,8 +22,6 @@ pub const OPERATOR: &str = "__warpweft_operator";
 /// The name of the generic kernel that only ever runs as the host's code.
 pub const HOST_ONLY: &str = "__warpweft_on_host";
 
-/// The most threads that a covering launch may have, so that its indices fit 32 bits.
-pub const COVERED_THREADS: u64 = 1 << 31;
 /// The alignment of every pointer in a covering launch.
 pub const COVERED_ALIGN: u64 = 16;
 
@@ -159,7 +157,7 @@ pub struct ParamRecord {
     pub unchecked: bool,
     /// The alignment of what the pointer points at.
     pub pointee_align: u64,
-    /// For a slice, whose value is a pointer and a length, the size of an element. Otherwise zero.
+    /// For a slice, a view or an output, whose value is a pointer and its sizes, the size of an element. Otherwise zero.
     pub element_size: u64,
     /// For a view, whose value is a pointer, a shape and strides, the number of its axes. Otherwise zero.
     pub view_axes: u32,

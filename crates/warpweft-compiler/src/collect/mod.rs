@@ -52,6 +52,7 @@ impl Collected {
         let module = session.empty();
         Target::Replay.machine(PtxVersion::default())?.adopt(&module);
         let plan = Plan {
+            joins_entries: false,
             maths: maths(job),
             kernels: Vec::new(),
             variables: Vec::new(),
@@ -121,9 +122,15 @@ pub(crate) fn collect(
     let functions = functions.into_iter().map(|(function, body)| function.with_body(name(body)));
     let (kernels, variables, functions) =
         (kernels.collect(), variables.collect(), functions.collect());
-    let mut plan = Plan { maths, kernels, variables, functions };
+    let mut plan = Plan {
+        maths,
+        kernels,
+        variables,
+        functions,
+        joins_entries: job.purpose == crate::Purpose::Export,
+    };
     symbols::assign(&mut plan);
-    if job.specialise && job.purpose != crate::Purpose::Export && job.pipeline.is_thorough() {
+    if job.specialise && job.pipeline.is_thorough() {
         plan.add_covered_entries();
     }
 

@@ -135,7 +135,7 @@ impl Walk<'_> {
             };
             if let Some(stand_in) = stand_in {
                 for &fp in &self.libdevice_modes {
-                    if let Some(name) = stand_ins::in_libdevice(&stand_in.value.name(), fp) {
+                    for name in stand_ins::needed_of_libdevice(&stand_in.value.name(), fp) {
                         self.pending.extend(self.library.find(&name)?);
                     }
                 }

@@ -259,20 +259,11 @@ fn param(record: &Record) -> Option<(image::Param, Param)> {
     let chunk = record.u64(offset_of!(ParamRecord, walk_chunk))?;
     spec.walk = (walk_axes > 0).then(|| image::Walk::new(owner, walk_axes, chunk));
     let element = record.u64(offset_of!(ParamRecord, element_size))?;
-    let read_only_element = if spec.access == Some(Access::Read) { element } else { 0 };
     let layout = record.u64(offset_of!(ParamRecord, layout))?;
     let pointers = Vec::new();
     Some((
         spec,
-        Param {
-            unchecked,
-            pointers,
-            pointee_align,
-            read_only_element,
-            view_axes,
-            walk_axes,
-            layout,
-        },
+        Param { unchecked, pointers, pointee_align, element, view_axes, walk_axes, layout },
     ))
 }
 

@@ -11,8 +11,8 @@ use std::mem::offset_of;
 use warpweft_image::record::PtxRecord;
 
 use super::records::Record;
+use crate::analysis::loops::reverse_postorder;
 use crate::llvm::{Block, Builder, Module, Value};
-use crate::optimise::reverse_postorder;
 use crate::target::{PtxVersion, Target};
 use crate::{Error, graph};
 

@@ -155,3 +155,13 @@ pub(crate) fn in_libdevice(stand_in: &str, fp: FpMode) -> Option<String> {
     let is_rough = fp == FpMode::Fast && FAST.contains(&name.as_str());
     Some(format!("{LIBDEVICE}{}{name}", if is_rough { "fast_" } else { "" }))
 }
+
+/// That function, and for a sine the one that the optimiser pairs it with a cosine in.
+pub(super) fn needed_of_libdevice(stand_in: &str, fp: FpMode) -> Vec<String> {
+    let own = in_libdevice(stand_in, fp);
+    let suffix = own.as_deref().and_then(|name| name.strip_prefix(LIBDEVICE)?.strip_prefix("sin"));
+    let both = suffix
+        .filter(|suffix| matches!(*suffix, "" | "f"))
+        .map(|suffix| format!("{LIBDEVICE}sincos{suffix}"));
+    own.into_iter().chain(both).collect()
+}

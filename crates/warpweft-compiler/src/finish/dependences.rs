@@ -7,9 +7,9 @@ use std::collections::{HashMap, HashSet};
 
 use warpweft_image::Access;
 
+use crate::analysis::loops::{self, Loop};
 use crate::graph;
 use crate::llvm::{AddressSpace, Block, Opcode, Value};
-use crate::optimise::loops::{self, Loop};
 use crate::plan::Kernel;
 
 /// What a search makes of a value.

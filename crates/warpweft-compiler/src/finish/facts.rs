@@ -113,10 +113,10 @@ fn add_assumptions(spec: &mut warpweft_image::Kernel, programs: &[Program]) {
     let Some(first) = own.first() else { return };
     let is_unaligned = |index: &usize| own.iter().all(|assumed| assumed.unaligned.contains(index));
     spec.unaligned = first.unaligned.iter().copied().filter(is_unaligned).collect();
-    spec.has_third_axis = own.iter().all(|assumed| assumed.has_third_axis);
-    for premise in own.iter().filter_map(|assumed| assumed.premise.as_ref()) {
+    for (premise, text) in own.iter().flat_map(|assumed| &assumed.premises) {
         if !spec.premises.contains(premise) {
             spec.premises.push(premise.clone());
+            spec.premise_texts.push(text.clone());
         }
     }
 }

@@ -2,6 +2,7 @@
 //! after it. Each has a file.
 
 mod atomics;
+mod casts;
 mod dependences;
 mod facts;
 mod halves;
@@ -45,7 +46,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
         stack::insert_checks(plan, program)?;
     }
     // Only the default passes specialise entries.
-    crate::optimise::answer_no(module);
+    crate::optimise::assume_general_entry(module);
     registers::limit(job, plan, program);
     panic_sites::rewrite(module);
     heap::rewrite(plan, program)?;
@@ -62,6 +63,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     atomics::rewrite(program)?;
     if program.target != Target::Replay {
         signs::rewrite(module);
+        casts::rewrite(module);
     }
     program.run(STAGE, "always-inline,globaldce")?;
     recursion::rewrite(module);

@@ -12,8 +12,8 @@ use std::collections::HashMap;
 use super::dependences::{Dependences, Origin};
 use super::facts::may_spin;
 use super::parting_branches::is_vote;
+use crate::analysis::loops::Loop;
 use crate::llvm::{AddressSpace, Block, Opcode, Value};
-use crate::optimise::loops::Loop;
 
 /// Why a loop might not end, which decides how it looks for a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -21,6 +21,15 @@ impl Predicate {
         if self.0 > Self::AT_MOST.0 { (Self(self.0 - Self::SIGNED), true) } else { (self, false) }
     }
 
+    pub(crate) fn is_equality(self) -> bool {
+        matches!(self, Self::EQUAL | Self::UNEQUAL)
+    }
+
+    /// The signed form of an unsigned order.
+    pub(crate) fn signed(self) -> Self {
+        Self(self.0 + Self::SIGNED)
+    }
+
     /// Whether this predicate, which is unsigned, holds of operands that compare like this.
     pub(crate) fn accepts(self, order: std::cmp::Ordering) -> bool {
         match self {
@@ -95,6 +104,10 @@ impl Value {
         c!(LLVMSetNSW(self, 1));
     }
 
+    pub(crate) fn mark_no_unsigned_wrap(self) {
+        c!(LLVMSetNUW(self, 1));
+    }
+
     /// Whether a `zext` is marked `nneg`, and so is a `sext` too.
     pub(crate) fn is_of_non_negative(self) -> bool {
         c!(LLVMGetNNeg(self)) != 0
@@ -104,6 +117,16 @@ impl Value {
     pub(crate) fn only_steps_forward(self) -> bool {
         const NO_UNSIGNED_WRAP: u32 = 1 << 2;
         self.gep_flags() & NO_UNSIGNED_WRAP != 0
+    }
+
+    /// Whether a `getelementptr` stays within its object, so that its offset does not wrap.
+    pub(crate) fn is_in_bounds(self) -> bool {
+        self.gep_flags() & 1 != 0
+    }
+
+    pub(crate) fn mark_in_bounds(self) {
+        const IN_BOUNDS_WITHOUT_SIGNED_WRAP: u32 = 0b11;
+        c!(LLVMGEPSetNoWrapFlags(self, IN_BOUNDS_WITHOUT_SIGNED_WRAP));
     }
 
     /// What a `getelementptr` promises, such as `inbounds`.

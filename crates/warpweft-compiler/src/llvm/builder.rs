@@ -137,6 +137,11 @@ impl Builder {
         slot
     }
 
+    /// Allocates one value on the stack.
+    pub(crate) fn slot(&self, ty: Type) -> Value {
+        c!(LLVMBuildAlloca(self.raw, ty, UNNAMED))
+    }
+
     /// Loads from an address that is aligned for `ty`.
     pub(crate) fn load(&self, ty: Type, address: Value) -> Value {
         c!(LLVMBuildLoad2(self.raw, ty, address, UNNAMED))
@@ -169,10 +174,14 @@ impl Builder {
         c!(LLVMBuildGEP2(self.raw, self.context.int(8), address, &raw const offset, 1, UNNAMED))
     }
 
-    /// The address `index` times `stride` bytes past `base`, which wraps no more than `gep` does.
+    /// The address `index` times `stride` bytes past `base`.
+    pub(crate) fn step(&self, base: Value, stride: u64, index: Value) -> Value {
+        c!(LLVMBuildGEP2(self.raw, self.context.bytes(stride), base, &raw const index, 1, UNNAMED))
+    }
+
+    /// The same, which wraps no more than `gep` does.
     pub(crate) fn step_like(&self, gep: Value, base: Value, stride: u64, index: Value) -> Value {
-        let ty = self.context.bytes(stride);
-        let new = c!(LLVMBuildGEP2(self.raw, ty, base, &raw const index, 1, UNNAMED));
+        let new = self.step(base, stride, index);
         c!(LLVMGEPSetNoWrapFlags(new, c!(LLVMGEPGetNoWrapFlags(gep))));
         new
     }

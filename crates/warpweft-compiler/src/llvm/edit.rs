@@ -23,6 +23,19 @@ impl Value {
         c!(LLVMAddIncoming(self, &raw const value, &raw const block, 1));
     }
 
+    /// A new phi beside this one, with another entry, or none, in the place of those for a block.
+    pub(crate) fn with_incoming(self, block: Block, entry: Option<(Value, Block)>) -> Value {
+        let phi = Builder::before(self).phi(self.ty());
+        let kept = self.incoming().into_iter().filter(|&(_, from)| from != block);
+        kept.chain(entry).for_each(|(value, from)| phi.add_incoming(value, from));
+        phi
+    }
+
+    /// Replaces this phi by such a one.
+    pub(crate) fn replace_incoming(self, block: Block, entry: Option<(Value, Block)>) {
+        self.replace(self.with_incoming(block, entry));
+    }
+
     /// A two-way branch's condition, with where it goes if that is true and if it is false.
     pub(crate) fn as_branch(self) -> Option<(Value, [Block; 2])> {
         let is_conditional = self.is(Opcode::BRANCH) && c!(LLVMGetNumSuccessors(self)) == 2;
@@ -59,6 +72,14 @@ impl Value {
 
     pub(crate) fn remove_metadata(self, kind: &str) {
         c!(LLVMSetMetadata(self, self.metadata_kind(kind), None));
+    }
+
+    /// Gives another instruction this one's metadata of some kind, if it has any.
+    pub(crate) fn move_metadata(self, kind: &str, to: Value) {
+        if let Some(node) = c!(LLVMGetMetadata(self, self.metadata_kind(kind))) {
+            c!(LLVMSetMetadata(to, self.metadata_kind(kind), Some(node)));
+            self.remove_metadata(kind);
+        }
     }
 
     /// Promises that what a load reads does not change while the kernel runs.

@@ -21,6 +21,7 @@ impl Opcode {
     pub(crate) const FREM: Self = Self(19);
     pub(crate) const SHL: Self = Self(20);
     pub(crate) const LSHR: Self = Self(21);
+    pub(crate) const ASHR: Self = Self(22);
     pub(crate) const AND: Self = Self(23);
     pub(crate) const OR: Self = Self(24);
     pub(crate) const XOR: Self = Self(25);

@@ -285,7 +285,10 @@ api! {
     fn LLVMIsAConstantFP(Value) -> Option<Value>;
     fn LLVMConstRealGetDouble(Value, *mut Bool) -> f64;
     fn LLVMGetNNeg(Value) -> Bool;
+    fn LLVMGetDataLayoutStr(ModuleRef) -> Text;
+    fn LLVMSetDataLayout(ModuleRef, Text);
     fn LLVMSetNSW(Value, Bool);
+    fn LLVMSetNUW(Value, Bool);
     fn LLVMGetNSW(Value) -> Bool;
     fn LLVMGetNUW(Value) -> Bool;
     fn LLVMGetCallSiteEnumAttribute(Value, c_uint, c_uint) -> Option<Attribute>;
@@ -356,5 +359,5 @@ api! {
     fn LLVMCreatePassBuilderOptions() -> Opaque;
     fn LLVMDisposePassBuilderOptions(Opaque);
     fn LLVMRunPasses(ModuleRef, Text, Option<MachineRef>, Opaque) -> Option<Opaque>;
-    fn LLVMRunPassesOnFunction(Value, Text, MachineRef, Opaque) -> Option<Opaque>;
+    fn LLVMRunPassesOnFunction(Value, Text, Option<MachineRef>, Opaque) -> Option<Opaque>;
 }

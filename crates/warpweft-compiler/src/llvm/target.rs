@@ -47,10 +47,7 @@ impl Machine {
 
     /// Runs function passes on one function.
     pub(crate) fn run_on(&self, function: Value, passes: &str) -> Result<(), String> {
-        let passes = c_string(passes);
-        with_options(|options| {
-            c!(LLVMRunPassesOnFunction(function, passes.as_ptr(), self.raw, options))
-        })
+        function.run_for(Some(self.raw), passes)
     }
 
     /// Generates code, which changes the module.
@@ -71,6 +68,22 @@ impl Machine {
 }
 
 impl Module {
+    /// Tells the optimiser which integers are native, such as `16:32`, until a machine adopts the module again.
+    pub(crate) fn set_register_sizes(&self, sizes: &str) {
+        // SAFETY: the text ends in a NUL, and lives until the layout is changed below.
+        let layout = unsafe { CStr::from_ptr(c!(LLVMGetDataLayoutStr(self.raw))) }
+            .to_string_lossy()
+            .into_owned();
+        let is_other = |part: &&str| {
+            !part
+                .strip_prefix('n')
+                .is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
+        };
+        let layout =
+            format!("{}-n{sizes}", Vec::from_iter(layout.split('-').filter(is_other)).join("-"));
+        c!(LLVMSetDataLayout(self.raw, c_string(&layout).as_ptr()));
+    }
+
     /// Runs a pipeline that knows nothing about the target's costs.
     pub(crate) fn run_neutrally(&self, passes: &str) -> Result<(), String> {
         self.run_for(None, passes)
@@ -80,6 +93,18 @@ impl Module {
         let passes = c_string(passes);
         with_options(|options| c!(LLVMRunPasses(self.raw, passes.as_ptr(), machine, options)))?;
         self.session.check()
+    }
+}
+
+impl Value {
+    /// Runs function passes that know nothing about the target's costs.
+    pub(crate) fn run_neutrally(self, passes: &str) -> Result<(), String> {
+        self.run_for(None, passes)
+    }
+
+    fn run_for(self, machine: Option<MachineRef>, passes: &str) -> Result<(), String> {
+        let passes = c_string(passes);
+        with_options(|options| c!(LLVMRunPassesOnFunction(self, passes.as_ptr(), machine, options)))
     }
 }
 

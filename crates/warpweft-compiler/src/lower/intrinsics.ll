@@ -54,6 +54,11 @@ define i1 @warpweft.is_local(ptr %p) {
   ret i1 %is
 }
 
+define i1 @warpweft.is_shared(ptr %p) {
+  %is = call i1 @llvm.nvvm.isspacep.shared(ptr %p)
+  ret i1 %is
+}
+
 ; Only the replay device's code keeps this call, which becomes one of a hook.
 declare void @warpweft.implicit.emulate(ptr) convergent nounwind
 define void @warpweft.emulate(ptr %request) convergent {

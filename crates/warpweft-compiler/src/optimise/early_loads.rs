@@ -5,20 +5,24 @@
 
 use std::collections::HashMap;
 
+use super::Passes;
 use super::speculate::Speculation;
 use super::unroll::is_plain_global;
+use crate::Error;
 use crate::llvm::{Block, Builder, Module, Opcode, Value};
 
 /// The most bytes that are loaded early at one place, which bounds the registers that they take.
 const MOST_BYTES: u64 = 32;
 
-pub(super) fn rewrite(module: &Module, entry: Value) {
+pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
+    let (module, entry) = (passes.module(), passes.function);
     let params = entry.params();
     let buffer = |access: Value| {
         let (base, _) = module.split_address(access.operand(access.address_operand()?));
         params.iter().position(|&param| param == base).filter(|_| is_plain_global(access))
     };
     entry.blocks().into_iter().for_each(|block| rewrite_block(module, block, &buffer));
+    Ok(())
 }
 
 /// `buffer` gives the parameter that a plain access goes through.

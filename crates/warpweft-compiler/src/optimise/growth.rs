@@ -1,6 +1,6 @@
 //! Works out exactly how far an address moves from one iteration of a loop to the next.
 
-use super::induction::Induction;
+use crate::analysis::induction::Induction;
 use crate::llvm::{Builder, Opcode, Value};
 
 /// A constant, or its product with one value from outside the loop.

@@ -1,7 +1,8 @@
 //! Turns each `hint::unroll` into a property of the loop around it.
 
-use super::{STAGE, loops};
+use super::STAGE;
 use crate::Error;
+use crate::analysis::loops;
 use crate::target::Program;
 
 const HINT: &str = "warpweft.unroll";

@@ -10,11 +10,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Passes;
-use super::checks::{Check, RARE, is_convergent};
-use super::loops::reverse_postorder;
 use super::slices::{INSIDE, Slice, Slices};
 use super::speculate::Speculation;
 use crate::Error;
+use crate::analysis::checks::{Check, RARE, is_convergent};
+use crate::analysis::loops::reverse_postorder;
 use crate::llvm::{AddressSpace, Block, Builder, Copies, Module, Opcode, Predicate, Value};
 
 /// The most instructions in a run. Those that lead to a store stay in the copy.
@@ -23,12 +23,12 @@ const LONGEST: usize = 400;
 /// The size of what an early load reads when its own address is out of range.
 const SPARE: u64 = 16;
 
-pub(super) fn rewrite(passes: &Passes, slices: &Slices) -> Result<(), Error> {
+pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let (mut done, mut changes) = (HashSet::new(), 0);
     for block in reverse_postorder(passes.function) {
         let is_rare = block.terminator().take_note(RARE).is_some();
         if let Some(first) = Check::ending(block).filter(|_| !is_rare && !done.contains(&block)) {
-            let merged = merge(&passes.program.module, slices, first);
+            let merged = merge(passes.module(), &passes.slices, first);
             changes += merged.len();
             done.extend(merged);
         }

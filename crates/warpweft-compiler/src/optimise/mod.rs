@@ -3,42 +3,48 @@
 //! Device code is optimised in every profile: a dev build keeps its checks, but unoptimised Rust
 //! would keep every value in local memory.
 
+mod assumptions;
 mod changed_arguments;
-mod checks;
-mod covered;
+mod conditions;
+mod copies;
+mod counters;
+mod defer_checks;
 mod early_loads;
+mod fast_entry;
+mod filters;
+mod first_turns;
 mod growth;
 pub(crate) mod hints;
-mod inclusive_ranges;
-mod induction;
 mod local_arrays;
-pub(crate) mod loops;
 mod merge_checks;
-mod premises;
+mod pointers;
 mod quiet_nans;
-mod ranges;
 mod repeat;
 mod slices;
 mod small_copies;
 mod speculate;
 mod streams;
 pub(crate) mod strides;
-mod tiny_arrays;
+mod trigonometry;
 mod unroll;
 mod version_loops;
 mod whole_loops;
 mod widen;
 
-pub(crate) use self::covered::answer_no;
-pub(crate) use self::loops::reverse_postorder;
-use self::premises::Premise;
+use self::fast_entry::Preconditions;
+pub(crate) use self::fast_entry::assume_general_entry;
 use self::slices::Slices;
-use crate::llvm::Value;
+use crate::analysis::loops;
+use crate::llvm::{Module, Value};
 use crate::plan::Plan;
 use crate::target::Program;
 use crate::{Error, spaces};
 
 const STAGE: &str = "optimise";
+
+/// Turns an iterator's `Option`s and flags into branches, and leaves loops as they are.
+const THREAD: &str = "sroa,early-cse<memssa>,jump-threading,correlated-propagation,simplifycfg,\
+    instcombine<no-verify-fixpoint>,simplifycfg";
 
 /// The half of `-O3` that inlines and simplifies. It leaves loops in the shape that they were written.
 ///
@@ -70,52 +76,102 @@ pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> 
     if plan.is_empty() {
         return optimise_foreign(program);
     }
+    // rustc packs small arrays and structs into 64 bits. LLVM unpacks them only if that is no register's size.
+    program.module.set_register_sizes("32");
+    optimise_rust(plan, program)?;
+    program.machine.adopt(&program.module);
+    Ok(())
+}
+
+fn optimise_rust(plan: &Plan, program: &mut Program) -> Result<(), Error> {
+    trigonometry::keep_out_of_line(&program.module);
     hints::apply(program)?;
+    untangle_iterators(program)?;
     program.module.run_neutrally(SIMPLIFY).map_err(|cause| Error::internal(STAGE, cause))?;
-    program.leave_out(STAGE, covered::not_worthwhile(plan))?;
-    let mut premises = covered::specialise(plan, program)?;
+    program.leave_out(STAGE, fast_entry::not_worthwhile(plan))?;
+    let mut fast_entries = fast_entry::specialise(plan, program)?;
     let kernels: Vec<_> = plan.entries(program).collect();
-    local_arrays::inline_users(
-        program,
-        &kernels.iter().map(|&(_, entry)| entry).collect::<Vec<_>>(),
-    )?;
+    local_arrays::inline_users(program, &Vec::from_iter(kernels.iter().map(|&(_, entry)| entry)))?;
     for function in program.module.definitions().filter(|function| !is_cold(*function)) {
-        let kernel =
-            kernels.iter().find(|(_, entry)| *entry == function).map(|(kernel, _)| *kernel);
-        let slices = kernel.map(|kernel| Slices::of(kernel, function)).unwrap_or_default();
-        let passes = Passes { program, function };
-        inclusive_ranges::rewrite(&passes)?;
-        local_arrays::rewrite(&passes)?;
+        let kernel = kernels.iter().find(|(_, entry)| *entry == function);
+        let slices = kernel.map(|(kernel, _)| Slices::of(kernel, function)).unwrap_or_default();
+        let passes = Passes { slices, ..Passes::new(program, function) };
+        let mut preconditions = fast_entries.iter_mut().find(|fast| fast.entry == function);
+        passes.apply(&["pointers", "counters", "local_arrays", "small_copies"])?;
         passes.run_around_inference([COMBINE, COMBINE])?;
-        if let Some(premise) = premises.iter_mut().find(|premise| premise.entry == function) {
-            premise.take_checks(&passes)?;
+        if let Some(preconditions) = &mut preconditions {
+            preconditions.take_checks(&passes)?;
             passes.run(AFTER_CHECKS)?;
-            whole_loops::rewrite(&passes)?;
-            premise.narrow_indices(&passes)?;
-        } else {
-            whole_loops::rewrite(&passes)?;
+            passes.apply(&["counters"])?;
         }
-        quiet_nans::rewrite(&passes)?;
-        slices.mark_loads(&program.module, function);
-        version_loops::rewrite(&passes, &slices)?;
-        unroll::rewrite(&passes)?;
-        merge_checks::rewrite(&passes, &slices)?;
+        passes.apply(&["whole_loops", "local_arrays", "quiet_nans"])?;
+        passes.slices.mark_loads(&program.module, function);
+        passes.apply(&["version_loops"])?;
+        preconditions.map(|preconditions| preconditions.narrow_indices(&passes)).transpose()?;
+        passes.apply(&["assumptions", "defer_checks", "unroll", "merge_checks"])?;
     }
+    trigonometry::inline(program)?;
     polish(program)?;
     for (_, function) in kernels {
-        let passes = Passes { program, function };
-        if let Some(premise) = premises.iter_mut().find(|premise| premise.entry == function) {
-            premise.aligned = widen::assume_alignment(&passes)?;
+        let passes = Passes::new(program, function);
+        if let Some(fast) = fast_entries.iter_mut().find(|fast| fast.entry == function) {
+            fast.aligned = widen::assume_alignment(&passes)?;
         }
-        early_loads::rewrite(&program.module, function);
-        widen::rewrite(&passes)?;
+        passes.apply(&["early_loads", "widen"])?;
         if function.instructions().len() > SHORT_OF_REGISTERS {
             passes.run("sink")?;
         }
     }
-    program.assumptions.extend(premises.into_iter().map(Premise::finish));
+    if plan.joins_entries {
+        return fast_entry::join(plan, program, fast_entries);
+    }
+    program.assumptions.extend(fast_entries.into_iter().map(Preconditions::finish));
     Ok(())
 }
+
+/// Inlines, and gives iterators' loops the shapes of loops over indices. That comes before any of LLVM's passes for
+/// loops, which would peel and rotate each adaptor's own loop by itself.
+fn untangle_iterators(program: &Program) -> Result<(), Error> {
+    let run = |passes: &str| {
+        program.module.run_neutrally(passes).map_err(|cause| Error::internal(STAGE, cause))
+    };
+    run("always-inline,function(lower-expect,sroa,early-cse,simplifycfg),ipsccp,globaldce")?;
+    counters::hide_divisions(&program.module);
+    run(&format!("cgscc(inline,function-attrs,function({THREAD})),globaldce"))?;
+    for function in program.module.definitions().filter(|function| !is_cold(*function)) {
+        let passes = Passes { is_neutral: true, ..Passes::new(program, function) };
+        if !loops::find(function).is_empty() {
+            passes.run(THREAD)?;
+            passes.apply(&["filters", "pointers", "first_turns"])?;
+            passes.run(&format!("loop(loop-rotate),{THREAD}"))?;
+            passes.apply(&["counters"])?;
+        }
+    }
+    counters::show_divisions(&program.module);
+    Ok(())
+}
+
+/// Our own passes over one function, by name.
+const PASSES: [(&str, Pass); 16] = [
+    ("filters", filters::rewrite),
+    ("pointers", pointers::rewrite),
+    ("first_turns", first_turns::rewrite),
+    ("counters", counters::rewrite),
+    ("local_arrays", local_arrays::rewrite),
+    ("changed_arguments", changed_arguments::rewrite),
+    ("small_copies", small_copies::rewrite),
+    ("whole_loops", whole_loops::rewrite),
+    ("quiet_nans", quiet_nans::rewrite),
+    ("version_loops", version_loops::rewrite),
+    ("assumptions", assumptions::rewrite),
+    ("defer_checks", defer_checks::rewrite),
+    ("unroll", unroll::rewrite),
+    ("merge_checks", merge_checks::rewrite),
+    ("early_loads", early_loads::rewrite),
+    ("widen", widen::rewrite),
+];
+
+type Pass = fn(&Passes) -> Result<(), Error>;
 
 /// Code with no Rust in it has no checks to move and no iterators to thread, and its authors unroll by
 /// hand. Those rewrites would only cost it registers.
@@ -123,10 +179,11 @@ fn optimise_foreign(program: &Program) -> Result<(), Error> {
     crate::faults::llvm::reveal(&program.module);
     program.run(STAGE, SIMPLIFY)?;
     for function in program.module.definitions().filter(|function| !is_cold(*function)) {
-        let passes = Passes { program, function };
-        local_arrays::rewrite(&passes)?;
-        changed_arguments::rewrite(&passes)?;
-        small_copies::rewrite(&passes)?;
+        Passes::new(program, function).apply(&[
+            "local_arrays",
+            "changed_arguments",
+            "small_copies",
+        ])?;
     }
     infer_spaces(program)?;
     polish(program)
@@ -150,6 +207,7 @@ fn is_cold(function: Value) -> bool {
         crate::path::is_within(&path, &["core", "alloc", "std", "warpweft::support"])
     };
     ["cold", "minsize", "optsize", "noreturn"].iter().any(|mark| function.is_marked(mark))
+        || trigonometry::is_held_back(function)
         || function.is_marked("noinline") && is_ours(crate::path::path(&function.name()))
 }
 
@@ -157,14 +215,36 @@ fn is_cold(function: Value) -> bool {
 struct Passes<'a> {
     program: &'a Program,
     function: Value,
+    /// The read-only slices of the kernel whose entry it is.
+    slices: Slices,
+    /// Whether LLVM is not told that the target is a GPU, as for [`SIMPLIFY`].
+    is_neutral: bool,
 }
 
-impl Passes<'_> {
+impl<'a> Passes<'a> {
+    fn new(program: &'a Program, function: Value) -> Self {
+        Passes { program, function, slices: Slices::default(), is_neutral: false }
+    }
+
+    fn module(&self) -> &'a Module {
+        &self.program.module
+    }
+
+    /// Runs some of our own [`PASSES`].
+    fn apply(&self, names: &[&str]) -> Result<(), Error> {
+        names.iter().try_for_each(|wanted| {
+            let pass = PASSES.iter().find(|(name, _)| name == wanted).expect("the pass is listed");
+            pass.1(self)
+        })
+    }
+
+    /// Runs some of LLVM's.
     fn run(&self, passes: &str) -> Result<(), Error> {
-        self.program
-            .machine
-            .run_on(self.function, passes)
-            .map_err(|cause| Error::internal(STAGE, cause))
+        let outcome = match self.is_neutral {
+            true => self.function.run_neutrally(passes),
+            false => self.program.machine.run_on(self.function, passes),
+        };
+        outcome.map_err(|cause| Error::internal(STAGE, cause))
     }
 
     /// Infers address spaces between two lists of passes.
@@ -181,24 +261,6 @@ impl Passes<'_> {
         }
         self.run(LOOP_FORM)?;
         Ok(loops::find(self.function))
-    }
-
-    /// Has LLVM unroll these loops completely, where it can bound their counts. Returns whether it did any.
-    fn unroll_fully(&self, wanted: &[&loops::Loop]) -> Result<bool, Error> {
-        const ASKED: &str = "warpweft.asked";
-        let mut asked = 0;
-        for branch in wanted.iter().flat_map(|of| &of.latches).map(|latch| latch.terminator()) {
-            branch.set_loop_property("llvm.loop.unroll.full", None);
-            branch.note(ASKED, 0);
-            asked += 1;
-        }
-        self.run("loop(loop-unroll-full)")?;
-        let branches = self.function.blocks().into_iter().map(|block| block.terminator());
-        let left = Vec::from_iter(branches.filter(|branch| branch.take_note(ASKED).is_some()));
-        let latches =
-            Vec::from_iter(loops::find(self.function).into_iter().flat_map(|of| of.latches));
-        left.iter().for_each(|branch| branch.remove_metadata("llvm.loop"));
-        Ok(left.iter().filter(|branch| latches.contains(&branch.block())).count() != asked)
     }
 
     /// Runs [`TIDY`] if anything changed.

@@ -4,9 +4,10 @@
 //! the body with no exit between them: once the loop would have ended, the copies that are left repeat
 //! its last iteration. Threads whose counts differ then stay together, too.
 
-use super::checks::Check;
-use super::induction::Induction;
+use super::copies::opens_scope;
 use super::unroll::{is_plain_global, sources};
+use crate::analysis::checks::Check;
+use crate::analysis::induction::Induction;
 use crate::llvm::{Builder, Copies, Opcode, Value};
 
 /// Whether the loop's latch is its only way out, apart from checks, and it can be repeated.
@@ -16,7 +17,10 @@ pub(super) fn is_possible(Induction { of, latch, .. }: &Induction) -> bool {
         block == *latch || next.into_iter().all(|it| of.contains(it))
     };
     let is_repeatable = |it: Value| match it.callee() {
-        Some(callee) => callee.is_function() && callee.is_marked("speculatable"),
+        Some(callee) if callee.is_assembly() => {
+            !callee.has_side_effects() && !it.is_marked("convergent")
+        }
+        Some(callee) => callee.is_function() && callee.is_marked("speculatable") || opens_scope(it),
         None => {
             !it.is(Opcode::STORE)
                 && it.ordering().is_none()

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use warpweft_image::Access;
+
 use super::unroll::is_plain_global;
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::plan::{Kernel, Param};
@@ -23,14 +25,17 @@ pub(super) struct Slices(HashMap<Value, Slice>);
 
 impl Slices {
     pub(super) fn of(kernel: &Kernel, entry: Value) -> Slices {
-        let slice = |(param, values): (&Param, Vec<Value>)| match values[..] {
-            [pointer, len] if param.read_only_element > 0 => {
-                let (element, align) = (param.read_only_element, param.pointee_align);
-                Some((pointer, Slice { len, element, align }))
+        let slice = |((param, spec), values): ((&Param, &warpweft_image::Param), Vec<Value>)| {
+            match values[..] {
+                [pointer, len] if param.element > 0 && spec.access == Some(Access::Read) => Some((
+                    pointer,
+                    Slice { len, element: param.element, align: param.pointee_align },
+                )),
+                _ => None,
             }
-            _ => None,
         };
-        Slices(kernel.params.iter().zip(kernel.values(entry)).filter_map(slice).collect())
+        let params = kernel.params.iter().zip(&kernel.spec.params);
+        Slices(params.zip(kernel.values(entry)).filter_map(slice).collect())
     }
 
     /// Says that loads from them are of memory that does not change, which later rewrites of their
@@ -43,6 +48,12 @@ impl Slices {
         loads
             .filter(|it| self.holding(module, it.operand(0)).is_some())
             .for_each(Value::mark_invariant);
+    }
+
+    /// The index and the slice, if `address` is that of an element.
+    pub(super) fn index(&self, module: &Module, address: Value) -> Option<(Value, Slice)> {
+        let (base, slice) = self.holding(module, address)?;
+        Some((slice.index(module, base, address)?, slice))
     }
 
     /// The slice that an address is computed from, with its pointer.

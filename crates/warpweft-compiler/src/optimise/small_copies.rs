@@ -1,19 +1,19 @@
-//! Turns the copies of small structs to and from the stack into loads and stores of words.
+//! Turns the copies of small structs into loads and stores of words.
 //!
 //! LLVM leaves in local memory an array whose elements are only ever copied whole, and both structs
-//! of `c ? a : b`, which copies from a `select` of two addresses. Words it keeps in registers.
+//! of `c ? a : b`, which copies from a `select` of two addresses. Words it keeps in registers. In a copy between
+//! buffers, the back end would have each load wait for the store before it.
 
 use super::{Passes, TIDY};
 use crate::Error;
 use crate::llvm::{Builder, Module, Opcode, Place, Value};
 
-const MOST_WORDS: u64 = 8;
+/// The most words of a copy to or from the stack, and of another.
+const MOST_WORDS: [u64; 2] = [8, 32];
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let (module, instructions) = (&passes.program.module, passes.function.instructions());
-    if !instructions.iter().any(|it| it.is(Opcode::ALLOCA))
-        || instructions.into_iter().filter_map(|it| split(module, it)).count() == 0
-    {
+    if instructions.into_iter().filter_map(|copy| split(module, copy)).count() == 0 {
         return Ok(());
     }
     passes.run(&format!("instcombine<no-verify-fixpoint>,sroa<modify-cfg>,{TIDY},sroa<modify-cfg>"))
@@ -27,12 +27,10 @@ fn split(module: &Module, copy: Value) -> Option<()> {
     let word = word.min(1 << len.trailing_zeros().min(3));
     let may_be_local = |address: Value| {
         let base = module.split_address(address).0;
-        [Opcode::ALLOCA, Opcode::SELECT, Opcode::PHI].into_iter().any(|it| base.is(it))
+        [Opcode::ALLOCA, Opcode::SELECT, Opcode::PHI].into_iter().any(|opcode| base.is(opcode))
     };
-    let fits = len / word <= MOST_WORDS && is_volatile.as_int() == Some(0);
-    if !fits || !(may_be_local(to) || may_be_local(from)) {
-        return None;
-    }
+    let most = MOST_WORDS[usize::from(!may_be_local(to) && !may_be_local(from) && word >= 4)];
+    (len / word <= most && is_volatile.as_int() == Some(0)).then_some(())?;
     let (builder, ty) = (Builder::before(copy), copy.ty().context().int(8 * word as u32));
     let offsets = (0..len).step_by(word as usize);
     let words: Vec<_> =

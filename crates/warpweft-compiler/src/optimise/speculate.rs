@@ -52,7 +52,7 @@ impl Speculation<'_> {
 
 /// Whether an instruction has no effect and cannot fault. A `freeze` is left out, since its copy
 /// could choose another value.
-fn is_pure(instruction: Value) -> bool {
+pub(super) fn is_pure(instruction: Value) -> bool {
     let is_listed = |name: String| {
         name.strip_prefix("llvm.")
             .and_then(|it| it.split('.').next())

@@ -4,9 +4,9 @@
 //! the test is made of numbers that all threads share: for `row * width + k` it asks about `width`.
 
 use super::growth::Growth;
-use super::induction::Induction;
 use super::unroll::{is_plain_global, sources};
 use super::widen::WIDEST;
+use crate::analysis::induction::Induction;
 use crate::llvm::{Builder, Opcode, Predicate, Value};
 
 /// An access that every iteration makes, each just after the last one's.

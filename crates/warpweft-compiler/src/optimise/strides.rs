@@ -4,6 +4,7 @@
 //! strides to be equal. So it reads `words[i]` where `triples[i][0]` was meant. This must come before
 //! each run of that pass, the back end's included.
 
+use crate::analysis::polynomial::greatest_divisor;
 use crate::llvm::{Builder, Module, Opcode, Value};
 
 pub(crate) fn unify(module: &Module, function: Value) {
@@ -27,7 +28,11 @@ pub(crate) fn unify(module: &Module, function: Value) {
     }
     for (_, geps) in groups {
         if geps.iter().any(|gep| gep.stepped_type() != geps[0].stepped_type()) {
-            let common = geps.iter().map(|&gep| stride(module, gep)).fold(0, greatest_divisor);
+            let common = geps
+                .iter()
+                .map(|&gep| stride(module, gep))
+                .fold(0, |common, stride| greatest_divisor(common, stride.into()))
+                as u64;
             geps.into_iter().for_each(|gep| step_by(module, gep, common.max(1)));
         }
     }
@@ -57,8 +62,4 @@ fn step_by(module: &Module, gep: Value, common: u64) {
         index = builder.mul(index, word.constant(stride / common));
     }
     gep.replace(builder.step_like(gep, base, common, index));
-}
-
-fn greatest_divisor(a: u64, b: u64) -> u64 {
-    if b == 0 { a } else { greatest_divisor(b, a % b) }
 }

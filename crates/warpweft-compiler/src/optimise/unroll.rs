@@ -7,14 +7,15 @@
 
 use std::collections::HashMap;
 
-use super::checks::{Check, may_diverge};
+use super::copies::forget_scopes;
 use super::growth::Growth;
-use super::induction::{Induction, Test};
-use super::loops::Loop;
 use super::speculate::Speculation;
 use super::streams::{self, Stream};
 use super::{Passes, repeat};
 use crate::Error;
+use crate::analysis::checks::{Check, may_diverge};
+use crate::analysis::induction::{Induction, Test};
+use crate::analysis::loops::Loop;
 use crate::graph::closure;
 use crate::llvm::{AddressSpace, Builder, Copies, Module, Opcode, Value};
 
@@ -121,19 +122,6 @@ fn unroll(module: &Module, of: &Loop, most: u64) -> Option<()> {
     }
     of.hint("disable", None);
     Some(())
-}
-
-/// The references that an inlined function took are apart only within that call. Copies of a loop's
-/// body would claim that they are apart from the next iteration's too.
-fn forget_scopes(of: &Loop) {
-    let opens_scope =
-        |it: Value| it.callee_name().as_deref() == Some("llvm.experimental.noalias.scope.decl");
-    if of.instructions().any(opens_scope) {
-        for instruction in of.instructions() {
-            instruction.remove_metadata("alias.scope");
-            instruction.remove_metadata("noalias");
-        }
-    }
 }
 
 /// Whether an instruction is a load or store of global memory that is neither atomic nor volatile.

@@ -1,98 +1,102 @@
 //! Takes checks out of loops.
 //!
-//! One test before an innermost loop asks whether its checks will pass in every iteration. If so, a
-//! copy without them runs. If not, the loop runs as it was written, and panics where it would have.
-//! Threads that disagree run different copies, which barriers and shuffles allow.
+//! One test before an innermost loop, from the [range analysis](crate::analysis::ranges), asks whether its
+//! checks will pass in every iteration. If so, a copy without them runs. If not, the loop runs as it was
+//! written, and panics where it would have. Threads that disagree run different copies, which barriers and
+//! shuffles allow.
 
-use super::checks::{Check, RARE, conjuncts, may_diverge};
-use super::induction::{Induction, Test};
-use super::loops::Loop;
-use super::ranges::Ranges;
-use super::slices::{INSIDE, Slices};
+use super::conditions::InIr;
+use super::slices::INSIDE;
 use super::{Passes, unroll};
 use crate::Error;
-use crate::llvm::{Builder, Copies, Module, Opcode, Predicate, Value};
+use crate::analysis::checks::{Check, RARE, may_diverge};
+use crate::analysis::induction::Induction;
+use crate::analysis::loops::Loop;
+use crate::analysis::ranges::{Conditions, Ranges, Region, emit};
+use crate::llvm::{Builder, Copies, Opcode, Predicate, Value};
 
 /// The most instructions in a loop that is worth having twice.
 const LARGEST: usize = 1000;
 
-pub(super) fn rewrite(passes: &Passes, slices: &Slices) -> Result<(), Error> {
+pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let loops = passes.loops()?;
-    let innermost = loops.iter().filter(|it| it.is_innermost);
-    passes.tidy(innermost.filter_map(|it| version(&passes.program.module, slices, it)).count())
+    let innermost = loops.iter().filter(|of| of.is_innermost);
+    passes.tidy(innermost.filter_map(|of| version(passes, of)).count())
 }
 
-fn version(module: &Module, slices: &Slices, of: &Loop) -> Option<()> {
-    let induction = Induction::new(module, of)?;
-    let (test, Induction { preheader, latch, .. }) = (induction.test()?, &induction);
+fn version(passes: &Passes, of: &Loop) -> Option<()> {
+    let induction = Induction::new(passes.module(), of)?;
+    let (Induction { preheader, latch, .. }, test) = (&induction, induction.test()?);
     let checks: Vec<_> = of.blocks.iter().filter_map(|&block| Check::ending(block)).collect();
     let is_fit = of.instructions().count() <= LARGEST && of.instructions().all(may_diverge);
     if checks.is_empty() || !is_fit || unroll::usually_runs_once(&induction, &test) {
         return None;
     }
 
-    // A check that some iterations skip is often skipped exactly where it would fail, and would
-    // keep the whole loop on the slow path. So those are taken only where there are no others.
-    // One whose condition never changes costs little, and is left in any case.
-    let (certain, mut skippable): (Vec<_>, Vec<_>) =
-        checks.iter().partition(|it| of.dominates(it.branch.block(), *latch));
-    skippable.retain(|check| {
-        !conjuncts(check.condition, check.passes).iter().any(|&(part, _)| is_fixed(of, part))
-    });
-    let builder = Builder::before(preheader.terminator());
-    let proven = [certain, skippable].into_iter().find_map(|checks| {
-        let after_test = checks.iter().all(|check| of.dominates(test.block, check.branch.block()));
-        let mut ranges = Ranges::new(&induction, test, &builder, after_test);
-        let proofs = checks
-            .into_iter()
-            .filter_map(|check| Some((check, ranges.always(check.condition, check.passes)?)));
-        Some(proofs.collect::<Vec<_>>()).filter(|proofs| !proofs.is_empty())
-    })?;
-    // Loads that stay behind a check can pass it once they are known to be inside their slices.
-    let loads = of.instructions().filter(|&it| {
-        proven.len() < checks.len() && it.is(Opcode::LOAD) && of.dominates(it.block(), *latch)
-    });
-    let inside: Vec<_> = loads
-        .filter_map(|load| Some((load, always_inside(&induction, test, &builder, slices, load)?)))
-        .collect();
-    let proofs = proven.iter().map(|it| it.1).chain(inside.iter().map(|it| it.1));
-    let all_pass = proofs.reduce(|all, proof| builder.and_then(all, proof))?;
-
-    let mut checked = Copies::default();
-    checked.copy(&of.blocks, of.header);
-    for phi in of.header.phis() {
-        checked.of(phi).add_incoming(phi.incoming_from(*preheader)?, *preheader);
-    }
-    checked.block(*latch).terminator().set_loop_property("llvm.loop.unroll.disable", None);
-    checks.iter().for_each(|check| checked.of(check.branch).note(RARE, 0));
-    let jump = preheader.terminator();
-    builder.branch(all_pass, of.header, checked.block(of.header));
-    jump.erase();
-    proven.into_iter().for_each(|(check, _)| check.remove());
-    inside.into_iter().for_each(|(load, _)| load.note(INSIDE, 0));
-    Some(())
-}
-
-/// A condition under which every iteration's load is of an element of a read-only slice.
-fn always_inside(
-    induction: &Induction,
-    test: Test,
-    builder: &Builder,
-    slices: &Slices,
-    load: Value,
-) -> Option<Value> {
-    let (module, address) = (induction.module, load.operand(0));
-    let (base, slice) = slices.holding(module, address)?;
-    let index = slice.index(module, base, address)?;
-    let after_test = test.block != load.block() && induction.of.dominates(test.block, load.block());
-    let most = Ranges::new(induction, test, builder, after_test).greatest(index)?;
-    Some(builder.compare(Predicate::BELOW, most, slice.len(builder)))
-}
-
-/// Whether a condition is the same in every iteration, though it may be computed inside the loop.
-fn is_fixed(of: &Loop, condition: Value) -> bool {
-    let is_varying = |source: &Value| {
-        !of.is_invariant(*source) && !source.opcode().is_some_and(Opcode::is_total)
+    let mut conditions = Conditions::default();
+    let mut ranges =
+        Ranges::new(passes.function, std::slice::from_ref(of), Region::Loop(of), &mut conditions);
+    // A check whose condition never changes costs little, and one that iterations skip may be skipped just
+    // where it would fail.
+    let is_worth_it = |check: &&Check| {
+        !of.is_invariant(check.condition) || of.dominates(check.branch.block(), *latch)
     };
-    !unroll::sources(condition).iter().any(is_varying)
+    let passes_always = |check: &&Check| {
+        ranges.require(check.condition, check.passes, check.branch.block(), usize::MAX)
+    };
+    let proven = Vec::from_iter(checks.iter().filter(is_worth_it).filter(passes_always));
+    (!proven.is_empty()).then_some(())?;
+    // Loads that stay behind a check can pass it once they are known to be inside their slices.
+    let loads = of.instructions().filter(|&load| {
+        proven.len() < checks.len() && load.is(Opcode::LOAD) && of.dominates(load.block(), *latch)
+    });
+    let is_inside = |&load: &Value| {
+        let test = passes.slices.index(passes.module(), load.operand(0)).map(|(index, slice)| {
+            let len = slice.len(&Builder::before(preheader.terminator()));
+            Builder::before(load).compare(Predicate::BELOW, index, len)
+        });
+        test.is_some_and(|test| ranges.require(test, true, load.block(), usize::MAX))
+    };
+    let inside = Vec::from_iter(Vec::from_iter(loads).into_iter().filter(is_inside));
+
+    if !conditions.all().is_empty() {
+        let (start, mut checked) = (preheader.split_front(), Copies::default());
+        checked.copy(&of.blocks, of.header);
+        let fallback = checked.block(of.header).insert_before();
+        Builder::at_end(fallback).jump(checked.block(of.header));
+        for phi in of.header.phis() {
+            checked.of(phi).add_incoming(phi.incoming_from(*preheader)?, fallback);
+        }
+        checked.block(*latch).terminator().set_loop_property("llvm.loop.unroll.disable", None);
+        checks.iter().for_each(|check| checked.of(check.branch).note(RARE, 0));
+        let test = |builder: &Builder, conditions: Conditions| {
+            let mut ir = InIr { builder, long: passes.module().context().int(64) };
+            let all_pass = emit::all(&mut ir, &conditions.uniforms, conditions.all());
+            ir.is_true(all_pass)
+        };
+        // The likeliest form of the conditions is tested first, since it is far shorter than the whole.
+        let has_alternatives = conditions.all().iter().any(|condition| condition.0.len() > 1);
+        let (builder, second) =
+            (Builder::at_end(start), has_alternatives.then(|| fallback.insert_before()));
+        builder.branch(
+            test(&builder, conditions.likeliest()),
+            *preheader,
+            second.unwrap_or(fallback),
+        );
+        if let Some(builder) = second.map(Builder::at_end) {
+            builder.branch(test(&builder, conditions.pruned()), *preheader, fallback);
+        }
+    }
+    for check in proven {
+        // Narrowing learns from this that the loop's counter fits, though its limits are data.
+        let (builder, bit) = (Builder::before(check.branch), check.condition.ty());
+        let assume = passes.module().declare("llvm.assume", bit.context().void().function(&[bit]));
+        builder.call(
+            assume,
+            &[if check.passes { check.condition } else { builder.not(check.condition) }],
+        );
+        check.remove();
+    }
+    inside.into_iter().for_each(|load| load.note(INSIDE, 0));
+    Some(())
 }

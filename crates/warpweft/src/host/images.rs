@@ -133,7 +133,6 @@ pub(crate) fn lost_symbol(symbol: &str) -> Error {
 
 /// Loads each of a kernel's entries, which are in the image with this index, with `load`.
 pub(crate) fn with_entries(
-    record: &KernelRecord,
     index: usize,
     entry: &'static image::Kernel,
     load: impl Fn(&'static image::Kernel) -> Result<Kernel>,
@@ -146,8 +145,7 @@ pub(crate) fn with_entries(
         })
     };
     let general = load(entry)?;
-    let covered =
-        |entry| load(entry).map(|kernel| Covered::new(kernel, entry, record.params.get()));
+    let covered = |entry| load(entry).map(|kernel| Covered::new(kernel, entry));
     let covered = entry.covered.as_deref().map(covered).transpose()?;
     Ok(Kernel { covered: covered.map(Box::new), ..general })
 }

@@ -27,7 +27,6 @@ mod order;
 mod passing;
 mod premise;
 mod properties;
-mod ranges;
 mod raw;
 mod select;
 mod stack;

@@ -1,4 +1,4 @@
-//! Deciding whether a premise holds for every thread of a launch, by interval arithmetic.
+//! Deciding whether a launch meets the premises of a fast entry.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
@@ -8,7 +8,6 @@ use smallvec::SmallVec;
 use warpweft_image::Step;
 
 use super::backend::Shape;
-use super::ranges::Range;
 
 /// Where an integer is among a launch's arguments: its offset and its size.
 pub(super) type Place = (usize, usize);
@@ -33,27 +32,43 @@ impl Premises {
         Premises { all, starts, sizes: Default::default(), integers, version: 0.into() }
     }
 
+    /// The index of a premise that a launch does not meet.
     #[inline(always)]
-    pub(super) fn hold(&self, shape: &Shape, argument: impl Fn(Place) -> u64) -> bool {
+    pub(super) fn unmet(&self, shape: &Shape, argument: impl Fn(Place) -> u64) -> Option<usize> {
         let version = self.version.load(Acquire);
         let is_same = version.is_multiple_of(2)
             && self.key(shape, &argument, |kept, word| kept.load(Acquire) == word);
-        is_same && self.version.load(Acquire) == version || self.decide(shape, &argument)
+        if is_same && self.version.load(Acquire) == version {
+            None
+        } else {
+            self.decide(shape, &argument)
+        }
     }
 
     #[cold]
-    fn decide(&self, shape: &Shape, argument: &dyn Fn(Place) -> u64) -> bool {
-        let read = |step| place(step, &self.starts).map(argument);
-        let hold = self.all.iter().all(|premise| holds(premise, shape, read));
+    fn decide(&self, shape: &Shape, argument: &dyn Fn(Place) -> u64) -> Option<usize> {
+        let input = |step| match step {
+            Step::BlockSize(axis) => shape.block[usize::from(axis)].into(),
+            Step::GridSize(axis) => shape.grid[usize::from(axis)].into(),
+            _ => place(step, &self.starts).map_or(0, argument),
+        };
+        let mut numbers =
+            SmallVec::<[i64; 256]>::from_elem(0, self.all.iter().map(Vec::len).max()?);
+        let unmet = self
+            .all
+            .iter()
+            .position(|premise| !warpweft_image::holds(premise, &mut numbers, input));
         let version = self.version.load(Relaxed) & !1;
-        if hold && self.version.compare_exchange(version, version + 1, Acquire, Relaxed).is_ok() {
+        if unmet.is_none()
+            && self.version.compare_exchange(version, version + 1, Acquire, Relaxed).is_ok()
+        {
             self.key(shape, argument, |kept, word| {
                 kept.store(word, Release);
                 true
             });
             self.version.store(version + 2, Release);
         }
-        hold
+        unmet
     }
 
     /// Visits all that the answer depends on, each word with where it is kept, until `visit` says no.
@@ -82,24 +97,4 @@ impl Premises {
 fn place(step: Step, starts: &[usize]) -> Option<Place> {
     let Step::Argument { param, offset, size } = step else { return None };
     Some((starts[usize::from(param)] + usize::from(offset), size.into()))
-}
-
-fn holds(premise: &[Step], shape: &Shape, argument: impl Fn(Step) -> Option<u64>) -> bool {
-    let mut ranges = SmallVec::<[Range; warpweft_image::MAX_STEPS]>::new();
-    for &step in premise {
-        let of = |step: u16| ranges[usize::from(step)];
-        let range = match step {
-            Step::Constant(number) => Range::only(number),
-            _ if let Some(number) = argument(step) => Range::only(number),
-            Step::BlockSize(axis) => Range::only(shape.block[usize::from(axis)].into()),
-            Step::GridSize(axis) => Range::only(shape.grid[usize::from(axis)].into()),
-            Step::Apply(operation, a, b, bits) => {
-                Range::apply(operation, of(a), of(b), bits.into())
-            }
-            Step::Require(step) if of(step).excludes_zero() => of(step),
-            _ => return false,
-        };
-        ranges.push(range);
-    }
-    true
 }

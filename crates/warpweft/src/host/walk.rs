@@ -1,6 +1,4 @@
 //! What a launch knows of an output that the threads share out: how large a grid covers it.
-//!
-//! The choice of the fast entry and `Grid::auto` both rest on this.
 
 use warpweft_image::Owner;
 use warpweft_image::record::ParamRecord;

@@ -63,6 +63,13 @@ pub fn is_local(pointer: *const u8) -> bool {
     false
 }
 
+/// Whether a pointer leads into the block's shared memory, on a GPU.
+#[inline(never)]
+pub fn is_shared(pointer: *const u8) -> bool {
+    let _ = pointer;
+    false
+}
+
 /// Has the CPU or replay device do what a GPU has an instruction for. A GPU has no such call.
 #[inline(never)]
 pub fn emulate(request: &mut Request) {

@@ -91,6 +91,7 @@ unsafe impl<T: DeviceData> Param for Out<'_, T> {
     const ACCESS: Option<Access> = Some(Access::Exclusive);
     const WALK_AXES: u32 = 1;
     const POINTEE_ALIGN: usize = align_of::<T>();
+    const ELEMENT_SIZE: usize = size_of::<T>();
     const LAYOUT: u64 = layout::of::<T>();
     const PRIMITIVE: &'static str = T::PRIMITIVE;
 

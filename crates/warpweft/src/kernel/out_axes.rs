@@ -196,6 +196,7 @@ macro_rules! tiled_output {
             const ACCESS: Option<Access> = Some(Access::Exclusive);
             const WALK_AXES: u32 = $axes;
             const POINTEE_ALIGN: usize = align_of::<T>();
+            const ELEMENT_SIZE: usize = size_of::<T>();
             const LAYOUT: u64 = layout::of::<T>();
             const PRIMITIVE: &'static str = T::PRIMITIVE;
 

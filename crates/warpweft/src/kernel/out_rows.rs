@@ -139,6 +139,7 @@ macro_rules! row_output {
             const WALK_AXES: u32 = 1;
             const WALK_OWNER: Owner = $owner;
             const POINTEE_ALIGN: usize = align_of::<T>();
+            const ELEMENT_SIZE: usize = size_of::<T>();
             const LAYOUT: u64 = layout::of::<T>();
             const PRIMITIVE: &'static str = T::PRIMITIVE;
 

@@ -34,7 +34,7 @@ pub unsafe trait Param {
     const POINTEE_ALIGN: usize;
     /// A [hash](super::layout) of the type of its elements.
     const LAYOUT: u64;
-    /// If the wire value is a pointer to elements and their number, the size of one.
+    /// If the wire value is a pointer to elements and the sizes of their axes, the size of one.
     const ELEMENT_SIZE: usize = 0;
     /// If the wire value is a view's descriptor, the number of its axes.
     const VIEW_AXES: u32 = 0;

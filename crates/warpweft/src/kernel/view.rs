@@ -205,6 +205,8 @@ impl<const N: usize> Iterator for RowMajor<N> {
             // The view has an element, so no size is zero. What is left for axis 0 is below its size.
             let size = self.shape.0[axis].max(1);
             (rank, index[axis]) = if axis == 0 { (0, rank) } else { (rank / size, rank % size) };
+            // SAFETY: the rank is below the product of the sizes.
+            unsafe { std::hint::assert_unchecked(index[axis] < self.shape.0[axis]) };
         }
         Some(index)
     }
@@ -253,6 +255,7 @@ macro_rules! views {
             const VIEW_AXES: u32 = N as u32;
             const WALK_AXES: u32 = matches!($access, Access::Exclusive) as u32;
             const POINTEE_ALIGN: usize = align_of::<T>();
+            const ELEMENT_SIZE: usize = size_of::<T>();
             const LAYOUT: u64 = layout::of::<T>();
             const PRIMITIVE: &'static str = T::PRIMITIVE;
 

@@ -1,21 +1,60 @@
 //! ptxas drops a branch on the same comparison of the same 32-bit registers as an earlier one, though one
 //! compares them as signed, unsigned or float and the other does not.
 //!
-//! It overlooks a comparison that is joined with a constant truth, which costs nothing. So each signed and
-//! each float comparison is joined with one.
+//! It overlooks a comparison that is joined with a constant truth. That keeps it from joining the comparison with
+//! another, so it is done only to a signed or float one whose operands may also be compared as another type.
+
+use std::collections::HashSet;
 
 use super::ir;
 use super::statements::{Block, Edits, Function, Statement};
 use crate::llvm::{Module, Value};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {
+    let comparisons = Vec::from_iter(
+        function.statements.iter().filter_map(|statement| Comparison::of(function, statement)),
+    );
     function.replace(|statement| {
-        let (test, ty) = statement.opcode.strip_prefix("setp.")?.split_once('.')?;
-        let (is_order, is_equality) =
-            (["lt", "le", "gt", "ge"].contains(&test), ["eq", "ne"].contains(&test));
-        (ty == "s32" && is_order || ty == "f32" && (is_order || is_equality))
-            .then(|| joined_with_truth(statement, test, ty))
+        let own = Comparison::of(function, statement).filter(|own| own.ty != "u32")?;
+        let is_twin = |other: &Comparison| other.ty != own.ty && own.may_share_operands(other);
+        let is_at_risk = comparisons.iter().any(is_twin)
+            || own.ty == "f32" && super::nans::may_test_sign(function, statement);
+        is_at_risk.then(|| joined_with_truth(statement, own.test, own.ty))
     })
+}
+
+/// A comparison of 32 bits whose result depends on its type.
+struct Comparison<'a> {
+    test: &'a str,
+    ty: &'a str,
+    /// For each operand, the registers that it may be a copy of, and whether it may be a constant.
+    operands: [(HashSet<&'a str>, bool); 2],
+}
+
+impl<'a> Comparison<'a> {
+    fn of(function: &Function<'a>, statement: &Statement<'a>) -> Option<Self> {
+        let (test, ty) = statement.opcode.strip_prefix("setp.")?.split_once('.')?;
+        let is_equality = matches!(test, "eq" | "ne");
+        // An equality of integers means the same whatever their sign, but not what it does of floats.
+        let ty = if is_equality && matches!(ty, "s32" | "b32") { "u32" } else { ty };
+        let &[left, right] = statement.sources() else { return None };
+        let operand =
+            |operand: &'a str| (function.copied_from(operand), function.may_be_constant(operand));
+        (matches!(ty, "s32" | "u32" | "f32")
+            && (is_equality || matches!(test, "lt" | "le" | "gt" | "ge")))
+        .then(|| Comparison { test, ty, operands: [left, right].map(operand) })
+    }
+
+    fn may_share_operands(&self, other: &Comparison) -> bool {
+        let is_equality = |test| matches!(test, "eq" | "ne");
+        let may_equal = |own: usize, theirs: usize| {
+            let ((own, is_constant), (theirs, is_also)) =
+                (&self.operands[own], &other.operands[theirs]);
+            *is_constant && *is_also || !own.is_disjoint(theirs)
+        };
+        is_equality(self.test) == is_equality(other.test)
+            && (may_equal(0, 0) && may_equal(1, 1) || may_equal(0, 1) && may_equal(1, 0))
+    }
 }
 
 /// The comparison `statement`, in a form whose meaning ptxas does not look into.

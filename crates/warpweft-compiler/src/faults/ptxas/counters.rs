@@ -9,8 +9,8 @@ use std::collections::HashMap;
 
 use super::comparisons::joined_with_truth;
 use super::statements::{Block, Edits, Function};
+use crate::analysis::loops;
 use crate::llvm::{Module, Value};
-use crate::optimise::loops;
 
 /// The greatest step that ptxas can multiply by its unroll count without overflow, with room to spare.
 const SMALL_STEP: u64 = 1 << 20;

@@ -46,6 +46,7 @@ pub(super) fn choose_low_words(function: &Function) -> Edits {
         "cvt" => !reader.opcode.contains(".f") && reader.opcode.matches("64").count() == 1,
         "st" => !reader.ty().ends_with("64"),
         "and" => reader.operands[2].parse::<u32>().is_ok(),
+        "shl" => reader.operands[2].parse::<u32>().is_ok_and(|shift| shift >= 32),
         _ => false,
     };
     function.replace(|extreme| {
@@ -53,8 +54,17 @@ pub(super) fn choose_low_words(function: &Function) -> Edits {
         else {
             return None;
         };
+        // Each bit of these results depends only on the same and lower bits of their operands.
         let is_move = |reader: &Statement| {
-            reader.name() == "mov" && reader.result().and_then(width) == Some(64)
+            let is_modular = matches!(reader.name(), "add" | "sub" | "mul" | "mad" | "shl")
+                && !reader.ty().starts_with('f');
+            let is_bitwise = matches!(
+                reader.name(),
+                "mov" | "selp" | "neg" | "abs" | "copysign" | "not" | "and" | "or" | "xor"
+            );
+            (is_bitwise || is_modular)
+                && !takes_low_word(reader)
+                && reader.result().and_then(width) == Some(64)
         };
         let mut readers =
             function.downstream([to], is_move).into_iter().flat_map(|it| function.readers(it));

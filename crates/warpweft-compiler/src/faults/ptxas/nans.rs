@@ -4,7 +4,7 @@
 //!   where that gives 1. So a minimum with a constant is hidden from a maximum.
 //! - It makes `x.max(-0.0).min(1.0)` one too, which loses the zero's sign. So such a maximum is hidden too.
 //! - It takes an absolute value or a square to be at least any negative number. In PTX, the form that
-//!   [`comparisons`](super::comparisons) gives every such test avoids that.
+//!   [`comparisons`](super::comparisons) gives a test avoids that.
 
 use super::ir;
 use super::statements::{Block, Edits, Function, Statement, width};
@@ -33,6 +33,11 @@ pub(super) fn in_ptx(function: &Function) -> Edits {
         let mut readers = copies.into_iter().flat_map(|copy| function.readers(copy));
         readers.any(|reader| is_float(reader, second)).then(|| Block::hiding_result(first, bits))
     })
+}
+
+/// Whether a comparison of floats may be with a constant, which ptxas would try to decide from their ranges.
+pub(super) fn may_test_sign(function: &Function, comparison: &Statement) -> bool {
+    comparison.sources().iter().any(|source| function.may_be_constant(source))
 }
 
 pub(super) fn in_ir(_: &Module, function: Value) {

@@ -104,6 +104,26 @@ impl<'a> Function<'a> {
         found
     }
 
+    /// An operand, and the registers and parameters that it may be a copy or a part of.
+    pub(super) fn copied_from(&self, operand: &'a str) -> HashSet<&'a str> {
+        let passes_on = |writer: &&Statement| {
+            writer.is_copy()
+                || writer.name() == "cvt" && !writer.opcode.contains(".f")
+                || writer.name() == "ld"
+        };
+        let sources = |register: &'a str| {
+            let is_place =
+                |source: &&str| source.starts_with(['%', '[']) && !source.starts_with("%p");
+            self.writers(register)
+                .filter(passes_on)
+                .flat_map(Statement::sources)
+                .copied()
+                .filter(is_place)
+                .collect()
+        };
+        crate::graph::closure(&[operand], sources).into_iter().collect()
+    }
+
     /// Whether ptxas may find an operand to be a constant. It unrolls loops and folds what it then knows, so
     /// a loop's counter may be one.
     pub(super) fn may_be_constant(&self, operand: &str) -> bool {

@@ -45,7 +45,7 @@ fn find(key: Option<Key>, items: impl Fn(&Program) -> (*const Item, usize)) -> O
 
 pub(super) fn kernel(record: &KernelRecord) -> Result<Kernel> {
     let (index, entry) = images::find_kernel(record)?;
-    images::with_entries(record, index, entry, load)
+    images::with_entries(index, entry, load)
 }
 
 fn load(entry: &'static warpweft_image::Kernel) -> Result<Kernel> {

@@ -114,7 +114,7 @@ impl Cuda {
             entry.name,
             self.code.capability
         );
-        images::with_entries(record, index, entry, |entry| {
+        images::with_entries(index, entry, |entry| {
             let function = module.function(&entry.symbol).lift()?;
             let function = function.ok_or_else(|| lost_symbol(&entry.symbol))?;
             // SAFETY: the module is loaded.

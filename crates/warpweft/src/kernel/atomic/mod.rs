@@ -106,7 +106,7 @@ macro_rules! operations {
             let combine: fn(T, T) -> T = $combine;
             if const { T::$text.is_empty() } {
                 return self.update(ordering, |old| combine(old, value));
-            } else if const { matches!(stringify!($text).as_bytes(), b"ADD") } && value.may_flush() {
+            } else if const { matches!(stringify!($text).as_bytes(), b"ADD") } && self.may_flush(value) {
                 return self.add_tiny(value, ordering);
             }
             let old: T::Word;
@@ -225,7 +225,7 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
         if const { T::ADD.is_empty() } {
             self.fetch_add(value, Relaxed);
             return;
-        } else if value.may_flush() {
+        } else if self.may_flush(value) {
             self.add_tiny(value, Relaxed);
             return;
         }
@@ -235,6 +235,14 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
             Accumulate "red" "{op} [{cell}], {value};" (op = text T::ADD, value = in(T::Word) cast(value)),
             T::ARCH, _ = self.emulate(|old| cast(T::plus(cast(old), value)))
         );
+    }
+
+    /// Whether a GPU's instruction could get the sum with this value wrong. In shared memory it never does.
+    #[inline(always)]
+    fn may_flush(self, value: T) -> bool {
+        let is_shared =
+            || intrinsics::target() > 1 && intrinsics::is_shared(self.0.as_ptr().cast());
+        value.may_flush() && !is_shared()
     }
 
     /// Adds a value that a GPU's instruction could get wrong. Nearly always it changes nothing, and is not written.

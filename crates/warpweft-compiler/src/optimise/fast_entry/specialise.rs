@@ -1,27 +1,21 @@
-//! Specialises a kernel's second entry for the launch that most kernels get.
+//! Specialises a kernel's fast entry for an ordinary launch.
 //!
-//! A walk over an `Out` has to work on any grid, which takes a loop and indices from all three axes.
-//! The runtime uses the second entry where the grid has a thread for each element and no other axes, the
-//! pointers that have wide accesses are aligned for them, and the entry's [premise](super::premises) holds.
-//! The walk is then CUDA's `if (i < n)`.
+//! A walk over an `Out` has to work on any grid, which takes a loop and indices from all three axes. Where
+//! the grid has a thread for each element and no other axes, the walk is CUDA's `if (i < n)`.
 //!
 //! Both entries call one function until that has been simplified, so most of the work is done once.
 
-use warpweft_image::Step;
-
-use super::premises::Premise;
-use super::{Passes, STAGE};
+use super::Preconditions;
 use crate::Error;
+use crate::analysis::values::REGISTER;
 use crate::graph::closure;
 use crate::llvm::{Module, Opcode, Value};
+use crate::optimise::{Passes, STAGE};
 use crate::plan::{Kernel, Plan};
 use crate::target::Program;
 
-/// Whether the running entry is the specialised one.
+/// Whether the running entry is the fast one.
 const IS_COVERED: &str = "warpweft.implicit.is_covered";
-
-/// What the name of a special register's intrinsic starts with.
-pub(super) const REGISTER: &str = "llvm.nvvm.read.ptx.sreg.";
 
 /// Folds the branches that the answer decides, and what then follows from them.
 const FOLD: [&str; 2] = [
@@ -30,8 +24,8 @@ const FOLD: [&str; 2] = [
     "infer-alignment,instcombine<no-verify-fixpoint>,simplifycfg",
 ];
 
-/// The second entries that would know nothing of use, since their kernels take no buffer that has a length.
-pub(super) fn not_worthwhile(plan: &Plan) -> Vec<String> {
+/// The fast entries that would know nothing of use, since their kernels take no buffer that has a length.
+pub(in crate::optimise) fn not_worthwhile(plan: &Plan) -> Vec<String> {
     let has_lengths = |kernel: &Kernel| {
         kernel.spec.params.iter().any(|param| param.access.is_some() && param.pieces.len() > 1)
     };
@@ -40,40 +34,36 @@ pub(super) fn not_worthwhile(plan: &Plan) -> Vec<String> {
     useless.map(|kernel| kernel.spec.symbol.clone()).collect()
 }
 
-pub(super) fn specialise<'a>(plan: &'a Plan, program: &Program) -> Result<Vec<Premise<'a>>, Error> {
+pub(in crate::optimise) fn specialise<'a>(
+    plan: &'a Plan,
+    program: &Program,
+) -> Result<Vec<Preconditions<'a>>, Error> {
     let module = &program.module;
     let bodies: Vec<_> = module
         .definitions()
-        .filter(|it| it.marked_with(crate::lower::KERNEL_BODY).is_some())
+        .filter(|body| body.marked_with(crate::lower::KERNEL_BODY).is_some())
         .collect();
     if !bodies.is_empty() {
         bodies.into_iter().for_each(Value::always_inline);
         program.run(STAGE, "always-inline,globaldce")?;
     }
     let mut asking: Vec<_> = module.calls_of(IS_COVERED).into_iter().map(Value::function).collect();
-    let mut premises = Vec::new();
+    let mut all = Vec::new();
     for (kernel, entry) in plan.entries(program) {
         if let Some(most) = kernel.covered_axes {
-            let mut premise = Premise::new(kernel, entry);
-            let mut axes = if kernel.walks() { most } else { axes_used(entry) };
-            let is_flat = |size| premise.steps.require_below(size, 2).is_some();
-            if !kernel.walks()
-                && axes == 1
-                && ![Step::BlockSize(1), Step::GridSize(1)].into_iter().all(is_flat)
-            {
-                axes = 2;
-            }
-            premise.has_third_axis = axes == 3;
+            let mut preconditions = Preconditions::new(kernel, entry, plan.joins_entries);
+            let axes = if kernel.walks() { most } else { axes_used(entry) };
+            preconditions.require_ordinary_launch(axes as usize);
             entry.instructions().into_iter().for_each(|instruction| assume(instruction, axes));
-            premises.push(premise);
+            all.push(preconditions);
         }
         asking.push(entry);
     }
-    answer_no(module);
+    assume_general_entry(module);
     let mut asking = module.definitions().filter(|function| asking.contains(function));
-    asking.try_for_each(|function| Passes { program, function }.run_around_inference(FOLD))?;
-    super::infer_spaces(program)?;
-    Ok(premises)
+    asking.try_for_each(|function| Passes::new(program, function).run_around_inference(FOLD))?;
+    crate::optimise::infer_spaces(program)?;
+    Ok(all)
 }
 
 /// How many axes a kernel seems meant for. A rank reads every index whatever the grid is, and is known by
@@ -105,8 +95,8 @@ fn axes_used(entry: Value) -> u32 {
     axes[0].max(axes[1])
 }
 
-/// Gives the rest of the code the answer that is right on any launch.
-pub(crate) fn answer_no(module: &Module) {
+/// Folds the remaining queries about the fast entry to false.
+pub(crate) fn assume_general_entry(module: &Module) {
     module.calls_of(IS_COVERED).into_iter().for_each(|call| call.replace(call.ty().zero()));
 }
 

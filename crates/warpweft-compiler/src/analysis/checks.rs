@@ -3,24 +3,24 @@
 use crate::llvm::{Block, Opcode, Value};
 
 /// A note on a check in a fallback path, which is not worth speeding up.
-pub(super) const RARE: &str = "warpweft.rare";
+pub(crate) const RARE: &str = "warpweft.rare";
 
 /// A branch one side of which only panics.
 #[derive(Clone)]
-pub(super) struct Check {
-    pub(super) branch: Value,
-    pub(super) condition: Value,
+pub(crate) struct Check {
+    pub(crate) branch: Value,
+    pub(crate) condition: Value,
     /// What the condition is when the check passes.
-    pub(super) passes: bool,
+    pub(crate) passes: bool,
     /// Where control goes then.
-    pub(super) next: Block,
+    pub(crate) next: Block,
     /// The blocks that can run if it fails.
-    pub(super) failure: Vec<Block>,
+    pub(crate) failure: Vec<Block>,
 }
 
 impl Check {
     /// The check that ends a block, if one does.
-    pub(super) fn ending(block: Block) -> Option<Check> {
+    pub(crate) fn ending(block: Block) -> Option<Check> {
         let branch = block.terminator();
         let (condition, targets) = branch.as_branch()?;
         let (passes, next, failure) = match targets.map(dead_end) {
@@ -32,7 +32,7 @@ impl Check {
     }
 
     /// Makes it always pass. The next tidying removes the branch.
-    pub(super) fn remove(&self) {
+    pub(crate) fn remove(&self) {
         self.branch.set_condition(self.condition.ty().constant(self.passes.into()));
     }
 }
@@ -54,7 +54,7 @@ fn dead_end(start: Block) -> Option<Vec<Block>> {
 }
 
 /// Whether an instruction involves other threads.
-pub(super) fn is_convergent(instruction: Value) -> bool {
+pub(crate) fn is_convergent(instruction: Value) -> bool {
     instruction.callee().is_some_and(|callee| match callee.is_function() {
         true => callee.is_marked("convergent"),
         false => instruction.is_marked("convergent"),
@@ -64,7 +64,7 @@ pub(super) fn is_convergent(instruction: Value) -> bool {
 /// Whether threads may run different copies of an instruction. They may for our barriers and
 /// shuffles, which are not the `.aligned` forms, but not for those of linked C++ code. Inline PTX and
 /// other functions may hold anything.
-pub(super) fn may_diverge(instruction: Value) -> bool {
+pub(crate) fn may_diverge(instruction: Value) -> bool {
     const TOLERANT: [&str; 3] =
         ["llvm.nvvm.barrier.cta.sync.all", "llvm.nvvm.shfl.sync.", "llvm.nvvm.nanosleep"];
     let is_tolerant = |name: String| TOLERANT.iter().any(|start| name.starts_with(start));
@@ -72,7 +72,7 @@ pub(super) fn may_diverge(instruction: Value) -> bool {
 }
 
 /// The conditions that must all have their values for `condition` to be `wanted`, through any `&&`.
-pub(super) fn conjuncts(condition: Value, wanted: bool) -> Vec<(Value, bool)> {
+pub(crate) fn conjuncts(condition: Value, wanted: bool) -> Vec<(Value, bool)> {
     let is = |value: Value, truth: bool| value.as_int().is_some_and(|it| (it != 0) == truth);
     let operands = if condition.is_instruction() { condition.operands() } else { Vec::new() };
     let both = |first, second| [conjuncts(first, wanted), conjuncts(second, wanted)].concat();

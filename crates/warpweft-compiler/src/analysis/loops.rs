@@ -11,9 +11,9 @@ pub(crate) struct Loop {
     pub(crate) latches: Vec<Block>,
     /// Its blocks, each after those that dominate it.
     pub(crate) blocks: Vec<Block>,
-    pub(super) is_innermost: bool,
+    pub(crate) is_innermost: bool,
     /// Each of its blocks but the header, with the one that immediately dominates it.
-    dominators: HashMap<Block, Block>,
+    pub(super) dominators: HashMap<Block, Block>,
 }
 
 impl Loop {
@@ -37,7 +37,7 @@ impl Loop {
     }
 
     /// The preheader and the one latch, if the loop has them.
-    pub(super) fn ends(&self) -> Option<(Block, Block)> {
+    pub(crate) fn ends(&self) -> Option<(Block, Block)> {
         let outside: Vec<_> =
             self.header.predecessors().into_iter().filter(|&it| !self.contains(it)).collect();
         match (&outside[..], &self.latches[..]) {
@@ -50,9 +50,16 @@ impl Loop {
 
     /// Whether someone has already said how to unroll it.
     pub(crate) fn has_hint(&self) -> bool {
+        self.is_hinted("")
+    }
+
+    /// Whether that hint starts with this word, such as `full`.
+    pub(crate) fn is_hinted(&self, how: &str) -> bool {
         let properties =
             self.latches.iter().filter_map(|latch| latch.terminator().loop_properties());
-        properties.flatten().any(|name| name.starts_with("llvm.loop.unroll."))
+        properties.flatten().any(|name| {
+            name.strip_prefix("llvm.loop.unroll.").is_some_and(|own| own.starts_with(how))
+        })
     }
 
     /// Tells LLVM how to unroll it: `full`, `disable`, or `count` with a value.

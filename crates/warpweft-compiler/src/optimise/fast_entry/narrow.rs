@@ -2,7 +2,7 @@
 //!
 //! Rust's indices have 64 bits, which cost a GPU two registers, two instructions for a sum or a comparison,
 //! and four for a product. Starting from each address and each loop's test, this finds the values that the
-//! premise can require to fit a signed 32-bit integer, and computes them as such. Their operations are then
+//! preconditions can require to fit a signed 32-bit integer, and computes them as such. Their operations are then
 //! known not to overflow, as those on an `int` are in C++.
 //!
 //! A requirement that fails sends the whole launch to the general entry. So none is made of a number that
@@ -10,33 +10,42 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warpweft_image::Operation::{Add, Below};
+use crate::analysis::induction::{Induction, Test};
+use crate::analysis::interval::Interval;
+use crate::analysis::loops::{Loop, reverse_postorder};
+use crate::analysis::ranges::Ranges;
+use crate::llvm::{Block, Builder, Module, Opcode, Predicate, Value};
+use crate::optimise::Passes;
 
-use super::facts::Facts;
-use super::terms::Terms;
-use super::translate::{Scope, Translation};
-use crate::graph::closure;
-use crate::llvm::{Builder, Module, Opcode, Value};
-use crate::optimise::covered::REGISTER;
-use crate::optimise::induction::Induction;
-use crate::optimise::loops::reverse_postorder;
+const WORD: Interval = Interval::of_type(32, true);
 
-const HALF: u64 = 1 << 31;
-
-pub(super) fn rewrite(scope: &Scope, terms: &mut Terms, function: Value) {
+/// `bounded` are addresses whose indices fit wherever they are used. Returns those for which that was needed.
+/// `budget` gives the most that conditions may cost for the sake of an index's parts in a block.
+pub(super) fn rewrite(
+    passes: &Passes,
+    ranges: &mut Ranges,
+    loops: &[Loop],
+    bounded: &[Value],
+    budget: &dyn Fn(Block) -> usize,
+) -> Vec<Value> {
+    let (module, function) = (passes.module(), passes.function);
     let mut search = Search {
-        scope,
-        terms,
+        ranges,
+        budget,
         seen: HashSet::new(),
         fitting: HashSet::new(),
         divisions: Vec::new(),
+        capped: Vec::new(),
     };
     let instructions = function.instructions();
-    let geps = instructions.iter().filter(|gep| gep.is(Opcode::GEP));
-    geps.flat_map(|gep| gep.operands().split_off(1)).for_each(|index| search.visit(index));
-    for test in scope.loops.iter().filter_map(|of| Induction::new(scope.module, of)?.test()) {
-        search.visit(test.condition.0.operand(0));
-        search.visit(test.condition.0.operand(1));
+    for induction in loops.iter().filter_map(|of| Induction::new(module, of)) {
+        search.visit_test(&induction);
+    }
+    for gep in instructions.iter().filter(|gep| gep.is(Opcode::GEP)) {
+        gep.operands()
+            .split_off(1)
+            .into_iter()
+            .for_each(|index| search.visit(index, !bounded.contains(gep)));
     }
     let mut natural = HashSet::new();
     while let Some(division) = search.divisions.pop() {
@@ -45,11 +54,22 @@ pub(super) fn rewrite(scope: &Scope, terms: &mut Terms, function: Value) {
     for &comparison in instructions.iter().filter(|comparison| comparison.is(Opcode::ICMP)) {
         let operands = comparison.operands();
         if operands.iter().any(|operand| search.fitting.contains(operand)) {
-            operands.into_iter().for_each(|operand| search.visit(operand));
+            operands.into_iter().for_each(|operand| search.visit(operand, false));
         }
     }
-    Rewriter { module: scope.module, fitting: search.fitting, natural, narrow: HashMap::new() }
-        .rewrite(function)
+    let is_wide = |gep: &Value| {
+        gep.operand(1).ty().int_bits() == Some(64)
+            && !search.fitting.contains(&gep.operand(1))
+            && is_computed_for_addresses(gep.operand(1))
+    };
+    let addresses = Vec::from_iter(bounded.iter().copied().filter(is_wide));
+    for (test, counter, predicate, bound) in search.capped {
+        let builder = Builder::before(test);
+        test.replace(builder.compare(predicate, builder.resize(counter, bound.ty()), bound));
+    }
+    Rewriter { module, fitting: search.fitting, natural, narrow: HashMap::new() }
+        .rewrite(function, &addresses);
+    addresses
 }
 
 /// How an operation's narrow form relates to its operands.
@@ -89,24 +109,40 @@ fn intrinsic(call: Value) -> Option<String> {
         .then(|| format!("llvm.{operation}.i32"))
 }
 
+/// Whether a value's low half can be computed from its operands' low halves, and no comparison needs the whole.
+fn is_computed_for_addresses(value: Value) -> bool {
+    let is_modular = classify(value).is_some_and(|(kind, _)| kind == Kind::Modular);
+    let needs_whole = |user: &Value| user.is(Opcode::ICMP) || user.is(Opcode::PHI);
+    is_modular
+        && !value.is(Opcode::PHI)
+        && !value.is(Opcode::FREEZE)
+        && !value.users().iter().any(needs_whole)
+}
+
 fn is_small_constant(value: Value) -> bool {
     value.as_int().is_some_and(|number| i32::try_from(number).is_ok())
 }
 
 struct Search<'a, 'b> {
-    scope: &'a Scope<'a>,
-    terms: &'a mut Terms<'b>,
-    seen: HashSet<Value>,
-    /// The values that the premise requires to fit.
+    ranges: &'a mut Ranges<'b>,
+    budget: &'a dyn Fn(Block) -> usize,
+    seen: HashSet<(Value, bool)>,
+    /// The values that the preconditions require to fit.
     fitting: HashSet<Value>,
     /// The divisions and masks whose first operands have not been looked at.
     divisions: Vec<Value>,
+    /// Loops' tests, each with its counter and how that compares with a capped bound.
+    capped: Vec<(Value, Value, Predicate, Value)>,
 }
 
 impl Search<'_, '_> {
-    /// Takes a value that is an index, or a part of one.
-    fn visit(&mut self, value: Value) {
-        if value.ty().int_bits() != Some(64) || value.is_constant() || !self.seen.insert(value) {
+    /// Takes a value that is an index, or a part of one. Nothing above it can be narrowed unless one that
+    /// `is_needed` is.
+    fn visit(&mut self, value: Value, is_needed: bool) {
+        if value.ty().int_bits() != Some(64)
+            || value.is_constant()
+            || !self.seen.insert((value, is_needed))
+        {
             return;
         }
         let (kind, operands) = classify(value).unwrap_or((Kind::Modular, Vec::new()));
@@ -114,83 +150,75 @@ impl Search<'_, '_> {
         {
             return;
         }
-        if self.require(value, value, true).is_some() {
+        if self.require(value, value, WORD, is_needed).is_some() {
             self.fitting.insert(value);
         }
         let is_recast = (value.is(Opcode::SEXT) || value.is(Opcode::ZEXT))
             && value.operand(0).is(Opcode::TRUNC);
         if is_recast && value.operand(0).ty().int_bits() == Some(32) {
-            self.visit(value.operand(0).operand(0));
+            self.visit(value.operand(0).operand(0), false);
         } else if kind == Kind::Division || value.is(Opcode::AND) {
             self.divisions.push(value);
         } else if !value.is(Opcode::XOR) || operands[1].as_int() == Some(-1) {
-            operands.into_iter().for_each(|operand| self.visit(operand));
+            operands
+                .into_iter()
+                .for_each(|operand| self.visit(operand, kind == Kind::Ordering && is_needed));
         }
+    }
+
+    /// Takes the test of a loop. A counter that fits, and is not negative, compares with any bound as it does with
+    /// that bound capped at 32 bits.
+    fn visit_test(&mut self, induction: &Induction) -> Option<()> {
+        let Test { condition: (test, _), bound, .. } = induction.test()?;
+        test.operands().into_iter().for_each(|operand| self.visit(operand, true));
+        let side = usize::from(test.operand(0) == bound);
+        let (counter, (predicate, is_signed)) = (test.operand(side), test.predicate()?.unsigned());
+        let is_wide = self.fitting.contains(&counter)
+            && !self.fitting.contains(&bound)
+            && !bound.is_constant();
+        (is_wide && !is_signed).then_some(())?;
+        self.require(counter, counter, Interval::new(0, WORD.most), false)?;
+        let (before, word) =
+            (Builder::before(induction.preheader.terminator()), induction.module.context().int(32));
+        let capped = before.resize(before.min(bound, bound.ty().constant(u32::MAX.into())), word);
+        self.capped.push((
+            test,
+            counter,
+            if side == 0 { predicate } else { predicate.swapped() },
+            capped,
+        ));
+        Some(())
     }
 
     /// Looks at the operands of a division or a mask, and requires those of a division not to be negative.
     fn divide(&mut self, division: Value) -> Option<()> {
         let (dividend, divisor) = (division.operand(0), division.operand(1));
-        let is_by_little =
-            !division.is(Opcode::UREM) && divisor.as_int().is_some_and(|by| (0..=8).contains(&by));
-        self.is_index(dividend, divisor, is_by_little && !division.is(Opcode::AND)).then_some(())?;
-        [dividend, divisor].into_iter().for_each(|operand| self.visit(operand));
-        (!division.is(Opcode::AND)).then_some(())?;
-        [dividend, divisor]
-            .into_iter()
-            .try_for_each(|operand| self.require(operand, division, false))
-    }
-
-    /// Whether a dividend is made of the grid's indices, counters and sizes, and so is about as large as those.
-    fn is_index(&self, dividend: Value, divisor: Value, allows_products: bool) -> bool {
-        let is_register =
-            |value: Value| value.callee_name().is_some_and(|name| name.starts_with(REGISTER));
-        let is_size = |value: Value| {
-            let is_loop_counter = value.is(Opcode::PHI)
-                && self.scope.loops.iter().any(|of| of.header == value.block());
-            value == divisor
-                || self.fitting.contains(&value)
-                || is_register(value)
-                || is_loop_counter
+        let is_by_little = match divisor.as_int() {
+            Some(shift) if division.is(Opcode::LSHR) => shift <= 8,
+            by => division.is(Opcode::UDIV) && by.is_some_and(|by| (0..=256).contains(&by)),
         };
-        let parts = closure(&[dividend], |value| match value.opcode().and_then(Opcode::name) {
-            _ if is_size(value) || !value.is_instruction() => Vec::new(),
-            Some("udiv" | "lshr") => vec![value.operand(0)],
-            Some("urem") => vec![value.operand(1)],
-            Some("zext" | "sext" | "trunc") => value.operands(),
-            _ => classify(value).map_or(Vec::new(), |(_, operands)| operands),
-        });
-        let is_grid_size = |factor: Value| {
-            is_register(if factor.is(Opcode::ZEXT) { factor.operand(0) } else { factor })
-        };
-        parts.into_iter().all(|part| match part.opcode().and_then(Opcode::name) {
-            _ if is_size(part) => true,
-            _ if self.scope.arguments.contains_key(&part) => allows_products,
-            Some("mul") => {
-                allows_products
-                    || part.operands().into_iter().all(is_grid_size)
-                    || part.operand(1).as_int().is_some_and(|factor| factor.unsigned_abs() <= 16)
-            }
-            Some("shl") => {
-                part.operand(1).as_int().is_some_and(|shift| allows_products || shift <= 4)
-            }
-            _ => true,
+        let is_mask = division.is(Opcode::AND);
+        (!is_mask).then(|| self.visit(divisor, true));
+        self.ranges.is_index(dividend, is_by_little).then_some(())?;
+        [dividend, divisor, division].into_iter().for_each(|operand| self.visit(operand, !is_mask));
+        (!is_mask).then_some(())?;
+        [dividend, divisor].into_iter().try_for_each(|operand| {
+            self.require(operand, division, Interval::new(0, WORD.most), true)
         })
     }
 
-    /// Requires a value to fit wherever `place` is computed.
-    fn require(&mut self, value: Value, place: Value, may_be_negative: bool) -> Option<()> {
-        let facts = match place.is_instruction() {
-            true => Facts::at(place.block(), &self.scope.dominators, true),
-            false => Facts::default(),
-        };
-        let term = Translation::new(self.scope, self.terms, facts)
-            .of(value)
-            .filter(|term| term.is_bounded())?;
-        let below_zero = if may_be_negative { HALF } else { 0 };
-        let raised = self.terms.with_constant(Add, term, below_zero)?;
-        let fits = self.terms.with_constant(Below, raised, HALF + below_zero)?;
-        self.terms.require(fits)
+    /// Requires a value to lie in an interval wherever `place` is computed.
+    fn require(
+        &mut self,
+        value: Value,
+        place: Value,
+        interval: Interval,
+        is_needed: bool,
+    ) -> Option<()> {
+        let block =
+            if place.is_instruction() { place.block() } else { place.parameter_of()?.blocks()[0] };
+        let budget = if is_needed { usize::MAX } else { (self.budget)(block) };
+        self.ranges.require_within(value, interval, block, budget).then_some(())
     }
 }
 
@@ -204,7 +232,7 @@ struct Rewriter<'a> {
 }
 
 impl Rewriter<'_> {
-    fn rewrite(mut self, function: Value) {
+    fn rewrite(mut self, function: Value, addresses: &[Value]) {
         let word = function.ty().context().int(32);
         let instructions =
             reverse_postorder(function).into_iter().flat_map(|block| block.instructions());
@@ -222,11 +250,27 @@ impl Rewriter<'_> {
             // A phi must have one value for a block that it lists twice.
             let mut values = HashMap::new();
             for (value, from) in phi.incoming() {
-                let low = values
+                let low = *values
                     .entry(from)
                     .or_insert_with(|| self.low(&Builder::before(from.terminator()), value));
-                self.narrow[&phi].add_incoming(*low, from);
+                self.narrow[&phi].add_incoming(low, from);
             }
+        }
+        for &address in addresses {
+            let (builder, index) = (Builder::before(address), address.operand(1));
+            // The index is far enough from the type's ends for a small offset to be taken out of it.
+            let offset = Some(index)
+                .filter(|sum| sum.is_sum())
+                .and_then(|sum| sum.operand(1).as_int())
+                .filter(|offset| offset.abs() < 1 << 16);
+            let narrow = match offset {
+                Some(offset) => {
+                    builder.add(self.low(&builder, index.operand(0)), word.constant(offset as u64))
+                }
+                None => self.low(&builder, index),
+            };
+            offset.filter(|_| narrow.is_instruction()).inspect(|_| narrow.mark_no_signed_wrap());
+            address.set_operand(1, builder.cast(Opcode::SEXT, narrow, index.ty()));
         }
         // An extension goes after the block's phis, and before any instruction that is yet to be replaced.
         changed.sort_by_key(|wide| !wide.is(Opcode::PHI));
@@ -262,8 +306,15 @@ impl Rewriter<'_> {
             })
     }
 
-    fn narrow_form(&self, builder: &Builder, wide: Value) -> Value {
-        let low = |index: usize| self.low(builder, wide.operand(index));
+    fn narrow_form(&mut self, builder: &Builder, wide: Value) -> Value {
+        let lows =
+            Vec::from_iter(wide.operands().into_iter().map(
+                |operand| match operand.ty().int_bits() {
+                    Some(64) => self.low(builder, operand),
+                    _ => operand,
+                },
+            ));
+        let low = |index: usize| lows[index];
         match wide.opcode().expect("it is an instruction") {
             Opcode::ICMP => {
                 builder.compare(wide.predicate().expect("it is a comparison"), low(0), low(1))
@@ -283,6 +334,7 @@ impl Rewriter<'_> {
                     matches!(opcode, Opcode::ADD | Opcode::SUB | Opcode::MUL | Opcode::SHL);
                 if can_wrap
                     && narrow.is_instruction()
+                    && self.fits(wide)
                     && wide.operands().into_iter().all(|operand| self.fits(operand))
                 {
                     narrow.mark_no_signed_wrap();
@@ -292,8 +344,16 @@ impl Rewriter<'_> {
         }
     }
 
-    fn low(&self, builder: &Builder, value: Value) -> Value {
-        let truncated = || builder.resize(value, value.ty().context().int(32));
-        self.narrow.get(&value).copied().unwrap_or_else(truncated)
+    /// A value's low half.
+    fn low(&mut self, builder: &Builder, value: Value) -> Value {
+        if let Some(&known) = self.narrow.get(&value) {
+            return known;
+        }
+        if !is_computed_for_addresses(value) || self.fitting.contains(&value) {
+            return builder.resize(value, value.ty().context().int(32));
+        }
+        let narrow = self.narrow_form(&Builder::before(value), value);
+        self.narrow.insert(value, narrow);
+        narrow
     }
 }

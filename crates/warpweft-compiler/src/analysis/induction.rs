@@ -6,34 +6,34 @@ use crate::llvm::{Block, Builder, Module, Opcode, Predicate, Value};
 
 /// A phi that every iteration moves by the same amount. A pointer's is in bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Counter {
-    pub(super) phi: Value,
-    pub(super) start: Value,
+pub(crate) struct Counter {
+    pub(crate) phi: Value,
+    pub(crate) start: Value,
     /// Computed outside the loop.
-    pub(super) step: Value,
+    pub(crate) step: Value,
     /// The next iteration's value.
     next: Value,
 }
 
 /// The loop goes on only while `counter + offset` compares so with `bound`.
 #[derive(Clone, Copy)]
-pub(super) struct Test {
-    pub(super) counter: Counter,
-    pub(super) offset: Value,
-    pub(super) predicate: Predicate,
-    pub(super) bound: Value,
+pub(crate) struct Test {
+    pub(crate) counter: Counter,
+    pub(crate) offset: Value,
+    pub(crate) predicate: Predicate,
+    pub(crate) bound: Value,
     /// The block that ends in the test.
-    pub(super) block: Block,
+    pub(crate) block: Block,
     /// The comparison, and what it is when the loop goes on.
-    pub(super) condition: (Value, bool),
+    pub(crate) condition: (Value, bool),
 }
 
 /// A loop with a preheader and one latch.
-pub(super) struct Induction<'a> {
-    pub(super) module: &'a Module,
-    pub(super) of: &'a Loop,
-    pub(super) preheader: Block,
-    pub(super) latch: Block,
+pub(crate) struct Induction<'a> {
+    pub(crate) module: &'a Module,
+    pub(crate) of: &'a Loop,
+    pub(crate) preheader: Block,
+    pub(crate) latch: Block,
 }
 
 /// A test in a form that counts upwards, unsigned.
@@ -47,32 +47,32 @@ struct Upwards {
 }
 
 impl<'a> Induction<'a> {
-    pub(super) fn new(module: &'a Module, of: &'a Loop) -> Option<Self> {
+    pub(crate) fn new(module: &'a Module, of: &'a Loop) -> Option<Self> {
         of.ends().map(|(preheader, latch)| Induction { module, of, preheader, latch })
     }
 
-    pub(super) fn counter(&self, phi: Value) -> Option<Counter> {
-        if !phi.is(Opcode::PHI) || phi.block() != self.of.header {
-            return None;
-        }
-        let next = phi.incoming_from(self.latch)?;
-        let step = self.added(next, phi).filter(|&step| self.of.is_invariant(step))?;
-        step.ty().int_bits().filter(|bits| (8..=64).contains(bits))?;
-        Some(Counter { phi, start: phi.incoming_from(self.preheader)?, step, next })
+    pub(crate) fn counter(&self, phi: Value) -> Option<Counter> {
+        counter(self.of, phi, |next| self.added(next, phi))
+    }
+
+    /// Changes what a phi of the header gets from the latch.
+    pub(crate) fn set_next(&self, phi: Value, next: Value) {
+        let from_latch =
+            phi.incoming().into_iter().enumerate().filter(|(_, (_, from))| *from == self.latch);
+        from_latch.for_each(|(index, _)| phi.set_operand(index, next));
     }
 
     /// The header's phis, with what each starts as and what an iteration makes of it.
-    pub(super) fn carried(&self) -> Option<(Vec<Value>, Vec<Value>, Vec<Value>)> {
+    pub(crate) fn carried(&self) -> Option<(Vec<Value>, Vec<Value>, Vec<Value>)> {
         let phis = self.of.header.phis();
         let ends = |from| phis.iter().map(|phi| phi.incoming_from(from)).collect::<Option<_>>();
         Some((phis.clone(), ends(self.preheader)?, ends(self.latch)?))
     }
 
     /// What `sum` adds to `base`.
-    pub(super) fn added(&self, sum: Value, base: Value) -> Option<Value> {
+    pub(crate) fn added(&self, sum: Value, base: Value) -> Option<Value> {
         if sum.is_sum() {
-            let (left, right) = (sum.operand(0), sum.operand(1));
-            return if left == base { Some(right) } else { (right == base).then_some(left) };
+            return other_term(sum, base);
         }
         let bytes =
             (sum.is(Opcode::GEP) && sum.operand(0) == base).then(|| self.module.step(sum))??;
@@ -81,7 +81,7 @@ impl<'a> Induction<'a> {
 
     /// The branches that every iteration meets and that may leave the loop, the last first, each with
     /// what holds if it does not. Checks are not among them.
-    fn exits(&self) -> impl Iterator<Item = (Block, Vec<(Value, bool)>)> {
+    pub(crate) fn exits(&self) -> impl Iterator<Item = (Block, Vec<(Value, bool)>)> {
         let always =
             self.of.blocks.iter().rev().filter(|&&block| self.of.dominates(block, self.latch));
         always.filter(|&&block| Check::ending(block).is_none()).filter_map(|&block| {
@@ -92,7 +92,7 @@ impl<'a> Induction<'a> {
     }
 
     /// A test of a counter that limits the number of iterations.
-    pub(super) fn test(&self) -> Option<Test> {
+    pub(crate) fn test(&self) -> Option<Test> {
         let counters: Vec<_> =
             self.of.header.phis().into_iter().filter_map(|phi| self.counter(phi)).collect();
         self.exits().find_map(|(block, conditions)| {
@@ -109,18 +109,6 @@ impl<'a> Induction<'a> {
         })
     }
 
-    /// About how often the loop goes round, if that is a constant.
-    pub(super) fn trips(&self) -> Option<u64> {
-        let test = self.test()?;
-        let place = |value: Value| match value.as_int() {
-            Some(number) => (None, Some(number)),
-            None => (Some(self.module.split_address(value).0), self.module.split_address(value).1),
-        };
-        let ((from_base, from), (to_base, to)) = (place(test.counter.start), place(test.bound));
-        (from_base == to_base)
-            .then(|| from?.abs_diff(to?).checked_div(test.counter.step.as_int()?.unsigned_abs()))?
-    }
-
     /// How far `value` is ahead of a counter.
     fn offset(&self, counter: Counter, value: Value) -> Option<Value> {
         match value {
@@ -131,8 +119,27 @@ impl<'a> Induction<'a> {
     }
 }
 
+/// The counter that an integer phi is, if it is one.
+pub(crate) fn integer_counter(of: &Loop, phi: Value) -> Option<Counter> {
+    counter(of, phi, |next| other_term(Some(next).filter(|next| next.is_sum())?, phi))
+}
+
+fn counter(of: &Loop, phi: Value, added: impl Fn(Value) -> Option<Value>) -> Option<Counter> {
+    (phi.is(Opcode::PHI) && phi.block() == of.header).then_some(())?;
+    let (preheader, latch) = of.ends()?;
+    let next = phi.incoming_from(latch)?;
+    let step = added(next).filter(|&step| of.is_invariant(step))?;
+    step.ty().int_bits().filter(|bits| (8..=64).contains(bits))?;
+    Some(Counter { phi, start: phi.incoming_from(preheader)?, step, next })
+}
+
+fn other_term(sum: Value, term: Value) -> Option<Value> {
+    let (left, right) = (sum.operand(0), sum.operand(1));
+    if left == term { Some(right) } else { (right == term).then_some(left) }
+}
+
 /// The comparison that holds where `condition` is `wanted`, if it is one.
-pub(super) fn comparison(condition: Value, wanted: bool) -> Option<(Predicate, Value, Value)> {
+pub(crate) fn comparison(condition: Value, wanted: bool) -> Option<(Predicate, Value, Value)> {
     let predicate = condition.predicate()?;
     Some((
         if wanted { predicate } else { predicate.inverse() },
@@ -143,7 +150,7 @@ pub(super) fn comparison(condition: Value, wanted: bool) -> Option<(Predicate, V
 
 impl Test {
     /// Whether the counter goes down, if it heads for the bound at all.
-    pub(super) fn counts_down(&self) -> Option<bool> {
+    pub(crate) fn counts_down(&self) -> Option<bool> {
         let is_negative = self.counter.step.as_int().map(|step| step < 0);
         match self.predicate.unsigned().0 {
             Predicate::UNEQUAL => is_negative,
@@ -177,30 +184,8 @@ impl Test {
         }
     }
 
-    /// The most that the counter moves before the loop ends, and the size of its step. The distance is
-    /// all ones if the counter could pass the bound by wrapping.
-    pub(super) fn distance(&self, builder: &Builder) -> (Value, Value) {
-        let Upwards { first, step, bound, is_exact } = self.upwards(builder, self.counter.start);
-        let (ty, unlimited) = (step.ty(), step.ty().all_ones());
-        let (is_limited, distance) = if is_exact {
-            let distance = builder.sub(bound, first);
-            let whole_steps = builder.mul(builder.div(distance, step), step);
-            (builder.compare(Predicate::EQUAL, whole_steps, distance), distance)
-        } else {
-            // The last value that goes on is below the bound, and one more step follows it.
-            let past = builder.saturating_add(bound, step);
-            let distance = builder.sub(builder.sub(past, first), ty.constant(1));
-            let goes_on = builder.compare(Predicate::BELOW, first, bound);
-            (
-                builder.compare(Predicate::UNEQUAL, past, unlimited),
-                builder.select(goes_on, distance, ty.zero()),
-            )
-        };
-        (builder.select(is_limited, distance, unlimited), step)
-    }
-
     /// Whether the next `count` tests will all go on, with the counter now at `from`.
-    pub(super) fn goes_on(&self, builder: &Builder, from: Value, count: u64) -> Value {
+    pub(crate) fn goes_on(&self, builder: &Builder, from: Value, count: u64) -> Value {
         let Upwards { first, step, bound, is_exact } = self.upwards(builder, from);
         let ahead = builder.saturating_mul(step, step.ty().constant(count - 1));
         if is_exact {

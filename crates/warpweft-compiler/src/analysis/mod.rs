@@ -1,0 +1,11 @@
+//! What the stages can find out about a function without changing it.
+
+pub(crate) mod addresses;
+pub(crate) mod checks;
+pub(crate) mod induction;
+pub(crate) mod interval;
+pub(crate) mod loops;
+pub(crate) mod polynomial;
+pub(crate) mod ranges;
+pub(crate) mod trips;
+pub(crate) mod values;

@@ -1,0 +1,220 @@
+//! Turns what a pass wants to be true into conditions on the region's inputs.
+
+use super::facts::{Context, Known};
+use super::{Condition, Kind, Ranges, Region, Term, Trust};
+use crate::analysis::checks::conjuncts;
+use crate::analysis::interval::Interval;
+use crate::analysis::polynomial::{Atom, Polynomial};
+use crate::analysis::values::{self, width};
+use crate::llvm::{Block, Opcode, Predicate, Value};
+
+/// How many `||` within one another are followed.
+const DEEPEST: u32 = 2;
+
+impl Ranges<'_> {
+    /// Adds the conditions under which `test` is `wanted` whenever a block runs, if good inputs are likely to
+    /// meet them and they take no more operations than `budget`. Returns whether it did.
+    pub(crate) fn require(
+        &mut self,
+        test: Value,
+        wanted: bool,
+        block: Block,
+        budget: usize,
+    ) -> bool {
+        let at = self.context(block);
+        self.refuel();
+        let Some(mut conditions) = self.conditions_for(test, wanted, at, 0) else { return false };
+        conditions.iter_mut().for_each(|condition| self.allow_skipping(condition, at));
+        self.conditions.add_all(conditions, budget)
+    }
+
+    /// Does the same for an integer to lie in an interval, when it is read as signed.
+    pub(crate) fn require_within(
+        &mut self,
+        value: Value,
+        within: Interval,
+        block: Block,
+        budget: usize,
+    ) -> bool {
+        let (at, term) = (self.context(block), self.term(value));
+        let mut goals = vec![&term.value - within.least, -&term.value + within.most];
+        goals.extend(term.provided);
+        self.refuel();
+        let needs = self.prove_safely(&goals, at);
+        needs.is_some_and(|needs| self.conditions.add_all(vec![Condition(vec![needs])], budget))
+    }
+
+    /// Whether an integer is likely to be about as large as the region's sizes and indices. It is not if it has
+    /// an input that could be a seed, or unless it `may_multiply` a product of two large numbers.
+    pub(crate) fn is_index(&mut self, value: Value, may_multiply: bool) -> bool {
+        let (term, uniforms) = (self.term(value).value, &self.conditions.uniforms);
+        let asked = self.conditions.all().iter().flat_map(|condition| &condition.0[0]);
+        let sizes = Vec::from_iter(asked.flat_map(|need| uniforms.inputs(need)));
+        let fits =
+            |atom: Atom, bits| Interval::of_type(bits, true).contains(self.interval_of(atom));
+        let is_size = |atom: Atom| {
+            atom.varies()
+                || uniforms
+                    .inputs(&atom.into())
+                    .into_iter()
+                    .all(|input| fits(input, 32) || sizes.contains(&input))
+        };
+        let is_linear = |(factor, atoms): (i128, &[Atom])| {
+            atoms.iter().filter(|&&atom| !fits(atom, 12)).count() + usize::from(factor.abs() > 16)
+                <= 1
+        };
+        may_multiply || term.atoms().all(is_size) && term.terms().all(is_linear)
+    }
+
+    fn conditions_for(
+        &mut self,
+        test: Value,
+        wanted: bool,
+        at: Context,
+        depth: u32,
+    ) -> Option<Vec<Condition>> {
+        let mut conditions = Vec::new();
+        for (part, wanted) in conjuncts(test, wanted) {
+            let choices = conjuncts(part, !wanted);
+            conditions.extend(
+                if matches!(self.region, Region::Loop(of) if of.is_invariant(part)) {
+                    let flag = self.term(part).value;
+                    self.all_of(&[Term::from(if wanted { flag - 1 } else { -&flag })], at)?
+                } else if choices.len() > 1 && depth < DEEPEST {
+                    let choices = choices
+                        .into_iter()
+                        .map(|(choice, truth)| self.conditions_for(choice, !truth, at, depth + 1));
+                    vec![Condition::any_of(choices.flatten().collect())?]
+                } else {
+                    self.conditions_for_part(part, wanted, at)?
+                },
+            );
+        }
+        Some(conditions)
+    }
+
+    fn conditions_for_part(
+        &mut self,
+        part: Value,
+        wanted: bool,
+        at: Context,
+    ) -> Option<Vec<Condition>> {
+        if part.is(Opcode::EXTRACT_VALUE) && !wanted {
+            let call = part.operand(0);
+            let (operation, is_signed) = values::checked_operation(call)?;
+            let all = Interval::of_type(width(call.operand(0))?, is_signed);
+            let [a, b] = [0, 1].map(|index| self.exact(call.operand(index), is_signed));
+            let result = values::arithmetic(&operation, &a.value, &b.value)?;
+            let goals = [&result - all.least, -&result + all.most];
+            return self.all_of(&goals.map(|goal| Term::from_parts(goal, &[&a, &b])), at);
+        }
+        let predicate = part.predicate().filter(|_| width(part.operand(0)).is_some())?;
+        let predicate = if wanted { predicate } else { predicate.inverse() };
+        let ([left, right], (order, is_signed)) =
+            ([0, 1].map(|index| part.operand(index)), predicate.unsigned());
+        let (a, b) = (self.term(left), self.term(right));
+        let difference = (&a.value - &b.value).wrapped(width(left)?);
+        let differences =
+            [-&difference, difference].map(|value| Term::from_parts(value, &[&a, &b]));
+        match order {
+            Predicate::EQUAL => self.all_of(&differences, at),
+            Predicate::UNEQUAL => {
+                let size = 1 << width(left)?;
+                let apart = |mut term: Term| {
+                    term.provide(-&term.value + (size - 1));
+                    self.all_of(&[Term { value: term.value - 1, ..term }], at)
+                };
+                Some(vec![Condition::any_of(
+                    differences.into_iter().rev().filter_map(apart).collect(),
+                )?])
+            }
+            Predicate::BELOW | Predicate::AT_MOST => {
+                self.ordered(left, right, is_signed, order == Predicate::BELOW, at)
+            }
+            _ => self.ordered(right, left, is_signed, order == Predicate::ABOVE, at),
+        }
+    }
+
+    /// The conditions for `low` to be less than `high`, or if not `is_strict` at most that.
+    fn ordered(
+        &mut self,
+        low: Value,
+        high: Value,
+        is_signed: bool,
+        is_strict: bool,
+        at: Context,
+    ) -> Option<Vec<Condition>> {
+        let all = Interval::of_type(width(low)?, is_signed);
+        let [a, mut b] = [low, high].map(|operand| match operand.is_constant() {
+            true => self.exact(operand, is_signed),
+            false => self.term(operand),
+        });
+        b.provide(-&b.value + all.most);
+        let gap = Term::from_parts(&b.value - &a.value - i128::from(is_strict), &[&a, &b]);
+        let floor = &a.value - all.least;
+        match is_signed {
+            true => {
+                self.all_of(&[Term { provided: [gap.provided, vec![floor]].concat(), ..gap }], at)
+            }
+            false => self.all_of(&[gap, floor.into()], at),
+        }
+    }
+
+    /// The conditions for none of these terms to be negative.
+    fn all_of(&mut self, goals: &[Term], at: Context) -> Option<Vec<Condition>> {
+        let mut conditions = Vec::new();
+        for goal in goals {
+            let trust = (!self.may_be_guarded(&goal.value, at)).then_some(Trust::Tight);
+            let proofs =
+                Some(self.proofs(&goal.value, at, trust)).filter(|proofs| !proofs.is_empty())?;
+            conditions.extend([
+                Condition(proofs),
+                Condition(vec![self.prove_safely(&goal.provided, at)?]),
+            ]);
+        }
+        Some(conditions)
+    }
+
+    /// Whether a test that gives no bound, such as `i % 2 == 0`, may be just what keeps a goal true.
+    fn may_be_guarded(&self, goal: &Polynomial, at: Context) -> bool {
+        let origins = self.origins(goal);
+        let shares =
+            |atom: Atom| self.origins(&atom.into()).iter().any(|&origin| goal.mentions(origin));
+        let is_part = |atom: &Atom| {
+            self.varying.get(atom).is_some_and(|known| matches!(known.kind, Kind::Part(_)))
+        };
+        self.nodes(at).any(|node| match &node.known {
+            Known::Tested(fact) => fact
+                .slack
+                .innermost()
+                .filter(is_part)
+                .is_some_and(|part| !origins.contains(&part) && shares(part)),
+            Known::Opaque(atoms) => atoms.iter().any(|&atom| !atom.varies() || shares(atom)),
+            Known::Implied(_) => false,
+        })
+    }
+
+    /// Lets a condition hold also where a uniform flag keeps its block from running, since the buffers that
+    /// only that block uses may then be empty.
+    fn allow_skipping(&mut self, condition: &mut Condition, at: Context) {
+        const MOST_FLAGS: usize = 3;
+        let uniforms = &self.conditions.uniforms;
+        let used =
+            Vec::from_iter(condition.0.iter().flatten().flat_map(|need| uniforms.inputs(need)));
+        let is_flag = |slack: &Polynomial| match self.region {
+            _ if !slack.is_uniform() => false,
+            Region::Launch { .. } => {
+                uniforms.inputs(slack).iter().all(|input| !used.contains(input))
+            }
+            Region::Loop(_) => true,
+        };
+        let flags = self.nodes(at).filter_map(|node| match &node.known {
+            Known::Tested(fact) if is_flag(&fact.slack) => Some((fact.clone(), node.tail)),
+            _ => None,
+        });
+        for (fact, context) in Vec::from_iter(flags.take(MOST_FLAGS)) {
+            let needs = self.prove_safely(&fact.provided, context);
+            condition.0.extend(needs.map(|needs| [needs, vec![-&fact.slack - 1]].concat()));
+        }
+    }
+}

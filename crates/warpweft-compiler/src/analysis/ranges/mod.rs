@@ -1,0 +1,252 @@
+//! The range analysis: finds conditions on a region's inputs under which a test in it always passes.
+//!
+//! A region is a whole launch, whose inputs are its arguments and its grid, or one loop, whose inputs are
+//! the values computed before it. The analysis serves the fast entry's preconditions, the narrowing of
+//! indices, and loop versioning.
+//!
+//! 1. [`translate`] writes an integer as a polynomial that is congruent to it. The unknowns are *uniform*
+//!    atoms, which the inputs decide, and *varying* ones, such as a thread's index or a loop's turn.
+//! 2. [`facts`] turns the branches on the way to a block into inequalities, and [`invariants`] proves by
+//!    induction what holds in every turn of a loop.
+//! 3. [`bounds`] eliminates the varying atoms from a goal, the innermost first, as Fourier and Motzkin do.
+//! 4. [`goals`] puts what is left into [`Conditions`], which [`emit`] turns into code.
+//!
+//! Every step is sound, wrapping arithmetic included. But a condition that is far stronger than the test
+//! would fail on good launches, and send them to slow code. So each bound says how far it is to be trusted.
+
+mod bounds;
+mod conditions;
+mod describe;
+pub(crate) mod emit;
+mod facts;
+mod goals;
+mod invariants;
+mod operations;
+#[cfg(test)]
+mod tests;
+mod translate;
+mod uniforms;
+
+use std::collections::HashMap;
+
+use self::bounds::Bound;
+pub(crate) use self::conditions::{Condition, Conditions};
+use self::facts::{Context, Node};
+pub(crate) use self::uniforms::{Input, Uniforms};
+use super::interval::Interval;
+use super::loops::{self, Loop};
+use super::polynomial::{Atom, Polynomial};
+use super::values::Values;
+use crate::llvm::{Block, Value};
+
+/// The code that conditions are found for.
+pub(crate) enum Region<'a> {
+    Launch {
+        /// The integers that come straight from the launch's arguments.
+        arguments: &'a HashMap<Value, Atom>,
+        /// Whether what a check has tested counts as known after it.
+        heeds_checks: bool,
+    },
+    Loop(&'a Loop),
+}
+
+/// How near a bound is likely to be to a value that really occurs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Trust {
+    /// It can decide a check.
+    #[default]
+    Tight,
+    /// It is of the right size, so it can show that a number fits its type.
+    Loose,
+    /// It comes from a type's own limits, so it is of use only where nothing is left to test.
+    Wild,
+}
+
+/// A polynomial that is congruent to an integer, provided that none of the others is negative.
+#[derive(Clone, Default)]
+struct Term {
+    value: Polynomial,
+    provided: Vec<Polynomial>,
+}
+
+/// A polynomial that is not negative, provided that none of the others is.
+#[derive(Clone)]
+struct Fact {
+    slack: Polynomial,
+    provided: Vec<Polynomial>,
+    trust: Trust,
+}
+
+/// What is known of a varying atom wherever it occurs.
+#[derive(Clone)]
+struct Varying {
+    interval: Interval,
+    /// These mention no later atom.
+    facts: Vec<Fact>,
+    /// If there are any, it equals one of these terms, and that term's facts then hold.
+    cases: Vec<(Term, Vec<Fact>)>,
+    /// The varying atoms that it is computed from.
+    sources: Vec<Atom>,
+    kind: Kind,
+}
+
+#[derive(Clone)]
+enum Kind {
+    /// An index in the grid, or the number of turns that a loop has made.
+    Position,
+    /// A value that the analysis cannot follow, such as a load, or one computed from such a value.
+    Data,
+    Derived,
+    /// A remainder or a field of its sources' bits, with a term that equals it if there is one.
+    Part(Option<Term>),
+    /// Two to the power of this, which is at most the number.
+    Power(Term, u32),
+}
+
+impl Kind {
+    fn derived(has_data: bool) -> Kind {
+        if has_data { Kind::Data } else { Kind::Derived }
+    }
+}
+
+/// The analysis of one region. It is valid until the function's control flow or integers change.
+pub(crate) struct Ranges<'a> {
+    region: Region<'a>,
+    conditions: &'a mut Conditions,
+    loops: &'a [Loop],
+    dominators: HashMap<Block, Block>,
+    /// Each block's place in reverse postorder, and the number of atoms that it has.
+    places: HashMap<Block, (u32, u32)>,
+    values: Values,
+    varying: HashMap<Atom, Varying>,
+    /// The indices of the block and of the thread, for each axis.
+    positions: Vec<[Atom; 2]>,
+    /// The number of turns that the loop with each header has made.
+    turns: HashMap<Block, Atom>,
+    terms: HashMap<Value, Term>,
+    /// Two to the power of each shift amount.
+    powers: HashMap<Value, Term>,
+    nodes: Vec<Node>,
+    contexts: HashMap<Block, Context>,
+    bounds: HashMap<(Polynomial, Context), Vec<Bound>>,
+    /// How many more atoms may be eliminated, for the present goal and in all.
+    fuel: [u32; 2],
+    depth: u32,
+}
+
+impl<'a> Ranges<'a> {
+    /// `loops` are the function's, each with a preheader and one latch.
+    pub(crate) fn new(
+        function: Value,
+        loops: &'a [Loop],
+        region: Region<'a>,
+        conditions: &'a mut Conditions,
+    ) -> Self {
+        let (order, dominators) = match region {
+            Region::Launch { .. } => {
+                (loops::reverse_postorder(function), loops::dominators(function))
+            }
+            Region::Loop(of) => (of.blocks.clone(), of.dominators.clone()),
+        };
+        let mut ranges = Ranges {
+            region,
+            conditions,
+            loops,
+            dominators,
+            places: order.iter().zip(0..).map(|(&block, place)| (block, (place, 0))).collect(),
+            values: Values::default(),
+            varying: HashMap::new(),
+            positions: Vec::new(),
+            turns: HashMap::new(),
+            terms: HashMap::new(),
+            powers: HashMap::new(),
+            nodes: Vec::new(),
+            contexts: HashMap::new(),
+            bounds: HashMap::new(),
+            fuel: [0, bounds::FUEL_IN_ALL],
+            depth: 0,
+        };
+        if matches!(ranges.region, Region::Launch { .. }) {
+            ranges.add_positions(function);
+        }
+        ranges.find_invariants();
+        ranges
+    }
+
+    /// A new varying atom, for a value of this block.
+    fn add_atom(&mut self, block: Block, interval: Interval, kind: Kind) -> Atom {
+        let Some((place, count)) = self.places.get_mut(&block) else { return Atom::LOST };
+        if *count >> ATOM_BITS != 0 || *place >> (30 - ATOM_BITS) != 0 {
+            return Atom::LOST;
+        }
+        let atom = Atom(Atom::FIRST_VARYING.0 | *place << ATOM_BITS | *count);
+        *count += 1;
+        let (facts, cases, sources) = Default::default();
+        self.varying.insert(atom, Varying { interval, facts, cases, sources, kind });
+        atom
+    }
+
+    /// Whether a polynomial has the same value in all turns of a loop.
+    fn is_invariant(&self, polynomial: &Polynomial, of: &Loop) -> bool {
+        let first = Atom(Atom::FIRST_VARYING.0 | self.places[&of.header].0 << ATOM_BITS);
+        polynomial.innermost().is_none_or(|atom| atom < first)
+    }
+
+    /// Changes what is known of an atom, unless there was no room for it.
+    fn define(&mut self, atom: Atom, change: impl FnOnce(&mut Varying)) {
+        self.varying.get_mut(&atom).map(change);
+    }
+
+    fn interval_of(&self, atom: Atom) -> Interval {
+        match atom.varies() {
+            true => self.varying.get(&atom).map_or(Interval::ALL, |known| known.interval),
+            false => self.conditions.uniforms.interval(atom),
+        }
+    }
+
+    fn interval(&self, polynomial: &Polynomial) -> Interval {
+        polynomial.interval(|atom| self.interval_of(atom))
+    }
+
+    fn has_data(&self, polynomial: &Polynomial) -> bool {
+        let is_data = |known: &Varying| matches!(known.kind, Kind::Data);
+        polynomial.atoms().any(|atom| atom.varies() && self.varying.get(&atom).is_none_or(is_data))
+    }
+
+    /// The varying atoms of a polynomial, with all that they are computed from.
+    fn origins(&self, polynomial: &Polynomial) -> Vec<Atom> {
+        let own = Vec::from_iter(polynomial.atoms().filter(|atom| atom.varies()));
+        crate::graph::closure(&own, |atom| {
+            self.varying.get(&atom).map(|known| known.sources.clone()).unwrap_or_default()
+        })
+    }
+}
+
+/// The low bits of a varying atom count within its block, and the rest are the block's place.
+const ATOM_BITS: u32 = 13;
+
+impl From<Polynomial> for Term {
+    fn from(value: Polynomial) -> Term {
+        Term { value, provided: Vec::new() }
+    }
+}
+
+impl Term {
+    /// A term for `value`, which is made from `parts`.
+    fn from_parts(value: Polynomial, parts: &[&Term]) -> Term {
+        let mut term = Term::from(value);
+        parts.iter().flat_map(|part| &part.provided).for_each(|goal| term.provide(goal.clone()));
+        term
+    }
+
+    fn provide(&mut self, goal: Polynomial) {
+        if !self.provided.contains(&goal) {
+            self.provided.push(goal);
+        }
+    }
+
+    /// The fact that this is not negative.
+    fn into_fact(self, trust: Trust) -> Fact {
+        Fact { slack: self.value, provided: self.provided, trust }
+    }
+}

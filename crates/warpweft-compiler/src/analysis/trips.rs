@@ -1,0 +1,214 @@
+//! Finds how often a loop can go round, and what it would become if unrolled, by running it on intervals.
+//!
+//! That needs no pattern. It sees a counter that doubles, a range that depends on an outer counter, an iterator's
+//! state, and a bounds check that ends a loop whose own limit is not known.
+
+use std::collections::{HashMap, HashSet};
+
+use super::checks::Check;
+use super::interval::Interval;
+use super::loops::Loop;
+use super::values::{Values, width};
+use crate::llvm::{Block, Opcode, Value};
+
+/// The most iterations that are followed.
+const MOST_TRIPS: u64 = 256;
+
+/// A loop, and those within it, once they are unrolled completely.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Unrolled {
+    /// The most iterations that start.
+    pub(crate) trips: u64,
+    /// About how many instructions are left once constants have folded.
+    pub(crate) size: u64,
+    /// Whether it may end earlier, other than by a panic.
+    pub(crate) may_end_early: bool,
+    /// Whether a loop within it would stay a loop.
+    pub(crate) has_loops: bool,
+}
+
+/// `None` if the loop has no limit, or as soon as what it would become is not `acceptable`.
+pub(crate) fn unrolled(
+    loops: &[Loop],
+    of: &Loop,
+    acceptable: &dyn Fn(Unrolled) -> bool,
+) -> Option<Unrolled> {
+    let constants = constants(loops, of);
+    let is_left = |instruction: &Value| !constants.contains(instruction) && !is_free(*instruction);
+    let size = |&block: &Block| {
+        (block, block.instructions().iter().filter(|step| is_left(step)).count() as u64)
+    };
+    let sizes = of.blocks.iter().map(size).collect();
+    Run {
+        loops,
+        values: Values::default(),
+        sizes,
+        acceptable,
+        endless: HashSet::new(),
+        turns_left: 8 * MOST_TRIPS,
+    }
+    .run(of)
+}
+
+/// The values of a loop that become constants once it and those within it are unrolled.
+pub(crate) fn constants(loops: &[Loop], of: &Loop) -> HashSet<Value> {
+    let can_fold = |value: &Value| match value.opcode() {
+        Some(Opcode::PHI) => loops.iter().any(|of| of.header == value.block()),
+        Some(Opcode::CALL) => {
+            super::values::intrinsic(*value).is_some() && !value.arguments().is_empty()
+        }
+        Some(Opcode::LOAD | Opcode::UDIV | Opcode::UREM | Opcode::FREEZE) => true,
+        opcode => opcode.is_some_and(|opcode| {
+            opcode.is_total() || matches!(opcode.name(), Some("sdiv" | "srem"))
+        }),
+    };
+    let mut constants = HashSet::from_iter(of.instructions().filter(can_fold));
+    let is_fixed = |value: &Value| {
+        value.is_constant()
+            && value
+                .globals_within()
+                .iter()
+                .all(|global| !global.is_variable() || global.is_read_only())
+    };
+    let mut pending = Vec::from_iter(of.instructions());
+    while let Some(value) = pending.pop() {
+        if constants.contains(&value)
+            && !value
+                .operands()
+                .iter()
+                .all(|operand| constants.contains(operand) || is_fixed(operand))
+        {
+            constants.remove(&value);
+            pending.extend(value.users());
+        }
+    }
+    constants
+}
+
+/// Whether an instruction is likely to cost nothing in machine code.
+fn is_free(instruction: Value) -> bool {
+    let is_marker = |name: String| {
+        ["llvm.lifetime.", "llvm.assume", "llvm.experimental.", "llvm.canonicalize."]
+            .iter()
+            .any(|start| name.starts_with(start))
+    };
+    instruction.callee_name().is_some_and(is_marker)
+        || [
+            Opcode::PHI,
+            Opcode::BRANCH,
+            Opcode::GEP,
+            Opcode::FREEZE,
+            Opcode::TRUNC,
+            Opcode::ZEXT,
+            Opcode::BIT_CAST,
+            Opcode::ADDRESS_SPACE_CAST,
+        ]
+        .into_iter()
+        .any(|free| instruction.is(free))
+}
+
+struct Run<'a> {
+    loops: &'a [Loop],
+    values: Values,
+    sizes: HashMap<Block, u64>,
+    acceptable: &'a dyn Fn(Unrolled) -> bool,
+    /// The headers of the inner loops that have been found to stay loops.
+    endless: HashSet<Block>,
+    /// How many more iterations may be followed, of all the loops together.
+    turns_left: u64,
+}
+
+impl Run<'_> {
+    fn run(&mut self, of: &Loop) -> Option<Unrolled> {
+        let (preheader, latch) = of.ends()?;
+        let phis = Vec::from_iter(of.header.phis().into_iter().filter(|&phi| width(phi).is_some()));
+        let (mut unrolled, mut from, mut last) = (Unrolled::default(), preheader, None);
+        loop {
+            let value = |phi: &Value| {
+                phi.incoming_from(from).map_or(Interval::ALL, |value| self.values.congruent(value))
+            };
+            // A wide interval decides nothing, and would only keep the state from repeating.
+            let coarse = |interval: Interval| {
+                if interval.most.saturating_sub(interval.least) > 1 << 16 {
+                    Interval::ALL
+                } else {
+                    interval
+                }
+            };
+            let state = Vec::from_iter(phis.iter().map(value).map(coarse));
+            self.turns_left = self
+                .turns_left
+                .checked_sub(1)
+                .filter(|_| unrolled.trips < MOST_TRIPS && last.as_ref() != Some(&state))?;
+            self.forget(of);
+            self.values.known.extend(phis.iter().copied().zip(state.iter().copied()));
+            let goes_on = self.turn(of, &mut unrolled).contains(&(latch, of.header));
+            (self.acceptable)(unrolled).then_some(())?;
+            if !goes_on {
+                return Some(unrolled);
+            }
+            (from, last) = (latch, Some(state));
+        }
+    }
+
+    fn forget(&mut self, of: &Loop) {
+        self.values.known.retain(|&value, _| of.is_invariant(value));
+    }
+
+    /// Runs one iteration, and returns the edges that it can take.
+    fn turn(&mut self, of: &Loop, unrolled: &mut Unrolled) -> HashSet<(Block, Block)> {
+        let (mut edges, mut passed) = (HashSet::new(), None::<&Loop>);
+        let mut can_leave = false;
+        for &block in &of.blocks {
+            let is_reached = block == of.header
+                || block.predecessors().into_iter().any(|from| edges.contains(&(from, block)));
+            if !is_reached || passed.is_some_and(|inner| inner.contains(block)) {
+                continue;
+            }
+            if let Some(inner) =
+                self.loops.iter().find(|inner| inner.header == block && block != of.header)
+            {
+                let within = if self.endless.contains(&block) { None } else { self.run(inner) };
+                self.endless.extend(within.is_none().then_some(block));
+                unrolled.size += within
+                    .map_or(inner.blocks.iter().map(|block| self.sizes[block]).sum(), |within| {
+                        within.size
+                    });
+                unrolled.has_loops |= within.is_none_or(|within| within.has_loops);
+                self.forget(inner);
+                self.values
+                    .known
+                    .extend(inner.header.phis().into_iter().map(|phi| (phi, Interval::ALL)));
+                edges.extend(
+                    inner
+                        .blocks
+                        .iter()
+                        .flat_map(|&from| from.successors().into_iter().map(move |to| (from, to))),
+                );
+                passed = Some(inner);
+                continue;
+            }
+            for phi in
+                block.phis().into_iter().filter(|&phi| block != of.header && width(phi).is_some())
+            {
+                let taken =
+                    phi.incoming().into_iter().filter(|&(_, from)| edges.contains(&(from, block)));
+                let interval =
+                    taken.map(|(value, _)| self.values.congruent(value)).reduce(Interval::hull);
+                self.values.known.insert(phi, interval.unwrap_or(Interval::ALL));
+            }
+            let decided =
+                block.terminator().as_branch().and_then(|(condition, [then, otherwise])| {
+                    Some(vec![if self.values.truth(condition)? { then } else { otherwise }])
+                });
+            let nexts = decided.unwrap_or_else(|| block.successors());
+            can_leave |=
+                nexts.iter().any(|&next| !of.contains(next)) && Check::ending(block).is_none();
+            unrolled.size += self.sizes[&block] + nexts.len().saturating_sub(1) as u64;
+            edges.extend(nexts.into_iter().map(|next| (block, next)));
+        }
+        unrolled.trips += 1;
+        unrolled.may_end_early |= can_leave && edges.contains(&(of.latches[0], of.header));
+        edges
+    }
+}

@@ -1,0 +1,118 @@
+//! Has the loop over `(a..b).step_by(s)` test its index.
+//!
+//! The standard library divides to find how many turns it takes, and counts those. A division is slow on a GPU,
+//! and hides that the index stays below `b`. There is another turn just where `i + s < b`, which is
+//! `i < b.saturating_sub(s)` with no overflow.
+
+use crate::analysis::induction::Induction;
+use crate::analysis::values::{intrinsic, width};
+use crate::llvm::{Builder, Module, Opcode, Predicate, Value};
+
+const DIV_CEIL: &str = "warpweft.div_ceil.";
+
+pub(super) fn rewrite(induction: &Induction) -> usize {
+    usize::from(test_index(induction).is_some())
+}
+
+fn test_index(induction: &Induction) -> Option<()> {
+    let test = induction.test().filter(|test| test.block == induction.latch)?;
+    let (counter, step) = (test.counter, test.counter.step.as_int()?);
+    // The loop goes on unless this is its last turn.
+    let count = match (step, test.offset.as_int()?, test.predicate, test.bound.as_int()) {
+        (1, 1, Predicate::BELOW | Predicate::UNEQUAL, None) if counter.start.is_zero() => {
+            test.bound
+        }
+        (-1, -1, Predicate::UNEQUAL, Some(0))
+        | (-1, 0, Predicate::UNEQUAL | Predicate::ABOVE, Some(1)) => counter.start,
+        _ => return None,
+    };
+    count.callee_name().filter(|name| name.starts_with(DIV_CEIL))?;
+    let (distance, stride) = (count.operand(0), count.operand(1));
+    let (start, end) = match intrinsic(distance).as_deref() {
+        Some("usub.sat") => (distance.operand(1), distance.operand(0)),
+        _ if distance.is(Opcode::SUB) && distance.has_no_unsigned_wrap() => {
+            (distance.operand(1), distance.operand(0))
+        }
+        _ => (distance.ty().zero(), distance),
+    };
+    let (ty, before) = (end.ty(), Builder::before(induction.preheader.terminator()));
+    let header = induction.of.header;
+    let counters = header.phis().into_iter().filter_map(|phi| induction.counter(phi));
+    let index = counters
+        .filter(|own| own.start == start && own.step == stride)
+        .map(|own| own.phi)
+        .next()
+        .unwrap_or_else(|| {
+            let index = Builder::before(header.instructions()[0]).phi(ty);
+            index.add_incoming(start, induction.preheader);
+            index.add_incoming(
+                Builder::before(induction.latch.terminator()).add(index, stride),
+                induction.latch,
+            );
+            index
+        });
+    let subtract = induction.module.declare(&format!("llvm.usub.sat.{ty}"), ty.function(&[ty; 2]));
+    let last = before.call(subtract, &[end, stride]);
+    let (condition, goes_on) = test.condition;
+    let predicate = if goes_on { Predicate::BELOW } else { Predicate::AT_LEAST };
+    condition.replace(Builder::before(condition).compare(predicate, index, last));
+
+    // The count is zero just where the range is empty.
+    for guard in count
+        .users()
+        .into_iter()
+        .filter(|guard| guard.is(Opcode::ICMP) && guard.operand(1).is_zero())
+    {
+        let predicate = match guard.predicate()? {
+            Predicate::EQUAL => Predicate::AT_LEAST,
+            Predicate::UNEQUAL => Predicate::BELOW,
+            _ => continue,
+        };
+        guard.replace(Builder::before(guard).compare(predicate, start, end));
+    }
+    Some(())
+}
+
+/// Makes one call of each `div_ceil`, before LLVM can give it one of many other forms.
+pub(in crate::optimise) fn hide_divisions(module: &Module) {
+    for choice in Vec::from_iter(module.instructions().filter(|choice| choice.is(Opcode::SELECT))) {
+        let Some(operands) = as_rounded_up(choice) else { continue };
+        let ty = choice.ty();
+        let function = module.declare(&format!("{DIV_CEIL}{ty}"), ty.function(&[ty; 2]));
+        ["nounwind", "willreturn", "nosync", "memory"]
+            .into_iter()
+            .for_each(|mark| function.mark(mark));
+        choice.replace(Builder::before(choice).call(function, &operands));
+    }
+}
+
+/// Undoes that.
+pub(in crate::optimise) fn show_divisions(module: &Module) {
+    for function in
+        module.functions().into_iter().filter(|function| function.name().starts_with(DIV_CEIL))
+    {
+        for call in function.calls() {
+            let (builder, [dividend, divisor]) =
+                (Builder::before(call), [0, 1].map(|index| call.operand(index)));
+            let [quotient, remainder] = [Opcode::UDIV, Opcode::UREM]
+                .map(|opcode| builder.binary(opcode, dividend, divisor));
+            let has_rest = builder.compare(Predicate::UNEQUAL, remainder, call.ty().zero());
+            call.replace(builder.add(quotient, builder.resize(has_rest, call.ty())));
+        }
+        function.erase();
+    }
+}
+
+/// The dividend and the divisor, if a choice is `if a % b > 0 { a / b + 1 } else { a / b }`.
+fn as_rounded_up(choice: Value) -> Option<[Value; 2]> {
+    let [test, more, quotient] = [0, 1, 2].map(|index| choice.operand(index));
+    let tests_rest = matches!(test.predicate()?, Predicate::ABOVE | Predicate::UNEQUAL)
+        && test.operand(1).is_zero();
+    let is_next =
+        more.is(Opcode::ADD) && more.operand(0) == quotient && more.operand(1).as_int() == Some(1);
+    let is_division = quotient.is(Opcode::UDIV)
+        && test.operand(0).is(Opcode::UREM)
+        && test.operand(0).operands() == quotient.operands();
+    (tests_rest && is_next && is_division && width(choice).is_some())
+        .then(|| [0, 1].map(|index| quotient.operand(index)))
+}

@@ -1,0 +1,143 @@
+//! Makes a check on a loaded index cost a predicate, in a loop that changes no memory.
+//!
+//! A branch to a panic keeps ptxas from overlapping the loads on its two sides. Here a failed check only skips the
+//! rest of its iteration, and sets a flag. If the loop ends with the flag set, it runs again from its start, as it
+//! was written, and panics where it would have. Nothing could see the first run.
+
+use std::collections::HashMap;
+
+use super::copies::forget_scopes;
+use super::speculate::{Speculation, is_pure};
+use super::unroll::sources;
+use super::{Passes, TIDY, repeat};
+use crate::Error;
+use crate::analysis::checks::{Check, RARE};
+use crate::analysis::induction::Induction;
+use crate::llvm::{Builder, Copies, Opcode, Value};
+
+/// The most instructions in the loop. ptxas predicates only short stretches of code.
+const LARGEST: usize = 64;
+
+pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
+    let loops = passes.loops()?;
+    let inductions = loops
+        .iter()
+        .filter(|of| of.is_innermost)
+        .filter_map(|of| Induction::new(passes.module(), of));
+    match inductions.filter_map(|induction| defer(&induction)).count() {
+        0 => Ok(()),
+        _ => passes.run(&format!("adce,{TIDY}")),
+    }
+}
+
+fn defer(induction: &Induction) -> Option<()> {
+    let Induction { of, preheader, latch, .. } = *induction;
+    let checks = Vec::from_iter(of.blocks.iter().filter_map(|&block| Check::ending(block)));
+    let is_fit = of.instructions().count() <= LARGEST
+        && checks.iter().all(|check| !check.branch.has_metadata(RARE));
+    (!checks.is_empty() && is_fit && repeat::is_possible(induction)).then_some(())?;
+    let ((phis, starts, nexts), test) = (induction.carried()?, induction.test()?);
+    let (condition, targets) =
+        latch.terminator().as_branch().filter(|(condition, _)| *condition == test.condition.0)?;
+    let exit = targets.into_iter().find(|&target| target != of.header)?;
+    let is_carried =
+        |value: Value| of.is_invariant(value) || nexts.contains(&value) || phis.contains(&value);
+    let results = exit
+        .phis()
+        .into_iter()
+        .map(|phi| phi.incoming_from(latch).filter(|&value| is_carried(value)));
+    let results = results.collect::<Option<Vec<_>>>()?;
+    (exit.predecessors() == [latch] && can_skip(induction, &phis)).then_some(())?;
+
+    forget_scopes(of);
+    let mut checked = Copies::default();
+    checked.copy(&of.blocks, exit);
+    checked.block(latch).terminator().set_loop_property("llvm.loop.unroll.disable", None);
+    checks.iter().for_each(|check| checked.of(check.branch).note(RARE, 0));
+    let [skipped, new_latch, verdict] = [(); 3].map(|()| exit.insert_before());
+    phis.iter().zip(starts).for_each(|(&phi, start)| checked.of(phi).add_incoming(start, verdict));
+
+    let (builder, bit) = (Builder::at_end(new_latch), condition.ty());
+    let has_failed = Builder::before(phis[0]).phi(bit);
+    let join = |if_run: Value, if_skipped: Value| {
+        let phi = builder.phi(if_run.ty());
+        phi.add_incoming(if_run, latch);
+        phi.add_incoming(if_skipped, skipped);
+        phi
+    };
+    let will_have_failed = join(has_failed, bit.all_ones());
+    let is_counter = |phi: Value| induction.counter(phi).is_some();
+    let joined = Vec::from_iter(
+        phis.iter().zip(&nexts).map(|(&phi, &next)| (!is_counter(phi)).then(|| join(next, phi))),
+    );
+    let is_ready = |value: Value| of.is_invariant(value) || phis.contains(&value);
+    let mut anew = Speculation {
+        builder: &builder,
+        known: HashMap::new(),
+        is_ready: &is_ready,
+        load: &|_, _| None,
+    };
+    let mut counted = |value| anew.of(value).expect("a counter and its test are sums");
+    let new_nexts = Vec::from_iter(
+        joined
+            .into_iter()
+            .zip(&nexts)
+            .map(|(joined, &next)| joined.unwrap_or_else(|| counted(next))),
+    );
+    let [if_true, if_false] = targets.map(|target| if target == exit { verdict } else { target });
+    builder.branch(counted(condition), if_true, if_false);
+    Builder::at_end(verdict).branch(will_have_failed, checked.block(of.header), exit);
+    Builder::at_end(skipped).jump(new_latch);
+
+    let old = latch.terminator();
+    old.move_metadata("llvm.loop", new_latch.terminator());
+    Builder::before(old).jump(new_latch);
+    old.erase();
+    for (phi, result) in exit.phis().into_iter().zip(results) {
+        let value =
+            nexts.iter().position(|&next| next == result).map_or(result, |place| new_nexts[place]);
+        phi.replace_incoming(latch, Some((value, verdict)));
+    }
+    has_failed.add_incoming(bit.zero(), preheader);
+    has_failed.add_incoming(will_have_failed, new_latch);
+    let renewed = Vec::from_iter(
+        phis.iter()
+            .zip(new_nexts)
+            .map(|(phi, next)| (phi, phi.with_incoming(latch, Some((next, new_latch))))),
+    );
+    renewed.into_iter().for_each(|(old, new)| old.replace(new));
+    for check in checks {
+        let (from, failure) = (check.branch.block(), check.failure[0]);
+        failure.phis().into_iter().for_each(|phi| phi.replace_incoming(from, None));
+        check.branch.retarget(failure, skipped);
+        // With nothing left between them, a check and the test that guards it become one branch.
+        let steps =
+            Vec::from_iter(from.instructions().into_iter().filter(|&step| step != check.branch));
+        if let [guard] = from.predecessors()[..]
+            && steps.iter().copied().all(is_pure)
+        {
+            steps.into_iter().for_each(|step| step.move_before(guard.terminator()));
+        }
+    }
+    Some(())
+}
+
+/// Whether the iterations after a skipped one are still safe to run. They are if only counters lead to what could
+/// fault, since LLVM may have relied on how other values move with those.
+fn can_skip(induction: &Induction, phis: &[Value]) -> bool {
+    let is_state = |value: &Value| {
+        phis.contains(value)
+            && value.ty().float_bits().is_none()
+            && induction.counter(*value).is_none()
+    };
+    let could_fault = |instruction: &Value| {
+        !instruction.is(Opcode::PHI)
+            && !instruction.is_call()
+            && !instruction.opcode().is_some_and(Opcode::is_total)
+    };
+    !induction
+        .of
+        .instructions()
+        .filter(could_fault)
+        .any(|instruction| sources(instruction).iter().any(is_state))
+}

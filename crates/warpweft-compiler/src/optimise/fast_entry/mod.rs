@@ -1,0 +1,173 @@
+//! A kernel's fast entry: a second copy, for the launch that most kernels get.
+//!
+//! Most indices are made of a thread's place in the grid, the kernel's integer arguments and loop counters.
+//! The [range analysis](crate::analysis::ranges) turns what the compiler wants of such an index, that it
+//! passes its check and fits 32 bits, into preconditions on the arguments and the grid. The runtime tests them
+//! once for each launch, and an export tests them [at its entry](join). If one fails, the general entry runs,
+//! and panics where it would have.
+
+mod join;
+mod launches;
+mod narrow;
+mod prepare;
+mod specialise;
+mod steps;
+
+use std::collections::HashMap;
+
+use warpweft_image::Step;
+
+pub(super) use self::join::join;
+pub(crate) use self::specialise::assume_general_entry;
+pub(super) use self::specialise::{not_worthwhile, specialise};
+use super::{Passes, TIDY};
+use crate::Error;
+use crate::analysis::checks::{Check, conjuncts};
+use crate::analysis::loops::{Loop, reverse_postorder};
+use crate::analysis::polynomial::Atom;
+use crate::analysis::ranges::{Condition, Conditions, Input, Ranges, Region};
+use crate::llvm::{Block, Builder, Module, Opcode, Value};
+use crate::plan::Kernel;
+use crate::target::Assumptions;
+
+/// About how many operations a check in the code costs, with the wide index that it needs.
+const CHECK_COST: usize = 5;
+
+/// The most operations that new preconditions may take for the sake of a block: `outside` loops, or `inside` one.
+fn budget(are_costly: bool, loops: &[Loop], block: Block, [outside, inside]: [usize; 2]) -> usize {
+    match loops.iter().any(|of| of.contains(block)) {
+        _ if !are_costly => usize::MAX,
+        true => inside,
+        false => outside,
+    }
+}
+
+/// What a fast entry takes for granted so far.
+pub(super) struct Preconditions<'a> {
+    kernel: &'a Kernel,
+    pub(super) entry: Value,
+    conditions: Conditions,
+    /// Whether every thread tests them, as in an export, so that each has to earn its keep.
+    are_costly: bool,
+    /// The entry's pointers that it takes to be aligned for wide accesses.
+    pub(super) aligned: Vec<Value>,
+}
+
+impl<'a> Preconditions<'a> {
+    pub(super) fn new(kernel: &'a Kernel, entry: Value, are_costly: bool) -> Self {
+        Preconditions {
+            kernel,
+            entry,
+            conditions: Conditions::default(),
+            are_costly,
+            aligned: Vec::new(),
+        }
+    }
+
+    /// Removes from the entry the checks, and the parts of checks, that can be required instead.
+    pub(super) fn take_checks(&mut self, passes: &Passes) -> Result<(), Error> {
+        let (loops, arguments) = (passes.loops()?, self.arguments(passes.module()));
+        let region = Region::Launch { arguments: &arguments, heeds_checks: false };
+        let mut ranges = Ranges::new(self.entry, &loops, region, &mut self.conditions);
+        let mut remaining = Vec::new();
+        for check in reverse_postorder(self.entry).into_iter().filter_map(Check::ending) {
+            let (mut parts, block) =
+                (conjuncts(check.condition, check.passes), check.branch.block());
+            let (count, budget) =
+                (parts.len(), budget(self.are_costly, &loops, block, [CHECK_COST, usize::MAX]));
+            parts.retain(|&(part, wanted)| !ranges.require(part, wanted, block, budget));
+            remaining.extend((parts.len() < count).then_some((check, parts)));
+        }
+        for (check, parts) in &remaining {
+            let builder = Builder::before(check.branch);
+            let as_is = |value, wanted| if wanted { value } else { builder.not(value) };
+            let parts = parts.iter().map(|&(part, wanted)| as_is(part, wanted));
+            match parts.reduce(|all, part| builder.and_then(all, part)) {
+                Some(all) => check.branch.set_condition(as_is(all, check.passes)),
+                None => check.remove(),
+            }
+        }
+        passes.tidy(remaining.len())
+    }
+
+    pub(super) fn narrow_indices(&mut self, passes: &Passes) -> Result<(), Error> {
+        let (loops, module) = (passes.loops()?, passes.module());
+        let are_costly = self.are_costly;
+        prepare::rewrite(module, self.entry);
+        let arguments = self.arguments(module);
+        let (bounded, region) = (
+            self.bounded_addresses(module),
+            Region::Launch { arguments: &arguments, heeds_checks: true },
+        );
+        let mut ranges = Ranges::new(self.entry, &loops, region, &mut self.conditions);
+        let narrowed = narrow::rewrite(
+            passes,
+            &mut ranges,
+            &loops,
+            &Vec::from_iter(bounded.iter().map(|(address, _)| *address)),
+            &|block| budget(are_costly, &loops, block, [0, CHECK_COST]),
+        );
+        for (_, need) in bounded.into_iter().filter(|(address, _)| narrowed.contains(address)) {
+            self.conditions.add(Condition::not_negative(need));
+        }
+        passes.run(TIDY)
+    }
+
+    pub(super) fn finish(self) -> Assumptions {
+        let params = self.kernel.spec.params.iter().zip(self.kernel.values(self.entry));
+        let is_free = |(index, (param, values)): (usize, (&warpweft_image::Param, Vec<Value>))| {
+            (param.access.is_some() && !self.aligned.contains(values.first()?)).then_some(index)
+        };
+        let conditions = self.conditions.pruned();
+        let (uniforms, name) = (&conditions.uniforms, |input| launches::name(self.kernel, input));
+        let premises = conditions.all().iter().map(|condition| {
+            (
+                steps::requiring(uniforms, std::slice::from_ref(condition)),
+                condition.describe(uniforms, &name),
+            )
+        });
+        Assumptions {
+            symbol: self.kernel.spec.symbol.clone(),
+            unaligned: params.enumerate().filter_map(is_free).collect(),
+            premises: premises.collect(),
+        }
+    }
+
+    /// The entry's integer parameters, and its loads of integers from the others, each with its atom.
+    fn arguments(&mut self, module: &Module) -> HashMap<Value, Atom> {
+        let (mut found, mut aggregates) = (Vec::new(), HashMap::new());
+        let params = self.kernel.spec.params.iter().zip(self.kernel.values(self.entry));
+        for (param, (spec, values)) in params.enumerate() {
+            for (piece, value) in spec.pieces.iter().zip(values) {
+                found.push((value, param, piece.offset));
+                aggregates.extend(
+                    (spec.access.is_none() && value.ty().is_pointer()).then_some((value, param)),
+                );
+            }
+        }
+        let field = |load: Value| {
+            let (base, offset) = module.split_address(load.operand(0));
+            Some((load, *aggregates.get(&base)?, offset?.try_into().ok()?))
+        };
+        let loads = self.entry.instructions().into_iter().filter(|load| load.is(Opcode::LOAD));
+        found.extend(loads.filter_map(field));
+        let atom = |(value, param, offset): (Value, usize, u64)| {
+            let size = value.ty().int_bits().filter(|bits| matches!(bits, 8 | 16 | 32 | 64))? / 8;
+            let atom = self.argument(param, offset, size as u8)?;
+            if launches::seems_a_size(value) {
+                self.conditions.add(Condition::not_negative(atom.into()));
+            }
+            Some((value, atom))
+        };
+        found.into_iter().filter_map(atom).collect()
+    }
+
+    /// The atom for an integer among the arguments.
+    fn argument(&mut self, param: usize, offset: u64, size: u8) -> Option<Atom> {
+        (offset.checked_add(size.into())? <= self.kernel.spec.params[param].size).then_some(())?;
+        let interval = launches::interval(self.kernel, param, offset, size);
+        let step =
+            Step::Argument { param: param.try_into().ok()?, offset: offset.try_into().ok()?, size };
+        Some(self.conditions.uniforms.input(Input::Launch(step), interval))
+    }
+}

@@ -1,0 +1,114 @@
+//! Makes one loop of a `for` over a filtered iterator.
+//!
+//! `filter` looks for the next element in a loop of its own, so the `for` becomes two loops, and neither has a
+//! count. But both ways round take the iterator one step further. So this joins them, and the body becomes an
+//! `if`, as it would be in a loop over indices.
+
+use super::Passes;
+use super::copies::opens_scope;
+use crate::Error;
+use crate::analysis::loops::{self, Loop};
+use crate::llvm::{Block, Builder, Opcode, Value};
+
+/// The most instructions before the search that are then repeated for every element.
+const MOST_REPEATED: usize = 8;
+
+pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
+    // Each change leaves the other loops out of date.
+    while {
+        let all = loops::find(passes.function);
+        all.iter().any(|of| {
+            join_latches(of).is_some() || all.iter().any(|inner| join_headers(of, inner).is_some())
+        })
+    } {}
+    Ok(())
+}
+
+/// What a header's phi is on every way round its loop, if that is one value.
+fn next(of: &Loop, phi: Value) -> Option<Value> {
+    let mut values =
+        phi.incoming().into_iter().filter(|&(_, from)| of.contains(from)).map(|(value, _)| value);
+    let first = resolved(values.next()?, of.header);
+    values.all(|value| resolved(value, of.header) == first).then_some(first)
+}
+
+/// Looks through phis that have only one value.
+fn resolved(value: Value, header: Block) -> Value {
+    match value.is(Opcode::PHI) && value.block() != header {
+        true if value
+            .operands()
+            .iter()
+            .all(|&other| other == value.operand(0) && other != value) =>
+        {
+            resolved(value.operand(0), header)
+        }
+        _ => value,
+    }
+}
+
+/// Makes the search go back to the outer loop's header, if it has no state but what that loop carries on.
+fn join_headers(outer: &Loop, inner: &Loop) -> Option<()> {
+    let (header, (outer_phis, inner_phis)) =
+        (outer.header, (outer.header.phis(), inner.header.phis()));
+    let before = &header.instructions()[outer_phis.len()..];
+    let is_pure = |step: &Value| {
+        step.opcode().is_some_and(Opcode::is_total) || step.is(Opcode::BRANCH) || opens_scope(*step)
+    };
+    let is_first = header.successors() == [inner.header]
+        && inner.header != header
+        && before.len() <= MOST_REPEATED;
+    let has_one_way_in =
+        inner.header.predecessors().iter().all(|&from| from == header || inner.contains(from));
+    (is_first
+        && has_one_way_in
+        && before.iter().all(is_pure)
+        && !inner_phis.is_empty()
+        && !inner.has_hint())
+    .then_some(())?;
+    let carried = |&phi: &Value| {
+        let start = phi
+            .incoming_from(header)
+            .filter(|start| outer_phis.contains(start) && start.users() == [phi])?;
+        (next(outer, start)? == next(inner, phi)?).then_some(start)
+    };
+    let starts = inner_phis.iter().map(carried).collect::<Option<Vec<_>>>()?;
+    for (_, latch) in inner_phis[0].incoming().into_iter().filter(|&(_, from)| from != header) {
+        for &phi in &outer_phis {
+            let own = starts
+                .iter()
+                .position(|&start| start == phi)
+                .and_then(|place| inner_phis[place].incoming_from(latch));
+            phi.add_incoming(own.unwrap_or(phi), latch);
+        }
+    }
+    for latch in &inner.latches {
+        latch.terminator().remove_metadata("llvm.loop");
+        latch.terminator().retarget(inner.header, header);
+    }
+    inner_phis.into_iter().zip(starts).for_each(|(phi, start)| phi.replace(start));
+    Some(())
+}
+
+/// Gives a loop one latch if something advances alike on all its ways round, or LLVM would make two loops of it.
+fn join_latches(of: &Loop) -> Option<()> {
+    let phis = of.header.phis();
+    let advances =
+        |&phi: &Value| next(of, phi).is_some_and(|next| next != phi && next.is_instruction());
+    (of.latches.len() > 1 && phis.iter().any(advances)).then_some(())?;
+    let latch = of.header.insert_before();
+    let builder = Builder::at_end(latch);
+    for old in phis {
+        let (within, at_header) = (builder.phi(old.ty()), Builder::before(old).phi(old.ty()));
+        for (value, from) in old.incoming() {
+            if of.contains(from) { within } else { at_header }.add_incoming(value, from);
+        }
+        at_header.add_incoming(within, latch);
+        old.replace(at_header);
+    }
+    builder.jump(of.header);
+    for old in of.latches.iter().map(|old| old.terminator()) {
+        old.retarget(of.header, latch);
+        old.move_metadata("llvm.loop", latch.terminator());
+    }
+    Some(())
+}
