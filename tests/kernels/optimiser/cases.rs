@@ -36,12 +36,17 @@ impl Numbers {
 
 /// Mostly a number below `usual`. Otherwise one near a power of two, or a small negative one.
 fn number(random: &mut Rng, usual: usize) -> usize {
-    const EDGES: [usize; 8] = [0, 1 << 8, 1 << 16, 1 << 31, 1 << 32, 1 << 61, 1 << 62, 1 << 63];
     match random.u8(..16) {
         0 => random.usize(1..12).wrapping_neg(),
-        1 | 2 => EDGES[random.usize(..EDGES.len())].wrapping_add_signed(random.isize(-3..=3)),
+        1 | 2 => near_an_edge(random),
         _ => random.usize(..usual),
     }
+}
+
+/// A number within three of where some type's arithmetic wraps.
+pub fn near_an_edge(random: &mut Rng) -> usize {
+    const EDGES: [usize; 8] = [0, 1 << 8, 1 << 16, 1 << 31, 1 << 32, 1 << 61, 1 << 62, 1 << 63];
+    EDGES[random.usize(..EDGES.len())].wrapping_add_signed(random.isize(-3..=3))
 }
 
 /// The slices that a shape gets are windows on larger buffers.

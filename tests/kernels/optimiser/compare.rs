@@ -9,6 +9,7 @@ use warpweft::Result;
 use warpweft::prelude::*;
 
 use super::cases::{Case, LONGEST, Numbers};
+use super::entries::{Entry, has_fast_entries, note_entry, with_entry};
 
 const CASES: usize = 80;
 
@@ -56,8 +57,10 @@ fn run(
     a: &[u32],
     b: &[u32],
     out: &[DeviceCell<u32>],
+    entry: &[DeviceCell<u32>],
     digest: Out<u32>,
 ) {
+    note_entry(entry);
     for (_, digest) in digest {
         *digest = call(&shape, numbers, a, b, out);
     }
@@ -70,6 +73,13 @@ fn salvage(address: usize, copy: Out<u32>) {
         // SAFETY: it is the address of a live buffer of this length, which nothing is writing.
         *slot = unsafe { std::ptr::with_exposed_provenance::<u32>(address).add(i).read() };
     }
+}
+
+/// What a buffer holds, even after a panic.
+pub fn salvaged(buffer: &Buffer<u32>, stream: &Stream) -> Result<Vec<u32>> {
+    let mut copy = stream.zeroed(buffer.len())?;
+    salvage(buffer.as_raw().expose_provenance(), &mut copy).launch(stream, Grid::new(1, 1))?;
+    copy.to_vec()
 }
 
 /// A panic's message, line and column.
@@ -121,18 +131,19 @@ type Launcher<'a> = &'a dyn Fn(
     Numbers,
     [&warpweft::Slice<u32>; 2],
     &mut warpweft::SliceMut<u32>,
-    &mut Buffer<u32>,
+    [&mut Buffer<u32>; 2],
     &Stream,
+    Grid,
 ) -> Result<()>;
 type Caller<'a> = &'a dyn Fn(Numbers, [&[u32]; 2], &[DeviceCell<u32>]) -> u32;
 
 /// Compares a shape on random cases. For each, it also finds the shortest length of one slice that does
-/// not panic, and tries both sides of that.
+/// not panic, and tries both sides of that. A case that takes the fast entry runs through the general one too.
 pub fn check(shape: impl Fn(Inputs, &mut Digest) + Copy + Send + Sync + 'static) -> Result<()> {
     check_both(
         &|numbers, [a, b], out| call(&shape, numbers, a, b, out),
-        &|numbers, [a, b], out, digest, stream| {
-            run(shape, numbers, a, b, out, digest).launch(stream, Grid::new(1, 1))
+        &|numbers, [a, b], out, [entry, digest], stream, grid| {
+            run(shape, numbers, a, b, out, entry, digest).launch(stream, grid)
         },
     )
 }
@@ -148,24 +159,25 @@ fn check_both(call: Caller, launch: Launcher) -> Result<()> {
         Outcome::new(digest, out.iter().map(DeviceCell::get))
     };
 
-    let stream = Device::best()?.stream()?;
+    let device = Device::best()?;
+    let stream = device.stream()?;
     let (a, b) = (stream.upload(&a)?, stream.upload(&b)?);
-    let find = |case: Case| -> Result<Outcome> {
-        let (mut out, mut copy) = (stream.zeroed(Case::BUFFER)?, stream.zeroed(Case::BUFFER)?);
-        let mut digest = stream.zeroed(1)?;
+    let find = |case: Case, grid: Grid| -> Result<(Outcome, Entry)> {
+        let (mut out, mut digest) = (stream.zeroed(Case::BUFFER)?, stream.zeroed(1)?);
         let [in_a, in_b, in_out] = case.windows();
-        let inputs = [&a.slice(in_a)?, &b.slice(in_b)?];
-        let ended = launch(case.numbers, inputs, &mut out.slice_mut(in_out)?, &mut digest, &stream)
-            .and_then(|()| stream.synchronize());
-        salvage(out.as_raw().expose_provenance(), &mut copy).launch(&stream, Grid::new(1, 1))?;
+        let (inputs, mut cells) = ([&a.slice(in_a)?, &b.slice(in_b)?], out.slice_mut(in_out)?);
+        let (ended, entry) = with_entry(&device, |entry| {
+            launch(case.numbers, inputs, &mut cells, [entry, &mut digest], &stream, grid)?;
+            stream.synchronize()
+        })?;
         let digest = match ended {
             Ok(()) => Ok(digest.to_vec()?[0]),
             Err(error) => Err(panic_in(&error)),
         };
-        Ok(Outcome::new(digest, copy.to_vec()?.into_iter()))
+        Ok((Outcome::new(digest, salvaged(&out, &stream)?.into_iter()), entry))
     };
 
-    let (mut finished, mut panicked) = (0, 0);
+    let (mut finished, mut panicked, mut fast) = (0, 0, 0);
     let lens = Vec::from_iter(0..LONGEST);
     for round in 0..CASES {
         let (case, slice) = (Case::new(&mut random), round % 3);
@@ -177,10 +189,17 @@ fn check_both(call: Caller, launch: Launcher) -> Result<()> {
         ];
         for case in cases {
             let expected = expect(case);
-            assert_eq!(find(case)?, expected, "{case:?}");
+            let (found, entry) = find(case, Grid::new(1, 1))?;
+            assert_eq!(found, expected, "{case:?}, {entry:?}");
+            if entry == Entry::Fast {
+                // The fast entry takes no grid with an axis to spare.
+                assert_eq!(find(case, Grid::new(1, [1, 2]))?, (found, Entry::General), "{case:?}");
+                fast += 1;
+            }
             *if expected.digest.is_ok() { &mut finished } else { &mut panicked } += 1;
         }
     }
     assert!(finished >= 10 && panicked >= 5, "{finished} cases finished, and {panicked} panicked");
+    assert_eq!(fast > 0, has_fast_entries(&device)?, "{fast} cases took the fast entry");
     Ok(())
 }

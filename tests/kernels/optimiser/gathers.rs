@@ -129,3 +129,40 @@ fn a_ragged_row_that_stores_runs_each_iteration_once() -> Result<()> {
         }
     })
 }
+
+#[test]
+fn a_gather_that_only_reads_panics_at_its_first_bad_index() -> Result<()> {
+    check(|Inputs { a, b, out, limit, stride, .. }, digest| {
+        out[0].set(7);
+        let mut sum = 0u32;
+        for &index in &b[..limit] {
+            sum = sum.rotate_left(1) ^ a[index as usize] ^ b[index as usize / 2 + stride % 8];
+        }
+        out[1].set(sum | 1);
+        digest.add(sum);
+    })
+}
+
+#[test]
+fn a_gather_may_be_conditional_and_divide_by_what_it_loads() -> Result<()> {
+    check(|Inputs { a, b, limit, base, .. }, digest| {
+        let mut sum = 0.0;
+        for &index in &b[..limit] {
+            if index as usize > base {
+                sum += (a[index as usize] / (index % 32)) as f32;
+            }
+        }
+        digest.add(sum.to_bits());
+    })
+}
+
+#[test]
+fn a_bound_that_is_far_too_large_panics_at_once() -> Result<()> {
+    check(|Inputs { a, b, stride, limit, .. }, digest| {
+        for k in 0..limit {
+            if a[b[k % 4] as usize] as usize % 4 >= stride % 4 || k % 2 == 0 {
+                digest.add(b[k]);
+            }
+        }
+    })
+}

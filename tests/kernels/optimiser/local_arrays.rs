@@ -91,3 +91,71 @@ fn a_long_loop_over_a_tiny_array_stays_a_loop() -> Result<()> {
         sums.iter().for_each(|&x| digest.add(x));
     })
 }
+
+#[test]
+fn a_small_array_is_sorted_by_swaps() -> Result<()> {
+    check(|Inputs { a, start, stride, base, .. }, digest| {
+        let mut local: [u32; 6] = std::array::from_fn(|k| a[start.wrapping_add(k)]);
+        for i in 0..5 {
+            let least = (i..6).min_by_key(|&k| local[k]).unwrap_or(i);
+            local.swap(i, least);
+        }
+        local.swap(stride, base % 6);
+        local.into_iter().for_each(|value| digest.add(value));
+    })
+}
+
+#[test]
+fn a_short_list_shifts_to_take_a_new_element() -> Result<()> {
+    check(|Inputs { b, start, end, .. }, digest| {
+        let mut best = [(u32::MAX, 0u16); 4];
+        for i in start..end {
+            if let Some(place) = best.iter().position(|kept| b[i] < kept.0) {
+                best.copy_within(place..3, place + 1);
+                best[place] = (b[i], i as u16);
+            }
+        }
+        best.into_iter().for_each(|(value, i)| digest.add(value ^ u32::from(i) << 8));
+    })
+}
+
+#[test]
+fn a_copy_within_an_array_may_overlap_either_way_or_be_empty() -> Result<()> {
+    check(|Inputs { a, start, stride, base, limit, .. }, digest| {
+        let mut words: [u32; 6] = std::array::from_fn(|k| a[k]);
+        let mut bytes = a[start].to_le_bytes();
+        words.copy_within(stride..stride.wrapping_add(limit % 3), base % 5);
+        bytes.copy_within(..limit % 4, base % 2);
+        bytes[start % 4..].fill(stride as u8);
+        words.into_iter().for_each(|word| digest.add(word));
+        digest.add(u32::from_le_bytes(bytes));
+    })
+}
+
+#[test]
+fn a_small_matrix_may_have_two_run_time_indices_and_whole_rows_moved() -> Result<()> {
+    check(|Inputs { a, start, stride, base, limit, .. }, digest| {
+        let mut rows: [[u16; 3]; 3] = [0, 3, 6].map(|row| [0, 1, 2].map(|k| a[row + k] as u16));
+        rows.swap(start % 3, base % 3);
+        rows[limit % 3][stride / 2] ^= 0x55;
+        rows[base % 3].rotate_left(1);
+        rows.as_flattened().iter().for_each(|&value| digest.add(value.into()));
+    })
+}
+
+#[test]
+fn a_small_stack_grows_and_shrinks_with_the_data() -> Result<()> {
+    check(|Inputs { b, start, end, .. }, digest| {
+        let (mut stack, mut len) = ([0u64; 5], 0);
+        for i in start..end {
+            if b[i] < 45 {
+                stack[len] = u64::from(b[i]) << 30;
+                len += 1;
+            } else if len > 0 {
+                len -= 1;
+                digest.add((stack[len] >> 29) as u32);
+            }
+        }
+        stack[..len].iter().rev().for_each(|&value| digest.add((value >> 30) as u32));
+    })
+}

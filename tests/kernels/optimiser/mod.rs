@@ -9,11 +9,17 @@ mod alignment;
 mod cases;
 mod compare;
 mod counters;
+mod entries;
+mod floats;
 mod gathers;
 mod indices;
+mod iterators;
+mod launches;
 mod local_arrays;
+mod narrowing;
 mod outputs;
-mod premises;
+mod preconditions;
 mod threads;
+mod views;
 
 use compare::{Inputs, check};

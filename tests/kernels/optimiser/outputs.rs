@@ -6,6 +6,7 @@ use warpweft::{Result, Slice};
 use warpweft_tests::Child;
 
 use super::compare::panic_in;
+use super::entries::has_fast_entries;
 use crate::collect;
 
 const WIDTH: usize = 37;
@@ -105,7 +106,7 @@ fn an_automatic_grid_takes_the_fast_entry() -> Result<()> {
     let Some([_, log]) = Child::new().env("WARPWEFT_LOG", "1").output(launch_all)? else {
         return Ok(());
     };
-    let has_fast_entries = !cfg!(debug_assertions) && device != Device::cpu()?;
+    let has_fast_entries = has_fast_entries(&device)?;
     assert!(!log.contains("general entry"), "{log}");
     for (name, ..) in kernels() {
         assert!(

@@ -33,21 +33,30 @@ pub(crate) fn unrolled(
     of: &Loop,
     acceptable: &dyn Fn(Unrolled) -> bool,
 ) -> Option<Unrolled> {
+    has_only_natural_cycles(loops, of).then_some(())?;
+    // An outer loop may compute this one's inputs from its last results. So those inputs get their intervals now,
+    // before any that hold for one iteration only.
+    let mut values = Values::default();
+    let inputs = of.instructions().flat_map(Value::operands);
+    inputs.filter(|&input| of.is_invariant(input)).for_each(|input| _ = values.congruent(input));
     let constants = constants(loops, of);
     let is_left = |instruction: &Value| !constants.contains(instruction) && !is_free(*instruction);
     let size = |&block: &Block| {
         (block, block.instructions().iter().filter(|step| is_left(step)).count() as u64)
     };
     let sizes = of.blocks.iter().map(size).collect();
-    Run {
-        loops,
-        values: Values::default(),
-        sizes,
-        acceptable,
-        endless: HashSet::new(),
-        turns_left: 8 * MOST_TRIPS,
-    }
-    .run(of)
+    Run { loops, values, sizes, acceptable, endless: HashSet::new(), turns_left: 8 * MOST_TRIPS }
+        .run(of)
+}
+
+/// Whether each branch back to an earlier block of a loop closes one of `loops`. A run follows no other cycle.
+fn has_only_natural_cycles(loops: &[Loop], of: &Loop) -> bool {
+    let mut earlier = HashSet::new();
+    of.blocks.iter().all(|&from| {
+        earlier.insert(from);
+        let mut back = from.successors().into_iter().filter(|to| earlier.contains(to));
+        back.all(|to| loops.iter().any(|inner| inner.header == to && inner.contains(from)))
+    })
 }
 
 /// The values of a loop that become constants once it and those within it are unrolled.

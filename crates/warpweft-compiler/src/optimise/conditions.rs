@@ -62,7 +62,8 @@ impl Emitter for InIr<'_> {
             And => builder.binary(Opcode::AND, a, b),
             Or => builder.binary(Opcode::OR, a, b),
             Xor => builder.binary(Opcode::XOR, a, b),
-            ShiftLeft => builder.binary(Opcode::SHL, a, b),
+            // The amount may be too large where another condition fails, and poison would hide that failure.
+            ShiftLeft => builder.freeze(builder.binary(Opcode::SHL, a, b)),
             ShiftRight => builder.binary(Opcode::ASHR, a, b),
             _ => unreachable!("the range analysis has no other operations"),
         }

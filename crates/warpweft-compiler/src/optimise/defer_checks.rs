@@ -11,8 +11,10 @@ use super::speculate::{Speculation, is_pure};
 use super::unroll::sources;
 use super::{Passes, TIDY, repeat};
 use crate::Error;
-use crate::analysis::checks::{Check, RARE};
+use crate::analysis::checks::{Check, RARE, conjuncts};
 use crate::analysis::induction::Induction;
+use crate::analysis::loops::Loop;
+use crate::graph::closure;
 use crate::llvm::{Builder, Copies, Opcode, Value};
 
 /// The most instructions in the loop. ptxas predicates only short stretches of code.
@@ -34,7 +36,7 @@ fn defer(induction: &Induction) -> Option<()> {
     let Induction { of, preheader, latch, .. } = *induction;
     let checks = Vec::from_iter(of.blocks.iter().filter_map(|&block| Check::ending(block)));
     let is_fit = of.instructions().count() <= LARGEST
-        && checks.iter().all(|check| !check.branch.has_metadata(RARE));
+        && checks.iter().all(|check| !check.branch.has_metadata(RARE) && is_on_data(of, check));
     (!checks.is_empty() && is_fit && repeat::is_possible(induction)).then_some(())?;
     let ((phis, starts, nexts), test) = (induction.carried()?, induction.test()?);
     let (condition, targets) =
@@ -120,6 +122,19 @@ fn defer(induction: &Induction) -> Option<()> {
         }
     }
     Some(())
+}
+
+/// Whether a check tests what its iteration has loaded, or nothing that changes. One on a counter also limits the
+/// loop: LLVM turns its `i < len` into `i != len`, which the iterations after a failure would pass.
+fn is_on_data(of: &Loop, check: &Check) -> bool {
+    let operands = |value: Value| match value.is(Opcode::PHI) && value.block() == of.header {
+        false if !of.is_invariant(value) => value.operands(),
+        _ => Vec::new(),
+    };
+    let is_loaded = |value: &Value| value.is(Opcode::LOAD) && !of.is_invariant(*value);
+    conjuncts(check.condition, check.passes)
+        .into_iter()
+        .all(|(part, _)| of.is_invariant(part) || closure(&[part], operands).iter().any(is_loaded))
 }
 
 /// Whether the iterations after a skipped one are still safe to run. They are if only counters lead to what could

@@ -12,7 +12,7 @@ use crate::Error;
 use crate::analysis::checks::{Check, RARE, may_diverge};
 use crate::analysis::induction::Induction;
 use crate::analysis::loops::Loop;
-use crate::analysis::ranges::{Conditions, Ranges, Region, emit};
+use crate::analysis::ranges::{Conditions, Ranges, Region, assumptions, emit};
 use crate::llvm::{Builder, Copies, Opcode, Predicate, Value};
 
 /// The most instructions in a loop that is worth having twice.
@@ -46,9 +46,12 @@ fn version(passes: &Passes, of: &Loop) -> Option<()> {
     };
     let proven = Vec::from_iter(checks.iter().filter(is_worth_it).filter(passes_always));
     (!proven.is_empty()).then_some(())?;
-    // Loads that stay behind a check can pass it once they are known to be inside their slices.
+    // Loads that stay behind a check can pass it once they are known to be inside their slices. An assumption
+    // must not be what shows that, since it may hold only where the check passes.
+    let may_pass_checks =
+        proven.len() < checks.len() && of.blocks.iter().all(|&block| assumptions(block).is_empty());
     let loads = of.instructions().filter(|&load| {
-        proven.len() < checks.len() && load.is(Opcode::LOAD) && of.dominates(load.block(), *latch)
+        may_pass_checks && load.is(Opcode::LOAD) && of.dominates(load.block(), *latch)
     });
     let is_inside = |&load: &Value| {
         let test = passes.slices.index(passes.module(), load.operand(0)).map(|(index, slice)| {

@@ -208,9 +208,9 @@ impl Ranges<'_> {
         let is_joined = left.is(Opcode::OR)
             && !left.is_sum()
             && match right.as_int() {
-                Some(number) if is_signed => {
-                    order == Predicate::ABOVE && number == -1
-                        || order == Predicate::AT_LEAST && number == 0
+                number if is_signed => {
+                    order == Predicate::ABOVE && number == Some(-1)
+                        || order == Predicate::AT_LEAST && number == Some(0)
                 }
                 number => {
                     matches!(order, Predicate::BELOW | Predicate::AT_MOST)
@@ -301,7 +301,7 @@ impl Ranges<'_> {
 }
 
 /// The orders between variables that a block is sure to assume. Those with constants only restate a type's limits.
-fn assumptions(block: Block) -> Vec<Value> {
+pub(crate) fn assumptions(block: Block) -> Vec<Value> {
     let calls = block.instructions().into_iter().filter_map(|call| Some((call, call.callee()?)));
     let certain = calls.take_while(|(_, callee)| callee.is_function() && callee.is_intrinsic());
     let assumed = certain

@@ -31,6 +31,7 @@ use std::collections::HashMap;
 
 use self::bounds::Bound;
 pub(crate) use self::conditions::{Condition, Conditions};
+pub(crate) use self::facts::assumptions;
 use self::facts::{Context, Node};
 pub(crate) use self::uniforms::{Input, Uniforms};
 use super::interval::Interval;

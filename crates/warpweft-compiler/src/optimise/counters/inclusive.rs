@@ -18,7 +18,8 @@ fn count_plainly(induction: &Induction, phi: Value) -> Option<()> {
     let (condition, [if_true, _]) = branch.as_branch()?;
     let goes_on = if_true == induction.of.header;
     let mut parts = conjuncts(condition, goes_on);
-    let unit = |sum: Value| induction.added(sum, phi)?.as_int().filter(|step| step.abs() == 1);
+    let unit =
+        |sum: Value| induction.added(sum, phi)?.as_int().filter(|step| step.unsigned_abs() == 1);
     let (guard, sum, step) = match induction.added(next, phi) {
         Some(step) if step.is(Opcode::ZEXT) => ((step.operand(0), true), next, 1),
         Some(step) if step.is(Opcode::SEXT) => ((step.operand(0), true), next, -1),

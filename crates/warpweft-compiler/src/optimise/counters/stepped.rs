@@ -4,9 +4,11 @@
 //! and hides that the index stays below `b`. There is another turn just where `i + s < b`, which is
 //! `i < b.saturating_sub(s)` with no overflow.
 
-use crate::analysis::induction::Induction;
+use crate::analysis::checks::conjuncts;
+use crate::analysis::induction::{Induction, comparison};
+use crate::analysis::loops;
 use crate::analysis::values::{intrinsic, width};
-use crate::llvm::{Builder, Module, Opcode, Predicate, Value};
+use crate::llvm::{Block, Builder, Module, Opcode, Predicate, Value};
 
 const DIV_CEIL: &str = "warpweft.div_ceil.";
 
@@ -35,6 +37,14 @@ fn test_index(induction: &Induction) -> Option<()> {
         }
         _ => (distance.ty().zero(), distance),
     };
+    // A count of zero would wrap, unless a test has kept it from the loop.
+    let rules_out_zero = |(predicate, left, right): (Predicate, Value, Value)| match predicate {
+        Predicate::UNEQUAL => left == count && right.is_zero(),
+        _ => (predicate, left, right) == (Predicate::BELOW, start, end),
+    };
+    let can_wrap = test.predicate == Predicate::UNEQUAL;
+    (!can_wrap || tests_before(induction.preheader).into_iter().any(rules_out_zero))
+        .then_some(())?;
     let (ty, before) = (end.ty(), Builder::before(induction.preheader.terminator()));
     let header = induction.of.header;
     let counters = header.phis().into_iter().filter_map(|phi| induction.counter(phi));
@@ -71,6 +81,18 @@ fn test_index(induction: &Induction) -> Option<()> {
         guard.replace(Builder::before(guard).compare(predicate, start, end));
     }
     Some(())
+}
+
+/// The comparisons that have held on every way to a block.
+fn tests_before(block: Block) -> Vec<(Predicate, Value, Value)> {
+    let dominators = loops::dominators(block.function());
+    let tested = |block: Block| {
+        let [from] = block.predecessors()[..] else { return None };
+        let (condition, [then, _]) = from.terminator().as_branch()?;
+        Some(conjuncts(condition, then == block))
+    };
+    let above = std::iter::successors(Some(block), |block| dominators.get(block).copied());
+    above.filter_map(tested).flatten().filter_map(|(part, truth)| comparison(part, truth)).collect()
 }
 
 /// Makes one call of each `div_ceil`, before LLVM can give it one of many other forms.

@@ -1,95 +1,16 @@
 //! Checks that the host takes over, for a whole grid at once. Optimised builds have those.
 
-use fastrand::Rng;
 use warpweft::Result;
 use warpweft::prelude::*;
 
-use super::cases::{LONGEST, Numbers};
-use super::compare::{natively, panic_in};
+use super::launches::{At, Layout, check, check_proven, digest};
 use crate::collect;
-
-/// What a shape works on: a place in an image of `width` by `height`, and the kernel's arguments.
-#[derive(Clone, Copy)]
-struct At<'a> {
-    a: &'a [u32],
-    x: usize,
-    y: usize,
-    width: usize,
-    height: usize,
-    n: usize,
-    step: usize,
-    word: u32,
-}
-
-#[kernel]
-fn run(shape: impl Fn(At) -> u32, a: &[u32], n: usize, step: usize, word: u32, out: Out2d<u32>) {
-    let (width, height) = (out.width(), out.height());
-    for ((x, y), slot) in out {
-        *slot = shape(At { a, x, y, width, height, n, step, word });
-    }
-}
-
-fn digest(values: impl Iterator<Item = u32>) -> u32 {
-    values.fold(1, |digest, value| digest.wrapping_mul(31).wrapping_add(value))
-}
-
-type Launcher<'a> =
-    &'a dyn Fn(&warpweft::Slice<u32>, At, &mut Buffer<u32>, &Stream, Grid) -> Result<()>;
-
-/// Compares a shape on random launches, each with the shortest slice that it fits and with one less.
-fn check(shape: impl Fn(At) -> u32 + Copy + Send + Sync + 'static) -> Result<()> {
-    check_both(&shape, &|a, At { n, step, word, width, .. }, out, stream, grid| {
-        run(shape, a, n, step, word, out.as_2d(width)?).launch(stream, grid)
-    })
-}
-
-fn check_both(shape: &dyn Fn(At) -> u32, launch: Launcher) -> Result<()> {
-    let (device, mut random) = (Device::best()?, Rng::with_seed(3));
-    let values: Vec<_> = (0..LONGEST).map(|_| random.u32(..)).collect();
-    let buffer = device.upload(&values)?;
-    let (mut finished, mut panicked) = (0, 0);
-    for _ in 0..60 {
-        let Numbers { base: n, step, start, .. } = Numbers::new(&mut random);
-        let (width, height, word) = (random.usize(1..12), random.usize(1..5), start as u32);
-        let at =
-            |len, [x, y]: [usize; 2]| At { a: &values[..len], x, y, width, height, n, step, word };
-        let expect = |len| {
-            let place = |i| natively(|| shape(at(len, [i % width, i / width])));
-            (0..width * height).map(place).collect::<Result<Vec<_>, _>>()
-        };
-        let block = [random.usize(1..6), random.usize(1..4)];
-        let grid = Grid::new([width.div_ceil(block[0]), height.div_ceil(block[1])], block);
-
-        let enough = Vec::from_iter(0..LONGEST).partition_point(|&len| expect(len).is_err());
-        for len in [enough, enough.saturating_sub(1)] {
-            let found = collect(&device, width * height, |out, stream| {
-                launch(&buffer.slice(..len)?, at(len, [0, 0]), out, stream, grid)
-            });
-            let case = (len, width, height, block, n, step, word);
-            match found {
-                Ok(found) => assert_eq!(Ok(found), expect(len), "{case:?}"),
-                Err(error) => {
-                    let panic = error.panic().expect("a panic");
-                    let place = [0, 1].map(|axis| {
-                        panic.block[axis] as usize * block[axis] + panic.thread[axis] as usize
-                    });
-                    assert_eq!(
-                        Err(panic_in(&error)),
-                        natively(|| shape(at(len, place))),
-                        "{case:?}"
-                    );
-                }
-            }
-            *if expect(len).is_ok() { &mut finished } else { &mut panicked } += 1;
-        }
-    }
-    assert!(finished >= 10 && panicked >= 10, "{finished} finished, and {panicked} panicked");
-    Ok(())
-}
 
 #[test]
 fn an_index_may_have_an_offset_and_a_stride() -> Result<()> {
-    check(|At { a, x, y, n, step, .. }| a[y.wrapping_mul(step).wrapping_add(x).wrapping_add(n)])
+    check_proven(|At { a, x, y, n, step, .. }| {
+        a[y.wrapping_mul(step).wrapping_add(x).wrapping_add(n)]
+    })
 }
 
 #[test]
@@ -103,7 +24,7 @@ fn a_guard_keeps_neighbours_inside() -> Result<()> {
 
 #[test]
 fn a_guard_that_is_off_by_one_does_not() -> Result<()> {
-    check(|At { a, x, n, step, .. }| {
+    check_proven(|At { a, x, n, step, .. }| {
         if x + 1 >= step && x <= n {
             a[(x + 2).wrapping_sub(step).wrapping_sub(n % 2)]
         } else {
@@ -121,7 +42,7 @@ fn an_index_may_wrap_in_32_bits() -> Result<()> {
 
 #[test]
 fn an_index_may_run_backwards_or_be_clamped() -> Result<()> {
-    check(|At { a, x, y, n, step, .. }| {
+    check_proven(|At { a, x, y, n, step, .. }| {
         a[n.wrapping_sub(x)] ^ a[(x + y).min(step)] ^ a[x.saturating_sub(step).max(y)]
     })
 }
@@ -135,7 +56,7 @@ fn an_index_may_be_divided_and_masked() -> Result<()> {
 
 #[test]
 fn checked_arithmetic_still_panics() -> Result<()> {
-    check(|At { a, x, n, word, .. }| {
+    check_proven(|At { a, x, n, word, .. }| {
         let product = word.checked_mul(x as u32).expect("the product");
         a[x] ^ word.checked_add(n as u32).expect("the sum") ^ product
     })
@@ -143,7 +64,7 @@ fn checked_arithmetic_still_panics() -> Result<()> {
 
 #[test]
 fn an_assertion_may_compare_for_equality() -> Result<()> {
-    check(|At { a, x, y, n, step, .. }| {
+    check_proven(|At { a, x, y, n, step, .. }| {
         assert!(x != n, "met");
         assert!(step > 2 || y == 0, "tall");
         if x == step { a[x + y] } else { a[y] }
@@ -152,7 +73,7 @@ fn an_assertion_may_compare_for_equality() -> Result<()> {
 
 #[test]
 fn counters_of_nested_loops_index() -> Result<()> {
-    check(|At { a, x, y, width, height, step, .. }| {
+    check_proven(|At { a, x, y, width, height, step, .. }| {
         let row =
             |row: usize| digest((x..width).map(|k| a[row.wrapping_mul(step).wrapping_add(k)]));
         digest((y..height).map(row))
@@ -176,7 +97,7 @@ fn a_counter_may_wrap_past_its_start() -> Result<()> {
 
 #[test]
 fn a_counter_may_stride() -> Result<()> {
-    check(|At { a, x, width, step, .. }| {
+    check_proven(|At { a, x, width, step, .. }| {
         let (mut k, mut sum) = (x, 0u32);
         while k < 4 * width {
             sum = sum.rotate_left(1) ^ a[k];
@@ -234,7 +155,7 @@ fn an_index_may_be_signed() -> Result<()> {
 
 #[test]
 fn an_index_may_be_chosen_or_go_round() -> Result<()> {
-    check(|At { a, x, y, width, .. }| {
+    check_proven(|At { a, x, y, width, .. }| {
         let left = if x == 0 { width - 1 } else { x - 1 };
         a[y * width + left] ^ a[y * width + (x + 1) % width]
     })
@@ -244,15 +165,106 @@ fn an_index_may_be_chosen_or_go_round() -> Result<()> {
 fn a_bound_may_be_a_field_of_a_closure() -> Result<()> {
     let sizes = [[1, 1], [3, 5], [9, 2]].map(std::hint::black_box);
     sizes.into_iter().try_for_each(|[count, pitch]: [usize; 2]| {
-        check(move |At { a, x, .. }| digest((0..=count).map(|k| a[k * pitch + x])))
+        check_proven(move |At { a, x, .. }| digest((0..=count).map(|k| a[k * pitch + x])))
     })
 }
 
 #[test]
 fn a_column_may_be_walked_in_either_direction() -> Result<()> {
-    check(|At { a, x, width, step, .. }| {
+    check_proven(|At { a, x, width, step, .. }| {
         let rows = 9 + step % 8;
         digest((0..rows).map(|k| a[k * width + x]))
             ^ digest((0..rows as i32).rev().map(|k| a[(k * width as i32) as usize]))
+    })
+}
+
+#[test]
+fn sizes_may_be_fields_of_a_struct() -> Result<()> {
+    check_proven(|At { a, x, layout: Layout { pitch, rows, .. }, .. }| {
+        digest((0..rows as usize).map(|row| a[row * pitch + x]))
+    })
+}
+
+#[test]
+fn a_signed_field_may_move_an_index_below_zero() -> Result<()> {
+    check(|At { a, x, y, width, layout, .. }| {
+        a[((y * width + x) as i32).wrapping_add(layout.shift) as usize]
+    })
+}
+
+#[test]
+fn a_signed_index_may_be_clamped_to_an_image() -> Result<()> {
+    check_proven(|At { a, x, y, width, height, layout, .. }| {
+        let clamp = |at: i32, size: usize| at.min(size as i32 - 1).max(0) as usize;
+        let (x, y, reach) = (x as i32, y as i32, layout.rows as i32);
+        digest((-reach..=reach).map(|by| a[clamp(y + by, height) * width + clamp(x - by, width)]))
+    })
+}
+
+#[test]
+fn a_flat_index_may_be_taken_apart() -> Result<()> {
+    check(|At { a, x, y, width, height, .. }| {
+        let i = y * width + x;
+        a[i % height * width + i / height]
+    })
+}
+
+#[test]
+fn signed_division_rounds_towards_zero() -> Result<()> {
+    check(|At { a, x, layout, .. }| {
+        let at = (x as i32).wrapping_add(layout.shift);
+        a[(at / 3 + 1) as usize]
+            ^ a[(at % 5 + 2) as usize]
+            ^ a[((at >> 1) + 1) as usize]
+            ^ a[at.rem_euclid(layout.rows as i32 + 1) as usize + x]
+    })
+}
+
+#[test]
+fn an_or_below_a_signed_limit_does_not_bound_its_operands() -> Result<()> {
+    check(|At { a, x, y, layout, .. }| {
+        let at = (x * 9 + y) as i32;
+        if at | layout.shift < layout.rows as i32 { a[at as usize] } else { 0 }
+    })
+}
+
+#[test]
+fn a_shift_may_be_by_a_counter() -> Result<()> {
+    check(|At { a, x, word, layout, .. }| {
+        let partner = |stage: u32| a[x ^ (1 << stage)] ^ a[(x >> stage << stage) + (1 << stage)];
+        digest((0..layout.rows).map(partner)) ^ a[x.wrapping_shl(word % 4)]
+    })
+}
+
+#[test]
+fn a_step_may_be_an_argument() -> Result<()> {
+    check_proven(|At { a, x, width, step, .. }| digest((x..4 * width).step_by(step).map(|k| a[k])))
+}
+
+#[test]
+fn a_range_may_skip_take_and_turn_round() -> Result<()> {
+    check_proven(|At { a, x, width, n, step, .. }| {
+        digest((x..3 * width).skip(step).take(n).map(|k| a[k]))
+            ^ digest((0..=width).rev().zip(x..).map(|(down, up)| a[down + 2 * up]))
+    })
+}
+
+#[test]
+fn a_search_halves_its_range() -> Result<()> {
+    check(|At { a, x, n, .. }| {
+        let (mut low, mut high) = (0, n);
+        while low < high {
+            let middle = low + (high - low) / 2;
+            if a[middle] >> 28 < x as u32 { low = middle + 1 } else { high = middle }
+        }
+        low as u32
+    })
+}
+
+#[test]
+fn a_loop_may_leave_early_with_its_counter() -> Result<()> {
+    check(|At { a, x, width, .. }| {
+        let stop = (x..2 * width).find(|&k| a[k] % 4 == 0).unwrap_or(2 * width);
+        a[stop + 1]
     })
 }

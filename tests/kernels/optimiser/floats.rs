@@ -1,0 +1,79 @@
+//! Conversions that become one instruction, and a sine and a cosine that share their work.
+
+use fastrand::Rng;
+use warpweft::Result;
+use warpweft::prelude::*;
+
+use crate::collect;
+
+/// Numbers on both sides of each integer type's limits, with those that are no numbers.
+fn edges() -> Vec<f64> {
+    let powers = [0, 7, 8, 15, 16, 31, 32, 63, 64, 100].map(|bits| 2f64.powi(bits));
+    let near = powers.into_iter().flat_map(|power| {
+        let single = f64::from((power as f32).next_down());
+        [power, power - 1.0, power - 0.5, power + 1.0, power.next_down(), single]
+    });
+    let odd = [f64::NAN, f64::INFINITY, 1e-40, 1e-310];
+    near.chain(odd).flat_map(|number| [number, -number]).collect()
+}
+
+macro_rules! casts {
+    ($number:expr) => {
+        casts!($number; u8 i8 u16 i16 u32 i32 u64 i64)
+    };
+    ($number:expr; $($integer:ty)*) => {
+        [$($number as $integer as u64),*]
+    };
+}
+
+#[test]
+fn a_float_saturates_as_it_becomes_an_integer() -> Result<()> {
+    #[inline(always)]
+    fn cast(number: f64) -> [[u64; 8]; 2] {
+        [casts!(number), casts!(number as f32)]
+    }
+
+    #[kernel]
+    fn cast_all(numbers: &[f64], out: Out<[[u64; 8]; 2]>) {
+        out.into_iter().for_each(|(i, slot)| *slot = cast(numbers[i]));
+    }
+
+    let (device, numbers) = (Device::best()?, edges());
+    let input = device.upload(&numbers)?;
+    let found =
+        collect(&device, numbers.len(), |out, on| cast_all(&input, out).launch(on, Grid::auto()))?;
+    for (number, found) in numbers.into_iter().zip(found) {
+        assert_eq!(found, cast(number), "{number}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_sine_and_a_cosine_are_the_same_together_as_apart() -> Result<()> {
+    /// The compiler cannot know that the slices are equal, so only the first pair of each width shares work.
+    #[kernel(fp = "contract")]
+    fn turn(angles: &[f64], again: &[f64], third: &[f64], out: Out<[[f64; 4]; 2]>) {
+        for (i, slot) in out {
+            let both = |a: f64, b: f64| {
+                let cosine = if b > -3.0 { (b as f32).cos() } else { 2.0 };
+                [b.cos(), a.sin(), (a as f32).sin().into(), cosine.into()]
+            };
+            *slot = [both(angles[i], angles[i]), both(again[i], third[i])];
+        }
+    }
+
+    let (device, mut random) = (Device::best()?, Rng::with_seed(5));
+    let mut angles = edges();
+    angles.extend((0..200).map(|_| (random.f64() - 0.5) * 4f64.powi(random.i32(0..14))));
+    let input = device.upload(&angles)?;
+    let found = collect(&device, angles.len(), |out, on| {
+        turn(&input, &input, &input, out).launch(on, Grid::auto())
+    })?;
+    let bits =
+        |results: [f64; 4]| results.map(|result| (!result.is_nan()).then(|| result.to_bits()));
+    for (angle, [together, apart]) in angles.into_iter().zip(found) {
+        assert_eq!(bits(together), bits(apart), "{angle}");
+        assert!(!angle.is_finite() || (together[1] - angle.sin()).abs() < 1e-12, "{angle}");
+    }
+    Ok(())
+}
