@@ -8,6 +8,7 @@ mod install_check;
 mod project;
 mod ptx;
 mod test;
+mod twins;
 
 use std::env;
 use std::process::ExitCode;
@@ -19,6 +20,7 @@ Usage: cargo xtask <TASK>
 
 Tasks:
   test           Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
+  twins          Of those, only check that no benchmark kernel has local memory or a call in a loop that its twin lacks
   build-time     Measure what device code adds to a build, beside nvcc and plain cargo
   install-check  Install from git and from packaged crates, and use each outside the checkout
   bundle         Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust
@@ -34,6 +36,7 @@ fn main() -> ExitCode {
         ["test"] => &test::run,
         ["build-time"] => &build_time::run,
         ["install-check"] => &install_check::run,
+        ["twins"] => &twins::run,
         ["bundle"] => &bundle::run,
         ["fuzz", ref rest @ ..] => &move |project| fuzz::Fuzz::parse(rest)?.run(project),
         ["help" | "-h" | "--help"] => {

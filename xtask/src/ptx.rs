@@ -42,7 +42,7 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
     Ok(())
 }
 
-fn images(program: &Executable) -> Result<Vec<Image>> {
+pub fn images(program: &Executable) -> Result<Vec<Image>> {
     let bytes = fs::read(&program.path)?;
     match object::File::parse(&*bytes)?.section_by_name(IMAGE_SECTION) {
         Some(section) => Ok(Image::read_all(section.data()?)?),

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 
 use crate::fuzz::Mode;
 use crate::project::{self, Project};
-use crate::{cxx, ptx};
+use crate::{cxx, ptx, twins};
 
 const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
 
@@ -84,6 +84,7 @@ fn as_device_code(project: &Project, cli: &Path) -> Vec<Outcome> {
         })
     });
     steps.run("ptxas", || ptx::assemble(project, &project::executables(replay().arg("--no-run"))?));
+    steps.run("benchmark kernels beside their twins", || twins::compare(project, cli));
     steps.outcomes
 }
 

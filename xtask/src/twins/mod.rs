@@ -1,0 +1,156 @@
+//! Checks, without a GPU, that no benchmark kernel has local memory or a call in a loop where its CUDA twin has none.
+//!
+//! Each side is compiled as the benchmark compiles it, and its machine code is read. A kernel is judged by its fast
+//! entry, if it has one. Its twin is the kernel of the same name in any `.cu` file of the benchmark.
+
+mod sass;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use warpweft_image::{CodeKind, Image};
+use warpweft_nvidia::toolkit::Toolkit;
+
+use self::sass::Costs;
+use crate::project::{self, Project};
+use crate::ptx;
+
+const PACKAGE: &str = "warpweft-benchmarks";
+/// That of the card on which the benchmark's figures are measured.
+const ARCH: &str = "-arch=sm_90";
+
+/// `cargo xtask twins`.
+pub fn run(project: &Project) -> Result<()> {
+    compare(
+        project,
+        &project.set_up(project.cargo().args(["build", "--package", "cargo-warpweft"]))?,
+    )
+}
+
+pub fn compare(project: &Project, cli: &Path) -> Result<()> {
+    let toolkit = Toolkit::find()?.context("no CUDA toolkit was found")?;
+    let tool =
+        |name| toolkit.program(name).with_context(|| format!("the CUDA toolkit has no {name}"));
+    let (ptxas, nvcc, nvdisasm) = (tool("ptxas")?, tool("nvcc")?, tool("nvdisasm")?);
+    let folder = tempfile::tempdir()?;
+    let compile = |compiler: &Path, options: &[&str], source: &Path| {
+        let cubin = folder.path().join("kernels.cubin");
+        project::run(
+            project.command(compiler).arg(ARCH).args(options).arg("-o").args([&cubin, source]),
+        )?;
+        let listing = project::stdout(project.command(&nvdisasm).arg("--print-code").arg(cubin))?;
+        anyhow::Ok(sass::functions(&listing))
+    };
+
+    let mut build = project.command(cli);
+    build.args(["build", "--release", "--locked", "--package", PACKAGE, "--bin", PACKAGE]);
+    let program = project::executables(build.env_remove("WARPWEFT_DEVICE"))?
+        .pop()
+        .context("no benchmark was built")?;
+    let Image { manifest, code, .. } =
+        ptx::images(&program)?.pop().context("the benchmark has no device code")?;
+    let ptx =
+        code.iter().rfind(|code| code.kind == CodeKind::Ptx).context("the benchmark has no PTX")?;
+    let file = folder.path().join("kernels.ptx");
+    fs::write(&file, &ptx.bytes)?;
+    let entries = Vec::from_iter(
+        manifest.kernels.iter().map(|kernel| kernel.covered.as_deref().unwrap_or(kernel)),
+    );
+    let symbols = Vec::from_iter(entries.iter().map(|entry| entry.symbol.as_str()));
+    let ours = compile(&ptxas, &["--entry", &symbols.join(",")], &file)?;
+
+    let mut twins = BTreeMap::new();
+    for source in sources(&project.root.join("benchmarks"))? {
+        twins.extend(compile(&nvcc, &["-O3", "-cubin"], &source)?);
+    }
+    let mut problems = Vec::new();
+    for entry in &entries {
+        let costs = ours
+            .get(&entry.symbol)
+            .with_context(|| format!("ptxas left out `{}`", entry.symbol))?;
+        problems.extend(
+            excess(costs, twins.get(&entry.name))
+                .map(|what| format!("\n  `{}` {what}", entry.name)),
+        );
+    }
+    ensure!(
+        problems.is_empty(),
+        "some kernels fall short of their twins; see `cargo ww explain --release -p {PACKAGE} --bin {PACKAGE} KERNEL`{}",
+        problems.concat()
+    );
+    project.say(&format!(
+        "{} kernels have no local memory and no call in a loop that their twins lack",
+        entries.len()
+    ));
+    Ok(())
+}
+
+/// The files that hold twins: that of the first kernels, and each round's.
+fn sources(benchmarks: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = vec![benchmarks.join("more_twins.cu")];
+    for round in fs::read_dir(benchmarks.join("src/rounds"))? {
+        files.extend(Some(round?.path().join("twins.cu")).filter(|file| file.is_file()));
+    }
+    Ok(files)
+}
+
+/// What a kernel has and its twin has not, in words.
+fn excess(ours: &Costs, twin: Option<&Costs>) -> Option<String> {
+    let Some(twin) = twin else { return Some("has no twin of that name".into()) };
+    let memory = (ours.local_accesses > 0 && twin.local_accesses == 0)
+        .then(|| format!("has {} accesses to local memory", ours.local_accesses));
+    let calls = ours.calls_in_loops.iter().filter(|_| twin.calls_in_loops.is_empty());
+    let all = Vec::from_iter(
+        memory.into_iter().chain(calls.map(|callee| format!("calls `{callee}` in a loop"))),
+    );
+    (!all.is_empty()).then(|| all.join(", and "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// In nvdisasm's format. `plain` has a loop that divides and can panic, and then calls `helper` once.
+    const LISTING: &str = "
+.text.plain:
+.L_x_0:
+        /*0000*/               @P0 BRA `(.L_x_1) ;
+        /*0010*/                   CALL.REL.NOINC `($__internal_0_$__cuda_sm3x_div_rn_noftz_f32_slowpath) ;
+        /*0018*/                   CALL.REL.NOINC `($plain$___internal_trig_reduction_slowpathd$0) ;
+        /*0020*/               @P1 BRA `(.L_x_0) ;
+        /*0030*/                   CALL.REL.NOINC `($plain$helper) ;
+        /*0040*/                   EXIT ;
+.L_x_1:
+        /*0050*/                   CALL.REL.NOINC `($plain$panic) ;
+        /*0060*/                   BPT.TRAP 0x1 ;
+        /*0070*/                   BRA `(.L_x_0) ;
+//--------------------- .text.array --------------------------
+.text.array:
+        /*0000*/                   STL.128 [R1], R4 ;
+        /*0010*/              @!P0 LDL R0, [R0] ;
+        /*0020*/                   EXIT ;
+.text.calls:
+.L_x_2:
+        /*0000*/               @P0 EXIT ;
+        /*0010*/                   BRX R2 -0x20 (*\"BRANCH_TARGETS .L_x_3,.L_x_4\"*);
+.L_x_3:
+        /*0020*/                   EXIT ;
+.L_x_4:
+        /*0030*/                   CALL.REL.NOINC `($calls$helper) ;
+        /*0040*/                   BRA `(.L_x_2) ;
+";
+
+    #[test]
+    fn local_memory_and_calls_in_loops_fail_unless_the_twin_has_them() {
+        let all = sass::functions(LISTING);
+        let excess = |ours: &str, twin: &str| excess(&all[ours], all.get(twin));
+        assert_eq!(excess("array", "plain").unwrap(), "has 2 accesses to local memory");
+        assert_eq!(excess("calls", "array").unwrap(), "calls `helper` in a loop");
+        assert_eq!(excess("plain", "absent").unwrap(), "has no twin of that name");
+        for (ours, twin) in [("array", "array"), ("calls", "calls"), ("plain", "array")] {
+            assert_eq!(excess(ours, twin), None, "{ours}");
+        }
+    }
+}
