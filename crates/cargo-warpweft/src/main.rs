@@ -6,6 +6,7 @@ mod cargo;
 mod check;
 mod completions;
 mod doctor;
+mod explain;
 mod export;
 mod flags;
 mod help;
@@ -27,6 +28,7 @@ const EXAMPLES: &[&str] = &[
     "new hello",
     "run --release",
     "test --arch sm_90 -- --nocapture",
+    "explain --release saxpy",
     "sanitize test",
     "export --release --emit ptx --out-dir kernels",
     "inspect kernels/hello.ptx",
@@ -44,6 +46,7 @@ fn cli() -> Command {
         .subcommands(cargo::commands())
         .subcommands(check::commands())
         .subcommands(tools::TOOLS.map(|tool| tool.command()))
+        .subcommand(explain::command())
         .subcommand(export::command())
         .subcommand(link::command())
         .subcommand(inspect::command())
@@ -76,6 +79,7 @@ fn run(words: Vec<OsString>) -> Result<ExitCode> {
         ("inspect", matches) => inspect::run(matches),
         ("doctor", _) => Ok(doctor::run()),
         ("setup", matches) => setup::run(matches),
+        ("explain", matches) => explain::run(matches, cargo_args),
         ("export", matches) => export::run(matches, cargo_args),
         ("completions", matches) => completions::run(matches, cli()),
         (name, matches) => match tools::named(name) {

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::thread;
 
 use serde::{Deserialize, Serialize};
+use warpweft_compiler::explain::{Explanation, explain};
 use warpweft_compiler::inspect::{Inspection, Report};
-use warpweft_compiler::{Artifact, Job, Kind, Purpose};
+use warpweft_compiler::{Artifact, Diagnostic, Job, Kind, Purpose};
 use warpweft_image::{Image, Key};
 
 use crate::error::{Context, Error, Result};
@@ -52,6 +53,10 @@ pub(crate) enum Goal {
     Program,
     Library,
     Export(Vec<Kind>),
+    /// An account of the code that a program, or else a library, would get.
+    Explanation {
+        is_program: bool,
+    },
 }
 
 /// What the child is asked to do.
@@ -78,6 +83,7 @@ pub(crate) struct Reply {
     pub replay: Option<Vec<u8>>,
     pub artifacts: Vec<Artifact>,
     pub report: Option<Report>,
+    pub explanations: Vec<Explanation>,
     pub messages: Vec<Message>,
 }
 
@@ -207,6 +213,15 @@ fn perform(task: Task, dir: &Path) -> Result<Reply> {
                     (job.purpose, job.emit) = (Purpose::Export, kinds);
                     (job.replay, job.relocatable) = (false, true);
                 }
+                Goal::Explanation { is_program } => {
+                    job.purpose = if is_program { Purpose::Embed } else { Purpose::Library };
+                    // The build has kept the stages' files already.
+                    job.keep = None;
+                    return match explain(&job) {
+                        Ok(explanations) => Ok(Reply { explanations, ..Reply::default() }),
+                        Err(error) => failure(error),
+                    };
+                }
             }
             compile(&job, &settings, dir)
         }
@@ -222,17 +237,23 @@ fn perform(task: Task, dir: &Path) -> Result<Reply> {
     }
 }
 
+fn messages(diagnostics: Vec<Diagnostic>, are_errors: bool) -> Vec<Message> {
+    diagnostics.into_iter().map(|each| Message::from_diagnostic(each, are_errors)).collect()
+}
+
+/// A reply with the errors of a rejected program. Any other failure stays one.
+fn failure(error: warpweft_compiler::Error) -> Result<Reply> {
+    match error {
+        warpweft_compiler::Error::Rejected(errors) => Ok(Reply::saying(messages(errors, true))),
+        error => Err(error.into()),
+    }
+}
+
 fn compile(job: &Job, settings: &Settings, dir: &Path) -> Result<Reply> {
-    let messages = |diagnostics: Vec<_>, are_errors| {
-        diagnostics.into_iter().map(|it| Message::from_diagnostic(it, are_errors)).collect()
-    };
     let compiled = match warpweft_compiler::compile(job) {
-        Err(warpweft_compiler::Error::Rejected(errors)) => {
-            return Ok(Reply::saying(messages(errors, true)));
-        }
         Ok(None) => return Ok(Reply::default()),
         Ok(Some(compiled)) => compiled,
-        Err(error) => return Err(error.into()),
+        Err(error) => return failure(error),
     };
     files::write(&dir.join(IMAGE), &compiled.image.to_bytes())?;
     compiled.replay.iter().try_for_each(|object| files::write(&dir.join(REPLAY), object))?;

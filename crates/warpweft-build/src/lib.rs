@@ -13,6 +13,7 @@ mod cargo;
 mod check;
 mod embed;
 mod error;
+mod explain;
 mod export;
 mod files;
 mod link;
@@ -36,6 +37,7 @@ pub mod internal {
     pub use crate::builder::quoted;
     pub use crate::cargo::{Cargo, CargoArgs};
     pub use crate::check::check_device_code;
+    pub use crate::explain::explain;
     pub use crate::export::Export;
     pub use crate::files::{protect_inputs, write_atomically};
     pub use crate::link::inspect;

@@ -9,6 +9,8 @@ mod collect;
 mod contract;
 mod emit;
 mod error;
+#[doc(hidden)]
+pub mod explain;
 mod faults;
 mod finish;
 mod flow;

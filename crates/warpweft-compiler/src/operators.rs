@@ -107,6 +107,7 @@ pub(crate) fn join(kernels: Option<Compiled>, operators: Option<Compiled>) -> Op
         (Some(mut all), Some(operators)) => {
             all.image.manifest.operators = operators.image.manifest.operators;
             all.image.code.extend(operators.image.code);
+            all.warnings.extend(operators.warnings);
             let renamed = |(stage, time)| (format!("{stage}, operators"), time);
             all.timings.extend(operators.timings.into_iter().map(renamed));
             Some(all)

@@ -65,7 +65,7 @@ impl Pipeline {
 
     fn run_passes(&self, plan: &Plan, program: &mut Program) -> Result<(), Error> {
         if !plan.is_empty() && !self.is_thorough() {
-            optimise::hints::apply(program)?;
+            optimise::hints::apply(plan, program)?;
             program.run("optimise", ESSENTIAL)?;
         }
         match self {

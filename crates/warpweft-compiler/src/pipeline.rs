@@ -16,7 +16,7 @@ use crate::plan::Plan;
 use crate::provenance::provenance;
 use crate::target::{Program, Target};
 use crate::tools::Tools;
-use crate::{Artifact, Compiled, Error, Job, Kind, Pipeline, Purpose, Route};
+use crate::{Artifact, Compiled, Diagnostic, Error, Job, Kind, Pipeline, Purpose, Route};
 use crate::{check, contract, emit, finish, lower, merge, operators};
 
 /// Compiles the job's kernels, and links its inputs. `None` means that it has crates, and those have
@@ -28,16 +28,38 @@ pub fn compile(job: &Job) -> Result<Option<Compiled>, Error> {
     Ok(operators::join(kernels, operators::job(job).map_or(Ok(None), |job| run(&job))?))
 }
 
+/// Takes the job's kernels through the optimiser, with their source lines, and stops there. Gives a program for each
+/// architecture, the oldest first.
+pub(crate) fn optimise(job: &Job) -> Result<Option<(Plan, Vec<Program>)>, Error> {
+    if !collect::has_records(job)? {
+        return Ok(None);
+    }
+    let session = Session::new(&job.sysroot).map_err(Error::Llvm)?;
+    let (job, inputs) = read_inputs(&session, job)?;
+    let (job, tools) = (&job, &Tools::new(job.toolkit.as_deref()));
+    let Some(collected) = collect::collect(&session, job, Lines::Keep)? else { return Ok(None) };
+    let stages = Stages { job, inputs: &inputs, tools, journal: Journal::new(job) };
+    let (programs, mut plan) = (for_each_arch(&stages, &collected)?, collected.plan);
+    finish::describe(job, &mut plan, &programs);
+    Ok(Some((plan, programs)))
+}
+
+/// The job's inputs, and the job with their architectures if it names none.
+fn read_inputs<'a>(session: &Rc<Session>, job: &'a Job) -> Result<(Job, Inputs<'a>), Error> {
+    let inputs = Inputs::read(session, job)?;
+    let archs = if job.archs.is_empty() { inputs.archs() } else { job.archs.clone() };
+    inputs.check(&archs)?;
+    Ok((Job { archs, ..job.clone() }, inputs))
+}
+
 fn run(job: &Job) -> Result<Option<Compiled>, Error> {
     let only_links = job.units.is_empty() && !job.inputs.is_empty();
     if !only_links && !collect::has_records(job)? {
         return Ok(None);
     }
     let session = Session::new(&job.sysroot).map_err(Error::Llvm)?;
-    let inputs = Inputs::read(&session, job)?;
-    let archs = if job.archs.is_empty() { inputs.archs() } else { job.archs.clone() };
-    inputs.check(&archs)?;
-    let (job, tools) = (&Job { archs, ..job.clone() }, &Tools::new(job.toolkit.as_deref()));
+    let (job, inputs) = read_inputs(&session, job)?;
+    let (job, tools) = (&job, &Tools::new(job.toolkit.as_deref()));
     let run = |lines| {
         Stages { job, inputs: &inputs, tools, journal: Journal::new(job) }.run(&session, lines)
     };
@@ -70,10 +92,12 @@ impl Stages<'_> {
             programs.push(self.prepare(&collected, Target::Replay)?);
         }
 
-        let Collected { mut plan, warnings, .. } = collected;
+        let Collected { mut plan, mut warnings, .. } = collected;
+        warnings.extend(self.ignored_hints(session, lines, &programs)?);
         finish::describe(job, &mut plan, &programs);
         if job.operators {
-            return operators::compile(job, plan, programs, journal).map(Some);
+            let compiled = operators::compile(job, plan, programs, journal)?;
+            return Ok(Some(Compiled { warnings, ..compiled }));
         }
         let (route, warnings) = (self.inputs.route, &RefCell::new(warnings));
         let emitter = Emitter { job, plan: &plan, route, tools, journal, warnings };
@@ -97,6 +121,33 @@ impl Stages<'_> {
         manifest.provenance = provenance(job, self.inputs.route, tools)?;
         let (image, timings) = (Image::new(manifest, code), journal.timings());
         Ok(Some(Compiled { image, replay, warnings: warnings.take(), artifacts, timings }))
+    }
+
+    /// The optimiser's warnings for all GPUs, each once. If the programs have no lines, those with a warning are
+    /// optimised again with them.
+    fn ignored_hints(
+        &self,
+        session: &Rc<Session>,
+        lines: Lines,
+        programs: &[Program],
+    ) -> Result<Vec<Diagnostic>, Error> {
+        let job = &Job { keep: None, ..self.job.clone() };
+        let again = Stages { job, journal: Journal::new(job), ..*self };
+        let (mut seen, mut all) = (Vec::new(), Vec::new());
+        for program in programs.iter().filter(|program| program.target != Target::Replay) {
+            if program.warnings.iter().all(|warning| seen.contains(&warning)) {
+                continue;
+            }
+            seen.extend(&program.warnings);
+            let collect = || collect::collect(session, job, Lines::Keep);
+            let warnings = match (lines == Lines::Drop).then(collect).transpose()?.flatten() {
+                Some(collected) => again.prepare(&collected, program.target)?.warnings,
+                None => program.warnings.clone(),
+            };
+            all.extend(Vec::from_iter(warnings.into_iter().filter(|new| !all.contains(new))));
+        }
+        all.sort_by(|first, second| first.source.cmp(&second.source));
+        Ok(all)
     }
 
     /// The stages that turn what was collected into checked, optimised code for one target.

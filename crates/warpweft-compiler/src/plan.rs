@@ -67,10 +67,7 @@ impl Plan {
     /// outputs.
     pub(crate) fn add_covered_entries(&mut self) {
         let with_entry = |kernel: Kernel| {
-            let mut walks =
-                kernel.params.iter().map(|param| param.walk_axes).filter(|&axes| axes > 0);
-            let first = walks.next().unwrap_or(3);
-            let covered_axes = walks.all(|axes| axes == first).then_some(first);
+            let covered_axes = kernel.common_axes();
             let mut covered = Kernel { covered_axes, ..kernel.clone() };
             covered.spec.symbol += "$covered";
             let is_possible = covered_axes.is_some() && narrow_sizes(&mut covered).is_some();
@@ -150,6 +147,18 @@ impl Kernel {
         let spec = &self.spec.params[param];
         self.is_length(param, offset)
             || spec.access.is_none() && spec.primitive.as_deref() == Some("usize")
+    }
+
+    /// The number of axes that all its outputs have, or three if it has none.
+    pub(crate) fn common_axes(&self) -> Option<u32> {
+        let mut walks = self.params.iter().map(|param| param.walk_axes).filter(|&axes| axes > 0);
+        let first = walks.next().unwrap_or(3);
+        walks.all(|axes| axes == first).then_some(first)
+    }
+
+    /// Whether it takes a buffer that has a length.
+    pub(crate) fn has_lengths(&self) -> bool {
+        self.spec.params.iter().any(|param| param.access.is_some() && param.pieces.len() > 1)
     }
 
     /// Whether it has an `Out`, or one of its kin.

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use warpweft_image::{Arch, Source, Step};
 
-use crate::Error;
 use crate::llvm::{Linkage, Machine, Module, Value};
 use crate::merge::Merged;
+use crate::{Diagnostic, Error};
 
 /// What the code will run on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,6 +89,8 @@ pub(crate) struct Program {
     /// The symbols of the entries that this target lacks the instructions for, or has no use for.
     pub(crate) left_out: Vec<String>,
     pub(crate) assumptions: Vec<Assumptions>,
+    /// The hints that the optimiser could not follow.
+    pub(crate) warnings: Vec<Diagnostic>,
     pub(crate) merged: Merged,
 }
 

@@ -20,6 +20,7 @@ pub(crate) fn program(ir: &str, arch: &str) -> Program {
         inline_ptx: Default::default(),
         left_out: Vec::new(),
         assumptions: Vec::new(),
+        warnings: Vec::new(),
         merged: Default::default(),
     }
 }

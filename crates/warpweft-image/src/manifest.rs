@@ -215,6 +215,9 @@ pub struct Kernel {
     /// Warpweft's runtime uses one. An export has both entries' code in one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub covered: Option<Box<Kernel>>,
+    /// Why it has no fast entry, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub no_fast_entry: Option<String>,
 }
 
 /// How freely a kernel's floating-point arithmetic may be rearranged.

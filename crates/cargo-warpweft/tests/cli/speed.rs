@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use crate::project::{Project, Run, built, ptxas};
+use crate::project::{Project, Run, built, image, ptxas};
 
 /// The instructions of each kernel, without their operands.
 type Kernels = BTreeMap<String, BTreeSet<String>>;
@@ -163,5 +163,121 @@ fn a_toolkit_changes_the_maths_only_of_kernels_that_loosen_it() {
     for kernel in ["contracted_exp", "fast_exp"] {
         assert!(body(&with, kernel).contains("ex2.approx"), "{kernel}");
         assert!(!body(&without, kernel).contains("call"), "{kernel}");
+    }
+}
+
+/// The number of the line in `source` that has `code`.
+fn line_of(source: &str, code: &str) -> usize {
+    1 + source.lines().position(|line| line.contains(code)).expect(code)
+}
+
+#[test]
+fn explain_gives_each_cost_its_line_and_its_cause() {
+    let project = Project::fixture("speed");
+    let source = project.read("examples/slow.rs");
+    let at = |code| format!("examples/slow.rs:{}", line_of(&source, code));
+    let explained = project.warpweft("explain --release --example slow").succeeds();
+    let indexed = format!(
+        "`bins` takes 1024 bytes of local memory: its index at {} is not a constant",
+        at("+= 1;")
+    );
+    for (code, cost) in [
+        ("at = links[at as usize];", "bounds check in a loop"),
+        ("*slot += 1000 / at;", "division check in a loop"),
+        ("assert!(at != 77);", "check that can panic in a loop"),
+        ("let column = columns[k];", "bounds check, only in the loop's slow copy"),
+        ("sum += input[column as usize];", "bounds check, deferred to the loop's end"),
+        ("let mut bins = [0; 256];", &indexed),
+        ("*pair = [pair[1], table[pair[0] as usize]];", "bounds check in a loop"),
+        (
+            "let mut pair = [i as u32, 1];",
+            "`pair` takes 8 bytes of local memory: its address is passed to `slow::spread`",
+        ),
+        (
+            "spread(&mut pair, table);",
+            "call in a loop to `slow::spread`, which is marked `#[inline(never)]`",
+        ),
+    ] {
+        explained.says(&format!("\n    {}: {code}\n      {cost}", at(code)));
+    }
+    explained.says("\n    `input` aligned to 16 bytes\n").says("help: a divisor needs no check if");
+    explained.says("It has no fast entry: its outputs have different numbers of axes");
+    explained.omits("write_and_stop").omits("an unknown line");
+
+    let one = project.warpweft("explain --release --example slow clean").succeeds();
+    one.says("\n    out.len() <= input.len()\n").omits("chase").omits("help:");
+    one.says("The fast entry has no checks in loops, no local memory and no calls.");
+    one.says(&format!("also has:\n    {}: bounds check in a loop\n", at("* 2.0")));
+    let module = project.warpweft("explain sparse --release --example slow").succeeds();
+    module.says("kernel `slow::sparse::rows` at examples/slow.rs:").omits("clean");
+    let unknown = project.warpweft("explain --release --example slow row").exits(1);
+    unknown.says("no kernel is called `row`; the kernels are\n  slow::clean\n  slow::quads\n");
+
+    // The build is the ordinary one, so this compiles nothing.
+    let run = project.warpweft("run --release --example slow").env("WARPWEFT_LOG", "1").succeeds();
+    assert_eq!(run.compiled(), [""; 0]);
+    for line in [
+        "`clean` takes its fast entry",
+        "`clean` takes its general entry, on a grid of [1, 1, 1] blocks of [4, 1, 1] threads: the fast entry needs \
+         `out.len() <= block.x * grid.x`",
+        "`quads` takes its general entry, on a grid of [1, 1, 1] blocks of [8, 1, 1] threads: the fast entry needs \
+         `input` aligned to 16 bytes",
+        "`mixed` has no fast entry: its outputs have different numbers of axes",
+        "`idle` has no fast entry: it takes no buffer with a length",
+    ] {
+        run.says(&format!("warpweft: {line}"));
+    }
+    let mut on_the_cpu = project.command(built("release/examples/slow"), "");
+    let on_the_cpu = on_the_cpu.env("WARPWEFT_DEVICE", "cpu").env("WARPWEFT_LOG", "1").succeeds();
+    on_the_cpu.says("`clean` has no fast entry: the CPU device runs the host's own code");
+}
+
+#[test]
+fn explain_describes_a_dev_build_as_it_is() {
+    let project = Project::fixture("speed");
+    let explained = project.warpweft("explain chase --example slow").succeeds();
+    explained.says("It has no fast entry: this is a dev build; add `--release`.");
+    explained.says(
+        "*slot += 1000 / at;\n      overflow check in a loop\n      division check in a loop\n",
+    );
+}
+
+#[test]
+fn a_hint_is_followed_on_any_shape_of_loop_or_else_warned_of() {
+    let project = Project::fixture("speed");
+    let source = project.read("examples/hints.rs");
+    let run = project.warpweft("run --release --example hints").succeeds();
+    let ignored = [
+        ("// outside", "`hint::unroll::<2>()`: it is not in a loop"),
+        (
+            "// variable",
+            "`hint::unroll_fully()`: the loop's number of iterations is not a constant",
+        ),
+        ("// long", "`hint::unroll_fully()`: the unrolled loop would be too large"),
+        ("// replaced", "`hint::unroll::<4>()`: a later hint in the same loop replaces it"),
+    ];
+    for (comment, reason) in ignored {
+        let place = format!("examples/hints.rs:{}:", line_of(&source, comment));
+        let warning = run.stderr.split("warning: ").find(|warning| warning.contains(&place));
+        let expected = format!("kernel `ignored` cannot follow {reason}\n");
+        assert!(warning.is_some_and(|warning| warning.starts_with(&expected)), "{}", run.stderr);
+    }
+    assert_eq!(run.stderr.matches("cannot follow").count(), ignored.len(), "{}", run.stderr);
+
+    let image = image(&built("release/examples/hints"));
+    let ptx = String::from_utf8_lossy(&image.code[0].bytes);
+    assert_eq!(image.manifest.kernels.len(), 24);
+    for kernel in &image.manifest.kernels {
+        let entry = format!(".entry {}(", kernel.covered.as_ref().unwrap().symbol);
+        let body = ptx.split_once(&entry).unwrap().1.split("\n}").next().unwrap();
+        let expected = match kernel.name.split('_').next().unwrap() {
+            // A loop for the remainder has one more.
+            "thrice" => 3..=4,
+            "fully" => 40..=40,
+            // A loop that is too long gets only the unrolling that any other would.
+            _ => 1..=100,
+        };
+        let copies = body.matches("sqrt.").count();
+        assert!(expected.contains(&copies), "`{}` has {copies} copies", kernel.name);
     }
 }

@@ -55,6 +55,43 @@ impl CargoArgs {
         is_first
     }
 
+    /// Removes and returns the first argument that is neither an option of `cargo build` nor the value of one.
+    pub fn take_positional(&mut self) -> Option<OsString> {
+        const VALUED: [&str; 17] = [
+            "package",
+            "exclude",
+            "bin",
+            "example",
+            "test",
+            "bench",
+            "features",
+            "profile",
+            "target",
+            "target-dir",
+            "artifact-dir",
+            "manifest-path",
+            "lockfile-path",
+            "message-format",
+            "color",
+            "config",
+            "jobs",
+        ];
+        let mut words = self.options.iter().map(|word| word.to_string_lossy()).enumerate();
+        loop {
+            let (place, word) = words.next()?;
+            let Some(option) = word.strip_prefix('-') else {
+                return Some(self.options.remove(place));
+            };
+            let takes_next = match option.strip_prefix('-') {
+                Some(name) => VALUED.contains(&name),
+                None => matches!(option.trim_start_matches(['r', 'q', 'v']), "p" | "F" | "j" | "Z"),
+            };
+            if takes_next {
+                words.next();
+            }
+        }
+    }
+
     /// Adds an option before the others, where `cargo run` cannot take it for the program's.
     pub fn prepend(&mut self, option: String) {
         self.options.insert(0, option.into());
@@ -84,6 +121,17 @@ impl CargoArgs {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_value_of_an_option_is_not_positional() {
+        let positional = |line: &str| {
+            CargoArgs::new(line.split(' ').map(OsString::from).collect()).take_positional()
+        };
+        for line in ["k -p a", "--release k", "-rp a --bin b --example=c -pd k", "-j 2 -q k -- x"] {
+            assert_eq!(positional(line).unwrap(), "k", "{line}");
+        }
+        assert_eq!(positional("-r --example k -- x"), None);
+    }
 
     #[test]
     fn an_option_is_taken_in_both_spellings_but_never_from_the_program() {

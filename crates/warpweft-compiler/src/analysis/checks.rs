@@ -5,6 +5,11 @@ use crate::llvm::{Block, Opcode, Value};
 /// A note on a check in a fallback path, which is not worth speeding up.
 pub(crate) const RARE: &str = "warpweft.rare";
 
+/// The properties of a loop's copy that keeps its checks. It runs if a test before the loop finds that one may fail,
+/// or, where they are deferred, once one has failed.
+pub(crate) const VERSIONED: &str = "warpweft.versioned";
+pub(crate) const DEFERRED: &str = "warpweft.deferred";
+
 /// A branch one side of which only panics.
 #[derive(Clone)]
 pub(crate) struct Check {

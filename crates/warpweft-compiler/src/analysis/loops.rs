@@ -55,11 +55,19 @@ impl Loop {
 
     /// Whether that hint starts with this word, such as `full`.
     pub(crate) fn is_hinted(&self, how: &str) -> bool {
-        let properties =
-            self.latches.iter().filter_map(|latch| latch.terminator().loop_properties());
-        properties.flatten().any(|name| {
+        self.properties().any(|name| {
             name.strip_prefix("llvm.loop.unroll.").is_some_and(|own| own.starts_with(how))
         })
+    }
+
+    /// The names of its properties.
+    pub(crate) fn properties(&self) -> impl Iterator<Item = String> {
+        self.latches.iter().filter_map(|latch| latch.terminator().loop_properties()).flatten()
+    }
+
+    /// Adds a property that has no value to those that it has.
+    pub(crate) fn add_property(&self, name: &str) {
+        self.latches.iter().for_each(|latch| latch.terminator().add_loop_property(name));
     }
 
     /// Tells LLVM how to unroll it: `full`, `disable`, or `count` with a value.

@@ -20,6 +20,7 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
             .iter()
             .all(|it| !it.left_out.contains(&spec.symbol) || it.left_out.contains(&general))
     });
+    note_missing_fast_entries(job, plan);
     plan.kernels.iter_mut().for_each(|kernel| add_assumptions(&mut kernel.spec, programs));
     for program in programs {
         let graph = Graph::new(&program.module);
@@ -104,6 +105,28 @@ pub(crate) fn may_spin(instruction: Value) -> bool {
 fn is_atomic_ptx(callee: Value) -> bool {
     let starts = ["atom.", "ld.relaxed.", "ld.acquire."];
     callee.is_assembly() && starts.iter().any(|start| callee.assembly_text().starts_with(start))
+}
+
+/// Says of each kernel without a fast entry why it has none. An export's is inside its one entry.
+fn note_missing_fast_entries(job: &Job, plan: &mut Plan) {
+    if job.purpose == Purpose::Export || job.operators {
+        return;
+    }
+    for entries in plan.kernels.chunk_by_mut(|_, next| next.covered_axes.is_some()) {
+        let [kernel] = entries else { continue };
+        let reason = if !job.specialise {
+            "this is a dev build; add `--release`"
+        } else if !job.pipeline.is_thorough() {
+            "only the `default` and `aggressive` pipelines make one"
+        } else if kernel.common_axes().is_none() {
+            "its outputs have different numbers of axes, so no grid covers them all"
+        } else if !kernel.has_lengths() {
+            "it takes no buffer with a length, so one would be no faster"
+        } else {
+            "it has too many parameters"
+        };
+        kernel.spec.no_fast_entry = Some(reason.into());
+    }
 }
 
 /// A launch must meet what a second entry assumes on any architecture.

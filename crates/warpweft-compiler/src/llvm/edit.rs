@@ -95,24 +95,35 @@ impl Value {
         property.extend(
             value.map(|value| c!(LLVMValueAsMetadata(context.int(32).constant(value.into())))),
         );
+        self.set_loop_node(&[self.node(&property)]);
+    }
+
+    /// Gives that loop one more property, which has no value.
+    pub(crate) fn add_loop_property(self, name: &str) {
+        let name =
+            c!(LLVMMDStringInContext2(self.ty().context(), name.as_ptr().cast(), name.len()));
+        let old = c!(LLVMGetMetadata(self, self.metadata_kind("llvm.loop"))).map(node_operands);
+        let kept = old.into_iter().flatten().skip(1).flatten();
+        let kept = kept.map(|property| c!(LLVMValueAsMetadata(property)));
+        self.set_loop_node(&Vec::from_iter(kept.chain([self.node(&[name])])));
+    }
+
+    fn set_loop_node(self, properties: &[Metadata]) {
         // A loop's node starts with itself.
-        let itself = c!(LLVMTemporaryMDNode(context, std::ptr::null(), 0));
-        let node = self.node(&[itself, self.node(&property)]);
+        let itself = c!(LLVMTemporaryMDNode(self.ty().context(), std::ptr::null(), 0));
+        let node = self.node(&[&[itself], properties].concat());
         c!(LLVMMetadataReplaceAllUsesWith(itself, node));
         self.set_metadata("llvm.loop", node);
     }
 
     /// The names of the properties of the loop that this branch closes, if it has a node for them.
     pub(crate) fn loop_properties(self) -> Option<Vec<String>> {
-        let operands = |node: Value| {
-            fill(c!(LLVMGetMDNodeNumOperands(node)), |out| c!(LLVMGetMDNodeOperands(node, out)))
-        };
         let name = |property: Option<Value>| {
-            let first = (*operands(property?).first()?)?;
+            let first = (*node_operands(property?).first()?)?;
             Some(copy_text(|len| c!(LLVMGetMDString(first, len)))).filter(|name| !name.is_empty())
         };
         let node = c!(LLVMGetMetadata(self, self.metadata_kind("llvm.loop")))?;
-        Some(operands(node).into_iter().filter_map(name).collect())
+        Some(node_operands(node).into_iter().filter_map(name).collect())
     }
 
     /// Leaves a number on an instruction, as metadata of our own kind.
@@ -143,6 +154,10 @@ impl Value {
     fn metadata_kind(self, name: &str) -> u32 {
         c!(LLVMGetMDKindIDInContext(self.ty().context(), name.as_ptr().cast(), name.len() as _))
     }
+}
+
+fn node_operands(node: Value) -> Vec<Option<Value>> {
+    fill(c!(LLVMGetMDNodeNumOperands(node)), |out| c!(LLVMGetMDNodeOperands(node, out)))
 }
 
 impl Block {

@@ -38,6 +38,7 @@ pub(crate) fn lower(job: &Job, collected: &Collected, target: Target) -> Result<
         inline_ptx: HashMap::new(),
         left_out: Vec::new(),
         assumptions: Vec::new(),
+        warnings: Vec::new(),
         merged: Default::default(),
     };
     if plan.is_empty() {

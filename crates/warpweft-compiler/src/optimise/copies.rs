@@ -45,6 +45,36 @@ pub(super) fn unroll_fully(induction: &Induction, count: u64) -> Option<()> {
     Some(())
 }
 
+/// Makes one turn of a loop run `count` copies of its body, each of which can leave it as the first does.
+pub(super) fn unroll_with_exits(induction: &Induction, count: u64) -> Option<()> {
+    /// The most instructions in all the copies.
+    const LARGEST: u64 = 20_000;
+    let Induction { of, latch, .. } = *induction;
+    let (phis, _, nexts) = induction.carried()?;
+    (count * of.instructions().count() as u64 <= LARGEST).then_some(())?;
+    forget_scopes(of);
+    let (mut values, mut bodies) = (nexts.clone(), Vec::new());
+    latch.terminator().remove_metadata("llvm.loop");
+    for _ in 1..count {
+        let mut body = Copies::default();
+        phis.iter().zip(&values).for_each(|(&phi, &value)| body.substitute(phi, value));
+        body.copy(&of.blocks, of.header);
+        values = nexts.iter().map(|&next| body.of(next)).collect();
+        bodies.push((body.block(of.header), body.block(latch)));
+    }
+    let mut last = (of.header, latch);
+    for body in bodies {
+        last.1.terminator().retarget(last.0, body.0);
+        last = body;
+    }
+    last.1.terminator().retarget(last.0, of.header);
+    last.1.terminator().set_loop_property("llvm.loop.unroll.disable", None);
+    let renewed =
+        phis.iter().zip(values).map(|(phi, next)| phi.with_incoming(latch, Some((next, last.1))));
+    phis.iter().zip(Vec::from_iter(renewed)).for_each(|(old, new)| old.replace(new));
+    Some(())
+}
+
 /// Has the code outside `blocks` get their values through stack slots, so that the blocks can be copied.
 /// LLVM's `mem2reg` then makes the phis that are needed.
 pub(super) fn pass_through_memory(blocks: &[Block]) {

@@ -11,7 +11,7 @@ use super::speculate::{Speculation, is_pure};
 use super::unroll::sources;
 use super::{Passes, TIDY, repeat};
 use crate::Error;
-use crate::analysis::checks::{Check, RARE, conjuncts};
+use crate::analysis::checks::{Check, DEFERRED, RARE, conjuncts};
 use crate::analysis::induction::Induction;
 use crate::analysis::loops::Loop;
 use crate::graph::closure;
@@ -55,6 +55,7 @@ fn defer(induction: &Induction) -> Option<()> {
     let mut checked = Copies::default();
     checked.copy(&of.blocks, exit);
     checked.block(latch).terminator().set_loop_property("llvm.loop.unroll.disable", None);
+    checked.block(latch).terminator().add_loop_property(DEFERRED);
     checks.iter().for_each(|check| checked.of(check.branch).note(RARE, 0));
     let [skipped, new_latch, verdict] = [(); 3].map(|()| exit.insert_before());
     phis.iter().zip(starts).for_each(|(&phi, start)| checked.of(phi).add_incoming(start, verdict));

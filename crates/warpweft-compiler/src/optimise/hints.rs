@@ -1,27 +1,330 @@
-//! Turns each `hint::unroll` into a property of the loop around it.
+//! Turns each `hint::unroll` into a property of the loop around it, and notes the hints that were not followed.
+//!
+//! LLVM keeps a loop's properties on its back edge, and loses them when jump threading or our rewrites of iterators
+//! give the loop another. So until loops have their final shapes, each hint also stays in its loop as a marker: a call
+//! that passes a value from one iteration to the next. The hint's loop is the one whose header has a phi for that
+//! value. Once that loop is unrolled or deleted there is no such phi, so the hint never passes to an outer loop.
 
-use super::STAGE;
-use crate::Error;
-use crate::analysis::loops;
+use warpweft_image::Source;
+
+use super::{Passes, STAGE, copies};
+use crate::analysis::checks::is_convergent;
+use crate::analysis::induction::Induction;
+use crate::analysis::loops::{self, Loop};
+use crate::analysis::trips;
+use crate::graph::{Graph, closure};
+use crate::llvm::{Builder, Module, Opcode, Place, Value};
+use crate::plan::{Kernel, Plan};
 use crate::target::Program;
+use crate::{Diagnostic, Error, check, lower};
 
+/// The intrinsic, whose argument is the count.
 const HINT: &str = "warpweft.unroll";
+/// The marker, whose arguments are the hint's index and the result of the marker in the iteration before.
+const MARKER: &str = "warpweft.unroll.marker";
+/// Starts the loop property that ends in a hint's index. LLVM leaves it on whatever remains of the loop.
+const INDEX: &str = "warpweft.hint.";
 
-pub(crate) fn apply(program: &Program) -> Result<(), Error> {
-    if program.module.calls_of(HINT).is_empty() {
-        return Ok(());
-    }
-    // In a dev build the hint is still a call of its own, and its count is in memory.
-    program.run(STAGE, "always-inline,globaldce,function(sroa)")?;
-    for hint in program.module.calls_of(HINT) {
-        let around = loops::find(hint.function()).into_iter().rfind(|it| it.contains(hint.block()));
-        match (around, hint.operand(0).as_int().map(|count| count as u32)) {
-            (Some(around), Some(0)) => around.hint("full", None),
-            (Some(around), Some(1)) => around.hint("disable", None),
-            (Some(around), count @ Some(_)) => around.hint("count", count),
-            _ => {}
+/// The most calls between a hint in a closure and the loop that calls the closure.
+const DEEPEST: usize = 16;
+
+/// What a hint asks for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Request {
+    Full,
+    Count(u32),
+}
+
+struct Hint {
+    request: Request,
+    /// Its line, if the module has lines.
+    source: Option<Source>,
+}
+
+/// A program's hints, on their way through the optimiser.
+pub(crate) struct Hints(Vec<Hint>);
+
+/// Why a hint was not followed.
+#[derive(Clone, Copy)]
+enum Reason {
+    NoLoop,
+    Overridden,
+    VariableCount,
+    TooLarge,
+    NotCopied,
+}
+
+/// Gives loops their properties, for a pipeline that runs none of our passes.
+pub(crate) fn apply(plan: &Plan, program: &mut Program) -> Result<(), Error> {
+    Hints::place(plan, program).map(|hints| hints.settle(&program.module))
+}
+
+impl Hints {
+    /// Replaces each hint by a marker in its loop.
+    pub(super) fn place(plan: &Plan, program: &mut Program) -> Result<Hints, Error> {
+        if program.module.calls_of(HINT).is_empty() {
+            return Ok(Hints(Vec::new()));
         }
-        hint.erase();
+        // In a dev build the hint is still a call of its own, and its count is in memory.
+        program.run(STAGE, "always-inline,globaldce,function(sroa)")?;
+        let hints = Hints::number(&program.module);
+        inline_into_loops(program)?;
+
+        let (mut hinted, mut astray) = (Vec::new(), Vec::new());
+        for marker in program.module.calls_of(MARKER) {
+            match innermost_loop(marker, |_| true) {
+                Some(of) => {
+                    carry_round(marker, &of);
+                    hinted.push((marker, of.header));
+                }
+                None => astray.push(marker),
+            }
+        }
+        // An adaptor may call a closure once before its loop, too.
+        let is_placed = |stray| hinted.iter().any(|&(marker, _)| index(marker) == index(stray));
+        let mut ignored = Vec::from_iter(
+            astray.iter().filter(|&&stray| !is_placed(stray)).map(|&stray| (stray, Reason::NoLoop)),
+        );
+        // Of a loop's hints, the last counts.
+        for &(marker, header) in &hinted {
+            let overrides = |&(other, its_header): &(Value, _)| {
+                let differs = hints.0[index(other)].request != hints.0[index(marker)].request;
+                its_header == header && index(other) > index(marker) && differs
+            };
+            if hinted.iter().any(overrides) {
+                ignored.push((marker, Reason::Overridden));
+                astray.push(marker);
+            }
+        }
+        let ignored =
+            ignored.into_iter().map(|(marker, why)| (marker.function(), index(marker), why));
+        hints.warn(plan, program, ignored.collect());
+        astray.into_iter().for_each(|marker| marker.replace(marker.ty().zero()));
+        program.run(STAGE, "function(sroa)")?;
+        hints.restore(&program.module);
+        Ok(hints)
+    }
+
+    /// Replaces each call of the intrinsic by a marker that does not yet carry anything.
+    fn number(module: &Module) -> Hints {
+        /// LLVM's code for `memory(inaccessiblemem: readwrite)`, which keeps a call but holds back no load or store.
+        const ONLY_ITS_OWN_MEMORY: u64 = 0b1100;
+        let (context, word) = (module.context(), module.context().int(32));
+        let marker = module.declare(MARKER, word.function(&[word, word]));
+        marker.attach(Place::Function, context.attribute("memory", ONLY_ITS_OWN_MEMORY));
+        ["nounwind", "willreturn", "nosync", "nofree", "nocallback", "nomerge"]
+            .into_iter()
+            .for_each(|name| marker.mark(name));
+        let is_hint = |call: &Value| call.callee_name().as_deref() == Some(HINT);
+        let mut hints = Vec::new();
+        for call in Vec::from_iter(module.instructions().filter(is_hint)) {
+            if let Some(count) = call.operand(0).as_int() {
+                Builder::before(call)
+                    .call(marker, &[word.constant(hints.len() as u64), word.zero()]);
+                let request = if count == 0 { Request::Full } else { Request::Count(count as u32) };
+                hints.push(Hint { request, source: check::source_of(call) });
+            }
+            call.erase();
+        }
+        Hints(hints)
+    }
+
+    /// Sets the properties of each loop that has a marker.
+    pub(super) fn restore(&self, module: &Module) {
+        for marker in module.calls_of(MARKER) {
+            let earlier = |value: Value| match value.opcode() {
+                Some(Opcode::PHI | Opcode::SELECT | Opcode::FREEZE) => value.operands(),
+                _ if value.callee() == marker.callee() => vec![value.operand(1)],
+                _ => Vec::new(),
+            };
+            let chain = closure(&[marker], earlier);
+            let carries = |of: &Loop| of.header.phis().iter().any(|phi| chain.contains(phi));
+            let Some(of) = innermost_loop(marker, carries) else { continue };
+            let request = self.0[index(marker)].request;
+            match request {
+                Request::Full => of.hint("full", None),
+                Request::Count(1) => of.hint("disable", None),
+                Request::Count(count) => of.hint("count", Some(count)),
+            }
+            if request != Request::Count(1) {
+                of.add_property(&format!("{INDEX}{}", index(marker)));
+            }
+        }
+    }
+
+    /// Sets the properties for the last time, and removes the markers.
+    pub(super) fn settle(&self, module: &Module) {
+        self.restore(module);
+        module.calls_of(MARKER).into_iter().for_each(|marker| marker.replace(marker.ty().zero()));
+    }
+
+    /// Deals with the hints that LLVM's last unrolling would get wrong.
+    pub(super) fn follow(&self, passes: &Passes) -> Result<(), Error> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        unroll_fully_or_not_at_all(passes)?;
+        self.unroll_convergent(passes)
+    }
+
+    /// Unrolls the loops with barriers, shuffles or inline PTX that ask for a count. LLVM would want to know that the
+    /// count divides the number of iterations. Here each copy of the body keeps its test, so all threads run the same one.
+    fn unroll_convergent(&self, passes: &Passes) -> Result<(), Error> {
+        let next = |loops: &[Loop]| {
+            loops.iter().rev().find_map(|of| {
+                let Request::Count(count) = self.0[index_of_loop(of)?].request else { return None };
+                (of.is_hinted("count") && of.instructions().any(is_convergent)).then_some(())?;
+                copies::unroll_with_exits(&Induction::new(passes.module(), of)?, count.into())
+            })
+        };
+        let mut changes = 0;
+        // Unrolling a loop leaves those around it out of date.
+        while next(&passes.loops()?).is_some() {
+            changes += 1;
+        }
+        passes.tidy(changes)
+    }
+
+    /// Warns of each loop that is still not unrolled as its hint asks.
+    pub(super) fn review(&self, plan: &Plan, program: &mut Program) {
+        let mut ignored = Vec::new();
+        for function in program.module.definitions().filter(|_| !self.0.is_empty()) {
+            let loops = loops::find(function);
+            for (of, index) in loops.iter().filter_map(|of| Some((of, index_of_loop(of)?))) {
+                let reason = match self.0[index].request {
+                    Request::Full if has_constant_count(&loops, of) => Reason::TooLarge,
+                    Request::Full => Reason::VariableCount,
+                    Request::Count(_) if of.is_hinted("count") => Reason::NotCopied,
+                    Request::Count(_) => continue,
+                };
+                ignored.push((function, index, reason));
+            }
+        }
+        self.warn(plan, program, ignored);
+    }
+
+    /// Adds a warning for each kernel that runs one of these hints, each given by its function and its index. A kernel
+    /// with a fast entry is judged by that alone, since its general entry knows less and seldom runs.
+    fn warn(&self, plan: &Plan, program: &mut Program, ignored: Vec<(Value, usize, Reason)>) {
+        if ignored.is_empty() {
+            return;
+        }
+        let graph = Graph::new(&program.module);
+        let entries = Vec::from_iter(plan.entries(program));
+        for both in entries.chunk_by(|(_, _), (next, _)| next.covered_axes.is_some()) {
+            let (kernel, reach) = (both[0].0, graph.reach(&[both[both.len() - 1].1]));
+            for &(_, index, reason) in
+                ignored.iter().filter(|(function, ..)| reach.contains(function))
+            {
+                let warning = self.0[index].warning(kernel, reason);
+                if !program.warnings.contains(&warning) {
+                    program.warnings.push(warning);
+                }
+            }
+        }
+    }
+}
+
+impl Hint {
+    fn warning(&self, kernel: &Kernel, reason: Reason) -> Diagnostic {
+        let (cause, help) = match reason {
+            Reason::NoLoop => {
+                ("it is not in a loop", "put it inside the body of the loop to unroll")
+            }
+            Reason::Overridden => {
+                ("a later hint in the same loop replaces it", "keep one of the two")
+            }
+            Reason::VariableCount => (
+                "the loop's number of iterations is not a constant",
+                "make the loop's limits constants, or ask for a count with `hint::unroll::<N>()`",
+            ),
+            Reason::TooLarge => (
+                "the unrolled loop would be too large",
+                "ask for a count with `hint::unroll::<N>()`",
+            ),
+            Reason::NotCopied => (
+                "that many copies of the loop's body cannot be made",
+                "ask for a smaller count, or remove the hint",
+            ),
+        };
+        let call = match self.request {
+            Request::Full => "unroll_fully()".into(),
+            Request::Count(count) => format!("unroll::<{count}>()"),
+        };
+        let name = &kernel.spec.name;
+        Diagnostic {
+            message: format!("kernel `{name}` cannot follow `hint::{call}`: {cause}"),
+            source: self.source.clone().or_else(|| Some(kernel.spec.source.clone())),
+            help: Some(help.into()),
+            ..Diagnostic::default()
+        }
+    }
+}
+
+fn index(marker: Value) -> usize {
+    marker.operand(0).as_int().expect("LLVM does not merge markers") as usize
+}
+
+fn index_of_loop(of: &Loop) -> Option<usize> {
+    of.properties().find_map(|name| name.strip_prefix(INDEX)?.parse().ok())
+}
+
+fn innermost_loop(marker: Value, suits: impl Fn(&Loop) -> bool) -> Option<Loop> {
+    loops::find(marker.function()).into_iter().rfind(|of| of.contains(marker.block()) && suits(of))
+}
+
+/// Inlines each function that has a hint and no loop, such as the closure of a `for_each`, until the hint is in one.
+fn inline_into_loops(program: &Program) -> Result<(), Error> {
+    let may_be_a_body = |function: &Value| {
+        !function.is_kernel()
+            && function.marked_with(lower::KERNEL_BODY).is_none()
+            && !function.is_marked("alwaysinline")
+            && !function.is_marked("noinline")
+            && loops::find(*function).is_empty()
+    };
+    for _ in 0..DEEPEST {
+        let holders = program.module.calls_of(MARKER).into_iter().map(Value::function);
+        let bodies = Vec::from_iter(holders.filter(may_be_a_body));
+        if bodies.is_empty() {
+            break;
+        }
+        bodies.into_iter().for_each(Value::always_inline);
+        program.run(STAGE, "always-inline,globaldce")?;
     }
     Ok(())
+}
+
+/// Has a marker take the result of the iteration before, through a stack slot that `sroa` turns into phis.
+fn carry_round(marker: Value, of: &Loop) {
+    let slot = Builder::at_start(marker.function()).slot(marker.ty());
+    for outside in of.header.predecessors().into_iter().filter(|&block| !of.contains(block)) {
+        Builder::before(outside.terminator()).store(marker.ty().zero(), slot);
+    }
+    marker.set_operand(1, Builder::before(marker).load(marker.ty(), slot));
+    Builder::after(marker).store(marker, slot);
+}
+
+/// Withdraws the request of each loop that is too long to unroll completely, of which LLVM would make thousands of copies.
+fn unroll_fully_or_not_at_all(passes: &Passes) -> Result<(), Error> {
+    if !loops::find(passes.function).iter().any(|of| of.is_hinted("full")) {
+        return Ok(());
+    }
+    passes.run("loop(loop-unroll-full)")?;
+    let loops = passes.loops()?;
+    for of in loops.iter().filter(|of| of.is_hinted("full") && has_constant_count(&loops, of)) {
+        let Some(index) = index_of_loop(of) else { continue };
+        of.latches.iter().for_each(|latch| latch.terminator().remove_metadata("llvm.loop"));
+        of.add_property(&format!("{INDEX}{index}"));
+    }
+    Ok(())
+}
+
+/// Whether a test that ends the loop reads nothing but constants and counters.
+fn has_constant_count(loops: &[Loop], of: &Loop) -> bool {
+    let constants = trips::constants(loops, of);
+    of.blocks.iter().filter_map(|block| block.terminator().as_branch()).any(
+        |(condition, targets)| {
+            constants.contains(&condition) && !targets.iter().all(|&target| of.contains(target))
+        },
+    )
 }

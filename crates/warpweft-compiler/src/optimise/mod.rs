@@ -85,9 +85,11 @@ pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> 
 
 fn optimise_rust(plan: &Plan, program: &mut Program) -> Result<(), Error> {
     trigonometry::keep_out_of_line(&program.module);
-    hints::apply(program)?;
+    let hints = hints::Hints::place(plan, program)?;
     untangle_iterators(program)?;
+    hints.restore(&program.module);
     program.module.run_neutrally(SIMPLIFY).map_err(|cause| Error::internal(STAGE, cause))?;
+    hints.settle(&program.module);
     program.leave_out(STAGE, fast_entry::not_worthwhile(plan))?;
     let mut fast_entries = fast_entry::specialise(plan, program)?;
     let kernels: Vec<_> = plan.entries(program).collect();
@@ -109,9 +111,11 @@ fn optimise_rust(plan: &Plan, program: &mut Program) -> Result<(), Error> {
         passes.apply(&["version_loops"])?;
         preconditions.map(|preconditions| preconditions.narrow_indices(&passes)).transpose()?;
         passes.apply(&["assumptions", "defer_checks", "unroll", "merge_checks"])?;
+        hints.follow(&passes)?;
     }
     trigonometry::inline(program)?;
     polish(program)?;
+    hints.review(plan, program);
     for (_, function) in kernels {
         let passes = Passes::new(program, function);
         if let Some(fast) = fast_entries.iter_mut().find(|fast| fast.entry == function) {

@@ -9,7 +9,7 @@ use super::conditions::InIr;
 use super::slices::INSIDE;
 use super::{Passes, unroll};
 use crate::Error;
-use crate::analysis::checks::{Check, RARE, may_diverge};
+use crate::analysis::checks::{Check, RARE, VERSIONED, may_diverge};
 use crate::analysis::induction::Induction;
 use crate::analysis::loops::Loop;
 use crate::analysis::ranges::{Conditions, Ranges, Region, assumptions, emit};
@@ -71,6 +71,7 @@ fn version(passes: &Passes, of: &Loop) -> Option<()> {
             checked.of(phi).add_incoming(phi.incoming_from(*preheader)?, fallback);
         }
         checked.block(*latch).terminator().set_loop_property("llvm.loop.unroll.disable", None);
+        checked.block(*latch).terminator().add_loop_property(VERSIONED);
         checks.iter().for_each(|check| checked.of(check.branch).note(RARE, 0));
         let test = |builder: &Builder, conditions: Conditions| {
             let mut ir = InIr { builder, long: passes.module().context().int(64) };

@@ -227,8 +227,7 @@ impl Arguments {
             // SAFETY: the assembly has initialised all the bytes.
             integer(unsafe { bytes[offset..offset + size].assume_init_ref() })
         };
-        let covered = kernel.covered.as_ref().and_then(|covered| covered.entry(&shape, integer));
-        let kernel = covered.unwrap_or(kernel);
+        let kernel = kernel.entry_for(&shape, integer);
         let indirect = kernel.params.as_ref().map_or(&[][..], |passing| &passing.indirect);
         if !self.tables.is_empty() || !indirect.is_empty() {
             self.upload_indirect(stream, indirect)?;

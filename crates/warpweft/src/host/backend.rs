@@ -192,8 +192,8 @@ pub(crate) struct Kernel {
     /// The largest block for which the device has registers.
     pub max_threads: u32,
     pub max_dynamic_shared: usize,
-    /// Its entry for covering launches.
-    pub covered: Option<Box<Covered>>,
+    /// Its fast entry, or why it has none.
+    pub covered: Result<Box<Covered>, &'static str>,
 }
 
 /// What a launch needs of its report.

@@ -26,6 +26,26 @@ enum Obstacle {
     Premise(&'static str),
 }
 
+impl Kernel {
+    /// The entry that a launch takes: the fast one if it can, or else this one. `integer` reads one from the arguments.
+    #[inline]
+    pub(super) fn entry_for(&self, shape: &Shape, integer: impl Fn(Place) -> u64) -> &Kernel {
+        let name = &self.name;
+        match self.covered.as_ref().map(|fast| (fast, fast.obstacle(shape, integer))) {
+            Ok((fast, None)) => {
+                log(format_args!("`{name}` takes its fast entry"));
+                return &fast.kernel;
+            }
+            Ok((_, Some(why))) => log(format_args!(
+                "`{name}` takes its general entry, on a grid of {:?} blocks of {:?} threads: {why}",
+                shape.grid, shape.block
+            )),
+            Err(why) => log(format_args!("`{name}` has no fast entry: {why}")),
+        }
+        self
+    }
+}
+
 impl Covered {
     /// `kernel` is what `entry` was loaded as.
     pub fn new(kernel: Kernel, entry: &'static warpweft_image::Kernel) -> Covered {
@@ -41,17 +61,6 @@ impl Covered {
             .filter(is_aligned)
             .collect();
         Covered { kernel, entry, pointers, premises: Premises::new(&entry.premises, starts) }
-    }
-
-    /// The entry, if this launch is what it assumes. `integer` reads one from the arguments.
-    #[inline]
-    pub fn entry(&self, shape: &Shape, integer: impl Fn(Place) -> u64) -> Option<&Kernel> {
-        let (obstacle, name) = (self.obstacle(shape, integer), &self.entry.name);
-        match &obstacle {
-            Some(why) => log(format_args!("`{name}` takes its general entry: {why}")),
-            None => log(format_args!("`{name}` takes its fast entry")),
-        }
-        obstacle.is_none().then_some(&self.kernel)
     }
 
     #[inline]
@@ -78,9 +87,14 @@ impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Obstacle::Groups => f.write_str("its blocks run in clusters, or cooperatively"),
-            Obstacle::LargeBlock => f.write_str("the block is too large for the fast entry"),
+            Obstacle::LargeBlock => f.write_str(
+                "the block has more threads or shared memory than the fast entry allows",
+            ),
             Obstacle::Unaligned(name) => {
-                write!(f, "`{name}` has wide accesses, and is not aligned to {COVERED_ALIGN} bytes")
+                write!(
+                    f,
+                    "the fast entry needs `{name}` aligned to {COVERED_ALIGN} bytes, for its wide accesses"
+                )
             }
             Obstacle::Premise(text) => write!(f, "the fast entry needs `{text}`"),
         }

@@ -147,7 +147,7 @@ pub(crate) fn with_entries(
     let general = load(entry)?;
     let covered = |entry| load(entry).map(|kernel| Covered::new(kernel, entry));
     let covered = entry.covered.as_deref().map(covered).transpose()?;
-    Ok(Kernel { covered: covered.map(Box::new), ..general })
+    Ok(Kernel { covered: covered.map(Box::new).map_or(general.covered, Ok), ..general })
 }
 
 /// The statics that an entry can use, less the constants, which no failure reaches.
@@ -180,7 +180,7 @@ pub(crate) fn compiled_kernel(
         takes_heap: entry.takes_heap,
         launch_bound: entry.max_threads,
         block: entry.threads,
-        covered: None,
+        covered: Err(entry.no_fast_entry.as_deref().unwrap_or("its compiler made none")),
         max_threads,
         max_dynamic_shared,
     }

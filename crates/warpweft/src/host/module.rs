@@ -71,7 +71,7 @@ impl Module {
             takes_heap: false,
             launch_bound: None,
             block: None,
-            covered: None,
+            covered: Err("it comes from a module that was loaded at run time"),
             max_threads,
             max_dynamic_shared,
         };

@@ -1,4 +1,7 @@
 //! Advice to the compiler. None of it changes what a kernel computes.
+//!
+//! A hint goes inside its loop's body, which may be the closure of an iterator's `for_each` or `fold`. The build warns
+//! of a hint that it cannot follow.
 
 use super::intrinsics;
 
@@ -22,7 +25,7 @@ pub fn unroll<const COUNT: u32>() {
     intrinsics::unroll(COUNT);
 }
 
-/// Unrolls the innermost loop around this call completely, if its number of iterations is a constant.
+/// Unrolls the innermost loop around this call completely. Its number of iterations must be a constant.
 #[inline(always)]
 pub fn unroll_fully() {
     intrinsics::unroll(0);

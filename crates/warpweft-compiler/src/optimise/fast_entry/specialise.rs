@@ -11,7 +11,7 @@ use crate::analysis::values::REGISTER;
 use crate::graph::closure;
 use crate::llvm::{Module, Opcode, Value};
 use crate::optimise::{Passes, STAGE};
-use crate::plan::{Kernel, Plan};
+use crate::plan::Plan;
 use crate::target::Program;
 
 /// Whether the running entry is the fast one.
@@ -26,11 +26,8 @@ const FOLD: [&str; 2] = [
 
 /// The fast entries that would know nothing of use, since their kernels take no buffer that has a length.
 pub(in crate::optimise) fn not_worthwhile(plan: &Plan) -> Vec<String> {
-    let has_lengths = |kernel: &Kernel| {
-        kernel.spec.params.iter().any(|param| param.access.is_some() && param.pieces.len() > 1)
-    };
     let useless =
-        plan.kernels.iter().filter(|kernel| kernel.covered_axes.is_some() && !has_lengths(kernel));
+        plan.kernels.iter().filter(|kernel| kernel.covered_axes.is_some() && !kernel.has_lengths());
     useless.map(|kernel| kernel.spec.symbol.clone()).collect()
 }
 

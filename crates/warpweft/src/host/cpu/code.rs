@@ -77,7 +77,7 @@ pub(crate) fn native_kernel(record: &'static KernelRecord, reach: &'static Reach
         takes_heap: false,
         launch_bound: Some(record.max_threads).filter(|&bound| bound != 0),
         block: Some(record.threads).filter(|&block| block != [0; 3]),
-        covered: None,
+        covered: Err("the CPU device runs the host's own code"),
         max_threads: MAX_THREADS,
         max_dynamic_shared: MAX_SHARED_MEMORY,
     }

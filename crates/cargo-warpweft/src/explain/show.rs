@@ -1,0 +1,237 @@
+//! Explanations as text.
+
+use std::path::Path;
+use std::{env, fs};
+
+use warpweft_compiler::explain::{
+    CallCause, CheckKind, CheckRuns, Cost, Explanation, Finding, MemoryCause,
+};
+use warpweft_image::record::COVERED_ALIGN;
+use warpweft_image::{Kernel, Source};
+
+/// Each kernel's findings, and then the advice for them, each piece once.
+pub fn all(explanations: &[Explanation]) -> String {
+    let mut sections = Vec::from_iter(explanations.iter().map(kernel));
+    let mut helps = Vec::new();
+    for help in
+        explanations.iter().flat_map(usual_findings).filter_map(|finding| help(&finding.cost))
+    {
+        let line = format!("help: {help}\n");
+        if !helps.contains(&line) {
+            helps.push(line);
+        }
+    }
+    sections.extend((!helps.is_empty()).then(|| helps.concat()));
+    sections.join("\n")
+}
+
+/// The findings of the entry that most launches take.
+fn usual_findings(explanation: &Explanation) -> &[Finding] {
+    explanation.fast.as_deref().unwrap_or(&explanation.general)
+}
+
+fn kernel(explanation: &Explanation) -> String {
+    let Explanation { kernel, arch, general, .. } = explanation;
+    let mut lines =
+        vec![format!("kernel `{}` at {}, for {arch}", kernel.path, place(&kernel.source))];
+    match (&kernel.covered, &kernel.no_fast_entry) {
+        (Some(fast), _) => {
+            lines.push("  The fast entry needs:".into());
+            lines.extend(needs(fast).into_iter().map(|need| format!("    {need}")));
+            lines.extend(entry("The fast entry has", usual_findings(explanation)));
+            let is_extra = |finding: &&Finding| {
+                !usual_findings(explanation)
+                    .iter()
+                    .any(|usual| (usual.line(), &usual.cost) == (finding.line(), &finding.cost))
+            };
+            let extra = Vec::from_iter(general.iter().filter(is_extra));
+            if !extra.is_empty() {
+                lines.push("  The general entry, which other launches take, also has:".into());
+                lines.extend(extra.chunk_by(|first, next| first.line() == next.line()).map(
+                    |same_line| {
+                        let costs =
+                            Vec::from_iter(same_line.iter().map(|finding| describe(finding)));
+                        format!("    {}: {}", place_of(same_line[0]), costs.join("; "))
+                    },
+                ));
+            }
+        }
+        (None, reason) => {
+            lines.extend(reason.iter().map(|reason| format!("  It has no fast entry: {reason}.")));
+            lines.extend(entry("Its one entry has", general));
+        }
+    }
+    lines.join("\n") + "\n"
+}
+
+/// An entry's findings, under the lines that they come from.
+fn entry(subject: &str, findings: &[Finding]) -> Vec<String> {
+    if findings.is_empty() {
+        return vec![format!("  {subject} no checks in loops, no local memory and no calls.")];
+    }
+    let mut lines = vec![format!("  {subject}:")];
+    for same_line in findings.chunk_by(|first, next| first.line() == next.line()) {
+        let code = same_line[0].source.as_ref().and_then(code).unwrap_or_default();
+        lines.push(format!("    {}: {}", place_of(&same_line[0]), code.trim()).trim_end().into());
+        lines.extend(same_line.iter().map(|finding| format!("      {}", describe(finding))));
+    }
+    lines
+}
+
+/// What a launch must meet. The limits that only a huge launch passes share a line.
+fn needs(fast: &Kernel) -> Vec<String> {
+    let is_huge = |text: &&String| {
+        let limit = text
+            .rsplit_once(" <")
+            .and_then(|(_, limit)| limit.trim_start_matches(['=', ' ']).parse::<u64>().ok());
+        limit.is_some_and(|limit| limit >= 1 << 30) && !text.contains(" and ")
+    };
+    let is_spare_axis = |text: &&String| {
+        text.strip_suffix(" <= 1")
+            .is_some_and(|size| ["block.y", "block.z", "grid.y", "grid.z"].contains(&size))
+    };
+    let (spare, texts) = (
+        Vec::from_iter(fast.premise_texts.iter().filter(is_spare_axis).cloned()),
+        &fast.premise_texts,
+    );
+    let mut needs =
+        Vec::from_iter(texts.iter().filter(|text| !is_huge(text) && !is_spare_axis(text)).cloned());
+    needs.extend((!spare.is_empty()).then(|| spare.join(", ")));
+    let aligned = fast
+        .params
+        .iter()
+        .enumerate()
+        .filter(|(index, param)| param.access.is_some() && !fast.unaligned.contains(index));
+    let aligned = Vec::from_iter(aligned.map(|(_, param)| format!("`{}`", param.name)));
+    needs.extend(
+        (!aligned.is_empty())
+            .then(|| format!("{} aligned to {COVERED_ALIGN} bytes", aligned.join(", "))),
+    );
+    let sizes = if texts.iter().any(|text| is_huge(&text)) {
+        "sizes and indices under about 2^31, and "
+    } else {
+        ""
+    };
+    needs.push(format!("{sizes}no clusters or cooperative launch"));
+    needs
+}
+
+fn describe(finding: &Finding) -> String {
+    let function = |path: &Option<String>| {
+        path.as_ref().map_or("a function pointer".into(), |path| format!("`{path}`"))
+    };
+    match &finding.cost {
+        Cost::Check(kind, runs) => {
+            let kind = match kind {
+                CheckKind::Bounds => "bounds check",
+                CheckKind::Overflow => "overflow check",
+                CheckKind::Division => "division check",
+                CheckKind::Other => "check that can panic",
+            };
+            match runs {
+                CheckRuns::Always => format!("{kind} in a loop"),
+                CheckRuns::Deferred => format!("{kind}, deferred to the loop's end (cheap)"),
+                CheckRuns::InSlowCopy => format!("{kind}, only in the loop's slow copy (cheap)"),
+            }
+        }
+        Cost::LocalMemory(bytes, cause) => {
+            let cause = match cause {
+                MemoryCause::PassedTo(callee) => {
+                    format!("its address is passed to {}", function(callee))
+                }
+                MemoryCause::Indexed(Some(source)) => {
+                    format!("its index at {} is not a constant", place(source))
+                }
+                MemoryCause::Indexed(None) => "an index into it is not a constant".into(),
+                MemoryCause::AddressTaken => "its address is stored or chosen at run time".into(),
+            };
+            let name = finding
+                .source
+                .as_ref()
+                .and_then(variable)
+                .map_or("a value".into(), |name| format!("`{name}`"));
+            format!("{name} takes {bytes} bytes of local memory: {cause}")
+        }
+        Cost::Call { callee, cause, is_in_loop } => {
+            let cause = match cause {
+                CallCause::Indirect | CallCause::Library => "",
+                CallCause::External => ", whose code is linked later",
+                CallCause::Recursive => ", which is recursive",
+                CallCause::Marked => ", which is marked `#[inline(never)]` or `#[cold]`",
+                CallCause::Large => ", which is too large to inline",
+            };
+            format!(
+                "call{} to {}{cause}",
+                if *is_in_loop { " in a loop" } else { "" },
+                function(callee)
+            )
+        }
+    }
+}
+
+fn help(cost: &Cost) -> Option<&'static str> {
+    Some(match cost {
+        Cost::Check(_, CheckRuns::Deferred | CheckRuns::InSlowCopy) => return None,
+        Cost::Check(CheckKind::Bounds, _) => {
+            "a bounds check leaves its loop if the index is made of counters and arguments, or if the loop walks an iterator"
+        }
+        Cost::Check(CheckKind::Overflow, _) => {
+            "overflow checks go with `--release`, or with `wrapping_add` and its kin"
+        }
+        Cost::Check(CheckKind::Division, _) => {
+            "a divisor needs no check if it is a constant or an unsigned `NonZero`"
+        }
+        Cost::Check(CheckKind::Other, _) => {
+            "move an assertion out of its loop, or make it a `debug_assert!`"
+        }
+        Cost::LocalMemory(_, MemoryCause::Indexed(_)) => {
+            "an array stays in registers if it has at most 1 KiB, and its indices are constants or count to a constant"
+        }
+        Cost::LocalMemory(_, MemoryCause::AddressTaken) => {
+            "a variable stays in registers if values are chosen and stored, not references to it"
+        }
+        Cost::LocalMemory(_, MemoryCause::PassedTo(_)) => return None,
+        Cost::Call { cause, .. } => match cause {
+            CallCause::Indirect => {
+                "a generic parameter or a `match` can be inlined, unlike `dyn` or a function pointer"
+            }
+            CallCause::Recursive => "a loop needs no stack, unlike recursion",
+            CallCause::Marked | CallCause::Large => "`#[inline(always)]` removes a call",
+            CallCause::Library => {
+                "formatting, printing and allocation stay calls, so keep them out of hot code"
+            }
+            CallCause::External => return None,
+        },
+    })
+}
+
+fn place_of(finding: &Finding) -> String {
+    finding.source.as_ref().map_or("an unknown line".into(), place)
+}
+
+/// The file, from the current folder if it is under that, and the line.
+fn place(source: &Source) -> String {
+    let file = Path::new(&source.file);
+    let short = env::current_dir().ok().and_then(|folder| file.strip_prefix(folder).ok());
+    format!("{}:{}", short.unwrap_or(file).display(), source.line)
+}
+
+fn code(source: &Source) -> Option<String> {
+    let text = fs::read_to_string(&source.file).ok()?;
+    text.lines().nth((source.line as usize).checked_sub(1)?).map(String::from)
+}
+
+/// The variable that a `let` declares at this place. Line tables hold no names.
+fn variable(source: &Source) -> Option<String> {
+    let code = code(source)?;
+    let (before, rest) =
+        code.split_at(code.char_indices().nth((source.column as usize).checked_sub(1)?)?.0);
+    let pattern = before.rsplit_once("let ").map(|(_, pattern)| pattern)?;
+    // Without a lifetime, as in a dev build, the place is that of the first store.
+    let start = if pattern.contains('=') { pattern } else { rest };
+    let name = start
+        .trim_start_matches("mut ")
+        .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+        .next()?;
+    (!name.is_empty()).then(|| name.into())
+}

@@ -1,0 +1,72 @@
+//! Finds the variables that stayed in local memory, and what keeps each there.
+
+use super::{Body, Cost, Finding, MemoryCause, is_real_call, name, place};
+use crate::graph::closure;
+use crate::llvm::{Module, Opcode, Value};
+
+pub(super) fn find(module: &Module, body: &Body) -> Vec<Finding> {
+    let instructions = body.function.instructions();
+    let slots = instructions.iter().filter(|slot| slot.is(Opcode::ALLOCA));
+    slots.filter_map(|&slot| finding(module, body, &instructions, slot)).collect()
+}
+
+/// `None` if the slot is used only on the way to a panic.
+fn finding(module: &Module, body: &Body, instructions: &[Value], slot: Value) -> Option<Finding> {
+    let derived = |pointer: Value| {
+        let is_address =
+            |user: &Value| user.ty().is_pointer() && !user.is(Opcode::LOAD) && !user.is_call();
+        Vec::from_iter(pointer.users().into_iter().filter(is_address))
+    };
+    let addresses = closure(&[slot], derived);
+    let uses_slot =
+        |user: &Value| user.operands().iter().any(|operand| addresses.contains(operand));
+    let users = Vec::from_iter(instructions.iter().copied().filter(uses_slot));
+    let is_called =
+        |user: &Value, prefix| user.callee_name().is_some_and(|callee| callee.starts_with(prefix));
+    let is_access = |user: &&Value| !addresses.contains(user) && !is_called(user, "llvm.lifetime.");
+    let accesses = Vec::from_iter(users.iter().filter(is_access).copied());
+    accesses.iter().find(|access| !body.panicking.contains(&access.block()))?;
+
+    let is_variable = |address: Value| {
+        address.is(Opcode::PHI) || address.is(Opcode::GEP) && module.step(address).is_none()
+    };
+    let variable =
+        Vec::from_iter(addresses.iter().copied().filter(|&address| is_variable(address)));
+    let indexed = closure(&variable, derived);
+    let is_indexed =
+        |access: &&Value| access.operands().iter().any(|operand| indexed.contains(operand));
+    let cause = match accesses.iter().find(|&&access| is_real_call(access)) {
+        Some(call) => {
+            MemoryCause::PassedTo(call.callee().filter(|callee| callee.is_function()).map(name))
+        }
+        None if indexed.is_empty() => MemoryCause::AddressTaken,
+        None => {
+            // A loop that only counts through the array could be unrolled, so an index that is made of data comes first.
+            let blamed =
+                |&access: &Value| Some((!has_data_index(access, &indexed), place::of(access)?));
+            let first = accesses.iter().filter(is_indexed).filter_map(blamed).min();
+            MemoryCause::Indexed(first.map(|(_, source)| source))
+        }
+    };
+    // rustc starts a variable's lifetime at its name.
+    let start = users.iter().filter(|user| is_called(user, "llvm.lifetime.start"));
+    let source = start.chain(&accesses).find_map(|&user| place::exactly_of(user));
+    let count = slot.operand(0).as_int().unwrap_or(1) as u64;
+    Some(Finding {
+        source,
+        cost: Cost::LocalMemory(count * module.size_of(slot.allocated_type()), cause),
+    })
+}
+
+/// Whether the address of an access depends on a loaded value, an argument or the thread's place.
+fn has_data_index(access: Value, addresses: &[Value]) -> bool {
+    let own =
+        Vec::from_iter(access.operands().into_iter().filter(|operand| addresses.contains(operand)));
+    let sources =
+        closure(&own, |value| if value.is_instruction() { value.operands() } else { Vec::new() });
+    sources.into_iter().any(|source| {
+        source.is(Opcode::LOAD)
+            || source.parameter_of().is_some()
+            || source.is_call() && source.arguments().is_empty()
+    })
+}

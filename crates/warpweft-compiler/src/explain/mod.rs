@@ -1,0 +1,244 @@
+//! Finds what is left in optimised kernels that costs time: checks in loops, local memory and calls.
+//!
+//! This is what `cargo warpweft explain` is made of, and it changes with that command. The pipeline runs as far as
+//! the optimiser's end, with source lines, which change none of its decisions.
+
+mod checks;
+mod local_memory;
+mod place;
+
+use std::collections::{HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+use warpweft_image::{Arch, Kernel, Source};
+
+use crate::analysis::loops::{self, Loop};
+use crate::llvm::{Block, Opcode, Value};
+use crate::{Error, Job, path, pipeline};
+
+/// What is known of one kernel's speed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Explanation {
+    /// Its manifest, which has what its fast entry needs, or why it has none.
+    pub kernel: Kernel,
+    /// The newest architecture that it is compiled for, which is the one described.
+    pub arch: Arch,
+    /// What is in its general entry, by line.
+    pub general: Vec<Finding>,
+    /// The same for its fast entry.
+    pub fast: Option<Vec<Finding>>,
+}
+
+/// Something that costs time.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Finding {
+    /// The innermost line that leads to it and is not of the standard library or of Warpweft.
+    pub source: Option<Source>,
+    /// What it is.
+    pub cost: Cost,
+}
+
+/// The kinds of [`Finding`].
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Cost {
+    /// A branch in a loop that leads to a panic.
+    Check(CheckKind, CheckRuns),
+    /// A variable of this many bytes that is not in registers.
+    LocalMemory(u64, MemoryCause),
+    /// A call that was not inlined, other than on the way to a panic.
+    Call {
+        /// The function's path, unless it is called through a pointer.
+        callee: Option<String>,
+        /// Why it stayed.
+        cause: CallCause,
+        /// Whether it is in a loop, or in a function that is called from one.
+        is_in_loop: bool,
+    },
+}
+
+/// What a check guards against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum CheckKind {
+    /// An index or a range outside its slice.
+    Bounds,
+    /// Arithmetic that overflows.
+    Overflow,
+    /// A divisor of zero, or a quotient that overflows.
+    Division,
+    /// Any other panic, such as that of `assert!` or `unwrap`.
+    Other,
+}
+
+/// When a check in a loop runs, the costliest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum CheckRuns {
+    /// As a branch in each iteration.
+    Always,
+    /// As a predicate in each iteration, whose failure is acted on after the loop.
+    Deferred,
+    /// Only in the loop's slow copy, which runs if a test before the loop fails.
+    InSlowCopy,
+}
+
+/// Why a variable is in local memory.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum MemoryCause {
+    /// Its address is passed to this function, or to one behind a pointer.
+    PassedTo(Option<String>),
+    /// An index into it is not a constant, on this line.
+    Indexed(Option<Source>),
+    /// Its address is stored, or is one of several that a pointer may hold.
+    AddressTaken,
+}
+
+/// Why a call was not inlined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum CallCause {
+    /// It goes through a pointer.
+    Indirect,
+    /// The function's code is not Rust or bitcode.
+    External,
+    /// The function is in a cycle of calls.
+    Recursive,
+    /// It is one of the standard library's or Warpweft's, such as formatting and allocation, that are kept small.
+    Library,
+    /// It is marked `#[inline(never)]` or `#[cold]`.
+    Marked,
+    /// It is too large.
+    Large,
+}
+
+/// Explains each of the job's kernels.
+///
+/// LLVM may abort the process, so call this in one that can be lost.
+pub fn explain(job: &Job) -> Result<Vec<Explanation>, Error> {
+    let Some((plan, programs)) = pipeline::optimise(job)? else { return Ok(Vec::new()) };
+    let explain = |kernel: Kernel| {
+        let program =
+            programs.iter().rfind(|program| program.module.get(&kernel.symbol).is_some())?;
+        let findings =
+            |kernel: &Kernel| Some(findings(program.module.get(&kernel.symbol)?, &program.module));
+        let (general, fast) = (findings(&kernel)?, kernel.covered.as_deref().and_then(findings));
+        Some(Explanation { kernel, arch: program.target.arch(), general, fast })
+    };
+    Ok(plan.manifest(job.purpose).kernels.into_iter().filter_map(explain).collect())
+}
+
+/// A function, with what is known of its blocks.
+struct Body {
+    function: Value,
+    loops: Vec<Loop>,
+    /// The blocks from which every path ends in a panic.
+    panicking: HashSet<Block>,
+}
+
+impl Body {
+    fn new(function: Value) -> Body {
+        let mut panicking = HashSet::new();
+        for block in loops::reverse_postorder(function).into_iter().rev() {
+            let is_doomed = block.successors().iter().all(|next| panicking.contains(next));
+            if is_doomed && !block.terminator().is(Opcode::RET) {
+                panicking.insert(block);
+            }
+        }
+        Body { function, loops: loops::find(function), panicking }
+    }
+
+    fn innermost_loop(&self, block: Block) -> Option<&Loop> {
+        self.loops.iter().rfind(|of| of.contains(block))
+    }
+
+    /// The blocks that a thread can run without panicking afterwards.
+    fn live_blocks(&self) -> impl Iterator<Item = Block> {
+        self.function.blocks().into_iter().filter(|block| !self.panicking.contains(block))
+    }
+}
+
+/// What is in an entry, and in the user's functions that it calls.
+fn findings(entry: Value, module: &crate::llvm::Module) -> Vec<Finding> {
+    // Each function that has been visited, with whether that was from a loop.
+    let (mut visited, mut pending, mut found) = (HashMap::new(), vec![(entry, false)], Vec::new());
+    while let Some((function, is_repeated)) = pending.pop() {
+        if visited.get(&function).is_some_and(|&was_repeated| was_repeated || !is_repeated) {
+            continue;
+        }
+        visited.insert(function, is_repeated);
+        let body = Body::new(function);
+        found.extend(checks::find(&body, is_repeated));
+        found.extend(local_memory::find(module, &body));
+        for call in
+            body.live_blocks().flat_map(Block::instructions).filter(|&call| is_real_call(call))
+        {
+            let callee = call.callee().filter(|callee| callee.is_function());
+            let is_in_loop = is_repeated || body.innermost_loop(call.block()).is_some();
+            let (cause, name) = (call_cause(callee), callee.map(name));
+            found.push(Finding {
+                source: place::of(call),
+                cost: Cost::Call { callee: name, cause, is_in_loop },
+            });
+            if matches!(cause, CallCause::Recursive | CallCause::Marked | CallCause::Large) {
+                pending.extend(callee.map(|callee| (callee, is_in_loop)));
+            }
+        }
+    }
+    found.sort_by_key(|finding| (finding.line(), finding.cost.clone()));
+    // Of the copies of a check or a call, the costliest stands for all.
+    found.dedup_by(|later, kept| {
+        later.line() == kept.line()
+            && match (&later.cost, &mut kept.cost) {
+                (Cost::Check(kind, _), Cost::Check(kept, _)) => kind == kept,
+                (
+                    Cost::Call { callee, is_in_loop, .. },
+                    Cost::Call { callee: kept, is_in_loop: any, .. },
+                ) if callee == kept => {
+                    *any |= is_in_loop;
+                    true
+                }
+                (cost, kept_cost) => cost == kept_cost && later.source == kept.source,
+            }
+    });
+    found
+}
+
+impl Finding {
+    /// Its file and line.
+    pub fn line(&self) -> Option<(String, u32)> {
+        self.source.as_ref().map(|source| (source.file.clone(), source.line))
+    }
+}
+
+/// Whether an instruction will be a call in machine code, other than the slow path of a maths function.
+fn is_real_call(instruction: Value) -> bool {
+    instruction.callee().is_some_and(|callee| match callee.is_function() {
+        true => {
+            let symbol = callee.name();
+            let is_slow_path = symbol.starts_with("__internal_")
+                || path::is_within(&path::path(&symbol), &["warpweft::support::maths"]);
+            !callee.is_intrinsic() && !symbol.starts_with("warpweft.") && !is_slow_path
+        }
+        false => !callee.is_assembly(),
+    })
+}
+
+fn name(function: Value) -> String {
+    path::source_name(&function.name())
+}
+
+fn call_cause(callee: Option<Value>) -> CallCause {
+    let Some(callee) = callee else { return CallCause::Indirect };
+    let callees = |function: Value| {
+        let called = function.instructions().into_iter().filter_map(Value::callee);
+        Vec::from_iter(called.filter(|callee| callee.is_function()))
+    };
+    if callee.is_declaration() {
+        CallCause::External
+    } else if !place::has_users_code(callee) {
+        CallCause::Library
+    } else if crate::graph::closure(&callees(callee), callees).contains(&callee) {
+        CallCause::Recursive
+    } else if callee.is_marked("noinline") || callee.is_marked("cold") {
+        CallCause::Marked
+    } else {
+        CallCause::Large
+    }
+}
