@@ -7,7 +7,9 @@ use warpweft_compiler::explain::{
     CallCause, CheckKind, CheckRuns, Cost, Explanation, Finding, MemoryCause,
 };
 use warpweft_image::record::COVERED_ALIGN;
-use warpweft_image::{Kernel, Source};
+use warpweft_image::{Kernel, Param, Source};
+
+const SPILLS: &str = "note: to be warned of spilled registers too, add `--embed cubin` and your card's `--arch`\n";
 
 /// Each kernel's findings, and then the advice for them, each piece once.
 pub fn all(explanations: &[Explanation]) -> String {
@@ -21,7 +23,7 @@ pub fn all(explanations: &[Explanation]) -> String {
             helps.push(line);
         }
     }
-    sections.extend((!helps.is_empty()).then(|| helps.concat()));
+    sections.push(helps.concat() + SPILLS);
     sections.join("\n")
 }
 
@@ -78,40 +80,24 @@ fn entry(subject: &str, findings: &[Finding]) -> Vec<String> {
     lines
 }
 
-/// What a launch must meet. The limits that only a huge launch passes share a line.
+/// What a launch must meet. The limits that only a huge launch passes share a line, and so do the spare axes.
 fn needs(fast: &Kernel) -> Vec<String> {
-    let is_huge = |text: &&String| {
-        let limit = text
-            .rsplit_once(" <")
-            .and_then(|(_, limit)| limit.trim_start_matches(['=', ' ']).parse::<u64>().ok());
-        limit.is_some_and(|limit| limit >= 1 << 30) && !text.contains(" and ")
+    const SPARE_AXES: [&str; 4] = ["block.y <= 1", "block.z <= 1", "grid.y <= 1", "grid.z <= 1"];
+    let is_huge = |text: &&str| {
+        let mut words = text.split([' ', '(', ')', ',']);
+        words.any(|word| word.parse::<u128>().is_ok_and(|number| number >= 1 << 30))
     };
-    let is_spare_axis = |text: &&String| {
-        text.strip_suffix(" <= 1")
-            .is_some_and(|size| ["block.y", "block.z", "grid.y", "grid.z"].contains(&size))
-    };
-    let (spare, texts) = (
-        Vec::from_iter(fast.premise_texts.iter().filter(is_spare_axis).cloned()),
-        &fast.premise_texts,
-    );
-    let mut needs =
-        Vec::from_iter(texts.iter().filter(|text| !is_huge(text) && !is_spare_axis(text)).cloned());
+    let all = fast.premise_texts.iter().flat_map(|text| text.split(" and "));
+    let (huge, rest): (Vec<_>, Vec<_>) = all.partition(is_huge);
+    let (spare, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(|text| SPARE_AXES.contains(text));
+    let mut needs = Vec::from_iter(rest.into_iter().map(String::from));
     needs.extend((!spare.is_empty()).then(|| spare.join(", ")));
-    let aligned = fast
-        .params
-        .iter()
-        .enumerate()
-        .filter(|(index, param)| param.access.is_some() && !fast.unaligned.contains(index));
+
+    let is_aligned = |&(index, param): &(usize, &Param)| param.access.is_some() && !fast.unaligned.contains(&index);
+    let aligned = fast.params.iter().enumerate().filter(is_aligned);
     let aligned = Vec::from_iter(aligned.map(|(_, param)| format!("`{}`", param.name)));
-    needs.extend(
-        (!aligned.is_empty())
-            .then(|| format!("{} aligned to {COVERED_ALIGN} bytes", aligned.join(", "))),
-    );
-    let sizes = if texts.iter().any(|text| is_huge(&text)) {
-        "sizes and indices under about 2^31, and "
-    } else {
-        ""
-    };
+    needs.extend((!aligned.is_empty()).then(|| format!("{} aligned to {COVERED_ALIGN} bytes", aligned.join(", "))));
+    let sizes = if huge.is_empty() { "" } else { "sizes and indices under about 2^31, and " };
     needs.push(format!("{sizes}no clusters or cooperative launch"));
     needs
 }

@@ -3,6 +3,7 @@
 use super::{Body, Cost, Finding, MemoryCause, is_real_call, name, place};
 use crate::graph::closure;
 use crate::llvm::{Module, Opcode, Value};
+use crate::path;
 
 pub(super) fn find(module: &Module, body: &Body) -> Vec<Finding> {
     let instructions = body.function.instructions();
@@ -10,7 +11,7 @@ pub(super) fn find(module: &Module, body: &Body) -> Vec<Finding> {
     slots.filter_map(|&slot| finding(module, body, &instructions, slot)).collect()
 }
 
-/// `None` if the slot is used only on the way to a panic.
+/// `None` if the slot is used only on the way to a panic, or by the rare path of a maths function.
 fn finding(module: &Module, body: &Body, instructions: &[Value], slot: Value) -> Option<Finding> {
     let derived = |pointer: Value| {
         let is_address =
@@ -26,6 +27,9 @@ fn finding(module: &Module, body: &Body, instructions: &[Value], slot: Value) ->
     let is_access = |user: &&Value| !addresses.contains(user) && !is_called(user, "llvm.lifetime.");
     let accesses = Vec::from_iter(users.iter().filter(is_access).copied());
     accesses.iter().find(|access| !body.panicking.contains(&access.block()))?;
+    if accesses.iter().all(|&access| is_in_maths(access)) {
+        return None;
+    }
 
     let is_variable = |address: Value| {
         address.is(Opcode::PHI) || address.is(Opcode::GEP) && module.step(address).is_none()
@@ -69,4 +73,12 @@ fn has_data_index(access: Value, addresses: &[Value]) -> bool {
             || source.parameter_of().is_some()
             || source.is_call() && source.arguments().is_empty()
     })
+}
+
+/// Whether an instruction is part of `sin` or its kin. libdevice's code has the place of the call to it.
+fn is_in_maths(instruction: Value) -> bool {
+    const MATHS: [&str; 6] = ["std::f32", "std::f64", "f32", "f64", "libm", "warpweft::support::maths"];
+    // rustc's legacy mangling names a method's module, and the newer one its type, as in `<f32>::sin`.
+    let is_maths = |symbol: &str| path::is_within(&path::path(symbol).replacen(">::", "::", 1), &MATHS);
+    instruction.locations().iter().any(|location| is_maths(&location.function))
 }
