@@ -9,7 +9,8 @@ use warpweft_compiler::explain::{
 use warpweft_image::record::COVERED_ALIGN;
 use warpweft_image::{Kernel, Param, Source};
 
-const SPILLS: &str = "note: to be warned of spilled registers too, add `--embed cubin` and your card's `--arch`\n";
+const SPILLS: &str =
+    "note: to be warned of spilled registers too, add `--embed cubin` and your card's `--arch`\n";
 
 /// Each kernel's findings, and then the advice for them, each piece once.
 pub fn all(explanations: &[Explanation]) -> String {
@@ -42,9 +43,9 @@ fn kernel(explanation: &Explanation) -> String {
             lines.extend(needs(fast).into_iter().map(|need| format!("    {need}")));
             lines.extend(entry("The fast entry has", usual_findings(explanation)));
             let is_extra = |finding: &&Finding| {
-                !usual_findings(explanation)
-                    .iter()
-                    .any(|usual| (usual.line(), &usual.cost) == (finding.line(), &finding.cost))
+                !usual_findings(explanation).iter().any(|usual| {
+                    usual.line() == finding.line() && is_same(&usual.cost, &finding.cost)
+                })
             };
             let extra = Vec::from_iter(general.iter().filter(is_extra));
             if !extra.is_empty() {
@@ -64,6 +65,14 @@ fn kernel(explanation: &Explanation) -> String {
         }
     }
     lines.join("\n") + "\n"
+}
+
+/// The general entry's walk over its outputs is a loop, which alone does not make a call another cost.
+fn is_same(fast: &Cost, general: &Cost) -> bool {
+    match (fast, general) {
+        (Cost::Call { callee, .. }, Cost::Call { callee: other, .. }) => callee == other,
+        _ => fast == general,
+    }
 }
 
 /// An entry's findings, under the lines that they come from.
@@ -89,14 +98,20 @@ fn needs(fast: &Kernel) -> Vec<String> {
     };
     let all = fast.premise_texts.iter().flat_map(|text| text.split(" and "));
     let (huge, rest): (Vec<_>, Vec<_>) = all.partition(is_huge);
-    let (spare, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(|text| SPARE_AXES.contains(text));
+    let (spare, rest): (Vec<_>, Vec<_>) =
+        rest.into_iter().partition(|text| SPARE_AXES.contains(text));
     let mut needs = Vec::from_iter(rest.into_iter().map(String::from));
     needs.extend((!spare.is_empty()).then(|| spare.join(", ")));
 
-    let is_aligned = |&(index, param): &(usize, &Param)| param.access.is_some() && !fast.unaligned.contains(&index);
+    let is_aligned = |&(index, param): &(usize, &Param)| {
+        param.access.is_some() && !fast.unaligned.contains(&index)
+    };
     let aligned = fast.params.iter().enumerate().filter(is_aligned);
     let aligned = Vec::from_iter(aligned.map(|(_, param)| format!("`{}`", param.name)));
-    needs.extend((!aligned.is_empty()).then(|| format!("{} aligned to {COVERED_ALIGN} bytes", aligned.join(", "))));
+    needs.extend(
+        (!aligned.is_empty())
+            .then(|| format!("{} aligned to {COVERED_ALIGN} bytes", aligned.join(", "))),
+    );
     let sizes = if huge.is_empty() { "" } else { "sizes and indices under about 2^31, and " };
     needs.push(format!("{sizes}no clusters or cooperative launch"));
     needs
@@ -131,11 +146,7 @@ fn describe(finding: &Finding) -> String {
                 MemoryCause::Indexed(None) => "an index into it is not a constant".into(),
                 MemoryCause::AddressTaken => "its address is stored or chosen at run time".into(),
             };
-            let name = finding
-                .source
-                .as_ref()
-                .and_then(variable)
-                .map_or("a value".into(), |name| format!("`{name}`"));
+            let name = finding.source.as_ref().and_then(variable).unwrap_or("a value".into());
             format!("{name} takes {bytes} bytes of local memory: {cause}")
         }
         Cost::Call { callee, cause, is_in_loop } => {
@@ -207,17 +218,23 @@ fn code(source: &Source) -> Option<String> {
     text.lines().nth((source.line as usize).checked_sub(1)?).map(String::from)
 }
 
-/// The variable that a `let` declares at this place. Line tables hold no names.
+/// What to call the variable that is declared at this place. Line tables hold no names.
 fn variable(source: &Source) -> Option<String> {
     let code = code(source)?;
+    if code.trim_start().starts_with("#[kernel") {
+        return Some("an argument".into());
+    }
     let (before, rest) =
         code.split_at(code.char_indices().nth((source.column as usize).checked_sub(1)?)?.0);
     let pattern = before.rsplit_once("let ").map(|(_, pattern)| pattern)?;
-    // Without a lifetime, as in a dev build, the place is that of the first store.
-    let start = if pattern.contains('=') { pattern } else { rest };
+    // The place is the name's, or else that of the first store, which may be the initialiser.
+    let start = match pattern.split_once('=') {
+        Some((name, between)) => between.trim().is_empty().then_some(name)?,
+        None => rest,
+    };
     let name = start
         .trim_start_matches("mut ")
         .split(|letter: char| !letter.is_alphanumeric() && letter != '_')
         .next()?;
-    (!name.is_empty()).then(|| name.into())
+    (!name.is_empty()).then(|| format!("`{name}`"))
 }

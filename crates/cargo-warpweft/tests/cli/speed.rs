@@ -222,6 +222,8 @@ fn explain_gives_each_cost_its_line_and_its_cause() {
          `out.len() <= block.x * grid.x`",
         "`quads` takes its general entry, on a grid of [1, 1, 1] blocks of [8, 1, 1] threads: the fast entry needs \
          `input` aligned to 16 bytes",
+        "`clean` takes its general entry, on a grid of [1, 1, 1] blocks of [8, 1, 1] threads: its blocks run in \
+         clusters, or cooperatively",
         "`mixed` has no fast entry: its outputs have different numbers of axes",
         "`idle` has no fast entry: it takes no buffer with a length",
     ] {
@@ -240,6 +242,7 @@ fn explain_describes_a_dev_build_as_it_is() {
     explained.says(
         "*slot += 1000 / at;\n      overflow check in a loop\n      division check in a loop\n",
     );
+    project.warpweft("explain --lib walk").succeeds().says("kernel `speed::walk` at src/lib.rs:");
 }
 
 #[test]

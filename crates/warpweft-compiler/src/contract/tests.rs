@@ -44,6 +44,7 @@ fn program(arch: &str, dropped: &[&str]) -> Program {
 
 fn on_module(program: &Program) -> Result<(), String> {
     let plan = Plan {
+        joins_entries: false,
         maths: Maths::Libm,
         kernels: Vec::new(),
         variables: Vec::new(),

@@ -21,7 +21,12 @@ fn compiled(body: &str) -> String {
     let (maths, kernels, variables, functions) =
         (warpweft_image::Maths::Libm, vec![], vec![], vec![]);
     let job = Job::new("".into(), "".into(), vec![]);
-    finish::finish(&job, &Plan { maths, kernels, variables, functions }, &program).unwrap();
+    finish::finish(
+        &job,
+        &Plan { maths, kernels, variables, functions, joins_entries: false },
+        &program,
+    )
+    .unwrap();
     super::ptx::ptx(&program).unwrap()
 }
 

@@ -52,8 +52,10 @@ fn finding(module: &Module, body: &Body, instructions: &[Value], slot: Value) ->
             MemoryCause::Indexed(first.map(|(_, source)| source))
         }
     };
-    // rustc starts a variable's lifetime at its name.
-    let start = users.iter().filter(|user| is_called(user, "llvm.lifetime.start"));
+    // rustc starts a variable's lifetime at its name. The inliner starts that of any other at the call.
+    let start = users
+        .iter()
+        .filter(|&&user| is_called(&user, "llvm.lifetime.start") && place::is_own(user));
     let source = start.chain(&accesses).find_map(|&user| place::exactly_of(user));
     let count = slot.operand(0).as_int().unwrap_or(1) as u64;
     Some(Finding {
@@ -77,8 +79,10 @@ fn has_data_index(access: Value, addresses: &[Value]) -> bool {
 
 /// Whether an instruction is part of `sin` or its kin. libdevice's code has the place of the call to it.
 fn is_in_maths(instruction: Value) -> bool {
-    const MATHS: [&str; 6] = ["std::f32", "std::f64", "f32", "f64", "libm", "warpweft::support::maths"];
+    const MATHS: [&str; 6] =
+        ["std::f32", "std::f64", "f32", "f64", "libm", "warpweft::support::maths"];
     // rustc's legacy mangling names a method's module, and the newer one its type, as in `<f32>::sin`.
-    let is_maths = |symbol: &str| path::is_within(&path::path(symbol).replacen(">::", "::", 1), &MATHS);
+    let is_maths =
+        |symbol: &str| path::is_within(&path::path(symbol).replacen(">::", "::", 1), &MATHS);
     instruction.locations().iter().any(|location| is_maths(&location.function))
 }

@@ -220,8 +220,14 @@ fn is_real_call(instruction: Value) -> bool {
     })
 }
 
+/// A function's path. A kernel's body is a function of the same name inside the kernel, and is named once.
 fn name(function: Value) -> String {
-    path::source_name(&function.name())
+    let path = path::source_name(&function.name());
+    let mut segments = Vec::from_iter(path.split("::"));
+    segments.dedup_by(|next, first| {
+        next == first && !next.starts_with('{') && !path.starts_with(*first)
+    });
+    segments.join("::")
 }
 
 fn call_cause(callee: Option<Value>) -> CallCause {

@@ -19,6 +19,11 @@ pub(super) fn of(instruction: Value) -> Option<Source> {
     std::iter::successors(Some(instruction), |step| step.next()).find_map(exactly_of)
 }
 
+/// Whether an instruction is the user's own, and not part of a library function that was inlined.
+pub(super) fn is_own(instruction: Value) -> bool {
+    instruction.locations().last().is_some_and(is_users)
+}
+
 pub(super) fn has_users_code(function: Value) -> bool {
     function.instructions().into_iter().any(|step| step.locations().iter().any(is_users))
 }
