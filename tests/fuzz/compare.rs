@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use warpweft::prelude::*;
 use warpweft::{Panic, Result};
 
-use crate::inputs::{Buffers, Number, Setting};
+use crate::inputs::{Buffers, LONG, Number, Setting};
 use crate::support::{CELLS, EVERY_THREAD};
 
 static HOST: LazyLock<Result<Buffers>> = LazyLock::new(|| Buffers::new(Device::cpu()?));
@@ -54,6 +54,28 @@ impl Case {
         (0..Setting::COUNT).map(|round| Setting::new(self.seed, round, self.waits))
     }
 
+    /// Launches with the shortest slice that does not panic on the host, and with one element less. A precondition
+    /// that is too weak by one shows only there.
+    fn tight_settings(&self) -> Result<Vec<Setting>> {
+        let mut all = Vec::new();
+        for (round, setting) in self.settings().enumerate().filter(|_| !self.waits) {
+            let (which, mut too_short, mut enough) = (usize::from(round % 5 == 4), 0, LONG);
+            let panics = |len| {
+                let outcome = self.launch(&HOST, &setting.with_len(which, len), EVERY_THREAD);
+                outcome.map(|outcome| outcome.is_err())
+            };
+            if !panics(LONG)? {
+                while too_short + 1 < enough {
+                    let middle = too_short.midpoint(enough);
+                    *if panics(middle)? { &mut too_short } else { &mut enough } = middle;
+                }
+                all.push(setting.with_len(which, too_short));
+            }
+            all.push(setting.with_len(which, enough));
+        }
+        Ok(all)
+    }
+
     fn launch(&self, on: &Result<Buffers>, setting: &Setting, only: u32) -> Result<Outcome> {
         let buffers = on.as_ref().map_err(Clone::clone)?;
         (self.run)(&Run { setting, buffers, stream: buffers.device.stream()?, only })
@@ -63,7 +85,9 @@ impl Case {
     pub fn tally(&self) -> Result<[usize; 2]> {
         let mut counts = [0; 2];
         for setting in self.settings() {
-            counts[usize::from(self.launch(&HOST, &setting, EVERY_THREAD)?.is_err())] += 1;
+            for setting in [setting.with_len(0, LONG), setting] {
+                counts[usize::from(self.launch(&HOST, &setting, EVERY_THREAD)?.is_err())] += 1;
+            }
         }
         Ok(counts)
     }
@@ -72,7 +96,7 @@ impl Case {
     pub fn compare(&self) -> Result<()> {
         let device = Device::best()?;
         assert!(device != Device::cpu()?, "the CPU would be compared with itself");
-        for setting in self.settings() {
+        for setting in self.settings().chain(self.tight_settings()?) {
             let expected = self.launch(&HOST, &setting, EVERY_THREAD)?;
             match (self.launch(&TESTED, &setting, EVERY_THREAD)?, expected) {
                 (Ok(found), Ok(expected)) => assert_same_values(&found, &expected, &setting),

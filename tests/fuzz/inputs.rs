@@ -12,13 +12,16 @@ use crate::sample::{Sample, samples};
 use crate::support::{MOST_THREADS, Mix, Tame};
 
 /// Slices this long have every index that is not a risky one.
-const LONG: usize = 4096;
+pub const LONG: usize = 4096;
 
 pub trait Number: Sample + Mix + Pod + Send + Sync {
     /// Rust leaves open what a signalling NaN does.
     fn quiet(self) -> Self {
         self
     }
+
+    /// A small number, or for an unsigned type its magnitude.
+    fn small(number: i8) -> Self;
 }
 
 /// A buffer of each type, on one device.
@@ -29,10 +32,18 @@ pub struct Buffers {
 
 macro_rules! numbers {
     ($($integer:ty)*; $($float:ty)*) => {
-        $(impl Number for $integer {})*
+        $(impl Number for $integer {
+            fn small(number: i8) -> Self {
+                number.try_into().unwrap_or(number.unsigned_abs() as Self)
+            }
+        })*
         $(impl Number for $float {
             fn quiet(self) -> Self {
                 self.tame()
+            }
+
+            fn small(number: i8) -> Self {
+                number.into()
             }
         })*
 
@@ -65,6 +76,8 @@ pub struct Setting {
     pub len: usize,
     windows: [Range<usize>; 2],
     seed: u64,
+    /// Whether the two numbers are small enough to index with.
+    is_small: bool,
 }
 
 impl Setting {
@@ -92,7 +105,16 @@ impl Setting {
             start..start + if is_short { rng.usize(..2 * len + 16) } else { LONG }
         });
         let (n, m) = (rng.usize(..=12), rng.usize(..=12));
-        Setting { n, m, blocks, threads, len, windows, seed: rng.u64(..) }
+        Setting { n, m, blocks, threads, len, windows, seed: rng.u64(..), is_small: false }
+    }
+
+    /// The same launch with small numbers, and with this many elements in one slice and plenty in the other.
+    pub fn with_len(&self, which: usize, len: usize) -> Setting {
+        let window = |slice: usize| {
+            let start = self.windows[slice].start;
+            start..start + if slice == which { len } else { LONG }
+        };
+        Setting { windows: [0, 1].map(window), is_small: true, ..self.clone() }
     }
 
     pub fn grid(&self) -> Grid {
@@ -101,7 +123,8 @@ impl Setting {
 
     /// The first or second number.
     pub fn value<T: Number>(&self, which: u64) -> T {
-        T::sample(&mut Rng::with_seed(self.seed ^ which)).quiet()
+        let mut rng = Rng::with_seed(self.seed ^ which);
+        if self.is_small { T::small(rng.i8(-3..=12)) } else { T::sample(&mut rng).quiet() }
     }
 
     /// The first or second slice.

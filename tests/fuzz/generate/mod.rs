@@ -6,6 +6,7 @@
 
 mod expressions;
 mod functions;
+pub mod indexing;
 mod iterators;
 mod operations;
 mod statements;
