@@ -108,13 +108,21 @@ impl Setting {
         Setting { n, m, blocks, threads, len, windows, seed: rng.u64(..), is_small: false }
     }
 
-    /// The same launch with small numbers, and with this many elements in one slice and plenty in the other.
+    /// A like launch that could take the fast entry: it has one axis, a thread for each element, aligned slices
+    /// and small numbers. One slice has this many elements, and the other has plenty.
     pub fn with_len(&self, which: usize, len: usize) -> Setting {
         let window = |slice: usize| {
-            let start = self.windows[slice].start;
+            let start = self.windows[slice].start & !15;
             start..start + if slice == which { len } else { LONG }
         };
-        Setting { windows: [0, 1].map(window), is_small: true, ..self.clone() }
+        let threads = self.threads[0] * self.threads[1];
+        Setting {
+            threads: [threads, 1],
+            len: self.len.min((self.blocks * threads) as usize),
+            windows: [0, 1].map(window),
+            is_small: true,
+            ..self.clone()
+        }
     }
 
     pub fn grid(&self) -> Grid {
