@@ -48,8 +48,7 @@ const ADAPTORS: &[&str] = &[
 ];
 
 // The starts of `while` loops. `@` is the variable that each declares.
-const STRIDE: &str =
-    "let (mut k, end) = (#C, #C + #C); while k < end { let @ = k; k += #C.max(1);";
+const STRIDE: &str = "let (mut k, end) = (#C, #C + #C); while k < end { let @ = k; k += #C.max(1);";
 const DOUBLING: &str = "let (mut k, end) = (1 as #T, #C); while k <= end { let @ = k; k *= 2;";
 const SEARCH: &str = "let (mut low, mut high) = (0 as #T, #C * 4); while low < high {\n\
     let @ = (low + high) / 2; if h % 3 == 0 { low = @ + 1 } else { high = @ }";
@@ -84,12 +83,11 @@ struct Generator {
 pub fn module(seed: u64) -> String {
     let mut rng = Rng::with_seed(!seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let [x, y] = [(); 2].map(|()| ["i32", "i32", "u32", "i64", "u64", "i8"][rng.usize(..6)]);
-    let variables = [("x", x), ("y", y), ("n", "usize"), ("m", "usize"), ("i", "usize")].map(
-        |(name, ty)| {
+    let variables =
+        [("x", x), ("y", y), ("n", "usize"), ("m", "usize"), ("i", "usize")].map(|(name, ty)| {
             let is_count = matches!(name, "n" | "m");
             Variable { name: name.into(), ty, is_mutable: false, is_count }
-        },
-    );
+        });
     let array_len = rng.usize(4..8);
     let mut generator =
         Generator { rng, variables: variables.into(), array_len, loops: 0, names: 0 };
@@ -146,7 +144,11 @@ impl Generator {
             "B" => {
                 let (template, ty) = (self.pick(CONDITIONS), self.pick(&TYPES));
                 let is_endless = depth == 0 && template.contains("#B");
-                self.fill(if is_endless { "(#V < #V)" } else { template }, ty, depth.saturating_sub(1))
+                self.fill(
+                    if is_endless { "(#V < #V)" } else { template },
+                    ty,
+                    depth.saturating_sub(1),
+                )
             }
             "I" => {
                 let ty = self.pick(&TYPES);
@@ -200,7 +202,11 @@ impl Generator {
                 )
             }
             6 if self.loops > 0 => {
-                format!("if {} {{ {}; }}\n", self.hole("B", ty, 1), self.pick(&["break", "continue"]))
+                format!(
+                    "if {} {{ {}; }}\n",
+                    self.hole("B", ty, 1),
+                    self.pick(&["break", "continue"])
+                )
             }
             _ => {
                 let changed = self.variable(|variable| variable.is_mutable);

@@ -159,3 +159,13 @@ fn a_small_stack_grows_and_shrinks_with_the_data() -> Result<()> {
         stack[..len].iter().rev().for_each(|&value| digest.add((value >> 30) as u32));
     })
 }
+
+#[test]
+fn part_of_a_small_array_is_copied_from_a_slice() -> Result<()> {
+    check(|Inputs { a, stride, base, .. }, digest| {
+        let (mut local, from, count) = ([1u32; 6], base % 3, stride % 4);
+        local[from..][..count].copy_from_slice(&a[a.len().wrapping_sub(count)..]);
+        local.into_iter().for_each(|value| digest.add(value));
+        digest.add(a[base]);
+    })
+}

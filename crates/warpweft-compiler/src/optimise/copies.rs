@@ -28,7 +28,7 @@ pub(super) fn unroll_fully(induction: &Induction, count: u64) -> Option<()> {
     let (jump, start, never) =
         (preheader.terminator(), of.header.insert_before(), of.header.insert_before());
     // The next tidying removes the loop that is branched past.
-    Builder::before(jump).branch(phis.first()?.ty().context().int(1).all_ones(), start, of.header);
+    Builder::before(jump).branch(induction.module.context().int(1).all_ones(), start, of.header);
     jump.erase();
     Builder::at_end(start).jump(never);
     Builder::at_end(never).unreachable();

@@ -7,6 +7,7 @@
 use std::collections::HashMap;
 
 use super::copies::forget_scopes;
+use super::growth::Growth;
 use super::speculate::{Speculation, is_pure};
 use super::unroll::sources;
 use super::{Passes, TIDY, repeat};
@@ -19,6 +20,9 @@ use crate::llvm::{Builder, Copies, Opcode, Value};
 
 /// The most instructions in the loop. ptxas predicates only short stretches of code.
 const LARGEST: usize = 64;
+/// The most iterations by which a panic may come late, unless a buffer limits them. A bound that has wrapped
+/// would otherwise turn a panic into a hang.
+const LONGEST: u64 = 1 << 20;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let loops = passes.loops()?;
@@ -58,7 +62,13 @@ fn defer(induction: &Induction) -> Option<()> {
     checked.block(latch).terminator().add_loop_property(DEFERRED);
     checks.iter().for_each(|check| checked.of(check.branch).note(RARE, 0));
     let [skipped, new_latch, verdict] = [(); 3].map(|()| exit.insert_before());
-    phis.iter().zip(starts).for_each(|(&phi, start)| checked.of(phi).add_incoming(start, verdict));
+    let may_be_long = test.counter.step.ty().int_bits() > Some(LONGEST.ilog2())
+        && !walks_buffer(induction, &checks);
+    for from in [verdict].into_iter().chain(may_be_long.then_some(preheader)) {
+        phis.iter()
+            .zip(&starts)
+            .for_each(|(&phi, &start)| checked.of(phi).add_incoming(start, from));
+    }
 
     let (builder, bit) = (Builder::at_end(new_latch), condition.ty());
     let has_failed = Builder::before(phis[0]).phi(bit);
@@ -109,6 +119,12 @@ fn defer(induction: &Induction) -> Option<()> {
             .map(|(phi, next)| (phi, phi.with_incoming(latch, Some((next, new_latch))))),
     );
     renewed.into_iter().for_each(|(old, new)| old.replace(new));
+    if may_be_long {
+        let (jump, builder) = (preheader.terminator(), Builder::before(preheader.terminator()));
+        let is_long = test.goes_on(&builder, test.counter.start, LONGEST);
+        builder.branch(is_long, checked.block(of.header), of.header);
+        jump.erase();
+    }
     for check in checks {
         let (from, failure) = (check.branch.block(), check.failure[0]);
         failure.phis().into_iter().for_each(|phi| phi.replace_incoming(from, None));
@@ -136,6 +152,17 @@ fn is_on_data(of: &Loop, check: &Check) -> bool {
     conjuncts(check.condition, check.passes)
         .into_iter()
         .all(|(part, _)| of.is_invariant(part) || closure(&[part], operands).iter().any(is_loaded))
+}
+
+/// Whether every iteration, skipped or not, loads from a new place in some buffer.
+fn walks_buffer(induction: &Induction, checks: &[Check]) -> bool {
+    let of = induction.of;
+    let is_always_run = |load: &Value| {
+        let mut ends = checks.iter().map(|check| check.branch.block()).chain([induction.latch]);
+        load.is(Opcode::LOAD) && ends.all(|end| of.dominates(load.block(), end))
+    };
+    let growth = |load| Growth::of_access(induction, load)?.as_constant();
+    of.instructions().filter(is_always_run).filter_map(growth).any(|bytes| bytes != 0)
 }
 
 /// Whether the iterations after a skipped one are still safe to run. They are if only counters lead to what could

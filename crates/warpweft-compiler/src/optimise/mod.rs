@@ -25,6 +25,8 @@ mod small_copies;
 mod speculate;
 mod streams;
 pub(crate) mod strides;
+#[cfg(test)]
+mod tests;
 mod trigonometry;
 mod unroll;
 mod version_loops;

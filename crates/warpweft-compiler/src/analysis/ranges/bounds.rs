@@ -13,6 +13,8 @@ const FUEL: u32 = 400;
 pub(super) const FUEL_IN_ALL: u32 = 40_000;
 const DEEPEST: u32 = 40;
 const MOST_ALTERNATIVES: usize = 6;
+/// The most needs of one bound. Each level of a proof may otherwise multiply them.
+const MOST_NEEDS: usize = 128;
 /// The most facts from branches that are tried on one atom.
 const MOST_FACTS: usize = 4;
 
@@ -26,8 +28,11 @@ pub(super) struct Bound {
 
 impl Bound {
     fn asking(mut self, needs: &[Polynomial], trust: Trust) -> Bound {
-        let new = Vec::from_iter(needs.iter().filter(|need| !self.needs.contains(need)).cloned());
-        self.needs.extend(new);
+        for need in needs {
+            if !self.needs.contains(need) {
+                self.needs.push(need.clone());
+            }
+        }
         Bound { trust: self.trust.max(trust), ..self }
     }
 }
@@ -402,6 +407,7 @@ impl Ranges<'_> {
         };
         let mut all =
             Vec::from_iter(lists.into_iter().flat_map(|list| list.into_iter().enumerate()));
+        all.retain(|(_, bound)| bound.needs.len() <= MOST_NEEDS);
         all.sort_by_key(|(rank, bound)| (bound.trust, *rank));
         let mut best: Vec<Bound> = Vec::new();
         for (_, bound) in all {

@@ -79,7 +79,9 @@ fn is_worth_it(limits: &mut Limits, loops: &[Loop], array: Value) -> Option<()> 
             Some(len) if access.is_fixed() => len.div_ceil(4),
             Some(len) => len / word(instruction),
             // Such a copy is made word by word of the array that it writes, from memory that is safe to read.
-            None if access.operand == 0 && source_is_local(instruction) => size / word(instruction),
+            None if access.operand == 0 => {
+                source_is_local(instruction).then(|| size / word(instruction))?
+            }
             None => all
                 .iter()
                 .any(|other| other.instruction == instruction && other.operand == 0)

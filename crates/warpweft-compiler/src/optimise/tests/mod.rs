@@ -1,0 +1,76 @@
+//! Tests of the optimiser's own passes, on small functions of LLVM IR.
+//!
+//! The function is `@test`. A pointer `%NAME` that is followed by `i32 %NAME.len` is a slice of `u32`, as in a
+//! fast entry.
+
+mod cases;
+mod random;
+
+use warpweft_image::{Access, Piece, record};
+
+use super::fast_entry::Preconditions;
+use super::slices::Slices;
+use super::{PASSES, Passes};
+use crate::llvm::Value;
+use crate::plan::{Kernel, Param};
+use crate::target::{Assumptions, Program};
+
+/// The steps of a fast entry, which are not among [`PASSES`] since they share their preconditions.
+const STEPS: [&str; 2] = ["preconditions", "narrowing"];
+
+fn names() -> impl Iterator<Item = &'static str> {
+    PASSES.iter().map(|(name, _)| *name).chain(STEPS)
+}
+
+/// Runs some of our passes, or of LLVM's, on `@test`, and verifies it after each. Returns its preconditions.
+fn optimise(program: &Program, steps: &[&str]) -> Assumptions {
+    let function = program.module.get("test").expect("the function is `@test`");
+    let kernel = kernel_of(function);
+    let passes = Passes { slices: Slices::of(&kernel, function), ..Passes::new(program, function) };
+    let mut preconditions = Preconditions::new(&kernel, function, false);
+    for &step in steps {
+        let outcome = match step {
+            "preconditions" => preconditions.take_checks(&passes),
+            "narrowing" => preconditions.narrow_indices(&passes),
+            _ if names().any(|name| name == step) => passes.apply(&[step]),
+            _ => passes.run(step),
+        };
+        outcome.unwrap();
+        program.module.verify().unwrap_or_else(|fault| panic!("after {step}: {fault}\n{function}"));
+    }
+    preconditions.finish()
+}
+
+/// The kernel that would have this function as its fast entry.
+fn kernel_of(function: Value) -> Kernel {
+    let mut spec = warpweft_image::Kernel::default();
+    let (mut values, mut params) =
+        (function.params().into_iter().enumerate().peekable(), Vec::new());
+    while let Some((index, value)) = values.next() {
+        let mut param = warpweft_image::Param::default();
+        let size = value.ty().int_bits().map_or(8, |bits| u64::from(bits.div_ceil(8)));
+        (param.name, param.size, param.pieces) =
+            (value.name(), size, vec![Piece::new(0, size, size)]);
+        param.primitive = value.ty().int_bits().map(|bits| format!("i{bits}"));
+        let is_slice = values.next_if(|(_, len)| len.name() == value.name() + ".len").is_some();
+        if is_slice {
+            param.size = 16;
+            param.pieces.push(Piece::new(8, 4, 4));
+        }
+        let access =
+            if function.param_has(index, "readonly") { Access::Read } else { Access::Shared };
+        param.access = value.ty().is_pointer().then_some(access);
+        spec.params.push(param);
+        params.push(Param {
+            unchecked: false,
+            pointers: Vec::new(),
+            pointee_align: 4,
+            element: if is_slice { 4 } else { 0 },
+            view_axes: 0,
+            walk_axes: 0,
+            layout: 0,
+        });
+    }
+    let key = record::key_from_words([0; 2]);
+    Kernel { spec, key, body: String::new(), params, covered_axes: Some(1), is_operator: false }
+}

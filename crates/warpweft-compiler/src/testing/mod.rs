@@ -1,0 +1,39 @@
+//! What the tests of several stages need.
+
+pub(crate) mod interpreter;
+pub(crate) mod random;
+
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::llvm::Session;
+use crate::target::{Program, PtxVersion, Target};
+
+/// A program of this IR, for this architecture.
+pub(crate) fn program(ir: &str, arch: &str) -> Program {
+    static SYSROOT: LazyLock<Vec<u8>> =
+        LazyLock::new(|| Command::new("rustc").arg("--print=sysroot").output().unwrap().stdout);
+    let session = Session::new(str::from_utf8(&SYSROOT).unwrap().trim().as_ref()).unwrap();
+    let target = Target::Gpu(arch.parse().unwrap());
+    let (module, machine) =
+        (session.parse(ir.as_bytes()).unwrap(), target.machine(PtxVersion::default()).unwrap());
+    machine.adopt(&module);
+    Program {
+        target,
+        module,
+        machine,
+        inline_ptx: Default::default(),
+        left_out: Vec::new(),
+        assumptions: Vec::new(),
+        warnings: Vec::new(),
+        merged: Default::default(),
+    }
+}
+
+/// The seeds of a property test: those in `WARPWEFT_FUZZ`, which is `FIRST..END`, or else the first `count`.
+pub(crate) fn seeds(count: u64) -> std::ops::Range<u64> {
+    let Ok(text) = std::env::var("WARPWEFT_FUZZ") else { return 0..count };
+    let ends =
+        text.split_once("..").and_then(|(first, end)| first.parse().ok().zip(end.parse().ok()));
+    ends.map(|(first, end)| first..end).expect("WARPWEFT_FUZZ is FIRST..END")
+}
