@@ -4,6 +4,7 @@
 ;
 ; CHECK: !warpweft.rare
 ; CHECK-NOT: %value = load {{.*}}!warpweft.inside
+; CHECK: store i32 %value
 
 declare void @panic() noreturn
 
@@ -19,13 +20,14 @@ listed:
   %place = getelementptr inbounds i32, ptr %indices, i64 %i
   %word = load i32, ptr %place
   %k = zext i32 %word to i64
-  %is_small = icmp ne i64 %k, %most
+  %is_small = icmp ult i64 %k, %most
   br i1 %is_small, label %latch, label %fail
 latch:
   %is_inside = icmp ult i64 %k, %len
   call void @llvm.assume(i1 %is_inside)
   %from = getelementptr inbounds i32, ptr addrspace(1) %a, i64 %k
   %value = load i32, ptr addrspace(1) %from
+  store i32 %value, ptr %place
   %next = add i64 %i, 1
   %again = icmp ult i64 %next, %n
   br i1 %again, label %loop, label %exit
