@@ -92,7 +92,7 @@ pub fn module(seed: u64) -> String {
     let mut generator =
         Generator { rng, variables: variables.into(), array_len, loops: 0, names: 0 };
     let body = [generator.mutable(), generator.block(1), generator.repetition(2)].concat();
-    let last = generator.rng.bool().then(|| generator.read()).unwrap_or_default();
+    let last = if generator.rng.bool() { generator.read() } else { String::new() };
     format!(
         "pub mod indexing_{seed} {{\nuse crate::support::*;\n\
          #[kernel]\nfn indexing_{seed}(only: u32, n: usize, m: usize, x: {x}, y: {y}, a: &[u32], \

@@ -39,6 +39,7 @@ pub struct At<'a> {
 }
 
 #[kernel]
+#[allow(clippy::too_many_arguments, reason = "each kind of argument has its own preconditions")]
 fn run(
     shape: impl Fn(At) -> u32,
     a: &[u32],
