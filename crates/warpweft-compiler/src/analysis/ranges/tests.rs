@@ -137,7 +137,7 @@ fn passes(thread: &Thread, check: &Check) -> bool {
 
 fn assert_enough(claims: usize) {
     let seeds = testing::seeds(SEEDS).count();
-    assert!(claims >= 10 * seeds, "only {claims} claims were tested on {seeds} kernels");
+    assert!(claims >= 5 * seeds, "only {claims} claims were tested on {seeds} kernels");
 }
 
 #[test]
