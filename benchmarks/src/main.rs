@@ -47,6 +47,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_0.cu", include_str!("rounds/round_0/twins.cu")),
     ("round_1.cu", include_str!("rounds/round_1/twins.cu")),
     ("round_2.cu", include_str!("rounds/round_2/twins.cu")),
+    ("round_3.cu", include_str!("rounds/round_3/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -57,6 +58,8 @@ const SETS: &[Set] = &[
     Set { name: "round_1", cases: rounds::round_1::CASES, twins: "round_1.cu", has_exports: true },
     #[cfg(feature = "rounds")]
     Set { name: "round_2", cases: rounds::round_2::CASES, twins: "round_2.cu", has_exports: true },
+    #[cfg(feature = "rounds")]
+    Set { name: "round_3", cases: rounds::round_3::CASES, twins: "round_3.cu", has_exports: true },
 ];
 
 #[derive(Default)]
@@ -115,8 +118,14 @@ fn main() -> Result<()> {
     for (set, twins) in sets.into_iter().zip(twins) {
         let exports = exports.as_ref().filter(|_| set.has_exports);
         for (name, case) in options.cases(set) {
-            let export = exports.map(|module| module.function(name)).transpose()?;
-            let rivals = Rivals { twin: Some(twins.function(name)?), export };
+            let symbols = [name.to_owned(), format!("{name}$covered")];
+            let entries = exports
+                .iter()
+                .flat_map(|module| symbols.iter().map(|symbol| module.function(symbol)));
+            let rivals = Rivals {
+                twin: Some(twins.function(name)?),
+                exports: entries.collect::<Result<_, _>>()?,
+            };
             let mut setup = Setup { rivals, twins: Some(twins.clone()), ..Setup::new(&device)? };
             let row = case(&mut setup).and_then(|outcome| table.add(name, &outcome));
             row.unwrap_or_else(|error| table.add_failure(name, &error));

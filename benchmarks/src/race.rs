@@ -19,8 +19,8 @@ pub type Case = fn(&mut Setup) -> Result<Outcome>;
 pub struct Rivals {
     /// nvcc's build of the same algorithm.
     pub twin: Option<Function>,
-    /// The Rust kernel's exported entry.
-    pub export: Option<Function>,
+    /// The Rust kernel's exported entry, and then its fast one, which the export's header would choose.
+    pub exports: Vec<Function>,
 }
 
 /// What a race asks of a case.
@@ -95,14 +95,14 @@ impl Setup {
                 output.restore(stream, &**saved.next().expect("the outputs are the same each time"))
             }))
         };
-        let (launcher, Rivals { twin, export }) = (Launcher { stream, grid }, &self.rivals);
-        let launch = |side: usize| match (side, twin, export) {
-            (1, Some(twin), _) => step(Step::Twin(launcher, twin.call())),
-            (2, _, Some(export)) => step(Step::Export(launcher, export.call())),
+        let (launcher, Rivals { twin, exports }) = (Launcher { stream, grid }, &self.rivals);
+        let launch = |side: usize| match (side, twin) {
+            (1, Some(twin)) => step(Step::Twin(launcher, twin.call())),
+            (2.., _) => step(Step::Export(launcher, exports[side - 2].call())),
             _ => step(Step::Rust(launcher)),
         };
 
-        let sides = 1 + twin.iter().chain(export).count();
+        let sides = 1 + twin.iter().chain(exports).count();
         let result = |side| restore().and_then(|()| launch(side)).and_then(|()| copy_outputs());
         let results = (0..sides).map(result).collect::<warpweft::Result<_>>()?;
         let times = match twin {

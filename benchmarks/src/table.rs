@@ -17,23 +17,28 @@ pub struct Table {
 struct Row {
     name: &'static str,
     speed: f64,
-    exported: Option<f64>,
+    /// Those of its export, when that is launched by name and through the header.
+    exported: [Option<f64>; 2],
 }
 
 impl Table {
     pub fn start(limits: Limits) -> Table {
-        println!("| Kernel | Rust (ms) | nvcc (ms) | Speed | Exported | Rust reaches | Results |");
-        println!("|---|--:|--:|--:|--:|--:|---|");
+        println!(
+            "| Kernel | Rust (ms) | nvcc (ms) | Speed | Export by name | Export by header | Rust reaches | Results |"
+        );
+        println!("|---|--:|--:|--:|--:|--:|--:|---|");
         Table { limits, rows: Vec::new(), set_start: 0, all_agree: true }
     }
 
     pub fn add(&mut self, name: &'static str, outcome: &Outcome) -> Result<()> {
         let [rust, twin] = [0, 1].map(|side| outcome.times[side].as_secs_f64() * 1e3);
-        let (row, agreement) =
-            (Row { name, speed: twin / rust, exported: outcome.speed(2) }, outcome.agreement()?);
+        let (row, agreement) = (
+            Row { name, speed: twin / rust, exported: [2, 3].map(|side| outcome.speed(side)) },
+            outcome.agreement()?,
+        );
         let reached = outcome.work.map(|work| self.limits.reached(work, outcome.times[0]));
         let (speed, exported, reached) =
-            (row.speed, cell(row.exported), reached.unwrap_or_default());
+            (row.speed, row.exported.map(cell).join(" | "), reached.unwrap_or_default());
         println!(
             "| `{name}` | {rust:.3} | {twin:.3} | {speed:.2} | {exported} | {reached} | {agreement} |"
         );
@@ -44,7 +49,7 @@ impl Table {
 
     /// Adds a kernel that could not be timed. The rest still run, and then the program fails.
     pub fn add_failure(&mut self, name: &str, error: &anyhow::Error) {
-        println!("| `{name}` | | | | | | **failed**: {error:#} |");
+        println!("| `{name}` | | | | | | | **failed**: {error:#} |");
         self.all_agree = false;
     }
 
@@ -65,7 +70,8 @@ impl Table {
 
 fn print_means(name: &str, rows: &[Row]) {
     let speed = cell(geometric_mean(rows.iter().map(|row| row.speed)));
-    let exported = cell(geometric_mean(rows.iter().filter_map(|row| row.exported)));
+    let mean = |way: usize| cell(geometric_mean(rows.iter().filter_map(|row| row.exported[way])));
+    let exported = [0, 1].map(mean).join(" | ");
     println!("| Geometric mean of {name} | | | **{speed}** | {exported} | | |");
 }
 

@@ -18,7 +18,7 @@ pub(crate) struct Plan {
     pub(crate) variables: Vec<Variable>,
     /// The functions that other device code may call.
     pub(crate) functions: Vec<Function>,
-    /// Whether each fast entry ends up inside the general one, as an export's does.
+    /// Whether each fast entry takes the general one's parameters, and may be copied into it, as in an export.
     pub(crate) joins_entries: bool,
 }
 
@@ -66,14 +66,18 @@ impl Plan {
     /// Follows each kernel with its entry for covering launches, unless no launch can cover all its
     /// outputs.
     pub(crate) fn add_covered_entries(&mut self) {
+        let kernels = std::mem::take(&mut self.kernels);
         let with_entry = |kernel: Kernel| {
             let covered_axes = kernel.common_axes();
             let mut covered = Kernel { covered_axes, ..kernel.clone() };
             covered.spec.symbol += "$covered";
             let is_possible = covered_axes.is_some() && narrow_sizes(&mut covered).is_some();
+            if self.joins_entries {
+                covered.spec.params.clone_from(&kernel.spec.params);
+            }
             std::iter::once(kernel).chain(is_possible.then_some(covered))
         };
-        self.kernels = std::mem::take(&mut self.kernels).into_iter().flat_map(with_entry).collect();
+        self.kernels = kernels.into_iter().flat_map(with_entry).collect();
     }
 
     /// Whether there is no Rust code.

@@ -1,8 +1,10 @@
-//! The C header of an export: each kernel's symbol and parameters, for `cuLaunchKernel`.
+//! The C header of an export: each kernel's symbol and parameters, and a function that launches it.
 
 use std::collections::BTreeSet;
 
 use warpweft_image::{Access, Kernel, Manifest, Owner, Param, Piece, Variable};
+
+use super::launch;
 
 /// Words that are names in Rust, and not in C or C++ with the headers that this one includes.
 const RESERVED: &str = "NULL alignas alignof and and_eq asm assert auto bitand bitor bool break case \
@@ -24,6 +26,7 @@ pub(super) fn render(name: &str, manifest: &Manifest) -> String {
          #ifndef {guard}\n#define {guard}\n\n\
          #include <stdalign.h>\n#include <stdbool.h>\n#include <stdint.h>\n"
     );
+    text += launch::ARITHMETIC;
     let mut names = Names::default();
     for kernel in &manifest.kernels {
         text += &declare_kernel(&names.fresh(&format!("{prefix}_{}", kernel.symbol)), kernel);
@@ -67,7 +70,7 @@ fn declare_kernel(name: &str, kernel: &Kernel) -> String {
     );
     let addresses = fields.iter().enumerate();
     text.extend(addresses.map(|(i, (_, field))| format!("    args[{i}] = &params->{field};\n")));
-    text + "}\n"
+    text + "}\n" + &launch::declare(name, kernel, &fields)
 }
 
 /// A comment on an output of several sizes: what they are, and what a grid needs to cover it.

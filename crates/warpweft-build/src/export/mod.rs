@@ -1,6 +1,7 @@
 //! Exports: a crate's kernels as files, for programs that have no Warpweft.
 
 mod header;
+mod launch;
 
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, stderr};

@@ -9,6 +9,7 @@ mod halves;
 pub(crate) mod heap;
 mod implicit;
 mod named_barriers;
+mod narrow_extremes;
 mod needs;
 mod panic_sites;
 mod parting_branches;
@@ -60,6 +61,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
         function.set_linkage(Linkage::INTERNAL);
     }
     program.run(STAGE, "globaldce")?;
+    narrow_extremes::widen(module);
     atomics::rewrite(program)?;
     if program.target != Target::Replay {
         signs::rewrite(module);

@@ -9,6 +9,7 @@ pub(crate) struct Opcode(pub(super) u32);
 impl Opcode {
     pub(crate) const RET: Self = Self(1);
     pub(crate) const BRANCH: Self = Self(2);
+    pub(crate) const SWITCH: Self = Self(3);
     pub(crate) const INVOKE: Self = Self(5);
     pub(crate) const ADD: Self = Self(8);
     pub(crate) const FADD: Self = Self(9);

@@ -3,11 +3,14 @@
 //! A branch to a panic keeps ptxas from overlapping the loads on its two sides. Here a failed check only skips the
 //! rest of its iteration, and sets a flag. If the loop ends with the flag set, it runs again from its start, as it
 //! was written, and panics where it would have. Nothing could see the first run.
+//!
+//! Checks that every iteration meets, between loads from slices, are left to be [merged](super::merge_checks), which costs less.
 
 use std::collections::HashMap;
 
 use super::copies::forget_scopes;
 use super::growth::Growth;
+use super::slices::Slices;
 use super::speculate::{Speculation, is_pure};
 use super::unroll::sources;
 use super::{Passes, TIDY, repeat};
@@ -30,18 +33,22 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
         .iter()
         .filter(|of| of.is_innermost)
         .filter_map(|of| Induction::new(passes.module(), of));
-    match inductions.filter_map(|induction| defer(&induction)).count() {
+    match inductions.filter_map(|induction| defer(&induction, &passes.slices)).count() {
         0 => Ok(()),
         _ => passes.run(&format!("adce,{TIDY}")),
     }
 }
 
-fn defer(induction: &Induction) -> Option<()> {
+fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
     let Induction { of, preheader, latch, .. } = *induction;
     let checks = Vec::from_iter(of.blocks.iter().filter_map(|&block| Check::ending(block)));
     let is_fit = of.instructions().count() <= LARGEST
         && checks.iter().all(|check| !check.branch.has_metadata(RARE) && is_on_data(of, check));
-    (!checks.is_empty() && is_fit && repeat::is_possible(induction)).then_some(())?;
+    let is_skipped = |check: &Check| !of.dominates(check.branch.block(), latch);
+    let mut loads = of.instructions().filter(|load| load.is(Opcode::LOAD));
+    let can_merge = !checks.iter().any(is_skipped)
+        && loads.all(|load| slices.holding(induction.module, load.operand(0)).is_some());
+    (!checks.is_empty() && !can_merge && is_fit && repeat::is_possible(induction)).then_some(())?;
     let ((phis, starts, nexts), test) = (induction.carried()?, induction.test()?);
     let (condition, targets) =
         latch.terminator().as_branch().filter(|(condition, _)| *condition == test.condition.0)?;

@@ -1,7 +1,7 @@
 //! Moves a block's loads above its stores to other buffers, and above its divisions and roots.
 //!
 //! ptxas does not know that a kernel's outputs are apart, and it makes a branch of a division or a root.
-//! It moves no load past either, so a thread would wait for each load in turn.
+//! It moves no load past either, so a thread would wait for each load in turn. Nor does it move one past a branch.
 
 use std::collections::HashMap;
 
@@ -9,6 +9,7 @@ use super::Passes;
 use super::speculate::Speculation;
 use super::unroll::is_plain_global;
 use crate::Error;
+use crate::analysis::addresses::Offset;
 use crate::llvm::{Block, Builder, Module, Opcode, Value};
 
 /// The most bytes that are loaded early at one place, which bounds the registers that they take.
@@ -21,8 +22,59 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
         let (base, _) = module.split_address(access.operand(access.address_operand()?));
         params.iter().position(|&param| param == base).filter(|_| is_plain_global(access))
     };
+    entry.blocks().into_iter().for_each(|block| _ = load_before_branch(module, block));
     entry.blocks().into_iter().for_each(|block| rewrite_block(module, block, &buffer));
     Ok(())
+}
+
+/// Moves above a branch the loads from read-only slices that both its sides start with.
+fn load_before_branch(module: &Module, block: Block) -> Option<()> {
+    let (_, arms) = block.terminator().as_branch()?;
+    (arms[0] != arms[1] && arms.iter().all(|arm| arm.predecessors() == [block])).then_some(())?;
+    let is_in_arm = |value: Value| value.is_instruction() && arms.contains(&value.block());
+    let [first, second] = arms.map(|arm| {
+        let goes_on = |step: &Value| {
+            step.callee()
+                .is_none_or(|callee| callee.is_function() && callee.is_marked("willreturn"))
+        };
+        let certain = arm.instructions().into_iter().take_while(goes_on);
+        Vec::from_iter(
+            certain.filter(|load| load.is(Opcode::LOAD) && load.has_metadata("invariant.load")),
+        )
+    });
+    let (builder, mut second) = (Builder::before(block.terminator()), second);
+    let mut early = Speculation {
+        builder: &builder,
+        known: HashMap::new(),
+        is_ready: &|value| !is_in_arm(value),
+        load: &|_, _| None,
+    };
+    for load in first {
+        let is_twin = |other: &Value| {
+            let is_number = |value: &Value| value.ty().int_bits().or(value.ty().float_bits());
+            is_number(&load).is_some_and(|bits| is_number(other) == Some(bits))
+                && is_same_place(module, load.operand(0), other.operand(0))
+        };
+        let Some(place) = second.iter().position(is_twin) else { continue };
+        let Some(address) = early.of(load.operand(0)) else { continue };
+        let (other, moved) = (second.remove(place), builder.load(load.ty(), address));
+        moved.set_alignment(load.alignment().min(other.alignment()));
+        moved.mark_invariant();
+        other.replace(builder.cast(Opcode::BIT_CAST, moved, other.ty()));
+        load.replace(moved);
+    }
+    Some(())
+}
+
+/// Whether two addresses are the same steps from one base.
+fn is_same_place(module: &Module, first: Value, second: Value) -> bool {
+    let step = |gep: Value| {
+        let offset = Offset::of(module, Some(gep).filter(|gep| gep.is(Opcode::GEP))?)?;
+        Some((offset.constant, offset.indices))
+    };
+    first == second
+        || step(first).is_some_and(|own| step(second) == Some(own))
+            && is_same_place(module, first.operand(0), second.operand(0))
 }
 
 /// `buffer` gives the parameter that a plain access goes through.

@@ -18,7 +18,9 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     while {
         let all = loops::find(passes.function);
         all.iter().any(|of| {
-            join_latches(of).is_some() || all.iter().any(|inner| join_headers(of, inner).is_some())
+            join_first_search(of).is_some()
+                || join_latches(of).is_some()
+                || all.iter().any(|inner| join_headers(of, inner).is_some())
         })
     } {}
     Ok(())
@@ -89,12 +91,72 @@ fn join_headers(outer: &Loop, inner: &Loop) -> Option<()> {
     Some(())
 }
 
+/// The flag that marks a loop's first turn, if the header only tests that. With it come what it is in later turns,
+/// and where those start.
+fn later_turns(of: &Loop) -> Option<(Value, Value, Block)> {
+    let (flag, [if_true, if_false]) = of.header.terminator().as_branch()?;
+    let phis = of.header.phis();
+    (phis.contains(&flag) && of.header.instructions().len() == phis.len() + 1).then_some(())?;
+    let later = next(of, flag)?;
+    Some((flag, later, if later.as_int()? == 0 { if_false } else { if_true }))
+}
+
+/// The search of a `step_by` tries its first element apart, and then joins the later turns. This has it go back
+/// to the header instead, and then does the same for the search's own loop.
+fn join_first_search(of: &Loop) -> Option<()> {
+    let (header, (flag, later, mut search)) = (of.header, later_turns(of)?);
+    let mut before = header;
+    while search.predecessors() == [before] && search.instructions().len() == 1 {
+        (before, search) =
+            (search, *search.successors().first().filter(|_| search.successors().len() == 1)?);
+    }
+    let (outer_phis, phis) = (header.phis(), search.phis());
+    let is_later = |block: Block| of.dominates(search, block);
+    let first = header
+        .successors()
+        .into_iter()
+        .find(|&next| !of.dominates(next, before) && next != search)?;
+    let is_first =
+        |user: &Value| first.predecessors() == [header] && of.dominates(first, user.block());
+    let start = |&phi: &Value| {
+        let start = phi
+            .incoming_from(before)
+            .filter(|start| outer_phis.contains(start) && *start != flag)?;
+        let mut others = start.users().into_iter().filter(|&user| user != phi);
+        others.all(|user| is_first(&user)).then_some(start)
+    };
+    let starts = phis.iter().map(start).collect::<Option<Vec<_>>>()?;
+    let is_distinct = |(place, start): (usize, &Value)| !starts[..place].contains(start);
+    let mut ways_in = phis.first()?.incoming();
+    ways_in.retain(|&(_, from)| from != before);
+    let is_searching = |&(_, from): &(Value, Block)| is_later(from) || of.dominates(first, from);
+    (of.contains(search) && search != header && !ways_in.is_empty()).then_some(())?;
+    (flag.users().len() == 1
+        && starts.iter().enumerate().all(is_distinct)
+        && ways_in.iter().all(is_searching))
+    .then_some(())?;
+    for &(_, from) in &ways_in {
+        for &phi in &outer_phis {
+            let own = starts.iter().position(|&start| start == phi);
+            let own = own.and_then(|place| phis[place].incoming_from(from));
+            phi.add_incoming(if phi == flag { later } else { own.unwrap_or(phi) }, from);
+        }
+    }
+    for (_, from) in ways_in {
+        from.terminator().remove_metadata("llvm.loop");
+        from.terminator().retarget(search, header);
+    }
+    phis.into_iter().zip(starts).for_each(|(phi, start)| phi.replace(start));
+    Some(())
+}
+
 /// Gives a loop one latch if something advances alike on all its ways round, or LLVM would make two loops of it.
 fn join_latches(of: &Loop) -> Option<()> {
     let phis = of.header.phis();
     let advances =
         |&phi: &Value| next(of, phi).is_some_and(|next| next != phi && next.is_instruction());
-    (of.latches.len() > 1 && phis.iter().any(advances)).then_some(())?;
+    let is_one_loop = phis.iter().any(advances) || later_turns(of).is_some();
+    (of.latches.len() > 1 && is_one_loop).then_some(())?;
     let latch = of.header.insert_before();
     let builder = Builder::at_end(latch);
     for old in phis {

@@ -17,6 +17,7 @@ mod growth;
 pub(crate) mod hints;
 mod local_arrays;
 mod merge_checks;
+mod payloads;
 mod pointers;
 mod quiet_nans;
 mod repeat;
@@ -27,11 +28,13 @@ mod streams;
 pub(crate) mod strides;
 #[cfg(test)]
 mod tests;
+mod three_ways;
 mod trigonometry;
 mod unroll;
 mod version_loops;
 mod whole_loops;
 mod widen;
+mod zero_cases;
 
 use self::fast_entry::Preconditions;
 pub(crate) use self::fast_entry::assume_general_entry;
@@ -45,13 +48,13 @@ use crate::{Error, spaces};
 const STAGE: &str = "optimise";
 
 /// Turns an iterator's `Option`s and flags into branches, and leaves loops as they are.
+///
+/// These passes are not told that the target is a GPU, where LLVM threads no jumps. Without that, an `Option` is
+/// built in one block and tested again in the next.
 const THREAD: &str = "sroa,early-cse<memssa>,jump-threading,correlated-propagation,simplifycfg,\
     instcombine<no-verify-fixpoint>,simplifycfg";
 
 /// The half of `-O3` that inlines and simplifies. It leaves loops in the shape that they were written.
-///
-/// It is not told that the target is a GPU, where LLVM threads no jumps. Rust needs that: without it,
-/// an iterator's `Option` is built in one block and tested again in the next.
 const SIMPLIFY: &str = "thinlto-pre-link<O3>";
 
 /// Gives each loop a preheader and one latch, and each value that leaves it a phi.
@@ -90,7 +93,7 @@ fn optimise_rust(plan: &Plan, program: &mut Program) -> Result<(), Error> {
     let hints = hints::Hints::place(plan, program)?;
     untangle_iterators(program)?;
     hints.restore(&program.module);
-    program.module.run_neutrally(SIMPLIFY).map_err(|cause| Error::internal(STAGE, cause))?;
+    program.run(STAGE, SIMPLIFY)?;
     hints.settle(&program.module);
     program.leave_out(STAGE, fast_entry::not_worthwhile(plan))?;
     let mut fast_entries = fast_entry::specialise(plan, program)?;
@@ -108,7 +111,14 @@ fn optimise_rust(plan: &Plan, program: &mut Program) -> Result<(), Error> {
             passes.run(AFTER_CHECKS)?;
             passes.apply(&["counters"])?;
         }
+        let rolled = loops::find(function).len();
         passes.apply(&["whole_loops", "local_arrays", "quiet_nans"])?;
+        // The indices of a loop that is gone are simpler.
+        if let Some(preconditions) = &mut preconditions
+            && loops::find(function).len() != rolled
+        {
+            preconditions.take_checks(&passes)?;
+        }
         passes.slices.mark_loads(&program.module, function);
         passes.apply(&["version_loops"])?;
         preconditions.map(|preconditions| preconditions.narrow_indices(&passes)).transpose()?;
@@ -146,11 +156,20 @@ fn untangle_iterators(program: &Program) -> Result<(), Error> {
     run(&format!("cgscc(inline,function-attrs,function({THREAD})),globaldce"))?;
     for function in program.module.definitions().filter(|function| !is_cold(*function)) {
         let passes = Passes { is_neutral: true, ..Passes::new(program, function) };
+        passes.apply(&["three_ways"])?;
         if !loops::find(function).is_empty() {
             passes.run(THREAD)?;
-            passes.apply(&["filters", "pointers", "first_turns"])?;
+            passes.apply(&[
+                "three_ways",
+                "payloads",
+                "filters",
+                "pointers",
+                "zero_cases",
+                "counters",
+                "first_turns",
+            ])?;
             passes.run(&format!("loop(loop-rotate),{THREAD}"))?;
-            passes.apply(&["counters"])?;
+            passes.apply(&["zero_cases", "counters"])?;
         }
     }
     counters::show_divisions(&program.module);
@@ -158,9 +177,12 @@ fn untangle_iterators(program: &Program) -> Result<(), Error> {
 }
 
 /// Our own passes over one function, by name.
-const PASSES: [(&str, Pass); 16] = [
+const PASSES: [(&str, Pass); 19] = [
+    ("three_ways", three_ways::rewrite),
+    ("payloads", payloads::rewrite),
     ("filters", filters::rewrite),
     ("pointers", pointers::rewrite),
+    ("zero_cases", zero_cases::rewrite),
     ("first_turns", first_turns::rewrite),
     ("counters", counters::rewrite),
     ("local_arrays", local_arrays::rewrite),
@@ -223,7 +245,7 @@ struct Passes<'a> {
     function: Value,
     /// The read-only slices of the kernel whose entry it is.
     slices: Slices,
-    /// Whether LLVM is not told that the target is a GPU, as for [`SIMPLIFY`].
+    /// Whether LLVM is not told that the target is a GPU, as for [`THREAD`].
     is_neutral: bool,
 }
 
@@ -266,7 +288,9 @@ impl<'a> Passes<'a> {
             return Ok(Vec::new());
         }
         self.run(LOOP_FORM)?;
-        Ok(loops::find(self.function))
+        let all = loops::find(self.function);
+        all.iter().for_each(counters::add_negated_steps);
+        Ok(all)
     }
 
     /// Runs [`TIDY`] if anything changed.

@@ -5,13 +5,15 @@
 //! indices, and such pointers are compared and subtracted by their indices. Only steps that stay in bounds are
 //! followed, so no index wraps.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Passes;
 use crate::Error;
 use crate::analysis::addresses::{Offset, origins};
+use crate::analysis::interval::Interval;
 use crate::analysis::loops::reverse_postorder;
 use crate::analysis::polynomial::greatest_divisor;
+use crate::analysis::values::Values;
 use crate::graph::closure;
 use crate::llvm::{Builder, Module, Opcode, Value};
 
@@ -30,8 +32,11 @@ pub(super) fn rewrite_where(
     if choices.is_empty() || blocks.len() != passes.function.blocks().len() {
         return Ok(());
     }
-    let mut indices =
-        Indices { module, bases: HashMap::new(), units: HashMap::new(), made: HashMap::new() };
+    let is_short = |step: &&Value| !step.is_in_bounds() && is_short_and_read(module, **step);
+    let steps = instructions.iter().filter(|step| step.is(Opcode::GEP));
+    let short_steps = steps.filter(is_short).copied().collect();
+    let (bases, units, made) = Default::default();
+    let mut indices = Indices { module, bases, units, made, short_steps };
     indices.find_bases(&choices);
     let choices = Vec::from_iter(choices.into_iter().filter(|&choice| {
         indices.base(choice).is_some_and(|base| base != choice && is_wanted(base))
@@ -74,12 +79,30 @@ pub(super) fn rewrite_where(
             (indices.of(choice), Builder::before(place.expect("a block has a terminator")));
         let base = indices.base(choice).expect("it was chosen for its base");
         let address = builder.step(base, indices.unit(choice) as u64, index);
-        address.is_instruction().then(|| address.mark_in_bounds());
+        // Only a step that stays in bounds shows that the base is within them.
+        let is_inside = !indices.short_steps.iter().any(|&step| indices.base(step) == Some(base));
+        (address.is_instruction() && is_inside).then(|| address.mark_in_bounds());
         replacements.push((choice, builder.cast_pointer(address, choice.ty())));
     }
     replacements.iter().for_each(|&(old, new)| old.replace_uses(new));
     replacements.iter().for_each(|(old, _)| old.erase());
     passes.tidy(replacements.len())
+}
+
+/// Whether a step goes from a choice to an address that is read at once, and is too short to wrap on the way.
+fn is_short_and_read(module: &Module, step: Value) -> bool {
+    let rest = std::iter::successors(step.next(), |next| next.next());
+    let mut certain = rest.take_while(|next| {
+        next.callee().is_none_or(|callee| callee.is_function() && callee.is_marked("willreturn"))
+    });
+    let is_short = |&(scale, index): &(i64, Value)| {
+        let bytes = Values::default().of(index, true) * Interval::only(scale.into());
+        Interval::of_type(48, true).contains(bytes)
+    };
+    is_choice(step.operand(0))
+        && certain.any(|load| load.is(Opcode::LOAD) && load.operand(0) == step)
+        && Offset::of(module, step)
+            .is_some_and(|offset| offset.constant == 0 && offset.indices.iter().all(is_short))
 }
 
 fn is_choice(value: Value) -> bool {
@@ -115,6 +138,8 @@ struct Indices<'a> {
     /// The bytes that an index from each base counts in.
     units: HashMap<Value, i64>,
     made: HashMap<Value, Value>,
+    /// The steps that LLVM has lost sight of staying in bounds, as when it adds two up.
+    short_steps: HashSet<Value>,
 }
 
 impl Indices<'_> {
@@ -122,7 +147,9 @@ impl Indices<'_> {
     fn step(&self, pointer: Value) -> Option<Offset> {
         match pointer.opcode()? {
             Opcode::ADDRESS_SPACE_CAST => Some(Offset::default()),
-            Opcode::GEP if pointer.is_in_bounds() => Offset::of(self.module, pointer),
+            Opcode::GEP if pointer.is_in_bounds() || self.short_steps.contains(&pointer) => {
+                Offset::of(self.module, pointer)
+            }
             _ => None,
         }
     }

@@ -20,7 +20,9 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
 }
 
 fn split(module: &Module, copy: Value) -> Option<()> {
-    copy.callee_name().filter(|name| name.starts_with("llvm.memcpy.p"))?;
+    let is_copy =
+        |name: &String| name.starts_with("llvm.memcpy.p") || name.starts_with("llvm.memmove.p");
+    copy.callee_name().filter(is_copy)?;
     let [to, from, len, is_volatile] = copy.arguments()[..] else { return None };
     let align = |index| copy.attribute_value(Place::Param(index), "align").unwrap_or(1);
     let (len, word) = (len.as_int()? as u64, align(0).min(align(1)).min(8));
@@ -29,7 +31,10 @@ fn split(module: &Module, copy: Value) -> Option<()> {
         let base = module.split_address(address).0;
         [Opcode::ALLOCA, Opcode::SELECT, Opcode::PHI].into_iter().any(|opcode| base.is(opcode))
     };
-    let most = MOST_WORDS[usize::from(!may_be_local(to) && !may_be_local(from) && word >= 4)];
+    // LLVM cannot split a move within one array.
+    let is_within = module.split_address(to).0 == module.split_address(from).0;
+    let most =
+        MOST_WORDS[usize::from(is_within || !may_be_local(to) && !may_be_local(from) && word >= 4)];
     (len / word <= most && is_volatile.as_int() == Some(0)).then_some(())?;
     let (builder, ty) = (Builder::before(copy), copy.ty().context().int(8 * word as u32));
     let offsets = (0..len).step_by(word as usize);

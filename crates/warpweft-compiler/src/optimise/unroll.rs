@@ -20,14 +20,16 @@ use crate::graph::closure;
 use crate::llvm::{AddressSpace, Builder, Copies, Module, Opcode, Value};
 
 /// The most instructions in an unrolled body, and the most iterations.
-const BUDGET: usize = 192;
+const BUDGET: usize = 256;
 const MOST: u64 = 8;
 /// The most for a loop within another, which is more often short.
 const MOST_NESTED: u64 = 4;
 const MOST_REPEATS: u64 = 4;
+/// The most instructions in a body that is worth running twice for nothing.
+const LARGEST_REPEATED: usize = 40;
 
 /// The most bytes of loaded values in flight, which bounds the registers that they take.
-const IN_FLIGHT: u64 = 64;
+const IN_FLIGHT: u64 = 128;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let loops = passes.loops()?;
@@ -105,7 +107,7 @@ fn unroll(module: &Module, of: &Loop, most: u64) -> Option<()> {
     forget_scopes(of);
     // Threads whose counts differ would each leave at another tier, and their warp would run them all.
     if repeat::is_ragged(test.counter.start, test.bound) {
-        return repeat::is_possible(&induction)
+        return (size <= LARGEST_REPEATED && repeat::is_possible(&induction))
             .then(|| repeat::rewrite(&induction, count.min(MOST_REPEATS)))?;
     }
     let streams = if leaves_early { Vec::new() } else { streams::find(&induction, count) };
@@ -149,20 +151,31 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     let jump =
         |access| Some((access, Growth::of_access(induction, access)?.at_run_time(&builder)?));
     let jumps = Vec::from_iter(always.filter_map(jump));
-    builder.jump(header);
+    // Where the latch only counts, one test shows both that the loop goes on and that a whole turn remains.
+    let tests_once = repeat && only_counts(induction, test);
+    let may_run = |builder: &Builder, from: Value| {
+        builder.and_then(are_aligned, test.goes_on(builder, from, count - 1))
+    };
+    let place = phis.iter().position(|&phi| phi == test.counter.phi)?;
+    match tests_once {
+        true => builder.branch(may_run(&builder, starts[place]), header, preheader),
+        false => builder.jump(header),
+    }
     let builder = Builder::at_end(header);
     let carried: Vec<_> = phis.iter().map(|phi| builder.phi(phi.ty())).collect();
     let left: Vec<_> =
         phis.iter().map(|phi| Builder::before(preheader.terminator()).phi(phi.ty())).collect();
     for (((phi, new), left), start) in phis.iter().zip(&carried).zip(&left).zip(starts) {
         new.add_incoming(start, front);
-        left.add_incoming(*new, header);
+        if tests_once {
+            left.add_incoming(start, front)
+        } else {
+            left.add_incoming(*new, header)
+        }
         phi.set_operand(phi.incoming().iter().position(|&(_, from)| from == preheader)?, *left);
     }
     let known: HashMap<_, _> =
         phis.iter().copied().zip(carried.iter().copied().map(Some)).collect();
-    let may_run =
-        builder.and_then(are_aligned, test.goes_on(&builder, known[&test.counter.phi]?, count - 1));
     let mut early = Speculation {
         builder: &builder,
         known,
@@ -201,7 +214,10 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
             );
         }
         match last {
-            None => builder.branch(may_run, body.block(of.header), preheader),
+            None if tests_once => builder.jump(body.block(of.header)),
+            None => {
+                builder.branch(may_run(&builder, carried[place]), body.block(of.header), preheader)
+            }
             Some((branch, own_header)) => branch.retarget(own_header, body.block(of.header)),
         }
         values = nexts.iter().map(|&next| body.of(next)).collect();
@@ -210,11 +226,29 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     }
     load_together(induction, test, &bodies);
     let (branch, own_header) = last?;
-    let (next, next_phis) = if repeat { (header, carried) } else { (preheader, left) };
+    let (next, next_phis) =
+        if repeat && !tests_once { (header, &carried) } else { (preheader, &left) };
     branch.retarget(own_header, next);
     branch.set_loop_property("llvm.loop.unroll.disable", None);
-    next_phis.iter().zip(values).for_each(|(phi, value)| phi.add_incoming(value, branch.block()));
+    next_phis.iter().zip(&values).for_each(|(phi, &value)| phi.add_incoming(value, branch.block()));
+    if tests_once {
+        let (rest, counter) = (branch.block(), bodies.last()?.of(test.counter.phi));
+        let turn = rest.split_front();
+        let builder = Builder::at_end(turn);
+        builder.branch(test.goes_on(&builder, counter, count), header, rest);
+        turn.terminator().set_loop_property("llvm.loop.unroll.disable", None);
+        carried.iter().zip(&values).for_each(|(phi, &value)| phi.add_incoming(value, turn));
+    }
     Some(())
+}
+
+/// Whether the latch tests nothing but the counter.
+fn only_counts(induction: &Induction, test: Test) -> bool {
+    induction
+        .latch
+        .terminator()
+        .as_branch()
+        .is_some_and(|(condition, _)| condition == test.condition.0)
 }
 
 /// Moves the loads that start each copy of a body to the first, since ptxas moves none past a branch.
@@ -222,9 +256,11 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
 fn load_together(induction: &Induction, test: Test, bodies: &[Copies]) {
     let of = induction.of;
     let has_checks = of.blocks.iter().any(|&block| Check::ending(block).is_some());
-    let only_counts =
-        induction.latch.terminator().as_branch().is_some_and(|it| it.0 == test.condition.0);
-    if of.blocks.len() == 1 || has_checks || !only_counts || !repeat::is_possible(induction) {
+    if of.blocks.len() == 1
+        || has_checks
+        || !only_counts(induction, test)
+        || !repeat::is_possible(induction)
+    {
         return;
     }
     let first = bodies[0].block(of.header);

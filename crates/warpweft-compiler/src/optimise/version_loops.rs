@@ -41,9 +41,8 @@ fn version(passes: &Passes, of: &Loop) -> Option<()> {
     let is_worth_it = |check: &&Check| {
         !of.is_invariant(check.condition) || of.dominates(check.branch.block(), *latch)
     };
-    let passes_always = |check: &&Check| {
-        ranges.require(check.condition, check.passes, check.branch.block(), usize::MAX)
-    };
+    let passes_always =
+        |check: &&Check| ranges.require(check.condition, check.passes, check.branch.block());
     let proven = Vec::from_iter(checks.iter().filter(is_worth_it).filter(passes_always));
     (!proven.is_empty()).then_some(())?;
     // Loads that stay behind a check can pass it once they are known to be inside their slices. An assumption
@@ -58,7 +57,7 @@ fn version(passes: &Passes, of: &Loop) -> Option<()> {
             let len = slice.len(&Builder::before(preheader.terminator()));
             Builder::before(load).compare(Predicate::BELOW, index, len)
         });
-        test.is_some_and(|test| ranges.require(test, true, load.block(), usize::MAX))
+        test.is_some_and(|test| ranges.require(test, true, load.block()))
     };
     let inside = Vec::from_iter(Vec::from_iter(loads).into_iter().filter(is_inside));
 

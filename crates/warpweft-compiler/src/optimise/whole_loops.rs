@@ -15,7 +15,9 @@ use crate::llvm::{Opcode, Value};
 /// The most instructions that a loop may become, and one that may end before its count.
 const BUDGET: u64 = 1024;
 const BUDGET_WITH_EXITS: u64 = 128;
-/// The same for the sake of an array, or of a hint. No more is unrolled in a function that has this many.
+/// Beside a body of more instructions than this, the counting costs nothing.
+const LARGEST_BODY: u64 = 64;
+/// The budget for the sake of an array, or of a hint. No more is unrolled in a function that has this many.
 const GENEROUS: u64 = 20_000;
 /// The most iterations for a loop that loads from a buffer and stores.
 const LONGEST_COPY: u64 = 8;
@@ -76,12 +78,14 @@ fn is_worth_it(of: &Loop) -> impl Fn(Unrolled) -> bool {
     // The addresses of a long copy would all be computed ahead, and held in registers.
     let is_copy = has(|load| load.is(Opcode::LOAD) && is_plain_global(load))
         && has(|store| store.is(Opcode::STORE));
+    let is_innermost = of.is_innermost;
     move |unrolled| {
         let budget = if unrolled.may_end_early { BUDGET_WITH_EXITS } else { BUDGET };
         unrolled.trips == 1
             || unrolled.size <= budget
                 && !unrolled.has_loops
                 && !has_call
+                && (!is_innermost || unrolled.size <= LARGEST_BODY * unrolled.trips)
                 && (!is_copy || unrolled.trips <= LONGEST_COPY)
     }
 }

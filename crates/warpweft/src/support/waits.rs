@@ -27,10 +27,15 @@ const GRACE: u32 = 256;
 #[inline(never)]
 pub fn poll(count: u32, weight: u32) -> u32 {
     let count = count.wrapping_add(weight);
-    if count & PERIOD == 0 {
-        return count;
-    }
-    std::hint::cold_path();
+    if count & PERIOD == 0 { count } else { look(count) }
+}
+
+/// The rare part of a poll. It stays a call, since ptxas has a loop that holds an atomic load yield in every
+/// turn. Threads that have left such a loop do not wait for the rest of their warp, which made a merge sort
+/// three times slower.
+#[cold]
+#[inline(never)]
+fn look(count: u32) -> u32 {
     if !has_failed() {
         return 0;
     }

@@ -192,9 +192,11 @@ impl Ranges<'_> {
         let (factor, own) = (goal.split(atom).0, Polynomial::from(atom));
         let mut facts = self.facts_about(atom, &known, at);
         let mut found = Vec::new();
+        let mut best_trust = Trust::Tight;
         if let Kind::Part(exact) = &known.kind
             && known.sources.iter().any(|&source| goal.mentions(source))
         {
+            best_trust = Trust::Loose;
             // The part does not reach its own limits just where its source does.
             facts.iter_mut().for_each(|(fact, _)| fact.trust = fact.trust.max(Trust::Loose));
             found.extend(exact.as_ref().map(|exact| self.least_with(goal, atom, exact, at)));
@@ -208,7 +210,7 @@ impl Ranges<'_> {
         let own_limit = match needs_upper && has_sign {
             true => Term::from(-&own + known.interval.most).into_fact(Trust::Wild),
             false => Term::from(&own - known.interval.least)
-                .into_fact(if known.interval.least >= 0 { Trust::Tight } else { Trust::Wild }),
+                .into_fact(if known.interval.least >= 0 { best_trust } else { Trust::Wild }),
         };
 
         let mut is_defined = false;
@@ -238,12 +240,11 @@ impl Ranges<'_> {
             found.push(self.by_cases(goal, atom, &known, at));
         }
         let is_bounded = found.iter().flatten().any(|bound| bound.trust < Trust::Wild);
-        if has_sign && (own_limit.trust == Trust::Tight || !is_bounded) {
+        if has_sign && (own_limit.trust < Trust::Wild || !is_bounded) {
             found.push(self.apply(goal, atom, &own_limit, [at; 2]));
         } else if !is_bounded {
             let is_floor = |(fact, _): &(Fact, Context)| fact.slack.split(atom).0 == 1.into();
-            let floor =
-                facts.into_iter().find(is_floor).filter(|_| own_limit.trust != Trust::Tight);
+            let floor = facts.into_iter().find(is_floor).filter(|_| own_limit.trust == Trust::Wild);
             let (floor, context) = floor.unwrap_or((own_limit, at));
             found.extend(self.with_either_sign(goal, &factor, &floor, [context, at]));
         }
@@ -290,6 +291,21 @@ impl Ranges<'_> {
                     .map(|bound| bound.asking(&[], trust))
                     .collect(),
             );
+        }
+        // The atom is a quotient, as a midpoint is, and the goal compares it with other varying numbers.
+        if let Some(scale @ 2..=16) = slope.as_number().map(i128::abs)
+            && left_over != 0.into()
+            && goal.atoms().any(|other| other != atom)
+        {
+            let multiple = (&factor * scale).divided(&slope).0;
+            let mut bounds = match self.interval(&multiple).least >= 0 {
+                true => self.least(&(goal * scale - multiple * &fact.slack), at),
+                false => Vec::new(),
+            };
+            for value in bounds.iter_mut().flat_map(|bound| &mut bound.values) {
+                *value = self.conditions.uniforms.quotient(&(&*value + (scale - 1)), &scale.into());
+            }
+            found.push(bounds);
         }
         if slope.is_uniform() && slope.as_number().is_none_or(|slope| slope.abs() != 1) {
             let sign = if self.interval(&factor).least < 0 { -1 } else { 1 };

@@ -13,22 +13,17 @@ const DEEPEST: u32 = 2;
 
 impl Ranges<'_> {
     /// Adds the conditions under which `test` is `wanted` whenever a block runs, if good inputs are likely to
-    /// meet them and they take no more operations than `budget`. Returns whether it did.
-    pub(crate) fn require(
-        &mut self,
-        test: Value,
-        wanted: bool,
-        block: Block,
-        budget: usize,
-    ) -> bool {
+    /// meet them. Returns whether it did.
+    pub(crate) fn require(&mut self, test: Value, wanted: bool, block: Block) -> bool {
         let at = self.context(block);
         self.refuel();
         let Some(mut conditions) = self.conditions_for(test, wanted, at, 0) else { return false };
         conditions.iter_mut().for_each(|condition| self.allow_skipping(condition, at));
-        self.conditions.add_all(conditions, budget)
+        self.conditions.add_all(conditions, usize::MAX)
     }
 
-    /// Does the same for an integer to lie in an interval, when it is read as signed.
+    /// Does the same for an integer to lie in an interval, when it is read as signed. What is new in those
+    /// conditions must take no more operations than `budget`.
     pub(crate) fn require_within(
         &mut self,
         value: Value,

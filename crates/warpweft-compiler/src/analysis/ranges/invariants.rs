@@ -58,7 +58,7 @@ impl Ranges<'_> {
             }
         }
 
-        let mut guesses = Vec::new();
+        let mut gains = Vec::new();
         for phi in
             of.header.phis().into_iter().filter(|&phi| width(phi) >= Some(32) && reaches_index(phi))
         {
@@ -74,16 +74,25 @@ impl Ranges<'_> {
                 edge.values.insert(atom, self.exact(phi.incoming_from(from)?, is_signed));
             }
             let gain = own - &edges[0].values[&atom].value;
-            guesses.extend([
-                (-&gain, Trust::Tight),
-                (&count - &gain, Trust::Loose),
-                (gain, Trust::Tight),
-            ]);
+            gains.push((atom, gain));
         }
-        if !guesses.is_empty() {
-            let tests = self.carried_tests(of).into_iter().flatten();
-            guesses.extend(tests.map(|slack| (slack, Trust::Loose)));
+        let tests =
+            if gains.is_empty() { None } else { self.carried_tests(of) }.unwrap_or_default();
+        let mut guesses = Vec::new();
+        for (atom, gain) in &gains {
+            // Two that the loop's test compares head for each other. Wrong guesses make every proof longer.
+            let is_other = |other: Atom| other != *atom && edges[0].values.contains_key(&other);
+            let test = tests.iter().find(|test| test.mentions(*atom) && test.atoms().any(is_other));
+            guesses.extend(match test.and_then(|test| test.split(*atom).0.as_number()) {
+                Some(sign) => vec![(gain * -sign.signum(), Trust::Tight)],
+                None => vec![
+                    (-gain, Trust::Tight),
+                    (&count - gain, Trust::Loose),
+                    (gain.clone(), Trust::Tight),
+                ],
+            });
         }
+        guesses.extend(tests.into_iter().map(|slack| (slack, Trust::Loose)));
         let is_known =
             |atom: Atom| edges[0].values.contains_key(&atom) || self.is_invariant(&atom.into(), of);
         guesses.retain(|(slack, _)| slack.atoms().all(is_known));

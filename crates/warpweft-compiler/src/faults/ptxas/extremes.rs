@@ -86,11 +86,27 @@ pub(super) fn hide_negations(function: &Function) -> Edits {
     if !function.statements.iter().any(is_extreme) {
         return Edits::new();
     }
-    let negations = negations(function);
+    // A difference becomes a sum, since what it subtracts is often the same in every turn of a loop.
+    let is_difference = |statement: &Statement| {
+        let mut readers = statement.result().into_iter().flat_map(|own| function.readers(own));
+        statement.opcode == "sub.s32"
+            && statement.operands[1] != "0"
+            && function.may_be("0", statement.operands[1])
+            && readers.any(is_extreme)
+    };
+    let negations = negations(function, |statement| !is_difference(statement));
     function.replace(|statement| {
-        let is_negation = |source: &&str| negations.contains(source);
+        let (mut block, is_negation) =
+            (Block::default(), |source: &&str| negations.contains(source));
+        if is_difference(statement) {
+            let negated = block.register("negated", 32);
+            block.push("neg.s32", &[&negated, statement.operands[2]]);
+            let hidden = block.hidden(32, &negated);
+            return Some(
+                block.then("add.s32", &[statement.operands[0], statement.operands[1], &hidden]),
+            );
+        }
         (is_extreme(statement) && statement.sources().iter().any(is_negation)).then(|| {
-            let mut block = Block::default();
             let operand =
                 |(index, &operand): (usize, &&str)| match index > 0 && is_negation(&operand) {
                     true => block.hidden(32, operand),
@@ -102,12 +118,12 @@ pub(super) fn hide_negations(function: &Function) -> Edits {
     })
 }
 
-/// The registers that ptxas may find to be the negation of another.
-fn negations<'a>(function: &Function<'a>) -> HashSet<&'a str> {
+/// The registers that ptxas may find to be the negation of another, through the statements that `stay`.
+fn negations<'a>(function: &Function<'a>, stays: impl Fn(&Statement) -> bool) -> HashSet<&'a str> {
     let may_be = |number: &str, operand: &str| function.may_be(number, operand);
     let negates = |statement: &&Statement| match (statement.name(), statement.sources()) {
         ("neg", _) => true,
-        ("sub", [minuend, _]) => may_be("0", minuend),
+        ("sub", [minuend, _]) => may_be("0", minuend) && stays(statement),
         ("mul" | "mad" | "div", [left, right, ..]) => may_be("-1", left) || may_be("-1", right),
         _ => false,
     };

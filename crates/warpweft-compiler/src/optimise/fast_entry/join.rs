@@ -1,47 +1,58 @@
-//! Gives an exported kernel its fast entry.
+//! Lets the callers of an export reach its fast entries.
 //!
-//! No runtime of ours launches an export, so its one entry tests the preconditions itself, and holds both
-//! copies of the code. All threads reach the same verdict, but each pays for the test. So only the likeliest
-//! form of the preconditions is tested, and few are made for the sake of code outside loops.
+//! No runtime of ours launches an export. So its fast entry takes the same parameters as the general one, and
+//! the header has a function that chooses between them. For callers that know only the kernel's name, the
+//! general entry also tests the preconditions itself, and holds a copy of the fast code. Every thread pays for
+//! that test, so only the likeliest form of the preconditions is tested, and only where that can gain something.
 
 use warpweft_image::Step;
 use warpweft_image::record::COVERED_ALIGN;
 
 use super::{Preconditions, steps};
 use crate::Error;
+use crate::analysis::loops;
 use crate::analysis::ranges::Conditions;
 use crate::analysis::ranges::emit::Emitter;
 use crate::analysis::values::REGISTER;
 use crate::llvm::{Builder, Module, Opcode, Place, Value};
 use crate::optimise::conditions::InIr;
-use crate::optimise::{COMBINE, Passes, STAGE};
+use crate::optimise::{COMBINE, Passes, STAGE, TIDY};
 use crate::plan::{Kernel, Plan};
 use crate::target::Program;
 
-/// Moves each fast entry into its kernel's general one.
 pub(in crate::optimise) fn join(
     plan: &Plan,
     program: &mut Program,
     all: Vec<Preconditions>,
 ) -> Result<(), Error> {
-    let mut joined = Vec::new();
-    for fast in &all {
+    let (module, mut pairs) = (&program.module, Vec::new());
+    for fast in all {
         let is_general = |(kernel, _): &(&Kernel, Value)| {
             kernel.key == fast.kernel.key && kernel.covered_axes.is_none()
         };
         let (kernel, general) =
             plan.entries(program).find(is_general).expect("every kernel has a general entry");
-        fast.call_from(&program.module, kernel, general);
-        Passes::new(program, general).run(&format!("early-cse,{COMBINE}"))?;
-        joined.push(fast.kernel.spec.symbol.clone());
+        // A kernel cannot be called, so the fast entry is an ordinary function until it has been inlined.
+        let attributes = module.add_function("", fast.entry.value_type());
+        attributes.copy_attributes(fast.entry);
+        fast.call_from(&Passes::new(program, general), kernel)?;
+        pairs.push((fast.entry, attributes, general, fast.finish()));
     }
     program.run(STAGE, "always-inline")?;
-    program.leave_out(STAGE, joined)
+    for (fast, attributes, general, assumptions) in pairs {
+        fast.copy_attributes(attributes);
+        attributes.erase();
+        fast.set_kernel(true);
+        program.module.retype(fast, general.value_type());
+        program.assumptions.push(assumptions);
+    }
+    Ok(())
 }
 
 impl Preconditions<'_> {
-    fn call_from(&self, module: &Module, kernel: &Kernel, general: Value) {
-        let slow = general.blocks()[0];
+    fn call_from(&self, passes: &Passes, kernel: &Kernel) -> Result<(), Error> {
+        let (module, general) = (passes.module(), passes.function);
+        let (slow, general_size) = (general.blocks()[0], general.instructions().len());
         let first = slow
             .instructions()
             .into_iter()
@@ -70,13 +81,25 @@ impl Preconditions<'_> {
         slots.into_iter().for_each(|slot| slot.move_before(start.terminator()));
 
         self.entry.set_kernel(false);
-        self.entry.always_inline();
         (0..params.len()).for_each(|index| self.entry.detach(Place::Param(index), "byval"));
         let builder = Builder::at_end(fast);
         let argument = |&(own, given): &(Value, Value)| {
             builder.convert(given, own.ty()).expect("it is at most narrowed")
         };
-        builder.ret(builder.call(self.entry, &Vec::from_iter(params.iter().map(argument))));
+        let call = builder.call(self.entry, &Vec::from_iter(params.iter().map(argument)));
+        call.mark("alwaysinline");
+        builder.ret(call);
+        passes.run(&format!("early-cse,{COMBINE}"))?;
+
+        let (size, test) = (self.entry.instructions().len(), start.instructions().len());
+        if loops::find(self.entry).is_empty() && size + test > general_size {
+            let branch = start.terminator();
+            branch.as_branch().inspect(|(holds, [then, _])| {
+                branch.set_condition(holds.ty().constant((*then != fast).into()));
+            });
+            passes.run(TIDY)?;
+        }
+        Ok(())
     }
 }
 

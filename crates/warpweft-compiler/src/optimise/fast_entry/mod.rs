@@ -3,7 +3,7 @@
 //! Most indices are made of a thread's place in the grid, the kernel's integer arguments and loop counters.
 //! The [range analysis](crate::analysis::ranges) turns what the compiler wants of such an index, that it
 //! passes its check and fits 32 bits, into preconditions on the arguments and the grid. The runtime tests them
-//! once for each launch, and an export tests them [at its entry](join). If one fails, the general entry runs,
+//! once for each launch, and an export has [its own ways](join). If one fails, the general entry runs,
 //! and panics where it would have.
 
 mod join;
@@ -23,45 +23,25 @@ pub(super) use self::specialise::{not_worthwhile, specialise};
 use super::{Passes, TIDY};
 use crate::Error;
 use crate::analysis::checks::{Check, conjuncts};
-use crate::analysis::loops::{Loop, reverse_postorder};
+use crate::analysis::loops::reverse_postorder;
 use crate::analysis::polynomial::Atom;
 use crate::analysis::ranges::{Condition, Conditions, Input, Ranges, Region};
-use crate::llvm::{Block, Builder, Module, Opcode, Value};
+use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::plan::Kernel;
 use crate::target::Assumptions;
-
-/// About how many operations a check in the code costs, with the wide index that it needs.
-const CHECK_COST: usize = 5;
-
-/// The most operations that new preconditions may take for the sake of a block: `outside` loops, or `inside` one.
-fn budget(are_costly: bool, loops: &[Loop], block: Block, [outside, inside]: [usize; 2]) -> usize {
-    match loops.iter().any(|of| of.contains(block)) {
-        _ if !are_costly => usize::MAX,
-        true => inside,
-        false => outside,
-    }
-}
 
 /// What a fast entry takes for granted so far.
 pub(super) struct Preconditions<'a> {
     kernel: &'a Kernel,
     pub(super) entry: Value,
     conditions: Conditions,
-    /// Whether every thread tests them, as in an export, so that each has to earn its keep.
-    are_costly: bool,
     /// The entry's pointers that it takes to be aligned for wide accesses.
     pub(super) aligned: Vec<Value>,
 }
 
 impl<'a> Preconditions<'a> {
-    pub(super) fn new(kernel: &'a Kernel, entry: Value, are_costly: bool) -> Self {
-        Preconditions {
-            kernel,
-            entry,
-            conditions: Conditions::default(),
-            are_costly,
-            aligned: Vec::new(),
-        }
+    pub(super) fn new(kernel: &'a Kernel, entry: Value) -> Self {
+        Preconditions { kernel, entry, conditions: Conditions::default(), aligned: Vec::new() }
     }
 
     /// Removes from the entry the checks, and the parts of checks, that can be required instead.
@@ -73,9 +53,8 @@ impl<'a> Preconditions<'a> {
         for check in reverse_postorder(self.entry).into_iter().filter_map(Check::ending) {
             let (mut parts, block) =
                 (conjuncts(check.condition, check.passes), check.branch.block());
-            let (count, budget) =
-                (parts.len(), budget(self.are_costly, &loops, block, [CHECK_COST, usize::MAX]));
-            parts.retain(|&(part, wanted)| !ranges.require(part, wanted, block, budget));
+            let count = parts.len();
+            parts.retain(|&(part, wanted)| !ranges.require(part, wanted, block));
             remaining.extend((parts.len() < count).then_some((check, parts)));
         }
         for (check, parts) in &remaining {
@@ -92,7 +71,6 @@ impl<'a> Preconditions<'a> {
 
     pub(super) fn narrow_indices(&mut self, passes: &Passes) -> Result<(), Error> {
         let (loops, module) = (passes.loops()?, passes.module());
-        let are_costly = self.are_costly;
         prepare::rewrite(module, self.entry);
         let arguments = self.arguments(module);
         let (bounded, region) = (
@@ -105,12 +83,11 @@ impl<'a> Preconditions<'a> {
             &mut ranges,
             &loops,
             &Vec::from_iter(bounded.iter().map(|(address, _)| *address)),
-            &|block| budget(are_costly, &loops, block, [0, CHECK_COST]),
         );
         for (_, need) in bounded.into_iter().filter(|(address, _)| narrowed.contains(address)) {
             self.conditions.add(Condition::not_negative(need));
         }
-        passes.run(TIDY)
+        passes.run(&format!("{TIDY},loop-mssa(licm)"))
     }
 
     pub(super) fn finish(self) -> Assumptions {

@@ -14,24 +14,24 @@ use crate::analysis::induction::{Induction, Test};
 use crate::analysis::interval::Interval;
 use crate::analysis::loops::{Loop, reverse_postorder};
 use crate::analysis::ranges::Ranges;
-use crate::llvm::{Block, Builder, Module, Opcode, Predicate, Value};
+use crate::llvm::{Builder, Module, Opcode, Predicate, Value};
 use crate::optimise::Passes;
 
+/// The most operations that a launch is made to test for the sake of a part of an index, outside loops.
+const PART_BUDGET: usize = 4;
 const WORD: Interval = Interval::of_type(32, true);
 
 /// `bounded` are addresses whose indices fit wherever they are used. Returns those for which that was needed.
-/// `budget` gives the most that conditions may cost for the sake of an index's parts in a block.
 pub(super) fn rewrite(
     passes: &Passes,
     ranges: &mut Ranges,
     loops: &[Loop],
     bounded: &[Value],
-    budget: &dyn Fn(Block) -> usize,
 ) -> Vec<Value> {
     let (module, function) = (passes.module(), passes.function);
     let mut search = Search {
         ranges,
-        budget,
+        loops,
         seen: HashSet::new(),
         fitting: HashSet::new(),
         divisions: Vec::new(),
@@ -77,7 +77,7 @@ pub(super) fn rewrite(
 enum Kind {
     /// The low bits of the result depend only on those of the operands.
     Modular,
-    /// It compares its operands, so they must fit too.
+    /// It compares its operands or shifts by one, so they must fit too.
     Ordering,
     /// It divides or shifts down, so they must not be negative either.
     Division,
@@ -92,6 +92,10 @@ fn classify(value: Value) -> Option<(Kind, Vec<Value>)> {
             (Kind::Modular, value.operands())
         }
         "shl" if is_short_shift() => (Kind::Modular, value.operands()),
+        // A power of two that fits has a short exponent.
+        "shl" if value.has_no_unsigned_wrap() && value.operand(0).as_int() > Some(0) => {
+            (Kind::Ordering, value.operands())
+        }
         "select" => (Kind::Modular, value.operands().split_off(1)),
         "udiv" | "urem" => (Kind::Division, value.operands()),
         "lshr" if is_short_shift() => (Kind::Division, value.operands()),
@@ -125,7 +129,7 @@ fn is_small_constant(value: Value) -> bool {
 
 struct Search<'a, 'b> {
     ranges: &'a mut Ranges<'b>,
-    budget: &'a dyn Fn(Block) -> usize,
+    loops: &'a [Loop],
     seen: HashSet<(Value, bool)>,
     /// The values that the preconditions require to fit.
     fitting: HashSet<Value>,
@@ -217,7 +221,8 @@ impl Search<'_, '_> {
     ) -> Option<()> {
         let block =
             if place.is_instruction() { place.block() } else { place.parameter_of()?.blocks()[0] };
-        let budget = if is_needed { usize::MAX } else { (self.budget)(block) };
+        let is_worth_more = is_needed || self.loops.iter().any(|of| of.contains(block));
+        let budget = if is_worth_more { usize::MAX } else { PART_BUDGET };
         self.ranges.require_within(value, interval, block, budget).then_some(())
     }
 }

@@ -11,7 +11,7 @@ use crate::analysis::values::REGISTER;
 use crate::graph::closure;
 use crate::llvm::{Module, Opcode, Value};
 use crate::optimise::{Passes, STAGE};
-use crate::plan::Plan;
+use crate::plan::{Kernel, Plan};
 use crate::target::Program;
 
 /// Whether the running entry is the fast one.
@@ -44,11 +44,14 @@ pub(in crate::optimise) fn specialise<'a>(
         bodies.into_iter().for_each(Value::always_inline);
         program.run(STAGE, "always-inline,globaldce")?;
     }
+    for (kernel, entry) in plan.entries(program).filter(|_| plan.joins_entries) {
+        kernel.covered_axes.inspect(|_| narrow_parameters(module, kernel, entry));
+    }
     let mut asking: Vec<_> = module.calls_of(IS_COVERED).into_iter().map(Value::function).collect();
     let mut all = Vec::new();
     for (kernel, entry) in plan.entries(program) {
         if let Some(most) = kernel.covered_axes {
-            let mut preconditions = Preconditions::new(kernel, entry, plan.joins_entries);
+            let mut preconditions = Preconditions::new(kernel, entry);
             let axes = if kernel.walks() { most } else { axes_used(entry) };
             preconditions.require_ordinary_launch(axes as usize);
             entry.instructions().into_iter().for_each(|instruction| assume(instruction, axes));
@@ -61,6 +64,17 @@ pub(in crate::optimise) fn specialise<'a>(
     asking.try_for_each(|function| Passes::new(program, function).run_around_inference(FOLD))?;
     crate::optimise::infer_spaces(program)?;
     Ok(all)
+}
+
+/// Gives an export's fast entry the parameters that a program's has, until it is [joined](super::join).
+fn narrow_parameters(module: &Module, kernel: &Kernel, entry: Value) {
+    let (context, params) = (module.context(), kernel.spec.params.iter().zip(kernel.values(entry)));
+    let types = params.enumerate().flat_map(|(index, (param, values))| {
+        values.into_iter().zip(&param.pieces).map(move |(value, piece)| {
+            if kernel.is_narrowed(index, piece.offset) { context.int(32) } else { value.ty() }
+        })
+    });
+    module.retype(entry, context.void().function(&Vec::from_iter(types)));
 }
 
 /// How many axes a kernel seems meant for. A rank reads every index whatever the grid is, and is known by

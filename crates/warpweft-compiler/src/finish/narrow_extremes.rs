@@ -1,0 +1,101 @@
+//! Computes minima and maxima of bytes and of 16-bit integers in 32 bits, as C++ does.
+//!
+//! A GPU has no narrow registers, so ptxas extends the operands again for nearly every instruction. Here each is
+//! extended once, and stays so through the choices and the phis that it meets.
+
+use std::collections::HashMap;
+
+use crate::analysis::values::{intrinsic, width};
+use crate::llvm::{Builder, Module, Opcode, Value};
+
+pub(super) fn widen(module: &Module) {
+    for (function, is_signed) in
+        module.definitions().flat_map(|function| [(function, false), (function, true)])
+    {
+        let mut widener = Widener { module, is_signed, wide: HashMap::new(), remade: Vec::new() };
+        let instructions = function.instructions();
+        let extremes =
+            Vec::from_iter(instructions.iter().filter(|&&call| widener.extreme(call).is_some()));
+        extremes.into_iter().for_each(|&extreme| _ = widener.of(extreme, extreme));
+        for test in instructions.into_iter().filter(|test| test.is(Opcode::ICMP)) {
+            widener.compare(test);
+        }
+        for narrow in std::mem::take(&mut widener.remade) {
+            narrow.replace(after(narrow).resize(widener.wide[&narrow], narrow.ty()));
+        }
+    }
+}
+
+struct Widener<'a> {
+    module: &'a Module,
+    is_signed: bool,
+    /// Each value, extended to 32 bits.
+    wide: HashMap<Value, Value>,
+    /// Those whose wide forms are computed without them.
+    remade: Vec<Value>,
+}
+
+impl Widener<'_> {
+    /// The name of a narrow minimum or maximum of the right sign.
+    fn extreme(&self, call: Value) -> Option<String> {
+        let names = if self.is_signed { ["smin", "smax"] } else { ["umin", "umax"] };
+        intrinsic(call)
+            .filter(|name| names.contains(&name.as_str()) && matches!(width(call), Some(8 | 16)))
+    }
+
+    /// The wide form of a value that `user` reads.
+    fn of(&mut self, value: Value, user: Value) -> Value {
+        if let Some(&known) = self.wide.get(&value) {
+            return known;
+        }
+        let (word, extension) = (
+            self.module.context().int(32),
+            if self.is_signed { Opcode::SEXT } else { Opcode::ZEXT },
+        );
+        let wide = if !value.is_instruction() {
+            return Builder::at_start(user.function()).cast(extension, value, word);
+        } else if let Some(name) = self.extreme(value) {
+            let function =
+                self.module.declare(&format!("llvm.{name}.i32"), word.function(&[word; 2]));
+            let operands = [0, 1].map(|index| self.of(value.operand(index), value));
+            self.remake(value, |builder| builder.call(function, &operands))
+        } else if value.is(Opcode::SELECT) {
+            let [then, otherwise] = [1, 2].map(|index| self.of(value.operand(index), value));
+            self.remake(value, |builder| builder.select(value.operand(0), then, otherwise))
+        } else if value.is(Opcode::PHI) {
+            let phi = self.remake(value, |builder| builder.phi(word));
+            value
+                .incoming()
+                .into_iter()
+                .for_each(|(arm, from)| phi.add_incoming(self.of(arm, value), from));
+            phi
+        } else {
+            after(value).cast(extension, value, word)
+        };
+        *self.wide.entry(value).or_insert(wide)
+    }
+
+    /// Makes a value's wide form, unless a cycle through a phi has come round to it meanwhile.
+    fn remake(&mut self, value: Value, make: impl FnOnce(Builder) -> Value) -> Value {
+        *self.wide.entry(value).or_insert_with(|| {
+            self.remade.push(value);
+            make(Builder::before(value))
+        })
+    }
+
+    fn compare(&mut self, test: Value) -> Option<()> {
+        let predicate = test.predicate()?;
+        let has_sign = predicate.is_equality() || predicate.unsigned().1 == self.is_signed;
+        (has_sign && test.operands().iter().any(|operand| self.wide.contains_key(operand)))
+            .then_some(())?;
+        let [left, right] = [0, 1].map(|index| self.of(test.operand(index), test));
+        test.replace(Builder::before(test).compare(predicate, left, right));
+        Some(())
+    }
+}
+
+/// The first place where an instruction's result can be used.
+fn after(instruction: Value) -> Builder {
+    let mut rest = std::iter::successors(instruction.next(), |next| next.next());
+    Builder::before(rest.find(|next| !next.is(Opcode::PHI)).expect("a block has a terminator"))
+}

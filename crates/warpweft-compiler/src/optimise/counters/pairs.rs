@@ -1,0 +1,97 @@
+//! Drops one of two phis that always move by the same amount, or by opposite ones.
+//!
+//! A loop that takes elements off the front of a slice, as a parser or a merge does, advances an index and
+//! shortens a length. Data decides by how much, so neither is a counter. But their sum stays the same, so the
+//! length is an end less the index, and the loop's test becomes one that limits the index.
+
+use crate::analysis::induction::Induction;
+use crate::analysis::values::width;
+use crate::llvm::{Builder, Opcode, Value};
+
+/// How far the choices and the sums of one iteration are followed.
+const DEEPEST: u32 = 8;
+
+pub(super) fn rewrite(induction: &Induction) -> usize {
+    std::iter::from_fn(|| drop_one(induction)).count()
+}
+
+fn drop_one(induction: &Induction) -> Option<()> {
+    let (phis, starts, nexts) = induction.carried()?;
+    let is_irregular =
+        |&place: &usize| width(phis[place]) >= Some(32) && induction.counter(phis[place]).is_none();
+    let mut places = Vec::from_iter((0..phis.len()).filter(is_irregular));
+    // One that indexes is kept.
+    places.sort_by_key(|&place| phis[place].users().iter().all(|user| !user.is(Opcode::GEP)));
+    let pairs = (0..places.len()).flat_map(|last| (0..last).map(move |first| (first, last)));
+    let (kept, dropped, sign) = pairs
+        .flat_map(|(first, last)| [1, -1].map(|sign| (places[first], places[last], sign)))
+        .find(|&(first, last, sign)| {
+            let pair = Pair { phis: [phis[first], phis[last]], sign };
+            phis[first].ty() == phis[last].ty() && pair.move_alike([nexts[first], nexts[last]], 0)
+        })?;
+    let combine = |builder: Builder, sign: i64, left, right| match sign {
+        1 => builder.add(left, right),
+        _ => builder.sub(left, right),
+    };
+    let before = Builder::before(induction.preheader.terminator());
+    let distance = combine(before, -sign, starts[dropped], starts[kept]);
+    let first = induction.of.header.instructions()[phis.len()];
+    phis[dropped].replace(combine(Builder::before(first), sign, distance, phis[kept]));
+    // The latch tests the next value, which is worth having in the same form.
+    let (next, last) = (nexts[dropped], induction.latch.terminator());
+    if next.is(Opcode::PHI) && nexts[kept].is(Opcode::PHI) && next.block() == nexts[kept].block() {
+        let place = next.block().instructions().into_iter().find(|first| !first.is(Opcode::PHI));
+        next.replace(combine(Builder::before(place.unwrap_or(last)), sign, distance, nexts[kept]));
+    }
+    Some(())
+}
+
+/// Two phis of a loop's header. The second may move `sign` times as far as the first.
+struct Pair {
+    phis: [Value; 2],
+    sign: i64,
+}
+
+impl Pair {
+    /// Whether these are the phis, moved so.
+    fn move_alike(&self, [first, second]: [Value; 2], depth: u32) -> bool {
+        if self.phis.contains(&first) || self.phis.contains(&second) || depth == DEEPEST {
+            return [first, second] == self.phis;
+        }
+        let are_alike = |values: [Value; 2]| self.move_alike(values, depth + 1);
+        let are = |opcode| first.is(opcode) && second.is(opcode);
+        if are(Opcode::PHI) && first.block() == second.block() {
+            let arm = |(own, from)| {
+                second.incoming_from(from).is_some_and(|other| are_alike([own, other]))
+            };
+            return first.block() != self.phis[0].block() && first.incoming().into_iter().all(arm);
+        } else if are(Opcode::SELECT) && first.operand(0) == second.operand(0) {
+            return (1..=2).all(|arm| are_alike([first.operand(arm), second.operand(arm)]));
+        }
+        steps(first).into_iter().any(|(own, step)| {
+            steps(second).into_iter().any(|(other, (factor, amount))| {
+                (factor, amount) == (step.0.wrapping_mul(self.sign), step.1)
+                    && are_alike([own, other])
+            })
+        })
+    }
+}
+
+/// The ways to write a value as another plus a step. That is a factor times a value, a bit, or one.
+fn steps(sum: Value) -> Vec<(Value, (i64, Option<Value>))> {
+    let step = |sign: i64, amount: Value| match amount.as_int() {
+        Some(number) => (number.wrapping_mul(sign), None),
+        None if amount.is(Opcode::SEXT) && width(amount.operand(0)) == Some(1) => {
+            (-sign, Some(amount.operand(0)))
+        }
+        None if amount.is(Opcode::ZEXT) && width(amount.operand(0)) == Some(1) => {
+            (sign, Some(amount.operand(0)))
+        }
+        None => (sign, Some(amount)),
+    };
+    if sum.is_sum() {
+        Vec::from([0, 1].map(|side| (sum.operand(side), step(1, sum.operand(1 - side)))))
+    } else {
+        Vec::from_iter(sum.is(Opcode::SUB).then(|| (sum.operand(0), step(-1, sum.operand(1)))))
+    }
+}
