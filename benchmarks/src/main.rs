@@ -48,6 +48,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_1.cu", include_str!("rounds/round_1/twins.cu")),
     ("round_2.cu", include_str!("rounds/round_2/twins.cu")),
     ("round_3.cu", include_str!("rounds/round_3/twins.cu")),
+    ("round_4.cu", include_str!("rounds/round_4/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -60,6 +61,8 @@ const SETS: &[Set] = &[
     Set { name: "round_2", cases: rounds::round_2::CASES, twins: "round_2.cu", has_exports: true },
     #[cfg(feature = "rounds")]
     Set { name: "round_3", cases: rounds::round_3::CASES, twins: "round_3.cu", has_exports: true },
+    #[cfg(feature = "rounds")]
+    Set { name: "round_4", cases: rounds::round_4::CASES, twins: "round_4.cu", has_exports: true },
 ];
 
 #[derive(Default)]

@@ -41,6 +41,7 @@ pub mod round_1;
 #[expect(dead_code, reason = "a kernel takes an enum, and its case uses one variant")]
 pub mod round_2;
 pub mod round_3;
+pub mod round_4;
 
 /// What each round's cases need.
 mod prelude {

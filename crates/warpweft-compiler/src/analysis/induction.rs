@@ -93,19 +93,27 @@ impl<'a> Induction<'a> {
 
     /// A test of a counter that limits the number of iterations.
     pub(crate) fn test(&self) -> Option<Test> {
-        let counters: Vec<_> =
-            self.of.header.phis().into_iter().filter_map(|phi| self.counter(phi)).collect();
-        self.exits().find_map(|(block, conditions)| {
-            conditions.into_iter().find_map(|condition| {
-                let (predicate, left, right) = comparison(condition.0, condition.1)?;
-                let both_ways = [(predicate, left, right), (predicate.swapped(), right, left)];
-                both_ways.into_iter().find_map(|(predicate, value, bound)| {
-                    let (counter, offset) =
-                        counters.iter().find_map(|&it| Some((it, self.offset(it, value)?)))?;
-                    let test = Test { counter, offset, predicate, bound, block, condition };
-                    (self.of.is_invariant(bound) && test.counts_down().is_some()).then_some(test)
-                })
-            })
+        self.tests().next()
+    }
+
+    /// All such tests, the last first.
+    pub(crate) fn tests(&self) -> impl Iterator<Item = Test> {
+        self.exits().flat_map(move |(block, conditions)| {
+            conditions.into_iter().filter_map(move |condition| self.test_in(block, condition))
+        })
+    }
+
+    /// The test of a counter that a condition is, if the loop goes on from a block only where that has this value.
+    pub(crate) fn test_in(&self, block: Block, condition: (Value, bool)) -> Option<Test> {
+        let (predicate, left, right) = comparison(condition.0, condition.1)?;
+        let both_ways = [(predicate, left, right), (predicate.swapped(), right, left)];
+        both_ways.into_iter().find_map(|(predicate, value, bound)| {
+            let mut counters =
+                self.of.header.phis().into_iter().filter_map(|phi| self.counter(phi));
+            let (counter, offset) =
+                counters.find_map(|counter| Some((counter, self.offset(counter, value)?)))?;
+            let test = Test { counter, offset, predicate, bound, block, condition };
+            (self.of.is_invariant(bound) && test.counts_down().is_some()).then_some(test)
         })
     }
 
@@ -182,6 +190,18 @@ impl Test {
             },
             is_exact: predicate == Predicate::UNEQUAL,
         }
+    }
+
+    /// Whether the counter meets its bound, one step at a time, and stops there.
+    pub(crate) fn counts_by_one(&self) -> bool {
+        matches!(self.counter.step.as_int(), Some(1 | -1))
+            && !matches!(self.predicate.unsigned().0, Predicate::AT_MOST | Predicate::AT_LEAST)
+    }
+
+    /// How many times such a test lets the loop go on.
+    pub(crate) fn turns(&self, builder: &Builder) -> Value {
+        let Upwards { first, bound, is_exact, .. } = self.upwards(builder, self.counter.start);
+        if is_exact { builder.sub(bound, first) } else { builder.saturating_sub(bound, first) }
     }
 
     /// Whether the next `count` tests will all go on, with the counter now at `from`.

@@ -32,6 +32,11 @@ impl Loop {
             .any(|it| it == first)
     }
 
+    /// Whether a block can branch out of the loop.
+    pub(crate) fn leaves_from(&self, block: Block) -> bool {
+        block.successors().into_iter().any(|next| !self.contains(next))
+    }
+
     pub(crate) fn instructions(&self) -> impl Iterator<Item = Value> {
         self.blocks.iter().flat_map(|block| block.instructions())
     }

@@ -2,6 +2,7 @@
 
 pub(crate) mod addresses;
 pub(crate) mod checks;
+pub(crate) mod forms;
 pub(crate) mod induction;
 pub(crate) mod interval;
 pub(crate) mod loops;

@@ -7,8 +7,10 @@
 use super::Passes;
 use super::copies::opens_scope;
 use crate::Error;
+use crate::analysis::checks::conjuncts;
+use crate::analysis::induction::comparison;
 use crate::analysis::loops::{self, Loop};
-use crate::llvm::{Block, Builder, Opcode, Value};
+use crate::llvm::{Block, Builder, Opcode, Predicate, Value};
 
 /// The most instructions before the search that are then repeated for every element.
 const MOST_REPEATED: usize = 8;
@@ -20,7 +22,9 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
         all.iter().any(|of| {
             join_first_search(of).is_some()
                 || join_latches(of).is_some()
-                || all.iter().any(|inner| join_headers(of, inner).is_some())
+                || all.iter().any(|inner| {
+                    join_headers(of, inner).or_else(|| join_inclusive_search(of, inner)).is_some()
+                })
         })
     } {}
     Ok(())
@@ -147,6 +151,83 @@ fn join_first_search(of: &Loop) -> Option<()> {
         from.terminator().retarget(search, header);
     }
     phis.into_iter().zip(starts).for_each(|(phi, start)| phi.replace(start));
+    Some(())
+}
+
+/// The search of `a..=b` goes round while `i < b`, and then tries `b` apart. This has both go back to the outer
+/// header, which ends the loop once a flag says that `b` has been reached.
+fn join_inclusive_search(outer: &Loop, inner: &Loop) -> Option<()> {
+    let (header, search, phis) = (outer.header, inner.header, outer.header.phis());
+    let (&[index], &[latch]) = (&search.phis()[..], &inner.latches[..]) else { return None };
+    let (start, step) = (index.incoming_from(header)?, index.incoming_from(latch)?);
+    let (condition, targets) = header.terminator().as_branch()?;
+    let exit = targets.into_iter().find(|&exit| !outer.contains(exit))?;
+    let [(flag, false), (within, truth)] = conjuncts(condition, targets[0] == search)[..] else {
+        return None;
+    };
+    let (is_last, [last, more]) = search.terminator().as_branch()?;
+    let (order, end) = match (comparison(within, truth)?, comparison(is_last, false)?) {
+        ((at_most, first, end), (below, own, limit)) if at_most == below.swapped().inverse() => {
+            ([first, own, limit] == [start, index, end]).then_some((below.unsigned().0, end))?
+        }
+        _ => return None,
+    };
+    let is_test = |step: Value| {
+        phis.contains(&step) || [condition, within, header.terminator()].contains(&step)
+    };
+    let is_private = |phi: Value| {
+        phi.users().into_iter().all(|user| is_test(user) && !phis.contains(&user) || user == index)
+    };
+    let is_in =
+        |arm: Block, block: Block| arm.predecessors() == [search] && outer.dominates(arm, block);
+    let joined =
+        next(outer, start).filter(|joined| joined.is(Opcode::PHI) && joined.block() != header)?;
+    let is_range = order == Predicate::BELOW
+        && outer.is_invariant(end)
+        && step.is(Opcode::ADD)
+        && step.operand(0) == index
+        && step.operand(1).as_int() == Some(1)
+        && [start, flag].into_iter().all(|phi| phis.contains(&phi) && is_private(phi))
+        && next(outer, flag) == Some(is_last)
+        && is_in(more, latch)
+        && joined.incoming().into_iter().all(|(value, from)| value == step || is_in(last, from));
+    (is_range
+        && search.predecessors().len() == 2
+        && header.instructions().into_iter().all(is_test))
+    .then_some(())?;
+
+    let is_way_out = |&from: &Block| {
+        let mut results = exit.phis().into_iter();
+        outer.contains(from)
+            && is_in(last, from)
+            && results.all(|result| result.incoming_from(from) == result.incoming_from(header))
+    };
+    let ways_out = Vec::from_iter(exit.predecessors().into_iter().filter(is_way_out));
+    // Where `b` has been reached, nothing reads the next index.
+    let step = Builder::before(search.terminator()).add(index, step.operand(1));
+    let from_latches =
+        start.incoming().into_iter().enumerate().filter(|(_, (_, from))| outer.contains(*from));
+    from_latches.for_each(|(place, _)| start.set_operand(place, step));
+    for (from, to) in ways_out.iter().map(|&from| (from, exit)).chain([(latch, search)]) {
+        for &phi in &phis {
+            phi.add_incoming(
+                if phi == start {
+                    step
+                } else if phi == flag {
+                    is_last
+                } else {
+                    phi
+                },
+                from,
+            );
+        }
+        from.terminator().remove_metadata("llvm.loop");
+        from.terminator().retarget(to, header);
+    }
+    for from in ways_out {
+        exit.phis().into_iter().for_each(|result| result.replace_incoming(from, None));
+    }
+    index.replace(start);
     Some(())
 }
 

@@ -17,7 +17,7 @@ use crate::analysis::checks::{Check, may_diverge};
 use crate::analysis::induction::{Induction, Test};
 use crate::analysis::loops::Loop;
 use crate::graph::closure;
-use crate::llvm::{AddressSpace, Builder, Copies, Module, Opcode, Value};
+use crate::llvm::{AddressSpace, Block, Builder, Copies, Module, Opcode, Value};
 
 /// The most instructions in an unrolled body, and the most iterations.
 const BUDGET: usize = 256;
@@ -89,10 +89,11 @@ fn unroll(module: &Module, of: &Loop, most: u64) -> Option<()> {
     }
     let loads = of.instructions().filter(|&it| it.is(Opcode::LOAD) && is_plain_global(it));
     let loaded: u64 = loads.map(|load| module.size_of(load.ty()).max(4)).sum();
-    let leaves_early = |&block: &_| {
-        block != test.block
+    let tests = Vec::from_iter(induction.tests());
+    let leaves_early = |&block: &Block| {
+        of.leaves_from(block)
             && Check::ending(block).is_none()
-            && !block.successors().iter().all(|&it| of.contains(it))
+            && tests.iter().all(|test| test.block != block)
     };
     // LLVM unrolls plain arithmetic itself, unless the loop has a second way out. Loads cannot overlap
     // past such an exit, so all that is saved then is the counting.
@@ -138,10 +139,13 @@ pub(super) fn is_plain_global(access: Value) -> bool {
 /// again for as long as that holds if they are to `repeat`.
 fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) -> Option<()> {
     let Induction { of, preheader, latch, .. } = *induction;
-    let ((phis, starts, nexts), test) = (induction.carried()?, induction.test()?);
+    let ((phis, starts, nexts), tests) = (induction.carried()?, Vec::from_iter(induction.tests()));
+    // Where the latch only counts, one test shows both that the loop goes on and that a whole turn remains.
+    let tests_once =
+        repeat && only_counts(induction) && tests.iter().all(|test| test.block == latch);
 
     let (front, header) = (preheader.split_front(), preheader.insert_before());
-    let (builder, always) = (Builder::at_end(front), test.condition.0.ty().all_ones());
+    let (builder, always) = (Builder::at_end(front), induction.module.context().int(1).all_ones());
     let are_aligned = streams
         .iter()
         .fold(always, |all, stream| builder.and_then(all, stream.is_aligned(&builder)));
@@ -151,14 +155,17 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     let jump =
         |access| Some((access, Growth::of_access(induction, access)?.at_run_time(&builder)?));
     let jumps = Vec::from_iter(always.filter_map(jump));
-    // Where the latch only counts, one test shows both that the loop goes on and that a whole turn remains.
-    let tests_once = repeat && only_counts(induction, test);
-    let may_run = |builder: &Builder, from: Value| {
-        builder.and_then(are_aligned, test.goes_on(builder, from, count - 1))
+    // Whether the tests of so many iterations go on, from one whose phis have these values.
+    let go_on = |builder: &Builder, values: &[Value], count: u64| {
+        let value = |phi| values[phis.iter().position(|&own| own == phi).expect("it is carried")];
+        let each = tests.iter().map(|test| test.goes_on(builder, value(test.counter.phi), count));
+        each.reduce(|all, one| builder.and_then(all, one)).expect("the loop has a test")
     };
-    let place = phis.iter().position(|&phi| phi == test.counter.phi)?;
+    let may_run = |builder: &Builder, values: &[Value]| {
+        builder.and_then(are_aligned, go_on(builder, values, count - 1))
+    };
     match tests_once {
-        true => builder.branch(may_run(&builder, starts[place]), header, preheader),
+        true => builder.branch(may_run(&builder, &starts), header, preheader),
         false => builder.jump(header),
     }
     let builder = Builder::at_end(header);
@@ -190,8 +197,9 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     for iteration in 0..count {
         let mut body = Copies::default();
         phis.iter().zip(&values).for_each(|(&phi, &value)| body.substitute(phi, value));
-        if iteration + 1 < count {
-            let (condition, goes_on) = test.condition;
+        for (condition, goes_on) in
+            tests.iter().map(|test| test.condition).filter(|_| iteration + 1 < count)
+        {
             body.substitute(condition, condition.ty().constant(goes_on.into()));
         }
         body.copy(&of.blocks, preheader);
@@ -215,16 +223,14 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
         }
         match last {
             None if tests_once => builder.jump(body.block(of.header)),
-            None => {
-                builder.branch(may_run(&builder, carried[place]), body.block(of.header), preheader)
-            }
+            None => builder.branch(may_run(&builder, &carried), body.block(of.header), preheader),
             Some((branch, own_header)) => branch.retarget(own_header, body.block(of.header)),
         }
         values = nexts.iter().map(|&next| body.of(next)).collect();
         last = Some((body.block(latch).terminator(), body.block(of.header)));
         bodies.push(body);
     }
-    load_together(induction, test, &bodies);
+    load_together(induction, &bodies);
     let (branch, own_header) = last?;
     let (next, next_phis) =
         if repeat && !tests_once { (header, &carried) } else { (preheader, &left) };
@@ -232,33 +238,33 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     branch.set_loop_property("llvm.loop.unroll.disable", None);
     next_phis.iter().zip(&values).for_each(|(phi, &value)| phi.add_incoming(value, branch.block()));
     if tests_once {
-        let (rest, counter) = (branch.block(), bodies.last()?.of(test.counter.phi));
+        let (rest, body) = (branch.block(), bodies.last()?);
+        let latest = Vec::from_iter(phis.iter().map(|&phi| body.of(phi)));
         let turn = rest.split_front();
         let builder = Builder::at_end(turn);
-        builder.branch(test.goes_on(&builder, counter, count), header, rest);
+        builder.branch(go_on(&builder, &latest, count), header, rest);
         turn.terminator().set_loop_property("llvm.loop.unroll.disable", None);
         carried.iter().zip(&values).for_each(|(phi, &value)| phi.add_incoming(value, turn));
     }
     Some(())
 }
 
-/// Whether the latch tests nothing but the counter.
-fn only_counts(induction: &Induction, test: Test) -> bool {
-    induction
-        .latch
-        .terminator()
-        .as_branch()
-        .is_some_and(|(condition, _)| condition == test.condition.0)
+/// Whether the latch tests nothing but counters.
+fn only_counts(induction: &Induction) -> bool {
+    induction.exits().next().is_some_and(|(block, parts)| {
+        block == induction.latch
+            && parts.into_iter().all(|part| induction.test_in(block, part).is_some())
+    })
 }
 
 /// Moves the loads that start each copy of a body to the first, since ptxas moves none past a branch.
 /// That takes a loop which writes nothing, and whose copies all run once the first does.
-fn load_together(induction: &Induction, test: Test, bodies: &[Copies]) {
+fn load_together(induction: &Induction, bodies: &[Copies]) {
     let of = induction.of;
     let has_checks = of.blocks.iter().any(|&block| Check::ending(block).is_some());
     if of.blocks.len() == 1
         || has_checks
-        || !only_counts(induction, test)
+        || !only_counts(induction)
         || !repeat::is_possible(induction)
     {
         return;

@@ -78,14 +78,16 @@ fn is_worth_it(of: &Loop) -> impl Fn(Unrolled) -> bool {
     // The addresses of a long copy would all be computed ahead, and held in registers.
     let is_copy = has(|load| load.is(Opcode::LOAD) && is_plain_global(load))
         && has(|store| store.is(Opcode::STORE));
-    let is_innermost = of.is_innermost;
+    // Only the counting goes away, unless inner loops get constant counts or values that change places stay put.
+    let phis = of.header.phis();
+    let saves_more = !of.is_innermost || phis.iter().any(|phi| phi.operands().iter().any(|from| phis.contains(from)));
     move |unrolled| {
         let budget = if unrolled.may_end_early { BUDGET_WITH_EXITS } else { BUDGET };
         unrolled.trips == 1
             || unrolled.size <= budget
                 && !unrolled.has_loops
                 && !has_call
-                && (!is_innermost || unrolled.size <= LARGEST_BODY * unrolled.trips)
+                && (saves_more || unrolled.size <= LARGEST_BODY * unrolled.trips)
                 && (!is_copy || unrolled.trips <= LONGEST_COPY)
     }
 }

@@ -6,10 +6,9 @@
 use super::speculate::is_pure;
 use super::{Passes, THREAD};
 use crate::Error;
-use crate::analysis::addresses::Offset;
+use crate::analysis::forms::Forms;
 use crate::analysis::induction::comparison;
-use crate::analysis::polynomial::{Atom, Polynomial};
-use crate::analysis::values::{arithmetic, width};
+use crate::analysis::values::width;
 use crate::llvm::{Block, Builder, Module, Opcode, Predicate, Value};
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
@@ -38,7 +37,7 @@ fn remove(module: &Module, block: Block) -> Option<()> {
     };
     (is_simple(special) && is_simple(general)).then_some(())?;
 
-    let mut forms = Forms { module, zero, steps: 0, leaves: Vec::new() };
+    let mut forms = Forms::new(module, [zero, other]);
     let (test, [then, otherwise]) = general.terminator().as_branch()?;
     let (own_test, own_targets) = special.terminator().as_branch()?;
     let truth = own_targets == [then, otherwise];
@@ -72,66 +71,4 @@ fn remove(module: &Module, block: Block) -> Option<()> {
     }
     block.terminator().set_condition(condition.ty().constant((!is_zero).into()));
     Some(())
-}
-
-/// Writes values as polynomials, modulo 2^64, in the case that one value is zero.
-struct Forms<'a> {
-    module: &'a Module,
-    zero: Value,
-    steps: u32,
-    /// The value of each atom, from the first.
-    leaves: Vec<Value>,
-}
-
-impl Forms<'_> {
-    fn of(&mut self, value: Value) -> Polynomial {
-        const MOST_STEPS: u32 = 200;
-        self.steps += 1;
-        let number = value.as_int().filter(|_| width(value) == Some(64));
-        // A narrower integer stands for its extension with zeros.
-        let leaf = if value.is(Opcode::ZEXT) { value.operand(0) } else { value };
-        if let Some(number) = (leaf == self.zero).then_some(0).or(number) {
-            return i128::from(number).into();
-        } else if self.steps > MOST_STEPS {
-            return Atom::LOST.into();
-        } else if let Some(form) = value.is_instruction().then(|| self.compute(value)).flatten() {
-            return form.wrapped(64);
-        }
-        let place = self.leaves.iter().position(|&known| known == leaf).unwrap_or_else(|| {
-            self.leaves.push(leaf);
-            self.leaves.len() - 1
-        });
-        Atom(place as u32 + 1).into()
-    }
-
-    fn compute(&mut self, value: Value) -> Option<Polynomial> {
-        if value.is(Opcode::GEP) {
-            let (offset, base) = (Offset::of(self.module, value)?, self.of(value.operand(0)));
-            return offset.indices.iter().try_fold(
-                base + i128::from(offset.constant),
-                |sum, &(scale, index)| {
-                    (width(index) == Some(64)).then(|| sum + self.of(index) * i128::from(scale))
-                },
-            );
-        }
-        let name = value.opcode()?.name().filter(|_| width(value) == Some(64))?;
-        ["add", "sub", "mul"].contains(&name).then_some(())?;
-        arithmetic(name, self.of(value.operand(0)), self.of(value.operand(1)))
-    }
-
-    /// The pairs such that a test is `wanted` just where the first is below the second.
-    fn below(&mut self, test: Value, wanted: bool) -> Vec<[Polynomial; 2]> {
-        let tested = comparison(test, wanted).filter(|(_, left, _)| width(*left).is_some());
-        let Some((predicate, left, right)) = tested else { return Vec::new() };
-        let [left, right] = [left, right].map(|side| self.of(side));
-        match predicate {
-            _ if left.is_lost() || right.is_lost() => Vec::new(),
-            Predicate::BELOW => vec![[left, right]],
-            Predicate::ABOVE => vec![[right, left]],
-            Predicate::UNEQUAL => {
-                Vec::from([&left - &right, &right - &left].map(|gap| [0.into(), gap.wrapped(64)]))
-            }
-            _ => Vec::new(),
-        }
-    }
 }

@@ -44,7 +44,7 @@ pub(super) fn rewrite(induction: &Induction) -> usize {
         forms.starts.insert(atom, start);
         forms.steps.insert(atom, step);
     }
-    changes += usize::from(induction.test().is_none() && forms.count_what_is_tested().is_some());
+    changes += usize::from(forms.count_what_is_tested().is_some());
     let trailing = Vec::from_iter(
         others
             .into_iter()
@@ -167,7 +167,9 @@ impl Forms<'_> {
         let tests = self
             .induction
             .exits()
-            .flat_map(|(_, parts)| parts)
+            .flat_map(|(block, parts)| parts.into_iter().map(move |part| (block, part)))
+            .filter(|&(block, part)| self.induction.test_in(block, part).is_none())
+            .map(|(_, part)| part)
             .map(|(part, _)| part)
             .filter(|part| part.is(Opcode::ICMP));
         Vec::from_iter(tests).into_iter().find_map(|test| {

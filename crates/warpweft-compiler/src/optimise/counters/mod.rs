@@ -3,9 +3,11 @@
 //! A plain counter is a phi that each iteration adds the same amount to. The range analysis and the unrollers
 //! know no other kind.
 
+mod decided;
 mod inclusive;
 mod linear;
 mod pairs;
+mod skipping;
 mod stepped;
 
 pub(super) use self::stepped::{hide_divisions, show_divisions};
@@ -16,11 +18,17 @@ use crate::analysis::loops::Loop;
 use crate::llvm::{Builder, Opcode, Value};
 
 /// Each returns how many changes it made.
-const REWRITES: [fn(&Induction) -> usize; 4] =
-    [inclusive::rewrite, pairs::rewrite, linear::rewrite, stepped::rewrite];
+const REWRITES: [fn(&Induction) -> usize; 5] =
+    [decided::rewrite, inclusive::rewrite, pairs::rewrite, linear::rewrite, stepped::rewrite];
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
-    let loops = passes.loops()?;
+    let mut loops = passes.loops()?;
+    let inductions = loops.iter().filter_map(|of| Induction::new(passes.module(), of));
+    // That takes a loop apart, which leaves those around it out of date.
+    if inductions.map(|induction| skipping::rewrite(&induction)).sum::<usize>() > 0 {
+        passes.run(super::THREAD)?;
+        loops = passes.loops()?;
+    }
     let inductions = loops.iter().filter_map(|of| Induction::new(passes.module(), of));
     let changes = inductions.flat_map(|induction| REWRITES.map(|rewrite| rewrite(&induction)));
     passes.tidy(changes.sum())

@@ -1,0 +1,107 @@
+//! Writes values as polynomials, modulo 2^64, to see what they would be if one value were another.
+
+use super::addresses::Offset;
+use super::induction::comparison;
+use super::polynomial::{Atom, Polynomial};
+use super::values::{arithmetic, intrinsic, width};
+use crate::llvm::{Module, Opcode, Predicate, Value};
+
+pub(crate) struct Forms<'a> {
+    module: &'a Module,
+    /// A value, and the one that it is taken to equal.
+    case: [Value; 2],
+    steps: u32,
+    /// The value of each atom, from the first.
+    leaves: Vec<Value>,
+}
+
+impl<'a> Forms<'a> {
+    pub(crate) fn new(module: &'a Module, case: [Value; 2]) -> Self {
+        Forms { module, case, steps: 0, leaves: Vec::new() }
+    }
+
+    pub(crate) fn of(&mut self, value: Value) -> Polynomial {
+        const MOST_STEPS: u32 = 200;
+        self.steps += 1;
+        let number = value.as_int().filter(|_| width(value) == Some(64) || value.is_zero());
+        // A narrower integer stands for its extension with zeros.
+        let leaf = if value.is(Opcode::ZEXT) { value.operand(0) } else { value };
+        if let Some(number) = number {
+            return i128::from(number).into();
+        } else if self.steps > MOST_STEPS {
+            return Atom::LOST.into();
+        } else if leaf == self.case[0] {
+            return self.of(self.case[1]);
+        } else if let Some(form) = value.is_instruction().then(|| self.compute(value)).flatten() {
+            return form.wrapped(64);
+        }
+        let place = self.leaves.iter().position(|&known| known == leaf).unwrap_or_else(|| {
+            self.leaves.push(leaf);
+            self.leaves.len() - 1
+        });
+        Atom(place as u32 + 1).into()
+    }
+
+    fn compute(&mut self, value: Value) -> Option<Polynomial> {
+        if value.is(Opcode::GEP) {
+            let (offset, base) = (Offset::of(self.module, value)?, self.of(value.operand(0)));
+            return offset.indices.iter().try_fold(
+                base + i128::from(offset.constant),
+                |sum, &(scale, index)| {
+                    (width(index) == Some(64)).then(|| sum + self.of(index) * i128::from(scale))
+                },
+            );
+        }
+        let name = value.opcode()?.name().filter(|_| width(value) == Some(64))?;
+        let is_zero = match intrinsic(value).as_deref() {
+            Some("usub.sat") => self.is_at_least(value.operand(1), value.operand(0)),
+            Some("umin") => (0..2).any(|index| self.of(value.operand(index)) == 0.into()),
+            _ => false,
+        };
+        if is_zero {
+            return Some(0.into());
+        }
+        ["add", "sub", "mul"].contains(&name).then_some(())?;
+        arithmetic(name, self.of(value.operand(0)), self.of(value.operand(1)))
+    }
+
+    /// Whether one unsigned number is sure not to be less than another.
+    pub(crate) fn is_at_least(&mut self, high: Value, low: Value) -> bool {
+        let (own, other) = (self.of(high), self.of(low));
+        let actual =
+            |value: Value, case: [Value; 2]| if value == case[0] { case[1] } else { value };
+        let high = actual(high, self.case);
+        if own.is_lost() || other.is_lost() || own == other || other == 0.into() {
+            return !own.is_lost() && !other.is_lost();
+        } else if intrinsic(high).as_deref() == Some("umax") {
+            return (0..2).any(|index| self.is_at_least(high.operand(index), low));
+        }
+        // A number and what it lacks of another add up to the greater.
+        (0..2).filter(|_| high.is(Opcode::ADD)).any(|side| {
+            let (from, more) = (high.operand(side), actual(high.operand(1 - side), self.case));
+            match intrinsic(more).as_deref() {
+                _ if self.of(more) == 0.into() => self.is_at_least(from, low),
+                Some("usub.sat") => {
+                    more.operand(1) == from && self.is_at_least(more.operand(0), low)
+                }
+                _ => false,
+            }
+        })
+    }
+
+    /// The pairs such that a test is `wanted` just where the first is below the second.
+    pub(crate) fn below(&mut self, test: Value, wanted: bool) -> Vec<[Polynomial; 2]> {
+        let tested = comparison(test, wanted).filter(|(_, left, _)| width(*left).is_some());
+        let Some((predicate, left, right)) = tested else { return Vec::new() };
+        let [left, right] = [left, right].map(|side| self.of(side));
+        match predicate {
+            _ if left.is_lost() || right.is_lost() => Vec::new(),
+            Predicate::BELOW => vec![[left, right]],
+            Predicate::ABOVE => vec![[right, left]],
+            Predicate::UNEQUAL => {
+                Vec::from([&left - &right, &right - &left].map(|gap| [0.into(), gap.wrapped(64)]))
+            }
+            _ => Vec::new(),
+        }
+    }
+}
