@@ -9,7 +9,7 @@ mod halves;
 pub(crate) mod heap;
 mod implicit;
 mod named_barriers;
-mod narrow_extremes;
+pub(crate) mod narrow_extremes;
 mod needs;
 mod panic_sites;
 mod parting_branches;

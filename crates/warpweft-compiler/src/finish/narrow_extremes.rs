@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use crate::analysis::values::{intrinsic, width};
 use crate::llvm::{Builder, Module, Opcode, Value};
 
-pub(super) fn widen(module: &Module) {
+pub(crate) fn widen(module: &Module) {
     for (function, is_signed) in
         module.definitions().flat_map(|function| [(function, false), (function, true)])
     {
@@ -53,7 +53,11 @@ impl Widener<'_> {
             if self.is_signed { Opcode::SEXT } else { Opcode::ZEXT },
         );
         let wide = if !value.is_instruction() {
-            return Builder::at_start(user.function()).cast(extension, value, word);
+            // A phi must have one value for a block that it lists twice, so only a folded constant is not kept.
+            match Builder::at_start(user.function()).cast(extension, value, word) {
+                wide if wide.is_constant() => return wide,
+                wide => wide,
+            }
         } else if let Some(name) = self.extreme(value) {
             let function =
                 self.module.declare(&format!("llvm.{name}.i32"), word.function(&[word; 2]));

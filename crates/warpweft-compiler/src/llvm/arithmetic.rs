@@ -108,6 +108,21 @@ impl Value {
         c!(LLVMSetNUW(self, 1));
     }
 
+    /// Removes the flags, such as `nuw`, that make a sum, a product, a left shift, an extension, an address or a
+    /// comparison poison.
+    pub(crate) fn drop_flags(self) {
+        match self.opcode().filter(|_| self.is_instruction()) {
+            Some(Opcode::ADD | Opcode::SUB | Opcode::MUL | Opcode::SHL) => {
+                c!(LLVMSetNSW(self, 0));
+                c!(LLVMSetNUW(self, 0));
+            }
+            Some(Opcode::ZEXT) => c!(LLVMSetNNeg(self, 0)),
+            Some(Opcode::GEP) => c!(LLVMGEPSetNoWrapFlags(self, 0)),
+            Some(Opcode::ICMP) => c!(LLVMSetICmpSameSign(self, 0)),
+            _ => {}
+        }
+    }
+
     /// Whether a `zext` is marked `nneg`, and so is a `sext` too.
     pub(crate) fn is_of_non_negative(self) -> bool {
         c!(LLVMGetNNeg(self)) != 0

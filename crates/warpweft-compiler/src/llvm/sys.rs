@@ -285,6 +285,8 @@ api! {
     fn LLVMIsAConstantFP(Value) -> Option<Value>;
     fn LLVMConstRealGetDouble(Value, *mut Bool) -> f64;
     fn LLVMGetNNeg(Value) -> Bool;
+    fn LLVMSetNNeg(Value, Bool);
+    fn LLVMSetICmpSameSign(Value, Bool);
     fn LLVMGetDataLayoutStr(ModuleRef) -> Text;
     fn LLVMSetDataLayout(ModuleRef, Text);
     fn LLVMSetNSW(Value, Bool);

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::Passes;
-use super::speculate::Speculation;
+use super::speculate::{Speculation, flagged_beyond};
 use super::unroll::is_plain_global;
 use crate::Error;
 use crate::analysis::addresses::Offset;
@@ -56,6 +56,11 @@ fn load_before_branch(module: &Module, block: Block) -> Option<()> {
                 && is_same_place(module, load.operand(0), other.operand(0))
         };
         let Some(place) = second.iter().position(is_twin) else { continue };
+        // What one side says of its address may hold only on that side.
+        let Some(flagged) = flagged_beyond(load.operand(0), &[second[place].operand(0)]) else {
+            continue;
+        };
+        flagged.iter().for_each(|step| step.drop_flags());
         let Some(address) = early.of(load.operand(0)) else { continue };
         let (other, moved) = (second.remove(place), builder.load(load.ty(), address));
         moved.set_alignment(load.alignment().min(other.alignment()));

@@ -65,8 +65,11 @@ fn join_headers(outer: &Loop, inner: &Loop) -> Option<()> {
         && before.len() <= MOST_REPEATED;
     let has_one_way_in =
         inner.header.predecessors().iter().all(|&from| from == header || inner.contains(from));
+    // A phi cannot tell two edges from one block apart.
+    let shares_latch = inner.latches.iter().any(|latch| outer.latches.contains(latch));
     (is_first
         && has_one_way_in
+        && !shares_latch
         && before.iter().all(is_pure)
         && !inner_phis.is_empty()
         && !inner.has_hint())
@@ -139,6 +142,12 @@ fn join_first_search(of: &Loop) -> Option<()> {
         && starts.iter().enumerate().all(is_distinct)
         && ways_in.iter().all(is_searching))
     .then_some(())?;
+    // A later turn of the search overwrites what it started from.
+    let restarts = |&(_, from): &(Value, Block)| {
+        let mut both = phis.iter().zip(&starts);
+        is_later(from) && both.any(|(phi, &start)| phi.incoming_from(from) == Some(start))
+    };
+    (!ways_in.iter().any(|way| restarts(way) || of.latches.contains(&way.1))).then_some(())?;
     for &(_, from) in &ways_in {
         for &phi in &outer_phis {
             let own = starts.iter().position(|&start| start == phi);

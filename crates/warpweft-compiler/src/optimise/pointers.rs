@@ -3,7 +3,7 @@
 //! A slice's iterator is a pair of pointers, which the range analysis cannot bound, narrowing cannot shorten,
 //! and which keep a local array in memory. So a `phi` or a `select` of pointers with one base becomes one of
 //! indices, and such pointers are compared and subtracted by their indices. Only steps that stay in bounds are
-//! followed, so no index wraps.
+//! followed, and short ones to an address that is read, so no index wraps.
 
 use std::collections::{HashMap, HashSet};
 
@@ -45,7 +45,9 @@ pub(super) fn rewrite_where(
     let pair = |instruction: Value| {
         let pair = related(instruction)?;
         let base = indices.base(pair[0]).filter(|base| bases.contains(base))?;
-        (indices.base(pair[1]) == Some(base)).then_some((instruction, pair))
+        let is_order = instruction.predicate().is_some_and(|predicate| !predicate.is_equality());
+        (indices.base(pair[1]) == Some(base) && (!is_order || indices.is_inside(base)))
+            .then_some((instruction, pair))
     };
     let pairs = Vec::from_iter(instructions.into_iter().filter_map(pair));
     indices.find_units(&Vec::from_iter(
@@ -67,7 +69,8 @@ pub(super) fn rewrite_where(
                     &builder,
                     [left, right],
                     indices.unit(pair[0]),
-                    instruction.has_no_unsigned_wrap(),
+                    instruction.has_no_unsigned_wrap()
+ && indices.base(pair[0]).is_some_and(|base| indices.is_inside(base)),
                 ),
             },
         ));
@@ -79,9 +82,7 @@ pub(super) fn rewrite_where(
             (indices.of(choice), Builder::before(place.expect("a block has a terminator")));
         let base = indices.base(choice).expect("it was chosen for its base");
         let address = builder.step(base, indices.unit(choice) as u64, index);
-        // Only a step that stays in bounds shows that the base is within them.
-        let is_inside = !indices.short_steps.iter().any(|&step| indices.base(step) == Some(base));
-        (address.is_instruction() && is_inside).then(|| address.mark_in_bounds());
+        (address.is_instruction() && indices.is_inside(base)).then(|| address.mark_in_bounds());
         replacements.push((choice, builder.cast_pointer(address, choice.ty())));
     }
     replacements.iter().for_each(|&(old, new)| old.replace_uses(new));
@@ -161,6 +162,12 @@ impl Indices<'_> {
             None if is_choice(pointer) => self.bases.get(&pointer).copied(),
             None => Some(pointer),
         }
+    }
+
+    /// Whether a base is within its object, which only steps that stay in bounds show. One that is not may have
+    /// wrapped round the address space, so its pointers need not be in the order of their indices.
+    fn is_inside(&self, base: Value) -> bool {
+        !self.short_steps.iter().any(|&step| self.base(step) == Some(base))
     }
 
     fn find_bases(&mut self, choices: &[Value]) {

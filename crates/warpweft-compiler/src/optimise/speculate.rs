@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::graph::closure;
 use crate::llvm::{Builder, Opcode, Value};
 
 /// The intrinsics that indices are computed with.
@@ -48,6 +49,21 @@ impl Speculation<'_> {
             _ => self.builder.copy(instruction, operands),
         }
     }
+}
+
+/// The instructions that must [drop their flags](Value::drop_flags) for `value` to be poison only where one of
+/// `others` is. It is `None` if that would not be enough.
+pub(super) fn flagged_beyond(value: Value, others: &[Value]) -> Option<Vec<Value>> {
+    let inputs = |step: Value| match step.opcode().filter(|_| step.is_instruction()) {
+        Some(Opcode::SHL) if !step.operand(1).is_constant() => Vec::new(),
+        Some(Opcode::ADD | Opcode::SUB | Opcode::MUL | Opcode::SHL)
+        | Some(Opcode::ZEXT | Opcode::GEP | Opcode::ICMP) => step.operands(),
+        _ => Vec::new(),
+    };
+    let shared = closure(others, inputs);
+    let mut own = closure(&[value], inputs);
+    own.retain(|step| step.is_instruction() && !shared.contains(step));
+    own.iter().all(|&step| !inputs(step).is_empty()).then_some(own)
 }
 
 /// Whether an instruction has no effect and cannot fault. A `freeze` is left out, since its copy

@@ -3,13 +3,13 @@
 //! `skip(n)` asks for the next element if `n` is zero, and for the `n`th if it is not. On a GPU `n` is usually the
 //! thread's index, so the branch diverges. It also hides from the range analysis that the first index is in range.
 
-use super::speculate::is_pure;
+use super::speculate::{flagged_beyond, is_pure};
 use super::{Passes, THREAD};
 use crate::Error;
 use crate::analysis::forms::Forms;
 use crate::analysis::induction::comparison;
 use crate::analysis::values::width;
-use crate::llvm::{Block, Builder, Module, Opcode, Predicate, Value};
+use crate::llvm::{Block, Module, Opcode, Predicate, Value};
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let blocks = passes.function.blocks().into_iter();
@@ -47,28 +47,19 @@ fn remove(module: &Module, block: Block) -> Option<()> {
             (forms.below(test, wanted), forms.below(own_test, wanted == truth));
         order.iter().any(|order| own_order.contains(order))
     });
-    let phis = [then, otherwise].into_iter().flat_map(Block::phis);
-    let is_same = |phi: Value| {
-        let [own, other] =
-            [special, general].map(|arm| phi.incoming_from(arm).map(|value| forms.of(value)));
-        own == other && own.is_some_and(|own| !own.is_lost())
-    };
-    (are_alike && Vec::from_iter(phis).into_iter().all(is_same)).then_some(())?;
-
+    are_alike.then_some(())?;
     // What the general case says of its values may hold only because it did not get a zero.
-    for step in general.instructions().into_iter().filter(|&step| step != general.terminator()) {
-        let (builder, operand) = (Builder::before(step), |index| step.operand(index));
-        match (step.opcode()?, step.predicate()) {
-            (_, Some(predicate)) => {
-                step.replace(builder.compare(predicate, operand(0), operand(1)))
-            }
-            (Opcode::CALL, _) if !step.is_used() => step.erase(),
-            (opcode @ (Opcode::ADD | Opcode::SUB | Opcode::MUL), _) => {
-                step.replace(builder.binary(opcode, operand(0), operand(1)));
-            }
-            _ => {}
-        }
+    let mut flagged = flagged_beyond(test, &[zero, own_test])?;
+    for phi in [then, otherwise].into_iter().flat_map(Block::phis) {
+        let (own, other) = (phi.incoming_from(special)?, phi.incoming_from(general)?);
+        let form = forms.of(own);
+        (form == forms.of(other) && !form.is_lost()).then_some(())?;
+        flagged.extend(flagged_beyond(other, &[zero, own_test, own])?);
     }
+    flagged.into_iter().for_each(Value::drop_flags);
+    // All else in its block serves only its assumptions.
+    let steps = general.instructions().into_iter().rev().skip(1);
+    steps.filter(|step| !step.is_used()).for_each(Value::erase);
     block.terminator().set_condition(condition.ty().constant((!is_zero).into()));
     Some(())
 }

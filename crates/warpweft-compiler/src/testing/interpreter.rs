@@ -116,6 +116,12 @@ impl<'a> Thread<'a> {
                 (None, &[next]) => next,
                 (None, []) if last.is(Opcode::RET) => return End::Returned,
                 (None, []) => return End::Undefined(last.to_string()),
+                (None, [otherwise, cases @ ..]) if last.is(Opcode::SWITCH) => {
+                    // A switch's text has a line for each case, whose number is not among its operands.
+                    let case = format!(" {}, label", self.read(last.operand(0), true));
+                    let place = last.to_string().lines().skip(1).position(|line| line.contains(&case));
+                    place.map_or(*otherwise, |place| cases[place])
+                }
                 _ => return End::Unknown(last.to_string()),
             };
             (from, block, steps) = (Some(block), next, left);
@@ -213,6 +219,7 @@ impl<'a> Thread<'a> {
             "umin" | "smin" => read(0).min(read(1)),
             "umax" | "smax" => read(0).max(read(1)),
             "abs" => read(0).abs(),
+            "ucmp" | "scmp" => read(0).cmp(&read(1)) as i128,
             _ if name.ends_with(".sat") => clamped(exact()),
             _ if name.ends_with(".with.overflow") => {
                 i128::from(exact() as u64) | i128::from(clamped(exact()) != exact()) << 64

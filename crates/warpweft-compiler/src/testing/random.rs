@@ -202,7 +202,7 @@ impl Writer {
     /// Up to `most` statements. `exit` is the block after the loop that they are in.
     fn statements(&mut self, exit: Option<&str>, most: u32) {
         for _ in 0..self.random.u32(..=most) {
-            match (self.random.u8(..12), exit) {
+            match (self.random.u8(..15), exit) {
                 (0..4, _) => {
                     let (condition, [then, otherwise, after]) =
                         (self.condition(1), [(); 3].map(|()| self.name()));
@@ -227,8 +227,68 @@ impl Writer {
                 }
                 (6, _) => self.assertion(),
                 (7, _) => self.read(),
+                (8, _) => self.three_ways(),
+                (9, _) => self.zero_case(),
+                (10, _) => self.paired_assignment(),
                 _ => self.assignment(),
             }
+        }
+    }
+
+    /// A `match` on the order of two numbers. Two of its cases may share an arm.
+    fn three_ways(&mut self) {
+        let (bits, sign) = (self.width(), self.pick(&["u", "s"]));
+        let [left, right] = [(); 2].map(|()| self.number(bits, 1));
+        let order = self
+            .value(format!("call i8 @llvm.{sign}cmp.i8.i{bits}(i{bits} {left}, i{bits} {right})"));
+        let (arms, after) = ([(); 3].map(|()| self.name()), self.name());
+        let [first, second] = self.pick(&[[-1, 0], [0, 1], [1, -1]]);
+        let other = self.pick(&arms[1..]);
+        self.line(format!(
+            "switch i8 {order}, label %{} [ i8 {first}, label %{other} i8 {second}, label %{} ]",
+            arms[0], arms[2]
+        ));
+        for arm in arms {
+            self.line(format!("{arm}:"));
+            self.assignment();
+            self.line(format!("br label %{after}"));
+        }
+        self.line(format!("{after}:"));
+    }
+
+    /// A step with a special case for zero, which may or may not do what the general one would.
+    fn zero_case(&mut self) {
+        let [count, len, start] = [(); 3].map(|()| self.number(64, 1));
+        let ((slot, _), [special, general, found, after]) =
+            (self.variable(64, "0"), [(); 4].map(|()| self.name()));
+        let is_zero = self.value(format!("icmp eq i64 {count}, 0"));
+        self.line(format!("br i1 {is_zero}, label %{special}, label %{general}"));
+        for (arm, count, predicates) in
+            [(special, "0", ["ne", "ne", "sgt"]), (general, &count, ["ugt", "ugt", "uge"])]
+        {
+            let (predicate, step) = (self.pick(&predicates), self.pick(&[1, 1, 1, 2]));
+            self.line(format!("{arm}:"));
+            let place = self.value(format!("add i64 {start}, {count}"));
+            let next = self.value(format!("add i64 {place}, {step}"));
+            self.line(format!("store i64 {next}, ptr {slot}"));
+            let is_inside = self.value(format!("icmp {predicate} i64 {len}, {count}"));
+            self.line(format!("br i1 {is_inside}, label %{found}, label %{after}"));
+        }
+        self.line(format!("{found}:"));
+        self.read();
+        self.line(format!("br label %{after}\n{after}:"));
+    }
+
+    /// Moves each changing variable of some width by one amount, up or down.
+    fn paired_assignment(&mut self) {
+        let variables = self.changing.clone();
+        let (_, bits) = self.pick(&variables);
+        let amount = self.number(bits, 1);
+        for (slot, _) in variables.into_iter().filter(|variable| variable.1 == bits) {
+            let old = self.value(format!("load i{bits}, ptr {slot}"));
+            let operation = self.pick(&["add", "sub"]);
+            let new = self.value(format!("{operation} i{bits} {old}, {amount}"));
+            self.line(format!("store i{bits} {new}, ptr {slot}"));
         }
     }
 

@@ -116,10 +116,17 @@ fn a_negation_is_hidden_from_a_signed_minimum() {
 
 #[test]
 fn a_difference_from_a_counter_is_hidden_since_unrolling_makes_it_a_negation() {
-    let ptx = avoid(
-        "mov.b32 %r1, 0;\n$L1:\nsub.s32 %r3, %r1, %r2;\nmin.s32 %r4, %r4, %r3;\nadd.s32 %r1, %r1, 1;\n",
-    );
-    assert!(ptx.contains("min.s32 %r4, %r4, %hidden0;"), "{ptx}");
+    let with = |body: &str| {
+        squeezed(&avoid(&format!("mov.b32 %r1, 0;\n$L1:\n{body}\nadd.s32 %r1, %r1, 1;\n")))
+    };
+    let direct = with("@%p1 sub.s32 %r3, %r1, %r2;\nmin.s32 %r4, %r4, %r3;");
+    let sum = "@%p1 neg.s32 %negated, %r2; @%p1 prmt.b32 %hidden1, %negated, 0, 0x3210; \
+               @%p1 add.s32 %r3, %r1, %hidden1; } min.s32 %r4, %r4, %r3;";
+    assert!(direct.contains(sum), "{direct}");
+    let copied = with("sub.s32 %r3, %r1, %r2;\nmov.b32 %r5, %r3;\nmin.s32 %r4, %r4, %r5;");
+    assert!(copied.contains("min.s32 %r4, %r4, %hidden0;"), "{copied}");
+    let unsigned = with("sub.s32 %r3, %r1, %r2;\nmin.u32 %r4, %r4, %r3;\nmin.s32 %r5, %r6, %r7;");
+    assert!(!unsigned.contains(HIDDEN), "{unsigned}");
 }
 
 #[test]

@@ -56,8 +56,9 @@ fn join_limits(induction: &Induction, block: Block, parts: &mut Vec<Part>) -> Op
         };
         Some((guard, far, Builder::before(block.terminator()).compare(order, from, last)))
     })?;
-    parts[guard] = (test, true);
-    parts.remove(far);
+    // A part between the two may be poison where the earlier one fails.
+    parts[guard.min(far)] = (test, true);
+    parts.remove(guard.max(far));
     Some(())
 }
 

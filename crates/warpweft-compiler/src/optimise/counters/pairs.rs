@@ -17,24 +17,32 @@ pub(super) fn rewrite(induction: &Induction) -> usize {
 
 fn drop_one(induction: &Induction) -> Option<()> {
     let (phis, starts, nexts) = induction.carried()?;
-    let is_irregular =
-        |&place: &usize| width(phis[place]) >= Some(32) && induction.counter(phis[place]).is_none();
+    let is_irregular = |&place: &usize| {
+        let phi = phis[place];
+        width(phi) >= Some(32) && nexts[place] != phi && induction.counter(phi).is_none()
+    };
     let mut places = Vec::from_iter((0..phis.len()).filter(is_irregular));
     // One that indexes is kept.
     places.sort_by_key(|&place| phis[place].users().iter().all(|user| !user.is(Opcode::GEP)));
     let pairs = (0..places.len()).flat_map(|last| (0..last).map(move |first| (first, last)));
-    let (kept, dropped, sign) = pairs
+    let (kept, dropped, Pair { sign, sums, .. }) = pairs
         .flat_map(|(first, last)| [1, -1].map(|sign| (places[first], places[last], sign)))
-        .find(|&(first, last, sign)| {
-            let pair = Pair { phis: [phis[first], phis[last]], sign };
-            phis[first].ty() == phis[last].ty() && pair.move_alike([nexts[first], nexts[last]], 0)
+        .filter(|&(first, last, _)| phis[first].ty() == phis[last].ty())
+        .find_map(|(first, last, sign)| {
+            let mut pair = Pair { phis: [phis[first], phis[last]], sign, sums: Vec::new() };
+            pair.move_alike([nexts[first], nexts[last]], 0).then_some((first, last, pair))
         })?;
     let combine = |builder: Builder, sign: i64, left, right| match sign {
         1 => builder.add(left, right),
         _ => builder.sub(left, right),
     };
     let before = Builder::before(induction.preheader.terminator());
-    let distance = combine(before, -sign, starts[dropped], starts[kept]);
+    // The one that is kept may be undefined or overflow where it is never read, as the payload of a `None` may.
+    sums.into_iter().for_each(Value::drop_flags);
+    let start = before.freeze(starts[kept]);
+    let incoming = phis[kept].incoming();
+    phis[kept].set_operand(incoming.iter().position(|arm| arm.1 == induction.preheader)?, start);
+    let distance = combine(before, -sign, starts[dropped], start);
     let first = induction.of.header.instructions()[phis.len()];
     phis[dropped].replace(combine(Builder::before(first), sign, distance, phis[kept]));
     // The latch tests the next value, which is worth having in the same form.
@@ -50,30 +58,35 @@ fn drop_one(induction: &Induction) -> Option<()> {
 struct Pair {
     phis: [Value; 2],
     sign: i64,
+    /// The sums that are found to move the first.
+    sums: Vec<Value>,
 }
 
 impl Pair {
     /// Whether these are the phis, moved so.
-    fn move_alike(&self, [first, second]: [Value; 2], depth: u32) -> bool {
+    fn move_alike(&mut self, [first, second]: [Value; 2], depth: u32) -> bool {
         if self.phis.contains(&first) || self.phis.contains(&second) || depth == DEEPEST {
             return [first, second] == self.phis;
         }
-        let are_alike = |values: [Value; 2]| self.move_alike(values, depth + 1);
+        let (header, sign) = (self.phis[0].block(), self.sign);
+        let mut are_alike = |values: [Value; 2]| self.move_alike(values, depth + 1);
         let are = |opcode| first.is(opcode) && second.is(opcode);
         if are(Opcode::PHI) && first.block() == second.block() {
             let arm = |(own, from)| {
                 second.incoming_from(from).is_some_and(|other| are_alike([own, other]))
             };
-            return first.block() != self.phis[0].block() && first.incoming().into_iter().all(arm);
+            return first.block() != header && first.incoming().into_iter().all(arm);
         } else if are(Opcode::SELECT) && first.operand(0) == second.operand(0) {
             return (1..=2).all(|arm| are_alike([first.operand(arm), second.operand(arm)]));
         }
-        steps(first).into_iter().any(|(own, step)| {
+        let is_step = steps(first).into_iter().any(|(own, step)| {
             steps(second).into_iter().any(|(other, (factor, amount))| {
-                (factor, amount) == (step.0.wrapping_mul(self.sign), step.1)
+                (factor, amount) == (step.0.wrapping_mul(sign), step.1)
                     && are_alike([own, other])
             })
-        })
+        });
+        self.sums.extend(is_step.then_some(first));
+        is_step
     }
 }
 
@@ -89,7 +102,7 @@ fn steps(sum: Value) -> Vec<(Value, (i64, Option<Value>))> {
         }
         None => (sign, Some(amount)),
     };
-    if sum.is_sum() {
+    if sum.is(Opcode::ADD) {
         Vec::from([0, 1].map(|side| (sum.operand(side), step(1, sum.operand(1 - side)))))
     } else {
         Vec::from_iter(sum.is(Opcode::SUB).then(|| (sum.operand(0), step(-1, sum.operand(1)))))

@@ -10,7 +10,8 @@ use warpweft_image::{Access, Piece, record};
 
 use super::fast_entry::Preconditions;
 use super::slices::Slices;
-use super::{PASSES, Passes};
+use super::{PASSES, Passes, THREAD};
+use crate::finish::narrow_extremes;
 use crate::llvm::Value;
 use crate::plan::{Kernel, Param};
 use crate::target::{Assumptions, Program};
@@ -18,20 +19,28 @@ use crate::target::{Assumptions, Program};
 /// The steps of a fast entry, which are not among [`PASSES`] since they share their preconditions.
 const STEPS: [&str; 2] = ["preconditions", "narrowing"];
 
+/// The steps that rely on jump threading, which LLVM does only if it is not told of the GPU.
+const THREADING: [&str; 3] = [THREAD, "three_ways", "zero_cases"];
+
 fn names() -> impl Iterator<Item = &'static str> {
-    PASSES.iter().map(|(name, _)| *name).chain(STEPS)
+    PASSES.iter().map(|(name, _)| *name).chain(STEPS).chain(["narrow_extremes"])
 }
 
 /// Runs some of our passes, or of LLVM's, on `@test`, and verifies it after each. Returns its preconditions.
 fn optimise(program: &Program, steps: &[&str]) -> Assumptions {
     let function = program.module.get("test").expect("the function is `@test`");
     let kernel = kernel_of(function);
-    let passes = Passes { slices: Slices::of(&kernel, function), ..Passes::new(program, function) };
-    let mut preconditions = Preconditions::new(&kernel, function, false);
+    let mut preconditions = Preconditions::new(&kernel, function);
     for &step in steps {
+        let (slices, is_neutral) = (Slices::of(&kernel, function), THREADING.contains(&step));
+        let passes = Passes { slices, is_neutral, ..Passes::new(program, function) };
         let outcome = match step {
             "preconditions" => preconditions.take_checks(&passes),
             "narrowing" => preconditions.narrow_indices(&passes),
+            "narrow_extremes" => {
+                narrow_extremes::widen(&program.module);
+                Ok(())
+            }
             _ if names().any(|name| name == step) => passes.apply(&[step]),
             _ => passes.run(step),
         };

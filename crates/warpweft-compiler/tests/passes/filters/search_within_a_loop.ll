@@ -13,6 +13,10 @@
 ; EDIT: %is_done = icmp eq i64 %k, %n => %tries = phi i64 [ 0, %outer ], [ %k, %test ] %is_done = icmp eq i64 %tries, %n
 ; LEAVE: The outer loop does not carry on where the search stopped.
 ; EDIT: [ %next, %body ] => [ %n, %body ]
+; LEAVE: One block goes back to both headers, whose phis could not tell the two edges apart.
+; EDIT: [ 0, %entry ], [ %next, %body ] => [ 0, %entry ], [ %next, %test ] %count = phi i64 [ 0, %entry ], [ %more, %test ]
+; EDIT: br i1 %is_kept, label %body => %more = add i64 %count, 1 br i1 %is_kept, label %outer
+; EDIT: br label %outer ; again => ret void
 
 declare void @use(i64)
 declare i1 @keeps(i64)
@@ -33,7 +37,7 @@ test:
   br i1 %is_kept, label %body, label %search
 body:
   call void @use(i64 %k)
-  br label %outer
+  br label %outer ; again
 exit:
   ret void
 }
