@@ -1,5 +1,7 @@
 //! Ranges and chains of adaptors, whose loops the optimiser gives the shape of loops over indices.
 
+use std::cmp::Ordering;
+
 use warpweft::Result;
 
 use super::{Inputs, check};
@@ -173,5 +175,145 @@ fn a_binary_search_finds_what_it_does_natively() -> Result<()> {
         let place = b[..limit].partition_point(|&value| (value as usize) < base);
         digest.add(a[place]);
         digest.add(a[b.binary_search(&(base as u32)).unwrap_or_else(|place| place / 2)]);
+    })
+}
+
+#[test]
+fn a_merge_takes_elements_off_the_fronts_of_two_slices() -> Result<()> {
+    check(|Inputs { a, b, out, start, limit, .. }, digest| {
+        let (mut left, mut right, mut place) = (&b[..limit], &b[start..], 0);
+        while let ([x, more_left @ ..], [y, more_right @ ..]) = (left, right) {
+            match (*x as i8 - 50).cmp(&(*y as i8 - 50)) {
+                Ordering::Less => left = more_left,
+                Ordering::Greater => right = more_right,
+                Ordering::Equal => {
+                    out[place].set(a[*x as usize]);
+                    (left, right, place) = (more_left, more_right, place + 1);
+                }
+            }
+        }
+        digest.add((left.len() * 1000 + right.len()) as u32);
+    })
+}
+
+#[test]
+fn a_position_may_be_absent_or_overflow_while_a_length_shrinks() -> Result<()> {
+    check(|Inputs { a, b, base, limit, stride, .. }, digest| {
+        let (mut rest, mut position) = (&b[..limit], (stride % 2 == 0).then_some(base));
+        while let [first, ..] = rest {
+            let size = (*first as usize % 4 + 1).min(rest.len());
+            rest = &rest[size..];
+            position = position.and_then(|position| position.checked_add(size));
+            digest.add(position.map_or(a[rest.len()], |position| position as u32));
+        }
+    })
+}
+
+#[test]
+fn inclusive_steps_may_reach_their_types_greatest_value() -> Result<()> {
+    check(|Inputs { a, start, step, stride, .. }, digest| {
+        let (back, short) = (start % 32, stride % 3);
+        for k in (u8::MAX - back as u8..=u8::MAX - short as u8).step_by(step) {
+            digest.add(a[usize::from(k) - 200]);
+        }
+        for k in (u32::MAX - back as u32..=u32::MAX - short as u32).step_by(3) {
+            digest.add(a[(u32::MAX - k) as usize]);
+        }
+        for k in (usize::MAX - back..=usize::MAX - short).step_by(4) {
+            digest.add(a[k.wrapping_add(40)]);
+        }
+        (start as u64..=stride as u64).step_by(5).take(9).for_each(|k| digest.add(k as u32));
+    })
+}
+
+#[test]
+fn signed_inclusive_steps_may_span_their_whole_type() -> Result<()> {
+    check(|Inputs { a, start, step, stride, .. }, digest| {
+        let (back, short) = ((start % 32) as i32, (stride % 3) as i32);
+        for k in (i32::MAX - back..=i32::MAX - short).step_by(3) {
+            digest.add(a[(i32::MAX - k) as usize]);
+        }
+        for k in (i32::MIN + short..=i32::MIN + back).step_by(7) {
+            digest.add(a[k.abs_diff(i32::MIN) as usize]);
+        }
+        for k in (i8::MIN + short as i8..=i8::MAX - back as i8).step_by(200) {
+            digest.add(k as u32);
+        }
+        for k in (start as i8..=i8::MAX).step_by(step) {
+            digest.add(k as u32);
+        }
+        for k in (i64::MAX - i64::from(back)..=i64::MAX).step_by(step) {
+            digest.add(a[(i64::MAX - k) as usize + 20]);
+        }
+    })
+}
+
+#[test]
+fn a_filter_may_search_a_skipped_and_stepped_slice() -> Result<()> {
+    check(|Inputs { a, b, start, step, stride, .. }, digest| {
+        for &value in b.iter().skip(start).step_by(step).filter(|&&value| value % 3 != 0) {
+            digest.add(a[value as usize]);
+        }
+        let mut count = 0;
+        for _ in b.iter().skip(stride).step_by(4).filter(|&&value| value > 50) {
+            count += 1;
+        }
+        digest.add(count);
+    })
+}
+
+#[test]
+fn a_column_may_be_folded_from_any_start() -> Result<()> {
+    check(|Inputs { a, start, step, stride, limit, .. }, digest| {
+        let mix = |all: u32, value: &u32| all.rotate_left(3) ^ value;
+        digest.add(a[..limit].iter().skip(start).step_by(step).fold(1, mix));
+        digest.add(a.iter().skip(stride).step_by(step as u32 as usize).fold(1, mix));
+    })
+}
+
+#[test]
+fn exact_chunks_may_have_a_run_time_width() -> Result<()> {
+    check(|Inputs { a, out, step, stride, limit, .. }, digest| {
+        let mut rows = a[..limit].chunks_exact(step);
+        for (i, row) in rows.by_ref().enumerate() {
+            out[i].set(row[stride % 2] ^ row[row.len() - 1]);
+        }
+        rows.remainder().iter().for_each(|&value| digest.add(value));
+    })
+}
+
+#[test]
+fn a_written_out_search_keeps_its_checks() -> Result<()> {
+    check(|Inputs { a, b, start, base, limit, .. }, digest| {
+        let (mut low, mut high) = (start, limit);
+        while low < high {
+            let middle = low + (high - low) / 2;
+            match (b[middle] as usize).cmp(&base) {
+                Ordering::Less => low = middle + 1,
+                Ordering::Greater => high = middle,
+                Ordering::Equal => break,
+            }
+        }
+        digest.add(low as u32);
+        let (mut low, mut high) = (start as i32 % 64 - 2, limit as i32 % 512);
+        while low <= high {
+            let middle = (low + high) / 2;
+            if a[middle as usize] < 1 << 31 { low = middle + 1 } else { high = middle - 1 }
+        }
+        digest.add(high as u32);
+    })
+}
+
+#[test]
+fn a_search_may_step_by_powers_of_two() -> Result<()> {
+    check(|Inputs { b, start, stride, base, .. }, digest| {
+        let mut place = start;
+        for level in (0..stride % 64).rev() {
+            let further = place.wrapping_add(1 << level);
+            if (b[further] as usize) < base {
+                place = further;
+            }
+        }
+        digest.add(place as u32);
     })
 }

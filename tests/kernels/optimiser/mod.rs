@@ -10,6 +10,7 @@ mod cases;
 mod compare;
 mod counters;
 mod entries;
+mod extremes;
 mod floats;
 mod gathers;
 mod indices;

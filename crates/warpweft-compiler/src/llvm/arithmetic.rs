@@ -1,6 +1,6 @@
 //! Comparisons, and integer arithmetic that is never undefined.
 
-use super::{Builder, Opcode, Value, c};
+use super::{Builder, Opcode, Place, Value, c};
 
 /// What an `icmp` asks: `LLVMIntPredicate`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +109,7 @@ impl Value {
     }
 
     /// Removes the flags, such as `nuw`, that make a sum, a product, a left shift, an extension, an address or a
-    /// comparison poison.
+    /// comparison poison. A call loses what it says of its integers.
     pub(crate) fn drop_flags(self) {
         match self.opcode().filter(|_| self.is_instruction()) {
             Some(Opcode::ADD | Opcode::SUB | Opcode::MUL | Opcode::SHL) => {
@@ -117,6 +117,11 @@ impl Value {
                 c!(LLVMSetNUW(self, 0));
             }
             Some(Opcode::ZEXT) => c!(LLVMSetNNeg(self, 0)),
+            Some(Opcode::CALL) => {
+                for place in (0..self.arguments().len()).map(Place::Param).chain([Place::Result]) {
+                    ["noundef", "range"].into_iter().for_each(|name| self.detach(place, name));
+                }
+            }
             Some(Opcode::GEP) => c!(LLVMGEPSetNoWrapFlags(self, 0)),
             Some(Opcode::ICMP) => c!(LLVMSetICmpSameSign(self, 0)),
             _ => {}

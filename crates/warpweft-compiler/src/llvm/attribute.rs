@@ -98,9 +98,13 @@ impl Value {
         }
     }
 
-    /// Removes one of LLVM's own attributes from a place in a function's signature.
+    /// Removes one of LLVM's own attributes from a place in a function's signature, or in a call.
     pub(crate) fn detach(self, place: Place, name: &str) {
-        c!(LLVMRemoveEnumAttributeAtIndex(self, place.index(), kind(name)));
+        if self.is_function() {
+            c!(LLVMRemoveEnumAttributeAtIndex(self, place.index(), kind(name)));
+        } else {
+            c!(LLVMRemoveCallSiteEnumAttribute(self, place.index(), kind(name)));
+        }
     }
 
     /// One of LLVM's own function attributes, if the function or call has it.

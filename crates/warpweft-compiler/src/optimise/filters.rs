@@ -184,8 +184,11 @@ fn join_inclusive_search(outer: &Loop, inner: &Loop) -> Option<()> {
     let is_test = |step: Value| {
         phis.contains(&step) || [condition, within, header.terminator()].contains(&step)
     };
-    let is_private = |phi: Value| {
-        phi.users().into_iter().all(|user| is_test(user) && !phis.contains(&user) || user == index)
+    let is_private = |value: Value| {
+        value
+            .users()
+            .into_iter()
+            .all(|user| is_test(user) && !phis.contains(&user) || user == index)
     };
     let is_in =
         |arm: Block, block: Block| arm.predecessors() == [search] && outer.dominates(arm, block);
@@ -197,17 +200,20 @@ fn join_inclusive_search(outer: &Loop, inner: &Loop) -> Option<()> {
         && step.operand(0) == index
         && step.operand(1).as_int() == Some(1)
         && [start, flag].into_iter().all(|phi| phis.contains(&phi) && is_private(phi))
+        && [condition, within].into_iter().all(is_private)
         && next(outer, flag) == Some(is_last)
         && is_in(more, latch)
         && joined.incoming().into_iter().all(|(value, from)| value == step || is_in(last, from));
     (is_range
         && search.predecessors().len() == 2
+        && !outer.latches.contains(&latch)
         && header.instructions().into_iter().all(is_test))
     .then_some(())?;
 
     let is_way_out = |&from: &Block| {
         let mut results = exit.phis().into_iter();
         outer.contains(from)
+            && !outer.latches.contains(&from)
             && is_in(last, from)
             && results.all(|result| result.incoming_from(from) == result.incoming_from(header))
     };
@@ -218,7 +224,9 @@ fn join_inclusive_search(outer: &Loop, inner: &Loop) -> Option<()> {
         start.incoming().into_iter().enumerate().filter(|(_, (_, from))| outer.contains(*from));
     from_latches.for_each(|(place, _)| start.set_operand(place, step));
     for (from, to) in ways_out.iter().map(|&from| (from, exit)).chain([(latch, search)]) {
-        for &phi in &phis {
+        // A switch may have several edges to one block, and a phi lists each.
+        let edges = from.successors().into_iter().filter(|&next| next == to);
+        for &phi in edges.flat_map(|_| &phis) {
             phi.add_incoming(
                 if phi == start {
                     step

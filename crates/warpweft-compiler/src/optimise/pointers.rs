@@ -70,7 +70,7 @@ pub(super) fn rewrite_where(
                     [left, right],
                     indices.unit(pair[0]),
                     instruction.has_no_unsigned_wrap()
- && indices.base(pair[0]).is_some_and(|base| indices.is_inside(base)),
+                        && indices.base(pair[0]).is_some_and(|base| indices.is_inside(base)),
                 ),
             },
         ));

@@ -58,6 +58,11 @@ pub(super) fn flagged_beyond(value: Value, others: &[Value]) -> Option<Vec<Value
         Some(Opcode::SHL) if !step.operand(1).is_constant() => Vec::new(),
         Some(Opcode::ADD | Opcode::SUB | Opcode::MUL | Opcode::SHL)
         | Some(Opcode::ZEXT | Opcode::GEP | Opcode::ICMP) => step.operands(),
+        Some(Opcode::CALL)
+            if is_pure(step) && step.arguments().iter().all(|part| part.ty() == step.ty()) =>
+        {
+            step.arguments()
+        }
         _ => Vec::new(),
     };
     let shared = closure(others, inputs);

@@ -80,7 +80,8 @@ fn is_worth_it(of: &Loop) -> impl Fn(Unrolled) -> bool {
         && has(|store| store.is(Opcode::STORE));
     // Only the counting goes away, unless inner loops get constant counts or values that change places stay put.
     let phis = of.header.phis();
-    let saves_more = !of.is_innermost || phis.iter().any(|phi| phi.operands().iter().any(|from| phis.contains(from)));
+    let saves_more = !of.is_innermost
+        || phis.iter().any(|phi| phi.operands().iter().any(|from| phis.contains(from)));
     move |unrolled| {
         let budget = if unrolled.may_end_early { BUDGET_WITH_EXITS } else { BUDGET };
         unrolled.trips == 1

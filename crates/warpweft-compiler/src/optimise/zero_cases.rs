@@ -9,7 +9,7 @@ use crate::Error;
 use crate::analysis::forms::Forms;
 use crate::analysis::induction::comparison;
 use crate::analysis::values::width;
-use crate::llvm::{Block, Module, Opcode, Predicate, Value};
+use crate::llvm::{Block, Module, Predicate, Value};
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let blocks = passes.function.blocks().into_iter();

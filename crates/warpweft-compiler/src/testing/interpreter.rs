@@ -119,7 +119,8 @@ impl<'a> Thread<'a> {
                 (None, [otherwise, cases @ ..]) if last.is(Opcode::SWITCH) => {
                     // A switch's text has a line for each case, whose number is not among its operands.
                     let case = format!(" {}, label", self.read(last.operand(0), true));
-                    let place = last.to_string().lines().skip(1).position(|line| line.contains(&case));
+                    let place =
+                        last.to_string().lines().skip(1).position(|line| line.contains(&case));
                     place.map_or(*otherwise, |place| cases[place])
                 }
                 _ => return End::Unknown(last.to_string()),

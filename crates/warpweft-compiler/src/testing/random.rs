@@ -202,7 +202,7 @@ impl Writer {
     /// Up to `most` statements. `exit` is the block after the loop that they are in.
     fn statements(&mut self, exit: Option<&str>, most: u32) {
         for _ in 0..self.random.u32(..=most) {
-            match (self.random.u8(..15), exit) {
+            match (self.random.u8(..17), exit) {
                 (0..4, _) => {
                     let (condition, [then, otherwise, after]) =
                         (self.condition(1), [(); 3].map(|()| self.name()));
@@ -230,6 +230,8 @@ impl Writer {
                 (8, _) => self.three_ways(),
                 (9, _) => self.zero_case(),
                 (10, _) => self.paired_assignment(),
+                (11, _) => self.inclusive_range(),
+                (12, _) => self.counting(),
                 _ => self.assignment(),
             }
         }
@@ -277,6 +279,51 @@ impl Writer {
         self.line(format!("{found}:"));
         self.read();
         self.line(format!("br label %{after}\n{after}:"));
+    }
+
+    /// A loop over `low..=high`, whose step is conditional. Its counter stays readable.
+    fn inclusive_range(&mut self) {
+        let (bits, sign) = (self.width(), self.pick(&["u", "s"]));
+        let [low, high] = [(); 2].map(|()| self.number(bits, 1));
+        let ([(slot, _), (flag, _)], [head, body, exit]) =
+            ([self.variable(bits, &low), self.variable(1, "false")], [(); 3].map(|()| self.name()));
+        self.readable.pop();
+        self.line(format!("br label %{head}\n{head}:"));
+        let counter = self.value(format!("load i{bits}, ptr {slot}"));
+        let is_exhausted = self.value(format!("load i1, ptr {flag}"));
+        let is_past = self.value(format!("icmp {sign}gt i{bits} {counter}, {high}"));
+        let is_done = self.value(format!("select i1 {is_exhausted}, i1 true, i1 {is_past}"));
+        self.line(format!("br i1 {is_done}, label %{exit}, label %{body}\n{body}:"));
+        self.read();
+        let is_below = self.value(format!("icmp {sign}lt i{bits} {counter}, {high}"));
+        let step = self.pick(&[1, 1, 3]);
+        let sum = self.value(format!("add i{bits} {counter}, {step}"));
+        let next = self.value(format!("select i1 {is_below}, i{bits} {sum}, i{bits} {counter}"));
+        let is_last = self.value(format!("xor i1 {is_below}, true"));
+        self.line(format!("store i{bits} {next}, ptr {slot}\nstore i1 {is_last}, ptr {flag}"));
+        self.line(format!("br label %{head}\n{exit}:"));
+    }
+
+    /// A loop that only moves two counters, each with a test of its own. They stay readable.
+    fn counting(&mut self) {
+        let counters = [(); 2].map(|()| {
+            let bits = self.width();
+            let [start, end] = [(); 2].map(|()| self.number(bits, 1));
+            (self.variable(bits, &start), end)
+        });
+        let [head, exit] = [(); 2].map(|()| self.name());
+        self.line(format!("br label %{head}\n{head}:"));
+        for ((slot, bits), end) in counters {
+            let (step, predicate) = (self.pick(&[1, 1, -1, -1, 2]), self.pick(&PREDICATES));
+            let (old, stays) = (self.value(format!("load i{bits}, ptr {slot}")), self.name());
+            let new = self.value(format!("add i{bits} {old}, {step}"));
+            self.line(format!("store i{bits} {new}, ptr {slot}"));
+            let tested = self.pick(&[old, new]);
+            let goes_on = self.value(format!("icmp {predicate} i{bits} {tested}, {end}"));
+            self.line(format!("br i1 {goes_on}, label %{stays}, label %{exit}\n{stays}:"));
+        }
+        self.line(format!("br label %{head}\n{exit}:"));
+        self.read();
     }
 
     /// Moves each changing variable of some width by one amount, up or down.

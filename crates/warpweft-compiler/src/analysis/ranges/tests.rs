@@ -124,8 +124,7 @@ impl Emitter for Evaluator<'_> {
 /// The checks in these blocks for which conditions are found, by their blocks.
 fn proven(ranges: &mut Ranges, blocks: &[Block]) -> HashMap<Block, Check> {
     let prove = |&block: &Block| {
-        let is_proven =
-            |check: &Check| ranges.require(check.condition, check.passes, block);
+        let is_proven = |check: &Check| ranges.require(check.condition, check.passes, block);
         Some((block, Check::ending(block).filter(is_proven)?))
     };
     blocks.iter().filter_map(prove).collect()

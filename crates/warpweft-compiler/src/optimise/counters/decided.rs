@@ -8,6 +8,7 @@ use crate::analysis::checks::conjuncts;
 use crate::analysis::forms::Forms;
 use crate::analysis::induction::{Induction, comparison};
 use crate::analysis::values::{intrinsic, width};
+use crate::graph::closure;
 use crate::llvm::{Block, Builder, Opcode, Predicate, Value};
 use crate::optimise::speculate::is_pure;
 
@@ -54,12 +55,22 @@ impl Exit<'_> {
         users.retain(|&user| self.is_guarded(choice, user, is_late, 0));
         // A minimum's own guard is a new test, which is worth making only for one that goes away.
         (!users.is_empty() && (guard.is_ok() || users == choice.users())).then_some(())?;
-        // The guard goes first, since what is made of the choice may be poison where that fails.
-        let guard = match guard {
-            Ok(place) => self.parts.remove(place),
-            Err(more) => (Builder::before(choice).compare(Predicate::BELOW, value, more), true),
-        };
-        self.parts.insert(0, guard);
+        let place = guard.unwrap_or_else(|more| {
+            self.parts.push((Builder::before(choice).compare(Predicate::BELOW, value, more), true));
+            self.parts.len() - 1
+        });
+        // What is made of the choice may now be poison where the guard fails. So no call may forbid that, and the
+        // guard goes before the parts that read it. It passes no others, since it may be poison where they fail.
+        let made =
+            closure(&users, |user| match is_pure(user) || is_late && self.is_carried(user) {
+                true => user.users(),
+                false => Vec::new(),
+            });
+        made.iter()
+            .filter(|&&step| step.is_call() && is_pure(step))
+            .for_each(|call| call.drop_flags());
+        let first = self.parts[..place].iter().position(|part| made.contains(&part.0));
+        self.parts[first.unwrap_or(place)..=place].rotate_right(1);
         for user in users {
             let places = user.operands().into_iter().enumerate().filter(|&(_, own)| own == choice);
             places.for_each(|(index, _)| user.set_operand(index, value));
@@ -122,6 +133,8 @@ impl Exit<'_> {
             true => user.incoming().into_iter().all(|(own, from)| {
                 own != value || is_after(from) || from == block && user.block() == next
             }),
+            // A minimum's new guard has no users yet.
+            false if is_late && self.parts.iter().any(|part| part.0 == user) => false,
             false if !is_late && (user == block.terminator() || is_after(user.block())) => true,
             false => is_pure(user) && of.contains(user.block()) && passes_on(is_late),
         }

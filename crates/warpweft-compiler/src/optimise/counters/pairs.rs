@@ -81,8 +81,7 @@ impl Pair {
         }
         let is_step = steps(first).into_iter().any(|(own, step)| {
             steps(second).into_iter().any(|(other, (factor, amount))| {
-                (factor, amount) == (step.0.wrapping_mul(sign), step.1)
-                    && are_alike([own, other])
+                (factor, amount) == (step.0.wrapping_mul(sign), step.1) && are_alike([own, other])
             })
         });
         self.sums.extend(is_step.then_some(first));
