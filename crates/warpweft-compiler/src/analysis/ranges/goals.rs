@@ -184,7 +184,8 @@ impl Ranges<'_> {
                 .innermost()
                 .filter(is_part)
                 .is_some_and(|part| !origins.contains(&part) && shares(part)),
-            Known::Opaque(atoms) => atoms.iter().any(|&atom| !atom.varies() || shares(atom)),
+            // A test of uniform numbers alone is a flag. A thread's index has such a number too, its block's size.
+            Known::Opaque(atoms) => atoms.iter().all(|atom| !atom.varies()) || atoms.iter().any(|&atom| shares(atom)),
             Known::Implied(_) => false,
         })
     }
