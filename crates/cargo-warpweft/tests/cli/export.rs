@@ -164,3 +164,53 @@ fn odd_names_and_paths_give_valid_ptx_and_no_input_is_replaced() {
     }
     assert_eq!(project.read("a,b/program.ll"), other);
 }
+
+const STRICT: &str = "-pedantic -Wall -Wextra -Wshadow -Werror";
+
+/// A release export of the `entries` fixture, beside a link to the toolkit's headers.
+fn with_entries() -> Project {
+    let project = Project::fixture("entries");
+    project.warpweft("export --release --out-dir out").succeeds();
+    let headers = ptxas().parent().unwrap().with_file_name("include");
+    std::os::unix::fs::symlink(headers, project.dir.join("cuda")).unwrap();
+    project
+}
+
+#[test]
+fn the_header_chooses_the_fast_entry_where_its_preconditions_hold() {
+    let project = with_entries();
+    // A second header has the same helpers.
+    let other =
+        project.read("out/entries.h").replace("entries", "other").replace("ENTRIES", "OTHER");
+    project.write("both.h", &format!("#include \"out/entries.h\"\n{other}other_scale_params p;\n"));
+    for (compiler, language) in [("cc", "-xc -std=c11"), ("c++", "-xc++ -std=c++11")] {
+        let compile = |line: &str| {
+            project
+                .command(compiler, &format!("{language} {STRICT} -isystem cuda {line}"))
+                .succeeds()
+        };
+        compile("-Wconversion -fsyntax-only both.h");
+        compile("-Wconversion -fsyntax-only -include cuda.h both.h");
+        compile("-fsyntax-only -DON_GPU launches.c");
+        compile("-fsanitize=undefined -fsanitize-undefined-trap-on-error launches.c -o launches");
+        project.command(project.dir.join("launches"), "").succeeds().says("18 choices, 0 launches");
+    }
+
+    let manifest = Manifest::from_json(project.read("out/entries.json").as_bytes()).unwrap();
+    let pairs =
+        manifest.kernels.iter().filter_map(|kernel| Some((kernel, kernel.covered.as_ref()?)));
+    let pairs = Vec::from_iter(pairs);
+    assert_eq!(pairs.len(), 3);
+    pairs.iter().for_each(|(general, fast)| assert_eq!(general.params, fast.params));
+    project.command(ptxas(), "-arch=sm_90 out/entries.ptx -o out.cubin").succeeds();
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn each_entry_gives_its_results_through_the_header_and_by_name() {
+    let project = with_entries();
+    project
+        .command("cc", "-isystem cuda -DON_GPU launches.c -l:libcuda.so.1 -o launches")
+        .succeeds();
+    project.command(project.dir.join("launches"), "").succeeds().says("18 choices, 28 launches");
+}

@@ -134,5 +134,5 @@ fn apply(operation: Operation, [a, b]: [u16; 2], bits: u8) -> Option<String> {
         Operation::Equal => format!("{left} == {right}"),
         _ => return None,
     };
-    Some(format!("warpweft_wrap({result}, {bits})"))
+    Some(format!("(uint64_t)warpweft_wrap((uint64_t)({result}), {bits})"))
 }

@@ -185,7 +185,9 @@ impl Ranges<'_> {
                 .filter(is_part)
                 .is_some_and(|part| !origins.contains(&part) && shares(part)),
             // A test of uniform numbers alone is a flag. A thread's index has such a number too, its block's size.
-            Known::Opaque(atoms) => atoms.iter().all(|atom| !atom.varies()) || atoms.iter().any(|&atom| shares(atom)),
+            Known::Opaque(atoms) => {
+                atoms.iter().all(|atom| !atom.varies()) || atoms.iter().any(|&atom| shares(atom))
+            }
             Known::Implied(_) => false,
         })
     }
