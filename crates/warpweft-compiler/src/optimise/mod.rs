@@ -20,6 +20,7 @@ mod merge_checks;
 mod payloads;
 mod pointers;
 mod quiet_nans;
+mod rare_calls;
 mod repeat;
 mod slices;
 mod small_copies;
@@ -104,7 +105,7 @@ fn optimise_rust(plan: &Plan, program: &mut Program) -> Result<(), Error> {
         let slices = kernel.map(|(kernel, _)| Slices::of(kernel, function)).unwrap_or_default();
         let passes = Passes { slices, ..Passes::new(program, function) };
         let mut preconditions = fast_entries.iter_mut().find(|fast| fast.entry == function);
-        passes.apply(&["pointers", "counters", "local_arrays", "small_copies"])?;
+        passes.apply(&["rare_calls", "pointers", "counters", "local_arrays", "small_copies"])?;
         passes.run_around_inference([COMBINE, COMBINE])?;
         if let Some(preconditions) = &mut preconditions {
             preconditions.take_checks(&passes)?;
@@ -177,7 +178,7 @@ fn untangle_iterators(program: &Program) -> Result<(), Error> {
 }
 
 /// Our own passes over one function, by name.
-const PASSES: [(&str, Pass); 19] = [
+const PASSES: [(&str, Pass); 20] = [
     ("three_ways", three_ways::rewrite),
     ("payloads", payloads::rewrite),
     ("filters", filters::rewrite),
@@ -185,6 +186,7 @@ const PASSES: [(&str, Pass); 19] = [
     ("zero_cases", zero_cases::rewrite),
     ("first_turns", first_turns::rewrite),
     ("counters", counters::rewrite),
+    ("rare_calls", rare_calls::rewrite),
     ("local_arrays", local_arrays::rewrite),
     ("changed_arguments", changed_arguments::rewrite),
     ("small_copies", small_copies::rewrite),
