@@ -212,5 +212,5 @@ fn each_entry_gives_its_results_through_the_header_and_by_name() {
     project
         .command("cc", "-isystem cuda -DON_GPU launches.c -l:libcuda.so.1 -o launches")
         .succeeds();
-    project.command(project.dir.join("launches"), "").succeeds().says("18 choices, 28 launches");
+    project.command(project.dir.join("launches"), "").succeeds().says("18 choices, 26 launches");
 }

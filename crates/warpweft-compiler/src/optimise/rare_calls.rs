@@ -44,13 +44,17 @@ impl Detour {
                 && callee.is_marked("cold")
                 && callee.attribute_value(Place::Function, "memory") == Some(0)
         };
-        let call = arm.instructions().into_iter().find(|call| call.callee().is_some_and(is_rare))?;
+        let call =
+            arm.instructions().into_iter().find(|call| call.callee().is_some_and(is_rare))?;
         let (&[fork], &[join]) = (&arm.predecessors()[..], &arm.successors()[..]) else {
             return None;
         };
         let (_, targets) = fork.terminator().as_branch()?;
-        (targets.contains(&join) && join.predecessors().len() == 2)
-            .then_some(Detour { call, fork, join })
+        (targets.contains(&join) && join.predecessors().len() == 2).then_some(Detour {
+            call,
+            fork,
+            join,
+        })
     }
 
     /// The condition, and its value where the call is made.
