@@ -170,10 +170,13 @@ impl Test {
 
     /// The test for iterations that start with the counter at `from`. Flipping the sign bit or all bits
     /// keeps distances, so those can be read off the result.
-    fn upwards(&self, builder: &Builder, from: Value) -> Upwards {
+    fn upwards(&self, builder: &Builder, from: Value, may_be_poison: bool) -> Upwards {
         let ((predicate, signed), down) =
             (self.predicate.unsigned(), self.counts_down() == Some(true));
-        let number = |value| builder.freeze(builder.number(value));
+        let number = |value| match may_be_poison {
+            true => builder.freeze(builder.number(value)),
+            false => builder.number(value),
+        };
         let turn = |value| {
             let value = if signed { builder.flip_sign(value) } else { value };
             if down { builder.not(value) } else { value }
@@ -198,15 +201,16 @@ impl Test {
             && !matches!(self.predicate.unsigned().0, Predicate::AT_MOST | Predicate::AT_LEAST)
     }
 
-    /// How many times such a test lets the loop go on.
-    pub(crate) fn turns(&self, builder: &Builder) -> Value {
-        let Upwards { first, bound, is_exact, .. } = self.upwards(builder, self.counter.start);
+    /// How many times such a test lets the loop go on. The loop's first test is sure to be made, so its operands
+    /// are not poison.
+    pub(crate) fn turns(&self, builder: &Builder, is_first: bool) -> Value {
+        let Upwards { first, bound, is_exact, .. } = self.upwards(builder, self.counter.start, !is_first);
         if is_exact { builder.sub(bound, first) } else { builder.saturating_sub(bound, first) }
     }
 
     /// Whether the next `count` tests will all go on, with the counter now at `from`.
     pub(crate) fn goes_on(&self, builder: &Builder, from: Value, count: u64) -> Value {
-        let Upwards { first, step, bound, is_exact } = self.upwards(builder, from);
+        let Upwards { first, step, bound, is_exact } = self.upwards(builder, from, true);
         let ahead = builder.saturating_mul(step, step.ty().constant(count - 1));
         if is_exact {
             builder.compare(Predicate::ABOVE, builder.sub(bound, first), ahead)

@@ -66,6 +66,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Er
     if program.target != Target::Replay {
         signs::rewrite(module);
         casts::rewrite(module);
+        narrow_extremes::measure_distances(module);
     }
     program.run(STAGE, "always-inline,globaldce")?;
     recursion::rewrite(module);

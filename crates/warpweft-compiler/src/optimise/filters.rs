@@ -4,7 +4,7 @@
 //! count. But both ways round take the iterator one step further. So this joins them, and the body becomes an
 //! `if`, as it would be in a loop over indices.
 
-use super::Passes;
+use super::{Passes, TIDY};
 use super::copies::opens_scope;
 use crate::Error;
 use crate::analysis::checks::conjuncts;
@@ -17,6 +17,7 @@ const MOST_REPEATED: usize = 8;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     // Each change leaves the other loops out of date.
+    let mut has_changed = false;
     while {
         let all = loops::find(passes.function);
         all.iter().any(|of| {
@@ -26,8 +27,11 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
                     join_headers(of, inner).or_else(|| join_inclusive_search(of, inner)).is_some()
                 })
         })
-    } {}
-    Ok(())
+    } {
+        has_changed = true;
+    }
+    // A search that tried one element apart has left two copies of its test.
+    if has_changed { passes.run(&format!("simplifycfg,gvn-hoist,{TIDY}")) } else { Ok(()) }
 }
 
 /// What a header's phi is on every way round its loop, if that is one value.
@@ -218,6 +222,13 @@ fn join_inclusive_search(outer: &Loop, inner: &Loop) -> Option<()> {
             && results.all(|result| result.incoming_from(from) == result.incoming_from(header))
     };
     let ways_out = Vec::from_iter(exit.predecessors().into_iter().filter(is_way_out));
+    // The index is at most `b`, so the test that it has not passed `b` only keeps the two tries from merging.
+    if let Some((test, _)) = last.terminator().as_branch()
+        && is_in(last, last)
+        && comparison(test, true) == Some((Predicate::EQUAL, index, end))
+    {
+        last.terminator().set_condition(test.ty().all_ones());
+    }
     // Where `b` has been reached, nothing reads the next index.
     let step = Builder::before(search.terminator()).add(index, step.operand(1));
     let from_latches =

@@ -55,6 +55,8 @@ impl Ranges<'_> {
             let mut context = dominator.and_then(|dominator| self.contexts[&dominator]);
             if let Some(from) = dominator.filter(|&from| block.predecessors() == [from]) {
                 context = self.across(context, from, block);
+            } else if let Some(fork) = dominator {
+                context = self.past_guards(context, fork, block);
             }
             for assumed in assumptions(block) {
                 let facts = self.facts_of(assumed, true);
@@ -86,6 +88,31 @@ impl Ranges<'_> {
                 && (!term.value.is_uniform() || branch.as_branch().is_none())
             {
                 context = self.push(context, Known::Opaque(term.value.atoms().collect()));
+            }
+        }
+        context
+    }
+
+    /// Notes the tests that keep control from a block on some of the ways to it from `fork`. No fact comes of them,
+    /// but they may be what keeps the block's indices in range.
+    fn past_guards(&mut self, mut context: Context, fork: Block, block: Block) -> Context {
+        let place = |block: Block| self.places.get(&block).map(|place| place.0);
+        let earlier = |own: Block| {
+            let before = own.predecessors().into_iter();
+            Vec::from_iter(before.filter(|&from| own != fork && place(from).is_some() && place(from) < place(own)))
+        };
+        let between = crate::graph::closure(&[block], earlier);
+        let is_in_loop = |own: Block| self.loops.iter().any(|of| of.contains(own) && !of.contains(block));
+        let is_guard = |&own: &Block| {
+            own != block && Check::ending(own).is_none() && !is_in_loop(own)
+                && own.successors().iter().any(|next| !between.contains(next) || *next == fork)
+        };
+        let guards = between.iter().copied().filter(is_guard);
+        let conditions = guards.filter_map(|guard| Some(guard.terminator().as_branch()?.0));
+        for value in Vec::from_iter(conditions.flat_map(compared)) {
+            let term = self.term(value);
+            if !self.has_data(&term.value) && !term.value.is_uniform() {
+                context = self.push(context, Known::Opaque(term.value.atoms().filter(|atom| atom.varies()).collect()));
             }
         }
         context

@@ -6,12 +6,16 @@
 
 use super::accesses::{self, Access, Limits};
 use crate::analysis::addresses::{Offset, roots};
+use crate::analysis::checks::{Check, is_convergent};
 use crate::analysis::loops::{self, Loop};
+use crate::graph::closure;
 use crate::llvm::{Builder, Opcode, Place, Predicate, Value};
 use crate::optimise::Passes;
 
 /// The most choices that an array's average access may become. Beyond that, local memory is cheaper.
 const MOST_ON_AVERAGE: u64 = 8;
+/// The same where all threads use one index, so that their accesses to local memory coalesce.
+const MOST_IF_UNIFORM: u64 = 3;
 /// The most places that any one access may choose among.
 pub(super) const MOST_PLACES: usize = 32;
 /// How many times as often a loop's body is taken to run as what is around it.
@@ -92,7 +96,25 @@ fn is_worth_it(limits: &mut Limits, loops: &[Loop], array: Value) -> Option<()> 
         in_memory += words * LOOP_WEIGHT.pow(depth as u32);
         in_registers += words * LOOP_WEIGHT.pow(depth as u32) * places as u64;
     }
-    (in_registers <= MOST_ON_AVERAGE * in_memory).then_some(())
+    let indices = all.iter().flat_map(|access| &access.offset.indices).map(|&(_, index)| index);
+    let most = if seem_uniform(loops, &Vec::from_iter(indices)) { MOST_IF_UNIFORM } else { MOST_ON_AVERAGE };
+    (in_registers <= most * in_memory).then_some(())
+}
+
+/// Whether values are likely to be the same in all threads. A phi depends on the branches of its innermost loop.
+fn seem_uniform(loops: &[Loop], values: &[Value]) -> bool {
+    let innermost = |phi: Value| loops.iter().rfind(|of| of.contains(phi.block()));
+    let sources = |value: Value| {
+        let blocks = value.is(Opcode::PHI).then(|| innermost(value)).flatten().map(|of| &of.blocks);
+        let branches = blocks.into_iter().flatten().filter(|&&block| Check::ending(block).is_none());
+        let operands = if value.is_instruction() { value.operands() } else { Vec::new() };
+        Vec::from_iter(operands.into_iter().chain(branches.map(|block| block.terminator())))
+    };
+    let may_differ = |value: Value| match value.callee_name() {
+        Some(name) => !name.starts_with("llvm.") || name.contains(".tid.") || name.contains("lane") || is_convergent(value),
+        None => value.is_call() || value.is(Opcode::ALLOCA) || value.is(Opcode::ATOMIC_RMW),
+    };
+    !closure(values, sources).into_iter().any(may_differ)
 }
 
 /// Whether a `memset`, or a copy within one array.
