@@ -42,6 +42,7 @@ pub mod round_1;
 pub mod round_2;
 pub mod round_3;
 pub mod round_4;
+pub mod round_5;
 
 /// What each round's cases need.
 mod prelude {

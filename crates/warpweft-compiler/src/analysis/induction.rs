@@ -204,7 +204,8 @@ impl Test {
     /// How many times such a test lets the loop go on. The loop's first test is sure to be made, so its operands
     /// are not poison.
     pub(crate) fn turns(&self, builder: &Builder, is_first: bool) -> Value {
-        let Upwards { first, bound, is_exact, .. } = self.upwards(builder, self.counter.start, !is_first);
+        let Upwards { first, bound, is_exact, .. } =
+            self.upwards(builder, self.counter.start, !is_first);
         if is_exact { builder.sub(bound, first) } else { builder.saturating_sub(bound, first) }
     }
 

@@ -33,12 +33,15 @@ pub(super) fn measure_distances(module: &Module) {
         intrinsic(call).filter(|name| name == "abs" && width(call) == Some(32))?;
         let operands = Some(call.operand(0)).filter(|gap| gap.is(Opcode::SUB))?.operands();
         let is_narrow = |operand: &Value| {
-            (operand.is(Opcode::ZEXT) || operand.is(Opcode::SEXT)) && width(operand.operand(0)) <= Some(16)
+            (operand.is(Opcode::ZEXT) || operand.is(Opcode::SEXT))
+                && width(operand.operand(0)) <= Some(16)
         };
         operands.iter().all(is_narrow).then_some(())?;
         let word = call.ty();
         let function = module.declare("llvm.nvvm.sad.i", word.function(&[word; 3]));
-        call.replace(Builder::before(call).call(function, &[operands[0], operands[1], word.zero()]));
+        call.replace(
+            Builder::before(call).call(function, &[operands[0], operands[1], word.zero()]),
+        );
         Some(())
     };
     Vec::from_iter(module.instructions()).into_iter().for_each(|call| _ = rewrite(call));

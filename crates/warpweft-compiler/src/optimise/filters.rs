@@ -4,8 +4,8 @@
 //! count. But both ways round take the iterator one step further. So this joins them, and the body becomes an
 //! `if`, as it would be in a loop over indices.
 
-use super::{Passes, TIDY};
 use super::copies::opens_scope;
+use super::{Passes, TIDY};
 use crate::Error;
 use crate::analysis::checks::conjuncts;
 use crate::analysis::induction::comparison;

@@ -97,14 +97,20 @@ impl Ranges<'_> {
     /// but they may be what keeps the block's indices in range.
     fn past_guards(&mut self, mut context: Context, fork: Block, block: Block) -> Context {
         let place = |block: Block| self.places.get(&block).map(|place| place.0);
-        let earlier = |own: Block| {
-            let before = own.predecessors().into_iter();
-            Vec::from_iter(before.filter(|&from| own != fork && place(from).is_some() && place(from) < place(own)))
-        };
+        let earlier =
+            |own: Block| {
+                let before = own.predecessors().into_iter();
+                Vec::from_iter(before.filter(|&from| {
+                    own != fork && place(from).is_some() && place(from) < place(own)
+                }))
+            };
         let between = crate::graph::closure(&[block], earlier);
-        let is_in_loop = |own: Block| self.loops.iter().any(|of| of.contains(own) && !of.contains(block));
+        let is_in_loop =
+            |own: Block| self.loops.iter().any(|of| of.contains(own) && !of.contains(block));
         let is_guard = |&own: &Block| {
-            own != block && Check::ending(own).is_none() && !is_in_loop(own)
+            own != block
+                && Check::ending(own).is_none()
+                && !is_in_loop(own)
                 && own.successors().iter().any(|next| !between.contains(next) || *next == fork)
         };
         let guards = between.iter().copied().filter(is_guard);
@@ -112,7 +118,10 @@ impl Ranges<'_> {
         for value in Vec::from_iter(conditions.flat_map(compared)) {
             let term = self.term(value);
             if !self.has_data(&term.value) && !term.value.is_uniform() {
-                context = self.push(context, Known::Opaque(term.value.atoms().filter(|atom| atom.varies()).collect()));
+                context = self.push(
+                    context,
+                    Known::Opaque(term.value.atoms().filter(|atom| atom.varies()).collect()),
+                );
             }
         }
         context

@@ -32,7 +32,9 @@ fn skip_to_end(induction: &Induction) -> Option<()> {
     let (builder, long) =
         (Builder::before(preheader.terminator()), induction.module.context().int(64));
     let first = exits.last().map(|(_, parts)| parts[0]);
-    let turns = tests.iter().map(|test| builder.resize(test.turns(&builder, Some(test.condition) == first), long));
+    let turns = tests
+        .iter()
+        .map(|test| builder.resize(test.turns(&builder, Some(test.condition) == first), long));
     let turns = turns.reduce(|least, turns| builder.min(least, turns))?;
     for counter in counters {
         let distance = builder.mul(builder.resize(turns, counter.step.ty()), counter.step);

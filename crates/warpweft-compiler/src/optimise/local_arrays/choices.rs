@@ -97,7 +97,11 @@ fn is_worth_it(limits: &mut Limits, loops: &[Loop], array: Value) -> Option<()> 
         in_registers += words * LOOP_WEIGHT.pow(depth as u32) * places as u64;
     }
     let indices = all.iter().flat_map(|access| &access.offset.indices).map(|&(_, index)| index);
-    let most = if seem_uniform(loops, &Vec::from_iter(indices)) { MOST_IF_UNIFORM } else { MOST_ON_AVERAGE };
+    let most = if seem_uniform(loops, &Vec::from_iter(indices)) {
+        MOST_IF_UNIFORM
+    } else {
+        MOST_ON_AVERAGE
+    };
     (in_registers <= most * in_memory).then_some(())
 }
 
@@ -106,12 +110,18 @@ fn seem_uniform(loops: &[Loop], values: &[Value]) -> bool {
     let innermost = |phi: Value| loops.iter().rfind(|of| of.contains(phi.block()));
     let sources = |value: Value| {
         let blocks = value.is(Opcode::PHI).then(|| innermost(value)).flatten().map(|of| &of.blocks);
-        let branches = blocks.into_iter().flatten().filter(|&&block| Check::ending(block).is_none());
+        let branches =
+            blocks.into_iter().flatten().filter(|&&block| Check::ending(block).is_none());
         let operands = if value.is_instruction() { value.operands() } else { Vec::new() };
         Vec::from_iter(operands.into_iter().chain(branches.map(|block| block.terminator())))
     };
     let may_differ = |value: Value| match value.callee_name() {
-        Some(name) => !name.starts_with("llvm.") || name.contains(".tid.") || name.contains("lane") || is_convergent(value),
+        Some(name) => {
+            !name.starts_with("llvm.")
+                || name.contains(".tid.")
+                || name.contains("lane")
+                || is_convergent(value)
+        }
         None => value.is_call() || value.is(Opcode::ALLOCA) || value.is(Opcode::ATOMIC_RMW),
     };
     !closure(values, sources).into_iter().any(may_differ)

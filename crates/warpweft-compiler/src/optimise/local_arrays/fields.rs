@@ -11,7 +11,8 @@ pub(super) fn separate(limits: &mut Limits, slot: Value) -> Option<()> {
     for access in all.iter().filter(|access| !access.is_fixed()) {
         let (places, size) = (limits.places(slot, access), access.size(module)? as i64);
         let (start, end) = (*places.first()?, places.last()? + size);
-        indexed = Some(indexed.map_or((start, end), |(first, last)| (first.min(start), last.max(end))));
+        indexed =
+            Some(indexed.map_or((start, end), |(first, last)| (first.min(start), last.max(end))));
     }
     let (start, end) = indexed?;
     let is_beside = |access: &Access| {
@@ -27,14 +28,18 @@ pub(super) fn separate(limits: &mut Limits, slot: Value) -> Option<()> {
         let mut others = all.iter().filter(|other| other.instruction == access.instruction);
         access.instruction.is_call() && others.all(|own| own.operand == 0)
     };
-    let has_field = all.iter().any(|access| is_beside(access) && access.instruction.is(Opcode::LOAD));
+    let has_field =
+        all.iter().any(|access| is_beside(access) && access.instruction.is(Opcode::LOAD));
     (has_field && all.iter().all(|access| is_beside(access) || is_within(access) || fills(access)))
         .then_some(())?;
 
-    let fields = Builder::before(slot).alloca(module.size_of(slot.allocated_type()), slot.alignment());
+    let fields =
+        Builder::before(slot).alloca(module.size_of(slot.allocated_type()), slot.alignment());
     for access in all.iter().filter(|access| !is_within(access)) {
-        let (builder, old) = (Builder::before(access.instruction), access.instruction.operand(access.operand));
-        let address = builder.cast_pointer(builder.offset(fields, access.offset.constant as u64), old.ty());
+        let (builder, old) =
+            (Builder::before(access.instruction), access.instruction.operand(access.operand));
+        let address =
+            builder.cast_pointer(builder.offset(fields, access.offset.constant as u64), old.ty());
         let instruction = match is_beside(access) {
             true => access.instruction,
             false => builder.copy(access.instruction, &access.instruction.operands()),

@@ -29,7 +29,8 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     for _ in 0..ROUNDS {
         pointers::rewrite_where(passes, |base| module.split_address(base).0.is(Opcode::ALLOCA))?;
         whole_loops::for_arrays(passes)?;
-        let (slots, dominators) = (find(module, passes.function), loops::dominators(passes.function));
+        let (slots, dominators) =
+            (find(module, passes.function), loops::dominators(passes.function));
         let mut limits = Limits { module, dominators, values: Default::default() };
         if slots.into_iter().filter_map(|slot| fields::separate(&mut limits, slot)).count() > 0 {
             passes.run(TO_REGISTERS)?;
