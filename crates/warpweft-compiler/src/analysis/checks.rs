@@ -66,14 +66,25 @@ pub(crate) fn is_convergent(instruction: Value) -> bool {
     })
 }
 
-/// Whether threads may run different copies of an instruction. They may for our barriers and
+/// Whether threads may run different copies of an instruction. They may for our barriers, votes and
 /// shuffles, which are not the `.aligned` forms, but not for those of linked C++ code. Inline PTX and
 /// other functions may hold anything.
 pub(crate) fn may_diverge(instruction: Value) -> bool {
     const TOLERANT: [&str; 3] =
         ["llvm.nvvm.barrier.cta.sync.all", "llvm.nvvm.shfl.sync.", "llvm.nvvm.nanosleep"];
     let is_tolerant = |name: String| TOLERANT.iter().any(|start| name.starts_with(start));
-    !is_convergent(instruction) || instruction.callee_name().is_some_and(is_tolerant)
+    let is_vote = |callee: Value| callee.is_assembly() && is_vote(&callee.assembly_text());
+    !is_convergent(instruction)
+        || instruction.callee().is_some_and(is_vote)
+        || instruction.callee_name().is_some_and(is_tolerant)
+}
+
+/// Whether PTX is one instruction that gives its lanes results that agree, whichever lanes are missing.
+pub(crate) fn is_vote(text: &str) -> bool {
+    ["vote.sync.", "redux.sync.", "match.any.sync.", "match.all.sync."]
+        .iter()
+        .any(|start| text.starts_with(start))
+        && text.matches(';').count() <= 1
 }
 
 /// The conditions that must all have their values for `condition` to be `wanted`, through any `&&`.

@@ -135,12 +135,12 @@ pub(crate) fn collect(
     }
 
     let module = link::link(session, library, &reach)?;
-    let fragile = rejoin::fragile(&module, &stand_ins);
-    if !fragile.is_empty() && lines == Lines::Drop {
+    let collectives = rejoin::Collectives::find(&module, &stand_ins);
+    if lines == Lines::Drop && collectives.may_have_copies() {
         let collected = collect(session, job, Lines::Keep)?;
         return Ok(collected.inspect(|it| it.module.strip_debug_info()));
     }
     captures::find_pointers(&module, &mut plan);
-    rejoin::rewrite(&fragile)?;
+    rejoin::rewrite(&collectives)?;
     Ok(Some(Collected { plan, module, stand_ins, statics, warnings }))
 }

@@ -1,9 +1,9 @@
-//! Makes one call again of those that rustc has copied, where a whole warp must make the same one.
+//! Makes one call again of those that rustc has copied, where the threads of a warp should make it together.
 //!
 //! rustc's jump threading copies what lies between two tests of one condition into both arms, and
 //! no stable flag stops it. Threads that disagree on the condition would then reach different copies,
-//! which `.aligned` instructions and `activemask` do not tolerate. Copies are told by their source
-//! location, so this needs debug information, and it runs while they are still rustc's own.
+//! which `.aligned` instructions and `activemask` do not tolerate, and which makes a barrier, a vote or a shuffle
+//! several times slower. Copies are told by their source location, so this needs debug information, and it runs while they are still rustc's own.
 
 use std::collections::{HashMap, HashSet};
 use std::mem::offset_of;
@@ -16,38 +16,70 @@ use crate::llvm::{Block, Builder, Module, Value};
 use crate::target::{PtxVersion, Target};
 use crate::{Error, graph};
 
-/// `bar` is short for `barrier.aligned`.
-const FRAGILE: [&str; 5] = [".aligned", "activemask", "bar.sync", "bar.arrive", "bar.red"];
+/// What the PTX that involves other threads has in its text. `bar` is short for `barrier.aligned`.
+const COLLECTIVE: [&str; 7] =
+    [".aligned", ".sync", "activemask", "bar.arrive", "bar.red", "barrier.arrive", "barrier.red"];
 
-/// The `ptx!` calls that must not be copied.
-pub(super) fn fragile(module: &Module, stand_ins: &[(String, String)]) -> Vec<Value> {
-    let is_fragile = |call: &Value| {
-        let text = Record::at(module, call.operand(0))
-            .and_then(|it| it.text(offset_of!(PtxRecord, template)));
-        text.is_some_and(|text| FRAGILE.iter().any(|word| text.contains(word)))
-    };
-    let markers = stand_ins.iter().filter(|(_, stand_in)| stand_in == "warpweft.ptx");
-    markers.flat_map(|(name, _)| module.calls_of(name)).filter(is_fragile).collect()
+/// The calls that involve other threads, and the functions that lead to them.
+pub(super) struct Collectives {
+    /// Each call's callee and first operand, which tells one `ptx!` from another.
+    markers: HashSet<(Option<Value>, Value)>,
+    functions: Vec<Value>,
+}
+
+impl Collectives {
+    pub(super) fn find(module: &Module, stand_ins: &[(String, String)]) -> Collectives {
+        let is_collective = |call: &Value| {
+            let text = Record::at(module, call.operand(0))
+                .and_then(|record| record.text(offset_of!(PtxRecord, template)));
+            text.is_some_and(|text| COLLECTIVE.iter().any(|word| text.contains(word)))
+        };
+        let calls = |(name, stand_in): &(String, String)| match stand_in.as_str() {
+            "warpweft.ptx" => {
+                Vec::from_iter(module.calls_of(name).into_iter().filter(is_collective))
+            }
+            "warpweft.barrier" | "warpweft.shuffle" => module.calls_of(name),
+            _ => Vec::new(),
+        };
+        let calls = Vec::from_iter(stand_ins.iter().flat_map(calls));
+        let callers = |function: Value| function.calls().into_iter().map(Value::function).collect();
+        Collectives {
+            markers: calls.iter().map(|call| (call.callee(), call.operand(0))).collect(),
+            functions: graph::closure(
+                &Vec::from_iter(calls.iter().map(|call| call.function())),
+                callers,
+            ),
+        }
+    }
+
+    fn matters(&self, call: Value) -> bool {
+        call.callee().is_some_and(|callee| {
+            self.functions.contains(&callee)
+                || self.markers.contains(&(Some(callee), call.operand(0)))
+        })
+    }
+
+    /// Whether any two calls could be copies, as far as can be told without their locations.
+    pub(super) fn may_have_copies(&self) -> bool {
+        let has_pair =
+            |&function: &Value| copies(function, |call| self.matters(call), |_| Some(()));
+        self.functions.iter().any(|function| has_pair(function).is_some())
+    }
 }
 
 /// Joins the copies of these calls, and of the calls that lead to them.
-pub(super) fn rewrite(fragile: &[Value]) -> Result<(), Error> {
+pub(super) fn rewrite(collectives: &Collectives) -> Result<(), Error> {
     let machine = Target::Replay.machine(PtxVersion::default())?;
     let run = |function, passes| {
         machine.run_on(function, passes).map_err(|cause| Error::internal("collect", cause))
     };
-    let markers: HashSet<_> = fragile.iter().map(|call| (call.callee(), call.operand(0))).collect();
-    let holders: Vec<_> = fragile.iter().map(|call| call.function()).collect();
-    let functions =
-        graph::closure(&holders, |it| it.calls().into_iter().map(Value::function).collect());
-    let matters = |call: Value| {
-        call.callee().is_some_and(|callee| {
-            functions.contains(&callee) || markers.contains(&(Some(callee), call.operand(0)))
-        })
+    let place = |call: Value| {
+        let sources = Vec::from_iter(call.locations().into_iter().map(|location| location.source));
+        Some(sources).filter(|sources| !sources.is_empty())
     };
-    for &function in &functions {
+    for &function in &collectives.functions {
         run(function, "lower-invoke,unreachableblockelim")?;
-        while let Some(calls) = copies(function, matters) {
+        while let Some(calls) = copies(function, |call| collectives.matters(call), place) {
             // What one arm computes before its call and uses after must get past the join.
             for call in calls {
                 call.block().split_at(call);
@@ -62,12 +94,14 @@ pub(super) fn rewrite(fragile: &[Value]) -> Result<(), Error> {
 }
 
 /// The first two calls from one place in the source of which neither follows the other.
-fn copies(function: Value, matters: impl Fn(Value) -> bool) -> Option<[Value; 2]> {
+fn copies<Place: PartialEq>(
+    function: Value,
+    matters: impl Fn(Value) -> bool,
+    place: impl Fn(Value) -> Option<Place>,
+) -> Option<[Value; 2]> {
     let blocks = reverse_postorder(function);
     let calls = blocks.iter().flat_map(|block| block.instructions()).filter(|&it| matters(it));
-    let place = |call: Value| Vec::from_iter(call.locations().into_iter().map(|it| it.source));
-    let calls: Vec<_> =
-        calls.map(|call| (call, place(call))).filter(|it| !it.1.is_empty()).collect();
+    let calls = Vec::from_iter(calls.filter_map(|call| Some((call, place(call)?))));
     let order: HashMap<_, _> = blocks.iter().copied().zip(0..).collect();
     calls.iter().enumerate().find_map(|(index, (first, place))| {
         let after = onwards(first.block(), &order);

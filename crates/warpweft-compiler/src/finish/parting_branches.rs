@@ -11,6 +11,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::dependences::{Dependences, Origin};
+use crate::analysis::checks::is_vote;
 use crate::llvm::{Block, Opcode, Value};
 use crate::target::Program;
 
@@ -39,11 +40,6 @@ pub(super) fn group(program: &Program, instruction: Value) -> Option<Group> {
     let is_of_warp = is_vote(&text)
         || ["bar.warp", "shfl.", "elect."].iter().any(|start| text.starts_with(start));
     waits.then_some(if is_of_warp { Group::Warp } else { Group::Block })
-}
-
-/// Whether PTX gives its lanes results that agree, whichever lanes are missing.
-pub(super) fn is_vote(text: &str) -> bool {
-    ["vote.", "redux.", "match."].iter().any(|start| text.starts_with(start))
 }
 
 /// The branches and collectives of `function` that count. A call of one of the `waiting` functions is a wait too.

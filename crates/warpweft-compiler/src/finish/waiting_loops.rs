@@ -11,7 +11,7 @@ use std::collections::HashMap;
 
 use super::dependences::{Dependences, Origin};
 use super::facts::may_spin;
-use super::parting_branches::is_vote;
+use crate::analysis::checks::is_vote;
 use crate::analysis::loops::Loop;
 use crate::llvm::{AddressSpace, Block, Opcode, Value};
 

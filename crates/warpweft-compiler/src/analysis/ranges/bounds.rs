@@ -43,6 +43,11 @@ fn is_roomy(need: &Polynomial) -> bool {
         || need.constant() >= 1 << 24
 }
 
+/// Whether a need is a small limit on sizes, which may hold only where there is nothing to do.
+pub(super) fn is_vacuous(need: &Polynomial) -> bool {
+    !is_roomy(need) && need.terms().all(|(factor, atoms)| factor < 0 || atoms.is_empty())
+}
+
 /// The same need, or a slightly stronger one whose constant fits 64 bits.
 fn computable(need: Polynomial) -> Polynomial {
     let excess = (need.constant() - (1 << 60)).max(0);
@@ -96,11 +101,6 @@ impl Ranges<'_> {
         let mut all = Vec::new();
         for goal in provided {
             let proofs = self.proofs(goal, at, Some(Trust::Loose));
-            // A small limit on a size would hold only where there is nothing to do.
-            let is_vacuous = |need: &Polynomial| {
-                !is_roomy(need)
-                    && need.terms().all(|(factor, atoms)| factor < 0 || atoms.is_empty())
-            };
             let roomy = proofs.iter().find(|needs| needs.iter().all(is_roomy));
             all.extend_from_slice(
                 roomy.or_else(|| proofs.iter().find(|needs| !needs.iter().any(is_vacuous)))?,
@@ -382,7 +382,12 @@ impl Ranges<'_> {
     ) -> Vec<Bound> {
         let mut all: Vec<Bound> = Vec::new();
         for (term, facts) in &known.cases {
-            let context = self.with_facts(at, facts.clone());
+            // The rest could not bound the goal, and would only keep earlier results from being used again.
+            let is_relevant = |fact: &&Fact| {
+                let mut atoms = fact.slack.atoms().filter(|atom| atom.varies());
+                atoms.any(|atom| term.value.mentions(atom) || goal.mentions(atom))
+            };
+            let context = self.with_facts(at, facts.iter().filter(is_relevant).cloned().collect());
             let bounds = self.least_with(goal, atom, term, context);
             if bounds.is_empty() || all.is_empty() {
                 all = bounds;

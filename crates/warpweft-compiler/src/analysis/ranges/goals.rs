@@ -1,5 +1,6 @@
 //! Turns what a pass wants to be true into conditions on the region's inputs.
 
+use super::bounds::is_vacuous;
 use super::facts::{Context, Known};
 use super::{Condition, Kind, Ranges, Region, Term, Trust};
 use crate::analysis::checks::conjuncts;
@@ -151,7 +152,18 @@ impl Ranges<'_> {
             true => {
                 self.all_of(&[Term { provided: [gap.provided, vec![floor]].concat(), ..gap }], at)
             }
-            false => self.all_of(&[gap, floor.into()], at),
+            false => {
+                // An index is seldom kept from going below zero by small sizes, and a launch's are rarely small.
+                let (gap, floor) = (self.all_of(&[gap], at)?, self.all_of(&[floor.into()], at)?);
+                let is_unlikely = |condition: &Condition| {
+                    let mut ways = condition.0.iter();
+                    ways.all(|needs| {
+                        needs.iter().any(|need| is_vacuous(need) && !self.conditions.have(need))
+                    })
+                };
+                let is_launch = matches!(self.region, Region::Launch { .. });
+                (!is_launch || !floor.iter().any(is_unlikely)).then(|| [gap, floor].concat())
+            }
         }
     }
 

@@ -259,13 +259,8 @@ impl Ranges<'_> {
     ) -> (Atom, Term) {
         let terms = Vec::from_iter(arms.iter().map(|(term, _)| term));
         let (atom, own) = self.derived(value, is_signed, &terms, Kind::Derived);
-        let case = |(term, mut facts): (Term, Vec<Fact>)| {
-            // The rest could not bound the arm, and would only keep earlier results from being used again.
-            facts.retain(|fact| {
-                fact.slack.atoms().any(|atom| atom.varies() && term.value.mentions(atom))
-            });
-            (self.within(term, width(value).unwrap_or(64), is_signed), facts)
-        };
+        let case =
+            |(term, facts)| (self.within(term, width(value).unwrap_or(64), is_signed), facts);
         let cases = arms.into_iter().map(case).collect();
         self.define(atom, |known| known.cases = cases);
         (atom, own)
