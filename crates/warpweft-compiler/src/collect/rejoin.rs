@@ -16,11 +16,7 @@ use crate::llvm::{Block, Builder, Module, Value};
 use crate::target::{PtxVersion, Target};
 use crate::{Error, graph};
 
-/// What the PTX that involves other threads has in its text. `bar` is short for `barrier.aligned`.
-const COLLECTIVE: [&str; 7] =
-    [".aligned", ".sync", "activemask", "bar.arrive", "bar.red", "barrier.arrive", "barrier.red"];
-
-/// The calls that involve other threads, and the functions that lead to them.
+/// The calls that may involve other threads, and the functions that lead to them.
 pub(super) struct Collectives {
     /// Each call's callee and first operand, which tells one `ptx!` from another.
     markers: HashSet<(Option<Value>, Value)>,
@@ -30,9 +26,9 @@ pub(super) struct Collectives {
 impl Collectives {
     pub(super) fn find(module: &Module, stand_ins: &[(String, String)]) -> Collectives {
         let is_collective = |call: &Value| {
-            let text = Record::at(module, call.operand(0))
-                .and_then(|record| record.text(offset_of!(PtxRecord, template)));
-            text.is_some_and(|text| COLLECTIVE.iter().any(|word| text.contains(word)))
+            let options = Record::at(module, call.operand(0))
+                .and_then(|record| record.u32(offset_of!(PtxRecord, options)));
+            options.is_some_and(|options| options & PtxRecord::PURE == 0)
         };
         let calls = |(name, stand_in): &(String, String)| match stand_in.as_str() {
             "warpweft.ptx" => {

@@ -10,6 +10,8 @@ use super::speculate::{Speculation, flagged_beyond};
 use super::unroll::is_plain_global;
 use crate::Error;
 use crate::analysis::addresses::Offset;
+use crate::analysis::loops;
+use crate::graph::closure;
 use crate::llvm::{Block, Builder, Module, Opcode, Value};
 
 /// The most bytes that are loaded early at one place, which bounds the registers that they take.
@@ -23,8 +25,50 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
         params.iter().position(|&param| param == base).filter(|_| is_plain_global(access))
     };
     entry.blocks().into_iter().for_each(|block| _ = load_before_branch(module, block));
+    let dominators = loops::dominators(entry);
+    for block in loops::reverse_postorder(entry).into_iter().rev() {
+        dominators.get(&block).and_then(|&fork| load_before_fork(module, fork, block));
+    }
     entry.blocks().into_iter().for_each(|block| rewrite_block(module, block, &buffer));
     Ok(())
+}
+
+/// Moves a block's loads from read-only slices above the branches that all come together in it.
+fn load_before_fork(module: &Module, fork: Block, join: Block) -> Option<()> {
+    const MOST_BLOCKS: usize = 16;
+    let earlier = |block: Block| if block == fork { Vec::new() } else { block.predecessors() };
+    let between = closure(&join.predecessors(), earlier);
+    let is_inside = |next: &Block| *next == join || *next != fork && between.contains(next);
+    let returns = |step: Value| step.callee().is_none_or(|_| step.is_marked("willreturn") || step.callee().is_some_and(|callee| callee.is_function() && callee.is_marked("willreturn")));
+    let is_passed = |block: &Block| {
+        let next = block.successors();
+        !next.is_empty() && next.iter().all(is_inside) && (*block == fork || block.instructions().into_iter().all(returns))
+    };
+    let is_in_cycle = |&block: &Block| {
+        let onwards = |own: Block| if own == join { Vec::new() } else { own.successors() };
+        closure(&block.successors(), onwards).contains(&block)
+    };
+    let is_fit = (2..=MOST_BLOCKS).contains(&between.len()) && !between.contains(&join);
+    (is_fit && between.iter().all(is_passed) && !between.iter().any(is_in_cycle)).then_some(())?;
+
+    let is_later = |block: Block| block == join || block != fork && between.contains(&block);
+    let mut early = Speculation {
+        builder: &Builder::before(fork.terminator()),
+        known: HashMap::new(),
+        is_ready: &|value| !is_later(value.block()),
+        load: &|_, _| None,
+    };
+    let certain = join.instructions().into_iter().take_while(|&step| returns(step));
+    let loads = certain.filter(|load| load.is(Opcode::LOAD) && load.has_metadata("invariant.load"));
+    let mut bytes = 0;
+    for load in Vec::from_iter(loads) {
+        bytes += module.size_of(load.ty()).max(4);
+        if let Some(address) = early.of(load.operand(0)).filter(|_| bytes <= MOST_BYTES) {
+            load.set_operand(0, address);
+            load.move_before(fork.terminator());
+        }
+    }
+    Some(())
 }
 
 /// Moves above a branch the loads from read-only slices that both its sides start with.

@@ -96,6 +96,12 @@ fn growth(induction: &Induction, value: Value, signed: Option<bool>) -> Option<G
             let fixed = (0..2).find(|&index| induction.of.is_invariant(value.operand(index)))?;
             of(1 - fixed)?.times(value.operand(fixed), signed)
         }
+        // This is the row of a tile, whose index grows by whole rows.
+        Opcode::LSHR => {
+            let shift = value.operand(1).as_int().filter(|shift| (1..32).contains(shift))?;
+            let whole = within(false)?.as_constant().filter(|step| step % (1 << shift) == 0)?;
+            Some(Growth::constant(whole >> shift))
+        }
         Opcode::SEXT if signed.is_none() => within(true),
         Opcode::ZEXT if signed.is_none() => {
             within(false).or_else(|| within(true).filter(|_| value.is_of_non_negative()))

@@ -24,6 +24,8 @@ const BUDGET: usize = 256;
 const MOST: u64 = 8;
 /// The most for a loop within another, which is more often short.
 const MOST_NESTED: u64 = 4;
+/// The most instructions in a body that gets a tier of three.
+const LARGEST_WINDOW: usize = 32;
 const MOST_REPEATS: u64 = 4;
 /// The most instructions in a body that is worth running twice for nothing.
 const LARGEST_REPEATED: usize = 40;
@@ -117,11 +119,12 @@ fn unroll(module: &Module, of: &Loop, most: u64) -> Option<()> {
     }
     let count = if streams.is_empty() { count } else { count.min(MOST_NESTED) };
     precede(&induction, count, &[], true)?;
-    // What is left is less than one turn of that loop. Its loads overlap too if it runs in halves.
-    for half in
-        (1..count.ilog2()).rev().filter(|_| !leaves_early && test.counter.step.is_constant())
-    {
-        precede(&induction, 1 << half, &[], false)?;
+    // What is left is less than one turn of that loop. Its loads overlap too if it runs in halves. Windows of three
+    // are so common that a short loop has a tier for them.
+    let halves = (1..count.ilog2()).rev().map(|half| 1 << half);
+    let tiers = (count == MOST_NESTED && most == count && size <= LARGEST_WINDOW).then_some(3).into_iter().chain(halves);
+    for tier in tiers.filter(|_| !leaves_early && test.counter.step.is_constant()) {
+        precede(&induction, tier, &[], false)?;
     }
     of.hint("disable", None);
     Some(())
@@ -149,12 +152,21 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     let are_aligned = streams
         .iter()
         .fold(always, |all, stream| builder.and_then(all, stream.is_aligned(&builder)));
-    // Where an access jumps by a run-time stride, each copy adds that to the address of the one before.
-    let always =
-        of.instructions().filter(|&it| is_plain_global(it) && of.dominates(it.block(), latch));
-    let jump =
-        |access| Some((access, Growth::of_access(induction, access)?.at_run_time(&builder)?));
-    let jumps = Vec::from_iter(always.filter_map(jump));
+    // Where an access jumps by a run-time stride, or through shared memory, each copy adds that to the address of
+    // the one before.
+    let jump = |access: Value| {
+        let is_plain = of.dominates(access.block(), latch) && access.ordering().is_none();
+        let address = access.operand(access.address_operand().filter(|_| is_plain)?);
+        let growth = Growth::of_access(induction, access)?;
+        let stride = match growth.as_constant() {
+            Some(bytes) if address.ty().address_space() == AddressSpace::SHARED => {
+                induction.module.context().int(64).constant(bytes as u64)
+            }
+            _ => growth.at_run_time(&builder).filter(|_| is_plain_global(access))?,
+        };
+        Some((access, stride))
+    };
+    let jumps = Vec::from_iter(of.instructions().filter_map(jump));
     // Whether the tests of so many iterations go on, from one whose phis have these values.
     let go_on = |builder: &Builder, values: &[Value], count: u64| {
         let value = |phi| values[phis.iter().position(|&own| own == phi).expect("it is carried")];
@@ -257,18 +269,15 @@ fn only_counts(induction: &Induction) -> bool {
     })
 }
 
-/// Moves the loads that start each copy of a body to the first, since ptxas moves none past a branch.
-/// That takes a loop which writes nothing, and whose copies all run once the first does.
+/// Moves the loads that every copy of a body makes to the first, since ptxas moves none past a branch. That takes
+/// a loop whose copies all run once the first does, and which does not write what is loaded.
 fn load_together(induction: &Induction, bodies: &[Copies]) {
-    let of = induction.of;
-    let has_checks = of.blocks.iter().any(|&block| Check::ending(block).is_some());
-    if of.blocks.len() == 1
-        || has_checks
-        || !only_counts(induction)
-        || !repeat::is_possible(induction)
-    {
+    let Induction { of, latch, .. } = *induction;
+    let leaves_early = of.blocks.iter().any(|&block| block != latch && of.leaves_from(block));
+    if of.blocks.len() == 1 || leaves_early || !only_counts(induction) {
         return;
     }
+    let writes_nothing = repeat::is_possible(induction);
     let first = bodies[0].block(of.header);
     let copies = bodies.iter().flat_map(|body| of.blocks.iter().map(|&block| body.block(block)));
     let later: Vec<_> = copies.filter(|&block| block != first).collect();
@@ -278,12 +287,15 @@ fn load_together(induction: &Induction, bodies: &[Copies]) {
         is_ready: &|it| !later.contains(&it.block()),
         load: &|_, _| None,
     };
-    let loads = of
-        .header
-        .instructions()
-        .into_iter()
-        .filter(|&it| it.is(Opcode::LOAD) && is_plain_global(it));
-    for load in loads.flat_map(|load| bodies[1..].iter().map(move |body| body.of(load))) {
+    let can_move = |&load: &Value| {
+        load.is(Opcode::LOAD)
+            && is_plain_global(load)
+            && of.dominates(load.block(), latch)
+            && (writes_nothing || load.has_metadata("invariant.load"))
+    };
+    let loads = Vec::from_iter(of.instructions().filter(can_move));
+    let copies = bodies.iter().flat_map(|body| loads.iter().map(|&load| body.of(load)));
+    for load in copies.filter(|load| load.block() != first) {
         if let Some(address) = early.of(load.operand(0)) {
             load.set_operand(0, address);
             load.move_before(first.terminator());
