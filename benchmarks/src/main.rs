@@ -50,6 +50,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_3.cu", include_str!("rounds/round_3/twins.cu")),
     ("round_4.cu", include_str!("rounds/round_4/twins.cu")),
     ("round_5.cu", include_str!("rounds/round_5/twins.cu")),
+    ("round_6.cu", include_str!("rounds/round_6/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -66,6 +67,8 @@ const SETS: &[Set] = &[
     Set { name: "round_4", cases: rounds::round_4::CASES, twins: "round_4.cu", has_exports: true },
     #[cfg(feature = "rounds")]
     Set { name: "round_5", cases: rounds::round_5::CASES, twins: "round_5.cu", has_exports: true },
+    #[cfg(feature = "rounds")]
+    Set { name: "round_6", cases: rounds::round_6::CASES, twins: "round_6.cu", has_exports: true },
 ];
 
 #[derive(Default)]

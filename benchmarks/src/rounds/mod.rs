@@ -43,6 +43,7 @@ pub mod round_2;
 pub mod round_3;
 pub mod round_4;
 pub mod round_5;
+pub mod round_6;
 
 /// What each round's cases need.
 mod prelude {

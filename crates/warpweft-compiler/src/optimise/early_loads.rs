@@ -39,10 +39,19 @@ fn load_before_fork(module: &Module, fork: Block, join: Block) -> Option<()> {
     let earlier = |block: Block| if block == fork { Vec::new() } else { block.predecessors() };
     let between = closure(&join.predecessors(), earlier);
     let is_inside = |next: &Block| *next == join || *next != fork && between.contains(next);
-    let returns = |step: Value| step.callee().is_none_or(|_| step.is_marked("willreturn") || step.callee().is_some_and(|callee| callee.is_function() && callee.is_marked("willreturn")));
+    let returns = |step: Value| {
+        step.callee().is_none_or(|_| {
+            step.is_marked("willreturn")
+                || step
+                    .callee()
+                    .is_some_and(|callee| callee.is_function() && callee.is_marked("willreturn"))
+        })
+    };
     let is_passed = |block: &Block| {
         let next = block.successors();
-        !next.is_empty() && next.iter().all(is_inside) && (*block == fork || block.instructions().into_iter().all(returns))
+        !next.is_empty()
+            && next.iter().all(is_inside)
+            && (*block == fork || block.instructions().into_iter().all(returns))
     };
     let is_in_cycle = |&block: &Block| {
         let onwards = |own: Block| if own == join { Vec::new() } else { own.successors() };

@@ -122,7 +122,10 @@ fn unroll(module: &Module, of: &Loop, most: u64) -> Option<()> {
     // What is left is less than one turn of that loop. Its loads overlap too if it runs in halves. Windows of three
     // are so common that a short loop has a tier for them.
     let halves = (1..count.ilog2()).rev().map(|half| 1 << half);
-    let tiers = (count == MOST_NESTED && most == count && size <= LARGEST_WINDOW).then_some(3).into_iter().chain(halves);
+    let tiers = (count == MOST_NESTED && most == count && size <= LARGEST_WINDOW)
+        .then_some(3)
+        .into_iter()
+        .chain(halves);
     for tier in tiers.filter(|_| !leaves_early && test.counter.step.is_constant()) {
         precede(&induction, tier, &[], false)?;
     }
