@@ -16,7 +16,7 @@ macro_rules! row_tests {
 
             #[test]
             fn any_grid_gives_each_element_to_one_thread_of_its_rows_owner() -> Result<()> {
-                #[kernel]
+                #[kernel(max_threads = 1024)]
                 fn visit(out: $rows<[usize; 6]>) {
                     let height = out.height();
                     for (y, mut row) in out {
