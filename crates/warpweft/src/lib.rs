@@ -31,30 +31,40 @@
 
 extern crate self as warpweft;
 
-mod host;
+mod abi;
+mod backend;
+mod emulator;
+mod error;
 mod kernel;
+mod log;
 pub mod prelude;
+mod runtime;
 #[doc(hidden)]
 pub mod support;
+mod sys;
 
+pub use backend::{Advice, Properties, Side};
 pub use bytemuck::{Pod, Zeroable};
-pub use host::*;
-pub use kernel::cell::DeviceCell;
+pub use error::{Access, Error, ErrorKind, Panic, Result};
 pub use kernel::check::without_checks;
-pub use kernel::data::{DeviceData, Plain};
 pub use kernel::dim::Dim3;
-pub use kernel::dynamic_shared::DynamicShared;
-pub use kernel::mbarrier::Mbarrier;
-pub use kernel::out::{Out, OutIter};
-pub use kernel::out_axes::{Out2d, Out2dIter, Out3d};
-pub use kernel::out_chunks::OutChunks;
-pub use kernel::out_rows::{BlockRows, Columns, OutRow, WarpRows};
-pub use kernel::output::{OutputIter, Zip};
-pub use kernel::statics::{Constant, Global, GlobalArray, Managed};
+pub use kernel::groups::{block, cluster, grid, thread, warp};
+pub use kernel::memory::cell::DeviceCell;
+pub use kernel::memory::dynamic_shared::DynamicShared;
+pub use kernel::memory::mbarrier::Mbarrier;
+pub use kernel::memory::statics::{Constant, Global, GlobalArray, Managed};
+pub use kernel::memory::{async_copy, atomic, cache};
+pub use kernel::params::data::{DeviceData, Plain};
+pub use kernel::params::out::{Out, OutIter};
+pub use kernel::params::out_axes::{Out2d, Out2dIter, Out3d};
+pub use kernel::params::out_chunks::OutChunks;
+pub use kernel::params::out_rows::{BlockRows, Columns, OutRow, WarpRows};
+pub use kernel::params::output::{OutputIter, Zip};
+pub use kernel::params::view::{OutView, OutViewIter, View};
 pub use kernel::target::Target;
-pub use kernel::view::{OutView, OutViewIter, View};
-pub use kernel::{approx, async_copy, atomic, cache, clock, mma, num, tcgen05, tma, wgmma};
-pub use kernel::{block, cluster, grid, hint, thread, warp};
+pub use kernel::tensor::{mma, tcgen05, tma, wgmma};
+pub use kernel::{approx, clock, hint, num};
+pub use runtime::*;
 pub use warpweft_image::Source;
 pub use warpweft_macros::{DeviceData, constant, device, export, foreign, kernel, managed, ptx};
 
@@ -63,9 +73,11 @@ pub use warpweft_macros::{DeviceData, constant, device, export, foreign, kernel,
 pub mod __private {
     pub use warpweft_image::{FpMode, MemorySpace, record};
 
-    pub use crate::host::library::{Task, require_running, unwritten};
-    pub use crate::host::operator::{Operands, Operator, OperatorCode};
-    pub use crate::kernel::param::Param;
-    pub use crate::kernel::statics::{Otherwise, Probe, Taggable, tag};
-    pub use crate::kernel::{describe, foreign, intrinsics, layout, operand, shared_memory};
+    pub use crate::kernel::memory::shared_memory;
+    pub use crate::kernel::memory::statics::{Otherwise, Probe, Taggable, tag};
+    pub use crate::kernel::params::param::Param;
+    pub use crate::kernel::params::{describe, foreign, layout};
+    pub use crate::kernel::{intrinsics, operand};
+    pub use crate::runtime::library::{Task, require_running, unwritten};
+    pub use crate::runtime::operator::{Operands, Operator, OperatorCode};
 }

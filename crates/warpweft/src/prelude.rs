@@ -2,7 +2,8 @@
 
 pub use warpweft_macros::{constant, device, kernel, managed};
 
-pub use crate::{BlockRows, DynamicShared, Out3d, OutView, View, WarpRows, Zip as _};
-pub use crate::{Buffer, Constant, Device, Global, GlobalArray, Grid, Managed, Stream};
-pub use crate::{DeviceCell, DeviceData, Dim3, Out, Out2d, OutChunks, Target};
-pub use crate::{block, cluster, grid, ptx, shared, thread, warp};
+pub use crate::{
+    BlockRows, Buffer, Constant, Device, DeviceCell, DeviceData, Dim3, DynamicShared, Global,
+    GlobalArray, Grid, Managed, Out, Out2d, Out3d, OutChunks, OutView, Stream, Target, View,
+    WarpRows, Zip as _, block, cluster, grid, ptx, shared, thread, warp,
+};

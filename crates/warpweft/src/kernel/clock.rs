@@ -1,7 +1,8 @@
 //! Time, as a kernel sees it.
 
-use super::emulate::{Request, ask};
-use super::thread;
+use super::emulate::ask;
+use super::groups::thread;
+use crate::abi::Request;
 use crate::ptx;
 
 /// The multiprocessor's count of cycles. Only differences within one block mean anything. On the CPU and

@@ -23,7 +23,7 @@ impl<T> From<Dim3<T>> for [T; 3] {
 // SAFETY: it holds only three `T`s.
 unsafe impl<T: crate::DeviceData> crate::DeviceData for Dim3<T> {
     const INTERIOR_MUTABLE: bool = T::INTERIOR_MUTABLE;
-    const PARTS: u64 = super::layout::of::<T>();
+    const PARTS: u64 = super::params::layout::of::<T>();
 }
 
 pub(super) const THREAD_INDEX: u32 = 0;

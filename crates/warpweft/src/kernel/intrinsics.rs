@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Rel
 
 use warpweft_image::record::{FunctionRecord, PtxRecord, SharedRecord};
 
-use super::emulate::Request;
-use crate::host::cpu::fibres::{Caller, SharedId, Shuffle, current};
+use crate::abi::Request;
+use crate::emulator::{Caller, SharedId, Shuffle, current};
 
 /// 0 on the host, 1 on the replay device, and otherwise the number of the architecture, plus 1000 for
 /// an `a` variant.

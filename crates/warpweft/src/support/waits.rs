@@ -14,7 +14,8 @@ use warpweft_image::report::{Failures, Report};
 use super::intrinsics::{failures, is_exported, report};
 use super::report::end_thread;
 use super::{os, panic};
-use crate::kernel::{clock, thread};
+use crate::kernel::clock;
+use crate::kernel::groups::thread;
 use crate::ptx;
 
 /// The count at which a loop looks for a failure. The compiler chooses what each turn adds.

@@ -1,0 +1,14 @@
+//! The plain data that kernels, the emulator and the back ends pass to each other.
+
+mod event;
+mod request;
+mod shape;
+mod static_uses;
+
+pub use event::{Bytes, Event, Operation, Span};
+pub use request::Request;
+pub(crate) use shape::{Shape, unravel, volume};
+pub(crate) use static_uses::StaticUses;
+
+/// The number of threads in a warp.
+pub(crate) const WARP_SIZE: u32 = 32;

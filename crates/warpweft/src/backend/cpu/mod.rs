@@ -1,0 +1,140 @@
+//! The back end of the CPU and replay devices, which differ only in the code that they run.
+
+pub(crate) mod code;
+mod queue;
+mod replay;
+
+use std::alloc::{self, Layout};
+use std::sync::Arc;
+
+use warpweft_image::record::{KernelRecord, VariableRecord};
+
+use super::properties::concurrent_managed_allowed;
+use super::{ALIGN, Address, Backend, Fence, Kernel, Owner, Properties, Queue, Space};
+use crate::abi::StaticUses;
+use crate::emulator::{self, device_memory};
+use crate::error::{Result, error};
+
+const MAX_THREADS: u32 = 1024;
+const MAX_SHARED_MEMORY: usize = 227 << 10;
+
+pub(crate) struct Cpu {
+    properties: Properties,
+    replays: bool,
+}
+
+impl Cpu {
+    pub fn native() -> Result<Cpu> {
+        Cpu::new("CPU", false)
+    }
+
+    pub fn replay() -> Result<Cpu> {
+        replay::start().and_then(|()| Cpu::new("CPU, replaying device code", true))
+    }
+
+    fn new(name: &str, replays: bool) -> Result<Cpu> {
+        emulator::Settings::get()?;
+        let properties = Properties {
+            name: name.into(),
+            compute_capability: None,
+            total_memory: host_memory("MemTotal"),
+            multiprocessors: std::thread::available_parallelism()
+                .map_or(1, |count| count.get() as u32),
+            max_threads_per_block: MAX_THREADS,
+            max_block_size: [MAX_THREADS, MAX_THREADS, 64],
+            max_grid_size: [i32::MAX as u32, 65_535, 65_535],
+            max_shared_memory: MAX_SHARED_MEMORY,
+            concurrent_managed_access: concurrent_managed_allowed(),
+        };
+        Ok(Cpu { properties, replays })
+    }
+}
+
+/// A line of Linux's account of its memory, in bytes. Without one, only the allocator sets a limit.
+fn host_memory(field: &str) -> usize {
+    let account = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    let value = account.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    let kibibytes = value.and_then(|value| value.split_whitespace().next()?.parse::<usize>().ok());
+    kibibytes.map_or(isize::MAX as usize, |kibibytes| kibibytes << 10)
+}
+
+/// An allocation on the host's heap.
+struct Memory {
+    address: Address,
+    layout: Layout,
+    is_replays: bool,
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if self.is_replays {
+            device_memory::remove(self.address.0);
+        }
+        // SAFETY: it was allocated with this layout.
+        unsafe { alloc::dealloc(self.address.0, self.layout) };
+    }
+}
+
+impl Backend for Cpu {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn free_memory(&self) -> Result<usize> {
+        Ok(host_memory("MemAvailable"))
+    }
+
+    fn set_heap_size(&self, bytes: usize) -> Result<()> {
+        if self.replays {
+            replay::set_heap_size(bytes);
+        }
+        Ok(())
+    }
+
+    fn allocate_heap(&self, bytes: usize, _zeroed: usize) -> Result<Address> {
+        replay::map_heap(bytes)
+    }
+
+    fn queue(&self) -> Result<Arc<dyn Queue>> {
+        Ok(Arc::new(queue::CpuQueue::start()?))
+    }
+
+    fn fence(&self, _timed: bool) -> Result<Arc<dyn Fence>> {
+        Ok(Arc::new(queue::CpuFence::default()))
+    }
+
+    fn allocate(&self, _: Space, bytes: usize, _: Option<&dyn Queue>) -> Result<(Address, Owner)> {
+        let refused = || error!(OutOfMemory, "the host is out of memory");
+        // Linux would grant more than it has, and kill the process when the pages are touched.
+        let fits = bytes < 64 << 20 || bytes <= self.free_memory()?;
+        let layout = Layout::from_size_align(bytes.max(1), ALIGN).ok().filter(|_| fits);
+        let layout = layout.ok_or_else(refused)?;
+        // SAFETY: the size is not zero.
+        let address = Address(unsafe { alloc::alloc(layout) });
+        if address.0.is_null() {
+            return Err(refused());
+        }
+        if self.replays {
+            device_memory::add(address.0, bytes);
+        }
+        Ok((address, Box::new(Memory { address, layout, is_replays: self.replays })))
+    }
+
+    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { to.0.copy_from_nonoverlapping(from.0, bytes) };
+        Ok(())
+    }
+
+    fn kernel(&self, record: &'static KernelRecord) -> Result<Kernel> {
+        if self.replays {
+            replay::kernel(record)
+        } else {
+            Ok(code::native_kernel(record, StaticUses::leak()))
+        }
+    }
+
+    fn variable(&self, record: &'static VariableRecord) -> Result<Address> {
+        if self.replays { replay::variable(record) } else { Ok(Address(record.address.cast_mut())) }
+    }
+}

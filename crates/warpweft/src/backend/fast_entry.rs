@@ -1,0 +1,103 @@
+//! Choosing between a kernel's fast entry and its general one.
+
+use std::fmt;
+
+use warpweft_image::record::COVERED_ALIGN;
+
+use super::Kernel;
+use super::passing::starts;
+use super::preconditions::{Place, Preconditions};
+use crate::abi::Shape;
+use crate::log::log;
+
+/// A fast entry, and what it assumes of a launch.
+pub(crate) struct FastEntry {
+    kernel: Kernel,
+    entry: &'static warpweft_image::Kernel,
+    /// The index and the offset of each pointer that it takes to be aligned.
+    pointers: Vec<(usize, usize)>,
+    premises: Preconditions,
+}
+
+/// Why a launch cannot take the fast entry.
+enum Obstacle {
+    Groups,
+    LargeBlock,
+    Unaligned(&'static str),
+    Premise(&'static str),
+}
+
+impl Kernel {
+    /// The entry that a launch takes: the fast one if it can, or else this one. `integer` reads one from the arguments.
+    #[inline]
+    pub(crate) fn entry_for(&self, shape: &Shape, integer: impl Fn(Place) -> u64) -> &Kernel {
+        let name = &self.name;
+        match self.fast_entry.as_ref().map(|fast| (fast, fast.obstacle(shape, integer))) {
+            Ok((fast, None)) => {
+                log(format_args!("`{name}` takes its fast entry"));
+                return &fast.kernel;
+            }
+            Ok((_, Some(why))) => log(format_args!(
+                "`{name}` takes its general entry, on a grid of {:?} blocks of {:?} threads: {why}",
+                shape.grid, shape.block
+            )),
+            Err(why) => log(format_args!("`{name}` has no fast entry: {why}")),
+        }
+        self
+    }
+}
+
+impl FastEntry {
+    /// `kernel` is what `entry` was loaded as.
+    pub fn new(kernel: Kernel, entry: &'static warpweft_image::Kernel) -> FastEntry {
+        let starts: Vec<_> = starts(&entry.params).collect();
+        let is_aligned = |&(index, _): &(usize, usize)| {
+            entry.params[index].access.is_some() && !entry.unaligned.contains(&index)
+        };
+        let pointers = starts
+            .iter()
+            .copied()
+            .take(entry.params.len())
+            .enumerate()
+            .filter(is_aligned)
+            .collect();
+        FastEntry { kernel, entry, pointers, premises: Preconditions::new(&entry.premises, starts) }
+    }
+
+    #[inline]
+    fn obstacle(&self, shape: &Shape, integer: impl Fn(Place) -> u64) -> Option<Obstacle> {
+        let is_unaligned =
+            |&&(_, offset): &&(usize, usize)| !integer((offset, 8)).is_multiple_of(COVERED_ALIGN);
+        // How many blocks run together was worked out for the general entry.
+        if shape.is_grouped() {
+            Some(Obstacle::Groups)
+        } else if shape.block.iter().product::<u32>() > self.kernel.max_threads
+            || shape.dynamic_shared > self.kernel.max_dynamic_shared
+        {
+            Some(Obstacle::LargeBlock)
+        } else if let Some(&(index, _)) = self.pointers.iter().find(is_unaligned) {
+            Some(Obstacle::Unaligned(&self.entry.params[index].name))
+        } else {
+            let unmet = self.premises.unmet(shape, &integer)?;
+            Some(Obstacle::Premise(self.entry.premise_texts.get(unmet).map_or("", String::as_str)))
+        }
+    }
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Obstacle::Groups => f.write_str("its blocks run in clusters, or cooperatively"),
+            Obstacle::LargeBlock => f.write_str(
+                "the block has more threads or shared memory than the fast entry allows",
+            ),
+            Obstacle::Unaligned(name) => {
+                write!(
+                    f,
+                    "the fast entry needs `{name}` aligned to {COVERED_ALIGN} bytes, for its wide accesses"
+                )
+            }
+            Obstacle::Premise(text) => write!(f, "the fast entry needs `{text}`"),
+        }
+    }
+}

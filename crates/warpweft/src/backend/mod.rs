@@ -1,0 +1,255 @@
+//! What a back end provides: memory, code, and queues that run commands in order.
+//!
+//! A back end checks nothing and orders nothing across queues. All of that is written once, above it.
+
+pub(crate) mod cpu;
+pub(crate) mod cuda;
+mod fast_entry;
+pub(crate) mod images;
+pub(crate) mod passing;
+pub(crate) mod preconditions;
+mod properties;
+mod slot;
+pub(crate) mod stack;
+
+use std::any::Any;
+use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use warpweft_image::record::{KernelRecord, VariableRecord};
+
+use crate::abi::{Shape, StaticUses};
+use crate::error::Result;
+use cuda::Cuda;
+use fast_entry::FastEntry;
+use passing::Passing;
+pub use properties::Properties;
+pub(crate) use slot::Slot;
+
+/// An address on a device, which the host may not be able to follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub(crate) struct Address(pub *mut u8);
+
+// SAFETY: an address gives no access by itself.
+unsafe impl Send for Address {}
+// SAFETY: as above.
+unsafe impl Sync for Address {}
+
+impl Address {
+    /// The pointer. A closure that calls this captures the whole address, and so is `Send`.
+    pub fn ptr(self) -> *mut u8 {
+        self.0
+    }
+
+    pub fn add(self, bytes: usize) -> Address {
+        Address(self.0.wrapping_add(bytes))
+    }
+}
+
+/// Where an allocation lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Space {
+    Device,
+    Managed,
+    Pinned,
+}
+
+/// One of the two places where managed memory can be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Side {
+    /// The host's memory.
+    Host,
+    /// The memory of the buffer's device.
+    Device,
+}
+
+/// How a managed buffer will be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Advice {
+    /// It is seldom written, so each side may keep a copy.
+    ReadMostly,
+    /// It should stay on this side, and the other should reach it there.
+    Prefer(Side),
+    /// Forget earlier advice.
+    Default,
+}
+
+/// Whatever frees some memory when it is dropped or given to [`Queue::release`].
+pub(crate) type Owner = Box<dyn Any + Send + Sync>;
+
+/// The alignment of every allocation.
+pub(crate) const ALIGN: usize = 256;
+
+/// One device.
+pub(crate) trait Backend: Send + Sync {
+    fn properties(&self) -> &Properties;
+    fn free_memory(&self) -> Result<usize>;
+
+    /// Sizes the driver's heap, which foreign code and kernels without the runtime's heap use.
+    fn set_heap_size(&self, bytes: usize) -> Result<()>;
+
+    /// Allocates memory that is never freed, and whose first `zeroed` bytes are zero. Any work can use it.
+    fn allocate_heap(&self, bytes: usize, zeroed: usize) -> Result<Address>;
+
+    fn queue(&self) -> Result<Arc<dyn Queue>>;
+    fn fence(&self, timed: bool) -> Result<Arc<dyn Fence>>;
+
+    /// Allocates at least one byte, which later work on `queue` can use, or any work without one.
+    fn allocate(
+        &self,
+        space: Space,
+        bytes: usize,
+        queue: Option<&dyn Queue>,
+    ) -> Result<(Address, Owner)>;
+
+    /// Gives back the memory that it keeps for reuse.
+    fn trim(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Copies between this device and the host, and waits for that alone.
+    ///
+    /// # Safety
+    ///
+    /// Both ranges are valid, and nothing else conflicts with the copy.
+    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()>;
+
+    /// # Safety
+    ///
+    /// The range is managed memory.
+    unsafe fn advise(&self, _at: Address, _bytes: usize, _advice: Advice) -> Result<()> {
+        Ok(())
+    }
+
+    fn kernel(&self, record: &'static KernelRecord) -> Result<Kernel>;
+
+    /// The address of the device's copy of a static.
+    fn variable(&self, record: &'static VariableRecord) -> Result<Address>;
+
+    fn as_cuda(&self) -> Option<&Cuda> {
+        None
+    }
+}
+
+/// Runs commands in order, apart from the host.
+///
+/// The `unsafe` methods share one contract: whatever the command uses is of this back end, and stays
+/// valid and free of conflicting accesses until the command has run.
+pub(crate) trait Queue: Any + Send + Sync {
+    /// `params` has the address of each of the entry's parameters, which are copied at once.
+    unsafe fn launch(
+        &self,
+        code: &dyn Code,
+        shape: &Shape,
+        params: &[*const u8],
+        slot: Option<&'static Slot>,
+    ) -> Result<()>;
+
+    unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()>;
+
+    /// Writes `count` aligned copies of a pattern of 1, 2 or 4 bytes.
+    unsafe fn fill(&self, to: Address, pattern: &[u8], count: usize) -> Result<()>;
+
+    unsafe fn prefetch(&self, _at: Address, _bytes: usize, _to: Side) -> Result<()> {
+        Ok(())
+    }
+
+    /// Frees memory after the commands so far, or hands the owner back if it cannot do that.
+    unsafe fn release(&self, owner: Owner) -> Option<Owner>;
+
+    /// Makes `fence` stand for the commands so far.
+    fn record(&self, fence: &dyn Fence) -> Result<()>;
+
+    /// Makes later commands wait for what `fence` stands for now.
+    fn wait(&self, fence: &dyn Fence) -> Result<()>;
+
+    /// Starts to keep commands, in place of running them.
+    fn begin_capture(&self) -> Result<()>;
+
+    fn end_capture(&self) -> Result<Box<dyn Any + Send + Sync>>;
+
+    /// Runs what [`end_capture`](Self::end_capture) gave.
+    unsafe fn replay(&self, commands: &dyn Any) -> Result<()>;
+}
+
+/// A point in a queue.
+pub(crate) trait Fence: Any + Send + Sync {
+    fn is_done(&self) -> Result<bool>;
+    fn wait(&self) -> Result<()>;
+    /// The time from `start`, or zero if that came later. Both are timed and done.
+    fn since(&self, start: &dyn Fence) -> Result<Duration>;
+}
+
+/// A kernel's loaded code.
+pub(crate) trait Code: Any + Send + Sync {
+    /// How many such blocks one multiprocessor runs at once.
+    fn occupancy(&self, threads: u32, dynamic_shared: usize) -> Result<u32>;
+
+    /// The most blocks of a launch in this shape, whatever its grid, that can run at once.
+    fn capacity(&self, shape: &Shape, multiprocessors: u32) -> Result<u32>;
+
+    /// Makes the device's stacks large enough for a launch. That may wait for running kernels, so the device's
+    /// lock is not held: the watchdog may need it to end them.
+    fn grow_stacks(&self, _shape: &Shape) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A kernel that is ready on one device, and how to call it.
+pub(crate) struct Kernel {
+    /// It is borrowed if the kernel is Rust.
+    pub name: Cow<'static, str>,
+    pub code: Box<dyn Code>,
+    /// How the entry takes the source's parameters. `None` if it takes each one whole.
+    pub params: Option<Passing>,
+    /// The statics that it can use by name, if it is Rust and may use any.
+    pub static_uses: Option<&'static StaticUses>,
+    /// Set if it can fail or print.
+    pub reporting: Option<Reporting>,
+    /// Whether the report's address follows the parameters.
+    pub takes_report: bool,
+    /// Set if the stack's size follows that: what the size is multiplied by.
+    pub takes_stack: Option<u64>,
+    /// The stack's size where the program has set none.
+    pub default_stack_size: usize,
+    /// Whether the heap's address comes last.
+    pub takes_heap: bool,
+    /// Its `max_threads`.
+    pub launch_bound: Option<u32>,
+    /// Its `threads`: the only block that it takes.
+    pub block: Option<[u32; 3]>,
+    /// The largest block for which the device has registers.
+    pub max_threads: u32,
+    pub max_dynamic_shared: usize,
+    /// Its fast entry, or why it has none.
+    pub fast_entry: Result<Box<FastEntry>, &'static str>,
+}
+
+/// What a launch needs of its report.
+#[derive(Clone, Copy)]
+pub(crate) struct Reporting {
+    pub kernel: &'static str,
+    /// Whether a panic has to stop the whole GPU.
+    pub traps: bool,
+    /// Whether its threads can wait for each other, and end when the host cancels the launch.
+    pub polls: bool,
+    /// Whether it can wait for one of the standard library's locks.
+    pub locks: bool,
+    pub prints: bool,
+}
+
+impl Reporting {
+    /// That of work which only panics.
+    pub fn plain(kernel: &'static str, traps: bool) -> Reporting {
+        Reporting { kernel, traps, polls: false, locks: false, prints: false }
+    }
+}
+
+/// The back end's own type behind one of these traits.
+pub(crate) fn own<T: Any>(object: &dyn Any) -> &T {
+    object.downcast_ref().expect("objects of another device never reach a back end")
+}

@@ -1,0 +1,67 @@
+//! Ends only the kernel's thread when it panics in a program that has `panic = "abort"`.
+//!
+//! The panic hook cannot leave the thread, since the standard library holds a lock around it. So the hook
+//! only notes the panic, and the thread leaves from the C library's `abort`, which is called next. It is
+//! never resumed, and its stack is never freed: to the rest of the program it has blocked for good. As on a
+//! GPU, it drops nothing, and the locks that it holds stay locked.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::Stop;
+use super::current::{BlockGroup, Caller, Pause};
+use super::panics::Panic;
+
+/// Whether a panic aborts, and this module gets the call.
+pub(super) const ARE_CAUGHT: bool = cfg!(all(
+    panic = "abort",
+    target_arch = "x86_64",
+    target_env = "gnu",
+    not(target_feature = "crt-static")
+));
+
+#[cfg(panic = "abort")]
+crate::sys::interpose::interpose!("abort", abort);
+
+thread_local! {
+    static PENDING: Cell<Option<Panic>> = const { Cell::new(None) };
+}
+
+static HAS_LEFT_A_THREAD: AtomicBool = AtomicBool::new(false);
+
+/// Notes the panic for which the running thread of a kernel is about to abort.
+pub(super) fn expect(panic: Panic) {
+    PENDING.set(Some(panic));
+}
+
+/// Notes that a thread has ended without unwinding.
+pub(super) fn note_lost_thread() {
+    HAS_LEFT_A_THREAD.store(true, Relaxed);
+}
+
+/// Whether a lock may be held by a thread that will never run again.
+pub(super) fn may_have_lost_locks() -> bool {
+    HAS_LEFT_A_THREAD.load(Relaxed)
+}
+
+#[cfg_attr(panic = "unwind", expect(dead_code))]
+extern "C" fn abort() -> ! {
+    // SAFETY: the group is used only until the thread pauses.
+    if let Some(group) = unsafe { BlockGroup::current() }
+        && let Ok(Some(Panic { message, source })) = PENDING.try_with(Cell::take)
+    {
+        note_lost_thread();
+        let (block, thread) = (group.index.get(), group.thread.get());
+        let stop = Stop::Panicked { message, source, block, thread };
+        group.pause(Pause::Stop(Caller::Host, Box::new(stop)));
+    }
+    // SAFETY: ours is hidden, so this finds the C library's function, which has this type.
+    unsafe {
+        let original = libc::dlsym(libc::RTLD_DEFAULT, c"abort".as_ptr());
+        if let Some(abort) = std::mem::transmute::<*mut c_void, Option<extern "C" fn()>>(original) {
+            abort();
+        }
+        libc::_exit(128 + libc::SIGABRT)
+    }
+}

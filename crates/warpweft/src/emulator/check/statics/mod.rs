@@ -1,0 +1,119 @@
+//! Finds the statics through which a kernel's threads may hand over without telling the checks.
+//!
+//! No parameter or record names a plain `static`. But the kernel's machine code has its address, so
+//! this follows calls and pointers from the entry, once for each kernel.
+
+mod elf;
+mod program;
+mod x86;
+#[cfg(test)]
+mod x86_tests;
+
+use std::collections::{BTreeMap, HashSet};
+use std::mem::offset_of;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use warpweft_image::record::{self, Magic, VariableRecord};
+
+use super::unseen::LIMIT;
+use crate::sys::lock;
+pub(in super::super) use program::thread_local_symbols;
+use program::{Item, Kind, Program, WORD};
+
+/// Code that runs none of a kernel's own. `__` starts the names of the allocator and the panic handler.
+const FOREIGN_CODE: &[&str] =
+    &["warpweft::emulator::", "warpweft::backend::", "warpweft::sys::", "__"];
+/// Statics that all launches share, and none hands over through. `__` starts those of instrumentation.
+const FOREIGN_STATICS: &[&str] = &[
+    "warpweft::",
+    "core::",
+    "alloc::",
+    "std::",
+    "std_detect::",
+    "compiler_builtins::",
+    "libm::",
+    "_rust_",
+    "__",
+];
+
+/// What a kernel's code leads to.
+pub(super) struct Reached {
+    program: Arc<Program>,
+    /// Where each function, constant and static starts.
+    items: HashSet<usize>,
+    /// The statics that can change, but for those that their tags describe.
+    pub statics: Vec<Range<usize>>,
+}
+
+impl Reached {
+    /// That of the kernel whose entry is at `entry`, or `None` if its program does not show it.
+    pub fn of(entry: usize) -> Option<Arc<Reached>> {
+        static KNOWN: Mutex<BTreeMap<usize, Option<Arc<Reached>>>> = Mutex::new(BTreeMap::new());
+        let mut known = lock(&KNOWN);
+        if !known.contains_key(&entry) {
+            let mut programs = known.values().flatten().map(|reached| &reached.program);
+            let program = programs.find(|program| program.extent.contains(&entry)).cloned();
+            let program = program.or_else(|| Program::at(entry).map(Arc::new));
+            known.insert(entry, program.and_then(|it| Reached::search(it, entry)).map(Arc::new));
+        }
+        known[&entry].clone()
+    }
+
+    fn search(program: Arc<Program>, entry: usize) -> Option<Reached> {
+        program.target(entry)?;
+        let (mut statics, mut items, mut pending) = (Vec::new(), HashSet::new(), vec![entry]);
+        while let Some(address) = pending.pop() {
+            let new = program.target(address).filter(|item| items.insert(item.range.start));
+            let Some(item @ Item { range, .. }) = new else { continue };
+            let is_in = |paths| belongs_to(&program.path(item), paths);
+            match item.kind {
+                Kind::Function if address != entry && is_in(FOREIGN_CODE) => {}
+                Kind::Function => {
+                    pending.extend(x86::mentions(&program.bytes(range)?, range.start))
+                }
+                Kind::Constant => pending.extend(program.words(range)?),
+                Kind::Static if is_in(FOREIGN_STATICS) => {}
+                Kind::Static => {
+                    statics.extend((!is_known_by_its_tag(&program, range)).then(|| range.clone()));
+                    pending
+                        .extend(program.words(&(range.start..range.end.min(range.start + LIMIT)))?);
+                }
+            }
+        }
+        Some(Reached { program, items, statics })
+    }
+
+    /// Whether a word of a static seems to point at what the search did not find, such as the heap.
+    pub fn is_left_by(&self, word: usize) -> bool {
+        const ADDRESSES: Range<usize> = 1 << 16..1 << 56;
+        match self.program.extent.contains(&word) {
+            true => {
+                self.program.target(word).is_some_and(|it| !self.items.contains(&it.range.start))
+            }
+            false => ADDRESSES.contains(&word) && self.program.bytes(&(word..word + 1)).is_some(),
+        }
+    }
+}
+
+/// Whether a path starts as one of `paths`. In `<Type as Trait>::item`, both names must.
+pub(in super::super) fn belongs_to(path: &str, paths: &[&str]) -> bool {
+    let starts_so = |path: &str| paths.iter().any(|start| path.starts_with(start));
+    match path.strip_prefix('<') {
+        Some(inside) => inside.split(" as ").all(starts_so),
+        None => starts_so(path),
+    }
+}
+
+/// Whether this is a tagged static whose record says all that can change in it.
+fn is_known_by_its_tag(program: &Program, range: &Range<usize>) -> bool {
+    // The tag follows the value, and only padding follows the tag.
+    let tail = program.words(&(range.end - range.len().min(LIMIT)..range.end)).unwrap_or_default();
+    let tag = tail.into_iter().rfind(|word| program.extent.contains(word));
+    let record = tag.and_then(|tag| program.bytes(&(tag..tag + size_of::<VariableRecord>())));
+    record.is_some_and(|record| {
+        record[offset_of!(VariableRecord, magic)..][..size_of::<Magic>()] == record::VARIABLE
+            && record[offset_of!(VariableRecord, address)..][..WORD] == range.start.to_ne_bytes()
+            && record[offset_of!(VariableRecord, is_opaque)] == 0
+    })
+}

@@ -1,0 +1,246 @@
+//! Finds the program's block of thread-locals, and the parts of it that a kernel's threads own.
+//!
+//! The rest stays with the worker. A global allocator's state has to: it may be a cache that is linked
+//! into lists of the whole process, and the worker allocates too. So a new thread exercises the
+//! allocator once, to see which bytes that changes.
+//!
+//! The table of symbols then gives each variable's extent, and shows which belong to C libraries, to
+//! the standard library or to the runtime. A stripped program has no table, so there all but the
+//! allocator's bytes are taken. That is slower but still right, since a thread starts with the values
+//! that the worker had.
+
+use std::alloc::{self, Layout};
+use std::ffi::{c_int, c_void};
+use std::hint::black_box;
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::{io, mem, ptr};
+
+use crate::emulator::check::{belongs_to, thread_local_symbols};
+use crate::emulator::current::group_address;
+
+const WORD: usize = size_of::<usize>();
+
+/// The modules whose thread-locals describe the worker.
+const WORKERS_OWN: &[&str] =
+    &["std::", "warpweft::", "warpweft_nvidia::", "rayon_core::", "crossbeam_epoch::"];
+
+/// The exception among those: whether a thread is panicking is its own matter.
+const PANIC_COUNT: &str = "std::panicking::";
+
+/// An allocator that changes this many words has a cache, and not only a few counters or pointers.
+const CACHE_WORDS: usize = 16;
+
+/// One thread's copy of the thread-locals of the executable or shared library that holds the runtime.
+///
+/// Its methods take a part, as offsets, and a copy that is as long as the block. They use the C
+/// library, because padding makes the bytes uninitialised to Rust.
+pub(super) struct Block {
+    pub start: *mut u8,
+    pub len: usize,
+    /// Where the variables start whose initial value is zero. The linker puts them last.
+    zeroed: usize,
+}
+
+impl Block {
+    pub fn of_this_thread() -> Block {
+        unsafe extern "C" fn visit(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            found: *mut c_void,
+        ) -> c_int {
+            // SAFETY: the C library describes a loaded module, and `found` is the block below.
+            let (info, headers, found) = unsafe {
+                let headers =
+                    std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+                (&*info, headers, &mut *found.cast::<Block>())
+            };
+            let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_TLS) else {
+                return 0;
+            };
+            let (start, len) = (info.dlpi_tls_data.cast::<u8>(), header.p_memsz as usize);
+            let is_ours = group_address().wrapping_sub(start.addr()) < len;
+            if is_ours {
+                *found = Block { start, len, zeroed: header.p_filesz as usize };
+            }
+            is_ours.into()
+        }
+        // A shared library's block is made at its first use.
+        black_box(group_address());
+        let mut block = Block { start: ptr::null_mut(), len: 0, zeroed: 0 };
+        // SAFETY: `visit` takes a block.
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut block).cast()) };
+        block
+    }
+
+    /// Whether the part is the same as in `copy`.
+    #[inline]
+    pub fn has(&self, part: &Range<usize>, copy: &[u8]) -> bool {
+        let copy = &copy[part.clone()];
+        // SAFETY: the part lies in the block, which is this thread's.
+        unsafe {
+            libc::memcmp(self.start.add(part.start).cast(), copy.as_ptr().cast(), copy.len()) == 0
+        }
+    }
+
+    pub fn read(&self, part: &Range<usize>, copy: &mut [u8]) {
+        let copy = &mut copy[part.clone()];
+        // SAFETY: as above.
+        unsafe {
+            libc::memcpy(copy.as_mut_ptr().cast(), self.start.add(part.start).cast(), copy.len())
+        };
+    }
+
+    /// # Safety
+    ///
+    /// The variables in the part may take these values.
+    #[inline]
+    pub unsafe fn write(&self, part: &Range<usize>, copy: &[u8]) {
+        let copy = &copy[part.clone()];
+        // SAFETY: as above, and the caller's contract.
+        unsafe {
+            libc::memcpy(self.start.add(part.start).cast(), copy.as_ptr().cast(), copy.len())
+        };
+    }
+}
+
+/// The parts of the block that a kernel's thread owns, as offsets in order.
+pub(in super::super) fn parts() -> io::Result<&'static [Range<usize>]> {
+    static PARTS: OnceLock<Vec<Range<usize>>> = OnceLock::new();
+    if let Some(parts) = PARTS.get() {
+        return Ok(parts);
+    }
+    let block = Block::of_this_thread();
+    let group = group_address().wrapping_sub(block.start.addr());
+    // A table that lacks a variable of ours has lost its local symbols.
+    let symbols = thread_local_symbols(group_address as fn() -> usize as usize).filter(|symbols| {
+        symbols.iter().any(|(extent, _)| extent.start == group)
+            && symbols.iter().all(|(extent, _)| extent.end <= block.len)
+    });
+    let allocator = bytes_of_allocator(block.len)?;
+    Ok(PARTS.get_or_init(|| match symbols {
+        Some(symbols) => parts_by_symbol(symbols, &allocator),
+        None => parts_without_symbols(&block, &allocator, group),
+    }))
+}
+
+fn parts_by_symbol(
+    mut symbols: Vec<(Range<usize>, String)>,
+    allocator: &[usize],
+) -> Vec<Range<usize>> {
+    symbols.sort_by_key(|(extent, _)| extent.start);
+    let is_owned = |(extent, symbol): &(Range<usize>, String)| {
+        let path = rustc_demangle::try_demangle(symbol).map(|path| format!("{path:#}"));
+        path.is_ok_and(|path| !belongs_to(&path, WORKERS_OWN) || path.starts_with(PANIC_COUNT))
+            && !allocator.iter().any(|offset| extent.contains(offset))
+    };
+    let runs = symbols.split(|symbol| !is_owned(symbol));
+    runs.filter_map(|run| Some(run.first()?.0.start..run.last()?.0.end)).collect()
+}
+
+/// All but the allocator's words, and the runtime's at the offset `group`.
+fn parts_without_symbols(block: &Block, allocator: &[usize], group: usize) -> Vec<Range<usize>> {
+    let mut words = Vec::from_iter(allocator.iter().map(|offset| offset / WORD * WORD));
+    words.dedup();
+    let mut kept = vec![group..group + WORD, block.len..block.len];
+    for section in words.chunk_by(|&left, &right| (left < block.zeroed) == (right < block.zeroed)) {
+        match section {
+            // The probe cannot have changed every field of a cache.
+            &[first, .., last] if section.len() >= CACHE_WORDS => kept.push(first..last + WORD),
+            _ => kept.extend(section.iter().map(|&word| word..word + WORD)),
+        }
+    }
+    kept.sort_by_key(|bytes| bytes.start);
+    let mut end = 0;
+    let gaps = kept.into_iter().map(|bytes| {
+        let gap = end..bytes.start.min(block.len);
+        end = end.max(bytes.end);
+        gap
+    });
+    gaps.filter(|gap| !gap.is_empty()).collect()
+}
+
+/// The offsets in a new thread's block that change as it allocates and frees, in order.
+fn bytes_of_allocator(len: usize) -> io::Result<Vec<usize>> {
+    struct Probe {
+        before: Vec<u8>,
+        has_changed: Vec<bool>,
+    }
+    extern "C" fn run(probe: *mut c_void) -> *mut c_void {
+        // SAFETY: the probe outlives this thread, and nothing else uses it meanwhile.
+        let Probe { before, has_changed } = unsafe { &mut *probe.cast() };
+        let block = Block::of_this_thread();
+        block.read(&(0..block.len), before);
+        exercise_allocator(|| find_changes(&block, 0..block.len, before, has_changed));
+        ptr::null_mut()
+    }
+    let mut probe = Probe { before: vec![0; len], has_changed: vec![false; len] };
+    // The standard library would allocate on the thread before `run` could look.
+    // SAFETY: `run` takes a probe, and has ended before that is used again.
+    unsafe {
+        let mut thread = mem::zeroed();
+        match libc::pthread_create(&mut thread, ptr::null(), run, (&raw mut probe).cast()) {
+            0 => libc::pthread_join(thread, ptr::null_mut()),
+            error => return Err(io::Error::from_raw_os_error(error)),
+        };
+    }
+    Ok((0..len).filter(|&offset| probe.has_changed[offset]).collect())
+}
+
+/// Marks the bytes of `part` that differ from `before`, by halving it.
+fn find_changes(block: &Block, part: Range<usize>, before: &[u8], has_changed: &mut [bool]) {
+    if block.has(&part, before) {
+        return;
+    }
+    if part.len() == 1 {
+        has_changed[part.start] = true;
+        return;
+    }
+    let middle = part.start.midpoint(part.end);
+    find_changes(block, part.start..middle, before, has_changed);
+    find_changes(block, middle..part.end, before, has_changed);
+}
+
+/// Uses each method of the global allocator with sizes of every class, and calls `look` in between.
+fn exercise_allocator(mut look: impl FnMut()) {
+    for size in (0..20).flat_map(|power| [4, 5, 6, 7].map(|quarters| (quarters << power) / 4)) {
+        let [layout, larger] = [size, 2 * size]
+            .map(|size| Layout::from_size_align(size, WORD).expect("the size is small"));
+        // SAFETY: no size is zero, and each block is freed once, with the layout that it has by then.
+        unsafe {
+            let [plain, zeroed] = black_box([alloc::alloc(layout), alloc::alloc_zeroed(layout)]);
+            if plain.is_null() || zeroed.is_null() {
+                return;
+            }
+            let grown = black_box(alloc::realloc(plain, layout, larger.size()));
+            look();
+            alloc::dealloc(zeroed, layout);
+            match grown.is_null() {
+                true => alloc::dealloc(plain, layout),
+                false => alloc::dealloc(grown, larger),
+            }
+            look();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn symbols_leave_out_the_worker_c_libraries_and_the_allocator() {
+        let names =
+            ["_ZN3app1AE", "_ZN3app1BE", "_ZN3std2IDE", "tsd", "_ZN3app4USEDE", "_ZN3app1CE"];
+        let symbols = (0..).step_by(16).zip(names).map(|(at, name)| (at..at + 12, name.into()));
+        assert_eq!(parts_by_symbol(symbols.collect(), &[70, 71]), [0..28, 80..92]);
+    }
+
+    #[test]
+    fn without_symbols_a_cache_is_kept_whole_and_counters_one_by_one() {
+        let block = Block { start: ptr::null_mut(), len: 1001, zeroed: 800 };
+        let changed = Vec::from_iter((100..700).step_by(32).chain([816, 817, 840]));
+        let parts = parts_without_symbols(&block, &changed, 904);
+        assert_eq!(parts, [0..96, 680..816, 824..840, 848..904, 912..1001]);
+    }
+}

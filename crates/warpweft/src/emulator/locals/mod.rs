@@ -1,0 +1,146 @@
+//! Gives each thread of host code its own `thread_local!`s, although many share a worker.
+//!
+//! The program's thread-locals lie in one block for each thread of the operating system, and
+//! [`layout`] finds the parts of it that belong to a kernel's thread. Between threads, those parts of a
+//! worker's block hold their initial values. A thread that waits takes its changes with it, and has
+//! them back at the same addresses before it goes on, so its borrows stay valid. When it ends, its
+//! destructors run and the parts are reset.
+//!
+//! The destructors are found where the standard library registers them with the C library.
+
+mod layout;
+
+use std::cell::RefCell;
+use std::ffi::{c_int, c_void};
+use std::hash::RandomState;
+use std::ops::Range;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+use super::current::BlockGroup;
+use crate::sys::interpose::interpose;
+use layout::Block;
+pub(super) use layout::parts;
+
+/// A thread-local's destructor, and its address.
+type Destructor = (unsafe extern "C" fn(*mut c_void), *mut c_void);
+
+/// One worker's thread-locals, as the running thread of a kernel has them.
+pub(super) struct Locals {
+    block: Block,
+    /// Offsets in the block.
+    parts: &'static [Range<usize>],
+    /// The block as each thread finds it.
+    initial: Box<[u8]>,
+    destructors: RefCell<Vec<Destructor>>,
+}
+
+/// The thread-locals of a thread that waits.
+pub(super) struct Saved {
+    block: Box<[u8]>,
+    destructors: Vec<Destructor>,
+}
+
+impl Locals {
+    /// Those of the calling worker, on which no kernel's thread has its own in place.
+    pub fn new(parts: &'static [Range<usize>]) -> Locals {
+        // Otherwise each thread with a `HashMap` might ask the operating system for new keys.
+        _ = RandomState::new();
+        let block = Block::of_this_thread();
+        let mut locals =
+            Locals { block, parts, initial: [].into(), destructors: RefCell::default() };
+        locals.initial = locals.copy();
+        locals
+    }
+
+    /// Whether a thread's turn decides what is at this address.
+    pub fn contains(&self, address: usize) -> bool {
+        let offset = address.wrapping_sub(self.block.start.addr());
+        self.parts.iter().any(|part| part.contains(&offset))
+    }
+
+    /// Takes away those of the thread that has just paused, unless it has changed none.
+    #[inline]
+    pub fn take(&self) -> Option<Box<Saved>> {
+        let is_initial = |part: &Range<usize>| self.block.has(part, &self.initial);
+        let is_fresh = self.parts.iter().all(is_initial) && self.destructors.borrow().is_empty();
+        (!is_fresh).then(|| self.save())
+    }
+
+    #[cold]
+    fn save(&self) -> Box<Saved> {
+        let saved = Box::new(Saved { block: self.copy(), destructors: self.destructors.take() });
+        self.load(&self.initial);
+        saved
+    }
+
+    /// Puts back what [`take`](Self::take) gave, for its thread to go on.
+    #[inline]
+    pub fn put_back(&self, saved: Option<Box<Saved>>) {
+        if let Some(saved) = saved {
+            self.load(&saved.block);
+            self.destructors.replace(saved.destructors);
+        }
+    }
+
+    /// Drops those of the running thread, which has ended, and resets them for the next.
+    #[inline]
+    pub fn end_thread(&self) {
+        // A destructor may use another thread-local, and so register one more.
+        let next = || self.destructors.borrow_mut().pop();
+        while let Some((destructor, value)) = next() {
+            // SAFETY: the thread registered this call for its end, and its values are in place.
+            unsafe { destructor(value) };
+        }
+        self.load(&self.initial);
+    }
+
+    fn copy(&self) -> Box<[u8]> {
+        let mut copy = Box::from(vec![0; self.block.len]);
+        self.parts.iter().for_each(|part| self.block.read(part, &mut copy));
+        copy
+    }
+
+    #[inline]
+    fn load(&self, copy: &[u8]) {
+        // SAFETY: the parts change together, to the values of one thread or to their initial ones. Only
+        // that thread's code uses them, until they change again.
+        self.parts.iter().for_each(|part| unsafe { self.block.write(part, copy) });
+    }
+}
+
+interpose!("__cxa_thread_atexit_impl", register_destructor);
+
+/// Keeps the destructor of a kernel thread's variable, and passes any other on to the C library.
+///
+/// # Safety
+///
+/// `destructor` can be called with `value` when the thread ends.
+unsafe extern "C" fn register_destructor(
+    destructor: unsafe extern "C" fn(*mut c_void),
+    value: *mut c_void,
+    library: *mut c_void,
+) -> c_int {
+    type Register =
+        unsafe extern "C" fn(unsafe extern "C" fn(*mut c_void), *mut c_void, *mut c_void) -> c_int;
+    // A `OnceLock` could be inherited half done by a forked child.
+    static ORIGINAL: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+
+    // SAFETY: the group is not kept.
+    if let Some(locals) = unsafe { BlockGroup::current() }.and_then(BlockGroup::locals)
+        && locals.contains(value.addr())
+        && let Ok(mut destructors) = locals.destructors.try_borrow_mut()
+    {
+        destructors.push((destructor, value));
+        return 0;
+    }
+    // SAFETY: ours is hidden, so this finds the C library's function, which has this type and the
+    // caller's contract.
+    unsafe {
+        if ORIGINAL.load(Relaxed).is_null() {
+            let name = c"__cxa_thread_atexit_impl";
+            ORIGINAL.store(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()), Relaxed);
+        }
+        let original = std::mem::transmute::<*mut c_void, Option<Register>>(ORIGINAL.load(Relaxed));
+        original.map_or(-1, |register| register(destructor, value, library))
+    }
+}

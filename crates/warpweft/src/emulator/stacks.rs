@@ -1,0 +1,146 @@
+//! The fibres' stacks, which are kept between launches because mapping one costs system calls.
+
+use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::{io, ptr};
+
+use corosensei::stack::StackPointer;
+use corosensei::stack::valgrind::ValgrindStackRegistration;
+
+use super::Stop;
+use crate::sys::lock;
+
+/// How many stacks one launch may use, and how many are kept. Each is two mappings, of which Linux
+/// allows a process 65,530 by default.
+pub(super) const BUDGET: u64 = 16_384;
+
+/// The most and the least that a stack has beyond the size asked for. The most is what a program's main
+/// thread usually has. A page costs nothing until it is touched.
+pub(super) const MOST_HEADROOM: usize = 8 << 20;
+const LEAST_HEADROOM: usize = 1 << 20;
+
+/// The headroom that the threads of one group share, if they wait for each other. It bounds the memory
+/// that they touch when all of them recurse without end.
+const GROUP_HEADROOM: usize = 1 << 30;
+
+/// The inaccessible bytes at the bottom of each stack, in which an [overflow](super::overflow) faults.
+pub(super) const GUARD: usize = 384 << 10;
+
+/// Stacks start at this many different depths, a page and a cache line apart. Otherwise the top frames
+/// of a block's threads would all compete for the same few sets of each cache.
+const SKEWS: usize = 64;
+const SKEW_STEP: usize = 4096 + 64;
+
+static SPARE: Mutex<Vec<Stack>> = Mutex::new(Vec::new());
+
+/// A mapping that starts with a guard.
+pub(super) struct Stack {
+    start: usize,
+    len: usize,
+    /// The unused bytes at its end.
+    skew: usize,
+    valgrind: ManuallyDrop<ValgrindStackRegistration>,
+}
+
+impl Stack {
+    fn len_for(size: usize) -> usize {
+        GUARD + size + SKEWS * SKEW_STEP
+    }
+
+    fn map(size: usize) -> io::Result<Stack> {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let skew = COUNT.fetch_add(1, Relaxed) % SKEWS * SKEW_STEP;
+        let len = Stack::len_for(size);
+        // SAFETY: a new mapping replaces nothing.
+        let start = unsafe { reserve(ptr::null_mut(), len, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        let valgrind = ManuallyDrop::new(ValgrindStackRegistration::new(start.cast(), len));
+        let stack = Stack { start: start.expose_provenance(), len, skew, valgrind };
+        // SAFETY: the range lies in the new mapping.
+        unsafe {
+            let usable = start.byte_add(GUARD);
+            if libc::mprotect(usable, len - GUARD, libc::PROT_READ | libc::PROT_WRITE) != 0 {
+                return Err(io::Error::last_os_error());
+            }
+            // A huge page would make the first touch of each stack cost 2 MiB.
+            libc::madvise(usable, len - GUARD, libc::MADV_NOHUGEPAGE);
+        }
+        Ok(stack)
+    }
+
+    /// The address of its guard.
+    pub fn start(&self) -> usize {
+        self.start
+    }
+
+    /// Frees the memory of a stack whose frames never ended. Something may still point into those, so
+    /// the addresses stay reserved, and such a pointer faults.
+    pub fn retire(self) {
+        let stack = ManuallyDrop::new(self);
+        // SAFETY: the mapping is the stack's own, and no fibre runs on it.
+        unsafe {
+            reserve(ptr::with_exposed_provenance_mut(stack.start), stack.len, libc::MAP_FIXED)
+        };
+    }
+}
+
+/// Maps addresses that cannot be accessed.
+///
+/// # Safety
+///
+/// With `MAP_FIXED`, nothing uses what is there.
+unsafe fn reserve(at: *mut c_void, len: usize, flags: c_int) -> *mut c_void {
+    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: the caller's contract.
+    unsafe { libc::mmap(at, len, libc::PROT_NONE, flags, -1, 0) }
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        // SAFETY: both are the stack's own, and nothing uses them after this.
+        unsafe {
+            ManuallyDrop::drop(&mut self.valgrind);
+            libc::munmap(ptr::with_exposed_provenance_mut(self.start), self.len);
+        }
+    }
+}
+
+// SAFETY: both ends are aligned to cache lines, and all but the guard can be written.
+unsafe impl corosensei::stack::Stack for Stack {
+    fn base(&self) -> StackPointer {
+        self.limit().saturating_add(self.len - self.skew)
+    }
+
+    fn limit(&self) -> StackPointer {
+        StackPointer::new(self.start).expect("nothing is mapped at zero")
+    }
+}
+
+/// The headroom of each stack, in a group of this many threads that wait for each other.
+pub(super) fn headroom(threads: usize) -> usize {
+    (GROUP_HEADROOM / threads.next_power_of_two()).clamp(LEAST_HEADROOM, MOST_HEADROOM)
+}
+
+/// A stack of at least `size` bytes, which is a whole number of pages.
+pub(super) fn take(size: usize) -> Result<Stack, Stop> {
+    let mut spare = lock(&SPARE);
+    if let Some(index) = spare.iter().rposition(|stack| stack.len >= Stack::len_for(size)) {
+        return Ok(spare.swap_remove(index));
+    }
+    // The new stack takes the place of one that was too small.
+    drop((spare.pop(), spare));
+    Stack::map(size).map_err(|error| {
+        Stop::Exhausted(format!("cannot map a stack of {size} bytes for a thread: {error}"))
+    })
+}
+
+/// Takes back stacks that [`take`] gave.
+pub(super) fn give_back(stacks: impl Iterator<Item = Stack>) {
+    let mut spare = lock(&SPARE);
+    spare.extend(stacks);
+    spare.truncate(BUDGET as usize);
+}

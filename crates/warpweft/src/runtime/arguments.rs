@@ -1,0 +1,360 @@
+//! The arguments of one launch, as bytes, and their way to the queue.
+
+use std::borrow::Cow;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use warpweft_image::record::ParamRecord;
+
+use super::auto_grid::Demand;
+use super::memory::{Allocation, Region};
+use super::order::{Effect, Keep, Naming, Use, Work};
+use super::walk::Walk;
+use super::{Device, Grid, Stream};
+use crate::abi::Shape;
+use crate::backend::passing::Passing;
+use crate::backend::preconditions::Place;
+use crate::backend::{Address, Kernel, Queue, Slot};
+use crate::error::{Error, Result};
+use crate::kernel::memory::dynamic_shared::BASE_ALIGN;
+
+/// Bytes of values, which may have padding.
+pub(crate) type Bytes = [MaybeUninit<u8>];
+
+/// The bytes of `values`.
+pub(crate) fn bytes_of<T>(values: &[T]) -> &Bytes {
+    // SAFETY: any memory can be read as bytes that may be uninitialised.
+    unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
+}
+
+/// The arguments of one launch. Those of most kernels fit without a heap allocation.
+#[derive(Default)]
+pub struct Arguments {
+    /// Each argument's value, with no gaps, and so not aligned.
+    bytes: SmallVec<[MaybeUninit<u8>; 256]>,
+    /// Where each value is among those.
+    spans: SmallVec<[Span; 24]>,
+    /// Their regions are bitwise copies, which own nothing.
+    uses: SmallVec<[ManuallyDrop<Use>; 8]>,
+    /// The argument that each use comes from.
+    users: SmallVec<[u32; 8]>,
+    /// The allocations of those that the launch does not borrow.
+    kept: SmallVec<[Arc<Allocation>; 8]>,
+    /// Arguments that point at bytes which have yet to be put into device memory.
+    tables: Vec<(usize, Box<Bytes>)>,
+    dynamic_shared: usize,
+    /// The first argument that is wrong, and why.
+    wrong: Option<(usize, Error)>,
+}
+
+/// A range of bytes, kept small since a call moves its arguments.
+#[derive(Clone, Copy)]
+struct Span(u32, u32);
+
+impl Span {
+    #[inline]
+    fn range(self) -> Range<usize> {
+        self.0 as usize..self.1 as usize
+    }
+}
+
+/// A pointer and the sizes that go with it, as every borrowed parameter starts.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Pointer<S>(pub Address, pub S);
+
+impl Arguments {
+    /// Adds an argument.
+    #[inline(always)]
+    pub(crate) fn value<T: Copy>(&mut self, value: T) {
+        let start = self.bytes.len();
+        if self.bytes.capacity() - start < size_of::<T>() {
+            self.bytes.reserve(size_of::<T>());
+        }
+        // SAFETY: there is room for the value. This is several times faster than extending.
+        unsafe {
+            self.bytes.as_mut_ptr().add(start).cast::<T>().write_unaligned(value);
+            self.bytes.set_len(start + size_of::<T>());
+        }
+        let end = u32::try_from(self.bytes.len()).expect("arguments are smaller than 4 GiB");
+        self.spans.push(Span(start as u32, end));
+    }
+
+    /// Notes that the next argument points into `region`.
+    #[inline(always)]
+    pub(crate) fn uses(&mut self, region: Region, effect: Effect) {
+        // SAFETY: these arguments keep the allocation from here on.
+        unsafe { self.borrows(&region, effect) };
+        self.kept.push(region.allocation);
+    }
+
+    /// # Safety
+    ///
+    /// That of [`borrowed`](Self::borrowed).
+    #[inline(always)]
+    unsafe fn borrows(&mut self, region: &Region, effect: Effect) {
+        // SAFETY: the copy is never dropped, and is only used while its allocation lives.
+        let region = unsafe { std::ptr::read(region) };
+        self.uses.push(ManuallyDrop::new(Use { region, effect }));
+        self.users.push(self.spans.len() as u32);
+    }
+
+    /// Adds an argument that is the address of `region`, and then `sizes`.
+    #[inline(always)]
+    pub(crate) fn pointer<const N: usize>(
+        &mut self,
+        region: Region,
+        how: Effect,
+        sizes: [usize; N],
+    ) {
+        let address = region.address();
+        self.uses(region, how);
+        self.value(Pointer(address, sizes));
+    }
+
+    /// [`pointer`](Self::pointer), without the two locked instructions that a clone costs.
+    ///
+    /// # Safety
+    ///
+    /// The region's allocation lives until these arguments have been launched, if they ever are.
+    #[inline(always)]
+    pub(crate) unsafe fn borrowed<const N: usize>(
+        &mut self,
+        region: &Region,
+        how: Effect,
+        sizes: [usize; N],
+    ) {
+        // SAFETY: the caller's contract.
+        unsafe { self.borrows(region, how) };
+        self.value(Pointer(region.address(), sizes));
+    }
+
+    /// Adds an argument that is a slice: a copy of `items` in device memory.
+    pub(crate) fn table<T>(&mut self, items: &[T]) {
+        self.tables.push((self.spans.len(), bytes_of(items).into()));
+        self.value(Pointer(Address(std::ptr::null_mut()), items.len()));
+    }
+
+    /// Reserves dynamic shared memory for `len` values of `T`, and gives their offset.
+    pub(crate) fn reserve_shared<T>(&mut self, len: usize) -> usize {
+        let align = align_of::<T>().min(BASE_ALIGN);
+        let offset = self.dynamic_shared.checked_next_multiple_of(align).unwrap_or(usize::MAX);
+        let bytes = len.saturating_mul(size_of::<T>()).saturating_add(align_of::<T>() - align);
+        self.dynamic_shared = offset.saturating_add(bytes);
+        offset
+    }
+
+    pub(crate) fn dynamic_shared(&self) -> usize {
+        self.dynamic_shared
+    }
+
+    /// Notes that the next argument is wrong.
+    pub(crate) fn refuse(&mut self, why: Error) {
+        self.wrong.get_or_insert((self.spans.len(), why));
+    }
+
+    /// The size of each argument.
+    pub(crate) fn sizes(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.spans.iter().map(|span| span.range().len())
+    }
+
+    /// The memory that they use, each part with the index of its argument.
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = (usize, &Use)> {
+        self.users.iter().zip(&self.uses).map(|(&index, used)| (index as usize, &**used))
+    }
+
+    /// What each output that is not empty asks of the grid.
+    ///
+    /// # Safety
+    ///
+    /// These are arguments for `params`.
+    pub(super) unsafe fn demands(
+        &self,
+        params: &[ParamRecord],
+    ) -> impl Iterator<Item = Demand> + Clone {
+        // SAFETY: a walk reads only its output's sizes, which are integers.
+        let word = |offset: usize| integer(unsafe { self.bytes[offset..][..8].assume_init_ref() });
+        let walks = params
+            .iter()
+            .zip(&self.spans)
+            .filter_map(|(param, span)| Walk::of(param, span.range().start));
+        walks
+            .map(move |walk| Demand {
+                owner: walk.owner,
+                axes: walk.axes,
+                owners: walk.owners(word),
+            })
+            .filter(|demand| !demand.owners.contains(&0))
+    }
+
+    /// Checks that each argument can be used on `device`. `name` names one, given its index.
+    #[inline]
+    pub(crate) fn check(&self, device: &Device, name: &dyn Fn(usize) -> String) -> Result<()> {
+        let blame = |index, why: Error| why.context(format_args!("argument {}", name(index)));
+        if let Some((index, why)) = &self.wrong {
+            return Err(blame(*index, why.clone()));
+        }
+        self.uses.iter().zip(&self.users).try_for_each(|(used, &index)| {
+            let owner = used.region.device();
+            device.require_own("the buffer", owner).map_err(|why| blame(index as usize, why))
+        })
+    }
+
+    /// Queues `kernel` with these arguments. `keep` stays alive until it has run.
+    ///
+    /// # Safety
+    ///
+    /// The kernel is of the stream's device and takes these arguments, and it does no more to memory
+    /// than they say.
+    pub(crate) unsafe fn launch(
+        &mut self,
+        stream: &Stream,
+        kernel: &Kernel,
+        grid: &Grid,
+        keep: Option<Keep>,
+    ) -> Result<()> {
+        let mut shape = Shape::default();
+        if !grid.form(&mut shape, stream.device(), kernel, self.dynamic_shared)? {
+            return Ok(());
+        }
+        // A premise may read a field of an enum's other variant, whose bytes are then uninitialised.
+        // SAFETY: the assembly is empty. For all that Rust knows, it has given each such byte a value.
+        unsafe {
+            std::arch::asm!("/* {} */", in(reg) self.bytes.as_mut_ptr(), options(nostack, preserves_flags))
+        };
+        let bytes = &*self.bytes;
+        let integer = |(offset, size): Place| {
+            // SAFETY: the assembly has initialised all the bytes.
+            integer(unsafe { bytes[offset..offset + size].assume_init_ref() })
+        };
+        let kernel = kernel.entry_for(&shape, integer);
+        let indirect = kernel.params.as_ref().map_or(&[][..], |passing| &passing.indirect);
+        if !self.tables.is_empty() || !indirect.is_empty() {
+            self.upload_indirect(stream, indirect)?;
+        }
+        let bytes = self.bytes.as_ptr().cast::<u8>();
+        let mut params = SmallVec::<[*const u8; 48]>::new();
+        match &kernel.params {
+            None => params.extend(self.spans.iter().map(|it| bytes.wrapping_add(it.range().start))),
+            Some(Passing { pieces, size, .. }) => {
+                assert!(self.bytes.len() == *size, "a launch has its kernel's arguments");
+                if pieces.len() > params.inline_size() {
+                    params.grow(pieces.len());
+                }
+                // SAFETY: there is room for each. This is several times faster than extending.
+                unsafe {
+                    let first = params.as_mut_ptr();
+                    for (index, &offset) in pieces.iter().enumerate() {
+                        first.add(index).write(bytes.wrapping_add(offset));
+                    }
+                    params.set_len(pieces.len());
+                }
+            }
+        }
+        let stack = shape.stack_size as u64 * kernel.takes_stack.unwrap_or(0);
+        if kernel.takes_stack.is_some() {
+            let timeline = stream.device().timeline();
+            timeline.require_unforked()?;
+            timeline.checked(kernel.code.grow_stacks(&shape))?;
+        }
+        let heap = kernel.takes_heap.then(|| stream.device().heap()).transpose()?;
+
+        let work = Work {
+            // SAFETY: `ManuallyDrop` is transparent.
+            uses: unsafe { std::slice::from_raw_parts(self.uses.as_ptr().cast(), self.uses.len()) },
+            launches: true,
+            kernel: match kernel.name {
+                Cow::Borrowed(name) => Some(name),
+                Cow::Owned(_) => None,
+            },
+            naming: kernel.static_uses.map(Naming::Uses),
+            reporting: kernel.reporting,
+            keep,
+        };
+        let lends = self.lent_flags().next().is_some();
+        stream.submit(work, |queue, slot| {
+            let report = slot.filter(|_| kernel.takes_report).map(Slot::address);
+            if let Some(report) = &report {
+                params.push(address_of(report));
+            }
+            if kernel.takes_stack.is_some() {
+                params.push(address_of(&stack));
+            }
+            if let Some(heap) = &heap {
+                params.push(address_of(heap));
+            }
+            // SAFETY: the caller's contract, and the work's uses keep the memory alive and in order.
+            let launch = || unsafe { queue.launch(&*kernel.code, &shape, &params, slot) };
+            // SAFETY: the work has been admitted.
+            if lends { unsafe { self.with_arrays_lent(queue, launch) } } else { launch() }
+        })
+    }
+
+    /// Puts the tables, and the arguments that are too large to be parameters, into device memory.
+    /// The address of each of the latter goes after the arguments.
+    #[cold]
+    fn upload_indirect(&mut self, stream: &Stream, indirect: &[(usize, usize)]) -> Result<()> {
+        for (index, table) in std::mem::take(&mut self.tables) {
+            let address = self.upload(stream, &table, align_of::<usize>())?;
+            let start = self.spans[index].range().start;
+            self.bytes[start..][..size_of::<Address>()].copy_from_slice(bytes_of(&[address]));
+        }
+        for &(index, align) in indirect {
+            let value = self.bytes[self.spans[index].range()].to_vec();
+            let address = self.upload(stream, &value, align)?;
+            self.value(address);
+        }
+        Ok(())
+    }
+
+    /// Copies `bytes` to device memory that lives until the kernel has run.
+    fn upload(&mut self, stream: &Stream, bytes: &Bytes, align: usize) -> Result<Address> {
+        let region = Region::staged(stream, bytes, align)?;
+        let address = region.address();
+        self.uses(region, Effect::Read);
+        Ok(address)
+    }
+
+    /// For each global array that the kernel gets to write, the word that hides it.
+    #[inline]
+    fn lent_flags(&self) -> impl Iterator<Item = Address> {
+        let exclusive = self.uses.iter().filter(|used| used.effect == Effect::Exclusive);
+        exclusive.filter_map(|used| used.region.allocation.lent_flag())
+    }
+
+    /// Hides those arrays around `launch`. Reaching one by name too would alias a `&mut`.
+    ///
+    /// # Safety
+    ///
+    /// These arguments' uses have been admitted to `queue`.
+    #[cold]
+    unsafe fn with_arrays_lent(
+        &self,
+        queue: &dyn Queue,
+        launch: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let set = |lent: u32| {
+            // SAFETY: a flag is a word of a static, and a use of its array follows every launch.
+            let fill = |flag| unsafe { queue.fill(flag, &lent.to_ne_bytes(), 1) };
+            self.lent_flags().try_for_each(fill)
+        };
+        set(1)?;
+        let launched = launch();
+        set(0).and(launched)
+    }
+}
+
+#[inline(always)]
+fn integer(bytes: &[u8]) -> u64 {
+    match (bytes.as_array(), bytes.as_array()) {
+        (Some(&word), _) => u64::from_le_bytes(word),
+        (_, Some(&half)) => u32::from_le_bytes(half).into(),
+        _ => bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte)),
+    }
+}
+
+fn address_of<T>(value: &T) -> *const u8 {
+    std::ptr::from_ref(value).cast()
+}

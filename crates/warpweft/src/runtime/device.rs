@@ -1,0 +1,227 @@
+//! The handle to a device.
+
+use std::any::TypeId;
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::{BuildHasherDefault, Hasher};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{PoisonError, RwLock};
+
+use warpweft_image::record::KernelRecord;
+
+use super::Stream;
+use super::heap::Heap;
+use super::memory::Statics;
+use super::order::{StreamId, Timeline};
+use super::select::Id;
+use crate::backend::cuda::Cuda;
+use crate::backend::{Address, Backend, Kernel, Properties, stack};
+use crate::error::{Error, Result, ensure, error};
+
+/// A GPU, or the CPU standing in for one.
+///
+/// Every handle to one device is the same device, with the same default stream and the same statics.
+/// It prints as `WARPWEFT_DEVICE` would name it.
+#[derive(Clone)]
+pub struct Device(&'static Shared);
+
+/// A device's state, which lasts as long as the process.
+struct Shared {
+    id: Id,
+    backend: &'static dyn Backend,
+    timeline: Timeline,
+    kernels: RwLock<HashMap<TypeId, &'static Kernel, BuildHasherDefault<IdHasher>>>,
+    statics: Statics,
+    heap: Heap,
+    /// What the program has set, or [`UNSET`].
+    stack_size: AtomicUsize,
+}
+
+const UNSET: usize = usize::MAX;
+
+/// A `TypeId` is a hash already.
+#[derive(Default)]
+struct IdHasher(u64);
+
+impl Hasher for IdHasher {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.0 = self.0.rotate_left(8) ^ word;
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
+}
+
+impl Device {
+    pub(crate) fn start(id: Id, backend: Box<dyn Backend>) -> Result<Device> {
+        let backend = &*Box::leak(backend);
+        let device = Device(Box::leak(Box::new(Shared {
+            id,
+            backend,
+            timeline: Timeline::new(backend)?,
+            kernels: RwLock::default(),
+            statics: Statics::default(),
+            heap: Heap::default(),
+            stack_size: AtomicUsize::new(UNSET),
+        })));
+        device.timeline().finish_at_exit();
+        Ok(device)
+    }
+
+    /// What it is, and its limits.
+    pub fn properties(&self) -> &Properties {
+        self.backend().properties()
+    }
+
+    /// Whether it is a GPU, and not the CPU or replay device.
+    pub fn is_gpu(&self) -> bool {
+        matches!(self.0.id, Id::Cuda(_))
+    }
+
+    /// How many bytes of its memory are free.
+    pub fn free_memory(&self) -> Result<usize> {
+        self.timeline().checked(self.backend().trim().and_then(|()| self.backend().free_memory()))
+    }
+
+    /// The stream that work goes to when it is given the device.
+    pub fn default_stream(&self) -> Stream {
+        Stream::lent(self, StreamId::DEFAULT)
+    }
+
+    /// A new stream, whose work can overlap with that of the others.
+    pub fn stream(&self) -> Result<Stream> {
+        self.timeline().require_unforked()?;
+        Stream::open(self, self.timeline().checked(self.backend().queue())?)
+    }
+
+    /// Waits for the work on all its streams, and reports a kernel's panic on any of them.
+    pub fn synchronize(&self) -> Result<()> {
+        self.timeline().synchronize_all()
+    }
+
+    /// Sets the size of the heap from which kernels allocate. Otherwise it is 4 GiB, or a quarter of
+    /// the GPU's free memory if that is less.
+    ///
+    /// The first launch of a kernel that allocates makes the heap, and after that another size is
+    /// refused. The CPU device uses the host's heap, and has no limit.
+    pub fn set_heap_size(&self, bytes: usize) -> Result<()> {
+        self.timeline().require_unforked()?;
+        self.timeline().checked(self.0.heap.set_size(self.backend(), bytes))
+    }
+
+    /// Sets the bytes of stack that each thread of a recursive kernel may use in later launches.
+    /// Otherwise that is about 32 KiB, or more where the kernel's frames are large. Other kernels get
+    /// the stack that they need.
+    pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
+        let max = stack::MAX_SIZE;
+        ensure!(
+            bytes <= max,
+            Limit,
+            "a stack of {bytes} bytes is past the limit of {max} a thread"
+        );
+        self.0.stack_size.store(bytes, Relaxed);
+        Ok(())
+    }
+
+    /// The size of the stack, if the program has set one.
+    #[inline]
+    pub(crate) fn stack_size(&self) -> Option<usize> {
+        Some(self.0.stack_size.load(Relaxed)).filter(|&bytes| bytes != UNSET)
+    }
+
+    /// The address of the heap, which is made on first use.
+    #[inline]
+    pub(crate) fn heap(&self) -> Result<Address> {
+        self.timeline().require_unforked()?;
+        self.timeline().checked(self.0.heap.address(self.backend()))
+    }
+
+    pub(crate) fn backend(&self) -> &'static dyn Backend {
+        self.0.backend
+    }
+
+    pub(crate) fn timeline(&self) -> &'static Timeline {
+        &self.0.timeline
+    }
+
+    pub(crate) fn statics(&self) -> &'static Statics {
+        &self.0.statics
+    }
+
+    /// The back end of a GPU, which `what` needs.
+    pub(crate) fn require_gpu(&self, what: &str) -> Result<&'static Cuda> {
+        self.timeline().require_unforked()?;
+        let cuda = self.backend().as_cuda();
+        cuda.ok_or_else(|| error!(Unsupported, "{what} needs a GPU, and the device is {self}"))
+    }
+
+    /// Checks that `what`, which belongs to `owner`, can be used here.
+    #[inline]
+    pub(crate) fn require_own(&self, what: &str, owner: &Device) -> Result<()> {
+        if self == owner { Ok(()) } else { Err(self.refuse_foreign(what, owner)) }
+    }
+
+    #[cold]
+    fn refuse_foreign(&self, what: &str, owner: &Device) -> Error {
+        error!(WrongDevice, "{what} belongs to {owner}, and cannot be used on {self}")
+    }
+
+    /// The kernel of `record`, which is loaded on first use.
+    #[inline]
+    pub(crate) fn kernel(&self, record: &'static KernelRecord) -> Result<&'static Kernel> {
+        thread_local! {
+            /// What this thread last asked for, which it can have again without a lock.
+            static LAST: Cell<Option<(&'static Shared, TypeId, &'static Kernel)>> = const { Cell::new(None) };
+        }
+        match LAST.get() {
+            Some((device, id, kernel)) if std::ptr::eq(device, self.0) && id == record.id => {
+                Ok(kernel)
+            }
+            _ => self
+                .find_kernel(record)
+                .inspect(|kernel| LAST.set(Some((self.0, record.id, kernel)))),
+        }
+    }
+
+    fn find_kernel(&self, record: &'static KernelRecord) -> Result<&'static Kernel> {
+        self.timeline().require_unforked()?;
+        let kernels = &self.0.kernels;
+        if let Some(kernel) = kernels.read().unwrap_or_else(PoisonError::into_inner).get(&record.id)
+        {
+            return Ok(kernel);
+        }
+        let kernel = self.timeline().checked(self.backend().kernel(record))?;
+        if kernel.reporting.is_some_and(|reporting| reporting.polls) {
+            self.timeline().start_watchdog()?;
+        }
+        let mut kernels = kernels.write().unwrap_or_else(PoisonError::into_inner);
+        Ok(kernels.entry(record.id).or_insert_with(|| Box::leak(Box::new(kernel))))
+    }
+}
+
+impl PartialEq for Device {
+    #[inline]
+    fn eq(&self, other: &Device) -> bool {
+        std::ptr::eq(self.0, other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.id.fmt(f)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({self}, {})", self.properties().name)
+    }
+}

@@ -1,0 +1,138 @@
+//! A kernel's call, from its arguments to the queue.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use warpweft_image::Access;
+use warpweft_image::record::KernelRecord;
+
+use super::arguments::Arguments;
+use super::order::Effect;
+use super::{Arg, AsStream, Device, Grid, Writable};
+use crate::abi::Shape;
+use crate::backend::Kernel;
+use crate::error::{Error, Result, ensure};
+
+/// A call of a kernel, with its arguments, that has not been launched yet.
+#[must_use = "calling a kernel does nothing until it is launched: add `.launch(&device, grid)`"]
+pub struct Launch<'a> {
+    pub(super) record: &'static KernelRecord,
+    pub(super) arguments: Arguments,
+    borrows: PhantomData<&'a ()>,
+}
+
+impl Launch<'_> {
+    /// Queues the kernel on a stream, or on a device's default stream, and returns without waiting.
+    ///
+    /// A panic in the kernel is the error of the next wait on that stream, and of every read of a
+    /// buffer or static that the kernel could write.
+    #[inline]
+    pub fn launch(mut self, on: &impl AsStream, mut grid: Grid) -> Result<()> {
+        let stream = on.as_stream();
+        let kernel = stream.device().kernel(self.record)?;
+        let params = self.record.params.get();
+        let name = |index: usize| format!("`{}`", params[index].name.get());
+        self.arguments.check(stream.device(), &name).map_err(|why| self.failed(why))?;
+        if grid.is_auto() {
+            grid = self.fit(grid, stream.device(), kernel).map_err(|why| self.failed(why))?;
+        }
+        if grid.is_empty() {
+            self.require_no_output(&grid).map_err(|why| self.failed(why))?;
+        }
+        debug_assert!(self.arguments.sizes().eq(params.iter().map(|param| param.size as usize)));
+        // SAFETY: `__new`'s caller gave the kernel its arguments, which borrow what they point at.
+        unsafe { self.arguments.launch(&stream, kernel, &grid, None) }
+            .map_err(|why| self.failed(why))
+    }
+
+    /// How many blocks of `threads` threads each multiprocessor of `device` can run at once, given the
+    /// kernel's registers and this call's shared memory.
+    pub fn occupancy(&self, device: &Device, threads: u32) -> Result<u32> {
+        let (kernel, shared) = (device.kernel(self.record)?, self.arguments.dynamic_shared());
+        // A block of several dimensions is asked about by its number of threads.
+        let block = kernel.block.filter(|block| block.iter().product::<u32>() == threads);
+        let has_threads = Grid::new(1, block.unwrap_or([threads, 1, 1])).form(
+            &mut Shape::default(),
+            device,
+            kernel,
+            shared,
+        )?;
+        ensure!(has_threads, InvalidInput, "a block needs at least one thread");
+        device.timeline().checked(kernel.code.occupancy(threads, shared))
+    }
+
+    /// Sizes a [`Grid::auto`] for this call's outputs.
+    fn fit(&self, grid: Grid, device: &Device, kernel: &Kernel) -> Result<Grid> {
+        let params = self.record.params.get();
+        ensure!(
+            params.iter().any(|param| param.walk_axes > 0),
+            InvalidInput,
+            "`Grid::auto()` takes its size from an `Out`, `OutChunks`, `Out2d`, `Out3d`, `OutView`, \
+             `WarpRows` or `BlockRows`, and the kernel has none: use `Grid::for_len` or `Grid::new`"
+        );
+        // SAFETY: `__new`'s caller gave the kernel its arguments.
+        grid.fit(unsafe { self.arguments.demands(params) }, device, kernel)
+    }
+
+    /// Refuses a grid without threads if that would leave an output unwritten.
+    ///
+    /// Cells and atomics often gather results, and rightly stay as they are when there is nothing to do.
+    /// So they count only where neither an empty buffer nor the grid's own length of zero says that.
+    #[cold]
+    fn require_no_output(&self, grid: &Grid) -> Result<()> {
+        let buffers = || self.arguments.buffers();
+        let has_work = !grid.covers_nothing() && buffers().all(|(_, used)| used.region.bytes() > 0);
+        for (index, used) in buffers().filter(|(_, used)| used.effect == Effect::Exclusive) {
+            let param = &self.record.params.get()[index];
+            ensure!(
+                used.region.bytes() == 0 || param.access == Some(Access::Shared) && !has_work,
+                InvalidInput,
+                "the grid has no threads, so the output `{}`, which is not empty, would stay unwritten",
+                param.name.get()
+            );
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn failed(&self, why: Error) -> Error {
+        why.context(format_args!("cannot launch `{}`", self.record.name.get()))
+    }
+}
+
+#[doc(hidden)]
+impl<'a> Launch<'a> {
+    /// # Safety
+    ///
+    /// The record describes its entry truly, and the launch is then given one argument of the right
+    /// type for each parameter, in order.
+    #[inline]
+    pub unsafe fn __new(record: &'static KernelRecord) -> Self {
+        // The compiler looks for the record's bytes in the linked program.
+        let record = std::hint::black_box(record);
+        Launch { record, arguments: Arguments::default(), borrows: PhantomData }
+    }
+
+    #[inline]
+    pub fn __value<T: Copy>(&mut self, value: T) {
+        self.arguments.value(value);
+    }
+
+    #[inline]
+    pub fn __arg<P>(&mut self, argument: impl Arg<'a, P>) {
+        argument.__bind(&mut self.arguments);
+    }
+
+    #[inline]
+    pub fn __out<T>(&mut self, buffer: &'a mut impl Writable<T>) {
+        let (region, len) = buffer.__elements();
+        // SAFETY: the launch borrows the buffer.
+        unsafe { self.arguments.borrowed(region, Effect::Exclusive, [len]) };
+    }
+}
+
+impl fmt::Debug for Launch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Launch({})", self.record.name.get())
+    }
+}

@@ -1,0 +1,221 @@
+//! Untyped device memory.
+
+use std::alloc::Layout;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::backend::{ALIGN, Address, Owner, Space};
+use crate::error::{ErrorKind, Result, error};
+use crate::runtime::order::{Intent, Lease, ResourceId, StreamId};
+use crate::runtime::{Device, Stream};
+
+/// Memory that is freed after its last handle has gone and the work that uses it has run.
+pub(crate) struct Allocation {
+    device: Device,
+    pub resource: ResourceId,
+    space: Space,
+    address: Address,
+    bytes: usize,
+    /// Set if kernels can reach it without an argument.
+    pub name: Option<Name>,
+    /// Whether any use of it has to come between kernels: because they can reach it by name, or
+    /// because it is managed memory, which this device's kernels take for themselves.
+    pub excludes_kernels: bool,
+    owner: Option<Owner>,
+}
+
+/// What kernels know an allocation as.
+pub(crate) struct Name {
+    text: String,
+    /// For a global array, the word that hides it from kernels.
+    lent_flag: Option<Address>,
+}
+
+impl Name {
+    pub fn variable(name: &str) -> Name {
+        Name { text: name.into(), lent_flag: None }
+    }
+
+    pub fn array(name: &str, lent_flag: Address) -> Name {
+        Name { text: name.into(), lent_flag: Some(lent_flag) }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = if self.lent_flag.is_some() { "global array" } else { "variable" };
+        write!(f, "the {what} `{}`", self.text)
+    }
+}
+
+impl Allocation {
+    #[inline]
+    pub fn is_host_visible(&self) -> bool {
+        self.space != Space::Device
+    }
+
+    #[inline]
+    pub fn lent_flag(&self) -> Option<Address> {
+        self.name.as_ref()?.lent_flag
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        self.device.timeline().release(self.resource, self.owner.take(), self.name.is_some());
+    }
+}
+
+/// The layout of `len` values of `T`.
+pub(crate) fn layout_of<T>(len: usize) -> Result<Layout> {
+    Layout::array::<T>(len).ok().filter(|_| isize::try_from(len).is_ok()).ok_or_else(|| {
+        let element = std::any::type_name::<T>();
+        error!(OutOfMemory, "out of memory: {len} values of `{element}` fit in no address space")
+    })
+}
+
+/// A run of an allocation's bytes, which keeps the allocation alive.
+#[derive(Clone)]
+pub struct Region {
+    pub(crate) allocation: Arc<Allocation>,
+    offset: usize,
+    bytes: usize,
+}
+
+impl Region {
+    /// Allocates memory, without initialising it, in the order of a stream that is not capturing.
+    pub(crate) fn allocate(stream: &Stream, space: Space, layout: Layout) -> Result<Region> {
+        Region::allocate_named(stream, space, layout, None)
+    }
+
+    pub(crate) fn allocate_named(
+        stream: &Stream,
+        space: Space,
+        layout: Layout,
+        name: Option<Name>,
+    ) -> Result<Region> {
+        let (device, bytes) = (stream.device(), layout.size());
+        if bytes == 0 {
+            let dangling = Address(std::ptr::without_provenance_mut(layout.align().max(ALIGN)));
+            return Region::new(device, Some(stream.id()), space, (dangling, 0), None, name);
+        }
+        let slack = layout.align().saturating_sub(ALIGN);
+        let (address, owner) = obtain(stream, space, bytes + slack)?;
+        let address = address.add(address.0.addr().wrapping_neg() % layout.align());
+        Region::new(device, Some(stream.id()), space, (address, bytes), Some(owner), name)
+    }
+
+    /// Tracks memory that came from elsewhere.
+    ///
+    /// # Safety
+    ///
+    /// It is in that space of the device, lives as long as `owner`, and no work is using it.
+    pub(crate) unsafe fn adopt(
+        device: &Device,
+        space: Space,
+        address: Address,
+        bytes: usize,
+        owner: Owner,
+        name: Option<Name>,
+    ) -> Result<Region> {
+        Region::new(device, None, space, (address, bytes), Some(owner), name)
+    }
+
+    fn new(
+        device: &Device,
+        stream: Option<StreamId>,
+        space: Space,
+        (address, bytes): (Address, usize),
+        owner: Option<Owner>,
+        name: Option<Name>,
+    ) -> Result<Region> {
+        let taken = space == Space::Managed && !device.properties().concurrent_managed_access;
+        let allocation = Allocation {
+            device: device.clone(),
+            resource: device.timeline().track(stream)?,
+            space,
+            address,
+            bytes,
+            excludes_kernels: name.is_some() || taken,
+            name,
+            owner,
+        };
+        Ok(Region { allocation: Arc::new(allocation), offset: 0, bytes })
+    }
+
+    #[inline]
+    pub(crate) fn device(&self) -> &Device {
+        &self.allocation.device
+    }
+
+    pub(crate) fn space(&self) -> Space {
+        self.allocation.space
+    }
+
+    #[inline]
+    pub(crate) fn address(&self) -> Address {
+        self.allocation.address.add(self.offset)
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// The `bytes` bytes at `offset`, which lie within this region.
+    pub(crate) fn part(&self, offset: usize, bytes: usize) -> Region {
+        assert!(offset <= self.bytes && bytes <= self.bytes - offset, "a part lies in its region");
+        Region { allocation: self.allocation.clone(), offset: self.offset + offset, bytes }
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.bytes == self.allocation.bytes
+    }
+
+    pub(crate) fn overlaps(&self, other: &Region) -> bool {
+        let end = (self.offset + self.bytes).min(other.offset + other.bytes);
+        Arc::ptr_eq(&self.allocation, &other.allocation) && self.offset.max(other.offset) < end
+    }
+
+    /// Waits until the host can do what it intends. The lease must end before this region does.
+    pub(crate) fn lease(&self, intent: Intent) -> Result<Lease> {
+        self.device().timeline().lease(&self.allocation, intent)
+    }
+}
+
+impl fmt::Debug for Region {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes at {:p} on {}", self.bytes, self.address().0, self.device())
+    }
+}
+
+/// Allocates from the back end. If that fails, it first lets the frees in flight happen.
+fn obtain(stream: &Stream, space: Space, bytes: usize) -> Result<(Address, Owner)> {
+    let device = stream.device();
+    let (backend, timeline) = (device.backend(), device.timeline());
+    let queue = timeline.queue(stream.id())?;
+    let attempt = || timeline.checked(backend.allocate(space, bytes, Some(&*queue)));
+    let refusal = || match device.free_memory() {
+        Ok(free) if space != Space::Pinned => {
+            let total = device.properties().total_memory;
+            error!(
+                OutOfMemory,
+                "out of memory: cannot allocate {bytes} bytes on {device}, which has {free} of \
+                 {total} free"
+            )
+        }
+        Ok(_) => error!(OutOfMemory, "out of memory: cannot pin {bytes} bytes of host memory"),
+        Err(why) => why,
+    };
+    if space == Space::Device && bytes > device.properties().total_memory {
+        return Err(refusal());
+    }
+    match attempt() {
+        Err(why) if why.kind() == ErrorKind::OutOfMemory => {
+            timeline.settle_all()?;
+            timeline.checked(backend.trim())?;
+            attempt()
+                .map_err(|why| if why.kind() == ErrorKind::OutOfMemory { refusal() } else { why })
+        }
+        result => result,
+    }
+}

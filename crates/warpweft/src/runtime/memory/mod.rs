@@ -1,0 +1,22 @@
+//! Device memory: allocations, the typed buffers and arrays over them, and statics.
+
+mod allocation;
+mod array;
+mod buffer;
+mod create;
+mod global_array;
+mod host_access;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod statics;
+pub mod storage;
+mod strides;
+pub mod tiled;
+mod transfer;
+
+pub use allocation::Region;
+pub(crate) use allocation::{Allocation, Name, layout_of};
+pub use array::Array;
+pub use buffer::{Buffer, ManagedBuffer, PinnedBuffer, Slice, SliceMut};
+pub use host_access::{HostMut, HostRef};
+pub(crate) use statics::Statics;

@@ -1,0 +1,36 @@
+//! Devices, memory, streams and launches: the public types of the host's side.
+//!
+//! They are built on a [back end](crate::backend), which runs commands, and on [`order`], which
+//! decides what waits for what and how far a failure spreads.
+
+mod arg;
+mod arguments;
+mod auto_grid;
+mod device;
+mod event;
+mod graph;
+mod grid;
+mod heap;
+mod launch;
+pub(crate) mod library;
+pub(crate) mod memory;
+mod module;
+pub(crate) mod operator;
+mod order;
+mod raw;
+mod select;
+mod stream;
+mod walk;
+
+pub use arg::{Arg, Layers, Rows, Writable};
+pub use device::Device;
+pub use event::{Event, EventFuture};
+pub use graph::Graph;
+pub use grid::{Extent, Grid};
+pub use launch::Launch;
+pub use memory::{
+    Array, Buffer, HostMut, HostRef, ManagedBuffer, PinnedBuffer, Slice, SliceMut, storage,
+};
+pub use module::{Call, Function, Module};
+pub use raw::RawWork;
+pub use stream::{AsStream, Stream};

@@ -1,0 +1,252 @@
+//! The reports through which launches fail and print, and the pool that they come from.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::thread::ThreadId;
+
+use warpweft_image::report::{Console, Report};
+
+use super::lease::this_thread;
+use super::stream::StreamState;
+use crate::backend::{Address, Backend, Reporting, Slot, Space};
+use crate::emulator::{Settings, Stop};
+use crate::error::{Error, ErrorKind, Panic, Result, error};
+use crate::sys::lock;
+
+/// The bytes that one launch can print.
+const CONSOLE_CAPACITY: usize = 1 << 20;
+
+/// A launch's slot, with what is needed to read it.
+#[derive(Clone, Copy)]
+pub(super) struct Watch {
+    pub slot: &'static Slot,
+    /// The thread that launched it.
+    pub thread: ThreadId,
+    kernel: &'static str,
+    console: Option<Address>,
+    traps: bool,
+    polls: bool,
+    shared: bool,
+}
+
+impl Watch {
+    /// The same, for one launch of a graph. Those share the slot, so a failure counts against all of
+    /// them that are in flight.
+    pub fn again(self) -> Watch {
+        Watch { thread: this_thread(), shared: true, ..self }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.shared
+    }
+
+    pub fn traps(&self) -> bool {
+        self.traps
+    }
+
+    /// How much of a stream's backlog the launch takes. This bounds the number of consoles.
+    pub fn weight(&self) -> usize {
+        if self.console.is_some() { StreamState::STRIDE / 4 } else { 1 }
+    }
+
+    /// Whether a launch may have left something in it.
+    pub fn is_soiled(&self) -> bool {
+        self.console.is_some() || !self.slot.is_clear()
+    }
+
+    /// # Safety
+    ///
+    /// No launch in flight has the slot.
+    pub unsafe fn reset(&self) {
+        // SAFETY: the caller's contract.
+        unsafe { self.slot.clear() };
+    }
+
+    /// Asks the launch's waiting threads to end. If any does, the launch fails with `cause`.
+    pub fn cancel(&self, cause: &Error) {
+        if self.polls {
+            lock(&self.slot.cancelled_for).get_or_insert_with(|| cause.clone());
+            _ = self.slot.state().compare_exchange(
+                Report::CLEAR,
+                Report::CANCELLED,
+                Release,
+                Relaxed,
+            );
+        }
+    }
+
+    /// How a launch has failed that may still be running, and may be halfway through its report.
+    pub fn failure_so_far(&self) -> Option<Error> {
+        if self.slot.state().load(Acquire) == Report::CLAIMED { None } else { self.failure() }
+    }
+
+    /// How the launch failed, if it did.
+    #[inline]
+    pub fn failure(&self) -> Option<Error> {
+        if self.slot.is_clear() { None } else { self.describe_failure() }
+    }
+
+    #[cold]
+    fn describe_failure(&self) -> Option<Error> {
+        match self.slot.state().load(Acquire) {
+            Report::CANCELLED if !self.slot.is_stopped() => return None,
+            Report::GAVE_UP => return lock(&self.slot.cancelled_for).clone(),
+            _ => {}
+        }
+        let mut cause = self.cause();
+        if self.traps && cause.panic().is_some() {
+            cause = cause.into_fatal_on_gpus();
+        }
+        Some(match self.slot.seed {
+            Some(seed) => cause.with_note(format_args!("WARPWEFT_SEED={seed} repeats this run")),
+            None => cause,
+        })
+    }
+
+    fn cause(&self) -> Error {
+        let kernel = self.kernel.to_owned();
+        if self.slot.state().load(Acquire) == Report::WRITTEN {
+            // SAFETY: nothing changes a report that has been written.
+            let report = unsafe { &*self.slot.report() };
+            let kind = match report.kind {
+                Report::OUT_OF_HEAP => ErrorKind::OutOfHeap,
+                Report::OUT_OF_STACK => ErrorKind::OutOfStack,
+                _ => ErrorKind::Panic,
+            };
+            let (message, source) = (report.message(), report.source());
+            let Report { block, thread, .. } = *report;
+            let error = Error::from_panic(kind, Panic { kernel, message, source, block, thread });
+            return match report.omits_values() {
+                true => error.with_note(
+                    "this build leaves values out of panic messages; to see them, build with \
+                     `--panic-messages full` or without `--release`, or set WARPWEFT_DEVICE=cpu",
+                ),
+                false => error,
+            };
+        }
+        match self.slot.stop_reason() {
+            Some(Stop::Panicked { message, source, block, thread }) => Error::from_panic(
+                ErrorKind::Panic,
+                Panic { kernel, message, source, block, thread },
+            ),
+            Some(Stop::Overflowed { block, thread }) => {
+                let message = "the thread's stack is used up".into();
+                let panic = Panic { kernel, message, source: None, block, thread };
+                Error::from_panic(ErrorKind::OutOfStack, panic)
+            }
+            Some(Stop::Found { kind, text, accesses }) => {
+                Error::from_accesses(kind, format!("kernel `{kernel}` {text}"), accesses)
+            }
+            Some(Stop::Exhausted(why)) => error!(Limit, "kernel `{kernel}` could not run: {why}"),
+            Some(Stop::Trapped) => error!(Fault, "kernel `{kernel}` trapped"),
+            None => error!(Fault, "kernel `{kernel}` panicked, and stopped before it said why"),
+        }
+    }
+
+    /// What the launch printed, if anything. The console is then empty.
+    ///
+    /// # Safety
+    ///
+    /// No running launch has the console.
+    #[inline]
+    pub unsafe fn take_output(&self) -> Option<Output> {
+        let console = self.console?;
+        // SAFETY: a console is never freed, its capacity follows it, and nothing is writing there.
+        unsafe {
+            let asked = (*console.0.cast::<Console>()).used.swap(0, Acquire);
+            let kept = CONSOLE_CAPACITY.min(asked as usize);
+            let bytes = std::slice::from_raw_parts_mut(console.add(size_of::<Console>()).0, kept);
+            let output = Output { kernel: self.kernel, bytes: bytes.to_vec(), asked };
+            // A later launch that traps in mid-entry must not show this one's text.
+            bytes.fill(0);
+            (asked > 0).then_some(output)
+        }
+    }
+}
+
+/// What a launch printed.
+pub(super) struct Output {
+    kernel: &'static str,
+    bytes: Vec<u8>,
+    /// How many bytes its threads asked for.
+    asked: u64,
+}
+
+impl Output {
+    /// Prints it with the macros, whose output a test harness captures.
+    pub fn print(&self) {
+        for entry in Console::entries(&self.bytes) {
+            let text = String::from_utf8_lossy(entry.bytes);
+            if entry.to_stderr { eprint!("{text}") } else { print!("{text}") }
+        }
+        if self.asked > CONSOLE_CAPACITY as u64 {
+            eprintln!(
+                "warning: kernel `{}` printed {} bytes in one launch, and those past the first {} \
+                 were dropped",
+                self.kernel, self.asked, CONSOLE_CAPACITY
+            );
+        }
+    }
+}
+
+/// The slots and consoles that no launch has. Their memory is never freed.
+pub(super) struct Reports {
+    backend: &'static dyn Backend,
+    slots: Vec<&'static Slot>,
+    consoles: Vec<Address>,
+}
+
+impl Reports {
+    pub fn new(backend: &'static dyn Backend) -> Reports {
+        Reports { backend, slots: Vec::new(), consoles: Vec::new() }
+    }
+
+    /// An empty report for one launch.
+    #[inline]
+    pub fn watch(&mut self, needs: Reporting) -> Result<Watch> {
+        let Reporting { kernel, traps, polls, locks, prints } = needs;
+        let console = prints.then(|| self.console()).transpose()?;
+        let slot = self.slots.pop().map_or_else(|| self.more_slots(), Ok)?;
+        // SAFETY: no launch has the slot.
+        let report = unsafe { &mut *slot.report() };
+        (report.trap, report.locks) = (traps.into(), locks.into());
+        report.console = console.map_or(std::ptr::null_mut(), |console| console.0.cast());
+        report.console_capacity = console.map_or(0, |_| CONSOLE_CAPACITY as u64);
+        Ok(Watch { slot, thread: this_thread(), kernel, console, traps, polls, shared: false })
+    }
+
+    /// Takes back what no launch in flight has any more.
+    #[inline]
+    pub fn recycle(&mut self, watch: Watch) {
+        // SAFETY: as the caller says.
+        unsafe { watch.reset() };
+        self.slots.push(watch.slot);
+        self.consoles.extend(watch.console);
+    }
+
+    fn console(&mut self) -> Result<Address> {
+        self.consoles.pop().map_or_else(|| self.pin(size_of::<Console>() + CONSOLE_CAPACITY), Ok)
+    }
+
+    /// Adds enough slots for a stream's whole backlog, and takes one.
+    #[cold]
+    fn more_slots(&mut self) -> Result<&'static Slot> {
+        let reports = self.pin(StreamState::CAPACITY * size_of::<Report>())?;
+        let seed = if self.backend.as_cuda().is_none() { Settings::get()?.seed } else { None };
+        // SAFETY: each report is a part of the new memory, which is zeroed and never freed.
+        let slot = |index| unsafe { Slot::new(reports.add(index * size_of::<Report>()), seed) };
+        let slots = (0..StreamState::CAPACITY).map(slot);
+        let slots = &*slots.collect::<Vec<_>>().leak();
+        self.slots.reserve(slots.len());
+        self.slots.extend(&slots[1..]);
+        Ok(&slots[0])
+    }
+
+    /// Zeroed host memory that the device can reach.
+    fn pin(&self, bytes: usize) -> Result<Address> {
+        let (address, owner) = self.backend.allocate(Space::Pinned, bytes, None)?;
+        Box::leak(owner);
+        // SAFETY: the memory is new, and the host's.
+        unsafe { address.0.write_bytes(0, bytes) };
+        Ok(address)
+    }
+}

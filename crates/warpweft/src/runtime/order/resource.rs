@@ -1,0 +1,56 @@
+//! What is known of each allocation: who uses it, and whether its contents can be trusted.
+
+use smallvec::SmallVec;
+
+use super::stream::{Mark, StreamId};
+use crate::error::Error;
+
+/// The key of a [`Resource`].
+pub(crate) type ResourceId = usize;
+
+/// Stands for all the memory that kernels reach without an argument. Every launch reads it, and any
+/// other use of such memory writes it, and so comes between the launches of every stream.
+pub(super) const STATICS: ResourceId = 0;
+
+#[derive(Default)]
+pub(super) struct Resource {
+    /// The last work that wrote it.
+    pub writer: Option<Mark>,
+    /// For each stream, the last work that has read it since.
+    readers: SmallVec<[Mark; 2]>,
+    /// The failure that its contents stem from, as of the work that has been retired.
+    pub poison: Option<Error>,
+    /// For a global array's header, its elements, as of the work that has been retired.
+    pub elements: Option<ResourceId>,
+    /// Set for a global array that was freed or replaced.
+    pub revoked: bool,
+}
+
+impl Resource {
+    /// The work that has to run before a read, or before a write.
+    #[inline]
+    pub fn conflicts(&self, write: bool) -> impl Iterator<Item = Mark> {
+        let readers = if write { &self.readers[..] } else { &[] };
+        self.writer.into_iter().chain(readers.iter().copied())
+    }
+
+    /// Whether no other stream has used it since it was last written, as is usual.
+    #[inline(always)]
+    pub fn is_only_on(&self, stream: StreamId) -> bool {
+        self.writer.is_none_or(|mark| mark.stream == stream)
+            && self.readers.iter().all(|mark| mark.stream == stream)
+    }
+
+    /// Notes a use by work that follows all its conflicts.
+    #[inline(always)]
+    pub fn touch(&mut self, mark: Mark, write: bool) {
+        if write {
+            self.writer = Some(mark);
+            self.readers.clear();
+        } else if let Some(reader) = self.readers.iter_mut().find(|old| old.stream == mark.stream) {
+            *reader = mark;
+        } else {
+            self.readers.push(mark);
+        }
+    }
+}

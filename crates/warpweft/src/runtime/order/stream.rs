@@ -1,0 +1,184 @@
+//! The record of one stream's work.
+
+use std::collections::VecDeque;
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use super::log::Log;
+use super::recent::RecentKernels;
+use super::resource::ResourceId;
+use super::unread::Failure;
+use super::work::{Effect, Step};
+use crate::backend::{Fence, Queue};
+use crate::error::{Result, ensure};
+
+/// Counts a device's work, from 1.
+pub(super) type Tick = u64;
+
+/// The key of a [`StreamState`]. That of a closed one is used again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct StreamId(usize);
+
+impl StreamId {
+    pub const DEFAULT: StreamId = StreamId(0);
+    /// Frees the memory that several streams use, so that none of those has to wait for the others.
+    pub(super) const CLEANUP: StreamId = StreamId(1);
+}
+
+/// A stream's work up to a tick.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Mark {
+    pub(super) stream: StreamId,
+    pub(super) tick: Tick,
+}
+
+/// A mark, with a fence that stands for it.
+#[derive(Clone)]
+pub(crate) struct Point {
+    pub(super) mark: Mark,
+    pub fence: Arc<dyn Fence>,
+}
+
+pub(super) struct StreamState {
+    pub queue: Arc<dyn Queue>,
+    /// The device's tick when it was opened, or `None` once it is closed.
+    pub opened: Option<Tick>,
+    /// The tick of its latest work.
+    pub last: Tick,
+    /// Its work up to this tick has been retired.
+    pub retired: Tick,
+    pub log: Log,
+    pub recent: RecentKernels,
+    pub touches: VecDeque<(ResourceId, Effect)>,
+    /// Fences after unretired work, in order, each with the weight of the work since the one before.
+    pub fences: VecDeque<(Point, usize)>,
+    /// The weight of the work after the last fence.
+    pub unfenced: usize,
+    /// The weight of the work before it.
+    pub fenced: usize,
+    /// Whether work after the last fence uses memory that the host can reach.
+    pub wants_fence: bool,
+    /// For each other stream, the tick up to which it waits for that one.
+    follows: Vec<Tick>,
+    /// The first failure of each thread's launches, and its first after each event.
+    pub unreported: Vec<Failure>,
+    /// The tick of the latest event that has been retired.
+    pub last_event: Tick,
+    pub capture: Option<Vec<Step>>,
+}
+
+impl StreamState {
+    /// The weight of work after which a stream gets a fence. A launch weighs 1 unless it prints.
+    pub const STRIDE: usize = 256;
+    /// The weight of work in flight at which the host waits for some, about where the driver would.
+    pub const BACKLOG: usize = 4 * Self::STRIDE;
+    /// The most entries of weight 1 that are in flight.
+    pub const CAPACITY: usize = Self::BACKLOG + Self::STRIDE;
+
+    pub fn new(queue: Arc<dyn Queue>, now: Tick) -> StreamState {
+        StreamState {
+            queue,
+            opened: Some(now),
+            last: now,
+            retired: now,
+            log: Log::with_capacity(Self::CAPACITY + Self::STRIDE),
+            recent: RecentKernels::default(),
+            touches: VecDeque::with_capacity(8 * Self::CAPACITY),
+            fences: VecDeque::with_capacity(8),
+            unfenced: 0,
+            fenced: 0,
+            wants_fence: false,
+            follows: Vec::new(),
+            unreported: Vec::new(),
+            last_event: now,
+            capture: None,
+        }
+    }
+
+    /// Accounts for work of this weight, and says whether a fence is due.
+    ///
+    /// Work on memory that the host can reach gets a fence of its own, so that the host can later wait
+    /// for that work and no more.
+    #[inline]
+    pub fn weigh(&mut self, weight: usize) -> bool {
+        self.unfenced += weight;
+        self.unfenced >= Self::STRIDE || self.wants_fence
+    }
+
+    pub fn follows(&self, mark: Mark) -> bool {
+        self.follows.get(mark.stream.0).is_some_and(|&tick| tick >= mark.tick)
+    }
+
+    pub fn note_following(&mut self, Mark { stream: StreamId(other), tick }: Mark) {
+        if self.follows.len() <= other {
+            self.follows.resize(other + 1, 0);
+        }
+        self.follows[other] = self.follows[other].max(tick);
+    }
+
+    /// Checks that its work runs, and is not being captured, since the caller wants to `verb` it.
+    pub fn require_running(&self, verb: &str) -> Result<()> {
+        ensure!(self.capture.is_none(), Unsupported, "cannot {verb} a stream that is capturing");
+        Ok(())
+    }
+
+    /// Takes the first of the unreported failures that `wanted` picks, and forgets the others.
+    pub fn take_failure(&mut self, wanted: impl Fn(&Failure) -> bool) -> Option<Failure> {
+        self.unreported.extract_if(.., |failure| wanted(failure)).min_by_key(|failure| failure.tick)
+    }
+}
+
+/// A device's streams, open and closed.
+#[derive(Default)]
+pub(super) struct Streams(Vec<StreamState>);
+
+impl Streams {
+    pub fn insert(&mut self, stream: StreamState) -> StreamId {
+        let closed = self.0.iter().position(|stream| stream.opened.is_none());
+        match closed {
+            Some(index) => self.0[index] = stream,
+            None => self.0.push(stream),
+        }
+        StreamId(closed.unwrap_or(self.0.len() - 1))
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = StreamId> + use<> {
+        (0..self.0.len()).map(StreamId)
+    }
+
+    /// All the work that a stream has been given.
+    pub fn end(&self, stream: StreamId) -> Mark {
+        Mark { stream, tick: self[stream].last }
+    }
+
+    /// All the work on the device.
+    pub fn ends(&self) -> impl Iterator<Item = Mark> {
+        self.ids().map(|stream| self.end(stream))
+    }
+
+    #[inline]
+    pub fn is_pending(&self, mark: Mark) -> bool {
+        mark.tick > self[mark.stream].retired
+    }
+
+    /// Whether the stream that was given this work is still open.
+    pub fn is_open(&self, mark: Mark) -> bool {
+        self[mark.stream].opened.is_some_and(|opened| opened < mark.tick)
+    }
+}
+
+impl Index<StreamId> for Streams {
+    type Output = StreamState;
+
+    #[inline]
+    fn index(&self, id: StreamId) -> &StreamState {
+        &self.0[id.0]
+    }
+}
+
+impl IndexMut<StreamId> for Streams {
+    #[inline]
+    fn index_mut(&mut self, id: StreamId) -> &mut StreamState {
+        &mut self.0[id.0]
+    }
+}

@@ -1,0 +1,100 @@
+//! The host's waits for a device. They block outside the lock.
+
+use super::Timeline;
+use super::state::State;
+use super::stream::{Mark, Point, StreamId};
+use super::unread::take_first;
+use crate::error::Result;
+
+impl Timeline {
+    /// Waits for `point`, if there is one, and retires the work up to it.
+    #[inline]
+    pub(super) fn catch_up(&self, point: Option<Point>) -> Result<()> {
+        let Some(Point { mark, fence }) = point else { return Ok(()) };
+        let waited = fence.wait();
+        // A fence is used again only if nothing else holds it.
+        drop(fence);
+        self.with(|state| waited.map(|()| state.retire(mark)))
+    }
+
+    /// Waits for the work up to `mark`, and retires it.
+    pub(super) fn settle(&self, mark: Mark) -> Result<()> {
+        let pending = |state: &mut State| {
+            state.streams.is_pending(mark).then(|| state.point_after(mark)).transpose()
+        };
+        self.catch_up(self.with(pending)?)
+    }
+
+    /// Waits for all that is in a stream's queue, whether the log has it or another library put it there.
+    fn flush(&self, stream: StreamId) -> Result<Mark> {
+        let mark = self.with(|state| {
+            state.streams[stream].require_running("wait for")?;
+            Ok(state.push(stream, 0))
+        })?;
+        self.settle(mark).map(|()| mark)
+    }
+
+    /// Waits until a stream, whose stream has gone, is empty. Dropping a buffer can add to it until then.
+    pub(super) fn drain(&self, stream: StreamId) -> Result<()> {
+        while let Some(mark) = self.with(|state| Ok(state.pending_end(stream)))? {
+            self.settle(mark)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the first failure up to any of `marks` that no wait has returned yet.
+    fn report(&self, marks: &[Mark]) -> Result<()> {
+        self.with(|state| state.report(marks, |_| true))
+    }
+
+    pub fn synchronize(&self, stream: StreamId) -> Result<()> {
+        self.report(&[self.flush(stream)?])
+    }
+
+    pub fn synchronize_all(&self) -> Result<()> {
+        self.report(&self.settle_all()?)?;
+        let orphan = self.with(|state| Ok(take_first(&mut state.orphans, |_| true)))?;
+        orphan.map_or(Ok(()), |failure| Err(failure.error))
+    }
+
+    /// Waits for the work on every stream, and leaves its failures for other waits.
+    pub fn settle_all(&self) -> Result<Vec<Mark>> {
+        let marks = self.with(|state| Ok(state.streams.ends().collect::<Vec<_>>()))?;
+        marks.iter().try_for_each(|&mark| self.settle(mark)).map(|()| marks)
+    }
+
+    /// A timed point after a stream's work.
+    pub fn record(&self, stream: StreamId) -> Result<Point> {
+        let (point, backlog) = self.with(|state| {
+            state.streams[stream].require_running("record an event on")?;
+            let fence = state.backend.fence(true)?;
+            state.streams[stream].queue.record(&*fence)?;
+            state.push_detailed(stream).is_event = true;
+            let mark = state.streams.end(stream);
+            Ok((Point { mark, fence }, state.pace(stream, 1)?))
+        })?;
+        self.catch_up(backlog).map(|()| point)
+    }
+
+    /// Makes a stream's later work wait for `point`.
+    pub fn follow(&self, stream: StreamId, point: &Point) -> Result<()> {
+        self.catch_up(self.with(|state| {
+            state.streams[stream].require_running("wait for an event on")?;
+            state.follow(stream, point)?;
+            state.pace(stream, 1)
+        })?)
+    }
+
+    /// Waits for a point from [`record`](Self::record), as for its stream.
+    pub fn reach(&self, point: &Point) -> Result<()> {
+        self.require_unforked()?;
+        self.catch_up(Some(point.clone()))?;
+        self.report(&[point.mark])
+    }
+}
+
+impl State {
+    fn pending_end(&self, stream: StreamId) -> Option<Mark> {
+        Some(self.streams.end(stream)).filter(|&mark| self.streams.is_pending(mark))
+    }
+}

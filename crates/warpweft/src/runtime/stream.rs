@@ -1,0 +1,138 @@
+//! Streams: queues of work that runs in order.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::order::{StreamId, Work};
+use super::{Device, Event};
+use crate::backend::{Queue, Slot};
+use crate::error::Result;
+
+/// A queue of work on a device. The work runs in order, apart from the host, and can overlap with that
+/// of other streams.
+///
+/// Work that shares a buffer is ordered across streams as it was queued, unless all of it only reads
+/// the buffer. Clones are the same stream, and dropping the last one waits for its work. A panic that
+/// nobody has read then comes back from its thread's next launch or wait on the device.
+#[derive(Clone)]
+pub struct Stream {
+    device: Device,
+    id: StreamId,
+    /// Set on a handle for work that is meant to run at once, even while its thread is capturing.
+    is_immediate: bool,
+    _open: Option<Arc<Open>>,
+}
+
+/// Closes a stream on drop.
+struct Open(Device, StreamId);
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.0.timeline().close(self.1);
+    }
+}
+
+/// Where work can be queued: a [`Stream`], or a [`Device`] for its default stream.
+pub trait AsStream {
+    /// The stream.
+    fn as_stream(&self) -> Stream;
+}
+
+impl AsStream for Stream {
+    #[inline]
+    fn as_stream(&self) -> Stream {
+        self.clone()
+    }
+}
+
+impl AsStream for Device {
+    #[inline]
+    fn as_stream(&self) -> Stream {
+        self.default_stream()
+    }
+}
+
+impl<S: AsStream + ?Sized> AsStream for &S {
+    #[inline]
+    fn as_stream(&self) -> Stream {
+        S::as_stream(self)
+    }
+}
+
+impl<S: AsStream + ?Sized> AsStream for Arc<S> {
+    #[inline]
+    fn as_stream(&self) -> Stream {
+        S::as_stream(self)
+    }
+}
+
+impl Stream {
+    /// The stream of a stream that is never closed.
+    pub(crate) fn lent(device: &Device, id: StreamId) -> Stream {
+        Stream { device: device.clone(), id, is_immediate: false, _open: None }
+    }
+
+    pub(crate) fn open(device: &Device, queue: Arc<dyn Queue>) -> Result<Stream> {
+        let id = device.timeline().open(queue)?;
+        let open = Arc::new(Open(device.clone(), id));
+        Ok(Stream { device: device.clone(), id, is_immediate: false, _open: Some(open) })
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Waits for the work that has been queued so far.
+    ///
+    /// If a kernel among it panicked, and no wait has said so yet, that is the error.
+    pub fn synchronize(&self) -> Result<()> {
+        self.device.timeline().synchronize(self.id)
+    }
+
+    /// An event that happens when the work that has been queued so far has run.
+    pub fn record(&self) -> Result<Event> {
+        Event::record(self)
+    }
+
+    /// Makes the work that is queued from now on wait for `event`. The host does not wait.
+    pub fn wait_for(&self, event: &Event) -> Result<()> {
+        self.device.require_own("the event", event.stream().device())?;
+        self.device.timeline().follow(self.id, event.point())
+    }
+
+    pub(crate) fn id(&self) -> StreamId {
+        self.id
+    }
+
+    /// Orders `work` after all that it depends on, and lets `enqueue` queue its commands.
+    #[inline(always)]
+    pub(crate) fn submit(
+        &self,
+        work: Work<'_>,
+        enqueue: impl FnOnce(&dyn Queue, Option<&'static Slot>) -> Result<()>,
+    ) -> Result<()> {
+        for used in work.uses {
+            self.device.require_own("the buffer", used.region.device())?;
+        }
+        self.device.timeline().submit(self.id, self.is_immediate, work, enqueue)
+    }
+
+    /// This stream, or the default one if this is capturing: where to queue what must happen now.
+    pub(crate) fn immediate(&self) -> Result<Stream> {
+        let capturing = self.device.timeline().is_capturing(self.id)?;
+        let stream = if capturing { self.device.default_stream() } else { self.clone() };
+        Ok(Stream { is_immediate: true, ..stream })
+    }
+
+    /// Refuses to do in this stream's place what [`submit`](Self::submit) would refuse during a capture.
+    pub(crate) fn require_recorded(&self) -> Result<()> {
+        if self.is_immediate { Ok(()) } else { self.device.timeline().require_recorded(self.id) }
+    }
+}
+
+impl fmt::Debug for Stream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Stream({}, {:?})", self.device, self.id)
+    }
+}
