@@ -3,10 +3,9 @@
 //! [`compile`] runs it. `docs/architecture.md` describes the stages, each of which is a module here.
 
 mod analysis;
-mod artifact;
 mod check;
 mod collect;
-mod contract;
+mod driver;
 mod emit;
 mod error;
 #[doc(hidden)]
@@ -14,40 +13,30 @@ pub mod explain;
 mod faults;
 mod finish;
 mod flow;
-mod graph;
+mod formats;
+mod host;
 #[doc(hidden)]
 pub mod inspect;
-mod job;
-mod journal;
 mod llvm;
 mod lower;
 mod merge;
-mod nans;
-mod nvvm;
-mod operators;
+mod model;
 mod optimise;
-mod passes;
 mod path;
-mod pipeline;
-mod plan;
-mod provenance;
-mod ptxas;
-mod spaces;
+mod rewrite;
 mod target;
 #[cfg(test)]
 mod testing;
-mod tools;
+mod toolkit;
 
 use std::path::{Path, PathBuf};
 
-#[doc(hidden)]
-pub use artifact::fuzz;
-pub use artifact::{Artifact, Input, Kind, MAX_INPUT_SIZE};
+pub use driver::{compile, input_hash};
 pub use error::{Diagnostic, Error, Frame};
-pub use job::{Compiled, Job, Purpose, Route, Unit};
-pub use passes::Pipeline;
-pub use pipeline::compile;
-pub use provenance::input_hash;
+#[doc(hidden)]
+pub use formats::fuzz;
+pub use formats::{Artifact, Input, Kind, MAX_INPUT_SIZE};
+pub use model::{Compiled, Job, Pipeline, Purpose, Route, Unit};
 
 /// Loads the LLVM of the toolchain at `sysroot`, and returns its file and version.
 pub fn find_llvm(sysroot: &Path) -> Result<(PathBuf, String), Error> {

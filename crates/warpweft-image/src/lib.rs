@@ -11,7 +11,7 @@ mod image;
 mod manifest;
 #[doc(hidden)]
 pub mod portable;
-mod premise;
+mod precondition;
 #[doc(hidden)]
 pub mod ptx;
 #[doc(hidden)]
@@ -27,4 +27,4 @@ pub use manifest::{
     Access, FpMode, InputHash, Kernel, Key, Manifest, Maths, MemorySpace, Owner, Param, Piece,
     Provenance, Source, Variable, Walk,
 };
-pub use premise::{Operation, Step, holds};
+pub use precondition::{Operation, Step, holds};

@@ -202,19 +202,19 @@ pub struct Kernel {
     /// Whether it can recurse, other than to format text.
     #[serde(default)]
     pub recurses: bool,
-    /// For a [fast entry](Self::covered), what must hold of a launch.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub premises: Vec<Vec<crate::Step>>,
-    /// Each of those premises in words.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub premise_texts: Vec<String>,
+    /// For a [fast entry](Self::fast_entry), what must hold of a launch.
+    #[serde(rename = "premises", default, skip_serializing_if = "Vec::is_empty")]
+    pub preconditions: Vec<Vec<crate::Step>>,
+    /// Each of those preconditions in words.
+    #[serde(rename = "premise_texts", default, skip_serializing_if = "Vec::is_empty")]
+    pub precondition_texts: Vec<String>,
     /// For a fast entry, the indices of the parameters whose pointers need no more than their own alignment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unaligned: Vec<usize>,
-    /// A fast entry with the same parameters, for launches that have aligned buffers and meet its premises. Only
+    /// A fast entry with the same parameters, for launches that have aligned buffers and meet its preconditions. Only
     /// Warpweft's runtime uses one. An export has both entries' code in one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub covered: Option<Box<Kernel>>,
+    #[serde(rename = "covered", default, skip_serializing_if = "Option::is_none")]
+    pub fast_entry: Option<Box<Kernel>>,
     /// Why it has no fast entry, in words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub no_fast_entry: Option<String>,

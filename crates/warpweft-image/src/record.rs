@@ -23,7 +23,7 @@ pub const OPERATOR: &str = "__warpweft_operator";
 pub const HOST_ONLY: &str = "__warpweft_on_host";
 
 /// The alignment of every pointer in a covering launch.
-pub const COVERED_ALIGN: u64 = 16;
+pub const FAST_ENTRY_ALIGN: u64 = 16;
 
 /// The [`primitive`](ParamRecord::primitive) of a tensor map, which must not be copied out of the
 /// kernel's parameters.

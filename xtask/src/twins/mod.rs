@@ -56,7 +56,7 @@ pub fn compare(project: &Project, cli: &Path) -> Result<()> {
     let file = folder.path().join("kernels.ptx");
     fs::write(&file, &ptx.bytes)?;
     let entries = Vec::from_iter(
-        manifest.kernels.iter().map(|kernel| kernel.covered.as_deref().unwrap_or(kernel)),
+        manifest.kernels.iter().map(|kernel| kernel.fast_entry.as_deref().unwrap_or(kernel)),
     );
     let symbols = Vec::from_iter(entries.iter().map(|entry| entry.symbol.as_str()));
     let ours = compile(&ptxas, &["--entry", &symbols.join(",")], &file)?;

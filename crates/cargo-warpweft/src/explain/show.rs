@@ -6,7 +6,7 @@ use std::{env, fs};
 use warpweft_compiler::explain::{
     CallCause, CheckKind, CheckRuns, Cost, Explanation, Finding, MemoryCause,
 };
-use warpweft_image::record::COVERED_ALIGN;
+use warpweft_image::record::FAST_ENTRY_ALIGN;
 use warpweft_image::{Kernel, Param, Source};
 
 const SPILLS: &str =
@@ -37,7 +37,7 @@ fn kernel(explanation: &Explanation) -> String {
     let Explanation { kernel, arch, general, .. } = explanation;
     let mut lines =
         vec![format!("kernel `{}` at {}, for {arch}", kernel.path, place(&kernel.source))];
-    match (&kernel.covered, &kernel.no_fast_entry) {
+    match (&kernel.fast_entry, &kernel.no_fast_entry) {
         (Some(fast), _) => {
             lines.push("  The fast entry needs:".into());
             lines.extend(needs(fast).into_iter().map(|need| format!("    {need}")));
@@ -96,7 +96,7 @@ fn needs(fast: &Kernel) -> Vec<String> {
         let mut words = text.split([' ', '(', ')', ',']);
         words.any(|word| word.parse::<u128>().is_ok_and(|number| number >= 1 << 30))
     };
-    let all = fast.premise_texts.iter().flat_map(|text| text.split(" and "));
+    let all = fast.precondition_texts.iter().flat_map(|text| text.split(" and "));
     let (huge, rest): (Vec<_>, Vec<_>) = all.partition(is_huge);
     let (spare, rest): (Vec<_>, Vec<_>) =
         rest.into_iter().partition(|text| SPARE_AXES.contains(text));
@@ -110,7 +110,7 @@ fn needs(fast: &Kernel) -> Vec<String> {
     let aligned = Vec::from_iter(aligned.map(|(_, param)| format!("`{}`", param.name)));
     needs.extend(
         (!aligned.is_empty())
-            .then(|| format!("{} aligned to {COVERED_ALIGN} bytes", aligned.join(", "))),
+            .then(|| format!("{} aligned to {FAST_ENTRY_ALIGN} bytes", aligned.join(", "))),
     );
     let sizes = if huge.is_empty() { "" } else { "sizes and indices under about 2^31, and " };
     needs.push(format!("{sizes}no clusters or cooperative launch"));

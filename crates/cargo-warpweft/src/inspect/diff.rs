@@ -24,7 +24,7 @@ fn facts(report: &Report) -> Facts {
         items.entry(item).or_default().insert(fact.into(), value);
     };
     add("architecture".into(), "", json!(report.arch));
-    for kernel in report.kernels.iter().chain(&report.covered) {
+    for kernel in report.kernels.iter().chain(&report.fast_entries) {
         let item = || format!("kernel {}", kernel.symbol);
         add(item(), "", json!(format!("({})", show::params(kernel))));
         show::figures(kernel).into_iter().for_each(|(name, value)| add(item(), name, json!(value)));

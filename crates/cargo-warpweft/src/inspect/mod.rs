@@ -74,10 +74,10 @@ fn read(matches: &ArgMatches, file: &PathBuf) -> Result<Report> {
         let all: Vec<_> = report.kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
         let is_wanted = |kernel: &Kernel| [&kernel.name, &kernel.symbol].contains(&wanted);
         report.kernels.retain(is_wanted);
-        report.covered.retain(is_wanted);
+        report.fast_entries.retain(is_wanted);
         let (file, all) = (&report.file, all.join(", "));
         ensure!(!report.kernels.is_empty(), "`{file}` has no kernel `{wanted}`; it has {all}");
-        let kept = || report.kernels.iter().chain(&report.covered);
+        let kept = || report.kernels.iter().chain(&report.fast_entries);
         report.listing.retain(|(symbol, _)| kept().any(|kernel| kernel.symbol == *symbol));
     }
     Ok(report)

@@ -22,7 +22,7 @@ pub fn summary(report: &Report) -> String {
             pairs(&provenance.options)
         ));
     }
-    for it in report.kernels.iter().chain(&report.covered) {
+    for it in report.kernels.iter().chain(&report.fast_entries) {
         lines.push(format!("\nkernel {}({})", it.symbol, params(it)));
         let place = it.source.iter().map(|source| format!(" at {source}"));
         lines.extend(

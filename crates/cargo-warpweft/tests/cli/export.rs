@@ -198,7 +198,7 @@ fn the_header_chooses_the_fast_entry_where_its_preconditions_hold() {
 
     let manifest = Manifest::from_json(project.read("out/entries.json").as_bytes()).unwrap();
     let pairs =
-        manifest.kernels.iter().filter_map(|kernel| Some((kernel, kernel.covered.as_ref()?)));
+        manifest.kernels.iter().filter_map(|kernel| Some((kernel, kernel.fast_entry.as_ref()?)));
     let pairs = Vec::from_iter(pairs);
     assert_eq!(pairs.len(), 3);
     pairs.iter().for_each(|(general, fast)| assert_eq!(general.params, fast.params));

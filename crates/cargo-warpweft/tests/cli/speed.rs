@@ -271,7 +271,7 @@ fn a_hint_is_followed_on_any_shape_of_loop_or_else_warned_of() {
     let ptx = String::from_utf8_lossy(&image.code[0].bytes);
     assert_eq!(image.manifest.kernels.len(), 24);
     for kernel in &image.manifest.kernels {
-        let entry = format!(".entry {}(", kernel.covered.as_ref().unwrap().symbol);
+        let entry = format!(".entry {}(", kernel.fast_entry.as_ref().unwrap().symbol);
         let body = ptx.split_once(&entry).unwrap().1.split("\n}").next().unwrap();
         let expected = match kernel.name.split('_').next().unwrap() {
             // A loop for the remainder has one more.

@@ -1,6 +1,6 @@
 //! The functions in an export's header that choose between a kernel's entries, as our runtime does, and launch one.
 
-use warpweft_image::record::COVERED_ALIGN;
+use warpweft_image::record::FAST_ENTRY_ALIGN;
 use warpweft_image::{Kernel, Operation, Step};
 
 /// What the tests of preconditions are written with. Several headers may be included together.
@@ -28,7 +28,8 @@ static inline uint64_t warpweft_read(const void *argument, int offset, int size)
 
 /// `fields` are the types and the names of the members of the kernel's struct of parameters.
 pub(super) fn declare(name: &str, kernel: &Kernel, fields: &[(String, String)]) -> String {
-    let fast = kernel.covered.as_deref().and_then(|fast| Some((fast, tests(name, fast, fields)?)));
+    let fast =
+        kernel.fast_entry.as_deref().and_then(|fast| Some((fast, tests(name, fast, fields)?)));
     let choice = match fast {
         Some((fast, tests)) => format!("{tests}    return \"{}\";\n", fast.symbol),
         None => format!("    return {name}_SYMBOL;\n"),
@@ -85,12 +86,12 @@ fn tests(name: &str, fast: &Kernel, fields: &[(String, String)]) -> Option<Strin
     for (index, param) in fast.params.iter().enumerate() {
         if param.access.is_some() && !fast.unaligned.contains(&index) {
             text += &format!(
-                "    if ({} % {COVERED_ALIGN}) return {name}_SYMBOL;\n",
+                "    if ({} % {FAST_ENTRY_ALIGN}) return {name}_SYMBOL;\n",
                 read(index, 0, 8)?
             );
         }
     }
-    for (premise, words) in fast.premises.iter().zip(&fast.premise_texts) {
+    for (premise, words) in fast.preconditions.iter().zip(&fast.precondition_texts) {
         text +=
             &format!("    // {}\n    {{\n", words.replace(|c: char| !c.is_ascii_graphic(), " "));
         text += &format!("        uint64_t n[{}];\n", premise.len());

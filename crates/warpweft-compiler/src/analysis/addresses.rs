@@ -1,7 +1,7 @@
 //! Takes addresses apart.
 
 use super::polynomial::greatest_divisor;
-use crate::graph::closure;
+use crate::analysis::graph::closure;
 use crate::llvm::{Builder, Module, Opcode, Type, Value};
 
 /// A number of bytes: a constant, plus multiples of some signed indices.

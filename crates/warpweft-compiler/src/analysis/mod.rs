@@ -3,10 +3,16 @@
 pub(crate) mod addresses;
 pub(crate) mod checks;
 pub(crate) mod forms;
+pub(crate) mod graph;
 pub(crate) mod induction;
 pub(crate) mod interval;
 pub(crate) mod loops;
+pub(crate) mod nans;
+pub(crate) mod needs;
 pub(crate) mod polynomial;
 pub(crate) mod ranges;
+pub(crate) mod shared_memory;
+pub(crate) mod source;
+pub(crate) mod spins;
 pub(crate) mod trips;
 pub(crate) mod values;

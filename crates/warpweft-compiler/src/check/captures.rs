@@ -11,7 +11,7 @@ use std::ops::Range;
 use super::trace::{Problem, Problems};
 use crate::flow::{Effect, Event, Flow, Linked, Scope};
 use crate::llvm::{Module, Opcode, Value};
-use crate::plan::Kernel;
+use crate::model::Kernel;
 
 const HELP: &str = "a GPU cannot follow a captured reference or function pointer: capture the value itself \
                     with `move`, pass the data as a buffer, or name the static or function inside the closure";

@@ -3,29 +3,11 @@
 use warpweft_image::MemorySpace;
 
 use crate::Diagnostic;
-use crate::llvm::{AddressSpace, Module, Value};
-use crate::plan::{Kernel, Plan};
+use crate::analysis::shared_memory::{STATIC_SHARED, shared_bytes, total};
+use crate::llvm::{Module, Value};
+use crate::model::{Kernel, Plan};
 
-const STATIC_SHARED: u64 = 48 << 10;
 const CONSTANT: u64 = 64 << 10;
-
-/// The end of a run of sizes and alignments.
-fn total(items: impl Iterator<Item = (u64, u64)>) -> u64 {
-    items.fold(0, |end, (size, align)| end.next_multiple_of(align.max(1)) + size)
-}
-
-fn shared_bytes(module: &Module, reach: &[Value]) -> u64 {
-    let is_shared =
-        |it: &&Value| it.ty().address_space() == AddressSpace::SHARED && !it.is_declaration();
-    let mut variables: Vec<_> = reach.iter().filter(is_shared).collect();
-    variables.sort_by_key(|variable| std::cmp::Reverse(variable.alignment()));
-    total(variables.into_iter().map(|it| (module.size_of(it.value_type()), it.alignment())))
-}
-
-/// How much more static shared memory a kernel that reaches these globals could have.
-pub(crate) fn free_shared_memory(module: &Module, reach: &[Value]) -> u64 {
-    STATIC_SHARED.saturating_sub(shared_bytes(module, reach))
-}
 
 pub(super) fn shared_memory(
     module: &Module,

@@ -10,21 +10,21 @@ mod unsupported;
 
 use warpweft_image::Arch;
 
-pub(crate) use self::limits::free_shared_memory;
 use self::trace::Problem;
-pub(crate) use self::trace::source_of;
-use crate::collect::SharedStatic;
-use crate::finish::Needs;
-use crate::graph::Graph;
-use crate::plan::Plan;
-use crate::target::Program;
+use crate::analysis::graph::Graph;
+use crate::analysis::needs::Needs;
+use crate::model::{DeviceModule, Plan, SharedStatic};
 use crate::{Diagnostic, Error};
 
-pub(crate) fn check(plan: &Plan, program: &Program, shared: &[SharedStatic]) -> Result<(), Error> {
-    let (module, graph) = (&program.module, Graph::new(&program.module));
+pub(crate) fn check(
+    plan: &Plan,
+    device: &DeviceModule,
+    shared: &[SharedStatic],
+) -> Result<(), Error> {
+    let (module, graph) = (&device.module, Graph::new(&device.module));
     let mut found = Vec::from_iter(limits::constants(plan));
-    for (kernel, entry) in plan.entries(program) {
-        // A kernel's second entry would only repeat the first one's problems.
+    for (kernel, entry) in plan.entries(device) {
+        // A kernel's fast entry would only repeat the first one's problems.
         if found.iter().any(|diagnostic| diagnostic.kernel == Some(kernel.key)) {
             continue;
         }
@@ -39,18 +39,18 @@ pub(crate) fn check(plan: &Plan, program: &Program, shared: &[SharedStatic]) -> 
             .iter()
             .filter_map(|variable| unsupported::in_initialiser(module, &graph, variable)),
     );
-    found.extend(statics::find(plan, program, &graph, shared));
+    found.extend(statics::find(plan, device, &graph, shared));
     verdict(found)?;
-    statics::discard(program, shared)
+    statics::discard(device, shared)
 }
 
 /// Checks that each kernel has its instructions on at least one of the architectures.
-pub(crate) fn architectures(plan: &Plan, programs: &[(Program, Needs)]) -> Result<(), Error> {
-    let Some((newest, _)) = programs.last() else { return Ok(()) };
+pub(crate) fn architectures(plan: &Plan, modules: &[(DeviceModule, Needs)]) -> Result<(), Error> {
+    let Some((newest, _)) = modules.last() else { return Ok(()) };
     let (arch, graph) = (newest.target.arch(), Graph::new(&newest.module));
     let mut found = Vec::new();
     for (kernel, entry) in plan.entries(newest) {
-        if kernel.covered_axes.is_none() && programs.iter().all(|(_, needs)| needs.lacks(kernel)) {
+        if kernel.fast_axes.is_none() && modules.iter().all(|(_, needs)| needs.lacks(kernel)) {
             let problem = |call| {
                 let ptx = newest.ptx_of(call)?;
                 let needed = ptx.arch.filter(|&needed| !arch.includes(needed))?;
@@ -59,8 +59,9 @@ pub(crate) fn architectures(plan: &Plan, programs: &[(Program, Needs)]) -> Resul
                     Problem { fallback: Some(ptx.source.clone()), ..too_old(needed, arch) },
                 ))
             };
-            let problems =
-                crate::graph::instructions(&graph.reach(&[entry])).filter_map(problem).collect();
+            let problems = crate::analysis::graph::instructions(&graph.reach(&[entry]))
+                .filter_map(problem)
+                .collect();
             found.extend(trace::diagnose(&graph, kernel, entry, &problems));
         }
     }

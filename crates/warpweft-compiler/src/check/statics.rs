@@ -5,23 +5,21 @@
 //! runs.
 
 use super::trace::{self, Problem, Problems};
-use crate::collect::SharedStatic;
-use crate::graph::Graph;
+use crate::analysis::graph::Graph;
 use crate::llvm::{Linkage, Value};
-use crate::plan::Plan;
-use crate::target::Program;
+use crate::model::{DeviceModule, Plan, SharedStatic};
 use crate::{Diagnostic, Error};
 
 /// An error for each static that a kernel uses, with the calls from the first such kernel.
 pub(super) fn find(
     plan: &Plan,
-    program: &Program,
+    device: &DeviceModule,
     graph: &Graph,
     statics: &[SharedStatic],
 ) -> Vec<Diagnostic> {
     let error = |SharedStatic { global, diagnostic }: &SharedStatic| {
-        let uses = Problems::from([(program.module.get(global)?, Problem::new(String::new(), ""))]);
-        let mut entries = plan.entries(program);
+        let uses = Problems::from([(device.module.get(global)?, Problem::new(String::new(), ""))]);
+        let mut entries = plan.entries(device);
         let Diagnostic { source, chain, kernel, .. } = entries.find_map(|(kernel, entry)| {
             trace::diagnose(graph, kernel, entry, &uses).into_iter().next()
         })?;
@@ -36,8 +34,8 @@ pub(super) fn find(
 }
 
 /// Removes the statics, once it is known that no kernel uses them.
-pub(super) fn discard(program: &Program, statics: &[SharedStatic]) -> Result<(), Error> {
-    let module = &program.module;
+pub(super) fn discard(device: &DeviceModule, statics: &[SharedStatic]) -> Result<(), Error> {
+    let module = &device.module;
     let unused: Vec<_> = statics.iter().filter_map(|shared| module.get(&shared.global)).collect();
     if unused.is_empty() {
         return Ok(());
@@ -47,5 +45,5 @@ pub(super) fn discard(program: &Program, statics: &[SharedStatic]) -> Result<(),
     module.get("llvm.used").into_iter().for_each(Value::erase);
     module.retain(&retained);
     unused.into_iter().for_each(|global| global.set_linkage(Linkage::INTERNAL));
-    program.run("check", "globaldce")
+    device.run("check", "globaldce")
 }

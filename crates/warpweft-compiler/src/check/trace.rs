@@ -2,14 +2,14 @@
 //! problem, with the calls from the kernel.
 
 use std::collections::{HashMap, HashSet, VecDeque};
-use std::path::Path;
 
 use warpweft_image::Source;
 
-use crate::graph::{self, Graph};
-use crate::llvm::{Location, Value};
-use crate::plan::Kernel;
-use crate::{Diagnostic, Frame, path};
+use crate::analysis::graph::{self, Graph};
+use crate::analysis::source::{Step, steps};
+use crate::llvm::Value;
+use crate::model::Kernel;
+use crate::{Diagnostic, path};
 
 /// What is wrong with an instruction or a variable.
 #[derive(Clone)]
@@ -29,13 +29,6 @@ impl Problem {
 }
 
 pub(super) type Problems = HashMap<Value, Problem>;
-
-/// One call on the way to a problem.
-#[derive(Clone)]
-struct Step {
-    frame: Frame,
-    is_users: bool,
-}
 
 /// What the user can do about calling into these modules.
 const ADVICE: [(&str, &str); 6] = [
@@ -96,12 +89,6 @@ pub(super) fn diagnose(
     found
 }
 
-/// The user's line that an instruction came from, or failing that a library's.
-pub(crate) fn source_of(instruction: Value) -> Option<Source> {
-    let steps = steps(instruction.function(), instruction);
-    steps.iter().rfind(|step| step.is_users).or(steps.first())?.frame.source.clone()
-}
-
 /// The globals that `entry` reaches and that lead to a problem.
 fn leading_to(graph: &Graph, entry: Value, problems: &Problems) -> HashSet<Value> {
     if problems.is_empty() {
@@ -119,37 +106,6 @@ fn leading_to(graph: &Graph, entry: Value, problems: &Problems) -> HashSet<Value
     graph::closure(&holders, |global| users.remove(&global).unwrap_or_default())
         .into_iter()
         .collect()
-}
-
-/// The calls that were inlined into `global` on the way to one of its instructions.
-fn steps(global: Value, part: Value) -> Vec<Step> {
-    // The optimiser drops the location of what it moves or merges. What follows is the nearest clue.
-    let onwards = std::iter::successors(part.is_instruction().then_some(part), |it| it.next());
-    let has_line = |found: &Vec<Location>| found.last().is_some_and(|it| it.source.line > 0);
-    let locations = onwards.map(Value::locations).find(has_line).unwrap_or_default();
-    if locations.is_empty() && global.is_function() {
-        return vec![Step {
-            frame: Frame { function: path::path(&global.name()), source: None },
-            is_users: false,
-        }];
-    }
-    locations
-        .into_iter()
-        .map(step)
-        .filter(|step| !step.frame.function.contains("__warpweft_entry"))
-        .collect()
-}
-
-fn step(Location { function, mut source, folder }: Location) -> Step {
-    const LIBRARIES: [&str; 4] = ["/rustc/", "/rustlib/src/", "/registry/src/", "/git/checkouts/"];
-    let (function, file) = (path::path(&function), Path::new(&folder).join(&source.file));
-    let is_library = LIBRARIES.iter().any(|part| file.to_string_lossy().contains(part))
-        || file.starts_with("/rust/deps")
-        || path::is_within(&function, &["warpweft"]);
-    let workspace = std::env::current_dir().unwrap_or_default();
-    source.file = file.strip_prefix(workspace).unwrap_or(&file).to_string_lossy().into_owned();
-    let source = (source.line > 0).then_some(source);
-    Step { is_users: !is_library && source.is_some(), frame: Frame { function, source } }
 }
 
 fn diagnostic(

@@ -2,11 +2,11 @@
 //! and instructions that only the host has.
 
 use super::trace::{Problem, Problems};
-use crate::graph::{self, Graph};
+use crate::analysis::graph::{self, Graph};
 use crate::llvm::{AddressSpace, Module, Value};
-use crate::lower::UNKNOWN_ASSEMBLY;
-use crate::plan::Variable;
-use crate::{Diagnostic, merge, path};
+use crate::model::Variable;
+use crate::model::markers::{FOREIGN, UNKNOWN_ASSEMBLY};
+use crate::{Diagnostic, path};
 
 /// What the driver defines, and what the finish stage replaces.
 const PROVIDED: [&str; 4] = ["malloc", "free", "vprintf", "warpweft.dynamic"];
@@ -93,7 +93,7 @@ fn problem(global: Value) -> Option<Problem> {
 /// Whether a declaration is of other device code. Rust's own statics have no memory space yet.
 fn is_linked_later(global: Value) -> bool {
     match global.is_function() {
-        true => global.marked_with(merge::FOREIGN).is_some(),
+        true => global.marked_with(FOREIGN).is_some(),
         false => global.ty().address_space() != AddressSpace::GENERIC,
     }
 }

@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use crate::flow::{Event, Flow, Linked, Scope};
 use crate::llvm::{Module, Value};
+use crate::model::Plan;
 use crate::path;
-use crate::plan::Plan;
 
 const WORD: i64 = 8;
 

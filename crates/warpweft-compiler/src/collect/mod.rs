@@ -7,9 +7,8 @@ mod link;
 mod params;
 mod portable;
 mod reach;
-pub(crate) mod records;
+mod records;
 mod rejoin;
-pub(crate) mod stand_ins;
 mod statics;
 mod symbols;
 
@@ -20,12 +19,11 @@ use warpweft_image::{FpMode, Maths};
 
 use self::library::{Library, Symbol};
 use self::reach::Reach;
-pub(crate) use self::statics::SharedStatic;
 pub(crate) use self::symbols::{PTX_KEYWORDS, identifier};
-use crate::llvm::{Module, Session};
-use crate::plan::Plan;
+use crate::llvm::Session;
+use crate::model::{Collected, Plan, SharedStatic};
 use crate::target::{PtxVersion, Target};
-use crate::{Diagnostic, Error, Job};
+use crate::{Error, Job};
 
 /// Whether source locations are kept.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,38 +32,18 @@ pub(crate) enum Lines {
     Drop,
 }
 
-/// What the kernels can reach, still as rustc wrote it for the host.
-pub(crate) struct Collected {
-    pub(crate) plan: Plan,
-    /// Every definition in it is external, and has a name that is unique.
-    pub(crate) module: Module,
-    /// The declarations that stand-ins are to replace, each with the stand-in's symbol.
-    pub(crate) stand_ins: Vec<(String, String)>,
-    /// The statics that the program is refused for, if a kernel turns out to use them.
-    pub(crate) statics: Vec<SharedStatic>,
-    pub(crate) warnings: Vec<Diagnostic>,
-}
-
-impl Collected {
-    /// No Rust code at all, for a job that only links.
-    pub(crate) fn nothing(session: &Rc<Session>, job: &Job) -> Result<Collected, Error> {
-        let module = session.empty();
-        Target::Replay.machine(PtxVersion::default())?.adopt(&module);
-        let plan = Plan {
-            joins_entries: false,
-            maths: maths(job),
-            kernels: Vec::new(),
-            variables: Vec::new(),
-            functions: Vec::new(),
-        };
-        Ok(Collected {
-            plan,
-            module,
-            stand_ins: Vec::new(),
-            statics: Vec::new(),
-            warnings: Vec::new(),
-        })
-    }
+/// No Rust code at all, for a job that only links.
+pub(crate) fn nothing(session: &Rc<Session>, job: &Job) -> Result<Collected, Error> {
+    let module = session.empty();
+    Target::Replay.machine(PtxVersion::default())?.adopt(&module);
+    let plan = Plan {
+        joins_entries: false,
+        maths: maths(job),
+        kernels: Vec::new(),
+        variables: Vec::new(),
+        functions: Vec::new(),
+    };
+    Ok(Collected { plan, module, stand_ins: Vec::new(), statics: Vec::new(), warnings: Vec::new() })
 }
 
 fn maths(job: &Job) -> Maths {
@@ -115,10 +93,10 @@ pub(crate) fn collect(
     let statics: Vec<_> = statics.collect();
     let kernels = kernels
         .into_iter()
-        .map(|(kernel, body)| crate::plan::Kernel { body: name(body), ..kernel });
+        .map(|(kernel, body)| crate::model::Kernel { body: name(body), ..kernel });
     let variables = variables
         .into_iter()
-        .map(|(variable, global)| crate::plan::Variable { global: name(global), ..variable });
+        .map(|(variable, global)| crate::model::Variable { global: name(global), ..variable });
     let functions = functions.into_iter().map(|(function, body)| function.with_body(name(body)));
     let (kernels, variables, functions) =
         (kernels.collect(), variables.collect(), functions.collect());
@@ -131,7 +109,7 @@ pub(crate) fn collect(
     };
     symbols::assign(&mut plan);
     if job.specialise && job.pipeline.is_thorough() {
-        plan.add_covered_entries();
+        plan.add_fast_entries();
     }
 
     let module = link::link(session, library, &reach)?;

@@ -7,7 +7,7 @@ use warpweft_image::{Key, Source};
 
 use super::records::Found;
 use crate::Diagnostic;
-use crate::plan::{Kernel, Variable};
+use crate::model::{Kernel, Variable};
 
 pub(super) fn kernel_key(kernel: &Kernel, instance: &str, fingerprint: u64) -> Key {
     let Source { line, column, .. } = kernel.spec.source;

@@ -5,10 +5,12 @@ use std::collections::{HashMap, HashSet};
 use warpweft_image::{FpMode, Maths};
 
 use super::library::{Library, Symbol};
-use super::stand_ins::{self, SUPPORT, StandIn};
+use crate::analysis::graph;
+use crate::host::stand_ins::{self, SUPPORT, StandIn};
+use crate::host::support::{CALLED_LATE, PANIC_WITH_INDICES};
+use crate::host::{builtins, heap, x86};
 use crate::llvm::Value;
-use crate::lower::{builtins, x86};
-use crate::{Error, finish, graph, path};
+use crate::{Error, path};
 
 /// What a global that reached code mentions stands for.
 #[derive(Clone)]
@@ -74,9 +76,8 @@ impl Reach {
             seen: HashSet::new(),
             pending: roots,
         };
-        walk.pending
-            .extend(finish::SUPPORT_NEEDED.iter().filter_map(|path| walk.support.get(*path)));
-        walk.pending.extend(walk.support.get(crate::lower::panic_indices::WITH_INDICES));
+        walk.pending.extend(CALLED_LATE.iter().filter_map(|path| walk.support.get(*path)));
+        walk.pending.extend(walk.support.get(PANIC_WITH_INDICES));
         while let Some(symbol) = walk.pending.pop() {
             if walk.reach.definitions.insert(symbol) {
                 walk.visit(symbol)?;
@@ -121,7 +122,7 @@ impl Walk<'_> {
                 Some(StandIn::Intrinsic(name)) => return Ok(Meaning::Intrinsic(name)),
                 Some(StandIn::Support(path)) => {
                     if path.starts_with("heap::") {
-                        let needed = finish::heap::support_needed();
+                        let needed = heap::support_needed();
                         self.pending.extend(needed.filter_map(|path| self.support.get(&path)));
                     }
                     self.support.get(&path).copied()

@@ -10,11 +10,12 @@ use std::mem::offset_of;
 
 use warpweft_image::record::PtxRecord;
 
-use super::records::Record;
+use crate::Error;
+use crate::analysis::graph;
 use crate::analysis::loops::reverse_postorder;
 use crate::llvm::{Block, Builder, Module, Value};
+use crate::model::Record;
 use crate::target::{PtxVersion, Target};
-use crate::{Error, graph};
 
 /// The calls that may involve other threads, and the functions that lead to them.
 pub(super) struct Collectives {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::plan::Plan;
+use crate::model::Plan;
 
 /// The names that ptxas takes for no symbol. PTX's other keywords start with a dot or a percent sign,
 /// or are instructions, whose names are free.

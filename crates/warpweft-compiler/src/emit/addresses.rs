@@ -8,8 +8,8 @@ use std::collections::{HashMap, HashSet};
 
 use warpweft_image::replay::Use;
 
-use crate::finish::heap;
-use crate::graph;
+use crate::analysis::graph;
+use crate::host::heap;
 use crate::llvm::{AddressSpace, Module, Opcode, Value};
 
 /// An instruction that uses an address which may be the host's.

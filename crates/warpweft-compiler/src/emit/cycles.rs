@@ -9,7 +9,7 @@
 
 use std::collections::HashSet;
 
-use crate::graph;
+use crate::analysis::graph;
 use crate::llvm::{AddressSpace, Linkage, Module, Value};
 
 const STAND_IN: &str = "$forward";
@@ -103,8 +103,8 @@ mod tests {
         let define = |index| format!("@v{index} = global [{COUNT} x ptr] [{all}]\n");
         let ir: String = (0..COUNT).map(define).collect();
         // The programs are alive together, so their variables have different addresses.
-        let programs = [(); 4].map(|()| testing::program(&ir, "sm_90"));
-        let texts = programs.each_ref().map(|program| crate::emit::ptx::ptx(program).unwrap());
+        let modules = [(); 4].map(|()| testing::device_module(&ir, "sm_90"));
+        let texts = modules.each_ref().map(|device| crate::emit::ptx::ptx(device).unwrap());
         assert!(texts.iter().all(|text| *text == texts[0]), "{texts:#?}");
     }
 }

@@ -3,14 +3,14 @@
 use super::STAGE;
 use crate::Error;
 use crate::llvm::Module;
-use crate::target::Program;
+use crate::model::DeviceModule;
 
 /// Makes `module`, a copy of the program's, say what it was compiled for, and removes rustc's names, whose
 /// hashes depend on the folder of the build.
-pub(super) fn portable(program: &Program, module: Module) -> Result<Module, Error> {
-    let features = format!("+ptx{}", program.target.isa(super::ptx::isa(program)).0);
+pub(super) fn portable(device: &DeviceModule, module: Module) -> Result<Module, Error> {
+    let features = format!("+ptx{}", device.target.isa(super::ptx::isa(device)).0);
     for function in module.definitions() {
-        function.mark_with("target-cpu", &program.target.arch().to_string());
+        function.mark_with("target-cpu", &device.target.arch().to_string());
         function.mark_with("target-features", &features);
         function.params().into_iter().chain(function.instructions()).for_each(|it| it.set_name(""));
         function.blocks().into_iter().for_each(|block| block.remove_name());

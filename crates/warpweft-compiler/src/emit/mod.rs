@@ -19,15 +19,15 @@ pub(crate) use self::route::Emitter;
 pub(crate) use self::spills::spilled;
 use crate::Error;
 use crate::llvm::{Linkage, Module, Value};
-use crate::target::Program;
+use crate::model::DeviceModule;
 
 /// One device function of a finished program, with all that it uses, as a module of its own.
-pub(crate) fn function(program: &Program, symbol: &str) -> Result<Module, Error> {
-    let module = ir::portable(program, program.module.clone())?;
+pub(crate) fn function(device: &DeviceModule, symbol: &str) -> Result<Module, Error> {
+    let module = ir::portable(device, device.module.clone())?;
     module.get("llvm.used").into_iter().for_each(Value::erase);
     let is_other = |it: &Value| !it.is_declaration() && !it.is_intrinsic() && it.name() != symbol;
     module.globals().into_iter().filter(is_other).for_each(|it| it.set_linkage(Linkage::INTERNAL));
-    program.machine.run(&module, "globaldce").map_err(|cause| Error::internal(STAGE, cause))?;
+    device.machine.run(&module, "globaldce").map_err(|cause| Error::internal(STAGE, cause))?;
     names::rewrite(&module);
     Ok(module)
 }

@@ -94,13 +94,13 @@ mod tests {
 
     #[test]
     fn a_truncated_address_leaves_its_neighbours() {
-        let ptx = crate::emit::ptx::ptx(&testing::program(IR, "sm_75")).unwrap();
+        let ptx = crate::emit::ptx::ptx(&testing::device_module(IR, "sm_75")).unwrap();
         assert!(ptx.contains("v[8] = {5, 0, 0xFF(g), 0xFF00(g), 77, 0, 0, 0};"), "{ptx}");
     }
 
     #[test]
     fn a_truncated_address_is_not_left_to_other_tools() {
-        let error = refuse(&testing::program(IR, "sm_75").module, Kind::Ll).unwrap_err();
+        let error = refuse(&testing::device_module(IR, "sm_75").module, Kind::Ll).unwrap_err();
         assert!(error.to_string().contains("`v` holds a truncated address"), "{error}");
     }
 }

@@ -1,13 +1,15 @@
 //! Writing PTX.
 
 use super::{STAGE, cycles, narrow_addresses};
+use crate::Error;
 use crate::faults::ptxas;
 use crate::llvm::{Module, Output};
-use crate::target::{Program, PtxVersion};
-use crate::{Error, spaces};
+use crate::model::DeviceModule;
+use crate::rewrite::spaces;
+use crate::target::PtxVersion;
 
-pub(super) fn ptx(program: &Program) -> Result<String, Error> {
-    let (machine, module) = (program.target.machine(isa(program))?, program.module.clone());
+pub(super) fn ptx(device: &DeviceModule) -> Result<String, Error> {
+    let (machine, module) = (device.target.machine(isa(device))?, device.module.clone());
     let appended = narrow_addresses::append(&module);
     cycles::cut(&module);
     module.definitions().for_each(spaces::prepare_for_back_end);
@@ -18,10 +20,10 @@ pub(super) fn ptx(program: &Program) -> Result<String, Error> {
 }
 
 /// The version of PTX that the program's instructions and data need.
-pub(super) fn isa(program: &Program) -> PtxVersion {
-    let inline = program.module.instructions().filter_map(|call| Some(program.ptx_of(call)?.isa));
-    let needed = inline.chain(for_initialisers(&program.module));
-    needed.fold(program.merged.isa, Ord::max)
+pub(super) fn isa(device: &DeviceModule) -> PtxVersion {
+    let inline = device.module.instructions().filter_map(|call| Some(device.ptx_of(call)?.isa));
+    let needed = inline.chain(for_initialisers(&device.module));
+    needed.fold(device.merged.isa, Ord::max)
 }
 
 /// An initialiser whose pointers do not lie in whole words has to spell them out byte by byte.

@@ -11,18 +11,18 @@ use warpweft_image::{Kernel, Key};
 
 use super::STAGE;
 use super::addresses::{self, Doubtful};
-use crate::graph::Graph;
+use crate::analysis::graph::Graph;
+use crate::analysis::spins::may_spin;
 use crate::llvm::{
     AddressSpace, Builder, Data, Linkage, Machine, Module, Opcode, Output, Pointer, Type, Value,
 };
-use crate::plan::Plan;
-use crate::target::Program;
-use crate::{Error, Job, finish};
+use crate::model::{DeviceModule, Plan};
+use crate::{Error, Job};
 
-pub(crate) fn replay(job: &Job, plan: &Plan, program: Program) -> Result<Vec<u8>, Error> {
+pub(crate) fn replay(job: &Job, plan: &Plan, device: DeviceModule) -> Result<Vec<u8>, Error> {
     // The GPU's back end runs this, and it reorders accesses on the strength of what they claim.
-    program.run(STAGE, "function(load-store-vectorizer)")?;
-    let (module, context) = (&program.module, program.module.context());
+    device.run(STAGE, "function(load-store-vectorizer)")?;
+    let (module, context) = (&device.module, device.module.context());
     let host = Host {
         module,
         hooks: module.define("hooks", context.pointer().zero(), AddressSpace::GENERIC, 8),
@@ -33,7 +33,7 @@ pub(crate) fn replay(job: &Job, plan: &Plan, program: Program) -> Result<Vec<u8>
     module.instructions().try_for_each(|call| host.replace_device_call(call))?;
 
     let kernels = plan
-        .entries(&program)
+        .entries(&device)
         .map(|(kernel, entry)| (kernel.entry_key(), host.launcher(&kernel.spec, entry)));
     let variables =
         plan.variables.iter().filter_map(|it| Some((it.key, module.get(&it.spec.symbol)?)));
@@ -54,7 +54,7 @@ pub(crate) fn replay(job: &Job, plan: &Plan, program: Program) -> Result<Vec<u8>
     let machine = Machine::new(&job.host, "", "").map_err(fail)?;
     machine.adopt(module);
     machine.run(module, "globaldce").and_then(|()| module.verify()).map_err(fail)?;
-    machine.emit(program.module, Output::Object).map_err(fail)
+    machine.emit(device.module, Output::Object).map_err(fail)
 }
 
 struct Host<'a> {
@@ -102,9 +102,7 @@ impl Host<'_> {
 
     /// A GPU keeps running other threads while one polls memory. A fibre has to give way.
     fn yield_in_loops(&self) {
-        for poll in
-            self.module.instructions().filter(|&it| finish::may_spin(it)).collect::<Vec<_>>()
-        {
+        for poll in self.module.instructions().filter(|&it| may_spin(it)).collect::<Vec<_>>() {
             self.call(
                 &Builder::after(poll),
                 offset_of!(Hooks, spin),

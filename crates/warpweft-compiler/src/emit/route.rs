@@ -11,15 +11,13 @@ use std::cell::RefCell;
 use warpweft_nvidia::tools::{Form, Piece};
 
 use super::{cycles, ir, lines, names, narrow_addresses, ptx, spills};
-use crate::artifact::{Artifact, Kind, Symbol};
 use crate::faults::ptxas;
-use crate::journal::Journal;
+use crate::formats::{Artifact, Kind, Object, Symbol};
 use crate::llvm::Module;
-use crate::merge::{Object, resolve};
-use crate::plan::Plan;
-use crate::target::Program;
-use crate::tools::Tools;
-use crate::{Diagnostic, Error, Job, Route, contract, nvvm};
+use crate::merge::resolve;
+use crate::model::{DeviceModule, Journal, Plan, contract};
+use crate::toolkit::{Tools, nvvm};
+use crate::{Diagnostic, Error, Job, Route};
 
 /// What messages call the module.
 const OURS: &str = "the merged code";
@@ -35,23 +33,27 @@ pub(crate) struct Emitter<'a> {
 
 impl Emitter<'_> {
     /// The program as each of `kinds`. Asking for a cubin gives the PTX too, if it is all in one piece.
-    pub(crate) fn emit(&self, program: &Program, kinds: &[Kind]) -> Result<Vec<Artifact>, Error> {
-        let arch = program.target.arch();
-        names::rewrite(&program.module);
+    pub(crate) fn emit(
+        &self,
+        device: &DeviceModule,
+        kinds: &[Kind],
+    ) -> Result<Vec<Artifact>, Error> {
+        let arch = device.target.arch();
+        names::rewrite(&device.module);
         if kinds.iter().any(|kind| !matches!(kind, Kind::Ll | Kind::Bc)) {
-            names::check(&program.module)?;
+            names::check(&device.module)?;
         }
         if self.job.lineinfo {
-            lines::rewrite(&program.module);
+            lines::rewrite(&device.module);
         }
         let mut made = Vec::new();
         let mut add = |kind, bytes: &[u8]| {
             made.push(Artifact { kind, arch: Some(arch), bytes: bytes.into() })
         };
         for &kind in kinds.iter().filter(|kind| matches!(kind, Kind::Ll | Kind::Bc)) {
-            refuse_objects(program, kind, "only bitcode and LLVM IR can")?;
-            narrow_addresses::refuse(&program.module, kind)?;
-            let module = ir::portable(program, exported(program)?)?;
+            refuse_objects(device, kind, "only bitcode and LLVM IR can")?;
+            narrow_addresses::refuse(&device.module, kind)?;
+            let module = ir::portable(device, exported(device)?)?;
             add(
                 kind,
                 &if kind == Kind::Ll { module.to_string().into() } else { module.to_bitcode() },
@@ -60,37 +62,37 @@ impl Emitter<'_> {
 
         let wants_code = kinds.contains(&Kind::Ptx) || kinds.contains(&Kind::Cubin);
         if kinds.contains(&Kind::Ltoir) {
-            let ltoir = (!is_empty(program)).then(|| self.ltoir(program, exported(program)?));
+            let ltoir = (!is_empty(device)).then(|| self.ltoir(device, exported(device)?));
             let ltoir = ltoir.transpose()?;
-            match (&ltoir, &program.merged.objects[..]) {
+            match (&ltoir, &device.merged.objects[..]) {
                 (None, [only]) if only.kind == Kind::Ltoir && only.stands_alone() => {
                     add(Kind::Ltoir, &only.bytes)
                 }
                 _ => {
-                    refuse_objects(program, Kind::Ltoir, "only bitcode and LLVM IR can")?;
+                    refuse_objects(device, Kind::Ltoir, "only bitcode and LLVM IR can")?;
                     add(Kind::Ltoir, ltoir.as_deref().unwrap_or_default());
                 }
             }
             if !wants_code {
                 // Only compiling LTO-IR shows that its symbols will survive.
-                ltoir.iter().try_for_each(|ltoir| self.optimise(program, Some(ltoir)).map(drop))?;
+                ltoir.iter().try_for_each(|ltoir| self.optimise(device, Some(ltoir)).map(drop))?;
             }
         }
         if !wants_code {
             return Ok(made);
         }
 
-        let objects = self.objects(program)?;
+        let objects = self.objects(device)?;
         let wants_cubin = kinds.contains(&Kind::Cubin);
         if wants_cubin || !self.job.relocatable {
             let symbols: Vec<_> = objects.iter().flat_map(|object| &object.symbols).collect();
-            resolve::check_references(&program.merged.parties, &symbols)?;
+            resolve::check_references(&device.merged.link_inputs, &symbols)?;
         }
         match &objects[..] {
             [only] if only.kind == Kind::Ptx => add(Kind::Ptx, &only.bytes),
             _ if kinds.contains(&Kind::Ptx) => {
                 refuse_objects(
-                    program,
+                    device,
                     Kind::Ptx,
                     "PTX and cubins are linked only into a cubin or a fatbin",
                 )?;
@@ -98,57 +100,61 @@ impl Emitter<'_> {
             _ => {}
         }
         if wants_cubin {
-            add(Kind::Cubin, &self.cubin(program, &objects)?.bytes);
+            add(Kind::Cubin, &self.cubin(device, &objects)?.bytes);
         }
         Ok(made)
     }
 
     /// Everything that goes into the cubin, as PTX and cubins.
-    fn objects(&self, program: &Program) -> Result<Vec<Object>, Error> {
+    fn objects(&self, device: &DeviceModule) -> Result<Vec<Object>, Error> {
         let mut objects = Vec::new();
-        if self.route == Route::Llvm && !is_empty(program) {
-            let text = self.journal.time("PTX", Some(program.target), || ptx::ptx(program))?;
+        if self.route == Route::Llvm && !is_empty(device) {
+            let text = self.journal.time("PTX", Some(device.target), || ptx::ptx(device))?;
             objects.push(self.checked(
                 "PTX",
-                program,
+                device,
                 Kind::Ptx,
                 text.as_bytes(),
-                self.in_module(program),
+                self.in_module(device),
             )?);
         }
-        let takes_nvvm = self.route == Route::NvvmLto && !is_empty(program);
-        let ltoir = takes_nvvm.then(|| self.ltoir(program, program.module.clone())).transpose()?;
-        objects.extend(self.optimise(program, ltoir.as_deref())?);
-        objects.extend(program.merged.objects.iter().filter(|it| it.kind != Kind::Ltoir).cloned());
+        let takes_nvvm = self.route == Route::NvvmLto && !is_empty(device);
+        let ltoir = takes_nvvm.then(|| self.ltoir(device, device.module.clone())).transpose()?;
+        objects.extend(self.optimise(device, ltoir.as_deref())?);
+        objects.extend(device.merged.objects.iter().filter(|it| it.kind != Kind::Ltoir).cloned());
         Ok(objects)
     }
 
     /// `module`, a copy of the program's, as LTO-IR.
-    fn ltoir(&self, program: &Program, module: Module) -> Result<Vec<u8>, Error> {
-        let (journal, target) = (self.journal, Some(program.target));
+    fn ltoir(&self, device: &DeviceModule, module: Module) -> Result<Vec<u8>, Error> {
+        let (journal, target) = (self.journal, Some(device.target));
         narrow_addresses::refuse(&module, Kind::Ltoir)?;
         module.retain(
             &cycles::cut(&module).iter().filter_map(|name| module.get(name)).collect::<Vec<_>>(),
         );
-        let text = journal.time("NVVM IR", target, || nvvm::text(program, module))?;
+        let text = journal.time("NVVM IR", target, || nvvm::text(device, module))?;
         journal.keep("nvvm.ll", target, || &text)?;
         let ltoir =
-            journal.time("libNVVM", target, || self.tools.ltoir(&text, program.target.arch()))?;
+            journal.time("libNVVM", target, || self.tools.ltoir(&text, device.target.arch()))?;
         journal.keep("nvvm.ltoir", target, || &ltoir)?;
         Ok(ltoir)
     }
 
     /// Our LTO-IR and that of the inputs as one piece of PTX, if there is any.
-    fn optimise(&self, program: &Program, ours: Option<&[u8]>) -> Result<Option<Object>, Error> {
+    fn optimise(
+        &self,
+        device: &DeviceModule,
+        ours: Option<&[u8]>,
+    ) -> Result<Option<Object>, Error> {
         let (theirs, others): (Vec<_>, Vec<_>) =
-            program.merged.objects.iter().partition(|it| it.kind == Kind::Ltoir);
+            device.merged.objects.iter().partition(|it| it.kind == Kind::Ltoir);
         let pieces = ours.map(|bytes| Piece { name: OURS, form: Form::Ltoir, bytes });
         let pieces: Vec<_> = pieces.into_iter().chain(theirs.iter().map(|it| it.piece())).collect();
         if pieces.is_empty() {
             return Ok(None);
         }
         let module =
-            if ours.is_none() { crate::artifact::ir::symbols(&program.module) } else { Vec::new() };
+            if ours.is_none() { crate::formats::ir::symbols(&device.module) } else { Vec::new() };
         let outside: Vec<_> = others.iter().flat_map(|it| &it.symbols).chain(&module).collect();
         let is_called = |it: &&Symbol| {
             outside.iter().any(|other| other.is_undefined() && other.name == it.name)
@@ -159,15 +165,15 @@ impl Emitter<'_> {
             .filter(|it| it.is_offered() && it.is_function());
         let kept: Vec<_> = offered.filter(is_called).map(|symbol| symbol.name.as_str()).collect();
 
-        let optimise = || self.tools.optimise(&pieces, &kept, program.target.arch());
-        let text = self.journal.time("LTO", Some(program.target), optimise)?;
+        let optimise = || self.tools.optimise(&pieces, &kept, device.target.arch());
+        let text = self.journal.time("LTO", Some(device.target), optimise)?;
         let text = cycles::declare(ptxas::avoid(&ptxas::no_return::end_calls(&text)));
         let mut promises = contract::of_objects(theirs);
-        promises.extend(ours.map(|_| self.in_module(program)).unwrap_or_default());
-        self.checked("LTO", program, Kind::Ptx, text.as_bytes(), promises).map(Some)
+        promises.extend(ours.map(|_| self.in_module(device)).unwrap_or_default());
+        self.checked("LTO", device, Kind::Ptx, text.as_bytes(), promises).map(Some)
     }
 
-    fn cubin(&self, program: &Program, objects: &[Object]) -> Result<Object, Error> {
+    fn cubin(&self, device: &DeviceModule, objects: &[Object]) -> Result<Object, Error> {
         match (objects, objects.iter().find(|object| !object.relocatable)) {
             ([_], Some(finished)) => return Ok(finished.clone()),
             // nvJitLink would leave it out without a word.
@@ -180,32 +186,32 @@ impl Emitter<'_> {
             _ => {}
         }
         let pieces: Vec<_> = objects.iter().map(Object::piece).collect();
-        let assemble = || self.tools.assemble(&pieces, program.target.arch(), self.job.lineinfo);
-        let (cubin, log) = self.journal.time("cubin", Some(program.target), assemble)?;
-        self.warnings.borrow_mut().extend(spills::warnings(self.plan, program.target.arch(), &log));
+        let assemble = || self.tools.assemble(&pieces, device.target.arch(), self.job.lineinfo);
+        let (cubin, log) = self.journal.time("cubin", Some(device.target), assemble)?;
+        self.warnings.borrow_mut().extend(spills::warnings(self.plan, device.target.arch(), &log));
         let mut promises =
-            [self.in_module(program), contract::of_objects(&program.merged.objects)].concat();
+            [self.in_module(device), contract::of_objects(&device.merged.objects)].concat();
         promises.retain(|symbol| !symbol.is_function());
-        self.checked("cubin", program, Kind::Cubin, &cubin, promises)
+        self.checked("cubin", device, Kind::Cubin, &cubin, promises)
     }
 
     /// What the module has promised.
-    fn in_module(&self, program: &Program) -> Vec<Symbol> {
-        [contract::promises(self.plan, program), program.merged.visible.clone()].concat()
+    fn in_module(&self, device: &DeviceModule) -> Vec<Symbol> {
+        [contract::promises(self.plan, device), device.merged.visible.clone()].concat()
     }
 
     /// Keeps a stage's code, and checks the contract on it.
     fn checked(
         &self,
         stage: &'static str,
-        program: &Program,
+        device: &DeviceModule,
         kind: Kind,
         bytes: &[u8],
         promises: Vec<Symbol>,
     ) -> Result<Object, Error> {
         self.journal.keep(
             &format!("{}.{}", stage.to_lowercase(), kind.name()),
-            Some(program.target),
+            Some(device.target),
             || bytes,
         )?;
         let object = Object::new(OURS, kind, bytes)?;
@@ -231,19 +237,19 @@ impl Emitter<'_> {
 }
 
 /// A copy of the program's module for another compiler, whose PTX we will not see.
-fn exported(program: &Program) -> Result<Module, Error> {
-    let module = program.module.clone();
-    ptxas::protect(program, &module).map(|()| module)
+fn exported(device: &DeviceModule) -> Result<Module, Error> {
+    let module = device.module.clone();
+    ptxas::protect(device, &module).map(|()| module)
 }
 
 /// Whether all the code is in the objects.
-fn is_empty(program: &Program) -> bool {
-    !program.merged.objects.is_empty() && program.module.retained().is_empty()
+fn is_empty(device: &DeviceModule) -> bool {
+    !device.merged.objects.is_empty() && device.module.retained().is_empty()
 }
 
 /// Fails if one of the objects cannot become `kind`.
-fn refuse_objects(program: &Program, kind: Kind, why: &str) -> Result<(), Error> {
-    let objects = &program.merged.objects;
+fn refuse_objects(device: &DeviceModule, kind: Kind, why: &str) -> Result<(), Error> {
+    let objects = &device.merged.objects;
     let Some(object) = objects.iter().min_by_key(|object| object.kind == Kind::Ltoir) else {
         return Ok(());
     };

@@ -4,7 +4,7 @@
 use warpweft_image::Arch;
 
 use crate::Diagnostic;
-use crate::plan::{Kernel, Plan};
+use crate::model::{Kernel, Plan};
 
 /// One warning for each kernel that ptxas's `log` shows to spill, in either of its entries, and
 /// one for each loss that it reports itself.
@@ -28,7 +28,7 @@ pub(super) fn warnings(plan: &Plan, arch: Arch, log: &str) -> Vec<Diagnostic> {
             ..kernel.diagnostic(message)
         })
     };
-    let spills = plan.kernels.chunk_by(|_, next| next.covered_axes.is_some()).filter_map(warning);
+    let spills = plan.kernels.chunk_by(|_, next| next.fast_axes.is_some()).filter_map(warning);
     let losses = log.lines().filter_map(|line| line.split_once("Potential Performance Loss: "));
     let loss = |(_, cause): (_, &str)| Diagnostic {
         message: format!("code for {arch} is slower than it could be: {cause}"),

@@ -1,11 +1,11 @@
 //! What the back end and ptxas would get wrong, pinned in the PTX. The conformance suite has the values.
 
-use crate::plan::Plan;
+use crate::model::Plan;
 use crate::{Job, finish, testing};
 
 /// The PTX of a kernel with this body, which has `%p` in global memory, `@s` in shared, and `%n`.
 fn compiled(body: &str) -> String {
-    let program = testing::program(
+    let device = testing::device_module(
         &format!(
             "@s = internal addrspace(3) global [64 x i8] undef
              define internal fastcc i64 @depth(i64 %n) {{
@@ -17,17 +17,17 @@ fn compiled(body: &str) -> String {
         ),
         "sm_90",
     );
-    program.module.retain(&[program.module.get("k").unwrap()]);
+    device.module.retain(&[device.module.get("k").unwrap()]);
     let (maths, kernels, variables, functions) =
         (warpweft_image::Maths::Libm, vec![], vec![], vec![]);
     let job = Job::new("".into(), "".into(), vec![]);
     finish::finish(
         &job,
         &Plan { maths, kernels, variables, functions, joins_entries: false },
-        &program,
+        &device,
     )
     .unwrap();
-    super::ptx::ptx(&program).unwrap()
+    super::ptx::ptx(&device).unwrap()
 }
 
 #[test]

@@ -5,7 +5,7 @@
 
 use super::{Body, CheckKind, CheckRuns, Cost, Finding, place};
 use crate::analysis::checks::{DEFERRED, VERSIONED};
-use crate::graph::closure;
+use crate::analysis::graph::closure;
 use crate::llvm::{Block, Value};
 use crate::path;
 

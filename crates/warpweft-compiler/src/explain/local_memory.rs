@@ -1,7 +1,7 @@
 //! Finds the variables that stayed in local memory, and what keeps each there.
 
 use super::{Body, Cost, Finding, MemoryCause, is_real_call, name, place};
-use crate::graph::closure;
+use crate::analysis::graph::closure;
 use crate::llvm::{Module, Opcode, Value};
 use crate::path;
 

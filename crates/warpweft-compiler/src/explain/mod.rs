@@ -14,7 +14,7 @@ use warpweft_image::{Arch, Kernel, Source};
 
 use crate::analysis::loops::{self, Loop};
 use crate::llvm::{Block, Opcode, Value};
-use crate::{Error, Job, path, pipeline};
+use crate::{Error, Job, driver, path};
 
 /// What is known of one kernel's speed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -112,14 +112,13 @@ pub enum CallCause {
 ///
 /// LLVM may abort the process, so call this in one that can be lost.
 pub fn explain(job: &Job) -> Result<Vec<Explanation>, Error> {
-    let Some((plan, programs)) = pipeline::optimise(job)? else { return Ok(Vec::new()) };
+    let Some((plan, modules)) = driver::optimise(job)? else { return Ok(Vec::new()) };
     let explain = |kernel: Kernel| {
-        let program =
-            programs.iter().rfind(|program| program.module.get(&kernel.symbol).is_some())?;
+        let device = modules.iter().rfind(|device| device.module.get(&kernel.symbol).is_some())?;
         let findings =
-            |kernel: &Kernel| Some(findings(program.module.get(&kernel.symbol)?, &program.module));
-        let (general, fast) = (findings(&kernel)?, kernel.covered.as_deref().and_then(findings));
-        Some(Explanation { kernel, arch: program.target.arch(), general, fast })
+            |kernel: &Kernel| Some(findings(device.module.get(&kernel.symbol)?, &device.module));
+        let (general, fast) = (findings(&kernel)?, kernel.fast_entry.as_deref().and_then(findings));
+        Some(Explanation { kernel, arch: device.target.arch(), general, fast })
     };
     Ok(plan.manifest(job.purpose).kernels.into_iter().filter_map(explain).collect())
 }
@@ -240,7 +239,7 @@ fn call_cause(callee: Option<Value>) -> CallCause {
         CallCause::External
     } else if !place::has_users_code(callee) {
         CallCause::Library
-    } else if crate::graph::closure(&callees(callee), callees).contains(&callee) {
+    } else if crate::analysis::graph::closure(&callees(callee), callees).contains(&callee) {
         CallCause::Recursive
     } else if callee.is_marked("noinline") || callee.is_marked("cold") {
         CallCause::Marked

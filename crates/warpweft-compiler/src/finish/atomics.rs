@@ -7,15 +7,16 @@
 //!   local, a test chooses a plain access.
 //! - It aborts on a `compiler_fence`, whose work is done once the optimiser has run.
 
-use super::{STAGE, heap};
+use super::STAGE;
 use crate::Error;
+use crate::host::heap;
 use crate::llvm::{AddressSpace, Builder, Linkage, Module, Opcode, Ordering, Value};
-use crate::target::Program;
+use crate::model::DeviceModule;
 
 const SCOPE: &str = "device";
 
-pub(super) fn rewrite(program: &Program) -> Result<(), Error> {
-    let atomics = program.module.instructions().filter_map(|it| Some((it, it.ordering()?)));
+pub(super) fn rewrite(device: &DeviceModule) -> Result<(), Error> {
+    let atomics = device.module.instructions().filter_map(|it| Some((it, it.ordering()?)));
     for (atomic, ordering) in atomics.collect::<Vec<_>>() {
         if atomic.is(Opcode::FENCE) && atomic.has_scope("singlethread") {
             atomic.erase();
@@ -32,7 +33,7 @@ pub(super) fn rewrite(program: &Program) -> Result<(), Error> {
         // The allocator's tables are in global memory.
         let address = address.filter(|_| !heap::is_allocator(atomic.function()));
         if let Some(address) = address.filter(is_on_stack) {
-            guard(program, atomic, address)?;
+            guard(device, atomic, address)?;
         }
     }
     Ok(())
@@ -53,12 +54,12 @@ fn fence_around(atomic: Value, ordering: Ordering) {
 }
 
 /// Replaces an atomic by a call, soon inlined, that makes it plain where its address is local.
-fn guard(program: &Program, atomic: Value, address: Value) -> Result<(), Error> {
-    let (module, context) = (&program.module, program.module.context());
+fn guard(device: &DeviceModule, atomic: Value, address: Value) -> Result<(), Error> {
+    let (module, context) = (&device.module, device.module.context());
     let plain = helper(module, atomic);
     let builder = Builder::at_end(plain.append_block());
     builder.ret(builder.copy(atomic, &plain.params()));
-    program.machine.run_on(plain, "lower-atomic").map_err(|cause| Error::internal(STAGE, cause))?;
+    device.machine.run_on(plain, "lower-atomic").map_err(|cause| Error::internal(STAGE, cause))?;
 
     let guarded = helper(module, atomic);
     let operands = guarded.params();

@@ -7,10 +7,10 @@ use std::collections::{HashMap, HashSet};
 
 use warpweft_image::Access;
 
+use crate::analysis::graph;
 use crate::analysis::loops::{self, Loop};
-use crate::graph;
 use crate::llvm::{AddressSpace, Block, Opcode, Value};
-use crate::plan::Kernel;
+use crate::model::Kernel;
 
 /// What a search makes of a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

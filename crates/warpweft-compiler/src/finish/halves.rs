@@ -3,15 +3,15 @@
 //! The result is the same: an `f32` has more than twice the digits, so rounding twice does no harm.
 
 use crate::llvm::{Builder, Opcode, Value};
-use crate::target::Program;
+use crate::model::DeviceModule;
 
 const OPERATIONS: [(Opcode, &str); 3] =
     [(Opcode::FADD, "add"), (Opcode::FSUB, "sub"), (Opcode::FMUL, "mul")];
 
-pub(super) fn rewrite(program: &Program) {
-    if !program.inline_ptx.is_empty() {
+pub(super) fn rewrite(device: &DeviceModule) {
+    if !device.inline_ptx.is_empty() {
         let narrows = |&call: &Value| converted(call, "cvt.rn.f16.f32").is_some();
-        for call in program.module.instructions().filter(narrows).collect::<Vec<_>>() {
+        for call in device.module.instructions().filter(narrows).collect::<Vec<_>>() {
             shorten(call);
         }
     }

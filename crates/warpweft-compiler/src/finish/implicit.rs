@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use crate::graph::{self, Graph};
+use crate::analysis::graph::{self, Graph};
 use crate::llvm::{Builder, Module, Value};
 
 /// Replaces every call of `marker`. `source` gives the value within a kernel's entry, or within a

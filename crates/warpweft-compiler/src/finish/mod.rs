@@ -6,11 +6,10 @@ mod casts;
 mod dependences;
 mod facts;
 mod halves;
-pub(crate) mod heap;
+mod heap;
 mod implicit;
 mod named_barriers;
 pub(crate) mod narrow_extremes;
-mod needs;
 mod panic_sites;
 mod parting_branches;
 mod polls;
@@ -23,73 +22,70 @@ mod stack;
 mod thread_locals;
 mod waiting_loops;
 
-pub(crate) use self::facts::{describe, may_spin};
-pub(crate) use self::needs::Needs;
+pub(crate) use self::facts::describe;
+use crate::host::support;
 use crate::llvm::{AddressSpace, Linkage, Module, Value};
-use crate::plan::Plan;
-use crate::target::{Program, Target};
-use crate::{Error, Job, Purpose, lower};
+use crate::model::{DeviceModule, Plan};
+use crate::rewrite::{assume_general_entry, strides};
+use crate::target::Target;
+use crate::{Error, Job, Purpose};
 
 const STAGE: &str = "finish";
-
-/// The functions under `warpweft::support` that this stage adds calls of.
-pub(crate) const SUPPORT_NEEDED: [&str; 4] =
-    [stack::CHECK, stack::LIMIT, polls::POLL, polls::CHECK];
 
 /// Stands for the launch's report in any function.
 const REPORT: &str = "warpweft.implicit.report";
 
-pub(crate) fn finish(job: &Job, plan: &Plan, program: &Program) -> Result<(), Error> {
-    let module = &program.module;
+pub(crate) fn finish(job: &Job, plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
+    let module = &device.module;
     if job.purpose != Purpose::Export {
-        named_barriers::rewrite(plan, program)?;
-        polls::insert(plan, program)?;
-        stack::insert_checks(plan, program)?;
+        named_barriers::rewrite(plan, device)?;
+        polls::insert(plan, device)?;
+        stack::insert_checks(plan, device)?;
     }
     // Only the default passes specialise entries.
-    crate::optimise::assume_general_entry(module);
-    registers::limit(job, plan, program);
+    assume_general_entry(module);
+    registers::limit(job, plan, device);
     panic_sites::rewrite(module);
-    heap::rewrite(plan, program)?;
+    heap::rewrite(plan, device)?;
     polls::define_failures(module);
     thread_locals::rewrite(module);
-    pass_reports(plan, program);
-    stack::pass_limits(plan, program)?;
-    heap::pass_heaps(plan, program)?;
+    pass_reports(plan, device);
+    stack::pass_limits(plan, device)?;
+    heap::pass_heaps(plan, device)?;
     let retained = module.retained();
     for function in module.definitions().filter(|function| !retained.contains(function)) {
         function.set_linkage(Linkage::INTERNAL);
     }
-    program.run(STAGE, "globaldce")?;
+    device.run(STAGE, "globaldce")?;
     narrow_extremes::widen(module);
-    atomics::rewrite(program)?;
-    if program.target != Target::Replay {
+    atomics::rewrite(device)?;
+    if device.target != Target::Replay {
         signs::rewrite(module);
         casts::rewrite(module);
         narrow_extremes::measure_distances(module);
     }
-    program.run(STAGE, "always-inline,globaldce")?;
+    device.run(STAGE, "always-inline,globaldce")?;
     recursion::rewrite(module);
-    crate::faults::llvm::avoid(program, &job.pipeline)?;
-    halves::rewrite(program);
-    ptx_spaces::rewrite(program);
-    setmaxnreg::rewrite(plan, program);
-    module.definitions().for_each(|function| crate::optimise::strides::unify(module, function));
+    crate::faults::llvm::avoid(device, &job.pipeline)?;
+    halves::rewrite(device);
+    ptx_spaces::rewrite(device);
+    setmaxnreg::rewrite(plan, device);
+    module.definitions().for_each(|function| strides::unify(module, function));
     Ok(())
 }
 
 /// The function with this path under `warpweft::support`, which the lower stage has kept.
 fn support(module: &Module, path: &str) -> Result<Value, Error> {
-    lower::support(module, path)
+    support::find(module, path)
         .ok_or_else(|| Error::internal(STAGE, format!("`support::{path}` is missing")))
 }
 
 /// Gives the kernels that can panic or print a parameter for their report, and passes it down.
-fn pass_reports(plan: &Plan, program: &Program) {
+fn pass_reports(plan: &Plan, device: &DeviceModule) {
     let (module, pointer) =
-        (&program.module, program.module.context().pointer_in(AddressSpace::GLOBAL));
+        (&device.module, device.module.context().pointer_in(AddressSpace::GLOBAL));
     let reporting: Vec<_> =
-        plan.entries(program).filter(|(kernel, _)| kernel.spec.reports).collect();
+        plan.entries(device).filter(|(kernel, _)| kernel.spec.reports).collect();
     let entries: Vec<_> =
         reporting.into_iter().map(|(_, entry)| module.append_param(entry, pointer)).collect();
     implicit::pass_down(module, REPORT, |entry| match entry.params().last() {

@@ -5,11 +5,11 @@
 //! cannot panic, or whose panic traps, keeps the hardware's.
 
 use super::STAGE;
-use crate::graph::{self, Graph};
+use crate::Error;
+use crate::analysis::graph::{self, Graph};
+use crate::analysis::shared_memory::free_shared_memory;
 use crate::llvm::{Builder, Value};
-use crate::plan::Plan;
-use crate::target::Program;
-use crate::{Error, check};
+use crate::model::{DeviceModule, Plan};
 
 /// The shared memory that the replacement takes.
 const SHARED_BYTES: u64 = 64;
@@ -28,18 +28,18 @@ fn uses_in(usable: &[Value]) -> Vec<Value> {
 }
 
 /// Whether a kernel has named barriers, and has left no shared memory for their replacement.
-pub(super) fn lack_room(program: &Program, usable: &[Value]) -> bool {
-    check::free_shared_memory(&program.module, usable) < SHARED_BYTES && !uses_in(usable).is_empty()
+pub(super) fn lack_room(device: &DeviceModule, usable: &[Value]) -> bool {
+    free_shared_memory(&device.module, usable) < SHARED_BYTES && !uses_in(usable).is_empty()
 }
 
-pub(super) fn rewrite(plan: &Plan, program: &Program) -> Result<(), Error> {
-    let module = &program.module;
+pub(super) fn rewrite(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
+    let module = &device.module;
     if uses_in(&module.definitions().collect::<Vec<_>>()).is_empty() {
         return Ok(());
     }
     let graph = Graph::new(module);
     let users: Vec<_> = plan
-        .entries(program)
+        .entries(device)
         .map(|(kernel, entry)| (kernel, entry, uses_in(&graph.usable(entry))))
         .collect();
     let needed = users.iter().filter(|(kernel, ..)| kernel.spec.reports && !kernel.spec.traps);

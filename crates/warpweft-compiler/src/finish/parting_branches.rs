@@ -13,7 +13,7 @@ use std::collections::{HashMap, HashSet};
 use super::dependences::{Dependences, Origin};
 use crate::analysis::checks::is_vote;
 use crate::llvm::{Block, Opcode, Value};
-use crate::target::Program;
+use crate::model::DeviceModule;
 
 /// The threads that a wait involves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
@@ -24,7 +24,7 @@ pub(super) enum Group {
 }
 
 /// The threads that an instruction itself waits for, if it is a barrier or a warp's collective.
-pub(super) fn group(program: &Program, instruction: Value) -> Option<Group> {
+pub(super) fn group(device: &DeviceModule, instruction: Value) -> Option<Group> {
     let callee = instruction.callee()?;
     if !callee.is_assembly() {
         let name = callee.name();
@@ -35,7 +35,7 @@ pub(super) fn group(program: &Program, instruction: Value) -> Option<Group> {
     }
     let text = callee.assembly_text();
     // The compiler's own PTX, for named barriers, has no record.
-    let waits = program.ptx_of(instruction).map_or(text.contains("bar.warp"), |ptx| ptx.waits)
+    let waits = device.ptx_of(instruction).map_or(text.contains("bar.warp"), |ptx| ptx.waits)
         && !text.starts_with("nanosleep");
     let is_of_warp = is_vote(&text)
         || ["bar.warp", "shfl.", "elect."].iter().any(|start| text.starts_with(start));
@@ -44,7 +44,7 @@ pub(super) fn group(program: &Program, instruction: Value) -> Option<Group> {
 
 /// The branches and collectives of `function` that count. A call of one of the `waiting` functions is a wait too.
 pub(super) fn find(
-    program: &Program,
+    device: &DeviceModule,
     function: Value,
     dependences: &Dependences,
     waiting: &HashSet<Value>,
@@ -53,7 +53,7 @@ pub(super) fn find(
         // The caller may wait next.
         let is_elsewhere = instruction.is(Opcode::RET) && !function.is_kernel()
             || instruction.callee().is_some_and(|callee| waiting.contains(&callee));
-        group(program, instruction).or(is_elsewhere.then_some(Group::Block))
+        group(device, instruction).or(is_elsewhere.then_some(Group::Block))
     };
     let blocks: Vec<_> = dependences.live_blocks().collect();
     // A warp's lanes have to agree on every wait, and a block's warps only on its barriers.
@@ -70,7 +70,7 @@ pub(super) fn find(
     };
     let has_doubtful_mask = |&instruction: &Value| {
         let origin = |value| origin(dependences, value, Group::Warp);
-        mask(program, instruction).is_some_and(|mask| dependences.reach(vec![mask], origin))
+        mask(device, instruction).is_some_and(|mask| dependences.reach(vec![mask], origin))
     };
     let collectives =
         blocks.iter().flat_map(|block| block.instructions()).filter(has_doubtful_mask);
@@ -78,8 +78,8 @@ pub(super) fn find(
 }
 
 /// The lanes that a warp's collective names, unless they are a constant.
-fn mask(program: &Program, call: Value) -> Option<Value> {
-    group(program, call).filter(|&group| group == Group::Warp)?;
+fn mask(device: &DeviceModule, call: Value) -> Option<Value> {
+    group(device, call).filter(|&group| group == Group::Warp)?;
     let mask = if call.callee()?.is_assembly() { call.arguments().pop()? } else { call.operand(0) };
     (!mask.is_constant()).then_some(mask)
 }

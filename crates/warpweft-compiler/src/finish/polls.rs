@@ -16,24 +16,22 @@ use warpweft_image::report::Failures;
 
 use super::dependences::Dependences;
 use super::waiting_loops::{self, Kind};
-use super::{STAGE, may_spin, parting_branches, support};
-use crate::graph::{self, Graph};
+use super::{STAGE, parting_branches, support};
+use crate::analysis::graph::{self, Graph};
+use crate::analysis::spins::may_spin;
+use crate::host::support::{WAIT_CHECK, WAIT_POLL};
 use crate::llvm::{AddressSpace, Block, Builder, Module, Value};
-use crate::plan::Plan;
-use crate::target::Program;
+use crate::model::{DeviceModule, Plan};
 use crate::{Error, path};
-
-pub(super) const POLL: &str = "waits::poll";
-pub(super) const CHECK: &str = "waits::check";
 
 /// Stands for the address of the module's [`Failures`].
 const FAILURES: &str = "warpweft.implicit.failures";
 
-pub(super) fn insert(plan: &Plan, program: &Program) -> Result<(), Error> {
-    let (module, graph) = (&program.module, Graph::new(&program.module));
+pub(super) fn insert(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
+    let (module, graph) = (&device.module, Graph::new(&device.module));
     // A kernel without a report has nothing to look for, and one that traps has no survivors.
     let kernels: Vec<_> = plan
-        .entries(program)
+        .entries(device)
         .filter(|(kernel, _)| kernel.spec.reports && !kernel.spec.traps && !kernel.is_operator)
         .collect();
     let (mut watched, mut communicating) = (HashSet::new(), HashSet::new());
@@ -46,7 +44,7 @@ pub(super) fn insert(plan: &Plan, program: &Program) -> Result<(), Error> {
         watched.extend(usable);
     }
 
-    let waits = |instruction: &Value| parting_branches::group(program, *instruction).is_some();
+    let waits = |instruction: &Value| parting_branches::group(device, *instruction).is_some();
     let waiting: Vec<_> = module.instructions().filter(waits).map(Value::function).collect();
     let callers = |function: Value| function.calls().into_iter().map(Value::function).collect();
     let waiting: HashSet<_> = graph::closure(&waiting, callers).into_iter().collect();
@@ -58,7 +56,7 @@ pub(super) fn insert(plan: &Plan, program: &Program) -> Result<(), Error> {
             kernels.iter().find(|(_, entry)| *entry == function).map(|(kernel, _)| *kernel);
         let dependences = Dependences::new(function, kernel);
         let mut checks = match waiting.contains(&function) {
-            true => parting_branches::find(program, function, &dependences, &waiting),
+            true => parting_branches::find(device, function, &dependences, &waiting),
             false => Vec::new(),
         };
         let mut loops =
@@ -74,19 +72,19 @@ pub(super) fn insert(plan: &Plan, program: &Program) -> Result<(), Error> {
             checks.extend(Vec::from_iter(entries.filter(|entry| !checks.contains(entry))));
         }
         for place in checks {
-            Builder::before(place).call(inlined(module, CHECK)?, &[]);
+            Builder::before(place).call(inlined(module, WAIT_CHECK)?, &[]);
         }
         if !loops.is_empty() {
             count_turns(module, function, loops)?;
             changed.push(function);
         }
     }
-    let keep_count_in_register = |function| program.machine.run_on(function, "sroa<preserve-cfg>");
+    let keep_count_in_register = |function| device.machine.run_on(function, "sroa<preserve-cfg>");
     changed
         .into_iter()
         .try_for_each(keep_count_in_register)
         .map_err(|why| Error::internal(STAGE, why))?;
-    program.run(STAGE, "always-inline")
+    device.run(STAGE, "always-inline")
 }
 
 /// Adds the polls to a function's loops. They share one count, so that nested ones add up.
@@ -97,7 +95,7 @@ fn count_turns(module: &Module, function: Value, loops: Vec<(Block, Kind)>) -> R
     for (header, kind) in loops {
         let builder = Builder::before(header.instructions()[header.phis().len()]);
         let arguments = [builder.load(word, count), word.constant(weight(kind))];
-        builder.store(builder.call(inlined(module, POLL)?, &arguments), count);
+        builder.store(builder.call(inlined(module, WAIT_POLL)?, &arguments), count);
     }
     Ok(())
 }

@@ -3,15 +3,16 @@
 //! ptxas would keep such an access generic, which is slower.
 
 use crate::llvm::{AddressSpace, Builder, Opcode, Value};
-use crate::target::{Program, PtxVersion};
+use crate::model::DeviceModule;
+use crate::target::PtxVersion;
 
-pub(super) fn rewrite(program: &Program) {
-    if program.inline_ptx.is_empty() {
+pub(super) fn rewrite(device: &DeviceModule) {
+    if device.inline_ptx.is_empty() {
         return;
     }
     // The new text has no record, so it must not be what decides the version of PTX.
-    let is_plain = |&call: &Value| program.ptx_of(call).is_some_and(|it| it.isa == PtxVersion(0));
-    for call in program.module.instructions().filter(is_plain).collect::<Vec<_>>() {
+    let is_plain = |&call: &Value| device.ptx_of(call).is_some_and(|it| it.isa == PtxVersion(0));
+    for call in device.module.instructions().filter(is_plain).collect::<Vec<_>>() {
         narrow(call);
     }
 }

@@ -7,8 +7,7 @@
 use warpweft_image::ptx;
 
 use crate::Job;
-use crate::plan::Plan;
-use crate::target::Program;
+use crate::model::{DeviceModule, Plan};
 
 /// A multiprocessor's registers, shared among 1024 threads.
 const FOR_THE_LARGEST_BLOCK: &str = "64";
@@ -16,14 +15,14 @@ const FOR_THE_LARGEST_BLOCK: &str = "64";
 /// A kernel of up to this many instructions seldom needs more than that by itself.
 const SMALL: usize = 500;
 
-pub(super) fn limit(job: &Job, plan: &Plan, program: &Program) {
+pub(super) fn limit(job: &Job, plan: &Plan, device: &DeviceModule) {
     // Code that is linked later was compiled without the limit, and the linker would refuse the call.
-    let may_link = |symbol| program.merged.callers.contains(symbol);
+    let may_link = |symbol| device.merged.callers.contains(symbol);
     // In PTX that the runtime links, one kernel's limit would hold for all.
-    let general = plan.kernels.iter().filter(|kernel| kernel.covered_axes.is_none());
+    let general = plan.kernels.iter().filter(|kernel| kernel.fast_axes.is_none());
     let loads_whole = !ptx::is_slow_to_load(general.map(|kernel| &kernel.spec));
     let has_heap = plan.kernels.iter().any(|kernel| kernel.spec.takes_heap);
-    for (kernel, entry) in plan.entries(program) {
+    for (kernel, entry) in plan.entries(device) {
         let spec = &kernel.spec;
         // The code that ends a thread is shared, so it frees the thread's blocks in every kernel that can panic.
         let may_free =

@@ -4,17 +4,16 @@
 //! the rest.
 
 use crate::llvm::{Builder, Linkage, Module, Value};
-use crate::plan::Plan;
-use crate::target::Program;
+use crate::model::{DeviceModule, Plan};
 
-pub(super) fn rewrite(plan: &Plan, program: &Program) {
+pub(super) fn rewrite(plan: &Plan, device: &DeviceModule) {
     let sets_limit = |ptx: Value| ptx.is_assembly() && ptx.assembly_text().contains("setmaxnreg");
-    if !program.inline_ptx.keys().copied().any(sets_limit) {
+    if !device.inline_ptx.keys().copied().any(sets_limit) {
         return;
     }
-    for (_, entry) in plan.entries(program) {
+    for (_, entry) in plan.entries(device) {
         if entry.instructions().into_iter().filter_map(Value::callee).any(sets_limit) {
-            move_traps_out(&program.module, entry);
+            move_traps_out(&device.module, entry);
         }
     }
 }

@@ -3,8 +3,8 @@
 //! PTX's `neg` and `abs` may give any NaN. They stay where only arithmetic uses the result, since they
 //! then cost nothing. The bit operations are inline PTX, or the back end would turn them back.
 
+use crate::analysis::nans::{operation, shows_bits};
 use crate::llvm::{Builder, Module};
-use crate::nans::{operation, shows_bits};
 
 pub(super) fn rewrite(module: &Module) {
     // Users go first, so that a change of sign which another one uses has seen that become PTX.

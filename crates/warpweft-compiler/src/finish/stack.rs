@@ -9,14 +9,11 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{implicit, support};
-use crate::graph::{self, Graph};
+use crate::analysis::graph::{self, Graph};
+use crate::host::support::{STACK_CHECK, STACK_LIMIT};
 use crate::llvm::{Builder, Module, Opcode, Value};
-use crate::plan::Plan;
-use crate::target::Program;
+use crate::model::{DeviceModule, Plan};
 use crate::{Error, path};
-
-pub(super) const CHECK: &str = "stack::check";
-pub(super) const LIMIT: &str = "stack::limit";
 
 /// A module's calls and frames.
 pub(super) struct Stacks<'a> {
@@ -130,10 +127,10 @@ fn frame(module: &Module, function: Value) -> u64 {
     slots + 64 + (2 * instructions.len() as u64).min(2048)
 }
 
-pub(super) fn insert_checks(plan: &Plan, program: &Program) -> Result<(), Error> {
-    let module = &program.module;
+pub(super) fn insert_checks(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
+    let module = &device.module;
     if plan.kernels.iter().any(|kernel| kernel.spec.stack_reserve.is_some()) {
-        let (graph, check) = (Graph::new(module), support(module, CHECK)?);
+        let (graph, check) = (Graph::new(module), support(module, STACK_CHECK)?);
         let checked = Stacks::new(module, &graph).checked;
         for function in module.definitions().filter(|function| checked.contains(function)) {
             Builder::at_start(function).call(check, &[]);
@@ -143,15 +140,15 @@ pub(super) fn insert_checks(plan: &Plan, program: &Program) -> Result<(), Error>
 }
 
 /// Gives the kernels that need it a parameter for the stack's size, and passes the limit down.
-pub(super) fn pass_limits(plan: &Plan, program: &Program) -> Result<(), Error> {
-    let (module, word) = (&program.module, program.module.context().int(64));
+pub(super) fn pass_limits(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
+    let (module, word) = (&device.module, device.module.context().int(64));
     let unbounded: Vec<_> =
-        plan.entries(program).filter(|(kernel, _)| kernel.spec.stack_reserve.is_some()).collect();
+        plan.entries(device).filter(|(kernel, _)| kernel.spec.stack_reserve.is_some()).collect();
     let mut limits = HashMap::new();
     for (_, entry) in unbounded {
         let entry = module.append_param(entry, word);
         let size = entry.params().split_off(entry.params().len() - 1);
-        limits.insert(entry, Builder::at_start(entry).call(support(module, LIMIT)?, &size));
+        limits.insert(entry, Builder::at_start(entry).call(support(module, STACK_LIMIT)?, &size));
     }
     implicit::pass_down(module, "warpweft.implicit.stack_limit", |entry| {
         *limits.get(&entry).unwrap_or(&word.zero())

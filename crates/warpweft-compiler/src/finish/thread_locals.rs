@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::implicit;
-use crate::graph::Graph;
+use crate::analysis::graph::Graph;
 use crate::llvm::{Builder, Module, Value};
 
 /// Stands for the block's address in any function.

@@ -10,9 +10,9 @@
 use std::collections::HashMap;
 
 use super::dependences::{Dependences, Origin};
-use super::facts::may_spin;
 use crate::analysis::checks::is_vote;
 use crate::analysis::loops::Loop;
+use crate::analysis::spins::may_spin;
 use crate::llvm::{AddressSpace, Block, Opcode, Value};
 
 /// Why a loop might not end, which decides how it looks for a failure.

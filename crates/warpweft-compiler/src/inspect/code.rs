@@ -6,9 +6,9 @@ use object::{Object as _, ObjectSection};
 use warpweft_image::{Arch, CodeKind, IMAGE_SECTION, Image, Manifest};
 
 use super::{Inspection, Report};
-use crate::artifact::{self, Input, Kind, Sm, cubin};
-use crate::merge::{Object, resolve};
-use crate::tools::Tools;
+use crate::formats::{self, Input, Kind, Object, Sm, cubin};
+use crate::merge::{compile_ltoir, resolve};
+use crate::toolkit::Tools;
 use crate::{Error, Job};
 
 /// One module of device code, in every form that the file has.
@@ -29,7 +29,7 @@ pub(super) struct Code {
 
 /// The modules in the file. Only a program can have several.
 pub(super) fn sources(inspection: &Inspection, report: &mut Report) -> Result<Vec<Source>, Error> {
-    let bytes = artifact::read(&inspection.file)?;
+    let bytes = formats::read(&inspection.file)?;
     let sources = if bytes.starts_with(cubin::MAGIC) && !cubin::is_for_gpu(&bytes) {
         report.kind = "program".into();
         images(&bytes)
@@ -53,9 +53,9 @@ pub(super) fn sources(inspection: &Inspection, report: &mut Report) -> Result<Ve
     Ok(sources)
 }
 
-fn images(program: &[u8]) -> Result<Vec<Image>, String> {
+fn images(device: &[u8]) -> Result<Vec<Image>, String> {
     let damaged = |error: object::Error| format!("the program is truncated or damaged ({error})");
-    let file = object::File::parse(program).map_err(damaged)?;
+    let file = object::File::parse(device).map_err(damaged)?;
     let section = file.section_by_name(IMAGE_SECTION).map(|section| section.data());
     let images = Image::read_all(section.transpose().map_err(damaged)?.unwrap_or_default());
     let images = images.map_err(|error| error.to_string())?;
@@ -123,7 +123,7 @@ impl Code {
             Code { manifest, target, ptx: of_kind(Kind::Ptx), cubin, log: String::new() };
         let Some(arch) = arch else { return Ok(code) };
         if let (None, None, Some(ltoir)) = (&code.ptx, &code.cubin, of_kind(Kind::Ltoir)) {
-            code.ptx = Some(ltoir.compile(&[], tools, arch)?);
+            code.ptx = Some(compile_ltoir(&ltoir, &[], tools, arch)?);
             notes.push(
                 "LTO-IR shows its kernels and variables, but not its device functions".into(),
             );

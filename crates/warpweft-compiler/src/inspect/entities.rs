@@ -4,9 +4,9 @@ use std::path::Path;
 
 use warpweft_image::Arch;
 
-use crate::artifact::{Item, Symbol};
-use crate::merge::Object;
-use crate::tools::Tools;
+use crate::formats::{Item, Object, Symbol};
+use crate::merge::compile_ltoir;
+use crate::toolkit::Tools;
 use crate::{Error, Input, Kind};
 
 /// Something that the host can look up.
@@ -22,7 +22,9 @@ pub struct Entity {
 /// that, for `arch` and with the toolkit at `toolkit`.
 pub fn entities(input: &Input, arch: Arch, toolkit: Option<&Path>) -> Result<Vec<Entity>, Error> {
     let symbols = match Object::forms_of(input)?.swap_remove(0) {
-        it if it.kind == Kind::Ltoir => it.compile(&[], &Tools::new(toolkit), arch)?.symbols,
+        it if it.kind == Kind::Ltoir => {
+            compile_ltoir(&it, &[], &Tools::new(toolkit), arch)?.symbols
+        }
         it => it.symbols,
     };
     let defined = symbols.into_iter().filter(|it| !it.is_undefined() && !it.is_function());

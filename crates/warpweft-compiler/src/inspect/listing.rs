@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::process::Command;
 
-use crate::artifact::ptx;
 use crate::emit::original_path;
-use crate::tools::Tools;
+use crate::formats::ptx;
+use crate::toolkit::Tools;
 
 /// A cubin's SASS, from the toolkit's nvdisasm.
 pub(super) fn disassemble(cubin: &[u8], tools: &Tools) -> Result<String, String> {
     let toolkit = tools.toolkit("nvdisasm").map_err(|error| error.to_string())?;
     let missing = "the CUDA toolkit has no nvdisasm; run `cargo warpweft setup`";
-    let program = toolkit.program("nvdisasm").ok_or(missing)?;
+    let device = toolkit.program("nvdisasm").ok_or(missing)?;
     let run = || {
         let mut file = tempfile::NamedTempFile::new()?;
         file.write_all(cubin)?;
-        Command::new(program).args(["--print-code", "--print-line-info"]).arg(file.path()).output()
+        Command::new(device).args(["--print-code", "--print-line-info"]).arg(file.path()).output()
     };
     let output = run().map_err(|error| format!("cannot run nvdisasm: {error}"))?;
     match output.status.success() {

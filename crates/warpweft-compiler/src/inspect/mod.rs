@@ -15,7 +15,7 @@ use warpweft_image::Arch;
 use self::code::Code;
 pub use self::entities::{Entity, entities};
 pub use self::report::{Kernel, Param, Report, Variable};
-use crate::tools::Tools;
+use crate::toolkit::Tools;
 use crate::{Error, Kind};
 
 /// What to inspect, and how.

@@ -7,8 +7,8 @@ use warpweft_image::{self as image, MemorySpace, Provenance, Source};
 
 use super::code::Code;
 use super::listing;
-use crate::artifact::{Item, Slot, Symbol, cubin, ptx};
 use crate::emit::spilled;
+use crate::formats::{Item, Slot, Symbol, cubin, ptx};
 use crate::{Error, path};
 
 /// One file's device code, for one architecture.
@@ -26,8 +26,9 @@ pub struct Report {
     pub ptx_version: Option<String>,
     /// The kernels.
     pub kernels: Vec<Kernel>,
-    /// The second entries of kernels, for launches that have a thread for each element.
-    pub covered: Vec<Kernel>,
+    /// The fast entries of kernels, for launches that have a thread for each element.
+    #[serde(rename = "covered")]
+    pub fast_entries: Vec<Kernel>,
     /// The variables that the host can look up.
     pub variables: Vec<Variable>,
     /// The device functions that it offers to other code.
@@ -130,8 +131,8 @@ impl Report {
                     let body = ptx.iter().flat_map(|ptx| &ptx.bodies).find(|it| it.0 == name);
                     kernel.ptx_instructions = listing::ptx_mix(body.map_or("", |it| it.1));
                     kernel.sass_instructions = listing::sass_mix(machine.unwrap_or_default());
-                    let is_second = name.ends_with("$covered");
-                    if is_second { &mut self.covered } else { &mut self.kernels }.push(kernel);
+                    let is_fast = name.ends_with("$covered");
+                    if is_fast { &mut self.fast_entries } else { &mut self.kernels }.push(kernel);
                 }
                 // Compilers put a `$` in the names that they make up.
                 _ if name.contains('$') => {}
@@ -164,13 +165,14 @@ impl Kernel {
     fn new(symbol: &str, slots: &[Slot], manifest: Option<&image::Manifest>) -> Kernel {
         let describes = |it: &&image::Kernel| {
             it.symbol == symbol
-                && crate::contract::params(it)
+                && crate::model::contract::params(it)
                     .iter()
                     .map(|it| it.size)
                     .eq(slots.iter().map(|it| it.size))
         };
         let all = manifest.into_iter().flat_map(|manifest| &manifest.kernels);
-        let mut all = all.flat_map(|kernel| [kernel].into_iter().chain(kernel.covered.as_deref()));
+        let mut all =
+            all.flat_map(|kernel| [kernel].into_iter().chain(kernel.fast_entry.as_deref()));
         let Some(known) = all.find(describes) else {
             let params = slots
                 .iter()

@@ -4,11 +4,10 @@
 //! still does. Known instructions call their stand-ins. Any other becomes a call of a function that
 //! does not exist, which the check stage reports unless the optimiser finds it dead.
 
-use super::x86;
+use crate::host::assembly::instructions;
+use crate::host::x86;
 use crate::llvm::{Builder, Module, Opcode, Type, Value};
-
-/// Starts the name of that function. The assembly's text follows.
-pub(crate) const UNKNOWN_ASSEMBLY: &str = "warpweft.assembly.";
+use crate::model::markers::UNKNOWN_ASSEMBLY;
 
 pub(super) fn rewrite(module: &Module) {
     let is_host_code = |function: &Value| {
@@ -32,16 +31,6 @@ pub(super) fn rewrite(module: &Module) {
             call.replace(result);
         }
     }
-}
-
-/// The instructions in some assembly, without comments.
-pub(super) fn instructions(text: &str) -> Vec<String> {
-    let mut pieces = text.split("/*");
-    let mut code = pieces.next().unwrap_or_default().to_owned();
-    code.extend(pieces.filter_map(|piece| Some(piece.split_once("*/")?.1)));
-    let lines = code.lines().filter_map(|line| line.split('#').next()?.split("//").next());
-    let statements = lines.flat_map(|line| line.split(';')).map(str::trim);
-    statements.filter(|statement| !statement.is_empty()).map(String::from).collect()
 }
 
 /// Passes each input to the output that it is tied to, opaquely, and lets pointers escape.
@@ -80,13 +69,4 @@ fn hide_operands(
     } else {
         outputs.pop().unwrap_or(clobber)
     })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn comments_are_not_instructions() {
-        assert!(super::instructions(" /* ${0:q} */\n # $1\n// x").is_empty());
-        assert_eq!(super::instructions("mov a, b /* c */; cpuid # d"), ["mov a, b", "cpuid"]);
-    }
 }

@@ -7,15 +7,14 @@
 use warpweft_image::record::TENSOR_MAP;
 use warpweft_image::{Access, FpMode, Param, Piece};
 
-use super::{claim_name, fp_modes};
+use super::claim_name;
 use crate::llvm::{AddressSpace, Attribute, Builder, Context, Module, Place, Type, Value};
-use crate::plan::{Kernel, Plan};
+use crate::model::markers::KERNEL_BODY;
+use crate::model::{Kernel, Plan};
+use crate::rewrite::subnormals;
 
 /// The least alignment of an argument that is passed by address.
 const INDIRECT_ALIGN: u64 = 16;
-
-/// Marks the function that a kernel's entries call.
-pub(crate) const KERNEL_BODY: &str = "warpweft-kernel-body";
 
 pub(super) fn rewrite(module: &Module, plan: &Plan) {
     let mut entries = Vec::new();
@@ -47,7 +46,7 @@ fn declare(module: &Module, kernel: &Kernel, is_entry: bool) -> Value {
             .for_each(|attribute| function.attach(Place::Param(index), attribute));
     }
     if kernel.spec.fp == FpMode::Fast {
-        fp_modes::flush_subnormals(function);
+        subnormals::flush_subnormals(function);
     }
     function
 }

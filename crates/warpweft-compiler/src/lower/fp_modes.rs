@@ -8,24 +8,23 @@
 use warpweft_image::FpMode;
 
 use super::STAGE;
-use crate::collect::stand_ins::{self, LIBDEVICE};
+use crate::analysis::graph;
+use crate::host::stand_ins::{self, LIBDEVICE};
 use crate::llvm::{FastMath, Linkage, Module, Value};
+use crate::model::{DeviceModule, Plan};
 use crate::path::UNIQUE;
-use crate::plan::Plan;
-use crate::target::{Program, Target};
-use crate::{Error, Job, graph};
-
-const DENORMALS: &str = "denormal-fp-math-f32";
-const FLUSH: &str = "preserve-sign,preserve-sign";
+use crate::rewrite::subnormals::{flush_subnormals, follow_caller};
+use crate::target::Target;
+use crate::{Error, Job};
 
 pub(super) fn rewrite(
-    program: &Program,
+    device: &DeviceModule,
     job: &Job,
     plan: &Plan,
     stand_ins: &[(String, String)],
 ) -> Result<(), Error> {
-    let module = &program.module;
-    let uses_libdevice = |mode| program.target != Target::Replay && job.uses_libdevice(mode);
+    let module = &device.module;
+    let uses_libdevice = |mode| device.target != Target::Replay && job.uses_libdevice(mode);
     let is_libdevice = |function: Value| function.name().starts_with(LIBDEVICE);
     module.definitions().filter(|&function| is_libdevice(function)).for_each(follow_caller);
     let mut copies = Vec::new();
@@ -33,7 +32,7 @@ pub(super) fn rewrite(
         let kernels = plan
             .kernels
             .iter()
-            .filter(|kernel| kernel.spec.fp == mode && kernel.covered_axes.is_none());
+            .filter(|kernel| kernel.spec.fp == mode && kernel.fast_axes.is_none());
         let bodies: Vec<_> = kernels.map(|kernel| &kernel.body).collect();
         if bodies.is_empty() {
             continue;
@@ -104,20 +103,4 @@ fn portable_maths(module: &Module) -> Vec<Value> {
         callees.filter(|callee| callee.is_function() && !callee.is_declaration()).collect()
     };
     graph::closure(&Vec::from_iter(module.definitions().filter(is_portable)), callees)
-}
-
-/// Has a function take its caller's treatment of subnormals, so that it can be inlined into either
-/// kind.
-fn follow_caller(function: Value) {
-    function.mark_with(DENORMALS, "dynamic,dynamic");
-}
-
-/// Has a function treat `f32` subnormals as zero.
-pub(super) fn flush_subnormals(function: Value) {
-    function.mark_with(DENORMALS, FLUSH);
-}
-
-/// Whether a function is part of the code for `fp = "fast"`.
-pub(super) fn is_fast(function: Value) -> bool {
-    function.marked_with(DENORMALS).is_some_and(|mode| mode == FLUSH)
 }

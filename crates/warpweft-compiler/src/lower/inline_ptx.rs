@@ -9,9 +9,9 @@ use warpweft_image::Source;
 use warpweft_image::record::{OperandRecord, PtxRecord, Register, Role};
 
 use super::STAGE;
-use crate::collect::records::Record;
 use crate::llvm::{Builder, Context, Module, Place, Type, Value};
-use crate::target::{InlinePtx, Program, PtxVersion};
+use crate::model::{DeviceModule, InlinePtx, Record};
+use crate::target::PtxVersion;
 use crate::{Diagnostic, Error};
 
 struct Ptx {
@@ -33,15 +33,15 @@ struct Operand {
     text: String,
 }
 
-pub(super) fn rewrite(program: &mut Program) -> Result<(), Error> {
+pub(super) fn rewrite(device: &mut DeviceModule) -> Result<(), Error> {
     let mut problems = Vec::new();
-    for call in program.module.calls_of("warpweft.ptx") {
-        let ptx = Record::at(&program.module, call.operand(0)).and_then(|record| read(&record));
+    for call in device.module.calls_of("warpweft.ptx") {
+        let ptx = Record::at(&device.module, call.operand(0)).and_then(|record| read(&record));
         let ptx = ptx.ok_or_else(|| Error::internal(STAGE, format!("`{call}` has no record")))?;
-        match expand(&program.module, call, &ptx) {
+        match expand(&device.module, call, &ptx) {
             Ok((assembly, facts)) => {
                 // Two uses of one text are one value to LLVM, which gets what either needs.
-                let known = program.inline_ptx.entry(assembly).or_insert_with(|| facts.clone());
+                let known = device.inline_ptx.entry(assembly).or_insert_with(|| facts.clone());
                 known.arch = known.arch.max(facts.arch);
                 known.isa = known.isa.max(facts.isa);
                 known.waits |= facts.waits;

@@ -9,9 +9,10 @@
 //! `wgmma` belongs in the kernel itself, however large that gets: ptxas will not keep products in flight
 //! in a function that is called.
 
+use crate::analysis::graph;
 use crate::llvm::{Module, Value};
-use crate::plan::Plan;
-use crate::{Job, graph, path};
+use crate::model::Plan;
+use crate::{Job, path};
 
 /// Where the functions that panic are.
 const PANICKING: [&str; 4] = ["core", "alloc", "std", "warpweft"];

@@ -3,28 +3,30 @@
 use std::fmt::Write;
 
 use super::STAGE;
-use crate::target::{Program, Target};
+use crate::model::DeviceModule;
+use crate::rewrite::libdevice;
+use crate::target::Target;
 use crate::{Error, Job, Purpose};
 
-pub(super) fn define(program: &Program, job: &Job) -> Result<(), Error> {
+pub(super) fn define(device: &DeviceModule, job: &Job) -> Result<(), Error> {
     let mut ir = include_str!("intrinsics.ll").to_owned();
     let mut constant = |name: &str, ty: &str, value: &dyn std::fmt::Display| {
         let _ = writeln!(ir, "define {ty} @warpweft.{name}() {{ ret {ty} {value} }}");
     };
-    constant("target", "i32", &program.target.number());
+    constant("target", "i32", &device.target.number());
     constant("formats_panics", "i1", &job.format_panics);
     constant("is_exported", "i1", &(job.purpose == Purpose::Export));
     ir += &implicit_values();
     ir += &racing_accesses();
-    ir += &opaque_values(program.target);
-    program.module.link_text(&ir).map_err(|cause| Error::internal(STAGE, cause))?;
+    ir += &opaque_values(device.target);
+    device.module.link_text(&ir).map_err(|cause| Error::internal(STAGE, cause))?;
     for function in
-        program.module.definitions().filter(|function| function.name().starts_with("warpweft."))
+        device.module.definitions().filter(|function| function.name().starts_with("warpweft."))
     {
         function.mark("nounwind");
         function.always_inline();
     }
-    configure_libdevice(program);
+    libdevice::configure(device);
     Ok(())
 }
 
@@ -88,22 +90,4 @@ fn opaque_values(target: Target) -> String {
              ret void
            }}"#
     )
-}
-
-/// libdevice asks for its settings through calls. Left to LLVM, they would all be zero, which makes
-/// its square roots approximate.
-pub(crate) fn configure_libdevice(program: &Program) {
-    for call in program.module.calls_of("__nvvm_reflect") {
-        let (name, _) = program.module.split_address(call.operand(0));
-        let setting =
-            name.is_variable().then(|| program.module.data(name)).flatten().map(|data| data.bytes);
-        let is_fast = super::fp_modes::is_fast(call.function());
-        let value = match setting.as_deref() {
-            Some(b"__CUDA_ARCH\0") => program.target.arch().number() * 10,
-            Some(b"__CUDA_PREC_SQRT\0" | b"__CUDA_PREC_DIV\0") => u32::from(!is_fast),
-            Some(b"__CUDA_FTZ\0") => u32::from(is_fast),
-            _ => 0,
-        };
-        call.replace(call.ty().constant(value.into()));
-    }
 }

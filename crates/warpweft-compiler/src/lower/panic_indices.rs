@@ -4,11 +4,9 @@
 //! `usize`s. Those calls go to a stand-in that reports the numbers for the host to fill in, so the text
 //! and the place stay the toolchain's own.
 
-use super::support;
+use crate::host::support::{self, PANIC_WITH_INDICES};
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::path;
-
-pub(crate) const WITH_INDICES: &str = "panic::with_indices";
 
 /// The size of one argument of `format_args!`: the address of a value, and a function that formats it.
 const ARGUMENT: i64 = 16;
@@ -18,7 +16,7 @@ pub(super) fn rewrite(module: &Module) {
         let name = function.name();
         name.contains("panic_fmt") && path::path(&name) == "core::panicking::panic_fmt"
     };
-    let Some(stand_in) = support(module, WITH_INDICES) else { return };
+    let Some(stand_in) = support::find(module, PANIC_WITH_INDICES) else { return };
     for call in module.functions().into_iter().filter(is_panic_fmt).flat_map(Value::calls) {
         let path = path::path(&call.function().name());
         let is_std = path::is_within(&path, &["core", "alloc"]);
@@ -26,8 +24,7 @@ pub(super) fn rewrite(module: &Module) {
         if count > 0 {
             let count = module.context().int(64).constant(count);
             let arguments = [vec![count], call.arguments()].concat();
-            let new =
-                super::stand_ins::call(&Builder::before(call), stand_in, &arguments, call.ty());
+            let new = support::call(&Builder::before(call), stand_in, &arguments, call.ty());
             new.into_iter().for_each(|new| call.replace(new));
         }
     }

@@ -3,7 +3,7 @@
 use super::STAGE;
 use crate::Error;
 use crate::llvm::Linkage;
-use crate::target::Program;
+use crate::model::DeviceModule;
 
 const HOST_ATTRIBUTES: [&str; 14] = [
     // `compiler_builtins` has this one, which keeps a function from being inlined.
@@ -23,20 +23,20 @@ const HOST_ATTRIBUTES: [&str; 14] = [
     "optnone",
 ];
 
-pub(super) fn rewrite(program: &Program) -> Result<(), Error> {
-    program.run(STAGE, "function(lower-invoke,unreachableblockelim)")?;
+pub(super) fn rewrite(device: &DeviceModule) -> Result<(), Error> {
+    device.run(STAGE, "function(lower-invoke,unreachableblockelim)")?;
     for function in
-        program.module.functions().into_iter().filter(|function| !function.is_intrinsic())
+        device.module.functions().into_iter().filter(|function| !function.is_intrinsic())
     {
         HOST_ATTRIBUTES.into_iter().for_each(|name| function.unmark(name));
         function.mark("nounwind");
         // Any function may hold a barrier. The optimiser clears this where it can see that none does.
         function.mark("convergent");
     }
-    for call in program.module.instructions().filter(|instruction| instruction.is_indirect_call()) {
+    for call in device.module.instructions().filter(|instruction| instruction.is_indirect_call()) {
         call.mark("convergent");
     }
-    for global in [program.module.functions(), program.module.variables()].concat() {
+    for global in [device.module.functions(), device.module.variables()].concat() {
         if global.linkage() == Linkage::EXTERNAL_WEAK {
             global.replace(global.ty().zero());
         } else {

@@ -7,8 +7,8 @@ use warpweft_image::record::SharedRecord;
 
 use super::STAGE;
 use crate::Error;
-use crate::collect::records::Record;
 use crate::llvm::{AddressSpace, Module};
+use crate::model::Record;
 
 pub(super) fn rewrite(module: &Module) -> Result<(), Error> {
     let context = module.context();

@@ -4,8 +4,9 @@
 //! function's as plain ones, which are zero where a call has fewer. Those of x86's intrinsics have
 //! a convention of their own.
 
-use super::{STAGE, x86};
-use crate::collect::stand_ins::portable_maths;
+use super::STAGE;
+use crate::host::stand_ins::portable_maths;
+use crate::host::{builtins, support, x86};
 use crate::llvm::{Builder, Linkage, Module, Value};
 use crate::{Error, path};
 
@@ -45,15 +46,28 @@ pub(super) fn rewrite(module: &Module, stand_ins: &[(String, String)]) -> Result
     Ok(())
 }
 
+/// Replaces the operations that the back end lacks with calls of `compiler_builtins`.
+pub(super) fn call_builtins(module: &Module) -> Result<(), Error> {
+    for instruction in module.instructions() {
+        if let Some(name) = builtins::needed_by(instruction) {
+            let missing =
+                || Error::internal(STAGE, format!("the toolchain's libraries lack `{name}`"));
+            redirect(instruction, module.get(&name).ok_or_else(missing)?)?;
+        }
+    }
+    Ok(())
+}
+
 /// Replaces a call, or another instruction, by a call of `stand_in` with its leading operands.
-pub(super) fn redirect(instruction: Value, stand_in: Value) -> Result<(), Error> {
+fn redirect(instruction: Value, stand_in: Value) -> Result<(), Error> {
     let mut operands =
         if instruction.is_call() { instruction.arguments() } else { instruction.operands() };
     if instruction.is_call() && instruction.call_type().is_variadic() {
         let missing = stand_in.value_type().params().into_iter().skip(operands.len());
         operands.extend(missing.map(|ty| ty.zero()));
     }
-    let result = call(&Builder::before(instruction), stand_in, &operands, instruction.ty());
+    let result =
+        support::call(&Builder::before(instruction), stand_in, &operands, instruction.ty());
     instruction.replace(result.ok_or_else(|| misfit(stand_in, instruction))?);
     Ok(())
 }
@@ -61,29 +75,11 @@ pub(super) fn redirect(instruction: Value, stand_in: Value) -> Result<(), Error>
 /// Defines a function whose address is taken as a call of its stand-in.
 fn forward(replaced: Value, stand_in: Value) -> Result<(), Error> {
     let builder = Builder::at_end(replaced.append_block());
-    let result = call(&builder, stand_in, &replaced.params(), replaced.value_type().result());
+    let result =
+        support::call(&builder, stand_in, &replaced.params(), replaced.value_type().result());
     builder.ret(result.ok_or_else(|| misfit(stand_in, replaced))?);
     replaced.set_linkage(Linkage::INTERNAL);
     Ok(())
-}
-
-/// Calls `stand_in`, converting the arguments and the result, if they can be converted.
-pub(super) fn call(
-    builder: &Builder,
-    stand_in: Value,
-    arguments: &[Value],
-    result: crate::llvm::Type,
-) -> Option<Value> {
-    let params = stand_in.value_type().params();
-    let arguments = arguments.get(..params.len())?.iter().zip(params);
-    let arguments = arguments
-        .map(|(&argument, ty)| builder.convert(argument, ty))
-        .collect::<Option<Vec<_>>>()?;
-    let call = builder.call(stand_in, &arguments);
-    match stand_in.is_marked("noreturn") && !result.is_void() {
-        true => Some(result.poison()),
-        false => builder.convert(call, result),
-    }
 }
 
 fn misfit(stand_in: Value, replaced: Value) -> Error {

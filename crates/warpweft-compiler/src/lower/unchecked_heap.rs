@@ -3,7 +3,7 @@
 //! A thread that panics calls the allocator to free what it held, so the allocator itself must not
 //! panic. Its unit tests run with the checks.
 
-use crate::finish::heap;
+use crate::host::heap;
 use crate::llvm::Module;
 use crate::path;
 

@@ -6,9 +6,9 @@
 use warpweft_image::MemorySpace;
 
 use super::{STAGE, claim_name};
+use crate::Error;
 use crate::llvm::{Linkage, Module};
-use crate::plan::{Plan, Variable};
-use crate::{Error, contract};
+use crate::model::{Plan, Variable, contract};
 
 pub(super) fn rewrite(module: &Module, plan: &Plan) -> Result<(), Error> {
     let mut variables = Vec::new();

@@ -4,35 +4,13 @@
 //! the Rust side only ever hands over the address of each argument and of the result, and the call or
 //! the definition with the GPU's convention is built here, from the layouts.
 
-use std::mem::offset_of;
+use warpweft_image::record::Passing;
 
-use warpweft_image::record::{FunctionRecord, Passing, ValueRecord};
-
-use super::FOREIGN;
 use crate::Error;
-use crate::artifact::{Binding, Class, Item, Signature, Slot, Symbol};
-use crate::collect::records::Record;
-use crate::graph::Graph;
+use crate::analysis::graph::Graph;
 use crate::llvm::{Builder, Context, Linkage, Module, Place, Type, Value};
-use crate::plan::Plan;
-use crate::target::Program;
-
-/// A function of `#[foreign]` or `#[export]`.
-#[derive(Clone)]
-pub(crate) struct Function {
-    pub(crate) name: String,
-    /// For an export, the Rust function that takes the addresses.
-    pub(crate) body: String,
-    params: Vec<Passed>,
-    result: Option<Passed>,
-}
-
-#[derive(Clone, Copy)]
-struct Passed {
-    how: Passing,
-    size: u64,
-    align: u64,
-}
+use crate::model::markers::FOREIGN;
+use crate::model::{DeviceModule, Function, Passed, Plan, Record};
 
 /// Each call of a foreign function.
 pub(super) fn imports(module: &Module) -> Result<Vec<(Function, Value)>, Error> {
@@ -49,49 +27,16 @@ pub(super) fn imports(module: &Module) -> Result<Vec<(Function, Value)>, Error> 
 /// The kernels that may reach one of these calls.
 pub(super) fn callers(
     plan: &Plan,
-    program: &Program,
+    device: &DeviceModule,
     imports: &[(Function, Value)],
 ) -> Vec<String> {
-    let graph = Graph::new(&program.module);
+    let graph = Graph::new(&device.module);
     let calls = |function: &Value| imports.iter().any(|(_, call)| call.function() == *function);
-    let entries = plan.entries(program).filter(|&(_, entry)| graph.usable(entry).iter().any(calls));
+    let entries = plan.entries(device).filter(|&(_, entry)| graph.usable(entry).iter().any(calls));
     entries.map(|(kernel, _)| kernel.spec.symbol.clone()).collect()
 }
 
 impl Function {
-    pub(crate) fn read(record: &Record) -> Option<Function> {
-        let passed = |record: &Record| {
-            Some(Passed {
-                how: record
-                    .variant(offset_of!(ValueRecord, passing), &Passing::ALL, |it| it as u32)?,
-                size: record.u64(offset_of!(ValueRecord, size))?,
-                align: record.u64(offset_of!(ValueRecord, align))?,
-            })
-        };
-        let mut params =
-            record.list(offset_of!(FunctionRecord, values), size_of::<ValueRecord>(), passed)?;
-        let result = Some(params.pop()?).filter(|result| result.size > 0);
-        Some(Function {
-            name: record.text(offset_of!(FunctionRecord, name))?,
-            body: String::new(),
-            params,
-            result,
-        })
-    }
-
-    pub(crate) fn with_body(self, body: String) -> Function {
-        Function { body, ..self }
-    }
-
-    pub(super) fn symbol(&self) -> Symbol {
-        let signature = Signature {
-            params: self.params.iter().map(Passed::slot).collect(),
-            result: self.result.as_ref().map(Passed::slot),
-        };
-        let binding = if self.body.is_empty() { Binding::Undefined } else { Binding::Strong };
-        Symbol { name: self.name.clone(), binding, item: Item::Function(Some(signature)) }
-    }
-
     /// The function as merged IR has it, whose own types let it be inlined, or else a new declaration.
     fn declare(&self, module: &Module) -> Value {
         match module.get(&self.name) {
@@ -173,16 +118,6 @@ impl Function {
 }
 
 impl Passed {
-    fn slot(&self) -> Slot {
-        let class = match self.how {
-            Passing::Signed | Passing::Unsigned | Passing::Bool => Class::Integer,
-            Passing::Float => Class::Float,
-            Passing::Pointer => Class::Pointer,
-            Passing::Bytes => Class::Aggregate,
-        };
-        Slot { class, size: self.size, align: Some(self.align) }
-    }
-
     /// An array of words has the size and the alignment of any struct, and PTX knows no more of one.
     fn ty(&self, context: Context) -> Type {
         match self.how {

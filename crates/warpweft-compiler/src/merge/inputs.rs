@@ -5,8 +5,7 @@ use std::rc::Rc;
 
 use warpweft_image::Arch;
 
-use super::Object;
-use crate::artifact::{Input, Kind, Sm, ir};
+use crate::formats::{Input, Kind, Object, Sm, ir};
 use crate::llvm::{Module, Session, Value};
 use crate::{Error, Job, Route};
 

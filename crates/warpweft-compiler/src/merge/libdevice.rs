@@ -3,27 +3,28 @@
 use std::collections::BTreeSet;
 
 use crate::llvm::{Linkage, Value};
-use crate::target::Program;
-use crate::{Error, Job, artifact, lower};
+use crate::model::DeviceModule;
+use crate::rewrite::libdevice;
+use crate::{Error, Job, formats};
 
 /// `wanted` is what code outside the module refers to.
-pub(super) fn link(job: &Job, program: &Program, wanted: &BTreeSet<&str>) -> Result<(), Error> {
-    let module = &program.module;
+pub(super) fn link(job: &Job, device: &DeviceModule, wanted: &BTreeSet<&str>) -> Result<(), Error> {
+    let module = &device.module;
     let is_missing = |name: &str| name.starts_with("__nv_") && module.get(name).is_none_or(is_open);
     let declared = module.functions().into_iter().filter(|it| it.is_declaration()).map(Value::name);
     let names = declared.chain(wanted.iter().map(|&name| name.to_owned()));
     let missing: BTreeSet<_> = names.filter(|name| is_missing(name)).collect();
     if let Some(path) = job.libdevice.as_ref().filter(|_| !missing.is_empty()) {
         let failed = |cause| Error::input(path, cause);
-        let library = module.parse_beside(&artifact::read(path)?).map_err(failed)?;
-        program.machine.adopt(&library);
+        let library = module.parse_beside(&formats::read(path)?).map_err(failed)?;
+        device.machine.adopt(&library);
         for function in library.definitions() {
             let is_needed = missing.contains(&function.name());
             function.set_linkage(if is_needed { Linkage::WEAK } else { Linkage::INTERNAL });
         }
         module.link(library).map_err(failed)?;
     }
-    lower::configure_libdevice(program);
+    libdevice::configure(device);
     Ok(())
 }
 

@@ -4,72 +4,56 @@
 //! emit stage links them, but their symbols are checked here with all the rest.
 
 mod clang;
-pub(crate) mod functions;
+mod functions;
 mod inputs;
 mod libdevice;
-mod object;
+mod ltoir;
 pub(crate) mod resolve;
 
 use std::collections::BTreeSet;
 
 pub(crate) use self::inputs::Inputs;
-pub(crate) use self::object::Object;
-use self::resolve::Party;
-use crate::artifact::{Item, Symbol, ir};
+pub(crate) use self::ltoir::compile_ltoir;
+use crate::formats::{Item, LinkInput, Symbol, ir};
 use crate::llvm::{Linkage, Module, Value};
-use crate::plan::Plan;
-use crate::target::{Program, PtxVersion, Target};
-use crate::tools::Tools;
-use crate::{Error, Job, Pipeline, Purpose, contract};
-
-/// Marks a function that is declared for some other device code to define.
-pub(crate) const FOREIGN: &str = "warpweft-foreign";
-
-/// What a program is linked with.
-#[derive(Default)]
-pub(crate) struct Merged {
-    /// The Rust code and each input.
-    pub(crate) parties: Vec<Party>,
-    pub(crate) objects: Vec<Object>,
-    /// What the module must keep, beside the manifest's Rust kernels and variables.
-    pub(crate) visible: Vec<Symbol>,
-    /// The Rust kernels that call foreign code, which may do anything.
-    pub(crate) callers: Vec<String>,
-    /// The version of PTX that the merged IR was compiled for.
-    pub(crate) isa: PtxVersion,
-}
+use crate::model::markers::FOREIGN;
+use crate::model::{DeviceModule, Merged, Plan, contract};
+use crate::target::Target;
+use crate::toolkit::Tools;
+use crate::{Error, Job, Pipeline, Purpose};
 
 pub(crate) fn merge(
     job: &Job,
     plan: &Plan,
     inputs: &Inputs,
     tools: &Tools,
-    program: &mut Program,
+    device: &mut DeviceModule,
 ) -> Result<(), Error> {
-    let Target::Gpu(arch) = program.target else { return Ok(()) };
-    let imports = functions::imports(&program.module)?;
+    let Target::Gpu(arch) = device.target else { return Ok(()) };
+    let imports = functions::imports(&device.module)?;
     if inputs.is_empty() && imports.is_empty() && plan.functions.is_empty() {
         return Ok(());
     }
-    program.merged.callers = functions::callers(plan, program, &imports);
+    device.merged.callers = functions::callers(plan, device, &imports);
 
-    let mut rust = Party::rust(contract::promises(plan, program));
+    let mut rust = LinkInput::rust(contract::promises(plan, device));
     rust.symbols
         .extend(imports.iter().map(|it| &it.0).chain(&plan.functions).map(|it| it.symbol()));
-    let mut parties = vec![rust];
-    parties.extend(
-        inputs.modules().map(|(input, module)| Party::of(&input.name, ir::symbols(module))),
+    let mut link_inputs = vec![rust];
+    link_inputs.extend(
+        inputs.modules().map(|(input, module)| LinkInput::of(&input.name, ir::symbols(module))),
     );
     let mut objects = inputs.objects(arch)?;
-    object::probe(&mut objects, &parties, tools, arch)?;
-    let in_module: Vec<_> = parties.iter().flat_map(|party| party.symbols.clone()).collect();
-    parties.extend(objects.iter().map(|object| Party::of(&object.name, object.symbols.clone())));
-    resolve::check_definitions(&parties)?;
+    ltoir::probe(&mut objects, &link_inputs, tools, arch)?;
+    let in_module: Vec<_> = link_inputs.iter().flat_map(|linked| linked.symbols.clone()).collect();
+    link_inputs
+        .extend(objects.iter().map(|object| LinkInput::of(&object.name, object.symbols.clone())));
+    resolve::check_definitions(&link_inputs)?;
 
-    let module = &program.module;
+    let module = &device.module;
     let bodies: Vec<_> = plan.functions.iter().filter_map(|it| module.get(&it.body)).collect();
     for (input, foreign) in inputs.modules() {
-        program.merged.isa = program.merged.isa.max(ir::isa(foreign));
+        device.merged.isa = device.merged.isa.max(ir::isa(foreign));
         module.link(prepared(foreign.clone())).map_err(|cause| input.error(cause))?;
     }
     plan.functions.iter().zip(bodies).for_each(|(it, body)| it.define(module, body));
@@ -78,17 +62,17 @@ pub(crate) fn merge(
     let wanted = objects.iter().flat_map(|object| &object.symbols).filter(|it| it.is_undefined());
     let wanted: BTreeSet<_> = wanted.map(|symbol| symbol.name.as_str()).collect();
     if !inputs.is_empty() || !imports.is_empty() {
-        libdevice::link(job, program, &wanted)?;
+        libdevice::link(job, device, &wanted)?;
     }
 
-    let mut everything = parties.iter().flat_map(|party| &party.symbols);
+    let mut everything = link_inputs.iter().flat_map(|linked| &linked.symbols);
     let is_library = !everything.any(|symbol| matches!(symbol.item, Item::Kernel(_)));
     let keeps_all =
         is_library || job.relocatable && job.units.is_empty() || job.pipeline == Pipeline::None;
     let is_exported = |name: &str| {
         job.purpose == Purpose::Export && plan.functions.iter().any(|it| it.name == name)
     };
-    let (of_rust, retained) = (contract::promises(plan, program), module.retained());
+    let (of_rust, retained) = (contract::promises(plan, device), module.retained());
     let stays = |symbol: &Symbol| {
         let is_users = in_module.iter().any(|it| it.name == symbol.name && it.is_offered());
         wanted.contains(symbol.name.as_str())
@@ -105,13 +89,13 @@ pub(crate) fn merge(
         |symbols: &[Symbol]| Vec::from_iter(symbols.iter().filter_map(|it| module.get(&it.name)));
     globals(&hidden).into_iter().for_each(|global| global.set_linkage(Linkage::INTERNAL));
     expose(module, globals(&visible));
-    program.merged = Merged { parties, objects, visible, ..std::mem::take(&mut program.merged) };
+    device.merged = Merged { link_inputs, objects, visible, ..std::mem::take(&mut device.merged) };
     Ok(())
 }
 
 /// Whether this is one of the functions that stay visible for the finish stage.
 fn is_support(symbol: &str) -> bool {
-    crate::path::path(symbol).starts_with(crate::collect::stand_ins::SUPPORT)
+    crate::path::path(symbol).starts_with(crate::host::stand_ins::SUPPORT)
 }
 
 /// Frees an input of the settings that it was compiled with, which would stop inlining, and keeps

@@ -5,28 +5,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::artifact::{Binding, Item, Symbol};
+use crate::formats::{Binding, Item, LinkInput, Symbol};
 use crate::{Error, path};
 
 /// What the driver defines when it loads the code.
 const PROVIDED: [&str; 4] = ["malloc", "free", "vprintf", "__assertfail"];
-
-/// The Rust code, or one input.
-pub(crate) struct Party {
-    /// As a message puts it.
-    name: String,
-    pub(crate) symbols: Vec<Symbol>,
-}
-
-impl Party {
-    pub(super) fn rust(symbols: Vec<Symbol>) -> Party {
-        Party { name: "the Rust code".into(), symbols }
-    }
-
-    pub(super) fn of(file: &str, symbols: Vec<Symbol>) -> Party {
-        Party { name: format!("`{file}`"), symbols }
-    }
-}
 
 /// A symbol's name, with its meaning if it is mangled.
 fn shown(name: &str) -> String {
@@ -42,17 +25,17 @@ fn verdict(problems: impl IntoIterator<Item = String>) -> Result<(), Error> {
 }
 
 /// Refuses a symbol that is defined twice, or that two parties see differently.
-pub(super) fn check_definitions(parties: &[Party]) -> Result<(), Error> {
-    let all = parties.iter().flat_map(|party| party.symbols.iter().map(move |it| (party, it)));
+pub(super) fn check_definitions(inputs: &[LinkInput]) -> Result<(), Error> {
+    let all = inputs.iter().flat_map(|input| input.symbols.iter().map(move |it| (input, it)));
     let mut all: Vec<_> = all.filter(|(_, symbol)| symbol.binding != Binding::Local).collect();
     all.sort_by_key(|(_, symbol)| (symbol.is_undefined(), symbol.binding == Binding::Weak));
     let (mut first, mut problems) = (HashMap::new(), Vec::new());
-    for (party, symbol) in all {
+    for (input, symbol) in all {
         let Some(&(owner, definition)) = first.get(&symbol.name) else {
-            first.insert(&symbol.name, (party, symbol));
+            first.insert(&symbol.name, (input, symbol));
             continue;
         };
-        let (name, a, b) = (shown(&symbol.name), &owner.name, &party.name);
+        let (name, a, b) = (shown(&symbol.name), &owner.name, &input.name);
         let verb = |symbol: &Symbol| if symbol.is_undefined() { "declares" } else { "defines" };
         if symbol.binding == Binding::Strong {
             problems.push(format!("{name} is defined twice: in {a} and in {b}"));
@@ -83,7 +66,7 @@ fn agree(a: &Item, b: &Item) -> bool {
 }
 
 /// Refuses what the final code, whose symbols are `linked`, uses and nothing defines.
-pub(crate) fn check_references(parties: &[Party], linked: &[&Symbol]) -> Result<(), Error> {
+pub(crate) fn check_references(inputs: &[LinkInput], linked: &[&Symbol]) -> Result<(), Error> {
     let defined: BTreeSet<_> =
         linked.iter().filter(|it| it.is_offered()).map(|it| &*it.name).collect();
     let is_missing = |name: &&str| {
@@ -92,8 +75,8 @@ pub(crate) fn check_references(parties: &[Party], linked: &[&Symbol]) -> Result<
     let missing =
         linked.iter().filter(|it| it.is_undefined()).map(|it| &*it.name).filter(is_missing);
     verdict(missing.map(|name| {
-        let users = parties.iter().filter(|party| party.symbols.iter().any(|it| it.name == name));
-        let users: Vec<_> = users.map(|party| party.name.as_str()).collect();
+        let users = inputs.iter().filter(|input| input.symbols.iter().any(|it| it.name == name));
+        let users: Vec<_> = users.map(|input| input.name.as_str()).collect();
         let help = match name.starts_with("__nv_") {
             true => "if it is libdevice's, run `cargo warpweft setup`, or set CUDA_HOME",
             false => "link the code that defines it",

@@ -9,7 +9,7 @@ use crate::faults::llvm::copy_to_stack;
 use crate::llvm::Opcode;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
-    let (module, kernel) = (&passes.program.module, passes.function);
+    let (module, kernel) = (&passes.device.module, passes.function);
     let stores =
         kernel.instructions().into_iter().filter(|it| kernel.is_kernel() && it.is(Opcode::STORE));
     let changed: Vec<_> = stores.map(|store| module.split_address(store.operand(1)).0).collect();

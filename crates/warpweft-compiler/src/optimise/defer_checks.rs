@@ -16,9 +16,9 @@ use super::unroll::sources;
 use super::{Passes, TIDY, repeat};
 use crate::Error;
 use crate::analysis::checks::{Check, DEFERRED, RARE, conjuncts};
+use crate::analysis::graph::closure;
 use crate::analysis::induction::Induction;
 use crate::analysis::loops::Loop;
-use crate::graph::closure;
 use crate::llvm::{Builder, Copies, Opcode, Value};
 
 /// The most instructions in the loop. ptxas predicates only short stretches of code.

@@ -10,8 +10,8 @@ use super::speculate::{Speculation, flagged_beyond};
 use super::unroll::is_plain_global;
 use crate::Error;
 use crate::analysis::addresses::Offset;
+use crate::analysis::graph::closure;
 use crate::analysis::loops;
-use crate::graph::closure;
 use crate::llvm::{Block, Builder, Module, Opcode, Value};
 
 /// The most bytes that are loaded early at one place, which bounds the registers that they take.

@@ -12,9 +12,9 @@ use super::speculate::is_pure;
 use super::{Passes, THREAD};
 use crate::Error;
 use crate::analysis::checks::is_convergent;
+use crate::analysis::graph::closure;
 use crate::analysis::induction::Induction;
 use crate::analysis::loops::Loop;
-use crate::graph::closure;
 use crate::llvm::{Copies, Opcode, Value};
 
 /// The most instructions that are copied.

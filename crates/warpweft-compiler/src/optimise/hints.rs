@@ -9,14 +9,15 @@ use warpweft_image::Source;
 
 use super::{Passes, STAGE, copies};
 use crate::analysis::checks::is_convergent;
+use crate::analysis::graph::{Graph, closure};
 use crate::analysis::induction::Induction;
 use crate::analysis::loops::{self, Loop};
+use crate::analysis::source::source_of;
 use crate::analysis::trips;
-use crate::graph::{Graph, closure};
 use crate::llvm::{Builder, Module, Opcode, Place, Value};
-use crate::plan::{Kernel, Plan};
-use crate::target::Program;
-use crate::{Diagnostic, Error, check, lower};
+use crate::model::markers::KERNEL_BODY;
+use crate::model::{DeviceModule, Kernel, Plan};
+use crate::{Diagnostic, Error};
 
 /// The intrinsic, whose argument is the count.
 const HINT: &str = "warpweft.unroll";
@@ -55,23 +56,23 @@ enum Reason {
 }
 
 /// Gives loops their properties, for a pipeline that runs none of our passes.
-pub(crate) fn apply(plan: &Plan, program: &mut Program) -> Result<(), Error> {
-    Hints::place(plan, program).map(|hints| hints.settle(&program.module))
+pub(crate) fn apply(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
+    Hints::place(plan, device).map(|hints| hints.settle(&device.module))
 }
 
 impl Hints {
     /// Replaces each hint by a marker in its loop.
-    pub(super) fn place(plan: &Plan, program: &mut Program) -> Result<Hints, Error> {
-        if program.module.calls_of(HINT).is_empty() {
+    pub(super) fn place(plan: &Plan, device: &mut DeviceModule) -> Result<Hints, Error> {
+        if device.module.calls_of(HINT).is_empty() {
             return Ok(Hints(Vec::new()));
         }
         // In a dev build the hint is still a call of its own, and its count is in memory.
-        program.run(STAGE, "always-inline,globaldce,function(sroa)")?;
-        let hints = Hints::number(&program.module);
-        inline_into_loops(program)?;
+        device.run(STAGE, "always-inline,globaldce,function(sroa)")?;
+        let hints = Hints::number(&device.module);
+        inline_into_loops(device)?;
 
         let (mut hinted, mut astray) = (Vec::new(), Vec::new());
-        for marker in program.module.calls_of(MARKER) {
+        for marker in device.module.calls_of(MARKER) {
             match innermost_loop(marker, |_| true) {
                 Some(of) => {
                     carry_round(marker, &of);
@@ -98,10 +99,10 @@ impl Hints {
         }
         let ignored =
             ignored.into_iter().map(|(marker, why)| (marker.function(), index(marker), why));
-        hints.warn(plan, program, ignored.collect());
+        hints.warn(plan, device, ignored.collect());
         astray.into_iter().for_each(|marker| marker.replace(marker.ty().zero()));
-        program.run(STAGE, "function(sroa)")?;
-        hints.restore(&program.module);
+        device.run(STAGE, "function(sroa)")?;
+        hints.restore(&device.module);
         Ok(hints)
     }
 
@@ -122,7 +123,7 @@ impl Hints {
                 Builder::before(call)
                     .call(marker, &[word.constant(hints.len() as u64), word.zero()]);
                 let request = if count == 0 { Request::Full } else { Request::Count(count as u32) };
-                hints.push(Hint { request, source: check::source_of(call) });
+                hints.push(Hint { request, source: source_of(call) });
             }
             call.erase();
         }
@@ -186,9 +187,9 @@ impl Hints {
     }
 
     /// Warns of each loop that is still not unrolled as its hint asks.
-    pub(super) fn review(&self, plan: &Plan, program: &mut Program) {
+    pub(super) fn review(&self, plan: &Plan, device: &mut DeviceModule) {
         let mut ignored = Vec::new();
-        for function in program.module.definitions().filter(|_| !self.0.is_empty()) {
+        for function in device.module.definitions().filter(|_| !self.0.is_empty()) {
             let loops = loops::find(function);
             for (of, index) in loops.iter().filter_map(|of| Some((of, index_of_loop(of)?))) {
                 let reason = match self.0[index].request {
@@ -200,25 +201,25 @@ impl Hints {
                 ignored.push((function, index, reason));
             }
         }
-        self.warn(plan, program, ignored);
+        self.warn(plan, device, ignored);
     }
 
     /// Adds a warning for each kernel that runs one of these hints, each given by its function and its index. A kernel
     /// with a fast entry is judged by that alone, since its general entry knows less and seldom runs.
-    fn warn(&self, plan: &Plan, program: &mut Program, ignored: Vec<(Value, usize, Reason)>) {
+    fn warn(&self, plan: &Plan, device: &mut DeviceModule, ignored: Vec<(Value, usize, Reason)>) {
         if ignored.is_empty() {
             return;
         }
-        let graph = Graph::new(&program.module);
-        let entries = Vec::from_iter(plan.entries(program));
-        for both in entries.chunk_by(|(_, _), (next, _)| next.covered_axes.is_some()) {
+        let graph = Graph::new(&device.module);
+        let entries = Vec::from_iter(plan.entries(device));
+        for both in entries.chunk_by(|(_, _), (next, _)| next.fast_axes.is_some()) {
             let (kernel, reach) = (both[0].0, graph.reach(&[both[both.len() - 1].1]));
             for &(_, index, reason) in
                 ignored.iter().filter(|(function, ..)| reach.contains(function))
             {
                 let warning = self.0[index].warning(kernel, reason);
-                if !program.warnings.contains(&warning) {
-                    program.warnings.push(warning);
+                if !device.warnings.contains(&warning) {
+                    device.warnings.push(warning);
                 }
             }
         }
@@ -274,22 +275,22 @@ fn innermost_loop(marker: Value, suits: impl Fn(&Loop) -> bool) -> Option<Loop> 
 }
 
 /// Inlines each function that has a hint and no loop, such as the closure of a `for_each`, until the hint is in one.
-fn inline_into_loops(program: &Program) -> Result<(), Error> {
+fn inline_into_loops(device: &DeviceModule) -> Result<(), Error> {
     let may_be_a_body = |function: &Value| {
         !function.is_kernel()
-            && function.marked_with(lower::KERNEL_BODY).is_none()
+            && function.marked_with(KERNEL_BODY).is_none()
             && !function.is_marked("alwaysinline")
             && !function.is_marked("noinline")
             && loops::find(*function).is_empty()
     };
     for _ in 0..DEEPEST {
-        let holders = program.module.calls_of(MARKER).into_iter().map(Value::function);
+        let holders = device.module.calls_of(MARKER).into_iter().map(Value::function);
         let bodies = Vec::from_iter(holders.filter(may_be_a_body));
         if bodies.is_empty() {
             break;
         }
         bodies.into_iter().for_each(Value::always_inline);
-        program.run(STAGE, "always-inline,globaldce")?;
+        device.run(STAGE, "always-inline,globaldce")?;
     }
     Ok(())
 }

@@ -14,10 +14,11 @@ mod fast_entry;
 mod filters;
 mod first_turns;
 mod growth;
-pub(crate) mod hints;
+mod hints;
 mod local_arrays;
 mod merge_checks;
 mod payloads;
+mod pipelines;
 mod pointers;
 mod quiet_nans;
 mod rare_calls;
@@ -26,7 +27,6 @@ mod slices;
 mod small_copies;
 mod speculate;
 mod streams;
-pub(crate) mod strides;
 #[cfg(test)]
 mod tests;
 mod three_ways;
@@ -38,13 +38,13 @@ mod widen;
 mod zero_cases;
 
 use self::fast_entry::Preconditions;
-pub(crate) use self::fast_entry::assume_general_entry;
+pub(crate) use self::pipelines::run;
 use self::slices::Slices;
+use crate::Error;
 use crate::analysis::loops;
 use crate::llvm::{Module, Value};
-use crate::plan::Plan;
-use crate::target::Program;
-use crate::{Error, spaces};
+use crate::model::{DeviceModule, Plan};
+use crate::rewrite::spaces;
 
 const STAGE: &str = "optimise";
 
@@ -78,32 +78,32 @@ const COMBINE: &str = "instcombine<no-verify-fixpoint>";
 /// registers. A smaller one has enough, and ptxas would overlap fewer of its loads to save still more.
 const SHORT_OF_REGISTERS: usize = 500;
 
-pub(crate) fn optimise(plan: &Plan, program: &mut Program) -> Result<(), Error> {
+fn optimise(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
     if plan.is_empty() {
-        return optimise_foreign(program);
+        return optimise_foreign(device);
     }
     // rustc packs small arrays and structs into 64 bits. LLVM unpacks them only if that is no register's size.
-    program.module.set_register_sizes("32");
-    optimise_rust(plan, program)?;
-    program.machine.adopt(&program.module);
+    device.module.set_register_sizes("32");
+    optimise_rust(plan, device)?;
+    device.machine.adopt(&device.module);
     Ok(())
 }
 
-fn optimise_rust(plan: &Plan, program: &mut Program) -> Result<(), Error> {
-    trigonometry::keep_out_of_line(&program.module);
-    let hints = hints::Hints::place(plan, program)?;
-    untangle_iterators(program)?;
-    hints.restore(&program.module);
-    program.run(STAGE, SIMPLIFY)?;
-    hints.settle(&program.module);
-    program.leave_out(STAGE, fast_entry::not_worthwhile(plan))?;
-    let mut fast_entries = fast_entry::specialise(plan, program)?;
-    let kernels: Vec<_> = plan.entries(program).collect();
-    local_arrays::inline_users(program, &Vec::from_iter(kernels.iter().map(|&(_, entry)| entry)))?;
-    for function in program.module.definitions().filter(|function| !is_cold(*function)) {
+fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
+    trigonometry::keep_out_of_line(&device.module);
+    let hints = hints::Hints::place(plan, device)?;
+    untangle_iterators(device)?;
+    hints.restore(&device.module);
+    device.run(STAGE, SIMPLIFY)?;
+    hints.settle(&device.module);
+    device.leave_out(STAGE, fast_entry::not_worthwhile(plan))?;
+    let mut fast_entries = fast_entry::specialise(plan, device)?;
+    let kernels: Vec<_> = plan.entries(device).collect();
+    local_arrays::inline_users(device, &Vec::from_iter(kernels.iter().map(|&(_, entry)| entry)))?;
+    for function in device.module.definitions().filter(|function| !is_cold(*function)) {
         let kernel = kernels.iter().find(|(_, entry)| *entry == function);
         let slices = kernel.map(|(kernel, _)| Slices::of(kernel, function)).unwrap_or_default();
-        let passes = Passes { slices, ..Passes::new(program, function) };
+        let passes = Passes { slices, ..Passes::new(device, function) };
         let mut preconditions = fast_entries.iter_mut().find(|fast| fast.entry == function);
         passes.apply(&["rare_calls", "pointers", "counters", "local_arrays", "small_copies"])?;
         passes.run_around_inference([COMBINE, COMBINE])?;
@@ -120,17 +120,17 @@ fn optimise_rust(plan: &Plan, program: &mut Program) -> Result<(), Error> {
         {
             preconditions.take_checks(&passes)?;
         }
-        passes.slices.mark_loads(&program.module, function);
+        passes.slices.mark_loads(&device.module, function);
         passes.apply(&["version_loops"])?;
         preconditions.map(|preconditions| preconditions.narrow_indices(&passes)).transpose()?;
         passes.apply(&["assumptions", "defer_checks", "unroll", "merge_checks"])?;
         hints.follow(&passes)?;
     }
-    trigonometry::inline(program)?;
-    polish(program)?;
-    hints.review(plan, program);
+    trigonometry::inline(device)?;
+    polish(device)?;
+    hints.review(plan, device);
     for (_, function) in kernels {
-        let passes = Passes::new(program, function);
+        let passes = Passes::new(device, function);
         if let Some(fast) = fast_entries.iter_mut().find(|fast| fast.entry == function) {
             fast.aligned = widen::assume_alignment(&passes)?;
         }
@@ -140,23 +140,23 @@ fn optimise_rust(plan: &Plan, program: &mut Program) -> Result<(), Error> {
         }
     }
     if plan.joins_entries {
-        return fast_entry::join(plan, program, fast_entries);
+        return fast_entry::join(plan, device, fast_entries);
     }
-    program.assumptions.extend(fast_entries.into_iter().map(Preconditions::finish));
+    device.assumptions.extend(fast_entries.into_iter().map(Preconditions::finish));
     Ok(())
 }
 
 /// Inlines, and gives iterators' loops the shapes of loops over indices. That comes before any of LLVM's passes for
 /// loops, which would peel and rotate each adaptor's own loop by itself.
-fn untangle_iterators(program: &Program) -> Result<(), Error> {
+fn untangle_iterators(device: &DeviceModule) -> Result<(), Error> {
     let run = |passes: &str| {
-        program.module.run_neutrally(passes).map_err(|cause| Error::internal(STAGE, cause))
+        device.module.run_neutrally(passes).map_err(|cause| Error::internal(STAGE, cause))
     };
     run("always-inline,function(lower-expect,sroa,early-cse,simplifycfg),ipsccp,globaldce")?;
-    counters::hide_divisions(&program.module);
+    counters::hide_divisions(&device.module);
     run(&format!("cgscc(inline,function-attrs,function({THREAD})),globaldce"))?;
-    for function in program.module.definitions().filter(|function| !is_cold(*function)) {
-        let passes = Passes { is_neutral: true, ..Passes::new(program, function) };
+    for function in device.module.definitions().filter(|function| !is_cold(*function)) {
+        let passes = Passes { is_neutral: true, ..Passes::new(device, function) };
         passes.apply(&["three_ways"])?;
         if !loops::find(function).is_empty() {
             passes.run(THREAD)?;
@@ -173,7 +173,7 @@ fn untangle_iterators(program: &Program) -> Result<(), Error> {
             passes.apply(&["zero_cases", "counters"])?;
         }
     }
-    counters::show_divisions(&program.module);
+    counters::show_divisions(&device.module);
     Ok(())
 }
 
@@ -205,30 +205,30 @@ type Pass = fn(&Passes) -> Result<(), Error>;
 
 /// Code with no Rust in it has no checks to move and no iterators to thread, and its authors unroll by
 /// hand. Those rewrites would only cost it registers.
-fn optimise_foreign(program: &Program) -> Result<(), Error> {
-    crate::faults::llvm::reveal(&program.module);
-    program.run(STAGE, SIMPLIFY)?;
-    for function in program.module.definitions().filter(|function| !is_cold(*function)) {
-        Passes::new(program, function).apply(&[
+fn optimise_foreign(device: &DeviceModule) -> Result<(), Error> {
+    crate::faults::llvm::reveal(&device.module);
+    device.run(STAGE, SIMPLIFY)?;
+    for function in device.module.definitions().filter(|function| !is_cold(*function)) {
+        Passes::new(device, function).apply(&[
             "local_arrays",
             "changed_arguments",
             "small_copies",
         ])?;
     }
-    infer_spaces(program)?;
-    polish(program)
+    infer_spaces(device)?;
+    polish(device)
 }
 
 /// Address spaces are inferred last, so that the next stages see which memory each access is to.
-fn polish(program: &Program) -> Result<(), Error> {
-    program.run(STAGE, POLISH)?;
-    spaces::infer(program, STAGE, None)?;
-    program.run(STAGE, "globalopt,globaldce,constmerge")
+fn polish(device: &DeviceModule) -> Result<(), Error> {
+    device.run(STAGE, POLISH)?;
+    spaces::infer(device, STAGE, None)?;
+    device.run(STAGE, "globalopt,globaldce,constmerge")
 }
 
-fn infer_spaces(program: &Program) -> Result<(), Error> {
-    spaces::infer(program, STAGE, None)?;
-    program.run(STAGE, COMBINE)
+fn infer_spaces(device: &DeviceModule) -> Result<(), Error> {
+    spaces::infer(device, STAGE, None)?;
+    device.run(STAGE, COMBINE)
 }
 
 /// Whether a function is better left small. Formatting and panics are kept out of line for that.
@@ -243,7 +243,7 @@ fn is_cold(function: Value) -> bool {
 
 /// One function, and the means to run LLVM's passes on it.
 struct Passes<'a> {
-    program: &'a Program,
+    device: &'a DeviceModule,
     function: Value,
     /// The read-only slices of the kernel whose entry it is.
     slices: Slices,
@@ -252,12 +252,12 @@ struct Passes<'a> {
 }
 
 impl<'a> Passes<'a> {
-    fn new(program: &'a Program, function: Value) -> Self {
-        Passes { program, function, slices: Slices::default(), is_neutral: false }
+    fn new(device: &'a DeviceModule, function: Value) -> Self {
+        Passes { device, function, slices: Slices::default(), is_neutral: false }
     }
 
     fn module(&self) -> &'a Module {
-        &self.program.module
+        &self.device.module
     }
 
     /// Runs some of our own [`PASSES`].
@@ -272,7 +272,7 @@ impl<'a> Passes<'a> {
     fn run(&self, passes: &str) -> Result<(), Error> {
         let outcome = match self.is_neutral {
             true => self.function.run_neutrally(passes),
-            false => self.program.machine.run_on(self.function, passes),
+            false => self.device.machine.run_on(self.function, passes),
         };
         outcome.map_err(|cause| Error::internal(STAGE, cause))
     }
@@ -280,7 +280,7 @@ impl<'a> Passes<'a> {
     /// Infers address spaces between two lists of passes.
     fn run_around_inference(&self, [before, after]: [&str; 2]) -> Result<(), Error> {
         self.run(before)?;
-        spaces::infer(self.program, STAGE, Some(self.function))?;
+        spaces::infer(self.device, STAGE, Some(self.function))?;
         self.run(after)
     }
 

@@ -10,11 +10,11 @@ use std::collections::{HashMap, HashSet};
 use super::Passes;
 use crate::Error;
 use crate::analysis::addresses::{Offset, origins};
+use crate::analysis::graph::closure;
 use crate::analysis::interval::Interval;
 use crate::analysis::loops::reverse_postorder;
 use crate::analysis::polynomial::greatest_divisor;
 use crate::analysis::values::Values;
-use crate::graph::closure;
 use crate::llvm::{Builder, Module, Opcode, Value};
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {

@@ -4,8 +4,8 @@
 
 use super::Passes;
 use crate::Error;
+use crate::analysis::nans::shows_bits;
 use crate::llvm::{Builder, Opcode, Predicate, Value};
-use crate::nans::shows_bits;
 
 const MAGNITUDE: i64 = 0x7fff;
 const INFINITY: i64 = 0x7f80;

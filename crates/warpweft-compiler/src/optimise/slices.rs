@@ -6,7 +6,7 @@ use warpweft_image::Access;
 
 use super::unroll::is_plain_global;
 use crate::llvm::{Builder, Module, Opcode, Value};
-use crate::plan::{Kernel, Param};
+use crate::model::{Kernel, Param};
 
 /// A note on a load whose address is inside its slice whether or not the checks before it pass.
 pub(super) const INSIDE: &str = "warpweft.inside";

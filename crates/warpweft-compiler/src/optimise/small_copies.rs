@@ -12,7 +12,7 @@ use crate::llvm::{Builder, Module, Opcode, Place, Value};
 const MOST_WORDS: [u64; 2] = [8, 32];
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
-    let (module, instructions) = (&passes.program.module, passes.function.instructions());
+    let (module, instructions) = (&passes.device.module, passes.function.instructions());
     if instructions.into_iter().filter_map(|copy| split(module, copy)).count() == 0 {
         return Ok(());
     }

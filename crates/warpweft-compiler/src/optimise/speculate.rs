@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::graph::closure;
+use crate::analysis::graph::closure;
 use crate::llvm::{Builder, Opcode, Value};
 
 /// The intrinsics that indices are computed with.

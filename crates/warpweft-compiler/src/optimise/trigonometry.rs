@@ -7,9 +7,9 @@
 use super::STAGE;
 use crate::Error;
 use crate::analysis::loops;
-use crate::collect::stand_ins::LIBDEVICE;
+use crate::host::stand_ins::LIBDEVICE;
 use crate::llvm::{Builder, Linkage, Module, Place, Value};
-use crate::target::Program;
+use crate::model::DeviceModule;
 
 /// The C name of a function of libdevice, which may be a copy for one `fp` mode.
 fn c_name(function: Value) -> Option<String> {
@@ -44,8 +44,8 @@ pub(super) fn keep_out_of_line(module: &Module) {
         .for_each(|both| both.set_linkage(Linkage::EXTERNAL));
 }
 
-pub(super) fn inline(program: &Program) -> Result<(), Error> {
-    let module = &program.module;
+pub(super) fn inline(device: &DeviceModule) -> Result<(), Error> {
+    let module = &device.module;
     let (all, both) = (functions(module, &["sin", "cos", "tan"]), functions(module, &["sincos"]));
     for sine in functions(module, &["sin"]).into_iter().flat_map(Value::calls) {
         pair(sine, &both);
@@ -58,7 +58,7 @@ pub(super) fn inline(program: &Program) -> Result<(), Error> {
     if all.is_empty() {
         Ok(())
     } else {
-        program.run(STAGE, "always-inline,globaldce,function(sroa)")
+        device.run(STAGE, "always-inline,globaldce,function(sroa)")
     }
 }
 

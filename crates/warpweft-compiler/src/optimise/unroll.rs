@@ -14,9 +14,9 @@ use super::streams::{self, Stream};
 use super::{Passes, repeat};
 use crate::Error;
 use crate::analysis::checks::{Check, may_diverge};
+use crate::analysis::graph::closure;
 use crate::analysis::induction::{Induction, Test};
 use crate::analysis::loops::Loop;
-use crate::graph::closure;
 use crate::llvm::{AddressSpace, Block, Builder, Copies, Module, Opcode, Value};
 
 /// The most instructions in an unrolled body, and the most iterations.
@@ -35,7 +35,7 @@ const IN_FLIGHT: u64 = 128;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let loops = passes.loops()?;
-    let module = &passes.program.module;
+    let module = &passes.device.module;
     let repeats = |outer: &Loop| {
         let induction = Induction::new(module, outer);
         !induction.is_some_and(|induction| {

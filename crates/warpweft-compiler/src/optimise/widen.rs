@@ -6,20 +6,21 @@
 
 use std::collections::HashSet;
 
-use warpweft_image::record::COVERED_ALIGN;
+use warpweft_image::record::FAST_ENTRY_ALIGN;
 
 use super::Passes;
 use crate::Error;
 use crate::llvm::{AddressSpace, Builder, Module, Opcode, Place, Value};
+use crate::rewrite::strides;
 
 pub(super) const WIDEST: u64 = 16;
 
 const TRUE_ALIGNMENT: &str = "warpweft.alignment";
 const COMBINE: &str = "load-store-vectorizer";
 
-/// Takes the pointers of a second entry to be aligned, where that lets some access be wider. Returns them.
+/// Takes the pointers of a fast entry to be aligned, where that lets some access be wider. Returns them.
 pub(super) fn assume_alignment(passes: &Passes) -> Result<Vec<Value>, Error> {
-    let (module, entry) = (&passes.program.module, passes.function);
+    let (module, entry) = (&passes.device.module, passes.function);
     let is_copy =
         |call: &Value| call.callee_name().is_some_and(|name| name.starts_with("llvm.mem"));
     let copied = entry.instructions().into_iter().filter(is_copy).flat_map(Value::arguments);
@@ -32,9 +33,10 @@ pub(super) fn assume_alignment(passes: &Passes) -> Result<Vec<Value>, Error> {
             param.ty().is_pointer() && param.ty().address_space() == AddressSpace::GLOBAL;
         if is_buffer
             && bases.contains(&param)
-            && entry.attribute_value(Place::Param(index), "align") < Some(COVERED_ALIGN)
+            && entry.attribute_value(Place::Param(index), "align") < Some(FAST_ENTRY_ALIGN)
         {
-            entry.attach(Place::Param(index), module.context().attribute("align", COVERED_ALIGN));
+            entry
+                .attach(Place::Param(index), module.context().attribute("align", FAST_ENTRY_ALIGN));
             aligned.push(param);
         }
     }
@@ -42,11 +44,11 @@ pub(super) fn assume_alignment(passes: &Passes) -> Result<Vec<Value>, Error> {
 }
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
-    let (module, function) = (&passes.program.module, passes.function);
+    let (module, function) = (&passes.device.module, passes.function);
     if hopes(module, function).is_empty() {
         return Ok(());
     }
-    super::strides::unify(module, function);
+    strides::unify(module, function);
     crate::faults::llvm::narrow_indices::prepare_for_vectoriser(module, function);
     // Those that are known to be aligned need no test.
     passes.run(COMBINE)?;

@@ -7,10 +7,11 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::llvm::Session;
-use crate::target::{Program, PtxVersion, Target};
+use crate::model::DeviceModule;
+use crate::target::{PtxVersion, Target};
 
 /// A program of this IR, for this architecture.
-pub(crate) fn program(ir: &str, arch: &str) -> Program {
+pub(crate) fn device_module(ir: &str, arch: &str) -> DeviceModule {
     static SYSROOT: LazyLock<Vec<u8>> =
         LazyLock::new(|| Command::new("rustc").arg("--print=sysroot").output().unwrap().stdout);
     let session = Session::new(str::from_utf8(&SYSROOT).unwrap().trim().as_ref()).unwrap();
@@ -18,7 +19,7 @@ pub(crate) fn program(ir: &str, arch: &str) -> Program {
     let (module, machine) =
         (session.parse(ir.as_bytes()).unwrap(), target.machine(PtxVersion::default()).unwrap());
     machine.adopt(&module);
-    Program {
+    DeviceModule {
         target,
         module,
         machine,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use warpweft_image::record::COVERED_ALIGN;
+use warpweft_image::record::FAST_ENTRY_ALIGN;
 
 use super::Kernel;
 use super::passing::starts;
@@ -61,13 +61,19 @@ impl FastEntry {
             .enumerate()
             .filter(is_aligned)
             .collect();
-        FastEntry { kernel, entry, pointers, premises: Preconditions::new(&entry.premises, starts) }
+        FastEntry {
+            kernel,
+            entry,
+            pointers,
+            premises: Preconditions::new(&entry.preconditions, starts),
+        }
     }
 
     #[inline]
     fn obstacle(&self, shape: &Shape, integer: impl Fn(Place) -> u64) -> Option<Obstacle> {
-        let is_unaligned =
-            |&&(_, offset): &&(usize, usize)| !integer((offset, 8)).is_multiple_of(COVERED_ALIGN);
+        let is_unaligned = |&&(_, offset): &&(usize, usize)| {
+            !integer((offset, 8)).is_multiple_of(FAST_ENTRY_ALIGN)
+        };
         // How many blocks run together was worked out for the general entry.
         if shape.is_grouped() {
             Some(Obstacle::Groups)
@@ -79,7 +85,9 @@ impl FastEntry {
             Some(Obstacle::Unaligned(&self.entry.params[index].name))
         } else {
             let unmet = self.premises.unmet(shape, &integer)?;
-            Some(Obstacle::Premise(self.entry.premise_texts.get(unmet).map_or("", String::as_str)))
+            Some(Obstacle::Premise(
+                self.entry.precondition_texts.get(unmet).map_or("", String::as_str),
+            ))
         }
     }
 }
@@ -94,7 +102,7 @@ impl fmt::Display for Obstacle {
             Obstacle::Unaligned(name) => {
                 write!(
                     f,
-                    "the fast entry needs `{name}` aligned to {COVERED_ALIGN} bytes, for its wide accesses"
+                    "the fast entry needs `{name}` aligned to {FAST_ENTRY_ALIGN} bytes, for its wide accesses"
                 )
             }
             Obstacle::Premise(text) => write!(f, "the fast entry needs `{text}`"),

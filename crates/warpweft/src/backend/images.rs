@@ -145,7 +145,7 @@ pub(crate) fn with_entries(
     };
     let general = load(entry)?;
     let fast_entry = |entry| load(entry).map(|kernel| FastEntry::new(kernel, entry));
-    let fast_entry = entry.covered.as_deref().map(fast_entry).transpose()?;
+    let fast_entry = entry.fast_entry.as_deref().map(fast_entry).transpose()?;
     Ok(Kernel { fast_entry: fast_entry.map(Box::new).map_or(general.fast_entry, Ok), ..general })
 }
 

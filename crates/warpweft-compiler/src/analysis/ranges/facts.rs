@@ -104,7 +104,7 @@ impl Ranges<'_> {
                     own != fork && place(from).is_some() && place(from) < place(own)
                 }))
             };
-        let between = crate::graph::closure(&[block], earlier);
+        let between = crate::analysis::graph::closure(&[block], earlier);
         let is_in_loop =
             |own: Block| self.loops.iter().any(|of| of.contains(own) && !of.contains(block));
         let is_guard = |&own: &Block| {
@@ -356,7 +356,7 @@ fn compared(condition: Value) -> Vec<Value> {
     let is_test =
         |value: Value| width(value) == Some(1) && joins.into_iter().any(|join| value.is(join));
     let operands = |value: Value| if is_test(value) { value.operands() } else { Vec::new() };
-    let mut found = crate::graph::closure(&[condition], operands);
+    let mut found = crate::analysis::graph::closure(&[condition], operands);
     found.retain(|&value| width(value) > Some(1) && !value.is_constant());
     found
 }

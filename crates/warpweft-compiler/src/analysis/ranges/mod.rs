@@ -217,7 +217,7 @@ impl<'a> Ranges<'a> {
     /// The varying atoms of a polynomial, with all that they are computed from.
     fn origins(&self, polynomial: &Polynomial) -> Vec<Atom> {
         let own = Vec::from_iter(polynomial.atoms().filter(|atom| atom.varies()));
-        crate::graph::closure(&own, |atom| {
+        crate::analysis::graph::closure(&own, |atom| {
             self.varying.get(&atom).map(|known| known.sources.clone()).unwrap_or_default()
         })
     }

@@ -16,7 +16,7 @@ use crate::analysis::polynomial::Atom;
 use crate::analysis::trips;
 use crate::analysis::values::{Values, width};
 use crate::llvm::{Block, Value};
-use crate::target::Program;
+use crate::model::DeviceModule;
 use crate::testing::interpreter::{End, Launch, Thread, with_tight_lengths};
 use crate::testing::{self, random};
 
@@ -32,7 +32,7 @@ const CANONICAL: &str = "sroa,early-cse,instcombine<no-verify-fixpoint>,simplify
 
 struct Sample {
     seed: u64,
-    program: Program,
+    device: DeviceModule,
     function: Value,
     loops: Vec<Loop>,
 }
@@ -40,10 +40,10 @@ struct Sample {
 /// The kernel of each seed, after some of LLVM's passes.
 fn samples(passes: &str) -> impl Iterator<Item = Sample> {
     testing::seeds(SEEDS).map(move |seed| {
-        let program = testing::program(&random::kernel(seed), "sm_80");
-        let function = program.module.get("test").unwrap();
-        program.machine.run_on(function, passes).unwrap();
-        Sample { seed, loops: loops::find(function), program, function }
+        let device = testing::device_module(&random::kernel(seed), "sm_80");
+        let function = device.module.get("test").unwrap();
+        device.machine.run_on(function, passes).unwrap();
+        Sample { seed, loops: loops::find(function), device, function }
     })
 }
 
@@ -51,7 +51,7 @@ impl Sample {
     /// Runs the kernel on many launches. After each block, `is_right` says whether a claim about it holds, if
     /// one applies. Returns how many did.
     fn verify(&self, mut is_right: impl FnMut(&Launch, &Thread, Block) -> Option<bool>) -> usize {
-        let (Sample { seed, function, .. }, module) = (self, &self.program.module);
+        let (Sample { seed, function, .. }, module) = (self, &self.device.module);
         let (mut random, mut count) = (Rng::with_seed(*seed), 0);
         let launches = (0..LAUNCHES).flat_map(|_| {
             with_tight_lengths(module, *function, random::launch(&mut random), STEPS)

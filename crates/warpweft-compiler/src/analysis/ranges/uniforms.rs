@@ -185,7 +185,8 @@ impl Uniforms {
             }
             Uniform::Power(exponent, _) => exponent.atoms().collect(),
         };
-        let mut found = crate::graph::closure(&Vec::from_iter(polynomial.atoms()), operands);
+        let mut found =
+            crate::analysis::graph::closure(&Vec::from_iter(polynomial.atoms()), operands);
         found.retain(|&atom| matches!(self.get(atom), Uniform::Input(_)));
         found
     }

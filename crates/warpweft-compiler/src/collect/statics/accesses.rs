@@ -7,9 +7,10 @@ use warpweft_image::Source;
 use super::attempts;
 use super::caches::{Fill, Fills};
 use super::sides::{Side, Sources, View};
+use crate::analysis::source::source_of;
 use crate::flow::{Aim, Effect, Event, Flow, Offsets, Scope, Site};
 use crate::llvm::{Location, Module, Value};
-use crate::{check, path};
+use crate::path;
 
 /// Some bytes of a static.
 #[derive(Clone, Copy)]
@@ -57,7 +58,7 @@ impl Access {
 
     /// The user's line for each origin.
     pub(super) fn sources(&self) -> impl Iterator<Item = Source> {
-        self.origins.iter().filter_map(|&origin| check::source_of(origin))
+        self.origins.iter().filter_map(|&origin| source_of(origin))
     }
 }
 

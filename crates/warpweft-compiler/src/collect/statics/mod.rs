@@ -21,7 +21,7 @@ use self::sides::{Side, Sources};
 use super::library::Symbol;
 use super::reach::Reach;
 use crate::llvm::{Module, Session, Value};
-use crate::plan::{Kernel, Variable};
+use crate::model::{Kernel, Variable};
 use crate::{Diagnostic, Error, Job, Purpose, path};
 
 /// The crates whose statics describe the process or the device that they are in. The logging crates
@@ -41,13 +41,6 @@ const PER_SIDE: [&str; 10] = [
 
 /// The static that each of `tracing`'s macros leaves in the crate that calls it.
 const CALL_SITE: &str = "::__CALLSITE";
-
-/// A static that the two sides would disagree about.
-pub(crate) struct SharedStatic {
-    /// Its symbol in the collected module.
-    pub(crate) global: String,
-    pub(crate) diagnostic: Diagnostic,
-}
 
 /// Each such static, with its error.
 pub(super) fn find(

@@ -12,7 +12,7 @@ use crate::collect::library::{Library, Symbol};
 use crate::collect::reach::Reach;
 use crate::flow::Code;
 use crate::llvm::{Machine, Module, Session, Value};
-use crate::plan::Kernel;
+use crate::model::Kernel;
 use crate::target::{PtxVersion, Target};
 use crate::{Error, Job, Purpose, path};
 

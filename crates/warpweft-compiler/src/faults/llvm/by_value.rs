@@ -5,8 +5,9 @@
 //! update. Then it crashes, or lets the kernel write to the parameter, which is constant memory.
 
 use super::Code;
+use crate::Error;
+use crate::analysis::graph;
 use crate::llvm::{Builder, Module, Opcode, Place, Value};
-use crate::{Error, graph};
 
 pub(super) fn rewrite(code: &Code) -> Result<(), Error> {
     for kernel in code.module.definitions().filter(|function| function.is_kernel()) {

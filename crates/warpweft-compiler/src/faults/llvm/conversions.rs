@@ -13,7 +13,7 @@ use crate::llvm::{Builder, Opcode, Value};
 const HAS_BFLOAT_CONVERSIONS: u32 = 90;
 
 pub(super) fn rewrite(code: &Code) -> Result<(), Error> {
-    let rounds_twice = code.program.target.arch().number() < HAS_BFLOAT_CONVERSIONS;
+    let rounds_twice = code.device.target.arch().number() < HAS_BFLOAT_CONVERSIONS;
     for cast in code.find(|instruction| kind(instruction).is_some()) {
         let (builder, source) = (&Builder::before(cast), cast.operand(0));
         let (from_bits, to) = (lane_bits(source.ty()), lane_type(cast.ty()));

@@ -6,9 +6,10 @@
 //! The back end then cannot tell that it is what the guard tested.
 
 use super::Code;
+use crate::Error;
+use crate::analysis::graph;
 use crate::faults::lanes::{each_lane, lane_bits};
 use crate::llvm::{Builder, Opcode, Value};
-use crate::{Error, graph};
 
 /// The width of the amount in PTX's shifts.
 const AMOUNT_BITS: u32 = 32;

@@ -5,8 +5,9 @@
 //! crashes the back end. So the variable or the parameter stops making that promise.
 
 use super::Code;
+use crate::Error;
+use crate::analysis::graph;
 use crate::llvm::{AddressSpace, Opcode, Place, Value};
-use crate::{Error, graph};
 
 pub(super) fn rewrite(code: &Code) -> Result<(), Error> {
     let is_ordered =

@@ -25,7 +25,8 @@ mod wide_shifts;
 pub(crate) use self::by_value::copy_to_stack;
 use super::lanes::{each_lane, inline_ptx};
 use crate::llvm::{Builder, Linkage, Module, Value};
-use crate::target::{Program, Target};
+use crate::model::DeviceModule;
+use crate::target::Target;
 use crate::{Error, Pipeline};
 
 const STAGE: &str = "finish";
@@ -60,11 +61,11 @@ const ADJUSTMENTS: [Workaround; 11] = [
 const HELPER: &str = "warpweft.workaround.";
 
 /// Rewrites a program that `pipeline` has optimised.
-pub(crate) fn avoid(program: &Program, pipeline: &Pipeline) -> Result<(), Error> {
-    let code = &Code { program, module: &program.module, is_optimised: pipeline.is_optimising() };
+pub(crate) fn avoid(device: &DeviceModule, pipeline: &Pipeline) -> Result<(), Error> {
+    let code = &Code { device, module: &device.module, is_optimised: pipeline.is_optimising() };
     REPLACEMENTS.iter().try_for_each(|workaround| workaround(code))?;
     if code.module.definitions().any(|function| function.name().starts_with(HELPER)) {
-        program.run(STAGE, "always-inline,globaldce")?;
+        device.run(STAGE, "always-inline,globaldce")?;
     }
     ADJUSTMENTS.iter().try_for_each(|workaround| workaround(code))
 }
@@ -87,7 +88,7 @@ pub(crate) fn reveal(module: &Module) {
 
 /// What a workaround rewrites.
 struct Code<'a> {
-    program: &'a Program,
+    device: &'a DeviceModule,
     module: &'a Module,
     /// Whether the code is inlined and in canonical form, so that a trigger can be recognised. In other
     /// code a trigger may be spread over stack slots and calls, and appear only in a later pass.
@@ -116,7 +117,7 @@ impl Code<'_> {
     /// A copy of a number of up to 64 bits, or of a vector of them, about which LLVM knows nothing.
     /// It is a `mov` in inline PTX, which ptxas removes.
     fn opaque(&self, builder: &Builder, value: Value) -> Value {
-        if self.program.target == Target::Replay {
+        if self.device.target == Target::Replay {
             // Of the faulty passes replay runs only the vectoriser, which a `freeze` stops.
             return builder.freeze(value);
         }

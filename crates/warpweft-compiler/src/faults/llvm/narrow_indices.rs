@@ -16,9 +16,10 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Code;
+use crate::Error;
+use crate::analysis::graph;
 use crate::faults::lanes::lane_bits;
 use crate::llvm::{Builder, Module, Opcode, Value};
-use crate::{Error, graph};
 
 /// How many operations deep an index is followed.
 const DEPTH: u32 = 6;

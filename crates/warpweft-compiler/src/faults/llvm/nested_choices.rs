@@ -8,32 +8,35 @@
 use super::Code;
 use crate::Error;
 use crate::llvm::{Builder, Module, Opcode, Value};
-use crate::target::Program;
+use crate::model::DeviceModule;
 
 const VEIL: &str = "llvm.canonicalize.f";
 
 /// Runs an optimiser, which then sees no minimum or maximum in a choice between floats.
-pub(crate) fn veiled<T>(program: &mut Program, optimise: impl FnOnce(&mut Program) -> T) -> T {
+pub(crate) fn veiled<T>(
+    device: &mut DeviceModule,
+    optimise: impl FnOnce(&mut DeviceModule) -> T,
+) -> T {
     let veils =
         |module: &Module| [32, 64].map(|bits| module.calls_of(&format!("{VEIL}{bits}"))).concat();
     // Linked IR may have calls of its own, whose results matter outside comparisons.
-    let are_all_ours = veils(&program.module).is_empty();
-    for comparison in Vec::from_iter(program.module.instructions().filter(|&it| is_float_order(it)))
+    let are_all_ours = veils(&device.module).is_empty();
+    for comparison in Vec::from_iter(device.module.instructions().filter(|&it| is_float_order(it)))
     {
         let index = usize::from(comparison.operand(0).is_constant());
         let (operand, ty) = (comparison.operand(index), comparison.operand(0).ty());
         if let Some(bits) = ty.float_bits() {
-            let veil = program.module.declare(&format!("{VEIL}{bits}"), ty.function(&[ty]));
+            let veil = device.module.declare(&format!("{VEIL}{bits}"), ty.function(&[ty]));
             comparison.set_operand(index, Builder::before(comparison).call(veil, &[operand]));
         }
     }
-    let outcome = optimise(program);
-    for call in veils(&program.module) {
+    let outcome = optimise(device);
+    for call in veils(&device.module) {
         if are_all_ours || call.users().into_iter().all(is_float_order) {
             call.replace(call.operand(0));
         }
     }
-    let declarations = [32, 64].map(|bits| program.module.get(&format!("{VEIL}{bits}")));
+    let declarations = [32, 64].map(|bits| device.module.get(&format!("{VEIL}{bits}")));
     declarations.into_iter().flatten().filter(|veil| !veil.is_used()).for_each(Value::erase);
     outcome
 }

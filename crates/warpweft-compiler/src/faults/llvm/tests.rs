@@ -1,28 +1,28 @@
 //! Each fault's trigger, and what its PTX must be. The conformance suite has the values that Rust can reach.
 
 use crate::llvm::Output;
-use crate::target::Program;
+use crate::model::DeviceModule;
 use crate::{Error, Pipeline, testing};
 
-fn rewritten(ir: &str, arch: &str, pipeline: &Pipeline) -> Result<Program, Error> {
-    let program = testing::program(ir, arch);
-    super::avoid(&program, pipeline)?;
-    program.module.verify().unwrap();
-    Ok(program)
+fn rewritten(ir: &str, arch: &str, pipeline: &Pipeline) -> Result<DeviceModule, Error> {
+    let device = testing::device_module(ir, arch);
+    super::avoid(&device, pipeline)?;
+    device.module.verify().unwrap();
+    Ok(device)
 }
 
-fn ptx(program: &Program) -> String {
-    let ptx = program.machine.emit(program.module.clone(), Output::Assembly).unwrap();
+fn ptx(device: &DeviceModule) -> String {
+    let ptx = device.machine.emit(device.module.clone(), Output::Assembly).unwrap();
     String::from_utf8(ptx).unwrap().replace(" \t", " ")
 }
 
 /// Checks the PTX of rewritten IR, both as it is and once optimised again, as an export may be.
 #[track_caller]
 fn check_with(ir: &str, arch: &str, pipeline: &Pipeline, is_right: impl Fn(&str) -> bool) {
-    let program = rewritten(ir, arch, pipeline).unwrap();
+    let device = rewritten(ir, arch, pipeline).unwrap();
     for passes in ["verify", "default<O3>"] {
-        program.run("test", passes).unwrap();
-        let ptx = ptx(&program);
+        device.run("test", passes).unwrap();
+        let ptx = ptx(&device);
         assert!(is_right(&ptx), "after `{passes}`, {ir}\nbecame {ptx}");
     }
 }
@@ -35,7 +35,7 @@ fn check(ir: &str, is_right: impl Fn(&str) -> bool) {
 #[track_caller]
 fn check_unchanged(ir: &str) {
     let after = rewritten(ir, "sm_90", &Pipeline::Default).unwrap().module.to_string();
-    assert_eq!(after, testing::program(ir, "sm_90").module.to_string());
+    assert_eq!(after, testing::device_module(ir, "sm_90").module.to_string());
 }
 
 fn refusal(ir: &str) -> String {
@@ -164,11 +164,11 @@ fn the_vectoriser_joins_only_true_neighbours() {
         )
     };
     let loads = |ir: &str| {
-        let program = testing::program(ir, "sm_90");
-        let function = program.module.get("f").unwrap();
-        super::narrow_indices::prepare_for_vectoriser(&program.module, function);
-        program.run("test", "function(load-store-vectorizer)").unwrap();
-        program.module.to_string().matches("= load").count()
+        let device = testing::device_module(ir, "sm_90");
+        let function = device.module.get("f").unwrap();
+        super::narrow_indices::prepare_for_vectoriser(&device.module, function);
+        device.run("test", "function(load-store-vectorizer)").unwrap();
+        device.module.to_string().matches("= load").count()
     };
     let wrapping = pair("add i8 %x, 2", "add nuw i8 %x, 1");
     assert_eq!(loads(&wrapping), 2);
@@ -263,8 +263,8 @@ fn a_parameter_that_is_compared_or_updated_is_on_the_stack() {
         "%q = freeze ptr %p\nstore i32 3, ptr %q\n%x = load i32, ptr %s",
         "%x = atomicrmw add ptr %p, i32 1 monotonic",
     ] {
-        let program = rewritten(&kernel(code), "sm_90", &Pipeline::Default).unwrap();
-        assert!(ptx(&program).contains("st.local"), "{code}");
+        let device = rewritten(&kernel(code), "sm_90", &Pipeline::Default).unwrap();
+        assert!(ptx(&device).contains("st.local"), "{code}");
     }
     check_unchanged(&kernel("%x = load i32, ptr %p"));
 }
@@ -355,9 +355,9 @@ fn a_second_limit_that_replaces_a_nan_is_kept() {
         %over = fcmp ogt float %x, 1.0\n%y = select i1 %over, float 1.0, float %x
         %under = fcmp olt float %y, 1.0\n%z = select i1 %under, float %y, float 1.0\nret float %z
     }";
-    let mut program = testing::program(ir, "sm_90");
-    super::nested_choices::veiled(&mut program, |it| it.run("test", "default<O3>")).unwrap();
-    let optimised = program.module.to_string();
+    let mut device = testing::device_module(ir, "sm_90");
+    super::nested_choices::veiled(&mut device, |it| it.run("test", "default<O3>")).unwrap();
+    let optimised = device.module.to_string();
     assert!(
         optimised.matches("select").count() == 2 && !optimised.contains("canonicalize"),
         "{optimised}"

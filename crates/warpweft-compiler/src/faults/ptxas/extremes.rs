@@ -12,8 +12,8 @@ use std::collections::HashSet;
 
 use super::ir;
 use super::statements::{Block, Edits, Function, Statement, width};
+use crate::analysis::graph::closure;
 use crate::faults::lanes::lane_bits;
-use crate::graph::closure;
 use crate::llvm::{Module, Opcode, Value};
 
 pub(super) fn hide_compared_halves(function: &Function) -> Edits {

@@ -25,7 +25,7 @@ mod tests;
 use self::statements::Function;
 use crate::Error;
 use crate::llvm::{Module, Value};
-use crate::target::Program;
+use crate::model::DeviceModule;
 
 /// The rules for PTX, in order. Each sees what those before it wrote.
 const IN_PTX: [fn(&Function) -> statements::Edits; 17] = [
@@ -69,9 +69,9 @@ pub(crate) fn avoid(ptx: &str) -> String {
 }
 
 /// Rewrites `module`, a copy of the program's that is to be exported.
-pub(crate) fn protect(program: &Program, module: &Module) -> Result<(), Error> {
+pub(crate) fn protect(device: &DeviceModule, module: &Module) -> Result<(), Error> {
     let passes = "function(lower-switch)";
-    program.machine.run(module, passes).map_err(|cause| Error::internal("emit", cause))?;
+    device.machine.run(module, passes).map_err(|cause| Error::internal("emit", cause))?;
     module
         .definitions()
         .for_each(|function| IN_IR.iter().for_each(|rewrite| rewrite(module, function)));

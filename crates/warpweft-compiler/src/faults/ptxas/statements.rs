@@ -121,7 +121,7 @@ impl<'a> Function<'a> {
                 .filter(is_place)
                 .collect()
         };
-        crate::graph::closure(&[operand], sources).into_iter().collect()
+        crate::analysis::graph::closure(&[operand], sources).into_iter().collect()
     }
 
     /// Whether ptxas may find an operand to be a constant. It unrolls loops and folds what it then knows, so

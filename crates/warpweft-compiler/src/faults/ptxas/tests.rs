@@ -23,7 +23,7 @@ struct Forms {
 /// `%c`, and the 64-bit `%n`.
 fn forms(body: &str) -> Forms {
     let body = body.replace("%P", "ptr addrspace(1) %p");
-    let program = testing::program(
+    let device = testing::device_module(
         &format!(
             "define internal void @stop() noreturn noinline {{ call void @llvm.trap() unreachable }}
              define ptx_kernel void @k(ptr addrspace(1) %p, i32 %a, i32 %b, i32 %c, i64 %n) {{
@@ -32,13 +32,12 @@ fn forms(body: &str) -> Forms {
         ),
         "sm_90",
     );
-    let emit = |module| {
-        String::from_utf8(program.machine.emit(module, Output::Assembly).unwrap()).unwrap()
-    };
-    let (plain, exported) = (emit(program.module.clone()), program.module.clone());
-    protect(&program, &exported).unwrap();
+    let emit =
+        |module| String::from_utf8(device.machine.emit(module, Output::Assembly).unwrap()).unwrap();
+    let (plain, exported) = (emit(device.module.clone()), device.module.clone());
+    protect(&device, &exported).unwrap();
     exported.verify().unwrap();
-    program.machine.run(&exported, "default<O3>").unwrap();
+    device.machine.run(&exported, "default<O3>").unwrap();
     let [ours, plain, exported] = [avoid(&plain), plain, emit(exported)].map(|ptx| squeezed(&ptx));
     Forms { plain, ours, exported }
 }

@@ -6,8 +6,9 @@
 
 use std::collections::HashSet;
 
-use crate::graph;
+use crate::analysis::graph;
 use crate::llvm::{AddressSpace, Builder, Module, Opcode, Value};
+use crate::model::markers::FOREIGN;
 
 /// A mask or a modulus below this leaves too little of an address to rebuild it.
 const SMALL: i64 = 1 << 12;
@@ -48,9 +49,7 @@ fn is_opaque(callee: Value) -> bool {
     if callee.is_assembly() {
         return !callee.assembly_text().is_empty();
     }
-    callee.is_function()
-        && callee.is_declaration()
-        && callee.marked_with(crate::merge::FOREIGN).is_some()
+    callee.is_function() && callee.is_declaration() && callee.marked_with(FOREIGN).is_some()
 }
 
 /// Whether an address leaves its function through `user`, in a way that the barriers cannot follow.

@@ -16,18 +16,12 @@ use std::collections::{HashMap, HashSet};
 use warpweft_image::heap::OWNER_SIZE;
 
 use super::{implicit, support};
-use crate::graph::{self, Graph};
-use crate::llvm::{Builder, Linkage, Module, Opcode, Value};
-use crate::plan::Plan;
-use crate::target::{Program, Target};
-use crate::{Error, Job, Purpose, lower, path};
-
-/// The functions of a global allocator. Each is in both `heap` and `heap::driver`.
-const ALLOCATOR: [&str; 4] = ["allocate", "allocate_zeroed", "reallocate", "deallocate"];
-
-/// The other functions of `heap` that this stage adds calls of.
-const HOOKS: [&str; 6] =
-    ["enter", "leave", "before_store", "after_copy", "after_partial_store", "expose"];
+use crate::analysis::graph::{self, Graph};
+use crate::host::heap::{ALLOCATOR, driver_functions, has_runtime, is_allocator};
+use crate::llvm::{Builder, Opcode, Value};
+use crate::model::{DeviceModule, Plan};
+use crate::target::Target;
+use crate::{Error, Job, path};
 
 /// The calls that end a thread. The replay device's heap outlives a trap.
 const ENDS: [&str; 2] = ["llvm.nvvm.exit", "llvm.trap"];
@@ -35,51 +29,17 @@ const ENDS: [&str; 2] = ["llvm.nvvm.exit", "llvm.trap"];
 /// Stands for the address of the thread's state in any function.
 const OWNER: &str = "warpweft.implicit.heap_owner";
 
-/// The paths under `warpweft::support` that a program needs once it reaches an allocator's function.
-pub(crate) fn support_needed() -> impl Iterator<Item = String> {
-    let own = ALLOCATOR.into_iter().chain(HOOKS).map(|name| format!("heap::{name}"));
-    own.chain(ALLOCATOR.map(|name| format!("heap::driver::{name}")))
-}
-
-/// Keeps those functions through the optimiser, if the job may need them, and gives them.
-pub(crate) fn keep_support(job: &Job, module: &Module) -> Vec<Value> {
-    if !has_runtime(job) {
-        return Vec::new();
-    }
-    // LLVM draws no conclusions from a weak function's body, which here is not the one that will run.
-    for function in driver_functions(module) {
-        function.set_linkage(Linkage::WEAK);
-        function.never_inline();
-    }
-    support_needed().filter_map(|path| lower::support(module, &path)).collect()
-}
-
-/// Whether a function is a part of either allocator.
-pub(crate) fn is_allocator(function: Value) -> bool {
-    let name = function.name();
-    name.contains("heap") && path::is_within(&path::path(&name), &["warpweft::support::heap"])
-}
-
-fn has_runtime(job: &Job) -> bool {
-    job.purpose != Purpose::Export && !job.operators
-}
-
-fn driver_functions(module: &Module) -> Vec<Value> {
-    let find = |name| lower::support(module, &format!("heap::driver::{name}"));
-    ALLOCATOR.into_iter().filter_map(find).collect()
-}
-
 /// Says which kernels take a heap, once it is known which allocate.
-pub(super) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
+pub(super) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
     if !has_runtime(job) || !plan.kernels.iter().any(|kernel| kernel.spec.allocates) {
         return;
     }
     let (mut is_wanted, mut is_impossible, mut users) = (false, false, HashSet::new());
-    for program in programs {
-        let (graph, driver) = (Graph::new(&program.module), driver_functions(&program.module));
+    for device in modules {
+        let (graph, driver) = (Graph::new(&device.module), driver_functions(&device.module));
         let allocates = |reach: Vec<Value>| reach.iter().any(|global| driver.contains(global));
-        let entries: Vec<_> = plan.entries(program).map(|(_, entry)| entry).collect();
-        let retained = program.module.retained();
+        let entries: Vec<_> = plan.entries(device).map(|(_, entry)| entry).collect();
+        let retained = device.module.retained();
         let apart_from_printing = |global: Value| match path::is_within(
             &path::path(&global.name()),
             &["warpweft::support::print"],
@@ -101,9 +61,9 @@ pub(super) fn describe(job: &Job, plan: &mut Plan, programs: &[Program]) {
 }
 
 /// Adds the calls of the allocator, which [`pass_heaps`] then gives their state.
-pub(super) fn rewrite(plan: &Plan, program: &Program) -> Result<(), Error> {
-    let module = &program.module;
-    let entries = plan.entries(program).filter(|(kernel, _)| kernel.spec.takes_heap);
+pub(super) fn rewrite(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
+    let module = &device.module;
+    let entries = plan.entries(device).filter(|(kernel, _)| kernel.spec.takes_heap);
     let entries: Vec<_> = entries.map(|(_, entry)| entry).collect();
     if entries.is_empty() {
         return Ok(());
@@ -146,17 +106,16 @@ pub(super) fn rewrite(plan: &Plan, program: &Program) -> Result<(), Error> {
 }
 
 /// Gives the kernels that need it a parameter for the heap, and passes each thread's state down.
-pub(super) fn pass_heaps(plan: &Plan, program: &Program) -> Result<(), Error> {
-    let (module, pointer) = (&program.module, program.module.context().pointer());
-    let users: Vec<_> =
-        plan.entries(program).filter(|(kernel, _)| kernel.spec.takes_heap).collect();
+pub(super) fn pass_heaps(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
+    let (module, pointer) = (&device.module, device.module.context().pointer());
+    let users: Vec<_> = plan.entries(device).filter(|(kernel, _)| kernel.spec.takes_heap).collect();
     let mut owners = HashMap::new();
     for (_, entry) in users {
         let (entry, enter) = (module.append_param(entry, pointer), support(module, "heap::enter")?);
         let heap = *entry.params().last().expect("one was just added");
         let builder = Builder::at_start(entry);
         let owner = builder.alloca(OWNER_SIZE, 8);
-        let stack_top = match program.target {
+        let stack_top = match device.target {
             Target::Gpu(_) => pointer.zero(),
             Target::Replay => {
                 let name = "llvm.addressofreturnaddress.p0";

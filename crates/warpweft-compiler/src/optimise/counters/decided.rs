@@ -6,9 +6,9 @@
 use super::inclusive::{Part, set_test, with_on_left};
 use crate::analysis::checks::conjuncts;
 use crate::analysis::forms::Forms;
+use crate::analysis::graph::closure;
 use crate::analysis::induction::{Induction, comparison};
 use crate::analysis::values::{intrinsic, width};
-use crate::graph::closure;
 use crate::llvm::{Block, Builder, Opcode, Predicate, Value};
 use crate::optimise::speculate::is_pure;
 

@@ -6,7 +6,7 @@
 //! that test, so only the likeliest form of the preconditions is tested, and only where that can gain something.
 
 use warpweft_image::Step;
-use warpweft_image::record::COVERED_ALIGN;
+use warpweft_image::record::FAST_ENTRY_ALIGN;
 
 use super::{Preconditions, steps};
 use crate::Error;
@@ -15,36 +15,35 @@ use crate::analysis::ranges::Conditions;
 use crate::analysis::ranges::emit::Emitter;
 use crate::analysis::values::REGISTER;
 use crate::llvm::{Builder, Module, Opcode, Place, Value};
+use crate::model::{DeviceModule, Kernel, Plan};
 use crate::optimise::conditions::InIr;
 use crate::optimise::{COMBINE, Passes, STAGE, TIDY};
-use crate::plan::{Kernel, Plan};
-use crate::target::Program;
 
 pub(in crate::optimise) fn join(
     plan: &Plan,
-    program: &mut Program,
+    device: &mut DeviceModule,
     all: Vec<Preconditions>,
 ) -> Result<(), Error> {
-    let (module, mut pairs) = (&program.module, Vec::new());
+    let (module, mut pairs) = (&device.module, Vec::new());
     for fast in all {
         let is_general = |(kernel, _): &(&Kernel, Value)| {
-            kernel.key == fast.kernel.key && kernel.covered_axes.is_none()
+            kernel.key == fast.kernel.key && kernel.fast_axes.is_none()
         };
         let (kernel, general) =
-            plan.entries(program).find(is_general).expect("every kernel has a general entry");
+            plan.entries(device).find(is_general).expect("every kernel has a general entry");
         // A kernel cannot be called, so the fast entry is an ordinary function until it has been inlined.
         let attributes = module.add_function("", fast.entry.value_type());
         attributes.copy_attributes(fast.entry);
-        fast.call_from(&Passes::new(program, general), kernel)?;
+        fast.call_from(&Passes::new(device, general), kernel)?;
         pairs.push((fast.entry, attributes, general, fast.finish()));
     }
-    program.run(STAGE, "always-inline")?;
+    device.run(STAGE, "always-inline")?;
     for (fast, attributes, general, assumptions) in pairs {
         fast.copy_attributes(attributes);
         attributes.erase();
         fast.set_kernel(true);
-        program.module.retype(fast, general.value_type());
-        program.assumptions.push(assumptions);
+        device.module.retype(fast, general.value_type());
+        device.assumptions.push(assumptions);
     }
     Ok(())
 }
@@ -74,7 +73,7 @@ impl Preconditions<'_> {
         let holds = pointers.fold(
             test(module, &builder, kernel, general, &self.conditions.likeliest()),
             |holds, pointer| {
-                builder.binary(Opcode::AND, holds, builder.is_aligned(pointer, COVERED_ALIGN))
+                builder.binary(Opcode::AND, holds, builder.is_aligned(pointer, FAST_ENTRY_ALIGN))
             },
         );
         builder.branch(holds, fast, slow);

@@ -9,8 +9,8 @@ use crate::analysis::polynomial::Polynomial;
 use crate::analysis::ranges::{Condition, Input};
 use crate::analysis::values::{block_sizes, grid_sizes, intrinsic};
 use crate::llvm::{Module, Opcode, Value};
+use crate::model::Kernel;
 use crate::optimise::unroll::{is_plain_global, sources};
-use crate::plan::Kernel;
 
 /// The greatest length. An index into such a buffer fits 31 bits, even with a modest offset.
 const LONGEST: i128 = (1 << 31) - (1 << 20);

@@ -18,7 +18,6 @@ use std::collections::HashMap;
 use warpweft_image::Step;
 
 pub(super) use self::join::join;
-pub(crate) use self::specialise::assume_general_entry;
 pub(super) use self::specialise::{not_worthwhile, specialise};
 use super::{Passes, TIDY};
 use crate::Error;
@@ -27,8 +26,7 @@ use crate::analysis::loops::reverse_postorder;
 use crate::analysis::polynomial::Atom;
 use crate::analysis::ranges::{Condition, Conditions, Input, Ranges, Region};
 use crate::llvm::{Builder, Module, Opcode, Value};
-use crate::plan::Kernel;
-use crate::target::Assumptions;
+use crate::model::{Assumptions, Kernel};
 
 /// What a fast entry takes for granted so far.
 pub(super) struct Preconditions<'a> {
@@ -97,7 +95,7 @@ impl<'a> Preconditions<'a> {
         };
         let conditions = self.conditions.pruned();
         let (uniforms, name) = (&conditions.uniforms, |input| launches::name(self.kernel, input));
-        let premises = conditions.all().iter().map(|condition| {
+        let preconditions = conditions.all().iter().map(|condition| {
             (
                 steps::requiring(uniforms, std::slice::from_ref(condition)),
                 condition.describe(uniforms, &name),
@@ -106,7 +104,7 @@ impl<'a> Preconditions<'a> {
         Assumptions {
             symbol: self.kernel.spec.symbol.clone(),
             unaligned: params.enumerate().filter_map(is_free).collect(),
-            premises: premises.collect(),
+            preconditions: preconditions.collect(),
         }
     }
 

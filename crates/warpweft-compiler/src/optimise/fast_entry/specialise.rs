@@ -7,15 +7,13 @@
 
 use super::Preconditions;
 use crate::Error;
+use crate::analysis::graph::closure;
 use crate::analysis::values::REGISTER;
-use crate::graph::closure;
 use crate::llvm::{Module, Opcode, Value};
+use crate::model::markers::{IS_FAST_ENTRY, KERNEL_BODY};
+use crate::model::{DeviceModule, Kernel, Plan};
 use crate::optimise::{Passes, STAGE};
-use crate::plan::{Kernel, Plan};
-use crate::target::Program;
-
-/// Whether the running entry is the fast one.
-const IS_COVERED: &str = "warpweft.implicit.is_covered";
+use crate::rewrite::assume_general_entry;
 
 /// Folds the branches that the answer decides, and what then follows from them.
 const FOLD: [&str; 2] = [
@@ -27,30 +25,29 @@ const FOLD: [&str; 2] = [
 /// The fast entries that would know nothing of use, since their kernels take no buffer that has a length.
 pub(in crate::optimise) fn not_worthwhile(plan: &Plan) -> Vec<String> {
     let useless =
-        plan.kernels.iter().filter(|kernel| kernel.covered_axes.is_some() && !kernel.has_lengths());
+        plan.kernels.iter().filter(|kernel| kernel.fast_axes.is_some() && !kernel.has_lengths());
     useless.map(|kernel| kernel.spec.symbol.clone()).collect()
 }
 
 pub(in crate::optimise) fn specialise<'a>(
     plan: &'a Plan,
-    program: &Program,
+    device: &DeviceModule,
 ) -> Result<Vec<Preconditions<'a>>, Error> {
-    let module = &program.module;
-    let bodies: Vec<_> = module
-        .definitions()
-        .filter(|body| body.marked_with(crate::lower::KERNEL_BODY).is_some())
-        .collect();
+    let module = &device.module;
+    let bodies: Vec<_> =
+        module.definitions().filter(|body| body.marked_with(KERNEL_BODY).is_some()).collect();
     if !bodies.is_empty() {
         bodies.into_iter().for_each(Value::always_inline);
-        program.run(STAGE, "always-inline,globaldce")?;
+        device.run(STAGE, "always-inline,globaldce")?;
     }
-    for (kernel, entry) in plan.entries(program).filter(|_| plan.joins_entries) {
-        kernel.covered_axes.inspect(|_| narrow_parameters(module, kernel, entry));
+    for (kernel, entry) in plan.entries(device).filter(|_| plan.joins_entries) {
+        kernel.fast_axes.inspect(|_| narrow_parameters(module, kernel, entry));
     }
-    let mut asking: Vec<_> = module.calls_of(IS_COVERED).into_iter().map(Value::function).collect();
+    let mut asking: Vec<_> =
+        module.calls_of(IS_FAST_ENTRY).into_iter().map(Value::function).collect();
     let mut all = Vec::new();
-    for (kernel, entry) in plan.entries(program) {
-        if let Some(most) = kernel.covered_axes {
+    for (kernel, entry) in plan.entries(device) {
+        if let Some(most) = kernel.fast_axes {
             let mut preconditions = Preconditions::new(kernel, entry);
             let axes = if kernel.walks() { most } else { axes_used(entry) };
             preconditions.require_ordinary_launch(axes as usize);
@@ -61,8 +58,8 @@ pub(in crate::optimise) fn specialise<'a>(
     }
     assume_general_entry(module);
     let mut asking = module.definitions().filter(|function| asking.contains(function));
-    asking.try_for_each(|function| Passes::new(program, function).run_around_inference(FOLD))?;
-    crate::optimise::infer_spaces(program)?;
+    asking.try_for_each(|function| Passes::new(device, function).run_around_inference(FOLD))?;
+    crate::optimise::infer_spaces(device)?;
     Ok(all)
 }
 
@@ -106,16 +103,11 @@ fn axes_used(entry: Value) -> u32 {
     axes[0].max(axes[1])
 }
 
-/// Folds the remaining queries about the fast entry to false.
-pub(crate) fn assume_general_entry(module: &Module) {
-    module.calls_of(IS_COVERED).into_iter().for_each(|call| call.replace(call.ty().zero()));
-}
-
 fn assume(instruction: Value, axes: u32) {
     let Some(name) = instruction.callee_name() else { return };
     let register = name.strip_prefix(REGISTER).and_then(|register| register.split_once('.'));
     let known = match register {
-        _ if name == IS_COVERED => 1,
+        _ if name == IS_FAST_ENTRY => 1,
         Some((_, axis)) if !["x", "y", "z"][axes as usize..].contains(&axis) => return,
         Some(("tid" | "ctaid", _)) => 0,
         Some(("ntid" | "nctaid", _)) => 1,

@@ -7,8 +7,8 @@
 use super::accesses::{self, Access, Limits};
 use crate::analysis::addresses::{Offset, roots};
 use crate::analysis::checks::{Check, is_convergent};
+use crate::analysis::graph::closure;
 use crate::analysis::loops::{self, Loop};
-use crate::graph::closure;
 use crate::llvm::{Builder, Opcode, Place, Predicate, Value};
 use crate::optimise::Passes;
 

@@ -3,8 +3,8 @@
 use super::LARGEST;
 use crate::Error;
 use crate::llvm::{Module, Opcode, Value};
+use crate::model::DeviceModule;
 use crate::optimise::{COMBINE, Passes, STAGE, is_cold};
-use crate::target::Program;
 
 /// The most instructions that inlining one function may add to a kernel.
 const INLINING_BUDGET: usize = 4000;
@@ -16,14 +16,17 @@ const AFTER_INLINING: [&str; 2] = [
 ];
 
 /// Functions that are cold, or that ask not to be inlined, are left alone.
-pub(in crate::optimise) fn inline_users(program: &Program, kernels: &[Value]) -> Result<(), Error> {
+pub(in crate::optimise) fn inline_users(
+    device: &DeviceModule,
+    kernels: &[Value],
+) -> Result<(), Error> {
     let changed: Vec<_> =
-        kernels.iter().filter(|&&kernel| mark_users(&program.module, kernel)).collect();
+        kernels.iter().filter(|&&kernel| mark_users(&device.module, kernel)).collect();
     if !changed.is_empty() {
-        program.run(STAGE, "always-inline,globaldce")?;
+        device.run(STAGE, "always-inline,globaldce")?;
     }
     changed.into_iter().try_for_each(|&function| {
-        Passes::new(program, function).run_around_inference(AFTER_INLINING)
+        Passes::new(device, function).run_around_inference(AFTER_INLINING)
     })
 }
 

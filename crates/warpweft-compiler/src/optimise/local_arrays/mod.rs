@@ -93,7 +93,7 @@ fn escapes(array: Value) -> bool {
                 .filter(|user| user.ty().is_pointer() && !user.is(Opcode::LOAD)),
         )
     };
-    crate::graph::closure(&[array], made_from).into_iter().any(|pointer| {
+    crate::analysis::graph::closure(&[array], made_from).into_iter().any(|pointer| {
         pointer.users().into_iter().any(|user| match user.callee() {
             Some(callee) => {
                 !callee.is_function() || !callee.is_intrinsic() && !callee.is_marked("noreturn")
@@ -120,5 +120,5 @@ pub(super) fn is_stepped_through(of: &Loop, arrays: &[Value]) -> bool {
     };
     let lens = of.instructions().filter(is_copy).map(|copy| copy.operand(2));
     let places = Vec::from_iter(of.instructions().filter(is_local).chain(lens));
-    !arrays.is_empty() && crate::graph::closure(&places, within).iter().any(is_carried)
+    !arrays.is_empty() && crate::analysis::graph::closure(&places, within).iter().any(is_carried)
 }

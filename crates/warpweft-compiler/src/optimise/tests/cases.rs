@@ -60,13 +60,14 @@ impl<'a> Case<'a> {
     }
 
     fn result(&self, code: &str, steps: &[&str]) -> String {
-        let program = testing::program(code, self.arch);
-        program.module.verify().unwrap_or_else(|fault| panic!("{fault}\n{code}"));
-        program.module.set_register_sizes("32");
+        let device = testing::device_module(code, self.arch);
+        device.module.verify().unwrap_or_else(|fault| panic!("{fault}\n{code}"));
+        device.module.set_register_sizes("32");
         // A pass may leave behind what it computed before it declined.
-        let premises = optimise(&program, &[steps, &["dce"]].concat()).premises;
-        let needs = String::from_iter(premises.iter().map(|(_, text)| format!("needs {text}\n")));
-        format!("{}{needs}", program.module.get("test").unwrap())
+        let preconditions = optimise(&device, &[steps, &["dce"]].concat()).preconditions;
+        let needs =
+            String::from_iter(preconditions.iter().map(|(_, text)| format!("needs {text}\n")));
+        format!("{}{needs}", device.module.get("test").unwrap())
     }
 
     /// The first of its checks that a result fails.

@@ -13,8 +13,7 @@ use super::slices::Slices;
 use super::{PASSES, Passes, THREAD};
 use crate::finish::narrow_extremes;
 use crate::llvm::Value;
-use crate::plan::{Kernel, Param};
-use crate::target::{Assumptions, Program};
+use crate::model::{Assumptions, DeviceModule, Kernel, Param};
 
 /// The steps of a fast entry, which are not among [`PASSES`] since they share their preconditions.
 const STEPS: [&str; 2] = ["preconditions", "narrowing"];
@@ -27,25 +26,25 @@ fn names() -> impl Iterator<Item = &'static str> {
 }
 
 /// Runs some of our passes, or of LLVM's, on `@test`, and verifies it after each. Returns its preconditions.
-fn optimise(program: &Program, steps: &[&str]) -> Assumptions {
-    let function = program.module.get("test").expect("the function is `@test`");
+fn optimise(device: &DeviceModule, steps: &[&str]) -> Assumptions {
+    let function = device.module.get("test").expect("the function is `@test`");
     let kernel = kernel_of(function);
     let mut preconditions = Preconditions::new(&kernel, function);
     for &step in steps {
         let (slices, is_neutral) = (Slices::of(&kernel, function), THREADING.contains(&step));
-        let passes = Passes { slices, is_neutral, ..Passes::new(program, function) };
+        let passes = Passes { slices, is_neutral, ..Passes::new(device, function) };
         let outcome = match step {
             "preconditions" => preconditions.take_checks(&passes),
             "narrowing" => preconditions.narrow_indices(&passes),
             "narrow_extremes" => {
-                narrow_extremes::widen(&program.module);
+                narrow_extremes::widen(&device.module);
                 Ok(())
             }
             _ if names().any(|name| name == step) => passes.apply(&[step]),
             _ => passes.run(step),
         };
         outcome.unwrap();
-        program.module.verify().unwrap_or_else(|fault| panic!("after {step}: {fault}\n{function}"));
+        device.module.verify().unwrap_or_else(|fault| panic!("after {step}: {fault}\n{function}"));
     }
     preconditions.finish()
 }
@@ -81,5 +80,5 @@ fn kernel_of(function: Value) -> Kernel {
         });
     }
     let key = record::key_from_words([0; 2]);
-    Kernel { spec, key, body: String::new(), params, covered_axes: Some(1), is_operator: false }
+    Kernel { spec, key, body: String::new(), params, fast_axes: Some(1), is_operator: false }
 }

@@ -26,20 +26,22 @@ const PIPELINE: &[&str] = &[
 
 /// Returns how many launches were compared.
 fn compare(seed: u64, steps: &[&str]) -> usize {
-    let [before, after] = [(); 2].map(|()| testing::program(&random::kernel(seed), "sm_80"));
+    let [before, after] = [(); 2].map(|()| testing::device_module(&random::kernel(seed), "sm_80"));
     optimise(&before, &["mem2reg"]);
-    let premises = optimise(&after, steps).premises;
-    let [old, new] = [&before, &after].map(|program| program.module.get("test").unwrap());
+    let preconditions = optimise(&after, steps).preconditions;
+    let [old, new] = [&before, &after].map(|device| device.module.get("test").unwrap());
     let (mut random, mut count) = (Rng::with_seed(seed), 0);
     let launches = (0..LAUNCHES)
         .flat_map(|_| with_tight_lengths(&before.module, old, random::launch(&mut random), STEPS));
     for launch in launches {
-        let holds = |(premise, _): &(Vec<_>, String)| {
-            warpweft_image::holds(premise, &mut vec![0; premise.len()], |step| launch.input(step))
+        let holds = |(precondition, _): &(Vec<_>, String)| {
+            warpweft_image::holds(precondition, &mut vec![0; precondition.len()], |step| {
+                launch.input(step)
+            })
         };
-        if premises.iter().all(holds) {
-            let [expected, found] = [(&before, old), (&after, new)].map(|(program, function)| {
-                let mut thread = Thread::new(&program.module, launch);
+        if preconditions.iter().all(holds) {
+            let [expected, found] = [(&before, old), (&after, new)].map(|(device, function)| {
+                let mut thread = Thread::new(&device.module, launch);
                 (thread.run(function, 20 * STEPS, &mut |_, _| {}), thread.stores)
             });
             // LLVM may drop a store that a later one overwrites.

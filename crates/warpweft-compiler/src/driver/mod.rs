@@ -1,0 +1,9 @@
+//! Runs the stages for a job, and puts their results together.
+
+mod operators;
+mod pipeline;
+mod provenance;
+
+pub use self::pipeline::compile;
+pub(crate) use self::pipeline::optimise;
+pub use self::provenance::input_hash;

@@ -1,0 +1,262 @@
+//! Files of device code: telling their kinds apart, and reading the symbols in each.
+//!
+//! NVIDIA's libraries trust what they are given, so nothing reaches them that was not read here.
+
+mod budget;
+pub(crate) mod cubin;
+pub(crate) mod fatbin;
+pub mod fuzz;
+pub(crate) mod ir;
+pub(crate) mod ltoir;
+mod object;
+pub(crate) mod ptx;
+mod symbol;
+
+use std::fmt;
+use std::io::Read;
+use std::path::Path;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use warpweft_image::Arch;
+
+pub(crate) use self::object::{LinkInput, Object};
+pub(crate) use self::symbol::{Binding, Class, Item, Signature, Slot, Symbol};
+use crate::Error;
+
+/// The largest file of device code that is read, in bytes.
+pub const MAX_INPUT_SIZE: u64 = 1 << 30;
+
+/// A kind of file that holds device code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Kind {
+    /// PTX.
+    Ptx,
+    /// Machine code for one architecture.
+    Cubin,
+    /// Code for several architectures.
+    Fatbin,
+    /// NVIDIA's IR for link-time optimisation.
+    Ltoir,
+    /// LLVM IR as text.
+    Ll,
+    /// LLVM bitcode.
+    Bc,
+}
+
+impl Kind {
+    /// Every kind.
+    pub const ALL: &[Kind] =
+        &[Kind::Ptx, Kind::Cubin, Kind::Fatbin, Kind::Ltoir, Kind::Ll, Kind::Bc];
+
+    /// Its name, which is also the ending of its files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Ptx => "ptx",
+            Kind::Cubin => "cubin",
+            Kind::Fatbin => "fatbin",
+            Kind::Ltoir => "ltoir",
+            Kind::Ll => "ll",
+            Kind::Bc => "bc",
+        }
+    }
+
+    /// The kind that some bytes start as.
+    fn of(bytes: &[u8]) -> Option<Kind> {
+        const BITCODE: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
+        const IR_STARTS: [&str; 8] =
+            ["target ", "define ", "declare ", "source_filename", "@", "%", "!", "; ModuleID"];
+        if BITCODE.iter().any(|magic| bytes.starts_with(magic)) {
+            Some(Kind::Bc)
+        } else if bytes.starts_with(fatbin::MAGIC) {
+            Some(Kind::Fatbin)
+        } else if bytes.starts_with(ltoir::MAGIC) {
+            Some(Kind::Ltoir)
+        } else if bytes.starts_with(cubin::MAGIC) {
+            cubin::is_for_gpu(bytes).then_some(Kind::Cubin)
+        } else {
+            let text = text(bytes);
+            let is_ir = |line: &str| IR_STARTS.iter().any(|it| line.trim_start().starts_with(it));
+            if ptx::tokens(&text).next().is_some_and(|first| first.starts_with('.')) {
+                Some(Kind::Ptx)
+            } else {
+                (!text.contains('\0') && text.lines().any(is_ir)).then_some(Kind::Ll)
+            }
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Kind::Ptx => "PTX",
+            Kind::Cubin => "a cubin",
+            Kind::Fatbin => "a fatbin",
+            Kind::Ltoir => "LTO-IR",
+            Kind::Ll => "LLVM IR",
+            Kind::Bc => "LLVM bitcode",
+        })
+    }
+}
+
+impl FromStr for Kind {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Kind, String> {
+        Kind::ALL.iter().copied().find(|kind| kind.name() == name).ok_or_else(|| {
+            let known: Vec<_> = Kind::ALL.iter().map(|kind| kind.name()).collect();
+            format!("unknown kind `{name}`; the known ones are {}", known.join(", "))
+        })
+    }
+}
+
+/// Device code that the pipeline made.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Artifact {
+    /// What it is.
+    pub kind: Kind,
+    /// What it was compiled for. A fatbin, which holds every architecture of the job, has none.
+    pub arch: Option<Arch>,
+    /// Its contents.
+    #[serde(skip)]
+    pub bytes: Vec<u8>,
+}
+
+/// Device code to link.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Input {
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) is_inlined: bool,
+}
+
+impl Input {
+    /// Reads a file of at most [`MAX_INPUT_SIZE`] bytes.
+    pub fn read(path: &Path) -> Result<Input, Error> {
+        Input::new(path.display().to_string(), read(path)?)
+    }
+
+    /// Code in memory, which messages will call `name`. Its contents decide its kind, and must agree
+    /// with the name's ending if that is a kind's.
+    pub fn new(name: impl Into<String>, bytes: Vec<u8>) -> Result<Input, Error> {
+        let name = name.into();
+        let ending = Path::new(&name).extension().and_then(|it| it.to_str()?.parse::<Kind>().ok());
+        let cause = match (Kind::of(&bytes), ending) {
+            _ if bytes.trim_ascii().is_empty() => "it is empty".into(),
+            _ if bytes.len() as u64 > MAX_INPUT_SIZE => too_large(),
+            (Some(kind), Some(named)) if kind != named => {
+                format!("its name says that it is {named}, but it holds {kind}")
+            }
+            (Some(kind @ (Kind::Ptx | Kind::Ll)), _) => {
+                return Ok(Input {
+                    name,
+                    kind,
+                    bytes: text(&bytes).into_bytes(),
+                    is_inlined: false,
+                });
+            }
+            (Some(kind), _) => return Ok(Input { name, kind, bytes, is_inlined: false }),
+            (None, _) if bytes.starts_with(cubin::MAGIC) => {
+                "it holds the host's machine code, not a GPU's".into()
+            }
+            (None, Some(named)) => format!("it is not {named}, or it is truncated"),
+            (None, None) => "it is not bitcode, LLVM IR, PTX, LTO-IR, a cubin or a fatbin".into(),
+        };
+        Err(Error::input(name, cause))
+    }
+
+    /// Has every function of this bitcode or IR inlined into its callers, whatever its attributes say.
+    pub fn inlined(self) -> Input {
+        Input { is_inlined: true, ..self }
+    }
+
+    /// What it holds.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    pub(crate) fn error(&self, cause: impl ToString) -> Error {
+        Error::input(&self.name, cause)
+    }
+}
+
+/// Reads a file, unless it is too large. A pipe or a device has no size to ask for.
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    let read = || {
+        let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
+        if file.metadata()?.len() > MAX_INPUT_SIZE
+            || file.take(MAX_INPUT_SIZE + 1).read_to_end(&mut bytes)? as u64 > MAX_INPUT_SIZE
+        {
+            return Err(std::io::Error::other(too_large()));
+        }
+        Ok(bytes)
+    };
+    read().map_err(|error| Error::input(path, error))
+}
+
+fn too_large() -> String {
+    format!("it is larger than the limit of {} MiB", MAX_INPUT_SIZE >> 20)
+}
+
+/// Text as any editor or shell may have saved it, in the one form that LLVM and ptxas both read.
+fn text(bytes: &[u8]) -> String {
+    let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(
+            &bytes.as_chunks().0.iter().map(|&it| unit(it)).collect::<Vec<_>>(),
+        )
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
+        _ => String::from_utf8_lossy(bytes).into_owned(),
+    };
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches(['\0', '\x1a']);
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// The little-endian number in `bytes[at..at + len]`.
+fn number(bytes: &[u8], at: usize, len: usize) -> Option<u64> {
+    let bytes = bytes.get(at..)?.get(..len)?;
+    Some(bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+}
+
+/// The architecture that some code says that it is for, which may be one that is not compiled for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Sm {
+    pub(crate) number: u32,
+    pub(crate) specific: bool,
+}
+
+impl Sm {
+    /// Reads `sm_90`, `sm_90a` or `sm_100f`.
+    pub(crate) fn parse(text: &str) -> Option<Sm> {
+        let number = text.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok()?;
+        Some(Sm { number, specific: text.ends_with('a') })
+    }
+
+    /// Whether IR or PTX for this can be compiled for `arch`.
+    pub(crate) fn compiles_for(self, arch: Arch) -> bool {
+        if self.specific { self == arch.into() } else { self.number <= arch.number() }
+    }
+
+    /// Whether machine code for this can be linked for `arch`.
+    pub(crate) fn links_for(self, arch: Arch) -> bool {
+        self.compiles_for(arch) && self.number / 10 == arch.number() / 10
+    }
+}
+
+impl From<Arch> for Sm {
+    fn from(arch: Arch) -> Sm {
+        Sm { number: arch.number(), specific: arch.is_specific() }
+    }
+}
+
+impl fmt::Display for Sm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sm_{}{}", self.number, if self.specific { "a" } else { "" })
+    }
+}

@@ -1,0 +1,46 @@
+//! The functions of the two allocators in `support::heap`, which must survive until the finish stage chooses one.
+
+use crate::host::support;
+use crate::llvm::{Linkage, Module, Value};
+use crate::{Job, Purpose, path};
+
+/// The functions of a global allocator. Each is in both `heap` and `heap::driver`.
+pub(crate) const ALLOCATOR: [&str; 4] = ["allocate", "allocate_zeroed", "reallocate", "deallocate"];
+
+/// The other functions of `heap` that the finish stage adds calls of.
+const HOOKS: [&str; 6] =
+    ["enter", "leave", "before_store", "after_copy", "after_partial_store", "expose"];
+
+/// The paths under `warpweft::support` that a program needs once it reaches an allocator's function.
+pub(crate) fn support_needed() -> impl Iterator<Item = String> {
+    let own = ALLOCATOR.into_iter().chain(HOOKS).map(|name| format!("heap::{name}"));
+    own.chain(ALLOCATOR.map(|name| format!("heap::driver::{name}")))
+}
+
+/// Keeps those functions through the optimiser, if the job may need them, and gives them.
+pub(crate) fn keep_support(job: &Job, module: &Module) -> Vec<Value> {
+    if !has_runtime(job) {
+        return Vec::new();
+    }
+    // LLVM draws no conclusions from a weak function's body, which here is not the one that will run.
+    for function in driver_functions(module) {
+        function.set_linkage(Linkage::WEAK);
+        function.never_inline();
+    }
+    support_needed().filter_map(|path| support::find(module, &path)).collect()
+}
+
+/// Whether a function is a part of either allocator.
+pub(crate) fn is_allocator(function: Value) -> bool {
+    let name = function.name();
+    name.contains("heap") && path::is_within(&path::path(&name), &["warpweft::support::heap"])
+}
+
+pub(crate) fn has_runtime(job: &Job) -> bool {
+    job.purpose != Purpose::Export && !job.operators
+}
+
+pub(crate) fn driver_functions(module: &Module) -> Vec<Value> {
+    let find = |name| support::find(module, &format!("heap::driver::{name}"));
+    ALLOCATOR.into_iter().filter_map(find).collect()
+}

@@ -1,0 +1,40 @@
+//! Finds and calls the functions of `warpweft::support`, the Rust code that kernels have in place of an operating system.
+
+use crate::host::stand_ins::SUPPORT;
+use crate::llvm::{Builder, Module, Type, Value};
+use crate::path;
+
+pub(crate) const STACK_CHECK: &str = "stack::check";
+pub(crate) const STACK_LIMIT: &str = "stack::limit";
+pub(crate) const WAIT_POLL: &str = "waits::poll";
+pub(crate) const WAIT_CHECK: &str = "waits::check";
+pub(crate) const PANIC_WITH_INDICES: &str = "panic::with_indices";
+
+/// The functions that the finish stage adds calls of, which must survive the optimiser.
+pub(crate) const CALLED_LATE: [&str; 4] = [STACK_CHECK, STACK_LIMIT, WAIT_POLL, WAIT_CHECK];
+
+/// The function with this path under `warpweft::support`.
+pub(crate) fn find(module: &Module, path: &str) -> Option<Value> {
+    let path = [SUPPORT, path].concat();
+    let is_it = |name: String| name.contains("support") && path::path(&name) == path;
+    module.definitions().find(|function| !function.linkage().is_local() && is_it(function.name()))
+}
+
+/// Calls `stand_in`, converting the arguments and the result, if they can be converted.
+pub(crate) fn call(
+    builder: &Builder,
+    stand_in: Value,
+    arguments: &[Value],
+    result: Type,
+) -> Option<Value> {
+    let params = stand_in.value_type().params();
+    let arguments = arguments.get(..params.len())?.iter().zip(params);
+    let arguments = arguments
+        .map(|(&argument, ty)| builder.convert(argument, ty))
+        .collect::<Option<Vec<_>>>()?;
+    let call = builder.call(stand_in, &arguments);
+    match stand_in.is_marked("noreturn") && !result.is_void() {
+        true => Some(result.poison()),
+        false => builder.convert(call, result),
+    }
+}

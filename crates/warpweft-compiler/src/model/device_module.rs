@@ -1,0 +1,90 @@
+//! The device code for one target, with what the stages have recorded about it.
+
+use std::collections::HashMap;
+
+use warpweft_image::{Arch, Source, Step};
+
+use crate::formats::{LinkInput, Object, Symbol};
+use crate::llvm::{Linkage, Machine, Module, Value};
+use crate::target::{PtxVersion, Target};
+use crate::{Diagnostic, Error};
+
+/// The device code for one target, from lowering on.
+pub(crate) struct DeviceModule {
+    pub(crate) target: Target,
+    pub(crate) module: Module,
+    pub(crate) machine: Machine,
+    /// The users' inline PTX, by the value that its calls call.
+    pub(crate) inline_ptx: HashMap<Value, InlinePtx>,
+    /// The symbols of the entries that this target lacks the instructions for, or has no use for.
+    pub(crate) left_out: Vec<String>,
+    pub(crate) assumptions: Vec<Assumptions>,
+    /// The hints that the optimiser could not follow.
+    pub(crate) warnings: Vec<Diagnostic>,
+    pub(crate) merged: Merged,
+}
+
+/// What the compiler knows of one piece of inline PTX.
+#[derive(Clone, Debug)]
+pub(crate) struct InlinePtx {
+    pub(crate) arch: Option<Arch>,
+    pub(crate) isa: PtxVersion,
+    /// Whether it may wait for another thread.
+    pub(crate) waits: bool,
+    /// Whether it may hang or fault once another thread has ended early.
+    pub(crate) needs_others: bool,
+    pub(crate) source: Source,
+}
+
+/// What the optimiser has made a fast entry take for granted.
+pub(crate) struct Assumptions {
+    pub(crate) symbol: String,
+    /// Each precondition, as steps and in words.
+    pub(crate) preconditions: Vec<(Vec<Step>, String)>,
+    /// The indices of the parameters whose pointers need no more than their own alignment.
+    pub(crate) unaligned: Vec<usize>,
+}
+
+/// What a program is linked with.
+#[derive(Default)]
+pub(crate) struct Merged {
+    /// The Rust code and each input.
+    pub(crate) link_inputs: Vec<LinkInput>,
+    pub(crate) objects: Vec<Object>,
+    /// What the module must keep, beside the manifest's Rust kernels and variables.
+    pub(crate) visible: Vec<Symbol>,
+    /// The Rust kernels that call foreign code, which may do anything.
+    pub(crate) callers: Vec<String>,
+    /// The version of PTX that the merged IR was compiled for.
+    pub(crate) isa: PtxVersion,
+}
+
+impl DeviceModule {
+    /// Runs passes on behalf of a stage.
+    pub(crate) fn run(&self, stage: &'static str, passes: &str) -> Result<(), Error> {
+        self.machine.run(&self.module, passes).map_err(|cause| Error::internal(stage, cause))
+    }
+
+    /// Removes these entries, and what only they use.
+    pub(crate) fn leave_out(
+        &mut self,
+        stage: &'static str,
+        symbols: Vec<String>,
+    ) -> Result<(), Error> {
+        if symbols.is_empty() {
+            return Ok(());
+        }
+        let (gone, kept): (Vec<_>, Vec<_>) =
+            self.module.retained().into_iter().partition(|global| symbols.contains(&global.name()));
+        self.module.get("llvm.used").into_iter().for_each(Value::erase);
+        self.module.retain(&kept);
+        gone.into_iter().for_each(|entry| entry.set_linkage(Linkage::INTERNAL));
+        self.left_out.extend(symbols);
+        self.run(stage, "globaldce")
+    }
+
+    /// The inline PTX that an instruction runs, if it is such a call.
+    pub(crate) fn ptx_of(&self, instruction: Value) -> Option<&InlinePtx> {
+        self.inline_ptx.get(&instruction.callee()?)
+    }
+}

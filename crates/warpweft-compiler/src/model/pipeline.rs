@@ -1,0 +1,72 @@
+//! The choice of what the optimise stage runs.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// How the merged module is optimised. LLVM's verifier and the symbol contract follow each.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Pipeline {
+    /// Nothing that the back end can do without. Unused functions of the inputs stay.
+    None,
+    /// Dead code is removed and the rest tidied, but only what must be is inlined.
+    Cleanup,
+    /// Full optimisation.
+    #[default]
+    Default,
+    /// That, then every function that can be is inlined, and that again.
+    Aggressive,
+    /// These passes, written as `opt -passes` takes them.
+    Custom(String),
+}
+
+impl Pipeline {
+    const NAMED: [(&str, Pipeline); 4] = [
+        ("none", Pipeline::None),
+        ("cleanup", Pipeline::Cleanup),
+        ("default", Pipeline::Default),
+        ("aggressive", Pipeline::Aggressive),
+    ];
+
+    /// Whether it inlines as much as the check stage counts on.
+    pub(crate) fn is_thorough(&self) -> bool {
+        matches!(self, Pipeline::Default | Pipeline::Aggressive)
+    }
+
+    /// Whether it leaves code inlined and in LLVM's canonical form, as `-O1` and above do.
+    pub(crate) fn is_optimising(&self) -> bool {
+        let is_level = |pass: &str| pass.starts_with("default<O") && pass != "default<O0>";
+        match self {
+            Pipeline::Custom(passes) => passes.split(',').any(is_level),
+            named => named.is_thorough(),
+        }
+    }
+}
+
+impl FromStr for Pipeline {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Pipeline, String> {
+        match Pipeline::NAMED.into_iter().find(|(name, _)| *name == text) {
+            Some((_, named)) => Ok(named),
+            None if text.trim().is_empty() => {
+                Err("the pipeline is empty; `none` runs no passes".into())
+            }
+            None => Ok(Pipeline::Custom(text.into())),
+        }
+    }
+}
+
+impl fmt::Display for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Pipeline::Custom(passes) => f.write_str(passes),
+            _ => Pipeline::NAMED
+                .iter()
+                .filter(|it| it.1 == *self)
+                .try_for_each(|it| f.write_str(it.0)),
+        }
+    }
+}

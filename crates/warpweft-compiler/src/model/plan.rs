@@ -1,0 +1,185 @@
+//! What is to be compiled: the manifest's entries, with what only the compiler needs beside them.
+
+use std::ops::Range;
+
+use warpweft_image as image;
+use warpweft_image::{Key, Manifest, Maths, Piece, record};
+
+use crate::llvm::Value;
+use crate::model::{DeviceModule, Function};
+use crate::{Diagnostic, Purpose};
+
+/// Every kernel and host-visible variable, each sorted by symbol.
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub(crate) maths: Maths,
+    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) variables: Vec<Variable>,
+    /// The functions that other device code may call.
+    pub(crate) functions: Vec<Function>,
+    /// Whether each fast entry takes the general one's parameters, and may be copied into it, as in an export.
+    pub(crate) joins_entries: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Kernel {
+    pub(crate) spec: image::Kernel,
+    pub(crate) key: Key,
+    /// The Rust function that runs one thread, given the addresses of its arguments.
+    pub(crate) body: String,
+    /// One for each of `spec.params`.
+    pub(crate) params: Vec<Param>,
+    /// Set if this is not a kernel of its own, but the entry for covering launches of the kernel with
+    /// the same key. It gives the most axes that such a grid has.
+    pub(crate) fast_axes: Option<u32>,
+    /// Whether its entry is a device function, which takes every value by its address.
+    pub(crate) is_operator: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Param {
+    /// Whether it may hold host pointers, as a closure may.
+    pub(crate) unchecked: bool,
+    /// The bytes of a closure that its code takes for pointers.
+    pub(crate) pointers: Vec<Range<i64>>,
+    pub(crate) pointee_align: u64,
+    /// For a slice or an output, the size of an element. Otherwise zero.
+    pub(crate) element: u64,
+    /// For a view, the number of its axes, and so of the strides that end its value. Otherwise zero.
+    pub(crate) view_axes: u32,
+    /// For an `Out` or one of its kin, along how many axes the threads share it out. Otherwise zero.
+    pub(crate) walk_axes: u32,
+    /// A hash of how it, and what it points at, are laid out.
+    pub(crate) layout: u64,
+}
+
+#[derive(Clone)]
+pub(crate) struct Variable {
+    pub(crate) spec: image::Variable,
+    pub(crate) key: Key,
+    /// The Rust static that starts with it.
+    pub(crate) global: String,
+}
+
+impl Plan {
+    /// Follows each kernel with its entry for covering launches, unless no launch can cover all its
+    /// outputs.
+    pub(crate) fn add_fast_entries(&mut self) {
+        let kernels = std::mem::take(&mut self.kernels);
+        let with_entry = |kernel: Kernel| {
+            let fast_axes = kernel.common_axes();
+            let mut fast = Kernel { fast_axes, ..kernel.clone() };
+            fast.spec.symbol += "$covered";
+            let is_possible = fast_axes.is_some() && narrow_sizes(&mut fast).is_some();
+            if self.joins_entries {
+                fast.spec.params.clone_from(&kernel.spec.params);
+            }
+            std::iter::once(kernel).chain(is_possible.then_some(fast))
+        };
+        self.kernels = kernels.into_iter().flat_map(with_entry).collect();
+    }
+
+    /// Whether there is no Rust code.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.kernels.is_empty() && self.variables.is_empty() && self.functions.is_empty()
+    }
+
+    /// The kernels that a program holds, each with its entry.
+    pub(crate) fn entries<'a>(
+        &'a self,
+        device: &DeviceModule,
+    ) -> impl Iterator<Item = (&'a Kernel, Value)> {
+        self.kernels
+            .iter()
+            .filter_map(|kernel| Some((kernel, device.module.get(&kernel.spec.symbol)?)))
+    }
+
+    /// Keys mean nothing outside one compilation, so an export has none.
+    pub(crate) fn manifest(self, purpose: Purpose) -> Manifest {
+        let keyed = |key| (purpose != Purpose::Export).then_some(key);
+        let mut manifest = Manifest::new(self.maths);
+        for kernel in self.kernels {
+            let key = keyed(kernel.entry_key());
+            let mut spec = kernel.spec;
+            spec.key = key;
+            match manifest.kernels.last_mut() {
+                Some(general) if kernel.fast_axes.is_some() => {
+                    general.fast_entry = Some(Box::new(spec))
+                }
+                _ => manifest.kernels.push(spec),
+            }
+        }
+        for Variable { mut spec, key, .. } in self.variables {
+            spec.key = keyed(key);
+            manifest.variables.push(spec);
+        }
+        manifest
+    }
+}
+
+/// Has a fast entry take only the low halves of its lengths and `usize` arguments. `None` if a step could not
+/// name them all.
+fn narrow_sizes(kernel: &mut Kernel) -> Option<()> {
+    u16::try_from(kernel.params.len()).ok()?;
+    for index in 0..kernel.params.len() {
+        let mut pieces = kernel.spec.params[index].pieces.clone();
+        for piece in pieces.iter_mut().filter(|piece| kernel.is_narrowed(index, piece.offset)) {
+            u16::try_from(piece.offset).ok()?;
+            *piece = Piece::new(piece.offset, 4, 4);
+        }
+        kernel.spec.params[index].pieces = pieces;
+    }
+    Some(())
+}
+
+impl Kernel {
+    /// A key that tells a kernel's two entries apart.
+    pub(crate) fn entry_key(&self) -> Key {
+        let [first, second] = record::key_words(self.key);
+        record::key_from_words([first, second ^ u64::from(self.fast_axes.is_some())])
+    }
+
+    /// Whether a parameter has the length of a buffer, or of one of its axes, at this offset.
+    pub(crate) fn is_length(&self, param: usize, offset: u64) -> bool {
+        let (spec, strides) = (&self.spec.params[param], u64::from(self.params[param].view_axes));
+        spec.access.is_some() && (8..spec.size - 8 * strides).contains(&offset)
+    }
+
+    /// Whether a fast entry takes only the low half of the piece at this offset.
+    pub(crate) fn is_narrowed(&self, param: usize, offset: u64) -> bool {
+        let spec = &self.spec.params[param];
+        self.is_length(param, offset)
+            || spec.access.is_none() && spec.primitive.as_deref() == Some("usize")
+    }
+
+    /// The number of axes that all its outputs have, or three if it has none.
+    pub(crate) fn common_axes(&self) -> Option<u32> {
+        let mut walks = self.params.iter().map(|param| param.walk_axes).filter(|&axes| axes > 0);
+        let first = walks.next().unwrap_or(3);
+        walks.all(|axes| axes == first).then_some(first)
+    }
+
+    /// Whether it takes a buffer that has a length.
+    pub(crate) fn has_lengths(&self) -> bool {
+        self.spec.params.iter().any(|param| param.access.is_some() && param.pieces.len() > 1)
+    }
+
+    /// Whether it has an `Out`, or one of its kin.
+    pub(crate) fn walks(&self) -> bool {
+        self.params.iter().any(|param| param.walk_axes > 0)
+    }
+
+    /// The entry's values for each of the source's parameters.
+    pub(crate) fn values(&self, entry: Value) -> impl Iterator<Item = Vec<Value>> {
+        let mut values = entry.params().into_iter();
+        let counts =
+            self.spec.params.iter().map(|param| param.pieces.len() + usize::from(param.indirect));
+        counts.map(move |count| values.by_ref().take(count).collect())
+    }
+
+    /// A problem with this kernel as a whole.
+    pub(crate) fn diagnostic(&self, message: String) -> Diagnostic {
+        let source = Some(self.spec.source.clone());
+        Diagnostic { message, source, kernel: Some(self.key), ..Diagnostic::default() }
+    }
+}

@@ -1,0 +1,60 @@
+//! Runs the [`Pipeline`] that the job has chosen.
+
+use super::{STAGE, hints, optimise};
+use crate::analysis::graph::{self, Graph};
+use crate::faults::llvm::nested_choices;
+use crate::llvm::Value;
+use crate::model::{DeviceModule, Plan};
+use crate::rewrite::spaces;
+use crate::{Error, Pipeline};
+
+/// What Rust's code needs before it is device code at all: the intrinsics inlined, and the host's
+/// side of each branch on the target gone.
+const ESSENTIAL: &str =
+    "always-inline,function(sroa),ipsccp,function(instsimplify,simplifycfg),globaldce";
+
+const CLEANUP: &str =
+    "globalopt,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,adce),globaldce";
+
+pub(crate) fn run(
+    pipeline: &Pipeline,
+    plan: &Plan,
+    device: &mut DeviceModule,
+) -> Result<(), Error> {
+    nested_choices::veiled(device, |device| run_passes(pipeline, plan, device))
+}
+
+fn run_passes(pipeline: &Pipeline, plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
+    if !plan.is_empty() && !pipeline.is_thorough() {
+        hints::apply(plan, device)?;
+        device.run(STAGE, ESSENTIAL)?;
+    }
+    match pipeline {
+        Pipeline::None => Ok(()),
+        Pipeline::Cleanup => {
+            device.run(STAGE, CLEANUP)?;
+            spaces::infer(device, STAGE, None)
+        }
+        Pipeline::Default => optimise(plan, device),
+        Pipeline::Aggressive => {
+            optimise(plan, device)?;
+            inline_all(device);
+            optimise(plan, device)
+        }
+        Pipeline::Custom(passes) => device.machine.run(&device.module, passes).map_err(|cause| {
+            Error::Link(format!(
+                "the pipeline `{passes}` is not none, cleanup, default or aggressive, and LLVM \
+                     refuses it as a list of passes: {cause}"
+            ))
+        }),
+    }
+}
+
+fn inline_all(device: &DeviceModule) {
+    let (graph, functions) =
+        (Graph::new(&device.module), Vec::from_iter(device.module.definitions()));
+    let recursive = graph::cycle_heads(&functions, |it: Value| graph.references(it).to_vec());
+    let may_go =
+        |it: &Value| !it.is_kernel() && !it.is_marked("noinline") && !recursive.contains(it);
+    functions.into_iter().filter(may_go).for_each(Value::always_inline);
+}
