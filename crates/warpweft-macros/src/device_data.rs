@@ -24,7 +24,8 @@ pub fn expand(item: DeriveInput) -> Result<TokenStream> {
         quote_spanned!(ty.span()=> ::warpweft::__private::layout::with::<#ty>(#data::PARTS, #data::PRIMITIVE))
     });
 
-    // Bounds on the fields, not on the parameters, leave a marker in a `PhantomData` free.
+    // Bound the fields' types instead of the generic parameters, so that a marker type in a
+    // `PhantomData` needs no bound.
     let mut generics = item.generics.clone();
     if !generics.params.is_empty() {
         let predicates = &mut generics.make_where_clause().predicates;

@@ -1,6 +1,6 @@
 //! `#[foreign]` and `#[export]`.
 //!
-//! Either way the Rust side deals only in the addresses of the arguments and the result, and a record
+//! For both, the Rust side deals only in the addresses of the arguments and the result, and a record
 //! gives the compiler their layouts.
 
 use proc_macro2::{Span, TokenStream};
@@ -103,7 +103,8 @@ pub fn export(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let values = Ident::new("values", Span::mixed_site());
     Ok(quote! {
         #function
-        // Only device code calls the function. Allowing its record to be unused makes it count as used.
+        // Only device code calls the function. An `allow(dead_code)` on the record keeps rustc from
+        // reporting the function as unused.
         #[allow(dead_code, non_upper_case_globals, clippy::undocumented_unsafe_blocks)]
         const _: () = {
             #[inline(never)]

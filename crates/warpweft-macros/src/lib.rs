@@ -26,7 +26,7 @@ use quote::{quote, quote_spanned};
 /// | `Out<T>`, `OutChunks<T, N>` | `&mut buffer` |
 /// | `Out2d<T>`, `WarpRows<T>`, `BlockRows<T>` | `buffer.as_2d(width)?` |
 /// | `Out3d<T>` | `buffer.as_3d(width, height)?` |
-/// | `&[DeviceCell<T>]`, `&[AtomicU32]` and its kin | `&mut buffer` of `T` or `u32` |
+/// | `&[DeviceCell<T>]`, `&[AtomicU32]` and other atomics | `&mut buffer` of `T` or `u32` |
 /// | `View<T, N>`, `OutView<T, N>` | `buffer.view(shape)?`, `buffer.view_mut(shape)?` |
 /// | `TensorMap<T, N>`, `OutTensorMap<T, N>` | `&tiled`, `&mut tiled` |
 /// | `DynamicShared<T>` | its length |

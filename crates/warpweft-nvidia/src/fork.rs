@@ -1,4 +1,4 @@
-//! Tells a forked child from the process that started something.
+//! Detects that this process is a forked child of the one that started the driver or a device.
 //!
 //! A child has a copy of its parent's memory, but none of its other threads. The driver and the
 //! runtime both need their threads, and a lock that one of those held stays locked for ever. So a child

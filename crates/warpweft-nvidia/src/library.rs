@@ -11,15 +11,15 @@ pub enum LoadError {
     /// The dynamic loader refused the library.
     #[error("cannot load {library}: {reason}")]
     Library {
-        /// Its name or path.
+        /// The library's name or path.
         library: String,
-        /// What the loader said.
+        /// The loader's message.
         reason: String,
     },
     /// The library lacks a function.
     #[error("{library} has no `{symbol}`; a newer version of it is needed")]
     Symbol {
-        /// Its name or path.
+        /// The library's name or path.
         library: String,
         /// The function.
         symbol: &'static str,
@@ -29,8 +29,9 @@ pub enum LoadError {
 impl LoadError {
     /// Whether the search for a library, by its bare name, found no file.
     ///
-    /// The loader gives only text: what failed, which can be a dependency, and last the system's words
-    /// for why, in the process's language. A program that cannot load libraries names nothing.
+    /// The loader reports only text. It starts with the file that failed, which can be a dependency, and
+    /// ends with the system's error message in the process's language. In a program that cannot load
+    /// libraries at all, it names no file.
     pub(crate) fn is_absence(&self) -> bool {
         const ENOENT: i32 = 2;
         let LoadError::Library { library, reason } = self else { return false };
@@ -52,7 +53,7 @@ impl Library {
     ///
     /// # Safety
     ///
-    /// Its initialisers must be sound to run.
+    /// The library's initialisers must be sound to run.
     pub(crate) unsafe fn open(name: &str) -> Result<Library, LoadError> {
         // SAFETY: the caller's promise.
         match unsafe { libloading::Library::new(name) } {

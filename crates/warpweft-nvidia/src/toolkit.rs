@@ -23,11 +23,11 @@ pub enum Origin {
     CudaHome,
     /// `cargo warpweft setup` installed it.
     Cache,
-    /// It is in the active conda or Python environment.
+    /// The toolkit is in the active conda or Python environment.
     Environment,
     /// Its `ptxas` is on `PATH`.
     Path,
-    /// It is in one of the usual places.
+    /// The toolkit is in one of the usual places.
     System,
 }
 
@@ -59,7 +59,7 @@ fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 
-/// Warpweft's cache: `WARPWEFT_CACHE_DIR`, or a folder in the user's own.
+/// Warpweft's cache: `WARPWEFT_CACHE_DIR`, or a folder in the user's cache.
 pub fn cache_dir() -> Option<PathBuf> {
     cache_dir_in(&variable)
 }
@@ -106,11 +106,13 @@ impl Toolkit {
         let packages = pythons.map(|python| python.join("site-packages/nvidia"));
         let wheels = [dir.join("nvidia"), dir.clone()].into_iter().chain(packages);
         let wheels = wheels.flat_map(|nvidia| children(&nvidia, "cu1").into_iter().rev());
-        [dir.clone()].into_iter().chain(wheels).map(|root| Toolkit { root, origin }).find(|it| {
-            it.libdevice().is_some()
-                || it.program("ptxas").is_some()
-                || it.library("nvrtc").is_some()
-        })
+        [dir.clone()].into_iter().chain(wheels).map(|root| Toolkit { root, origin }).find(
+            |toolkit| {
+                toolkit.libdevice().is_some()
+                    || toolkit.program("ptxas").is_some()
+                    || toolkit.library("nvrtc").is_some()
+            },
+        )
     }
 
     /// The folder with `bin`, `include` and the rest.
@@ -118,7 +120,7 @@ impl Toolkit {
         &self.root
     }
 
-    /// How it was found.
+    /// How the toolkit was found.
     pub fn origin(&self) -> Origin {
         self.origin
     }
@@ -158,7 +160,7 @@ fn conda_target() -> String {
     format!("targets/{arch}-linux")
 }
 
-/// What in `dir` has a name that starts with `prefix`, sorted.
+/// The entries of `dir` whose names start with `prefix`, sorted.
 fn children(dir: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let matching = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
@@ -178,7 +180,9 @@ mod tests {
     }
 
     fn find(variables: &[(&str, &Path)]) -> Result<Option<Toolkit>, WrongCudaHome> {
-        Toolkit::find_in(&|name| Some(variables.iter().find(|it| it.0 == name)?.1.into()))
+        Toolkit::find_in(&|name| {
+            Some(variables.iter().find(|variable| variable.0 == name)?.1.into())
+        })
     }
 
     #[test]

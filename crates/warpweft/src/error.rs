@@ -27,7 +27,7 @@ struct Details {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Damage {
     None,
-    /// It would have stopped a GPU, but the CPU and replay devices carry on.
+    /// The failure would have stopped a GPU, but the CPU and replay devices carry on.
     OnlyOnGpus,
     DeviceLost,
 }
@@ -50,7 +50,7 @@ pub enum ErrorKind {
     InvalidInput,
     /// This thread holds the memory on the host, so a device cannot use it.
     InUse,
-    /// The device cannot do this, or cannot do it here.
+    /// The device does not support the operation, or the operation is not allowed in the current state.
     Unsupported,
     /// A kernel panicked. [`Error::panic`] has the details.
     Panic,
@@ -68,7 +68,7 @@ pub enum ErrorKind {
     Fault,
     /// This process is a fork of the one that opened the device, so it cannot use the device.
     Forked,
-    /// The driver or the operating system refused.
+    /// A call to the driver or the operating system failed.
     System,
 }
 
@@ -80,7 +80,7 @@ pub struct Panic {
     pub kernel: String,
     /// The panic's message.
     pub message: String,
-    /// Where it happened, if that is known.
+    /// The panic's location, if it is known.
     pub source: Option<Source>,
     /// The block's index.
     pub block: [u32; 3],
@@ -102,9 +102,9 @@ impl fmt::Display for Panic {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Access {
-    /// Whether it writes, and does not only read.
+    /// Whether the access is a write.
     pub writes: bool,
-    /// Where it is.
+    /// The location of the access.
     pub source: Source,
     /// The block's index.
     pub block: [u32; 3],
@@ -148,13 +148,13 @@ impl Error {
         }))
     }
 
-    /// The same error, as one that has taken the device with it.
+    /// Marks the error as one that has left the device unusable.
     pub(crate) fn into_fatal(mut self) -> Error {
         Arc::make_mut(&mut self.0).damage = Damage::DeviceLost;
         self
     }
 
-    /// The same error, as one that would have taken a GPU with it.
+    /// Marks the error as one that would have left a GPU unusable.
     pub(crate) fn into_fatal_on_gpus(mut self) -> Error {
         Arc::make_mut(&mut self.0).damage = Damage::OnlyOnGpus;
         self
@@ -164,7 +164,7 @@ impl Error {
         self.0.damage == Damage::DeviceLost
     }
 
-    /// The same error, after what was being done.
+    /// Prefixes the message with the action that failed.
     pub(crate) fn context(mut self, action: impl fmt::Display) -> Error {
         if !self.has_lost_device() {
             let details = Arc::make_mut(&mut self.0);
@@ -173,7 +173,7 @@ impl Error {
         self
     }
 
-    /// The same error, with one more line.
+    /// Appends a line to the message.
     pub(crate) fn with_note(mut self, note: impl fmt::Display) -> Error {
         Arc::make_mut(&mut self.0).message += &format!("\n{note}");
         self
@@ -234,7 +234,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
-/// Converts the driver's errors. It is no `From`, which would make their type public.
+/// Converts the driver's errors. A `From` implementation would make their type public.
 pub(crate) trait DriverResult<T> {
     fn lift(self) -> Result<T>;
 }

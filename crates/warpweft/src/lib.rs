@@ -64,11 +64,13 @@ pub use kernel::params::view::{OutView, OutViewIter, View};
 pub use kernel::target::Target;
 pub use kernel::tensor::{mma, tcgen05, tma, wgmma};
 pub use kernel::{approx, clock, hint, num};
-pub use runtime::*;
+pub use runtime::{Arg, Array, Buffer, HostMut, HostRef, ManagedBuffer, PinnedBuffer, Slice, SliceMut};
+pub use runtime::{AsStream, Device, Event, EventFuture, Extent, Graph, Grid, Launch, Stream};
+pub use runtime::{Call, Function, Layers, Module, RawWork, Rows, Writable, storage};
 pub use warpweft_image::Source;
 pub use warpweft_macros::{DeviceData, constant, device, export, foreign, kernel, managed, ptx};
 
-/// What the macros expand to, and what `warpweft-cxx` stands on. None of it is stable.
+/// The items that the macros' expansions and `warpweft-cxx` use. None of them is stable.
 #[doc(hidden)]
 pub mod __private {
     pub use warpweft_image::{FpMode, MemorySpace, record};

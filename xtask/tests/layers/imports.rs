@@ -2,7 +2,6 @@
 //!
 //! It reads tokens and not syntax, so that it also sees the paths in macros and their arguments.
 
-use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
@@ -15,18 +14,20 @@ pub struct Import {
 }
 
 /// The modules and the imports of the crate whose source is in `root`, less those under `#[cfg(test)]`.
-/// An item that the crate's root re-exports is named by where it came from.
+/// An item that the crate's root re-exports is named by where it came from, unless that is another crate.
 pub fn imports(root: &Path) -> (Vec<String>, Vec<Import>) {
     let mut reader =
-        Reader { root, modules: Vec::new(), imports: Vec::new(), aliases: HashMap::new() };
+        Reader { root, modules: Vec::new(), imports: Vec::new(), aliases: Vec::new() };
     reader.read(&[], file(&root.join("lib.rs")));
-    for Import { path, .. } in &mut reader.imports {
+    let is_own = |path: &str| reader.modules.iter().any(|module| path.split("::").next() == Some(module));
+    reader.imports.retain_mut(|Import { path, .. }| {
         let (first, rest) = path.split_at(path.find("::").unwrap_or(path.len()));
-        let is_module = reader.modules.iter().any(|module| module == first);
-        if let Some(origin) = reader.aliases.get(first).filter(|_| !is_module) {
-            *path = format!("{origin}{rest}");
-        }
-    }
+        // A name can have two origins, such as a trait and its derive macro.
+        let origins = reader.aliases.iter().filter(|(_, name)| name == first && !is_own(first));
+        let Some((origin, _)) = origins.max_by_key(|(origin, _)| is_own(origin)) else { return true };
+        *path = format!("{origin}{rest}");
+        is_own(origin)
+    });
     (reader.modules, reader.imports)
 }
 
@@ -34,8 +35,8 @@ struct Reader<'a> {
     root: &'a Path,
     modules: Vec<String>,
     imports: Vec<Import>,
-    /// The path behind each name that the crate's root imports.
-    aliases: HashMap<String, String>,
+    /// Each path that the crate's root imports, with the name that it binds.
+    aliases: Vec<(String, String)>,
 }
 
 impl Reader<'_> {
@@ -65,7 +66,7 @@ impl Reader<'_> {
                 ("use", _) if module.is_empty() => {
                     let (paths, after) = tree(after, Vec::new());
                     self.aliases
-                        .extend(paths.into_iter().map(|(path, name)| (name, path.join("::"))));
+                        .extend(paths.into_iter().map(|(path, name)| (path.join("::"), name)));
                     after
                 }
                 ("crate" | "super" | "self", [colon, second, ..])

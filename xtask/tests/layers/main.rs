@@ -39,6 +39,31 @@ fn the_compiler_keeps_to_its_layers() {
     COMPILER.check("warpweft-compiler");
 }
 
+const LIBRARY: Layers = Layers {
+    rows: &[
+        &["prelude"],
+        &["runtime"],
+        &["backend"],
+        &["support"],
+        &["kernel"],
+        &["emulator"],
+        &["abi"],
+        &["error", "log", "sys"],
+    ],
+    exceptions: &[
+        // Users find the host's side of tensor maps beside the kernel's.
+        ("kernel::tensor::tma", "runtime::memory::tiled"),
+        // These barriers must notice a failed launch, and the compiler looks for that code in `support`.
+        ("kernel::groups::cluster", "support::waits"),
+        ("kernel::groups::cooperative", "support"),
+    ],
+};
+
+#[test]
+fn the_library_keeps_to_its_layers() {
+    LIBRARY.check("warpweft");
+}
+
 impl Layers {
     fn check(&self, krate: &str) {
         let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates").join(krate).join("src");

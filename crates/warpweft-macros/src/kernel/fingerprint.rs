@@ -1,7 +1,8 @@
-//! What a kernel was compiled from, and how.
+//! Fingerprints a kernel's source and build settings.
 //!
-//! A build script compiles device code apart from the host's. The runtime compares these between the
-//! two, so that it never launches a kernel that was built from other source or with other settings.
+//! A build script compiles device code separately from the host's. The runtime compares the fingerprints
+//! of the two, so that it never launches a kernel that was built from other source or with other
+//! settings.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -18,9 +19,9 @@ pub fn of(options: &TokenStream, item: &TokenStream) -> u64 {
     hasher.finish()
 }
 
-/// What decides the code of this crate and of its dependencies, as lines of the form
-/// `package: setting`. It is empty where no build script can have compiled the crate, and for
-/// Warpweft's own kernels, which no setting changes.
+/// The settings that affect the code of this crate and of its dependencies, as lines of the form
+/// `package: setting`. It is empty where no build script can have compiled the crate, and for Warpweft's
+/// own kernels, which no setting changes.
 pub static BUILD_SETTINGS: LazyLock<String> = LazyLock::new(|| {
     // A macro runs inside rustc, whose arguments are the only place that has the crate's own settings.
     let args = RustcArgs(env::args_os().filter_map(|arg| arg.into_string().ok()).collect());

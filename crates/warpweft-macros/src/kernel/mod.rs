@@ -4,7 +4,8 @@
 //! name; an entry, which reads one thread's arguments and calls the body; and the record that describes
 //! the kernel to the compiler and the runtime.
 //!
-//! The expansion calls methods by their paths. After a dot, a trait of the user's could take their place.
+//! The expansion calls methods by their full paths, since a user's trait could intercept a call with a
+//! dot.
 
 mod fingerprint;
 mod options;
@@ -43,8 +44,8 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let inferred = unnamed.iter().map(|_| quote!(_));
     let [describe, launch] =
         ["describe", "launch"].map(|name| Ident::new(name, Span::mixed_site()));
-    // The items have a block of their own, where they cannot shadow a parameter. The braces are the
-    // user's, so that lints and error messages take the function for the user's too.
+    // The items have a block of their own, where they cannot shadow a parameter. The braces keep the
+    // user's span, so that lints and error messages treat the function as the user's code.
     let statements = quote! {
         let #describe = {
             #body

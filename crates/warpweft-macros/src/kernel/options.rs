@@ -1,4 +1,4 @@
-//! What stands between the brackets of `#[kernel(..)]`.
+//! Parses the options of `#[kernel(..)]`.
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -7,7 +7,7 @@ use syn::{Error, Expr, LitStr, Result};
 
 #[derive(Default)]
 pub struct Options {
-    /// Along one to three axes.
+    /// The block's size along one to three axes.
     threads: Option<Vec<Expr>>,
     max_threads: Option<Expr>,
     min_blocks: Option<Expr>,

@@ -1,4 +1,4 @@
-//! Sorts a kernel's parameters, by their syntax, into the ways in which they reach the device.
+//! Classifies a kernel's parameters, by their syntax, according to how they reach the device.
 //!
 //! Syntax can mislead, as with a type alias. That is never unsound: each kind is then checked by a
 //! trait bound.
@@ -36,9 +36,9 @@ pub enum Kind {
     Value,
     /// Copied, and checked by the compiler.
     Closure,
-    /// Lent by an `Arg`. With the type of its elements, where that can be seen.
+    /// Borrowed through an `Arg`. The element type is given if the syntax shows it.
     Borrowed(Option<Type>),
-    /// An `Out` of these elements, lent by a `Writable`.
+    /// An `Out` of these elements, borrowed through a `Writable`.
     Out(Type),
 }
 
@@ -115,7 +115,7 @@ pub fn is_view(ty: &Type) -> bool {
     ty.path.segments.last().is_some_and(|last| last.ident == "View" && !last.arguments.is_empty())
 }
 
-/// Looks through brackets, the invisible ones of `macro_rules!` too.
+/// Strips parentheses, including the invisible groups of `macro_rules!`.
 fn unwrap(ty: &Type) -> &Type {
     match ty {
         Type::Group(group) => unwrap(&group.elem),

@@ -15,7 +15,7 @@ pub struct Signature {
     pub params: Vec<Param>,
     /// The kernel's own type and const parameters, with the bounds that a launch adds.
     pub declared: Generics,
-    /// Those, and then one for each parameter that is an `impl Trait`.
+    /// The declared generics, followed by one for each `impl Trait` parameter.
     pub complete: Generics,
     /// The type of each parameter, in terms of `complete`.
     pub types: Vec<Type>,
@@ -38,7 +38,8 @@ impl Signature {
         let mut complete = declared.clone();
         let types =
             params.iter().enumerate().map(|(index, param)| match (&param.kind, &param.ty) {
-                // The launch is checked against the element alone, so another `Out` must not pass for ours.
+                // The launch is checked only against the element type, so another type named `Out` must
+                // not be accepted.
                 (Kind::Out(element), _) => parse_quote!(::warpweft::Out<'static, #element>),
                 (_, Type::ImplTrait(TypeImplTrait { bounds, .. })) => {
                     let name = format_ident!("__Impl{index}");
@@ -147,7 +148,8 @@ fn name_lifetime(ty: &mut Type) -> Result<()> {
     }
 }
 
-/// Adds what the parameter needs in order to cross, so that a generic kernel need not say it.
+/// Adds the bounds that the parameter needs to cross to a device, so that a generic kernel need not
+/// state them.
 fn add_bounds(param: &mut Param, generics: &mut Generics) {
     let (bounded, bounds) = match &param.kind {
         Kind::Value => (&param.ty, quote!(::warpweft::DeviceData + ::core::marker::Copy)),
@@ -179,7 +181,7 @@ fn mentions(tokens: TokenStream, names: &[&Ident]) -> bool {
 /// Replaces lifetimes with `'static`.
 struct Erase<'a> {
     lifetimes: &'a [Lifetime],
-    /// Whether elided ones are replaced too. Those in the arguments of a function type never are.
+    /// Whether elided lifetimes are replaced too. Those in the arguments of a function type never are.
     elided: bool,
     problem: Option<Error>,
 }

@@ -22,7 +22,8 @@ pub fn expand(ptx: Ptx) -> Result<TokenStream> {
     let record = record(&ptx, &template);
 
     let slots = Ident::new("slots", Span::mixed_site());
-    let carried = ptx.operands.iter().enumerate().map(|(index, it)| carry(it, &slots, index));
+    let carried =
+        ptx.operands.iter().enumerate().map(|(index, operand)| carry(operand, &slots, index));
     let (copies, inputs, outputs): (Vec<_>, Vec<_>, Vec<_>) = carried.collect();
     let count = ptx.operands.len();
     let cpu = ptx.cpu.as_ref().map_or_else(
@@ -40,8 +41,8 @@ pub fn expand(ptx: Ptx) -> Result<TokenStream> {
     })
 }
 
-/// How an operand travels: a statement before the slots, its slot, and a statement after the call.
-/// The slot of an array holds its address.
+/// The code for one operand: a statement before the slots, its slot, and a statement after the call. The
+/// slot of an array holds its address.
 fn carry(
     operand: &Operand,
     slots: &Ident,
@@ -54,7 +55,7 @@ fn carry(
     let assign = |value| output.as_ref().map_or_else(nothing, |place| quote!(#place = #value;));
     if !is_array(ty) {
         let filled =
-            input.as_ref().map_or(quote!(#slot::EMPTY), |it| quote!(#slot::new::<#ty>(#it)));
+            input.as_ref().map_or(quote!(#slot::EMPTY), |value| quote!(#slot::new::<#ty>(#value)));
         return (nothing(), filled, assign(quote!(#slot::get::<#ty>(&#slots[#index]))));
     }
     if *in_place {

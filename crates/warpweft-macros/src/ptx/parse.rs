@@ -28,7 +28,7 @@ pub enum Kind {
         ty: Box<Type>,
         input: Option<Box<Expr>>,
         output: Option<Box<Expr>>,
-        /// Whether it is an `inout` with one place.
+        /// Whether the operand is an `inout` with one place.
         in_place: bool,
     },
     Const(Box<Expr>),

@@ -2,7 +2,7 @@
 
 use super::parse::Operand;
 
-/// Which operands the template uses, or what is wrong with it.
+/// Returns which operands the template uses, or an error if it is malformed.
 pub fn used_operands(template: &str, operands: &[Operand]) -> Result<Vec<bool>, String> {
     let mut used = vec![false; operands.len()];
     let mut next_positional = 0;

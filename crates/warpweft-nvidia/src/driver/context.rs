@@ -51,7 +51,8 @@ impl Context {
     /// if `body` panics.
     pub fn enter<T>(self, body: impl FnOnce() -> T) -> Result<T> {
         let mut panic = None;
-        let caught = || panic::catch_unwind(AssertUnwindSafe(body)).map_err(|it| panic = Some(it));
+        let caught =
+            || panic::catch_unwind(AssertUnwindSafe(body)).map_err(|payload| panic = Some(payload));
         let outcome = self.switch(caught);
         if let Some(panic) = panic {
             panic::resume_unwind(panic);
@@ -59,7 +60,7 @@ impl Context {
         Ok(outcome?.expect("it did not panic"))
     }
 
-    /// [`enter`](Self::enter), for a `body` that does not panic.
+    /// Like [`enter`](Self::enter), for a `body` that does not panic.
     #[inline]
     fn switch<T>(self, body: impl FnOnce() -> T) -> Result<T> {
         ORIGIN.check()?;
@@ -84,17 +85,17 @@ impl Context {
         self.switch(|| call(self.gpu.api))?
     }
 
-    /// [`call`](Self::call), for one that does nothing but fail in the wrong context. It is spared asking
-    /// which is current, unless another library has changed that.
+    /// Like [`call`](Self::call), for a call that fails harmlessly in the wrong context. It skips
+    /// querying the current context, and retries if another library has changed that.
     #[inline]
-    pub(super) fn call_hopefully(self, call: impl Fn(&Api) -> Result<()>) -> Result<()> {
+    pub(super) fn call_optimistically(self, call: impl Fn(&Api) -> Result<()>) -> Result<()> {
         if LEFT_CURRENT.get() == self.raw && call(self.gpu.api).is_ok() {
             return Ok(());
         }
         self.call(call)
     }
 
-    /// What `call` stores through its second argument.
+    /// Returns what `call` stores through its second argument.
     pub(super) fn get<T: Default>(
         self,
         call: impl FnOnce(&Api, &mut T) -> Result<()>,

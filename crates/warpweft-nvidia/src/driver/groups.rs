@@ -8,15 +8,15 @@ use super::{Function, Result, Stream};
 /// The geometry of such a launch.
 #[derive(Clone, Copy, Debug)]
 pub struct Grouped {
-    /// In blocks.
+    /// The grid's size in blocks.
     pub grid: [u32; 3],
-    /// In threads.
+    /// The block's size in threads.
     pub block: [u32; 3],
-    /// In blocks. All ones is a launch without clusters.
+    /// The cluster's size in blocks. All ones means a launch without clusters.
     pub cluster: [u32; 3],
     /// Whether every block runs at once.
     pub cooperative: bool,
-    /// In bytes.
+    /// The bytes of dynamic shared memory for each block.
     pub dynamic_shared: u32,
 }
 
@@ -38,7 +38,7 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// That of [`launch`](Self::launch).
+    /// The contract of [`launch`](Self::launch) applies.
     pub unsafe fn launch_grouped(
         &self,
         function: Function,

@@ -48,7 +48,7 @@ impl Memory {
         owned.map(Memory)
     }
 
-    /// Its address.
+    /// The allocation's address.
     pub fn address(&self) -> *mut u8 {
         self.0.raw.cast()
     }

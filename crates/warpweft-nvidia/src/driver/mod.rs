@@ -1,8 +1,8 @@
 //! The CUDA driver.
 //!
-//! Every object remembers its [`Context`] and makes it current for each call, so any thread can use
-//! any of them. Addresses are pointers in the unified address space, which the host may not be able
-//! to follow.
+//! Every object remembers its [`Context`] and makes it current for each call, so any thread can use any
+//! of them. Addresses are pointers in the unified address space, which the host may not be able to
+//! dereference.
 
 mod context;
 mod groups;
@@ -48,9 +48,9 @@ pub enum Error {
     Call {
         /// The function.
         call: &'static str,
-        /// What it returned.
+        /// The status that the function returned.
         status: Status,
-        /// The driver's words for that, and its log where it keeps one.
+        /// The driver's description of the status, and its log if there is one.
         description: String,
     },
 }
@@ -181,7 +181,7 @@ pub enum Attribute {
 }
 
 impl Gpu {
-    /// Its product name.
+    /// The product name.
     pub fn name(self) -> Result<String> {
         let mut name = [0u8; 256];
         // SAFETY: the buffer is longer than the given length.
@@ -189,20 +189,20 @@ impl Gpu {
         Ok(CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned())
     }
 
-    /// One of its attributes.
+    /// Reads an attribute.
     pub fn attribute(self, attribute: Attribute) -> Result<u32> {
         // SAFETY: the pointer is valid.
         output(|value| unsafe { self.api.cuDeviceGetAttribute(value, attribute as c_int, self.id) })
             .map(|value| value as u32)
     }
 
-    /// Its compute capability times ten: 90 for an H100.
+    /// The compute capability times ten: 90 for an H100.
     pub fn capability(self) -> Result<u32> {
         let major = self.attribute(Attribute::ComputeCapabilityMajor)?;
         Ok(major * 10 + self.attribute(Attribute::ComputeCapabilityMinor)?)
     }
 
-    /// The size of its memory in bytes.
+    /// The size of the GPU's memory in bytes.
     pub fn total_memory(self) -> Result<usize> {
         // SAFETY: the pointer is valid.
         output(|bytes| unsafe { self.api.cuDeviceTotalMem_v2(bytes, self.id) })
@@ -213,7 +213,7 @@ impl Gpu {
 mod tests {
     use super::*;
 
-    /// `cuda.h` says of each of these that the process must be started again.
+    /// `cuda.h` says that the process must be restarted after each of these statuses.
     #[test]
     fn a_status_that_ends_the_context_is_fatal() {
         let (illegal_address, mps_client_terminated, external_device) = (700, 810, 911);

@@ -73,7 +73,7 @@ impl Module {
         Ok(unless(Status::NOT_FOUND, raw)?.map(|raw| Function { context, raw }))
     }
 
-    /// The symbols of its kernels. This needs CUDA 12.4.
+    /// The symbols of the module's kernels. This needs CUDA 12.4.
     pub fn function_symbols(&self) -> Result<Vec<String>> {
         // SAFETY: the module is alive, the array has `count` places, and a name is a C string that
         // lives as long as the module.
@@ -113,7 +113,8 @@ fn with_options<T>(
     const ERROR_LOG_BUFFER: c_int = 5;
     const ERROR_LOG_BUFFER_SIZE: c_int = 6;
     const SPLIT_COMPILE: c_int = 34;
-    /// The driver takes seconds over this much PTX, so it may use every core.
+    /// From this size on, PTX takes the driver seconds to compile, so the driver is allowed to use every
+    /// core.
     const LARGE: usize = 1 << 20;
     let mut log = vec![0u8; 16 << 10];
     let number = ptr::without_provenance_mut;
@@ -169,7 +170,7 @@ impl Function {
         self.raw
     }
 
-    /// One of its attributes.
+    /// Reads an attribute.
     ///
     /// # Safety
     ///
@@ -181,7 +182,7 @@ impl Function {
             .map(|value| value as u32)
     }
 
-    /// Sets one of its attributes.
+    /// Sets an attribute.
     ///
     /// # Safety
     ///

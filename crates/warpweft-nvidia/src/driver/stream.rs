@@ -26,7 +26,7 @@ impl Stream {
         owned.map(Stream)
     }
 
-    /// Uses a `CUstream` that something else owns, or gives `None` if it is of another context.
+    /// Uses a `CUstream` that something else owns, or returns `None` if it belongs to another context.
     ///
     /// # Safety
     ///
@@ -56,13 +56,13 @@ impl Stream {
         self.0.call(|api, stream| unsafe { api.cuStreamSynchronize(stream) })
     }
 
-    /// Makes `event` stand for the work that has been queued so far.
+    /// Records `event` after the work that has been queued so far.
     pub fn record(&self, event: &Event) -> Result<()> {
         // SAFETY: both are alive.
         self.0.call(|api, stream| unsafe { api.cuEventRecord(event.0.raw, stream) })
     }
 
-    /// Makes later work wait for what `event` stands for now.
+    /// Makes later work wait for the latest recording of `event`.
     pub fn wait(&self, event: &Event) -> Result<()> {
         // SAFETY: both are alive.
         self.0.call(|api, stream| unsafe { api.cuStreamWaitEvent(stream, event.0.raw, 0) })
@@ -86,7 +86,7 @@ impl Stream {
         let (function, params, extra) = (function.as_raw(), params.as_ptr(), ptr::null_mut());
         let stream = self.0.raw;
         // SAFETY: the caller's promise. The function belongs to the context, so no other runs it.
-        self.0.context.call_hopefully(|api| unsafe {
+        self.0.context.call_optimistically(|api| unsafe {
             api.cuLaunchKernel(function, x, y, z, bx, by, bz, dynamic_shared, stream, params, extra)
         })
     }
@@ -158,7 +158,8 @@ impl Stream {
     ///
     /// # Safety
     ///
-    /// It must have come from [`Pool::allocate`](super::Pool::allocate), and every use must come before this.
+    /// The memory must have come from [`Pool::allocate`](super::Pool::allocate), and every use must come
+    /// before this.
     pub unsafe fn free(&self, address: *mut u8) -> Result<()> {
         // SAFETY: the caller's promise.
         self.0.call(|api, stream| unsafe { api.cuMemFreeAsync(address, stream) })
@@ -201,9 +202,9 @@ pub struct Graph(Owned);
 /// What an event is for. The values are `CUevent_flags`.
 #[derive(Clone, Copy, Debug)]
 pub enum EventKind {
-    /// It notes the time, and a thread that waits for it sleeps.
+    /// The event records the time, and a thread that waits for it sleeps instead of spinning.
     Timed = 1,
-    /// It only orders work, which is cheaper.
+    /// The event only orders work, which is cheaper.
     Ordering = 2,
 }
 
@@ -211,7 +212,7 @@ pub enum EventKind {
 pub struct Event(Owned);
 
 impl Event {
-    /// An event that stands for no work yet.
+    /// Creates an event that has not been recorded yet.
     pub fn new(context: Context, kind: EventKind) -> Result<Event> {
         // SAFETY: the pointer is valid, and the destructor is that of an event.
         let owned = unsafe {
@@ -222,14 +223,14 @@ impl Event {
         owned.map(Event)
     }
 
-    /// Whether its work has run.
+    /// Whether the work before the event has run.
     pub fn is_done(&self) -> Result<bool> {
         // SAFETY: the event is alive.
         let result = self.0.call(|api, event| unsafe { api.cuEventQuery(event) });
         Ok(unless(Status::NOT_READY, result)?.is_some())
     }
 
-    /// Waits until its work has run.
+    /// Waits until the work before the event has run.
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is alive.
         self.0.call(|api, event| unsafe { api.cuEventSynchronize(event) })

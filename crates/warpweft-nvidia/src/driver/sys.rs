@@ -168,10 +168,10 @@ impl Api {
     fn error(&self, call: &'static str, status: c_int) -> Error {
         let status = Status(status);
         if status == Status::NOT_READY {
-            // This answers a poll, which should not allocate.
+            // This status is the usual answer to a poll, which should not allocate.
             return Error::Call { call, status, description: String::new() };
         }
-        // Describing an error can fail too, and must not then describe that.
+        // Do not describe a failure of the describing functions themselves, which would recurse.
         let described = (!call.starts_with("cuGetError")).then(|| {
             let (mut name, mut text) = (ptr::null(), ptr::null());
             // SAFETY: on success, each call stores the address of a static C string.
@@ -187,7 +187,7 @@ impl Api {
     }
 }
 
-/// What `call` stores through its argument.
+/// Returns what `call` stores through its argument.
 #[inline]
 pub(super) fn output<T: Default>(call: impl FnOnce(&mut T) -> Result<()>) -> Result<T> {
     let mut value = T::default();

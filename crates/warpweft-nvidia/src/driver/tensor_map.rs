@@ -16,9 +16,9 @@ pub struct Tensor<const N: usize> {
     pub address: *mut u8,
     /// A `CUtensorMapDataType`.
     pub element: c_int,
-    /// In elements.
+    /// The length of each axis, in elements.
     pub sizes: [u64; N],
-    /// In bytes. The first is not used.
+    /// The stride of each axis, in bytes. The first is not used.
     pub strides: [u64; N],
     /// The size of one copy, in elements.
     pub tile: [u32; N],

@@ -42,7 +42,7 @@ pub enum Error {
     Call {
         /// The function.
         call: &'static str,
-        /// What it returned.
+        /// The status that the function returned.
         status: i32,
         /// What the library logged.
         log: String,
@@ -75,16 +75,16 @@ pub enum Form {
 /// Device code for nvJitLink or nvFatbin.
 #[derive(Clone, Copy, Debug)]
 pub struct Piece<'a> {
-    /// What messages call it.
+    /// The name that messages use for this code.
     pub name: &'a str,
-    /// What it is.
+    /// The form of the code.
     pub form: Form,
-    /// Its contents.
+    /// The code.
     pub bytes: &'a [u8],
 }
 
 impl Piece<'_> {
-    /// Its contents and a NUL, up to which PTX is read whatever its stated size.
+    /// The code with a NUL appended. The libraries read PTX up to a NUL, whatever size they are told.
     fn terminated(&self) -> Vec<u8> {
         [self.bytes, &[0]].concat()
     }
@@ -92,7 +92,7 @@ impl Piece<'_> {
 
 type Handle = *mut std::ffi::c_void;
 
-/// Loads a library for good: these ones leave threads and exit handlers behind.
+/// Loads a library and never unloads it, since these libraries leave threads and exit handlers behind.
 fn open<T>(
     toolkit: &Toolkit,
     library: &'static str,

@@ -44,7 +44,8 @@ pub struct Compilation(&'static Api, Handle);
 impl Nvrtc {
     /// Loads the toolkit's NVRTC.
     pub fn load(toolkit: &Toolkit) -> Result<Nvrtc> {
-        // NVRTC asks the loader for this one by its bare name, which finds it only if it is loaded.
+        // NVRTC opens its builtins library by the bare name, which the loader finds only if it is loaded
+        // already.
         super::open(toolkit, "nvrtc-builtins", |library| library)?;
         super::open(toolkit, "nvrtc", Api::new).map(Nvrtc)
     }
@@ -104,20 +105,23 @@ impl Compilation {
 
     /// The code in one form, which is empty unless the options asked for that form.
     pub fn code(&self, form: Form) -> Result<Vec<u8>> {
-        let &Compilation(api, it) = self;
+        let &Compilation(api, program) = self;
         // SAFETY: the program is live, and `fetch` makes room for the result.
         unsafe {
             match form {
-                Form::Ptx => {
-                    fetch(|len| api.nvrtcGetPTXSize(it, len), |to| api.nvrtcGetPTX(it, to))
-                        .map(|ptx| text(ptx).into_bytes())
-                }
-                Form::Ltoir => {
-                    fetch(|len| api.nvrtcGetLTOIRSize(it, len), |to| api.nvrtcGetLTOIR(it, to))
-                }
-                Form::Cubin => {
-                    fetch(|len| api.nvrtcGetCUBINSize(it, len), |to| api.nvrtcGetCUBIN(it, to))
-                }
+                Form::Ptx => fetch(
+                    |len| api.nvrtcGetPTXSize(program, len),
+                    |to| api.nvrtcGetPTX(program, to),
+                )
+                .map(|ptx| text(ptx).into_bytes()),
+                Form::Ltoir => fetch(
+                    |len| api.nvrtcGetLTOIRSize(program, len),
+                    |to| api.nvrtcGetLTOIR(program, to),
+                ),
+                Form::Cubin => fetch(
+                    |len| api.nvrtcGetCUBINSize(program, len),
+                    |to| api.nvrtcGetCUBIN(program, to),
+                ),
                 Form::Fatbin => Ok(Vec::new()),
             }
         }

@@ -2,46 +2,46 @@
 
 use std::sync::atomic::Ordering;
 
-/// Something that the running thread does.
+/// An action of the running thread.
 #[derive(Clone, Copy)]
 pub enum Event {
-    /// It is given global memory with cells or atomics in it.
+    /// The thread receives global memory that contains cells or atomics.
     Borrows {
         bytes: Bytes,
         has_atomics: bool,
     },
-    /// It is given `core`'s atomics in shared memory.
+    /// The thread receives `core` atomics in shared memory.
     SharesAtomics(Bytes),
-    /// It turns a cell into one of `core`'s atomics.
+    /// The thread views a cell as a `core` atomic.
     ViewsAsAtomic(Bytes),
     Reads(Bytes),
-    /// It is about to copy `value` there.
+    /// The thread is about to copy `value` to `bytes`.
     Writes {
         bytes: Bytes,
         value: *const u8,
     },
-    /// It is about to use a scoped atomic.
+    /// The thread is about to use a scoped atomic.
     Atomic {
         bytes: Bytes,
         operation: Operation,
         span: Span,
         ordering: Ordering,
     },
-    /// It has got a value from a scoped atomic.
+    /// The thread has read a value from a scoped atomic.
     Loaded(Ordering),
     Fences,
-    /// It has started an asynchronous copy to there.
+    /// The thread has started an asynchronous copy to these bytes.
     Copies(Bytes),
     Commits,
-    /// It waits for all but this many of its groups of copies.
+    /// The thread waits until at most this many of its copy groups are pending.
     Awaits(u32),
-    /// It is about to wait for other threads.
-    Meets,
-    /// It enters [`without_checks`](crate::without_checks), or leaves it.
+    /// The thread is about to wait for other threads.
+    Waits,
+    /// The thread enters [`without_checks`](crate::without_checks), or leaves it.
     Exempt(bool),
 }
 
-/// A run of memory.
+/// A range of memory.
 #[derive(Clone, Copy)]
 pub struct Bytes {
     pub start: *const u8,
@@ -49,7 +49,7 @@ pub struct Bytes {
 }
 
 impl Bytes {
-    /// Those of `count` values.
+    /// The bytes of `count` values that start at `first`.
     #[inline(always)]
     pub fn of<T>(first: *const T, count: usize) -> Bytes {
         Bytes { start: first.cast(), len: size_of::<T>().saturating_mul(count) }
@@ -61,9 +61,9 @@ impl Bytes {
 pub enum Operation {
     Load,
     Store,
-    /// It changes the value, and gives the old one.
+    /// Changes the value and returns the old one.
     Exchange,
-    /// It changes the value, and gives nothing.
+    /// Changes the value and returns nothing.
     Accumulate,
 }
 

@@ -4,16 +4,16 @@ use std::panic::Location;
 
 use super::Event;
 
-/// What a thread asks of the CPU or replay device. The answer replaces the question.
+/// A request to the CPU or replay device, which writes its answer into the same fields.
 #[repr(C, u32)]
 pub enum Request {
-    /// Waits for the lanes of `mask`, each of which brings `values[0]`. Gives those that came, and
-    /// their values.
+    /// Waits for the lanes of `mask`, each of which contributes `values[0]`. Returns the lanes that took
+    /// part, and their values.
     Gather {
         mask: u32,
         values: [u32; 32],
     },
-    /// The block's barrier. Gives how many threads brought something other than zero.
+    /// Waits at the block's barrier. Returns how many threads passed a value other than zero.
     Count(u32),
     /// A named barrier.
     Named {
@@ -24,9 +24,9 @@ pub enum Request {
     ClusterArrive,
     ClusterWait,
     ClusterSize([u32; 3]),
-    /// Gives whether no thread of the cluster has ended.
+    /// Returns whether all the cluster's threads are still running.
     ClusterIsWhole(bool),
-    /// Gives the same place in the shared memory of the cluster's block `rank`, or else null.
+    /// Returns the corresponding address in the shared memory of the cluster's block `rank`, or null.
     Map {
         address: *mut u8,
         rank: u32,
@@ -34,6 +34,6 @@ pub enum Request {
     IsCooperative(bool),
     GridSync,
     Nanoseconds(u64),
-    /// Tells the checks what happens where. Only the host's code makes this request.
+    /// Reports an event and its location to the race checker. Only host code makes this request.
     Note(Event, &'static Location<'static>),
 }

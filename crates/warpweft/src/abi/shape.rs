@@ -5,11 +5,11 @@
 pub(crate) struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
-    /// In blocks. It divides the grid.
+    /// The cluster's size in blocks, which divides the grid's.
     pub cluster: [u32; 3],
     /// Whether all the blocks run at once.
     pub cooperative: bool,
-    /// In bytes.
+    /// The bytes of dynamic shared memory for each block.
     pub dynamic_shared: usize,
     /// The bytes of stack that a thread needs at least.
     pub stack_size: usize,
@@ -22,18 +22,19 @@ impl Shape {
         self.cooperative || !matches!(self.cluster, [1, 1, 1])
     }
 
-    /// How many blocks a group has.
+    /// The number of blocks that must run together: a cluster, or the whole of a cooperative grid.
     pub fn group_size(&self) -> u64 {
         volume(if self.cooperative { self.grid } else { self.cluster })
     }
 
-    /// The index of the block that is `ordinal`th, counting cluster by cluster.
+    /// The index of the `ordinal`th block, where blocks are numbered cluster by cluster.
     pub fn block_index(&self, ordinal: u64) -> [u32; 3] {
         if self.cluster == [1; 3] {
             return unravel(ordinal, self.grid);
         }
         let (size, axes) = (volume(self.cluster), [0, 1, 2]);
-        let cluster = unravel(ordinal / size, axes.map(|it| self.grid[it] / self.cluster[it]));
+        let cluster =
+            unravel(ordinal / size, axes.map(|axis| self.grid[axis] / self.cluster[axis]));
         let within = unravel(ordinal % size, self.cluster);
         axes.map(|axis| cluster[axis] * self.cluster[axis] + within[axis])
     }
@@ -43,7 +44,7 @@ pub(crate) fn volume(size: [u32; 3]) -> u64 {
     size.into_iter().map(u64::from).product()
 }
 
-/// The index whose rank, counting along `x` first, is `rank`.
+/// Converts a linear rank to a 3-D index, with `x` varying fastest.
 pub(crate) fn unravel(rank: u64, [width, height, _]: [u32; 3]) -> [u32; 3] {
     let (width, height) = (u64::from(width), u64::from(height));
     if rank < width {

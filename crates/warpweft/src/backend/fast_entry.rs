@@ -14,7 +14,7 @@ use crate::log::log;
 pub(crate) struct FastEntry {
     kernel: Kernel,
     entry: &'static warpweft_image::Kernel,
-    /// The index and the offset of each pointer that it takes to be aligned.
+    /// The index and the offset of each pointer argument that the entry assumes to be aligned.
     pointers: Vec<(usize, usize)>,
     premises: Preconditions,
 }
@@ -28,7 +28,8 @@ enum Obstacle {
 }
 
 impl Kernel {
-    /// The entry that a launch takes: the fast one if it can, or else this one. `integer` reads one from the arguments.
+    /// Chooses the fast entry if the launch qualifies, and otherwise this general one. `integer` reads
+    /// an integer from the launch's arguments.
     #[inline]
     pub(crate) fn entry_for(&self, shape: &Shape, integer: impl Fn(Place) -> u64) -> &Kernel {
         let name = &self.name;
@@ -48,7 +49,7 @@ impl Kernel {
 }
 
 impl FastEntry {
-    /// `kernel` is what `entry` was loaded as.
+    /// `kernel` is the loaded code of `entry`.
     pub fn new(kernel: Kernel, entry: &'static warpweft_image::Kernel) -> FastEntry {
         let starts: Vec<_> = starts(&entry.params).collect();
         let is_aligned = |&(index, _): &(usize, usize)| {
@@ -74,7 +75,7 @@ impl FastEntry {
         let is_unaligned = |&&(_, offset): &&(usize, usize)| {
             !integer((offset, 8)).is_multiple_of(FAST_ENTRY_ALIGN)
         };
-        // How many blocks run together was worked out for the general entry.
+        // The limit on co-resident blocks was computed for the general entry.
         if shape.is_grouped() {
             Some(Obstacle::Groups)
         } else if shape.block.iter().product::<u32>() > self.kernel.max_threads

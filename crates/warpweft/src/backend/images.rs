@@ -46,7 +46,7 @@ pub(crate) fn replay_programs() -> &'static [Program] {
     section!("warpweft_replay", Program)
 }
 
-/// The index of the image that has this kernel, and its entry in the manifest.
+/// Finds a kernel, and returns the index of its image and its entry in the manifest.
 pub(crate) fn find_kernel(record: &KernelRecord) -> Result<(usize, &'static image::Kernel)> {
     let keys = [record::key(record.id), portable::kernel_key(record)];
     let name = record.name.get();
@@ -63,12 +63,12 @@ pub(crate) fn find_kernel(record: &KernelRecord) -> Result<(usize, &'static imag
     })
 }
 
-/// The keys that device code may know a static by.
+/// The keys under which a manifest may list a static.
 pub(crate) fn variable_keys(record: &VariableRecord) -> [Key; 2] {
     [record::key(record.id), portable::variable_key(record)]
 }
 
-/// The index of the image that has this static, and its entry in the manifest.
+/// Finds a static, and returns the index of its image and its entry in the manifest.
 pub(crate) fn find_variable(record: &VariableRecord) -> Result<(usize, &'static image::Variable)> {
     let (keys, name) = (variable_keys(record), record.name.get());
     let found = find("static", name, keys, |all| &all.variables, |one| (one.key, &one.name))?;
@@ -81,7 +81,7 @@ pub(crate) fn find_variable(record: &VariableRecord) -> Result<(usize, &'static 
     Ok(found[0])
 }
 
-/// Each item that has one of `keys`, with the index of its image. There is at least one.
+/// Finds every item with one of `keys`, and the index of its image. Finding none is an error.
 fn find<T>(
     what: &str,
     name: &str,
@@ -103,7 +103,8 @@ fn find<T>(
     let is_wanted = |item| examine(item).0.is_some_and(|key| keys.contains(&key));
     let found: Vec<_> = items().filter(|(_, item)| is_wanted(item)).collect();
     let names = || items().map(|(_, item)| examine(item).1.as_str());
-    // `cargo warpweft` compiles every launch, so what is missing was a build script's to compile.
+    // `cargo warpweft` compiles every kernel that is launched, so this image must come from a build
+    // script.
     ensure!(
         !found.is_empty(),
         NoDeviceCode,
@@ -130,7 +131,7 @@ pub(crate) fn lost_symbol(symbol: &str) -> Error {
     error!(NoDeviceCode, "the device code lacks `{symbol}`, which its manifest lists; rebuild it")
 }
 
-/// Loads each of a kernel's entries, which are in the image with this index, with `load`.
+/// Loads a kernel's general and fast entries with `load`. `index` is the index of their image.
 pub(crate) fn with_entries(
     index: usize,
     entry: &'static image::Kernel,
@@ -149,10 +150,13 @@ pub(crate) fn with_entries(
     Ok(Kernel { fast_entry: fast_entry.map(Box::new).map_or(general.fast_entry, Ok), ..general })
 }
 
-/// The statics that an entry can use, less the constants, which no failure reaches.
+/// The statics that an entry can use. Constants are left out, since no failed kernel can have written
+/// them.
 fn static_uses(manifest: &Manifest, entry: &image::Kernel) -> &'static StaticUses {
     let static_uses = StaticUses::leak();
-    for variable in manifest.variables.iter().filter(|it| entry.variables.contains(&it.symbol)) {
+    for variable in
+        manifest.variables.iter().filter(|variable| entry.variables.contains(&variable.symbol))
+    {
         if let Some(key) = variable.key.filter(|_| variable.space != MemorySpace::Constant) {
             static_uses.insert(key, variable.writable);
         }
@@ -160,7 +164,7 @@ fn static_uses(manifest: &Manifest, entry: &image::Kernel) -> &'static StaticUse
     static_uses
 }
 
-/// How to call `code`, going by its manifest.
+/// Describes loaded `code` from its entry in the manifest.
 pub(crate) fn compiled_kernel(
     entry: &'static image::Kernel,
     code: impl Code,

@@ -1,6 +1,8 @@
-//! What a back end provides: memory, code, and queues that run commands in order.
+//! The interface of a back end: memory, code, and queues that run commands in order. [`cuda`] implements
+//! it for GPUs, and [`cpu`] for the CPU and replay devices.
 //!
-//! A back end checks nothing and orders nothing across queues. All of that is written once, above it.
+//! A back end validates nothing and orders nothing across queues. The runtime does both, for all
+//! devices.
 
 pub(crate) mod cpu;
 pub(crate) mod cuda;
@@ -27,7 +29,7 @@ use passing::Passing;
 pub use properties::Properties;
 pub(crate) use slot::Slot;
 
-/// An address on a device, which the host may not be able to follow.
+/// A device address, which the host may not be able to dereference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
 pub(crate) struct Address(pub *mut u8);
@@ -38,7 +40,8 @@ unsafe impl Send for Address {}
 unsafe impl Sync for Address {}
 
 impl Address {
-    /// The pointer. A closure that calls this captures the whole address, and so is `Send`.
+    /// The raw pointer. Unlike the field, this method makes a closure capture the whole `Address`, which
+    /// is `Send`.
     pub fn ptr(self) -> *mut u8 {
         self.0
     }
@@ -70,15 +73,15 @@ pub enum Side {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Advice {
-    /// It is seldom written, so each side may keep a copy.
+    /// The buffer is seldom written, so each side may keep a copy.
     ReadMostly,
-    /// It should stay on this side, and the other should reach it there.
+    /// The buffer should stay on this side, and the other side should access it there.
     Prefer(Side),
     /// Forget earlier advice.
     Default,
 }
 
-/// Whatever frees some memory when it is dropped or given to [`Queue::release`].
+/// Owns an allocation, which is freed when the owner is dropped or passed to [`Queue::release`].
 pub(crate) type Owner = Box<dyn Any + Send + Sync>;
 
 /// The alignment of every allocation.
@@ -98,7 +101,8 @@ pub(crate) trait Backend: Send + Sync {
     fn queue(&self) -> Result<Arc<dyn Queue>>;
     fn fence(&self, timed: bool) -> Result<Arc<dyn Fence>>;
 
-    /// Allocates at least one byte, which later work on `queue` can use, or any work without one.
+    /// Allocates at least one byte. With a `queue`, the allocation is ordered on that queue; without
+    /// one, it is usable at once.
     fn allocate(
         &self,
         space: Space,
@@ -106,12 +110,12 @@ pub(crate) trait Backend: Send + Sync {
         queue: Option<&dyn Queue>,
     ) -> Result<(Address, Owner)>;
 
-    /// Gives back the memory that it keeps for reuse.
+    /// Frees the memory that the back end has cached for reuse.
     fn trim(&self) -> Result<()> {
         Ok(())
     }
 
-    /// Copies between this device and the host, and waits for that alone.
+    /// Copies between this device and the host, and waits for that copy only.
     ///
     /// # Safety
     ///
@@ -135,10 +139,10 @@ pub(crate) trait Backend: Send + Sync {
     }
 }
 
-/// Runs commands in order, apart from the host.
+/// Runs commands in order, asynchronously to the host.
 ///
-/// The `unsafe` methods share one contract: whatever the command uses is of this back end, and stays
-/// valid and free of conflicting accesses until the command has run.
+/// The `unsafe` methods share one contract: whatever the command uses belongs to this back end, and
+/// stays valid and free of conflicting accesses until the command has run.
 pub(crate) trait Queue: Any + Send + Sync {
     /// `params` has the address of each of the entry's parameters, which are copied at once.
     unsafe fn launch(
@@ -158,21 +162,22 @@ pub(crate) trait Queue: Any + Send + Sync {
         Ok(())
     }
 
-    /// Frees memory after the commands so far, or hands the owner back if it cannot do that.
+    /// Frees memory once the commands queued so far have run. Returns the owner if this queue cannot
+    /// free it.
     unsafe fn release(&self, owner: Owner) -> Option<Owner>;
 
-    /// Makes `fence` stand for the commands so far.
+    /// Records `fence` after the commands queued so far.
     fn record(&self, fence: &dyn Fence) -> Result<()>;
 
-    /// Makes later commands wait for what `fence` stands for now.
+    /// Makes later commands wait for the latest recording of `fence`.
     fn wait(&self, fence: &dyn Fence) -> Result<()>;
 
-    /// Starts to keep commands, in place of running them.
+    /// Starts to record commands instead of running them.
     fn begin_capture(&self) -> Result<()>;
 
     fn end_capture(&self) -> Result<Box<dyn Any + Send + Sync>>;
 
-    /// Runs what [`end_capture`](Self::end_capture) gave.
+    /// Runs the commands that [`end_capture`](Self::end_capture) returned.
     unsafe fn replay(&self, commands: &dyn Any) -> Result<()>;
 }
 
@@ -180,16 +185,16 @@ pub(crate) trait Queue: Any + Send + Sync {
 pub(crate) trait Fence: Any + Send + Sync {
     fn is_done(&self) -> Result<bool>;
     fn wait(&self) -> Result<()>;
-    /// The time from `start`, or zero if that came later. Both are timed and done.
+    /// The time since `start`, or zero if `start` came later. Both fences must be timed and done.
     fn since(&self, start: &dyn Fence) -> Result<Duration>;
 }
 
 /// A kernel's loaded code.
 pub(crate) trait Code: Any + Send + Sync {
-    /// How many such blocks one multiprocessor runs at once.
+    /// How many blocks of this size one multiprocessor runs at once.
     fn occupancy(&self, threads: u32, dynamic_shared: usize) -> Result<u32>;
 
-    /// The most blocks of a launch in this shape, whatever its grid, that can run at once.
+    /// How many blocks of this shape the whole device can run at once. The shape's grid is ignored.
     fn capacity(&self, shape: &Shape, multiprocessors: u32) -> Result<u32>;
 
     /// Makes the device's stacks large enough for a launch. That may wait for running kernels, so the device's
@@ -201,31 +206,32 @@ pub(crate) trait Code: Any + Send + Sync {
 
 /// A kernel that is ready on one device, and how to call it.
 pub(crate) struct Kernel {
-    /// It is borrowed if the kernel is Rust.
+    /// Borrowed for a Rust kernel, and owned for one from a foreign module.
     pub name: Cow<'static, str>,
     pub code: Box<dyn Code>,
     /// How the entry takes the source's parameters. `None` if it takes each one whole.
     pub params: Option<Passing>,
-    /// The statics that it can use by name, if it is Rust and may use any.
+    /// The statics that a Rust kernel can use, if there may be any.
     pub static_uses: Option<&'static StaticUses>,
-    /// Set if it can fail or print.
+    /// Set if the kernel can fail or print.
     pub reporting: Option<Reporting>,
     /// Whether the report's address follows the parameters.
     pub takes_report: bool,
-    /// Set if the stack's size follows that: what the size is multiplied by.
+    /// Set if the stack size is passed after the report's address, to the factor by which that size is
+    /// scaled.
     pub takes_stack: Option<u64>,
     /// The stack's size where the program has set none.
     pub default_stack_size: usize,
     /// Whether the heap's address comes last.
     pub takes_heap: bool,
-    /// Its `max_threads`.
+    /// The kernel's `max_threads` option.
     pub launch_bound: Option<u32>,
-    /// Its `threads`: the only block that it takes.
+    /// The kernel's `threads` option: the only block size that it accepts.
     pub block: Option<[u32; 3]>,
     /// The largest block for which the device has registers.
     pub max_threads: u32,
     pub max_dynamic_shared: usize,
-    /// Its fast entry, or why it has none.
+    /// The kernel's fast entry, or the reason why it has none.
     pub fast_entry: Result<Box<FastEntry>, &'static str>,
 }
 
@@ -235,21 +241,22 @@ pub(crate) struct Reporting {
     pub kernel: &'static str,
     /// Whether a panic has to stop the whole GPU.
     pub traps: bool,
-    /// Whether its threads can wait for each other, and end when the host cancels the launch.
+    /// Whether the kernel's threads can wait for each other, and poll the report so that the host can
+    /// cancel them.
     pub polls: bool,
-    /// Whether it can wait for one of the standard library's locks.
+    /// Whether the kernel can wait for one of the standard library's locks.
     pub locks: bool,
     pub prints: bool,
 }
 
 impl Reporting {
-    /// That of work which only panics.
+    /// The needs of work that can panic, but does not print or wait.
     pub fn plain(kernel: &'static str, traps: bool) -> Reporting {
         Reporting { kernel, traps, polls: false, locks: false, prints: false }
     }
 }
 
-/// The back end's own type behind one of these traits.
-pub(crate) fn own<T: Any>(object: &dyn Any) -> &T {
+/// Downcasts one of these trait objects to the back end's concrete type.
+pub(crate) fn downcast<T: Any>(object: &dyn Any) -> &T {
     object.downcast_ref().expect("objects of another device never reach a back end")
 }

@@ -1,7 +1,7 @@
-//! Where a compiled entry's parameters are among a launch's argument bytes.
+//! Maps a compiled entry's parameters to offsets in a launch's argument bytes.
 //!
-//! Those are each argument's value with no gaps, and then the address of each indirect one's copy. All
-//! the offsets are worked out as the kernel loads, which spares every launch that work.
+//! The bytes hold each argument's value without padding, followed by the device address of each argument
+//! that is passed indirectly. The offsets are computed once, when the kernel is loaded.
 
 use warpweft_image::Param;
 
@@ -9,11 +9,12 @@ use super::Address;
 
 /// How an entry takes its arguments.
 pub(crate) struct Passing {
-    /// The index and alignment of each that is replaced by the address of a copy in device memory.
+    /// The index and alignment of each argument that is passed as the address of a copy in device
+    /// memory.
     pub indirect: Vec<(usize, usize)>,
     /// The offset of each of the entry's parameters.
     pub pieces: Vec<usize>,
-    /// How many bytes there are in all.
+    /// The total size of the argument bytes.
     pub size: usize,
 }
 
@@ -27,7 +28,9 @@ impl Passing {
                 passing.pieces.push(passing.size);
                 passing.size += size_of::<Address>();
             } else {
-                passing.pieces.extend(param.pieces.iter().map(|it| start + it.offset as usize));
+                passing
+                    .pieces
+                    .extend(param.pieces.iter().map(|piece| start + piece.offset as usize));
             }
         }
         passing

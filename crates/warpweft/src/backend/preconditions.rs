@@ -1,4 +1,4 @@
-//! Deciding whether a launch meets the premises of a fast entry.
+//! Decides whether a launch meets the preconditions of a fast entry.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicU64;
@@ -9,30 +9,32 @@ use warpweft_image::Step;
 
 use crate::abi::Shape;
 
-/// Where an integer is among a launch's arguments: its offset and its size.
+/// The offset and size of an integer in a launch's argument bytes.
 pub(crate) type Place = (usize, usize);
 
-/// An entry's premises. Most launches are like the last one that met them, which is kept.
+/// An entry's preconditions, with a cache of the last launch that met them, since most launches repeat
+/// it.
 pub(crate) struct Preconditions {
     all: &'static [Vec<Step>],
     /// The offset of each argument.
     starts: Vec<usize>,
-    /// That launch's grid and block, for each axis. No real launch's are zero.
+    /// The cached launch's grid and block size along each axis. Zero matches no real launch.
     sizes: [AtomicU64; 3],
-    /// The integers that the premises read, each with its value in that launch.
+    /// The integers that the preconditions read, each with its value in the cached launch.
     integers: Vec<(Place, AtomicU64)>,
-    /// Counts up before and after those change, so that readers need no lock.
+    /// A sequence lock for the cache: odd while a writer is changing it.
     version: AtomicU64,
 }
 
 impl Preconditions {
     pub fn new(all: &'static [Vec<Step>], starts: Vec<usize>) -> Preconditions {
         let places = all.iter().flatten().filter_map(|&step| place(step, &starts));
-        let integers = BTreeSet::from_iter(places).into_iter().map(|it| (it, 0.into())).collect();
+        let integers =
+            BTreeSet::from_iter(places).into_iter().map(|place| (place, 0.into())).collect();
         Preconditions { all, starts, sizes: Default::default(), integers, version: 0.into() }
     }
 
-    /// The index of a premise that a launch does not meet.
+    /// The index of the first precondition that a launch does not meet.
     #[inline(always)]
     pub(crate) fn unmet(&self, shape: &Shape, argument: impl Fn(Place) -> u64) -> Option<usize> {
         let version = self.version.load(Acquire);
@@ -71,7 +73,7 @@ impl Preconditions {
         unmet
     }
 
-    /// Visits all that the answer depends on, each word with where it is kept, until `visit` says no.
+    /// Calls `visit` with each cached word and its value in this launch, until `visit` returns false.
     #[inline(always)]
     fn key(
         &self,

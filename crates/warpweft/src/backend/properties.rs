@@ -1,14 +1,14 @@
-//! What a device is, and its limits.
+//! The properties and limits of a device.
 
-/// What a device is, and its limits. The CPU and replay devices have the launch limits of an H100.
+/// The properties and limits of a device. The CPU and replay devices have the launch limits of an H100.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Properties {
-    /// Its product name, such as `NVIDIA H100 80GB HBM3`.
+    /// The product name, such as `NVIDIA H100 80GB HBM3`.
     pub name: String,
     /// The major and minor compute capability of a GPU.
     pub compute_capability: Option<(u32, u32)>,
-    /// Its memory, in bytes.
+    /// The size of the device's memory, in bytes.
     pub total_memory: usize,
     /// How many multiprocessors, or CPU threads, run blocks.
     pub multiprocessors: u32,

@@ -5,16 +5,17 @@
 
 use warpweft_image::Kernel;
 
-/// What CUDA gives a thread at most.
+/// The largest stack that CUDA allows a thread.
 pub(crate) const MAX_SIZE: usize = 512 << 10;
 
-/// The least that any kernel gets.
+/// The smallest default stack.
 const LEAST_SIZE: usize = 8 << 10;
 
-/// The least that a kernel which recurses gets, on a device that can spare it.
+/// The smallest default stack for a recursive kernel, if the device has the memory for it.
 pub(crate) const RECURSIVE_SIZE: usize = 32 << 10;
 
-/// The stack for a kernel whose need is unbounded. `affordable` is what the device can spare a thread.
+/// The default stack size for a kernel whose use of stack has no static bound. `affordable` is the most
+/// that the device can spare for each thread.
 pub(crate) fn default_size(kernel: &Kernel, affordable: usize) -> usize {
     let frames = kernel.stack_frames as usize;
     match kernel.recurses {

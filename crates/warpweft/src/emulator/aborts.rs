@@ -13,7 +13,7 @@ use super::Stop;
 use super::current::{BlockGroup, Caller, Pause};
 use super::panics::Panic;
 
-/// Whether a panic aborts, and this module gets the call.
+/// Whether panics abort, and this module can intercept the call of `abort`.
 pub(super) const ARE_CAUGHT: bool = cfg!(all(
     panic = "abort",
     target_arch = "x86_64",

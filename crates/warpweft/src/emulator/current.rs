@@ -1,4 +1,4 @@
-//! What the running thread of a kernel can ask of its worker.
+//! The block group that a worker is running, and the services that it gives the running kernel thread.
 
 use std::cell::{Cell, RefCell};
 use std::ptr;
@@ -28,28 +28,28 @@ pub(crate) enum Caller {
 
 /// Why a fibre hands control to its worker.
 pub(super) enum Pause {
-    /// It has no thread, and none is left to start.
+    /// The fibre has no thread, and none is left to start.
     Idle,
-    /// Its thread waits.
+    /// The fibre's thread waits.
     Wait(Caller, Wait),
-    /// Its thread has ended without returning: it is replay code, or has overflowed its stack.
+    /// The thread has ended without returning, because it is replay code or has overflowed its stack.
     Exit,
-    /// Its thread ends the launch.
+    /// The thread stops the launch.
     Stop(Caller, Box<Stop>),
 }
 
-/// How a fibre goes on.
+/// How a fibre is resumed.
 pub(super) enum Resume {
-    /// With the result of its wait.
+    /// The thread continues, with the result of its wait.
     With(u32),
-    /// By unwinding its thread.
+    /// The thread unwinds.
     Unwind,
 }
 
 /// The group of blocks that a worker is running.
 pub(super) struct BlockGroup {
     shape: Shape,
-    /// The ordinal of its first block.
+    /// The ordinal of the group's first block.
     first: Cell<u64>,
     /// The running block's place in the group, and its index in the grid.
     member: Cell<usize>,
@@ -57,12 +57,12 @@ pub(super) struct BlockGroup {
     /// The running thread's rank in the group, and its index in its block.
     pub rank: Cell<usize>,
     pub thread: Cell<[u32; 3]>,
-    /// The running fibre's.
+    /// The running fibre's yielder.
     pub yielder: Cell<*const Yielder<Resume, Pause>>,
     /// The address of the guard of the running fibre's stack, and whether a thread has reached it.
     pub guard: Cell<usize>,
     pub has_overflowed: Cell<bool>,
-    /// The return address that an overflow has replaced in the running thread, and its place.
+    /// The stack slot and the original value of a return address that the overflow handler has replaced.
     pub diverted: Cell<Option<(*mut usize, usize)>>,
     /// Whether the launch has stopped, and the worker is ending the threads that are left.
     pub is_stopped: Cell<bool>,
@@ -70,14 +70,15 @@ pub(super) struct BlockGroup {
     is_ending: Cell<bool>,
     /// Whether a thread has waited so long for a lock that another one here may hold it.
     pub has_waited_for_lock: Cell<bool>,
-    /// Replay code needs neither of these.
+    /// These two are `None` for replay code.
     static_uses: Option<&'static StaticUses>,
     locals: Option<Locals>,
     pub schedule: RefCell<Schedule>,
-    /// By member.
+    /// The shared memory of each block in the group.
     shared: RefCell<Vec<SharedMemory>>,
     checker: Option<RefCell<Checker>>,
-    /// Where the running thread is about to wait, if it has said so.
+    /// The source location of the wait that the running thread is about to start, if it has reported
+    /// one.
     call: Cell<Option<Site>>,
 }
 
@@ -129,7 +130,7 @@ impl BlockGroup {
         }
     }
 
-    /// Becomes the group that starts with this block. None of its threads has started.
+    /// Resets the state for the group that starts with this block.
     pub fn begin(&self, first: u64) {
         self.first.set(first);
         self.select_member(0);
@@ -153,12 +154,12 @@ impl BlockGroup {
         self.thread.set(unravel(rank as u64, self.shape.block));
     }
 
-    /// Ends the running thread's turn with a wait, or with none for good.
+    /// Ends the running thread's turn: it blocks on `wait`, or exits if that is `None`.
     pub fn end_turn(&self, wait: Option<Wait>) {
         let (rank, mut schedule) = (self.rank.get(), self.schedule.borrow_mut());
         if let Some(checker) = &self.checker {
             let spins = wait.is_some_and(Wait::is_spin);
-            checker.borrow_mut().end_turn(rank, &mut schedule.pasts[rank], spins);
+            checker.borrow_mut().end_turn(rank, &mut schedule.clocks[rank], spins);
         }
         match wait {
             Some(wait) => schedule.wait(rank, wait, self.call.take()),
@@ -183,7 +184,7 @@ impl BlockGroup {
 
     /// Whether the running thread can let others run while it waits on the futex at this address.
     pub fn can_pause_for(&self, futex: usize) -> bool {
-        // The runtime's own code has borrowed one of these whenever it takes a lock.
+        // Whenever the emulator itself takes a lock, it has one of these cells borrowed.
         let is_in_kernels_code = self.schedule.try_borrow_mut().is_ok()
             && self.shared.try_borrow_mut().is_ok()
             && self.checker.iter().all(|checker| checker.try_borrow_mut().is_ok());
@@ -198,17 +199,19 @@ impl BlockGroup {
 
     fn note(&self, event: Event, site: Site) -> Result<(), Stop> {
         let Some(checker) = &self.checker else { return Ok(()) };
-        if let Event::Meets = event {
+        if let Event::Waits = event {
             self.call.set(Some(site));
             return Ok(());
         }
         let (rank, member) = (self.rank.get(), self.member.get());
-        let (past, memories) = (&mut self.schedule.borrow_mut().pasts[rank], &self.shared.borrow());
+        let (clock, memories) =
+            (&mut self.schedule.borrow_mut().clocks[rank], &self.shared.borrow());
         // SAFETY: only the kernel API makes events, of memory that the thread has borrowed.
-        unsafe { checker.borrow_mut().note(Running { rank, member, past, memories }, event, site) }
+        unsafe { checker.borrow_mut().note(Running { rank, member, clock, memories }, event, site) }
     }
 
-    /// What another block of the running one's cluster has at this address of its shared memory.
+    /// Maps an address in the running block's shared memory to the same place in block `rank` of its
+    /// cluster.
     fn map(&self, address: *mut u8, rank: u32) -> Result<*mut u8, Stop> {
         let (size, own) = (volume(self.shape.cluster) as usize, self.member.get());
         self.checker.iter().for_each(|checker| checker.borrow_mut().map(self.rank.get(), address));
@@ -258,7 +261,8 @@ pub(crate) fn note_use(variable: &VariableRecord) {
     }
 }
 
-/// Gives the calling thread back any return address that an overflow replaced, so that it can unwind.
+/// Restores any return address that the overflow handler replaced, so that the calling thread can
+/// unwind.
 pub(super) fn prepare_to_unwind() {
     // SAFETY: the group is not kept, and the call whose return address that was has not returned.
     unsafe {
@@ -292,8 +296,8 @@ fn wait(what: &str, caller: Caller, wait: Wait) -> u32 {
         what,
         #[inline(always)]
         |group| {
-            // The destructors of a thread that panicked wait for no one, since its launch is over.
-            // Nor do those of thread-locals, which could not be unwound.
+            // The destructors of a thread that panicked do not wait, since its launch is over. The
+            // destructors of thread-locals do not wait either, since they could not be unwound.
             if std::thread::panicking() || group.is_ending.get() {
                 0
             } else {
@@ -349,7 +353,7 @@ pub(crate) fn dynamic_shared() -> *mut u8 {
 
 pub(crate) fn emulate(caller: Caller, request: &mut Request) {
     const WHAT: &str = "a warp, a block, a cluster or the grid";
-    // A cell also works outside a kernel, and a thread that unwinds has ended its launch.
+    // Ignore events outside a kernel, where cells also work, and from a thread that is unwinding.
     if matches!(request, Request::Note(..)) && (!in_kernel() || std::thread::panicking()) {
         return;
     }
@@ -407,7 +411,7 @@ extern "C" fn check_address(address: usize, len: usize, kind: Use) {
     });
 }
 
-/// The hooks for replay code, given those of its heap.
+/// The hooks for replay code, with this `malloc` and `free`.
 pub(crate) const fn hooks(
     malloc: extern "C" fn(size: usize) -> *mut u8,
     free: unsafe extern "C" fn(ptr: *mut u8),

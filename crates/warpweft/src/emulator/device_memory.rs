@@ -1,8 +1,8 @@
-//! Which memory is the replay device's own.
+//! Tracks which memory belongs to the replay device.
 //!
-//! Replay code runs in the host's address space, so it could read and write what a GPU cannot reach.
-//! It asks about each address whose origin the compiler does not know. The running thread's stack and
-//! its block's shared memory are known to its group, and everything else is listed here.
+//! Replay code runs in the host's address space, so it could read and write what a GPU cannot reach. So
+//! it checks each address whose origin the compiler does not know. The running thread's stack and its
+//! block's shared memory are known to its group, and everything else is listed here.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -15,13 +15,13 @@ use warpweft_image::replay::Use;
 use super::Stop;
 use crate::error::ErrorKind;
 
-/// The end of each region, by its start.
+/// The end address of each region, keyed by its start.
 static REGIONS: RwLock<BTreeMap<usize, usize>> = RwLock::new(BTreeMap::new());
 
 /// How many regions have been removed.
 static REMOVALS: AtomicU64 = AtomicU64::new(0);
 
-/// A region that was listed when there had been so many removals.
+/// A cached region, which is valid while the count of removals is unchanged.
 #[derive(Clone, Copy)]
 struct Hit {
     start: usize,
@@ -59,7 +59,7 @@ pub(super) fn contains(address: usize) -> bool {
     found.inspect(|&hit| RECENT.set([hit, last])).is_some()
 }
 
-/// What ends the launch of a thread that used any other address.
+/// The fault of a thread that used an address outside device memory.
 pub(super) fn fault(address: usize, kind: Use, block: [u32; 3], thread: [u32; 3]) -> Stop {
     let verb = match kind {
         Use::Read => "read",

@@ -2,8 +2,8 @@
 //!
 //! The standard library's locks sleep on a futex, which they reach through the C library's `syscall`.
 //! That would put the whole worker to sleep, and with it the fibre that holds the lock. A futex wait may
-//! always end early, so a kernel's thread takes turns instead, as device code does. Every other call,
-//! and every call from outside a kernel, goes to the operating system unchanged.
+//! always end early, so a kernel's thread yields to the other fibres instead, as device code does. Every
+//! other call, and every call from outside a kernel, goes to the operating system unchanged.
 
 use std::arch::asm;
 use std::ffi::{c_int, c_long};
@@ -20,7 +20,8 @@ interpose!("syscall", syscall);
 
 /// # Safety
 ///
-/// That of the system call. As in the C library, arguments that it does not take may hold anything.
+/// The system call's own contract applies. As in the C library, arguments that it does not take may hold
+/// anything.
 unsafe extern "C" fn syscall(
     number: c_long,
     first: usize,
@@ -39,7 +40,9 @@ unsafe extern "C" fn syscall(
     // SAFETY: the caller's contract.
     let result = unsafe {
         match is_endless_wait.then(|| BlockGroup::current()).flatten() {
-            Some(group) if group.can_pause_for(first) => take_turns(group, first, second, third),
+            Some(group) if group.can_pause_for(first) => {
+                yield_on_futex(group, first, second, third)
+            }
             _ => raw(number, [first, second, third, fourth, fifth, sixth]),
         }
     };
@@ -56,7 +59,7 @@ unsafe extern "C" fn syscall(
 /// # Safety
 ///
 /// The arguments are the first three of a futex wait.
-unsafe fn take_turns(
+unsafe fn yield_on_futex(
     group: &BlockGroup,
     futex: usize,
     operation: usize,

@@ -1,16 +1,17 @@
-//! Runs a grid on the CPU as a GPU would.
+//! The emulator, which runs a grid on the CPU as a GPU would.
 //!
 //! Each worker of a rayon pool takes the next block, and runs that block's threads as fibres. A thread
 //! keeps the worker until it ends or waits: at a barrier, in a shuffle, or with a spin hint. A thread
 //! that never waits hands its fibre on to the next, so a kernel without barriers switches stacks only
-//! once a block. Each thread still has [thread-locals](locals) of its own, takes turns when it waits
-//! for a [lock](locks), and ends the launch with an error if it [overflows](overflow) its stack.
+//! once a block. Each thread still has [thread-locals](locals) of its own, yields to the others when it
+//! waits for a [lock](locks), and ends the launch with an error if it [overflows](overflow) its stack.
 //!
-//! Blocks that must run together are a group: a cluster, or all of a cooperative grid. One worker runs
-//! all the threads of a group.
+//! Blocks that must run together form a *block group*: a single block, a cluster, or all of a
+//! cooperative grid. One worker runs all the threads of a group.
 //!
 //! With [checks](check) or a seed, a launch starts with one worker, so that it runs the same way each
-//! time. It gets [the others](spare_workers) if its blocks turn out not to reach each other, or to wait for each other.
+//! time. The [spare workers](spare_workers) join in if its blocks turn out to share no memory, or to
+//! wait for each other.
 
 mod aborts;
 mod barrier;
@@ -23,6 +24,7 @@ mod locks;
 #[cfg(target_arch = "x86_64")]
 mod overflow;
 mod panics;
+mod run_queue;
 mod schedule;
 mod settings;
 mod shared;
@@ -31,7 +33,6 @@ mod spins;
 mod stacks;
 #[cfg(test)]
 mod tests;
-mod turns;
 mod warp;
 mod worker;
 
@@ -58,7 +59,8 @@ use crate::sys::lock;
 /// A place in a kernel's source.
 type Site = &'static Location<'static>;
 
-/// The most blocks of this shape in a group, given the stacks and the shared memory that they hold.
+/// The most blocks of this shape that a group can have, given the stacks and shared memory that they
+/// need.
 pub(crate) fn capacity(shape: &Shape) -> u32 {
     (stacks::BUDGET / volume(shape.block)).min(256) as u32
 }
@@ -72,7 +74,7 @@ pub(crate) enum Stop {
     Overflowed { block: [u32; 3], thread: [u32; 3] },
     /// Replay code trapped. Its report says why.
     Trapped,
-    /// The kernel has a bug. The text says which, and follows the kernel's name.
+    /// The kernel has a bug. The text describes it, and is printed after the kernel's name.
     Found { kind: ErrorKind, text: String, accesses: Vec<Access> },
     /// The launch needs something that the CPU device cannot give. The text says what.
     Exhausted(String),
@@ -91,9 +93,9 @@ impl Stop {
 /// A kernel as rustc compiled it, as opposed to replay code.
 #[derive(Clone, Copy)]
 pub(crate) struct HostCode {
-    /// The address of its code, which the checks may read.
+    /// The address of the kernel's machine code, which the race checker scans for statics.
     pub entry: usize,
-    /// Where it notes the statics that it uses.
+    /// The set in which the kernel records the statics that it uses.
     pub static_uses: &'static StaticUses,
 }
 
@@ -144,7 +146,7 @@ pub(crate) unsafe fn run_grid(
         };
         start();
         if workers > 1 && (run.checks.is_some() || settings.seed.is_some()) {
-            run.spare_workers.stand_by(&run.next_block);
+            run.spare_workers.wait_until_needed(&run.next_block);
         }
         if workers > 1 && run.has_blocks() {
             run.checks.iter().for_each(|checks| checks.is_parallel.store(true, SeqCst));
@@ -160,7 +162,7 @@ struct Run<'a> {
     shape: &'a Shape,
     settings: Settings,
     checks: Option<Arc<check::Launch>>,
-    /// For host code, the statics that it has used, and where its thread-locals are.
+    /// For host code: the statics that it has used, and the offsets of its thread-locals.
     static_uses: Option<&'static StaticUses>,
     locals: Option<&'static [Range<usize>]>,
     thread: &'a (dyn Fn() + Sync),
@@ -172,7 +174,8 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// The first block of the next group. They start in order, so one may wait for those before it.
+    /// Claims the next group, and returns its first block. Groups start in order, so one may wait for
+    /// earlier ones.
     fn take_block(&self) -> Option<u64> {
         if self.is_stopped() {
             return None;
@@ -203,7 +206,7 @@ impl Run<'_> {
     }
 }
 
-/// A pool apart from the program's own, whose jobs may be the ones that wait for a launch.
+/// The emulator's own thread pool. Rayon's global pool could be full of jobs that wait for this launch.
 fn pool() -> Result<&'static ThreadPool, ThreadPoolBuildError> {
     static POOL: OnceLock<ThreadPool> = OnceLock::new();
     if let Some(pool) = POOL.get() {

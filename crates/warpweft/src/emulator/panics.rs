@@ -1,7 +1,7 @@
-//! Catches a kernel's panic, with its place in the source and without printing it.
+//! Catches a kernel's panic, with its location and without printing it.
 //!
-//! Only a panic hook learns that place, so ours stands in front of the program's, and passes on every
-//! panic that is not a kernel's.
+//! Only a panic hook sees the location. So the emulator installs a hook in front of the program's, and
+//! passes on every panic that is not a kernel's.
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
@@ -27,7 +27,7 @@ thread_local! {
 
 static INSTALLED: AtomicBool = AtomicBool::new(false);
 
-/// Lives in our hook, and so notices when the program replaces it.
+/// The emulator's hook owns this, so it is dropped when the program replaces the hook.
 struct Installation;
 
 impl Drop for Installation {

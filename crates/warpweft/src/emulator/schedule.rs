@@ -1,20 +1,21 @@
-//! Which of a group's threads may run. Ranks count through the group, block by block.
+//! Decides which of a group's threads may run. Threads are ranked through the whole group, block by
+//! block.
 
 use std::collections::BTreeMap;
 
 use super::barrier::Barrier;
-use super::check::{JoinCache, Past, source};
-use super::turns::{Ready, Turns};
+use super::check::{JoinCache, ThreadClock, source};
+use super::run_queue::{Ready, RunQueue};
 use super::warp::{LANES, Shuffle, Warp, lanes};
 use super::{Checks, Settings, Site};
 use crate::abi::{Shape, volume};
 
-/// What a thread gives up the worker for.
+/// The reason why a thread yields its worker.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Wait {
-    /// The block's barrier, which gives the number of threads that voted `true`.
+    /// The block's barrier, which returns the number of threads that voted `true`.
     Barrier(Option<bool>),
-    /// A named barrier for this many threads, to which its warp's live lanes all come.
+    /// A named barrier for this many threads, at which all the live lanes of a warp arrive together.
     Named {
         id: u32,
         threads: u32,
@@ -26,12 +27,12 @@ pub(super) enum Wait {
     Grid,
     Shuffle(Shuffle),
     Spin,
-    /// A turn in a wait for one of the standard library's locks, in host code.
+    /// Host code waits for one of the standard library's locks.
     Lock,
 }
 
 impl Wait {
-    /// Whether the thread only lets the others have a turn.
+    /// Whether the thread stays ready, and only lets the others run.
     pub fn is_spin(self) -> bool {
         matches!(self, Wait::Spin | Wait::Lock)
     }
@@ -45,27 +46,28 @@ pub(super) struct Schedule {
     threads: usize,
     in_grid: u64,
     checks: Checks,
-    /// How many have not ended.
+    /// The number of threads that have not ended.
     live: usize,
-    pub turns: Turns,
+    pub run_queue: RunQueue,
     warps: Vec<Warp>,
     blocks: Vec<Barrier>,
-    /// By block and id.
+    /// The named barriers, keyed by block and id.
     named: BTreeMap<(usize, u32), Barrier>,
     clusters: Vec<Barrier>,
     grid: Barrier,
-    /// With checks, by rank: what each has done, and where it waits.
-    pub pasts: Vec<Past>,
+    /// With checks on: each thread's vector clock, and the source location at which it waits.
+    pub clocks: Vec<ThreadClock>,
     sites: Vec<Option<Site>>,
     joins: JoinCache,
-    /// The first block whose threads did not meet as they must, and how.
-    pub missed: Option<(usize, String)>,
+    /// The first block whose threads have diverged at a barrier or shuffle, and a description.
+    pub divergence: Option<(usize, String)>,
 }
 
 impl Schedule {
     pub fn new(shape: &Shape, Settings { checks, seed }: Settings) -> Self {
         let [in_block, cluster, blocks] =
-            [volume(shape.block), volume(shape.cluster), shape.group_size()].map(|it| it as usize);
+            [volume(shape.block), volume(shape.cluster), shape.group_size()]
+                .map(|size| size as usize);
         let threads = blocks * in_block;
         Schedule {
             in_block,
@@ -74,23 +76,23 @@ impl Schedule {
             in_grid: volume(shape.grid) * in_block as u64,
             checks,
             live: 0,
-            turns: Turns::new(threads, seed),
+            run_queue: RunQueue::new(threads, seed),
             warps: vec![Warp::default(); blocks * in_block.div_ceil(LANES)],
             blocks: vec![Barrier::default(); blocks],
             named: BTreeMap::new(),
             clusters: vec![Barrier::default(); blocks / cluster],
             grid: Barrier::default(),
-            pasts: Vec::new(),
+            clocks: Vec::new(),
             sites: vec![None; if checks == Checks::Off { 0 } else { threads }],
             joins: JoinCache::default(),
-            missed: None,
+            divergence: None,
         }
     }
 
     /// Begins the group whose first block has this ordinal. The one before has finished.
     pub fn begin(&mut self, first: u64) {
         self.live = self.threads;
-        self.turns.begin(first);
+        self.run_queue.begin(first);
         self.grid.begin(self.threads);
         self.blocks.iter_mut().for_each(|block| block.begin(self.in_block));
         self.clusters.iter_mut().for_each(|cluster| cluster.begin(self.in_cluster));
@@ -103,7 +105,7 @@ impl Schedule {
         }
         if self.checks != Checks::Off {
             let threads = (first * self.in_block as u64..).take(self.threads);
-            self.pasts = threads.map(|thread| Past::new(thread, self.in_grid)).collect();
+            self.clocks = threads.map(|thread| ThreadClock::new(thread, self.in_grid)).collect();
         }
     }
 
@@ -113,15 +115,15 @@ impl Schedule {
 
     /// Whether some threads wait for others, once all have started and none is running.
     pub fn has_blocked(&self) -> bool {
-        self.turns.ready.len() < self.live
+        self.run_queue.ready.len() < self.live
     }
 
-    /// The rank of the next thread to go on from a wait, and the result of that.
+    /// The rank of the next thread to resume, and the result of its wait.
     #[inline]
     pub fn next_ready(&mut self) -> Option<(usize, u32)> {
-        let Ready { rank, value, learns } = self.turns.next_ready()?;
-        if let Some(past) = self.pasts.get_mut(rank) {
-            self.joins.join_into(past, &learns);
+        let Ready { rank, value, acquired } = self.run_queue.next_ready()?;
+        if let Some(clock) = self.clocks.get_mut(rank) {
+            self.joins.join_into(clock, &acquired);
             self.sites[rank] = None;
         }
         Some((rank, value))
@@ -146,9 +148,15 @@ impl Schedule {
         if self.checks == Checks::Strict && matches!(wait, Wait::Barrier(_)) {
             let first = self.blocks[block].first();
             if self.blocks[block].expected < self.in_block {
-                self.miss(block, "some threads have ended, and others wait at the block's barrier");
+                self.fail_strictly(
+                    block,
+                    "some threads have ended, and others wait at the block's barrier",
+                );
             } else if first.is_some_and(|first| self.sites[first] != site) {
-                self.miss(block, "threads wait for the block's barrier at different calls");
+                self.fail_strictly(
+                    block,
+                    "threads wait for the block's barrier at different calls",
+                );
             }
         }
         if let Wait::Barrier(vote) = wait {
@@ -158,13 +166,13 @@ impl Schedule {
                 self.fail(block, "some threads wait in `block::sync`, and others count votes");
             }
         }
-        let (past, ready) = (self.pasts.get_mut(rank), &mut self.turns.ready);
+        let (clock, ready) = (self.clocks.get_mut(rank), &mut self.run_queue.ready);
         let goes_on = Ready::alone(rank);
         match wait {
             Wait::Spin | Wait::Lock => ready.push_back(goes_on),
             Wait::Barrier(vote) => {
                 self.blocks[block].votes += u32::from(vote == Some(true));
-                self.blocks[block].arrive(rank, true, past, ready);
+                self.blocks[block].arrive(rank, true, clock, ready);
             }
             Wait::Named { id, threads, waits } => {
                 let live = self.warps[warp].live;
@@ -174,14 +182,14 @@ impl Schedule {
                     barrier.absent += live.count_zeros() as usize;
                 }
                 ready.extend((!waits).then_some(goes_on));
-                barrier.arrive(rank, waits, past, ready);
+                barrier.arrive(rank, waits, clock, ready);
             }
             Wait::ClusterArrive => {
                 ready.push_back(goes_on);
-                self.clusters[cluster].arrive(rank, false, past, ready);
+                self.clusters[cluster].arrive(rank, false, clock, ready);
             }
             Wait::Cluster => self.clusters[cluster].wait(rank, ready),
-            Wait::Grid => self.grid.arrive(rank, true, past, ready),
+            Wait::Grid => self.grid.arrive(rank, true, clock, ready),
             Wait::Shuffle(shuffle) => {
                 self.warps[warp].arrive(lane, shuffle);
                 self.complete(warp, lane, rank - lane);
@@ -207,38 +215,50 @@ impl Schedule {
         self.warps[warp].live &= !(1 << lane);
         self.warps[warp].ended |= 1 << lane;
         if self.checks == Checks::Strict && self.blocks[block].first().is_some() {
-            self.miss(block, "some threads have ended, and others wait at the block's barrier");
+            self.fail_strictly(
+                block,
+                "some threads have ended, and others wait at the block's barrier",
+            );
         }
-        if let Some(past) = self.pasts.get_mut(rank) {
-            self.warps[warp].left.publish(past);
+        if let Some(clock) = self.clocks.get_mut(rank) {
+            self.warps[warp].left.publish(clock);
         }
-        self.blocks[block].excuse(rank, self.pasts.get_mut(rank), &mut self.turns.ready);
-        self.clusters[cluster].excuse(rank, self.pasts.get_mut(rank), &mut self.turns.ready);
+        self.blocks[block].remove_thread(
+            rank,
+            self.clocks.get_mut(rank),
+            &mut self.run_queue.ready,
+        );
+        self.clusters[cluster].remove_thread(
+            rank,
+            self.clocks.get_mut(rank),
+            &mut self.run_queue.ready,
+        );
         if self.warps[warp].waiting != 0 {
-            lanes(self.warps[warp].waiting).for_each(|it| self.complete(warp, it, rank - lane));
+            lanes(self.warps[warp].waiting).for_each(|lane| self.complete(warp, lane, rank - lane));
         }
     }
 
     fn complete(&mut self, warp: usize, lane: usize, first_rank: usize) {
-        let (pasts, ready) = (self.pasts.get_mut(first_rank..), &mut self.turns.ready);
-        let release =
-            |lane, value, learns| ready.push_back(Ready { rank: first_rank + lane, value, learns });
-        let ended = self.warps[warp].complete(lane, pasts.unwrap_or_default(), release);
+        let (clocks, ready) = (self.clocks.get_mut(first_rank..), &mut self.run_queue.ready);
+        let release = |lane, value, acquired| {
+            ready.push_back(Ready { rank: first_rank + lane, value, acquired })
+        };
+        let ended = self.warps[warp].complete(lane, clocks.unwrap_or_default(), release);
         if self.checks == Checks::Strict && ended != 0 {
             let index = first_rank % self.in_block / LANES;
             let cause =
                 format!("lanes {ended:#010x} of warp {index} have ended, and others wait for them");
-            self.miss(first_rank / self.in_block, &cause);
+            self.fail_strictly(first_rank / self.in_block, &cause);
         }
     }
 
-    fn miss(&mut self, block: usize, cause: &str) {
+    fn fail_strictly(&mut self, block: usize, cause: &str) {
         self.fail(block, &format!("{cause}, which WARPWEFT_CHECK=strict forbids"));
     }
 
     fn fail(&mut self, block: usize, cause: &str) {
-        if self.missed.is_none() {
-            self.missed = Some((block, format!("{cause}{}", self.describe_waits(block))));
+        if self.divergence.is_none() {
+            self.divergence = Some((block, format!("{cause}{}", self.describe_waits(block))));
         }
     }
 
@@ -246,7 +266,9 @@ impl Schedule {
     fn describe_waits(&self, block: usize) -> String {
         let sites = self.sites.chunks(self.in_block).nth(block).unwrap_or_default();
         let mut calls = BTreeMap::new();
-        for (rank, site) in sites.iter().enumerate().filter_map(|(rank, it)| Some((rank, (*it)?))) {
+        for (rank, site) in
+            sites.iter().enumerate().filter_map(|(rank, site)| Some((rank, (*site)?)))
+        {
             calls.entry(site).or_insert((rank, 0)).1 += 1;
         }
         let line = |(site, (first, count))| {
@@ -255,7 +277,7 @@ impl Schedule {
         calls.into_iter().map(line).collect()
     }
 
-    /// When some threads are blocked: a block of the group that is stuck, and who waits for whom there.
+    /// Finds a deadlocked block of the group, and describes which threads wait for which.
     pub fn describe_deadlock(&self) -> (usize, String) {
         let (block, cause) = self.find_deadlock();
         (block, cause + &self.describe_waits(block))
@@ -263,10 +285,15 @@ impl Schedule {
 
     fn find_deadlock(&self) -> (usize, String) {
         let Some(index) = self.warps.iter().position(|warp| warp.waiting != 0) else {
-            let named = |((_, id), it): (&(_, u32), &Barrier)| it.stuck(&format!("barrier {id}"));
+            let named =
+                |((_, id), barrier): (&(_, u32), &Barrier)| barrier.stuck(&format!("barrier {id}"));
             let stuck = (self.named.iter().find_map(named))
-                .or_else(|| self.blocks.iter().find_map(|it| it.stuck("the block's barrier")))
-                .or_else(|| self.clusters.iter().find_map(|it| it.stuck("the cluster's barrier")))
+                .or_else(|| {
+                    self.blocks.iter().find_map(|barrier| barrier.stuck("the block's barrier"))
+                })
+                .or_else(|| {
+                    self.clusters.iter().find_map(|barrier| barrier.stuck("the cluster's barrier"))
+                })
                 .or_else(|| self.grid.stuck("the grid's barrier"));
             let (rank, cause) = stuck.expect("a thread that is not ready waits somewhere");
             return (rank / self.in_block, cause);

@@ -1,29 +1,29 @@
-//! The variables that set the checks and the order of threads.
+//! Reads `WARPWEFT_CHECK` and `WARPWEFT_SEED`.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;
 
 use crate::error::{Result, error};
 
-/// How closely the CPU device watches a kernel.
+/// Which checks the CPU device makes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Checks {
     Off,
-    /// For what is wrong in any kernel.
+    /// Reports only what is a bug in any kernel.
     On,
-    /// Also for what is allowed, or cannot be told from what is, but is often a mistake.
+    /// Also reports patterns that may be legal but are often mistakes.
     Strict,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Settings {
     pub checks: Checks,
-    /// What shuffles the threads. Without one, they take turns in order.
+    /// The seed that shuffles the order of threads. Without one, they run in order of rank.
     pub seed: Option<u64>,
 }
 
 impl Settings {
-    /// Those of the process, which reads its environment once.
+    /// The settings of this process. The environment is read once.
     pub fn get() -> Result<Settings> {
         static SETTINGS: LazyLock<Result<Settings>> = LazyLock::new(|| {
             let text = |name| std::env::var_os(name).unwrap_or_default().display().to_string();

@@ -6,12 +6,13 @@ use std::sync::{Mutex, PoisonError};
 
 use super::Stop;
 
-/// What a GPU allows a kernel's static allocations together.
+/// A GPU's limit on the total size of a kernel's static shared memory.
 const STATIC_LIMIT: usize = 48 << 10;
-/// What a block finds in its shared memory. It is not zero, so that a missing write shows here too.
+/// The byte that shared memory starts with. It is not zero, so that a missing write shows on the CPU
+/// too.
 pub(super) const UNWRITTEN: u8 = 0xA5;
 
-/// Tells one static allocation from the others.
+/// Identifies a static allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum SharedId {
     Site(TypeId),
@@ -21,7 +22,8 @@ pub(crate) enum SharedId {
 /// A static allocation's identity, size and alignment.
 type Allocation = (SharedId, usize, usize);
 
-/// A place that each block has: an offset into a static allocation, or into the dynamic memory.
+/// A location that exists in every block: an offset into a static allocation, or into the dynamic
+/// memory.
 pub(super) struct Place(Option<Allocation>, usize);
 
 #[derive(Clone, Copy)]
@@ -43,9 +45,9 @@ static SPARE_ARENAS: Mutex<Vec<Arena>> = Mutex::new(Vec::new());
 pub(super) struct SharedMemory {
     arena: *mut u8,
     allocations: Vec<(Allocation, *mut u8)>,
-    /// The sum of their sizes.
+    /// The total size of the allocations.
     allocated: usize,
-    /// Where in the arena the last one ends.
+    /// The offset in the arena at which the last allocation ends.
     end: usize,
     dynamic: Vec<Page>,
 }
@@ -73,7 +75,7 @@ impl SharedMemory {
         self.dynamic.as_mut_ptr().cast()
     }
 
-    /// The address of a static allocation, which the first thread to ask for it makes.
+    /// The address of a static allocation, which is made on its first use.
     pub fn get(&mut self, id: SharedId, size: usize, align: usize) -> Result<*mut u8, Stop> {
         if let Some(&(_, address)) = self.allocations.iter().find(|(known, _)| known.0 == id) {
             return Ok(address);
@@ -95,9 +97,10 @@ impl SharedMemory {
         Ok(address)
     }
 
-    /// The place that an address is, if it is in this block's shared memory.
+    /// Converts an address to a place, if it is in this block's shared memory.
     pub fn locate(&self, address: *mut u8) -> Option<Place> {
-        let offset = |start: usize, size| address.addr().checked_sub(start).filter(|&it| it < size);
+        let offset =
+            |start: usize, size| address.addr().checked_sub(start).filter(|&offset| offset < size);
         let fixed = self.allocations.iter().find_map(|&(allocation, start)| {
             Some(Place(Some(allocation), offset(start.addr(), allocation.1)?))
         });
@@ -105,14 +108,14 @@ impl SharedMemory {
         fixed.or(dynamic.map(|offset| Place(None, offset)))
     }
 
-    /// The addresses of the allocation that has this one, if it is in this block's shared memory.
+    /// The range of the allocation that contains this address, if it is in this block's shared memory.
     pub fn extent(&self, address: usize) -> Option<Range<usize>> {
         let fixed = self.allocations.iter().map(|&((_, size, _), start)| (start.addr(), size));
         let dynamic = (self.dynamic.as_ptr().addr(), size_of_val(&self.dynamic[..]));
         fixed
             .chain([dynamic])
             .map(|(start, size)| start..start + size)
-            .find(|it| it.contains(&address))
+            .find(|range| range.contains(&address))
     }
 
     /// The address of a place in this block.

@@ -1,21 +1,22 @@
-//! What a worker does while its threads only spin.
+//! Detects a group whose threads do nothing but spin.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::spare_workers::SpareWorkers;
 
-/// How long a whole launch may only spin, while some of its threads wait for those that do.
-pub(super) const PATIENCE: Duration = Duration::from_secs(10);
+/// A launch counts as deadlocked if it only spins for this long while some of its threads are blocked.
+pub(super) const SPIN_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The most that one round counts for, so that a stop in a debugger uses up no patience.
+/// The most time that one round can count for, so that a pause in a debugger does not cause a timeout.
 const LONGEST_ROUND: Duration = Duration::from_millis(100);
 
 /// The spins that one group has made in a row.
 pub(super) struct Spins<'a> {
     threads: usize,
     count: usize,
-    /// Once it is stuck: when its last round ended, and for how long every worker has been stuck.
+    /// Once the group is stuck: when its last round ended, and for how long all the workers have been
+    /// stuck.
     stuck: Option<(Instant, Duration)>,
     spare_workers: &'a SpareWorkers,
 }
@@ -33,7 +34,7 @@ impl<'a> Spins<'a> {
         }
     }
 
-    /// Counts a spin, and tells whether patience has run out.
+    /// Counts a spin, and returns whether the timeout has passed.
     pub fn spin(&mut self) -> bool {
         self.count += 1;
         if !self.count.is_multiple_of(self.threads + 1) {
@@ -46,7 +47,7 @@ impl<'a> Spins<'a> {
         }
         let now = Instant::now();
         let (before, waited) = self.stuck.get_or_insert_with(|| {
-            self.spare_workers.call();
+            self.spare_workers.release();
             self.spare_workers.busy.fetch_sub(1, Relaxed);
             (now, Duration::ZERO)
         });
@@ -56,7 +57,7 @@ impl<'a> Spins<'a> {
         } else {
             Duration::ZERO
         };
-        *waited >= PATIENCE
+        *waited >= SPIN_TIMEOUT
     }
 }
 

@@ -21,8 +21,8 @@ pub(super) const BUDGET: u64 = 16_384;
 pub(super) const MOST_HEADROOM: usize = 8 << 20;
 const LEAST_HEADROOM: usize = 1 << 20;
 
-/// The headroom that the threads of one group share, if they wait for each other. It bounds the memory
-/// that they touch when all of them recurse without end.
+/// The total headroom for a group whose threads wait for each other. It bounds the memory that they
+/// touch if all of them recurse without end.
 const GROUP_HEADROOM: usize = 1 << 30;
 
 /// The inaccessible bytes at the bottom of each stack, in which an [overflow](super::overflow) faults.
@@ -39,7 +39,7 @@ static SPARE: Mutex<Vec<Stack>> = Mutex::new(Vec::new());
 pub(super) struct Stack {
     start: usize,
     len: usize,
-    /// The unused bytes at its end.
+    /// The number of unused bytes at the top.
     skew: usize,
     valgrind: ManuallyDrop<ValgrindStackRegistration>,
 }
@@ -72,7 +72,7 @@ impl Stack {
         Ok(stack)
     }
 
-    /// The address of its guard.
+    /// The address of the stack's guard.
     pub fn start(&self) -> usize {
         self.start
     }
@@ -125,7 +125,7 @@ pub(super) fn headroom(threads: usize) -> usize {
     (GROUP_HEADROOM / threads.next_power_of_two()).clamp(LEAST_HEADROOM, MOST_HEADROOM)
 }
 
-/// A stack of at least `size` bytes, which is a whole number of pages.
+/// Takes a stack of at least `size` bytes, which must be a whole number of pages.
 pub(super) fn take(size: usize) -> Result<Stack, Stop> {
     let mut spare = lock(&SPARE);
     if let Some(index) = spare.iter().rposition(|stack| stack.len >= Stack::len_for(size)) {
@@ -138,7 +138,7 @@ pub(super) fn take(size: usize) -> Result<Stack, Stop> {
     })
 }
 
-/// Takes back stacks that [`take`] gave.
+/// Keeps stacks from [`take`] for later launches.
 pub(super) fn give_back(stacks: impl Iterator<Item = Stack>) {
     let mut spare = lock(&SPARE);
     spare.extend(stacks);

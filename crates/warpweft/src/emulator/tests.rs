@@ -1,4 +1,4 @@
-//! What replay code can ask of the fibres beyond what the kernel API does.
+//! Tests the hooks that replay code uses and the kernel API does not.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -22,7 +22,7 @@ fn run(threads: u32, thread: impl Fn(&Hooks, u32) + Sync) -> Result<(), Stop> {
     unsafe { run_grid(&shape, settings, None, &|| thread(&hooks, (hooks.special_register)(0))) }
 }
 
-/// What each lane of one warp works out.
+/// Runs one warp, and returns each lane's result.
 fn by_lane(lane: impl Fn(&Hooks, u32) -> u32 + Sync) -> [u32; 32] {
     let results = [const { AtomicU32::new(0) }; 32];
     run(32, |hooks, rank| results[rank as usize].store(lane(hooks, rank), Relaxed)).unwrap();

@@ -1,6 +1,6 @@
 //! The lanes of one warp: the rules of `shfl.sync`, and of the other instructions that take a mask.
 
-use super::check::{Clock, Past, Pool};
+use super::check::{Clock, SyncClock, ThreadClock};
 use crate::abi::WARP_SIZE;
 
 pub(super) const LANES: usize = WARP_SIZE as usize;
@@ -13,14 +13,14 @@ pub(crate) struct Shuffle {
     /// The lanes that take part.
     pub mask: u32,
     pub value: u32,
-    /// The lane, distance or bits, as the mode has it.
+    /// The source lane, the distance or the XOR mask, depending on the mode.
     pub b: u32,
     /// The clamp in bits 0 to 4, and the segment mask in bits 8 to 12.
     pub c: u32,
 }
 
 impl Shuffle {
-    /// The mode that is no shuffle: each lane learns who took part, and may read all their values.
+    /// An extra mode, in which each lane receives the mask of the participants and all their values.
     pub(super) const GATHER: u32 = 4;
 
     /// The lane that `lane` reads: its own, where the one asked for is out of range.
@@ -44,13 +44,13 @@ impl Shuffle {
 pub(super) struct Warp {
     /// The lanes that exist and have not ended.
     pub live: u32,
-    /// Those that have ended, and what they did.
+    /// The lanes that have ended, and their joined clocks.
     pub ended: u32,
-    pub left: Pool,
+    pub left: SyncClock,
     /// The lanes that wait in a shuffle.
     pub waiting: u32,
     shuffles: [Shuffle; LANES],
-    /// By lane, the values of its last gather.
+    /// The values that each lane received in its last gather.
     pub gathered: Vec<[u32; LANES]>,
 }
 
@@ -61,29 +61,32 @@ impl Warp {
     }
 
     /// Completes the shuffle that `lane` waits in, if each live lane of its mask waits in one with the
-    /// same mode and mask. `release` gets each of those lanes, its result and what it learns. Gives
-    /// the lanes of the mask that have ended instead. `pasts` starts with the lanes', or is empty.
+    /// same mode and mask. `release` is called with each of those lanes, its result and the clock that
+    /// it acquires. Returns the lanes of the mask that had already ended. `clocks` starts with this
+    /// warp's clocks, and is empty if checks are off.
     pub fn complete(
         &mut self,
         lane: usize,
-        pasts: &mut [Past],
+        clocks: &mut [ThreadClock],
         mut release: impl FnMut(usize, u32, Clock),
     ) -> u32 {
         let Shuffle { mode, mask, .. } = self.shuffles[lane];
         let members = (mask | 1 << lane) & self.live;
-        let matches = |it: usize| (self.shuffles[it].mode, self.shuffles[it].mask) == (mode, mask);
+        let matches =
+            |lane: usize| (self.shuffles[lane].mode, self.shuffles[lane].mask) == (mode, mask);
         if members & !self.waiting != 0 || !lanes(members).all(matches) {
             return 0;
         }
         self.waiting &= !members;
-        let mut pool = self.left.clone();
-        if !pasts.is_empty() {
-            lanes(members).for_each(|it| pool.publish(&mut pasts[it]));
+        let mut sync = self.left.clone();
+        if !clocks.is_empty() {
+            lanes(members).for_each(|lane| sync.publish(&mut clocks[lane]));
         }
-        let mut release = |lane, value| release(lane, value, pool.clock.clone());
-        let value = |it: usize| if members & 1 << it == 0 { 0 } else { self.shuffles[it].value };
+        let mut release = |lane, value| release(lane, value, sync.clock.clone());
+        let value =
+            |lane: usize| if members & 1 << lane == 0 { 0 } else { self.shuffles[lane].value };
         if mode != Shuffle::GATHER {
-            lanes(members).for_each(|it| release(it, value(self.shuffles[it].source(it))));
+            lanes(members).for_each(|lane| release(lane, value(self.shuffles[lane].source(lane))));
             return mask & self.ended;
         }
         let values = std::array::from_fn(value);

@@ -1,4 +1,4 @@
-//! One worker's part of a launch: group after group, each on a set of fibres.
+//! A worker, which runs one block group after another on a set of fibres.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -9,18 +9,18 @@ use super::current::{BlockGroup, Caller, Pause, Resume};
 use super::locals::{Locals, Saved};
 use super::panics::{self, Panic};
 use super::schedule::Wait;
-use super::spins::{PATIENCE, Spins};
+use super::spins::{SPIN_TIMEOUT, Spins};
 use super::stacks::{self, Stack};
 use super::{Run, Stop, aborts};
 use crate::abi::volume;
 use crate::error::ErrorKind;
 
-/// Runs threads until its group has none left to start, and again for the next group. It returns only
-/// when a thread has unwound. It is boxed because it moves at every wait.
+/// A fibre runs threads until its group has none left to start, and is then reused for the next group.
+/// It returns only when a thread has unwound. It is boxed because it moves at every wait.
 type Fibre = Box<Coroutine<Resume, Pause, Panic, Stack>>;
 
-/// How long the threads of a stopped launch get for the locks that they wait for.
-const LAST_CHANCE: Duration = Duration::from_secs(1);
+/// How long the threads of a stopped launch may keep waiting for locks before they are discarded.
+const LOCK_GRACE_PERIOD: Duration = Duration::from_secs(1);
 
 const LOST_LOCK: &str = "it waits for a lock that a thread most likely held when it panicked";
 
@@ -58,21 +58,23 @@ fn run_blocks(run: &Run<'_>) {
         group.begin(rank);
         if let Err(stop) = worker.run_group() {
             run.stop(rank, stop);
-        } else if run.settings.seed.is_none() && run.checks.iter().all(|it| !it.is_linked()) {
-            run.spare_workers.call();
+        } else if run.settings.seed.is_none()
+            && run.checks.iter().all(|checks| !checks.blocks_share_memory())
+        {
+            run.spare_workers.release();
         }
     }
     run.spare_workers.busy.fetch_sub(1, Relaxed);
-    run.spare_workers.call();
+    run.spare_workers.release();
 }
 
 struct Worker<'a> {
     run: &'a Run<'a>,
     group: &'a BlockGroup,
     idle: Vec<Fibre>,
-    /// By rank, each thread that waits.
+    /// The waiting threads, indexed by rank.
     parked: Vec<Option<Parked>>,
-    /// Those of fibres that have ended.
+    /// The stacks of fibres that have ended.
     stacks: Vec<Stack>,
     has_fibres: bool,
 }
@@ -112,7 +114,8 @@ impl Worker<'_> {
                             return Err(Stop::Exhausted(LOST_LOCK.into()));
                         }
                         let did = if is_lock { "waited for a lock" } else { "spun" };
-                        let how = format!("has only {did} for {PATIENCE:?}, and seems deadlocked");
+                        let how =
+                            format!("has only {did} for {SPIN_TIMEOUT:?}, and seems deadlocked");
                         return Err(
                             self.diverged(&how, group.schedule.borrow().describe_deadlock())
                         );
@@ -136,12 +139,12 @@ impl Worker<'_> {
         Ok(())
     }
 
-    /// The fibre whose turn it is, with the result of its wait; none once the group has finished.
+    /// The next fibre to run and the result of its wait, or `None` once the group has finished.
     fn next_fibre(&mut self) -> Result<Option<(Fibre, u32)>, Stop> {
         let mut schedule = self.group.schedule.borrow_mut();
-        if let Some(missed) = schedule.missed.take() {
-            Err(self.diverged("diverged", missed))
-        } else if schedule.turns.has_unstarted() {
+        if let Some(divergence) = schedule.divergence.take() {
+            Err(self.diverged("diverged", divergence))
+        } else if schedule.run_queue.has_unstarted() {
             let fibre = self.idle.pop().map_or_else(|| self.new_fibre(), Ok)?;
             Ok(Some((fibre, 0)))
         } else if let Some((rank, value)) = schedule.next_ready() {
@@ -190,7 +193,7 @@ impl Worker<'_> {
             group.yielder.set(yielder);
             group.guard.set(guard);
             loop {
-                let next = group.schedule.borrow_mut().turns.start();
+                let next = group.schedule.borrow_mut().run_queue.start();
                 let Some(rank) = next else {
                     group.pause(Pause::Idle);
                     continue;
@@ -228,8 +231,8 @@ impl Worker<'_> {
         fibre.into_stack().retire();
     }
 
-    /// Ends a thread that waits, running the destructors of host code. It gives the thread back if that
-    /// waits for a lock, where it cannot unwind.
+    /// Ends a thread that waits, running the destructors of host code. Returns the thread if it waits
+    /// for a lock, where it cannot unwind.
     fn end(&mut self, rank: usize, parked: Parked) -> Option<Parked> {
         if parked.caller == Caller::Replay {
             self.abandon(parked.fibre);
@@ -260,12 +263,12 @@ impl Worker<'_> {
         self.group.is_stopped.set(true);
         // A thread that has overflowed inside the runtime may have left the schedule borrowed.
         if let Ok(mut schedule) = self.group.schedule.try_borrow_mut() {
-            schedule.turns.cancel();
+            schedule.run_queue.cancel();
         }
         let parked = std::mem::take(&mut self.parked).into_iter().enumerate();
         let mut left = Vec::from_iter(parked.filter_map(|(rank, parked)| Some((rank, parked?))));
         let mut progress = Instant::now();
-        while !left.is_empty() && progress.elapsed() < LAST_CHANCE {
+        while !left.is_empty() && progress.elapsed() < LOCK_GRACE_PERIOD {
             let (count, threads) = (left.len(), left.into_iter());
             left = threads
                 .filter_map(|(rank, parked)| Some((rank, self.end(rank, parked)?)))

@@ -1,7 +1,8 @@
-//! The special function unit: one instruction each, to about 22 bits, with subnormals as zero.
+//! Fast approximations from the GPU's special function unit. Each takes one instruction, is accurate to
+//! about 22 bits, and flushes subnormals to zero.
 //!
-//! `#[kernel(fp = "fast")]` makes a whole kernel approximate. These are for single places. On the host
-//! they are the standard library's functions, so compare with a tolerance.
+//! `#[kernel(fp = "fast")]` makes a whole kernel approximate. These functions approximate a single
+//! operation. On the host they are the standard library's functions, so compare with a tolerance.
 
 use crate::ptx;
 

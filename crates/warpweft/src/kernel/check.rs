@@ -1,7 +1,7 @@
-//! What kernels tell the CPU device's checks.
+//! Reports a kernel's actions to the race checker of the CPU device.
 //!
-//! Without debug assertions there is no such code at all. With them it stands behind a test of the
-//! target, which a device's compiler folds, and reaches the host only through an intrinsic.
+//! The reports exist only in builds with debug assertions. They are guarded by a test of the target,
+//! which the device compiler folds away, and reach the emulator only through an intrinsic.
 
 use std::panic::Location;
 
@@ -9,11 +9,11 @@ use super::emulate::ask;
 use super::params::data::DeviceData;
 use crate::abi::{Bytes, Event, Request};
 
-/// Tells the checks of an [`Event`], at the line that called the enclosing `track_caller` function.
+/// Reports an [`Event`], located at the caller of the enclosing `track_caller` function.
 macro_rules! note {
     ($($event:tt)+) => {
         if cfg!(debug_assertions) && $crate::kernel::intrinsics::target() == 0 {
-            $crate::kernel::check::tell($crate::abi::Event::$($event)+);
+            $crate::kernel::check::report_event($crate::abi::Event::$($event)+);
         }
     };
 }
@@ -22,11 +22,11 @@ pub(super) use note;
 
 #[inline(never)]
 #[track_caller]
-pub(super) fn tell(event: Event) {
+pub(super) fn report_event(event: Event) {
     ask!(Request::Note(event, Location::caller()));
 }
 
-/// Notes that the thread is given `count` values in global memory.
+/// Reports that the thread receives `count` values in global memory.
 #[inline(always)]
 pub(super) fn borrow<T: DeviceData>(first: *const T, count: usize) {
     if const { T::INTERIOR_MUTABLE } {
@@ -34,10 +34,10 @@ pub(super) fn borrow<T: DeviceData>(first: *const T, count: usize) {
     }
 }
 
-/// Runs `action`, and lets the CPU device pass over its accesses to cells: for a race, or a read of
-/// unwritten shared memory, that is meant. Elsewhere it only runs `action`.
+/// Runs `action` with the CPU device's checks on cells turned off. Use it for an intentional race, or an
+/// intentional read of unwritten shared memory. On other devices it only runs `action`.
 ///
-/// It is safe, since neither is undefined behaviour. Bounds checks and assertions stay.
+/// This is safe, since neither is undefined behaviour. Bounds checks and assertions still apply.
 ///
 /// ```
 /// # use warpweft::prelude::*;

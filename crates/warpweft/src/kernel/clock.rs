@@ -1,12 +1,12 @@
-//! Time, as a kernel sees it.
+//! Clocks and sleeping in kernels.
 
 use super::emulate::ask;
 use super::groups::thread;
 use crate::abi::Request;
 use crate::ptx;
 
-/// The multiprocessor's count of cycles. Only differences within one block mean anything. On the CPU and
-/// replay devices it counts nanoseconds.
+/// The multiprocessor's count of cycles. Only differences within one block are meaningful. On the CPU
+/// and replay devices it counts nanoseconds.
 #[inline(always)]
 pub fn cycles() -> u64 {
     let now;
@@ -31,7 +31,7 @@ pub fn nanoseconds() -> u64 {
     now
 }
 
-/// Lets other threads run for a while: for anything up to twice `nanoseconds`, and at most a millisecond.
+/// Suspends the thread for up to twice `nanoseconds`, and for at most a millisecond.
 #[inline(always)]
 pub fn sleep(nanoseconds: u32) {
     // SAFETY: it only waits.

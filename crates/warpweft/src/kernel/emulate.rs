@@ -1,9 +1,9 @@
-//! What the `cpu` bodies of this library's PTX stand on.
+//! Helpers for the `cpu` bodies of this library's inline PTX.
 
 use super::intrinsics;
 use crate::abi::Request;
 
-/// Makes a request, and takes the answer from the fields named.
+/// Sends a request to the emulator, and extracts the answer with a pattern.
 macro_rules! ask {
     ($request:expr $(, $pattern:pat => $answer:expr)?) => {{
         let mut request = $request;
@@ -17,7 +17,8 @@ macro_rules! ask {
 
 pub(super) use ask;
 
-/// Which lanes of `mask` have not ended, and the `value` of each. The others' is zero.
+/// Returns the lanes of `mask` that have not ended, and the `value` of each. The other lanes' values are
+/// zero.
 pub(super) fn gather(mask: u32, value: u32) -> (u32, [u32; 32]) {
     ask!(Request::Gather { mask, values: [value; 32] }, Request::Gather { mask, values } => (mask, values))
 }
@@ -35,15 +36,15 @@ pub(super) fn gather_warp(what: &str, value: u32) -> [u32; 32] {
     values
 }
 
-/// Lets other threads run, where nothing else would. Replay code has its own such calls.
+/// Yields to other threads on the CPU device. The compiler adds such yields to replay code itself.
 #[inline]
-pub(super) fn give_way() {
+pub(super) fn yield_on_cpu() {
     if intrinsics::target() == 0 {
         intrinsics::spin();
     }
 }
 
-/// The `cpu` body of what only a GPU can do.
+/// The `cpu` body of an operation that only a GPU can perform.
 macro_rules! needs_gpu {
     ($what:literal) => {
         panic!(concat!($what, " needs a GPU: the CPU and replay devices cannot run it"))

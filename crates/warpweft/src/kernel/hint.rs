@@ -1,11 +1,11 @@
-//! Advice to the compiler. None of it changes what a kernel computes.
+//! Hints to the compiler. None of them changes what a kernel computes.
 //!
 //! A hint goes inside its loop's body, which may be the closure of an iterator's `for_each` or `fold`. The build warns
 //! of a hint that it cannot follow.
 
 use super::intrinsics;
 
-/// Unrolls the innermost loop around this call `COUNT` times. One keeps the loop as it is.
+/// Unrolls the innermost loop around this call `COUNT` times. A count of 1 prevents unrolling.
 ///
 /// ```
 /// # use warpweft::{hint, prelude::*};

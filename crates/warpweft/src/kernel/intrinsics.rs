@@ -17,7 +17,7 @@ pub fn target() -> u32 {
     0
 }
 
-/// Reads `%tid`, `%ntid`, `%ctaid` or `%nctaid`: `which` is three times that one's place in this
+/// Reads `%tid`, `%ntid`, `%ctaid` or `%nctaid`: `which` is three times the register's position in this
 /// list, plus the axis.
 #[inline(never)]
 pub fn special_register(which: u32) -> u32 {
@@ -49,28 +49,28 @@ pub fn dynamic_shared() -> *mut u8 {
     current::dynamic_shared()
 }
 
-/// The address in the block's shared memory of what a pointer leads to. Elsewhere than on a GPU,
-/// only its alignment means anything.
+/// Converts a pointer to an address in the block's shared memory. On the CPU and replay devices, only
+/// the result's alignment is meaningful.
 #[inline(never)]
 pub fn shared_address(pointer: *const u8) -> u32 {
     pointer.addr() as u32
 }
 
-/// Whether a pointer leads into the thread's stack, on a GPU.
+/// Whether a pointer points into the thread's stack, on a GPU.
 #[inline(never)]
 pub fn is_local(pointer: *const u8) -> bool {
     let _ = pointer;
     false
 }
 
-/// Whether a pointer leads into the block's shared memory, on a GPU.
+/// Whether a pointer points into the block's shared memory, on a GPU.
 #[inline(never)]
 pub fn is_shared(pointer: *const u8) -> bool {
     let _ = pointer;
     false
 }
 
-/// Has the CPU or replay device do what a GPU has an instruction for. A GPU has no such call.
+/// Asks the CPU or replay device to emulate a GPU instruction. Code for a GPU must not call this.
 #[inline(never)]
 pub fn emulate(request: &mut Request) {
     current::emulate(Caller::Host, request);
@@ -82,7 +82,7 @@ pub fn spin() {
     current::spin(Caller::Host);
 }
 
-/// Whether the kernel is running through its entry for covering launches. `false` is always right.
+/// Whether the kernel is running through its fast entry. `false` is always a correct answer.
 #[inline(never)]
 pub fn is_covered() -> bool {
     false

@@ -1,5 +1,5 @@
-//! What kernels call. All of it is compiled for the device too, and reaches the hardware, or the CPU
-//! device, only through [`intrinsics`].
+//! The API that kernels call. All of it is compiled for the device too, and reaches the hardware or the
+//! emulator only through [`intrinsics`].
 
 pub mod approx;
 pub mod check;

@@ -8,7 +8,7 @@ use warpweft_image::record::{OperandRecord, Register, Role, Text};
 ///
 /// # Safety
 ///
-/// It has the register's size, and is valid for any value that the register can hold.
+/// The type has the register's size, and is valid for any value that the register can hold.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` does not fit a PTX register",
     note = "an operand is a `bool`, an integer of 16 to 64 bits, an `f32`, an `f64` or a thin raw pointer"
@@ -46,7 +46,7 @@ unsafe impl<T> Operand for *mut T {
     const REGISTER: Register = Register::Pointer;
 }
 
-/// Holds one operand's value, at its start.
+/// Holds one operand's value in its first bytes.
 #[repr(transparent)]
 pub struct Slot(MaybeUninit<u64>);
 
@@ -88,9 +88,9 @@ pub const fn register<T: Operand>(name: &'static str, role: Role) -> OperandReco
 
 /// An array whose elements each fit a register.
 pub trait Vector {
-    /// Their type.
+    /// The type of the elements.
     type Element: Operand;
-    /// Their number.
+    /// The number of elements.
     const LEN: usize;
 }
 
@@ -99,7 +99,7 @@ impl<T: Operand, const N: usize> Vector for [T; N] {
     const LEN: usize = N;
 }
 
-/// Describes such an operand that is an array.
+/// Describes an `in`, `out` or `inout` operand that is an array.
 pub const fn registers<V: Vector>(name: &'static str, role: Role) -> OperandRecord {
     assert!(V::LEN > 0, "an array of registers cannot be empty");
     OperandRecord { value: V::LEN as i64, ..register::<V::Element>(name, role) }

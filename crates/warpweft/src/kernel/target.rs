@@ -2,8 +2,8 @@
 
 use super::intrinsics;
 
-/// Where code is running. In device code it is a constant, so a branch on it costs nothing, and the
-/// arm that is not taken may hold what the device could not run.
+/// Where code is running. In device code it is a constant, so a branch on it costs nothing, and the arm
+/// that is not taken may contain code that the device could not run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Target {
@@ -32,19 +32,19 @@ impl Target {
         }
     }
 
-    /// Whether it is a GPU, and the code was compiled for architecture `sm` or a later one.
+    /// Whether the target is a GPU, and the code was compiled for architecture `sm` or a later one.
     #[inline(always)]
     pub fn is_at_least(self, sm: u32) -> bool {
         matches!(self, Target::Gpu { sm: own, .. } if own >= sm)
     }
 
-    /// Whether it is a GPU, and the code was compiled for the `a` variant of architecture `sm`.
+    /// Whether the target is a GPU, and the code was compiled for the `a` variant of architecture `sm`.
     #[inline(always)]
     pub fn is_exactly(self, sm: u32) -> bool {
         self == Target::Gpu { sm, specific: true }
     }
 
-    /// Whether it is a GPU.
+    /// Whether the target is a GPU.
     #[inline(always)]
     pub fn is_gpu(self) -> bool {
         matches!(self, Target::Gpu { .. })

@@ -1,4 +1,4 @@
-//! What the host passes for each kind of borrowed parameter.
+//! Maps each kind of borrowed kernel parameter to the arguments that the host can pass for it.
 
 use std::marker::PhantomData;
 use std::sync::atomic;
@@ -19,7 +19,7 @@ use crate::{BlockRows, DeviceCell, DeviceData, DynamicShared, Out2d, Out3d, OutC
 /// |---|---|
 /// | `&[T]`, `*const T` | `&Buffer<T>` |
 /// | `&T` | `&Buffer<T>` of one element |
-/// | `&[AtomicU32]` and its kin, `&[DeviceCell<T>]`, or one of them | also `&mut Buffer<u32>`, `&mut Buffer<T>` |
+/// | `&[AtomicU32]` and other atomics, `&[DeviceCell<T>]`, or one of them | also `&mut Buffer<u32>`, `&mut Buffer<T>` |
 /// | `*mut T` | `&mut Buffer<T>` |
 /// | [`OutChunks<T, N>`] | `&mut Buffer<T>` |
 /// | [`Out2d<T>`], [`WarpRows<T>`], [`BlockRows<T>`] | [`Buffer::as_2d`] |
@@ -74,11 +74,11 @@ unsafe impl<T, W: Writable<T>> Writable<T> for &mut W {
     }
 }
 
-/// A type as which a kernel can share the elements of a `&mut Buffer<T>`.
+/// A type that a kernel can use to share the elements of a `&mut Buffer<T>` among its threads.
 ///
 /// # Safety
 ///
-/// It has the layout of `T`, and holds a valid `T` whatever is done to it.
+/// The type has the layout of `T`, and no safe operation on it leaves an invalid `T`.
 pub unsafe trait SharedAs<T>: DeviceData {}
 
 // SAFETY: it is the same type.
@@ -101,7 +101,7 @@ atomics!(AtomicBool: bool);
 /// Implements [`Arg`], each entry as `[generics] argument => parameter, |value, arguments| body;`.
 macro_rules! args {
     ($([$($generics:tt)*] $argument:ty => $param:ty, |$value:pat_param, $to:ident| $body:expr;)*) => {$(
-        // SAFETY: the body adds the parameter's wire value, and notes all that it gives access to.
+        // SAFETY: the body adds the parameter's wire value, and records all the memory that it exposes.
         unsafe impl<'a, $($generics)*> $crate::Arg<'a, $param> for $argument {
             #[inline]
             fn __bind(self, $to: &mut $crate::runtime::arguments::Arguments) {

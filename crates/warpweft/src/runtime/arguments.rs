@@ -1,4 +1,4 @@
-//! The arguments of one launch, as bytes, and their way to the queue.
+//! Collects a launch's arguments as bytes, and submits the launch.
 
 use std::borrow::Cow;
 use std::mem::{ManuallyDrop, MaybeUninit};
@@ -10,7 +10,7 @@ use warpweft_image::record::ParamRecord;
 
 use super::auto_grid::Demand;
 use super::memory::{Allocation, Region};
-use super::order::{Effect, Keep, Naming, Use, Work};
+use super::order::{Effect, KeepAlive, StaticAccess, Use, Work};
 use super::walk::Walk;
 use super::{Device, Grid, Stream};
 use crate::abi::Shape;
@@ -29,20 +29,20 @@ pub(crate) fn bytes_of<T>(values: &[T]) -> &Bytes {
     unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
 }
 
-/// The arguments of one launch. Those of most kernels fit without a heap allocation.
+/// The arguments of one launch. For most kernels they fit without a heap allocation.
 #[derive(Default)]
 pub struct Arguments {
-    /// Each argument's value, with no gaps, and so not aligned.
+    /// Each argument's value, packed without padding or alignment.
     bytes: SmallVec<[MaybeUninit<u8>; 256]>,
-    /// Where each value is among those.
+    /// The range of each argument in `bytes`.
     spans: SmallVec<[Span; 24]>,
-    /// Their regions are bitwise copies, which own nothing.
+    /// The memory that the arguments use. Each region is a bitwise copy, which owns nothing.
     uses: SmallVec<[ManuallyDrop<Use>; 8]>,
-    /// The argument that each use comes from.
+    /// The index of the argument that each use belongs to.
     users: SmallVec<[u32; 8]>,
-    /// The allocations of those that the launch does not borrow.
+    /// Keeps alive the allocations that the launch does not borrow.
     kept: SmallVec<[Arc<Allocation>; 8]>,
-    /// Arguments that point at bytes which have yet to be put into device memory.
+    /// Slice arguments whose contents have yet to be uploaded, each with its index.
     tables: Vec<(usize, Box<Bytes>)>,
     dynamic_shared: usize,
     /// The first argument that is wrong, and why.
@@ -60,7 +60,7 @@ impl Span {
     }
 }
 
-/// A pointer and the sizes that go with it, as every borrowed parameter starts.
+/// A pointer followed by its sizes, which is how every borrowed parameter is laid out.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Pointer<S>(pub Address, pub S);
@@ -92,7 +92,7 @@ impl Arguments {
 
     /// # Safety
     ///
-    /// That of [`borrowed`](Self::borrowed).
+    /// The contract of [`borrowed`](Self::borrowed) applies.
     #[inline(always)]
     unsafe fn borrows(&mut self, region: &Region, effect: Effect) {
         // SAFETY: the copy is never dropped, and is only used while its allocation lives.
@@ -114,7 +114,8 @@ impl Arguments {
         self.value(Pointer(address, sizes));
     }
 
-    /// [`pointer`](Self::pointer), without the two locked instructions that a clone costs.
+    /// Like [`pointer`](Self::pointer), but avoids the two atomic operations that cloning the region
+    /// costs.
     ///
     /// # Safety
     ///
@@ -137,7 +138,7 @@ impl Arguments {
         self.value(Pointer(Address(std::ptr::null_mut()), items.len()));
     }
 
-    /// Reserves dynamic shared memory for `len` values of `T`, and gives their offset.
+    /// Reserves dynamic shared memory for `len` values of `T`, and returns their offset.
     pub(crate) fn reserve_shared<T>(&mut self, len: usize) -> usize {
         let align = align_of::<T>().min(BASE_ALIGN);
         let offset = self.dynamic_shared.checked_next_multiple_of(align).unwrap_or(usize::MAX);
@@ -150,7 +151,7 @@ impl Arguments {
         self.dynamic_shared
     }
 
-    /// Notes that the next argument is wrong.
+    /// Marks the next argument as invalid. The launch then returns this error.
     pub(crate) fn refuse(&mut self, why: Error) {
         self.wrong.get_or_insert((self.spans.len(), why));
     }
@@ -160,12 +161,12 @@ impl Arguments {
         self.spans.iter().map(|span| span.range().len())
     }
 
-    /// The memory that they use, each part with the index of its argument.
+    /// The memory that the arguments use, each part with the index of its argument.
     pub(crate) fn buffers(&self) -> impl Iterator<Item = (usize, &Use)> {
         self.users.iter().zip(&self.uses).map(|(&index, used)| (index as usize, &**used))
     }
 
-    /// What each output that is not empty asks of the grid.
+    /// The grid size that each non-empty output needs.
     ///
     /// # Safety
     ///
@@ -189,7 +190,8 @@ impl Arguments {
             .filter(|demand| !demand.owners.contains(&0))
     }
 
-    /// Checks that each argument can be used on `device`. `name` names one, given its index.
+    /// Checks that each argument can be used on `device`. `name` returns the name of the argument with
+    /// an index.
     #[inline]
     pub(crate) fn check(&self, device: &Device, name: &dyn Fn(usize) -> String) -> Result<()> {
         let blame = |index, why: Error| why.context(format_args!("argument {}", name(index)));
@@ -206,21 +208,23 @@ impl Arguments {
     ///
     /// # Safety
     ///
-    /// The kernel is of the stream's device and takes these arguments, and it does no more to memory
-    /// than they say.
+    /// The kernel belongs to the stream's device, takes these arguments, and accesses memory only as
+    /// they declare.
     pub(crate) unsafe fn launch(
         &mut self,
         stream: &Stream,
         kernel: &Kernel,
         grid: &Grid,
-        keep: Option<Keep>,
+        keep: Option<KeepAlive>,
     ) -> Result<()> {
         let mut shape = Shape::default();
-        if !grid.form(&mut shape, stream.device(), kernel, self.dynamic_shared)? {
+        if !grid.resolve(&mut shape, stream.device(), kernel, self.dynamic_shared)? {
             return Ok(());
         }
-        // A premise may read a field of an enum's other variant, whose bytes are then uninitialised.
-        // SAFETY: the assembly is empty. For all that Rust knows, it has given each such byte a value.
+        // A precondition may read a field of an enum's other variant, whose bytes are then
+        // uninitialised.
+        // SAFETY: the assembly is empty. The compiler must assume that it has written every byte, so
+        // none is undefined afterwards.
         unsafe {
             std::arch::asm!("/* {} */", in(reg) self.bytes.as_mut_ptr(), options(nostack, preserves_flags))
         };
@@ -237,7 +241,9 @@ impl Arguments {
         let bytes = self.bytes.as_ptr().cast::<u8>();
         let mut params = SmallVec::<[*const u8; 48]>::new();
         match &kernel.params {
-            None => params.extend(self.spans.iter().map(|it| bytes.wrapping_add(it.range().start))),
+            None => {
+                params.extend(self.spans.iter().map(|span| bytes.wrapping_add(span.range().start)))
+            }
             Some(Passing { pieces, size, .. }) => {
                 assert!(self.bytes.len() == *size, "a launch has its kernel's arguments");
                 if pieces.len() > params.inline_size() {
@@ -269,7 +275,7 @@ impl Arguments {
                 Cow::Borrowed(name) => Some(name),
                 Cow::Owned(_) => None,
             },
-            naming: kernel.static_uses.map(Naming::Uses),
+            static_access: kernel.static_uses.map(StaticAccess::Uses),
             reporting: kernel.reporting,
             keep,
         };
@@ -292,8 +298,8 @@ impl Arguments {
         })
     }
 
-    /// Puts the tables, and the arguments that are too large to be parameters, into device memory.
-    /// The address of each of the latter goes after the arguments.
+    /// Uploads the slice arguments, and the arguments that are too large to pass by value. The address
+    /// of each large one is appended to the argument bytes.
     #[cold]
     fn upload_indirect(&mut self, stream: &Stream, indirect: &[(usize, usize)]) -> Result<()> {
         for (index, table) in std::mem::take(&mut self.tables) {
@@ -317,14 +323,15 @@ impl Arguments {
         Ok(address)
     }
 
-    /// For each global array that the kernel gets to write, the word that hides it.
+    /// The borrow flag of each global array that this launch receives for writing.
     #[inline]
     fn lent_flags(&self) -> impl Iterator<Item = Address> {
         let exclusive = self.uses.iter().filter(|used| used.effect == Effect::Exclusive);
         exclusive.filter_map(|used| used.region.allocation.lent_flag())
     }
 
-    /// Hides those arrays around `launch`. Reaching one by name too would alias a `&mut`.
+    /// Sets the borrow flags around `launch`, so that the kernel cannot also access those arrays by
+    /// name, which would alias a `&mut`.
     ///
     /// # Safety
     ///

@@ -1,23 +1,23 @@
 //! Chooses the block and the number of blocks for `Grid::auto`.
 //!
-//! Every output is right on any grid, so these choices affect only speed. They aim at a grid with an
-//! owner for each element or row, which the fast entry needs.
+//! Every output is correct on any grid, so these choices affect only speed. They aim to give each
+//! element or row its own thread, warp or block, which the fast entry needs.
 
 use warpweft_image::Owner;
 
-use crate::warp::SIZE as WARP;
+use crate::abi::WARP_SIZE;
 
-/// What one output that is not empty asks of the grid.
+/// The grid size that one non-empty output needs.
 #[derive(Clone, Copy)]
 pub(super) struct Demand {
     pub owner: Owner,
-    /// Along how many axes of the grid its owners lie.
+    /// The number of grid axes over which the output is distributed.
     pub axes: usize,
-    /// How many owners it has work for, along each axis.
+    /// The number of threads, warps or blocks that the output can occupy along each axis.
     pub owners: [u64; 3],
 }
 
-/// A block of up to `threads` threads for these outputs.
+/// Chooses a block of at most `threads` threads for these outputs.
 pub(super) fn block(demands: impl Iterator<Item = Demand>, threads: u32) -> [u32; 3] {
     /// The most threads along `z` that CUDA allows in a block.
     const DEEPEST: u32 = 64;
@@ -28,13 +28,15 @@ pub(super) fn block(demands: impl Iterator<Item = Demand>, threads: u32) -> [u32
             size = larger(size, demand.owners);
         }
     }
-    let threads = if has_warps && threads > WARP { threads / WARP * WARP } else { threads };
+    let threads =
+        if has_warps && threads > WARP_SIZE { threads / WARP_SIZE * WARP_SIZE } else { threads };
     if size[1..] == [1, 1] {
         return [threads, 1, 1];
     }
-    // A warp lies along a row if the rows are long enough. What a short axis cannot use goes to the next.
+    // Lay each warp along a row if the rows are long enough. Threads that a short axis cannot use go to
+    // the next axis.
     let fit = |size: u64, most: u32| (size.min(most.into()) as u32).next_power_of_two().min(most);
-    let x = fit(size[0], threads.min(WARP));
+    let x = fit(size[0], threads.min(WARP_SIZE));
     let y = fit(size[1], threads / x);
     let z = fit(size[2], (threads / (x * y)).min(DEEPEST));
     [x * (threads / (x * y * z)), y, z]
@@ -48,14 +50,14 @@ pub(super) fn blocks(
 ) -> [u32; 3] {
     let threads: u32 = block.iter().product();
     let limited = |blocks: [u64; 3]| [0, 1, 2].map(|axis| blocks[axis].min(limits[axis].into()));
-    // An output of one axis takes blocks from any axis, so only their number matters to it.
+    // A 1-D output is distributed over all the blocks, so only their total number matters.
     let mut count = 0;
     let (mut union, mut largest, mut separately) = ([1; 3], [1; 3], 0u64);
     for Demand { owner, axes, owners } in demands {
         if axes == 1 {
             let each = match owner {
                 Owner::Thread => threads,
-                Owner::Warp => (threads / WARP).max(1),
+                Owner::Warp => (threads / WARP_SIZE).max(1),
                 Owner::Block => 1,
             };
             count = owners[0].div_ceil(each.into()).max(count);
@@ -85,7 +87,7 @@ mod tests {
 
     const LIMITS: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
-    /// The blocks and the block for outputs that threads own, given by their sizes.
+    /// The grid and block for per-thread outputs of these sizes.
     fn grid(outputs: &[&[u64]]) -> [[u32; 3]; 2] {
         let demands = outputs.iter().map(|sizes| Demand {
             owner: Owner::Thread,

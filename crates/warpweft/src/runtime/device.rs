@@ -34,13 +34,13 @@ struct Shared {
     kernels: RwLock<HashMap<TypeId, &'static Kernel, BuildHasherDefault<IdHasher>>>,
     statics: Statics,
     heap: Heap,
-    /// What the program has set, or [`UNSET`].
+    /// The stack size that the program has set, or [`UNSET`].
     stack_size: AtomicUsize,
 }
 
 const UNSET: usize = usize::MAX;
 
-/// A `TypeId` is a hash already.
+/// A trivial hasher, since a `TypeId` is a hash already.
 #[derive(Default)]
 struct IdHasher(u64);
 
@@ -74,24 +74,24 @@ impl Device {
         Ok(device)
     }
 
-    /// What it is, and its limits.
+    /// The device's properties and limits.
     pub fn properties(&self) -> &Properties {
         self.backend().properties()
     }
 
-    /// Whether it is a GPU, and not the CPU or replay device.
+    /// Whether this is a GPU, and not the CPU or replay device.
     pub fn is_gpu(&self) -> bool {
         matches!(self.0.id, Id::Cuda(_))
     }
 
-    /// How many bytes of its memory are free.
+    /// The number of free bytes of device memory.
     pub fn free_memory(&self) -> Result<usize> {
         self.timeline().checked(self.backend().trim().and_then(|()| self.backend().free_memory()))
     }
 
-    /// The stream that work goes to when it is given the device.
+    /// The stream that is used when a device is passed in place of a stream.
     pub fn default_stream(&self) -> Stream {
-        Stream::lent(self, StreamId::DEFAULT)
+        Stream::permanent(self, StreamId::DEFAULT)
     }
 
     /// A new stream, whose work can overlap with that of the others.
@@ -154,7 +154,7 @@ impl Device {
         &self.0.statics
     }
 
-    /// The back end of a GPU, which `what` needs.
+    /// Returns the CUDA back end, or an error which says that `what` needs a GPU.
     pub(crate) fn require_gpu(&self, what: &str) -> Result<&'static Cuda> {
         self.timeline().require_unforked()?;
         let cuda = self.backend().as_cuda();
@@ -164,11 +164,11 @@ impl Device {
     /// Checks that `what`, which belongs to `owner`, can be used here.
     #[inline]
     pub(crate) fn require_own(&self, what: &str, owner: &Device) -> Result<()> {
-        if self == owner { Ok(()) } else { Err(self.refuse_foreign(what, owner)) }
+        if self == owner { Ok(()) } else { Err(self.wrong_device(what, owner)) }
     }
 
     #[cold]
-    fn refuse_foreign(&self, what: &str, owner: &Device) -> Error {
+    fn wrong_device(&self, what: &str, owner: &Device) -> Error {
         error!(WrongDevice, "{what} belongs to {owner}, and cannot be used on {self}")
     }
 
@@ -176,7 +176,7 @@ impl Device {
     #[inline]
     pub(crate) fn kernel(&self, record: &'static KernelRecord) -> Result<&'static Kernel> {
         thread_local! {
-            /// What this thread last asked for, which it can have again without a lock.
+            /// The kernel that this thread last looked up, which spares repeated launches the lock.
             static LAST: Cell<Option<(&'static Shared, TypeId, &'static Kernel)>> = const { Cell::new(None) };
         }
         match LAST.get() {

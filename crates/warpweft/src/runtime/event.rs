@@ -7,17 +7,17 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::Stream;
-use super::order::Point;
+use super::order::SyncPoint;
 use crate::error::{Result, error};
 use crate::sys::lock;
 
-/// A point in a stream, from [`Stream::record`]. It happens when the work before it has run.
+/// A point in a stream, from [`Stream::record`]. It completes when the work before it has run.
 ///
 /// Waiting for it, or `.await`ing it on any executor, reports a panic as [`Stream::synchronize`] does.
 #[derive(Clone)]
 pub struct Event {
     stream: Stream,
-    point: Point,
+    point: SyncPoint,
 }
 
 impl Event {
@@ -30,23 +30,23 @@ impl Event {
         &self.stream
     }
 
-    pub(crate) fn point(&self) -> &Point {
+    pub(crate) fn point(&self) -> &SyncPoint {
         &self.point
     }
 
-    /// Whether it has happened.
+    /// Whether the event has completed.
     pub fn is_done(&self) -> Result<bool> {
         let timeline = self.stream.device().timeline();
         timeline.require_unforked()?;
         timeline.checked(self.point.fence.is_done())
     }
 
-    /// Blocks until it has happened.
+    /// Blocks until the event has completed.
     pub fn synchronize(&self) -> Result<()> {
-        self.stream.device().timeline().reach(&self.point)
+        self.stream.device().timeline().synchronize_event(&self.point)
     }
 
-    /// Waits for both events, and gives the device's time from `start` to this one, or zero if `start`
+    /// Waits for both events, and returns the device's time from `start` to this one, or zero if `start`
     /// came later.
     pub fn since(&self, start: &Event) -> Result<Duration> {
         let device = self.stream.device();
@@ -72,12 +72,12 @@ impl IntoFuture for Event {
     }
 }
 
-/// What awaiting an [`Event`] polls. While it is pending, a thread sleeps until the event happens.
+/// The future of an awaited [`Event`]. While it is pending, a helper thread blocks on the event.
 #[derive(Debug)]
 #[must_use = "futures do nothing unless they are polled"]
 pub struct EventFuture {
     event: Event,
-    /// Shared with the sleeping thread, once there is one.
+    /// Shared with the helper thread, once that has started.
     waker: Option<Arc<Mutex<Waker>>>,
 }
 
@@ -96,7 +96,7 @@ impl Future for EventFuture {
         if self.waker.is_none() {
             let waker = Arc::new(Mutex::new(context.waker().clone()));
             let (fence, shared) = (self.event.point.fence.clone(), waker.clone());
-            // The driver's own callbacks would not do: it drops them when a kernel traps.
+            // The driver's callbacks cannot replace the thread, since it drops them when a kernel traps.
             let sleeper = move || {
                 // The next poll meets the same error, and reports it.
                 _ = fence.wait();

@@ -24,7 +24,7 @@ pub struct Graph {
 }
 
 struct Recording {
-    /// An empty allocation that each launch writes, which puts them in order.
+    /// An empty allocation that every launch of the graph writes, so that they run one after another.
     token: Region,
     commands: Option<Box<dyn Any + Send + Sync>>,
     steps: Vec<Step>,
@@ -36,7 +36,7 @@ impl Drop for Recording {
     }
 }
 
-/// Ends a capture that was left by an error or a panic.
+/// Ends the capture on drop, in case `record` fails or panics.
 struct Capture<'a>(&'a Stream, &'a Region);
 
 impl Capture<'_> {
@@ -58,9 +58,9 @@ impl Device {
     /// Records the launches, copies and fills that `record` queues on the stream that it is given,
     /// without running them.
     ///
-    /// Buffers that are made meanwhile are made at once, and not by each launch. The stream cannot be
-    /// waited for, and has no events. Work that this thread sends to another of the device's streams
-    /// meanwhile is an error, since it would be missing from the graph.
+    /// A buffer that is created during the capture is created at once, and not by each launch. The
+    /// stream cannot be waited for, and has no events. Work that this thread sends to another of the
+    /// device's streams meanwhile is an error, since it would be missing from the graph.
     pub fn capture(&self, record: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
         let token = Region::allocate(&self.default_stream(), Space::Device, Layout::new::<()>())?;
         let stream = self.stream()?;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::Device;
 use super::auto_grid::{self, Demand};
-use crate::abi::Shape;
+use crate::abi::{Shape, WARP_SIZE};
 use crate::backend::{Kernel, Properties};
 use crate::error::{Error, Result, ensure, error};
 
@@ -13,32 +13,32 @@ use crate::error::{Error, Result, ensure, error};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
     blocks: Blocks,
-    /// In threads. `None` leaves it to the launch.
+    /// The block's size in threads. With `None`, the launch chooses it.
     block: Option<Size>,
-    /// In blocks, unless that is one.
+    /// The cluster's size in blocks, or `None` for single blocks.
     cluster: Option<Size>,
     cooperative: bool,
 }
 
-/// A size as it was given: any integer fits, so that a wrong one can be shown.
+/// A size as the user gave it. Any integer fits, so that an error can show a wrong one.
 type Size = [i128; 3];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Blocks {
     Exactly(Size),
-    /// Enough for this many threads.
+    /// Enough blocks for this many threads.
     Covering(Size),
     Resident,
-    /// Enough for the kernel's outputs. A launch turns it into `Fitted`.
+    /// Enough blocks for the kernel's outputs. The launch replaces this with `Fitted`.
     Auto,
-    /// This many, or fewer if a limit requires it.
+    /// This many blocks, or fewer if a limit requires it.
     Fitted([u32; 3]),
 }
 
 /// A size in one to three dimensions: an integer, or an array or tuple of two or three.
 pub trait Extent: Axes {}
 
-/// It is not exported, so no other crate can implement [`Extent`].
+/// Seals [`Extent`]: this trait is not exported, so no other crate can implement it.
 pub trait Axes {
     /// The size along each axis, 1 for those that it lacks.
     #[doc(hidden)]
@@ -72,9 +72,8 @@ macro_rules! extents {
 extents!(i32, u32, u64, usize);
 
 impl Grid {
-    /// The block's size where nothing speaks for another.
+    /// The default number of threads in a block.
     const THREADS: u32 = 256;
-    const WARP: u32 = 32;
     /// The most blocks in a cluster that every GPU with clusters allows.
     const CLUSTER: u32 = 8;
 
@@ -84,7 +83,8 @@ impl Grid {
     ///
     /// A block has 256 threads, unless the kernel's `threads` or `max_threads` or
     /// [`with_block`](Self::with_block) says otherwise. Where a limit of the device or of a
-    /// [cooperative](Self::cooperative) launch allows fewer blocks, each takes several turns.
+    /// [cooperative](Self::cooperative) launch allows fewer blocks, each handles several parts of the
+    /// output.
     ///
     /// If all the outputs are empty, the kernel does not run. Cells, atomics and pointers say nothing
     /// of how many threads write them, so a launch that has no other output is an error.
@@ -126,29 +126,29 @@ impl Grid {
         Grid { block: Some(threads.__axes()), ..self }
     }
 
-    /// The same grid, in [clusters](crate::cluster) of up to 8 `blocks`. An exact grid must be a whole
-    /// number of them, and any other is made one.
+    /// The same grid, in [clusters](crate::cluster) of up to 8 `blocks`. A grid from [`Grid::new`] must
+    /// be a whole number of clusters. Any other grid is rounded to one.
     #[inline]
     #[must_use]
     pub fn with_cluster(self, blocks: impl Extent) -> Grid {
         Grid { cluster: Some(blocks.__axes()).filter(|size| *size != [1; 3]), ..self }
     }
 
-    /// The same grid, with all its blocks running at once, as [`grid::sync`](crate::grid::sync) needs.
-    /// A grid too large for that is an error, which [`Grid::resident`] and [`Grid::auto`] never are.
+    /// The same grid, with all its blocks running at once, as [`grid::sync`](crate::grid::sync) needs. A
+    /// grid that is too large for that is an error. [`Grid::resident`] and [`Grid::auto`] always fit.
     #[inline]
     #[must_use]
     pub fn cooperative(self) -> Grid {
         Grid { cooperative: true, ..self }
     }
 
-    /// Whether it has yet to be [fitted](Self::fit) to a launch.
+    /// Whether the grid has yet to be [fitted](Self::fit) to a launch.
     #[inline]
     pub(super) fn is_auto(&self) -> bool {
         matches!(self.blocks, Blocks::Auto)
     }
 
-    /// This grid with the size that the outputs of a launch demand.
+    /// Sizes this grid for the outputs of a launch.
     pub(super) fn fit(
         self,
         demands: impl Iterator<Item = Demand> + Clone,
@@ -175,7 +175,7 @@ impl Grid {
         Ok(Grid { blocks, ..self }.with_block(block))
     }
 
-    /// Whether it was given no blocks, no threads or nothing to cover.
+    /// Whether the grid has no blocks, no threads or nothing to cover.
     #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         match self.blocks {
@@ -184,16 +184,16 @@ impl Grid {
         }
     }
 
-    /// Whether it was asked to cover a length or a size of zero.
+    /// Whether the grid was asked to cover a length or a size of zero.
     #[inline]
     pub(crate) fn covers_nothing(&self) -> bool {
         matches!(self.blocks, Blocks::Covering(size) if has_zero(size))
     }
 
-    /// Gives `shape` this grid's form for one launch, unless the grid is empty, and says whether it
-    /// did. Returning a shape would take longer than working it out.
+    /// Validates the grid for one launch and writes it to `shape`. Returns false if the grid is empty.
+    /// Returning the shape by value would cost more than computing it.
     #[inline(always)]
-    pub(crate) fn form(
+    pub(crate) fn resolve(
         &self,
         shape: &mut Shape,
         device: &Device,
@@ -258,7 +258,7 @@ impl Grid {
         Ok(true)
     }
 
-    /// Fits a shape to the clusters, and to the blocks that can run at once.
+    /// Adjusts a shape to whole clusters, and to the number of blocks that can run at once.
     fn group(&self, shape: &mut Shape, device: &Device, kernel: &Kernel) -> Result<()> {
         let (limits, cluster) = (device.properties(), self.cluster.unwrap_or([1; 3]));
         shape.cluster = checked_axes(cluster, [Self::CLUSTER; 3], "cluster", "blocks")?;
@@ -330,18 +330,18 @@ impl Grid {
         let threads = most.min(Self::THREADS);
         Ok(match self.blocks {
             Blocks::Covering([_, y, z]) if [y, z] != [1, 1] => {
-                [threads.min(Self::WARP), (threads / Self::WARP).max(1), 1]
+                [threads.min(WARP_SIZE), (threads / WARP_SIZE).max(1), 1]
             }
             Blocks::Resident => [Self::fullest_block(most, occupancy)?, 1, 1],
             _ => [threads, 1, 1],
         })
     }
 
-    /// The size of block, up to `most`, of which the most threads can run at once.
+    /// The block size, up to `most`, that gives the highest occupancy.
     #[inline(never)]
     fn fullest_block(most: u32, occupancy: impl Fn(u32) -> Result<u32>) -> Result<u32> {
         let mut best = (0, Reverse(0), most.min(Self::THREADS));
-        for size in (2 * Self::WARP..=most).step_by(2 * Self::WARP as usize) {
+        for size in (2 * WARP_SIZE..=most).step_by(2 * WARP_SIZE as usize) {
             let resident = size * occupancy(size)?;
             best = best.max((resident, Reverse(size.abs_diff(Self::THREADS)), size));
         }

@@ -1,4 +1,4 @@
-//! A device's heap: the one allocation in which `support::heap` works.
+//! A device's heap: the single allocation that the allocator in `support::heap` manages.
 //!
 //! It is made for the first launch of a kernel that allocates, and lasts as long as the process,
 //! since statics and graphs hold addresses in it.
@@ -10,7 +10,7 @@ use crate::error::{Result, ensure};
 use crate::support::heap::arena::ArenaLayout;
 use crate::sys::lock;
 
-/// The size of a heap for which none was set. It gives 15 KiB to each thread that an H100 runs at once.
+/// The default size, which allows 15 KiB for each thread that an H100 runs at once.
 const DEFAULT_SIZE: usize = 4 << 30;
 
 /// The default shrinks to what the device can spare, but not below the size of the driver's heap.
@@ -39,7 +39,7 @@ impl Heap {
         Ok(())
     }
 
-    /// What a kernel that allocates takes as its last parameter.
+    /// The heap's address, which a kernel that allocates takes as its last parameter.
     #[inline]
     pub fn address(&self, backend: &dyn Backend) -> Result<Address> {
         self.memory.get().map_or_else(|| self.make(backend), |&address| Ok(address))

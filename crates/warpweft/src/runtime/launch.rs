@@ -1,4 +1,4 @@
-//! A kernel's call, from its arguments to the queue.
+//! A call of a Rust kernel: its arguments, their checks and its launch.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -49,9 +49,9 @@ impl Launch<'_> {
     /// kernel's registers and this call's shared memory.
     pub fn occupancy(&self, device: &Device, threads: u32) -> Result<u32> {
         let (kernel, shared) = (device.kernel(self.record)?, self.arguments.dynamic_shared());
-        // A block of several dimensions is asked about by its number of threads.
+        // If the kernel requires a multi-dimensional block with this many threads, use that block.
         let block = kernel.block.filter(|block| block.iter().product::<u32>() == threads);
-        let has_threads = Grid::new(1, block.unwrap_or([threads, 1, 1])).form(
+        let has_threads = Grid::new(1, block.unwrap_or([threads, 1, 1])).resolve(
             &mut Shape::default(),
             device,
             kernel,
@@ -76,8 +76,9 @@ impl Launch<'_> {
 
     /// Refuses a grid without threads if that would leave an output unwritten.
     ///
-    /// Cells and atomics often gather results, and rightly stay as they are when there is nothing to do.
-    /// So they count only where neither an empty buffer nor the grid's own length of zero says that.
+    /// Cells and atomics often accumulate results, and should stay unchanged when there is no work. So
+    /// they count as outputs only if no buffer is empty and the grid was not asked to cover a length of
+    /// zero.
     #[cold]
     fn require_no_output(&self, grid: &Grid) -> Result<()> {
         let buffers = || self.arguments.buffers();
@@ -104,7 +105,7 @@ impl Launch<'_> {
 impl<'a> Launch<'a> {
     /// # Safety
     ///
-    /// The record describes its entry truly, and the launch is then given one argument of the right
+    /// The record describes its entry correctly, and the launch is then given one argument of the right
     /// type for each parameter, in order.
     #[inline]
     pub unsafe fn __new(record: &'static KernelRecord) -> Self {

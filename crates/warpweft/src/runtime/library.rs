@@ -1,5 +1,6 @@
-//! Work that a library does in a kernel's place: through CUDA's runtime on a GPU, and as a closure on
-//! the CPU. It is ordered, captured and marked by panics as a launch is.
+//! Work that a library such as CUB runs instead of a kernel: through CUDA's runtime on a GPU, and as a
+//! closure on the CPU. It is ordered and captured like a launch, and its failures spread in the same
+//! way.
 
 use std::ffi::c_void;
 
@@ -11,7 +12,7 @@ use super::storage::{Mutable, Storage};
 use super::{Buffer, Device, Grid, Stream};
 use crate::backend::cpu::code::native_kernel;
 use crate::backend::cuda::CudaQueue;
-use crate::backend::{Reporting, Space, own};
+use crate::backend::{Reporting, Space, downcast};
 use crate::error::{DriverResult, Result, ensure};
 use crate::{DeviceData, kernel};
 
@@ -21,7 +22,7 @@ fn __warpweft_on_host<F: Fn()>(f: F) {
     f();
 }
 
-/// A buffer whose values are not yet any in particular.
+/// Allocates a buffer with unspecified contents.
 pub fn unwritten<T: DeviceData + AnyBitPattern>(stream: &Stream, len: usize) -> Result<Buffer<T>> {
     if !stream.device().is_gpu() {
         return stream.zeroed(len);
@@ -31,7 +32,7 @@ pub fn unwritten<T: DeviceData + AnyBitPattern>(stream: &Stream, len: usize) -> 
     Ok(unsafe { Buffer::from_region(region, len) })
 }
 
-/// Refuses a stream that is capturing, where the work that `name` waits for would not have run.
+/// Fails if the stream is capturing, since the work that `name` waits for would then never run.
 pub fn require_running(stream: &Stream, name: &str) -> Result<()> {
     let is_capturing = stream.device().timeline().is_capturing(stream.id())?;
     ensure!(!is_capturing, Unsupported, "`{name}` waits for its stream, and so cannot be captured");
@@ -46,7 +47,7 @@ pub struct Task {
 }
 
 impl Task {
-    /// Work on `stream`, which a panic's message will call `name`.
+    /// Starts a task on `stream`. Panic messages refer to it as `name`.
     pub fn new(name: &'static str, stream: Stream) -> Task {
         Task { name, stream, uses: Vec::new() }
     }
@@ -72,8 +73,8 @@ impl Task {
     ///
     /// # Safety
     ///
-    /// The work goes to that stream, uses buffers only as they were named and leaves valid values in
-    /// them. `enqueue` does not call Warpweft.
+    /// The work goes to that stream, uses buffers only as `reads` and `writes` declared and leaves valid
+    /// values in them. `enqueue` does not call Warpweft.
     pub unsafe fn on_gpu<R>(
         &self,
         reports: bool,
@@ -84,7 +85,8 @@ impl Task {
         self.stream.device().require_gpu(self.name)?;
         self.stream.submit(work, |queue, slot| {
             let report = slot.map_or(std::ptr::null_mut(), |slot| slot.address().ptr());
-            result = Some(self.in_context(|| enqueue(own::<CudaQueue>(queue).as_raw(), report))?);
+            result =
+                Some(self.in_context(|| enqueue(downcast::<CudaQueue>(queue).as_raw(), report))?);
             Ok(())
         })?;
         Ok(result.expect("the work was queued"))
@@ -94,7 +96,7 @@ impl Task {
     ///
     /// # Safety
     ///
-    /// The device is not a GPU, and `work` uses buffers only as they were named.
+    /// The device is not a GPU, and `work` uses buffers only as `reads` and `writes` declared.
     pub unsafe fn on_cpu(self, work: impl Fn() + Copy + Send + Sync + 'static) -> Result<()> {
         let mut launch = __warpweft_on_host(work);
         // The CPU device keeps one set of statics for each closure, however often that runs.
@@ -104,7 +106,7 @@ impl Task {
             static_uses.expect("a native kernel has a set of statics"),
         );
         kernel.reporting = Some(Reporting::plain(self.name, true));
-        self.uses.into_iter().for_each(|it| launch.arguments.uses(it.region, it.effect));
+        self.uses.into_iter().for_each(|used| launch.arguments.uses(used.region, used.effect));
         // SAFETY: the caller's contract. The CPU and replay devices both run native code.
         unsafe { launch.arguments.launch(&self.stream, &kernel, &Grid::new(1, 1), None) }
     }

@@ -16,9 +16,10 @@ use crate::backend::images::nearest;
 use crate::backend::{Address, Kernel, Space};
 use crate::error::{DriverResult, Error, Result, ensure, error};
 
-/// PTX, a cubin or a fatbin from anywhere, loaded on a GPU.
+/// PTX, a cubin or a fatbin from any compiler, loaded on a GPU.
 ///
-/// It is unloaded once it, its functions and variables, and the work that uses them have all gone.
+/// It is unloaded once it, its functions and variables, and the work that uses them have all been
+/// dropped or have finished.
 #[derive(Clone)]
 pub struct Module {
     device: Device,

@@ -7,7 +7,7 @@ use crate::backend::images;
 use crate::error::{Result, error};
 use crate::{DeviceData, kernel};
 
-/// Where one call of an operator finds its arguments, and leaves its result.
+/// The addresses of an operator's arguments and result, for one call.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Operands {
@@ -21,7 +21,7 @@ pub struct Operands {
 unsafe impl Send for Operands {}
 // SAFETY: as above.
 unsafe impl Sync for Operands {}
-// SAFETY: only device code makes one whose addresses are followed.
+// SAFETY: only device code makes a value whose addresses are dereferenced.
 unsafe impl DeviceData for Operands {
     const INTERIOR_MUTABLE: bool = false;
 }
@@ -36,24 +36,24 @@ fn __warpweft_operator<F: Fn(Operands)>(f: F, operands: Operands) {
 #[derive(Clone, Copy)]
 pub struct Operator(&'static KernelRecord);
 
-/// What the build made of an [`Operator`].
+/// The compiled code of an [`Operator`].
 #[derive(Clone, Copy, Debug)]
 pub struct OperatorCode {
-    /// The function, whose name is a hash of its code. It takes the closure's address if `has_state`,
-    /// that of the [`Operands`], and that of a report if `reports`.
+    /// The function's symbol, which is a hash of its code. Its parameters are the closure's address if
+    /// `has_state`, the address of the [`Operands`], and the address of a report if `reports`.
     pub symbol: &'static str,
-    /// A module with that function alone visible.
+    /// A module that exports only that function.
     pub bitcode: &'static [u8],
-    /// The oldest architecture that it suits.
+    /// The oldest architecture that can run the code.
     pub arch: Arch,
     /// Whether the closure captures anything.
     pub has_state: bool,
-    /// Whether it can panic.
+    /// Whether the closure can panic.
     pub reports: bool,
 }
 
 impl Operator {
-    /// Has the build embed the code of `f`.
+    /// Makes the build embed the device code of `f`.
     pub fn of<F: Fn(Operands) + Copy + Send + Sync + 'static>(f: F) -> Operator {
         let nowhere = Operands { arguments: [std::ptr::null(); 2], result: std::ptr::null_mut() };
         Operator(__warpweft_operator(f, nowhere).record)

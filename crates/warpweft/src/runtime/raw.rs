@@ -1,4 +1,4 @@
-//! The driver's own handles, both ways, for libraries such as cuBLAS and NCCL.
+//! Converts to and from the driver's raw handles, for libraries such as cuBLAS and NCCL.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -9,7 +9,7 @@ use super::storage::{Mutable, Storage};
 use super::{Buffer, Device, Stream};
 use crate::DeviceData;
 use crate::backend::cuda::CudaQueue;
-use crate::backend::{Address, Space, own};
+use crate::backend::{Address, Space, downcast};
 use crate::error::{DriverResult, Result, ensure};
 
 impl Device {
@@ -24,7 +24,7 @@ impl Stream {
     /// see [`with_raw`](Self::with_raw).
     pub fn as_raw(&self) -> Result<*mut c_void> {
         self.device().require_gpu("a raw stream")?;
-        Ok(own::<CudaQueue>(&*self.device().timeline().queue(self.id())?).as_raw())
+        Ok(downcast::<CudaQueue>(&*self.device().timeline().queue(self.id())?).as_raw())
     }
 
     /// Uses a `CUstream` that something else owns, in the primary context of `device`.
@@ -40,13 +40,13 @@ impl Stream {
 
     /// Lets another library queue work on this stream, with the device's context current.
     ///
-    /// The buffers that `queue` names through its argument are ordered against other streams, kept
-    /// alive and marked by earlier panics just as a kernel's are.
+    /// The buffers that `queue` declares through its argument are treated like a kernel's: they are
+    /// ordered against other streams, kept alive, and poisoned by earlier panics.
     ///
     /// # Safety
     ///
-    /// The work must go to this stream, use buffers only as they were named, and leave valid values in
-    /// them. Once it has named a buffer, `queue` must not use it through Warpweft.
+    /// The work must go to this stream, use buffers only as they were declared, and leave valid values
+    /// in them. Once it has declared a buffer, `queue` must not use it through Warpweft.
     pub unsafe fn with_raw<R>(&self, queue: impl FnOnce(&mut RawWork<'_>) -> R) -> Result<R> {
         let context = self.device().require_gpu("a raw stream")?.context();
         let mut work = RawWork { stream: self, raw: self.as_raw()?, uses: Vec::new() };
@@ -55,7 +55,7 @@ impl Stream {
     }
 }
 
-/// Names the buffers that another library's work uses: see [`Stream::with_raw`].
+/// Declares the buffers that another library's work uses: see [`Stream::with_raw`].
 pub struct RawWork<'a> {
     stream: &'a Stream,
     raw: *mut c_void,
@@ -81,7 +81,7 @@ impl RawWork<'_> {
         self.name(buffer.region(), Effect::Exclusive).map(|()| buffer.as_raw())
     }
 
-    /// Puts the stream behind the earlier uses of `region`.
+    /// Makes the stream wait for the earlier uses of `region`.
     fn name(&mut self, region: &Region, effect: Effect) -> Result<()> {
         let used = [Use { region: region.clone(), effect }];
         self.stream.submit(Work::using(&used), |_, _| Ok(()))?;
@@ -89,7 +89,7 @@ impl RawWork<'_> {
         Ok(())
     }
 
-    /// Puts the later uses of the buffers behind the work.
+    /// Makes later uses of the buffers wait for the library's work.
     fn finish(&mut self) -> Result<()> {
         let uses = std::mem::take(&mut self.uses);
         if uses.is_empty() { Ok(()) } else { self.stream.submit(Work::using(&uses), |_, _| Ok(())) }
@@ -109,16 +109,16 @@ impl fmt::Debug for RawWork<'_> {
 }
 
 impl<T: DeviceData, S: Storage> Buffer<T, S> {
-    /// Its address on the device. Warpweft knows nothing of what is done with that, unless it is done
-    /// through [`Stream::with_raw`].
+    /// The buffer's device address. Warpweft does not track accesses through it, unless they are
+    /// declared with [`Stream::with_raw`].
     pub fn as_raw(&self) -> *mut T {
         self.region().address().0.cast()
     }
 }
 
 impl<T: DeviceData> Buffer<T> {
-    /// Uses `len` elements of GPU memory that something else allocated. `owner` is dropped once the
-    /// buffer has been, and the work that uses it has run.
+    /// Uses `len` elements of GPU memory that something else allocated. `owner` is dropped after the
+    /// buffer is dropped and the work that uses it has run.
     ///
     /// # Safety
     ///

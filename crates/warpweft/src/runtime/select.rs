@@ -80,7 +80,8 @@ fn gpu(index: usize) -> Result<Gpu> {
         .ok_or_else(|| error!(NoDevice, "this machine has {} GPU(s), numbered from 0", gpus.len()))
 }
 
-/// Every GPU. A driver that is there but broken is an error, so that nothing falls back quietly.
+/// Lists the GPUs. A driver that is installed but broken is an error, so that a program never falls back
+/// to the CPU unnoticed.
 fn gpus() -> Result<Vec<Gpu>> {
     match Driver::get() {
         Ok(driver) => driver.gpus().lift(),

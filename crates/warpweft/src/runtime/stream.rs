@@ -8,12 +8,13 @@ use super::{Device, Event};
 use crate::backend::{Queue, Slot};
 use crate::error::Result;
 
-/// A queue of work on a device. The work runs in order, apart from the host, and can overlap with that
-/// of other streams.
+/// A queue of work on a device. The work runs in order, asynchronously to the host, and can overlap with
+/// that of other streams.
 ///
-/// Work that shares a buffer is ordered across streams as it was queued, unless all of it only reads
-/// the buffer. Clones are the same stream, and dropping the last one waits for its work. A panic that
-/// nobody has read then comes back from its thread's next launch or wait on the device.
+/// Work that shares a buffer is ordered across streams as it was queued, unless all of it only reads the
+/// buffer. Clones are the same stream, and dropping the last one waits for its work. If a kernel's panic
+/// is still unreported then, the thread that launched it gets the error from its next launch or wait on
+/// the device.
 #[derive(Clone)]
 pub struct Stream {
     device: Device,
@@ -67,8 +68,8 @@ impl<S: AsStream + ?Sized> AsStream for Arc<S> {
 }
 
 impl Stream {
-    /// The stream of a stream that is never closed.
-    pub(crate) fn lent(device: &Device, id: StreamId) -> Stream {
+    /// A handle to a stream that is never closed.
+    pub(crate) fn permanent(device: &Device, id: StreamId) -> Stream {
         Stream { device: device.clone(), id, is_immediate: false, _open: None }
     }
 
@@ -78,19 +79,19 @@ impl Stream {
         Ok(Stream { device: device.clone(), id, is_immediate: false, _open: Some(open) })
     }
 
-    /// Its device.
+    /// The stream's device.
     pub fn device(&self) -> &Device {
         &self.device
     }
 
     /// Waits for the work that has been queued so far.
     ///
-    /// If a kernel among it panicked, and no wait has said so yet, that is the error.
+    /// If one of those kernels panicked, and no earlier wait has reported it, this returns the panic.
     pub fn synchronize(&self) -> Result<()> {
         self.device.timeline().synchronize(self.id)
     }
 
-    /// An event that happens when the work that has been queued so far has run.
+    /// Records an event, which completes when the work that has been queued so far has run.
     pub fn record(&self) -> Result<Event> {
         Event::record(self)
     }
@@ -118,14 +119,15 @@ impl Stream {
         self.device.timeline().submit(self.id, self.is_immediate, work, enqueue)
     }
 
-    /// This stream, or the default one if this is capturing: where to queue what must happen now.
+    /// A stream for work that must run now: this one, or the default stream if this one is capturing.
     pub(crate) fn immediate(&self) -> Result<Stream> {
         let capturing = self.device.timeline().is_capturing(self.id)?;
         let stream = if capturing { self.device.default_stream() } else { self.clone() };
         Ok(Stream { is_immediate: true, ..stream })
     }
 
-    /// Refuses to do in this stream's place what [`submit`](Self::submit) would refuse during a capture.
+    /// Makes the capture check of [`submit`](Self::submit), for work that the host does itself instead
+    /// of queuing it.
     pub(crate) fn require_recorded(&self) -> Result<()> {
         if self.is_immediate { Ok(()) } else { self.device.timeline().require_recorded(self.id) }
     }

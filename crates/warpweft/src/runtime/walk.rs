@@ -1,4 +1,4 @@
-//! What a launch knows of an output that the threads share out: how large a grid covers it.
+//! Computes how large a grid must be to cover an output parameter.
 
 use warpweft_image::Owner;
 use warpweft_image::record::ParamRecord;
@@ -7,18 +7,19 @@ use warpweft_image::record::ParamRecord;
 #[derive(Clone, Copy)]
 pub(super) struct Walk {
     pub owner: Owner,
-    /// Along how many axes of the grid the owners lie.
+    /// The number of grid axes over which the output is distributed.
     pub axes: usize,
-    /// The offset of its first size.
+    /// The offset of the output's first size in the argument bytes.
     sizes: usize,
-    /// How many sizes it has.
+    /// The number of sizes.
     count: usize,
     /// How many elements a thread takes at a time.
     chunk: u64,
 }
 
 impl Walk {
-    /// The walk of a parameter whose value is at the offset `start`, if it is such an output.
+    /// Describes a parameter whose value is at the offset `start`, or returns `None` if it is not an
+    /// output.
     #[inline]
     pub fn of(param: &ParamRecord, start: usize) -> Option<Walk> {
         (param.walk_axes > 0).then(|| Walk {
@@ -30,13 +31,13 @@ impl Walk {
         })
     }
 
-    /// How many elements it has. `word` reads the arguments at an offset.
+    /// The number of elements. `word` reads the argument bytes at an offset.
     #[inline]
     pub fn len(&self, word: impl Fn(usize) -> u64) -> u64 {
         (0..self.count).map(|axis| word(self.sizes + 8 * axis)).fold(1, u64::saturating_mul)
     }
 
-    /// How many threads, warps or blocks it takes along each axis to give each owner one turn at most.
+    /// The number of threads, warps or blocks along each axis at which none handles more than one item.
     #[inline]
     pub fn owners(&self, word: impl Fn(usize) -> u64) -> [u64; 3] {
         let size = |axis: usize| word(self.sizes + 8 * axis);

@@ -12,8 +12,8 @@ fn high_word(value: f64) -> f64 {
     if value.is_nan() { value } else { f64::from_bits(value.to_bits() >> 32 << 32) }
 }
 
-/// The value as an `f32`, or the odd one of its two neighbours. Rounding that to fewer bits gives what
-/// rounding the value itself would.
+/// Converts to `f32`, rounding to odd. Rounding that result to fewer bits gives the same as rounding the
+/// value directly.
 #[inline(always)]
 fn round_to_odd(value: f64) -> f32 {
     let nearest = value as f32;

@@ -1,4 +1,4 @@
-//! What only the compiler can supply. It replaces these by path.
+//! Functions that only the compiler can supply. It replaces their calls by path.
 
 use warpweft_image::report::{Failures, Report};
 

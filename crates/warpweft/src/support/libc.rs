@@ -49,7 +49,7 @@ pub fn __xpg_strerror_r() -> ! {
     panic::without_location("only the host has the text of an operating system's error")
 }
 
-/// Locks wait on futexes. A wait only pauses or polls, so a wake has no work.
+/// Locks wait on futexes. Here a wait only pauses or polls, so a wake has nothing to do.
 #[inline(never)]
 pub unsafe fn syscall(number: c_long, word: *mut u32, operation: c_int, value: u32) -> c_long {
     const WAIT: c_int = 0;

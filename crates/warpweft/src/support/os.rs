@@ -1,4 +1,4 @@
-//! What the standard library would ask of the operating system or the processor.
+//! Stand-ins for the standard library's queries of the operating system and the processor.
 
 #[inline(never)]
 pub fn nothing() {}

@@ -1,8 +1,8 @@
 //! Stand-ins for the standard library's panic functions, with the same parameters. The last one is
 //! what `#[track_caller]` passes.
 //!
-//! Messages are the host's. Where they have a number or two, the host fills those in, so that the
-//! device formats nothing.
+//! The messages match the host's. If one contains a number or two, the host fills those in, so that the
+//! device need not format anything.
 
 use std::alloc::Layout;
 use std::fmt::{self, Arguments, Debug, Write};
@@ -179,10 +179,10 @@ fn in_full(message: Arguments<'_>, caller: Caller<'_>) -> ! {
     stop(Report::LITERAL, Bytes { start: start.0.as_ptr(), len: start.1 }, [0; 2], Some(caller))
 }
 
-/// What `format_args!` made, as far as it can be told without running it.
+/// The parts of a `format_args!` value that can be read without formatting it.
 ///
-/// The layout is the standard library's secret, so it is tried on known values first. That folds to
-/// a constant, and a toolchain with another layout only loses the text of these messages.
+/// The layout is private to the standard library, so it is first checked against known values. The check
+/// folds to a constant, and a toolchain with another layout only loses the text of these messages.
 enum Parts {
     Literal(Bytes),
     /// Byte code: pieces of text, each after its length, between placeholders.
@@ -219,7 +219,8 @@ fn layout_is_known() -> bool {
     match (words(format_args!("abc")), words(format_args!("a{argument}bcd"))) {
         // SAFETY: the first word is then not a length but the text's address, and the text has 4 bytes.
         (Some((_, tag)), Some((code, _))) if tag.addr() == 7 => unsafe {
-            // No calls: on a cold path of a dev build they would stay, and keep this from folding.
+            // Avoid calls here: a dev build would not inline them on a cold path, and the check would
+            // not fold.
             matches!(*code.cast::<[u8; 4]>(), [1, b'a', 0xc0, 3])
         },
         _ => false,

@@ -64,7 +64,7 @@ pub(super) fn write(text: &[u8], to_stderr: bool) {
     }
 }
 
-/// The driver has only standard output, and wants a NUL after the text.
+/// Prints through the driver's `printf`, which has only standard output and needs a NUL after the text.
 #[inline(never)]
 fn through_driver(text: &[u8]) {
     for piece in text.chunks(255) {

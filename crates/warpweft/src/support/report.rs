@@ -1,4 +1,4 @@
-//! Writing to the launch's report.
+//! Writes panics and printed text to the launch's report.
 //!
 //! Nothing here may panic, in any profile, or every kernel would become recursive. That rules out
 //! indexing, checked arithmetic and even `*pointer`, which dev builds check for alignment.
@@ -12,7 +12,8 @@ use warpweft_image::report::{Console, Report};
 use super::intrinsics::{exit, failures, is_exported, report, system_fence, trap};
 use crate::kernel::intrinsics::special_register;
 
-/// Bytes that stay valid until the thread stops. Making a slice of them would be a check.
+/// Bytes that stay valid until the thread stops. They are not a slice, since making one adds a check in
+/// dev builds.
 #[derive(Clone, Copy)]
 pub(super) struct Bytes {
     pub(super) start: *const u8,
@@ -73,7 +74,7 @@ fn write_and_stop(
     // thread that claims it writes, and the copies are cut to the fields' sizes.
     unsafe {
         let state = AtomicU32::from_ptr((&raw mut (*report).state).cast());
-        // The report is across the bus, where reads are far cheaper than updates.
+        // The report is in host memory, where a read is far cheaper than an atomic update.
         let is_first = state.load(Relaxed) == Report::CLEAR
             && state.compare_exchange(Report::CLEAR, Report::CLAIMED, Relaxed, Relaxed).is_ok();
         if is_first {
@@ -112,7 +113,7 @@ fn write_and_stop(
         if (&raw const (*report).trap).read() == 0 {
             end_thread();
         }
-        // A trap would cut the writer short.
+        // Wait for the thread that is writing the report, since a trap would interrupt it.
         while state.load(Relaxed) != Report::WRITTEN {}
     }
     trap()
@@ -135,12 +136,13 @@ pub(super) fn end_thread() -> ! {
         }
         AtomicU64::from_ptr(&raw mut (*failures).ended).fetch_add(1, Relaxed);
     }
-    // A thread that a barrier lets through in this one's absence must see the count.
+    // A thread that passes a barrier because this one has ended must see the new count.
     system_fence();
     exit()
 }
 
-/// Adds an entry to the launch's console. The compiler tells that a kernel prints by this function.
+/// Adds an entry to the launch's console. The compiler treats a kernel that reaches this function as one
+/// that prints.
 #[inline(never)]
 pub(super) fn console(text: Bytes, to_stderr: bool) {
     let report = report();

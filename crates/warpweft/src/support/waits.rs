@@ -1,4 +1,4 @@
-//! How a thread that waits finds out that its launch has failed, and ends.
+//! Lets a waiting thread find out that its launch has failed, and end.
 //!
 //! The launch's report says so, but it is in host memory, where a read takes microseconds. So each
 //! thread that ends early also counts itself in device memory. While that count is zero, nothing reads a
@@ -18,22 +18,24 @@ use crate::kernel::clock;
 use crate::kernel::groups::thread;
 use crate::ptx;
 
-/// The count at which a loop looks for a failure. The compiler chooses what each turn adds.
+/// The count at which a loop checks for a failure. The compiler chooses how much each iteration adds.
 const PERIOD: u32 = Failures::POLL_PERIOD;
 
-/// The polls for which a thread that may hold a lock goes on after a failure, so that it can release it.
+/// The number of polls for which a thread that may hold a lock keeps running after a failure, so that it
+/// can release the lock.
 const GRACE: u32 = 256;
 
-/// What the compiler adds to each turn of a loop that may wait. It gives the next `count`.
+/// The compiler adds a call of this to each iteration of a loop that may wait. It returns the next
+/// `count`.
 #[inline(never)]
 pub fn poll(count: u32, weight: u32) -> u32 {
     let count = count.wrapping_add(weight);
     if count & PERIOD == 0 { count } else { look(count) }
 }
 
-/// The rare part of a poll. It stays a call, since ptxas has a loop that holds an atomic load yield in every
-/// turn. Threads that have left such a loop do not wait for the rest of their warp, which made a merge sort
-/// three times slower.
+/// The slow path of a poll. It must not be inlined, since ptxas makes a loop with an atomic load yield
+/// in every iteration. Threads that leave such a loop do not reconverge with their warp, which made a
+/// merge sort three times slower.
 #[cold]
 #[inline(never)]
 fn look(count: u32) -> u32 {
@@ -44,12 +46,12 @@ fn look(count: u32) -> u32 {
     if unsafe { (&raw const (*report()).locks).read() } == 0 || count >= 2 * PERIOD * GRACE {
         give_up();
     }
-    // The bits above the period's count the polls since the failure.
+    // The bits above the period count the polls since the failure.
     (count | (2 * PERIOD - 1)).wrapping_add(1)
 }
 
-/// What the compiler adds before a branch that a missing thread of the block could send astray. The
-/// block's own scope is enough to see that thread's end, and lets the load hit the first-level cache.
+/// The compiler adds a call of this before a branch that could go the wrong way if a thread of the block
+/// has ended. Block scope is enough to see that, and lets the load hit the L1 cache.
 #[inline(never)]
 pub fn check() {
     // SAFETY: the compiler defines the table.
@@ -94,8 +96,9 @@ pub(crate) fn has_failed() -> bool {
     ended != 0 && is_marked(ended << 32 ^ clock::nanoseconds() >> TICK_BITS, 0, load)
 }
 
-/// Whether the launch's report is not clear. It is not read again if it was clear at the same `moment`.
-/// Each of the two kinds of moment has its own `column` of the table, whose words `load` reads.
+/// Whether the launch's report shows a failure. A report that was clear at the same `moment`, which is a
+/// count of ended threads or a clock tick, is not read again. Each kind of moment is cached in its own
+/// `column` of the table, which `load` reads.
 #[inline(always)]
 fn is_marked(moment: u64, column: usize, load: impl Fn(*mut u64) -> u64) -> bool {
     const SCRAMBLE: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -139,11 +142,12 @@ pub(crate) unsafe fn leave_grid_barrier(word: *mut u32, before: u32, share: u32)
     end_thread()
 }
 
-/// A futex's wait, which may always end early. The compiler tells that a kernel takes locks by this function.
+/// A futex's wait, which may always end early. The compiler treats a kernel that reaches this function
+/// as one that takes locks.
 ///
 /// A thread that panics does not unwind, so the locks that it holds are never released, and nothing
-/// records which those are. Once that may have happened, a lock that stays as it is for seconds is taken
-/// to be one of them, so that a later launch fails and does not hang.
+/// records which those are. Once that may have happened, a lock that does not change for seconds is
+/// assumed to be one of them, so that a later launch fails instead of hanging.
 #[inline(never)]
 pub(super) unsafe fn futex_wait(word: *mut u32, expected: u32) {
     const PATIENCE_NANOSECONDS: u64 = 3_000_000_000;

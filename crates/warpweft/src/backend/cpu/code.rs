@@ -1,4 +1,4 @@
-//! Kernels as functions of the host, and calls of them.
+//! Calls kernels that are host functions: rustc's own code, or replay code.
 
 use std::alloc::Layout;
 use std::mem::MaybeUninit;
@@ -27,7 +27,7 @@ pub(super) struct CpuCode {
     pub stack_reserve: usize,
 }
 
-/// How many times larger the host's frames are taken to be than a GPU's.
+/// The assumed ratio of a host stack frame's size to a GPU's.
 pub(super) const STACK_SCALE: usize = 4;
 
 impl Code for CpuCode {
@@ -44,7 +44,8 @@ pub(super) fn layout(size: u64, align: u64) -> Layout {
     Layout::from_size_align(size as usize, align as usize).expect("it is the layout of a type")
 }
 
-/// A kernel as rustc compiled it, which adds the statics that it uses to `reach`.
+/// Describes a kernel as rustc compiled it. As it runs, it records the statics that it uses in
+/// `static_uses`.
 pub(crate) fn native_kernel(
     record: &'static KernelRecord,
     static_uses: &'static StaticUses,
@@ -108,13 +109,13 @@ impl Call {
             copy.cast_const()
         };
         let params = params.iter().zip(&code.params).map(copy).collect();
-        // Rounding lets most kernels use the same stacks again.
+        // Rounding up lets most kernels reuse the same stacks.
         let stack_size =
             (shape.stack_size * STACK_SCALE + code.stack_reserve).next_multiple_of(1 << 16);
         let (entry, shape) = (code.entry, Shape { stack_size, ..*shape });
         let settings = match entry {
             Entry::Native(..) => Settings::get()?,
-            // Device code notes nothing.
+            // Replay code reports no events to the race checker.
             Entry::Replay(_) => Settings { checks: Checks::Off, ..Settings::get()? },
         };
         Ok(Call { entry, shape, settings, params, _values: values })

@@ -1,4 +1,4 @@
-//! Queues as threads, so that the CPU's streams are as asynchronous as a GPU's.
+//! Runs each queue on a thread, so that the CPU's streams are as asynchronous as a GPU's.
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 use super::Memory;
 use super::code::{Call, CpuCode};
 use crate::abi::Shape;
-use crate::backend::{Address, Code, Fence, Owner, Queue, Slot, own};
+use crate::backend::{Address, Code, Fence, Owner, Queue, Slot, downcast};
 use crate::error::{Result, error};
 use crate::sys::lock;
 
 type Command = Arc<dyn Fn() + Send + Sync>;
 
 pub(super) struct CpuQueue {
-    /// The thread ends when this is dropped.
+    /// Dropping this sender ends the queue's thread.
     commands: mpsc::Sender<Command>,
     captured: Mutex<Option<Vec<Command>>>,
 }
@@ -50,7 +50,7 @@ impl Queue for CpuQueue {
     ) -> Result<()> {
         let slot = slot.expect("every kernel on the CPU has a report");
         // SAFETY: the caller's contract.
-        let call = unsafe { Call::new(own::<CpuCode>(code), shape, params) }?;
+        let call = unsafe { Call::new(downcast::<CpuCode>(code), shape, params) }?;
         // SAFETY: the caller's contract.
         self.push(move || unsafe { call.run() }.unwrap_or_else(|why| slot.stop(why)))
     }
@@ -84,12 +84,12 @@ impl Queue for CpuQueue {
 
     fn record(&self, fence: &dyn Fence) -> Result<()> {
         let moment = Moment::default();
-        *lock(&own::<CpuFence>(fence).0) = moment.clone();
+        *lock(&downcast::<CpuFence>(fence).0) = moment.clone();
         self.push(move || _ = moment.set(Instant::now()))
     }
 
     fn wait(&self, fence: &dyn Fence) -> Result<()> {
-        let moment = own::<CpuFence>(fence).moment();
+        let moment = downcast::<CpuFence>(fence).moment();
         self.push(move || _ = moment.wait())
     }
 
@@ -104,15 +104,15 @@ impl Queue for CpuQueue {
     }
 
     unsafe fn replay(&self, commands: &dyn Any) -> Result<()> {
-        let commands = own::<Arc<[Command]>>(commands).clone();
+        let commands = downcast::<Arc<[Command]>>(commands).clone();
         self.push(move || commands.iter().for_each(|command| command()))
     }
 }
 
-/// When a queue reached a fence, once it has.
+/// The time at which a queue reached a fence, once it has.
 type Moment = Arc<OnceLock<Instant>>;
 
-/// Holds the moment of its latest recording.
+/// Holds the time of the fence's latest recording.
 #[derive(Default)]
 pub(super) struct CpuFence(Mutex<Moment>);
 
@@ -133,6 +133,6 @@ impl Fence for CpuFence {
     }
 
     fn since(&self, start: &dyn Fence) -> Result<Duration> {
-        Ok(self.moment().wait().duration_since(*own::<CpuFence>(start).moment().wait()))
+        Ok(self.moment().wait().duration_since(*downcast::<CpuFence>(start).moment().wait()))
     }
 }

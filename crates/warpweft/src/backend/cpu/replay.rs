@@ -34,7 +34,7 @@ pub(super) fn start() -> Result<()> {
     Ok(())
 }
 
-/// The address of the item with this key, in the list that `items` gives of each program.
+/// Finds the address of the item with this key. `items` selects a program's kernels or variables.
 fn find(key: Option<Key>, items: impl Fn(&Program) -> (*const Item, usize)) -> Option<*mut u8> {
     let lists = replay_programs().iter().map(items).filter(|&(_, count)| count > 0);
     // SAFETY: the compiler made each list, with that many items.
@@ -81,7 +81,7 @@ pub(super) fn variable(record: &VariableRecord) -> Result<Address> {
         .ok_or_else(|| lost_symbol(&entry.symbol))
 }
 
-/// Zeroed memory for the runtime's heap. A page costs nothing until it is touched.
+/// Maps zeroed memory for the runtime's heap.
 pub(super) fn map_heap(bytes: usize) -> Result<Address> {
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
@@ -92,11 +92,11 @@ pub(super) fn map_heap(bytes: usize) -> Result<Address> {
     Ok(Address(start.cast()))
 }
 
-/// The size of the driver's heap, for which `malloc` and `free` stand. It starts as the driver's does.
+/// The size of the heap that `malloc` and `free` emulate, which defaults to the driver's.
 static HEAP_SIZE: AtomicUsize = AtomicUsize::new(8 << 20);
 static HEAP_USED: AtomicUsize = AtomicUsize::new(0);
 
-/// The bytes before each block, which hold its size, and the alignment of both.
+/// The size of the header in which each block stores its size, and also the blocks' alignment.
 const HEADER: usize = 16;
 
 pub(super) fn set_heap_size(bytes: usize) {

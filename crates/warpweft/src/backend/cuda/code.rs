@@ -21,7 +21,7 @@ use crate::sys::lock;
 pub(super) struct Loader {
     /// The GPU's compute capability times ten.
     capability: u32,
-    /// By the image's index, each with the architecture of the form that was loaded.
+    /// The loaded module and its architecture, keyed by the image's index.
     modules: Mutex<HashMap<usize, (Arc<Module>, Arch)>>,
 }
 
@@ -49,7 +49,7 @@ impl Cuda {
     ///
     /// # Safety
     ///
-    /// That of [`Module::load`].
+    /// The contract of [`Module::load`] applies.
     pub unsafe fn load(&self, code: &[u8]) -> Result<Module> {
         // SAFETY: the caller's contract.
         match unsafe { Module::load(self.context, code) } {
@@ -66,7 +66,7 @@ impl Cuda {
         }
     }
 
-    /// The best form of an image that the driver accepts.
+    /// Loads the best form of an image that the driver accepts, unless it is loaded already.
     fn embedded(&self, index: usize) -> Result<(Arc<Module>, Arch)> {
         let mut modules = lock(&self.code.modules);
         if let Some(loaded) = modules.get(&index) {
@@ -137,7 +137,7 @@ impl Cuda {
         })
     }
 
-    /// The stack at which all the threads that the GPU can run at once take an eighth of its memory.
+    /// The stack size at which the GPU's resident threads together use an eighth of its memory.
     fn affordable_stack_size(&self) -> usize {
         const MOST_THREADS_PER_MULTIPROCESSOR: usize = 2048;
         let threads = self.properties.multiprocessors as usize * MOST_THREADS_PER_MULTIPROCESSOR;
@@ -151,15 +151,15 @@ impl Cuda {
         found.map(|(address, _)| Address(address)).ok_or_else(|| lost_symbol(&entry.symbol))
     }
 
-    /// Readies a function of `module`. Also gives the most threads, and the most dynamic shared
-    /// memory, that a block of it can have.
+    /// Prepares a function of `module` for launches. Also returns its limits on the threads and the
+    /// dynamic shared memory of a block.
     pub fn prepare(
         &self,
         module: Arc<Module>,
         function: Function,
         stack_reserve: Option<u64>,
     ) -> Result<(CudaCode, u32, usize)> {
-        // Opting in to all the shared memory, once, leaves nothing for launches to race on.
+        // Opt in to the maximum shared memory once, so that concurrent launches never race to set it.
         // SAFETY: the module is loaded.
         let (threads, shared) = unsafe {
             let fixed = function.attribute(FunctionAttribute::SharedSizeBytes).lift()?;

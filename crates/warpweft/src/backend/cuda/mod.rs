@@ -13,7 +13,9 @@ use warpweft_nvidia::driver::{
 };
 
 use super::properties::concurrent_managed_allowed;
-use super::{Address, Advice, Backend, Fence, Kernel, Owner, Properties, Queue, Side, Space, own};
+use super::{
+    Address, Advice, Backend, Fence, Kernel, Owner, Properties, Queue, Side, Space, downcast,
+};
 use crate::error::{DriverResult, Result, error};
 
 pub(crate) struct Cuda {
@@ -65,7 +67,7 @@ impl Cuda {
         self.context
     }
 
-    /// The queue for a `CUstream` that something else owns.
+    /// Wraps a `CUstream` that other code owns.
     ///
     /// # Safety
     ///
@@ -79,11 +81,11 @@ impl Cuda {
         Ok(Arc::new(CudaQueue(stream)))
     }
 
-    /// Copies to this GPU's memory from that of `peer`, and waits for that alone.
+    /// Copies to this GPU's memory from that of `peer`, and waits for that copy only.
     ///
     /// # Safety
     ///
-    /// That of [`Backend::copy`].
+    /// The contract of [`Backend::copy`] applies.
     pub unsafe fn copy_from_peer(
         &self,
         to: Address,
@@ -151,7 +153,8 @@ impl Backend for Cuda {
     ) -> Result<(Address, Owner)> {
         let memory = match (space, self.pool.as_ref().zip(queue)) {
             (Space::Device, Some((pool, queue))) => {
-                let address = Address(pool.allocate(bytes, &own::<CudaQueue>(queue).0).lift()?);
+                let address =
+                    Address(pool.allocate(bytes, &downcast::<CudaQueue>(queue).0).lift()?);
                 return Ok((address, Box::new(Pooled(address))));
             }
             (Space::Device, None) => Memory::device(self.context, bytes),

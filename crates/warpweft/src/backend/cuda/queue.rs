@@ -1,4 +1,4 @@
-//! Queues and fences, as the driver's streams and events.
+//! Implements queues and fences with the driver's streams and events.
 
 use std::any::Any;
 use std::ffi::c_void;
@@ -9,7 +9,7 @@ use warpweft_nvidia::driver::{Event, Graph, Stream};
 use super::code::{CudaCode, grouped};
 use super::{Pooled, place};
 use crate::abi::Shape;
-use crate::backend::{Address, Code, Fence, Owner, Queue, Side, Slot, own};
+use crate::backend::{Address, Code, Fence, Owner, Queue, Side, Slot, downcast};
 use crate::error::{DriverResult, Result};
 
 pub(crate) struct CudaQueue(pub(super) Stream);
@@ -28,7 +28,7 @@ impl Queue for CudaQueue {
         params: &[*const u8],
         _: Option<&'static Slot>,
     ) -> Result<()> {
-        let function = own::<CudaCode>(code).function;
+        let function = downcast::<CudaCode>(code).function;
         if shape.is_grouped() {
             // SAFETY: the caller's contract.
             return unsafe { self.0.launch_grouped(function, &grouped(shape), params) }.lift();
@@ -62,11 +62,11 @@ impl Queue for CudaQueue {
     }
 
     fn record(&self, fence: &dyn Fence) -> Result<()> {
-        self.0.record(own(fence)).lift()
+        self.0.record(downcast(fence)).lift()
     }
 
     fn wait(&self, fence: &dyn Fence) -> Result<()> {
-        self.0.wait(own(fence)).lift()
+        self.0.wait(downcast(fence)).lift()
     }
 
     fn begin_capture(&self) -> Result<()> {
@@ -79,7 +79,7 @@ impl Queue for CudaQueue {
 
     unsafe fn replay(&self, commands: &dyn Any) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { self.0.launch_graph(own::<Graph>(commands)) }.lift()
+        unsafe { self.0.launch_graph(downcast::<Graph>(commands)) }.lift()
     }
 }
 
@@ -93,7 +93,7 @@ impl Fence for Event {
     }
 
     fn since(&self, start: &dyn Fence) -> Result<Duration> {
-        let milliseconds = Event::since(self, own(start)).lift()?;
+        let milliseconds = Event::since(self, downcast(start)).lift()?;
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
     }
 }

@@ -1,7 +1,7 @@
-//! One access to a cell, against the shadow of its memory.
+//! Checks one access to a cell against the shadow of its memory.
 
+use super::core_atomics::peek;
 use super::shadow::{Kind, Piece, Record, Region};
-use super::unseen::peek;
 use super::{Checker, Running, report};
 use crate::abi::{Bytes, Shape, Span, volume};
 use crate::emulator::shared::UNWRITTEN;
@@ -16,10 +16,10 @@ impl Checker {
     /// The bytes are allocated.
     pub(super) unsafe fn access(&mut self, running: Running, used: Use) -> Result<(), Stop> {
         self.watch_statics();
-        self.look(running.rank, running.past, false);
-        let Checker { shape, launch, threads, unseen, .. } = self;
+        self.poll_atomics(running.rank, running.clock, false);
+        let Checker { shape, launch, threads, core_atomics, .. } = self;
         let (thread, start) = (&threads[running.rank], used.bytes.start.addr());
-        let time = running.past.now();
+        let time = running.clock.now();
 
         let mut regions;
         let shared = shared_region(&mut self.shared, shape, &running, start);
@@ -28,7 +28,7 @@ impl Checker {
             Some(region) => region,
             None => {
                 regions = lock(&launch.regions);
-                let Some(region) = regions.iter_mut().find(|it| it.holds(start)) else {
+                let Some(region) = regions.iter_mut().find(|region| region.holds(start)) else {
                     return Ok(());
                 };
                 region
@@ -36,9 +36,9 @@ impl Checker {
         };
 
         let comes_before = |old: &Record| {
-            running.past.knows(old.thread, old.time)
-                || old.time <= unseen.published().time_of(old.thread)
-                || launch.is_blurred()
+            running.clock.knows(old.thread, old.time)
+                || old.time <= core_atomics.published().time_of(old.thread)
+                || launch.may_miss_atomics()
         };
         let apart = |one: u64, other: u64| {
             let [one, other] = [one, other].map(|thread| thread / volume(shape.block));
@@ -51,7 +51,7 @@ impl Checker {
         for piece in pieces(used.bytes) {
             let (offset, bits) = (piece.address - region.range.start, piece.bits());
             let record = Record {
-                thread: running.past.thread,
+                thread: running.clock.thread,
                 time: if used.is_copy { Record::IN_FLIGHT } else { time },
                 kind: used.kind,
                 site: used.site,
@@ -71,7 +71,7 @@ impl Checker {
                         [old, record],
                         is_shared,
                         offset,
-                        launch.reached().is_some(),
+                        launch.reachable().is_some(),
                     )
                 })?;
                 let at = used.bytes.start.with_addr(piece.address);
@@ -95,7 +95,7 @@ pub(super) struct Use<'a> {
     pub site: Site,
     pub reads: bool,
     pub is_copy: bool,
-    /// What a plain write puts there.
+    /// The bytes that a plain write stores.
     pub value: &'a [u8],
 }
 
@@ -123,7 +123,7 @@ pub(super) fn shared_region<'a>(
     let size = volume(shape.cluster) as usize;
     let mut cluster = (own - own % size..).take(size);
     let (member, range) =
-        cluster.find_map(|it| Some((it, running.memories[it].extent(address)?)))?;
+        cluster.find_map(|member| Some((member, running.memories[member].extent(address)?)))?;
     let regions = &mut shadows[member];
     match regions.iter().position(|region| region.range == range) {
         Some(index) => Some(&mut regions[index]),
@@ -131,8 +131,8 @@ pub(super) fn shared_region<'a>(
     }
 }
 
-/// Whether the bytes around `at` that no thread is known to have written are all as the block found
-/// them. Raw pointers write unseen, and one byte alone would often match by chance.
+/// Whether the bytes around `at` that have no recorded write all still hold the initial pattern. Writes
+/// through raw pointers are not recorded, and a single byte would often match by chance.
 ///
 /// # Safety
 ///

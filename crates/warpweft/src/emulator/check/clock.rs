@@ -1,21 +1,23 @@
-//! Vector clocks: which accesses come before a thread's next one, whatever the order of turns.
+//! Vector clocks, which record the accesses that happen before a thread's next one in any schedule.
 //!
-//! A grid has millions of threads, and after a barrier all of a block's know the same. So a clock is a
-//! tree whose nodes are shared, and joining two visits only the parts in which they differ.
+//! A grid has millions of threads, and after a barrier all the threads of a block have nearly the same
+//! clock. So a clock is a tree whose nodes are shared, and joining two visits only the parts in which
+//! they differ.
 
 use std::sync::Arc;
 
 const LEAF_BITS: u32 = 5;
 const BRANCH_BITS: u32 = 3;
 
-/// For each thread of a launch, the time up to which its accesses are known. Times start at 1.
+/// For each thread of a launch, the time of its latest access that is ordered before this clock. Times
+/// start at 1.
 #[derive(Clone, Default)]
 pub(crate) struct Clock(Option<Arc<Node>>);
 
 #[derive(Clone)]
 enum Node {
     Leaf([u32; 1 << LEAF_BITS]),
-    /// With the lowest of the bits of a thread's number that choose the child.
+    /// The number is the position of the bits of a thread's number that select the child.
     Branch(u32, [Clock; 1 << BRANCH_BITS]),
 }
 
@@ -57,7 +59,8 @@ impl Clock {
         }
     }
 
-    /// The later time of each thread. Where that is one of the two, it shares that one's nodes.
+    /// The element-wise maximum. Wherever that equals one of the two clocks, it shares that clock's
+    /// nodes.
     fn joined(&self, other: &Clock) -> Clock {
         let (own, theirs) = match (&self.0, &other.0) {
             (Some(own), Some(theirs)) if !Arc::ptr_eq(own, theirs) => (&**own, &**theirs),
@@ -85,39 +88,38 @@ impl Clock {
     }
 }
 
-/// What one thread has done, and what it knows of the others.
+/// One thread's own time, and its vector clock of the other threads.
 #[derive(Clone)]
-pub(crate) struct Past {
-    /// Its number in the launch.
+pub(crate) struct ThreadClock {
+    /// The thread's number in the launch.
     pub thread: u64,
-    /// That of its next access, or zero until it makes one.
+    /// The time of the thread's next access, or zero until it makes one.
     time: u32,
     known: Clock,
     height: u32,
 }
 
-impl Past {
-    /// That of a thread which has not started, in a launch of `threads`.
-    pub fn new(thread: u64, threads: u64) -> Past {
+impl ThreadClock {
+    /// The clock of a thread that has not started, in a launch of `threads` threads.
+    pub fn new(thread: u64, threads: u64) -> ThreadClock {
         let bits = u64::BITS - (threads - 1).leading_zeros();
         let height = bits.saturating_sub(LEAF_BITS).div_ceil(BRANCH_BITS);
-        Past { thread, time: 0, known: Clock::default(), height }
+        ThreadClock { thread, time: 0, known: Clock::default(), height }
     }
 
-    /// The time of an access that it makes now.
+    /// The time of an access that the thread makes now.
     pub fn now(&mut self) -> u32 {
         self.time = self.time.max(1);
         self.time
     }
 
-    /// Whether an access comes before its next one.
+    /// Whether the access that `thread` made at `time` happens before this thread's next one.
     pub fn knows(&self, thread: u64, time: u32) -> bool {
         thread == self.thread || time <= self.known.time_of(thread)
     }
 }
 
-/// Teaches threads what others have published. It keeps its last lesson, which is the next one too
-/// while a barrier's threads go on.
+/// Caches the last vector-clock join, which each thread leaving a barrier repeats.
 #[derive(Default)]
 pub(crate) struct JoinCache {
     before: Clock,
@@ -126,33 +128,33 @@ pub(crate) struct JoinCache {
 }
 
 impl JoinCache {
-    pub fn join_into(&mut self, past: &mut Past, clock: &Clock) {
+    pub fn join_into(&mut self, thread: &mut ThreadClock, clock: &Clock) {
         if clock.is_empty() {
             return;
         }
-        if !(self.before.is(&past.known) && self.joined.is(clock)) {
-            let after = past.known.joined(clock);
-            *self = JoinCache { before: past.known.clone(), joined: clock.clone(), after };
+        if !(self.before.is(&thread.known) && self.joined.is(clock)) {
+            let after = thread.known.joined(clock);
+            *self = JoinCache { before: thread.known.clone(), joined: clock.clone(), after };
         }
-        past.known = self.after.clone();
+        thread.known = self.after.clone();
     }
 }
 
-/// What threads have published at one place, such as a barrier.
+/// The join of the clocks that threads have released at one synchronisation object, such as a barrier.
 #[derive(Clone, Default)]
-pub(crate) struct Pool {
+pub(crate) struct SyncClock {
     pub clock: Clock,
-    /// The clock that was joined last, which most threads bring again.
+    /// The clock that was joined last. Most threads repeat it, and their join can be skipped.
     last: Clock,
 }
 
-impl Pool {
-    /// Publishes all that a thread has done and knows. Its later accesses are not part of that.
-    pub fn publish(&mut self, past: &mut Past) {
-        self.join(&past.known);
-        if past.time != 0 {
-            self.clock.set(past.height, past.thread, past.time);
-            past.time = past.time.saturating_add(1);
+impl SyncClock {
+    /// Releases a thread's clock and advances its time, so that its later accesses are not included.
+    pub fn publish(&mut self, clock: &mut ThreadClock) {
+        self.join(&clock.known);
+        if clock.time != 0 {
+            self.clock.set(clock.height, clock.thread, clock.time);
+            clock.time = clock.time.saturating_add(1);
         }
     }
 

@@ -1,7 +1,8 @@
-//! Launches that run at the same time.
+//! Tracks the launches that run at the same time.
 //!
-//! One can undo another's change to an atomic before that is seen, as by taking a lock that it has just
-//! freed. So a launch must know whether any has had the same atomics.
+//! One launch can undo another's change to an atomic before the checker sees it, for example by taking a
+//! lock that the other has just released. So a launch must know whether another has used the same
+//! atomics.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -12,20 +13,20 @@ use crate::sys::lock;
 
 static RUNNING: Mutex<Vec<Weak<Overlaps>>> = Mutex::new(Vec::new());
 
-/// What is known of a launch and of those beside it.
+/// One launch, and the launches that have run concurrently with it.
 pub(super) struct Overlaps {
-    /// The address of its kernel's entry.
+    /// The address of the kernel's entry.
     pub entry: usize,
-    /// Those of the others, which may be the same.
+    /// The entries of the concurrent launches, which may include the same kernel.
     entries: Mutex<BTreeSet<usize>>,
-    /// The global memory with atomics that it has been given.
+    /// The global memory with atomics that this launch has received.
     atomics: Mutex<Vec<Range<usize>>>,
-    /// Whether another has had some of its atomics.
+    /// Whether a concurrent launch has used some of the same atomics.
     pub is_contended: AtomicBool,
 }
 
 impl Overlaps {
-    /// Those of a launch that starts now, and runs until the result is dropped.
+    /// Registers a launch that starts now, and runs until the result is dropped.
     pub fn begin(entry: usize) -> Arc<Overlaps> {
         let (entries, atomics, is_contended) = Default::default();
         let new = Arc::new(Overlaps { entry, entries, atomics, is_contended });
@@ -53,7 +54,7 @@ impl Overlaps {
         lock(&self.atomics).push(range.clone());
     }
 
-    /// The entries of the others so far.
+    /// The entries of the concurrent launches so far.
     pub fn entries(&self) -> BTreeSet<usize> {
         lock(&self.entries).clone()
     }

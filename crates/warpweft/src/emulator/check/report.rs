@@ -1,4 +1,4 @@
-//! The words for what the checks find.
+//! The messages of the race checker.
 
 use warpweft_image::Source;
 
@@ -23,7 +23,7 @@ fn access(shape: &Shape, record: &Record) -> Access {
     }
 }
 
-/// `offset` is that of the byte in its allocation, which is in shared memory if `is_shared`.
+/// Describes a race at byte `offset` of an allocation.
 pub(super) fn race(
     shape: &Shape,
     pair: [Record; 2],

@@ -1,4 +1,4 @@
-//! The recent accesses to each word of some memory.
+//! Shadow memory: the recent accesses to each word of a region.
 
 use std::ops::Range;
 
@@ -7,11 +7,12 @@ use crate::emulator::Site;
 
 /// The bytes of a word.
 const WORD: usize = 4;
-/// How many words get their records together.
+/// The number of words whose shadows are allocated together.
 const PAGE: usize = 64;
-/// How many pages a region keeps. Past that it starts again, so that its memory stays bounded.
+/// How many pages a region keeps. Beyond that it drops them all, so that its memory stays bounded.
 const MAX_PAGES: usize = 1 << 15;
-/// How many accesses of one kind a word keeps. To forget one can hide a race, but never invents one.
+/// How many accesses of one kind a word keeps. Dropping one can hide a race, but cannot cause a false
+/// report.
 const KEPT: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,17 +36,17 @@ pub(super) struct Record {
     pub time: u32,
     pub kind: Kind,
     pub site: Site,
-    /// The word's bits that it covers, and for a plain write what it puts there.
+    /// The bits of the word that the access covers, and for a plain write the value that it stores.
     pub bits: u32,
     pub value: u32,
 }
 
 impl Record {
-    /// The time of a copy that its thread has not waited for, and which comes before nothing.
+    /// The time of an asynchronous copy that is still pending, and so happens before nothing.
     pub const IN_FLIGHT: u32 = 0;
 
-    /// Whether the result can depend on which of the two comes first. `apart` gives the least span
-    /// that holds two threads.
+    /// Whether the result can depend on which of the two comes first. `apart` returns the narrowest
+    /// scope that contains two threads.
     fn conflicts(&self, other: &Record, apart: &impl Fn(u64, u64) -> Span) -> bool {
         let common = self.bits & other.bits;
         common != 0
@@ -70,7 +71,7 @@ pub(super) struct Word {
 }
 
 impl Word {
-    /// Adds an access, unless it races with an earlier one: then it gives that.
+    /// Records an access, or returns the earlier access that it races with.
     pub fn add(
         &mut self,
         new: Record,
@@ -95,7 +96,8 @@ impl Word {
             }
             index += 1;
         }
-        // The first stays beside the latest, since it is the likeliest to be of another warp or block.
+        // Keep the oldest record as well as the latest, since it is the likeliest to come from another
+        // warp or block.
         if alike >= KEPT {
             self.records.remove(second);
         }
@@ -104,10 +106,11 @@ impl Word {
         Ok(())
     }
 
-    /// Gives a thread's copy the time at which the thread waited for it.
-    pub fn land(&mut self, thread: u64, time: u32) {
-        let is_its = |it: &&mut Record| it.thread == thread && it.time == Record::IN_FLIGHT;
-        self.records.iter_mut().filter(is_its).for_each(|record| record.time = time);
+    /// Stamps a thread's pending copy with the time at which the thread waited for it.
+    pub fn complete_copies(&mut self, thread: u64, time: u32) {
+        let is_pending =
+            |record: &&mut Record| record.thread == thread && record.time == Record::IN_FLIGHT;
+        self.records.iter_mut().filter(is_pending).for_each(|record| record.time = time);
     }
 }
 
@@ -144,7 +147,7 @@ impl Region {
     }
 }
 
-/// The part of a run of bytes that lies in one word.
+/// The part of a range of bytes that lies in one word.
 #[derive(Clone, Copy)]
 pub(super) struct Piece {
     pub address: usize,
@@ -152,7 +155,7 @@ pub(super) struct Piece {
 }
 
 impl Piece {
-    /// Cuts a run of bytes at the boundaries of words.
+    /// Splits a range of bytes at word boundaries.
     pub fn all(mut address: usize, len: usize) -> impl Iterator<Item = Piece> {
         let end = address + len;
         std::iter::from_fn(move || {
@@ -166,7 +169,7 @@ impl Piece {
         u32::MAX >> (8 * (WORD - self.len)) << (8 * (self.address % WORD))
     }
 
-    /// The word's bits, with those of the piece taken from the start of `bytes`.
+    /// A word whose bytes in this piece are taken from the start of `bytes`, and whose others are zero.
     pub fn value(self, bytes: &[u8]) -> u32 {
         let mut word = [0; WORD];
         word[self.address % WORD..][..self.len].copy_from_slice(&bytes[..self.len]);

@@ -1,13 +1,13 @@
-//! Finds the program's block of thread-locals, and the parts of it that a kernel's threads own.
+//! Finds the parts of the program's thread-local block that belong to a kernel's threads.
 //!
-//! The rest stays with the worker. A global allocator's state has to: it may be a cache that is linked
-//! into lists of the whole process, and the worker allocates too. So a new thread exercises the
-//! allocator once, to see which bytes that changes.
+//! The rest stays with the worker. In particular, a global allocator's state must stay: it may be a
+//! cache that is linked into lists of the whole process, and the worker allocates too. So a new thread
+//! exercises the allocator once, to see which bytes that changes.
 //!
-//! The table of symbols then gives each variable's extent, and shows which belong to C libraries, to
-//! the standard library or to the runtime. A stripped program has no table, so there all but the
-//! allocator's bytes are taken. That is slower but still right, since a thread starts with the values
-//! that the worker had.
+//! The symbol table then gives each variable's extent, and shows which belong to C libraries, to the
+//! standard library or to the runtime. A stripped program has no table, so all but the allocator's bytes
+//! are swapped. That is slower but still correct, since a thread starts with the values that the worker
+//! had.
 
 use std::alloc::{self, Layout};
 use std::ffi::{c_int, c_void};
@@ -25,7 +25,7 @@ const WORD: usize = size_of::<usize>();
 const WORKERS_OWN: &[&str] =
     &["std::", "warpweft::", "warpweft_nvidia::", "rayon_core::", "crossbeam_epoch::"];
 
-/// The exception among those: whether a thread is panicking is its own matter.
+/// The exception to that list: each kernel thread has its own panic count.
 const PANIC_COUNT: &str = "std::panicking::";
 
 /// An allocator that changes this many words has a cache, and not only a few counters or pointers.
@@ -112,7 +112,7 @@ pub(in super::super) fn parts() -> io::Result<&'static [Range<usize>]> {
     }
     let block = Block::of_this_thread();
     let group = group_address().wrapping_sub(block.start.addr());
-    // A table that lacks a variable of ours has lost its local symbols.
+    // If the table lacks our own variable, its local symbols have been stripped.
     let symbols = thread_local_symbols(group_address as fn() -> usize as usize).filter(|symbols| {
         symbols.iter().any(|(extent, _)| extent.start == group)
             && symbols.iter().all(|(extent, _)| extent.end <= block.len)
@@ -138,7 +138,8 @@ fn parts_by_symbol(
     runs.filter_map(|run| Some(run.first()?.0.start..run.last()?.0.end)).collect()
 }
 
-/// All but the allocator's words, and the runtime's at the offset `group`.
+/// The whole block except the allocator's words and the emulator's own word, which is at the offset
+/// `group`.
 fn parts_without_symbols(block: &Block, allocator: &[usize], group: usize) -> Vec<Range<usize>> {
     let mut words = Vec::from_iter(allocator.iter().map(|offset| offset / WORD * WORD));
     words.dedup();
@@ -187,7 +188,7 @@ fn bytes_of_allocator(len: usize) -> io::Result<Vec<usize>> {
     Ok((0..len).filter(|&offset| probe.has_changed[offset]).collect())
 }
 
-/// Marks the bytes of `part` that differ from `before`, by halving it.
+/// Marks the bytes of `part` that differ from `before`, by bisection.
 fn find_changes(block: &Block, part: Range<usize>, before: &[u8], has_changed: &mut [bool]) {
     if block.has(&part, before) {
         return;
@@ -201,8 +202,8 @@ fn find_changes(block: &Block, part: Range<usize>, before: &[u8], has_changed: &
     find_changes(block, middle..part.end, before, has_changed);
 }
 
-/// Uses each method of the global allocator with sizes of every class, and calls `look` in between.
-fn exercise_allocator(mut look: impl FnMut()) {
+/// Uses each method of the global allocator with sizes of every class, and calls `observe` in between.
+fn exercise_allocator(mut observe: impl FnMut()) {
     for size in (0..20).flat_map(|power| [4, 5, 6, 7].map(|quarters| (quarters << power) / 4)) {
         let [layout, larger] = [size, 2 * size]
             .map(|size| Layout::from_size_align(size, WORD).expect("the size is small"));
@@ -213,13 +214,13 @@ fn exercise_allocator(mut look: impl FnMut()) {
                 return;
             }
             let grown = black_box(alloc::realloc(plain, layout, larger.size()));
-            look();
+            observe();
             alloc::dealloc(zeroed, layout);
             match grown.is_null() {
                 true => alloc::dealloc(plain, layout),
                 false => alloc::dealloc(grown, larger),
             }
-            look();
+            observe();
         }
     }
 }

@@ -1,10 +1,10 @@
 //! Gives each thread of host code its own `thread_local!`s, although many share a worker.
 //!
-//! The program's thread-locals lie in one block for each thread of the operating system, and
-//! [`layout`] finds the parts of it that belong to a kernel's thread. Between threads, those parts of a
-//! worker's block hold their initial values. A thread that waits takes its changes with it, and has
-//! them back at the same addresses before it goes on, so its borrows stay valid. When it ends, its
-//! destructors run and the parts are reset.
+//! The program's thread-locals lie in one block for each thread of the operating system, and [`layout`]
+//! finds the parts of it that belong to a kernel's thread. Between threads, those parts of a worker's
+//! block hold their initial values. When a thread waits, its values are saved, and they are restored at
+//! the same addresses before it resumes, so its borrows stay valid. When it ends, its destructors run
+//! and the parts are reset.
 //!
 //! The destructors are found where the standard library registers them with the C library.
 
@@ -24,12 +24,12 @@ pub(super) use layout::parts;
 /// A thread-local's destructor, and its address.
 type Destructor = (unsafe extern "C" fn(*mut c_void), *mut c_void);
 
-/// One worker's thread-locals, as the running thread of a kernel has them.
+/// Swaps the thread-locals of kernel threads in and out of one worker's block.
 pub(super) struct Locals {
     block: Block,
-    /// Offsets in the block.
+    /// The byte ranges of the block that belong to a kernel's thread.
     parts: &'static [Range<usize>],
-    /// The block as each thread finds it.
+    /// The block's contents when a thread starts.
     initial: Box<[u8]>,
     destructors: RefCell<Vec<Destructor>>,
 }
@@ -41,7 +41,8 @@ pub(super) struct Saved {
 }
 
 impl Locals {
-    /// Those of the calling worker, on which no kernel's thread has its own in place.
+    /// Takes the calling worker's current values as the initial ones. No kernel thread may have its own
+    /// in place.
     pub fn new(parts: &'static [Range<usize>]) -> Locals {
         // Otherwise each thread with a `HashMap` might ask the operating system for new keys.
         _ = RandomState::new();
@@ -52,13 +53,14 @@ impl Locals {
         locals
     }
 
-    /// Whether a thread's turn decides what is at this address.
+    /// Whether this address lies in a part that is swapped between threads.
     pub fn contains(&self, address: usize) -> bool {
         let offset = address.wrapping_sub(self.block.start.addr());
         self.parts.iter().any(|part| part.contains(&offset))
     }
 
-    /// Takes away those of the thread that has just paused, unless it has changed none.
+    /// Saves and resets the thread-locals of the thread that has just paused. Returns `None` if it has
+    /// changed none.
     #[inline]
     pub fn take(&self) -> Option<Box<Saved>> {
         let is_initial = |part: &Range<usize>| self.block.has(part, &self.initial);
@@ -73,7 +75,7 @@ impl Locals {
         saved
     }
 
-    /// Puts back what [`take`](Self::take) gave, for its thread to go on.
+    /// Restores what [`take`](Self::take) returned, before its thread resumes.
     #[inline]
     pub fn put_back(&self, saved: Option<Box<Saved>>) {
         if let Some(saved) = saved {
@@ -82,7 +84,7 @@ impl Locals {
         }
     }
 
-    /// Drops those of the running thread, which has ended, and resets them for the next.
+    /// Drops the thread-locals of the thread that has just ended, and resets them for the next.
     #[inline]
     pub fn end_thread(&self) {
         // A destructor may use another thread-local, and so register one more.

@@ -39,20 +39,21 @@ pub fn thread_count() -> u32 {
 
 /// Waits until each thread of the block has called it, or has ended: CUDA's `__syncthreads`.
 ///
-/// Afterwards, each sees what the others wrote before. The threads need not reach the same call.
+/// Afterwards, each thread sees what the others wrote before the barrier. The threads need not reach the
+/// same call.
 #[inline(always)]
 #[cfg_attr(debug_assertions, track_caller)]
 pub fn sync() {
-    note!(Meets);
+    note!(Waits);
     intrinsics::barrier();
 }
 
-/// Like [`sync`], and gives how many of the threads voted `true`. All that have not ended must call
-/// this, and not `sync`.
+/// Like [`sync`], and returns how many of the threads voted `true`. All the threads that have not ended
+/// must call this, and not `sync`.
 #[inline(always)]
 #[cfg_attr(debug_assertions, track_caller)]
 pub fn sync_count(vote: bool) -> u32 {
-    note!(Meets);
+    note!(Waits);
     let count;
     // SAFETY: it only waits.
     unsafe {
@@ -64,10 +65,10 @@ pub fn sync_count(vote: bool) -> u32 {
     count
 }
 
-/// The values of all the block's threads combined by `op`, in the order of their ranks. It must be
+/// The values of all the block's threads combined by `op`, in the order of their ranks. `op` must be
 /// associative, and need not commute.
 ///
-/// It is a barrier too, and takes shared memory for 64 values.
+/// The call is also a barrier, and uses shared memory for 64 values.
 ///
 /// # Panics
 ///
@@ -92,10 +93,10 @@ pub fn exclusive_scan<T: Pod>(value: T, op: impl Fn(T, T) -> T) -> Option<T> {
     Scan::of_block(value, &op).exclusive(&op)
 }
 
-/// A named barrier, at which some of a block's warps meet.
+/// A named barrier, which synchronises some of a block's warps.
 ///
-/// The hardware's would wait for ever for a warp that has panicked. So in a kernel that can panic without
-/// stopping the GPU, it is a slower one in shared memory.
+/// A hardware barrier would wait for ever for a warp that has panicked. So a kernel that can panic
+/// without stopping the GPU gets a slower barrier in shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Barrier {
     id: u32,
@@ -103,11 +104,11 @@ pub struct Barrier {
 }
 
 impl Barrier {
-    /// The block's barrier `id`, which opens each time that `warps` warps have come to it.
+    /// The block's barrier `id`, which opens each time that `warps` warps have arrived.
     ///
     /// # Panics
     ///
-    /// Unless `id` is from 1 to 15, since [`sync`] has the first, and `warps` from 1 to 32.
+    /// Unless `id` is from 1 to 15 and `warps` is from 1 to 32. [`sync`] uses barrier 0.
     #[inline(always)]
     #[track_caller]
     pub const fn new(id: u32, warps: u32) -> Barrier {
@@ -116,12 +117,12 @@ impl Barrier {
         Barrier { id, threads: warps * warp::SIZE }
     }
 
-    /// Comes to the barrier, and waits until it opens. The thread then sees what the others wrote
-    /// before they came. A warp has come once each of its lanes has, or has ended.
+    /// Arrives at the barrier, and waits until it opens. The thread then sees what the others wrote
+    /// before they arrived. A warp has arrived once each of its lanes has arrived or ended.
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn sync(self) {
-        note!(Meets);
+        note!(Waits);
         let Barrier { id, threads } = self;
         // SAFETY: it only waits, and both numbers are in range.
         unsafe {
@@ -132,11 +133,12 @@ impl Barrier {
         }
     }
 
-    /// Comes to the barrier, and goes on. The warp must not come again before it has opened.
+    /// Arrives at the barrier without waiting. The warp must not arrive again before the barrier has
+    /// opened.
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn arrive(self) {
-        note!(Meets);
+        note!(Waits);
         let Barrier { id, threads } = self;
         // SAFETY: as above.
         unsafe {

@@ -1,4 +1,4 @@
-//! The running block's cluster: blocks that run together, and reach each other's shared memory.
+//! The running block's cluster: blocks that run together, and can access each other's shared memory.
 //!
 //! [`Grid::with_cluster`](crate::Grid::with_cluster) sets its size. Without that, each block is a
 //! cluster of its own. All of this needs `sm_90`.
@@ -40,7 +40,7 @@ macro_rules! registers {
     };
 }
 
-/// What `op` makes of a number of blocks and the cluster's size, along each axis.
+/// Applies `op` to `blocks` and the cluster's size, along each axis.
 fn by_size(blocks: Dim3, op: fn(u32, u32) -> u32) -> Dim3 {
     let [x, y, z] = ask!(Request::ClusterSize([0; 3]), Request::ClusterSize(size) => size);
     Dim3 { x: op(blocks.x, x), y: op(blocks.y, y), z: op(blocks.z, z) }
@@ -87,8 +87,8 @@ pub fn grid_size() -> Dim3 {
     registers!("nclusterid", by_size(grid::size(), |blocks, size| blocks / size))
 }
 
-/// Waits until each thread of the cluster has called it, or has ended. Afterwards, each sees what the
-/// others wrote before.
+/// Waits until each thread of the cluster has called it, or has ended. Afterwards, each thread sees what
+/// the others wrote before the barrier.
 #[inline(always)]
 #[cfg_attr(debug_assertions, track_caller)]
 pub fn sync() {
@@ -99,7 +99,7 @@ pub fn sync() {
     }
 }
 
-/// The first half of [`sync`]: counts the thread as having come, and goes on.
+/// The first half of [`sync`]: arrives at the barrier without waiting.
 ///
 /// # Safety
 ///
@@ -125,7 +125,7 @@ pub unsafe fn arrive() {
 #[inline(always)]
 #[cfg_attr(debug_assertions, track_caller)]
 pub unsafe fn wait() {
-    note!(Meets);
+    note!(Waits);
     // SAFETY: the caller's contract.
     unsafe {
         ptx!(
@@ -153,7 +153,7 @@ macro_rules! mapped {
     }};
 }
 
-/// The copy that the cluster's block `rank` has of something in this block's shared memory.
+/// Maps a value in this block's shared memory to its counterpart in the cluster's block `rank`.
 ///
 /// A block that panics could not keep the contract below, so a panic in a kernel that calls this is
 /// [fatal](crate::Error::is_fatal).

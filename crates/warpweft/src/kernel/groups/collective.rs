@@ -1,4 +1,4 @@
-//! Reductions and scans: of lanes, and built on those, of blocks and of groups of blocks.
+//! Reductions and scans over the lanes of a warp, and, built on those, over blocks, clusters and grids.
 //!
 //! All combine values in the order of the threads' ranks, so an operation need only be associative.
 
@@ -20,7 +20,7 @@ fn first(count: u32) -> u32 {
 }
 
 impl<const WIDTH: u32> Lanes<WIDTH> {
-    /// The lanes' values combined by `op`, in order. It must be associative, and need not commute.
+    /// The lanes' values combined by `op`, in order. `op` must be associative, and need not commute.
     /// Every lane gets the same result. Lanes that have ended, or that a partial warp lacks, are left
     /// out.
     #[inline(always)]
@@ -67,7 +67,7 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
         (lane < own).then_some(value)
     }
 
-    /// A scan where the lanes that take part start the tile, and have no gaps.
+    /// Scans a set of lanes that is contiguous and starts at the tile's first lane.
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     fn scan_leading<T: Pod>(self, mut value: T, op: &impl Fn(T, T) -> T) -> T {
@@ -80,12 +80,13 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
         value
     }
 
-    /// A scan over any lanes. Each keeps the nearest lane whose value it lacks, and leaps from there.
+    /// Scans any set of lanes by pointer jumping: each lane tracks the nearest lane whose value it has
+    /// yet to include.
     #[inline(always)]
     fn scan_any<T: Pod>(self, present: u32, mut value: T, op: &impl Fn(T, T) -> T) -> T {
         let own = warp::lane() % WIDTH;
         let mut next = highest(present & first(own));
-        // Each leap doubles the distance. With this bound, the loop ends even if a lane panics in it.
+        // Each jump doubles the distance. With this bound, the loop ends even if a lane panics in it.
         for _ in 0..const { WIDTH.ilog2() } {
             crate::hint::unroll::<1>();
             if !self.any(next < own) {
@@ -101,13 +102,13 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
     }
 }
 
-/// One thread's view of a scan over a block or more.
+/// One thread's partial results of a scan over one or more blocks.
 pub(crate) struct Scan<T> {
-    /// Of the warps before the thread's.
+    /// The total of the warps before this thread's.
     before: Option<T>,
-    /// Of its warp's lanes, up to and including it.
+    /// The total of the warp's lanes up to and including this one.
     own: T,
-    /// Of the whole block.
+    /// The total of the whole block.
     pub total: T,
 }
 
@@ -123,7 +124,7 @@ impl<T: Pod> Scan<T> {
     #[inline(always)]
     #[track_caller]
     pub fn of_block(value: T, op: &impl Fn(T, T) -> T) -> Self {
-        // With two arrays, a next call writes neither before all have finished reading it.
+        // Two arrays keep the next call from overwriting either before all the threads have read it.
         let (totals, prefixes) = (crate::shared!([T; 32]), crate::shared!([T; 32]));
         let slot = |warp: u32| (warp % 32) as usize;
         let (rank, last) = (thread::rank(), block::thread_count().wrapping_sub(1));
@@ -142,7 +143,7 @@ impl<T: Pod> Scan<T> {
         Scan { before, own, total: prefixes[slot(last_warp)].get() }
     }
 
-    /// The same, with the total of the blocks before this one in front.
+    /// Prepends the total of the earlier blocks.
     #[inline(always)]
     pub fn after(self, earlier: Option<T>, op: &impl Fn(T, T) -> T) -> Self {
         Scan { before: join(earlier, self.before, op), ..self }
@@ -160,7 +161,7 @@ impl<T: Pod> Scan<T> {
     }
 }
 
-/// The block's barrier, for work that would go wrong without one of its threads.
+/// Waits at the block's barrier, and panics if any of the block's threads has ended.
 #[inline(always)]
 #[track_caller]
 pub(crate) fn sync_everyone() {
@@ -168,14 +169,15 @@ pub(crate) fn sync_everyone() {
     assert!(everyone, "every thread of the block must take part in this, and some have ended");
 }
 
-/// Combines the first `count` of the values that `get` gives. Each warp works it out for itself.
+/// Combines the first `count` of the values that `get` gives. Each warp computes the result separately.
 #[inline(always)]
 pub(crate) fn fold<T: Pod>(
     count: u32,
     get: impl Fn(u32) -> T,
     op: &impl Fn(T, T) -> T,
 ) -> Option<T> {
-    // All use as many lanes as the block's last warp has, so that they group a sum of floats alike.
+    // Every warp uses as many lanes as the block's last warp has, so that all round a sum of floats in
+    // the same way.
     let lanes = block::thread_count().wrapping_sub(1) % warp::SIZE + 1;
     let share = count.div_ceil(lanes);
     let start = warp::lane().wrapping_mul(share);
@@ -185,11 +187,11 @@ pub(crate) fn fold<T: Pod>(
     (mask != 0).then(|| warp::shuffle(scanned, highest(mask)))
 }
 
-/// Defines a group's three collectives, given what combines the totals of its first blocks.
+/// Defines a group's three collectives, given a function that combines the totals of its first blocks.
 macro_rules! collectives {
     ($group:literal, $notes:literal, ($($extra:ident: $type:ty)?), $fold:ident, $rank:expr, $count:expr) => {
         #[doc = concat!("The values of all the ", $group, "'s threads combined by `op`, block by block")]
-        /// and in the order of their ranks. It must be associative, and need not commute.
+        /// and in the order of their ranks. `op` must be associative, and need not commute.
         ///
         #[doc = $notes]
         #[inline(always)]

@@ -1,4 +1,4 @@
-//! What the whole grid of a cooperative launch can do together.
+//! The barrier and the collectives of a cooperative launch.
 
 use bytemuck::Pod;
 
@@ -11,8 +11,8 @@ use crate::kernel::memory::cell::DeviceCell;
 use crate::kernel::target::Target;
 use crate::{ptx, support};
 
-/// Waits until every thread of the grid has called it. Afterwards, each sees what the others wrote
-/// before.
+/// Waits until every thread of the grid has called it. Afterwards, each thread sees what the others
+/// wrote before the barrier.
 ///
 /// # Panics
 ///
@@ -35,13 +35,14 @@ pub fn sync() {
     }
     assert!(words != 0, "the whole grid can only meet in a launch with `Grid::cooperative`");
     sync_everyone();
-    // The blocks' shares add up to the top bit, so it flips just when the last one comes.
+    // The blocks' shares add up to the top bit, so that bit flips exactly when the last block arrives.
     let others = (grid::block_count() as u32).wrapping_sub(1);
     let share = if block::rank() == 0 { FLIP.wrapping_sub(others) } else { 1 };
     let report = if Target::current().is_gpu() { support::intrinsics::report().addr() } else { 0 };
     let (before, gave_up): (u32, bool);
     // A whole warp polls, and so stays together. A lane that polled alone would not rejoin the others.
-    // After each 4096 polls it reads the launch's report, if there is one, in case a block will never come.
+    // After each 4096 polls it reads the launch's report, if there is one, in case a block will never
+    // arrive.
     // SAFETY: the word is for this purpose, and CUDA C++ leaves it in the same state. A report starts
     // with its state, which is zero until the launch fails.
     unsafe {
@@ -64,7 +65,7 @@ pub fn sync() {
             words = in(usize) words, share = in(u32) share, report = in(usize) report,
             options(nohang),
             cpu = {
-                note!(Meets);
+                note!(Waits);
                 ask!(Request::GridSync);
                 (before, gave_up) = (0, false);
             },
@@ -88,8 +89,9 @@ fn fold<T: Pod>(
     op: &impl Fn(T, T) -> T,
 ) -> Option<T> {
     assert!(scratch.len() >= grid::block_count(), "the scratch needs a cell for each block");
-    // No index is checked where lanes have parted. With a panic there, ptxas may not rejoin them before the
-    // barrier, and then they take a second copy of it. synccheck reports that.
+    // Do the bounds check before the lanes diverge. If a divergent branch could panic, ptxas might not
+    // reconverge the lanes before the barrier, and they would then run a second copy of it, which
+    // synccheck reports.
     let own = &scratch[block::rank()];
     if thread::rank() == 0 {
         own.set(total);

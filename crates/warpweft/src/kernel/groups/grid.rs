@@ -41,7 +41,7 @@ pub fn thread_count() -> usize {
 /// This thread's share of `0..len`: its [`global_rank`](thread::global_rank), and from there in steps
 /// of [`thread_count`]. Whatever the grid's shape, exactly one thread gets each index.
 ///
-/// As with a slice, a length past `isize::MAX` counts as that.
+/// A length above `isize::MAX`, which no slice has, is treated as `isize::MAX`.
 #[inline(always)]
 pub fn indices(len: usize) -> Indices {
     Indices::below(len.min(isize::MAX as usize))

@@ -1,4 +1,4 @@
-//! A part of a warp, and what its lanes can do together.
+//! Subsets of a warp, and their collective operations.
 
 use std::marker::PhantomData;
 
@@ -10,10 +10,10 @@ use crate::kernel::emulate::{gather, lanes_where};
 use crate::kernel::intrinsics;
 use crate::ptx;
 
-/// Some lanes of a warp, the caller among them: a [tile](warp::tile), or any set that a mask names.
+/// A set of a warp's lanes that includes the caller: a [tile](warp::tile), or any set that a mask names.
 ///
-/// A method waits until each of the lanes has called it on the same set, or has ended. Lane numbers,
-/// and the masks that methods give, count from the start of the tile.
+/// A method waits until each of the lanes has called it on the same set, or has ended. Lane numbers, and
+/// the masks that methods return, count from the start of the tile.
 ///
 /// A set cannot pass to another thread, which might not be among its lanes:
 ///
@@ -23,9 +23,9 @@ use crate::ptx;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lanes<const WIDTH: u32 = 32> {
-    /// It counts from the start of the warp.
+    /// Bit 0 is the first lane of the warp, not of the tile.
     mask: u32,
-    /// It makes the set neither `Send` nor `Sync`. PTX leaves undefined a mask that lacks the caller.
+    /// Makes the set neither `Send` nor `Sync`, since a mask without the caller is undefined in PTX.
     thread: PhantomData<*const ()>,
 }
 
@@ -70,9 +70,9 @@ macro_rules! shuffles {
         #[inline(always)]
         #[cfg_attr(debug_assertions, track_caller)]
         pub fn $name<T: Pod>(self, value: T, $operand: u32) -> T {
-            note!(Meets);
+            note!(Waits);
             let bounds = const { (warp::SIZE - WIDTH) << 8 | $clamp };
-            map_words(value, |it| intrinsics::shuffle($mode, self.mask, it, $operand % WIDTH, bounds))
+            map_words(value, |word| intrinsics::shuffle($mode, self.mask, word, $operand % WIDTH, bounds))
         }
     )*};
 }
@@ -99,7 +99,7 @@ macro_rules! reductions {
         #[inline(always)]
         #[cfg_attr(debug_assertions, track_caller)]
         pub fn $name<T: Redux>(self, value: T) -> T {
-            note!(Meets);
+            note!(Waits);
             let word: u32 = bytemuck::cast(value);
             bytemuck::cast(collective!(T::$text, self, u32 = word => u32, "sm_80", {
                 let (present, words) = gather(self.mask, word);
@@ -146,7 +146,7 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
         if WIDTH < warp::SIZE { WIDTH } else { self.mask.count_ones() }
     }
 
-    /// How many of them come before the caller.
+    /// How many of the lanes are below the caller.
     #[inline(always)]
     pub fn rank(self) -> u32 {
         if WIDTH < warp::SIZE {
@@ -155,11 +155,11 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
         (self.mask & warp::lanes_below()).count_ones()
     }
 
-    /// Waits for the lanes. Afterwards, each sees what the others wrote before.
+    /// Waits for the lanes. Afterwards, each lane sees what the others wrote before the call.
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn sync(self) {
-        note!(Meets);
+        note!(Waits);
         // SAFETY: it only waits, and the mask includes the caller.
         unsafe {
             ptx!(
@@ -184,7 +184,7 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn ballot(self, vote: bool) -> u32 {
-        note!(Meets);
+        note!(Waits);
         let lanes = collective!("vote.sync.ballot.b32", self, bool = vote => u32, "sm_75", {
             lanes_where(self.mask, vote.into(), |vote| vote == 1)
         });
@@ -209,7 +209,7 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn match_any<T: Pod>(self, value: T) -> u32 {
-        note!(Meets);
+        note!(Waits);
         let mut lanes = self.mask;
         map_words(value, |word| {
             lanes &= collective!("match.any.sync.b32", self, u32 = word => u32, "sm_75", {
@@ -224,7 +224,7 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn match_all<T: Pod>(self, value: T) -> bool {
-        note!(Meets);
+        note!(Waits);
         let mut same = true;
         map_words(value, |word| {
             same &= 0
@@ -236,14 +236,14 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
         same
     }
 
-    /// Gives `true` to one of the lanes, always the same one. It needs `sm_90`.
+    /// Returns `true` in one of the lanes, always the same one. It needs `sm_90`.
     ///
-    /// The assembler knows that what it guards runs in one lane, so it suits the thread that starts a
-    /// [bulk copy](crate::tma).
+    /// The assembler knows that code guarded by the result runs in one lane, so it suits the thread that
+    /// starts a [bulk copy](crate::tma).
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn elect(self) -> bool {
-        note!(Meets);
+        note!(Waits);
         let elected;
         // SAFETY: it only waits, and the mask includes the caller.
         unsafe {
@@ -269,7 +269,7 @@ impl<const WIDTH: u32> Lanes<WIDTH> {
 /// `u32` or `i32`, which a warp can reduce in one instruction.
 pub trait Redux: Instructions {}
 
-/// It is not exported, so no other crate can implement [`Redux`].
+/// Seals [`Redux`]: this trait is not exported, so no other crate can implement it.
 #[doc(hidden)]
 pub trait Instructions: Pod + Ord {
     const ADD: &str = "redux.sync.add.u32";

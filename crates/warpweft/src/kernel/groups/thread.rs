@@ -1,4 +1,4 @@
-//! The running thread. Outside a kernel, asking where it is panics.
+//! The running thread. Outside a kernel, the functions that return an index or a rank panic.
 
 use super::block;
 use crate::kernel::dim::{self, Dim3, mad};
@@ -10,7 +10,7 @@ pub fn index() -> Dim3 {
     dim::registers::<{ dim::THREAD_INDEX }>()
 }
 
-/// The thread's number in its block, counting along `x` first. Each 32 in a row are a warp.
+/// The thread's number in its block, counting along `x` first. Each warp has 32 consecutive ranks.
 #[inline(always)]
 pub fn rank() -> u32 {
     let (index, size) = (index(), block::size());
@@ -36,8 +36,8 @@ pub fn global_rank() -> usize {
     mad(block::rank(), block::thread_count(), rank())
 }
 
-/// Lets other threads run. Call it in each turn of a loop that waits for another thread: on the CPU,
-/// a block's threads take turns, and without it the wait never ends.
+/// Lets other threads run. Call it in each iteration of a loop that waits for another thread: on the
+/// CPU, a block's threads take turns, and without it the wait never ends.
 #[inline(always)]
 pub fn spin_loop() {
     intrinsics::spin();

@@ -43,7 +43,7 @@ pub fn lanes_above() -> u32 {
     !lanes_below() << 1
 }
 
-/// This thread's tile, if the warp is cut into runs of `WIDTH` lanes: 1, 2, 4, 8, 16 or 32.
+/// This thread's tile, if the warp is divided into groups of `WIDTH` lanes: 1, 2, 4, 8, 16 or 32.
 #[inline(always)]
 pub fn tile<const WIDTH: u32>() -> Lanes<WIDTH> {
     Lanes::tile()
@@ -81,7 +81,7 @@ macro_rules! shuffles {
         #[inline(always)]
         #[cfg_attr(debug_assertions, track_caller)]
         pub fn $name<T: Pod>(value: T, $operand: u32) -> T {
-            note!(Meets);
+            note!(Waits);
             map_words(value, |word| intrinsics::shuffle($mode, u32::MAX, word, $operand, $clamp))
         }
     )*};

@@ -1,9 +1,9 @@
 //! `cp.async`: copies from global to shared memory that bypass registers, and that a thread waits for
 //! later. They need `sm_80`.
 //!
-//! A thread starts copies, [`commit`]s them as a group, and [`wait`]s for its own groups. A barrier
-//! then shows the data to other threads. On the CPU and replay devices a copy happens at once, though the
-//! CPU device's checks take it to last until the wait.
+//! A thread starts copies, [`commit`]s them as a group, and [`wait`]s for its own groups. A barrier then
+//! makes the data visible to other threads. On the CPU and replay devices a copy happens at once, though
+//! the CPU device's checks treat it as pending until the wait.
 
 use bytemuck::Pod;
 
@@ -12,7 +12,7 @@ use crate::kernel::check::note;
 use crate::kernel::intrinsics::shared_address;
 use crate::ptx;
 
-/// Copies of 16 bytes can pass by the first-level cache.
+/// Copies of 16 bytes can bypass the L1 cache.
 const fn level<T>() -> &'static str {
     assert!(matches!(size_of::<T>(), 4 | 8 | 16), "an asynchronous copy is of 4, 8 or 16 bytes");
     if size_of::<T>() == 16 { "cg" } else { "ca" }
@@ -42,7 +42,7 @@ pub unsafe fn start<T: Pod>(to: *mut T, from: *const T) {
 ///
 /// # Safety
 ///
-/// That of `start`, for those bytes of `from`, which are no more than a `T`.
+/// The contract of `start` applies to those bytes of `from`, and `bytes` is at most the size of a `T`.
 #[inline(always)]
 #[cfg_attr(debug_assertions, track_caller)]
 pub unsafe fn start_partial<T: Pod>(to: *mut T, from: *const T, bytes: u32) {
@@ -64,7 +64,7 @@ pub unsafe fn start_partial<T: Pod>(to: *mut T, from: *const T, bytes: u32) {
     }
 }
 
-/// Makes one group of the copies that this thread has started since the last one.
+/// Commits, as one group, the copies that this thread has started since its last commit.
 #[inline(always)]
 pub fn commit() {
     note!(Commits);
@@ -72,7 +72,7 @@ pub fn commit() {
     unsafe { ptx!("cp.async.commit_group;", options(nowait), arch = "sm_80", cpu = {}) }
 }
 
-/// Waits for all this thread's groups but the latest `PENDING`.
+/// Waits for all this thread's groups except the latest `PENDING`.
 #[inline(always)]
 pub fn wait<const PENDING: u32>() {
     note!(Awaits(PENDING));

@@ -1,4 +1,4 @@
-//! Loads and stores that tell the caches what to keep. None of it changes what a kernel computes.
+//! Loads and stores with cache hints. The hints never change what a kernel computes.
 //!
 //! A value is aligned to at least 4 bytes, and moves in pieces of its alignment, up to 16.
 
@@ -8,11 +8,11 @@ use bytemuck::Pod;
 
 use crate::ptx;
 
-/// When the second-level cache should give up some data.
+/// When the L2 cache should evict data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Eviction {
-    /// In its turn.
+    /// With normal priority.
     #[default]
     Normal,
     /// Before other data: it will not be used again.
@@ -22,7 +22,7 @@ pub enum Eviction {
 }
 
 impl Eviction {
-    /// The operand that says this to a GPU.
+    /// The cache-policy operand for this priority.
     #[inline(always)]
     pub(crate) fn policy(self) -> u64 {
         let policy;
@@ -120,7 +120,7 @@ hints! {
     load_l2, store_l2: false, "through the second-level cache alone.";
 }
 
-/// Starts to bring the line that holds a value into the second-level cache.
+/// Starts to bring the line that holds a value into the L2 cache.
 #[inline(always)]
 pub fn prefetch<T>(value: &T) {
     // SAFETY: it changes no memory, and ignores an address that it cannot fetch.

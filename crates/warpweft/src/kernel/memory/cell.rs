@@ -120,7 +120,7 @@ impl<T: Pod> DeviceCell<T> {
         unsafe { by_words!(T, store(&raw const value, self.as_ptr())) }
     }
 
-    /// Reads the value, and writes back what `change` makes of it. This is not atomic.
+    /// Reads the value, and writes back the result of `change`. This is not atomic.
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn update(&self, change: impl FnOnce(T) -> T) {

@@ -10,7 +10,8 @@ use crate::kernel::intrinsics;
 use crate::kernel::params::layout;
 use crate::kernel::params::param::Param;
 
-/// The alignment of a block's dynamic shared memory. A type that needs more is given room to move up.
+/// The alignment of a block's dynamic shared memory. A type that needs more gets padding in which it can
+/// be aligned.
 pub(crate) const BASE_ALIGN: usize = 16;
 
 /// Shared memory whose length the host gives as the argument: a slice of cells for each block.

@@ -9,16 +9,16 @@ use crate::ptx;
 
 /// A barrier in shared memory, from `shared!(Mbarrier)` or `shared!([Mbarrier; N])`. It needs `sm_90`.
 ///
-/// It goes through phases, numbered from zero. A phase ends when as many arrivals as
-/// [`init`](Self::init) was told have come, and [bulk copies](crate::tma) have delivered all the bytes
-/// that those announced. A thread that has waited for the phase sees those bytes, and what the block's
-/// threads wrote before they arrived.
+/// The barrier goes through phases, numbered from zero. A phase ends when it has had the number of
+/// arrivals that was passed to [`init`](Self::init), and [bulk copies](crate::tma) have delivered all
+/// the bytes that were announced. A thread that has waited for the phase sees those bytes, and what the
+/// block's threads wrote before they arrived.
 ///
 /// # Safety
 ///
-/// Its methods share one contract. It has been initialised, and the thread has passed a
-/// barrier since. No phase gets too many arrivals, and one gets none before some thread has seen the
-/// previous one end. Fewer than 2<sup>20</sup> bytes are outstanding.
+/// The methods share one safety contract. The barrier has been initialised, and the thread has passed a
+/// block or cluster barrier since. No phase gets too many arrivals, or gets any before some thread has
+/// seen the previous phase end. Fewer than 2<sup>20</sup> bytes are outstanding.
 #[repr(transparent)]
 pub struct Mbarrier(UnsafeCell<u64>);
 
@@ -41,7 +41,7 @@ impl Mbarrier {
         shared_address(self.0.get().cast())
     }
 
-    /// Starts it at phase zero, for `arrivals` arrivals in each phase. A [`block::sync`] or
+    /// Starts the barrier at phase zero, for `arrivals` arrivals in each phase. A [`block::sync`] or
     /// [`cluster::sync`] then makes it ready for those threads, and for their copies.
     ///
     /// # Safety
@@ -60,13 +60,13 @@ impl Mbarrier {
         )
     }
 
-    /// Arrives.
+    /// Counts one arrival in the current phase.
     #[inline(always)]
     pub unsafe fn arrive(&self) {
         run!("mbarrier.arrive.shared::cta.b64 _, [{}];", in(u32) self.address())
     }
 
-    /// Arrives, and has the phase also wait for `bytes` more bytes.
+    /// Arrives, and makes the phase also wait for `bytes` more bytes.
     #[inline(always)]
     pub unsafe fn arrive_expecting(&self, bytes: u32) {
         run!(
@@ -75,7 +75,7 @@ impl Mbarrier {
         )
     }
 
-    /// Has the phase wait for `bytes` more bytes, without arriving.
+    /// Makes the phase wait for `bytes` more bytes, without arriving.
     #[inline(always)]
     pub unsafe fn expect(&self, bytes: u32) {
         run!("mbarrier.expect_tx.shared::cta.b64 [{}], {};", in(u32) self.address(), in(u32) bytes)
@@ -83,7 +83,7 @@ impl Mbarrier {
 
     /// Arrives at the copy of this barrier in the cluster's block `rank`, which must still be running.
     ///
-    /// It is a signal alone. To publish writes to that block, put a cluster-wide
+    /// The arrival does not order memory. To publish writes to that block, put a cluster-wide
     /// [`fence`](crate::atomic::fence) before it and another after the wait.
     #[inline(always)]
     pub unsafe fn arrive_in(&self, rank: u32) {

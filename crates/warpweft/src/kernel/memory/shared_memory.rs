@@ -69,7 +69,7 @@ impl<T> Allocation<T> {
 }
 
 impl<T: Pod> Allocation<T> {
-    /// Lends it as a cell.
+    /// Lends the allocation as a cell.
     #[inline(always)]
     pub fn lend(self) -> Loan<DeviceCell<T>> {
         Loan(self.0.cast())
@@ -78,7 +78,7 @@ impl<T: Pod> Allocation<T> {
 
 /// Lends an allocation of atomics as it is.
 pub trait LendAtomics<T> {
-    /// Lends it.
+    /// Lends the allocation.
     fn lend(self) -> Loan<T>
     where
         T: Atomics;

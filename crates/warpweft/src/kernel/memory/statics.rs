@@ -1,4 +1,4 @@
-//! Statics that both kernels and the host reach, as kernels see them.
+//! The kernel's side of the statics that the host can also access.
 //!
 //! A kernel borrows one only inside a closure. A plain reference to a static could be kept past the
 //! launch, while the host changes or frees what it points at.
@@ -29,7 +29,7 @@ impl<T> Variable<T> {
         Variable { value: UnsafeCell::new(value), tag: None }
     }
 
-    /// Its record, if it is the static that was tagged.
+    /// The record, if this is the static that was tagged.
     pub fn record(&self) -> Option<&'static VariableRecord> {
         self.tag.filter(|record| std::ptr::addr_eq(record.address, self))
     }
@@ -64,11 +64,11 @@ fn enter_on_cpu(record: Option<&VariableRecord>) {
     }
 }
 
-/// Answers questions about a static of type `S`. Each answer is the inherent constant where there is
-/// one, and otherwise that of [`Otherwise`].
+/// Tests at compile time which traits the value in a static of type `S` implements. Each constant
+/// resolves to the inherent one if its bounds hold, and otherwise to that of [`Otherwise`].
 pub struct Probe<S>(PhantomData<S>);
 
-/// What a [`Probe`] answers for a value that lacks the trait in question.
+/// The constants of a [`Probe`] for a value that lacks the trait in question.
 pub trait Otherwise {
     /// The host cannot reach the value, or it is a constant.
     const WRITABLE: bool = false;
@@ -105,11 +105,11 @@ probes!(Global, Managed, GlobalArray);
 pub unsafe trait Taggable<const SPACE: u32> {
     /// The size of the device's variable.
     const SIZE: usize;
-    /// Its alignment.
+    /// The alignment of the device's variable.
     const ALIGN: usize;
-    /// A [hash](super::layout) of the type that it holds.
+    /// A [hash](super::layout) of the value's type.
     const LAYOUT: u64;
-    /// Where the tag lies.
+    /// The offset of the tag.
     const TAG_OFFSET: usize;
 }
 
@@ -167,7 +167,7 @@ pub struct Global<T>(pub(crate) Variable<T>);
 #[repr(transparent)]
 pub struct Managed<T>(pub(crate) Variable<T>);
 
-/// A `#[device]` static whose elements the host allocates, resizes and frees, on each device apart.
+/// A `#[device]` static whose elements the host allocates, resizes and frees, separately on each device.
 ///
 /// ```
 /// # use warpweft::prelude::*;
@@ -187,7 +187,7 @@ pub struct GlobalArray<T>(pub(crate) Variable<ArrayHeader<T>>);
 /// Where a global array's elements are.
 #[repr(C)]
 pub(crate) struct ArrayHeader<T> {
-    /// Null while it has none.
+    /// Null while the array is not allocated.
     pub ptr: *mut T,
     pub len: usize,
     /// Not zero during a launch that was given the elements for writing.
@@ -300,7 +300,7 @@ impl<T: DeviceData> GlobalArray<T> {
         read(unsafe { &*std::ptr::slice_from_raw_parts(ptr, len) })
     }
 
-    /// In a kernel, how many elements it has. It panics as [`with`](Self::with) does.
+    /// In a kernel, the number of elements. It panics as [`with`](Self::with) does.
     #[inline(always)]
     #[track_caller]
     #[allow(clippy::len_without_is_empty, reason = "`with` gives all of a slice's methods")]

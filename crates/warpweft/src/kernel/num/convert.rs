@@ -32,7 +32,8 @@ pub(crate) fn f16_to_f32(bits: u16) -> f32 {
 #[inline(always)]
 pub(crate) fn f32_to_bf16(value: f32) -> u16 {
     if !Target::current().is_at_least(80) {
-        // Adding just under half a unit, and the unit's own low bit, rounds to the even neighbour.
+        // Adding just under half an ulp, plus the lowest bit that is kept, rounds to nearest with ties
+        // to even.
         let bits = value.to_bits();
         let rounded = bits.wrapping_add(0x7fff).wrapping_add(bits >> 16 & 1);
         return if value.is_nan() { BF16.nan() } else { rounded >> 16 } as u16;

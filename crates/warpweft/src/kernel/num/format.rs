@@ -1,11 +1,12 @@
-//! The narrow formats in software: what the CPU and replay devices compute with.
+//! Software implementations of the narrow formats, for the CPU and replay devices.
 
 /// A binary floating-point format of at most 19 bits.
 #[derive(Clone, Copy)]
 pub(crate) struct Float {
     exponent_bits: u32,
     fraction_bits: u32,
-    /// The largest finite value. What follows it is infinity, or NaN if there is nothing after that.
+    /// The bits of the largest finite value. The next encoding is infinity, or NaN in a format without
+    /// infinities.
     max: u32,
 }
 
@@ -75,7 +76,7 @@ impl Float {
         let sum = product + c;
         let part = sum - product;
         let error = (product - (sum - part)) + (c - part);
-        // A sum that was inexact must not pass for a tie, so it takes its odd neighbour.
+        // Round an inexact sum to odd, so that the final rounding does not mistake it for a tie.
         let odd = match sum.to_bits() & 1 {
             0 if error > 0.0 => sum.next_up(),
             0 if error < 0.0 => sum.next_down(),
@@ -85,7 +86,7 @@ impl Float {
     }
 }
 
-/// What the tensor cores multiply.
+/// The input formats of the tensor cores.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     F16,
@@ -98,7 +99,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// Its name in PTX.
+    /// The name in PTX.
     pub(crate) const fn name(self) -> &'static str {
         ["f16", "bf16", "tf32", "s8", "u8", "e4m3", "e5m2"][self as usize]
     }
@@ -115,7 +116,7 @@ impl Format {
         matches!(self, Format::E4m3 | Format::E5m2)
     }
 
-    /// The `k` of a product of the two formats, which must be one that exists.
+    /// The `k` dimension of a product of the two formats. The hardware must support that combination.
     pub(crate) const fn depth(self, other: Format) -> usize {
         let mixes = self.is_integer() && other.is_integer() || self.is_fp8() && other.is_fp8();
         assert!(
@@ -140,14 +141,14 @@ impl Format {
     }
 }
 
-/// It is not exported, so no other crate can implement [`Element`](super::Element).
+/// Seals [`Element`](super::Element): this trait is not exported, so no other crate can implement it.
 pub trait HasFormat {
     const FORMAT: Format;
 }
 
-/// What the tensor cores sum products in.
+/// A type in which the tensor cores accumulate products.
 pub trait Accumulates {
-    /// Its name in PTX.
+    /// The name in PTX.
     const NAME: &str;
     /// Adds a sum of products, which for integers is exact.
     fn accumulate(self, products: f64) -> Self;

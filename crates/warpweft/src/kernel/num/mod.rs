@@ -1,7 +1,7 @@
-//! Narrow numbers, and registers full of them.
+//! Narrow number formats, and registers that pack several such numbers.
 //!
 //! The `half` feature adds that crate's `f16` and `bf16`. Everything here works on the host too, with
-//! the same results but for the payloads of NaNs.
+//! the same results except for the payloads of NaNs.
 
 pub(crate) mod convert;
 pub(crate) mod format;
@@ -21,9 +21,9 @@ use crate::{DeviceData, ptx};
 
 /// A type that tensor cores multiply: `f16`, `bf16`, [`Tf32`], `i8`, `u8`, [`E4m3`] or [`E5m2`].
 pub trait Element: Pod + DeviceData + HasFormat {
-    /// As many as fill 32 bits.
+    /// An array of as many elements as fill 32 bits.
     type Array: Pod;
-    /// What their products are summed in: `i32` for integers, and otherwise `f32`.
+    /// The accumulator type: `i32` for integers, and otherwise `f32`.
     type Sum: Pod + Operand + Accumulates;
 }
 
@@ -90,7 +90,7 @@ impl<T: Element> Packed<T> {
         Packed(bits, PhantomData)
     }
 
-    /// Its bits.
+    /// The register's bits.
     #[inline(always)]
     pub const fn to_bits(self) -> u32 {
         self.0

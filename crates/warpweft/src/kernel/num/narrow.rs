@@ -32,13 +32,13 @@ macro_rules! formats {
                 $name(bits)
             }
 
-            /// Its bits.
+            /// The value's bits.
             #[inline(always)]
             pub const fn to_bits(self) -> $bits {
                 self.0
             }
 
-            /// Its value, exactly.
+            /// Converts the value to `f32`, exactly.
             #[inline(always)]
             pub fn to_f32(self) -> f32 {
                 let $value = self;
@@ -56,11 +56,11 @@ macro_rules! formats {
 
 formats! {
     /// An `f32` of which only ten bits of the fraction count.
-    Tf32(u32), |it| f32::from_bits(it.0 & !0x1fff);
+    Tf32(u32), |value| f32::from_bits(value.0 & !0x1fff);
     /// An 8-bit float with four bits of exponent, up to 448, and no infinity. Conversions need `sm_89`.
-    E4m3(u8), |it| Self::widen(it.0.into())[0];
+    E4m3(u8), |value| Self::widen(value.0.into())[0];
     /// An 8-bit float with five bits of exponent, up to 57,344. Conversions need `sm_89`.
-    E5m2(u8), |it| Self::widen(it.0.into())[0];
+    E5m2(u8), |value| Self::widen(value.0.into())[0];
 }
 
 impl Tf32 {
@@ -84,7 +84,7 @@ impl Tf32 {
 macro_rules! eight_bits {
     ($($name:ident: $ptx:literal, $float:ident;)*) => {$(
         impl $name {
-            /// The nearest finite value, with ties to even. A NaN stays one.
+            /// The nearest finite value, with ties to even. A NaN stays a NaN.
             #[inline(always)]
             pub fn from_f32(value: f32) -> Self {
                 $name(Self::narrow(value, 0.0) as u8)
@@ -117,7 +117,7 @@ macro_rules! eight_bits {
                         ),
                         in(u16) pair, out(f32) low, out(f32) high,
                         options(pure, nomem), arch = "sm_89", isa = 81,
-                        cpu = { [low, high] = pair.to_le_bytes().map(|it| $float.decode(it.into()) as f32) },
+                        cpu = { [low, high] = pair.to_le_bytes().map(|byte| $float.decode(byte.into()) as f32) },
                     );
                 }
                 [low, high]

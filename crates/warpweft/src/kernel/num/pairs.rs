@@ -59,7 +59,8 @@ macro_rules! extremes {
     )*};
 }
 
-/// Packs what `compute` makes of the low halves of some registers, and of the high ones.
+/// Calls `compute` once for the low halves of its registers and once for the high halves, and packs the
+/// results.
 fn both(compute: impl Fn(fn(u32) -> u32) -> u32) -> u32 {
     compute(|word| word & 0xffff) | compute(|word| word >> 16) << 16
 }
@@ -69,7 +70,7 @@ impl<T: Half> Packed<T> {
     const FLOAT: Float = if Self::IS_F16 { F16 } else { BF16 };
     const ONES: Self = Packed::from_bits(if Self::IS_F16 { 0x3c00_3c00 } else { 0x3f80_3f80 });
 
-    /// A pair of one value.
+    /// A pair with `value` in both halves.
     #[inline(always)]
     pub fn splat(value: T) -> Self {
         Packed::new([value; 2])

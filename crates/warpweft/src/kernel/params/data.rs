@@ -24,7 +24,7 @@ use super::layout;
 ///
 /// # Safety
 ///
-/// The type holds no pointer or reference that it follows, and has no destructor.
+/// The type holds no pointer or reference that it dereferences, and has no destructor.
 /// [`INTERIOR_MUTABLE`](Self::INTERIOR_MUTABLE) is true if it holds an `UnsafeCell`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot cross between the host and a device",
@@ -33,18 +33,18 @@ use super::layout;
     note = "references, `Box`, `Vec` and `String` point into host memory: upload their contents, and take a slice"
 )]
 pub unsafe trait DeviceData: Send + Sync + 'static {
-    /// Whether a shared reference can change it, as with cells, atomics and whatever holds one.
+    /// Whether a value can change through a shared reference, as cells and atomics can.
     const INTERIOR_MUTABLE: bool;
 
-    /// The primitive that it is to other languages, or nothing.
+    /// The name of the corresponding primitive type in other languages, or the empty string.
     #[doc(hidden)]
     const PRIMITIVE: &'static str = "";
 
-    /// Whether a shared reference can change it other than through a [`DeviceCell`](crate::DeviceCell).
+    /// Whether a value has interior mutability other than that of a [`DeviceCell`](crate::DeviceCell).
     #[doc(hidden)]
     const MAY_HAVE_ATOMICS: bool = Self::INTERIOR_MUTABLE;
 
-    /// A hash of the layouts of the types that it is made of.
+    /// A hash of the layouts of the type's fields.
     #[doc(hidden)]
     const PARTS: u64 = 0;
 }

@@ -81,12 +81,12 @@ pub const fn min_blocks(bound: i128) -> u32 {
     bound as u32
 }
 
-/// Given a closure, an identity for the place where it is written and the generic arguments there.
+/// An identity for the source location and generic instance in which a closure is written.
 pub const fn site_id<F: 'static>(_: &F) -> TypeId {
     TypeId::of::<F>()
 }
 
-/// The arguments of one thread's call. What is borrowed from them cannot outlive this value.
+/// The arguments of one thread's call. Borrows of them cannot outlive this value.
 pub struct Arguments(pub *const *const u8);
 
 impl Arguments {
@@ -105,7 +105,7 @@ impl Arguments {
     ///
     /// # Safety
     ///
-    /// That of [`Param::read`], for the argument at `index`.
+    /// The contract of [`Param::read`] applies to the argument at `index`.
     #[inline(always)]
     pub unsafe fn borrowed<P: Param>(&self, index: usize) -> P::Borrowed<'_> {
         // SAFETY: the caller's contract.

@@ -5,12 +5,13 @@ use std::ptr::NonNull;
 
 use warpweft_image::record::{Passing, ValueRecord};
 
-/// `Value::<T>::PASSING` is that of an `impl` below if one fits `T`, and otherwise that of [`Other`].
+/// Selects how a type is passed. `Value::<T>::PASSING` resolves to an inherent constant below if one
+/// applies to `T`, and otherwise to that of [`Other`].
 pub struct Value<T>(PhantomData<T>);
 
 /// How every type that is not a scalar is passed.
 pub trait Other {
-    /// As bytes.
+    /// The value is passed as bytes.
     const PASSING: Passing = Passing::Bytes;
 }
 

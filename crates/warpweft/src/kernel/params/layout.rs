@@ -1,16 +1,18 @@
 //! Hashes of how types are laid out.
 //!
-//! A build script's kernels are compiled apart from the program, and a dependency may have other
-//! features there. These hashes keep a launch from finding a kernel that takes its bytes for another type.
+//! A build script's kernels are compiled separately from the program, and a dependency may have other
+//! features there. These hashes keep a launch from finding a kernel that would read its arguments as
+//! other types.
 
 use super::data::DeviceData;
 
-/// Covers a type's size and alignment, and the primitives that it is made of.
+/// Hashes a type's size and alignment, and the primitives that it is made of.
 pub const fn of<T: DeviceData>() -> u64 {
     with::<T>(T::PARTS, T::PRIMITIVE)
 }
 
-/// [`of`], for a derive. With no bound here, a field that cannot cross is one error and not two.
+/// Like [`of`], for the derive. It has no trait bound, so that a field which is not `DeviceData` causes
+/// one error instead of two.
 pub const fn with<T>(parts: u64, primitive: &str) -> u64 {
     let (mut hash, mut name) = (mix(&[of_bytes::<T>(), parts]), primitive.as_bytes());
     while let [first, rest @ ..] = name {
@@ -19,7 +21,7 @@ pub const fn with<T>(parts: u64, primitive: &str) -> u64 {
     hash
 }
 
-/// Covers only a type's size and alignment.
+/// Hashes only a type's size and alignment.
 pub const fn of_bytes<T>() -> u64 {
     mix(&[size_of::<T>() as u64, align_of::<T>() as u64])
 }

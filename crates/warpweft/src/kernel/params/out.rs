@@ -27,7 +27,7 @@ use crate::kernel::groups::grid::Indices;
 /// ```
 #[derive(Debug)]
 pub struct Out<'a, T> {
-    /// Being a raw pointer, it also keeps the value on its own thread.
+    /// The raw pointer also makes the type `!Send`.
     ptr: *mut T,
     len: usize,
     borrow: PhantomData<&'a mut [T]>,
@@ -54,8 +54,8 @@ impl<'a, T> Out<'a, T> {
         self.len == 0
     }
 
-    /// The start of the whole buffer, for writes in another pattern. It is then up to you that no
-    /// thread touches an element that another writes: threads that share elements need cells.
+    /// The start of the whole buffer, for writes in another pattern. You must then ensure that no thread
+    /// touches an element that another writes: threads that share elements need cells.
     #[inline(always)]
     pub fn as_mut_ptr(&mut self) -> *mut T {
         self.ptr

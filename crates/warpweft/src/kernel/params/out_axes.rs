@@ -38,7 +38,7 @@ impl Axis {
         self.next = self.next.wrapping_add(self.step);
     }
 
-    /// Advances, and says whether that passed the end. The axis then starts again.
+    /// Advances, and returns whether that passed the end, in which case the axis restarts.
     #[inline(always)]
     fn wraps(&mut self) -> bool {
         self.advance();
@@ -50,12 +50,12 @@ impl Axis {
     }
 }
 
-/// The walk that lays the grid over an array of `AXES` axes again and again, along `x` first.
+/// The walk that tiles an array of `AXES` axes with copies of the grid, along `x` first.
 #[derive(Debug)]
 pub struct Tiling<const AXES: usize> {
     /// Unless `once` is set, the two inner axes are inside their bounds whenever the outer one is.
     inner: Axis,
-    /// A walk of two axes has none, and leaves this at its only coordinate.
+    /// A 2-D walk has no middle axis, and leaves this at its only coordinate.
     middle: Axis,
     outer: Axis,
     /// Whether the grid is known to have a thread for each element.
@@ -151,7 +151,7 @@ macro_rules! tiled_output {
         $(#[$doc])*
         #[derive(Debug)]
         pub struct $name<'a, T> {
-            /// Being a raw pointer, it also keeps the value on its own thread.
+            /// The raw pointer also makes the type `!Send`.
             ptr: *mut T,
             $($size: usize,)*
             borrow: PhantomData<&'a mut [T]>,
@@ -180,7 +180,7 @@ macro_rules! tiled_output {
                 // SAFETY: by the caller's contract, the element is in bounds and is this thread's own.
                 unsafe {
                     let element = self.ptr.add($offset);
-                    // LLVM loses sight of that, and would test each element for being the `None`.
+                    // LLVM forgets that the pointer is not null, and would test each element for `None`.
                     std::hint::assert_unchecked(!element.is_null());
                     &mut *element
                 }
@@ -216,10 +216,10 @@ tiled_output! {
     /// A buffer of rows that a kernel writes, each element from one thread. The host passes
     /// [`Buffer::as_2d`](crate::Buffer::as_2d).
     ///
-    /// Iterating gives this thread's elements, with their `(x, y)` and their current values. The first is
-    /// at the thread's [`global_index`](thread::global_index). A grid that is smaller than the buffer is
-    /// laid over it again and again, along the rows and then down. A grid's layers along `z` lie one below
-    /// the other. So a grid of any size and shape visits each element once.
+    /// Iterating gives this thread's elements, with their `(x, y)` and their current values. The first
+    /// is at the thread's [`global_index`](thread::global_index). A grid that is smaller than the buffer
+    /// is tiled over it, along the rows and then down. A grid's layers along `z` lie one below the
+    /// other. So a grid of any size and shape visits each element once.
     ///
     /// ```
     /// # use warpweft::prelude::*;
@@ -245,9 +245,9 @@ tiled_output! {
     /// A buffer of layers of rows that a kernel writes, each element from one thread. The host passes
     /// [`Buffer::as_3d`](crate::Buffer::as_3d).
     ///
-    /// Iterating gives this thread's elements, with their `(x, y, z)` and their current values. The first
-    /// is at the thread's [`global_index`](thread::global_index). A grid that is smaller than the buffer
-    /// is laid over it again and again, so a grid of any size and shape visits each element once.
+    /// Iterating gives this thread's elements, with their `(x, y, z)` and their current values. The
+    /// first is at the thread's [`global_index`](thread::global_index). A grid that is smaller than the
+    /// buffer is tiled over it, so a grid of any size and shape visits each element once.
     ///
     /// ```
     /// # use warpweft::prelude::*;

@@ -1,4 +1,4 @@
-//! A buffer that each thread writes several neighbouring elements of.
+//! An output of which each thread writes several neighbouring elements.
 
 use warpweft_image::Access;
 
@@ -8,8 +8,8 @@ use super::param::Param;
 
 /// A buffer of `T`s that a kernel writes in chunks of `N`, which load and store up to 16 bytes at a time.
 ///
-/// [`split`](Self::split) is to it what [`slice::as_chunks`] is to the kernel's inputs. The buffer may
-/// have any length and start anywhere. It takes one thread for each chunk to cover it, but as with
+/// [`split`](Self::split) divides it as [`slice::as_chunks`] divides an input. The buffer may have any
+/// length and start anywhere. A grid with one thread for each chunk covers it in one pass, but as with
 /// [`Out`], any grid gives the right result.
 ///
 /// ```
@@ -48,8 +48,8 @@ impl<'a, T, const N: usize> OutChunks<'a, T, N> {
     pub fn split(mut self) -> (Out<'a, [T; N]>, Out<'a, T>) {
         const { assert!(N > 0, "a chunk needs at least one element") };
         let (start, chunks, tail) = (self.0.as_mut_ptr(), self.len() / N, self.len() % N);
-        // SAFETY: the parts lie in the buffer and apart. They are a thread's only way to reach it, and
-        // every thread gets the same two.
+        // SAFETY: the parts lie in the buffer and do not overlap. They are a thread's only way to reach
+        // it, and every thread gets the same two.
         unsafe {
             let rest = start.cast::<[T; N]>().add(chunks).cast();
             (Out::from_raw_parts(start.cast(), chunks), Out::from_raw_parts(rest, tail))
@@ -57,7 +57,7 @@ impl<'a, T, const N: usize> OutChunks<'a, T, N> {
     }
 }
 
-// SAFETY: it crosses as an `Out`, and each thread reaches only its own elements.
+// SAFETY: its wire value is that of an `Out`, and each thread reaches only its own elements.
 unsafe impl<T: DeviceData, const N: usize> Param for OutChunks<'_, T, N> {
     type Borrowed<'a> = OutChunks<'a, T, N>;
 

@@ -1,8 +1,8 @@
 //! The safe way for the threads of a warp or of a block to write a row together.
 //!
-//! The rows are shared out among the warps or blocks as an `Out`'s elements are among threads. Each row's
-//! columns are then shared out among its owner's threads. Both steps depend only on where a thread is, so
-//! each element belongs to one thread, whatever the threads do.
+//! The rows are distributed among the warps or blocks as an `Out`'s elements are among threads. Each
+//! row's columns are then distributed among the threads of its warp or block. Both steps depend only on
+//! where a thread is, so each element belongs to one thread, whatever the threads do.
 
 use std::iter::FusedIterator;
 use std::marker::PhantomData;
@@ -92,7 +92,7 @@ macro_rules! row_output {
         $(#[$doc])*
         #[derive(Debug)]
         pub struct $name<'a, T> {
-            /// Being a raw pointer, it also keeps the value on its own thread.
+            /// The raw pointer also makes the type `!Send`.
             ptr: *mut T,
             width: usize,
             height: usize,
@@ -164,8 +164,8 @@ row_output! {
     /// rows in the same order, so they can shuffle inside the loop. A grid of any size and shape visits
     /// each element once.
     ///
-    /// A row has all 32 lanes: a block's last warp gets no rows if it is partial. Only in a block of
-    /// fewer than 32 threads do fewer lanes share a row, which [`warp::reduce`] allows for.
+    /// All 32 lanes share each row, so a block's last warp gets no rows if it is partial. Only in a
+    /// block of fewer than 32 threads do fewer lanes share a row, which [`warp::reduce`] allows for.
     ///
     /// ```
     /// # use warpweft::prelude::*;
@@ -230,7 +230,7 @@ row_output! {
 /// threads that share the row, so that neighbouring threads touch neighbouring elements.
 #[derive(Debug)]
 pub struct OutRow<'a, T> {
-    /// The start of the row. Being a raw pointer, it also keeps the value on its own thread.
+    /// The start of the row. The raw pointer also makes the type `!Send`.
     ptr: *mut T,
     share: Share,
     borrow: PhantomData<&'a mut [T]>,
@@ -249,7 +249,7 @@ impl<T> OutRow<'_, T> {
         Columns(self.share)
     }
 
-    /// This thread's columns in a row of another `width`, shared out among the same threads. A row that
+    /// This thread's columns in a row of another `width`, distributed among the same threads. A row that
     /// holds one result can thus walk the input that it is computed from.
     #[inline(always)]
     pub fn columns_of(&self, width: usize) -> Columns {
@@ -266,7 +266,7 @@ impl<T> OutRow<'_, T> {
     }
 
     /// Sets each of this thread's elements to `value`. In a row of width 1, which holds one result for
-    /// each row of a matrix, that writes the value of the owner's first thread.
+    /// each row of a matrix, only the first thread of the warp or block writes its value.
     #[inline(always)]
     pub fn fill(&mut self, value: T)
     where
@@ -293,7 +293,7 @@ impl<'a, T> Output for OutRow<'a, T> {
         // SAFETY: by the caller's contract, the element is in bounds and is this thread's own.
         unsafe {
             let element = self.ptr.add(column);
-            // LLVM loses sight of that, and would test each element for being the `None`.
+            // LLVM forgets that the pointer is not null, and would test each element for `None`.
             std::hint::assert_unchecked(!element.is_null());
             &mut *element
         }

@@ -20,14 +20,14 @@ pub unsafe trait Walk: FusedIterator<Item: Copy> {
     fn over(extent: Self::Extent) -> Self;
 }
 
-/// One thread's access to memory that the threads share out. No other crate can name this trait.
+/// One thread's access to memory that is divided among the threads. No other crate can name this trait.
 pub trait Output {
-    /// How the threads share it out.
+    /// How the memory is divided among the threads.
     type Walk: Walk;
-    /// What the thread gets for an index.
+    /// The item that the thread gets for an index.
     type Item;
 
-    /// What to walk over.
+    /// The extent to walk over.
     fn extent(&self) -> <Self::Walk as Walk>::Extent;
 
     /// The item at an index.
@@ -66,11 +66,12 @@ impl<O: Output> Iterator for OutputIter<O> {
 
 impl<O: Output> FusedIterator for OutputIter<O> {}
 
-/// Makes an [`Output`] iterable by value and by `&mut`, and lets `&mut` to it be zipped.
+/// Makes an [`Output`] iterable by value and by `&mut`, and lets a `&mut` to one be zipped.
 macro_rules! iterable {
     ($kind:ident<T $(, const $N:ident: usize)?>) => {
         impl<T $(, const $N: usize)?> $kind<'_, T $(, $N)?> {
-            /// This thread's part, leaving the output for another pass over the same part.
+            /// Iterates over this thread's part without consuming the output, so that it can be walked
+            /// again.
             #[inline(always)]
             pub fn iter_mut(&mut self) -> OutputIter<$kind<'_, T $(, $N)?>> {
                 OutputIter::new($kind { ..*self })

@@ -1,4 +1,4 @@
-//! The parameter types that borrow device memory, and the values that stand for them in a launch.
+//! The parameter types that borrow device memory, and the *wire values* that a launch passes for them.
 
 use warpweft_image::{Access, Owner};
 
@@ -21,7 +21,7 @@ use crate::kernel::check;
     note = "a kernel borrows device memory as `&[T]`, `&T`, `Out<T>`, `Out2d<T>` or a raw pointer, where `T: DeviceData`"
 )]
 pub unsafe trait Param {
-    /// What the kernel gets.
+    /// The type that the kernel receives.
     type Borrowed<'a>;
 
     /// The size of the wire value, which is what the launch passes.
@@ -32,19 +32,19 @@ pub unsafe trait Param {
     const ACCESS: Option<Access>;
     /// The alignment of what that pointer points at.
     const POINTEE_ALIGN: usize;
-    /// A [hash](super::layout) of the type of its elements.
+    /// A [hash](super::layout) of the element type.
     const LAYOUT: u64;
-    /// If the wire value is a pointer to elements and the sizes of their axes, the size of one.
+    /// The size of an element, if the wire value is a pointer followed by the lengths of the axes.
     const ELEMENT_SIZE: usize = 0;
     /// If the wire value is a view's descriptor, the number of its axes.
     const VIEW_AXES: u32 = 0;
-    /// If the threads share its elements out, along how many axes, and how many each takes at a time.
+    /// For an output, the number of axes along which its elements are distributed among the threads.
     const WALK_AXES: u32 = 0;
-    /// See [`Param::WALK_AXES`].
+    /// For an output, the number of elements that a thread takes at a time.
     const WALK_CHUNK: usize = 1;
-    /// What takes each turn of that walk.
+    /// For an output, whether a thread, a warp or a block handles each item.
     const WALK_OWNER: Owner = Owner::Thread;
-    /// The primitive that it points at, or nothing.
+    /// The name of the primitive element type, or the empty string.
     const PRIMITIVE: &'static str;
 
     /// Makes one thread's parameter.

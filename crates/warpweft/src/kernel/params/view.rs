@@ -21,7 +21,7 @@ pub(crate) struct Descriptor<T, const N: usize> {
     /// The element at index zero.
     pub ptr: *mut T,
     pub shape: [usize; N],
-    /// In elements.
+    /// The strides, in elements.
     pub strides: [isize; N],
 }
 
@@ -48,7 +48,8 @@ impl<T, const N: usize> Descriptor<T, N> {
         // SAFETY: the caller's contract.
         unsafe {
             let element = self.ptr.offset((0..N).map(step).fold(0, isize::wrapping_add));
-            // LLVM forgets this once it has split the sum, and would test an `Option` of the reference.
+            // LLVM forgets that the pointer is not null once it has split the sum, and would test an
+            // `Option` of the reference.
             std::hint::assert_unchecked(!element.is_null());
             element
         }
@@ -56,7 +57,7 @@ impl<T, const N: usize> Descriptor<T, N> {
 }
 
 impl<T: DeviceData, const N: usize> Descriptor<T, N> {
-    /// The memory from its lowest element to its highest.
+    /// The memory from the view's lowest element to its highest.
     fn extent(&self) -> Bytes {
         if self.len() == 0 {
             return Bytes::of(self.ptr, 0);
@@ -134,7 +135,7 @@ impl<T, const N: usize> Index<[usize; N]> for View<'_, T, N> {
 /// [`Array`](crate::Array) that it may write.
 ///
 /// Iterating gives this thread's elements, with their indices and their current values. Counted in
-/// row-major order, they are shared out as those of an [`Out`](crate::Out) are.
+/// row-major order, they are distributed among the threads as those of an [`Out`](crate::Out) are.
 ///
 /// ```
 /// # use warpweft::prelude::*;
@@ -189,7 +190,7 @@ impl<const N: usize> PartialEq for Shape<N> {
     }
 }
 
-/// The walk that shares out a shape's indices by their ranks in row-major order.
+/// The walk that distributes a shape's indices by their ranks in row-major order.
 #[derive(Debug)]
 pub struct RowMajor<const N: usize> {
     shape: Shape<N>,
@@ -228,19 +229,19 @@ unsafe impl<const N: usize> Walk for RowMajor<N> {
 macro_rules! views {
     ($($view:ident: $access:expr),*) => {$(
         impl<T, const N: usize> $view<'_, T, N> {
-            /// Its length along each axis.
+            /// The length along each axis.
             #[inline(always)]
             pub fn shape(&self) -> [usize; N] {
                 self.0.shape
             }
 
-            /// How many elements it has.
+            /// The number of elements.
             #[inline(always)]
             pub fn len(&self) -> usize {
                 self.0.len()
             }
 
-            /// Whether it has no elements.
+            /// Whether the view has no elements.
             #[inline(always)]
             pub fn is_empty(&self) -> bool {
                 self.len() == 0

@@ -1,4 +1,4 @@
-//! The tensor cores, a warp at a time.
+//! Warp-level matrix multiplication on the tensor cores.
 //!
 //! A warp holds each matrix in its lanes' registers. Lane `l` is in *group* `l / 4`, at *place* `l % 4`.
 //! The unit is a core matrix of 8 rows of 16 bytes, of which a lane has one register: in the row of its
@@ -59,8 +59,8 @@ fn emulate<A: Element, B: Element>(
     b: [Packed<B>; 2],
     sums: [A::Sum; 4],
 ) -> [A::Sum; 4] {
-    let a = a.map(|it| gather_warp("`mma`", it.to_bits()).map(Packed::<A>::from_bits));
-    let b = b.map(|it| gather_warp("`mma`", it.to_bits()).map(Packed::<B>::from_bits));
+    let a = a.map(|packed| gather_warp("`mma`", packed.to_bits()).map(Packed::<A>::from_bits));
+    let b = b.map(|packed| gather_warp("`mma`", packed.to_bits()).map(Packed::<B>::from_bits));
     let (group, place) = group_and_place();
     std::array::from_fn(|index| {
         let (lower, column) = (index / 2, 2 * place + index % 2);
@@ -92,7 +92,7 @@ const fn order<T>(transposed: bool) -> &'static str {
 /// The addresses of the two halves of this lane's register of each matrix, given each lane's `row`.
 fn halves<const N: usize>(row: *const u8, transposed: bool) -> [[*mut u16; 2]; N] {
     let own = row.expose_provenance() as u64;
-    let [low, high] = [own, own >> 32].map(|it| gather_warp("moving matrices", it as u32));
+    let [low, high] = [own, own >> 32].map(|word| gather_warp("moving matrices", word as u32));
     let (group, place) = group_and_place();
     std::array::from_fn(|matrix| {
         [2 * place, 2 * place + 1].map(|along| {
@@ -104,7 +104,7 @@ fn halves<const N: usize>(row: *const u8, transposed: bool) -> [[*mut u16; 2]; N
     })
 }
 
-/// The row that this lane names, or nothing if `N` matrices need none from it.
+/// The row whose address this lane supplies, or no bytes if `N` matrices need none from it.
 fn own_row<const N: usize>(row: *const [u8; 16]) -> Bytes {
     Bytes::of(row, usize::from((warp::lane() as usize) < 8 * N))
 }
@@ -130,7 +130,7 @@ macro_rules! moves {
                     in(u32) shared_address(row.cast()), isa = 65,
                     cpu = {
                         let read = |[low, high]: [*mut u16; 2]| u32::from(*low) | u32::from(*high) << 16;
-                        note!(Meets);
+                        note!(Waits);
                         words = halves(row.cast(), $transposed).map(read);
                         note!(Reads(own_row::<N>(row.cast())));
                         warp::sync();
@@ -145,7 +145,7 @@ macro_rules! moves {
         ///
         /// # Safety
         ///
-        /// That of [`load`].
+        /// The contract of [`load`] applies.
         #[inline(always)]
         #[cfg_attr(debug_assertions, track_caller)]
         pub unsafe fn $store<T: Element, const N: usize>(row: *mut T, matrices: [Packed<T>; N]) {
@@ -157,7 +157,7 @@ macro_rules! moves {
                     const count(N), text order::<T>($transposed), in(u32) shared_address(row.cast()),
                     in([u32; N]) words, arch = "sm_90",
                     cpu = {
-                        note!(Meets);
+                        note!(Waits);
                         for ([low, high], word) in halves::<N>(row.cast(), $transposed).into_iter().zip(words) {
                             (*low, *high) = (word as u16, (word >> 16) as u16);
                         }

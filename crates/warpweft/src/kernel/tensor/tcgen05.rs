@@ -22,7 +22,7 @@ macro_rules! run {
     };
 }
 
-/// A place in tensor memory.
+/// An address in tensor memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Address(u32);
 
@@ -33,7 +33,7 @@ impl Address {
         Address(slot.get())
     }
 
-    /// The place so many lanes and columns further on.
+    /// The address that is this many lanes and columns further on.
     #[inline(always)]
     #[must_use]
     pub fn offset(self, lanes: u32, columns: u32) -> Address {
@@ -71,11 +71,11 @@ pub unsafe fn stop_allocating() {
     run!("tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;")
 }
 
-/// Gives columns back.
+/// Frees columns.
 ///
 /// # Safety
 ///
-/// The warp that allocated just these makes the same call, and nothing uses them any more.
+/// The warp that allocated exactly these columns makes the same call, and nothing uses them any more.
 #[inline(always)]
 pub unsafe fn free<const COLUMNS: u32>(first: Address) {
     run!("tcgen05.dealloc.cta_group::1.sync.aligned.b32 {}, {};", in(u32) first.0, const allocation(COLUMNS))
@@ -114,7 +114,7 @@ pub unsafe fn multiply<const N: u32, A: Element, B: Element, const TA: bool, con
     b: Matrix<B, TB>,
     accumulate: bool,
 ) {
-    /// All that sets these matrix descriptors apart from Hopper's.
+    /// The version bit, which is the only difference from Hopper's matrix descriptors.
     const VERSION: u64 = 1 << 46;
     run!(
         "tcgen05.mma.cta_group::1.kind::{} [{}], {}, {}, {}, {};",
@@ -128,7 +128,7 @@ pub unsafe fn multiply<const N: u32, A: Element, B: Element, const TA: bool, con
 ///
 /// # Safety
 ///
-/// That of [`Mbarrier::arrive`].
+/// The contract of [`Mbarrier::arrive`] applies.
 #[inline(always)]
 pub unsafe fn commit(barrier: &Mbarrier) {
     run!(
@@ -166,7 +166,7 @@ pub unsafe fn load<T: Operand, const N: usize>(first: Address) -> [T; N] {
 ///
 /// # Safety
 ///
-/// That of `load`.
+/// The contract of `load` applies.
 #[inline(always)]
 pub unsafe fn store<T: Operand, const N: usize>(first: Address, values: [T; N]) {
     run!(
@@ -175,13 +175,13 @@ pub unsafe fn store<T: Operand, const N: usize>(first: Address, values: [T; N]) 
     )
 }
 
-/// Keeps this thread's work on tensor memory before the barrier that follows.
+/// Orders this thread's work on tensor memory before the barrier that follows.
 #[inline(always)]
 pub fn fence_before_sync() {
     run!("tcgen05.fence::before_thread_sync;")
 }
 
-/// Keeps this thread's work on tensor memory after the barrier that it has passed.
+/// Orders this thread's work on tensor memory after the barrier that it has passed.
 #[inline(always)]
 pub fn fence_after_sync() {
     run!("tcgen05.fence::after_thread_sync;")

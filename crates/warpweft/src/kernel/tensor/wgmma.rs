@@ -26,10 +26,10 @@ use crate::ptx;
 /// Where an operand lies in shared memory. Its rows run along `k`, so `b` is stored as its transpose.
 /// With `TRANSPOSED`, which is for 16-bit elements, they run along `m` or `n`.
 ///
-/// What threads wrote there needs a [`tma::fence`](crate::tma::fence).
+/// Data that threads have written there needs a [`tma::fence`](crate::tma::fence) first.
 #[derive(Clone, Copy)]
 pub struct Matrix<T, const TRANSPOSED: bool = false> {
-    /// The halves of the descriptor. Moving it changes only the first.
+    /// The halves of the descriptor. Moving the matrix changes only the first.
     place: u32,
     layout: u32,
     element: PhantomData<T>,
@@ -165,7 +165,7 @@ pub unsafe fn multiply<
 ///
 /// # Safety
 ///
-/// That of `multiply`, and `a` was computed before the last [`fence`].
+/// The contract of `multiply` applies, and `a` was computed before the last [`fence`].
 #[inline(always)]
 pub unsafe fn multiply_registers<A: Element, B: Element, const SUMS: usize, const TB: bool>(
     sums: &mut [A::Sum; SUMS],
@@ -176,7 +176,7 @@ pub unsafe fn multiply_registers<A: Element, B: Element, const SUMS: usize, cons
     product!(sums, [u32; 4] = bytemuck::cast(a), None, b, accumulate)
 }
 
-/// Hands `sums` to the tensor cores. It comes before the first product after anything else has touched
+/// Hands `sums` to the tensor cores. Call it before the first product after anything else has touched
 /// them.
 ///
 /// # Safety
@@ -187,7 +187,7 @@ pub unsafe fn fence<S: Operand, const SUMS: usize>(sums: &mut [S; SUMS]) {
     run!("wgmma.fence.sync.aligned; // {}", inout([S; SUMS]) * sums)
 }
 
-/// Makes one group of the products that have been started since the last one.
+/// Commits, as one group, the products that have been started since the last commit.
 ///
 /// # Safety
 ///
@@ -197,7 +197,7 @@ pub unsafe fn commit() {
     run!("wgmma.commit_group.sync.aligned;")
 }
 
-/// Waits for all groups but the latest `PENDING`. It takes `sums` so that no use of them can move
+/// Waits for all groups except the latest `PENDING`. It takes `sums` so that no use of them can move
 /// ahead of it: call it for each array that is then read.
 ///
 /// # Safety
@@ -214,7 +214,7 @@ pub unsafe fn wait<const PENDING: u32>(sums: &mut impl Sums) {
 pub trait Sums {
     /// # Safety
     ///
-    /// That of [`wait`].
+    /// The contract of [`wait`] applies.
     unsafe fn wait<const PENDING: u32>(&mut self);
 }
 
@@ -250,6 +250,7 @@ register_limits! {
     /// Lowers the registers of each of the warpgroup's threads to `COUNT`, and leaves the rest to the
     /// block: `setmaxnreg.dec`.
     release_registers: "dec";
-    /// Raises them to `COUNT`, and waits until the block has that many to spare: `setmaxnreg.inc`.
+    /// Raises the registers of each of the warpgroup's threads to `COUNT`, and waits until the block has
+    /// that many to spare: `setmaxnreg.inc`.
     claim_registers: "inc";
 }

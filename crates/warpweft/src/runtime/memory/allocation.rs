@@ -16,18 +16,18 @@ pub(crate) struct Allocation {
     space: Space,
     address: Address,
     bytes: usize,
-    /// Set if kernels can reach it without an argument.
+    /// Set if kernels can access the memory by name, as a static or a global array.
     pub name: Option<Name>,
-    /// Whether any use of it has to come between kernels: because they can reach it by name, or
-    /// because it is managed memory, which this device's kernels take for themselves.
+    /// Whether any use of the memory must be ordered against every kernel. That is so if kernels can
+    /// access it by name, or if it is managed memory on a device without concurrent access.
     pub excludes_kernels: bool,
     owner: Option<Owner>,
 }
 
-/// What kernels know an allocation as.
+/// The name of a static or a global array.
 pub(crate) struct Name {
     text: String,
-    /// For a global array, the word that hides it from kernels.
+    /// For a global array, the flag that is set while a launch borrows it mutably.
     lent_flag: Option<Address>,
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn layout_of<T>(len: usize) -> Result<Layout> {
     })
 }
 
-/// A run of an allocation's bytes, which keeps the allocation alive.
+/// A range of an allocation's bytes, which keeps the allocation alive.
 #[derive(Clone)]
 pub struct Region {
     pub(crate) allocation: Arc<Allocation>,
@@ -109,7 +109,7 @@ impl Region {
     ///
     /// # Safety
     ///
-    /// It is in that space of the device, lives as long as `owner`, and no work is using it.
+    /// The memory is in that space of the device, lives as long as `owner`, and no work is using it.
     pub(crate) unsafe fn adopt(
         device: &Device,
         space: Space,
@@ -176,7 +176,8 @@ impl Region {
         Arc::ptr_eq(&self.allocation, &other.allocation) && self.offset.max(other.offset) < end
     }
 
-    /// Waits until the host can do what it intends. The lease must end before this region does.
+    /// Waits until the host may access the memory as `intent` says. The lease must be dropped before
+    /// this region.
     pub(crate) fn lease(&self, intent: Intent) -> Result<Lease> {
         self.device().timeline().lease(&self.allocation, intent)
     }
@@ -188,7 +189,7 @@ impl fmt::Debug for Region {
     }
 }
 
-/// Allocates from the back end. If that fails, it first lets the frees in flight happen.
+/// Allocates from the back end. If memory has run out, waits for the pending frees and tries again.
 fn obtain(stream: &Stream, space: Space, bytes: usize) -> Result<(Address, Owner)> {
     let device = stream.device();
     let (backend, timeline) = (device.backend(), device.timeline());

@@ -28,12 +28,12 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
         Ok(Array { layout: Strides::dense(0, self.len(), shape)?, buffer: self })
     }
 
-    /// Borrows it as an array of this shape, for reading.
+    /// Borrows the buffer as an array of this shape, for reading.
     pub fn view<const N: usize>(&self, shape: [usize; N]) -> Result<Array<T, N, Borrowed<'_>>> {
         self.slice(..)?.into_array(shape)
     }
 
-    /// Borrows it as an array of this shape, for writing.
+    /// Borrows the buffer as an array of this shape, for writing.
     pub fn view_mut<const N: usize>(
         &mut self,
         shape: [usize; N],
@@ -46,7 +46,7 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
 }
 
 impl<T: DeviceData, const N: usize, S: Storage> Array<T, N, S> {
-    /// Its length along each axis.
+    /// The length along each axis.
     pub fn shape(&self) -> [usize; N] {
         self.layout.shape
     }
@@ -56,12 +56,12 @@ impl<T: DeviceData, const N: usize, S: Storage> Array<T, N, S> {
         self.layout.strides
     }
 
-    /// Borrows it, so that a part can be picked and the whole kept.
+    /// Borrows the array, so that a part can be selected without consuming it.
     pub fn view(&self) -> Array<T, N, Borrowed<'_>> {
         Array { buffer: self.buffer.part(0..self.buffer.len()), layout: self.layout }
     }
 
-    /// Borrows it for writing.
+    /// Borrows the array for writing.
     pub fn view_mut(&mut self) -> Array<T, N, BorrowedMut<'_>>
     where
         S: Mutable,
@@ -69,7 +69,7 @@ impl<T: DeviceData, const N: usize, S: Storage> Array<T, N, S> {
         Array { buffer: self.buffer.part(0..self.buffer.len()), layout: self.layout }
     }
 
-    /// The whole buffer that it was made from.
+    /// The whole buffer that the array was made from.
     pub fn into_buffer(self) -> Buffer<T, S> {
         self.buffer
     }
@@ -106,7 +106,7 @@ impl<T: DeviceData, const N: usize, S: Storage> Array<T, N, S> {
         Ok(Array { layout: self.layout.reshape(shape)?, buffer: self.buffer })
     }
 
-    /// Its elements in row-major order. This waits as [`Buffer::to_vec`] does.
+    /// Copies the elements to the host in row-major order. This waits as [`Buffer::to_vec`] does.
     pub fn to_vec(&self) -> Result<Vec<T>>
     where
         T: Copy,

@@ -10,13 +10,14 @@ use crate::DeviceData;
 use crate::error::{Result, ensure};
 use crate::runtime::Device;
 
-/// Values of `T` in a device's memory, from [`Device::upload`], [`Device::zeroed`] and their kin.
+/// Values of `T` in a device's memory, from [`Device::upload`], [`Device::zeroed`] and similar methods.
 ///
-/// Work on a buffer is ordered as it was queued, on whichever streams, and dropping the buffer frees
-/// its memory after that work. [`S`](crate::storage) says whose memory it is.
+/// Work on a buffer is ordered as it was queued, on whichever streams, and dropping the buffer frees its
+/// memory after that work. [`S`](crate::storage) says whether it owns or borrows the memory, and of what
+/// kind that is.
 ///
 /// If a kernel that could write a buffer panics, reading it, or any buffer that is computed from it,
-/// gives that error until the whole of it is overwritten by [`write`](Self::write),
+/// returns that error until the whole of it is overwritten by [`write`](Self::write),
 /// [`fill`](Self::fill) or a copy.
 pub struct Buffer<T, S = Owned> {
     region: Region,
@@ -36,7 +37,7 @@ pub type Slice<'a, T> = Buffer<T, Borrowed<'a>>;
 /// A part of a buffer, for reading and writing.
 pub type SliceMut<'a, T> = Buffer<T, BorrowedMut<'a>>;
 
-/// `range` within `0..len`, the length of `what`.
+/// Checks that `range` lies within `0..len`. The error calls the indexed thing `what`.
 pub(super) fn resolve(
     range: impl RangeBounds<usize>,
     len: usize,
@@ -73,29 +74,29 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
         &self.region
     }
 
-    /// How many elements it has.
+    /// The number of elements.
     #[inline]
     pub fn len(&self) -> usize {
         self.len
     }
 
-    /// Whether it has no elements.
+    /// Whether the buffer has no elements.
     pub fn is_empty(&self) -> bool {
         self.len == 0
     }
 
-    /// The device that it belongs to.
+    /// The device that the buffer belongs to.
     pub fn device(&self) -> &Device {
         self.region.device()
     }
 
-    /// The elements in `range`. Work on a part is ordered, and marked by a panic, as if it were on the
+    /// The elements in `range`. Work on a part is ordered, and poisoned by a panic, as if it were on the
     /// whole buffer.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<Slice<'_, T>> {
         Ok(self.part(resolve(range, self.len, "the buffer")?))
     }
 
-    /// The elements in `range`, as a borrow of the kind that the caller holds.
+    /// The elements in `range`. The caller chooses `B` to match its own borrow of the buffer.
     pub(super) fn part<B: Storage>(&self, range: Range<usize>) -> Buffer<T, B> {
         let region = self.region.part(range.start * size_of::<T>(), range.len() * size_of::<T>());
         Buffer { region, len: range.len(), types: PhantomData }

@@ -41,8 +41,8 @@ where
 }
 
 impl Stream {
-    /// A buffer with a copy of `values`. Like the next two, it comes from the device's pool in this
-    /// stream's order, so the memory of buffers that were dropped is used again without a wait.
+    /// A buffer with a copy of `values`. As with [`zeroed`](Self::zeroed) and [`filled`](Self::filled),
+    /// the allocation is stream-ordered, so the memory of dropped buffers is reused without a wait.
     pub fn upload<T: DeviceData>(&self, values: &[T]) -> Result<Buffer<T>> {
         // SAFETY: the values fill the buffer.
         unsafe {

@@ -11,14 +11,14 @@ use crate::backend::{Address, Space};
 use crate::error::{Result, error};
 use crate::kernel::memory::statics::{ArrayHeader, GlobalArray};
 use crate::runtime::arguments::{Bytes, bytes_of};
-use crate::runtime::order::{Naming, Use, Work};
+use crate::runtime::order::{StaticAccess, Use, Work};
 use crate::runtime::{Device, Stream};
 use crate::sys::lock;
 
-/// Each of these is ordered as [`Constant::write`](crate::Constant::write) is. If one fails, the array
-/// is left as it was.
+/// Each of these methods is ordered as [`Constant::write`](crate::Constant::write) is. If one fails, the
+/// array is left as it was.
 impl<T: DeviceData> GlobalArray<T> {
-    /// Gives it `len` zeroed elements on `device`, in place of any that it had.
+    /// Allocates `len` zeroed elements on `device`, replacing any that the array had.
     pub fn allocate(&self, device: &Device, len: usize) -> Result<()>
     where
         T: Zeroable,
@@ -27,7 +27,7 @@ impl<T: DeviceData> GlobalArray<T> {
         unsafe { self.replace(device, Some(len), false, |stream, new| new.zero(stream)) }
     }
 
-    /// Gives it a copy of `values` on `device`, in place of any elements that it had.
+    /// Uploads `values` to `device`, replacing any elements that the array had.
     pub fn upload(&self, device: &Device, values: &[T]) -> Result<()> {
         let bytes = bytes_of(values);
         // SAFETY: the values fill it.
@@ -36,7 +36,7 @@ impl<T: DeviceData> GlobalArray<T> {
         }
     }
 
-    /// Changes its length on `device`. It keeps the elements that fit, and new ones are zeroed.
+    /// Changes the array's length on `device`. It keeps the elements that fit, and new ones are zeroed.
     pub fn resize(&self, device: &Device, len: usize) -> Result<()>
     where
         T: Zeroable,
@@ -45,14 +45,15 @@ impl<T: DeviceData> GlobalArray<T> {
         unsafe { self.replace(device, Some(len), true, |stream, rest| rest.zero(stream)) }
     }
 
-    /// Frees its elements on `device`, if it has any. Their memory lasts until the buffers from
+    /// Frees the array's elements on `device`, if it has any. Their memory lasts until the buffers from
     /// [`on`](Self::on) have been dropped too.
     pub fn free(&self, device: &Device) -> Result<()> {
         // SAFETY: there are no elements to initialise.
         unsafe { self.replace(device, None, false, |_, _| Ok(())) }
     }
 
-    /// Its elements on `device`, as a buffer that can be read, written, sliced and passed to kernels.
+    /// The array's elements on `device`, as a buffer that can be read, written, sliced and passed to
+    /// kernels.
     ///
     /// Using the buffer after the array was resized, replaced or freed is an error. A kernel that is
     /// given any of it for writing cannot also reach the array by name.
@@ -68,11 +69,12 @@ impl<T: DeviceData> GlobalArray<T> {
         Ok(unsafe { Buffer::from_region(region, len) })
     }
 
-    /// Gives it `len` new elements, or none. If it `keeps` the old ones, those that fit come first.
+    /// Replaces the array's elements with `len` new ones, or with none. With `keeps`, the old elements
+    /// that fit are copied to the start.
     ///
     /// # Safety
     ///
-    /// `initialise` queues a write of a `T` to each of the others.
+    /// `initialise` queues a write of a `T` to each element that is not copied.
     unsafe fn replace(
         &self,
         device: &Device,
@@ -98,7 +100,7 @@ impl<T: DeviceData> GlobalArray<T> {
             header = ArrayHeader { ptr: region.address().0.cast(), len, lent: 0 };
             new = Some((region, len));
         }
-        let binds = Naming::Binds {
+        let binds = StaticAccess::Binds {
             header: variable.allocation.resource,
             elements: new.as_ref().map(|(region, _)| region.allocation.resource),
             replaced: old.as_ref().map(|region| region.allocation.resource),
@@ -113,8 +115,9 @@ impl<T: DeviceData> GlobalArray<T> {
     }
 }
 
-/// Copies the `kept` elements to their new place and writes the header, as one piece of work. A
-/// kernel that another thread launched between the two would write elements that are about to go.
+/// Copies the `kept` elements to their new place and writes the header, as one piece of work. A kernel
+/// that another thread launched between the two would write to the old elements, and its writes would be
+/// lost.
 ///
 /// # Safety
 ///
@@ -124,13 +127,13 @@ unsafe fn rebind(
     variable: &Region,
     header: &Bytes,
     kept: Option<(Region, Region)>,
-    binds: Naming,
+    binds: StaticAccess,
 ) -> Result<()> {
     let staged = Arc::new(header.to_vec());
     let value = Address(staged.as_ptr().cast_mut().cast());
     let mut uses = vec![Use::replacing(variable)];
     uses.extend(kept.iter().flat_map(|(to, from)| [Use::replacing(to), Use::reading(from)]));
-    let work = Work { naming: Some(binds), keep: Some(staged), ..Work::using(&uses) };
+    let work = Work { static_access: Some(binds), keep: Some(staged), ..Work::using(&uses) };
     // SAFETY: the work keeps every place alive, and each copy stays within its two.
     stream.submit(work, |queue, _| unsafe {
         if let Some((to, from)) = kept.as_ref().filter(|(to, _)| to.bytes() > 0) {

@@ -1,4 +1,4 @@
-//! Memory that the host reaches in place: managed and pinned buffers.
+//! Direct access from the host to managed and pinned buffers.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -22,13 +22,14 @@ pub struct HostRef<'a, T: ?Sized> {
     borrow: PhantomData<&'a T>,
 }
 
-/// Exclusive access, on the host, to memory of a device. It holds work back as a [`HostRef`] does.
+/// Exclusive access, on the host, to memory of a device. It blocks conflicting work as a [`HostRef`]
+/// does.
 pub struct HostMut<'a, T: ?Sized>(HostRef<'a, T>, PhantomData<&'a mut T>);
 
 impl<T: ?Sized> HostMut<'_, T> {
     /// # Safety
     ///
-    /// `value` is valid on the host for the result's lifetime, and `lease` is one to update it.
+    /// `value` is valid on the host for the result's lifetime, and `lease` allows updating it.
     pub(super) unsafe fn new(value: *mut T, lease: Lease) -> Self {
         HostMut(HostRef { value, _lease: lease, borrow: PhantomData }, PhantomData)
     }
@@ -101,7 +102,8 @@ impl<T: DeviceData, S: HostVisible> Buffer<T, S> {
 
 /// These are hints, which change only speed. A device without concurrent access ignores them.
 impl<T: DeviceData> ManagedBuffer<T> {
-    /// Queues the move of its pages to one side, so that they need not move one fault at a time.
+    /// Queues the migration of the buffer's pages to one side, so that they need not move one page fault
+    /// at a time.
     pub fn prefetch(&self, on: &impl AsStream, to: Side) -> Result<()> {
         let (stream, region) = (on.as_stream().immediate()?, self.region());
         stream.submit(Work::using(&[Use::reading(region)]), |queue, _| match self.takes_hints() {
@@ -111,7 +113,7 @@ impl<T: DeviceData> ManagedBuffer<T> {
         })
     }
 
-    /// Tells the driver how it will be used.
+    /// Tells the driver how the buffer will be used.
     pub fn advise(&self, advice: Advice) -> Result<()> {
         let (device, region) = (self.device(), self.region());
         if !self.takes_hints() {

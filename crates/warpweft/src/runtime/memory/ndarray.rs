@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::runtime::Device;
 
 impl Device {
-    /// An array with a copy of `values`, in row-major order whatever their own.
+    /// Uploads `values` as a row-major array, whatever their layout on the host.
     pub fn upload_ndarray<T, const N: usize>(
         &self,
         values: &ArrayRef<T, Dim<[usize; N]>>,
@@ -25,7 +25,7 @@ impl Device {
 }
 
 impl<T: DeviceData + Copy, const N: usize, S: Storage> Array<T, N, S> {
-    /// A copy of its elements on the host.
+    /// Copies the elements to the host.
     pub fn to_ndarray(&self) -> Result<ndarray::Array<T, Dim<[usize; N]>>>
     where
         Dim<[usize; N]>: Dimension,

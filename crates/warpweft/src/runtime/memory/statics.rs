@@ -17,18 +17,20 @@ use crate::runtime::order::Intent;
 use crate::runtime::{AsStream, Device};
 use crate::sys::lock;
 
-/// A device's copies of the statics, by the identity in their records.
+/// A device's copies of the statics, keyed by the `TypeId` in their records.
 #[derive(Default)]
 pub(crate) struct Statics {
     variables: Mutex<HashMap<TypeId, Region>>,
     /// The elements of each global array that has any, and their number.
     pub(super) arrays: Mutex<HashMap<TypeId, (Region, usize)>>,
-    /// Held while a global array is replaced. That can wait for a thread that needs `arrays`.
+    /// Held while a global array is replaced. `arrays` cannot be held instead, since replacing may wait
+    /// for a thread that needs it.
     pub(super) replacing: Mutex<()>,
 }
 
 impl<T> Variable<T> {
-    /// The copy of it on `device`, with its identity and name. `attribute` is what should tag it.
+    /// Finds the static's copy on `device`, with its identity and name. The error for an untagged value
+    /// suggests `attribute`.
     pub(super) fn locate(
         &self,
         device: &Device,
@@ -54,7 +56,8 @@ impl<T> Variable<T> {
         let space =
             if record.space == MemorySpace::Managed { Space::Managed } else { Space::Device };
         let known_as = Some(Name::variable(name));
-        // SAFETY: the variable lasts as long as the process, and named memory follows every launch.
+        // SAFETY: the variable lasts as long as the process, and any use of named memory is ordered
+        // against every launch.
         let region = unsafe {
             Region::adopt(device, space, address, size_of::<T>(), Box::new(()), known_as)
         }?;

@@ -1,5 +1,5 @@
-//! What a [`Buffer`](crate::Buffer) or an [`Array`](crate::Array) has of its memory: their last type
-//! parameter.
+//! The kinds of storage: the last type parameter of a [`Buffer`](crate::Buffer) or an
+//! [`Array`](crate::Array).
 
 use std::marker::PhantomData;
 
@@ -13,22 +13,22 @@ pub trait Storage: Send + Sync + sealed::Sealed {}
 )]
 pub trait Mutable: Storage {}
 
-/// Storage that the host can reach in place.
+/// Storage that the host can access directly.
 #[diagnostic::on_unimplemented(
     message = "the host cannot reach this memory in place",
     note = "copy it with `to_vec`, or allocate it with `Device::managed` or `Device::pinned`"
 )]
 pub trait HostVisible: Mutable {}
 
-/// Device memory of its own.
+/// Owned device memory.
 #[derive(Debug)]
 pub enum Owned {}
 
-/// Managed memory of its own.
+/// Owned managed memory.
 #[derive(Debug)]
 pub enum Managed {}
 
-/// Pinned host memory of its own.
+/// Owned pinned host memory.
 #[derive(Debug)]
 pub enum Pinned {}
 

@@ -5,20 +5,20 @@ use std::ops::{Range, RangeBounds};
 use super::buffer::resolve;
 use crate::error::{Result, ensure, error};
 
-/// Maps an index to the place `first + index · strides`.
+/// Maps an index to the offset `first + index · strides`.
 ///
-/// It starts dense, and each change keeps distinct indices at distinct places within the buffer. That
-/// is what lets threads write a view without ever sharing an element.
+/// The layout starts dense, and every change keeps distinct indices at distinct offsets within the
+/// buffer. So the threads that write a view never share an element.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Strides<const N: usize> {
-    /// The place of index zero. It means nothing if there are no elements.
+    /// The offset of index zero. It means nothing if there are no elements.
     pub first: usize,
     pub shape: [usize; N],
     pub strides: [isize; N],
 }
 
 impl<const N: usize> Strides<N> {
-    /// `len` elements from `first` on, with neighbours along the last axis next to each other.
+    /// A dense, row-major layout of `len` elements that start at `first`.
     pub fn dense(first: usize, len: usize, shape: [usize; N]) -> Result<Self> {
         let (mut strides, mut step) = ([0; N], 1isize);
         for (stride, &size) in strides.iter_mut().zip(&shape).rev() {
@@ -112,7 +112,7 @@ impl<const N: usize> Strides<N> {
         Strides::dense(self.first, self.len(), shape)
     }
 
-    /// The places from the lowest element's to the highest's.
+    /// The range of offsets from the lowest element to the highest.
     pub fn span(&self) -> Range<usize> {
         if self.len() == 0 {
             return 0..0;
@@ -122,7 +122,7 @@ impl<const N: usize> Strides<N> {
         self.first.strict_add_signed(down)..self.first.strict_add_signed(up) + 1
     }
 
-    /// The place of each element, the last axis changing fastest.
+    /// The offset of each element, in row-major order.
     pub fn places(&self) -> impl Iterator<Item = usize> {
         (0..self.len()).map(|mut rank| {
             (0..N).rev().fold(self.first, |place, axis| {

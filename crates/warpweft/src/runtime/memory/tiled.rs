@@ -18,7 +18,7 @@ use crate::tma::{OutTensorMap, Swizzle, TensorMap};
 /// The copy engine works in units of this many bytes.
 const UNIT: usize = 16;
 
-/// How an array is cut into tiles, and how those lie in shared memory.
+/// How an array is cut into tiles, and how a tile is laid out in shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tiling<const N: usize> {
     shape: [usize; N],
@@ -41,13 +41,13 @@ impl<const N: usize> Tiling<N> {
         Tiling { swizzle, ..self }
     }
 
-    /// How much the second-level cache fetches at a time: 32, 64, 128 or 256 bytes. It starts as 128.
+    /// Sets how much the L2 cache fetches at a time: 32, 64, 128 or 256 bytes. The default is 128.
     #[must_use]
     pub fn fetch_bytes(self, fetch_bytes: usize) -> Self {
         Tiling { fetch_bytes, ..self }
     }
 
-    /// Has floating-point elements outside the array load as NaN, and not as zero.
+    /// Makes floating-point elements outside the array load as NaN, and not as zero.
     #[must_use]
     pub fn fill_nan(self) -> Self {
         Tiling { fills_nan: true, ..self }
@@ -138,7 +138,7 @@ impl<T: DeviceData + Pod, const N: usize, S: Storage> Array<T, N, S> {
     }
 }
 
-/// The driver's number for a type, and whether it is a floating-point one.
+/// The driver's `CUtensorMapDataType` for a type, and whether the type is floating-point.
 fn element_type<T: DeviceData>() -> Result<(i32, bool)> {
     Ok(match (T::PRIMITIVE, size_of::<T>()) {
         ("i32", _) => (3, false),

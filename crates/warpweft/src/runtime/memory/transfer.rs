@@ -13,7 +13,7 @@ use crate::runtime::arguments::{Bytes, bytes_of};
 use crate::runtime::order::{Intent, Use, Work};
 use crate::runtime::{Device, Stream};
 
-/// The most bytes that a write copies aside, so as not to wait for the device.
+/// A write of up to this many bytes is staged in a host copy, so that it need not wait for the device.
 const STAGING_LIMIT: usize = 64 << 10;
 
 /// The `unsafe` methods here must leave the region with values of the type that it is read as.
@@ -27,7 +27,7 @@ impl Region {
         unsafe { region.repeat(&stream, bytes) }.map(|()| region)
     }
 
-    /// Queues a write of `value` over and over, whose length divides the region's.
+    /// Queues a fill with copies of `value`, whose length divides the region's.
     pub(super) unsafe fn repeat(&self, stream: &Stream, value: &Bytes) -> Result<()> {
         let (to, bytes) = (self.address(), self.bytes());
         let staged = Arc::new(value.to_vec());
@@ -46,7 +46,7 @@ impl Region {
         })
     }
 
-    /// Queues a write of `pattern`, of 1, 2 or 4 bytes, over and over.
+    /// Queues a fill with `pattern`, which has 1, 2 or 4 bytes.
     unsafe fn set(&self, stream: &Stream, pattern: &[u8]) -> Result<()> {
         let count = self.bytes() / pattern.len();
         stream.submit(Work::using(&[Use::replacing(self)]), |queue, _| match count {
@@ -73,7 +73,7 @@ impl Region {
         }
     }
 
-    /// Replaces its contents with `bytes`, of the same length, before this returns.
+    /// Replaces the contents with `bytes`, of the same length, which are copied before this returns.
     pub(super) unsafe fn write(&self, stream: &Stream, bytes: &Bytes) -> Result<()> {
         let from = Address(bytes.as_ptr().cast_mut().cast());
         if bytes.len() > STAGING_LIMIT {
@@ -88,7 +88,7 @@ impl Region {
         }
     }
 
-    /// Waits for the work that uses it, and lets `copy` replace its contents.
+    /// Waits for the work that uses the region, and lets `copy` replace its contents.
     unsafe fn replace(&self, copy: impl FnOnce(Address) -> Result<()>) -> Result<()> {
         let lease = self.lease(Intent::Overwrite)?;
         if self.bytes() > 0 {
@@ -100,7 +100,7 @@ impl Region {
         Ok(())
     }
 
-    /// Copies its contents to `to`, which has room for them.
+    /// Copies the contents to `to`, which has room for them.
     pub(super) unsafe fn read(&self, to: *mut u8) -> Result<()> {
         let (device, _lease) = (self.device(), self.lease(Intent::Download)?);
         match self.bytes() {
@@ -152,7 +152,7 @@ fn require_same_len(from: usize, to: usize) -> Result<()> {
 }
 
 impl<T: DeviceData, S: Storage> Buffer<T, S> {
-    /// Its contents. This waits for the stream that last wrote it.
+    /// Copies the contents to the host. This waits for the stream that last wrote the buffer.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         let (mut values, len) = (Vec::<T>::new(), self.len());
         values.try_reserve_exact(len).map_err(|_| {
@@ -166,8 +166,7 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
         Ok(values)
     }
 
-    /// Copies its contents to `values`, of the same length. This waits as [`to_vec`](Self::to_vec)
-    /// does.
+    /// Copies the contents to `values`, of the same length. This waits as [`to_vec`](Self::to_vec) does.
     pub fn read(&self, values: &mut [T]) -> Result<()>
     where
         T: bytemuck::AnyBitPattern,
@@ -177,7 +176,7 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
         unsafe { self.region().read(values.as_mut_ptr().cast()) }
     }
 
-    /// A copy of it in the memory of any device.
+    /// Copies the buffer to any device.
     pub fn to_device(&self, device: &Device) -> Result<Buffer<T>> {
         let stream = device.default_stream();
         // SAFETY: the copy writes each element.
@@ -190,7 +189,7 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
 }
 
 impl<T: DeviceData, S: Mutable> Buffer<T, S> {
-    /// Replaces its contents with `values`, of the same length, which are copied before this returns.
+    /// Replaces the contents with `values`, of the same length, which are copied before this returns.
     pub fn write(&mut self, values: &[T]) -> Result<()> {
         require_same_len(values.len(), self.len())?;
         // SAFETY: the values are of the buffer's type.
@@ -205,7 +204,7 @@ impl<T: DeviceData, S: Mutable> Buffer<T, S> {
         self.device().default_stream().fill(self, value)
     }
 
-    /// Replaces its contents with those of `source`, of the same length, on any device.
+    /// Replaces the contents with those of `source`, of the same length, on any device.
     ///
     /// Within a device this is queued on the default stream. Between devices the host waits for it.
     pub fn copy_from(&mut self, source: &Buffer<T, impl Storage>) -> Result<()> {

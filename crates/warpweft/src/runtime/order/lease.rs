@@ -1,4 +1,4 @@
-//! The host's hold on an allocation.
+//! Leases, under which the host accesses device memory.
 
 use std::marker::PhantomData;
 use std::thread::{self, ThreadId};
@@ -14,14 +14,14 @@ use crate::error::{Result, ensure};
 use crate::runtime::memory::Allocation;
 use crate::sys::lock;
 
-/// What the host wants with an allocation.
+/// How the host will access an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Intent {
-    /// To copy from it, which is also a wait for the stream that last wrote it.
+    /// Copies from the allocation, and also waits for the whole stream that last wrote it.
     Download,
     Read,
     Update,
-    /// To write it without reading it, so that it does not matter what it holds.
+    /// Writes the allocation without reading it, so poison does not matter.
     Overwrite,
 }
 
@@ -50,7 +50,8 @@ impl Leases {
         self.0.is_empty()
     }
 
-    /// Whether the caller has to wait for a lease that `conflicts`. One of its own would never end.
+    /// Whether the caller has to wait for a conflicting lease. One that the calling thread holds is an
+    /// error, since the wait would deadlock.
     fn block(&self, conflicts: impl Fn(&Hold) -> bool) -> Result<bool> {
         let mut holds = self.0.iter().filter(|hold| conflicts(hold)).peekable();
         let any = holds.peek().is_some();
@@ -64,7 +65,7 @@ impl Leases {
     }
 
     /// Whether work has to wait for a lease to end.
-    pub fn hold_back(&self, Footprint { uses, statics }: Footprint<'_>) -> Result<bool> {
+    pub fn block_work(&self, Footprint { uses, statics }: Footprint<'_>) -> Result<bool> {
         let like_a_kernel = statics.is_some();
         self.block(|hold| {
             let clashes = |used: &Use| {
@@ -75,7 +76,7 @@ impl Leases {
         })
     }
 
-    /// Ends the leases, on an allocation that has gone, whose guards were leaked.
+    /// Ends the leases on a freed allocation. There are some only if their guards were leaked.
     pub fn forget(&mut self, resource: ResourceId) {
         self.0.retain(|hold| hold.resource != resource);
     }
@@ -93,12 +94,13 @@ pub(super) fn this_thread() -> ThreadId {
 pub(crate) struct Lease {
     timeline: &'static Timeline,
     hold: Hold,
-    /// The hold names its thread.
+    /// The lease records its thread, so it must stay on that thread.
     unsendable: PhantomData<*const ()>,
 }
 
 impl Timeline {
-    /// Waits until the host can do what it intends with `allocation`, which must outlive the lease.
+    /// Waits until the host may access `allocation` as `intent` says. The allocation must outlive the
+    /// lease.
     pub fn lease(&'static self, allocation: &Allocation, intent: Intent) -> Result<Lease> {
         let (resource, excludes_kernels) = (allocation.resource, allocation.excludes_kernels);
         let hold =
@@ -115,7 +117,7 @@ impl Timeline {
         let lease = Lease { timeline: self, hold, unsendable: PhantomData };
         marks.iter().try_for_each(|&mark| self.settle(mark))?;
         if intent != Intent::Overwrite {
-            self.with(|state| state.require_trusted(resource, &marks))?;
+            self.with(|state| state.require_unpoisoned(resource, &marks))?;
         }
         Ok(lease)
     }
@@ -134,11 +136,11 @@ impl State {
         stream.into_iter().chain(resource.conflicts(hold.write)).collect()
     }
 
-    /// Returns the failure that an allocation's contents stem from. Failing that, it returns one among
-    /// the awaited work that this thread launched and has not heard of.
+    /// Returns the failure that has poisoned an allocation. If there is none, returns an unreported
+    /// failure among the awaited work that this thread launched.
     ///
     /// Other threads' failures are left to them, since unrelated threads share the default stream.
-    fn require_trusted(&mut self, resource: ResourceId, awaited: &[Mark]) -> Result<()> {
+    fn require_unpoisoned(&mut self, resource: ResourceId, awaited: &[Mark]) -> Result<()> {
         if let Some(poison) = self.resources[resource].poison.clone() {
             self.mark_read(&poison);
             return Err(poison);
@@ -148,7 +150,7 @@ impl State {
 }
 
 impl Lease {
-    /// Notes that the host has replaced all of the allocation.
+    /// Clears the allocation's poison, after the host has overwritten all of it.
     pub fn overwritten(&self) {
         lock(&self.timeline.state).resources[self.hold.resource].poison = None;
     }

@@ -1,33 +1,34 @@
-//! A stream's work that has not been retired.
+//! The log of a stream's work that has not been retired.
 
 use std::collections::VecDeque;
 
-use super::named::Naming;
-use super::reports::Watch;
+use super::named::StaticAccess;
+use super::reports::ReportHandle;
 use super::resource::ResourceId;
 use super::stream::{Mark, Tick};
-use super::work::Keep;
+use super::work::KeepAlive;
 
-/// One piece of that work.
+/// One piece of work.
 #[derive(Default)]
 pub(super) struct Entry {
     pub tick: Tick,
-    /// The work on another stream that it waits for.
+    /// The work on another stream that this entry waits for.
     pub follows: Option<Mark>,
-    /// How many of the stream's `touches` are its own.
+    /// How many of the stream's `touches` belong to this entry.
     pub touches: usize,
-    pub naming: Option<Naming>,
-    pub watch: Option<Watch>,
-    /// Whether it is an event, which a wait can end at.
+    pub static_access: Option<StaticAccess>,
+    pub report: Option<ReportHandle>,
+    /// Whether the entry is an event.
     pub is_event: bool,
-    pub keep: Option<Keep>,
-    /// The allocation that it frees.
+    pub keep: Option<KeepAlive>,
+    /// The allocation that the entry frees.
     pub releases: Option<ResourceId>,
 }
 
-/// Entries in the order of their ticks. Most are plain: they only use their touches, and take two words.
+/// Entries in the order of their ticks. Most are *plain*: they have only a tick and a count of touches,
+/// and take two words.
 pub(super) struct Log {
-    /// The tick of each, and its count of touches.
+    /// The tick and the count of touches of every entry.
     all: VecDeque<(Tick, usize)>,
     detailed: VecDeque<Entry>,
 }
@@ -43,7 +44,7 @@ impl Log {
         self.all.push_back((tick, touches));
     }
 
-    /// The last entry, which is then no longer plain.
+    /// Turns the last entry into a full [`Entry`], for the caller to fill in.
     pub fn detail(&mut self) -> &mut Entry {
         let &(tick, touches) = self.all.back().expect("an entry was just added");
         if self.detailed.back().is_none_or(|entry| entry.tick != tick) {
@@ -59,15 +60,15 @@ impl Log {
         Some(detailed.unwrap_or(Entry { tick, touches, ..Entry::default() }))
     }
 
-    /// Drops the plain entries that it starts with, up to `end`. Gives the tick of the last, and the
-    /// count of all their touches.
+    /// Drops the leading plain entries up to `end`. Returns the tick of the last, and their total count
+    /// of touches.
     pub fn skip_plain(&mut self, end: Tick) -> Option<(Tick, usize)> {
         let end = self.detailed.front().map_or(end, |entry| end.min(entry.tick - 1));
         let count = self.all.partition_point(|&(tick, _)| tick <= end);
         self.all.drain(..count).reduce(|(_, sum), (tick, touches)| (tick, sum + touches))
     }
 
-    /// The tick of each entry and its count of touches, with the rest of it unless it is plain.
+    /// Each entry's tick and count of touches, and the full entry unless it is plain.
     pub fn entries(&self) -> impl Iterator<Item = (Tick, usize, Option<&Entry>)> {
         let mut detailed = self.detailed.iter().peekable();
         self.all.iter().map(move |&(tick, touches)| {
@@ -76,8 +77,8 @@ impl Log {
     }
 
     /// The entries that have reports.
-    pub fn watches(&self) -> impl Iterator<Item = (Tick, Watch)> {
-        self.detailed.iter().filter_map(|entry| Some((entry.tick, entry.watch?)))
+    pub fn reports(&self) -> impl Iterator<Item = (Tick, ReportHandle)> {
+        self.detailed.iter().filter_map(|entry| Some((entry.tick, entry.report?)))
     }
 }
 
@@ -91,7 +92,8 @@ fn entries_leave_in_order_and_only_plain_ones_are_skipped() {
             log.detail().is_event = true;
         }
     }
-    let pop = |log: &mut Log, end| log.pop(end).map(|it| (it.tick, it.touches, it.is_event));
+    let pop =
+        |log: &mut Log, end| log.pop(end).map(|entry| (entry.tick, entry.touches, entry.is_event));
     assert_eq!(log.skip_plain(9), Some((3, 4)));
     assert_eq!((log.skip_plain(9), pop(&mut log, 3)), (None, None));
     assert_eq!(pop(&mut log, 4), Some((4, 4, true)));

@@ -1,15 +1,16 @@
-//! The order of a device's work, and the spread of its failures.
+//! Orders a device's work across streams, and propagates its failures.
 //!
-//! Each piece of work gets the next *tick* of its device, and an entry in the log of its stream's
-//! *stream*. Each allocation remembers the work that last wrote it and the work that has read it since.
-//! Work that conflicts with some on another stream first makes its own stream wait for a fence there, so
-//! a program with one stream pays for no fences but an occasional one that keeps the log short.
+//! Each piece of work gets the device's next sequence number, its *tick*, and an entry in its stream's
+//! log. Each allocation remembers the work that last wrote it and the work that has read it since. If
+//! new work conflicts with work on another stream, its stream first waits for a fence on that one. So a
+//! program with one stream needs only the occasional fence that keeps the log short.
 //!
-//! Once work is known to have run, its entry is *retired*: its report is read, and a failure passes
-//! from the buffers that it read to those that it wrote. Entries retire after all that they waited
-//! for, so the result is the same whenever the host happens to look.
+//! Once work is known to have run, its entry is *retired*: its report is read, and a failure, of its own
+//! or of its inputs, *poisons* the buffers that it wrote. An entry retires after all the work that it
+//! waited for, so the result does not depend on when the host looks.
 //!
-//! The host reaches memory through a [`Lease`], which waits for conflicting work and holds back more.
+//! The host accesses memory under a [`Lease`], which waits for conflicting work and blocks new
+//! conflicting work.
 
 mod lease;
 mod log;
@@ -28,22 +29,22 @@ use std::any::Any;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use lease::{Intent, Lease};
-pub(crate) use named::Naming;
-use reports::Watch;
+pub(crate) use named::StaticAccess;
+use reports::ReportHandle;
 pub(crate) use resource::ResourceId;
 use state::State;
-pub(crate) use stream::{Point, StreamId};
+pub(crate) use stream::{StreamId, SyncPoint};
 use warpweft_image::Key;
 use warpweft_nvidia::fork::Origin;
 use work::Footprint;
-pub(crate) use work::{Effect, Keep, Step, Use, Work};
+pub(crate) use work::{Effect, KeepAlive, Step, Use, Work};
 
 use crate::backend::{Backend, Owner, Queue, Slot};
 use crate::emulator::in_kernel;
 use crate::error::{DriverResult, Result, ensure, error};
 use crate::sys::lock;
 
-/// Everything that is in flight on one device.
+/// Tracks all the work that is in flight on one device.
 pub(crate) struct Timeline {
     state: Mutex<State>,
     lease_ended: Condvar,
@@ -95,18 +96,19 @@ impl Timeline {
         self.when(|_| Ok(false), action)
     }
 
-    /// The result of a call to the back end, with a kernel's panic in place of the trap that it made.
+    /// Passes on the result of a back-end call. If a kernel's panic has trapped, the error becomes that
+    /// panic.
     pub fn checked<T>(&self, result: Result<T>) -> Result<T> {
         self.require_unforked()?;
         result.or_else(|why| self.with(|_| Err(why)))
     }
 
-    /// Makes a stream for `queue`.
+    /// Registers a stream for `queue`.
     pub fn open(&self, queue: Arc<dyn Queue>) -> Result<StreamId> {
         self.with(|state| Ok(state.open(queue)))
     }
 
-    /// Waits for a stream's work, and closes it. Its unread failures pass to the device.
+    /// Waits for a stream's work, and closes it. Its unreported failures pass to the device.
     pub fn close(&self, stream: StreamId) {
         let close = |state: &mut State| {
             state.close(stream);
@@ -124,7 +126,7 @@ impl Timeline {
         self.with(|state| Ok(state.track(stream)))
     }
 
-    /// Notes that an allocation is the static which kernels know by one of `keys`.
+    /// Records that an allocation is the static with one of these `keys`.
     pub fn name(&self, keys: [Key; 2], resource: ResourceId) -> Result<()> {
         self.with(|state| {
             state.name(keys, resource);
@@ -139,7 +141,7 @@ impl Timeline {
         self.lease_ended.notify_all();
         // After an error, work may still be using the memory.
         std::mem::forget(owner);
-        self.ignore(backlog.and_then(|backlog| self.catch_up(backlog)));
+        self.ignore(backlog.and_then(|backlog| self.wait_and_retire(backlog)));
     }
 
     /// Orders `work` on a stream, and lets `enqueue` queue its commands. Work that `is_immediate` is meant
@@ -152,7 +154,7 @@ impl Timeline {
         work: Work<'_>,
         enqueue: impl FnOnce(&dyn Queue, Option<&'static Slot>) -> Result<()>,
     ) -> Result<()> {
-        let Work { uses, launches, kernel, naming, reporting, keep } = work;
+        let Work { uses, launches, kernel, static_access, reporting, keep } = work;
         let footprint = Footprint::new(uses, launches);
         if footprint.may_be_named() {
             work::check_overlaps(uses)?;
@@ -160,9 +162,9 @@ impl Timeline {
         let held = |state: &State| {
             Ok(!state.leases.is_empty()
                 && state.streams[stream].capture.is_none()
-                && state.leases.hold_back(footprint)?)
+                && state.leases.block_work(footprint)?)
         };
-        // Large results are slow to pass on, so this one goes around them.
+        // Returning this large value through the closures would slow every launch.
         let mut backlog = None;
         self.when(
             held,
@@ -175,14 +177,22 @@ impl Timeline {
                     state.report_at_launch(stream)?;
                 }
                 state.admit(stream, footprint)?;
-                let watch = match reporting {
-                    Some(needs) => Some(state.reports.watch(needs)?),
+                let report = match reporting {
+                    Some(needs) => Some(state.reports.acquire(needs)?),
                     None => None,
                 };
-                let queued =
-                    enqueue(&*state.streams[stream].queue, watch.as_ref().map(|watch| watch.slot));
+                let queued = enqueue(
+                    &*state.streams[stream].queue,
+                    report.as_ref().map(|report| report.slot),
+                );
                 if let Some(steps) = &mut state.streams[stream].capture {
-                    steps.push(Step { uses: uses.to_vec(), launches, naming, watch, _keep: keep });
+                    steps.push(Step {
+                        uses: uses.to_vec(),
+                        launches,
+                        static_access,
+                        report,
+                        _keep: keep,
+                    });
                     return queued;
                 }
                 // Even after an error, some of the commands may be in the queue.
@@ -191,22 +201,24 @@ impl Timeline {
                     let stream = &mut state.streams[stream];
                     stream.recent.push(stream.last, kernel);
                 }
-                if watch.is_some() || keep.is_some() || naming.is_some() {
+                if report.is_some() || keep.is_some() || static_access.is_some() {
                     let entry = state.streams[stream].log.detail();
-                    (entry.watch, entry.keep) = (watch, keep);
-                    entry.naming = naming.filter(|_| queued.is_ok());
-                    if let Some(Naming::Binds { replaced: Some(old), .. }) = entry.naming {
+                    (entry.report, entry.keep) = (report, keep);
+                    entry.static_access = static_access.filter(|_| queued.is_ok());
+                    if let Some(StaticAccess::Binds { replaced: Some(old), .. }) =
+                        entry.static_access
+                    {
                         state.resources[old].revoked = true;
                     }
                 }
                 queued?;
-                if state.streams[stream].weigh(watch.as_ref().map_or(1, Watch::weight)) {
+                if state.streams[stream].weigh(report.as_ref().map_or(1, ReportHandle::weight)) {
                     backlog = state.end_stride(stream)?;
                 }
                 Ok(())
             },
         )?;
-        self.catch_up(backlog)
+        self.wait_and_retire(backlog)
     }
 
     pub fn is_capturing(&self, stream: StreamId) -> Result<bool> {
@@ -236,13 +248,13 @@ impl Timeline {
         })
     }
 
-    /// Takes back the reports of a capture's steps, none of which is in flight.
+    /// Returns the reports of a capture's steps to the pool. None of the steps may be in flight.
     pub fn discard(&self, steps: &[Step]) {
         self.ignore(self.with(|state| {
             steps
                 .iter()
-                .filter_map(|step| step.watch)
-                .for_each(|watch| state.reports.recycle(watch));
+                .filter_map(|step| step.report)
+                .for_each(|report| state.reports.recycle(report));
             Ok(())
         }));
     }
@@ -252,11 +264,11 @@ impl Timeline {
         &self,
         stream: StreamId,
         steps: &[Step],
-        keep: Keep,
+        keep: KeepAlive,
         enqueue: impl FnOnce(&dyn Queue) -> Result<()>,
     ) -> Result<()> {
         let held = |state: &State| {
-            let held = |step: &Step| state.leases.hold_back(step.footprint());
+            let held = |step: &Step| state.leases.block_work(step.footprint());
             steps.iter().try_fold(false, |any, step| Ok(any | held(step)?))
         };
         let backlog = self.when(held, |state| {
@@ -267,19 +279,21 @@ impl Timeline {
             enqueue(&*state.streams[stream].queue)?;
             for step in steps {
                 state.log(stream, step.footprint(), true);
-                if step.watch.is_some() || step.naming.is_some() {
+                if step.report.is_some() || step.static_access.is_some() {
                     let entry = state.streams[stream].log.detail();
-                    (entry.watch, entry.naming) = (step.watch.map(Watch::again), step.naming);
+                    (entry.report, entry.static_access) =
+                        (step.report.map(ReportHandle::for_graph_launch), step.static_access);
                 }
             }
             state.push_detailed(stream).keep = Some(keep.clone());
             state.pace(stream, 1)
         })?;
-        self.catch_up(backlog)
+        self.wait_and_retire(backlog)
     }
 }
 
-/// Gives up the lock first: printing and destructors take other locks, and can take this one.
+/// Runs the deferred actions after releasing the lock, since printing and destructors take other locks,
+/// and may take this one.
 #[inline(never)]
 fn run_deferred(mut state: MutexGuard<'_, State>) {
     let deferred = std::mem::take(&mut state.deferred);

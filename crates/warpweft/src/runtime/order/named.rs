@@ -1,7 +1,7 @@
-//! The statics that kernels use by name, as far as failures go.
+//! Tracks the statics that kernels use, so that failures spread through them as through buffers.
 //!
-//! They need no ordering of their own: any other use of one comes between the launches of every
-//! stream. So it is enough to know which ones a launch used when it is retired.
+//! Statics need no ordering of their own, since any other use of one is ordered against every launch. So
+//! it is enough to know, when a launch is retired, which ones it used.
 
 use smallvec::SmallVec;
 use warpweft_image::Key;
@@ -11,13 +11,13 @@ use super::state::State;
 use super::work::Effect;
 use crate::abi::StaticUses;
 
-/// What work has to do with the names of statics.
+/// How a piece of work involves statics.
 #[derive(Clone, Copy)]
-pub(crate) enum Naming {
-    /// It is a kernel that uses these.
+pub(crate) enum StaticAccess {
+    /// The work is a kernel that uses these statics.
     Uses(&'static StaticUses),
-    /// It gives the global array that has this header other elements, or none. Every later use of the
-    /// `replaced` ones is an error.
+    /// The work points a global array's header at new elements, or at none. Any later use of the
+    /// `replaced` elements is an error.
     Binds { header: ResourceId, elements: Option<ResourceId>, replaced: Option<ResourceId> },
 }
 
@@ -25,7 +25,8 @@ pub(crate) enum Naming {
 pub(super) type Named = SmallVec<[(ResourceId, Effect); 4]>;
 
 impl State {
-    /// Makes `resource` the static that kernels know by one of `keys`, with what they have left on it.
+    /// Registers `resource` as the static with these `keys`. It inherits any poison that kernels have
+    /// left on the static.
     pub fn name(&mut self, keys: [Key; 2], resource: ResourceId) {
         for key in keys {
             let before = self.names.insert(key, resource);
@@ -35,27 +36,29 @@ impl State {
         }
     }
 
-    /// Applies the naming of work that is being retired.
-    pub fn resolve(&mut self, naming: Naming) -> Named {
-        match naming {
-            Naming::Uses(static_uses) => {
+    /// Applies the access of work that is being retired, and returns the memory that the work used by
+    /// name.
+    pub fn resolve(&mut self, static_access: StaticAccess) -> Named {
+        match static_access {
+            StaticAccess::Uses(static_uses) => {
                 let effect = |writable| if writable { Effect::Shared } else { Effect::Read };
                 static_uses
                     .iter()
                     .map(|(key, writable)| (self.contents(key), effect(writable)))
                     .collect()
             }
-            Naming::Binds { header, elements, .. } => {
+            StaticAccess::Binds { header, elements, .. } => {
                 self.resources[header].elements = elements;
                 Named::new()
             }
         }
     }
 
-    /// What a name stands for. A static that the host has not used yet gets a stand-in.
+    /// The resource that holds a static's contents. A static that the host has not used yet gets a
+    /// placeholder.
     fn contents(&mut self, key: Key) -> ResourceId {
-        let stand_in = || self.resources.insert(Resource::default());
-        let variable = *self.names.entry(key).or_insert_with(stand_in);
+        let placeholder = || self.resources.insert(Resource::default());
+        let variable = *self.names.entry(key).or_insert_with(placeholder);
         self.resources[variable].elements.unwrap_or(variable)
     }
 }

@@ -3,7 +3,7 @@
 
 use super::stream::Tick;
 
-/// How many are kept. Launches of one kernel in a row count once.
+/// The number of names that are kept. Consecutive launches of one kernel count once.
 const CAPACITY: usize = 8;
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ impl RecentKernels {
         self.launches[self.latest] = (tick, name);
     }
 
-    /// Those that were launched after `retired`.
+    /// The kernels that were launched after the tick `retired`.
     pub fn after(&self, retired: Tick) -> impl Iterator<Item = (Tick, &'static str)> {
         self.launches.into_iter().filter(move |&(tick, _)| tick > retired)
     }

@@ -15,11 +15,11 @@ use crate::sys::lock;
 /// The bytes that one launch can print.
 const CONSOLE_CAPACITY: usize = 1 << 20;
 
-/// A launch's slot, with what is needed to read it.
+/// A launch's slot, with what is needed to turn its contents into an error.
 #[derive(Clone, Copy)]
-pub(super) struct Watch {
+pub(super) struct ReportHandle {
     pub slot: &'static Slot,
-    /// The thread that launched it.
+    /// The host thread that made the launch.
     pub thread: ThreadId,
     kernel: &'static str,
     console: Option<Address>,
@@ -28,11 +28,11 @@ pub(super) struct Watch {
     shared: bool,
 }
 
-impl Watch {
-    /// The same, for one launch of a graph. Those share the slot, so a failure counts against all of
-    /// them that are in flight.
-    pub fn again(self) -> Watch {
-        Watch { thread: this_thread(), shared: true, ..self }
+impl ReportHandle {
+    /// The handle for one launch of a graph. A graph's launches share the slot, so a failure counts
+    /// against all that are in flight.
+    pub fn for_graph_launch(self) -> ReportHandle {
+        ReportHandle { thread: this_thread(), shared: true, ..self }
     }
 
     pub fn is_shared(&self) -> bool {
@@ -48,8 +48,8 @@ impl Watch {
         if self.console.is_some() { StreamState::STRIDE / 4 } else { 1 }
     }
 
-    /// Whether a launch may have left something in it.
-    pub fn is_soiled(&self) -> bool {
+    /// Whether a launch may have left a failure or printed text behind.
+    pub fn is_dirty(&self) -> bool {
         self.console.is_some() || !self.slot.is_clear()
     }
 
@@ -74,7 +74,7 @@ impl Watch {
         }
     }
 
-    /// How a launch has failed that may still be running, and may be halfway through its report.
+    /// The failure of a launch that may still be running. A report that is half written does not count.
     pub fn failure_so_far(&self) -> Option<Error> {
         if self.slot.state().load(Acquire) == Report::CLAIMED { None } else { self.failure() }
     }
@@ -142,7 +142,7 @@ impl Watch {
         }
     }
 
-    /// What the launch printed, if anything. The console is then empty.
+    /// Takes what the launch printed, if anything, and empties the console.
     ///
     /// # Safety
     ///
@@ -167,12 +167,12 @@ impl Watch {
 pub(super) struct Output {
     kernel: &'static str,
     bytes: Vec<u8>,
-    /// How many bytes its threads asked for.
+    /// The number of bytes that the threads tried to print.
     asked: u64,
 }
 
 impl Output {
-    /// Prints it with the macros, whose output a test harness captures.
+    /// Prints the text with `print!` and `eprint!`, so that a test harness captures it.
     pub fn print(&self) {
         for entry in Console::entries(&self.bytes) {
             let text = String::from_utf8_lossy(entry.bytes);
@@ -188,21 +188,21 @@ impl Output {
     }
 }
 
-/// The slots and consoles that no launch has. Their memory is never freed.
-pub(super) struct Reports {
+/// The pool of unused slots and consoles. Their memory is never freed.
+pub(super) struct ReportPool {
     backend: &'static dyn Backend,
     slots: Vec<&'static Slot>,
     consoles: Vec<Address>,
 }
 
-impl Reports {
-    pub fn new(backend: &'static dyn Backend) -> Reports {
-        Reports { backend, slots: Vec::new(), consoles: Vec::new() }
+impl ReportPool {
+    pub fn new(backend: &'static dyn Backend) -> ReportPool {
+        ReportPool { backend, slots: Vec::new(), consoles: Vec::new() }
     }
 
-    /// An empty report for one launch.
+    /// Takes an empty report for one launch.
     #[inline]
-    pub fn watch(&mut self, needs: Reporting) -> Result<Watch> {
+    pub fn acquire(&mut self, needs: Reporting) -> Result<ReportHandle> {
         let Reporting { kernel, traps, polls, locks, prints } = needs;
         let console = prints.then(|| self.console()).transpose()?;
         let slot = self.slots.pop().map_or_else(|| self.more_slots(), Ok)?;
@@ -211,16 +211,24 @@ impl Reports {
         (report.trap, report.locks) = (traps.into(), locks.into());
         report.console = console.map_or(std::ptr::null_mut(), |console| console.0.cast());
         report.console_capacity = console.map_or(0, |_| CONSOLE_CAPACITY as u64);
-        Ok(Watch { slot, thread: this_thread(), kernel, console, traps, polls, shared: false })
+        Ok(ReportHandle {
+            slot,
+            thread: this_thread(),
+            kernel,
+            console,
+            traps,
+            polls,
+            shared: false,
+        })
     }
 
-    /// Takes back what no launch in flight has any more.
+    /// Returns a report to the pool. No launch in flight may still use it.
     #[inline]
-    pub fn recycle(&mut self, watch: Watch) {
+    pub fn recycle(&mut self, report: ReportHandle) {
         // SAFETY: as the caller says.
-        unsafe { watch.reset() };
-        self.slots.push(watch.slot);
-        self.consoles.extend(watch.console);
+        unsafe { report.reset() };
+        self.slots.push(report.slot);
+        self.consoles.extend(report.console);
     }
 
     fn console(&mut self) -> Result<Address> {

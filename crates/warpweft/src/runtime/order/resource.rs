@@ -1,4 +1,4 @@
-//! What is known of each allocation: who uses it, and whether its contents can be trusted.
+//! The state of each allocation: the work that uses it, and whether a failure has poisoned it.
 
 use smallvec::SmallVec;
 
@@ -8,17 +8,17 @@ use crate::error::Error;
 /// The key of a [`Resource`].
 pub(crate) type ResourceId = usize;
 
-/// Stands for all the memory that kernels reach without an argument. Every launch reads it, and any
-/// other use of such memory writes it, and so comes between the launches of every stream.
+/// A pseudo-resource for all the memory that kernels access by name. Every launch reads it and any other
+/// use of such memory writes it, which orders that use against the launches of every stream.
 pub(super) const STATICS: ResourceId = 0;
 
 #[derive(Default)]
 pub(super) struct Resource {
-    /// The last work that wrote it.
+    /// The last work that wrote the allocation.
     pub writer: Option<Mark>,
     /// For each stream, the last work that has read it since.
     readers: SmallVec<[Mark; 2]>,
-    /// The failure that its contents stem from, as of the work that has been retired.
+    /// The failure that has poisoned the contents, as of the work that has been retired.
     pub poison: Option<Error>,
     /// For a global array's header, its elements, as of the work that has been retired.
     pub elements: Option<ResourceId>,
@@ -41,7 +41,7 @@ impl Resource {
             && self.readers.iter().all(|mark| mark.stream == stream)
     }
 
-    /// Notes a use by work that follows all its conflicts.
+    /// Records a use by work that has been ordered after all its conflicts.
     #[inline(always)]
     pub fn touch(&mut self, mark: Mark, write: bool) {
         if write {

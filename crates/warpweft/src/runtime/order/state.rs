@@ -11,11 +11,11 @@ use warpweft_image::Key;
 use super::lease::{Leases, this_thread};
 use super::log::Entry;
 use super::recent;
-use super::reports::{Output, Reports, Watch};
+use super::reports::{Output, ReportHandle, ReportPool};
 use super::resource::{Resource, ResourceId, STATICS};
-use super::stream::{Mark, Point, StreamId, StreamState, Streams, Tick};
+use super::stream::{Mark, StreamId, StreamState, Streams, SyncPoint, Tick};
 use super::unread::Failure;
-use super::work::{Effect, Footprint, Keep, Use};
+use super::work::{Effect, Footprint, KeepAlive, Use};
 use crate::backend::{Backend, Fence, Owner, Queue};
 use crate::error::{Error, Result, ensure, error};
 use crate::runtime::memory::Allocation;
@@ -28,15 +28,15 @@ pub(super) struct State {
     /// The statics that kernels or the host have used.
     pub names: HashMap<Key, ResourceId>,
     pub leases: Leases,
-    pub reports: Reports,
+    pub reports: ReportPool,
     spare_fences: Vec<Arc<dyn Fence>>,
     /// Until a launch has failed, there is no poison to spread.
     pub has_failed: bool,
-    /// The unread failures of streams that have closed.
+    /// The unreported failures of streams that have closed.
     pub orphans: Vec<Failure>,
     /// Set once the device is unusable.
     pub lost: Option<Error>,
-    /// How many calls have returned that.
+    /// How many calls have returned the `lost` error.
     pub loss_reports: usize,
     pub has_watchdog: bool,
     /// The streams that are capturing, each with the thread that began it.
@@ -44,10 +44,10 @@ pub(super) struct State {
     pub deferred: Vec<Deferred>,
 }
 
-/// What has to be done after the lock is given up.
+/// An action that must run after the lock is released.
 pub(super) enum Deferred {
     Print(Output),
-    Drop(Keep),
+    Drop(KeepAlive),
 }
 
 impl Deferred {
@@ -70,7 +70,7 @@ impl State {
             resources: Slab::from_iter([(STATICS, Resource::default())]),
             names: HashMap::new(),
             leases: Leases::default(),
-            reports: Reports::new(backend),
+            reports: ReportPool::new(backend),
             spare_fences: fences.collect::<Result<_>>()?,
             has_failed: false,
             orphans: Vec::new(),
@@ -92,11 +92,11 @@ impl State {
 
     /// Closes a stream whose work has been retired.
     pub fn close(&mut self, stream: StreamId) {
-        let stand_in = self.streams[StreamId::DEFAULT].queue.clone();
+        let placeholder = self.streams[StreamId::DEFAULT].queue.clone();
         let stream = &mut self.streams[stream];
         stream.opened = None;
         self.orphans.append(&mut stream.unreported);
-        let queue = std::mem::replace(&mut stream.queue, stand_in);
+        let queue = std::mem::replace(&mut stream.queue, placeholder);
         self.deferred.push(Deferred::Drop(queue));
     }
 
@@ -122,8 +122,8 @@ impl State {
         self.resources.insert(resource)
     }
 
-    /// A point at or after `mark`, which is pending.
-    pub fn point_after(&mut self, mark: Mark) -> Result<Point> {
+    /// Finds or records a fence at or after `mark`, which has not been retired.
+    pub fn point_after(&mut self, mark: Mark) -> Result<SyncPoint> {
         let fences = &self.streams[mark.stream].fences;
         match fences.get(fences.partition_point(|(point, _)| point.mark.tick < mark.tick)) {
             Some((point, _)) => Ok(point.clone()),
@@ -132,9 +132,9 @@ impl State {
     }
 
     /// Puts a fence after all of a stream's work.
-    fn fence(&mut self, id: StreamId) -> Result<Point> {
+    fn fence(&mut self, id: StreamId) -> Result<SyncPoint> {
         let fence = self.spare_fences.pop().map_or_else(|| self.backend.fence(false), Ok)?;
-        let point = Point { mark: self.streams.end(id), fence };
+        let point = SyncPoint { mark: self.streams.end(id), fence };
         let stream = &mut self.streams[id];
         stream.queue.record(&*point.fence)?;
         stream.fenced += stream.unfenced;
@@ -144,7 +144,7 @@ impl State {
     }
 
     /// Makes a stream's later work wait for `point`.
-    pub fn follow(&mut self, stream: StreamId, point: &Point) -> Result<()> {
+    pub fn follow(&mut self, stream: StreamId, point: &SyncPoint) -> Result<()> {
         self.streams[stream].queue.wait(&*point.fence)?;
         self.streams[stream].note_following(point.mark);
         self.push_detailed(stream).follows = Some(point.mark);
@@ -194,7 +194,8 @@ impl State {
         }
     }
 
-    /// Refuses work that a capturing thread sends to a stream where it would run at once, and not be recorded.
+    /// Fails if a thread that is capturing submits to another stream, where the work would run at once
+    /// and be missing from the graph.
     #[inline]
     pub fn require_recorded(&self, stream: StreamId) -> Result<()> {
         ensure!(
@@ -208,7 +209,7 @@ impl State {
         Ok(())
     }
 
-    /// Checks work's uses, and puts a stream behind all that conflicts with them.
+    /// Validates the memory that work uses, and makes the stream wait for all conflicting work.
     #[inline(always)]
     pub fn admit(&mut self, stream: StreamId, footprint: Footprint<'_>) -> Result<()> {
         let Footprint { uses, statics } = footprint;
@@ -227,7 +228,7 @@ impl State {
         }
     }
 
-    /// Logs work that was admitted, and then queued in full if `complete`.
+    /// Logs admitted work. `complete` is false if queuing it failed partway.
     #[inline(always)]
     pub fn log(&mut self, stream: StreamId, footprint: Footprint<'_>, complete: bool) {
         let Footprint { uses, statics } = footprint;
@@ -246,13 +247,14 @@ impl State {
         }
     }
 
-    /// Accounts for work of this weight. Gives a point to wait for if the host is too far ahead.
-    pub fn pace(&mut self, id: StreamId, weight: usize) -> Result<Option<Point>> {
+    /// Adds work of this weight. Returns a point to wait for if the host is too far ahead of the device.
+    pub fn pace(&mut self, id: StreamId, weight: usize) -> Result<Option<SyncPoint>> {
         if self.streams[id].weigh(weight) { self.end_stride(id) } else { Ok(None) }
     }
 
-    /// The rest of [`pace`](Self::pace), once a fence is due. Retires the strides that have run.
-    pub fn end_stride(&mut self, id: StreamId) -> Result<Option<Point>> {
+    /// Records the fence that is due, retires the work that has run, and returns what
+    /// [`pace`](Self::pace) does.
+    pub fn end_stride(&mut self, id: StreamId) -> Result<Option<SyncPoint>> {
         self.fence(id)?;
         while self.streams[id].fenced >= StreamState::STRIDE
             && let Some((oldest, _)) = self.streams[id].fences.front()
@@ -271,7 +273,7 @@ impl State {
         resource: ResourceId,
         owner: &mut Option<Owner>,
         named: bool,
-    ) -> Result<Option<Point>> {
+    ) -> Result<Option<SyncPoint>> {
         self.leases.forget(resource);
         let guards = [resource, STATICS];
         let guards = &guards[..1 + usize::from(named)];
@@ -288,7 +290,7 @@ impl State {
         // SAFETY: the stream is behind every use, and there can be no later one.
         let unfreed =
             owner.take().and_then(|owner| unsafe { self.streams[stream].queue.release(owner) });
-        let keep = unfreed.map(Keep::from);
+        let keep = unfreed.map(KeepAlive::from);
         if users.is_empty() {
             self.resources.remove(resource);
             self.deferred.extend(keep.map(Deferred::Drop));
@@ -311,11 +313,14 @@ impl State {
             if let Some(other) = entry.follows {
                 self.retire(other);
             }
-            let failure = entry.watch.and_then(|watch| self.read_report(id, entry.tick, watch));
+            let failure = entry.report.and_then(|report| self.read_report(id, entry.tick, report));
             self.has_failed |= failure.is_some();
-            if self.has_failed || entry.naming.is_some() {
-                let named = entry.naming.map(|naming| self.resolve(naming)).unwrap_or_default();
-                self.spread(id, entry.touches, &named, failure);
+            if self.has_failed || entry.static_access.is_some() {
+                let named = entry
+                    .static_access
+                    .map(|static_access| self.resolve(static_access))
+                    .unwrap_or_default();
+                self.propagate_failure(id, entry.touches, &named, failure);
             } else {
                 self.streams[id].touches.drain(..entry.touches);
             }
@@ -334,7 +339,8 @@ impl State {
         }
     }
 
-    /// Takes the stream's first entry up to `tick` that needs more than forgetting, as few do.
+    /// Takes the stream's next entry up to `tick`. Until a launch has failed, plain entries need no work
+    /// and are dropped in bulk.
     #[inline]
     fn next_to_retire(&mut self, id: StreamId, tick: Tick) -> Option<Entry> {
         let StreamState { log, touches, retired, .. } = &mut self.streams[id];
@@ -347,14 +353,14 @@ impl State {
         log.pop(tick)
     }
 
-    fn read_report(&mut self, stream: StreamId, tick: Tick, watch: Watch) -> Option<Error> {
+    fn read_report(&mut self, stream: StreamId, tick: Tick, report: ReportHandle) -> Option<Error> {
         // SAFETY: the launch has run, and a graph that prints has no later launch in flight.
-        self.deferred.extend(unsafe { watch.take_output() }.map(Deferred::Print));
-        let failure = watch.failure();
-        if !watch.is_shared() {
-            self.reports.recycle(watch);
+        self.deferred.extend(unsafe { report.take_output() }.map(Deferred::Print));
+        let failure = report.failure();
+        if !report.is_shared() {
+            self.reports.recycle(report);
         }
-        let (error, thread) = (failure?, watch.thread);
+        let (error, thread) = (failure?, report.thread);
         let StreamState { unreported, last_event, .. } = &mut self.streams[stream];
         let mut recent = unreported.iter().rev().take_while(|earlier| earlier.tick > *last_event);
         if recent.all(|earlier| earlier.thread != thread) {
@@ -363,10 +369,10 @@ impl State {
         Some(error)
     }
 
-    /// Passes a failure, of an entry or of what it read, on to what it wrote. The entry's uses are
-    /// the stream's first `count` touches, and `named`.
+    /// Poisons what an entry wrote with the failure of its inputs, or else with its own. The entry's
+    /// uses are the stream's first `count` touches, and `named`.
     #[inline]
-    fn spread(
+    fn propagate_failure(
         &mut self,
         stream: StreamId,
         count: usize,
@@ -385,7 +391,8 @@ impl State {
         }
     }
 
-    /// If `error` has taken the device with it, finds the panic behind it, if there is one.
+    /// If `error` means that the device is lost, replaces it with the panic that caused it, if there is
+    /// one.
     #[cold]
     pub fn diagnose(&mut self, error: Error) -> Error {
         if !error.has_lost_device() {
@@ -398,15 +405,15 @@ impl State {
             Some(kernels) => error.with_note(kernels),
             None => error,
         };
-        let mut watches: Vec<_> =
-            self.streams.ids().flat_map(|stream| self.streams[stream].log.watches()).collect();
-        watches.sort_by_key(|(tick, _)| *tick);
+        let mut reports: Vec<_> =
+            self.streams.ids().flat_map(|stream| self.streams[stream].log.reports()).collect();
+        reports.sort_by_key(|(tick, _)| *tick);
         // SAFETY: a lost device runs nothing.
-        let outputs = watches.iter().filter_map(|(_, watch)| unsafe { watch.take_output() });
+        let outputs = reports.iter().filter_map(|(_, report)| unsafe { report.take_output() });
         self.deferred.extend(outputs.map(Deferred::Print));
         let first_failure = |traps| {
-            let watches = watches.iter().filter(|(_, watch)| watch.traps() == traps);
-            watches.filter_map(|(_, watch)| watch.failure()).next()
+            let reports = reports.iter().filter(|(_, report)| report.traps() == traps);
+            reports.filter_map(|(_, report)| report.failure()).next()
         };
         // A fault may also follow from a panic that did not trap, if `unsafe` code relied on the thread.
         let cause = first_failure(true).or_else(|| {

@@ -1,4 +1,4 @@
-//! The record of one stream's work.
+//! The bookkeeping for one stream.
 
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
@@ -12,55 +12,56 @@ use super::work::{Effect, Step};
 use crate::backend::{Fence, Queue};
 use crate::error::{Result, ensure};
 
-/// Counts a device's work, from 1.
+/// The sequence number of a piece of work on a device, from 1.
 pub(super) type Tick = u64;
 
-/// The key of a [`StreamState`]. That of a closed one is used again.
+/// The index of a [`StreamState`]. The indices of closed streams are reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct StreamId(usize);
 
 impl StreamId {
     pub const DEFAULT: StreamId = StreamId(0);
-    /// Frees the memory that several streams use, so that none of those has to wait for the others.
+    /// An internal stream that frees the memory that several streams use, so that none of them has to
+    /// wait for the others.
     pub(super) const CLEANUP: StreamId = StreamId(1);
 }
 
-/// A stream's work up to a tick.
+/// A position in a stream: all its work up to a tick.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Mark {
     pub(super) stream: StreamId,
     pub(super) tick: Tick,
 }
 
-/// A mark, with a fence that stands for it.
+/// A position in a stream, with a fence that completes there.
 #[derive(Clone)]
-pub(crate) struct Point {
+pub(crate) struct SyncPoint {
     pub(super) mark: Mark,
     pub fence: Arc<dyn Fence>,
 }
 
 pub(super) struct StreamState {
     pub queue: Arc<dyn Queue>,
-    /// The device's tick when it was opened, or `None` once it is closed.
+    /// The device's tick when the stream was opened, or `None` once it is closed.
     pub opened: Option<Tick>,
-    /// The tick of its latest work.
+    /// The tick of the stream's latest work.
     pub last: Tick,
-    /// Its work up to this tick has been retired.
+    /// The work up to this tick has been retired.
     pub retired: Tick,
     pub log: Log,
     pub recent: RecentKernels,
     pub touches: VecDeque<(ResourceId, Effect)>,
     /// Fences after unretired work, in order, each with the weight of the work since the one before.
-    pub fences: VecDeque<(Point, usize)>,
+    pub fences: VecDeque<(SyncPoint, usize)>,
     /// The weight of the work after the last fence.
     pub unfenced: usize,
-    /// The weight of the work before it.
+    /// The weight of the unretired work before the last fence.
     pub fenced: usize,
     /// Whether work after the last fence uses memory that the host can reach.
     pub wants_fence: bool,
-    /// For each other stream, the tick up to which it waits for that one.
+    /// For each other stream, the latest tick that this one waits for.
     follows: Vec<Tick>,
-    /// The first failure of each thread's launches, and its first after each event.
+    /// The failures that no call has returned: each host thread's first, and its first after each event.
     pub unreported: Vec<Failure>,
     /// The tick of the latest event that has been retired.
     pub last_event: Tick,
@@ -95,7 +96,7 @@ impl StreamState {
         }
     }
 
-    /// Accounts for work of this weight, and says whether a fence is due.
+    /// Adds work of this weight, and returns whether a fence is due.
     ///
     /// Work on memory that the host can reach gets a fence of its own, so that the host can later wait
     /// for that work and no more.
@@ -116,13 +117,13 @@ impl StreamState {
         self.follows[other] = self.follows[other].max(tick);
     }
 
-    /// Checks that its work runs, and is not being captured, since the caller wants to `verb` it.
+    /// Fails if the stream is capturing. `verb` names the operation in the error.
     pub fn require_running(&self, verb: &str) -> Result<()> {
         ensure!(self.capture.is_none(), Unsupported, "cannot {verb} a stream that is capturing");
         Ok(())
     }
 
-    /// Takes the first of the unreported failures that `wanted` picks, and forgets the others.
+    /// Removes all the unreported failures that `wanted` selects, and returns the earliest.
     pub fn take_failure(&mut self, wanted: impl Fn(&Failure) -> bool) -> Option<Failure> {
         self.unreported.extract_if(.., |failure| wanted(failure)).min_by_key(|failure| failure.tick)
     }
@@ -146,12 +147,12 @@ impl Streams {
         (0..self.0.len()).map(StreamId)
     }
 
-    /// All the work that a stream has been given.
+    /// The position after a stream's latest work.
     pub fn end(&self, stream: StreamId) -> Mark {
         Mark { stream, tick: self[stream].last }
     }
 
-    /// All the work on the device.
+    /// The position after each stream's latest work.
     pub fn ends(&self) -> impl Iterator<Item = Mark> {
         self.ids().map(|stream| self.end(stream))
     }

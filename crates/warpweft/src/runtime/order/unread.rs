@@ -1,7 +1,8 @@
 //! Failures that no call has returned yet.
 //!
-//! A stream keeps its own until a wait takes them. When it closes they pass to the device, and come back
-//! from the launching thread's next launch or wait. What is left when the process ends is printed.
+//! A stream keeps its failures until a wait returns them. When the stream closes they pass to the
+//! device, and the launching thread's next launch or wait returns them. Any that are left when the
+//! process ends are printed.
 
 use std::sync::Mutex;
 use std::thread::ThreadId;
@@ -15,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::sys::lock;
 
 /// How long a process that is ending waits for the kernels that may still panic or print.
-const PATIENCE: Duration = Duration::from_secs(10);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A failure that no call has returned yet.
 pub(super) struct Failure {
@@ -28,8 +29,9 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    /// A stream's failure is left for a wait, which gives it at a place that does not depend on timing.
-    /// A thread that makes this many launches without one may never wait, so the last gets it.
+    /// A failure is normally returned by a wait, which makes the place independent of timing. A thread
+    /// that makes this many launches without waiting may never wait, so the last launch returns the
+    /// failure.
     const MOST_LATER_LAUNCHES: usize = 4096;
 
     pub fn new(tick: Tick, thread: ThreadId, error: Error) -> Failure {
@@ -48,7 +50,7 @@ pub(super) fn take_first(
 }
 
 impl State {
-    /// Returns a failure of this thread's that no wait is likely to, in place of a launch on `stream`.
+    /// Before a launch on `stream`, returns a failure of this thread's that no wait is likely to report.
     #[inline]
     pub fn report_at_launch(&mut self, stream: StreamId) -> Result<()> {
         match self.orphans.is_empty() && self.streams[stream].unreported.is_empty() {
@@ -77,8 +79,8 @@ impl State {
         own.map_or(Ok(()), |failure| Err(failure.error))
     }
 
-    /// Returns the first failure up to any of `marks` that `wanted` picks. It stands for the others of
-    /// its stream, but those of other streams stay.
+    /// Returns the first failure up to any of `marks` that `wanted` selects. The other such failures of
+    /// its stream are dropped, and those of other streams stay.
     pub fn report(&mut self, marks: &[Mark], wanted: impl Fn(&Failure) -> bool) -> Result<()> {
         let is_due = |mark: Mark, failure: &Failure| failure.tick <= mark.tick && wanted(failure);
         let first = |mark: &Mark| {
@@ -95,7 +97,7 @@ impl State {
         failure.map_or(Ok(()), |failure| Err(failure.error))
     }
 
-    /// Notes that a call is about to return `error`, which a buffer held.
+    /// Marks `error` as reported, since a read of a poisoned buffer is about to return it.
     pub fn mark_read(&mut self, error: &Error) {
         for stream in self.streams.ids() {
             self.streams[stream].unreported.retain(|failure| !failure.error.is(error));
@@ -112,14 +114,14 @@ impl State {
     }
 }
 
-/// The devices that have yet to be finished, each with the process that opened it.
+/// The devices to flush at exit, each with the id of the process that opened it.
 static OPEN: Mutex<Vec<(&'static Timeline, u32)>> = Mutex::new(Vec::new());
 
 impl Timeline {
-    /// Has the end of the process print what this device's kernels printed and nobody has read.
+    /// Registers an exit handler that prints the output and the failures that no call has collected.
     pub fn finish_at_exit(&'static self) {
         extern "C" fn finish_all() {
-            // A forked child may find the lock held by a thread that it lacks.
+            // In a forked child, the lock may be held by a thread that no longer exists.
             let Ok(open) = OPEN.try_lock().map(|mut open| std::mem::take(&mut *open)) else {
                 return;
             };
@@ -131,7 +133,8 @@ impl Timeline {
             }
         }
         lock(&OPEN).push((self, std::process::id()));
-        // Handlers run in reverse order, so one for each device comes before that of its driver.
+        // Handlers run in reverse order, so registering one for each device puts it before the driver's
+        // own.
         // SAFETY: the handler takes no arguments and does not unwind.
         unsafe { libc::atexit(finish_all) };
     }
@@ -148,29 +151,29 @@ impl Timeline {
     fn await_reports(&self) -> Result<()> {
         let points = self.with(|state| {
             let last = |stream| {
-                state.streams[stream].log.watches().last().map(|(tick, _)| Mark { stream, tick })
+                state.streams[stream].log.reports().last().map(|(tick, _)| Mark { stream, tick })
             };
             let marks: Vec<_> = state.streams.ids().filter_map(last).collect();
             marks.into_iter().map(|mark| state.point_after(mark)).collect::<Result<Vec<_>>>()
         })?;
         let start = Instant::now();
         for point in points {
-            while !self.checked(point.fence.is_done())? && start.elapsed() < PATIENCE {
+            while !self.checked(point.fence.is_done())? && start.elapsed() < EXIT_TIMEOUT {
                 std::thread::sleep(Duration::from_micros(200));
             }
             if self.checked(point.fence.is_done())? {
-                self.catch_up(Some(point))?;
+                self.wait_and_retire(Some(point))?;
                 continue;
             }
             eprintln!(
-                "warning: the process is ending while a kernel still runs after {PATIENCE:?}"
+                "warning: the process is ending while a kernel still runs after {EXIT_TIMEOUT:?}"
             );
             self.with(|state| {
-                let watches = state.streams[point.mark.stream].log.watches();
-                let failure = |(tick, watch): (Tick, super::Watch)| {
-                    Some(Failure::new(tick, watch.thread, watch.failure_so_far()?))
+                let reports = state.streams[point.mark.stream].log.reports();
+                let failure = |(tick, report): (Tick, super::ReportHandle)| {
+                    Some(Failure::new(tick, report.thread, report.failure_so_far()?))
                 };
-                let failures: Vec<_> = watches.filter_map(failure).take(1).collect();
+                let failures: Vec<_> = reports.filter_map(failure).take(1).collect();
                 state.orphans.extend(failures);
                 Ok(())
             })?;
@@ -178,7 +181,8 @@ impl Timeline {
         Ok(())
     }
 
-    /// Drops a result that has no caller to go to. The loss of the device then stays unread.
+    /// Discards a result that no caller can receive. If the device was lost, that still counts as
+    /// unreported.
     #[inline]
     pub(super) fn ignore<T>(&self, result: Result<T>) {
         if result.is_err_and(|error| error.has_lost_device()) {

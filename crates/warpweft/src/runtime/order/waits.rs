@@ -2,17 +2,17 @@
 
 use super::Timeline;
 use super::state::State;
-use super::stream::{Mark, Point, StreamId};
+use super::stream::{Mark, StreamId, SyncPoint};
 use super::unread::take_first;
 use crate::error::Result;
 
 impl Timeline {
     /// Waits for `point`, if there is one, and retires the work up to it.
     #[inline]
-    pub(super) fn catch_up(&self, point: Option<Point>) -> Result<()> {
-        let Some(Point { mark, fence }) = point else { return Ok(()) };
+    pub(super) fn wait_and_retire(&self, point: Option<SyncPoint>) -> Result<()> {
+        let Some(SyncPoint { mark, fence }) = point else { return Ok(()) };
         let waited = fence.wait();
-        // A fence is used again only if nothing else holds it.
+        // A fence is recycled only if nothing else holds it.
         drop(fence);
         self.with(|state| waited.map(|()| state.retire(mark)))
     }
@@ -22,7 +22,7 @@ impl Timeline {
         let pending = |state: &mut State| {
             state.streams.is_pending(mark).then(|| state.point_after(mark)).transpose()
         };
-        self.catch_up(self.with(pending)?)
+        self.wait_and_retire(self.with(pending)?)
     }
 
     /// Waits for all that is in a stream's queue, whether the log has it or another library put it there.
@@ -34,7 +34,7 @@ impl Timeline {
         self.settle(mark).map(|()| mark)
     }
 
-    /// Waits until a stream, whose stream has gone, is empty. Dropping a buffer can add to it until then.
+    /// Waits until a stream without handles is empty. Until then, dropping a buffer can add work to it.
     pub(super) fn drain(&self, stream: StreamId) -> Result<()> {
         while let Some(mark) = self.with(|state| Ok(state.pending_end(stream)))? {
             self.settle(mark)?;
@@ -63,32 +63,32 @@ impl Timeline {
         marks.iter().try_for_each(|&mark| self.settle(mark)).map(|()| marks)
     }
 
-    /// A timed point after a stream's work.
-    pub fn record(&self, stream: StreamId) -> Result<Point> {
+    /// Records a timed fence after a stream's work.
+    pub fn record(&self, stream: StreamId) -> Result<SyncPoint> {
         let (point, backlog) = self.with(|state| {
             state.streams[stream].require_running("record an event on")?;
             let fence = state.backend.fence(true)?;
             state.streams[stream].queue.record(&*fence)?;
             state.push_detailed(stream).is_event = true;
             let mark = state.streams.end(stream);
-            Ok((Point { mark, fence }, state.pace(stream, 1)?))
+            Ok((SyncPoint { mark, fence }, state.pace(stream, 1)?))
         })?;
-        self.catch_up(backlog).map(|()| point)
+        self.wait_and_retire(backlog).map(|()| point)
     }
 
     /// Makes a stream's later work wait for `point`.
-    pub fn follow(&self, stream: StreamId, point: &Point) -> Result<()> {
-        self.catch_up(self.with(|state| {
+    pub fn follow(&self, stream: StreamId, point: &SyncPoint) -> Result<()> {
+        self.wait_and_retire(self.with(|state| {
             state.streams[stream].require_running("wait for an event on")?;
             state.follow(stream, point)?;
             state.pace(stream, 1)
         })?)
     }
 
-    /// Waits for a point from [`record`](Self::record), as for its stream.
-    pub fn reach(&self, point: &Point) -> Result<()> {
+    /// Waits for an event from [`record`](Self::record), and reports the failures before it.
+    pub fn synchronize_event(&self, point: &SyncPoint) -> Result<()> {
         self.require_unforked()?;
-        self.catch_up(Some(point.clone()))?;
+        self.wait_and_retire(Some(point.clone()))?;
         self.report(&[point.mark])
     }
 }

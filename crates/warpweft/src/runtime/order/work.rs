@@ -3,23 +3,23 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::named::Naming;
-use super::reports::Watch;
+use super::named::StaticAccess;
+use super::reports::ReportHandle;
 use crate::DeviceData;
 use crate::backend::Reporting;
 use crate::error::{Result, ensure};
 use crate::runtime::memory::Region;
 
 /// Something that has to live until some work has run.
-pub(crate) type Keep = Arc<dyn Any + Send + Sync>;
+pub(crate) type KeepAlive = Arc<dyn Any + Send + Sync>;
 
 /// What work does to a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     Read,
-    /// Reads and writes it through shared references to cells or atomics.
+    /// Reads and writes the region through shared references to cells or atomics.
     Shared,
-    /// Reads and writes it, and nothing else in the same work may.
+    /// Reads and writes the region, which nothing else in the same work may access.
     Exclusive,
     /// Replaces the whole allocation, without reading it.
     Overwrite,
@@ -64,22 +64,29 @@ impl Use {
     }
 }
 
-/// A launch, copy or fill, as far as its order goes.
+/// What the ordering needs to know about a launch, copy or fill.
 pub(crate) struct Work<'a> {
     pub uses: &'a [Use],
-    /// Whether it is a kernel, which may use any static.
+    /// Whether the work is a kernel, which may use any static.
     pub launches: bool,
     /// The name of that kernel, if it is Rust.
     pub kernel: Option<&'static str>,
-    pub naming: Option<Naming>,
+    pub static_access: Option<StaticAccess>,
     pub reporting: Option<Reporting>,
-    pub keep: Option<Keep>,
+    pub keep: Option<KeepAlive>,
 }
 
 impl<'a> Work<'a> {
-    /// Work that is no kernel.
+    /// Describes work other than a kernel.
     pub fn using(uses: &'a [Use]) -> Self {
-        Work { uses, launches: false, kernel: None, naming: None, reporting: None, keep: None }
+        Work {
+            uses,
+            launches: false,
+            kernel: None,
+            static_access: None,
+            reporting: None,
+            keep: None,
+        }
     }
 }
 
@@ -87,7 +94,7 @@ impl<'a> Work<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Footprint<'a> {
     pub uses: &'a [Use],
-    /// Whether it uses [`STATICS`](super::resource::STATICS), and if so whether it writes it.
+    /// Whether the work uses [`STATICS`](super::resource::STATICS), and if so whether it writes it.
     pub statics: Option<bool>,
 }
 
@@ -98,7 +105,7 @@ impl<'a> Footprint<'a> {
         Footprint { uses, statics: (write || launches).then_some(write) }
     }
 
-    /// False if none of its uses is of named memory, as is usual.
+    /// Whether any use may be of named memory, which is rare.
     #[inline]
     pub fn may_be_named(self) -> bool {
         self.statics == Some(true)
@@ -109,37 +116,37 @@ impl<'a> Footprint<'a> {
 pub(crate) struct Step {
     pub(super) uses: Vec<Use>,
     pub(super) launches: bool,
-    pub(super) naming: Option<Naming>,
-    pub(super) watch: Option<Watch>,
-    pub(super) _keep: Option<Keep>,
+    pub(super) static_access: Option<StaticAccess>,
+    pub(super) report: Option<ReportHandle>,
+    pub(super) _keep: Option<KeepAlive>,
 }
 
 impl Step {
     pub fn using(uses: Vec<Use>) -> Step {
-        Step { uses, launches: false, naming: None, watch: None, _keep: None }
+        Step { uses, launches: false, static_access: None, report: None, _keep: None }
     }
 
     pub(super) fn footprint(&self) -> Footprint<'_> {
         Footprint::new(&self.uses, self.launches)
     }
 
-    /// Whether its report has to be read and emptied before it runs again.
+    /// Whether the step's report has to be read and emptied before it runs again.
     pub fn needs_reset(&self) -> bool {
-        self.watch.is_some_and(|watch| watch.is_soiled())
+        self.report.is_some_and(|report| report.is_dirty())
     }
 
-    /// Empties its report.
+    /// Empties the step's report.
     ///
     /// # Safety
     ///
-    /// It is not in flight.
+    /// The step is not in flight.
     pub unsafe fn reset(&self) {
         // SAFETY: the caller's contract.
-        self.watch.inspect(|watch| unsafe { watch.reset() });
+        self.report.inspect(|report| unsafe { report.reset() });
     }
 }
 
-/// Refuses work that writes memory which it also reaches in another way.
+/// Fails if work writes memory exclusively and also accesses it through another argument.
 ///
 /// The borrow checker rules that out for buffers. Named memory has any number of handles.
 pub(super) fn check_overlaps(uses: &[Use]) -> Result<()> {

@@ -1,13 +1,13 @@
-//! The heap's memory, and the lock-free search for free room in it.
+//! The heap's memory, and the lock-free search for free space in it.
 //!
 //! The memory is a tree of *slots* with three levels, of 64 KiB, 2 KiB and 64 bytes. A slot can be
 //! split into the 32 below it, and a block is a run of slots of one level. One *word* has a bit for
 //! each of 32 sibling slots, which is set while that slot is free. So a thread takes a block with one
 //! atomic operation, and gives it back with another.
 //!
-//! The word of a slot that is not split is zero, as if all its children were taken. That makes any
-//! set bit safe to take, whatever has happened since it was read. The thread that frees a word's last
-//! bit takes them all again and frees the parent, so free room always merges.
+//! The word of a slot that is not split is zero, as if all its children were taken. That makes any set
+//! bit safe to take, whatever has happened since it was read. The thread that frees a word's last bit
+//! takes them all again and frees the parent, so free space always coalesces.
 //!
 //! Slots are numbered level by level from the top. Slot `s` has its bit in word `s / 32`, and its
 //! children's bits in word `s + top_words`.
@@ -17,10 +17,10 @@ use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use super::owner::Record;
 
-/// The bytes that one word of the top level stands for. The blocks start at a multiple of this.
+/// The bytes that one word of the top level covers. The blocks start at a multiple of this.
 const TOP_WORD_BYTES: usize = 32 << Level::TOP.shift();
 
-/// How many counters hand out tickets. With one, every thread of a launch would queue for it.
+/// How many counters hand out tickets. A single counter would be contended by every thread of a launch.
 const COUNTERS: u32 = 1024;
 
 /// How many words a search tries before it looks for a free slot at the top.
@@ -54,7 +54,7 @@ impl Level {
     }
 }
 
-/// Where a heap's parts are. It lies in the device's memory, and never changes.
+/// The addresses of a heap's parts. This lies in device memory, and never changes.
 #[repr(C)]
 pub(crate) struct Arena {
     /// The blocks.
@@ -62,7 +62,7 @@ pub(crate) struct Arena {
     pub(super) len: usize,
     top_words: u32,
     words: *const AtomicU32,
-    /// One for each slot.
+    /// A record for each slot.
     records: *mut Record,
     counters: *const AtomicU64,
 }
@@ -106,7 +106,7 @@ impl ArenaLayout {
         self.tables_len() + TOP_WORD_BYTES + (self.top_slots << Level::TOP.shift()) + 8
     }
 
-    /// What the allocation starts with, if it is at `base`, which is aligned to 16.
+    /// The `Arena` that starts the allocation at `base`, which is aligned to 16.
     pub fn arena(&self, base: *mut u8) -> Arena {
         let tables_end = base.wrapping_add(self.tables_len());
         Arena {
@@ -126,7 +126,8 @@ impl ArenaLayout {
     }
 }
 
-/// Where one thread looks for room. Threads start apart, so that they rarely want the same word.
+/// Where one thread searches for space. Threads start at different places, so that they rarely contend
+/// for a word.
 #[derive(Default)]
 pub(super) struct Search {
     rank: u32,
@@ -153,7 +154,7 @@ impl Search {
 }
 
 impl Arena {
-    /// A number that no other call gives, and that is not zero.
+    /// Returns a unique number that is not zero.
     #[inline(always)]
     pub(super) fn ticket(&self, rank: u32) -> u64 {
         let index = rank % COUNTERS;
@@ -196,7 +197,7 @@ impl Arena {
         self.start.wrapping_add(((slot - self.first_slot(level)) as usize) << level.shift())
     }
 
-    /// Takes `count` slots in a row whose address has this alignment, and gives the first.
+    /// Takes `count` slots in a row whose address has this alignment, and returns the first.
     #[inline(always)]
     pub(super) fn take(
         &self,
@@ -214,7 +215,7 @@ impl Arena {
         Some(slot)
     }
 
-    /// Takes the slots after a block that has `count` from `slot` on, so that it has `new_count`.
+    /// Grows the block of `count` slots at `slot` to `new_count` slots, if those after it are free.
     #[inline(never)]
     pub(super) fn extend(&self, slot: u32, count: u32, new_count: usize) -> bool {
         let top_slots = 32 * self.top_words;
@@ -298,7 +299,7 @@ impl Arena {
         }
     }
 
-    /// Splits the free slot that holds a word's slots, if there is one, and tells whether there was.
+    /// Splits the free slot that holds a word's slots, if there is one, and returns whether there was.
     #[inline(always)]
     fn split_towards(&self, mut word: u32) -> bool {
         while word >= self.top_words {
@@ -334,7 +335,8 @@ impl Arena {
                 } else if self.claim_run(slot, count) {
                     return Some(slot);
                 } else {
-                    // The winner is about to take the words after the first, if it has this size.
+                    // If the thread that won wants the same size, it is about to take the following
+                    // words too.
                     (end, has_lost) = (end - words, true);
                 }
             }
@@ -391,7 +393,7 @@ impl Arena {
     }
 }
 
-/// Visits the words of a run with their bits, until `visit` refuses. Gives how many slots it accepted.
+/// Visits the words of a run with their bits, until `visit` refuses. Returns how many slots it accepted.
 #[inline(always)]
 fn for_each_word(slot: u32, count: u32, mut visit: impl FnMut(u32, u32) -> bool) -> u32 {
     let mut done = 0;

@@ -5,7 +5,8 @@
 
 use crate::support::intrinsics::{free, malloc};
 
-/// What the driver aligns to. For more, a block is padded, with its true start stored before it.
+/// The alignment of the driver's blocks. For more, a block is padded, with its true start stored before
+/// it.
 const ALIGN: usize = 16;
 
 #[inline(never)]

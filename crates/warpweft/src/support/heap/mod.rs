@@ -25,10 +25,11 @@ use crate::kernel::intrinsics::{is_local, special_register, target};
 
 const _: () = assert!(size_of::<Owner>() <= warpweft_image::heap::OWNER_SIZE as usize);
 
-/// The most threads that get a starting place of their own. A GPU runs about twice as many at once.
+/// The most threads that get distinct starting places for their search. A GPU runs about twice as many
+/// at once.
 const CROWD: u32 = 1 << 17;
 
-/// The same on the replay device, where each place costs a page of the host's memory.
+/// That limit on the replay device, where each place costs a page of host memory.
 const REPLAY_CROWD: u32 = 1 << 10;
 
 /// # Safety
@@ -40,7 +41,7 @@ unsafe fn owner<'a>() -> &'a mut Owner {
     unsafe { &mut *heap_owner().cast() }
 }
 
-/// The same, in a function that kernels without a heap may run too.
+/// Like [`owner`], for a function that kernels without a heap may also run.
 #[inline(always)]
 unsafe fn owner_if_any<'a>() -> Option<&'a mut Owner> {
     // SAFETY: as above.
@@ -65,7 +66,8 @@ pub unsafe fn leave() {
     }
 }
 
-/// The thread's rank in its grid, wrapped, and how many threads allocate beside it.
+/// The thread's rank in its grid, wrapped to 32 bits, and the number of threads that may allocate
+/// concurrently.
 #[inline(always)]
 fn rank_and_crowd() -> (u32, u32) {
     let (mut rank, mut threads) = (0u32, 1u32);
@@ -187,7 +189,7 @@ pub unsafe fn expose(address: usize) {
     }
 }
 
-/// Whether a write to this address can publish nothing.
+/// Whether only this thread can read this address, so that a write there publishes nothing.
 #[inline(always)]
 fn is_private(owner: &Owner, address: *const u8) -> bool {
     let is_on_stack = match target() {

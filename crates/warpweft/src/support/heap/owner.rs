@@ -1,6 +1,6 @@
 //! The blocks that only one thread can reach, and their publication.
 //!
-//! Each slot has a record. Those of a private block hold its thread's ticket, so one load tells a
+//! Each slot has a record. The records of a private block hold its thread's ticket, so one load tells a
 //! thread whether an address is its own, and the first also links the block into the thread's list.
 //! Every other record's tag is zero. Only a block's thread writes its records, so none needs atomics.
 //!
@@ -11,19 +11,19 @@ use std::sync::atomic::{AtomicU64, fence};
 
 use super::arena::{Arena, Level, Search};
 
-/// Ends a list.
+/// Marks the end of a list.
 const NONE: u32 = u32::MAX;
 
-/// Is added to the tag of a block's first slot.
+/// This flag is set in the tag of a block's first slot.
 const FIRST: u64 = 1;
 
 /// How many small blocks a thread keeps for itself once it has freed them.
 const SPARES: usize = 4;
 
-/// What is known of one slot.
+/// The ownership record of one slot.
 #[repr(C, align(16))]
 pub(super) struct Record {
-    /// Other threads read it, and learn only that it is not theirs.
+    /// Other threads may read the tag, and learn only that it is not theirs.
     tag: AtomicU64,
     /// The block's neighbours in its list. While it waits to be scanned, `previous` is its length.
     previous: u32,
@@ -37,13 +37,14 @@ pub(super) struct Owner {
     start: usize,
     len: usize,
     pub stack_top: usize,
-    /// Twice its ticket, or zero until its first allocation.
+    /// Twice the thread's ticket, or zero until its first allocation.
     tag: u64,
-    /// The first slot of its newest private block.
+    /// The first slot of the thread's newest private block.
     newest: u32,
     search: Search,
     /// Freed blocks of the bottom level, which the thread can use again with no atomic or fence. A
-    /// block's place follows from its number of slots, which is zero where there is none.
+    /// block's index in these arrays follows from its number of slots, and a count of zero marks an
+    /// empty entry.
     spare_slots: [u32; SPARES],
     spare_counts: [u8; SPARES],
 }
@@ -86,7 +87,7 @@ impl Owner {
         value.wrapping_sub(self.start) < self.len
     }
 
-    /// A new private block, or null. The thread has joined.
+    /// Allocates a private block, or returns null. The thread must have called `join`.
     #[inline(always)]
     pub fn allocate(&mut self, size: usize, align: usize) -> *mut u8 {
         let (level, count) = Level::of(size, align);
@@ -118,7 +119,7 @@ impl Owner {
         }
     }
 
-    /// Tells whether there were any.
+    /// Frees the spare blocks, and returns whether there were any.
     #[inline(always)]
     fn free_spares(&mut self) -> bool {
         let (had_any, mut place) = (u32::from_ne_bytes(self.spare_counts) != 0, 0);
@@ -154,11 +155,11 @@ impl Owner {
         }
     }
 
-    /// Gives a block another size, if that needs no move.
+    /// Resizes a block, if that needs no move.
     ///
     /// # Safety
     ///
-    /// That of [`deallocate`](Self::deallocate).
+    /// The contract of [`deallocate`](Self::deallocate) applies.
     #[inline(always)]
     pub unsafe fn resize_in_place(
         &mut self,
@@ -220,7 +221,7 @@ impl Owner {
         self.scan_pending(pending);
     }
 
-    /// The same for every address that overlaps these bytes.
+    /// Publishes the target of every pointer that overlaps these bytes.
     ///
     /// # Safety
     ///
@@ -234,7 +235,7 @@ impl Owner {
         self.scan_pending(pending);
     }
 
-    /// Moves the private block at an address to the front of the `pending` list, and gives that list.
+    /// Moves the private block at an address to the front of the `pending` list, and returns that list.
     #[inline(never)]
     fn enqueue(&mut self, address: usize, pending: u32) -> u32 {
         let Some(mut slot) = self.private_slot(address) else { return pending };
@@ -263,7 +264,7 @@ impl Owner {
         fence(Release);
     }
 
-    /// Enqueues what any eight of these bytes in a row point to, and gives the `pending` list.
+    /// Enqueues what any eight of these bytes in a row point to, and returns the `pending` list.
     ///
     /// # Safety
     ///

@@ -1,4 +1,4 @@
-//! The allocator on the host's threads, with its arithmetic checked.
+//! Tests the allocator on host threads, with overflow checks on.
 
 use super::arena::{Arena, ArenaLayout};
 use super::owner::Owner;
@@ -43,7 +43,7 @@ fn blocks_never_overlap_and_all_room_merges_again() {
             random.usize(1..1 << bits)
         };
         let mut live: Vec<(*mut u8, usize, usize, u8)> = Vec::new();
-        // One byte of each slot that a block can have shows an overlap.
+        // Marking one byte in each of a block's slots is enough to reveal an overlap.
         let marks = |size: usize| (0..size).step_by(if size < 2048 { 64 } else { 2048 });
         for _ in 0..5000 {
             let (size, mark) = (any_size(&mut random), random.u8(..));

@@ -26,7 +26,7 @@ fn exponential<T: Real>(x: T, factor: T, coefficients: &[T], remainder: impl Fn(
         polynomial(r, coefficients).mul_add(r, T::of(2.0))
     };
     // A GPU has no single instruction for the lesser of two `f64`s, so a branch is cheaper than
-    // limits.
+    // clamping.
     if T::IS_DOUBLE {
         let (n, exponent) = nearest_integer(x, factor);
         let power = Power { mantissa: doubled_mantissa(x, n), exponent: exponent.wrapping_sub(1) };

@@ -58,8 +58,8 @@ pub fn ln<T: Logarithm>(x: T) -> T {
 pub fn ln_1p<T: Logarithm>(x: T) -> T {
     let sum = T::ONE + x;
     let (exponent, f) = split_normal(sum, T::ZERO);
-    // What the sum lost, times the logarithm's slope. The slope is roughly 2^-exponent (1 - f + 0.9
-    // f²).
+    // The rounding error of the sum, times the logarithm's slope. The slope is roughly 2^-exponent (1 -
+    // f + 0.9 f²).
     let lost = x - (sum - T::ONE);
     let scale =
         power_of_two::<T>(normalising_shift(sum.min(T::of(1e30))).wrapping_neg() >> T::SHIFT);

@@ -24,7 +24,7 @@ pub fn pow<T: Logarithm>(x: T, y: T) -> T {
         return power.normal_value();
     }
     cold_path();
-    // `precise_ln` knows nothing of zeros, infinities and NaNs.
+    // `precise_ln` does not handle zeros, infinities and NaNs.
     let is_ordinary = (x != T::ZERO) & (x.abs() < T::INFINITY);
     let logarithm = y * select(is_ordinary, head, (x.abs() - T::ONE) * T::INFINITY);
     let is_one =

@@ -1,9 +1,9 @@
-//! What the bodies need of `f32` and `f64`, so that one body serves both.
+//! The operations on `f32` and `f64` that let one function body serve both.
 //!
-//! A GPU keeps an `f64` in two registers, so integer work on a float goes through its high word,
-//! which has the sign and the exponent, or its low word. For an `f32`, each is all of it.
+//! A GPU keeps an `f64` in two registers, so integer work on a float goes through its high word, which
+//! has the sign and the exponent, or its low word. For an `f32`, both words are the whole value.
 
-/// LLVM would make a branch of many an `if`, and the lanes of a warp would then take turns.
+/// LLVM would turn many an `if` into a branch, on which the lanes of a warp diverge.
 pub use std::hint::select_unpredictable as select;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 

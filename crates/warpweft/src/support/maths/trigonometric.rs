@@ -34,8 +34,8 @@ struct Reduced<T> {
 }
 
 impl<T: Real> Reduced<T> {
-    /// The sine, this many quadrants on. Both polynomials cost no more than a choice of each
-    /// coefficient would, and the sine and cosine of one angle share them.
+    /// The sine of the angle plus this many quadrants. Evaluating both polynomials costs no more than
+    /// selecting each coefficient would, and the sine and cosine of one angle share them.
     #[inline(always)]
     fn sin_after(self, quadrants: i32) -> T {
         let (quadrant, square) = (self.quadrant.wrapping_add(quadrants), self.r * self.r);

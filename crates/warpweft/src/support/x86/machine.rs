@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 #[repr(C, align(64))]
 pub struct Register(pub(super) Cell<[u64; 2]>, Cell<MaybeUninit<[u64; 6]>>);
 
-/// What instructions use without naming it.
+/// The registers and flags that instructions use implicitly.
 #[repr(C)]
 pub struct Machine {
     pub(super) ax: Register,

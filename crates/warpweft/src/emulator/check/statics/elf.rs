@@ -1,4 +1,4 @@
-//! The sections and symbols of a program. The loader checks neither, so they may be damaged.
+//! Reads the sections and symbols of an ELF program. The loader checks neither, so they may be damaged.
 //!
 //! A general reader would be linked into every program, and slow each rebuild.
 
@@ -6,10 +6,11 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-/// How the header of a position-independent x86-64 program starts, and what it has from byte 16.
+/// The start of a 64-bit little-endian header, and the bytes at offset 16 for a position-independent
+/// x86-64 program.
 const MAGIC: &[u8] = b"\x7FELF\x02\x01";
 const TYPE_AND_MACHINE: &[u8] = &[3, 0, 62, 0];
-/// The sizes of the file's header, a section's, and a symbol.
+/// The sizes of the file header, a section header and a symbol.
 const HEADER: usize = 64;
 const SECTION: usize = 64;
 const SYMBOL: usize = 24;
@@ -29,8 +30,9 @@ pub(super) struct Section {
     index: usize,
     pub name: String,
     pub range: Range<usize>,
-    /// Its place in the file, unless it starts as zeros. Nothing bounds the size of one that does,
-    /// so it has no name and is not code, which keeps it from being read whole.
+    /// The section's offset in the file, or `None` if it is zero-filled. Nothing bounds the size of such
+    /// a section, so it is given no name and does not count as code, which keeps it from being read
+    /// whole.
     pub offset: Option<usize>,
     pub is_code: bool,
     pub is_writable: bool,
@@ -39,7 +41,7 @@ pub(super) struct Section {
 pub(super) struct Elf {
     pub sections: Vec<Section>,
     symbols: Vec<u8>,
-    /// Those of the symbols.
+    /// The string table of the symbols.
     pub names: Vec<u8>,
 }
 
@@ -51,20 +53,23 @@ impl Elf {
         let table = read_at(file, field(&header, 40..48), field(&header, 60..62) * SECTION)?;
         let headers = table.as_chunks::<SECTION>().0;
         let size = usize::try_from(file.metadata().ok()?.len()).ok()?;
-        let place = |it: &[u8; SECTION]| span(field(it, 24..32), field(it, 32..40), size);
-        let contents = |it| place(it).and_then(|place| read_at(file, place.start, place.len()));
-        let symbols = headers.iter().find(|&it| field(it, 4..8) == SHT_SYMTAB)?;
+        let place =
+            |header: &[u8; SECTION]| span(field(header, 24..32), field(header, 32..40), size);
+        let contents =
+            |header| place(header).and_then(|place| read_at(file, place.start, place.len()));
+        let symbols = headers.iter().find(|&header| field(header, 4..8) == SHT_SYMTAB)?;
         let section_names = contents(headers.get(field(&header, 62..64))?)?;
 
         let loaded = (headers.iter().enumerate())
-            .filter(|&(_, it)| field(it, 8..16) & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC);
-        let sections = loaded.map(|(index, it)| {
-            let (flags, is_zeros) = (field(it, 8..16), field(it, 4..8) == SHT_NOBITS);
-            let offset = if is_zeros { None } else { Some(place(it)?.start) };
+            .filter(|&(_, header)| field(header, 8..16) & (SHF_ALLOC | SHF_TLS) == SHF_ALLOC);
+        let sections = loaded.map(|(index, header)| {
+            let (flags, is_zeros) = (field(header, 8..16), field(header, 4..8) == SHT_NOBITS);
+            let offset = if is_zeros { None } else { Some(place(header)?.start) };
             Some(Section {
                 index,
-                name: offset.map_or_else(String::new, |_| name_at(&section_names, field(it, 0..4))),
-                range: span(field(it, 16..24), field(it, 32..40), ADDRESS_LIMIT)?,
+                name: offset
+                    .map_or_else(String::new, |_| name_at(&section_names, field(header, 0..4))),
+                range: span(field(header, 16..24), field(header, 32..40), ADDRESS_LIMIT)?,
                 offset,
                 is_code: flags & SHF_EXECINSTR != 0 && !is_zeros,
                 is_writable: flags & SHF_WRITE != 0,
@@ -75,15 +80,17 @@ impl Elf {
         Some(Elf { sections, symbols: contents(symbols)?, names })
     }
 
-    /// Those within loaded sections that have a size, each with the offset of its name.
+    /// The symbols that have a size and lie in a loaded section, each with the offset of its name.
     pub fn symbols(&self) -> impl Iterator<Item = (&Section, Range<usize>, usize)> {
-        self.symbols.as_chunks::<SYMBOL>().0.iter().filter_map(|it| {
-            let (index, start, size) = (field(it, 6..8), field(it, 8..16), field(it, 16..24));
+        self.symbols.as_chunks::<SYMBOL>().0.iter().filter_map(|symbol| {
+            let (index, start, size) =
+                (field(symbol, 6..8), field(symbol, 8..16), field(symbol, 16..24));
             let section =
                 self.sections.binary_search_by_key(&index, |section| section.index).ok()?;
             let section = &self.sections[section];
             let range = span(start, size, section.range.end)?;
-            (size > 0 && start >= section.range.start).then(|| (section, range, field(it, 0..4)))
+            (size > 0 && start >= section.range.start)
+                .then(|| (section, range, field(symbol, 0..4)))
         })
     }
 

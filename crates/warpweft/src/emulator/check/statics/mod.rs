@@ -1,4 +1,5 @@
-//! Finds the statics through which a kernel's threads may hand over without telling the checks.
+//! Finds the statics through which a kernel's threads may synchronise without the race checker seeing
+//! it.
 //!
 //! No parameter or record names a plain `static`. But the kernel's machine code has its address, so
 //! this follows calls and pointers from the entry, once for each kernel.
@@ -16,15 +17,17 @@ use std::sync::{Arc, Mutex};
 
 use warpweft_image::record::{self, Magic, VariableRecord};
 
-use super::unseen::LIMIT;
+use super::core_atomics::LIMIT;
 use crate::sys::lock;
 pub(in super::super) use program::thread_local_symbols;
 use program::{Item, Kind, Program, WORD};
 
-/// Code that runs none of a kernel's own. `__` starts the names of the allocator and the panic handler.
+/// The search does not enter this code, which calls nothing of the kernel's. `__` matches the allocator
+/// and the panic handler.
 const FOREIGN_CODE: &[&str] =
     &["warpweft::emulator::", "warpweft::backend::", "warpweft::sys::", "__"];
-/// Statics that all launches share, and none hands over through. `__` starts those of instrumentation.
+/// The search ignores these statics, through which kernels do not synchronise. `__` matches those of
+/// instrumentation.
 const FOREIGN_STATICS: &[&str] = &[
     "warpweft::",
     "core::",
@@ -37,30 +40,33 @@ const FOREIGN_STATICS: &[&str] = &[
     "__",
 ];
 
-/// What a kernel's code leads to.
-pub(super) struct Reached {
+/// The functions, constants and statics that a kernel's code can reach.
+pub(super) struct Reachable {
     program: Arc<Program>,
-    /// Where each function, constant and static starts.
+    /// The start address of each of them.
     items: HashSet<usize>,
-    /// The statics that can change, but for those that their tags describe.
+    /// The mutable statics, except those whose tags describe them fully.
     pub statics: Vec<Range<usize>>,
 }
 
-impl Reached {
-    /// That of the kernel whose entry is at `entry`, or `None` if its program does not show it.
-    pub fn of(entry: usize) -> Option<Arc<Reached>> {
-        static KNOWN: Mutex<BTreeMap<usize, Option<Arc<Reached>>>> = Mutex::new(BTreeMap::new());
+impl Reachable {
+    /// Scans the kernel whose entry is at `entry`. Returns `None` if its program cannot be scanned.
+    pub fn of(entry: usize) -> Option<Arc<Reachable>> {
+        static KNOWN: Mutex<BTreeMap<usize, Option<Arc<Reachable>>>> = Mutex::new(BTreeMap::new());
         let mut known = lock(&KNOWN);
         if !known.contains_key(&entry) {
-            let mut programs = known.values().flatten().map(|reached| &reached.program);
+            let mut programs = known.values().flatten().map(|reachable| &reachable.program);
             let program = programs.find(|program| program.extent.contains(&entry)).cloned();
             let program = program.or_else(|| Program::at(entry).map(Arc::new));
-            known.insert(entry, program.and_then(|it| Reached::search(it, entry)).map(Arc::new));
+            known.insert(
+                entry,
+                program.and_then(|program| Reachable::search(program, entry)).map(Arc::new),
+            );
         }
         known[&entry].clone()
     }
 
-    fn search(program: Arc<Program>, entry: usize) -> Option<Reached> {
+    fn search(program: Arc<Program>, entry: usize) -> Option<Reachable> {
         program.target(entry)?;
         let (mut statics, mut items, mut pending) = (Vec::new(), HashSet::new(), vec![entry]);
         while let Some(address) = pending.pop() {
@@ -81,22 +87,24 @@ impl Reached {
                 }
             }
         }
-        Some(Reached { program, items, statics })
+        Some(Reachable { program, items, statics })
     }
 
     /// Whether a word of a static seems to point at what the search did not find, such as the heap.
-    pub fn is_left_by(&self, word: usize) -> bool {
+    pub fn points_outside(&self, word: usize) -> bool {
         const ADDRESSES: Range<usize> = 1 << 16..1 << 56;
         match self.program.extent.contains(&word) {
-            true => {
-                self.program.target(word).is_some_and(|it| !self.items.contains(&it.range.start))
-            }
+            true => self
+                .program
+                .target(word)
+                .is_some_and(|item| !self.items.contains(&item.range.start)),
             false => ADDRESSES.contains(&word) && self.program.bytes(&(word..word + 1)).is_some(),
         }
     }
 }
 
-/// Whether a path starts as one of `paths`. In `<Type as Trait>::item`, both names must.
+/// Whether a path starts with one of `paths`. For `<Type as Trait>::item`, both the type and the trait
+/// must.
 pub(in super::super) fn belongs_to(path: &str, paths: &[&str]) -> bool {
     let starts_so = |path: &str| paths.iter().any(|start| path.starts_with(start));
     match path.strip_prefix('<') {
@@ -105,7 +113,7 @@ pub(in super::super) fn belongs_to(path: &str, paths: &[&str]) -> bool {
     }
 }
 
-/// Whether this is a tagged static whose record says all that can change in it.
+/// Whether this is a tagged static whose record describes all its mutable contents.
 fn is_known_by_its_tag(program: &Program, range: &Range<usize>) -> bool {
     // The tag follows the value, and only padding follows the tag.
     let tail = program.words(&(range.end - range.len().min(LIMIT)..range.end)).unwrap_or_default();

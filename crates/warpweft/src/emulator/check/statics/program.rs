@@ -1,4 +1,4 @@
-//! The running program, cut into functions, statics and constants by its table of symbols.
+//! Divides the running program into functions, statics and constants, using its symbol table.
 
 use std::fs::{self, File};
 use std::ops::Range;
@@ -12,49 +12,55 @@ pub(super) const WORD: usize = size_of::<usize>();
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Function,
-    /// One that can change.
+    /// A mutable static.
     Static,
-    /// One that may hold addresses, such as a vtable.
+    /// A constant that may hold addresses, such as a vtable.
     Constant,
 }
 
 pub(super) struct Item {
     pub range: Range<usize>,
     pub kind: Kind,
-    /// An offset in the names. The one at zero is empty.
+    /// The offset of the name in the string table. Zero is the empty name.
     name: usize,
 }
 
 /// An executable or a shared library, as it is loaded.
 pub(super) struct Program {
-    /// Reads through this are sound at any address, and while other threads write there.
+    /// The process's memory as a file. Reading it is sound at any address, and while other threads write
+    /// there.
     memory: File,
-    /// In the order of their addresses.
+    /// Sorted by address.
     items: Vec<Item>,
     names: Vec<u8>,
     pub extent: Range<usize>,
 }
 
 impl Program {
-    /// The one that has code at `address`, if it is position-independent and has its symbols.
+    /// The program that has code at `address`, if it is position-independent and has its symbols.
     pub fn at(address: usize) -> Option<Program> {
         let (path, offset) = place_in_file(address)?;
         let elf = Elf::read(&File::open(path).ok()?)?;
-        let base = elf.sections.iter().find_map(|it| {
-            let within =
-                offset.checked_sub(it.offset?).filter(|&within| within < it.range.len())?;
-            address.checked_sub(it.range.start + within)
+        let base = elf.sections.iter().find_map(|section| {
+            let within = offset
+                .checked_sub(section.offset?)
+                .filter(|&within| within < section.range.len())?;
+            address.checked_sub(section.range.start + within)
         })?;
         let loaded = |range: &Range<usize>| base + range.start..base + range.end;
         let ranges = |is_wanted: fn(&Section) -> bool| {
             Vec::from_iter(
-                elf.sections.iter().filter(|it| is_wanted(it)).map(|it| loaded(&it.range)),
+                elf.sections
+                    .iter()
+                    .filter(|section| is_wanted(section))
+                    .map(|section| loaded(&section.range)),
             )
         };
-        let (code, constants) = (ranges(|it| it.is_code), ranges(has_constants));
-        let data = ranges(|it| it.is_writable && it.offset.is_some());
-        let slots =
-            ranges(|it| it.name.starts_with(".got")).into_iter().flat_map(|it| it.step_by(WORD));
+        let (code, constants) = (ranges(|section| section.is_code), ranges(has_constants));
+        let data = ranges(|section| section.is_writable && section.offset.is_some());
+        let slots = ranges(|section| section.name.starts_with(".got"))
+            .into_iter()
+            .flat_map(|got| got.step_by(WORD));
         let extent = base..ranges(|_| true).iter().map(|range| range.end).max()?;
 
         let named = elf.symbols().filter_map(|(section, range, name)| {
@@ -78,33 +84,38 @@ impl Program {
         Some(program)
     }
 
-    /// The constants that have no symbol. Each is taken to end at the next address that anything has.
+    /// Finds the constants that have no symbol. Each is assumed to end at the next address that any code
+    /// or data refers to.
     fn cut_constants(
         &self,
         code: &[Range<usize>],
         constants: &[Range<usize>],
         data: &[Range<usize>],
     ) -> Option<Vec<Range<usize>>> {
-        let named = self.items.iter().filter(|it| it.kind == Kind::Constant).map(|it| &it.range);
-        let mut cuts = Vec::from_iter(named.chain(constants).flat_map(|it| [it.start, it.end]));
+        let named =
+            self.items.iter().filter(|item| item.kind == Kind::Constant).map(|item| &item.range);
+        let mut cuts =
+            Vec::from_iter(named.chain(constants).flat_map(|range| [range.start, range.end]));
         for section in code {
             cuts.extend(x86::addresses_taken(&self.bytes(section)?, section.start));
         }
         for section in data {
             cuts.extend(self.words(section)?);
         }
-        cuts.retain(|&cut| constants.iter().any(|it| it.start <= cut && cut <= it.end));
+        cuts.retain(|&cut| constants.iter().any(|range| range.start <= cut && cut <= range.end));
         cuts.sort_unstable();
         cuts.dedup();
         let is_nameless =
-            |at| constants.iter().any(|it| it.contains(&at)) && self.item_at(at).is_none();
+            |at| constants.iter().any(|range| range.contains(&at)) && self.item_at(at).is_none();
         let pieces = cuts.array_windows().map(|&[start, end]| start..end);
-        Some(pieces.filter(|it| is_nameless(it.start)).collect())
+        Some(pieces.filter(|piece| is_nameless(piece.start)).collect())
     }
 
-    /// What a call of `address`, or a pointer to it, leads to. A jump within a function leads to nothing.
+    /// The item that a call of `address`, or a pointer to it, refers to. An address inside a function
+    /// refers to none.
     pub fn target(&self, address: usize) -> Option<&Item> {
-        self.item_at(address).filter(|it| it.kind != Kind::Function || it.range.start == address)
+        self.item_at(address)
+            .filter(|item| item.kind != Kind::Function || item.range.start == address)
     }
 
     fn item_at(&self, address: usize) -> Option<&Item> {
@@ -117,12 +128,12 @@ impl Program {
         format!("{:#}", rustc_demangle::demangle(&elf::name_at(&self.names, item.name)))
     }
 
-    /// What the process has at these addresses, if it has memory there.
+    /// Reads this range of the process's memory, if it is mapped.
     pub fn bytes(&self, range: &Range<usize>) -> Option<Vec<u8>> {
         elf::read_at(&self.memory, range.start, range.len())
     }
 
-    /// The aligned words among those.
+    /// Reads the aligned words in this range.
     pub fn words(&self, range: &Range<usize>) -> Option<Vec<usize>> {
         let bytes = self.bytes(&(range.start.next_multiple_of(WORD)..range.end))?;
         Some(bytes.as_chunks().0.iter().copied().map(usize::from_ne_bytes).collect())
@@ -140,7 +151,7 @@ pub(crate) fn thread_local_symbols(address: usize) -> Option<Vec<(Range<usize>, 
     )
 }
 
-/// Whether only the loader writes it, to fill in addresses.
+/// Whether a section holds constants with addresses in them, which only the loader writes.
 fn has_constants(section: &Section) -> bool {
     section.name.starts_with(".data.rel.ro")
 }

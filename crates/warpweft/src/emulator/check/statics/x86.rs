@@ -1,14 +1,14 @@
-//! The addresses that position-independent x86-64 code mentions.
+//! Finds the addresses that position-independent x86-64 code refers to.
 //!
 //! That needs only the length of each instruction. A full decoder's tables would be linked into every
 //! program, and slow each rebuild.
 
-/// What a function that lies at `start` calls, jumps far to, accesses or takes the address of.
+/// The addresses that the function at `start` calls, jumps to with a 32-bit offset, accesses or takes.
 pub(super) fn mentions(code: &[u8], start: usize) -> Vec<usize> {
     let (mut found, mut at) = (Vec::new(), 0);
     while let Some((length, distance)) = code.get(at..).and_then(decode) {
         at += length;
-        found.extend(distance.map(|it| (start + at).wrapping_add_signed(it as isize)));
+        found.extend(distance.map(|offset| (start + at).wrapping_add_signed(offset as isize)));
     }
     found
 }
@@ -16,9 +16,9 @@ pub(super) fn mentions(code: &[u8], start: usize) -> Vec<usize> {
 /// What follows an opcode. A number is the size of an immediate operand.
 enum Form {
     Plain(usize),
-    /// A ModR/M byte, and what it asks for, come first.
+    /// A ModR/M byte, with any SIB byte and displacement, precedes the immediate.
     Operands(usize),
-    /// A distance of four bytes.
+    /// A 32-bit relative branch target.
     Branch,
 }
 
@@ -102,7 +102,7 @@ fn two_byte(opcode: u8) -> Form {
     }
 }
 
-/// After a VEX or EVEX prefix, which names a map of opcodes.
+/// The form of an opcode that follows a VEX or EVEX prefix, which selects `map`.
 fn vector(map: u8, opcode: u8) -> Form {
     match (map, opcode) {
         (1, 0x77) => Form::Plain(0),
@@ -111,8 +111,8 @@ fn vector(map: u8, opcode: u8) -> Form {
     }
 }
 
-/// What `code` takes the address of. It is a whole program's, which is too slow to decode in an
-/// unoptimised build, so this looks for the three bytes that start a relative `lea`.
+/// The addresses that `code` takes. A whole program is too slow to decode in an unoptimised build, so
+/// this looks for the three bytes that start a RIP-relative `lea`.
 pub(super) fn addresses_taken(code: &[u8], start: usize) -> Vec<usize> {
     const LENGTH: usize = 7;
     let (mut found, mut at, end) = (Vec::new(), 0, code.len().saturating_sub(LENGTH - 1));

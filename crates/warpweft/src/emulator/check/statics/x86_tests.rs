@@ -1,4 +1,5 @@
-//! The decoder against a full one. This stands apart, as the fuzz targets include `x86.rs`.
+//! Compares the decoder with a full one. This is a separate file because the fuzz targets include
+//! `x86.rs`.
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 
@@ -25,7 +26,7 @@ fn lengths_and_addresses_are_those_of_a_full_decoder() {
         random.fill(&mut code);
         code[..first.len()].copy_from_slice(first);
         let full = Decoder::with_ip(64, &code, START as u64, DecoderOptions::NONE).decode();
-        // No compiler emits a transaction, or an address relative to 32 bits of the counter.
+        // No compiler emits `xbegin`, or an EIP-relative address.
         if full.is_invalid()
             || full.mnemonic() == Mnemonic::Xbegin
             || full.memory_base() == iced_x86::Register::EIP
@@ -35,7 +36,8 @@ fn lengths_and_addresses_are_those_of_a_full_decoder() {
         let is_far = full.is_call_near() || full.is_jmp_near() || full.is_jcc_near();
         let wanted = (full.is_ip_rel_memory_operand().then(|| full.ip_rel_memory_address()))
             .or(is_far.then(|| full.near_branch_target()));
-        let (code, wanted) = (&code[..full.len()], Vec::from_iter(wanted.map(|it| it as usize)));
+        let (code, wanted) =
+            (&code[..full.len()], Vec::from_iter(wanted.map(|address| address as usize)));
         assert_eq!(x86::decode(code).map(|(length, _)| length), Some(code.len()), "{code:02X?}");
         assert_eq!(x86::mentions(code, START), wanted, "{code:02X?}");
         if let [0x48 | 0x4C, 0x8D, ..] = code {

@@ -27,14 +27,14 @@ use self::scope::fence_as;
 pub use self::scope::{BlockScope, ClusterScope, DeviceScope, Scope, SystemScope, fence};
 use crate::abi::{Bytes, Operation};
 use crate::kernel::check::note;
-use crate::kernel::emulate::give_way;
+use crate::kernel::emulate::yield_on_cpu;
 use crate::kernel::intrinsics;
 use crate::{DeviceCell, ptx};
 
 /// A cell whose operations are atomic within the scope `S`, from [`DeviceCell::atomic`].
 ///
-/// The methods are those of `core`'s atomics, and take the same orderings. Comparisons for an exchange
-/// are of bits. On the CPU device, an operation that changes nothing lets other threads run, so a loop
+/// The methods are those of `core`'s atomics, and take the same orderings. A compare-and-exchange
+/// compares bits. On the CPU device, an operation that changes nothing lets other threads run, so a loop
 /// that waits needs no hint.
 #[derive(Clone, Copy)]
 pub struct Atomic<'a, T, S>(&'a DeviceCell<T>, PhantomData<S>);
@@ -47,8 +47,8 @@ impl<T: Number> DeviceCell<T> {
     }
 }
 
-/// Runs the PTX that has the semantics for an ordering. The thread's own stack takes `$cpu` too, since
-/// these instructions are undefined there.
+/// Runs the PTX instruction for an ordering. An address on the thread's own stack uses `$cpu` even on a
+/// GPU, since atomic instructions are undefined there.
 macro_rules! ordered {
     (
         $self:ident, $ordering:ident: $($pattern:pat => $semantics:literal),+; $operation:ident
@@ -123,7 +123,7 @@ macro_rules! operations {
 }
 
 impl<T: Number, S: Scope> Atomic<'_, T, S> {
-    /// Applies `change` without the GPU's instructions, and gives the old bits.
+    /// Applies `change` without the GPU's instructions, and returns the old bits.
     #[inline(always)]
     fn emulate(self, change: impl Fn(T::Word) -> T::Word) -> T::Word {
         let word = self.0.as_ptr().cast::<T::Word>();
@@ -134,7 +134,7 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
             }
             let old = T::Word::update(word, &change);
             if change(old) == old {
-                give_way();
+                yield_on_cpu();
             }
             old
         }
@@ -177,7 +177,7 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
         );
     }
 
-    /// Writes `new` if the cell has the bits of `current`. Either way, it gives the old value.
+    /// Writes `new` if the cell has the bits of `current`. Either way, it returns the old value.
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn compare_exchange(
@@ -207,8 +207,8 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
         if old == expected { Ok(cast(old)) } else { Err(cast(old)) }
     }
 
-    /// Replaces the value with what `change` makes of it, and gives the old one. `change` is called
-    /// again whenever another thread came between.
+    /// Replaces the value with the result of `change`, and returns the old one. `change` is called again
+    /// whenever another thread has changed the value meanwhile.
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn update(self, ordering: Ordering, mut change: impl FnMut(T) -> T) -> T {
@@ -219,7 +219,7 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
         old
     }
 
-    /// A relaxed [`fetch_add`](Self::fetch_add) that gives nothing back, and so need not wait: `red`.
+    /// A relaxed [`fetch_add`](Self::fetch_add) that returns nothing, and so need not wait: `red`.
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     pub fn accumulate(self, value: T) {
@@ -238,7 +238,8 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
         );
     }
 
-    /// Whether a GPU's instruction could get the sum with this value wrong. In shared memory it never does.
+    /// Whether the GPU's instruction could flush a subnormal to zero when it adds this value. In shared
+    /// memory it never does.
     #[inline(always)]
     fn may_flush(self, value: T) -> bool {
         let is_shared =
@@ -246,7 +247,8 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
         value.may_flush() && !is_shared()
     }
 
-    /// Adds a value that a GPU's instruction could get wrong. Nearly always it changes nothing, and is not written.
+    /// Adds a value that the GPU's instruction could flush to zero. Such a value almost never changes
+    /// the sum, and then nothing is written.
     #[inline(always)]
     #[cfg_attr(debug_assertions, track_caller)]
     fn add_tiny(self, value: T, ordering: Ordering) -> T {
@@ -266,24 +268,24 @@ impl<T: Number, S: Scope> Atomic<'_, T, S> {
     }
 
     operations! {
-        /// Writes the value, and gives the old one.
+        /// Writes the value, and returns the old one.
         swap: SWAP, |_, new| new;
-        /// Adds, and gives the old value. Integers wrap. For `bf16` it needs `sm_90`.
+        /// Adds, and returns the old value. Integers wrap. For `bf16` it needs `sm_90`.
         fetch_add: ADD, T::plus;
-        /// Keeps the lesser value, and gives the old one. A NaN gives way to a number.
+        /// Keeps the lesser value, and returns the old one. If one is a NaN, the other is kept.
         fetch_min: MIN, |old, new| if new < old || old.partial_cmp(&old).is_none() { new } else { old };
-        /// Keeps the greater value, and gives the old one. A NaN gives way to a number.
+        /// Keeps the greater value, and returns the old one. If one is a NaN, the other is kept.
         fetch_max: MAX, |old, new| if new > old || old.partial_cmp(&old).is_none() { new } else { old };
     }
 }
 
 impl<T: Integer, S: Scope> Atomic<'_, T, S> {
     operations! {
-        /// A bitwise and, which gives the old value.
+        /// A bitwise and, which returns the old value.
         fetch_and: AND, |a, b| a & b;
-        /// A bitwise or, which gives the old value.
+        /// A bitwise or, which returns the old value.
         fetch_or: OR, |a, b| a | b;
-        /// A bitwise exclusive or, which gives the old value.
+        /// A bitwise exclusive or, which returns the old value.
         fetch_xor: XOR, |a, b| a ^ b;
     }
 }

@@ -10,14 +10,14 @@ use crate::kernel::operand::Operand;
 /// A type that has scoped atomics: an integer of 16 to 64 bits, `f16`, `bf16`, `f32` or `f64`.
 pub trait Number: Instructions {}
 
-/// Those that are integers.
+/// The integer types that have scoped atomics.
 pub trait Integer:
     Number + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
 {
 }
 
-/// Each operation's name in PTX. One that has none is a loop of exchanges. This is not exported, so no
-/// other crate can implement [`Number`].
+/// Each operation's name in PTX. An operation without one uses a compare-and-exchange loop. This is not
+/// exported, so no other crate can implement [`Number`].
 #[doc(hidden)]
 pub trait Instructions: Pod + PartialOrd {
     type Word: Word;
@@ -29,7 +29,7 @@ pub trait Instructions: Pod + PartialOrd {
     const AND: &str = "";
     const OR: &str = "";
     const XOR: &str = "";
-    /// What those instructions need.
+    /// The architecture that those instructions need.
     const ARCH: &str = "";
 
     fn plus(self, other: Self) -> Self;
@@ -49,7 +49,7 @@ pub trait Instructions: Pod + PartialOrd {
 /// The bits of a number.
 #[doc(hidden)]
 pub trait Word: Pod + Eq + Operand {
-    /// Applies `change` with the host's atomics, and gives the old bits.
+    /// Applies `change` with the host's atomics, and returns the old bits.
     ///
     /// # Safety
     ///

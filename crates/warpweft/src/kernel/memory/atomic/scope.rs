@@ -10,7 +10,7 @@ use crate::ptx;
 /// Threads outside it race as on a plain cell.
 pub trait Scope: Copy + Named {}
 
-/// It is not exported, so no other crate can implement [`Scope`].
+/// Seals [`Scope`]: this trait is not exported, so no other crate can implement it.
 #[doc(hidden)]
 pub trait Named {
     const NAME: &str;
@@ -41,7 +41,7 @@ scopes! {
     ClusterScope: "cluster", "sm_90", Cluster;
     /// The threads of one device.
     DeviceScope: "gpu", "", Device;
-    /// Those of every device, and of the host, where they share the memory.
+    /// The threads of every device, and of the host, where they share the memory.
     SystemScope: "sys", "", Device;
 }
 

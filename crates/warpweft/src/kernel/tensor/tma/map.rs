@@ -16,7 +16,7 @@ use crate::{Mbarrier, ptx};
 
 /// An array of `N` axes that a kernel loads in tiles. The argument is a `&`[`Tiled`](super::Tiled).
 ///
-/// A tile is named by the index of its first element, with the axes in the array's order. Along the
+/// A tile is identified by the index of its first element, with the axes in the array's order. Along the
 /// last, that must be a multiple of 16 bytes. What lies outside the array is filled in, and counts
 /// towards the barrier's bytes.
 pub struct TensorMap<'a, T, const N: usize> {
@@ -27,7 +27,7 @@ pub struct TensorMap<'a, T, const N: usize> {
 /// An array of `N` axes that a kernel stores in tiles. The argument is a `&mut`
 /// [`Tiled`](super::Tiled).
 ///
-/// Tiles are named as for a [`TensorMap`], but no index is negative. What lies outside the array is
+/// Tiles are identified as for a [`TensorMap`], but no index is negative. What lies outside the array is
 /// left out.
 pub struct OutTensorMap<'a, T, const N: usize> {
     map: Map,
@@ -36,7 +36,7 @@ pub struct OutTensorMap<'a, T, const N: usize> {
 
 #[derive(Clone, Copy)]
 struct Map {
-    /// Its address among the kernel's parameters.
+    /// The map's address among the kernel's parameters.
     address: *const u8,
     eviction: Eviction,
 }
@@ -65,11 +65,11 @@ impl<T, const N: usize> TensorMap<'_, T, N> {
     }
 
     /// Like [`load`](Self::load), to the same place in each block of the cluster whose rank is a bit of
-    /// `blocks`. Each one's copy of the barrier gets the bytes.
+    /// `blocks`. Each block's copy of the barrier gets the bytes.
     ///
     /// # Safety
     ///
-    /// That of `load`, in each of those blocks.
+    /// The contract of `load` applies in each of those blocks.
     #[inline(always)]
     pub unsafe fn multicast(self, to: *mut T, index: [i32; N], barrier: &Mbarrier, blocks: u16) {
         run!(
@@ -81,8 +81,8 @@ impl<T, const N: usize> TensorMap<'_, T, N> {
         )
     }
 
-    /// Starts to bring the tile at `index` into the second-level cache. The last index is rounded down
-    /// to a multiple of 16 bytes.
+    /// Starts to bring the tile at `index` into the L2 cache. The last index is rounded down to a
+    /// multiple of 16 bytes.
     #[inline(always)]
     pub fn prefetch(self, mut index: [i32; N]) {
         index[N - 1] &= -const { 16usize.div_ceil(size_of::<T>()) as i32 };
@@ -113,8 +113,8 @@ impl<T, const N: usize> OutTensorMap<'_, T, N> {
     ///
     /// # Safety
     ///
-    /// That of `store`, except that such additions may overlap. `T` is `u32`, `i32`, `u64`, `f16`,
-    /// `bf16` or `f32`.
+    /// The contract of `store` applies, except that such additions may overlap. `T` is `u32`, `i32`,
+    /// `u64`, `f16`, `bf16` or `f32`.
     #[inline(always)]
     pub unsafe fn add(self, index: [i32; N], from: *const T) {
         run!(
@@ -129,7 +129,7 @@ impl<T, const N: usize> OutTensorMap<'_, T, N> {
 macro_rules! maps {
     ($($name:ident),*) => {$(
         impl<T, const N: usize> $name<'_, T, N> {
-            /// The same map, whose copies tell the second-level cache how long to keep their data.
+            /// The same map, whose copies tell the L2 cache how long to keep their data.
             #[inline(always)]
             #[must_use]
             pub fn with_eviction(self, eviction: Eviction) -> Self {

@@ -1,4 +1,4 @@
-//! The tensor memory accelerator: one thread has the hardware copy a run of bytes, or a tile of an
+//! The tensor memory accelerator: one thread has the hardware copy a range of bytes, or a tile of an
 //! array, between global and shared memory. It needs `sm_90`.
 //!
 //! A load reports its bytes to an [`Mbarrier`]. Stores are [`commit`]ted in groups, and the thread that
@@ -26,7 +26,7 @@ use crate::{Mbarrier, ptx};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Swizzle {
-    /// Not at all.
+    /// No permutation.
     #[default]
     None = 0,
     /// Rows of 32 bytes.
@@ -38,7 +38,7 @@ pub enum Swizzle {
 }
 
 impl Swizzle {
-    /// The length of a row, or without a swizzle of a unit.
+    /// The length of a row in bytes, or 16 without a swizzle.
     #[inline(always)]
     pub(crate) const fn row_bytes(self) -> u32 {
         16 << self as u32
@@ -83,11 +83,11 @@ pub unsafe fn load<T: Pod>(to: *mut T, from: *const T, count: u32, barrier: &Mba
 }
 
 /// Like [`load`], to the same place in each block of the cluster whose rank is a bit of `blocks`. Each
-/// one's copy of the barrier gets the bytes.
+/// block's copy of the barrier gets the bytes.
 ///
 /// # Safety
 ///
-/// That of `load`, in each of those blocks.
+/// The contract of `load` applies in each of those blocks.
 #[inline(always)]
 pub unsafe fn multicast<T: Pod>(
     to: *mut T,
@@ -125,13 +125,13 @@ pub fn fence() {
     run!("fence.proxy.async.shared::cta;")
 }
 
-/// Makes one group of the stores that this thread has started since the last one.
+/// Commits, as one group, the stores that this thread has started since its last commit.
 #[inline(always)]
 pub fn commit() {
     run!("cp.async.bulk.commit_group;")
 }
 
-/// Waits until all this thread's groups but the latest `PENDING` have finished.
+/// Waits until all this thread's groups except the latest `PENDING` have finished.
 #[inline(always)]
 pub fn wait<const PENDING: u32>() {
     run!("cp.async.bulk.wait_group {};", const PENDING)

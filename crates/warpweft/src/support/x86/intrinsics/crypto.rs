@@ -1,4 +1,4 @@
-//! Carry-less products, the field of 256 elements, and the steps of AES (FIPS 197) and SHA (FIPS 180).
+//! Carry-less products, GF(2⁸) arithmetic, and the steps of AES (FIPS 197) and SHA (FIPS 180).
 
 use super::Vector;
 

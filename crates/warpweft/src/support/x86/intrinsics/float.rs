@@ -68,12 +68,12 @@ stand_ins! {
     comigtss(bool, f32) ucomigtss(bool, f32) comigtsd(bool, f64) ucomigtsd(bool, f64) |_, a: U, b: U| a > b;
     comigess(bool, f32) ucomigess(bool, f32) comigesd(bool, f64) ucomigesd(bool, f64) |_, a: U, b: U| a >= b;
 
-    // Processors differ in these. x86 promises 12 bits, and takes subnormals for zero.
+    // Processors differ in these estimates. x86 promises 12 bits, and treats subnormals as zero.
     rcpps(f32) |i, a: [T]| flushed(1.0 / flushed(a[i]));
     rcpss(f32) |i, a: [T]| if i > 0 { a[i] } else { flushed(1.0 / flushed(a[i])) };
     rsqrtps(f32) |i, a: [T]| 1.0 / flushed(a[i]).sqrt();
     rsqrtss(f32) |i, a: [T]| if i > 0 { a[i] } else { 1.0 / flushed(a[i]).sqrt() };
-    // Here it promises 14 bits.
+    // For these, x86 promises 14 bits.
     rcp14ps(f32) rcp14pd(f64) |i, a: [T], old: [T], mask: u64| if bit(mask, i) { 1.0 / a[i] } else { old[i] };
     rsqrt14ps(f32) rsqrt14pd(f64) |i, a: [T], old: [T], mask: u64|
         if bit(mask, i) { 1.0 / a[i].sqrt() } else { old[i] };

@@ -1,28 +1,29 @@
-//! The order in which a group's threads start, and go on from their waits.
+//! The order in which a group's threads start and resume.
 
 use std::collections::VecDeque;
 
 use super::check::Clock;
 
-/// A thread that may go on.
+/// A thread that is ready to resume.
 pub(super) struct Ready {
     pub rank: usize,
     /// The result of its wait.
     pub value: u32,
-    /// What the threads that it waited for had done.
-    pub learns: Clock,
+    /// The joined clocks of the threads that it waited for.
+    pub acquired: Clock,
 }
 
 impl Ready {
     /// A thread that has waited for no one.
     pub fn alone(rank: usize) -> Ready {
-        Ready { rank, value: 0, learns: Clock::default() }
+        Ready { rank, value: 0, acquired: Clock::default() }
     }
 }
 
-/// All threads start before any goes on from a wait. Without a seed they start by rank, and go on in
-/// the order in which they became ready. With one, both are drawn from the seed and the group's place.
-pub(super) struct Turns {
+/// All threads start before any resumes. Without a seed they start in order of rank, and resume in the
+/// order in which they became ready. With one, both orders are random, and depend on the seed and the
+/// group.
+pub(super) struct RunQueue {
     seed: Option<u64>,
     random: u64,
     threads: usize,
@@ -32,10 +33,10 @@ pub(super) struct Turns {
     pub ready: VecDeque<Ready>,
 }
 
-impl Turns {
-    pub fn new(threads: usize, seed: Option<u64>) -> Turns {
+impl RunQueue {
+    pub fn new(threads: usize, seed: Option<u64>) -> RunQueue {
         let (unstarted, ready) = Default::default();
-        Turns { seed, random: 0, threads, started: threads, unstarted, ready }
+        RunQueue { seed, random: 0, threads, started: threads, unstarted, ready }
     }
 
     /// Begins the group whose first block has this ordinal.
@@ -56,7 +57,7 @@ impl Turns {
         self.started < self.threads
     }
 
-    /// Starts a thread, and gives its rank.
+    /// Starts a thread, and returns its rank.
     pub fn start(&mut self) -> Option<usize> {
         if !self.has_unstarted() {
             return None;
@@ -74,7 +75,7 @@ impl Turns {
         }
     }
 
-    /// With a seed, a number below `count`.
+    /// With a seed, draws a random number below `count`.
     fn draw(&mut self, count: usize) -> Option<usize> {
         self.seed?;
         self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);

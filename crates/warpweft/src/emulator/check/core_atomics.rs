@@ -1,16 +1,17 @@
-//! Hand-overs through `core`'s atomics, which compile to the host's instructions and tell no one.
+//! Detects synchronisation through `core`'s atomics, which compile to host instructions and report no
+//! events.
 //!
 //! A thread can only signal to another by changing memory. So the memory that has atomics is compared
-//! with a copy, at each access to a cell and at the end of each turn. A thread that has changed it may
-//! have published its past, and any other may have acquired that.
+//! with a copy, at each access to a cell and at the end of each turn. A thread that has changed it is
+//! assumed to have released its clock, and every other thread to have acquired that.
 
 use std::ffi::c_int;
 use std::hint::black_box;
 use std::ptr;
 use std::sync::Arc;
 
-use super::clock::{Clock, Past, Pool};
-use super::statics::Reached;
+use super::clock::{Clock, SyncClock, ThreadClock};
+use super::statics::Reachable;
 use crate::abi::Bytes;
 
 /// The most bytes that are compared. With more, every comparison is taken to have found a change.
@@ -37,8 +38,8 @@ struct Watched {
     start: *const u8,
     copy: Vec<u8>,
     is_shared: bool,
-    /// For a static, what tells whether it points at memory that is not watched.
-    reached: Option<Arc<Reached>>,
+    /// For a static, the scan that tells whether it points at memory that is not watched.
+    reachable: Option<Arc<Reachable>>,
 }
 
 impl Watched {
@@ -47,17 +48,22 @@ impl Watched {
     }
 
     /// Whether the copy seems to point at memory that is not watched, and which may have atomics too.
-    fn leads_elsewhere(&self) -> bool {
-        let Some(reached) = &self.reached else { return false };
+    fn points_to_unwatched(&self) -> bool {
+        let Some(reachable) = &self.reachable else { return false };
         let aligned =
             self.copy.get(self.start.align_offset(size_of::<usize>())..).unwrap_or_default();
-        aligned.as_chunks().0.iter().any(|&word| reached.is_left_by(usize::from_ne_bytes(word)))
+        aligned
+            .as_chunks()
+            .0
+            .iter()
+            .any(|&word| reachable.points_outside(usize::from_ne_bytes(word)))
     }
 
-    /// Brings the copy up to date, and tells whether it was not.
+    /// Updates the copy, and returns whether the memory had changed.
     fn refresh(&mut self) -> bool {
         let compare: unsafe extern "C" fn(_, _, _) -> _ = black_box(memcmp);
-        // SAFETY: the memory is allocated while it is watched, and this call is as those of `peek`.
+        // SAFETY: the memory is allocated while it is watched, and this call is as opaque as the one in
+        // `peek`.
         unsafe {
             let differs = compare(self.copy.as_ptr(), self.start, self.copy.len()) != 0;
             if differs {
@@ -68,20 +74,22 @@ impl Watched {
     }
 }
 
-/// What one worker's threads may have published through `core`'s atomics.
+/// Watches memory with `core` atomics, and holds the clocks that one worker's threads may have released
+/// through it.
 #[derive(Default)]
-pub(super) struct Unseen {
+pub(super) struct AtomicWatcher {
     watched: Vec<Watched>,
     is_over_limit: bool,
-    published: Pool,
+    published: SyncClock,
 }
 
-impl Unseen {
-    /// Forgets the last group's shared memory, and what it published unless `outlasts`.
+impl AtomicWatcher {
+    /// Stops watching the last group's shared memory. Unless `outlasts`, also forgets the released
+    /// clocks.
     pub fn begin(&mut self, outlasts: bool) {
         self.watched.retain(|watched| !watched.is_shared);
         if !outlasts {
-            *self = Unseen::default();
+            *self = AtomicWatcher::default();
         }
     }
 
@@ -92,27 +100,30 @@ impl Unseen {
     /// Unless they are past the limit, the bytes stay allocated: for as long as this lasts, or if
     /// `is_shared` until the next `begin`.
     pub unsafe fn watch(&mut self, Bytes { start, len }: Bytes, is_shared: bool) {
-        if self.watched.iter().any(|it| it.start == start && it.copy.len() >= len) {
+        if self.watched.iter().any(|watched| watched.start == start && watched.copy.len() >= len) {
             return;
         }
         self.is_over_limit |=
-            len > LIMIT - self.watched.iter().map(|it| it.copy.len()).sum::<usize>();
+            len > LIMIT - self.watched.iter().map(|watched| watched.copy.len()).sum::<usize>();
         if !self.is_over_limit {
-            let mut watched = Watched { start, copy: vec![0; len], is_shared, reached: None };
+            let mut watched = Watched { start, copy: vec![0; len], is_shared, reachable: None };
             watched.refresh();
             self.watched.push(watched);
         }
     }
 
-    /// Watches a kernel's statics from now on. Unless `is_strict`, a heap of theirs is past the limit.
-    pub fn watch_statics(&mut self, reached: &Arc<Reached>, is_strict: bool) {
-        for range in &reached.statics {
+    /// Watches a kernel's statics from now on. Unless `is_strict`, a static that points into the heap
+    /// counts as exceeding the limit.
+    pub fn watch_statics(&mut self, reachable: &Arc<Reachable>, is_strict: bool) {
+        for range in &reachable.statics {
             let start = ptr::with_exposed_provenance(range.start);
             // SAFETY: a static lasts as long as the code that uses it.
             unsafe { self.watch(Bytes { start, len: range.len() }, false) };
-            for watched in self.watched.iter_mut().filter(|it| it.start == start && !is_strict) {
-                watched.reached = Some(reached.clone());
-                self.is_over_limit |= watched.leads_elsewhere();
+            for watched in
+                self.watched.iter_mut().filter(|watched| watched.start == start && !is_strict)
+            {
+                watched.reachable = Some(reachable.clone());
+                self.is_over_limit |= watched.points_to_unwatched();
             }
         }
     }
@@ -121,21 +132,22 @@ impl Unseen {
         self.watched.iter().any(|watched| watched.offset_of(address).is_some())
     }
 
-    /// Publishes the running thread's past if the memory has changed, or if `anyway`.
-    pub fn look(&mut self, past: &mut Past, anyway: bool) {
+    /// Releases the running thread's clock if the memory has changed, or if `anyway`.
+    pub fn poll_atomics(&mut self, clock: &mut ThreadClock, anyway: bool) {
         let mut changed = anyway || self.is_over_limit;
         for watched in &mut self.watched {
             if watched.refresh() {
                 changed = true;
-                self.is_over_limit = self.is_over_limit || watched.leads_elsewhere();
+                self.is_over_limit = self.is_over_limit || watched.points_to_unwatched();
             }
         }
         if changed {
-            self.published.publish(past);
+            self.published.publish(clock);
         }
     }
 
-    /// Expects a write to a cell, which may lie among atomics and is no signal.
+    /// Applies a write to a cell to the copy too, so that it is not mistaken for a change to a nearby
+    /// atomic.
     pub fn expect(&mut self, address: *const u8, value: &[u8]) {
         for watched in &mut self.watched {
             let rest = watched.offset_of(address).map(|offset| &mut watched.copy[offset..]);
