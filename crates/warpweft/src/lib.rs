@@ -64,7 +64,9 @@ pub use kernel::params::view::{OutView, OutViewIter, View};
 pub use kernel::target::Target;
 pub use kernel::tensor::{mma, tcgen05, tma, wgmma};
 pub use kernel::{approx, clock, hint, num};
-pub use runtime::{Arg, Array, Buffer, HostMut, HostRef, ManagedBuffer, PinnedBuffer, Slice, SliceMut};
+pub use runtime::{
+    Arg, Array, Buffer, HostMut, HostRef, ManagedBuffer, PinnedBuffer, Slice, SliceMut,
+};
 pub use runtime::{AsStream, Device, Event, EventFuture, Extent, Graph, Grid, Launch, Stream};
 pub use runtime::{Call, Function, Layers, Module, RawWork, Rows, Writable, storage};
 pub use warpweft_image::Source;

@@ -16,15 +16,17 @@ pub struct Import {
 /// The modules and the imports of the crate whose source is in `root`, less those under `#[cfg(test)]`.
 /// An item that the crate's root re-exports is named by where it came from, unless that is another crate.
 pub fn imports(root: &Path) -> (Vec<String>, Vec<Import>) {
-    let mut reader =
-        Reader { root, modules: Vec::new(), imports: Vec::new(), aliases: Vec::new() };
+    let mut reader = Reader { root, modules: Vec::new(), imports: Vec::new(), aliases: Vec::new() };
     reader.read(&[], file(&root.join("lib.rs")));
-    let is_own = |path: &str| reader.modules.iter().any(|module| path.split("::").next() == Some(module));
+    let is_own =
+        |path: &str| reader.modules.iter().any(|module| path.split("::").next() == Some(module));
     reader.imports.retain_mut(|Import { path, .. }| {
         let (first, rest) = path.split_at(path.find("::").unwrap_or(path.len()));
         // A name can have two origins, such as a trait and its derive macro.
         let origins = reader.aliases.iter().filter(|(_, name)| name == first && !is_own(first));
-        let Some((origin, _)) = origins.max_by_key(|(origin, _)| is_own(origin)) else { return true };
+        let Some((origin, _)) = origins.max_by_key(|(origin, _)| is_own(origin)) else {
+            return true;
+        };
         *path = format!("{origin}{rest}");
         is_own(origin)
     });

@@ -41,7 +41,7 @@ fn the_compiler_keeps_to_its_layers() {
 
 const LIBRARY: Layers = Layers {
     rows: &[
-        &["prelude"],
+        &["prelude", "__private"],
         &["runtime"],
         &["backend"],
         &["support"],
@@ -51,6 +51,10 @@ const LIBRARY: Layers = Layers {
         &["error", "log", "sys"],
     ],
     exceptions: &[
+        // The exported macro `shared!` lives at the crate's root, and expands to public paths.
+        ("prelude", "shared"),
+        ("kernel", "shared"),
+        ("kernel::memory::shared_memory", "__private"),
         // Users find the host's side of tensor maps beside the kernel's.
         ("kernel::tensor::tma", "runtime::memory::tiled"),
         // These barriers must notice a failed launch, and the compiler looks for that code in `support`.

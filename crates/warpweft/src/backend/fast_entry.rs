@@ -16,7 +16,7 @@ pub(crate) struct FastEntry {
     entry: &'static warpweft_image::Kernel,
     /// The index and the offset of each pointer argument that the entry assumes to be aligned.
     pointers: Vec<(usize, usize)>,
-    premises: Preconditions,
+    preconditions: Preconditions,
 }
 
 /// Why a launch cannot take the fast entry.
@@ -24,7 +24,7 @@ enum Obstacle {
     Groups,
     LargeBlock,
     Unaligned(&'static str),
-    Premise(&'static str),
+    Precondition(&'static str),
 }
 
 impl Kernel {
@@ -66,7 +66,7 @@ impl FastEntry {
             kernel,
             entry,
             pointers,
-            premises: Preconditions::new(&entry.preconditions, starts),
+            preconditions: Preconditions::new(&entry.preconditions, starts),
         }
     }
 
@@ -85,8 +85,8 @@ impl FastEntry {
         } else if let Some(&(index, _)) = self.pointers.iter().find(is_unaligned) {
             Some(Obstacle::Unaligned(&self.entry.params[index].name))
         } else {
-            let unmet = self.premises.unmet(shape, &integer)?;
-            Some(Obstacle::Premise(
+            let unmet = self.preconditions.unmet(shape, &integer)?;
+            Some(Obstacle::Precondition(
                 self.entry.precondition_texts.get(unmet).map_or("", String::as_str),
             ))
         }
@@ -106,7 +106,7 @@ impl fmt::Display for Obstacle {
                     "the fast entry needs `{name}` aligned to {FAST_ENTRY_ALIGN} bytes, for its wide accesses"
                 )
             }
-            Obstacle::Premise(text) => write!(f, "the fast entry needs `{text}`"),
+            Obstacle::Precondition(text) => write!(f, "the fast entry needs `{text}`"),
         }
     }
 }

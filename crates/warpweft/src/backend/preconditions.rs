@@ -59,7 +59,7 @@ impl Preconditions {
         let unmet = self
             .all
             .iter()
-            .position(|premise| !warpweft_image::holds(premise, &mut numbers, input));
+            .position(|precondition| !warpweft_image::holds(precondition, &mut numbers, input));
         let version = self.version.load(Relaxed) & !1;
         if unmet.is_none()
             && self.version.compare_exchange(version, version + 1, Acquire, Relaxed).is_ok()
