@@ -1,4 +1,4 @@
-//! What the pipeline reports.
+//! The compiler's errors and diagnostics.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ pub enum Error {
     /// The program has code that cannot run on a GPU. All of it is listed.
     #[error("{}", .0.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n\n"))]
     Rejected(Vec<Diagnostic>),
-    /// The toolchain's LLVM is missing or unfit.
+    /// The toolchain's LLVM is missing or unusable.
     #[error("cannot use the Rust toolchain's LLVM: {0}")]
     Llvm(String),
     /// A file could not be read or understood.

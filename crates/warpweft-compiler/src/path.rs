@@ -1,9 +1,9 @@
-//! Rust paths from symbols.
+//! Turns symbols into Rust paths, and takes those paths apart.
 
-/// Starts what is added to a private symbol to make it unique among all modules.
+/// Starts the suffix that makes a private symbol unique among all modules.
 pub(crate) const UNIQUE: &str = ".unit";
 
-/// The path that a symbol stands for, without hashes. Other symbols are their own path.
+/// Demangles a Rust symbol, without its hashes. Any other symbol is returned as it is.
 pub(crate) fn path(symbol: &str) -> String {
     let symbol = symbol.split(UNIQUE).next().unwrap_or(symbol);
     if is_cpp(symbol) { symbol.into() } else { format!("{:#}", rustc_demangle::demangle(symbol)) }
@@ -22,13 +22,13 @@ fn is_cpp(symbol: &str) -> bool {
     symbol.starts_with("_Z") && !is_rust
 }
 
-/// What the source calls a symbol of Rust or of C++.
+/// Demangles a Rust or C++ symbol.
 pub(crate) fn source_name(symbol: &str) -> String {
     let of_cpp = || cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok();
     is_cpp(symbol).then(of_cpp).flatten().unwrap_or_else(|| path(symbol))
 }
 
-/// The path less its last generic arguments, which only one of rustc's manglings has.
+/// The symbol's path without its final generic arguments, which only the v0 mangling records.
 pub(crate) fn item(symbol: &str) -> String {
     let mut path = path(symbol);
     if path.ends_with('>') {

@@ -9,7 +9,7 @@ use crate::llvm::Machine;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Target {
     Gpu(Arch),
-    /// The CPU, after everything that would be done for the oldest GPU.
+    /// The CPU, running code that has been through every stage as if for the oldest GPU.
     Replay,
 }
 
@@ -21,7 +21,7 @@ impl Target {
         }
     }
 
-    /// What the `target` intrinsic returns.
+    /// The value that the `target` intrinsic returns.
     pub(crate) fn number(self) -> u32 {
         match self {
             Target::Gpu(arch) => arch.number() + if arch.is_specific() { 1000 } else { 0 },

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// A GPU architecture, written `sm_90`, or `sm_90a` with the features of that chip alone.
+/// A GPU architecture, written `sm_90`, or `sm_90a` for the variant with that chip's own features.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Arch {
@@ -13,7 +13,8 @@ pub struct Arch {
     specific: bool,
 }
 
-/// The numbers that can be compiled for. Those from 90 also have an `a` variant.
+/// The compute capabilities, times ten, that Warpweft compiles for. Those from 90 on also have an `a`
+/// variant.
 const KNOWN: [u32; 11] = [75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121];
 
 impl Arch {
@@ -43,7 +44,7 @@ impl Arch {
         if self.specific { gpu == self.number } else { gpu >= self.number }
     }
 
-    /// Whether a cubin for this architecture runs on such a GPU.
+    /// Whether a cubin for this architecture runs on a GPU whose compute capability times ten is `gpu`.
     pub fn cubin_runs_on(self, gpu: u32) -> bool {
         self.ptx_runs_on(gpu) && gpu / 10 == self.number / 10
     }

@@ -14,7 +14,7 @@ const MAGIC: &[u8; 8] = b"WARPWEFT";
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Image {
-    /// What the code holds.
+    /// The description of the kernels and variables in the code.
     pub manifest: Manifest,
     /// The same program in one or more forms. A device loads one of them.
     pub code: Vec<Code>,
@@ -34,7 +34,7 @@ pub struct Code {
 }
 
 impl Code {
-    /// The given code.
+    /// Creates one form of device code.
     pub fn new(kind: CodeKind, arch: Arch, bytes: Vec<u8>) -> Self {
         Code { kind, arch, bytes }
     }
@@ -98,12 +98,12 @@ impl Image {
     /// The version that this release writes, and the newest that it reads.
     pub const VERSION: u32 = 1;
 
-    /// An image of the given code.
+    /// Creates an image from a manifest and its code.
     pub fn new(manifest: Manifest, code: Vec<Code>) -> Self {
         Image { manifest, code }
     }
 
-    /// The image's bytes.
+    /// Serialises the image.
     pub fn to_bytes(&self) -> Vec<u8> {
         let manifest = serde_json::to_vec(&self.manifest).expect("a manifest has only string keys");
         let index = serde_json::to_vec(&self.code).expect("an index has only string keys");

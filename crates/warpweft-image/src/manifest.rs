@@ -31,7 +31,7 @@ pub struct Manifest {
     pub provenance: Provenance,
 }
 
-/// What a compilation's bytes depend on.
+/// The compilers, settings and inputs that produced a compilation's code.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Provenance {
@@ -39,7 +39,7 @@ pub struct Provenance {
     pub compilers: BTreeMap<String, String>,
     /// The value of each setting.
     pub options: BTreeMap<String, String>,
-    /// What was compiled.
+    /// The files and crates that were compiled.
     pub inputs: Vec<InputHash>,
 }
 
@@ -54,7 +54,7 @@ pub struct InputHash {
 }
 
 impl InputHash {
-    /// The given input.
+    /// Creates the entry for one input.
     pub fn new(name: String, sha256: String) -> Self {
         InputHash { name, sha256 }
     }
@@ -110,7 +110,7 @@ pub enum Maths {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Key(pub(crate) [u64; 2]);
 
-/// A place in the source.
+/// A source location.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Source {
@@ -123,7 +123,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// The given place.
+    /// Creates a source location.
     pub fn new(file: impl Into<String>, line: u32, column: u32) -> Self {
         Source { file: file.into(), line, column }
     }
@@ -150,11 +150,11 @@ pub struct Kernel {
     pub path: String,
     /// The entry's name in the device code.
     pub symbol: String,
-    /// What the program's launches know it by. Exports have none.
+    /// The key by which a launch finds the kernel. An exported kernel has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Key>,
-    /// Where a build script compiled it, the features, `cfg`s and checks of its crate and of that
-    /// crate's dependencies, each as `package: setting`. The host's code must have the same.
+    /// For a kernel that a build script compiled, the features, `cfg`s and checks of its crate and of that
+    /// crate's dependencies, each as `package: setting`. The host's code must be built with the same.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub build_settings: Vec<String>,
     /// Where it is defined.
@@ -163,14 +163,15 @@ pub struct Kernel {
     pub params: Vec<Param>,
     /// The most threads that a block may have.
     pub max_threads: Option<u32>,
-    /// The only block that it takes, if it needs one: its threads along each axis.
+    /// The block size along each axis, if the kernel requires an exact one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threads: Option<[u32; 3]>,
     /// How many blocks should fit on one multiprocessor.
     pub min_blocks: Option<u32>,
     /// Its floating-point mode.
     pub fp: FpMode,
-    /// The architecture that its instructions need, if any. Code for other ones lacks this kernel.
+    /// The architecture that the kernel's instructions need, if any. Code for other architectures omits the
+    /// kernel.
     pub needs: Option<Arch>,
     /// Whether the entry takes the address of a report, through which it panics and prints.
     pub reports: bool,
@@ -193,26 +194,26 @@ pub struct Kernel {
     /// The symbols of the manifest's variables that it can use by name, sorted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variables: Vec<String>,
-    /// Set where recursion leaves its stack unbounded. The entry then takes the number of
-    /// bytes that a thread may use, and the real stack must be this many bytes larger than that.
+    /// Set if the kernel's stack use has no static bound, as with recursion. The entry then takes the number
+    /// of bytes that a thread may use, and the real stack must be larger than that by this reserve.
     pub stack_reserve: Option<u64>,
-    /// An estimate of the bytes of stack in its deepest chain of calls, with no function in it twice.
+    /// An estimate of the stack bytes that the deepest call chain uses, counting each function once.
     #[serde(default)]
     pub stack_frames: u64,
     /// Whether it can recurse, other than to format text.
     #[serde(default)]
     pub recurses: bool,
-    /// For a [fast entry](Self::fast_entry), what must hold of a launch.
+    /// For a [fast entry](Self::fast_entry), the conditions that a launch must meet.
     #[serde(rename = "premises", default, skip_serializing_if = "Vec::is_empty")]
     pub preconditions: Vec<Vec<crate::Step>>,
-    /// Each of those preconditions in words.
+    /// Each precondition in words.
     #[serde(rename = "premise_texts", default, skip_serializing_if = "Vec::is_empty")]
     pub precondition_texts: Vec<String>,
     /// For a fast entry, the indices of the parameters whose pointers need no more than their own alignment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unaligned: Vec<usize>,
-    /// A fast entry with the same parameters, for launches that have aligned buffers and meet its preconditions. Only
-    /// Warpweft's runtime uses one. An export has both entries' code in one.
+    /// The kernel's fast entry, for launches that have aligned buffers and meet its preconditions. Only
+    /// Warpweft's runtime uses one. An export has the code of both entries in one function.
     #[serde(rename = "covered", default, skip_serializing_if = "Option::is_none")]
     pub fast_entry: Option<Box<Kernel>>,
     /// Why it has no fast entry, in words.
@@ -233,7 +234,8 @@ pub enum FpMode {
     Exact,
     /// A product and a sum may fuse, with one rounding.
     Contract,
-    /// Also approximate division, roots and transcendental functions, and `f32` subnormals as zero.
+    /// Like `Contract`, but division, roots and transcendental functions are approximate, and `f32`
+    /// subnormals are flushed to zero.
     Fast,
 }
 
@@ -247,7 +249,7 @@ pub struct Param {
     pub size: u64,
     /// The alignment of its value.
     pub align: u64,
-    /// Set where the value starts with a pointer into device memory: what the kernel does there.
+    /// How the kernel accesses the device memory that the value points at, if it starts with such a pointer.
     pub access: Option<Access>,
     /// The Rust primitive, such as `f32`, that the value is or that its pointer points at.
     pub primitive: Option<String>,
@@ -257,31 +259,31 @@ pub struct Param {
     /// The parts of the value that the entry takes, each as a parameter of its own: a pointer and a
     /// length for a slice, the whole of a scalar or struct, and nothing of an empty type.
     pub pieces: Vec<Piece>,
-    /// Set for an output that the threads share out.
+    /// For an output, how its elements are divided among the threads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub walk: Option<Walk>,
 }
 
-/// How a grid shares out an output.
+/// How an output's elements are divided among a grid's threads, warps or blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Walk {
-    /// What takes each turn.
+    /// Which unit of the grid owns each element or row.
     pub owner: Owner,
-    /// Along how many axes of the grid the owners lie.
+    /// The number of grid axes that the owners are spread over.
     pub axes: u32,
     /// How many elements a thread takes at a time.
     pub chunk: u64,
 }
 
 impl Walk {
-    /// The given walk.
+    /// Creates a walk.
     pub fn new(owner: Owner, axes: u32, chunk: u64) -> Self {
         Walk { owner, axes, chunk }
     }
 }
 
-/// What an output's elements or rows are shared out among.
+/// The unit of a grid that owns an output's element or row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[repr(u32)]
@@ -294,7 +296,7 @@ pub enum Owner {
     Block,
 }
 
-/// A run of a parameter's bytes.
+/// A range of a parameter's bytes that the entry takes as one parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Piece {
@@ -307,7 +309,7 @@ pub struct Piece {
 }
 
 impl Piece {
-    /// The given run.
+    /// Creates a piece.
     pub fn new(offset: u64, size: u64, align: u64) -> Self {
         Piece { offset, size, align }
     }
@@ -337,7 +339,7 @@ pub struct Variable {
     pub path: String,
     /// Its name in the device code.
     pub symbol: String,
-    /// What the program knows it by. Exports have none.
+    /// The key by which the program finds the variable. An exported variable has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Key>,
     /// Where it is defined.
@@ -348,8 +350,8 @@ pub struct Variable {
     pub size: u64,
     /// Its alignment.
     pub align: u64,
-    /// Whether it, or each element of a global array, is `DeviceData` with cells or atomics, through
-    /// which kernels can write it.
+    /// Whether kernels can write the variable, because its type (or a global array's element type) is
+    /// `DeviceData` with cells or atomics.
     #[serde(default)]
     pub writable: bool,
 }

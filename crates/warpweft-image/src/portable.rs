@@ -1,4 +1,4 @@
-//! Keys that hold from one compilation to another.
+//! Keys that are stable across compilations.
 //!
 //! A `TypeId` changes with the profile and with any dependency's features. A build script compiles
 //! its kernels apart from the program that launches them, so its image has these keys instead.
@@ -8,13 +8,13 @@ use std::collections::BTreeSet;
 use crate::record::{KernelRecord, VariableRecord};
 use crate::{Kernel, Key};
 
-/// What tells one kernel instance or variable from every other.
+/// The fields that distinguish a kernel instance or a variable from every other.
 pub struct Identity<'a> {
     /// Its module and name, as `module::name`.
     pub path: &'a str,
     pub line: u32,
     pub column: u32,
-    /// What [`KernelRecord::instance`] gives, or empty.
+    /// The result of [`KernelRecord::instance`], or empty.
     pub instance: &'a str,
     /// [`KernelRecord::fingerprint`], or zero.
     pub fingerprint: u64,
@@ -67,8 +67,8 @@ pub fn differences(host: &KernelRecord, device: &Kernel) -> Vec<String> {
     compare(&host.build_settings.get().lines().collect(), &device)
 }
 
-/// A package that only one side lists is passed over. Either cargo could not name the other side's
-/// dependencies, or a feature has brought the package in, and that feature is a difference itself.
+/// A package that only one side lists is skipped: either cargo could not list the other side's dependencies,
+/// or a feature added the package, and that feature is reported itself.
 fn compare(host: &BTreeSet<&str>, device: &BTreeSet<&str>) -> Vec<String> {
     let mut differences = Vec::new();
     for (side, own, other) in [("host's", host, device), ("device's", device, host)] {

@@ -1,17 +1,17 @@
-//! What a fast entry takes for granted about a launch.
+//! Preconditions: the tests on a launch's arguments and grid that admit it to a fast entry.
 
 use serde::{Deserialize, Serialize};
 
-/// One step of a precondition, which is a list of them.
+/// One step in the evaluation of a precondition, which is a list of steps.
 ///
-/// A step stands for a number of 64 bits. Operands are the indices of earlier steps.
+/// Each step yields a 64-bit integer. An operand is the index of an earlier step.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Step {
-    /// This number.
+    /// A constant.
     Constant(u64),
-    /// An integer among the launch's arguments, extended with zeros.
+    /// An integer among the launch's arguments, zero-extended.
     Argument {
         /// The index of its parameter.
         param: u16,
@@ -24,8 +24,7 @@ pub enum Step {
     BlockSize(u8),
     /// The blocks of the grid along this axis.
     GridSize(u8),
-    /// An operation on two steps, as signed integers of this many bits. It wraps, and its result is extended with
-    /// its sign.
+    /// A wrapping operation on two steps, as signed integers of the given width. The result is sign-extended.
     Signed(Operation, u16, u16, u8),
     /// An unsigned operation on the ranges that two steps have over a launch's threads. Stored manifests may
     /// have these, but they are no longer written or evaluated.
@@ -39,27 +38,27 @@ pub enum Step {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Operation {
-    /// Their sum.
+    /// Addition.
     Add,
-    /// Their difference.
+    /// Subtraction.
     Sub,
-    /// Their product.
+    /// Multiplication.
     Mul,
-    /// Their quotient, where neither is negative. A divisor of zero counts as one.
+    /// Division of operands that are not negative. A divisor of zero counts as one.
     Div,
-    /// The bits that both have.
+    /// Bitwise and.
     And,
-    /// The bits that either has.
+    /// Bitwise or.
     Or,
-    /// The bits that only one has.
+    /// Bitwise exclusive or.
     Xor,
-    /// The first, shifted up by the second.
+    /// A left shift.
     ShiftLeft,
-    /// The first, shifted down by the second, keeping its sign.
+    /// An arithmetic right shift.
     ShiftRight,
-    /// The lesser.
+    /// The minimum.
     Min,
-    /// The greater.
+    /// The maximum.
     Max,
     /// One if the first is less than the second, and otherwise zero.
     Below,
@@ -67,14 +66,14 @@ pub enum Operation {
     Equal,
     /// In a [`Step::Apply`], the remainder of their division.
     Rem,
-    /// In a [`Step::Apply`], either, or any number between them.
+    /// In a [`Step::Apply`], either operand or any value between them.
     Between,
     /// In a [`Step::Apply`], the first, which is known to differ from the second.
     Except,
 }
 
-/// Whether a precondition holds. `input` gives the number of a step that reads the launch.
-/// `numbers` is room for one number a step.
+/// Evaluates a precondition. `input` supplies the value of each step that reads the launch, and `numbers` is
+/// scratch space with one element for each step.
 pub fn holds(precondition: &[Step], numbers: &mut [i64], input: impl Fn(Step) -> u64) -> bool {
     precondition.iter().enumerate().all(|(index, &step)| {
         let of = |index: u16| numbers.get(usize::from(index)).copied();

@@ -1,4 +1,4 @@
-//! What PTX says about how it must be compiled.
+//! Reads from PTX what decides how it must be compiled.
 
 /// The word after each use of a directive in PTX.
 fn directives<'a>(code: &'a [u8], name: &'a str) -> impl Iterator<Item = &'a str> {
@@ -12,13 +12,14 @@ pub fn version(code: &[u8]) -> Option<&str> {
     directives(code, ".version").next()
 }
 
-/// The fewest registers that any kernel of PTX is limited to.
+/// The lowest register limit of any kernel in the PTX.
 pub fn register_limit(code: &[u8]) -> Option<usize> {
     directives(code, ".maxnreg").filter_map(|limit| limit.parse().ok()).min()
 }
 
-/// Whether loading an image's PTX whole would take far longer than linking it. A kernel that calls
-/// through pointers, as formatting does, would get its own copy of every function whose address is taken.
+/// Whether compiling an image's PTX as a whole program would take far longer than linking it. In a whole
+/// program, each kernel that calls through pointers, as formatting does, gets its own copy of every function
+/// whose address is taken.
 pub fn is_slow_to_load<'a>(kernels: impl IntoIterator<Item = &'a crate::Kernel>) -> bool {
     const MOST_COPIES: usize = 4;
     kernels.into_iter().filter(|kernel| kernel.stack_reserve.is_some()).count() > MOST_COPIES

@@ -12,8 +12,8 @@ use crate::{Access, FpMode, Key, MemorySpace, Owner};
 /// and the compiler that builds it must agree on it.
 pub const VERSION: u8 = 2;
 
-/// Part of a symbol's name in every module that holds a [`KernelRecord`] or a [`VariableRecord`]:
-/// an entry function's name starts with it, and so does that of a variable record's static.
+/// A substring of some symbol in every module that holds a [`KernelRecord`] or a [`VariableRecord`]. It
+/// starts the names of entry functions, and of the statics that hold variable records.
 pub const NEEDLE: &str = "__warpweft_";
 
 /// The name of the generic kernel whose instances are operators: they become device functions, each
@@ -22,14 +22,14 @@ pub const OPERATOR: &str = "__warpweft_operator";
 /// The name of the generic kernel that only ever runs as the host's code.
 pub const HOST_ONLY: &str = "__warpweft_on_host";
 
-/// The alignment of every pointer in a covering launch.
+/// The alignment that a fast entry may assume of a pointer, for its wide accesses.
 pub const FAST_ENTRY_ALIGN: u64 = 16;
 
 /// The [`primitive`](ParamRecord::primitive) of a tensor map, which must not be copied out of the
 /// kernel's parameters.
 pub const TENSOR_MAP: &str = "CUtensorMap";
 
-/// The first bytes of a record: what it is, then [`VERSION`].
+/// The first bytes of a record: its kind, then [`VERSION`].
 pub type Magic = [u8; 16];
 
 const fn magic(mut text: Magic) -> Magic {
@@ -37,9 +37,10 @@ const fn magic(mut text: Magic) -> Magic {
     text
 }
 
-/// Starts the record that a launch refers to. A linker drops it with the last launch.
+/// Starts the [`KernelRecord`] that a launch refers to. The linker drops that record if no launch is left.
 pub const LAUNCHED: Magic = magic(*b"warpweft launch.");
-/// Starts a copy in a `static` beside a non-generic kernel, so that `export` finds it regardless.
+/// Starts the copy of a non-generic kernel's record that is kept in a `static`, so that `export` finds the
+/// kernel even if nothing launches it.
 pub const DECLARED: Magic = magic(*b"warpweft kernel.");
 /// Starts a [`VariableRecord`].
 pub const VARIABLE: Magic = magic(*b"warpweft static.");
@@ -62,7 +63,7 @@ pub fn key_words(key: Key) -> [u64; 2] {
     key.0
 }
 
-/// Bytes that a linked program contains exactly if it can launch the kernel with this key.
+/// The bytes that a linked program contains if and only if it can launch the kernel with this key.
 pub fn launch_signature(key: Key) -> Vec<u8> {
     [LAUNCHED.as_slice(), &key.0[0].to_ne_bytes(), &key.0[1].to_ne_bytes()].concat()
 }
@@ -105,7 +106,7 @@ impl Text {
     }
 }
 
-/// A place in the source, from `file!`, `line!` and `column!`.
+/// A source location, from `file!`, `line!` and `column!`.
 #[repr(C)]
 pub struct Site {
     pub file: Text,
@@ -122,7 +123,7 @@ pub type Entry = unsafe fn(arguments: *const *const u8);
 pub struct KernelRecord {
     /// [`LAUNCHED`] or [`DECLARED`].
     pub magic: Magic,
-    /// Of a type that only this instance has.
+    /// The `TypeId` of a type that is unique to this instance.
     pub id: TypeId,
     pub entry: Entry,
     /// For a generic kernel, `type_name::<T>` of a type whose generic arguments are the instance's.
@@ -134,7 +135,7 @@ pub struct KernelRecord {
     pub params: List<ParamRecord>,
     /// Zero for no bound.
     pub max_threads: u32,
-    /// The only block that it takes, or zeros for any.
+    /// The exact block size that the kernel requires, or zeros if it takes any.
     pub threads: [u32; 3],
     /// Zero for no bound.
     pub min_blocks: u32,
@@ -151,9 +152,9 @@ pub struct ParamRecord {
     pub name: Text,
     pub size: u64,
     pub align: u64,
-    /// Set where the value's first eight bytes point into global memory; zero bits for `None`.
+    /// Set if the value's first eight bytes point into global memory. `None` is stored as zero.
     pub access: Option<Access>,
-    /// Whether it is exempt from the marker trait, as closures are, and may hold host pointers.
+    /// Whether the parameter is exempt from the marker trait, as closures are, and so may hold host pointers.
     pub unchecked: bool,
     /// The alignment of what the pointer points at.
     pub pointee_align: u64,
@@ -161,13 +162,14 @@ pub struct ParamRecord {
     pub element_size: u64,
     /// For a view, whose value is a pointer, a shape and strides, the number of its axes. Otherwise zero.
     pub view_axes: u32,
-    /// For a buffer that the threads share out, along how many axes of the grid. Unless it is a view or
-    /// has rows that warps or blocks own, its value is then a pointer and a size for each. Otherwise zero.
+    /// For an output, the number of grid axes that its elements are divided over, and otherwise zero. Its
+    /// value is a pointer and a size for each axis, unless it is a view or its rows are owned by warps or
+    /// blocks.
     pub walk_axes: u32,
-    /// What takes each turn of that walk. If that is a warp or a block, the walk has one axis, and the
-    /// value is a pointer, a width and a number of rows.
+    /// The unit of the grid that owns each part of the output. If that is a warp or a block, there is one
+    /// axis, and the value is a pointer, a width and a number of rows.
     pub walk_owner: Owner,
-    /// How many elements a thread of that walk takes at a time.
+    /// How many of the output's elements a thread takes at a time.
     pub walk_chunk: u64,
     /// The primitive, such as `f32`, that the value is or that its pointer points at; or empty.
     pub primitive: Text,
@@ -180,7 +182,7 @@ pub struct ParamRecord {
 pub struct VariableRecord {
     /// [`VARIABLE`].
     pub magic: Magic,
-    /// Of a type that only this static has.
+    /// The `TypeId` of a type that is unique to this static.
     pub id: TypeId,
     /// The static. Its first `size` bytes are the variable, and device code touches no others.
     pub address: *const u8,
@@ -211,7 +213,7 @@ pub struct FunctionRecord {
     pub name: Text,
     /// Its parameters, and last its result.
     pub values: List<ValueRecord>,
-    /// For an export, what takes the address of each of those values.
+    /// For an export, the Rust function that takes the address of each parameter and of the result.
     pub entry: Option<Entry>,
 }
 
@@ -244,7 +246,7 @@ impl Passing {
 /// One static allocation of shared memory.
 #[repr(C)]
 pub struct SharedRecord {
-    /// Of a type that only this allocation has.
+    /// The `TypeId` of a type that is unique to this allocation.
     pub id: TypeId,
     pub size: u64,
     pub align: u64,
@@ -255,13 +257,13 @@ pub struct SharedRecord {
 pub struct PtxRecord {
     /// The text, with `{}`, `{0}` or `{name}` for an operand, and `{{` and `}}` for braces.
     pub template: Text,
-    /// Operand `i` has the `i`th of the call's 64-bit slots, and its value starts the slot.
+    /// The operands. The value of operand `i` is at the start of the call's `i`th 64-bit slot.
     pub operands: List<OperandRecord>,
     /// The architecture that it needs, such as `sm_90a`, or empty.
     pub arch: Text,
     /// The PTX ISA version that it needs, times ten, or zero.
     pub isa: u32,
-    /// A union of [`PtxRecord::PURE`] and its kin.
+    /// A bitwise or of the option constants, such as [`PtxRecord::PURE`].
     pub options: u32,
     pub site: Site,
 }
@@ -286,7 +288,7 @@ pub struct OperandRecord {
     pub name: Text,
     pub role: Role,
     pub register: Register,
-    /// The value of a [`Role::Const`]. For an array of registers, its length: its slot then holds its
+    /// The value of a [`Role::Const`], or the length of an array of registers. An array's slot holds its
     /// address.
     pub value: i64,
     /// The value of a [`Role::Text`].

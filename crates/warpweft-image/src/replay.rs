@@ -17,12 +17,12 @@ pub struct Program {
     pub kernel_count: usize,
     pub variables: *const Item,
     pub variable_count: usize,
-    /// All its variables, and the first byte of each function that a pointer may point at.
+    /// The memory of all the image's variables, and the first byte of each function whose address is taken.
     pub regions: *const Region,
     pub region_count: usize,
 }
 
-/// Some bytes of a [`Program`] that its code may use.
+/// A range of a [`Program`]'s memory that its code may access.
 #[repr(C)]
 pub struct Region {
     pub start: *const u8,
@@ -49,8 +49,8 @@ pub struct Item {
 /// What replay code calls, on the fibre of the thread that it is running. No hook unwinds.
 #[repr(C)]
 pub struct Hooks {
-    /// Reads `%tid`, `%ntid`, `%ctaid` or `%nctaid`: `which` is three times that one's place in
-    /// this list, plus the axis.
+    /// Reads an axis of `%tid`, `%ntid`, `%ctaid` or `%nctaid`. `which` is three times the register's index
+    /// in that list, plus the axis.
     pub special_register: extern "C" fn(which: u32) -> u32,
     /// `barrier.sync 0`.
     pub barrier: extern "C" fn(),
@@ -71,7 +71,8 @@ pub struct Hooks {
     pub malloc: extern "C" fn(size: usize) -> *mut u8,
     /// Frees what `malloc` returned.
     pub free: unsafe extern "C" fn(ptr: *mut u8),
-    /// Answers a request of the kernel library's, whose type only the `warpweft` crate knows.
+    /// Serves an emulation request from the kernel library. Only the `warpweft` crate knows the request's
+    /// type.
     pub emulate: unsafe extern "C" fn(request: *mut u8),
     /// Ends the launch unless the device has memory at this address, or `len` is zero.
     pub check_address: extern "C" fn(address: usize, len: usize, kind: Use),

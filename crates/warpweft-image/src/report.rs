@@ -10,25 +10,25 @@ use crate::Source;
 /// One launch's report. The host fills in the first five fields; the first thread to panic, the rest.
 #[repr(C)]
 pub struct Report {
-    /// [`Report::CLEAR`] or one of its kin.
+    /// One of the state constants, such as [`Report::CLEAR`].
     pub state: AtomicU32,
     /// Non-zero if a panic must stop the whole device.
     pub trap: u16,
     /// Non-zero if a thread that ends early may hold one of the standard library's locks.
     pub locks: u16,
-    /// Where the launch prints, or null if it never does.
+    /// The buffer that the launch prints to, or null if it never prints.
     pub console: *mut Console,
-    /// The bytes that follow the console.
+    /// The size of the buffer that follows the console's header.
     pub console_capacity: u64,
-    /// What stands for the bytes 0x01 and 0x02 in a message that is a template.
+    /// The values that replace the bytes 0x01 and 0x02 in a message that is a template.
     pub values: [u64; 2],
     pub block: [u32; 3],
     pub thread: [u32; 3],
     pub line: u32,
     pub column: u32,
-    /// [`Report::LITERAL`] or one of its kin.
+    /// One of the message kinds, such as [`Report::LITERAL`].
     pub kind: u32,
-    /// Zero where the place is not known.
+    /// Zero if the location is unknown.
     pub file_len: u32,
     /// The whole message's length, which may be more than was kept.
     pub message_len: u32,
@@ -50,14 +50,14 @@ impl Report {
     pub const CLAIMED: u32 = 1;
     /// The report is complete.
     pub const WRITTEN: u32 = 2;
-    /// The host wants the launch to end, because it uses what a failed launch left behind.
+    /// The host asks the launch to end, because it depends on the results of a failed launch.
     pub const CANCELLED: u32 = 3;
-    /// A thread has ended for that reason.
+    /// A thread has ended because the launch was cancelled.
     pub const GAVE_UP: u32 = 4;
 
-    /// The message stands as it is.
+    /// The message is plain text.
     pub const LITERAL: u32 = 0;
-    /// The message has holes for [`Report::values`].
+    /// The message has placeholders for [`Report::values`].
     pub const TEMPLATE: u32 = 1;
     /// A template that says that the heap is used up.
     pub const OUT_OF_HEAP: u32 = 2;
@@ -65,11 +65,11 @@ impl Report {
     pub const OUT_OF_STACK: u32 = 3;
     /// The message is the byte code of a `format_args!`, whose arguments were not kept.
     pub const FORMAT: u32 = 4;
-    /// The same, but its first argument is the first of [`Report::values`].
+    /// Like [`Report::FORMAT`], but the first argument is in [`Report::values`].
     pub const FORMAT_ONE_VALUE: u32 = 5;
-    /// The same, but its first two arguments are those.
+    /// Like [`Report::FORMAT`], but the first two arguments are in [`Report::values`].
     pub const FORMAT_TWO_VALUES: u32 = 6;
-    /// The message is the start of one that would go on to show values.
+    /// The message is cut off where it would start to show values.
     pub const SHORTENED: u32 = 7;
 
     /// The panic's message.
@@ -106,21 +106,22 @@ impl Report {
     }
 }
 
-/// What a module's threads note in device memory about failed launches, so that those that wait seldom
-/// have to read their report. It starts as zeros, and only device code uses it.
+/// A module's summary of failed launches, in device memory, so that waiting threads seldom have to read their
+/// report from host memory. It starts as zeros, and only device code uses it.
 #[repr(C)]
 pub struct Failures {
     /// How many threads have ended early.
     pub ended: u64,
-    /// Non-zero if one of those may have held a lock.
+    /// Non-zero if a thread that ended early may have held a lock.
     pub locks_lost: u64,
-    /// Each has a hash of a report's address, and of the moment at which that report was found clear.
+    /// A cache of recent checks. Each entry hashes a report's address with the moment at which it was found
+    /// clear.
     pub found_clear: [u64; Failures::PLACES],
 }
 
 impl Failures {
     pub const PLACES: usize = 64;
-    /// The most turns that a loop which may wait makes between two looks at this.
+    /// The most iterations that a loop which may wait runs between two polls of this summary.
     pub const POLL_PERIOD: u32 = 4096;
 }
 
@@ -153,12 +154,12 @@ fn fill_in(mut code: &[u8], values: &[u64]) -> (String, bool) {
     (String::from_utf8_lossy(&text).into_owned(), has_holes)
 }
 
-/// The head of a launch's printed output. Entries follow it: a little-endian `u32` that is the
-/// length times two, plus one for standard error, and then that many bytes.
+/// The header of a launch's printed output. Entries follow it: a little-endian `u32` that is the length times
+/// two, plus one for standard error, and then that many bytes.
 #[repr(C)]
 pub struct Console {
-    /// The bytes that threads have asked for. An entry that would end past the capacity is dropped,
-    /// and leaves [`Console::END`] in place of its head where that fits.
+    /// The bytes that threads have reserved. An entry that would overflow the capacity is dropped, and leaves
+    /// [`Console::END`] in place of its header if that fits.
     pub used: AtomicU64,
 }
 
@@ -170,7 +171,7 @@ pub struct Printed<'a> {
 }
 
 impl Console {
-    /// The head after which no entry was kept.
+    /// The entry header that marks where output started to be dropped.
     pub const END: u32 = u32::MAX;
 
     /// The entries in the used part of a console.

@@ -1,4 +1,4 @@
-//! Closures that reach host memory.
+//! Refuses closures that reach host memory.
 //!
 //! The collect stage has found which of a closure's words are pointers. This follows them through the
 //! optimised code, and refuses an access or a call through one, and a comparison of one with an address
@@ -31,24 +31,24 @@ pub(super) fn find(module: &Module, kernel: &Kernel, entry: Value, reach: &[Valu
             let events = flow.follow_param(entry, closure, std::slice::from_ref(bytes));
             let comparisons = events.iter().filter(|event| event.effect == Effect::Compares);
             let compared = comparisons.flat_map(|event| event.site.value.operands());
-            captured.extend(compared.filter(|&value| flow.is_aim(value)));
+            captured.extend(compared.filter(|&value| flow.is_tracked(value)));
             events
         };
         let mut events: Vec<_> =
             facts.pointers.iter().flat_map(|bytes| follow(Scope::Pointer, bytes)).collect();
         if facts.pointers.is_empty() {
-            // An integer is harmless, unless the code goes on to make an address of it.
+            // A captured integer is harmless, unless the code later turns it into an address.
             events = follow(Scope::Registers, &(0..param.size as i64));
             events.retain(is_use);
         }
-        // A comparison with null or with another captured pointer gives the host's answer.
+        // A comparison with null or with another captured pointer gives the same answer as on the host.
         let is_devices = |value: Value| is_address(value) && !captured.contains(&value);
         events.retain(|event| match event.effect {
             Effect::Compares => event.site.value.operands().into_iter().any(is_devices),
             effect => effect != Effect::Loads,
         });
 
-        // Where a use has been found, the way there is of no interest.
+        // If the pointer is used, report only the uses, and not the stores that lead to them.
         let is_used = events.iter().any(is_use);
         let problem = Problem::new(
             format!(

@@ -1,4 +1,4 @@
-//! The fixed sizes of shared and constant memory.
+//! Checks the limits on static shared memory and on constant memory.
 
 use warpweft_image::MemorySpace;
 
@@ -37,7 +37,7 @@ pub(super) fn constants(plan: &Plan) -> Option<Diagnostic> {
         source: constants.first().map(|largest| largest.source.clone()),
         notes: constants
             .iter()
-            .map(|it| format!("`{}` at {} takes {} bytes", it.path, it.source, it.size))
+            .map(|spec| format!("`{}` at {} takes {} bytes", spec.path, spec.source, spec.size))
             .collect(),
         help: Some("make the largest ones `#[device]` statics, which live in global memory".into()),
         ..Diagnostic::default()

@@ -1,6 +1,6 @@
-//! The check stage: finds all that cannot run on a GPU, before LLVM's back end meets it.
+//! The check stage: finds everything that cannot run on a GPU, before LLVM's back end sees it.
 //!
-//! It follows the optimiser, so code that a kernel only seemed to reach is no error.
+//! It runs after the optimiser, so dead code is not an error.
 
 mod captures;
 mod limits;
@@ -24,7 +24,7 @@ pub(crate) fn check(
     let (module, graph) = (&device.module, Graph::new(&device.module));
     let mut found = Vec::from_iter(limits::constants(plan));
     for (kernel, entry) in plan.entries(device) {
-        // A kernel's fast entry would only repeat the first one's problems.
+        // A kernel's fast entry would only repeat the general entry's problems.
         if found.iter().any(|diagnostic| diagnostic.kernel == Some(kernel.key)) {
             continue;
         }
@@ -44,7 +44,7 @@ pub(crate) fn check(
     statics::discard(device, shared)
 }
 
-/// Checks that each kernel has its instructions on at least one of the architectures.
+/// Checks that at least one architecture supports all the instructions of each kernel.
 pub(crate) fn architectures(plan: &Plan, modules: &[(DeviceModule, Needs)]) -> Result<(), Error> {
     let Some((newest, _)) = modules.last() else { return Ok(()) };
     let (arch, graph) = (newest.target.arch(), Graph::new(&newest.module));

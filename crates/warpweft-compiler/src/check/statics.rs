@@ -1,8 +1,7 @@
-//! Statics that the host and kernels would disagree about.
+//! Refuses the untagged statics that the host writes and kernels read, or the reverse.
 //!
-//! The collect stage finds them, and the lower stage hides their contents from the optimiser. So a
-//! kernel still mentions one here exactly if it uses it, outside code that only the CPU device
-//! runs.
+//! The collect stage finds them, and the lower stage hides their contents from the optimiser. So a kernel
+//! still mentions one here if and only if it uses it, outside code that only the CPU device runs.
 
 use super::trace::{self, Problem, Problems};
 use crate::analysis::graph::Graph;

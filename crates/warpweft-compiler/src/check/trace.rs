@@ -1,5 +1,5 @@
-//! From instructions with problems to diagnostics: one for each line of the user's that leads to a
-//! problem, with the calls from the kernel.
+//! Turns problems with instructions into diagnostics. Each line of the user's that leads to a problem gets
+//! one, with the call chain from the kernel.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -30,7 +30,7 @@ impl Problem {
 
 pub(super) type Problems = HashMap<Value, Problem>;
 
-/// What the user can do about calling into these modules.
+/// The help to give for a call into each of these modules.
 const ADVICE: [(&str, &str); 6] = [
     (
         "std::fs",
@@ -58,9 +58,9 @@ pub(super) fn diagnose(
     entry: Value,
     problems: &Problems,
 ) -> Vec<Diagnostic> {
-    let guilty = leading_to(graph, entry, problems);
+    let affected = leading_to(graph, entry, problems);
     let (mut found, mut lines, mut seen) = (Vec::new(), HashSet::new(), HashSet::new());
-    let mut pending = VecDeque::from_iter(guilty.contains(&entry).then_some((entry, Vec::new())));
+    let mut pending = VecDeque::from_iter(affected.contains(&entry).then_some((entry, Vec::new())));
     while let Some((global, above)) = pending.pop_front() {
         let parts = if global.is_function() { global.instructions() } else { vec![global] };
         for part in parts {
@@ -70,7 +70,7 @@ pub(super) fn diagnose(
                 graph::mentions(part)
             };
             let next: Vec<_> =
-                mentioned.into_iter().filter(|global| guilty.contains(global)).collect();
+                mentioned.into_iter().filter(|global| affected.contains(global)).collect();
             if next.is_empty() && !problems.contains_key(&part) {
                 continue;
             }
@@ -101,8 +101,10 @@ fn leading_to(graph: &Graph, entry: Value, problems: &Problems) -> HashSet<Value
             .iter()
             .for_each(|&used| users.entry(used).or_default().push(global));
     }
-    let holders: Vec<_> =
-        problems.keys().map(|&it| if it.is_global() { it } else { it.function() }).collect();
+    let holders: Vec<_> = problems
+        .keys()
+        .map(|&value| if value.is_global() { value } else { value.function() })
+        .collect();
     graph::closure(&holders, |global| users.remove(&global).unwrap_or_default())
         .into_iter()
         .collect()

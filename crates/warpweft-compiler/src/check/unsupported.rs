@@ -1,5 +1,5 @@
-//! Code that a GPU has no way to run: foreign functions and statics, system calls, unknown assembly
-//! and instructions that only the host has.
+//! Finds code that a GPU cannot run: foreign functions and statics, system calls, unknown assembly and
+//! instructions that only the host has.
 
 use super::trace::{Problem, Problems};
 use crate::analysis::graph::{self, Graph};
@@ -8,10 +8,10 @@ use crate::model::Variable;
 use crate::model::markers::{FOREIGN, UNKNOWN_ASSEMBLY};
 use crate::{Diagnostic, path};
 
-/// What the driver defines, and what the finish stage replaces.
+/// The symbols that the driver defines, or that a later stage replaces.
 const PROVIDED: [&str; 4] = ["malloc", "free", "vprintf", "warpweft.dynamic"];
 
-/// The starts of the intrinsics that the back end has no code for.
+/// The prefixes of the intrinsics that the back end cannot compile.
 const HOST_ONLY: [&str; 8] = [
     "llvm.x86.",
     "llvm.aarch64.",
@@ -35,15 +35,16 @@ pub(super) fn find(reach: &[Value]) -> Problems {
     }
     let within =
         |globals: Vec<Value>| globals.iter().find_map(|global| missing.get(global)).cloned();
-    let in_code =
-        graph::instructions(reach).filter_map(|it| Some((it, within(graph::mentions(it))?)));
+    let in_code = graph::instructions(reach)
+        .filter_map(|instruction| Some((instruction, within(graph::mentions(instruction))?)));
     let variables = reach.iter().filter(|global| global.is_variable());
-    let in_data =
-        variables.filter_map(|&it| Some((it, within(it.initialiser()?.globals_within())?)));
+    let in_data = variables.filter_map(|&variable| {
+        Some((variable, within(variable.initialiser()?.globals_within())?))
+    });
     in_code.chain(in_data).collect()
 }
 
-/// The problem with what a host-visible static starts out pointing at, if there is one.
+/// Reports a host-visible static whose initialiser points at something unsupported.
 pub(super) fn in_initialiser(
     module: &Module,
     graph: &Graph,
@@ -90,7 +91,7 @@ fn problem(global: Value) -> Option<Problem> {
     Some(Problem { blames_callee: true, ..Problem::new(message, help) })
 }
 
-/// Whether a declaration is of other device code. Rust's own statics have no memory space yet.
+/// Whether a declaration refers to other device code. Rust's own statics have no address space yet.
 fn is_linked_later(global: Value) -> bool {
     match global.is_function() {
         true => global.marked_with(FOREIGN).is_some(),

@@ -1,9 +1,9 @@
 //! Finds which words of each closure are pointers.
 //!
-//! A closure's type cannot be asked what it captured, and the optimiser moves pointers and integers
-//! alike. But rustc's own code loads a pointer as a pointer, so this follows a closure's bytes through
-//! that code, until they are loaded as one or the other. The check stage refuses the pointers that
-//! are still used once the code is optimised.
+//! A closure's type does not reveal what it captured, and the optimiser moves pointers and integers alike.
+//! But rustc's own code loads a pointer as a pointer, so this follows a closure's bytes through that code,
+//! until they are loaded as one or the other. The check stage refuses the pointers that are still used once
+//! the code is optimised.
 
 use std::ops::Range;
 
@@ -39,7 +39,7 @@ struct Closure<'a, 'f> {
 }
 
 impl Closure<'_, '_> {
-    /// The bytes of the pointers among some words, by bisection. Most closures have none.
+    /// Finds the byte ranges of the pointers among some words, by bisection, since most closures have none.
     fn pointers(&mut self, words: Range<i64>) -> Vec<Range<i64>> {
         let bytes = words.start * WORD..words.end * WORD;
         let middle = words.start.midpoint(words.end);

@@ -1,4 +1,4 @@
-//! All the bitcode that a program is made of, read only as far as it is needed.
+//! Reads a program's bitcode lazily.
 //!
 //! A program has hundreds of units and its kernels use a few. So a unit is parsed only once its
 //! string table shows a wanted name, a sysroot library once its archive's index does, and a function
@@ -42,7 +42,7 @@ pub(super) struct Library {
     session: Rc<Session>,
     lines: Lines,
     pub(super) modules: Vec<Module>,
-    /// What the parsed modules define for others.
+    /// The external definitions of the parsed modules.
     definitions: HashMap<String, Symbol>,
     read_in_full: HashSet<usize>,
     unread: Vec<Unread>,
@@ -130,7 +130,7 @@ impl Library {
         }
     }
 
-    /// What the parsed modules define for others.
+    /// The external definitions of the parsed modules.
     pub(super) fn definitions(&self) -> impl Iterator<Item = (&String, Symbol)> {
         self.definitions.iter().map(|(name, &symbol)| (name, symbol))
     }
@@ -146,7 +146,7 @@ impl Library {
         Ok(self.definitions.get(name).copied())
     }
 
-    /// The one definition that a global stands for, if there is any.
+    /// The definition that a global resolves to, if there is one.
     pub(super) fn resolve(&mut self, symbol: Symbol) -> Result<Option<Symbol>, Error> {
         let found = if symbol.value.linkage().is_local() {
             Some(symbol)
@@ -207,8 +207,8 @@ pub(super) fn mentions(bitcode: &[u8], text: &str) -> bool {
     })
 }
 
-/// After the magic, bitcode is a run of blocks: a word that holds the kind, a word that holds the
-/// length in words, and the contents.
+/// Finds the string table. After the magic, bitcode is a sequence of blocks, each of which has a word for its
+/// kind, a word for its length in words, and its contents.
 fn string_table(bitcode: &[u8]) -> Option<Range<usize>> {
     const STRING_TABLE: usize = 23;
     let word = |at: usize| Some(u32::from_le_bytes(*bitcode.get(at..)?.first_chunk()?) as usize);

@@ -1,4 +1,4 @@
-//! Linking what was reached into one module.
+//! Links the reachable code into one module.
 //!
 //! LLVM's linker copies a module's external definitions, and the private ones that those use. So the
 //! reached definitions become external, under names that are unique, and all others private.
@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::library::{Library, Symbol};
-use super::reach::{Meaning, Reach};
+use super::reach::{Reach, Resolution};
 use crate::Error;
 use crate::llvm::{Linkage, Module, Session, Value};
 use crate::path::UNIQUE;
@@ -31,16 +31,16 @@ pub(super) fn prepare(library: &Library, reach: &Reach) -> Vec<(String, String)>
     }
 
     let mut stand_ins = BTreeMap::new();
-    for (Symbol { module, value }, meaning) in &reach.mentioned {
+    for (Symbol { module, value }, resolution) in &reach.mentioned {
         let module = &library.modules[*module];
-        let stand_in = match meaning {
-            Meaning::Definition(definition) => {
+        let stand_in = match resolution {
+            Resolution::Definition(definition) => {
                 refer_to(module, *value, &definition.value.name());
                 continue;
             }
-            Meaning::Undefined => None,
-            Meaning::StandIn(stand_in) => Some(stand_in.value.name()),
-            Meaning::Intrinsic(name) => Some(name.clone()),
+            Resolution::Undefined => None,
+            Resolution::StandIn(stand_in) => Some(stand_in.value.name()),
+            Resolution::Intrinsic(name) => Some(name.clone()),
         };
         let mut name = value.name();
         if !value.is_declaration() {
@@ -88,7 +88,7 @@ pub(super) fn link(
     let used = modules_used(reach);
     let modules = library.modules.into_iter().enumerate().filter(|(index, _)| used.contains(index));
     let mut modules = modules.map(|(_, module)| module).peekable();
-    // Each link first walks all that is already there, so hundreds in a row would be quadratic.
+    // Each link first walks the whole destination module, so linking hundreds one by one would be quadratic.
     let mut groups = Vec::new();
     while modules.peek().is_some() {
         groups.push(join(&mut modules.by_ref().take(used.len().isqrt()))?);

@@ -32,7 +32,7 @@ pub(crate) enum Lines {
     Drop,
 }
 
-/// No Rust code at all, for a job that only links.
+/// The result for a job that only links, and so has no Rust code.
 pub(crate) fn nothing(session: &Rc<Session>, job: &Job) -> Result<Collected, Error> {
     let module = session.empty();
     Target::Replay.machine(PtxVersion::default())?.adopt(&module);
@@ -116,7 +116,7 @@ pub(crate) fn collect(
     let collectives = rejoin::Collectives::find(&module, &stand_ins);
     if lines == Lines::Drop && collectives.may_have_copies() {
         let collected = collect(session, job, Lines::Keep)?;
-        return Ok(collected.inspect(|it| it.module.strip_debug_info()));
+        return Ok(collected.inspect(|collected| collected.module.strip_debug_info()));
     }
     captures::find_pointers(&module, &mut plan);
     rejoin::rewrite(&collectives)?;

@@ -1,8 +1,9 @@
-//! How a kernel's parameters are passed to its entry.
+//! Decides how a kernel's parameters are passed to its entry.
 
 use warpweft_image::{Param, Piece};
 
-/// The 4 KiB that every driver allows, less the report, the stack size and the heap.
+/// The 4 KiB of parameters that every driver allows, less the hidden ones for the report, the stack and the
+/// heap.
 const SPACE: u64 = 4096 - 24;
 
 /// The most alignment that a parameter is given. A value that needs more is copied on entry.
@@ -13,7 +14,7 @@ pub(super) fn lay_out(params: &mut [Param]) {
     for param in &mut *params {
         param.pieces = match param.access {
             _ if param.size == 0 => Vec::new(),
-            // The pointer stands alone, so that it can say what it aliases.
+            // The pointer is a parameter of its own, so that it can have aliasing attributes.
             Some(_) => (0..param.size / 8).map(|word| Piece::new(word * 8, 8, 8)).collect(),
             None => vec![Piece::new(0, param.size, param.align.min(MAX_ALIGN))],
         };

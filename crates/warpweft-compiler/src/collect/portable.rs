@@ -1,4 +1,5 @@
-//! The keys of a library, which a program that is compiled later must be able to work out too.
+//! Computes the keys of a library's kernels and variables, which a separately compiled program must also be
+//! able to compute.
 
 use std::collections::HashMap;
 
@@ -21,14 +22,17 @@ pub(super) fn variable_key(Variable { spec, .. }: &Variable, layout: u64) -> Key
     Identity { path: &spec.path, line, column, instance: "", fingerprint: 0, layouts }.key()
 }
 
-/// Drops what shares its key with something else, as two closures in one function do. The runtime
-/// could not tell which of them it was asked for.
+/// Drops the items that share a key, as two closures in one function do, because the runtime could not tell
+/// them apart.
 pub(super) fn drop_ambiguous(
     kernels: &mut Found<Kernel>,
     variables: &mut Found<Variable>,
 ) -> Vec<Diagnostic> {
-    let mut warnings = drop_shared(kernels, |it| (it.key, &it.spec.path, &it.spec.source));
-    warnings.extend(drop_shared(variables, |it| (it.key, &it.spec.path, &it.spec.source)));
+    let mut warnings =
+        drop_shared(kernels, |kernel| (kernel.key, &kernel.spec.path, &kernel.spec.source));
+    warnings.extend(drop_shared(variables, |variable| {
+        (variable.key, &variable.spec.path, &variable.spec.source)
+    }));
     warnings
 }
 

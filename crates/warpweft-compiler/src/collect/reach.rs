@@ -1,4 +1,5 @@
-//! Finding what the kernels can reach, across modules, stopping at what a stand-in replaces.
+//! Finds the code and data that the kernels can reach, across modules. The search stops at each function that
+//! a stand-in replaces.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,16 +13,16 @@ use crate::host::{builtins, heap, x86};
 use crate::llvm::Value;
 use crate::{Error, path};
 
-/// What a global that reached code mentions stands for.
+/// What a reference to a global resolves to.
 #[derive(Clone)]
-pub(super) enum Meaning {
+pub(super) enum Resolution {
     /// This definition, which may be the global itself.
     Definition(Symbol),
-    /// Nothing: this definition replaces it.
+    /// This stand-in replaces the global.
     StandIn(Symbol),
-    /// Nothing: the intrinsic of this name replaces it.
+    /// The intrinsic of this name replaces the global.
     Intrinsic(String),
-    /// Nothing has bitcode for it.
+    /// No bitcode defines the global.
     Undefined,
 }
 
@@ -30,7 +31,7 @@ pub(super) struct Reach {
     /// The definitions to link.
     pub(super) definitions: HashSet<Symbol>,
     /// Every global that they mention, in the order found.
-    pub(super) mentioned: Vec<(Symbol, Meaning)>,
+    pub(super) mentioned: Vec<(Symbol, Resolution)>,
 }
 
 struct Walk<'a> {
@@ -40,7 +41,7 @@ struct Walk<'a> {
     libdevice_modes: Vec<FpMode>,
     /// The functions under [`SUPPORT`], by the rest of their paths.
     support: HashMap<String, Symbol>,
-    /// What a device claims to have, where the host is an x86.
+    /// The CPU extensions that a device claims to have, if the host is an x86.
     extensions: Option<x86::Extensions>,
     reach: Reach,
     seen: HashSet<Symbol>,
@@ -62,7 +63,7 @@ impl Reach {
                 Some((path::path(name).strip_prefix(SUPPORT)?.to_owned(), symbol))
             })
             .collect();
-        // A doctest's kernels may be built for more than its dependencies are.
+        // A doctest's kernels may be built with more extensions than its dependencies are.
         let extensions = support.get(x86::BUILD_FEATURES).map(|marker| {
             x86::Extensions::of(roots.iter().chain([marker]).map(|symbol| symbol.value))
         });
@@ -98,7 +99,8 @@ impl Walk<'_> {
                     self.pending.extend(self.library.find(&builtin)?);
                 }
                 if let Some(assembly) = x86::Assembly::called_by(instruction) {
-                    self.pending.extend(assembly.stand_ins().filter_map(|it| self.support.get(it)));
+                    self.pending
+                        .extend(assembly.stand_ins().filter_map(|path| self.support.get(path)));
                 }
             }
         } else if value.is_variable() {
@@ -106,20 +108,20 @@ impl Walk<'_> {
         }
         for symbol in globals.into_iter().map(|value| Symbol { module, value }) {
             if self.seen.insert(symbol) {
-                let meaning = self.meaning(symbol)?;
-                if let Meaning::Definition(next) | Meaning::StandIn(next) = meaning {
+                let resolution = self.resolution(symbol)?;
+                if let Resolution::Definition(next) | Resolution::StandIn(next) = resolution {
                     self.pending.push(next);
                 }
-                self.reach.mentioned.push((symbol, meaning));
+                self.reach.mentioned.push((symbol, resolution));
             }
         }
         Ok(())
     }
 
-    fn meaning(&mut self, symbol: Symbol) -> Result<Meaning, Error> {
+    fn resolution(&mut self, symbol: Symbol) -> Result<Resolution, Error> {
         if symbol.value.is_function() {
             let stand_in = match stand_ins::of(symbol.value, self.maths) {
-                Some(StandIn::Intrinsic(name)) => return Ok(Meaning::Intrinsic(name)),
+                Some(StandIn::Intrinsic(name)) => return Ok(Resolution::Intrinsic(name)),
                 Some(StandIn::Support(path)) => {
                     if path.starts_with("heap::") {
                         let needed = heap::support_needed();
@@ -140,7 +142,7 @@ impl Walk<'_> {
                         self.pending.extend(self.library.find(&name)?);
                     }
                 }
-                return Ok(Meaning::StandIn(stand_in));
+                return Ok(Resolution::StandIn(stand_in));
             }
         }
         let definition =
@@ -150,15 +152,15 @@ impl Walk<'_> {
             Some(found) if !can_run(found.value) => self
                 .support
                 .get("panic::cpu_extension")
-                .map_or(Meaning::Undefined, |&it| Meaning::StandIn(it)),
-            Some(found) => Meaning::Definition(found),
-            None => Meaning::Undefined,
+                .map_or(Resolution::Undefined, |&stand_in| Resolution::StandIn(stand_in)),
+            Some(found) => Resolution::Definition(found),
+            None => Resolution::Undefined,
         })
     }
 }
 
-/// The instructions that can run on a device. Coverage counters are erased. Cleanup for unwinding
-/// stays until the lower stage, but forgets its globals, or the linker would bring them all along.
+/// The instructions that can run on a device. Coverage counters are erased. Cleanup code for unwinding stays
+/// until the lower stage, but loses its references to globals, so that the linker does not bring those in.
 fn live_instructions(function: Value) -> Vec<Value> {
     function.remove_personality();
     let blocks = function.blocks();
@@ -172,14 +174,14 @@ fn live_instructions(function: Value) -> Vec<Value> {
             } else if block == entry || reachable.contains(&block) {
                 live.push(instruction);
             } else {
-                forget_globals(instruction);
+                poison_globals(instruction);
             }
         }
     }
     live
 }
 
-fn forget_globals(instruction: Value) {
+fn poison_globals(instruction: Value) {
     for (index, operand) in instruction.operands().into_iter().enumerate() {
         if operand.globals_within().into_iter().any(|global| !global.is_intrinsic()) {
             instruction.set_operand(index, operand.ty().poison());

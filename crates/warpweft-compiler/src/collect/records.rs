@@ -1,4 +1,5 @@
-//! Reading the records that Warpweft's macros leave among a program's constants.
+//! Finds the kernels, variables and exports, from the records that Warpweft's macros leave among a program's
+//! constants.
 
 use std::collections::HashSet;
 use std::mem::offset_of;
@@ -72,7 +73,7 @@ pub(super) fn find(
     Ok((kernels, variables))
 }
 
-/// The exported functions by name, if there is other code that could call them.
+/// The exported functions, sorted by name. There are none unless other code could call them.
 pub(super) fn exports(library: &mut Library, job: &Job) -> Result<Found<Function>, Error> {
     let mut found = Vec::new();
     if job.purpose != Purpose::Export && job.inputs.is_empty() {
@@ -196,8 +197,8 @@ fn variable(record: &Record) -> Option<(Variable, Value)> {
     ))
 }
 
-/// What an instance of `type_name` returns: the one constant that it mentions. The function is not
-/// `const`, so a record can hold only its address.
+/// The string that an instance of `type_name` returns, which is the one constant that it mentions. The
+/// function is not `const`, so a record can hold only its address.
 fn type_name(library: &mut Library, function: Symbol) -> Result<Option<String>, Error> {
     let Some(Symbol { module, value }) = library.resolve(function)? else { return Ok(None) };
     let module = &library.modules[module];
@@ -210,7 +211,7 @@ fn type_name(library: &mut Library, function: Symbol) -> Result<Option<String>, 
     Ok(text.and_then(|text| String::from_utf8(module.data(text)?.bytes).ok()))
 }
 
-/// The `<..>` of a type that is declared inside the kernel.
+/// The generic arguments, as `<..>`, in the name of a type that is declared inside the kernel.
 fn generic_arguments<'a>(type_name: &'a str, kernel: &str) -> &'a str {
     let inside = type_name.find(&format!("::{kernel}::")).unwrap_or(0);
     type_name[inside..].find('<').map_or("", |start| &type_name[inside + start..])

@@ -1,9 +1,10 @@
-//! Makes one call again of those that rustc has copied, where the threads of a warp should make it together.
+//! Merges the copies that rustc has made of a convergent call, such as a barrier or a shuffle.
 //!
-//! rustc's jump threading copies what lies between two tests of one condition into both arms, and
-//! no stable flag stops it. Threads that disagree on the condition would then reach different copies,
-//! which `.aligned` instructions and `activemask` do not tolerate, and which makes a barrier, a vote or a shuffle
-//! several times slower. Copies are told by their source location, so this needs debug information, and it runs while they are still rustc's own.
+//! rustc's jump threading copies what lies between two tests of one condition into both arms, and no stable
+//! flag stops it. Threads that disagree on the condition would then reach different copies, which `.aligned`
+//! instructions and `activemask` do not tolerate, and which makes a barrier, a vote or a shuffle several
+//! times slower. Copies are recognised by their source location, so this needs debug information, and must
+//! run before any of LLVM's passes makes further copies.
 
 use std::collections::{HashMap, HashSet};
 use std::mem::offset_of;
@@ -19,7 +20,7 @@ use crate::target::{PtxVersion, Target};
 
 /// The calls that may involve other threads, and the functions that lead to them.
 pub(super) struct Collectives {
-    /// Each call's callee and first operand, which tells one `ptx!` from another.
+    /// Each call's callee and first operand. The operand distinguishes one `ptx!` from another.
     markers: HashSet<(Option<Value>, Value)>,
     functions: Vec<Value>,
 }
@@ -56,7 +57,7 @@ impl Collectives {
         })
     }
 
-    /// Whether any two calls could be copies, as far as can be told without their locations.
+    /// Whether any two calls could be copies, as far as that can be told without source locations.
     pub(super) fn may_have_copies(&self) -> bool {
         let has_pair =
             |&function: &Value| copies(function, |call| self.matters(call), |_| Some(()));
@@ -77,7 +78,7 @@ pub(super) fn rewrite(collectives: &Collectives) -> Result<(), Error> {
     for &function in &collectives.functions {
         run(function, "lower-invoke,unreachableblockelim")?;
         while let Some(calls) = copies(function, |call| collectives.matters(call), place) {
-            // What one arm computes before its call and uses after must get past the join.
+            // Values that are live across an arm's call must get past the join, so they go through memory.
             for call in calls {
                 call.block().split_at(call);
                 call.block().split_at(call.next().expect("a call is no terminator"));
@@ -90,14 +91,14 @@ pub(super) fn rewrite(collectives: &Collectives) -> Result<(), Error> {
     Ok(())
 }
 
-/// The first two calls from one place in the source of which neither follows the other.
+/// Finds two calls with the same source location, neither of which follows the other.
 fn copies<Place: PartialEq>(
     function: Value,
     matters: impl Fn(Value) -> bool,
     place: impl Fn(Value) -> Option<Place>,
 ) -> Option<[Value; 2]> {
     let blocks = reverse_postorder(function);
-    let calls = blocks.iter().flat_map(|block| block.instructions()).filter(|&it| matters(it));
+    let calls = blocks.iter().flat_map(|block| block.instructions()).filter(|&call| matters(call));
     let calls = Vec::from_iter(calls.filter_map(|call| Some((call, place(call)?))));
     let order: HashMap<_, _> = blocks.iter().copied().zip(0..).collect();
     calls.iter().enumerate().find_map(|(index, (first, place))| {
@@ -112,12 +113,13 @@ fn copies<Place: PartialEq>(
     })
 }
 
-/// One macro may hold several `ptx!`, which then have one place but a record each.
+/// Whether two calls are of the same `ptx!`. Several in one macro share a location, but each has its own
+/// record.
 fn is_same_ptx(first: Value, second: Value) -> bool {
     !first.callee().is_some_and(Value::is_declaration) || first.operand(0) == second.operand(0)
 }
 
-/// A block and those that follow it without going round a loop.
+/// A block and the blocks that it reaches without taking a back edge.
 fn onwards(start: Block, order: &HashMap<Block, usize>) -> HashSet<Block> {
     let (mut found, mut pending) = (HashSet::from([start]), vec![start]);
     while let Some(block) = pending.pop() {
@@ -127,7 +129,7 @@ fn onwards(start: Block, order: &HashMap<Block, usize>) -> HashSet<Block> {
     found
 }
 
-/// Has both arms go to one call, which then goes back to the arm that it came from.
+/// Sends both arms to a single call, after which control returns to the arm that it came from.
 fn join(calls: [Value; 2]) {
     let [first, second] = calls;
     let heads = calls.map(|call| call.block().split_before(call));

@@ -1,18 +1,18 @@
-//! The names that kernels and variables have in device code.
+//! Chooses the symbols that kernels and variables have in device code.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::model::Plan;
 
-/// The names that ptxas takes for no symbol. PTX's other keywords start with a dot or a percent sign,
-/// or are instructions, whose names are free.
+/// The names that ptxas refuses as symbols. PTX's other keywords start with a dot or a percent sign, or are
+/// instructions, whose names are not reserved.
 pub(crate) const PTX_KEYWORDS: [&str; 6] =
     ["_", "A7", "WARP_SZ", "__cuda_dummy_entry__", "function_name", "inlined_at"];
 
 /// The functions that the driver provides.
 const PROVIDED: [&str; 4] = ["malloc", "free", "vprintf", "__assertfail"];
 
-/// How LLVM starts the names that it numbers within a function, where they hide any other symbol.
+/// The prefixes of the numbered names that LLVM gives to a function's locals, which shadow any global symbol.
 const NUMBERED: [&str; 5] = ["param", "retval", "func_retval", "prototype_", "__local_depot"];
 
 /// Whether PTX, the driver or LLVM has already given this name a meaning.
@@ -66,7 +66,7 @@ fn symbols(paths: &[String]) -> Vec<String> {
     forms.iter().map(symbol).collect()
 }
 
-/// The kernel that has a parameter of this name in PTX, if there is such a kernel.
+/// The kernel whose parameter would have this name in PTX, if the name has that form.
 fn parameter_owner(name: &str) -> Option<&str> {
     let (kernel, index) = name.rsplit_once("_param_")?;
     index.bytes().all(|digit| digit.is_ascii_digit()).then_some(kernel)
@@ -83,7 +83,7 @@ fn short_and_long(path: &str) -> (String, String) {
     (identifier(name.trim_start_matches("r#")) + &suffix, identifier(item) + &suffix)
 }
 
-/// The words of `text`, joined into a PTX identifier. Other letters than ASCII become their numbers.
+/// Joins the words of `text` into a PTX identifier. A non-ASCII letter becomes its code point.
 pub(crate) fn identifier(text: &str) -> String {
     let letter =
         |c: char| if c.is_ascii() { c.to_string() } else { format!("u{:04x}", u32::from(c)) };

@@ -21,7 +21,8 @@ const KINDS: [(&str, CheckKind); 8] = [
     ("core::ops::index::Index", CheckKind::Bounds),
 ];
 
-/// `is_repeated` says whether the function is called from a loop, so that all of it is in one.
+/// Finds a function's checks. `is_repeated` says that the function is called from a loop, so all of it is in
+/// one.
 pub(super) fn find(body: &Body, is_repeated: bool) -> Vec<Finding> {
     let mut found = Vec::new();
     for block in body.live_blocks() {

@@ -11,7 +11,8 @@ pub(super) fn find(module: &Module, body: &Body) -> Vec<Finding> {
     slots.filter_map(|&slot| finding(module, body, &instructions, slot)).collect()
 }
 
-/// `None` if the slot is used only on the way to a panic, or by the rare path of a maths function.
+/// Explains a stack slot, unless it is used only on the way to a panic or by the rare path of a maths
+/// function.
 fn finding(module: &Module, body: &Body, instructions: &[Value], slot: Value) -> Option<Finding> {
     let derived = |pointer: Value| {
         let is_address =
@@ -45,7 +46,7 @@ fn finding(module: &Module, body: &Body, instructions: &[Value], slot: Value) ->
         }
         None if indexed.is_empty() => MemoryCause::AddressTaken,
         None => {
-            // A loop that only counts through the array could be unrolled, so an index that is made of data comes first.
+            // Prefer to blame an index that depends on data, since a loop that only counts could be unrolled.
             let blamed =
                 |&access: &Value| Some((!has_data_index(access, &indexed), place::of(access)?));
             let first = accesses.iter().filter(is_indexed).filter_map(blamed).min();
@@ -64,7 +65,7 @@ fn finding(module: &Module, body: &Body, instructions: &[Value], slot: Value) ->
     })
 }
 
-/// Whether the address of an access depends on a loaded value, an argument or the thread's place.
+/// Whether the address of an access depends on a loaded value, an argument or the thread's index.
 fn has_data_index(access: Value, addresses: &[Value]) -> bool {
     let own =
         Vec::from_iter(access.operands().into_iter().filter(|operand| addresses.contains(operand)));
@@ -77,7 +78,8 @@ fn has_data_index(access: Value, addresses: &[Value]) -> bool {
     })
 }
 
-/// Whether an instruction is part of `sin` or its kin. libdevice's code has the place of the call to it.
+/// Whether an instruction is part of a maths function such as `sin`. libdevice's code has the location of its
+/// call.
 fn is_in_maths(instruction: Value) -> bool {
     const MATHS: [&str; 6] =
         ["std::f32", "std::f64", "f32", "f64", "libm", "warpweft::support::maths"];

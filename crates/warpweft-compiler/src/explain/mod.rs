@@ -1,7 +1,7 @@
 //! Finds what is left in optimised kernels that costs time: checks in loops, local memory and calls.
 //!
-//! This is what `cargo warpweft explain` is made of, and it changes with that command. The pipeline runs as far as
-//! the optimiser's end, with source lines, which change none of its decisions.
+//! This implements `cargo warpweft explain`, and changes with that command. The pipeline runs as far as the
+//! optimiser's end, with source lines, which change none of its decisions.
 
 mod checks;
 mod local_memory;
@@ -19,13 +19,14 @@ use crate::{Error, Job, driver, path};
 /// What is known of one kernel's speed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Explanation {
-    /// Its manifest, which has what its fast entry needs, or why it has none.
+    /// The kernel's manifest entry, which gives its fast entry's preconditions or the reason that it has
+    /// none.
     pub kernel: Kernel,
     /// The newest architecture that it is compiled for, which is the one described.
     pub arch: Arch,
-    /// What is in its general entry, by line.
+    /// The findings in its general entry, sorted by line.
     pub general: Vec<Finding>,
-    /// The same for its fast entry.
+    /// The findings in its fast entry.
     pub fast: Option<Vec<Finding>>,
 }
 
@@ -34,7 +35,7 @@ pub struct Explanation {
 pub struct Finding {
     /// The innermost line that leads to it and is not of the standard library or of Warpweft.
     pub source: Option<Source>,
-    /// What it is.
+    /// The kind of cost.
     pub cost: Cost,
 }
 
@@ -49,7 +50,7 @@ pub enum Cost {
     Call {
         /// The function's path, unless it is called through a pointer.
         callee: Option<String>,
-        /// Why it stayed.
+        /// Why it was not inlined.
         cause: CallCause,
         /// Whether it is in a loop, or in a function that is called from one.
         is_in_loop: bool,
@@ -110,7 +111,7 @@ pub enum CallCause {
 
 /// Explains each of the job's kernels.
 ///
-/// LLVM may abort the process, so call this in one that can be lost.
+/// LLVM may abort the process, so call this in a child process.
 pub fn explain(job: &Job) -> Result<Vec<Explanation>, Error> {
     let Some((plan, modules)) = driver::optimise(job)? else { return Ok(Vec::new()) };
     let explain = |kernel: Kernel| {
@@ -153,7 +154,7 @@ impl Body {
     }
 }
 
-/// What is in an entry, and in the user's functions that it calls.
+/// The findings in an entry, and in the user's functions that it calls.
 fn findings(entry: Value, module: &crate::llvm::Module) -> Vec<Finding> {
     // Each function that has been visited, with whether that was from a loop.
     let (mut visited, mut pending, mut found) = (HashMap::new(), vec![(entry, false)], Vec::new());
@@ -181,7 +182,7 @@ fn findings(entry: Value, module: &crate::llvm::Module) -> Vec<Finding> {
         }
     }
     found.sort_by_key(|finding| (finding.line(), finding.cost.clone()));
-    // Of the copies of a check or a call, the costliest stands for all.
+    // Keep only the costliest copy of each check or call.
     found.dedup_by(|later, kept| {
         later.line() == kept.line()
             && match (&later.cost, &mut kept.cost) {

@@ -14,7 +14,8 @@ pub(super) fn exactly_of(instruction: Value) -> Option<Source> {
     Some(Source::new(file.to_string_lossy(), source.line, source.column))
 }
 
-/// The same, or else that of what follows it, since the optimiser drops the place of what it moves or merges.
+/// Like [`exactly_of`], but falls back on the instructions that follow, because the optimiser drops the
+/// location of what it moves or merges.
 pub(super) fn of(instruction: Value) -> Option<Source> {
     std::iter::successors(Some(instruction), |step| step.next()).find_map(exactly_of)
 }

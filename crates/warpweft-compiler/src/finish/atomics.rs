@@ -1,11 +1,11 @@
-//! Makes atomics mean on a GPU what they mean on the host.
+//! Gives atomics the same meaning on a GPU as on the host.
 //!
-//! - The back end drops the ordering of a read-modify-write, so each becomes a relaxed one between
-//!   fences.
-//! - It gives that the device's scope, but loads and stores the system's. All get the device's.
-//! - `atom` is undefined on local memory, which only one thread sees anyway. Where an address may be
-//!   local, a test chooses a plain access.
-//! - It aborts on a `compiler_fence`, whose work is done once the optimiser has run.
+//! - The back end drops the ordering of a read-modify-write, so each becomes a relaxed one between fences.
+//! - The back end gives a read-modify-write the device's scope, but loads and stores the system's. All get
+//!   the device's scope here.
+//! - `atom` is undefined on local memory, which only one thread sees anyway. If an address may be local, a
+//!   run-time test chooses a plain access.
+//! - The back end aborts on a `compiler_fence`, which is not needed once the optimiser has run.
 
 use super::STAGE;
 use crate::Error;
@@ -16,7 +16,10 @@ use crate::model::DeviceModule;
 const SCOPE: &str = "device";
 
 pub(super) fn rewrite(device: &DeviceModule) -> Result<(), Error> {
-    let atomics = device.module.instructions().filter_map(|it| Some((it, it.ordering()?)));
+    let atomics = device
+        .module
+        .instructions()
+        .filter_map(|instruction| Some((instruction, instruction.ordering()?)));
     for (atomic, ordering) in atomics.collect::<Vec<_>>() {
         if atomic.is(Opcode::FENCE) && atomic.has_scope("singlethread") {
             atomic.erase();
@@ -27,8 +30,8 @@ pub(super) fn rewrite(device: &DeviceModule) -> Result<(), Error> {
             fence_around(atomic, ordering);
         }
         let address = atomic.address_operand().map(|index| atomic.operand(index));
-        let is_on_stack = |it: &Value| {
-            ![AddressSpace::GLOBAL, AddressSpace::SHARED].contains(&it.ty().address_space())
+        let is_on_stack = |address: &Value| {
+            ![AddressSpace::GLOBAL, AddressSpace::SHARED].contains(&address.ty().address_space())
         };
         // The allocator's tables are in global memory.
         let address = address.filter(|_| !heap::is_allocator(atomic.function()));
@@ -53,7 +56,7 @@ fn fence_around(atomic: Value, ordering: Ordering) {
     }
 }
 
-/// Replaces an atomic by a call, soon inlined, that makes it plain where its address is local.
+/// Replaces an atomic with a call, inlined later, that uses a plain access if the address is in local memory.
 fn guard(device: &DeviceModule, atomic: Value, address: Value) -> Result<(), Error> {
     let (module, context) = (&device.module, device.module.context());
     let plain = helper(module, atomic);

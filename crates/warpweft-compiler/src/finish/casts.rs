@@ -1,4 +1,4 @@
-//! Makes one instruction of a float's conversion to an integer.
+//! Converts a float to an integer with a single instruction.
 //!
 //! Rust's `as` saturates, and takes a NaN to zero, for which the back end adds three tests. PTX's `cvt` saturates
 //! too. It gives zero for a NaN unless the float or the integer has 64 bits.

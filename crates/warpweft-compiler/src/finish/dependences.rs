@@ -1,7 +1,7 @@
-//! What a function's values depend on, through data and through branches.
+//! Data and control dependences within a function.
 //!
-//! Values that pass through memory or calls are not followed, and count as coming from another thread
-//! unless the memory is read-only. A branch to a panic decides nothing, since the thread then ends.
+//! Values that pass through memory or calls are not followed, and count as coming from another thread unless
+//! the memory is read-only. A branch to a panic is ignored, since the thread then ends.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,14 +12,14 @@ use crate::analysis::loops::{self, Loop};
 use crate::llvm::{AddressSpace, Block, Opcode, Value};
 use crate::model::Kernel;
 
-/// What a search makes of a value.
+/// How a search classifies a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
-    /// It is what the search looks for.
+    /// The value is one that the search looks for.
     Found,
-    /// It is not, whatever it depends on.
+    /// The value does not match, whatever it depends on.
     Harmless,
-    /// That is for its sources to decide.
+    /// The value matches if one of its sources does.
     Derived,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Dependences {
     pub loops: Vec<Loop>,
     dominators: HashMap<Block, Block>,
     /// The blocks from which every path leads to a panic.
-    doomed: HashSet<Block>,
+    panicking: HashSet<Block>,
     params: Vec<Value>,
     is_entry: bool,
     /// The entry's parameters that point at memory which nothing writes.
@@ -38,14 +38,14 @@ pub(super) struct Dependences {
 }
 
 impl Dependences {
-    /// `kernel` is the one whose entry `function` is, if any.
+    /// `kernel` is set if `function` is that kernel's entry.
     pub fn new(function: Value, kernel: Option<&Kernel>) -> Self {
         let order = loops::reverse_postorder(function);
-        let mut doomed = HashSet::new();
+        let mut panicking = HashSet::new();
         for &block in order.iter().rev() {
             let returns = block.terminator().is(Opcode::RET);
-            if !returns && block.successors().iter().all(|next| doomed.contains(next)) {
-                doomed.insert(block);
+            if !returns && block.successors().iter().all(|next| panicking.contains(next)) {
+                panicking.insert(block);
             }
         }
         let params =
@@ -58,7 +58,7 @@ impl Dependences {
             order,
             loops: loops::find(function),
             dominators: loops::dominators(function),
-            doomed,
+            panicking,
             params: function.params(),
             is_entry: function.is_kernel(),
             read_only,
@@ -67,7 +67,7 @@ impl Dependences {
 
     /// The blocks from which a thread can go on without a panic.
     pub fn live_blocks(&self) -> impl Iterator<Item = Block> {
-        self.order.iter().copied().filter(|block| !self.doomed.contains(block))
+        self.order.iter().copied().filter(|block| !self.panicking.contains(block))
     }
 
     /// Whether any of `roots` is, or depends on, a value that `origin` finds.
@@ -83,22 +83,22 @@ impl Dependences {
         false
     }
 
-    /// Finds the values that may come from another thread.
+    /// Classifies a value for a search for those that may come from another thread.
     pub fn origin(&self, value: Value) -> Origin {
         if self.may_come_from_others(value) { Origin::Found } else { Origin::Derived }
     }
 
-    /// The branches that decide when a loop ends: its exits, and those that can pass an exit by.
-    pub fn deciders(&self, natural: &Loop) -> Vec<Value> {
-        let leaves = |next: &Block| !natural.contains(*next) && !self.doomed.contains(next);
-        let mut deciders = Vec::new();
+    /// The branches that decide when a loop ends: its exits, and the branches that can bypass an exit.
+    pub fn exit_branches(&self, natural: &Loop) -> Vec<Value> {
+        let leaves = |next: &Block| !natural.contains(*next) && !self.panicking.contains(next);
+        let mut exit_branches = Vec::new();
         for &exit in natural.blocks.iter().filter(|block| block.successors().iter().any(leaves)) {
-            deciders.push(exit.terminator());
+            exit_branches.push(exit.terminator());
             if !natural.latches.iter().all(|&latch| natural.dominates(exit, latch)) {
-                deciders.extend(self.branches_between(natural.header, exit.predecessors()));
+                exit_branches.extend(self.branches_between(natural.header, exit.predecessors()));
             }
         }
-        deciders
+        exit_branches
     }
 
     /// The branches on the paths from `start`, which dominates them, to the ends of `ends`.
@@ -108,7 +108,7 @@ impl Dependences {
             if !seen.insert(block) {
                 continue;
             }
-            if block.successors().iter().filter(|next| !self.doomed.contains(next)).count() > 1 {
+            if block.successors().iter().filter(|next| !self.panicking.contains(next)).count() > 1 {
                 branches.push(block.terminator());
             }
             if block != start {
@@ -125,12 +125,12 @@ impl Dependences {
         }
         let (block, mut sources) = (value.block(), value.operands());
         sources.retain(|source| source.is_instruction() || self.params.contains(source));
-        // What a loop leaves behind depends on when it ended.
+        // A value that is live out of a loop depends on when the loop ended.
         let was_left = |natural: &&Loop| {
             !natural.contains(block) && sources.iter().any(|&source| !natural.is_invariant(source))
         };
         let ends: Vec<_> =
-            self.loops.iter().filter(was_left).flat_map(|left| self.deciders(left)).collect();
+            self.loops.iter().filter(was_left).flat_map(|left| self.exit_branches(left)).collect();
         sources.extend(ends);
         if value.is(Opcode::PHI) {
             let (mut entries, mut latches) = (block.predecessors(), Vec::new());
@@ -150,7 +150,7 @@ impl Dependences {
 
     fn may_come_from_others(&self, value: Value) -> bool {
         match value.opcode() {
-            // It is a parameter.
+            // The value is a parameter.
             None => !self.is_entry,
             Some(Opcode::ATOMIC_RMW | Opcode::CMP_XCHG) => true,
             _ if value.is(Opcode::LOAD) || value.is_masked_load() => {
@@ -164,7 +164,7 @@ impl Dependences {
         }
     }
 
-    /// Whether all that an address can point into stays as it is while the kernel runs.
+    /// Whether every object that an address can point into is unchanged while the kernel runs.
     fn is_read_only(&self, address: Value) -> bool {
         let bases = |pointer: Value| match pointer.opcode() {
             Some(Opcode::GEP | Opcode::ADDRESS_SPACE_CAST | Opcode::FREEZE) => {

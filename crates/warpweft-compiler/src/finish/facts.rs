@@ -1,4 +1,4 @@
-//! What the runtime must know about each kernel, read off its optimised code.
+//! Derives from each kernel's optimised code what the runtime must know about it.
 
 use super::{REPORT, heap, named_barriers, polls, stack};
 use crate::analysis::graph::{self, Graph};
@@ -11,15 +11,15 @@ use crate::{Job, Purpose, path};
 /// Fills in the manifest. One entry describes a kernel on every target, so each fact is the
 /// strongest that any of them needs.
 pub(crate) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
-    // A fast entry that some target did without is of no use.
+    // Drop a fast entry if some target has the general entry without it.
     let mut general = String::new();
     plan.kernels.retain(|Kernel { spec, fast_axes, .. }| {
         if fast_axes.is_none() {
             general.clone_from(&spec.symbol);
         }
-        modules
-            .iter()
-            .all(|it| !it.left_out.contains(&spec.symbol) || it.left_out.contains(&general))
+        modules.iter().all(|other| {
+            !other.left_out.contains(&spec.symbol) || other.left_out.contains(&general)
+        })
     });
     note_missing_fast_entries(job, plan);
     plan.kernels.iter_mut().for_each(|kernel| add_assumptions(&mut kernel.spec, modules));
@@ -56,14 +56,15 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
                     spec.recurses |= usable.iter().any(|global| stacks.recursive.contains(global));
                 }
                 spec.reports |= uses(REPORT) || spec.stack_reserve.is_some();
-                // Even a kernel that cannot panic can spin on what a failed one left behind.
+                // Even a kernel that cannot panic can spin on a flag that a failed launch never set.
                 spec.reports |= !spec.traps && spec.waits && polls::spins(&usable);
             }
-            // The first program that has a kernel is the oldest, so it shows what the kernel needs.
+            // The first module that has the kernel is for the oldest architecture, so it shows what the
+            // kernel needs.
             if modules
                 .iter()
-                .find(|it| !it.left_out.contains(&spec.symbol))
-                .is_some_and(|it| it.target == device.target)
+                .find(|other| !other.left_out.contains(&spec.symbol))
+                .is_some_and(|other| other.target == device.target)
             {
                 spec.needs = needs::newest(device, &usable, |_| true);
             }
@@ -79,7 +80,7 @@ fn waits(device: &DeviceModule, instruction: Value) -> bool {
     let found = instruction.callee_name().is_some_and(is_waiting)
         || device.ptx_of(instruction).is_some_and(|ptx| ptx.waits)
         || may_spin(instruction);
-    // A thread that reports its own panic waits for nothing that could have stopped.
+    // Ignore the reporter's spin loop: it waits only for the thread that is writing the report.
     found
         && !path::is_within(
             &path::path(&instruction.function().name()),
@@ -87,7 +88,7 @@ fn waits(device: &DeviceModule, instruction: Value) -> bool {
         )
 }
 
-/// Says of each kernel without a fast entry why it has none. An export's is inside its one entry.
+/// Records why each kernel that lacks a fast entry has none. An export's is part of its one entry.
 fn note_missing_fast_entries(job: &Job, plan: &mut Plan) {
     if job.purpose == Purpose::Export || job.operators {
         return;
@@ -109,7 +110,7 @@ fn note_missing_fast_entries(job: &Job, plan: &mut Plan) {
     }
 }
 
-/// A launch must meet what a fast entry assumes on any architecture.
+/// Records a fast entry's assumptions. A launch must meet those of every architecture.
 fn add_assumptions(spec: &mut warpweft_image::Kernel, modules: &[DeviceModule]) {
     let all = modules.iter().flat_map(|device| &device.assumptions);
     let own = Vec::from_iter(all.filter(|assumed| assumed.symbol == spec.symbol));

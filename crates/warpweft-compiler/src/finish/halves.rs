@@ -1,4 +1,4 @@
-//! Computes in `f16` what the `half` crate widens to `f32`, computes and narrows again.
+//! Computes directly in `f16` the operations that the `half` crate does by widening to `f32`.
 //!
 //! The result is the same: an `f32` has more than twice the digits, so rounding twice does no harm.
 
@@ -19,7 +19,7 @@ pub(super) fn rewrite(device: &DeviceModule) {
 
 /// The operand, if `value` is the result of inline PTX that is this conversion alone.
 fn converted(value: Value, conversion: &str) -> Option<Value> {
-    let text = value.callee().filter(|it| it.is_assembly())?.assembly_text();
+    let text = value.callee().filter(|callee| callee.is_assembly())?.assembly_text();
     (text.strip_prefix(conversion)? == " ${0}, ${1};").then(|| value.operand(0))
 }
 

@@ -4,6 +4,7 @@
 mod atomics;
 mod casts;
 mod dependences;
+mod divergent_branches;
 mod facts;
 mod halves;
 mod heap;
@@ -11,7 +12,6 @@ mod implicit;
 mod named_barriers;
 pub(crate) mod narrow_extremes;
 mod panic_sites;
-mod parting_branches;
 mod polls;
 mod ptx_spaces;
 mod recursion;
@@ -32,7 +32,7 @@ use crate::{Error, Job, Purpose};
 
 const STAGE: &str = "finish";
 
-/// Stands for the launch's report in any function.
+/// A placeholder function that yields the address of the launch's report.
 const REPORT: &str = "warpweft.implicit.report";
 
 pub(crate) fn finish(job: &Job, plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
@@ -42,7 +42,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, device: &DeviceModule) -> Result<()
         polls::insert(plan, device)?;
         stack::insert_checks(plan, device)?;
     }
-    // Only the default passes specialise entries.
+    // Only the default pipeline has already folded the queries about the fast entry.
     assume_general_entry(module);
     registers::limit(job, plan, device);
     panic_sites::rewrite(module);
@@ -62,7 +62,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, device: &DeviceModule) -> Result<()
     if device.target != Target::Replay {
         signs::rewrite(module);
         casts::rewrite(module);
-        narrow_extremes::measure_distances(module);
+        narrow_extremes::use_absolute_differences(module);
     }
     device.run(STAGE, "always-inline,globaldce")?;
     recursion::rewrite(module);

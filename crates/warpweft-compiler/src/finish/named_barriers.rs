@@ -27,7 +27,7 @@ fn uses_in(usable: &[Value]) -> Vec<Value> {
     graph::instructions(usable).filter(|&call| replacement(call).is_some()).collect()
 }
 
-/// Whether a kernel has named barriers, and has left no shared memory for their replacement.
+/// Whether a kernel has named barriers, but too little free shared memory for their replacement.
 pub(super) fn lack_room(device: &DeviceModule, usable: &[Value]) -> bool {
     free_shared_memory(&device.module, usable) < SHARED_BYTES && !uses_in(usable).is_empty()
 }
@@ -44,7 +44,7 @@ pub(super) fn rewrite(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
         .collect();
     let needed = users.iter().filter(|(kernel, ..)| kernel.spec.reports && !kernel.spec.traps);
     let needed: Vec<_> = needed.flat_map(|(.., calls)| calls.clone()).collect();
-    // Kernels can share a function, and all of one kernel's barriers have to be of one kind.
+    // Kernels can share a function, and all the barriers of one kernel must be of the same kind.
     let calls = graph::closure(&needed, |call| {
         let sharing = users.iter().filter(|(.., calls)| calls.contains(&call));
         sharing.flat_map(|(.., calls)| calls.clone()).collect()

@@ -1,7 +1,7 @@
 //! Computes minima and maxima of bytes and of 16-bit integers in 32 bits, as C++ does.
 //!
-//! A GPU has no narrow registers, so ptxas extends the operands again for nearly every instruction. Here each is
-//! extended once, and stays so through the choices and the phis that it meets.
+//! A GPU has no narrow registers, so ptxas extends the operands again for nearly every instruction. Here each
+//! is extended once, and stays wide through selects and phis.
 
 use std::collections::HashMap;
 
@@ -26,9 +26,9 @@ pub(crate) fn widen(module: &Module) {
     }
 }
 
-/// Has the distance between two narrow integers take one instruction. The back end would make a narrow minimum
-/// and maximum of it.
-pub(super) fn measure_distances(module: &Module) {
+/// Computes the absolute difference of two narrow integers with one `sad`. The back end would use a narrow
+/// minimum and maximum.
+pub(super) fn use_absolute_differences(module: &Module) {
     let rewrite = |call: Value| {
         intrinsic(call).filter(|name| name == "abs" && width(call) == Some(32))?;
         let operands = Some(call.operand(0)).filter(|gap| gap.is(Opcode::SUB))?.operands();
@@ -52,12 +52,13 @@ struct Widener<'a> {
     is_signed: bool,
     /// Each value, extended to 32 bits.
     wide: HashMap<Value, Value>,
-    /// Those whose wide forms are computed without them.
+    /// The narrow values whose wide forms are computed without them, and which can be replaced by a
+    /// truncation.
     remade: Vec<Value>,
 }
 
 impl Widener<'_> {
-    /// The name of a narrow minimum or maximum of the right sign.
+    /// The intrinsic's name, if the call is a narrow minimum or maximum of the current signedness.
     fn extreme(&self, call: Value) -> Option<String> {
         let names = if self.is_signed { ["smin", "smax"] } else { ["umin", "umax"] };
         intrinsic(call)
@@ -74,7 +75,8 @@ impl Widener<'_> {
             if self.is_signed { Opcode::SEXT } else { Opcode::ZEXT },
         );
         let wide = if !value.is_instruction() {
-            // A phi must have one value for a block that it lists twice, so only a folded constant is not kept.
+            // Cache the extension unless it folds to a constant, because a phi must have one value for a
+            // block that it lists twice.
             match Builder::at_start(user.function()).cast(extension, value, word) {
                 wide if wide.is_constant() => return wide,
                 wide => wide,
@@ -100,7 +102,7 @@ impl Widener<'_> {
         *self.wide.entry(value).or_insert(wide)
     }
 
-    /// Makes a value's wide form, unless a cycle through a phi has come round to it meanwhile.
+    /// Builds a value's wide form, unless a cycle through a phi has already built it.
     fn remake(&mut self, value: Value, make: impl FnOnce(Builder) -> Value) -> Value {
         *self.wide.entry(value).or_insert_with(|| {
             self.remade.push(value);

@@ -1,7 +1,8 @@
 //! Moves the constant arguments of each panic into a table.
 //!
-//! ptxas merges the calls of the reporter, and sets up the arguments that they have in common ahead of
-//! the first check, on the hot path, where they then hold registers. One address is left to set.
+//! ptxas merges the calls of the reporter, and sets up the arguments that they have in common ahead of the
+//! first check, on the hot path, where they then hold registers. With a table, only its address has to be
+//! set.
 
 use std::collections::HashMap;
 
@@ -17,7 +18,8 @@ pub(super) fn rewrite(module: &Module) {
         return;
     };
     let mut unpackers = HashMap::new();
-    for call in module.instructions().filter(|it| it.callee() == Some(reporter)).collect::<Vec<_>>()
+    for call in
+        module.instructions().filter(|call| call.callee() == Some(reporter)).collect::<Vec<_>>()
     {
         let (mut table, mut packed, mut passed) = (Data::default(), Vec::new(), Vec::new());
         for argument in call.arguments() {

@@ -1,14 +1,13 @@
-//! Has each loop that may wait for another thread look for a panic now and then.
+//! Makes each loop that may wait for another thread poll for a failed launch.
 //!
-//! A thread that panics only ends, which leaves the device usable. Barriers and shuffles stop waiting
-//! for it, but a loop may go on for ever: it spins on a flag that the thread would have set, or its
-//! bound is a value that the thread would have written. Such a loop counts its turns, and every few
-//! hundred or thousand it calls `support::waits`, which ends the thread if the launch has failed.
-//! A loop that got its bound before it began looks only once, on the way in.
+//! A thread that panics only ends, which leaves the device usable. Barriers and shuffles stop waiting for it,
+//! but a loop may go on for ever: it spins on a flag that the thread would have set, or its bound is a value
+//! that the thread would have written. Such a loop counts its iterations, and every few hundred or thousand
+//! it calls `support::waits`, which ends the thread if the launch has failed. A loop whose bound is known
+//! before it starts checks only once, on entry.
 //!
-//! [`waiting_loops`] decides which loops these are. The others, such as a walk over a grid or over a
-//! matrix's tiles, are left as they were. [`parting_branches`] finds the few branches that have to look
-//! every time.
+//! [`waiting_loops`] decides which loops these are. The others, such as a walk over a grid or over a matrix's
+//! tiles, are left as they were. [`divergent_branches`] finds the few branches that need a check every time.
 
 use std::collections::HashSet;
 
@@ -16,7 +15,7 @@ use warpweft_image::report::Failures;
 
 use super::dependences::Dependences;
 use super::waiting_loops::{self, Kind};
-use super::{STAGE, parting_branches, support};
+use super::{STAGE, divergent_branches, support};
 use crate::analysis::graph::{self, Graph};
 use crate::analysis::spins::may_spin;
 use crate::host::support::{WAIT_CHECK, WAIT_POLL};
@@ -24,18 +23,18 @@ use crate::llvm::{AddressSpace, Block, Builder, Module, Value};
 use crate::model::{DeviceModule, Plan};
 use crate::{Error, path};
 
-/// Stands for the address of the module's [`Failures`].
+/// A placeholder function that yields the address of the module's [`Failures`].
 const FAILURES: &str = "warpweft.implicit.failures";
 
 pub(super) fn insert(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
     let (module, graph) = (&device.module, Graph::new(&device.module));
-    // A kernel without a report has nothing to look for, and one that traps has no survivors.
+    // A kernel without a report has nothing to poll, and one that traps has no surviving threads.
     let kernels: Vec<_> = plan
         .entries(device)
         .filter(|(kernel, _)| kernel.spec.reports && !kernel.spec.traps && !kernel.is_operator)
         .collect();
     let (mut watched, mut communicating) = (HashSet::new(), HashSet::new());
-    // A thread that stopped on its way into a loop could take a lock with it.
+    // In these functions a thread that stopped on entry to a loop could still hold a lock.
     let mut locking = HashSet::new();
     for (kernel, entry) in &kernels {
         let usable = graph.usable(*entry);
@@ -44,19 +43,19 @@ pub(super) fn insert(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
         watched.extend(usable);
     }
 
-    let waits = |instruction: &Value| parting_branches::group(device, *instruction).is_some();
+    let waits = |instruction: &Value| divergent_branches::group(device, *instruction).is_some();
     let waiting: Vec<_> = module.instructions().filter(waits).map(Value::function).collect();
     let callers = |function: Value| function.calls().into_iter().map(Value::function).collect();
     let waiting: HashSet<_> = graph::closure(&waiting, callers).into_iter().collect();
 
     let mut changed = Vec::new();
-    let is_watched = |function: &Value| watched.contains(function) && !ends_by_itself(*function);
+    let is_watched = |function: &Value| watched.contains(function) && !needs_no_poll(*function);
     for function in module.definitions().filter(is_watched) {
         let kernel =
             kernels.iter().find(|(_, entry)| *entry == function).map(|(kernel, _)| *kernel);
         let dependences = Dependences::new(function, kernel);
         let mut checks = match waiting.contains(&function) {
-            true => parting_branches::find(device, function, &dependences, &waiting),
+            true => divergent_branches::find(device, function, &dependences, &waiting),
             false => Vec::new(),
         };
         let mut loops =
@@ -75,7 +74,7 @@ pub(super) fn insert(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
             Builder::before(place).call(inlined(module, WAIT_CHECK)?, &[]);
         }
         if !loops.is_empty() {
-            count_turns(module, function, loops)?;
+            count_iterations(module, function, loops)?;
             changed.push(function);
         }
     }
@@ -87,8 +86,12 @@ pub(super) fn insert(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
     device.run(STAGE, "always-inline")
 }
 
-/// Adds the polls to a function's loops. They share one count, so that nested ones add up.
-fn count_turns(module: &Module, function: Value, loops: Vec<(Block, Kind)>) -> Result<(), Error> {
+/// Adds the polls to a function's loops. They share one counter, so that nested loops add up.
+fn count_iterations(
+    module: &Module,
+    function: Value,
+    loops: Vec<(Block, Kind)>,
+) -> Result<(), Error> {
     let (word, start) = (module.context().int(32), Builder::at_start(function));
     let count = start.alloca(4, 4);
     start.store(word.zero(), count);
@@ -105,11 +108,11 @@ fn inlined(module: &Module, path: &str) -> Result<Value, Error> {
     support(module, path).inspect(|function| function.always_inline())
 }
 
-/// Whether any of these functions has a loop that reads atomically until another thread lets it end.
+/// Whether any of these functions has a loop that spins on an atomic read.
 pub(super) fn spins(globals: &[Value]) -> bool {
     let functions =
         globals.iter().filter(|global| global.is_function() && !global.is_declaration());
-    let mut functions = functions.copied().filter(|&function| !ends_by_itself(function));
+    let mut functions = functions.copied().filter(|&function| !needs_no_poll(function));
     functions.any(|function| {
         function.instructions().into_iter().any(may_spin)
             && waiting_loops::find(&Dependences::new(function, None), true, &[])
@@ -118,7 +121,7 @@ pub(super) fn spins(globals: &[Value]) -> bool {
     })
 }
 
-/// What a turn adds to the count. A poll costs about as much as one turn of a spin.
+/// How much one iteration adds to the counter. A poll costs about as much as one iteration of a spin loop.
 fn weight(kind: Kind) -> u64 {
     match kind {
         Kind::Spins => u64::from(Failures::POLL_PERIOD) / 256,
@@ -126,9 +129,9 @@ fn weight(kind: Kind) -> u64 {
     }
 }
 
-/// Whether a function's loops need no poll, whatever it is given. The support library does its own
-/// polling, where it is safe to stop. What `core` and `alloc` keep out of line waits for nothing.
-fn ends_by_itself(function: Value) -> bool {
+/// Whether a function's loops never need a poll. The support library does its own polling, where it is safe
+/// to stop. The functions that `core` and `alloc` keep out of line never wait.
+fn needs_no_poll(function: Value) -> bool {
     let path = path::path(&function.name());
     path::is_within(&path, &["warpweft::support"])
         || function.is_marked("noinline") && path::is_within(&path, &["core", "alloc"])

@@ -1,4 +1,4 @@
-//! Names the memory in a generic load, store or atomic of inline PTX, where the optimiser has found it.
+//! Adds the address space to a generic load, store or atomic in inline PTX, if the optimiser has inferred it.
 //!
 //! ptxas would keep such an access generic, which is slower.
 
@@ -10,8 +10,8 @@ pub(super) fn rewrite(device: &DeviceModule) {
     if device.inline_ptx.is_empty() {
         return;
     }
-    // The new text has no record, so it must not be what decides the version of PTX.
-    let is_plain = |&call: &Value| device.ptx_of(call).is_some_and(|it| it.isa == PtxVersion(0));
+    // The rewritten assembly loses its entry in `inline_ptx`, so skip any that sets the version of PTX.
+    let is_plain = |&call: &Value| device.ptx_of(call).is_some_and(|ptx| ptx.isa == PtxVersion(0));
     for call in device.module.instructions().filter(is_plain).collect::<Vec<_>>() {
         narrow(call);
     }
@@ -20,7 +20,7 @@ pub(super) fn rewrite(device: &DeviceModule) {
 fn narrow(call: Value) -> Option<()> {
     let (old, mut arguments) = (call.callee()?, call.arguments());
     let (text, constraints) = (old.assembly_text(), old.assembly_constraints());
-    let index = arguments.iter().position(|it| it.ty().is_pointer())?;
+    let index = arguments.iter().position(|argument| argument.ty().is_pointer())?;
     let address = arguments[index];
     let address = address.is(Opcode::ADDRESS_SPACE_CAST).then(|| address.operand(0))?;
     let space = match address.ty().address_space() {
@@ -30,7 +30,7 @@ fn narrow(call: Value) -> Option<()> {
     };
     let text = with_space(&text, constraints.matches('=').count() + index, space)?;
     arguments[index] = address;
-    let ty = call.ty().function(&Vec::from_iter(arguments.iter().map(|it| it.ty())));
+    let ty = call.ty().function(&Vec::from_iter(arguments.iter().map(|argument| argument.ty())));
     let assembly = ty.assembly(&text, &constraints, call.is_marked("convergent"));
     let new = Builder::before(call).call_as(ty, assembly, &arguments);
     new.copy_attributes(call);
@@ -38,7 +38,7 @@ fn narrow(call: Value) -> Option<()> {
     Some(())
 }
 
-/// The text with a space, if it is one generic access whose address is this operand alone.
+/// Adds a space to the text, if it is a single generic access whose address is this operand alone.
 fn with_space(text: &str, operand: usize, space: &str) -> Option<String> {
     const NAMED: [&str; 6] = [".global", ".shared", ".local", ".const", ".param", "::"];
     let (mnemonic, rest) = text.split_once('.')?;
@@ -47,7 +47,7 @@ fn with_space(text: &str, operand: usize, space: &str) -> Option<String> {
         && text.matches(';').count() == 1
         && text.matches(&hole).count() == 1
         && text.contains(&format!("[{hole}]"))
-        && !NAMED.iter().chain(&[".async", ".bulk"]).any(|it| text.contains(it));
+        && !NAMED.iter().chain(&[".async", ".bulk"]).any(|modifier| text.contains(modifier));
     fits.then(|| format!("{mnemonic}.{space}.{rest}"))
 }
 

@@ -1,8 +1,8 @@
-//! Makes a function that calls itself do so through another.
+//! Routes a function's calls of itself through a second function.
 //!
-//! In code that is to be linked, ptxas compiles a function that calls itself as if a warp's lanes never
-//! parted in it: it leaves out the barriers at which they meet again, and keeps values that differ
-//! between them in uniform registers. It gets a cycle of two functions right.
+//! In relocatable code, ptxas compiles a directly recursive function as if a warp never diverged in it: it
+//! omits the reconvergence barriers, and keeps divergent values in uniform registers. It compiles a cycle of
+//! two functions correctly.
 
 use crate::llvm::{Builder, Linkage, Module, Value};
 
@@ -18,13 +18,13 @@ pub(super) fn rewrite(module: &Module) {
     }
 }
 
-/// A function that hands its arguments to `function`.
+/// Builds a function that forwards its arguments to `function`.
 fn relay(module: &Module, function: Value) -> Value {
     let relay = module.add_function(&(function.name() + "$again"), function.value_type());
     relay.set_linkage(Linkage::INTERNAL);
     relay.copy_attributes(function);
     relay.copy_convention(function);
-    // Inlining either into the other would bring the call back.
+    // Inlining either function into the other would restore the direct recursion.
     relay.never_inline();
     function.never_inline();
     let builder = Builder::at_end(relay.append_block());

@@ -20,7 +20,7 @@ pub(super) fn rewrite(plan: &Plan, device: &DeviceModule) {
 
 fn move_traps_out(module: &Module, entry: Value) {
     let mut stop = None;
-    for trap in module.calls_of("llvm.trap").into_iter().filter(|it| it.function() == entry) {
+    for trap in module.calls_of("llvm.trap").into_iter().filter(|trap| trap.function() == entry) {
         let stop = *stop.get_or_insert_with(|| {
             let stop = module.add_function("warpweft.stop", trap.call_type());
             stop.set_linkage(Linkage::INTERNAL);

@@ -7,7 +7,7 @@ use crate::analysis::nans::{operation, shows_bits};
 use crate::llvm::{Builder, Module};
 
 pub(super) fn rewrite(module: &Module) {
-    // Users go first, so that a change of sign which another one uses has seen that become PTX.
+    // Visit users first, so that an operation sees whether the sign change that uses it has become PTX.
     let instructions: Vec<_> = module.instructions().collect();
     for instruction in instructions.into_iter().rev() {
         let (operation, flips) = match operation(instruction).as_str() {

@@ -18,12 +18,12 @@ use crate::{Error, path};
 /// A module's calls and frames.
 pub(super) struct Stacks<'a> {
     graph: &'a Graph,
-    /// The functions that check their stack.
+    /// The functions that get a stack check.
     checked: HashSet<Value>,
-    /// Those of them that can be on the stack many times, other than to format text.
+    /// The checked functions that can be on the stack many times, other than to format text.
     pub(super) recursive: HashSet<Value>,
     frames: HashMap<Value, u64>,
-    /// The most that each function pushes before the next check, its own frame included.
+    /// The most bytes that each function pushes before the next check, including its own frame.
     depths: HashMap<Value, u64>,
 }
 
@@ -40,8 +40,9 @@ impl<'a> Stacks<'a> {
             below.iter().any(|below| graph.call_indirectly.contains(below))
         }));
         recursive.retain(|function| !formats(&path::path(&function.name())));
-        let calls_on =
-            |it: &&Value| graph.call_indirectly.contains(it) || !callees(**it).is_empty();
+        let calls_on = |callee: &&Value| {
+            graph.call_indirectly.contains(callee) || !callees(**callee).is_empty()
+        };
         checked.extend(graph.address_taken.iter().filter(calls_on));
         // Reporting an overflow must not check again.
         checked.retain(|function| {
@@ -60,15 +61,15 @@ impl<'a> Stacks<'a> {
         }
         self.depths.insert(function, 0);
         let unchecked: Vec<_> =
-            callees(function).into_iter().filter(|it| !self.checked.contains(it)).collect();
+            callees(function).into_iter().filter(|callee| !self.checked.contains(callee)).collect();
         let depth = self.frames[&function]
-            + unchecked.into_iter().map(|it| self.depth(it)).max().unwrap_or(0);
+            + unchecked.into_iter().map(|callee| self.depth(callee)).max().unwrap_or(0);
         self.depths.insert(function, depth);
         depth
     }
 
-    /// The bytes of a kernel's deepest chain of calls below its entry, with each cycle gone round once.
-    /// A call through a pointer is taken to lead to the deepest of its possible callees.
+    /// The stack bytes of the deepest call chain below a kernel's entry, going round each cycle once. An
+    /// indirect call is assumed to reach the deepest of its possible callees.
     pub(super) fn longest_chain(&self, entry: Value, usable: &[Value]) -> u64 {
         let mut known = HashMap::new();
         let direct = self.chain(entry, &mut known) - self.frames[&entry];
@@ -89,15 +90,16 @@ impl<'a> Stacks<'a> {
 
     /// The reserve that a kernel needs, or `None` if the driver can size its stack.
     pub(super) fn reserve(&self, entry: Value, usable: &[Value]) -> Option<u64> {
-        /// For the check itself, the report, and the allocator.
+        /// Room for the check itself, the reporter and the allocator.
         const LAST_CALLS: u64 = 1024;
-        let is_unbounded =
-            |it: &Value| self.checked.contains(it) || self.graph.call_indirectly.contains(it);
+        let is_unbounded = |global: &Value| {
+            self.checked.contains(global) || self.graph.call_indirectly.contains(global)
+        };
         let most = |sizes: &HashMap<Value, u64>| {
             usable
                 .iter()
-                .filter(|&&it| it != entry)
-                .filter_map(|it| sizes.get(it))
+                .filter(|&&global| global != entry)
+                .filter_map(|global| sizes.get(global))
                 .max()
                 .copied()
                 .unwrap_or(0)
@@ -118,7 +120,7 @@ fn callees(function: Value) -> Vec<Value> {
     callees.filter(|callee| callee.is_function() && !callee.is_declaration()).collect()
 }
 
-/// A generous guess at a function's frame. Only ptxas knows how many registers it will save or spill.
+/// A generous estimate of a function's frame size. Only ptxas knows how many registers it will save or spill.
 fn frame(module: &Module, function: Value) -> u64 {
     let instructions = function.instructions();
     let slots = instructions.iter().filter(|instruction| instruction.is(Opcode::ALLOCA));

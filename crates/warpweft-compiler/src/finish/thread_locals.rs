@@ -7,13 +7,13 @@ use super::implicit;
 use crate::analysis::graph::Graph;
 use crate::llvm::{Builder, Module, Value};
 
-/// Stands for the block's address in any function.
+/// A placeholder function that yields the address of the thread's block of variables.
 const BLOCK: &str = "warpweft.implicit.thread_locals";
 
 pub(super) fn rewrite(module: &Module) {
     let (mut offsets, mut size, mut align) = (HashMap::new(), 0u64, 1);
     let variables: Vec<_> =
-        module.variables().into_iter().filter(|it| it.is_thread_local()).collect();
+        module.variables().into_iter().filter(|variable| variable.is_thread_local()).collect();
     for &variable in &variables {
         size = size.next_multiple_of(variable.alignment().max(1));
         offsets.insert(variable, size);
@@ -26,7 +26,8 @@ pub(super) fn rewrite(module: &Module) {
 
     let graph = Graph::new(module);
     let retained = module.retained();
-    let entries = module.definitions().filter(|it| it.is_kernel() || retained.contains(it));
+    let entries =
+        module.definitions().filter(|function| function.is_kernel() || retained.contains(function));
     let usable: HashMap<_, _> = entries.map(|entry| (entry, graph.usable(entry))).collect();
     let block = module.declare(BLOCK, module.context().pointer().function(&[]));
     for call in module.calls_of("llvm.threadlocal.address.p0") {
@@ -38,7 +39,7 @@ pub(super) fn rewrite(module: &Module) {
         });
     }
 
-    // What is left of each variable is its initial value.
+    // Each original variable now only holds the initial value to copy.
     for &variable in &variables {
         variable.set_thread_local(false);
         variable.set_read_only(true);

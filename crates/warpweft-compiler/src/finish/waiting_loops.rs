@@ -15,19 +15,20 @@ use crate::analysis::loops::Loop;
 use crate::analysis::spins::may_spin;
 use crate::llvm::{AddressSpace, Block, Opcode, Value};
 
-/// Why a loop might not end, which decides how it looks for a failure.
+/// Why a loop might not end, which decides how often it polls for a failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
-    /// It waits, and reads atomically or sleeps, so each turn is slow.
+    /// The loop waits with atomic reads or sleeps, so each iteration is slow.
     Spins,
-    /// It waits in another way.
+    /// The loop waits in some other way.
     Computes,
-    /// It only counts up to a bound that it got beforehand. A failure that spoilt that has happened by then.
+    /// The loop only counts up to a bound that it got beforehand. Any failure that corrupted the bound has
+    /// already happened.
     Counts,
 }
 
-/// The first block of each such loop of a function. The `checks` are the instructions before which a
-/// thread looks for a failure in its own block anyway.
+/// The header and kind of each such loop in a function. `checks` lists the instructions before which a thread
+/// already checks for a failure in its own block.
 pub(super) fn find(
     dependences: &Dependences,
     communicates: bool,
@@ -35,19 +36,19 @@ pub(super) fn find(
 ) -> Vec<(Block, Kind)> {
     let Dependences { order, loops, .. } = dependences;
     let classify = |natural: &Loop| {
-        let deciders = dependences.deciders(natural);
+        let exit_branches = dependences.exit_branches(natural);
         let depends_on =
-            |origin: &dyn Fn(Value) -> Origin| dependences.reach(deciders.clone(), origin);
+            |origin: &dyn Fn(Value) -> Origin| dependences.reach(exit_branches.clone(), origin);
         let from_others_unless = |is_exempt: &dyn Fn(Value) -> bool| {
             depends_on(&|value| match dependences.origin(value) {
                 Origin::Found if is_exempt(value) => Origin::Derived,
                 origin => origin,
             })
         };
-        let is_in_each_turn = |check: &Value| {
+        let is_in_each_iteration = |check: &Value| {
             natural.latches.iter().all(|&latch| natural.dominates(check.block(), latch))
         };
-        if has_few_turns(natural) {
+        if has_few_iterations(natural) {
             None
         } else if !depends_on(&|value| progress(natural, value)) {
             Some(kind(natural))
@@ -55,7 +56,8 @@ pub(super) fn find(
             None
         } else if !from_others_unless(&|value| natural.is_invariant(value)) {
             Some(Kind::Counts)
-        } else if checks.iter().any(is_in_each_turn) && !from_others_unless(&is_from_own_block) {
+        } else if checks.iter().any(is_in_each_iteration) && !from_others_unless(&is_from_own_block)
+        {
             None
         } else {
             Some(kind(natural))
@@ -63,7 +65,7 @@ pub(super) fn find(
     };
     let mut found: Vec<_> =
         loops.iter().filter_map(|natural| Some((natural.header, classify(natural)?))).collect();
-    // A cycle with several entries is not analysed.
+    // An irreducible cycle is not analysed, and always gets a poll.
     let place: HashMap<_, _> = order.iter().copied().zip(0..).collect();
     for &block in order.iter().filter(|_| communicates) {
         for next in block.successors().into_iter().filter(|next| place[next] <= place[&block]) {
@@ -87,7 +89,7 @@ fn is_from_own_block(value: Value) -> bool {
     }
 }
 
-/// Finds the values that a loop may change by itself from one turn to the next.
+/// Classifies a value by whether the loop may change it by itself from one iteration to the next.
 fn progress(natural: &Loop, value: Value) -> Origin {
     if natural.is_invariant(value) {
         return Origin::Harmless;
@@ -108,8 +110,8 @@ fn kind(natural: &Loop) -> Kind {
     if natural.instructions().any(spins) { Kind::Spins } else { Kind::Computes }
 }
 
-/// Whether each turn compares a counter with a constant that ends the loop within a thousand turns.
-fn has_few_turns(natural: &Loop) -> bool {
+/// Whether every iteration compares a counter with a constant that ends the loop within about a thousand.
+fn has_few_iterations(natural: &Loop) -> bool {
     const FEW: i64 = 1024;
     let &[latch] = &natural.latches[..] else { return false };
     let bounds = |block: Block| {
@@ -127,10 +129,10 @@ fn has_few_turns(natural: &Loop) -> bool {
         let step = next.operand(1).as_int().filter(|_| next.operand(0) == counter)?;
         let [(first, _), (second, _)] = counter.incoming()[..] else { return None };
         let start = first.as_int().or(second.as_int())?;
-        // Among values that no type of counter wraps or reads as negative, all comparisons agree.
+        // Signed and unsigned comparisons agree on the values that neither wrap nor look negative.
         let most = i64::MAX >> 64u32.saturating_sub(counter.ty().int_bits()?);
         let values = (i64::from(tested == next)..=FEW)
-            .map_while(|turn| start.checked_add(step.checked_mul(turn)?));
+            .map_while(|iteration| start.checked_add(step.checked_mul(iteration)?));
         let mut values = values.take_while(|value| limit >= 0 && (0..=most).contains(value));
         values.find(|value| !goes_on.accepts(value.cmp(&limit)))
     };

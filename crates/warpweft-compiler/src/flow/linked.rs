@@ -1,4 +1,4 @@
-//! Code that lies in one module, as all does from the end of the collect stage.
+//! A view of code that is all in one module, as it is after the collect stage.
 
 use std::collections::HashSet;
 

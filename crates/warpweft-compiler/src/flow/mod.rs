@@ -1,20 +1,20 @@
 //! Follows one pointer through a program, and lists what is done through it.
 //!
-//! This is a demand-driven alias analysis over access paths. A [`Link`] says which loads lead from a
-//! value to the pointer. Links go [forward] from a value to its users. A store also changes memory
-//! that has other names, so its link goes [backward] to where the address came from, and forward again
-//! from each value on the way. The order of instructions is ignored.
+//! This is a demand-driven alias analysis over access paths. An [`AccessPath`] says which loads lead from a value
+//! to the pointer. Paths go [forward] from a value to its users. A store also changes memory that has other
+//! names, so its path goes [backward] to where the address came from, and forward again from each value on
+//! the way. The order of instructions is ignored.
 //!
-//! A function is analysed once for each link that it is given, in a [`Frame`], and what it gives back
-//! reaches only the calls that gave it that link. The same rules find the callees of a call through a
-//! pointer, and the callers of a function whose address is taken.
+//! The analysis is context-sensitive: a function is analysed once for each path that it is passed, in a
+//! [`CallContext`], and its results reach only the calls that passed that path. The same rules find the callees of
+//! a call through a pointer, and the callers of a function whose address is taken.
 //!
 //! Where the analysis cannot go on, it says so with [`Effect::Lost`].
 
+mod access_path;
 mod backward;
 mod calls;
 mod forward;
-mod link;
 mod linked;
 mod pairs;
 mod span;
@@ -22,20 +22,20 @@ mod span;
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
-pub(crate) use self::link::Aim;
-use self::link::Link;
+use self::access_path::AccessPath;
+pub(crate) use self::access_path::Tracked;
 pub(crate) use self::linked::Linked;
 pub(crate) use self::span::Offsets;
 use crate::llvm::{Block, Module, Opcode, Type, Value};
 
-/// A longer path is taken for a recursive data structure.
+/// A longer path is assumed to come from a recursive data structure.
 const MAX_LOADS: usize = 8;
-/// A longer path is not followed into a global or out to every caller, which would mix up too much.
+/// A longer path is not followed into a global or out to every caller, where too many objects would merge.
 const MAX_SHARED_LOADS: usize = 3;
-/// More links than this on one value of a frame are taken for a loop that steps without end.
-const MAX_LINKS: usize = 8;
-/// More than this in all its frames are taken for recursion that does.
-const MAX_FRAMES: usize = 64;
+/// A value that has more paths than this in one context is assumed to be stepped by a loop, and is widened.
+const MAX_PATHS: usize = 8;
+/// The same limit over all of a value's contexts, which catches recursion.
+const MAX_CONTEXTS: usize = 64;
 /// The most facts that are derived for one pointer, which bounds the time.
 const MAX_FACTS: usize = 50_000;
 
@@ -44,23 +44,24 @@ pub(crate) trait Code {
     /// The definition of a function or variable, ready to be read.
     fn definition(&mut self, global: Value) -> Option<Value>;
 
-    /// The names that a global has in all modules, each of which knows all its users.
+    /// The global's declarations and definition in all modules, each with all its users loaded.
     fn aliases(&mut self, global: Value) -> Vec<Value>;
 
     /// Whether a function can run.
     fn runs(&mut self, function: Value) -> bool;
 
-    /// Whether the client knows what a function does with the pointer, so that it is not entered.
+    /// Whether the client has its own summary of what a function does with the pointer, so that it is not
+    /// analysed.
     fn is_known(&mut self, _function: Value) -> bool {
         false
     }
 
-    /// Whether an instruction's use of the pointer is of no interest.
+    /// Whether to ignore an instruction's use of the pointer.
     fn ignores(&mut self, _instruction: Value) -> bool {
         false
     }
 
-    /// The functions that an indirect call may reach, for when none can be traced.
+    /// The functions that an indirect call may reach, as a fallback for when no callee can be traced.
     fn candidates(&mut self, _call: Value) -> Option<Vec<Value>> {
         None
     }
@@ -69,82 +70,82 @@ pub(crate) trait Code {
 /// How far the analysis goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
-    /// It follows bytes that may be no pointer at all, until they turn out to be one. Once they have
-    /// been loaded as an integer, it follows them only in registers.
+    /// Follows bytes that may not be a pointer, until they turn out to be one. Once they have been loaded as
+    /// an integer, they are followed only in registers.
     UntilLoaded,
-    /// It follows such bytes only from where they start, and only in registers.
+    /// Follows such bytes only from their starting point, and only in registers.
     Registers,
-    /// It follows the pointer, also as an integer through arithmetic and memory.
+    /// Follows the pointer, even as an integer through arithmetic and memory.
     Pointer,
-    /// It also follows the pointers that are read through that one, as [`Aim::Behind`].
+    /// Also follows the pointers that are loaded through it, as [`Aim::Behind`].
     Contents,
 }
 
 /// What an instruction does with the pointer.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Effect {
-    /// It loads the pointer itself, as a pointer.
+    /// Loads the pointer itself, with a pointer type.
     Loads,
-    /// It reads this many bytes through it, if that is known.
+    /// Reads through the pointer, with the size in bytes if that is known.
     Reads(Option<i64>),
     Writes(Option<i64>),
-    /// It compares it. Only [`Scope::Pointer`] reports this.
+    /// Compares the pointer. Only [`Scope::Pointer`] reports this.
     Compares,
-    /// It calls it.
+    /// Calls the pointer.
     Calls,
-    /// It gives it to this function or assembly, which is foreign or [known](Code::is_known).
+    /// Passes the pointer to this function or assembly, which is foreign or [known](Code::is_known).
     Passes(Value),
-    /// It leaves it in memory that is not on the stack.
+    /// Stores the pointer in memory that is not on the stack.
     Escapes,
-    /// It takes it where the analysis cannot follow.
+    /// Passes the pointer somewhere that the analysis cannot follow.
     Lost,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Event {
     pub(crate) site: Site,
-    pub(crate) aim: Aim,
+    pub(crate) tracked: Tracked,
     pub(crate) effect: Effect,
 }
 
 impl Event {
-    /// Whether the instruction takes what is followed for a pointer, or may do so unseen.
+    /// Whether the instruction treats the tracked bytes as a pointer, or may do so out of sight.
     pub(crate) fn shows_pointer(&self) -> bool {
         !matches!(self.effect, Effect::Escapes | Effect::Passes(_))
     }
 }
 
-/// A value in one of the frames of its function.
+/// A value in one of its function's contexts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Site {
-    frame: usize,
+    context: usize,
     pub(crate) value: Value,
 }
 
 impl Site {
-    /// Another value in the same frame.
+    /// Another value in the same context.
     pub(crate) fn with(self, value: Value) -> Site {
         Site { value, ..self }
     }
 }
 
-/// Where a link crosses between a function and its caller.
+/// Where an access path crosses between a function and its caller.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Port {
     Param(usize),
     Result,
 }
 
-/// A function, as it runs for the calls that give it one link.
-struct Frame {
+/// A function, as analysed for the calls that pass it one access path.
+struct CallContext {
     function: Value,
-    /// Whether the pointer arose in the function itself, so that any caller may get it.
+    /// Whether the pointer arose in the function itself, so that any caller may receive it.
     is_open: bool,
-    /// Whether the callers of an open frame have been looked for.
+    /// Whether the callers of an open context have been searched for.
     is_traced: bool,
     callers: Vec<Site>,
-    /// What the callers get back.
-    outcomes: Vec<(Port, Link)>,
+    /// The access paths that are returned to the callers.
+    outcomes: Vec<(Port, AccessPath)>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -153,10 +154,10 @@ enum Direction {
     Backward,
 }
 
-/// A link that is yet to be passed on.
+/// An access path that is waiting to be propagated.
 struct Task {
     site: Site,
-    link: Link,
+    path: AccessPath,
     direction: Direction,
     cause: Option<Site>,
 }
@@ -165,32 +166,32 @@ struct Task {
 #[derive(Default)]
 struct Dispatch {
     callees: Vec<Value>,
-    /// Whether its callee was traced to a vtable, even if that has none in the slot.
+    /// Whether the callee was traced to a vtable, even one that has no function in that slot.
     has_vtable: bool,
-    inputs: Vec<(Site, Port, Link)>,
+    inputs: Vec<(Site, Port, AccessPath)>,
 }
 
 pub(crate) struct Flow<'a, C> {
-    /// It gives the sizes of types.
+    /// Supplies the data layout.
     module: &'a Module,
     code: &'a mut C,
     scope: Scope,
-    frames: Vec<Frame>,
-    /// The frame where the client started, whose callers are of no interest.
+    contexts: Vec<CallContext>,
+    /// The context where the query started, whose callers are ignored.
     outermost: Option<usize>,
-    frame_of: HashMap<(Value, Option<(Port, Link)>), usize>,
-    facts: HashSet<(Site, Link, Direction)>,
-    /// The links of globals that have gone forward, and those that have gone backward.
-    global_facts: HashSet<(Value, Link)>,
-    visited_globals: HashSet<(Value, Link)>,
-    /// The links of each value, each with its frame, up to the number at which they are widened.
-    links: HashMap<Value, Vec<(usize, Link)>>,
+    context_of: HashMap<(Value, Option<(Port, AccessPath)>), usize>,
+    facts: HashSet<(Site, AccessPath, Direction)>,
+    /// The paths of globals that have been propagated forward, and those that have been propagated backward.
+    global_facts: HashSet<(Value, AccessPath)>,
+    visited_globals: HashSet<(Value, AccessPath)>,
+    /// The paths of each value, each with its context, up to the number at which they are widened.
+    paths: HashMap<Value, Vec<(usize, AccessPath)>>,
     pending: VecDeque<Task>,
     dispatches: HashMap<Value, Dispatch>,
-    /// The indirect calls and the open frames that may turn out to lead nowhere.
-    doubtful_calls: Vec<(Site, Aim)>,
-    doubtful_frames: Vec<(usize, Aim, Site)>,
-    /// The instruction to blame for the link in hand: the last one that stored or used it.
+    /// The indirect calls that may have no callee, and the open contexts that may have no caller.
+    untraced_calls: Vec<(Site, Tracked)>,
+    untraced_contexts: Vec<(usize, Tracked, Site)>,
+    /// The instruction to blame for the current path: the last one that stored or used the pointer.
     cause: Option<Site>,
     events: Vec<Event>,
     reported: HashSet<Event>,
@@ -202,17 +203,17 @@ impl<'a, C: Code> Flow<'a, C> {
             module,
             code,
             scope,
-            frames: Vec::new(),
+            contexts: Vec::new(),
             outermost: None,
-            frame_of: HashMap::new(),
+            context_of: HashMap::new(),
             facts: HashSet::new(),
             global_facts: HashSet::new(),
             visited_globals: HashSet::new(),
-            links: HashMap::new(),
+            paths: HashMap::new(),
             pending: VecDeque::new(),
             dispatches: HashMap::new(),
-            doubtful_calls: Vec::new(),
-            doubtful_frames: Vec::new(),
+            untraced_calls: Vec::new(),
+            untraced_contexts: Vec::new(),
             cause: None,
             events: Vec::new(),
             reported: HashSet::new(),
@@ -221,12 +222,12 @@ impl<'a, C: Code> Flow<'a, C> {
 
     /// Follows the address of a variable.
     pub(crate) fn follow_global(&mut self, variable: Value) -> Vec<Event> {
-        self.spread(variable, Link::new(Aim::At(Some(Offsets::ZERO))));
+        self.spread(variable, AccessPath::new(Tracked::At(Some(Offsets::ZERO))));
         self.solve();
         self.events.clone()
     }
 
-    /// Follows what a function finds by loading from its parameter, at each of `path` in turn.
+    /// Follows the pointer that a function reaches from its parameter, by loading each of `path` in turn.
     pub(crate) fn follow_param(
         &mut self,
         function: Value,
@@ -234,12 +235,12 @@ impl<'a, C: Code> Flow<'a, C> {
         path: &[Range<i64>],
     ) -> Vec<Event> {
         let site = self.start(function, param);
-        self.forward(site, Link::along(path));
+        self.forward(site, AccessPath::along(path));
         self.solve();
         self.events.clone()
     }
 
-    /// The same for what one call finds behind its argument at `index`.
+    /// Like [`Flow::follow_param`], for the argument at `index` of one call.
     pub(crate) fn follow_argument(
         &mut self,
         call: Value,
@@ -247,119 +248,126 @@ impl<'a, C: Code> Flow<'a, C> {
         path: &[Range<i64>],
     ) -> Vec<Event> {
         let site = self.start(call.function(), call);
-        self.enter(site, Port::Param(index), &Link::along(path));
+        self.enter(site, Port::Param(index), &AccessPath::along(path));
         self.solve();
         self.events.clone()
     }
 
     fn start(&mut self, function: Value, value: Value) -> Site {
-        let frame = self.frame(function, None);
-        self.outermost = Some(frame);
-        Site { frame, value }
+        let context = self.context(function, None);
+        self.outermost = Some(context);
+        Site { context, value }
     }
 
-    /// The calls that lead to a site's frame.
+    /// The calls that lead to a site's context.
     pub(crate) fn callers(&mut self, site: Site) -> Vec<Site> {
-        self.trace_callers(site.frame);
+        self.trace_callers(site.context);
         self.solve();
-        self.frames[site.frame].callers.clone()
+        self.contexts[site.context].callers.clone()
     }
 
     /// Whether a site's function got the pointer by itself, and not from a caller.
     pub(crate) fn is_origin(&self, site: Site) -> bool {
-        self.frames[site.frame].is_open
+        self.contexts[site.context].is_open
     }
 
     pub(crate) fn function(&self, site: Site) -> Value {
-        self.frames[site.frame].function
+        self.contexts[site.context].function
     }
 
-    /// Whether a value may be the pointer, or one from behind it.
-    pub(crate) fn is_aim(&self, value: Value) -> bool {
-        let mut links = self.links.get(&value).into_iter().flatten();
-        links.any(|(_, link)| link.is_direct() && link.aim.is_clients())
+    /// Whether a value may be the queried pointer, or one that was loaded through it.
+    pub(crate) fn is_tracked(&self, value: Value) -> bool {
+        let mut paths = self.paths.get(&value).into_iter().flatten();
+        paths.any(|(_, path)| path.is_direct() && path.tracked.is_queried())
     }
 
     fn solve(&mut self) {
         loop {
-            while let Some(Task { site, link, direction, cause }) = self.pending.pop_front() {
+            while let Some(Task { site, path, direction, cause }) = self.pending.pop_front() {
                 if self.scope == Scope::UntilLoaded && self.events.iter().any(Event::shows_pointer)
                 {
                     return;
                 }
                 self.cause = cause;
                 match direction {
-                    Direction::Forward => self.visit_users(site, &link),
-                    Direction::Backward => self.visit_sources(site, &link),
+                    Direction::Forward => self.visit_users(site, &path),
+                    Direction::Backward => self.visit_sources(site, &path),
                 }
             }
-            self.settle_doubts();
+            self.resolve_untraced();
             if self.pending.is_empty() {
                 return;
             }
         }
     }
 
-    /// Notes that a value has a link.
-    fn forward(&mut self, site: Site, link: Link) {
-        self.derive(site, link, Direction::Forward);
+    /// Records that a value has an access path.
+    fn forward(&mut self, site: Site, path: AccessPath) {
+        self.derive(site, path, Direction::Forward);
     }
 
-    /// Notes that a value has a link, and so has whatever the value came from.
-    fn backward(&mut self, site: Site, link: Link) {
+    /// Records that a value has an access path, as does whatever the value came from.
+    fn backward(&mut self, site: Site, path: AccessPath) {
         if site.value.is_constant() {
-            return self.visit_constant(site.value, &link);
+            return self.visit_constant(site.value, &path);
         }
-        self.forward(site, link.clone());
-        self.derive(site, link, Direction::Backward);
+        self.forward(site, path.clone());
+        self.derive(site, path, Direction::Backward);
     }
 
-    fn derive(&mut self, site: Site, mut link: Link, direction: Direction) {
-        // What a callee was loaded from matters, but not where else the callee goes.
+    fn derive(&mut self, site: Site, mut path: AccessPath, direction: Direction) {
+        // Only the memory that a callee was loaded from matters, and not the callee's other uses.
         if direction == Direction::Forward
-            && link.is_direct()
-            && matches!(link.aim, Aim::CalleeOf(_))
+            && path.is_direct()
+            && matches!(path.tracked, Tracked::CalleeOf(_))
         {
             return;
         }
-        if link.loads.len() > MAX_LOADS || self.facts.len() > MAX_FACTS {
-            return self.blame(link.aim, Effect::Lost);
+        if path.loads.len() > MAX_LOADS || self.facts.len() > MAX_FACTS {
+            return self.blame(path.tracked, Effect::Lost);
         }
-        let known = self.links.entry(site.value).or_default();
-        if !known.iter().any(|(frame, other)| *frame == site.frame && *other == link) {
-            let alike: Vec<_> = known.iter().filter(|(_, other)| other.is_like(&link)).collect();
-            let local: Vec<_> = alike.iter().filter(|(frame, _)| *frame == site.frame).collect();
+        let known = self.paths.entry(site.value).or_default();
+        if !known.iter().any(|(context, other)| *context == site.context && *other == path) {
+            let alike: Vec<_> = known.iter().filter(|(_, other)| other.is_like(&path)).collect();
+            let local: Vec<_> =
+                alike.iter().filter(|(context, _)| *context == site.context).collect();
             match (&local[..], &alike[..]) {
-                ([(_, first), ..], _) if local.len() >= MAX_LINKS => link = link.widened(first),
-                (_, [(_, first), ..]) if alike.len() >= MAX_FRAMES => link = link.widened(first),
-                _ => known.push((site.frame, link.clone())),
+                ([(_, first), ..], _) if local.len() >= MAX_PATHS => path = path.widened(first),
+                (_, [(_, first), ..]) if alike.len() >= MAX_CONTEXTS => path = path.widened(first),
+                _ => known.push((site.context, path.clone())),
             }
         }
-        if self.facts.insert((site, link.clone(), direction)) {
-            self.pending.push_back(Task { site, link, direction, cause: self.cause });
+        if self.facts.insert((site, path.clone(), direction)) {
+            self.pending.push_back(Task { site, path, direction, cause: self.cause });
         }
     }
 
-    fn report(&mut self, site: Site, aim: Aim, effect: Effect) {
-        let event = Event { site, aim, effect };
-        if aim.is_clients() && self.reported.insert(event) {
+    fn report(&mut self, site: Site, tracked: Tracked, effect: Effect) {
+        let event = Event { site, tracked, effect };
+        if tracked.is_queried() && self.reported.insert(event) {
             self.events.push(event);
         }
     }
 
-    /// Reports an effect of the instruction that set the link in hand on its way.
-    fn blame(&mut self, aim: Aim, effect: Effect) {
+    /// Reports an effect against the instruction that last stored or used the pointer.
+    fn blame(&mut self, tracked: Tracked, effect: Effect) {
         if let Some(cause) = self.cause {
-            self.report(cause, aim, effect);
+            self.report(cause, tracked, effect);
         }
     }
 
-    fn frame(&mut self, function: Value, input: Option<(Port, Link)>) -> usize {
+    fn context(&mut self, function: Value, input: Option<(Port, AccessPath)>) -> usize {
         let is_open = input.is_none();
-        *self.frame_of.entry((function, input)).or_insert_with(|| {
+        *self.context_of.entry((function, input)).or_insert_with(|| {
             let (callers, outcomes) = (Vec::new(), Vec::new());
-            self.frames.push(Frame { function, is_open, is_traced: !is_open, callers, outcomes });
-            self.frames.len() - 1
+            self.contexts.push(CallContext {
+                function,
+                is_open,
+                is_traced: !is_open,
+                callers,
+                outcomes,
+            });
+            self.contexts.len() - 1
         })
     }
 
@@ -423,10 +431,12 @@ fn is_reloaded(first: Value, branch: Value, again: Value, block: Block) -> bool 
     if !are_loads || first.operand(0) != again.operand(0) {
         return false;
     }
-    let before = std::iter::successors(Some(first), |it| it.next());
-    let after = block.instructions().into_iter().take_while(|&it| it != again);
-    let may_write =
-        |it: Value| it.is_call() || it.address_operand().is_some() && !it.is(Opcode::LOAD);
+    let before = std::iter::successors(Some(first), |instruction| instruction.next());
+    let after = block.instructions().into_iter().take_while(|&instruction| instruction != again);
+    let may_write = |instruction: Value| {
+        instruction.is_call()
+            || instruction.address_operand().is_some() && !instruction.is(Opcode::LOAD)
+    };
     first.block() == branch.block() && again.block() == block && !before.chain(after).any(may_write)
 }
 

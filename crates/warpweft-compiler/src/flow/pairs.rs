@@ -1,13 +1,13 @@
-//! The code that travels beside a pointer: the vtable of a `dyn` reference, the `fmt` function of
+//! Recognises the code that is paired with a pointer: the vtable of a `dyn` reference, the `fmt` function of
 //! an argument of `format_args!`, or the function that runs one of rayon's jobs.
 //!
-//! A call through a pointer could reach many functions, and following all of them would mix up what
-//! their callers pass. Where rustc makes such a pair, it shows which function gets which pointer.
+//! A call through a pointer could reach many functions, and following all of them would merge what their
+//! callers pass. The place where rustc builds such a pair shows which function gets which pointer.
 
 use crate::llvm::{Module, Opcode, Value};
 use crate::path;
 
-/// The vtable that `user` gives `pointer`, or the one method that the optimiser has taken out of that.
+/// The vtable that `user` pairs with `pointer`, or the one method that the optimiser has extracted from it.
 pub(super) fn methods(module: &Module, user: Value, pointer: Value) -> Option<Value> {
     let is_methods = |&code: &Value| code.is_function() || is_vtable(module, code);
     match user.opcode()? {
@@ -27,8 +27,8 @@ pub(super) fn methods(module: &Module, user: Value, pointer: Value) -> Option<Va
     }
 }
 
-/// The only function that ever gets what `user` makes of `pointer`. Going straight there spares the way
-/// through the formatting machinery, or through the queues that all of rayon's jobs share.
+/// The only function that ever receives the pair which `user` builds from `pointer`. Going straight there
+/// skips the formatting machinery, or the queues that all of rayon's jobs share.
 pub(super) fn sole_receiver(module: &Module, user: Value, pointer: Value) -> Option<Value> {
     const RECEIVERS: [(i64, &str); 2] = [(1, "::fmt"), (-1, " as rayon_core::job::Job>::execute")];
     RECEIVERS.into_iter().find_map(|(side, ending)| {
@@ -70,7 +70,7 @@ fn neighbour(module: &Module, user: Value, pointer: Value, side: i64) -> Option<
     }
 }
 
-/// A vtable has a destructor, a size and an alignment, and then only functions and other vtables.
+/// Whether a constant looks like a vtable: a destructor, a size and an alignment, and then functions.
 pub(super) fn is_vtable(module: &Module, code: Value) -> bool {
     let is_small = || module.size_of(code.value_type()) <= 4096;
     let data = (code.is_variable() && code.is_read_only() && is_small()).then(|| module.data(code));
@@ -81,8 +81,8 @@ pub(super) fn is_vtable(module: &Module, code: Value) -> bool {
     })
 }
 
-/// What an indirect call reaches, if `code` came with the argument at `index` and that is its receiver.
-/// The inner `None` is the destructor of a type that has none.
+/// The target of an indirect call, if `code` was paired with the argument at `index` and that is the
+/// receiver. The inner `None` is the destructor of a type that has none.
 pub(super) fn method(
     module: &Module,
     call: Value,

@@ -1,13 +1,13 @@
-//! Sets of byte offsets, as far as pointer arithmetic lets them be known.
+//! Sets of byte offsets, as precise as pointer arithmetic allows.
 
 use std::ops::Range;
 
-/// A run of bytes. After an index that is not constant, it repeats with the size of the element.
+/// A range of bytes. After a variable index, the range repeats with the size of the element.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Span {
     start: i64,
     len: i64,
-    /// Zero if the run does not repeat.
+    /// Zero if the range does not repeat.
     period: i64,
 }
 
@@ -37,12 +37,12 @@ impl Span {
         }
     }
 
-    /// A span that also has every further step of the walk that led from `first` to this one.
+    /// A span that also covers every further step of the size that led from `first` to this one.
     pub(super) fn extrapolated(self, first: Span) -> Span {
         self.repeated(self.start.wrapping_sub(first.start))
     }
 
-    /// The part that lies in the first `size` bytes, or in a run of unknown size.
+    /// The part that lies in the first `size` bytes, or in any number of bytes if the size is unknown.
     pub(super) fn within(self, size: Option<i64>) -> Option<Span> {
         let clip = |start: i64| {
             let end = start.saturating_add(self.len).min(size.unwrap_or(i64::MAX));
@@ -86,8 +86,8 @@ impl Offsets {
         Some(Offsets { last, stride: gcd(self.stride, stride), ..self })
     }
 
-    /// Whether `size` bytes at these offsets may meet `other_size` bytes at the others.
-    pub(crate) fn meet(self, size: i64, other: Offsets, other_size: i64) -> bool {
+    /// Whether `size` bytes at these offsets may overlap `other_size` bytes at the others.
+    pub(crate) fn overlap(self, size: i64, other: Offsets, other_size: i64) -> bool {
         let period = gcd(self.stride, other.stride);
         let gap = other.first.wrapping_sub(self.first).checked_rem_euclid(period);
         self.first < other.last.saturating_add(other_size)

@@ -1,7 +1,7 @@
-//! A bound on what a reader makes of a file.
+//! A limit on the work that a reader does for one file.
 //!
-//! A small file can stand for a vast one: through compression, or through many entries that point at
-//! the same bytes. So a reader pays for each byte that it unpacks or follows a pointer to.
+//! A small file can expand enormously, through compression or through many entries that point at the same
+//! bytes. So a reader is charged for each byte that it unpacks or follows a pointer to.
 
 use std::cell::Cell;
 

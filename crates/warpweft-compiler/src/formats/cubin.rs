@@ -1,4 +1,4 @@
-//! Reading a cubin: an ELF file, with NVIDIA's own notes about each function.
+//! Reads a cubin, which is an ELF file with NVIDIA's own sections about each function.
 
 use std::collections::HashMap;
 use std::fmt::Display;
@@ -30,7 +30,7 @@ const REGISTERS: u8 = 0x2f;
 const LARGE_PARAM: u8 = 0x45;
 
 /// How often, on average, a byte of the file may be read through the tables that point at it.
-const MOST_REUSE: u64 = 64;
+const MAX_REUSE: u64 = 64;
 
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -42,7 +42,7 @@ pub(crate) struct Cubin {
     pub(crate) resources: HashMap<String, Resources>,
 }
 
-/// What a kernel takes of the GPU.
+/// The registers and memory that a kernel uses.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Resources {
     pub(crate) registers: u64,
@@ -58,15 +58,15 @@ pub(crate) fn is_for_gpu(bytes: &[u8]) -> bool {
 pub(crate) fn read(bytes: &[u8]) -> Result<Cubin, String> {
     let elf = Elf::parse(bytes).map_err(damaged)?;
     elf.elf_header().program_headers(LittleEndian, bytes).map_err(damaged)?;
-    let sections = Sections::new(&elf, Budget::new(bytes.len() as u64 * MOST_REUSE))?;
+    let sections = Sections::new(&elf, Budget::new(bytes.len() as u64 * MAX_REUSE))?;
     let target = target(bytes, &sections);
     let relocatable = elf.kind() == object::ObjectKind::Relocatable;
-    // From sm_90, the link leaves the start of shared memory to the driver.
+    // From sm_90 on, the linker reserves the start of shared memory for the driver.
     let reserved = if target.number >= 90 && !relocatable { 1024 } else { 0 };
     let (mut symbols, mut resources) = (Vec::new(), HashMap::new());
     let signatures = signatures(&sections)?;
-    let [registers, stack, frame] =
-        [REGISTERS, STACK_SIZE, FRAME_SIZE].map(|it| by_symbol(sections.data(".nv.info"), it));
+    let [registers, stack, frame] = [REGISTERS, STACK_SIZE, FRAME_SIZE]
+        .map(|wanted| by_symbol(sections.data(".nv.info"), wanted));
     for symbol in elf.symbols() {
         let (name, index) = (symbol.name().map_err(damaged)?, symbol.index().0 as u64);
         sections.spend(name.len())?;
@@ -87,7 +87,7 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Cubin, String> {
                 let used = Resources {
                     registers: of_this(&registers).unwrap_or(0),
                     shared: shared.map_or(0, |section| section.size.saturating_sub(reserved)),
-                    // With recursion, the whole stack has no size.
+                    // A recursive kernel has no total stack size, so its own frame's size is used.
                     local: of_this(&stack)
                         .filter(|&size| size < u32::MAX.into())
                         .or(of_this(&frame))
@@ -162,7 +162,7 @@ impl<'a> Sections<'a> {
     }
 }
 
-/// The architecture is in the header's flags, whose layout changed with version 8 of the ABI.
+/// Reads the architecture from the header's flags, whose layout changed with version 8 of the ABI.
 fn target(bytes: &[u8], sections: &Sections) -> Sm {
     let flags = number(bytes, 48, 4).unwrap_or(0) as u32;
     if bytes[8] < 8 {
@@ -172,8 +172,8 @@ fn target(bytes: &[u8], sections: &Sections) -> Sm {
     Sm { number: flags >> 8 & 0xff, specific: specific || flags & 8 != 0 }
 }
 
-/// The values of one attribute in a run of them. Each has a format, a number and two more bytes,
-/// which are its value or, in format 4, the length of the value that follows.
+/// The values of one attribute in a list of attributes. Each has a format, a number and two more bytes, which
+/// are its value or, in format 4, the length of the value that follows.
 fn attributes(mut bytes: &[u8], wanted: u8) -> impl Iterator<Item = &[u8]> {
     let all = std::iter::from_fn(move || {
         let head = bytes.split_off(..4)?;
@@ -183,19 +183,22 @@ fn attributes(mut bytes: &[u8], wanted: u8) -> impl Iterator<Item = &[u8]> {
         };
         Some((head[1], value))
     });
-    all.filter(move |it| it.0 == wanted && !it.1.is_empty()).map(|(_, value)| value)
+    all.filter(move |attribute| attribute.0 == wanted && !attribute.1.is_empty())
+        .map(|(_, value)| value)
 }
 
 /// The value of one attribute for each function that has it, by symbol index. The first one counts.
 fn by_symbol(info: &[u8], wanted: u8) -> HashMap<u64, u64> {
-    let pairs = attributes(info, wanted).filter_map(|it| number(it, 0, 4).zip(number(it, 4, 4)));
+    let pairs =
+        attributes(info, wanted).filter_map(|value| number(value, 0, 4).zip(number(value, 4, 4)));
     Vec::from_iter(pairs).into_iter().rev().collect()
 }
 
 fn params(info: &[u8]) -> Vec<Slot> {
-    let small =
-        attributes(info, PARAM).map(|it| (number(it, 4, 2), number(it, 8, 4).map(|it| it >> 18)));
-    let large = attributes(info, LARGE_PARAM).map(|it| (number(it, 4, 2), number(it, 8, 2)));
+    let small = attributes(info, PARAM)
+        .map(|value| (number(value, 4, 2), number(value, 8, 4).map(|bits| bits >> 18)));
+    let large =
+        attributes(info, LARGE_PARAM).map(|value| (number(value, 4, 2), number(value, 8, 2)));
     let mut params: Vec<_> = small.chain(large).collect();
     params.sort();
     let slot = |size: u64| {
@@ -213,12 +216,13 @@ fn signatures(sections: &Sections) -> Result<HashMap<u64, Signature>, String> {
         let rest = strings.get(at as usize..).unwrap_or_default();
         let text = rest.split(|&byte| byte == 0).next().unwrap_or_default();
         sections.spend(text.len())?;
-        all.extend(str::from_utf8(text).ok().and_then(signature).map(|it| (index, it)));
+        all.extend(str::from_utf8(text).ok().and_then(signature).map(|parsed| (index, parsed)));
     }
     Ok(all)
 }
 
-/// Reads `#b12il`: the result and then each parameter, as 32 bits, 64 bits, so many bytes or nothing.
+/// Parses a signature such as `#b12il`, which lists the result and then each parameter. `i` is 32 bits, `l`
+/// is 64, `bN` is N bytes and `v` is nothing.
 fn signature(text: &str) -> Option<Signature> {
     let (mut rest, mut slots) = (text.strip_prefix('#')?, Vec::new());
     while let Some((letter, after)) = rest.split_at_checked(1) {
@@ -241,7 +245,7 @@ mod tests {
     use super::*;
 
     const STRINGS: &[u8] = b"\0.strtab\0.nv.prototype\0.nv.info.k\0#";
-    // Where each name starts in them. A long one follows the `#`.
+    // The offset of each name in the string table. A long name follows the `#`.
     const STRTAB: u64 = 1;
     const PROTOTYPE: u64 = 9;
     const INFO: u64 = 23;
@@ -259,7 +263,9 @@ mod tests {
         let symbols = [&[0; 24], symbols].concat();
         let tables = [(0, 0, &[][..]), (STRTAB, 3, &strings), (0, 2, &symbols)];
         let (mut body, mut headers) = (Vec::new(), Vec::new());
-        for (name, kind, data) in tables.into_iter().chain(more.iter().map(|it| (it.0, 1, it.1))) {
+        for (name, kind, data) in
+            tables.into_iter().chain(more.iter().map(|section| (section.0, 1, section.1)))
+        {
             let (at, size) = (64 + body.len() as u64, data.len() as u64);
             headers.extend(record(&[(name, 4), (kind, 4), (0, 8), (0, 8), (at, 8), (size, 8)]));
             headers.extend(record(&[(1, 4), (0, 4), (8, 8), (24, 8)]));

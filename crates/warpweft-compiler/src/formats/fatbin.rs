@@ -1,4 +1,4 @@
-//! Reading a fatbin: a header and a run of entries, each with a header of its own.
+//! Reads a fatbin: a header and a run of entries, each with a header of its own.
 
 use std::io::Read;
 
@@ -12,14 +12,14 @@ const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
 const SPECIFIC: u64 = 0x10_0000;
 
-/// One byte of LZ4 stands for at most this many.
+/// The most bytes that one byte of LZ4 can expand to.
 const LZ4_RATIO: u64 = 255;
 
 /// The code for one architecture, in one form.
 pub(crate) struct Entry {
     pub(crate) kind: Kind,
     pub(crate) target: Sm,
-    /// For LTO-IR, which only nvJitLink can unpack, a fatbin with this entry alone.
+    /// The unpacked code. For LTO-IR, which only nvJitLink can unpack, it is a fatbin with this entry alone.
     pub(crate) bytes: Vec<u8>,
 }
 
@@ -72,7 +72,7 @@ fn unpack(head: &[u8], payload: &[u8], budget: &Budget) -> Option<Vec<u8>> {
     let len = number(head, 56, 8)?;
     budget.spend(len)?;
     if flags & LZ4 != 0 {
-        // The whole length is allocated before any of it is unpacked.
+        // The decompressor allocates the claimed length up front, so an impossible one is refused first.
         let len = Some(len).filter(|&len| len <= packed.len() as u64 * LZ4_RATIO)?;
         return lz4_flex::block::decompress(packed, len as usize).ok();
     }

@@ -1,4 +1,4 @@
-//! Each reader of device code, for fuzzers. None needs LLVM or the toolkit.
+//! An entry point for fuzzers into each reader of device code. None of them needs LLVM or the toolkit.
 
 use super::{Input, Kind, cubin, fatbin, ltoir, ptx};
 
@@ -11,12 +11,13 @@ pub fn read_as(kind: Kind, bytes: &[u8]) -> Result<usize, String> {
         Kind::Cubin => cubin::read(bytes)?.symbols,
         Kind::Ltoir => ltoir::read(bytes).map(|_| Vec::new())?,
         Kind::Fatbin => {
-            let entries = fatbin::read(bytes)?.into_iter().filter(|it| it.kind != Kind::Ltoir);
+            let entries =
+                fatbin::read(bytes)?.into_iter().filter(|entry| entry.kind != Kind::Ltoir);
             return entries.map(|entry| read_as(entry.kind, &entry.bytes)).sum();
         }
         Kind::Ll | Kind::Bc => return Err(format!("LLVM reads {kind}")),
     };
-    // Messages describe symbols, with arithmetic on their sizes.
+    // Formatting a symbol does arithmetic on its size, so that is fuzzed too.
     symbols.iter().for_each(|symbol| drop(symbol.item.to_string()));
     Ok(symbols.len())
 }

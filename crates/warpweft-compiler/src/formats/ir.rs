@@ -1,4 +1,4 @@
-//! Reading LLVM IR and bitcode that is already device code.
+//! Reads LLVM IR and bitcode that is already device code.
 
 use std::rc::Rc;
 
@@ -9,7 +9,7 @@ use crate::Error;
 use crate::llvm::{AddressSpace, Linkage, Module, Place, Session, Type, Value};
 use crate::target::{PtxVersion, Target};
 
-/// A module, verified and with the GPU's data layout.
+/// Parses and verifies a module, and gives it the GPU's data layout.
 pub(crate) fn read(session: &Rc<Session>, input: &Input) -> Result<Module, Error> {
     let broken = |cause: String| {
         let cause = cause.trim().trim_start_matches(':').replace("error: ", "");
@@ -29,14 +29,17 @@ pub(crate) fn read(session: &Rc<Session>, input: &Input) -> Result<Module, Error
 
 /// The newest architecture that a module's functions were compiled for.
 pub(crate) fn target(module: &Module) -> Option<Sm> {
-    module.definitions().filter_map(|it| Sm::parse(&it.marked_with("target-cpu")?)).max()
+    module
+        .definitions()
+        .filter_map(|function| Sm::parse(&function.marked_with("target-cpu")?))
+        .max()
 }
 
 /// The newest version of PTX that a module's functions were compiled for.
 pub(crate) fn isa(module: &Module) -> PtxVersion {
     let of = |function: Value| {
         let features = function.marked_with("target-features")?;
-        features.split(',').filter_map(|it| it.strip_prefix("+ptx")?.parse().ok()).max()
+        features.split(',').filter_map(|feature| feature.strip_prefix("+ptx")?.parse().ok()).max()
     };
     PtxVersion(module.definitions().filter_map(of).max().unwrap_or(0))
 }
@@ -71,7 +74,11 @@ pub(crate) fn symbols(module: &Module) -> Vec<Symbol> {
             } else {
                 0
             };
-            Item::Variable { space, size, align: Some(global.alignment()).filter(|&it| it > 0) }
+            Item::Variable {
+                space,
+                size,
+                align: Some(global.alignment()).filter(|&align| align > 0),
+            }
         };
         Some(Symbol { name: global.name(), binding, item })
     };

@@ -1,4 +1,4 @@
-//! Reading the header of LTO-IR. The rest is opaque: its symbols show only once it is compiled.
+//! Reads the header of LTO-IR. The rest is opaque, so its symbols are known only once it is compiled.
 
 use super::{Sm, number};
 
@@ -21,7 +21,8 @@ pub(crate) fn read(bytes: &[u8]) -> Result<Header, String> {
 fn header(bytes: &[u8]) -> Option<Header> {
     let &[_, _, _, _, a, b, c, d, _, _, e, f] = bytes.first_chunk()?;
     let fields = bytes.get(number(bytes, 12, 2)? as usize..number(bytes, 16, 4)? as usize)?;
-    let field = |tag| number(fields.chunks(4).find(|it| number(it, 0, 2) == Some(tag))?, 2, 2);
+    let field =
+        |tag| number(fields.chunks(4).find(|field| number(field, 0, 2) == Some(tag))?, 2, 2);
     Some(Header {
         versions: format!("container {a}.{b}, IR {c}.{d}, LLVM {e}.{f}"),
         target: Sm { number: field(ARCH)? as u32 / 10, specific: field(SPECIFIC) == Some(1) },

@@ -1,6 +1,6 @@
-//! Files of device code: telling their kinds apart, and reading the symbols in each.
+//! Recognises the kinds of device code files, and reads the symbols in each.
 //!
-//! NVIDIA's libraries trust what they are given, so nothing reaches them that was not read here.
+//! NVIDIA's libraries trust their input, so every file is validated here before it reaches them.
 
 mod budget;
 pub(crate) mod cubin;
@@ -51,7 +51,7 @@ impl Kind {
     pub const ALL: &[Kind] =
         &[Kind::Ptx, Kind::Cubin, Kind::Fatbin, Kind::Ltoir, Kind::Ll, Kind::Bc];
 
-    /// Its name, which is also the ending of its files.
+    /// The kind's name, which is also its file extension.
     pub fn name(self) -> &'static str {
         match self {
             Kind::Ptx => "ptx",
@@ -63,7 +63,7 @@ impl Kind {
         }
     }
 
-    /// The kind that some bytes start as.
+    /// Recognises a kind from the first bytes of a file.
     fn of(bytes: &[u8]) -> Option<Kind> {
         const BITCODE: [&[u8]; 2] = [b"BC\xc0\xde", b"\xde\xc0\x17\x0b"];
         const IR_STARTS: [&str; 8] =
@@ -78,7 +78,8 @@ impl Kind {
             cubin::is_for_gpu(bytes).then_some(Kind::Cubin)
         } else {
             let text = text(bytes);
-            let is_ir = |line: &str| IR_STARTS.iter().any(|it| line.trim_start().starts_with(it));
+            let is_ir =
+                |line: &str| IR_STARTS.iter().any(|start| line.trim_start().starts_with(start));
             if ptx::tokens(&text).next().is_some_and(|first| first.starts_with('.')) {
                 Some(Kind::Ptx)
             } else {
@@ -140,11 +141,12 @@ impl Input {
         Input::new(path.display().to_string(), read(path)?)
     }
 
-    /// Code in memory, which messages will call `name`. Its contents decide its kind, and must agree
-    /// with the name's ending if that is a kind's.
+    /// Wraps code in memory, which messages will call `name`. The contents decide its kind, and must agree
+    /// with the name's extension if that names a kind.
     pub fn new(name: impl Into<String>, bytes: Vec<u8>) -> Result<Input, Error> {
         let name = name.into();
-        let ending = Path::new(&name).extension().and_then(|it| it.to_str()?.parse::<Kind>().ok());
+        let ending =
+            Path::new(&name).extension().and_then(|ending| ending.to_str()?.parse::<Kind>().ok());
         let cause = match (Kind::of(&bytes), ending) {
             _ if bytes.trim_ascii().is_empty() => "it is empty".into(),
             _ if bytes.len() as u64 > MAX_INPUT_SIZE => too_large(),
@@ -169,7 +171,8 @@ impl Input {
         Err(Error::input(name, cause))
     }
 
-    /// Has every function of this bitcode or IR inlined into its callers, whatever its attributes say.
+    /// Forces every function of this bitcode or IR to be inlined into its callers, whatever its attributes
+    /// say.
     pub fn inlined(self) -> Input {
         Input { is_inlined: true, ..self }
     }
@@ -184,7 +187,7 @@ impl Input {
     }
 }
 
-/// Reads a file, unless it is too large. A pipe or a device has no size to ask for.
+/// Reads a file, unless it is too large. The read is capped too, since a pipe or a device reports no size.
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
     let read = || {
         let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
@@ -202,11 +205,11 @@ fn too_large() -> String {
     format!("it is larger than the limit of {} MiB", MAX_INPUT_SIZE >> 20)
 }
 
-/// Text as any editor or shell may have saved it, in the one form that LLVM and ptxas both read.
+/// Decodes UTF-8 or UTF-16 text, and normalises its line ends, so that both LLVM and ptxas can read it.
 fn text(bytes: &[u8]) -> String {
     let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(
-            &bytes.as_chunks().0.iter().map(|&it| unit(it)).collect::<Vec<_>>(),
+            &bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>(),
         )
     };
     let text = match bytes {
@@ -224,7 +227,7 @@ fn number(bytes: &[u8], at: usize, len: usize) -> Option<u64> {
     Some(bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte)))
 }
 
-/// The architecture that some code says that it is for, which may be one that is not compiled for.
+/// The architecture that some code declares, which need not be one that Warpweft compiles for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Sm {
     pub(crate) number: u32,

@@ -1,4 +1,4 @@
-//! Inputs that LLVM cannot read, which nvJitLink links.
+//! The inputs of a link, and the objects that LLVM cannot read, which nvJitLink links.
 
 use std::rc::Rc;
 
@@ -17,7 +17,7 @@ pub(crate) struct Object {
     pub(crate) bytes: Rc<[u8]>,
     /// Whether it can be linked with other code, as a finished cubin cannot.
     pub(crate) relocatable: bool,
-    /// Those of LTO-IR are known only once the merge stage has compiled it.
+    /// The object's symbols. Those of LTO-IR are known only once the merge stage has compiled it.
     pub(crate) symbols: Vec<Symbol>,
     form: Form,
 }
@@ -34,7 +34,7 @@ impl Object {
             let ptx = ptx::read(&text).map_err(failed)?;
             (Form::Ptx, ptx.target, true, ptx.symbols)
         };
-        // ptxas refuses other letters even in a comment.
+        // ptxas refuses non-ASCII characters, even in a comment.
         let plain = |&byte: &u8| if kind == Kind::Ptx && !byte.is_ascii() { b'?' } else { byte };
         let bytes = bytes.iter().map(plain).collect();
         Ok(Object { name: name.into(), kind, target, bytes, relocatable, symbols, form })
@@ -93,9 +93,9 @@ impl Object {
     }
 }
 
-/// The Rust code, or one input.
+/// The symbols of one participant in a link: the Rust code, or one input file.
 pub(crate) struct LinkInput {
-    /// As a message puts it.
+    /// The input's name, as a message shows it.
     pub(crate) name: String,
     pub(crate) symbols: Vec<Symbol>,
 }

@@ -26,7 +26,8 @@ pub(crate) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         loop {
             text = text.trim_start();
-            let Some(end) = [("//", "\n"), ("/*", "*/")].iter().find(|it| text.starts_with(it.0))
+            let Some(end) =
+                [("//", "\n"), ("/*", "*/")].iter().find(|marks| text.starts_with(marks.0))
             else {
                 break;
             };
@@ -81,23 +82,25 @@ pub(crate) fn read(text: &str) -> Result<Ptx<'_>, String> {
             _ => {}
         }
     }
-    ptx.drop_idle_declarations(text);
+    ptx.drop_unused_declarations(text);
     if binding.is_some() { Err(TRUNCATED.into()) } else { Ok(ptx) }
 }
 
 impl<'a> Ptx<'a> {
     /// A declaration needs nothing from outside if it is a forward one, or if nothing mentions it.
-    fn drop_idle_declarations(&mut self, text: &str) {
-        let undefined = self.symbols.iter().filter(|it| it.is_undefined());
-        let mut mentions: HashMap<_, _> = undefined.map(|it| (it.name.clone(), 0)).collect();
+    fn drop_unused_declarations(&mut self, text: &str) {
+        let undefined = self.symbols.iter().filter(|symbol| symbol.is_undefined());
+        let mut mentions: HashMap<_, _> =
+            undefined.map(|symbol| (symbol.name.clone(), 0)).collect();
         self.symbols
             .iter()
-            .filter(|it| !it.is_undefined())
-            .for_each(|it| _ = mentions.remove(&it.name));
+            .filter(|symbol| !symbol.is_undefined())
+            .for_each(|symbol| _ = mentions.remove(&symbol.name));
         for token in tokens(text) {
             mentions.get_mut(token).into_iter().for_each(|count| *count += 1);
         }
-        self.symbols.retain(|it| !it.is_undefined() || mentions.get(&it.name) > Some(&1));
+        self.symbols
+            .retain(|symbol| !symbol.is_undefined() || mentions.get(&symbol.name) > Some(&1));
     }
 
     fn function(
@@ -108,13 +111,13 @@ impl<'a> Ptx<'a> {
         binding: Binding,
     ) -> Option<()> {
         if tokens.next_if_eq(&".attribute").is_some() {
-            tokens.find(|&it| it == ")")?;
+            tokens.find(|&token| token == ")")?;
             tokens.next_if_eq(&")");
         }
         let result = slots(tokens)?.pop();
         let name = tokens.next()?;
         let params = slots(tokens)?;
-        let end = tokens.find(|&it| it == "{" || it == ";")?;
+        let end = tokens.find(|&token| token == "{" || token == ";")?;
         if end == "{" {
             self.bodies.push((name, &text[offset(text, end) + 1..offset(text, close(tokens)?)]));
         }
@@ -136,7 +139,7 @@ impl<'a> Ptx<'a> {
         let mut head = Vec::new();
         loop {
             match tokens.next()? {
-                "=" => break tokens.find(|&it| it == ";").map(drop)?,
+                "=" => break tokens.find(|&token| token == ";").map(drop)?,
                 ";" => break,
                 token => head.push(token),
             }
@@ -182,7 +185,7 @@ pub(crate) fn declaration<'a>(words: &[&'a str]) -> Option<(&'a str, Slot)> {
     let lanes = parts().find_map(|part| part.strip_prefix('v')?.parse().ok()).unwrap_or(1);
     let element = (parts().find_map(bits).unwrap_or(64) / 8).saturating_mul(lanes);
     let lengths =
-        after.windows(2).filter(|pair| pair[0] == "[").map(|it| it[1].parse().unwrap_or(0));
+        after.windows(2).filter(|pair| pair[0] == "[").map(|pair| pair[1].parse().unwrap_or(0));
     let size = lengths.fold(element, u64::saturating_mul);
     // After `.ptr`, an alignment is that of what the parameter points at.
     let stated =
@@ -209,7 +212,8 @@ mod tests {
     #[test]
     fn every_form_of_declaration_is_read() {
         let ptx = read(TEXT).unwrap();
-        let show = |it: &Symbol| format!("{:?} {}: {}", it.binding, it.name, it.item);
+        let show =
+            |symbol: &Symbol| format!("{:?} {}: {}", symbol.binding, symbol.name, symbol.item);
         assert_eq!((ptx.version, ptx.target.to_string().as_str()), ("8.0", "sm_90a"));
         assert_eq!(
             ptx.symbols.iter().map(show).collect::<Vec<_>>(),

@@ -17,7 +17,7 @@ pub(crate) struct Symbol {
 pub(crate) enum Binding {
     Local,
     Strong,
-    /// Others may define it too.
+    /// A definition that other code may also have.
     Weak,
     Undefined,
 }
@@ -74,7 +74,8 @@ pub(crate) enum Class {
     Integer,
     Float,
     Pointer,
-    /// Any of those three. PTX and cubins record no more, and widen it to four bytes.
+    /// An integer, a float or a pointer. PTX and cubins do not record which, and widen it to at least four
+    /// bytes.
     Bits,
     /// What PTX passes as an array of bytes: a struct, an array, a vector or a 128-bit integer.
     Aggregate,
@@ -94,7 +95,7 @@ impl Slot {
 }
 
 impl Signature {
-    /// Whether nothing that both record tells them apart.
+    /// Whether the two signatures match in everything that both of them record.
     pub(crate) fn agrees_with(&self, other: &Signature) -> bool {
         let agree = |a: &[Slot], b: &[Slot]| {
             a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.agrees_with(*b))

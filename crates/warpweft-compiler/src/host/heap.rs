@@ -17,12 +17,12 @@ pub(crate) fn support_needed() -> impl Iterator<Item = String> {
     own.chain(ALLOCATOR.map(|name| format!("heap::driver::{name}")))
 }
 
-/// Keeps those functions through the optimiser, if the job may need them, and gives them.
+/// Protects the allocators' functions from the optimiser, if the job may need them, and returns them.
 pub(crate) fn keep_support(job: &Job, module: &Module) -> Vec<Value> {
     if !has_runtime(job) {
         return Vec::new();
     }
-    // LLVM draws no conclusions from a weak function's body, which here is not the one that will run.
+    // The finish stage may replace these bodies, and LLVM infers nothing from the body of a weak function.
     for function in driver_functions(module) {
         function.set_linkage(Linkage::WEAK);
         function.never_inline();

@@ -51,7 +51,7 @@ const STD: &[(&str, &str)] = &[
     ("std::sys::random::linux::hashmap_random_keys", "os::hash_keys"),
     ("std::sys::thread_local::destructors::linux_like::register", "os::nothing"),
     ("std::thread::functions::yield_now", "os::yield_now"),
-    // It would leave the address of a local for other threads, which a GPU's cannot reach.
+    // The original publishes the address of a local, which other threads of a GPU cannot access.
     ("once_cell::imp::wait", "os::yield_now"),
     ("std_detect::detect::cache::detect_and_initialize", "os::cpu_features"),
     ("half::binary16::arch::f32_to_f16_fallback", "half::f16::from_f32"),
@@ -71,8 +71,8 @@ const TRANSCENDENTAL: &[&str] = &[
     "sin", "sinh", "tan", "tanh", "tgamma",
 ];
 
-/// Those that libdevice has a faster, rougher form of. Its `tanhf` is left out: that one calls
-/// `llvm.tanh`, which would be replaced in turn.
+/// The functions that libdevice has a faster, less accurate form of. `tanhf` is left out, because libdevice's
+/// form calls `llvm.tanh`, which would be replaced in turn.
 const FAST: &[&str] =
     &["cosf", "exp10f", "expf", "log10f", "log2f", "logf", "powf", "sinf", "tanf"];
 
@@ -86,7 +86,7 @@ pub(crate) enum StandIn {
     X86(String),
 }
 
-/// What replaces a function, which may be a declaration or a definition.
+/// Finds the stand-in for a function, which may be a declaration or a definition.
 pub(crate) fn of(function: Value, maths: Maths) -> Option<StandIn> {
     let path = path::item(&function.name());
     let support = |path: &str| Some(StandIn::Support(path.to_owned()));
@@ -99,7 +99,7 @@ pub(crate) fn of(function: Value, maths: Maths) -> Option<StandIn> {
     if let Some(stand_in) = half_operator(&path) {
         return support(&stand_in);
     }
-    // What `panic!` calls in the 2018 edition, if the payload is a string.
+    // `panic!` calls this in the 2018 edition. Only the instance for a string payload is replaced.
     if path == "std::panicking::begin_panic" && takes_text_and_location(function) {
         return support("panic::literal");
     }
@@ -117,8 +117,8 @@ pub(crate) fn of(function: Value, maths: Maths) -> Option<StandIn> {
     if is_c { support(&format!("libc::{path}")) } else { None }
 }
 
-/// Where the stand-in would be for a method of one of `core`'s traits on a type of the `half` crate:
-/// `<half::bfloat::bf16 as core::ops::arith::Add>::add` has `half::bf16::add`.
+/// The path of the stand-in for a method of a `core` trait on a type of the `half` crate. For
+/// `<half::bfloat::bf16 as core::ops::arith::Add>::add`, that is `half::bf16::add`.
 fn half_operator(path: &str) -> Option<String> {
     let (ty, rest) = path.strip_prefix("<half::")?.split_once(" as core::")?;
     let ((_, ty), (operator, method)) = (ty.rsplit_once("::")?, rest.split_once(">::")?);
@@ -131,7 +131,7 @@ fn takes_text_and_location(function: Value) -> bool {
     function.value_type().params() == [context.pointer(), context.int(64), context.pointer()]
 }
 
-/// The C name of a transcendental function, given that or its LLVM intrinsic's.
+/// The C name of a transcendental function, given either that name or the name of its LLVM intrinsic.
 fn transcendental(symbol: &str) -> Option<String> {
     let name = match symbol.strip_prefix("llvm.").and_then(|rest| rest.split_once('.')) {
         Some((name, "f32")) => format!("{name}f"),
@@ -152,11 +152,12 @@ pub(crate) fn portable_maths(symbol: &str) -> Option<String> {
 /// The function of libdevice that does a stand-in's job in code of this mode, if there is one.
 pub(crate) fn in_libdevice(stand_in: &str, fp: FpMode) -> Option<String> {
     let name = portable_maths(stand_in)?;
-    let is_rough = fp == FpMode::Fast && FAST.contains(&name.as_str());
-    Some(format!("{LIBDEVICE}{}{name}", if is_rough { "fast_" } else { "" }))
+    let is_approximate = fp == FpMode::Fast && FAST.contains(&name.as_str());
+    Some(format!("{LIBDEVICE}{}{name}", if is_approximate { "fast_" } else { "" }))
 }
 
-/// That function, and for a sine the one that the optimiser pairs it with a cosine in.
+/// The libdevice functions to link for a stand-in: its counterpart and, for a sine, the `sincos` that the
+/// optimiser may merge it into.
 pub(crate) fn needed_of_libdevice(stand_in: &str, fp: FpMode) -> Vec<String> {
     let own = in_libdevice(stand_in, fp);
     let suffix = own.as_deref().and_then(|name| name.strip_prefix(LIBDEVICE)?.strip_prefix("sin"));

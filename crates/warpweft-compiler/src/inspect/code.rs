@@ -1,4 +1,4 @@
-//! Getting from a file to PTX and a cubin for one architecture.
+//! Extracts PTX and a cubin for one architecture from a file.
 
 use std::collections::BTreeSet;
 
@@ -23,7 +23,7 @@ pub(super) struct Code {
     pub(super) target: Sm,
     pub(super) ptx: Option<Object>,
     pub(super) cubin: Option<Object>,
-    /// What ptxas said of the PTX.
+    /// ptxas's log for the PTX.
     pub(super) log: String,
 }
 
@@ -53,9 +53,9 @@ pub(super) fn sources(inspection: &Inspection, report: &mut Report) -> Result<Ve
     Ok(sources)
 }
 
-fn images(device: &[u8]) -> Result<Vec<Image>, String> {
+fn images(program: &[u8]) -> Result<Vec<Image>, String> {
     let damaged = |error: object::Error| format!("the program is truncated or damaged ({error})");
-    let file = object::File::parse(device).map_err(damaged)?;
+    let file = object::File::parse(program).map_err(damaged)?;
     let section = file.section_by_name(IMAGE_SECTION).map(|section| section.data());
     let images = Image::read_all(section.transpose().map_err(damaged)?.unwrap_or_default());
     let images = images.map_err(|error| error.to_string())?;
@@ -76,13 +76,13 @@ fn embedded(name: &str, image: Image) -> Result<Source, Error> {
     let forms = image
         .code
         .iter()
-        .filter(|it| it.kind != CodeKind::Bitcode)
+        .filter(|code| code.kind != CodeKind::Bitcode)
         .map(form)
         .collect::<Result<_, _>>()?;
     Ok(Source { manifest: Some(image.manifest), forms })
 }
 
-/// IR as the PTX that linking it alone gives.
+/// Compiles IR alone to PTX.
 fn compiled(inspection: &Inspection, input: Input) -> Result<Vec<Object>, Error> {
     let missing = || {
         inspection.error("reading it takes the LLVM of a Rust toolchain, and rustc was not found")

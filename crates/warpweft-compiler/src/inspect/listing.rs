@@ -12,11 +12,11 @@ use crate::toolkit::Tools;
 pub(super) fn disassemble(cubin: &[u8], tools: &Tools) -> Result<String, String> {
     let toolkit = tools.toolkit("nvdisasm").map_err(|error| error.to_string())?;
     let missing = "the CUDA toolkit has no nvdisasm; run `cargo warpweft setup`";
-    let device = toolkit.program("nvdisasm").ok_or(missing)?;
+    let program = toolkit.program("nvdisasm").ok_or(missing)?;
     let run = || {
         let mut file = tempfile::NamedTempFile::new()?;
         file.write_all(cubin)?;
-        Command::new(device).args(["--print-code", "--print-line-info"]).arg(file.path()).output()
+        Command::new(program).args(["--print-code", "--print-line-info"]).arg(file.path()).output()
     };
     let output = run().map_err(|error| format!("cannot run nvdisasm: {error}"))?;
     match output.status.success() {
@@ -45,7 +45,7 @@ pub(super) fn sass_mix(body: &str) -> BTreeMap<String, u64> {
     let instructions =
         body.lines().filter_map(|line| line.trim().strip_prefix("/*")?.split_once("*/"));
     let names = instructions
-        .filter_map(|(_, text)| text.split_whitespace().find(|it| !it.starts_with('@')));
+        .filter_map(|(_, text)| text.split_whitespace().find(|word| !word.starts_with('@')));
     count(names.filter(|name| !name.starts_with("NOP")))
 }
 
@@ -58,7 +58,7 @@ pub(super) fn spilled(body: &str, instruction: &str) -> u64 {
 }
 
 pub(super) fn ptx_mix(body: &str) -> BTreeMap<String, u64> {
-    // Alone among directives, this one has no semicolon.
+    // `.loc` is the one directive that has no semicolon.
     let lines: Vec<_> = body.lines().filter(|line| location(line).is_none()).collect();
     let text = lines.join("\n");
     let tokens: Vec<_> = ptx::tokens(&text).collect();
@@ -100,7 +100,7 @@ pub(super) fn sass(text: &str) -> Vec<(String, String)> {
     })
 }
 
-/// PTX writes each byte of a file's name that is not ASCII as a backslash and three octal digits.
+/// Decodes a file's name from PTX, which writes each non-ASCII byte as a backslash and three octal digits.
 fn unescaped(name: &str) -> String {
     let mut parts = name.split('\\');
     let mut bytes = Vec::from(parts.next().unwrap_or_default());
@@ -126,8 +126,10 @@ fn annotate<'a>(
         let source = sources
             .entry(file.clone())
             .or_insert_with(|| String::from_utf8_lossy(&read().unwrap_or_default()).into_owned());
-        let line =
-            number.parse::<usize>().ok().and_then(|it| source.lines().nth(it.checked_sub(1)?));
+        let line = number
+            .parse::<usize>()
+            .ok()
+            .and_then(|number| source.lines().nth(number.checked_sub(1)?));
         format!("// {file}:{number}  {}", line.unwrap_or_default().trim())
     };
     let listing = |&(name, body): &(&str, &'a str)| {

@@ -1,6 +1,6 @@
-//! Describing any device code: an artifact, or a built program.
+//! Describes any device code, in an artifact or in a built program.
 //!
-//! This is what `cargo warpweft inspect` is made of, and it changes with that command.
+//! This implements `cargo warpweft inspect`, and changes with that command.
 
 mod code;
 mod entities;

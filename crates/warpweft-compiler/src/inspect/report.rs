@@ -63,9 +63,9 @@ pub struct Kernel {
     pub shared_bytes: Option<u64>,
     /// The stack of each thread.
     pub local_bytes: Option<u64>,
-    /// What is stored there for want of registers.
+    /// The bytes that are stored there to spill registers.
     pub spill_store_bytes: Option<u64>,
-    /// What is loaded back.
+    /// The bytes that are loaded back from spills.
     pub spill_load_bytes: Option<u64>,
     /// How often each PTX instruction appears.
     pub ptx_instructions: BTreeMap<String, u64>,
@@ -104,15 +104,20 @@ impl Report {
     pub(super) fn add(&mut self, code: &Code, sass: Option<&str>) -> Result<(), Error> {
         let unread = |cause| Error::input(&self.file, cause);
         let ptx = code.ptx_text().map(ptx::read).transpose().map_err(unread)?;
-        let cubin =
-            code.cubin.as_ref().map(|it| cubin::read(&it.bytes)).transpose().map_err(unread)?;
+        let cubin = code
+            .cubin
+            .as_ref()
+            .map(|object| cubin::read(&object.bytes))
+            .transpose()
+            .map_err(unread)?;
         let sass = listing::functions(sass.unwrap_or_default());
         self.arch = code.target.to_string();
         self.ptx_version = ptx.as_ref().map(|ptx| ptx.version.into());
         self.provenance = code.manifest.as_ref().map(|manifest| manifest.provenance.clone());
 
-        let mut symbols =
-            Vec::from_iter(code.ptx.iter().chain(&code.cubin).take(1).flat_map(|it| &it.symbols));
+        let mut symbols = Vec::from_iter(
+            code.ptx.iter().chain(&code.cubin).take(1).flat_map(|object| &object.symbols),
+        );
         symbols.sort_by_key(|symbol| &symbol.name);
         for symbol @ Symbol { name, item, .. } in symbols {
             match *item {
@@ -123,29 +128,33 @@ impl Report {
                         [kernel.registers, kernel.shared_bytes, kernel.local_bytes] =
                             [used.registers, used.shared, used.local].map(Some);
                     }
-                    let machine = sass.iter().find(|it| it.0 == name).map(|it| it.1);
+                    let machine =
+                        sass.iter().find(|function| function.0 == name).map(|function| function.1);
                     let marked =
                         |instruction| machine.map(|body| listing::spilled(body, instruction));
                     kernel.spill_store_bytes = spilled(&code.log, name, "stores").or(marked("STL"));
                     kernel.spill_load_bytes = spilled(&code.log, name, "loads").or(marked("LDL"));
-                    let body = ptx.iter().flat_map(|ptx| &ptx.bodies).find(|it| it.0 == name);
-                    kernel.ptx_instructions = listing::ptx_mix(body.map_or("", |it| it.1));
+                    let body =
+                        ptx.iter().flat_map(|ptx| &ptx.bodies).find(|function| function.0 == name);
+                    kernel.ptx_instructions =
+                        listing::ptx_mix(body.map_or("", |function| function.1));
                     kernel.sass_instructions = listing::sass_mix(machine.unwrap_or_default());
                     let is_fast = name.ends_with("$covered");
                     if is_fast { &mut self.fast_entries } else { &mut self.kernels }.push(kernel);
                 }
-                // Compilers put a `$` in the names that they make up.
+                // Skip generated symbols, which have a `$` in their names.
                 _ if name.contains('$') => {}
                 Item::Function(_) => {
                     self.functions.extend(symbol.is_offered().then(|| name.clone()))
                 }
-                // The host can look up a local one too, and a whole program from nvcc has no others.
+                // Local variables are listed too: the host can look them up, and a whole program from nvcc
+                // has no others.
                 Item::Variable { space, size, align } => {
                     let known = code
                         .manifest
                         .iter()
-                        .flat_map(|it| &it.variables)
-                        .find(|it| it.symbol == *name);
+                        .flat_map(|manifest| &manifest.variables)
+                        .find(|variable| variable.symbol == *name);
                     let plain = known.map_or_else(|| plain_name(name), |known| known.name.clone());
                     self.variables.push(Variable {
                         name: plain,
@@ -163,12 +172,12 @@ impl Report {
 
 impl Kernel {
     fn new(symbol: &str, slots: &[Slot], manifest: Option<&image::Manifest>) -> Kernel {
-        let describes = |it: &&image::Kernel| {
-            it.symbol == symbol
-                && crate::model::contract::params(it)
+        let describes = |kernel: &&image::Kernel| {
+            kernel.symbol == symbol
+                && crate::model::contract::params(kernel)
                     .iter()
-                    .map(|it| it.size)
-                    .eq(slots.iter().map(|it| it.size))
+                    .map(|slot| slot.size)
+                    .eq(slots.iter().map(|slot| slot.size))
         };
         let all = manifest.into_iter().flat_map(|manifest| &manifest.kernels);
         let mut all =
@@ -176,7 +185,7 @@ impl Kernel {
         let Some(known) = all.find(describes) else {
             let params = slots
                 .iter()
-                .map(|it| Param { name: None, ty: it.to_string(), size: it.size })
+                .map(|slot| Param { name: None, ty: slot.to_string(), size: slot.size })
                 .collect();
             let (name, path) = (plain_name(symbol), path::source_name(symbol));
             return Kernel { name, symbol: symbol.into(), path, params, ..Kernel::default() };

@@ -2,7 +2,7 @@
 
 use super::{Builder, Opcode, Place, Value, c};
 
-/// What an `icmp` asks: `LLVMIntPredicate`.
+/// The predicate of an `icmp`: `LLVMIntPredicate`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Predicate(u32);
 
@@ -13,7 +13,7 @@ impl Predicate {
     pub(crate) const AT_LEAST: Self = Self(35);
     pub(crate) const BELOW: Self = Self(36);
     pub(crate) const AT_MOST: Self = Self(37);
-    /// Each signed predicate is this far after its unsigned form.
+    /// The distance from an unsigned predicate's number to its signed form's.
     const SIGNED: u32 = 4;
 
     /// The unsigned form, and whether this one is signed.
@@ -30,7 +30,7 @@ impl Predicate {
         Self(self.0 + Self::SIGNED)
     }
 
-    /// Whether this predicate, which is unsigned, holds of operands that compare like this.
+    /// Whether this unsigned predicate holds for operands that are ordered as `order`.
     pub(crate) fn accepts(self, order: std::cmp::Ordering) -> bool {
         match self {
             Self::EQUAL => order.is_eq(),
@@ -54,7 +54,7 @@ impl Predicate {
         ])
     }
 
-    /// The predicate that says the same of the operands in the other order.
+    /// The predicate that gives the same result when the operands are swapped.
     pub(crate) fn swapped(self) -> Self {
         self.map([
             Self::EQUAL,
@@ -108,8 +108,8 @@ impl Value {
         c!(LLVMSetNUW(self, 1));
     }
 
-    /// Removes the flags, such as `nuw`, that make a sum, a product, a left shift, an extension, an address or a
-    /// comparison poison. A call loses what it says of its integers.
+    /// Removes the poison-generating flags, such as `nuw`, from arithmetic, a `zext`, a `getelementptr` or an
+    /// `icmp`. A call loses its `noundef` and `range` attributes.
     pub(crate) fn drop_flags(self) {
         match self.opcode().filter(|_| self.is_instruction()) {
             Some(Opcode::ADD | Opcode::SUB | Opcode::MUL | Opcode::SHL) => {
@@ -129,7 +129,7 @@ impl Value {
     }
 
     /// Whether a `zext` is marked `nneg`, and so is a `sext` too.
-    pub(crate) fn is_of_non_negative(self) -> bool {
+    pub(crate) fn is_non_negative_zext(self) -> bool {
         c!(LLVMGetNNeg(self)) != 0
     }
 
@@ -149,7 +149,7 @@ impl Value {
         c!(LLVMGEPSetNoWrapFlags(self, IN_BOUNDS_WITHOUT_SIGNED_WRAP));
     }
 
-    /// What a `getelementptr` promises, such as `inbounds`.
+    /// The flags of a `getelementptr`, such as `inbounds`.
     pub(crate) fn gep_flags(self) -> u32 {
         c!(LLVMGEPGetNoWrapFlags(self))
     }
@@ -226,8 +226,9 @@ impl Builder {
         self.sub(left, self.min(left, right))
     }
 
-    /// A product, or all ones if it overflows. One of 64 bits saturates as soon as a factor has more than
-    /// 32, unless the other is a constant: that test is far cheaper than a wider product.
+    /// An unsigned product, or all ones if it overflows. A 64-bit product saturates as soon as a factor
+    /// exceeds 32 bits, unless the other is a constant, because that test is far cheaper than a wider
+    /// product.
     pub(crate) fn saturating_mul(&self, left: Value, right: Value) -> Value {
         let (ty, most) = (left.ty(), left.ty().all_ones());
         if ty.int_bits() <= Some(32) && right.as_int().is_none() {
@@ -248,7 +249,7 @@ impl Builder {
         self.select(fits, self.mul(left, right), most)
     }
 
-    /// Adds half the range, which makes unsigned comparisons order values as signed ones do.
+    /// Flips the sign bit, so that unsigned comparisons order values as signed ones do.
     pub(crate) fn flip_sign(&self, value: Value) -> Value {
         let ty = value.ty();
         self.binary(
@@ -258,7 +259,7 @@ impl Builder {
         )
     }
 
-    /// An integer as it is, and a pointer as its address.
+    /// Converts a pointer to its address, and returns an integer unchanged.
     pub(crate) fn number(&self, value: Value) -> Value {
         if value.ty().is_pointer() {
             self.cast(Opcode::PTR_TO_INT, value, value.ty().context().int(64))

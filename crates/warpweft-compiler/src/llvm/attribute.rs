@@ -7,7 +7,7 @@ handle!(
     Attribute
 );
 
-/// What an attribute describes.
+/// The part of a function or call that an attribute applies to.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Place {
     Function,
@@ -134,7 +134,7 @@ impl Value {
         Some(copy_text(|len| c!(LLVMGetStringAttributeValue(attribute, len))))
     }
 
-    /// Has a function inlined at every call, whatever it or its callers said before.
+    /// Forces a function to be inlined at every call, overriding any `noinline` on it or on its calls.
     pub(crate) fn always_inline(self) {
         self.may_inline();
         self.mark("alwaysinline");
@@ -152,13 +152,13 @@ impl Value {
         self.mark("noinline");
     }
 
-    /// Gives a function or call every attribute of another, whose parameters its own start with.
+    /// Copies every attribute from another function or call, whose parameters are a prefix of this one's.
     pub(crate) fn copy_attributes(self, from: Value) {
         self.copy_attributes_at([Place::Function], from);
         self.copy_param_attributes(from);
     }
 
-    /// The same for only the attributes of the result and the parameters.
+    /// Copies only the attributes of the result and the parameters.
     pub(crate) fn copy_param_attributes(self, from: Value) {
         let count = if from.is_function() { from.params().len() } else { from.arguments().len() };
         self.copy_attributes_at((0..count).map(Place::Param).chain([Place::Result]), from);

@@ -1,4 +1,4 @@
-//! Making instructions.
+//! Builds instructions.
 
 use std::ffi::c_char;
 
@@ -115,7 +115,7 @@ impl Builder {
         self.insert(copy)
     }
 
-    /// Builds what a constant expression or aggregate is, from other operands.
+    /// Rebuilds a constant expression or aggregate as instructions, with other operands.
     pub(crate) fn evaluate(&self, expression: Value, operands: &[Value]) -> Value {
         let Some(opcode) = expression.opcode() else {
             return self.aggregate(expression.ty(), operands);
@@ -169,7 +169,7 @@ impl Builder {
         self.offset_by(address, self.context.int(64).constant(offset))
     }
 
-    /// The same, for an `offset` that is worked out at run time.
+    /// The address `offset` bytes past `address`, for an offset that is computed at run time.
     pub(crate) fn offset_by(&self, address: Value, offset: Value) -> Value {
         c!(LLVMBuildGEP2(self.raw, self.context.int(8), address, &raw const offset, 1, UNNAMED))
     }
@@ -179,7 +179,7 @@ impl Builder {
         c!(LLVMBuildGEP2(self.raw, self.context.bytes(stride), base, &raw const index, 1, UNNAMED))
     }
 
-    /// The same, which wraps no more than `gep` does.
+    /// Like [`Builder::step`], with the no-wrap flags of `gep`.
     pub(crate) fn step_like(&self, gep: Value, base: Value, stride: u64, index: Value) -> Value {
         let new = self.step(base, stride, index);
         c!(LLVMGEPSetNoWrapFlags(new, c!(LLVMGEPGetNoWrapFlags(gep))));
@@ -190,7 +190,7 @@ impl Builder {
         c!(LLVMBuildCast(self.raw, opcode.0, value, to, UNNAMED))
     }
 
-    /// Makes a pointer into one of another address space.
+    /// Casts a pointer to another address space.
     pub(crate) fn cast_pointer(&self, pointer: Value, to: Type) -> Value {
         c!(LLVMBuildPointerCast(self.raw, pointer, to, UNNAMED))
     }
@@ -200,8 +200,8 @@ impl Builder {
         c!(LLVMBuildIntCast2(self.raw, value, to, 0, UNNAMED))
     }
 
-    /// `value` as a `to`, where that takes no more than a cast: between integers, integers and
-    /// pointers, numbers or vectors of one width, and structs of such fields.
+    /// Converts `value` to the type `to`, if a cast can: between integers, between integers and pointers,
+    /// between numbers or vectors of equal width, and between structs of such fields.
     pub(crate) fn convert(&self, value: Value, to: Type) -> Option<Value> {
         let from = value.ty();
         Some(match (from.int_bits(), to.int_bits()) {

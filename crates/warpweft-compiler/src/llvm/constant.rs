@@ -40,7 +40,7 @@ impl Value {
         fits.then(|| c!(LLVMConstIntGetSExtValue(self)))
     }
 
-    /// A constant pointer as one of another address space.
+    /// Casts a constant pointer to another address space.
     pub(crate) fn const_cast(self, to: Type) -> Value {
         c!(LLVMConstPointerCast(self, to))
     }
@@ -58,7 +58,7 @@ pub(crate) struct Pointer {
 pub(crate) struct Encoding {
     /// The memory space that the address is relative to.
     pub(crate) space: AddressSpace,
-    /// How many of its low bytes are there.
+    /// How many of the address's low bytes are stored.
     pub(crate) len: usize,
 }
 
@@ -72,12 +72,12 @@ pub(crate) struct Data {
     pub(crate) bytes: Vec<u8>,
     /// The pointers in it, in order, each with its offset.
     pub(crate) pointers: Vec<(usize, Pointer)>,
-    /// The encodings of those that are not whole generic pointers, by offset. Rust makes no others.
+    /// The encodings of the pointers that are not full generic ones, by offset. Only foreign code has any.
     pub(crate) encodings: BTreeMap<usize, Encoding>,
 }
 
 impl Data {
-    /// Cuts it, or pads it with zeros.
+    /// Truncates the data, or pads it with zeros.
     pub(crate) fn resize(&mut self, len: usize) {
         self.bytes.resize(len, 0);
         let mut pointers = std::mem::take(&mut self.pointers);
@@ -94,7 +94,7 @@ impl Data {
         self.encodings.values().any(|encoding| encoding.len < 8)
     }
 
-    /// Writes the low `len` bits of `word`, from the given bit on, where all are still zero.
+    /// Writes the low `len` bits of `word` at the given bit offset. The destination must still be zero.
     fn write_bits(&mut self, bit: u64, word: u64, len: u64) {
         let shifted = u128::from(word & u64::MAX >> (64 - len)) << (bit % 8);
         let bytes = &mut self.bytes[(bit / 8) as usize..(bit + len).div_ceil(8) as usize];
@@ -135,7 +135,7 @@ impl Module {
         self.write(value, 0, &mut data).map(|()| data)
     }
 
-    /// The bytes that a variable's initialiser starts with, where rustc wrote them as a run.
+    /// The bytes at the start of a variable's initialiser, if rustc wrote them as a byte string.
     pub(crate) fn leading_bytes(&self, variable: Value, at_most: u64) -> Option<Vec<u8>> {
         let value = variable.initialiser().filter(|value| value.ty().is_struct())?;
         let first =
@@ -226,7 +226,8 @@ impl Module {
                     (Opcode::SUB, &[base, step]) => (base, step.as_int()?.wrapping_neg()),
                     _ => return None,
                 };
-                // A carry out of a truncated address could not be written.
+                // An offset from a truncated address cannot be encoded, because it could carry out of the
+                // stored bytes.
                 let (global, offset, inner) = self.address(base)?;
                 (inner.len == len).then_some((global, offset.wrapping_add(step), inner))
             }
@@ -242,7 +243,7 @@ impl Module {
         }
     }
 
-    /// What an address is computed from by offsets and casts, and the offset if it is constant.
+    /// Strips offsets and casts from an address. Returns its base, and the offset if that is constant.
     pub(crate) fn split_address(&self, address: Value) -> (Value, Option<i64>) {
         match address.opcode() {
             Some(Opcode::ADDRESS_SPACE_CAST) => self.split_address(address.operand(0)),

@@ -13,12 +13,12 @@ const PARENT: usize = 1;
 const NAME: usize = 2;
 const LINKAGE_NAME: usize = 3;
 
-/// One level of an instruction's place in the source.
+/// One frame of an instruction's source location.
 pub(crate) struct Location {
     /// The function's symbol, or failing that its plain name.
     pub(crate) function: String,
     pub(crate) source: Source,
-    /// What the file's name is relative to.
+    /// The directory that the file's name is relative to.
     pub(crate) folder: String,
 }
 
@@ -33,7 +33,8 @@ impl Value {
         locations
     }
 
-    /// An instruction's location or, since a call must have one, some other in its function.
+    /// An instruction's debug location or, failing that, any other in its function, since a call must have
+    /// one.
     pub(super) fn location_or_nearby(self) -> Option<Metadata> {
         let of = |instruction| c!(LLVMInstructionGetDebugLoc(instruction));
         of(self).or_else(|| {

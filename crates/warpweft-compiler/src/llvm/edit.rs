@@ -1,4 +1,4 @@
-//! Changing control flow: phis, branches, and copies of blocks.
+//! Edits control flow: phis, branches, and copies of blocks.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,7 @@ impl Value {
             .collect()
     }
 
-    /// What a phi is when control comes from `block`.
+    /// A phi's incoming value for `block`.
     pub(crate) fn incoming_from(self, block: Block) -> Option<Value> {
         self.incoming().into_iter().find(|&(_, from)| from == block).map(|(value, _)| value)
     }
@@ -23,7 +23,7 @@ impl Value {
         c!(LLVMAddIncoming(self, &raw const value, &raw const block, 1));
     }
 
-    /// A new phi beside this one, with another entry, or none, in the place of those for a block.
+    /// Builds a copy of this phi in which `entry`, if any, replaces the entries for `block`.
     pub(crate) fn with_incoming(self, block: Block, entry: Option<(Value, Block)>) -> Value {
         let phi = Builder::before(self).phi(self.ty());
         let kept = self.incoming().into_iter().filter(|&(_, from)| from != block);
@@ -31,7 +31,7 @@ impl Value {
         phi
     }
 
-    /// Replaces this phi by such a one.
+    /// Replaces this phi with one in which `entry`, if any, replaces the entries for `block`.
     pub(crate) fn replace_incoming(self, block: Block, entry: Option<(Value, Block)>) {
         self.replace(self.with_incoming(block, entry));
     }
@@ -74,7 +74,7 @@ impl Value {
         c!(LLVMSetMetadata(self, self.metadata_kind(kind), None));
     }
 
-    /// Gives another instruction this one's metadata of some kind, if it has any.
+    /// Moves this instruction's metadata of one kind, if it has any, to another instruction.
     pub(crate) fn move_metadata(self, kind: &str, to: Value) {
         if let Some(node) = c!(LLVMGetMetadata(self, self.metadata_kind(kind))) {
             c!(LLVMSetMetadata(to, self.metadata_kind(kind), Some(node)));
@@ -98,7 +98,7 @@ impl Value {
         self.set_loop_node(&[self.node(&property)]);
     }
 
-    /// Gives that loop one more property, which has no value.
+    /// Adds a property that has no value to the loop that this branch closes.
     pub(crate) fn add_loop_property(self, name: &str) {
         let name =
             c!(LLVMMDStringInContext2(self.ty().context(), name.as_ptr().cast(), name.len()));
@@ -126,13 +126,13 @@ impl Value {
         Some(node_operands(node).into_iter().filter_map(name).collect())
     }
 
-    /// Leaves a number on an instruction, as metadata of our own kind.
+    /// Attaches a number to an instruction, as custom metadata.
     pub(crate) fn note(self, kind: &str, number: u64) {
         let number = c!(LLVMValueAsMetadata(self.ty().context().int(64).constant(number)));
         self.set_metadata(kind, self.node(&[number]));
     }
 
-    /// Removes and returns what [`Value::note`] left.
+    /// Removes and returns the number that [`Value::note`] attached.
     pub(crate) fn take_note(self, kind: &str) -> Option<u64> {
         let node = c!(LLVMGetMetadata(self, self.metadata_kind(kind)))?;
         self.remove_metadata(kind);
@@ -189,19 +189,20 @@ impl Block {
         self.split_before(self.terminator())
     }
 
-    /// Does the same with the instructions before `first_kept`.
+    /// Like [`Block::split_front`], but moves only the instructions before `first_kept`.
     pub(crate) fn split_before(self, first_kept: Value) -> Block {
         let front = self.insert_before();
         self.predecessors().into_iter().for_each(|from| from.terminator().retarget(self, front));
         let builder = Builder::at_end(front);
-        for instruction in self.instructions().into_iter().take_while(|&it| it != first_kept) {
+        for instruction in self.instructions().into_iter().take_while(|&other| other != first_kept)
+        {
             c!(LLVMInstructionRemoveFromParent(instruction));
             builder.insert(instruction);
         }
         front
     }
 
-    /// Does the same, and has the new block go on to this one.
+    /// Like [`Block::split_before`], and ends the new block with a jump to this one.
     pub(crate) fn split_at(self, first_kept: Value) {
         Builder::at_end(self.split_before(first_kept)).jump(self);
     }
@@ -228,15 +229,15 @@ impl Copies {
         self.blocks[&block]
     }
 
-    /// Has the copies use `value` in place of an instruction, which is then not copied.
+    /// Makes the copies use `value` in place of an instruction, which is then not copied.
     pub(crate) fn substitute(&mut self, instruction: Value, value: Value) {
         self.values.insert(instruction, value);
     }
 
     /// Copies `blocks`, placing them before `place`.
     ///
-    /// A copied phi has only the entries for copied blocks, and the phis where copies branch out get
-    /// entries for them. Nothing else outside may use a value of `blocks` after the copies have run.
+    /// A copied phi keeps only the entries for copied blocks, and the phis in exit blocks gain entries for
+    /// the copies. Nothing else outside may use a value of `blocks` after the copies have run.
     pub(crate) fn copy(&mut self, blocks: &[Block], place: Block) {
         let (mut made, mut phis) = (Vec::new(), Vec::new());
         for &block in blocks {

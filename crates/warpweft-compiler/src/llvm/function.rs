@@ -93,7 +93,8 @@ impl Module {
             c!(LLVMRemoveBasicBlockFromParent(block));
             c!(LLVMAppendExistingBasicBlock(new, block));
         }
-        for (from, to) in old.params().into_iter().zip(new.params()).filter(|it| it.0.is_used()) {
+        for (from, to) in old.params().into_iter().zip(new.params()).filter(|pair| pair.0.is_used())
+        {
             let converted = Builder::at_start(new).convert(to, from.ty());
             from.replace_uses(converted.expect("the caller chose types that convert"));
         }
@@ -101,8 +102,8 @@ impl Module {
         new
     }
 
-    /// Makes a function use values of its own in place of some globals. `local` is asked once for
-    /// each global, and builds at the function's start.
+    /// Replaces some globals by local values within a function. `local` is called once for each global, with
+    /// a builder at the function's start.
     pub(crate) fn localise(
         &self,
         function: Value,
@@ -120,7 +121,7 @@ impl Module {
     }
 }
 
-/// What replaces a constant that is or holds a global which `local` replaces.
+/// The replacement for a constant that is, or contains, a global which `local` replaces.
 fn localised(
     builder: &Builder,
     constant: Value,
@@ -135,8 +136,10 @@ fn localised(
         local(builder, constant)
     } else {
         let old = constant.operands();
-        let new: Vec<_> =
-            old.iter().map(|&it| localised(builder, it, known, local).unwrap_or(it)).collect();
+        let new: Vec<_> = old
+            .iter()
+            .map(|&operand| localised(builder, operand, known, local).unwrap_or(operand))
+            .collect();
         (new != old).then(|| builder.evaluate(constant, &new))
     };
     known.insert(constant, value);

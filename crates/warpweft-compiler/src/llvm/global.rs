@@ -1,4 +1,4 @@
-//! What functions, variables and aliases share, and what variables add.
+//! Linkage, initialisers and the other properties of globals.
 
 use super::{Type, Value, c, c_string};
 
@@ -8,11 +8,11 @@ pub(crate) struct Linkage(u32);
 
 impl Linkage {
     pub(crate) const EXTERNAL: Self = Self(0);
-    /// A copy for the optimiser of what another module defines.
+    /// A definition that only the optimiser uses. Another module provides the real one.
     pub(crate) const AVAILABLE_EXTERNALLY: Self = Self(1);
     /// Linked only where it is used and not yet defined.
     pub(crate) const LINK_ONCE: Self = Self(3);
-    /// Kept even if unused, and one with any other definition.
+    /// Kept even if unused, and merged with any other definition.
     pub(crate) const WEAK: Self = Self(6);
     pub(crate) const APPENDING: Self = Self(7);
     pub(crate) const INTERNAL: Self = Self(8);

@@ -2,7 +2,7 @@
 
 use super::{Block, Context, Type, Value, c, copy_text};
 
-/// What an instruction or a constant expression does: `LLVMOpcode`.
+/// The opcode of an instruction or a constant expression: `LLVMOpcode`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Opcode(pub(super) u32);
 
@@ -54,7 +54,8 @@ impl Opcode {
     pub(crate) const CALL_BR: Self = Self(67);
     pub(crate) const FREEZE: Self = Self(68);
 
-    /// LLVM 23 has an opcode for each kind of branch, in place of the one.
+    /// Converts LLVM's number. LLVM 23 has separate opcodes for the two kinds of branch, which both become
+    /// `BRANCH`.
     fn new(number: u32) -> Self {
         const UNCONDITIONAL_BRANCH: u32 = 70;
         const CONDITIONAL_BRANCH: u32 = 71;
@@ -64,7 +65,7 @@ impl Opcode {
         }
     }
 
-    /// Whether it has no effect, and gives the same result for any operands without faulting.
+    /// Whether the operation has no side effects and cannot fault, whatever its operands.
     pub(crate) fn is_total(self) -> bool {
         // `add` to `fmul`, the shifts and logic, `getelementptr` to `fcmp`, `select`, and `extractelement`
         // to `insertvalue`.
@@ -216,7 +217,7 @@ impl Value {
         c!(LLVMGetInlineAsmDialect(self)) == 1
     }
 
-    /// The field that an `extractvalue` or `insertvalue` starts with.
+    /// The first index of an `extractvalue` or `insertvalue`.
     pub(crate) fn field_index(self) -> u64 {
         assert!(self.is(Opcode::EXTRACT_VALUE) || self.is(Opcode::INSERT_VALUE));
         let indices = c!(LLVMGetIndices(self));

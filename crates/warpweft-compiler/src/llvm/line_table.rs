@@ -1,4 +1,4 @@
-//! Making debug information that holds lines and nothing else.
+//! Builds debug information that holds only line numbers.
 
 use std::collections::HashMap;
 
@@ -14,8 +14,10 @@ impl Module {
         /// Any fuller kind makes the PTX a debug build, which ptxas does not optimise.
         const DIRECTIVES_ONLY: u32 = 3;
         const WARNING: u32 = 1;
-        let lines: HashMap<_, _> =
-            self.instructions().filter_map(|it| Some((it, source(it)?))).collect();
+        let lines: HashMap<_, _> = self
+            .instructions()
+            .filter_map(|instruction| Some((instruction, source(instruction)?)))
+            .collect();
         self.strip_debug_info();
 
         let (context, builder, none) =
@@ -26,7 +28,10 @@ impl Module {
         let mut unit = None;
         for function in self.definitions() {
             let (name, instructions) = (function.name(), function.instructions());
-            let Some(mut last) = instructions.iter().find_map(|it| lines.get(it)) else { continue };
+            let Some(mut last) = instructions.iter().find_map(|instruction| lines.get(instruction))
+            else {
+                continue;
+            };
             let (home, text, len) = (file(&last.file), name.as_ptr().cast(), name.len());
             unit.get_or_insert_with(|| {
                 c!(LLVMDIBuilderCreateCompileUnit(

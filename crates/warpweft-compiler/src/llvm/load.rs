@@ -1,4 +1,4 @@
-//! Finding and loading the toolchain's LLVM, once for the process.
+//! Finds and loads the toolchain's LLVM, once for the process.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -11,22 +11,23 @@ use super::{c, c_string};
 /// LLVM's options belong to the process, so they are set once, here.
 const OPTIONS: &[&str] = &[
     "warpweft",
-    // A call costs a GPU far more than it does a CPU, and the inliner runs without the target to tell it so.
+    // A call costs far more on a GPU than on a CPU, and the inliner runs without the target's cost model.
     "-inline-threshold=2500",
     "-inlinecold-threshold=45",
-    // For the same reason, loops would be copied for each side of a test that threads disagree on. LLVM
-    // never does that for a GPU, and ptxas has let one copy overwrite the other's uniform registers.
+    // Without the target, LLVM would also unswitch loops on divergent conditions. It never does that for a
+    // GPU, and ptxas has let one copy of such a loop overwrite the other's uniform registers.
     "-unswitch-threshold=0",
-    // A GPU's registers have 32 bits, so a counter is never widened. Its loop keeps the `<` that the source
-    // has, which says more about its range than a `!=`.
+    // A GPU's registers have 32 bits, so counters are not widened. A loop also keeps the source's `<` test,
+    // which says more about the counter's range than a `!=`.
     "-indvars-widen-indvars=false",
     "-disable-lftr",
-    // Two stores to different fields would become one through a choice of address, which keeps the whole
-    // value in memory.
+    // Sinking would merge stores to two fields into one store through a selected address, which keeps the
+    // whole value in memory.
     "-sink-common-insts=false",
-    // A loop over a local array can be unrolled completely where only a limit on its count is known.
+    // This lets a loop over a local array be unrolled fully when only an upper bound on its trip count is
+    // known.
     "-unroll-max-upperbound=64",
-    // A request to unroll completely has no other limit on its size.
+    // Nothing else limits the size of a loop that a hint asks to unroll fully.
     "-pragma-unroll-full-max-iterations=4096",
     // Straight-line strength reduction takes `p[x + 1]` for the neighbour of `p[x]` even where the sum
     // wraps before it is extended. Only this keeps the back end from running it.
@@ -59,8 +60,8 @@ pub(crate) fn load(sysroot: &Path) -> Result<(PathBuf, String), String> {
     Ok((path, format!("{major}.{minor}.{patch}")))
 }
 
-/// rustup's toolchains keep LLVM beside rustc's own libraries. A distribution's rustc links the
-/// system's, which the dynamic loader can name.
+/// Finds the LLVM library. rustup's toolchains keep it beside rustc's own libraries. A distribution's rustc
+/// links the system's, whose path the dynamic loader reports.
 fn find(sysroot: &Path) -> Result<PathBuf, String> {
     let folder = sysroot.join("lib");
     let is_llvm = |path: &PathBuf| {

@@ -10,7 +10,7 @@ use super::sys::{BufferRef, ModuleRef, Opaque};
 use super::{AddressSpace, Linkage, Message, Type, Value, c, c_string, handle, list, load};
 
 handle!(
-    /// What owns types and constants.
+    /// An LLVM context, which owns types and constants.
     Context
 );
 
@@ -39,7 +39,7 @@ impl Session {
         Ok(session)
     }
 
-    /// The errors reported since the last call.
+    /// Fails with the errors that LLVM has reported since the last call, if there are any.
     pub(super) fn check(&self) -> Result<(), String> {
         let errors = self.errors.take();
         if errors.is_empty() { Ok(()) } else { Err(errors.join("\n")) }
@@ -214,8 +214,8 @@ impl Module {
         c!(LLVMAddNamedMetadataOperand(self.raw, c"nvvm.annotations".as_ptr(), node));
     }
 
-    /// Reads a function's body from a lazily read module. The C API has no call for this, but a
-    /// function pass manager does it before it runs its passes, and this one has none.
+    /// Materialises a function's body in a lazily read module. The C API has no call for this, but a function
+    /// pass manager does it before running its passes, so this runs an empty one.
     pub(crate) fn read_body(&self, function: Value) {
         let manager = c!(LLVMCreateFunctionPassManagerForModule(self.raw));
         c!(LLVMRunFunctionPassManager(manager, function));

@@ -1,4 +1,4 @@
-//! The finer details of types, instructions and modules, for writing them out in another form.
+//! Reads the details of types, instructions and modules that are needed to print them in another form.
 
 use std::ffi::CStr;
 
@@ -22,7 +22,7 @@ impl Type {
         c!(LLVMIsPackedStruct(self)) != 0
     }
 
-    /// Whether a function type takes further arguments.
+    /// Whether a function type is variadic.
     pub(crate) fn is_variadic(self) -> bool {
         c!(LLVMIsFunctionVarArg(self)) != 0
     }
@@ -141,7 +141,7 @@ impl Module {
                 c!(LLVMGetMDNodeOperands(node, out))
             });
             let mut texts =
-                parts.iter().flatten().map(|&it| copy_text(|len| c!(LLVMGetMDString(it, len))));
+                parts.iter().flatten().map(|&part| copy_text(|len| c!(LLVMGetMDString(part, len))));
             texts.any(|text| text == key).then_some(*parts.first()?)?
         };
         nodes.into_iter().flatten().filter_map(global).collect()

@@ -13,7 +13,7 @@ handle!(MachineRef);
 handle!(Metadata);
 handle!(Use);
 handle!(
-    /// Anything that is only handed back to LLVM.
+    /// A handle that is only ever passed back to LLVM.
     Opaque
 );
 

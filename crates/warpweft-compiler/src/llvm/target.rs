@@ -84,7 +84,7 @@ impl Module {
         c!(LLVMSetDataLayout(self.raw, c_string(&layout).as_ptr()));
     }
 
-    /// Runs a pipeline that knows nothing about the target's costs.
+    /// Runs a pipeline without a target machine, so that LLVM does not know that the code is for a GPU.
     pub(crate) fn run_neutrally(&self, passes: &str) -> Result<(), String> {
         self.run_for(None, passes)
     }
@@ -97,7 +97,7 @@ impl Module {
 }
 
 impl Value {
-    /// Runs function passes that know nothing about the target's costs.
+    /// Runs function passes without a target machine.
     pub(crate) fn run_neutrally(self, passes: &str) -> Result<(), String> {
         self.run_for(None, passes)
     }

@@ -1,8 +1,8 @@
 //! Replaces the host's inline assembly.
 //!
-//! Assembly with no instructions, such as `black_box`, only hides values from the optimiser, and
-//! still does. Known instructions call their stand-ins. Any other becomes a call of a function that
-//! does not exist, which the check stage reports unless the optimiser finds it dead.
+//! Assembly with no instructions, such as `black_box`, only hides values from the optimiser, and is replaced
+//! by code that does the same. Known instructions call their stand-ins. Any other becomes a call of a
+//! function that does not exist, which the check stage reports unless the optimiser finds it dead.
 
 use crate::host::assembly::instructions;
 use crate::host::x86;
@@ -11,7 +11,9 @@ use crate::model::markers::UNKNOWN_ASSEMBLY;
 
 pub(super) fn rewrite(module: &Module) {
     let is_host_code = |function: &Value| {
-        !["warpweft.", "__nv_", "__internal_"].iter().any(|it| function.name().starts_with(it))
+        !["warpweft.", "__nv_", "__internal_"]
+            .iter()
+            .any(|prefix| function.name().starts_with(prefix))
     };
     for call in module.definitions().filter(is_host_code).flat_map(Value::instructions) {
         let Some(assembly) = call.callee().filter(|callee| callee.is_assembly()) else { continue };
@@ -21,7 +23,8 @@ pub(super) fn rewrite(module: &Module) {
         } else if lines.is_empty() {
             hide_operands(module, &builder, call, assembly)
         } else {
-            x86::Assembly::called_by(call).and_then(|it| it.build(module, &builder, call))
+            x86::Assembly::called_by(call)
+                .and_then(|assembly| assembly.build(module, &builder, call))
         };
         let result = known.unwrap_or_else(|| {
             let name = format!("{UNKNOWN_ASSEMBLY}{}", lines.join("; "));

@@ -27,7 +27,7 @@ pub(super) fn rewrite(module: &Module, plan: &Plan) {
     module.retain(&entries);
 }
 
-/// A function that takes a kernel's parameters.
+/// Declares a function that takes a kernel's parameters.
 fn declare(module: &Module, kernel: &Kernel, is_entry: bool) -> Value {
     let context = module.context();
     let params = kernel.spec.params.iter().zip(&kernel.params);
@@ -55,7 +55,7 @@ fn entry(module: &Module, kernel: &Kernel) -> Value {
     let (entry, spec) = (declare(module, kernel, !kernel.is_operator), &kernel.spec);
     claim_name(module, entry, &spec.symbol);
     entry.set_kernel(!kernel.is_operator);
-    // PTX allows only one of the two.
+    // PTX allows only one of `reqntid` and `maxntid`.
     match (spec.threads, spec.max_threads) {
         (Some([x, y, z]), _) => entry.mark_with("nvvm.reqntid", &format!("{x},{y},{z}")),
         (None, Some(most)) => entry.mark_with("nvvm.maxntid", &most.to_string()),
@@ -67,8 +67,8 @@ fn entry(module: &Module, kernel: &Kernel) -> Value {
     entry
 }
 
-/// Has a kernel's entries call one function, which the optimise stage inlines once it has simplified
-/// it. Its pointers are generic: in any other address space LLVM allows an object at null, and could
+/// Makes a kernel's entries call one shared function, which the optimise stage inlines after simplifying it.
+/// Its pointers are generic, because in any other address space LLVM allows an object at null, and so could
 /// not tell a reference from `None`.
 fn common(module: &Module, kernel: &Kernel, entries: &[Value]) -> Value {
     let shared = declare(module, kernel, false);
@@ -102,7 +102,7 @@ fn run_body(module: &Module, kernel: &Kernel, entry: Value) -> Option<()> {
     Some(())
 }
 
-/// The entry's parameters for one of the source's, each with its attributes.
+/// The entry's parameters for one source parameter, each with its attributes.
 fn passed(
     context: Context,
     param: &Param,
@@ -149,7 +149,7 @@ fn scalar(context: Context, param: &Param, size: u64) -> Option<Type> {
     }
 }
 
-/// Takes a parameter's values, and returns the address of the whole.
+/// Consumes a parameter's pieces from `values`, and returns the address of the reassembled value.
 fn address(
     builder: &Builder,
     param: &Param,

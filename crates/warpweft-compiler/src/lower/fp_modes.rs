@@ -1,4 +1,4 @@
-//! Loosens floating-point arithmetic for the kernels that ask for it.
+//! Relaxes floating-point arithmetic for the kernels that ask for it.
 //!
 //! Kernels of different modes may share functions, so each mode gets its own copy of the code,
 //! though not of the statics. Stand-ins and what is called through a vtable are not copied, and
@@ -52,7 +52,7 @@ pub(super) fn rewrite(
         }
         for function in copy.definitions().filter(|function| !bodies.contains(&&function.name())) {
             function.set_linkage(Linkage::INTERNAL);
-            // Left to the linker, a taken name would get digits that hide the function's path.
+            // The linker would add digits to a name that is taken, which would break its demangling.
             function.set_name(&format!("{}{UNIQUE}.{mode:?}", function.name()));
         }
         for variable in copy.variables().into_iter().filter(|variable| !variable.is_declaration()) {
@@ -84,8 +84,8 @@ fn approximate(copy: &Module) {
     }
 }
 
-/// Points the calls of transcendental functions at libdevice, before their portable stand-ins take
-/// them.
+/// Points the calls of transcendental functions at libdevice, before they are redirected to the portable
+/// stand-ins.
 fn call_libdevice(module: &Module, stand_ins: &[(String, String)], mode: FpMode) {
     for (name, stand_in) in stand_ins {
         let function = stand_ins::in_libdevice(stand_in, mode).and_then(|name| module.get(&name));

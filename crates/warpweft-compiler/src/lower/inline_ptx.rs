@@ -40,7 +40,8 @@ pub(super) fn rewrite(device: &mut DeviceModule) -> Result<(), Error> {
         let ptx = ptx.ok_or_else(|| Error::internal(STAGE, format!("`{call}` has no record")))?;
         match expand(&device.module, call, &ptx) {
             Ok((assembly, facts)) => {
-                // Two uses of one text are one value to LLVM, which gets what either needs.
+                // LLVM uniques inline assembly by its text, so two uses of one text share the requirements of
+                // both.
                 let known = device.inline_ptx.entry(assembly).or_insert_with(|| facts.clone());
                 known.arch = known.arch.max(facts.arch);
                 known.isa = known.isa.max(facts.isa);
@@ -68,8 +69,11 @@ fn read(record: &Record) -> Option<Ptx> {
         Some(Operand {
             name: record.text(offset_of!(OperandRecord, name))?,
             role,
-            register: record
-                .variant(offset_of!(OperandRecord, register), &registers, |it| it as u32)?,
+            register: record.variant(
+                offset_of!(OperandRecord, register),
+                &registers,
+                |register| register as u32,
+            )?,
             len: if role == Role::Const { 0 } else { value },
             text: match role {
                 Role::Const => (value as i64).to_string(),
@@ -112,8 +116,9 @@ fn expand(module: &Module, call: Value, ptx: &Ptx) -> Result<(Value, InlinePtx),
         .transpose()
         .map_err(|error| format!("{error}"))?;
     let (context, builder) = (module.context(), Builder::before(call));
-    // From here on, an index is that of an operand and of one of its registers.
-    let parts = |operand: usize| (0..ptx.operands[operand].len.max(1)).map(move |it| (operand, it));
+    // From here on, an index is a pair of an operand and one of its registers.
+    let parts =
+        |operand: usize| (0..ptx.operands[operand].len.max(1)).map(move |part| (operand, part));
     let with_role = |roles: [Role; 2]| {
         let operands = (0..ptx.operands.len()).filter(|&i| roles.contains(&ptx.operands[i].role));
         operands.flat_map(parts).collect::<Vec<_>>()
@@ -151,7 +156,8 @@ fn expand(module: &Module, call: Value, ptx: &Ptx) -> Result<(Value, InlinePtx),
         outputs.iter().map(|&index| format!("=&{}", class(index).0)).collect();
     constraints
         .extend(inputs.iter().map(|&index| tied(index).unwrap_or_else(|| class(index).0.into())));
-    // LLVM goes by the attributes. NVVM goes by this, and without it would move a read past a store.
+    // LLVM relies on the call's attributes. NVVM relies on this clobber, or it would move a read past a
+    // store.
     constraints.extend((!has(PtxRecord::NOMEM)).then(|| "~{memory}".into()));
 
     let load =
@@ -172,7 +178,7 @@ fn expand(module: &Module, call: Value, ptx: &Ptx) -> Result<(Value, InlinePtx),
     }
     call.erase();
     let waits = !has(PtxRecord::PURE | PtxRecord::NOWAIT);
-    // `mapa` gives an address in another block's shared memory, which goes when that block ends.
+    // `mapa` gives an address in another block's shared memory, which is freed when that block ends.
     let needs_others = (waits || text.contains("mapa.")) && !has(PtxRecord::NOHANG);
     let (isa, source) = (PtxVersion(ptx.isa), ptx.source.clone());
     Ok((assembly, InlinePtx { arch, isa, waits, needs_others, source }))
@@ -194,7 +200,8 @@ fn describe(module: &Module, call: Value, options: u32) {
     }
 }
 
-/// Writes a template as LLVM's assembly, with what `operand` gives for the index of each one named.
+/// Converts a template to LLVM's assembly syntax. `operand` gives the text for the operand with a given
+/// index.
 fn fill(
     template: &str,
     operands: &[Operand],

@@ -14,10 +14,10 @@ use crate::llvm::{Module, Value};
 use crate::model::Plan;
 use crate::{Job, path};
 
-/// Where the functions that panic are.
+/// The crates whose `noreturn` functions are panics.
 const PANICKING: [&str; 4] = ["core", "alloc", "std", "warpweft"];
 
-/// What stays out of line.
+/// The functions that stay out of line.
 const OUT_OF_LINE: [&str; 4] = [
     "warpweft::support::report::write_and_stop",
     "warpweft::support::waits::leave_grid_barrier",
@@ -54,17 +54,18 @@ pub(super) fn rewrite(module: &Module, job: &Job, plan: &Plan) {
 }
 
 fn inline_products(module: &Module) {
-    let is_product = |it: Value| it.is_assembly() && it.assembly_text().contains("wgmma.");
-    let products = module.instructions().filter(|it| it.callee().is_some_and(is_product));
+    let is_product =
+        |callee: Value| callee.is_assembly() && callee.assembly_text().contains("wgmma.");
+    let products = module.instructions().filter(|call| call.callee().is_some_and(is_product));
     let holders: Vec<_> = products.map(Value::function).collect();
     let callers = |function: Value| function.calls().into_iter().map(Value::function).collect();
     let functions = graph::closure(&holders, callers).into_iter();
-    functions.filter(|it| !it.is_marked("noinline")).for_each(Value::always_inline);
+    functions.filter(|function| !function.is_marked("noinline")).for_each(Value::always_inline);
 }
 
 fn keep_heap_users_small(module: &Module, plan: &Plan) {
     let users_crates: Vec<_> =
-        plan.kernels.iter().filter_map(|it| path::crate_of(&it.spec.path)).collect();
+        plan.kernels.iter().filter_map(|kernel| path::crate_of(&kernel.spec.path)).collect();
     let callers = |function: Value| {
         let callers = function.calls().into_iter().map(Value::function);
         callers.filter(|caller| !caller.is_marked("noreturn")).collect()
@@ -75,7 +76,8 @@ fn keep_heap_users_small(module: &Module, plan: &Plan) {
             && !path::is_within(&path::path(&function.name()), &users_crates)
         {
             function.mark("optsize");
-            // A CPU's threshold, whoever calls it. For a GPU, LLVM's own is eleven times that.
+            // Use a CPU's inline threshold for every caller. LLVM's threshold for a GPU is eleven times
+            // higher.
             function.mark_with("function-inline-threshold", "250");
         }
     }

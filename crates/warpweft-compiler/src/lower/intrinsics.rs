@@ -30,7 +30,7 @@ pub(super) fn define(device: &DeviceModule, job: &Job) -> Result<(), Error> {
     Ok(())
 }
 
-/// The values that depend on a function's kernel, which later stages fill in.
+/// Defines the intrinsics whose values depend on the running kernel, and which later stages fill in.
 fn implicit_values() -> String {
     let attributes = "memory(none) nounwind willreturn nosync";
     let value = |(name, ty): (&str, &str)| {
@@ -42,7 +42,7 @@ fn implicit_values() -> String {
              }}\n"
         )
     };
-    // An atomic on what is known to be in global memory needs no test for the stack.
+    // These addresses are declared global, so that an atomic on them needs no test for local memory.
     let address = |name: &str| {
         format!(
             "declare ptr addrspace(1) @warpweft.implicit.{name}() {attributes}
@@ -57,8 +57,8 @@ fn implicit_values() -> String {
         + &[("stack_limit", "i64"), ("heap_owner", "ptr"), ("is_covered", "i1")].map(value).concat()
 }
 
-/// A cell's accesses are plain, so that they combine and widen like any others. A load that races
-/// is undefined in LLVM only until it is frozen.
+/// Defines a cell's loads and stores as plain accesses, so that they combine and widen like any others. A
+/// load is frozen, because LLVM leaves the result of a racing load undefined.
 fn racing_accesses() -> String {
     let word = |bits: u32| {
         format!(
@@ -76,8 +76,8 @@ fn racing_accesses() -> String {
     [8, 16, 32, 64].map(word).concat()
 }
 
-/// What empty inline assembly becomes: a word that the optimiser cannot see through, and a point
-/// where it must assume that memory is used.
+/// Defines the replacements for empty inline assembly: an identity function that the optimiser cannot see
+/// through, and a barrier at which it must assume that memory is used.
 fn opaque_values(target: Target) -> String {
     let register = if target == Target::Replay { 'r' } else { 'l' };
     format!(

@@ -61,13 +61,13 @@ pub(crate) fn lower(
     variables::rewrite(&device.module, plan)?;
     entries::rewrite(&device.module, plan);
     shared_statics::rewrite(&device.module, &collected.statics);
-    hide_the_rest(job, &device.module);
+    internalise(job, &device.module);
     Ok(device)
 }
 
-/// Makes all that the manifest does not name private, so that the optimiser sees every use. What
-/// the finish stage will call stays visible until then.
-fn hide_the_rest(job: &Job, module: &Module) {
+/// Makes every global that the manifest does not name private, so that the optimiser sees all its uses. The
+/// functions that the finish stage will call stay visible until then.
+fn internalise(job: &Job, module: &Module) {
     let mut visible = module.retained();
     visible.extend(support::CALLED_LATE.iter().filter_map(|path| support::find(module, path)));
     visible.extend(heap::keep_support(job, module));
@@ -78,7 +78,7 @@ fn hide_the_rest(job: &Job, module: &Module) {
     }
 }
 
-/// Gives `global` a name, taking it from any other that has it.
+/// Gives `global` a name, renaming any other global that has it.
 fn claim_name(module: &Module, global: Value, name: &str) {
     if let Some(other) = module.get(name).filter(|&other| other != global) {
         other.set_name(&format!("{name}{}", path::UNIQUE));

@@ -1,8 +1,8 @@
 //! Keeps the indices in the standard library's panics, in a build that does not format panics.
 //!
-//! `Vec::insert`, the slicing of a `str` and their kin format a message that starts with one or two
-//! `usize`s. Those calls go to a stand-in that reports the numbers for the host to fill in, so the text
-//! and the place stay the toolchain's own.
+//! Functions such as `Vec::insert` and the slicing of a `str` format a message that starts with one or two
+//! `usize`s. Those calls go to a stand-in that reports the numbers for the host to fill in, so the text and
+//! the location stay the toolchain's own.
 
 use crate::host::support::{self, PANIC_WITH_INDICES};
 use crate::llvm::{Builder, Module, Opcode, Value};

@@ -22,11 +22,12 @@ pub(super) fn rewrite(module: &Module) -> Result<(), Error> {
             .and_then(read)
             .ok_or_else(|| Error::internal(STAGE, format!("`{call}` has no record")))?;
         let variable = *variables.entry(key).or_insert_with(|| {
-            // Whole words, since an atomic on a byte updates the word around it; 16 for wide accesses.
+            // The size is in whole words, because an atomic on a byte updates the word around it. An
+            // alignment of 16 allows wide accesses.
             let contents = context.bytes(size.max(1).next_multiple_of(4)).undefined();
             let align = align.max(if size >= 16 { 16 } else { 4 });
             let variable = module.define("shared", contents, AddressSpace::SHARED, align);
-            // What is read before any write is some value, not one that LLVM may reason from.
+            // A read before any write then gives an unknown value, and not an `undef` that LLVM may exploit.
             variable.set_externally_initialised(true);
             variable
         });

@@ -15,7 +15,7 @@ pub(super) fn rewrite(module: &Module, stand_ins: &[(String, String)]) -> Result
         let Some(replaced) = module.get(name) else { continue };
         let stand_in = module.declare(stand_in, replaced.value_type());
         if replaced.is_marked("allockind") {
-            // With these attributes LLVM still knows the allocator, and removes needless allocations.
+            // With these attributes LLVM still recognises the allocator, and removes needless allocations.
             stand_in.copy_attributes(replaced);
             replaced.replace(stand_in);
             continue;
@@ -29,7 +29,8 @@ pub(super) fn rewrite(module: &Module, stand_ins: &[(String, String)]) -> Result
         }
         stand_in.may_inline();
         if portable_maths(&stand_in.name()).is_some() {
-            // Its polynomials are loops over constants, which LLVM does not unroll when it saves space.
+            // The maths evaluates polynomials in loops over constants, which LLVM does not unroll when
+            // optimising for size.
             ["optsize", "minsize"].into_iter().for_each(|mark| stand_in.unmark(mark));
         }
         // The body of the `trap` intrinsic holds the one real trap.

@@ -1,4 +1,4 @@
-//! Takes the checks of a dev build out of the allocator.
+//! Removes a dev build's checks from the allocator.
 //!
 //! A thread that panics calls the allocator to free what it held, so the allocator itself must not
 //! panic. Its unit tests run with the checks.
@@ -15,7 +15,8 @@ pub(super) fn rewrite(module: &Module) {
                     && (callee.is_marked("noreturn")
                         || path::path(&callee.name()).ends_with("::precondition_check"))
             });
-            // After a call that cannot return comes `unreachable`, which the optimiser then follows back.
+            // An `unreachable` follows a call that cannot return, so the optimiser then removes the branch to
+            // it.
             if is_check && call.ty().is_void() {
                 call.erase();
             }

@@ -1,7 +1,7 @@
 //! Moves each tagged static to its memory space, under the symbol that the host will ask for.
 //!
-//! The host may write it at any time, so it is externally initialised, and it is retained even if no
-//! kernel reads it. The tag that follows the value in the host's static is left behind.
+//! The host may write it at any time, so it is externally initialised, and it is retained even if no kernel
+//! reads it. The tag that follows the value in the host's static is dropped.
 
 use warpweft_image::MemorySpace;
 
@@ -31,11 +31,11 @@ pub(super) fn rewrite(module: &Module, plan: &Plan) -> Result<(), Error> {
         host.replace(variable.const_cast(host.ty()));
         variables.push(variable);
     }
-    // Only now, since one static's symbol may be the name that another still has.
+    // The names are set last, because one static's symbol may be another's name until that is replaced.
     plan.variables
         .iter()
         .zip(&variables)
-        .for_each(|(it, &variable)| claim_name(module, variable, &it.spec.symbol));
+        .for_each(|(planned, &variable)| claim_name(module, variable, &planned.spec.symbol));
     module.retain(&variables);
     Ok(())
 }

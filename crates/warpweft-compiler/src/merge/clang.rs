@@ -1,15 +1,16 @@
-//! Makes what clang wrote for CUDA C++ mean what nvcc's code would.
+//! Adjusts clang's IR for CUDA C++ so that it means what nvcc's code would.
 //!
-//! - `atomicAdd` and its kin are relaxed in CUDA. clang calls them sequentially consistent and counts
-//!   on the back end to forget that, where the finish stage would add the fences.
-//! - Every loop says that it makes progress, which the optimise stage would take for a `#pragma`.
-//! - A `constexpr` variable is the host's too, so nothing looks it up. Left visible it would not fold.
+//! - CUDA's atomics, such as `atomicAdd`, are relaxed. clang marks them sequentially consistent and relies on
+//!   the back end to ignore that, but the finish stage would add fences.
+//! - Every loop has `mustprogress` metadata, which the optimise stage would mistake for a `#pragma`.
+//! - The host has its own copy of a `constexpr` variable and never looks up the device's, which folds only if
+//!   it is private.
 
 use crate::llvm::{Block, Linkage, Module, Opcode, Ordering, Value};
 use crate::path;
 
 pub(super) fn rewrite(module: &Module) {
-    for function in module.definitions().filter(|it| is_cuda_atomic(&it.name())) {
+    for function in module.definitions().filter(|function| is_cuda_atomic(&function.name())) {
         for atomic in function.instructions() {
             let updates = atomic.is(Opcode::ATOMIC_RMW) || atomic.is(Opcode::CMP_XCHG);
             if updates && atomic.ordering() == Some(Ordering::SEQ_CST) {

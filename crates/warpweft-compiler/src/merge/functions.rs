@@ -37,7 +37,7 @@ pub(super) fn callers(
 }
 
 impl Function {
-    /// The function as merged IR has it, whose own types let it be inlined, or else a new declaration.
+    /// Returns the function from the merged IR, whose own types allow inlining, or else declares it.
     fn declare(&self, module: &Module) -> Value {
         match module.get(&self.name) {
             Some(private) if private.linkage().is_local() => private.set_name(""),
@@ -48,8 +48,11 @@ impl Function {
         let params: Vec<_> = self.params.iter().map(|param| param.ty(context)).collect();
         let result = self.result.map_or(context.void(), |result| result.ty(context));
         let function = module.add_function(&self.name, result.function(&params));
-        let places = self.params.iter().enumerate().map(|(index, it)| (Place::Param(index), it));
-        for (place, passed) in places.chain(self.result.iter().map(|it| (Place::Result, it))) {
+        let places =
+            self.params.iter().enumerate().map(|(index, passed)| (Place::Param(index), passed));
+        for (place, passed) in
+            places.chain(self.result.iter().map(|passed| (Place::Result, passed)))
+        {
             if let Some(extension) = passed.extension() {
                 function.attach(place, context.attribute(extension, 0));
             }
@@ -87,7 +90,7 @@ impl Function {
     pub(super) fn define(&self, module: &Module, body: Value) {
         let mut function = self.declare(module);
         if !function.is_declaration() {
-            // An input has a weak definition, which gives way.
+            // An input has a weak definition, which the export overrides.
             let weak = function;
             weak.set_name("");
             function = module.add_function(&self.name, weak.value_type());
@@ -113,12 +116,15 @@ impl Function {
         }
         let call = builder.call(body, &[addresses]);
         let ty = function.value_type().result();
-        builder.ret(self.result.zip(result).map_or(call, |(it, at)| it.load(&builder, ty, at)));
+        builder.ret(
+            self.result.zip(result).map_or(call, |(passed, at)| passed.load(&builder, ty, at)),
+        );
     }
 }
 
 impl Passed {
-    /// An array of words has the size and the alignment of any struct, and PTX knows no more of one.
+    /// The IR type that passes the value. A struct becomes an array of words, since PTX knows only its size
+    /// and alignment.
     fn ty(&self, context: Context) -> Type {
         match self.how {
             Passing::Bool => context.int(1),

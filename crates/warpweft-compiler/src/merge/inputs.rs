@@ -1,4 +1,4 @@
-//! The job's inputs, read once, and the part of each that suits an architecture.
+//! Reads the job's inputs once, and chooses the form of each that suits an architecture.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -11,7 +11,7 @@ use crate::{Error, Job, Route};
 
 pub(crate) struct Inputs<'a> {
     modules: Vec<(&'a Input, Module)>,
-    /// Each other input's forms. Only a fatbin has several.
+    /// The forms of each input that is not IR. Only a fatbin has more than one.
     forms: Vec<(&'a Input, Vec<Object>)>,
     pub(crate) route: Route,
 }
@@ -27,7 +27,8 @@ impl<'a> Inputs<'a> {
                 }
                 super::clang::rewrite(&module);
                 if input.is_inlined {
-                    let returns = |it: &Value| !it.is_kernel() && !it.is_marked("noreturn");
+                    let returns =
+                        |function: &Value| !function.is_kernel() && !function.is_marked("noreturn");
                     for function in module.definitions().filter(returns) {
                         function.unmark("optnone");
                         function.always_inline();
@@ -38,7 +39,8 @@ impl<'a> Inputs<'a> {
                 forms.push((input, Object::forms_of(input)?));
             }
         }
-        let has_ltoir = forms.iter().flat_map(|it| &it.1).any(|form| form.kind == Kind::Ltoir);
+        let has_ltoir =
+            forms.iter().flat_map(|entry| &entry.1).any(|form| form.kind == Kind::Ltoir);
         let route = job.route.unwrap_or(if has_ltoir { Route::NvvmLto } else { Route::Llvm });
         Ok(Inputs { modules, forms, route })
     }
@@ -51,12 +53,13 @@ impl<'a> Inputs<'a> {
         self.modules.iter().map(|(input, module)| (*input, module))
     }
 
-    /// The architectures to compile for where the job names none: those of any machine code, or else
-    /// the oldest that suits every input. Empty if that is the oldest of all.
+    /// The architectures to compile for if the job names none: those of the inputs' cubins, or else the
+    /// oldest that suits every input. The list is empty if that is [`Arch::OLDEST`].
     pub(crate) fn archs(&self) -> Vec<Arch> {
         let forms = || self.forms.iter().flat_map(|(_, forms)| forms);
-        let is_made =
-            |&arch: &Arch| forms().any(|it| it.kind == Kind::Cubin && it.target == arch.into());
+        let is_made = |&arch: &Arch| {
+            forms().any(|form| form.kind == Kind::Cubin && form.target == arch.into())
+        };
         let made: Vec<_> = Arch::all().filter(is_made).collect();
         if !made.is_empty() {
             return made;
@@ -65,19 +68,19 @@ impl<'a> Inputs<'a> {
         Vec::from_iter(Arch::all().find(suits).filter(|&arch| arch != Arch::OLDEST))
     }
 
-    /// Checks that no cubin is left out of every architecture.
+    /// Checks that each cubin is used for at least one architecture.
     pub(crate) fn check(&self, archs: &[Arch]) -> Result<(), Error> {
         let archs = if archs.is_empty() { &[Arch::OLDEST] } else { archs };
         for (input, forms) in self.forms.iter().filter(|(input, _)| input.kind == Kind::Cubin) {
-            if !archs.iter().any(|&arch| self.takes_part(&forms[0], arch)) {
-                return Err(unfit(input, &[forms[0].target], archs[0]));
+            if !archs.iter().any(|&arch| self.is_linked_for(&forms[0], arch)) {
+                return Err(wrong_architecture(input, &[forms[0].target], archs[0]));
             }
         }
         Ok(())
     }
 
-    /// Cubins for different architectures are taken to be alternatives.
-    fn takes_part(&self, cubin: &Object, arch: Arch) -> bool {
+    /// Whether a cubin is linked for an architecture. Cubins for different architectures are alternatives.
+    fn is_linked_for(&self, cubin: &Object, arch: Arch) -> bool {
         let mut cubins = self.forms.iter().filter(|(input, _)| input.kind == Kind::Cubin);
         let is_exact = |cubin: &Object| cubin.target == arch.into();
         cubin.suits(arch) && (is_exact(cubin) || !cubins.any(|(_, forms)| is_exact(&forms[0])))
@@ -87,31 +90,32 @@ impl<'a> Inputs<'a> {
     pub(super) fn objects(&self, arch: Arch) -> Result<Vec<Object>, Error> {
         for (input, module) in &self.modules {
             if let Some(target) = ir::target(module).filter(|target| !target.compiles_for(arch)) {
-                return Err(unfit(input, &[target], arch));
+                return Err(wrong_architecture(input, &[target], arch));
             }
         }
-        let merit = |form: &&Object| {
+        let rank = |form: &&Object| {
             let inlines = (form.kind == Kind::Ltoir) == (self.route == Route::NvvmLto);
             (form.relocatable, inlines, form.target, form.kind == Kind::Ptx)
         };
         let mut objects = Vec::new();
         for (input, forms) in &self.forms {
-            if input.kind != Kind::Cubin || self.takes_part(&forms[0], arch) {
-                let best = forms.iter().filter(|form| form.suits(arch)).max_by_key(merit);
+            if input.kind != Kind::Cubin || self.is_linked_for(&forms[0], arch) {
+                let best = forms.iter().filter(|form| form.suits(arch)).max_by_key(rank);
                 let targets = Vec::from_iter(forms.iter().map(|form| form.target));
-                objects.push(best.ok_or_else(|| unfit(input, &targets, arch))?.clone());
+                objects
+                    .push(best.ok_or_else(|| wrong_architecture(input, &targets, arch))?.clone());
             }
         }
         match self.forms.first() {
             Some((input, forms)) if objects.is_empty() => {
-                Err(unfit(input, &[forms[0].target], arch))
+                Err(wrong_architecture(input, &[forms[0].target], arch))
             }
             _ => Ok(objects),
         }
     }
 }
 
-fn unfit(input: &Input, targets: &[Sm], arch: Arch) -> Error {
+fn wrong_architecture(input: &Input, targets: &[Sm], arch: Arch) -> Error {
     let targets: Vec<_> = BTreeSet::from_iter(targets).into_iter().map(Sm::to_string).collect();
     Error::Link(format!(
         "`{}` was compiled for {}, and cannot be linked for {arch}; compile it again, or change `--arch`",

@@ -1,4 +1,4 @@
-//! Takes from libdevice what is still undefined once the user's code is linked.
+//! Links in the libdevice functions that are still undefined once the user's code is linked.
 
 use std::collections::BTreeSet;
 
@@ -7,11 +7,16 @@ use crate::model::DeviceModule;
 use crate::rewrite::libdevice;
 use crate::{Error, Job, formats};
 
-/// `wanted` is what code outside the module refers to.
+/// `wanted` lists the symbols that code outside the module refers to.
 pub(super) fn link(job: &Job, device: &DeviceModule, wanted: &BTreeSet<&str>) -> Result<(), Error> {
     let module = &device.module;
-    let is_missing = |name: &str| name.starts_with("__nv_") && module.get(name).is_none_or(is_open);
-    let declared = module.functions().into_iter().filter(|it| it.is_declaration()).map(Value::name);
+    let is_missing =
+        |name: &str| name.starts_with("__nv_") && module.get(name).is_none_or(needs_definition);
+    let declared = module
+        .functions()
+        .into_iter()
+        .filter(|function| function.is_declaration())
+        .map(Value::name);
     let names = declared.chain(wanted.iter().map(|&name| name.to_owned()));
     let missing: BTreeSet<_> = names.filter(|name| is_missing(name)).collect();
     if let Some(path) = job.libdevice.as_ref().filter(|_| !missing.is_empty()) {
@@ -28,7 +33,7 @@ pub(super) fn link(job: &Job, device: &DeviceModule, wanted: &BTreeSet<&str>) ->
     Ok(())
 }
 
-/// Whether a global of the module leaves its name for libdevice to define.
-fn is_open(global: Value) -> bool {
+/// Whether libdevice must still define a global's name, because the global is only declared or is private.
+fn needs_definition(global: Value) -> bool {
     global.is_declaration() || global.linkage().is_local()
 }

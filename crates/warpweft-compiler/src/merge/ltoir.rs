@@ -8,7 +8,7 @@ use crate::Error;
 use crate::formats::{Kind, LinkInput, Object, ltoir};
 use crate::toolkit::Tools;
 
-/// Compiles LTO-IR by itself, with its kernels, its variables and those of `functions` that it has.
+/// Compiles LTO-IR alone, keeping its kernels, its variables and any of `functions` that it defines.
 pub(crate) fn compile_ltoir(
     object: &Object,
     functions: &[&str],
@@ -18,9 +18,10 @@ pub(crate) fn compile_ltoir(
     let ptx = tools.optimise(&[object.piece()], functions, arch).map_err(|error| match error {
         Error::Outdated { version } => {
             let versions =
-                |ltoir: &[u8]| ltoir::read(ltoir).map(|it| format!(" ({})", it.versions));
+                |ltoir: &[u8]| ltoir::read(ltoir).map(|header| format!(" ({})", header.versions));
             let ours = tools.ltoir(&crate::toolkit::nvvm::keeping(&[]), arch).unwrap_or_default();
-            let [theirs, ours] = [&*object.bytes, &ours].map(|it| versions(it).unwrap_or_default());
+            let [theirs, ours] =
+                [&*object.bytes, &ours].map(|bytes| versions(bytes).unwrap_or_default());
             let cause = format!(
                 "its LTO-IR{theirs} is newer than nvJitLink {version}{ours}; use a toolkit as \
                      new as the one that compiled it"
@@ -35,8 +36,8 @@ pub(crate) fn compile_ltoir(
     Object::new(&object.name, Kind::Ptx, ptx.as_bytes())
 }
 
-/// Finds the symbols of the LTO-IR among `objects`. It shows only the functions that it is asked
-/// for, and those may call others, so this goes on until no new function is missing.
+/// Finds the symbols of the LTO-IR among `objects`. Compiling reveals only the functions that are asked for,
+/// and those may call others, so this repeats until no new function is missing.
 pub(super) fn probe(
     objects: &mut [Object],
     others: &[LinkInput],
@@ -51,12 +52,13 @@ pub(super) fn probe(
                 .iter()
                 .flat_map(|input| &input.symbols)
                 .chain(of_objects)
-                .filter(|it| it.is_function())
+                .filter(|symbol| symbol.is_function())
         };
-        // Asking for what others define, too, shows a second definition.
-        let wanted = symbols().filter(|it| it.is_undefined() || it.is_offered());
+        // Functions that other inputs define are asked for too, to reveal duplicate definitions.
+        let wanted = symbols().filter(|symbol| symbol.is_undefined() || symbol.is_offered());
         let wanted: BTreeSet<_> = wanted.map(|symbol| symbol.name.clone()).collect();
-        let is_met = |name: &String| symbols().any(|it| it.is_offered() && it.name == *name);
+        let is_met =
+            |name: &String| symbols().any(|symbol| symbol.is_offered() && symbol.name == *name);
         if asked.is_some_and(|asked| wanted.difference(&asked).all(is_met)) {
             return Ok(());
         }

@@ -37,8 +37,13 @@ pub(crate) fn merge(
     device.merged.callers = functions::callers(plan, device, &imports);
 
     let mut rust = LinkInput::rust(contract::promises(plan, device));
-    rust.symbols
-        .extend(imports.iter().map(|it| &it.0).chain(&plan.functions).map(|it| it.symbol()));
+    rust.symbols.extend(
+        imports
+            .iter()
+            .map(|import| &import.0)
+            .chain(&plan.functions)
+            .map(|function| function.symbol()),
+    );
     let mut link_inputs = vec![rust];
     link_inputs.extend(
         inputs.modules().map(|(input, module)| LinkInput::of(&input.name, ir::symbols(module))),
@@ -51,15 +56,17 @@ pub(crate) fn merge(
     resolve::check_definitions(&link_inputs)?;
 
     let module = &device.module;
-    let bodies: Vec<_> = plan.functions.iter().filter_map(|it| module.get(&it.body)).collect();
+    let bodies: Vec<_> =
+        plan.functions.iter().filter_map(|function| module.get(&function.body)).collect();
     for (input, foreign) in inputs.modules() {
         device.merged.isa = device.merged.isa.max(ir::isa(foreign));
         module.link(prepared(foreign.clone())).map_err(|cause| input.error(cause))?;
     }
-    plan.functions.iter().zip(bodies).for_each(|(it, body)| it.define(module, body));
+    plan.functions.iter().zip(bodies).for_each(|(function, body)| function.define(module, body));
     imports.iter().for_each(|(function, call)| function.call(module, *call));
 
-    let wanted = objects.iter().flat_map(|object| &object.symbols).filter(|it| it.is_undefined());
+    let wanted =
+        objects.iter().flat_map(|object| &object.symbols).filter(|symbol| symbol.is_undefined());
     let wanted: BTreeSet<_> = wanted.map(|symbol| symbol.name.as_str()).collect();
     if !inputs.is_empty() || !imports.is_empty() {
         libdevice::link(job, device, &wanted)?;
@@ -70,23 +77,26 @@ pub(crate) fn merge(
     let keeps_all =
         is_library || job.relocatable && job.units.is_empty() || job.pipeline == Pipeline::None;
     let is_exported = |name: &str| {
-        job.purpose == Purpose::Export && plan.functions.iter().any(|it| it.name == name)
+        job.purpose == Purpose::Export
+            && plan.functions.iter().any(|function| function.name == name)
     };
     let (of_rust, retained) = (contract::promises(plan, device), module.retained());
     let stays = |symbol: &Symbol| {
-        let is_users = in_module.iter().any(|it| it.name == symbol.name && it.is_offered());
+        let is_users =
+            in_module.iter().any(|other| other.name == symbol.name && other.is_offered());
         wanted.contains(symbol.name.as_str())
             || is_users && (keeps_all || symbol.is_host_visible() || is_exported(&symbol.name))
             || retained.iter().any(|global| global.name() == symbol.name)
     };
     let foreign = ir::symbols(module).into_iter().filter(|symbol| {
         symbol.is_offered()
-            && !of_rust.iter().any(|it| it.name == symbol.name)
+            && !of_rust.iter().any(|other| other.name == symbol.name)
             && !is_support(&symbol.name)
     });
     let (visible, hidden): (Vec<_>, Vec<_>) = foreign.partition(stays);
-    let globals =
-        |symbols: &[Symbol]| Vec::from_iter(symbols.iter().filter_map(|it| module.get(&it.name)));
+    let globals = |symbols: &[Symbol]| {
+        Vec::from_iter(symbols.iter().filter_map(|symbol| module.get(&symbol.name)))
+    };
     globals(&hidden).into_iter().for_each(|global| global.set_linkage(Linkage::INTERNAL));
     expose(module, globals(&visible));
     device.merged = Merged { link_inputs, objects, visible, ..std::mem::take(&mut device.merged) };
@@ -98,8 +108,8 @@ fn is_support(symbol: &str) -> bool {
     crate::path::path(symbol).starts_with(crate::host::stand_ins::SUPPORT)
 }
 
-/// Frees an input of the settings that it was compiled with, which would stop inlining, and keeps
-/// the linker from dropping an inline function that only a later input calls.
+/// Removes the compile settings that would stop an input from being inlined, and keeps the linker from
+/// dropping an inline function that only a later input calls.
 fn prepared(module: Module) -> Module {
     for function in module.functions().into_iter().filter(|function| !function.is_intrinsic()) {
         if function.is_marked("optnone") {
@@ -108,7 +118,7 @@ fn prepared(module: Module) -> Module {
         }
         ["target-cpu", "target-features", "frame-pointer"]
             .into_iter()
-            .for_each(|it| function.unmark(it));
+            .for_each(|setting| function.unmark(setting));
         function.mark("nounwind");
         function.mark("convergent");
         if function.is_declaration() {
@@ -121,7 +131,7 @@ fn prepared(module: Module) -> Module {
     module
 }
 
-/// Gives globals the markers that keep them, and keep the host's writes to them visible.
+/// Marks globals so that they are kept, and so that kernels see the host's writes to them.
 fn expose(module: &Module, mut globals: Vec<Value>) {
     for &global in &globals {
         if global.is_variable() && !global.is_read_only() {

@@ -1,17 +1,17 @@
-//! Matching each reference with its definition, across every kind of code.
+//! Matches each reference with its definition, across every kind of code.
 //!
-//! NVIDIA's linkers accept a call with the wrong signature from LTO-IR, and name no file where they do
-//! refuse something, so this is done before they run.
+//! This runs before NVIDIA's linkers, which accept a call with the wrong signature from LTO-IR, and name no
+//! file in their errors.
 
 use std::collections::{BTreeSet, HashMap};
 
 use crate::formats::{Binding, Item, LinkInput, Symbol};
 use crate::{Error, path};
 
-/// What the driver defines when it loads the code.
+/// The functions that the driver defines when it loads the code.
 const PROVIDED: [&str; 4] = ["malloc", "free", "vprintf", "__assertfail"];
 
-/// A symbol's name, with its meaning if it is mangled.
+/// A symbol's name for a message, with its demangled form if it has one.
 fn shown(name: &str) -> String {
     match path::source_name(name) {
         source if source == name => format!("`{name}`"),
@@ -24,9 +24,10 @@ fn verdict(problems: impl IntoIterator<Item = String>) -> Result<(), Error> {
     if problems.is_empty() { Ok(()) } else { Err(Error::Link(problems.join("\n"))) }
 }
 
-/// Refuses a symbol that is defined twice, or that two parties see differently.
+/// Refuses a symbol that is defined twice, or whose signature differs between two inputs.
 pub(super) fn check_definitions(inputs: &[LinkInput]) -> Result<(), Error> {
-    let all = inputs.iter().flat_map(|input| input.symbols.iter().map(move |it| (input, it)));
+    let all =
+        inputs.iter().flat_map(|input| input.symbols.iter().map(move |symbol| (input, symbol)));
     let mut all: Vec<_> = all.filter(|(_, symbol)| symbol.binding != Binding::Local).collect();
     all.sort_by_key(|(_, symbol)| (symbol.is_undefined(), symbol.binding == Binding::Weak));
     let (mut first, mut problems) = (HashMap::new(), Vec::new());
@@ -65,17 +66,21 @@ fn agree(a: &Item, b: &Item) -> bool {
     }
 }
 
-/// Refuses what the final code, whose symbols are `linked`, uses and nothing defines.
+/// Refuses a symbol that the final code uses and nothing defines. `linked` lists that code's symbols.
 pub(crate) fn check_references(inputs: &[LinkInput], linked: &[&Symbol]) -> Result<(), Error> {
     let defined: BTreeSet<_> =
-        linked.iter().filter(|it| it.is_offered()).map(|it| &*it.name).collect();
+        linked.iter().filter(|symbol| symbol.is_offered()).map(|symbol| &*symbol.name).collect();
     let is_missing = |name: &&str| {
         !defined.contains(name) && !PROVIDED.contains(name) && !name.starts_with("__cuda_syscall")
     };
-    let missing =
-        linked.iter().filter(|it| it.is_undefined()).map(|it| &*it.name).filter(is_missing);
+    let missing = linked
+        .iter()
+        .filter(|symbol| symbol.is_undefined())
+        .map(|symbol| &*symbol.name)
+        .filter(is_missing);
     verdict(missing.map(|name| {
-        let users = inputs.iter().filter(|input| input.symbols.iter().any(|it| it.name == name));
+        let users =
+            inputs.iter().filter(|input| input.symbols.iter().any(|symbol| symbol.name == name));
         let users: Vec<_> = users.map(|input| input.name.as_str()).collect();
         let help = match name.starts_with("__nv_") {
             true => "if it is libdevice's, run `cargo warpweft setup`, or set CUDA_HOME",

@@ -4,19 +4,19 @@ use crate::Diagnostic;
 use crate::llvm::Module;
 use crate::model::Plan;
 
-/// What the kernels can reach, still as rustc wrote it for the host.
+/// The code that the kernels can reach, still as rustc wrote it for the host.
 pub(crate) struct Collected {
     pub(crate) plan: Plan,
-    /// Every definition in it is external, and has a name that is unique.
+    /// The linked code. Every definition is external, and has a unique name.
     pub(crate) module: Module,
     /// The declarations that stand-ins are to replace, each with the stand-in's symbol.
     pub(crate) stand_ins: Vec<(String, String)>,
-    /// The statics that the program is refused for, if a kernel turns out to use them.
+    /// The statics that are errors if a kernel still uses them after optimisation.
     pub(crate) statics: Vec<SharedStatic>,
     pub(crate) warnings: Vec<Diagnostic>,
 }
 
-/// A static that the two sides would disagree about.
+/// An untagged static that the host writes and kernels read, or the reverse.
 pub(crate) struct SharedStatic {
     /// Its symbol in the collected module.
     pub(crate) global: String,

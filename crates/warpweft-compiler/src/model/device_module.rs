@@ -14,12 +14,12 @@ pub(crate) struct DeviceModule {
     pub(crate) target: Target,
     pub(crate) module: Module,
     pub(crate) machine: Machine,
-    /// The users' inline PTX, by the value that its calls call.
+    /// The inline PTX from `ptx!`, keyed by the callee of its calls.
     pub(crate) inline_ptx: HashMap<Value, InlinePtx>,
     /// The symbols of the entries that this target lacks the instructions for, or has no use for.
     pub(crate) left_out: Vec<String>,
     pub(crate) assumptions: Vec<Assumptions>,
-    /// The hints that the optimiser could not follow.
+    /// Warnings about the hints that the optimiser could not follow.
     pub(crate) warnings: Vec<Diagnostic>,
     pub(crate) merged: Merged,
 }
@@ -36,7 +36,7 @@ pub(crate) struct InlinePtx {
     pub(crate) source: Source,
 }
 
-/// What the optimiser has made a fast entry take for granted.
+/// What the optimiser has assumed about the launches of a fast entry.
 pub(crate) struct Assumptions {
     pub(crate) symbol: String,
     /// Each precondition, as steps and in words.
@@ -45,7 +45,7 @@ pub(crate) struct Assumptions {
     pub(crate) unaligned: Vec<usize>,
 }
 
-/// What a program is linked with.
+/// What the merge stage has linked a device module with.
 #[derive(Default)]
 pub(crate) struct Merged {
     /// The Rust code and each input.
@@ -60,12 +60,12 @@ pub(crate) struct Merged {
 }
 
 impl DeviceModule {
-    /// Runs passes on behalf of a stage.
+    /// Runs a list of LLVM's passes. A failure is reported as one of `stage`.
     pub(crate) fn run(&self, stage: &'static str, passes: &str) -> Result<(), Error> {
         self.machine.run(&self.module, passes).map_err(|cause| Error::internal(stage, cause))
     }
 
-    /// Removes these entries, and what only they use.
+    /// Removes these entries, and the code and data that only they use.
     pub(crate) fn leave_out(
         &mut self,
         stage: &'static str,

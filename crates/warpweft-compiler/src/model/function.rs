@@ -11,7 +11,7 @@ use crate::model::Record;
 #[derive(Clone)]
 pub(crate) struct Function {
     pub(crate) name: String,
-    /// For an export, the Rust function that takes the addresses.
+    /// For an export, the Rust function that takes the addresses of the arguments and the result.
     pub(crate) body: String,
     pub(crate) params: Vec<Passed>,
     pub(crate) result: Option<Passed>,
@@ -28,8 +28,11 @@ impl Function {
     pub(crate) fn read(record: &Record) -> Option<Function> {
         let passed = |record: &Record| {
             Some(Passed {
-                how: record
-                    .variant(offset_of!(ValueRecord, passing), &Passing::ALL, |it| it as u32)?,
+                how: record.variant(
+                    offset_of!(ValueRecord, passing),
+                    &Passing::ALL,
+                    |passing| passing as u32,
+                )?,
                 size: record.u64(offset_of!(ValueRecord, size))?,
                 align: record.u64(offset_of!(ValueRecord, align))?,
             })

@@ -30,8 +30,7 @@ pub struct Job {
     pub libdevice: Option<PathBuf>,
     /// Whether a panic formats its arguments, which costs registers, local memory and build time.
     pub format_panics: bool,
-    /// Whether kernels get fast entries, which are faster for the usual launches and take time to
-    /// compile. Exports never do.
+    /// Whether kernels get fast entries, which speed up the usual launches and lengthen the build.
     pub specialise: bool,
     /// Whether to compile the device code back for the CPU too.
     pub replay: bool,
@@ -45,14 +44,14 @@ pub struct Job {
     pub pipeline: Pipeline,
     /// The artifacts to make. With none, the image gets the code instead.
     pub emit: Vec<Kind>,
-    /// Whether the image holds cubins before its PTX. With none, it does on the `nvvm-lto` route and
-    /// where an input is PTX or a cubin.
+    /// Whether the image holds cubins in place of PTX. By default it does on the `nvvm-lto` route, and if an
+    /// input is PTX or a cubin.
     pub cubins: Option<bool>,
     /// Whether PTX may have undefined symbols, for a later link. IR and LTO-IR always may.
     pub relocatable: bool,
     /// Whether the code records the source line of each instruction.
     pub lineinfo: bool,
-    /// A folder for what each stage makes.
+    /// A folder to write each stage's output to.
     pub keep: Option<PathBuf>,
     /// The CUDA toolkit's folder. With none, it is searched for when it is needed.
     pub toolkit: Option<PathBuf>,
@@ -133,7 +132,7 @@ pub struct Unit {
 }
 
 impl Unit {
-    /// The given unit.
+    /// Describes a crate's bitcode file.
     pub fn new(krate: String, path: PathBuf) -> Self {
         Unit { krate, path }
     }
@@ -162,7 +161,7 @@ pub struct Compiled {
     pub image: Image,
     /// A host object file for the replay device, if the job asked for one.
     pub replay: Option<Vec<u8>>,
-    /// What the user should know.
+    /// The warnings for the user.
     pub warnings: Vec<Diagnostic>,
     /// What the job asked to emit: each kind for each architecture, and one fatbin for all.
     pub artifacts: Vec<Artifact>,

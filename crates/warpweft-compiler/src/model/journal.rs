@@ -12,9 +12,9 @@ use crate::{Error, Job};
 
 pub(crate) struct Journal {
     folder: Option<PathBuf>,
-    /// Several crates may share the folder, so their files start with their names.
+    /// Starts each file's name with the crate's, since several crates may share the folder.
     prefix: String,
-    /// The job's input files, which nothing that is kept may replace.
+    /// The job's input files, which a kept file must not overwrite.
     inputs: Vec<PathBuf>,
     kept: Cell<usize>,
     timings: RefCell<Vec<(String, Duration)>>,

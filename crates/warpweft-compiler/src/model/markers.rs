@@ -1,4 +1,4 @@
-//! The names and attributes in the IR through which one stage speaks to a later one.
+//! The names and attributes in the IR through which one stage passes information to a later one.
 
 /// Marks the function that a kernel's entries call.
 pub(crate) const KERNEL_BODY: &str = "warpweft-kernel-body";
@@ -6,7 +6,7 @@ pub(crate) const KERNEL_BODY: &str = "warpweft-kernel-body";
 /// Starts the name of an undefined function that replaces unsupported host assembly. The assembly's text follows.
 pub(crate) const UNKNOWN_ASSEMBLY: &str = "warpweft.assembly.";
 
-/// Marks a function that is declared for some other device code to define.
+/// Marks the declaration of a function that other device code defines.
 pub(crate) const FOREIGN: &str = "warpweft-foreign";
 
 /// The function that tells whether the running entry is the fast one.

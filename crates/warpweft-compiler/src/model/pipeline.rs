@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Pipeline {
-    /// Nothing that the back end can do without. Unused functions of the inputs stay.
+    /// Only the passes that the back end needs. Unused functions of the inputs are kept.
     None,
-    /// Dead code is removed and the rest tidied, but only what must be is inlined.
+    /// Removes dead code and simplifies the rest, but inlines only what must be inlined.
     Cleanup,
     /// Full optimisation.
     #[default]
     Default,
-    /// That, then every function that can be is inlined, and that again.
+    /// Full optimisation, then inlining of every function that allows it, then full optimisation again.
     Aggressive,
     /// These passes, written as `opt -passes` takes them.
     Custom(String),
@@ -30,7 +30,7 @@ impl Pipeline {
         ("aggressive", Pipeline::Aggressive),
     ];
 
-    /// Whether it inlines as much as the check stage counts on.
+    /// Whether the pipeline inlines as much as the check stage relies on.
     pub(crate) fn is_thorough(&self) -> bool {
         matches!(self, Pipeline::Default | Pipeline::Aggressive)
     }
@@ -65,8 +65,8 @@ impl fmt::Display for Pipeline {
             Pipeline::Custom(passes) => f.write_str(passes),
             _ => Pipeline::NAMED
                 .iter()
-                .filter(|it| it.1 == *self)
-                .try_for_each(|it| f.write_str(it.0)),
+                .filter(|named| named.1 == *self)
+                .try_for_each(|named| f.write_str(named.0)),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! What is to be compiled: the manifest's entries, with what only the compiler needs beside them.
+//! The plan of what to compile: the manifest's entries, with the further details that only the compiler
+//! needs.
 
 use std::ops::Range;
 
@@ -17,7 +18,8 @@ pub(crate) struct Plan {
     pub(crate) variables: Vec<Variable>,
     /// The functions that other device code may call.
     pub(crate) functions: Vec<Function>,
-    /// Whether each fast entry takes the general one's parameters, and may be copied into it, as in an export.
+    /// Whether each fast entry keeps the general entry's parameters, so that the two can be joined, as in an
+    /// export.
     pub(crate) joins_entries: bool,
 }
 
@@ -29,8 +31,7 @@ pub(crate) struct Kernel {
     pub(crate) body: String,
     /// One for each of `spec.params`.
     pub(crate) params: Vec<Param>,
-    /// Set if this is not a kernel of its own, but the entry for covering launches of the kernel with
-    /// the same key. It gives the most axes that such a grid has.
+    /// Set if this is the fast entry of the kernel with the same key: the most axes that its grid may have.
     pub(crate) fast_axes: Option<u32>,
     /// Whether its entry is a device function, which takes every value by its address.
     pub(crate) is_operator: bool,
@@ -40,16 +41,18 @@ pub(crate) struct Kernel {
 pub(crate) struct Param {
     /// Whether it may hold host pointers, as a closure may.
     pub(crate) unchecked: bool,
-    /// The bytes of a closure that its code takes for pointers.
+    /// The byte ranges of a closure that its code loads as pointers.
     pub(crate) pointers: Vec<Range<i64>>,
     pub(crate) pointee_align: u64,
     /// For a slice or an output, the size of an element. Otherwise zero.
     pub(crate) element: u64,
-    /// For a view, the number of its axes, and so of the strides that end its value. Otherwise zero.
+    /// For a view, the number of axes, which is also the number of strides at the end of its value. Otherwise
+    /// zero.
     pub(crate) view_axes: u32,
-    /// For an `Out` or one of its kin, along how many axes the threads share it out. Otherwise zero.
+    /// For an output such as `Out`, the number of grid axes that its elements are divided over. Otherwise
+    /// zero.
     pub(crate) walk_axes: u32,
-    /// A hash of how it, and what it points at, are laid out.
+    /// A hash of the layout of the parameter and of what it points at.
     pub(crate) layout: u64,
 }
 
@@ -57,13 +60,12 @@ pub(crate) struct Param {
 pub(crate) struct Variable {
     pub(crate) spec: image::Variable,
     pub(crate) key: Key,
-    /// The Rust static that starts with it.
+    /// The Rust static whose first bytes are the variable.
     pub(crate) global: String,
 }
 
 impl Plan {
-    /// Follows each kernel with its entry for covering launches, unless no launch can cover all its
-    /// outputs.
+    /// Adds a fast entry after each kernel, unless no grid can match all its outputs.
     pub(crate) fn add_fast_entries(&mut self) {
         let kernels = std::mem::take(&mut self.kernels);
         let with_entry = |kernel: Kernel| {
@@ -84,7 +86,7 @@ impl Plan {
         self.kernels.is_empty() && self.variables.is_empty() && self.functions.is_empty()
     }
 
-    /// The kernels that a program holds, each with its entry.
+    /// The kernels that a device module holds, each with its entry function.
     pub(crate) fn entries<'a>(
         &'a self,
         device: &DeviceModule,
@@ -94,7 +96,7 @@ impl Plan {
             .filter_map(|kernel| Some((kernel, device.module.get(&kernel.spec.symbol)?)))
     }
 
-    /// Keys mean nothing outside one compilation, so an export has none.
+    /// Builds the manifest. An export's has no keys, since they mean nothing outside one compilation.
     pub(crate) fn manifest(self, purpose: Purpose) -> Manifest {
         let keyed = |key| (purpose != Purpose::Export).then_some(key);
         let mut manifest = Manifest::new(self.maths);
@@ -117,8 +119,8 @@ impl Plan {
     }
 }
 
-/// Has a fast entry take only the low halves of its lengths and `usize` arguments. `None` if a step could not
-/// name them all.
+/// Makes a fast entry take only the low halves of its lengths and `usize` arguments. Returns `None` if a
+/// parameter's index or offset is too large for a precondition's steps.
 fn narrow_sizes(kernel: &mut Kernel) -> Option<()> {
     u16::try_from(kernel.params.len()).ok()?;
     for index in 0..kernel.params.len() {
@@ -164,12 +166,12 @@ impl Kernel {
         self.spec.params.iter().any(|param| param.access.is_some() && param.pieces.len() > 1)
     }
 
-    /// Whether it has an `Out`, or one of its kin.
+    /// Whether the kernel has an output such as `Out`.
     pub(crate) fn walks(&self) -> bool {
         self.params.iter().any(|param| param.walk_axes > 0)
     }
 
-    /// The entry's values for each of the source's parameters.
+    /// The entry function's parameters, grouped by the source parameter that they belong to.
     pub(crate) fn values(&self, entry: Value) -> impl Iterator<Item = Vec<Value>> {
         let mut values = entry.params().into_iter();
         let counts =
@@ -177,7 +179,7 @@ impl Kernel {
         counts.map(move |count| values.by_ref().take(count).collect())
     }
 
-    /// A problem with this kernel as a whole.
+    /// Builds a diagnostic that points at the kernel's definition.
     pub(crate) fn diagnostic(&self, message: String) -> Diagnostic {
         let source = Some(self.spec.source.clone());
         Diagnostic { message, source, kernel: Some(self.key), ..Diagnostic::default() }

@@ -7,7 +7,7 @@ use warpweft_image::{Key, Source};
 
 use crate::llvm::{Data, Module, Pointer, Value};
 
-/// A record, whose fields are read by their offsets. `None` means that one is malformed.
+/// A record, whose fields are read by offset. A reader returns `None` if its field is malformed.
 pub(crate) struct Record<'a> {
     module: &'a Module,
     data: Data,

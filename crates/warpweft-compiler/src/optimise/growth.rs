@@ -104,7 +104,7 @@ fn growth(induction: &Induction, value: Value, signed: Option<bool>) -> Option<G
         }
         Opcode::SEXT if signed.is_none() => within(true),
         Opcode::ZEXT if signed.is_none() => {
-            within(false).or_else(|| within(true).filter(|_| value.is_of_non_negative()))
+            within(false).or_else(|| within(true).filter(|_| value.is_non_negative_zext()))
         }
         Opcode::GEP
             if value.operands().len() == 2 && value.operand(1).ty().int_bits() == Some(64) =>

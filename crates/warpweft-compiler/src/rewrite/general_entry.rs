@@ -1,4 +1,4 @@
-//! Makes code that no fast entry has specialised right for any launch.
+//! Turns the code that no fast entry has specialised into the form that is right for any launch.
 
 use crate::llvm::Module;
 use crate::model::markers::IS_FAST_ENTRY;

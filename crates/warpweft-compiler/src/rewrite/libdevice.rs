@@ -2,7 +2,7 @@
 
 use crate::model::DeviceModule;
 
-/// LLVM would answer each with zero, which makes the square roots approximate.
+/// Left to LLVM, every answer would be zero, which makes square roots approximate.
 pub(crate) fn configure(device: &DeviceModule) {
     for call in device.module.calls_of("__nvvm_reflect") {
         let (name, _) = device.module.split_address(call.operand(0));

@@ -14,7 +14,7 @@ use crate::model::DeviceModule;
 
 const PASS: &str = "infer-address-spaces";
 
-/// Marks our own `freeze`s.
+/// Marks the `freeze` instructions that this file inserts.
 const NOTE: &str = "warpweft.hides";
 
 /// Infers the spaces in one function, or with `None` in all.
@@ -23,29 +23,34 @@ pub(crate) fn infer(
     stage: &'static str,
     function: Option<Value>,
 ) -> Result<(), Error> {
-    let functions = function.map_or_else(|| device.module.definitions().collect(), |it| vec![it]);
-    let changed: Vec<_> = functions.into_iter().filter(|&it| hide(it, is_loose)).collect();
+    let functions =
+        function.map_or_else(|| device.module.definitions().collect(), |function| vec![function]);
+    let changed: Vec<_> =
+        functions.into_iter().filter(|&function| hide(function, is_generic_constant)).collect();
     match function {
         Some(function) => device.machine.run_on(function, PASS),
         None => device.machine.run(&device.module, PASS),
     }
     .map_err(|cause| Error::internal(stage, cause))?;
     let instructions = changed.into_iter().flat_map(Value::instructions);
-    instructions.filter(|it| it.take_note(NOTE).is_some()).for_each(|it| it.replace(it.operand(0)));
+    instructions
+        .filter(|freeze| freeze.take_note(NOTE).is_some())
+        .for_each(|freeze| freeze.replace(freeze.operand(0)));
     Ok(())
 }
 
-/// The back end infers spaces once more, after it has moved every variable to the global one.
+/// Hides the operands that would mislead the back end, which infers spaces again after it has moved every
+/// variable to global memory.
 pub(crate) fn prepare_for_back_end(function: Value) {
-    hide(function, |root| is_loose(root) && !root.is_variable());
+    hide(function, |root| is_generic_constant(root) && !root.is_variable());
 }
 
-/// Whether a pointer that is made from no other says nothing of its space to LLVM.
-fn is_loose(root: Value) -> bool {
+/// Whether a root pointer is a generic constant, from which LLVM infers no address space.
+fn is_generic_constant(root: Value) -> bool {
     root.is_constant() && !root.is(Opcode::ADDRESS_SPACE_CAST)
 }
 
-/// Whether a cast to its space keeps every address, as only that of global memory does.
+/// Whether casting to a root pointer's space preserves every address. Only global memory does.
 fn keeps_addresses(root: Value) -> bool {
     match root.opcode() {
         Some(Opcode::ADDRESS_SPACE_CAST) => {
@@ -69,32 +74,37 @@ fn sources(pointer: Value) -> Vec<Value> {
 }
 
 fn roots(pointer: Value) -> impl Iterator<Item = Value> {
-    graph::closure(&[pointer], sources).into_iter().filter(|&it| sources(it).is_empty())
+    graph::closure(&[pointer], sources).into_iter().filter(|&value| sources(value).is_empty())
 }
 
-/// Returns whether there was anything to hide.
-fn hide(function: Value, is_loose: impl Fn(Value) -> bool) -> bool {
-    let is_generic = |it: &Value| it.ty() == it.ty().context().pointer();
-    let has_constant = |it: &Value| sources(*it).into_iter().any(Value::is_constant);
+/// Freezes the operands of phis and selects that would mislead the inference. Returns whether there were any.
+fn hide(function: Value, is_generic_constant: impl Fn(Value) -> bool) -> bool {
+    let is_generic = |value: &Value| value.ty() == value.ty().context().pointer();
+    let has_constant = |value: &Value| sources(*value).into_iter().any(Value::is_constant);
     let first: Vec<_> =
         function.instructions().into_iter().filter(is_generic).filter(has_constant).collect();
-    let made_from = |it: Value| {
-        it.users()
+    let made_from = |value: Value| {
+        value
+            .users()
             .into_iter()
-            .filter(|&user| is_generic(&user) && sources(user).contains(&it))
+            .filter(|&user| is_generic(&user) && sources(user).contains(&value))
             .collect()
     };
     let mut choices = graph::closure(&first, made_from);
-    choices.retain(|it| it.is(Opcode::PHI) || it.is(Opcode::SELECT));
+    choices.retain(|choice| choice.is(Opcode::PHI) || choice.is(Opcode::SELECT));
 
     let mut misleading = Vec::new();
-    for choice in choices.into_iter().filter(|&it| !roots(it).all(&is_loose)) {
-        let is_harmless = |it: Value| {
-            it.is_undefined() || sources(it).is_empty() && roots(choice).all(keeps_addresses)
+    for choice in choices.into_iter().filter(|&choice| !roots(choice).all(&is_generic_constant)) {
+        let is_harmless = |operand: Value| {
+            operand.is_undefined()
+                || sources(operand).is_empty() && roots(choice).all(keeps_addresses)
         };
-        let operands = choice.operands().into_iter().enumerate().filter(|(_, it)| is_generic(it));
-        let loose = operands.filter(|&(_, it)| roots(it).all(&is_loose) && !is_harmless(it));
-        misleading.extend(loose.map(|(index, _)| (choice, index)));
+        let operands =
+            choice.operands().into_iter().enumerate().filter(|(_, operand)| is_generic(operand));
+        let constant = operands.filter(|&(_, operand)| {
+            roots(operand).all(&is_generic_constant) && !is_harmless(operand)
+        });
+        misleading.extend(constant.map(|(index, _)| (choice, index)));
     }
 
     // A phi must have one value for a block that it lists twice.
@@ -142,8 +152,9 @@ mod tests {
         );
         infer(&device, "test", None).unwrap();
         device.module.verify().unwrap();
-        assert!(!device.module.instructions().any(|it| it.is(Opcode::FREEZE)));
-        let load = device.module.instructions().find(|it| it.is(Opcode::LOAD)).unwrap();
+        assert!(!device.module.instructions().any(|instruction| instruction.is(Opcode::FREEZE)));
+        let load =
+            device.module.instructions().find(|instruction| instruction.is(Opcode::LOAD)).unwrap();
         load.operand(0).ty().address_space()
     }
 
@@ -152,13 +163,14 @@ mod tests {
     #[test]
     fn a_pointer_made_of_constants_stays_generic_beside_any_other() {
         for choice in CHOICES {
-            for loose in ["%entry", "%address", "%either", "getelementptr (i8, ptr @table, i64 4)"]
+            for constant in
+                ["%entry", "%address", "%either", "getelementptr (i8, ptr @table, i64 4)"]
             {
                 for known in ["%local", "%shared", "%global"] {
                     assert_eq!(
-                        space(loose, known, choice),
+                        space(constant, known, choice),
                         AddressSpace::GENERIC,
-                        "{loose} {known}"
+                        "{constant} {known}"
                     );
                 }
             }

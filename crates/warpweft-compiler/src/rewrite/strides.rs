@@ -8,10 +8,10 @@ use crate::analysis::polynomial::greatest_divisor;
 use crate::llvm::{Builder, Module, Opcode, Value};
 
 pub(crate) fn unify(module: &Module, function: Value) {
-    let is_indexed = |it: &Value| {
-        it.is(Opcode::GEP)
-            && it.ty().is_pointer()
-            && it.operands()[1..].last().is_some_and(|index| index.is_instruction())
+    let is_indexed = |gep: &Value| {
+        gep.is(Opcode::GEP)
+            && gep.ty().is_pointer()
+            && gep.operands()[1..].last().is_some_and(|index| index.is_instruction())
     };
     // Pointers that were computed may yet turn out to be equal, so they count as one object.
     let object = |gep: Value| {

@@ -5,13 +5,12 @@ use crate::llvm::Value;
 const DENORMALS: &str = "denormal-fp-math-f32";
 const FLUSH: &str = "preserve-sign,preserve-sign";
 
-/// Has a function take its caller's treatment of subnormals, so that it can be inlined into either
-/// kind.
+/// Makes a function inherit its caller's treatment of subnormals, so that it can be inlined into any caller.
 pub(crate) fn follow_caller(function: Value) {
     function.mark_with(DENORMALS, "dynamic,dynamic");
 }
 
-/// Has a function treat `f32` subnormals as zero.
+/// Makes a function treat `f32` subnormals as zero.
 pub(crate) fn flush_subnormals(function: Value) {
     function.mark_with(DENORMALS, FLUSH);
 }

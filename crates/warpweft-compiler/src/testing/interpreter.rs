@@ -230,7 +230,7 @@ impl<'a> Thread<'a> {
     }
 }
 
-/// The same launch with lengths on both sides of the shortest that it fits, unless it runs too long.
+/// The same launch with slice lengths at and just below the shortest that it needs, unless it runs too long.
 pub(crate) fn with_tight_lengths(
     module: &Module,
     function: Value,

@@ -1,4 +1,4 @@
-//! What the tests of several stages need.
+//! Helpers that the tests of several stages share.
 
 pub(crate) mod interpreter;
 pub(crate) mod random;
@@ -10,7 +10,7 @@ use crate::llvm::Session;
 use crate::model::DeviceModule;
 use crate::target::{PtxVersion, Target};
 
-/// A program of this IR, for this architecture.
+/// Parses IR into a device module for an architecture.
 pub(crate) fn device_module(ir: &str, arch: &str) -> DeviceModule {
     static SYSROOT: LazyLock<Vec<u8>> =
         LazyLock::new(|| Command::new("rustc").arg("--print=sysroot").output().unwrap().stdout);

@@ -1,4 +1,4 @@
-//! NVIDIA's compiler libraries, each loaded when a job first needs it.
+//! Runs NVIDIA's compilers and linkers, loading each when a job first needs it.
 
 pub(crate) mod nvvm;
 mod ptxas;
@@ -29,7 +29,7 @@ impl Tools {
         Tools { root: root.map(Path::to_path_buf), ..Tools::default() }
     }
 
-    /// The toolkit, for the sake of one of its parts.
+    /// Finds the toolkit. `part` names what it is needed for, in the error.
     pub(crate) fn toolkit(&self, part: &str) -> Result<Toolkit, Error> {
         let found = match &self.root {
             Some(root) => Toolkit::at(root, Origin::CudaHome),
@@ -59,13 +59,13 @@ impl Tools {
     /// The version of each library that was used.
     pub(crate) fn versions(&self) -> impl Iterator<Item = (String, String)> {
         let versions = [
-            ("libnvvm", self.nvvm.get().map(|it| it.version())),
-            ("nvjitlink", self.jit_link.get().map(|it| it.version())),
-            ("nvfatbin", self.fatbin.get().map(|it| it.version())),
+            ("libnvvm", self.nvvm.get().map(|tool| tool.version())),
+            ("nvjitlink", self.jit_link.get().map(|tool| tool.version())),
+            ("nvfatbin", self.fatbin.get().map(|tool| tool.version())),
         ];
-        let ptxas = self.ptxas.get().and_then(|it| Some(("ptxas".into(), it.version()?)));
-        let known = |(name, it): (&str, Option<tools::Result<_>>)| {
-            Some((name.into(), format!("{}", it?.ok()?)))
+        let ptxas = self.ptxas.get().and_then(|tool| Some(("ptxas".into(), tool.version()?)));
+        let known = |(name, version): (&str, Option<tools::Result<_>>)| {
+            Some((name.into(), format!("{}", version?.ok()?)))
         };
         versions.into_iter().filter_map(known).chain(ptxas)
     }
@@ -127,11 +127,12 @@ impl Tools {
     fn link(&self, pieces: &[Piece], arch: Arch, options: &[&str]) -> Result<Linked, Error> {
         let jit_link = self.load(&self.jit_link, "nvJitLink", JitLink::load)?;
         let arch = format!("-arch={arch}");
-        // SAFETY: each piece is our own output, or was read whole by `artifact`.
+        // SAFETY: each piece is our own output, or was read whole by `formats`.
         let linked = unsafe { jit_link.link(pieces, &[&[&arch, "-no-cache"], options].concat()) };
         linked.map_err(|error| match error {
             tools::Error::Call { status: JitLink::OUTDATED, .. } => {
-                let version = jit_link.version().map(|it| it.to_string()).unwrap_or_default();
+                let version =
+                    jit_link.version().map(|version| version.to_string()).unwrap_or_default();
                 Error::Outdated { version }
             }
             error => blame(pieces, failure("nvJitLink", error)),
@@ -141,7 +142,7 @@ impl Tools {
     /// Packs code, each piece with its architecture, into a fatbin.
     pub(crate) fn pack(&self, pieces: &[(&str, Piece)]) -> Result<Vec<u8>, Error> {
         let fatbin = self.load(&self.fatbin, "nvFatbin", Fatbin::load)?;
-        // SAFETY: each piece is our own output, or was read whole by `artifact`.
+        // SAFETY: each piece is our own output, or was read whole by `formats`.
         unsafe { fatbin.pack(pieces) }.map_err(|error| failure("nvFatbin", error))
     }
 }
@@ -158,7 +159,7 @@ fn failure(tool: &str, error: tools::Error) -> Error {
     }
 }
 
-/// Makes ptxas's complaint one about the piece that nvJitLink's last line names.
+/// Attributes a ptxas error to the piece that nvJitLink's last line names.
 fn blame(pieces: &[Piece], error: Error) -> Error {
     let Error::Link(said) = &error else { return error };
     let culprit = pieces.iter().find(|piece| said.ends_with(&format!("PTX ({})", piece.name)));
@@ -170,8 +171,7 @@ fn blame(pieces: &[Piece], error: Error) -> Error {
     }
 }
 
-/// If the linker complains that kernels call functions which take more registers than their launch
-/// bounds allow, the least of those bounds.
+/// The lowest register limit in a linker error about kernels whose callees exceed their launch bounds.
 fn register_limit(error: &Error) -> Option<u32> {
     let Error::Link(said) = error else { return None };
     let limits = said.split("with max regcount of ").skip(1);

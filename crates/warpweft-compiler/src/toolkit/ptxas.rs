@@ -1,4 +1,4 @@
-//! The toolkit's assembler, as a program. Unlike nvJitLink, it can compile PTX as a whole program.
+//! Runs the ptxas program. Unlike nvJitLink, it can compile PTX as a whole program.
 
 use std::fs;
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ impl Ptxas {
         Some(text.ok()?.split_once("release ")?.1.split_once(',')?.0.into())
     }
 
-    /// The cubin, and the report on it.
+    /// Returns the cubin and ptxas's log.
     pub(crate) fn assemble(
         &self,
         ptx: &[u8],
@@ -34,7 +34,7 @@ impl Ptxas {
         let log = String::from_utf8_lossy(&output.stderr).into_owned();
         if !output.status.success() {
             let said: Vec<_> =
-                log.lines().filter(|it| !it.starts_with("ptxas info")).take(20).collect();
+                log.lines().filter(|line| !line.starts_with("ptxas info")).take(20).collect();
             let (status, said) = (output.status, said.join("\n"));
             return Err(Error::Link(format!("ptxas refuses the code ({status}): {said}")));
         }

@@ -100,7 +100,7 @@ impl Ranges<'_> {
         let sign = |user: Value| match user.predicate() {
             Some(Predicate::EQUAL | Predicate::UNEQUAL) => None,
             Some(predicate) => Some(predicate.unsigned().1),
-            None if user.is(Opcode::ZEXT) => Some(user.is_of_non_negative()),
+            None if user.is(Opcode::ZEXT) => Some(user.is_non_negative_zext()),
             None => user.is(Opcode::SEXT).then_some(true),
         };
         let signs = Vec::from_iter(value.users().into_iter().filter_map(sign));
@@ -164,7 +164,7 @@ impl Ranges<'_> {
             }
             "trunc" | "freeze" => Some(self.term(operand(0))),
             "zext" | "sext" => {
-                let is_signed = name == "sext" || value.is_of_non_negative();
+                let is_signed = name == "sext" || value.is_non_negative_zext();
                 self.extension(value, operand(0), width(operand(0))?, is_signed)
             }
             "phi" => self.phi(value),

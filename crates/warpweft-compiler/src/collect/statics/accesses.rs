@@ -1,4 +1,5 @@
-//! What one side does to a static, and to the memory that the static owns.
+//! Lists the reads and writes that one side, host or device, makes of a static and of the memory that it
+//! owns.
 
 use std::collections::HashSet;
 
@@ -8,7 +9,7 @@ use super::attempts;
 use super::caches::{Fill, Fills};
 use super::sides::{Side, Sources, View};
 use crate::analysis::source::source_of;
-use crate::flow::{Aim, Effect, Event, Flow, Offsets, Scope, Site};
+use crate::flow::{Effect, Event, Flow, Offsets, Scope, Site, Tracked};
 use crate::llvm::{Location, Module, Value};
 use crate::path;
 
@@ -21,14 +22,15 @@ struct Bytes {
 }
 
 pub(super) struct Access {
-    /// The bytes of the static. For memory that it owns, those of the pointer.
+    /// The bytes of the static that are accessed. For memory that the static owns, these are the bytes of its
+    /// pointer.
     bytes: Bytes,
-    /// The instructions that make the access or call what does, in functions that found the static
-    /// by themselves.
+    /// The instructions that make the access or call code that does, in the functions that name the static
+    /// themselves.
     origins: Vec<Value>,
-    /// Whether nothing more is known than that code which cannot be followed has the address.
+    /// Whether the access is only assumed, because the address goes to code that cannot be analysed.
     pub(super) is_assumed: bool,
-    /// How a write fills the static from each of its origins, if it could be that of a cache.
+    /// If the write could be the fill of a cache, a description of that fill for each origin.
     pub(super) fill: Option<Vec<Fill>>,
     /// Whether a read can happen although this side has not tried to fill the static.
     pub(super) is_early: bool,
@@ -38,12 +40,12 @@ pub(super) struct Access {
 impl Access {
     pub(super) fn overlaps(&self, other: &Access) -> bool {
         let starts = self.bytes.start.zip(other.bytes.start);
-        starts.is_none_or(|(own, others)| own.meet(self.bytes.size, others, other.bytes.size))
+        starts.is_none_or(|(own, others)| own.overlap(self.bytes.size, others, other.bytes.size))
     }
 
-    /// Whether it is to one known place in the static itself.
+    /// Whether the access is to one known offset in the static itself.
     pub(super) fn is_exact(&self) -> bool {
-        matches!(self.event.aim, Aim::At(Some(start)) if start.is_exact())
+        matches!(self.event.tracked, Tracked::At(Some(start)) if start.is_exact())
     }
 
     /// Whether it is the call that runs the closure of a `Once`.
@@ -51,7 +53,7 @@ impl Access {
         is_once(&self.event)
     }
 
-    /// Where each origin is written, beneath any calls that rustc inlined.
+    /// The source location of each origin, inside any calls that rustc inlined.
     pub(super) fn places(&self) -> impl Iterator<Item = Location> {
         self.origins.iter().filter_map(|&origin| place(origin))
     }
@@ -93,7 +95,7 @@ impl Accesses {
 
         let mut found = Accesses::default();
         for event in events {
-            let Event { site, aim, effect } = event;
+            let Event { site, tracked, effect } = event;
             let (reads, writes, size) = match effect {
                 Effect::Reads(size) => (true, false, size),
                 Effect::Writes(size) => (false, true, size),
@@ -101,16 +103,17 @@ impl Accesses {
                     Some(Known::Once) => (true, true, Some(1)),
                     Some(Known::Reads) => (true, false, None),
                     Some(Known::Manages) => continue,
-                    None => (true, matches!(aim, Aim::At(_)), None),
+                    None => (true, matches!(tracked, Tracked::At(_)), None),
                 },
-                // What a filled cell lends is nearly always immutable, and goes everywhere.
-                Effect::Lost => (true, matches!(aim, Aim::At(_)) && !is_once_cell, None),
+                // The contents of a filled once cell are nearly always immutable, and references to them go
+                // everywhere.
+                Effect::Lost => (true, matches!(tracked, Tracked::At(_)) && !is_once_cell, None),
                 Effect::Loads | Effect::Compares | Effect::Calls | Effect::Escapes => continue,
             };
-            // A read of owned memory follows one of the pointer to it, which stands for both.
-            let (reads, bytes) = match aim {
-                Aim::At(start) => (reads, Bytes { start, size: size.unwrap_or(i64::MAX) }),
-                Aim::Behind(start) => (false, Bytes { start, size: 1 }),
+            // A read of owned memory follows a read of the pointer to it, so that one stands for both.
+            let (reads, bytes) = match tracked {
+                Tracked::At(start) => (reads, Bytes { start, size: size.unwrap_or(i64::MAX) }),
+                Tracked::Behind(start) => (false, Bytes { start, size: 1 }),
                 _ => continue,
             };
             if !reads && !writes {
@@ -143,8 +146,8 @@ impl Accesses {
             let constants = operands.filter(|operand| operand.is_constant());
             constants.flat_map(Value::globals_within).any(|global| global.name() == name)
         };
-        // What a cache lends has been filled. So only the flag of a once cell is of interest, and of
-        // another static only what is read by its name.
+        // A reference that a cache hands out is to filled data. So for a once cell only reads of the flag
+        // matter, and for another static only the reads in functions that name it.
         let is_of_interest = |read: &Access| {
             let mut met = filling.iter().filter(|write| write.overlaps(read));
             matches!(read.event.effect, Effect::Reads(_))
@@ -165,7 +168,7 @@ impl Accesses {
         }
     }
 
-    /// The writes of this side that the other would read, if there were one copy.
+    /// The writes of this side that the other side would read, if they shared one copy of the static.
     pub(super) fn seen_by(&self, other: &Accesses) -> Vec<&Access> {
         self.writes
             .iter()
@@ -194,18 +197,19 @@ pub(super) fn origins(flow: &mut Flow<View>, site: Site) -> Vec<Site> {
     call_chains(flow, site).into_iter().filter(|&site| flow.is_origin(site)).collect()
 }
 
-/// What a function does with a pointer, where its body would say too much or it has none.
+/// A summary of what a function does with a pointer, for a function that has no body or whose body would
+/// mislead.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Known {
-    /// It runs a closure unless the flag at the pointer says that one has run.
+    /// It runs a closure, unless the flag at the pointer says that one has already run.
     Once,
     Reads,
-    /// It frees what has no owner left, or lends scratch space. No result depends on either.
+    /// It frees an object that has no owners left, or lends out scratch space. No result depends on either.
     Manages,
 }
 
 pub(super) fn known(function: Value) -> Option<Known> {
-    /// A part of a function's path, and its end.
+    /// A substring and the suffix of each function's path, with its summary.
     const FUNCTIONS: [(&str, &str, Known); 8] = [
         ("std::sys::sync::once::", "::call", Known::Once),
         ("once_cell::imp::", "::initialize_or_wait", Known::Once),
@@ -222,10 +226,10 @@ pub(super) fn known(function: Value) -> Option<Known> {
     row.map(|row| row.2).or(C_READERS.contains(&path.as_str()).then_some(Known::Reads))
 }
 
-/// Whether an instruction takes or releases a lock, or counts references. That writes to a static, but
-/// only the data inside is of interest.
+/// Whether an instruction takes or releases a lock, or counts references. Such a write to a static is
+/// ignored, since only the guarded data matters.
 pub(super) fn is_bookkeeping(instruction: Value) -> bool {
-    /// The sources of bare locks, which hold no data.
+    /// The source files of raw locks, which hold no data.
     const LOCKS: [&str; 5] = [
         "library/std/src/sys/sync/mutex/",
         "library/std/src/sys/sync/rwlock/",
@@ -233,7 +237,7 @@ pub(super) fn is_bookkeeping(instruction: Value) -> bool {
         "/src/raw_mutex.rs",
         "/src/raw_rwlock.rs",
     ];
-    /// The sources whose atomics guard the data beside them.
+    /// The source files whose atomics only guard the data beside them.
     const GUARDS: [&str; 3] =
         ["library/std/src/sync/poison.rs", "library/alloc/src/sync.rs", "/spin-"];
     let is_atomic = instruction.ordering().is_some()

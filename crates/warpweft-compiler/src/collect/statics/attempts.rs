@@ -1,9 +1,9 @@
 //! Finds the reads of a cache that can happen before their side has tried to fill it. What such a
 //! read sees depends on whether the other side has filled it.
 //!
-//! An attempt is an instruction after which the cache is full, or is about to be: the test before a
-//! fill, the call of a `Once`, a test of the cache that leads to another attempt, or a call of a
-//! function that always makes one. A read is in order if it follows an attempt or is tested by one.
+//! An attempt is an instruction after which the cache is full, or is about to be: the test before a fill, the
+//! call of a `Once`, a test of the cache that leads to another attempt, or a call of a function that always
+//! makes one. A read is *in order*, and so harmless, if it follows an attempt or is tested by one.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,8 +15,8 @@ use crate::flow::Site;
 use crate::llvm::Value;
 use crate::path;
 
-/// Those of `reads` that are not in order. Most are settled close to the static, so the search goes
-/// up by one level of callers at a time.
+/// The `reads` that are not in order. Most are decided close to the static, so the search widens by one level
+/// of callers at a time.
 pub(super) fn early_reads(
     fills: &mut Fills,
     side: Side,
@@ -27,7 +27,7 @@ pub(super) fn early_reads(
         fills,
         side,
         seen: HashSet::new(),
-        sure: HashMap::new(),
+        certain: HashMap::new(),
         tested: HashSet::new(),
     };
     let mut level: Vec<_> = first.into_iter().map(|site| (site, true)).collect();
@@ -47,26 +47,26 @@ struct Attempts<'r, 'f, 'a, 's> {
     fills: &'r mut Fills<'f, 'a, 's>,
     side: Side,
     seen: HashSet<(Site, bool)>,
-    /// The attempts of each function.
-    sure: HashMap<Value, Vec<Value>>,
+    /// For each function, the instructions that are certain to be attempts.
+    certain: HashMap<Value, Vec<Value>>,
     /// The reads that decide whether to fill the cache.
     tested: HashSet<Value>,
 }
 
 impl Attempts<'_, '_, '_, '_> {
-    /// Notes sites that may make an attempt, each with whether it surely does, and the calls that
-    /// pass the pointer down to them. Gives those whose callers are left for the next level.
+    /// Records sites that may make an attempt, each with whether it is certain to, and the calls that pass
+    /// the pointer down to them. Returns the sites whose callers belong to the next level.
     fn add(&mut self, mut pending: Vec<(Site, bool)>) -> Vec<Site> {
         let mut origins = Vec::new();
-        while let Some((site, is_sure)) = pending.pop() {
-            if !self.seen.insert((site, is_sure)) {
+        while let Some((site, is_certain)) = pending.pop() {
+            if !self.seen.insert((site, is_certain)) {
                 continue;
             }
-            // A call such as `unwrap_or_else` tests what it is given.
+            // A call such as `unwrap_or_else` tests its argument.
             self.tested
-                .extend(self.fills.reads_in(site).into_iter().filter(|&it| it != site.value));
-            if is_sure {
-                self.add_sure(site);
+                .extend(self.fills.reads_in(site).into_iter().filter(|&read| read != site.value));
+            if is_certain {
+                self.add_certain(site);
             }
             if self.fills.flow.is_origin(site) {
                 origins.push(site);
@@ -77,7 +77,7 @@ impl Attempts<'_, '_, '_, '_> {
         origins
     }
 
-    fn add_sure(&mut self, site: Site) {
+    fn add_certain(&mut self, site: Site) {
         let mut found = vec![site.value];
         for branch in branches::deciding(site.value.block()) {
             let reads = self.fills.reads_in(site.with(branch.operand(0)));
@@ -91,21 +91,21 @@ impl Attempts<'_, '_, '_, '_> {
                 found.push(branch);
             }
         }
-        self.sure.entry(site.value.function()).or_default().extend(found);
+        self.certain.entry(site.value.function()).or_default().extend(found);
     }
 
-    /// The calls of a site's function, each with whether it surely makes an attempt.
+    /// The calls of a site's function, each with whether it is certain to make an attempt.
     fn callers(&mut self, site: Site) -> Vec<(Site, bool)> {
         let function = site.value.function();
-        let is_sure = accesses::known(function) == Some(Known::Once)
-            || self.sure.get(&function).is_some_and(|own| branches::always_runs(function, own));
-        self.fills.callers(site).into_iter().map(|call| (call, is_sure)).collect()
+        let is_certain = accesses::known(function) == Some(Known::Once)
+            || self.certain.get(&function).is_some_and(|own| branches::always_runs(function, own));
+        self.fills.callers(site).into_iter().map(|call| (call, is_certain)).collect()
     }
 
     fn is_in_order(&mut self, site: Site, depth: usize, seen: &mut HashSet<Site>) -> bool {
         let function = site.value.function();
-        let own = self.sure.get(&function).map_or(&[][..], Vec::as_slice);
-        // No way leads to cleanup code, so that counts as preceded.
+        let own = self.certain.get(&function).map_or(&[][..], Vec::as_slice);
+        // Cleanup code is unreachable here, so a read in it counts as preceded by an attempt.
         if !seen.insert(site)
             || self.tested.contains(&site.value)
             || branches::always_precede(own, site.value)
@@ -121,7 +121,7 @@ impl Attempts<'_, '_, '_, '_> {
         if is_main || name.contains(KERNEL_ENTRY) {
             return false;
         }
-        // Where the host's callers cannot be found, as for another thread, the read is let pass.
+        // If the host's callers cannot be found, as for another thread's code, the read is accepted.
         let calls = self.fills.callers(site);
         (self.side == Side::Host || !calls.is_empty())
             && calls.into_iter().all(|call| self.is_in_order(call, depth, seen))

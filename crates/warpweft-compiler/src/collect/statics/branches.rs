@@ -1,4 +1,4 @@
-//! Which branches of a function decide what it does. A way that can only panic decides nothing.
+//! Control dependence: which branches decide whether code runs. A path that can only panic is ignored.
 
 use std::collections::HashSet;
 
@@ -28,7 +28,8 @@ pub(super) fn is_cleanup(block: Block) -> bool {
     block != entry(block) && !entry(block).descendants().contains(&block)
 }
 
-/// The branches that have one way which leads to `block`, and another which goes on without it.
+/// The branches that `block` is control dependent on: one successor leads to it, and another continues
+/// without it.
 pub(super) fn deciding(block: Block) -> Vec<Value> {
     let decides = |&from: &Block| {
         let ways = from.successors();
@@ -38,7 +39,7 @@ pub(super) fn deciding(block: Block) -> Vec<Value> {
         let (there, past): (Vec<_>, Vec<_>) = (ways.into_iter().map(|way| reach(way, &[from])))
             .partition(|reached| reached.contains(&block));
         let loops = |reached: &HashSet<Block>| {
-            reached.is_empty() || reached.iter().any(|it| it.successors().contains(&from))
+            reached.is_empty() || reached.iter().any(|next| next.successors().contains(&from))
         };
         !there.is_empty() && past.iter().any(|reached| has_return(reached) || loops(reached))
     };
@@ -54,10 +55,14 @@ pub(super) fn choosing(phi: Value) -> Vec<Value> {
         found.extend((from.successors().len() > 1).then(|| from.terminator()));
     }
     let around = deciding(block);
-    found.into_iter().filter(|it| !around.contains(it)).map(|it| it.operand(0)).collect()
+    found
+        .into_iter()
+        .filter(|branch| !around.contains(branch))
+        .map(|branch| branch.operand(0))
+        .collect()
 }
 
-/// The parts that `&` and `|` join into a condition.
+/// The terms of a condition that is built with `&` and `|`.
 pub(super) fn terms(condition: Value) -> Vec<Value> {
     let is_joint = condition.is(Opcode::AND) || condition.is(Opcode::OR);
     if is_joint && condition.ty().int_bits() == Some(1) {
@@ -71,17 +76,20 @@ pub(super) fn dominates(first: Value, then: Value) -> bool {
     always_precede(&[first], then)
 }
 
-/// The same for some one of `firsts`.
+/// Whether at least one of `firsts` has always run by the time that `then` does.
 pub(super) fn always_precede(firsts: &[Value], then: Value) -> bool {
-    let is_before =
-        |&first: &Value| std::iter::successors(Some(first), |it| it.next()).any(|it| it == then);
+    let is_before = |&first: &Value| {
+        std::iter::successors(Some(first), |instruction| instruction.next())
+            .any(|instruction| instruction == then)
+    };
     let block = then.block();
-    let barriers: Vec<_> = firsts.iter().map(|it| it.block()).filter(|&it| it != block).collect();
+    let barriers: Vec<_> =
+        firsts.iter().map(|first| first.block()).filter(|&other| other != block).collect();
     firsts.iter().any(is_before) || !reach(entry(block), &barriers).contains(&block)
 }
 
 /// Whether a function cannot return without running one of these instructions of its own.
 pub(super) fn always_runs(function: Value, instructions: &[Value]) -> bool {
-    let barriers: Vec<_> = instructions.iter().map(|it| it.block()).collect();
+    let barriers: Vec<_> = instructions.iter().map(|instruction| instruction.block()).collect();
     !has_return(&reach(function.blocks()[0], &barriers))
 }

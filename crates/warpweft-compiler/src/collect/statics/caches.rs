@@ -1,9 +1,9 @@
-//! Tells a cache, which each side fills for itself, from a static that carries data between them.
+//! Distinguishes a cache, which each side fills for itself, from a static that carries data between them.
 //!
-//! A write is a fill if it happens only after a test of the static or under a `Once`, and its value
-//! is made of nothing but constants and calls, as is whatever else decides on it after the test. A
-//! static is a cache if all its writes are fills, all of them on both sides are made of the same
-//! constants and the same code, and no read comes before an [attempt](super::attempts) to fill it.
+//! A write is a *fill* if it is guarded by a test of the static or by a `Once`, and if both its value and any
+//! further conditions on it depend only on constants and calls. A static is a cache if all its writes are
+//! fills, the fills on both sides use the same constants and the same code, and no read comes before an
+//! [attempt](super::attempts) to fill it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,19 +15,19 @@ use crate::flow::{Effect, Event, Flow, Site};
 use crate::llvm::{Location, Module, Opcode, Value};
 use crate::path;
 
-/// How many calls above the function that names a static its test may be.
+/// How many levels of callers are searched for the test, above the function that names the static.
 pub(super) const MAX_CALLERS: usize = 12;
-/// A value that is made of more than this is not taken for a cache's.
+/// A value whose backward slice is larger than this is not treated as a cache's.
 const MAX_SLICE: usize = 4000;
 
 #[derive(Default)]
 pub(super) struct Fill {
-    /// The constants and functions that the value is made of.
-    ingredients: Vec<Value>,
-    /// Those that decide, after the test, whether it is written.
+    /// The constants and functions that the value is computed from.
+    inputs: Vec<Value>,
+    /// The constants and functions that decide, after the test, whether the value is written.
     conditions: Vec<Value>,
-    /// Whether callers give different constants for it, so that the first of them decides.
-    is_contested: bool,
+    /// Whether different callers pass different constants, so that the first caller decides the value.
+    depends_on_caller: bool,
     guards: Guards,
 }
 
@@ -38,7 +38,7 @@ impl Fill {
     }
 
     fn parts(&self) -> impl Iterator<Item = Value> {
-        self.ingredients.iter().chain(&self.conditions).copied()
+        self.inputs.iter().chain(&self.conditions).copied()
     }
 }
 
@@ -46,9 +46,9 @@ impl Fill {
 #[derive(Default)]
 struct Guards {
     once_calls: Vec<Site>,
-    /// The branches, and the calls through the static itself.
+    /// The branches on the static, and the calls through it.
     tests: Vec<Site>,
-    /// What else is tested between those and the write.
+    /// The other conditions between those tests and the write.
     conditions: Vec<Site>,
     /// The functions on the way to the write that are called after the test.
     beneath: Vec<Value>,
@@ -60,7 +60,7 @@ impl Guards {
     }
 }
 
-/// Whether the writes that each side would see of the other only fill a cache.
+/// Whether the writes that each side would see from the other only fill a cache.
 pub(super) fn is_cache(
     layout: &Module,
     sources: &mut Sources,
@@ -68,7 +68,7 @@ pub(super) fn is_cache(
     sides: [(&Accesses, &[&Access]); 2],
 ) -> bool {
     let [(_, host), (_, device)] = sides;
-    if is_private_to_published_crate(path, host, device) {
+    if is_internal_to_dependency(path, host, device) {
         return true;
     }
     let is_early = |(accesses, _): (&Accesses, _), writes: &[&Access]| {
@@ -78,7 +78,7 @@ pub(super) fn is_cache(
     if is_early(sides[0], device) || is_early(sides[1], host) {
         return false;
     }
-    let (host, device) = (rivals(sides[0], device), rivals(sides[1], host));
+    let (host, device) = (writes_to_compare(sides[0], device), writes_to_compare(sides[1], host));
     let parts = |writes: &[&Access]| {
         let are_fills = !writes.is_empty() && writes.iter().all(|write| write.fill.is_some());
         are_fills.then(|| fills(writes).flat_map(Fill::parts).collect::<HashSet<_>>())
@@ -86,17 +86,20 @@ pub(super) fn is_cache(
     let Some((ours, theirs)) = parts(&host).zip(parts(&device)) else { return false };
     let equivalence = &mut Equivalence::new(layout, sources);
     let is_flag = fills(&host).all(|fill| {
-        !fill.guards.is_once() && fill.ingredients.iter().all(|it| it.globals_within().is_empty())
+        !fill.guards.is_once() && fill.inputs.iter().all(|value| value.globals_within().is_empty())
     });
     are_alike(equivalence, &ours, &theirs)
         && has_one_filling(equivalence, &host)
         && has_one_filling(equivalence, &device)
-        && !(is_flag && sides.iter().any(|(accesses, writes)| is_watched(accesses, writes)))
+        && !(is_flag && sides.iter().any(|(accesses, writes)| is_read_elsewhere(accesses, writes)))
 }
 
-/// A side's writes that the other would see. If the other reads nothing, these are the writes that
-/// stand in for the other's.
-fn rivals<'a>((own, seen): (&'a Accesses, &[&'a Access]), others: &[&Access]) -> Vec<&'a Access> {
+/// The writes of one side to compare with the other's: those that the other would see or, if there are none,
+/// those that overlap the other's.
+fn writes_to_compare<'a>(
+    (own, seen): (&'a Accesses, &[&'a Access]),
+    others: &[&Access],
+) -> Vec<&'a Access> {
     if !seen.is_empty() {
         return seen.to_vec();
     }
@@ -114,14 +117,14 @@ fn are_alike(equivalence: &mut Equivalence, a: &HashSet<Value>, b: &HashSet<Valu
     covers(a, b) && covers(b, a)
 }
 
-/// Whether it makes no difference which of one side's fills of a place comes first.
+/// Whether all of one side's fills of the same bytes are equivalent, so that their order does not matter.
 fn has_one_filling(equivalence: &mut Equivalence, writes: &[&Access]) -> bool {
     // A filling is one call of a `Once`, or all the writes that one test guards.
     let mut fillings: Vec<(Vec<&Access>, HashSet<Value>)> = Vec::new();
     let mut by_test: HashMap<Value, (Vec<&Access>, HashSet<Value>)> = HashMap::new();
     for &write in writes.iter().filter(|write| write.is_exact()) {
         for fill in write.fill.iter().flatten() {
-            if fill.is_contested {
+            if fill.depends_on_caller {
                 return false;
             }
             if write.is_once() && fill.guards.is_once() {
@@ -144,9 +147,9 @@ fn has_one_filling(equivalence: &mut Equivalence, writes: &[&Access]) -> bool {
     })
 }
 
-/// A published crate's own code writes the static alike on both sides. Its user could not tag it, and
-/// the crate cannot know which of a program's threads gets there first.
-fn is_private_to_published_crate(path: &str, host: &[&Access], device: &[&Access]) -> bool {
+/// Whether only a published crate's own code writes the static, from the same lines on both sides. The user
+/// could not tag such a static, and the crate cannot rely on which thread gets there first.
+fn is_internal_to_dependency(path: &str, host: &[&Access], device: &[&Access]) -> bool {
     let places: Vec<_> = device.iter().flat_map(|write| write.places()).collect();
     let is_own = |place: &Location| {
         format!("{}/{}", place.folder, place.source.file).contains("/registry/src/")
@@ -158,9 +161,9 @@ fn is_private_to_published_crate(path: &str, host: &[&Access], device: &[&Access
         && host.iter().flat_map(|write| write.places()).all(is_shared)
 }
 
-/// Whether a function reads the static without being one that fills it. If the static only ever gets
-/// a literal, that function wants to know whether something has happened.
-fn is_watched(accesses: &Accesses, writes: &[&Access]) -> bool {
+/// Whether a function that does not fill the static reads it. If the static is only ever set to a literal, it
+/// is then a flag that reports an event, and not a cache.
+fn is_read_elsewhere(accesses: &Accesses, writes: &[&Access]) -> bool {
     let tests = fills(writes).flat_map(|fill| &fill.guards.tests);
     let places = writes
         .iter()
@@ -179,19 +182,20 @@ pub(super) struct Fills<'f, 'a, 's> {
     readers: HashSet<Value>,
     /// The calls that fill it as a once cell.
     once_calls: HashSet<Value>,
-    /// The origin of the write in hand. Calls that bring the pointer from another do not count.
+    /// The origin of the write that is being classified. Calls that bring the pointer from another origin are
+    /// ignored.
     origin: Option<Site>,
 }
 
-/// What a value is computed from.
+/// A backward slice: what a value is computed from.
 #[derive(Default)]
 struct Slice {
-    ingredients: Vec<Value>,
+    inputs: Vec<Value>,
     /// The reads of the static among its inputs.
     reads: Vec<Value>,
-    /// The functions that get different constants for one of its inputs.
+    /// The functions whose callers pass different constants for one of the inputs.
     contested: Vec<Value>,
-    /// Whether it has some input that is not known, such as an argument of a kernel.
+    /// Whether some input is unknown, such as a kernel's argument.
     is_open: bool,
 }
 
@@ -208,7 +212,8 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
         Fills { flow, readers, once_calls, origin: None }
     }
 
-    /// How a write fills the static from each of its origins, if it does from all.
+    /// Describes a write as a fill from each of its origins, or returns `None` if it is not a fill from all
+    /// of them.
     pub(super) fn of(&mut self, write: Site) -> Option<Vec<Fill>> {
         let origins = accesses::origins(self.flow, write);
         if origins.len() < 2 {
@@ -240,7 +245,7 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
             _ => return None,
         };
         let mut guards = Guards::default();
-        // The closure of a once cell stands for all that it writes there.
+        // The closure of a once cell stands for all the writes that it makes to the cell.
         if self.is_within_once(write, &mut HashSet::new()) || is_cleanup(instruction.block()) {
             return Some(Fill::default());
         }
@@ -248,7 +253,7 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
             return None;
         }
         let slice = self.slice(inputs.into_iter().map(|input| write.with(input)).collect(), true);
-        // What runs once may build on what it has written, or call a function that the static holds.
+        // Code under a `Once` may read what it has written, or call a function that the static holds.
         let is_once = guards.is_once() && guards.tests.is_empty();
         // The closure of a `Once` has all its inputs checked with the `Once` itself.
         let conditions =
@@ -257,14 +262,14 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
             !slice.is_open && !conditions.is_open && (slice.reads.is_empty() || is_once);
         let mut contested = slice.contested.iter().chain(&conditions.contested);
         is_closed.then_some(Fill {
-            is_contested: contested.any(|function| !guards.beneath.contains(function)),
-            ingredients: slice.ingredients,
-            conditions: conditions.ingredients,
+            depends_on_caller: contested.any(|function| !guards.beneath.contains(function)),
+            inputs: slice.inputs,
+            conditions: conditions.inputs,
             guards,
         })
     }
 
-    /// Whether the pointer only ever gets to a site through one of the calls that fill the cell.
+    /// Whether the pointer reaches a site only through the calls that fill the once cell.
     fn is_within_once(&mut self, site: Site, seen: &mut HashSet<Site>) -> bool {
         !self.flow.is_origin(site)
             && self.flow.callers(site).into_iter().all(|call| {
@@ -289,7 +294,7 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
         if is_cleanup(site.value.block()) || !seen.insert(site) {
             return true;
         }
-        // The callers come first, so that a `Once` above is found whatever is tested beneath it.
+        // The callers are searched first, so that a `Once` above is found whatever is tested beneath it.
         let mut above = Guards::default();
         let is_origin = self.flow.is_origin(site);
         let calls = if is_origin && callers == 0 { Vec::new() } else { self.callers(site) };
@@ -315,10 +320,10 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
         true
     }
 
-    /// What decides, besides the static, whether a site is reached from a test or from the start of
-    /// its function.
+    /// The conditions, other than those on the static, for reaching a site from a test or from its function's
+    /// start.
     pub(super) fn conditions(&mut self, site: Site, test: Option<Value>) -> Vec<Site> {
-        // An atomic operation chooses its instruction by the ordering.
+        // An atomic operation branches on its ordering, which does not decide whether it writes.
         if path::path(&self.flow.function(site).name()).contains("core::sync::atomic::") {
             return Vec::new();
         }
@@ -337,7 +342,7 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
         self.slice(vec![value], false).reads
     }
 
-    /// Whether values are made of nothing but constants and calls.
+    /// Whether values depend only on constants and calls.
     pub(super) fn are_closed(&mut self, values: Vec<Site>) -> bool {
         !self.slice(values, true).is_open
     }
@@ -355,7 +360,8 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
         calls
     }
 
-    /// A closure's vtable also has a shim that calls it by value, through an instance of `call_once`.
+    /// Whether a call is in the unused shim that a closure's vtable has for calling it by value, through
+    /// `call_once`.
     fn is_in_unused_shim(&mut self, call: Site) -> bool {
         let path = path::path(&self.flow.function(call).name());
         if !path.contains("FnOnce") || !path.contains("::call_once") {
@@ -370,7 +376,8 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
             || !above.is_empty() && above.into_iter().all(|call| is_unused(self.flow, call))
     }
 
-    /// An instruction of the site's function that reaches it or not, by what the static holds.
+    /// An instruction in the site's function that decides, by the static's contents, whether the site is
+    /// reached.
     fn test_before(&mut self, site: Site) -> Option<Value> {
         let branches = branches::deciding(site.value.block()).into_iter();
         let mut tests: Vec<_> = branches.map(|branch| (branch, branch.operand(0))).collect();
@@ -384,7 +391,7 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
         tests.find(|&(_, input)| !self.reads_in(site.with(input)).is_empty()).map(|(test, _)| test)
     }
 
-    /// What the values are computed from, in their function and, if `is_whole`, in its callers.
+    /// The backward slice of some values, within their function and, if `is_whole`, its callers.
     fn slice(&mut self, mut pending: Vec<Site>, is_whole: bool) -> Slice {
         let (mut slice, mut seen) = (Slice::default(), HashSet::new());
         while let Some(site) = pending.pop() {
@@ -397,15 +404,17 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
                 break;
             }
             slice.reads.extend(self.readers.get(&value));
-            if self.flow.is_aim(value) && is_whole || value.is_constant() && value.is_undefined() {
+            if self.flow.is_tracked(value) && is_whole
+                || value.is_constant() && value.is_undefined()
+            {
                 continue;
             }
             let inputs = match value.opcode() {
                 _ if value.is_constant() || value.is_assembly() => {
                     let object = value.globals_within().into_iter().next();
                     let is_data = |global: Value| global.is_variable() && !global.is_read_only();
-                    // Another static has a check of its own, and this one's address is no input.
-                    slice.ingredients.extend((!object.is_some_and(is_data)).then_some(value));
+                    // Another static is checked separately, and this one's own address is not an input.
+                    slice.inputs.extend((!object.is_some_and(is_data)).then_some(value));
                     continue;
                 }
                 Some(Opcode::ALLOCA) => writers(value),
@@ -433,7 +442,7 @@ impl<'f, 'a, 's> Fills<'f, 'a, 's> {
                         self.callers(site).iter().map(argument).collect();
                     slice.is_open |= arguments.as_ref().is_none_or(Vec::is_empty);
                     let given = arguments.iter().flatten().map(|argument| argument.value);
-                    let literals: HashSet<_> = given.filter(|&it| is_literal(it)).collect();
+                    let literals: HashSet<_> = given.filter(|&value| is_literal(value)).collect();
                     slice.contested.extend((literals.len() > 1).then(|| self.flow.function(site)));
                     pending.extend(arguments.into_iter().flatten());
                     continue;

@@ -1,5 +1,5 @@
-//! Whether two constants mean the same. Two closures with one text are two functions to rustc, and so
-//! is each generic function that is given them, so functions are compared by their code.
+//! Decides whether two constants are equivalent. Two closures with the same text are different functions to
+//! rustc, as are the generic instances that take them, so functions are compared by their code.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,7 +10,7 @@ use crate::path;
 pub(super) struct Equivalence<'a> {
     layout: &'a Module,
     sources: &'a mut Sources,
-    /// The pairs that the comparison in hand has met. They are taken to be equal, which ends recursion.
+    /// The pairs that the current comparison has met. They are assumed to be equal, which ends recursion.
     assumed: HashSet<(Value, Value)>,
 }
 
@@ -39,7 +39,8 @@ impl<'a> Equivalence<'a> {
     }
 
     fn globals(&mut self, a: Value, b: Value) -> bool {
-        // Only a private symbol that is not Rust's, such as `vtable.0`, can mean two things.
+        // Equal names mean the same global, except for a private symbol that is not mangled, such as
+        // `vtable.0`.
         let name = a.name();
         if name == b.name() && (!a.linkage().is_local() || path::path(&name) != name) {
             return true;

@@ -1,4 +1,4 @@
-//! Finds the untagged statics that one side writes and the other reads.
+//! Finds the untagged statics that one side, host or device, writes and the other reads.
 //!
 //! A device has its own copy of such a static, so the program would not give the host's answer. For
 //! each mutable static that kernels reach, this lists the [accesses] of the device and of the host,
@@ -24,8 +24,8 @@ use crate::llvm::{Module, Session, Value};
 use crate::model::{Kernel, Variable};
 use crate::{Diagnostic, Error, Job, Purpose, path};
 
-/// The crates whose statics describe the process or the device that they are in. The logging crates
-/// find no logger on a device, and so drop its messages. The hashers only seed their tables.
+/// The crates whose statics are meant to be separate for each process or device. The logging crates find no
+/// logger on a device, and so drop its messages. The hashers only use theirs as seeds.
 const PER_SIDE: [&str; 10] = [
     "core",
     "alloc",
@@ -42,7 +42,7 @@ const PER_SIDE: [&str; 10] = [
 /// The static that each of `tracing`'s macros leaves in the crate that calls it.
 const CALL_SITE: &str = "::__CALLSITE";
 
-/// Each such static, with its error.
+/// Finds each such static, with the error to report for it.
 pub(super) fn find(
     session: &Rc<Session>,
     job: &Job,
@@ -116,7 +116,7 @@ fn conflict(
         );
     }
 
-    // The best line to show is one that is sure, that fills no cache, and that only the host runs.
+    // Prefer to show an access that is certain, that fills no cache, and that only the host runs.
     let on_device: HashSet<_> = device.writes.iter().flat_map(Access::sources).collect();
     let lines = shown.iter().flat_map(|access| {
         access

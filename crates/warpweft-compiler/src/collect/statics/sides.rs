@@ -1,7 +1,7 @@
-//! The program's code as each side runs it.
+//! The program's code as the host and as the device run it.
 //!
-//! This has a copy of the bitcode of its own, with source lines and with locals in registers. It reads
-//! only the units that name something which the analysis asks about.
+//! This keeps its own copy of the bitcode, with source lines and with locals promoted to registers. It reads
+//! only the units that mention a symbol which the analysis asks about.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -16,7 +16,8 @@ use crate::model::Kernel;
 use crate::target::{PtxVersion, Target};
 use crate::{Error, Job, Purpose, path};
 
-/// What runs one thread of a kernel. On the host, only the CPU device calls it.
+/// Part of the name of each function that runs one thread of a kernel. On the host, only the CPU device calls
+/// it.
 pub(super) const KERNEL_ENTRY: &str = "__warpweft_entry";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,7 +30,7 @@ pub(super) struct Sources {
     library: Library,
     machine: Machine,
     /// The module of each global, for the first `indexed` modules.
-    homes: HashMap<Value, usize>,
+    module_of: HashMap<Value, usize>,
     indexed: usize,
     aliases: HashMap<Value, Vec<Value>>,
     simplified: HashSet<Value>,
@@ -42,7 +43,7 @@ pub(super) struct Sources {
 }
 
 impl Sources {
-    /// Also gives an empty module, which knows the sizes of types.
+    /// Opens the bitcode. Also returns an empty module, for its data layout.
     pub(super) fn open(
         session: &Rc<Session>,
         job: &Job,
@@ -56,7 +57,7 @@ impl Sources {
         let sources = Sources {
             library: Library::open(session, job, Lines::Keep)?,
             machine,
-            homes: HashMap::new(),
+            module_of: HashMap::new(),
             indexed: 0,
             aliases: HashMap::new(),
             simplified: HashSet::new(),
@@ -88,19 +89,19 @@ impl Sources {
         self.library.modules.iter().filter_map(|module| module.get(name)).collect()
     }
 
-    fn home(&mut self, global: Value) -> usize {
+    fn module_index(&mut self, global: Value) -> usize {
         for (index, module) in self.library.modules.iter().enumerate().skip(self.indexed) {
-            self.homes.extend(module.globals().into_iter().map(|global| (global, index)));
+            self.module_of.extend(module.globals().into_iter().map(|global| (global, index)));
         }
         self.indexed = self.library.modules.len();
-        self.homes[&global]
+        self.module_of[&global]
     }
 
     pub(super) fn definition(&mut self, value: Value) -> Option<Value> {
         if value.is_intrinsic() {
             return None;
         }
-        let symbol = Symbol { module: self.home(value), value };
+        let symbol = Symbol { module: self.module_index(value), value };
         let resolved = self.library.resolve(symbol);
         let Symbol { module, value } = self.keep_error(resolved)??;
         if value.is_function() && !self.simplified.contains(&value) {
@@ -117,7 +118,7 @@ impl Sources {
         }
     }
 
-    /// A global and its declarations, in modules whose bodies have all been read.
+    /// A global and its declarations in other modules, with every function body in those modules read.
     fn everywhere(&mut self, global: Value) -> Vec<Value> {
         if let Some(known) = self.aliases.get(&global) {
             return known.clone();
@@ -125,14 +126,15 @@ impl Sources {
         let all =
             if global.linkage().is_local() { vec![global] } else { self.named(&global.name()) };
         for &alias in &all {
-            let module = self.home(alias);
+            let module = self.module_index(alias);
             self.library.read_bodies(module);
         }
         self.aliases.insert(global, all.clone());
         all
     }
 
-    /// Whether a chain of users leads from a function up to the program's start, and past no kernel.
+    /// Whether a chain of users leads from a function up to the program's start without passing through a
+    /// kernel.
     fn runs_on_host(&mut self, function: Value) -> bool {
         let (mut pending, mut user_of) = (vec![function], HashMap::from([(function, None)]));
         while let Some(global) = pending.pop() {
@@ -196,7 +198,8 @@ impl Code for View<'_> {
 
     fn aliases(&mut self, global: Value) -> Vec<Value> {
         let all = self.0.everywhere(global);
-        // Simplifying a function replaces instructions, so it comes before anyone holds them.
+        // Simplifying a function replaces its instructions, so it must happen before the analysis refers to
+        // them.
         for owner in all.iter().copied().flat_map(owners_of_uses).collect::<Vec<_>>() {
             if owner.is_function() && self.runs(owner) {
                 self.0.simplify(owner);

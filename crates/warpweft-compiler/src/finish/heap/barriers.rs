@@ -1,8 +1,8 @@
 //! The write barriers, which tell the allocator where a pointer is stored.
 //!
-//! After optimisation a type says little: LLVM may move a pointer as an integer, as a float or in
-//! pieces. So a barrier goes by the value at run time, and is left out only where the destination is
-//! the thread's stack, or where the value was computed and not moved.
+//! After optimisation a type says little: LLVM may move a pointer as an integer, as a float or in pieces. So
+//! a barrier tests the value at run time, and is left out only where the destination is the thread's stack,
+//! or where the value was computed and not moved.
 //!
 //! A store of fewer than eight bytes can complete a pointer. It gets a barrier only where a static could
 //! receive that pointer. Safe code has no other way to hand one on, and unsafe code that takes an
@@ -26,7 +26,8 @@ impl Hooks {
     pub(super) fn find(module: &Module) -> Result<Hooks, Error> {
         let find = |name| support(module, &format!("heap::{name}"));
         let before_store = find("before_store")?;
-        // It only tests the value's range, and calls on in the rare case.
+        // This only tests the value's range, and makes a call in the rare case that it may point into the
+        // heap.
         before_store.always_inline();
         Ok(Hooks {
             before_store,
@@ -118,7 +119,8 @@ fn is_kernel_argument(value: Value) -> bool {
     value.parameter_of().is_some_and(Value::is_kernel)
 }
 
-/// A pointer in memory that other threads can read has been published already.
+/// Whether memory may hold a pointer to a private block. Any pointer in memory that other threads can read
+/// has been published already.
 fn may_hold_private_pointer(address: Value) -> bool {
     let base = base(address);
     !is_plain_data(address) && (!base.is_variable() || base.is_thread_local())

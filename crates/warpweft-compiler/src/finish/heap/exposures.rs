@@ -15,7 +15,7 @@ const SMALL: i64 = 1 << 12;
 
 pub(super) fn insert(module: &Module, instructions: &[Value], expose: Value) {
     let word = module.context().int(64);
-    // An enum's variants can merge an address with a number, so the call goes where the value is used.
+    // An enum's variants can merge an address with a number, so the call is placed where the value is used.
     let only_chooses =
         |user: &Value| matches!(user.opcode(), Some(Opcode::PHI | Opcode::SELECT | Opcode::FREEZE));
     let is_cast = |cast: &Value| cast.is(Opcode::PTR_TO_INT) && is_generic(cast.operand(0));
@@ -54,7 +54,8 @@ fn is_opaque(callee: Value) -> bool {
 
 /// Whether an address leaves its function through `user`, in a way that the barriers cannot follow.
 fn escapes(module: &Module, user: Value) -> bool {
-    // Each instruction that uses what came from the address, with whether that still is the address.
+    // Each instruction that uses a value derived from the address, with whether that value is still the whole
+    // address.
     let (mut pending, mut seen) = (vec![(user, true)], HashSet::new());
     while let Some((user, is_intact)) = pending.pop() {
         match effect(module, user, is_intact) {
@@ -71,9 +72,9 @@ fn escapes(module: &Module, user: Value) -> bool {
 
 /// What an instruction does with an address.
 enum Effect {
-    /// Its result is no address, or a pointer that the barriers know.
+    /// The result is not an address, or is a pointer that the barriers recognise.
     None,
-    /// Its result is the address, if this is set, or else an encoding of it.
+    /// The result is the address itself if the flag is set, and otherwise an encoding of it.
     Passes(bool),
     Escapes,
 }
@@ -93,7 +94,8 @@ fn effect(module: &Module, user: Value, is_intact: bool) -> Effect {
             Effect::None
         }
         Some(Opcode::STORE | Opcode::ATOMIC_RMW | Opcode::CMP_XCHG) => {
-            // LLVM stores the pointers in a struct as integers at times. A lone integer is the source's.
+            // LLVM sometimes stores a struct's pointers as integers. A store to a lone integer comes from the
+            // source.
             let to = user.operand(user.address_operand().expect("it accesses memory"));
             let is_lone = to.is(Opcode::ALLOCA) && module.size_of(to.allocated_type()) == 8;
             if is_intact && !is_lone { Effect::None } else { Effect::Escapes }

@@ -26,10 +26,10 @@ use crate::{Error, Job, path};
 /// The calls that end a thread. The replay device's heap outlives a trap.
 const ENDS: [&str; 2] = ["llvm.nvvm.exit", "llvm.trap"];
 
-/// Stands for the address of the thread's state in any function.
+/// A placeholder function that yields the address of the thread's allocator state.
 const OWNER: &str = "warpweft.implicit.heap_owner";
 
-/// Says which kernels take a heap, once it is known which allocate.
+/// Records which kernels take a heap, once it is known which allocate.
 pub(super) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
     if !has_runtime(job) || !plan.kernels.iter().any(|kernel| kernel.spec.allocates) {
         return;
@@ -60,7 +60,7 @@ pub(super) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
     }
 }
 
-/// Adds the calls of the allocator, which [`pass_heaps`] then gives their state.
+/// Adds the calls of the allocator. [`pass_heaps`] later passes them the thread's state.
 pub(super) fn rewrite(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
     let module = &device.module;
     let entries = plan.entries(device).filter(|(kernel, _)| kernel.spec.takes_heap);
@@ -85,7 +85,7 @@ pub(super) fn rewrite(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
         let instructions = function.instructions();
         exposures::insert(module, &instructions, hooks.expose);
         barriers::insert(module, &instructions, &hooks, has_static);
-        // What LLVM has found out about a function's accesses leaves out the thread's state.
+        // The memory effects that LLVM has inferred do not include the allocator's state.
         function.unmark("memory");
         for instruction in instructions {
             if instruction.callee().is_some_and(|callee| !callee.is_assembly()) {

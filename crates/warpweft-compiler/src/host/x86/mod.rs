@@ -12,19 +12,20 @@ use std::collections::HashSet;
 pub(crate) use self::translate::Assembly;
 use crate::llvm::Value;
 
-/// The path under `support` of the function that has every extension that the program is built for.
+/// The path under `support` of a marker function that is compiled with all the program's target features.
 pub(crate) const BUILD_FEATURES: &str = "x86::build_features";
 
 /// The extensions that a device claims to have, by LLVM's names.
 pub(crate) struct Extensions(HashSet<String>);
 
 impl Extensions {
-    /// Those that any of these functions is compiled for.
+    /// The extensions that any of these functions is compiled for.
     pub(crate) fn of(functions: impl IntoIterator<Item = Value>) -> Extensions {
         Extensions(functions.into_iter().flat_map(features).collect())
     }
 
-    /// Whether a global can run with these, which a function with a further `#[target_feature]` cannot.
+    /// Whether a global needs no other extensions. A function with a further `#[target_feature]` does need
+    /// others.
     pub(crate) fn suffice_for(&self, global: Value) -> bool {
         features(global).is_subset(&self.0)
     }
@@ -35,7 +36,7 @@ fn features(global: Value) -> HashSet<String> {
     enabled(&list.unwrap_or_default())
 }
 
-/// The features that are on after a list such as `+avx,+fma,-fma`. libdevice's are no processor's.
+/// The features that are on after a list such as `+avx,+fma,-fma`, ignoring the `+ptx` features of libdevice.
 fn enabled(list: &str) -> HashSet<String> {
     let mut features = HashSet::new();
     for change in list.split(',') {

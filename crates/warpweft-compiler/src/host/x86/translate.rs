@@ -6,7 +6,7 @@
 use crate::host::{assembly, support};
 use crate::llvm::{Builder, Module, Value};
 
-/// The registers that start a `Machine`, which is followed by the flags.
+/// The registers at the start of the emulated `Machine`. The flags follow them.
 const NAMED: [&str; 4] = ["ax", "bx", "cx", "dx"];
 const SLOT: u64 = 64;
 const MACHINE_SLOTS: u64 = NAMED.len() as u64 + 1;
@@ -38,13 +38,16 @@ pub(crate) struct Assembly {
 impl Assembly {
     /// The assembly that an instruction calls, if it has no operand of an unknown kind.
     pub(crate) fn called_by(call: Value) -> Option<Assembly> {
-        let callee = call.callee().filter(|it| it.is_assembly() && it.has_intel_syntax())?;
+        let callee =
+            call.callee().filter(|callee| callee.is_assembly() && callee.has_intel_syntax())?;
         Assembly::parse(&callee.assembly_text(), &callee.assembly_constraints())
     }
 
     fn parse(text: &str, constraints: &str) -> Option<Assembly> {
         let (mut slots, mut outputs, mut inputs) = (Vec::new(), Vec::new(), Vec::new());
-        for constraint in constraints.split_terminator(',').filter(|it| !it.starts_with('~')) {
+        for constraint in
+            constraints.split_terminator(',').filter(|constraint| !constraint.starts_with('~'))
+        {
             let class = constraint.trim_start_matches(['=', '&']);
             let slot = match class.parse::<usize>() {
                 Ok(tied) => *slots.get(tied)?,
@@ -68,9 +71,9 @@ impl Assembly {
 
     /// Builds what replaces `call`, unless some instruction has no stand-in.
     pub(crate) fn build(&self, module: &Module, builder: &Builder, call: Value) -> Option<Value> {
-        let stand_in = |it: &Instruction| {
-            support::find(module, &it.path)
-                .filter(|found| found.params().len() == 2 + it.operands.len())
+        let stand_in = |instruction: &Instruction| {
+            support::find(module, &instruction.path)
+                .filter(|found| found.params().len() == 2 + instruction.operands.len())
         };
         let stand_ins = self.instructions.iter().map(stand_in).collect::<Option<Vec<_>>>()?;
 
@@ -122,7 +125,8 @@ impl Instruction {
         let (mnemonic, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let operands = rest.split_terminator(',').map(|text| Operand::parse(text.trim(), slots));
         let operands = operands.collect::<Option<Vec<_>>>()?;
-        let form = match operands.iter().rposition(|it| matches!(it, Operand::Memory(_))) {
+        let form = match operands.iter().rposition(|operand| matches!(operand, Operand::Memory(_)))
+        {
             None => "",
             Some(0) => "_to_memory",
             Some(_) => "_from_memory",
@@ -151,8 +155,10 @@ impl Operand {
         if let Some(operand) = within("${", "}") {
             // rustc gives every register a modifier, except those of one byte.
             let (index, modifier) = operand.split_once(':').unwrap_or((operand, "b"));
-            let bits =
-                8 << ["b", "w", "k", "q", "x", "t", "g"].iter().position(|it| *it == modifier)?;
+            let bits = 8
+                << ["b", "w", "k", "q", "x", "t", "g"]
+                    .iter()
+                    .position(|known| *known == modifier)?;
             return Some(Operand::Register {
                 slot: *slots.get(index.parse::<usize>().ok()?)?,
                 bits,

@@ -1,5 +1,5 @@
-//! The symbol contract: after every stage, each kernel and variable of the manifest, and each that an
-//! input offers the host, is still there as it was described.
+//! The symbol contract: after every stage, each kernel and variable that the manifest lists or that an input
+//! shows to the host must still exist as it was described.
 
 use warpweft_image::{Kernel, MemorySpace, Variable};
 
@@ -13,23 +13,24 @@ pub(crate) fn address_space(space: MemorySpace) -> AddressSpace {
     if space == MemorySpace::Constant { AddressSpace::CONSTANT } else { AddressSpace::GLOBAL }
 }
 
-/// The Rust kernels and variables that a program must hold.
+/// The Rust kernels and variables that a device module must define.
 pub(crate) fn promises(plan: &Plan, device: &DeviceModule) -> Vec<Symbol> {
     let symbol =
         |name: &String, item| Symbol { name: name.clone(), binding: Binding::Strong, item };
-    let kernels = plan.kernels.iter().filter(|it| !device.left_out.contains(&it.spec.symbol));
-    let kernels = kernels.map(|it| match it.is_operator {
-        true => symbol(&it.spec.symbol, Item::Function(None)),
-        false => symbol(&it.spec.symbol, Item::Kernel(params(&it.spec))),
+    let kernels =
+        plan.kernels.iter().filter(|kernel| !device.left_out.contains(&kernel.spec.symbol));
+    let kernels = kernels.map(|kernel| match kernel.is_operator {
+        true => symbol(&kernel.spec.symbol, Item::Function(None)),
+        false => symbol(&kernel.spec.symbol, Item::Kernel(params(&kernel.spec))),
     });
     let variable = |&Variable { symbol: ref name, space, size, align, .. }| {
         symbol(name, Item::Variable { space, size: size.max(1), align: Some(align) })
     };
-    let variables = plan.variables.iter().map(|it| &it.spec).map(variable);
+    let variables = plan.variables.iter().map(|variable| &variable.spec).map(variable);
     kernels.chain(variables).collect()
 }
 
-/// What a kernel's entry takes.
+/// The parameters of a kernel's entry, including the hidden ones.
 pub(crate) fn params(kernel: &Kernel) -> Vec<Slot> {
     let declared = kernel.params.iter().flat_map(|param| {
         param.pieces.iter().map(|piece| piece.size).chain(param.indirect.then_some(8))
@@ -40,17 +41,18 @@ pub(crate) fn params(kernel: &Kernel) -> Vec<Slot> {
     sizes.map(|size| Slot { class: Class::Bits, size, align: None }).collect()
 }
 
-/// The kernels and variables of inputs. A weak variable is C++'s inline one, which nothing looks up.
+/// The kernels and variables that the inputs show to the host. Weak variables are left out: they are C++'s
+/// inline variables, which nothing looks up.
 pub(crate) fn of_objects<'a>(objects: impl IntoIterator<Item = &'a Object>) -> Vec<Symbol> {
-    let is_promised = |it: &&Symbol| {
-        it.is_host_visible()
-            && (it.binding == Binding::Strong || matches!(it.item, Item::Kernel(_)))
+    let is_promised = |symbol: &&Symbol| {
+        symbol.is_host_visible()
+            && (symbol.binding == Binding::Strong || matches!(symbol.item, Item::Kernel(_)))
     };
     objects.into_iter().flat_map(|object| &object.symbols).filter(is_promised).cloned().collect()
 }
 
-/// Runs LLVM's verifier on a stage's module, and checks the contract, with the two markers that keep
-/// it through later stages.
+/// Runs LLVM's verifier on a stage's module, and checks the contract. It also checks the two markers,
+/// `llvm.used` and `externally_initialized`, that protect the symbols in later stages.
 pub(crate) fn check_module(
     stage: &'static str,
     plan: &Plan,
@@ -65,7 +67,7 @@ pub(crate) fn check_module(
         let global = module.get(&promise.name).ok_or("is gone")?;
         require(!global.linkage().is_local(), "is no longer visible")?;
         require(retained.contains(&global), "is missing from `llvm.used`")?;
-        // An input's constant is its own, and the host only reads it.
+        // The host only reads an input's constant, so folding it is harmless.
         let is_fixed =
             |symbol: &Symbol| device.merged.visible.contains(symbol) && global.is_read_only();
         require(
@@ -81,7 +83,8 @@ pub(crate) fn check_symbols(
     promises: &[Symbol],
     found: &[Symbol],
 ) -> Result<(), Error> {
-    let found: std::collections::HashMap<_, _> = found.iter().map(|it| (&it.name, it)).collect();
+    let found: std::collections::HashMap<_, _> =
+        found.iter().map(|symbol| (&symbol.name, symbol)).collect();
     check(stage, promises, |promise| {
         let symbol = found.get(&promise.name).ok_or("is gone")?;
         require(!symbol.is_undefined(), "is no longer defined")?;

@@ -1,4 +1,4 @@
-//! The contract fires when a marker is taken away, and libNVVM does need the markers.
+//! Tests that the contract fails when a marker is removed, and that libNVVM does need the markers.
 
 use warpweft_image::Maths;
 use warpweft_nvidia::tools::{Form, Piece};
@@ -33,7 +33,7 @@ define ptx_kernel void @entry(ptr %out) {
 !0 = !{ptr addrspace(1) @read_m, !"managed", i32 1}
 !1 = !{ptr addrspace(1) @idle_m, !"managed", i32 1}"#;
 
-/// The program, promising all its symbols, with all but `dropped` in `llvm.used`.
+/// A module that must keep all its symbols, with all but `dropped` in `llvm.used`.
 fn device_module(arch: &str, dropped: &[&str]) -> DeviceModule {
     let mut device = testing::device_module(IR, arch);
     device.merged.visible = ir::symbols(&device.module);
@@ -53,7 +53,7 @@ fn on_module(device: &DeviceModule) -> Result<(), String> {
     check_module("optimise", &plan, device).map_err(|error| error.to_string())
 }
 
-/// The verdicts on the PTX of link-time optimisation, and on the cubin.
+/// The results of checking the contract on the PTX from link-time optimisation, and on the cubin.
 fn on_code(device: &DeviceModule) -> [Result<(), String>; 2] {
     let (tools, arch) = (Tools::new(None), device.target.arch());
     let ltoir = tools.ltoir(&nvvm::text(device, device.module.clone()).unwrap(), arch).unwrap();
@@ -63,7 +63,8 @@ fn on_code(device: &DeviceModule) -> [Result<(), String>; 2] {
     let cubin =
         Object::new("test", Kind::Cubin, &tools.assemble(&[ptx.piece()], arch, false).unwrap().0);
     [("LTO", ptx), ("cubin", cubin.unwrap())].map(|(stage, code)| {
-        check_symbols(stage, &device.merged.visible, &code.symbols).map_err(|it| it.to_string())
+        check_symbols(stage, &device.merged.visible, &code.symbols)
+            .map_err(|error| error.to_string())
     })
 }
 
@@ -101,7 +102,7 @@ fn a_variable_that_is_not_externally_initialised_is_caught() {
 #[test]
 fn what_link_time_optimisation_drops_is_caught_in_both_dialects() {
     for (arch, name) in
-        ARCHS.into_iter().flat_map(|arch| ["entry", "read_c", "idle_g"].map(|it| (arch, it)))
+        ARCHS.into_iter().flat_map(|arch| ["entry", "read_c", "idle_g"].map(|name| (arch, name)))
     {
         let device = device_module(arch, &[name]);
         let global = device.module.get(name).filter(|global| global.is_variable());

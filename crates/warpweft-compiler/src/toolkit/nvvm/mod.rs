@@ -1,7 +1,7 @@
-//! From a finished module to NVVM IR, which libNVVM turns into LTO-IR.
+//! Converts a finished module to NVVM IR, which libNVVM turns into LTO-IR.
 //!
-//! libNVVM holds an LLVM older than Rust's: version 7, with typed pointers, below `compute_100`. So
-//! the module is first cut down to what every version has, and then printed by us.
+//! libNVVM contains an older LLVM than Rust's: below `compute_100` it is version 7, with typed pointers. So
+//! the module is first reduced to what every version supports, and then written by a printer of our own.
 
 mod legalise;
 mod print;
@@ -28,7 +28,7 @@ impl Dialect {
     }
 }
 
-/// `module`, a copy of the program's, as NVVM IR.
+/// Prints `module`, a copy of the device module's IR, as NVVM IR.
 pub(crate) fn text(device: &DeviceModule, module: Module) -> Result<String, Error> {
     legalise::legalise(&device.machine, &module)?;
     signatures::rewrite(&module);

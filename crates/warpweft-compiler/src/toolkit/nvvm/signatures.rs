@@ -6,10 +6,12 @@ use crate::llvm::{Builder, Module, Opcode, Type, Value};
 const CONVERTS: &str = "only the widths of integers differ";
 
 pub(super) fn rewrite(module: &Module) {
-    for function in module.functions().into_iter().filter(|it| !it.is_intrinsic()) {
+    for function in module.functions().into_iter().filter(|function| !function.is_intrinsic()) {
         let Some(ty) = widened_signature(function.value_type()) else { continue };
         let function = module.retype(function, ty);
-        for exit in function.instructions().into_iter().filter(|it| it.is(Opcode::RET)) {
+        for exit in
+            function.instructions().into_iter().filter(|instruction| instruction.is(Opcode::RET))
+        {
             for value in exit.operands() {
                 let value = Builder::before(exit).convert(value, ty.result());
                 exit.set_operand(0, value.expect(CONVERTS));
@@ -17,7 +19,8 @@ pub(super) fn rewrite(module: &Module) {
         }
     }
     let is_own = |callee: Value| !callee.is_assembly() && !callee.is_intrinsic();
-    for call in module.instructions().filter(|it| it.callee().is_some_and(is_own)) {
+    for call in module.instructions().filter(|instruction| instruction.callee().is_some_and(is_own))
+    {
         let Some(ty) = widened_signature(call.call_type()) else { continue };
         let builder = Builder::before(call);
         let widen = |value: Value| builder.convert(value, widened(value.ty())).expect(CONVERTS);

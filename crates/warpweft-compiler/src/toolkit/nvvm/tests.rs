@@ -1,4 +1,5 @@
-//! Each replacement means what it replaces, and both libNVVMs compile it as it is meant.
+//! Tests that each replacement computes what it replaces, and that both dialects of libNVVM compile it
+//! correctly.
 
 use warpweft_nvidia::tools::{Form, Piece};
 
@@ -44,7 +45,7 @@ const FLOAT: Operations = &[
 fn cases() -> Vec<(&'static str, Operations, Vec<String>)> {
     let integers = |least: i128| {
         [0, 1, -1, 7, least, !least, least / 3, least >> 63, !least >> 63, -(least >> 63)]
-            .map(|it| it.to_string())
+            .map(|value| value.to_string())
             .to_vec()
     };
     let floats = [
@@ -61,7 +62,8 @@ fn cases() -> Vec<(&'static str, Operations, Vec<String>)> {
         1e-40,
     ];
     let floats = floats.into_iter().chain([f32::INFINITY, f32::NEG_INFINITY, f32::NAN]);
-    let floats: Vec<_> = floats.map(|it| format!("0x{:016X}", f64::from(it).to_bits())).collect();
+    let floats: Vec<_> =
+        floats.map(|value| format!("0x{:016X}", f64::from(value).to_bits())).collect();
     vec![
         ("i8", INTEGER, integers(i8::MIN.into())),
         ("i128", INTEGER, integers(i128::MIN)),
@@ -76,7 +78,7 @@ fn compiled(body: &str, arch: &str) -> String {
     compiled_beside("", body, arch)
 }
 
-/// The same, where the kernel may call `functions`.
+/// Like [`compiled`], for a kernel that may call `functions`.
 fn compiled_beside(functions: &str, body: &str, arch: &str) -> String {
     let kernel = format!("define ptx_kernel void @k(ptr %p, ptr %q) {{\n{body}\nret void\n}}");
     let device = testing::device_module(&format!("{functions}\n{kernel}"), arch);
@@ -125,8 +127,16 @@ fn replacements_fold_to_the_values_of_what_they_replace() {
                     function.always_inline();
                 }
                 device.run("test", "always-inline,function(instsimplify)").unwrap();
-                let returns = device.module.definitions().skip(1).flat_map(|it| it.instructions());
-                Vec::from_iter(returns.filter(|it| it.is(Opcode::RET)).map(|it| it.to_string()))
+                let returns = device
+                    .module
+                    .definitions()
+                    .skip(1)
+                    .flat_map(|function| function.instructions());
+                Vec::from_iter(
+                    returns
+                        .filter(|instruction| instruction.is(Opcode::RET))
+                        .map(|instruction| instruction.to_string()),
+                )
             });
             let is_nan = |text: &String| text.contains("0x7FF8");
             let pairs = original.iter().zip(&replaced).filter(|(original, _)| !is_nan(original));
@@ -245,8 +255,8 @@ fn an_access_is_not_merged_with_a_less_aligned_one_beside_it() {
                     %is = icmp ult ptr %p, %q\nbr i1 %is, label %one, label %other\n{one}{other}end:"
                 );
                 for ptx in ["sm_90", "sm_100"].map(|arch| compiled(&body, arch)) {
-                    let words = ptx.split_whitespace().filter(|it| it.starts_with(opcode));
-                    let narrow = words.filter(|it| it.ends_with(&(8 * word).to_string()));
+                    let words = ptx.split_whitespace().filter(|word| word.starts_with(opcode));
+                    let narrow = words.filter(|name| name.ends_with(&(8 * word).to_string()));
                     assert_eq!(narrow.count(), size / word, "{body}\n{ptx}");
                 }
             }

@@ -1,7 +1,7 @@
 //! Gives all loads and stores of one type the same alignment, and splits those that cannot have it.
 //!
-//! Where both sides of a branch access one type, libNVVM makes the two accesses one, and may keep the
-//! greater alignment. It can also crash on an integer of an odd size, such as three bytes aligned for four.
+//! If both sides of a branch access the same type, libNVVM merges the two accesses and may keep the greater
+//! alignment. It can also crash on an integer of an odd size, such as three bytes aligned to four.
 
 use crate::llvm::{Builder, Module, Opcode, Type, Value};
 
@@ -9,8 +9,9 @@ use crate::llvm::{Builder, Module, Opcode, Type, Value};
 const WIDEST: u64 = 16;
 
 pub(super) fn make_natural(module: &Module) {
-    let is_plain =
-        |it: &Value| (it.is(Opcode::LOAD) || it.is(Opcode::STORE)) && it.ordering().is_none();
+    let is_plain = |access: &Value| {
+        (access.is(Opcode::LOAD) || access.is(Opcode::STORE)) && access.ordering().is_none()
+    };
     for access in module.instructions().filter(is_plain).collect::<Vec<_>>() {
         let is_load = access.is(Opcode::LOAD);
         let ty = if is_load { access.ty() } else { access.operand(0).ty() };
@@ -92,7 +93,8 @@ impl Split<'_> {
         1 << (self.access.alignment() | at).trailing_zeros()
     }
 
-    /// The alignment that every `ty` gets, if this one can be accessed whole.
+    /// The natural alignment of `ty`, if a value at this offset has it and can be accessed in one
+    /// instruction.
     fn natural(&self, ty: Type, at: u64) -> Option<u64> {
         let bits = (!ty.is_struct() && !ty.is_array()).then(|| self.module.bits_of(ty))?;
         let align = bits.div_ceil(8).min(WIDEST);
@@ -108,7 +110,7 @@ impl Split<'_> {
         has_fields.then(|| (0..ty.len()).map(field).collect())
     }
 
-    /// The integer type as wide as `ty`, and the usual one that holds it.
+    /// The integer type as wide as `ty`, and the next one whose width is a power of two.
     fn integers(&self, ty: Type) -> (Type, Type) {
         let (context, bits) = (self.module.context(), self.module.bits_of(ty) as u32);
         (context.int(bits), context.int(bits.next_power_of_two()))

@@ -1,5 +1,5 @@
-//! Atomics and fences as inline PTX. libNVVM refuses atomic loads and stores, and ignores the
-//! orderings and scopes of the rest.
+//! Replaces atomics and fences with inline PTX. libNVVM refuses atomic loads and stores, and ignores the
+//! orderings and scopes of the other atomics.
 
 use super::{ordered, unsupported};
 use crate::Error;
@@ -7,7 +7,8 @@ use crate::llvm::{AddressSpace, Opcode, Ordering, Type, Value};
 
 pub(super) fn replacement(atomic: Value) -> Result<String, Error> {
     let scopes = [("block", "cta"), ("cluster", "cluster"), ("device", "gpu")];
-    let scope = scopes.iter().find(|it| atomic.has_scope(it.0)).map_or("sys", |it| it.1);
+    let scope =
+        scopes.iter().find(|names| atomic.has_scope(names.0)).map_or("sys", |names| names.1);
     let fence = |kind: &str| ordered("", "void", &format!("fence.{kind}.{scope};"), "", "");
     let ordering = atomic.ordering().expect("it is atomic");
     let total = if ordering == Ordering::SEQ_CST { fence("sc") } else { String::new() };
@@ -39,7 +40,7 @@ pub(super) fn replacement(atomic: Value) -> Result<String, Error> {
         + &access.ok_or_else(|| unsupported(format!("`{}`", atomic.to_string().trim())))?)
 }
 
-/// The operation on the address `%at`.
+/// Builds the IR for the atomic operation on the address `%at`.
 fn access(atomic: Value, how: &str) -> Option<String> {
     let word = Word::of(match atomic.opcode()? {
         Opcode::LOAD => atomic.ty(),
@@ -106,8 +107,9 @@ struct Word {
 impl Word {
     fn of(ty: Type) -> Option<Word> {
         let bits = if ty.is_pointer() { 64 } else { ty.bits()? };
-        let (_, letter) =
-            [(8, 'h'), (16, 'h'), (32, 'r'), (64, 'l')].into_iter().find(|it| it.0 == bits)?;
+        let (_, letter) = [(8, 'h'), (16, 'h'), (32, 'r'), (64, 'l')]
+            .into_iter()
+            .find(|class| class.0 == bits)?;
         Some(Word { ty, bits, register: format!("i{}", bits.max(16)), letter })
     }
 
@@ -128,7 +130,7 @@ impl Word {
         )
     }
 
-    /// Makes the register `%old` a value again.
+    /// Converts the register `%old` back to the value's type.
     fn unpack(&self, to: &str) -> String {
         format!("{to} = {} {} %old to {}\n", self.cast("inttoptr", "trunc"), self.register, self.ty)
     }

@@ -1,15 +1,16 @@
 //! Keeps libNVVM from seeing that a loop compares a counter with the value that it started from.
 //!
-//! That is how `start + i` is checked for overflow. libNVVM takes such a loop to end after one turn.
+//! That is how `start + i` is checked for overflow. libNVVM takes such a loop to end after one iteration.
 
 use super::hidden_zero;
 use crate::analysis::graph::closure;
 use crate::llvm::{Builder, Module, Opcode, Predicate, Value};
 
 pub(super) fn hide_starts(module: &Module) {
-    let orders = |it: &Value| {
-        it.predicate().is_some_and(|it| it != Predicate::EQUAL && it != Predicate::UNEQUAL)
-            && it.operand(0).ty().int_bits().is_some()
+    let orders = |test: &Value| {
+        test.predicate().is_some_and(|predicate| {
+            predicate != Predicate::EQUAL && predicate != Predicate::UNEQUAL
+        }) && test.operand(0).ty().int_bits().is_some()
     };
     let side = |test: Value| {
         let is_start = |&side: &usize| counts_from(test.operand(1 - side), test.operand(side));
@@ -23,14 +24,17 @@ pub(super) fn hide_starts(module: &Module) {
     }
 }
 
-/// Whether `counter` may be a sum of a loop's variable and all that `start` is a sum of.
+/// Whether `counter` may be a loop's induction variable plus every term of `start`.
 fn counts_from(counter: Value, start: Value) -> bool {
-    let is_sum = |it: Value| it.is(Opcode::ADD) || it.is(Opcode::SUB);
-    let of_start = closure(&[start], |it| if is_sum(it) { it.operands() } else { Vec::new() });
-    let mut terms = of_start.iter().filter(|&&it| !is_sum(it) && !it.is_constant()).peekable();
-    let is_made = |it: Value| is_sum(it) || it.is(Opcode::PHI);
-    let of_counter = closure(&[counter], |it| if is_made(it) { it.operands() } else { Vec::new() });
+    let is_sum = |value: Value| value.is(Opcode::ADD) || value.is(Opcode::SUB);
+    let of_start =
+        closure(&[start], |value| if is_sum(value) { value.operands() } else { Vec::new() });
+    let mut terms =
+        of_start.iter().filter(|&&value| !is_sum(value) && !value.is_constant()).peekable();
+    let is_made = |value: Value| is_sum(value) || value.is(Opcode::PHI);
+    let of_counter =
+        closure(&[counter], |value| if is_made(value) { value.operands() } else { Vec::new() });
     terms.peek().is_some()
         && terms.all(|term| of_counter.contains(term))
-        && of_counter.iter().any(|it| it.is(Opcode::PHI) && !of_start.contains(it))
+        && of_counter.iter().any(|value| value.is(Opcode::PHI) && !of_start.contains(value))
 }

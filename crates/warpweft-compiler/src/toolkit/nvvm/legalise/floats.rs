@@ -18,17 +18,19 @@ pub(super) fn replacement(name: &str, instruction: Value) -> Option<String> {
             "call {t} asm \"{name}.{suffix} $0, $1, $2;\", \"={letter},{letter},{letter}\"({both}) memory(none)"
         )
     };
-    let is_rough = || bits == 32 && instruction.allows(FastMath::APPROXIMATE);
+    let is_approximate = || bits == 32 && instruction.allows(FastMath::APPROXIMATE);
     Some(match name {
         "fadd" | "fsub" | "fmul" if instruction.allows(FastMath::CONTRACT) => return None,
         "fadd" => format!("%r = {}", nvvm("add.rn", &both)),
         "fmul" => format!("%r = {}", nvvm("mul.rn", &both)),
         "fsub" => format!("%n = fneg {t} %b\n%r = {}", nvvm("add.rn", &format!("{t} %a, {t} %n"))),
-        "fdiv" => format!("%r = {}", nvvm(if is_rough() { "div.approx" } else { "div.rn" }, &both)),
+        "fdiv" => {
+            format!("%r = {}", nvvm(if is_approximate() { "div.approx" } else { "div.rn" }, &both))
+        }
         "sqrt" => {
             format!(
                 "%r = {}",
-                nvvm(if is_rough() { "sqrt.approx" } else { "sqrt.rn" }, &format!("{t} %a"))
+                nvvm(if is_approximate() { "sqrt.approx" } else { "sqrt.rn" }, &format!("{t} %a"))
             )
         }
         "fmuladd" => format!("%r = call {t} @llvm.fma.{suffix}({both}, {t} %c)"),
@@ -89,12 +91,13 @@ fn saturating(name: &str, instruction: Value) -> Option<String> {
     ))
 }
 
-/// Each class of floats is a range of bit patterns, or two for the NaNs, which have either sign.
+/// Expands `llvm.is.fpclass`. Each class is one range of bit patterns, or two for the NaNs, which have either
+/// sign.
 fn class_test(instruction: Value, bits: u32) -> Option<String> {
     let (t, mask) = (instruction.operand(0).ty(), instruction.operand(1).as_int()?);
     let (sign, normal) = (1u64 << (bits - 1), 1u64 << if bits == 32 { 23 } else { 52 });
     let (infinity, quiet) = (sign - normal, sign - normal / 2);
-    // By magnitude, each with its bits in the mask when positive and when negative.
+    // Each range of magnitudes, with its class's bit in the mask for a positive and for a negative value.
     let classes = [
         (0..1, 6, 5),
         (1..normal, 7, 4),

@@ -1,4 +1,4 @@
-//! The integer intrinsics that are newer than LLVM 7, and the operations that it gets wrong.
+//! Replaces the integer intrinsics that are newer than LLVM 7, and the operations that it gets wrong.
 
 use crate::llvm::{Opcode, Value};
 
@@ -87,7 +87,8 @@ pub(super) fn replacement(name: &str, instruction: Value) -> Option<String> {
                 &operation[..3]
             )
         }
-        // By halves, because LLVM 7 would turn a wider unsigned product back into the intrinsic.
+        // The product is built from halves, because LLVM 7 would turn a wider unsigned one back into the
+        // intrinsic.
         ("u", "mul.with.overflow") if bits == 128 => format!(
             "%ah = lshr i128 %a, 64
              %bh = lshr i128 %b, 64
@@ -123,11 +124,11 @@ pub(super) fn replacement(name: &str, instruction: Value) -> Option<String> {
     })
 }
 
-/// A sign extension whose source libNVVM cannot see. It takes the addresses `p[x as i32]` and
-/// `p[(x + 1) as i32]` for neighbours, as if the sum could never wrap.
+/// Hides a sign extension's result from libNVVM, which treats the addresses `p[x as i32]` and `p[(x + 1) as
+/// i32]` as adjacent, as if the sum could never wrap.
 fn hidden(extension: &str, instruction: Value) -> Option<String> {
     let (t, bits) = (instruction.ty(), instruction.ty().int_bits()?);
-    let (_, c) = [(16, 'h'), (32, 'r'), (64, 'l')].into_iter().find(|it| it.0 == bits)?;
+    let (_, c) = [(16, 'h'), (32, 'r'), (64, 'l')].into_iter().find(|class| class.0 == bits)?;
     Some(format!(
         "%extended = {extension}
          %r = call {t} asm \"mov.b{bits} $0, $1;\", \"={c},{c}\"({t} %extended) memory(none)"

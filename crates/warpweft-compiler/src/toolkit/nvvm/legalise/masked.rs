@@ -1,4 +1,5 @@
-//! Vector accesses that leave out some lanes, which LLVM makes of scalar ones with gaps between them.
+//! Replaces masked vector accesses with scalar ones. LLVM forms them from scalar accesses with gaps between
+//! them.
 
 use crate::llvm::{Place, Value};
 

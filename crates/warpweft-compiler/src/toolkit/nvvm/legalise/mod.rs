@@ -1,4 +1,4 @@
-//! Replaces what libNVVM lacks, or gets wrong, by what it has.
+//! Expands the operations that libNVVM lacks or gets wrong into ones that it supports.
 //!
 //! A replacement is a few lines of IR. They become a function that takes the instruction's operands
 //! as `%a`, `%b` and so on and returns `%r`, which is then inlined.
@@ -18,7 +18,7 @@ use super::{STAGE, unsupported};
 use crate::Error;
 use crate::llvm::{Builder, Linkage, Machine, Module, Opcode, Type, Value};
 
-/// These leave only scalar operations, and the atomics that PTX has.
+/// The passes that leave only scalar operations, and only the atomics that PTX has.
 const SPLIT: &str = "function(scalarizer,atomic-expand,lower-switch)";
 
 /// The intrinsics that only inform the optimiser.
@@ -32,11 +32,11 @@ const HINTS: [&str; 7] = [
     "prefetch",
 ];
 
-/// The intrinsics, beside NVVM's own, that every libNVVM compiles rightly.
+/// The intrinsics, apart from NVVM's own, that every libNVVM compiles correctly.
 const KEPT: &str = "memcpy memmove memset trap ctpop ctlz cttz bswap bitreverse fshl fshr fabs \
     copysign floor ceil trunc rint fma sadd uadd ssub usub smul umul nvvm";
 
-/// Intrinsics of NVVM that have had other names, each with its PTX and its operands' constraints.
+/// The NVVM intrinsics whose names differ between versions, each with its PTX and its operands' constraints.
 const RENAMED: [(&str, &str, &str); 12] = [
     ("barrier.cta.sync.all", "barrier.sync $0;", "r"),
     ("barrier.cta.sync.count", "barrier.sync $0, $1;", "r,r"),
@@ -91,7 +91,7 @@ pub(super) fn legalise(machine: &Machine, module: &Module) -> Result<(), Error> 
 fn hidden_zero(module: &Module, builder: &Builder, ptx: &str, ty: Type) -> Value {
     let signature = module.context().int(32).function(&[]);
     let zero = builder.call_as(signature, signature.assembly(ptx, "=r", false), &[]);
-    // Without a value, this says that it touches none.
+    // A `memory` attribute with no value means `memory(none)`.
     zero.mark("memory");
     builder.resize(zero, ty)
 }
@@ -111,16 +111,16 @@ struct Operation {
 impl Operation {
     fn of(instruction: Value) -> Operation {
         let intrinsic =
-            instruction.callee_name().and_then(|it| Some(it.strip_prefix("llvm.")?.into()));
+            instruction.callee_name().and_then(|callee| Some(callee.strip_prefix("llvm.")?.into()));
         let opcode = || instruction.opcode().and_then(Opcode::name).unwrap_or_default().to_owned();
         let is_intrinsic = intrinsic.is_some();
         Operation { instruction, name: intrinsic.unwrap_or_else(opcode), is_intrinsic }
     }
 
-    /// The name without the types that an intrinsic's ends in.
+    /// The name without an intrinsic's type suffixes.
     fn base(&self) -> String {
         let is_type =
-            |part: &&str| part.get(1..).is_some_and(|it| it.starts_with(char::is_numeric));
+            |part: &&str| part.get(1..).is_some_and(|rest| rest.starts_with(char::is_numeric));
         self.name.split('.').take_while(|part| !is_type(part)).collect::<Vec<_>>().join(".")
     }
 
@@ -145,7 +145,7 @@ impl Operation {
 
     fn renamed(&self) -> Option<String> {
         let name = self.name.strip_prefix("nvvm.")?;
-        let (_, ptx, constraints) = RENAMED.iter().find(|it| it.0 == name)?;
+        let (_, ptx, constraints) = RENAMED.iter().find(|row| row.0 == name)?;
         let (ty, params) = (self.instruction.ty(), self.params());
         Some(match ty.is_void() {
             true => ordered("", "void", ptx, constraints, &params),
@@ -172,7 +172,8 @@ impl Operation {
     }
 }
 
-/// A line of inline PTX that nothing moves across. `to` is empty or such as `%r =`.
+/// Builds a line of inline PTX that no memory access moves across. `to` is empty, or an assignment such as
+/// `%r =`.
 fn ordered(to: &str, ty: &str, ptx: &str, constraints: &str, arguments: &str) -> String {
     let constraints = format!("{constraints},~{{memory}}");
     let constraints = constraints.trim_start_matches(',');

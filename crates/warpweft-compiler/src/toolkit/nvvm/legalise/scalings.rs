@@ -5,8 +5,8 @@ use super::hidden_zero;
 use crate::analysis::graph::closure;
 use crate::llvm::{Builder, Module, Opcode, Value};
 
-/// The operations that its analysis of scalars looks through.
-const CLEAR: [Opcode; 12] = [
+/// The operations that libNVVM's scalar evolution looks through.
+const TRANSPARENT: [Opcode; 12] = [
     Opcode::ADD,
     Opcode::SUB,
     Opcode::MUL,
@@ -23,7 +23,7 @@ const CLEAR: [Opcode; 12] = [
 
 pub(super) fn hide_chains(module: &Module) {
     let is_chained = |&quotient: &Value| {
-        is_scaling(quotient) && sources(quotient, &CLEAR).into_iter().any(is_scaling)
+        is_scaling(quotient) && sources(quotient, &TRANSPARENT).into_iter().any(is_scaling)
     };
     for quotient in module.instructions().filter(is_chained).collect::<Vec<_>>() {
         let (builder, dividend) = (Builder::before(quotient), quotient.operand(0));
@@ -32,17 +32,20 @@ pub(super) fn hide_chains(module: &Module) {
     }
 }
 
-/// Whether it divides a product, or a sum that has one, by a constant.
+/// Whether a value divides a product, or a sum that contains one, by a constant.
 fn is_scaling(value: Value) -> bool {
     const SUMS: [Opcode; 4] = [Opcode::ADD, Opcode::SUB, Opcode::ZEXT, Opcode::TRUNC];
     (value.is(Opcode::LSHR) || value.is(Opcode::UDIV))
         && value.ty().int_bits().is_some()
         && value.operand(1).is_constant()
-        && sources(value, &SUMS).into_iter().any(|it| it.is(Opcode::MUL))
+        && sources(value, &SUMS).into_iter().any(|value| value.is(Opcode::MUL))
 }
 
-/// What a quotient's dividend is made of by these operations.
+/// The values that a quotient's dividend is computed from, following only these operations.
 fn sources(quotient: Value, through: &[Opcode]) -> Vec<Value> {
-    let is_clear = |it: Value| it.opcode().is_some_and(|opcode| through.contains(&opcode));
-    closure(&[quotient.operand(0)], |it| if is_clear(it) { it.operands() } else { Vec::new() })
+    let is_transparent =
+        |value: Value| value.opcode().is_some_and(|opcode| through.contains(&opcode));
+    closure(&[quotient.operand(0)], |value| {
+        if is_transparent(value) { value.operands() } else { Vec::new() }
+    })
 }

@@ -1,11 +1,11 @@
-//! Operands: names and constants.
+//! Prints operands: names and constants.
 
 use super::{Printer, types};
 use crate::Error;
 use crate::llvm::{Opcode, Value};
 use crate::toolkit::nvvm::unsupported;
 
-/// `text` as a string of IR.
+/// Quotes `text` as an IR string.
 pub(crate) fn quoted(text: &str) -> String {
     let escape = |byte: u8| match byte {
         b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).to_string(),
@@ -22,13 +22,17 @@ impl Printer {
             return format!("@{}", quoted(&name));
         }
         let is_pointer =
-            |part: &str| part.strip_prefix('p').is_some_and(|it| it.parse::<u32>().is_ok());
+            |part: &str| part.strip_prefix('p').is_some_and(|space| space.parse::<u32>().is_ok());
         let part = |part: &str| {
             [part, if self.is_typed() && is_pointer(part) { "i8" } else { "" }].concat()
         };
         format!(
             "@{}",
-            name.split('.').filter(|&it| it != "inline").map(part).collect::<Vec<_>>().join(".")
+            name.split('.')
+                .filter(|&part| part != "inline")
+                .map(part)
+                .collect::<Vec<_>>()
+                .join(".")
         )
     }
 
@@ -59,7 +63,7 @@ impl Printer {
         } else if ty.len() == 0
             || ty.is_array() && ty.element(0).int_bits() == Some(8) && value.operands().is_empty()
         {
-            // Numbers and strings have always been spelled the same.
+            // Numbers and strings have the same syntax in every version.
             value.to_string().split_off(ty.to_string().len() + 1)
         } else {
             let unknown = || unsupported(format!("the constant `{value}`"));

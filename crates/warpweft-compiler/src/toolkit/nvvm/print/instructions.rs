@@ -1,4 +1,4 @@
-//! Instructions.
+//! Prints instructions.
 
 use super::{Printer, quoted, types};
 use crate::Error;
@@ -17,18 +17,19 @@ impl Printer {
         Ok(())
     }
 
-    fn operation(&mut self, it: Value) -> Result<String, Error> {
-        let unknown = || unsupported(format!("`{}`", it.to_string().trim()));
-        let name = it.opcode().and_then(Opcode::name).ok_or_else(unknown)?;
-        let (operands, ty) = (it.operands(), self.ty(it.ty()));
-        let access = || (if it.is_volatile() { "volatile " } else { "" }, it.alignment());
+    fn operation(&mut self, instruction: Value) -> Result<String, Error> {
+        let unknown = || unsupported(format!("`{}`", instruction.to_string().trim()));
+        let name = instruction.opcode().and_then(Opcode::name).ok_or_else(unknown)?;
+        let (operands, ty) = (instruction.operands(), self.ty(instruction.ty()));
+        let access =
+            || (if instruction.is_volatile() { "volatile " } else { "" }, instruction.alignment());
         Ok(match (name, &operands[..]) {
             ("ret", []) => "ret void".into(),
             ("unreachable", _) => name.into(),
             ("br", _) => {
                 let condition = operands.first().filter(|_| operands.len() > 1);
-                let condition = condition.map(|&it| self.typed(it)).transpose()?;
-                let labels = it.block().successors().into_iter();
+                let condition = condition.map(|&value| self.typed(value)).transpose()?;
+                let labels = instruction.block().successors().into_iter();
                 let labels = labels.map(|block| format!("label %b{}", self.blocks[&block]));
                 format!("br {}", condition.into_iter().chain(labels).collect::<Vec<_>>().join(", "))
             }
@@ -36,14 +37,16 @@ impl Printer {
                 let arm = |(value, block)| {
                     Ok(format!("[{}, %b{}]", self.value(value)?, self.blocks[&block]))
                 };
-                let arms: Result<Vec<_>, Error> = it.incoming().into_iter().map(arm).collect();
+                let arms: Result<Vec<_>, Error> =
+                    instruction.incoming().into_iter().map(arm).collect();
                 format!("phi {ty} {}", arms?.join(", "))
             }
-            ("call", _) => self.call(it)?,
+            ("call", _) => self.call(instruction)?,
             ("alloca", &[count]) => {
-                let (slot, align) = (self.ty(it.allocated_type()), it.alignment());
+                let (slot, align) =
+                    (self.ty(instruction.allocated_type()), instruction.alignment());
                 let alloca = format!("alloca {slot}, {}, align {align}", self.typed(count)?);
-                self.untyped(alloca, &self.pointer_to(&slot, it.ty()), it.ty())
+                self.untyped(alloca, &self.pointer_to(&slot, instruction.ty()), instruction.ty())
             }
             ("load", &[address]) => {
                 let ((volatile, align), address) = (access(), self.pointing_at(&ty, address)?);
@@ -55,28 +58,29 @@ impl Printer {
                 format!("store {volatile}{}, {address}, align {align}", self.typed(value)?)
             }
             ("getelementptr", &[base, ref indices @ ..]) => {
-                let stepped = self.ty(it.stepped_type());
+                let stepped = self.ty(instruction.stepped_type());
                 let (base, indices) = (self.pointing_at(&stepped, base)?, self.list(indices)?);
                 let gep = format!("getelementptr {stepped}, {base}, {indices}");
-                self.untyped(gep, &self.gep_type(it), it.ty())
+                self.untyped(gep, &self.gep_type(instruction), instruction.ty())
             }
             ("icmp" | "fcmp", &[left, right]) => {
                 format!(
                     "{name} {} {}, {}",
-                    it.predicate_name(),
+                    instruction.predicate_name(),
                     self.typed(left)?,
                     self.value(right)?
                 )
             }
             ("extractvalue" | "insertvalue", _) => {
                 let indices: String =
-                    it.indices().iter().map(|index| format!(", {index}")).collect();
+                    instruction.indices().iter().map(|index| format!(", {index}")).collect();
                 format!("{name} {}{indices}", self.list(&operands)?)
             }
             ("shufflevector", _) => {
-                let lane =
-                    |lane: Option<u32>| lane.map_or("i32 undef".into(), |it| format!("i32 {it}"));
-                let mask: Vec<_> = it.mask().into_iter().map(lane).collect();
+                let lane = |lane: Option<u32>| {
+                    lane.map_or("i32 undef".into(), |index| format!("i32 {index}"))
+                };
+                let mask: Vec<_> = instruction.mask().into_iter().map(lane).collect();
                 format!(
                     "{name} {}, <{} x i32> <{}>",
                     self.list(&operands)?,
@@ -84,7 +88,8 @@ impl Printer {
                     mask.join(", ")
                 )
             }
-            // LLVM 7 has neither. It takes no branch on an undefined value for undefined behaviour.
+            // LLVM 7 has neither `fneg` nor `freeze`. It does not treat a branch on `undef` as undefined
+            // behaviour.
             ("fneg", &[value]) if self.is_typed() => {
                 format!("fsub {ty} -0.0, {}", self.value(value)?)
             }
@@ -137,12 +142,12 @@ impl Printer {
         Ok(format!("call{extension} {signature} {target}({arguments}){attributes}"))
     }
 
-    /// `pointer` as one to `pointee`, with its type.
+    /// Casts `pointer` to point at `pointee`, and prints it with its type.
     fn pointing_at(&mut self, pointee: &str, pointer: Value) -> Result<String, Error> {
         Ok(format!("{} {}", self.pointer_to(pointee, pointer.ty()), self.cast(pointee, pointer)?))
     }
 
-    /// `pointer` as one to `pointee`.
+    /// Casts `pointer` to point at `pointee`.
     fn cast(&mut self, pointee: &str, pointer: Value) -> Result<String, Error> {
         let to = self.pointer_to(pointee, pointer.ty());
         if to == self.ty(pointer.ty()) {
@@ -151,7 +156,7 @@ impl Printer {
         Ok(self.temporary(format!("bitcast {} to {to}", self.typed(pointer)?)))
     }
 
-    /// An operation that gives a pointer of the type `from`, as one that gives the usual kind.
+    /// Casts the result of an operation from the pointer type `from` back to the plain `i8*`.
     fn untyped(&mut self, operation: String, from: &str, pointer: Type) -> String {
         match self.ty(pointer) {
             to if to == from => operation,

@@ -1,4 +1,4 @@
-//! Annotations and line tables.
+//! Prints annotations and line tables.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -15,7 +15,7 @@ pub(super) struct Metadata {
     numbers: HashMap<String, usize>,
     annotations: Vec<usize>,
     unit: Option<usize>,
-    /// The current function's, and the last place in it.
+    /// The current function's subprogram node, and the last location seen in it.
     subprogram: Option<(usize, Source)>,
 }
 
@@ -41,17 +41,17 @@ impl Metadata {
         format!("!{}", self.node(format!("!{{{}}}", items.join(", "))))
     }
 
-    /// `value` is a number, or a node.
+    /// Adds an annotation, whose `value` is a number or a node.
     pub(super) fn annotate(&mut self, global: &str, key: &str, value: &str) {
         let ty = if value.starts_with('!') { "" } else { "i32 " };
         let node = self.node(format!("!{{{global}, !\"{key}\", {ty}{value}}}"));
         self.annotations.push(node);
     }
 
-    /// Starts a function, and returns what follows its head.
+    /// Starts a function, and returns the `!dbg` suffix of its definition.
     pub(super) fn begin(&mut self, function: Value, instructions: &[Value]) -> String {
         self.subprogram = None;
-        let Some(first) = instructions.iter().find_map(|&it| source(it)) else {
+        let Some(first) = instructions.iter().find_map(|&instruction| source(instruction)) else {
             return String::new();
         };
         let (file, line, name) = (self.file(&first), first.line, quoted(&function.name()));
@@ -70,7 +70,7 @@ impl Metadata {
         format!(" !dbg !{subprogram}")
     }
 
-    /// What follows an instruction.
+    /// The `!dbg` suffix of an instruction.
     pub(super) fn location(&mut self, instruction: Value) -> String {
         let Some((subprogram, last)) = self.subprogram.take() else { return String::new() };
         let at = source(instruction).unwrap_or(last);

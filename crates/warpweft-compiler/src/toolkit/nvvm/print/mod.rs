@@ -1,8 +1,8 @@
 //! Prints a module in the syntax of LLVM 7, which later versions read too.
 //!
-//! With typed pointers every pointer is an `i8*`, cast at each use. Of attributes only those that
-//! decide the calling convention, convergence and aliasing are kept, and of flags none: the module is
-//! already optimised, and older versions draw wrong conclusions from some.
+//! With typed pointers every pointer is an `i8*`, cast at each use. Only the attributes that decide the
+//! calling convention, convergence and aliasing are kept. Instruction flags are dropped: the module is
+//! already optimised, and older versions draw wrong conclusions from some of them.
 
 /// Appends a line to a printer's text.
 macro_rules! put {
@@ -29,7 +29,7 @@ pub(super) const HEAD: &str = "target datalayout = \"e-p:64:64:64-i1:8:8-i8:8:8-
     i64:64:64-i128:128:128-f32:32:32-f64:64:64-v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64\"\n\
     target triple = \"nvptx64-nvidia-cuda\"\n";
 
-/// Takes metadata node 0.
+/// The version of NVVM IR, which uses metadata node 0.
 pub(super) const VERSION: &str = "!nvvmir.version = !{!0}\n!0 = !{i32 2, i32 0, i32 3, i32 1}\n";
 
 struct Printer {
@@ -58,7 +58,10 @@ pub(super) fn module(module: &Module, dialect: Dialect) -> Result<String, Error>
     for variable in module.variables().into_iter().filter(|variable| !variable.is_intrinsic()) {
         printer.variable(variable)?;
     }
-    for function in module.functions().into_iter().filter(|it| it.is_used() || !it.is_declaration())
+    for function in module
+        .functions()
+        .into_iter()
+        .filter(|function| function.is_used() || !function.is_declaration())
     {
         printer.function(function)?;
     }
@@ -66,7 +69,8 @@ pub(super) fn module(module: &Module, dialect: Dialect) -> Result<String, Error>
         printer.annotate(variable, "managed", "1");
     }
     let pointer = module.context().pointer();
-    let retained = module.retained().into_iter().map(|it| printer.typed(it.const_cast(pointer)));
+    let retained =
+        module.retained().into_iter().map(|global| printer.typed(global.const_cast(pointer)));
     let used = used(&printer.ty(pointer), retained.collect::<Result<_, _>>()?);
     Ok([printer.text, used, VERSION.into(), printer.metadata.to_string()].concat())
 }
@@ -155,7 +159,10 @@ impl Printer {
                     );
                 }
             }
-            block.instructions().into_iter().try_for_each(|it| self.instruction(it))?;
+            block
+                .instructions()
+                .into_iter()
+                .try_for_each(|instruction| self.instruction(instruction))?;
         }
         put!(self, "}}");
         if function.is_kernel() {
@@ -164,7 +171,7 @@ impl Printer {
         Ok(())
     }
 
-    /// Older versions know a kernel, and its launch bounds, by annotations.
+    /// Adds the annotations by which older versions recognise a kernel and its launch bounds.
     fn describe_kernel(&mut self, kernel: Value) {
         self.annotate(kernel, "kernel", "1");
         for (attribute, key) in
@@ -194,7 +201,7 @@ impl Printer {
     }
 }
 
-/// A private function that is still there was kept out of line on purpose.
+/// Prints a function's attributes. A private function gets `noinline`, since the optimiser chose to keep it.
 fn attributes(function: Value) -> String {
     let marked = ["convergent", "nounwind", "noreturn", "alwaysinline"].into_iter();
     let marked = marked.filter(|name| function.attribute_value(Place::Function, name).is_some());

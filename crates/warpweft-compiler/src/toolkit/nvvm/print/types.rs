@@ -1,4 +1,4 @@
-//! Types, and the attributes that belong to a signature.
+//! Prints types, and the attributes that belong to a signature.
 
 use super::{Dialect, Printer};
 use crate::llvm::{Place, Type, Value};
@@ -8,7 +8,7 @@ impl Printer {
         self.dialect == Dialect::TypedPointers
     }
 
-    /// A struct is spelled out, so that it matches one of any name in another module.
+    /// Prints a type. A struct is spelled out, so that it matches a struct of any name in another module.
     pub(super) fn ty(&self, ty: Type) -> String {
         if ty.is_pointer() {
             self.pointer_to("i8", ty)
@@ -32,7 +32,7 @@ impl Printer {
         if self.is_typed() { format!("{pointee}{space}*") } else { format!("ptr{space}") }
     }
 
-    /// The type that a global's name has.
+    /// The type of a pointer to a global.
     pub(super) fn own_type(&self, global: Value) -> String {
         let pointee = match global.is_function() {
             true => self.signature(&[global], global.value_type()),
@@ -49,7 +49,8 @@ impl Printer {
         format!("{} ({})", self.ty(ty.result()), params.join(", "))
     }
 
-    /// With typed pointers, what a `byval` parameter points at is what is copied.
+    /// Prints a parameter's type. With typed pointers, a `byval` parameter must point at the type that is
+    /// copied.
     pub(super) fn param_type(&self, holders: &[Value], index: usize, ty: Type) -> String {
         match copied_type(holders, index) {
             Some(copied) => self.pointer_to(&self.ty(copied), ty),
@@ -82,7 +83,8 @@ pub(super) fn extension(holders: &[Value]) -> String {
 }
 
 fn flags(holders: &[Value], place: Place, names: &[&str]) -> String {
-    let is_set = |name: &&&str| holders.iter().any(|it| it.attribute_value(place, name).is_some());
+    let is_set =
+        |name: &&&str| holders.iter().any(|holder| holder.attribute_value(place, name).is_some());
     names.iter().filter(is_set).map(|name| format!(" {name}")).collect()
 }
 

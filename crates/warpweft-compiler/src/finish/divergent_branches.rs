@@ -1,11 +1,11 @@
-//! Finds the branches at which a missing thread could send the others to different waits.
+//! Finds the branches that could diverge, and send threads to different waits, once a thread has ended early.
 //!
-//! A shuffle from a lane that has ended gives an unspecified value, and shared memory that a thread did
-//! not write holds any bits. A branch that all threads would have taken alike can then part them. Lanes
-//! that wait in a shuffle for lanes at a barrier hang, and warps that meet at different kinds of barrier
-//! fault. No poll reaches a thread inside such a wait, so the branch itself looks for a failure first.
+//! A shuffle from a lane that has ended gives an unspecified value, and shared memory that a thread did not
+//! write holds any bits. A branch that all threads would have taken the same way can then diverge. Lanes that
+//! wait in a shuffle for lanes at a barrier hang, and warps that meet at different kinds of barrier fault. No
+//! poll reaches a thread inside such a wait, so a check for a failed launch goes before the branch.
 //!
-//! A branch counts if the first waits on its sides differ, and its condition may differ between the
+//! A branch needs one if the first waits on its sides differ, and its condition may differ between the
 //! threads that those waits involve. So does a collective whose mask may differ between its lanes.
 
 use std::collections::{HashMap, HashSet};
@@ -42,7 +42,8 @@ pub(super) fn group(device: &DeviceModule, instruction: Value) -> Option<Group> 
     waits.then_some(if is_of_warp { Group::Warp } else { Group::Block })
 }
 
-/// The branches and collectives of `function` that count. A call of one of the `waiting` functions is a wait too.
+/// The branches and collectives of `function` that need a check. A call of a `waiting` function counts as a
+/// wait.
 pub(super) fn find(
     device: &DeviceModule,
     function: Value,
@@ -50,7 +51,7 @@ pub(super) fn find(
     waiting: &HashSet<Value>,
 ) -> Vec<Value> {
     let wait = |instruction: Value| {
-        // The caller may wait next.
+        // A return counts as a wait, since the caller may wait next.
         let is_elsewhere = instruction.is(Opcode::RET) && !function.is_kernel()
             || instruction.callee().is_some_and(|callee| waiting.contains(&callee));
         group(device, instruction).or(is_elsewhere.then_some(Group::Block))
@@ -59,7 +60,7 @@ pub(super) fn find(
     // A warp's lanes have to agree on every wait, and a block's warps only on its barriers.
     let waits = [Group::Warp, Group::Block]
         .map(|group| (group, first_waits(&blocks, |instruction| wait(instruction) >= Some(group))));
-    let parts = |block: &Block| {
+    let diverges = |block: &Block| {
         waits.iter().any(|(group, first_waits)| {
             let sides = block.successors().into_iter().filter_map(|next| first_waits.get(&next));
             let sides: Vec<_> = sides.filter(|waits| !waits.is_empty()).collect();
@@ -68,23 +69,23 @@ pub(super) fn find(
                 && dependences.reach(vec![block.terminator()], origin)
         })
     };
-    let has_doubtful_mask = |&instruction: &Value| {
+    let has_divergent_mask = |&instruction: &Value| {
         let origin = |value| origin(dependences, value, Group::Warp);
         mask(device, instruction).is_some_and(|mask| dependences.reach(vec![mask], origin))
     };
     let collectives =
-        blocks.iter().flat_map(|block| block.instructions()).filter(has_doubtful_mask);
-    blocks.iter().copied().filter(parts).map(Block::terminator).chain(collectives).collect()
+        blocks.iter().flat_map(|block| block.instructions()).filter(has_divergent_mask);
+    blocks.iter().copied().filter(diverges).map(Block::terminator).chain(collectives).collect()
 }
 
-/// The lanes that a warp's collective names, unless they are a constant.
+/// The member mask of a warp collective, unless it is a constant.
 fn mask(device: &DeviceModule, call: Value) -> Option<Value> {
     group(device, call).filter(|&group| group == Group::Warp)?;
     let mask = if call.callee()?.is_assembly() { call.arguments().pop()? } else { call.operand(0) };
     (!mask.is_constant()).then_some(mask)
 }
 
-/// For each of `blocks`, the waits that can be the first that a thread comes to from its start.
+/// For each of `blocks`, the waits that a thread can reach first from the block's start.
 fn first_waits(
     blocks: &[Block],
     is_wait: impl Fn(Value) -> bool,
@@ -107,7 +108,7 @@ fn first_waits(
     first
 }
 
-/// Whether a missing thread can make a value differ among the threads of a group.
+/// Classifies a value by whether a thread that ended early can make it differ within a group.
 fn origin(dependences: &Dependences, value: Value, group: Group) -> Origin {
     let is_broadcast = |callee: Value| {
         callee.name().starts_with("llvm.nvvm.shfl.sync.idx") && value.operand(2).is_constant()
