@@ -1,10 +1,10 @@
-//! Takes addresses apart.
+//! Decomposes addresses into a base and a linear offset.
 
-use super::polynomial::greatest_divisor;
+use super::polynomial::gcd;
 use crate::analysis::graph::closure;
 use crate::llvm::{Builder, Module, Opcode, Type, Value};
 
-/// A number of bytes: a constant, plus multiples of some signed indices.
+/// A byte offset: a constant, plus multiples of some signed indices.
 #[derive(Clone, Default)]
 pub(crate) struct Offset {
     pub(crate) constant: i64,
@@ -29,7 +29,7 @@ impl Offset {
         Some(offset)
     }
 
-    /// Adds a multiple of an index, with any constant factor of that taken out.
+    /// Adds a multiple of an index, moving any constant factor of the index into the scale.
     fn add(&mut self, scale: i64, index: Value) -> Option<()> {
         let bits = index.ty().int_bits().filter(|&bits| bits <= 64)?;
         let is_exact = |opcode| index.is(opcode) && bits == 64 && index.has_no_signed_wrap();
@@ -59,20 +59,17 @@ impl Offset {
         })
     }
 
-    /// The greatest number that divides all its indices' multiples, or zero if it has none.
+    /// The greatest common divisor of the indices' scales, or zero if there are no indices.
     pub(crate) fn stride(&self) -> i64 {
-        self.indices
-            .iter()
-            .fold(0, |stride, &(scale, _)| greatest_divisor(stride, scale.abs().into()))
-            as i64
+        self.indices.iter().fold(0, |stride, &(scale, _)| gcd(stride, scale.abs().into())) as i64
     }
 
-    /// The greatest number that divides it, whatever its indices are.
+    /// The greatest number that divides the offset, whatever its indices are.
     pub(crate) fn unit(&self) -> i64 {
-        greatest_divisor(self.stride().into(), i128::from(self.constant).abs()) as i64
+        gcd(self.stride().into(), i128::from(self.constant).abs()) as i64
     }
 
-    /// Adds to `start` the offset in units of this many bytes, which divide it.
+    /// Builds `start` plus the offset, counted in units of `unit` bytes. The unit must divide the offset.
     pub(crate) fn added_to(&self, builder: &Builder, start: Value, unit: i64) -> Value {
         let ty = start.ty();
         let terms = self.indices.iter().map(|&(scale, index)| {

@@ -1,12 +1,12 @@
-//! Telling checks from other branches, and which instructions may be copied.
+//! Recognises checks, which are branches to a panic, and the instructions that are safe to duplicate.
 
 use crate::llvm::{Block, Opcode, Value};
 
-/// A note on a check in a fallback path, which is not worth speeding up.
+/// The metadata that marks a check in a fallback path, which is not worth optimising.
 pub(crate) const RARE: &str = "warpweft.rare";
 
-/// The properties of a loop's copy that keeps its checks. It runs if a test before the loop finds that one may fail,
-/// or, where they are deferred, once one has failed.
+/// The loop properties that mark the copy of a loop which keeps its checks. A `VERSIONED` copy runs if a test
+/// before the loop finds that a check may fail. A `DEFERRED` copy runs once one has failed.
 pub(crate) const VERSIONED: &str = "warpweft.versioned";
 pub(crate) const DEFERRED: &str = "warpweft.deferred";
 
@@ -15,9 +15,9 @@ pub(crate) const DEFERRED: &str = "warpweft.deferred";
 pub(crate) struct Check {
     pub(crate) branch: Value,
     pub(crate) condition: Value,
-    /// What the condition is when the check passes.
+    /// The value of the condition when the check passes.
     pub(crate) passes: bool,
-    /// Where control goes then.
+    /// The successor when the check passes.
     pub(crate) next: Block,
     /// The blocks that can run if it fails.
     pub(crate) failure: Vec<Block>,
@@ -36,7 +36,7 @@ impl Check {
         Some(Check { branch, condition, passes, next, failure })
     }
 
-    /// Makes it always pass. The next tidying removes the branch.
+    /// Makes the check always pass. The next `simplifycfg` removes the branch.
     pub(crate) fn remove(&self) {
         self.branch.set_condition(self.condition.ty().constant(self.passes.into()));
     }
@@ -44,10 +44,10 @@ impl Check {
 
 /// `start` and the blocks after it, if they are few, never loop and never return.
 fn dead_end(start: Block) -> Option<Vec<Block>> {
-    const MOST: usize = 12;
+    const MAX_COUNT: usize = 12;
     let (mut blocks, mut pending) = (Vec::new(), vec![(start, 0)]);
     while let Some((block, depth)) = pending.pop() {
-        if depth == MOST || blocks.len() == MOST || block.terminator().is(Opcode::RET) {
+        if depth == MAX_COUNT || blocks.len() == MAX_COUNT || block.terminator().is(Opcode::RET) {
             return None;
         }
         if !blocks.contains(&block) {
@@ -66,9 +66,9 @@ pub(crate) fn is_convergent(instruction: Value) -> bool {
     })
 }
 
-/// Whether threads may run different copies of an instruction. They may for our barriers, votes and
-/// shuffles, which are not the `.aligned` forms, but not for those of linked C++ code. Inline PTX and
-/// other functions may hold anything.
+/// Whether threads may run different copies of an instruction. That is safe for Warpweft's barriers, votes
+/// and shuffles, which are not the `.aligned` forms. It is not for those of linked C++, or for other inline
+/// PTX and convergent calls.
 pub(crate) fn may_diverge(instruction: Value) -> bool {
     const TOLERANT: [&str; 3] =
         ["llvm.nvvm.barrier.cta.sync.all", "llvm.nvvm.shfl.sync.", "llvm.nvvm.nanosleep"];
@@ -79,7 +79,8 @@ pub(crate) fn may_diverge(instruction: Value) -> bool {
         || instruction.callee_name().is_some_and(is_tolerant)
 }
 
-/// Whether PTX is one instruction that gives its lanes results that agree, whichever lanes are missing.
+/// Whether PTX is a single vote-like instruction, whose lanes get consistent results even if some are
+/// missing.
 pub(crate) fn is_vote(text: &str) -> bool {
     ["vote.sync.", "redux.sync.", "match.any.sync.", "match.all.sync."]
         .iter()
@@ -87,9 +88,11 @@ pub(crate) fn is_vote(text: &str) -> bool {
         && text.matches(';').count() <= 1
 }
 
-/// The conditions that must all have their values for `condition` to be `wanted`, through any `&&`.
+/// Splits a condition at each `&&`, into the parts and the values that they must all have for it to be
+/// `wanted`.
 pub(crate) fn conjuncts(condition: Value, wanted: bool) -> Vec<(Value, bool)> {
-    let is = |value: Value, truth: bool| value.as_int().is_some_and(|it| (it != 0) == truth);
+    let is =
+        |value: Value, truth: bool| value.as_int().is_some_and(|number| (number != 0) == truth);
     let operands = if condition.is_instruction() { condition.operands() } else { Vec::new() };
     let both = |first, second| [conjuncts(first, wanted), conjuncts(second, wanted)].concat();
     match (condition.opcode(), &operands[..], wanted) {

@@ -1,4 +1,4 @@
-//! Writes values as polynomials, modulo 2^64, to see what they would be if one value were another.
+//! Writes values as polynomials modulo 2^64, under the hypothesis that one value equals another.
 
 use super::addresses::Offset;
 use super::induction::comparison;
@@ -8,10 +8,10 @@ use crate::llvm::{Module, Opcode, Predicate, Value};
 
 pub(crate) struct Forms<'a> {
     module: &'a Module,
-    /// A value, and the one that it is taken to equal.
+    /// The hypothesis: a value, and the one that it is assumed to equal.
     case: [Value; 2],
     steps: u32,
-    /// The value of each atom, from the first.
+    /// The value that each atom stands for, starting with atom 1.
     leaves: Vec<Value>,
 }
 
@@ -21,14 +21,14 @@ impl<'a> Forms<'a> {
     }
 
     pub(crate) fn of(&mut self, value: Value) -> Polynomial {
-        const MOST_STEPS: u32 = 200;
+        const MAX_STEPS: u32 = 200;
         self.steps += 1;
         let number = value.as_int().filter(|_| width(value) == Some(64) || value.is_zero());
-        // A narrower integer stands for its extension with zeros.
+        // A narrower integer stands for its zero extension.
         let leaf = if value.is(Opcode::ZEXT) { value.operand(0) } else { value };
         if let Some(number) = number {
             return i128::from(number).into();
-        } else if self.steps > MOST_STEPS {
+        } else if self.steps > MAX_STEPS {
             return Atom::LOST.into();
         } else if leaf == self.case[0] {
             return self.of(self.case[1]);
@@ -65,7 +65,7 @@ impl<'a> Forms<'a> {
         arithmetic(name, self.of(value.operand(0)), self.of(value.operand(1)))
     }
 
-    /// Whether one unsigned number is sure not to be less than another.
+    /// Whether the unsigned number `high` is certain to be at least `low`.
     pub(crate) fn is_at_least(&mut self, high: Value, low: Value) -> bool {
         let (own, other) = (self.of(high), self.of(low));
         let actual =
@@ -76,7 +76,7 @@ impl<'a> Forms<'a> {
         } else if intrinsic(high).as_deref() == Some("umax") {
             return (0..2).any(|index| self.is_at_least(high.operand(index), low));
         }
-        // A number and what it lacks of another add up to the greater.
+        // `a + b.saturating_sub(a)` is the maximum of `a` and `b`.
         (0..2).filter(|_| high.is(Opcode::ADD)).any(|side| {
             let (from, more) = (high.operand(side), actual(high.operand(1 - side), self.case));
             match intrinsic(more).as_deref() {
@@ -89,7 +89,7 @@ impl<'a> Forms<'a> {
         })
     }
 
-    /// The pairs such that a test is `wanted` just where the first is below the second.
+    /// The pairs `[a, b]` for which a test has the value `wanted` if and only if `a < b`.
     pub(crate) fn below(&mut self, test: Value, wanted: bool) -> Vec<[Polynomial; 2]> {
         let tested = comparison(test, wanted).filter(|(_, left, _)| width(*left).is_some());
         let Some((predicate, left, right)) = tested else { return Vec::new() };

@@ -1,4 +1,4 @@
-//! Which globals refer to which.
+//! The graph of references between globals, and generic searches of graphs.
 
 use std::collections::{HashMap, HashSet};
 
@@ -51,8 +51,8 @@ impl Graph {
         closure(roots, |global| self.references(global).to_vec())
     }
 
-    /// What a kernel can use when it runs. That is its reach, unless it may call a pointer that
-    /// another kernel left in a static.
+    /// The globals that a kernel can use when it runs. These are the ones that it reaches, plus every
+    /// function whose address is taken if it may call a pointer that another kernel left in a static.
     pub(crate) fn usable(&self, entry: Value) -> Vec<Value> {
         let reach = self.reach(&[entry]);
         let is_mutable = |global: &Value| global.is_variable() && !global.is_read_only();
@@ -93,7 +93,7 @@ pub(crate) fn closure<T: Copy + Eq + std::hash::Hash>(
     found
 }
 
-/// The nodes that a depth-first search from `nodes` comes back to. Every cycle holds at least one.
+/// The targets of the back edges in a depth-first search from `nodes`. Every cycle contains at least one.
 pub(crate) fn cycle_heads(nodes: &[Value], next: impl Fn(Value) -> Vec<Value>) -> Vec<Value> {
     let (mut heads, mut seen, mut open) = (Vec::new(), HashSet::new(), HashSet::new());
     // A node is pushed again, as finished, beneath its successors.

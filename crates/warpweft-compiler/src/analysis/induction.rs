@@ -1,21 +1,21 @@
-//! A loop's counters, and the test that ends it.
+//! Finds a loop's induction variables, here called counters, and the tests that end the loop.
 
 use super::checks::{Check, conjuncts};
 use super::loops::Loop;
 use crate::llvm::{Block, Builder, Module, Opcode, Predicate, Value};
 
-/// A phi that every iteration moves by the same amount. A pointer's is in bytes.
+/// A phi that every iteration advances by the same step. A pointer's step is in bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct Counter {
     pub(crate) phi: Value,
     pub(crate) start: Value,
-    /// Computed outside the loop.
+    /// The step, which is loop-invariant.
     pub(crate) step: Value,
     /// The next iteration's value.
     next: Value,
 }
 
-/// The loop goes on only while `counter + offset` compares so with `bound`.
+/// An exit test: the loop continues only while `predicate` holds between `counter + offset` and `bound`.
 #[derive(Clone, Copy)]
 pub(crate) struct Test {
     pub(crate) counter: Counter,
@@ -24,35 +24,35 @@ pub(crate) struct Test {
     pub(crate) bound: Value,
     /// The block that ends in the test.
     pub(crate) block: Block,
-    /// The comparison, and what it is when the loop goes on.
+    /// The comparison, and its value when the loop continues.
     pub(crate) condition: (Value, bool),
 }
 
 /// A loop with a preheader and one latch.
 pub(crate) struct Induction<'a> {
     pub(crate) module: &'a Module,
-    pub(crate) of: &'a Loop,
+    pub(crate) loop_: &'a Loop,
     pub(crate) preheader: Block,
     pub(crate) latch: Block,
 }
 
-/// A test in a form that counts upwards, unsigned.
+/// An exit test, normalised to count upwards without a sign.
 struct Upwards {
-    /// What the first iteration compares.
+    /// The value that the first iteration compares.
     first: Value,
     step: Value,
-    /// The loop goes on while the value is below this or, if `is_exact`, differs from it.
+    /// The loop continues while the value is below this bound or, if `is_exact`, differs from it.
     bound: Value,
     is_exact: bool,
 }
 
 impl<'a> Induction<'a> {
-    pub(crate) fn new(module: &'a Module, of: &'a Loop) -> Option<Self> {
-        of.ends().map(|(preheader, latch)| Induction { module, of, preheader, latch })
+    pub(crate) fn new(module: &'a Module, loop_: &'a Loop) -> Option<Self> {
+        loop_.ends().map(|(preheader, latch)| Induction { module, loop_, preheader, latch })
     }
 
     pub(crate) fn counter(&self, phi: Value) -> Option<Counter> {
-        counter(self.of, phi, |next| self.added(next, phi))
+        counter(self.loop_, phi, |next| self.added(next, phi))
     }
 
     /// Changes what a phi of the header gets from the latch.
@@ -62,9 +62,9 @@ impl<'a> Induction<'a> {
         from_latch.for_each(|(index, _)| phi.set_operand(index, next));
     }
 
-    /// The header's phis, with what each starts as and what an iteration makes of it.
+    /// The header's phis, their initial values, and their values for the next iteration.
     pub(crate) fn carried(&self) -> Option<(Vec<Value>, Vec<Value>, Vec<Value>)> {
-        let phis = self.of.header.phis();
+        let phis = self.loop_.header.phis();
         let ends = |from| phis.iter().map(|phi| phi.incoming_from(from)).collect::<Option<_>>();
         Some((phis.clone(), ends(self.preheader)?, ends(self.latch)?))
     }
@@ -79,14 +79,18 @@ impl<'a> Induction<'a> {
         Some(self.module.context().int(64).constant(bytes as u64))
     }
 
-    /// The branches that every iteration meets and that may leave the loop, the last first, each with
-    /// what holds if it does not. Checks are not among them.
+    /// The exits that every iteration reaches, last first, each with the conditions for staying in the loop.
+    /// Checks are not counted as exits.
     pub(crate) fn exits(&self) -> impl Iterator<Item = (Block, Vec<(Value, bool)>)> {
-        let always =
-            self.of.blocks.iter().rev().filter(|&&block| self.of.dominates(block, self.latch));
+        let always = self
+            .loop_
+            .blocks
+            .iter()
+            .rev()
+            .filter(|&&block| self.loop_.dominates(block, self.latch));
         always.filter(|&&block| Check::ending(block).is_none()).filter_map(|&block| {
             let (condition, targets) = block.terminator().as_branch()?;
-            let [stays_if_true, stays_if_false] = targets.map(|target| self.of.contains(target));
+            let [stays_if_true, stays_if_false] = targets.map(|target| self.loop_.contains(target));
             (stays_if_true != stays_if_false).then(|| (block, conjuncts(condition, stays_if_true)))
         })
     }
@@ -103,17 +107,17 @@ impl<'a> Induction<'a> {
         })
     }
 
-    /// The test of a counter that a condition is, if the loop goes on from a block only where that has this value.
+    /// Interprets a condition for continuing from `block` as a test of a counter.
     pub(crate) fn test_in(&self, block: Block, condition: (Value, bool)) -> Option<Test> {
         let (predicate, left, right) = comparison(condition.0, condition.1)?;
         let both_ways = [(predicate, left, right), (predicate.swapped(), right, left)];
         both_ways.into_iter().find_map(|(predicate, value, bound)| {
             let mut counters =
-                self.of.header.phis().into_iter().filter_map(|phi| self.counter(phi));
+                self.loop_.header.phis().into_iter().filter_map(|phi| self.counter(phi));
             let (counter, offset) =
                 counters.find_map(|counter| Some((counter, self.offset(counter, value)?)))?;
             let test = Test { counter, offset, predicate, bound, block, condition };
-            (self.of.is_invariant(bound) && test.counts_down().is_some()).then_some(test)
+            (self.loop_.is_invariant(bound) && test.counts_down().is_some()).then_some(test)
         })
     }
 
@@ -122,21 +126,21 @@ impl<'a> Induction<'a> {
         match value {
             _ if value == counter.phi => Some(counter.step.ty().zero()),
             _ if value == counter.next => Some(counter.step),
-            _ => self.added(value, counter.phi).filter(|&offset| self.of.is_invariant(offset)),
+            _ => self.added(value, counter.phi).filter(|&offset| self.loop_.is_invariant(offset)),
         }
     }
 }
 
 /// The counter that an integer phi is, if it is one.
-pub(crate) fn integer_counter(of: &Loop, phi: Value) -> Option<Counter> {
-    counter(of, phi, |next| other_term(Some(next).filter(|next| next.is_sum())?, phi))
+pub(crate) fn integer_counter(loop_: &Loop, phi: Value) -> Option<Counter> {
+    counter(loop_, phi, |next| other_term(Some(next).filter(|next| next.is_sum())?, phi))
 }
 
-fn counter(of: &Loop, phi: Value, added: impl Fn(Value) -> Option<Value>) -> Option<Counter> {
-    (phi.is(Opcode::PHI) && phi.block() == of.header).then_some(())?;
-    let (preheader, latch) = of.ends()?;
+fn counter(loop_: &Loop, phi: Value, added: impl Fn(Value) -> Option<Value>) -> Option<Counter> {
+    (phi.is(Opcode::PHI) && phi.block() == loop_.header).then_some(())?;
+    let (preheader, latch) = loop_.ends()?;
     let next = phi.incoming_from(latch)?;
-    let step = added(next).filter(|&step| of.is_invariant(step))?;
+    let step = added(next).filter(|&step| loop_.is_invariant(step))?;
     step.ty().int_bits().filter(|bits| (8..=64).contains(bits))?;
     Some(Counter { phi, start: phi.incoming_from(preheader)?, step, next })
 }
@@ -157,7 +161,7 @@ pub(crate) fn comparison(condition: Value, wanted: bool) -> Option<(Predicate, V
 }
 
 impl Test {
-    /// Whether the counter goes down, if it heads for the bound at all.
+    /// Whether the counter counts down, or `None` if it does not move towards the bound.
     pub(crate) fn counts_down(&self) -> Option<bool> {
         let is_negative = self.counter.step.as_int().map(|step| step < 0);
         match self.predicate.unsigned().0 {
@@ -168,8 +172,8 @@ impl Test {
         }
     }
 
-    /// The test for iterations that start with the counter at `from`. Flipping the sign bit or all bits
-    /// keeps distances, so those can be read off the result.
+    /// Normalises the test, for iterations that start with the counter at `from`. Flipping the sign bit or
+    /// all bits preserves distances, so those can be computed from the result.
     fn upwards(&self, builder: &Builder, from: Value, may_be_poison: bool) -> Upwards {
         let ((predicate, signed), down) =
             (self.predicate.unsigned(), self.counts_down() == Some(true));
@@ -177,14 +181,14 @@ impl Test {
             true => builder.freeze(builder.number(value)),
             false => builder.number(value),
         };
-        let turn = |value| {
+        let normalise = |value| {
             let value = if signed { builder.flip_sign(value) } else { value };
             if down { builder.not(value) } else { value }
         };
-        let (step, bound) = (number(self.counter.step), turn(number(self.bound)));
+        let (step, bound) = (number(self.counter.step), normalise(number(self.bound)));
         let is_inclusive = matches!(predicate, Predicate::AT_MOST | Predicate::AT_LEAST);
         Upwards {
-            first: turn(builder.add(number(from), number(self.offset))),
+            first: normalise(builder.add(number(from), number(self.offset))),
             step: if down { builder.negate(step) } else { step },
             bound: if is_inclusive {
                 builder.saturating_add(bound, bound.ty().constant(1))
@@ -195,22 +199,22 @@ impl Test {
         }
     }
 
-    /// Whether the counter meets its bound, one step at a time, and stops there.
+    /// Whether the counter steps by one, and stops exactly at its bound.
     pub(crate) fn counts_by_one(&self) -> bool {
         matches!(self.counter.step.as_int(), Some(1 | -1))
             && !matches!(self.predicate.unsigned().0, Predicate::AT_MOST | Predicate::AT_LEAST)
     }
 
-    /// How many times such a test lets the loop go on. The loop's first test is sure to be made, so its operands
-    /// are not poison.
-    pub(crate) fn turns(&self, builder: &Builder, is_first: bool) -> Value {
+    /// Builds the number of times that such a test lets the loop continue. The loop's first test always runs,
+    /// so its operands need no `freeze`.
+    pub(crate) fn trip_count(&self, builder: &Builder, is_first: bool) -> Value {
         let Upwards { first, bound, is_exact, .. } =
             self.upwards(builder, self.counter.start, !is_first);
         if is_exact { builder.sub(bound, first) } else { builder.saturating_sub(bound, first) }
     }
 
-    /// Whether the next `count` tests will all go on, with the counter now at `from`.
-    pub(crate) fn goes_on(&self, builder: &Builder, from: Value, count: u64) -> Value {
+    /// Builds a test of whether the loop will continue `count` more times, with the counter now at `from`.
+    pub(crate) fn continues(&self, builder: &Builder, from: Value, count: u64) -> Value {
         let Upwards { first, step, bound, is_exact } = self.upwards(builder, from, true);
         let ahead = builder.saturating_mul(step, step.ty().constant(count - 1));
         if is_exact {

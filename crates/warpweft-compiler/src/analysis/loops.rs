@@ -1,4 +1,4 @@
-//! Finding a function's loops.
+//! Finds a function's natural loops and dominators.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,7 +12,7 @@ pub(crate) struct Loop {
     /// Its blocks, each after those that dominate it.
     pub(crate) blocks: Vec<Block>,
     pub(crate) is_innermost: bool,
-    /// Each of its blocks but the header, with the one that immediately dominates it.
+    /// The immediate dominator of each block other than the header.
     pub(super) dominators: HashMap<Block, Block>,
 }
 
@@ -29,7 +29,7 @@ impl Loop {
     /// Whether every iteration that reaches `second` has been through `first`.
     pub(crate) fn dominates(&self, first: Block, second: Block) -> bool {
         std::iter::successors(Some(second), |block| self.dominators.get(block).copied())
-            .any(|it| it == first)
+            .any(|block| block == first)
     }
 
     /// Whether a block can branch out of the loop.
@@ -44,7 +44,7 @@ impl Loop {
     /// The preheader and the one latch, if the loop has them.
     pub(crate) fn ends(&self) -> Option<(Block, Block)> {
         let outside: Vec<_> =
-            self.header.predecessors().into_iter().filter(|&it| !self.contains(it)).collect();
+            self.header.predecessors().into_iter().filter(|&block| !self.contains(block)).collect();
         match (&outside[..], &self.latches[..]) {
             (&[preheader], &[latch]) if preheader.successors().len() == 1 => {
                 Some((preheader, latch))
@@ -53,12 +53,12 @@ impl Loop {
         }
     }
 
-    /// Whether someone has already said how to unroll it.
+    /// Whether the loop already has an unroll hint.
     pub(crate) fn has_hint(&self) -> bool {
         self.is_hinted("")
     }
 
-    /// Whether that hint starts with this word, such as `full`.
+    /// Whether the loop has an unroll hint that starts with this word, such as `full`.
     pub(crate) fn is_hinted(&self, how: &str) -> bool {
         self.properties().any(|name| {
             name.strip_prefix("llvm.loop.unroll.").is_some_and(|own| own.starts_with(how))
@@ -70,7 +70,7 @@ impl Loop {
         self.latches.iter().filter_map(|latch| latch.terminator().loop_properties()).flatten()
     }
 
-    /// Adds a property that has no value to those that it has.
+    /// Adds a loop property that has no value.
     pub(crate) fn add_property(&self, name: &str) {
         self.latches.iter().for_each(|latch| latch.terminator().add_loop_property(name));
     }
@@ -83,7 +83,7 @@ impl Loop {
     }
 }
 
-/// A function's loops, each after those that hold it.
+/// A function's loops, outer ones first.
 pub(crate) fn find(function: Value) -> Vec<Loop> {
     let order = reverse_postorder(function);
     let predecessors = predecessors(&order);
@@ -97,8 +97,11 @@ pub(crate) fn find(function: Value) -> Vec<Loop> {
 
     let mut found = Vec::new();
     for header in 0..order.len() {
-        let mut latches: Vec<_> =
-            predecessors[header].iter().copied().filter(|&it| dominates(header, it)).collect();
+        let mut latches: Vec<_> = predecessors[header]
+            .iter()
+            .copied()
+            .filter(|&block| dominates(header, block))
+            .collect();
         latches.dedup();
         let (mut members, mut pending) = (HashSet::from([header]), latches.clone());
         while let Some(block) = pending.pop() {
@@ -111,15 +114,15 @@ pub(crate) fn find(function: Value) -> Vec<Loop> {
             members.sort_unstable();
             found.push(Loop {
                 header: order[header],
-                latches: latches.into_iter().map(|it| order[it]).collect(),
-                blocks: members.iter().map(|&it| order[it]).collect(),
+                latches: latches.into_iter().map(|block| order[block]).collect(),
+                blocks: members.iter().map(|&block| order[block]).collect(),
                 // An edge to an earlier block closes a cycle, natural or not.
                 is_innermost: members[1..]
                     .iter()
-                    .all(|&it| predecessors[it].iter().all(|&from| from < it)),
+                    .all(|&block| predecessors[block].iter().all(|&from| from < block)),
                 dominators: members[1..]
                     .iter()
-                    .map(|&it| (order[it], order[dominator[it]]))
+                    .map(|&block| (order[block], order[dominator[block]]))
                     .collect(),
             });
         }
@@ -127,14 +130,14 @@ pub(crate) fn find(function: Value) -> Vec<Loop> {
     found
 }
 
-/// Each reachable block but the first, with the one that immediately dominates it.
+/// The immediate dominator of each reachable block other than the entry.
 pub(crate) fn dominators(function: Value) -> HashMap<Block, Block> {
     let order = reverse_postorder(function);
     let dominators = immediate_dominators(&predecessors(&order));
     order.iter().zip(dominators).skip(1).map(|(&block, above)| (block, order[above])).collect()
 }
 
-/// The places in `order` of the blocks that branch to each.
+/// The predecessors of each block, as indices into `order`.
 fn predecessors(order: &[Block]) -> Vec<Vec<usize>> {
     let place: HashMap<Block, usize> = order.iter().copied().zip(0..).collect();
     let mut predecessors = vec![Vec::new(); order.len()];

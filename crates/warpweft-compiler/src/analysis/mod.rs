@@ -1,4 +1,4 @@
-//! What the stages can find out about a function without changing it.
+//! Analyses, which answer questions about code without changing it.
 
 pub(crate) mod addresses;
 pub(crate) mod checks;

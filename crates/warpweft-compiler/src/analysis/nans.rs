@@ -1,4 +1,4 @@
-//! Where a program could tell one NaN from another.
+//! Finds whether a program could observe the bits of a NaN.
 
 use crate::llvm::{Opcode, Value};
 

@@ -1,4 +1,5 @@
-//! Leaves a kernel out of the code for an architecture that lacks its instructions.
+//! Finds the kernels that need instructions which an architecture lacks, so that they can be left out of its
+//! code.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +10,7 @@ use crate::analysis::graph::{self, Graph};
 use crate::llvm::Value;
 use crate::model::{DeviceModule, Kernel, Plan};
 
-/// The kernels that one architecture cannot run, by symbol, each with the one that it needs.
+/// The kernels that one architecture cannot run, by symbol, each with the architecture that it needs.
 pub(crate) struct Needs(BTreeMap<String, Arch>);
 
 /// The newest architecture that some inline PTX among `reach` asks for.

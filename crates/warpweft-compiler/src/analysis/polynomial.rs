@@ -4,7 +4,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 
 use super::interval::Interval;
 
-/// An unknown. Those that vary come after those that do not, and each comes after all that it depends on.
+/// An unknown. Varying atoms are ordered after uniform ones, and each atom after all that it depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Atom(pub(crate) u32);
 
@@ -20,7 +20,7 @@ impl Atom {
 }
 
 const DEGREE: usize = 7;
-const MOST_TERMS: usize = 64;
+const MAX_TERMS: usize = 64;
 
 /// A product of atoms, the greatest first, padded with [`Atom::NONE`].
 type Monomial = [Atom; DEGREE];
@@ -46,7 +46,7 @@ impl From<Atom> for Polynomial {
 }
 
 impl Polynomial {
-    /// Adds up terms in any order. A missing one has overflowed.
+    /// Adds up terms in any order. A term that is `None` has overflowed, which makes the sum [`Atom::LOST`].
     fn sum(terms: impl Iterator<Item = Option<(Monomial, i128)>>) -> Polynomial {
         let sum = || {
             let mut terms = terms.collect::<Option<Vec<_>>>()?;
@@ -61,7 +61,7 @@ impl Polynomial {
                 }
             }
             sum.retain(|term| term.1 != 0);
-            (sum.len() <= MOST_TERMS).then_some(Polynomial(sum))
+            (sum.len() <= MAX_TERMS).then_some(Polynomial(sum))
         };
         sum().unwrap_or_else(|| Atom::LOST.into())
     }
@@ -93,7 +93,7 @@ impl Polynomial {
         self.innermost() == Some(Atom::LOST)
     }
 
-    /// Its term that has no atom.
+    /// The constant term.
     pub(crate) fn constant(&self) -> i128 {
         self.0.last().filter(|term| term.0 == ONE).map_or(0, |term| term.1)
     }
@@ -150,7 +150,7 @@ impl Polynomial {
             Some((without(monomial, factors(&leading))?, coefficient / by))
                 .filter(|_| coefficient % by == 0)
         };
-        for _ in 0..MOST_TERMS {
+        for _ in 0..MAX_TERMS {
             let Some(term) = remainder.0.iter().find_map(divide) else { break };
             let term = Polynomial(vec![term]);
             remainder = remainder - &term * divisor;
@@ -161,7 +161,7 @@ impl Polynomial {
 
     /// The greatest common divisor of its coefficients.
     pub(crate) fn content(&self) -> i128 {
-        self.0.iter().fold(0, |divisor, term| greatest_divisor(divisor, term.1.abs()))
+        self.0.iter().fold(0, |divisor, term| gcd(divisor, term.1.abs()))
     }
 
     /// The same polynomial modulo 2<sup>`bits`</sup>, with the smallest coefficients.
@@ -181,8 +181,8 @@ impl Polynomial {
     }
 }
 
-pub(crate) fn greatest_divisor(a: i128, b: i128) -> i128 {
-    if b == 0 { a } else { greatest_divisor(b, a % b) }
+pub(crate) fn gcd(a: i128, b: i128) -> i128 {
+    if b == 0 { a } else { gcd(b, a % b) }
 }
 
 fn factors(monomial: &Monomial) -> &[Atom] {
@@ -243,7 +243,7 @@ impl Neg for &Polynomial {
     }
 }
 
-/// Gives an operator on references its forms on values and on numbers.
+/// Implements an operator on references for owned values and for numbers too.
 macro_rules! other_forms {
     ($($operator:ident $method:ident),*) => {$(
         other_forms!($operator $method: Polynomial, Polynomial; Polynomial, &Polynomial; &Polynomial, Polynomial);

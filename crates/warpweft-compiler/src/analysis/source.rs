@@ -7,7 +7,7 @@ use warpweft_image::Source;
 use crate::llvm::{Location, Value};
 use crate::{Frame, path};
 
-/// One call on the way to a problem.
+/// One frame in a chain of inlined calls, with whether it is in the user's code.
 #[derive(Clone)]
 pub(crate) struct Step {
     pub(crate) frame: Frame,
@@ -22,9 +22,13 @@ pub(crate) fn source_of(instruction: Value) -> Option<Source> {
 
 /// The calls that were inlined into `global` on the way to one of its instructions.
 pub(crate) fn steps(global: Value, part: Value) -> Vec<Step> {
-    // The optimiser drops the location of what it moves or merges. What follows is the nearest clue.
-    let onwards = std::iter::successors(part.is_instruction().then_some(part), |it| it.next());
-    let has_line = |found: &Vec<Location>| found.last().is_some_and(|it| it.source.line > 0);
+    // The optimiser drops the location of what it moves or merges, so fall back on the instructions that
+    // follow.
+    let onwards = std::iter::successors(part.is_instruction().then_some(part), |instruction| {
+        instruction.next()
+    });
+    let has_line =
+        |found: &Vec<Location>| found.last().is_some_and(|location| location.source.line > 0);
     let locations = onwards.map(Value::locations).find(has_line).unwrap_or_default();
     if locations.is_empty() && global.is_function() {
         return vec![Step {

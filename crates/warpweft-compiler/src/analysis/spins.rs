@@ -15,7 +15,7 @@ pub(crate) fn may_spin(instruction: Value) -> bool {
         !instruction.function().is_kernel()
             || instruction.block().descendants().contains(&instruction.block())
     };
-    // The allocator only tries again when another thread has made progress.
+    // The allocator is lock-free: it retries only when another thread has made progress.
     reads && instruction.is_used() && repeats() && !heap::is_allocator(instruction.function())
 }
 

@@ -1,7 +1,7 @@
-//! Finds how often a loop can go round, and what it would become if unrolled, by running it on intervals.
+//! Finds a loop's trip count, and its size if it were unrolled, by abstract interpretation over intervals.
 //!
-//! That needs no pattern. It sees a counter that doubles, a range that depends on an outer counter, an iterator's
-//! state, and a bounds check that ends a loop whose own limit is not known.
+//! This needs no pattern. It handles a counter that doubles, a range that depends on an outer counter, an
+//! iterator's state, and a bounds check that ends a loop whose own limit is unknown.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,47 +12,55 @@ use super::values::{Values, width};
 use crate::llvm::{Block, Opcode, Value};
 
 /// The most iterations that are followed.
-const MOST_TRIPS: u64 = 256;
+const MAX_TRIPS: u64 = 256;
 
-/// A loop, and those within it, once they are unrolled completely.
+/// An estimate of a loop and its inner loops after complete unrolling.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Unrolled {
     /// The most iterations that start.
     pub(crate) trips: u64,
     /// About how many instructions are left once constants have folded.
     pub(crate) size: u64,
-    /// Whether it may end earlier, other than by a panic.
+    /// Whether the loop may end earlier, other than by a panic.
     pub(crate) may_end_early: bool,
-    /// Whether a loop within it would stay a loop.
+    /// Whether an inner loop would remain.
     pub(crate) has_loops: bool,
 }
 
-/// `None` if the loop has no limit, or as soon as what it would become is not `acceptable`.
+/// Estimates the unrolled loop. Returns `None` if it has no limit, or as soon as the estimate is not
+/// `acceptable`.
 pub(crate) fn unrolled(
     loops: &[Loop],
-    of: &Loop,
+    loop_: &Loop,
     acceptable: &dyn Fn(Unrolled) -> bool,
 ) -> Option<Unrolled> {
-    has_only_natural_cycles(loops, of).then_some(())?;
-    // An outer loop may compute this one's inputs from its last results. So those inputs get their intervals now,
-    // before any that hold for one iteration only.
+    has_only_natural_cycles(loops, loop_).then_some(())?;
+    // An outer loop may compute this loop's inputs from its previous results. So the inputs get their
+    // intervals now, before any intervals that hold for only one iteration are known.
     let mut values = Values::default();
-    let inputs = of.instructions().flat_map(Value::operands);
-    inputs.filter(|&input| of.is_invariant(input)).for_each(|input| _ = values.congruent(input));
-    let constants = constants(loops, of);
+    let inputs = loop_.instructions().flat_map(Value::operands);
+    inputs.filter(|&input| loop_.is_invariant(input)).for_each(|input| _ = values.congruent(input));
+    let constants = constants(loops, loop_);
     let is_left = |instruction: &Value| !constants.contains(instruction) && !is_free(*instruction);
     let size = |&block: &Block| {
         (block, block.instructions().iter().filter(|step| is_left(step)).count() as u64)
     };
-    let sizes = of.blocks.iter().map(size).collect();
-    Run { loops, values, sizes, acceptable, endless: HashSet::new(), turns_left: 8 * MOST_TRIPS }
-        .run(of)
+    let sizes = loop_.blocks.iter().map(size).collect();
+    Interpreter {
+        loops,
+        values,
+        sizes,
+        acceptable,
+        endless: HashSet::new(),
+        iterations_left: 8 * MAX_TRIPS,
+    }
+    .run(loop_)
 }
 
-/// Whether each branch back to an earlier block of a loop closes one of `loops`. A run follows no other cycle.
-fn has_only_natural_cycles(loops: &[Loop], of: &Loop) -> bool {
+/// Whether every back edge in a loop belongs to one of `loops`. The interpreter follows no irreducible cycle.
+fn has_only_natural_cycles(loops: &[Loop], loop_: &Loop) -> bool {
     let mut earlier = HashSet::new();
-    of.blocks.iter().all(|&from| {
+    loop_.blocks.iter().all(|&from| {
         earlier.insert(from);
         let mut back = from.successors().into_iter().filter(|to| earlier.contains(to));
         back.all(|to| loops.iter().any(|inner| inner.header == to && inner.contains(from)))
@@ -60,9 +68,9 @@ fn has_only_natural_cycles(loops: &[Loop], of: &Loop) -> bool {
 }
 
 /// The values of a loop that become constants once it and those within it are unrolled.
-pub(crate) fn constants(loops: &[Loop], of: &Loop) -> HashSet<Value> {
+pub(crate) fn constants(loops: &[Loop], loop_: &Loop) -> HashSet<Value> {
     let can_fold = |value: &Value| match value.opcode() {
-        Some(Opcode::PHI) => loops.iter().any(|of| of.header == value.block()),
+        Some(Opcode::PHI) => loops.iter().any(|loop_| loop_.header == value.block()),
         Some(Opcode::CALL) => {
             super::values::intrinsic(*value).is_some() && !value.arguments().is_empty()
         }
@@ -71,7 +79,7 @@ pub(crate) fn constants(loops: &[Loop], of: &Loop) -> HashSet<Value> {
             opcode.is_total() || matches!(opcode.name(), Some("sdiv" | "srem"))
         }),
     };
-    let mut constants = HashSet::from_iter(of.instructions().filter(can_fold));
+    let mut constants = HashSet::from_iter(loop_.instructions().filter(can_fold));
     let is_fixed = |value: &Value| {
         value.is_constant()
             && value
@@ -79,7 +87,7 @@ pub(crate) fn constants(loops: &[Loop], of: &Loop) -> HashSet<Value> {
                 .iter()
                 .all(|global| !global.is_variable() || global.is_read_only())
     };
-    let mut pending = Vec::from_iter(of.instructions());
+    let mut pending = Vec::from_iter(loop_.instructions());
     while let Some(value) = pending.pop() {
         if constants.contains(&value)
             && !value
@@ -116,27 +124,28 @@ fn is_free(instruction: Value) -> bool {
         .any(|free| instruction.is(free))
 }
 
-struct Run<'a> {
+struct Interpreter<'a> {
     loops: &'a [Loop],
     values: Values,
     sizes: HashMap<Block, u64>,
     acceptable: &'a dyn Fn(Unrolled) -> bool,
-    /// The headers of the inner loops that have been found to stay loops.
+    /// The headers of the inner loops that cannot be unrolled.
     endless: HashSet<Block>,
     /// How many more iterations may be followed, of all the loops together.
-    turns_left: u64,
+    iterations_left: u64,
 }
 
-impl Run<'_> {
-    fn run(&mut self, of: &Loop) -> Option<Unrolled> {
-        let (preheader, latch) = of.ends()?;
-        let phis = Vec::from_iter(of.header.phis().into_iter().filter(|&phi| width(phi).is_some()));
+impl Interpreter<'_> {
+    fn run(&mut self, loop_: &Loop) -> Option<Unrolled> {
+        let (preheader, latch) = loop_.ends()?;
+        let phis =
+            Vec::from_iter(loop_.header.phis().into_iter().filter(|&phi| width(phi).is_some()));
         let (mut unrolled, mut from, mut last) = (Unrolled::default(), preheader, None);
         loop {
             let value = |phi: &Value| {
                 phi.incoming_from(from).map_or(Interval::ALL, |value| self.values.congruent(value))
             };
-            // A wide interval decides nothing, and would only keep the state from repeating.
+            // A wide interval decides no branch, and would only keep the state from reaching a fixed point.
             let coarse = |interval: Interval| {
                 if interval.most.saturating_sub(interval.least) > 1 << 16 {
                     Interval::ALL
@@ -145,37 +154,37 @@ impl Run<'_> {
                 }
             };
             let state = Vec::from_iter(phis.iter().map(value).map(coarse));
-            self.turns_left = self
-                .turns_left
+            self.iterations_left = self
+                .iterations_left
                 .checked_sub(1)
-                .filter(|_| unrolled.trips < MOST_TRIPS && last.as_ref() != Some(&state))?;
-            self.forget(of);
+                .filter(|_| unrolled.trips < MAX_TRIPS && last.as_ref() != Some(&state))?;
+            self.forget(loop_);
             self.values.known.extend(phis.iter().copied().zip(state.iter().copied()));
-            let goes_on = self.turn(of, &mut unrolled).contains(&(latch, of.header));
+            let continues = self.iterate(loop_, &mut unrolled).contains(&(latch, loop_.header));
             (self.acceptable)(unrolled).then_some(())?;
-            if !goes_on {
+            if !continues {
                 return Some(unrolled);
             }
             (from, last) = (latch, Some(state));
         }
     }
 
-    fn forget(&mut self, of: &Loop) {
-        self.values.known.retain(|&value, _| of.is_invariant(value));
+    fn forget(&mut self, loop_: &Loop) {
+        self.values.known.retain(|&value, _| loop_.is_invariant(value));
     }
 
-    /// Runs one iteration, and returns the edges that it can take.
-    fn turn(&mut self, of: &Loop, unrolled: &mut Unrolled) -> HashSet<(Block, Block)> {
+    /// Interprets one iteration, and returns the edges that it can take.
+    fn iterate(&mut self, loop_: &Loop, unrolled: &mut Unrolled) -> HashSet<(Block, Block)> {
         let (mut edges, mut passed) = (HashSet::new(), None::<&Loop>);
         let mut can_leave = false;
-        for &block in &of.blocks {
-            let is_reached = block == of.header
+        for &block in &loop_.blocks {
+            let is_reached = block == loop_.header
                 || block.predecessors().into_iter().any(|from| edges.contains(&(from, block)));
             if !is_reached || passed.is_some_and(|inner| inner.contains(block)) {
                 continue;
             }
             if let Some(inner) =
-                self.loops.iter().find(|inner| inner.header == block && block != of.header)
+                self.loops.iter().find(|inner| inner.header == block && block != loop_.header)
             {
                 let within = if self.endless.contains(&block) { None } else { self.run(inner) };
                 self.endless.extend(within.is_none().then_some(block));
@@ -197,8 +206,10 @@ impl Run<'_> {
                 passed = Some(inner);
                 continue;
             }
-            for phi in
-                block.phis().into_iter().filter(|&phi| block != of.header && width(phi).is_some())
+            for phi in block
+                .phis()
+                .into_iter()
+                .filter(|&phi| block != loop_.header && width(phi).is_some())
             {
                 let taken =
                     phi.incoming().into_iter().filter(|&(_, from)| edges.contains(&(from, block)));
@@ -212,12 +223,12 @@ impl Run<'_> {
                 });
             let nexts = decided.unwrap_or_else(|| block.successors());
             can_leave |=
-                nexts.iter().any(|&next| !of.contains(next)) && Check::ending(block).is_none();
+                nexts.iter().any(|&next| !loop_.contains(next)) && Check::ending(block).is_none();
             unrolled.size += self.sizes[&block] + nexts.len().saturating_sub(1) as u64;
             edges.extend(nexts.into_iter().map(|next| (block, next)));
         }
         unrolled.trips += 1;
-        unrolled.may_end_early |= can_leave && edges.contains(&(of.latches[0], of.header));
+        unrolled.may_end_early |= can_leave && edges.contains(&(loop_.latches[0], loop_.header));
         edges
     }
 }

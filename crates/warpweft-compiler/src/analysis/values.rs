@@ -1,15 +1,15 @@
-//! Finds an interval for an integer from its operands alone, with no regard to branches.
+//! Finds an interval for an integer from its operands alone, ignoring branches.
 
 use std::collections::HashMap;
 
 use super::interval::Interval;
 use crate::llvm::{Predicate, Value};
 
-/// What the name of a special register's intrinsic starts with.
+/// The prefix of the intrinsics that read special registers.
 pub(crate) const REGISTER: &str = "llvm.nvvm.read.ptx.sreg.";
 
 /// How far operands are followed, which bounds the stack.
-const DEEPEST: u32 = 48;
+const MAX_DEPTH: u32 = 48;
 
 /// The intervals that have been found or given. A value is congruent to a member of its interval.
 #[derive(Default)]
@@ -66,9 +66,9 @@ impl Values {
         } else if let Some(number) = value.as_int() {
             return Interval::only(number.into());
         }
-        let is_followed = value.is_instruction() && self.depth < DEEPEST;
+        let is_followed = value.is_instruction() && self.depth < MAX_DEPTH;
         let Some(bits) = width(value).filter(|_| is_followed) else { return Interval::ALL };
-        // A cycle of phis sees this.
+        // A cycle of phis finds this placeholder.
         self.known.insert(value, Interval::ALL);
         self.depth += 1;
         let found = self.compute(value, bits).unwrap_or(Interval::ALL);
@@ -138,7 +138,7 @@ impl Values {
         })
     }
 
-    /// The exact result of an operation that reports overflow, and the values that it can return.
+    /// The exact result of an operation that reports overflow, and the range of its type.
     fn unchecked(&mut self, call: Value) -> Option<(Interval, Interval)> {
         let (operation, is_signed) = checked_operation(call)?;
         let [left, right] = [0, 1].map(|index| self.of(call.operand(index), is_signed));
@@ -178,7 +178,7 @@ impl Values {
     }
 }
 
-/// For a call of an intrinsic that reports overflow, `add`, `sub` or `mul`, and whether it is signed.
+/// For a call of a `with.overflow` intrinsic, its operation (`add`, `sub` or `mul`) and whether it is signed.
 pub(crate) fn checked_operation(call: Value) -> Option<(String, bool)> {
     let name = intrinsic(call)?;
     let (sign, operation) = name.strip_suffix(".with.overflow")?.split_at(1);

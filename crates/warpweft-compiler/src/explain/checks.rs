@@ -27,7 +27,8 @@ pub(super) fn find(body: &Body, is_repeated: bool) -> Vec<Finding> {
     let mut found = Vec::new();
     for block in body.live_blocks() {
         let around = body.innermost_loop(block);
-        let has = |property| around.is_some_and(|of| of.properties().any(|name| name == property));
+        let has =
+            |property| around.is_some_and(|loop_| loop_.properties().any(|name| name == property));
         let runs = match around {
             None if !is_repeated => continue,
             _ if has(DEFERRED) => CheckRuns::Deferred,

@@ -145,7 +145,7 @@ impl Body {
     }
 
     fn innermost_loop(&self, block: Block) -> Option<&Loop> {
-        self.loops.iter().rfind(|of| of.contains(block))
+        self.loops.iter().rfind(|loop_| loop_.contains(block))
     }
 
     /// The blocks that a thread can run without panicking afterwards.

@@ -10,8 +10,10 @@ use crate::llvm::Opcode;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let (module, kernel) = (&passes.device.module, passes.function);
-    let stores =
-        kernel.instructions().into_iter().filter(|it| kernel.is_kernel() && it.is(Opcode::STORE));
+    let stores = kernel
+        .instructions()
+        .into_iter()
+        .filter(|store| kernel.is_kernel() && store.is(Opcode::STORE));
     let changed: Vec<_> = stores.map(|store| module.split_address(store.operand(1)).0).collect();
     let mut copies = 0;
     for (index, param) in kernel.params().into_iter().enumerate() {

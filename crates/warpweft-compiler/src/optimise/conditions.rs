@@ -6,7 +6,7 @@ use crate::analysis::ranges::Input;
 use crate::analysis::ranges::emit::Emitter;
 use crate::llvm::{Builder, Opcode, Predicate, Type, Value};
 
-/// A number is an `i64`, a narrower signed integer, or an `i1`.
+/// Emits conditions as IR, in which a number is an `i64`, a narrower signed integer, or an `i1`.
 pub(super) struct InIr<'a> {
     pub(super) builder: &'a Builder,
     pub(super) long: Type,

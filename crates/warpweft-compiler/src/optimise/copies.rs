@@ -1,4 +1,4 @@
-//! What the passes that copy a loop's blocks have in common.
+//! Helpers for the passes that copy a loop's blocks.
 
 use crate::analysis::induction::Induction;
 use crate::analysis::loops::Loop;
@@ -8,11 +8,11 @@ pub(super) fn opens_scope(instruction: Value) -> bool {
     instruction.callee_name().as_deref() == Some("llvm.experimental.noalias.scope.decl")
 }
 
-/// The references that an inlined function took are apart only within that call. Copies of a loop's
-/// body would claim that they are apart from the next iteration's too.
-pub(super) fn forget_scopes(of: &Loop) {
-    if of.instructions().any(opens_scope) {
-        for instruction in of.instructions() {
+/// Removes the `noalias` scopes of calls that were inlined into a loop. They hold only within one call, but
+/// copies of the body would claim that they hold between iterations too.
+pub(super) fn remove_alias_scopes(loop_: &Loop) {
+    if loop_.instructions().any(opens_scope) {
+        for instruction in loop_.instructions() {
             instruction.remove_metadata("alias.scope");
             instruction.remove_metadata("noalias");
         }
@@ -21,14 +21,14 @@ pub(super) fn forget_scopes(of: &Loop) {
 
 /// Replaces a loop that never starts more than `count` iterations by that many copies of its body.
 pub(super) fn unroll_fully(induction: &Induction, count: u64) -> Option<()> {
-    let Induction { of, preheader, latch, .. } = *induction;
+    let Induction { loop_, preheader, latch, .. } = *induction;
     let (phis, mut values, nexts) = induction.carried()?;
-    forget_scopes(of);
+    remove_alias_scopes(loop_);
     latch.terminator().remove_metadata("llvm.loop");
     let (jump, start, never) =
-        (preheader.terminator(), of.header.insert_before(), of.header.insert_before());
-    // The next tidying removes the loop that is branched past.
-    Builder::before(jump).branch(induction.module.context().int(1).all_ones(), start, of.header);
+        (preheader.terminator(), loop_.header.insert_before(), loop_.header.insert_before());
+    // The next `simplifycfg` removes the original loop, which is now unreachable.
+    Builder::before(jump).branch(induction.module.context().int(1).all_ones(), start, loop_.header);
     jump.erase();
     Builder::at_end(start).jump(never);
     Builder::at_end(never).unreachable();
@@ -36,38 +36,38 @@ pub(super) fn unroll_fully(induction: &Induction, count: u64) -> Option<()> {
     for _ in 0..count {
         let mut body = Copies::default();
         phis.iter().zip(&values).for_each(|(&phi, &value)| body.substitute(phi, value));
-        body.copy(&of.blocks, of.header);
-        last.0.retarget(last.1, body.block(of.header));
+        body.copy(&loop_.blocks, loop_.header);
+        last.0.retarget(last.1, body.block(loop_.header));
         values = nexts.iter().map(|&next| body.of(next)).collect();
-        last = (body.block(latch).terminator(), body.block(of.header));
+        last = (body.block(latch).terminator(), body.block(loop_.header));
     }
     last.0.retarget(last.1, never);
     Some(())
 }
 
-/// Makes one turn of a loop run `count` copies of its body, each of which can leave it as the first does.
+/// Unrolls a loop `count` times, keeping the exit tests in every copy of the body.
 pub(super) fn unroll_with_exits(induction: &Induction, count: u64) -> Option<()> {
     /// The most instructions in all the copies.
-    const LARGEST: u64 = 20_000;
-    let Induction { of, latch, .. } = *induction;
+    const MAX_SIZE: u64 = 20_000;
+    let Induction { loop_, latch, .. } = *induction;
     let (phis, _, nexts) = induction.carried()?;
-    (count * of.instructions().count() as u64 <= LARGEST).then_some(())?;
-    forget_scopes(of);
+    (count * loop_.instructions().count() as u64 <= MAX_SIZE).then_some(())?;
+    remove_alias_scopes(loop_);
     let (mut values, mut bodies) = (nexts.clone(), Vec::new());
     latch.terminator().remove_metadata("llvm.loop");
     for _ in 1..count {
         let mut body = Copies::default();
         phis.iter().zip(&values).for_each(|(&phi, &value)| body.substitute(phi, value));
-        body.copy(&of.blocks, of.header);
+        body.copy(&loop_.blocks, loop_.header);
         values = nexts.iter().map(|&next| body.of(next)).collect();
-        bodies.push((body.block(of.header), body.block(latch)));
+        bodies.push((body.block(loop_.header), body.block(latch)));
     }
-    let mut last = (of.header, latch);
+    let mut last = (loop_.header, latch);
     for body in bodies {
         last.1.terminator().retarget(last.0, body.0);
         last = body;
     }
-    last.1.terminator().retarget(last.0, of.header);
+    last.1.terminator().retarget(last.0, loop_.header);
     last.1.terminator().set_loop_property("llvm.loop.unroll.disable", None);
     let renewed =
         phis.iter().zip(values).map(|(phi, next)| phi.with_incoming(latch, Some((next, last.1))));
@@ -75,9 +75,9 @@ pub(super) fn unroll_with_exits(induction: &Induction, count: u64) -> Option<()>
     Some(())
 }
 
-/// Has the code outside `blocks` get their values through stack slots, so that the blocks can be copied.
-/// LLVM's `mem2reg` then makes the phis that are needed.
-pub(super) fn pass_through_memory(blocks: &[Block]) {
+/// Demotes to stack slots the values that are live out of `blocks`, so that the blocks can be copied. LLVM's
+/// `mem2reg` then builds the phis that are needed.
+pub(super) fn demote_live_outs(blocks: &[Block]) {
     for value in blocks.iter().flat_map(|block| block.instructions()) {
         let mut uses = Vec::new();
         for user in value.users() {

@@ -1,17 +1,17 @@
-//! Makes a check on a loaded index cost a predicate, in a loop that changes no memory.
+//! Turns a check on a loaded index into a predicate, in a loop that writes no memory.
 //!
-//! A branch to a panic keeps ptxas from overlapping the loads on its two sides. Here a failed check only skips the
-//! rest of its iteration, and sets a flag. If the loop ends with the flag set, it runs again from its start, as it
-//! was written, and panics where it would have. Nothing could see the first run.
+//! A branch to a panic keeps ptxas from overlapping the loads on its two sides. Here a failed check only
+//! skips the rest of its iteration, and sets a flag. If the loop ends with the flag set, it runs again from
+//! its start, as it was written, and panics where it would have. The first run has no visible effect.
 //!
 //! Checks that every iteration meets, between loads from slices, are left to be [merged](super::merge_checks), which costs less.
 
 use std::collections::HashMap;
 
-use super::copies::forget_scopes;
-use super::growth::Growth;
+use super::copies::remove_alias_scopes;
 use super::slices::Slices;
 use super::speculate::{Speculation, is_pure};
+use super::stride::Stride;
 use super::unroll::sources;
 use super::{Passes, TIDY, repeat};
 use crate::Error;
@@ -22,17 +22,17 @@ use crate::analysis::loops::Loop;
 use crate::llvm::{Builder, Copies, Opcode, Value};
 
 /// The most instructions in the loop. ptxas predicates only short stretches of code.
-const LARGEST: usize = 64;
+const MAX_SIZE: usize = 64;
 /// The most iterations by which a panic may come late, unless a buffer limits them. A bound that has wrapped
 /// would otherwise turn a panic into a hang.
-const LONGEST: u64 = 1 << 20;
+const MAX_LENGTH: u64 = 1 << 20;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let loops = passes.loops()?;
     let inductions = loops
         .iter()
-        .filter(|of| of.is_innermost)
-        .filter_map(|of| Induction::new(passes.module(), of));
+        .filter(|loop_| loop_.is_innermost)
+        .filter_map(|loop_| Induction::new(passes.module(), loop_));
     match inductions.filter_map(|induction| defer(&induction, &passes.slices)).count() {
         0 => Ok(()),
         _ => passes.run(&format!("adce,{TIDY}")),
@@ -40,21 +40,21 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
 }
 
 fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
-    let Induction { of, preheader, latch, .. } = *induction;
-    let checks = Vec::from_iter(of.blocks.iter().filter_map(|&block| Check::ending(block)));
-    let is_fit = of.instructions().count() <= LARGEST
-        && checks.iter().all(|check| !check.branch.has_metadata(RARE) && is_on_data(of, check));
-    let is_skipped = |check: &Check| !of.dominates(check.branch.block(), latch);
-    let mut loads = of.instructions().filter(|load| load.is(Opcode::LOAD));
+    let Induction { loop_, preheader, latch, .. } = *induction;
+    let checks = Vec::from_iter(loop_.blocks.iter().filter_map(|&block| Check::ending(block)));
+    let is_fit = loop_.instructions().count() <= MAX_SIZE
+        && checks.iter().all(|check| !check.branch.has_metadata(RARE) && is_on_data(loop_, check));
+    let is_skipped = |check: &Check| !loop_.dominates(check.branch.block(), latch);
+    let mut loads = loop_.instructions().filter(|load| load.is(Opcode::LOAD));
     let can_merge = !checks.iter().any(is_skipped)
         && loads.all(|load| slices.holding(induction.module, load.operand(0)).is_some());
     (!checks.is_empty() && !can_merge && is_fit && repeat::is_possible(induction)).then_some(())?;
     let ((phis, starts, nexts), test) = (induction.carried()?, induction.test()?);
     let (condition, targets) =
         latch.terminator().as_branch().filter(|(condition, _)| *condition == test.condition.0)?;
-    let exit = targets.into_iter().find(|&target| target != of.header)?;
+    let exit = targets.into_iter().find(|&target| target != loop_.header)?;
     let is_carried =
-        |value: Value| of.is_invariant(value) || nexts.contains(&value) || phis.contains(&value);
+        |value: Value| loop_.is_invariant(value) || nexts.contains(&value) || phis.contains(&value);
     let results = exit
         .phis()
         .into_iter()
@@ -62,14 +62,14 @@ fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
     let results = results.collect::<Option<Vec<_>>>()?;
     (exit.predecessors() == [latch] && can_skip(induction, &phis)).then_some(())?;
 
-    forget_scopes(of);
+    remove_alias_scopes(loop_);
     let mut checked = Copies::default();
-    checked.copy(&of.blocks, exit);
+    checked.copy(&loop_.blocks, exit);
     checked.block(latch).terminator().set_loop_property("llvm.loop.unroll.disable", None);
     checked.block(latch).terminator().add_loop_property(DEFERRED);
     checks.iter().for_each(|check| checked.of(check.branch).note(RARE, 0));
     let [skipped, new_latch, verdict] = [(); 3].map(|()| exit.insert_before());
-    let may_be_long = test.counter.step.ty().int_bits() > Some(LONGEST.ilog2())
+    let may_be_long = test.counter.step.ty().int_bits() > Some(MAX_LENGTH.ilog2())
         && !walks_buffer(induction, &checks);
     for from in [verdict].into_iter().chain(may_be_long.then_some(preheader)) {
         phis.iter()
@@ -90,7 +90,7 @@ fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
     let joined = Vec::from_iter(
         phis.iter().zip(&nexts).map(|(&phi, &next)| (!is_counter(phi)).then(|| join(next, phi))),
     );
-    let is_ready = |value: Value| of.is_invariant(value) || phis.contains(&value);
+    let is_ready = |value: Value| loop_.is_invariant(value) || phis.contains(&value);
     let mut anew = Speculation {
         builder: &builder,
         known: HashMap::new(),
@@ -106,7 +106,7 @@ fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
     );
     let [if_true, if_false] = targets.map(|target| if target == exit { verdict } else { target });
     builder.branch(counted(condition), if_true, if_false);
-    Builder::at_end(verdict).branch(will_have_failed, checked.block(of.header), exit);
+    Builder::at_end(verdict).branch(will_have_failed, checked.block(loop_.header), exit);
     Builder::at_end(skipped).jump(new_latch);
 
     let old = latch.terminator();
@@ -128,15 +128,15 @@ fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
     renewed.into_iter().for_each(|(old, new)| old.replace(new));
     if may_be_long {
         let (jump, builder) = (preheader.terminator(), Builder::before(preheader.terminator()));
-        let is_long = test.goes_on(&builder, test.counter.start, LONGEST);
-        builder.branch(is_long, checked.block(of.header), of.header);
+        let is_long = test.continues(&builder, test.counter.start, MAX_LENGTH);
+        builder.branch(is_long, checked.block(loop_.header), loop_.header);
         jump.erase();
     }
     for check in checks {
         let (from, failure) = (check.branch.block(), check.failure[0]);
         failure.phis().into_iter().for_each(|phi| phi.replace_incoming(from, None));
         check.branch.retarget(failure, skipped);
-        // With nothing left between them, a check and the test that guards it become one branch.
+        // With nothing left between them, a check and the test that guards it can become one branch.
         let steps =
             Vec::from_iter(from.instructions().into_iter().filter(|&step| step != check.branch));
         if let [guard] = from.predecessors()[..]
@@ -148,32 +148,32 @@ fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
     Some(())
 }
 
-/// Whether a check tests what its iteration has loaded, or nothing that changes. One on a counter also limits the
-/// loop: LLVM turns its `i < len` into `i != len`, which the iterations after a failure would pass.
-fn is_on_data(of: &Loop, check: &Check) -> bool {
-    let operands = |value: Value| match value.is(Opcode::PHI) && value.block() == of.header {
-        false if !of.is_invariant(value) => value.operands(),
+/// Whether a check tests only loaded or loop-invariant values. A check on a counter also limits the loop:
+/// LLVM turns its `i < len` into `i != len`, which the iterations after a failure would pass.
+fn is_on_data(loop_: &Loop, check: &Check) -> bool {
+    let operands = |value: Value| match value.is(Opcode::PHI) && value.block() == loop_.header {
+        false if !loop_.is_invariant(value) => value.operands(),
         _ => Vec::new(),
     };
-    let is_loaded = |value: &Value| value.is(Opcode::LOAD) && !of.is_invariant(*value);
-    conjuncts(check.condition, check.passes)
-        .into_iter()
-        .all(|(part, _)| of.is_invariant(part) || closure(&[part], operands).iter().any(is_loaded))
+    let is_loaded = |value: &Value| value.is(Opcode::LOAD) && !loop_.is_invariant(*value);
+    conjuncts(check.condition, check.passes).into_iter().all(|(part, _)| {
+        loop_.is_invariant(part) || closure(&[part], operands).iter().any(is_loaded)
+    })
 }
 
-/// Whether every iteration, skipped or not, loads from a new place in some buffer.
+/// Whether every iteration, skipped or not, loads from a new address in some buffer.
 fn walks_buffer(induction: &Induction, checks: &[Check]) -> bool {
-    let of = induction.of;
+    let loop_ = induction.loop_;
     let is_always_run = |load: &Value| {
         let mut ends = checks.iter().map(|check| check.branch.block()).chain([induction.latch]);
-        load.is(Opcode::LOAD) && ends.all(|end| of.dominates(load.block(), end))
+        load.is(Opcode::LOAD) && ends.all(|end| loop_.dominates(load.block(), end))
     };
-    let growth = |load| Growth::of_access(induction, load)?.as_constant();
-    of.instructions().filter(is_always_run).filter_map(growth).any(|bytes| bytes != 0)
+    let step = |load| Stride::of_access(induction, load)?.as_constant();
+    loop_.instructions().filter(is_always_run).filter_map(step).any(|bytes| bytes != 0)
 }
 
-/// Whether the iterations after a skipped one are still safe to run. They are if only counters lead to what could
-/// fault, since LLVM may have relied on how other values move with those.
+/// Whether the iterations after a skipped one are still safe to run. They are if the instructions that could
+/// fault depend only on counters, since LLVM may have relied on how other values move with those.
 fn can_skip(induction: &Induction, phis: &[Value]) -> bool {
     let is_state = |value: &Value| {
         phis.contains(value)
@@ -186,7 +186,7 @@ fn can_skip(induction: &Induction, phis: &[Value]) -> bool {
             && !instruction.opcode().is_some_and(Opcode::is_total)
     };
     !induction
-        .of
+        .loop_
         .instructions()
         .filter(could_fault)
         .any(|instruction| sources(instruction).iter().any(is_state))

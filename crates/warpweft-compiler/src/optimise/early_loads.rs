@@ -1,7 +1,8 @@
 //! Moves a block's loads above its stores to other buffers, and above its divisions and roots.
 //!
-//! ptxas does not know that a kernel's outputs are apart, and it makes a branch of a division or a root.
-//! It moves no load past either, so a thread would wait for each load in turn. Nor does it move one past a branch.
+//! ptxas does not know that a kernel's outputs do not alias, and it expands a division or a root with a
+//! branch. It moves no load past either, so a thread would wait for each load in turn. Nor does it move one
+//! past a branch.
 
 use std::collections::HashMap;
 
@@ -14,8 +15,8 @@ use crate::analysis::graph::closure;
 use crate::analysis::loops;
 use crate::llvm::{Block, Builder, Module, Opcode, Value};
 
-/// The most bytes that are loaded early at one place, which bounds the registers that they take.
-const MOST_BYTES: u64 = 32;
+/// The most bytes that are hoisted to one point, which bounds the registers that they take.
+const MAX_BYTES: u64 = 32;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let (module, entry) = (passes.module(), passes.function);
@@ -33,9 +34,9 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     Ok(())
 }
 
-/// Moves a block's loads from read-only slices above the branches that all come together in it.
+/// Hoists a block's loads from read-only slices above the branches that all rejoin at it.
 fn load_before_fork(module: &Module, fork: Block, join: Block) -> Option<()> {
-    const MOST_BLOCKS: usize = 16;
+    const MAX_BLOCKS: usize = 16;
     let earlier = |block: Block| if block == fork { Vec::new() } else { block.predecessors() };
     let between = closure(&join.predecessors(), earlier);
     let is_inside = |next: &Block| *next == join || *next != fork && between.contains(next);
@@ -57,7 +58,7 @@ fn load_before_fork(module: &Module, fork: Block, join: Block) -> Option<()> {
         let onwards = |own: Block| if own == join { Vec::new() } else { own.successors() };
         closure(&block.successors(), onwards).contains(&block)
     };
-    let is_fit = (2..=MOST_BLOCKS).contains(&between.len()) && !between.contains(&join);
+    let is_fit = (2..=MAX_BLOCKS).contains(&between.len()) && !between.contains(&join);
     (is_fit && between.iter().all(is_passed) && !between.iter().any(is_in_cycle)).then_some(())?;
 
     let is_later = |block: Block| block == join || block != fork && between.contains(&block);
@@ -72,7 +73,7 @@ fn load_before_fork(module: &Module, fork: Block, join: Block) -> Option<()> {
     let mut bytes = 0;
     for load in Vec::from_iter(loads) {
         bytes += module.size_of(load.ty()).max(4);
-        if let Some(address) = early.of(load.operand(0)).filter(|_| bytes <= MOST_BYTES) {
+        if let Some(address) = early.of(load.operand(0)).filter(|_| bytes <= MAX_BYTES) {
             load.set_operand(0, address);
             load.move_before(fork.terminator());
         }
@@ -80,17 +81,17 @@ fn load_before_fork(module: &Module, fork: Block, join: Block) -> Option<()> {
     Some(())
 }
 
-/// Moves above a branch the loads from read-only slices that both its sides start with.
+/// Hoists above a branch the loads from read-only slices that both its sides start with.
 fn load_before_branch(module: &Module, block: Block) -> Option<()> {
     let (_, arms) = block.terminator().as_branch()?;
     (arms[0] != arms[1] && arms.iter().all(|arm| arm.predecessors() == [block])).then_some(())?;
     let is_in_arm = |value: Value| value.is_instruction() && arms.contains(&value.block());
     let [first, second] = arms.map(|arm| {
-        let goes_on = |step: &Value| {
+        let continues = |step: &Value| {
             step.callee()
                 .is_none_or(|callee| callee.is_function() && callee.is_marked("willreturn"))
         };
-        let certain = arm.instructions().into_iter().take_while(goes_on);
+        let certain = arm.instructions().into_iter().take_while(continues);
         Vec::from_iter(
             certain.filter(|load| load.is(Opcode::LOAD) && load.has_metadata("invariant.load")),
         )
@@ -109,7 +110,7 @@ fn load_before_branch(module: &Module, block: Block) -> Option<()> {
                 && is_same_place(module, load.operand(0), other.operand(0))
         };
         let Some(place) = second.iter().position(is_twin) else { continue };
-        // What one side says of its address may hold only on that side.
+        // The flags on one side's address may hold only on that side.
         let Some(flagged) = flagged_beyond(load.operand(0), &[second[place].operand(0)]) else {
             continue;
         };
@@ -135,9 +136,9 @@ fn is_same_place(module: &Module, first: Value, second: Value) -> bool {
             && is_same_place(module, first.operand(0), second.operand(0))
 }
 
-/// `buffer` gives the parameter that a plain access goes through.
+/// Hoists loads within a block. `buffer` gives the parameter that a plain access goes through.
 fn rewrite_block(module: &Module, block: Block, buffer: &dyn Fn(Value) -> Option<usize>) {
-    // What comes from the first obstacle on, and has not moved.
+    // The instructions from the first obstacle onwards that have not been hoisted.
     let (mut passed, mut bytes) = (Vec::<Value>::new(), 0);
     for instruction in block.instructions() {
         let (is_load, is_store) = (instruction.is(Opcode::LOAD), instruction.is(Opcode::STORE));
@@ -152,7 +153,7 @@ fn rewrite_block(module: &Module, block: Block, buffer: &dyn Fn(Value) -> Option
                 load: &|_, _| None,
             };
             bytes += module.size_of(instruction.ty()).max(4);
-            if bytes <= MOST_BYTES
+            if bytes <= MAX_BYTES
                 && passed.iter().filter(|store| store.is(Opcode::STORE)).all(is_apart)
                 && let Some(address) = early.of(instruction.operand(0))
             {

@@ -1,8 +1,8 @@
-//! Makes one loop of a `for` over a filtered iterator.
+//! Flattens a `for` over a filtered iterator into one loop.
 //!
-//! `filter` looks for the next element in a loop of its own, so the `for` becomes two loops, and neither has a
-//! count. But both ways round take the iterator one step further. So this joins them, and the body becomes an
-//! `if`, as it would be in a loop over indices.
+//! `filter` looks for the next element in an inner loop, the *search*, so the `for` becomes two loops, and
+//! neither has a trip count. But the back edges of both advance the iterator by one step. So this joins them,
+//! and the body becomes an `if`, as it would be in a loop over indices.
 
 use super::copies::opens_scope;
 use super::{Passes, TIDY};
@@ -13,33 +13,38 @@ use crate::analysis::loops::{self, Loop};
 use crate::llvm::{Block, Builder, Opcode, Predicate, Value};
 
 /// The most instructions before the search that are then repeated for every element.
-const MOST_REPEATED: usize = 8;
+const MAX_REPEATED: usize = 8;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
-    // Each change leaves the other loops out of date.
+    // Each change invalidates the analysis of the other loops.
     let mut has_changed = false;
     while {
         let all = loops::find(passes.function);
-        all.iter().any(|of| {
-            join_first_search(of).is_some()
-                || join_latches(of).is_some()
+        all.iter().any(|loop_| {
+            join_first_search(loop_).is_some()
+                || join_latches(loop_).is_some()
                 || all.iter().any(|inner| {
-                    join_headers(of, inner).or_else(|| join_inclusive_search(of, inner)).is_some()
+                    join_headers(loop_, inner)
+                        .or_else(|| join_inclusive_search(loop_, inner))
+                        .is_some()
                 })
         })
     } {
         has_changed = true;
     }
-    // A search that tried one element apart has left two copies of its test.
+    // A search whose first element was peeled off has left two copies of its test.
     if has_changed { passes.run(&format!("simplifycfg,gvn-hoist,{TIDY}")) } else { Ok(()) }
 }
 
-/// What a header's phi is on every way round its loop, if that is one value.
-fn next(of: &Loop, phi: Value) -> Option<Value> {
-    let mut values =
-        phi.incoming().into_iter().filter(|&(_, from)| of.contains(from)).map(|(value, _)| value);
-    let first = resolved(values.next()?, of.header);
-    values.all(|value| resolved(value, of.header) == first).then_some(first)
+/// The value that a header's phi gets on every back edge, if that is one value.
+fn next(loop_: &Loop, phi: Value) -> Option<Value> {
+    let mut values = phi
+        .incoming()
+        .into_iter()
+        .filter(|&(_, from)| loop_.contains(from))
+        .map(|(value, _)| value);
+    let first = resolved(values.next()?, loop_.header);
+    values.all(|value| resolved(value, loop_.header) == first).then_some(first)
 }
 
 /// Looks through phis that have only one value.
@@ -56,7 +61,8 @@ fn resolved(value: Value, header: Block) -> Value {
     }
 }
 
-/// Makes the search go back to the outer loop's header, if it has no state but what that loop carries on.
+/// Redirects the search's back edges to the outer loop's header, if the outer loop already carries all its
+/// state.
 fn join_headers(outer: &Loop, inner: &Loop) -> Option<()> {
     let (header, (outer_phis, inner_phis)) =
         (outer.header, (outer.header.phis(), inner.header.phis()));
@@ -66,7 +72,7 @@ fn join_headers(outer: &Loop, inner: &Loop) -> Option<()> {
     };
     let is_first = header.successors() == [inner.header]
         && inner.header != header
-        && before.len() <= MOST_REPEATED;
+        && before.len() <= MAX_REPEATED;
     let has_one_way_in =
         inner.header.predecessors().iter().all(|&from| from == header || inner.contains(from));
     // A phi cannot tell two edges from one block apart.
@@ -102,33 +108,33 @@ fn join_headers(outer: &Loop, inner: &Loop) -> Option<()> {
     Some(())
 }
 
-/// The flag that marks a loop's first turn, if the header only tests that. With it come what it is in later turns,
-/// and where those start.
-fn later_turns(of: &Loop) -> Option<(Value, Value, Block)> {
-    let (flag, [if_true, if_false]) = of.header.terminator().as_branch()?;
-    let phis = of.header.phis();
-    (phis.contains(&flag) && of.header.instructions().len() == phis.len() + 1).then_some(())?;
-    let later = next(of, flag)?;
+/// If a loop's header only tests a flag for the first iteration: the flag, its value in later iterations, and
+/// the block where those continue.
+fn later_iterations(loop_: &Loop) -> Option<(Value, Value, Block)> {
+    let (flag, [if_true, if_false]) = loop_.header.terminator().as_branch()?;
+    let phis = loop_.header.phis();
+    (phis.contains(&flag) && loop_.header.instructions().len() == phis.len() + 1).then_some(())?;
+    let later = next(loop_, flag)?;
     Some((flag, later, if later.as_int()? == 0 { if_false } else { if_true }))
 }
 
-/// The search of a `step_by` tries its first element apart, and then joins the later turns. This has it go back
-/// to the header instead, and then does the same for the search's own loop.
-fn join_first_search(of: &Loop) -> Option<()> {
-    let (header, (flag, later, mut search)) = (of.header, later_turns(of)?);
+/// The search of a `step_by` tries its first element separately, and then jumps into the code for later
+/// iterations. This redirects that jump to the header, and does the same for the search's own back edges.
+fn join_first_search(loop_: &Loop) -> Option<()> {
+    let (header, (flag, later, mut search)) = (loop_.header, later_iterations(loop_)?);
     let mut before = header;
     while search.predecessors() == [before] && search.instructions().len() == 1 {
         (before, search) =
             (search, *search.successors().first().filter(|_| search.successors().len() == 1)?);
     }
     let (outer_phis, phis) = (header.phis(), search.phis());
-    let is_later = |block: Block| of.dominates(search, block);
+    let is_later = |block: Block| loop_.dominates(search, block);
     let first = header
         .successors()
         .into_iter()
-        .find(|&next| !of.dominates(next, before) && next != search)?;
+        .find(|&next| !loop_.dominates(next, before) && next != search)?;
     let is_first =
-        |user: &Value| first.predecessors() == [header] && of.dominates(first, user.block());
+        |user: &Value| first.predecessors() == [header] && loop_.dominates(first, user.block());
     let start = |&phi: &Value| {
         let start = phi
             .incoming_from(before)
@@ -140,18 +146,18 @@ fn join_first_search(of: &Loop) -> Option<()> {
     let is_distinct = |(place, start): (usize, &Value)| !starts[..place].contains(start);
     let mut ways_in = phis.first()?.incoming();
     ways_in.retain(|&(_, from)| from != before);
-    let is_searching = |&(_, from): &(Value, Block)| is_later(from) || of.dominates(first, from);
-    (of.contains(search) && search != header && !ways_in.is_empty()).then_some(())?;
+    let is_searching = |&(_, from): &(Value, Block)| is_later(from) || loop_.dominates(first, from);
+    (loop_.contains(search) && search != header && !ways_in.is_empty()).then_some(())?;
     (flag.users().len() == 1
         && starts.iter().enumerate().all(is_distinct)
         && ways_in.iter().all(is_searching))
     .then_some(())?;
-    // A later turn of the search overwrites what it started from.
+    // Decline if a later iteration of the search resets a phi to the value that the search started with.
     let restarts = |&(_, from): &(Value, Block)| {
         let mut both = phis.iter().zip(&starts);
         is_later(from) && both.any(|(phi, &start)| phi.incoming_from(from) == Some(start))
     };
-    (!ways_in.iter().any(|way| restarts(way) || of.latches.contains(&way.1))).then_some(())?;
+    (!ways_in.iter().any(|way| restarts(way) || loop_.latches.contains(&way.1))).then_some(())?;
     for &(_, from) in &ways_in {
         for &phi in &outer_phis {
             let own = starts.iter().position(|&start| start == phi);
@@ -167,7 +173,7 @@ fn join_first_search(of: &Loop) -> Option<()> {
     Some(())
 }
 
-/// The search of `a..=b` goes round while `i < b`, and then tries `b` apart. This has both go back to the outer
+/// The search of `a..=b` loops while `i < b`, and then tries `b` separately. This redirects both to the outer
 /// header, which ends the loop once a flag says that `b` has been reached.
 fn join_inclusive_search(outer: &Loop, inner: &Loop) -> Option<()> {
     let (header, search, phis) = (outer.header, inner.header, outer.header.phis());
@@ -222,14 +228,15 @@ fn join_inclusive_search(outer: &Loop, inner: &Loop) -> Option<()> {
             && results.all(|result| result.incoming_from(from) == result.incoming_from(header))
     };
     let ways_out = Vec::from_iter(exit.predecessors().into_iter().filter(is_way_out));
-    // The index is at most `b`, so the test that it has not passed `b` only keeps the two tries from merging.
+    // The index is at most `b`, so a test that it equals `b` here is redundant, and only keeps the two paths
+    // apart.
     if let Some((test, _)) = last.terminator().as_branch()
         && is_in(last, last)
         && comparison(test, true) == Some((Predicate::EQUAL, index, end))
     {
         last.terminator().set_condition(test.ty().all_ones());
     }
-    // Where `b` has been reached, nothing reads the next index.
+    // Once `b` has been reached, nothing reads the next index.
     let step = Builder::before(search.terminator()).add(index, step.operand(1));
     let from_latches =
         start.incoming().into_iter().enumerate().filter(|(_, (_, from))| outer.contains(*from));
@@ -259,26 +266,27 @@ fn join_inclusive_search(outer: &Loop, inner: &Loop) -> Option<()> {
     Some(())
 }
 
-/// Gives a loop one latch if something advances alike on all its ways round, or LLVM would make two loops of it.
-fn join_latches(of: &Loop) -> Option<()> {
-    let phis = of.header.phis();
+/// Gives a loop a single latch if some phi advances equally on all its back edges. LLVM would otherwise split
+/// it into nested loops.
+fn join_latches(loop_: &Loop) -> Option<()> {
+    let phis = loop_.header.phis();
     let advances =
-        |&phi: &Value| next(of, phi).is_some_and(|next| next != phi && next.is_instruction());
-    let is_one_loop = phis.iter().any(advances) || later_turns(of).is_some();
-    (of.latches.len() > 1 && is_one_loop).then_some(())?;
-    let latch = of.header.insert_before();
+        |&phi: &Value| next(loop_, phi).is_some_and(|next| next != phi && next.is_instruction());
+    let is_one_loop = phis.iter().any(advances) || later_iterations(loop_).is_some();
+    (loop_.latches.len() > 1 && is_one_loop).then_some(())?;
+    let latch = loop_.header.insert_before();
     let builder = Builder::at_end(latch);
     for old in phis {
         let (within, at_header) = (builder.phi(old.ty()), Builder::before(old).phi(old.ty()));
         for (value, from) in old.incoming() {
-            if of.contains(from) { within } else { at_header }.add_incoming(value, from);
+            if loop_.contains(from) { within } else { at_header }.add_incoming(value, from);
         }
         at_header.add_incoming(within, latch);
         old.replace(at_header);
     }
-    builder.jump(of.header);
-    for old in of.latches.iter().map(|old| old.terminator()) {
-        old.retarget(of.header, latch);
+    builder.jump(loop_.header);
+    for old in loop_.latches.iter().map(|old| old.terminator()) {
+        old.retarget(loop_.header, latch);
         old.move_metadata("llvm.loop", latch.terminator());
     }
     Some(())

@@ -23,11 +23,12 @@ use crate::{Diagnostic, Error};
 const HINT: &str = "warpweft.unroll";
 /// The marker, whose arguments are the hint's index and the result of the marker in the iteration before.
 const MARKER: &str = "warpweft.unroll.marker";
-/// Starts the loop property that ends in a hint's index. LLVM leaves it on whatever remains of the loop.
+/// The prefix of the loop property that records a hint's index. LLVM leaves it on whatever remains of the
+/// loop.
 const INDEX: &str = "warpweft.hint.";
 
 /// The most calls between a hint in a closure and the loop that calls the closure.
-const DEEPEST: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 /// What a hint asks for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,11 +39,11 @@ enum Request {
 
 struct Hint {
     request: Request,
-    /// Its line, if the module has lines.
+    /// The hint's source line, if the module has lines.
     source: Option<Source>,
 }
 
-/// A program's hints, on their way through the optimiser.
+/// A module's hints, which are tracked through the optimiser.
 pub(crate) struct Hints(Vec<Hint>);
 
 /// Why a hint was not followed.
@@ -55,7 +56,7 @@ enum Reason {
     NotCopied,
 }
 
-/// Gives loops their properties, for a pipeline that runs none of our passes.
+/// Turns the hints into loop properties, for a pipeline that runs none of our passes.
 pub(crate) fn apply(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
     Hints::place(plan, device).map(|hints| hints.settle(&device.module))
 }
@@ -74,9 +75,9 @@ impl Hints {
         let (mut hinted, mut astray) = (Vec::new(), Vec::new());
         for marker in device.module.calls_of(MARKER) {
             match innermost_loop(marker, |_| true) {
-                Some(of) => {
-                    carry_round(marker, &of);
-                    hinted.push((marker, of.header));
+                Some(loop_) => {
+                    carry_round(marker, &loop_);
+                    hinted.push((marker, loop_.header));
                 }
                 None => astray.push(marker),
             }
@@ -86,7 +87,7 @@ impl Hints {
         let mut ignored = Vec::from_iter(
             astray.iter().filter(|&&stray| !is_placed(stray)).map(|&stray| (stray, Reason::NoLoop)),
         );
-        // Of a loop's hints, the last counts.
+        // If a loop has several hints, the last one wins.
         for &(marker, header) in &hinted {
             let overrides = |&(other, its_header): &(Value, _)| {
                 let differs = hints.0[index(other)].request != hints.0[index(marker)].request;
@@ -108,7 +109,8 @@ impl Hints {
 
     /// Replaces each call of the intrinsic by a marker that does not yet carry anything.
     fn number(module: &Module) -> Hints {
-        /// LLVM's code for `memory(inaccessiblemem: readwrite)`, which keeps a call but holds back no load or store.
+        /// LLVM's encoding of `memory(inaccessiblemem: readwrite)`, which keeps a call alive but blocks no
+        /// load or store.
         const ONLY_ITS_OWN_MEMORY: u64 = 0b1100;
         let (context, word) = (module.context(), module.context().int(32));
         let marker = module.declare(MARKER, word.function(&[word, word]));
@@ -139,16 +141,16 @@ impl Hints {
                 _ => Vec::new(),
             };
             let chain = closure(&[marker], earlier);
-            let carries = |of: &Loop| of.header.phis().iter().any(|phi| chain.contains(phi));
-            let Some(of) = innermost_loop(marker, carries) else { continue };
+            let carries = |loop_: &Loop| loop_.header.phis().iter().any(|phi| chain.contains(phi));
+            let Some(loop_) = innermost_loop(marker, carries) else { continue };
             let request = self.0[index(marker)].request;
             match request {
-                Request::Full => of.hint("full", None),
-                Request::Count(1) => of.hint("disable", None),
-                Request::Count(count) => of.hint("count", Some(count)),
+                Request::Full => loop_.hint("full", None),
+                Request::Count(1) => loop_.hint("disable", None),
+                Request::Count(count) => loop_.hint("count", Some(count)),
             }
             if request != Request::Count(1) {
-                of.add_property(&format!("{INDEX}{}", index(marker)));
+                loop_.add_property(&format!("{INDEX}{}", index(marker)));
             }
         }
     }
@@ -159,7 +161,7 @@ impl Hints {
         module.calls_of(MARKER).into_iter().for_each(|marker| marker.replace(marker.ty().zero()));
     }
 
-    /// Deals with the hints that LLVM's last unrolling would get wrong.
+    /// Handles the hints that LLVM's final unrolling would get wrong.
     pub(super) fn follow(&self, passes: &Passes) -> Result<(), Error> {
         if self.0.is_empty() {
             return Ok(());
@@ -168,18 +170,21 @@ impl Hints {
         self.unroll_convergent(passes)
     }
 
-    /// Unrolls the loops with barriers, shuffles or inline PTX that ask for a count. LLVM would want to know that the
-    /// count divides the number of iterations. Here each copy of the body keeps its test, so all threads run the same one.
+    /// Unrolls the convergent loops that ask for a count. LLVM would require the count to divide the trip
+    /// count. Here each copy of the body keeps its exit test, so all threads run the same copy.
     fn unroll_convergent(&self, passes: &Passes) -> Result<(), Error> {
         let next = |loops: &[Loop]| {
-            loops.iter().rev().find_map(|of| {
-                let Request::Count(count) = self.0[index_of_loop(of)?].request else { return None };
-                (of.is_hinted("count") && of.instructions().any(is_convergent)).then_some(())?;
-                copies::unroll_with_exits(&Induction::new(passes.module(), of)?, count.into())
+            loops.iter().rev().find_map(|loop_| {
+                let Request::Count(count) = self.0[index_of_loop(loop_)?].request else {
+                    return None;
+                };
+                (loop_.is_hinted("count") && loop_.instructions().any(is_convergent))
+                    .then_some(())?;
+                copies::unroll_with_exits(&Induction::new(passes.module(), loop_)?, count.into())
             })
         };
         let mut changes = 0;
-        // Unrolling a loop leaves those around it out of date.
+        // Unrolling a loop invalidates the analysis of the loops around it.
         while next(&passes.loops()?).is_some() {
             changes += 1;
         }
@@ -191,11 +196,13 @@ impl Hints {
         let mut ignored = Vec::new();
         for function in device.module.definitions().filter(|_| !self.0.is_empty()) {
             let loops = loops::find(function);
-            for (of, index) in loops.iter().filter_map(|of| Some((of, index_of_loop(of)?))) {
+            for (loop_, index) in
+                loops.iter().filter_map(|loop_| Some((loop_, index_of_loop(loop_)?)))
+            {
                 let reason = match self.0[index].request {
-                    Request::Full if has_constant_count(&loops, of) => Reason::TooLarge,
+                    Request::Full if has_constant_count(&loops, loop_) => Reason::TooLarge,
                     Request::Full => Reason::VariableCount,
-                    Request::Count(_) if of.is_hinted("count") => Reason::NotCopied,
+                    Request::Count(_) if loop_.is_hinted("count") => Reason::NotCopied,
                     Request::Count(_) => continue,
                 };
                 ignored.push((function, index, reason));
@@ -266,12 +273,14 @@ fn index(marker: Value) -> usize {
     marker.operand(0).as_int().expect("LLVM does not merge markers") as usize
 }
 
-fn index_of_loop(of: &Loop) -> Option<usize> {
-    of.properties().find_map(|name| name.strip_prefix(INDEX)?.parse().ok())
+fn index_of_loop(loop_: &Loop) -> Option<usize> {
+    loop_.properties().find_map(|name| name.strip_prefix(INDEX)?.parse().ok())
 }
 
 fn innermost_loop(marker: Value, suits: impl Fn(&Loop) -> bool) -> Option<Loop> {
-    loops::find(marker.function()).into_iter().rfind(|of| of.contains(marker.block()) && suits(of))
+    loops::find(marker.function())
+        .into_iter()
+        .rfind(|loop_| loop_.contains(marker.block()) && suits(loop_))
 }
 
 /// Inlines each function that has a hint and no loop, such as the closure of a `for_each`, until the hint is in one.
@@ -283,7 +292,7 @@ fn inline_into_loops(device: &DeviceModule) -> Result<(), Error> {
             && !function.is_marked("noinline")
             && loops::find(*function).is_empty()
     };
-    for _ in 0..DEEPEST {
+    for _ in 0..MAX_DEPTH {
         let holders = device.module.calls_of(MARKER).into_iter().map(Value::function);
         let bodies = Vec::from_iter(holders.filter(may_be_a_body));
         if bodies.is_empty() {
@@ -295,37 +304,41 @@ fn inline_into_loops(device: &DeviceModule) -> Result<(), Error> {
     Ok(())
 }
 
-/// Has a marker take the result of the iteration before, through a stack slot that `sroa` turns into phis.
-fn carry_round(marker: Value, of: &Loop) {
+/// Makes a marker take its own result from the previous iteration, through a stack slot that `sroa` turns
+/// into phis.
+fn carry_round(marker: Value, loop_: &Loop) {
     let slot = Builder::at_start(marker.function()).slot(marker.ty());
-    for outside in of.header.predecessors().into_iter().filter(|&block| !of.contains(block)) {
+    for outside in loop_.header.predecessors().into_iter().filter(|&block| !loop_.contains(block)) {
         Builder::before(outside.terminator()).store(marker.ty().zero(), slot);
     }
     marker.set_operand(1, Builder::before(marker).load(marker.ty(), slot));
     Builder::after(marker).store(marker, slot);
 }
 
-/// Withdraws the request of each loop that is too long to unroll completely, of which LLVM would make thousands of copies.
+/// Unrolls the loops that ask for it completely, and withdraws the request of each that is too long, since
+/// LLVM would make thousands of copies.
 fn unroll_fully_or_not_at_all(passes: &Passes) -> Result<(), Error> {
-    if !loops::find(passes.function).iter().any(|of| of.is_hinted("full")) {
+    if !loops::find(passes.function).iter().any(|loop_| loop_.is_hinted("full")) {
         return Ok(());
     }
     passes.run("loop(loop-unroll-full)")?;
     let loops = passes.loops()?;
-    for of in loops.iter().filter(|of| of.is_hinted("full") && has_constant_count(&loops, of)) {
-        let Some(index) = index_of_loop(of) else { continue };
-        of.latches.iter().for_each(|latch| latch.terminator().remove_metadata("llvm.loop"));
-        of.add_property(&format!("{INDEX}{index}"));
+    for loop_ in
+        loops.iter().filter(|loop_| loop_.is_hinted("full") && has_constant_count(&loops, loop_))
+    {
+        let Some(index) = index_of_loop(loop_) else { continue };
+        loop_.latches.iter().for_each(|latch| latch.terminator().remove_metadata("llvm.loop"));
+        loop_.add_property(&format!("{INDEX}{index}"));
     }
     Ok(())
 }
 
 /// Whether a test that ends the loop reads nothing but constants and counters.
-fn has_constant_count(loops: &[Loop], of: &Loop) -> bool {
-    let constants = trips::constants(loops, of);
-    of.blocks.iter().filter_map(|block| block.terminator().as_branch()).any(
+fn has_constant_count(loops: &[Loop], loop_: &Loop) -> bool {
+    let constants = trips::constants(loops, loop_);
+    loop_.blocks.iter().filter_map(|block| block.terminator().as_branch()).any(
         |(condition, targets)| {
-            constants.contains(&condition) && !targets.iter().all(|&target| of.contains(target))
+            constants.contains(&condition) && !targets.iter().all(|&target| loop_.contains(target))
         },
     )
 }

@@ -17,10 +17,10 @@ use crate::analysis::checks::{Check, RARE, is_convergent};
 use crate::analysis::loops::reverse_postorder;
 use crate::llvm::{AddressSpace, Block, Builder, Copies, Module, Opcode, Predicate, Value};
 
-/// The most instructions in a run. Those that lead to a store stay in the copy.
-const LONGEST: usize = 400;
+/// The most instructions in a run. The copy keeps those that lead to a store.
+const MAX_LENGTH: usize = 400;
 
-/// The size of what an early load reads when its own address is out of range.
+/// The size of the dummy variable that an early load reads when its own address is out of range.
 const SPARE: u64 = 16;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
@@ -47,13 +47,13 @@ fn run(first: Check) -> Vec<Check> {
             && next.phis().is_empty()
             && !instructions.into_iter().any(is_convergent);
         match Check::ending(next) {
-            Some(check) if is_plain && size <= LONGEST => checks.push(check),
+            Some(check) if is_plain && size <= MAX_LENGTH => checks.push(check),
             _ => return checks,
         }
     }
 }
 
-/// Merges as much of a run as can be computed early. Returns the blocks whose checks went.
+/// Merges as much of a run as can be computed early. Returns the blocks whose checks were removed.
 fn merge(module: &Module, slices: &Slices, first: Check) -> Vec<Block> {
     let mut checks = run(first);
     let later: HashSet<_> = checks[1..].iter().map(|check| check.branch.block()).collect();
@@ -65,12 +65,16 @@ fn merge(module: &Module, slices: &Slices, first: Check) -> Vec<Block> {
         load: &|load, address| load_early(module, slices, &builder, load, address),
     };
     let passing = |check: &Check| {
-        early.of(check.condition).map(|it| if check.passes { it } else { builder.not(it) })
+        early
+            .of(check.condition)
+            .map(|condition| if check.passes { condition } else { builder.not(condition) })
     };
     let conditions: Vec<_> = checks.iter().map_while(passing).collect();
     checks.truncate(conditions.len());
-    // The copy keeps values alive, which is worth it only where a check holds a load back.
-    let loads = |check: &Check| check.next.instructions().into_iter().any(|it| it.is(Opcode::LOAD));
+    // The copy keeps values alive, which is worthwhile only if a check delays a load.
+    let loads = |check: &Check| {
+        check.next.instructions().into_iter().any(|instruction| instruction.is(Opcode::LOAD))
+    };
     if checks.len() < 2 || !checks[..checks.len() - 1].iter().any(loads) {
         return Vec::new();
     }
@@ -89,7 +93,7 @@ fn merge(module: &Module, slices: &Slices, first: Check) -> Vec<Block> {
             blocks.push(*block);
         }
     }
-    // The copy never gets past its last check, and its way out leads nowhere.
+    // The copy always fails by its last check, so its exit is unreachable.
     let nowhere = start.function().append_block();
     Builder::at_end(nowhere).unreachable();
     last.branch.retarget(last.next, nowhere);
@@ -120,7 +124,7 @@ fn load_early(
     if size > SPARE.min(slice.element) || slice.align > SPARE || !is_plain {
         return None;
     }
-    // A check that is being passed over may be what showed the address to be aligned.
+    // A check that is being bypassed may be what proved the address to be aligned.
     let align = load.alignment().min(slice.align);
     let address = match load.has_metadata(INSIDE) {
         true => address,
@@ -136,7 +140,7 @@ fn load_early(
     Some(early)
 }
 
-/// Whether a slice has this many bytes, so aligned, at an address.
+/// Builds a test of whether an access with this size and alignment at an address lies inside a slice.
 fn is_inside(
     module: &Module,
     builder: &Builder,
@@ -161,7 +165,7 @@ fn spare(module: &Module) -> Value {
     module.get("spare.word").unwrap_or_else(|| {
         let zeros = module.context().bytes(SPARE).zero();
         let spare = module.define("spare.word", zeros, AddressSpace::GLOBAL, SPARE);
-        // Or LLVM would fold the choice of address into a branch around the load.
+        // Otherwise LLVM would fold the select of addresses into a branch around the load.
         spare.set_externally_initialised(true);
         spare
     })

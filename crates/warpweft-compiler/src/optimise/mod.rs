@@ -1,4 +1,4 @@
-//! The optimise stage: LLVM's passes, and between them ours, each in a file.
+//! The optimise stage, which runs our own passes between LLVM's. Each of ours has a file.
 //!
 //! Device code is optimised in every profile: a dev build keeps its checks, but unoptimised Rust
 //! would keep every value in local memory.
@@ -12,8 +12,7 @@ mod defer_checks;
 mod early_loads;
 mod fast_entry;
 mod filters;
-mod first_turns;
-mod growth;
+mod first_iterations;
 mod hints;
 mod local_arrays;
 mod merge_checks;
@@ -27,6 +26,7 @@ mod slices;
 mod small_copies;
 mod speculate;
 mod streams;
+mod stride;
 #[cfg(test)]
 mod tests;
 mod three_ways;
@@ -61,10 +61,10 @@ const SIMPLIFY: &str = "thinlto-pre-link<O3>";
 /// Gives each loop a preheader and one latch, and each value that leaves it a phi.
 const LOOP_FORM: &str = "loop-simplify,lcssa";
 
-/// Clears away what one of our rewrites left.
+/// Cleans up after one of our rewrites.
 const TIDY: &str = "simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg";
 
-/// What the other half of `-O3` does for a GPU.
+/// The parts of the second half of `-O3` that help on a GPU.
 const POLISH: &str = "function(float2int,lower-constant-intrinsics,loop-unroll<O3>,sroa<preserve-cfg>,\
     infer-alignment,instcombine<no-verify-fixpoint>,loop-mssa(licm),instsimplify,div-rem-pairs,simplifycfg)";
 
@@ -76,13 +76,14 @@ const COMBINE: &str = "instcombine<no-verify-fixpoint>";
 
 /// In a kernel of more instructions than this, values are computed nearer to their uses, which frees
 /// registers. A smaller one has enough, and ptxas would overlap fewer of its loads to save still more.
-const SHORT_OF_REGISTERS: usize = 500;
+const SINK_THRESHOLD: usize = 500;
 
 fn optimise(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
     if plan.is_empty() {
         return optimise_foreign(device);
     }
-    // rustc packs small arrays and structs into 64 bits. LLVM unpacks them only if that is no register's size.
+    // rustc packs small arrays and structs into 64 bits. LLVM unpacks them only if that is not a native
+    // integer size.
     device.module.set_register_sizes("32");
     optimise_rust(plan, device)?;
     device.machine.adopt(&device.module);
@@ -92,7 +93,7 @@ fn optimise(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
 fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
     trigonometry::keep_out_of_line(&device.module);
     let hints = hints::Hints::place(plan, device)?;
-    untangle_iterators(device)?;
+    simplify_iterators(device)?;
     hints.restore(&device.module);
     device.run(STAGE, SIMPLIFY)?;
     hints.settle(&device.module);
@@ -108,17 +109,17 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
         passes.apply(&["rare_calls", "pointers", "counters", "local_arrays", "small_copies"])?;
         passes.run_around_inference([COMBINE, COMBINE])?;
         if let Some(preconditions) = &mut preconditions {
-            preconditions.take_checks(&passes)?;
+            preconditions.replace_checks(&passes)?;
             passes.run(AFTER_CHECKS)?;
             passes.apply(&["counters"])?;
         }
         let rolled = loops::find(function).len();
         passes.apply(&["whole_loops", "local_arrays", "quiet_nans"])?;
-        // The indices of a loop that is gone are simpler.
+        // Unrolling has simplified the indices, so more checks may now be provable.
         if let Some(preconditions) = &mut preconditions
             && loops::find(function).len() != rolled
         {
-            preconditions.take_checks(&passes)?;
+            preconditions.replace_checks(&passes)?;
         }
         passes.slices.mark_loads(&device.module, function);
         passes.apply(&["version_loops"])?;
@@ -135,7 +136,7 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
             fast.aligned = widen::assume_alignment(&passes)?;
         }
         passes.apply(&["early_loads", "widen"])?;
-        if function.instructions().len() > SHORT_OF_REGISTERS {
+        if function.instructions().len() > SINK_THRESHOLD {
             passes.run("sink")?;
         }
     }
@@ -148,7 +149,7 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
 
 /// Inlines, and gives iterators' loops the shapes of loops over indices. That comes before any of LLVM's passes for
 /// loops, which would peel and rotate each adaptor's own loop by itself.
-fn untangle_iterators(device: &DeviceModule) -> Result<(), Error> {
+fn simplify_iterators(device: &DeviceModule) -> Result<(), Error> {
     let run = |passes: &str| {
         device.module.run_neutrally(passes).map_err(|cause| Error::internal(STAGE, cause))
     };
@@ -167,7 +168,7 @@ fn untangle_iterators(device: &DeviceModule) -> Result<(), Error> {
                 "pointers",
                 "zero_cases",
                 "counters",
-                "first_turns",
+                "first_iterations",
             ])?;
             passes.run(&format!("loop(loop-rotate),{THREAD}"))?;
             passes.apply(&["zero_cases", "counters"])?;
@@ -184,7 +185,7 @@ const PASSES: [(&str, Pass); 20] = [
     ("filters", filters::rewrite),
     ("pointers", pointers::rewrite),
     ("zero_cases", zero_cases::rewrite),
-    ("first_turns", first_turns::rewrite),
+    ("first_iterations", first_iterations::rewrite),
     ("counters", counters::rewrite),
     ("rare_calls", rare_calls::rewrite),
     ("local_arrays", local_arrays::rewrite),
@@ -231,7 +232,7 @@ fn infer_spaces(device: &DeviceModule) -> Result<(), Error> {
     device.run(STAGE, COMBINE)
 }
 
-/// Whether a function is better left small. Formatting and panics are kept out of line for that.
+/// Whether a function is better left small, as formatting and panics are. Our passes skip it.
 fn is_cold(function: Value) -> bool {
     let is_ours = |path: String| {
         crate::path::is_within(&path, &["core", "alloc", "std", "warpweft::support"])
@@ -241,13 +242,13 @@ fn is_cold(function: Value) -> bool {
         || function.is_marked("noinline") && is_ours(crate::path::path(&function.name()))
 }
 
-/// One function, and the means to run LLVM's passes on it.
+/// A function that is being optimised, and the means to run passes on it.
 struct Passes<'a> {
     device: &'a DeviceModule,
     function: Value,
     /// The read-only slices of the kernel whose entry it is.
     slices: Slices,
-    /// Whether LLVM is not told that the target is a GPU, as for [`THREAD`].
+    /// Whether LLVM's passes run without the GPU target, as [`THREAD`] needs.
     is_neutral: bool,
 }
 
@@ -268,7 +269,7 @@ impl<'a> Passes<'a> {
         })
     }
 
-    /// Runs some of LLVM's.
+    /// Runs a list of LLVM's passes.
     fn run(&self, passes: &str) -> Result<(), Error> {
         let outcome = match self.is_neutral {
             true => self.function.run_neutrally(passes),

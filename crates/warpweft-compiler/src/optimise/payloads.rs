@@ -1,6 +1,6 @@
-//! Drops the choice between a value and nothing, which is what the payload of an `Option` becomes.
+//! Folds a select between a value and `undef`, which is what the payload of an `Option` becomes.
 //!
-//! LLVM keeps the choice wherever the value might be poison, and then does not know the two to be equal.
+//! LLVM keeps the select if the value might be poison, and then does not know that the two are equal.
 
 use super::Passes;
 use crate::Error;

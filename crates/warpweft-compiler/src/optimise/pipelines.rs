@@ -8,8 +8,8 @@ use crate::model::{DeviceModule, Plan};
 use crate::rewrite::spaces;
 use crate::{Error, Pipeline};
 
-/// What Rust's code needs before it is device code at all: the intrinsics inlined, and the host's
-/// side of each branch on the target gone.
+/// The passes that Rust code needs to be device code at all. They inline the intrinsics, and remove the
+/// host's side of each branch on the target.
 const ESSENTIAL: &str =
     "always-inline,function(sroa),ipsccp,function(instsimplify,simplifycfg),globaldce";
 
@@ -53,8 +53,10 @@ fn run_passes(pipeline: &Pipeline, plan: &Plan, device: &mut DeviceModule) -> Re
 fn inline_all(device: &DeviceModule) {
     let (graph, functions) =
         (Graph::new(&device.module), Vec::from_iter(device.module.definitions()));
-    let recursive = graph::cycle_heads(&functions, |it: Value| graph.references(it).to_vec());
-    let may_go =
-        |it: &Value| !it.is_kernel() && !it.is_marked("noinline") && !recursive.contains(it);
+    let recursive =
+        graph::cycle_heads(&functions, |function: Value| graph.references(function).to_vec());
+    let may_go = |function: &Value| {
+        !function.is_kernel() && !function.is_marked("noinline") && !recursive.contains(function)
+    };
     functions.into_iter().filter(may_go).for_each(Value::always_inline);
 }

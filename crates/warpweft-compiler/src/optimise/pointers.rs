@@ -2,8 +2,8 @@
 //!
 //! A slice's iterator is a pair of pointers, which the range analysis cannot bound, narrowing cannot shorten,
 //! and which keep a local array in memory. So a `phi` or a `select` of pointers with one base becomes one of
-//! indices, and such pointers are compared and subtracted by their indices. Only steps that stay in bounds are
-//! followed, and short ones to an address that is read, so no index wraps.
+//! indices, and such pointers are compared and subtracted by their indices. Only `inbounds` steps, and short
+//! steps to an address that is read, are followed, so no index wraps.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,7 +13,7 @@ use crate::analysis::addresses::{Offset, origins};
 use crate::analysis::graph::closure;
 use crate::analysis::interval::Interval;
 use crate::analysis::loops::reverse_postorder;
-use crate::analysis::polynomial::greatest_divisor;
+use crate::analysis::polynomial::gcd;
 use crate::analysis::values::Values;
 use crate::llvm::{Builder, Module, Opcode, Value};
 
@@ -21,7 +21,7 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     rewrite_where(passes, |_| true)
 }
 
-/// Does that for the pointers whose base passes a test.
+/// Rewrites only the pointers whose base passes a test.
 pub(super) fn rewrite_where(
     passes: &Passes,
     is_wanted: impl Fn(Value) -> bool,
@@ -90,7 +90,7 @@ pub(super) fn rewrite_where(
     passes.tidy(replacements.len())
 }
 
-/// Whether a step goes from a choice to an address that is read at once, and is too short to wrap on the way.
+/// Whether a step goes from a phi or select to an address that is read at once, and is too short to wrap.
 fn is_short_and_read(module: &Module, step: Value) -> bool {
     let rest = std::iter::successors(step.next(), |next| next.next());
     let mut certain = rest.take_while(|next| {
@@ -134,12 +134,12 @@ fn difference(builder: &Builder, [left, right]: [Value; 2], unit: i64, is_natura
 
 struct Indices<'a> {
     module: &'a Module,
-    /// The base of each choice. One whose arms have different bases is its own.
+    /// The base of each phi or select. One whose operands have different bases is its own base.
     bases: HashMap<Value, Value>,
-    /// The bytes that an index from each base counts in.
+    /// The size in bytes of the unit that each base's indices count in.
     units: HashMap<Value, i64>,
     made: HashMap<Value, Value>,
-    /// The steps that LLVM has lost sight of staying in bounds, as when it adds two up.
+    /// The steps that have lost their `inbounds` flag, as happens when LLVM adds two together.
     short_steps: HashSet<Value>,
 }
 
@@ -155,7 +155,7 @@ impl Indices<'_> {
         }
     }
 
-    /// `None` for what could have any base, as far as is known yet.
+    /// A pointer's base, or `None` if that is not yet constrained.
     fn base(&self, pointer: Value) -> Option<Value> {
         match self.step(pointer) {
             Some(_) => self.base(pointer.operand(0)),
@@ -164,8 +164,8 @@ impl Indices<'_> {
         }
     }
 
-    /// Whether a base is within its object, which only steps that stay in bounds show. One that is not may have
-    /// wrapped round the address space, so its pointers need not be in the order of their indices.
+    /// Whether a base is known to be within its object, which only `inbounds` steps show. Any other base may
+    /// have wrapped round the address space, so its pointers need not be ordered like their indices.
     fn is_inside(&self, base: Value) -> bool {
         !self.short_steps.iter().any(|&step| self.base(step) == Some(base))
     }
@@ -177,7 +177,7 @@ impl Indices<'_> {
                 let bases = Vec::from_iter(
                     origins(choice).into_iter().filter_map(|origin| self.base(origin)),
                 );
-                // A base that comes round a loop is another value in each turn.
+                // A base that is carried round a loop is a different value in each iteration.
                 let is_common = |base: &Value| {
                     bases.iter().all(|other| other == base)
                         && self.bases.get(&choice) != Some(&choice)
@@ -196,7 +196,7 @@ impl Indices<'_> {
         for pointer in closure(pointers, follow) {
             if let Some((base, step)) = self.base(pointer).zip(self.step(pointer)) {
                 let unit = self.units.entry(base).or_default();
-                *unit = greatest_divisor((*unit).into(), step.unit().into()) as i64;
+                *unit = gcd((*unit).into(), step.unit().into()) as i64;
             }
         }
     }
@@ -220,7 +220,8 @@ impl Indices<'_> {
             ),
             Some(step) => {
                 let start = self.of(pointer.operand(0));
-                // The way back from that operand may have come round a loop to this pointer.
+                // The recursion on that operand may have gone round a loop, and built this pointer's index
+                // already.
                 let made = self.made.get(&pointer).copied();
                 made.unwrap_or_else(|| {
                     step.added_to(&Builder::before(pointer), start, self.unit(pointer))

@@ -1,6 +1,7 @@
-//! Drops the test with which a conversion from `bf16` quietens a NaN, where only arithmetic takes the result.
+//! Removes the test with which a conversion from `bf16` quietens a NaN, if only arithmetic uses the result.
 //!
-//! Arithmetic may give any NaN, so it cannot tell. What is left of the conversion is a shift.
+//! Arithmetic may return any NaN, so the difference cannot be seen. What is left of the conversion is a
+//! shift.
 
 use super::Passes;
 use crate::Error;

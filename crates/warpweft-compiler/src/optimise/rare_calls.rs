@@ -30,7 +30,7 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     if has_changed { passes.run(&format!("early-cse,{TIDY}")) } else { Ok(()) }
 }
 
-/// A block between `fork` and `join` that `fork` may skip. It calls a cold function of its arguments alone.
+/// A block between `fork` and `join` that `fork` may skip, and that calls a cold, pure function.
 struct Detour {
     call: Value,
     fork: Block,
@@ -63,7 +63,7 @@ impl Detour {
         Some((condition, then != self.join))
     }
 
-    /// Takes over the work and the phis of a later detour, if that is taken just where this one is.
+    /// Takes over the instructions and phis of a later detour, if that is taken exactly when this one is.
     fn absorb(&self, later: &Detour, dominates: &dyn Fn(Block, Block) -> bool) -> Option<()> {
         let (arm, later_arm, phis) = (self.call.block(), later.call.block(), later.join.phis());
         let mut steps = later_arm.instructions();

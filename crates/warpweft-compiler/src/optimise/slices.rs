@@ -1,4 +1,4 @@
-//! A kernel's read-only slices, from which a load can be made early.
+//! Describes a kernel's read-only slices, from which loads can be hoisted.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,8 @@ use super::unroll::is_plain_global;
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::model::{Kernel, Param};
 
-/// A note on a load whose address is inside its slice whether or not the checks before it pass.
+/// The metadata that marks a load whose address is inside its slice, whether or not the checks before it
+/// pass.
 pub(super) const INSIDE: &str = "warpweft.inside";
 
 #[derive(Clone, Copy)]
@@ -38,15 +39,15 @@ impl Slices {
         Slices(params.zip(kernel.values(entry)).filter_map(slice).collect())
     }
 
-    /// Says that loads from them are of memory that does not change, which later rewrites of their
-    /// addresses would hide. They then go through the read-only cache.
+    /// Marks the loads from the slices as invariant, before later rewrites hide where their addresses come
+    /// from. They then go through the read-only cache.
     pub(super) fn mark_loads(&self, module: &Module, entry: Value) {
         let loads = entry
             .instructions()
             .into_iter()
-            .filter(|&it| it.is(Opcode::LOAD) && is_plain_global(it));
+            .filter(|&load| load.is(Opcode::LOAD) && is_plain_global(load));
         loads
-            .filter(|it| self.holding(module, it.operand(0)).is_some())
+            .filter(|load| self.holding(module, load.operand(0)).is_some())
             .for_each(Value::mark_invariant);
     }
 

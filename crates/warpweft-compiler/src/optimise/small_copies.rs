@@ -1,15 +1,15 @@
 //! Turns the copies of small structs into loads and stores of words.
 //!
-//! LLVM leaves in local memory an array whose elements are only ever copied whole, and both structs
-//! of `c ? a : b`, which copies from a `select` of two addresses. Words it keeps in registers. In a copy between
+//! LLVM leaves in local memory an array whose elements are only ever copied whole, and both structs of `c ? a
+//! : b`, which copies from a `select` of two addresses. It does keep words in registers. In a copy between
 //! buffers, the back end would have each load wait for the store before it.
 
 use super::{Passes, TIDY};
 use crate::Error;
 use crate::llvm::{Builder, Module, Opcode, Place, Value};
 
-/// The most words of a copy to or from the stack, and of another.
-const MOST_WORDS: [u64; 2] = [8, 32];
+/// The most words in a copy to or from the stack, and in any other copy.
+const MAX_WORDS: [u64; 2] = [8, 32];
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let (module, instructions) = (&passes.device.module, passes.function.instructions());
@@ -34,7 +34,7 @@ fn split(module: &Module, copy: Value) -> Option<()> {
     // LLVM cannot split a move within one array.
     let is_within = module.split_address(to).0 == module.split_address(from).0;
     let most =
-        MOST_WORDS[usize::from(is_within || !may_be_local(to) && !may_be_local(from) && word >= 4)];
+        MAX_WORDS[usize::from(is_within || !may_be_local(to) && !may_be_local(from) && word >= 4)];
     (len / word <= most && is_volatile.as_int() == Some(0)).then_some(())?;
     let (builder, ty) = (Builder::before(copy), copy.ty().context().int(8 * word as u32));
     let offsets = (0..len).step_by(word as usize);

@@ -1,4 +1,4 @@
-//! Computes a value earlier than the program does, where that can do no harm.
+//! Speculation: computes a value earlier than the program does, where that can do no harm.
 
 use std::collections::HashMap;
 
@@ -8,12 +8,12 @@ use crate::llvm::{Builder, Opcode, Value};
 /// The intrinsics that indices are computed with.
 const PURE: [&str; 9] = ["umin", "umax", "smin", "smax", "abs", "uadd", "usub", "sadd", "ssub"];
 
-/// Copies of instructions at one place. A copy may be poison where the original would not have run.
+/// Builds copies of instructions at one point. A copy may be poison if the original would not have run.
 pub(super) struct Speculation<'a> {
     pub(super) builder: &'a Builder,
-    /// What stands for each value there, or `None` if nothing can.
+    /// The copy of each value at that point, or `None` if it cannot be computed there.
     pub(super) known: HashMap<Value, Option<Value>>,
-    /// Whether a value is already computed there.
+    /// Whether a value is already available at that point.
     pub(super) is_ready: &'a dyn Fn(Value) -> bool,
     /// Makes a load early, from its early address, if that can be done safely.
     pub(super) load: &'a dyn Fn(Value, Value) -> Option<Value>,
@@ -42,7 +42,8 @@ impl Speculation<'_> {
         early
     }
 
-    /// A call is made afresh, since an attribute such as `noundef` would make poison undefined.
+    /// Copies an instruction. A call is rebuilt without its attributes, since `noundef` would make poison
+    /// undefined.
     fn copy(&self, instruction: Value, operands: &[Value]) -> Value {
         match (instruction.is_call(), operands) {
             (true, [arguments @ .., callee]) => self.builder.call(*callee, arguments),
@@ -51,8 +52,8 @@ impl Speculation<'_> {
     }
 }
 
-/// The instructions that must [drop their flags](Value::drop_flags) for `value` to be poison only where one of
-/// `others` is. It is `None` if that would not be enough.
+/// The instructions that must [drop their flags](Value::drop_flags) for `value` to be poison only when one of
+/// `others` is. Returns `None` if that would not be enough.
 pub(super) fn flagged_beyond(value: Value, others: &[Value]) -> Option<Vec<Value>> {
     let inputs = |step: Value| match step.opcode().filter(|_| step.is_instruction()) {
         Some(Opcode::SHL) if !step.operand(1).is_constant() => Vec::new(),
@@ -76,8 +77,8 @@ pub(super) fn flagged_beyond(value: Value, others: &[Value]) -> Option<Vec<Value
 pub(super) fn is_pure(instruction: Value) -> bool {
     let is_listed = |name: String| {
         name.strip_prefix("llvm.")
-            .and_then(|it| it.split('.').next())
-            .is_some_and(|it| PURE.contains(&it))
+            .and_then(|rest| rest.split('.').next())
+            .is_some_and(|base| PURE.contains(&base))
     };
     match instruction.opcode() {
         Some(Opcode::CALL) => instruction.callee_name().is_some_and(is_listed),

@@ -3,38 +3,38 @@
 //! If the lanes of a warp disagreed on that, the warp would run both the wide loop and the plain one. So
 //! the test is made of numbers that all threads share: for `row * width + k` it asks about `width`.
 
-use super::growth::Growth;
+use super::stride::Stride;
 use super::unroll::{is_plain_global, sources};
 use super::widen::WIDEST;
 use crate::analysis::induction::Induction;
 use crate::llvm::{Builder, Opcode, Predicate, Value};
 
-/// An access that every iteration makes, each just after the last one's.
+/// An access that every iteration makes, at the address just after the previous iteration's.
 pub(super) struct Stream {
     pub(super) access: Value,
     pub(super) size: u64,
     /// How many bytes one wide access will cover.
     pub(super) width: u64,
-    /// Its first address is a sum of multiples of these products.
+    /// The terms, each a factor and a value, whose multiples add up to the first address.
     parts: Vec<(u64, Value)>,
 }
 
 /// The streams of a loop that will be unrolled `count` times.
 pub(super) fn find(induction: &Induction, count: u64) -> Vec<Stream> {
-    let Induction { module, of, latch, .. } = *induction;
+    let Induction { module, loop_, latch, .. } = *induction;
     let stream = |access: Value| {
         let address = access.operand(access.address_operand()?);
         let size =
             module.size_of(if access.is(Opcode::LOAD) { access } else { access.operand(0) }.ty());
         let width = WIDEST.min(size * count);
         let is_narrow = size.is_power_of_two() && size < width && access.alignment() < width;
-        (is_narrow && Growth::of_access(induction, access)?.as_constant()? == size as i64)
+        (is_narrow && Stride::of_access(induction, access)?.as_constant()? == size as i64)
             .then_some(())?;
         let mut parts = Vec::new();
         Parts { induction, width, found: &mut parts }.add(address, 1)?;
         Some(Stream { access, size, width, parts })
     };
-    let always = of.instructions().filter(|access| of.dominates(access.block(), latch));
+    let always = loop_.instructions().filter(|access| loop_.dominates(access.block(), latch));
     always.filter(|&access| is_plain_global(access)).filter_map(stream).collect()
 }
 
@@ -66,11 +66,11 @@ struct Parts<'a> {
 }
 
 impl Parts<'_> {
-    /// Adds those of `value` times `factor`. It fails if threads may disagree on that product's low bits.
+    /// Collects the terms of `value * factor`. It fails if threads may disagree on that product's low bits.
     fn add(&mut self, value: Value, factor: u64) -> Option<()> {
-        let Induction { module, of, .. } = *self.induction;
+        let Induction { module, loop_, .. } = *self.induction;
         let factor = factor % self.width;
-        let is_shared = |value: Value| of.is_invariant(value) && is_uniform(value);
+        let is_shared = |value: Value| loop_.is_invariant(value) && is_uniform(value);
         if let Some(number) = value.as_int().or((factor == 0).then_some(0)) {
             return (number as u64).wrapping_mul(factor).is_multiple_of(self.width).then_some(());
         } else if is_shared(value) {

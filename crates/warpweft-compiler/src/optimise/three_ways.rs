@@ -25,7 +25,7 @@ fn compare_directly(switch: Value) -> Option<()> {
     };
     let (left, right, last) = (ordering.operand(0), ordering.operand(1), switch.block());
     let order = |predicate: Predicate| if is_signed { predicate.signed() } else { predicate };
-    // Three arms of constants lead to the old switch, and jump threading takes each on to its case.
+    // Three blocks pass constants to the old switch, and jump threading then connects each to its case.
     let first = last.split_front();
     let [second, greater, less, equal] = [(); 4].map(|()| last.insert_before());
     let known = Builder::before(switch).phi(ordering.ty());

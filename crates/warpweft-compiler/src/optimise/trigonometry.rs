@@ -1,4 +1,4 @@
-//! Has `sin` and `cos` of one angle share their work, and keeps libdevice's code for them from other passes.
+//! Merges `sin` and `cos` of one angle into `sincos`, and hides libdevice's code for them from other passes.
 //!
 //! Both start by reducing the angle, with a loop and a local array for a huge one. Inlined early, that would be
 //! done twice, and the passes for loops and arrays would spend registers on code that hardly ever runs. So they
@@ -37,7 +37,7 @@ pub(super) fn keep_out_of_line(module: &Module) {
         ["nounwind", "willreturn", "nosync"].into_iter().for_each(|mark| function.mark(mark));
         function.attach(Place::Function, module.context().attribute("memory", 0));
     }
-    // Nothing calls these yet.
+    // Nothing calls these yet, so they must be external to survive.
     functions(module, &["sincos"])
         .into_iter()
         .filter(|both| !both.is_used())
@@ -62,7 +62,8 @@ pub(super) fn inline(device: &DeviceModule) -> Result<(), Error> {
     }
 }
 
-/// Replaces a sine, and a cosine of its angle that comes before or after it on every path, by one of `both`.
+/// Replaces a sine, and a cosine of the same angle where one dominates the other, with a call of one of
+/// `both`.
 fn pair(sine: Value, both: &[Value]) -> Option<()> {
     let (angle, function) = (sine.operand(0), sine.function());
     let wanted = c_name(sine.callee()?)?.replace("sin", "cos");

@@ -7,10 +7,10 @@
 
 use std::collections::HashMap;
 
-use super::copies::forget_scopes;
-use super::growth::Growth;
+use super::copies::remove_alias_scopes;
 use super::speculate::Speculation;
 use super::streams::{self, Stream};
+use super::stride::Stride;
 use super::{Passes, repeat};
 use crate::Error;
 use crate::analysis::checks::{Check, may_diverge};
@@ -19,16 +19,16 @@ use crate::analysis::induction::{Induction, Test};
 use crate::analysis::loops::Loop;
 use crate::llvm::{AddressSpace, Block, Builder, Copies, Module, Opcode, Value};
 
-/// The most instructions in an unrolled body, and the most iterations.
+/// The most instructions in an unrolled body, and the greatest unroll factor.
 const BUDGET: usize = 256;
-const MOST: u64 = 8;
-/// The most for a loop within another, which is more often short.
-const MOST_NESTED: u64 = 4;
-/// The most instructions in a body that gets a tier of three.
-const LARGEST_WINDOW: usize = 32;
-const MOST_REPEATS: u64 = 4;
-/// The most instructions in a body that is worth running twice for nothing.
-const LARGEST_REPEATED: usize = 40;
+const MAX_FACTOR: u64 = 8;
+/// The greatest factor for an inner loop, which is more often short.
+const MAX_NESTED_FACTOR: u64 = 4;
+/// The most instructions in a body whose remainder gets a block of three iterations.
+const MAX_WINDOW_SIZE: usize = 32;
+const MAX_REPEATS: u64 = 4;
+/// The most instructions in a body that is worth running redundantly.
+const MAX_REPEATED_SIZE: usize = 40;
 
 /// The most bytes of loaded values in flight, which bounds the registers that they take.
 const IN_FLIGHT: u64 = 128;
@@ -42,19 +42,20 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
             induction.test().is_some_and(|test| usually_runs_once(&induction, &test))
         })
     };
-    let most = |of: &Loop| {
-        let is_nested = loops
-            .iter()
-            .any(|outer| outer.header != of.header && outer.contains(of.header) && repeats(outer));
-        if is_nested { MOST_NESTED } else { MOST }
+    let most = |loop_: &Loop| {
+        let is_nested = loops.iter().any(|outer| {
+            outer.header != loop_.header && outer.contains(loop_.header) && repeats(outer)
+        });
+        if is_nested { MAX_NESTED_FACTOR } else { MAX_FACTOR }
     };
-    let innermost = loops.iter().filter(|of| of.is_innermost && !of.has_hint());
-    let innermost = Vec::from_iter(innermost.map(|of| (of, most(of))));
-    passes.tidy(innermost.into_iter().filter_map(|(of, most)| unroll(module, of, most)).count())
+    let innermost = loops.iter().filter(|loop_| loop_.is_innermost && !loop_.has_hint());
+    let innermost = Vec::from_iter(innermost.map(|loop_| (loop_, most(loop_))));
+    passes
+        .tidy(innermost.into_iter().filter_map(|(loop_, most)| unroll(module, loop_, most)).count())
 }
 
-/// Whether a loop is a walk over an `Out`. Grids usually cover those, so each thread goes round once,
-/// and preparing for more would only cost it time and registers.
+/// Whether a loop is a grid-stride loop over an `Out`. Grids usually have a thread for each element, so it
+/// runs once, and preparing for more would only cost time and registers.
 pub(super) fn usually_runs_once(induction: &Induction, test: &Test) -> bool {
     let is_grid_size =
         |value: &Value| value.callee_name().is_some_and(|name| name.contains(".sreg.nctaid."));
@@ -67,8 +68,10 @@ pub(super) fn usually_runs_once(induction: &Induction, test: &Test) -> bool {
             .position(|&param| param == base)
             .is_some_and(|index| function.param_has(index, "noalias"))
     };
-    let writes_out =
-        induction.of.instructions().any(|it| it.is(Opcode::STORE) && is_exclusive(it.operand(1)));
+    let writes_out = induction
+        .loop_
+        .instructions()
+        .any(|store| store.is(Opcode::STORE) && is_exclusive(store.operand(1)));
     writes_out && sources(test.counter.step).iter().any(is_grid_size)
 }
 
@@ -77,8 +80,8 @@ pub(super) fn sources(value: Value) -> Vec<Value> {
     closure(&[value], |value| if value.is_instruction() { value.operands() } else { Vec::new() })
 }
 
-fn unroll(module: &Module, of: &Loop, most: u64) -> Option<()> {
-    let induction = Induction::new(module, of)?;
+fn unroll(module: &Module, loop_: &Loop, most: u64) -> Option<()> {
+    let induction = Induction::new(module, loop_)?;
     let test = induction.test()?;
     let is_opaque = |instruction: Value| {
         let is_call = |callee: Value| {
@@ -86,20 +89,21 @@ fn unroll(module: &Module, of: &Loop, most: u64) -> Option<()> {
         };
         !may_diverge(instruction) || instruction.callee().is_some_and(is_call)
     };
-    if of.instructions().any(is_opaque) || usually_runs_once(&induction, &test) {
+    if loop_.instructions().any(is_opaque) || usually_runs_once(&induction, &test) {
         return None;
     }
-    let loads = of.instructions().filter(|&it| it.is(Opcode::LOAD) && is_plain_global(it));
+    let loads = loop_.instructions().filter(|&load| load.is(Opcode::LOAD) && is_plain_global(load));
     let loaded: u64 = loads.map(|load| module.size_of(load.ty()).max(4)).sum();
     let tests = Vec::from_iter(induction.tests());
     let leaves_early = |&block: &Block| {
-        of.leaves_from(block)
+        loop_.leaves_from(block)
             && Check::ending(block).is_none()
             && tests.iter().all(|test| test.block != block)
     };
-    // LLVM unrolls plain arithmetic itself, unless the loop has a second way out. Loads cannot overlap
-    // past such an exit, so all that is saved then is the counting.
-    let (size, leaves_early) = (of.instructions().count(), of.blocks.iter().any(leaves_early));
+    // LLVM unrolls plain arithmetic itself, unless the loop has a second exit. Loads cannot overlap past such
+    // an exit, so then only the counting is saved.
+    let (size, leaves_early) =
+        (loop_.instructions().count(), loop_.blocks.iter().any(leaves_early));
     let count = match leaves_early {
         true => (BUDGET / 2 / size) as u64,
         false => ((BUDGET / size) as u64).min(IN_FLIGHT.checked_div(loaded)?),
@@ -107,46 +111,53 @@ fn unroll(module: &Module, of: &Loop, most: u64) -> Option<()> {
     let count = count.min(most);
     let count = 1 << count.checked_ilog2().filter(|&bits| bits > 0)?;
 
-    forget_scopes(of);
-    // Threads whose counts differ would each leave at another tier, and their warp would run them all.
-    if repeat::is_ragged(test.counter.start, test.bound) {
-        return (size <= LARGEST_REPEATED && repeat::is_possible(&induction))
-            .then(|| repeat::rewrite(&induction, count.min(MOST_REPEATS)))?;
+    remove_alias_scopes(loop_);
+    // Threads with different trip counts would each need different remainder blocks, and their warp would run
+    // all of them.
+    if repeat::has_loaded_trip_count(test.counter.start, test.bound) {
+        return (size <= MAX_REPEATED_SIZE && repeat::is_possible(&induction))
+            .then(|| repeat::rewrite(&induction, count.min(MAX_REPEATS)))?;
     }
     let streams = if leaves_early { Vec::new() } else { streams::find(&induction, count) };
     if !streams.is_empty() {
-        precede(&induction, count, &streams, true)?;
+        prepend_iterations(&induction, count, &streams, true)?;
     }
-    let count = if streams.is_empty() { count } else { count.min(MOST_NESTED) };
-    precede(&induction, count, &[], true)?;
-    // What is left is less than one turn of that loop. Its loads overlap too if it runs in halves. Windows of three
-    // are so common that a short loop has a tier for them.
+    let count = if streams.is_empty() { count } else { count.min(MAX_NESTED_FACTOR) };
+    prepend_iterations(&induction, count, &[], true)?;
+    // The remainder is shorter than one unrolled iteration. Its loads overlap too if it runs in blocks of
+    // halving size. Windows of three are so common that a short loop also gets a block for them.
     let halves = (1..count.ilog2()).rev().map(|half| 1 << half);
-    let tiers = (count == MOST_NESTED && most == count && size <= LARGEST_WINDOW)
+    let tiers = (count == MAX_NESTED_FACTOR && most == count && size <= MAX_WINDOW_SIZE)
         .then_some(3)
         .into_iter()
         .chain(halves);
     for tier in tiers.filter(|_| !leaves_early && test.counter.step.is_constant()) {
-        precede(&induction, tier, &[], false)?;
+        prepend_iterations(&induction, tier, &[], false)?;
     }
-    of.hint("disable", None);
+    loop_.hint("disable", None);
     Some(())
 }
 
 /// Whether an instruction is a load or store of global memory that is neither atomic nor volatile.
 pub(super) fn is_plain_global(access: Value) -> bool {
     let address = access.address_operand().map(|index| access.operand(index));
-    address.is_some_and(|it| it.ty().address_space() == AddressSpace::GLOBAL)
+    address.is_some_and(|address| address.ty().address_space() == AddressSpace::GLOBAL)
         && access.ordering().is_none()
         && !access.is_volatile()
 }
 
-/// Puts `count` iterations in front of the loop, which is left the rest. They run if that many remain, and
-/// again for as long as that holds if they are to `repeat`.
-fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) -> Option<()> {
-    let Induction { of, preheader, latch, .. } = *induction;
+/// Puts `count` iterations in front of the loop, which handles the remainder. They run if that many remain
+/// and, if `repeat` is set, again for as long as that holds.
+fn prepend_iterations(
+    induction: &Induction,
+    count: u64,
+    streams: &[Stream],
+    repeat: bool,
+) -> Option<()> {
+    let Induction { loop_, preheader, latch, .. } = *induction;
     let ((phis, starts, nexts), tests) = (induction.carried()?, Vec::from_iter(induction.tests()));
-    // Where the latch only counts, one test shows both that the loop goes on and that a whole turn remains.
+    // If the latch only tests counters, one test shows both that the loop continues and that `count`
+    // iterations remain.
     let tests_once =
         repeat && only_counts(induction) && tests.iter().all(|test| test.block == latch);
 
@@ -155,29 +166,30 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     let are_aligned = streams
         .iter()
         .fold(always, |all, stream| builder.and_then(all, stream.is_aligned(&builder)));
-    // Where an access jumps by a run-time stride, or through shared memory, each copy adds that to the address of
-    // the one before.
+    // If an access has a run-time stride, or is to shared memory, each copy adds the stride to the previous
+    // address.
     let jump = |access: Value| {
-        let is_plain = of.dominates(access.block(), latch) && access.ordering().is_none();
+        let is_plain = loop_.dominates(access.block(), latch) && access.ordering().is_none();
         let address = access.operand(access.address_operand().filter(|_| is_plain)?);
-        let growth = Growth::of_access(induction, access)?;
-        let stride = match growth.as_constant() {
+        let step = Stride::of_access(induction, access)?;
+        let stride = match step.as_constant() {
             Some(bytes) if address.ty().address_space() == AddressSpace::SHARED => {
                 induction.module.context().int(64).constant(bytes as u64)
             }
-            _ => growth.at_run_time(&builder).filter(|_| is_plain_global(access))?,
+            _ => step.at_run_time(&builder).filter(|_| is_plain_global(access))?,
         };
         Some((access, stride))
     };
-    let jumps = Vec::from_iter(of.instructions().filter_map(jump));
-    // Whether the tests of so many iterations go on, from one whose phis have these values.
-    let go_on = |builder: &Builder, values: &[Value], count: u64| {
+    let jumps = Vec::from_iter(loop_.instructions().filter_map(jump));
+    // Builds a test of whether `count` more exit tests will pass, from an iteration whose phis have these
+    // values.
+    let all_continue = |builder: &Builder, values: &[Value], count: u64| {
         let value = |phi| values[phis.iter().position(|&own| own == phi).expect("it is carried")];
-        let each = tests.iter().map(|test| test.goes_on(builder, value(test.counter.phi), count));
+        let each = tests.iter().map(|test| test.continues(builder, value(test.counter.phi), count));
         each.reduce(|all, one| builder.and_then(all, one)).expect("the loop has a test")
     };
     let may_run = |builder: &Builder, values: &[Value]| {
-        builder.and_then(are_aligned, go_on(builder, values, count - 1))
+        builder.and_then(are_aligned, all_continue(builder, values, count - 1))
     };
     match tests_once {
         true => builder.branch(may_run(&builder, &starts), header, preheader),
@@ -201,7 +213,7 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     let mut early = Speculation {
         builder: &builder,
         known,
-        is_ready: &|it| of.is_invariant(it),
+        is_ready: &|value| loop_.is_invariant(value),
         load: &|_, _| None,
     };
     let first = |stream: &Stream| early.of(stream.access.operand(stream.access.address_operand()?));
@@ -212,12 +224,12 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     for iteration in 0..count {
         let mut body = Copies::default();
         phis.iter().zip(&values).for_each(|(&phi, &value)| body.substitute(phi, value));
-        for (condition, goes_on) in
+        for (condition, continues) in
             tests.iter().map(|test| test.condition).filter(|_| iteration + 1 < count)
         {
-            body.substitute(condition, condition.ty().constant(goes_on.into()));
+            body.substitute(condition, condition.ty().constant(continues.into()));
         }
-        body.copy(&of.blocks, preheader);
+        body.copy(&loop_.blocks, preheader);
         for (stream, first) in
             streams.iter().zip(&firsts).filter_map(|(stream, first)| Some((stream, (*first)?)))
         {
@@ -237,12 +249,14 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
             );
         }
         match last {
-            None if tests_once => builder.jump(body.block(of.header)),
-            None => builder.branch(may_run(&builder, &carried), body.block(of.header), preheader),
-            Some((branch, own_header)) => branch.retarget(own_header, body.block(of.header)),
+            None if tests_once => builder.jump(body.block(loop_.header)),
+            None => {
+                builder.branch(may_run(&builder, &carried), body.block(loop_.header), preheader)
+            }
+            Some((branch, own_header)) => branch.retarget(own_header, body.block(loop_.header)),
         }
         values = nexts.iter().map(|&next| body.of(next)).collect();
-        last = Some((body.block(latch).terminator(), body.block(of.header)));
+        last = Some((body.block(latch).terminator(), body.block(loop_.header)));
         bodies.push(body);
     }
     load_together(induction, &bodies);
@@ -255,11 +269,14 @@ fn precede(induction: &Induction, count: u64, streams: &[Stream], repeat: bool) 
     if tests_once {
         let (rest, body) = (branch.block(), bodies.last()?);
         let latest = Vec::from_iter(phis.iter().map(|&phi| body.of(phi)));
-        let turn = rest.split_front();
-        let builder = Builder::at_end(turn);
-        builder.branch(go_on(&builder, &latest, count), header, rest);
-        turn.terminator().set_loop_property("llvm.loop.unroll.disable", None);
-        carried.iter().zip(&values).for_each(|(phi, &value)| phi.add_incoming(value, turn));
+        let unrolled_latch = rest.split_front();
+        let builder = Builder::at_end(unrolled_latch);
+        builder.branch(all_continue(&builder, &latest, count), header, rest);
+        unrolled_latch.terminator().set_loop_property("llvm.loop.unroll.disable", None);
+        carried
+            .iter()
+            .zip(&values)
+            .for_each(|(phi, &value)| phi.add_incoming(value, unrolled_latch));
     }
     Some(())
 }
@@ -272,31 +289,31 @@ fn only_counts(induction: &Induction) -> bool {
     })
 }
 
-/// Moves the loads that every copy of a body makes to the first, since ptxas moves none past a branch. That takes
-/// a loop whose copies all run once the first does, and which does not write what is loaded.
+/// Hoists into the first copy of a body the loads that every copy makes, since ptxas moves no load past a
+/// branch. All the copies must run once the first does, and the loop must not write what is loaded.
 fn load_together(induction: &Induction, bodies: &[Copies]) {
-    let Induction { of, latch, .. } = *induction;
-    let leaves_early = of.blocks.iter().any(|&block| block != latch && of.leaves_from(block));
-    if of.blocks.len() == 1 || leaves_early || !only_counts(induction) {
+    let Induction { loop_, latch, .. } = *induction;
+    let leaves_early = loop_.blocks.iter().any(|&block| block != latch && loop_.leaves_from(block));
+    if loop_.blocks.len() == 1 || leaves_early || !only_counts(induction) {
         return;
     }
     let writes_nothing = repeat::is_possible(induction);
-    let first = bodies[0].block(of.header);
-    let copies = bodies.iter().flat_map(|body| of.blocks.iter().map(|&block| body.block(block)));
+    let first = bodies[0].block(loop_.header);
+    let copies = bodies.iter().flat_map(|body| loop_.blocks.iter().map(|&block| body.block(block)));
     let later: Vec<_> = copies.filter(|&block| block != first).collect();
     let mut early = Speculation {
         builder: &Builder::before(first.terminator()),
         known: HashMap::new(),
-        is_ready: &|it| !later.contains(&it.block()),
+        is_ready: &|value| !later.contains(&value.block()),
         load: &|_, _| None,
     };
     let can_move = |&load: &Value| {
         load.is(Opcode::LOAD)
             && is_plain_global(load)
-            && of.dominates(load.block(), latch)
+            && loop_.dominates(load.block(), latch)
             && (writes_nothing || load.has_metadata("invariant.load"))
     };
-    let loads = Vec::from_iter(of.instructions().filter(can_move));
+    let loads = Vec::from_iter(loop_.instructions().filter(can_move));
     let copies = bodies.iter().flat_map(|body| loads.iter().map(|&load| body.of(load)));
     for load in copies.filter(|load| load.block() != first) {
         if let Some(address) = early.of(load.operand(0)) {

@@ -1,4 +1,4 @@
-//! Takes checks out of loops.
+//! Removes checks from loops, by loop versioning.
 //!
 //! One test before an innermost loop, from the [range analysis](crate::analysis::ranges), asks whether its
 //! checks will pass in every iteration. If so, a copy without them runs. If not, the loop runs as it was
@@ -15,42 +15,46 @@ use crate::analysis::loops::Loop;
 use crate::analysis::ranges::{Conditions, Ranges, Region, assumptions, emit};
 use crate::llvm::{Builder, Copies, Opcode, Predicate, Value};
 
-/// The most instructions in a loop that is worth having twice.
-const LARGEST: usize = 1000;
+/// The most instructions in a loop that is worth duplicating.
+const MAX_SIZE: usize = 1000;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let loops = passes.loops()?;
-    let innermost = loops.iter().filter(|of| of.is_innermost);
-    passes.tidy(innermost.filter_map(|of| version(passes, of)).count())
+    let innermost = loops.iter().filter(|loop_| loop_.is_innermost);
+    passes.tidy(innermost.filter_map(|loop_| version(passes, loop_)).count())
 }
 
-fn version(passes: &Passes, of: &Loop) -> Option<()> {
-    let induction = Induction::new(passes.module(), of)?;
+fn version(passes: &Passes, loop_: &Loop) -> Option<()> {
+    let induction = Induction::new(passes.module(), loop_)?;
     let (Induction { preheader, latch, .. }, test) = (&induction, induction.test()?);
-    let checks: Vec<_> = of.blocks.iter().filter_map(|&block| Check::ending(block)).collect();
-    let is_fit = of.instructions().count() <= LARGEST && of.instructions().all(may_diverge);
+    let checks: Vec<_> = loop_.blocks.iter().filter_map(|&block| Check::ending(block)).collect();
+    let is_fit = loop_.instructions().count() <= MAX_SIZE && loop_.instructions().all(may_diverge);
     if checks.is_empty() || !is_fit || unroll::usually_runs_once(&induction, &test) {
         return None;
     }
 
     let mut conditions = Conditions::default();
-    let mut ranges =
-        Ranges::new(passes.function, std::slice::from_ref(of), Region::Loop(of), &mut conditions);
-    // A check whose condition never changes costs little, and one that iterations skip may be skipped just
-    // where it would fail.
+    let mut ranges = Ranges::new(
+        passes.function,
+        std::slice::from_ref(loop_),
+        Region::Loop(loop_),
+        &mut conditions,
+    );
+    // Leave a loop-invariant check that some iterations skip. It costs little, and may be skipped exactly
+    // when it would fail.
     let is_worth_it = |check: &&Check| {
-        !of.is_invariant(check.condition) || of.dominates(check.branch.block(), *latch)
+        !loop_.is_invariant(check.condition) || loop_.dominates(check.branch.block(), *latch)
     };
     let passes_always =
         |check: &&Check| ranges.require(check.condition, check.passes, check.branch.block());
     let proven = Vec::from_iter(checks.iter().filter(is_worth_it).filter(passes_always));
     (!proven.is_empty()).then_some(())?;
-    // Loads that stay behind a check can pass it once they are known to be inside their slices. An assumption
-    // must not be what shows that, since it may hold only where the check passes.
-    let may_pass_checks =
-        proven.len() < checks.len() && of.blocks.iter().all(|&block| assumptions(block).is_empty());
-    let loads = of.instructions().filter(|&load| {
-        may_pass_checks && load.is(Opcode::LOAD) && of.dominates(load.block(), *latch)
+    // A load behind a remaining check can be hoisted above it, once it is known to be inside its slice. The
+    // proof must not use an assumption, which may hold only if the check passes.
+    let may_pass_checks = proven.len() < checks.len()
+        && loop_.blocks.iter().all(|&block| assumptions(block).is_empty());
+    let loads = loop_.instructions().filter(|&load| {
+        may_pass_checks && load.is(Opcode::LOAD) && loop_.dominates(load.block(), *latch)
     });
     let is_inside = |&load: &Value| {
         let test = passes.slices.index(passes.module(), load.operand(0)).map(|(index, slice)| {
@@ -63,10 +67,10 @@ fn version(passes: &Passes, of: &Loop) -> Option<()> {
 
     if !conditions.all().is_empty() {
         let (start, mut checked) = (preheader.split_front(), Copies::default());
-        checked.copy(&of.blocks, of.header);
-        let fallback = checked.block(of.header).insert_before();
-        Builder::at_end(fallback).jump(checked.block(of.header));
-        for phi in of.header.phis() {
+        checked.copy(&loop_.blocks, loop_.header);
+        let fallback = checked.block(loop_.header).insert_before();
+        Builder::at_end(fallback).jump(checked.block(loop_.header));
+        for phi in loop_.header.phis() {
             checked.of(phi).add_incoming(phi.incoming_from(*preheader)?, fallback);
         }
         checked.block(*latch).terminator().set_loop_property("llvm.loop.unroll.disable", None);
@@ -91,7 +95,8 @@ fn version(passes: &Passes, of: &Loop) -> Option<()> {
         }
     }
     for check in proven {
-        // Narrowing learns from this that the loop's counter fits, though its limits are data.
+        // The assumption tells narrowing that the loop's counter fits 32 bits, even though its limits are
+        // loaded data.
         let (builder, bit) = (Builder::before(check.branch), check.condition.ty());
         let assume = passes.module().declare("llvm.assume", bit.context().void().function(&[bit]));
         builder.call(

@@ -18,14 +18,17 @@ pub(super) const WIDEST: u64 = 16;
 const TRUE_ALIGNMENT: &str = "warpweft.alignment";
 const COMBINE: &str = "load-store-vectorizer";
 
-/// Takes the pointers of a fast entry to be aligned, where that lets some access be wider. Returns them.
+/// Assumes that a fast entry's pointers are aligned, where that lets some access be wider. Returns those
+/// pointers.
 pub(super) fn assume_alignment(passes: &Passes) -> Result<Vec<Value>, Error> {
     let (module, entry) = (&passes.device.module, passes.function);
     let is_copy =
         |call: &Value| call.callee_name().is_some_and(|name| name.starts_with("llvm.mem"));
     let copied = entry.instructions().into_iter().filter(is_copy).flat_map(Value::arguments);
-    let addresses =
-        hopes(module, entry).into_iter().map(|(access, _)| address(access)).chain(copied);
+    let addresses = alignment_candidates(module, entry)
+        .into_iter()
+        .map(|(access, _)| address(access))
+        .chain(copied);
     let bases: HashSet<_> = addresses.map(|address| module.split_address(address).0).collect();
     let mut aligned = Vec::new();
     for (index, param) in entry.params().into_iter().enumerate() {
@@ -45,18 +48,19 @@ pub(super) fn assume_alignment(passes: &Passes) -> Result<Vec<Value>, Error> {
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let (module, function) = (&passes.device.module, passes.function);
-    if hopes(module, function).is_empty() {
+    if alignment_candidates(module, function).is_empty() {
         return Ok(());
     }
     strides::unify(module, function);
     crate::faults::llvm::narrow_indices::prepare_for_vectoriser(module, function);
-    // Those that are known to be aligned need no test.
+    // Accesses that are known to be aligned are combined first, and need no test.
     passes.run(COMBINE)?;
-    let hopes = hopes(module, function);
+    let alignment_candidates = alignment_candidates(module, function);
     let Some(least) = accesses(function).map(Value::alignment).min() else { return Ok(()) };
-    // The pass keeps only metadata that it knows, so a note survives only on an access left alone.
+    // The vectoriser keeps only metadata that it knows, so this survives only on an access that it leaves
+    // alone.
     accesses(function).for_each(|access| access.note(TRUE_ALIGNMENT, access.alignment()));
-    hopes.into_iter().for_each(|(access, align)| access.set_alignment(align));
+    alignment_candidates.into_iter().for_each(|(access, align)| access.set_alignment(align));
     passes.run(COMBINE)?;
     for access in accesses(function).collect::<Vec<_>>() {
         match access.take_note(TRUE_ALIGNMENT) {
@@ -69,7 +73,9 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
 
 /// The plain loads and stores of global memory. Loads with a gap between them combine into a masked one.
 fn accesses(function: Value) -> impl Iterator<Item = Value> {
-    let is_access = |&it: &Value| super::unroll::is_plain_global(it) || it.is_masked_load();
+    let is_access = |&instruction: &Value| {
+        super::unroll::is_plain_global(instruction) || instruction.is_masked_load()
+    };
     function.instructions().into_iter().filter(is_access)
 }
 
@@ -79,18 +85,18 @@ fn address(access: Value) -> Value {
 
 /// The accesses that would be better aligned if the kernel's pointers all were, each with that
 /// alignment.
-fn hopes(module: &Module, function: Value) -> Vec<(Value, u64)> {
+fn alignment_candidates(module: &Module, function: Value) -> Vec<(Value, u64)> {
     let hoped = |access: Value| {
         (access, 1 << zero_bits(module, address(access), &mut HashSet::new()).min(WIDEST.ilog2()))
     };
     accesses(function).map(hoped).filter(|&(access, align)| align > access.alignment()).collect()
 }
 
-/// How many low bits of a number or an address are zero, if those of the kernel's pointers are.
-/// Nothing depends on this being right: it only says where a test is likely to pass.
+/// Estimates how many low bits of a number or an address are zero, assuming that the kernel's pointers are
+/// aligned. A wrong answer is safe: it only predicts where a run-time test will pass.
 fn zero_bits(module: &Module, value: Value, open: &mut HashSet<Value>) -> u32 {
     const ALL: u32 = 64;
-    const DEEPEST: usize = 12;
+    const MAX_DEPTH: usize = 12;
     if let Some(number) = value.as_int() {
         return number.trailing_zeros();
     }
@@ -98,7 +104,7 @@ fn zero_bits(module: &Module, value: Value, open: &mut HashSet<Value>) -> u32 {
         return if value.ty().is_pointer() && !value.is_global() { ALL } else { 0 };
     }
     // A phi that comes back to itself is as aligned as its other sources.
-    if open.len() == DEEPEST || !open.insert(value) {
+    if open.len() == MAX_DEPTH || !open.insert(value) {
         return if open.contains(&value) { ALL } else { 0 };
     }
     let mut of = |index| zero_bits(module, value.operand(index), open);
@@ -128,7 +134,7 @@ fn zero_bits(module: &Module, value: Value, open: &mut HashSet<Value>) -> u32 {
     bits.min(ALL)
 }
 
-/// Makes an access test that its address has the alignment it claims, and otherwise claim `least`.
+/// Guards an access with a test that its address has the alignment that it claims, falling back to `least`.
 fn guard(access: Value, least: u64) {
     if access.alignment() <= least {
         return;

@@ -1,4 +1,4 @@
-//! Removes a branch to a special case for zero, where the general case gives the same.
+//! Removes a branch to a special case for zero, where the general case gives the same result.
 //!
 //! `skip(n)` asks for the next element if `n` is zero, and for the `n`th if it is not. On a GPU `n` is usually the
 //! thread's index, so the branch diverges. It also hides from the range analysis that the first index is in range.
@@ -48,7 +48,7 @@ fn remove(module: &Module, block: Block) -> Option<()> {
         order.iter().any(|order| own_order.contains(order))
     });
     are_alike.then_some(())?;
-    // What the general case says of its values may hold only because it did not get a zero.
+    // The flags in the general case may hold only because it never gets a zero.
     let mut flagged = flagged_beyond(test, &[zero, own_test])?;
     for phi in [then, otherwise].into_iter().flat_map(Block::phis) {
         let (own, other) = (phi.incoming_from(special)?, phi.incoming_from(general)?);
@@ -57,7 +57,7 @@ fn remove(module: &Module, block: Block) -> Option<()> {
         flagged.extend(flagged_beyond(other, &[zero, own_test, own])?);
     }
     flagged.into_iter().for_each(Value::drop_flags);
-    // All else in its block serves only its assumptions.
+    // The rest of the general case's block only computes its assumptions.
     let steps = general.instructions().into_iter().rev().skip(1);
     steps.filter(|step| !step.is_used()).for_each(Value::erase);
     block.terminator().set_condition(condition.ty().constant((!is_zero).into()));

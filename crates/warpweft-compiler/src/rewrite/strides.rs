@@ -4,7 +4,7 @@
 //! strides to be equal. So it reads `words[i]` where `triples[i][0]` was meant. This must come before
 //! each run of that pass, the back end's included.
 
-use crate::analysis::polynomial::greatest_divisor;
+use crate::analysis::polynomial::gcd;
 use crate::llvm::{Builder, Module, Opcode, Value};
 
 pub(crate) fn unify(module: &Module, function: Value) {
@@ -28,11 +28,10 @@ pub(crate) fn unify(module: &Module, function: Value) {
     }
     for (_, geps) in groups {
         if geps.iter().any(|gep| gep.stepped_type() != geps[0].stepped_type()) {
-            let common = geps
-                .iter()
-                .map(|&gep| stride(module, gep))
-                .fold(0, |common, stride| greatest_divisor(common, stride.into()))
-                as u64;
+            let common =
+                geps.iter()
+                    .map(|&gep| stride(module, gep))
+                    .fold(0, |common, stride| gcd(common, stride.into())) as u64;
             geps.into_iter().for_each(|gep| step_by(module, gep, common.max(1)));
         }
     }

@@ -1,4 +1,4 @@
-//! Bounds a polynomial from below by uniform ones, eliminating its varying atoms from the innermost outwards.
+//! Finds uniform lower bounds of a polynomial, by eliminating its varying atoms from the innermost outwards.
 //!
 //! To eliminate an atom, a multiple of some fact is subtracted that makes it cancel. Several facts may do
 //! that, as with an index that both the grid and an `if` limit, and each gives an alternative.
@@ -11,14 +11,15 @@ use crate::analysis::polynomial::{Atom, Polynomial};
 /// How many atoms may be eliminated for one goal, and for a whole region.
 const FUEL: u32 = 400;
 pub(super) const FUEL_IN_ALL: u32 = 40_000;
-const DEEPEST: u32 = 40;
-const MOST_ALTERNATIVES: usize = 6;
-/// The most needs of one bound. Each level of a proof may otherwise multiply them.
-const MOST_NEEDS: usize = 128;
+const MAX_DEPTH: u32 = 40;
+const MAX_ALTERNATIVES: usize = 6;
+/// The most side conditions that one bound may have. Each level of a proof could otherwise multiply them.
+const MAX_NEEDS: usize = 128;
 /// The most facts from branches that are tried on one atom.
-const MOST_FACTS: usize = 4;
+const MAX_FACTS: usize = 4;
 
-/// The polynomial is at least the least of `values`, provided that none of `needs` is negative.
+/// A lower bound: the polynomial is at least the minimum of `values`, provided that none of `needs` is
+/// negative.
 #[derive(Clone)]
 pub(super) struct Bound {
     values: Vec<Polynomial>,
@@ -27,7 +28,7 @@ pub(super) struct Bound {
 }
 
 impl Bound {
-    fn asking(mut self, needs: &[Polynomial], trust: Trust) -> Bound {
+    fn requiring(mut self, needs: &[Polynomial], trust: Trust) -> Bound {
         for need in needs {
             if !self.needs.contains(need) {
                 self.needs.push(need.clone());
@@ -37,18 +38,18 @@ impl Bound {
     }
 }
 
-/// Whether a need only says that sizes are positive, or far from huge.
-fn is_roomy(need: &Polynomial) -> bool {
+/// Whether a side condition is mild: it only says that sizes are positive, or far from huge.
+fn is_mild(need: &Polynomial) -> bool {
     need.terms().all(|(factor, atoms)| factor > 0 || atoms.is_empty() && factor == -1)
         || need.constant() >= 1 << 24
 }
 
-/// Whether a need is a small limit on sizes, which may hold only where there is nothing to do.
+/// Whether a side condition is a small upper limit on sizes, which may hold only if there is no work to do.
 pub(super) fn is_vacuous(need: &Polynomial) -> bool {
-    !is_roomy(need) && need.terms().all(|(factor, atoms)| factor < 0 || atoms.is_empty())
+    !is_mild(need) && need.terms().all(|(factor, atoms)| factor < 0 || atoms.is_empty())
 }
 
-/// The same need, or a slightly stronger one whose constant fits 64 bits.
+/// The same side condition, or a slightly stronger one whose constant fits 64 bits.
 fn computable(need: Polynomial) -> Polynomial {
     let excess = (need.constant() - (1 << 60)).max(0);
     need - excess
@@ -61,8 +62,9 @@ impl Ranges<'_> {
         self.fuel = [taken, left + in_all - taken];
     }
 
-    /// The ways to show that `goal` is not negative, the likeliest first. Each lists uniform polynomials that
-    /// must not be negative. One that needs more than that nothing wraps must have at least this trust.
+    /// The ways to prove that `goal` is not negative, the likeliest to hold first. Each lists uniform
+    /// polynomials that must not be negative. A proof that needs more than the absence of wrapping must have
+    /// at least this trust.
     pub(super) fn proofs(
         &mut self,
         goal: &Polynomial,
@@ -83,7 +85,7 @@ impl Ranges<'_> {
                 return vec![Vec::new()];
             } else if open.is_empty() || is_possible && Some(bound.trust) <= trust {
                 proofs.push((
-                    (!bound.needs.iter().all(is_roomy), !open.is_empty()),
+                    (!bound.needs.iter().all(is_mild), !open.is_empty()),
                     [open, bound.needs].concat(),
                 ));
             }
@@ -92,7 +94,7 @@ impl Ranges<'_> {
         proofs.into_iter().map(|(_, needs)| needs).collect()
     }
 
-    /// What it takes for some provisos to hold. They may ask that one input be less than another.
+    /// The conditions that prove some provisos. They may require one input to be less than another.
     pub(super) fn prove_all(
         &mut self,
         provided: &[Polynomial],
@@ -101,15 +103,16 @@ impl Ranges<'_> {
         let mut all = Vec::new();
         for goal in provided {
             let proofs = self.proofs(goal, at, Some(Trust::Loose));
-            let roomy = proofs.iter().find(|needs| needs.iter().all(is_roomy));
+            let mild = proofs.iter().find(|needs| needs.iter().all(is_mild));
             all.extend_from_slice(
-                roomy.or_else(|| proofs.iter().find(|needs| !needs.iter().any(is_vacuous)))?,
+                mild.or_else(|| proofs.iter().find(|needs| !needs.iter().any(is_vacuous)))?,
             );
         }
         Some(all)
     }
 
-    /// The same, if no input of an ordinary size could fail it. It asks for nothing new if it can.
+    /// Like [`Self::prove_all`], but only with conditions that every input of an ordinary size meets. It
+    /// prefers a proof that adds no new condition.
     pub(super) fn prove_safely(
         &mut self,
         goals: &[Polynomial],
@@ -118,18 +121,18 @@ impl Ranges<'_> {
         let mut all = Vec::new();
         for goal in goals {
             let proofs = self.proofs(goal, at, Some(Trust::Loose));
-            if !proofs.iter().any(|needs| needs.iter().all(|need| self.conditions.have(need))) {
+            if !proofs.iter().any(|needs| needs.iter().all(|need| self.conditions.imply(need))) {
                 all.extend(proofs.into_iter().find(|needs| self.are_safe(needs))?);
             }
         }
         Some(all)
     }
 
-    /// Whether these may be asked for with no check in view. A loop is not told that its range has an element,
-    /// so it has to ask for that.
+    /// Whether these conditions may be required even though no check depends on them. A loop's may be
+    /// anything, since it has to require that its range is not empty.
     pub(super) fn are_safe(&self, needs: &[Polynomial]) -> bool {
         matches!(self.region, Region::Loop(_))
-            || needs.iter().all(|need| is_roomy(need) || self.conditions.have(need))
+            || needs.iter().all(|need| is_mild(need) || self.conditions.imply(need))
     }
 
     /// Whether a uniform polynomial is never negative in a context.
@@ -154,9 +157,9 @@ impl Ranges<'_> {
         let key = (varying, at);
         let mut bounds = match self.bounds.get(&key) {
             Some(known) => known.clone(),
-            None if self.fuel[0] == 0 || self.depth >= DEEPEST => return Vec::new(),
+            None if self.fuel[0] == 0 || self.depth >= MAX_DEPTH => return Vec::new(),
             None => {
-                // Facts that lead back here find nothing.
+                // A circular use of facts finds this empty result.
                 self.bounds.insert(key.clone(), Vec::new());
                 (self.fuel[0], self.depth) = (self.fuel[0] - 1, self.depth + 1);
                 let found = self.eliminate(&key.0, atom, at);
@@ -176,10 +179,10 @@ impl Ranges<'_> {
         bounds
     }
 
-    /// The same bounds, each as one polynomial.
+    /// The lower bounds of a polynomial, each as a single polynomial.
     fn least_as_one(&mut self, polynomial: &Polynomial, at: Context) -> Vec<Fact> {
-        const MOST: usize = 3;
-        let bounds = self.least(polynomial, at).into_iter().take(MOST);
+        const MAX_COUNT: usize = 3;
+        let bounds = self.least(polynomial, at).into_iter().take(MAX_COUNT);
         let one = |Bound { values, needs, trust }| {
             let slack = values.into_iter().reduce(|a, b| self.conditions.uniforms.min(&a, &b))?;
             Some(Fact { slack, provided: needs, trust })
@@ -197,7 +200,8 @@ impl Ranges<'_> {
             && known.sources.iter().any(|&source| goal.mentions(source))
         {
             best_trust = Trust::Loose;
-            // The part does not reach its own limits just where its source does.
+            // A remainder or a bit field does not reach its extremes where its source does, so its bounds are
+            // loose.
             facts.iter_mut().for_each(|(fact, _)| fact.trust = fact.trust.max(Trust::Loose));
             found.extend(exact.as_ref().map(|exact| self.least_with(goal, atom, exact, at)));
         }
@@ -208,9 +212,9 @@ impl Ranges<'_> {
             facts.extend(limits.into_iter().map(|fact| (fact, at)));
         }
         let own_limit = match needs_upper && has_sign {
-            true => Term::from(-&own + known.interval.most).into_fact(Trust::Wild),
+            true => Term::from(-&own + known.interval.most).into_fact(Trust::TypeLimit),
             false => Term::from(&own - known.interval.least)
-                .into_fact(if known.interval.least >= 0 { best_trust } else { Trust::Wild }),
+                .into_fact(if known.interval.least >= 0 { best_trust } else { Trust::TypeLimit }),
         };
 
         let mut is_defined = false;
@@ -219,7 +223,8 @@ impl Ranges<'_> {
                 let slope = self.interval(&fact.slack.split(atom).0);
                 if needs_upper { slope.least < 0 } else { slope.most > 0 }
             });
-            // The fact that the programmer had in mind is likely to be the one that leaves least of the goal.
+            // The fact that the programmer relied on is likely to be the one that leaves the fewest terms in
+            // the goal.
             facts.sort_by_cached_key(|(fact, _)| {
                 let rest = goal - factor.divided(&fact.slack.split(atom).0).0 * &fact.slack;
                 (fact.trust, rest.split_uniform().0.terms().count())
@@ -227,11 +232,11 @@ impl Ranges<'_> {
             let mut tried = 0;
             // Only the facts that define an atom are proved in the goal's own context.
             for (fact, context) in &facts {
-                if tried < MOST_FACTS || *context == at {
+                if tried < MAX_FACTS || *context == at {
                     let bounds = self.apply(goal, atom, fact, [*context, at]);
                     tried += usize::from(!bounds.is_empty());
                     is_defined |= known.facts.iter().any(|own| own.slack == fact.slack)
-                        && bounds.iter().any(|bound| bound.trust < Trust::Wild);
+                        && bounds.iter().any(|bound| bound.trust < Trust::TypeLimit);
                     found.push(bounds);
                 }
             }
@@ -239,12 +244,13 @@ impl Ranges<'_> {
         if !is_defined && !known.cases.is_empty() {
             found.push(self.by_cases(goal, atom, &known, at));
         }
-        let is_bounded = found.iter().flatten().any(|bound| bound.trust < Trust::Wild);
-        if has_sign && (own_limit.trust < Trust::Wild || !is_bounded) {
+        let is_bounded = found.iter().flatten().any(|bound| bound.trust < Trust::TypeLimit);
+        if has_sign && (own_limit.trust < Trust::TypeLimit || !is_bounded) {
             found.push(self.apply(goal, atom, &own_limit, [at; 2]));
         } else if !is_bounded {
             let is_floor = |(fact, _): &(Fact, Context)| fact.slack.split(atom).0 == 1.into();
-            let floor = facts.into_iter().find(is_floor).filter(|_| own_limit.trust == Trust::Wild);
+            let floor =
+                facts.into_iter().find(is_floor).filter(|_| own_limit.trust == Trust::TypeLimit);
             let (floor, context) = floor.unwrap_or((own_limit, at));
             found.extend(self.with_either_sign(goal, &factor, &floor, [context, at]));
         }
@@ -253,7 +259,7 @@ impl Ranges<'_> {
 
     /// The facts that mention an atom, the likeliest first, each with the context that its provisos must hold in.
     fn facts_about(&self, atom: Atom, known: &Varying, at: Context) -> Vec<(Fact, Context)> {
-        // A guard on a thread's global index says little about its block's.
+        // A guard on a thread's global index says little about its block's index.
         let is_block = self.positions.iter().any(|[block, _]| *block == atom);
         let is_about = |fact: &Fact| {
             fact.slack.mentions(atom) && (!is_block || fact.slack.innermost() == Some(atom))
@@ -283,12 +289,12 @@ impl Ranges<'_> {
         let (multiple, left_over) = factor.divided(&slope);
         let mut found = Vec::new();
         if left_over == 0.into() && self.interval(&multiple).least >= 0 {
-            // This ignores rounding, and nothing below makes up for that if the slope varies.
+            // This ignores rounding, and no later step compensates for that if the slope varies.
             let trust = if slope.is_uniform() { Trust::Tight } else { Trust::Loose };
             found.push(
                 self.least(&(goal - multiple * &fact.slack), at)
                     .into_iter()
-                    .map(|bound| bound.asking(&[], trust))
+                    .map(|bound| bound.requiring(&[], trust))
                     .collect(),
             );
         }
@@ -317,11 +323,11 @@ impl Ranges<'_> {
                 found.push(self.apply(goal, atom, &rounded, [at; 2]));
             }
         }
-        self.best(found).into_iter().map(|bound| bound.asking(&needs, fact.trust)).collect()
+        self.best(found).into_iter().map(|bound| bound.requiring(&needs, fact.trust)).collect()
     }
 
-    /// Bounds a goal in which an atom's factor may have either sign. `floor` bounds the atom from below. Its
-    /// slack is not negative, so the factor of that can be replaced by a least value that is not positive.
+    /// Bounds a goal in which an atom's factor may have either sign. `floor` is a lower bound on the atom.
+    /// Its slack is not negative, so the slack's factor can be replaced by a minimum that is not positive.
     fn with_either_sign(
         &mut self,
         goal: &Polynomial,
@@ -335,7 +341,9 @@ impl Ranges<'_> {
         let bounds = self.least(&(goal + (worst - factor) * &floor.slack), at).into_iter();
         Some(
             bounds
-                .map(|bound| bound.asking(&needs, floor.trust).asking(&least.provided, least.trust))
+                .map(|bound| {
+                    bound.requiring(&needs, floor.trust).requiring(&least.provided, least.trust)
+                })
                 .collect(),
         )
     }
@@ -359,7 +367,7 @@ impl Ranges<'_> {
         bounds.into_iter().map(fact).collect()
     }
 
-    /// Bounds a goal with a term in the place of an atom that it equals.
+    /// Bounds a goal after substituting an equal term for an atom.
     fn least_with(
         &mut self,
         goal: &Polynomial,
@@ -369,10 +377,11 @@ impl Ranges<'_> {
     ) -> Vec<Bound> {
         let Some(needs) = self.prove_all(&term.provided, at) else { return Vec::new() };
         let bounds = self.least(&goal.substituted(atom, &term.value), at).into_iter();
-        bounds.map(|bound| bound.asking(&needs, Trust::Tight)).collect()
+        bounds.map(|bound| bound.requiring(&needs, Trust::Tight)).collect()
     }
 
-    /// Bounds a goal for each value that an atom can be, and pairs those bounds up in their order.
+    /// Bounds a goal separately for each value that an atom can take, and combines the cases' bounds rank by
+    /// rank.
     fn by_cases(
         &mut self,
         goal: &Polynomial,
@@ -382,7 +391,7 @@ impl Ranges<'_> {
     ) -> Vec<Bound> {
         let mut all: Vec<Bound> = Vec::new();
         for (term, facts) in &known.cases {
-            // The rest could not bound the goal, and would only keep earlier results from being used again.
+            // Other facts could not bound the goal, and would only prevent the reuse of cached results.
             let is_relevant = |fact: &&Fact| {
                 let mut atoms = fact.slack.atoms().filter(|atom| atom.varies());
                 atoms.any(|atom| term.value.mentions(atom) || goal.mentions(atom))
@@ -413,10 +422,10 @@ impl Ranges<'_> {
                 first.values.push(value);
             }
         }
-        first.asking(&second.needs, second.trust)
+        first.requiring(&second.needs, second.trust)
     }
 
-    /// Takes alternatives from these lists in turn, without those that another is as good as.
+    /// Merges these lists of alternatives by rank, dropping each bound that another is as good as.
     fn best(&self, lists: Vec<Vec<Bound>>) -> Vec<Bound> {
         let uniforms = &self.conditions.uniforms;
         let is_as_good = |a: &Bound, b: &Bound| {
@@ -428,7 +437,7 @@ impl Ranges<'_> {
         };
         let mut all =
             Vec::from_iter(lists.into_iter().flat_map(|list| list.into_iter().enumerate()));
-        all.retain(|(_, bound)| bound.needs.len() <= MOST_NEEDS);
+        all.retain(|(_, bound)| bound.needs.len() <= MAX_NEEDS);
         all.sort_by_key(|(rank, bound)| (bound.trust, *rank));
         let mut best: Vec<Bound> = Vec::new();
         for (_, bound) in all {
@@ -437,7 +446,7 @@ impl Ranges<'_> {
             }
             match best.iter().position(|kept| is_as_good(&bound, kept)) {
                 Some(worse) => best[worse] = bound,
-                None if best.len() < MOST_ALTERNATIVES => best.push(bound),
+                None if best.len() < MAX_ALTERNATIVES => best.push(bound),
                 None => {}
             }
         }

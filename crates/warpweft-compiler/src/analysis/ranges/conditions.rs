@@ -1,13 +1,14 @@
-//! The conditions on a region's inputs, kept free of those that others imply.
+//! A set of conditions on a region's inputs, which drops those that others imply.
 
 use super::Uniforms;
 use crate::analysis::interval::Interval;
 use crate::analysis::polynomial::Polynomial;
 
-/// The most conditions, which bounds what they add to a launch.
-const MOST: usize = 256;
+/// The most conditions in a set, which bounds the time that they add to a launch.
+const MAX_COUNT: usize = 256;
 
-/// It holds if, in one of its alternatives, no polynomial is negative. The likeliest alternative is first.
+/// A disjunction, which holds if no polynomial is negative in one of its alternatives. The likeliest comes
+/// first.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Condition(pub(crate) Vec<Vec<Polynomial>>);
 
@@ -16,7 +17,7 @@ impl Condition {
         Condition(vec![vec![polynomial]])
     }
 
-    /// A condition under which all those of some list hold, unless there is no list.
+    /// A condition that implies every condition of at least one list, or `None` if there is no list.
     pub(super) fn any_of(lists: Vec<Vec<Condition>>) -> Option<Condition> {
         let likeliest = |all: Vec<Condition>| {
             all.into_iter().flat_map(|one| one.0.into_iter().next()).flatten().collect()
@@ -36,7 +37,8 @@ impl Conditions {
         &self.all
     }
 
-    /// Adds them all, unless that would make too many, or what is new takes more operations than `budget`.
+    /// Adds all the conditions, unless there would be too many or the new ones cost more than `budget`
+    /// operations.
     pub(super) fn add_all(&mut self, conditions: Vec<Condition>, budget: usize) -> bool {
         let new =
             Vec::from_iter(conditions.into_iter().flat_map(|condition| self.simplified(condition)));
@@ -49,7 +51,8 @@ impl Conditions {
                 .sum::<usize>()
         };
         let has_room = new.is_empty()
-            || self.all.len() + new.len() <= MOST && (budget == usize::MAX || cost() <= budget);
+            || self.all.len() + new.len() <= MAX_COUNT
+                && (budget == usize::MAX || cost() <= budget);
         new.into_iter().filter(|_| has_room).for_each(|condition| self.add(condition));
         has_room
     }
@@ -63,7 +66,8 @@ impl Conditions {
         }
     }
 
-    /// If a condition only limits one input, this shortens that input's interval, which shows far more.
+    /// If a condition only limits one input, this narrows that input's interval, which lets far more be
+    /// proved.
     fn as_limit(&mut self, condition: &Condition) -> Option<Condition> {
         let [need] = &condition.0.concat()[..] else { return None };
         let input = need
@@ -80,7 +84,7 @@ impl Conditions {
         ))
     }
 
-    /// The same conditions, without what later ones have made needless.
+    /// The same conditions, without those that later ones have made redundant.
     pub(crate) fn pruned(&self) -> Conditions {
         self.rebuilt(self.all.clone())
     }
@@ -105,15 +109,16 @@ impl Conditions {
         rebuilt
     }
 
-    /// Whether they already keep a polynomial from being negative.
-    pub(super) fn have(&self, need: &Polynomial) -> bool {
+    /// Whether the conditions already imply that a polynomial is not negative.
+    pub(super) fn imply(&self, need: &Polynomial) -> bool {
         let shows = |old: &Condition| old.0.iter().all(|known| self.follows(need, known));
         self.uniforms.range(need).least >= 0 || self.all.iter().any(shows)
     }
 
-    /// What is left to ask of a condition. An inequality that all its alternatives have stands by itself.
+    /// Removes from a condition what is already known, and splits off the inequalities that all its
+    /// alternatives share.
     fn simplified(&self, Condition(mut alternatives): Condition) -> Vec<Condition> {
-        alternatives.iter_mut().for_each(|needs| needs.retain(|need| !self.have(need)));
+        alternatives.iter_mut().for_each(|needs| needs.retain(|need| !self.imply(need)));
         let mut distinct: Vec<Vec<Polynomial>> = Vec::new();
         for needs in alternatives {
             if !distinct.iter().any(|weaker| weaker.iter().all(|need| self.follows(need, &needs))) {
@@ -136,9 +141,10 @@ impl Conditions {
         known.0.iter().all(shows)
     }
 
-    /// Whether a polynomial is at least one of some that are not negative.
+    /// Whether a polynomial is at least as large as one of the `known` non-negative ones.
     fn follows(&self, need: &Polynomial, known: &[Polynomial]) -> bool {
-        // It cannot be unless each large input that lowers it is in the other too. That test is far cheaper.
+        // That requires the known one to mention each large input with a negative coefficient, which is far
+        // cheaper to test.
         let lowering = need.terms().filter(|term| term.0 < 0).flat_map(|term| term.1).copied();
         let lowering =
             Vec::from_iter(lowering.filter(|&atom| self.uniforms.interval(atom).most > 1 << 16));

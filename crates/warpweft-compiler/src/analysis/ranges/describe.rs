@@ -5,7 +5,7 @@ use super::{Condition, Input, Uniforms};
 use crate::analysis::polynomial::{Atom, Polynomial};
 
 impl Condition {
-    /// Its likeliest alternative, such as `width * height <= input.len()`.
+    /// Describes the likeliest alternative, as in `width * height <= input.len()`.
     pub(crate) fn describe(&self, uniforms: &Uniforms, name: &dyn Fn(Input) -> String) -> String {
         let writer = Writer { uniforms, name };
         let inequality = |need: &Polynomial| {

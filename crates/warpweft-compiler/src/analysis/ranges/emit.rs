@@ -12,7 +12,7 @@ use super::{Condition, Input, Uniforms};
 use crate::analysis::interval::Interval;
 use crate::analysis::polynomial::{Atom, Polynomial};
 
-/// Makes code that computes signed 64-bit numbers, with the meanings that [`Operation`] gives.
+/// A builder of code that computes signed 64-bit numbers, with the semantics of [`Operation`].
 pub(crate) trait Emitter {
     type Number: Copy;
 
@@ -30,7 +30,7 @@ pub(crate) trait Emitter {
 const WORD: Interval = Interval::of_type(32, true);
 const LONG: Interval = Interval::of_type(64, true);
 
-/// A number that is one if all the conditions hold, and zero if one may not.
+/// Emits a number that is one if all the conditions hold, and zero if one may not.
 pub(crate) fn all<E: Emitter>(
     emitter: &mut E,
     uniforms: &Uniforms,
@@ -82,7 +82,7 @@ struct Lowering<'a, E: Emitter> {
     emitter: &'a mut E,
     uniforms: &'a Uniforms,
     atoms: HashMap<Atom, Ranged<E::Number>>,
-    /// Each is one if something fails, and otherwise zero.
+    /// The failure flags, each of which is one if its test fails and otherwise zero.
     tests: Vec<E::Number>,
 }
 
@@ -156,7 +156,7 @@ impl<E: Emitter> Lowering<'_, E> {
         self.apply(Mul, operands, result(&operands))
     }
 
-    /// Horner's rule, which takes out the atom that most terms have.
+    /// Emits a polynomial by Horner's rule, factoring out the atom that occurs in the most terms.
     fn polynomial(&mut self, polynomial: &Polynomial) -> Ranged<E::Number> {
         let count = |atom: &Atom| polynomial.terms().filter(|term| term.1.contains(atom)).count();
         let Some(atom) = polynomial.atoms().max_by_key(count) else {
@@ -247,7 +247,8 @@ impl<E: Emitter> Lowering<'_, E> {
                 Ranged { number, interval }
             }
             _ if a.interval.least >= 0 => self.apply(Div, [a, b], interval),
-            // The complement of a negative number is not negative, and has the complement of its quotient.
+            // The complement of a negative number is not negative, and its quotient is the complement of the
+            // wanted one.
             _ => {
                 let (top, natural) = (
                     self.emitter.constant(63),

@@ -1,4 +1,4 @@
-//! What the branches on the way to a block say about its values.
+//! Derives facts about a block's values from the branches on the way to it.
 //!
 //! A *context* is a list of facts, and shares its tail with the contexts that dominate it. A fact's own
 //! provisos are proved in the tail, so no fact can take part in its own proof.
@@ -19,11 +19,11 @@ pub(super) struct Node {
 }
 
 pub(super) enum Known {
-    /// A branch has tested this.
+    /// A branch has tested this fact.
     Tested(Fact),
-    /// It follows from what was tested.
+    /// This fact follows from one that was tested.
     Implied(Fact),
-    /// A branch has looked at these atoms, in a way that gives no fact.
+    /// A branch has tested these atoms, in a way that yields no fact.
     Opaque(Vec<Atom>),
 }
 
@@ -43,7 +43,7 @@ impl Ranges<'_> {
         std::iter::successors(node(context), move |last| node(last.tail))
     }
 
-    /// What holds whenever a block starts.
+    /// The facts that hold whenever a block starts.
     pub(super) fn context(&mut self, block: Block) -> Context {
         if !self.places.contains_key(&block) {
             return None;
@@ -67,7 +67,7 @@ impl Ranges<'_> {
         self.contexts[&block]
     }
 
-    /// Adds what holds if control goes straight from one block to another.
+    /// Adds the facts that hold on the edge from one block to another.
     pub(super) fn across(&mut self, context: Context, from: Block, to: Block) -> Context {
         let (facts, branch) = (self.edge_facts(from, to), from.terminator());
         let mut context = self.with_facts(context, facts);
@@ -93,8 +93,8 @@ impl Ranges<'_> {
         context
     }
 
-    /// Notes the tests that keep control from a block on some of the ways to it from `fork`. No fact comes of them,
-    /// but they may be what keeps the block's indices in range.
+    /// Records the tests that guard some, but not all, of the paths from `fork` to a block. They yield no
+    /// facts, but may be what keeps the block's indices in range.
     fn past_guards(&mut self, mut context: Context, fork: Block, block: Block) -> Context {
         let place = |block: Block| self.places.get(&block).map(|place| place.0);
         let earlier =
@@ -105,8 +105,9 @@ impl Ranges<'_> {
                 }))
             };
         let between = crate::analysis::graph::closure(&[block], earlier);
-        let is_in_loop =
-            |own: Block| self.loops.iter().any(|of| of.contains(own) && !of.contains(block));
+        let is_in_loop = |own: Block| {
+            self.loops.iter().any(|loop_| loop_.contains(own) && !loop_.contains(block))
+        };
         let is_guard = |&own: &Block| {
             own != block
                 && Check::ending(own).is_none()
@@ -127,12 +128,13 @@ impl Ranges<'_> {
         context
     }
 
-    /// What the branches say that lead to `to` through `from`, since the last block that all ways to it share.
+    /// The facts from the branches that lead to `to` through `from`, after the immediate dominator of `to`.
     pub(super) fn facts_towards(&mut self, from: Block, to: Block) -> Vec<Fact> {
-        const FARTHEST: usize = 4;
+        const MAX_DISTANCE: usize = 4;
         let fork = self.dominators.get(&to).copied();
         let above = std::iter::successors(Some(from), |block| self.dominators.get(block).copied());
-        let blocks = Vec::from_iter(above.take_while(|&block| Some(block) != fork).take(FARTHEST));
+        let blocks =
+            Vec::from_iter(above.take_while(|&block| Some(block) != fork).take(MAX_DISTANCE));
         let mut facts = Vec::new();
         for &block in blocks.iter().rev() {
             if let [before] = block.predecessors()[..] {
@@ -150,7 +152,7 @@ impl Ranges<'_> {
         let trust = match (Check::ending(from), &self.region) {
             (None, _) => Trust::Tight,
             // A check says that an index is below some length, but not that it comes near it.
-            (Some(_), Region::Launch { heeds_checks: true, .. }) => Trust::Loose,
+            (Some(_), Region::Launch { assumes_checks: true, .. }) => Trust::Loose,
             (Some(_), _) => return Vec::new(),
         };
         let facts = self.facts_of(condition, to == then).into_iter();
@@ -189,7 +191,7 @@ impl Ranges<'_> {
             let rounded = self.conditions.uniforms.quotient(&uniform, &divisor);
             implied.push(like(varying.divided(&divisor).0 + rounded));
         }
-        // A limit on a quotient is one on its dividend.
+        // A limit on a quotient implies a limit on its dividend.
         let sign = fact.slack.split(atom).0.as_number().filter(|sign| sign.abs() == 1);
         let quotient = self
             .varying
@@ -206,18 +208,18 @@ impl Ranges<'_> {
         implied
     }
 
-    /// What holds where a condition has this value.
+    /// The facts that hold when a condition has this value.
     pub(super) fn facts_of(&mut self, condition: Value, truth: bool) -> Vec<Fact> {
         let parts = conjuncts(condition, truth).into_iter();
         parts.flat_map(|(part, truth)| self.facts_of_part(part, truth)).collect()
     }
 
     fn facts_of_part(&mut self, part: Value, truth: bool) -> Vec<Fact> {
-        if matches!(self.region, Region::Loop(of) if of.is_invariant(part)) {
+        if matches!(self.region, Region::Loop(loop_) if loop_.is_invariant(part)) {
             let flag = self.term(part).value;
             return vec![Term::from(if truth { flag - 1 } else { -&flag }).into_fact(Trust::Tight)];
         } else if part.is(Opcode::TRUNC) {
-            // This reads a `bool`.
+            // A truncation to one bit reads a `bool`.
             let byte = self.exact(part.operand(0), false);
             let mut term =
                 Term::from_parts(if truth { &byte.value - 1 } else { -&byte.value }, &[&byte]);
@@ -240,7 +242,7 @@ impl Ranges<'_> {
         right: Value,
     ) -> Vec<Fact> {
         let (order, is_signed) = predicate.unsigned();
-        // LLVM joins tests that two numbers are small, or not negative, into one of their `or`.
+        // LLVM merges tests that two numbers are small, or not negative, into one test of their `or`.
         let is_joined = left.is(Opcode::OR)
             && !left.is_sum()
             && match right.as_int() {
@@ -283,7 +285,8 @@ impl Ranges<'_> {
                 if order == Predicate::EQUAL {
                     return vec![fact(-&difference), fact(difference)];
                 }
-                // Two numbers that differ are nearly always a counter and its end, or a size and zero.
+                // Two numbers that are tested to differ are nearly always a counter and its end, or a size
+                // and zero.
                 let Interval { least, most } = self.interval(&difference);
                 let leading = difference.terms().next().map_or(0, |term| term.0);
                 let is_positive =
@@ -299,7 +302,7 @@ impl Ranges<'_> {
         }
     }
 
-    /// What holds where `low` is less than `high`, or if not `is_strict` at most that.
+    /// The facts that hold when `low < high` or, if not `is_strict`, when `low <= high`.
     pub(super) fn order_facts(
         &mut self,
         low: Value,
@@ -313,7 +316,7 @@ impl Ranges<'_> {
             true => self.exact(operand, is_signed),
             false => self.term(operand),
         });
-        // A difference that something is below has not saturated.
+        // A saturating difference that exceeds some number has not saturated.
         if is_strict && !is_signed && intrinsic(high).as_deref() == Some("usub.sat") {
             let [from, less] = [0, 1].map(|index| self.exact(high.operand(index), false));
             b = Term::from_parts(&from.value - &less.value, &[&from, &less]);
@@ -336,7 +339,8 @@ impl Ranges<'_> {
     }
 }
 
-/// The orders between variables that a block is sure to assume. Those with constants only restate a type's limits.
+/// The comparisons between variables that a block is certain to `assume`. Those with constants only restate a
+/// type's limits.
 pub(crate) fn assumptions(block: Block) -> Vec<Value> {
     let calls = block.instructions().into_iter().filter_map(|call| Some((call, call.callee()?)));
     let certain = calls.take_while(|(_, callee)| callee.is_function() && callee.is_intrinsic());

@@ -9,11 +9,11 @@ use crate::analysis::polynomial::{Atom, Polynomial};
 use crate::analysis::values::{self, width};
 use crate::llvm::{Block, Opcode, Predicate, Value};
 
-/// How many `||` within one another are followed.
-const DEEPEST: u32 = 2;
+/// How deeply nested `||`s are followed.
+const MAX_DEPTH: u32 = 2;
 
 impl Ranges<'_> {
-    /// Adds the conditions under which `test` is `wanted` whenever a block runs, if good inputs are likely to
+    /// Adds conditions under which `test` is `wanted` whenever a block runs, if valid inputs are likely to
     /// meet them. Returns whether it did.
     pub(crate) fn require(&mut self, test: Value, wanted: bool, block: Block) -> bool {
         let at = self.context(block);
@@ -23,8 +23,8 @@ impl Ranges<'_> {
         self.conditions.add_all(conditions, usize::MAX)
     }
 
-    /// Does the same for an integer to lie in an interval, when it is read as signed. What is new in those
-    /// conditions must take no more operations than `budget`.
+    /// Like [`Self::require`], for an integer to lie in an interval when it is read as signed. The new
+    /// conditions must cost no more than `budget` operations.
     pub(crate) fn require_within(
         &mut self,
         value: Value,
@@ -40,8 +40,8 @@ impl Ranges<'_> {
         needs.is_some_and(|needs| self.conditions.add_all(vec![Condition(vec![needs])], budget))
     }
 
-    /// Whether an integer is likely to be about as large as the region's sizes and indices. It is not if it has
-    /// an input that could be a seed, or unless it `may_multiply` a product of two large numbers.
+    /// Whether an integer is likely to be about as large as the region's sizes and indices. It is not if one
+    /// of its inputs could be a seed or, unless `may_multiply`, if it has a product of two large numbers.
     pub(crate) fn is_index(&mut self, value: Value, may_multiply: bool) -> bool {
         let (term, uniforms) = (self.term(value).value, &self.conditions.uniforms);
         let asked = self.conditions.all().iter().flat_map(|condition| &condition.0[0]);
@@ -73,10 +73,10 @@ impl Ranges<'_> {
         for (part, wanted) in conjuncts(test, wanted) {
             let choices = conjuncts(part, !wanted);
             conditions.extend(
-                if matches!(self.region, Region::Loop(of) if of.is_invariant(part)) {
+                if matches!(self.region, Region::Loop(loop_) if loop_.is_invariant(part)) {
                     let flag = self.term(part).value;
                     self.all_of(&[Term::from(if wanted { flag - 1 } else { -&flag })], at)?
-                } else if choices.len() > 1 && depth < DEEPEST {
+                } else if choices.len() > 1 && depth < MAX_DEPTH {
                     let choices = choices
                         .into_iter()
                         .map(|(choice, truth)| self.conditions_for(choice, !truth, at, depth + 1));
@@ -131,7 +131,7 @@ impl Ranges<'_> {
         }
     }
 
-    /// The conditions for `low` to be less than `high`, or if not `is_strict` at most that.
+    /// The conditions for `low < high` or, if not `is_strict`, for `low <= high`.
     fn ordered(
         &mut self,
         low: Value,
@@ -153,12 +153,13 @@ impl Ranges<'_> {
                 self.all_of(&[Term { provided: [gap.provided, vec![floor]].concat(), ..gap }], at)
             }
             false => {
-                // An index is seldom kept from going below zero by small sizes, and a launch's are rarely small.
+                // Reject a proof that an index is not negative if it needs small sizes, which a launch rarely
+                // has.
                 let (gap, floor) = (self.all_of(&[gap], at)?, self.all_of(&[floor.into()], at)?);
                 let is_unlikely = |condition: &Condition| {
                     let mut ways = condition.0.iter();
                     ways.all(|needs| {
-                        needs.iter().any(|need| is_vacuous(need) && !self.conditions.have(need))
+                        needs.iter().any(|need| is_vacuous(need) && !self.conditions.imply(need))
                     })
                 };
                 let is_launch = matches!(self.region, Region::Launch { .. });
@@ -182,7 +183,7 @@ impl Ranges<'_> {
         Some(conditions)
     }
 
-    /// Whether a test that gives no bound, such as `i % 2 == 0`, may be just what keeps a goal true.
+    /// Whether a test that yields no bound, such as `i % 2 == 0`, may be what keeps a goal true.
     fn may_be_guarded(&self, goal: &Polynomial, at: Context) -> bool {
         let origins = self.origins(goal);
         let shares =
@@ -196,7 +197,8 @@ impl Ranges<'_> {
                 .innermost()
                 .filter(is_part)
                 .is_some_and(|part| !origins.contains(&part) && shares(part)),
-            // A test of uniform numbers alone is a flag. A thread's index has such a number too, its block's size.
+            // A test of uniform numbers alone is a flag. Uniform atoms in other tests are ignored, since a
+            // thread's index always includes one: its block's size.
             Known::Opaque(atoms) => {
                 atoms.iter().all(|atom| !atom.varies()) || atoms.iter().any(|&atom| shares(atom))
             }
@@ -204,10 +206,10 @@ impl Ranges<'_> {
         })
     }
 
-    /// Lets a condition hold also where a uniform flag keeps its block from running, since the buffers that
+    /// Weakens a condition so that it also holds when a uniform flag skips its block, since the buffers that
     /// only that block uses may then be empty.
     fn allow_skipping(&mut self, condition: &mut Condition, at: Context) {
-        const MOST_FLAGS: usize = 3;
+        const MAX_FLAGS: usize = 3;
         let uniforms = &self.conditions.uniforms;
         let used =
             Vec::from_iter(condition.0.iter().flatten().flat_map(|need| uniforms.inputs(need)));
@@ -222,7 +224,7 @@ impl Ranges<'_> {
             Known::Tested(fact) if is_flag(&fact.slack) => Some((fact.clone(), node.tail)),
             _ => None,
         });
-        for (fact, context) in Vec::from_iter(flags.take(MOST_FLAGS)) {
+        for (fact, context) in Vec::from_iter(flags.take(MAX_FLAGS)) {
             let needs = self.prove_safely(&fact.provided, context);
             condition.0.extend(needs.map(|needs| [needs, vec![-&fact.slack - 1]].concat()));
         }

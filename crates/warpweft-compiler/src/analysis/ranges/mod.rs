@@ -5,9 +5,9 @@
 //! indices, and loop versioning.
 //!
 //! 1. [`translate`] writes an integer as a polynomial that is congruent to it. The unknowns are *uniform*
-//!    atoms, which the inputs decide, and *varying* ones, such as a thread's index or a loop's turn.
+//!    atoms, which the inputs decide, and *varying* ones, such as a thread's index or iteration number.
 //! 2. [`facts`] turns the branches on the way to a block into inequalities, and [`invariants`] proves by
-//!    induction what holds in every turn of a loop.
+//!    induction what holds in every iteration of a loop.
 //! 3. [`bounds`] eliminates the varying atoms from a goal, the innermost first, as Fourier and Motzkin do.
 //! 4. [`goals`] puts what is left into [`Conditions`], which [`emit`] turns into code.
 //!
@@ -45,32 +45,33 @@ pub(crate) enum Region<'a> {
     Launch {
         /// The integers that come straight from the launch's arguments.
         arguments: &'a HashMap<Value, Atom>,
-        /// Whether what a check has tested counts as known after it.
-        heeds_checks: bool,
+        /// Whether a check's condition is treated as a fact after the check.
+        assumes_checks: bool,
     },
     Loop(&'a Loop),
 }
 
-/// How near a bound is likely to be to a value that really occurs.
+/// How close a bound is likely to be to a value that really occurs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Trust {
-    /// It can decide a check.
+    /// The bound is close enough to decide a check.
     #[default]
     Tight,
-    /// It is of the right size, so it can show that a number fits its type.
+    /// The bound has the right magnitude, so it can show that a number fits its type.
     Loose,
-    /// It comes from a type's own limits, so it is of use only where nothing is left to test.
-    Wild,
+    /// The bound comes from a type's own limits, so it is useful only if it leaves nothing to test at run
+    /// time.
+    TypeLimit,
 }
 
-/// A polynomial that is congruent to an integer, provided that none of the others is negative.
+/// A polynomial that is congruent to an integer, if its *provisos* hold: none of `provided` is negative.
 #[derive(Clone, Default)]
 struct Term {
     value: Polynomial,
     provided: Vec<Polynomial>,
 }
 
-/// A polynomial that is not negative, provided that none of the others is.
+/// An inequality: `slack` is not negative, provided that none of `provided` is.
 #[derive(Clone)]
 struct Fact {
     slack: Polynomial,
@@ -82,9 +83,9 @@ struct Fact {
 #[derive(Clone)]
 struct Varying {
     interval: Interval,
-    /// These mention no later atom.
+    /// The facts about the atom. They mention no later atom.
     facts: Vec<Fact>,
-    /// If there are any, it equals one of these terms, and that term's facts then hold.
+    /// If this is not empty, the atom equals one of these terms, and that term's facts then hold.
     cases: Vec<(Term, Vec<Fact>)>,
     /// The varying atoms that it is computed from.
     sources: Vec<Atom>,
@@ -93,14 +94,14 @@ struct Varying {
 
 #[derive(Clone)]
 enum Kind {
-    /// An index in the grid, or the number of turns that a loop has made.
+    /// An index in the grid, or a loop's iteration number.
     Position,
     /// A value that the analysis cannot follow, such as a load, or one computed from such a value.
     Data,
     Derived,
     /// A remainder or a field of its sources' bits, with a term that equals it if there is one.
     Part(Option<Term>),
-    /// Two to the power of this, which is at most the number.
+    /// Two to the power of a term, with the greatest exponent.
     Power(Term, u32),
 }
 
@@ -116,21 +117,21 @@ pub(crate) struct Ranges<'a> {
     conditions: &'a mut Conditions,
     loops: &'a [Loop],
     dominators: HashMap<Block, Block>,
-    /// Each block's place in reverse postorder, and the number of atoms that it has.
+    /// Each block's index in reverse postorder, and the number of atoms that it has.
     places: HashMap<Block, (u32, u32)>,
     values: Values,
     varying: HashMap<Atom, Varying>,
     /// The indices of the block and of the thread, for each axis.
     positions: Vec<[Atom; 2]>,
-    /// The number of turns that the loop with each header has made.
-    turns: HashMap<Block, Atom>,
+    /// The atom for each loop's iteration number, by header.
+    iterations: HashMap<Block, Atom>,
     terms: HashMap<Value, Term>,
     /// Two to the power of each shift amount.
     powers: HashMap<Value, Term>,
     nodes: Vec<Node>,
     contexts: HashMap<Block, Context>,
     bounds: HashMap<(Polynomial, Context), Vec<Bound>>,
-    /// How many more atoms may be eliminated, for the present goal and in all.
+    /// How many more atoms may be eliminated, for the current goal and for the whole region.
     fuel: [u32; 2],
     depth: u32,
 }
@@ -147,7 +148,7 @@ impl<'a> Ranges<'a> {
             Region::Launch { .. } => {
                 (loops::reverse_postorder(function), loops::dominators(function))
             }
-            Region::Loop(of) => (of.blocks.clone(), of.dominators.clone()),
+            Region::Loop(loop_) => (loop_.blocks.clone(), loop_.dominators.clone()),
         };
         let mut ranges = Ranges {
             region,
@@ -158,7 +159,7 @@ impl<'a> Ranges<'a> {
             values: Values::default(),
             varying: HashMap::new(),
             positions: Vec::new(),
-            turns: HashMap::new(),
+            iterations: HashMap::new(),
             terms: HashMap::new(),
             powers: HashMap::new(),
             nodes: Vec::new(),
@@ -187,13 +188,13 @@ impl<'a> Ranges<'a> {
         atom
     }
 
-    /// Whether a polynomial has the same value in all turns of a loop.
-    fn is_invariant(&self, polynomial: &Polynomial, of: &Loop) -> bool {
-        let first = Atom(Atom::FIRST_VARYING.0 | self.places[&of.header].0 << ATOM_BITS);
+    /// Whether a polynomial has the same value in all iterations of a loop.
+    fn is_invariant(&self, polynomial: &Polynomial, loop_: &Loop) -> bool {
+        let first = Atom(Atom::FIRST_VARYING.0 | self.places[&loop_.header].0 << ATOM_BITS);
         polynomial.innermost().is_none_or(|atom| atom < first)
     }
 
-    /// Changes what is known of an atom, unless there was no room for it.
+    /// Changes what is known of an atom, unless it is [`Atom::LOST`].
     fn define(&mut self, atom: Atom, change: impl FnOnce(&mut Varying)) {
         self.varying.get_mut(&atom).map(change);
     }
@@ -223,7 +224,7 @@ impl<'a> Ranges<'a> {
     }
 }
 
-/// The low bits of a varying atom count within its block, and the rest are the block's place.
+/// The low bits of a varying atom number it within its block, and the rest are the block's index.
 const ATOM_BITS: u32 = 13;
 
 impl From<Polynomial> for Term {

@@ -1,4 +1,4 @@
-//! The terms for divisions, shifts, masks, minima and maxima.
+//! Translates divisions, shifts, masks, minima and maxima into terms.
 
 use super::{Fact, Kind, Ranges, Term, Trust};
 use crate::analysis::interval::Interval;
@@ -49,7 +49,7 @@ impl Ranges<'_> {
         }
     }
 
-    /// Two to the power of a shift amount. A shift by the type's width or more has no value.
+    /// Two to the power of a shift amount. A shift by the type's width or more is poison, and is ignored.
     fn power(&mut self, amount: Value, bits: u32) -> Option<Term> {
         if let Some(known) = self.powers.get(&amount) {
             return Some(known.clone());
@@ -74,7 +74,7 @@ impl Ranges<'_> {
         Some(power)
     }
 
-    /// `value`, which is the quotient of two exact terms, rounded down.
+    /// The term for `value`, which is the quotient of two exact terms, rounded down.
     fn quotient(&mut self, value: Value, is_signed: bool, dividend: Term, divisor: Term) -> Term {
         let parts = [&dividend, &divisor];
         if dividend.value.is_uniform() && divisor.value.is_uniform() {
@@ -96,8 +96,8 @@ impl Ranges<'_> {
         own
     }
 
-    /// `value`, which is what a division of two exact terms leaves. It is less than the divisor even where
-    /// the dividend is not exact. `trust` is that of a small constant divisor of data.
+    /// The term for `value`, which is the remainder of two exact terms. It is less than the divisor even if
+    /// the dividend is not exact. `trust` applies when data is divided by a small constant.
     fn remainder(
         &mut self,
         value: Value,
@@ -127,7 +127,7 @@ impl Ranges<'_> {
         });
         let (atom, own) = self.derived(value, is_signed, &[&dividend], Kind::Part(exact));
         let trust = match divisor.value.as_number() {
-            Some(FLAG..) if has_data => Trust::Wild,
+            Some(FLAG..) if has_data => Trust::TypeLimit,
             Some(_) if has_data => trust,
             _ => Trust::Tight,
         };
@@ -150,7 +150,7 @@ impl Ranges<'_> {
         own
     }
 
-    /// `value`, which keeps the bits of `source` that a constant has.
+    /// The term for `value`, which is `source` masked by a constant.
     fn mask(&mut self, value: Value, source: Value, mask: Value, bits: u32) -> Option<Term> {
         let mask = self.values.of(mask, false).as_number().filter(|&mask| mask != 0)?;
         let (low, high) = (mask.trailing_zeros(), mask.ilog2() + 1);
@@ -170,7 +170,7 @@ impl Ranges<'_> {
                 trust,
             ));
         }
-        // A mask that reaches this far up only rounds down.
+        // A mask that covers all the high bits only rounds down.
         let rounds = high >= 31 || self.values.of(source, false).most >> high == 0;
         let dividend = if rounds { self.within(exact, high, false) } else { exact };
         if rounds && dividend.value.is_uniform() {
@@ -202,10 +202,10 @@ impl Ranges<'_> {
         Some((own.value * unit.value).into())
     }
 
-    /// `value`, which is an `and`, an `or` or a `xor`.
+    /// The term for `value`, which is an `and`, an `or` or a `xor`.
     fn logic(&mut self, value: Value, name: &str, bits: u32) -> Option<Term> {
         let (left, right) = (value.operand(0), value.operand(1));
-        // Flipping all the bits that a number can have subtracts it.
+        // Flipping all the bits that a number can have subtracts it from the mask.
         if let Some(ones) = self.values.of(right, false).as_number().filter(|_| name == "xor")
             && (ones + 1) & ones == 0
             && self.values.of(left, false).most <= ones
@@ -221,7 +221,7 @@ impl Ranges<'_> {
             Term::from_parts(&limit.value - &own.value, &[limit]).into_fact(trust)
         };
         let trust = |limit: &Term| match limit.value.as_number() {
-            Some(FLAG..) => Trust::Wild,
+            Some(FLAG..) => Trust::TypeLimit,
             Some(_) => self.trust_in_fields(),
             None if limit.value.is_uniform() => Trust::Tight,
             None => Trust::Loose,

@@ -1,6 +1,6 @@
 //! Compares what the analyses claim of random kernels with what those kernels do.
 //!
-//! Each test also counts the claims that it has put to the proof, so that it cannot pass by claiming nothing.
+//! Each test also counts the claims that it has checked, so that it cannot pass by claiming nothing.
 
 use std::collections::HashMap;
 
@@ -24,9 +24,9 @@ const SEEDS: u64 = 60;
 const LAUNCHES: usize = 12;
 const STEPS: usize = 800;
 
-/// This keeps each operation as it was written, so that no value is poison.
+/// Passes that keep each operation as it was written, so that no value is poison.
 const PLAIN: &str = "mem2reg,instsimplify,loop(loop-rotate),loop-simplify,lcssa";
-/// This gives the forms that LLVM prefers.
+/// Passes that produce LLVM's canonical forms.
 const CANONICAL: &str = "sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm,loop-rotate),\
     instcombine<no-verify-fixpoint>,loop-simplify,lcssa";
 
@@ -144,7 +144,7 @@ fn a_check_passes_in_every_launch_that_meets_its_conditions() {
     let verify = |sample: Sample| {
         let mut conditions = Conditions::default();
         let arguments = sample.arguments(&mut conditions);
-        let region = Region::Launch { arguments: &arguments, heeds_checks: false };
+        let region = Region::Launch { arguments: &arguments, assumes_checks: false };
         let mut ranges = Ranges::new(sample.function, &sample.loops, region, &mut conditions);
         let checks = proven(&mut ranges, &loops::reverse_postorder(sample.function));
         let (conditions, mut is_met) = (conditions.pruned(), false);
@@ -161,11 +161,11 @@ fn a_check_passes_in_every_launch_that_meets_its_conditions() {
 #[test]
 fn a_check_passes_in_every_turn_of_a_loop_that_meets_its_conditions() {
     let verify = |sample: Sample| {
-        let of = sample.loops.iter().find(|of| of.is_innermost)?;
-        let ((preheader, _), mut conditions) = (of.ends()?, Conditions::default());
-        let loops = std::slice::from_ref(of);
-        let mut ranges = Ranges::new(sample.function, loops, Region::Loop(of), &mut conditions);
-        let checks = proven(&mut ranges, &of.blocks);
+        let loop_ = sample.loops.iter().find(|loop_| loop_.is_innermost)?;
+        let ((preheader, _), mut conditions) = (loop_.ends()?, Conditions::default());
+        let loops = std::slice::from_ref(loop_);
+        let mut ranges = Ranges::new(sample.function, loops, Region::Loop(loop_), &mut conditions);
+        let checks = proven(&mut ranges, &loop_.blocks);
         let (forms, mut is_met) = ([conditions.likeliest(), conditions.pruned()], false);
         Some(sample.verify(|launch, thread, block| {
             if block == preheader {
@@ -184,7 +184,7 @@ fn a_value_lies_where_it_was_required_to() {
             [sample.seed as usize % 2];
         let mut conditions = Conditions::default();
         let arguments = sample.arguments(&mut conditions);
-        let region = Region::Launch { arguments: &arguments, heeds_checks: true };
+        let region = Region::Launch { arguments: &arguments, assumes_checks: true };
         let mut ranges = Ranges::new(sample.function, &sample.loops, region, &mut conditions);
         let mut fitting = sample.function.instructions();
         fitting.retain(|&value| {
@@ -224,15 +224,21 @@ fn a_value_lies_in_the_interval_that_its_operands_give() {
 #[test]
 fn a_loop_goes_round_no_more_often_than_was_counted() {
     let verify = |sample: Sample| {
-        let count = |of: &Loop| {
-            Some((of.ends()?.0, of.header, trips::unrolled(&sample.loops, of, &|_| true)?.trips, 0))
+        let count = |loop_: &Loop| {
+            Some((
+                loop_.ends()?.0,
+                loop_.header,
+                trips::unrolled(&sample.loops, loop_, &|_| true)?.trips,
+                0,
+            ))
         };
         let mut counted = Vec::from_iter(sample.loops.iter().filter_map(count));
         sample.verify(|_, _, block| {
             let mut verdict = None;
-            for (preheader, header, most, turns) in &mut counted {
-                *turns = if block == *preheader { 0 } else { *turns + u64::from(block == *header) };
-                verdict = verdict.or((block == *header).then_some(turns <= most));
+            for (preheader, header, most, iterations) in &mut counted {
+                *iterations =
+                    if block == *preheader { 0 } else { *iterations + u64::from(block == *header) };
+                verdict = verdict.or((block == *header).then_some(iterations <= most));
             }
             verdict
         })

@@ -1,8 +1,8 @@
-//! Writes an integer as a polynomial.
+//! Translates an integer into a polynomial.
 //!
-//! Sums, products and truncations keep congruence, so they need no care. An extension, a division or a
-//! comparison needs the number itself, and so is right only provided that the polynomial lies in the range
-//! of its type. What is no polynomial becomes an atom, which stands for the number that the machine has.
+//! Sums, products and truncations preserve congruence, so they translate directly. An extension, a division
+//! or a comparison needs the exact number, and so gets a proviso that the polynomial lies in the range of its
+//! type. Any other value becomes an atom, which stands for its value on the machine.
 
 use warpweft_image::Step;
 
@@ -14,11 +14,11 @@ use crate::analysis::values::{self, width};
 use crate::llvm::{Opcode, Predicate, Value};
 
 /// How far operands are followed, which bounds the stack.
-const DEEPEST: u32 = 64;
-/// A larger factor makes a hash, which is as good as data.
-const LARGEST_FACTOR: u128 = 1 << 24;
+const MAX_DEPTH: u32 = 64;
+/// A value with a larger factor is treated as a hash, and so as unknown data.
+const MAX_FACTOR: u128 = 1 << 24;
 /// The most provisos and terms of an integer that is followed.
-const LONGEST: usize = 24;
+const MAX_LENGTH: usize = 24;
 
 impl Ranges<'_> {
     /// A term for an integer of up to 64 bits.
@@ -34,13 +34,13 @@ impl Ranges<'_> {
                 .into();
         }
         self.depth += 1;
-        let is_tame = |term: &Term| {
+        let is_simple = |term: &Term| {
             let mut factors = term.value.terms().filter(|term| !term.1.is_empty());
-            term.provided.len().max(term.value.terms().count()) <= LONGEST
+            term.provided.len().max(term.value.terms().count()) <= MAX_LENGTH
                 && !term.value.is_lost()
-                && factors.all(|(factor, _)| factor.unsigned_abs() <= LARGEST_FACTOR)
+                && factors.all(|(factor, _)| factor.unsigned_abs() <= MAX_FACTOR)
         };
-        let term = self.input(value).or_else(|| self.compute(value, bits).filter(is_tame));
+        let term = self.input(value).or_else(|| self.compute(value, bits).filter(is_simple));
         let term = term.unwrap_or_else(|| self.data(value));
         self.depth -= 1;
         self.terms.insert(value, term.clone());
@@ -72,7 +72,7 @@ impl Ranges<'_> {
     fn input(&mut self, value: Value) -> Option<Term> {
         let atom = match self.region {
             Region::Launch { arguments, .. } => *arguments.get(&value)?,
-            Region::Loop(of) if of.is_invariant(value) => {
+            Region::Loop(loop_) if loop_.is_invariant(value) => {
                 let interval = self.natural_interval(value, true).0;
                 self.conditions.uniforms.input(Input::Value(value), interval)
             }
@@ -86,7 +86,7 @@ impl Ranges<'_> {
         self.interval_of(atom).as_number().map_or(atom.into(), Polynomial::from)
     }
 
-    /// An integer's interval, read so that it is the shorter, and whether that is as a signed number.
+    /// The narrower of an integer's signed and unsigned intervals, and whether that is the signed one.
     fn natural_interval(&mut self, value: Value, prefers_signed: bool) -> (Interval, bool) {
         let prefers_signed = prefers_signed && width(value) != Some(1);
         let readings = [prefers_signed, !prefers_signed];
@@ -95,7 +95,7 @@ impl Ranges<'_> {
         if len(second.0) < len(first.0) { second } else { first }
     }
 
-    /// Whether an integer that no operation gives a sign is best read as signed.
+    /// Guesses from its users whether an integer is best read as signed.
     pub(super) fn seems_signed(&mut self, value: Value) -> bool {
         let sign = |user: Value| match user.predicate() {
             Some(Predicate::EQUAL | Predicate::UNEQUAL) => None,
@@ -114,7 +114,7 @@ impl Ranges<'_> {
         self.number(atom).into()
     }
 
-    /// Makes the atoms for a thread's place in its grid.
+    /// Creates the atoms for the block and thread indices.
     pub(super) fn add_positions(&mut self, function: Value) {
         let start = function.blocks()[0];
         let mut position = |step: Step, sizes: Interval| {
@@ -147,7 +147,7 @@ impl Ranges<'_> {
     }
 
     fn compute(&mut self, value: Value, bits: u32) -> Option<Term> {
-        (value.is_instruction() && self.depth <= DEEPEST).then_some(())?;
+        (value.is_instruction() && self.depth <= MAX_DEPTH).then_some(())?;
         let name = value.opcode()?.name()?;
         let operand = |index| value.operand(index);
         let mut polynomial = |name: &str, [left, right]: [Value; 2]| {
@@ -183,7 +183,7 @@ impl Ranges<'_> {
         }
     }
 
-    /// `value`, which extends the low `bits` of `source`.
+    /// The term for `value`, which extends the low `bits` of `source`.
     pub(super) fn extension(
         &mut self,
         value: Value,
@@ -223,8 +223,9 @@ impl Ranges<'_> {
             .map(|(a, b)| Term::from_parts(&a.value - &b.value, &[a, b]).into_fact(trust))
     }
 
-    /// A table that a small field of some data indexes is likely to be whole, but need not be. A wrong guess
-    /// costs a loop its fast copy, but would cost a launch its whole fast entry.
+    /// The trust in a bound that comes from the width of a bit field in data. A table that such a field
+    /// indexes is likely to cover all its values, but need not. A wrong guess costs a loop its fast copy, but
+    /// would cost a launch its whole fast entry.
     pub(super) fn trust_in_fields(&self) -> Trust {
         match self.region {
             Region::Launch { .. } => Trust::Loose,
@@ -267,12 +268,13 @@ impl Ranges<'_> {
     }
 
     fn phi(&mut self, phi: Value) -> Option<Term> {
-        const MOST_ARMS: usize = 8;
+        const MAX_ARMS: usize = 8;
         let (block, incoming) = (phi.block(), phi.incoming());
-        if let Some(of) = self.loops.iter().find(|of| of.header == block) {
-            let (turn, counter) = (*self.turns.get(&block)?, integer_counter(of, phi)?);
+        if let Some(loop_) = self.loops.iter().find(|loop_| loop_.header == block) {
+            let (iteration, counter) =
+                (*self.iterations.get(&block)?, integer_counter(loop_, phi)?);
             let (start, step) = (self.term(counter.start), self.term(counter.step));
-            let value = &start.value + &step.value * Polynomial::from(turn);
+            let value = &start.value + &step.value * Polynomial::from(iteration);
             return Some(Term::from_parts(value, &[&start, &step]));
         } else if let [(only, _)] = incoming[..] {
             return Some(self.term(only));
@@ -280,7 +282,7 @@ impl Ranges<'_> {
         let place = |block| self.places.get(&block).map(|place| place.0);
         let is_forward =
             incoming.iter().all(|&(_, from)| place(from).is_some() && place(from) < place(block));
-        (is_forward && incoming.len() <= MOST_ARMS).then_some(())?;
+        (is_forward && incoming.len() <= MAX_ARMS).then_some(())?;
         let arms = incoming
             .into_iter()
             .map(|(value, from)| (self.term(value), self.facts_towards(from, block)));

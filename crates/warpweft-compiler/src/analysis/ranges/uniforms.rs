@@ -1,4 +1,4 @@
-//! The atoms that a region's inputs decide, and so can be computed before it runs.
+//! Uniform atoms, which depend only on a region's inputs, and so can be computed before it runs.
 
 use std::collections::HashMap;
 
@@ -8,7 +8,7 @@ use crate::analysis::interval::Interval;
 use crate::analysis::polynomial::{Atom, Polynomial};
 use crate::llvm::Value;
 
-/// A number that a region is given. It is read as signed if its interval has negative members.
+/// An input of a region. It is read as signed if its interval has negative members.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Input {
     /// An argument, or a size of the block or of the grid.
@@ -29,7 +29,7 @@ pub(super) enum Uniform {
 
 #[derive(Clone, Default)]
 pub(crate) struct Uniforms {
-    /// For each input that has been limited, the atom that has not.
+    /// For each input whose interval has been narrowed, an atom that keeps the original interval.
     unlimited: HashMap<Atom, Atom>,
     all: Vec<(Uniform, Interval)>,
     atoms: HashMap<Uniform, Atom>,
@@ -40,8 +40,8 @@ impl Uniforms {
         self.intern(Uniform::Input(input), interval)
     }
 
-    /// Takes an input to lie within `limits` from now on. Returns an atom for it that knows of no such limit, with
-    /// which to test that.
+    /// Assumes from now on that an input lies within `limits`. Returns an atom for the input that lacks the
+    /// assumption, with which to test it.
     pub(super) fn limit(&mut self, input: Atom, limits: Interval) -> Atom {
         let known = self.all[input.0 as usize - 1].clone();
         self.all[input.0 as usize - 1].1 = known.1.clamped(limits);
@@ -75,8 +75,8 @@ impl Uniforms {
         self.all.get(atom.0 as usize - 1).map_or(Interval::ALL, |known| known.1)
     }
 
-    /// An interval for a polynomial. Counting each atom from its least value shows that `a * b - a` is not
-    /// negative where `b` is at least one.
+    /// An interval for a polynomial. Measuring each atom from its least value shows that `a * b - a` is not
+    /// negative when `b` is at least one.
     pub(super) fn range(&self, polynomial: &Polynomial) -> Interval {
         let plain = polynomial.interval(|atom| self.interval(atom));
         if plain.least >= 0 || plain.most < 0 || polynomial.terms().all(|term| term.1.len() < 2) {
@@ -134,7 +134,7 @@ impl Uniforms {
         }
     }
 
-    /// What that division leaves.
+    /// The remainder of that division.
     pub(crate) fn remainder(&mut self, dividend: &Polynomial, divisor: &Polynomial) -> Polynomial {
         let (rest, divisors) = (dividend.divided(divisor).1, self.divisors(divisor));
         match rest.as_number().zip(divisors.as_number()) {

@@ -68,9 +68,9 @@ fn steps<'a>(function: &Function<'a>, register: &'a str) -> Vec<i64> {
 /// The next compiler chooses each loop's test anew, so no loop that Warpweft has optimised is left to ptxas.
 /// In unoptimised code a loop has no phi yet, and its arrays may still need it unrolled.
 pub(super) fn in_ir(_: &Module, function: Value) {
-    for of in loops::find(function) {
-        if !of.has_hint() && !of.header.phis().is_empty() {
-            of.hint("disable", None);
+    for loop_ in loops::find(function) {
+        if !loop_.has_hint() && !loop_.header.phis().is_empty() {
+            loop_.hint("disable", None);
         }
     }
 }

@@ -1,7 +1,7 @@
-//! Makes at once the choices that a loop's own test decides.
+//! Folds the selects whose outcome follows from the loop's exit test.
 //!
-//! An iterator advances only if it has an element: `a..=b` adds one to `i` only if `i < b`, and `nth` skips no
-//! more than is left. That hides its counter. But the new state matters only if the loop goes on.
+//! An iterator advances only if it has an element: `a..=b` adds one to `i` only if `i < b`, and `nth` skips
+//! no more than is left. That hides its counter. But the new state matters only if the loop continues.
 
 use super::inclusive::{Part, set_test, with_on_left};
 use crate::analysis::checks::conjuncts;
@@ -12,14 +12,14 @@ use crate::analysis::values::{intrinsic, width};
 use crate::llvm::{Block, Builder, Opcode, Predicate, Value};
 use crate::optimise::speculate::is_pure;
 
-/// How far a choice's result is followed before the test.
-const FARTHEST: u32 = 8;
+/// How many users deep a select's result is followed before the test.
+const MAX_DISTANCE: u32 = 8;
 
 pub(super) fn rewrite(induction: &Induction) -> usize {
     let simplify = |(block, parts): (Block, Vec<Part>)| {
-        let next = block.successors().into_iter().find(|&next| induction.of.contains(next))?;
+        let next = block.successors().into_iter().find(|&next| induction.loop_.contains(next))?;
         let mut exit = Exit { induction, block, next, parts };
-        let choices = Vec::from_iter(induction.of.instructions());
+        let choices = Vec::from_iter(induction.loop_.instructions());
         let decided = choices.into_iter().filter_map(|choice| exit.decide(choice)).count();
         (decided > 0).then(|| set_test(induction, block, exit.parts))
     };
@@ -30,13 +30,13 @@ pub(super) fn rewrite(induction: &Induction) -> usize {
 struct Exit<'a> {
     induction: &'a Induction<'a>,
     block: Block,
-    /// Where the loop goes on, and what holds then.
+    /// The successor that stays in the loop, and the conditions that hold there.
     next: Block,
     parts: Vec<Part>,
 }
 
 impl Exit<'_> {
-    /// Gives what the loop's going on makes of a choice to those of its users that matter only then.
+    /// Replaces a select by its value when the loop continues, in the users that matter only then.
     fn decide(&mut self, choice: Value) -> Option<()> {
         width(choice).filter(|&bits| bits > 1)?;
         let (value, guard, is_late) = match choice.opcode()? {
@@ -53,14 +53,15 @@ impl Exit<'_> {
         };
         let mut users = choice.users();
         users.retain(|&user| self.is_guarded(choice, user, is_late, 0));
-        // A minimum's own guard is a new test, which is worth making only for one that goes away.
+        // Folding a minimum needs a new test, which is worthwhile only if the minimum goes away entirely.
         (!users.is_empty() && (guard.is_ok() || users == choice.users())).then_some(())?;
         let place = guard.unwrap_or_else(|more| {
             self.parts.push((Builder::before(choice).compare(Predicate::BELOW, value, more), true));
             self.parts.len() - 1
         });
-        // What is made of the choice may now be poison where the guard fails. So no call may forbid that, and the
-        // guard goes before the parts that read it. It passes no others, since it may be poison where they fail.
+        // Values computed from the select may now be poison when the guard fails. So calls lose the
+        // attributes that forbid poison, and the guard moves before the conditions that read those values. It
+        // moves no further, since it may itself be poison when earlier conditions fail.
         let made =
             closure(&users, |user| match is_pure(user) || is_late && self.is_carried(user) {
                 true => user.users(),
@@ -78,8 +79,8 @@ impl Exit<'_> {
         Some(())
     }
 
-    /// The part that decides a condition, and what that then is. A loop that has not been rotated tests it late,
-    /// in the next turn and through a flag.
+    /// Finds the part of the exit test that decides a condition. Returns its index, the condition's value,
+    /// and whether the test is *late*: an unrotated loop makes it in the next iteration, through a flag.
     fn tested(&self, condition: Value) -> Option<(usize, bool, bool)> {
         width(condition).filter(|&bits| bits == 1)?;
         let is_same = |own: Part, other: Part| {
@@ -96,10 +97,10 @@ impl Exit<'_> {
         })
     }
 
-    /// The operands of a minimum, if the loop would not go on were the second the lesser.
+    /// The operands of a minimum, if the loop would exit whenever the second is the lesser.
     fn lesser(&self, minimum: Value) -> Option<[Value; 2]> {
         intrinsic(minimum).filter(|name| name == "umin" && width(minimum) == Some(64))?;
-        self.induction.of.dominates(minimum.block(), self.block).then_some(())?;
+        self.induction.loop_.dominates(minimum.block(), self.block).then_some(())?;
         let ways = [[0, 1], [1, 0]].map(|way| way.map(|index| minimum.operand(index)));
         ways.into_iter().find(|&[_, more]| {
             let mut forms = Forms::new(self.induction.module, [minimum, more]);
@@ -117,16 +118,19 @@ impl Exit<'_> {
     }
 
     fn is_carried(&self, value: Value) -> bool {
-        value.is(Opcode::PHI) && value.block() == self.induction.of.header
+        value.is(Opcode::PHI) && value.block() == self.induction.loop_.header
     }
 
-    /// Whether what `user` makes of a value is seen only by the test, and where the loop goes on from that.
+    /// Whether the result of `user` is seen only by the exit test, and by the code that runs if the loop
+    /// continues.
     fn is_guarded(&self, value: Value, user: Value, is_late: bool, depth: u32) -> bool {
-        let Exit { induction: Induction { of, .. }, block, next, .. } = *self;
-        let is_after = |place: Block| next.predecessors() == [block] && of.dominates(next, place);
+        let Exit { induction: Induction { loop_, .. }, block, next, .. } = *self;
+        let is_after =
+            |place: Block| next.predecessors() == [block] && loop_.dominates(next, place);
         let passes_on = |is_late| {
             let mut users = user.users().into_iter();
-            depth < FARTHEST && users.all(|next| self.is_guarded(user, next, is_late, depth + 1))
+            depth < MAX_DISTANCE
+                && users.all(|next| self.is_guarded(user, next, is_late, depth + 1))
         };
         match user.is(Opcode::PHI) {
             true if is_late => self.is_carried(user) && passes_on(false),
@@ -136,7 +140,7 @@ impl Exit<'_> {
             // A minimum's new guard has no users yet.
             false if is_late && self.parts.iter().any(|part| part.0 == user) => false,
             false if !is_late && (user == block.terminator() || is_after(user.block())) => true,
-            false => is_pure(user) && of.contains(user.block()) && passes_on(is_late),
+            false => is_pure(user) && loop_.contains(user.block()) && passes_on(is_late),
         }
     }
 }

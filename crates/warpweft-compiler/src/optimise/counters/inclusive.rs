@@ -1,12 +1,12 @@
-//! Makes one test of the two that end the loop over an inclusive range.
+//! Merges the two tests that end a loop over an inclusive range.
 //!
-//! `a..=b` goes on while `i < b` and the new `i` is at most `b`. Once its step is [decided](super::decided), one
-//! comparison says the same.
+//! `a..=b` continues while `i < b` and the new `i` is at most `b`. Once its step is [folded](super::decided),
+//! one comparison says the same.
 
 use crate::analysis::induction::{Induction, comparison};
 use crate::llvm::{Block, Builder, Predicate, Value};
 
-/// A condition, and the value that it has where the loop goes on.
+/// A condition, and the value that it has when the loop continues.
 pub(super) type Part = (Value, bool);
 
 pub(super) fn rewrite(induction: &Induction) -> usize {
@@ -16,18 +16,17 @@ pub(super) fn rewrite(induction: &Induction) -> usize {
     Vec::from_iter(induction.exits()).into_iter().filter_map(simplify).count()
 }
 
-/// Has a loop go on from a block just where all these hold. Each is tested only if those before it hold.
+/// Makes a loop continue from a block only if all these conditions hold. They short-circuit in order.
 pub(super) fn set_test(induction: &Induction, block: Block, parts: Vec<Part>) {
     let (branch, builder) = (block.terminator(), Builder::before(block.terminator()));
     let as_is = |value, wanted| if wanted { value } else { builder.not(value) };
     let parts = parts.into_iter().map(|(part, wanted)| as_is(part, wanted));
     let all = parts.reduce(|all, part| builder.and_then(all, part)).expect("a test has a part");
     let (_, [if_true, _]) = branch.as_branch().expect("an exit is a branch");
-    branch.set_condition(as_is(all, induction.of.contains(if_true)));
+    branch.set_condition(as_is(all, induction.loop_.contains(if_true)));
 }
 
-/// Makes one test of `i < b` and `i + n <= b`, and likewise counting down. That is `i < b - (n - 1)`, where the
-/// difference saturates.
+/// Merges `i < b` and `i + n <= b` into `i < b.saturating_sub(n - 1)`, and likewise when counting down.
 fn join_limits(induction: &Induction, block: Block, parts: &mut Vec<Part>) -> Option<()> {
     let pairs = (0..parts.len()).flat_map(|guard| (0..parts.len()).map(move |far| (guard, far)));
     let sides = pairs.flat_map(|(guard, far)| [(guard, far, 0), (guard, far, 1)]);
@@ -44,7 +43,7 @@ fn join_limits(induction: &Induction, block: Block, parts: &mut Vec<Part>) -> Op
             _ => return None,
         };
         let step = induction.added(sum, from)?.as_int()?.checked_mul(towards)?;
-        (step == 1 || step > 1 && is_exact && induction.of.is_invariant(end)).then_some(())?;
+        (step == 1 || step > 1 && is_exact && induction.loop_.is_invariant(end)).then_some(())?;
         let (ty, before) = (end.ty(), Builder::before(induction.preheader.terminator()));
         let function = || {
             induction.module.declare(&format!("llvm.{operation}.sat.{ty}"), ty.function(&[ty; 2]))
@@ -62,7 +61,8 @@ fn join_limits(induction: &Induction, block: Block, parts: &mut Vec<Part>) -> Op
     Some(())
 }
 
-/// The comparison that holds where a condition has some value, turned so that `left` is on its left.
+/// The comparison that holds when a condition has the given value, swapped if need be to have `left` on its
+/// left.
 pub(super) fn with_on_left(
     left: Value,
     (condition, wanted): Part,

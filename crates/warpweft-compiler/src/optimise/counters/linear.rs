@@ -1,7 +1,7 @@
 //! Finds the counters that sums hide, by writing a loop's integers as polynomials, modulo their type's size.
 //!
-//! - A phi whose steps add up to something invariant gets that as its one step.
-//! - A phi that only trails some counters is computed from them.
+//! - A phi whose steps add up to a loop-invariant amount gets that as its single step.
+//! - A phi that only holds an earlier value of some counters is computed from them.
 //! - A loop that tests a linear function of its counters, such as how much of a slice is left, gets a counter
 //!   for that.
 
@@ -13,8 +13,8 @@ use crate::analysis::values::{arithmetic, width};
 use crate::llvm::{Builder, Opcode, Type, Value};
 
 /// How far operands are followed, and the most terms of what is written back.
-const DEEPEST: u32 = 10;
-const LONGEST: usize = 4;
+const MAX_DEPTH: u32 = 10;
+const MAX_LENGTH: usize = 4;
 
 pub(super) fn rewrite(induction: &Induction) -> usize {
     let Some((phis, starts, nexts)) = induction.carried() else { return 0 };
@@ -56,10 +56,10 @@ pub(super) fn rewrite(induction: &Induction) -> usize {
 
 struct Forms<'a> {
     induction: &'a Induction<'a>,
-    /// The value of each atom, from the first.
+    /// The value that each atom stands for, starting with atom 1.
     leaves: Vec<Value>,
     known: HashMap<Value, Polynomial>,
-    /// What each counter starts as, and what it adds.
+    /// Each counter's initial value and step.
     starts: HashMap<Atom, Polynomial>,
     steps: HashMap<Atom, Polynomial>,
 }
@@ -82,15 +82,16 @@ impl Forms<'_> {
             .map(|number| i128::from(number).into())
             .or_else(|| self.compute(value, depth));
         let form = form
-            .filter(|form| !form.is_lost() && form.terms().count() <= LONGEST)
+            .filter(|form| !form.is_lost() && form.terms().count() <= MAX_LENGTH)
             .unwrap_or_else(|| self.atom(value).into());
         self.known.insert(value, form.clone());
         form
     }
 
     fn compute(&mut self, value: Value, depth: u32) -> Option<Polynomial> {
-        let (bits, header) = (width(value)?, self.induction.of.header);
-        let name = value.opcode().filter(|_| value.is_instruction() && depth < DEEPEST)?.name()?;
+        let (bits, header) = (width(value)?, self.induction.loop_.header);
+        let name =
+            value.opcode().filter(|_| value.is_instruction() && depth < MAX_DEPTH)?.name()?;
         let mut operand = |index| self.of(value.operand(index), depth + 1);
         let form = match name {
             "add" | "sub" | "mul" => arithmetic(name, operand(0), operand(1))?,
@@ -102,7 +103,7 @@ impl Forms<'_> {
             }
             "phi" if value.block() != header => {
                 let forms = Vec::from_iter((0..value.operands().len()).map(operand));
-                // Leaves that all the arms share are computed before any of them.
+                // Leaves that all the incoming values share dominate the phi.
                 forms
                     .first()
                     .filter(|&first| {
@@ -119,10 +120,11 @@ impl Forms<'_> {
         !form.is_lost()
             && form
                 .atoms()
-                .all(|atom| self.induction.of.is_invariant(self.leaves[atom.0 as usize - 1]))
+                .all(|atom| self.induction.loop_.is_invariant(self.leaves[atom.0 as usize - 1]))
     }
 
-    /// What a function of the counters is so many iterations later, unless something else makes it vary.
+    /// The value of a function of the counters after `iterations` more, unless it also varies in some other
+    /// way.
     fn later(&self, form: &Polynomial, iterations: i128) -> Option<Polynomial> {
         let moved = self
             .steps
@@ -145,7 +147,8 @@ impl Forms<'_> {
         form.terms().map(term).fold(ty.zero(), |sum, term| builder.add(term, sum))
     }
 
-    /// A value for a phi that gets a function of the counters, if it starts as that would have been before them.
+    /// Computes a phi from the counters, if its next value is a function of them and its initial value is
+    /// that function's value one iteration before the start.
     fn trailing(&self, phi: Value, start: &Polynomial, next: &Polynomial) -> Option<Value> {
         let form = self.later(next, -1)?;
         let is_counted = |atom| self.steps.contains_key(&atom);
@@ -154,7 +157,7 @@ impl Forms<'_> {
         .then_some(())?;
         let first = self
             .induction
-            .of
+            .loop_
             .header
             .instructions()
             .into_iter()
@@ -163,7 +166,7 @@ impl Forms<'_> {
     }
 
     fn count_what_is_tested(&mut self) -> Option<()> {
-        let Induction { of, preheader, latch, .. } = *self.induction;
+        let Induction { loop_, preheader, latch, .. } = *self.induction;
         let tests = self
             .induction
             .exits()
@@ -174,7 +177,8 @@ impl Forms<'_> {
             .filter(|part| part.is(Opcode::ICMP));
         Vec::from_iter(tests).into_iter().find_map(|test| {
             let side = (0..2).find(|&side| {
-                of.is_invariant(test.operand(1 - side)) && !of.is_invariant(test.operand(side))
+                loop_.is_invariant(test.operand(1 - side))
+                    && !loop_.is_invariant(test.operand(side))
             })?;
             let (tested, ty) = (test.operand(side), test.operand(side).ty());
             let form = width(tested).map(|_| self.of(tested, 0))?;
@@ -183,7 +187,7 @@ impl Forms<'_> {
                 || form.terms().any(|term| term.0 != 1 && !term.1.is_empty());
             (is_new && self.is_invariant(&step) && step != 0.into()).then_some(())?;
             let before = Builder::before(preheader.terminator());
-            let counter = Builder::before(of.header.instructions()[0]).phi(ty);
+            let counter = Builder::before(loop_.header.instructions()[0]).phi(ty);
             counter.add_incoming(self.write(&before, &self.at_start(&form), ty), preheader);
             counter.add_incoming(
                 Builder::before(latch.terminator()).add(counter, self.write(&before, &step, ty)),

@@ -8,8 +8,8 @@ use crate::analysis::induction::Induction;
 use crate::analysis::values::width;
 use crate::llvm::{Builder, Opcode, Value};
 
-/// How far the choices and the sums of one iteration are followed.
-const DEEPEST: u32 = 8;
+/// How deeply the selects and sums of one iteration are followed.
+const MAX_DEPTH: u32 = 8;
 
 pub(super) fn rewrite(induction: &Induction) -> usize {
     std::iter::from_fn(|| drop_one(induction)).count()
@@ -22,7 +22,7 @@ fn drop_one(induction: &Induction) -> Option<()> {
         width(phi) >= Some(32) && nexts[place] != phi && induction.counter(phi).is_none()
     };
     let mut places = Vec::from_iter((0..phis.len()).filter(is_irregular));
-    // One that indexes is kept.
+    // Prefer to keep a phi that is used as an index.
     places.sort_by_key(|&place| phis[place].users().iter().all(|user| !user.is(Opcode::GEP)));
     let pairs = (0..places.len()).flat_map(|last| (0..last).map(move |first| (first, last)));
     let (kept, dropped, Pair { sign, sums, .. }) = pairs
@@ -37,15 +37,16 @@ fn drop_one(induction: &Induction) -> Option<()> {
         _ => builder.sub(left, right),
     };
     let before = Builder::before(induction.preheader.terminator());
-    // The one that is kept may be undefined or overflow where it is never read, as the payload of a `None` may.
+    // The phi that is kept may be undefined or overflow where it is never read, as the payload of a `None`
+    // may.
     sums.into_iter().for_each(Value::drop_flags);
     let start = before.freeze(starts[kept]);
     let incoming = phis[kept].incoming();
     phis[kept].set_operand(incoming.iter().position(|arm| arm.1 == induction.preheader)?, start);
     let distance = combine(before, -sign, starts[dropped], start);
-    let first = induction.of.header.instructions()[phis.len()];
+    let first = induction.loop_.header.instructions()[phis.len()];
     phis[dropped].replace(combine(Builder::before(first), sign, distance, phis[kept]));
-    // The latch tests the next value, which is worth having in the same form.
+    // The latch tests the next value, so express that in terms of the kept phi too.
     let (next, last) = (nexts[dropped], induction.latch.terminator());
     if next.is(Opcode::PHI) && nexts[kept].is(Opcode::PHI) && next.block() == nexts[kept].block() {
         let place = next.block().instructions().into_iter().find(|first| !first.is(Opcode::PHI));
@@ -54,18 +55,18 @@ fn drop_one(induction: &Induction) -> Option<()> {
     Some(())
 }
 
-/// Two phis of a loop's header. The second may move `sign` times as far as the first.
+/// Two phis of a loop's header, where the second may move `sign` times as far as the first.
 struct Pair {
     phis: [Value; 2],
     sign: i64,
-    /// The sums that are found to move the first.
+    /// The additions that have been found to advance the first phi.
     sums: Vec<Value>,
 }
 
 impl Pair {
-    /// Whether these are the phis, moved so.
+    /// Whether these values are the two phis, advanced by matching amounts.
     fn move_alike(&mut self, [first, second]: [Value; 2], depth: u32) -> bool {
-        if self.phis.contains(&first) || self.phis.contains(&second) || depth == DEEPEST {
+        if self.phis.contains(&first) || self.phis.contains(&second) || depth == MAX_DEPTH {
             return [first, second] == self.phis;
         }
         let (header, sign) = (self.phis[0].block(), self.sign);
@@ -89,7 +90,7 @@ impl Pair {
     }
 }
 
-/// The ways to write a value as another plus a step. That is a factor times a value, a bit, or one.
+/// The ways to write a value as another plus a step. A step is a factor times a value, a bit, or one.
 fn steps(sum: Value) -> Vec<(Value, (i64, Option<Value>))> {
     let step = |sign: i64, amount: Value| match amount.as_int() {
         Some(number) => (number.wrapping_mul(sign), None),

@@ -1,7 +1,8 @@
-//! Has a loop that only counts start at its last turn.
+//! Makes a loop that only counts start at its last iteration.
 //!
-//! `nth`, and so `skip` and `step_by`, take one element after another from most adaptors. What is left of that
-//! loop counts until either the elements or `n` run out. LLVM finds the result only of a loop with one way out.
+//! `nth`, and so `skip` and `step_by`, take one element after another from most adaptors. What is left of
+//! that loop counts until either the elements or `n` run out. LLVM computes the result only for a loop with
+//! one exit.
 
 use crate::analysis::induction::Induction;
 use crate::llvm::{Builder, Opcode, Value};
@@ -12,19 +13,19 @@ pub(super) fn rewrite(induction: &Induction) -> usize {
 }
 
 fn skip_to_end(induction: &Induction) -> Option<()> {
-    let Induction { of, preheader, latch, .. } = *induction;
+    let Induction { loop_, preheader, latch, .. } = *induction;
     let is_idle = |step: Value| {
         is_pure(step)
             || step.is(Opcode::PHI)
             || step.is(Opcode::BRANCH)
             || step.callee_name().as_deref() == Some("llvm.assume")
     };
-    (of.is_innermost && of.instructions().all(is_idle)).then_some(())?;
+    (loop_.is_innermost && loop_.instructions().all(is_idle)).then_some(())?;
     let exits = Vec::from_iter(induction.exits());
-    let leaves = |block: &&_| of.leaves_from(**block);
-    (of.blocks.iter().filter(leaves).count() == exits.len()).then_some(())?;
+    let leaves = |block: &&_| loop_.leaves_from(**block);
+    (loop_.blocks.iter().filter(leaves).count() == exits.len()).then_some(())?;
     let counter = |phi: Value| induction.counter(phi).filter(|_| !phi.ty().is_pointer());
-    let counters = of.header.phis().into_iter().map(counter).collect::<Option<Vec<_>>>()?;
+    let counters = loop_.header.phis().into_iter().map(counter).collect::<Option<Vec<_>>>()?;
     let parts = exits.iter().flat_map(|(block, parts)| parts.iter().map(|&part| (*block, part)));
     let test = |(block, part)| induction.test_in(block, part).filter(|test| test.counts_by_one());
     let tests = parts.map(test).collect::<Option<Vec<_>>>()?;
@@ -32,17 +33,17 @@ fn skip_to_end(induction: &Induction) -> Option<()> {
     let (builder, long) =
         (Builder::before(preheader.terminator()), induction.module.context().int(64));
     let first = exits.last().map(|(_, parts)| parts[0]);
-    let turns = tests
+    let trip_count = tests
         .iter()
-        .map(|test| builder.resize(test.turns(&builder, Some(test.condition) == first), long));
-    let turns = turns.reduce(|least, turns| builder.min(least, turns))?;
+        .map(|test| builder.resize(test.trip_count(&builder, Some(test.condition) == first), long));
+    let trip_count = trip_count.reduce(|least, trip_count| builder.min(least, trip_count))?;
     for counter in counters {
-        let distance = builder.mul(builder.resize(turns, counter.step.ty()), counter.step);
+        let distance = builder.mul(builder.resize(trip_count, counter.step.ty()), counter.step);
         counter.phi.replace(builder.add(counter.start, distance));
     }
-    let never = of.header.insert_before();
+    let never = loop_.header.insert_before();
     Builder::at_end(never).unreachable();
     latch.terminator().remove_metadata("llvm.loop");
-    latch.terminator().retarget(of.header, never);
+    latch.terminator().retarget(loop_.header, never);
     Some(())
 }

@@ -1,8 +1,8 @@
-//! Has the loop over `(a..b).step_by(s)` test its index.
+//! Makes the loop over `(a..b).step_by(s)` test its index.
 //!
-//! The standard library divides to find how many turns it takes, and counts those. A division is slow on a GPU,
-//! and hides that the index stays below `b`. There is another turn just where `i + s < b`, which is
-//! `i < b.saturating_sub(s)` with no overflow.
+//! The standard library divides to find the trip count, and counts that down. A division is slow on a GPU,
+//! and hides that the index stays below `b`. There is another iteration exactly if `i + s < b`, which is `i <
+//! b.saturating_sub(s)` without the overflow.
 
 use crate::analysis::checks::conjuncts;
 use crate::analysis::induction::{Induction, comparison};
@@ -19,7 +19,7 @@ pub(super) fn rewrite(induction: &Induction) -> usize {
 fn test_index(induction: &Induction) -> Option<()> {
     let test = induction.test().filter(|test| test.block == induction.latch)?;
     let (counter, step) = (test.counter, test.counter.step.as_int()?);
-    // The loop goes on unless this is its last turn.
+    // Find the trip count, from a test that continues unless this is the last iteration.
     let count = match (step, test.offset.as_int()?, test.predicate, test.bound.as_int()) {
         (1, 1, Predicate::BELOW | Predicate::UNEQUAL, None) if counter.start.is_zero() => {
             test.bound
@@ -37,7 +37,7 @@ fn test_index(induction: &Induction) -> Option<()> {
         }
         _ => (distance.ty().zero(), distance),
     };
-    // A count of zero would wrap, unless a test has kept it from the loop.
+    // A count of zero would wrap, unless an earlier test skips the loop in that case.
     let rules_out_zero = |(predicate, left, right): (Predicate, Value, Value)| match predicate {
         Predicate::UNEQUAL => left == count && right.is_zero(),
         _ => (predicate, left, right) == (Predicate::BELOW, start, end),
@@ -46,7 +46,7 @@ fn test_index(induction: &Induction) -> Option<()> {
     (!can_wrap || tests_before(induction.preheader).into_iter().any(rules_out_zero))
         .then_some(())?;
     let (ty, before) = (end.ty(), Builder::before(induction.preheader.terminator()));
-    let header = induction.of.header;
+    let header = induction.loop_.header;
     let counters = header.phis().into_iter().filter_map(|phi| induction.counter(phi));
     let index = counters
         .filter(|own| own.start == start && own.step == stride)
@@ -63,11 +63,11 @@ fn test_index(induction: &Induction) -> Option<()> {
         });
     let subtract = induction.module.declare(&format!("llvm.usub.sat.{ty}"), ty.function(&[ty; 2]));
     let last = before.call(subtract, &[end, stride]);
-    let (condition, goes_on) = test.condition;
-    let predicate = if goes_on { Predicate::BELOW } else { Predicate::AT_LEAST };
+    let (condition, continues) = test.condition;
+    let predicate = if continues { Predicate::BELOW } else { Predicate::AT_LEAST };
     condition.replace(Builder::before(condition).compare(predicate, index, last));
 
-    // The count is zero just where the range is empty.
+    // The count is zero exactly if the range is empty.
     for guard in count
         .users()
         .into_iter()
@@ -83,7 +83,7 @@ fn test_index(induction: &Induction) -> Option<()> {
     Some(())
 }
 
-/// The comparisons that have held on every way to a block.
+/// The comparisons that hold on every path to a block.
 fn tests_before(block: Block) -> Vec<(Predicate, Value, Value)> {
     let dominators = loops::dominators(block.function());
     let tested = |block: Block| {
@@ -95,7 +95,7 @@ fn tests_before(block: Block) -> Vec<(Predicate, Value, Value)> {
     above.filter_map(tested).flatten().filter_map(|(part, truth)| comparison(part, truth)).collect()
 }
 
-/// Makes one call of each `div_ceil`, before LLVM can give it one of many other forms.
+/// Replaces each `div_ceil` with an opaque call, before LLVM can turn it into one of many other forms.
 pub(in crate::optimise) fn hide_divisions(module: &Module) {
     for choice in Vec::from_iter(module.instructions().filter(|choice| choice.is(Opcode::SELECT))) {
         let Some(operands) = as_rounded_up(choice) else { continue };
@@ -108,7 +108,7 @@ pub(in crate::optimise) fn hide_divisions(module: &Module) {
     }
 }
 
-/// Undoes that.
+/// Expands the calls that [`hide_divisions`] made.
 pub(in crate::optimise) fn show_divisions(module: &Module) {
     for function in
         module.functions().into_iter().filter(|function| function.name().starts_with(DIV_CEIL))
@@ -125,7 +125,7 @@ pub(in crate::optimise) fn show_divisions(module: &Module) {
     }
 }
 
-/// The dividend and the divisor, if a choice is `if a % b > 0 { a / b + 1 } else { a / b }`.
+/// The dividend and the divisor, if a select is `if a % b > 0 { a / b + 1 } else { a / b }`.
 fn as_rounded_up(choice: Value) -> Option<[Value; 2]> {
     let [test, more, quotient] = [0, 1, 2].map(|index| choice.operand(index));
     let tests_rest = matches!(test.predicate()?, Predicate::ABOVE | Predicate::UNEQUAL)

@@ -32,6 +32,7 @@ pub(in crate::optimise) fn join(
         let (kernel, general) =
             plan.entries(device).find(is_general).expect("every kernel has a general entry");
         // A kernel cannot be called, so the fast entry is an ordinary function until it has been inlined.
+        // This declaration keeps its attributes meanwhile.
         let attributes = module.add_function("", fast.entry.value_type());
         attributes.copy_attributes(fast.entry);
         fast.call_from(&Passes::new(device, general), kernel)?;
@@ -102,7 +103,7 @@ impl Preconditions<'_> {
     }
 }
 
-/// Whether the conditions hold of the launch that runs `entry`.
+/// Builds a test of whether the conditions hold for the launch that runs `entry`.
 fn test(
     module: &Module,
     builder: &Builder,
@@ -139,7 +140,7 @@ fn test(
     context.int(1).zero()
 }
 
-/// An integer among an entry's arguments.
+/// Builds a read of an integer among an entry's arguments.
 fn read(
     builder: &Builder,
     kernel: &Kernel,

@@ -1,5 +1,5 @@
-//! The preconditions that every fast entry has: its sizes are small, its grid has no spare axes, and each
-//! element or row of its outputs has an owner of its own.
+//! The preconditions that every fast entry has: its lengths fit 31 bits, its grid has no unused axes, and
+//! each element or row of its outputs has its own thread, warp or block.
 
 use warpweft_image::{Owner, Step, Walk};
 
@@ -13,16 +13,16 @@ use crate::model::Kernel;
 use crate::optimise::unroll::{is_plain_global, sources};
 
 /// The greatest length. An index into such a buffer fits 31 bits, even with a modest offset.
-const LONGEST: i128 = (1 << 31) - (1 << 20);
-/// The most threads along the axis of a walk over a line.
-const MOST_THREADS: i128 = 1 << 31;
+const MAX_LENGTH: i128 = (1 << 31) - (1 << 20);
+/// The most threads along the axis of a one-dimensional output.
+const MAX_THREADS: i128 = 1 << 31;
 const WARP: i128 = 32;
 
 /// The values that an integer among the arguments can have in the fast entry.
 pub(super) fn interval(kernel: &Kernel, param: usize, offset: u64, size: u8) -> Interval {
     let is_signed = match kernel.spec.params[param].primitive.as_deref() {
-        _ if kernel.is_length(param, offset) && size == 4 => return Interval::new(0, LONGEST),
-        // It is a view's stride.
+        _ if kernel.is_length(param, offset) && size == 4 => return Interval::new(0, MAX_LENGTH),
+        // A buffer's other integers are a view's strides, which are signed.
         _ if kernel.spec.params[param].access.is_some() => !kernel.is_length(param, offset),
         Some(primitive) => primitive.starts_with('i'),
         // A struct's field of 64 bits is most often a `usize`.
@@ -31,7 +31,7 @@ pub(super) fn interval(kernel: &Kernel, param: usize, offset: u64, size: u8) -> 
     Interval::of_type(8 * u32::from(size), is_signed)
 }
 
-/// What a user would call an input.
+/// The name that a user would know an input by.
 pub(super) fn name(kernel: &Kernel, input: Input) -> String {
     let axis = |axis: u8| ["x", "y", "z"][usize::from(axis)];
     let (index, offset) = match input {
@@ -54,8 +54,8 @@ pub(super) fn name(kernel: &Kernel, input: Input) -> String {
     }
 }
 
-/// Whether a signed argument is used as a width is: as a factor, and as the limit of an index.
-pub(super) fn seems_a_size(argument: Value) -> bool {
+/// Whether a signed argument is used like a width: as a factor, and as the limit of an index.
+pub(super) fn is_used_as_size(argument: Value) -> bool {
     let near = |value: Value| {
         Vec::from_iter(
             value
@@ -83,10 +83,10 @@ pub(super) fn seems_a_size(argument: Value) -> bool {
 }
 
 impl Preconditions<'_> {
-    /// The addresses that are only ever accessed, and so lie in a buffer. Each comes with what must not be
-    /// negative for its index to fit 31 bits wherever that happens.
+    /// The addresses that are used only for accesses, and so lie within a buffer. Each comes with a
+    /// polynomial that must not be negative for its index to fit 31 bits at every access.
     pub(super) fn bounded_addresses(&mut self, module: &Module) -> Vec<(Value, Polynomial)> {
-        const FARTHEST: i64 = 1 << 12;
+        const MAX_DISTANCE: i64 = 1 << 12;
         fn is_only_accessed(module: &Module, address: Value) -> bool {
             address.users().into_iter().all(|user| match user.address_operand() {
                 Some(operand) => user
@@ -95,10 +95,10 @@ impl Preconditions<'_> {
                     .enumerate()
                     .all(|(index, own)| own != address || index == operand),
                 None if user.is(Opcode::GEP) => {
-                    module.step(user).is_some_and(|step| step.abs() < FARTHEST)
+                    module.step(user).is_some_and(|step| step.abs() < MAX_DISTANCE)
                         && is_only_accessed(module, user)
                 }
-                // An assumption that it is not null holds of any address.
+                // An assumption that the address is not null holds for any address.
                 None => {
                     user.is(Opcode::ICMP)
                         && user.operand(1).is_constant()
@@ -130,13 +130,13 @@ impl Preconditions<'_> {
                 .filter(|&gep| is_only_accessed(module, gep))
             {
                 let stride = i128::from(module.size_of(address.stepped_type()));
-                found.extend((stride >= element).then(|| (address, -&elements + LONGEST)));
+                found.extend((stride >= element).then(|| (address, -&elements + MAX_LENGTH)));
             }
         }
         found
     }
 
-    /// How many elements from its pointer a buffer can reach, in either direction.
+    /// How many elements away from its pointer a buffer can reach, in either direction.
     fn extent(&mut self, param: usize) -> Option<Polynomial> {
         let (kernel, axes) = (self.kernel, u64::from(self.kernel.params[param].view_axes));
         let offsets = kernel.spec.params[param]
@@ -158,7 +158,7 @@ impl Preconditions<'_> {
         sizes.into_iter().reduce(|all, size| if axes == 0 { all * size } else { all + size })
     }
 
-    /// Requires a launch to be one that an entry for this many axes is specialised for.
+    /// Adds the preconditions that every fast entry with this many axes has.
     pub(super) fn require_ordinary_launch(&mut self, axes: usize) {
         let mut size = |step, sizes| {
             Polynomial::from(self.conditions.uniforms.input(Input::Launch(step), sizes))
@@ -181,14 +181,15 @@ impl Preconditions<'_> {
                 sizes.push(Polynomial::from(low));
             }
             needs.extend(
-                param.walk.iter().flat_map(|walk| self.covering(walk, &sizes, &block, &grid)),
+                param.walk.iter().flat_map(|walk| self.one_part_each(walk, &sizes, &block, &grid)),
             );
         }
         needs.into_iter().for_each(|need| self.conditions.add(Condition::not_negative(need)));
     }
 
-    /// What must not be negative for each owner to get one turn at most of an output with these sizes.
-    fn covering(
+    /// The polynomials that must not be negative for each owner to get at most one part of an output with
+    /// these sizes.
+    fn one_part_each(
         &mut self,
         walk: &Walk,
         sizes: &[Polynomial],
@@ -197,13 +198,13 @@ impl Preconditions<'_> {
     ) -> Vec<Polynomial> {
         let (uniforms, threads) =
             (&mut self.conditions.uniforms, |axis: usize| &block[axis] * &grid[axis]);
-        let is_short = -&threads(0) + MOST_THREADS;
+        let is_short = -&threads(0) + MAX_THREADS;
         match (walk.owner, walk.axes) {
             (Owner::Thread, 1) => {
                 let len = sizes.iter().fold(Polynomial::from(1), |len, size| len * size);
                 let chunk = Polynomial::from(i128::from(walk.chunk.max(1)));
-                let turns = [uniforms.quotient(&len, &chunk), uniforms.remainder(&len, &chunk)];
-                turns.into_iter().map(|turns| threads(0) - turns).chain([is_short]).collect()
+                let parts = [uniforms.quotient(&len, &chunk), uniforms.remainder(&len, &chunk)];
+                parts.into_iter().map(|parts| threads(0) - parts).chain([is_short]).collect()
             }
             (Owner::Thread, _) => {
                 sizes.iter().enumerate().map(|(axis, size)| threads(axis) - size).collect()

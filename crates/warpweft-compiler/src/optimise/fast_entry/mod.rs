@@ -1,10 +1,10 @@
-//! A kernel's fast entry: a second copy, for the launch that most kernels get.
+//! A kernel's fast entry: a copy that is specialised for the usual launches.
 //!
-//! Most indices are made of a thread's place in the grid, the kernel's integer arguments and loop counters.
+//! Most indices are made of a thread's index in the grid, the kernel's integer arguments and loop counters.
 //! The [range analysis](crate::analysis::ranges) turns what the compiler wants of such an index, that it
-//! passes its check and fits 32 bits, into preconditions on the arguments and the grid. The runtime tests them
-//! once for each launch, and an export has [its own ways](join). If one fails, the general entry runs,
-//! and panics where it would have.
+//! passes its check and fits 32 bits, into preconditions on the arguments and the grid. The runtime tests
+//! them once for each launch, and an export's [header or general entry](join) does. If one fails, the general
+//! entry runs, and panics where it would have.
 
 mod join;
 mod launches;
@@ -28,12 +28,12 @@ use crate::analysis::ranges::{Condition, Conditions, Input, Ranges, Region};
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::model::{Assumptions, Kernel};
 
-/// What a fast entry takes for granted so far.
+/// The preconditions that a fast entry has gathered so far.
 pub(super) struct Preconditions<'a> {
     kernel: &'a Kernel,
     pub(super) entry: Value,
     conditions: Conditions,
-    /// The entry's pointers that it takes to be aligned for wide accesses.
+    /// The entry's pointers that it assumes to be aligned for wide accesses.
     pub(super) aligned: Vec<Value>,
 }
 
@@ -42,10 +42,10 @@ impl<'a> Preconditions<'a> {
         Preconditions { kernel, entry, conditions: Conditions::default(), aligned: Vec::new() }
     }
 
-    /// Removes from the entry the checks, and the parts of checks, that can be required instead.
-    pub(super) fn take_checks(&mut self, passes: &Passes) -> Result<(), Error> {
+    /// Removes the checks, and the parts of checks, that preconditions can replace.
+    pub(super) fn replace_checks(&mut self, passes: &Passes) -> Result<(), Error> {
         let (loops, arguments) = (passes.loops()?, self.arguments(passes.module()));
-        let region = Region::Launch { arguments: &arguments, heeds_checks: false };
+        let region = Region::Launch { arguments: &arguments, assumes_checks: false };
         let mut ranges = Ranges::new(self.entry, &loops, region, &mut self.conditions);
         let mut remaining = Vec::new();
         for check in reverse_postorder(self.entry).into_iter().filter_map(Check::ending) {
@@ -73,7 +73,7 @@ impl<'a> Preconditions<'a> {
         let arguments = self.arguments(module);
         let (bounded, region) = (
             self.bounded_addresses(module),
-            Region::Launch { arguments: &arguments, heeds_checks: true },
+            Region::Launch { arguments: &arguments, assumes_checks: true },
         );
         let mut ranges = Ranges::new(self.entry, &loops, region, &mut self.conditions);
         let narrowed = narrow::rewrite(
@@ -90,9 +90,10 @@ impl<'a> Preconditions<'a> {
 
     pub(super) fn finish(self) -> Assumptions {
         let params = self.kernel.spec.params.iter().zip(self.kernel.values(self.entry));
-        let is_free = |(index, (param, values)): (usize, (&warpweft_image::Param, Vec<Value>))| {
-            (param.access.is_some() && !self.aligned.contains(values.first()?)).then_some(index)
-        };
+        let is_eligible =
+            |(index, (param, values)): (usize, (&warpweft_image::Param, Vec<Value>))| {
+                (param.access.is_some() && !self.aligned.contains(values.first()?)).then_some(index)
+            };
         let conditions = self.conditions.pruned();
         let (uniforms, name) = (&conditions.uniforms, |input| launches::name(self.kernel, input));
         let preconditions = conditions.all().iter().map(|condition| {
@@ -103,7 +104,7 @@ impl<'a> Preconditions<'a> {
         });
         Assumptions {
             symbol: self.kernel.spec.symbol.clone(),
-            unaligned: params.enumerate().filter_map(is_free).collect(),
+            unaligned: params.enumerate().filter_map(is_eligible).collect(),
             preconditions: preconditions.collect(),
         }
     }
@@ -129,7 +130,7 @@ impl<'a> Preconditions<'a> {
         let atom = |(value, param, offset): (Value, usize, u64)| {
             let size = value.ty().int_bits().filter(|bits| matches!(bits, 8 | 16 | 32 | 64))? / 8;
             let atom = self.argument(param, offset, size as u8)?;
-            if launches::seems_a_size(value) {
+            if launches::is_used_as_size(value) {
                 self.conditions.add(Condition::not_negative(atom.into()));
             }
             Some((value, atom))

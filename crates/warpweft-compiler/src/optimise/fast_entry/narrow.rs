@@ -17,11 +17,12 @@ use crate::analysis::ranges::Ranges;
 use crate::llvm::{Builder, Module, Opcode, Predicate, Value};
 use crate::optimise::Passes;
 
-/// The most operations that a launch is made to test for the sake of a part of an index, outside loops.
+/// The most operations that a precondition may add for a subexpression of an index outside loops.
 const PART_BUDGET: usize = 4;
 const WORD: Interval = Interval::of_type(32, true);
 
-/// `bounded` are addresses whose indices fit wherever they are used. Returns those for which that was needed.
+/// Narrows the indices. `bounded` lists addresses whose indices are known to fit wherever they are used.
+/// Returns those of them that were narrowed on that ground.
 pub(super) fn rewrite(
     passes: &Passes,
     ranges: &mut Ranges,
@@ -38,7 +39,7 @@ pub(super) fn rewrite(
         capped: Vec::new(),
     };
     let instructions = function.instructions();
-    for induction in loops.iter().filter_map(|of| Induction::new(module, of)) {
+    for induction in loops.iter().filter_map(|loop_| Induction::new(module, loop_)) {
         search.visit_test(&induction);
     }
     for gep in instructions.iter().filter(|gep| gep.is(Opcode::GEP)) {
@@ -77,9 +78,9 @@ pub(super) fn rewrite(
 enum Kind {
     /// The low bits of the result depend only on those of the operands.
     Modular,
-    /// It compares its operands or shifts by one, so they must fit too.
+    /// The operation compares its operands or shifts by one of them, so they must fit too.
     Ordering,
-    /// It divides or shifts down, so they must not be negative either.
+    /// The operation divides or shifts right, so its operands must fit and must not be negative.
     Division,
 }
 
@@ -92,7 +93,7 @@ fn classify(value: Value) -> Option<(Kind, Vec<Value>)> {
             (Kind::Modular, value.operands())
         }
         "shl" if is_short_shift() => (Kind::Modular, value.operands()),
-        // A power of two that fits has a short exponent.
+        // A power of two that fits has a small exponent.
         "shl" if value.has_no_unsigned_wrap() && value.operand(0).as_int() > Some(0) => {
             (Kind::Ordering, value.operands())
         }
@@ -135,13 +136,13 @@ struct Search<'a, 'b> {
     fitting: HashSet<Value>,
     /// The divisions and masks whose first operands have not been looked at.
     divisions: Vec<Value>,
-    /// Loops' tests, each with its counter and how that compares with a capped bound.
+    /// The exit tests to narrow, each with its counter, its predicate, and its bound capped at 32 bits.
     capped: Vec<(Value, Value, Predicate, Value)>,
 }
 
 impl Search<'_, '_> {
-    /// Takes a value that is an index, or a part of one. Nothing above it can be narrowed unless one that
-    /// `is_needed` is.
+    /// Visits an index or one of its subexpressions. `is_needed` means that its users cannot be narrowed
+    /// unless it is.
     fn visit(&mut self, value: Value, is_needed: bool) {
         if value.ty().int_bits() != Some(64)
             || value.is_constant()
@@ -170,8 +171,8 @@ impl Search<'_, '_> {
         }
     }
 
-    /// Takes the test of a loop. A counter that fits, and is not negative, compares with any bound as it does with
-    /// that bound capped at 32 bits.
+    /// Visits a loop's exit test. A counter that fits, and is not negative, compares with any bound as it
+    /// does with that bound capped at 32 bits.
     fn visit_test(&mut self, induction: &Induction) -> Option<()> {
         let Test { condition: (test, _), bound, .. } = induction.test()?;
         test.operands().into_iter().for_each(|operand| self.visit(operand, true));
@@ -194,7 +195,7 @@ impl Search<'_, '_> {
         Some(())
     }
 
-    /// Looks at the operands of a division or a mask, and requires those of a division not to be negative.
+    /// Visits the operands of a division or a mask, and requires those of a division not to be negative.
     fn divide(&mut self, division: Value) -> Option<()> {
         let (dividend, divisor) = (division.operand(0), division.operand(1));
         let is_by_little = match divisor.as_int() {
@@ -221,7 +222,7 @@ impl Search<'_, '_> {
     ) -> Option<()> {
         let block =
             if place.is_instruction() { place.block() } else { place.parameter_of()?.blocks()[0] };
-        let is_worth_more = is_needed || self.loops.iter().any(|of| of.contains(block));
+        let is_worth_more = is_needed || self.loops.iter().any(|loop_| loop_.contains(block));
         let budget = if is_worth_more { usize::MAX } else { PART_BUDGET };
         self.ranges.require_within(value, interval, block, budget).then_some(())
     }
@@ -263,7 +264,8 @@ impl Rewriter<'_> {
         }
         for &address in addresses {
             let (builder, index) = (Builder::before(address), address.operand(1));
-            // The index is far enough from the type's ends for a small offset to be taken out of it.
+            // The index is far enough from the type's limits that a small offset can be split off without
+            // overflow.
             let offset = Some(index)
                 .filter(|sum| sum.is_sum())
                 .and_then(|sum| sum.operand(1).as_int())
@@ -299,7 +301,7 @@ impl Rewriter<'_> {
     }
 
     fn has_narrow_form(&self, instruction: Value) -> bool {
-        // Extending the sign keeps the order of numbers, whether they are signed or not.
+        // Sign extension preserves both the signed and the unsigned order.
         if instruction.is(Opcode::ICMP) {
             return instruction.operands().into_iter().all(|operand| self.fits(operand));
         }

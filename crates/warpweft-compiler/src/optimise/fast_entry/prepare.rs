@@ -1,5 +1,5 @@
-//! Undoes the canonical forms that hide an index's shape from the translation. The next tidying brings back
-//! any that were not narrowed.
+//! Undoes the canonical forms that hide an index's shape from the range analysis. The next `instcombine`
+//! restores any that were not narrowed.
 
 use crate::llvm::{Builder, Module, Opcode, Value};
 
@@ -12,7 +12,7 @@ pub(super) fn rewrite(module: &Module, entry: Value) {
     }
 }
 
-/// `x as i32 as i64` and `x as u32 as u64` have become two shifts, and a mask.
+/// Recovers `x as i32 as i64` from two shifts, and `x as u32 as u64` from a mask.
 fn as_extension(builder: &Builder, value: Value) -> Option<Value> {
     let with = |value: Value, name: &str, constant: i64| {
         let is_it = value.opcode()?.name()? == name && value.ty().int_bits() == Some(64);
@@ -25,7 +25,7 @@ fn as_extension(builder: &Builder, value: Value) -> Option<Value> {
     Some(builder.cast(extension, builder.resize(wide, wide.ty().context().int(32)), wide.ty()))
 }
 
-/// `p[a + b]` has become two steps. One sum in 32 bits is cheaper than a second address.
+/// Recovers `p[a + b]` from two `getelementptr`s. One 32-bit addition is cheaper than a second address.
 fn with_one_index(module: &Module, builder: &Builder, outer: Value) -> Option<Value> {
     let is_indexed = |gep: &Value| {
         gep.is(Opcode::GEP)

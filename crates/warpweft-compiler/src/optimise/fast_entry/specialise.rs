@@ -15,14 +15,14 @@ use crate::model::{DeviceModule, Kernel, Plan};
 use crate::optimise::{Passes, STAGE};
 use crate::rewrite::assume_general_entry;
 
-/// Folds the branches that the answer decides, and what then follows from them.
+/// The passes that fold the branches on whether this is the fast entry, and what follows from them.
 const FOLD: [&str; 2] = [
     "nvvm-intr-range,sccp,simplifycfg,sroa,instcombine<no-verify-fixpoint>,simplifycfg,correlated-propagation,\
     early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,loop(loop-rotate,loop-deletion)",
     "infer-alignment,instcombine<no-verify-fixpoint>,simplifycfg",
 ];
 
-/// The fast entries that would know nothing of use, since their kernels take no buffer that has a length.
+/// The fast entries that would gain nothing, because their kernels take no buffer that has a length.
 pub(in crate::optimise) fn not_worthwhile(plan: &Plan) -> Vec<String> {
     let useless =
         plan.kernels.iter().filter(|kernel| kernel.fast_axes.is_some() && !kernel.has_lengths());
@@ -63,7 +63,8 @@ pub(in crate::optimise) fn specialise<'a>(
     Ok(all)
 }
 
-/// Gives an export's fast entry the parameters that a program's has, until it is [joined](super::join).
+/// Narrows the parameters of an export's fast entry like those of a program's, until it is
+/// [joined](super::join).
 fn narrow_parameters(module: &Module, kernel: &Kernel, entry: Value) {
     let (context, params) = (module.context(), kernel.spec.params.iter().zip(kernel.values(entry)));
     let types = params.enumerate().flat_map(|(index, (param, values))| {
@@ -74,8 +75,8 @@ fn narrow_parameters(module: &Module, kernel: &Kernel, entry: Value) {
     module.retype(entry, context.void().function(&Vec::from_iter(types)));
 }
 
-/// How many axes a kernel seems meant for. A rank reads every index whatever the grid is, and is known by
-/// multiplying the `z` index by the size along `y`.
+/// Guesses how many grid axes a kernel is written for. It is 2-D if it reads y but not z. `rank()` reads all
+/// three on any grid, and is recognised by its product of the z index and the size along y.
 fn axes_used(entry: Value) -> u32 {
     let is_register = |value: Value, name: &str| {
         value.callee_name().is_some_and(|callee| callee.strip_prefix(REGISTER) == Some(name))

@@ -7,11 +7,11 @@ use warpweft_image::{Operation, Step};
 use crate::analysis::ranges::emit::{self, Emitter};
 use crate::analysis::ranges::{Condition, Input, Uniforms};
 
-/// A list of distinct steps, whose last requires all the conditions.
+/// Builds a precondition as a list of distinct steps, the last of which requires all the conditions.
 pub(super) fn requiring(uniforms: &Uniforms, conditions: &[Condition]) -> Vec<Step> {
     let mut steps = Steps::default();
     let all = emit::all(&mut steps, uniforms, conditions);
-    // A list that is too long to index never holds.
+    // A list that is too long for its indices is replaced by one that never holds.
     if steps.all.len() >= usize::from(u16::MAX) {
         return vec![Step::Constant(0), Step::Require(0)];
     }

@@ -1,4 +1,4 @@
-//! Lists how a local array is used, and where in it each access can be.
+//! Lists the accesses to a local array, and the offsets that each can have.
 
 use std::collections::HashMap;
 
@@ -12,12 +12,12 @@ use crate::llvm::{Block, Module, Opcode, Predicate, Value};
 /// A load, a store, or one side of a `memcpy`, a `memmove` or a `memset`.
 pub(super) struct Access {
     pub(super) instruction: Value,
-    /// Which of its operands the address is.
+    /// The index of the operand that is the address.
     pub(super) operand: usize,
     pub(super) offset: Offset,
 }
 
-/// All the accesses to an array, unless something else is done with its address.
+/// All the accesses to an array, or `None` if its address is used in any other way.
 pub(super) fn find(module: &Module, array: Value) -> Option<Vec<Access>> {
     let (mut found, mut pending) = (Vec::new(), vec![(array, Offset::default())]);
     while let Some((pointer, offset)) = pending.pop() {
@@ -51,7 +51,7 @@ pub(super) fn find(module: &Module, array: Value) -> Option<Vec<Access>> {
 }
 
 impl Access {
-    /// Whether its place and its size are constants.
+    /// Whether the offset and the size are both constants.
     pub(super) fn is_fixed(&self) -> bool {
         self.offset.indices.is_empty()
             && (!self.instruction.is_call() || self.instruction.operand(2).is_constant())
@@ -67,7 +67,7 @@ impl Access {
     }
 }
 
-/// What is known of a function's indices.
+/// The known ranges of a function's indices.
 pub(super) struct Limits<'a> {
     pub(super) module: &'a Module,
     pub(super) dominators: HashMap<Block, Block>,
@@ -105,14 +105,14 @@ impl Limits<'_> {
         (0..=last).filter(is_possible).collect()
     }
 
-    /// The values of a signed index in a block, given the constants that it has been found to be below.
+    /// The interval of a signed index in a block, narrowed by the dominating comparisons with constants.
     pub(super) fn interval(&mut self, index: Value, block: Block) -> Interval {
-        const FARTHEST: usize = 64;
+        const MAX_DISTANCE: usize = 64;
         let mut interval = self.values.of(index, true);
         let narrow =
             if index.is(Opcode::ZEXT) || index.is(Opcode::SEXT) { index.operand(0) } else { index };
         for block in std::iter::successors(Some(block), |block| self.dominators.get(block).copied())
-            .take(FARTHEST)
+            .take(MAX_DISTANCE)
         {
             let [from] = block.predecessors()[..] else { continue };
             let Some((condition, [then, _])) = from.terminator().as_branch() else { continue };

@@ -1,8 +1,9 @@
 //! Keeps a small local array in registers, even where an index is known only at run time.
 //!
-//! A load through such an index becomes a choice among all the elements that it could read, and a store
-//! becomes a conditional update of each. A copy, as in `swap` or `copy_within`, is first split into words. That is
-//! exact for any layout, so it also frees an iterator whose position shares a stack slot with its elements.
+//! A load through such an index becomes a chain of selects among all the elements that it could read, and a
+//! store becomes a conditional update of each. A copy, as in `swap` or `copy_within`, is first split into
+//! words. That is exact for any layout, so it also frees an iterator whose position shares a stack slot with
+//! its elements.
 
 use super::accesses::{self, Access, Limits};
 use crate::analysis::addresses::{Offset, roots};
@@ -12,13 +13,13 @@ use crate::analysis::loops::{self, Loop};
 use crate::llvm::{Builder, Opcode, Place, Predicate, Value};
 use crate::optimise::Passes;
 
-/// The most choices that an array's average access may become. Beyond that, local memory is cheaper.
-const MOST_ON_AVERAGE: u64 = 8;
-/// The same where all threads use one index, so that their accesses to local memory coalesce.
-const MOST_IF_UNIFORM: u64 = 3;
-/// The most places that any one access may choose among.
-pub(super) const MOST_PLACES: usize = 32;
-/// How many times as often a loop's body is taken to run as what is around it.
+/// The most selects that an array's average access may become. Beyond that, local memory is cheaper.
+const MAX_AVERAGE_SELECTS: u64 = 8;
+/// The same limit if all threads use one index, so that their accesses to local memory coalesce.
+const MAX_UNIFORM_SELECTS: u64 = 3;
+/// The most offsets that any one access may select among.
+pub(super) const MAX_OFFSETS: usize = 32;
+/// How many times as often a loop's body is assumed to run as the code around it.
 const LOOP_WEIGHT: u64 = 8;
 
 /// Returns whether anything changed.
@@ -69,7 +70,7 @@ pub(super) fn rewrite(passes: &Passes) -> bool {
     changes > 0
 }
 
-/// Whether an array has run-time indices, all of which can be replaced, at a fair price.
+/// Whether an array has run-time indices, all of which can be replaced at an acceptable cost.
 fn is_worth_it(limits: &mut Limits, loops: &[Loop], array: Value) -> Option<()> {
     let all =
         accesses::find(limits.module, array).filter(|all| !all.iter().all(Access::is_fixed))?;
@@ -77,12 +78,13 @@ fn is_worth_it(limits: &mut Limits, loops: &[Loop], array: Value) -> Option<()> 
         (limits.module.size_of(array.allocated_type()), 0, 0);
     for access in &all {
         let instruction = access.instruction;
-        let depth = loops.iter().filter(|of| of.contains(instruction.block())).count().min(8);
+        let depth = loops.iter().filter(|loop_| loop_.contains(instruction.block())).count().min(8);
         let words = match access.size(limits.module) {
             _ if !instruction.is_call() => 1,
             Some(len) if access.is_fixed() => len.div_ceil(4),
             Some(len) => len / word(instruction),
-            // Such a copy is made word by word of the array that it writes, from memory that is safe to read.
+            // A copy of variable length is expanded for each word of the destination, so its source must be
+            // safe to read.
             None if access.operand == 0 => {
                 source_is_local(instruction).then(|| size / word(instruction))?
             }
@@ -92,24 +94,25 @@ fn is_worth_it(limits: &mut Limits, loops: &[Loop], array: Value) -> Option<()> 
                 .then_some(0)?,
         };
         let places = if access.is_fixed() { 0 } else { limits.places(array, access).len() };
-        (places <= MOST_PLACES).then_some(())?;
+        (places <= MAX_OFFSETS).then_some(())?;
         in_memory += words * LOOP_WEIGHT.pow(depth as u32);
         in_registers += words * LOOP_WEIGHT.pow(depth as u32) * places as u64;
     }
     let indices = all.iter().flat_map(|access| &access.offset.indices).map(|&(_, index)| index);
     let most = if seem_uniform(loops, &Vec::from_iter(indices)) {
-        MOST_IF_UNIFORM
+        MAX_UNIFORM_SELECTS
     } else {
-        MOST_ON_AVERAGE
+        MAX_AVERAGE_SELECTS
     };
     (in_registers <= most * in_memory).then_some(())
 }
 
 /// Whether values are likely to be the same in all threads. A phi depends on the branches of its innermost loop.
 fn seem_uniform(loops: &[Loop], values: &[Value]) -> bool {
-    let innermost = |phi: Value| loops.iter().rfind(|of| of.contains(phi.block()));
+    let innermost = |phi: Value| loops.iter().rfind(|loop_| loop_.contains(phi.block()));
     let sources = |value: Value| {
-        let blocks = value.is(Opcode::PHI).then(|| innermost(value)).flatten().map(|of| &of.blocks);
+        let blocks =
+            value.is(Opcode::PHI).then(|| innermost(value)).flatten().map(|loop_| &loop_.blocks);
         let branches =
             blocks.into_iter().flatten().filter(|&&block| Check::ending(block).is_none());
         let operands = if value.is_instruction() { value.operands() } else { Vec::new() };
@@ -127,12 +130,12 @@ fn seem_uniform(loops: &[Loop], values: &[Value]) -> bool {
     !closure(values, sources).into_iter().any(may_differ)
 }
 
-/// Whether a `memset`, or a copy within one array.
+/// Whether a call is a `memset`, or a copy within one array.
 fn source_is_local(copy: Value) -> bool {
     !copy.operand(1).ty().is_pointer() || roots(copy.operand(1)) == roots(copy.operand(0))
 }
 
-/// The bytes that a copy can be made in.
+/// The word size in bytes that a copy can be split into.
 fn word(copy: Value) -> u64 {
     let align = |index: usize| match copy.operand(index).ty().is_pointer() {
         true => copy.attribute_value(Place::Param(index), "align").unwrap_or(1),
@@ -173,7 +176,7 @@ fn split(limits: &mut Limits, array: Value, access: &Access) {
         let bytes = |offset: &Offset| offset.added_to(&builder, int.zero(), 1);
         let (size, target) =
             (module.size_of(array.allocated_type()), offset(0).expect("it writes this array"));
-        // A copy by a constant distance reads each word from a constant place.
+        // A copy over a constant distance reads each word from a constant offset.
         let distance = offset(1)
             .filter(|source| source.indices == target.indices)
             .map(|source| source.constant - target.constant);
@@ -198,7 +201,7 @@ fn split(limits: &mut Limits, array: Value, access: &Access) {
     copy.erase();
 }
 
-/// Makes a load or a store at each of its places, and returns what the load gives.
+/// Expands a load or a store at each of its possible offsets, and returns the value of a load.
 fn expand(array: Value, Access { instruction, offset, .. }: &Access, places: &[i64]) -> Value {
     let (builder, is_load) = (Builder::before(*instruction), instruction.is(Opcode::LOAD));
     let ty = if is_load { instruction.ty() } else { instruction.operand(0).ty() };
@@ -231,7 +234,7 @@ fn expand(array: Value, Access { instruction, offset, .. }: &Access, places: &[i
     if is_load { chosen.unwrap_or_else(|| ty.poison()) } else { *instruction }
 }
 
-/// LLVM makes one load of those that end two branches, through a phi of their addresses. This undoes that.
+/// Undoes LLVM's sinking of the loads that end two branches into one load through a phi of their addresses.
 fn load_before_choosing(load: Value) -> Option<()> {
     let phi = Some(load.operand(0)).filter(|phi| phi.is(Opcode::PHI) && phi.users() == [load])?;
     let is_first =

@@ -1,6 +1,6 @@
-//! Gives a stack slot of their own to the fields that lie beside an array, such as the length of a stack.
+//! Moves the fields that lie beside an array, such as the length of a stack, into a separate stack slot.
 //!
-//! LLVM keeps a whole struct in memory for the sake of one array within it. Its other fields can be in registers.
+//! LLVM keeps a whole struct in memory because of one array within it. Its other fields can be in registers.
 
 use super::accesses::{self, Access, Limits};
 use crate::llvm::{Builder, Opcode, Value};
@@ -23,7 +23,7 @@ pub(super) fn separate(limits: &mut Limits, slot: Value) -> Option<()> {
         let (at, size) = (access.offset.constant, access.size(module).unwrap_or(0) as i64);
         !access.is_fixed() || at >= start && at + size <= end
     };
-    // What fills both parts from elsewhere can be done to both slots.
+    // A copy or `memset` that writes both parts can be repeated for both slots.
     let fills = |access: &Access| {
         let mut others = all.iter().filter(|other| other.instruction == access.instruction);
         access.instruction.is_call() && others.all(|own| own.operand == 0)

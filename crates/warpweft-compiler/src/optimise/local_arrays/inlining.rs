@@ -1,6 +1,6 @@
 //! Inlines into a kernel the functions that are handed its local arrays, which would otherwise stay in memory.
 
-use super::LARGEST;
+use super::MAX_SIZE;
 use crate::Error;
 use crate::llvm::{Module, Opcode, Value};
 use crate::model::DeviceModule;
@@ -15,7 +15,7 @@ const AFTER_INLINING: [&str; 2] = [
     COMBINE,
 ];
 
-/// Functions that are cold, or that ask not to be inlined, are left alone.
+/// Inlines those functions, except any that are cold or ask not to be inlined.
 pub(in crate::optimise) fn inline_users(
     device: &DeviceModule,
     kernels: &[Value],
@@ -33,9 +33,9 @@ pub(in crate::optimise) fn inline_users(
 fn mark_users(module: &Module, kernel: Value) -> bool {
     let is_array = |argument: Value| {
         let (base, _) = module.split_address(argument);
-        base.is(Opcode::ALLOCA) && module.size_of(base.allocated_type()) <= LARGEST
+        base.is(Opcode::ALLOCA) && module.size_of(base.allocated_type()) <= MAX_SIZE
     };
-    let is_free = |callee: &Value| {
+    let is_eligible = |callee: &Value| {
         callee.is_function()
             && !callee.is_declaration()
             && !callee.is_marked("noinline")
@@ -44,13 +44,13 @@ fn mark_users(module: &Module, kernel: Value) -> bool {
     let calls = kernel
         .instructions()
         .into_iter()
-        .filter_map(|call| Some((call, call.callee().filter(is_free)?)));
+        .filter_map(|call| Some((call, call.callee().filter(is_eligible)?)));
     let calls: Vec<_> =
         calls.filter(|(call, _)| call.arguments().into_iter().any(is_array)).collect();
     let fits = |&&(_, callee): &&(Value, Value)| {
         let (body, copies) =
             (callee.instructions(), calls.iter().filter(|(_, other)| *other == callee).count());
-        // What calls on would keep the array in memory anyway.
+        // A function that passes pointers on to another would keep the array in memory anyway.
         let is_leaf = body.iter().filter_map(|call| call.callee()).all(|callee| {
             callee.is_function()
                 && (callee.is_intrinsic()

@@ -20,8 +20,8 @@ use crate::analysis::loops::{self, Loop};
 use crate::llvm::{Module, Opcode, Value};
 
 /// The largest array: 128 elements of eight bytes.
-const LARGEST: u64 = 1024;
-/// Freeing one array can free the counter of a loop over another.
+const MAX_SIZE: u64 = 1024;
+/// Promoting one array can expose the counter of a loop over another.
 const ROUNDS: usize = 3;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
@@ -50,12 +50,12 @@ fn find(module: &Module, function: Value) -> Vec<Value> {
         function.blocks()[0].instructions().into_iter().filter(|slot| slot.is(Opcode::ALLOCA));
     slots
         .filter(|slot| {
-            slot.operand(0).as_int() == Some(1) && module.size_of(slot.allocated_type()) <= LARGEST
+            slot.operand(0).as_int() == Some(1) && module.size_of(slot.allocated_type()) <= MAX_SIZE
         })
         .collect()
 }
 
-/// Those that no other function sees, and in which no data chooses among many places.
+/// The small stack slots that do not escape, and in which no data-dependent index has many possible offsets.
 pub(super) fn promotable(module: &Module, function: Value) -> Vec<Value> {
     let mut arrays = find(module, function);
     if arrays.is_empty() {
@@ -73,7 +73,7 @@ pub(super) fn promotable(module: &Module, function: Value) -> Vec<Value> {
     arrays.retain(|&array| {
         let mut is_scattered = |access: &accesses::Access| {
             access.offset.indices.iter().any(|&(_, index)| sources(index).iter().any(is_data))
-                && limits.places(array, access).len() > choices::MOST_PLACES
+                && limits.places(array, access).len() > choices::MAX_OFFSETS
         };
         match accesses::find(module, array) {
             Some(all) => !all.iter().any(&mut is_scattered),
@@ -83,7 +83,8 @@ pub(super) fn promotable(module: &Module, function: Value) -> Vec<Value> {
     arrays
 }
 
-/// Whether an array's address is stored, or given to a function. Choices between arrays fold with unrolling.
+/// Whether an array's address is stored, or passed to a function. A select between arrays folds with
+/// unrolling.
 fn escapes(array: Value) -> bool {
     let made_from = |pointer: Value| {
         Vec::from_iter(
@@ -107,10 +108,11 @@ fn escapes(array: Value) -> bool {
     })
 }
 
-/// Whether the place where a loop uses one of the arrays depends on a counter that unrolling makes a constant.
-pub(super) fn is_stepped_through(of: &Loop, arrays: &[Value]) -> bool {
-    let is_carried = |value: &Value| value.is(Opcode::PHI) && value.block() == of.header;
-    let within = |value: Value| if of.is_invariant(value) { Vec::new() } else { value.operands() };
+/// Whether a loop indexes one of the arrays by a counter, which unrolling would make constant.
+pub(super) fn is_stepped_through(loop_: &Loop, arrays: &[Value]) -> bool {
+    let is_carried = |value: &Value| value.is(Opcode::PHI) && value.block() == loop_.header;
+    let within =
+        |value: Value| if loop_.is_invariant(value) { Vec::new() } else { value.operands() };
     let is_local = |pointer: &Value| {
         pointer.ty().is_pointer() && roots(*pointer).iter().any(|root| arrays.contains(root))
     };
@@ -118,7 +120,7 @@ pub(super) fn is_stepped_through(of: &Loop, arrays: &[Value]) -> bool {
         call.callee_name().is_some_and(|name| name.starts_with("llvm.mem"))
             && call.operands().iter().any(is_local)
     };
-    let lens = of.instructions().filter(is_copy).map(|copy| copy.operand(2));
-    let places = Vec::from_iter(of.instructions().filter(is_local).chain(lens));
+    let lens = loop_.instructions().filter(is_copy).map(|copy| copy.operand(2));
+    let places = Vec::from_iter(loop_.instructions().filter(is_local).chain(lens));
     !arrays.is_empty() && crate::analysis::graph::closure(&places, within).iter().any(is_carried)
 }

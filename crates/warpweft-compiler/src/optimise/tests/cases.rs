@@ -8,7 +8,7 @@
 //! | `; LEAVE: REASON` | Starts a variant of the function that the pass must leave as it is. |
 //! | `; EDIT: OLD => NEW` | The variant has `NEW` in place of `OLD`, which must occur once. |
 //!
-//! A variant is left for its own reason and no other, since the function without its edits is changed. The result
+//! The pass changes the function without the edits, so it must be the edits that make it decline. The result
 //! ends with a line `needs ...` for each precondition.
 
 use std::fs;
@@ -18,7 +18,7 @@ use super::{names, optimise};
 use crate::optimise::{LOOP_FORM, TIDY};
 use crate::testing;
 
-/// What LLVM alone makes of a function while the pass is off. A pass may run these even where it changes nothing.
+/// The results of LLVM's passes alone, with our pass off. A pass may run these even if it changes nothing.
 const WITHOUT_PASS: [&[&str]; 3] = [&[], &[LOOP_FORM], &[LOOP_FORM, TIDY]];
 
 #[derive(Default)]

@@ -34,7 +34,7 @@ fn optimise(device: &DeviceModule, steps: &[&str]) -> Assumptions {
         let (slices, is_neutral) = (Slices::of(&kernel, function), THREADING.contains(&step));
         let passes = Passes { slices, is_neutral, ..Passes::new(device, function) };
         let outcome = match step {
-            "preconditions" => preconditions.take_checks(&passes),
+            "preconditions" => preconditions.replace_checks(&passes),
             "narrowing" => preconditions.narrow_indices(&passes),
             "narrow_extremes" => {
                 narrow_extremes::widen(&device.module);

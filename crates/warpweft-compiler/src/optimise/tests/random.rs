@@ -18,7 +18,7 @@ const SIMPLIFY: &str =
 /// The passes in the order of the stage. A general entry skips `preconditions` and `narrowing`.
 #[rustfmt::skip]
 const PIPELINE: &[&str] = &[
-    THREAD, "three_ways", "payloads", "filters", "zero_cases", "counters", "first_turns", "loop(loop-rotate)",
+    THREAD, "three_ways", "payloads", "filters", "zero_cases", "counters", "first_iterations", "loop(loop-rotate)",
     THREAD, "zero_cases", "counters", SIMPLIFY, "counters", COMBINE,
     "preconditions", AFTER_CHECKS, "counters", "whole_loops", "version_loops", "narrowing", "assumptions",
     "defer_checks", "unroll", "merge_checks", "early_loads", "narrow_extremes",

@@ -1,4 +1,4 @@
-; RUN: first_turns on sm_80
+; RUN: first_iterations on sm_80
 ; `step_by(6)` skips nothing before its first element, and five before each other. That state leaves the loop.
 ;
 ; CHECK: phi i64

@@ -1,27 +1,27 @@
-//! Works out exactly how far an address moves from one iteration of a loop to the next.
+//! Computes an address's exact stride: how far it moves from one iteration of a loop to the next.
 
 use crate::analysis::induction::Induction;
 use crate::llvm::{Builder, Opcode, Value};
 
-/// A constant, or its product with one value from outside the loop.
+/// A stride, which is a constant or the product of a constant and one loop-invariant value.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Growth {
+pub(super) struct Stride {
     factor: i64,
-    /// The value, and whether it is extended with its sign.
+    /// The value, and whether it is sign-extended.
     times: Option<(Value, bool)>,
 }
 
-impl Growth {
-    /// How many bytes the address of a load or store grows by.
-    pub(super) fn of_access(induction: &Induction, access: Value) -> Option<Growth> {
-        growth(induction, access.operand(access.address_operand()?), None)
+impl Stride {
+    /// The stride in bytes of a load's or store's address.
+    pub(super) fn of_access(induction: &Induction, access: Value) -> Option<Stride> {
+        stride_of(induction, access.operand(access.address_operand()?), None)
     }
 
     pub(super) fn as_constant(self) -> Option<i64> {
         self.times.is_none().then_some(self.factor)
     }
 
-    /// Computes it in 64 bits, unless it is a constant.
+    /// Builds the stride in 64 bits, unless it is a constant.
     pub(super) fn at_run_time(self, builder: &Builder) -> Option<Value> {
         let (value, is_signed) = self.times?;
         let wide = value.ty().context().int(64);
@@ -32,54 +32,55 @@ impl Growth {
         Some(builder.mul(value, wide.constant(self.factor as u64)))
     }
 
-    fn constant(factor: i64) -> Growth {
-        Growth { factor, times: None }
+    fn constant(factor: i64) -> Stride {
+        Stride { factor, times: None }
     }
 
-    fn plus(self, other: Growth) -> Option<Growth> {
+    fn plus(self, other: Stride) -> Option<Stride> {
         match (self.factor, other.factor) {
             (0, _) => Some(other),
             (_, 0) => Some(self),
             (left, right) if self.times == other.times => {
-                Some(Growth { factor: left.checked_add(right)?, ..self })
+                Some(Stride { factor: left.checked_add(right)?, ..self })
             }
             _ => None,
         }
     }
 
-    fn scaled(self, by: i64) -> Option<Growth> {
-        Some(Growth { factor: self.factor.checked_mul(by)?, ..self })
+    fn scaled(self, by: i64) -> Option<Stride> {
+        Some(Stride { factor: self.factor.checked_mul(by)?, ..self })
     }
 
-    /// Its product with a value from outside the loop, within an extension of this kind.
-    fn times(self, value: Value, signed: Option<bool>) -> Option<Growth> {
+    /// Multiplies by a loop-invariant value. `signed` gives the kind of the enclosing extension, if there is
+    /// one.
+    fn times(self, value: Value, signed: Option<bool>) -> Option<Stride> {
         match value.as_int() {
             Some(number) => self.scaled(number).filter(|_| number >= 0 || signed != Some(false)),
             None => self
                 .times
                 .is_none()
-                .then_some(Growth { times: Some((value, signed == Some(true))), ..self }),
+                .then_some(Stride { times: Some((value, signed == Some(true))), ..self }),
         }
     }
 }
 
-/// Within an extension, `signed` says which kind, since no operation there may wrap.
-fn growth(induction: &Induction, value: Value, signed: Option<bool>) -> Option<Growth> {
-    if induction.of.is_invariant(value) {
-        return Some(Growth::constant(0));
+/// The stride of a value. Inside an extension no operation may wrap, and `signed` says which kind that is.
+fn stride_of(induction: &Induction, value: Value, signed: Option<bool>) -> Option<Stride> {
+    if induction.loop_.is_invariant(value) {
+        return Some(Stride::constant(0));
     }
-    let of = |index| growth(induction, value.operand(index), signed);
+    let of = |index| stride_of(induction, value.operand(index), signed);
     let is_exact = |operation: Value| match signed {
         _ if operation.is(Opcode::OR) => true,
         Some(true) => operation.has_no_signed_wrap(),
         Some(false) => operation.has_no_unsigned_wrap(),
         None => true,
     };
-    let within = |signed| growth(induction, value.operand(0), Some(signed));
+    let within = |signed| stride_of(induction, value.operand(0), Some(signed));
     match value.opcode()? {
         _ if value.is_sum() && is_exact(value) => of(0)?.plus(of(1)?),
         Opcode::PHI if value.ty().is_pointer() => {
-            Some(Growth::constant(induction.counter(value)?.step.as_int()?))
+            Some(Stride::constant(induction.counter(value)?.step.as_int()?))
         }
         Opcode::PHI => {
             let next = value.incoming_from(induction.latch)?;
@@ -87,20 +88,20 @@ fn growth(induction: &Induction, value: Value, signed: Option<bool>) -> Option<G
                 .counter(value)
                 .filter(|_| signed.is_none() || next.is_sum() && is_exact(next))?
                 .step;
-            Growth::constant(1).times(step, signed)
+            Stride::constant(1).times(step, signed)
         }
         Opcode::SHL if is_exact(value) => {
             of(0)?.scaled(2i64.checked_pow(value.operand(1).as_int()?.try_into().ok()?)?)
         }
         Opcode::MUL if is_exact(value) => {
-            let fixed = (0..2).find(|&index| induction.of.is_invariant(value.operand(index)))?;
+            let fixed = (0..2).find(|&index| induction.loop_.is_invariant(value.operand(index)))?;
             of(1 - fixed)?.times(value.operand(fixed), signed)
         }
-        // This is the row of a tile, whose index grows by whole rows.
+        // A right shift gives the row of a tile, whose index advances by whole rows.
         Opcode::LSHR => {
             let shift = value.operand(1).as_int().filter(|shift| (1..32).contains(shift))?;
             let whole = within(false)?.as_constant().filter(|step| step % (1 << shift) == 0)?;
-            Some(Growth::constant(whole >> shift))
+            Some(Stride::constant(whole >> shift))
         }
         Opcode::SEXT if signed.is_none() => within(true),
         Opcode::ZEXT if signed.is_none() => {
