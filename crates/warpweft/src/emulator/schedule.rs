@@ -234,7 +234,8 @@ impl Schedule {
             &mut self.run_queue.ready,
         );
         if self.warps[warp].waiting != 0 {
-            lanes(self.warps[warp].waiting).for_each(|lane| self.complete(warp, lane, rank - lane));
+            lanes(self.warps[warp].waiting)
+                .for_each(|waiter| self.complete(warp, waiter, rank - lane));
         }
     }
 
