@@ -1,4 +1,5 @@
-//! Operators: closures that stay bitcode in the image, for C++ that is compiled at run time to inline.
+//! Compiles operators: closures that stay bitcode in the image, so that C++ compiled at run time can inline
+//! them.
 //!
 //! An operator is an instance of one generic kernel, so it is collected, lowered and checked as kernels
 //! are, in a second run of the pipeline. But its entry is a device function,
@@ -23,7 +24,7 @@ pub(crate) fn job(job: &Job) -> Option<Job> {
     })
 }
 
-/// Finishes the programs, and takes each operator from the first that has it.
+/// Finishes the modules, and takes each operator from the first that has it.
 pub(crate) fn compile(
     job: &Job,
     mut plan: Plan,
@@ -39,9 +40,10 @@ pub(crate) fn compile(
     for operator in &plan.kernels {
         let (device, entry) = home(operator)?;
         let used = Graph::new(&device.module).usable(entry);
-        let is_used = |symbol| device.module.get(symbol).is_some_and(|it| used.contains(&it));
-        let variable = plan.variables.iter().find(|it| is_used(&it.spec.symbol));
-        problems.extend(refusal(operator, variable.map(|it| it.spec.name.as_str())));
+        let is_used =
+            |symbol| device.module.get(symbol).is_some_and(|global| used.contains(&global));
+        let variable = plan.variables.iter().find(|variable| is_used(&variable.spec.symbol));
+        problems.extend(refusal(operator, variable.map(|variable| variable.spec.name.as_str())));
     }
     if !problems.is_empty() {
         return Err(Error::Rejected(problems));
@@ -55,7 +57,8 @@ pub(crate) fn compile(
     for operator in &mut plan.kernels {
         let (device, _) = home(operator)?;
         let module = emit::function(device, &operator.spec.symbol)?;
-        // Named by their code, equal operators are one to a cache, and others never clash.
+        // An operator is named by a hash of its code, so equal ones share a cache entry and others never
+        // clash.
         let entry = module.get(&operator.spec.symbol).expect("it was kept");
         entry.set_name("operator");
         let hash = input_hash("", module.to_string().as_bytes()).sha256;
@@ -70,7 +73,8 @@ pub(crate) fn compile(
     Ok(Compiled { image, replay: None, warnings: Vec::new(), artifacts: Vec::new(), timings })
 }
 
-/// Why code that a kernel may have cannot be an operator's. `variable` is a tagged static that it uses.
+/// The error for an operator that does something which only a kernel may. `variable` is a tagged static that
+/// it uses.
 fn refusal(operator: &Kernel, variable: Option<&str>) -> Option<Diagnostic> {
     let (fault, help) = match variable {
         Some(name) => (
@@ -97,9 +101,9 @@ fn refusal(operator: &Kernel, variable: Option<&str>) -> Option<Diagnostic> {
     })
 }
 
-/// One result from those of the two runs.
+/// Combines the results of the two runs.
 pub(crate) fn join(kernels: Option<Compiled>, operators: Option<Compiled>) -> Option<Compiled> {
-    let operators = operators.filter(|it| !it.image.manifest.operators.is_empty());
+    let operators = operators.filter(|compiled| !compiled.image.manifest.operators.is_empty());
     match (kernels, operators) {
         (Some(mut all), Some(operators)) => {
             all.image.manifest.operators = operators.image.manifest.operators;

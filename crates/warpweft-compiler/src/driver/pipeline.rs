@@ -1,4 +1,4 @@
-//! The stages, in order.
+//! Runs the stages in order.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -24,14 +24,14 @@ use crate::{
 /// Compiles the job's kernels, and links its inputs. `None` means that it has crates, and those have
 /// no kernels or variables.
 ///
-/// LLVM may abort the process, so call this in one that can be lost.
+/// LLVM may abort the process, so call this in a child process.
 pub fn compile(job: &Job) -> Result<Option<Compiled>, Error> {
     let kernels = run(job)?;
     Ok(operators::join(kernels, operators::job(job).map_or(Ok(None), |job| run(&job))?))
 }
 
-/// Takes the job's kernels through the optimiser, with their source lines, and stops there. Gives a program for each
-/// architecture, the oldest first.
+/// Takes the job's kernels through the optimiser, with their source lines, and stops there. Returns a module
+/// for each architecture, the oldest first.
 pub(crate) fn optimise(job: &Job) -> Result<Option<(Plan, Vec<DeviceModule>)>, Error> {
     if !collect::has_records(job)? {
         return Ok(None);
@@ -124,8 +124,8 @@ impl Stages<'_> {
         Ok(Some(Compiled { image, replay, warnings: warnings.take(), artifacts, timings }))
     }
 
-    /// The optimiser's warnings for all GPUs, each once. If the programs have no lines, those with a warning are
-    /// optimised again with them.
+    /// The optimiser's warnings for all GPUs, each once. If the modules have no lines, those with a warning
+    /// are optimised again with them.
     fn ignored_hints(
         &self,
         session: &Rc<Session>,
@@ -154,7 +154,7 @@ impl Stages<'_> {
     /// The stages that turn what was collected into checked, optimised code for one target.
     fn prepare(&self, collected: &Collected, target: Target) -> Result<DeviceModule, Error> {
         if !self.job.pipeline.is_thorough() && !collected.plan.is_empty() {
-            // Some faults show only after full inlining, and are faults whatever the pipeline.
+            // Some errors show only after full inlining, and are errors whatever the pipeline.
             let job = &Job { pipeline: Pipeline::Default, keep: None, ..self.job.clone() };
             Stages { job, journal: Journal::new(job), ..*self }.prepare(collected, target)?;
         }
@@ -177,7 +177,7 @@ impl Stages<'_> {
         contract::check_module(stage, plan, device)
     }
 
-    /// What each architecture needs, for the job's artifacts or else for its image.
+    /// The kinds of code to emit for an architecture, for the job's artifacts or else for its image.
     fn kinds(&self, device: &DeviceModule) -> Vec<Kind> {
         let packed = |&kind: &Kind| if kind == Kind::Fatbin { Kind::Cubin } else { kind };
         if !self.job.emit.is_empty() {
@@ -193,7 +193,7 @@ fn loadable(artifact: &Artifact) -> Option<Code> {
     Some(Code::new(kind, artifact.arch?, artifact.bytes.clone()))
 }
 
-/// A program for each architecture of the job, less the kernels that need another.
+/// A module for each architecture of the job, without the kernels that need another.
 ///
 /// Where the job names none, the oldest is tried first, and then those that its kernels turn out to
 /// need. Which instructions a kernel uses is known only once its branches on the target have folded.

@@ -1,4 +1,4 @@
-//! What the manifest says of how its code was made. None of it depends on where that was.
+//! Records in the manifest how its code was made. Nothing in the record depends on the build's location.
 
 use std::path::Path;
 

@@ -13,16 +13,16 @@ use crate::host::heap;
 use crate::llvm::{AddressSpace, Module, Opcode, Value};
 
 /// An instruction that uses an address which may be the host's.
-pub(super) struct Doubtful {
+pub(super) struct CheckedAccess {
     pub(super) instruction: Value,
     pub(super) address: Value,
-    /// The length of a copy, whose addresses mean nothing if it is zero.
+    /// The length of a copy. Its addresses need not be valid if that is zero.
     pub(super) len: Option<Value>,
     pub(super) kind: Use,
 }
 
 /// The first such use of each object in each block.
-pub(super) fn doubtful(module: &Module) -> Vec<Doubtful> {
+pub(super) fn accesses_to_check(module: &Module) -> Vec<CheckedAccess> {
     let (mut found, mut verdicts) = (Vec::new(), HashMap::new());
     // The allocator scans whole words, which may start just before a static.
     for function in module.definitions().filter(|&function| !heap::is_allocator(function)) {
@@ -31,7 +31,9 @@ pub(super) fn doubtful(module: &Module) -> Vec<Doubtful> {
             let mut checked = HashSet::new();
             for access in block.instructions().into_iter().flat_map(uses) {
                 let object = module.split_address(access.address).0;
-                if !*verdicts.entry(object).or_insert_with(|| is_devices(module, object, &params))
+                if !*verdicts
+                    .entry(object)
+                    .or_insert_with(|| is_device_memory(module, object, &params))
                     && (access.len.is_some() || checked.insert(object))
                 {
                     found.push(access);
@@ -42,8 +44,8 @@ pub(super) fn doubtful(module: &Module) -> Vec<Doubtful> {
     found
 }
 
-fn uses(instruction: Value) -> Vec<Doubtful> {
-    let of = |address, len, kind| Doubtful { instruction, address, len, kind };
+fn uses(instruction: Value) -> Vec<CheckedAccess> {
+    let of = |address, len, kind| CheckedAccess { instruction, address, len, kind };
     let name = instruction.callee_name().unwrap_or_default();
     let argument = |index| instruction.operand(index);
     if let Some(index) = instruction.address_operand() {
@@ -62,8 +64,8 @@ fn uses(instruction: Value) -> Vec<Doubtful> {
     }
 }
 
-/// Whether everything that an object may be is known to be the device's.
-fn is_devices(module: &Module, object: Value, kernel_params: &[Value]) -> bool {
+/// Whether every object that a pointer may be is known to be in the device's memory.
+fn is_device_memory(module: &Module, object: Value, kernel_params: &[Value]) -> bool {
     let is_choice = |value: Value| value.is(Opcode::PHI) || value.is(Opcode::SELECT);
     let choices = |value: Value| {
         let operands = if is_choice(value) { value.operands() } else { Vec::new() };

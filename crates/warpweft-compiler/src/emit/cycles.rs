@@ -1,8 +1,8 @@
-//! Statics that point at each other, or at themselves.
+//! Handles statics that point at each other, or at themselves.
 //!
-//! PTX wants a variable declared before its address is used, and the back end aborts where no order
-//! does that. So initialisers are pointed at a stand-in for one variable of each cycle, and in the
-//! text the stand-in becomes a forward declaration.
+//! PTX wants a variable declared before its address is used, and the back end aborts where no order does
+//! that. So initialisers are pointed at a placeholder for one variable of each cycle, and in the text the
+//! placeholder becomes a forward declaration.
 //!
 //! The back end also writes a variable's pointees first, and LLVM 22 takes them in the order of their
 //! addresses in its own memory. So they are put first here, which makes every build's text the same.
@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use crate::analysis::graph;
 use crate::llvm::{AddressSpace, Linkage, Module, Value};
 
-const STAND_IN: &str = "$forward";
+const PLACEHOLDER: &str = "$forward";
 
 /// Cuts every cycle, and orders the variables. Returns the symbols that now need a forward declaration.
 pub(super) fn cut(module: &Module) -> Vec<String> {
@@ -21,14 +21,14 @@ pub(super) fn cut(module: &Module) -> Vec<String> {
     for &head in &heads {
         let space = head.ty().address_space();
         let space = if space == AddressSpace::GENERIC { AddressSpace::GLOBAL } else { space };
-        let stand_in =
-            module.add_variable(&(head.name() + STAND_IN), module.context().int(8), space);
+        let placeholder =
+            module.add_variable(&(head.name() + PLACEHOLDER), module.context().int(8), space);
         // Only a visible variable can be declared before it is defined.
         head.set_linkage(Linkage::EXTERNAL);
         for &variable in variables.iter().filter(|&&variable| pointees(variable).contains(&head)) {
             let Some(mut data) = module.data(variable) else { continue };
             let to_head = data.pointers.iter_mut().filter(|(_, pointer)| pointer.global == head);
-            to_head.for_each(|(_, pointer)| pointer.global = stand_in);
+            to_head.for_each(|(_, pointer)| pointer.global = placeholder);
             variable.set_initialiser(Some(data.to_constant(module.context())));
         }
     }
@@ -72,15 +72,15 @@ fn put_pointees_first(module: &Module) {
     }
 }
 
-/// Turns the declaration of each stand-in into one of its variable.
+/// Turns the declaration of each placeholder into a forward declaration of its variable.
 pub(super) fn declare(mut ptx: String) -> String {
     let words = ptx.lines().filter_map(|line| line.strip_prefix(".extern ")?.rsplit(' ').next());
     let symbols: Vec<_> = words
-        .filter_map(|word| Some(word.strip_suffix(';')?.strip_suffix(STAND_IN)?.to_owned()))
+        .filter_map(|word| Some(word.strip_suffix(';')?.strip_suffix(PLACEHOLDER)?.to_owned()))
         .collect();
     for symbol in &symbols {
-        let (stand_in, defined) = (format!(" {symbol}{STAND_IN};"), format!(" {symbol}["));
-        let declaration = ptx.lines().find(|line| line.ends_with(&stand_in));
+        let (placeholder, defined) = (format!(" {symbol}{PLACEHOLDER};"), format!(" {symbol}["));
+        let declaration = ptx.lines().find(|line| line.ends_with(&placeholder));
         let definition =
             ptx.lines().filter_map(|line| Some(line.strip_prefix(".visible")?.split_once(" =")?.0));
         if let (Some(old), Some(head)) =
@@ -89,7 +89,7 @@ pub(super) fn declare(mut ptx: String) -> String {
             ptx = ptx.replacen(old, &format!(".extern{head};"), 1);
         }
     }
-    if symbols.is_empty() { ptx } else { ptx.replace(STAND_IN, "") }
+    if symbols.is_empty() { ptx } else { ptx.replace(PLACEHOLDER, "") }
 }
 
 #[cfg(test)]
@@ -102,7 +102,7 @@ mod tests {
         let all = Vec::from_iter((0..COUNT).map(|index| format!("ptr @v{index}"))).join(", ");
         let define = |index| format!("@v{index} = global [{COUNT} x ptr] [{all}]\n");
         let ir: String = (0..COUNT).map(define).collect();
-        // The programs are alive together, so their variables have different addresses.
+        // The modules are alive together, so their variables have different addresses.
         let modules = [(); 4].map(|()| testing::device_module(&ir, "sm_90"));
         let texts = modules.each_ref().map(|device| crate::emit::ptx::ptx(device).unwrap());
         assert!(texts.iter().all(|text| *text == texts[0]), "{texts:#?}");

@@ -1,18 +1,22 @@
-//! Writing the module itself, for LLVM's tools or a later link.
+//! Prepares the module's IR for export to LLVM's tools or a later link.
 
 use super::STAGE;
 use crate::Error;
 use crate::llvm::Module;
 use crate::model::DeviceModule;
 
-/// Makes `module`, a copy of the program's, say what it was compiled for, and removes rustc's names, whose
-/// hashes depend on the folder of the build.
+/// Records in `module`, a copy of the device module's, what it was compiled for. Also removes rustc's names,
+/// whose hashes depend on the folder of the build.
 pub(super) fn portable(device: &DeviceModule, module: Module) -> Result<Module, Error> {
     let features = format!("+ptx{}", device.target.isa(super::ptx::isa(device)).0);
     for function in module.definitions() {
         function.mark_with("target-cpu", &device.target.arch().to_string());
         function.mark_with("target-features", &features);
-        function.params().into_iter().chain(function.instructions()).for_each(|it| it.set_name(""));
+        function
+            .params()
+            .into_iter()
+            .chain(function.instructions())
+            .for_each(|value| value.set_name(""));
         function.blocks().into_iter().for_each(|block| block.remove_name());
     }
     // The C API cannot rename the scopes of `noalias`, which are named after inlined functions.

@@ -28,7 +28,7 @@ fn spelled(path: &str) -> String {
     path.chars().map(|c| if is_unspellable(c) { percent_encoded(c) } else { c.into() }).collect()
 }
 
-/// The path that [`spelled`] gave this for.
+/// The inverse of [`spelled`].
 pub(crate) fn original_path(spelled: &str) -> String {
     let characters = ('\0'..='\x7f').filter(|&c| is_unspellable(c));
     characters.fold(spelled.into(), |path, c| path.replace(&percent_encoded(c), &c.to_string()))
@@ -40,13 +40,17 @@ pub(super) fn rewrite(module: &Module) {
             && !path::is_within(&path::path(&location.function), &LIBRARIES)
     };
     let has_own = |function: &Value| {
-        function.instructions().into_iter().any(|it| it.locations().iter().any(|at| is_users(&at)))
+        function
+            .instructions()
+            .into_iter()
+            .any(|instruction| instruction.locations().iter().any(|at| is_users(&at)))
     };
     let users: HashSet<_> = module.definitions().filter(has_own).collect();
     module.set_lines(|instruction| {
         let mut locations = instruction.locations();
         locations.retain(|location| location.source.line > 0);
-        // An instruction that was merged from several has lost its callers, and joins the one before.
+        // An instruction that was merged from several has lost its callers, so it takes the previous one's
+        // line.
         let other = locations.last().filter(|_| !users.contains(&instruction.function()));
         let Location { source, folder, .. } = locations.iter().rfind(is_users).or(other)?;
         let file = Path::new(folder).join(&source.file);

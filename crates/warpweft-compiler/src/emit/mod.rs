@@ -1,4 +1,4 @@
-//! The emit stage: from a finished module to device code, or back to the host's code for the replay device.
+//! The emit stage: turns a finished module into device code, or back into host code for the replay device.
 
 mod addresses;
 mod cycles;
@@ -21,12 +21,18 @@ use crate::Error;
 use crate::llvm::{Linkage, Module, Value};
 use crate::model::DeviceModule;
 
-/// One device function of a finished program, with all that it uses, as a module of its own.
+/// Extracts one device function, with all that it uses, as a module of its own.
 pub(crate) fn function(device: &DeviceModule, symbol: &str) -> Result<Module, Error> {
     let module = ir::portable(device, device.module.clone())?;
     module.get("llvm.used").into_iter().for_each(Value::erase);
-    let is_other = |it: &Value| !it.is_declaration() && !it.is_intrinsic() && it.name() != symbol;
-    module.globals().into_iter().filter(is_other).for_each(|it| it.set_linkage(Linkage::INTERNAL));
+    let is_other = |global: &Value| {
+        !global.is_declaration() && !global.is_intrinsic() && global.name() != symbol
+    };
+    module
+        .globals()
+        .into_iter()
+        .filter(is_other)
+        .for_each(|global| global.set_linkage(Linkage::INTERNAL));
     device.machine.run(&module, "globaldce").map_err(|cause| Error::internal(STAGE, cause))?;
     names::rewrite(&module);
     Ok(module)

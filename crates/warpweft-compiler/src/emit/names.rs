@@ -9,13 +9,13 @@ use crate::{Error, path};
 
 const MAX_LEN: usize = 80;
 
-/// Refuses a symbol that other code knows, which therefore cannot be changed, if PTX cannot have it.
+/// Refuses a symbol that PTX cannot have, and that cannot be renamed because other code refers to it.
 pub(super) fn check(module: &Module) -> Result<(), Error> {
     let is_identifier = |name: &str| {
         name.starts_with(|c: char| !c.is_ascii_digit())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "_$".contains(c))
     };
-    // A declaration that is no identifier is either unused, or reported as undefined.
+    // A declaration whose name is not an identifier is either unused, or is reported as undefined.
     let is_invalid = |global: &Value| {
         let name = global.name();
         PTX_KEYWORDS.contains(&&*name)
@@ -38,8 +38,8 @@ pub(super) fn rewrite(module: &Module) {
     private.iter().for_each(|global| global.set_name(""));
     let mut counts: HashMap<String, usize> = HashMap::new();
     for (global, path) in private.into_iter().zip(paths) {
-        let is_anonymous =
-            path.is_empty() || ["alloc_", "anon.", "vtable."].iter().any(|it| path.starts_with(it));
+        let is_anonymous = path.is_empty()
+            || ["alloc_", "anon.", "vtable."].iter().any(|prefix| path.starts_with(prefix));
         let mut name = if is_anonymous { "data".into() } else { identifier(&path) };
         name.truncate(MAX_LEN);
         let count = counts.entry(name.clone()).or_default();

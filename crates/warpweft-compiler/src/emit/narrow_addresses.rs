@@ -1,4 +1,4 @@
-//! Initialisers that hold only the low bytes of an address.
+//! Handles initialisers that hold only the low bytes of an address.
 //!
 //! PTX can spell those bytes one by one, but LLVM 22 always writes all eight, over whatever follows
 //! (llvm-project#201217), and no IR makes it write fewer. So each such address is appended whole to its
@@ -70,7 +70,7 @@ pub(super) fn restore(ptx: String, appended: &[Appended]) -> Result<String, Erro
 }
 
 impl Appended {
-    /// The right definition, if `line` is the variable's.
+    /// The corrected definition of the variable, given the one that the back end wrote.
     fn restore(&self, line: &str) -> Option<String> {
         let Appended { symbol, size, places } = self;
         let (head, rest) = line.split_once(&format!(" {symbol}["))?;

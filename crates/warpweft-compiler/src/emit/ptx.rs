@@ -1,4 +1,4 @@
-//! Writing PTX.
+//! Generates PTX with LLVM's back end.
 
 use super::{STAGE, cycles, narrow_addresses};
 use crate::Error;
@@ -19,14 +19,15 @@ pub(super) fn ptx(device: &DeviceModule) -> Result<String, Error> {
     Ok(cycles::declare(ptxas::avoid(&ptx)))
 }
 
-/// The version of PTX that the program's instructions and data need.
+/// The version of PTX that the module's instructions and data need.
 pub(super) fn isa(device: &DeviceModule) -> PtxVersion {
     let inline = device.module.instructions().filter_map(|call| Some(device.ptx_of(call)?.isa));
     let needed = inline.chain(for_initialisers(&device.module));
     needed.fold(device.merged.isa, Ord::max)
 }
 
-/// An initialiser whose pointers do not lie in whole words has to spell them out byte by byte.
+/// The version of PTX that allows pointers to be written byte by byte, if some initialiser has an unaligned
+/// one.
 fn for_initialisers(module: &Module) -> Option<PtxVersion> {
     let mut data = module.variables().into_iter().filter_map(|variable| module.data(variable));
     data.any(|data| {

@@ -10,7 +10,7 @@ use warpweft_image::replay::{Hooks, SECTION};
 use warpweft_image::{Kernel, Key};
 
 use super::STAGE;
-use super::addresses::{self, Doubtful};
+use super::addresses::{self, CheckedAccess};
 use crate::analysis::graph::Graph;
 use crate::analysis::spins::may_spin;
 use crate::llvm::{
@@ -20,7 +20,8 @@ use crate::model::{DeviceModule, Plan};
 use crate::{Error, Job};
 
 pub(crate) fn replay(job: &Job, plan: &Plan, device: DeviceModule) -> Result<Vec<u8>, Error> {
-    // The GPU's back end runs this, and it reorders accesses on the strength of what they claim.
+    // The GPU's back end runs this pass, which relies on the accesses' claimed alignments, so replay runs it
+    // too.
     device.run(STAGE, "function(load-store-vectorizer)")?;
     let (module, context) = (&device.module, device.module.context());
     let host = Host {
@@ -35,13 +36,15 @@ pub(crate) fn replay(job: &Job, plan: &Plan, device: DeviceModule) -> Result<Vec
     let kernels = plan
         .entries(&device)
         .map(|(kernel, entry)| (kernel.entry_key(), host.launcher(&kernel.spec, entry)));
-    let variables =
-        plan.variables.iter().filter_map(|it| Some((it.key, module.get(&it.spec.symbol)?)));
+    let variables = plan
+        .variables
+        .iter()
+        .filter_map(|variable| Some((variable.key, module.get(&variable.spec.symbol)?)));
     let table = host.table(&kernels.collect::<Vec<_>>(), &variables.collect::<Vec<_>>(), &regions);
     module.get("llvm.used").into_iter().for_each(Value::erase);
     for global in module.globals().into_iter().filter(|global| !global.is_declaration()) {
         global.set_linkage(Linkage::INTERNAL);
-        // Or the host's back end would take a builtin's name for its own library calls.
+        // Otherwise the host's back end would resolve its own library calls to a builtin of the same name.
         global.set_name(&format!("replay.{}", global.name()));
     }
     module.retain(&[table]);
@@ -73,8 +76,8 @@ impl Host<'_> {
         builder.call_as(result.function(&params), function, arguments)
     }
 
-    /// Has the runtime vet each address that may be the host's. Gives the globals that such an address
-    /// may rightly lead to, each with its size.
+    /// Makes the runtime check each address that may be the host's. Returns the globals that such an address
+    /// may validly point into, each with its size.
     fn check_addresses(&self) -> Vec<(Value, u64)> {
         let (module, context) = (self.module, self.module.context());
         let is_plain = |variable: &Value| {
@@ -88,7 +91,9 @@ impl Host<'_> {
         let regions = variables.chain(functions).collect();
 
         let word = context.int(64);
-        for Doubtful { instruction, address, len, kind } in addresses::doubtful(module) {
+        for CheckedAccess { instruction, address, len, kind } in
+            addresses::accesses_to_check(module)
+        {
             let builder = Builder::before(instruction);
             let arguments = [
                 builder.cast(Opcode::PTR_TO_INT, address, word),
@@ -100,9 +105,15 @@ impl Host<'_> {
         regions
     }
 
-    /// A GPU keeps running other threads while one polls memory. A fibre has to give way.
+    /// Makes a fibre yield after each poll of memory, since a GPU keeps running other threads while one
+    /// spins.
     fn yield_in_loops(&self) {
-        for poll in self.module.instructions().filter(|&it| may_spin(it)).collect::<Vec<_>>() {
+        for poll in self
+            .module
+            .instructions()
+            .filter(|&instruction| may_spin(instruction))
+            .collect::<Vec<_>>()
+        {
             self.call(
                 &Builder::after(poll),
                 offset_of!(Hooks, spin),
@@ -112,11 +123,11 @@ impl Host<'_> {
         }
     }
 
-    /// Has each function ask for its block's copy of the shared variables that it uses.
+    /// Makes each function ask the runtime for its block's copy of the shared variables that it uses.
     fn place_shared_memory(&self) {
         let context = self.module.context();
         let [pointer, word] = [context.pointer(), context.int(64)];
-        let is_shared = |it: &Value| it.ty().address_space() == AddressSpace::SHARED;
+        let is_shared = |variable: &Value| variable.ty().address_space() == AddressSpace::SHARED;
         let variables: Vec<_> = self.module.variables().into_iter().filter(is_shared).collect();
         for function in self.module.definitions().filter(|_| !variables.is_empty()) {
             self.module.localise(function, |builder, global| {
@@ -128,7 +139,7 @@ impl Host<'_> {
                         builder,
                         offset_of!(Hooks, shared),
                         pointer,
-                        &request.map(|it| word.constant(it)),
+                        &request.map(|number| word.constant(number)),
                     ),
                 };
                 Some(builder.cast_pointer(address, global.ty()))
@@ -142,8 +153,9 @@ impl Host<'_> {
         let Some(name) = call.callee_name() else { return Ok(()) };
         let unknown =
             || Error::internal(STAGE, format!("the replay device has nothing for `{name}`"));
-        let number =
-            |names: &[&str], name| names.iter().position(|it| *it == name).ok_or_else(unknown);
+        let number = |names: &[&str], name| {
+            names.iter().position(|known| *known == name).ok_or_else(unknown)
+        };
         let int = |value: usize| self.module.context().int(32).constant(value as u64);
         let (hook, arguments) = match name.split('.').collect::<Vec<_>>()[..] {
             ["malloc"] => (offset_of!(Hooks, malloc), call.arguments()),
@@ -171,7 +183,8 @@ impl Host<'_> {
                 call.erase();
                 return Ok(());
             }
-            // A GPU loads every lane at once, and faults if the address is not aligned for that.
+            // A GPU loads every lane at once, and faults if the address is not aligned for that, so replay
+            // does the same.
             ["llvm", "masked", "load", ..]
                 if call.alignment() >= self.module.size_of(call.ty()) =>
             {

@@ -1,4 +1,4 @@
-//! From a finished program to each kind of device code, by either route.
+//! Turns a finished module into each kind of device code, by either route.
 //!
 //! ```text
 //! module ─ llvm ────────────────────────────► PTX ─┐
@@ -19,7 +19,7 @@ use crate::model::{DeviceModule, Journal, Plan, contract};
 use crate::toolkit::{Tools, nvvm};
 use crate::{Diagnostic, Error, Job, Route};
 
-/// What messages call the module.
+/// The module's name in messages.
 const OURS: &str = "the merged code";
 
 pub(crate) struct Emitter<'a> {
@@ -32,7 +32,8 @@ pub(crate) struct Emitter<'a> {
 }
 
 impl Emitter<'_> {
-    /// The program as each of `kinds`. Asking for a cubin gives the PTX too, if it is all in one piece.
+    /// Emits the module as each of `kinds`. Asking for a cubin gives the PTX too, if that is all in one
+    /// piece.
     pub(crate) fn emit(
         &self,
         device: &DeviceModule,
@@ -121,11 +122,13 @@ impl Emitter<'_> {
         let takes_nvvm = self.route == Route::NvvmLto && !is_empty(device);
         let ltoir = takes_nvvm.then(|| self.ltoir(device, device.module.clone())).transpose()?;
         objects.extend(self.optimise(device, ltoir.as_deref())?);
-        objects.extend(device.merged.objects.iter().filter(|it| it.kind != Kind::Ltoir).cloned());
+        objects.extend(
+            device.merged.objects.iter().filter(|object| object.kind != Kind::Ltoir).cloned(),
+        );
         Ok(objects)
     }
 
-    /// `module`, a copy of the program's, as LTO-IR.
+    /// Compiles `module`, a copy of the device module's, to LTO-IR.
     fn ltoir(&self, device: &DeviceModule, module: Module) -> Result<Vec<u8>, Error> {
         let (journal, target) = (self.journal, Some(device.target));
         narrow_addresses::refuse(&module, Kind::Ltoir)?;
@@ -140,29 +143,31 @@ impl Emitter<'_> {
         Ok(ltoir)
     }
 
-    /// Our LTO-IR and that of the inputs as one piece of PTX, if there is any.
+    /// Links our LTO-IR and that of the inputs into one piece of PTX, if there is any.
     fn optimise(
         &self,
         device: &DeviceModule,
         ours: Option<&[u8]>,
     ) -> Result<Option<Object>, Error> {
         let (theirs, others): (Vec<_>, Vec<_>) =
-            device.merged.objects.iter().partition(|it| it.kind == Kind::Ltoir);
+            device.merged.objects.iter().partition(|object| object.kind == Kind::Ltoir);
         let pieces = ours.map(|bytes| Piece { name: OURS, form: Form::Ltoir, bytes });
-        let pieces: Vec<_> = pieces.into_iter().chain(theirs.iter().map(|it| it.piece())).collect();
+        let pieces: Vec<_> =
+            pieces.into_iter().chain(theirs.iter().map(|object| object.piece())).collect();
         if pieces.is_empty() {
             return Ok(None);
         }
         let module =
             if ours.is_none() { crate::formats::ir::symbols(&device.module) } else { Vec::new() };
-        let outside: Vec<_> = others.iter().flat_map(|it| &it.symbols).chain(&module).collect();
-        let is_called = |it: &&Symbol| {
-            outside.iter().any(|other| other.is_undefined() && other.name == it.name)
+        let outside: Vec<_> =
+            others.iter().flat_map(|object| &object.symbols).chain(&module).collect();
+        let is_called = |symbol: &&Symbol| {
+            outside.iter().any(|other| other.is_undefined() && other.name == symbol.name)
         };
         let offered = theirs
             .iter()
-            .flat_map(|it| &it.symbols)
-            .filter(|it| it.is_offered() && it.is_function());
+            .flat_map(|object| &object.symbols)
+            .filter(|symbol| symbol.is_offered() && symbol.is_function());
         let kept: Vec<_> = offered.filter(is_called).map(|symbol| symbol.name.as_str()).collect();
 
         let optimise = || self.tools.optimise(&pieces, &kept, device.target.arch());
@@ -176,7 +181,7 @@ impl Emitter<'_> {
     fn cubin(&self, device: &DeviceModule, objects: &[Object]) -> Result<Object, Error> {
         match (objects, objects.iter().find(|object| !object.relocatable)) {
             ([_], Some(finished)) => return Ok(finished.clone()),
-            // nvJitLink would leave it out without a word.
+            // nvJitLink would silently leave it out.
             (_, Some(finished)) => {
                 return Err(Error::Link(format!(
                     "`{}` is already linked, and cannot be linked again; compile it with `-rdc=true`",
@@ -195,7 +200,7 @@ impl Emitter<'_> {
         self.checked("cubin", device, Kind::Cubin, &cubin, promises)
     }
 
-    /// What the module has promised.
+    /// The symbols that the module must define.
     fn in_module(&self, device: &DeviceModule) -> Vec<Symbol> {
         [contract::promises(self.plan, device), device.merged.visible.clone()].concat()
     }
@@ -220,15 +225,16 @@ impl Emitter<'_> {
 
     /// Packs the cubins and the PTX of every architecture.
     pub(crate) fn fatbin(&self, artifacts: &[Artifact]) -> Result<Artifact, Error> {
-        let code = artifacts.iter().filter(|it| matches!(it.kind, Kind::Ptx | Kind::Cubin));
+        let code =
+            artifacts.iter().filter(|artifact| matches!(artifact.kind, Kind::Ptx | Kind::Cubin));
         let mut objects = code
-            .map(|it| Object::new("warpweft", it.kind, &it.bytes))
+            .map(|artifact| Object::new("warpweft", artifact.kind, &artifact.bytes))
             .collect::<Result<Vec<_>, _>>()?;
         // An input's PTX may have served several architectures.
         objects.sort_by_key(|object| (object.kind, object.target));
         objects.dedup_by_key(|object| (object.kind, object.target));
         let archs: Vec<_> =
-            objects.iter().map(|it| it.target.to_string().replace("sm_", "")).collect();
+            objects.iter().map(|object| object.target.to_string().replace("sm_", "")).collect();
         let pieces: Vec<_> =
             archs.iter().map(String::as_str).zip(objects.iter().map(Object::piece)).collect();
         let bytes = self.journal.time("fatbin", None, || self.tools.pack(&pieces))?;
@@ -236,7 +242,7 @@ impl Emitter<'_> {
     }
 }
 
-/// A copy of the program's module for another compiler, whose PTX we will not see.
+/// A copy of the module for another compiler, with the workarounds that cannot be applied to its PTX later.
 fn exported(device: &DeviceModule) -> Result<Module, Error> {
     let module = device.module.clone();
     ptxas::protect(device, &module).map(|()| module)

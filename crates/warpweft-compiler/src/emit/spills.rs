@@ -1,5 +1,5 @@
-//! Warns of kernels that have more live values than registers, and of other speed that is lost. Only
-//! ptxas knows that, so a build that stops at PTX says nothing.
+//! Warns of kernels that spill registers, and of the other performance losses that ptxas reports. A build
+//! that stops at PTX has no such warnings.
 
 use warpweft_image::Arch;
 

@@ -1,4 +1,5 @@
-//! What the back end and ptxas would get wrong, pinned in the PTX. The conformance suite has the values.
+//! Tests that the PTX avoids what the back end and ptxas would get wrong. The conformance suite checks the
+//! values.
 
 use crate::model::Plan;
 use crate::{Job, finish, testing};

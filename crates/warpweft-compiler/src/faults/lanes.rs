@@ -1,4 +1,4 @@
-//! Building IR that treats a vector's lanes one by one, and a scalar as one lane.
+//! Builds IR that treats a vector's lanes one by one, and a scalar as one lane.
 
 use crate::llvm::{Builder, Place, Type, Value};
 

@@ -207,7 +207,7 @@ type Pass = fn(&Passes) -> Result<(), Error>;
 /// Code with no Rust in it has no checks to move and no iterators to thread, and its authors unroll by
 /// hand. Those rewrites would only cost it registers.
 fn optimise_foreign(device: &DeviceModule) -> Result<(), Error> {
-    crate::faults::llvm::reveal(&device.module);
+    crate::faults::llvm::remove_opaque_copies(&device.module);
     device.run(STAGE, SIMPLIFY)?;
     for function in device.module.definitions().filter(|function| !is_cold(*function)) {
         Passes::new(device, function).apply(&[

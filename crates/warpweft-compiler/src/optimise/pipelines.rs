@@ -21,7 +21,7 @@ pub(crate) fn run(
     plan: &Plan,
     device: &mut DeviceModule,
 ) -> Result<(), Error> {
-    nested_choices::veiled(device, |device| run_passes(pipeline, plan, device))
+    nested_choices::with_opaque_comparisons(device, |device| run_passes(pipeline, plan, device))
 }
 
 fn run_passes(pipeline: &Pipeline, plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {

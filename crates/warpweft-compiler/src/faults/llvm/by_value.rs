@@ -28,7 +28,7 @@ fn is_misjudged(param: Value) -> bool {
     let addresses = graph::closure(&[param], |address| {
         address.users().into_iter().filter(is_derived).collect()
     });
-    // After a choice the back end uses the parameter's generic address, which can be compared.
+    // After a phi or select the back end uses the parameter's generic address, which can be compared.
     let can_compare = addresses.iter().any(is_choice);
     let mut is_overlooked = false;
     for &address in &addresses {
@@ -46,7 +46,7 @@ fn is_misjudged(param: Value) -> bool {
     is_overlooked
 }
 
-/// Whether a call is a copy from `address`, or a mere note about it.
+/// Whether a call only copies from `address`, or marks its lifetime.
 fn only_reads(call: Value, address: Value) -> bool {
     call.callee_name().is_some_and(|name| {
         let is_copy = name.starts_with("llvm.memcpy") || name.starts_with("llvm.memmove");

@@ -1,8 +1,8 @@
-//! Keeps a choice between two floats from becoming a minimum or a maximum that picks the other zero.
+//! Keeps a select between two floats from becoming a minimum or a maximum that picks the other zero.
 //!
-//! LLVM 22 and libNVVM turn `if x < y { x } else { y }` into `min` wherever they know that NaNs allow it.
-//! But `min` takes -0 for less than 0, and the comparison does not. So this hides a compared value, unless
-//! the other is a constant with which no tie can show.
+//! LLVM 22 and libNVVM turn `if x < y { x } else { y }` into `min` wherever they know that NaNs allow it. But
+//! `min` takes -0 for less than 0, and the comparison does not. So this hides a compared value, unless the
+//! other is a constant other than zero.
 
 use super::Code;
 use crate::Error;
@@ -24,8 +24,9 @@ fn may_choose_a_zero(comparison: Value) -> bool {
     }
     let compared = comparison.operands();
     let is_choice = |select: Value| {
-        let is_compared =
-            |arm: Value| arm.is_constant() || compared.iter().any(|&it| origin(it) == origin(arm));
+        let is_compared = |arm: Value| {
+            arm.is_constant() || compared.iter().any(|&value| origin(value) == origin(arm))
+        };
         let arms = || select.operands().split_off(1);
         select.is(Opcode::SELECT)
             && arms().into_iter().all(is_compared)
@@ -36,7 +37,7 @@ fn may_choose_a_zero(comparison: Value) -> bool {
         && comparison.users().into_iter().any(is_choice)
 }
 
-/// What a value is converted or negated from. A back end looks through those, and takes one zero for the other.
+/// The value that this one is converted or negated from. A back end looks through those operations.
 fn origin(value: Value) -> Value {
     match value.opcode().and_then(Opcode::name) {
         Some("fpext" | "fptrunc" | "fneg") => origin(value.operand(0)),
@@ -44,7 +45,7 @@ fn origin(value: Value) -> Value {
     }
 }
 
-/// Whether it is `if x > 0.0 { x } else { 0.0 }`, which gives 0 for -0 as `max` does.
+/// Whether a select is `if x > 0.0 { x } else { 0.0 }`, which gives 0 for -0 as `max` does.
 fn is_rectifier(comparison: Value, select: Value) -> bool {
     comparison.predicate_name() == "ogt"
         && comparison.operand(1).is_zero()

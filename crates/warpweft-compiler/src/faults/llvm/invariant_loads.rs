@@ -1,8 +1,8 @@
 //! Keeps volatile and atomic loads out of the read-only cache.
 //!
-//! LLVM 22 takes every load from a constant variable, or through a kernel's `noalias readonly`
-//! parameter, for invariant. A volatile one then becomes a plain `ld.global.nc`, and an atomic one
-//! crashes the back end. So the variable or the parameter stops making that promise.
+//! LLVM 22 treats every load from a constant variable, or through a kernel's `noalias readonly` parameter, as
+//! invariant. A volatile one then becomes a plain `ld.global.nc`, and an atomic one crashes the back end. So
+//! the variable or the parameter loses that attribute.
 
 use super::Code;
 use crate::Error;

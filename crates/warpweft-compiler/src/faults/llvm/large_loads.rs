@@ -9,7 +9,7 @@ use super::moves::Move;
 use crate::Error;
 use crate::llvm::{Builder, Opcode, Value};
 
-/// The back end makes a loop from this many bytes on.
+/// The size in bytes from which the back end uses a loop.
 const LARGE: u64 = 128;
 
 /// The most bytes that a move copies at a time.

@@ -33,7 +33,7 @@ const STAGE: &str = "finish";
 
 type Workaround = fn(&Code) -> Result<(), Error>;
 
-/// These replace an operation by a call of a helper.
+/// The workarounds that replace an operation with a call of a helper.
 const REPLACEMENTS: [Workaround; 5] = [
     large_loads::rewrite,
     moves::rewrite,
@@ -42,7 +42,7 @@ const REPLACEMENTS: [Workaround; 5] = [
     wide_conversions::rewrite,
 ];
 
-/// These come once the helpers are inlined, and see their code too.
+/// The workarounds that run once the helpers are inlined, and so see their code too.
 const ADJUSTMENTS: [Workaround; 11] = [
     by_value::rewrite,
     invariant_loads::rewrite,
@@ -57,10 +57,10 @@ const ADJUSTMENTS: [Workaround; 11] = [
     signatures::check,
 ];
 
-/// The start of every helper's name.
+/// The prefix of every helper's name.
 const HELPER: &str = "warpweft.workaround.";
 
-/// Rewrites a program that `pipeline` has optimised.
+/// Applies all the workarounds to a module that `pipeline` has optimised.
 pub(crate) fn avoid(device: &DeviceModule, pipeline: &Pipeline) -> Result<(), Error> {
     let code = &Code { device, module: &device.module, is_optimised: pipeline.is_optimising() };
     REPLACEMENTS.iter().try_for_each(|workaround| workaround(code))?;
@@ -70,9 +70,9 @@ pub(crate) fn avoid(device: &DeviceModule, pipeline: &Pipeline) -> Result<(), Er
     ADJUSTMENTS.iter().try_for_each(|workaround| workaround(code))
 }
 
-/// Takes out the [opaque](Code::opaque) copies that an earlier run left in linked IR, which would hinder the
+/// Removes the [opaque](Code::opaque) copies that an earlier run left in linked IR, which would hinder the
 /// optimiser. [`avoid`] puts back those that are still needed.
-pub(crate) fn reveal(module: &Module) {
+pub(crate) fn remove_opaque_copies(module: &Module) {
     let is_copy = |callee: Value| {
         callee.is_assembly()
             && [16, 32, 64]
@@ -86,7 +86,7 @@ pub(crate) fn reveal(module: &Module) {
     }
 }
 
-/// What a workaround rewrites.
+/// The module that the workarounds rewrite.
 struct Code<'a> {
     device: &'a DeviceModule,
     module: &'a Module,
@@ -118,14 +118,14 @@ impl Code<'_> {
     /// It is a `mov` in inline PTX, which ptxas removes.
     fn opaque(&self, builder: &Builder, value: Value) -> Value {
         if self.device.target == Target::Replay {
-            // Of the faulty passes replay runs only the vectoriser, which a `freeze` stops.
+            // The vectoriser is the only faulty pass that replay runs, and a `freeze` stops it.
             return builder.freeze(value);
         }
         let copy = |bits| format!("mov.b{bits} $0, $1;");
         each_lane(builder, value.ty(), [value], |[lane]| inline_ptx(builder, lane, copy))
     }
 
-    /// Makes every user of an instruction, which is no phi, see an [opaque](Self::opaque) copy.
+    /// Makes every user of an instruction, which must not be a phi, see an [opaque](Self::opaque) copy.
     fn hide_result(&self, instruction: Value) {
         let builder = Builder::before(instruction);
         instruction.replace(self.opaque(&builder, builder.copy(instruction, &[])));

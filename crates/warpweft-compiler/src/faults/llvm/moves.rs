@@ -7,7 +7,7 @@ use super::Code;
 use crate::Error;
 use crate::llvm::{Builder, Value};
 
-/// The longest move that the back end makes with loads and then stores, which is right in any spaces.
+/// The longest move that the back end expands to loads and then stores, which is correct between any spaces.
 const SHORT: i64 = 64;
 
 pub(super) fn rewrite(code: &Code) -> Result<(), Error> {

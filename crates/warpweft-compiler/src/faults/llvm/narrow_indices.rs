@@ -62,7 +62,7 @@ struct Index {
     bits: u32,
     /// The size of the elements that it counts.
     stride: u64,
-    /// Whether the address promises that it is not negative, as a Rust slice's does.
+    /// Whether the address's flags say that the index is not negative, as for a Rust slice.
     is_forward: bool,
     sum: Sum,
 }
@@ -121,7 +121,7 @@ fn misleading_neighbours(indices: &[Index]) -> Vec<Operand> {
 
 /// The truncations of a sum with a constant, where an index extends them again.
 fn truncated_sums(function: Value) -> Vec<Value> {
-    // The pass follows an index through these.
+    // The pass follows an index through these operations.
     let terms = |value: Value| {
         let is_followed = value.is_sum() || value.is(Opcode::SUB) || value.is(Opcode::TRUNC);
         if is_followed || is_extension(value) { value.operands() } else { Vec::new() }
@@ -199,7 +199,7 @@ fn linear_factors(value: Value) -> Option<Vec<i128>> {
     }
 }
 
-/// Whether a linear operation gives the same after its operands are extended.
+/// Whether a linear operation gives the same result if its operands are extended first.
 fn is_exact(value: Value, is_signed: bool) -> bool {
     match value.opcode() {
         Some(Opcode::OR | Opcode::FREEZE) => true,

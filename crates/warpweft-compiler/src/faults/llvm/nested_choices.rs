@@ -1,47 +1,50 @@
-//! Keeps the outer of two choices that limit a float by the same constant.
+//! Preserves the outer of two selects that clamp a float to the same constant.
 //!
-//! LLVM takes both for minima, or for maxima, and drops the outer one even where only that replaces a NaN. So
-//! `if y < 1.0 { y } else { 1.0 }` disappears where `y` is `x.clamp(0.0, 1.0)`. This fault is the optimiser's, so
-//! while that runs each comparison reads its operand through `llvm.canonicalize`. That changes no comparison and
-//! folds for a constant, but makes no minimum.
+//! LLVM treats both as minima, or as maxima, and drops the outer one even where only that replaces a NaN. So
+//! `if y < 1.0 { y } else { 1.0 }` disappears where `y` is `x.clamp(0.0, 1.0)`. This fault is the
+//! optimiser's, so while that runs each comparison reads its operand through `llvm.canonicalize`. That
+//! changes no comparison and folds for a constant, but makes no minimum.
 
 use super::Code;
 use crate::Error;
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::model::DeviceModule;
 
-const VEIL: &str = "llvm.canonicalize.f";
+const CANONICALIZE: &str = "llvm.canonicalize.f";
 
-/// Runs an optimiser, which then sees no minimum or maximum in a choice between floats.
-pub(crate) fn veiled<T>(
+/// Runs an optimiser, while keeping it from seeing a minimum or maximum in any select between floats.
+pub(crate) fn with_opaque_comparisons<T>(
     device: &mut DeviceModule,
     optimise: impl FnOnce(&mut DeviceModule) -> T,
 ) -> T {
-    let veils =
-        |module: &Module| [32, 64].map(|bits| module.calls_of(&format!("{VEIL}{bits}"))).concat();
+    let wrappers = |module: &Module| {
+        [32, 64].map(|bits| module.calls_of(&format!("{CANONICALIZE}{bits}"))).concat()
+    };
     // Linked IR may have calls of its own, whose results matter outside comparisons.
-    let are_all_ours = veils(&device.module).is_empty();
-    for comparison in Vec::from_iter(device.module.instructions().filter(|&it| is_float_order(it)))
-    {
+    let are_all_ours = wrappers(&device.module).is_empty();
+    for comparison in Vec::from_iter(
+        device.module.instructions().filter(|&instruction| is_float_order(instruction)),
+    ) {
         let index = usize::from(comparison.operand(0).is_constant());
         let (operand, ty) = (comparison.operand(index), comparison.operand(0).ty());
         if let Some(bits) = ty.float_bits() {
-            let veil = device.module.declare(&format!("{VEIL}{bits}"), ty.function(&[ty]));
-            comparison.set_operand(index, Builder::before(comparison).call(veil, &[operand]));
+            let wrapper =
+                device.module.declare(&format!("{CANONICALIZE}{bits}"), ty.function(&[ty]));
+            comparison.set_operand(index, Builder::before(comparison).call(wrapper, &[operand]));
         }
     }
     let outcome = optimise(device);
-    for call in veils(&device.module) {
+    for call in wrappers(&device.module) {
         if are_all_ours || call.users().into_iter().all(is_float_order) {
             call.replace(call.operand(0));
         }
     }
-    let declarations = [32, 64].map(|bits| device.module.get(&format!("{VEIL}{bits}")));
-    declarations.into_iter().flatten().filter(|veil| !veil.is_used()).for_each(Value::erase);
+    let declarations = [32, 64].map(|bits| device.module.get(&format!("{CANONICALIZE}{bits}")));
+    declarations.into_iter().flatten().filter(|wrapper| !wrapper.is_used()).for_each(Value::erase);
     outcome
 }
 
-/// Hides the inner choice from whatever optimises the module next.
+/// Hides the inner select from whatever optimises the module next.
 pub(super) fn rewrite(code: &Code) -> Result<(), Error> {
     for comparison in code.find(is_float_order) {
         let is_limited = |&index: &usize| {

@@ -8,8 +8,8 @@ use crate::Error;
 use crate::faults::lanes::{each_lane, lane_type};
 use crate::llvm::{Builder, FastMath, Opcode};
 
-/// Long division in binary. Each part is the divisor times a power of two, and is subtracted only from
-/// less than twice itself, so no step rounds.
+/// Binary long division. Each part is the divisor times a power of two, and is subtracted only from a value
+/// that is less than twice as large, so no step rounds.
 const REMAINDER: &str = "
 define FLOAT @helper(FLOAT %x, FLOAT %y) nounwind {
 start:

@@ -1,4 +1,5 @@
-//! Each fault's trigger, and what its PTX must be. The conformance suite has the values that Rust can reach.
+//! Tests each fault's trigger against the PTX that it must give. The conformance suite checks the values for
+//! those that Rust can reach.
 
 use crate::llvm::Output;
 use crate::model::DeviceModule;
@@ -356,7 +357,10 @@ fn a_second_limit_that_replaces_a_nan_is_kept() {
         %under = fcmp olt float %y, 1.0\n%z = select i1 %under, float %y, float 1.0\nret float %z
     }";
     let mut device = testing::device_module(ir, "sm_90");
-    super::nested_choices::veiled(&mut device, |it| it.run("test", "default<O3>")).unwrap();
+    super::nested_choices::with_opaque_comparisons(&mut device, |device| {
+        device.run("test", "default<O3>")
+    })
+    .unwrap();
     let optimised = device.module.to_string();
     assert!(
         optimised.matches("select").count() == 2 && !optimised.contains("canonicalize"),

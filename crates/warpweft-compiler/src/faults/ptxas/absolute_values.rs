@@ -1,8 +1,8 @@
-//! ptxas forgets that the least integer is its own negation.
+//! ptxas forgets that the most negative integer is its own negation.
 //!
-//! - It takes no result of `abs` to be negative. A 32-bit one becomes the distance from zero, which is one
-//!   instruction too, and a 64-bit one the greater of the value and its negation.
-//! - It takes the result of `neg.s16` and `abs.s16` to fit 16 bits, so that of -32768 compares as
+//! - It assumes that no result of `abs` is negative. So a 32-bit `abs` becomes `sad` with zero, which is also
+//!   one instruction, and a 64-bit one becomes the maximum of the value and its negation.
+//! - It assumes that the result of `neg.s16` and `abs.s16` fits 16 bits, so the result for -32768 compares as
 //!   positive. They become 32-bit operations, and a difference that may be a negation is hidden.
 
 use super::ir;
@@ -42,7 +42,7 @@ pub(super) fn in_ir(module: &Module, function: Value) {
     }
 }
 
-/// Deals with the other 16-bit operations that a back end makes a negation of.
+/// Handles the other 16-bit operations that a back end turns into a negation.
 fn hide_narrow_negation(module: &Module, instruction: Value) {
     let is_checked = ir::calls(instruction, &["ssub"]);
     if !is_checked
@@ -56,7 +56,7 @@ fn hide_narrow_negation(module: &Module, instruction: Value) {
         return;
     }
     if is_checked && left.is_zero() {
-        // `0 - x` overflows just where `!x + 1` does.
+        // `0 - x` overflows exactly when `!x + 1` does.
         let (builder, name) =
             (Builder::before(instruction), instruction.callee_name().unwrap_or_default());
         let sum = module.declare(&name.replace("ssub", "sadd"), instruction.call_type());

@@ -1,8 +1,9 @@
-//! ptxas drops a branch on the same comparison of the same 32-bit registers as an earlier one, though one
-//! compares them as signed, unsigned or float and the other does not.
+//! ptxas drops a branch that repeats an earlier comparison of the same 32-bit registers, even if the two
+//! compare them as different types: signed, unsigned or float.
 //!
-//! It overlooks a comparison that is joined with a constant truth. That keeps it from joining the comparison with
-//! another, so it is done only to a signed or float one whose operands may also be compared as another type.
+//! It does not look into a comparison that is combined with a constant true predicate. That also keeps it
+//! from fusing the comparison with another, so this is done only to a signed or float comparison whose
+//! operands may also be compared as another type.
 
 use std::collections::HashSet;
 
@@ -19,7 +20,7 @@ pub(super) fn in_ptx(function: &Function) -> Edits {
         let is_twin = |other: &Comparison| other.ty != own.ty && own.may_share_operands(other);
         let is_at_risk = comparisons.iter().any(is_twin)
             || own.ty == "f32" && super::nans::may_test_sign(function, statement);
-        is_at_risk.then(|| joined_with_truth(statement, own.test, own.ty))
+        is_at_risk.then(|| combined_with_true(statement, own.test, own.ty))
     })
 }
 
@@ -35,7 +36,7 @@ impl<'a> Comparison<'a> {
     fn of(function: &Function<'a>, statement: &Statement<'a>) -> Option<Self> {
         let (test, ty) = statement.opcode.strip_prefix("setp.")?.split_once('.')?;
         let is_equality = matches!(test, "eq" | "ne");
-        // An equality of integers means the same whatever their sign, but not what it does of floats.
+        // Integer equality does not depend on signedness, but it does differ from float equality.
         let ty = if is_equality && matches!(ty, "s32" | "b32") { "u32" } else { ty };
         let &[left, right] = statement.sources() else { return None };
         let operand =
@@ -57,8 +58,8 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// The comparison `statement`, in a form whose meaning ptxas does not look into.
-pub(super) fn joined_with_truth(statement: &Statement, test: &str, ty: &str) -> Block {
+/// The comparison `statement`, combined with a constant true predicate so that ptxas does not analyse it.
+pub(super) fn combined_with_true(statement: &Statement, test: &str, ty: &str) -> Block {
     let operands = [&statement.operands[..], &["1"]].concat();
     Block::default().then(&format!("setp.{test}.and.{ty}"), &operands)
 }

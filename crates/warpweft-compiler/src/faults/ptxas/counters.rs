@@ -1,13 +1,13 @@
 //! ptxas unrolls a loop with a constant step as if neither its counter nor the distance to its bound could
 //! wrap. A loop `i != end` that passes 2<sup>31</sup> runs on, and one from `i32::MIN` stops early.
 //!
-//! Two tests come out right: an unsigned order with a step of 1, and a signed equality with a small step. So an
-//! equality is made signed, and any other test of a counter is joined with a constant truth, after which ptxas
-//! leaves its loop as it is.
+//! Two tests are compiled correctly: an unsigned ordering with a step of 1, and a signed equality with a
+//! small step. So an equality is made signed, and any other test of a counter is combined with a constant
+//! true predicate, after which ptxas leaves its loop as it is.
 
 use std::collections::HashMap;
 
-use super::comparisons::joined_with_truth;
+use super::comparisons::combined_with_true;
 use super::statements::{Block, Edits, Function};
 use crate::analysis::loops;
 use crate::llvm::{Module, Value};
@@ -21,19 +21,20 @@ pub(super) fn in_ptx(function: &Function) -> Edits {
         let (kind, bits) = ty.split_at_checked(1)?;
         let is_integer = matches!(kind, "b" | "u" | "s") && matches!(bits, "32" | "64");
         (is_integer && function.guards_branch(statement.result()?)).then_some(())?;
-        let steps = Vec::from_iter(statement.sources().iter().flat_map(|it| steps(function, it)));
+        let steps =
+            Vec::from_iter(statement.sources().iter().flat_map(|source| steps(function, source)));
         let is_equality = matches!(test, "eq" | "ne");
         if steps.is_empty() || !is_equality && kind == "u" && steps.iter().all(|&step| step == 1) {
             None
         } else if is_equality && steps.iter().all(|step| step.unsigned_abs() <= SMALL_STEP) {
             Some(Block::default().then(&format!("setp.{test}.s{bits}"), &statement.operands))
         } else {
-            Some(joined_with_truth(statement, test, ty))
+            Some(combined_with_true(statement, test, ty))
         }
     })
 }
 
-/// The constants by which a register can change on a way round a loop.
+/// The constants by which a register can change in one iteration of a loop.
 fn steps<'a>(function: &Function<'a>, register: &'a str) -> Vec<i64> {
     let number = |operand: &str| {
         let written = function.writers(operand).find(|writer| writer.name() == "mov");
@@ -65,8 +66,8 @@ fn steps<'a>(function: &Function<'a>, register: &'a str) -> Vec<i64> {
     steps
 }
 
-/// The next compiler chooses each loop's test anew, so no loop that Warpweft has optimised is left to ptxas.
-/// In unoptimised code a loop has no phi yet, and its arrays may still need it unrolled.
+/// The next compiler chooses each loop's test anew, so ptxas is told not to unroll any loop that Warpweft has
+/// optimised. A loop in unoptimised code has no phi yet, and its arrays may still need it unrolled.
 pub(super) fn in_ir(_: &Module, function: Value) {
     for loop_ in loops::find(function) {
         if !loop_.has_hint() && !loop_.header.phis().is_empty() {

@@ -1,12 +1,14 @@
 //! ptxas has these faults with minima and maxima on sm_90.
 //!
-//! - It joins two signed 32-bit ones into one with three operands, and drops the negation of an operand. So
+//! - It fuses two signed 32-bit ones into one with three operands, and drops the negation of an operand. So
 //!   an operand that may be a negation is hidden. A lone minimum counts too, since ptxas may unroll a loop
 //!   around it.
-//! - It joins a 16-bit one with a test of whether its constant operand won. The instruction works on two
+//! - It fuses a 16-bit one with a test of whether its constant operand won. The instruction works on two
 //!   halves, and the answer is that of the unused half. So a result that is compared is hidden.
-//! - It does the same with a 32-bit one that it has joined with a maximum of zero, and tests the wrong operand.
-//! - It can lose the comparison of an `f64` one whose high word is not used. That becomes a test and a choice.
+//! - It does the same with a 32-bit one that it has fused with a maximum of zero, and tests the wrong
+//!   operand.
+//! - It can lose the comparison of an `f64` one whose high word is not used. That one becomes a test and a
+//!   select.
 
 use std::collections::HashSet;
 
@@ -31,7 +33,11 @@ pub(super) fn hide_compared_rectifiers(function: &Function) -> Edits {
     function.replace(|outer| {
         let result = outer.result().filter(|_| is_extreme(outer))?;
         let inner = || {
-            outer.sources().iter().flat_map(|it| function.writers(it)).filter(|it| is_extreme(it))
+            outer
+                .sources()
+                .iter()
+                .flat_map(|source| function.writers(source))
+                .filter(|writer| is_extreme(writer))
         };
         let mut operands = inner().chain([outer]).flat_map(Statement::sources);
         (inner().next().is_some()
@@ -66,8 +72,10 @@ pub(super) fn choose_low_words(function: &Function) -> Edits {
                 && !takes_low_word(reader)
                 && reader.result().and_then(width) == Some(64)
         };
-        let mut readers =
-            function.downstream([to], is_move).into_iter().flat_map(|it| function.readers(it));
+        let mut readers = function
+            .downstream([to], is_move)
+            .into_iter()
+            .flat_map(|register| function.readers(register));
         readers.all(|reader| is_move(reader) || takes_low_word(reader)).then(|| {
             let (mut block, order) =
                 (Block::default(), if extreme.name() == "min" { "lt" } else { "gt" });
@@ -86,7 +94,7 @@ pub(super) fn hide_negations(function: &Function) -> Edits {
     if !function.statements.iter().any(is_extreme) {
         return Edits::new();
     }
-    // A difference becomes a sum, since what it subtracts is often the same in every turn of a loop.
+    // A difference becomes a sum, since the value that it subtracts is often loop-invariant.
     let is_difference = |statement: &Statement| {
         let mut readers = statement.result().into_iter().flat_map(|own| function.readers(own));
         statement.opcode == "sub.s32"
@@ -118,7 +126,8 @@ pub(super) fn hide_negations(function: &Function) -> Edits {
     })
 }
 
-/// The registers that ptxas may find to be the negation of another, through the statements that `stay`.
+/// The registers that ptxas may find to be the negation of another. Only subtractions that `stays` accepts
+/// count.
 fn negations<'a>(function: &Function<'a>, stays: impl Fn(&Statement) -> bool) -> HashSet<&'a str> {
     let may_be = |number: &str, operand: &str| function.may_be(number, operand);
     let negates = |statement: &&Statement| match (statement.name(), statement.sources()) {
@@ -127,7 +136,7 @@ fn negations<'a>(function: &Function<'a>, stays: impl Fn(&Statement) -> bool) ->
         ("mul" | "mad" | "div", [left, right, ..]) => may_be("-1", left) || may_be("-1", right),
         _ => false,
     };
-    // A sum, a shift or a mask goes away where its other operand is known.
+    // A sum, a shift or a mask folds away if its other operand is known.
     let may_vanish = |statement: &Statement| {
         statement.is_copy()
             || matches!(statement.name(), "add" | "sub" | "and" | "or" | "xor" | "shl" | "shr")
@@ -137,9 +146,9 @@ fn negations<'a>(function: &Function<'a>, stays: impl Fn(&Statement) -> bool) ->
     function.downstream(results, may_vanish)
 }
 
-/// Hides each difference, product and quotient that reaches a signed extreme, or a signed comparison and
-/// choice, which the next optimiser may turn into one. A back end makes comparisons of its own, so every
-/// narrow extreme is hidden too.
+/// Hides each difference, product and quotient that reaches a signed minimum or maximum, or a signed
+/// comparison and select, which the next optimiser may turn into one. A back end makes comparisons of its
+/// own, so every narrow minimum or maximum is hidden too.
 pub(super) fn in_ir(_: &Module, function: Value) {
     let is_extreme = |instruction: Value| ir::calls(instruction, &["smin", "smax"]);
     let may_negate = |value: Value| {

@@ -17,7 +17,7 @@ fn is_float(ty: &str) -> bool {
     ty.starts_with('f') || ty.starts_with("bf")
 }
 
-/// A move hides the type from ptxas.
+/// Whether a float instruction writes or reads a register directly. A move hides the type from ptxas.
 fn holds_float(function: &Function, register: &str) -> bool {
     let on_floats = |statement: &Statement| statement.opcode.split('.').skip(1).any(is_float);
     function.writers(register).chain(function.readers(register)).any(on_floats)
@@ -76,7 +76,8 @@ pub(super) fn hide_from_conversions(function: &Function) -> Edits {
     })
 }
 
-/// Whether it writes a float and whether it reads one, if ptxas takes the statement for a link of a chain.
+/// Whether a statement writes a float and whether it reads one, if ptxas treats it as part of a conversion
+/// chain.
 fn link_types(statement: &Statement) -> Option<[bool; 2]> {
     let written = match statement.name() {
         "abs" | "neg" => statement.ty(),

@@ -11,8 +11,8 @@ use crate::faults::lanes::lane_bits;
 use crate::llvm::{Module, Opcode, Value};
 
 pub(super) fn hide_repeated_terms(function: &Function) -> Edits {
-    // ptxas never joins a product with an addition that gives a carry, and a value does not stay a term of
-    // a sum through these. It does through local memory.
+    // ptxas never fuses a product with an addition that produces a carry, and a value stops being a term of a
+    // sum at these instructions. It stays one through local memory.
     let ends_term = |reader: &Statement| {
         matches!(reader.name(), "shr" | "xor" | "setp" | "addc" | "subc")
             || reader.opcode.contains(".cc")
@@ -51,7 +51,7 @@ pub(super) fn shift_instead_of_splitting(function: &Function) -> Edits {
 }
 
 /// Hides each product's high part once it has been shifted down, and each quotient by a constant, which a
-/// back end makes one.
+/// back end turns into one.
 pub(super) fn in_ir(_: &Module, function: Value) {
     let is_high_part = |value: Value| {
         matches!(value.opcode().and_then(Opcode::name), Some("lshr" | "ashr"))
@@ -62,7 +62,7 @@ pub(super) fn in_ir(_: &Module, function: Value) {
     let must_hide = |&instruction: &Value| match instruction.opcode().and_then(Opcode::name) {
         Some("sdiv" | "udiv") => instruction.operand(1).is_constant(),
         Some("trunc") => is_high_part(instruction.operand(0)),
-        // Where only its low half is used, hiding that leaves the back end its single instruction.
+        // If only the low half is used, hiding that half lets the back end keep its single instruction.
         _ => {
             is_high_part(instruction)
                 && !instruction.users().into_iter().all(|user| user.is(Opcode::TRUNC))

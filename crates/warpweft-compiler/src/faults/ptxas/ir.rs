@@ -1,4 +1,4 @@
-//! Inline PTX in place of operations of exported IR.
+//! Helpers for the workarounds in exported IR, which hide values behind inline PTX.
 
 use super::statements::Block;
 use crate::faults::lanes::{each_lane, inline_ptx, lane_type};
@@ -17,7 +17,7 @@ pub(super) fn hidden(builder: &Builder, value: Value) -> Value {
     each_lane(builder, value.ty(), [value], |[lane]| inline_ptx(builder, lane, ptx))
 }
 
-/// Makes every user of an instruction, which is no phi, see a hidden copy.
+/// Makes every user of an instruction, which must not be a phi, see a hidden copy.
 pub(super) fn hide_result(instruction: Value) {
     let builder = Builder::before(instruction);
     instruction.replace(hidden(&builder, builder.copy(instruction, &[])));

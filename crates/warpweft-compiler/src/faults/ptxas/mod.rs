@@ -1,8 +1,8 @@
 //! Workarounds for faults in ptxas, and so in the driver's compiler, as of CUDA 13.0. Each has a file.
 //!
-//! Most have two forms. Where Warpweft writes the PTX, on either route, a rule rewrites exactly
-//! the instructions that ptxas would get wrong. Exported LLVM IR and LTO-IR become PTX in someone else's
-//! hands, so there inline PTX takes the place of every operation that could become such an instruction.
+//! Most have two forms. Where Warpweft writes the PTX, on either route, a rule rewrites exactly the
+//! instructions that ptxas would get wrong. Exported LLVM IR and LTO-IR are turned into PTX by another
+//! compiler, so there inline PTX takes the place of every operation that could become such an instruction.
 //! That costs more, which is why only exports have it.
 
 mod absolute_values;
@@ -68,7 +68,7 @@ pub(crate) fn avoid(ptx: &str) -> String {
     statements::functions(&ptx).map(|function| statements::rewrite(function, &IN_PTX)).collect()
 }
 
-/// Rewrites `module`, a copy of the program's that is to be exported.
+/// Applies the workarounds for exported IR to `module`, which is a copy of the device module's.
 pub(crate) fn protect(device: &DeviceModule, module: &Module) -> Result<(), Error> {
     let passes = "function(lower-switch)";
     device.machine.run(module, passes).map_err(|cause| Error::internal("emit", cause))?;

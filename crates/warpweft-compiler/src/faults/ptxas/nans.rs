@@ -1,10 +1,11 @@
 //! ptxas forgets NaNs, and the sign of zero, when it reasons about the range of a float.
 //!
-//! - It makes `x.min(1.0).max(0.0)` a saturation, or takes the maximum first, which gives 0 for a NaN
-//!   where that gives 1. So a minimum with a constant is hidden from a maximum.
-//! - It makes `x.max(-0.0).min(1.0)` one too, which loses the zero's sign. So such a maximum is hidden too.
-//! - It takes an absolute value or a square to be at least any negative number. In PTX, the form that
-//!   [`comparisons`](super::comparisons) gives a test avoids that.
+//! - It turns `x.min(1.0).max(0.0)` into a saturation, or takes the maximum first, which gives 0 for a NaN in
+//!   place of 1. So a minimum with a constant is hidden from a maximum.
+//! - It turns `x.max(-0.0).min(1.0)` into a saturation too, which loses the zero's sign. So such a maximum is
+//!   hidden too.
+//! - It assumes that an absolute value or a square is at least any negative number, even if it is a NaN. In
+//!   PTX, the form that [`comparisons`](super::comparisons) gives a test avoids that.
 
 use super::ir;
 use super::statements::{Block, Edits, Function, Statement, width};
@@ -22,7 +23,7 @@ pub(super) fn in_ptx(function: &Function) -> Edits {
             |source: &str| MINUS_ZERO.iter().any(|zero| function.may_be(zero, source));
         first.ty().starts_with('f').then_some(())?;
         let second = match first.name() {
-            "min" if has(&|it| function.may_be_constant(it)) => "max",
+            "min" if has(&|source| function.may_be_constant(source)) => "max",
             "max" if has(&is_minus_zero) => "min",
             _ => return None,
         };

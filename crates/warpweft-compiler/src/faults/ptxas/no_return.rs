@@ -1,6 +1,7 @@
 //! ptxas lets a `.noreturn` function overwrite uniform registers, which belong to the whole warp. The lanes
 //! that did not call it then go on with wrong addresses. In a kernel with `setmaxnreg`, such a function can
-//! also crash it. So no function is said never to return: the `exit` after each call says as much.
+//! also crash it. So the directive is removed from every function. The `exit` after each call conveys the
+//! same.
 
 use crate::faults::lanes::inline_ptx;
 use crate::llvm::{Builder, Module, Opcode, Predicate, Value};
@@ -9,8 +10,7 @@ pub(super) fn in_ptx(ptx: &str) -> String {
     ptx.replace("\n.noreturn", "\n")
 }
 
-/// Puts that `exit` into NVVM's PTX, where a call that never returns would otherwise seem to run on into
-/// whatever code is next.
+/// Adds that `exit` to NVVM's PTX, where a call that never returns would otherwise seem to fall through.
 pub(crate) fn end_calls(ptx: &str) -> String {
     const CALL: &str = "call.uni";
     let first_word =

@@ -1,5 +1,5 @@
-//! ptxas can pick a byte out of a word again after it has let a conditional load overwrite that word. So where
-//! a word gives up bytes and its low half is also an arm of a choice, the choice gets a hidden copy.
+//! ptxas can extract a byte from a word after it has let a conditional load overwrite that word. So if bytes
+//! are extracted from a word whose low half is also an operand of a select, the select gets a hidden copy.
 
 use super::statements::{Block, Edits, Function, Statement};
 

@@ -230,7 +230,7 @@ pub(super) struct Block {
 }
 
 impl Block {
-    /// The statement, and then a hidden copy of its result into the same register.
+    /// Builds the statement, followed by a hidden copy of its result into the same register.
     pub(super) fn hiding_result(statement: &Statement, bits: u32) -> Block {
         let mut block = Block::default().then(statement.opcode, &statement.operands);
         block.push_hidden_copy(bits, statement.operands[0], statement.operands[0]);
@@ -284,7 +284,7 @@ impl Block {
         }
     }
 
-    /// Declares a register with such a copy of `source`, and returns its name.
+    /// Declares a register that holds a hidden copy of `source`, and returns its name.
     pub(super) fn hidden(&mut self, bits: u32, source: &str) -> String {
         let copy = self.register(&format!("hidden{}", self.instructions.len()), bits);
         self.push_hidden_copy(bits, &copy, source);

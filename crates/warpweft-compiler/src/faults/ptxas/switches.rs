@@ -29,8 +29,8 @@ pub(super) fn in_ptx(function: &Function) -> Edits {
     })
 }
 
-/// Takes a function whose `switch`es have been lowered to branches. The difference is hidden, or the next
-/// optimiser would make a `switch` again.
+/// The workaround for a function whose `switch`es have been lowered to branches. The difference is hidden, or
+/// the next optimiser would make a `switch` again.
 pub(super) fn in_ir(_: &Module, function: Value) {
     let test = |block: crate::llvm::Block| {
         let (condition, _) = block.terminator().as_branch()?;

@@ -1,5 +1,5 @@
-//! Each trigger reaches the back end's PTX, and is gone from ours and from that of exported IR. The
-//! conformance suite has the values.
+//! Tests that each trigger appears in the back end's PTX, and in neither ours nor that of exported IR. The
+//! conformance suite checks the values.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -7,7 +7,7 @@ use super::{avoid, protect};
 use crate::llvm::Output;
 use crate::testing;
 
-/// What a hidden copy has in it.
+/// The constant that identifies a hidden copy.
 const HIDDEN: &str = "0x3210";
 
 /// The PTX of one kernel, with single spaces between its words.
