@@ -19,7 +19,6 @@ use warpweft_image::{FpMode, Maths};
 
 use self::library::{Library, Symbol};
 use self::reach::Reach;
-pub(crate) use self::symbols::{PTX_KEYWORDS, identifier};
 use crate::llvm::Session;
 use crate::model::{Collected, Plan, SharedStatic};
 use crate::target::{PtxVersion, Target};

@@ -2,15 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::formats::ptx::{self, identifier};
 use crate::model::Plan;
-
-/// The names that ptxas refuses as symbols. PTX's other keywords start with a dot or a percent sign, or are
-/// instructions, whose names are not reserved.
-pub(crate) const PTX_KEYWORDS: [&str; 6] =
-    ["_", "A7", "WARP_SZ", "__cuda_dummy_entry__", "function_name", "inlined_at"];
-
-/// The functions that the driver provides.
-const PROVIDED: [&str; 4] = ["malloc", "free", "vprintf", "__assertfail"];
 
 /// The prefixes of the numbered names that LLVM gives to a function's locals, which shadow any global symbol.
 const NUMBERED: [&str; 5] = ["param", "retval", "func_retval", "prototype_", "__local_depot"];
@@ -18,8 +11,8 @@ const NUMBERED: [&str; 5] = ["param", "retval", "func_retval", "prototype_", "__
 /// Whether PTX, the driver or LLVM has already given this name a meaning.
 fn is_reserved(name: &str) -> bool {
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
-    PTX_KEYWORDS.contains(&name)
-        || PROVIDED.contains(&name)
+    ptx::KEYWORDS.contains(&name)
+        || ptx::DRIVER_FUNCTIONS.contains(&name)
         || stem != name && NUMBERED.contains(&stem)
 }
 
@@ -81,16 +74,6 @@ fn short_and_long(path: &str) -> (String, String) {
     };
     let name = item.rsplit("::").next().unwrap_or(item);
     (identifier(name.trim_start_matches("r#")) + &suffix, identifier(item) + &suffix)
-}
-
-/// Joins the words of `text` into a PTX identifier. A non-ASCII letter becomes its code point.
-pub(crate) fn identifier(text: &str) -> String {
-    let letter =
-        |c: char| if c.is_ascii() { c.to_string() } else { format!("u{:04x}", u32::from(c)) };
-    let words = text.split(|c: char| c.is_ascii() && !c.is_ascii_alphanumeric() && c != '_');
-    let words =
-        words.filter(|word| !word.is_empty()).map(|word| word.chars().map(letter).collect());
-    words.collect::<Vec<String>>().join("_")
 }
 
 /// FNV-1a, which unlike the standard library's hashers will never change.

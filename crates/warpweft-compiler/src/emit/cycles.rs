@@ -7,9 +7,10 @@
 //! The back end also writes a variable's pointees first, and LLVM 22 takes them in the order of their
 //! addresses in its own memory. So they are put first here, which makes every build's text the same.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use crate::analysis::graph;
+use crate::formats::ptx;
 use crate::llvm::{AddressSpace, Linkage, Module, Value};
 
 const PLACEHOLDER: &str = "$forward";
@@ -73,23 +74,24 @@ fn put_pointees_first(module: &Module) {
 }
 
 /// Turns the declaration of each placeholder into a forward declaration of its variable.
-pub(super) fn declare(mut ptx: String) -> String {
-    let words = ptx.lines().filter_map(|line| line.strip_prefix(".extern ")?.rsplit(' ').next());
-    let symbols: Vec<_> = words
-        .filter_map(|word| Some(word.strip_suffix(';')?.strip_suffix(PLACEHOLDER)?.to_owned()))
-        .collect();
-    for symbol in &symbols {
-        let (placeholder, defined) = (format!(" {symbol}{PLACEHOLDER};"), format!(" {symbol}["));
-        let declaration = ptx.lines().find(|line| line.ends_with(&placeholder));
-        let definition =
-            ptx.lines().filter_map(|line| Some(line.strip_prefix(".visible")?.split_once(" =")?.0));
-        if let (Some(old), Some(head)) =
-            (declaration, definition.into_iter().find(|head| head.contains(&defined)))
-        {
-            ptx = ptx.replacen(old, &format!(".extern{head};"), 1);
-        }
+pub(super) fn declare(text: String) -> String {
+    if !text.contains(PLACEHOLDER) {
+        return text;
     }
-    if symbols.is_empty() { ptx } else { ptx.replace(PLACEHOLDER, "") }
+    let heads: HashMap<_, _> = ptx::statements(&text)
+        .filter_map(|definition| {
+            let (head, _initialiser) =
+                definition.text.strip_prefix(".visible")?.split_once(" =")?;
+            Some((definition.declared_name()?, head))
+        })
+        .collect();
+    ptx::edit(&text, |statement| {
+        let symbol = statement.declared_name().and_then(|name| name.strip_suffix(PLACEHOLDER));
+        match symbol.and_then(|symbol| heads.get(symbol)) {
+            Some(head) => Some(format!(".extern{head};")),
+            None => Some(statement.text.replace(PLACEHOLDER, "")),
+        }
+    })
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use crate::collect::{PTX_KEYWORDS, identifier};
+use crate::formats::ptx::{self, identifier};
 use crate::llvm::{Module, Value};
 use crate::{Error, path};
 
@@ -18,7 +18,7 @@ pub(super) fn check(module: &Module) -> Result<(), Error> {
     // A declaration whose name is not an identifier is either unused, or is reported as undefined.
     let is_invalid = |global: &Value| {
         let name = global.name();
-        PTX_KEYWORDS.contains(&&*name)
+        ptx::KEYWORDS.contains(&&*name)
             || !(is_identifier(&name) || global.is_declaration() || global.is_intrinsic())
     };
     match module.globals().into_iter().find(is_invalid).map(|global| global.name()) {

@@ -5,6 +5,7 @@
 //! variable, and in the text the bytes that are wanted move to their place.
 
 use super::STAGE;
+use crate::formats::ptx;
 use crate::llvm::{Data, Encoding, Module, Value};
 use crate::{Error, Kind};
 
@@ -59,21 +60,21 @@ pub(super) fn append(module: &Module) -> Vec<Appended> {
     variables(module).map(append).collect()
 }
 
-pub(super) fn restore(ptx: String, appended: &[Appended]) -> Result<String, Error> {
-    appended.iter().try_fold(ptx, |ptx, variable| {
+pub(super) fn restore(text: String, appended: &[Appended]) -> Result<String, Error> {
+    appended.iter().try_fold(text, |text, variable| {
         let lost = || Error::internal(STAGE, format!("the PTX lacks `{}`", variable.symbol));
-        let mut lines = ptx.lines();
-        let (old, new) =
-            lines.find_map(|line| Some((line, variable.restore(line)?))).ok_or_else(lost)?;
-        Ok(ptx.replacen(old, &new, 1))
+        let edit = ptx::statements(&text)
+            .filter(|statement| statement.declared_name() == Some(&variable.symbol))
+            .find_map(|definition| Some((definition.range, variable.restore(definition.text)?)));
+        Ok(ptx::apply(&text, vec![edit.ok_or_else(lost)?]))
     })
 }
 
 impl Appended {
     /// The corrected definition of the variable, given the one that the back end wrote.
-    fn restore(&self, line: &str) -> Option<String> {
+    fn restore(&self, definition: &str) -> Option<String> {
         let Appended { symbol, size, places } = self;
-        let (head, rest) = line.split_once(&format!(" {symbol}["))?;
+        let (head, rest) = definition.split_once(&format!(" {symbol}["))?;
         let (list, tail) = rest.split_once("] = {")?.1.split_once('}')?;
         let mut bytes: Vec<_> = list.split(", ").collect();
         for (&(at, len), from) in places.iter().zip((*size..).step_by(8)) {

@@ -58,22 +58,8 @@ pub(super) fn spilled(body: &str, instruction: &str) -> u64 {
 }
 
 pub(super) fn ptx_mix(body: &str) -> BTreeMap<String, u64> {
-    // `.loc` is the one directive that has no semicolon.
-    let lines: Vec<_> = body.lines().filter(|line| location(line).is_none()).collect();
-    let text = lines.join("\n");
-    let tokens: Vec<_> = ptx::tokens(&text).collect();
-    count(tokens.split(|&token| token == ";").filter_map(|mut statement| {
-        loop {
-            statement = match statement {
-                ["{" | "}", rest @ ..]
-                | ["@", "!", _, rest @ ..]
-                | ["@", _, rest @ ..]
-                | [_, ":", rest @ ..] => rest,
-                [label, rest @ ..] if label.ends_with(':') => rest,
-                _ => return statement.first().copied().filter(|first| !first.starts_with('.')),
-            }
-        }
-    }))
+    let instructions = ptx::statements(body).filter(|statement| !statement.is_directive());
+    count(instructions.map(|instruction| instruction.name()))
 }
 
 /// The file's number and the line of a `.loc`.

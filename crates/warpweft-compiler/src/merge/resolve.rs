@@ -5,11 +5,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::formats::{Binding, Item, LinkInput, Symbol};
+use crate::formats::{Binding, Item, LinkInput, Symbol, ptx};
 use crate::{Error, path};
-
-/// The functions that the driver defines when it loads the code.
-const PROVIDED: [&str; 4] = ["malloc", "free", "vprintf", "__assertfail"];
 
 /// A symbol's name for a message, with its demangled form if it has one.
 fn shown(name: &str) -> String {
@@ -71,7 +68,9 @@ pub(crate) fn check_references(inputs: &[LinkInput], linked: &[&Symbol]) -> Resu
     let defined: BTreeSet<_> =
         linked.iter().filter(|symbol| symbol.is_offered()).map(|symbol| &*symbol.name).collect();
     let is_missing = |name: &&str| {
-        !defined.contains(name) && !PROVIDED.contains(name) && !name.starts_with("__cuda_syscall")
+        !defined.contains(name)
+            && !ptx::DRIVER_FUNCTIONS.contains(name)
+            && !name.starts_with("__cuda_syscall")
     };
     let missing = linked
         .iter()

@@ -5,9 +5,10 @@
 //! - It assumes that the result of `neg.s16` and `abs.s16` fits 16 bits, so the result for -32768 compares as
 //!   positive. They become 32-bit operations, and a difference that may be a negation is hidden.
 
+use super::function::{Block, Function};
 use super::ir;
-use super::statements::{Block, Edits, Function};
 use crate::faults::lanes::{each_lane, inline_ptx, lane_bits};
+use crate::formats::ptx::Edits;
 use crate::llvm::{Builder, Module, Opcode, Value};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {

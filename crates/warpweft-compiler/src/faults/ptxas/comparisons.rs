@@ -7,8 +7,9 @@
 
 use std::collections::HashSet;
 
+use super::function::{Block, Function};
 use super::ir;
-use super::statements::{Block, Edits, Function, Statement};
+use crate::formats::ptx::{Edits, Statement};
 use crate::llvm::{Module, Value};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {

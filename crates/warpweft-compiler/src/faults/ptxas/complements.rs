@@ -1,7 +1,8 @@
 //! ptxas drops one of two complements in a row from a test of masked bits. No optimiser leaves two in a row
 //! that it can see, so this arises only where one is in inline PTX, or behind another workaround.
 
-use super::statements::{Block, Edits, Function, Statement};
+use super::function::{Block, Function};
+use crate::formats::ptx::{Edits, Statement};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {
     function.replace(|statement| {

@@ -8,8 +8,9 @@
 use std::collections::HashMap;
 
 use super::comparisons::combined_with_true;
-use super::statements::{Block, Edits, Function};
+use super::function::{Block, Function};
 use crate::analysis::loops;
+use crate::formats::ptx::Edits;
 use crate::llvm::{Module, Value};
 
 /// The greatest step that ptxas can multiply by its unroll count without overflow, with room to spare.

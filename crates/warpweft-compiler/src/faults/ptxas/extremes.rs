@@ -12,10 +12,11 @@
 
 use std::collections::HashSet;
 
+use super::function::{Block, Function, width};
 use super::ir;
-use super::statements::{Block, Edits, Function, Statement, width};
 use crate::analysis::graph::closure;
 use crate::faults::lanes::lane_bits;
+use crate::formats::ptx::{Edits, Statement};
 use crate::llvm::{Module, Opcode, Value};
 
 pub(super) fn hide_compared_halves(function: &Function) -> Edits {

@@ -8,9 +8,10 @@
 
 use std::collections::HashSet;
 
+use super::function::{Block, Function, width};
 use super::ir;
-use super::statements::{Block, Edits, Function, Statement, names, width};
 use crate::faults::lanes::{lane_bits, lane_type};
+use crate::formats::ptx::{Edits, Statement, names};
 use crate::llvm::{Builder, Module, Opcode, Value};
 
 fn is_float(ty: &str) -> bool {

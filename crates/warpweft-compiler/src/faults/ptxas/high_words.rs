@@ -5,9 +5,10 @@
 //! - In a loop, it folds two multiplications by constants into one even where the second takes only the
 //!   high word of the first, if a `mov.b64` split that off. The split becomes a shift.
 
+use super::function::{Block, Function};
 use super::ir;
-use super::statements::{Block, Edits, Function, Statement, names};
 use crate::faults::lanes::lane_bits;
+use crate::formats::ptx::{Edits, Statement, names};
 use crate::llvm::{Module, Opcode, Value};
 
 pub(super) fn hide_repeated_terms(function: &Function) -> Edits {

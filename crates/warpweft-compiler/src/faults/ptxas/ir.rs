@@ -1,6 +1,6 @@
 //! Helpers for the workarounds in exported IR, which hide values behind inline PTX.
 
-use super::statements::Block;
+use super::function::Block;
 use crate::faults::lanes::{each_lane, inline_ptx, lane_type};
 use crate::llvm::{Builder, Value};
 

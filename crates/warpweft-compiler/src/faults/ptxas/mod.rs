@@ -11,24 +11,26 @@ mod complements;
 mod counters;
 mod extremes;
 mod float_bits;
+mod function;
 mod high_words;
 mod ir;
 mod nans;
 pub(crate) mod no_return;
 mod permutations;
 mod rotations;
-mod statements;
 mod switches;
 #[cfg(test)]
 mod tests;
 
-use self::statements::Function;
+use self::function::Function;
 use crate::Error;
+use crate::formats::ptx::{self, Edits};
 use crate::llvm::{Module, Value};
 use crate::model::DeviceModule;
 
 /// The rules for PTX, in order. Each sees what those before it wrote.
-const IN_PTX: [fn(&Function) -> statements::Edits; 17] = [
+const IN_PTX: [fn(&Function) -> Edits; 18] = [
+    no_return::in_ptx,
     switches::in_ptx,
     complements::in_ptx,
     nans::in_ptx,
@@ -63,9 +65,8 @@ const IN_IR: [fn(&Module, Value); 10] = [
 ];
 
 /// Rewrites the PTX of a module.
-pub(crate) fn avoid(ptx: &str) -> String {
-    let ptx = no_return::in_ptx(ptx);
-    statements::functions(&ptx).map(|function| statements::rewrite(function, &IN_PTX)).collect()
+pub(crate) fn avoid(text: &str) -> String {
+    ptx::functions(text).map(|text| function::rewrite(text, &IN_PTX)).collect()
 }
 
 /// Applies the workarounds for exported IR to `module`, which is a copy of the device module's.

@@ -7,9 +7,10 @@
 //! - It assumes that an absolute value or a square is at least any negative number, even if it is a NaN. In
 //!   PTX, the form that [`comparisons`](super::comparisons) gives a test avoids that.
 
+use super::function::{Block, Function, width};
 use super::ir;
-use super::statements::{Block, Edits, Function, Statement, width};
 use crate::faults::lanes::lane_type;
+use crate::formats::ptx::{Edits, Statement};
 use crate::llvm::{Module, Opcode, Value};
 
 const MINUS_ZERO: [&str; 2] = ["0f80000000", "0d8000000000000000"];

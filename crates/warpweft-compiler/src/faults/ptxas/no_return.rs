@@ -3,25 +3,32 @@
 //! also crash it. So the directive is removed from every function. The `exit` after each call conveys the
 //! same.
 
+use super::function::Function;
 use crate::faults::lanes::inline_ptx;
+use crate::formats::ptx::{self, Edits, Statement};
 use crate::llvm::{Builder, Module, Opcode, Predicate, Value};
 
-pub(super) fn in_ptx(ptx: &str) -> String {
-    ptx.replace("\n.noreturn", "\n")
+const DIRECTIVE: &str = ".noreturn";
+
+pub(super) fn in_ptx(function: &Function) -> Edits {
+    let heads = function.directives.iter().filter(|directive| never_returns(directive));
+    heads.map(|head| (head.range.clone(), head.text.replace(DIRECTIVE, ""))).collect()
 }
 
 /// Adds that `exit` to NVVM's PTX, where a call that never returns would otherwise seem to fall through.
-pub(crate) fn end_calls(ptx: &str) -> String {
-    const CALL: &str = "call.uni";
-    let first_word =
-        |text: &str| text.trim_start().split(['(', ',', '\n']).next().map(String::from);
-    let declared = |(at, _): (usize, _)| first_word(ptx[..at].rsplit_once(".func")?.1);
-    let names: Vec<_> = ptx.match_indices("\n.noreturn").filter_map(declared).collect();
-    let ended = |call: &str| match first_word(call).is_some_and(|name| names.contains(&name)) {
-        true => call.replacen(';', "; exit;", 1),
-        false => call.to_owned(),
-    };
-    Vec::from_iter(ptx.split(CALL).map(ended)).join(CALL)
+pub(crate) fn end_calls(text: &str) -> String {
+    let heads = ptx::statements(text).filter(never_returns);
+    let names = Vec::from_iter(heads.filter_map(|head| head.declared_name()));
+    ptx::edit(text, |call| {
+        let is_direct = call.opcode == "call.uni" && call.guard.is_empty();
+        (is_direct && names.contains(call.operands.first()?))
+            .then(|| format!("{} exit;", call.text))
+    })
+}
+
+/// Whether a statement is the head of a function, and has the directive.
+fn never_returns(statement: &Statement) -> bool {
+    statement.text.contains(DIRECTIVE) && ptx::tokens(statement.text).any(|word| word == ".func")
 }
 
 /// Gives a function that never returns a return that is never taken, or the next optimiser would mark the

@@ -1,7 +1,8 @@
 //! ptxas can extract a byte from a word after it has let a conditional load overwrite that word. So if bytes
 //! are extracted from a word whose low half is also an operand of a select, the select gets a hidden copy.
 
-use super::statements::{Block, Edits, Function, Statement};
+use super::function::{Block, Function};
+use crate::formats::ptx::{Edits, Statement};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {
     function.replace(|narrowing| {

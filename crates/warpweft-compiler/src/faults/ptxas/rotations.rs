@@ -1,9 +1,10 @@
 //! ptxas takes the 64-bit sum of `x << k` and `x >> (64 - k)` for a rotation even where the second shift is
 //! signed. So a signed shift is hidden if its operand is also shifted left.
 
+use super::function::{Block, Function};
 use super::ir;
-use super::statements::{Block, Edits, Function, Statement};
 use crate::faults::lanes::lane_bits;
+use crate::formats::ptx::{Edits, Statement};
 use crate::llvm::{Module, Opcode, Value};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {

@@ -5,8 +5,9 @@
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
+use super::function::{Block, Function};
 use super::ir;
-use super::statements::{Block, Edits, Function, Statement};
+use crate::formats::ptx::{Edits, Statement};
 use crate::llvm::{Builder, Module, Opcode, Value};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {

@@ -274,3 +274,10 @@ fn a_counter_that_may_wrap_is_not_left_to_be_unrolled() {
     }
     assert!(counting(1, "ult").ours.contains("setp.lt.u32"));
 }
+
+#[test]
+fn an_exit_follows_only_the_calls_that_never_return() {
+    let calls = ".extern .func stop\n()\n.noreturn;\n.extern .func go();\n\
+                 .entry k() { call.uni go, (); call.uni\n stop,\n (); }";
+    assert_eq!(super::no_return::end_calls(calls), calls.replace("(); }", "(); exit; }"));
+}

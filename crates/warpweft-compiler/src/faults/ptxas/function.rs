@@ -6,21 +6,8 @@
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
-use std::ops::Range;
 
-/// Ranges of a function's text, in order, each with what replaces it.
-pub(super) type Edits = Vec<(Range<usize>, String)>;
-
-/// Splits a module's text before the head of each function. Inline PTX can close a block at the start of
-/// a line, so a brace does not show where one ends.
-pub(super) fn functions(ptx: &str) -> impl Iterator<Item = &str> {
-    let is_head = |&start: &usize| {
-        [".func", ".entry", ".visible", ".weak"].iter().any(|head| ptx[start..].starts_with(head))
-    };
-    let heads = ptx.match_indices("\n.").map(|(newline, _)| newline + 1).filter(is_head);
-    let mut start = 0;
-    heads.chain([ptx.len()]).map(move |end| &ptx[std::mem::replace(&mut start, end)..end])
-}
+use crate::formats::ptx::{self, Edits, Statement, names};
 
 /// Applies each rule in turn to the text of a function.
 pub(super) fn rewrite(text: &str, rules: &[fn(&Function) -> Edits]) -> String {
@@ -28,40 +15,25 @@ pub(super) fn rewrite(text: &str, rules: &[fn(&Function) -> Edits]) -> String {
     for (index, rule) in rules.iter().enumerate() {
         let edits = rule(&function);
         if !edits.is_empty() {
-            let (mut edited, mut done) = (String::with_capacity(text.len()), 0);
-            for (range, replacement) in edits {
-                edited.extend([&text[done..range.start], &replacement]);
-                done = range.end;
-            }
-            return rewrite(&(edited + &text[done..]), &rules[index + 1..]);
+            return rewrite(&ptx::apply(text, edits), &rules[index + 1..]);
         }
     }
     text.into()
 }
 
 pub(super) struct Function<'a> {
+    pub(super) directives: Vec<Statement<'a>>,
+    /// The instructions.
     pub(super) statements: Vec<Statement<'a>>,
     writers: HashMap<&'a str, Vec<usize>>,
     readers: HashMap<&'a str, Vec<usize>>,
     constants: OnceCell<HashSet<&'a str>>,
 }
 
-/// An instruction that lies on one line. The back ends break only calls over several.
-pub(super) struct Statement<'a> {
-    range: Range<usize>,
-    /// Such as `@!%p1`, or empty.
-    pub(super) guard: &'a str,
-    pub(super) opcode: &'a str,
-    /// A vector or an address is one operand.
-    pub(super) operands: Vec<&'a str>,
-}
-
 impl<'a> Function<'a> {
     fn parse(text: &'a str) -> Function<'a> {
-        let pieces = text.lines().flat_map(|line| {
-            line.split_once("//").map_or(line, |(code, _)| code).split_inclusive(';')
-        });
-        let statements = Vec::from_iter(pieces.filter_map(|piece| Statement::parse(text, piece)));
+        let (directives, statements): (_, Vec<_>) =
+            ptx::statements(text).partition(Statement::is_directive);
         let (mut writers, mut readers) = (HashMap::new(), HashMap::new());
         for (index, statement) in statements.iter().enumerate() {
             let (written, read) = statement.operands.split_at(statement.result().into_iter().len());
@@ -72,7 +44,7 @@ impl<'a> Function<'a> {
                 }
             }
         }
-        Function { statements, writers, readers, constants: OnceCell::new() }
+        Function { directives, statements, writers, readers, constants: OnceCell::new() }
     }
 
     pub(super) fn writers(&self, register: &str) -> impl Iterator<Item = &Statement<'a>> {
@@ -150,65 +122,6 @@ impl<'a> Function<'a> {
         let edit = |old: &Statement<'a>| Some((old.range.clone(), rule(old)?.text(old.guard)));
         self.statements.iter().filter_map(edit).collect()
     }
-}
-
-impl<'a> Statement<'a> {
-    /// Parses `piece`, which is a part of `text` that ends at a semicolon or with its line.
-    fn parse(text: &'a str, piece: &'a str) -> Option<Statement<'a>> {
-        let word = |text: &'a str| text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        let mut rest = piece.strip_suffix(';')?;
-        let end = rest.as_ptr().addr() - text.as_ptr().addr() + piece.len();
-        loop {
-            rest = rest.trim_start_matches(['{', '}', ' ', '\t']);
-            match word(rest) {
-                (label, after) if label.ends_with(':') => rest = after,
-                _ => break,
-            }
-        }
-        let range = end - 1 - rest.len()..end;
-        let (guard, rest) = if rest.starts_with('@') { word(rest) } else { ("", rest) };
-        let (opcode, operands) = word(rest.trim_start());
-        if !opcode.starts_with(|letter: char| letter.is_ascii_lowercase()) {
-            return None;
-        }
-        let mut depth = 0;
-        let is_separator = |letter: char| {
-            depth += i32::from("{[(".contains(letter)) - i32::from("}])".contains(letter));
-            letter == ',' && depth == 0
-        };
-        let operands = operands.split(is_separator).map(str::trim).collect();
-        Some(Statement { range, guard, opcode, operands })
-    }
-
-    /// The opcode without its modifiers and types.
-    pub(super) fn name(&self) -> &'a str {
-        self.opcode.split('.').next().unwrap_or_default()
-    }
-
-    /// The last type in the opcode, which is that of the sources.
-    pub(super) fn ty(&self) -> &'a str {
-        self.opcode.rsplit('.').next().unwrap_or_default()
-    }
-
-    /// The first operand, unless that is an address.
-    pub(super) fn result(&self) -> Option<&'a str> {
-        self.operands.first().copied().filter(|operand| !operand.starts_with('['))
-    }
-
-    pub(super) fn sources(&self) -> &[&'a str] {
-        self.operands.get(1..).unwrap_or_default()
-    }
-
-    /// Whether the result is one of the sources, unchanged.
-    pub(super) fn is_copy(&self) -> bool {
-        matches!(self.name(), "mov" | "selp")
-    }
-}
-
-/// The registers, symbols and numbers in an operand.
-pub(super) fn names(operand: &str) -> impl Iterator<Item = &str> {
-    let is_in_name = |letter: char| letter.is_ascii_alphanumeric() || "%_$".contains(letter);
-    operand.split(move |letter| !is_in_name(letter)).filter(|name| !name.is_empty())
 }
 
 /// The bits of a register, if it is named as the back ends and our own rules name theirs.

@@ -1,10 +1,18 @@
-//! Reading the declarations of PTX.
+//! Reads the declarations of a PTX module.
+
+mod statements;
+mod symbols;
 
 use std::collections::HashMap;
 use std::iter::Peekable;
 
 use warpweft_image::MemorySpace;
 
+use self::statements::is_name;
+pub(crate) use self::statements::{
+    Edits, Statement, apply, edit, functions, names, offset, statements, tokens,
+};
+pub(crate) use self::symbols::{DRIVER_FUNCTIONS, KEYWORDS, identifier};
 use super::{Binding, Class, Item, Signature, Slot, Sm, Symbol};
 
 const TRUNCATED: &str = "the PTX is truncated: it ends inside a declaration";
@@ -18,35 +26,6 @@ pub(crate) struct Ptx<'a> {
     pub(crate) bodies: Vec<(&'a str, &'a str)>,
     /// The source files that `.loc` refers to, by number.
     pub(crate) files: Vec<(&'a str, &'a str)>,
-}
-
-/// The words, strings and punctuation of PTX, without its comments.
-pub(crate) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
-    let is_word = |c: char| c.is_alphanumeric() || "_$%.:".contains(c);
-    std::iter::from_fn(move || {
-        loop {
-            text = text.trim_start();
-            let Some(end) =
-                [("//", "\n"), ("/*", "*/")].iter().find(|marks| text.starts_with(marks.0))
-            else {
-                break;
-            };
-            text = text[2..].split_once(end.1).map_or("", |(_, rest)| rest);
-        }
-        let len = match text.chars().next()? {
-            '"' => text[1..].find('"').map_or(text.len(), |at| at + 2),
-            first if is_word(first) => text.find(|c| !is_word(c)).unwrap_or(text.len()),
-            first => first.len_utf8(),
-        };
-        let token;
-        (token, text) = text.split_at(len);
-        Some(token)
-    })
-}
-
-/// Where in `text` one of its tokens starts.
-pub(crate) fn offset(text: &str, token: &str) -> usize {
-    token.as_ptr().addr() - text.as_ptr().addr()
 }
 
 pub(crate) fn read(text: &str) -> Result<Ptx<'_>, String> {
@@ -178,8 +157,7 @@ fn slots<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Option<Vec
 
 /// The name and layout in such words as `.align 4 .b8 table [ 16 ]`.
 pub(crate) fn declaration<'a>(words: &[&'a str]) -> Option<(&'a str, Slot)> {
-    let is_name = |word: &&str| word.starts_with(|c: char| c.is_alphabetic() || "_$%".contains(c));
-    let (before, after) = words.split_at(words.iter().position(is_name)?);
+    let (before, after) = words.split_at(words.iter().position(|word| is_name(word))?);
     let parts = || before.iter().flat_map(|word| word.split('.'));
     let bits = |part: &str| part.strip_prefix(['b', 's', 'u', 'f'])?.parse::<u64>().ok();
     let lanes = parts().find_map(|part| part.strip_prefix('v')?.parse().ok()).unwrap_or(1);
