@@ -2,7 +2,7 @@
 //!
 //! The tests of `cargo-warpweft` include this file, and run it on mutations of `seeds/`.
 
-#[path = "../../crates/warpweft/src/emulator/check/statics/elf.rs"]
+#[path = "../../crates/warpweft/src/sys/elf.rs"]
 #[expect(dead_code, reason = "some fields are for the checker alone")]
 mod elf;
 #[path = "../../crates/warpweft/src/emulator/check/statics/x86.rs"]

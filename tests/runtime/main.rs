@@ -12,6 +12,7 @@ mod heap;
 mod host_memory;
 mod host_pointers;
 mod limits;
+mod log;
 mod named_panics;
 mod panics;
 mod printing;

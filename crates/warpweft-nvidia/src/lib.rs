@@ -7,9 +7,9 @@
 //! This crate is a part of Warpweft's implementation, and its interface changes with any release.
 
 pub mod driver;
-pub mod fork;
-mod library;
+mod sys;
 pub mod toolkit;
 pub mod tools;
 
-pub use library::LoadError;
+pub use sys::fork;
+pub use sys::library::LoadError;

@@ -6,6 +6,8 @@ use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::sys::{self, conda_target};
+
 /// The toolkit release that `cargo warpweft setup` installs.
 pub const PINNED_VERSION: &str = "13.0.2";
 
@@ -94,7 +96,7 @@ impl Toolkit {
         let on_path = env::split_paths(&path).filter_map(|dir| {
             Some((dir.join("ptxas").canonicalize().ok()?.ancestors().nth(2)?.into(), Origin::Path))
         });
-        let system = ["/usr/local/cuda", "/opt/cuda"].map(|dir| (dir.into(), Origin::System));
+        let system = sys::SYSTEM_TOOLKITS.map(|dir| (dir.into(), Origin::System));
         let mut places = cache.into_iter().chain(environments).chain(on_path).chain(system);
         Ok(places.find_map(|(dir, origin)| Toolkit::at(&dir, origin)))
     }
@@ -143,21 +145,16 @@ impl Toolkit {
 
     /// A shared library, such as `nvJitLink`. Wheels have only names with a version.
     pub fn library(&self, name: &str) -> Option<PathBuf> {
-        let (conda, debian) =
-            (conda_target() + "/lib", format!("lib/{}-linux-gnu", env::consts::ARCH));
-        ["lib64", "lib", "nvvm/lib64", &conda, &debian].into_iter().find_map(|dir| {
-            children(&self.root.join(dir), &format!("lib{name}.so")).into_iter().next()
+        sys::library_dirs().into_iter().find_map(|dir| {
+            children(&self.root.join(dir), &libloading::library_filename(name).to_string_lossy())
+                .into_iter()
+                .next()
         })
     }
 
     fn first<const N: usize>(&self, dirs: [&str; N], name: &str) -> Option<PathBuf> {
         dirs.into_iter().map(|dir| self.root.join(dir).join(name)).find(|file| file.is_file())
     }
-}
-
-fn conda_target() -> String {
-    let arch = if env::consts::ARCH == "aarch64" { "sbsa" } else { env::consts::ARCH };
-    format!("targets/{arch}-linux")
 }
 
 /// The entries of `dir` whose names start with `prefix`, sorted.

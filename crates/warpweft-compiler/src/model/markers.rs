@@ -10,4 +10,4 @@ pub(crate) const UNKNOWN_ASSEMBLY: &str = "warpweft.assembly.";
 pub(crate) const FOREIGN: &str = "warpweft-foreign";
 
 /// The function that tells whether the running entry is the fast one.
-pub(crate) const IS_FAST_ENTRY: &str = "warpweft.implicit.is_covered";
+pub(crate) const IS_FAST_ENTRY: &str = "warpweft.implicit.is_fast_entry";

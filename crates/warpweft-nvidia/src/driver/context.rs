@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::panic::{self, AssertUnwindSafe};
 
-use super::sys::{Api, Handle, output};
+use super::api::{Api, Handle, output};
 use super::{Gpu, ORIGIN, Result};
 
 /// A GPU's primary context, which the CUDA runtime and NVIDIA's libraries use too. It lasts until

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use super::sys::{Handle, LaunchAttribute, LaunchConfig};
+use super::api::{Handle, LaunchAttribute, LaunchConfig};
 use super::{Function, Result, Stream};
 
 /// The geometry of such a launch.

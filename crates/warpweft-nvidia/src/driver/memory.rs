@@ -2,8 +2,8 @@
 
 use std::ffi::c_int;
 
+use super::api::{Api, PoolProperties};
 use super::context::{Destroy, Owned};
-use super::sys::{Api, PoolProperties};
 use super::{Context, Result, Stream};
 
 /// An allocation, which is freed on drop. It is aligned to 256 bytes.

@@ -4,24 +4,24 @@
 //! of them. Addresses are pointers in the unified address space, which the host may not be able to
 //! dereference.
 
+mod api;
 mod context;
 mod groups;
 mod memory;
 mod module;
 mod stream;
-mod sys;
 mod tensor_map;
 
 use std::ffi::{CStr, c_int};
 use std::fmt;
 use std::sync::OnceLock;
 
+use api::{Api, output};
 pub use context::{Context, Limit};
 pub use groups::Grouped;
 pub use memory::{Advice, Memory, Place, Pool};
 pub use module::{Function, FunctionAttribute, Module};
 pub use stream::{Event, EventKind, Graph, Stream};
-use sys::{Api, output};
 pub use tensor_map::{Tensor, TensorMap};
 
 use crate::LoadError;

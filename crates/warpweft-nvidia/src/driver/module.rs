@@ -3,8 +3,8 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr;
 
+use super::api::{Api, Handle};
 use super::context::Owned;
-use super::sys::{Api, Handle};
 use super::{Context, Error, Result, Status, unless};
 
 /// Device code in a context, which is unloaded on drop.

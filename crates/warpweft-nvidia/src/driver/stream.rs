@@ -3,8 +3,8 @@
 use std::ffi::{c_int, c_void};
 use std::ptr;
 
+use super::api::Api;
 use super::context::Owned;
-use super::sys::Api;
 use super::{Context, Function, Place, Result, Status, unless};
 
 /// A queue of work.

@@ -13,7 +13,7 @@ pub use nvrtc::{Compilation, Nvrtc};
 pub use nvvm::Nvvm;
 
 use crate::LoadError;
-use crate::library::Library;
+use crate::sys::library::Library;
 use crate::toolkit::Toolkit;
 
 /// The result of a call to one of these libraries.

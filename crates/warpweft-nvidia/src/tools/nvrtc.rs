@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 
 use super::{Error, Form, Handle, Result, c_string, fetch, text};
-use crate::library::table;
+use crate::sys::library::table;
 use crate::toolkit::Toolkit;
 
 type Text = *const c_char;

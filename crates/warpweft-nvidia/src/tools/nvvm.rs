@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int};
 
 use super::{Error, Handle, Result, c_string, fetch, text, with_options};
 use crate::driver::Version;
-use crate::library::table;
+use crate::sys::library::table;
 use crate::toolkit::Toolkit;
 
 table! {

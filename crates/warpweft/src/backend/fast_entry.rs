@@ -35,14 +35,16 @@ impl Kernel {
         let name = &self.name;
         match self.fast_entry.as_ref().map(|fast| (fast, fast.obstacle(shape, integer))) {
             Ok((fast, None)) => {
-                log(format_args!("`{name}` takes its fast entry"));
+                log!(TRACE, "`{name}` takes its fast entry");
                 return &fast.kernel;
             }
-            Ok((_, Some(why))) => log(format_args!(
+            Ok((_, Some(why))) => log!(
+                TRACE,
                 "`{name}` takes its general entry, on a grid of {:?} blocks of {:?} threads: {why}",
-                shape.grid, shape.block
-            )),
-            Err(why) => log(format_args!("`{name}` has no fast entry: {why}")),
+                shape.grid,
+                shape.block
+            ),
+            Err(why) => log!(TRACE, "`{name}` has no fast entry: {why}"),
         }
         self
     }

@@ -1,8 +1,7 @@
 //! The interface of a back end: memory, code, and queues that run commands in order. [`cuda`] implements
 //! it for GPUs, and [`cpu`] for the CPU and replay devices.
 //!
-//! A back end validates nothing and orders nothing across queues. The runtime does both, for all
-//! devices.
+//! A back end validates nothing, and orders nothing across queues: the runtime does both.
 
 pub(crate) mod cpu;
 pub(crate) mod cuda;
@@ -217,8 +216,7 @@ pub(crate) struct Kernel {
     pub reporting: Option<Reporting>,
     /// Whether the report's address follows the parameters.
     pub takes_report: bool,
-    /// Set if the stack size is passed after the report's address, to the factor by which that size is
-    /// scaled.
+    /// Set if the entry next takes the stack size, which is multiplied by this factor.
     pub takes_stack: Option<u64>,
     /// The stack's size where the program has set none.
     pub default_stack_size: usize,

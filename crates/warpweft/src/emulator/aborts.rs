@@ -6,12 +6,12 @@
 //! GPU, it drops nothing, and the locks that it holds stay locked.
 
 use std::cell::Cell;
-use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::Stop;
 use super::current::{BlockGroup, Caller, Pause};
 use super::panics::Panic;
+use crate::sys::interpose;
 
 /// Whether panics abort, and this module can intercept the call of `abort`.
 pub(super) const ARE_CAUGHT: bool = cfg!(all(
@@ -22,7 +22,7 @@ pub(super) const ARE_CAUGHT: bool = cfg!(all(
 ));
 
 #[cfg(panic = "abort")]
-crate::sys::interpose::interpose!("abort", abort);
+interpose::interpose!("abort", abort);
 
 thread_local! {
     static PENDING: Cell<Option<Panic>> = const { Cell::new(None) };
@@ -56,12 +56,5 @@ extern "C" fn abort() -> ! {
         let stop = Stop::Panicked { message, source, block, thread };
         group.pause(Pause::Stop(Caller::Host, Box::new(stop)));
     }
-    // SAFETY: ours is hidden, so this finds the C library's function, which has this type.
-    unsafe {
-        let original = libc::dlsym(libc::RTLD_DEFAULT, c"abort".as_ptr());
-        if let Some(abort) = std::mem::transmute::<*mut c_void, Option<extern "C" fn()>>(original) {
-            abort();
-        }
-        libc::_exit(128 + libc::SIGABRT)
-    }
+    interpose::original_abort()
 }

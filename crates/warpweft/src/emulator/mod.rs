@@ -54,6 +54,7 @@ pub(crate) use warp::Shuffle;
 use self::spare_workers::SpareWorkers;
 use crate::abi::{Shape, StaticUses, volume};
 use crate::error::{Access, ErrorKind};
+use crate::log::log;
 use crate::sys::lock;
 
 /// A place in a kernel's source.
@@ -153,6 +154,12 @@ pub(crate) unsafe fn run_grid(
             (1..workers).for_each(|_| start());
         }
     });
+    if run.checks.as_ref().is_some_and(|checks| checks.missed_statics()) {
+        log!(
+            TRACE,
+            "the race checker could not read the program's symbols, so it ignored atomics in statics"
+        );
+    }
     let stop = run.stop.into_inner().unwrap_or_else(PoisonError::into_inner);
     stop.map_or(Ok(()), |(_, stop)| Err(stop))
 }
@@ -197,7 +204,7 @@ impl Run<'_> {
     }
 
     fn stop(&self, block: u64, why: Stop) {
-        let mut stop = self.stop.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut stop = lock(&self.stop);
         let order = |block: u64, why: &Stop| (why.is_consequence(), block);
         if stop.as_ref().is_none_or(|(first, cause)| order(block, &why) < order(*first, cause)) {
             *stop = Some((block, why));

@@ -43,7 +43,7 @@ pub(super) fn install_hook() {
     if std::thread::panicking() {
         return;
     }
-    let _installing = INSTALLING.lock().unwrap_or_else(PoisonError::into_inner);
+    let _installing = lock(&INSTALLING);
     if INSTALLED.swap(true, Relaxed) {
         return;
     }

@@ -2,9 +2,10 @@
 
 use std::any::TypeId;
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::Stop;
+use crate::sys::lock;
 
 /// A GPU's limit on the total size of a kernel's static shared memory.
 const STATIC_LIMIT: usize = 48 << 10;
@@ -54,7 +55,7 @@ pub(super) struct SharedMemory {
 
 impl SharedMemory {
     pub fn new(dynamic_size: usize) -> Self {
-        let spare = SPARE_ARENAS.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let spare = lock(&SPARE_ARENAS).pop();
         SharedMemory {
             arena: spare.map_or_else(|| vec![0; ARENA_SIZE].leak().as_mut_ptr(), |arena| arena.0),
             allocations: Vec::new(),
@@ -130,6 +131,6 @@ impl SharedMemory {
 
 impl Drop for SharedMemory {
     fn drop(&mut self) {
-        SPARE_ARENAS.lock().unwrap_or_else(PoisonError::into_inner).push(Arena(self.arena));
+        lock(&SPARE_ARENAS).push(Arena(self.arena));
     }
 }

@@ -1,6 +1,5 @@
 //! The fibres' stacks, which are kept between launches because mapping one costs system calls.
 
-use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -10,7 +9,7 @@ use corosensei::stack::StackPointer;
 use corosensei::stack::valgrind::ValgrindStackRegistration;
 
 use super::Stop;
-use crate::sys::lock;
+use crate::sys::{lock, memory};
 
 /// How many stacks one launch may use, and how many are kept. Each is two mappings, of which Linux
 /// allows a process 65,530 by default.
@@ -53,22 +52,11 @@ impl Stack {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let skew = COUNT.fetch_add(1, Relaxed) % SKEWS * SKEW_STEP;
         let len = Stack::len_for(size);
-        // SAFETY: a new mapping replaces nothing.
-        let start = unsafe { reserve(ptr::null_mut(), len, 0) };
-        if start == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
-        let valgrind = ManuallyDrop::new(ValgrindStackRegistration::new(start.cast(), len));
+        let start = memory::reserve(len)?;
+        let valgrind = ManuallyDrop::new(ValgrindStackRegistration::new(start, len));
         let stack = Stack { start: start.expose_provenance(), len, skew, valgrind };
         // SAFETY: the range lies in the new mapping.
-        unsafe {
-            let usable = start.byte_add(GUARD);
-            if libc::mprotect(usable, len - GUARD, libc::PROT_READ | libc::PROT_WRITE) != 0 {
-                return Err(io::Error::last_os_error());
-            }
-            // A huge page would make the first touch of each stack cost 2 MiB.
-            libc::madvise(usable, len - GUARD, libc::MADV_NOHUGEPAGE);
-        }
+        unsafe { memory::commit(start.add(GUARD), len - GUARD) }?;
         Ok(stack)
     }
 
@@ -82,21 +70,8 @@ impl Stack {
     pub fn retire(self) {
         let stack = ManuallyDrop::new(self);
         // SAFETY: the mapping is the stack's own, and no fibre runs on it.
-        unsafe {
-            reserve(ptr::with_exposed_provenance_mut(stack.start), stack.len, libc::MAP_FIXED)
-        };
+        unsafe { memory::decommit(ptr::with_exposed_provenance_mut(stack.start), stack.len) };
     }
-}
-
-/// Maps addresses that cannot be accessed.
-///
-/// # Safety
-///
-/// With `MAP_FIXED`, nothing uses what is there.
-unsafe fn reserve(at: *mut c_void, len: usize, flags: c_int) -> *mut c_void {
-    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: the caller's contract.
-    unsafe { libc::mmap(at, len, libc::PROT_NONE, flags, -1, 0) }
 }
 
 impl Drop for Stack {
@@ -104,7 +79,7 @@ impl Drop for Stack {
         // SAFETY: both are the stack's own, and nothing uses them after this.
         unsafe {
             ManuallyDrop::drop(&mut self.valgrind);
-            libc::munmap(ptr::with_exposed_provenance_mut(self.start), self.len);
+            memory::unmap(ptr::with_exposed_provenance_mut(self.start), self.len);
         }
     }
 }

@@ -84,7 +84,7 @@ pub fn spin() {
 
 /// Whether the kernel is running through its fast entry. `false` is always a correct answer.
 #[inline(never)]
-pub fn is_covered() -> bool {
+pub fn is_fast_entry() -> bool {
     false
 }
 

@@ -190,8 +190,7 @@ impl Arguments {
             .filter(|demand| !demand.owners.contains(&0))
     }
 
-    /// Checks that each argument can be used on `device`. `name` returns the name of the argument with
-    /// an index.
+    /// Checks that each argument can be used on `device`. `name` names an argument by its index.
     #[inline]
     pub(crate) fn check(&self, device: &Device, name: &dyn Fn(usize) -> String) -> Result<()> {
         let blame = |index, why: Error| why.context(format_args!("argument {}", name(index)));

@@ -18,6 +18,7 @@ use super::select::Id;
 use crate::backend::cuda::Cuda;
 use crate::backend::{Address, Backend, Kernel, Properties, stack};
 use crate::error::{Error, Result, ensure, error};
+use crate::log::announce_if_slow;
 
 /// A GPU, or the CPU standing in for one.
 ///
@@ -189,6 +190,20 @@ impl Device {
         }
     }
 
+    /// Runs `load`, which loads the device code that has the kernel or static `name`.
+    pub(crate) fn load<T>(&self, name: &str, load: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.timeline().checked(match self.is_gpu() {
+            true => announce_if_slow(
+                format_args!(
+                    "loading `{name}` on {self}; the driver compiles PTX on first use and caches the \
+                     result, which `--embed cubin` avoids"
+                ),
+                load,
+            ),
+            false => load(),
+        })
+    }
+
     fn find_kernel(&self, record: &'static KernelRecord) -> Result<&'static Kernel> {
         self.timeline().require_unforked()?;
         let kernels = &self.0.kernels;
@@ -196,7 +211,7 @@ impl Device {
         {
             return Ok(kernel);
         }
-        let kernel = self.timeline().checked(self.backend().kernel(record))?;
+        let kernel = self.load(record.name.get(), || self.backend().kernel(record))?;
         if kernel.reporting.is_some_and(|reporting| reporting.polls) {
             self.timeline().start_watchdog()?;
         }

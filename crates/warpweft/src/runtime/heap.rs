@@ -7,6 +7,7 @@ use std::sync::{Mutex, OnceLock};
 
 use crate::backend::{Address, Backend};
 use crate::error::{Result, ensure};
+use crate::log::log;
 use crate::support::heap::arena::ArenaLayout;
 use crate::sys::lock;
 
@@ -58,6 +59,7 @@ impl Heap {
         };
         let memory = allocate(backend, bytes)
             .map_err(|why| why.context(format_args!("cannot make a heap of {bytes} bytes")))?;
+        log!(DEBUG, "allocated a heap of {bytes} bytes for kernels");
         *size = Some(bytes);
         Ok(*self.memory.get_or_init(|| memory))
     }

@@ -15,6 +15,7 @@ use crate::backend::cuda::Cuda;
 use crate::backend::images::nearest;
 use crate::backend::{Address, Kernel, Space};
 use crate::error::{DriverResult, Error, Result, ensure, error};
+use crate::log::log;
 
 /// PTX, a cubin or a fatbin from any compiler, loaded on a GPU.
 ///
@@ -49,13 +50,19 @@ impl Module {
 
     fn prepare(&self, name: &str) -> Result<Function> {
         let Some(function) = self.loaded.function(name).lift()? else {
-            let symbols = self.loaded.function_symbols().unwrap_or_default();
+            let symbols = self.loaded.function_symbols().unwrap_or_else(|why| {
+                log!(DEBUG, "cannot list the kernels of a module: {why}");
+                Vec::new()
+            });
             let hint = nearest(name, symbols.iter().map(String::as_str));
             return Err(error!(InvalidInput, "the module has no kernel `{name}`{hint}"));
         };
         // SAFETY: the module is loaded.
         let sizes = match unsafe { function.param_sizes() } {
-            Err(driver::Error::Load(_)) => None,
+            Err(driver::Error::Load(why)) => {
+                log!(DEBUG, "the arguments of `{name}` will not be checked: {why}");
+                None
+            }
             sizes => Some(sizes.lift()?),
         };
         let (code, max_threads, max_dynamic_shared) =

@@ -12,6 +12,7 @@ use crate::backend::cpu::Cpu;
 use crate::backend::cuda::{self, Cuda};
 use crate::backend::{Backend, Properties};
 use crate::error::{DriverResult, Result, error};
+use crate::log::{announce_if_slow, log};
 use crate::sys::lock;
 
 /// A device, as `WARPWEFT_DEVICE` names it.
@@ -46,14 +47,20 @@ impl Id {
         }
         let device = self.backend().and_then(|backend| Device::start(self, backend));
         let device = device.map_err(|why| why.context(format_args!("cannot open {self}")))?;
-        Ok(open.entry(self).or_insert(device).clone())
+        open.insert(self, device.clone());
+        drop(open);
+        log!(DEBUG, "opened {self}: {}", device.properties().name);
+        Ok(device)
     }
 
     fn backend(self) -> Result<Box<dyn Backend>> {
         Ok(match self {
             Id::Cpu => Box::new(Cpu::native()?),
             Id::Replay => Box::new(Cpu::replay()?),
-            Id::Cuda(index) => Box::new(Cuda::open(gpu(index)?)?),
+            Id::Cuda(index) => {
+                let open = || Cuda::open(gpu(index)?);
+                Box::new(announce_if_slow(format_args!("opening {self}"), open)?)
+            }
         })
     }
 }
@@ -85,7 +92,10 @@ fn gpu(index: usize) -> Result<Gpu> {
 fn gpus() -> Result<Vec<Gpu>> {
     match Driver::get() {
         Ok(driver) => driver.gpus().lift(),
-        Err(why) if why.is_absence() => Ok(Vec::new()),
+        Err(why) if why.is_absence() => {
+            log!(DEBUG, "found no GPU: {why}");
+            Ok(Vec::new())
+        }
         Err(why @ driver::Error::Forked(_)) => Err(why).lift(),
         Err(why) => Err(error!(System, "NVIDIA's driver does not start: {why}; {USE_THE_CPU}")),
     }

@@ -11,6 +11,7 @@ use crate::abi::{Shape, StaticUses};
 use crate::backend::{Code, Kernel, Reporting, images};
 use crate::emulator::{self, Checks, HostCode, Settings, Stop};
 use crate::error::Result;
+use crate::log::log;
 
 /// Runs one thread of a kernel, given the address of each parameter.
 #[derive(Clone, Copy)]
@@ -59,7 +60,11 @@ pub(crate) fn native_kernel(
     };
     let name = record.name.get();
     // Only the manifest knows what a panic would do to a GPU.
-    let traps = images::find_kernel(record).is_ok_and(|(_, entry)| entry.traps);
+    let traps = images::find_kernel(record)
+        .inspect_err(|why| {
+            log!(TRACE, "assuming that a panic in `{name}` would not stop a GPU: {why}")
+        })
+        .is_ok_and(|(_, entry)| entry.traps);
     Kernel {
         name: name.into(),
         code: Box::new(code),

@@ -14,6 +14,8 @@ use super::{ALIGN, Address, Backend, Fence, Kernel, Owner, Properties, Queue, Sp
 use crate::abi::StaticUses;
 use crate::emulator::{self, device_memory};
 use crate::error::{Result, error};
+use crate::log::log;
+use crate::sys::memory;
 
 const MAX_THREADS: u32 = 1024;
 const MAX_SHARED_MEMORY: usize = 227 << 10;
@@ -37,7 +39,7 @@ impl Cpu {
         let properties = Properties {
             name: name.into(),
             compute_capability: None,
-            total_memory: host_memory("MemTotal"),
+            total_memory: host_memory()[0],
             multiprocessors: std::thread::available_parallelism()
                 .map_or(1, |count| count.get() as u32),
             max_threads_per_block: MAX_THREADS,
@@ -50,12 +52,12 @@ impl Cpu {
     }
 }
 
-/// A line of Linux's account of its memory, in bytes. Without one, only the allocator sets a limit.
-fn host_memory(field: &str) -> usize {
-    let account = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
-    let value = account.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
-    let kibibytes = value.and_then(|value| value.split_whitespace().next()?.parse::<usize>().ok());
-    kibibytes.map_or(isize::MAX as usize, |kibibytes| kibibytes << 10)
+/// The host's total and available memory. If they are unknown, only the allocator sets a limit.
+fn host_memory() -> [usize; 2] {
+    memory::totals().unwrap_or_else(|why| {
+        log!(DEBUG, "cannot read the size of the host's memory, so assuming no limit: {why}");
+        [isize::MAX as usize; 2]
+    })
 }
 
 /// An allocation on the host's heap.
@@ -81,7 +83,7 @@ impl Backend for Cpu {
     }
 
     fn free_memory(&self) -> Result<usize> {
-        Ok(host_memory("MemAvailable"))
+        Ok(host_memory()[1])
     }
 
     fn set_heap_size(&self, bytes: usize) -> Result<()> {

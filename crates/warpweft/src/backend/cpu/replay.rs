@@ -14,6 +14,7 @@ use crate::backend::images::{self, lost_symbol, replay_programs};
 use crate::backend::{Address, Kernel};
 use crate::emulator::{self, device_memory};
 use crate::error::{Result, ensure, error};
+use crate::sys::memory;
 
 /// Connects the program's replay code to the runtime. No replay code is running yet.
 pub(super) fn start() -> Result<()> {
@@ -83,13 +84,9 @@ pub(super) fn variable(record: &VariableRecord) -> Result<Address> {
 
 /// Maps zeroed memory for the runtime's heap.
 pub(super) fn map_heap(bytes: usize) -> Result<Address> {
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-    // SAFETY: a new anonymous mapping overlaps nothing.
-    let start = unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) };
-    ensure!(start != libc::MAP_FAILED, OutOfMemory, "{}", std::io::Error::last_os_error());
-    device_memory::add(start.cast(), bytes);
-    Ok(Address(start.cast()))
+    let start = memory::map_zeroed(bytes).map_err(|why| error!(OutOfMemory, "{why}"))?;
+    device_memory::add(start, bytes);
+    Ok(Address(start))
 }
 
 /// The size of the heap that `malloc` and `free` emulate, which defaults to the driver's.

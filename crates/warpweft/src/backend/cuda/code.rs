@@ -15,6 +15,7 @@ use crate::abi::Shape;
 use crate::backend::images::{self, lost_symbol};
 use crate::backend::{Address, Code, Kernel, stack};
 use crate::error::{DriverResult, Result, ensure, error};
+use crate::log::log;
 use crate::sys::lock;
 
 /// The images that are loaded on one GPU.
@@ -76,20 +77,25 @@ impl Cuda {
             (&images::images()?[index], self.code.capability);
         let mut refusal = None;
         for code in candidates(forms, gpu) {
-            let link =
-                || Module::link(self.context, &code.bytes, ptx::register_limit(&code.bytes)).ok();
+            let (kind, arch) = (code.kind, code.arch);
+            let link = || {
+                Module::link(self.context, &code.bytes, ptx::register_limit(&code.bytes))
+                    .inspect_err(|why| log!(DEBUG, "loading PTX that did not link: {why}"))
+                    .ok()
+            };
             let links = code.kind == CodeKind::Ptx && ptx::is_slow_to_load(&manifest.kernels);
             let linked = (links && !ptx::needs_whole_program(&code.bytes)).then(link).flatten();
             // SAFETY: the compiler made this code.
             let loaded = linked.map_or_else(|| unsafe { self.load(&code.bytes) }, Ok);
             match loaded {
                 Ok(module) => {
-                    return Ok(modules
-                        .entry(index)
-                        .or_insert((Arc::new(module), code.arch))
-                        .clone());
+                    log!(DEBUG, "loaded image {index} as {kind:?} for {arch}");
+                    return Ok(modules.entry(index).or_insert((Arc::new(module), arch)).clone());
                 }
-                Err(why) => refusal = Some(why.context("cannot load the program's device code")),
+                Err(why) => {
+                    log!(DEBUG, "the driver refused image {index} as {kind:?} for {arch}: {why}");
+                    refusal = Some(why.context("cannot load the program's device code"));
+                }
             }
         }
         Err(refusal.unwrap_or_else(|| {
@@ -187,6 +193,7 @@ impl Code for CudaCode {
         if self.context.limit(Limit::StackSize).lift()? >= bytes {
             return Ok(());
         }
+        log!(DEBUG, "growing the stack of every thread to {bytes} bytes");
         // SAFETY: the stack only grows.
         let grown = unsafe { self.context.set_limit(Limit::StackSize, bytes) }.lift();
         grown.map_err(|why| {

@@ -17,6 +17,7 @@ use super::{
     Address, Advice, Backend, Fence, Kernel, Owner, Properties, Queue, Side, Space, downcast,
 };
 use crate::error::{DriverResult, Result, error};
+use crate::log::log;
 
 pub(crate) struct Cuda {
     context: Context,
@@ -51,7 +52,12 @@ pub(crate) fn properties(gpu: Gpu) -> Result<Properties> {
 impl Cuda {
     pub fn open(gpu: Gpu) -> Result<Cuda> {
         let (context, properties) = (Context::primary(gpu).lift()?, properties(gpu)?);
-        let has_pools = gpu.attribute(Attribute::MemoryPoolsSupported).is_ok_and(|has| has != 0);
+        let pools = gpu.attribute(Attribute::MemoryPoolsSupported);
+        let has_pools = matches!(pools, Ok(1..));
+        if !has_pools {
+            let why = pools.map_or_else(|why| why.to_string(), |_| "the GPU has none".into());
+            log!(DEBUG, "allocating without a memory pool, which is slower: {why}");
+        }
         // The pool keeps some freed memory for reuse, and leaves the rest to other libraries.
         let keep = properties.total_memory as u64 / 8;
         Ok(Cuda {

@@ -81,6 +81,11 @@ impl Launch {
         self.reachable.get_or_init(|| Reachable::of(self.overlaps.entry)).as_ref()
     }
 
+    /// Whether the launch needed the scan for statics, and the program could not be scanned.
+    pub fn missed_statics(&self) -> bool {
+        matches!(self.reachable.get(), Some(None))
+    }
+
     /// Whether the launch's blocks can communicate through memory.
     pub fn blocks_share_memory(&self) -> bool {
         !lock(&self.regions).is_empty() || self.has_atomics.load(SeqCst)

@@ -10,14 +10,15 @@
 //! had.
 
 use std::alloc::{self, Layout};
-use std::ffi::{c_int, c_void};
 use std::hint::black_box;
+use std::io;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::{io, mem, ptr};
 
 use crate::emulator::check::{belongs_to, thread_local_symbols};
 use crate::emulator::current::group_address;
+use crate::log::log;
+use crate::sys::tls::{Block, run_on_fresh_thread};
 
 const WORD: usize = size_of::<usize>();
 
@@ -31,92 +32,25 @@ const PANIC_COUNT: &str = "std::panicking::";
 /// An allocator that changes this many words has a cache, and not only a few counters or pointers.
 const CACHE_WORDS: usize = 16;
 
-/// One thread's copy of the thread-locals of the executable or shared library that holds the runtime.
-///
-/// Its methods take a part, as offsets, and a copy that is as long as the block. They use the C
-/// library, because padding makes the bytes uninitialised to Rust.
-pub(super) struct Block {
-    pub start: *mut u8,
-    pub len: usize,
-    /// Where the variables start whose initial value is zero. The linker puts them last.
-    zeroed: usize,
-}
-
-impl Block {
-    pub fn of_this_thread() -> Block {
-        unsafe extern "C" fn visit(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            found: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the C library describes a loaded module, and `found` is the block below.
-            let (info, headers, found) = unsafe {
-                let headers =
-                    std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-                (&*info, headers, &mut *found.cast::<Block>())
-            };
-            let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_TLS) else {
-                return 0;
-            };
-            let (start, len) = (info.dlpi_tls_data.cast::<u8>(), header.p_memsz as usize);
-            let is_ours = group_address().wrapping_sub(start.addr()) < len;
-            if is_ours {
-                *found = Block { start, len, zeroed: header.p_filesz as usize };
-            }
-            is_ours.into()
-        }
-        // A shared library's block is made at its first use.
-        black_box(group_address());
-        let mut block = Block { start: ptr::null_mut(), len: 0, zeroed: 0 };
-        // SAFETY: `visit` takes a block.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut block).cast()) };
-        block
-    }
-
-    /// Whether the part is the same as in `copy`.
-    #[inline]
-    pub fn has(&self, part: &Range<usize>, copy: &[u8]) -> bool {
-        let copy = &copy[part.clone()];
-        // SAFETY: the part lies in the block, which is this thread's.
-        unsafe {
-            libc::memcmp(self.start.add(part.start).cast(), copy.as_ptr().cast(), copy.len()) == 0
-        }
-    }
-
-    pub fn read(&self, part: &Range<usize>, copy: &mut [u8]) {
-        let copy = &mut copy[part.clone()];
-        // SAFETY: as above.
-        unsafe {
-            libc::memcpy(copy.as_mut_ptr().cast(), self.start.add(part.start).cast(), copy.len())
-        };
-    }
-
-    /// # Safety
-    ///
-    /// The variables in the part may take these values.
-    #[inline]
-    pub unsafe fn write(&self, part: &Range<usize>, copy: &[u8]) {
-        let copy = &copy[part.clone()];
-        // SAFETY: as above, and the caller's contract.
-        unsafe {
-            libc::memcpy(self.start.add(part.start).cast(), copy.as_ptr().cast(), copy.len())
-        };
-    }
-}
-
 /// The parts of the block that a kernel's thread owns, as offsets in order.
-pub(in super::super) fn parts() -> io::Result<&'static [Range<usize>]> {
+pub(crate) fn parts() -> io::Result<&'static [Range<usize>]> {
     static PARTS: OnceLock<Vec<Range<usize>>> = OnceLock::new();
     if let Some(parts) = PARTS.get() {
         return Ok(parts);
     }
-    let block = Block::of_this_thread();
+    let block = Block::containing(group_address());
     let group = group_address().wrapping_sub(block.start.addr());
     // If the table lacks our own variable, its local symbols have been stripped.
     let symbols = thread_local_symbols(group_address as fn() -> usize as usize).filter(|symbols| {
         symbols.iter().any(|(extent, _)| extent.start == group)
             && symbols.iter().all(|(extent, _)| extent.end <= block.len)
     });
+    if symbols.is_none() {
+        log!(
+            DEBUG,
+            "the program has no symbol table, so kernel threads swap all thread-locals, which is slower"
+        );
+    }
     let allocator = bytes_of_allocator(block.len)?;
     Ok(PARTS.get_or_init(|| match symbols {
         Some(symbols) => parts_by_symbol(symbols, &allocator),
@@ -163,29 +97,13 @@ fn parts_without_symbols(block: &Block, allocator: &[usize], group: usize) -> Ve
 
 /// The offsets in a new thread's block that change as it allocates and frees, in order.
 fn bytes_of_allocator(len: usize) -> io::Result<Vec<usize>> {
-    struct Probe {
-        before: Vec<u8>,
-        has_changed: Vec<bool>,
-    }
-    extern "C" fn run(probe: *mut c_void) -> *mut c_void {
-        // SAFETY: the probe outlives this thread, and nothing else uses it meanwhile.
-        let Probe { before, has_changed } = unsafe { &mut *probe.cast() };
-        let block = Block::of_this_thread();
-        block.read(&(0..block.len), before);
-        exercise_allocator(|| find_changes(&block, 0..block.len, before, has_changed));
-        ptr::null_mut()
-    }
-    let mut probe = Probe { before: vec![0; len], has_changed: vec![false; len] };
-    // The standard library would allocate on the thread before `run` could look.
-    // SAFETY: `run` takes a probe, and has ended before that is used again.
-    unsafe {
-        let mut thread = mem::zeroed();
-        match libc::pthread_create(&mut thread, ptr::null(), run, (&raw mut probe).cast()) {
-            0 => libc::pthread_join(thread, ptr::null_mut()),
-            error => return Err(io::Error::from_raw_os_error(error)),
-        };
-    }
-    Ok((0..len).filter(|&offset| probe.has_changed[offset]).collect())
+    let (mut before, mut has_changed) = (vec![0; len], vec![false; len]);
+    run_on_fresh_thread(|| {
+        let block = Block::containing(group_address());
+        block.read(&(0..block.len), &mut before);
+        exercise_allocator(|| find_changes(&block, 0..block.len, &before, &mut has_changed));
+    })?;
+    Ok((0..len).filter(|&offset| has_changed[offset]).collect())
 }
 
 /// Marks the bytes of `part` that differ from `before`, by bisection.
@@ -239,7 +157,7 @@ mod tests {
 
     #[test]
     fn without_symbols_a_cache_is_kept_whole_and_counters_one_by_one() {
-        let block = Block { start: ptr::null_mut(), len: 1001, zeroed: 800 };
+        let block = Block { start: std::ptr::null_mut(), len: 1001, zeroed: 800 };
         let changed = Vec::from_iter((100..700).step_by(32).chain([816, 817, 840]));
         let parts = parts_without_symbols(&block, &changed, 904);
         assert_eq!(parts, [0..96, 680..816, 824..840, 848..904, 912..1001]);

@@ -16,9 +16,9 @@ use std::hash::RandomState;
 use std::ops::Range;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
-use super::current::BlockGroup;
-use crate::sys::interpose::interpose;
-use layout::Block;
+use super::current::{BlockGroup, group_address};
+use crate::sys::interpose::{interpose, original};
+use crate::sys::tls::Block;
 pub(super) use layout::parts;
 
 /// A thread-local's destructor, and its address.
@@ -46,7 +46,7 @@ impl Locals {
     pub fn new(parts: &'static [Range<usize>]) -> Locals {
         // Otherwise each thread with a `HashMap` might ask the operating system for new keys.
         _ = RandomState::new();
-        let block = Block::of_this_thread();
+        let block = Block::containing(group_address());
         let mut locals =
             Locals { block, parts, initial: [].into(), destructors: RefCell::default() };
         locals.initial = locals.copy();
@@ -135,13 +135,11 @@ unsafe extern "C" fn register_destructor(
         destructors.push((destructor, value));
         return 0;
     }
-    // SAFETY: ours is hidden, so this finds the C library's function, which has this type and the
-    // caller's contract.
+    if ORIGINAL.load(Relaxed).is_null() {
+        ORIGINAL.store(original(c"__cxa_thread_atexit_impl"), Relaxed);
+    }
+    // SAFETY: the C library's function has this type, and the caller's contract.
     unsafe {
-        if ORIGINAL.load(Relaxed).is_null() {
-            let name = c"__cxa_thread_atexit_impl";
-            ORIGINAL.store(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()), Relaxed);
-        }
         let original = std::mem::transmute::<*mut c_void, Option<Register>>(ORIGINAL.load(Relaxed));
         original.map_or(-1, |register| register(destructor, value, library))
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use crate::backend::{ALIGN, Address, Owner, Space};
 use crate::error::{ErrorKind, Result, error};
+use crate::log::log;
 use crate::runtime::order::{Intent, Lease, ResourceId, StreamId};
 use crate::runtime::{Device, Stream};
 
@@ -212,6 +213,7 @@ fn obtain(stream: &Stream, space: Space, bytes: usize) -> Result<(Address, Owner
     }
     match attempt() {
         Err(why) if why.kind() == ErrorKind::OutOfMemory => {
+            log!(DEBUG, "waiting for pending frees on {device}, to retry {bytes} bytes: {why}");
             timeline.settle_all()?;
             timeline.checked(backend.trim())?;
             attempt()

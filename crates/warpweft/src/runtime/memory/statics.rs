@@ -51,7 +51,7 @@ impl<T> Variable<T> {
         }
         let address = match size_of::<T>() {
             0 => Address(std::ptr::dangling_mut::<T>().cast()),
-            _ => device.timeline().checked(device.backend().variable(record))?,
+            _ => device.load(name, || device.backend().variable(record))?,
         };
         let space =
             if record.space == MemorySpace::Managed { Space::Managed } else { Space::Device };

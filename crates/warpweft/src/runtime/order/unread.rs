@@ -12,8 +12,9 @@ use super::Timeline;
 use super::lease::this_thread;
 use super::state::State;
 use super::stream::{Mark, StreamId, Tick};
-use crate::error::{Error, Result};
-use crate::sys::lock;
+use crate::error::{Error, ErrorKind, Result};
+use crate::log::log;
+use crate::sys::{lock, process};
 
 /// How long a process that is ending waits for the kernels that may still panic or print.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -135,8 +136,7 @@ impl Timeline {
         lock(&OPEN).push((self, std::process::id()));
         // Handlers run in reverse order, so registering one for each device puts it before the driver's
         // own.
-        // SAFETY: the handler takes no arguments and does not unwind.
-        unsafe { libc::atexit(finish_all) };
+        process::at_exit(finish_all);
     }
 
     fn finish(&self) {
@@ -185,7 +185,12 @@ impl Timeline {
     /// unreported.
     #[inline]
     pub(super) fn ignore<T>(&self, result: Result<T>) {
-        if result.is_err_and(|error| error.has_lost_device()) {
+        let Err(error) = result else { return };
+        // A forked child must not log, since a thread that it lacks may hold the lock on standard error.
+        if error.kind() != ErrorKind::Forked {
+            log!(DEBUG, "cleaning up failed: {error}");
+        }
+        if error.has_lost_device() {
             let mut state = lock(&self.state);
             state.loss_reports = state.loss_reports.saturating_sub(1);
         }

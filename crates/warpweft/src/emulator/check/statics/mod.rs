@@ -4,7 +4,6 @@
 //! No parameter or record names a plain `static`. But the kernel's machine code has its address, so
 //! this follows calls and pointers from the entry, once for each kernel.
 
-mod elf;
 mod program;
 mod x86;
 #[cfg(test)]
@@ -19,7 +18,7 @@ use warpweft_image::record::{self, Magic, VariableRecord};
 
 use super::core_atomics::LIMIT;
 use crate::sys::lock;
-pub(in super::super) use program::thread_local_symbols;
+pub(crate) use program::thread_local_symbols;
 use program::{Item, Kind, Program, WORD};
 
 /// The search does not enter this code, which calls nothing of the kernel's. `__` matches the allocator
@@ -105,7 +104,7 @@ impl Reachable {
 
 /// Whether a path starts with one of `paths`. For `<Type as Trait>::item`, both the type and the trait
 /// must.
-pub(in super::super) fn belongs_to(path: &str, paths: &[&str]) -> bool {
+pub(crate) fn belongs_to(path: &str, paths: &[&str]) -> bool {
     let starts_so = |path: &str| paths.iter().any(|start| path.starts_with(start));
     match path.strip_prefix('<') {
         Some(inside) => inside.split(" as ").all(starts_so),

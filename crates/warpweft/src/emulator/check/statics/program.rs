@@ -1,11 +1,11 @@
 //! Divides the running program into functions, statics and constants, using its symbol table.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 
-use super::elf::{self, Elf, Section};
 use super::x86;
+use crate::sys::elf::{self, Elf, Section};
+use crate::sys::process::{self, place_in_file};
 
 pub(super) const WORD: usize = size_of::<usize>();
 
@@ -71,7 +71,7 @@ impl Program {
             };
             Some(Item { range: loaded(&range), kind, name })
         });
-        let (items, memory) = (named.collect(), File::open("/proc/self/mem").ok()?);
+        let (items, memory) = (named.collect(), process::open_memory().ok()?);
         let mut program = Program { memory, items, names: elf.names, extent };
         program.items.sort_by_key(|item| item.range.start);
 
@@ -154,21 +154,4 @@ pub(crate) fn thread_local_symbols(address: usize) -> Option<Vec<(Range<usize>, 
 /// Whether a section holds constants with addresses in them, which only the loader writes.
 fn has_constants(section: &Section) -> bool {
     section.name.starts_with(".data.rel.ro")
-}
-
-/// The file that is mapped at `address`, and the offset in it.
-fn place_in_file(address: usize) -> Option<(PathBuf, usize)> {
-    const EXECUTABLE: &str = "/proc/self/exe";
-    let hex = |text| usize::from_str_radix(text, 16).ok();
-    String::from_utf8_lossy(&fs::read("/proc/self/maps").ok()?).lines().find_map(|line| {
-        let [range, _, offset, _, _, path] = Vec::from_iter(line.splitn(6, ' '))[..] else {
-            return None;
-        };
-        let (start, end) = range.split_once('-')?;
-        let within = address.checked_sub(hex(start)?).filter(|_| Some(address) < hex(end))?;
-        // The link still leads to an executable that a later build has replaced.
-        let path = Path::new(path.trim_start());
-        let is_executable = fs::read_link(EXECUTABLE).is_ok_and(|own| own == path);
-        Some((if is_executable { EXECUTABLE.into() } else { path.into() }, hex(offset)? + within))
-    })
 }

@@ -1,6 +1,6 @@
 //! Reads the sections and symbols of an ELF program. The loader checks neither, so they may be damaged.
 //!
-//! A general reader would be linked into every program, and slow each rebuild.
+//! A general reader such as the `object` crate would be built for, and linked into, every program.
 
 use std::fs::File;
 use std::ops::Range;
@@ -26,7 +26,7 @@ const SHF_TLS: usize = 0x400;
 const STT_TLS: u8 = 6;
 
 /// A section that is loaded. Addresses are relative to the program's base.
-pub(super) struct Section {
+pub(crate) struct Section {
     index: usize,
     pub name: String,
     pub range: Range<usize>,
@@ -38,7 +38,7 @@ pub(super) struct Section {
     pub is_writable: bool,
 }
 
-pub(super) struct Elf {
+pub(crate) struct Elf {
     pub sections: Vec<Section>,
     symbols: Vec<u8>,
     /// The string table of the symbols.
@@ -104,12 +104,12 @@ impl Elf {
     }
 }
 
-pub(super) fn name_at(names: &[u8], offset: usize) -> String {
+pub(crate) fn name_at(names: &[u8], offset: usize) -> String {
     let name = names.get(offset..).and_then(|rest| rest.split(|&byte| byte == 0).next());
     String::from_utf8_lossy(name.unwrap_or_default()).into_owned()
 }
 
-pub(super) fn read_at(file: &File, offset: usize, len: usize) -> Option<Vec<u8>> {
+pub(crate) fn read_at(file: &File, offset: usize, len: usize) -> Option<Vec<u8>> {
     let mut bytes = vec![0; len];
     file.read_exact_at(&mut bytes, offset as u64).ok().map(|()| bytes)
 }

@@ -92,7 +92,7 @@ macro_rules! table {
     ($table:ident -> $error:ty { $(fn $name:ident($($arg:ident: $type:ty),* $(,)?);)* }) => {
         #[allow(non_snake_case)]
         pub(crate) struct $table {
-            library: $crate::library::Library,
+            library: $crate::sys::library::Library,
             $($name: std::sync::OnceLock<
                 Option<unsafe extern "C" fn($($type),*) -> std::ffi::c_int>,
             >,)*
@@ -100,7 +100,7 @@ macro_rules! table {
 
         #[allow(non_snake_case, clippy::too_many_arguments)]
         impl $table {
-            fn new(library: $crate::library::Library) -> Self {
+            fn new(library: $crate::sys::library::Library) -> Self {
                 Self { library, $($name: std::sync::OnceLock::new(),)* }
             }
 

@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::ptr;
 
 use super::{Error, Result, Status};
-use crate::library::{Library, table};
+use crate::sys::library::{Library, table};
 
 /// Any of the driver's opaque handles.
 pub(super) type Handle = *mut c_void;
@@ -156,7 +156,7 @@ impl Api {
     /// Loads the driver's library, without starting it.
     pub(super) fn load() -> Result<Api> {
         // SAFETY: the driver's library is made to be loaded by any process.
-        Ok(Api::new(unsafe { Library::open("libcuda.so.1") }?))
+        Ok(Api::new(unsafe { Library::open(crate::sys::DRIVER_LIBRARY) }?))
     }
 
     #[inline]

@@ -1,0 +1,96 @@
+//! Raw access to thread-local storage.
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::{io, mem, ptr};
+
+/// One thread's copy of the thread-locals of an executable or a shared library.
+///
+/// Its methods take a part, as offsets, and a copy that is as long as the block. They use the C
+/// library, because padding makes the bytes uninitialised to Rust.
+pub(crate) struct Block {
+    pub start: *mut u8,
+    pub len: usize,
+    /// Where the variables start whose initial value is zero. The linker puts them last.
+    pub zeroed: usize,
+}
+
+impl Block {
+    /// The calling thread's block that contains one of its thread-locals, or else an empty block.
+    pub fn containing(address: usize) -> Block {
+        unsafe extern "C" fn visit(
+            info: *mut libc::dl_phdr_info,
+            _: usize,
+            found: *mut c_void,
+        ) -> c_int {
+            // SAFETY: the C library describes a loaded module, and `found` is the block below.
+            let (info, headers, found) = unsafe {
+                let headers =
+                    std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
+                (&*info, headers, &mut *found.cast::<Block>())
+            };
+            let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_TLS) else {
+                return 0;
+            };
+            let (start, len) = (info.dlpi_tls_data.cast::<u8>(), header.p_memsz as usize);
+            let is_ours = found.start.addr().wrapping_sub(start.addr()) < len;
+            if is_ours {
+                *found = Block { start, len, zeroed: header.p_filesz as usize };
+            }
+            is_ours.into()
+        }
+        let mut block = Block { start: ptr::without_provenance_mut(address), len: 0, zeroed: 0 };
+        // SAFETY: `visit` takes a block. Until that is found, its start is the address to look for.
+        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut block).cast()) };
+        block
+    }
+
+    /// Whether the part is the same as in `copy`.
+    #[inline]
+    pub fn has(&self, part: &Range<usize>, copy: &[u8]) -> bool {
+        let copy = &copy[part.clone()];
+        // SAFETY: the part lies in the block, which is this thread's.
+        unsafe {
+            libc::memcmp(self.start.add(part.start).cast(), copy.as_ptr().cast(), copy.len()) == 0
+        }
+    }
+
+    pub fn read(&self, part: &Range<usize>, copy: &mut [u8]) {
+        let copy = &mut copy[part.clone()];
+        // SAFETY: as above.
+        unsafe {
+            libc::memcpy(copy.as_mut_ptr().cast(), self.start.add(part.start).cast(), copy.len())
+        };
+    }
+
+    /// # Safety
+    ///
+    /// The variables in the part may take these values.
+    #[inline]
+    pub unsafe fn write(&self, part: &Range<usize>, copy: &[u8]) {
+        let copy = &copy[part.clone()];
+        // SAFETY: as above, and the caller's contract.
+        unsafe {
+            libc::memcpy(self.start.add(part.start).cast(), copy.as_ptr().cast(), copy.len())
+        };
+    }
+}
+
+/// Runs `body` on a new thread, and waits for it. Unlike the standard library, this allocates nothing on
+/// that thread first, so `body` sees untouched thread-locals.
+pub(crate) fn run_on_fresh_thread<F: FnMut() + Send>(mut body: F) -> io::Result<()> {
+    extern "C" fn run<F: FnMut()>(body: *mut c_void) -> *mut c_void {
+        // SAFETY: the closure outlives this thread, and nothing else uses it meanwhile.
+        unsafe { (*body.cast::<F>())() };
+        ptr::null_mut()
+    }
+    // SAFETY: `run` takes such a closure, and has ended before that is dropped.
+    unsafe {
+        let mut thread = mem::zeroed();
+        match libc::pthread_create(&mut thread, ptr::null(), run::<F>, (&raw mut body).cast()) {
+            0 => libc::pthread_join(thread, ptr::null_mut()),
+            error => return Err(io::Error::from_raw_os_error(error)),
+        };
+    }
+    Ok(())
+}
