@@ -49,7 +49,9 @@ fn the_log_reaches_a_subscriber_and_is_printed_only_on_request() -> Result<()> {
         device.synchronize()
     };
     for (value, is_printed) in [("1", true), ("0", false)] {
-        let Some([_, stderr]) = Child::new().env("WARPWEFT_LOG", value).output(launch)? else { break };
+        let Some([_, stderr]) = Child::new().env("WARPWEFT_LOG", value).output(launch)? else {
+            break;
+        };
         for line in ["warpweft: opened ", "warpweft: `logged` "] {
             assert_eq!(stderr.contains(line), is_printed, "{stderr}");
         }

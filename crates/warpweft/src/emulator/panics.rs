@@ -6,11 +6,12 @@
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe, PanicHookInfo};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use warpweft_image::Source;
 
 use super::{aborts, in_kernel};
+use crate::sys::lock;
 
 /// The message of a panic whose payload is not text.
 const NO_TEXT: &str = "Box<dyn Any>";
