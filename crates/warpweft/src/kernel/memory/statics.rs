@@ -107,7 +107,7 @@ pub unsafe trait Taggable<const SPACE: u32> {
     const SIZE: usize;
     /// The alignment of the device's variable.
     const ALIGN: usize;
-    /// A [hash](super::layout) of the value's type.
+    /// A layout hash of the value's type.
     const LAYOUT: u64;
     /// The offset of the tag.
     const TAG_OFFSET: usize;

@@ -4,8 +4,8 @@
 //! thousands of times. So the heap knows which blocks only one thread can reach, and takes those back
 //! when that thread ends:
 //!
-//! - [`arena`] is the memory, and a lock-free search for free slots in it.
-//! - [`owner`] keeps the list of a thread's *private* blocks. A block is private until its address is
+//! - `arena` is the memory, and a lock-free search for free slots in it.
+//! - `owner` keeps the list of a thread's *private* blocks. A block is private until its address is
 //!   written where another thread could find it. Then it is *published*, with every private block that
 //!   it points to, and stays until some thread frees it.
 //!
