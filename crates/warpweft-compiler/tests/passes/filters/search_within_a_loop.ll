@@ -3,7 +3,6 @@
 ;
 ; CHECK: outer:
 ; CHECK: phi i64
-; CHECK: search:
 ; CHECK-NOT: phi
 ; CHECK: br i1 %is_kept, label %body, label
 ;

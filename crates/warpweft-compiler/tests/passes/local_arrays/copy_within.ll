@@ -8,7 +8,9 @@
 ; LEAVE: A copy of unknown length reads other memory, not all of which may be there.
 ; EDIT: ptr align 4 %from, => ptr align 4 %other,
 
-define <4 x i32> @test(<4 x i32> %values, i64 %place, i64 %count, ptr %other) {
+define <4 x i32> @test(<4 x i32> %values, i64 %count, ptr %other) {
+  %thread = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+  %place = zext i32 %thread to i64
   %array = alloca [4 x i32], align 16
   store <4 x i32> %values, ptr %array
   %from = getelementptr inbounds i32, ptr %array, i64 %place
