@@ -45,6 +45,28 @@ pub(crate) fn is_within(path: &str, modules: &[&str]) -> bool {
         .any(|module| path.strip_prefix(module).is_some_and(|rest| rest.starts_with("::")))
 }
 
+/// Whether a symbol is the item with this path.
+pub(crate) fn symbol_is(symbol: &str, item: &str) -> bool {
+    may_name(symbol, item) && path(symbol) == item
+}
+
+/// Whether a symbol's path [`is_within`] one of these crates or modules.
+pub(crate) fn symbol_is_within(symbol: &str, modules: &[&str]) -> bool {
+    modules.iter().any(|module| may_name(symbol, module)) && is_within(&path(symbol), modules)
+}
+
+/// Rules out most symbols without the cost of demangling them.
+fn may_name(symbol: &str, path: &str) -> bool {
+    let name = path.rsplit("::").next().unwrap_or(path);
+    !name.is_ascii() || symbol.contains(name)
+}
+
+/// The rest of a symbol's path, if that starts with this module.
+pub(crate) fn relative(symbol: &str, module: &str) -> Option<String> {
+    let path = may_name(symbol, module).then(|| path(symbol))?;
+    Some(path.strip_prefix(module)?.strip_prefix("::")?.to_owned())
+}
+
 /// The first crate that a path names.
 pub(crate) fn crate_of(path: &str) -> Option<&str> {
     path.split_once("::")?.0.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next()

@@ -10,6 +10,8 @@ pub mod heap;
 mod image;
 mod manifest;
 #[doc(hidden)]
+pub mod paths;
+#[doc(hidden)]
 pub mod portable;
 mod precondition;
 #[doc(hidden)]

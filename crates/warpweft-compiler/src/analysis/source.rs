@@ -7,6 +7,10 @@ use warpweft_image::Source;
 use crate::llvm::{Location, Value};
 use crate::{Frame, path};
 
+/// Part of the name of each function that runs one thread of a kernel. On the host, only the CPU device calls
+/// it.
+pub(crate) const KERNEL_ENTRY: &str = "__warpweft_entry";
+
 /// One frame in a chain of inlined calls, with whether it is in the user's code.
 #[derive(Clone)]
 pub(crate) struct Step {
@@ -39,7 +43,7 @@ pub(crate) fn steps(global: Value, part: Value) -> Vec<Step> {
     locations
         .into_iter()
         .map(step)
-        .filter(|step| !step.frame.function.contains("__warpweft_entry"))
+        .filter(|step| !step.frame.function.contains(KERNEL_ENTRY))
         .collect()
 }
 

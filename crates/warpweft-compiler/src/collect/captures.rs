@@ -7,6 +7,8 @@
 
 use std::ops::Range;
 
+use warpweft_image::paths;
+
 use crate::flow::{Event, Flow, Linked, Scope};
 use crate::llvm::{Module, Value};
 use crate::model::Plan;
@@ -67,8 +69,8 @@ impl Closure<'_, '_> {
     fn reader(&self) -> Option<Value> {
         self.entry.instructions().into_iter().find(|call| {
             let path = call.callee_name().map(|name| path::item(&name)).unwrap_or_default();
-            path.contains("describe::Arguments")
-                && path.ends_with("::value")
+            // The v0 mangling puts a method's type in angle brackets.
+            path.replace(['<', '>'], "") == paths::READ_ARGUMENT
                 && call.arguments().last().and_then(|index| index.as_int()) == Some(self.index)
         })
     }

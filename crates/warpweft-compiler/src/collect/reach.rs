@@ -3,12 +3,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use warpweft_image::{FpMode, Maths};
+use warpweft_image::{FpMode, Maths, paths};
 
 use super::library::{Library, Symbol};
 use crate::analysis::graph;
-use crate::host::stand_ins::{self, SUPPORT, StandIn};
-use crate::host::support::{CALLED_LATE, PANIC_WITH_INDICES};
+use crate::host::stand_ins::{self, StandIn};
+use crate::host::support::{CALLED_LATE, PANIC_CPU_EXTENSION, PANIC_WITH_INDICES};
 use crate::host::{builtins, heap, x86};
 use crate::llvm::Value;
 use crate::{Error, path};
@@ -39,7 +39,7 @@ struct Walk<'a> {
     maths: Maths,
     /// The modes whose code also needs libdevice's form of each transcendental function.
     libdevice_modes: Vec<FpMode>,
-    /// The functions under [`SUPPORT`], by the rest of their paths.
+    /// The functions under [`paths::SUPPORT`], by the rest of their paths.
     support: HashMap<String, Symbol>,
     /// The CPU extensions that a device claims to have, if the host is an x86.
     extensions: Option<x86::Extensions>,
@@ -58,10 +58,7 @@ impl Reach {
         library.read_mentioning(Some("warpweft"), "support")?;
         let support: HashMap<_, _> = library
             .definitions()
-            .filter(|(name, _)| name.contains("support"))
-            .filter_map(|(name, symbol)| {
-                Some((path::path(name).strip_prefix(SUPPORT)?.to_owned(), symbol))
-            })
+            .filter_map(|(name, symbol)| Some((path::relative(name, paths::SUPPORT)?, symbol)))
             .collect();
         // A doctest's kernels may be built with more extensions than its dependencies are.
         let extensions = support.get(x86::BUILD_FEATURES).map(|marker| {
@@ -151,7 +148,7 @@ impl Walk<'_> {
         Ok(match definition {
             Some(found) if !can_run(found.value) => self
                 .support
-                .get("panic::cpu_extension")
+                .get(PANIC_CPU_EXTENSION)
                 .map_or(Resolution::Undefined, |&stand_in| Resolution::StandIn(stand_in)),
             Some(found) => Resolution::Definition(found),
             None => Resolution::Undefined,

@@ -37,7 +37,7 @@ pub(crate) fn original_path(spelled: &str) -> String {
 pub(super) fn rewrite(module: &Module) {
     let is_users = |location: &&Location| {
         !location.source.file.starts_with("/rustc/")
-            && !path::is_within(&path::path(&location.function), &LIBRARIES)
+            && !path::symbol_is_within(&location.function, &LIBRARIES)
     };
     let has_own = |function: &Value| {
         function

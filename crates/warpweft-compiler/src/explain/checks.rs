@@ -3,6 +3,8 @@
 //! A check is a branch to blocks that always panic. Several checks may have been merged into one branch, so each call
 //! in those blocks that does not return counts as one, at its own line.
 
+use warpweft_image::paths;
+
 use super::{Body, CheckKind, CheckRuns, Cost, Finding, place};
 use crate::analysis::checks::{DEFERRED, VERSIONED};
 use crate::analysis::graph::closure;
@@ -15,8 +17,8 @@ const KINDS: [(&str, CheckKind); 8] = [
     ("panic_const_rem_", CheckKind::Division),
     ("panic_const_", CheckKind::Overflow),
     ("overflow_panic", CheckKind::Overflow),
-    ("support::panic::index", CheckKind::Bounds),
-    ("support::panic::range", CheckKind::Bounds),
+    (paths::PANIC_INDEX, CheckKind::Bounds),
+    (paths::PANIC_RANGE, CheckKind::Bounds),
     ("core::slice::index", CheckKind::Bounds),
     ("core::ops::index::Index", CheckKind::Bounds),
 ];

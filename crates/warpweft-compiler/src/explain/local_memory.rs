@@ -1,5 +1,7 @@
 //! Finds the variables that stayed in local memory, and what keeps each there.
 
+use warpweft_image::paths;
+
 use super::{Body, Cost, Finding, MemoryCause, is_real_call, name, place};
 use crate::analysis::graph::closure;
 use crate::llvm::{Module, Opcode, Value};
@@ -81,8 +83,7 @@ fn has_data_index(access: Value, addresses: &[Value]) -> bool {
 /// Whether an instruction is part of a maths function such as `sin`. libdevice's code has the location of its
 /// call.
 fn is_in_maths(instruction: Value) -> bool {
-    const MATHS: [&str; 6] =
-        ["std::f32", "std::f64", "f32", "f64", "libm", "warpweft::support::maths"];
+    const MATHS: [&str; 6] = ["std::f32", "std::f64", "f32", "f64", "libm", paths::MATHS];
     // rustc's legacy mangling names a method's module, and the newer one its type, as in `<f32>::sin`.
     let is_maths =
         |symbol: &str| path::is_within(&path::path(symbol).replacen(">::", "::", 1), &MATHS);

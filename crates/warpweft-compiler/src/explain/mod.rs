@@ -10,7 +10,7 @@ mod place;
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
-use warpweft_image::{Arch, Kernel, Source};
+use warpweft_image::{Arch, Kernel, Source, paths};
 
 use crate::analysis::loops::{self, Loop};
 use crate::llvm::{Block, Opcode, Value};
@@ -213,7 +213,7 @@ fn is_real_call(instruction: Value) -> bool {
         true => {
             let symbol = callee.name();
             let is_slow_path = symbol.starts_with("__internal_")
-                || path::is_within(&path::path(&symbol), &["warpweft::support::maths"]);
+                || path::symbol_is_within(&symbol, &[paths::MATHS]);
             !callee.is_intrinsic() && !symbol.starts_with("warpweft.") && !is_slow_path
         }
         false => !callee.is_assembly(),

@@ -1,5 +1,7 @@
 //! Derives from each kernel's optimised code what the runtime must know about it.
 
+use warpweft_image::paths;
+
 use super::{REPORT, heap, named_barriers, polls, stack};
 use crate::analysis::graph::{self, Graph};
 use crate::analysis::needs;
@@ -31,17 +33,14 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
             let usable = graph.usable(entry);
             let names: Vec<_> = usable.iter().map(|global| global.name()).collect();
             let uses = |symbol: &str| names.iter().any(|name| name == symbol);
-            let uses_support = |module: &str, function: &str| {
-                let wanted = format!("warpweft::support::{module}::{function}");
-                names.iter().any(|name| name.contains(function) && path::path(name) == wanted)
-            };
+            let calls = |item| names.iter().any(|name| path::symbol_is(name, item));
             let variables = plan.variables.iter().map(|variable| &variable.spec.symbol);
             spec.variables.extend(variables.filter(|symbol| uses(symbol)).cloned());
             spec.variables.sort();
             spec.variables.dedup();
             spec.allocates |= uses("malloc") || uses("free");
-            spec.prints |= uses("vprintf") || uses_support("report", "console");
-            spec.locks |= uses_support("waits", "futex_wait");
+            spec.prints |= uses("vprintf") || calls(paths::CONSOLE);
+            spec.locks |= calls(paths::FUTEX_WAIT);
             let needs_others = |call| device.ptx_of(call).is_some_and(|ptx| ptx.needs_others);
             spec.traps |= device.merged.callers.contains(&spec.symbol)
                 || graph::instructions(&usable).any(needs_others)
@@ -81,11 +80,7 @@ fn waits(device: &DeviceModule, instruction: Value) -> bool {
         || device.ptx_of(instruction).is_some_and(|ptx| ptx.waits)
         || may_spin(instruction);
     // Ignore the reporter's spin loop: it waits only for the thread that is writing the report.
-    found
-        && !path::is_within(
-            &path::path(&instruction.function().name()),
-            &["warpweft::support::report"],
-        )
+    found && !path::symbol_is_within(&instruction.function().name(), &[paths::REPORT])
 }
 
 /// Records why each kernel that lacks a fast entry has none. An export's is part of its one entry.

@@ -6,15 +6,14 @@
 
 use std::collections::HashMap;
 
+use warpweft_image::paths;
+
 use crate::llvm::{AddressSpace, Builder, Data, Linkage, Module, Pointer, Value};
 use crate::path;
 
-const REPORTER: &str = "warpweft::support::report::write_and_stop";
-
 pub(super) fn rewrite(module: &Module) {
-    let is_reporter =
-        |name: String| name.contains("write_and_stop") && path::path(&name) == REPORTER;
-    let Some(reporter) = module.definitions().find(|function| is_reporter(function.name())) else {
+    let is_reporter = |function: &Value| path::symbol_is(&function.name(), paths::WRITE_AND_STOP);
+    let Some(reporter) = module.definitions().find(is_reporter) else {
         return;
     };
     let mut unpackers = HashMap::new();
@@ -57,8 +56,8 @@ fn unpacker(module: &Module, reporter: Value, packed: &[bool]) -> Value {
     let given = types.iter().zip(packed).filter(|&(_, &packed)| !packed).map(|(&ty, _)| ty);
     let params: Vec<_> =
         [context.pointer_in(AddressSpace::GLOBAL)].into_iter().chain(given).collect();
-    let unpacker =
-        module.add_function("warpweft::support::report::unpack", context.void().function(&params));
+    let name = format!("{}::unpack", paths::REPORT);
+    let unpacker = module.add_function(&name, context.void().function(&params));
     unpacker.set_linkage(Linkage::INTERNAL);
     ["cold", "noinline", "noreturn", "nounwind"].into_iter().for_each(|mark| unpacker.mark(mark));
 

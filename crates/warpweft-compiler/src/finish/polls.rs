@@ -11,6 +11,7 @@
 
 use std::collections::HashSet;
 
+use warpweft_image::paths;
 use warpweft_image::report::Failures;
 
 use super::dependences::Dependences;
@@ -133,7 +134,7 @@ fn weight(kind: Kind) -> u64 {
 /// to stop. The functions that `core` and `alloc` keep out of line never wait.
 fn needs_no_poll(function: Value) -> bool {
     let path = path::path(&function.name());
-    path::is_within(&path, &["warpweft::support"])
+    path::is_within(&path, &[paths::SUPPORT])
         || function.is_marked("noinline") && path::is_within(&path, &["core", "alloc"])
 }
 

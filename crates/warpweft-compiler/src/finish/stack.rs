@@ -8,6 +8,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use warpweft_image::paths;
+
 use super::{implicit, support};
 use crate::analysis::graph::{self, Graph};
 use crate::host::support::{STACK_CHECK, STACK_LIMIT};
@@ -45,9 +47,7 @@ impl<'a> Stacks<'a> {
         };
         checked.extend(graph.address_taken.iter().filter(calls_on));
         // Reporting an overflow must not check again.
-        checked.retain(|function| {
-            !path::is_within(&path::path(&function.name()), &["warpweft::support::stack"])
-        });
+        checked.retain(|function| !path::symbol_is_within(&function.name(), &[paths::STACK]));
         let frames =
             functions.iter().map(|&function| (function, frame(module, function))).collect();
         let mut stacks = Stacks { graph, checked, recursive, frames, depths: HashMap::new() };
@@ -110,7 +110,7 @@ impl<'a> Stacks<'a> {
 }
 
 fn formats(path: &str) -> bool {
-    path::is_within(path, &["core::fmt", "alloc::fmt", "warpweft::support"])
+    path::is_within(path, &["core::fmt", "alloc::fmt", paths::SUPPORT])
         || path.contains(" as core::fmt::")
         || path.contains("<impl core::fmt::")
 }

@@ -3,6 +3,7 @@
 use super::access_path::{AccessPath, Tracked};
 use super::span::Span;
 use super::{Code, Dispatch, Effect, Flow, MAX_SHARED_LOADS, Port, Scope, Site, pairs};
+use crate::host::heap;
 use crate::llvm::{Opcode, Place, Value};
 use crate::path;
 
@@ -244,5 +245,5 @@ fn is_allocator(function: Value) -> bool {
     let name = function.name();
     ["malloc", "realloc", "free"].contains(&name.as_str())
         || name.contains("__rust_") && path::path(&name).starts_with("__rustc::")
-        || name.contains("heap") && path::path(&name).starts_with("warpweft::support::heap::")
+        || heap::is_allocator(function)
 }

@@ -1,5 +1,7 @@
 //! The functions of the two allocators in `support::heap`, which must survive until the finish stage chooses one.
 
+use warpweft_image::paths;
+
 use crate::host::support;
 use crate::llvm::{Linkage, Module, Value};
 use crate::{Job, Purpose, path};
@@ -32,8 +34,7 @@ pub(crate) fn keep_support(job: &Job, module: &Module) -> Vec<Value> {
 
 /// Whether a function is a part of either allocator.
 pub(crate) fn is_allocator(function: Value) -> bool {
-    let name = function.name();
-    name.contains("heap") && path::is_within(&path::path(&name), &["warpweft::support::heap"])
+    path::symbol_is_within(&function.name(), &[paths::HEAP])
 }
 
 pub(crate) fn has_runtime(job: &Job) -> bool {

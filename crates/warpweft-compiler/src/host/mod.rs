@@ -5,4 +5,6 @@ pub(crate) mod builtins;
 pub(crate) mod heap;
 pub(crate) mod stand_ins;
 pub(crate) mod support;
+#[cfg(test)]
+mod tests;
 pub(crate) mod x86;

@@ -4,26 +4,20 @@
 //! one needs no change here: C's `memcmp` is `support::libc::memcmp`, and
 //! `llvm.x86.sse2.pmadd.wd` is `support::x86::intrinsics::integer::pmaddwd`.
 
-use warpweft_image::{FpMode, Maths};
+use warpweft_image::{FpMode, Maths, paths};
 
 use crate::host::x86;
 use crate::llvm::Value;
 use crate::path;
 
-/// The module that holds the stand-ins.
-pub(crate) const SUPPORT: &str = "warpweft::support::";
-
-/// The module under [`SUPPORT`] that holds Warpweft's own transcendental functions.
-const PORTABLE_MATHS: &str = "maths::portable::";
-
 /// What the names of libdevice's functions start with.
 pub(crate) const LIBDEVICE: &str = "__nv_";
 
 /// The modules whose functions are intrinsics. `name` in either becomes `warpweft.name`.
-const INTRINSICS: [&str; 2] = ["warpweft::kernel::intrinsics::", "warpweft::support::intrinsics::"];
+const INTRINSICS: [&str; 2] = [paths::KERNEL_INTRINSICS, paths::SUPPORT_INTRINSICS];
 
-/// Functions of the standard library and of some crates, each with its stand-in under [`SUPPORT`].
-const STD: &[(&str, &str)] = &[
+/// Functions of the standard library and of some crates, each with its stand-in under `support`.
+pub(super) const STD: &[(&str, &str)] = &[
     ("core::panicking::panic", "panic::literal"),
     ("core::panicking::panic_fmt", "panic::formatted"),
     ("core::panicking::panic_nounwind_fmt", "panic::formatted_nounwind"),
@@ -80,7 +74,7 @@ const FAST: &[&str] =
 pub(crate) enum StandIn {
     /// A function that the lower stage defines or expands.
     Intrinsic(String),
-    /// A function under [`SUPPORT`], if there is one of this path.
+    /// A function under `support`, if there is one of this path.
     Support(String),
     /// A function in one of the modules of `support::x86::intrinsics`, if there is one of this name.
     X86(String),
@@ -90,7 +84,9 @@ pub(crate) enum StandIn {
 pub(crate) fn of(function: Value, maths: Maths) -> Option<StandIn> {
     let path = path::item(&function.name());
     let support = |path: &str| Some(StandIn::Support(path.to_owned()));
-    if let Some(name) = INTRINSICS.iter().find_map(|module| path.strip_prefix(module)) {
+    if let Some(name) =
+        INTRINSICS.iter().find_map(|module| path.strip_prefix(module)?.strip_prefix("::"))
+    {
         return Some(StandIn::Intrinsic(format!("warpweft.{name}")));
     }
     if let Some((_, stand_in)) = STD.iter().find(|(replaced, _)| *replaced == path) {
@@ -107,7 +103,7 @@ pub(crate) fn of(function: Value, maths: Maths) -> Option<StandIn> {
         return match maths {
             Maths::Libm => support(&format!("maths::libm::{name}")),
             // The replay device needs these even where a GPU takes libdevice's.
-            _ => support(&format!("{PORTABLE_MATHS}{name}")),
+            _ => support(&format!("maths::portable::{name}")),
         };
     }
     if let Some(name) = x86::intrinsics::stand_in_name(&path) {
@@ -145,8 +141,7 @@ fn transcendental(symbol: &str) -> Option<String> {
 
 /// The C name of the portable transcendental function that has this symbol, if it is one.
 pub(crate) fn portable_maths(symbol: &str) -> Option<String> {
-    let path = symbol.contains("portable").then(|| path::path(symbol))?;
-    Some(path.strip_prefix(SUPPORT)?.strip_prefix(PORTABLE_MATHS)?.to_owned())
+    path::relative(symbol, paths::PORTABLE_MATHS)
 }
 
 /// The function of libdevice that does a stand-in's job in code of this mode, if there is one.

@@ -1,6 +1,7 @@
 //! Finds and calls the functions of `warpweft::support`, the Rust code that kernels have in place of an operating system.
 
-use crate::host::stand_ins::SUPPORT;
+use warpweft_image::paths;
+
 use crate::llvm::{Builder, Module, Type, Value};
 use crate::path;
 
@@ -9,15 +10,18 @@ pub(crate) const STACK_LIMIT: &str = "stack::limit";
 pub(crate) const WAIT_POLL: &str = "waits::poll";
 pub(crate) const WAIT_CHECK: &str = "waits::check";
 pub(crate) const PANIC_WITH_INDICES: &str = "panic::with_indices";
+pub(crate) const PANIC_CPU_EXTENSION: &str = "panic::cpu_extension";
 
 /// The functions that the finish stage adds calls of, which must survive the optimiser.
 pub(crate) const CALLED_LATE: [&str; 4] = [STACK_CHECK, STACK_LIMIT, WAIT_POLL, WAIT_CHECK];
 
 /// The function with this path under `warpweft::support`.
 pub(crate) fn find(module: &Module, path: &str) -> Option<Value> {
-    let path = [SUPPORT, path].concat();
-    let is_it = |name: String| name.contains("support") && path::path(&name) == path;
-    module.definitions().find(|function| !function.linkage().is_local() && is_it(function.name()))
+    let path = format!("{}::{path}", paths::SUPPORT);
+    let is_wanted = |function: &Value| {
+        !function.linkage().is_local() && path::symbol_is(&function.name(), &path)
+    };
+    module.definitions().find(is_wanted)
 }
 
 /// Calls `stand_in`, converting the arguments and the result, if they can be converted.

@@ -9,6 +9,8 @@
 //! `wgmma` belongs in the kernel itself, however large that gets: ptxas will not keep products in flight
 //! in a function that is called.
 
+use warpweft_image::paths;
+
 use crate::analysis::graph;
 use crate::llvm::{Module, Value};
 use crate::model::Plan;
@@ -18,12 +20,8 @@ use crate::{Job, path};
 const PANICKING: [&str; 4] = ["core", "alloc", "std", "warpweft"];
 
 /// The functions that stay out of line.
-const OUT_OF_LINE: [&str; 4] = [
-    "warpweft::support::report::write_and_stop",
-    "warpweft::support::waits::leave_grid_barrier",
-    "warpweft::support::waits::give_up",
-    "warpweft::support::panic::in_full",
-];
+const OUT_OF_LINE: [&str; 4] =
+    [paths::WRITE_AND_STOP, paths::LEAVE_GRID_BARRIER, paths::GIVE_UP, paths::PANIC_IN_FULL];
 
 /// The modules whose larger functions stay out of line.
 const FORMATTING: [&str; 4] =
@@ -72,9 +70,7 @@ fn keep_heap_users_small(module: &Module, plan: &Plan) {
     };
     let heap: Vec<_> = ["malloc", "free"].into_iter().filter_map(|name| module.get(name)).collect();
     for function in graph::closure(&heap, callers) {
-        if !function.is_declaration()
-            && !path::is_within(&path::path(&function.name()), &users_crates)
-        {
+        if !function.is_declaration() && !path::symbol_is_within(&function.name(), &users_crates) {
             function.mark("optsize");
             // Use a CPU's inline threshold for every caller. LLVM's threshold for a GPU is eleven times
             // higher.

@@ -12,6 +12,8 @@ pub(crate) mod resolve;
 
 use std::collections::BTreeSet;
 
+use warpweft_image::paths;
+
 pub(crate) use self::inputs::Inputs;
 pub(crate) use self::ltoir::compile_ltoir;
 use crate::formats::{Item, LinkInput, Symbol, ir};
@@ -105,7 +107,7 @@ pub(crate) fn merge(
 
 /// Whether this is one of the functions that stay visible for the finish stage.
 fn is_support(symbol: &str) -> bool {
-    crate::path::path(symbol).starts_with(crate::host::stand_ins::SUPPORT)
+    crate::path::relative(symbol, paths::SUPPORT).is_some()
 }
 
 /// Removes the compile settings that would stop an input from being inlined, and keeps the linker from

@@ -37,6 +37,8 @@ mod whole_loops;
 mod widen;
 mod zero_cases;
 
+use warpweft_image::paths;
+
 use self::fast_entry::Preconditions;
 pub(crate) use self::pipelines::run;
 use self::slices::Slices;
@@ -234,12 +236,11 @@ fn infer_spaces(device: &DeviceModule) -> Result<(), Error> {
 
 /// Whether a function is better left small, as formatting and panics are. Our passes skip it.
 fn is_cold(function: Value) -> bool {
-    let is_ours = |path: String| {
-        crate::path::is_within(&path, &["core", "alloc", "std", "warpweft::support"])
-    };
+    const LIBRARIES: [&str; 4] = ["core", "alloc", "std", paths::SUPPORT];
     ["cold", "minsize", "optsize", "noreturn"].iter().any(|mark| function.is_marked(mark))
         || trigonometry::is_held_back(function)
-        || function.is_marked("noinline") && is_ours(crate::path::path(&function.name()))
+        || function.is_marked("noinline")
+            && crate::path::symbol_is_within(&function.name(), &LIBRARIES)
 }
 
 /// A function that is being optimised, and the means to run passes on it.

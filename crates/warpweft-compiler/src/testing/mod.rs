@@ -3,6 +3,7 @@
 pub(crate) mod interpreter;
 pub(crate) mod random;
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -12,9 +13,8 @@ use crate::target::{PtxVersion, Target};
 
 /// Parses IR into a device module for an architecture.
 pub(crate) fn device_module(ir: &str, arch: &str) -> DeviceModule {
-    static SYSROOT: LazyLock<Vec<u8>> =
-        LazyLock::new(|| Command::new("rustc").arg("--print=sysroot").output().unwrap().stdout);
-    let session = Session::new(str::from_utf8(&SYSROOT).unwrap().trim().as_ref()).unwrap();
+    static SYSROOT: LazyLock<PathBuf> = LazyLock::new(|| rustc_path("sysroot"));
+    let session = Session::new(&SYSROOT).unwrap();
     let target = Target::Gpu(arch.parse().unwrap());
     let (module, machine) =
         (session.parse(ir.as_bytes()).unwrap(), target.machine(PtxVersion::default()).unwrap());
@@ -37,4 +37,10 @@ pub(crate) fn seeds(count: u64) -> std::ops::Range<u64> {
     let ends =
         text.split_once("..").and_then(|(first, end)| first.parse().ok().zip(end.parse().ok()));
     ends.map(|(first, end)| first..end).expect("WARPWEFT_FUZZ is FIRST..END")
+}
+
+/// The folder that `rustc --print` gives for this request.
+pub(crate) fn rustc_path(request: &str) -> PathBuf {
+    let output = Command::new("rustc").args(["--print", request]).output().unwrap();
+    str::from_utf8(&output.stdout).unwrap().trim().into()
 }

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use super::accesses;
+use crate::analysis::source::KERNEL_ENTRY;
 use crate::collect::Lines;
 use crate::collect::library::{Library, Symbol};
 use crate::collect::reach::Reach;
@@ -15,10 +16,6 @@ use crate::llvm::{Machine, Module, Session, Value};
 use crate::model::Kernel;
 use crate::target::{PtxVersion, Target};
 use crate::{Error, Job, Purpose, path};
-
-/// Part of the name of each function that runs one thread of a kernel. On the host, only the CPU device calls
-/// it.
-pub(super) const KERNEL_ENTRY: &str = "__warpweft_entry";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Side {
@@ -166,7 +163,7 @@ impl Sources {
 
     fn is_left_to_callers(&self, global: Value) -> bool {
         let crates: Vec<_> = self.open_crates.iter().map(String::as_str).collect();
-        global.is_function() && path::is_within(&path::path(&global.name()), &crates)
+        global.is_function() && path::symbol_is_within(&global.name(), &crates)
     }
 }
 

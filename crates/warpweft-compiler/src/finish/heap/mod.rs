@@ -14,6 +14,7 @@ mod exposures;
 use std::collections::{HashMap, HashSet};
 
 use warpweft_image::heap::OWNER_SIZE;
+use warpweft_image::paths;
 
 use super::{implicit, support};
 use crate::analysis::graph::{self, Graph};
@@ -40,13 +41,11 @@ pub(super) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
         let allocates = |reach: Vec<Value>| reach.iter().any(|global| driver.contains(global));
         let entries: Vec<_> = plan.entries(device).map(|(_, entry)| entry).collect();
         let retained = device.module.retained();
-        let apart_from_printing = |global: Value| match path::is_within(
-            &path::path(&global.name()),
-            &["warpweft::support::print"],
-        ) {
-            true => Vec::new(),
-            false => graph.references(global).to_vec(),
-        };
+        let apart_from_printing =
+            |global: Value| match path::symbol_is_within(&global.name(), &[paths::PRINT]) {
+                true => Vec::new(),
+                false => graph.references(global).to_vec(),
+            };
         is_wanted |= allocates(graph::closure(&retained, apart_from_printing));
         is_impossible |= retained
             .iter()

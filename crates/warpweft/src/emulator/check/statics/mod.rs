@@ -14,6 +14,7 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use warpweft_image::paths;
 use warpweft_image::record::{self, Magic, VariableRecord};
 
 use super::core_atomics::LIMIT;
@@ -23,8 +24,7 @@ use program::{Item, Kind, Program, WORD};
 
 /// The search does not enter this code, which calls nothing of the kernel's. `__` matches the allocator
 /// and the panic handler.
-const FOREIGN_CODE: &[&str] =
-    &["warpweft::emulator::", "warpweft::backend::", "warpweft::sys::", "__"];
+const FOREIGN_CODE: &[&str] = &[paths::EMULATOR, paths::BACKEND, paths::SYS, "__"];
 /// The search ignores these statics, through which kernels do not synchronise. `__` matches those of
 /// instrumentation.
 const FOREIGN_STATICS: &[&str] = &[

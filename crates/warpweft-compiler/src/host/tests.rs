@@ -1,0 +1,82 @@
+//! Checks that the paths which the compiler holds as strings still exist. A stand-in for a function that
+//! has moved would silently stop applying.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use object::read::archive::ArchiveFile;
+use object::{Object, ObjectSymbol};
+use warpweft_image::paths;
+
+use super::stand_ins::STD;
+use super::{heap, support, x86};
+use crate::{path, testing};
+
+/// Whether the source of the `warpweft` crate defines this path. A symbol never names a re-export.
+fn is_defined(path: &str) -> bool {
+    let mut folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../warpweft/src");
+    let mut source = fs::read_to_string(folder.join("lib.rs")).unwrap();
+    path.strip_prefix("warpweft::").unwrap().split("::").all(|name| {
+        if source.contains(&format!("mod {name};")) {
+            folder.push(name);
+            let read = |file: PathBuf| fs::read_to_string(file);
+            source = read(folder.with_extension("rs")).or(read(folder.join("mod.rs"))).unwrap();
+            return true;
+        }
+        let heads = [
+            format!("fn {name}("),
+            format!("fn {name}<"),
+            format!("mod {name} {{"),
+            format!("impl {name} {{"),
+        ];
+        heads.iter().any(|head| source.contains(head))
+    })
+}
+
+#[test]
+fn every_path_into_the_library_is_defined() {
+    let in_support = STD.iter().map(|&(_, stand_in)| stand_in).chain(support::CALLED_LATE).chain([
+        support::PANIC_WITH_INDICES,
+        support::PANIC_CPU_EXTENSION,
+        x86::BUILD_FEATURES,
+        x86::intrinsics::MODULES.trim_end_matches(':'),
+        "x86::assembly",
+        "maths::libm",
+        "libc",
+    ]);
+    let in_support = in_support.map(String::from).chain(heap::support_needed());
+    let mut missing = Vec::from_iter(in_support.map(|path| format!("{}::{path}", paths::SUPPORT)));
+    missing.extend(paths::ALL.iter().map(|&path| path.to_owned()));
+    missing.retain(|path| !is_defined(path));
+    assert!(missing.is_empty(), "{missing:#?}");
+}
+
+#[test]
+fn a_renamed_or_moved_item_is_not_defined() {
+    for path in ["support::panic::inde", "support::os::index", "supports", "Device"] {
+        assert!(!is_defined(&format!("warpweft::{path}")), "{path}");
+    }
+}
+
+#[test]
+fn every_replaced_function_of_the_standard_library_exists() {
+    let mut symbols = HashSet::new();
+    for entry in fs::read_dir(testing::rustc_path("target-libdir")).unwrap().map(Result::unwrap) {
+        let name = entry.file_name().into_string().unwrap();
+        let crates = ["libcore-", "liballoc-", "libstd-", "libstd_detect-"];
+        if name.ends_with(".rlib") && crates.iter().any(|start| name.starts_with(start)) {
+            let bytes = fs::read(entry.path()).unwrap();
+            let members = ArchiveFile::parse(&*bytes).unwrap().members();
+            let members = members.map(|member| member.unwrap().data(&*bytes).unwrap());
+            for file in members.filter_map(|member| object::File::parse(member).ok()) {
+                symbols.extend(file.symbols().map(|symbol| path::item(symbol.name().unwrap())));
+            }
+        }
+    }
+    let is_elsewhere =
+        |path| ["llvm.", "half::", "once_cell::"].iter().any(|start| str::starts_with(path, start));
+    let mut missing = Vec::from_iter(STD.iter().map(|&(replaced, _)| replaced));
+    missing.retain(|&path| !is_elsewhere(path) && !symbols.contains(path));
+    assert!(missing.is_empty(), "{missing:#?}");
+}
