@@ -1,5 +1,8 @@
 //! Recognises checks, which are branches to a panic, and the instructions that are safe to duplicate.
 
+use std::collections::HashSet;
+
+use super::loops;
 use crate::llvm::{Block, Opcode, Value};
 
 /// The metadata that marks a check in a fallback path, which is not worth optimising.
@@ -107,4 +110,16 @@ pub(crate) fn conjuncts(condition: Value, wanted: bool) -> Vec<(Value, bool)> {
         (Some(Opcode::XOR), &[inner, flip], _) if is(flip, true) => conjuncts(inner, !wanted),
         _ => vec![(condition, wanted)],
     }
+}
+
+/// The blocks from which every path ends in a panic.
+pub(crate) fn panicking_blocks(function: Value) -> HashSet<Block> {
+    let mut panicking = HashSet::new();
+    for block in loops::reverse_postorder(function).into_iter().rev() {
+        let returns = block.terminator().is(Opcode::RET);
+        if !returns && block.successors().iter().all(|next| panicking.contains(next)) {
+            panicking.insert(block);
+        }
+    }
+    panicking
 }

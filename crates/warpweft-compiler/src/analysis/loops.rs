@@ -12,13 +12,33 @@ pub(crate) struct Loop {
     /// Its blocks, each after those that dominate it.
     pub(crate) blocks: Vec<Block>,
     pub(crate) is_innermost: bool,
-    /// The immediate dominator of each block other than the header.
-    pub(super) dominators: HashMap<Block, Block>,
+    /// The dominators of its blocks, up to the header.
+    pub(super) dominators: Dominators,
+}
+
+/// A dominator tree.
+#[derive(Clone)]
+pub(crate) struct Dominators(HashMap<Block, Block>);
+
+impl Dominators {
+    /// A block's immediate dominator. The root has none, and neither has an unreachable block.
+    pub(crate) fn immediate(&self, block: Block) -> Option<Block> {
+        self.0.get(&block).copied()
+    }
+
+    /// A block and then its dominators, nearest first.
+    pub(crate) fn chain(&self, block: Block) -> impl Iterator<Item = Block> {
+        std::iter::successors(Some(block), |&block| self.immediate(block))
+    }
+
+    pub(crate) fn dominates(&self, first: Block, second: Block) -> bool {
+        self.chain(second).any(|block| block == first)
+    }
 }
 
 impl Loop {
     pub(crate) fn contains(&self, block: Block) -> bool {
-        block == self.header || self.dominators.contains_key(&block)
+        block == self.header || self.dominators.immediate(block).is_some()
     }
 
     /// Whether a value is computed outside the loop.
@@ -28,8 +48,7 @@ impl Loop {
 
     /// Whether every iteration that reaches `second` has been through `first`.
     pub(crate) fn dominates(&self, first: Block, second: Block) -> bool {
-        std::iter::successors(Some(second), |block| self.dominators.get(block).copied())
-            .any(|block| block == first)
+        self.dominators.dominates(first, second)
     }
 
     /// Whether a block can branch out of the loop.
@@ -112,6 +131,7 @@ pub(crate) fn find(function: Value) -> Vec<Loop> {
         if !latches.is_empty() {
             let mut members = Vec::from_iter(members);
             members.sort_unstable();
+            let edges = members[1..].iter().map(|&block| (order[block], order[dominator[block]]));
             found.push(Loop {
                 header: order[header],
                 latches: latches.into_iter().map(|block| order[block]).collect(),
@@ -120,21 +140,18 @@ pub(crate) fn find(function: Value) -> Vec<Loop> {
                 is_innermost: members[1..]
                     .iter()
                     .all(|&block| predecessors[block].iter().all(|&from| from < block)),
-                dominators: members[1..]
-                    .iter()
-                    .map(|&block| (order[block], order[dominator[block]]))
-                    .collect(),
+                dominators: Dominators(edges.collect()),
             });
         }
     }
     found
 }
 
-/// The immediate dominator of each reachable block other than the entry.
-pub(crate) fn dominators(function: Value) -> HashMap<Block, Block> {
+pub(crate) fn dominators(function: Value) -> Dominators {
     let order = reverse_postorder(function);
     let dominators = immediate_dominators(&predecessors(&order));
-    order.iter().zip(dominators).skip(1).map(|(&block, above)| (block, order[above])).collect()
+    let edges = order.iter().zip(dominators).skip(1).map(|(&block, above)| (block, order[above]));
+    Dominators(edges.collect())
 }
 
 /// The predecessors of each block, as indices into `order`.

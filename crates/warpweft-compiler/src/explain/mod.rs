@@ -12,8 +12,9 @@ use std::collections::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 use warpweft_image::{Arch, Kernel, Source, paths};
 
+use crate::analysis::checks::panicking_blocks;
 use crate::analysis::loops::{self, Loop};
-use crate::llvm::{Block, Opcode, Value};
+use crate::llvm::{Block, Value};
 use crate::{Error, Job, driver, path};
 
 /// What is known of one kernel's speed.
@@ -134,14 +135,7 @@ struct Body {
 
 impl Body {
     fn new(function: Value) -> Body {
-        let mut panicking = HashSet::new();
-        for block in loops::reverse_postorder(function).into_iter().rev() {
-            let is_doomed = block.successors().iter().all(|next| panicking.contains(next));
-            if is_doomed && !block.terminator().is(Opcode::RET) {
-                panicking.insert(block);
-            }
-        }
-        Body { function, loops: loops::find(function), panicking }
+        Body { function, loops: loops::find(function), panicking: panicking_blocks(function) }
     }
 
     fn innermost_loop(&self, block: Block) -> Option<&Loop> {

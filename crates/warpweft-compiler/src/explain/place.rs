@@ -17,7 +17,7 @@ pub(super) fn exactly_of(instruction: Value) -> Option<Source> {
 /// Like [`exactly_of`], but falls back on the instructions that follow, because the optimiser drops the
 /// location of what it moves or merges.
 pub(super) fn of(instruction: Value) -> Option<Source> {
-    std::iter::successors(Some(instruction), |step| step.next()).find_map(exactly_of)
+    instruction.onwards().find_map(exactly_of)
 }
 
 /// Whether an instruction is the user's own, and not part of a library function that was inlined.

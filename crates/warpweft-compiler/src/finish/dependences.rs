@@ -3,12 +3,12 @@
 //! Values that pass through memory or calls are not followed, and count as coming from another thread unless
 //! the memory is read-only. A branch to a panic is ignored, since the thread then ends.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use warpweft_image::Access;
 
-use crate::analysis::graph;
-use crate::analysis::loops::{self, Loop};
+use crate::analysis::loops::{self, Dominators, Loop};
+use crate::analysis::{checks, graph};
 use crate::llvm::{AddressSpace, Block, Opcode, Value};
 use crate::model::Kernel;
 
@@ -28,7 +28,7 @@ pub(super) struct Dependences {
     /// The blocks, in reverse postorder.
     pub order: Vec<Block>,
     pub loops: Vec<Loop>,
-    dominators: HashMap<Block, Block>,
+    dominators: Dominators,
     /// The blocks from which every path leads to a panic.
     panicking: HashSet<Block>,
     params: Vec<Value>,
@@ -41,13 +41,7 @@ impl Dependences {
     /// `kernel` is set if `function` is that kernel's entry.
     pub fn new(function: Value, kernel: Option<&Kernel>) -> Self {
         let order = loops::reverse_postorder(function);
-        let mut panicking = HashSet::new();
-        for &block in order.iter().rev() {
-            let returns = block.terminator().is(Opcode::RET);
-            if !returns && block.successors().iter().all(|next| panicking.contains(next)) {
-                panicking.insert(block);
-            }
-        }
+        let panicking = checks::panicking_blocks(function);
         let params =
             kernel.iter().flat_map(|kernel| kernel.spec.params.iter().zip(kernel.values(function)));
         let read_only = params
@@ -137,10 +131,12 @@ impl Dependences {
             if let Some(natural) = self.loops.iter().find(|natural| natural.header == block) {
                 (latches, entries) = entries.into_iter().partition(|&from| natural.contains(from));
             }
-            for (start, ends) in [(self.dominators.get(&block), entries), (Some(&block), latches)] {
+            for (start, ends) in
+                [(self.dominators.immediate(block), entries), (Some(block), latches)]
+            {
                 let choices: HashSet<_> =
                     ends.iter().map(|&end| value.incoming_from(end)).collect();
-                if let Some(&start) = start.filter(|_| choices.len() > 1) {
+                if let Some(start) = start.filter(|_| choices.len() > 1) {
                     sources.extend(self.branches_between(start, ends));
                 }
             }

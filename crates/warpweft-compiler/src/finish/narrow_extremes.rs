@@ -21,7 +21,7 @@ pub(crate) fn widen(module: &Module) {
             widener.compare(test);
         }
         for narrow in std::mem::take(&mut widener.remade) {
-            narrow.replace(after(narrow).resize(widener.wide[&narrow], narrow.ty()));
+            narrow.replace(Builder::after(narrow).resize(widener.wide[&narrow], narrow.ty()));
         }
     }
 }
@@ -97,7 +97,7 @@ impl Widener<'_> {
                 .for_each(|(arm, from)| phi.add_incoming(self.of(arm, value), from));
             phi
         } else {
-            after(value).cast(extension, value, word)
+            Builder::after(value).cast(extension, value, word)
         };
         *self.wide.entry(value).or_insert(wide)
     }
@@ -119,10 +119,4 @@ impl Widener<'_> {
         test.replace(Builder::before(test).compare(predicate, left, right));
         Some(())
     }
-}
-
-/// The first place where an instruction's result can be used.
-fn after(instruction: Value) -> Builder {
-    let mut rest = std::iter::successors(instruction.next(), |next| next.next());
-    Builder::before(rest.find(|next| !next.is(Opcode::PHI)).expect("a block has a terminator"))
 }

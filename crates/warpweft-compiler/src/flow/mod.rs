@@ -431,7 +431,7 @@ fn is_reloaded(first: Value, branch: Value, again: Value, block: Block) -> bool 
     if !are_loads || first.operand(0) != again.operand(0) {
         return false;
     }
-    let before = std::iter::successors(Some(first), |instruction| instruction.next());
+    let before = first.onwards();
     let after = block.instructions().into_iter().take_while(|&instruction| instruction != again);
     let may_write = |instruction: Value| {
         instruction.is_call()

@@ -27,9 +27,9 @@ impl Builder {
         builder
     }
 
-    /// Inserts after an instruction that does not end its block.
+    /// Inserts after an instruction that does not end its block, and after any phis.
     pub(crate) fn after(instruction: Value) -> Builder {
-        Builder::before(instruction.next().expect("only a terminator ends a block"))
+        Builder::before(instruction.next().expect("only a terminator ends a block").past_phis())
     }
 
     /// Inserts at the start of a function.

@@ -173,6 +173,16 @@ impl Value {
         c!(LLVMGetNextInstruction(self))
     }
 
+    /// This instruction and the rest of its block.
+    pub(crate) fn onwards(self) -> impl Iterator<Item = Value> {
+        std::iter::successors(Some(self), |instruction| instruction.next())
+    }
+
+    /// This instruction or, if it is a phi, the first after its block's phis.
+    pub(crate) fn past_phis(self) -> Value {
+        self.onwards().find(|next| !next.is(Opcode::PHI)).expect("a block has a terminator")
+    }
+
     pub(crate) fn is_call(self) -> bool {
         matches!(self.opcode(), Some(Opcode::CALL | Opcode::INVOKE | Opcode::CALL_BR))
     }

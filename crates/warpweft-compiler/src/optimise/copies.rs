@@ -96,9 +96,7 @@ pub(super) fn demote_live_outs(blocks: &[Block]) {
             continue;
         }
         let slot = Builder::at_start(value.function()).slot(value.ty());
-        let after = std::iter::successors(value.next(), |next| next.next())
-            .find(|next| !next.is(Opcode::PHI));
-        Builder::before(after.expect("a block has a terminator")).store(value, slot);
+        Builder::after(value).store(value, slot);
         // A phi must have one value for a block that it lists twice.
         let mut loads = std::collections::HashMap::new();
         for (user, index, place) in uses {

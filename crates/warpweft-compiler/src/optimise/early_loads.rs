@@ -28,7 +28,7 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     entry.blocks().into_iter().for_each(|block| _ = load_before_branch(module, block));
     let dominators = loops::dominators(entry);
     for block in loops::reverse_postorder(entry).into_iter().rev() {
-        dominators.get(&block).and_then(|&fork| load_before_fork(module, fork, block));
+        dominators.immediate(block).and_then(|fork| load_before_fork(module, fork, block));
     }
     entry.blocks().into_iter().for_each(|block| rewrite_block(module, block, &buffer));
     Ok(())

@@ -96,8 +96,7 @@ fn rotate(induction: &Induction, loops: &[Loop]) -> Option<()> {
         |&block: &_| !is_nested(block) && (block != last.block() || last.next().is_some());
     let middle = after.filter(is_past).find(|&block| loop_.dominates(block, latch))?;
     let from = if middle == last.block() { last.next()? } else { middle.instructions()[0] };
-    let cut =
-        std::iter::successors(Some(from), |step| step.next()).find(|step| !step.is(Opcode::PHI))?;
+    let cut = from.past_phis();
 
     let mut blocks = Vec::from_iter(
         loop_.blocks.iter().copied().filter(|&block| !loop_.dominates(middle, block)),

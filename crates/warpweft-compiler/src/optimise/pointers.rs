@@ -76,10 +76,7 @@ pub(super) fn rewrite_where(
         ));
     }
     for &choice in &choices {
-        let place = std::iter::successors(Some(choice), |next| next.next())
-            .find(|next| !next.is(Opcode::PHI));
-        let (index, builder) =
-            (indices.of(choice), Builder::before(place.expect("a block has a terminator")));
+        let (index, builder) = (indices.of(choice), Builder::before(choice.past_phis()));
         let base = indices.base(choice).expect("it was chosen for its base");
         let address = builder.step(base, indices.unit(choice) as u64, index);
         (address.is_instruction() && indices.is_inside(base)).then(|| address.mark_in_bounds());
@@ -92,7 +89,7 @@ pub(super) fn rewrite_where(
 
 /// Whether a step goes from a phi or select to an address that is read at once, and is too short to wrap.
 fn is_short_and_read(module: &Module, step: Value) -> bool {
-    let rest = std::iter::successors(step.next(), |next| next.next());
+    let rest = step.onwards().skip(1);
     let mut certain = rest.take_while(|next| {
         next.callee().is_none_or(|callee| callee.is_function() && callee.is_marked("willreturn"))
     });

@@ -6,7 +6,7 @@
 use super::speculate::is_pure;
 use super::{Passes, TIDY};
 use crate::Error;
-use crate::analysis::loops;
+use crate::analysis::loops::{self, Dominators};
 use crate::llvm::{Block, Builder, Opcode, Place, Value};
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
@@ -16,13 +16,9 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
         return Ok(());
     }
     let dominators = loops::dominators(passes.function);
-    let dominates = |first: Block, second: Block| {
-        let mut above = std::iter::successors(Some(second), |block| dominators.get(block).copied());
-        above.any(|block| block == first)
-    };
     let (mut kept, mut has_changed) = (Vec::<Detour>::new(), false);
     for later in detours {
-        match kept.iter().find_map(|earlier| earlier.absorb(&later, &dominates)) {
+        match kept.iter().find_map(|earlier| earlier.absorb(&later, &dominators)) {
             Some(()) => has_changed = true,
             None => kept.push(later),
         }
@@ -64,18 +60,18 @@ impl Detour {
     }
 
     /// Takes over the instructions and phis of a later detour, if that is taken exactly when this one is.
-    fn absorb(&self, later: &Detour, dominates: &dyn Fn(Block, Block) -> bool) -> Option<()> {
+    fn absorb(&self, later: &Detour, dominators: &Dominators) -> Option<()> {
         let (arm, later_arm, phis) = (self.call.block(), later.call.block(), later.join.phis());
         let mut steps = later_arm.instructions();
         steps.retain(|&step| step != later.call && step != later_arm.terminator());
         let is_ready = |value: Value| {
             !value.is_instruction()
                 || value.block() == later_arm
-                || dominates(value.block(), self.fork)
+                || dominators.dominates(value.block(), self.fork)
         };
         (self.condition() == later.condition()
             && self.call.operands() == later.call.operands()
-            && dominates(self.join, later.fork)
+            && dominators.dominates(self.join, later.fork)
             && steps.iter().all(|&step| is_pure(step) && !step.is(Opcode::CALL))
             && steps.iter().chain(&phis).flat_map(|step| step.operands()).all(is_ready))
         .then_some(())?;

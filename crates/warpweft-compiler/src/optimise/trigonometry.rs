@@ -70,11 +70,8 @@ fn pair(sine: Value, both: &[Value]) -> Option<()> {
     let both = both.iter().find(|both| both.params()[0].ty() == angle.ty())?;
     let dominators = loops::dominators(function);
     let precedes = |first: Value, second: Value| match first.block() == second.block() {
-        true => std::iter::successors(Some(first), |step| step.next()).any(|step| step == second),
-        false => {
-            std::iter::successors(Some(second.block()), |block| dominators.get(block).copied())
-                .any(|block| block == first.block())
-        }
+        true => first.onwards().any(|step| step == second),
+        false => dominators.dominates(first.block(), second.block()),
     };
     let is_cosine = |user: &Value| user.callee().and_then(c_name).as_ref() == Some(&wanted);
     let mut cosines =

@@ -48,10 +48,10 @@ impl Ranges<'_> {
         if !self.places.contains_key(&block) {
             return None;
         }
-        let above = std::iter::successors(Some(block), |block| self.dominators.get(block).copied());
+        let above = self.dominators.chain(block);
         let missing = Vec::from_iter(above.take_while(|block| !self.contexts.contains_key(block)));
         for &block in missing.iter().rev() {
-            let dominator = self.dominators.get(&block).copied();
+            let dominator = self.dominators.immediate(block);
             let mut context = dominator.and_then(|dominator| self.contexts[&dominator]);
             if let Some(from) = dominator.filter(|&from| block.predecessors() == [from]) {
                 context = self.across(context, from, block);
@@ -131,8 +131,8 @@ impl Ranges<'_> {
     /// The facts from the branches that lead to `to` through `from`, after the immediate dominator of `to`.
     pub(super) fn facts_towards(&mut self, from: Block, to: Block) -> Vec<Fact> {
         const MAX_DISTANCE: usize = 4;
-        let fork = self.dominators.get(&to).copied();
-        let above = std::iter::successors(Some(from), |block| self.dominators.get(block).copied());
+        let fork = self.dominators.immediate(to);
+        let above = self.dominators.chain(from);
         let blocks =
             Vec::from_iter(above.take_while(|&block| Some(block) != fork).take(MAX_DISTANCE));
         let mut facts = Vec::new();

@@ -35,7 +35,7 @@ pub(crate) use self::facts::assumptions;
 use self::facts::{Context, Node};
 pub(crate) use self::uniforms::{Input, Uniforms};
 use super::interval::Interval;
-use super::loops::{self, Loop};
+use super::loops::{self, Dominators, Loop};
 use super::polynomial::{Atom, Polynomial};
 use super::values::Values;
 use crate::llvm::{Block, Value};
@@ -116,7 +116,7 @@ pub(crate) struct Ranges<'a> {
     region: Region<'a>,
     conditions: &'a mut Conditions,
     loops: &'a [Loop],
-    dominators: HashMap<Block, Block>,
+    dominators: Dominators,
     /// Each block's index in reverse postorder, and the number of atoms that it has.
     places: HashMap<Block, (u32, u32)>,
     values: Values,

@@ -78,10 +78,7 @@ pub(super) fn dominates(first: Value, then: Value) -> bool {
 
 /// Whether at least one of `firsts` has always run by the time that `then` does.
 pub(super) fn always_precede(firsts: &[Value], then: Value) -> bool {
-    let is_before = |&first: &Value| {
-        std::iter::successors(Some(first), |instruction| instruction.next())
-            .any(|instruction| instruction == then)
-    };
+    let is_before = |&first: &Value| first.onwards().any(|instruction| instruction == then);
     let block = then.block();
     let barriers: Vec<_> =
         firsts.iter().map(|first| first.block()).filter(|&other| other != block).collect();

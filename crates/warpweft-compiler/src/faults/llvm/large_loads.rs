@@ -46,6 +46,6 @@ pub(super) fn rewrite(code: &Code) -> Result<(), Error> {
 
 /// Whether only arithmetic lies between two instructions of one block.
 fn follows_without_writes(first: Value, second: Value) -> bool {
-    let mut rest = std::iter::successors(first.next(), |instruction| instruction.next());
+    let mut rest = first.onwards().skip(1);
     rest.find(|instruction| !instruction.opcode().is_some_and(Opcode::is_total)) == Some(second)
 }

@@ -155,13 +155,7 @@ impl Forms<'_> {
         (form.atoms().any(is_counted)
             && (self.at_start(&form) - start).wrapped(width(phi)?) == 0.into())
         .then_some(())?;
-        let first = self
-            .induction
-            .loop_
-            .header
-            .instructions()
-            .into_iter()
-            .find(|first| !first.is(Opcode::PHI))?;
+        let first = self.induction.loop_.header.instructions()[0].past_phis();
         Some(self.write(&Builder::before(first), &form, phi.ty()))
     }
 

@@ -47,10 +47,9 @@ fn drop_one(induction: &Induction) -> Option<()> {
     let first = induction.loop_.header.instructions()[phis.len()];
     phis[dropped].replace(combine(Builder::before(first), sign, distance, phis[kept]));
     // The latch tests the next value, so express that in terms of the kept phi too.
-    let (next, last) = (nexts[dropped], induction.latch.terminator());
+    let next = nexts[dropped];
     if next.is(Opcode::PHI) && nexts[kept].is(Opcode::PHI) && next.block() == nexts[kept].block() {
-        let place = next.block().instructions().into_iter().find(|first| !first.is(Opcode::PHI));
-        next.replace(combine(Builder::before(place.unwrap_or(last)), sign, distance, nexts[kept]));
+        next.replace(combine(Builder::before(next.past_phis()), sign, distance, nexts[kept]));
     }
     Some(())
 }

@@ -91,7 +91,7 @@ fn tests_before(block: Block) -> Vec<(Predicate, Value, Value)> {
         let (condition, [then, _]) = from.terminator().as_branch()?;
         Some(conjuncts(condition, then == block))
     };
-    let above = std::iter::successors(Some(block), |block| dominators.get(block).copied());
+    let above = dominators.chain(block);
     above.filter_map(tested).flatten().filter_map(|(part, truth)| comparison(part, truth)).collect()
 }
 

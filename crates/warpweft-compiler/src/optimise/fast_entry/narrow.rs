@@ -282,10 +282,7 @@ impl Rewriter<'_> {
         // An extension goes after the block's phis, and before any instruction that is yet to be replaced.
         changed.sort_by_key(|wide| !wide.is(Opcode::PHI));
         for wide in changed {
-            let mut rest = std::iter::successors(Some(wide), |instruction| instruction.next());
-            let builder = Builder::before(
-                rest.find(|next| !next.is(Opcode::PHI)).expect("a block has a terminator"),
-            );
+            let builder = Builder::before(wide.past_phis());
             let narrow = self.narrow[&wide];
             wide.replace(if wide.is(Opcode::ICMP) {
                 narrow

@@ -15,8 +15,8 @@ pub(super) fn rewrite(module: &Module, entry: Value) {
 /// Recovers `x as i32 as i64` from two shifts, and `x as u32 as u64` from a mask.
 fn as_extension(builder: &Builder, value: Value) -> Option<Value> {
     let with = |value: Value, name: &str, constant: i64| {
-        let is_it = value.opcode()?.name()? == name && value.ty().int_bits() == Some(64);
-        (is_it && value.operand(1).as_int()? == constant).then(|| value.operand(0))
+        let matches = value.opcode()?.name()? == name && value.ty().int_bits() == Some(64);
+        (matches && value.operand(1).as_int()? == constant).then(|| value.operand(0))
     };
     let signed =
         with(value, "ashr", 32).and_then(|shifted| Some((Opcode::SEXT, with(shifted, "shl", 32)?)));

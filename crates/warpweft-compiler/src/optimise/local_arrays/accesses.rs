@@ -1,11 +1,10 @@
 //! Lists the accesses to a local array, and the offsets that each can have.
 
-use std::collections::HashMap;
-
 use crate::analysis::addresses::Offset;
 use crate::analysis::checks::conjuncts;
 use crate::analysis::induction::comparison;
 use crate::analysis::interval::Interval;
+use crate::analysis::loops::Dominators;
 use crate::analysis::values::Values;
 use crate::llvm::{Block, Module, Opcode, Predicate, Value};
 
@@ -70,7 +69,7 @@ impl Access {
 /// The known ranges of a function's indices.
 pub(super) struct Limits<'a> {
     pub(super) module: &'a Module,
-    pub(super) dominators: HashMap<Block, Block>,
+    pub(super) dominators: Dominators,
     pub(super) values: Values,
 }
 
@@ -111,9 +110,7 @@ impl Limits<'_> {
         let mut interval = self.values.of(index, true);
         let narrow =
             if index.is(Opcode::ZEXT) || index.is(Opcode::SEXT) { index.operand(0) } else { index };
-        for block in std::iter::successors(Some(block), |block| self.dominators.get(block).copied())
-            .take(MAX_DISTANCE)
-        {
+        for block in self.dominators.chain(block).take(MAX_DISTANCE) {
             let [from] = block.predecessors()[..] else { continue };
             let Some((condition, [then, _])) = from.terminator().as_branch() else { continue };
             for (predicate, left, right) in conjuncts(condition, then == block)

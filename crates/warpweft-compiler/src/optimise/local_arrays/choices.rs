@@ -237,8 +237,7 @@ fn expand(array: Value, Access { instruction, offset, .. }: &Access, places: &[i
 /// Undoes LLVM's sinking of the loads that end two branches into one load through a phi of their addresses.
 fn load_before_choosing(load: Value) -> Option<()> {
     let phi = Some(load.operand(0)).filter(|phi| phi.is(Opcode::PHI) && phi.users() == [load])?;
-    let is_first =
-        phi.block().instructions().into_iter().find(|first| !first.is(Opcode::PHI)) == Some(load);
+    let is_first = phi.past_phis() == load;
     let is_plain = load.ordering().is_none() && !load.is_volatile();
     (is_first && is_plain && phi.incoming().iter().all(|(_, from)| from.successors().len() == 1))
         .then_some(())?;

@@ -1,5 +1,5 @@
 ; RUN: counters on sm_80
-; The loop over `(0..end).step_by(step)` tests its index, and no longer needs the division that counts its turns.
+; The loop over `(0..end).step_by(step)` tests its index, and no longer needs the division that counts its iterations.
 ;
 ; CHECK-NOT: div_ceil
 ; CHECK: usub.sat.i8(i8 %end, i8 %step)

@@ -1,5 +1,5 @@
 ; RUN: counters on sm_80
-; The counter of `start..=end` adds one in every turn, since the loop ends wherever it would not.
+; The counter of `start..=end` adds one in every iteration, since the loop ends wherever it would not.
 ;
 ; CHECK-NOT: zext
 ; CHECK: add nuw i32 %i, 1

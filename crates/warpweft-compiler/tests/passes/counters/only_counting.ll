@@ -1,5 +1,5 @@
 ; RUN: counters on sm_80
-; A loop that only counts, until either of two counters ends, becomes its last turn.
+; A loop that only counts, until either of two counters ends, becomes its last iteration.
 ;
 ; CHECK: @llvm.umin.i64
 ; CHECK-NOT: label %loop

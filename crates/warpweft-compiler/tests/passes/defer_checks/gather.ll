@@ -8,9 +8,9 @@
 ;
 ; LEAVE: The loop stores, so it cannot run twice.
 ; EDIT: %next = add => store i32 %value, ptr %a %next = add
-; LEAVE: An address depends on what a skipped turn would have computed.
+; LEAVE: An address depends on what a skipped iteration would have computed.
 ; EDIT: ptr %indices, i64 %i => ptr %indices, i32 %sum
-; LEAVE: The check is on the counter, in a form that the turns after a failure would pass.
+; LEAVE: The check is on the counter, in a form that the iterations after a failure would pass.
 ; EDIT: icmp ult i64 %k, %len => icmp ne i64 %i, %len
 ; EDIT: ptr %a, i64 %k => ptr %a, i64 %i
 ; LEAVE: The loop is itself the fallback of a faster one.

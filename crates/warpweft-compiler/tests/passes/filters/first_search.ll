@@ -6,9 +6,9 @@
 ; CHECK-NOT: phi
 ; CHECK: br i1 %is_kept
 ;
-; LEAVE: The search goes back to where the outer turn started, which would be overwritten.
+; LEAVE: The search goes back to where the outer iteration started, which would be overwritten.
 ; EDIT: [ %next, %search ] ; later => [ %i, %search ]
-; LEAVE: The body reads where the outer turn started.
+; LEAVE: The body reads where the outer iteration started.
 ; EDIT: call i1 @use(i64 %found) => call i1 @use(i64 %i)
 ; LEAVE: The search has state of its own.
 ; EDIT: %k = phi i64 [ %i, %outer ] => %k = phi i64 [ 5, %outer ]

@@ -1,5 +1,5 @@
 ; RUN: unroll on sm_80
-; A counter that falls by a variable adds its negation, and so is unrolled too. A turn has one test.
+; A counter that falls by a variable adds its negation, and so is unrolled too. An iteration has one test.
 ;
 ; CHECK: phi float
 ; CHECK-NOT: br

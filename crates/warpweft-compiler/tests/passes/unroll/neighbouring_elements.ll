@@ -1,5 +1,5 @@
 ; RUN: unroll on sm_80
-; Where turns read neighbouring elements, a test of the address leads to a copy whose loads claim more alignment.
+; Where iterations read neighbouring elements, a test of the address leads to a copy whose loads claim more alignment.
 ;
 ; CHECK: ptrtoint
 ; CHECK: load float{{.*}}align 16

@@ -1,5 +1,5 @@
 ; RUN: unroll on sm_80
-; A loop whose count comes from memory stays one loop, whose spare copies repeat the last turn.
+; A loop whose count comes from memory stays one loop, whose spare copies repeat the last iteration.
 ;
 ; CHECK: load float
 ; CHECK: select
@@ -8,7 +8,7 @@
 ; CHECK: br i1
 ; CHECK-NOT: load float
 ;
-; LEAVE: It stores, so no turn may run twice.
+; LEAVE: It stores, so no iteration may run twice.
 ; EDIT: %next = add => store float %more, ptr addrspace(1) %from %next = add
 
 define float @test(ptr addrspace(1) %a, ptr addrspace(1) %ends) {

@@ -1,5 +1,5 @@
 ; RUN: unroll on sm_80
-; Several turns at a time go in front of the loop, with no branch between their loads and no division for a count.
+; Several iterations at a time go in front of the loop, with no branch between their loads and no division for a count.
 ;
 ; CHECK-NOT: div
 ; CHECK: load float

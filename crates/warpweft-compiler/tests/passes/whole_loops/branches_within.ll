@@ -1,5 +1,5 @@
 ; RUN: whole_loops on sm_80
-; The count follows the branches within a turn.
+; The count follows the branches within an iteration.
 ;
 ; CHECK-NOT: %i = phi
 ; CHECK: ret void
