@@ -1,10 +1,12 @@
-//! Hashes the code that shapes a cached result, which can change while the version does not.
+//! Hashes the source code that affects cached results, because it can change while the version stays
+//! the same.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
-/// They are beside this crate in a checkout. From a registry, their version is fixed by this crate's.
+/// The sources of the device pipeline in a checkout. From a registry they are absent, but this crate
+/// pins their version.
 const PIPELINE: [&str; 3] =
     ["../warpweft-compiler/src", "../warpweft-image/src", "../warpweft-nvidia/src"];
 
@@ -21,7 +23,7 @@ fn main() -> io::Result<()> {
 }
 
 fn add(dir: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
-    let mut paths = fs::read_dir(dir)?.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut paths = fs::read_dir(dir)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.sort();
     for path in paths {
         if path.is_dir() {

@@ -1,4 +1,4 @@
-//! `build`, `run`, `test` and `bench`: cargo's own, with device code.
+//! `build`, `run`, `test` and `bench`: runs cargo's command of that name, and adds device code.
 
 use std::fs;
 use std::io;
@@ -73,15 +73,15 @@ pub fn run(
     })
 }
 
-/// If cargo does not take these arguments, says why and gives the exit status for that.
+/// If cargo rejects these arguments, prints its error and returns the exit status for wrong usage.
 pub fn wrong_usage(subcommand: &str, args: &CargoArgs) -> Option<ExitCode> {
     anstream::eprint!("{}", refusal(subcommand, args)?);
     Some(WRONG_USAGE.into())
 }
 
-/// What cargo has against these arguments, found without building or running anything.
+/// Cargo's usage error for these arguments, if any. Adding `--help` keeps it from building anything.
 fn refusal(subcommand: &str, args: &CargoArgs) -> Option<String> {
-    // `run` would take `--help` for an argument of the program.
+    // `run` would pass `--help` to the program, so ask `test`, which has all of its options.
     let subcommand = if subcommand == "run" { "test" } else { subcommand };
     let output = Cargo::plain().arg(subcommand).args(args.options()).arg("--help").output().ok()?;
     (output.status.code() == Some(1)).then(|| String::from_utf8_lossy(&output.stderr).into())

@@ -1,4 +1,5 @@
-//! `check` and `clippy`: cargo's own for the host, and then the device compiler for the kernels.
+//! `check` and `clippy`: runs cargo's command for the host code, and then the device compiler for the
+//! kernels.
 
 use std::process::ExitCode;
 
@@ -39,7 +40,7 @@ pub fn run(subcommand: &str, matches: &ArgMatches, args: CargoArgs) -> Result<Ex
     if on_host != ExitCode::SUCCESS || only_prints {
         return Ok(on_host);
     }
-    // What follows `--` names lints.
+    // The arguments after `--` are lint options, which `cargo build` does not take.
     let mut args = CargoArgs::new(args.options().into());
     CLIPPY_ONLY.into_iter().for_each(|flag| _ = args.take_flag(flag));
     Ok(if check_device_code(args, &overrides)? { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -1,7 +1,7 @@
 //! `completions`: scripts that complete `cargo warpweft` in a shell.
 //!
-//! A shell completes by the first word, which is `cargo`. So each script has to join cargo's own
-//! completion, in that shell's way, and leave the rest of it as it is.
+//! A shell chooses a completion by the first word, which is `cargo`. So each script has to extend
+//! cargo's own completion, in that shell's way, without disturbing the rest of it.
 
 use std::process::ExitCode;
 
@@ -33,14 +33,16 @@ pub fn command() -> Command {
 pub fn run(matches: &ArgMatches, cli: Command) -> Result<ExitCode> {
     let script = match matches.get_one::<String>("shell").expect("it is required").as_str() {
         "bash" => {
-            // clap spells a hyphen in a program's name in two ways, and then finds no subcommand.
+            // clap mangles a hyphen in the program's name inconsistently, so its script would match no
+            // subcommand.
             script(Shell::Bash, cli, "cargo_warpweft")
                 .replace(" cargo_warpweft\n", " cargo-warpweft\n")
                 + include_str!("../templates/completions.bash")
         }
         // Cargo's script calls the function `_cargo-warpweft`.
         "zsh" => script(Shell::Zsh, cli, PROGRAM),
-        // Fish adds up the rules for a command, but not the functions that they call.
+        // Fish combines all the rules for a command, but a helper function would replace cargo's of the
+        // same name.
         _ => {
             let cargo = Command::new("cargo").disable_help_flag(true).disable_help_subcommand(true);
             script(Shell::Fish, cargo.subcommand(cli.name("warpweft")), "cargo")

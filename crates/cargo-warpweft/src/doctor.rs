@@ -1,4 +1,4 @@
-//! `doctor`: what this machine has, where, and how to get the rest.
+//! `doctor`: lists the tools that this machine has, and says how to get the missing ones.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -72,12 +72,12 @@ impl Report {
         self.text += &format!("{GOOD}     ok{GOOD:#} {name:<10} {what}\n");
     }
 
-    /// Something that only some features need.
+    /// Reports a missing item that only some features need.
     fn missing(&mut self, name: &str, what: impl Display, help: &str) {
         self.text += &format!("{WARN}missing{WARN:#} {name:<10} {what}\n{:19}{help}\n", "");
     }
 
-    /// Something that stops every build.
+    /// Reports a problem that stops every build.
     fn error(&mut self, name: &str, what: impl Display) {
         self.text += &format!("{BAD}  error{BAD:#} {name:<10} {what}\n");
         self.broken = true;
@@ -152,7 +152,7 @@ fn clang(report: &mut Report) {
 
 fn tools(report: &mut Report) {
     for tool in TOOLS {
-        // A toolkit that cannot be searched has its own line.
+        // `cuda_toolkit` has already reported any error in finding the toolkit.
         match tool.find().ok().flatten() {
             Some(file) => report.found(tool.subcommand, file.display()),
             None => report.missing(

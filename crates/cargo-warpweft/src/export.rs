@@ -1,4 +1,4 @@
-//! `export`: a crate's kernels as files.
+//! `export`: writes a crate's kernels to files.
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,4 +1,4 @@
-//! Our flags, and telling them from cargo's.
+//! Declares Warpweft's flags, and separates them from the arguments for cargo.
 
 use std::ffi::OsString;
 
@@ -40,7 +40,7 @@ pub fn with_cargo_args(command: Command, subcommand: &str) -> Command {
     command.arg(Arg::new(CARGO_ARGS).value_name("CARGO ARGUMENTS").num_args(0..).help(help))
 }
 
-/// The settings of the environment, and then those of the flags.
+/// The settings from the environment, overridden by those from the flags.
 pub fn overrides(matches: &ArgMatches) -> Overrides {
     let mut overrides = Overrides::from_env();
     for setting in SETTINGS {
@@ -56,16 +56,16 @@ pub fn overrides(matches: &ArgMatches) -> Overrides {
     overrides
 }
 
-/// Parses the command line, in which our flags and cargo's may come in any order. Exits on wrong
+/// Parses the command line, in which Warpweft's flags and cargo's may come in any order. Exits on wrong
 /// usage.
 pub fn parse(cli: Command, mut words: Vec<OsString>) -> (ArgMatches, CargoArgs) {
     let subcommand = words.get(1).and_then(|name| cli.find_subcommand(name));
-    let passes_on = |it: &&Command| it.get_arguments().any(|arg| arg.get_id() == CARGO_ARGS);
+    let passes_on = |command: &&Command| command.get_arguments().any(|arg| arg.get_id() == CARGO_ARGS);
     let mut cargo_args = CargoArgs::default();
     if let Some(subcommand) = subcommand.filter(passes_on) {
         cargo_args = CargoArgs::new(words.split_off(2));
         words.extend(
-            ["-h", "--help"].into_iter().filter(|it| cargo_args.has(it)).map(OsString::from),
+            ["-h", "--help"].into_iter().filter(|flag| cargo_args.has(flag)).map(OsString::from),
         );
         for arg in subcommand.get_arguments() {
             let Some(name) = arg.get_long() else { continue };

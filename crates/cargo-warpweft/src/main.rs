@@ -1,6 +1,7 @@
 //! `cargo warpweft`: the command line.
 //!
-//! Each subcommand is a module with a `command` that describes it and a `run` that does it.
+//! Each subcommand is a module, with a `command` function that declares its arguments and a `run`
+//! function.
 
 mod cargo;
 mod check;
@@ -61,10 +62,10 @@ fn main() -> ExitCode {
     if words.get(1).is_some_and(|word| word == "warpweft") {
         words.remove(1);
     }
-    if let Some(code) = tools::answer_if_asked(&words) {
+    if let Some(code) = tools::gpu::answer_if_asked(&words) {
         return code;
     }
-    tools::escort_if_asked(&words).unwrap_or_else(|| run(words)).unwrap_or_else(|error| {
+    tools::sanitizer_parent::run_if_asked(&words).unwrap_or_else(|| run(words)).unwrap_or_else(|error| {
         ui::error(format_args!("{error:#}"));
         ExitCode::FAILURE
     })

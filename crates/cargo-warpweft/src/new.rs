@@ -1,4 +1,4 @@
-//! `new`: a package with a kernel, which builds as it stands.
+//! `new`: creates a package with a working kernel and a test.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -67,9 +67,9 @@ fn path(mut args: CargoArgs) -> Option<PathBuf> {
         .map(PathBuf::from)
 }
 
-/// The `warpweft` crate that belongs with this command, as a dependency in TOML.
+/// The TOML dependency on the version of `warpweft` that matches this command.
 fn source() -> String {
-    // `cargo install` notes its sources in the folder above `bin`.
+    // `cargo install` records where each command came from in the folder above `bin`.
     let record = env::current_exe().ok().and_then(|executable| {
         fs::read_to_string(executable.parent()?.with_file_name(".crates.toml")).ok()
     });

@@ -1,4 +1,4 @@
-//! `setup`: NVIDIA's toolkit, from its wheels, in the user's cache.
+//! `setup`: installs NVIDIA's toolkit from its Python wheels into the user's cache.
 //!
 //! The user's own pip or uv fetches them, so their mirrors, proxies and certificates apply.
 
@@ -102,9 +102,9 @@ fn download(dir: &Path) -> Result<()> {
             "cuda-toolkit[nvcc,nvvm,nvrtc,nvjitlink,nvfatbin,cudart,cccl,crt]=={PINNED_VERSION}"
         ))
         .args(
-            ["cuobjdump", "nvdisasm"].map(|it| format!("nvidia-cuda-{it}=={DISASSEMBLER_VERSION}")),
+            ["cuobjdump", "nvdisasm"].map(|tool| format!("nvidia-cuda-{tool}=={DISASSEMBLER_VERSION}")),
         )
-        // These guard a Python installation, and none is touched.
+        // These pip settings protect a Python installation, which `--target` does not touch.
         .envs([
             ("PIP_USER", "0"),
             ("PIP_REQUIRE_VIRTUALENV", "0"),

@@ -99,7 +99,7 @@ impl Reply {
 
 impl Backend {
     pub fn compile(&self, request: &Request) -> Result<Reply> {
-        if !request.root.closure()?.can_have_kernels() {
+        if !request.root.crate_graph()?.can_have_kernels() {
             return Ok(Reply::default());
         }
         let parent = request.root.scratch_dir();
@@ -196,7 +196,7 @@ pub(crate) fn serve(args: &[OsString]) -> Result<()> {
 fn perform(task: Task, dir: &Path) -> Result<Reply> {
     match task {
         Task::Compile(Request { root, settings, goal, skip }) => {
-            let crates = root.closure()?;
+            let crates = root.crate_graph()?;
             let toolchain = crates.root().rustc.toolchain().map_err(|error| {
                 Error::Unsupported(format!(
                     "the toolchain that built `{}` is gone ({error}); run `cargo clean` and build again",

@@ -1,8 +1,8 @@
 //! Finds the errors of device code, for `cargo warpweft check` and `clippy`.
 //!
-//! The device compiler reads bitcode, which `cargo check` does not make. So this builds the same
-//! targets, as `cargo warpweft build` would and into the same folder. That compiles each program's
-//! kernels. A library's are compiled as for an export, since no link would reach them.
+//! The device compiler reads bitcode, which `cargo check` does not produce. So this builds the same
+//! targets as `cargo warpweft build`, into the same folder, which compiles each program's kernels. A
+//! library is never linked, so its kernels are compiled separately, as for an export.
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write, stderr};
@@ -18,8 +18,8 @@ use crate::error::{Context, Result};
 use crate::message::{Style, TOOL};
 use crate::settings::Overrides;
 
-/// Builds what `args` select, prints what the host's check cannot have said, and tells whether there
-/// was no error. The arguments are those of `cargo build`.
+/// Builds the targets that `args` select, and prints the diagnostics that `cargo check` cannot have
+/// printed. Returns whether there were no errors. The arguments are those of `cargo build`.
 pub fn check_device_code(mut args: CargoArgs, overrides: &Overrides) -> Result<bool> {
     let mut printer = Printer::take_from(&mut args);
     let cargo = Cargo::new(args)?;
@@ -60,7 +60,8 @@ pub fn check_device_code(mut args: CargoArgs, overrides: &Overrides) -> Result<b
     Ok(is_right)
 }
 
-/// Prints cargo's `compiler-message`s as its `--message-format` and `--color` ask, each once.
+/// Prints each distinct `compiler-message` once, in the style that `--message-format` and `--color`
+/// choose.
 struct Printer {
     is_json: bool,
     style: Style,
@@ -89,7 +90,7 @@ impl Printer {
     fn print(&mut self, line: &Value) {
         let text = line["message"]["rendered"].as_str().unwrap_or_default();
         if self.printed.insert(text.into()) {
-            // A reader that has gone changes nothing about the result.
+            // A closed pipe does not change the result of the check.
             _ = match self.is_json {
                 true => writeln!(io::stdout(), "{line}"),
                 false => write!(stderr(), "{text}"),

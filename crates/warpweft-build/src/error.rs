@@ -33,10 +33,10 @@ pub enum Error {
     Program {
         /// The program.
         program: String,
-        /// What it said.
+        /// Its error output.
         output: String,
     },
-    /// The CUDA toolkit is needed and missing, or is not where it was said to be.
+    /// The CUDA toolkit is needed but missing, or `CUDA_HOME` does not hold one.
     #[error("{0}")]
     Toolkit(String),
     /// What was asked for cannot be built.
@@ -56,7 +56,7 @@ impl From<warpweft_compiler::Error> for Error {
     }
 }
 
-/// The message itself, because that is how a build script's `main` and `unwrap` print an error.
+/// Prints the message, because a build script's `main` and `unwrap` print errors with `Debug`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

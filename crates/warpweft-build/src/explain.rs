@@ -1,7 +1,7 @@
-//! Gathers the compiler's account of each kernel, for `cargo warpweft explain`.
+//! Collects the compiler's performance findings for each kernel, for `cargo warpweft explain`.
 //!
-//! The build is the one that `cargo warpweft build` would do with the same arguments, so the two share their results.
-//! Its saved bitcode always has line tables.
+//! It runs the same build as `cargo warpweft build` with the same arguments, so the two share their
+//! results. The saved bitcode always has line tables.
 
 use std::io::{IsTerminal, stderr};
 
@@ -13,10 +13,11 @@ use crate::error::{Error, Result};
 use crate::message::Style;
 use crate::settings::Overrides;
 
-/// Builds what cargo's arguments select, and explains each kernel once. Its own file's path is made absolute.
+/// Builds the selected targets, and explains each kernel once. Each kernel's source path is made
+/// absolute.
 pub fn explain(cargo: &Cargo, overrides: &Overrides) -> Result<Vec<Explanation>> {
     let mut artifacts = cargo.build(cargo.embedding(overrides)?)?;
-    // A program's own copy of a library's kernel is the one that runs.
+    // Programs come first, because a program's instance of a library's kernel is the one that runs.
     artifacts.sort_by_key(|artifact| (artifact.executable.is_none(), artifact.target.name.clone()));
     let mut all: Vec<Explanation> = Vec::new();
     for artifact in &artifacts {

@@ -61,14 +61,14 @@ pub(crate) fn list(dir: &Path) -> Result<Vec<(String, PathBuf)>> {
     Ok(found)
 }
 
-/// The files after the colon of a Makefile's first rule.
+/// The prerequisites of the first rule in a Makefile-style dependency file.
 pub(crate) fn prerequisites(rules: &str) -> Vec<PathBuf> {
     let list = rules.lines().next().and_then(|rule| rule.split_once(": ")).unwrap_or_default().1;
     let list = list.replace("\\ ", "\0");
     list.split_terminator(' ').map(|file| file.replace('\0', " ").into()).collect()
 }
 
-/// Fails if writing `output` would destroy one of `inputs`, by whatever name or link it leads there.
+/// Fails if `output` is the same file as one of `inputs`, even through another name or a link.
 pub fn protect_inputs(
     output: &Path,
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
@@ -94,7 +94,7 @@ pub fn write_atomically(
     let mut staged = Vec::new();
     for (path, bytes) in outputs {
         // A device or a pipe is written to, never replaced.
-        if path.as_ref().metadata().is_ok_and(|it| !it.is_file() && !it.is_dir()) {
+        if path.as_ref().metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()) {
             write(path.as_ref(), bytes.as_ref())?;
             continue;
         }

@@ -1,11 +1,11 @@
 //! Warpweft's cargo integration: builds Rust programs together with their GPU code.
 //!
-//! A build script uses [`Builder`], and any program may use [`Linker`]. The rest of this crate is
-//! the inside of `cargo warpweft`.
+//! A build script uses [`Builder`], and any program may use [`Linker`]. The rest of this crate
+//! implements `cargo warpweft`.
 //!
-//! Cargo runs with this crate standing in for rustc, rustdoc and the linker. Each crate's
-//! unoptimised bitcode is kept beside it, and when a program is linked its kernels are compiled and
-//! the image joins the link. `docs/cli.md` describes the whole.
+//! That command runs cargo with this crate wrapping rustc, rustdoc and the linker. The rustc wrapper
+//! saves each crate's unoptimised bitcode. When a program is linked, the linker shim compiles its
+//! kernels and adds the image to the link. `docs/cli.md` has an overview.
 
 mod backend;
 mod builder;
@@ -31,7 +31,7 @@ pub use link::Linker;
 pub use warpweft_compiler::{Kind, Pipeline, Route};
 pub use warpweft_image::{Arch, Maths};
 
-/// What the `cargo-warpweft` command is made of. It changes with that command.
+/// The parts that the `cargo-warpweft` command uses. They have no stability guarantee.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::builder::quoted;

@@ -25,8 +25,8 @@ use crate::toolchain::Rustc;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 ///
-/// The work is done in a second run of this executable, so a damaged input is an error and never
-/// ends the calling process. It needs `rustc`, for its LLVM, and for machine code a CUDA toolkit.
+/// The work is done in a child process of this executable, so a damaged input cannot crash the caller.
+/// It needs `rustc`, for its LLVM. Machine code also needs a CUDA toolkit.
 #[derive(Clone, Debug, Default)]
 #[must_use = "nothing is linked until `link` or `write` is called"]
 pub struct Linker {
@@ -48,7 +48,8 @@ impl Linker {
         self
     }
 
-    /// Adds an architecture. With none, it is that of any cubin, or the oldest that suits the inputs.
+    /// Adds an architecture. The default is that of the input cubins, or else the oldest that suits the
+    /// inputs.
     pub fn arch(mut self, arch: Arch) -> Self {
         let all = BTreeSet::from_iter(self.settings.arch.drain(..).chain([arch]));
         self.settings.arch.extend(all);
@@ -73,14 +74,14 @@ impl Linker {
         self
     }
 
-    /// Writes what each stage makes to this folder.
+    /// Writes the output of each stage to this folder.
     pub fn keep(mut self, dir: impl Into<PathBuf>) -> Self {
         self.settings.keep = Some(dir.into());
         self
     }
 
-    /// Chooses whether the result is for a later link: it then keeps every device function, and as
-    /// PTX may have undefined symbols.
+    /// Chooses whether the result will be linked again. If so, it keeps every device function, and PTX
+    /// may have undefined symbols.
     pub fn relocatable(mut self, relocatable: bool) -> Self {
         self.relocatable = relocatable;
         self
@@ -92,7 +93,8 @@ impl Linker {
         self
     }
 
-    /// Links the inputs into a file's contents. Only a fatbin holds several architectures.
+    /// Links the inputs, and returns the bytes of the result. Only a fatbin can hold several
+    /// architectures.
     pub fn link(&self, emit: Kind) -> Result<Vec<u8>> {
         if self.inputs.is_empty() {
             return Err(Error::Unsupported("there is nothing to link".into()));
@@ -105,7 +107,7 @@ impl Linker {
             Ok([artifact]) => Ok(artifact.bytes),
             Err(artifacts) => {
                 let archs: Vec<_> =
-                    artifacts.iter().filter_map(|it| it.arch.map(String::from)).collect();
+                    artifacts.iter().filter_map(|artifact| artifact.arch.map(String::from)).collect();
                 Err(Error::Unsupported(format!(
                     "{emit} is for one architecture, not for {}; choose one, or emit a fatbin",
                     archs.join(" and ")
@@ -114,7 +116,8 @@ impl Linker {
         }
     }
 
-    /// Links the inputs into `file`, which a failure leaves as it was. It cannot be one of them.
+    /// Links the inputs into `file`, which must not be one of them. A failure leaves the file as it
+    /// was.
     pub fn write(&self, emit: Kind, file: impl AsRef<Path>) -> Result<()> {
         files::protect_inputs(file.as_ref(), &self.inputs)?;
         files::write_atomically([(file, self.link(emit)?)])
@@ -128,11 +131,11 @@ pub fn inspect(mut inspection: Inspection) -> Result<Report> {
     report.ok_or_else(|| Error::Device("the device compiler gave no report".into()))
 }
 
-/// Does a task in a child. Its errors become one, and its other messages are printed.
+/// Runs a task in the worker. Joins its errors into one, and prints its other messages.
 fn run(task: &Task) -> Result<Reply> {
     let backend = Backend(env::current_exe().cannot("find", "this executable")?);
     let reply = backend.run(task, &env::temp_dir())?;
-    let (errors, others): (Vec<_>, Vec<_>) = reply.messages.iter().partition(|it| it.is_error);
+    let (errors, others): (Vec<_>, Vec<_>) = reply.messages.iter().partition(|message| message.is_error);
     others
         .iter()
         .for_each(|message| eprint!("{}", message.render(Path::new(""), Style::default())));

@@ -11,20 +11,20 @@ use serde_json::{Value, json};
 use warpweft_compiler::Diagnostic;
 use warpweft_image::{Key, Source};
 
-/// The `tool` of our messages in JSON, which tells them from rustc's.
+/// The `tool` field of Warpweft's JSON messages, which distinguishes them from rustc's.
 pub(crate) const TOOL: &str = "warpweft";
 
-/// An error or a warning.
+/// An error, a warning or a note.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Message {
     pub is_error: bool,
-    /// Whether it is neither, but something that the user asked to be told.
+    /// Whether it is information that the user asked for, such as timings.
     pub is_note: bool,
     pub text: String,
     pub source: Option<Source>,
     pub notes: Vec<String>,
     pub help: Option<String>,
-    /// Leaving this kernel out makes the message go away.
+    /// The kernel that causes the message. Skipping that kernel removes the message.
     pub kernel: Option<Key>,
 }
 
@@ -97,7 +97,7 @@ impl Message {
             })
         };
         let notes = self.notes.iter().map(|note| child("note", note));
-        let children: Vec<_> = notes.chain(self.help.iter().map(|it| child("help", it))).collect();
+        let children: Vec<_> = notes.chain(self.help.iter().map(|help| child("help", help))).collect();
         json!({
             "$message_type": "diagnostic",
             "tool": TOOL,
@@ -116,7 +116,7 @@ impl Message {
     }
 }
 
-/// A place in a file that could be read. Ranges are in bytes from the start of the file.
+/// A source location together with the text of its file. Ranges are byte offsets in the file.
 struct Excerpt<'a> {
     source: &'a Source,
     file: String,
@@ -125,7 +125,8 @@ struct Excerpt<'a> {
 }
 
 impl<'a> Excerpt<'a> {
-    /// Debug information has only a start, so the span is the path there, or else the whole line.
+    /// Debug information gives only a start column, so the span covers the Rust path that starts there.
+    /// Without a valid column, it covers the whole line.
     fn new(source: &'a Source, file: String) -> Option<Self> {
         let mut lines = file.split_inclusive('\n');
         let before = lines.by_ref().take((source.line as usize).checked_sub(1)?);

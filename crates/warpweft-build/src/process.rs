@@ -5,7 +5,7 @@ use std::process::{Command, ExitStatus};
 
 use crate::error::{Context, Error, Result};
 
-/// Runs a program on our own standard streams.
+/// Runs a program with this process's standard streams.
 pub(crate) fn status(command: &mut Command) -> Result<ExitStatus> {
     command.status().cannot("run", command.get_program())
 }
@@ -16,10 +16,10 @@ pub(crate) fn stdout(command: &mut Command) -> Result<String> {
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into());
     }
-    let said = String::from_utf8_lossy(&output.stderr);
+    let stderr = String::from_utf8_lossy(&output.stderr);
     Err(Error::Program {
         program: command.get_program().to_string_lossy().into(),
-        output: if said.is_empty() { output.status.to_string() } else { said.trim_end().into() },
+        output: if stderr.is_empty() { output.status.to_string() } else { stderr.trim_end().into() },
     })
 }
 

@@ -1,4 +1,4 @@
-//! What the command tells the tools that cargo starts.
+//! The configuration that `cargo warpweft` passes to the tools that cargo starts.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -12,11 +12,11 @@ use crate::backend::Backend;
 use crate::error::{Error, Result};
 use crate::settings::Settings;
 
-/// A value that a process hands down to its descendants, in the environment.
+/// A value that a process passes to its descendants, as JSON in an environment variable.
 pub(crate) trait Inherited: Serialize + DeserializeOwned {
     const VARIABLE: &str;
 
-    fn hand_to(&self, command: &mut Command) {
+    fn pass_to(&self, command: &mut Command) {
         let json = serde_json::to_string(self).expect("cargo's paths are Unicode");
         command.env(Self::VARIABLE, json);
     }
@@ -33,9 +33,11 @@ pub(crate) trait Inherited: Serialize + DeserializeOwned {
 /// One run of cargo.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Session {
-    /// Crates that are built elsewhere belong to some other cargo, which a test or a script started.
+    /// The folder that this run builds in. A crate that is built elsewhere belongs to a nested cargo,
+    /// which a test or a build script started.
     pub build_dir: PathBuf,
-    /// Whether cargo was given a target, so that a crate without one only runs during the build.
+    /// Whether cargo was given `--target`. If so, a crate that is compiled without one is a build
+    /// dependency.
     pub explicit_target: bool,
     /// The user's own rustc wrapper.
     pub wrapper: Option<PathBuf>,
@@ -58,8 +60,8 @@ pub(crate) struct Embedding {
     pub packages: BTreeMap<PathBuf, Settings>,
 }
 
-/// Holds a hash of the [`Embedding`] and the compiler. Each program tells cargo that it depends on
-/// this variable, so a change links programs again and leaves libraries alone.
+/// The variable that holds a hash of the [`Embedding`] and the compiler. Each program tells cargo that
+/// it depends on this variable, so a change relinks programs and does not rebuild libraries.
 pub(crate) const STAMP: &str = "__WARPWEFT_STAMP";
 
 impl Embedding {

@@ -15,7 +15,7 @@ use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::error::{Error, Result};
 
-/// How device code is compiled. `None` leaves the choice to the build.
+/// How device code is compiled. A field that is `None` is chosen automatically.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     /// The architectures, oldest first.
@@ -31,24 +31,24 @@ pub struct Settings {
     /// The folder for each stage's files.
     pub keep: Option<PathBuf>,
     pub(crate) timings: bool,
-    /// The size and time of each file of `link`, so that a change to one is a change of settings.
+    /// The size and modification time of each file in `link`, so that editing one changes the settings.
     link_stamps: Vec<Option<(u64, SystemTime)>>,
-    /// Follows from `maths` and the toolkit.
+    /// The path of libdevice, which `resolve` derives from `maths` and the toolkit.
     pub(crate) libdevice: Option<PathBuf>,
-    /// Follows from `WARPWEFT_DEVICE`.
+    /// Whether `WARPWEFT_DEVICE` asks for code for the replay device.
     pub(crate) replay: bool,
 }
 
-/// One setting.
+/// The description of one setting.
 #[derive(Debug)]
 pub struct Setting {
-    /// Its key and its flag.
+    /// The name of its key and of its flag.
     pub name: &'static str,
-    /// The form of its value, or [`Setting::SWITCH`].
+    /// The placeholder for its value in `--help`, or [`Setting::SWITCH`].
     pub value: &'static str,
-    /// What it does.
+    /// Its description in `--help`.
     pub help: &'static str,
-    /// Takes a value. A list takes each item in turn, and `auto` empties it.
+    /// Parses and stores a value. For a list it appends one item, and `auto` empties the list.
     set: fn(&mut Settings, &str) -> Result<(), String>,
 }
 
@@ -168,7 +168,7 @@ fn auto_or_path(text: &str) -> Result<Option<PathBuf>, String> {
     }
 }
 
-/// The files in a flag or a variable. Commas separate them, except within the name of one that exists.
+/// Splits a list of files at commas, except at those that are part of the name of an existing file.
 fn split_files(mut text: &str) -> Vec<String> {
     let mut files = Vec::new();
     loop {
@@ -198,9 +198,9 @@ fn auto_or<T: Copy, const N: usize>(
 }
 
 impl Setting {
-    /// The form of a setting that is on or off, whose flag takes no value.
+    /// The placeholder of a setting that is on or off, whose flag takes no value.
     pub const SWITCH: &str = "true|false";
-    /// The forms of the settings that are lists, of words and of paths.
+    /// The placeholders of the settings that are lists of words and lists of paths.
     const LIST: &str = "LIST";
     const FILES: &str = "FILES";
 
@@ -214,7 +214,7 @@ impl Setting {
         format!("WARPWEFT_{}", self.name.to_uppercase().replace('-', "_"))
     }
 
-    /// Says what is wrong with `text` as a value, if anything.
+    /// Validates `text` as a value of this setting.
     pub fn check(&self, text: &str) -> Result<(), String> {
         (self.set)(&mut Settings::default(), text)
     }
@@ -223,14 +223,14 @@ impl Setting {
         matches!(self.value, Setting::LIST | Setting::FILES)
     }
 
-    /// Replaces its value by all of `items` if it is a list, and else by the last.
+    /// Sets a list to all of `items`, and any other setting to the last of them.
     fn assign(&self, settings: &mut Settings, items: &[String]) -> Result<(), String> {
         let items = items.iter().map(String::as_str);
         let mut steps = self.is_list().then_some("auto").into_iter().chain(items);
         steps.try_for_each(|text| (self.set)(settings, text))
     }
 
-    /// The items of a value in `Cargo.toml`, which must be of the setting's own type.
+    /// Converts a value from `Cargo.toml` to text items. The value must have the setting's TOML type.
     fn items(&self, value: &Value) -> Result<Vec<String>, String> {
         let is_switch = self.value == Setting::SWITCH;
         let items = match value {
@@ -257,7 +257,7 @@ pub struct Overrides {
 }
 
 impl Overrides {
-    /// What the environment sets. An empty variable sets nothing.
+    /// Reads the `WARPWEFT_*` variables, and ignores empty ones.
     pub fn from_env() -> Self {
         let replay = env::var_os("WARPWEFT_DEVICE").is_some_and(|device| device == "replay");
         let mut overrides = Overrides { replay, ..Overrides::default() };
@@ -269,8 +269,8 @@ impl Overrides {
         overrides
     }
 
-    /// Adds a value: the text of a variable, or that of each use of a flag. `origin` says in an error
-    /// where it came from.
+    /// Adds an override. `texts` has the value of a variable, or the value of each use of a flag.
+    /// `origin` names that variable or flag in errors.
     pub fn set(
         &mut self,
         setting: &'static Setting,
@@ -285,7 +285,7 @@ impl Overrides {
 }
 
 impl Settings {
-    /// Takes in the `warpweft` table, if any, of a manifest's `[<section>.metadata]`.
+    /// Reads the `warpweft` table, if there is one, of a manifest's `[<section>.metadata]`.
     pub(crate) fn read(&mut self, metadata: &Value, section: &str, manifest: &Path) -> Result<()> {
         let Some(table) = metadata.get("warpweft") else { return Ok(()) };
         let fail = |problem| Error::Setting {
@@ -304,12 +304,12 @@ impl Settings {
         Ok(())
     }
 
-    /// Takes each relative path to start at `dir`.
+    /// Resolves each relative path from `dir`.
     fn anchor(&mut self, dir: &Path) {
         self.link.iter_mut().chain(&mut self.keep).for_each(|path| *path = dir.join(&path));
     }
 
-    /// Takes in the overrides, and finds what the settings need on this machine.
+    /// Applies the overrides, and locates the files that the settings need on this machine.
     pub fn resolve(mut self, overrides: &Overrides) -> Result<Self> {
         for (setting, items, origin) in &overrides.values {
             setting
@@ -318,7 +318,7 @@ impl Settings {
         }
         self.anchor(&env::current_dir().unwrap_or_default());
         let stamp =
-            |file: &PathBuf| file.metadata().and_then(|it| Ok((it.len(), it.modified()?))).ok();
+            |file: &PathBuf| file.metadata().and_then(|metadata| Ok((metadata.len(), metadata.modified()?))).ok();
         self.link_stamps = self.link.iter().map(stamp).collect();
         self.replay = overrides.replay;
         if self.maths != Some(Maths::Libm) {
@@ -335,7 +335,7 @@ impl Settings {
         Ok(self)
     }
 
-    /// Sets up `job`. `dev` says whether the program is a dev build.
+    /// Copies the settings into `job`. `dev` says whether the program is a dev build.
     pub fn apply(&self, job: &mut Job, dev: bool) -> Result<(), warpweft_compiler::Error> {
         job.archs = self.arch.clone();
         job.maths = self.maths;

@@ -1,4 +1,5 @@
-//! Sidecars: beside each compiled crate, a folder with its unoptimised bitcode.
+//! A sidecar is a folder beside a compiled crate that holds its unoptimised bitcode, one file for each
+//! codegen unit.
 //!
 //! ```text
 //! deps/NAME-HASH.warpweft/
@@ -7,9 +8,9 @@
 //!     incremental/    rustc's cache, which must match `units/`
 //! ```
 //!
-//! An incremental build writes bitcode only for the units that changed, so `units/` is right only
-//! if it has followed every step of rustc's cache. The index vouches for that: it is absent while
-//! rustc runs, and a sidecar found without one is thrown away, cache and all.
+//! An incremental build writes bitcode only for the units that changed, so `units/` is valid only if it
+//! was updated after every change to rustc's cache. The index is the proof of that. It is removed while
+//! rustc runs, and a sidecar without one is deleted, together with rustc's cache.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::fmt::Display;
@@ -46,11 +47,11 @@ pub(crate) struct Crate {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Index {
     pub krate: Crate,
-    /// The names of its units, or why it has none.
+    /// The names of the crate's codegen units, or the reason why their bitcode could not be saved.
     pub units: Result<Vec<String>, String>,
 }
 
-/// One unit of a compilation.
+/// One codegen unit that a run of rustc produced.
 pub(crate) struct Emitted {
     pub name: String,
     /// Its bitcode, unless rustc took the unit from its cache.
@@ -91,7 +92,8 @@ impl Sidecar {
         self.0.join("units").join(format!("{name}.bc"))
     }
 
-    /// The index, if every unit that it lists is there. A crash of the machine leaves files empty.
+    /// Reads the index, and checks that no unit is missing or empty. A system crash can leave empty
+    /// files.
     pub fn index(&self) -> Result<Index> {
         let missing = |why: &dyn Display| {
             Error::Unsupported(format!(
@@ -101,20 +103,20 @@ impl Sidecar {
         };
         let index: Index = files::read_json(&self.index_file()).map_err(|why| missing(&why))?;
         let mut units = index.units.iter().flatten().map(|name| self.unit_file(name));
-        match units.find(|file| !file.metadata().is_ok_and(|it| it.len() > 0)) {
+        match units.find(|file| !file.metadata().is_ok_and(|metadata| metadata.len() > 0)) {
             Some(file) => Err(missing(&format_args!("`{}`", file.display()))),
             None => Ok(index),
         }
     }
 
-    /// Whether the compilation that [`begin`](Self::begin) announced has been committed.
+    /// Whether the sidecar has been committed since the last [`begin`](Self::begin).
     pub fn is_committed(&self) -> bool {
         self.index_file().exists()
     }
 
-    /// Waits until no other compilation of this crate runs, and keeps it so while the file is open.
+    /// Waits for an exclusive lock on this crate's sidecar, which is held until the file is dropped.
     ///
-    /// Cargo has a lock of its own, but a compilation outlives a cargo that is killed.
+    /// Cargo's own lock is not enough, because rustc keeps running when cargo is killed.
     pub fn lock(&self) -> Result<File> {
         let path = self.0.with_extension("lock");
         let file = File::create(&path).cannot("create", &path)?;
@@ -123,7 +125,8 @@ impl Sidecar {
         Ok(file)
     }
 
-    /// Prepares for a compilation. Returns the index that it takes away, if the units are kept.
+    /// Removes the index before a compilation. An incremental build keeps the existing units if they
+    /// are valid, and this then returns their index.
     pub fn begin(&self, incremental: bool) -> Result<Option<Index>> {
         let previous = self.index().ok().filter(|index| incremental && index.units.is_ok());
         files::remove(&self.index_file())?;
@@ -135,13 +138,13 @@ impl Sidecar {
         Ok(previous)
     }
 
-    /// Takes in the units of a finished compilation, and drops all others.
+    /// Stores the units of a finished compilation, deletes all others, and writes the index.
     pub fn commit(&self, krate: Crate, emitted: Vec<Emitted>) -> Result<()> {
         let mut units = Vec::new();
         for Emitted { name, bitcode } in emitted {
             let file = self.unit_file(&name);
             if let Some(bitcode) = bitcode {
-                // rustc may still want its file, so link rather than move where that is possible.
+                // rustc may still need its file, so link or copy it instead of moving it.
                 files::remove(&file)?;
                 fs::hard_link(&bitcode, &file)
                     .or_else(|_| fs::copy(&bitcode, &file).map(drop))
@@ -165,45 +168,46 @@ impl Sidecar {
         files::write_json(&self.index_file(), index)
     }
 
-    /// This crate and everything that it depends on, nearest first.
-    pub fn closure(&self) -> Result<Closure> {
+    /// Reads the indices of this crate and all its dependencies, in breadth-first order.
+    pub fn crate_graph(&self) -> Result<CrateGraph> {
         let mut seen = BTreeSet::from([self.clone()]);
         let mut queue = VecDeque::from([self.clone()]);
         let mut crates = Vec::new();
         while let Some(sidecar) = queue.pop_front() {
             let index = sidecar.index()?;
-            queue.extend(index.krate.externs.iter().filter(|&it| seen.insert(it.clone())).cloned());
+            queue.extend(index.krate.externs.iter().filter(|&dependency| seen.insert(dependency.clone())).cloned());
             crates.push((sidecar, index));
         }
-        Ok(Closure(crates))
+        Ok(CrateGraph(crates))
     }
 
-    /// The files that rustc read for its crate, whose relative paths start at `root`.
+    /// The source files in the crate's dependency file. Relative paths are resolved from `root`.
     fn sources(&self, root: &Path) -> Option<Vec<PathBuf>> {
         let rules = fs::read_to_string(self.0.with_extension("d")).ok()?;
         Some(files::prerequisites(&rules).into_iter().map(|file| root.join(file)).collect())
     }
 }
 
-/// A crate and everything that it depends on.
-pub(crate) struct Closure(Vec<(Sidecar, Index)>);
+/// A crate and all its transitive dependencies.
+pub(crate) struct CrateGraph(Vec<(Sidecar, Index)>);
 
-impl Closure {
+impl CrateGraph {
     pub fn root(&self) -> &Crate {
         &self.0[0].1.krate
     }
 
-    /// Kernels are described by records, so there are none without the crate that defines those.
+    /// Whether any crate is `warpweft_image`, which defines the records that describe kernels.
     pub fn can_have_kernels(&self) -> bool {
         self.0.iter().any(|(_, index)| index.krate.name == "warpweft_image")
     }
 
-    /// The source files of all the crates, whose relative paths start at `root`.
+    /// The source files of all the crates. Relative paths are resolved from `root`.
     pub fn sources(&self, root: &Path) -> Vec<PathBuf> {
         self.0.iter().filter_map(|(sidecar, _)| sidecar.sources(root)).flatten().collect()
     }
 
-    /// For each crate, a hash of the hashes of its source files, whose relative paths start at `root`.
+    /// For each crate, a hash of the hashes of its source files. Relative paths are resolved from
+    /// `root`.
     pub fn hashes(&self, root: &Path) -> Vec<InputHash> {
         let hash = |(sidecar, index): &(Sidecar, Index)| {
             let sources = sidecar.sources(root)?.into_iter().filter_map(|file| fs::read(file).ok());
@@ -220,7 +224,7 @@ impl Closure {
         for (sidecar, Index { krate, units: names }) in &self.0 {
             let names = names.as_ref().map_err(|why| Error::Unsupported(why.clone()))?;
             units.extend(
-                names.iter().map(|it| Unit::new(krate.name.clone(), sidecar.unit_file(it))),
+                names.iter().map(|name| Unit::new(krate.name.clone(), sidecar.unit_file(name))),
             );
         }
         Ok(units)

@@ -17,10 +17,10 @@ pub struct Rustc {
     pub(crate) sysroot: Option<PathBuf>,
 }
 
-/// What a [`Rustc`] says of itself.
+/// The paths and triples that a [`Rustc`] reports.
 #[derive(Debug)]
 pub struct Toolchain {
-    /// Where its libraries are.
+    /// The folder that holds its libraries.
     pub sysroot: PathBuf,
     /// The triple that it runs on.
     pub host: String,
@@ -29,18 +29,18 @@ pub struct Toolchain {
 }
 
 impl Rustc {
-    /// The rustc that a user would get here.
+    /// The rustc in `RUSTC`, or else the one on `PATH`.
     pub fn from_env() -> Self {
         let program = env::var_os("RUSTC").map_or("rustc".into(), PathBuf::from);
         Rustc { program, target: None, sysroot: None }
     }
 
-    /// Its name and version.
+    /// The output of `rustc --version`.
     pub fn version(&self) -> Result<String> {
         Ok(process::stdout(Command::new(&self.program).arg("--version"))?.trim().into())
     }
 
-    /// Asks it where it is.
+    /// Runs rustc to get its sysroot and host triple.
     pub fn toolchain(&self) -> Result<Toolchain> {
         let mut command = Command::new(&self.program);
         let printed = process::stdout(command.args(["--print=sysroot", "--print=host-tuple"]))?;
@@ -54,7 +54,7 @@ impl Rustc {
 }
 
 impl Toolchain {
-    /// The linker that ships with it.
+    /// The path of the toolchain's `rust-lld`.
     pub fn lld(&self) -> PathBuf {
         self.sysroot.join("lib/rustlib").join(&self.host).join("bin/rust-lld")
     }

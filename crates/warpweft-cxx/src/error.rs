@@ -17,7 +17,7 @@ pub enum Error {
     Compile {
         /// The source's name.
         name: String,
-        /// All that the compiler said.
+        /// The compiler's full output.
         log: String,
         /// The errors, warnings and notes in the log.
         diagnostics: Vec<Diagnostic>,
@@ -25,7 +25,7 @@ pub enum Error {
     /// The code cannot be linked or loaded.
     #[error("{0}")]
     Link(String),
-    /// A compiler died.
+    /// A compiler crashed.
     #[error("{tool} stopped unexpectedly ({status}){}{log}", if log.is_empty() { "" } else { ":\n" })]
     #[non_exhaustive]
     Crash {
@@ -33,7 +33,7 @@ pub enum Error {
         tool: &'static str,
         /// How it ended.
         status: String,
-        /// The start of what it said.
+        /// The first lines of its output.
         log: String,
     },
     /// The time limit passed.
@@ -45,7 +45,7 @@ pub enum Error {
         /// The limit.
         limit: Duration,
     },
-    /// clang, the CUDA toolkit or the Rust toolchain is needed, and is missing or unfit.
+    /// clang, the CUDA toolkit or the Rust toolchain is needed, but is missing or unsuitable.
     #[error("{0}")]
     Tool(String),
     /// No kernel, variable or symbol has this name, or several do.
@@ -71,7 +71,7 @@ pub enum Error {
     Cuda {
         /// The algorithm.
         algorithm: &'static str,
-        /// What the runtime said.
+        /// The CUDA runtime's message.
         message: String,
     },
     /// Warpweft's runtime failed, or a closure panicked.
@@ -92,7 +92,7 @@ impl Error {
     }
 }
 
-/// One message of a compiler about a line of the source.
+/// One compiler message about a line of the source.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Diagnostic {
@@ -102,7 +102,7 @@ pub struct Diagnostic {
     pub line: u32,
     /// Whether it is an error, and not a warning or a note.
     pub is_error: bool,
-    /// What it says.
+    /// The text of the message.
     pub message: String,
 }
 
@@ -112,7 +112,7 @@ impl Diagnostic {
         const LEVELS: [&str; 5] = ["error", "fatal error", "catastrophic error", "warning", "note"];
         text.match_indices(": ").find_map(|(at, _)| {
             let (place, (level, message)) = (&text[..at], text[at + 2..].split_once(": ")?);
-            let level = LEVELS.into_iter().find(|it| level.split(" #").next() == Some(it))?;
+            let level = LEVELS.into_iter().find(|known| level.split(" #").next() == Some(known))?;
             let (file, line) = match place.strip_suffix(')') {
                 Some(place) => place.rsplit_once('(')?,
                 None => place.rsplit_once(':')?.0.rsplit_once(':')?,

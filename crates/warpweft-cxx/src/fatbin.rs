@@ -9,7 +9,7 @@ const MAGIC: &[u8] = b"\x50\xed\x55\xba";
 const HEADER_SIZE: usize = 16;
 
 /// The largest alignment of a section that is padded for: a page, on any host.
-const MOST_ALIGNMENT: u64 = 1 << 16;
+const MAX_ALIGNMENT: u64 = 1 << 16;
 
 /// The section that CUDA's runtime registers.
 pub(crate) const SECTION: &str = ".nv_fatbin";
@@ -27,7 +27,7 @@ fn number(bytes: &[u8], at: usize, len: usize) -> Option<usize> {
 
 /// One fatbin with the entries of all these, which Warpweft made.
 pub fn join(fatbins: &[Vec<u8>]) -> Vec<u8> {
-    let entries: Vec<u8> = fatbins.iter().flat_map(|it| &it[HEADER_SIZE..]).copied().collect();
+    let entries: Vec<u8> = fatbins.iter().flat_map(|fatbin| &fatbin[HEADER_SIZE..]).copied().collect();
     [MAGIC, &[1, 0, HEADER_SIZE as u8, 0], &(entries.len() as u64).to_le_bytes(), &entries].concat()
 }
 
@@ -48,7 +48,7 @@ pub(crate) fn cubins(fatbin: &[u8]) -> impl Iterator<Item = (u32, &[u8])> {
 
 pub(crate) fn parse<'a>(name: &str, object: &'a [u8]) -> Result<ElfFile64<'a, LittleEndian>> {
     let file =
-        ElfFile64::parse(object).ok().filter(|it| it.kind() == object::ObjectKind::Relocatable);
+        ElfFile64::parse(object).ok().filter(|file| file.kind() == object::ObjectKind::Relocatable);
     file.ok_or_else(|| Error::Link(format!("`{name}` is not an object file, or it is truncated")))
 }
 
@@ -57,7 +57,7 @@ pub fn in_object<'a>(name: &str, object: &'a [u8]) -> Result<Vec<&'a [u8]>> {
     let file = parse(name, object)?;
     let section = file.section_by_name("__nv_relfatbin").or_else(|| file.section_by_name(SECTION));
     let damaged = || Error::Link(format!("the device code in `{name}` is truncated or damaged"));
-    let mut rest = section.map_or(Ok(&[][..]), |it| it.data()).map_err(|_| damaged())?;
+    let mut rest = section.map_or(Ok(&[][..]), |section| section.data()).map_err(|_| damaged())?;
     let mut fatbins = Vec::new();
     while let Some(start) = rest.iter().position(|&byte| byte != 0) {
         rest = &rest[start..];
@@ -80,8 +80,8 @@ pub(crate) fn is_wanted(object: &[u8]) -> bool {
 pub(crate) fn replace(object: &[u8], fatbin: &[u8]) -> Option<Vec<u8>> {
     let file = parse("", object).ok()?;
     let section = file.section_by_name(SECTION)?;
-    let is_inside = |it: &object::read::elf::ElfSymbol64<LittleEndian>| {
-        it.section_index() == Some(section.index())
+    let is_inside = |symbol: &object::read::elf::ElfSymbol64<LittleEndian>| {
+        symbol.section_index() == Some(section.index())
     };
     if file.symbols().filter(is_inside).any(|symbol| symbol.address() != 0) {
         return None;
@@ -98,7 +98,7 @@ pub(crate) fn with_section(
     type Header = elf::SectionHeader64<LittleEndian>;
     let section = file.section_by_index(index).ok()?;
     let align = section.elf_section_header().sh_addralign(LittleEndian);
-    let align = Some(align.max(8)).filter(|&align| align <= MOST_ALIGNMENT)?;
+    let align = Some(align.max(8)).filter(|&align| align <= MAX_ALIGNMENT)?;
     let mut bytes = file.data().to_vec();
     bytes.resize(bytes.len().next_multiple_of(align as usize), 0);
     let mut header: Header = *section.elf_section_header();

@@ -58,7 +58,7 @@ pub(crate) fn run<T: DeserializeOwned>(session: &Session, task: &Task) -> Result
         session.run(tool, Command::new(executable()?).arg0(NAME).arg(RELEASE).arg(&request))?;
     let reply = fs::read(request.with_extension("reply")).ok().filter(|_| outcome.succeeded);
     match reply.and_then(|json| serde_json::from_slice(&json).ok()) {
-        Some(Ok(about)) => Ok((session::read(&request.with_extension("code"))?, about)),
+        Some(Ok(metadata)) => Ok((session::read(&request.with_extension("code"))?, metadata)),
         Some(Err(Failure::Compile { name, log })) => Err(Error::compile(&name, log)),
         Some(Err(Failure::Link(why))) => Err(Error::Link(why)),
         Some(Err(Failure::Tool(why))) => Err(Error::Tool(why)),
@@ -68,7 +68,7 @@ pub(crate) fn run<T: DeserializeOwned>(session: &Session, task: &Task) -> Result
 
 /// The program that is to be the helper in place of this one.
 pub(crate) fn chosen() -> Option<PathBuf> {
-    env::var_os("WARPWEFT_HELPER").filter(|it| !it.is_empty()).map(PathBuf::from)
+    env::var_os("WARPWEFT_HELPER").filter(|path| !path.is_empty()).map(PathBuf::from)
 }
 
 fn executable() -> Result<PathBuf> {
@@ -127,8 +127,8 @@ extern "C" fn serve_if_helper() {
 fn serve(request: &Path) -> Result<()> {
     let task = serde_json::from_slice(&session::read(request)?).cannot("read", request)?;
     let perform = move || match task {
-        Task::Nvrtc(task) => task.perform().map(|(code, about)| (code, serde_json::json!(about))),
-        Task::Link(task) => task.perform().map(|(code, about)| (code, serde_json::json!(about))),
+        Task::Nvrtc(task) => task.perform().map(|(code, metadata)| (code, serde_json::json!(metadata))),
+        Task::Link(task) => task.perform().map(|(code, metadata)| (code, serde_json::json!(metadata))),
     };
     let worker = thread::Builder::new().stack_size(STACK_SIZE).spawn(perform);
     let result =
@@ -137,6 +137,6 @@ fn serve(request: &Path) -> Result<()> {
     if let Ok((bytes, _)) = &result {
         fs::write(&code, bytes).cannot("write", &code)?;
     }
-    let json = serde_json::to_vec(&result.map(|(_, about)| about)).cannot("write", &reply)?;
+    let json = serde_json::to_vec(&result.map(|(_, metadata)| metadata)).cannot("write", &reply)?;
     fs::write(&reply, json).cannot("write", &reply)
 }

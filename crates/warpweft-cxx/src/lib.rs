@@ -26,7 +26,7 @@ pub use source::Source;
 pub use warpweft_compiler::Kind;
 pub use warpweft_image::Arch;
 
-/// What the `cargo-warpweft` command needs beyond the rest. It changes with that command.
+/// The extra parts that the `cargo-warpweft` command uses. They have no stability guarantee.
 #[doc(hidden)]
 pub mod internal {
     pub use crate::fatbin::{

@@ -13,15 +13,16 @@ use tempfile::TempDir;
 
 use crate::error::{Context, Error, Result};
 
-/// The time limit where none is set.
+/// The default time limit.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(600);
 
-/// Starts the name of each session's folder.
+/// The prefix of the name of each session's folder.
 pub(crate) const PREFIX: &str = "warpweft-session-";
 
 pub(crate) struct Session {
     dir: TempDir,
-    /// Locked for as long as the folder is in use, so that one which a kill left behind can be told.
+    /// Locked while the folder is in use, so that the folder of a killed process can be recognised and
+    /// removed.
     _lock: File,
     files: AtomicUsize,
     start: Instant,
@@ -53,7 +54,7 @@ impl Session {
         self.dir.path()
     }
 
-    /// A path in the folder that nothing has yet, and that ends in `name`.
+    /// A new path in the folder, whose file name ends in `name`.
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir().join(format!("{:02}-{name}", self.files.fetch_add(1, Relaxed)))
     }
@@ -68,7 +69,7 @@ impl Session {
         self.commands.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Asks `ready` until it gives something, or the time is up.
+    /// Polls `ready` until it returns a value, or the time limit passes.
     pub fn wait<T>(
         &self,
         tool: &'static str,
@@ -84,12 +85,12 @@ impl Session {
         }
     }
 
-    /// Runs a program, which may fail with the status 1. Any other end is a crash.
+    /// Runs a program. Exit status 1 is an ordinary failure, and any other failure is a crash.
     pub fn run(&self, tool: &'static str, command: &mut Command) -> Result<Outcome> {
         self.run_with(tool, command, Stdio::null())
     }
 
-    /// The same, with its standard input.
+    /// Like [`run`](Self::run), with the given standard input.
     pub fn run_with(
         &self,
         tool: &'static str,
@@ -99,7 +100,7 @@ impl Session {
         let (path, start) = (self.path("log"), Instant::now());
         let log = File::create(&path).cannot("write", &path)?;
         command.stdin(input).stdout(log.try_clone().cannot("write", &path)?).stderr(log);
-        // Nothing here may make the standard library fork, which CUDA does not survive.
+        // These settings must let `Command` use `posix_spawn`, because CUDA does not survive `fork`.
         let child = command.env("TMPDIR", self.dir()).process_group(0).spawn();
         let mut group = Group(child.cannot("run", command.get_program())?);
         let status: ExitStatus = self.wait(tool, || group.0.try_wait().cannot("wait for", tool))?;
@@ -109,7 +110,7 @@ impl Session {
         let line = format!("{tool}, {} ms: {}\n", start.elapsed().as_millis(), words.join(" "));
         self.commands.lock().unwrap_or_else(PoisonError::into_inner).push_str(&line);
         let log = String::from_utf8_lossy(&read(&path)?).trim_end().to_owned();
-        // clang catches its own crashes.
+        // clang catches its own crashes and exits with status 1, so look for its message.
         let has_crashed = log.lines().any(|line| line.starts_with("PLEASE submit a bug report"));
         if status.success() || status.code() == Some(1) && !has_crashed {
             return Ok(Outcome { succeeded: status.success(), log });

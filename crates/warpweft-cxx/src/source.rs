@@ -1,4 +1,4 @@
-//! CUDA C++ text, with all that decides what it includes.
+//! CUDA C++ text, together with the headers, macros and folders that decide what it includes.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
@@ -24,7 +24,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// Text in memory, which diagnostics will call `name`.
+    /// Creates a source from text in memory. Diagnostics call it `name`.
     pub fn new(name: impl Into<String>, text: impl AsRef<[u8]>) -> Source {
         Source {
             name: name.into(),
@@ -40,7 +40,7 @@ impl Source {
     pub fn read(path: impl AsRef<Path>) -> Result<Source> {
         let path = path.as_ref();
         let text = fs::read(path).cannot("read", path)?;
-        let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
+        let folder = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref());
         Ok(Source { folder: Some(folder.into()), ..Source::new(path.to_string_lossy(), text) })
     }
 
@@ -62,7 +62,7 @@ impl Source {
         self
     }
 
-    /// Refuses what a compiler would take for something else.
+    /// Rejects names and macros that a compiler would misread.
     pub(crate) fn check(&self) -> Result<()> {
         let is_line = |text: &str| !text.contains(['\n', '\r', '\0']);
         ensure!(is_line(&self.name), "the name of a source must be one line: {:?}", self.name);
@@ -71,7 +71,7 @@ impl Source {
         }
         for name in self.headers.keys() {
             let is_plain =
-                Path::new(name).components().all(|it| matches!(it, Component::Normal(_)));
+                Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
             ensure!(
                 is_plain && is_line(name) && !name.is_empty(),
                 "the name of a header must be a relative path without `.` or `..`: {name:?}"
@@ -79,10 +79,10 @@ impl Source {
         }
         for (name, value) in &self.macros {
             let (word, params) = name.split_once('(').unwrap_or((name, ")"));
-            let is_list = |it: &str| {
-                it.split(',')
+            let is_list = |params: &str| {
+                params.split(',')
                     .map(str::trim)
-                    .all(|it| ["", "..."].contains(&it) || is_identifier(it))
+                    .all(|param| ["", "..."].contains(&param) || is_identifier(param))
             };
             ensure!(
                 is_identifier(word)
@@ -98,7 +98,8 @@ impl Source {
         Ok(())
     }
 
-    /// The `-D` and `-I` options. Each is one word, so that no value can pass for an option.
+    /// The `-D` and `-I` options. Each is a single argument, so that no value can be mistaken for an
+    /// option.
     pub(crate) fn options(&self) -> Vec<OsString> {
         let macros = self.macros.iter().map(|(name, value)| format!("-D{name}={value}").into());
         macros.chain(self.include_dirs.iter().map(|dir| joined("-I", dir))).collect()
@@ -106,11 +107,11 @@ impl Source {
 
     /// The [`header_names`] of its text, its headers in memory, its macros and these options.
     pub(crate) fn header_names(&self, flags: &[String]) -> BTreeSet<String> {
-        let texts = self.headers.values().chain([&self.text]).flat_map(|it| header_names(it));
-        texts.chain(self.macros.values().chain(flags).flat_map(|it| quoted(it))).collect()
+        let texts = self.headers.values().chain([&self.text]).flat_map(|text| header_names(text));
+        texts.chain(self.macros.values().chain(flags).flat_map(|value| quoted(value))).collect()
     }
 
-    /// Adds everything about it to a key.
+    /// Adds the text, headers and options to a cache key.
     pub(crate) fn hash(&self, key: Key) -> Key {
         let key = key
             .with(&self.name)
@@ -121,8 +122,8 @@ impl Source {
     }
 }
 
-/// Whatever may be the name of a header in the directives of `text`. That includes those which
-/// `__has_include` is asked about, also through a macro.
+/// Every string in the directives of `text` that may be a header's name. That includes the arguments of
+/// `__has_include`, and names that macros define.
 pub fn header_names(text: &[u8]) -> Vec<String> {
     let text = String::from_utf8_lossy(&normalised(text)).replace("\\\n", "");
     text.lines()
@@ -144,17 +145,19 @@ pub(crate) fn is_identifier(text: &str) -> bool {
         && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
-/// An option with its path. A relative one gets `./`, for `=` and `-` mean more at the start.
+/// Joins an option and its path. A relative path gets `./`, because a leading `=` or `-` has a special
+/// meaning.
 pub(crate) fn joined(option: &str, path: &Path) -> OsString {
     let mut word = OsString::from(option);
     word.push(if path.starts_with(".") { path.into() } else { Path::new(".").join(path) });
     word
 }
 
-/// Text with `\n` for each line ending, and no byte-order mark. Other bytes stay as they are.
+/// Converts line endings to `\n` and UTF-16 to UTF-8, and removes a byte-order mark. Other bytes stay
+/// as they are.
 fn normalised(bytes: &[u8]) -> Vec<u8> {
     let wide = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = bytes.as_chunks().0.iter().map(|&it| unit(it)).collect();
+        let units: Vec<_> = bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect();
         String::from_utf16_lossy(&units).into_bytes()
     };
     let mut text = match bytes {

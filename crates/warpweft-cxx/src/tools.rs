@@ -14,10 +14,11 @@ use crate::session::Session;
 
 /// The first clang whose headers suit CUDA 13.
 const OLDEST_CLANG: u32 = 21;
-/// The LLVM of the oldest Rust that Warpweft supports. Every toolchain reads this clang's bitcode.
+/// The LLVM version of the oldest Rust that Warpweft supports. Every supported toolchain can read this
+/// clang's bitcode.
 const BEST_CLANG: u32 = 22;
 
-/// All that the JIT runs.
+/// The tools that the JIT uses.
 #[derive(Debug)]
 pub(crate) struct Tools {
     pub clang: PathBuf,
@@ -47,20 +48,20 @@ pub(crate) fn toolkit() -> Result<Toolkit> {
     })
 }
 
-/// The toolkit's folder of headers and, if CUB and its kin have one of their own, that.
+/// The toolkit's include folder, and its `cccl` subfolder for CUB, Thrust and libcu++ if there is one.
 pub(crate) fn include_dirs(toolkit: &Toolkit) -> Vec<PathBuf> {
     let dirs = toolkit.include_dir().into_iter().flat_map(|dir| [dir.join("cccl"), dir]);
     dirs.filter(|dir| dir.is_dir()).collect()
 }
 
-/// The clang that would be run. This starts no program.
+/// Finds clang, without running it.
 pub(crate) fn clang_path(chosen: Option<&Path>) -> Result<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let find = |name: &Path| match name.components().count() {
         1 => env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file()),
         _ => name.is_file().then(|| name.into()),
     };
-    let variable = env::var_os("WARPWEFT_CLANG").filter(|it| !it.is_empty()).map(PathBuf::from);
+    let variable = env::var_os("WARPWEFT_CLANG").filter(|value| !value.is_empty()).map(PathBuf::from);
     if let Some(name) = chosen.or(variable.as_deref()) {
         let missing =
             || format!("there is no clang at `{}`, where it was said to be", name.display());
@@ -79,7 +80,7 @@ fn advice() -> String {
     )
 }
 
-/// The clang that would be run and its version, or why none will do.
+/// Finds clang, checks that its version is suitable, and returns its path and version.
 pub fn find_clang() -> Result<(PathBuf, String)> {
     let session = Session::new(&env::temp_dir(), crate::session::TIMEOUT)?;
     let clang = clang_path(None)?;
@@ -88,10 +89,10 @@ pub fn find_clang() -> Result<(PathBuf, String)> {
 }
 
 fn clang_version(session: &Session, clang: &Path, rust: &Rust) -> Result<String> {
-    let said = ask(session, "clang", Command::new(clang).arg("--version"))?;
-    let version = said.split_once("clang version ").and_then(|it| it.1.split_whitespace().next());
+    let output = ask(session, "clang", Command::new(clang).arg("--version"))?;
+    let version = output.split_once("clang version ").and_then(|parts| parts.1.split_whitespace().next());
     let major = |version: &str| version.split('.').next()?.parse::<u32>().ok();
-    let fault = match (version, version.and_then(major)) {
+    let problem = match (version, version.and_then(major)) {
         (Some(version), Some(found)) if found < OLDEST_CLANG => {
             format!("is version {version}, which is too old")
         }
@@ -101,10 +102,10 @@ fn clang_version(session: &Session, clang: &Path, rust: &Rust) -> Result<String>
         (Some(version), Some(_)) => return Ok(version.into()),
         _ => "is not clang".into(),
     };
-    Err(Error::Tool(format!("`{}` {fault}; {}", clang.display(), advice())))
+    Err(Error::Tool(format!("`{}` {problem}; {}", clang.display(), advice())))
 }
 
-/// What a program that must work says.
+/// Runs a program that must succeed, and returns its output.
 fn ask(session: &Session, tool: &'static str, command: &mut Command) -> Result<String> {
     match session.run(tool, command) {
         Ok(outcome) if outcome.succeeded => Ok(outcome.log),
@@ -117,11 +118,11 @@ fn ask(session: &Session, tool: &'static str, command: &mut Command) -> Result<S
 }
 
 impl Rust {
-    /// A process keeps to the toolchain that it found first, since asking takes longer than a cache hit.
+    /// Finds the toolchain once per process, since running rustc takes longer than a cache hit.
     pub fn find(session: &Session) -> Result<Rust> {
         static FOUND: Mutex<Option<Rust>> = Mutex::new(None);
         let found = || FOUND.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(rust) = found().clone().filter(|it| it.rustc.is_file()) {
+        if let Some(rust) = found().clone().filter(|rust| rust.rustc.is_file()) {
             return Ok(rust);
         }
         Rust::ask(session).inspect(|rust| *found() = Some(rust.clone()))
@@ -129,24 +130,24 @@ impl Rust {
 
     fn ask(session: &Session) -> Result<Rust> {
         let program = env::var_os("RUSTC").unwrap_or("rustc".into());
-        let said = ask(session, "rustc", Command::new(&program).arg("--print=sysroot"))?;
-        let sysroot = PathBuf::from(said.lines().last().unwrap_or_default());
-        // rustup's proxy takes longer than some of the steps.
+        let output = ask(session, "rustc", Command::new(&program).arg("--print=sysroot"))?;
+        let sysroot = PathBuf::from(output.lines().last().unwrap_or_default());
+        // Call rustc directly, because rustup's proxy takes longer than some build steps.
         let rustc =
-            Some(sysroot.join("bin/rustc")).filter(|it| it.is_file()).unwrap_or(program.into());
-        let said = ask(session, "rustc", Command::new(&rustc).arg("-vV"))?;
+            Some(sysroot.join("bin/rustc")).filter(|file| file.is_file()).unwrap_or(program.into());
+        let output = ask(session, "rustc", Command::new(&rustc).arg("-vV"))?;
         let field =
-            |name| said.lines().find_map(|it| it.strip_prefix(name)).unwrap_or_default().to_owned();
+            |name| output.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().to_owned();
         let lld = sysroot.join("lib/rustlib").join(field("host: ")).join("bin/rust-lld");
         let lld = if lld.is_file() { lld } else { "ld.lld".into() };
         Ok(Rust { rustc, sysroot, lld, version: field("rustc "), llvm: field("LLVM version: ") })
     }
 }
 
-/// The name, among the versions, of the device pipeline's.
+/// The key of the device pipeline in the result of [`versions`].
 pub(crate) const PIPELINE: &str = "pipeline";
 
-/// The versions of the tools that can be swapped for others while every file that was used stays.
+/// The versions of the tools that can be replaced without any recorded file changing.
 pub(crate) fn versions(rust: &Rust) -> BTreeMap<String, String> {
     let release = env!("CARGO_PKG_VERSION");
     let helper = crate::helper::chosen().and_then(|file| fs::metadata(file).ok());
@@ -213,7 +214,7 @@ fn cuda_version(include_dir: &Path) -> Option<String> {
     let header = String::from_utf8_lossy(&header);
     let number: u32 = header
         .lines()
-        .find_map(|it| it.strip_prefix("#define CUDA_VERSION "))?
+        .find_map(|line| line.strip_prefix("#define CUDA_VERSION "))?
         .trim()
         .parse()
         .ok()?;

@@ -1,4 +1,4 @@
-//! The cargo that started this process, as `/proc` describes it.
+//! Finds the cargo that started this process, and runs it again to get its unit graph.
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
@@ -23,14 +23,15 @@ pub struct Invocation {
     program: PathBuf,
     /// Its working folder, from which it looks for its configuration.
     pub dir: PathBuf,
-    /// The variables that it was started with.
+    /// The environment that it was started with.
     pub env: Vec<(OsString, OsString)>,
     args: Vec<OsString>,
 }
 
 impl Invocation {
-    /// The cargo that has this process write in `out_dir`. That is its nearest such ancestor, unless a
-    /// compiler cache's server started it.
+    /// Finds the cargo whose build this process is writing `out_dir` for. That is normally the nearest
+    /// ancestor that is cargo. If a compiler cache's server started this process, it is the cargo that
+    /// holds a lock above `out_dir`.
     pub fn running(out_dir: &Path) -> Option<Invocation> {
         let program = Path::new(&env::var_os("CARGO")?).canonicalize().ok()?;
         let parent = |process: &PathBuf| {
@@ -43,7 +44,7 @@ impl Invocation {
         let ancestor = iter::successors(Some(PathBuf::from("/proc/self")), parent).find(is_cargo);
         let process = ancestor.or_else(|| {
             let cargos = entries(Path::new("/proc")).filter(is_cargo);
-            // A build inside a build script has the deeper folder.
+            // With nested builds, the inner cargo is the one that locks the deeper folder.
             cargos
                 .filter_map(|cargo| Some((locked_dir(&cargo, out_dir)?, cargo)))
                 .max()
@@ -73,7 +74,8 @@ impl Invocation {
         Invocation { args, ..self.clone() }
     }
 
-    /// What it builds. `None` if it cannot say, as when it installs from a registry or from git.
+    /// Gets the unit graph. Returns `None` if cargo cannot print one, as when it installs from a
+    /// registry or from git.
     pub fn plan(&self) -> Option<Plan> {
         let mut args = self.args.clone();
         for _ in 0..LONGEST_ALIAS_CHAIN {
@@ -101,14 +103,15 @@ impl Invocation {
         Some(expansion.split_whitespace().map(OsString::from).collect())
     }
 
-    /// What cargo prints. Its status says nothing: `cargo run` prints its plan, and then fails for
-    /// want of a program.
+    /// Runs cargo, and returns its standard output. The exit status is ignored, because `cargo run`
+    /// prints its unit graph and then fails for lack of a program.
     fn ask(&self, args: &[OsString]) -> Option<Vec<u8>> {
         let mut cargo = Command::new(&self.program);
         cargo.args(args).current_dir(&self.dir).env_clear().envs(self.env.iter().cloned());
-        // The plan is an unstable option. What rustc answers meanwhile must stay out of cargo's cache.
+        // `--unit-graph` is unstable. What rustc reports under `RUSTC_BOOTSTRAP` must not enter cargo's
+        // cache.
         cargo.env("RUSTC_BOOTSTRAP", "1").env("CARGO_CACHE_RUSTC_INFO", "0");
-        // The descriptors of a job server that these name are not this process's.
+        // These variables name jobserver descriptors that this process does not have.
         cargo.env_remove("CARGO_MAKEFLAGS").env_remove("MAKEFLAGS");
         Some(cargo.stdin(Stdio::null()).output().ok()?.stdout)
     }
@@ -128,7 +131,7 @@ fn locked_dir(process: &Path, inner: &Path) -> Option<PathBuf> {
     dirs.max()
 }
 
-/// The `cargo build` that makes what a `cargo install --path` does, which cannot print its own plan.
+/// Translates `cargo install --path`, which cannot print a unit graph, to the equivalent `cargo build`.
 fn install_as_build(args: &[OsString]) -> Option<Vec<OsString>> {
     let (mut build, mut manifest, mut profile) = (vec!["build".into()], None, "release");
     let mut words = args.iter().map_while(|word| word.to_str());

@@ -1,8 +1,9 @@
-//! How the running cargo builds each crate. It is internal to Warpweft.
+//! Finds out how the running cargo builds each crate. This crate is internal to Warpweft.
 //!
-//! A build script compiles its kernels apart from the program that launches them. The features and
-//! the profile of their dependencies follow from the whole workspace and from cargo's command line,
-//! and cargo tells a script neither. So the script asks for cargo's [`Plan`], and builds to match.
+//! A build script compiles its kernels separately from the program that launches them. The features and
+//! profiles of their dependencies depend on the whole workspace and on cargo's command line, and cargo
+//! passes neither to a script. So the script asks cargo for its unit graph, the [`Plan`], and builds
+//! the kernels to match.
 //!
 //! Cargo may then reuse the script's output under another command line. So `#[kernel]` records the
 //! same [settings](Plan::dependency_settings) in both compilations, and a launch compares them.
@@ -15,5 +16,6 @@ pub use invocation::Invocation;
 pub use package::{PackageId, Source};
 pub use plan::{Plan, Profile, Side, Unit};
 
-/// Set for a rustc whose own bitcode becomes the device code, so that there is nothing to compare.
+/// The variable that is set for rustc under `cargo warpweft`. Host and device code then come from one
+/// compilation, so there are no settings to compare.
 pub const ONE_COMPILATION: &str = "__WARPWEFT_ONE_COMPILATION";

@@ -24,7 +24,7 @@ pub enum Source {
     Path(PathBuf),
     /// The URL of a registry's index.
     Registry(String),
-    /// A repository's URL, and perhaps `branch`, `tag` or `rev` with its value.
+    /// A repository's URL, and optionally `branch`, `tag` or `rev` with its value.
     Git(String, Option<(String, String)>),
 }
 

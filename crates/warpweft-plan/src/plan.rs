@@ -37,7 +37,7 @@ pub struct Unit {
 pub struct Profile {
     pub name: String,
     pub opt_level: String,
-    /// A level or its name, or null.
+    /// A numeric level, the name of a level, or null.
     pub debuginfo: Value,
     pub debug_assertions: bool,
     pub overflow_checks: bool,
@@ -54,7 +54,7 @@ struct Dependency {
     index: usize,
 }
 
-/// When a dependency's code runs. Cargo resolves the features of each side by themselves.
+/// Where a dependency's code runs. Cargo resolves features separately for the two sides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Side {
     /// In the program.
@@ -79,18 +79,18 @@ impl Unit {
 }
 
 impl Plan {
-    /// Every package that it builds anything of.
+    /// Every package that has a unit in the build.
     pub fn packages(&self) -> BTreeSet<&PackageId> {
         self.units.iter().map(|unit| &unit.package).collect()
     }
 
-    /// A package that cargo was asked for.
+    /// One of the packages that the command line selects.
     pub fn root(&self) -> Option<&PackageId> {
         Some(&self.units.get(*self.roots.first()?)?.package)
     }
 
-    /// A package's library. If it is built for both sides, this is the program's. If it is only
-    /// tested or documented, this is the unit that does that.
+    /// The unit that builds a package's library, for the program's side if there are two. If the
+    /// library is only tested or documented, this is the unit that does that.
     pub fn library(&self, name: &str, version: &str) -> Option<&Unit> {
         let roots = self.roots.iter().filter_map(|&index| self.units.get(index));
         let all =
@@ -109,8 +109,9 @@ impl Plan {
         units
     }
 
-    /// What decides the code of the crates that `library` links or takes macros from, as lines of the
-    /// form `package: setting`. Warpweft's own crates are left out, with those that only they need.
+    /// The settings that affect the code of the libraries and macros that `library` depends on, as
+    /// lines of the form `package: setting`. It leaves out Warpweft's own crates, and those that only
+    /// they need.
     pub fn dependency_settings(&self, library: &Unit) -> BTreeSet<String> {
         let counts = |unit: &Unit| unit.is_library() && unit.package.name != "warpweft";
         let mut lines = BTreeSet::new();
@@ -131,7 +132,8 @@ impl Plan {
         lines
     }
 
-    /// The dependencies of `starts`, and then those of each unit that is to be entered.
+    /// The transitive dependencies of `starts`. The search goes below a unit only if `enters` accepts
+    /// it.
     fn below<'a>(
         &'a self,
         starts: impl IntoIterator<Item = &'a Unit>,

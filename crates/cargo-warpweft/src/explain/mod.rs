@@ -1,4 +1,4 @@
-//! `explain`: what costs time in a package's kernels, by source line.
+//! `explain`: lists what slows a package's kernels down, by source line.
 
 mod show;
 
@@ -49,7 +49,8 @@ pub fn run(matches: &ArgMatches, mut args: CargoArgs) -> Result<ExitCode> {
     ui::print(&show::all(&kernels)).map(|()| ExitCode::SUCCESS)
 }
 
-/// Whether `wanted` is some whole segments of the kernel's path, with or without its generic arguments.
+/// Whether `wanted` matches whole consecutive segments of the kernel's path, with or without its
+/// generic arguments.
 fn is_named(Explanation { kernel, .. }: &Explanation, wanted: &str) -> bool {
     let plain = kernel.path.split('<').next().unwrap_or_default();
     [plain, &kernel.path]

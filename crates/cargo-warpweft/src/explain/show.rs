@@ -1,4 +1,4 @@
-//! Explanations as text.
+//! Formats the compiler's explanations as text.
 
 use std::path::Path;
 use std::{env, fs};
@@ -12,7 +12,7 @@ use warpweft_image::{Kernel, Param, Source};
 const SPILLS: &str =
     "note: to be warned of spilled registers too, add `--embed cubin` and your card's `--arch`\n";
 
-/// Each kernel's findings, and then the advice for them, each piece once.
+/// Formats each kernel's findings, followed by the advice for them without repeats.
 pub fn all(explanations: &[Explanation]) -> String {
     let mut sections = Vec::from_iter(explanations.iter().map(kernel));
     let mut helps = Vec::new();
@@ -67,7 +67,8 @@ fn kernel(explanation: &Explanation) -> String {
     lines.join("\n") + "\n"
 }
 
-/// The general entry's walk over its outputs is a loop, which alone does not make a call another cost.
+/// Whether two findings are the same cost. The general entry runs its whole body in a grid-stride loop,
+/// so calls are compared without `is_in_loop`.
 fn is_same(fast: &Cost, general: &Cost) -> bool {
     match (fast, general) {
         (Cost::Call { callee, .. }, Cost::Call { callee: other, .. }) => callee == other,
@@ -75,7 +76,7 @@ fn is_same(fast: &Cost, general: &Cost) -> bool {
     }
 }
 
-/// An entry's findings, under the lines that they come from.
+/// Formats an entry's findings, grouped by source line.
 fn entry(subject: &str, findings: &[Finding]) -> Vec<String> {
     if findings.is_empty() {
         return vec![format!("  {subject} no checks in loops, no local memory and no calls.")];
@@ -89,7 +90,8 @@ fn entry(subject: &str, findings: &[Finding]) -> Vec<String> {
     lines
 }
 
-/// What a launch must meet. The limits that only a huge launch passes share a line, and so do the spare axes.
+/// Formats the fast entry's preconditions. The limits that only a huge launch exceeds share one line,
+/// and so do the unused axes.
 fn needs(fast: &Kernel) -> Vec<String> {
     const SPARE_AXES: [&str; 4] = ["block.y <= 1", "block.z <= 1", "grid.y <= 1", "grid.z <= 1"];
     let is_huge = |text: &&str| {
@@ -206,7 +208,7 @@ fn place_of(finding: &Finding) -> String {
     finding.source.as_ref().map_or("an unknown line".into(), place)
 }
 
-/// The file, from the current folder if it is under that, and the line.
+/// Formats `file:line`, with the path relative to the working folder if it is inside that.
 fn place(source: &Source) -> String {
     let file = Path::new(&source.file);
     let short = env::current_dir().ok().and_then(|folder| file.strip_prefix(folder).ok());
@@ -218,7 +220,8 @@ fn code(source: &Source) -> Option<String> {
     text.lines().nth((source.line as usize).checked_sub(1)?).map(String::from)
 }
 
-/// What to call the variable that is declared at this place. Line tables hold no names.
+/// Reads the name of the variable that is declared at this location from the source, because line
+/// tables hold no names.
 fn variable(source: &Source) -> Option<String> {
     let code = code(source)?;
     if code.trim_start().starts_with("#[kernel") {
@@ -227,7 +230,7 @@ fn variable(source: &Source) -> Option<String> {
     let (before, rest) =
         code.split_at(code.char_indices().nth((source.column as usize).checked_sub(1)?)?.0);
     let pattern = before.rsplit_once("let ").map(|(_, pattern)| pattern)?;
-    // The place is the name's, or else that of the first store, which may be the initialiser.
+    // The location is that of the name, or of the first store, which may be the initialiser.
     let start = match pattern.split_once('=') {
         Some((name, between)) => between.trim().is_empty().then_some(name)?,
         None => rest,

@@ -1,4 +1,4 @@
-//! What differs between two builds.
+//! Compares the reports of two builds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,7 +7,7 @@ use warpweft_compiler::inspect::Report;
 
 use super::show;
 
-/// One fact that differs. A side is null where the item, or the figure, is not there.
+/// One fact that differs. `old` or `new` is null if that build lacks the item or the figure.
 pub struct Change {
     item: String,
     fact: String,
@@ -15,7 +15,7 @@ pub struct Change {
     new: Value,
 }
 
-/// Each item's facts. The one with the empty name says what the item is.
+/// The facts of each item, by name. The fact with the empty name is the item's signature or layout.
 type Facts = BTreeMap<String, BTreeMap<String, Value>>;
 
 fn facts(report: &Report) -> Facts {
@@ -39,7 +39,7 @@ fn facts(report: &Report) -> Facts {
     report
         .variables
         .iter()
-        .for_each(|it| add(format!("variable {}", it.symbol), "", json!(show::layout(it))));
+        .for_each(|variable| add(format!("variable {}", variable.symbol), "", json!(show::layout(variable))));
     report.functions.iter().for_each(|name| add(format!("function {name}"), "", json!("defined")));
     items
 }
@@ -50,10 +50,10 @@ pub fn changes(old: &Report, new: &Report) -> Vec<Change> {
     for item in BTreeSet::from_iter(old.keys().chain(new.keys())) {
         let sides = [old.get(item), new.get(item)];
         let names = BTreeSet::from_iter(sides.iter().flatten().flat_map(|facts| facts.keys()));
-        // Of an item that came or went, it is enough to say what it is.
+        // For an item that was added or removed, show only its signature or layout.
         for fact in names.into_iter().take(if sides.contains(&None) { 1 } else { usize::MAX }) {
             let [old, new] =
-                sides.map(|facts| facts.and_then(|it| it.get(fact)).cloned().unwrap_or_default());
+                sides.map(|facts| facts.and_then(|facts| facts.get(fact)).cloned().unwrap_or_default());
             changes.extend((old != new).then(|| Change {
                 item: item.clone(),
                 fact: fact.clone(),

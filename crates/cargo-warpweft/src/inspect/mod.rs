@@ -1,4 +1,4 @@
-//! `inspect`: what an artifact or a program holds.
+//! `inspect`: describes the device code in a file or a program.
 
 mod diff;
 mod show;
@@ -67,7 +67,7 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
 
 fn read(matches: &ArgMatches, file: &PathBuf) -> Result<Report> {
     let listings = [("ptx", Kind::Ptx), ("sass", Kind::Cubin)];
-    let listing = listings.into_iter().find(|it| matches.get_flag(it.0)).map(|it| it.1);
+    let listing = listings.into_iter().find(|pair| matches.get_flag(pair.0)).map(|pair| pair.1);
     let arch = matches.get_one("arch").copied();
     let mut report = inspect(Inspection { file: file.into(), arch, listing, sysroot: None })?;
     if let Some(wanted) = matches.get_one::<String>("kernel") {

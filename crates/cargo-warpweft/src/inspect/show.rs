@@ -1,4 +1,4 @@
-//! A report as text.
+//! Formats a report as text.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -22,27 +22,27 @@ pub fn summary(report: &Report) -> String {
             pairs(&provenance.options)
         ));
     }
-    for it in report.kernels.iter().chain(&report.fast_entries) {
-        lines.push(format!("\nkernel {}({})", it.symbol, params(it)));
-        let place = it.source.iter().map(|source| format!(" at {source}"));
+    for kernel in report.kernels.iter().chain(&report.fast_entries) {
+        lines.push(format!("\nkernel {}({})", kernel.symbol, params(kernel)));
+        let place = kernel.source.iter().map(|source| format!(" at {source}"));
         lines.extend(
-            (it.path != it.symbol).then(|| format!("  {}{}", it.path, String::from_iter(place))),
+            (kernel.path != kernel.symbol).then(|| format!("  {}{}", kernel.path, String::from_iter(place))),
         );
         let known =
-            figures(it).into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?)));
+            figures(kernel).into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?)));
         lines.extend(
             Some(known.collect::<Vec<_>>().join(", "))
-                .filter(|it| !it.is_empty())
-                .map(|it| format!("  {it}")),
+                .filter(|line| !line.is_empty())
+                .map(|line| format!("  {line}")),
         );
         lines.extend(
-            [mix("PTX", &it.ptx_instructions), mix("SASS", &it.sass_instructions)]
+            [mix("PTX", &kernel.ptx_instructions), mix("SASS", &kernel.sass_instructions)]
                 .into_iter()
                 .flatten(),
         );
     }
     let variables =
-        report.variables.iter().map(|it| format!("variable {}: {}", it.symbol, layout(it)));
+        report.variables.iter().map(|variable| format!("variable {}: {}", variable.symbol, layout(variable)));
     let rest: Vec<_> = variables
         .chain(report.functions.iter().map(|name| format!("function {name}")))
         .chain(report.undefined.iter().map(|name| format!("undefined {name}")))

@@ -1,4 +1,4 @@
-//! Turning `.cu` and `.o` inputs into what the device linker takes, and all inputs into a library.
+//! Converts `.cu` and `.o` inputs to device code for the linker, and builds shared libraries.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,7 +14,7 @@ pub struct Link {
     pub overrides: Overrides,
     pub relocatable: bool,
     pub include_dirs: Vec<PathBuf>,
-    /// Each as `NAME` or `NAME=VALUE`.
+    /// The macro definitions, each as `NAME` or `NAME=VALUE`.
     pub macros: Vec<String>,
 }
 
@@ -32,7 +32,7 @@ impl Link {
         let (mut files, mut seen) = (inputs.to_vec(), BTreeSet::new());
         let mut pending = Vec::from_iter(inputs.iter().filter(|file| ends_in(file, "cu")).cloned());
         while let Some(file) = pending.pop() {
-            // Reading a pipe would use it up.
+            // Skip anything that is not a regular file, because reading a pipe would consume it.
             if !file.is_file() || !file.canonicalize().is_ok_and(|real| seen.insert(real)) {
                 continue;
             }
@@ -47,12 +47,12 @@ impl Link {
 
     pub fn device_code(&self, inputs: &[PathBuf], emit: Kind) -> Result<Vec<u8>> {
         let archs = self.settings()?.arch;
-        if emit != Kind::Fatbin || archs.len() < 2 || !inputs.iter().any(|it| ends_in(it, "cu")) {
+        if emit != Kind::Fatbin || archs.len() < 2 || !inputs.iter().any(|input| ends_in(input, "cu")) {
             return self.link_for(inputs, emit, archs.first().copied(), self.overrides.clone());
         }
-        // C++ can ask for its architecture, so it is compiled for each.
+        // C++ can test `__CUDA_ARCH__`, so it is compiled separately for each architecture.
         let setting =
-            SETTINGS.iter().find(|it| it.name == "arch").expect("there is such a setting");
+            SETTINGS.iter().find(|setting| setting.name == "arch").expect("there is such a setting");
         let one = |arch: Arch| {
             let mut overrides = self.overrides.clone();
             overrides.set(setting, [arch.into()], "--arch".into());
@@ -100,11 +100,12 @@ impl Link {
         linker.link(emit).map_err(|error| anyhow!(stand_ins.iter().fold(error.to_string(), named)))
     }
 
-    /// The device code of CUDA C++: NVRTC's if that will do, and else clang's.
+    /// Compiles the device code of a `.cu` file, with NVRTC if possible and otherwise with clang.
     fn compile(&self, file: &Path, arch: Arch, emit: Kind, is_alone: bool) -> Result<Vec<u8>> {
         let (source, settings) = (self.source(file)?, self.settings()?);
         let with_clang = || Jit::new(source.clone()).arch(arch).debug(settings.lineinfo).bitcode();
-        // LTO-IR links only into PTX and machine code, which have just the functions that are called.
+        // NVRTC's LTO-IR can be linked only to PTX or machine code, which keep just the functions that
+        // are called.
         let keeps_functions = emit == Kind::Ltoir || emit == Kind::Ptx && self.relocatable;
         if matches!(emit, Kind::Bc | Kind::Ll) || keeps_functions && !is_alone {
             return Ok(with_clang()?);
@@ -148,8 +149,9 @@ impl Link {
         }
     }
 
-    /// Each source with kernels gets device code of its own, which all other device code is linked
-    /// into. With no such source, the library offers that code as a fatbin.
+    /// Builds a shared library. Each source with kernels is a separate device program, into which all
+    /// the other device code is linked. If no source has kernels, the library exports that code as a
+    /// fatbin.
     pub fn shared_library(&self, inputs: &[PathBuf]) -> Result<Vec<u8>> {
         let settings = self.settings()?;
         // The numbered files of an earlier run are about to be replaced.
@@ -159,8 +161,8 @@ impl Link {
             }
         }
         let (given, others): (Vec<_>, Vec<_>) =
-            inputs.iter().cloned().partition(|it| ends_in(it, "o"));
-        let (sources, code): (Vec<_>, Vec<_>) = others.iter().partition(|it| ends_in(it, "cu"));
+            inputs.iter().cloned().partition(|input| ends_in(input, "o"));
+        let (sources, code): (Vec<_>, Vec<_>) = others.iter().partition(|input| ends_in(input, "cu"));
         let mut objects = given.iter().map(Object::read).collect::<Result<Vec<_>, _>>()?;
         let jit = |source| {
             let jit = settings.arch.iter().copied().fold(Jit::new(source), Jit::arch);
@@ -188,7 +190,7 @@ impl Link {
         objects.iter().for_each(|object| warn(object.log()));
         let library = objects
             .into_iter()
-            .fold(warpweft_cxx::Linker::new(), |linker, it| linker.object(it))
+            .fold(warpweft_cxx::Linker::new(), |linker, object| linker.object(object))
             .link()?;
         warn(library.log());
         Ok(library.bytes().into())
@@ -196,7 +198,7 @@ impl Link {
 
     fn source(&self, file: &Path) -> Result<Source> {
         let source = self.include_dirs.iter().fold(Source::read(file)?, Source::include_dir);
-        let macros = self.macros.iter().map(|it| it.split_once('=').unwrap_or((it, "1")));
+        let macros = self.macros.iter().map(|definition| definition.split_once('=').unwrap_or((definition, "1")));
         Ok(macros.fold(source, |source, (name, value)| source.define(name, value)))
     }
 

@@ -1,4 +1,4 @@
-//! `link`: files of device code, CUDA C++ and objects into one.
+//! `link`: links files of device code, CUDA C++ and objects into one file.
 
 mod cxx;
 
@@ -14,7 +14,7 @@ use warpweft_build::internal::{protect_inputs, write_atomically};
 use self::cxx::Link;
 use crate::{flags, help, ui};
 
-/// The kind that is a library for the host.
+/// The value of `--emit` that makes a shared library for the host.
 const SHARED: &str = "shared";
 
 pub fn command() -> Command {

@@ -12,10 +12,11 @@ use super::Tool;
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/cuda/bin", "/opt/cuda/bin"];
 
 impl Tool {
-    /// The tool in the toolkit, on `PATH` or, unless `CUDA_HOME` is set, in a system's toolkit.
+    /// Searches the toolkit, then `PATH`, and then the system's toolkit folders unless `CUDA_HOME` is
+    /// set.
     pub fn find(&self) -> Result<Option<PathBuf>> {
         let toolkit = Toolkit::find()?;
-        let is_named = toolkit.as_ref().is_some_and(|it| it.origin() == Origin::CudaHome);
+        let is_named = toolkit.as_ref().is_some_and(|toolkit| toolkit.origin() == Origin::CudaHome);
         let system = SYSTEM_FOLDERS.into_iter().filter(|_| !is_named).map(PathBuf::from);
         let own = toolkit.and_then(|toolkit| toolkit.program(self.program));
         Ok(own.or_else(|| on_path(self.program)).or_else(|| first(system, self.program)))
@@ -33,10 +34,11 @@ pub(super) fn on_path(program: &str) -> Option<PathBuf> {
     first(env::split_paths(&env::var_os("PATH")?), program)
 }
 
-/// The path is absolute, because cargo runs each test in its package's folder.
+/// Finds `program` in the first folder that has it. The result is absolute, because cargo runs each
+/// test in its package's folder.
 fn first(folders: impl Iterator<Item = PathBuf>, program: &str) -> Option<PathBuf> {
     let is_program = |file: &PathBuf| {
-        file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
+        file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
     };
     path::absolute(folders.map(|folder| folder.join(program)).find(is_program)?).ok()
 }

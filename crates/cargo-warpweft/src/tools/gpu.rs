@@ -1,6 +1,7 @@
-//! Whether there is a GPU. Without one, a program would run on the CPU and a tool find nothing.
+//! Checks that there is a GPU. Without one, the program would run on the CPU and the tool would find
+//! nothing.
 //!
-//! A child asks the driver, because a process that has started CUDA must not fork.
+//! A child process queries the driver, because a process that has initialised CUDA must not fork.
 
 use std::env;
 use std::ffi::OsString;
@@ -13,7 +14,7 @@ const QUESTION: &str = "__has-gpu";
 pub(super) const HOW_TO_GET: &str =
     "A GPU needs NVIDIA's driver, from your distribution or, under WSL, in Windows";
 
-/// Says why there is no GPU, if there is none.
+/// Fails with the reason if there is no GPU.
 pub(super) fn require() -> Result<(), String> {
     let answer = env::current_exe().and_then(|this| Command::new(this).arg(QUESTION).output());
     let answer = answer.map_err(|error| format!("cannot ask the driver: {error}"))?;
@@ -24,7 +25,7 @@ pub(super) fn require() -> Result<(), String> {
     }
 }
 
-/// The child's side, if these are its arguments.
+/// Runs as the child process, if the command line asks for that.
 pub fn answer_if_asked(words: &[OsString]) -> Option<ExitCode> {
     words.get(1).filter(|&word| word == QUESTION)?;
     match Driver::get().and_then(Driver::gpus) {

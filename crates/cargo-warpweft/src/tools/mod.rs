@@ -1,11 +1,11 @@
-//! `sanitize`, `profile` and `debug`: a program or its tests under one of NVIDIA's tools.
+//! `sanitize`, `profile` and `debug`: runs a program or its tests under one of NVIDIA's tools.
 //!
-//! The build records Rust lines, and the tool is cargo's *runner*. So cargo still chooses the
-//! programs, and gives them their folder and environment.
+//! The build records Rust source lines, and the tool is set as cargo's *runner*. So cargo still chooses
+//! the programs, and sets their working folder and environment.
 
-mod escort;
 mod find;
-mod gpu;
+pub mod gpu;
+pub mod sanitizer_parent;
 
 use std::env;
 use std::path::Path;
@@ -15,8 +15,6 @@ use anyhow::{Context, Result, bail};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use warpweft_build::internal::{CargoArgs, Rustc, Setting, quoted};
 
-pub use self::escort::escort_if_asked;
-pub use self::gpu::answer_if_asked;
 use crate::{cargo, flags, help, ui};
 
 /// One of NVIDIA's tools, and the subcommand that runs it.
@@ -26,7 +24,7 @@ pub struct Tool {
     about: &'static str,
     /// Its name on conda-forge.
     package: &'static str,
-    /// Options that it gets unless the user gives them, since it refuses to have one twice.
+    /// Default options. Each is dropped if the user gives it, since the tools refuse a repeated option.
     defaults: &'static [&'static str],
     examples: &'static [&'static str],
 }
@@ -36,7 +34,7 @@ const SANITIZE: Tool = Tool {
     program: "compute-sanitizer",
     about: "Check a program or its tests on the GPU with compute-sanitizer",
     package: "cuda-sanitizer-api",
-    // The runtime asks the driver questions whose answer is an error, and returns real ones as `Err`.
+    // The runtime makes driver calls that are expected to fail, and returns real failures as `Err`.
     defaults: &["--error-exitcode=1", "--report-api-errors=no"],
     examples: &[
         "sanitize --release -- input.txt",
@@ -115,7 +113,7 @@ impl Tool {
         let mut runner = vec![self.choose_program()?];
         runner.extend(self.arguments(matches));
         if self.is(&SANITIZE) && subcommand != "run" {
-            escort::add(&mut runner)?;
+            sanitizer_parent::add(&mut runner)?;
         }
         if self.is(&PROFILE) && subcommand != "bench" && !args.names_profile() {
             ui::warning("this is a dev build, whose kernels are slower; add `--release`");
@@ -128,7 +126,7 @@ impl Tool {
         cargo::run(subcommand, &overrides, args, &variables)
     }
 
-    /// The path of the tool, once it is known to have a device to work on.
+    /// Checks that the tool has a device to work on, and returns its path.
     fn choose_program(&self) -> Result<String> {
         let device = env::var("WARPWEFT_DEVICE").unwrap_or_default();
         let path = match device.as_str() {
@@ -155,14 +153,14 @@ impl Tool {
         anyhow::anyhow!("{program} needs a GPU, and none was found: {why}\n{how}. {instead}.")
     }
 
-    /// What goes between the tool and the program.
+    /// The tool's arguments, which go before the program's path.
     fn arguments(&self, matches: &ArgMatches) -> Vec<String> {
         let users: Vec<String> = matches.get_many("with").into_iter().flatten().cloned().collect();
-        let mut ours: Vec<_> = self.defaults.iter().map(|it| it.to_string()).collect();
+        let mut ours: Vec<_> = self.defaults.iter().map(|option| option.to_string()).collect();
         if self.is(&SANITIZE) {
             ours.extend(matches.get_one::<String>("tool").map(|check| format!("--tool={check}")));
         }
-        ours.retain(|it| !users.iter().any(|word| word.split('=').next() == it.split('=').next()));
+        ours.retain(|option| !users.iter().any(|word| word.split('=').next() == option.split('=').next()));
         ours.into_iter().chain(users).chain(self.is(&DEBUG).then(|| "--args".into())).collect()
     }
 }
@@ -172,7 +170,8 @@ fn unicode(path: &Path) -> Result<String> {
     text.with_context(|| format!("the path `{}` is not Unicode", path.display()))
 }
 
-/// The cargo subcommand that the first argument names, or else the one that has the chosen targets.
+/// Removes and returns the cargo subcommand if the first argument names one. Otherwise infers it from
+/// the selected targets.
 fn take_subcommand(args: &mut CargoArgs) -> &'static str {
     let selects = |one: &str, others: &[&str]| {
         !args.values(one).is_empty() || others.iter().any(|flag| args.has(flag))
@@ -187,13 +186,13 @@ fn take_subcommand(args: &mut CargoArgs) -> &'static str {
     ["run", "test", "bench"].into_iter().find(|name| args.take_first(name)).unwrap_or(implied)
 }
 
-/// Has cargo start each program through `runner`. Returns the variables that it needs for that.
+/// Makes cargo start each program through `runner`. Returns the variables that cargo needs for that.
 ///
 /// A variable overrides any runner of the user's, but cargo splits it at spaces. `--config` takes
 /// any words, but is an error if the user's runner is a string, so it is the second choice.
 fn set_runner(runner: &[String], args: &mut CargoArgs) -> Result<Vec<(String, String)>> {
     let mut triples = vec![Rustc::from_env().toolchain()?.host];
-    triples.extend(args.values("target").iter().map(|it| it.to_string_lossy().into_owned()));
+    triples.extend(args.values("target").iter().map(|triple| triple.to_string_lossy().into_owned()));
     if runner.iter().all(|word| !word.is_empty() && !word.contains(char::is_whitespace)) {
         let name = |triple: &String| triple.to_uppercase().replace(['-', '.'], "_");
         let variable = |triple| (format!("CARGO_TARGET_{}_RUNNER", name(triple)), runner.join(" "));

@@ -48,7 +48,7 @@ fn a_feature_that_another_package_turns_on_is_followed_or_named() {
         .succeeds()
         .says("only the device's `library-word` has `feature=\"loud\"`");
 
-    // Now tests have a feature that programs lack, and cargo gives both one run of the script.
+    // Now tests have a feature that programs lack, though both share one run of the build script.
     let dependency =
         "[dev-dependencies]\nlibrary-word = { path = \"word\", features = [\"loud\"] }\n";
     project.edit(

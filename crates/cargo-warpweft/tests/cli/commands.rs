@@ -65,7 +65,7 @@ fn the_help_of_each_command_has_examples_of_it() {
     let project = Project::empty();
     let help = project.warpweft("--help").succeeds().stdout;
     let commands =
-        help.split("Commands:\n").nth(1).unwrap().lines().take_while(|it| !it.is_empty());
+        help.split("Commands:\n").nth(1).unwrap().lines().take_while(|line| !line.is_empty());
     let names: Vec<_> = commands.filter_map(|line| line.split_whitespace().next()).collect();
     assert!(names.contains(&"completions") && help.contains("Examples:"), "{help}");
     for name in names.into_iter().filter(|&name| name != "help") {

@@ -1,4 +1,4 @@
-//! `completions`, whose scripts have to work under `cargo` and beside its own.
+//! `completions`, whose scripts must extend cargo's own completion.
 
 use crate::project::{Project, Run};
 

@@ -19,7 +19,7 @@ const WITH_HOST_CODE: &str = r#"
     __global__ void scale(float* x) { *x = twice(*x); }
     extern "C" int run(float* x) { if (x) scale<<<1, 1>>>(x); return 1 + from_c(); }"#;
 
-/// `link`, with a cache that has nothing of another build's.
+/// Runs `link` with a cache that no other build has filled.
 fn link(project: &Project, line: &str) -> Command {
     let (mut command, cache) =
         (project.warpweft(&format!("link {line}")), target_dir().join("tmp/cli-cache"));
@@ -139,7 +139,7 @@ fn objects_give_their_device_code_and_device_code_alone_makes_a_library() {
     without_clang(&project, "a.cubin --emit shared -o a.so").succeeds();
     let bytes = fs::read(project.dir.join("a.so")).unwrap();
     let library = object::File::parse(&*bytes).unwrap();
-    let fatbin = library.dynamic_symbols().find(|it| it.name() == Ok("warpweft_fatbin")).unwrap();
+    let fatbin = library.dynamic_symbols().find(|symbol| symbol.name() == Ok("warpweft_fatbin")).unwrap();
     assert!(fatbin.size() > project.dir.join("a.cubin").metadata().unwrap().len());
 }
 

@@ -1,4 +1,4 @@
-//! Which instructions the hardware's families become, and on which architectures.
+//! Checks which instructions the hardware APIs compile to, on each architecture.
 
 use crate::project::{Project, Run, archs, built, image, ptxas};
 
@@ -18,7 +18,7 @@ fn a_program_holds_each_kernel_for_the_architectures_that_have_its_instructions(
             [0, 1, 2].map(|index| str::from_utf8(&image.code[index].bytes).unwrap());
         let count = |ptx, kernel, text| body(ptx, kernel).unwrap().matches(text).count();
 
-        assert_eq!([turing, ampere].map(|it| count(it, "portable", "redux.sync")), [0, 1]);
+        assert_eq!([turing, ampere].map(|ptx| count(ptx, "portable", "redux.sync")), [0, 1]);
         assert!(body(turing, "threaded").is_none() && body(ampere, "blackwell").is_none());
         // In a release build, rustc has made two copies of it.
         assert_eq!(count(ampere, "threaded", "mma.sync.aligned"), 1, "{profile}");
@@ -33,7 +33,7 @@ fn a_program_holds_each_kernel_for_the_architectures_that_have_its_instructions(
         }
 
         if profile == "release" {
-            // A branch or a call is a sign of the `half` crate's software.
+            // A branch or a call would mean that the `half` crate's software fallback is used.
             assert_eq!(["bra", "call"].map(|text| count(turing, "half_operators", text)), [0, 0]);
         }
 
@@ -56,7 +56,7 @@ fn an_instruction_that_the_architecture_lacks_is_an_error_at_the_users_line() {
 const LAUNCHES_GEMM: &str = "mod kernel;
 fn main() -> warpweft::Result<()> {
     let device = warpweft::Device::best()?;
-    let [a, b, c] = kernel::tilings().map(|it| device.zeroed(64)?.into_array([8, 8])?.tiled(it));
+    let [a, b, c] = kernel::tilings().map(|tiling| device.zeroed(64)?.into_array([8, 8])?.tiled(tiling));
     unsafe { kernel::gemm([8; 3], &a?, &b?, &mut c?, 1).launch(&device, kernel::grid()) }
 }";
 

@@ -1,4 +1,4 @@
-//! `inspect`, on what nvcc makes. `routes` has it read what Warpweft makes.
+//! `inspect`, on nvcc's output. The tests in `routes` use it on Warpweft's output.
 
 use serde_json::json;
 

@@ -33,7 +33,7 @@ fn each_published_crate_describes_itself_and_needs_only_published_ones() {
             assert!((1..=5).contains(&package[field].as_array().unwrap().len()), "{name}: {field}");
         }
         for used in package["dependencies"].as_array().unwrap() {
-            let is_there = published.iter().any(|it| it["name"] == used["name"]);
+            let is_there = published.iter().any(|package| package["name"] == used["name"]);
             let is_dropped = used["kind"] == "dev" && used["req"] == "*";
             let is_found = used["path"].is_null() || is_there && used["req"] != "*";
             assert!(is_found || is_dropped, "{name} depends on {used}");
@@ -49,15 +49,15 @@ fn each_package_has_its_licences_and_every_file_that_its_code_includes() {
         let dir = dir.canonicalize().unwrap();
         let list = cargo(&format!("package --list --allow-dirty --package {name}"));
         let has = |file: &Path| list.lines().any(|line| dir.join(line) == file);
-        for file in ["LICENSE-APACHE", "LICENSE-MIT", "README.md"].map(|it| dir.join(it)) {
+        for file in ["LICENSE-APACHE", "LICENSE-MIT", "README.md"].map(|name| dir.join(name)) {
             assert!(has(&file) && file.is_file(), "{file:?} is not packaged");
         }
-        for file in list.lines().filter(|it| it.ends_with(".rs")).map(|it| dir.join(it)) {
+        for file in list.lines().filter(|file| file.ends_with(".rs")).map(|file| dir.join(file)) {
             let source = fs::read_to_string(&file).unwrap();
             for start in ["include_str!(\"", "include_bytes!(\"", "include!(\"", "#[path = \""] {
-                for path in source.split(start).skip(1).filter_map(|it| it.split('"').next()) {
+                for path in source.split(start).skip(1).filter_map(|rest| rest.split('"').next()) {
                     let included = file.with_file_name(path).canonicalize();
-                    assert!(included.is_ok_and(|it| has(&it)), "{file:?} includes `{path}`");
+                    assert!(included.is_ok_and(|target| has(&target)), "{file:?} includes `{path}`");
                 }
             }
         }

@@ -10,7 +10,7 @@ use fastrand::Rng;
 
 const MUTATIONS: u64 = 1000;
 
-/// Numbers at which lengths and offsets go wrong.
+/// Edge values for lengths and offsets.
 const EDGES: [u64; 7] = [0, 1, 0x7f, 0xffff, 1 << 30, 1 << 40, u64::MAX];
 
 fn mutate(seed: &[u8], rng: &mut Rng) -> Vec<u8> {

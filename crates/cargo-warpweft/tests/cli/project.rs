@@ -15,8 +15,8 @@ use warpweft_nvidia::toolkit::Toolkit;
 pub const COMMAND: &str = env!("CARGO_BIN_EXE_cargo-warpweft");
 const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 
-/// With the profiles of Warpweft's own workspace, and in its target folder, a project finds most
-/// of its dependencies built. Its release profile only has to differ from its dev profile.
+/// A project uses the workspace's profiles and target folder, so most of its dependencies are already
+/// built. Its release profile only has to differ from its dev profile.
 const CONFIG: &str = r#"
 [profile.dev]
 debug = "line-tables-only"
@@ -32,7 +32,7 @@ opt-level = 0
 static TARGET_DIR: Mutex<()> = Mutex::new(());
 
 pub struct Project {
-    /// Its name has a space and letters beyond ASCII.
+    /// The folder's name has a space and non-ASCII letters.
     pub dir: PathBuf,
     _parent: TempDir,
     _turn: Option<MutexGuard<'static, ()>>,
@@ -43,7 +43,8 @@ impl Project {
         Project::new(Some(TARGET_DIR.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
-    /// Files of device code. Cargo builds nothing there, so it waits for no other project.
+    /// A folder with files of device code. Cargo builds nothing there, so it need not wait for other
+    /// projects.
     pub fn pieces() -> Self {
         Project::new(None).with("pieces")
     }

@@ -1,4 +1,4 @@
-//! A second build does what changed, all of it and no more.
+//! A second build recompiles exactly what changed.
 
 use crate::project::{Project, Run, archs, built, image};
 

@@ -1,4 +1,4 @@
-//! A build that was killed, overtaken or short of room, or whose toolchain went, leaves nothing stale.
+//! Nothing stale is left by a killed build, concurrent builds, a full disk or a removed toolchain.
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -121,7 +121,7 @@ fn a_second_build_waits_for_the_first_even_if_that_lost_its_cargo() {
 fn a_build_needs_no_cache_and_recovers_from_a_full_disk() {
     let mut counter = Counter::built();
     counter.edit();
-    // A limit on the size of files stands for the end of the disk.
+    // A limit on the size of files simulates a full disk.
     let printed = counter.build_through(r#"trap '' XFSZ; ulimit -f 8; exec "$@""#).exits(1);
     printed.says("File too large");
     let no_cache = counter.project.write("file", "").join("cache");

@@ -54,7 +54,7 @@ fn host_variables_survive_on_both_routes_and_private_ones_fold() {
         {
             let body = ptx.split_once(".entry").unwrap().1;
             assert!(
-                ["READ_C", "READ_G", "READ_M", "70707"].iter().all(|it| body.contains(it)),
+                ["READ_C", "READ_G", "READ_M", "70707"].iter().all(|text| body.contains(text)),
                 "{ptx}"
             );
             assert!(!ptx.contains("PRIVATE"), "{ptx}");
@@ -121,7 +121,7 @@ fn rust_and_cuda_call_each_other() {
             "{manifest}[package.metadata.warpweft]\nlink = ['reduce.ltoir', 'particles.ltoir']"
         ),
     );
-    // Off a GPU, one function has a stand-in and the next has none.
+    // Without a GPU, one foreign function has a `#[cpu]` replacement and the other does not.
     let printed = project.warpweft("run --panic-messages brief").exits(1);
     printed.says("bounces: 6").says("`warp_sum` is foreign device code");
     fs::copy(built("debug/program"), project.dir.join("program")).unwrap();

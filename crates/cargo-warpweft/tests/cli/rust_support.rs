@@ -1,5 +1,4 @@
-//! What the compiler says about code that a GPU cannot run as the host does, and what it makes of
-//! code that it can.
+//! The errors for code that a GPU cannot run, and the instructions for code that it can.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +10,7 @@ fn check_marks(project: &Project, line: &str, files: &[&str]) {
     let mut command = project.warpweft(&format!("{line} --message-format=json"));
     let messages = command.exits(1).messages("compiler-message");
     let mut found = BTreeMap::new();
-    for message in messages.iter().map(|it| &it["message"]).filter(|it| it["level"] == "error") {
+    for message in messages.iter().map(|line| &line["message"]).filter(|message| message["level"] == "error") {
         let (span, text) = (&message["spans"][0], message["rendered"].as_str().unwrap());
         let place = span["file_name"].as_str().zip(span["line_start"].as_u64());
         assert!(found.insert(place.expect(text), text).is_none(), "twice: {text}");
@@ -42,7 +41,7 @@ fn only_statics_that_one_side_writes_and_the_other_reads_are_refused() {
     for line in ["build", "build --release"] {
         check_marks(&project, line, &["src/main.rs", "src/false_caches.rs", "settings/src/lib.rs"]);
     }
-    // What is left compares a kernel's results with the host's.
+    // The rest of the program compares a kernel's results with the host's.
     project.edit("src/main.rs", "refused(&device)?;", "");
     project.warpweft("run").succeeds().omits("warning");
 }
@@ -60,7 +59,7 @@ fn bit_counts_are_single_instructions_guards_stay_and_checks_cost_no_storage() {
     project.warpweft("build --release --arch sm_90").succeeds();
     let ptx = String::from_utf8(image(&built("release/pins")).code.remove(0).bytes).unwrap();
     let those = |kernel, starts: &[&str]| {
-        let is_wanted = |it: &&str| starts.iter().any(|start| it.starts_with(start));
+        let is_wanted = |instruction: &&str| starts.iter().any(|start| instruction.starts_with(start));
         instructions(&ptx, kernel).into_iter().filter(is_wanted).collect::<Vec<_>>()
     };
     let counts = ["popc", "clz", "bra", "call"];
@@ -78,13 +77,14 @@ fn bit_counts_are_single_instructions_guards_stay_and_checks_cost_no_storage() {
         let log = project.command(ptxas(), &line).succeeds().stderr;
         assert!(
             log.lines()
-                .filter(|it| it.contains("stack frame"))
-                .all(|it| it.trim().starts_with("0 ")),
+                .filter(|line| line.contains("stack frame"))
+                .all(|line| line.trim().starts_with("0 ")),
             "{log}"
         );
         log.split_once("Used ").unwrap().1.split(' ').next().unwrap().parse::<u32>().unwrap()
     };
-    // Up to here, registers limit no GPU's occupancy, and the function that reports a panic fits.
+    // Up to this count, registers do not limit occupancy on any GPU, and the panic reporter does not
+    // spill.
     const FREE: u32 = 32;
     let (checked, unchecked) = (usage("checked"), usage("unchecked"));
     assert!(checked <= unchecked.max(FREE), "{checked} registers, and {unchecked} without checks");

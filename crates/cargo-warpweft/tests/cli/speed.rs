@@ -41,7 +41,7 @@ fn kernels(ptx: &str) -> Kernels {
 
 /// The instructions of a kernel in Rust that contain `part`.
 fn find(kernel: &str, part: &str) -> Vec<&'static str> {
-    COMPILED.rust[kernel].iter().map(String::as_str).filter(|it| it.contains(part)).collect()
+    COMPILED.rust[kernel].iter().map(String::as_str).filter(|instruction| instruction.contains(part)).collect()
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn chunks_load_and_store_sixteen_bytes_at_a_time() {
     for access in ["ld.global", "st.global"] {
         let found = find("chunks", access);
         assert!(
-            found.iter().any(|it| it.ends_with("v4.b32") || it.ends_with("v2.b64")),
+            found.iter().any(|instruction| instruction.ends_with("v4.b32") || instruction.ends_with("v2.b64")),
             "{found:?}"
         );
     }
@@ -95,7 +95,7 @@ fn fast_arithmetic_has_the_instructions_of_use_fast_math() {
         let kinds = ["div.", "rcp.", "sqrt.", ".approx", "fma.", "call"];
         instructions
             .iter()
-            .filter(|it| kinds.iter().any(|kind| it.contains(kind)))
+            .filter(|instruction| kinds.iter().any(|kind| instruction.contains(kind)))
             .cloned()
             .collect()
     };
@@ -274,7 +274,7 @@ fn a_hint_is_followed_on_any_shape_of_loop_or_else_warned_of() {
         let entry = format!(".entry {}(", kernel.fast_entry.as_ref().unwrap().symbol);
         let body = ptx.split_once(&entry).unwrap().1.split("\n}").next().unwrap();
         let expected = match kernel.name.split('_').next().unwrap() {
-            // A loop for the remainder has one more.
+            // The remainder loop adds one more copy.
             "thrice" => 3..=4,
             "fully" => 40..=40,
             // A loop that is too long gets only the unrolling that any other would.

@@ -1,4 +1,4 @@
-//! `sanitize`, `profile` and `debug`, with scripts for NVIDIA's tools and a driver that only counts.
+//! `sanitize`, `profile` and `debug`, with scripts in place of NVIDIA's tools, and a mock driver.
 
 use std::env;
 use std::process::Command;

@@ -1,8 +1,9 @@
 //! Leaves out the kernels whose closure a launch could mistake for another.
 //!
-//! Across compilations a closure is known only by the name of its function. The compiler sees when the
-//! kernel crate launches two of one name. It cannot see a closure that the function returns for another
-//! crate to launch, which has no bitcode yet. So this reads the signatures in the crates' MIR.
+//! Across compilations, a closure is identified only by the name of its enclosing function. The
+//! compiler notices if the kernel crate launches two closures with the same name. It cannot see a
+//! closure that the function returns for another crate to launch, because that launch has no bitcode
+//! yet. So this module looks for returned closures in the function signatures of the crates' MIR.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -11,7 +12,7 @@ use warpweft_image::Manifest;
 
 use crate::cargo::Artifact;
 
-/// Takes the key from each such kernel, so that no launch finds it. Returns a warning for each.
+/// Removes the key of each ambiguous kernel, so that no launch finds it. Returns a warning for each.
 pub(super) fn drop_ambiguous(manifest: &mut Manifest, artifacts: &[Artifact]) -> Vec<String> {
     let files = artifacts.iter().filter_map(|artifact| artifact.sibling("mir"));
     let crates = files.filter_map(|file| fs::read_to_string(file).ok());
@@ -36,7 +37,7 @@ pub(super) fn drop_ambiguous(manifest: &mut Manifest, artifacts: &[Artifact]) ->
     warnings
 }
 
-/// The ends of the paths of the functions that have several closures, of which some function returns one.
+/// The path suffixes of the functions that have several closures, at least one of which is returned.
 fn ambiguous_functions(mir: &str) -> Vec<String> {
     let signatures = mir.lines().filter_map(|line| line.strip_prefix("fn ")?.split_once(") -> "));
     let (heads, results): (Vec<_>, String) = signatures.unzip();

@@ -6,19 +6,20 @@ use std::path::{Path, PathBuf};
 
 use warpweft_plan::{Plan, Profile, Source};
 
-use super::outer::Outer;
+use super::outer::OuterBuild;
 use crate::cargo::{self, Artifact, Built, ScriptRun};
 use crate::error::{Context, Result};
 use crate::files::{self, prerequisites};
 use crate::settings::SETTINGS;
 
-/// What chooses the device, and the toolkit.
+/// The variables that choose the device and the toolkit.
 const VARIABLES: [&str; 3] = ["WARPWEFT_DEVICE", "WARPWEFT_CACHE_DIR", "CUDA_HOME"];
 
 /// The settings of a profile that can change without cargo running a script again.
 const PROFILE_SETTINGS: [&str; 2] = ["OVERFLOW_CHECKS", "PANIC"];
 
-/// Where cargo keeps what a script printed, beside its `OUT_DIR`, in each of its layouts.
+/// Where cargo saves a build script's output, relative to the parent of its `OUT_DIR`, in the old and
+/// new target folder layouts.
 const SCRIPT_OUTPUTS: [&str; 2] = ["output", "run/stdout"];
 
 pub(super) fn watch_file(file: &Path) {
@@ -29,15 +30,15 @@ pub(super) fn watch_file(file: &Path) {
 pub(super) struct Inputs {
     pub files: BTreeSet<PathBuf>,
     variables: BTreeSet<String>,
-    /// Whether there are others that cargo cannot watch, so that the script must run in every build.
-    pub are_unknown: bool,
+    /// Whether there are inputs that cargo cannot watch, so that the script must run in every build.
+    pub has_unwatchable: bool,
 }
 
 impl Inputs {
-    /// Adds what decides each crate's features and profile.
-    pub fn add_outer_build(&mut self, outer: &Outer, profile: &Profile) {
-        // The next command may be one that has a plan.
-        self.are_unknown |= outer.cargo.is_some() && outer.plan.is_none();
+    /// Adds the files and variables that decide each crate's features and profile.
+    pub fn add_outer_build(&mut self, outer: &OuterBuild, profile: &Profile) {
+        // This command gave no unit graph, so run again in case the next command gives one.
+        self.has_unwatchable |= outer.cargo.is_some() && outer.plan.is_none();
         for package in outer.plan.iter().flat_map(Plan::packages) {
             if let Source::Path(dir) = &package.source {
                 self.files.insert(dir.join("Cargo.toml"));
@@ -55,7 +56,7 @@ impl Inputs {
         self.variables.extend(SETTINGS.iter().map(|setting| setting.variable()));
     }
 
-    /// Adds whatever would make cargo build again some part of the package at `stub`.
+    /// Adds every input that would make cargo rebuild the package at `stub` or one of its dependencies.
     pub fn add_inner_build(&mut self, built: &Built, stub: &Path) -> Result<()> {
         for artifact in built.artifacts.iter().filter(|artifact| artifact.manifest_path != stub) {
             self.variables.extend(variables_read_for(artifact)?);
@@ -68,10 +69,11 @@ impl Inputs {
             artifact.into_iter().try_for_each(|artifact| self.add_script(run, artifact))?;
         }
         for artifact in built.artifacts.iter().filter(|artifact| artifact.manifest_path == stub) {
-            // Cargo lists beside the stub's library the sources of every local package in it.
+            // The dependency file beside the stub's library lists the sources of every local package.
             let list = artifact.filenames[0].with_extension("d");
             self.files.extend(prerequisites(&fs::read_to_string(&list).cannot("read", &list)?));
-            // What the build wrote is newer than this script's start, and would always look changed.
+            // Files that the inner build generated are newer than this script's start, so they would
+            // always look changed.
             let generated = [stub.parent(), list.parent()];
             self.files.retain(|file| !generated.iter().flatten().any(|dir| file.starts_with(dir)));
         }
@@ -82,7 +84,7 @@ impl Inputs {
     fn add_script(&mut self, run: &ScriptRun, artifact: &Artifact) -> Result<()> {
         let mut outputs = SCRIPT_OUTPUTS.iter().map(|name| run.out_dir.with_file_name(name));
         let Some(output) = outputs.find_map(|file| fs::read(file).ok()) else {
-            self.are_unknown = true;
+            self.has_unwatchable = true;
             return Ok(());
         };
         let (dir, mut watches_any) = (artifact.manifest_path.with_file_name(""), false);
@@ -105,8 +107,8 @@ impl Inputs {
         Ok(())
     }
 
-    /// Adds a package's files, all of which cargo watches for a script that names none. A folder is
-    /// watched whole, so that a new file is seen, unless a build may write inside it.
+    /// Adds all of a package's files, as cargo does for a build script that names none. Subfolders are
+    /// watched as a whole, so that new files are noticed, except for those that a build may write to.
     fn add_package(&mut self, dir: &Path) -> Result<()> {
         for (name, path) in files::list(dir)? {
             let is_foreign =
@@ -122,14 +124,14 @@ impl Inputs {
     pub fn watch(&self, out_dir: &Path) {
         self.files.iter().for_each(|file| watch_file(file));
         self.variables.iter().for_each(|name| println!("cargo::rerun-if-env-changed={name}"));
-        if self.are_unknown {
-            // To cargo a missing file has always changed, and `cargo build -v` shows its name.
+        if self.has_unwatchable {
+            // Cargo treats a missing file as always changed, and `cargo build -v` shows its name.
             watch_file(&out_dir.join("kernels-follow-each-cargo-command"));
         }
     }
 }
 
-/// Whether cargo gives a variable to each crate or script itself, whatever its own environment has.
+/// Whether cargo sets this variable itself for each crate or script, regardless of its own environment.
 fn is_set_by_cargo(name: &str) -> bool {
     let prefixes = ["CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_CRATE_", "CARGO_CFG_", "__WARPWEFT"];
     ["CARGO", "OUT_DIR"].contains(&name) || prefixes.iter().any(|prefix| name.starts_with(prefix))
@@ -138,7 +140,7 @@ fn is_set_by_cargo(name: &str) -> bool {
 /// The variables that `env!` and `option_env!` read in the crate of `artifact`.
 fn variables_read_for(artifact: &Artifact) -> Result<Vec<String>> {
     let lists = match (artifact.sibling("d"), artifact.filenames.first()) {
-        // A build script has a folder of its own, and another name there than rustc gave it.
+        // Cargo renames a build script's executable, so search its folder for the dependency file.
         (None, Some(script)) => {
             files::list(&script.with_file_name(""))?.into_iter().map(|(_, path)| path).collect()
         }

@@ -18,7 +18,7 @@ use crate::message::Style;
 use crate::settings::{Overrides, Settings};
 use crate::{embed, files};
 use inputs::Inputs;
-use outer::Outer;
+use outer::OuterBuild;
 pub use stub::quoted;
 
 /// Compiles a crate's kernels from `build.rs`, and links them into the package that is being built.
@@ -53,7 +53,8 @@ pub struct Builder {
 }
 
 impl Builder {
-    /// For the library in `dir`, relative to the package that is being built. `"."` is that package.
+    /// Creates a builder for the library in `dir`, which is relative to the package that is being
+    /// built. `"."` is that package itself.
     pub fn new(dir: impl Into<PathBuf>) -> Self {
         Builder {
             dir: dir.into(),
@@ -68,7 +69,7 @@ impl Builder {
         }
     }
 
-    /// Adds an architecture to compile for. With none, it is the oldest that the code allows.
+    /// Adds an architecture to compile for. The default is the oldest that the code allows.
     pub fn arch(mut self, arch: Arch) -> Self {
         self.arch.push(arch);
         self
@@ -99,7 +100,7 @@ impl Builder {
         self
     }
 
-    /// Turns on features of the kernel crate. Those that the host's build turns on are on already.
+    /// Turns on features of the kernel crate, in addition to those that the host's build turns on.
     pub fn features(mut self, features: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.features.extend(features.into_iter().map(Into::into));
         self
@@ -121,7 +122,7 @@ impl Builder {
 
     /// Compiles the kernels, and tells cargo to link them and when to do this again.
     pub fn build(self) -> Result<()> {
-        let Some(outer) = Outer::from_env()? else {
+        let Some(outer) = OuterBuild::from_env()? else {
             inputs::watch_file(Path::new("Cargo.toml"));
             return Ok(());
         };
@@ -149,7 +150,7 @@ impl Builder {
         }
         let built = cargo.build_within(outer.cargo.as_ref())?;
         let last = built.artifacts.iter().find(|artifact| artifact.manifest_path == stub.manifest);
-        let root = last.map(|it| it.requested_sidecar()).transpose()?.flatten();
+        let root = last.map(|artifact| artifact.requested_sidecar()).transpose()?.flatten();
         let root = root.ok_or_else(|| Error::Compile(format!("`{}`", package.name)))?;
 
         let request = Request { root, settings, goal: Goal::Library, skip: Vec::new() };
@@ -178,7 +179,7 @@ impl Builder {
         let archive = outer.out_dir.join(format!("lib{library}.a"));
         files::write_atomically([(archive, embed::archive::of(&objects))])?;
         println!("cargo::rustc-link-search=native={}", outer.out_dir.display());
-        // Nothing refers to the image by name, so a linker must be told to take it.
+        // No symbol refers to the image, so the linker must be told to include the whole archive.
         println!("cargo::rustc-link-lib=static:+whole-archive={library}");
 
         let mut inputs = Inputs::default();
@@ -188,7 +189,7 @@ impl Builder {
         inputs.files.extend(lock_file.iter().map(|lock| lock.with_file_name("Cargo.toml")));
         inputs.files.extend(lock_file.into_iter().chain(request.settings.libdevice));
         inputs.files.extend(request.settings.link);
-        inputs.are_unknown |= outer.features_vary(package)
+        inputs.has_unwatchable |= outer.features_vary(package)
             || reply.image.is_some_and(|image| outer.escapes_comparison(package, &image.manifest));
         inputs.watch(&outer.out_dir);
         Ok(())

@@ -1,4 +1,4 @@
-//! The build that is running the build script, which the kernel crate's must match.
+//! The outer build, which is running the build script. The kernel crate's build must match it.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -14,12 +14,13 @@ use crate::cargo::{CargoArgs, Package, Workspace};
 use crate::error::{Error, Result};
 use crate::session::{Inherited, Session};
 
-pub(super) struct Outer {
+pub(super) struct OuterBuild {
     pub package_dir: PathBuf,
     pub out_dir: PathBuf,
     pub target: String,
     pub cargo: Option<Invocation>,
-    /// `None` where cargo cannot say. The script's variables and manifests then have to do.
+    /// Cargo's unit graph. If it is not available, the settings are estimated from the script's
+    /// environment and the manifests.
     pub plan: Option<Plan>,
 }
 
@@ -39,15 +40,16 @@ fn variable(name: &str) -> Result<String> {
     })
 }
 
-impl Outer {
-    /// `None` if the build keeps bitcode itself: that of `cargo warpweft`, or of another `Builder`.
+impl OuterBuild {
+    /// Returns `None` if the outer build already saves bitcode, because `cargo warpweft` or another
+    /// `Builder` is running it.
     pub fn from_env() -> Result<Option<Self>> {
         let out_dir = PathBuf::from(variable("OUT_DIR")?);
         if Session::inherit().is_ok_and(|session| out_dir.starts_with(session.build_dir)) {
             return Ok(None);
         }
         let cargo = Invocation::running(&out_dir);
-        Ok(Some(Outer {
+        Ok(Some(OuterBuild {
             out_dir,
             package_dir: variable("CARGO_MANIFEST_DIR")?.into(),
             target: variable("TARGET")?,
@@ -56,8 +58,8 @@ impl Outer {
         }))
     }
 
-    /// That of the workspace that cargo was asked to build in. Without a plan, the target folder is
-    /// usually inside that workspace, and failing that the package is.
+    /// The lock file of the workspace that cargo is building. Without a unit graph, this searches the
+    /// ancestors of the target folder, and then those of the package.
     pub fn lock_file(&self) -> Option<PathBuf> {
         let root = self.plan.as_ref().and_then(Plan::root).and_then(|root| match &root.source {
             Source::Path(dir) => Workspace::of(&dir.join("Cargo.toml")).ok(),
@@ -77,7 +79,7 @@ impl Outer {
         Some((plan, plan.library(&kernels.name, &kernels.version)?))
     }
 
-    /// How this build makes the kernel crate, which comes first, and each of its dependencies.
+    /// How the outer build compiles the kernel crate, which comes first, and each of its dependencies.
     pub fn requirements(&self, kernels: &Package) -> Result<Vec<Requirement>> {
         let Some((plan, library)) = self.unit_of(kernels) else {
             return Ok(vec![self.estimate(kernels)?]);
@@ -93,7 +95,8 @@ impl Outer {
         Ok(units.map(requirement).collect())
     }
 
-    /// How this build makes the kernel crate, going by what cargo tells any script.
+    /// Estimates how the outer build compiles the kernel crate, from the variables that cargo gives
+    /// every build script.
     fn estimate(&self, kernels: &Package) -> Result<Requirement> {
         let dir = kernels.manifest_path.with_file_name("");
         let (default_features, features) = self.features_of(&dir)?;
@@ -154,14 +157,15 @@ impl Outer {
         self.plan.is_some() && both().is_some_and(|(least, most)| least != most)
     }
 
-    /// Whether a generic kernel of another crate may have taken code from a package whose features can
-    /// change under this script. A launch compares only what the kernel's own crate depends on.
+    /// Whether an instance of another crate's generic kernel may use code from a package whose features
+    /// can change without this script running again. A launch would not notice that, because it
+    /// compares only the dependencies of the crate that defines the kernel.
     pub fn escapes_comparison(&self, kernels: &Package, compiled: &Manifest) -> bool {
         let Some((plan, library)) = self.unit_of(kernels) else { return false };
         let package_of = |line: &String| line.split(':').next().map(String::from);
         let mut packages: BTreeSet<_> =
             plan.dependency_settings(library).iter().filter_map(package_of).collect();
-        // Cargo keeps a script's output apart for each set of its own package's features.
+        // Cargo keeps a separate script output for each feature set of the script's own package.
         let is_own = variable("CARGO_PKG_NAME").is_ok_and(|name| name == kernels.name);
         packages.extend((!is_own && !kernels.features.is_empty()).then(|| kernels.name.clone()));
         let instances = compiled.kernels.iter().chain(&compiled.operators);
@@ -170,7 +174,7 @@ impl Outer {
         })
     }
 
-    /// Those of these options and flags that cargo was given.
+    /// The options from `valued` and `flags` that the outer cargo was given.
     fn options(&self, valued: &[&str], flags: &[&str]) -> Vec<OsString> {
         let args = self.args();
         let valued = valued.iter().flat_map(|name| {
@@ -213,7 +217,8 @@ pub(super) fn base_profile() -> Result<&'static str> {
     Ok(if variable("PROFILE")? == "release" { "release" } else { "dev" })
 }
 
-/// No variable has the profile's `overflow-checks`, but a script inherits it.
+/// Detects `overflow-checks` by overflowing. Cargo has no variable for it, but compiles the script with
+/// the profile's setting.
 fn script_checks_overflow() -> bool {
     let hook = panic::take_hook();
     panic::set_hook(Box::new(|_| {}));

@@ -1,8 +1,8 @@
 //! A package in `OUT_DIR` that only depends on the kernel crate and on its dependencies.
 //!
-//! Building the kernel crate itself would write a `Cargo.lock` into its source, with versions and
-//! features other than those that the host code has. The stub starts from the outer build's lock file
-//! and patches, and asks for each package as that build has it.
+//! Building the kernel crate directly would write a `Cargo.lock` into its source folder, and could
+//! choose other versions and features than the host code has. The stub starts from the outer build's
+//! lock file and patches, and requests each package exactly as that build has it.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -118,7 +118,7 @@ fn patches(manifest: &Path) -> Option<String> {
     for (source, patches) in entries(document.get_ref().get("patch")?.get_ref()) {
         for (name, patch) in entries(patches) {
             tables += &format!("\n[patch.{}.{}]\n", quoted(source), quoted(name));
-            for (key, value) in entries(patch).filter_map(|(key, it)| Some((key, it.as_str()?))) {
+            for (key, value) in entries(patch).filter_map(|(key, value)| Some((key, value.as_str()?))) {
                 let path = manifest.with_file_name("").join(value);
                 let value = if key == "path" { path.to_str()? } else { value };
                 tables += &format!("{} = {}\n", quoted(key), quoted(value));
@@ -133,7 +133,7 @@ fn entries<'a>(value: &'a DeValue) -> impl Iterator<Item = (&'a str, &'a DeValue
     entries.map(|(key, value)| (key.get_ref().as_ref(), value.get_ref()))
 }
 
-/// `text` as a string in TOML, which takes JSON's escapes.
+/// Quotes `text` as a TOML string. TOML accepts JSON's escapes.
 pub fn quoted(text: &str) -> String {
     Value::from(text).to_string()
 }

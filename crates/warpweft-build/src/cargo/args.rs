@@ -2,23 +2,23 @@
 
 use std::ffi::{OsStr, OsString};
 
-/// The arguments of a cargo subcommand, the program's own included.
+/// The arguments of a cargo subcommand, including those for the program that it runs.
 #[derive(Clone, Debug, Default)]
 pub struct CargoArgs {
-    /// Those before `--`.
+    /// The arguments before `--`.
     options: Vec<OsString>,
-    /// `--` and all after it.
+    /// `--` and the arguments after it.
     trailing: Vec<OsString>,
 }
 
 impl CargoArgs {
-    /// The given arguments.
+    /// Splits the arguments at the first `--`.
     pub fn new(mut options: Vec<OsString>) -> Self {
         let end = options.iter().position(|word| word == "--").unwrap_or(options.len());
         CargoArgs { trailing: options.split_off(end), options }
     }
 
-    /// Those that are meant for cargo itself.
+    /// The arguments for cargo itself.
     pub fn options(&self) -> &[OsString] {
         &self.options
     }
@@ -33,7 +33,7 @@ impl CargoArgs {
         let mut values = Vec::new();
         let mut words = std::mem::take(&mut self.options).into_iter();
         while let Some(word) = words.next() {
-            match word.to_str().and_then(|it| it.strip_prefix("--")?.strip_prefix(name)) {
+            match word.to_str().and_then(|word| word.strip_prefix("--")?.strip_prefix(name)) {
                 Some("") => values.push(words.next().unwrap_or_default()),
                 Some(rest) if rest.starts_with('=') => values.push(rest[1..].into()),
                 _ => self.options.push(word),
@@ -92,7 +92,7 @@ impl CargoArgs {
         }
     }
 
-    /// Adds an option before the others, where `cargo run` cannot take it for the program's.
+    /// Adds an option at the front, where `cargo run` cannot mistake it for an argument of the program.
     pub fn prepend(&mut self, option: String) {
         self.options.insert(0, option.into());
     }
@@ -112,7 +112,7 @@ impl CargoArgs {
         self.has("-r") || self.has("--release") || !self.values("profile").is_empty()
     }
 
-    /// Whether `flag` is among cargo's own.
+    /// Whether `flag` is among the arguments for cargo itself.
     pub fn has(&self, flag: &str) -> bool {
         self.options.iter().any(|word| word == OsStr::new(flag))
     }

@@ -1,7 +1,9 @@
-//! The programs in cargo's configuration that ours stand in for, and must therefore call.
+//! Finds the user's rustc wrapper and rustdoc in cargo's configuration. Warpweft's tools replace them,
+//! and must call them in turn.
 //!
-//! Stable cargo cannot be asked, so this follows its order: the program's own variable, `--config`,
-//! the `CARGO_BUILD_` variable, the files from here upwards, and the one in cargo's home.
+//! Stable cargo cannot print its configuration, so this follows its order of precedence: the program's
+//! own variable, `--config`, the `CARGO_BUILD_` variable, the files from the working folder upwards,
+//! and the file in cargo's home.
 
 use std::env;
 use std::fs;
@@ -41,13 +43,13 @@ fn from_file(file: &Path, key: &str) -> Option<PathBuf> {
     from_text(&fs::read_to_string(file).ok()?, key, file.parent()?.parent()?)
 }
 
-/// Text that is not TOML sets nothing here. Cargo reports it.
+/// Reads `build.<key>` from TOML. Invalid TOML gives `None`, and cargo then reports the error.
 fn from_text(text: &str, key: &str, base: &Path) -> Option<PathBuf> {
     let table = DeTable::parse(text).ok()?;
     Some(anchor(table.get_ref().get("build")?.get_ref().get(key)?.get_ref().as_str()?, base))
 }
 
-/// A bare name is looked up in `PATH`, and any other path starts at `base`.
+/// Resolves a relative path from `base`. A bare name stays as it is, to be looked up in `PATH`.
 fn anchor(program: &str, base: &Path) -> PathBuf {
     if program.contains('/') { base.join(program) } else { program.into() }
 }

@@ -1,4 +1,4 @@
-//! What cargo says about a workspace, and about what it has built.
+//! The output of `cargo metadata`, and the JSON messages of `cargo build`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -39,7 +39,7 @@ pub(crate) struct Package {
 pub(crate) struct Dependency {
     pub name: String,
     pub rename: Option<String>,
-    /// `dev` or `build`.
+    /// `dev` or `build`, or `None` for a normal dependency.
     pub kind: Option<String>,
     pub path: Option<PathBuf>,
     pub uses_default_features: bool,
@@ -73,7 +73,7 @@ impl Workspace {
         self.packages.iter().find(|package| package.manifest_path == manifest)
     }
 
-    /// The settings in the workspace's manifest, and then in that of `package`.
+    /// The settings in the workspace's manifest, overridden by those in the manifest `package`.
     pub fn settings(&self, package: Option<&Path>) -> Result<Settings> {
         let mut settings = Settings::default();
         settings.read(&self.metadata, "workspace", &self.root.join("Cargo.toml"))?;
@@ -107,7 +107,7 @@ pub(crate) struct ScriptRun {
     pub out_dir: PathBuf,
 }
 
-/// What a build consists of, whether or not cargo had to make it again.
+/// All the artifacts and build script runs of a build, including those that were fresh.
 pub(crate) struct Built {
     pub artifacts: Vec<Artifact>,
     pub script_runs: Vec<ScriptRun>,
@@ -125,43 +125,44 @@ impl Built {
 }
 
 impl Artifact {
-    /// Whether its package is in a folder of the user's, and not from a registry or from git.
+    /// Whether the package is a path dependency, and not from a registry or from git.
     pub fn is_local(&self) -> bool {
         self.package_id.starts_with("path+")
     }
 
-    /// For a library, the file with this ending that rustc writes beside it.
+    /// For a library, the file with this extension that rustc writes beside it.
     pub fn sibling(&self, ending: &str) -> Option<PathBuf> {
         let file = self.filenames.first()?;
         let stem = file.file_stem()?.to_str()?.strip_prefix("lib")?;
         Some(file.with_file_name(format!("{stem}.{ending}")))
     }
 
-    /// Its sidecar, if the user asked for this artifact rather than for one that depends on it.
+    /// The artifact's sidecar, if it is one of the selected targets and not just a dependency.
     pub fn requested_sidecar(&self) -> Result<Option<Sidecar>> {
         if self.target.kind.iter().any(|kind| kind == "custom-build" || kind == "proc-macro") {
             return Ok(None);
         }
-        // Cargo leaves a test where rustc wrote it, and gives what else was asked for a plain name.
+        // Cargo leaves a test in `deps`. It uplifts any other selected target: it links or copies the
+        // file out of `deps`, without the hash in its name.
         if let Some(sidecar) =
             self.executable.as_deref().and_then(Sidecar::of).filter(Sidecar::exists)
         {
             return Ok(Some(sidecar));
         }
-        let is_lifted = |file: &&PathBuf| file.parent().is_some_and(|dir| !dir.ends_with("deps"));
-        self.filenames.iter().find(is_lifted).map_or(Ok(None), |file| self.original_of(file))
+        let is_uplifted = |file: &&PathBuf| file.parent().is_some_and(|dir| !dir.ends_with("deps"));
+        self.filenames.iter().find(is_uplifted).map_or(Ok(None), |file| self.original_of(file))
     }
 
-    /// The sidecar of the file that `lifted` is a link to, or a copy of.
-    fn original_of(&self, lifted: &Path) -> Result<Option<Sidecar>> {
-        let dir = lifted.parent().unwrap_or(lifted);
+    /// The sidecar of the file that `uplifted` is a link to, or a copy of.
+    fn original_of(&self, uplifted: &Path) -> Result<Option<Sidecar>> {
+        let dir = uplifted.parent().unwrap_or(uplifted);
         let name = self.target.name.replace('-', "_");
-        let size = |file: &Path| file.metadata().map(|it| it.len()).ok();
+        let size = |file: &Path| file.metadata().map(|metadata| metadata.len()).ok();
         for (file_name, file) in [files::list(&dir.join("deps"))?, files::list(dir)?].concat() {
             if file_name.contains(&name)
-                && size(&file) == size(lifted)
+                && size(&file) == size(uplifted)
                 && let Some(sidecar) = Sidecar::of(&file).filter(Sidecar::exists)
-                && files::read(&file)? == files::read(lifted)?
+                && files::read(&file)? == files::read(uplifted)?
             {
                 return Ok(Some(sidecar));
             }

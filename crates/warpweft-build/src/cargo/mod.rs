@@ -1,4 +1,4 @@
-//! Running cargo with our tools in place.
+//! Runs cargo with Warpweft's wrappers in place of rustc and rustdoc.
 
 mod args;
 mod config;
@@ -24,23 +24,24 @@ use crate::tools::Role;
 
 const BUILD: [&str; 2] = ["build", "--message-format=json-render-diagnostics"];
 
-/// What cargo tells a build script of its own settings, in variables that another cargo obeys.
-const HANDED_ON: [&str; 3] = ["CARGO_ENCODED_RUSTFLAGS", "CARGO_MAKEFLAGS", "RUSTC"];
+/// The variables in which cargo passes its settings to a build script, and which a nested cargo obeys.
+const FORWARDED: [&str; 3] = ["CARGO_ENCODED_RUSTFLAGS", "CARGO_MAKEFLAGS", "RUSTC"];
 
 /// Cargo, for one workspace.
 #[derive(Debug)]
 pub struct Cargo {
     args: CargoArgs,
     pub(crate) workspace: Workspace,
-    /// Our own target folder. Cargo does not notice a change of wrapper, so none can be shared.
+    /// Warpweft's own target folder. Cargo does not rebuild when the wrapper changes, so plain cargo's
+    /// folder cannot be shared.
     target_dir: PathBuf,
-    /// The running program, which plays every tool.
+    /// The running executable, which also acts as every tool.
     executable: PathBuf,
     pub(crate) backend: Backend,
 }
 
 impl Cargo {
-    /// A command for plain cargo: the one that started us, if one did.
+    /// A command for cargo without Warpweft's tools. If a cargo started this process, it is that one.
     pub fn plain() -> Command {
         Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
     }
@@ -53,7 +54,7 @@ impl Cargo {
         files::create_dir(&target_dir)?;
         let target_dir = target_dir.canonicalize().cannot("find", &target_dir)?;
         let executable = env::current_exe().cannot("find", "the running program")?;
-        if let Some(path) = [&target_dir, &executable].into_iter().find(|it| it.to_str().is_none())
+        if let Some(path) = [&target_dir, &executable].into_iter().find(|path| path.to_str().is_none())
         {
             return Err(Error::Unsupported(format!(
                 "the path `{}` is not Unicode",
@@ -73,17 +74,17 @@ impl Cargo {
         Ok(built_by(self.command_with(&BUILD, Some(embedding))?)?.artifacts)
     }
 
-    /// The same from a build script of `outer`, and with no device code in programs.
+    /// Runs `cargo build` from a build script of `outer`. It saves bitcode, but embeds no device code.
     pub(crate) fn build_within(&self, outer: Option<&Invocation>) -> Result<Built> {
         let mut command = self.command_with(&BUILD, None)?;
         if let Some(outer) = outer {
             // The crates must not see the variables that describe this script's own package.
             let ours =
                 command.get_envs().filter_map(|(name, value)| Some((name.into(), value?.into())));
-            let handed_on =
-                HANDED_ON.iter().filter_map(|name| Some((name.into(), env::var_os(name)?)));
+            let forwarded =
+                FORWARDED.iter().filter_map(|name| Some((name.into(), env::var_os(name)?)));
             let variables: Vec<_> =
-                outer.env.iter().cloned().chain(handed_on).chain(ours).collect();
+                outer.env.iter().cloned().chain(forwarded).chain(ours).collect();
             command.env_clear().envs(variables);
         }
         command.current_dir(outer.map_or(&self.workspace.root, |outer| &outer.dir));
@@ -106,7 +107,7 @@ impl Cargo {
     }
 
     fn command_with(&self, words: &[&str], embedding: Option<Embedding>) -> Result<Command> {
-        // Under another `cargo warpweft`, the programs in the environment are that one's tools.
+        // Under another `cargo warpweft`, the environment names that one's tools and not the user's.
         let outer = Session::inherit().ok();
         let users = |key, outer: Option<PathBuf>| match config::program(key, &self.args) {
             Some(program) if Role::of(&program).is_some() => outer,
@@ -115,8 +116,8 @@ impl Cargo {
         let session = Session {
             build_dir: self.target_dir.clone(),
             explicit_target: !self.args.values("target").is_empty(),
-            wrapper: users("rustc-wrapper", outer.as_ref().and_then(|it| it.wrapper.clone())),
-            rustdoc: users("rustdoc", outer.map(|it| it.rustdoc)).unwrap_or("rustdoc".into()),
+            wrapper: users("rustc-wrapper", outer.as_ref().and_then(|outer| outer.wrapper.clone())),
+            rustdoc: users("rustdoc", outer.map(|outer| outer.rustdoc)).unwrap_or("rustdoc".into()),
             embedding,
         };
         let tools = self.target_dir.join(".tools").join(hash(&self.executable));
@@ -131,7 +132,7 @@ impl Cargo {
         command.env("RUSTC_WRAPPER", tool(Role::Rustc, "rustc")?);
         command.env("RUSTDOC", tool(Role::Rustdoc, "rustdoc")?);
         command.env(STAMP, stamp(session.embedding.as_ref())?);
-        session.hand_to(&mut command);
+        session.pass_to(&mut command);
         Ok(command)
     }
 }

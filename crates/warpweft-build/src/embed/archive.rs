@@ -1,7 +1,8 @@
 //! Device code in a static library.
 //!
-//! A linker takes from an archive only the members that define a symbol it needs, and the image
-//! defines none. So either the linker is told to take all, or the image joins another member.
+//! A linker extracts only the archive members that define a symbol it needs, and the image defines
+//! none. So `Builder` tells the linker to take the whole archive, and for a `staticlib` the image is
+//! merged into a member that the linker does need.
 
 use std::io;
 use std::ops::Range;
@@ -17,11 +18,11 @@ use crate::sidecar::Sidecar;
 use crate::{files, process};
 
 const MAGIC: &[u8] = b"!<arch>\n";
-/// The length of a member's header, and where in it the member's size is.
+/// The length of a member's header, and the position of the size field in it.
 const HEADER: usize = 60;
 const SIZE_FIELD: Range<usize> = 48..58;
 
-/// An archive, with no index, of files whose names are short.
+/// Builds an archive without a symbol index. Each member's name must be under 16 bytes.
 pub(crate) fn of(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
     let mut archive = MAGIC.to_vec();
     for (name, bytes) in members {
@@ -36,7 +37,8 @@ fn padded(bytes: &[u8]) -> impl Iterator<Item = u8> {
     bytes.iter().copied().chain((bytes.len() % 2 == 1).then_some(b'\n'))
 }
 
-/// Adds `objects` to `archive`, the static library of `root`, in the member that looks for them.
+/// Merges `objects` into the member of `archive` that reads the image section. `archive` is the static
+/// library of `root`.
 pub(crate) fn merge(archive: &Path, objects: &[PathBuf], root: &Sidecar) -> Result<()> {
     if objects.is_empty() {
         return Ok(());
@@ -58,12 +60,12 @@ pub(crate) fn merge(archive: &Path, objects: &[PathBuf], root: &Sidecar) -> Resu
     files::write_atomically([(archive, bytes)])
 }
 
-/// The place of the member that refers to the start of the image's section.
+/// The byte range of the member that refers to the start of the image section.
 fn find_reader(archive: &[u8]) -> object::Result<Option<Range<usize>>> {
     let start = format!("__start_{IMAGE_SECTION}");
     for member in ArchiveFile::parse(archive)?.members() {
         let member = member?;
-        let refers = |file: object::File| file.symbols().any(|it| it.name() == Ok(&start));
+        let refers = |file: object::File| file.symbols().any(|symbol| symbol.name() == Ok(&start));
         if object::File::parse(member.data(archive)?).is_ok_and(refers) {
             let (offset, size) = member.file_range();
             return Ok(Some(offset as usize..(offset + size) as usize));
@@ -72,17 +74,18 @@ fn find_reader(archive: &[u8]) -> object::Result<Option<Range<usize>>> {
     Ok(None)
 }
 
-/// Replaces a member's bytes with others that define the same symbols, and keeps the index right.
+/// Replaces a member with `bytes`, which define the same symbols, and updates the offsets in the symbol
+/// index.
 ///
-/// GNU `ar` cannot do this where its LLVM plug-in is older than rustc's LLVM. It then leaves the
-/// standard library's members, which have bitcode too, out of the index.
+/// GNU `ar` cannot be used if its LLVM plug-in is older than rustc's LLVM. It then leaves the standard
+/// library's members, which also contain bitcode, out of the index.
 fn replace(archive: &mut Vec<u8>, member: Range<usize>, bytes: &[u8]) -> Option<()> {
     let header = member.start - HEADER;
     let old = member.start..member.end.next_multiple_of(2);
     archive[header..][SIZE_FIELD].copy_from_slice(format!("{:<10}", bytes.len()).as_bytes());
 
     // The index is the first member: a count, then where each symbol's member starts.
-    let index = archive.get_mut(MAGIC.len()..).filter(|it| it.starts_with(b"/ "))?;
+    let index = archive.get_mut(MAGIC.len()..).filter(|rest| rest.starts_with(b"/ "))?;
     let (count, offsets) = index.get_mut(HEADER..)?.as_chunks_mut().0.split_first_mut()?;
     for word in offsets.get_mut(..u32::from_be_bytes(*count) as usize)? {
         let offset = u32::from_be_bytes(*word) as usize;

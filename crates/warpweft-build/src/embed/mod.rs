@@ -43,7 +43,7 @@ pub(crate) fn objects(
     {
         // A later stage finds its problems only once those of earlier stages are gone.
         while reply.failed() {
-            let mut dropped: Vec<Key> = reply.messages.iter().filter_map(|it| it.kernel).collect();
+            let mut dropped: Vec<Key> = reply.messages.iter().filter_map(|message| message.kernel).collect();
             dropped.sort();
             dropped.dedup();
             dropped.retain(|&key| {
@@ -75,7 +75,7 @@ pub(crate) fn host_objects(
     reply: &Reply,
     target: Option<&str>,
 ) -> Result<Vec<(&'static str, Vec<u8>)>> {
-    let image = reply.image.as_ref().map(|image| object::holding(image, target)).transpose()?;
+    let image = reply.image.as_ref().map(|image| object::with_image(image, target)).transpose()?;
     let objects = [("image.o", image), ("replay.o", reply.replay.clone())];
     Ok(objects.into_iter().filter_map(|(name, bytes)| Some((name, bytes?))).collect())
 }

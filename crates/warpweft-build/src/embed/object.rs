@@ -8,8 +8,8 @@ use warpweft_image::{IMAGE_SECTION, Image};
 
 use crate::error::{Error, Result};
 
-/// An object for `target`, or for this machine, whose only content is the image.
-pub(super) fn holding(image: &Image, target: Option<&str>) -> Result<Vec<u8>> {
+/// Builds an object file that contains only the image, for `target` or else for this machine.
+pub(super) fn with_image(image: &Image, target: Option<&str>) -> Result<Vec<u8>> {
     let target = target.map_or_else(|| format!("{ARCH}-{OS}"), str::to_owned);
     let architecture = match target.split('-').next() {
         Some("x86_64") if target.contains("linux") => Architecture::X86_64,

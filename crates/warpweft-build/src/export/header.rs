@@ -6,7 +6,7 @@ use warpweft_image::{Access, Kernel, Manifest, Owner, Param, Piece, Variable};
 
 use super::launch;
 
-/// Words that are names in Rust, and not in C or C++ with the headers that this one includes.
+/// Words that are valid names in Rust, but are reserved in C, in C++ or by the included headers.
 const RESERVED: &str = "NULL alignas alignof and and_eq asm assert auto bitand bitor bool break case \
     catch char char16_t char32_t char8_t class co_await co_return co_yield compl concept const \
     const_cast consteval constexpr constinit continue decltype default delete do double dynamic_cast \
@@ -73,7 +73,7 @@ fn declare_kernel(name: &str, kernel: &Kernel) -> String {
     text + "}\n" + &launch::declare(name, kernel, &fields)
 }
 
-/// A comment on an output of several sizes: what they are, and what a grid needs to cover it.
+/// For a multi-dimensional output, a C comment that names its size fields and the grid that covers it.
 fn describe_output(param: &Param) -> Option<String> {
     let (sizes, grid) = match param.walk.map(|walk| (walk.owner, walk.axes))? {
         (Owner::Thread, 1) => return None,
@@ -140,7 +140,7 @@ fn c_type(primitive: &str) -> Option<&'static str> {
     })
 }
 
-/// The names in one scope.
+/// The names that are taken in one C scope.
 #[derive(Default)]
 struct Names(BTreeSet<String>);
 
@@ -165,7 +165,7 @@ fn identifier(text: &str) -> String {
     if name.starts_with(|c: char| !c.is_ascii_digit()) { name } else { format!("_{name}") }
 }
 
-/// A constant generic argument can hold any character.
+/// Makes text safe for a one-line comment. A constant generic argument can hold any character.
 fn comment(text: &str) -> String {
     text.replace(char::is_control, " ")
 }

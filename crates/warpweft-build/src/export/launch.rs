@@ -1,9 +1,11 @@
-//! The functions in an export's header that choose between a kernel's entries, as our runtime does, and launch one.
+//! Generates the C functions that choose between a kernel's entries, as the runtime does, and launch
+//! the chosen one.
 
 use warpweft_image::record::FAST_ENTRY_ALIGN;
 use warpweft_image::{Kernel, Operation, Step};
 
-/// What the tests of preconditions are written with. Several headers may be included together.
+/// The helper functions that the precondition tests use. The guard lets several headers be included
+/// together.
 pub(super) const ARITHMETIC: &str = "
 #ifndef WARPWEFT_ARITHMETIC
 #define WARPWEFT_ARITHMETIC
@@ -26,7 +28,8 @@ static inline uint64_t warpweft_read(const void *argument, int offset, int size)
 #endif
 ";
 
-/// `fields` are the types and the names of the members of the kernel's struct of parameters.
+/// Generates `NAME_entry` and `NAME_launch`. `fields` has the type and name of each member of the
+/// kernel's parameter struct.
 pub(super) fn declare(name: &str, kernel: &Kernel, fields: &[(String, String)]) -> String {
     let fast =
         kernel.fast_entry.as_deref().and_then(|fast| Some((fast, tests(name, fast, fields)?)));
@@ -67,8 +70,8 @@ static inline CUresult {name}_launch(
     )
 }
 
-/// The statements that return the general entry's symbol unless the fast entry's preconditions hold. There are
-/// none if those read an argument that is in device memory.
+/// Generates the statements that return the general entry's symbol if a precondition of the fast entry
+/// fails. Returns `None` if a precondition reads an argument that is passed in device memory.
 fn tests(name: &str, fast: &Kernel, fields: &[(String, String)]) -> Option<String> {
     let mut names = fields.iter().map(|(_, name)| name);
     let names_of = |param: &warpweft_image::Param| {

@@ -29,9 +29,9 @@ pub struct Export {
 }
 
 impl Export {
-    /// Builds what cargo's arguments select, and exports the kernels of each. Returns the files.
+    /// Builds the selected targets, and exports the kernels of each. Returns the paths of the files.
     pub fn run(&self, cargo: &Cargo) -> Result<Vec<PathBuf>> {
-        // Programs are linked as `build` would link them, so that an export leaves them as they are.
+        // The export's own settings are left out here, so that programs are not relinked for it.
         let artifacts = cargo.build(cargo.embedding(&Overrides::from_env())?)?;
         let mut requests = Vec::new();
         for artifact in &artifacts {
@@ -42,18 +42,19 @@ impl Export {
                 Request { root, settings, goal: Goal::Export(self.emit.clone()), skip: Vec::new() };
             requests.push((artifact, request));
         }
-        // A program has the kernels of its own library too, so it wins a name that they share.
-        let programs = requests.iter().map(|it| it.0).filter(|it| it.executable.is_some());
-        let programs: Vec<_> = programs.map(|it| (&it.package_id, &it.target.name)).collect();
-        requests.retain(|(it, _)| {
-            it.executable.is_some() || !programs.contains(&(&it.package_id, &it.target.name))
+        // A program also has its library's kernels, so only the program is exported if the two share a
+        // name.
+        let programs = requests.iter().map(|pair| pair.0).filter(|artifact| artifact.executable.is_some());
+        let programs: Vec<_> = programs.map(|program| (&program.package_id, &program.target.name)).collect();
+        requests.retain(|(artifact, _)| {
+            artifact.executable.is_some() || !programs.contains(&(&artifact.package_id, &artifact.target.name))
         });
-        requests.sort_by_key(|(it, _)| (&it.target.name, &it.manifest_path));
+        requests.sort_by_key(|(artifact, _)| (&artifact.target.name, &artifact.manifest_path));
 
         let (mut inputs, mut outputs, mut exported) = (Vec::new(), Vec::new(), BTreeMap::new());
         for (artifact, request) in &requests {
             let name = &artifact.target.name;
-            inputs.extend(request.root.closure()?.sources(&cargo.workspace.root));
+            inputs.extend(request.root.crate_graph()?.sources(&cargo.workspace.root));
             inputs.extend(request.settings.link.iter().cloned());
             let Reply { image, artifacts, .. } = compile(cargo, name, request)?;
             if let Some(mut manifest) = image.map(|image| image.manifest) {
@@ -68,13 +69,13 @@ impl Export {
                 manifest
                     .provenance
                     .inputs
-                    .extend(request.root.closure()?.hashes(&cargo.workspace.root));
+                    .extend(request.root.crate_graph()?.hashes(&cargo.workspace.root));
                 outputs.extend(self.files(name, &manifest, &artifacts));
             }
         }
         if outputs.is_empty() {
             let names: Vec<_> =
-                requests.iter().map(|(it, _)| format!(" `{}`", it.target.name)).collect();
+                requests.iter().map(|(artifact, _)| format!(" `{}`", artifact.target.name)).collect();
             return Err(Error::Unsupported(format!(
                 "there are no kernels to export in{}; a generic kernel is exported only for the \
                  types that some function launches it with",
@@ -97,7 +98,7 @@ impl Export {
         let path = |ending: &str| self.out_dir.join(format!("{name}.{ending}"));
         let mut files = Vec::new();
         for artifact in artifacts {
-            let has_others = artifacts.iter().filter(|it| it.kind == artifact.kind).count() > 1;
+            let has_others = artifacts.iter().filter(|other| other.kind == artifact.kind).count() > 1;
             let arch = artifact.arch.filter(|_| has_others).map(|arch| format!("{arch}."));
             files.push((
                 path(&(arch.unwrap_or_default() + artifact.kind.name())),
@@ -114,7 +115,7 @@ impl Export {
 fn compile(cargo: &Cargo, name: &str, request: &Request) -> Result<Reply> {
     let reply = cargo.backend.compile(request)?;
     let style = Style { colour: stderr().is_terminal(), short: false };
-    reply.messages.iter().for_each(|it| eprint!("{}", it.render(&cargo.workspace.root, style)));
+    reply.messages.iter().for_each(|message| eprint!("{}", message.render(&cargo.workspace.root, style)));
     if reply.failed() {
         return Err(Error::Compile(format!("the kernels of `{name}`")));
     }

@@ -17,13 +17,14 @@ use crate::session::{Inherited, Session};
 use crate::sidecar::{Crate, Sidecar};
 use crate::{files, process};
 
-/// What a wrapper tells the shim.
+/// The configuration that the rustc or rustdoc wrapper passes to the shim.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Link {
     /// The real linker.
     linker: PathBuf,
     krate: Crate,
-    /// `None` for doctests, whose files rustdoc names.
+    /// The crate's sidecar and temporary files. It is `None` for a doctest, whose file names rustdoc
+    /// chooses.
     unit: Option<(Sidecar, Temporaries)>,
 }
 
@@ -44,12 +45,13 @@ impl Link {
     }
 }
 
-/// Where the shim leaves its messages. rustc would bury them, so its wrapper prints them.
+/// The file in which the shim saves its diagnostics. rustc hides a linker's output, so the rustc
+/// wrapper prints them.
 fn messages_file(sidecar: &Sidecar) -> PathBuf {
     sidecar.scratch_dir().join("messages.json")
 }
 
-/// What the shim had to say about this crate.
+/// Reads the diagnostics that the shim saved for this crate.
 pub(super) fn messages(sidecar: &Sidecar) -> Result<Vec<Message>> {
     let file = messages_file(sidecar);
     if file.exists() { files::read_json(&file) } else { Ok(Vec::new()) }
@@ -86,10 +88,11 @@ pub(super) fn run(mut args: Vec<OsString>) -> Result<i32> {
     if link.unit.is_some() {
         files::write_json(&messages_file(&sidecar), &messages)?;
     } else {
-        messages.iter().for_each(|it| eprint!("{}", it.render(Path::new(""), Style::default())));
+        messages.iter().for_each(|message| eprint!("{}", message.render(Path::new(""), Style::default())));
     }
     let Some(objects) = objects else {
-        // Under the wrapper, which fails the build, success spares the user rustc's linker error.
+        // The rustc wrapper fails the build, so report success to avoid a second error from rustc about
+        // the linker. A doctest has no such wrapper.
         return Ok(i32::from(link.unit.is_none()));
     };
     // The objects go before the libraries, which may have to supply their symbols.
@@ -103,11 +106,12 @@ pub(super) fn run(mut args: Vec<OsString>) -> Result<i32> {
 fn output(args: &[OsString]) -> Result<PathBuf> {
     let mut all = Vec::new();
     for arg in args {
-        // rustc moves a long command line into a file, an argument a line, escaping `\` and space.
+        // rustc passes a long command line in a file, with one argument on each line and with `\` and
+        // space escaped.
         match arg.to_str().and_then(|arg| arg.strip_prefix('@')).map(fs::read_to_string) {
             Some(Ok(text)) => {
                 all.extend(
-                    text.lines().map(|it| it.replace("\\ ", " ").replace("\\\\", "\\").into()),
+                    text.lines().map(|line| line.replace("\\ ", " ").replace("\\\\", "\\").into()),
                 );
             }
             _ => all.push(arg.clone()),

@@ -1,7 +1,7 @@
 //! The tools that cargo and rustc start.
 //!
-//! They are all one executable, which tells its role from the name that it was started by. A name,
-//! unlike a variable, is not inherited by the build scripts and tests further down.
+//! They are all the same executable, which chooses its role by the name under which it was started. An
+//! environment variable would not work, because build scripts and tests would inherit it.
 
 mod linker;
 mod rustc;
@@ -26,8 +26,8 @@ pub(crate) enum Role {
 }
 
 impl Role {
-    /// The folder that a tool's name is in. The file's own name is free, because rustc chooses a
-    /// linker's arguments by it.
+    /// The name of the folder that holds the tool's link. The role cannot be in the file name, because
+    /// rustc infers a linker's flavour from that.
     fn folder(self) -> &'static str {
         match self {
             Role::Rustc => "as-warpweft-rustc",

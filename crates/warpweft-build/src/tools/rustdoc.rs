@@ -15,7 +15,7 @@ pub(super) fn run(raw: Vec<OsString>) -> Result<i32> {
     let mut command = Command::new(&session.rustdoc);
     command.args(&raw);
     let args = Args::parse(&raw).filter(|args| args.has("--test"));
-    let krate = args.as_ref().and_then(|it| it.krate(Rustc::from_env().program, &session));
+    let krate = args.as_ref().and_then(|args| args.krate(Rustc::from_env().program, &session));
     let Some((args, krate)) = args.zip(krate).filter(|(_, krate)| !krate.externs.is_empty()) else {
         return process::status(&mut command).map(process::exit_code);
     };
@@ -23,6 +23,6 @@ pub(super) fn run(raw: Vec<OsString>) -> Result<i32> {
     let dir = tempfile::tempdir_in(&session.build_dir).cannot("write in", &session.build_dir)?;
     let link = Link::new(args.codegen("linker"), krate, None);
     command.args(args.bitcode_options()).arg(link.install(dir.path())?);
-    link.hand_to(&mut command);
+    link.pass_to(&mut command);
     process::status(&mut command).map(process::exit_code)
 }

@@ -1,7 +1,8 @@
-//! The one mechanism behind every algorithm.
+//! Runs an algorithm on a GPU or on the CPU.
 //!
-//! An algorithm names its buffers, values and closures, each of which becomes a variable in C++. It then
-//! gives a few lines of C++ for a GPU, and a closure that does the same for the CPU.
+//! An algorithm registers its buffers, values and closures with a [`Call`], and each becomes a C++
+//! variable. It then supplies a few lines of C++ for a GPU, and a closure that does the same on the
+//! CPU.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::fmt::Write;
@@ -16,19 +17,19 @@ use super::{Closure, Element, compiled};
 use crate::Operator;
 use crate::error::{Error, Result};
 
-/// The most that a closure may capture, in bytes. It travels among a kernel's parameters.
+/// The most that a closure may capture, in bytes. The captures are passed as kernel parameters.
 const MAX_CAPTURES: usize = 1024;
 
 pub(super) struct Call {
     name: &'static str,
     stream: Stream,
     task: Task,
-    /// The C++ that takes each variable from `values`.
+    /// The C++ declarations that read each variable from `values`.
     declarations: String,
     values: Vec<MaybeUninit<u8>>,
     operators: Vec<Operator>,
-    /// The first thing that is wrong with the arguments.
-    fault: Option<String>,
+    /// The first error in the arguments.
+    problem: Option<String>,
 }
 
 /// A buffer's elements, for the CPU's closure.
@@ -43,7 +44,7 @@ unsafe impl<T: Element> Sync for Elements<T> {}
 impl<T> Elements<T> {
     /// # Safety
     ///
-    /// The call's own work is running, and has no other slice of these elements that it writes.
+    /// It must be called from the call's CPU closure, while no mutable slice of these elements exists.
     pub unsafe fn get<'a>(self) -> &'a [T] {
         // SAFETY: the runtime keeps the buffer alive, and other work away from it.
         unsafe { std::slice::from_raw_parts(self.0, self.1) }
@@ -51,7 +52,8 @@ impl<T> Elements<T> {
 
     /// # Safety
     ///
-    /// The same, and they came from [`Call::writes`].
+    /// It must be called from the call's CPU closure, while no other slice of these elements exists.
+    /// The elements must come from [`Call::writes`].
     pub unsafe fn get_mut<'a>(self) -> &'a mut [T] {
         // SAFETY: as above.
         unsafe { std::slice::from_raw_parts_mut(self.0, self.1) }
@@ -59,7 +61,7 @@ impl<T> Elements<T> {
 }
 
 impl Call {
-    /// A call of the algorithm `name` on `len` items, which C++ knows as `n`.
+    /// Starts a call of the algorithm `name` on `len` items. In the C++, that count is `n`.
     pub fn new(name: &'static str, on: &impl AsStream, len: usize) -> Call {
         let stream = on.as_stream();
         let (task, declarations) = (Task::new(name, stream.clone()), String::new());
@@ -70,7 +72,7 @@ impl Call {
             declarations,
             values: Vec::new(),
             operators: Vec::new(),
-            fault: None,
+            problem: None,
         };
         // CUB's kernels are faster with narrow offsets.
         match i32::try_from(len) {
@@ -83,7 +85,7 @@ impl Call {
     /// Fails the call unless the argument called `what` has the right length.
     pub fn require_len(&mut self, what: &str, found: usize, wanted: usize) {
         if found != wanted {
-            self.fault.get_or_insert(format!(
+            self.problem.get_or_insert(format!(
                 "`{}` needs {what} of length {wanted}, not {found}",
                 self.name
             ));
@@ -100,7 +102,7 @@ impl Call {
         let bytes =
             unsafe { std::slice::from_raw_parts((&raw const value).cast(), size_of::<T>()) };
         self.values.extend::<&[_]>(bytes);
-        // In C++ an empty value has a byte.
+        // In C++, an empty struct takes one byte.
         self.values.extend(bytes.is_empty().then(MaybeUninit::uninit));
     }
 
@@ -128,7 +130,7 @@ impl Call {
         Elements(address, buffer.len())
     }
 
-    /// Room for `len` elements, which only a GPU gets.
+    /// Declares a scratch buffer of `len` elements. It is empty on the CPU, which needs none.
     pub fn spare<T: Element>(&mut self, name: &str, len: usize) -> Result<()> {
         let len = if self.stream.device().is_gpu() { len } else { 0 };
         self.writes(name, &mut unwritten::<T>(&self.stream, len)?);
@@ -168,10 +170,10 @@ impl Call {
     ///
     /// # Safety
     ///
-    /// Given the lengths that were required, both stay within the buffers, and write only those that
-    /// were named as written.
+    /// Provided that the `require_len` checks pass, both must stay within the buffers, and write only
+    /// those that were registered with `writes`.
     pub unsafe fn run(mut self, gpu: &str, cpu: impl Fn() + Closure) -> Result<()> {
-        self.fault.take().map_or(Ok(()), |fault| Err(Error::Invalid(fault)))?;
+        self.problem.take().map_or(Ok(()), |problem| Err(Error::Invalid(problem)))?;
         let body = format!("{}    {gpu}", self.declarations);
         if !self.stream.device().is_gpu() {
             compiled::warm(self.name, &body, &self.operators)?;
@@ -197,7 +199,8 @@ impl Call {
                 // SAFETY: the work goes to that stream, and the caller vouches for the rest.
                 unsafe { self.task.on_gpu(compiled.reports, enqueue) }?
             });
-        // CUDA's runtime sees only the trap of an earlier panic, and a wait tells what that was.
+        // After an earlier panic, CUDA's runtime reports only a trap. Waiting for the stream gives the
+        // panic itself.
         queued.map_err(|error| match self.stream.synchronize() {
             Err(cause) if cause.panic().is_some() => cause.into(),
             _ => error,

@@ -25,7 +25,8 @@ pub(super) struct Compiled {
 /// The C++, the symbols of the closures, and the architecture.
 type Identity = (String, Vec<&'static str>, Arch);
 
-/// The algorithm for a GPU. It stays loaded, for its kernels may be running at any time.
+/// Compiles and loads the algorithm for a GPU. It is never unloaded, because its kernels may still be
+/// running.
 pub(super) fn for_device(
     name: &str,
     body: String,
@@ -42,11 +43,11 @@ pub(super) fn for_device(
     let library = match compile(name, body, operators, *arch) {
         // Nothing can be compiled here, but the driver can use the PTX of an older architecture.
         Err(error @ Error::Tool(_)) => {
-            let older = Vec::from_iter(Arch::all().filter(|it| it < arch && !it.is_specific()));
+            let older = Vec::from_iter(Arch::all().filter(|other| other < arch && !other.is_specific()));
             older
                 .into_iter()
                 .rev()
-                .find_map(|it| compile(name, body, operators, it).ok())
+                .find_map(|older| compile(name, body, operators, older).ok())
                 .ok_or(error)?
         }
         library => library?,
@@ -73,10 +74,11 @@ pub(super) fn warm(name: &str, body: &str, operators: &[Operator]) -> Result<()>
     Ok(())
 }
 
-/// Also tells whether a closure can panic. One that needs this very chip's instructions gets them.
+/// Returns the algorithm's identity, and whether a closure can panic. If a closure needs the GPU's
+/// architecture-specific instructions, the identity has the `a` architecture.
 fn identify(body: String, operators: &[Operator], mut arch: Arch) -> Result<(Identity, bool)> {
     let (mut symbols, mut reports) = (Vec::new(), false);
-    for code in operators.iter().filter_map(|it| it.embedded().transpose()) {
+    for code in operators.iter().filter_map(|operator| operator.embedded().transpose()) {
         let code = code?;
         symbols.push(code.symbol);
         reports |= code.reports;

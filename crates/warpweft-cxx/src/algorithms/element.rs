@@ -5,13 +5,13 @@ use std::cmp::Reverse;
 use bytemuck::AnyBitPattern;
 use warpweft::DeviceData;
 
-/// What a buffer may hold for an algorithm. CUB can call a closure on padding, so any bits must be a
-/// value: derive `DeviceData`, and `bytemuck`'s `Pod` or `AnyBitPattern`.
+/// An element type for the algorithms. CUB can call a closure on padding, so every bit pattern must be
+/// valid. Derive `DeviceData`, and `bytemuck`'s `Pod` or `AnyBitPattern`.
 pub trait Element: DeviceData + AnyBitPattern {}
 
 impl<T: DeviceData + AnyBitPattern> Element for T {}
 
-/// The C++ type with the layout of `T`. Numbers keep their own, for which CUB has faster paths.
+/// The C++ type with the layout of `T`. Numbers map to C++ numbers, for which CUB has faster paths.
 pub(super) fn cxx<T: DeviceData>() -> String {
     const { assert!(size_of::<T>() > 0, "an algorithm's elements cannot be empty") };
     let bits = 8 * size_of::<T>();
@@ -32,9 +32,9 @@ pub(super) fn blob<T>() -> String {
     }
 }
 
-/// What a safe sort orders by: a [`RadixKey`], or a tuple of two to four of them.
+/// The key of a safe sort: a [`RadixKey`], or a tuple of two to four of them.
 ///
-/// An order that contradicts itself makes CUB go out of bounds, so no other type can be one.
+/// An inconsistent order makes CUB go out of bounds, so the trait is sealed.
 pub trait SortKey: sealed::Ordered {}
 
 /// A number of up to 64 bits, a `bool` or a `char`, or the [`Reverse`] of one for descending order.
@@ -46,7 +46,7 @@ pub(super) mod sealed {
     pub trait Ordered: Copy + 'static {
         type Bits: super::Element + Ord;
 
-        /// Unsigned numbers that are in the keys' order.
+        /// Maps the key to unsigned numbers that sort in the same order.
         fn bits(self) -> Self::Bits;
     }
 }

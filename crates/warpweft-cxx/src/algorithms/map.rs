@@ -24,7 +24,7 @@ pub fn for_each<T: Element>(
     unsafe { call.run(gpu, move || data.get_mut().iter_mut().for_each(f)) }
 }
 
-/// Sets each element of `output` to `f` of that of `input`.
+/// Sets each element of `output` to `f` of the corresponding element of `input`.
 pub fn transform<T: Element, U: Element>(
     on: &impl AsStream,
     input: &Buffer<T, impl Storage>,

@@ -13,10 +13,10 @@
 //! # Ok::<(), warpweft_cxx::Error>(())
 //! ```
 //!
-//! Each takes a stream, or a device for its default one, and is ordered as a launch is. Those that
-//! return a value wait for it, so capturing one in a graph is an error. On a GPU, the first use of an
-//! algorithm with some types and closures compiles it, unless it is in the cache. On the CPU it is
-//! plain Rust.
+//! Each algorithm takes a stream, or a device for its default stream, and is ordered like a launch.
+//! Those that return a value wait for it, so capturing one in a graph is an error. On a GPU, an
+//! algorithm is compiled at its first use with a given set of types and closures, unless it is in the
+//! cache. On the CPU it is plain Rust.
 //!
 //! A GPU may call a closure on values that are not in the input, such as the padding of a last tile,
 //! and drop the result. So a closure should not panic on any value: prefer `wrapping_add` to `+`. A
@@ -42,7 +42,7 @@ pub use self::sort::{
     radix_sort, radix_sort_by_key, radix_sort_pairs, segmented_sort_by_key, sort_by, sort_by_key,
 };
 
-/// What a closure must be to reach a device: it captures by `move`, and only plain values.
+/// The bounds that let a closure run on a device: it must capture only plain values, by `move`.
 pub trait Closure: Copy + Send + Sync + 'static {}
 
 impl<F: Copy + Send + Sync + 'static> Closure for F {}

@@ -24,7 +24,7 @@ pub fn reduce<T: Element>(
     Ok(result.to_vec()?[0])
 }
 
-/// The same into a buffer of one element, without waiting.
+/// Like [`reduce`], but writes the result to a buffer of one element and does not wait.
 pub fn reduce_into<T: Element>(
     on: &impl AsStream,
     input: &Buffer<T, impl Storage>,
@@ -70,8 +70,7 @@ pub fn segmented_reduce<T: Element>(
     }
 }
 
-/// Sets each element of `output` to the combination of those of `input` up to and with its own.
-/// `op` should be associative.
+/// Sets `output[i]` to the combination of `input[..=i]`. `op` should be associative.
 pub fn inclusive_scan<T: Element>(
     on: &impl AsStream,
     input: &Buffer<T, impl Storage>,
@@ -94,8 +93,7 @@ pub fn inclusive_scan<T: Element>(
     }
 }
 
-/// Sets each element of `output` to the combination of `init` and those of `input` before its own.
-/// `op` should be associative.
+/// Sets `output[i]` to the combination of `init` and `input[..i]`. `op` should be associative.
 pub fn exclusive_scan<T: Element>(
     on: &impl AsStream,
     input: &Buffer<T, impl Storage>,
@@ -121,8 +119,8 @@ pub fn exclusive_scan<T: Element>(
     }
 }
 
-/// Sets each of `counts` to the number of elements for which `bin` gives its index. Other elements
-/// are not counted. There must be fewer than 2³¹ elements and bins.
+/// Sets `counts[i]` to the number of elements for which `bin` returns `i`. Elements whose bin is out of
+/// range are not counted. There must be fewer than 2³¹ elements and bins.
 pub fn histogram<T: Element>(
     on: &impl AsStream,
     input: &Buffer<T, impl Storage>,

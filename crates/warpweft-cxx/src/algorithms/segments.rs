@@ -1,4 +1,4 @@
-//! Offsets that are known to be in order.
+//! Segment offsets that have been checked to be in order.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use super::Element;
 use super::call::{Call, Elements};
 use crate::error::{Result, ensure};
 
-/// A buffer's division into runs, some of which may be empty.
+/// A division of a buffer into consecutive segments, some of which may be empty.
 ///
 /// CUB trusts its offsets, so these are checked once, and cannot be changed.
 #[derive(Debug)]
@@ -41,14 +41,15 @@ impl Segments {
         Ok(Segments { offsets: on.as_stream().upload(&offsets)?, total })
     }
 
-    /// The same from offsets on a device, such as those of a scan. This waits to read them.
+    /// Like [`new`](Self::new), from offsets on a device, such as the result of a scan. It waits to
+    /// read them.
     pub fn from_buffer<T>(on: &impl AsStream, offsets: &Buffer<T, impl Storage>) -> Result<Segments>
     where
         T: Element + TryInto<usize>,
     {
         require_running(&on.as_stream(), "Segments::from_buffer")?;
         let offsets: Option<Vec<_>> =
-            offsets.to_vec()?.into_iter().map(|it| it.try_into().ok()).collect();
+            offsets.to_vec()?.into_iter().map(|offset| offset.try_into().ok()).collect();
         ensure!(offsets.is_some(), "the offset of a segment is negative");
         Segments::new(on, &offsets.unwrap_or_default())
     }
@@ -63,7 +64,7 @@ impl Segments {
         self.len() == 0
     }
 
-    /// Gives a call on `len` elements the variables `offsets` and `segments`.
+    /// Declares the variables `offsets` and `segments` in a call on `len` elements.
     pub(super) fn bind(&self, call: &mut Call, len: usize) -> Elements<i32> {
         call.require_len("data that ends where the segments do, and so is", len, self.total);
         call.value("segments", self.len() as i64);

@@ -1,7 +1,7 @@
 //! Sorts. All are stable.
 //!
-//! A key's closure is called once for each element, and the results are sorted beside the data. So
-//! whatever it does, the order that CUB sees is consistent.
+//! A key closure is called once for each element, and the keys are sorted together with the data. So
+//! CUB sees a consistent order whatever the closure does.
 
 use std::cmp::Ordering;
 
@@ -70,7 +70,7 @@ pub fn radix_sort<K: Element + RadixKey>(
     unsafe { call.run(gpu, move || keys.get_mut().sort_by_key(|key| key.bits())) }
 }
 
-/// Radix sort of numbers, each of which takes its value along.
+/// Radix sort of numeric keys, which reorders `values` in the same way.
 pub fn radix_sort_pairs<K: Element + RadixKey, V: Element>(
     on: &impl AsStream,
     keys: &mut Buffer<K, impl Mutable>,
@@ -88,7 +88,7 @@ pub fn radix_sort_by_key<T: Element, K: RadixKey>(
     radix_pairs(on, &mut keys(on, data, key)?, data, |bits| bits)
 }
 
-/// `K` is a number, and `bits` gives the CPU the order that CUB has for those.
+/// Sorts pairs whose key `K` is a number. `bits` gives the CPU the same order that CUB uses.
 fn radix_pairs<K: Element, V: Element, B: Ord>(
     on: &impl AsStream,
     keys: &mut Buffer<K, impl Mutable>,

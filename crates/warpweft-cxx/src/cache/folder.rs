@@ -1,4 +1,4 @@
-//! The cache's folder: who may use it, its locks, and its size.
+//! The cache's folder: its permissions, its locks and its size limit.
 
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
-use super::{Entry, Key, Origin, Shelf};
+use super::{Entry, Key, Origin, EntryKind};
 use crate::error::{Context, Result, ensure};
 use crate::session::{self, Session};
 
-/// A session locks its folder just after it makes it. One that is older than this has done so.
-const SETTLED: Duration = Duration::from_secs(10);
+/// A session locks its folder just after creating it. An unlocked folder that is older than this is
+/// abandoned.
+const LOCKED_WITHIN: Duration = Duration::from_secs(10);
 
 pub(crate) struct Folder {
     dir: PathBuf,
@@ -23,8 +24,8 @@ impl Folder {
         let dir = std::path::absolute(dir).cannot("find", dir)?;
         create(&dir).cannot("create the cache, which `WARPWEFT_CACHE_DIR` can move, in", &dir)?;
         let folder = Folder { dir, limit };
-        // A shipped cache may be read-only, and have only some of its parts.
-        for name in Shelf::ALL.map(Shelf::name).into_iter().chain(["locks", ""]) {
+        // A shipped cache may be read-only, and may lack some subfolders.
+        for name in EntryKind::ALL.map(EntryKind::name).into_iter().chain(["locks", ""]) {
             let part = folder.dir.join(name);
             if create(&part).is_ok() {
                 require_private(&part)?;
@@ -33,13 +34,15 @@ impl Folder {
         Ok(folder)
     }
 
-    /// A session whose files are beside the entries, if the folder can be written.
+    /// Starts a session in the cache's folder, or in the temporary folder if the cache cannot be
+    /// written.
     pub fn session(&self, limit: Duration) -> Result<Session> {
         Session::new(&self.dir, limit).or_else(|_| Session::new(&env::temp_dir(), limit))
     }
 
-    /// A folder that holds one empty file with this name, at a path that stays the same if it can.
-    pub fn holding_empty(&self, name: &str, session: &Session) -> Result<PathBuf> {
+    /// A folder that holds one empty file with this name. It is in the cache if possible, so that its
+    /// path is stable.
+    pub fn dir_with_empty_file(&self, name: &str, session: &Session) -> Result<PathBuf> {
         let make = |parent: &Path| {
             let dir = parent.join("include");
             create(&dir)?;
@@ -53,54 +56,56 @@ impl Folder {
 
     pub fn get(
         &self,
-        shelf: Shelf,
+        kind: EntryKind,
         key: &Key,
         is_wanted: impl FnOnce(&Origin) -> bool,
     ) -> Option<Entry> {
-        Entry::read(&self.dir.join(shelf.name()), key, is_wanted)
+        Entry::read(&self.dir.join(kind.name()), key, is_wanted)
     }
 
-    /// Keeps an entry if it can. A cache that is full or read-only only costs time.
-    pub fn put(&self, shelf: Shelf, key: &Key, entry: &mut Entry, session: &Session) {
-        _ = entry.write(&self.dir.join(shelf.name()), key, session.dir());
+    /// Stores an entry if possible. A cache that is full or read-only is not an error.
+    pub fn put(&self, kind: EntryKind, key: &Key, entry: &mut Entry, session: &Session) {
+        _ = entry.write(&self.dir.join(kind.name()), key, session.dir());
         self.trim();
     }
 
-    /// Waits until no one else is making this entry. Nothing depends on that but the time saved.
-    pub fn lock(&self, shelf: Shelf, key: &Key, session: &Session) -> Result<Option<File>> {
-        let path = self.dir.join("locks").join(format!("{}-{}", shelf.name(), &key.hex()[..2]));
+    /// Waits until no other thread or process is building this entry. The lock only avoids duplicate
+    /// work, so it is optional.
+    pub fn lock(&self, kind: EntryKind, key: &Key, session: &Session) -> Result<Option<File>> {
+        let path = self.dir.join("locks").join(format!("{}-{}", kind.name(), &key.hex()[..2]));
         let Ok(file) = File::create(path) else { return Ok(None) };
         let is_busy = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));
         session.wait("the wait for another compilation", || Ok((!is_busy()).then_some(())))?;
         Ok(Some(file))
     }
 
-    /// Removes what killed processes left, and then the files that were used longest ago.
+    /// Removes the session folders of killed processes, and evicts the least recently used files that
+    /// exceed the limit.
     fn trim(&self) {
         let list = |dir: PathBuf| {
             let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-            entries.filter_map(|it| Some((it.metadata().ok()?, it.path())))
+            entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.path())))
         };
-        for (about, dir) in list(self.dir.clone()) {
+        for (metadata, dir) in list(self.dir.clone()) {
             let is_session =
-                dir.file_name().is_some_and(|it| it.to_string_lossy().starts_with(session::PREFIX));
-            let is_settled =
-                about.modified().is_ok_and(|it| it.elapsed().is_ok_and(|age| age > SETTLED));
-            if is_session && is_settled && File::open(&dir).is_ok_and(|it| it.try_lock().is_ok()) {
+                dir.file_name().is_some_and(|name| name.to_string_lossy().starts_with(session::PREFIX));
+            let is_old =
+                metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LOCKED_WITHIN));
+            if is_session && is_old && File::open(&dir).is_ok_and(|lock| lock.try_lock().is_ok()) {
                 _ = fs::remove_dir_all(dir);
             }
         }
         let is_ours =
-            |path: &Path| path.extension().is_some_and(|it| it == "entry" || it == "data");
-        let files = Shelf::ALL.into_iter().flat_map(|shelf| list(self.dir.join(shelf.name())));
+            |path: &Path| path.extension().is_some_and(|ending| ending == "entry" || ending == "data");
+        let files = EntryKind::ALL.into_iter().flat_map(|kind| list(self.dir.join(kind.name())));
         let mut files: Vec<_> = files.filter(|(_, path)| is_ours(path)).collect();
-        files.sort_by_key(|(about, _)| std::cmp::Reverse(about.modified().ok()));
+        files.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
         let mut size = 0;
-        for (about, path) in files {
-            if size + about.len() > self.limit {
+        for (metadata, path) in files {
+            if size + metadata.len() > self.limit {
                 _ = fs::remove_file(path);
             } else {
-                size += about.len();
+                size += metadata.len();
             }
         }
     }
@@ -110,19 +115,20 @@ fn create(dir: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(dir)
 }
 
-/// Code is loaded from the cache, so no one else may be able to write there. Nor need they read it.
+/// Fails if other users can write to `dir`, because code is loaded from the cache. Also removes their
+/// read access.
 fn require_private(dir: &Path) -> Result<()> {
-    let about = fs::metadata(dir).cannot("read", dir)?;
+    let metadata = fs::metadata(dir).cannot("read", dir)?;
     // SAFETY: this call has no preconditions.
     let user = unsafe { libc::geteuid() };
     ensure!(
-        [user, 0].contains(&about.uid()) && about.mode() & 0o022 == 0,
+        [user, 0].contains(&metadata.uid()) && metadata.mode() & 0o022 == 0,
         "the cache `{}` belongs to another user, or others can write to it; run `chmod -R go-w` on it, \
          or set WARPWEFT_CACHE_DIR to a folder of your own",
         dir.display()
     );
-    if about.uid() == user && about.mode() & 0o077 != 0 {
-        _ = fs::set_permissions(dir, Permissions::from_mode(about.mode() & 0o700));
+    if metadata.uid() == user && metadata.mode() & 0o077 != 0 {
+        _ = fs::set_permissions(dir, Permissions::from_mode(metadata.mode() & 0o700));
     }
     Ok(())
 }

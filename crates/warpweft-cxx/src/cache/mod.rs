@@ -1,8 +1,8 @@
 //! The cache of precompiled headers, passes and finished artifacts.
 //!
-//! An entry is two files. `KEY.entry` has a checksum and then JSON: what the result came from, and its
-//! hash. `HASH.data` is the result. Each is written under another name and renamed, and each is checked
-//! when it is read, so whatever happens to them the worst is a miss.
+//! An entry is two files. `KEY.entry` has a checksum followed by JSON, which gives the result's origin
+//! and hash. `HASH.data` is the result. Each file is written under a temporary name and renamed, and is
+//! verified when it is read, so damage causes only a cache miss.
 
 mod folder;
 mod origin;
@@ -16,19 +16,19 @@ use std::{env, io};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::folder::Folder;
-pub(crate) use self::origin::{Fitness, Origin, Reads, Setup};
+pub(crate) use self::origin::{Validity, Origin, Reads, ToolIdentity};
 use crate::error::{Error, Result};
 
 /// The version of the entries and of their keys.
 const VERSION: u32 = 1;
 
-/// The release that brought that version. Keys have it in place of this one, so that a shipped cache
-/// still opens after an update. An entry's origin tells which release made it.
+/// The release that introduced that version. Keys contain it instead of the current release, so that a
+/// shipped cache still opens after an update. An entry's origin records which release made it.
 const SINCE: &str = "0.1.0";
 
 const DEFAULT_LIMIT: u64 = 2 << 30;
 
-/// Where a [`Jit`](crate::Jit) keeps what it made. Any number of threads and processes can share one.
+/// The cache of a [`Jit`](crate::Jit)'s results. Any number of threads and processes can share one.
 ///
 /// Its `artifacts` folder is all that another machine needs to use the results without clang.
 #[derive(Clone, Debug, Default)]
@@ -39,13 +39,14 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// The cache in `dir`. The default one is `cxx` in `WARPWEFT_CACHE_DIR`, or in the user's own.
+    /// The cache in `dir`. The default is the folder `cxx` in `WARPWEFT_CACHE_DIR`, or in Warpweft's
+    /// folder of the user's cache.
     pub fn at(dir: impl Into<PathBuf>) -> Cache {
         Cache { dir: Some(dir.into()), limit: None }
     }
 
-    /// Sets its size in bytes, past which the entries that were used longest ago go. By default that is
-    /// `WARPWEFT_CACHE_MIB` mebibytes, or 2 GiB.
+    /// Sets the size limit in bytes, beyond which the least recently used entries are removed. The
+    /// default is `WARPWEFT_CACHE_MIB` mebibytes, or 2 GiB.
     pub fn limit(mut self, bytes: u64) -> Cache {
         self.limit = Some(bytes);
         self
@@ -58,7 +59,7 @@ impl Cache {
             Error::Invalid("there is no home folder for the cache; set WARPWEFT_CACHE_DIR".into())
         })?;
         let limit =
-            match (self.limit, env::var_os("WARPWEFT_CACHE_MIB").filter(|it| !it.is_empty())) {
+            match (self.limit, env::var_os("WARPWEFT_CACHE_MIB").filter(|value| !value.is_empty())) {
                 (Some(bytes), _) => bytes,
                 (None, None) => DEFAULT_LIMIT,
                 (None, Some(text)) => text
@@ -72,28 +73,28 @@ impl Cache {
     }
 }
 
-/// The kinds of entry. Making one may need those after it, and never those before it, so their locks
-/// cannot deadlock.
+/// The kinds of entry, each of which has its own subfolder. Building an entry may need only kinds that
+/// are listed later, so their locks cannot deadlock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Shelf {
+pub(crate) enum EntryKind {
     Artifacts,
     Passes,
     Headers,
 }
 
-impl Shelf {
-    const ALL: [Shelf; 3] = [Shelf::Artifacts, Shelf::Passes, Shelf::Headers];
+impl EntryKind {
+    const ALL: [EntryKind; 3] = [EntryKind::Artifacts, EntryKind::Passes, EntryKind::Headers];
 
     fn name(self) -> &'static str {
         match self {
-            Shelf::Artifacts => "artifacts",
-            Shelf::Passes => "passes",
-            Shelf::Headers => "headers",
+            EntryKind::Artifacts => "artifacts",
+            EntryKind::Passes => "passes",
+            EntryKind::Headers => "headers",
         }
     }
 }
 
-/// The hash of all that was asked for.
+/// The hash of a request: its source, operators and options.
 #[derive(Clone)]
 pub(crate) struct Key(blake3::Hasher);
 
@@ -123,13 +124,13 @@ fn hash(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex()[..32].into()
 }
 
-/// A result, and how it came about.
+/// A cached result and its origin.
 pub(crate) struct Entry {
     pub bytes: Vec<u8>,
-    /// The warnings that making it gave.
+    /// The warnings from building it.
     pub log: String,
     pub origin: Origin,
-    /// The file that has the same bytes, until it is evicted.
+    /// The cache file with the same bytes, which may be evicted at any time.
     pub file: Option<PathBuf>,
 }
 
@@ -142,7 +143,7 @@ struct Record<O> {
 }
 
 impl Entry {
-    /// The entry in `dir` if it is whole, and if `is_wanted` by its origin.
+    /// Reads the entry from `dir`, if it is undamaged and `is_wanted` accepts its origin.
     fn read(dir: &Path, key: &Key, is_wanted: impl FnOnce(&Origin) -> bool) -> Option<Entry> {
         let path = dir.join(key.hex() + ".entry");
         let bytes = fs::read(&path).ok()?;
@@ -160,7 +161,7 @@ impl Entry {
         Some(Entry { bytes, log: record.log, origin: record.origin, file: Some(file) })
     }
 
-    /// Adds it to `dir`, by way of `staging`.
+    /// Writes the entry to `dir` atomically, through temporary files in `staging`.
     fn write(&mut self, dir: &Path, key: &Key, staging: &Path) -> io::Result<()> {
         let put = |path: &Path, bytes: &[u8]| {
             let mut file = tempfile::NamedTempFile::new_in(staging)?;

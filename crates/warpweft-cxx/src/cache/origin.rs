@@ -1,4 +1,4 @@
-//! What an entry was made from beyond its key, and whether that is still so.
+//! Records the tools and files that an entry was built from, and checks whether they have changed.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::os::unix::fs::MetadataExt;
@@ -8,67 +8,73 @@ use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Shelf, hash};
+use super::{EntryKind, hash};
 use crate::source::header_names;
 use crate::tools::{self, Tools};
 
+/// The JSON keys are part of the stored format.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Origin {
     /// The version of each tool.
     versions: BTreeMap<String, String>,
     clang: PathBuf,
     toolkit: PathBuf,
-    /// The tools and the headers and libraries that came with them, each with its stamp and, unless it
-    /// is a tool, its hash.
-    provided: BTreeMap<String, (Stamp, Option<String>)>,
+    /// The stamp of each tool, and the stamp and hash of each system or toolkit header and library that
+    /// was read.
+    #[serde(rename = "provided")]
+    system_files: BTreeMap<String, (Stamp, Option<String>)>,
     /// The hash of each of the user's files.
-    own: BTreeMap<String, String>,
+    #[serde(rename = "own")]
+    user_files: BTreeMap<String, String>,
     /// The user's folders that were searched.
     dirs: BTreeSet<PathBuf>,
-    /// The names that the user's code may have looked for, whether or not there was such a file.
-    #[serde(default)]
-    sought: BTreeSet<String>,
-    /// The files in those folders that have such a name, or that of one that was read.
-    namesakes: BTreeSet<PathBuf>,
-    /// The other folders that were searched, and the files in them that were sought.
+    /// The file names that the user's code may have searched for, whether or not the files existed.
+    #[serde(default, rename = "sought")]
+    searched_names: BTreeSet<String>,
+    /// The files in `dirs` that have one of those names, or the name of a file that was read. A new
+    /// such file could shadow a header.
+    #[serde(rename = "namesakes")]
+    shadowing_files: BTreeSet<PathBuf>,
+    /// The system folders that were searched, and the files in them that have one of the searched
+    /// names.
     #[serde(default)]
     system_dirs: BTreeSet<PathBuf>,
-    #[serde(default)]
-    system_namesakes: BTreeSet<PathBuf>,
+    #[serde(default, rename = "system_namesakes")]
+    system_shadowing_files: BTreeSet<PathBuf>,
     /// The working folder, if the result has paths that were made absolute in it.
     #[serde(default)]
     working_dir: Option<String>,
-    /// Whether a file changed or went while it was being read, so that nothing can vouch for the result.
+    /// Whether a file changed or was removed during the build. Such a result is not cached.
     #[serde(skip)]
-    pub is_doubtful: bool,
+    pub is_unreliable: bool,
 }
 
-/// A file's size, and its time in seconds and nanoseconds.
+/// A file's size, and its modification time in seconds and nanoseconds.
 type Stamp = (u64, i64, i64);
 
-/// What one step read.
+/// The files, folders and cache entries that one build step used.
 pub(crate) struct Reads<'a> {
     pub files: Vec<PathBuf>,
     pub dirs: Vec<PathBuf>,
     pub system_dirs: Vec<PathBuf>,
-    /// The names that it may have looked for, beyond those in `files`' own text.
-    pub sought: BTreeSet<String>,
-    /// Those of the entries that it used.
+    /// The names that the step may have searched for, in addition to those that `files` include.
+    pub searched_names: BTreeSet<String>,
+    /// The origins of the cache entries that the step used.
     pub parts: Vec<&'a Origin>,
-    /// Whether it put the working folder's path in its result.
+    /// Whether the result contains the working folder's path.
     pub has_working_dir: bool,
-    /// When it began.
+    /// When the step began.
     pub start: SystemTime,
 }
 
 impl Reads<'_> {
-    /// Those of a step that begins now, and reads nothing.
+    /// The empty record for a step that begins now.
     pub fn none() -> Self {
         Reads {
             files: Vec::new(),
             dirs: Vec::new(),
             system_dirs: Vec::new(),
-            sought: BTreeSet::new(),
+            searched_names: BTreeSet::new(),
             parts: Vec::new(),
             has_working_dir: false,
             start: SystemTime::now(),
@@ -76,21 +82,21 @@ impl Reads<'_> {
     }
 }
 
-/// The tools that would be used here.
-pub(crate) struct Setup {
+/// The identity of the tools that a build on this machine would use.
+pub(crate) struct ToolIdentity {
     pub clang: PathBuf,
     pub toolkit: PathBuf,
-    /// Those of [`tools::versions`]. The other tools are told by their files.
+    /// The result of [`tools::versions`]. The other tools are identified by the stamps of their files.
     pub versions: BTreeMap<String, String>,
 }
 
-/// How well an entry suits this machine.
+/// Whether an entry can be used on this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fitness {
+pub(crate) enum Validity {
     /// One of the user's files has changed.
     Stale,
-    /// None has, but some are not here, or the tools or the working folder are others. It will do
-    /// where nothing can be built.
+    /// None of the user's files has changed, but some are missing, or the tools or the working folder
+    /// differ. The entry is used only if this machine cannot build.
     Shipped,
     Fresh,
 }
@@ -103,53 +109,53 @@ impl Origin {
             toolkit: tools.toolkit.root().into(),
             dirs: reads.dirs.into_iter().collect(),
             system_dirs: reads.system_dirs.into_iter().collect(),
-            sought: reads.sought,
+            searched_names: reads.searched_names,
             working_dir: reads.has_working_dir.then(working_dir),
             ..Origin::default()
         };
         for part in reads.parts {
-            let differs = |(file, hash)| origin.own.get(file).is_some_and(|known| known != hash);
-            origin.is_doubtful |= part.is_doubtful || part.own.iter().any(differs);
-            origin.provided.extend(part.provided.clone());
-            origin.own.extend(part.own.clone());
+            let differs = |(file, hash)| origin.user_files.get(file).is_some_and(|known| known != hash);
+            origin.is_unreliable |= part.is_unreliable || part.user_files.iter().any(differs);
+            origin.system_files.extend(part.system_files.clone());
+            origin.user_files.extend(part.user_files.clone());
             origin.dirs.extend(part.dirs.iter().cloned());
             origin.system_dirs.extend(part.system_dirs.iter().cloned());
-            origin.sought.extend(part.sought.iter().cloned());
+            origin.searched_names.extend(part.searched_names.iter().cloned());
             origin.working_dir = origin.working_dir.or_else(|| part.working_dir.clone());
         }
         for file in tools.files() {
             origin
-                .provided
-                .extend(stamp(&file).map(|it| (file.to_string_lossy().into(), (it, None))));
+                .system_files
+                .extend(stamp(&file).map(|stamp| (file.to_string_lossy().into(), (stamp, None))));
         }
         for file in &reads.files {
-            origin.is_doubtful |= origin.add(tools, file, reads.start).is_none();
+            origin.is_unreliable |= origin.add(tools, file, reads.start).is_none();
         }
-        // `#include "..."` looks beside the file that has it.
+        // `#include "..."` also searches the folder of the including file.
         let beside =
-            origin.own.keys().filter_map(|file| Path::new(file).parent().map(Path::to_path_buf));
+            origin.user_files.keys().filter_map(|file| Path::new(file).parent().map(Path::to_path_buf));
         origin.dirs.extend(Vec::from_iter(beside));
-        origin.namesakes = origin.find_namesakes();
-        origin.system_namesakes = origin.find_system_namesakes();
+        origin.shadowing_files = origin.find_shadowing_files();
+        origin.system_shadowing_files = origin.find_system_shadowing_files();
         origin
     }
 
     fn add(&mut self, tools: &Tools, file: &Path, start: SystemTime) -> Option<()> {
         let name = file.to_str()?.to_owned();
-        if self.provided.contains_key(&name) || self.own.contains_key(&name) {
+        if self.system_files.contains_key(&name) || self.user_files.contains_key(&name) {
             return Some(());
         }
         let bytes = fs::read(file).ok()?;
-        let (hash, about) = (hash(&bytes), fs::metadata(file).ok()?);
+        let (hash, metadata) = (hash(&bytes), fs::metadata(file).ok()?);
         let changed = SystemTime::UNIX_EPOCH
-            + Duration::new(about.ctime().try_into().ok()?, about.ctime_nsec() as u32);
+            + Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
         if tools.provides(file) {
-            self.provided.insert(name, (stamp(file)?, Some(hash)));
+            self.system_files.insert(name, (stamp(file)?, Some(hash)));
         } else {
-            self.own.insert(name, hash);
-            // A library is not text.
+            self.user_files.insert(name, hash);
+            // A file with a NUL byte is a library, which includes no headers.
             if !bytes.contains(&0) {
-                self.sought.extend(header_names(&bytes));
+                self.searched_names.extend(header_names(&bytes));
             }
         }
         (changed < start).then_some(())
@@ -157,48 +163,48 @@ impl Origin {
 
     /// Whether a file with this name, which may have folders, was read.
     pub fn has_read(&self, name: &str) -> bool {
-        self.provided.keys().chain(self.own.keys()).any(|file| Path::new(file).ends_with(name))
+        self.system_files.keys().chain(self.user_files.keys()).any(|file| Path::new(file).ends_with(name))
     }
 
-    /// A new file can hide one that is later in the search, or be one that was missed, without any file
-    /// that was read changing.
-    fn find_namesakes(&self) -> BTreeSet<PathBuf> {
-        let ends = self.provided.keys().chain(self.own.keys()).flat_map(|file| {
+    /// Finds the files that could shadow a header, or satisfy a search that failed. A new one
+    /// invalidates the entry even though no file that was read has changed.
+    fn find_shadowing_files(&self) -> BTreeSet<PathBuf> {
+        let ends = self.system_files.keys().chain(self.user_files.keys()).flat_map(|file| {
             file.match_indices('/').map(|(at, _)| &file[at + 1..]).chain([file.as_str()])
         });
         let ends = ends.filter(|end| !is_unlisted(first_part(end)));
-        find(&self.dirs, ends.chain(self.sought.iter().map(String::as_str)))
+        find(&self.dirs, ends.chain(self.searched_names.iter().map(String::as_str)))
     }
 
-    fn find_system_namesakes(&self) -> BTreeSet<PathBuf> {
-        find(&self.system_dirs, self.sought.iter().map(String::as_str))
+    fn find_system_shadowing_files(&self) -> BTreeSet<PathBuf> {
+        find(&self.system_dirs, self.searched_names.iter().map(String::as_str))
     }
 
-    fn was_made_by(&self, setup: &Setup, shelf: Shelf) -> bool {
-        let matters = |name: &str| shelf == Shelf::Artifacts || name != tools::PIPELINE;
-        let mut versions = setup.versions.iter().filter(|(name, _)| matters(name));
-        (&self.clang, &self.toolkit) == (&setup.clang, &setup.toolkit)
+    fn was_made_by(&self, identity: &ToolIdentity, kind: EntryKind) -> bool {
+        let matters = |name: &str| kind == EntryKind::Artifacts || name != tools::PIPELINE;
+        let mut versions = identity.versions.iter().filter(|(name, _)| matters(name));
+        (&self.clang, &self.toolkit) == (&identity.clang, &identity.toolkit)
             && versions.all(|(name, version)| self.versions.get(name) == Some(version))
     }
 
-    /// There is no `setup` where a tool is missing.
-    pub fn fitness(&self, setup: Option<&Setup>, shelf: Shelf) -> Fitness {
+    /// Checks the entry against this machine. `identity` is `None` if a tool is missing.
+    pub fn validity(&self, identity: Option<&ToolIdentity>, kind: EntryKind) -> Validity {
         let is_same =
             |file: &str, known: &String| fs::read(file).ok().map(|now| hash(&now) == *known);
-        let own: Vec<_> = self.own.iter().map(|(file, hash)| is_same(file, hash)).collect();
-        if own.contains(&Some(false)) || !self.find_namesakes().is_subset(&self.namesakes) {
-            return Fitness::Stale;
+        let own: Vec<_> = self.user_files.iter().map(|(file, hash)| is_same(file, hash)).collect();
+        if own.contains(&Some(false)) || !self.find_shadowing_files().is_subset(&self.shadowing_files) {
+            return Validity::Stale;
         }
         let is_unchanged = |(file, (known, hash)): (&String, &(Stamp, Option<String>))| {
             stamp(file.as_ref()) == Some(*known)
-                || hash.as_ref().and_then(|it| is_same(file, it)) == Some(true)
+                || hash.as_ref().and_then(|hash| is_same(file, hash)) == Some(true)
         };
-        let is_here = setup.is_some_and(|it| self.was_made_by(it, shelf))
-            && self.working_dir.as_ref().is_none_or(|it| *it == working_dir())
+        let is_here = identity.is_some_and(|identity| self.was_made_by(identity, kind))
+            && self.working_dir.as_ref().is_none_or(|dir| *dir == working_dir())
             && !own.contains(&None)
-            && self.provided.iter().all(is_unchanged)
-            && self.find_system_namesakes() == self.system_namesakes;
-        if is_here { Fitness::Fresh } else { Fitness::Shipped }
+            && self.system_files.iter().all(is_unchanged)
+            && self.find_system_shadowing_files() == self.system_shadowing_files;
+        if is_here { Validity::Fresh } else { Validity::Shipped }
     }
 }
 
@@ -211,10 +217,10 @@ fn find<'a>(
     for dir in dirs {
         let entries = fs::read_dir(Path::new(".").join(dir)).into_iter().flatten().flatten();
         let listed: HashSet<_> =
-            entries.filter_map(|it| it.file_name().into_string().ok()).collect();
+            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
         let may_be_here = |first| listed.contains(first) || is_unlisted(first);
         let names = names.clone().filter(|name| may_be_here(first_part(name)));
-        found.extend(names.map(|name| dir.join(name)).filter(|it| it.is_file()));
+        found.extend(names.map(|name| dir.join(name)).filter(|file| file.is_file()));
     }
     found
 }
@@ -223,7 +229,7 @@ fn first_part(name: &str) -> &str {
     name.split('/').next().unwrap_or(name)
 }
 
-/// Whether a path that starts so can be followed from a folder that lists no such entry.
+/// Whether a path's first component is valid in every folder without appearing in its listing.
 fn is_unlisted(first: &str) -> bool {
     ["", ".", ".."].contains(&first)
 }
@@ -233,7 +239,7 @@ fn working_dir() -> String {
 }
 
 fn stamp(file: &Path) -> Option<Stamp> {
-    fs::metadata(file).ok().map(|it| (it.len(), it.mtime(), it.mtime_nsec()))
+    fs::metadata(file).ok().map(|metadata| (metadata.len(), metadata.mtime(), metadata.mtime_nsec()))
 }
 
 #[cfg(test)]
@@ -247,12 +253,12 @@ mod tests {
         let origin: Origin = serde_json::from_str(json).unwrap();
         let with = |name: &str, version: &str| {
             let versions = [(name.into(), version.into())].into();
-            let setup = Setup { clang: "c".into(), toolkit: "t".into(), versions };
-            [Shelf::Artifacts, Shelf::Headers].map(|shelf| origin.fitness(Some(&setup), shelf))
+            let identity = ToolIdentity { clang: "c".into(), toolkit: "t".into(), versions };
+            [EntryKind::Artifacts, EntryKind::Headers].map(|kind| origin.validity(Some(&identity), kind))
         };
-        assert_eq!(with(tools::PIPELINE, "1"), [Fitness::Fresh; 2]);
-        assert_eq!(with(tools::PIPELINE, "2"), [Fitness::Shipped, Fitness::Fresh]);
-        assert_eq!(with("warpweft-cxx", "2"), [Fitness::Shipped; 2]);
-        assert_eq!(origin.fitness(None, Shelf::Artifacts), Fitness::Shipped);
+        assert_eq!(with(tools::PIPELINE, "1"), [Validity::Fresh; 2]);
+        assert_eq!(with(tools::PIPELINE, "2"), [Validity::Shipped, Validity::Fresh]);
+        assert_eq!(with("warpweft-cxx", "2"), [Validity::Shipped; 2]);
+        assert_eq!(origin.validity(None, EntryKind::Artifacts), Validity::Shipped);
     }
 }

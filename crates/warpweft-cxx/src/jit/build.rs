@@ -1,4 +1,4 @@
-//! The steps of one compilation, each through the cache.
+//! The steps of one compilation, each of which is cached.
 
 use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
@@ -11,7 +11,7 @@ use warpweft_image::Arch;
 use super::clang::Pass;
 use super::task::{Part, Task};
 use super::{Jit, Object};
-use crate::cache::{Entry, Fitness, Folder, Key, Origin, Reads, Setup, Shelf};
+use crate::cache::{Entry, Validity, Folder, Key, Origin, Reads, ToolIdentity, EntryKind};
 use crate::error::{Context, Error, Result};
 use crate::fatbin;
 use crate::session::Session;
@@ -21,8 +21,8 @@ pub(super) struct Build<'a> {
     pub jit: &'a Jit,
     pub folder: Folder,
     pub session: Session,
-    /// The tools that would be used, if they are all here.
-    setup: Option<Setup>,
+    /// The identity of this machine's tools, or `None` if one is missing.
+    identity: Option<ToolIdentity>,
     tools: OnceLock<Tools>,
     /// The stages of the device pipeline, with their times.
     stages: Mutex<String>,
@@ -34,11 +34,11 @@ impl<'a> Build<'a> {
         jit.operators.iter().try_for_each(|operator| operator.check())?;
         let folder = jit.cache.open()?;
         let session = folder.session(jit.timeout)?;
-        let setup = tools::clang_path(jit.clang.as_deref()).ok().and_then(|clang| {
+        let identity = tools::clang_path(jit.clang.as_deref()).ok().and_then(|clang| {
             let toolkit = tools::toolkit().ok()?.root().into();
-            Some(Setup { clang, toolkit, versions: tools::versions(&Rust::find(&session).ok()?) })
+            Some(ToolIdentity { clang, toolkit, versions: tools::versions(&Rust::find(&session).ok()?) })
         });
-        Ok(Build { jit, folder, session, setup, tools: OnceLock::new(), stages: Mutex::default() })
+        Ok(Build { jit, folder, session, identity, tools: OnceLock::new(), stages: Mutex::default() })
     }
 
     pub fn bitcode(&self) -> Result<Entry> {
@@ -56,8 +56,8 @@ impl<'a> Build<'a> {
         self.artifact(linker.hash(self.key("library")?), |tools| {
             let (Entry { bytes, log, origin, .. }, start) =
                 (self.make_object(tools)?, SystemTime::now());
-            let object = Object::made(&self.jit.source.name, bytes, String::new());
-            let support = self.obtain(Shelf::Passes, Key::new("support"), |tools| {
+            let object = Object::new(&self.jit.source.name, bytes, String::new());
+            let support = self.obtain(EntryKind::Passes, Key::new("support"), |tools| {
                 let bytes = super::linker::support(&self.session, &tools.rust)?;
                 Ok(Entry { bytes, ..self.made_from(tools, &[]) })
             })?;
@@ -72,9 +72,9 @@ impl<'a> Build<'a> {
                 files: linked.files,
                 dirs: linker.dirs(),
                 system_dirs: super::linker::system_dirs(),
-                sought: linker.sought(),
+                searched_names: linker.searched_names(),
                 parts: vec![&origin],
-                // The library looks in these when it is loaded.
+                // These folders become absolute run paths in the library.
                 has_working_dir: linker.dirs().iter().any(|dir| dir.is_relative()),
                 start,
             };
@@ -83,7 +83,8 @@ impl<'a> Build<'a> {
         })
     }
 
-    /// Everything that shapes a result. No path of a tool or of this machine is in it.
+    /// The cache key of a finished result. It has no tool paths, so that it is the same on other
+    /// machines.
     fn key(&self, what: &str) -> Result<Key> {
         let key = self.jit.source.hash(self.settings(Key::new(what)));
         self.jit.operators.iter().try_fold(key, |key, operator| operator.hash(key))
@@ -96,9 +97,9 @@ impl<'a> Build<'a> {
         key.with([jit.opt_level as u8, u8::from(jit.debug)])
     }
 
-    /// A finished result, with what the user asked to be told and left.
+    /// Obtains a finished result, and applies the `keep` and `verbose` options.
     fn artifact(&self, key: Key, make: impl FnOnce(&Tools) -> Result<Entry>) -> Result<Entry> {
-        let result = self.obtain(Shelf::Artifacts, key, make);
+        let result = self.obtain(EntryKind::Artifacts, key, make);
         let kept = self.jit.keep.iter().try_for_each(|dir| self.copy_files(dir));
         let mut entry = result?;
         if self.jit.verbose {
@@ -111,8 +112,8 @@ impl<'a> Build<'a> {
     fn copy_files(&self, to: &Path) -> Result<()> {
         fs::create_dir_all(to).cannot("create", to)?;
         for file in fs::read_dir(self.session.dir()).cannot("read", self.session.dir())?.flatten() {
-            let is_product = |it: &std::ffi::OsStr| {
-                ["bc", "ll", "ltoir", "o", "so"].iter().any(|kind| it == *kind)
+            let is_product = |ending: &std::ffi::OsStr| {
+                ["bc", "ll", "ltoir", "o", "so"].iter().any(|kind| ending == *kind)
             };
             if file.path().extension().is_some_and(is_product) {
                 fs::copy(file.path(), to.join(file.file_name())).cannot("write in", to)?;
@@ -121,22 +122,22 @@ impl<'a> Build<'a> {
         Ok(())
     }
 
-    /// An entry from the cache, or else from `make`.
+    /// Returns an entry from the cache, or else builds it with `make` and caches it.
     pub fn obtain(
         &self,
-        shelf: Shelf,
+        kind: EntryKind,
         key: Key,
         make: impl FnOnce(&Tools) -> Result<Entry>,
     ) -> Result<Entry> {
-        // These ask to see the work done.
-        let is_watched = self.jit.verbose || self.jit.trace_includes || self.jit.keep.is_some();
-        if is_watched && shelf != Shelf::Headers {
+        // These options show the build's steps, so they bypass the cache.
+        let shows_steps = self.jit.verbose || self.jit.trace_includes || self.jit.keep.is_some();
+        if shows_steps && kind != EntryKind::Headers {
             return make(self.tools()?);
         }
-        let setup = self.setup.as_ref();
+        let identity = self.identity.as_ref();
         let get =
-            |wanted| self.folder.get(shelf, &key, |origin| origin.fitness(setup, shelf) == wanted);
-        if let Some(entry) = setup.and_then(|_| get(Fitness::Fresh)) {
+            |wanted| self.folder.get(kind, &key, |origin| origin.validity(identity, kind) == wanted);
+        if let Some(entry) = identity.and_then(|_| get(Validity::Fresh)) {
             return Ok(entry);
         }
         let tools = match self.tools() {
@@ -147,17 +148,17 @@ impl<'a> Build<'a> {
                         self.jit.source.name
                     ))
                 };
-                return get(Fitness::Shipped).ok_or_else(why);
+                return get(Validity::Shipped).ok_or_else(why);
             }
             tools => tools?,
         };
-        let _lock = self.folder.lock(shelf, &key, &self.session)?;
-        if let Some(entry) = get(Fitness::Fresh) {
+        let _lock = self.folder.lock(kind, &key, &self.session)?;
+        if let Some(entry) = get(Validity::Fresh) {
             return Ok(entry);
         }
         let mut entry = make(tools)?;
-        if !entry.origin.is_doubtful {
-            self.folder.put(shelf, &key, &mut entry, &self.session);
+        if !entry.origin.is_unreliable {
+            self.folder.put(kind, &key, &mut entry, &self.session);
         }
         Ok(entry)
     }
@@ -170,10 +171,10 @@ impl<'a> Build<'a> {
         Ok(self.tools.get_or_init(|| tools))
     }
 
-    /// An empty result that read no file of its own.
+    /// An entry with no bytes yet, whose log and origin combine those of `parts`.
     fn made_from(&self, tools: &Tools, parts: &[&Entry]) -> Entry {
         let (log, parts) =
-            (joined(parts.iter().map(|it| &it.log)), parts.iter().map(|it| &it.origin).collect());
+            (joined(parts.iter().map(|part| &part.log)), parts.iter().map(|part| &part.origin).collect());
         let reads = Reads { parts, ..Reads::none() };
         Entry { bytes: Vec::new(), log, origin: Origin::new(tools, reads), file: None }
     }
@@ -186,19 +187,20 @@ impl<'a> Build<'a> {
             (host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), devices)
         });
         let host = host?;
-        // Without kernels or variables, nothing would load the device code, or need it whole.
+        // A source without kernels or variables never loads its device code, so a link error there does
+        // not matter.
         if !fatbin::is_wanted(&host.bytes) && matches!(devices, Ok(_) | Err(Error::Link(_))) {
             return Ok(host);
         }
         let mut devices = devices?;
-        let fatbins: Vec<_> = devices.iter_mut().map(|it| std::mem::take(&mut it.bytes)).collect();
+        let fatbins: Vec<_> = devices.iter_mut().map(|device| std::mem::take(&mut device.bytes)).collect();
         let bytes = fatbin::replace(&host.bytes, &fatbin::join(&fatbins));
         let bytes = bytes
             .ok_or_else(|| Error::Link("clang's object has no place for the device code".into()))?;
         Ok(Entry { bytes, ..self.made_from(tools, &Vec::from_iter(devices.iter().chain([&host]))) })
     }
 
-    /// The device pass and the operators, through the device pipeline.
+    /// Runs clang's device pass, and links the result with the operators in the device pipeline.
     fn device_code(&self, tools: &Tools, arch: Arch, kind: Kind) -> Result<Entry> {
         let (jit, session) = (self.jit, &self.session);
         let main = self.pass(&jit.source, Pass::Device(arch))?;
@@ -215,7 +217,7 @@ impl<'a> Build<'a> {
     }
 }
 
-/// Logs one after another. The passes mostly say the same, which is kept once.
+/// Concatenates logs without repeats, since the host and device passes mostly give the same warnings.
 pub(super) fn joined<'a>(logs: impl IntoIterator<Item = &'a String>) -> String {
     let mut kept: Vec<&str> = Vec::new();
     for log in logs.into_iter().map(|log| log.trim_end()) {

@@ -11,33 +11,34 @@ use warpweft_image::Arch;
 use super::build::{Build, joined};
 use super::preamble::{self, Preamble};
 use super::search;
-use crate::cache::{Entry, Key, Origin, Reads, Shelf};
+use crate::cache::{Entry, Key, Origin, Reads, EntryKind};
 use crate::error::{Context, Error, Result};
 use crate::tools::{self, Tools};
 use crate::{Source, session, source};
 
-/// clang's own headers include this one of cuRAND, which not every toolkit has. Nothing in it is used.
+/// clang's CUDA wrapper includes this cuRAND header, which some toolkits lack. An empty file can
+/// replace it.
 const CURAND: &str = "curand_mtgp32_kernel.h";
 
-/// What would change clang's work without showing in any key.
+/// Variables that would change clang's output without being in the cache key.
 const IGNORED_VARIABLES: [&str; 4] =
     ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS"];
 
-/// The warning with which clang turns a `__managed__` variable into something else.
+/// The warning that clang gives when it ignores `__managed__`, which would miscompile the variable.
 const MANAGED: &str = "'managed' attribute ignored";
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Pass {
-    /// Gives an object, whose fatbin is yet to come.
+    /// Produces an object with a placeholder for its fatbin.
     Host,
-    /// Gives bitcode that is not yet optimised.
+    /// Produces unoptimised bitcode.
     Device(Arch),
 }
 
 impl Build<'_> {
     pub fn pass(&self, source: &Source, pass: Pass) -> Result<Entry> {
         let key = source.hash(self.settings(Key::new("pass").with(format!("{pass:?}"))));
-        self.obtain(Shelf::Passes, key, |tools| self.run_pass(tools, source, pass))
+        self.obtain(EntryKind::Passes, key, |tools| self.run_pass(tools, source, pass))
     }
 
     fn run_pass(&self, tools: &Tools, source: &Source, pass: Pass) -> Result<Entry> {
@@ -53,12 +54,13 @@ impl Build<'_> {
         command.arg(source::joined("-ffile-prefix-map=", &dir.join("=")));
         self.add_options(&mut command, tools, source, pass)?;
         if let Some(header) = &header {
-            // Another process may evict the cache's own name for it at any time.
+            // Another process may evict the cache's file at any time, so use a private link or copy.
             let file = session.path("header.pch");
             if header.file.as_ref().is_none_or(|kept| fs::hard_link(kept, &file).is_err()) {
                 fs::write(&file, &header.bytes).cannot("write", &file)?;
             }
-            // clang would compare times. The cache has compared contents.
+            // clang would validate the header by modification times, but the cache has already compared
+            // contents.
             command
                 .args(["-Xclang", "-fno-validate-pch", "-Xclang", "-include-pch", "-Xclang"])
                 .arg(file);
@@ -86,16 +88,17 @@ impl Build<'_> {
             return Err(Error::compile(&source.name, log));
         }
         let reads = Reads {
-            sought: source.header_names(&self.jit.flags),
-            parts: Vec::from_iter(header.as_ref().map(|it| &it.origin)),
-            has_working_dir: self.jit.debug || self.jit.flags.iter().any(|it| it.starts_with("-g")),
+            searched_names: source.header_names(&self.jit.flags),
+            parts: Vec::from_iter(header.as_ref().map(|header| &header.origin)),
+            has_working_dir: self.jit.debug || self.jit.flags.iter().any(|flag| flag.starts_with("-g")),
             ..reads
         };
-        let log = joined(header.iter().map(|it| &it.log).chain([&log]));
+        let log = joined(header.iter().map(|header| &header.log).chain([&log]));
         Ok(Entry { bytes, log, origin: Origin::new(tools, reads), file: None })
     }
 
-    /// The preamble and clang's own headers, precompiled, where that is sure to change nothing.
+    /// Precompiles the preamble and clang's own headers. Returns `None` if using the result could
+    /// change the compilation.
     fn precompiled(
         &self,
         tools: &Tools,
@@ -109,30 +112,32 @@ impl Build<'_> {
         // clang accepts a header that was precompiled with other macros, so they are in the key.
         let key = self.settings(Key::new("header").with(format!("{pass:?}")));
         let key = key.with(&preamble.includes).with_words(source.options());
-        let entry = self.obtain(Shelf::Headers, key, |_| {
+        let entry = self.obtain(EntryKind::Headers, key, |_| {
             let mut command = Command::new(&tools.clang);
             self.add_options(&mut command, tools, source, pass)?;
             command.args(["-S", "-Xclang", "-emit-pch", "-fpch-instantiate-templates", "-"]);
-            // As the standard input, the text is kept in the result, and has no path to go stale.
+            // Text from standard input is stored inside the precompiled header, so it has no path that
+            // can go stale.
             let input = self.session.write("preamble", &preamble.includes)?;
             let input = File::open(&input).cannot("read", &input)?.into();
             let (bytes, log, reads) =
                 self.run_clang(&mut command, input, source, &self.session.path("made.pch"))?;
-            // It knows each header by its absolute path.
+            // A precompiled header records each header's absolute path.
             let has_working_dir = reads.files.iter().any(|file| file.is_relative());
-            let sought = source::header_names(&preamble.includes).into_iter().collect();
-            let reads = Reads { sought, has_working_dir, ..reads };
+            let searched_names = source::header_names(&preamble.includes).into_iter().collect();
+            let reads = Reads { searched_names, has_working_dir, ..reads };
             Ok(Entry { bytes, log, origin: Origin::new(tools, reads), file: None })
         });
         match entry {
             // The pass itself then says what is wrong, at the user's lines.
             Err(Error::Compile { .. }) => Ok(None),
             entry => Ok(Some(entry?)
-                .filter(|it| !source.headers.keys().any(|name| it.origin.has_read(name)))),
+                .filter(|header| !source.headers.keys().any(|name| header.origin.has_read(name)))),
         }
     }
 
-    /// Writes the headers in memory to a folder, and `text` beside them. Gives both paths.
+    /// Writes the in-memory headers and `text` to a new folder. Returns the paths of the folder and of
+    /// the main file.
     fn lay_out(&self, source: &Source, text: &[u8]) -> Result<(PathBuf, PathBuf)> {
         let dir = self.session.path("source");
         let write = |file: &str, name: &str, text: &[u8]| {
@@ -160,9 +165,10 @@ impl Build<'_> {
         };
         command.args(["-x", "cuda", side, &format!("--cuda-gpu-arch={arch}")]);
         command.arg(source::joined("--cuda-path=", &self.cuda_path(tools)?));
-        // clang 22 takes CUDA 13 for 12.9, whose PTX lacks this architecture.
+        // clang 22 treats CUDA 13 as 12.9, whose PTX lacks this architecture.
         command.args((arch.number() == 110).then_some("--cuda-feature=+ptx90"));
-        // The pipeline links libdevice, and without it clang does not tell the device pass the version.
+        // The device pipeline links libdevice. With `-nogpulib`, clang must be told the toolkit's
+        // version explicitly.
         command.args(["-nogpulib", "-Xclang", &format!("-target-sdk-version={}", tools.cuda)]);
         command.args(["-std=c++17", "-fPIC", "-fuse-cuid=none", "-Wno-unknown-cuda-version"]);
         command.args([
@@ -182,16 +188,17 @@ impl Build<'_> {
         // A distribution's toolkit is among the C library's headers, which must come after C++'s.
         let dirs = tools::include_dirs(&tools.toolkit)
             .into_iter()
-            .filter(|it| it != Path::new("/usr/include"));
+            .filter(|dir| dir != Path::new("/usr/include"));
         command.args(dirs.map(|dir| source::joined("-isystem", &dir)));
         command
-            .arg(source::joined("-idirafter", &self.folder.holding_empty(CURAND, &self.session)?));
+            .arg(source::joined("-idirafter", &self.folder.dir_with_empty_file(CURAND, &self.session)?));
         command.args(&jit.flags);
         IGNORED_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
         Ok(())
     }
 
-    /// A folder with `bin` and `include`, as clang wants a toolkit to be. Conda's has them apart.
+    /// A folder with both `bin` and `include`, which clang requires of a toolkit. Conda keeps the two
+    /// in different places.
     fn cuda_path(&self, tools: &Tools) -> Result<PathBuf> {
         if let Some(root) = tools.include_dir.parent().filter(|root| root.join("bin").is_dir()) {
             return Ok(root.into());
@@ -202,7 +209,8 @@ impl Build<'_> {
         made.cannot("create", &root).map(|()| root)
     }
 
-    /// Gives the output, the log, and the files and folders that were read, less the session's own.
+    /// Runs clang. Returns the output, the log, and the files and folders that it read outside the
+    /// session's folder.
     fn run_clang(
         &self,
         command: &mut Command,
@@ -222,21 +230,21 @@ impl Build<'_> {
         }
         let mut files = prerequisites(&session::read(&rule)?);
         let is_stub = |file: &Path| {
-            file.ends_with(CURAND) && file.metadata().map_or(true, |it| it.len() == 0)
+            file.ends_with(CURAND) && file.metadata().map_or(true, |metadata| metadata.len() == 0)
         };
         files.retain(|file| !file.starts_with(self.session.dir()) && !is_stub(file));
         dirs.retain(|dir| !dir.starts_with(self.session.dir()));
         let is_users = |dir: &PathBuf| {
             dir.is_relative()
-                || source.folder.iter().chain(&source.include_dirs).any(|it| it == dir)
-                || self.jit.flags.iter().any(|it| it.ends_with(&*dir.to_string_lossy()))
+                || source.folder.iter().chain(&source.include_dirs).any(|given| given == dir)
+                || self.jit.flags.iter().any(|flag| flag.ends_with(&*dir.to_string_lossy()))
         };
         let (dirs, system_dirs) = dirs.into_iter().partition(is_users);
         Ok((session::read(output)?, log, Reads { files, dirs, system_dirs, ..none }))
     }
 }
 
-/// The files after the colon of a Makefile's first rule.
+/// The prerequisites of the first rule in a Makefile-style dependency file.
 pub(super) fn prerequisites(rules: &[u8]) -> Vec<PathBuf> {
     let (mut words, mut rest) = (vec![Vec::new()], rules);
     loop {

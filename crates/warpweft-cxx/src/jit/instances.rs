@@ -1,9 +1,9 @@
 //! Gives each object of a library its own instances of kernel templates.
 //!
-//! The host knows a kernel by the address of its launcher, and a linker keeps one launcher of each name.
-//! But each object is a device program of its own, with its own operators, constants and variables. So
-//! where an earlier object has the name, the launcher gets another, as does each inline function and
-//! virtual table that leads to it. The host's variables stay shared.
+//! The host identifies a kernel by the address of its launch stub, and a linker keeps only one stub of
+//! each name. But each object is a separate device program, with its own operators, constants and
+//! variables. So if an earlier object defines the same name, the stub is renamed, and so is each inline
+//! function and virtual table that refers to it. Host variables stay shared.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -19,7 +19,7 @@ use crate::fatbin;
 type File<'a> = ElfFile64<'a, LittleEndian>;
 type Symbol<'a, 'f> = ElfSymbol64<'a, 'f, LittleEndian>;
 
-/// The objects, as they are to be linked. One that is damaged is left for the linker to report.
+/// Returns the objects with clashing stubs renamed. A damaged object is left for the linker to report.
 pub(super) fn separate<'a>(
     objects: impl Iterator<Item = &'a [u8]>,
 ) -> impl Iterator<Item = Cow<'a, [u8]>> {
@@ -27,18 +27,18 @@ pub(super) fn separate<'a>(
     objects.enumerate().map(move |(number, bytes)| {
         let Ok(file) = fatbin::parse("", bytes) else { return bytes.into() };
         let renamed = if taken.is_empty() { None } else { rename(&file, &taken, number) };
-        let defined = file.symbols().filter(|it| it.is_global() && it.is_definition());
-        taken.extend(defined.filter_map(|it| it.name_bytes().ok()));
+        let defined = file.symbols().filter(|symbol| symbol.is_global() && symbol.is_definition());
+        taken.extend(defined.filter_map(|symbol| symbol.name_bytes().ok()));
         renamed.map_or(bytes.into(), Cow::Owned)
     })
 }
 
-/// Adds `.number` to each name that is `taken`, is an instance's, and leads to a kernel.
+/// Appends `.number` to each weak symbol that is in `taken` and leads to a kernel.
 fn rename(file: &File, taken: &HashSet<&[u8]>, number: usize) -> Option<Vec<u8>> {
     let groups = file.elf_section_table().iter().filter_map(|header| {
         let (_, members) = header.group(LittleEndian, file.data()).ok()??;
         let start = header.sh_offset(LittleEndian) as usize;
-        Some(members.iter().map(move |it| (SectionIndex(it.get(LittleEndian) as usize), start)))
+        Some(members.iter().map(move |member| (SectionIndex(member.get(LittleEndian) as usize), start)))
     });
     let groups: HashMap<_, _> = groups.flatten().collect();
     let leading = leading_to_kernels(file, |section| groups.contains_key(&section));
@@ -47,13 +47,14 @@ fn rename(file: &File, taken: &HashSet<&[u8]>, number: usize) -> Option<Vec<u8>>
     let symbols = file.section_by_index(table.section()).ok()?.file_range()?.0 as usize;
     let mut names = file.section_by_index(table.string_section()).ok()?.data().ok()?.to_vec();
     let mut words = Vec::new();
-    for symbol in file.symbols().filter(|it| it.is_weak()) {
-        let section = symbol.section_index().filter(|it| leading.contains(it));
-        let name = symbol.name_bytes().ok().filter(|it| taken.contains(it));
-        let (Some(&group), Some(name)) = (section.and_then(|it| groups.get(&it)), name) else {
+    for symbol in file.symbols().filter(|symbol| symbol.is_weak()) {
+        let section = symbol.section_index().filter(|section| leading.contains(section));
+        let name = symbol.name_bytes().ok().filter(|name| taken.contains(name));
+        let (Some(&group), Some(name)) = (section.and_then(|section| groups.get(&section)), name) else {
             continue;
         };
-        // A symbol starts with the place of its name. A group starts with the flag that lets it be dropped.
+        // A symbol's first word is the offset of its name. A group's first word is its COMDAT flag,
+        // which is cleared.
         let entry = symbols + symbol.index().0 * size_of::<elf::Sym64<LittleEndian>>();
         words.extend([(entry, u32::try_from(names.len()).ok()?), (group, 0)]);
         names.extend([name, format!(".{number}\0").as_bytes()].concat());
@@ -65,7 +66,8 @@ fn rename(file: &File, taken: &HashSet<&[u8]>, number: usize) -> Option<Vec<u8>>
     Some(bytes)
 }
 
-/// The sections of the launchers, and all that refer to those other than through a shared variable.
+/// The sections of the launch stubs, and all sections that refer to them other than through a shared
+/// variable.
 fn leading_to_kernels(
     file: &File,
     is_shared: impl Fn(SectionIndex) -> bool,
@@ -73,18 +75,18 @@ fn leading_to_kernels(
     let (mut users, mut pending) = (HashMap::<_, Vec<_>>::new(), Vec::new());
     for section in file.sections() {
         let is_variable = section.kind() == SectionKind::Data
-            && !section.name().is_ok_and(|it| it.starts_with(".data.rel.ro"));
+            && !section.name().is_ok_and(|name| name.starts_with(".data.rel.ro"));
         if is_variable && is_shared(section.index()) {
             continue;
         }
-        let uses = Vec::from_iter(section.relocations().filter_map(|(at, it)| match it.target() {
+        let uses = Vec::from_iter(section.relocations().filter_map(|(at, relocation)| match relocation.target() {
             RelocationTarget::Symbol(index) => Some((at, file.symbol_by_index(index).ok()?)),
             _ => None,
         }));
-        for used in uses.iter().filter_map(|(_, it)| it.section_index()) {
+        for used in uses.iter().filter_map(|(_, symbol)| symbol.section_index()) {
             users.entry(used).or_default().push(section.index());
         }
-        pending.extend(launchers(file, section.index(), &uses));
+        pending.extend(launch_stubs(file, section.index(), &uses));
     }
     let mut found = HashSet::new();
     while let Some(section) = pending.pop() {
@@ -94,20 +96,20 @@ fn leading_to_kernels(
     found
 }
 
-/// The sections of the functions that are named by those in `section` which register kernels. `uses` are
-/// the symbols that it names, with their places.
-fn launchers(file: &File, section: SectionIndex, uses: &[(u64, Symbol)]) -> Vec<SectionIndex> {
-    let calls = uses.iter().filter(|(_, it)| it.name() == Ok("__cudaRegisterFunction"));
+/// The sections of the launch stubs that the functions in `section` register with CUDA. `uses` has the
+/// offset and the symbol of each relocation in `section`.
+fn launch_stubs(file: &File, section: SectionIndex, uses: &[(u64, Symbol)]) -> Vec<SectionIndex> {
+    let calls = uses.iter().filter(|(_, symbol)| symbol.name() == Ok("__cudaRegisterFunction"));
     let calls = Vec::from_iter(calls.map(|(at, _)| at));
     if calls.is_empty() {
         return Vec::new();
     }
-    let is_function = |it: &Symbol| it.kind() == SymbolKind::Text;
+    let is_function = |symbol: &Symbol| symbol.kind() == SymbolKind::Text;
     let functions =
-        file.symbols().filter(|it| is_function(it) && it.section_index() == Some(section));
-    let ranges = functions.map(|it| it.address()..it.address().saturating_add(it.size()));
-    let ranges = Vec::from_iter(ranges.filter(|it| calls.iter().any(|at| it.contains(at))));
+        file.symbols().filter(|symbol| is_function(symbol) && symbol.section_index() == Some(section));
+    let ranges = functions.map(|function| function.address()..function.address().saturating_add(function.size()));
+    let ranges = Vec::from_iter(ranges.filter(|range| calls.iter().any(|at| range.contains(at))));
     let named =
-        uses.iter().filter(|(at, it)| is_function(it) && ranges.iter().any(|it| it.contains(at)));
-    named.filter_map(|(_, it)| it.section_index()).collect()
+        uses.iter().filter(|(at, symbol)| is_function(symbol) && ranges.iter().any(|range| range.contains(at)));
+    named.filter_map(|(_, symbol)| symbol.section_index()).collect()
 }

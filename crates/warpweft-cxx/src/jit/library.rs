@@ -17,7 +17,7 @@ use crate::{Cache, tools};
 pub struct Library {
     bytes: Arc<[u8]>,
     log: String,
-    /// Its folder holds the file for a moment, since `/tmp` may not allow code.
+    /// The file is loaded from the cache's folder, since `/tmp` may be mounted `noexec`.
     cache: Cache,
 }
 
@@ -31,7 +31,7 @@ impl Library {
         &self.bytes
     }
 
-    /// The compilers' warnings, and whatever else was asked for.
+    /// The compilers' warnings, and the output of the `verbose` and `trace_includes` options.
     pub fn log(&self) -> &str {
         &self.log
     }
@@ -47,7 +47,7 @@ impl Library {
         load_cudart();
         let session = self.cache.open().and_then(|folder| folder.session(session::TIMEOUT));
         let session = session.or_else(|_| Session::new(&env::temp_dir(), session::TIMEOUT))?;
-        // The name is new, so the loader cannot take it for a library that it has.
+        // The path is unique, so the loader cannot mistake it for a library that is already loaded.
         let file = session.write("library.so", &self.bytes)?;
         // SAFETY: the caller's promise.
         let handle = unsafe { unix::Library::open(Some(&file), RTLD_NOW | RTLD_LOCAL) }.map_err(
@@ -65,7 +65,8 @@ impl Library {
     }
 }
 
-/// Loads this machine's CUDA runtime for good. A library then finds it by name, wherever it was linked.
+/// Loads this machine's CUDA runtime permanently. A library then finds it by name, even if it was
+/// linked on another machine.
 fn load_cudart() {
     static LOADED: Once = Once::new();
     LOADED.call_once(|| {
@@ -103,15 +104,15 @@ impl Loaded {
         let file = object::File::parse(&*self.bytes).ok();
         let symbols = file.iter().flat_map(|file| file.dynamic_symbols());
         let symbols = symbols
-            .filter(|it| it.is_definition() && !it.is_weak())
-            .filter_map(|it| it.name().ok());
-        let mut names: Vec<_> = symbols.filter(|it| !it.contains("__device_stub__")).collect();
-        names.sort_by_key(|it| (!it.contains(name), strsim::levenshtein(name, it)));
+            .filter(|symbol| symbol.is_definition() && !symbol.is_weak())
+            .filter_map(|symbol| symbol.name().ok());
+        let mut names: Vec<_> = symbols.filter(|symbol| !symbol.contains("__device_stub__")).collect();
+        names.sort_by_key(|known| (!known.contains(name), strsim::levenshtein(name, known)));
         let help = match names.first() {
-            Some(it) if it.starts_with("_Z") && it.contains(name) => "; declare it `extern \"C\"`",
+            Some(nearest) if nearest.starts_with("_Z") && nearest.contains(name) => "; declare it `extern \"C\"`",
             _ => "",
         };
-        let names: Vec<_> = names.iter().take(5).map(|it| format!("`{it}`")).collect();
+        let names: Vec<_> = names.iter().take(5).map(|known| format!("`{known}`")).collect();
         let nearest = if names.is_empty() {
             String::new()
         } else {
@@ -127,7 +128,7 @@ impl fmt::Debug for Loaded {
     }
 }
 
-/// A function or a variable of a [`Loaded`] library, which it keeps borrowed.
+/// A function or a variable of a [`Loaded`] library. It borrows the library.
 #[derive(Debug)]
 pub struct Symbol<'a, T>(libloading::Symbol<'a, T>);
 

@@ -1,4 +1,4 @@
-//! From objects to a shared library, with the Rust toolchain's lld.
+//! Links objects into a shared library, with the Rust toolchain's lld.
 
 use std::collections::BTreeSet;
 use std::env;
@@ -74,7 +74,7 @@ impl Linker {
         self
     }
 
-    /// Links. An undefined symbol is an error.
+    /// Links the library. An undefined symbol is an error.
     pub fn link(&self) -> Result<Library> {
         ensure!(!self.objects.is_empty(), "there is nothing to link");
         let session = Session::new(&env::temp_dir(), session::TIMEOUT)?;
@@ -91,8 +91,8 @@ impl Linker {
         self.dirs.iter().cloned().chain(flagged).collect()
     }
 
-    /// The names of the files that are looked for in those.
-    pub(super) fn sought(&self) -> BTreeSet<String> {
+    /// The file names of the libraries that lld searches for.
+    pub(super) fn searched_names(&self) -> BTreeSet<String> {
         let libraries =
             self.libraries.iter().map(String::as_str).chain(self.values("-l", "--library"));
         let files = |name: &str| match name.strip_prefix(':') {
@@ -126,9 +126,9 @@ impl Linker {
         first: Option<&Object>,
     ) -> Result<Linked> {
         let objects: Vec<_> = first.into_iter().chain(&self.objects).collect();
-        let separate = instances::separate(objects.iter().map(|it| it.bytes()));
+        let separate = instances::separate(objects.iter().map(|object| object.bytes()));
         let files: Vec<_> =
-            separate.map(|it| session.write("input.o", it)).collect::<Result<_>>()?;
+            separate.map(|bytes| session.write("input.o", bytes)).collect::<Result<_>>()?;
         let (output, rule) = (session.path("library.so"), session.path("rule"));
         let cudart = toolkit.and_then(|toolkit| toolkit.library("cudart"));
         let absolute = |dir: &PathBuf| std::path::absolute(dir).unwrap_or_else(|_| dir.clone());
@@ -136,7 +136,7 @@ impl Linker {
             .dirs
             .iter()
             .cloned()
-            .chain(cudart.iter().filter_map(|it| Some(it.parent()?.into())))
+            .chain(cudart.iter().filter_map(|file| Some(file.parent()?.into())))
             .collect();
 
         let mut command = Command::new(&rust.lld);
@@ -148,7 +148,8 @@ impl Linker {
             "--gc-sections",
             "--as-needed",
         ]);
-        // Two libraries may have one instance of a template with different operators. Each keeps its own.
+        // Two libraries may instantiate the same template with different operators, so each must bind
+        // to its own.
         command.args(["-Bsymbolic", "-z", "defs", "-z", "noexecstack", "--build-id"]);
         command.arg(joined(
             "--version-script=",
@@ -156,7 +157,8 @@ impl Linker {
         ));
         command.arg(joined("--dependency-file=", &rule)).arg("-o").arg(&output);
         command.args(&files).arg(session.write("support.o", support)?);
-        // As they were given, so that the cache checks the libraries of whichever project asks.
+        // Keep relative folders relative, so that a cache entry is checked against the current
+        // project's libraries.
         command.args(own_dirs.iter().chain(&system_dirs()).map(|dir| joined("-L", dir)));
         for dir in own_dirs.iter().map(absolute).chain(RUN_PATHS.map(PathBuf::from)) {
             command.arg(OsString::from_iter(["--rpath=".as_ref(), dir.as_os_str()]));
@@ -195,7 +197,7 @@ pub(super) fn system_dirs() -> Vec<PathBuf> {
     dirs.filter(|dir| dir.is_dir()).collect()
 }
 
-/// Compiles the object that every library gets.
+/// Compiles `support.rs.in`, which is linked into every library.
 pub(super) fn support(session: &Session, rust: &Rust) -> Result<Vec<u8>> {
     let (source, object) =
         (session.write("support.rs", include_str!("support.rs.in"))?, session.path("made"));

@@ -78,7 +78,7 @@ pub enum OptLevel {
 }
 
 impl Jit {
-    /// A compilation of `source`, as C++17.
+    /// Creates a compilation of `source`, as C++17.
     pub fn new(source: Source) -> Jit {
         Jit {
             source,
@@ -103,7 +103,7 @@ impl Jit {
         self
     }
 
-    /// Adds an architecture, which gets a cubin and PTX. With none, it is `sm_75`.
+    /// Adds an architecture, for which the result has a cubin and PTX. The default is `sm_75`.
     pub fn arch(mut self, arch: Arch) -> Jit {
         self.archs.insert(arch);
         self
@@ -150,7 +150,7 @@ impl Jit {
         self
     }
 
-    /// Writes what each step makes to this folder.
+    /// Writes the output of each step to this folder.
     pub fn keep(mut self, dir: impl Into<PathBuf>) -> Jit {
         self.keep = Some(dir.into());
         self
@@ -168,7 +168,7 @@ impl Jit {
         self
     }
 
-    /// Sets the time after which the compilers are stopped, which starts as 10 minutes.
+    /// Sets the time after which the compilers are stopped. The default is 10 minutes.
     pub fn timeout(mut self, limit: Duration) -> Jit {
         self.timeout = limit;
         self
@@ -184,7 +184,7 @@ impl Jit {
     /// An object file for the host, with the device code inside it.
     pub fn object(&self) -> Result<Object> {
         let entry = Build::new(self)?.object()?;
-        Ok(Object::made(&self.source.name, entry.bytes, entry.log))
+        Ok(Object::new(&self.source.name, entry.bytes, entry.log))
     }
 
     /// A shared library.
@@ -193,12 +193,12 @@ impl Jit {
         Ok(Library::new(entry.bytes, entry.log, self.cache.clone()))
     }
 
-    /// The object, if the source has no kernels or device variables, and so needs no device code.
+    /// Compiles only the host code. Returns `None` if the source has kernels or device variables.
     #[doc(hidden)]
     pub fn host_only(&self) -> Result<Option<Object>> {
         let entry = Build::new(self)?.pass(&self.source, clang::Pass::Host)?;
         let is_whole = !crate::fatbin::is_wanted(&entry.bytes);
-        Ok(is_whole.then(|| Object::made(&self.source.name, entry.bytes, entry.log)))
+        Ok(is_whole.then(|| Object::new(&self.source.name, entry.bytes, entry.log)))
     }
 
     fn archs(&self) -> Vec<Arch> {

@@ -22,18 +22,19 @@ pub struct Object {
 }
 
 impl Object {
-    pub(super) fn made(name: &str, bytes: Vec<u8>, log: String) -> Object {
+    pub(super) fn new(name: &str, bytes: Vec<u8>, log: String) -> Object {
         Object { name: name.into(), bytes: bytes.into(), log }
     }
 
-    /// Reads one that any compiler made.
+    /// Reads an object file from any compiler.
     pub fn read(path: impl AsRef<Path>) -> Result<Object> {
         let (name, bytes) = (path.as_ref().to_string_lossy(), session::read(path.as_ref())?);
         fatbin::parse(&name, &bytes)?;
-        Ok(Object::made(&name, bytes, String::new()))
+        Ok(Object::new(&name, bytes, String::new()))
     }
 
-    /// An object that offers a fatbin as `warpweft_fatbin`, and its size as `warpweft_fatbin_size`.
+    /// Builds an object that exports a fatbin as `warpweft_fatbin`, and its size as
+    /// `warpweft_fatbin_size`.
     #[doc(hidden)]
     pub fn holding(fatbin: &[u8]) -> Object {
         let machine = if cfg!(target_arch = "aarch64") {
@@ -60,7 +61,7 @@ impl Object {
                 flags: SymbolFlags::None,
             });
         }
-        Object::made(
+        Object::new(
             "the device code",
             object.write().expect("two sections of data are a valid object"),
             String::new(),
@@ -72,12 +73,12 @@ impl Object {
         &self.bytes
     }
 
-    /// The compilers' warnings, and whatever else was asked for.
+    /// The compilers' warnings, and the output of the `verbose` and `trace_includes` options.
     pub fn log(&self) -> &str {
         &self.log
     }
 
-    /// Its machine code for `arch`, if it has that.
+    /// The object's cubin for `arch`, if it has an uncompressed one.
     pub fn cubin(&self, arch: Arch) -> Option<&[u8]> {
         let fatbins = fatbin::in_object(&self.name, &self.bytes).ok()?;
         let mut cubins = fatbins.into_iter().flat_map(fatbin::cubins);

@@ -1,4 +1,4 @@
-//! Operators: device code that a source declares, and that is linked into it.
+//! Operators, which define the device functions that a source only declares.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -30,14 +30,14 @@ enum Form {
 /// The parameters of a closure's function, after the closure's own address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Convention {
-    /// The address of each of this many arguments, and that of the result.
+    /// The addresses of this many arguments, followed by the address of the result.
     Plain(usize),
     /// The addresses of two arguments, of the result and of the launch's report.
     Reporting,
 }
 
 impl Operator {
-    /// The device functions of CUDA C++.
+    /// The device functions in a CUDA C++ source.
     pub fn source(source: Source) -> Operator {
         Operator(Form::Source(source))
     }
@@ -73,7 +73,8 @@ impl Operator {
         Operator(Form::Rust { name: name.into(), code, convention: Convention::Plain(1) })
     }
 
-    /// The same with two arguments, as `void name(const void* closure, const A* a, const B* b, R* result)`.
+    /// Like [`unary`](Self::unary), with two arguments:
+    /// `void name(const void* closure, const A* a, const B* b, R* result)`.
     pub fn binary<A, B, R, F>(name: impl Into<String>, f: F) -> Operator
     where
         A: DeviceData + Copy,
@@ -89,7 +90,7 @@ impl Operator {
         Operator(Form::Rust { name: name.into(), code, convention: Convention::Plain(2) })
     }
 
-    /// A closure that also takes the address of a report, for its panics.
+    /// Makes a closure also take the address of the launch's report, through which it reports panics.
     pub(crate) fn reporting(mut self) -> Operator {
         if let Form::Rust { convention, .. } = &mut self.0 {
             *convention = Convention::Reporting;
@@ -97,7 +98,7 @@ impl Operator {
         self
     }
 
-    /// What the build made of a closure.
+    /// The bitcode that the build embedded for a closure, or `None` for other operators.
     pub(crate) fn embedded(&self) -> Result<Option<OperatorCode>> {
         match &self.0 {
             Form::Rust { code, .. } => Ok(Some(code.code()?)),
@@ -120,14 +121,14 @@ impl Operator {
         Ok(match &self.0 {
             Form::Source(source) => source.hash(key.with("source")).with("end"),
             Form::Code { bytes, .. } => key.with("code").with(bytes),
-            // The adapter has the symbol, which is a hash of the code.
+            // The adapter contains the closure's symbol, which is a hash of its code.
             Form::Rust { name, code, convention } => {
                 key.with("Rust").with(adapter(name, &code.code()?, *convention))
             }
         })
     }
 
-    /// Adds what is to be linked, and any pass that it took.
+    /// Adds the operator's code to `parts`, and the result of any clang pass that it needs to `passes`.
     pub(super) fn add_parts(
         &self,
         build: &Build,
@@ -161,7 +162,7 @@ impl Operator {
     }
 }
 
-/// IR that defines `name`, with the convention's parameters, as a call of the closure's code.
+/// Generates IR that defines `name`, with the convention's parameters, as a call of the closure's code.
 fn adapter(name: &str, code: &OperatorCode, convention: Convention) -> String {
     let (params, second, report) = match convention {
         Convention::Plain(1) => ("ptr %result", "null", "null"),
@@ -173,7 +174,7 @@ fn adapter(name: &str, code: &OperatorCode, convention: Convention) -> String {
         (true, "ptr %operands"),
         (code.reports, "ptr addrspace(1) %global"),
     ];
-    let arguments: Vec<_> = arguments.into_iter().filter(|it| it.0).map(|it| it.1).collect();
+    let arguments: Vec<_> = arguments.into_iter().filter(|argument| argument.0).map(|argument| argument.1).collect();
     let (symbol, arguments) = (code.symbol, arguments.join(", "));
     format!(
         "declare void @{symbol}({arguments})

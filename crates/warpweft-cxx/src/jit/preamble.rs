@@ -3,19 +3,19 @@
 use crate::Source;
 
 pub(super) struct Preamble {
-    /// Those lines alone, so that sources which start alike share a precompiled header.
+    /// Only those lines, so that sources which start with the same includes share a precompiled header.
     pub includes: Vec<u8>,
-    /// The source with those lines empty.
+    /// The source with those lines blanked out.
     pub rest: Vec<u8>,
 }
 
 impl Preamble {
-    /// It ends before the first thing that is not a comment or the inclusion of a header that is not
-    /// the user's. Theirs change too often.
+    /// Finds the preamble. It ends at the first line that is neither a comment nor the inclusion of a
+    /// system header. The user's headers change too often to precompile.
     pub fn of(source: &Source) -> Preamble {
         let is_users = |name: &str| {
             source.headers.contains_key(name)
-                || source.include_dirs.iter().any(|it| it.join(name).exists())
+                || source.include_dirs.iter().any(|dir| dir.join(name).exists())
         };
         let (text, mut at) = (&source.text, 0);
         let mut preamble = Preamble { includes: Vec::new(), rest: text.clone() };
@@ -32,7 +32,7 @@ impl Preamble {
                 }
                 _ if here.starts_with(b"//") => line.len(),
                 _ if here.starts_with(b"/*") => {
-                    match here[2..].windows(2).position(|it| it == b"*/") {
+                    match here[2..].windows(2).position(|pair| pair == b"*/") {
                         Some(end) => end + 4,
                         None => break,
                     }
@@ -44,7 +44,7 @@ impl Preamble {
     }
 }
 
-/// The name in a line that is `#include <name>`, and perhaps a comment.
+/// The header name in a line that is `#include <name>`, optionally followed by a comment.
 fn included(line: &[u8]) -> Option<&str> {
     let rest = line.strip_prefix(b"#")?.trim_ascii_start().strip_prefix(b"include")?;
     let rest = rest.trim_ascii_start().strip_prefix(b"<")?;
@@ -53,7 +53,7 @@ fn included(line: &[u8]) -> Option<&str> {
     str::from_utf8(name).ok().filter(|_| after.is_empty() || after.starts_with(b"//"))
 }
 
-/// `text` after a directive that gives it its name in diagnostics and in `__FILE__`.
+/// Prefixes `text` with a `#line` directive that sets its name in diagnostics and in `__FILE__`.
 pub(super) fn named(name: &str, text: &[u8]) -> Vec<u8> {
     let escaped = name.replace('\\', "\\\\").replace('"', "\\\"").replace('?', "\\?");
     [format!("#line 1 \"{escaped}\"\n").as_bytes(), text].concat()

@@ -1,17 +1,17 @@
-//! The folders in which clang looked for headers, as it lists them itself. So it does not matter which
-//! of its many options named one.
+//! Reads the list of include folders from clang's verbose output. That covers every option that can add
+//! one.
 
 use std::path::PathBuf;
 
 /// The options that make clang list them.
 pub(super) const OPTIONS: [&str; 2] = ["-Xclang", "-v"];
 
-/// Parts a log into the folders, with those that do not exist yet, and the rest.
+/// Splits a log into the include folders, including those that do not exist, and the remaining lines.
 pub(super) fn split(log: &str) -> (Vec<PathBuf>, Vec<&str>) {
     let (mut dirs, mut rest, mut is_listing) = (Vec::new(), Vec::new(), false);
     for line in log.lines() {
         let ignored = ["ignoring nonexistent directory \"", "ignoring duplicate directory \""];
-        if let Some(dir) = ignored.iter().find_map(|it| line.strip_prefix(it)?.strip_suffix('"')) {
+        if let Some(dir) = ignored.iter().find_map(|prefix| line.strip_prefix(prefix)?.strip_suffix('"')) {
             dirs.push(dir.into());
         } else if line == "#include \"...\" search starts here:" {
             is_listing = true;
@@ -21,7 +21,7 @@ pub(super) fn split(log: &str) -> (Vec<PathBuf>, Vec<&str>) {
             dirs.extend(line.strip_prefix(' ').map(PathBuf::from));
         } else if !["clang -cc1 version ", "  as it is a non-system"]
             .iter()
-            .any(|it| line.starts_with(it))
+            .any(|prefix| line.starts_with(prefix))
         {
             rest.push(line);
         }

@@ -1,4 +1,4 @@
-//! One run of the device pipeline, as the helper is told it and does it.
+//! The worker's task of running the device pipeline once.
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -68,11 +68,11 @@ impl Task {
         }
     }
 
-    /// Has the helper do it. Gives the code, the warnings, and the stages with their times.
+    /// Runs the task in the worker. Returns the code, the warnings, and the time of each stage.
     pub(super) fn run(self, session: &Session) -> Result<(Vec<u8>, (String, String))> {
         match helper::run(session, &helper::Task::Link(self.clone())) {
-            // With short addresses, LLVM aborts on a function that is not inlined and takes the address
-            // of a struct that it was passed by value.
+            // With 32-bit shared pointers, LLVM aborts on a function that is not inlined and takes the
+            // address of a by-value struct parameter.
             Err(Error::Crash { .. }) => {
                 helper::run(session, &helper::Task::Link(Task { is_tuned: false, ..self }))
             }
@@ -91,7 +91,7 @@ impl Task {
         (job.keep, job.relocatable) = (self.keep.map(Into::into), self.kind == Kind::Bc);
         let compiled = warpweft_compiler::compile(&job)?;
         let mut compiled = compiled.expect("a job with inputs has a result");
-        let warnings = compiled.warnings.iter().map(|it| format!("warning: {it}\n")).collect();
+        let warnings = compiled.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
         let stages = compiled
             .timings
             .iter()

@@ -1,7 +1,7 @@
-//! A view of the file system in which some headers are saved another way.
+//! A mirror of the file system in which some headers are replaced by copies without a byte-order mark.
 //!
-//! NVRTC reads headers itself, and stumbles on a byte-order mark. In the view, such a header is a plain
-//! copy and everything else is a link, so each `#include` finds what it found before.
+//! NVRTC reads headers itself, and fails on a byte-order mark. In the mirror, such a header is a
+//! cleaned copy and everything else is a symbolic link, so each `#include` resolves as it did before.
 
 use std::collections::HashSet;
 use std::os::unix::fs::symlink;
@@ -13,33 +13,34 @@ use crate::error::{Context, Result};
 
 pub(super) struct Mirror {
     root: PathBuf,
-    mended: HashSet<PathBuf>,
+    replaced: HashSet<PathBuf>,
 }
 
 impl Mirror {
     pub fn new(root: PathBuf) -> Mirror {
-        Mirror { root, mended: HashSet::new() }
+        Mirror { root, replaced: HashSet::new() }
     }
 
-    /// Gives the view a plain copy of `file` if it needs one, and tells whether it did.
-    pub fn mend(&mut self, file: &str) -> Result<bool> {
+    /// Adds a cleaned copy of `file` if it has a byte-order mark. Returns whether it added one.
+    pub fn replace_if_marked(&mut self, file: &str) -> Result<bool> {
         let spelled = PathBuf::from(self.real(file));
         let Ok(file) = spelled.canonicalize() else { return Ok(false) };
         let bytes =
             if file.is_file() { fs::read(&file).cannot("read", &file)? } else { Vec::new() };
         let is_marked =
-            [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|it| bytes.starts_with(it));
-        if !is_marked || !self.mended.insert(spelled.clone()) {
+            [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| bytes.starts_with(mark));
+        if !is_marked || !self.replaced.insert(spelled.clone()) {
             return Ok(false);
         }
         let copy = || {
-            // A `..` after a link would lead out of the view, so each folder on the way is unfolded.
+            // A `..` after a link would lead out of the mirror, so each folder on the path becomes a
+            // real folder.
             let passed = spelled.ancestors().skip(1).filter_map(|dir| dir.canonicalize().ok());
             for dir in passed.chain(file.parent().map(Into::into)) {
                 Vec::from_iter(dir.ancestors())
                     .into_iter()
                     .rev()
-                    .try_for_each(|it| self.unfold(it))?;
+                    .try_for_each(|ancestor| self.unfold(ancestor))?;
             }
             fs::remove_file(self.inside(&file))?;
             fs::write(self.inside(&file), Source::new("", &bytes).text)
@@ -51,24 +52,24 @@ impl Mirror {
     fn unfold(&self, dir: &Path) -> io::Result<()> {
         let ours = self.inside(dir);
         match ours.symlink_metadata() {
-            Ok(about) if about.is_dir() => return Ok(()),
+            Ok(metadata) if metadata.is_dir() => return Ok(()),
             Ok(_) => fs::remove_file(&ours)?,
             Err(_) => {}
         }
         fs::create_dir(&ours)?;
         fs::read_dir(dir)?
             .flatten()
-            .try_for_each(|it| symlink(it.path(), ours.join(it.file_name())))
+            .try_for_each(|entry| symlink(entry.path(), ours.join(entry.file_name())))
     }
 
     fn inside(&self, path: &Path) -> PathBuf {
         self.root.join(path.strip_prefix("/").unwrap_or(path))
     }
 
-    /// The source, with its folders in the view once that differs.
+    /// Returns the source with its folders redirected into the mirror, if any header has been replaced.
     pub fn view(&self, source: &Source) -> Source {
         let mut source = source.clone();
-        if !self.mended.is_empty() {
+        if !self.replaced.is_empty() {
             // NVRTC also looks beside the source's name.
             if let Some((dir, name)) =
                 source.folder.as_ref().zip(Path::new(&source.name).file_name())
@@ -76,9 +77,10 @@ impl Mirror {
                 let dir = dir.canonicalize().unwrap_or_else(|_| dir.clone());
                 source.name = self.inside(&dir).join(name).to_string_lossy().into();
             }
-            // An absolute path leads past the view, unless a header in memory has that very name.
+            // An absolute path bypasses the mirror, unless an in-memory header with that exact name
+            // redirects it.
             let named = source.header_names(&[]).into_iter();
-            for name in named.chain(self.mended.iter().map(|it| it.to_string_lossy().into())) {
+            for name in named.chain(self.replaced.iter().map(|file| file.to_string_lossy().into())) {
                 let file = Path::new(&name);
                 let dir = file.parent().and_then(|dir| dir.canonicalize().ok());
                 if let Some((dir, last)) =
@@ -90,13 +92,13 @@ impl Mirror {
                 }
             }
             for dir in source.folder.iter_mut().chain(&mut source.include_dirs) {
-                *dir = dir.canonicalize().map_or_else(|_| dir.clone(), |it| self.inside(&it));
+                *dir = dir.canonicalize().map_or_else(|_| dir.clone(), |real| self.inside(&real));
             }
         }
         source
     }
 
-    /// A log with the files' own paths.
+    /// Replaces the mirror's paths in a log with the real ones.
     pub fn real(&self, log: &str) -> String {
         log.replace(&*self.root.to_string_lossy(), "")
     }

@@ -1,4 +1,4 @@
-//! Kernels through NVRTC.
+//! Compiles kernels with NVRTC.
 
 mod mirror;
 mod module;
@@ -15,7 +15,7 @@ use warpweft_image::Arch;
 
 use self::mirror::Mirror;
 pub use self::module::{DeviceCode, Module};
-use self::task::About;
+use self::task::Metadata;
 pub(crate) use self::task::Task;
 use crate::error::{Error, Result, ensure};
 use crate::session::{self, Session};
@@ -42,7 +42,7 @@ pub struct Nvrtc {
 }
 
 impl Nvrtc {
-    /// A compilation of `source`, as C++17.
+    /// Creates a compilation of `source`, as C++17.
     pub fn new(source: Source) -> Nvrtc {
         Nvrtc {
             source,
@@ -53,14 +53,15 @@ impl Nvrtc {
         }
     }
 
-    /// Sets the architecture. With none, it is the device's for [`load`](Self::load), and else `sm_75`.
+    /// Sets the architecture. The default is the device's for [`load`](Self::load), and otherwise
+    /// `sm_75`.
     pub fn arch(mut self, arch: Arch) -> Nvrtc {
         self.arch = Some(arch);
         self
     }
 
-    /// Asks for an instance of a template, such as `scale<float, 4>`, which can then be found by that
-    /// text. A variable's name starts with `&`.
+    /// Instantiates a template, such as `scale<float, 4>`, which can then be looked up by that text.
+    /// For a variable, start the name with `&`.
     pub fn instantiate(mut self, name: impl Into<String>) -> Nvrtc {
         self.instances.push(name.into());
         self
@@ -72,7 +73,7 @@ impl Nvrtc {
         self
     }
 
-    /// Sets the time after which the compiler is stopped, which starts as 10 minutes.
+    /// Sets the time after which the compiler is stopped. The default is 10 minutes.
     pub fn timeout(mut self, limit: Duration) -> Nvrtc {
         self.timeout = limit;
         self
@@ -91,17 +92,17 @@ impl Nvrtc {
         loop {
             let job = Nvrtc { source: mirror.view(&self.source), ..self.clone() };
             let task = helper::Task::Nvrtc(Task::new(&job, kind, &toolkit, &stand_ins)?);
-            match helper::run::<About>(&session, &task) {
-                Ok((bytes, about)) => {
-                    let about = About { log: mirror.real(&about.log), ..about };
-                    return Ok(DeviceCode::new(name, kind, bytes, about));
+            match helper::run::<Metadata>(&session, &task) {
+                Ok((bytes, metadata)) => {
+                    let metadata = Metadata { log: mirror.real(&metadata.log), ..metadata };
+                    return Ok(DeviceCode::new(name, kind, bytes, metadata));
                 }
                 Err(Error::Compile { log, diagnostics, .. }) => {
                     let mut is_worth_retrying = false;
                     for found in
-                        diagnostics.iter().filter(|it| it.line == 1 && it.file != job.source.name)
+                        diagnostics.iter().filter(|diagnostic| diagnostic.line == 1 && diagnostic.file != job.source.name)
                     {
-                        is_worth_retrying |= mirror.mend(&found.file)?;
+                        is_worth_retrying |= mirror.replace_if_marked(&found.file)?;
                     }
                     if !is_worth_retrying {
                         return Err(Error::compile(name, mirror.real(&log)));
@@ -112,7 +113,8 @@ impl Nvrtc {
         }
     }
 
-    /// Compiles several at once. Each has its own result, so one failure hides no other.
+    /// Compiles several sources in parallel. Each has its own result, so one failure does not hide
+    /// another.
     pub fn compile_all(batch: &[Nvrtc], kind: Kind) -> Vec<Result<DeviceCode>> {
         batch.par_iter().with_max_len(1).map(|one| one.compile(kind)).collect()
     }

@@ -1,4 +1,4 @@
-//! What NVRTC made, before and after it is loaded.
+//! NVRTC's output, before and after it is loaded on a GPU.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,13 +7,13 @@ use warpweft::{Buffer, Device, DeviceData, Function};
 use warpweft_compiler::Kind;
 
 use super::names::Names;
-use super::task::About;
+use super::task::Metadata;
 use crate::error::{Result, ensure};
 
 /// PTX, a cubin or LTO-IR, with the source names of its kernels and variables.
 ///
-/// A name is written as in the source, with as much as tells it from the others: `scale`,
-/// `blas::scale`, `scale<float>` or `scale(const float*, int)`. A symbol will do too.
+/// To look one up, give as much of its C++ name as makes it unique: `scale`, `blas::scale`,
+/// `scale<float>` or `scale(const float*, int)`. A mangled symbol works too.
 #[derive(Clone)]
 pub struct DeviceCode {
     kind: Kind,
@@ -23,9 +23,9 @@ pub struct DeviceCode {
 }
 
 impl DeviceCode {
-    pub(super) fn new(source: &str, kind: Kind, bytes: Vec<u8>, about: About) -> DeviceCode {
-        let names = Arc::new(Names::new(source, &about.entities, &about.instances));
-        DeviceCode { kind, bytes, log: about.log, names }
+    pub(super) fn new(source: &str, kind: Kind, bytes: Vec<u8>, metadata: Metadata) -> DeviceCode {
+        let names = Arc::new(Names::new(source, &metadata.entities, &metadata.instances));
+        DeviceCode { kind, bytes, log: metadata.log, names }
     }
 
     /// The code.
@@ -85,7 +85,7 @@ impl Module {
     ///
     /// # Safety
     ///
-    /// That of [`warpweft::Module::variable`].
+    /// The caller must meet the requirements of [`warpweft::Module::variable`].
     pub unsafe fn variable<T: DeviceData>(&self, name: &str) -> Result<Buffer<T>> {
         // SAFETY: the caller's promise.
         Ok(unsafe { self.module.variable(self.names.find(name, false)?) }?)

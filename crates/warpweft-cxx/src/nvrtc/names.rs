@@ -1,4 +1,4 @@
-//! From what the source calls a kernel or a variable to its symbol.
+//! Maps the C++ name of a kernel or a variable to its symbol.
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use warpweft_compiler::inspect::Entity;
@@ -34,7 +34,7 @@ struct Named {
     is_kernel: bool,
     /// Its full name and its parameters.
     signature: String,
-    /// The ways to write it in full. The first is its name alone.
+    /// The accepted full spellings. The first is the qualified name without parameters.
     spellings: Vec<Tokens>,
 }
 
@@ -44,34 +44,34 @@ impl Names {
     pub fn new(source: &str, entities: &[Entity], instances: &[(String, String)]) -> Names {
         let named = |Entity { symbol, is_kernel }: &Entity| {
             let options = DemangleOptions::new().no_return_type();
-            let [signature, name] = [options, options.no_params()].map(|it| demangled(symbol, &it));
-            let asked = instances.iter().filter(|it| it.1 == *symbol).map(|it| tokens(&it.0));
+            let [signature, name] = [options, options.no_params()].map(|options| demangled(symbol, &options));
+            let asked = instances.iter().filter(|instance| instance.1 == *symbol).map(|instance| tokens(&instance.0));
             let (name, signature_tokens) = (tokens(&name), tokens(&signature));
             let own = [name.clone(), without_arguments(&name), signature_tokens, tokens(symbol)];
             let spellings = own.into_iter().chain(asked).collect();
             Named { symbol: symbol.clone(), is_kernel: *is_kernel, signature, spellings }
         };
-        // The compiler's own data has names that C++ cannot.
+        // Skip the compiler's internal data, whose names contain `$`.
         let mut all: Vec<_> =
-            entities.iter().filter(|it| !it.symbol.contains('$')).map(named).collect();
+            entities.iter().filter(|entity| !entity.symbol.contains('$')).map(named).collect();
         all.sort_by(|a, b| a.signature.cmp(&b.signature));
         Names { source: source.into(), all }
     }
 
     pub fn signatures(&self, of_kernels: bool) -> impl Iterator<Item = &str> {
-        self.all.iter().filter(move |it| it.is_kernel == of_kernels).map(|it| it.signature.as_str())
+        self.all.iter().filter(move |named| named.is_kernel == of_kernels).map(|named| named.signature.as_str())
     }
 
     pub fn find(&self, name: &str, is_kernel: bool) -> Result<&str> {
         let (what, source) = (if is_kernel { "kernel" } else { "variable" }, &self.source);
         let (wanted, all) =
-            (tokens(name), || self.all.iter().filter(|it| it.is_kernel == is_kernel));
+            (tokens(name), || self.all.iter().filter(|named| named.is_kernel == is_kernel));
         let ends = |full: &Tokens| {
-            full.strip_suffix(&wanted[..]).is_some_and(|it| it.last().is_some_and(|it| it == ":"))
+            full.strip_suffix(&wanted[..]).is_some_and(|scope| scope.last().is_some_and(|last| last == ":"))
         };
         let is_rooted = name.trim_start().starts_with("::");
         let matching = |fits: &dyn Fn(&Tokens) -> bool| {
-            Vec::from_iter(all().filter(|it| it.spellings.iter().any(fits)))
+            Vec::from_iter(all().filter(|named| named.spellings.iter().any(fits)))
         };
         let mut found = matching(&|full| *full == wanted);
         if found.is_empty() {
@@ -84,8 +84,8 @@ impl Names {
             [only] => Ok(&only.symbol),
             [] => {
                 let mut known: Vec<_> = all().collect();
-                known.sort_by_key(|it| {
-                    strsim::levenshtein(&wanted.concat(), &it.spellings[0].concat())
+                known.sort_by_key(|named| {
+                    strsim::levenshtein(&wanted.concat(), &named.spellings[0].concat())
                 });
                 let known = if known.is_empty() {
                     format!("; it has no {what}s")
@@ -103,18 +103,19 @@ impl Names {
     }
 }
 
-/// Whether `short` is `full` with some namespaces left out. A symbol does not say which are inline.
+/// Whether `short` is `full` with some namespaces left out. A symbol does not say which namespaces are
+/// inline, so any may be.
 fn shortens(short: &[String], full: &[String]) -> bool {
     let same = short.iter().zip(full).take_while(|(a, b)| a == b).count();
-    let is_scope = |at: usize| full.get(at + 1..at + 3).is_some_and(|it| it == [":", ":"]);
-    // What was taken for the same may be the start of a namespace that is left out.
+    let is_scope = |at: usize| full.get(at + 1..at + 3).is_some_and(|next| next == [":", ":"]);
+    // The last matching tokens may belong to a namespace that `short` leaves out, so back up.
     short == full
         || (same.saturating_sub(3)..=same)
             .any(|at| is_scope(at) && shortens(&short[at..], &full[at + 3..]))
 }
 
 fn list(candidates: &[&Named]) -> String {
-    let lines = candidates.iter().take(LISTED).map(|it| format!("\n  {}", it.signature));
+    let lines = candidates.iter().take(LISTED).map(|named| format!("\n  {}", named.signature));
     let rest =
         candidates.len().checked_sub(LISTED + 1).map(|more| format!("\n  and {} more", more + 1));
     lines.chain(rest).collect()
@@ -122,16 +123,16 @@ fn list(candidates: &[&Named]) -> String {
 
 fn demangled(symbol: &str, options: &DemangleOptions) -> String {
     let parsed = Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"));
-    let name = parsed.and_then(|it| it.demangle_with_options(options).ok());
+    let name = parsed.and_then(|parsed| parsed.demangle_with_options(options).ok());
     name.unwrap_or_else(|| symbol.into()).replace("(anonymous namespace)::", "")
 }
 
-/// The words and marks of a name, as a demangler gives them: `const` follows its type, and each type has
-/// one name.
+/// Splits a name into tokens, normalised to a demangler's form: `const` follows its type, and each type
+/// has one spelling.
 fn tokens(name: &str) -> Tokens {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let (mut tokens, mut rest) = (Tokens::new(), name.trim().trim_start_matches(['&', ':']));
-    // The depth of each `const` that waits for the end of its type.
+    // The nesting depth of each leading `const` that is still to be placed after its type.
     let (mut waiting, mut depth) = (Vec::new(), 0);
     while let Some(first) = rest.chars().next() {
         let len = if is_word(first) {
@@ -142,7 +143,7 @@ fn tokens(name: &str) -> Tokens {
         let token = &rest[..len];
         rest = rest[len..].trim_start();
         if token == "const"
-            && tokens.last().is_some_and(|it| ["(", ",", "<"].contains(&it.as_str()))
+            && tokens.last().is_some_and(|last| ["(", ",", "<"].contains(&last.as_str()))
         {
             waiting.push(depth);
             continue;
@@ -153,10 +154,10 @@ fn tokens(name: &str) -> Tokens {
         depth += i32::from("(<".contains(first)) - i32::from(")>".contains(first));
         tokens.push(token.into());
     }
-    without_idle_words(with_plain_integers(tokens))
+    without_ignored_words(with_plain_integers(tokens))
 }
 
-/// Each integer type as one token, however it was spelled.
+/// Turns each integer type into one canonical token.
 fn with_plain_integers(tokens: Tokens) -> Tokens {
     let mut words = Tokens::new();
     for token in tokens {
@@ -172,9 +173,9 @@ fn with_plain_integers(tokens: Tokens) -> Tokens {
         words.extend(meaning.split(' ').map(String::from));
     }
     let is_part =
-        |it: &String| ["signed", "unsigned", "char", "short", "int", "long"].contains(&&**it);
+        |word: &String| ["signed", "unsigned", "char", "short", "int", "long"].contains(&&**word);
     let plain = |run: &[String]| {
-        let count = |word: &str| run.iter().filter(|it| *it == word).count();
+        let count = |word: &str| run.iter().filter(|part| *part == word).count();
         let size = match () {
             _ if !is_part(&run[0]) => return run[0].clone(),
             _ if count("char") > 0 && count("signed") > 0 => "signed char",
@@ -187,20 +188,21 @@ fn with_plain_integers(tokens: Tokens) -> Tokens {
     words.chunk_by(|a, b| is_part(a) && is_part(b)).map(plain).collect()
 }
 
-/// Drops what is no part of a function's type: `(void)`, `__restrict__`, and a parameter's own `const`.
-fn without_idle_words(mut tokens: Tokens) -> Tokens {
-    tokens.retain(|it| {
-        !["__restrict__", "__restrict", "__grid_constant__", "struct"].contains(&&**it)
+/// Removes tokens that do not affect a function's type: `(void)`, `__restrict__`, and a parameter's
+/// top-level `const`.
+fn without_ignored_words(mut tokens: Tokens) -> Tokens {
+    tokens.retain(|token| {
+        !["__restrict__", "__restrict", "__grid_constant__", "struct"].contains(&&**token)
     });
     let (mut kept, mut depth) = (Tokens::new(), 0);
     for token in tokens {
         depth += i32::from(token == "<") - i32::from(token == ">");
-        let is_idle = match &kept[..] {
+        let is_ignored = match &kept[..] {
             [.., open, last] if last == "void" => open == "(" && token == ")",
             [.., last] => last == "const" && depth == 0 && (token == "," || token == ")"),
             [] => false,
         };
-        if is_idle {
+        if is_ignored {
             kept.pop();
         }
         kept.push(token);

@@ -1,4 +1,4 @@
-//! One run of NVRTC, as the helper is told it and does it.
+//! The worker's task of running NVRTC once.
 
 use std::ffi::{CString, OsString};
 use std::fs;
@@ -26,7 +26,7 @@ const STAND_INS: [(&str, &str); 4] = [
     ("cstddef", "#include <stddef.h>\n"),
 ];
 
-/// A folder with those. As headers in memory, they would hide the user's.
+/// Writes those headers to a folder. As in-memory headers they would shadow the user's files.
 pub(super) fn stand_ins(session: &Session) -> Result<PathBuf> {
     let dir = session.path("include");
     let write = |&(name, text): &(&str, &str)| fs::write(dir.join(name), text);
@@ -46,9 +46,9 @@ pub(crate) struct Task {
     toolkit: OsString,
 }
 
-/// What came with the code.
+/// The warnings and symbols that accompany NVRTC's code.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct About {
+pub(crate) struct Metadata {
     pub log: String,
     pub entities: Vec<Entity>,
     /// Each instance that was asked for, with its symbol.
@@ -86,8 +86,8 @@ impl Task {
         );
         options.extend(source.options());
         options.extend(job.flags.iter().map(Into::into));
-        // NVRTC itself looks beside the source first for its `#include "..."`. That folder is also the last
-        // resort for other files' headers, and must hide none.
+        // NVRTC already searches the source's folder first for the source's own `#include "..."`. For
+        // other files' includes that folder comes last, so that it shadows no header.
         let dirs = [stand_ins.into()].into_iter().chain(crate::tools::include_dirs(toolkit));
         options.extend(dirs.chain(source.folder.clone()).map(|dir| joined("-I", &dir)));
 
@@ -99,14 +99,14 @@ impl Task {
                 .map(|(name, text)| Ok((c(name.into())?, c(text.into())?)))
                 .collect::<Result<_>>()?,
             instances: job.instances.clone(),
-            options: options.into_iter().map(|it| c(it.into_vec())).collect::<Result<_>>()?,
+            options: options.into_iter().map(|option| c(option.into_vec())).collect::<Result<_>>()?,
             kind,
             arch,
             toolkit: toolkit.root().into(),
         })
     }
 
-    pub(crate) fn perform(self) -> Result<(Vec<u8>, About), Failure> {
+    pub(crate) fn perform(self) -> Result<(Vec<u8>, Metadata), Failure> {
         let root = PathBuf::from(&self.toolkit);
         let failed = |error| match error {
             tools::Error::Call { log, .. } if !log.is_empty() => {
@@ -136,11 +136,11 @@ impl Task {
         }
         let input = Input::new(format!("the code of {} ", self.name), code.clone())?;
         let symbol = |name: &String| Ok((name.clone(), made.symbol(name).map_err(failed)?));
-        let about = About {
+        let metadata = Metadata {
             log: made.log().map_err(failed)?,
             entities: entities(&input, self.arch, Some(&root))?,
             instances: self.instances.iter().map(symbol).collect::<Result<_, Failure>>()?,
         };
-        Ok((code, about))
+        Ok((code, metadata))
     }
 }

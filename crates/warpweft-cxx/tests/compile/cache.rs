@@ -52,11 +52,11 @@ impl Site {
 
     fn files(&self, shelves: &[&str]) -> Vec<PathBuf> {
         let entries =
-            shelves.iter().flat_map(|it| fs::read_dir(self.path("cache").join(it)).unwrap());
+            shelves.iter().flat_map(|shelf| fs::read_dir(self.path("cache").join(shelf)).unwrap());
         entries.map(|entry| entry.unwrap().path()).collect()
     }
 
-    /// Starts the calling test again, to compile here.
+    /// Starts the calling test again in a child process, which compiles in this site.
     fn spawn(&self) -> Child {
         self.again().stdout(Stdio::null()).spawn().unwrap()
     }
@@ -96,11 +96,11 @@ const CALLS_FOO: &str = r#"extern "C" { int foo(); int value() { return foo(); }
 
 const SITE: &str = "WARPWEFT_TEST_SITE";
 
-/// In a process that [`Site::spawn`] started, does its work.
+/// Does the child's work, if [`Site::spawn`] started this process.
 fn is_child() -> bool {
     let site = env::var_os(SITE);
     site.inspect(|dir| {
-        assert_eq!(call(&jit_in(dir.as_ref(), |it| it).library().unwrap(), "value"), 1)
+        assert_eq!(call(&jit_in(dir.as_ref(), |source| source).library().unwrap(), "value"), 1)
     })
     .is_some()
 }
@@ -122,7 +122,7 @@ fn nothing_is_built_twice_and_nothing_is_stale() -> Result<()> {
 
     site.header("first", 3);
     assert_eq!(site.value(), 3, "a new header hides the old");
-    let in_memory = jit_in(site.0.path(), |it| it.header("value.h", "#define VALUE 4"));
+    let in_memory = jit_in(site.0.path(), |source| source.header("value.h", "#define VALUE 4"));
     assert_eq!(call(&in_memory.library()?, "value"), 4);
 
     site.runs();
@@ -300,7 +300,7 @@ fn damaged_entries_are_rebuilt_and_the_size_is_bounded() -> Result<()> {
         ("entry", flip, &["artifacts", "passes"], 2),
         ("entry", cut, &["artifacts", "passes"], 2),
     ] {
-        for file in site.files(shelves).into_iter().filter(|it| it.extension().unwrap() == ending) {
+        for file in site.files(shelves).into_iter().filter(|file| file.extension().unwrap() == ending) {
             let mut bytes = fs::read(&file).unwrap();
             damage(&mut bytes);
             fs::write(file, bytes).unwrap();
@@ -312,7 +312,7 @@ fn damaged_entries_are_rebuilt_and_the_size_is_bounded() -> Result<()> {
     let size = || {
         site.files(&["artifacts", "passes", "headers"])
             .iter()
-            .map(|it| it.metadata().unwrap().len())
+            .map(|file| file.metadata().unwrap().len())
             .sum::<u64>()
     };
     let (limit, before) = (500_000, size());
@@ -382,7 +382,7 @@ fn a_kill_harms_nothing_and_its_files_go_later() {
     let is_session =
         |path: &PathBuf| path.file_name().unwrap().to_string_lossy().contains("session");
     let sessions = || Vec::from_iter(site.files(&[""]).into_iter().filter(is_session));
-    // It is killed as soon as a result is in place, which is between the two files of an entry at best.
+    // The child is killed as soon as a data file appears, ideally before the entry file is written.
     for shelf in ["headers", "passes"] {
         let mut child = site.spawn();
         while fs::read_dir(site.path("cache").join(shelf)).map_or(0, Iterator::count) == 0 {

@@ -16,7 +16,7 @@ const CALLER: &str = r#"
     __global__ void kernel(float* x) { *x = op(x); }
     extern "C" void launch(float* x) { kernel<<<1, 1>>>(x); }"#;
 
-/// It asks not to be inlined, and has a local array.
+/// An operator that is marked not to be inlined, and has a local array.
 const OPERATOR: &str = r#"
     __device__ __noinline__ void reverse(float* to, const float* from) {
         for (int i = 0; i < 96; i++) to[95 - i] = from[i] * 12345.0f;
@@ -50,7 +50,7 @@ fn operators_of_every_form_are_inlined_with_their_arrays_in_registers() -> Resul
         let object = caller().operator(operator).object()?;
         let sass = sass(object.cubin(Arch::OLDEST).unwrap());
         assert!(sass.contains("12345"), "{sass}");
-        assert!(!["CALL", "LDL", "STL"].iter().any(|it| sass.contains(it)), "{sass}");
+        assert!(!["CALL", "LDL", "STL"].iter().any(|opcode| sass.contains(opcode)), "{sass}");
     }
     Ok(())
 }
@@ -92,11 +92,11 @@ fn cub_keeps_its_values_in_registers_and_takes_few() -> Result<()> {
     let sass = sass(jit(Source::new("cub.cu", text)).arch(arch).object()?.cubin(arch).unwrap());
     let sorts: Vec<_> = sass
         .split("//--------------------- .text.")
-        .filter(|it| it.contains("DeviceMergeSort"))
+        .filter(|function| function.contains("DeviceMergeSort"))
         .collect();
-    // nvcc takes 40 and 45 for its two large kernels.
+    // nvcc uses 40 and 45 registers for the two large kernels.
     assert!(
-        !sass.contains("STL") && sorts.len() == 3 && !sorts.iter().any(|it| it.contains("R48"))
+        !sass.contains("STL") && sorts.len() == 3 && !sorts.iter().any(|sort| sort.contains("R48"))
     );
     Ok(())
 }
@@ -125,7 +125,7 @@ fn each_architecture_gets_its_own_code_and_cudas_atomics_stay_relaxed() -> Resul
             atomicAdd(x, __CUDA_ARCH__ * 16 + sizeof list / 4);
         #endif
         }"#;
-    let [old, new] = ["sm_75", "sm_90"].map(|it| it.parse().unwrap());
+    let [old, new] = ["sm_75", "sm_90"].map(|arch| arch.parse().unwrap());
     let object = jit(Source::new("archs.cu", text)).arch(old).arch(new).object()?;
     for (arch, number) in [(old, "0x2ee2"), (new, "0x3842")] {
         let sass = sass(object.cubin(arch).unwrap());
@@ -240,7 +240,7 @@ fn each_object_launches_its_own_instance_of_a_kernel() -> Result<()> {
     let results = unsafe {
         let loaded = library.load()?;
         ["first", "second", "third"]
-            .map(|it| loaded.get::<unsafe extern "C" fn() -> i32>(it).unwrap()())
+            .map(|name| loaded.get::<unsafe extern "C" fn() -> i32>(name).unwrap()())
     };
     assert_eq!(results, [101, 202, 303], "one count of launches, and three kernels");
     Ok(())
@@ -274,7 +274,7 @@ fn diagnostics_have_the_users_names_and_lines() -> Result<()> {
     let result = jit(source.header("a/b.h", "\n\n\n\nint y = missing;")).object();
     let Err(Error::Compile { diagnostics, .. }) = result else { panic!("{result:?}") };
     let places: Vec<_> =
-        diagnostics.iter().filter(|it| it.is_error).map(|it| (&*it.file, it.line)).collect();
+        diagnostics.iter().filter(|diagnostic| diagnostic.is_error).map(|diagnostic| (&*diagnostic.file, diagnostic.line)).collect();
     assert_eq!(places, [("a/b.h", 5), (name, 4)]);
 
     assert_says(
@@ -313,14 +313,14 @@ fn options_show_in_the_log_the_code_and_the_kept_files() -> Result<()> {
     for expected in ["--cuda-device-only", "optimise sm_75, ", "\n. one.h", "/cerrno"] {
         assert!(object.log().contains(expected), "no {expected} in {}", object.log());
     }
-    let has = |bytes: &[u8], text: &str| bytes.windows(text.len()).any(|it| it == text.as_bytes());
+    let has = |bytes: &[u8], text: &str| bytes.windows(text.len()).any(|window| window == text.as_bytes());
     assert!(
         has(object.bytes(), ".debug_info")
             && has(object.cubin(Arch::OLDEST).unwrap(), "options.cu")
     );
     let kept: Vec<_> = fs::read_dir(dir.path())
         .unwrap()
-        .map(|it| it.unwrap().file_name().into_string().unwrap())
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap())
         .collect();
     for ending in ["host.o", "sm_75.bc", "optimise.ll", ".ptx", ".cubin"] {
         assert!(kept.iter().any(|name| name.ends_with(ending)), "no {ending} in {kept:?}");
@@ -344,7 +344,7 @@ fn a_compiler_that_crashes_hangs_or_is_missing_is_an_error_that_leaves_no_files(
     assert_says(attempt("").clang("true").object(), &["is not clang", "WARPWEFT_CLANG"]);
 
     let mut left: Vec<_> =
-        fs::read_dir(cache.path()).unwrap().map(|it| it.unwrap().file_name()).collect();
+        fs::read_dir(cache.path()).unwrap().map(|entry| entry.unwrap().file_name()).collect();
     left.sort();
     assert_eq!(left, ["artifacts", "headers", "include", "locks", "passes"]);
 }

@@ -12,7 +12,7 @@ use std::process::Command;
 use warpweft_cxx::{Cache, Jit, Library, Source};
 use warpweft_nvidia::toolkit::Toolkit;
 
-/// A compilation in a cache that the tests share, for the sake of its headers.
+/// A compilation in a cache that the tests share, so that they reuse precompiled headers.
 fn jit(source: Source) -> Jit {
     Jit::new(source).cache(Cache::at(Path::new(env!("CARGO_TARGET_TMPDIR")).join("cxx-cache")))
 }
@@ -72,5 +72,5 @@ fn as_saved(text: &str) -> [Vec<u8>; 4] {
     ]
 }
 
-/// A folder's name that a shell or a Makefile would take apart.
+/// A folder name that a shell or a Makefile would split.
 const AWKWARD: &str = "größe $(x) #1 'a' \"b\"";

@@ -85,7 +85,7 @@ fn types_and_namespaces_are_written_as_in_the_source() -> Result<()> {
     let ptx = String::from_utf8_lossy(code.bytes());
     for (list, at) in lists.iter().zip(700..) {
         let head = format!(" {}(", code.kernel_symbol(&format!("f({list})"))?);
-        let body = ptx.split(".entry").find(|it| it.starts_with(&head)).unwrap();
+        let body = ptx.split(".entry").find(|entry| entry.starts_with(&head)).unwrap();
         assert!(body.contains(&format!(" {at};")), "{list}: {body}");
     }
     for name in ["a::g", "::a::g(void)", "a::v1::g"] {

@@ -1,4 +1,4 @@
-//! Each algorithm but the sorts, beside the standard library.
+//! Compares each algorithm, except the sorts, with the standard library.
 
 use warpweft::Device;
 use warpweft_cxx::algorithms::*;
@@ -13,7 +13,7 @@ fn for_each_changes_a_part_of_a_buffer_with_each_captured_value() -> Result<()> 
         let (mut expected, step) = (particles(len + 1), len as u8);
         let mut data = device.upload(&expected)?;
         let change =
-            move |it: &mut Particle| (it.mass, it.cell) = (it.mass * gain + 0.1, step.into());
+            move |particle: &mut Particle| (particle.mass, particle.cell) = (particle.mass * gain + 0.1, step.into());
         for_each(&device, &mut data.slice_mut(1..)?, change)?;
         expected[1..].iter_mut().for_each(change);
         assert_eq!(data.to_vec()?, expected);
@@ -24,7 +24,7 @@ fn for_each_changes_a_part_of_a_buffer_with_each_captured_value() -> Result<()> 
 #[test]
 fn transform_changes_the_type_through_a_captured_table() -> Result<()> {
     let (device, table) = (Device::best()?, [3u16, 1, 4, 1, 5, 9, 2, 6]);
-    let f = move |it: Particle| [table[it.id as usize % 8], it.cell as u16, 7];
+    let f = move |particle: Particle| [table[particle.id as usize % 8], particle.cell as u16, 7];
     for len in LENGTHS {
         let (input, mut output) = (particles(len), device.zeroed(len)?);
         transform(&device, &device.upload(&input)?, &mut output, f)?;
@@ -39,7 +39,7 @@ fn reduce_takes_a_function() -> Result<()> {
     for len in LENGTHS {
         let input = numbers(len + 1);
         let sum = reduce(&device, &device.upload(&input)?.slice(1..)?, 5, u32::wrapping_add)?;
-        assert_eq!(sum, input[1..].iter().fold(5, |sum, &it| u32::wrapping_add(sum, it)));
+        assert_eq!(sum, input[1..].iter().fold(5, |sum, &value| u32::wrapping_add(sum, value)));
     }
     Ok(())
 }
@@ -50,7 +50,7 @@ fn more_elements_than_an_int_counts_are_all_reached() -> Result<()> {
     let (device, len) = (Device::best()?, (1 << 31) + 7);
     let mut data = device.filled(len, 1u8)?;
     data.slice_mut(len - 1..)?.write(&[50])?;
-    for_each(&device, &mut data, |it| *it = it.wrapping_mul(3))?;
+    for_each(&device, &mut data, |value| *value = value.wrapping_mul(3))?;
     assert_eq!(reduce(&device, &data, 0, u8::wrapping_add)?, 3 * (6 + 50));
     Ok(())
 }
@@ -66,7 +66,7 @@ fn each_segment_of_structs_is_reduced() -> Result<()> {
         let mut output = device.zeroed(segments.len())?;
         segmented_reduce(&device, &device.upload(&input)?, &segments, &mut output, none, heavier)?;
         let expected =
-            offsets.windows(2).map(|it| input[it[0]..it[1]].iter().copied().fold(none, heavier));
+            offsets.windows(2).map(|bounds| input[bounds[0]..bounds[1]].iter().copied().fold(none, heavier));
         assert_eq!(output.to_vec()?, Vec::from_iter(expected));
     }
     Ok(())
@@ -79,7 +79,7 @@ fn an_inclusive_scan_keeps_the_order_of_its_operands() -> Result<()> {
     let compose =
         |[a, b]: [u32; 2], [c, d]: [u32; 2]| [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d)];
     for len in LENGTHS {
-        let mut values: Vec<_> = numbers(len).into_iter().map(|it| [it | 1, it >> 3]).collect();
+        let mut values: Vec<_> = numbers(len).into_iter().map(|number| [number | 1, number >> 3]).collect();
         let mut output = device.zeroed(len)?;
         inclusive_scan(&device, &device.upload(&values)?, &mut output, compose)?;
         (1..len).for_each(|at| values[at] = compose(values[at - 1], values[at]));
@@ -93,10 +93,10 @@ fn an_exclusive_scan_starts_with_its_initial_value() -> Result<()> {
     let (device, modulus) = (Device::best()?, std::hint::black_box(1_000_003u32));
     let add = move |a: u32, b: u32| a.wrapping_add(b) % modulus;
     for len in LENGTHS {
-        let input: Vec<_> = numbers(len).into_iter().map(|it| it % modulus).collect();
+        let input: Vec<_> = numbers(len).into_iter().map(|number| number % modulus).collect();
         let mut output = device.zeroed(len)?;
         exclusive_scan(&device, &device.upload(&input)?, &mut output, 9, add)?;
-        let expected = input.iter().scan(9, |sum, &it| Some(std::mem::replace(sum, add(*sum, it))));
+        let expected = input.iter().scan(9, |sum, &value| Some(std::mem::replace(sum, add(*sum, value))));
         assert_eq!(output.to_vec()?, Vec::from_iter(expected));
     }
     Ok(())
@@ -108,11 +108,11 @@ fn a_histogram_replaces_its_counts_and_skips_what_has_no_bin() -> Result<()> {
     for (len, bins) in
         LENGTHS.into_iter().flat_map(|len| [0usize, 1, 200, 4096, 70_000].map(|bins| (len, bins)))
     {
-        let bin = move |it: u32| {
-            if it.is_multiple_of(7) {
+        let bin = move |value: u32| {
+            if value.is_multiple_of(7) {
                 usize::MAX
             } else {
-                it as usize % bins.wrapping_add(5).max(1)
+                value as usize % bins.wrapping_add(5).max(1)
             }
         };
         let (input, mut counts, mut expected) =
@@ -128,7 +128,7 @@ fn a_histogram_replaces_its_counts_and_skips_what_has_no_bin() -> Result<()> {
 fn binary_search_finds_both_ends_of_equal_elements() -> Result<()> {
     let (device, needles) = (Device::best()?, Vec::from_iter(0..=101u32));
     for len in LENGTHS {
-        let mut sorted: Vec<_> = numbers(len).into_iter().map(|it| 1 + it % 99).collect();
+        let mut sorted: Vec<_> = numbers(len).into_iter().map(|number| 1 + number % 99).collect();
         sorted.sort_by(|a, b| b.cmp(a));
         let (haystack, wanted, greater) =
             (device.upload(&sorted)?, device.upload(&needles)?, |a, b| a > b);
@@ -137,11 +137,11 @@ fn binary_search_finds_both_ends_of_equal_elements() -> Result<()> {
         upper_bound(&device, &haystack, &wanted, &mut upper, greater)?;
         assert_eq!(
             lower.to_vec()?,
-            Vec::from_iter(needles.iter().map(|at| sorted.partition_point(|it| it > at)))
+            Vec::from_iter(needles.iter().map(|at| sorted.partition_point(|value| value > at)))
         );
         assert_eq!(
             upper.to_vec()?,
-            Vec::from_iter(needles.iter().map(|at| sorted.partition_point(|it| it >= at)))
+            Vec::from_iter(needles.iter().map(|at| sorted.partition_point(|value| value >= at)))
         );
     }
     Ok(())
@@ -150,11 +150,11 @@ fn binary_search_finds_both_ends_of_equal_elements() -> Result<()> {
 #[test]
 fn select_keeps_the_order() -> Result<()> {
     let (device, least) = (Device::best()?, 100.0);
-    let keep = move |it: Particle| it.mass > least;
+    let keep = move |particle: Particle| particle.mass > least;
     for len in LENGTHS {
         let (mut input, mut output) = (particles(len), device.zeroed(len)?);
         let count = select(&device, &device.upload(&input)?, &mut output, keep)?;
-        input.retain(|&it| keep(it));
+        input.retain(|&particle| keep(particle));
         assert_eq!(output.slice(..count)?.to_vec()?, input);
     }
     Ok(())
@@ -163,15 +163,15 @@ fn select_keeps_the_order() -> Result<()> {
 #[test]
 fn a_partition_puts_each_element_in_the_first_part_that_takes_it() -> Result<()> {
     let device = Device::best()?;
-    // Two closures with one type and other captures.
-    let [even, third] = [1u32, 6].map(|mask| move |it: u32| it & mask == 0);
+    // Two closures of the same type with different captured values.
+    let [even, third] = [1u32, 6].map(|mask| move |value: u32| value & mask == 0);
     for len in LENGTHS {
         let (input, mut outputs) =
             (numbers(len), [device.zeroed(len)?, device.zeroed(len)?, device.zeroed(len)?]);
         let counts = partition3(&device, &device.upload(&input)?, outputs.each_mut(), even, third)?;
         for part in 0..3 {
             let belongs =
-                |it: &u32| [even(*it), third(*it), true].iter().position(|&it| it) == Some(part);
+                |value: &u32| [even(*value), third(*value), true].iter().position(|&accepts| accepts) == Some(part);
             let expected: Vec<_> = input.iter().copied().filter(belongs).collect();
             assert_eq!(outputs[part].slice(..counts[part])?.to_vec()?, expected);
         }
@@ -246,7 +246,7 @@ fn a_panic_in_a_closure_is_an_error_with_its_line() -> Result<()> {
         let Err(Error::Runtime(error)) = failure else { panic!("{failure:?}") };
         let panic = error.panic().unwrap_or_else(|| panic!("{error}"));
         assert_eq!((&*panic.kernel, &*panic.message), ("reduce", "it is too large"));
-        assert_eq!(panic.source.as_ref().map(|it| it.line), Some(line));
+        assert_eq!(panic.source.as_ref().map(|source| source.line), Some(line));
     }
     Ok(())
 }

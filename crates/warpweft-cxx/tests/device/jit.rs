@@ -110,7 +110,7 @@ fn a_large_closure_with_a_local_array_is_inlined_into_cub() -> Result<()> {
     .unwrap();
     assert!(sass.contains("0x1234567"));
     assert_eq!(
-        Vec::from_iter(["CALL", "LDL", "STL"].into_iter().filter(|it| sass.contains(it))),
+        Vec::from_iter(["CALL", "LDL", "STL"].into_iter().filter(|opcode| sass.contains(opcode))),
         [""; 0]
     );
     Ok(())
@@ -125,7 +125,8 @@ fn an_operator_in_cxx_is_called_from_unoptimised_code() -> Result<()> {
 #[test]
 #[ignore = "needs a GPU"]
 fn an_operator_in_ltoir_is_called() -> Result<()> {
-    // NVRTC's bytes differ from run to run, so a cache is of use only with those that it was warmed with.
+    // NVRTC's output differs from run to run, so a warmed cache matches only the bytes that it was
+    // warmed with.
     let kept =
         std::env::var_os("WARPWEFT_CACHE_DIR").map(|dir| PathBuf::from(dir).join("op.ltoir"));
     let ltoir = match kept.as_ref().and_then(|file| std::fs::read(file).ok()) {

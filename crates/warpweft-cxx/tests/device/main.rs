@@ -1,4 +1,4 @@
-//! What runs on a device. The algorithms run on any, and the rest needs a GPU.
+//! Tests that run on a device. The algorithms run on any device, and the other tests need a GPU.
 //!
 //! With `WARPWEFT_WARM` set and no GPU, each test puts what it would compile into the cache.
 
@@ -13,7 +13,7 @@ use std::process::Command;
 use bytemuck::{Pod, Zeroable};
 use warpweft::DeviceData;
 
-/// Lengths from none to many tiles, none of which but 0 fills its last one.
+/// Lengths from zero to many tiles. Each nonzero one leaves its last tile partial.
 const LENGTHS: [usize; 5] = [0, 1, 37, 5003, 200_001];
 
 /// A struct whose size is no power of two.

@@ -1,4 +1,4 @@
-//! Each sort, beside the standard library's stable one.
+//! Compares each sort with the standard library's stable sort.
 
 use std::cmp::Reverse;
 
@@ -11,12 +11,12 @@ use crate::{LENGTHS, Particle, numbers, offsets, particles};
 #[test]
 fn a_merge_sort_by_a_tuple_is_stable() -> Result<()> {
     let device = Device::best()?;
-    let key = |it: Particle| (Reverse(it.cell), it.mass > 0.0);
+    let key = |particle: Particle| (Reverse(particle.cell), particle.mass > 0.0);
     for len in LENGTHS {
         let mut expected = particles(len);
         let mut data = device.upload(&expected)?;
         sort_by_key(&device, &mut data, key)?;
-        expected.sort_by_key(|&it| key(it));
+        expected.sort_by_key(|&particle| key(particle));
         assert_eq!(data.to_vec()?, expected);
     }
     Ok(())
@@ -30,7 +30,7 @@ fn a_merge_sort_by_a_comparison_is_stable() -> Result<()> {
         let mut data = device.upload(&expected)?;
         // SAFETY: it is the order of integers.
         unsafe { sort_by(&device, &mut data, move |a, b| a & mask < b & mask) }?;
-        expected.sort_by_key(|it| it & mask);
+        expected.sort_by_key(|value| value & mask);
         assert_eq!(data.to_vec()?, expected);
     }
     Ok(())
@@ -58,7 +58,7 @@ fn a_radix_sort_puts_nans_at_the_ends_and_takes_the_zeros_as_equal() -> Result<(
 fn a_radix_sort_of_pairs_moves_both_in_an_odd_number_of_passes() -> Result<()> {
     let device = Device::best()?;
     for len in LENGTHS {
-        let mut pairs: Vec<_> = numbers(len).into_iter().map(|it| (it as i8, it)).collect();
+        let mut pairs: Vec<_> = numbers(len).into_iter().map(|number| (number as i8, number)).collect();
         let (keys, values): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
         let (mut keys, mut values) = (device.upload(&keys)?, device.upload(&values)?);
         radix_sort_pairs(&device, &mut keys, &mut values)?;
@@ -74,7 +74,7 @@ fn a_radix_sort_of_structs_descends_by_a_float() -> Result<()> {
     for len in LENGTHS {
         let mut expected = particles(len);
         let mut data = device.upload(&expected)?;
-        radix_sort_by_key(&device, &mut data, |it| Reverse(it.mass))?;
+        radix_sort_by_key(&device, &mut data, |particle| Reverse(particle.mass))?;
         expected.sort_by(|a, b| b.mass.total_cmp(&a.mass));
         assert_eq!(data.to_vec()?, expected);
     }
@@ -87,10 +87,10 @@ fn each_segment_is_sorted_by_itself() -> Result<()> {
     for len in LENGTHS {
         let (mut expected, offsets) = (particles(len), offsets(len));
         let mut data = device.upload(&expected)?;
-        segmented_sort_by_key(&device, &mut data, &Segments::new(&device, &offsets)?, |it| {
-            it.cell
+        segmented_sort_by_key(&device, &mut data, &Segments::new(&device, &offsets)?, |particle| {
+            particle.cell
         })?;
-        offsets.windows(2).for_each(|it| expected[it[0]..it[1]].sort_by_key(|it| it.cell));
+        offsets.windows(2).for_each(|bounds| expected[bounds[0]..bounds[1]].sort_by_key(|particle| particle.cell));
         assert_eq!(data.to_vec()?, expected);
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Libraries and algorithms, used again and again without growth.
+//! Repeated use of libraries and algorithms must not leak memory.
 
 #[path = "../../../../tests/stress/growth.rs"]
 mod growth;
@@ -55,6 +55,6 @@ fn an_algorithm_leaves_nothing_behind() -> Result<()> {
     let device = Device::best()?;
     let values = device.upload(&[3u32, 9, 4])?;
     repeat(&device, 256 << 10, || {
-        (0..100).try_for_each(|_| reduce(&device, &values, 0, u32::max).map(|it| assert_eq!(it, 9)))
+        (0..100).try_for_each(|_| reduce(&device, &values, 0, u32::max).map(|largest| assert_eq!(largest, 9)))
     })
 }

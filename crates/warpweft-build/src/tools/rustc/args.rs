@@ -25,7 +25,7 @@ const VALUED: [&str; 12] = [
     "--target",
 ];
 
-/// Arguments, with each of the [`VALUED`] options in one spelling.
+/// A parsed command line, in which each of the [`VALUED`] options is normalised to one spelling.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Args(Vec<Arg>);
 
@@ -36,7 +36,8 @@ enum Arg {
 }
 
 impl Args {
-    /// `None` if they are not text, which cargo's always are.
+    /// Returns `None` if an argument is not Unicode, which never happens with cargo, or if the line is
+    /// incomplete.
     pub fn parse(raw: &[OsString]) -> Option<Self> {
         let mut words = Vec::new();
         for word in raw {
@@ -55,7 +56,7 @@ impl Args {
                 "-g" => "-Cdebuginfo=2".into(),
                 "--codegen" => "-C".into(),
                 other => {
-                    other.strip_prefix("--codegen=").map_or(word.clone(), |it| format!("-C{it}"))
+                    other.strip_prefix("--codegen=").map_or(word.clone(), |setting| format!("-C{setting}"))
                 }
             };
             let joined = |name: &'static str| {
@@ -98,31 +99,31 @@ impl Args {
 
     /// Whether one of the option's comma-separated lists has `item`.
     pub fn lists(&self, option: &str, item: &str) -> bool {
-        self.values(option).flat_map(|list| list.split(',')).any(|it| it == item)
+        self.values(option).flat_map(|list| list.split(',')).any(|listed| listed == item)
     }
 
-    /// The value in force of a `-C` option, which is empty if it has none.
+    /// The last value of a `-C` option. It is empty if the option was given without one.
     pub fn codegen(&self, key: &str) -> Option<&str> {
         self.values("-C").filter_map(|setting| codegen_value(setting, key)).last()
     }
 
     /// Whether a `-C` option that is off by default is on.
     pub fn enables(&self, key: &str) -> bool {
-        self.codegen(key).is_some_and(|it| !["0", "n", "no", "none", "off", "false"].contains(&it))
+        self.codegen(key).is_some_and(|value| !["0", "n", "no", "none", "off", "false"].contains(&value))
     }
 
     /// Replaces each value of `option`, or removes it where `change` gives `None`.
     pub fn rewrite(&mut self, option: &str, mut change: impl FnMut(&str) -> Option<String>) {
         self.0.retain_mut(|arg| match arg {
             Arg::Valued(name, value) if *name == option => {
-                change(value).map(|it| *value = it).is_some()
+                change(value).map(|changed| *value = changed).is_some()
             }
             _ => true,
         });
     }
 
     pub fn remove_codegen(&mut self, key: &str) {
-        self.rewrite("-C", |it| codegen_value(it, key).is_none().then(|| it.into()));
+        self.rewrite("-C", |setting| codegen_value(setting, key).is_none().then(|| setting.into()));
     }
 
     pub fn extend(&mut self, words: impl IntoIterator<Item = impl Into<String>>) {
@@ -164,7 +165,7 @@ impl Args {
     }
 }
 
-/// The value in `setting`, if it sets `key`. rustc takes `_` for `-` there.
+/// The value in `setting`, if it sets `key`. rustc accepts `_` for `-` in a key.
 fn codegen_value<'a>(setting: &'a str, key: &str) -> Option<&'a str> {
     let (name, value) = setting.split_once('=').unwrap_or((setting, ""));
     (name.replace('_', "-") == key).then_some(value)

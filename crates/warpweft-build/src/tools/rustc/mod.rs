@@ -45,7 +45,7 @@ pub(super) fn run(mut raw: Vec<OsString>) -> Result<i32> {
     // Build scripts probe rustc through the wrapper too, but only cargo asks for artifacts in JSON.
     let args = Args::parse(&raw).filter(|args| args.lists("--json", "artifacts"));
     let out_dir = args.as_ref().and_then(|args| args.value("--out-dir")).map(PathBuf::from);
-    let Some((args, out_dir)) = args.zip(out_dir.filter(|it| it.starts_with(&session.build_dir)))
+    let Some((args, out_dir)) = args.zip(out_dir.filter(|dir| dir.starts_with(&session.build_dir)))
     else {
         return unchanged().map(process::exit_code);
     };
@@ -61,12 +61,12 @@ pub(super) fn run(mut raw: Vec<OsString>) -> Result<i32> {
 /// The compilation of a crate that can end up in a program.
 struct Compilation<'a> {
     session: &'a Session,
-    /// The other wrappers, then rustc.
+    /// The user's wrappers, followed by rustc.
     programs: &'a [PathBuf],
     args: Args,
     krate: Crate,
     out_dir: PathBuf,
-    /// What the output files are named after.
+    /// The file stem of rustc's outputs.
     stem: String,
     sidecar: Sidecar,
 }
@@ -102,7 +102,8 @@ impl<'a> Compilation<'a> {
         self.args.lists("--crate-type", "staticlib")
     }
 
-    /// Whether `Builder` reads this crate's MIR: that of each crate that uses Warpweft or is local.
+    /// Whether `Builder` needs this crate's MIR. It reads the MIR of local crates and of crates that
+    /// use Warpweft.
     fn is_searched_for_closures(&self) -> bool {
         let uses_warpweft = self.args.values("--extern").any(|spec| spec.starts_with("warpweft="));
         self.session.embedding.is_none() && (uses_warpweft || !self.args.has("--cap-lints"))
@@ -112,7 +113,7 @@ impl<'a> Compilation<'a> {
         let _lock = self.sidecar.lock()?;
         let status = self.compile()?;
         let mut messages = linker::messages(&self.sidecar)?;
-        if status.success() && self.is_archived() && !messages.iter().any(|it| it.is_error) {
+        if status.success() && self.is_archived() && !messages.iter().any(|message| message.is_error) {
             messages = self.embed_in_archive().unwrap_or_else(|error| vec![Message::error(error)]);
         }
         files::remove(&self.sidecar.scratch_dir())?;
@@ -130,7 +131,8 @@ impl<'a> Compilation<'a> {
 
     /// Runs rustc, and fills the sidecar.
     fn compile(&self) -> Result<ExitStatus> {
-        // LTO merges the objects that would tell which cached units are still in use.
+        // Under LTO, rustc leaves no object for each unit, so there is no way to tell which cached
+        // units are still in use.
         let incremental = self.args.codegen("incremental").is_some() && !self.args.enables("lto");
         let previous = self.sidecar.begin(incremental)?;
         let temporaries = Temporaries::new(&self.out_dir, &self.stem, incremental);
@@ -148,7 +150,7 @@ impl<'a> Compilation<'a> {
             args.extend([link.install(&self.sidecar.scratch_dir())?]);
         }
         let mut command = command(self.programs, &args, &self.sidecar.scratch_dir())?;
-        link.hand_to(&mut command);
+        link.pass_to(&mut command);
         command.envs(self.session.embedding.as_ref().map(|_| (ONE_COMPILATION, "1")));
         let status = process::status(&mut command)?;
 
@@ -187,7 +189,8 @@ impl<'a> Compilation<'a> {
     }
 }
 
-/// The command that runs `programs` with `args`. A file for them, if one is needed, goes in `dir`.
+/// The command that runs `programs` with `args`. If it needs an argument file, that is written in
+/// `dir`.
 fn command(programs: &[PathBuf], args: &Args, dir: &Path) -> Result<Command> {
     let mut command = Command::new(&programs[0]);
     command.args(&programs[1..]);

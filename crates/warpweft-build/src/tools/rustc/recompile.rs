@@ -1,7 +1,8 @@
 //! A second run of rustc that writes only bitcode.
 //!
-//! A wrapper such as sccache can take a crate's outputs from its cache, which holds no bitcode. This
-//! run has every option that decides what the code is, so its bitcode is what the first would have had.
+//! A wrapper such as sccache can restore a crate's outputs from its cache, which holds no bitcode. This
+//! second run keeps every option that affects the code, so it gives the bitcode that the first run
+//! would have given.
 
 use std::path::Path;
 
@@ -11,8 +12,8 @@ use crate::error::{Error, Result};
 use crate::sidecar::Index;
 use crate::{files, process};
 
-/// Fills the sidecar. A failure is kept there too, because it matters only if the crate ends up in a
-/// program with kernels.
+/// Fills the sidecar. A compile error is saved in the index and not returned, because it matters only
+/// if the crate ends up in a program with kernels.
 pub(super) fn fill_sidecar(compilation: &Compilation) -> Result<()> {
     let Compilation { krate, sidecar, stem, .. } = compilation;
     let dir = sidecar.scratch_dir();

@@ -30,7 +30,7 @@ impl Temporaries {
         Temporaries { dir: dir.into(), prefix: format!("{stem}."), incremental }
     }
 
-    /// Those of every compilation in `dir`, none of them incremental.
+    /// The files of every compilation in `dir`, none of which may be incremental.
     pub fn everything_in(dir: &Path) -> Self {
         Temporaries { dir: dir.into(), prefix: String::new(), incremental: false }
     }
@@ -45,7 +45,8 @@ impl Temporaries {
         Ok(files::list(&self.dir)?.into_iter().filter_map(parse).collect())
     }
 
-    /// The compilation's units, by name. One that came from rustc's cache has only an object.
+    /// The compilation's codegen units, sorted by name. A unit from rustc's cache has an object but no
+    /// bitcode.
     pub fn units(&self) -> Result<Vec<Emitted>> {
         let mut units = BTreeMap::new();
         for Temporary { unit, kind, path } in self.list()? {
@@ -58,17 +59,18 @@ impl Temporaries {
         Ok(units.into_iter().map(|(name, bitcode)| Emitted { name, bitcode }).collect())
     }
 
-    /// Removes them, but not split debug information or what `--emit` asked for.
+    /// Removes the objects and bitcode, but not split debug information or files that `--emit` asked
+    /// for.
     pub fn remove(&self) -> Result<()> {
         let unwanted = |file: &Temporary| file.kind == "o" || file.kind.ends_with("bc");
         self.list()?.into_iter().filter(unwanted).try_for_each(|file| files::remove(&file.path))
     }
 }
 
-/// A claim on a folder that rustc runs share.
+/// A shared lock on an output folder that concurrent runs of rustc use.
 ///
-/// Each also leaves folders there with random names, which do not tell whose they are. So the last
-/// run to finish removes them all.
+/// With `-Csave-temps`, each run leaves randomly named folders there, which cannot be traced to a run.
+/// So the last run to finish removes them all.
 pub(super) struct SharedDir {
     dir: PathBuf,
     lock: File,
@@ -89,7 +91,7 @@ impl SharedDir {
         for (name, path) in files::list(&self.dir)? {
             let random = name.strip_prefix("rustc").or(name.strip_prefix("rmeta"));
             let archive = name.ends_with(".temp-archive");
-            if (archive || random.is_some_and(|it| it.len() == 6)) && path.is_dir() {
+            if (archive || random.is_some_and(|suffix| suffix.len() == 6)) && path.is_dir() {
                 files::remove(&path)?;
             }
         }

@@ -1,7 +1,9 @@
-//! A parent for each test program under the sanitizer, which starts CUDA in case the tests do not.
+//! A parent process for each test program under the sanitizer, which initialises CUDA in case the tests
+//! do not.
 //!
-//! The sanitizer fails a run that never starts CUDA, and most packages have a test program that does
-//! not. Its `--require-cuda-init=no` is no cure: it then passes such a program whose tests fail.
+//! The sanitizer fails a run that never initialises CUDA, and most packages have such a test program.
+//! The option `--require-cuda-init=no` does not help, because the sanitizer then reports success even
+//! if that program's tests fail.
 
 use std::env;
 use std::ffi::OsString;
@@ -11,12 +13,12 @@ use anyhow::{Context as _, Result, bail};
 use warpweft_build::internal::exit_code;
 use warpweft_nvidia::driver::{Context, Driver};
 
-const REQUEST: &str = "__escort";
+const REQUEST: &str = "__sanitizer-parent";
 
-/// Adds the escort to the sanitizer's command line.
+/// Adds the parent process to the sanitizer's command line.
 pub(super) fn add(runner: &mut Vec<String>) -> Result<()> {
     let has = |option: &str| runner.iter().any(|word| word.starts_with(option));
-    // A user who chooses the processes could leave out all but the escort.
+    // With the user's own choice of processes, the sanitizer might check only the parent.
     if has("--target-processes") {
         return Ok(());
     }
@@ -29,18 +31,18 @@ pub(super) fn add(runner: &mut Vec<String>) -> Result<()> {
     Ok(())
 }
 
-/// The parent's side, if these are its arguments.
-pub fn escort_if_asked(words: &[OsString]) -> Option<Result<ExitCode>> {
+/// Runs as the parent process, if the command line asks for that.
+pub fn run_if_asked(words: &[OsString]) -> Option<Result<ExitCode>> {
     let [_, request, program, arguments @ ..] = words else { return None };
-    (request == REQUEST).then(|| escort(program, arguments))
+    (request == REQUEST).then(|| run(program, arguments))
 }
 
-fn escort(program: &OsString, arguments: &[OsString]) -> Result<ExitCode> {
+fn run(program: &OsString, arguments: &[OsString]) -> Result<ExitCode> {
     // Cargo's configuration can set this, and the tests would then pass unchecked.
     if let Ok(device @ ("cpu" | "replay")) = env::var("WARPWEFT_DEVICE").as_deref() {
         bail!("the sanitizer needs a GPU, but cargo sets WARPWEFT_DEVICE to `{device}`");
     }
-    // The program comes first, because a process that has started CUDA must not fork.
+    // Run the program first, because a process that has initialised CUDA must not fork.
     let status = Command::new(program).args(arguments).status();
     let status = status.with_context(|| format!("cannot run `{}`", program.display()))?;
     if let Some(&gpu) = Driver::get()?.gpus()?.first() {
