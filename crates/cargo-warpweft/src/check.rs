@@ -7,17 +7,14 @@ use anyhow::Result;
 use clap::{ArgMatches, Command};
 use warpweft_build::internal::{CargoArgs, check_device_code};
 
-use crate::{cargo, flags, help};
+use crate::cargo::{self, command};
+use crate::flags;
 
 /// The flags of `cargo clippy` that `cargo build` lacks.
 const CLIPPY_ONLY: [&str; 6] =
     ["no-deps", "fix", "allow-dirty", "allow-staged", "allow-no-vcs", "broken-code"];
 
 pub fn commands() -> [Command; 2] {
-    let command = |name, about, examples: &[&str]| {
-        let command = Command::new(name).about(about).after_help(help::examples(examples));
-        flags::with_settings(flags::with_cargo_args(command, name))
-    };
     [
         command(
             "check",

@@ -60,7 +60,8 @@ pub fn overrides(matches: &ArgMatches) -> Overrides {
 /// usage.
 pub fn parse(cli: Command, mut words: Vec<OsString>) -> (ArgMatches, CargoArgs) {
     let subcommand = words.get(1).and_then(|name| cli.find_subcommand(name));
-    let passes_on = |command: &&Command| command.get_arguments().any(|arg| arg.get_id() == CARGO_ARGS);
+    let passes_on =
+        |command: &&Command| command.get_arguments().any(|arg| arg.get_id() == CARGO_ARGS);
     let mut cargo_args = CargoArgs::default();
     if let Some(subcommand) = subcommand.filter(passes_on) {
         cargo_args = CargoArgs::new(words.split_off(2));

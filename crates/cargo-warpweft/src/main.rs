@@ -15,6 +15,7 @@ mod inspect;
 mod link;
 mod new;
 mod setup;
+mod sys;
 mod tools;
 mod ui;
 
@@ -57,6 +58,7 @@ fn cli() -> Command {
 }
 
 fn main() -> ExitCode {
+    warpweft_compiler::log::install(std::io::stderr());
     // Cargo starts an installed subcommand with that subcommand's name first.
     let mut words: Vec<OsString> = env::args_os().collect();
     if words.get(1).is_some_and(|word| word == "warpweft") {
@@ -65,10 +67,12 @@ fn main() -> ExitCode {
     if let Some(code) = tools::gpu::answer_if_asked(&words) {
         return code;
     }
-    tools::sanitizer_parent::run_if_asked(&words).unwrap_or_else(|| run(words)).unwrap_or_else(|error| {
-        ui::error(format_args!("{error:#}"));
-        ExitCode::FAILURE
-    })
+    tools::sanitizer_parent::run_if_asked(&words).unwrap_or_else(|| run(words)).unwrap_or_else(
+        |error| {
+            ui::error(format_args!("{error:#}"));
+            ExitCode::FAILURE
+        },
+    )
 }
 
 fn run(words: Vec<OsString>) -> Result<ExitCode> {

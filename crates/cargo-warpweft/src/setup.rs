@@ -102,7 +102,8 @@ fn download(dir: &Path) -> Result<()> {
             "cuda-toolkit[nvcc,nvvm,nvrtc,nvjitlink,nvfatbin,cudart,cccl,crt]=={PINNED_VERSION}"
         ))
         .args(
-            ["cuobjdump", "nvdisasm"].map(|tool| format!("nvidia-cuda-{tool}=={DISASSEMBLER_VERSION}")),
+            ["cuobjdump", "nvdisasm"]
+                .map(|tool| format!("nvidia-cuda-{tool}=={DISASSEMBLER_VERSION}")),
         )
         // These pip settings protect a Python installation, which `--target` does not touch.
         .envs([

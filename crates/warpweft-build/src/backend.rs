@@ -1,17 +1,19 @@
-//! The device compiler, in a process of its own, because LLVM can abort.
-//!
-//! The two sides share a folder. The parent writes the request there, and the child its reply.
+//! The tasks that the device compiler does in a [`worker`] process, because LLVM can abort.
 
 use std::ffi::OsString;
+use std::mem;
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::process::ExitStatus;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 use warpweft_compiler::explain::{Explanation, explain};
 use warpweft_compiler::inspect::{Inspection, Report};
-use warpweft_compiler::{Artifact, Diagnostic, Job, Kind, Purpose};
+use warpweft_compiler::worker::{self, Attachments};
+use warpweft_compiler::{Artifact, Diagnostic, Job, Kind, Purpose, log};
 use warpweft_image::{Image, Key};
 
+use crate::console::Console;
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::message::Message;
@@ -19,24 +21,13 @@ use crate::settings::Settings;
 use crate::sidecar::Sidecar;
 use crate::tools::Role;
 
-/// The request and the reply change between releases, so both sides must be of one.
-const RELEASE: &str = env!("CARGO_PKG_VERSION");
-
-const REQUEST: &str = "request.json";
-const REPLY: &str = "reply.json";
-const IMAGE: &str = "image";
-const REPLAY: &str = "replay.o";
-
-fn artifact_file(index: usize) -> String {
-    format!("artifact-{index}")
-}
-
-/// LLVM's passes recurse as deep as the code is long.
-const STACK_SIZE: usize = 256 << 20;
-
-/// An executable that can play [`Role::Compiler`].
+/// The means to start the device compiler.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Backend(pub PathBuf);
+pub(crate) struct Backend {
+    /// An executable that can act as [`Role::Compiler`].
+    pub executable: PathBuf,
+    pub console: Console,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Request {
@@ -44,22 +35,23 @@ pub(crate) struct Request {
     pub root: Sidecar,
     pub settings: Settings,
     pub goal: Goal,
+    /// The kernels to leave out.
     pub skip: Vec<Key>,
 }
 
-/// A [`Purpose`] that can be sent.
+/// What a crate is compiled for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Goal {
     Program,
     Library,
     Export(Vec<Kind>),
-    /// An account of the code that a program, or else a library, would get.
+    /// The findings of `explain`, for the code that a program or a library would get.
     Explanation {
         is_program: bool,
     },
 }
 
-/// What the child is asked to do.
+/// A task for the worker.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Task {
     Compile(Request),
@@ -73,12 +65,12 @@ pub(crate) enum Task {
     Inspect(Inspection),
 }
 
-/// With no image, the messages hold errors or there are no kernels.
+/// The result of a task. A compilation gives no image if it has errors or no kernels.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Reply {
     #[serde(skip)]
     pub image: Option<Image>,
-    /// A host object file.
+    /// The host object file for the replay device.
     #[serde(skip)]
     pub replay: Option<Vec<u8>>,
     pub artifacts: Vec<Artifact>,
@@ -88,67 +80,112 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
-    fn saying(messages: Vec<Message>) -> Reply {
+    fn with_messages(messages: Vec<Message>) -> Reply {
         Reply { messages, ..Reply::default() }
     }
 
     pub fn failed(&self) -> bool {
         self.messages.iter().any(|message| message.is_error)
     }
+
+    /// Separates the binary parts: the image and the replay object, each empty if absent, and then the artifacts.
+    fn detach(mut self) -> (Reply, Attachments) {
+        let image = self.image.take().map(|image| image.to_bytes());
+        let fixed = [image, self.replay.take()].map(Option::unwrap_or_default);
+        let artifacts = self.artifacts.iter_mut().map(|artifact| mem::take(&mut artifact.bytes));
+        let attachments = fixed.into_iter().chain(artifacts).collect();
+        (self, attachments)
+    }
+
+    /// The inverse of [`detach`](Self::detach).
+    fn attach(mut self, attachments: Attachments) -> std::io::Result<Reply> {
+        let mut attachments = attachments.into_iter();
+        let mut next = || attachments.next().unwrap_or_default();
+        self.image = Image::read_all(&next()).map_err(std::io::Error::other)?.pop();
+        self.replay = Some(next()).filter(|object| !object.is_empty());
+        self.artifacts.iter_mut().for_each(|artifact| artifact.bytes = next());
+        Ok(self)
+    }
 }
 
 impl Backend {
     pub fn compile(&self, request: &Request) -> Result<Reply> {
-        if !request.root.crate_graph()?.can_have_kernels() {
+        let crates = request.root.crate_graph()?;
+        let name = &crates.root().name;
+        if !crates.can_have_kernels() {
+            log!("`{name}` does not depend on Warpweft, so it has no device code");
             return Ok(Reply::default());
         }
+        log!("compiling `{name}` for {:?}, with {:?}", request.goal, request.settings);
         let parent = request.root.scratch_dir();
         files::create_dir(&parent)?;
-        self.run(&Task::Compile(request.clone()), &parent)
+        let run = || self.run(&Task::Compile(request.clone()), &parent);
+        self.console.with_progress("Generating", &format!("device code for `{name}`"), run)
     }
 
-    /// Does a task, whose files go in a folder under `parent` for the while.
-    pub fn run(&self, task: &Task, parent: &Path) -> Result<Reply> {
-        let dir = tempfile::tempdir_in(parent).cannot("write in", parent)?;
-        let dir = dir.path();
-        files::write_json(&dir.join(REQUEST), task)?;
-        let output = Role::Compiler
-            .command(&self.0)
-            .arg(dir)
-            .arg(RELEASE)
-            .output()
-            .cannot("run", &self.0)?;
-        let said = String::from_utf8_lossy(&output.stderr);
-        if !output.status.success() || !dir.join(REPLY).exists() {
-            return Ok(Reply::saying(vec![crash(task, &output.status.to_string(), said.trim())]));
-        }
-        eprint!("{said}");
-
-        let read = |name| dir.join(name).exists().then(|| files::read(&dir.join(name))).transpose();
-        let images = Image::read_all(&read(IMAGE)?.unwrap_or_default());
-        let mut reply: Reply = files::read_json(&dir.join(REPLY))?;
-        reply.image =
-            images.map_err(std::io::Error::other).cannot("read the image of", &self.0)?.pop();
-        reply.replay = read(REPLAY)?;
-        for (index, artifact) in reply.artifacts.iter_mut().enumerate() {
-            artifact.bytes = files::read(&dir.join(artifact_file(index)))?;
+    /// Compiles `request` again without each kernel that `reply` rejects and that `is_unused` accepts.
+    ///
+    /// This can take several rounds, because a stage finds its errors only once earlier stages pass.
+    pub fn retry_without(
+        &self,
+        mut request: Request,
+        mut reply: Reply,
+        is_unused: impl Fn(Key) -> bool,
+    ) -> Result<Reply> {
+        while reply.failed() {
+            let skipped = request.skip.len();
+            for Message { kernel, text, .. } in &reply.messages {
+                if let Some(key) =
+                    kernel.filter(|&key| !request.skip.contains(&key) && is_unused(key))
+                {
+                    log!("leaving out a kernel that is never launched: {text}");
+                    request.skip.push(key);
+                }
+            }
+            if request.skip.len() == skipped {
+                break;
+            }
+            reply = self.compile(&request)?;
         }
         Ok(reply)
     }
+
+    /// Runs a task in the worker, which uses a temporary folder under `parent`.
+    pub fn run(&self, task: &Task, parent: &Path) -> Result<Reply> {
+        let Backend { executable, console } = self;
+        let (dir, start) =
+            (tempfile::tempdir_in(parent).cannot("write in", parent)?, Instant::now());
+        let dir = dir.path();
+        let command = worker::command(executable, &Role::Compiler.program_name(), dir, task);
+        let output = command.cannot("write in", dir)?.stdout(console.stdio()).output();
+        let output = output.cannot("run", executable)?;
+        log!("the device compiler ended after {:.2?} ({})", start.elapsed(), output.status);
+
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        if output.status.success()
+            && let Some((reply, attachments)) = worker::reply::<Reply>(dir).cannot("read", dir)?
+        {
+            eprint!("{stderr}");
+            return reply.attach(attachments).cannot("read the image of", executable);
+        }
+        Ok(Reply::with_messages(vec![crash(task, output.status, stderr.trim())]))
+    }
 }
 
-fn crash(task: &Task, status: &str, said: &str) -> Message {
-    let lines: Vec<_> = said.lines().take(40).collect();
-    let notes =
-        Vec::from_iter((!lines.is_empty()).then(|| format!("it said: {}", lines.join("\n"))));
+/// The error for a worker that gave no reply.
+fn crash(task: &Task, status: ExitStatus, stderr: &str) -> Message {
+    if status.code() == Some(worker::PROTOCOL_FAILURE) {
+        return Message::error(stderr);
+    }
     let files = match task {
         Task::Compile(Request { settings, .. }) | Task::Link { settings, .. } => &settings.link,
         Task::Inspect(inspection) => std::slice::from_ref(&inspection.file),
     };
     let files: Vec<_> = files.iter().map(|file| format!("`{}`", file.display())).collect();
     if !files.is_empty() {
-        // What LLVM gives up on is the only account of what is wrong with such a file.
-        let reason = said.lines().find_map(|line| line.strip_prefix("LLVM ERROR: "));
+        log!("the device compiler's last output was: {stderr}");
+        // A foreign file is the likely cause, and LLVM's fatal error is the only description of its problem.
+        let reason = stderr.lines().find_map(|line| line.strip_prefix("LLVM ERROR: "));
         return Message {
             help: Some("the code may be damaged, or need a newer `--arch`".into()),
             ..Message::error(format!(
@@ -158,8 +195,11 @@ fn crash(task: &Task, status: &str, said: &str) -> Message {
             ))
         };
     }
+    let lines: Vec<_> = stderr.lines().take(40).collect();
     Message {
-        notes,
+        notes: Vec::from_iter(
+            (!lines.is_empty()).then(|| format!("it said: {}", lines.join("\n"))),
+        ),
         help: Some(
             "unless it ran out of memory or disk, this is a bug in Warpweft; please report it"
                 .into(),
@@ -168,32 +208,15 @@ fn crash(task: &Task, status: &str, said: &str) -> Message {
     }
 }
 
-/// The child's side.
-pub(crate) fn serve(args: &[OsString]) -> Result<()> {
-    let dir = match args {
-        [dir, release] if release == RELEASE => Path::new(dir),
-        _ => {
-            return Err(Error::Unsupported(format!(
-                "this compiler is of another release, {RELEASE}"
-            )));
-        }
-    };
-    let task: Task = files::read_json(&dir.join(REQUEST))?;
-    let reply = thread::scope(|scope| {
-        let compiler = thread::Builder::new().name("compiler".into()).stack_size(STACK_SIZE);
-        let compiler = compiler.spawn_scoped(scope, || perform(task, dir));
-        compiler
-            .cannot("start a thread for", dir)?
-            .join()
-            .unwrap_or_else(|_| std::process::exit(101))
-    });
-    files::write_json(
-        &dir.join(REPLY),
-        &reply.unwrap_or_else(|error| Reply::saying(vec![Message::error(error)])),
-    )
+/// Runs as the worker, and exits.
+pub(crate) fn serve(args: &[OsString]) -> ! {
+    worker::serve(args, |task| {
+        let failed = |error| Reply::with_messages(vec![Message::error(error)]);
+        perform(task).unwrap_or_else(failed).detach()
+    })
 }
 
-fn perform(task: Task, dir: &Path) -> Result<Reply> {
+fn perform(task: Task) -> Result<Reply> {
     match task {
         Task::Compile(Request { root, settings, goal, skip }) => {
             let crates = root.crate_graph()?;
@@ -215,7 +238,7 @@ fn perform(task: Task, dir: &Path) -> Result<Reply> {
                 }
                 Goal::Explanation { is_program } => {
                     job.purpose = if is_program { Purpose::Embed } else { Purpose::Library };
-                    // The build has kept the stages' files already.
+                    // The build has already written the files for `--keep`.
                     job.keep = None;
                     return match explain(&job) {
                         Ok(explanations) => Ok(Reply { explanations, ..Reply::default() }),
@@ -223,13 +246,13 @@ fn perform(task: Task, dir: &Path) -> Result<Reply> {
                     };
                 }
             }
-            compile(&job, &settings, dir)
+            compile(&job, &settings)
         }
         Task::Link { sysroot, settings, emit, relocatable } => {
             let mut job = Job::link(sysroot, Vec::new(), vec![emit]);
             settings.apply(&mut job, false)?;
             (job.replay, job.relocatable) = (false, relocatable);
-            compile(&job, &settings, dir)
+            compile(&job, &settings)
         }
         Task::Inspect(inspection) => {
             Ok(Reply { report: Some(inspection.run()?), ..Reply::default() })
@@ -241,28 +264,27 @@ fn messages(diagnostics: Vec<Diagnostic>, are_errors: bool) -> Vec<Message> {
     diagnostics.into_iter().map(|each| Message::from_diagnostic(each, are_errors)).collect()
 }
 
-/// A reply with the errors of a rejected program. Any other failure stays one.
+/// Turns the errors of a rejected program into a reply. Any other failure stays an error.
 fn failure(error: warpweft_compiler::Error) -> Result<Reply> {
     match error {
-        warpweft_compiler::Error::Rejected(errors) => Ok(Reply::saying(messages(errors, true))),
+        warpweft_compiler::Error::Rejected(errors) => {
+            Ok(Reply::with_messages(messages(errors, true)))
+        }
         error => Err(error.into()),
     }
 }
 
-fn compile(job: &Job, settings: &Settings, dir: &Path) -> Result<Reply> {
+fn compile(job: &Job, settings: &Settings) -> Result<Reply> {
     let compiled = match warpweft_compiler::compile(job) {
         Ok(None) => return Ok(Reply::default()),
         Ok(Some(compiled)) => compiled,
         Err(error) => return failure(error),
     };
-    files::write(&dir.join(IMAGE), &compiled.image.to_bytes())?;
-    compiled.replay.iter().try_for_each(|object| files::write(&dir.join(REPLAY), object))?;
-    for (index, artifact) in compiled.artifacts.iter().enumerate() {
-        files::write(&dir.join(artifact_file(index)), &artifact.bytes)?;
-    }
     let mut reply = Reply {
+        image: Some(compiled.image),
+        replay: compiled.replay,
         artifacts: compiled.artifacts,
-        ..Reply::saying(messages(compiled.warnings, false))
+        ..Reply::with_messages(messages(compiled.warnings, false))
     };
     reply.messages.extend(settings.timings.then(|| Message::timings(&compiled.timings)));
     Ok(reply)

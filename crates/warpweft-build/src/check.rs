@@ -5,14 +5,14 @@
 //! library is never linked, so its kernels are compiled separately, as for an export.
 
 use std::collections::HashSet;
-use std::io::{self, BufRead, BufReader, IsTerminal, Write, stderr};
+use std::io::{self, BufRead, BufReader, Write, stderr};
 use std::process::Stdio;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 use warpweft_compiler::Kind;
 
-use crate::backend::{Goal, Request};
+use crate::backend::Goal;
 use crate::cargo::{Artifact, Cargo, CargoArgs};
 use crate::error::{Context, Result};
 use crate::message::{Style, TOOL};
@@ -39,14 +39,12 @@ pub fn check_device_code(mut args: CargoArgs, overrides: &Overrides) -> Result<b
         return Ok(false);
     }
 
-    let mut is_right = true;
+    let mut has_passed = true;
     for (library, line) in artifacts.iter().filter(|(artifact, _)| artifact.executable.is_none()) {
-        let Some(root) = library.requested_sidecar()? else { continue };
-        let settings =
-            cargo.workspace.settings(Some(&library.manifest_path))?.resolve(overrides)?;
         let goal = Goal::Export(vec![Kind::Ptx]);
-        let reply = cargo.backend.compile(&Request { root, settings, goal, skip: Vec::new() })?;
-        is_right &= !reply.failed();
+        let Some(request) = cargo.request(library, goal, overrides)? else { continue };
+        let reply = cargo.backend.compile(&request)?;
+        has_passed &= !reply.failed();
         for message in &reply.messages {
             printer.print(&json!({
                 "reason": "compiler-message",
@@ -57,7 +55,7 @@ pub fn check_device_code(mut args: CargoArgs, overrides: &Overrides) -> Result<b
             }));
         }
     }
-    Ok(is_right)
+    Ok(has_passed)
 }
 
 /// Prints each distinct `compiler-message` once, in the style that `--message-format` and `--color`
@@ -73,11 +71,7 @@ impl Printer {
         let formats = args.take("message-format").join(",".as_ref());
         let has = |word| formats.to_string_lossy().contains(word);
         let is_json = has("json") && !has("json-render-diagnostics");
-        let colour = match args.values("color").pop().or(std::env::var_os("CARGO_TERM_COLOR")) {
-            _ if is_json => has("ansi"),
-            Some(choice) if choice != "auto" => choice == "always",
-            _ => stderr().is_terminal(),
-        };
+        let colour = if is_json { has("ansi") } else { args.wants_colour() };
         Printer { is_json, style: Style { colour, short: has("short") }, printed: HashSet::new() }
     }
 

@@ -3,14 +3,11 @@
 //! It runs the same build as `cargo warpweft build` with the same arguments, so the two share their
 //! results. The saved bitcode always has line tables.
 
-use std::io::{IsTerminal, stderr};
-
 use warpweft_compiler::explain::Explanation;
 
-use crate::backend::{Goal, Request};
+use crate::backend::Goal;
 use crate::cargo::Cargo;
-use crate::error::{Error, Result};
-use crate::message::Style;
+use crate::error::Result;
 use crate::settings::Overrides;
 
 /// Builds the selected targets, and explains each kernel once. Each kernel's source path is made
@@ -21,32 +18,13 @@ pub fn explain(cargo: &Cargo, overrides: &Overrides) -> Result<Vec<Explanation>>
     artifacts.sort_by_key(|artifact| (artifact.executable.is_none(), artifact.target.name.clone()));
     let mut all: Vec<Explanation> = Vec::new();
     for artifact in &artifacts {
-        let Some(root) = artifact.requested_sidecar()? else { continue };
-        let settings =
-            cargo.workspace.settings(Some(&artifact.manifest_path))?.resolve(overrides)?;
         let is_program = artifact.executable.is_some();
-        let mut request =
-            Request { root, settings, goal: Goal::Explanation { is_program }, skip: Vec::new() };
-        let mut reply = cargo.backend.compile(&request)?;
-        // The program was built, so it never launches a kernel that is rejected.
-        while is_program && reply.failed() {
-            let rejected = reply.messages.iter().filter_map(|message| message.kernel);
-            let rejected = Vec::from_iter(rejected.filter(|key| !request.skip.contains(key)));
-            if rejected.is_empty() {
-                break;
-            }
-            request.skip.extend(rejected);
-            reply = cargo.backend.compile(&request)?;
-        }
-        let style = Style { colour: stderr().is_terminal(), short: false };
-        reply
-            .messages
-            .iter()
-            .for_each(|message| eprint!("{}", message.render(&cargo.workspace.root, style)));
-        if reply.failed() {
-            return Err(Error::Compile(format!("the kernels of `{}`", artifact.target.name)));
-        }
-        for mut new in reply.explanations {
+        let goal = Goal::Explanation { is_program };
+        let Some(request) = cargo.request(artifact, goal, overrides)? else { continue };
+        let reply = cargo.backend.compile(&request)?;
+        // A program has just been built, so it never launches a kernel that is rejected.
+        let reply = cargo.backend.retry_without(request, reply, |_| is_program)?;
+        for mut new in cargo.report(artifact, reply)?.explanations {
             new.kernel.source.file =
                 cargo.workspace.root.join(&new.kernel.source.file).display().to_string();
             if !all.iter().any(|old| {

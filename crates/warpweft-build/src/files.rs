@@ -1,8 +1,7 @@
 //! File operations whose errors name the file.
 
-use std::fs::{self, Permissions};
+use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -10,9 +9,14 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use crate::error::{Context, Error, Result};
+use crate::sys;
 
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).cannot("read", path)
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    fs::read_to_string(path).cannot("read", path)
 }
 
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -33,7 +37,7 @@ pub(crate) fn create_dir(path: &Path) -> Result<()> {
 
 /// Makes `link` point at `target`, unless there is such a link already.
 pub(crate) fn symlink(target: &Path, link: &Path) -> Result<()> {
-    match std::os::unix::fs::symlink(target, link) {
+    match sys::symlink(target, link) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
         result => result.cannot("create", link),
     }
@@ -73,11 +77,8 @@ pub fn protect_inputs(
     output: &Path,
     inputs: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<()> {
-    let identity = |path: &Path| {
-        path.metadata().ok().filter(|file| file.is_file()).map(|file| (file.dev(), file.ino()))
-    };
-    let Some(written) = identity(output) else { return Ok(()) };
-    match inputs.into_iter().find(|input| identity(input.as_ref()) == Some(written)) {
+    let Some(written) = sys::file_identity(output) else { return Ok(()) };
+    match inputs.into_iter().find(|input| sys::file_identity(input.as_ref()) == Some(written)) {
         Some(input) => Err(Error::Unsupported(format!(
             "the output `{}` would replace the input `{}`; write it somewhere else",
             output.display(),
@@ -111,7 +112,7 @@ fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
         return Err(io::ErrorKind::IsADirectory.into());
     }
     let mut file = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o666))
+        .permissions(sys::ordinary_permissions())
         .tempfile_in(path.parent().unwrap_or(path))?;
     file.as_file_mut().write_all(bytes)?;
     Ok(file)

@@ -11,6 +11,7 @@ mod backend;
 mod builder;
 mod cargo;
 mod check;
+mod console;
 mod embed;
 mod error;
 mod explain;
@@ -22,6 +23,7 @@ mod process;
 mod session;
 mod settings;
 mod sidecar;
+mod sys;
 mod toolchain;
 mod tools;
 
@@ -41,7 +43,7 @@ pub mod internal {
     pub use crate::export::Export;
     pub use crate::files::{protect_inputs, write_atomically};
     pub use crate::link::inspect;
-    pub use crate::process::exit_code;
     pub use crate::settings::{Overrides, SETTINGS, Setting, Settings};
+    pub use crate::sys::exit_code;
     pub use crate::toolchain::{Rustc, Toolchain};
 }

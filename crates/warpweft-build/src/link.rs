@@ -5,10 +5,12 @@ use std::env;
 use std::path::{Path, PathBuf};
 
 use warpweft_compiler::inspect::{Inspection, Report};
+use warpweft_compiler::log::OrLog;
 use warpweft_compiler::{Kind, Pipeline, Route};
 use warpweft_image::Arch;
 
 use crate::backend::{Backend, Reply, Task};
+use crate::console::Console;
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::message::Style;
@@ -102,12 +104,15 @@ impl Linker {
         let mut settings = self.settings.clone().resolve(&self.overrides)?;
         settings.link = self.inputs.clone();
         let sysroot = Rustc::from_env().toolchain()?.sysroot;
-        let reply = run(&Task::Link { sysroot, settings, emit, relocatable: self.relocatable })?;
+        let task = Task::Link { sysroot, settings, emit, relocatable: self.relocatable };
+        let reply = run("Linking", &task)?;
         match <[_; 1]>::try_from(reply.artifacts) {
             Ok([artifact]) => Ok(artifact.bytes),
             Err(artifacts) => {
-                let archs: Vec<_> =
-                    artifacts.iter().filter_map(|artifact| artifact.arch.map(String::from)).collect();
+                let archs: Vec<_> = artifacts
+                    .iter()
+                    .filter_map(|artifact| artifact.arch.map(String::from))
+                    .collect();
                 Err(Error::Unsupported(format!(
                     "{emit} is for one architecture, not for {}; choose one, or emit a fatbin",
                     archs.join(" and ")
@@ -126,16 +131,20 @@ impl Linker {
 
 /// Describes an artifact or a program.
 pub fn inspect(mut inspection: Inspection) -> Result<Report> {
-    inspection.sysroot = Rustc::from_env().toolchain().ok().map(|toolchain| toolchain.sysroot);
-    let report = run(&Task::Inspect(inspection))?.report;
+    let toolchain = Rustc::from_env().toolchain().or_log("LLVM IR cannot be inspected");
+    inspection.sysroot = toolchain.map(|toolchain| toolchain.sysroot);
+    let report = run("Inspecting", &Task::Inspect(inspection))?.report;
     report.ok_or_else(|| Error::Device("the device compiler gave no report".into()))
 }
 
 /// Runs a task in the worker. Joins its errors into one, and prints its other messages.
-fn run(task: &Task) -> Result<Reply> {
-    let backend = Backend(env::current_exe().cannot("find", "this executable")?);
-    let reply = backend.run(task, &env::temp_dir())?;
-    let (errors, others): (Vec<_>, Vec<_>) = reply.messages.iter().partition(|message| message.is_error);
+fn run(verb: &str, task: &Task) -> Result<Reply> {
+    let executable = env::current_exe().cannot("find", "this executable")?;
+    let backend = Backend { executable, console: Console::default() };
+    let run = || backend.run(task, &env::temp_dir());
+    let reply = backend.console.with_progress(verb, "device code", run)?;
+    let (errors, others): (Vec<_>, Vec<_>) =
+        reply.messages.iter().partition(|message| message.is_error);
     others
         .iter()
         .for_each(|message| eprint!("{}", message.render(Path::new(""), Style::default())));

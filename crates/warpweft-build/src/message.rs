@@ -9,6 +9,7 @@ use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use warpweft_compiler::Diagnostic;
+use warpweft_compiler::log::OrLog;
 use warpweft_image::{Key, Source};
 
 /// The `tool` field of Warpweft's JSON messages, which distinguishes them from rustc's.
@@ -97,7 +98,8 @@ impl Message {
             })
         };
         let notes = self.notes.iter().map(|note| child("note", note));
-        let children: Vec<_> = notes.chain(self.help.iter().map(|help| child("help", help))).collect();
+        let children: Vec<_> =
+            notes.chain(self.help.iter().map(|help| child("help", help))).collect();
         json!({
             "$message_type": "diagnostic",
             "tool": TOOL,
@@ -112,7 +114,8 @@ impl Message {
 
     fn excerpt(&self, root: &Path) -> Option<Excerpt<'_>> {
         let source = self.source.as_ref()?;
-        Excerpt::new(source, fs::read_to_string(root.join(&source.file)).ok()?)
+        let file = fs::read_to_string(root.join(&source.file));
+        Excerpt::new(source, file.or_log(format_args!("`{}` is not quoted", source.file))?)
     }
 }
 

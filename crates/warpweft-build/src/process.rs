@@ -1,13 +1,13 @@
 //! Running other programs.
 
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 
 use crate::error::{Context, Error, Result};
+use crate::sys;
 
-/// Runs a program with this process's standard streams.
-pub(crate) fn status(command: &mut Command) -> Result<ExitStatus> {
-    command.status().cannot("run", command.get_program())
+/// Runs a program with this process's standard streams, and returns its exit status as a shell would.
+pub(crate) fn run(command: &mut Command) -> Result<i32> {
+    command.status().cannot("run", command.get_program()).map(sys::exit_code)
 }
 
 /// Runs a program that must succeed, and returns what it printed.
@@ -19,11 +19,10 @@ pub(crate) fn stdout(command: &mut Command) -> Result<String> {
     let stderr = String::from_utf8_lossy(&output.stderr);
     Err(Error::Program {
         program: command.get_program().to_string_lossy().into(),
-        output: if stderr.is_empty() { output.status.to_string() } else { stderr.trim_end().into() },
+        output: if stderr.is_empty() {
+            output.status.to_string()
+        } else {
+            stderr.trim_end().into()
+        },
     })
-}
-
-/// The status as a shell reports it.
-pub fn exit_code(status: ExitStatus) -> i32 {
-    status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0))
 }

@@ -43,7 +43,9 @@ pub(crate) struct Session {
     pub wrapper: Option<PathBuf>,
     /// The real rustdoc.
     pub rustdoc: PathBuf,
-    /// How programs get their device code, or `None` if they get none.
+    /// The device compiler, and the console for the tools' progress and log lines.
+    pub backend: Backend,
+    /// The settings of programs' device code, or `None` if they get none.
     pub embedding: Option<Embedding>,
 }
 
@@ -51,10 +53,9 @@ impl Inherited for Session {
     const VARIABLE: &str = "__WARPWEFT_SESSION";
 }
 
-/// Everything that device code depends on, besides the program.
+/// The settings for the device code of each package.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Embedding {
-    pub backend: Backend,
     pub workspace: Settings,
     /// The packages that have settings of their own, by folder.
     pub packages: BTreeMap<PathBuf, Settings>,

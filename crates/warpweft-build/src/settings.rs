@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use warpweft_compiler::{Input, Job, Pipeline, Route};
+use warpweft_compiler::{Input, Job, Pipeline, Route, log};
 use warpweft_image::{Arch, Maths};
 use warpweft_nvidia::toolkit::Toolkit;
 
@@ -63,7 +63,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting {
         name: "maths",
         value: "auto|portable|libdevice|libm",
-        help: "Where sin, exp and their kin come from [auto: portable, unless a kernel sets `fp`]",
+        help: "Where transcendental functions come from [auto: portable, unless a kernel sets `fp`]",
         set: |settings, text| {
             let libraries = [
                 ("portable", Maths::Portable),
@@ -317,13 +317,17 @@ impl Settings {
                 .map_err(|problem| Error::Setting { origin: origin.clone(), problem })?;
         }
         self.anchor(&env::current_dir().unwrap_or_default());
-        let stamp =
-            |file: &PathBuf| file.metadata().and_then(|metadata| Ok((metadata.len(), metadata.modified()?))).ok();
+        let stamp = |file: &PathBuf| {
+            file.metadata().and_then(|metadata| Ok((metadata.len(), metadata.modified()?))).ok()
+        };
         self.link_stamps = self.link.iter().map(stamp).collect();
         self.replay = overrides.replay;
         if self.maths != Some(Maths::Libm) {
             let toolkit = Toolkit::find().map_err(|error| Error::Toolkit(error.to_string()))?;
             self.libdevice = toolkit.and_then(|toolkit| toolkit.libdevice());
+            if self.libdevice.is_none() {
+                log!("no toolkit with libdevice was found, so kernels cannot use it");
+            }
         }
         if self.maths == Some(Maths::Libdevice) && self.libdevice.is_none() {
             return Err(Error::Toolkit(

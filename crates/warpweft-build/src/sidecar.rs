@@ -18,6 +18,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use warpweft_compiler::log::OrLog;
 use warpweft_compiler::{Unit, input_hash};
 use warpweft_image::InputHash;
 
@@ -120,15 +121,18 @@ impl Sidecar {
     pub fn lock(&self) -> Result<File> {
         let path = self.0.with_extension("lock");
         let file = File::create(&path).cannot("create", &path)?;
-        // Like cargo, do without on a file system that has no locks.
-        _ = file.lock();
+        // Like cargo, carry on without the lock on a file system that has no locks.
+        file.lock().or_log(format_args!("building without the lock `{}`", path.display()));
         Ok(file)
     }
 
     /// Removes the index before a compilation. An incremental build keeps the existing units if they
     /// are valid, and this then returns their index.
     pub fn begin(&self, incremental: bool) -> Result<Option<Index>> {
-        let previous = self.index().ok().filter(|index| incremental && index.units.is_ok());
+        let previous = (incremental && self.exists())
+            .then(|| self.index().or_log("rustc's incremental cache is discarded"))
+            .flatten()
+            .filter(|index| index.units.is_ok());
         files::remove(&self.index_file())?;
         if previous.is_none() {
             files::remove(&self.0)?;
@@ -146,9 +150,10 @@ impl Sidecar {
             if let Some(bitcode) = bitcode {
                 // rustc may still need its file, so link or copy it instead of moving it.
                 files::remove(&file)?;
-                fs::hard_link(&bitcode, &file)
-                    .or_else(|_| fs::copy(&bitcode, &file).map(drop))
-                    .cannot("write", &file)?;
+                if fs::hard_link(&bitcode, &file).or_log("bitcode is copied, not linked").is_none()
+                {
+                    fs::copy(&bitcode, &file).cannot("write", &file)?;
+                }
             }
             // The allocator's shim is a unit with no bitcode.
             if file.exists() {
@@ -175,7 +180,14 @@ impl Sidecar {
         let mut crates = Vec::new();
         while let Some(sidecar) = queue.pop_front() {
             let index = sidecar.index()?;
-            queue.extend(index.krate.externs.iter().filter(|&dependency| seen.insert(dependency.clone())).cloned());
+            queue.extend(
+                index
+                    .krate
+                    .externs
+                    .iter()
+                    .filter(|&dependency| seen.insert(dependency.clone()))
+                    .cloned(),
+            );
             crates.push((sidecar, index));
         }
         Ok(CrateGraph(crates))
@@ -183,7 +195,8 @@ impl Sidecar {
 
     /// The source files in the crate's dependency file. Relative paths are resolved from `root`.
     fn sources(&self, root: &Path) -> Option<Vec<PathBuf>> {
-        let rules = fs::read_to_string(self.0.with_extension("d")).ok()?;
+        let rules = files::read_text(&self.0.with_extension("d"))
+            .or_log("a crate's sources are unknown")?;
         Some(files::prerequisites(&rules).into_iter().map(|file| root.join(file)).collect())
     }
 }
@@ -210,7 +223,8 @@ impl CrateGraph {
     /// `root`.
     pub fn hashes(&self, root: &Path) -> Vec<InputHash> {
         let hash = |(sidecar, index): &(Sidecar, Index)| {
-            let sources = sidecar.sources(root)?.into_iter().filter_map(|file| fs::read(file).ok());
+            let read = |file: PathBuf| files::read(&file).or_log("a source file is not hashed");
+            let sources = sidecar.sources(root)?.into_iter().filter_map(read);
             let hashes: BTreeSet<_> = sources.map(|bytes| input_hash("", &bytes).sha256).collect();
             Some(input_hash(&index.krate.name, String::from_iter(hashes).as_bytes()))
         };

@@ -18,12 +18,16 @@ mod host;
 #[doc(hidden)]
 pub mod inspect;
 mod llvm;
+#[doc(hidden)]
+pub mod log;
 mod lower;
 mod merge;
 mod model;
 mod optimise;
 mod path;
 mod rewrite;
+#[doc(hidden)]
+pub mod sys;
 mod target;
 #[cfg(test)]
 mod testing;
@@ -31,10 +35,12 @@ mod toolkit;
 
 use std::path::{Path, PathBuf};
 
+#[doc(hidden)]
+pub use driver::worker;
 pub use driver::{compile, input_hash};
 pub use error::{Diagnostic, Error, Frame};
 #[doc(hidden)]
-pub use formats::fuzz;
+pub use formats::{fatbin, fuzz};
 pub use formats::{Artifact, Input, Kind, MAX_INPUT_SIZE};
 pub use model::{Compiled, Job, Pipeline, Purpose, Route, Unit};
 

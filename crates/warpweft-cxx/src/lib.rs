@@ -10,13 +10,14 @@
 pub mod algorithms;
 mod cache;
 mod error;
-mod fatbin;
-mod helper;
+mod host_object;
 mod jit;
 mod nvrtc;
 mod session;
 mod source;
+mod sys;
 mod tools;
+mod worker;
 
 pub use cache::Cache;
 pub use error::{Diagnostic, Error, Result};
@@ -29,9 +30,7 @@ pub use warpweft_image::Arch;
 /// The extra parts that the `cargo-warpweft` command uses. They have no stability guarantee.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::fatbin::{
-        in_object as fatbins_in_object, join as join_fatbins, read_for_fuzzing,
-    };
+    pub use crate::host_object::{fatbins as fatbins_in_object, read_for_fuzzing};
     pub use crate::source::header_names;
     pub use crate::tools::find_clang;
 }

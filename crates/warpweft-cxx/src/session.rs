@@ -1,17 +1,19 @@
 //! One compilation's temporary folder, time limit and log, and the programs that it runs.
 
 use std::fs::{self, File};
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
+use warpweft_compiler::log;
+use warpweft_compiler::log::OrLog;
 
 use crate::error::{Context, Error, Result};
+use crate::sys::{self, ProcessGroup};
 
 /// The default time limit.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(600);
@@ -42,10 +44,10 @@ impl Session {
     /// A session whose folder is in `parent`.
     pub fn new(parent: &Path, limit: Duration) -> Result<Session> {
         let mut builder = tempfile::Builder::new();
-        builder.prefix(PREFIX).permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        builder.prefix(PREFIX).permissions(sys::private_permissions());
         let dir = builder.tempdir_in(parent).cannot("write in", parent)?;
         let lock = File::open(dir.path()).cannot("open", dir.path())?;
-        _ = lock.try_lock();
+        lock.try_lock().or_log("the temporary folder is not locked");
         let (files, commands) = Default::default();
         Ok(Session { dir, _lock: lock, files, start: Instant::now(), limit, commands })
     }
@@ -100,14 +102,14 @@ impl Session {
         let (path, start) = (self.path("log"), Instant::now());
         let log = File::create(&path).cannot("write", &path)?;
         command.stdin(input).stdout(log.try_clone().cannot("write", &path)?).stderr(log);
-        // These settings must let `Command` use `posix_spawn`, because CUDA does not survive `fork`.
-        let child = command.env("TMPDIR", self.dir()).process_group(0).spawn();
-        let mut group = Group(child.cannot("run", command.get_program())?);
-        let status: ExitStatus = self.wait(tool, || group.0.try_wait().cannot("wait for", tool))?;
+        let group = ProcessGroup::spawn(command.env("TMPDIR", self.dir()));
+        let mut group = group.cannot("run", command.get_program())?;
+        let status = self.wait(tool, || group.0.try_wait().cannot("wait for", tool))?;
 
         let words = [command.get_program()].into_iter().chain(command.get_args());
         let words: Vec<_> = words.map(|word| word.to_string_lossy()).collect();
         let line = format!("{tool}, {} ms: {}\n", start.elapsed().as_millis(), words.join(" "));
+        log!("{}", line.trim_end());
         self.commands.lock().unwrap_or_else(PoisonError::into_inner).push_str(&line);
         let log = String::from_utf8_lossy(&read(&path)?).trim_end().to_owned();
         // clang catches its own crashes and exits with status 1, so look for its message.
@@ -122,17 +124,4 @@ impl Session {
 
 pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(path).cannot("read", path)
-}
-
-/// A child that leads a process group, all of which is ended if the child has not.
-struct Group(Child);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        if matches!(self.0.try_wait(), Ok(None)) {
-            // SAFETY: the child has not been reaped, so its number is still that of its own group.
-            unsafe { libc::killpg(self.0.id() as libc::pid_t, libc::SIGKILL) };
-            _ = self.0.wait();
-        }
-    }
 }

@@ -40,7 +40,8 @@ impl Source {
     pub fn read(path: impl AsRef<Path>) -> Result<Source> {
         let path = path.as_ref();
         let text = fs::read(path).cannot("read", path)?;
-        let folder = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref());
+        let folder =
+            path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(".".as_ref());
         Ok(Source { folder: Some(folder.into()), ..Source::new(path.to_string_lossy(), text) })
     }
 
@@ -80,7 +81,8 @@ impl Source {
         for (name, value) in &self.macros {
             let (word, params) = name.split_once('(').unwrap_or((name, ")"));
             let is_list = |params: &str| {
-                params.split(',')
+                params
+                    .split(',')
                     .map(str::trim)
                     .all(|param| ["", "..."].contains(&param) || is_identifier(param))
             };

@@ -1,16 +1,17 @@
 //! Finding clang, the CUDA toolkit and the Rust toolchain.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 use std::{env, fs};
 
+use warpweft_compiler::log;
 use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::error::{Error, Result};
 use crate::session::Session;
+use crate::{sys, worker};
 
 /// The first clang whose headers suit CUDA 13.
 const OLDEST_CLANG: u32 = 21;
@@ -61,7 +62,8 @@ pub(crate) fn clang_path(chosen: Option<&Path>) -> Result<PathBuf> {
         1 => env::split_paths(&path).map(|dir| dir.join(name)).find(|file| file.is_file()),
         _ => name.is_file().then(|| name.into()),
     };
-    let variable = env::var_os("WARPWEFT_CLANG").filter(|value| !value.is_empty()).map(PathBuf::from);
+    let variable =
+        env::var_os("WARPWEFT_CLANG").filter(|value| !value.is_empty()).map(PathBuf::from);
     if let Some(name) = chosen.or(variable.as_deref()) {
         let missing =
             || format!("there is no clang at `{}`, where it was said to be", name.display());
@@ -90,7 +92,8 @@ pub fn find_clang() -> Result<(PathBuf, String)> {
 
 fn clang_version(session: &Session, clang: &Path, rust: &Rust) -> Result<String> {
     let output = ask(session, "clang", Command::new(clang).arg("--version"))?;
-    let version = output.split_once("clang version ").and_then(|parts| parts.1.split_whitespace().next());
+    let version =
+        output.split_once("clang version ").and_then(|parts| parts.1.split_whitespace().next());
     let major = |version: &str| version.split('.').next()?.parse::<u32>().ok();
     let problem = match (version, version.and_then(major)) {
         (Some(version), Some(found)) if found < OLDEST_CLANG => {
@@ -136,10 +139,16 @@ impl Rust {
         let rustc =
             Some(sysroot.join("bin/rustc")).filter(|file| file.is_file()).unwrap_or(program.into());
         let output = ask(session, "rustc", Command::new(&rustc).arg("-vV"))?;
-        let field =
-            |name| output.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().to_owned();
+        let field = |name| {
+            output.lines().find_map(|line| line.strip_prefix(name)).unwrap_or_default().to_owned()
+        };
         let lld = sysroot.join("lib/rustlib").join(field("host: ")).join("bin/rust-lld");
-        let lld = if lld.is_file() { lld } else { "ld.lld".into() };
+        let lld = if lld.is_file() {
+            lld
+        } else {
+            log!("the toolchain lacks `{}`, so `ld.lld` is used", lld.display());
+            "ld.lld".into()
+        };
         Ok(Rust { rustc, sysroot, lld, version: field("rustc "), llvm: field("LLVM version: ") })
     }
 }
@@ -150,10 +159,9 @@ pub(crate) const PIPELINE: &str = "pipeline";
 /// The versions of the tools that can be replaced without any recorded file changing.
 pub(crate) fn versions(rust: &Rust) -> BTreeMap<String, String> {
     let release = env!("CARGO_PKG_VERSION");
-    let helper = crate::helper::chosen().and_then(|file| fs::metadata(file).ok());
-    let pipeline = match helper {
-        Some(it) => {
-            format!("a helper of {} bytes from {}.{:09}", it.len(), it.mtime(), it.mtime_nsec())
+    let pipeline = match worker::chosen().and_then(|file| sys::stamp(&file)) {
+        Some((size, seconds, nanoseconds)) => {
+            format!("a helper of {size} bytes from {seconds}.{nanoseconds:09}")
         }
         None => format!("{release} {}", env!("WARPWEFT_PIPELINE_HASH")),
     };

@@ -11,6 +11,7 @@
 mod invocation;
 mod package;
 mod plan;
+mod sys;
 
 pub use invocation::Invocation;
 pub use package::{PackageId, Source};

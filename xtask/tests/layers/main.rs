@@ -30,6 +30,7 @@ const COMPILER: Layers = Layers {
         &["formats"],
         &["target"],
         &["llvm", "path", "error"],
+        &["log", "sys"],
     ],
     exceptions: &[],
 };

@@ -175,7 +175,7 @@ fn help(cost: &Cost) -> Option<&'static str> {
             "a bounds check leaves its loop if the index is made of counters and arguments, or if the loop walks an iterator"
         }
         Cost::Check(CheckKind::Overflow, _) => {
-            "overflow checks go with `--release`, or with `wrapping_add` and its kin"
+            "overflow checks go with `--release`, or with methods such as `wrapping_add`"
         }
         Cost::Check(CheckKind::Division, _) => {
             "a divisor needs no check if it is a constant or an unsigned `NonZero`"

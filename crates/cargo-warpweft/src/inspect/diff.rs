@@ -36,10 +36,9 @@ fn facts(report: &Report) -> Facts {
                 .for_each(|(name, count)| add(item(), &format!("{title} {name}"), json!(count)));
         }
     }
-    report
-        .variables
-        .iter()
-        .for_each(|variable| add(format!("variable {}", variable.symbol), "", json!(show::layout(variable))));
+    report.variables.iter().for_each(|variable| {
+        add(format!("variable {}", variable.symbol), "", json!(show::layout(variable)))
+    });
     report.functions.iter().for_each(|name| add(format!("function {name}"), "", json!("defined")));
     items
 }
@@ -52,8 +51,8 @@ pub fn changes(old: &Report, new: &Report) -> Vec<Change> {
         let names = BTreeSet::from_iter(sides.iter().flatten().flat_map(|facts| facts.keys()));
         // For an item that was added or removed, show only its signature or layout.
         for fact in names.into_iter().take(if sides.contains(&None) { 1 } else { usize::MAX }) {
-            let [old, new] =
-                sides.map(|facts| facts.and_then(|facts| facts.get(fact)).cloned().unwrap_or_default());
+            let [old, new] = sides
+                .map(|facts| facts.and_then(|facts| facts.get(fact)).cloned().unwrap_or_default());
             changes.extend((old != new).then(|| Change {
                 item: item.clone(),
                 fact: fact.clone(),

@@ -26,10 +26,12 @@ pub fn summary(report: &Report) -> String {
         lines.push(format!("\nkernel {}({})", kernel.symbol, params(kernel)));
         let place = kernel.source.iter().map(|source| format!(" at {source}"));
         lines.extend(
-            (kernel.path != kernel.symbol).then(|| format!("  {}{}", kernel.path, String::from_iter(place))),
+            (kernel.path != kernel.symbol)
+                .then(|| format!("  {}{}", kernel.path, String::from_iter(place))),
         );
-        let known =
-            figures(kernel).into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?)));
+        let known = figures(kernel)
+            .into_iter()
+            .filter_map(|(name, value)| Some(format!("{name} {}", value?)));
         lines.extend(
             Some(known.collect::<Vec<_>>().join(", "))
                 .filter(|line| !line.is_empty())
@@ -41,8 +43,10 @@ pub fn summary(report: &Report) -> String {
                 .flatten(),
         );
     }
-    let variables =
-        report.variables.iter().map(|variable| format!("variable {}: {}", variable.symbol, layout(variable)));
+    let variables = report
+        .variables
+        .iter()
+        .map(|variable| format!("variable {}: {}", variable.symbol, layout(variable)));
     let rest: Vec<_> = variables
         .chain(report.functions.iter().map(|name| format!("function {name}")))
         .chain(report.undefined.iter().map(|name| format!("undefined {name}")))

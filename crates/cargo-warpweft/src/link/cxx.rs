@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use warpweft_build::Linker;
-use warpweft_build::internal::{Overrides, SETTINGS, Settings, protect_inputs};
-use warpweft_cxx::internal::{fatbins_in_object, header_names, join_fatbins};
+use warpweft_build::internal::{Overrides, Setting, Settings, protect_inputs};
+use warpweft_compiler::{fatbin, log};
+use warpweft_cxx::internal::{fatbins_in_object, header_names};
 use warpweft_cxx::{Arch, Error, Jit, Kind, Nvrtc, Object, Operator, Source};
 
 pub struct Link {
@@ -47,18 +48,20 @@ impl Link {
 
     pub fn device_code(&self, inputs: &[PathBuf], emit: Kind) -> Result<Vec<u8>> {
         let archs = self.settings()?.arch;
-        if emit != Kind::Fatbin || archs.len() < 2 || !inputs.iter().any(|input| ends_in(input, "cu")) {
+        if emit != Kind::Fatbin
+            || archs.len() < 2
+            || !inputs.iter().any(|input| ends_in(input, "cu"))
+        {
             return self.link_for(inputs, emit, archs.first().copied(), self.overrides.clone());
         }
         // C++ can test `__CUDA_ARCH__`, so it is compiled separately for each architecture.
-        let setting =
-            SETTINGS.iter().find(|setting| setting.name == "arch").expect("there is such a setting");
+        let setting = Setting::named("arch").expect("there is such a setting");
         let one = |arch: Arch| {
             let mut overrides = self.overrides.clone();
             overrides.set(setting, [arch.into()], "--arch".into());
             self.link_for(inputs, emit, Some(arch), overrides)
         };
-        Ok(join_fatbins(&archs.into_iter().map(one).collect::<Result<Vec<_>>>()?))
+        Ok(fatbin::join(&archs.into_iter().map(one).collect::<Result<Vec<_>>>()?))
     }
 
     fn link_for(
@@ -103,12 +106,15 @@ impl Link {
     /// Compiles the device code of a `.cu` file, with NVRTC if possible and otherwise with clang.
     fn compile(&self, file: &Path, arch: Arch, emit: Kind, is_alone: bool) -> Result<Vec<u8>> {
         let (source, settings) = (self.source(file)?, self.settings()?);
-        let with_clang = || Jit::new(source.clone()).arch(arch).debug(settings.lineinfo).bitcode();
+        let with_clang = |why: &str| {
+            log!("clang compiles `{}`, because {why}", file.display());
+            Jit::new(source.clone()).arch(arch).debug(settings.lineinfo).bitcode()
+        };
         // NVRTC's LTO-IR can be linked only to PTX or machine code, which keep just the functions that
         // are called.
         let keeps_functions = emit == Kind::Ltoir || emit == Kind::Ptx && self.relocatable;
         if matches!(emit, Kind::Bc | Kind::Ll) || keeps_functions && !is_alone {
-            return Ok(with_clang()?);
+            return Ok(with_clang("the output needs bitcode")?);
         }
         let has_quote = |file: &PathBuf| {
             file.canonicalize()
@@ -117,7 +123,7 @@ impl Link {
                 .any(|path| path.to_string_lossy().contains('"'))
         };
         if settings.lineinfo && self.with_headers(&[file.into()]).iter().any(has_quote) {
-            return match with_clang() {
+            return match with_clang("a path has a quote") {
                 Err(Error::Tool(why)) => {
                     bail!(
                         "NVRTC cannot record the lines of a file with `\"` in its path, and {why}"
@@ -139,7 +145,7 @@ impl Link {
                 warn(code.log());
                 Ok(code.bytes().into())
             }
-            Err(refusal @ Error::Compile { .. }) => match with_clang() {
+            Err(refusal @ Error::Compile { .. }) => match with_clang(&format!("NVRTC {refusal}")) {
                 Err(Error::Tool(why)) => {
                     bail!("{refusal}\nnote: NVRTC takes device code only; for the rest, {why}")
                 }
@@ -162,7 +168,8 @@ impl Link {
         }
         let (given, others): (Vec<_>, Vec<_>) =
             inputs.iter().cloned().partition(|input| ends_in(input, "o"));
-        let (sources, code): (Vec<_>, Vec<_>) = others.iter().partition(|input| ends_in(input, "cu"));
+        let (sources, code): (Vec<_>, Vec<_>) =
+            others.iter().partition(|input| ends_in(input, "cu"));
         let mut objects = given.iter().map(Object::read).collect::<Result<Vec<_>, _>>()?;
         let jit = |source| {
             let jit = settings.arch.iter().copied().fold(Jit::new(source), Jit::arch);
@@ -198,7 +205,10 @@ impl Link {
 
     fn source(&self, file: &Path) -> Result<Source> {
         let source = self.include_dirs.iter().fold(Source::read(file)?, Source::include_dir);
-        let macros = self.macros.iter().map(|definition| definition.split_once('=').unwrap_or((definition, "1")));
+        let macros = self
+            .macros
+            .iter()
+            .map(|definition| definition.split_once('=').unwrap_or((definition, "1")));
         Ok(macros.fold(source, |source, (name, value)| source.define(name, value)))
     }
 

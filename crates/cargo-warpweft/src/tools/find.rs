@@ -1,13 +1,13 @@
 //! Finding NVIDIA's tools, which the toolkit that `setup` installs does not have.
 
 use std::env;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{self, PathBuf};
 
 use anyhow::Result;
 use warpweft_nvidia::toolkit::{Origin, Toolkit};
 
 use super::Tool;
+use crate::sys;
 
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/cuda/bin", "/opt/cuda/bin"];
 
@@ -37,8 +37,8 @@ pub(super) fn on_path(program: &str) -> Option<PathBuf> {
 /// Finds `program` in the first folder that has it. The result is absolute, because cargo runs each
 /// test in its package's folder.
 fn first(folders: impl Iterator<Item = PathBuf>, program: &str) -> Option<PathBuf> {
-    let is_program = |file: &PathBuf| {
-        file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
-    };
-    path::absolute(folders.map(|folder| folder.join(program)).find(is_program)?).ok()
+    path::absolute(
+        folders.map(|folder| folder.join(program)).find(|file| sys::is_executable(file))?,
+    )
+    .ok()
 }

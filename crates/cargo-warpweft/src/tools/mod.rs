@@ -160,7 +160,9 @@ impl Tool {
         if self.is(&SANITIZE) {
             ours.extend(matches.get_one::<String>("tool").map(|check| format!("--tool={check}")));
         }
-        ours.retain(|option| !users.iter().any(|word| word.split('=').next() == option.split('=').next()));
+        ours.retain(|option| {
+            !users.iter().any(|word| word.split('=').next() == option.split('=').next())
+        });
         ours.into_iter().chain(users).chain(self.is(&DEBUG).then(|| "--args".into())).collect()
     }
 }
@@ -192,7 +194,8 @@ fn take_subcommand(args: &mut CargoArgs) -> &'static str {
 /// any words, but is an error if the user's runner is a string, so it is the second choice.
 fn set_runner(runner: &[String], args: &mut CargoArgs) -> Result<Vec<(String, String)>> {
     let mut triples = vec![Rustc::from_env().toolchain()?.host];
-    triples.extend(args.values("target").iter().map(|triple| triple.to_string_lossy().into_owned()));
+    triples
+        .extend(args.values("target").iter().map(|triple| triple.to_string_lossy().into_owned()));
     if runner.iter().all(|word| !word.is_empty() && !word.contains(char::is_whitespace)) {
         let name = |triple: &String| triple.to_uppercase().replace(['-', '.'], "_");
         let variable = |triple| (format!("CARGO_TARGET_{}_RUNNER", name(triple)), runner.join(" "));

@@ -38,6 +38,14 @@ fn incremental_builds_follow_edits_and_errors() {
 }
 
 #[test]
+fn the_log_shows_a_device_build_and_is_not_replayed_by_the_next() {
+    let project = Project::program(PROGRAM);
+    let build = || project.warpweft("build").env("WARPWEFT_LOG", "1").succeeds();
+    build().says("compiling `program` for Program").says("the device compiler ended after");
+    build().omits("the device compiler");
+}
+
+#[test]
 fn each_source_of_settings_overrides_the_last_and_links_only_programs_again() {
     let project = Project::fixture("suite");
     let app = || archs(&image(&built("debug/suite-app")));

@@ -6,16 +6,22 @@
 //! yet. So this module looks for returned closures in the function signatures of the crates' MIR.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 
+use warpweft_compiler::log::OrLog;
 use warpweft_image::Manifest;
 
 use crate::cargo::Artifact;
+use crate::files;
 
 /// Removes the key of each ambiguous kernel, so that no launch finds it. Returns a warning for each.
 pub(super) fn drop_ambiguous(manifest: &mut Manifest, artifacts: &[Artifact]) -> Vec<String> {
-    let files = artifacts.iter().filter_map(|artifact| artifact.sibling("mir"));
-    let crates = files.filter_map(|file| fs::read_to_string(file).ok());
+    // The wrapper asks for MIR only from the crates that could return such a closure.
+    let dumps = artifacts
+        .iter()
+        .filter_map(|artifact| artifact.sibling("mir"))
+        .filter(|file| file.exists());
+    let crates = dumps
+        .filter_map(|file| files::read_text(&file).or_log("a crate's closures are not checked"));
     let functions: BTreeSet<_> = crates.flat_map(|mir| ambiguous_functions(&mir)).collect();
     let mut warnings = Vec::new();
     let kernels = manifest.kernels.iter_mut().chain(&mut manifest.operators);

@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use warpweft_compiler::log;
+use warpweft_compiler::log::OrLog;
 use warpweft_plan::{Plan, Profile, Source};
 
 use super::outer::OuterBuild;
 use crate::cargo::{self, Artifact, Built, ScriptRun};
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::files::{self, prerequisites};
 use crate::settings::SETTINGS;
 
@@ -71,7 +73,7 @@ impl Inputs {
         for artifact in built.artifacts.iter().filter(|artifact| artifact.manifest_path == stub) {
             // The dependency file beside the stub's library lists the sources of every local package.
             let list = artifact.filenames[0].with_extension("d");
-            self.files.extend(prerequisites(&fs::read_to_string(&list).cannot("read", &list)?));
+            self.files.extend(prerequisites(&files::read_text(&list)?));
             // Files that the inner build generated are newer than this script's start, so they would
             // always look changed.
             let generated = [stub.parent(), list.parent()];
@@ -84,6 +86,7 @@ impl Inputs {
     fn add_script(&mut self, run: &ScriptRun, artifact: &Artifact) -> Result<()> {
         let mut outputs = SCRIPT_OUTPUTS.iter().map(|name| run.out_dir.with_file_name(name));
         let Some(output) = outputs.find_map(|file| fs::read(file).ok()) else {
+            log!("the output of the build script of {} was not found", run.package_id);
             self.has_unwatchable = true;
             return Ok(());
         };
@@ -125,6 +128,7 @@ impl Inputs {
         self.files.iter().for_each(|file| watch_file(file));
         self.variables.iter().for_each(|name| println!("cargo::rerun-if-env-changed={name}"));
         if self.has_unwatchable {
+            log!("some inputs cannot be watched, so this script will run in every build");
             // Cargo treats a missing file as always changed, and `cargo build -v` shows its name.
             watch_file(&out_dir.join("kernels-follow-each-cargo-command"));
         }
@@ -147,7 +151,8 @@ fn variables_read_for(artifact: &Artifact) -> Result<Vec<String>> {
         (list, _) => Vec::from_iter(list),
     };
     let lists = lists.iter().filter(|list| list.extension().is_some_and(|ending| ending == "d"));
-    let text: String = lists.filter_map(|list| fs::read_to_string(list).ok()).collect();
+    let read = |list: &PathBuf| files::read_text(list).or_log("a crate's `env!` is not watched");
+    let text: String = lists.filter_map(read).collect();
     let names = text.lines().filter_map(|line| line.strip_prefix("# env-dep:")?.split('=').next());
     Ok(names.filter(|name| !is_set_by_cargo(name)).map(String::from).collect())
 }

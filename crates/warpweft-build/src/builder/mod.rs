@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use warpweft_compiler::Route;
 use warpweft_image::{Arch, Maths};
 
-use crate::backend::{Backend, Goal, Request};
+use crate::backend::{Goal, Request};
 use crate::cargo::{Cargo, CargoArgs, Workspace};
 use crate::error::{Context, Error, Result};
 use crate::message::Style;
@@ -146,7 +146,7 @@ impl Builder {
         let args = [outer.cargo_args(package)?, stub.args, target_dir].concat();
         let mut cargo = Cargo::new(CargoArgs::new(args))?;
         if let Some(executable) = &backend {
-            cargo.backend = Backend(executable.clone());
+            cargo.backend.executable = executable.clone();
         }
         let built = cargo.build_within(outer.cargo.as_ref())?;
         let last = built.artifacts.iter().find(|artifact| artifact.manifest_path == stub.manifest);

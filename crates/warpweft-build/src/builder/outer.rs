@@ -7,6 +7,7 @@ use std::hint::black_box;
 use std::panic;
 use std::path::{Path, PathBuf};
 
+use warpweft_compiler::log::OrLog;
 use warpweft_image::Manifest;
 use warpweft_plan::{Invocation, PackageId, Plan, Profile, Side, Source, Unit};
 
@@ -48,12 +49,13 @@ impl OuterBuild {
         if Session::inherit().is_ok_and(|session| out_dir.starts_with(session.build_dir)) {
             return Ok(None);
         }
-        let cargo = Invocation::running(&out_dir);
+        const ESTIMATED: &str = "the outer build's features and profiles are estimated";
+        let cargo = Invocation::running(&out_dir).or_log(ESTIMATED);
         Ok(Some(OuterBuild {
             out_dir,
             package_dir: variable("CARGO_MANIFEST_DIR")?.into(),
             target: variable("TARGET")?,
-            plan: cargo.as_ref().and_then(Invocation::plan),
+            plan: cargo.as_ref().and_then(|cargo| cargo.plan().or_log(ESTIMATED)),
             cargo,
         }))
     }
@@ -62,7 +64,9 @@ impl OuterBuild {
     /// ancestors of the target folder, and then those of the package.
     pub fn lock_file(&self) -> Option<PathBuf> {
         let root = self.plan.as_ref().and_then(Plan::root).and_then(|root| match &root.source {
-            Source::Path(dir) => Workspace::of(&dir.join("Cargo.toml")).ok(),
+            Source::Path(dir) => {
+                Workspace::of(&dir.join("Cargo.toml")).or_log("the lock file is guessed")
+            }
             _ => None,
         });
         let names_package = |file: &PathBuf| {
@@ -149,7 +153,8 @@ impl OuterBuild {
         let features = |selection: &[&str]| {
             let words = ["build"].iter().chain(selection).map(OsString::from);
             let options = self.options(&["config", "manifest-path"], &["--offline", "--frozen"]);
-            let plan = self.cargo.as_ref()?.with_args(words.chain(options).collect()).plan()?;
+            let plan = self.cargo.as_ref()?.with_args(words.chain(options).collect()).plan();
+            let plan = plan.or_log("tests are assumed to have the same features as programs")?;
             let library = plan.library(&kernels.name, &kernels.version)?;
             Some((library.features.clone(), plan.dependency_settings(library)))
         };

@@ -6,11 +6,11 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
+use warpweft_compiler::log::OrLog;
 use warpweft_plan::{PackageId, Profile, Side, Source};
 
 use super::outer::{Requirement, base_profile};
@@ -112,13 +112,16 @@ fn settings(profile: &Profile) -> String {
 
 /// The `[patch]` tables of `manifest`, with absolute paths.
 fn patches(manifest: &Path) -> Option<String> {
-    let text = fs::read_to_string(manifest).ok()?;
-    let document = DeTable::parse(&text).ok()?;
+    const IGNORED: &str = "the workspace's patches are ignored";
+    let text = files::read_text(manifest).or_log(IGNORED)?;
+    let document = DeTable::parse(&text).or_log(IGNORED)?;
     let mut tables = String::new();
     for (source, patches) in entries(document.get_ref().get("patch")?.get_ref()) {
         for (name, patch) in entries(patches) {
             tables += &format!("\n[patch.{}.{}]\n", quoted(source), quoted(name));
-            for (key, value) in entries(patch).filter_map(|(key, value)| Some((key, value.as_str()?))) {
+            for (key, value) in
+                entries(patch).filter_map(|(key, value)| Some((key, value.as_str()?)))
+            {
                 let path = manifest.with_file_name("").join(value);
                 let value = if key == "path" { path.to_str()? } else { value };
                 tables += &format!("{} = {}\n", quoted(key), quoted(value));
@@ -140,6 +143,8 @@ pub fn quoted(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -1,6 +1,8 @@
 //! The arguments that are passed on to cargo.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
+use std::io::{IsTerminal, stderr};
 
 /// The arguments of a cargo subcommand, including those for the program that it runs.
 #[derive(Clone, Debug, Default)]
@@ -105,6 +107,14 @@ impl CargoArgs {
     /// Whether cargo is asked not to report progress.
     pub fn is_quiet(&self) -> bool {
         self.has("-q") || self.has("--quiet")
+    }
+
+    /// Whether `--color`, cargo's variable or else the terminal asks for coloured messages.
+    pub(crate) fn wants_colour(&self) -> bool {
+        match self.values("color").pop().or(env::var_os("CARGO_TERM_COLOR")) {
+            Some(choice) if choice != "auto" => choice == "always",
+            _ => stderr().is_terminal(),
+        }
     }
 
     /// Whether a profile is chosen.

@@ -13,11 +13,14 @@ use std::process::{Command, Stdio};
 pub use args::CargoArgs;
 pub(crate) use config::files as config_files;
 pub(crate) use metadata::{Artifact, Built, Package, ScriptRun, Workspace};
+use warpweft_compiler::log::OrLog;
 use warpweft_plan::Invocation;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Goal, Reply, Request};
+use crate::console::{Console, Relay};
 use crate::error::{Context, Error, Result};
 use crate::files;
+use crate::message::Style;
 use crate::session::{Embedding, Inherited, STAMP, Session};
 use crate::settings::Overrides;
 use crate::tools::Role;
@@ -38,6 +41,7 @@ pub struct Cargo {
     /// The running executable, which also acts as every tool.
     executable: PathBuf,
     pub(crate) backend: Backend,
+    relay: Option<Relay>,
 }
 
 impl Cargo {
@@ -54,17 +58,23 @@ impl Cargo {
         files::create_dir(&target_dir)?;
         let target_dir = target_dir.canonicalize().cannot("find", &target_dir)?;
         let executable = env::current_exe().cannot("find", "the running program")?;
-        if let Some(path) = [&target_dir, &executable].into_iter().find(|path| path.to_str().is_none())
+        if let Some(path) =
+            [&target_dir, &executable].into_iter().find(|path| path.to_str().is_none())
         {
             return Err(Error::Unsupported(format!(
                 "the path `{}` is not Unicode",
                 path.display()
             )));
         }
-        Ok(Cargo { args, workspace, target_dir, backend: Backend(executable.clone()), executable })
+        let console =
+            Console { file: None, is_quiet: args.is_quiet(), colour: args.wants_colour() };
+        let backend = Backend { executable: executable.clone(), console };
+        let relay = Relay::start(&target_dir).or_log("cargo may hide the tools' progress and log");
+        Ok(Cargo { args, workspace, target_dir, executable, backend, relay })
     }
 
     /// The command for `cargo SUBCOMMAND`, under which programs get their device code.
+    /// Keep this value alive while the command runs, since it shows the progress of device builds.
     pub fn command(&self, subcommand: &str, overrides: &Overrides) -> Result<Command> {
         self.command_with(&[subcommand], Some(self.embedding(overrides)?))
     }
@@ -93,6 +103,31 @@ impl Cargo {
         built_by(command)
     }
 
+    /// The request that compiles the kernels of `artifact`, if it is one of the selected targets.
+    pub(crate) fn request(
+        &self,
+        artifact: &Artifact,
+        goal: Goal,
+        overrides: &Overrides,
+    ) -> Result<Option<Request>> {
+        let Some(root) = artifact.requested_sidecar()? else { return Ok(None) };
+        let settings =
+            self.workspace.settings(Some(&artifact.manifest_path))?.resolve(overrides)?;
+        Ok(Some(Request { root, settings, goal, skip: Vec::new() }))
+    }
+
+    /// Prints the compiler's messages about `artifact`, and fails if any is an error.
+    pub(crate) fn report(&self, artifact: &Artifact, reply: Reply) -> Result<Reply> {
+        let style = Style { colour: self.backend.console.colour, short: false };
+        for message in &reply.messages {
+            eprint!("{}", message.render(&self.workspace.root, style));
+        }
+        if reply.failed() {
+            return Err(Error::Compile(format!("the kernels of `{}`", artifact.target.name)));
+        }
+        Ok(reply)
+    }
+
     pub(crate) fn embedding(&self, overrides: &Overrides) -> Result<Embedding> {
         let shared = self.workspace.settings(None)?;
         let mut packages = BTreeMap::new();
@@ -103,7 +138,7 @@ impl Cargo {
             }
         }
         let workspace = shared.resolve(overrides)?;
-        Ok(Embedding { backend: self.backend.clone(), workspace, packages })
+        Ok(Embedding { workspace, packages })
     }
 
     fn command_with(&self, words: &[&str], embedding: Option<Embedding>) -> Result<Command> {
@@ -113,11 +148,14 @@ impl Cargo {
             Some(program) if Role::of(&program).is_some() => outer,
             program => program,
         };
+        let mut backend = self.backend.clone();
+        backend.console.file = self.relay.as_ref().map(|relay| relay.file.clone());
         let session = Session {
             build_dir: self.target_dir.clone(),
             explicit_target: !self.args.values("target").is_empty(),
             wrapper: users("rustc-wrapper", outer.as_ref().and_then(|outer| outer.wrapper.clone())),
             rustdoc: users("rustdoc", outer.map(|outer| outer.rustdoc)).unwrap_or("rustdoc".into()),
+            backend,
             embedding,
         };
         let tools = self.target_dir.join(".tools").join(hash(&self.executable));
@@ -131,7 +169,7 @@ impl Cargo {
         command.args(self.args.options()).args(self.args.trailing());
         command.env("RUSTC_WRAPPER", tool(Role::Rustc, "rustc")?);
         command.env("RUSTDOC", tool(Role::Rustdoc, "rustdoc")?);
-        command.env(STAMP, stamp(session.embedding.as_ref())?);
+        command.env(STAMP, stamp(&session)?);
         session.pass_to(&mut command);
         Ok(command)
     }
@@ -145,11 +183,11 @@ fn built_by(mut cargo: Command) -> Result<Built> {
     Ok(Built::parse(&output.stdout))
 }
 
-fn stamp(embedding: Option<&Embedding>) -> Result<String> {
-    let Some(embedding) = embedding else { return Ok(String::new()) };
-    let Backend(compiler) = &embedding.backend;
+fn stamp(session: &Session) -> Result<String> {
+    let Some(embedding) = &session.embedding else { return Ok(String::new()) };
+    let compiler = &session.backend.executable;
     let file = compiler.metadata().cannot("read", compiler)?;
-    Ok(hash(&(format!("{embedding:?}"), file.len(), file.modified().ok())))
+    Ok(hash(&(format!("{embedding:?}"), compiler, file.len(), file.modified().ok())))
 }
 
 fn hash(value: &impl Hash) -> String {

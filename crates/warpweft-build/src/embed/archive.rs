@@ -11,6 +11,7 @@ use std::process::Command;
 
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSymbol};
+use warpweft_compiler::log;
 use warpweft_image::IMAGE_SECTION;
 
 use crate::error::{Context, Result};
@@ -45,7 +46,10 @@ pub(crate) fn merge(archive: &Path, objects: &[PathBuf], root: &Sidecar) -> Resu
     }
     let mut bytes = files::read(archive)?;
     let reader = find_reader(&bytes).map_err(io::Error::other).cannot("read", archive)?;
-    let Some(member) = reader else { return Ok(()) };
+    let Some(member) = reader else {
+        log!("`{}` never reads its device code, so it gets none", archive.display());
+        return Ok(());
+    };
 
     let [before, after] = ["member.o", "merged.o"].map(|name| root.scratch_dir().join(name));
     files::write(&before, &bytes[member.clone()])?;
@@ -53,6 +57,8 @@ pub(crate) fn merge(archive: &Path, objects: &[PathBuf], root: &Sidecar) -> Resu
     let mut linker = Command::new(if lld.exists() { &lld } else { Path::new("ld") });
     if lld.exists() {
         linker.args(["-flavor", "gnu"]);
+    } else {
+        log!("the toolchain lacks `{}`, so `ld` is used", lld.display());
     }
     process::stdout(linker.arg("-r").arg(&before).args(objects).arg("-o").arg(&after))?;
     let replaced = replace(&mut bytes, member, &files::read(&after)?);

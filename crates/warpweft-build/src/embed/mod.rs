@@ -1,4 +1,4 @@
-//! Compiling a program's kernels into objects for its link.
+//! Compiles a program's kernels into objects for its link.
 
 pub(crate) mod archive;
 mod object;
@@ -6,17 +6,16 @@ mod object;
 use std::path::PathBuf;
 
 use memchr::memmem;
-use warpweft_image::{Key, record};
+use warpweft_image::record;
 
 use crate::backend::{Goal, Reply, Request};
 use crate::error::Result;
 use crate::files;
 use crate::message::Message;
-use crate::session::Embedding;
+use crate::session::Session;
 use crate::sidecar::Sidecar;
 
 /// A program's device code.
-#[derive(Default)]
 pub(crate) struct Objects {
     /// What to add to the link, or `None` if the messages hold errors.
     pub files: Option<Vec<PathBuf>>,
@@ -25,37 +24,26 @@ pub(crate) struct Objects {
 
 /// Compiles the kernels of `root`.
 ///
-/// Bitcode also has launches in code that the program never reaches, and those must not fail its
-/// build. So if a kernel is rejected, `trial` links the program without device code and returns its
-/// bytes, or `None` if it does not link, and a kernel that the linker dropped is left out.
+/// The bitcode also has launches in dead code, which must not fail the build. So if a kernel is rejected,
+/// `trial` links the program without device code, and returns its bytes or `None` if it does not link. A
+/// rejected kernel is left out if the linker has removed all its launches.
 pub(crate) fn objects(
-    embedding: &Embedding,
+    session: &Session,
     root: &Sidecar,
     trial: impl FnOnce() -> Result<Option<Vec<u8>>>,
 ) -> Result<Objects> {
+    let Some(embedding) = &session.embedding else {
+        return Ok(Objects { files: Some(Vec::new()), messages: Vec::new() });
+    };
     let settings = embedding.settings().clone();
-    let mut request =
-        Request { root: root.clone(), settings, goal: Goal::Program, skip: Vec::new() };
-    let mut reply = embedding.backend.compile(&request)?;
+    let request = Request { root: root.clone(), settings, goal: Goal::Program, skip: Vec::new() };
+    let mut reply = session.backend.compile(&request)?;
     if reply.failed()
         && reply.messages.iter().any(|message| message.kernel.is_some())
         && let Some(program) = trial()?
     {
-        // A later stage finds its problems only once those of earlier stages are gone.
-        while reply.failed() {
-            let mut dropped: Vec<Key> = reply.messages.iter().filter_map(|message| message.kernel).collect();
-            dropped.sort();
-            dropped.dedup();
-            dropped.retain(|&key| {
-                !request.skip.contains(&key)
-                    && memmem::find(&program, &record::launch_signature(key)).is_none()
-            });
-            if dropped.is_empty() {
-                break;
-            }
-            request.skip.extend(dropped);
-            reply = embedding.backend.compile(&request)?;
-        }
+        let is_unused = |key| memmem::find(&program, &record::launch_signature(key)).is_none();
+        reply = session.backend.retry_without(request, reply, is_unused)?;
     }
     if reply.failed() {
         return Ok(Objects { files: None, messages: reply.messages });

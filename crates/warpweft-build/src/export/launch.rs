@@ -1,6 +1,7 @@
 //! Generates the C functions that choose between a kernel's entries, as the runtime does, and launch
 //! the chosen one.
 
+use warpweft_compiler::log;
 use warpweft_image::record::FAST_ENTRY_ALIGN;
 use warpweft_image::{Kernel, Operation, Step};
 
@@ -35,7 +36,12 @@ pub(super) fn declare(name: &str, kernel: &Kernel, fields: &[(String, String)]) 
         kernel.fast_entry.as_deref().and_then(|fast| Some((fast, tests(name, fast, fields)?)));
     let choice = match fast {
         Some((fast, tests)) => format!("{tests}    return \"{}\";\n", fast.symbol),
-        None => format!("    return {name}_SYMBOL;\n"),
+        None => {
+            if kernel.covered.is_some() {
+                log!("`{name}_entry` cannot test the preconditions, so it omits the fast entry");
+            }
+            format!("    return {name}_SYMBOL;\n")
+        }
     };
     format!(
         "

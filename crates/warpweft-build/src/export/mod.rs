@@ -4,17 +4,15 @@ mod header;
 mod launch;
 
 use std::collections::BTreeMap;
-use std::io::{IsTerminal, stderr};
 use std::path::PathBuf;
 
 use warpweft_compiler::{Artifact, Kind};
 use warpweft_image::Manifest;
 
-use crate::backend::{Goal, Reply, Request};
+use crate::backend::{Goal, Reply};
 use crate::cargo::Cargo;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::message::Style;
 use crate::settings::Overrides;
 
 /// What to export, and where.
@@ -35,28 +33,30 @@ impl Export {
         let artifacts = cargo.build(cargo.embedding(&Overrides::from_env())?)?;
         let mut requests = Vec::new();
         for artifact in &artifacts {
-            let Some(root) = artifact.requested_sidecar()? else { continue };
-            let settings = cargo.workspace.settings(Some(&artifact.manifest_path))?;
-            let settings = settings.resolve(&self.overrides)?;
             let request =
-                Request { root, settings, goal: Goal::Export(self.emit.clone()), skip: Vec::new() };
-            requests.push((artifact, request));
+                cargo.request(artifact, Goal::Export(self.emit.clone()), &self.overrides)?;
+            requests.extend(request.map(|request| (artifact, request)));
         }
         // A program also has its library's kernels, so only the program is exported if the two share a
         // name.
-        let programs = requests.iter().map(|pair| pair.0).filter(|artifact| artifact.executable.is_some());
-        let programs: Vec<_> = programs.map(|program| (&program.package_id, &program.target.name)).collect();
+        let programs =
+            requests.iter().map(|pair| pair.0).filter(|artifact| artifact.executable.is_some());
+        let programs: Vec<_> =
+            programs.map(|program| (&program.package_id, &program.target.name)).collect();
         requests.retain(|(artifact, _)| {
-            artifact.executable.is_some() || !programs.contains(&(&artifact.package_id, &artifact.target.name))
+            artifact.executable.is_some()
+                || !programs.contains(&(&artifact.package_id, &artifact.target.name))
         });
         requests.sort_by_key(|(artifact, _)| (&artifact.target.name, &artifact.manifest_path));
 
         let (mut inputs, mut outputs, mut exported) = (Vec::new(), Vec::new(), BTreeMap::new());
         for (artifact, request) in &requests {
             let name = &artifact.target.name;
-            inputs.extend(request.root.crate_graph()?.sources(&cargo.workspace.root));
+            let crates = request.root.crate_graph()?;
+            inputs.extend(crates.sources(&cargo.workspace.root));
             inputs.extend(request.settings.link.iter().cloned());
-            let Reply { image, artifacts, .. } = compile(cargo, name, request)?;
+            let Reply { image, artifacts, .. } =
+                cargo.report(artifact, cargo.backend.compile(request)?)?;
             if let Some(mut manifest) = image.map(|image| image.manifest) {
                 if let Some(other) = exported.insert(name, &artifact.manifest_path) {
                     return Err(Error::Unsupported(format!(
@@ -66,16 +66,15 @@ impl Export {
                         artifact.manifest_path.display()
                     )));
                 }
-                manifest
-                    .provenance
-                    .inputs
-                    .extend(request.root.crate_graph()?.hashes(&cargo.workspace.root));
+                manifest.provenance.inputs.extend(crates.hashes(&cargo.workspace.root));
                 outputs.extend(self.files(name, &manifest, &artifacts));
             }
         }
         if outputs.is_empty() {
-            let names: Vec<_> =
-                requests.iter().map(|(artifact, _)| format!(" `{}`", artifact.target.name)).collect();
+            let names: Vec<_> = requests
+                .iter()
+                .map(|(artifact, _)| format!(" `{}`", artifact.target.name))
+                .collect();
             return Err(Error::Unsupported(format!(
                 "there are no kernels to export in{}; a generic kernel is exported only for the \
                  types that some function launches it with",
@@ -98,7 +97,8 @@ impl Export {
         let path = |ending: &str| self.out_dir.join(format!("{name}.{ending}"));
         let mut files = Vec::new();
         for artifact in artifacts {
-            let has_others = artifacts.iter().filter(|other| other.kind == artifact.kind).count() > 1;
+            let has_others =
+                artifacts.iter().filter(|other| other.kind == artifact.kind).count() > 1;
             let arch = artifact.arch.filter(|_| has_others).map(|arch| format!("{arch}."));
             files.push((
                 path(&(arch.unwrap_or_default() + artifact.kind.name())),
@@ -109,15 +109,4 @@ impl Export {
         files.push((path("h"), header::render(name, manifest).into_bytes()));
         files
     }
-}
-
-/// Runs the compiler, and prints its messages.
-fn compile(cargo: &Cargo, name: &str, request: &Request) -> Result<Reply> {
-    let reply = cargo.backend.compile(request)?;
-    let style = Style { colour: stderr().is_terminal(), short: false };
-    reply.messages.iter().for_each(|message| eprint!("{}", message.render(&cargo.workspace.root, style)));
-    if reply.failed() {
-        return Err(Error::Compile(format!("the kernels of `{name}`")));
-    }
-    Ok(reply)
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde::{Deserialize, Serialize};
+use warpweft_compiler::log;
 
 use super::Role;
 use super::rustc::Temporaries;
@@ -57,8 +58,8 @@ pub(super) fn messages(sidecar: &Sidecar) -> Result<Vec<Message>> {
     if file.exists() { files::read_json(&file) } else { Ok(Vec::new()) }
 }
 
-pub(super) fn run(mut args: Vec<OsString>) -> Result<i32> {
-    let (session, link) = (Session::inherit()?, Link::inherit()?);
+pub(super) fn run(session: &Session, mut args: Vec<OsString>) -> Result<i32> {
+    let link = Link::inherit()?;
     let output = output(&args)?;
     let (sidecar, temporaries) = match link.unit.clone() {
         Some(unit) => unit,
@@ -75,20 +76,21 @@ pub(super) fn run(mut args: Vec<OsString>) -> Result<i32> {
 
     let trial = || {
         let linked = Command::new(&link.linker).args(&args).output().cannot("run", &link.linker)?;
+        if !linked.status.success() {
+            log!("the trial link failed: {}", String::from_utf8_lossy(&linked.stderr));
+        }
         let program = linked.status.success().then(|| files::read(&output)).transpose()?;
         files::remove(&output).map(|()| program)
     };
-    let objects = match &session.embedding {
-        Some(embedding) => embed::objects(embedding, &sidecar, trial),
-        None => Ok(Objects { files: Some(Vec::new()), messages: Vec::new() }),
-    };
-    let Objects { files: objects, messages } = objects
+    let Objects { files: objects, messages } = embed::objects(session, &sidecar, trial)
         .unwrap_or_else(|error| Objects { files: None, messages: vec![Message::error(error)] });
 
     if link.unit.is_some() {
         files::write_json(&messages_file(&sidecar), &messages)?;
     } else {
-        messages.iter().for_each(|message| eprint!("{}", message.render(Path::new(""), Style::default())));
+        messages
+            .iter()
+            .for_each(|message| eprint!("{}", message.render(Path::new(""), Style::default())));
     }
     let Some(objects) = objects else {
         // The rustc wrapper fails the build, so report success to avoid a second error from rustc about
@@ -99,7 +101,7 @@ pub(super) fn run(mut args: Vec<OsString>) -> Result<i32> {
     let first_object = args.iter().position(|arg| arg.as_encoded_bytes().ends_with(b".o"));
     let at = first_object.unwrap_or(args.len());
     args.splice(at..at, objects.into_iter().map(OsString::from));
-    process::status(Command::new(&link.linker).args(args)).map(process::exit_code)
+    process::run(Command::new(&link.linker).args(args))
 }
 
 /// The file that the linker is to write.

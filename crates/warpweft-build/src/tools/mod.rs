@@ -8,13 +8,13 @@ mod rustc;
 mod rustdoc;
 
 use std::ffi::OsString;
-use std::fs;
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{self, Command};
+use std::process;
+
+use warpweft_compiler::{before_main, log, sys};
 
 use crate::error::Result;
+use crate::session::{Inherited, Session};
 use crate::{backend, files};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,34 +52,30 @@ impl Role {
         files::symlink(executable, &link).map(|()| link)
     }
 
-    /// A command that starts `executable` in this role.
-    pub fn command(self, executable: &Path) -> Command {
-        let mut command = Command::new(executable);
-        command.arg0(Path::new(self.folder()).join("warpweft"));
-        command
+    /// A first argument that makes the executable take this role, without a link.
+    pub fn program_name(self) -> PathBuf {
+        Path::new(self.folder()).join("warpweft")
     }
 }
 
-/// Makes every executable that links this crate able to play the tools, a build script included.
-// SAFETY: the section holds pointers to functions, which the C runtime calls before `main`.
-#[unsafe(link_section = ".init_array")]
-#[used]
-static HOOK: extern "C" fn() = run_if_tool;
+// Every executable that links this crate can act as the tools, even a build script.
+before_main!(HOOK = run_if_tool);
 
 /// If this process was started as one of the tools, does that tool's job and exits.
 extern "C" fn run_if_tool() {
-    // Before `main`, `env::args` works only with glibc.
-    let line = fs::read("/proc/self/cmdline").unwrap_or_default();
-    let words = line.strip_suffix(b"\0").unwrap_or(&line).split(|&byte| byte == 0);
-    let mut args = words.map(|word| OsString::from_vec(word.into()));
-    let Some(role) = args.next().and_then(|program| Role::of(program.as_ref())) else { return };
-    let args: Vec<OsString> = args.collect();
-    let code = match role {
-        Role::Rustc => rustc::run(args),
-        Role::Rustdoc => rustdoc::run(args),
-        Role::Linker => linker::run(args),
-        Role::Compiler => backend::serve(&args).map(|()| 0),
+    let line = sys::command_line();
+    let Some((name, args)) = line.split_first() else { return };
+    let run: fn(&Session, Vec<OsString>) -> Result<i32> = match Role::of(name.as_ref()) {
+        None => return,
+        Some(Role::Compiler) => backend::serve(args),
+        Some(Role::Rustc) => rustc::run,
+        Some(Role::Rustdoc) => rustdoc::run,
+        Some(Role::Linker) => linker::run,
     };
+    let code = Session::inherit().and_then(|session| {
+        log::install(session.backend.console.writer());
+        run(&session, args.into())
+    });
     process::exit(code.unwrap_or_else(|error| {
         eprintln!("error: {error}");
         1

@@ -10,19 +10,18 @@ use crate::process;
 use crate::session::{Inherited, Session};
 use crate::toolchain::Rustc;
 
-pub(super) fn run(raw: Vec<OsString>) -> Result<i32> {
-    let session = Session::inherit()?;
+pub(super) fn run(session: &Session, raw: Vec<OsString>) -> Result<i32> {
     let mut command = Command::new(&session.rustdoc);
     command.args(&raw);
     let args = Args::parse(&raw).filter(|args| args.has("--test"));
-    let krate = args.as_ref().and_then(|args| args.krate(Rustc::from_env().program, &session));
+    let krate = args.as_ref().and_then(|args| args.krate(Rustc::from_env().program, session));
     let Some((args, krate)) = args.zip(krate).filter(|(_, krate)| !krate.externs.is_empty()) else {
-        return process::status(&mut command).map(process::exit_code);
+        return process::run(&mut command);
     };
 
     let dir = tempfile::tempdir_in(&session.build_dir).cannot("write in", &session.build_dir)?;
     let link = Link::new(args.codegen("linker"), krate, None);
     command.args(args.bitcode_options()).arg(link.install(dir.path())?);
     link.pass_to(&mut command);
-    process::status(&mut command).map(process::exit_code)
+    process::run(&mut command)
 }

@@ -3,6 +3,7 @@
 mod operators;
 mod pipeline;
 mod provenance;
+pub mod worker;
 
 pub use self::pipeline::compile;
 pub(crate) use self::pipeline::optimise;

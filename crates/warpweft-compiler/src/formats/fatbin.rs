@@ -1,4 +1,4 @@
-//! Reads a fatbin: a header and a run of entries, each with a header of its own.
+//! Reads and joins fatbins. A fatbin is a header followed by entries, each with a header of its own.
 
 use std::io::Read;
 
@@ -6,6 +6,13 @@ use super::budget::Budget;
 use super::{Kind, MAX_INPUT_SIZE, Sm, number};
 
 pub(super) const MAGIC: &[u8] = b"\x50\xed\x55\xba";
+
+const HEADER_SIZE: usize = 16;
+
+// The kinds of entry.
+const PTX: u64 = 1;
+const CUBIN: u64 = 2;
+const LTOIR: u64 = 8;
 
 // An entry's flags.
 const LZ4: u64 = 0x2000;
@@ -40,22 +47,54 @@ fn read_within(bytes: &[u8], limit: u64) -> Result<Vec<Entry>, String> {
     }
 }
 
-fn entries(bytes: &[u8], budget: &Budget) -> Option<Vec<Entry>> {
+/// Splits the fatbin at the start of `bytes` from what follows it.
+pub fn split_first(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let size = HEADER_SIZE.checked_add(number(bytes, 8, 8)? as usize)?;
+    bytes.split_at_checked(size).filter(|_| bytes.starts_with(MAGIC))
+}
+
+/// One fatbin with the entries of all these, each of which must start with a whole header.
+pub fn join(fatbins: &[Vec<u8>]) -> Vec<u8> {
+    with_header(&Vec::from_iter(fatbins.iter().map(|fatbin| &fatbin[HEADER_SIZE..])))
+}
+
+/// The first uncompressed cubin for the architecture with this number.
+pub fn cubin(fatbin: &[u8], arch: u32) -> Option<&[u8]> {
+    let is_wanted = |head: &[u8]| {
+        number(head, 0, 2) == Some(CUBIN)
+            && number(head, 28, 4) == Some(arch.into())
+            && number(head, 40, 8).is_some_and(|flags| flags & (LZ4 | ZSTD) == 0)
+    };
+    raw_entries(fatbin)?.into_iter().find_map(|(head, payload)| is_wanted(head).then_some(payload))
+}
+
+fn with_header(entries: &[&[u8]]) -> Vec<u8> {
+    let entries = entries.concat();
+    [MAGIC, &[1, 0, HEADER_SIZE as u8, 0], &(entries.len() as u64).to_le_bytes(), &entries].concat()
+}
+
+/// The header and the payload of each entry.
+fn raw_entries(bytes: &[u8]) -> Option<Vec<(&[u8], &[u8])>> {
     let (start, len) = (number(bytes, 6, 2)? as usize, number(bytes, 8, 8)? as usize);
     let (mut rest, mut entries) = (bytes.get(start..)?.get(..len)?, Vec::new());
     while !rest.is_empty() {
         let (head_len, len) = (number(rest, 4, 4)? as usize, number(rest, 8, 8)? as usize);
-        let entry = rest.split_off(..head_len.checked_add(len)?)?;
-        let (head, payload) = entry.split_at(head_len);
+        // A header reaches at least to the end of its flags.
+        let head = rest.split_off(..head_len).filter(|head| head.len() >= 48)?;
+        entries.push((head, rest.split_off(..len)?));
+    }
+    Some(entries)
+}
+
+fn entries(bytes: &[u8], budget: &Budget) -> Option<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for (head, payload) in raw_entries(bytes)? {
         let flags = number(head, 40, 8)?;
         let target = Sm { number: number(head, 28, 4)? as u32, specific: flags & SPECIFIC != 0 };
         let (kind, bytes) = match number(head, 0, 2)? {
-            1 => (Kind::Ptx, super::text(&unpack(head, payload, budget)?).into_bytes()),
-            2 => (Kind::Cubin, unpack(head, payload, budget)?),
-            8 => {
-                let len = (entry.len() as u64).to_le_bytes();
-                (Kind::Ltoir, [&bytes[..6], &[16, 0], &len, entry].concat())
-            }
+            PTX => (Kind::Ptx, super::text(&unpack(head, payload, budget)?).into_bytes()),
+            CUBIN => (Kind::Cubin, unpack(head, payload, budget)?),
+            LTOIR => (Kind::Ltoir, with_header(&[head, payload])),
             _ => continue,
         };
         entries.push(Entry { kind, target, bytes });
@@ -91,8 +130,7 @@ mod tests {
         for (at, value) in [(0, 2), (4, 64), (8, size), (16, size), (40, LZ4), (56, len)] {
             head[at..][..8].copy_from_slice(&value.to_le_bytes());
         }
-        let entries = [&head, packed].concat().repeat(count);
-        [MAGIC, &[1, 0, 16, 0], &(entries.len() as u64).to_le_bytes(), &entries].concat()
+        with_header(&[&head, packed].repeat(count))
     }
 
     #[test]

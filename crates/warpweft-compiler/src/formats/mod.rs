@@ -4,7 +4,7 @@
 
 mod budget;
 pub(crate) mod cubin;
-pub(crate) mod fatbin;
+pub mod fatbin;
 pub mod fuzz;
 pub(crate) mod ir;
 pub(crate) mod ltoir;

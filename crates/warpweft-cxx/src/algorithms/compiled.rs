@@ -6,6 +6,7 @@ use std::ffi::{c_char, c_void};
 use std::sync::{LazyLock, Mutex, PoisonError};
 
 use warpweft::Device;
+use warpweft_compiler::log::OrLog;
 use warpweft_image::Arch;
 
 use crate::error::{Error, Result};
@@ -43,11 +44,15 @@ pub(super) fn for_device(
     let library = match compile(name, body, operators, *arch) {
         // Nothing can be compiled here, but the driver can use the PTX of an older architecture.
         Err(error @ Error::Tool(_)) => {
-            let older = Vec::from_iter(Arch::all().filter(|other| other < arch && !other.is_specific()));
+            let older =
+                Vec::from_iter(Arch::all().filter(|other| other < arch && !other.is_specific()));
             older
                 .into_iter()
                 .rev()
-                .find_map(|older| compile(name, body, operators, older).ok())
+                .find_map(|older| {
+                    compile(name, body, operators, older)
+                        .or_log(format_args!("`{name}` has no code for {older}"))
+                })
                 .ok_or(error)?
         }
         library => library?,

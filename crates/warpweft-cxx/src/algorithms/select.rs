@@ -27,7 +27,8 @@ pub fn select<T: Element>(
     // SAFETY: each element is tested once, and there is room for all.
     unsafe {
         call.run(gpu, move || {
-            count.get_mut()[0] = fill(output.get_mut(), input.get().iter().filter(|&&element| keep(element)))
+            count.get_mut()[0] =
+                fill(output.get_mut(), input.get().iter().filter(|&&element| keep(element)))
         })
     }?;
     Ok(counted.to_vec()?[0])

@@ -1,14 +1,17 @@
 //! The cache's folder: its permissions, its locks and its size limit.
 
-use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
-use super::{Entry, Key, Origin, EntryKind};
+use warpweft_compiler::log;
+use warpweft_compiler::log::OrLog;
+
+use super::{Entry, EntryKind, Key, Origin};
 use crate::error::{Context, Result, ensure};
 use crate::session::{self, Session};
+use crate::sys::{self, create_private_dir};
 
 /// A session locks its folder just after creating it. An unlocked folder that is older than this is
 /// abandoned.
@@ -22,12 +25,14 @@ pub(crate) struct Folder {
 impl Folder {
     pub(super) fn open(dir: &Path, limit: u64) -> Result<Folder> {
         let dir = std::path::absolute(dir).cannot("find", dir)?;
-        create(&dir).cannot("create the cache, which `WARPWEFT_CACHE_DIR` can move, in", &dir)?;
+        create_private_dir(&dir)
+            .cannot("create the cache, which `WARPWEFT_CACHE_DIR` can move, in", &dir)?;
         let folder = Folder { dir, limit };
         // A shipped cache may be read-only, and may lack some subfolders.
         for name in EntryKind::ALL.map(EntryKind::name).into_iter().chain(["locks", ""]) {
             let part = folder.dir.join(name);
-            if create(&part).is_ok() {
+            if create_private_dir(&part).or_log(format_args!("the cache lacks `{name}`")).is_some()
+            {
                 require_private(&part)?;
             }
         }
@@ -37,7 +42,8 @@ impl Folder {
     /// Starts a session in the cache's folder, or in the temporary folder if the cache cannot be
     /// written.
     pub fn session(&self, limit: Duration) -> Result<Session> {
-        Session::new(&self.dir, limit).or_else(|_| Session::new(&env::temp_dir(), limit))
+        let session = Session::new(&self.dir, limit).or_log("the temporary folder is used");
+        session.map_or_else(|| Session::new(&env::temp_dir(), limit), Ok)
     }
 
     /// A folder that holds one empty file with this name. It is in the cache if possible, so that its
@@ -45,13 +51,14 @@ impl Folder {
     pub fn dir_with_empty_file(&self, name: &str, session: &Session) -> Result<PathBuf> {
         let make = |parent: &Path| {
             let dir = parent.join("include");
-            create(&dir)?;
+            create_private_dir(&dir)?;
             if !dir.join(name).is_file() {
                 File::create(dir.join(name))?;
             }
             io::Result::Ok(dir)
         };
-        make(&self.dir).or_else(|_| make(session.dir())).cannot("write in", session.dir())
+        let cached = make(&self.dir).or_log(format_args!("`{name}` cannot be in the cache"));
+        cached.map_or_else(|| make(session.dir()), Ok).cannot("write in", session.dir())
     }
 
     pub fn get(
@@ -65,7 +72,9 @@ impl Folder {
 
     /// Stores an entry if possible. A cache that is full or read-only is not an error.
     pub fn put(&self, kind: EntryKind, key: &Key, entry: &mut Entry, session: &Session) {
-        _ = entry.write(&self.dir.join(kind.name()), key, session.dir());
+        entry
+            .write(&self.dir.join(kind.name()), key, session.dir())
+            .or_log("a result is not cached");
         self.trim();
     }
 
@@ -73,7 +82,9 @@ impl Folder {
     /// work, so it is optional.
     pub fn lock(&self, kind: EntryKind, key: &Key, session: &Session) -> Result<Option<File>> {
         let path = self.dir.join("locks").join(format!("{}-{}", kind.name(), &key.hex()[..2]));
-        let Ok(file) = File::create(path) else { return Ok(None) };
+        let Some(file) = File::create(path).or_log("building without the cache's lock") else {
+            return Ok(None);
+        };
         let is_busy = || matches!(file.try_lock(), Err(TryLockError::WouldBlock));
         session.wait("the wait for another compilation", || Ok((!is_busy()).then_some(())))?;
         Ok(Some(file))
@@ -87,23 +98,27 @@ impl Folder {
             entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.path())))
         };
         for (metadata, dir) in list(self.dir.clone()) {
-            let is_session =
-                dir.file_name().is_some_and(|name| name.to_string_lossy().starts_with(session::PREFIX));
-            let is_old =
-                metadata.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LOCKED_WITHIN));
+            let is_session = dir
+                .file_name()
+                .is_some_and(|name| name.to_string_lossy().starts_with(session::PREFIX));
+            let is_old = metadata
+                .modified()
+                .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > LOCKED_WITHIN));
             if is_session && is_old && File::open(&dir).is_ok_and(|lock| lock.try_lock().is_ok()) {
-                _ = fs::remove_dir_all(dir);
+                fs::remove_dir_all(dir).or_log("an abandoned folder stays in the cache");
             }
         }
-        let is_ours =
-            |path: &Path| path.extension().is_some_and(|ending| ending == "entry" || ending == "data");
+        let is_ours = |path: &Path| {
+            path.extension().is_some_and(|ending| ending == "entry" || ending == "data")
+        };
         let files = EntryKind::ALL.into_iter().flat_map(|kind| list(self.dir.join(kind.name())));
         let mut files: Vec<_> = files.filter(|(_, path)| is_ours(path)).collect();
         files.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
         let mut size = 0;
         for (metadata, path) in files {
             if size + metadata.len() > self.limit {
-                _ = fs::remove_file(path);
+                log!("evicting `{}`", path.display());
+                fs::remove_file(path).or_log("the cache stays over its limit");
             } else {
                 size += metadata.len();
             }
@@ -111,24 +126,15 @@ impl Folder {
     }
 }
 
-fn create(dir: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir)
-}
-
 /// Fails if other users can write to `dir`, because code is loaded from the cache. Also removes their
 /// read access.
 fn require_private(dir: &Path) -> Result<()> {
     let metadata = fs::metadata(dir).cannot("read", dir)?;
-    // SAFETY: this call has no preconditions.
-    let user = unsafe { libc::geteuid() };
     ensure!(
-        [user, 0].contains(&metadata.uid()) && metadata.mode() & 0o022 == 0,
+        sys::keep_private(dir, &metadata),
         "the cache `{}` belongs to another user, or others can write to it; run `chmod -R go-w` on it, \
          or set WARPWEFT_CACHE_DIR to a folder of your own",
         dir.display()
     );
-    if metadata.uid() == user && metadata.mode() & 0o077 != 0 {
-        _ = fs::set_permissions(dir, Permissions::from_mode(metadata.mode() & 0o700));
-    }
     Ok(())
 }

@@ -14,9 +14,11 @@ use std::time::SystemTime;
 use std::{env, io};
 
 use serde::{Deserialize, Serialize};
+use warpweft_compiler::log;
+use warpweft_compiler::log::OrLog;
 
 pub(crate) use self::folder::Folder;
-pub(crate) use self::origin::{Validity, Origin, Reads, ToolIdentity};
+pub(crate) use self::origin::{Origin, Reads, ToolIdentity, Validity};
 use crate::error::{Error, Result};
 
 /// The version of the entries and of their keys.
@@ -59,7 +61,8 @@ impl Cache {
             Error::Invalid("there is no home folder for the cache; set WARPWEFT_CACHE_DIR".into())
         })?;
         let limit =
-            match (self.limit, env::var_os("WARPWEFT_CACHE_MIB").filter(|value| !value.is_empty())) {
+            match (self.limit, env::var_os("WARPWEFT_CACHE_MIB").filter(|value| !value.is_empty()))
+            {
                 (Some(bytes), _) => bytes,
                 (None, None) => DEFAULT_LIMIT,
                 (None, Some(text)) => text
@@ -146,17 +149,28 @@ impl Entry {
     /// Reads the entry from `dir`, if it is undamaged and `is_wanted` accepts its origin.
     fn read(dir: &Path, key: &Key, is_wanted: impl FnOnce(&Origin) -> bool) -> Option<Entry> {
         let path = dir.join(key.hex() + ".entry");
-        let bytes = fs::read(&path).ok()?;
-        let (checksum, json) = bytes.split_at_checked(32)?;
-        let is_whole = checksum == key.clone().with(json).hex().as_bytes();
-        let record: Record<Origin> = serde_json::from_slice(json).ok().filter(|_| is_whole)?;
+        let bytes = fs::read(&path).or_log(format_args!("`{}` is not cached", path.display()))?;
+        let damaged = || log!("`{}` is damaged, and is ignored", path.display());
+        let record = bytes.split_at_checked(32).and_then(|(checksum, json)| {
+            let is_whole = checksum == key.clone().with(json).hex().as_bytes();
+            serde_json::from_slice::<Record<Origin>>(json).ok().filter(|_| is_whole)
+        });
+        let Some(record) = record else {
+            damaged();
+            return None;
+        };
         if record.version != VERSION || !is_wanted(&record.origin) {
             return None;
         }
         let file = dir.join(record.data.clone() + ".data");
-        let bytes = fs::read(&file).ok().filter(|bytes| hash(bytes) == record.data)?;
+        let bytes = fs::read(&file).or_log("the data of a cache entry is gone")?;
+        if hash(&bytes) != record.data {
+            damaged();
+            return None;
+        }
         for used in [&path, &file] {
-            _ = File::open(used).and_then(|file| file.set_modified(SystemTime::now()));
+            let touched = File::open(used).and_then(|file| file.set_modified(SystemTime::now()));
+            touched.or_log("the use of a cache entry is not recorded");
         }
         Some(Entry { bytes, log: record.log, origin: record.origin, file: Some(file) })
     }

@@ -1,15 +1,15 @@
 //! Records the tools and files that an entry was built from, and checks whether they have changed.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 use std::{env, fs};
 
 use serde::{Deserialize, Serialize};
 
 use super::{EntryKind, hash};
 use crate::source::header_names;
+use crate::sys::{self, Stamp, stamp};
 use crate::tools::{self, Tools};
 
 /// The JSON keys are part of the stored format.
@@ -48,9 +48,6 @@ pub(crate) struct Origin {
     #[serde(skip)]
     pub is_unreliable: bool,
 }
-
-/// A file's size, and its modification time in seconds and nanoseconds.
-type Stamp = (u64, i64, i64);
 
 /// The files, folders and cache entries that one build step used.
 pub(crate) struct Reads<'a> {
@@ -114,7 +111,8 @@ impl Origin {
             ..Origin::default()
         };
         for part in reads.parts {
-            let differs = |(file, hash)| origin.user_files.get(file).is_some_and(|known| known != hash);
+            let differs =
+                |(file, hash)| origin.user_files.get(file).is_some_and(|known| known != hash);
             origin.is_unreliable |= part.is_unreliable || part.user_files.iter().any(differs);
             origin.system_files.extend(part.system_files.clone());
             origin.user_files.extend(part.user_files.clone());
@@ -132,8 +130,10 @@ impl Origin {
             origin.is_unreliable |= origin.add(tools, file, reads.start).is_none();
         }
         // `#include "..."` also searches the folder of the including file.
-        let beside =
-            origin.user_files.keys().filter_map(|file| Path::new(file).parent().map(Path::to_path_buf));
+        let beside = origin
+            .user_files
+            .keys()
+            .filter_map(|file| Path::new(file).parent().map(Path::to_path_buf));
         origin.dirs.extend(Vec::from_iter(beside));
         origin.shadowing_files = origin.find_shadowing_files();
         origin.system_shadowing_files = origin.find_system_shadowing_files();
@@ -146,9 +146,7 @@ impl Origin {
             return Some(());
         }
         let bytes = fs::read(file).ok()?;
-        let (hash, metadata) = (hash(&bytes), fs::metadata(file).ok()?);
-        let changed = SystemTime::UNIX_EPOCH
-            + Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec() as u32);
+        let (hash, changed) = (hash(&bytes), sys::change_time(file)?);
         if tools.provides(file) {
             self.system_files.insert(name, (stamp(file)?, Some(hash)));
         } else {
@@ -163,7 +161,10 @@ impl Origin {
 
     /// Whether a file with this name, which may have folders, was read.
     pub fn has_read(&self, name: &str) -> bool {
-        self.system_files.keys().chain(self.user_files.keys()).any(|file| Path::new(file).ends_with(name))
+        self.system_files
+            .keys()
+            .chain(self.user_files.keys())
+            .any(|file| Path::new(file).ends_with(name))
     }
 
     /// Finds the files that could shadow a header, or satisfy a search that failed. A new one
@@ -192,7 +193,9 @@ impl Origin {
         let is_same =
             |file: &str, known: &String| fs::read(file).ok().map(|now| hash(&now) == *known);
         let own: Vec<_> = self.user_files.iter().map(|(file, hash)| is_same(file, hash)).collect();
-        if own.contains(&Some(false)) || !self.find_shadowing_files().is_subset(&self.shadowing_files) {
+        if own.contains(&Some(false))
+            || !self.find_shadowing_files().is_subset(&self.shadowing_files)
+        {
             return Validity::Stale;
         }
         let is_unchanged = |(file, (known, hash)): (&String, &(Stamp, Option<String>))| {
@@ -238,10 +241,6 @@ fn working_dir() -> String {
     env::current_dir().unwrap_or_default().to_string_lossy().into()
 }
 
-fn stamp(file: &Path) -> Option<Stamp> {
-    fs::metadata(file).ok().map(|metadata| (metadata.len(), metadata.mtime(), metadata.mtime_nsec()))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -254,7 +253,8 @@ mod tests {
         let with = |name: &str, version: &str| {
             let versions = [(name.into(), version.into())].into();
             let identity = ToolIdentity { clang: "c".into(), toolkit: "t".into(), versions };
-            [EntryKind::Artifacts, EntryKind::Headers].map(|kind| origin.validity(Some(&identity), kind))
+            [EntryKind::Artifacts, EntryKind::Headers]
+                .map(|kind| origin.validity(Some(&identity), kind))
         };
         assert_eq!(with(tools::PIPELINE, "1"), [Validity::Fresh; 2]);
         assert_eq!(with(tools::PIPELINE, "2"), [Validity::Shipped, Validity::Fresh]);

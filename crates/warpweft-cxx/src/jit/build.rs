@@ -5,17 +5,18 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 use std::{fs, thread};
 
-use warpweft_compiler::Kind;
+use warpweft_compiler::log::OrLog;
+use warpweft_compiler::{Kind, fatbin, log};
 use warpweft_image::Arch;
 
 use super::clang::Pass;
 use super::task::{Part, Task};
 use super::{Jit, Object};
-use crate::cache::{Entry, Validity, Folder, Key, Origin, Reads, ToolIdentity, EntryKind};
+use crate::cache::{Entry, EntryKind, Folder, Key, Origin, Reads, ToolIdentity, Validity};
 use crate::error::{Context, Error, Result};
-use crate::fatbin;
 use crate::session::Session;
 use crate::tools::{self, Rust, Tools};
+use crate::{host_object, sys};
 
 pub(super) struct Build<'a> {
     pub jit: &'a Jit,
@@ -34,11 +35,20 @@ impl<'a> Build<'a> {
         jit.operators.iter().try_for_each(|operator| operator.check())?;
         let folder = jit.cache.open()?;
         let session = folder.session(jit.timeout)?;
-        let identity = tools::clang_path(jit.clang.as_deref()).ok().and_then(|clang| {
-            let toolkit = tools::toolkit().ok()?.root().into();
-            Some(ToolIdentity { clang, toolkit, versions: tools::versions(&Rust::find(&session).ok()?) })
-        });
-        Ok(Build { jit, folder, session, identity, tools: OnceLock::new(), stages: Mutex::default() })
+        let identify = || -> Result<_> {
+            let clang = tools::clang_path(jit.clang.as_deref())?;
+            let toolkit = tools::toolkit()?.root().into();
+            Ok(ToolIdentity { clang, toolkit, versions: tools::versions(&Rust::find(&session)?) })
+        };
+        let identity = identify().or_log("only a shipped cache can be used");
+        Ok(Build {
+            jit,
+            folder,
+            session,
+            identity,
+            tools: OnceLock::new(),
+            stages: Mutex::default(),
+        })
     }
 
     pub fn bitcode(&self) -> Result<Entry> {
@@ -71,7 +81,7 @@ impl<'a> Build<'a> {
             let reads = Reads {
                 files: linked.files,
                 dirs: linker.dirs(),
-                system_dirs: super::linker::system_dirs(),
+                system_dirs: sys::system_library_dirs(),
                 searched_names: linker.searched_names(),
                 parts: vec![&origin],
                 // These folders become absolute run paths in the library.
@@ -135,18 +145,21 @@ impl<'a> Build<'a> {
             return make(self.tools()?);
         }
         let identity = self.identity.as_ref();
-        let get =
-            |wanted| self.folder.get(kind, &key, |origin| origin.validity(identity, kind) == wanted);
+        let name = &self.jit.source.name;
+        let get = |wanted| {
+            self.folder.get(kind, &key, |origin| {
+                let validity = origin.validity(identity, kind);
+                log!("the cache's entry for `{name}` in {kind:?} is {validity:?}");
+                validity == wanted
+            })
+        };
         if let Some(entry) = identity.and_then(|_| get(Validity::Fresh)) {
             return Ok(entry);
         }
         let tools = match self.tools() {
             Err(Error::Tool(why)) => {
                 let why = || {
-                    Error::Tool(format!(
-                        "`{}` is not in the cache, or has changed, and {why}",
-                        self.jit.source.name
-                    ))
+                    Error::Tool(format!("`{name}` is not in the cache, or has changed, and {why}"))
                 };
                 return get(Validity::Shipped).ok_or_else(why);
             }
@@ -157,7 +170,9 @@ impl<'a> Build<'a> {
             return Ok(entry);
         }
         let mut entry = make(tools)?;
-        if !entry.origin.is_unreliable {
+        if entry.origin.is_unreliable {
+            log!("an input of `{name}` changed during the build, so the result is not cached");
+        } else {
             self.folder.put(kind, &key, &mut entry, &self.session);
         }
         Ok(entry)
@@ -173,8 +188,10 @@ impl<'a> Build<'a> {
 
     /// An entry with no bytes yet, whose log and origin combine those of `parts`.
     fn made_from(&self, tools: &Tools, parts: &[&Entry]) -> Entry {
-        let (log, parts) =
-            (joined(parts.iter().map(|part| &part.log)), parts.iter().map(|part| &part.origin).collect());
+        let (log, parts) = (
+            joined(parts.iter().map(|part| &part.log)),
+            parts.iter().map(|part| &part.origin).collect(),
+        );
         let reads = Reads { parts, ..Reads::none() };
         Entry { bytes: Vec::new(), log, origin: Origin::new(tools, reads), file: None }
     }
@@ -189,12 +206,16 @@ impl<'a> Build<'a> {
         let host = host?;
         // A source without kernels or variables never loads its device code, so a link error there does
         // not matter.
-        if !fatbin::is_wanted(&host.bytes) && matches!(devices, Ok(_) | Err(Error::Link(_))) {
+        if !host_object::has_device_code(&host.bytes)
+            && matches!(devices, Ok(_) | Err(Error::Link(_)))
+        {
+            devices.or_log("the device code is unused, and is left out");
             return Ok(host);
         }
         let mut devices = devices?;
-        let fatbins: Vec<_> = devices.iter_mut().map(|device| std::mem::take(&mut device.bytes)).collect();
-        let bytes = fatbin::replace(&host.bytes, &fatbin::join(&fatbins));
+        let fatbins: Vec<_> =
+            devices.iter_mut().map(|device| std::mem::take(&mut device.bytes)).collect();
+        let bytes = host_object::replace_fatbin(&host.bytes, &fatbin::join(&fatbins));
         let bytes = bytes
             .ok_or_else(|| Error::Link("clang's object has no place for the device code".into()))?;
         Ok(Entry { bytes, ..self.made_from(tools, &Vec::from_iter(devices.iter().chain([&host]))) })

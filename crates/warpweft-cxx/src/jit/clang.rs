@@ -1,20 +1,20 @@
 //! clang's two passes, and their precompiled headers.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use warpweft_compiler::log;
+use warpweft_compiler::log::OrLog;
 use warpweft_image::Arch;
 
 use super::build::{Build, joined};
 use super::preamble::{self, Preamble};
 use super::search;
-use crate::cache::{Entry, Key, Origin, Reads, EntryKind};
+use crate::cache::{Entry, EntryKind, Key, Origin, Reads};
 use crate::error::{Context, Error, Result};
 use crate::tools::{self, Tools};
-use crate::{Source, session, source};
+use crate::{Source, session, source, sys};
 
 /// clang's CUDA wrapper includes this cuRAND header, which some toolkits lack. An empty file can
 /// replace it.
@@ -56,7 +56,8 @@ impl Build<'_> {
         if let Some(header) = &header {
             // Another process may evict the cache's file at any time, so use a private link or copy.
             let file = session.path("header.pch");
-            if header.file.as_ref().is_none_or(|kept| fs::hard_link(kept, &file).is_err()) {
+            let link = |kept| fs::hard_link(kept, &file).or_log("the precompiled header is copied");
+            if header.file.as_ref().and_then(link).is_none() {
                 fs::write(&file, &header.bytes).cannot("write", &file)?;
             }
             // clang would validate the header by modification times, but the cache has already compared
@@ -90,7 +91,8 @@ impl Build<'_> {
         let reads = Reads {
             searched_names: source.header_names(&self.jit.flags),
             parts: Vec::from_iter(header.as_ref().map(|header| &header.origin)),
-            has_working_dir: self.jit.debug || self.jit.flags.iter().any(|flag| flag.starts_with("-g")),
+            has_working_dir: self.jit.debug
+                || self.jit.flags.iter().any(|flag| flag.starts_with("-g")),
             ..reads
         };
         let log = joined(header.iter().map(|header| &header.log).chain([&log]));
@@ -130,7 +132,10 @@ impl Build<'_> {
         });
         match entry {
             // The pass itself then says what is wrong, at the user's lines.
-            Err(Error::Compile { .. }) => Ok(None),
+            Err(error @ Error::Compile { .. }) => {
+                log!("the headers are not precompiled: {error}");
+                Ok(None)
+            }
             entry => Ok(Some(entry?)
                 .filter(|header| !source.headers.keys().any(|name| header.origin.has_read(name)))),
         }
@@ -190,8 +195,10 @@ impl Build<'_> {
             .into_iter()
             .filter(|dir| dir != Path::new("/usr/include"));
         command.args(dirs.map(|dir| source::joined("-isystem", &dir)));
-        command
-            .arg(source::joined("-idirafter", &self.folder.dir_with_empty_file(CURAND, &self.session)?));
+        command.arg(source::joined(
+            "-idirafter",
+            &self.folder.dir_with_empty_file(CURAND, &self.session)?,
+        ));
         command.args(&jit.flags);
         IGNORED_VARIABLES.iter().for_each(|name| _ = command.env_remove(name));
         Ok(())
@@ -205,7 +212,7 @@ impl Build<'_> {
         }
         let root = self.session.path("toolkit");
         let made = fs::create_dir_all(root.join("bin"))
-            .and_then(|()| std::os::unix::fs::symlink(&tools.include_dir, root.join("include")));
+            .and_then(|()| sys::symlink(&tools.include_dir, root.join("include")));
         made.cannot("create", &root).map(|()| root)
     }
 
@@ -264,5 +271,5 @@ pub(super) fn prerequisites(rules: &[u8]) -> Vec<PathBuf> {
         }
     }
     let files = words.into_iter().skip_while(|word| !word.ends_with(b":")).skip(1);
-    files.filter(|word| !word.is_empty()).map(|word| OsString::from_vec(word).into()).collect()
+    files.filter(|word| !word.is_empty()).map(sys::path_from_bytes).collect()
 }

@@ -14,7 +14,7 @@ use object::{
     SymbolKind, elf,
 };
 
-use crate::fatbin;
+use crate::host_object;
 
 type File<'a> = ElfFile64<'a, LittleEndian>;
 type Symbol<'a, 'f> = ElfSymbol64<'a, 'f, LittleEndian>;
@@ -25,7 +25,7 @@ pub(super) fn separate<'a>(
 ) -> impl Iterator<Item = Cow<'a, [u8]>> {
     let mut taken = HashSet::new();
     objects.enumerate().map(move |(number, bytes)| {
-        let Ok(file) = fatbin::parse("", bytes) else { return bytes.into() };
+        let Ok(file) = host_object::parse("", bytes) else { return bytes.into() };
         let renamed = if taken.is_empty() { None } else { rename(&file, &taken, number) };
         let defined = file.symbols().filter(|symbol| symbol.is_global() && symbol.is_definition());
         taken.extend(defined.filter_map(|symbol| symbol.name_bytes().ok()));
@@ -38,7 +38,11 @@ fn rename(file: &File, taken: &HashSet<&[u8]>, number: usize) -> Option<Vec<u8>>
     let groups = file.elf_section_table().iter().filter_map(|header| {
         let (_, members) = header.group(LittleEndian, file.data()).ok()??;
         let start = header.sh_offset(LittleEndian) as usize;
-        Some(members.iter().map(move |member| (SectionIndex(member.get(LittleEndian) as usize), start)))
+        Some(
+            members
+                .iter()
+                .map(move |member| (SectionIndex(member.get(LittleEndian) as usize), start)),
+        )
     });
     let groups: HashMap<_, _> = groups.flatten().collect();
     let leading = leading_to_kernels(file, |section| groups.contains_key(&section));
@@ -50,7 +54,8 @@ fn rename(file: &File, taken: &HashSet<&[u8]>, number: usize) -> Option<Vec<u8>>
     for symbol in file.symbols().filter(|symbol| symbol.is_weak()) {
         let section = symbol.section_index().filter(|section| leading.contains(section));
         let name = symbol.name_bytes().ok().filter(|name| taken.contains(name));
-        let (Some(&group), Some(name)) = (section.and_then(|section| groups.get(&section)), name) else {
+        let (Some(&group), Some(name)) = (section.and_then(|section| groups.get(&section)), name)
+        else {
             continue;
         };
         // A symbol's first word is the offset of its name. A group's first word is its COMDAT flag,
@@ -59,7 +64,7 @@ fn rename(file: &File, taken: &HashSet<&[u8]>, number: usize) -> Option<Vec<u8>>
         words.extend([(entry, u32::try_from(names.len()).ok()?), (group, 0)]);
         names.extend([name, format!(".{number}\0").as_bytes()].concat());
     }
-    let mut bytes = fatbin::with_section(file, table.string_section(), &names)?;
+    let mut bytes = host_object::with_section(file, table.string_section(), &names)?;
     for (at, word) in words {
         bytes.get_mut(at..)?.get_mut(..4)?.copy_from_slice(&word.to_le_bytes());
     }
@@ -79,9 +84,11 @@ fn leading_to_kernels(
         if is_variable && is_shared(section.index()) {
             continue;
         }
-        let uses = Vec::from_iter(section.relocations().filter_map(|(at, relocation)| match relocation.target() {
-            RelocationTarget::Symbol(index) => Some((at, file.symbol_by_index(index).ok()?)),
-            _ => None,
+        let uses = Vec::from_iter(section.relocations().filter_map(|(at, relocation)| {
+            match relocation.target() {
+                RelocationTarget::Symbol(index) => Some((at, file.symbol_by_index(index).ok()?)),
+                _ => None,
+            }
         }));
         for used in uses.iter().filter_map(|(_, symbol)| symbol.section_index()) {
             users.entry(used).or_default().push(section.index());
@@ -105,11 +112,14 @@ fn launch_stubs(file: &File, section: SectionIndex, uses: &[(u64, Symbol)]) -> V
         return Vec::new();
     }
     let is_function = |symbol: &Symbol| symbol.kind() == SymbolKind::Text;
-    let functions =
-        file.symbols().filter(|symbol| is_function(symbol) && symbol.section_index() == Some(section));
-    let ranges = functions.map(|function| function.address()..function.address().saturating_add(function.size()));
+    let functions = file
+        .symbols()
+        .filter(|symbol| is_function(symbol) && symbol.section_index() == Some(section));
+    let ranges = functions
+        .map(|function| function.address()..function.address().saturating_add(function.size()));
     let ranges = Vec::from_iter(ranges.filter(|range| calls.iter().any(|at| range.contains(at))));
-    let named =
-        uses.iter().filter(|(at, symbol)| is_function(symbol) && ranges.iter().any(|range| range.contains(at)));
+    let named = uses.iter().filter(|(at, symbol)| {
+        is_function(symbol) && ranges.iter().any(|range| range.contains(at))
+    });
     named.filter_map(|(_, symbol)| symbol.section_index()).collect()
 }

@@ -5,12 +5,12 @@ use std::ops::Deref;
 use std::sync::{Arc, Once};
 use std::{env, fmt};
 
-use libloading::os::unix::{self, RTLD_LOCAL, RTLD_NOW};
 use object::{Object, ObjectSymbol};
+use warpweft_compiler::log::OrLog;
 
 use crate::error::{Error, Result};
 use crate::session::{self, Session};
-use crate::{Cache, tools};
+use crate::{Cache, sys, tools};
 
 /// A shared library that any program can `dlopen`, once its [bytes](Self::bytes) are in a file.
 #[derive(Clone)]
@@ -46,22 +46,22 @@ impl Library {
     pub unsafe fn load(&self) -> Result<Loaded> {
         load_cudart();
         let session = self.cache.open().and_then(|folder| folder.session(session::TIMEOUT));
-        let session = session.or_else(|_| Session::new(&env::temp_dir(), session::TIMEOUT))?;
+        let session = session.or_log("the library is loaded from the temporary folder");
+        let session =
+            session.map_or_else(|| Session::new(&env::temp_dir(), session::TIMEOUT), Ok)?;
         // The path is unique, so the loader cannot mistake it for a library that is already loaded.
         let file = session.write("library.so", &self.bytes)?;
         // SAFETY: the caller's promise.
-        let handle = unsafe { unix::Library::open(Some(&file), RTLD_NOW | RTLD_LOCAL) }.map_err(
-            |error| {
-                let why = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-                let help = if why.contains("libcudart") {
-                    "; run `cargo warpweft setup`, or set CUDA_HOME"
-                } else {
-                    ""
-                };
-                Error::Link(format!("cannot load the library: {why}{help}"))
-            },
-        )?;
-        Ok(Loaded { handle: handle.into(), bytes: self.bytes.clone() })
+        let handle = unsafe { sys::open_library(&file) }.map_err(|error| {
+            let why = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+            let help = if why.contains("libcudart") {
+                "; run `cargo warpweft setup`, or set CUDA_HOME"
+            } else {
+                ""
+            };
+            Error::Link(format!("cannot load the library: {why}{help}"))
+        })?;
+        Ok(Loaded { handle, bytes: self.bytes.clone() })
     }
 }
 
@@ -70,9 +70,11 @@ impl Library {
 fn load_cudart() {
     static LOADED: Once = Once::new();
     LOADED.call_once(|| {
-        if let Some(cudart) = tools::toolkit().ok().and_then(|toolkit| toolkit.library("cudart")) {
+        const NOT_LOADED: &str = "libraries must find CUDA's runtime by themselves";
+        let toolkit = tools::toolkit().or_log(NOT_LOADED);
+        if let Some(cudart) = toolkit.and_then(|toolkit| toolkit.library("cudart")) {
             // SAFETY: this is NVIDIA's library, from the toolkit that the user chose.
-            std::mem::forget(unsafe { libloading::Library::new(cudart) });
+            std::mem::forget(unsafe { libloading::Library::new(cudart) }.or_log(NOT_LOADED));
         }
     });
 }
@@ -106,10 +108,13 @@ impl Loaded {
         let symbols = symbols
             .filter(|symbol| symbol.is_definition() && !symbol.is_weak())
             .filter_map(|symbol| symbol.name().ok());
-        let mut names: Vec<_> = symbols.filter(|symbol| !symbol.contains("__device_stub__")).collect();
+        let mut names: Vec<_> =
+            symbols.filter(|symbol| !symbol.contains("__device_stub__")).collect();
         names.sort_by_key(|known| (!known.contains(name), strsim::levenshtein(name, known)));
         let help = match names.first() {
-            Some(nearest) if nearest.starts_with("_Z") && nearest.contains(name) => "; declare it `extern \"C\"`",
+            Some(nearest) if nearest.starts_with("_Z") && nearest.contains(name) => {
+                "; declare it `extern \"C\"`"
+            }
             _ => "",
         };
         let names: Vec<_> = names.iter().take(5).map(|known| format!("`{known}`")).collect();

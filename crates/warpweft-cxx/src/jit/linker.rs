@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
+use warpweft_compiler::log::OrLog;
 use warpweft_nvidia::toolkit::Toolkit;
 
 use super::clang::prerequisites;
@@ -16,15 +17,11 @@ use crate::cache::Key;
 use crate::error::{Error, Result, ensure};
 use crate::session::{self, Session};
 use crate::source::joined;
+use crate::sys;
 use crate::tools::{self, Rust};
 
 /// Where a library looks for CUDA's runtime, after `LD_LIBRARY_PATH` and the toolkit that linked it.
 const RUN_PATHS: [&str; 3] = ["$ORIGIN", "/usr/local/cuda/lib64", "/opt/cuda/lib64"];
-
-/// By their versioned names, which need no development packages.
-const SYSTEM_LIBRARIES: [&str; 4] = ["libstdc++.so.6", "libm.so.6", "libgcc_s.so.1", "libc.so.6"];
-const LOADER: &str =
-    if cfg!(target_arch = "aarch64") { "ld-linux-aarch64.so.1" } else { "ld-linux-x86-64.so.2" };
 
 /// Links objects into a shared library, with CUDA's runtime and the C++ library. It needs a Rust
 /// toolchain, and no clang.
@@ -79,7 +76,7 @@ impl Linker {
         ensure!(!self.objects.is_empty(), "there is nothing to link");
         let session = Session::new(&env::temp_dir(), session::TIMEOUT)?;
         let rust = Rust::find(&session)?;
-        let toolkit = tools::toolkit().ok();
+        let toolkit = tools::toolkit().or_log("CUDA's runtime is not linked");
         let linked =
             self.run(&session, &rust, toolkit.as_ref(), &support(&session, &rust)?, None)?;
         Ok(Library::new(linked.bytes, linked.log, Cache::default()))
@@ -159,12 +156,13 @@ impl Linker {
         command.args(&files).arg(session.write("support.o", support)?);
         // Keep relative folders relative, so that a cache entry is checked against the current
         // project's libraries.
-        command.args(own_dirs.iter().chain(&system_dirs()).map(|dir| joined("-L", dir)));
+        command
+            .args(own_dirs.iter().chain(&sys::system_library_dirs()).map(|dir| joined("-L", dir)));
         for dir in own_dirs.iter().map(absolute).chain(RUN_PATHS.map(PathBuf::from)) {
             command.arg(OsString::from_iter(["--rpath=".as_ref(), dir.as_os_str()]));
         }
         command.args(self.libraries.iter().map(|name| format!("--library={name}"))).args(&cudart);
-        command.args(SYSTEM_LIBRARIES.into_iter().chain([LOADER]).map(|name| format!("-l:{name}")));
+        command.args(sys::SYSTEM_LIBRARIES.map(|name| format!("-l:{name}")));
         let outcome = session.run("lld", command.args(&self.flags))?;
 
         let named = |log: String, (file, object): (&PathBuf, &&Object)| {
@@ -187,14 +185,6 @@ impl Linker {
         files.retain(|file| !file.starts_with(session.dir()));
         Ok(Linked { bytes: session::read(&output)?, log, files })
     }
-}
-
-pub(super) fn system_dirs() -> Vec<PathBuf> {
-    let debian = format!("lib/{}-linux-gnu", env::consts::ARCH);
-    let dirs = [&debian, "lib64", "lib"]
-        .into_iter()
-        .flat_map(|dir| ["/usr", "/"].map(|root| Path::new(root).join(dir)));
-    dirs.filter(|dir| dir.is_dir()).collect()
 }
 
 /// Compiles `support.rs.in`, which is linked into every library.

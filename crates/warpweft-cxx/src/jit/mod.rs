@@ -197,7 +197,7 @@ impl Jit {
     #[doc(hidden)]
     pub fn host_only(&self) -> Result<Option<Object>> {
         let entry = Build::new(self)?.pass(&self.source, clang::Pass::Host)?;
-        let is_whole = !crate::fatbin::is_wanted(&entry.bytes);
+        let is_whole = !crate::host_object::has_device_code(&entry.bytes);
         Ok(is_whole.then(|| Object::new(&self.source.name, entry.bytes, entry.log)))
     }
 

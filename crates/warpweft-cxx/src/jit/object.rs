@@ -8,10 +8,11 @@ use object::write::{Symbol, SymbolSection};
 use object::{
     Architecture, BinaryFormat, Endianness, SectionKind, SymbolFlags, SymbolKind, SymbolScope,
 };
+use warpweft_compiler::fatbin;
 use warpweft_image::Arch;
 
 use crate::error::Result;
-use crate::{fatbin, session};
+use crate::{host_object, session};
 
 /// An object file for the host, with any device code inside it.
 #[derive(Clone)]
@@ -29,7 +30,7 @@ impl Object {
     /// Reads an object file from any compiler.
     pub fn read(path: impl AsRef<Path>) -> Result<Object> {
         let (name, bytes) = (path.as_ref().to_string_lossy(), session::read(path.as_ref())?);
-        fatbin::parse(&name, &bytes)?;
+        host_object::parse(&name, &bytes)?;
         Ok(Object::new(&name, bytes, String::new()))
     }
 
@@ -45,7 +46,7 @@ impl Object {
         let mut object = object::write::Object::new(BinaryFormat::Elf, machine, Endianness::Little);
         let size = (fatbin.len() as u64).to_le_bytes();
         for (section, name, data) in [
-            (fatbin::SECTION, "warpweft_fatbin", fatbin),
+            (host_object::SECTION, "warpweft_fatbin", fatbin),
             (".rodata", "warpweft_fatbin_size", &size),
         ] {
             let section = object.add_section(Vec::new(), section.into(), SectionKind::ReadOnlyData);
@@ -80,9 +81,8 @@ impl Object {
 
     /// The object's cubin for `arch`, if it has an uncompressed one.
     pub fn cubin(&self, arch: Arch) -> Option<&[u8]> {
-        let fatbins = fatbin::in_object(&self.name, &self.bytes).ok()?;
-        let mut cubins = fatbins.into_iter().flat_map(fatbin::cubins);
-        cubins.find(|(number, _)| *number == arch.number()).map(|(_, cubin)| cubin)
+        let fatbins = host_object::fatbins(&self.name, &self.bytes).ok()?;
+        fatbins.into_iter().find_map(|bytes| fatbin::cubin(bytes, arch.number()))
     }
 }
 

@@ -174,7 +174,8 @@ fn adapter(name: &str, code: &OperatorCode, convention: Convention) -> String {
         (true, "ptr %operands"),
         (code.reports, "ptr addrspace(1) %global"),
     ];
-    let arguments: Vec<_> = arguments.into_iter().filter(|argument| argument.0).map(|argument| argument.1).collect();
+    let arguments: Vec<_> =
+        arguments.into_iter().filter(|argument| argument.0).map(|argument| argument.1).collect();
     let (symbol, arguments) = (code.symbol, arguments.join(", "));
     format!(
         "declare void @{symbol}({arguments})

@@ -11,7 +11,9 @@ pub(super) fn split(log: &str) -> (Vec<PathBuf>, Vec<&str>) {
     let (mut dirs, mut rest, mut is_listing) = (Vec::new(), Vec::new(), false);
     for line in log.lines() {
         let ignored = ["ignoring nonexistent directory \"", "ignoring duplicate directory \""];
-        if let Some(dir) = ignored.iter().find_map(|prefix| line.strip_prefix(prefix)?.strip_suffix('"')) {
+        if let Some(dir) =
+            ignored.iter().find_map(|prefix| line.strip_prefix(prefix)?.strip_suffix('"'))
+        {
             dirs.push(dir.into());
         } else if line == "#include \"...\" search starts here:" {
             is_listing = true;

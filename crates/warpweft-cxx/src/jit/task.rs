@@ -4,14 +4,14 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use warpweft_compiler::{Input, Job, Kind, Pipeline};
+use warpweft_compiler::{Input, Job, Kind, Pipeline, log};
 use warpweft_image::Arch;
 
 use super::{Jit, OptLevel};
 use crate::error::{Error, Result};
-use crate::helper::{self, Failure};
 use crate::session::{self, Session};
 use crate::tools::Tools;
+use crate::worker::{self, Failure};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Task {
@@ -70,11 +70,12 @@ impl Task {
 
     /// Runs the task in the worker. Returns the code, the warnings, and the time of each stage.
     pub(super) fn run(self, session: &Session) -> Result<(Vec<u8>, (String, String))> {
-        match helper::run(session, &helper::Task::Link(self.clone())) {
+        match worker::run(session, &worker::Task::Link(self.clone())) {
             // With 32-bit shared pointers, LLVM aborts on a function that is not inlined and takes the
             // address of a by-value struct parameter.
-            Err(Error::Crash { .. }) => {
-                helper::run(session, &helper::Task::Link(Task { is_tuned: false, ..self }))
+            Err(error @ Error::Crash { .. }) => {
+                log!("trying again with LLVM's default options: {error}");
+                worker::run(session, &worker::Task::Link(Task { is_tuned: false, ..self }))
             }
             result => result,
         }
@@ -91,7 +92,8 @@ impl Task {
         (job.keep, job.relocatable) = (self.keep.map(Into::into), self.kind == Kind::Bc);
         let compiled = warpweft_compiler::compile(&job)?;
         let mut compiled = compiled.expect("a job with inputs has a result");
-        let warnings = compiled.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
+        let warnings =
+            compiled.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
         let stages = compiled
             .timings
             .iter()

@@ -4,12 +4,14 @@
 //! cleaned copy and everything else is a symbolic link, so each `#include` resolves as it did before.
 
 use std::collections::HashSet;
-use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use warpweft_compiler::log;
+
 use crate::Source;
 use crate::error::{Context, Result};
+use crate::sys::symlink;
 
 pub(super) struct Mirror {
     root: PathBuf,
@@ -27,11 +29,13 @@ impl Mirror {
         let Ok(file) = spelled.canonicalize() else { return Ok(false) };
         let bytes =
             if file.is_file() { fs::read(&file).cannot("read", &file)? } else { Vec::new() };
-        let is_marked =
-            [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| bytes.starts_with(mark));
+        let is_marked = [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"]
+            .iter()
+            .any(|mark| bytes.starts_with(mark));
         if !is_marked || !self.replaced.insert(spelled.clone()) {
             return Ok(false);
         }
+        log!("`{}` has a byte-order mark, so NVRTC gets a copy", file.display());
         let copy = || {
             // A `..` after a link would lead out of the mirror, so each folder on the path becomes a
             // real folder.
@@ -80,7 +84,8 @@ impl Mirror {
             // An absolute path bypasses the mirror, unless an in-memory header with that exact name
             // redirects it.
             let named = source.header_names(&[]).into_iter();
-            for name in named.chain(self.replaced.iter().map(|file| file.to_string_lossy().into())) {
+            for name in named.chain(self.replaced.iter().map(|file| file.to_string_lossy().into()))
+            {
                 let file = Path::new(&name);
                 let dir = file.parent().and_then(|dir| dir.canonicalize().ok());
                 if let Some((dir, last)) =

@@ -19,7 +19,7 @@ use self::task::Metadata;
 pub(crate) use self::task::Task;
 use crate::error::{Error, Result, ensure};
 use crate::session::{self, Session};
-use crate::{Source, helper, tools};
+use crate::{Source, tools, worker};
 
 /// Compiles the device code of a [`Source`] with NVRTC, which needs a CUDA toolkit and nothing else.
 ///
@@ -91,17 +91,17 @@ impl Nvrtc {
         let stand_ins = task::stand_ins(&session)?;
         loop {
             let job = Nvrtc { source: mirror.view(&self.source), ..self.clone() };
-            let task = helper::Task::Nvrtc(Task::new(&job, kind, &toolkit, &stand_ins)?);
-            match helper::run::<Metadata>(&session, &task) {
+            let task = worker::Task::Nvrtc(Task::new(&job, kind, &toolkit, &stand_ins)?);
+            match worker::run::<Metadata>(&session, &task) {
                 Ok((bytes, metadata)) => {
                     let metadata = Metadata { log: mirror.real(&metadata.log), ..metadata };
                     return Ok(DeviceCode::new(name, kind, bytes, metadata));
                 }
                 Err(Error::Compile { log, diagnostics, .. }) => {
                     let mut is_worth_retrying = false;
-                    for found in
-                        diagnostics.iter().filter(|diagnostic| diagnostic.line == 1 && diagnostic.file != job.source.name)
-                    {
+                    for found in diagnostics.iter().filter(|diagnostic| {
+                        diagnostic.line == 1 && diagnostic.file != job.source.name
+                    }) {
                         is_worth_retrying |= mirror.replace_if_marked(&found.file)?;
                     }
                     if !is_worth_retrying {

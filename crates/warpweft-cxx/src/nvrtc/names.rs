@@ -44,8 +44,12 @@ impl Names {
     pub fn new(source: &str, entities: &[Entity], instances: &[(String, String)]) -> Names {
         let named = |Entity { symbol, is_kernel }: &Entity| {
             let options = DemangleOptions::new().no_return_type();
-            let [signature, name] = [options, options.no_params()].map(|options| demangled(symbol, &options));
-            let asked = instances.iter().filter(|instance| instance.1 == *symbol).map(|instance| tokens(&instance.0));
+            let [signature, name] =
+                [options, options.no_params()].map(|options| demangled(symbol, &options));
+            let asked = instances
+                .iter()
+                .filter(|instance| instance.1 == *symbol)
+                .map(|instance| tokens(&instance.0));
             let (name, signature_tokens) = (tokens(&name), tokens(&signature));
             let own = [name.clone(), without_arguments(&name), signature_tokens, tokens(symbol)];
             let spellings = own.into_iter().chain(asked).collect();
@@ -59,7 +63,10 @@ impl Names {
     }
 
     pub fn signatures(&self, of_kernels: bool) -> impl Iterator<Item = &str> {
-        self.all.iter().filter(move |named| named.is_kernel == of_kernels).map(|named| named.signature.as_str())
+        self.all
+            .iter()
+            .filter(move |named| named.is_kernel == of_kernels)
+            .map(|named| named.signature.as_str())
     }
 
     pub fn find(&self, name: &str, is_kernel: bool) -> Result<&str> {
@@ -67,7 +74,8 @@ impl Names {
         let (wanted, all) =
             (tokens(name), || self.all.iter().filter(|named| named.is_kernel == is_kernel));
         let ends = |full: &Tokens| {
-            full.strip_suffix(&wanted[..]).is_some_and(|scope| scope.last().is_some_and(|last| last == ":"))
+            full.strip_suffix(&wanted[..])
+                .is_some_and(|scope| scope.last().is_some_and(|last| last == ":"))
         };
         let is_rooted = name.trim_start().starts_with("::");
         let matching = |fits: &dyn Fn(&Tokens) -> bool| {

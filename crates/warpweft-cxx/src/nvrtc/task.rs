@@ -2,7 +2,6 @@
 
 use std::ffi::{CString, OsString};
 use std::fs;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -14,9 +13,9 @@ use warpweft_nvidia::tools::{self, Form};
 
 use super::Nvrtc;
 use crate::error::{Context, Error, Result, ensure};
-use crate::helper::Failure;
 use crate::session::Session;
 use crate::source::joined;
+use crate::worker::Failure;
 
 /// NVRTC has none of the host's headers. These are the ones that device code most often asks for.
 const STAND_INS: [(&str, &str); 4] = [
@@ -99,7 +98,10 @@ impl Task {
                 .map(|(name, text)| Ok((c(name.into())?, c(text.into())?)))
                 .collect::<Result<_>>()?,
             instances: job.instances.clone(),
-            options: options.into_iter().map(|option| c(option.into_vec())).collect::<Result<_>>()?,
+            options: options
+                .into_iter()
+                .map(|option| c(option.into_encoded_bytes()))
+                .collect::<Result<_>>()?,
             kind,
             arch,
             toolkit: toolkit.root().into(),

@@ -38,7 +38,7 @@ pub static BUILD_SETTINGS: LazyLock<String> = LazyLock::new(|| {
     let mut lines: BTreeSet<_> = own.map(|setting| format!("{name}: {setting}")).collect();
     if args.values("--extern").any(|spec| !spec.starts_with("warpweft="))
         && let Some(out_dir) = args.values("--out-dir").last()
-        && let Some(plan) = Invocation::running(out_dir.as_ref()).and_then(|cargo| cargo.plan())
+        && let Ok(plan) = Invocation::running(out_dir.as_ref()).and_then(|cargo| cargo.plan())
         && let Some(library) = plan.library(&name, &version)
     {
         lines.extend(plan.dependency_settings(library));

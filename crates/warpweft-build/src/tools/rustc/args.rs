@@ -55,9 +55,9 @@ impl Args {
                 "-O" => "-Copt-level=3".into(),
                 "-g" => "-Cdebuginfo=2".into(),
                 "--codegen" => "-C".into(),
-                other => {
-                    other.strip_prefix("--codegen=").map_or(word.clone(), |setting| format!("-C{setting}"))
-                }
+                other => other
+                    .strip_prefix("--codegen=")
+                    .map_or(word.clone(), |setting| format!("-C{setting}")),
             };
             let joined = |name: &'static str| {
                 let rest = word.strip_prefix(name)?;
@@ -109,7 +109,8 @@ impl Args {
 
     /// Whether a `-C` option that is off by default is on.
     pub fn enables(&self, key: &str) -> bool {
-        self.codegen(key).is_some_and(|value| !["0", "n", "no", "none", "off", "false"].contains(&value))
+        self.codegen(key)
+            .is_some_and(|value| !["0", "n", "no", "none", "off", "false"].contains(&value))
     }
 
     /// Replaces each value of `option`, or removes it where `change` gives `None`.

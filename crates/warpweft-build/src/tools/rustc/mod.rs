@@ -9,7 +9,7 @@ use std::ffi::OsString;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::Command;
 
 pub(super) use args::Args;
 use temporaries::SharedDir;
@@ -27,33 +27,32 @@ use crate::{embed, files, process};
 const LONGEST_COMMAND: usize = 100_000;
 
 /// Cargo runs `wrapper [workspace-wrapper] rustc ARGS`.
-pub(super) fn run(mut raw: Vec<OsString>) -> Result<i32> {
-    let session = Session::inherit()?;
+pub(super) fn run(session: &Session, mut raw: Vec<OsString>) -> Result<i32> {
     let is_option = |word: &OsString| matches!(word.as_encoded_bytes(), [b'-' | b'@', ..]);
     let count = raw.iter().position(is_option).unwrap_or(raw.len());
     let programs: Vec<PathBuf> =
         session.wrapper.iter().cloned().chain(raw.drain(..count).map(PathBuf::from)).collect();
     let Some((first, rest)) = programs.split_first() else { return Ok(2) };
-    let unchanged = || process::status(Command::new(first).args(rest).args(&raw));
+    let unchanged = || process::run(Command::new(first).args(rest).args(&raw));
 
     if raw == ["-vV"] {
         // Cargo rebuilds everything when this text changes.
-        let status = unchanged()?;
+        let code = unchanged()?;
         println!("warpweft-sidecar: {}", sidecar::VERSION);
-        return Ok(process::exit_code(status));
+        return Ok(code);
     }
     // Build scripts probe rustc through the wrapper too, but only cargo asks for artifacts in JSON.
     let args = Args::parse(&raw).filter(|args| args.lists("--json", "artifacts"));
     let out_dir = args.as_ref().and_then(|args| args.value("--out-dir")).map(PathBuf::from);
     let Some((args, out_dir)) = args.zip(out_dir.filter(|dir| dir.starts_with(&session.build_dir)))
     else {
-        return unchanged().map(process::exit_code);
+        return unchanged();
     };
 
     let shared = SharedDir::enter(&out_dir)?;
-    let code = match Compilation::new(&session, &programs, args, out_dir) {
+    let code = match Compilation::new(session, &programs, args, out_dir) {
         Some(compilation) => compilation.run()?,
-        None => process::exit_code(unchanged()?),
+        None => unchanged()?,
     };
     shared.leave().map(|()| code)
 }
@@ -111,9 +110,9 @@ impl<'a> Compilation<'a> {
 
     fn run(&self) -> Result<i32> {
         let _lock = self.sidecar.lock()?;
-        let status = self.compile()?;
+        let code = self.compile()?;
         let mut messages = linker::messages(&self.sidecar)?;
-        if status.success() && self.is_archived() && !messages.iter().any(|message| message.is_error) {
+        if code == 0 && self.is_archived() && !messages.iter().any(|message| message.is_error) {
             messages = self.embed_in_archive().unwrap_or_else(|error| vec![Message::error(error)]);
         }
         files::remove(&self.sidecar.scratch_dir())?;
@@ -123,14 +122,14 @@ impl<'a> Compilation<'a> {
         if messages.iter().any(|message| message.is_error) {
             return Ok(1);
         }
-        if status.success() && (self.is_linked() || self.is_archived()) {
+        if code == 0 && (self.is_linked() || self.is_archived()) {
             self.depend_on_stamp()?;
         }
-        Ok(process::exit_code(status))
+        Ok(code)
     }
 
-    /// Runs rustc, and fills the sidecar.
-    fn compile(&self) -> Result<ExitStatus> {
+    /// Runs rustc, fills the sidecar, and returns the exit status.
+    fn compile(&self) -> Result<i32> {
         // Under LTO, rustc leaves no object for each unit, so there is no way to tell which cached
         // units are still in use.
         let incremental = self.args.codegen("incremental").is_some() && !self.args.enables("lto");
@@ -152,28 +151,28 @@ impl<'a> Compilation<'a> {
         let mut command = command(self.programs, &args, &self.sidecar.scratch_dir())?;
         link.pass_to(&mut command);
         command.envs(self.session.embedding.as_ref().map(|_| (ONE_COMPILATION, "1")));
-        let status = process::status(&mut command)?;
+        let code = process::run(&mut command)?;
 
         if !self.sidecar.is_committed() {
             let units = temporaries.units()?;
-            match (status.success(), units.is_empty()) {
-                (true, false) => self.sidecar.commit(self.krate.clone(), units)?,
+            match (code, units.is_empty()) {
+                (0, false) => self.sidecar.commit(self.krate.clone(), units)?,
                 // The user's wrapper took the outputs from a cache, and rustc never ran.
-                (true, true) => recompile::fill_sidecar(self)?,
+                (0, true) => recompile::fill_sidecar(self)?,
                 // An error before code generation leaves rustc's cache as it was.
-                (false, true) if status.code() == Some(1) => {
+                (1, true) => {
                     previous.iter().try_for_each(|index| self.sidecar.write(index))?;
                 }
-                (false, _) => {}
+                _ => {}
             }
         }
-        temporaries.remove().map(|()| status)
+        temporaries.remove().map(|()| code)
     }
 
     fn embed_in_archive(&self) -> Result<Vec<Message>> {
-        let Some(embedding) = &self.session.embedding else { return Ok(Vec::new()) };
         let archive = self.out_dir.join(format!("lib{}.a", self.stem));
-        let objects = embed::objects(embedding, &self.sidecar, || files::read(&archive).map(Some))?;
+        let objects =
+            embed::objects(self.session, &self.sidecar, || files::read(&archive).map(Some))?;
         match &objects.files {
             Some(files) => embed::archive::merge(&archive, files, &self.sidecar)?,
             None => files::remove(&archive)?,

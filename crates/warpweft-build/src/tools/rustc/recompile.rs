@@ -6,6 +6,8 @@
 
 use std::path::Path;
 
+use warpweft_compiler::log;
+
 use super::args::Args;
 use super::{Compilation, Temporaries, command};
 use crate::error::{Error, Result};
@@ -16,6 +18,7 @@ use crate::{files, process};
 /// if the crate ends up in a program with kernels.
 pub(super) fn fill_sidecar(compilation: &Compilation) -> Result<()> {
     let Compilation { krate, sidecar, stem, .. } = compilation;
+    log!("the rustc wrapper restored `{}` without bitcode, so it is compiled again", krate.name);
     let dir = sidecar.scratch_dir();
     files::create_dir(&dir)?;
     let args = arguments(compilation, &dir);
@@ -23,6 +26,7 @@ pub(super) fn fill_sidecar(compilation: &Compilation) -> Result<()> {
         Ok(_) => sidecar.commit(krate.clone(), Temporaries::new(&dir, stem, false).units()?),
         Err(Error::Program { output, .. }) => {
             let why = format!("`{}` does not compile without its wrapper:\n{output}", krate.name);
+            log!("{why}");
             sidecar.write(&Index { krate: krate.clone(), units: Err(why) })
         }
         Err(error) => Err(error),

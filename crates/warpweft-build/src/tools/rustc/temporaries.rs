@@ -5,6 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use warpweft_compiler::log::OrLog;
 
 use crate::error::{Context, Result};
 use crate::files;
@@ -80,7 +81,7 @@ pub(super) struct SharedDir {
 impl SharedDir {
     pub fn enter(dir: &Path) -> Result<Self> {
         let lock = File::open(dir).cannot("open", dir)?;
-        let locked = lock.lock_shared().is_ok();
+        let locked = lock.lock_shared().or_log("rustc's temporary folders will stay").is_some();
         Ok(SharedDir { dir: dir.into(), lock, locked })
     }
 
