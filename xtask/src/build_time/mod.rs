@@ -33,7 +33,7 @@ pub fn run(project: &Project) -> Result<()> {
         label: "the quick-start",
         selection: "--package quickstart",
         file: "quickstart/src/main.rs",
-        original: "examples/quickstart.rs",
+        original: "examples/quickstart/main.rs",
         expression: "f(input[i])",
     })?;
     builds.rebuild(&Edit {

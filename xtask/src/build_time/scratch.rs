@@ -28,7 +28,7 @@ impl Scratch {
         _ = fs::remove_file(&crates);
         std::os::unix::fs::symlink(project.root.join("crates"), crates)?;
         copy(&project.root.join("benchmarks"), &scratch.dir.join("benchmarks"))?;
-        scratch.add_package("quickstart", "main.rs", &read("examples/quickstart.rs")?)?;
+        scratch.add_package("quickstart", "main.rs", &read("examples/quickstart/main.rs")?)?;
         scratch.set_kernel_count(0)?;
         Ok(scratch)
     }

@@ -1,4 +1,4 @@
-//! A first kernel: `cargo warpweft run --example quickstart`.
+//! A first kernel: `cargo warpweft run -p warpweft-quickstart --example quickstart`.
 
 use warpweft::prelude::*;
 
