@@ -51,6 +51,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_4.cu", include_str!("rounds/round_4/twins.cu")),
     ("round_5.cu", include_str!("rounds/round_5/twins.cu")),
     ("round_6.cu", include_str!("rounds/round_6/twins.cu")),
+    ("round_7.cu", include_str!("rounds/round_7/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -69,6 +70,8 @@ const SETS: &[Set] = &[
     Set { name: "round_5", cases: rounds::round_5::CASES, twins: "round_5.cu", has_exports: true },
     #[cfg(feature = "rounds")]
     Set { name: "round_6", cases: rounds::round_6::CASES, twins: "round_6.cu", has_exports: true },
+    #[cfg(feature = "rounds")]
+    Set { name: "round_7", cases: rounds::round_7::CASES, twins: "round_7.cu", has_exports: true },
 ];
 
 #[derive(Default)]

@@ -36,8 +36,8 @@ pub fn run(project: &Project) -> Result<()> {
     let mut programs = warpweft("build");
     programs.args(["--release", "--bins", "--examples"]);
     for package in ["warpweft-quickstart", "warpweft-examples", "warpweft-benchmarks"] {
- programs.args(["--package", package]);
-}
+        programs.args(["--package", package]);
+    }
     for program in project::executables(&mut programs)? {
         let folder = if program.kind == "example" { "examples" } else { "benchmarks" };
         bundle.add_program(&program.path, &format!("{folder}/{}", program.name))?;

@@ -44,6 +44,7 @@ pub mod round_3;
 pub mod round_4;
 pub mod round_5;
 pub mod round_6;
+pub mod round_7;
 
 /// What each round's cases need.
 mod prelude {

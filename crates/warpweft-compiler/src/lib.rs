@@ -39,9 +39,9 @@ use std::path::{Path, PathBuf};
 pub use driver::worker;
 pub use driver::{compile, input_hash};
 pub use error::{Diagnostic, Error, Frame};
+pub use formats::{Artifact, Input, Kind, MAX_INPUT_SIZE};
 #[doc(hidden)]
 pub use formats::{fatbin, fuzz};
-pub use formats::{Artifact, Input, Kind, MAX_INPUT_SIZE};
 pub use model::{Compiled, Job, Pipeline, Purpose, Route, Unit};
 
 /// Loads the LLVM of the toolchain at `sysroot`, and returns its file and version.

@@ -20,7 +20,7 @@ pub fn has_fast_entries(device: &Device) -> Result<bool> {
 #[inline(always)]
 pub fn note_entry(note: &[DeviceCell<u32>]) {
     if let (Some(note), 0) = (note.first(), thread::global_rank()) {
-        note.set(warpweft::__private::intrinsics::is_fast_entry().into());
+        note.set(warpweft::__private::intrinsics::fast_axes().min(1));
     }
 }
 

@@ -1,9 +1,10 @@
-//! Conversions that become one instruction, and a sine and a cosine that share their work.
+//! Conversions that become one instruction or an index, and a sine and a cosine that share their work.
 
 use fastrand::Rng;
 use warpweft::Result;
 use warpweft::prelude::*;
 
+use super::{Inputs, check};
 use crate::collect;
 
 /// Numbers on both sides of each integer type's limits, with those that are no numbers.
@@ -76,4 +77,38 @@ fn a_sine_and_a_cosine_are_the_same_together_as_apart() -> Result<()> {
         assert!(!angle.is_finite() || (together[1] - angle.sin()).abs() < 1e-12, "{angle}");
     }
     Ok(())
+}
+
+/// A float of either sign, near an index or far from one, or a NaN.
+#[inline(always)]
+fn position(i: usize, base: usize) -> f32 {
+    match i % 7 {
+        0 => f32::NAN,
+        1 => base as isize as f32,
+        _ => i as f32 * 2.75 - 20.0,
+    }
+}
+
+#[test]
+fn a_clamped_float_is_an_index_up_to_its_limit() -> Result<()> {
+    check(|Inputs { a, b, start, end, base, limit, .. }, digest| {
+        let last = limit.wrapping_sub(1) as f32;
+        for i in start..end {
+            let x = position(i, base).max(0.0).min(last);
+            digest.add(a[x as usize] ^ (x - (x as usize) as f32).to_bits());
+            digest.add(b[position(i, base).clamp(-0.5, 40.5).floor() as usize + 1]);
+        }
+    })
+}
+
+#[test]
+fn a_nan_passes_a_clamp_and_becomes_zero() -> Result<()> {
+    check(|Inputs { a, b, start, end, base, limit, .. }, digest| {
+        for i in start..end {
+            let x = position(i | limit & 1, base).min(limit as i32 as f32 - 1.0).max(2.0);
+            digest.add(a[(x as i32 - 2) as usize]);
+            digest
+                .add(b[(position(i, base).clamp(1.0, 30.0) as i32 - (limit % 2) as i32) as usize]);
+        }
+    })
 }

@@ -166,3 +166,41 @@ fn a_bound_that_is_far_too_large_panics_at_once() -> Result<()> {
         }
     })
 }
+
+#[test]
+fn a_counter_that_would_wrap_for_ever_still_panics() -> Result<()> {
+    check(|Inputs { a, b, start, .. }, digest| {
+        // Only a short slice is sure to end the loop, at an index from `b`.
+        let b = b.first_chunk::<64>().expect("the slice is long enough");
+        let end = if a.len() < 50 { u32::MAX } else { 1 << 18 };
+        let mut i = (start % 64) as u32;
+        while i < end {
+            let index = b[(i >> 13) as usize % 64];
+            if index != 0 {
+                digest.add(a[index as usize]);
+            }
+            i = i.wrapping_add(1 << 13);
+        }
+    })
+}
+
+#[test]
+fn a_check_against_data_may_be_all_that_limits_a_counter() -> Result<()> {
+    check(|Inputs { b, limit, .. }, digest| {
+        let b = b.first_chunk::<128>().expect("the slice is long enough");
+        for i in 0..=limit {
+            let most = b[i] % 128;
+            assert!(i <= most as usize + 20 && i < 127);
+            digest.add(most);
+        }
+    })
+}
+
+#[test]
+fn a_loaded_length_is_not_taken_for_zero() -> Result<()> {
+    check(|Inputs { a, b, start, end, .. }, digest| {
+        for i in start..end {
+            digest.add(a[..b[i] as usize + 30][i]);
+        }
+    })
+}

@@ -317,3 +317,32 @@ fn a_search_may_step_by_powers_of_two() -> Result<()> {
         digest.add(place as u32);
     })
 }
+
+#[test]
+fn a_loop_over_chained_ranges_and_slices_runs_each_in_turn() -> Result<()> {
+    check(|Inputs { a, b, out, start, end, base, limit, .. }, digest| {
+        for i in (start..end).chain(base..limit.min(base.wrapping_add(9))) {
+            out[i].set(a[i]);
+        }
+        for &value in a[..base].iter().chain(&b[start..end]).chain([&7]) {
+            digest.add(value);
+        }
+    })
+}
+
+#[test]
+fn a_loop_over_a_flat_map_skips_empty_rows_and_may_leave_early() -> Result<()> {
+    check(|Inputs { a, b, out, start, end, base, limit, .. }, digest| {
+        for (row, column) in
+            (start..end).flat_map(|row| (2..b[row] as usize % 7).map(move |column| (row, column)))
+        {
+            out[row].set(a[row + column]);
+        }
+        for &value in (start..end).flat_map(|row| &a[row..][..base % 4]) {
+            if value as usize % 97 == limit {
+                break;
+            }
+            digest.add(value);
+        }
+    })
+}

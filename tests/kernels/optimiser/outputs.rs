@@ -30,6 +30,15 @@ fn zipped(input: &[u32], out: Out<u32>, other: Out<u32>) {
     }
 }
 
+/// The fast entry covers the output with more axes, and the other keeps its loop.
+#[kernel]
+fn mixed(input: &[u32], plane: Out2d<u32>, line: Out<u32>) {
+    for ((x, y), slot) in plane {
+        *slot += input[y * 5 + x];
+    }
+    line.into_iter().for_each(|(i, slot)| *slot += input[i]);
+}
+
 #[kernel]
 fn warps(input: &[u32], out: WarpRows<u32>) {
     for (y, row) in out {
@@ -51,7 +60,7 @@ fn blocks(input: &[u32], out: BlockRows<u32>) {
 type Launcher = fn(&Slice<u32>, &mut Buffer<u32>, &Stream, Grid) -> Result<()>;
 
 /// Each kernel's name and launch, with grids that fall short of covering its output in one way each.
-fn kernels() -> [(&'static str, Launcher, Vec<Grid>); 4] {
+fn kernels() -> [(&'static str, Launcher, Vec<Grid>); 5] {
     [
         (
             "volume",
@@ -62,6 +71,11 @@ fn kernels() -> [(&'static str, Launcher, Vec<Grid>); 4] {
             "zipped",
             |input, out, on, grid| zipped(input, out, &mut on.zeroed(LEN)?).launch(on, grid),
             vec![Grid::new(2, LEN / 2)],
+        ),
+        (
+            "mixed",
+            |input, out, on, grid| mixed(input, on.zeroed(15)?.as_2d(5)?, out).launch(on, grid),
+            vec![Grid::new(1, [5, 3]), Grid::new(1, [5, 2])],
         ),
         (
             "warps",

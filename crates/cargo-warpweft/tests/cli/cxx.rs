@@ -139,7 +139,8 @@ fn objects_give_their_device_code_and_device_code_alone_makes_a_library() {
     without_clang(&project, "a.cubin --emit shared -o a.so").succeeds();
     let bytes = fs::read(project.dir.join("a.so")).unwrap();
     let library = object::File::parse(&*bytes).unwrap();
-    let fatbin = library.dynamic_symbols().find(|symbol| symbol.name() == Ok("warpweft_fatbin")).unwrap();
+    let fatbin =
+        library.dynamic_symbols().find(|symbol| symbol.name() == Ok("warpweft_fatbin")).unwrap();
     assert!(fatbin.size() > project.dir.join("a.cubin").metadata().unwrap().len());
 }
 

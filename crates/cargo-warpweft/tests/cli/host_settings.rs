@@ -63,7 +63,10 @@ fn the_host_gets_its_processor_coverage_and_linker_and_kernels_get_its_code() {
     let host = if is_x86_feature_detected!("avx2") { "the host has AVX2\n" } else { "" };
     assert_eq!(printed.stdout, format!("app 107\n{host}"));
     let files = project.dir.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    assert_eq!(files.filter(|file| file.extension().is_some_and(|ending| ending == "profraw")).count(), 1);
+    assert_eq!(
+        files.filter(|file| file.extension().is_some_and(|ending| ending == "profraw")).count(),
+        1
+    );
     drop(project);
 
     // Reusing the same flags avoids rebuilding the dependencies.

@@ -57,7 +57,10 @@ fn each_package_has_its_licences_and_every_file_that_its_code_includes() {
             for start in ["include_str!(\"", "include_bytes!(\"", "include!(\"", "#[path = \""] {
                 for path in source.split(start).skip(1).filter_map(|rest| rest.split('"').next()) {
                     let included = file.with_file_name(path).canonicalize();
-                    assert!(included.is_ok_and(|target| has(&target)), "{file:?} includes `{path}`");
+                    assert!(
+                        included.is_ok_and(|target| has(&target)),
+                        "{file:?} includes `{path}`"
+                    );
                 }
             }
         }

@@ -10,7 +10,9 @@ fn check_marks(project: &Project, line: &str, files: &[&str]) {
     let mut command = project.warpweft(&format!("{line} --message-format=json"));
     let messages = command.exits(1).messages("compiler-message");
     let mut found = BTreeMap::new();
-    for message in messages.iter().map(|line| &line["message"]).filter(|message| message["level"] == "error") {
+    for message in
+        messages.iter().map(|line| &line["message"]).filter(|message| message["level"] == "error")
+    {
         let (span, text) = (&message["spans"][0], message["rendered"].as_str().unwrap());
         let place = span["file_name"].as_str().zip(span["line_start"].as_u64());
         assert!(found.insert(place.expect(text), text).is_none(), "twice: {text}");
@@ -59,7 +61,8 @@ fn bit_counts_are_single_instructions_guards_stay_and_checks_cost_no_storage() {
     project.warpweft("build --release --arch sm_90").succeeds();
     let ptx = String::from_utf8(image(&built("release/pins")).code.remove(0).bytes).unwrap();
     let those = |kernel, starts: &[&str]| {
-        let is_wanted = |instruction: &&str| starts.iter().any(|start| instruction.starts_with(start));
+        let is_wanted =
+            |instruction: &&str| starts.iter().any(|start| instruction.starts_with(start));
         instructions(&ptx, kernel).into_iter().filter(is_wanted).collect::<Vec<_>>()
     };
     let counts = ["popc", "clz", "bra", "call"];

@@ -41,7 +41,11 @@ fn kernels(ptx: &str) -> Kernels {
 
 /// The instructions of a kernel in Rust that contain `part`.
 fn find(kernel: &str, part: &str) -> Vec<&'static str> {
-    COMPILED.rust[kernel].iter().map(String::as_str).filter(|instruction| instruction.contains(part)).collect()
+    COMPILED.rust[kernel]
+        .iter()
+        .map(String::as_str)
+        .filter(|instruction| instruction.contains(part))
+        .collect()
 }
 
 #[test]
@@ -49,7 +53,10 @@ fn chunks_load_and_store_sixteen_bytes_at_a_time() {
     for access in ["ld.global", "st.global"] {
         let found = find("chunks", access);
         assert!(
-            found.iter().any(|instruction| instruction.ends_with("v4.b32") || instruction.ends_with("v2.b64")),
+            found
+                .iter()
+                .any(|instruction| instruction.ends_with("v4.b32")
+                    || instruction.ends_with("v2.b64")),
             "{found:?}"
         );
     }
@@ -201,7 +208,7 @@ fn explain_gives_each_cost_its_line_and_its_cause() {
         explained.says(&format!("\n    {}: {code}\n      {cost}", at(code)));
     }
     explained.says("\n    `input` aligned to 16 bytes\n").says("help: a divisor needs no check if");
-    explained.says("It has no fast entry: its outputs have different numbers of axes");
+    explained.says("It has no fast entry: it takes no buffer with a length");
     explained.omits("write_and_stop").omits("an unknown line");
 
     let one = project.warpweft("explain --release --example slow clean").succeeds();
@@ -224,7 +231,8 @@ fn explain_gives_each_cost_its_line_and_its_cause() {
          `input` aligned to 16 bytes",
         "`clean` takes its general entry, on a grid of [1, 1, 1] blocks of [8, 1, 1] threads: its blocks run in \
          clusters, or cooperatively",
-        "`mixed` has no fast entry: its outputs have different numbers of axes",
+        "`mixed` takes its general entry, on a grid of [1, 1, 1] blocks of [8, 1, 1] threads: the fast entry needs \
+         `plane.height() <= block.y * grid.y`",
         "`idle` has no fast entry: it takes no buffer with a length",
     ] {
         run.says(&format!("warpweft: {line}"));

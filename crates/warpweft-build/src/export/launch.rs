@@ -37,7 +37,7 @@ pub(super) fn declare(name: &str, kernel: &Kernel, fields: &[(String, String)]) 
     let choice = match fast {
         Some((fast, tests)) => format!("{tests}    return \"{}\";\n", fast.symbol),
         None => {
-            if kernel.covered.is_some() {
+            if kernel.fast_entry.is_some() {
                 log!("`{name}_entry` cannot test the preconditions, so it omits the fast entry");
             }
             format!("    return {name}_SYMBOL;\n")

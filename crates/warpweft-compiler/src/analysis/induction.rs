@@ -29,6 +29,7 @@ pub(crate) struct Test {
 }
 
 /// A loop with a preheader and one latch.
+#[derive(Clone, Copy)]
 pub(crate) struct Induction<'a> {
     pub(crate) module: &'a Module,
     pub(crate) loop_: &'a Loop,
@@ -211,6 +212,24 @@ impl Test {
         let Upwards { first, bound, is_exact, .. } =
             self.upwards(builder, self.counter.start, !is_first);
         if is_exact { builder.sub(bound, first) } else { builder.saturating_sub(bound, first) }
+    }
+
+    /// Builds a test of whether the loop is sure to end within `count` iterations. It is not if its counter may wrap,
+    /// or step over an exact bound.
+    pub(crate) fn ends_within(&self, builder: &Builder, count: u64) -> Value {
+        let Upwards { first, step, bound, is_exact } =
+            self.upwards(builder, self.counter.start, true);
+        let (distance, stops) = if is_exact {
+            let distance = builder.sub(bound, first);
+            let whole_steps = builder.mul(builder.div(distance, step), step);
+            (distance, builder.compare(Predicate::EQUAL, whole_steps, distance))
+        } else {
+            let cannot_wrap = builder.compare(Predicate::AT_MOST, bound, builder.not(step));
+            (builder.saturating_sub(bound, first), cannot_wrap)
+        };
+        let most = u64::MAX >> (64 - step.ty().int_bits().expect("a step is an integer"));
+        let reach = builder.saturating_mul(step, step.ty().constant(count.min(most) - 1));
+        builder.and_then(stops, builder.compare(Predicate::AT_MOST, distance, reach))
     }
 
     /// Builds a test of whether the loop will continue `count` more times, with the counter now at `from`.

@@ -94,8 +94,6 @@ fn note_missing_fast_entries(job: &Job, plan: &mut Plan) {
             "this is a dev build; add `--release`"
         } else if !job.pipeline.is_thorough() {
             "only the `default` and `aggressive` pipelines make one"
-        } else if kernel.common_axes().is_none() {
-            "its outputs have different numbers of axes, so no grid covers them all"
         } else if !kernel.has_lengths() {
             "it takes no buffer with a length, so one would be no faster"
         } else {

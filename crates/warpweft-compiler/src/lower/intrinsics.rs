@@ -54,9 +54,7 @@ fn implicit_values() -> String {
         )
     };
     ["report", "failures"].map(address).concat()
-        + &[("stack_limit", "i64"), ("heap_owner", "ptr"), ("is_fast_entry", "i1")]
-            .map(value)
-            .concat()
+        + &[("stack_limit", "i64"), ("heap_owner", "ptr"), ("fast_axes", "i32")].map(value).concat()
 }
 
 /// Defines a cell's loads and stores as plain accesses, so that they combine and widen like any others. A

@@ -9,5 +9,5 @@ pub(crate) const UNKNOWN_ASSEMBLY: &str = "warpweft.assembly.";
 /// Marks the declaration of a function that other device code defines.
 pub(crate) const FOREIGN: &str = "warpweft-foreign";
 
-/// The function that tells whether the running entry is the fast one.
-pub(crate) const IS_FAST_ENTRY: &str = "warpweft.implicit.is_fast_entry";
+/// The function that gives the number of axes of the running fast entry, or zero in a general one.
+pub(crate) const FAST_AXES: &str = "warpweft.implicit.fast_axes";

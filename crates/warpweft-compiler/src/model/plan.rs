@@ -65,14 +65,13 @@ pub(crate) struct Variable {
 }
 
 impl Plan {
-    /// Adds a fast entry after each kernel, unless no grid can match all its outputs.
+    /// Adds a fast entry after each kernel.
     pub(crate) fn add_fast_entries(&mut self) {
         let kernels = std::mem::take(&mut self.kernels);
         let with_entry = |kernel: Kernel| {
-            let fast_axes = kernel.common_axes();
-            let mut fast = Kernel { fast_axes, ..kernel.clone() };
+            let mut fast = Kernel { fast_axes: Some(kernel.output_axes()), ..kernel.clone() };
             fast.spec.symbol += "$covered";
-            let is_possible = fast_axes.is_some() && narrow_sizes(&mut fast).is_some();
+            let is_possible = narrow_sizes(&mut fast).is_some();
             if self.joins_entries {
                 fast.spec.params.clone_from(&kernel.spec.params);
             }
@@ -154,11 +153,10 @@ impl Kernel {
             || spec.access.is_none() && spec.primitive.as_deref() == Some("usize")
     }
 
-    /// The number of axes that all its outputs have, or three if it has none.
-    pub(crate) fn common_axes(&self) -> Option<u32> {
-        let mut walks = self.params.iter().map(|param| param.walk_axes).filter(|&axes| axes > 0);
-        let first = walks.next().unwrap_or(3);
-        walks.all(|axes| axes == first).then_some(first)
+    /// The most axes that any of its outputs has, or three if it has none.
+    fn output_axes(&self) -> u32 {
+        let walks = self.params.iter().map(|param| param.walk_axes).filter(|&axes| axes > 0);
+        walks.max().unwrap_or(3)
     }
 
     /// Whether it takes a buffer that has a length.

@@ -15,7 +15,7 @@ use super::stride::Stride;
 use super::unroll::sources;
 use super::{Passes, TIDY, repeat};
 use crate::Error;
-use crate::analysis::checks::{Check, DEFERRED, RARE, conjuncts};
+use crate::analysis::checks::{Check, DEFERRED, RARE};
 use crate::analysis::graph::closure;
 use crate::analysis::induction::Induction;
 use crate::analysis::loops::Loop;
@@ -42,14 +42,16 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
 fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
     let Induction { loop_, preheader, latch, .. } = *induction;
     let checks = Vec::from_iter(loop_.blocks.iter().filter_map(|&block| Check::ending(block)));
-    let is_fit = loop_.instructions().count() <= MAX_SIZE
-        && checks.iter().all(|check| !check.branch.has_metadata(RARE) && is_on_data(loop_, check));
+    let test = induction.test()?;
+    let can_wait =
+        |check: &Check| !check.branch.has_metadata(RARE) && is_on_data(loop_, test.bound, check);
+    let is_fit = loop_.instructions().count() <= MAX_SIZE && checks.iter().all(can_wait);
     let is_skipped = |check: &Check| !loop_.dominates(check.branch.block(), latch);
     let mut loads = loop_.instructions().filter(|load| load.is(Opcode::LOAD));
     let can_merge = !checks.iter().any(is_skipped)
         && loads.all(|load| slices.holding(induction.module, load.operand(0)).is_some());
     (!checks.is_empty() && !can_merge && is_fit && repeat::is_possible(induction)).then_some(())?;
-    let ((phis, starts, nexts), test) = (induction.carried()?, induction.test()?);
+    let (phis, starts, nexts) = induction.carried()?;
     let (condition, targets) =
         latch.terminator().as_branch().filter(|(condition, _)| *condition == test.condition.0)?;
     let exit = targets.into_iter().find(|&target| target != loop_.header)?;
@@ -69,8 +71,7 @@ fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
     checked.block(latch).terminator().add_loop_property(DEFERRED);
     checks.iter().for_each(|check| checked.of(check.branch).note(RARE, 0));
     let [skipped, new_latch, verdict] = [(); 3].map(|()| exit.insert_before());
-    let may_be_long = test.counter.step.ty().int_bits() > Some(MAX_LENGTH.ilog2())
-        && !walks_buffer(induction, &checks);
+    let may_be_long = !walks_buffer(induction, &checks);
     for from in [verdict].into_iter().chain(may_be_long.then_some(preheader)) {
         phis.iter()
             .zip(&starts)
@@ -128,8 +129,11 @@ fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
     renewed.into_iter().for_each(|(old, new)| old.replace(new));
     if may_be_long {
         let (jump, builder) = (preheader.terminator(), Builder::before(preheader.terminator()));
-        let is_long = test.continues(&builder, test.counter.start, MAX_LENGTH);
-        builder.branch(is_long, checked.block(loop_.header), loop_.header);
+        builder.branch(
+            test.ends_within(&builder, MAX_LENGTH),
+            loop_.header,
+            checked.block(loop_.header),
+        );
         jump.erase();
     }
     for check in checks {
@@ -148,20 +152,22 @@ fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
     Some(())
 }
 
-/// Whether a check tests only loaded or loop-invariant values. A check on a counter also limits the loop:
-/// LLVM turns its `i < len` into `i != len`, which the iterations after a failure would pass.
-fn is_on_data(loop_: &Loop, check: &Check) -> bool {
-    let operands = |value: Value| match value.is(Opcode::PHI) && value.block() == loop_.header {
-        false if !loop_.is_invariant(value) => value.operands(),
-        _ => Vec::new(),
+/// Whether a check tests only what its iteration has loaded, and what never changes. One on a counter, or on the
+/// counter's `bound`, also limits the loop, and LLVM may have dropped other checks on the strength of that.
+fn is_on_data(loop_: &Loop, bound: Value, check: &Check) -> bool {
+    let operands = |value: Value| match value.is(Opcode::LOAD) || loop_.is_invariant(value) {
+        true => Vec::new(),
+        false => value.operands(),
     };
-    let is_loaded = |value: &Value| value.is(Opcode::LOAD) && !loop_.is_invariant(*value);
-    conjuncts(check.condition, check.passes).into_iter().all(|(part, _)| {
-        loop_.is_invariant(part) || closure(&[part], operands).iter().any(is_loaded)
-    })
+    let limits_loop = |value: Value| {
+        value == bound && !bound.is_constant()
+            || value.is(Opcode::PHI) && value.block() == loop_.header
+    };
+    !closure(&[check.condition], operands).into_iter().any(limits_loop)
 }
 
-/// Whether every iteration, skipped or not, loads from a new address in some buffer.
+/// Whether every iteration, skipped or not, loads from a new place in some buffer. A narrow counter could wrap
+/// within one.
 fn walks_buffer(induction: &Induction, checks: &[Check]) -> bool {
     let loop_ = induction.loop_;
     let is_always_run = |load: &Value| {
@@ -169,7 +175,9 @@ fn walks_buffer(induction: &Induction, checks: &[Check]) -> bool {
         load.is(Opcode::LOAD) && ends.all(|end| loop_.dominates(load.block(), end))
     };
     let step = |load| Stride::of_access(induction, load)?.as_constant();
-    loop_.instructions().filter(is_always_run).filter_map(step).any(|bytes| bytes != 0)
+    let mut counters = loop_.header.phis().into_iter().filter_map(|phi| induction.counter(phi));
+    counters.all(|counter| counter.step.ty().int_bits() >= Some(32))
+        && loop_.instructions().filter(is_always_run).filter_map(step).any(|bytes| bytes != 0)
 }
 
 /// Whether the iterations after a skipped one are still safe to run. They are if the instructions that could

@@ -17,6 +17,7 @@ mod hints;
 mod local_arrays;
 mod merge_checks;
 mod payloads;
+mod phases;
 mod pipelines;
 mod pointers;
 mod quiet_nans;
@@ -115,11 +116,13 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
             passes.run(AFTER_CHECKS)?;
             passes.apply(&["counters"])?;
         }
-        let rolled = loops::find(function).len();
-        passes.apply(&["whole_loops", "local_arrays", "quiet_nans"])?;
-        // Unrolling has simplified the indices, so more checks may now be provable.
+        let headers =
+            || Vec::from_iter(loops::find(function).into_iter().map(|loop_| loop_.header));
+        let rolled = headers();
+        passes.apply(&["whole_loops", "phases", "local_arrays", "quiet_nans"])?;
+        // Unrolling and splitting have simplified the indices, so more checks may now be provable.
         if let Some(preconditions) = &mut preconditions
-            && loops::find(function).len() != rolled
+            && headers() != rolled
         {
             preconditions.replace_checks(&passes)?;
         }
@@ -181,7 +184,7 @@ fn simplify_iterators(device: &DeviceModule) -> Result<(), Error> {
 }
 
 /// Our own passes over one function, by name.
-const PASSES: [(&str, Pass); 20] = [
+const PASSES: [(&str, Pass); 21] = [
     ("three_ways", three_ways::rewrite),
     ("payloads", payloads::rewrite),
     ("filters", filters::rewrite),
@@ -194,6 +197,7 @@ const PASSES: [(&str, Pass); 20] = [
     ("changed_arguments", changed_arguments::rewrite),
     ("small_copies", small_copies::rewrite),
     ("whole_loops", whole_loops::rewrite),
+    ("phases", phases::rewrite),
     ("quiet_nans", quiet_nans::rewrite),
     ("version_loops", version_loops::rewrite),
     ("assumptions", assumptions::rewrite),

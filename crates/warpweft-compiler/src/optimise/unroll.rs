@@ -13,7 +13,7 @@ use super::streams::{self, Stream};
 use super::stride::Stride;
 use super::{Passes, repeat};
 use crate::Error;
-use crate::analysis::checks::{Check, may_diverge};
+use crate::analysis::checks::{Check, is_convergent, may_diverge};
 use crate::analysis::graph::closure;
 use crate::analysis::induction::{Induction, Test};
 use crate::analysis::loops::Loop;
@@ -100,11 +100,11 @@ fn unroll(module: &Module, loop_: &Loop, most: u64) -> Option<()> {
             && Check::ending(block).is_none()
             && tests.iter().all(|test| test.block != block)
     };
-    // LLVM unrolls plain arithmetic itself, unless the loop has a second exit. Loads cannot overlap past such
-    // an exit, so then only the counting is saved.
+    // LLVM unrolls plain arithmetic itself, unless the loop has a second exit or a barrier. Loads cannot overlap
+    // past such an exit, so then only the counting is saved.
     let (size, leaves_early) =
         (loop_.instructions().count(), loop_.blocks.iter().any(leaves_early));
-    let count = match leaves_early {
+    let count = match leaves_early || loaded == 0 && loop_.instructions().any(is_convergent) {
         true => (BUDGET / 2 / size) as u64,
         false => ((BUDGET / size) as u64).min(IN_FLIGHT.checked_div(loaded)?),
     };

@@ -300,7 +300,9 @@ fn damaged_entries_are_rebuilt_and_the_size_is_bounded() -> Result<()> {
         ("entry", flip, &["artifacts", "passes"], 2),
         ("entry", cut, &["artifacts", "passes"], 2),
     ] {
-        for file in site.files(shelves).into_iter().filter(|file| file.extension().unwrap() == ending) {
+        for file in
+            site.files(shelves).into_iter().filter(|file| file.extension().unwrap() == ending)
+        {
             let mut bytes = fs::read(&file).unwrap();
             damage(&mut bytes);
             fs::write(file, bytes).unwrap();

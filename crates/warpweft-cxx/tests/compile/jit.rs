@@ -273,8 +273,11 @@ fn diagnostics_have_the_users_names_and_lines() -> Result<()> {
     );
     let result = jit(source.header("a/b.h", "\n\n\n\nint y = missing;")).object();
     let Err(Error::Compile { diagnostics, .. }) = result else { panic!("{result:?}") };
-    let places: Vec<_> =
-        diagnostics.iter().filter(|diagnostic| diagnostic.is_error).map(|diagnostic| (&*diagnostic.file, diagnostic.line)).collect();
+    let places: Vec<_> = diagnostics
+        .iter()
+        .filter(|diagnostic| diagnostic.is_error)
+        .map(|diagnostic| (&*diagnostic.file, diagnostic.line))
+        .collect();
     assert_eq!(places, [("a/b.h", 5), (name, 4)]);
 
     assert_says(
@@ -313,7 +316,9 @@ fn options_show_in_the_log_the_code_and_the_kept_files() -> Result<()> {
     for expected in ["--cuda-device-only", "optimise sm_75, ", "\n. one.h", "/cerrno"] {
         assert!(object.log().contains(expected), "no {expected} in {}", object.log());
     }
-    let has = |bytes: &[u8], text: &str| bytes.windows(text.len()).any(|window| window == text.as_bytes());
+    let has = |bytes: &[u8], text: &str| {
+        bytes.windows(text.len()).any(|window| window == text.as_bytes())
+    };
     assert!(
         has(object.bytes(), ".debug_info")
             && has(object.cubin(Arch::OLDEST).unwrap(), "options.cu")

@@ -12,8 +12,9 @@ fn for_each_changes_a_part_of_a_buffer_with_each_captured_value() -> Result<()> 
     for (len, gain) in LENGTHS.into_iter().zip([2.0f32, 3.0, 0.5, -1.0, 7.0]) {
         let (mut expected, step) = (particles(len + 1), len as u8);
         let mut data = device.upload(&expected)?;
-        let change =
-            move |particle: &mut Particle| (particle.mass, particle.cell) = (particle.mass * gain + 0.1, step.into());
+        let change = move |particle: &mut Particle| {
+            (particle.mass, particle.cell) = (particle.mass * gain + 0.1, step.into())
+        };
         for_each(&device, &mut data.slice_mut(1..)?, change)?;
         expected[1..].iter_mut().for_each(change);
         assert_eq!(data.to_vec()?, expected);
@@ -65,8 +66,9 @@ fn each_segment_of_structs_is_reduced() -> Result<()> {
         let segments = Segments::from_buffer(&device, &device.upload(&offsets)?)?;
         let mut output = device.zeroed(segments.len())?;
         segmented_reduce(&device, &device.upload(&input)?, &segments, &mut output, none, heavier)?;
-        let expected =
-            offsets.windows(2).map(|bounds| input[bounds[0]..bounds[1]].iter().copied().fold(none, heavier));
+        let expected = offsets
+            .windows(2)
+            .map(|bounds| input[bounds[0]..bounds[1]].iter().copied().fold(none, heavier));
         assert_eq!(output.to_vec()?, Vec::from_iter(expected));
     }
     Ok(())
@@ -79,7 +81,8 @@ fn an_inclusive_scan_keeps_the_order_of_its_operands() -> Result<()> {
     let compose =
         |[a, b]: [u32; 2], [c, d]: [u32; 2]| [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d)];
     for len in LENGTHS {
-        let mut values: Vec<_> = numbers(len).into_iter().map(|number| [number | 1, number >> 3]).collect();
+        let mut values: Vec<_> =
+            numbers(len).into_iter().map(|number| [number | 1, number >> 3]).collect();
         let mut output = device.zeroed(len)?;
         inclusive_scan(&device, &device.upload(&values)?, &mut output, compose)?;
         (1..len).for_each(|at| values[at] = compose(values[at - 1], values[at]));
@@ -96,7 +99,8 @@ fn an_exclusive_scan_starts_with_its_initial_value() -> Result<()> {
         let input: Vec<_> = numbers(len).into_iter().map(|number| number % modulus).collect();
         let mut output = device.zeroed(len)?;
         exclusive_scan(&device, &device.upload(&input)?, &mut output, 9, add)?;
-        let expected = input.iter().scan(9, |sum, &value| Some(std::mem::replace(sum, add(*sum, value))));
+        let expected =
+            input.iter().scan(9, |sum, &value| Some(std::mem::replace(sum, add(*sum, value))));
         assert_eq!(output.to_vec()?, Vec::from_iter(expected));
     }
     Ok(())
@@ -170,8 +174,10 @@ fn a_partition_puts_each_element_in_the_first_part_that_takes_it() -> Result<()>
             (numbers(len), [device.zeroed(len)?, device.zeroed(len)?, device.zeroed(len)?]);
         let counts = partition3(&device, &device.upload(&input)?, outputs.each_mut(), even, third)?;
         for part in 0..3 {
-            let belongs =
-                |value: &u32| [even(*value), third(*value), true].iter().position(|&accepts| accepts) == Some(part);
+            let belongs = |value: &u32| {
+                [even(*value), third(*value), true].iter().position(|&accepts| accepts)
+                    == Some(part)
+            };
             let expected: Vec<_> = input.iter().copied().filter(belongs).collect();
             assert_eq!(outputs[part].slice(..counts[part])?.to_vec()?, expected);
         }

@@ -58,7 +58,8 @@ fn a_radix_sort_puts_nans_at_the_ends_and_takes_the_zeros_as_equal() -> Result<(
 fn a_radix_sort_of_pairs_moves_both_in_an_odd_number_of_passes() -> Result<()> {
     let device = Device::best()?;
     for len in LENGTHS {
-        let mut pairs: Vec<_> = numbers(len).into_iter().map(|number| (number as i8, number)).collect();
+        let mut pairs: Vec<_> =
+            numbers(len).into_iter().map(|number| (number as i8, number)).collect();
         let (keys, values): (Vec<_>, Vec<_>) = pairs.iter().copied().unzip();
         let (mut keys, mut values) = (device.upload(&keys)?, device.upload(&values)?);
         radix_sort_pairs(&device, &mut keys, &mut values)?;
@@ -87,10 +88,15 @@ fn each_segment_is_sorted_by_itself() -> Result<()> {
     for len in LENGTHS {
         let (mut expected, offsets) = (particles(len), offsets(len));
         let mut data = device.upload(&expected)?;
-        segmented_sort_by_key(&device, &mut data, &Segments::new(&device, &offsets)?, |particle| {
-            particle.cell
-        })?;
-        offsets.windows(2).for_each(|bounds| expected[bounds[0]..bounds[1]].sort_by_key(|particle| particle.cell));
+        segmented_sort_by_key(
+            &device,
+            &mut data,
+            &Segments::new(&device, &offsets)?,
+            |particle| particle.cell,
+        )?;
+        offsets.windows(2).for_each(|bounds| {
+            expected[bounds[0]..bounds[1]].sort_by_key(|particle| particle.cell)
+        });
         assert_eq!(data.to_vec()?, expected);
     }
     Ok(())

@@ -55,6 +55,8 @@ fn an_algorithm_leaves_nothing_behind() -> Result<()> {
     let device = Device::best()?;
     let values = device.upload(&[3u32, 9, 4])?;
     repeat(&device, 256 << 10, || {
-        (0..100).try_for_each(|_| reduce(&device, &values, 0, u32::max).map(|largest| assert_eq!(largest, 9)))
+        (0..100).try_for_each(|_| {
+            reduce(&device, &values, 0, u32::max).map(|largest| assert_eq!(largest, 9))
+        })
     })
 }

@@ -82,10 +82,11 @@ pub fn spin() {
     current::spin(Caller::Host);
 }
 
-/// Whether the kernel is running through its fast entry. `false` is always a correct answer.
+/// The number of axes of the fast entry that the kernel is running through, or zero in its general entry. A fast
+/// entry's grid has no other axes, and covers each output that has this many.
 #[inline(never)]
-pub fn is_fast_entry() -> bool {
-    false
+pub fn fast_axes() -> u32 {
+    0
 }
 
 /// Marks the loop around the call to be unrolled `count` times, or fully if that is zero.

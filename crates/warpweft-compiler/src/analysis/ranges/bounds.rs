@@ -205,6 +205,10 @@ impl Ranges<'_> {
             facts.iter_mut().for_each(|(fact, _)| fact.trust = fact.trust.max(Trust::Loose));
             found.extend(exact.as_ref().map(|exact| self.least_with(goal, atom, exact, at)));
         }
+        // Data need not come near zero either.
+        if matches!(known.kind, Kind::Data) {
+            best_trust = Trust::Loose;
+        }
         let Interval { least, most } = self.interval(&factor);
         let (has_sign, needs_upper) = (least >= 0 || most <= 0, least < 0);
         if let Kind::Power(exponent, limit) = &known.kind {

@@ -16,6 +16,7 @@
 
 mod bounds;
 mod conditions;
+mod conversions;
 mod describe;
 pub(crate) mod emit;
 mod facts;

@@ -239,6 +239,9 @@ impl Ranges<'_> {
 
     pub(super) fn intrinsic(&mut self, call: Value, bits: u32) -> Option<Term> {
         let name = values::intrinsic(call)?;
+        if let "fptosi.sat" | "fptoui.sat" = name.as_str() {
+            return Some(self.conversion(call, bits, name == "fptosi.sat"));
+        }
         ["umin", "umax", "smin", "smax", "usub.sat", "abs"]
             .contains(&name.as_str())
             .then_some(())?;

@@ -180,9 +180,10 @@ impl Preconditions<'_> {
                 needs.push(-&Polynomial::from(whole) + self.conditions.uniforms.interval(low).most);
                 sizes.push(Polynomial::from(low));
             }
-            needs.extend(
-                param.walk.iter().flat_map(|walk| self.one_part_each(walk, &sizes, &block, &grid)),
-            );
+            // An output with fewer axes than the entry keeps its loop, and so takes any grid.
+            let covered =
+                param.walk.iter().filter(|_| kernel.params[index].walk_axes as usize == axes);
+            needs.extend(covered.flat_map(|walk| self.one_part_each(walk, &sizes, &block, &grid)));
         }
         needs.into_iter().for_each(|need| self.conditions.add(Condition::not_negative(need)));
     }

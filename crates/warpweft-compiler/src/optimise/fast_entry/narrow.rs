@@ -100,7 +100,11 @@ fn classify(value: Value) -> Option<(Kind, Vec<Value>)> {
         "select" => (Kind::Modular, value.operands().split_off(1)),
         "udiv" | "urem" => (Kind::Division, value.operands()),
         "lshr" if is_short_shift() => (Kind::Division, value.operands()),
-        "call" => (intrinsic(value).map(|_| Kind::Ordering)?, value.arguments()),
+        "call" => {
+            let integers =
+                value.arguments().into_iter().filter(|operand| operand.ty() == value.ty());
+            (intrinsic(value).map(|_| Kind::Ordering)?, integers.collect())
+        }
         _ => return None,
     })
 }
@@ -108,10 +112,10 @@ fn classify(value: Value) -> Option<(Kind, Vec<Value>)> {
 /// The name of a narrow intrinsic that can take this call's place.
 fn intrinsic(call: Value) -> Option<String> {
     let name = call.callee_name()?;
-    let operation = name.strip_prefix("llvm.")?.strip_suffix(".i64")?;
-    ["umin", "umax", "smin", "smax", "usub.sat"]
+    let (operation, float) = name.strip_prefix("llvm.")?.split_once(".i64")?;
+    ["umin", "umax", "smin", "smax", "usub.sat", "fptosi.sat", "fptoui.sat"]
         .contains(&operation)
-        .then(|| format!("llvm.{operation}.i32"))
+        .then(|| format!("llvm.{operation}.i32{float}"))
 }
 
 /// Whether a value's low half can be computed from its operands' low halves, and no comparison needs the whole.
@@ -284,10 +288,11 @@ impl Rewriter<'_> {
         for wide in changed {
             let builder = Builder::before(wide.past_phis());
             let narrow = self.narrow[&wide];
-            wide.replace(if wide.is(Opcode::ICMP) {
-                narrow
-            } else {
-                builder.cast(Opcode::SEXT, narrow, wide.ty())
+            // LLVM cannot tell that an unsigned conversion which fits has no sign.
+            let is_unsigned = wide.callee_name().is_some_and(|name| name.contains("fptoui"));
+            wide.replace(match wide.is(Opcode::ICMP) || is_unsigned {
+                true => builder.resize(narrow, wide.ty()),
+                false => builder.cast(Opcode::SEXT, narrow, wide.ty()),
             });
         }
     }
@@ -328,8 +333,9 @@ impl Rewriter<'_> {
             Opcode::CALL => {
                 let (name, word) =
                     (intrinsic(wide).expect("it was classified"), wide.ty().context().int(32));
-                builder
-                    .call(self.module.declare(&name, word.function(&[word; 2])), &[low(0), low(1)])
+                let arguments = &lows[..wide.arguments().len()];
+                let types = Vec::from_iter(arguments.iter().map(|argument| argument.ty()));
+                builder.call(self.module.declare(&name, word.function(&types)), arguments)
             }
             opcode => {
                 let opcode = if wide.is_sum() { Opcode::ADD } else { opcode };

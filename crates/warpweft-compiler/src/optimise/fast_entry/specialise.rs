@@ -10,7 +10,7 @@ use crate::Error;
 use crate::analysis::graph::closure;
 use crate::analysis::values::REGISTER;
 use crate::llvm::{Module, Opcode, Value};
-use crate::model::markers::{IS_FAST_ENTRY, KERNEL_BODY};
+use crate::model::markers::{FAST_AXES, KERNEL_BODY};
 use crate::model::{DeviceModule, Kernel, Plan};
 use crate::optimise::{Passes, STAGE};
 use crate::rewrite::assume_general_entry;
@@ -43,8 +43,7 @@ pub(in crate::optimise) fn specialise<'a>(
     for (kernel, entry) in plan.entries(device).filter(|_| plan.joins_entries) {
         kernel.fast_axes.inspect(|_| narrow_parameters(module, kernel, entry));
     }
-    let mut asking: Vec<_> =
-        module.calls_of(IS_FAST_ENTRY).into_iter().map(Value::function).collect();
+    let mut asking: Vec<_> = module.calls_of(FAST_AXES).into_iter().map(Value::function).collect();
     let mut all = Vec::new();
     for (kernel, entry) in plan.entries(device) {
         if let Some(most) = kernel.fast_axes {
@@ -108,7 +107,7 @@ fn assume(instruction: Value, axes: u32) {
     let Some(name) = instruction.callee_name() else { return };
     let register = name.strip_prefix(REGISTER).and_then(|register| register.split_once('.'));
     let known = match register {
-        _ if name == IS_FAST_ENTRY => 1,
+        _ if name == FAST_AXES => axes.into(),
         Some((_, axis)) if !["x", "y", "z"][axes as usize..].contains(&axis) => return,
         Some(("tid" | "ctaid", _)) => 0,
         Some(("ntid" | "nctaid", _)) => 1,

@@ -19,6 +19,8 @@ const MAX_AVERAGE_SELECTS: u64 = 8;
 const MAX_UNIFORM_SELECTS: u64 = 3;
 /// The most offsets that any one access may select among.
 pub(super) const MAX_OFFSETS: usize = 32;
+/// The most words in an array that a copy of unknown length writes.
+const MAX_WORDS: u64 = 128;
 /// How many times as often a loop's body is assumed to run as the code around it.
 const LOOP_WEIGHT: u64 = 8;
 
@@ -72,28 +74,34 @@ pub(super) fn rewrite(passes: &Passes) -> bool {
 
 /// Whether an array has run-time indices, all of which can be replaced at an acceptable cost.
 fn is_worth_it(limits: &mut Limits, loops: &[Loop], array: Value) -> Option<()> {
-    let all =
-        accesses::find(limits.module, array).filter(|all| !all.iter().all(Access::is_fixed))?;
-    let (size, mut in_registers, mut in_memory) =
-        (limits.module.size_of(array.allocated_type()), 0, 0);
+    let module = limits.module;
+    let all = accesses::find(module, array).filter(|all| !all.iter().all(Access::is_fixed))?;
+    let (size, mut in_registers, mut in_memory) = (module.size_of(array.allocated_type()), 0, 0);
     for access in &all {
         let instruction = access.instruction;
         let depth = loops.iter().filter(|loop_| loop_.contains(instruction.block())).count().min(8);
-        let words = match access.size(limits.module) {
+        let words = match access.size(module) {
             _ if !instruction.is_call() => 1,
             Some(len) if access.is_fixed() => len.div_ceil(4),
             Some(len) => len / word(instruction),
             // A copy of variable length is expanded for each word of the destination, so its source must be
             // safe to read.
-            None if access.operand == 0 => {
-                source_is_local(instruction).then(|| size / word(instruction))?
+            None if source_is_local(instruction) => {
+                Some(size / word(instruction)).filter(|&words| words <= MAX_WORDS)?
             }
-            None => all
-                .iter()
-                .any(|other| other.instruction == instruction && other.operand == 0)
-                .then_some(0)?,
+            None => return None,
         };
-        let places = if access.is_fixed() { 0 } else { limits.places(array, access).len() };
+        let mut places_of = |access: &Access| {
+            if access.is_fixed() { 0 } else { limits.places(array, access).len() }
+        };
+        let target =
+            all.iter().find(|other| other.instruction == instruction && other.operand == 0);
+        let places = match target.filter(|_| access.operand != 0 && access.size(module).is_none()) {
+            // Each word's source depends on both sides' places, unless those move together.
+            Some(target) if target.offset.indices == access.offset.indices => 0,
+            Some(target) => places_of(access) + places_of(target),
+            None => places_of(access),
+        };
         (places <= MAX_OFFSETS).then_some(())?;
         in_memory += words * LOOP_WEIGHT.pow(depth as u32);
         in_registers += words * LOOP_WEIGHT.pow(depth as u32) * places as u64;
@@ -187,10 +195,9 @@ fn split(limits: &mut Limits, array: Value, access: &Access) {
             let value = match (distance.map(|distance| at as i64 + distance), offset(1)) {
                 (Some(source), _) if !(0..=(size - word) as i64).contains(&source) => continue,
                 (Some(source), _) => load(builder.offset(array, source as u64)),
+                // Where this is outside the array, the word is not written, and no choice reads it.
                 (None, Some(source)) => {
-                    let place =
-                        builder.select(is_written, builder.add(bytes(source), within), int.zero());
-                    load(builder.offset_by(array, place))
+                    load(builder.offset_by(array, builder.add(bytes(source), within)))
                 }
                 (None, None) => read(within),
             };

@@ -20,7 +20,7 @@ const SIMPLIFY: &str =
 const PIPELINE: &[&str] = &[
     THREAD, "three_ways", "payloads", "filters", "zero_cases", "counters", "first_iterations", "loop(loop-rotate)",
     THREAD, "zero_cases", "counters", SIMPLIFY, "counters", COMBINE,
-    "preconditions", AFTER_CHECKS, "counters", "whole_loops", "version_loops", "narrowing", "assumptions",
+    "preconditions", AFTER_CHECKS, "counters", "whole_loops", "phases", "version_loops", "narrowing", "assumptions",
     "defer_checks", "unroll", "merge_checks", "early_loads", "narrow_extremes",
 ];
 
@@ -46,7 +46,7 @@ fn compare(seed: u64, steps: &[&str]) -> usize {
             });
             // LLVM may drop a store that a later one overwrites.
             let is_same = found.0 == expected.0 && found.1.last() == expected.1.last();
-            // A deferred check panics only once its loop has ended.
+            // A deferred check panics only once its loop has ended, which may take many more steps.
             let is_known = !matches!(
                 (&found.0, &expected.0),
                 (End::Unknown(_), _) | (End::OutOfSteps, End::Panicked(..))

@@ -13,6 +13,10 @@
 ; LEAVE: The check is on the counter, in a form that the iterations after a failure would pass.
 ; EDIT: icmp ult i64 %k, %len => icmp ne i64 %i, %len
 ; EDIT: ptr %a, i64 %k => ptr %a, i64 %i
+; LEAVE: The check compares the counter with data, and so may be all that keeps a load inside its buffer.
+; EDIT: icmp ult i64 %k, %len => icmp ult i64 %i, %k
+; LEAVE: The check limits the counter's bound.
+; EDIT: icmp ult i64 %k, %len => icmp ult i64 %n, %k
 ; LEAVE: The loop is itself the fallback of a faster one.
 ; EDIT: label %inside, label %fail => label %inside, label %fail, !warpweft.rare !{i64 0}
 

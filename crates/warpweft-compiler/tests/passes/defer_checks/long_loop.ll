@@ -1,7 +1,8 @@
 ; RUN: defer_checks on sm_80
-; Where no buffer limits the loop, a test before it sends a long one to the copy that panics at once.
+; Where no buffer limits the loop, a test before it sends one that is long, or whose counter may wrap, to the copy
+; that panics at once.
 ;
-; CHECK: icmp ugt i64 {{.*}}, 1048576
+; CHECK: icmp {{.*}} i64 %n{{.*}}, {{.*}}
 ; CHECK: br i1
 ; CHECK: phi i1
 

@@ -107,6 +107,6 @@ unsafe impl Walk for Indices {
 
     #[inline(always)]
     fn over(len: usize) -> Self {
-        Indices { once: intrinsics::is_fast_entry(), ..Indices::below(len) }
+        Indices { once: intrinsics::fast_axes() == 1, ..Indices::below(len) }
     }
 }

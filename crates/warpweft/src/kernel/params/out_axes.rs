@@ -65,7 +65,7 @@ pub struct Tiling<const AXES: usize> {
 impl<const AXES: usize> Tiling<AXES> {
     #[inline(always)]
     fn new(inner: Axis, middle: Axis, mut outer: Axis) -> Self {
-        let once = intrinsics::is_fast_entry();
+        let once = intrinsics::fast_axes() as usize == AXES;
         if !(once || inner.is_inside() && middle.is_inside()) {
             outer.next = usize::MAX;
         }

@@ -25,7 +25,7 @@ pub struct WarpWalk(Indices);
 impl WarpWalk {
     #[inline(always)]
     fn rows(height: usize) -> Indices {
-        if intrinsics::is_fast_entry() {
+        if intrinsics::fast_axes() == 1 {
             // The grid has one axis, and its blocks are made of whole warps.
             return Indices::only(thread::global_index().x / warp::SIZE as usize, height);
         }
@@ -38,7 +38,7 @@ impl WarpWalk {
 
     #[inline(always)]
     fn share(width: usize) -> Share {
-        let step = match intrinsics::is_fast_entry() {
+        let step = match intrinsics::fast_axes() == 1 {
             true => warp::SIZE,
             false => block::thread_count().min(warp::SIZE),
         };
@@ -53,7 +53,7 @@ pub struct BlockWalk(Indices);
 impl BlockWalk {
     #[inline(always)]
     fn rows(height: usize) -> Indices {
-        match intrinsics::is_fast_entry() {
+        match intrinsics::fast_axes() == 1 {
             true => Indices::only(block::rank(), height),
             false => Indices::stepping(block::rank(), grid::block_count(), height),
         }
