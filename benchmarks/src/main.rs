@@ -7,6 +7,7 @@
 mod benchmark;
 mod chart;
 mod compare;
+mod entry;
 mod kernels;
 mod limits;
 mod nvcc;
@@ -26,7 +27,7 @@ use rayon::prelude::*;
 use warpweft::{Device, Module};
 
 use limits::Limits;
-use race::{Case, Rivals};
+use race::{Case, Export, Rivals};
 use setup::Setup;
 use table::Table;
 
@@ -130,13 +131,9 @@ fn main() -> Result<()> {
     for (set, twins) in sets.into_iter().zip(twins) {
         let exports = exports.as_ref().filter(|_| set.has_exports);
         for (name, case) in options.cases(set) {
-            let symbols = [name.to_owned(), format!("{name}$covered")];
-            let entries = exports
-                .iter()
-                .flat_map(|module| symbols.iter().map(|symbol| module.function(symbol)));
             let rivals = Rivals {
                 twin: Some(twins.function(name)?),
-                exports: entries.collect::<Result<_, _>>()?,
+                export: exports.map(|module| Export { module: module.clone(), name }),
             };
             let mut setup = Setup { rivals, twins: Some(twins.clone()), ..Setup::new(&device)? };
             let row = case(&mut setup).and_then(|outcome| table.add(name, &outcome));

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use warpweft::{Call, Function, Grid, Launch, Stream};
+use warpweft::{Call, Function, Grid, Launch, Module, Stream};
 
 use crate::compare::{Agreement, Tolerance};
+use crate::entry;
 use crate::limits::Work;
 use crate::outputs::Output;
 use crate::setup::Setup;
@@ -19,8 +20,23 @@ pub type Case = fn(&mut Setup) -> Result<Outcome>;
 pub struct Rivals {
     /// nvcc's build of the same algorithm.
     pub twin: Option<Function>,
-    /// The Rust kernel's exported entry, and then its fast one, which the export's header would choose.
-    pub exports: Vec<Function>,
+    pub export: Option<Export>,
+}
+
+/// The Rust kernel, in an export of this program.
+pub struct Export {
+    pub module: Module,
+    pub name: &'static str,
+}
+
+impl Export {
+    /// The entry that has the kernel's name, and the one that the export's header chooses. The header tests the
+    /// same preconditions as the runtime does.
+    fn entries(&self, meets_preconditions: bool) -> warpweft::Result<Vec<Function>> {
+        let suffix = if meets_preconditions { "$covered" } else { "" };
+        let function = |suffix| self.module.function(&format!("{}{suffix}", self.name));
+        ["", suffix].into_iter().map(function).collect()
+    }
 }
 
 /// What a race asks of a case.
@@ -95,14 +111,18 @@ impl Setup {
                 output.restore(stream, &**saved.next().expect("the outputs are the same each time"))
             }))
         };
-        let (launcher, Rivals { twin, exports }) = (Launcher { stream, grid }, &self.rivals);
+        let (launcher, Rivals { twin, export }) = (Launcher { stream, grid }, &self.rivals);
+        let exports = match export {
+            Some(export) => export.entries(entry::is_fast(|| step(Step::Rust(launcher)))?)?,
+            None => Vec::new(),
+        };
         let launch = |side: usize| match (side, twin) {
             (1, Some(twin)) => step(Step::Twin(launcher, twin.call())),
             (2.., _) => step(Step::Export(launcher, exports[side - 2].call())),
             _ => step(Step::Rust(launcher)),
         };
 
-        let sides = 1 + twin.iter().chain(exports).count();
+        let sides = 1 + twin.iter().chain(&exports).count();
         let result = |side| restore().and_then(|()| launch(side)).and_then(|()| copy_outputs());
         let results = (0..sides).map(result).collect::<warpweft::Result<_>>()?;
         let times = match twin {

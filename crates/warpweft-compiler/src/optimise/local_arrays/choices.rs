@@ -5,6 +5,8 @@
 //! words. That is exact for any layout, so it also frees an iterator whose position shares a stack slot with
 //! its elements.
 
+use std::collections::HashSet;
+
 use super::accesses::{self, Access, Limits};
 use crate::analysis::addresses::{Offset, roots};
 use crate::analysis::checks::{Check, is_convergent};
@@ -107,20 +109,19 @@ fn is_worth_it(limits: &mut Limits, loops: &[Loop], array: Value) -> Option<()> 
         in_registers += words * LOOP_WEIGHT.pow(depth as u32) * places as u64;
     }
     let indices = all.iter().flat_map(|access| &access.offset.indices).map(|&(_, index)| index);
-    let most = if seem_uniform(loops, &Vec::from_iter(indices)) {
-        MAX_UNIFORM_SELECTS
-    } else {
-        MAX_AVERAGE_SELECTS
-    };
-    (in_registers <= most * in_memory).then_some(())
+    let is_cheap = in_registers <= MAX_UNIFORM_SELECTS * in_memory
+        || in_registers <= MAX_AVERAGE_SELECTS * in_memory
+            && !seem_uniform(loops, &Vec::from_iter(indices));
+    is_cheap.then_some(())
 }
 
 /// Whether values are likely to be the same in all threads. A phi depends on the branches of its innermost loop.
 fn seem_uniform(loops: &[Loop], values: &[Value]) -> bool {
     let innermost = |phi: Value| loops.iter().rfind(|loop_| loop_.contains(phi.block()));
+    let mut seen = HashSet::new();
     let sources = |value: Value| {
-        let blocks =
-            value.is(Opcode::PHI).then(|| innermost(value)).flatten().map(|loop_| &loop_.blocks);
+        let loop_ = value.is(Opcode::PHI).then(|| innermost(value)).flatten();
+        let blocks = loop_.filter(|loop_| seen.insert(loop_.header)).map(|loop_| &loop_.blocks);
         let branches =
             blocks.into_iter().flatten().filter(|&&block| Check::ending(block).is_none());
         let operands = if value.is_instruction() { value.operands() } else { Vec::new() };
