@@ -28,7 +28,7 @@ pub const INTEGER: Table = &[
     (12, "(#T << #S)"), (12, "(#T >> #S)"), (4, "((#T >> #S) & #K)"), (4, "((#T << #S) >> #S)"),
     (4, "#T.wrapping_shl(#I as u32)"), (4, "#T.wrapping_shr(#I as u32)"),
     (2, "#T.unbounded_shl(#U)"), (2, "#T.unbounded_shr(#U)"),
-    (3, "{ let (x, n) = (#T, #I); if (n as u64) < #N { x << n } else { 0 } }"),
+    (3, "{ let (x, n) = (#T, #I); if (n as u64) < #N { x << (n as u64) } else { 0 } }"),
     (3, "{ let (x, n) = (#T, #I); if (0..#N).contains(&(n as i128)) { x >> n } else { #K } }"),
     (2, "{ let (x, n) = (#T, #I); if n > (#N - 1) as #i { 0 } else { x.wrapping_shl(n as u32) } }"),
     (2, "(#T >> #U.min(#N - 1))"), (2, "(#T << #U.min(#N - 1))"),
