@@ -85,17 +85,6 @@ fn every_thread_of_a_large_launch_can_allocate() -> Result<()> {
 }
 
 #[test]
-fn a_kernel_that_allocates_fits_the_largest_block() -> Result<()> {
-    let device = Device::best()?;
-    let mut out = device.zeroed(1024)?;
-    let last_of_range =
-        |i| black_box((0..=i as u64).filter(|k| k % 64 == 0).collect::<Vec<_>>())[i / 64];
-    tabulate(last_of_range, &mut out).launch(&device, Grid::new(1, 1024))?;
-    assert!(out.to_vec()?.into_iter().eq((0..1024).map(last_of_range)));
-    Ok(())
-}
-
-#[test]
 fn a_few_blocks_can_be_very_large_or_aligned() -> Result<()> {
     Child::new().run(|| {
         let touch = |size: usize, align: usize| {

@@ -47,3 +47,23 @@ fn failures_leave_nothing_behind() -> Result<()> {
         })
     })
 }
+
+fn last_multiple(i: usize) -> u64 {
+    std::hint::black_box((0..=i as u64).filter(|k| k % 64 == 0).collect::<Vec<_>>())[i / 64]
+}
+
+#[kernel]
+fn allocate(out: Out<u64>) {
+    out.into_iter().for_each(|(i, slot)| *slot = last_multiple(i));
+}
+
+/// The limit on registers applies only in a program that is loaded whole, as this one is.
+#[test]
+fn a_kernel_that_allocates_fits_the_largest_block() -> Result<()> {
+    alone(|device| {
+        let mut out = device.zeroed(1024)?;
+        allocate(&mut out).launch(device, Grid::new(1, 1024))?;
+        assert!(out.to_vec()?.into_iter().eq((0..1024).map(last_multiple)));
+        Ok(())
+    })
+}
