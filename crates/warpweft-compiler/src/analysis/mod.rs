@@ -15,4 +15,5 @@ pub(crate) mod shared_memory;
 pub(crate) mod source;
 pub(crate) mod spins;
 pub(crate) mod trips;
+pub(crate) mod uniformity;
 pub(crate) mod values;

@@ -5,13 +5,10 @@
 //! words. That is exact for any layout, so it also frees an iterator whose position shares a stack slot with
 //! its elements.
 
-use std::collections::HashSet;
-
 use super::accesses::{self, Access, Limits};
 use crate::analysis::addresses::{Offset, roots};
-use crate::analysis::checks::{Check, is_convergent};
-use crate::analysis::graph::closure;
 use crate::analysis::loops::{self, Loop};
+use crate::analysis::uniformity::seem_uniform;
 use crate::llvm::{Builder, Opcode, Place, Predicate, Value};
 use crate::optimise::Passes;
 
@@ -111,32 +108,8 @@ fn is_worth_it(limits: &mut Limits, loops: &[Loop], array: Value) -> Option<()> 
     let indices = all.iter().flat_map(|access| &access.offset.indices).map(|&(_, index)| index);
     let is_cheap = in_registers <= MAX_UNIFORM_SELECTS * in_memory
         || in_registers <= MAX_AVERAGE_SELECTS * in_memory
-            && !seem_uniform(loops, &Vec::from_iter(indices));
+            && !seem_uniform(loops, &limits.dominators, &Vec::from_iter(indices));
     is_cheap.then_some(())
-}
-
-/// Whether values are likely to be the same in all threads. A phi depends on the branches of its innermost loop.
-fn seem_uniform(loops: &[Loop], values: &[Value]) -> bool {
-    let innermost = |phi: Value| loops.iter().rfind(|loop_| loop_.contains(phi.block()));
-    let mut seen = HashSet::new();
-    let sources = |value: Value| {
-        let loop_ = value.is(Opcode::PHI).then(|| innermost(value)).flatten();
-        let blocks = loop_.filter(|loop_| seen.insert(loop_.header)).map(|loop_| &loop_.blocks);
-        let branches =
-            blocks.into_iter().flatten().filter(|&&block| Check::ending(block).is_none());
-        let operands = if value.is_instruction() { value.operands() } else { Vec::new() };
-        Vec::from_iter(operands.into_iter().chain(branches.map(|block| block.terminator())))
-    };
-    let may_differ = |value: Value| match value.callee_name() {
-        Some(name) => {
-            !name.starts_with("llvm.")
-                || name.contains(".tid.")
-                || name.contains("lane")
-                || is_convergent(value)
-        }
-        None => value.is_call() || value.is(Opcode::ALLOCA) || value.is(Opcode::ATOMIC_RMW),
-    };
-    !closure(values, sources).into_iter().any(may_differ)
 }
 
 /// Whether a call is a `memset`, or a copy within one array.
