@@ -268,3 +268,8 @@ fn a_loop_may_leave_early_with_its_counter() -> Result<()> {
         a[stop + 1]
     })
 }
+
+#[test]
+fn a_divisor_may_be_a_magnitude() -> Result<()> {
+    check(|At { a, x, layout, .. }| a[x] / layout.shift.wrapping_add(3).unsigned_abs())
+}

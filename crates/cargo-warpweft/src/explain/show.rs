@@ -1,5 +1,6 @@
 //! Formats the compiler's explanations as text.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::{env, fs};
 
@@ -99,7 +100,8 @@ fn needs(fast: &Kernel) -> Vec<String> {
         words.any(|word| word.parse::<u128>().is_ok_and(|number| number >= 1 << 30))
     };
     let all = fast.precondition_texts.iter().flat_map(|text| text.split(" and "));
-    let (huge, rest): (Vec<_>, Vec<_>) = all.partition(is_huge);
+    let mut seen = HashSet::new();
+    let (huge, rest): (Vec<_>, Vec<_>) = all.filter(|&text| seen.insert(text)).partition(is_huge);
     let (spare, rest): (Vec<_>, Vec<_>) =
         rest.into_iter().partition(|text| SPARE_AXES.contains(text));
     let mut needs = Vec::from_iter(rest.into_iter().map(String::from));

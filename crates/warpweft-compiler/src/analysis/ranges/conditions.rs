@@ -37,11 +37,14 @@ impl Conditions {
         &self.all
     }
 
-    /// Adds all the conditions, unless there would be too many or the new ones cost more than `budget`
-    /// operations.
+    /// Adds all the conditions, unless they cannot all hold, there would be too many, or the new ones cost
+    /// more than `budget` operations.
     pub(super) fn add_all(&mut self, conditions: Vec<Condition>, budget: usize) -> bool {
         let new =
             Vec::from_iter(conditions.into_iter().flat_map(|condition| self.simplified(condition)));
+        if self.contradict(&new) {
+            return false;
+        }
         let is_new = |need: &&Polynomial| !self.all.iter().any(|old| self.follows(need, &old.0[0]));
         let cost = || {
             new.iter()
@@ -55,6 +58,17 @@ impl Conditions {
                 && (budget == usize::MAX || cost() <= budget);
         new.into_iter().filter(|_| has_room).for_each(|condition| self.add(condition));
         has_room
+    }
+
+    /// Whether every alternative of some new condition is the opposite of an inequality that must hold.
+    fn contradict(&self, new: &[Condition]) -> bool {
+        let certain = self.all.iter().chain(new).filter(|condition| condition.0.len() == 1);
+        let is_refuted = |need: &Polynomial| {
+            let others = certain.clone().flat_map(|condition| &condition.0[0]);
+            let mut alike = others.filter(|other| other.atoms().eq(need.atoms()));
+            alike.any(|other| (need + other).as_number().is_some_and(|sum| sum < 0))
+        };
+        new.iter().any(|condition| condition.0.iter().all(|needs| needs.iter().any(is_refuted)))
     }
 
     pub(crate) fn add(&mut self, condition: Condition) {

@@ -5,6 +5,8 @@
 //!
 //! Both entries call one function until that has been simplified, so most of the work is done once.
 
+use std::collections::HashMap;
+
 use super::Preconditions;
 use crate::Error;
 use crate::analysis::graph::closure;
@@ -51,6 +53,7 @@ pub(in crate::optimise) fn specialise<'a>(
             let axes = if kernel.walks() { most } else { axes_used(entry) };
             preconditions.require_ordinary_launch(axes as usize);
             entry.instructions().into_iter().for_each(|instruction| assume(instruction, axes));
+            read_positions_once(entry);
             all.push(preconditions);
         }
         asking.push(entry);
@@ -114,4 +117,24 @@ fn assume(instruction: Value, axes: u32) {
         _ => return,
     };
     instruction.replace(instruction.ty().constant(known));
+}
+
+/// Replaces the repeated reads of a thread's position, or of the grid's sizes, by one at the start. LLVM
+/// reads them on each path and joins those with phis, which would hide them from the range analysis.
+fn read_positions_once(entry: Value) {
+    let is_position = |name: &str| {
+        let register = name.strip_prefix(REGISTER).and_then(|register| register.split_once('.'));
+        matches!(register, Some(("tid" | "ntid" | "ctaid" | "nctaid", _)))
+    };
+    let mut first_reads = HashMap::new();
+    for read in entry.instructions() {
+        let Some(name) = read.callee_name().filter(|name| is_position(name)) else { continue };
+        let first = *first_reads.entry(name).or_insert(read);
+        if first != read {
+            if first.block() != entry.blocks()[0] {
+                first.move_before(entry.blocks()[0].terminator());
+            }
+            read.replace(first);
+        }
+    }
 }
