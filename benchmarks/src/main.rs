@@ -53,6 +53,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_5.cu", include_str!("rounds/round_5/twins.cu")),
     ("round_6.cu", include_str!("rounds/round_6/twins.cu")),
     ("round_7.cu", include_str!("rounds/round_7/twins.cu")),
+    ("round_8.cu", include_str!("rounds/round_8/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -73,6 +74,8 @@ const SETS: &[Set] = &[
     Set { name: "round_6", cases: rounds::round_6::CASES, twins: "round_6.cu", has_exports: true },
     #[cfg(feature = "rounds")]
     Set { name: "round_7", cases: rounds::round_7::CASES, twins: "round_7.cu", has_exports: true },
+    #[cfg(feature = "rounds")]
+    Set { name: "round_8", cases: rounds::round_8::CASES, twins: "round_8.cu", has_exports: true },
 ];
 
 #[derive(Default)]

@@ -45,6 +45,7 @@ pub mod round_4;
 pub mod round_5;
 pub mod round_6;
 pub mod round_7;
+pub mod round_8;
 
 /// What each round's cases need.
 mod prelude {
