@@ -43,9 +43,13 @@ pub(super) fn in_ir(module: &Module, function: Value) {
     }
 }
 
-/// Handles the other 16-bit operations that a back end turns into a negation.
+/// Handles the other operations that a back end turns into a 16-bit negation. It widens narrower ones to that.
 fn hide_narrow_negation(module: &Module, instruction: Value) {
     let is_checked = ir::calls(instruction, &["ssub"]);
+    let is_narrower = instruction.is(Opcode::SUB) && (2..16).contains(&lane_bits(instruction.ty()));
+    if is_narrower && instruction.operand(0).is_zero() {
+        return ir::hide_result(instruction);
+    }
     if !is_checked
         && !instruction.is(Opcode::MUL)
         && instruction.opcode().and_then(Opcode::name) != Some("sdiv")
@@ -53,7 +57,7 @@ fn hide_narrow_negation(module: &Module, instruction: Value) {
         return;
     }
     let (left, right) = (instruction.operand(0), instruction.operand(1));
-    if lane_bits(left.ty()) != 16 {
+    if !(2..=16).contains(&lane_bits(left.ty())) {
         return;
     }
     if is_checked && left.is_zero() {

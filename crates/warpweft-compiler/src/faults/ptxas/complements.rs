@@ -2,7 +2,9 @@
 //! that it can see, so this arises only where one is in inline PTX, or behind another workaround.
 
 use super::function::{Block, Function};
+use super::ir;
 use crate::formats::ptx::{Edits, Statement};
+use crate::llvm::{Module, Opcode, Value};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {
     function.replace(|statement| {
@@ -13,4 +15,19 @@ pub(super) fn in_ptx(function: &Function) -> Edits {
             .any(|reader| reader.opcode == statement.opcode)
             .then(|| Block::hiding_result(statement, bits))
     })
+}
+
+/// Hides each complement from any inline PTX that computes its operand or reads its result.
+pub(super) fn in_ir(_: &Module, function: Value) {
+    let is_ptx = |value: Value| value.callee().is_some_and(Value::is_assembly);
+    let is_complement =
+        |value: &Value| value.is(Opcode::XOR) && value.operand(1) == value.ty().all_ones();
+    for complement in function.instructions().into_iter().filter(is_complement) {
+        if is_ptx(complement.operand(0)) {
+            ir::hide_operand(complement, 0);
+        }
+        if complement.users().into_iter().any(is_ptx) {
+            ir::hide_result(complement);
+        }
+    }
 }

@@ -15,9 +15,9 @@ use std::collections::HashSet;
 use super::function::{Block, Function, width};
 use super::ir;
 use crate::analysis::graph::closure;
-use crate::faults::lanes::lane_bits;
+use crate::faults::lanes::{each_lane, lane_bits, lane_type};
 use crate::formats::ptx::{Edits, Statement};
-use crate::llvm::{Module, Opcode, Value};
+use crate::llvm::{Builder, Module, Opcode, Value};
 
 pub(super) fn hide_compared_halves(function: &Function) -> Edits {
     function.replace(|statement| {
@@ -77,15 +77,56 @@ pub(super) fn choose_low_words(function: &Function) -> Edits {
             .downstream([to], is_move)
             .into_iter()
             .flat_map(|register| function.readers(register));
-        readers.all(|reader| is_move(reader) || takes_low_word(reader)).then(|| {
-            let (mut block, order) =
-                (Block::default(), if extreme.name() == "min" { "lt" } else { "gt" });
-            let is_left = &block.predicate("is_left");
-            block.push("setp.nan.f64", &[is_left, right, right]);
-            block.push(&format!("setp.{order}.or.f64"), &[is_left, left, right, is_left]);
-            block.then("selp.f64", &[to, left, right, is_left])
-        })
+        readers
+            .all(|reader| is_move(reader) || takes_low_word(reader))
+            .then(|| choose(Block::default(), extreme.name(), [to, left, right]))
     })
+}
+
+/// Appends an `f64` minimum or maximum as a test and a select. It may give either of two zeros.
+fn choose(mut block: Block, name: &str, [to, left, right]: [&str; 3]) -> Block {
+    let (is_left, order) = (&block.predicate("is_left"), if name == "min" { "lt" } else { "gt" });
+    block.push("setp.nan.f64", &[is_left, right, right]);
+    block.push(&format!("setp.{order}.or.f64"), &[is_left, left, right, is_left]);
+    block.then("selp.f64", &[to, left, right, is_left])
+}
+
+/// Takes the low word of each `f64` minimum or maximum whose bits are read from a test and a select.
+pub(super) fn low_words_in_ir(_: &Module, function: Value) {
+    let moves = |value: Value| {
+        let is_move = |user: &Value| {
+            matches!(user.opcode().and_then(Opcode::name), Some("fneg"))
+                || matches!(user.opcode(), Some(Opcode::PHI | Opcode::SELECT | Opcode::BIT_CAST))
+                || ir::calls(*user, &["fabs", "copysign"])
+                || user.callee().is_some_and(Value::is_assembly)
+        };
+        Vec::from_iter(value.users().into_iter().filter(is_move))
+    };
+    for extreme in function.instructions() {
+        let name = match lane_type(extreme.ty()).float_bits() {
+            Some(64) if ir::calls(extreme, &["minnum", "minimumnum"]) => "min",
+            Some(64) if ir::calls(extreme, &["maxnum", "maximumnum"]) => "max",
+            _ => continue,
+        };
+        if !closure(&[extreme], moves).iter().any(|value| value.is(Opcode::BIT_CAST)) {
+            continue;
+        }
+        let mut block = Block::default();
+        let [low, high, spare] = ["low", "high", "spare"].map(|name| block.register(name, 32));
+        let whole = &block.register("whole", 64);
+        let ptx = choose(block, name, [whole, "$1", "$2"])
+            .then("mov.b64", &[&format!("{{{low}, {spare}}}"), whole])
+            .then(&format!("{name}.f64"), &[whole, "$1", "$2"])
+            .then("mov.b64", &[&format!("{{{spare}, {high}}}"), whole])
+            .then("mov.b64", &["$0", &format!("{{{low}, {high}}}")])
+            .text("");
+        let (builder, ty) = (&Builder::before(extreme), lane_type(extreme.ty()));
+        let signature = ty.function(&[ty, ty]);
+        let ptx = signature.assembly(&ptx, "=d,d,d", false);
+        let operands = [0, 1].map(|index| extreme.operand(index));
+        let lane = |lanes: [Value; 2]| builder.call_as(signature, ptx, &lanes);
+        extreme.replace(each_lane(builder, extreme.ty(), operands, lane));
+    }
 }
 
 pub(super) fn hide_negations(function: &Function) -> Edits {
@@ -149,7 +190,8 @@ fn negations<'a>(function: &Function<'a>, stays: impl Fn(&Statement) -> bool) ->
 
 /// Hides each difference, product and quotient that reaches a signed minimum or maximum, or a signed
 /// comparison and select, which the next optimiser may turn into one. A back end makes comparisons of its
-/// own, so every narrow minimum or maximum is hidden too.
+/// own, so every minimum or maximum that is narrow or has a constant operand is hidden too. An optimiser
+/// may make one of the second kind narrow.
 pub(super) fn in_ir(_: &Module, function: Value) {
     let is_extreme = |instruction: Value| ir::calls(instruction, &["smin", "smax"]);
     let may_negate = |value: Value| {
@@ -171,8 +213,9 @@ pub(super) fn in_ir(_: &Module, function: Value) {
     let choices = choices.filter(|&choice| is_extreme(choice) || is_chosen_by(choice));
     let operands = Vec::from_iter(choices.flat_map(Value::operands));
     let narrow = function.instructions().into_iter().filter(|&instruction| {
-        lane_bits(instruction.ty()) <= 16
-            && ir::calls(instruction, &["smin", "smax", "umin", "umax"])
+        ir::calls(instruction, &["smin", "smax", "umin", "umax"])
+            && (lane_bits(instruction.ty()) <= 16
+                || instruction.arguments().into_iter().any(Value::is_constant))
     });
     let narrow = Vec::from_iter(narrow);
     closure(&operands, passed_on)

@@ -51,8 +51,10 @@ const IN_PTX: [fn(&Function) -> Edits; 18] = [
 ];
 
 /// The rewrites for exported IR, in order. Each takes a function.
-const IN_IR: [fn(&Module, Value); 10] = [
+const IN_IR: [fn(&Module, Value); 13] = [
     switches::in_ir,
+    complements::in_ir,
+    extremes::low_words_in_ir,
     comparisons::in_ir,
     counters::in_ir,
     extremes::in_ir,
@@ -61,6 +63,7 @@ const IN_IR: [fn(&Module, Value); 10] = [
     nans::in_ir,
     rotations::in_ir,
     absolute_values::in_ir,
+    permutations::in_ir,
     no_return::in_ir,
 ];
 

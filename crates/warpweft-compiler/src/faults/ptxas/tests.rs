@@ -137,6 +137,38 @@ fn a_narrow_maximum_is_hidden_from_a_comparison() {
     forms(&format!("{maximum}store i16 %m, %P")).cost_nothing();
 }
 
+#[test]
+fn an_export_hides_what_its_compiler_could_narrow() {
+    let negated = "%x = load i8, %P\n%y = mul i8 %x, -2\n%z = sext i8 %y to i16\nstore i16 %z, %P";
+    let limited =
+        "%x = load i8, %P\n%y = sext i8 %x to i32\n%m = call i32 @llvm.smax(i32 %y, i32 0)
+        %z = call i32 @llvm.cttz(i32 %m, i1 false)\nstore i32 %z, %P";
+    for (body, instruction) in [(negated, "neg.s16"), (limited, "max.s")] {
+        let exported = forms(body).exported;
+        let (_, later) = exported.split_once(instruction).expect(&exported);
+        assert!(later.contains(HIDDEN), "{exported}");
+    }
+}
+
+#[test]
+fn the_low_word_of_a_wide_minimum_is_selected() {
+    let minimum = "%x = load double, %P\n%y = bitcast i64 %n to double
+        %m = call double @llvm.minimumnum(double %x, double %y)\n";
+    let low = "%bits = bitcast double %m to i64\n%low = trunc i64 %bits to i32\nstore i32 %low, %P";
+    forms(&format!("{minimum}{low}")).gain("selp.f64");
+    assert!(!forms(&format!("{minimum}store double %m, %P")).exported.contains("selp.f64"));
+}
+
+#[test]
+fn an_export_hides_a_complement_from_inline_ptx_and_a_byte_from_a_select() {
+    let twice = "%x = call i32 asm \"not.b32 $0, $1;\", \"=r,r\"(i32 %a)
+        %y = xor i32 %x, -1\nstore i32 %y, %P";
+    forms(twice).gain(HIDDEN);
+    let chosen = "%x = load i8, %P\n%test = icmp eq i32 %a, %b\n%y = select i1 %test, i8 %x, i8 7
+        store volatile i8 %y, %P";
+    assert!(forms(chosen).exported.contains(HIDDEN));
+}
+
 const HIGH_WORD: &str = "%wide = sext i32 %a to i64\n%product = mul nsw i64 %wide, -77777777
     %shifted = lshr i64 %product, 32\n%high = trunc i64 %shifted to i32\n";
 
