@@ -24,6 +24,9 @@ const BUDGET: usize = 256;
 const MAX_FACTOR: u64 = 8;
 /// The greatest factor for an inner loop, which is more often short.
 const MAX_NESTED_FACTOR: u64 = 4;
+/// The greatest factor for a loop that is known to have at least [`LONG`] iterations, inner or not.
+const MAX_LONG_FACTOR: u64 = 16;
+const LONG: u64 = 256;
 /// The most instructions in a body whose remainder gets a block of three iterations.
 const MAX_WINDOW_SIZE: usize = 32;
 const MAX_REPEATS: u64 = 4;
@@ -108,6 +111,7 @@ fn unroll(module: &Module, loop_: &Loop, most: u64) -> Option<()> {
         true => (BUDGET / 2 / size) as u64,
         false => ((BUDGET / size) as u64).min(IN_FLIGHT.checked_div(loaded)?),
     };
+    let most = if is_long(&test) { MAX_LONG_FACTOR } else { most };
     let count = count.min(most);
     let count = 1 << count.checked_ilog2().filter(|&bits| bits > 0)?;
 
@@ -136,6 +140,15 @@ fn unroll(module: &Module, loop_: &Loop, most: u64) -> Option<()> {
     }
     loop_.hint("disable", None);
     Some(())
+}
+
+fn is_long(test: &Test) -> bool {
+    match [test.counter.start, test.counter.step, test.bound].map(Value::as_int) {
+        [Some(start), Some(step), Some(bound)] => {
+            bound.abs_diff(start) / LONG >= step.unsigned_abs()
+        }
+        _ => false,
+    }
 }
 
 /// Whether an instruction is a load or store of global memory that is neither atomic nor volatile.
