@@ -57,6 +57,26 @@ fn blocks(input: &[u32], out: BlockRows<u32>) {
     }
 }
 
+/// Its block has two axes, which it names, and its grid has one.
+#[kernel]
+fn flat_blocks(input: &[u32], out: BlockRows<u32>) {
+    let (index, size) = (thread::index(), block::size());
+    for (y, mut row) in out {
+        let (start, step) = (y * row.width(), (size.x * size.y) as usize);
+        for x in ((index.y * size.x + index.x) as usize..row.width()).step_by(step) {
+            *row.get_mut(x).unwrap() += input[start + x];
+        }
+    }
+}
+
+#[kernel(threads = [16, 4])]
+fn stacked_warps(input: &[u32], out: WarpRows<u32>) {
+    for (y, row) in out {
+        let start = y * row.width();
+        row.into_iter().for_each(|(x, slot)| *slot += input[start + x]);
+    }
+}
+
 type Launcher = fn(&Slice<u32>, &mut Buffer<u32>, &Stream, Grid) -> Result<()>;
 
 /// Each kernel's name and launch, with grids that fall short of covering its output in one way each.
@@ -127,6 +147,37 @@ fn an_automatic_grid_takes_the_fast_entry() -> Result<()> {
             !has_fast_entries || log.contains(&format!("`{name}` takes its fast entry")),
             "{log}"
         );
+    }
+    Ok(())
+}
+
+#[test]
+fn rows_take_the_fast_entry_with_a_block_of_two_axes() -> Result<()> {
+    let device = Device::best()?;
+    let launch_all = || {
+        let values = Vec::from_iter(1..=LEN as u32);
+        let (input, rows) = (device.upload(&values)?, LEN / WIDTH);
+        // The second grid of each kernel is too small for its fast entry.
+        for blocks in [rows, rows - 1] {
+            let found = collect(&device, LEN, |out, on| {
+                flat_blocks(&input, out.as_2d(WIDTH)?).launch(on, Grid::new(blocks, [5, 3]))
+            })?;
+            assert_eq!(found, values);
+            let found = collect(&device, LEN, |out, on| {
+                let grid = Grid::new(blocks.div_ceil(2), [16, 4]);
+                stacked_warps(&input, out.as_2d(WIDTH)?).launch(on, grid)
+            })?;
+            assert_eq!(found, values);
+        }
+        Ok(())
+    };
+    let Some([_, log]) = Child::new().env("WARPWEFT_LOG", "1").output(launch_all)? else {
+        return Ok(());
+    };
+    let expected = usize::from(has_fast_entries(&device)?);
+    for name in ["flat_blocks", "stacked_warps"] {
+        let fast = format!("`{name}` takes its fast entry");
+        assert_eq!(log.matches(&fast).count(), expected, "{log}");
     }
     Ok(())
 }

@@ -18,6 +18,13 @@ const MAX_LENGTH: i128 = (1 << 31) - (1 << 20);
 const MAX_THREADS: i128 = 1 << 31;
 const WARP: i128 = 32;
 
+/// How many axes a fast entry's launches may use.
+#[derive(Clone, Copy)]
+pub(super) struct Axes {
+    pub(super) block: u32,
+    pub(super) grid: u32,
+}
+
 /// The values that an integer among the arguments can have in the fast entry.
 pub(super) fn interval(kernel: &Kernel, param: usize, offset: u64, size: u8) -> Interval {
     let is_signed = match kernel.spec.params[param].primitive.as_deref() {
@@ -159,15 +166,22 @@ impl Preconditions<'_> {
     }
 
     /// Adds the preconditions that every fast entry with this many axes has.
-    pub(super) fn require_ordinary_launch(&mut self, axes: usize) {
+    pub(super) fn require_ordinary_launch(&mut self, axes: Axes) {
         let mut size = |step, sizes| {
             Polynomial::from(self.conditions.uniforms.input(Input::Launch(step), sizes))
         };
         let block =
             [0, 1, 2].map(|axis| size(Step::BlockSize(axis), block_sizes(self.entry, axis.into())));
         let grid = [0, 1, 2].map(|axis| size(Step::GridSize(axis), grid_sizes(axis.into())));
-        let mut needs =
-            Vec::from_iter(block[axes..].iter().chain(&grid[axes..]).map(|size| -size + 1));
+        let spare = block[axes.block as usize..].iter().chain(&grid[axes.grid as usize..]);
+        let mut needs = Vec::from_iter(spare.map(|size| -size + 1));
+        // Rows are shared out by rank, so a block that has more axes than its grid counts as one row of threads.
+        let mut block = block.clone();
+        if axes.block > axes.grid {
+            block[0] = block[..axes.block as usize]
+                .iter()
+                .fold(1.into(), |all: Polynomial, size| all * size);
+        }
         let kernel = self.kernel;
         for (index, param) in kernel.spec.params.iter().enumerate() {
             let mut sizes = Vec::new();
@@ -181,8 +195,7 @@ impl Preconditions<'_> {
                 sizes.push(Polynomial::from(low));
             }
             // An output with fewer axes than the entry keeps its loop, and so takes any grid.
-            let covered =
-                param.walk.iter().filter(|_| kernel.params[index].walk_axes as usize == axes);
+            let covered = param.walk.iter().filter(|_| kernel.params[index].walk_axes == axes.grid);
             needs.extend(covered.flat_map(|walk| self.one_part_each(walk, &sizes, &block, &grid)));
         }
         needs.into_iter().for_each(|need| self.conditions.add(Condition::not_negative(need)));

@@ -7,7 +7,10 @@
 
 use std::collections::HashMap;
 
+use warpweft_image::Owner;
+
 use super::Preconditions;
+use super::launches::Axes;
 use crate::Error;
 use crate::analysis::graph::closure;
 use crate::analysis::values::REGISTER;
@@ -50,8 +53,8 @@ pub(in crate::optimise) fn specialise<'a>(
     for (kernel, entry) in plan.entries(device) {
         if let Some(most) = kernel.fast_axes {
             let mut preconditions = Preconditions::new(kernel, entry);
-            let axes = if kernel.walks() { most } else { axes_used(entry) };
-            preconditions.require_ordinary_launch(axes as usize);
+            let axes = axes(kernel, entry, most);
+            preconditions.require_ordinary_launch(axes);
             entry.instructions().into_iter().for_each(|instruction| assume(instruction, axes));
             read_positions_once(entry);
             all.push(preconditions);
@@ -77,43 +80,66 @@ fn narrow_parameters(module: &Module, kernel: &Kernel, entry: Value) {
     module.retype(entry, context.void().function(&Vec::from_iter(types)));
 }
 
-/// Guesses how many grid axes a kernel is written for. It is 2-D if it reads y but not z. `rank()` reads all
-/// three on any grid, and is recognised by its product of the z index and the size along y.
-fn axes_used(entry: Value) -> u32 {
-    let is_register = |value: Value, name: &str| {
-        value.callee_name().is_some_and(|callee| callee.strip_prefix(REGISTER) == Some(name))
-    };
-    let reads = |name: String| {
-        Vec::from_iter(entry.instructions().into_iter().filter(|&read| is_register(read, &name)))
-    };
-    let axes = [("tid", "ntid.y"), ("ctaid", "nctaid.y")].map(|(index, size)| {
-        let casts = |value: Value| {
-            Vec::from_iter(value.users().into_iter().filter(|user| user.is(Opcode::ZEXT)))
-        };
-        let is_size = |value: Value| {
-            is_register(if value.is(Opcode::ZEXT) { value.operand(0) } else { value }, size)
-        };
-        let is_in_rank = |user: Value| {
-            user.is(Opcode::ZEXT)
-                || user.is(Opcode::MUL) && user.operands().into_iter().any(is_size)
-        };
-        match closure(&reads(format!("{index}.z")), casts) {
-            depths if !depths.iter().flat_map(|depth| depth.users()).all(is_in_rank) => 3,
-            depths if depths.is_empty() && !reads(format!("{index}.y")).is_empty() => 2,
-            _ => 1,
-        }
-    });
-    axes[0].max(axes[1])
+/// How many axes the fast entry's block and grid may have. `most` is the number that its outputs have.
+fn axes(kernel: &Kernel, entry: Value, most: u32) -> Axes {
+    let declared = kernel.spec.threads.and_then(|sizes| sizes.iter().rposition(|&size| size > 1));
+    let block = axes_used(entry, "tid", "ntid.y").max(declared.map_or(1, |last| last as u32 + 1));
+    let mut walks = kernel.spec.params.iter().flat_map(|param| &param.walk);
+    if !kernel.walks() {
+        let both = block.max(axes_used(entry, "ctaid", "nctaid.y"));
+        Axes { block: both, grid: both }
+    } else if walks.all(|walk| walk.owner != Owner::Thread) {
+        // A row is shared out by rank, whatever the block's shape.
+        Axes { block, grid: most }
+    } else {
+        Axes { block: most, grid: most }
+    }
 }
 
-fn assume(instruction: Value, axes: u32) {
+/// Guesses how many axes of an index a kernel is written for. `rank()` reads all three on any grid, so its
+/// reads do not count. It is recognised by its product of the z index and `height`, to which it adds y.
+fn axes_used(entry: Value, index: &str, height: &str) -> u32 {
+    let is_register = |value: Value, name: &str| {
+        let value = if value.is(Opcode::ZEXT) { value.operand(0) } else { value };
+        value.callee_name().is_some_and(|callee| callee.strip_prefix(REGISTER) == Some(name))
+    };
+    let is_copy = |user: &Value| user.is(Opcode::ZEXT) || user.is(Opcode::PHI);
+    let copies = |value: Value| Vec::from_iter(value.users().into_iter().filter(is_copy));
+    let users = |axis: &str| {
+        let name = format!("{index}.{axis}");
+        let reads = entry.instructions().into_iter().filter(|&read| is_register(read, &name));
+        let values = closure(&Vec::from_iter(reads), copies).into_iter();
+        Vec::from_iter(values.flat_map(Value::users).filter(|user| !is_copy(user)))
+    };
+    let is_height = |value: Value| {
+        is_register(value, height)
+            || is_copy(&value) && value.operands().into_iter().all(|own| is_register(own, height))
+    };
+    let is_product =
+        |user: &Value| user.is(Opcode::MUL) && user.operands().into_iter().any(is_height);
+    let depths = users("z");
+    let is_in_rank = |user: &Value| {
+        user.is(Opcode::ADD) && user.operands().iter().any(|operand| depths.contains(operand))
+    };
+    match (depths.iter().all(is_product), users("y").iter().all(is_in_rank)) {
+        (false, _) => 3,
+        (true, false) => 2,
+        (true, true) => 1,
+    }
+}
+
+fn assume(instruction: Value, axes: Axes) {
     let Some(name) = instruction.callee_name() else { return };
     let register = name.strip_prefix(REGISTER).and_then(|register| register.split_once('.'));
+    let is_spare = |axis, count: u32| ["x", "y", "z"][count as usize..].contains(&axis);
     let known = match register {
-        _ if name == FAST_AXES => axes.into(),
-        Some((_, axis)) if !["x", "y", "z"][axes as usize..].contains(&axis) => return,
-        Some(("tid" | "ctaid", _)) => 0,
-        Some(("ntid" | "nctaid", _)) => 1,
+        _ if name == FAST_AXES => axes.grid.into(),
+        Some((kind @ ("tid" | "ntid"), axis)) if is_spare(axis, axes.block) => {
+            (kind == "ntid").into()
+        }
+        Some((kind @ ("ctaid" | "nctaid"), axis)) if is_spare(axis, axes.grid) => {
+            (kind == "nctaid").into()
+        }
         _ => return,
     };
     instruction.replace(instruction.ty().constant(known));

@@ -27,7 +27,7 @@ impl WarpWalk {
     fn rows(height: usize) -> Indices {
         if intrinsics::fast_axes() == 1 {
             // The grid has one axis, and its blocks are made of whole warps.
-            return Indices::only(thread::global_index().x / warp::SIZE as usize, height);
+            return Indices::only(thread::global_rank() / warp::SIZE as usize, height);
         }
         // A partial warp has rows only if it is the whole block.
         let (own, warps) =
