@@ -14,6 +14,7 @@ mod fast_entry;
 mod filters;
 mod first_iterations;
 mod hints;
+mod late_arithmetic;
 mod local_arrays;
 mod merge_checks;
 mod payloads;
@@ -140,7 +141,7 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
         if let Some(fast) = fast_entries.iter_mut().find(|fast| fast.entry == function) {
             fast.aligned = widen::assume_alignment(&passes)?;
         }
-        passes.apply(&["early_loads", "widen"])?;
+        passes.apply(&["early_loads", "widen", "late_arithmetic"])?;
         if function.instructions().len() > SINK_THRESHOLD {
             passes.run("sink")?;
         }
@@ -184,7 +185,7 @@ fn simplify_iterators(device: &DeviceModule) -> Result<(), Error> {
 }
 
 /// Our own passes over one function, by name.
-const PASSES: [(&str, Pass); 21] = [
+const PASSES: [(&str, Pass); 22] = [
     ("three_ways", three_ways::rewrite),
     ("payloads", payloads::rewrite),
     ("filters", filters::rewrite),
@@ -206,6 +207,7 @@ const PASSES: [(&str, Pass); 21] = [
     ("merge_checks", merge_checks::rewrite),
     ("early_loads", early_loads::rewrite),
     ("widen", widen::rewrite),
+    ("late_arithmetic", late_arithmetic::rewrite),
 ];
 
 type Pass = fn(&Passes) -> Result<(), Error>;
