@@ -60,8 +60,6 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
 /// Whether a loop is a grid-stride loop over an `Out`. Grids usually have a thread for each element, so it
 /// runs once, and preparing for more would only cost time and registers.
 pub(super) fn usually_runs_once(induction: &Induction, test: &Test) -> bool {
-    let is_grid_size =
-        |value: &Value| value.callee_name().is_some_and(|name| name.contains(".sreg.nctaid."));
     let is_exclusive = |address: Value| {
         let (base, function) =
             (induction.module.split_address(address).0, induction.latch.function());
@@ -75,7 +73,14 @@ pub(super) fn usually_runs_once(induction: &Induction, test: &Test) -> bool {
         .loop_
         .instructions()
         .any(|store| store.is(Opcode::STORE) && is_exclusive(store.operand(1)));
-    writes_out && sources(test.counter.step).iter().any(is_grid_size)
+    writes_out && is_grid_stride(test)
+}
+
+/// Whether a loop's step depends on the size of the grid.
+pub(super) fn is_grid_stride(test: &Test) -> bool {
+    let is_grid_size =
+        |value: &Value| value.callee_name().is_some_and(|name| name.contains(".sreg.nctaid."));
+    sources(test.counter.step).iter().any(is_grid_size)
 }
 
 /// A value, and those that it is computed from.

@@ -17,6 +17,8 @@ use crate::llvm::{Builder, Copies, Opcode, Predicate, Value};
 
 /// The most instructions in a loop that is worth duplicating.
 const MAX_SIZE: usize = 1000;
+/// The most operations in the test before a grid-stride loop, which often has only an iteration or two.
+const MAX_GRID_STRIDE_COST: usize = 60;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let loops = passes.loops()?;
@@ -48,7 +50,8 @@ fn version(passes: &Passes, loop_: &Loop) -> Option<()> {
     let passes_always =
         |check: &&Check| ranges.require(check.condition, check.passes, check.branch.block());
     let proven = Vec::from_iter(checks.iter().filter(is_worth_it).filter(passes_always));
-    (!proven.is_empty()).then_some(())?;
+    let is_too_dear = unroll::is_grid_stride(&test) && ranges.cost() > MAX_GRID_STRIDE_COST;
+    (!proven.is_empty() && !is_too_dear).then_some(())?;
     // A load behind a remaining check can be hoisted above it, once it is known to be inside its slice. The
     // proof must not use an assumption, which may hold only if the check passes.
     let may_pass_checks = proven.len() < checks.len()

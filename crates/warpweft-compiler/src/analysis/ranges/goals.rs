@@ -40,6 +40,12 @@ impl Ranges<'_> {
         needs.is_some_and(|needs| self.conditions.add_all(vec![Condition(vec![needs])], budget))
     }
 
+    /// About how many operations it takes to test the likeliest form of the conditions so far.
+    pub(crate) fn cost(&self) -> usize {
+        let needs = self.conditions.all().iter().flat_map(|condition| &condition.0[0]);
+        needs.map(|need| self.conditions.uniforms.cost(need)).sum()
+    }
+
     /// Whether an integer is likely to be about as large as the region's sizes and indices. It is not if one
     /// of its inputs could be a seed or, unless `may_multiply`, if it has a product of two large numbers.
     pub(crate) fn is_index(&mut self, value: Value, may_multiply: bool) -> bool {
@@ -113,7 +119,10 @@ impl Ranges<'_> {
         let differences =
             [-&difference, difference].map(|value| Term::from_parts(value, &[&a, &b]));
         match order {
-            Predicate::EQUAL => self.all_of(&differences, at),
+            // Two numbers that vary can be shown to be equal by allowing each only one value.
+            Predicate::EQUAL => self.all_of(&differences, at).filter(|all| {
+                differences[0].value.is_uniform() || !all.iter().any(|one| self.is_unlikely(one))
+            }),
             Predicate::UNEQUAL => {
                 let size = 1 << width(left)?;
                 let apart = |mut term: Term| {
@@ -156,16 +165,16 @@ impl Ranges<'_> {
                 // Reject a proof that an index is not negative if it needs small sizes, which a launch rarely
                 // has.
                 let (gap, floor) = (self.all_of(&[gap], at)?, self.all_of(&[floor.into()], at)?);
-                let is_unlikely = |condition: &Condition| {
-                    let mut ways = condition.0.iter();
-                    ways.all(|needs| {
-                        needs.iter().any(|need| is_vacuous(need) && !self.conditions.imply(need))
-                    })
-                };
-                let is_launch = matches!(self.region, Region::Launch { .. });
-                (!is_launch || !floor.iter().any(is_unlikely)).then(|| [gap, floor].concat())
+                (!floor.iter().any(|one| self.is_unlikely(one))).then(|| [gap, floor].concat())
             }
         }
+    }
+
+    /// Whether a launch's condition needs sizes to be small in each of its alternatives.
+    fn is_unlikely(&self, condition: &Condition) -> bool {
+        let is_limit = |need: &Polynomial| is_vacuous(need) && !self.conditions.imply(need);
+        matches!(self.region, Region::Launch { .. })
+            && condition.0.iter().all(|needs| needs.iter().any(is_limit))
     }
 
     /// The conditions for none of these terms to be negative.

@@ -118,8 +118,9 @@ fn axes_used(entry: Value, index: &str, height: &str) -> u32 {
     let is_product =
         |user: &Value| user.is(Opcode::MUL) && user.operands().into_iter().any(is_height);
     let depths = users("z");
+    let products = closure(&depths, copies);
     let is_in_rank = |user: &Value| {
-        user.is(Opcode::ADD) && user.operands().iter().any(|operand| depths.contains(operand))
+        user.is(Opcode::ADD) && user.operands().iter().any(|operand| products.contains(operand))
     };
     match (depths.iter().all(is_product), users("y").iter().all(is_in_rank)) {
         (false, _) => 3,
