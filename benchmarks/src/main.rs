@@ -54,6 +54,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_6.cu", include_str!("rounds/round_6/twins.cu")),
     ("round_7.cu", include_str!("rounds/round_7/twins.cu")),
     ("round_8.cu", include_str!("rounds/round_8/twins.cu")),
+    ("round_9.cu", include_str!("rounds/round_9/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -76,6 +77,8 @@ const SETS: &[Set] = &[
     Set { name: "round_7", cases: rounds::round_7::CASES, twins: "round_7.cu", has_exports: true },
     #[cfg(feature = "rounds")]
     Set { name: "round_8", cases: rounds::round_8::CASES, twins: "round_8.cu", has_exports: true },
+    #[cfg(feature = "rounds")]
+    Set { name: "round_9", cases: rounds::round_9::CASES, twins: "round_9.cu", has_exports: true },
 ];
 
 #[derive(Default)]

@@ -46,6 +46,7 @@ pub mod round_5;
 pub mod round_6;
 pub mod round_7;
 pub mod round_8;
+pub mod round_9;
 
 /// What each round's cases need.
 mod prelude {
