@@ -11,3 +11,6 @@ pub(crate) const FOREIGN: &str = "warpweft-foreign";
 
 /// The function that gives the number of axes of the running fast entry, or zero in a general one.
 pub(crate) const FAST_AXES: &str = "warpweft.implicit.fast_axes";
+
+/// The property of an exported loop that the next compiler must not unroll. NVVM IR gets no other hints.
+pub(crate) const STAYS_ROLLED: &str = "warpweft.stays_rolled";

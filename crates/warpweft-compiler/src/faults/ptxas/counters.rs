@@ -12,6 +12,7 @@ use super::function::{Block, Function};
 use crate::analysis::loops;
 use crate::formats::ptx::Edits;
 use crate::llvm::{Module, Value};
+use crate::model::markers::STAYS_ROLLED;
 
 /// The greatest step that ptxas can multiply by its unroll count without overflow, with room to spare.
 const SMALL_STEP: u64 = 1 << 20;
@@ -71,8 +72,12 @@ fn steps<'a>(function: &Function<'a>, register: &'a str) -> Vec<i64> {
 /// optimised. A loop in unoptimised code has no phi yet, and its arrays may still need it unrolled.
 pub(super) fn in_ir(_: &Module, function: Value) {
     for loop_ in loops::find(function) {
-        if !loop_.has_hint() && !loop_.header.phis().is_empty() {
+        if loop_.header.phis().is_empty() {
+            continue;
+        }
+        if !loop_.has_hint() {
             loop_.hint("disable", None);
         }
+        loop_.add_property(STAYS_ROLLED);
     }
 }

@@ -4,6 +4,7 @@
 use warpweft_nvidia::tools::{Form, Piece};
 
 use crate::llvm::Opcode;
+use crate::model::DeviceModule;
 use crate::testing;
 use crate::toolkit::Tools;
 
@@ -80,11 +81,19 @@ fn compiled(body: &str, arch: &str) -> String {
 
 /// Like [`compiled`], for a kernel that may call `functions`.
 fn compiled_beside(functions: &str, body: &str, arch: &str) -> String {
+    through_lto(&module_of(functions, body, arch))
+}
+
+fn module_of(functions: &str, body: &str, arch: &str) -> DeviceModule {
     let kernel = format!("define ptx_kernel void @k(ptr %p, ptr %q) {{\n{body}\nret void\n}}");
     let device = testing::device_module(&format!("{functions}\n{kernel}"), arch);
     device.module.retain(&[device.module.get("k").unwrap()]);
+    device
+}
+
+fn through_lto(device: &DeviceModule) -> String {
     let (tools, arch) = (Tools::new(None), device.target.arch());
-    let ltoir = tools.ltoir(&super::text(&device, device.module.clone()).unwrap(), arch).unwrap();
+    let ltoir = tools.ltoir(&super::text(device, device.module.clone()).unwrap(), arch).unwrap();
     let ptx = tools
         .optimise(&[Piece { name: "k", form: Form::Ltoir, bytes: &ltoir }], &[], arch)
         .unwrap();
@@ -330,5 +339,22 @@ fn a_loop_that_checks_a_sum_for_overflow_stays_a_loop() {
         let is_head =
             |label| ptx.split_once(&format!("{label}:")).unwrap().1.contains(&format!("{label};"));
         assert!(labels.any(is_head), "{ptx}");
+    }
+}
+
+#[test]
+fn ptxas_is_told_not_to_unroll_a_loop_of_exported_lto_ir() {
+    let body = "%first = load i32, ptr %p\n%end = load i32, ptr %q\nbr label %before
+        before: br label %head
+        head: %i = phi i32 [%first, %before], [%next, %head]
+        store volatile i32 %i, ptr %p\n%next = add i32 %i, 3\n%done = icmp eq i32 %next, %end
+        br i1 %done, label %exit, label %head
+        exit:";
+    for arch in ["sm_90", "sm_100"] {
+        let device = module_of("", body, arch);
+        assert!(!through_lto(&device).contains("nounroll"));
+        crate::faults::ptxas::protect(&device, &device.module).unwrap();
+        let ptx = through_lto(&device);
+        assert!(ptx.contains("nounroll") && ptx.matches("st.volatile").count() == 1, "{ptx}");
     }
 }

@@ -13,7 +13,8 @@ impl Printer {
             false => format!("%v{} = ", self.values[&instruction]),
         };
         let location = self.metadata.location(instruction);
-        put!(self, "  {to}{text}{location}");
+        let hint = self.metadata.hint(instruction);
+        put!(self, "  {to}{text}{location}{hint}");
         Ok(())
     }
 

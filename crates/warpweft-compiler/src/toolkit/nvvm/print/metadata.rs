@@ -1,4 +1,4 @@
-//! Prints annotations and line tables.
+//! Prints annotations, line tables and the hints of loops.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -6,7 +6,8 @@ use std::fmt;
 use warpweft_image::Source;
 
 use super::quoted;
-use crate::llvm::Value;
+use crate::llvm::{Opcode, Value};
+use crate::model::markers::STAYS_ROLLED;
 
 /// The module's metadata nodes, which are numbered from 1.
 #[derive(Default)]
@@ -68,6 +69,17 @@ impl Metadata {
         ));
         (self.unit, self.subprogram) = (Some(unit), Some((subprogram, first)));
         format!(" !dbg !{subprogram}")
+    }
+
+    /// The `!llvm.loop` suffix of a branch that closes a loop which must not be unrolled.
+    pub(super) fn hint(&mut self, instruction: Value) -> String {
+        let properties = instruction.is(Opcode::BRANCH).then(|| instruction.loop_properties());
+        if !properties.flatten().is_some_and(|all| all.iter().any(|name| name == STAYS_ROLLED)) {
+            return String::new();
+        }
+        let hint = self.node("!{!\"llvm.loop.unroll.disable\"}".into());
+        let own = self.nodes.len() + 1;
+        format!(", !llvm.loop !{}", self.node(format!("distinct !{{!{own}, !{hint}}}")))
     }
 
     /// The `!dbg` suffix of an instruction.
