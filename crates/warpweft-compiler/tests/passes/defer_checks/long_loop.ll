@@ -2,7 +2,8 @@
 ; Where no buffer limits the loop, a test before it sends one that is long, or whose counter may wrap, to the copy
 ; that panics at once.
 ;
-; CHECK: icmp {{.*}} i64 %n{{.*}}, {{.*}}
+; CHECK: freeze i64 %n
+; CHECK: icmp ult i64 {{.*}}, 1048576
 ; CHECK: br i1
 ; CHECK: phi i1
 

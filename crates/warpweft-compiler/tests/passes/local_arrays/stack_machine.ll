@@ -9,7 +9,6 @@
 define i32 @test(i64 %i, i64 %j, i64 %k, i1 %flag, i32 %value, ptr %out) {
 entry:
   %array = alloca [8 x i32], align 4
-  call void @llvm.memset.p0.i64(ptr align 4 %array, i8 0, i64 32, i1 false)
   %to = getelementptr inbounds i32, ptr %array, i64 %i
   store i32 %value, ptr %to, align 4
   br i1 %flag, label %split, label %join
