@@ -21,6 +21,15 @@ const PACKAGE: &str = "warpweft-benchmarks";
 /// That of the card on which the benchmark's figures are measured.
 const ARCH: &str = "-arch=sm_90";
 
+/// The kernels that are known to have a little local memory where their twins have none, with the most accesses
+/// that each may have. A kernel that no longer has any must leave this list.
+const KNOWN_SHORTFALLS: [(&str, usize); 2] = [
+    // A `match` chooses among the fields of an argument, and LLVM turns that into a choice of their addresses.
+    ("node2vec", 2),
+    // A slice of unknown length is copied from global memory into a small array.
+    ("poly1305_tags", 11),
+];
+
 /// `cargo xtask twins`.
 pub fn run(project: &Project) -> Result<()> {
     compare(
@@ -70,10 +79,9 @@ pub fn compare(project: &Project, cli: &Path) -> Result<()> {
         let costs = ours
             .get(&entry.symbol)
             .with_context(|| format!("ptxas left out `{}`", entry.symbol))?;
-        problems.extend(
-            excess(costs, twins.get(&entry.name))
-                .map(|what| format!("\n  `{}` {what}", entry.name)),
-        );
+        let known = KNOWN_SHORTFALLS.iter().find(|(name, _)| *name == entry.name);
+        let problem = excess(costs, twins.get(&entry.name), known.map_or(0, |&(_, most)| most));
+        problems.extend(problem.map(|what| format!("\n  `{}` {what}", entry.name)));
     }
     ensure!(
         problems.is_empty(),
@@ -81,8 +89,9 @@ pub fn compare(project: &Project, cli: &Path) -> Result<()> {
         problems.concat()
     );
     project.say(&format!(
-        "{} kernels have no local memory and no call in a loop that their twins lack",
-        entries.len()
+        "{} kernels have no local memory and no call in a loop that their twins lack, and {} are known to fall short",
+        entries.len() - KNOWN_SHORTFALLS.len(),
+        KNOWN_SHORTFALLS.len(),
     ));
     Ok(())
 }
@@ -96,10 +105,13 @@ fn sources(benchmarks: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-/// What a kernel has and its twin has not, in words.
-fn excess(ours: &Costs, twin: Option<&Costs>) -> Option<String> {
+/// What a kernel has and its twin has not, in words. It is known to have up to `known` accesses to local memory.
+fn excess(ours: &Costs, twin: Option<&Costs>, known: usize) -> Option<String> {
+    if known > 0 && ours.local_accesses == 0 {
+        return Some("no longer has local memory, so remove it from the known shortfalls".into());
+    }
     let Some(twin) = twin else { return Some("has no twin of that name".into()) };
-    let memory = (ours.local_accesses > 0 && twin.local_accesses == 0)
+    let memory = (ours.local_accesses > known && twin.local_accesses == 0)
         .then(|| format!("has {} accesses to local memory", ours.local_accesses));
     let calls = ours.calls_in_loops.iter().filter(|_| twin.calls_in_loops.is_empty());
     let all = Vec::from_iter(
@@ -145,12 +157,19 @@ mod tests {
     #[test]
     fn local_memory_and_calls_in_loops_fail_unless_the_twin_has_them() {
         let all = sass::functions(LISTING);
-        let excess = |ours: &str, twin: &str| excess(&all[ours], all.get(twin));
+        let excess = |ours: &str, twin: &str| excess(&all[ours], all.get(twin), 0);
         assert_eq!(excess("array", "plain").unwrap(), "has 2 accesses to local memory");
         assert_eq!(excess("calls", "array").unwrap(), "calls `helper` in a loop");
         assert_eq!(excess("plain", "absent").unwrap(), "has no twin of that name");
         for (ours, twin) in [("array", "array"), ("calls", "calls"), ("plain", "array")] {
             assert_eq!(excess(ours, twin), None, "{ours}");
         }
+    }
+
+    #[test]
+    fn a_known_shortfall_may_neither_grow_nor_stay_listed_once_it_is_gone() {
+        let all = sass::functions(LISTING);
+        let fails = |ours: &str, known| excess(&all[ours], all.get("plain"), known).is_some();
+        assert_eq!([fails("array", 2), fails("array", 1), fails("plain", 2)], [false, true, true]);
     }
 }

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+const SLOW_PATHS: [&str; 2] = ["__internal_", "_warpweft_support_waits_look$"];
+
 /// What a kernel has, together with the functions that ptxas has put in its section.
 pub struct Costs {
     /// The loads and stores of local memory, spills included.
     pub local_accesses: usize,
-    /// The functions that it calls in loops, less the slow paths that ptxas and libdevice have for arithmetic.
+    /// The functions that it calls in loops, less the slow paths: those that ptxas and libdevice have for
+    /// arithmetic, and the look for a failure that a waiting loop takes once in many iterations.
     pub calls_in_loops: BTreeSet<String>,
 }
 
@@ -53,8 +56,8 @@ fn costs(symbol: &str, text: &str) -> Costs {
         code.iter().enumerate().filter(|&(place, call)| call.opcode == "CALL" && is_in_loop(place));
     let callees = calls.map(|(_, call)| call.targets.first().copied().unwrap_or("a pointer"));
     // ptxas also writes a branch as a call of a local label.
-    let callees =
-        callees.filter(|callee| !callee.contains("__internal_") && !callee.starts_with(".L"));
+    let is_slow_path = |callee: &str| SLOW_PATHS.iter().any(|name| callee.contains(name));
+    let callees = callees.filter(|callee| !is_slow_path(callee) && !callee.starts_with(".L"));
     Costs {
         local_accesses: code.iter().filter(|access| matches!(access.opcode, "LDL" | "STL")).count(),
         calls_in_loops: callees
