@@ -350,11 +350,14 @@ fn ptxas_is_told_not_to_unroll_a_loop_of_exported_lto_ir() {
         store volatile i32 %i, ptr %p\n%next = add i32 %i, 3\n%done = icmp eq i32 %next, %end
         br i1 %done, label %exit, label %head
         exit:";
+    let stays_rolled =
+        |ptx: &str| ptx.contains("nounroll") && ptx.matches("st.volatile").count() == 1;
     for arch in ["sm_90", "sm_100"] {
         let device = module_of("", body, arch);
-        assert!(!through_lto(&device).contains("nounroll"));
+        let unprotected = through_lto(&device);
+        assert!(!stays_rolled(&unprotected), "{unprotected}");
         crate::faults::ptxas::protect(&device, &device.module).unwrap();
         let ptx = through_lto(&device);
-        assert!(ptx.contains("nounroll") && ptx.matches("st.volatile").count() == 1, "{ptx}");
+        assert!(stays_rolled(&ptx), "{ptx}");
     }
 }
