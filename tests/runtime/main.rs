@@ -13,6 +13,7 @@ mod host_memory;
 mod host_pointers;
 mod limits;
 mod log;
+mod modules;
 mod named_panics;
 mod panics;
 mod printing;

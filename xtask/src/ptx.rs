@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection};
-use warpweft_image::ptx::{needs_whole_program, register_limit};
+use warpweft_image::ptx::{is_slow_to_load, needs_whole_program, register_limit};
 use warpweft_image::{CodeKind, IMAGE_SECTION, Image};
 use warpweft_nvidia::toolkit::Toolkit;
 
@@ -22,13 +22,14 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
         for Image { manifest, code, .. } in images(program)? {
             kernels += manifest.kernels.len();
             for code in code.iter().filter(|code| code.kind == CodeKind::Ptx) {
-                let file =
-                    dir.join(format!("{}-{}.{}.ptx", program.folder, program.name, code.arch));
+                let (Executable { folder, name, .. }, module) = (program, code.module);
+                let file = dir.join(format!("{folder}-{name}.{module}.{}.ptx", code.arch));
                 fs::write(&file, &code.bytes)?;
                 let mut command = project.command(&ptxas);
                 command.arg(format!("-arch={}", code.arch)).arg(&file);
-                // Otherwise each kernel that calls through a pointer gets a copy of most of the program.
-                if !needs_whole_program(&code.bytes) {
+                // The runtime has the driver link the same modules.
+                let members = manifest.kernels.iter().filter(|kernel| kernel.module == module);
+                if is_slow_to_load(members) && !needs_whole_program(&code.bytes) {
                     let limit =
                         register_limit(&code.bytes).map(|most| format!("--maxrregcount={most}"));
                     command.arg("--compile-only").args(limit);

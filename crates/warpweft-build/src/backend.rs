@@ -70,9 +70,9 @@ pub(crate) enum Task {
 pub(crate) struct Reply {
     #[serde(skip)]
     pub image: Option<Image>,
-    /// The host object file for the replay device.
+    /// The host object files for the replay device.
     #[serde(skip)]
-    pub replay: Option<Vec<u8>>,
+    pub replay: Vec<Vec<u8>>,
     pub artifacts: Vec<Artifact>,
     pub report: Option<Report>,
     pub explanations: Vec<Explanation>,
@@ -88,12 +88,12 @@ impl Reply {
         self.messages.iter().any(|message| message.is_error)
     }
 
-    /// Separates the binary parts: the image and the replay object, each empty if absent, and then the artifacts.
+    /// Separates the binary parts: the image, which is empty if absent, the artifacts, and the replay objects.
     fn detach(mut self) -> (Reply, Attachments) {
-        let image = self.image.take().map(|image| image.to_bytes());
-        let fixed = [image, self.replay.take()].map(Option::unwrap_or_default);
+        let image = self.image.take().map(|image| image.to_bytes()).unwrap_or_default();
         let artifacts = self.artifacts.iter_mut().map(|artifact| mem::take(&mut artifact.bytes));
-        let attachments = fixed.into_iter().chain(artifacts).collect();
+        let attachments =
+            [image].into_iter().chain(artifacts).chain(self.replay.drain(..)).collect();
         (self, attachments)
     }
 
@@ -102,8 +102,8 @@ impl Reply {
         let mut attachments = attachments.into_iter();
         let mut next = || attachments.next().unwrap_or_default();
         self.image = Image::read_all(&next()).map_err(std::io::Error::other)?.pop();
-        self.replay = Some(next()).filter(|object| !object.is_empty());
         self.artifacts.iter_mut().for_each(|artifact| artifact.bytes = next());
+        self.replay = attachments.collect();
         Ok(self)
     }
 }
@@ -228,7 +228,7 @@ fn perform(task: Task) -> Result<Reply> {
             })?;
             let mut job = Job::new(toolchain.sysroot, toolchain.target, crates.units()?);
             settings.apply(&mut job, crates.root().dev)?;
-            job.skip = skip;
+            (job.skip, job.cache) = (skip, Some(root.cache_dir()));
             match goal {
                 Goal::Program => job.purpose = Purpose::Embed,
                 Goal::Library => job.purpose = Purpose::Library,

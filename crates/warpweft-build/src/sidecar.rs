@@ -85,6 +85,11 @@ impl Sidecar {
         self.0.join("scratch")
     }
 
+    /// The folder that keeps compiled kernels. The crates beside this one share it.
+    pub fn cache_dir(&self) -> PathBuf {
+        self.0.with_file_name("warpweft-cache")
+    }
+
     fn index_file(&self) -> PathBuf {
         self.0.join("index.json")
     }

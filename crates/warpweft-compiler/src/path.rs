@@ -67,6 +67,18 @@ pub(crate) fn relative(symbol: &str, module: &str) -> Option<String> {
     Some(path.strip_prefix(module)?.strip_prefix("::")?.to_owned())
 }
 
+/// Whether a path is no more than a name that rustc made up for a constant.
+pub(crate) fn is_anonymous(path: &str) -> bool {
+    path.is_empty() || ["alloc_", "anon.", "vtable."].iter().any(|prefix| path.starts_with(prefix))
+}
+
+/// Whether a function formats text, or is Warpweft's own support for kernels.
+pub(crate) fn is_formatting(path: &str) -> bool {
+    is_within(path, &["core::fmt", "alloc::fmt", warpweft_image::paths::SUPPORT])
+        || path.contains(" as core::fmt::")
+        || path.contains("<impl core::fmt::")
+}
+
 /// The first crate that a path names.
 pub(crate) fn crate_of(path: &str) -> Option<&str> {
     path.split_once("::")?.0.rsplit(|c: char| !c.is_alphanumeric() && c != '_').next()

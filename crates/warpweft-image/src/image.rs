@@ -1,9 +1,11 @@
 //! The image: a manifest and its device code, as one run of bytes. `docs/image-format.md` gives the
 //! layout.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, Manifest};
+use crate::{Arch, Key, Manifest};
 
 /// The ELF section that holds a program's images, one after another.
 pub const IMAGE_SECTION: &str = "warpweft_image";
@@ -16,11 +18,13 @@ const MAGIC: &[u8; 8] = b"WARPWEFT";
 pub struct Image {
     /// The description of the kernels and variables in the code.
     pub manifest: Manifest,
-    /// The same program in one or more forms. A device loads one of them.
+    /// Each module in one or more forms. A device loads one form of each module that it uses.
     pub code: Vec<Code>,
+    /// The initial values of large variables, which the code defines as zeros.
+    pub data: Vec<Data>,
 }
 
-/// One form of an image's device code.
+/// One form of one of an image's modules.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Code {
@@ -28,6 +32,9 @@ pub struct Code {
     pub kind: CodeKind,
     /// The architecture that it was compiled for.
     pub arch: Arch,
+    /// The number of the module that it is a form of.
+    #[serde(default)]
+    pub module: usize,
     /// The code. PTX has no terminating NUL.
     #[serde(skip)]
     pub bytes: Vec<u8>,
@@ -36,7 +43,54 @@ pub struct Code {
 impl Code {
     /// Creates one form of device code.
     pub fn new(kind: CodeKind, arch: Arch, bytes: Vec<u8>) -> Self {
-        Code { kind, arch, bytes }
+        Code { kind, arch, module: 0, bytes }
+    }
+
+    /// The same code, as a form of the given module.
+    pub fn in_module(self, module: usize) -> Self {
+        Code { module, ..self }
+    }
+}
+
+/// The initial value of a large variable, which the runtime copies to it when it loads the variable's module.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Data {
+    /// The variable's name in the device code.
+    pub symbol: String,
+    /// The number of the module that defines it.
+    pub module: usize,
+    /// The number of bytes in the value.
+    pub size: u64,
+    /// What the replay code knows the variable by, if there is any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Key>,
+    /// Where the value is.
+    #[serde(skip)]
+    pub contents: Contents,
+}
+
+/// Where the bytes of some [`Data`] are.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Contents {
+    /// The image holds them.
+    Bytes(Cow<'static, [u8]>),
+    /// The host's code has the same bytes in its read-only data, this far from the start of the program's
+    /// [`IMAGE_SECTION`].
+    InProgram(i64),
+}
+
+impl Default for Contents {
+    fn default() -> Self {
+        Contents::Bytes(Cow::default())
+    }
+}
+
+impl Data {
+    /// The given value, which has more than eight bytes, for a variable of the first module.
+    pub fn new(symbol: String, bytes: Vec<u8>) -> Self {
+        let (size, contents) = (bytes.len() as u64, Contents::Bytes(bytes.into()));
+        Data { symbol, module: 0, size, key: None, contents }
     }
 }
 
@@ -96,46 +150,85 @@ impl From<serde_json::Error> for FormatError {
 
 impl Image {
     /// The version that this release writes, and the newest that it reads.
-    pub const VERSION: u32 = 1;
+    pub const VERSION: u32 = 2;
 
     /// Creates an image from a manifest and its code.
     pub fn new(manifest: Manifest, code: Vec<Code>) -> Self {
-        Image { manifest, code }
+        Image { manifest, code, data: Vec::new() }
+    }
+
+    /// The same image with the given data.
+    pub fn with_data(self, data: Vec<Data>) -> Self {
+        Image { data, ..self }
     }
 
     /// Serialises the image.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let manifest = serde_json::to_vec(&self.manifest).expect("a manifest has only string keys");
-        let index = serde_json::to_vec(&self.code).expect("an index has only string keys");
         let mut bytes = [MAGIC.as_slice(), &Self::VERSION.to_le_bytes()].concat();
-        for chunk in [&manifest, &index].into_iter().chain(self.code.iter().map(|code| &code.bytes))
-        {
+        let mut add = |chunk: &[u8]| {
             bytes.extend((chunk.len() as u64).to_le_bytes());
-            bytes.extend(chunk);
+            bytes.extend_from_slice(chunk);
+        };
+        add(&to_json(&self.manifest));
+        add(&to_json(&self.code));
+        self.code.iter().for_each(|code| add(&code.bytes));
+        add(&to_json(&self.data));
+        for data in &self.data {
+            match &data.contents {
+                Contents::Bytes(value) => add(value),
+                Contents::InProgram(distance) => add(&distance.to_le_bytes()),
+            }
         }
         bytes
     }
 
     /// Reads every image in the contents of an [`IMAGE_SECTION`], skipping a linker's padding.
-    pub fn read_all(mut bytes: &[u8]) -> Result<Vec<Image>, FormatError> {
+    pub fn read_all(bytes: &[u8]) -> Result<Vec<Image>, FormatError> {
+        Image::read_each(bytes, |value| value.to_vec().into())
+    }
+
+    /// Does what [`read_all`](Self::read_all) does, but does not copy the data.
+    pub fn read_in_place(bytes: &'static [u8]) -> Result<Vec<Image>, FormatError> {
+        Image::read_each(bytes, Cow::Borrowed)
+    }
+
+    fn read_each<'a>(mut bytes: &'a [u8], keep: Keep<'a>) -> Result<Vec<Image>, FormatError> {
         let mut images = Vec::new();
         while let Some(start) = bytes.iter().position(|&byte| byte != 0) {
             bytes = &bytes[start..];
-            images.push(Image::take(&mut bytes)?);
+            images.push(Image::take(&mut bytes, keep)?);
         }
         Ok(images)
     }
 
-    fn take(bytes: &mut &[u8]) -> Result<Image, FormatError> {
+    fn take<'a>(bytes: &mut &'a [u8], keep: Keep<'a>) -> Result<Image, FormatError> {
         *bytes = bytes.strip_prefix(MAGIC).ok_or(FormatError::NotAnImage)?;
-        FormatError::check_version("image", u32::from_le_bytes(take_array(bytes)?), Self::VERSION)?;
+        let version = u32::from_le_bytes(take_array(bytes)?);
+        FormatError::check_version("image", version, Self::VERSION)?;
         let manifest = Manifest::from_json(take_chunk(bytes)?)?;
         let mut code: Vec<Code> = serde_json::from_slice(take_chunk(bytes)?)?;
         for code in &mut code {
             code.bytes = take_chunk(bytes)?.to_vec();
         }
-        Ok(Image { manifest, code })
+        let mut data: Vec<Data> =
+            if version == 1 { Vec::new() } else { serde_json::from_slice(take_chunk(bytes)?)? };
+        for data in &mut data {
+            let chunk = take_chunk(bytes)?;
+            data.contents = match chunk.try_into() {
+                Ok(distance) => Contents::InProgram(i64::from_le_bytes(distance)),
+                Err(_) if chunk.len() as u64 == data.size => Contents::Bytes(keep(chunk)),
+                Err(_) => return Err(FormatError::Truncated),
+            };
+        }
+        Ok(Image { manifest, code, data })
     }
+}
+
+/// Makes some of the bytes that are being read last.
+type Keep<'a> = fn(&'a [u8]) -> Cow<'static, [u8]>;
+
+fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("an image's maps have only string keys")
 }
 
 fn take_array<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], FormatError> {
@@ -157,7 +250,26 @@ mod tests {
     fn image() -> Image {
         let mut manifest = Manifest::new(Maths::Libm);
         manifest.kernels.push(Kernel { name: "größe".into(), ..Kernel::default() });
-        Image::new(manifest, vec![Code::new(CodeKind::Ptx, Arch::OLDEST, b"code\0\0".to_vec())])
+        let code = Code::new(CodeKind::Ptx, Arch::OLDEST, b"code\0\0".to_vec());
+        let held = Data::new("table".into(), vec![7; 20]);
+        let elsewhere = Data { contents: Contents::InProgram(-4096), module: 1, ..held.clone() };
+        Image::new(manifest, vec![code.clone(), code.in_module(1)]).with_data(vec![held, elsewhere])
+    }
+
+    #[test]
+    fn an_image_of_version_1_is_one_module() {
+        let manifest = r#"{"version":1,"maths":"libm","variables":[],"kernels":[{"name":"k","path":"a::k",
+            "symbol":"k","source":{"file":"a.rs","line":1,"column":1},"params":[],"max_threads":null,
+            "min_blocks":null,"fp":"exact","needs":null,"reports":false,"waits":false,"prints":false,
+            "allocates":false,"stack_reserve":null}]}"#;
+        let mut old = b"WARPWEFT\x01\0\0\0".to_vec();
+        for chunk in [manifest, r#"[{"kind":"ptx","arch":"sm_75"}]"#, "code"] {
+            old.extend((chunk.len() as u64).to_le_bytes().into_iter().chain(chunk.bytes()));
+        }
+        let [old, new] =
+            Image::read_all(&[old, image().to_bytes()].concat()).unwrap().try_into().unwrap();
+        assert_eq!(old.code, [Code::new(CodeKind::Ptx, Arch::OLDEST, "code".into())]);
+        assert_eq!((old.manifest.kernels[0].module, old.data, new), (0, Vec::new(), image()));
     }
 
     #[test]
@@ -179,6 +291,6 @@ mod tests {
         let mut bytes = image().to_bytes();
         bytes[MAGIC.len()] = 9;
         let message = Image::read_all(&bytes).unwrap_err().to_string();
-        assert_eq!(message, "the image has format version 9, and this release reads 1 to 1");
+        assert_eq!(message, "the image has format version 9, and this release reads 1 to 2");
     }
 }

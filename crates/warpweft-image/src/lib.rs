@@ -24,7 +24,7 @@ pub mod replay;
 pub mod report;
 
 pub use arch::{Arch, UnknownArch};
-pub use image::{Code, CodeKind, FormatError, IMAGE_SECTION, Image};
+pub use image::{Code, CodeKind, Contents, Data, FormatError, IMAGE_SECTION, Image};
 pub use manifest::{
     Access, FpMode, InputHash, Kernel, Key, Manifest, Maths, MemorySpace, Owner, Param, Piece,
     Provenance, Source, Variable, Walk,

@@ -60,6 +60,10 @@ impl InputHash {
     }
 }
 
+fn is_first(module: &usize) -> bool {
+    *module == 0
+}
+
 impl Manifest {
     /// The version that this release writes, and the newest that it reads.
     pub const VERSION: u32 = 1;
@@ -150,6 +154,9 @@ pub struct Kernel {
     pub path: String,
     /// The entry's name in the device code.
     pub symbol: String,
+    /// The number of the image's module that defines it.
+    #[serde(default, skip_serializing_if = "is_first")]
+    pub module: usize,
     /// The key by which a launch finds the kernel. An exported kernel has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Key>,
@@ -339,6 +346,9 @@ pub struct Variable {
     pub path: String,
     /// Its name in the device code.
     pub symbol: String,
+    /// The number of the image's module that defines it.
+    #[serde(default, skip_serializing_if = "is_first")]
+    pub module: usize,
     /// The key by which the program finds the variable. An exported variable has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Key>,

@@ -120,6 +120,8 @@ pub struct Failures {
 }
 
 impl Failures {
+    /// In a module that shares its device's table with others, the variable that holds the table's address.
+    pub const SYMBOL: &str = "warpweft$failures";
     pub const PLACES: usize = 64;
     /// The most iterations that a loop which may wait runs between two polls of this summary.
     pub const POLL_PERIOD: u32 = 4096;

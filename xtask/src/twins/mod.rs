@@ -10,7 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use warpweft_image::{CodeKind, Image};
+use warpweft_image::{Code, CodeKind, Image};
 use warpweft_nvidia::toolkit::Toolkit;
 
 use self::sass::Costs;
@@ -60,15 +60,16 @@ pub fn compare(project: &Project, cli: &Path) -> Result<()> {
         .context("no benchmark was built")?;
     let Image { manifest, code, .. } =
         ptx::images(&program)?.pop().context("the benchmark has no device code")?;
-    let ptx =
-        code.iter().rfind(|code| code.kind == CodeKind::Ptx).context("the benchmark has no PTX")?;
-    let file = folder.path().join("kernels.ptx");
-    fs::write(&file, &ptx.bytes)?;
     let entries = Vec::from_iter(
         manifest.kernels.iter().map(|kernel| kernel.fast_entry.as_deref().unwrap_or(kernel)),
     );
-    let symbols = Vec::from_iter(entries.iter().map(|entry| entry.symbol.as_str()));
-    let ours = compile(&ptxas, &["--entry", &symbols.join(",")], &file)?;
+    let (file, mut ours) = (folder.path().join("kernels.ptx"), BTreeMap::new());
+    for (kernel, entry) in manifest.kernels.iter().zip(&entries) {
+        let is_own = |code: &&Code| code.kind == CodeKind::Ptx && code.module == kernel.module;
+        let ptx = code.iter().rfind(is_own).context("the benchmark has no PTX")?;
+        fs::write(&file, &ptx.bytes)?;
+        ours.extend(compile(&ptxas, &["--entry", &entry.symbol], &file)?);
+    }
 
     let mut twins = BTreeMap::new();
     for source in sources(&project.root.join("benchmarks"))? {

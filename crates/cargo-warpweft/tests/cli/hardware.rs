@@ -1,6 +1,6 @@
 //! Checks which instructions the hardware APIs compile to, on each architecture.
 
-use crate::project::{Project, Run, archs, built, image, ptxas};
+use crate::project::{Project, Run, archs, built, image, ptx_of, ptxas};
 
 /// The body of a kernel.
 fn body<'a>(ptx: &'a str, kernel: &str) -> Option<&'a str> {
@@ -14,33 +14,49 @@ fn a_program_holds_each_kernel_for_the_architectures_that_have_its_instructions(
         project.warpweft(&format!("build --profile {profile}")).succeeds();
         let image = image(&built(&format!("{folder}/hardware")));
         assert_eq!(archs(&image), ["sm_75", "sm_80", "sm_100a"]);
-        let [turing, ampere, blackwell] =
-            [0, 1, 2].map(|index| str::from_utf8(&image.code[index].bytes).unwrap());
-        let count = |ptx, kernel, text| body(ptx, kernel).unwrap().matches(text).count();
+        let count =
+            |kernel, text| body(ptx_of(&image, kernel), kernel).unwrap().matches(text).count();
 
-        assert_eq!([turing, ampere].map(|ptx| count(ptx, "portable", "redux.sync")), [0, 1]);
-        assert!(body(turing, "threaded").is_none() && body(ampere, "blackwell").is_none());
+        // Each kernel has one form, for the oldest architecture that it can run on.
+        assert_eq!(image.code.len(), image.manifest.kernels.len());
+        for (kernel, arch) in
+            [("portable", "sm_75"), ("threaded", "sm_80"), ("blackwell", "sm_100a")]
+        {
+            assert!(ptx_of(&image, kernel).contains(&format!(".target {arch}\n")), "{kernel}");
+        }
+        assert_eq!(count("portable", "redux.sync"), 0);
         // In a release build, rustc has made two copies of it.
-        assert_eq!(count(ampere, "threaded", "mma.sync.aligned"), 1, "{profile}");
+        assert_eq!(count("threaded", "mma.sync.aligned"), 1, "{profile}");
         for (kernel, instructions) in [
             ("halves", &["mul.rn.f16", "add.rn.f16", "sub.rn.f16", "cvt.rn.f16.f32"][..]),
             ("scalars", &["cvt.rn.bf16x2.f32", "fma.rn.bf16x2"]),
             ("atomics", &["atom.global.relaxed.gpu.add.f32", "atom.shared.relaxed.cta.add.u32"]),
         ] {
             for instruction in instructions {
-                assert_eq!(count(ampere, kernel, instruction), 1, "{instruction} in {profile}");
+                assert_eq!(count(kernel, instruction), 1, "{instruction} in {profile}");
             }
         }
 
         if profile == "release" {
             // A branch or a call would mean that the `half` crate's software fallback is used.
-            assert_eq!(["bra", "call"].map(|text| count(turing, "half_operators", text)), [0, 0]);
+            assert_eq!(["bra", "call"].map(|text| count("half_operators", text)), [0, 0]);
         }
 
-        assert_eq!(count(blackwell, "blackwell", "tcgen05.mma"), 2);
-        project.write("blackwell.ptx", blackwell);
+        assert_eq!(count("blackwell", "tcgen05.mma"), 2);
+        project.write("blackwell.ptx", ptx_of(&image, "blackwell"));
         project.command(ptxas(), "-arch=sm_100a blackwell.ptx -o blackwell.cubin").succeeds();
     }
+
+    project.warpweft("build --arch sm_75,sm_80,sm_100a").succeeds();
+    let image = image(&built("debug/hardware"));
+    let counts = |kernel, text| {
+        let bodies =
+            image.code.iter().map(|code| body(str::from_utf8(&code.bytes).unwrap(), kernel));
+        Vec::from_iter(bodies.flatten().map(|body| body.matches(text).count()))
+    };
+    assert_eq!(counts("portable", "redux.sync"), [0, 1, 1]);
+    assert_eq!(counts("threaded", "mma.sync.aligned"), [1, 1]);
+    assert_eq!(counts("blackwell", "tcgen05.mma"), [2]);
 }
 
 #[test]
@@ -79,7 +95,8 @@ fn hopper_gemm_keeps_its_products_in_flight_and_uses_no_local_memory() {
     for route in ["llvm", "nvvm-lto"] {
         let printed = project.warpweft(&format!("build --embed cubin --route {route}")).succeeds();
         printed.omits("slower than it could be").omits("spills");
-        assert_eq!(archs(&image(&built("debug/hardware"))), ["sm_90a"; 2]);
+        let code = image(&built("debug/hardware")).code;
+        assert_eq!(Vec::from_iter(code.iter().map(|code| code.arch.to_string())), ["sm_90a"; 2]);
     }
     project.edit("src/kernel.rs", "wgmma::wait::<0>(&mut product.sums);", "");
     let printed = project.warpweft("export --emit cubin --out-dir out").succeeds();

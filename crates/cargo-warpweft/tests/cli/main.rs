@@ -23,3 +23,4 @@ mod setup;
 mod speed;
 mod targets;
 mod tools;
+mod units;

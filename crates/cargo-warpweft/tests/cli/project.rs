@@ -1,5 +1,6 @@
 //! Projects to run the command on, and checks of what it did.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use object::{Object, ObjectSection};
 use serde_json::Value;
 use tempfile::TempDir;
-use warpweft_image::{IMAGE_SECTION, Image};
+use warpweft_image::{Code, CodeKind, IMAGE_SECTION, Image};
 use warpweft_nvidia::toolkit::Toolkit;
 
 pub const COMMAND: &str = env!("CARGO_BIN_EXE_cargo-warpweft");
@@ -158,8 +159,17 @@ pub fn image(program: &Path) -> Image {
     image
 }
 
+/// The architectures that any module has code for, oldest first.
 pub fn archs(image: &Image) -> Vec<String> {
-    image.code.iter().map(|code| code.arch.to_string()).collect()
+    let archs = BTreeSet::from_iter(image.code.iter().map(|code| code.arch));
+    archs.iter().map(ToString::to_string).collect()
+}
+
+/// The PTX of the module that holds a kernel, for its newest architecture.
+pub fn ptx_of<'a>(image: &'a Image, symbol: &str) -> &'a str {
+    let kernel = image.manifest.kernels.iter().find(|kernel| kernel.symbol == symbol).unwrap();
+    let is_own = |code: &&Code| code.module == kernel.module && code.kind == CodeKind::Ptx;
+    str::from_utf8(&image.code.iter().rfind(is_own).unwrap().bytes).unwrap()
 }
 
 pub fn ptxas() -> PathBuf {

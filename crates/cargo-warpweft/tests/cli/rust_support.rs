@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::project::{Project, Run, built, image, ptxas};
+use crate::project::{Project, Run, built, image, ptx_of, ptxas};
 
 /// Checks that the build has one error for each line of `files` that is marked `//~`, with the
 /// texts that the mark lists, and no others.
@@ -59,11 +59,14 @@ fn instructions<'a>(ptx: &'a str, kernel: &str) -> Vec<&'a str> {
 fn bit_counts_are_single_instructions_guards_stay_and_checks_cost_no_storage() {
     let project = Project::fixture("pins");
     project.warpweft("build --release --arch sm_90").succeeds();
-    let ptx = String::from_utf8(image(&built("release/pins")).code.remove(0).bytes).unwrap();
+    let image = image(&built("release/pins"));
     let those = |kernel, starts: &[&str]| {
         let is_wanted =
             |instruction: &&str| starts.iter().any(|start| instruction.starts_with(start));
-        instructions(&ptx, kernel).into_iter().filter(is_wanted).collect::<Vec<_>>()
+        instructions(ptx_of(&image, kernel), kernel)
+            .into_iter()
+            .filter(is_wanted)
+            .collect::<Vec<_>>()
     };
     let counts = ["popc", "clz", "bra", "call"];
     assert_eq!(those("count_ones", &counts), ["popc.b64"]);
@@ -74,8 +77,8 @@ fn bit_counts_are_single_instructions_guards_stay_and_checks_cost_no_storage() {
     // rustc has made two copies of each.
     assert_eq!(those("threaded", &["activemask"]).len(), 2);
 
-    project.write("pins.ptx", &ptx);
     let usage = |kernel: &str| {
+        project.write("pins.ptx", ptx_of(&image, kernel));
         let line = format!("-v -arch=sm_90 --entry {kernel} pins.ptx -o pins.cubin");
         let log = project.command(ptxas(), &line).succeeds().stderr;
         assert!(

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use crate::project::{Project, Run, built, image, ptxas};
+use crate::project::{Project, Run, built, image, ptx_of, ptxas};
 
 /// The instructions of each kernel, without their operands.
 type Kernels = BTreeMap<String, BTreeSet<String>>;
@@ -276,10 +276,10 @@ fn a_hint_is_followed_on_any_shape_of_loop_or_else_warned_of() {
     assert_eq!(run.stderr.matches("cannot follow").count(), ignored.len(), "{}", run.stderr);
 
     let image = image(&built("release/examples/hints"));
-    let ptx = String::from_utf8_lossy(&image.code[0].bytes);
     assert_eq!(image.manifest.kernels.len(), 24);
     for kernel in &image.manifest.kernels {
         let entry = format!(".entry {}(", kernel.fast_entry.as_ref().unwrap().symbol);
+        let ptx = ptx_of(&image, &kernel.symbol);
         let body = ptx.split_once(&entry).unwrap().1.split("\n}").next().unwrap();
         let expected = match kernel.name.split('_').next().unwrap() {
             // The remainder loop adds one more copy.

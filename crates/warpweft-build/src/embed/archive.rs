@@ -24,7 +24,7 @@ const HEADER: usize = 60;
 const SIZE_FIELD: Range<usize> = 48..58;
 
 /// Builds an archive without a symbol index. Each member's name must be under 16 bytes.
-pub(crate) fn of(members: &[(&str, Vec<u8>)]) -> Vec<u8> {
+pub(crate) fn of(members: &[(String, Vec<u8>)]) -> Vec<u8> {
     let mut archive = MAGIC.to_vec();
     for (name, bytes) in members {
         let (name, size) = (format!("{name}/"), bytes.len());

@@ -1,6 +1,7 @@
 //! Compiles a program's kernels into objects for its link.
 
 pub(crate) mod archive;
+mod host_data;
 mod object;
 
 use std::path::PathBuf;
@@ -8,6 +9,7 @@ use std::path::PathBuf;
 use memchr::memmem;
 use warpweft_image::record;
 
+use self::host_data::ImageObject;
 use crate::backend::{Goal, Reply, Request};
 use crate::error::Result;
 use crate::files;
@@ -15,10 +17,15 @@ use crate::message::Message;
 use crate::session::Session;
 use crate::sidecar::Sidecar;
 
+const IMAGE: &str = "image.o";
+
 /// A program's device code.
+#[derive(Default)]
 pub(crate) struct Objects {
     /// What to add to the link, or `None` if the messages hold errors.
     pub files: Option<Vec<PathBuf>>,
+    /// The one of those files that holds the image.
+    pub image: Option<ImageObject>,
     pub messages: Vec<Message>,
 }
 
@@ -33,7 +40,7 @@ pub(crate) fn objects(
     trial: impl FnOnce() -> Result<Option<Vec<u8>>>,
 ) -> Result<Objects> {
     let Some(embedding) = &session.embedding else {
-        return Ok(Objects { files: Some(Vec::new()), messages: Vec::new() });
+        return Ok(Objects { files: Some(Vec::new()), ..Objects::default() });
     };
     let settings = embedding.settings().clone();
     let request = Request { root: root.clone(), settings, goal: Goal::Program, skip: Vec::new() };
@@ -46,24 +53,30 @@ pub(crate) fn objects(
         reply = session.backend.retry_without(request, reply, is_unused)?;
     }
     if reply.failed() {
-        return Ok(Objects { files: None, messages: reply.messages });
+        return Ok(Objects { messages: reply.messages, ..Objects::default() });
     }
 
-    let mut paths = Vec::new();
-    for (name, bytes) in host_objects(&reply, root.index()?.krate.rustc.target.as_deref())? {
+    let (mut paths, target) = (Vec::new(), root.index()?.krate.rustc.target);
+    for (name, bytes) in host_objects(&reply, target.as_deref())? {
         let path = root.scratch_dir().join(name);
         files::write(&path, &bytes)?;
         paths.push(path);
     }
-    Ok(Objects { files: Some(paths), messages: reply.messages })
+    let image = reply.image.map(|image| ImageObject {
+        image,
+        file: root.scratch_dir().join(IMAGE),
+        target,
+    });
+    Ok(Objects { files: Some(paths), image, messages: reply.messages })
 }
 
 /// The names and bytes of the object files that carry the reply's code into a program.
-pub(crate) fn host_objects(
-    reply: &Reply,
-    target: Option<&str>,
-) -> Result<Vec<(&'static str, Vec<u8>)>> {
+pub(crate) fn host_objects(reply: &Reply, target: Option<&str>) -> Result<Vec<(String, Vec<u8>)>> {
     let image = reply.image.as_ref().map(|image| object::with_image(image, target)).transpose()?;
-    let objects = [("image.o", image), ("replay.o", reply.replay.clone())];
-    Ok(objects.into_iter().filter_map(|(name, bytes)| Some((name, bytes?))).collect())
+    let replay = reply
+        .replay
+        .iter()
+        .zip(0..)
+        .map(|(object, index)| (format!("replay{index}.o"), object.clone()));
+    Ok(image.map(|image| (IMAGE.into(), image)).into_iter().chain(replay).collect())
 }

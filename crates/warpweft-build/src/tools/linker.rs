@@ -82,8 +82,11 @@ pub(super) fn run(session: &Session, mut args: Vec<OsString>) -> Result<i32> {
         let program = linked.status.success().then(|| files::read(&output)).transpose()?;
         files::remove(&output).map(|()| program)
     };
-    let Objects { files: objects, messages } = embed::objects(session, &sidecar, trial)
-        .unwrap_or_else(|error| Objects { files: None, messages: vec![Message::error(error)] });
+    let Objects { files: objects, image, messages } = embed::objects(session, &sidecar, trial)
+        .unwrap_or_else(|error| Objects {
+            messages: vec![Message::error(error)],
+            ..Objects::default()
+        });
 
     if link.unit.is_some() {
         files::write_json(&messages_file(&sidecar), &messages)?;
@@ -101,7 +104,8 @@ pub(super) fn run(session: &Session, mut args: Vec<OsString>) -> Result<i32> {
     let first_object = args.iter().position(|arg| arg.as_encoded_bytes().ends_with(b".o"));
     let at = first_object.unwrap_or(args.len());
     args.splice(at..at, objects.into_iter().map(OsString::from));
-    process::run(Command::new(&link.linker).args(args))
+    let run = || process::run(Command::new(&link.linker).args(&args));
+    image.map_or_else(run, |image| image.link(&output, run))
 }
 
 /// The file that the linker is to write.

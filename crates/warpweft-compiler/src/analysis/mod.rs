@@ -11,6 +11,7 @@ pub(crate) mod nans;
 pub(crate) mod needs;
 pub(crate) mod polynomial;
 pub(crate) mod ranges;
+pub(crate) mod reads;
 pub(crate) mod shared_memory;
 pub(crate) mod source;
 pub(crate) mod spins;

@@ -1,6 +1,6 @@
 //! Checks the limits on static shared memory and on constant memory.
 
-use warpweft_image::MemorySpace;
+use warpweft_image::{MemorySpace, Variable};
 
 use crate::Diagnostic;
 use crate::analysis::shared_memory::{STATIC_SHARED, shared_bytes, total};
@@ -24,11 +24,22 @@ pub(super) fn shared_memory(
     })
 }
 
-pub(super) fn constants(plan: &Plan) -> Option<Diagnostic> {
+/// The `#[constant]` statics, and the bytes that they take.
+fn constant_memory(plan: &Plan) -> (Vec<&Variable>, u64) {
     let variables = plan.variables.iter().map(|variable| &variable.spec);
-    let mut constants: Vec<_> =
-        variables.filter(|spec| spec.space == MemorySpace::Constant).collect();
+    let constants = Vec::from_iter(variables.filter(|spec| spec.space == MemorySpace::Constant));
     let bytes = total(constants.iter().map(|spec| (spec.size, spec.align.max(4))));
+    (constants, bytes)
+}
+
+/// Whether the statics leave a module enough constant memory for an address, in whatever order they are.
+pub(crate) fn has_spare_constant_memory(plan: &Plan) -> bool {
+    let (constants, bytes) = constant_memory(plan);
+    bytes + constants.iter().map(|spec| spec.align.max(16)).sum::<u64>() <= CONSTANT - 16
+}
+
+pub(super) fn constants(plan: &Plan) -> Option<Diagnostic> {
+    let (mut constants, bytes) = constant_memory(plan);
     constants.sort_by_key(|spec| std::cmp::Reverse(spec.size));
     (bytes > CONSTANT).then(|| Diagnostic {
         message: format!(

@@ -10,6 +10,7 @@ mod unsupported;
 
 use warpweft_image::Arch;
 
+pub(crate) use self::limits::has_spare_constant_memory;
 use self::trace::Problem;
 use crate::analysis::graph::Graph;
 use crate::analysis::needs::Needs;

@@ -93,5 +93,8 @@ pub(super) fn link(
     while modules.peek().is_some() {
         groups.push(join(&mut modules.by_ref().take(used.len().isqrt()))?);
     }
-    join(&mut groups.into_iter())
+    let linked = join(&mut groups.into_iter())?;
+    // A device never unwinds. Without that code the module is valid again, and can be printed and parsed.
+    let removed = machine.run(&linked, "function(lower-invoke,unreachableblockelim)");
+    removed.map(|()| linked).map_err(|cause| Error::internal("collect", cause))
 }

@@ -2,6 +2,7 @@
 //! can reach into one module.
 
 mod captures;
+mod large_data;
 mod library;
 mod link;
 mod params;
@@ -19,6 +20,7 @@ use warpweft_image::{FpMode, Maths};
 
 use self::library::{Library, Symbol};
 use self::reach::Reach;
+use crate::host::heap::has_runtime;
 use crate::llvm::Session;
 use crate::model::{Collected, Plan, SharedStatic};
 use crate::target::{PtxVersion, Target};
@@ -35,14 +37,7 @@ pub(crate) enum Lines {
 pub(crate) fn nothing(session: &Rc<Session>, job: &Job) -> Result<Collected, Error> {
     let module = session.empty();
     Target::Replay.machine(PtxVersion::default())?.adopt(&module);
-    let plan = Plan {
-        joins_entries: false,
-        maths: maths(job),
-        kernels: Vec::new(),
-        variables: Vec::new(),
-        functions: Vec::new(),
-    };
-    Ok(Collected { plan, module, stand_ins: Vec::new(), statics: Vec::new(), warnings: Vec::new() })
+    Ok(Collected::new(Plan::new(maths(job)), module))
 }
 
 fn maths(job: &Job) -> Maths {
@@ -86,6 +81,7 @@ pub(crate) fn collect(
 
     let stand_ins = link::prepare(&library, &reach);
     let name = |symbol: Symbol| symbol.value.name();
+    let implied = reach.implied.iter().map(|&(user, needed)| (name(user), name(needed))).collect();
     let statics = statics
         .into_iter()
         .map(|(global, diagnostic)| SharedStatic { global: name(global), diagnostic });
@@ -99,13 +95,8 @@ pub(crate) fn collect(
     let functions = functions.into_iter().map(|(function, body)| function.with_body(name(body)));
     let (kernels, variables, functions) =
         (kernels.collect(), variables.collect(), functions.collect());
-    let mut plan = Plan {
-        maths,
-        kernels,
-        variables,
-        functions,
-        joins_entries: job.purpose == crate::Purpose::Export,
-    };
+    let joins_entries = job.purpose == crate::Purpose::Export;
+    let mut plan = Plan { kernels, variables, functions, joins_entries, ..Plan::new(maths) };
     symbols::assign(&mut plan);
     if job.specialise && job.pipeline.is_thorough() {
         plan.add_fast_entries();
@@ -119,5 +110,10 @@ pub(crate) fn collect(
     }
     captures::find_pointers(&module, &mut plan);
     rejoin::rewrite(&collectives)?;
-    Ok(Some(Collected { plan, module, stand_ins, statics, warnings }))
+    let mut collected =
+        Collected { stand_ins, implied, statics, warnings, ..Collected::new(plan, module) };
+    if has_runtime(job) && job.emit.is_empty() {
+        large_data::extract(&mut collected);
+    }
+    Ok(Some(collected))
 }

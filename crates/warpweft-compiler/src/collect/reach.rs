@@ -10,8 +10,11 @@ use crate::analysis::graph;
 use crate::host::stand_ins::{self, StandIn};
 use crate::host::support::{CALLED_LATE, PANIC_CPU_EXTENSION, PANIC_WITH_INDICES};
 use crate::host::{builtins, heap, x86};
-use crate::llvm::Value;
+use crate::llvm::{Block, Opcode, Value};
 use crate::{Error, path};
+
+/// The intrinsic that tells which device code is running on.
+const TARGET: &str = "warpweft::kernel::intrinsics::target";
 
 /// What a reference to a global resolves to.
 #[derive(Clone)]
@@ -32,6 +35,8 @@ pub(super) struct Reach {
     pub(super) definitions: HashSet<Symbol>,
     /// Every global that they mention, in the order found.
     pub(super) mentioned: Vec<(Symbol, Resolution)>,
+    /// Definitions, each with one that it does not mention but that lowering may make it need.
+    pub(super) implied: Vec<(Symbol, Symbol)>,
 }
 
 struct Walk<'a> {
@@ -86,18 +91,20 @@ impl Reach {
 }
 
 impl Walk<'_> {
-    fn visit(&mut self, Symbol { module, value }: Symbol) -> Result<(), Error> {
-        let mut globals = Vec::new();
+    fn visit(&mut self, user: Symbol) -> Result<(), Error> {
+        let (Symbol { module, value }, mut globals) = (user, Vec::new());
         if value.is_function() {
             self.library.modules[module].read_body(value);
             for instruction in live_instructions(value) {
                 globals.extend(graph::mentions(instruction));
                 if let Some(builtin) = builtins::needed_by(instruction) {
-                    self.pending.extend(self.library.find(&builtin)?);
+                    let builtin = self.library.find(&builtin)?;
+                    self.imply(user, builtin);
                 }
                 if let Some(assembly) = x86::Assembly::called_by(instruction) {
-                    self.pending
-                        .extend(assembly.stand_ins().filter_map(|path| self.support.get(path)));
+                    assembly
+                        .stand_ins()
+                        .for_each(|path| self.imply(user, self.support.get(path).copied()));
                 }
             }
         } else if value.is_variable() {
@@ -115,16 +122,23 @@ impl Walk<'_> {
         Ok(())
     }
 
+    fn imply(&mut self, user: Symbol, needed: Option<Symbol>) {
+        self.pending.extend(needed);
+        self.reach.implied.extend(needed.map(|needed| (user, needed)));
+    }
+
     fn resolution(&mut self, symbol: Symbol) -> Result<Resolution, Error> {
         if symbol.value.is_function() {
             let stand_in = match stand_ins::of(symbol.value, self.maths) {
                 Some(StandIn::Intrinsic(name)) => return Ok(Resolution::Intrinsic(name)),
                 Some(StandIn::Support(path)) => {
-                    if path.starts_with("heap::") {
-                        let needed = heap::support_needed();
-                        self.pending.extend(needed.filter_map(|path| self.support.get(&path)));
+                    let stand_in = self.support.get(&path).copied();
+                    if let Some(allocator) = stand_in.filter(|_| path.starts_with("heap::")) {
+                        for path in heap::support_needed() {
+                            self.imply(allocator, self.support.get(&path).copied());
+                        }
                     }
-                    self.support.get(&path).copied()
+                    stand_in
                 }
                 Some(StandIn::X86(name)) => self.support.iter().find_map(|(path, &symbol)| {
                     let (_, found) =
@@ -134,9 +148,10 @@ impl Walk<'_> {
                 None => None,
             };
             if let Some(stand_in) = stand_in {
-                for &fp in &self.libdevice_modes {
+                for fp in self.libdevice_modes.clone() {
                     for name in stand_ins::needed_of_libdevice(&stand_in.value.name(), fp) {
-                        self.pending.extend(self.library.find(&name)?);
+                        let function = self.library.find(&name)?;
+                        self.imply(stand_in, function);
                     }
                 }
                 return Ok(Resolution::StandIn(stand_in));
@@ -156,19 +171,20 @@ impl Walk<'_> {
     }
 }
 
-/// The instructions that can run on a device. Coverage counters are erased. Cleanup code for unwinding stays
-/// until the lower stage, but loses its references to globals, so that the linker does not bring those in.
+/// The instructions that can run on a device. Coverage counters are erased. Cleanup code for unwinding, and code
+/// for the CPU device, are removed later. Here they lose their references to globals, so that the linker does
+/// not bring those in.
 fn live_instructions(function: Value) -> Vec<Value> {
     function.remove_personality();
     let blocks = function.blocks();
     let Some(&entry) = blocks.first() else { return Vec::new() };
-    let reachable = entry.descendants();
+    let reachable: HashSet<_> = HashSet::from_iter(graph::closure(&[entry], successors_on_device));
     let mut live = Vec::new();
     for block in blocks {
         for instruction in block.instructions() {
             if instruction.callee_name().is_some_and(|name| name.starts_with("llvm.instrprof.")) {
                 instruction.erase();
-            } else if block == entry || reachable.contains(&block) {
+            } else if reachable.contains(&block) {
                 live.push(instruction);
             } else {
                 poison_globals(instruction);
@@ -176,6 +192,22 @@ fn live_instructions(function: Value) -> Vec<Value> {
         }
     }
     live
+}
+
+/// A block's successors, less the one that it takes only on the CPU device, where the target is zero.
+fn successors_on_device(block: Block) -> Vec<Block> {
+    let is_target = |name: String| name.contains("target") && path::path(&name) == TARGET;
+    match block.terminator().as_branch() {
+        Some((test, [_, otherwise]))
+            if test.is(Opcode::ICMP)
+                && test.predicate_name() == "eq"
+                && test.operand(1).as_int() == Some(0)
+                && test.operand(0).callee_name().is_some_and(is_target) =>
+        {
+            vec![otherwise]
+        }
+        _ => block.successors(),
+    }
 }
 
 fn poison_globals(instruction: Value) {

@@ -76,7 +76,6 @@ pub(super) fn rewrite(collectives: &Collectives) -> Result<(), Error> {
         Some(sources).filter(|sources| !sources.is_empty())
     };
     for &function in &collectives.functions {
-        run(function, "lower-invoke,unreachableblockelim")?;
         while let Some(calls) = copies(function, |call| collectives.matters(call), place) {
             // Values that are live across an arm's call must get past the join, so they go through memory.
             for call in calls {

@@ -70,7 +70,7 @@ pub(crate) fn compile(
     manifest.operators = std::mem::take(&mut manifest.kernels);
     manifest.variables.clear();
     let (image, timings) = (Image::new(manifest, code), journal.timings());
-    Ok(Compiled { image, replay: None, warnings: Vec::new(), artifacts: Vec::new(), timings })
+    Ok(Compiled { image, replay: Vec::new(), warnings: Vec::new(), artifacts: Vec::new(), timings })
 }
 
 /// The error for an operator that does something which only a kernel may. `variable` is a tagged static that

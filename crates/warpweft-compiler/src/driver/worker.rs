@@ -31,7 +31,7 @@ const REQUEST: &str = "request.json";
 const REPLY: &str = "reply.json";
 
 /// LLVM's passes recurse as deep as the code is long.
-const STACK_SIZE: usize = 256 << 20;
+pub(super) const STACK_SIZE: usize = 256 << 20;
 
 /// The binary results that accompany a reply.
 pub type Attachments = Vec<Vec<u8>>;

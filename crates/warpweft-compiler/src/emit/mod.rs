@@ -3,6 +3,7 @@
 mod addresses;
 mod cycles;
 mod ir;
+mod join;
 mod lines;
 mod names;
 mod narrow_addresses;
@@ -13,10 +14,11 @@ mod spills;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use self::join::join;
 pub(crate) use self::lines::original_path;
-pub(crate) use self::replay::replay;
+pub(crate) use self::replay::{replay, replay_key, replay_scope};
 pub(crate) use self::route::Emitter;
-pub(crate) use self::spills::spilled;
+pub(crate) use self::spills::{spilled, warnings as spill_warnings};
 use crate::Error;
 use crate::llvm::{Linkage, Module, Value};
 use crate::model::DeviceModule;

@@ -38,9 +38,7 @@ pub(super) fn rewrite(module: &Module) {
     private.iter().for_each(|global| global.set_name(""));
     let mut counts: HashMap<String, usize> = HashMap::new();
     for (global, path) in private.into_iter().zip(paths) {
-        let is_anonymous = path.is_empty()
-            || ["alloc_", "anon.", "vtable."].iter().any(|prefix| path.starts_with(prefix));
-        let mut name = if is_anonymous { "data".into() } else { identifier(&path) };
+        let mut name = if path::is_anonymous(&path) { "data".into() } else { identifier(&path) };
         name.truncate(MAX_LEN);
         let count = counts.entry(name.clone()).or_default();
         // No kernel or variable has a `$` in its symbol.

@@ -5,7 +5,8 @@
 
 use std::mem::offset_of;
 
-use warpweft_image::record::key_words;
+use hmac_sha256::Hash;
+use warpweft_image::record::{key_from_words, key_words};
 use warpweft_image::replay::{Hooks, SECTION};
 use warpweft_image::{Kernel, Key};
 
@@ -40,6 +41,12 @@ pub(crate) fn replay(job: &Job, plan: &Plan, device: DeviceModule) -> Result<Vec
         .variables
         .iter()
         .filter_map(|variable| Some((variable.key, module.get(&variable.spec.symbol)?)));
+    let is_visible = |variable: &Value| {
+        !variable.is_declaration() && !variable.is_intrinsic() && !variable.linkage().is_local()
+    };
+    let visible = Vec::from_iter(module.variables().into_iter().filter(is_visible));
+    let variables = variables
+        .chain(visible.iter().map(|&variable| (replay_key(job, &variable.name()), variable)));
     let table = host.table(&kernels.collect::<Vec<_>>(), &variables.collect::<Vec<_>>(), &regions);
     module.get("llvm.used").into_iter().for_each(Value::erase);
     for global in module.globals().into_iter().filter(|global| !global.is_declaration()) {
@@ -47,6 +54,7 @@ pub(crate) fn replay(job: &Job, plan: &Plan, device: DeviceModule) -> Result<Vec
         // Otherwise the host's back end would resolve its own library calls to a builtin of the same name.
         global.set_name(&format!("replay.{}", global.name()));
     }
+    visible.into_iter().for_each(|variable| share(job, variable));
     module.retain(&[table]);
     for function in module.definitions() {
         function.set_kernel(false);
@@ -58,6 +66,31 @@ pub(crate) fn replay(job: &Job, plan: &Plan, device: DeviceModule) -> Result<Vec
     machine.adopt(module);
     machine.run(module, "globaldce").and_then(|()| module.verify()).map_err(fail)?;
     machine.emit(device.module, Output::Object).map_err(fail)
+}
+
+/// Has the host's linker make one variable of all the units' copies.
+fn share(job: &Job, variable: Value) {
+    /// The linker keeps any one copy, and the optimiser may have raised the alignment of another.
+    const ALIGN: u64 = 128;
+    variable.set_name(&format!("{}.{}", variable.name(), replay_scope(job)));
+    variable.set_linkage(Linkage::WEAK);
+    variable.set_alignment(variable.alignment().max(ALIGN));
+    // The runtime may have to fill it.
+    variable.set_read_only(false);
+}
+
+/// Tells this job's variables from those of the other images in a program, each of which has its own folder.
+pub(crate) fn replay_scope(job: &Job) -> String {
+    let folder = job.units.first().and_then(|unit| unit.path.parent());
+    let hash = Hash::hash(format!("{folder:?}").as_bytes());
+    hash[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The key under which the runtime finds the variable with this symbol.
+pub(crate) fn replay_key(job: &Job, symbol: &str) -> Key {
+    let hash = Hash::hash(format!("{symbol}.{}", replay_scope(job)).as_bytes());
+    let words = hash.as_chunks().0;
+    key_from_words([words[0], words[1]].map(u64::from_le_bytes))
 }
 
 struct Host<'a> {

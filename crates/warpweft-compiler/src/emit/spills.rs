@@ -8,7 +8,7 @@ use crate::model::{Kernel, Plan};
 
 /// One warning for each kernel that ptxas's `log` shows to spill, in either of its entries, and
 /// one for each loss that it reports itself.
-pub(super) fn warnings(plan: &Plan, arch: Arch, log: &str) -> Vec<Diagnostic> {
+pub(crate) fn warnings(plan: &Plan, arch: Arch, log: &str) -> Vec<Diagnostic> {
     let warning = |entries: &[Kernel]| {
         let stores = entries.iter().filter_map(|entry| spilled(log, &entry.spec.symbol, "stores"));
         let (kernel, bytes) = (&entries[0], stores.max().filter(|&bytes| bytes > 0)?);

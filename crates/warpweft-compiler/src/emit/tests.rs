@@ -19,15 +19,8 @@ fn compiled(body: &str) -> String {
         "sm_90",
     );
     device.module.retain(&[device.module.get("k").unwrap()]);
-    let (maths, kernels, variables, functions) =
-        (warpweft_image::Maths::Libm, vec![], vec![], vec![]);
     let job = Job::new("".into(), "".into(), vec![]);
-    finish::finish(
-        &job,
-        &Plan { maths, kernels, variables, functions, joins_entries: false },
-        &device,
-    )
-    .unwrap();
+    finish::finish(&job, &Plan::new(warpweft_image::Maths::Libm), &device).unwrap();
     super::ptx::ptx(&device).unwrap()
 }
 

@@ -15,6 +15,7 @@ use warpweft_image::{Arch, Kernel, Source, paths};
 use crate::analysis::checks::panicking_blocks;
 use crate::analysis::loops::{self, Loop};
 use crate::llvm::{Block, Value};
+use crate::model::DeviceModule;
 use crate::{Error, Job, driver, path};
 
 /// What is known of one kernel's speed.
@@ -114,7 +115,13 @@ pub enum CallCause {
 ///
 /// LLVM may abort the process, so call this in a child process.
 pub fn explain(job: &Job) -> Result<Vec<Explanation>, Error> {
-    let Some((plan, modules)) = driver::optimise(job)? else { return Ok(Vec::new()) };
+    let units = driver::optimise(job, |plan, modules| {
+        explain_unit(plan.manifest(job.purpose).kernels, modules)
+    })?;
+    Ok(units.concat())
+}
+
+fn explain_unit(kernels: Vec<Kernel>, modules: &[DeviceModule]) -> Vec<Explanation> {
     let explain = |kernel: Kernel| {
         let device = modules.iter().rfind(|device| device.module.get(&kernel.symbol).is_some())?;
         let findings =
@@ -122,7 +129,7 @@ pub fn explain(job: &Job) -> Result<Vec<Explanation>, Error> {
         let (general, fast) = (findings(&kernel)?, kernel.fast_entry.as_deref().and_then(findings));
         Some(Explanation { kernel, arch: device.target.arch(), general, fast })
     };
-    Ok(plan.manifest(job.purpose).kernels.into_iter().filter_map(explain).collect())
+    kernels.into_iter().filter_map(explain).collect()
 }
 
 /// A function, with what is known of its blocks.

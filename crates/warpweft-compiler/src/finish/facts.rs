@@ -7,6 +7,7 @@ use crate::analysis::graph::{self, Graph};
 use crate::analysis::needs;
 use crate::analysis::spins::may_spin;
 use crate::llvm::Value;
+use crate::model::markers::FAST_SUFFIX;
 use crate::model::{DeviceModule, Kernel, Plan};
 use crate::{Job, Purpose, path};
 
@@ -23,7 +24,7 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
             !other.left_out.contains(&spec.symbol) || other.left_out.contains(&general)
         })
     });
-    note_missing_fast_entries(job, plan);
+    note_missing_fast_entries(job, plan, modules);
     plan.kernels.iter_mut().for_each(|kernel| add_assumptions(&mut kernel.spec, modules));
     for device in modules {
         let graph = Graph::new(&device.module);
@@ -84,18 +85,21 @@ fn waits(device: &DeviceModule, instruction: Value) -> bool {
 }
 
 /// Records why each kernel that lacks a fast entry has none. An export's is part of its one entry.
-fn note_missing_fast_entries(job: &Job, plan: &mut Plan) {
+fn note_missing_fast_entries(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
     if job.purpose == Purpose::Export || job.operators {
         return;
     }
     for entries in plan.kernels.chunk_by_mut(|_, next| next.fast_axes.is_some()) {
         let [kernel] = entries else { continue };
+        let fast = format!("{}{FAST_SUFFIX}", kernel.spec.symbol);
         let reason = if !job.specialise {
             "this is a dev build; add `--release`"
         } else if !job.pipeline.is_thorough() {
             "only the `default` and `aggressive` pipelines make one"
         } else if !kernel.has_lengths() {
             "it takes no buffer with a length, so one would be no faster"
+        } else if modules.iter().any(|device| device.left_out.contains(&fast)) {
+            "it is large, and has too few checks and accesses for one to be faster"
         } else {
             "it has too many parameters"
         };

@@ -47,7 +47,7 @@ pub(crate) fn finish(job: &Job, plan: &Plan, device: &DeviceModule) -> Result<()
     registers::limit(job, plan, device);
     panic_sites::rewrite(module);
     heap::rewrite(plan, device)?;
-    polls::define_failures(module);
+    polls::define_failures(plan, device);
     thread_locals::rewrite(module);
     pass_reports(plan, device);
     stack::pass_limits(plan, device)?;

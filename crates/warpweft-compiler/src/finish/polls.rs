@@ -20,8 +20,9 @@ use super::{STAGE, divergent_branches, support};
 use crate::analysis::graph::{self, Graph};
 use crate::analysis::spins::may_spin;
 use crate::host::support::{WAIT_CHECK, WAIT_POLL};
-use crate::llvm::{AddressSpace, Block, Builder, Module, Value};
+use crate::llvm::{AddressSpace, Block, Builder, Linkage, Module, Value};
 use crate::model::{DeviceModule, Plan};
+use crate::target::Target;
 use crate::{Error, path};
 
 /// A placeholder function that yields the address of the module's [`Failures`].
@@ -139,11 +140,27 @@ fn needs_no_poll(function: Value) -> bool {
 }
 
 /// Defines the table in which threads that end early are counted, if any code uses it.
-pub(super) fn define_failures(module: &Module) {
+///
+/// A launch may wait for a thread of another module, so all of a program's units need the same table. On a GPU
+/// the runtime gives each module its address. That is in constant memory, as the address of any variable is.
+pub(super) fn define_failures(plan: &Plan, device: &DeviceModule) {
+    let (module, context) = (&device.module, device.module.context());
     let calls = module.calls_of(FAILURES);
-    if !calls.is_empty() {
-        let zeros = module.context().bytes(size_of::<Failures>() as u64).zero();
-        let table = module.define("", zeros, AddressSpace::GLOBAL, align_of::<Failures>() as u64);
-        calls.into_iter().for_each(|call| call.replace(table));
+    if calls.is_empty() {
+        return;
+    }
+    let is_indirect = plan.is_unit && device.target != Target::Replay;
+    let (ty, space) = match is_indirect {
+        true => (context.pointer_in(AddressSpace::GLOBAL), AddressSpace::CONSTANT),
+        false => (context.bytes(size_of::<Failures>() as u64), AddressSpace::GLOBAL),
+    };
+    let variable = module.define("", ty.zero(), space, align_of::<Failures>() as u64);
+    if plan.is_unit {
+        variable.set_name(Failures::SYMBOL);
+        variable.set_linkage(Linkage::EXTERNAL);
+        variable.set_externally_initialised(true);
+    }
+    for call in calls {
+        call.replace(if is_indirect { Builder::before(call).load(ty, variable) } else { variable });
     }
 }

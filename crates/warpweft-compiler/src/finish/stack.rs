@@ -41,7 +41,7 @@ impl<'a> Stacks<'a> {
             let below = graph::closure(&[function], returning);
             below.iter().any(|below| graph.call_indirectly.contains(below))
         }));
-        recursive.retain(|function| !formats(&path::path(&function.name())));
+        recursive.retain(|function| !path::is_formatting(&path::path(&function.name())));
         let calls_on = |callee: &&Value| {
             graph.call_indirectly.contains(callee) || !callees(**callee).is_empty()
         };
@@ -107,12 +107,6 @@ impl<'a> Stacks<'a> {
         let reserve = self.depths[&entry] + most(&self.depths) + most(&self.frames) + LAST_CALLS;
         usable.iter().any(is_unbounded).then_some(reserve.next_multiple_of(256))
     }
-}
-
-fn formats(path: &str) -> bool {
-    path::is_within(path, &["core::fmt", "alloc::fmt", paths::SUPPORT])
-        || path.contains(" as core::fmt::")
-        || path.contains("<impl core::fmt::")
 }
 
 fn callees(function: Value) -> Vec<Value> {

@@ -7,6 +7,7 @@ pub(crate) mod cubin;
 pub mod fatbin;
 pub mod fuzz;
 pub(crate) mod ir;
+pub(crate) mod listing;
 pub(crate) mod ltoir;
 mod object;
 pub(crate) mod ptx;

@@ -1,6 +1,7 @@
 //! Extracts PTX and a cubin for one architecture from a file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use object::{Object as _, ObjectSection};
 use warpweft_image::{Arch, CodeKind, IMAGE_SECTION, Image, Manifest};
@@ -13,13 +14,13 @@ use crate::{Error, Job};
 
 /// One module of device code, in every form that the file has.
 pub(super) struct Source {
-    manifest: Option<Manifest>,
+    manifest: Option<Rc<Manifest>>,
     forms: Vec<Object>,
 }
 
 /// A module for one architecture.
 pub(super) struct Code {
-    pub(super) manifest: Option<Manifest>,
+    pub(super) manifest: Option<Rc<Manifest>>,
     pub(super) target: Sm,
     pub(super) ptx: Option<Object>,
     pub(super) cubin: Option<Object>,
@@ -32,11 +33,9 @@ pub(super) fn sources(inspection: &Inspection, report: &mut Report) -> Result<Ve
     let bytes = formats::read(&inspection.file)?;
     let sources = if bytes.starts_with(cubin::MAGIC) && !cubin::is_for_gpu(&bytes) {
         report.kind = "program".into();
-        images(&bytes)
-            .map_err(|cause| inspection.error(cause))?
-            .into_iter()
-            .map(|image| embedded(&report.file, image))
-            .collect::<Result<_, _>>()?
+        let images = images(&bytes).map_err(|cause| inspection.error(cause))?;
+        let modules = images.iter().flat_map(|image| embedded(&report.file, image));
+        modules.collect::<Result<_, _>>()?
     } else {
         let input = Input::new(&report.file, bytes)?;
         report.kind = input.kind.name().into();
@@ -44,13 +43,16 @@ pub(super) fn sources(inspection: &Inspection, report: &mut Report) -> Result<Ve
             Kind::Ll | Kind::Bc => compiled(inspection, input)?,
             _ => Object::forms_of(&input)?,
         };
-        vec![Source { manifest: inspection.manifest_beside(), forms }]
+        vec![Source { manifest: inspection.manifest_beside().map(Rc::new), forms }]
     };
     let forms = sources.iter().flat_map(|source: &Source| &source.forms);
     let forms: BTreeSet<_> = forms.map(|form| (form.target, form.kind)).collect();
     report.code =
         forms.into_iter().map(|(target, kind)| format!("{target} {}", kind.name())).collect();
-    Ok(sources)
+    // A module has only the architectures that its own kernels need.
+    let suits = |source: &Source| source.forms.iter().any(|form| inspection.accepts(form));
+    let (suiting, others): (Vec<_>, Vec<_>) = sources.into_iter().partition(suits);
+    Ok(if suiting.is_empty() { others } else { suiting })
 }
 
 fn images(program: &[u8]) -> Result<Vec<Image>, String> {
@@ -65,21 +67,20 @@ fn images(program: &[u8]) -> Result<Vec<Image>, String> {
     Ok(images)
 }
 
-fn embedded(name: &str, image: Image) -> Result<Source, Error> {
-    let form = |code: &warpweft_image::Code| {
-        Object::new(
-            name,
-            if code.kind == CodeKind::Ptx { Kind::Ptx } else { Kind::Cubin },
-            &code.bytes,
-        )
+/// Each of an image's modules.
+fn embedded(name: &str, image: &Image) -> Vec<Result<Source, Error>> {
+    let (manifest, mut modules) = (Rc::new(image.manifest.clone()), BTreeMap::<_, Vec<_>>::new());
+    for code in image.code.iter().filter(|code| code.kind != CodeKind::Bitcode) {
+        let kind = if code.kind == CodeKind::Ptx { Kind::Ptx } else { Kind::Cubin };
+        modules.entry(code.module).or_default().push(Object::new(name, kind, &code.bytes));
+    }
+    let source = |forms: Vec<_>| {
+        Ok(Source {
+            manifest: Some(manifest.clone()),
+            forms: forms.into_iter().collect::<Result<_, _>>()?,
+        })
     };
-    let forms = image
-        .code
-        .iter()
-        .filter(|code| code.kind != CodeKind::Bitcode)
-        .map(form)
-        .collect::<Result<_, _>>()?;
-    Ok(Source { manifest: Some(image.manifest), forms })
+    modules.into_values().map(source).collect()
 }
 
 /// Compiles IR alone to PTX.
@@ -105,8 +106,7 @@ impl Code {
         tools: &Tools,
         notes: &mut Vec<String>,
     ) -> Result<Code, Error> {
-        let suiting =
-            || forms.iter().filter(|form| inspection.arch.is_none_or(|arch| form.suits(arch)));
+        let suiting = || forms.iter().filter(|form| inspection.accepts(form));
         let newest = suiting().map(|form| form.target).max().ok_or_else(|| {
             inspection.error(format!(
                 "it has no code for {}",

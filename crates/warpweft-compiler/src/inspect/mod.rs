@@ -15,6 +15,7 @@ use warpweft_image::Arch;
 use self::code::Code;
 pub use self::entities::{Entity, entities};
 pub use self::report::{Kernel, Param, Report, Variable};
+use crate::formats::Object;
 use crate::toolkit::Tools;
 use crate::{Error, Kind};
 
@@ -50,7 +51,13 @@ impl Inspection {
             };
             report.listing.extend(listing.map_err(|cause| self.error(cause))?);
         }
+        report.sort();
         Ok(report)
+    }
+
+    /// Whether some code suits the architecture that was asked for.
+    fn accepts(&self, form: &Object) -> bool {
+        self.arch.is_none_or(|arch| form.suits(arch))
     }
 
     fn error(&self, cause: impl ToString) -> Error {

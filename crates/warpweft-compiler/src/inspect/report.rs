@@ -8,7 +8,8 @@ use warpweft_image::{self as image, MemorySpace, Provenance, Source};
 use super::code::Code;
 use super::listing;
 use crate::emit::spilled;
-use crate::formats::{Item, Slot, Symbol, cubin, ptx};
+use crate::formats::{Item, Slot, Sm, Symbol, cubin, ptx};
+use crate::model::markers::FAST_SUFFIX;
 use crate::{Error, path};
 
 /// One file's device code, for one architecture.
@@ -20,7 +21,7 @@ pub struct Report {
     pub kind: String,
     /// Each architecture and form that it has code in.
     pub code: Vec<String>,
-    /// The architecture that the figures are for.
+    /// The architecture that the figures are for: the newest, if a program's modules differ.
     pub arch: String,
     /// The version of the instruction set that its PTX declares.
     pub ptx_version: Option<String>,
@@ -101,6 +102,17 @@ pub struct Variable {
 }
 
 impl Report {
+    /// Puts what all the modules have added in order, and removes repeats.
+    pub(super) fn sort(&mut self) {
+        for kernels in [&mut self.kernels, &mut self.fast_entries] {
+            kernels.sort_by(|first, second| first.symbol.cmp(&second.symbol));
+        }
+        self.variables.sort_by(|first, second| first.symbol.cmp(&second.symbol));
+        self.undefined.sort();
+        self.undefined.dedup();
+        self.notes.dedup();
+    }
+
     pub(super) fn add(&mut self, code: &Code, sass: Option<&str>) -> Result<(), Error> {
         let unread = |cause| Error::input(&self.file, cause);
         let ptx = code.ptx_text().map(ptx::read).transpose().map_err(unread)?;
@@ -111,8 +123,10 @@ impl Report {
             .transpose()
             .map_err(unread)?;
         let sass = listing::functions(sass.unwrap_or_default());
-        self.arch = code.target.to_string();
-        self.ptx_version = ptx.as_ref().map(|ptx| ptx.version.into());
+        if Sm::parse(&self.arch) < Some(code.target) {
+            self.arch = code.target.to_string();
+        }
+        self.ptx_version = self.ptx_version.take().max(ptx.as_ref().map(|ptx| ptx.version.into()));
         self.provenance = code.manifest.as_ref().map(|manifest| manifest.provenance.clone());
 
         let mut symbols = Vec::from_iter(
@@ -123,7 +137,7 @@ impl Report {
             match *item {
                 _ if symbol.is_undefined() => self.undefined.push(name.clone()),
                 Item::Kernel(ref slots) => {
-                    let mut kernel = Kernel::new(name, slots, code.manifest.as_ref());
+                    let mut kernel = Kernel::new(name, slots, code.manifest.as_deref());
                     if let Some(used) = cubin.as_ref().and_then(|cubin| cubin.resources.get(name)) {
                         [kernel.registers, kernel.shared_bytes, kernel.local_bytes] =
                             [used.registers, used.shared, used.local].map(Some);
@@ -139,7 +153,7 @@ impl Report {
                     kernel.ptx_instructions =
                         listing::ptx_mix(body.map_or("", |function| function.1));
                     kernel.sass_instructions = listing::sass_mix(machine.unwrap_or_default());
-                    let is_fast = name.ends_with("$covered");
+                    let is_fast = name.ends_with(FAST_SUFFIX);
                     if is_fast { &mut self.fast_entries } else { &mut self.kernels }.push(kernel);
                 }
                 // Skip generated symbols, which have a `$` in their names.

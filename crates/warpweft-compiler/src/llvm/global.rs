@@ -82,6 +82,12 @@ impl Value {
         c!(LLVMSetGlobalConstant(self, read_only.into()));
     }
 
+    /// Whether a global's address must differ from that of an equal one, as a static's must.
+    pub(crate) fn has_identity(self) -> bool {
+        const UNNAMED_ADDRESS: u32 = 2;
+        c!(LLVMGetUnnamedAddress(self)) != UNNAMED_ADDRESS
+    }
+
     pub(crate) fn is_thread_local(self) -> bool {
         c!(LLVMIsThreadLocal(self)) != 0
     }

@@ -162,6 +162,7 @@ api! {
     fn LLVMGlobalGetValueType(Value) -> Type;
     fn LLVMGetInitializer(Value) -> Option<Value>;
     fn LLVMSetInitializer(Value, Option<Value>);
+    fn LLVMGetUnnamedAddress(Value) -> c_uint;
     fn LLVMIsGlobalConstant(Value) -> Bool;
     fn LLVMSetGlobalConstant(Value, Bool);
     fn LLVMIsThreadLocal(Value) -> Bool;

@@ -44,7 +44,7 @@ pub(crate) fn lower(
     if plan.is_empty() {
         return Ok(device);
     }
-    retarget::rewrite(&device)?;
+    retarget::rewrite(&device);
     fp_modes::rewrite(&device, job, plan, stand_ins)?;
     intrinsics::define(&device, job)?;
     if !job.format_panics {

@@ -1,7 +1,5 @@
-//! Removes what ties the code to the host: its processor, its object format and its unwinding.
+//! Removes what ties the code to the host: its processor and its object format.
 
-use super::STAGE;
-use crate::Error;
 use crate::llvm::Linkage;
 use crate::model::DeviceModule;
 
@@ -23,8 +21,7 @@ const HOST_ATTRIBUTES: [&str; 14] = [
     "optnone",
 ];
 
-pub(super) fn rewrite(device: &DeviceModule) -> Result<(), Error> {
-    device.run(STAGE, "function(lower-invoke,unreachableblockelim)")?;
+pub(super) fn rewrite(device: &DeviceModule) {
     for function in
         device.module.functions().into_iter().filter(|function| !function.is_intrinsic())
     {
@@ -43,5 +40,4 @@ pub(super) fn rewrite(device: &DeviceModule) -> Result<(), Error> {
             global.set_section("");
         }
     }
-    Ok(())
 }

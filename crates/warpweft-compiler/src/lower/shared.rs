@@ -33,10 +33,8 @@ pub(super) fn rewrite(module: &Module) -> Result<(), Error> {
         });
         call.replace(variable.const_cast(context.pointer()));
     }
-    // LLVM would turn a `match` over shared arrays into a table of their addresses, and an
-    // initialiser cannot hold one.
-    if !variables.is_empty() || !module.calls_of("warpweft.dynamic_shared").is_empty() {
-        module.definitions().for_each(|function| function.mark_with("no-jump-tables", "true"));
-    }
+    // LLVM would turn a `match` over shared arrays into a table of their addresses, and an initialiser cannot hold
+    // one. All code does without tables, so that a function compiles alike whatever else is in its module.
+    module.definitions().for_each(|function| function.mark_with("no-jump-tables", "true"));
     Ok(())
 }

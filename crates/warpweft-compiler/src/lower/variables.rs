@@ -36,6 +36,7 @@ pub(super) fn rewrite(module: &Module, plan: &Plan) -> Result<(), Error> {
         .iter()
         .zip(&variables)
         .for_each(|(planned, &variable)| claim_name(module, variable, &planned.spec.symbol));
+    variables.extend(plan.statics.iter().filter_map(|untagged| module.get(&untagged.symbol)));
     module.retain(&variables);
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! The result of the collect stage, which every target starts from.
 
+use warpweft_image::Data;
+
 use crate::Diagnostic;
 use crate::llvm::Module;
 use crate::model::Plan;
@@ -11,9 +13,21 @@ pub(crate) struct Collected {
     pub(crate) module: Module,
     /// The declarations that stand-ins are to replace, each with the stand-in's symbol.
     pub(crate) stand_ins: Vec<(String, String)>,
+    /// Functions, each with one that lowering may make it need.
+    pub(crate) implied: Vec<(String, String)>,
+    /// The initial values that have been taken out of the module.
+    pub(crate) data: Vec<Data>,
     /// The statics that are errors if a kernel still uses them after optimisation.
     pub(crate) statics: Vec<SharedStatic>,
     pub(crate) warnings: Vec<Diagnostic>,
+}
+
+impl Collected {
+    /// A module about which nothing more is known than its plan.
+    pub(crate) fn new(plan: Plan, module: Module) -> Collected {
+        let (stand_ins, implied, data, statics, warnings) = Default::default();
+        Collected { plan, module, stand_ins, implied, data, statics, warnings }
+    }
 }
 
 /// An untagged static that the host writes and kernels read, or the reverse.

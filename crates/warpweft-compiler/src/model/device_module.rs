@@ -16,7 +16,7 @@ pub(crate) struct DeviceModule {
     pub(crate) machine: Machine,
     /// The inline PTX from `ptx!`, keyed by the callee of its calls.
     pub(crate) inline_ptx: HashMap<Value, InlinePtx>,
-    /// The symbols of the entries that this target lacks the instructions for, or has no use for.
+    /// The symbols of the entries and statics that this target lacks the instructions for, or has no use for.
     pub(crate) left_out: Vec<String>,
     pub(crate) assumptions: Vec<Assumptions>,
     /// Warnings about the hints that the optimiser could not follow.

@@ -8,7 +8,7 @@ use crate::formats::{Binding, Class, Item, Signature, Slot, Symbol};
 use crate::model::Record;
 
 /// A function of `#[foreign]` or `#[export]`.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Function {
     pub(crate) name: String,
     /// For an export, the Rust function that takes the addresses of the arguments and the result.
@@ -17,7 +17,7 @@ pub(crate) struct Function {
     pub(crate) result: Option<Passed>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Passed {
     pub(crate) how: Passing,
     pub(crate) size: u64,

@@ -53,6 +53,8 @@ pub struct Job {
     pub lineinfo: bool,
     /// A folder to write each stage's output to.
     pub keep: Option<PathBuf>,
+    /// A folder that keeps each kernel's code for later jobs. Several programs and processes may share one.
+    pub cache: Option<PathBuf>,
     /// The CUDA toolkit's folder. With none, it is searched for when it is needed.
     pub toolkit: Option<PathBuf>,
     /// Whether this is the run that compiles the program's operators, in place of its kernels.
@@ -82,6 +84,7 @@ impl Job {
             relocatable: false,
             lineinfo: false,
             keep: None,
+            cache: None,
             toolkit: None,
             operators: false,
         }
@@ -159,12 +162,12 @@ pub enum Purpose {
 pub struct Compiled {
     /// The device code and its manifest.
     pub image: Image,
-    /// A host object file for the replay device, if the job asked for one.
-    pub replay: Option<Vec<u8>>,
+    /// Host object files for the replay device, if the job asked for them.
+    pub replay: Vec<Vec<u8>>,
     /// The warnings for the user.
     pub warnings: Vec<Diagnostic>,
     /// What the job asked to emit: each kind for each architecture, and one fatbin for all.
     pub artifacts: Vec<Artifact>,
-    /// Each stage that ran, with its time.
+    /// Each stage that ran, with its time summed over all threads.
     pub timings: Vec<(String, Duration)>,
 }

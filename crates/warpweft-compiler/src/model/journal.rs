@@ -18,9 +18,14 @@ pub(crate) struct Journal {
     inputs: Vec<PathBuf>,
     kept: Cell<usize>,
     timings: RefCell<Vec<(String, Duration)>>,
+    /// How many units were compiled, and how many were looked for in the cache.
+    units: Cell<(usize, usize)>,
 }
 
 impl Journal {
+    /// The stage that looks for units in the cache.
+    pub(crate) const CACHE: &str = "cache";
+
     pub(crate) fn new(job: &Job) -> Journal {
         let prefix = job.units.first().map(|unit| format!("{}-", unit.krate)).unwrap_or_default();
         Journal {
@@ -29,7 +34,14 @@ impl Journal {
             inputs: job.inputs.iter().map(|input| PathBuf::from(&input.name)).collect(),
             kept: Cell::new(0),
             timings: RefCell::default(),
+            units: Cell::default(),
         }
+    }
+
+    /// A journal whose files also have a unit's name.
+    pub(crate) fn for_unit(job: &Job, name: &str) -> Journal {
+        let journal = Journal::new(job);
+        Journal { prefix: format!("{}{name:.150}-", journal.prefix), ..journal }
     }
 
     pub(crate) fn time<T>(
@@ -40,8 +52,23 @@ impl Journal {
     ) -> T {
         let (start, result) = (Instant::now(), run());
         let name = target.map_or(stage.into(), |target| format!("{stage} {target}"));
-        self.timings.borrow_mut().push((name, start.elapsed()));
+        self.add([(name, start.elapsed())]);
         result
+    }
+
+    /// Adds each time to that of the stage with the same name.
+    pub(crate) fn add(&self, times: impl IntoIterator<Item = (String, Duration)>) {
+        let mut timings = self.timings.borrow_mut();
+        for (name, time) in times {
+            match timings.iter_mut().find(|(known, _)| *known == name) {
+                Some((_, total)) => *total += time,
+                None => timings.push((name, time)),
+            }
+        }
+    }
+
+    pub(crate) fn count_units(&self, compiled: usize, all: usize) {
+        self.units.update(|(earlier, total)| (earlier + compiled, total + all));
     }
 
     /// Writes a file whose name is a running number, the target and `name`.
@@ -68,7 +95,11 @@ impl Journal {
     }
 
     pub(crate) fn timings(&self) -> Vec<(String, Duration)> {
-        self.timings.take()
+        let (mut timings, (compiled, all)) = (self.timings.take(), self.units.get());
+        for (name, _) in timings.iter_mut().filter(|(name, _)| name == Journal::CACHE) {
+            *name += &format!(", which lacked {compiled} of {all} units");
+        }
+        timings
     }
 }
 

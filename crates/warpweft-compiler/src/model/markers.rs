@@ -14,3 +14,6 @@ pub(crate) const FAST_AXES: &str = "warpweft.implicit.fast_axes";
 
 /// The property of an exported loop that the next compiler must not unroll. NVVM IR gets no other hints.
 pub(crate) const STAYS_ROLLED: &str = "warpweft.stays_rolled";
+
+/// Follows a kernel's symbol in that of its fast entry.
+pub(crate) const FAST_SUFFIX: &str = "$covered";

@@ -6,24 +6,30 @@ use std::ops::Range;
 use warpweft_image as image;
 use warpweft_image::{Key, Manifest, Maths, Piece, record};
 
-use crate::llvm::Value;
+use crate::formats::ptx;
+use crate::llvm::{Module, Value};
+use crate::model::markers::FAST_SUFFIX;
 use crate::model::{DeviceModule, Function};
-use crate::{Diagnostic, Purpose};
+use crate::{Diagnostic, Purpose, path};
 
 /// Every kernel and host-visible variable, each sorted by symbol.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Plan {
     pub(crate) maths: Maths,
     pub(crate) kernels: Vec<Kernel>,
     pub(crate) variables: Vec<Variable>,
+    /// The untagged statics that keep a symbol, because other units share them or the runtime fills them.
+    pub(crate) statics: Vec<Static>,
     /// The functions that other device code may call.
     pub(crate) functions: Vec<Function>,
     /// Whether each fast entry keeps the general entry's parameters, so that the two can be joined, as in an
     /// export.
     pub(crate) joins_entries: bool,
+    /// Whether this is one unit of a program, whose other kernels may be in other modules.
+    pub(crate) is_unit: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Kernel {
     pub(crate) spec: image::Kernel,
     pub(crate) key: Key,
@@ -37,7 +43,7 @@ pub(crate) struct Kernel {
     pub(crate) is_operator: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Param {
     /// Whether it may hold host pointers, as a closure may.
     pub(crate) unchecked: bool,
@@ -56,7 +62,7 @@ pub(crate) struct Param {
     pub(crate) layout: u64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub(crate) struct Variable {
     pub(crate) spec: image::Variable,
     pub(crate) key: Key,
@@ -64,13 +70,45 @@ pub(crate) struct Variable {
     pub(crate) global: String,
 }
 
+#[derive(Clone, Debug)]
+pub(crate) struct Static {
+    pub(crate) symbol: String,
+    pub(crate) size: u64,
+}
+
 impl Plan {
+    /// A plan with nothing in it.
+    pub(crate) fn new(maths: Maths) -> Plan {
+        let (kernels, variables, statics, functions) = Default::default();
+        Plan { maths, kernels, variables, statics, functions, joins_entries: false, is_unit: false }
+    }
+
+    /// Gives a variable of the collected module a symbol that lasts. Returns the variable, which may be a new one.
+    pub(crate) fn add_static(&mut self, module: &Module, mut variable: Value) -> Value {
+        let path = path::path(&variable.name());
+        let stem = if path::is_anonymous(&path) { "data".into() } else { ptx::identifier(&path) };
+        let mut symbols = (1..).map(|number| format!("static${stem}_{number}"));
+        let symbol =
+            symbols.find(|symbol| module.get(symbol).is_none()).expect("there is a free number");
+        variable.set_name(&symbol);
+        // An atomic on a byte updates the word around it, and PTX has no empty variables.
+        let unpadded = module.size_of(variable.value_type());
+        let size = unpadded.max(1).next_multiple_of(4);
+        if let Some(mut data) = (size != unpadded).then(|| module.data(variable)).flatten() {
+            data.resize(size as usize);
+            variable = module.redefine(variable, data.to_constant(module.context()));
+        }
+        variable.set_alignment(variable.alignment().max(4));
+        self.statics.push(Static { symbol, size });
+        variable
+    }
+
     /// Adds a fast entry after each kernel.
     pub(crate) fn add_fast_entries(&mut self) {
         let kernels = std::mem::take(&mut self.kernels);
         let with_entry = |kernel: Kernel| {
             let mut fast = Kernel { fast_axes: Some(kernel.output_axes()), ..kernel.clone() };
-            fast.spec.symbol += "$covered";
+            fast.spec.symbol += FAST_SUFFIX;
             let is_possible = narrow_sizes(&mut fast).is_some();
             if self.joins_entries {
                 fast.spec.params.clone_from(&kernel.spec.params);

@@ -14,6 +14,7 @@ mod fast_entry;
 mod filters;
 mod first_iterations;
 mod hints;
+mod inlining_limit;
 mod late_arithmetic;
 mod local_arrays;
 mod merge_checks;
@@ -27,6 +28,7 @@ mod repeat;
 mod slices;
 mod small_copies;
 mod speculate;
+mod statics;
 mod streams;
 mod stride;
 #[cfg(test)]
@@ -99,9 +101,10 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
     let hints = hints::Hints::place(plan, device)?;
     simplify_iterators(device)?;
     hints.restore(&device.module);
+    inlining_limit::apply(&device.module, inlining_limit::LARGEST);
     device.run(STAGE, SIMPLIFY)?;
     hints.settle(&device.module);
-    device.leave_out(STAGE, fast_entry::not_worthwhile(plan))?;
+    device.leave_out(STAGE, fast_entry::not_worthwhile(plan, device))?;
     let mut fast_entries = fast_entry::specialise(plan, device)?;
     let kernels: Vec<_> = plan.entries(device).collect();
     local_arrays::inline_users(device, &Vec::from_iter(kernels.iter().map(|&(_, entry)| entry)))?;
@@ -161,6 +164,7 @@ fn simplify_iterators(device: &DeviceModule) -> Result<(), Error> {
     };
     run("always-inline,function(lower-expect,sroa,early-cse,simplifycfg),ipsccp,globaldce")?;
     counters::hide_divisions(&device.module);
+    inlining_limit::apply(&device.module, inlining_limit::LARGEST_UNSIMPLIFIED);
     run(&format!("cgscc(inline,function-attrs,function({THREAD})),globaldce"))?;
     for function in device.module.definitions().filter(|function| !is_cold(*function)) {
         let passes = Passes { is_neutral: true, ..Passes::new(device, function) };

@@ -1,6 +1,6 @@
 //! Runs the [`Pipeline`] that the job has chosen.
 
-use super::{STAGE, hints, optimise};
+use super::{STAGE, hints, optimise, statics};
 use crate::analysis::graph::{self, Graph};
 use crate::faults::llvm::nested_choices;
 use crate::llvm::Value;
@@ -21,7 +21,8 @@ pub(crate) fn run(
     plan: &Plan,
     device: &mut DeviceModule,
 ) -> Result<(), Error> {
-    nested_choices::with_opaque_comparisons(device, |device| run_passes(pipeline, plan, device))
+    nested_choices::with_opaque_comparisons(device, |device| run_passes(pipeline, plan, device))?;
+    statics::release(plan, device)
 }
 
 fn run_passes(pipeline: &Pipeline, plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 
 use warpweft_image::record::{self, KernelRecord, VariableRecord};
 use warpweft_image::replay::Program;
-use warpweft_image::{self as image, FormatError, Image, Key, Manifest, MemorySpace, portable};
+use warpweft_image::{
+    self as image, Contents, Data, FormatError, Image, Key, Manifest, MemorySpace, portable,
+};
 
 use super::fast_entry::FastEntry;
 use super::passing::Passing;
@@ -37,8 +39,30 @@ macro_rules! section {
 /// The program's images.
 pub(crate) fn images() -> Result<&'static [Image]> {
     static IMAGES: LazyLock<Result<Vec<Image>, FormatError>> =
-        LazyLock::new(|| Image::read_all(section!("warpweft_image", u8)));
+        LazyLock::new(|| Image::read_in_place(image_section()));
     IMAGES.as_deref().map_err(|why| error!(NoDeviceCode, "cannot read the device code: {why}"))
+}
+
+fn image_section() -> &'static [u8] {
+    section!("warpweft_image", u8)
+}
+
+/// The initial value of a large variable of one of the program's images.
+pub(crate) fn value(data: &'static Data) -> Result<&'static [u8]> {
+    match data.contents {
+        Contents::Bytes(ref bytes) => Ok(bytes),
+        Contents::InProgram(0) => Err(lost_symbol(&data.symbol)),
+        Contents::InProgram(distance) => {
+            let start = image_section().as_ptr().addr().wrapping_add_signed(distance as isize);
+            // SAFETY: the build found that many bytes there, in a segment of the program that is never written.
+            Ok(unsafe {
+                std::slice::from_raw_parts(
+                    std::ptr::with_exposed_provenance(start),
+                    data.size as usize,
+                )
+            })
+        }
+    }
 }
 
 /// The program's replay code.

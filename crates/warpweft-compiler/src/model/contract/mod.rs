@@ -27,7 +27,14 @@ pub(crate) fn promises(plan: &Plan, device: &DeviceModule) -> Vec<Symbol> {
         symbol(name, Item::Variable { space, size: size.max(1), align: Some(align) })
     };
     let variables = plan.variables.iter().map(|variable| &variable.spec).map(variable);
-    kernels.chain(variables).collect()
+    let statics = plan.statics.iter().filter(|known| !device.left_out.contains(&known.symbol));
+    let statics = statics.map(|known| {
+        symbol(
+            &known.symbol,
+            Item::Variable { space: MemorySpace::Global, size: known.size, align: None },
+        )
+    });
+    kernels.chain(variables).chain(statics).collect()
 }
 
 /// The parameters of a kernel's entry, including the hidden ones.
@@ -67,9 +74,11 @@ pub(crate) fn check_module(
         let global = module.get(&promise.name).ok_or("is gone")?;
         require(!global.linkage().is_local(), "is no longer visible")?;
         require(retained.contains(&global), "is missing from `llvm.used`")?;
-        // The host only reads an input's constant, so folding it is harmless.
-        let is_fixed =
-            |symbol: &Symbol| device.merged.visible.contains(symbol) && global.is_read_only();
+        // Nothing writes an input's constant or an untagged one, so folding it is harmless.
+        let is_fixed = |symbol: &Symbol| {
+            let is_untagged = plan.statics.iter().any(|known| known.symbol == symbol.name);
+            (is_untagged || device.merged.visible.contains(symbol)) && global.is_read_only()
+        };
         require(
             !global.is_variable() || global.is_externally_initialised() || is_fixed(promise),
             "could be folded to its initialiser",

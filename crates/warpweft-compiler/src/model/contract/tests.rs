@@ -43,13 +43,7 @@ fn device_module(arch: &str, dropped: &[&str]) -> DeviceModule {
 }
 
 fn on_module(device: &DeviceModule) -> Result<(), String> {
-    let plan = Plan {
-        joins_entries: false,
-        maths: Maths::Libm,
-        kernels: Vec::new(),
-        variables: Vec::new(),
-        functions: Vec::new(),
-    };
+    let plan = Plan::new(Maths::Libm);
     check_module("optimise", &plan, device).map_err(|error| error.to_string())
 }
 

@@ -12,13 +12,15 @@ mod narrow;
 mod prepare;
 mod specialise;
 mod steps;
+mod worth;
 
 use std::collections::HashMap;
 
 use warpweft_image::Step;
 
 pub(super) use self::join::join;
-pub(super) use self::specialise::{not_worthwhile, specialise};
+pub(super) use self::specialise::specialise;
+pub(super) use self::worth::not_worthwhile;
 use super::{Passes, TIDY};
 use crate::Error;
 use crate::analysis::checks::{Check, conjuncts};

@@ -27,13 +27,6 @@ const FOLD: [&str; 2] = [
     "infer-alignment,instcombine<no-verify-fixpoint>,simplifycfg",
 ];
 
-/// The fast entries that would gain nothing, because their kernels take no buffer that has a length.
-pub(in crate::optimise) fn not_worthwhile(plan: &Plan) -> Vec<String> {
-    let useless =
-        plan.kernels.iter().filter(|kernel| kernel.fast_axes.is_some() && !kernel.has_lengths());
-    useless.map(|kernel| kernel.spec.symbol.clone()).collect()
-}
-
 pub(in crate::optimise) fn specialise<'a>(
     plan: &'a Plan,
     device: &DeviceModule,

@@ -44,6 +44,7 @@ fn mark_users(module: &Module, kernel: Value) -> bool {
     let calls = kernel
         .instructions()
         .into_iter()
+        .filter(|call| !call.is_call() || !call.is_marked("noinline"))
         .filter_map(|call| Some((call, call.callee().filter(is_eligible)?)));
     let calls: Vec<_> =
         calls.filter(|(call, _)| call.arguments().into_iter().any(is_array)).collect();

@@ -32,6 +32,15 @@ pub(super) fn start() -> Result<()> {
         let regions = unsafe { std::slice::from_raw_parts(program.regions, program.region_count) };
         regions.iter().for_each(|region| device_memory::add(region.start, region.size));
     }
+    for data in images::images()?.iter().flat_map(|image| &image.data) {
+        if let Some(variable) =
+            find(data.key, |program| (program.variables, program.variable_count))
+        {
+            let value = images::value(data)?;
+            // SAFETY: the compiler made the variable writable and at least that large, and nothing is using it.
+            unsafe { variable.copy_from_nonoverlapping(value.as_ptr(), value.len()) };
+        }
+    }
     Ok(())
 }
 

@@ -1,11 +1,9 @@
-//! Loading device code: the program's own images, and modules from elsewhere.
+//! Readies kernels for launching: those of the program's own images, and those of modules from elsewhere.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use warpweft_image::ptx;
 use warpweft_image::record::{KernelRecord, VariableRecord};
-use warpweft_image::{self as image, Arch, CodeKind, Image, ptx};
 use warpweft_nvidia::driver::{
     Context, Driver, Function, FunctionAttribute, Grouped, Limit, Module, Status,
 };
@@ -17,33 +15,6 @@ use crate::backend::{Address, Code, Kernel, stack};
 use crate::error::{DriverResult, Result, ensure, error};
 use crate::log::log;
 use crate::sys::lock;
-
-/// The images that are loaded on one GPU.
-pub(super) struct Loader {
-    /// The GPU's compute capability times ten.
-    capability: u32,
-    /// The loaded module and its architecture, keyed by the image's index.
-    modules: Mutex<HashMap<usize, (Arc<Module>, Arch)>>,
-}
-
-impl Loader {
-    pub fn new(capability: u32) -> Loader {
-        Loader { capability, modules: Mutex::default() }
-    }
-}
-
-/// The forms in `code` that suit a GPU, best first: the newest architecture, which has the most
-/// kernels, and then machine code before PTX.
-fn candidates(code: &[image::Code], capability: u32) -> Vec<&image::Code> {
-    let suits = |code: &&image::Code| match code.kind {
-        CodeKind::Cubin => code.arch.cubin_runs_on(capability),
-        CodeKind::Ptx => code.arch.ptx_runs_on(capability),
-        _ => false,
-    };
-    let mut found: Vec<_> = code.iter().filter(suits).collect();
-    found.sort_by_key(|code| (Reverse(code.arch), code.kind != CodeKind::Cubin));
-    found
-}
 
 impl Cuda {
     /// Loads PTX, a cubin or a fatbin.
@@ -67,59 +38,24 @@ impl Cuda {
         }
     }
 
-    /// Loads the best form of an image that the driver accepts, unless it is loaded already.
-    fn embedded(&self, index: usize) -> Result<(Arc<Module>, Arch)> {
-        let mut modules = lock(&self.code.modules);
-        if let Some(loaded) = modules.get(&index) {
-            return Ok(loaded.clone());
-        }
-        let (Image { manifest, code: forms, .. }, gpu) =
-            (&images::images()?[index], self.code.capability);
-        let mut refusal = None;
-        for code in candidates(forms, gpu) {
-            let (kind, arch) = (code.kind, code.arch);
-            let link = || {
-                Module::link(self.context, &code.bytes, ptx::register_limit(&code.bytes))
-                    .inspect_err(|why| log!(DEBUG, "loading PTX that did not link: {why}"))
-                    .ok()
-            };
-            let links = code.kind == CodeKind::Ptx && ptx::is_slow_to_load(&manifest.kernels);
-            let linked = (links && !ptx::needs_whole_program(&code.bytes)).then(link).flatten();
-            // SAFETY: the compiler made this code.
-            let loaded = linked.map_or_else(|| unsafe { self.load(&code.bytes) }, Ok);
-            match loaded {
-                Ok(module) => {
-                    log!(DEBUG, "loaded image {index} as {kind:?} for {arch}");
-                    return Ok(modules.entry(index).or_insert((Arc::new(module), arch)).clone());
-                }
-                Err(why) => {
-                    log!(DEBUG, "the driver refused image {index} as {kind:?} for {arch}: {why}");
-                    refusal = Some(why.context("cannot load the program's device code"));
-                }
-            }
-        }
-        Err(refusal.unwrap_or_else(|| {
-            let mut built: Vec<_> = forms.iter().map(|code| code.arch.to_string()).collect();
-            built.dedup();
-            error!(
-                NoDeviceCode,
-                "the program's device code is for {}, and the GPU is sm_{gpu}; build it with \
-                 `--arch sm_{gpu}`",
-                built.join(", ")
-            )
-        }))
-    }
-
     pub(super) fn embedded_kernel(&self, record: &KernelRecord) -> Result<Kernel> {
         let (index, entry) = images::find_kernel(record)?;
-        let (module, arch) = self.embedded(index)?;
+        let gpu = self.modules.capability;
+        if let Some(needs) =
+            entry.needs.filter(|needs| !needs.ptx_runs_on(gpu) && !needs.cubin_runs_on(gpu))
+        {
+            return Err(error!(
+                NoDeviceCode,
+                "kernel `{}` needs {needs}, and the GPU is sm_{gpu}", entry.name
+            ));
+        }
+        let (module, arch) = self.embedded(index, entry.module)?;
         let needs = entry.needs.unwrap_or(arch);
         ensure!(
             arch.includes(needs),
             NoDeviceCode,
-            "kernel `{}` needs {needs}, and the best code for this sm_{} GPU is for {arch}",
-            entry.name,
-            self.code.capability
+            "kernel `{}` needs {needs}, and the best code for this sm_{gpu} GPU is for {arch}",
+            entry.name
         );
         images::with_entries(index, entry, |entry| {
             let function = module.function(&entry.symbol).lift()?;
@@ -152,7 +88,7 @@ impl Cuda {
 
     pub(super) fn embedded_variable(&self, record: &VariableRecord) -> Result<Address> {
         let (index, entry) = images::find_variable(record)?;
-        let found = self.embedded(index)?.0.variable(&entry.symbol).lift()?;
+        let found = self.embedded(index, entry.module)?.0.variable(&entry.symbol).lift()?;
         let found = found.filter(|&(_, size)| size as u64 >= record.size);
         found.map(|(address, _)| Address(address)).ok_or_else(|| lost_symbol(&entry.symbol))
     }
@@ -221,24 +157,4 @@ impl Code for CudaCode {
 pub(super) fn grouped(shape: &Shape) -> Grouped {
     let &Shape { grid, block, cluster, cooperative, dynamic_shared, .. } = shape;
     Grouped { grid, block, cluster, cooperative, dynamic_shared: dynamic_shared as u32 }
-}
-
-#[cfg(test)]
-mod tests {
-    use CodeKind::{Cubin, Ptx};
-
-    use super::*;
-
-    #[test]
-    fn a_gpu_gets_the_newest_code_that_suits_it_and_a_cubin_before_ptx() {
-        let forms = [(Ptx, "sm_75"), (Ptx, "sm_90"), (Cubin, "sm_80"), (Cubin, "sm_90")]
-            .map(|(kind, arch)| image::Code::new(kind, arch.parse().unwrap(), Vec::new()));
-        let order = |gpu| -> Vec<_> {
-            candidates(&forms, gpu).iter().map(|code| (code.kind, code.arch.number())).collect()
-        };
-        assert_eq!(order(90), [(Cubin, 90), (Ptx, 90), (Ptx, 75)]);
-        assert_eq!(order(86), [(Cubin, 80), (Ptx, 75)]);
-        assert_eq!(order(120), [(Ptx, 90), (Ptx, 75)]);
-        assert_eq!(order(70), []);
-    }
 }

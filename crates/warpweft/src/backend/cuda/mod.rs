@@ -1,6 +1,7 @@
 //! The back end for NVIDIA GPUs.
 
 mod code;
+mod modules;
 mod queue;
 
 use std::ffi::c_void;
@@ -26,7 +27,7 @@ pub(crate) struct Cuda {
     pool: Option<Pool>,
     /// For copies that the host waits for.
     transfers: driver::Stream,
-    code: code::Loader,
+    modules: modules::Modules,
 }
 
 /// Memory from the pool, which only a queue can free.
@@ -64,7 +65,7 @@ impl Cuda {
             context,
             pool: has_pools.then(|| Pool::new(context, keep)).transpose().lift()?,
             transfers: driver::Stream::new(context).lift()?,
-            code: code::Loader::new(gpu.capability().lift()?),
+            modules: modules::Modules::new(gpu.capability().lift()?),
             properties,
         })
     }

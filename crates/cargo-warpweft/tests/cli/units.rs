@@ -1,0 +1,141 @@
+//! Kernels are compiled, cached and put into modules one by one.
+
+use std::fs;
+
+use warpweft_image::{Contents, Image};
+
+use crate::project::{Printed, Project, Run, built, image};
+
+/// The third kernel panics. `RING` and `LINK` point at each other.
+const PROGRAM: &str = r#"
+use warpweft::prelude::*;
+
+struct Node(u32, &'static Node);
+static RING: Node = Node(5, &LINK);
+static LINK: Node = Node(6, &RING);
+
+#[kernel]
+fn first(steps: u32, out: Out<u32>) {
+    out.into_iter().for_each(|(_, slot)| *slot = (0..steps).fold(&RING, |node, _| node.1).0);
+}
+
+#[kernel]
+fn second(out: Out<u32>) {
+    out.into_iter().for_each(|(_, slot)| *slot += 100);
+}
+
+#[kernel]
+fn third(index: usize, out: Out<u32>) {
+    out.into_iter().for_each(|(_, slot)| *slot = [1, 2][index]);
+}
+
+fn main() -> warpweft::Result<()> {
+    let (device, grid) = (Device::best()?, Grid::for_len(1));
+    let mut out = device.zeroed::<u32>(1)?;
+    first(3, &mut out).launch(&device, grid)?;
+    second(&mut out).launch(&device, grid)?;
+    println!("{}", out.to_vec()?[0]);
+    third(2, &mut out).launch(&device, grid)?;
+    Ok(println!("{}", out.to_vec().unwrap_err()))
+}
+"#;
+
+const CACHE: &str = "debug/deps/warpweft-cache";
+
+/// Builds and runs the program, of whose three units `misses` must be missing from the cache.
+#[track_caller]
+fn run(project: &Project, misses: usize) -> Printed {
+    let printed = project.warpweft("run --timings").succeeds();
+    printed.says(&format!("lacked {misses} of 3 units"));
+    printed
+}
+
+fn with_empty_cache() -> Project {
+    let project = Project::program(PROGRAM);
+    _ = fs::remove_dir_all(built(CACHE));
+    project
+}
+
+#[test]
+fn an_edit_compiles_only_its_own_kernel_and_panics_follow_their_lines() {
+    let project = with_empty_cache();
+    run(&project, 3).says("106\n").says("src/main.rs:20:50");
+    project.edit("src/main.rs", "struct Node", "\n\n\nstruct Node");
+    run(&project, 0).says("106\n").says("src/main.rs:23:50");
+    project.edit("src/main.rs", "+= 100", "+= 200");
+    run(&project, 1).says("206\n");
+    project.edit("src/main.rs", "Node(6,", "Node(7,");
+    run(&project, 1).says("207\n");
+}
+
+#[test]
+fn an_image_is_the_same_from_a_full_a_damaged_and_an_empty_cache() {
+    let project = with_empty_cache();
+    let build = |misses| {
+        project.write("src/main.rs", PROGRAM);
+        run(&project, misses);
+        image(&built("debug/program")).to_bytes()
+    };
+    let fresh = build(3);
+    assert!(build(0) == fresh);
+    let entry = fs::read_dir(built(CACHE)).unwrap().next().unwrap().unwrap().path();
+    let bytes = fs::read(&entry).unwrap();
+    fs::write(&entry, &bytes[..bytes.len() / 2]).unwrap();
+    assert!(build(1) == fresh);
+}
+
+/// Prints 9, from a table of 4 MB.
+const SHARING: &str = r#"
+use std::fmt::Display;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use warpweft::prelude::*;
+
+static COUNT: AtomicU32 = AtomicU32::new(0);
+static TABLE: [u8; 4 << 20] = [9; _];
+
+macro_rules! kernels {
+    ($($name:ident |$x:pat_param| $value:expr;)*) => {
+        $(#[kernel]
+        fn $name(out: Out<u64>) {
+            for (_, slot) in out {
+                let $x = *slot;
+                *slot = $value;
+            }
+        })*
+
+        fn main() -> warpweft::Result<()> {
+            let device = Device::best()?;
+            let mut out = device.zeroed::<u64>(1)?;
+            $($name(&mut out).launch(&device, Grid::for_len(1))?;)*
+            Ok(print!("{}", out.to_vec()?[0]))
+        }
+    };
+}
+
+kernels! {
+    writes |_| COUNT.fetch_add(1, Relaxed).into();
+    reads |_| COUNT.load(Relaxed).into();
+    lends |x| Box::into_raw(Box::new(Box::new(x + 10) as Box<dyn Display>)) as u64;
+    formats |x| unsafe { Box::from_raw(x as *mut Box<dyn Display>) }.to_string().len() as u64;
+    alone |x| x - 2;
+    looks_up |x| TABLE[x as usize].into();
+}
+"#;
+
+#[test]
+fn kernels_share_a_module_only_for_statics_and_pointers_and_a_table_is_stored_once() {
+    let project = Project::program(SHARING);
+    assert_eq!(project.warpweft("run").succeeds().stdout, "9");
+    let Image { manifest, code, data, .. } = image(&built("debug/program"));
+    let together = |name: &str| {
+        let module = manifest.kernels.iter().find(|kernel| kernel.name == name).unwrap().module;
+        let members = manifest.kernels.iter().filter(|kernel| kernel.module == module);
+        Vec::from_iter(members.map(|kernel| kernel.name.as_str()))
+    };
+    assert_eq!(together("reads"), ["reads", "writes"]);
+    assert_eq!(together("lends"), ["formats", "lends"]);
+    assert_eq!([together("alone"), together("looks_up")], [["alone"], ["looks_up"]]);
+
+    assert!(code.iter().map(|code| code.bytes.len()).sum::<usize>() < 4 << 20);
+    assert!(matches!(&data[..], [table] if matches!(table.contents, Contents::InProgram(_))));
+}
