@@ -20,8 +20,10 @@ Usage: cargo xtask <TASK>
 
 Tasks:
   test           Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
-  twins          Of those, only check that no benchmark kernel has local memory or a call in a loop that its twin lacks
+  test --quick   Run only rustfmt, clippy and the tests that start no compiler
+  twins          Only check that no benchmark kernel has local memory or a call in a loop that its twin lacks
   build-time     Measure what device code adds to a build, beside nvcc and plain cargo
+  loading        Write target/loading/, whose programs time a first launch on a GPU machine
   install-check  Install from git and from packaged crates, and use each outside the checkout
   bundle         Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust
   fuzz A..B      Write target/fuzz/, which runs the kernels of those seeds on a GPU machine. Before the range:
@@ -34,6 +36,8 @@ fn main() -> ExitCode {
     let args: Vec<_> = args.iter().map(|arg| arg.to_str().unwrap_or_default()).collect();
     let task: &dyn Fn(&Project) -> anyhow::Result<()> = match args[..] {
         ["test"] => &test::run,
+        ["test", "--quick"] => &test::run_quick,
+        ["loading"] => &build_time::loading::run,
         ["build-time"] => &build_time::run,
         ["install-check"] => &install_check::run,
         ["twins"] => &twins::run,

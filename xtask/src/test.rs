@@ -14,22 +14,11 @@ const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
 /// The bundle compiles every algorithm. That takes minutes, so here these stand for them.
 const WITH_CLOSURES: [&str; 2] = ["is_inlined_into_cub", "a_panic_in_a_closure"];
 
+/// The integration tests that start no compiler.
+const QUICK: [&str; 5] = ["layers", "kernels", "runtime", "hardware", "conformance"];
+
 pub fn run(project: &Project) -> Result<()> {
-    let mut steps = Steps::new(project);
-    steps.run("rustfmt", || {
-        install_component(project, "fmt", "rustfmt")?;
-        project::run(project.cargo().args(["fmt", "--all", "--check"]))
-    });
-    steps.run("clippy", || {
-        install_component(project, "clippy", "clippy")?;
-        let mut clippy = project.cargo();
-        project::run(clippy.arg("clippy").args(EVERYTHING).args([
-            "--all-targets",
-            "--keep-going",
-            "--",
-            "-Dwarnings",
-        ]))
-    });
+    let mut steps = lint(project);
     // The build for the tests also makes the command, which saves building it with other features.
     let cli = steps.run("build and set up", || {
         project.set_up(project.cargo().args(["test", "--no-run"]).args(EVERYTHING))
@@ -41,6 +30,32 @@ pub fn run(project: &Project) -> Result<()> {
         steps.outcomes.extend(both.into_iter().flatten());
     }
     steps.finish()
+}
+
+/// `cargo xtask test --quick`. It selects the same packages as the full run, so the two share their builds.
+pub fn run_quick(project: &Project) -> Result<()> {
+    let mut steps = lint(project);
+    steps.run("unit tests, and kernels on the CPU", || {
+        let mut test = project.cargo();
+        test.args(["test", "--no-fail-fast", "--lib", "--bins"]).args(EVERYTHING);
+        test.args(QUICK.map(|name| format!("--test={name}")));
+        project::run(test.env("WARPWEFT_DEVICE", "cpu"))
+    });
+    steps.finish()
+}
+
+fn lint(project: &Project) -> Steps<'_> {
+    let mut steps = Steps::new(project);
+    steps.run("rustfmt", || {
+        install_component(project, "fmt", "rustfmt")?;
+        project::run(project.cargo().args(["fmt", "--all", "--check"]))
+    });
+    steps.run("clippy", || {
+        install_component(project, "clippy", "clippy")?;
+        let options = ["--all-targets", "--keep-going", "--", "-Dwarnings"];
+        project::run(project.cargo().arg("clippy").args(EVERYTHING).args(options))
+    });
+    steps
 }
 
 fn on_the_cpu(project: &Project) -> Vec<Outcome> {

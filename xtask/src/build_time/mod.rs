@@ -1,9 +1,10 @@
 //! `cargo xtask build-time`: what device code adds to a build, beside nvcc and plain cargo.
 
+pub mod loading;
 mod scratch;
 mod usage;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
@@ -29,34 +30,37 @@ pub fn run(project: &Project) -> Result<()> {
     println!("| Measure, in CPU time | Warpweft | Baseline | Result |\n|---|--:|--:|--:|");
     let format_ratio = builds.format_beside_sha2()?;
     builds.suite_to_cubin()?;
-    builds.rebuild(&Edit {
-        label: "the quick-start",
-        selection: "--package quickstart",
-        file: "quickstart/src/main.rs",
-        original: "examples/quickstart/main.rs",
-        expression: "f(input[i])",
-    })?;
-    builds.rebuild(&Edit {
-        label: "the suite",
-        selection: SUITE,
-        file: "benchmarks/src/kernels/saxpy.rs",
-        original: "benchmarks/src/kernels/saxpy.rs",
-        expression: "a * x[i]",
-    })?;
+    builds.cold_suite()?;
+    for (label, edit) in [("the quick-start", &QUICKSTART), ("the suite", &SAXPY)] {
+        let [ours, plain] = builds.rebuild(edit)?;
+        println!(
+            "| Dev rebuild of {label} after editing a kernel | {ours:.2} s | {plain:.2} s in plain cargo | 1.5 times {:+.2} s |",
+            ours - 1.5 * plain
+        );
+    }
+    builds.rebuild_among_many()?;
     builds.ten_times_the_kernels()?;
     ensure!(format_ratio < FORMAT_LIMIT, "`format!` takes {FORMAT_LIMIT} times as long, or more");
     Ok(())
 }
 
-/// A change to one kernel: a number is added to its index `i` in `expression`.
+/// A change to one kernel: a number is added to its index `i` in `expression`, and all lines of its file move.
 struct Edit {
-    label: &'static str,
     /// Cargo's arguments for the program.
     selection: &'static str,
     file: &'static str,
-    original: &'static str,
     expression: &'static str,
 }
+
+const QUICKSTART: Edit = Edit {
+    selection: "--package quickstart",
+    file: "quickstart/src/main.rs",
+    expression: "f(input[i])",
+};
+const SAXPY: Edit =
+    Edit { selection: SUITE, file: "benchmarks/src/kernels/saxpy.rs", expression: "a * x[i]" };
+const FIRST_OF_MANY: Edit =
+    Edit { selection: "--package many", file: "many/src/lib.rs", expression: "(x[i] * N" };
 
 struct Builds<'a> {
     project: &'a Project,
@@ -76,21 +80,49 @@ impl Builds<'_> {
         Ok(())
     }
 
-    fn rebuild(&self, edit: &Edit) -> Result<()> {
-        let original = self.project.root.join(edit.original);
+    /// A release build of the suite's program with an empty cache, whose dependencies are built.
+    fn cold_suite(&self) -> Result<()> {
+        let file = self.scratch.dir.join(SAXPY.file);
+        let time = |is_cold: bool| {
+            Usage::median(|_| {
+                is_cold.then(|| self.scratch.clear_cache("release")).transpose()?;
+                touch(&file)?;
+                Usage::of(&mut self.command(&self.cli, &format!("build --release {SUITE}")))
+            })
+        };
+        let (cold, warm) = (time(true)?.elapsed, time(false)?.elapsed);
+        println!(
+            "| Release build of the suite with an empty cache, on the clock | {cold:.2} s | {warm:.2} s with a full one | {:+.2} s |",
+            cold - warm
+        );
+        Ok(())
+    }
+
+    /// The seconds that a dev build takes after an edit, with Warpweft and with plain cargo.
+    fn rebuild(&self, edit: &Edit) -> Result<[f64; 2]> {
+        let original = fs::read_to_string(self.scratch.dir.join(edit.file))?;
+        ensure!(original.contains(edit.expression), "`{}` has no `{}`", edit.file, edit.expression);
+        self.scratch.clear_cache("debug")?;
         let time = |program: &Path| {
             Usage::median(|run| {
                 let changed = edit.expression.replace("[i]", &format!("[i + {}]", run + 1));
-                self.scratch.edit(edit.file, &original, edit.expression, &changed)?;
+                let text = "\n".repeat(run) + &original.replacen(edit.expression, &changed, 1);
+                self.scratch.write(edit.file, text)?;
                 Usage::of(&mut self.command(program, &format!("build {}", edit.selection)))
             })
         };
-        let ours = time(&self.cli)?.seconds;
-        let plain = time(self.project.cargo().get_program().as_ref())?.seconds;
+        Ok([time(&self.cli)?.seconds, time(self.project.cargo().get_program().as_ref())?.seconds])
+    }
+
+    fn rebuild_among_many(&self) -> Result<()> {
+        let [few, many] = [10, 100].map(|count| {
+            self.scratch.set_kernel_count(count)?;
+            self.rebuild(&FIRST_OF_MANY).map(|[ours, plain]| ours - plain)
+        });
+        let (few, many) = (few?, many?);
         println!(
-            "| Dev rebuild of {} after editing a kernel | {ours:.2} s | {plain:.2} s in plain cargo | 1.5 times {:+.2} s |",
-            edit.label,
-            ours - 1.5 * plain
+            "| The same among 100 kernels, beyond plain cargo | {many:.2} s | {few:.2} s among 10 | {:.1} times |",
+            many / few
         );
         Ok(())
     }
@@ -99,7 +131,7 @@ impl Builds<'_> {
         let counts = [FEW_KERNELS, 10 * FEW_KERNELS];
         let [few, many] = counts.map(|count| {
             self.scratch.set_kernel_count(count)?;
-            self.device_compiler("--package many")
+            self.device_compiler("--package many --lib")
         });
         let (few, many) = (few?, many?);
         let describe = |usage: Usage| format!("{:.2} s, {:.0} MB", usage.seconds, usage.megabytes);
@@ -121,7 +153,8 @@ impl Builds<'_> {
             let program = format!("--package warpweft-build-time --bin with-{name}");
             let line = format!("build --release --embed cubin --arch {ARCH} {program}");
             Usage::median(|_| {
-                File::options().append(true).open(&file)?.set_modified(SystemTime::now())?;
+                touch(&file)?;
+                self.scratch.clear_cache("release")?;
                 Usage::of(&mut self.command(&self.cli, &line))
             })
         });
@@ -152,18 +185,11 @@ impl Builds<'_> {
         Ok(Usage { seconds: export.seconds - nothing.seconds, ..export })
     }
 
-    /// `program` with these space-separated arguments, in the scratch workspace.
     fn command(&self, program: &Path, line: &str) -> Command {
-        let mut command = self.project.command(program);
-        command.args(line.split(' ')).current_dir(&self.scratch.dir);
-        command.env("CARGO_TARGET_DIR", self.scratch.dir.join("target"));
-        // The figures are for the default settings.
-        for (name, _) in std::env::vars_os() {
-            let settings = ["WARPWEFT_DEVICE", "CARGO_INCREMENTAL", "CARGO_PROFILE_"];
-            if settings.iter().any(|start| name.to_string_lossy().starts_with(start)) {
-                command.env_remove(name);
-            }
-        }
-        command
+        self.scratch.command(self.project, program, line)
     }
+}
+
+fn touch(file: &Path) -> Result<()> {
+    Ok(File::options().append(true).open(file)?.set_modified(SystemTime::now())?)
 }

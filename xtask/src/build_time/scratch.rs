@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use crate::project::Project;
+use crate::project::{self, Project};
 
 pub struct Scratch {
     pub dir: PathBuf,
@@ -19,17 +20,19 @@ impl Scratch {
         let manifest = read("Cargo.toml")?;
         let (_, rest) =
             manifest.split_once("[workspace.package]").context("no [workspace.package]")?;
-        let members = r#"members = ["benchmarks", "benchmarks/build-time", "quickstart", "many"]"#;
+        let members =
+            r#"members = ["benchmarks", "benchmarks/build-time", "quickstart", "many", "loading"]"#;
         let manifest =
             format!("[workspace]\nresolver = \"3\"\n{members}\n\n[workspace.package]{rest}");
-        scratch.write("Cargo.toml", &manifest)?;
-        scratch.write("Cargo.lock", &read("Cargo.lock")?)?;
+        scratch.write("Cargo.toml", manifest)?;
+        scratch.write("Cargo.lock", read("Cargo.lock")?)?;
         let crates = scratch.dir.join("crates");
         _ = fs::remove_file(&crates);
         std::os::unix::fs::symlink(project.root.join("crates"), crates)?;
         copy(&project.root.join("benchmarks"), &scratch.dir.join("benchmarks"))?;
         scratch.add_package("quickstart", "main.rs", &read("examples/quickstart/main.rs")?)?;
         scratch.set_kernel_count(0)?;
+        scratch.add_package("loading", "lib.rs", "")?;
         Ok(scratch)
     }
 
@@ -38,7 +41,7 @@ impl Scratch {
             "[package]\nname = \"{name}\"\nedition.workspace = true\n\n\
              [dependencies]\nwarpweft.workspace = true\n"
         );
-        self.write(&format!("{name}/Cargo.toml"), &manifest)?;
+        self.write(&format!("{name}/Cargo.toml"), manifest)?;
         self.write(&format!("{name}/src/{file}"), source)
     }
 
@@ -59,17 +62,31 @@ impl Scratch {
         };
         let kernels: String = (1..=count).zip(BODIES.into_iter().cycle()).map(kernel).collect();
         let source = format!("#![allow(unused)]\nuse warpweft::prelude::*;\n{kernels}");
+        self.write("many/src/main.rs", "use many as _;\nfn main() {}\n")?;
         self.add_package("many", "lib.rs", &source)
     }
 
-    /// Writes `file` as the project has it in `original`, with `old` replaced.
-    pub fn edit(&self, file: &str, original: &Path, old: &str, new: &str) -> Result<()> {
-        let text = fs::read_to_string(original)?;
-        ensure!(text.contains(old), "`{}` has no `{old}`", original.display());
-        self.write(file, &text.replace(old, new))
+    /// Empties the cache of compiled kernels, for one of cargo's profile folders.
+    pub fn clear_cache(&self, profile: &str) -> Result<()> {
+        project::remove(&self.dir.join(format!("target/warpweft/{profile}/deps/warpweft-cache")))
     }
 
-    fn write(&self, file: &str, text: &str) -> Result<()> {
+    /// `program` with these space-separated arguments, in this workspace.
+    pub fn command(&self, project: &Project, program: &Path, line: &str) -> Command {
+        let mut command = project.command(program);
+        command.args(line.split(' ')).current_dir(&self.dir);
+        command.env("CARGO_TARGET_DIR", self.dir.join("target"));
+        // The figures are for the default settings.
+        for (name, _) in std::env::vars_os() {
+            let settings = ["WARPWEFT_DEVICE", "CARGO_INCREMENTAL", "CARGO_PROFILE_"];
+            if settings.iter().any(|start| name.to_string_lossy().starts_with(start)) {
+                command.env_remove(name);
+            }
+        }
+        command
+    }
+
+    pub fn write(&self, file: &str, text: impl AsRef<[u8]>) -> Result<()> {
         let file = self.dir.join(file);
         fs::create_dir_all(file.parent().unwrap_or(&self.dir))?;
         fs::write(&file, text).with_context(|| format!("cannot write `{}`", file.display()))

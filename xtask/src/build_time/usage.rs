@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 use std::process::{Command, Stdio};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
@@ -12,6 +13,8 @@ const RUNS: usize = 5;
 pub struct Usage {
     /// User and system time.
     pub seconds: f64,
+    /// The time on the clock.
+    pub elapsed: f64,
     /// The most that any one of the processes held.
     pub megabytes: f64,
 }
@@ -19,6 +22,7 @@ pub struct Usage {
 impl Usage {
     /// Runs a command, whose output is shown only if it fails.
     pub fn of(command: &mut Command) -> Result<Usage> {
+        let start = Instant::now();
         let child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn();
         let mut child = child.with_context(|| format!("cannot run {command:?}"))?;
         let mut said = Vec::new();
@@ -32,6 +36,7 @@ impl Usage {
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         Ok(Usage {
             seconds: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+            elapsed: start.elapsed().as_secs_f64(),
             megabytes: usage.ru_maxrss as f64 / 1024.0,
         })
     }
