@@ -4,7 +4,7 @@ use std::fs;
 
 use warpweft_image::{Contents, Image};
 
-use crate::project::{Printed, Project, Run, built, image};
+use crate::project::{Printed, Project, Run, archs, built, image, ptx_of};
 
 /// The third kernel panics. `RING` and `LINK` point at each other.
 const PROGRAM: &str = r#"
@@ -138,4 +138,36 @@ fn kernels_share_a_module_only_for_statics_and_pointers_and_a_table_is_stored_on
 
     assert!(code.iter().map(|code| code.bytes.len()).sum::<usize>() < 4 << 20);
     assert!(matches!(&data[..], [table] if matches!(table.contents, Contents::InProgram(_))));
+}
+
+/// Its kernel needs `sm_80`, and its `ptx!` has `TEXT` for a template.
+const NEWER: &str = r#"
+use warpweft::prelude::*;
+
+#[constant]
+static STEP: Constant<u32> = Constant::new(1);
+
+#[kernel]
+fn newer(out: Out<u32>) {
+    for (_, slot) in out {
+        *slot = warpweft::warp::Lanes::ALL.reduce_add(STEP.get());
+        unsafe { warpweft::ptx!("TEXT") };
+    }
+}
+
+fn main() -> warpweft::Result<()> {
+    let device = Device::best()?;
+    STEP.write(&device, &2)?;
+    newer(&mut device.zeroed(32)?).launch(&device, Grid::for_len(32))
+}
+"#;
+
+#[test]
+fn a_tagged_static_is_on_every_gpu_and_long_inline_ptx_stays_in_the_code() {
+    let project = Project::program(&NEWER.replace("TEXT", &"membar.cta;".repeat(7000)));
+    project.warpweft("build").env_remove("WARPWEFT_DEVICE").succeeds();
+    let image = image(&built("debug/program"));
+    assert_eq!(archs(&image), ["sm_75", "sm_80"]);
+    assert!(str::from_utf8(&image.code[0].bytes).unwrap().contains(" STEP"));
+    assert_eq!(ptx_of(&image, "newer").matches("membar.cta;").count(), 7000);
 }

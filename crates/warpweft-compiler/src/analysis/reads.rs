@@ -5,7 +5,19 @@ use crate::llvm::{Opcode, Value};
 
 /// Whether every use of a variable's address ends in a load. A store through the address makes this false. So
 /// does anything that could tell it from a copy's address, such as keeping it in memory.
+///
+/// The module must be the whole program, so that no pointer to the variable comes from elsewhere.
 pub(crate) fn is_only_read(variable: Value) -> bool {
+    ends_in_loads(variable, true)
+}
+
+/// The same for a part of a program. Another part may have stored the variable's address, so that may only be
+/// compared with null.
+pub(crate) fn is_only_read_by_unit(variable: Value) -> bool {
+    ends_in_loads(variable, false)
+}
+
+fn ends_in_loads(variable: Value, is_whole_program: bool) -> bool {
     let (mut is_only_read, mut comparisons) = (true, Vec::new());
     let addresses = graph::closure(&[variable], |address| {
         let mut found = Vec::new();
@@ -18,9 +30,12 @@ pub(crate) fn is_only_read(variable: Value) -> bool {
         }
         found
     });
-    let is_harmless =
-        |side: Value| side.is_constant() && side.is_zero() || addresses.contains(&side);
-    is_only_read && comparisons.into_iter().flat_map(Value::operands).all(is_harmless)
+    let is_harmless = |comparison: Value| {
+        let sides = comparison.operands();
+        sides.iter().any(|side| side.is_constant() && side.is_zero())
+            || is_whole_program && sides.iter().all(|side| addresses.contains(side))
+    };
+    is_only_read && comparisons.into_iter().all(is_harmless)
 }
 
 /// The values that `user` passes an address on to, or `None` if it does more than pass it on or read through it.
@@ -110,7 +125,10 @@ mod tests {
                  define void @f(ptr %out, i64 %n) {{ {body}  ret void }}"
             );
             let module = testing::device_module(&ir, "sm_75").module;
-            assert_eq!(super::is_only_read(module.get("v").unwrap()), expected, "{body}");
+            let variable = module.get("v").unwrap();
+            assert_eq!(super::is_only_read(variable), expected, "{body}");
+            let expected = expected && !body.contains("icmp");
+            assert_eq!(super::is_only_read_by_unit(variable), expected, "{body}");
         }
     }
 }

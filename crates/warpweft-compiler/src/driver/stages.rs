@@ -233,9 +233,14 @@ fn for_each_arch(stages: &Stages, collected: &Collected) -> Result<Vec<DeviceMod
 }
 
 /// Drops the architectures that were only tried: those where no kernel runs and, for an export,
-/// all but one that has every kernel.
+/// all but one that has every kernel. The host can use a tagged static on any GPU, so a unit that has one keeps
+/// the oldest.
 fn drop_needless(job: &Job, plan: &Plan, modules: &mut Vec<(DeviceModule, Needs)>) {
-    modules.retain(|(device, needs)| needs.count() < plan.entries(device).count().max(1));
+    let has_statics = plan.is_unit && !plan.variables.is_empty();
+    modules.retain(|(device, needs)| {
+        needs.count() < plan.entries(device).count().max(1)
+            || has_statics && device.target.arch() == Arch::OLDEST
+    });
     let complete = modules.iter().position(|(_, needs)| needs.count() == 0);
     if let (Purpose::Export, Some(complete)) = (job.purpose, complete) {
         *modules = vec![modules.swap_remove(complete)];

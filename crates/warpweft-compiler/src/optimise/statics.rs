@@ -3,7 +3,7 @@
 use super::STAGE;
 use crate::Error;
 use crate::analysis::graph::Graph;
-use crate::analysis::reads::is_only_read;
+use crate::analysis::reads::is_only_read_by_unit;
 use crate::llvm::Value;
 use crate::model::{DeviceModule, Plan};
 
@@ -20,7 +20,9 @@ pub(super) fn release(plan: &Plan, device: &mut DeviceModule) -> Result<(), Erro
     let used =
         Graph::new(module).reach(&Vec::from_iter(module.globals().into_iter().filter(is_root)));
     let can_be_copied = |variable: Value| {
-        variable.is_read_only() && !variable.is_externally_initialised() && is_only_read(variable)
+        variable.is_read_only()
+            && !variable.is_externally_initialised()
+            && is_only_read_by_unit(variable)
     };
     let released =
         statics.iter().filter(|&&variable| !used.contains(&variable) || can_be_copied(variable));

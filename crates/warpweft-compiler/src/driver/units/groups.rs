@@ -29,9 +29,9 @@ pub(super) struct Facts {
     uses_pointers: bool,
     /// Whether it takes the address of a function that is not for formatting.
     offers_pointers: bool,
-    /// Whether it calls, other than to format, through a pointer that may come from a buffer.
+    /// Whether it calls, other than to format, through a pointer that may come from another unit.
     accepts_pointers: bool,
-    /// Whether it uses pointers to functions, and follows an address that it reads from a buffer. It may then
+    /// Whether it uses pointers to functions, and follows an address that comes from outside it. It may then
     /// format another unit's trait object.
     follows_addresses: bool,
 }
@@ -52,7 +52,7 @@ impl Facts {
                 facts.has_warnings |= !device.warnings.is_empty();
             }
             let graph = Graph::new(&device.module);
-            let reach = graph.reach(&device.module.retained());
+            let mut reach = graph.reach(&device.module.retained());
             for &global in &reach {
                 let is_taken = graph.address_taken.contains(&global);
                 if !is_taken && !graph.call_indirectly.contains(&global) {
@@ -67,11 +67,13 @@ impl Facts {
                     let calls =
                         global.instructions().into_iter().filter(|call| call.is_indirect_call());
                     facts.accepts_pointers |=
-                        !calls.filter_map(Value::callee).all(comes_from_globals);
+                        !calls.filter_map(Value::callee).all(comes_from_constants);
                 }
             }
-            facts.follows_addresses |=
-                facts.uses_pointers && graph::instructions(&reach).any(is_address_from_buffer);
+            reach.retain(|global| {
+                facts.uses_pointers && !path::is_formatting(&path::path(&global.name()))
+            });
+            facts.follows_addresses |= graph::instructions(&reach).any(is_outside_address);
         }
         facts
     }
@@ -84,10 +86,15 @@ impl Facts {
     }
 }
 
-/// Whether a pointer is surely a global's address, or was loaded by way of one.
-fn comes_from_globals(pointer: Value) -> bool {
+/// Whether a pointer is surely the address of a function or a constant, or was loaded by way of constants alone.
+fn comes_from_constants(pointer: Value) -> bool {
     let sources = |value: Value| match (value.opcode(), value.parameter_of()) {
-        _ if value.is_constant() => Some(Vec::new()),
+        _ if value.is_variable() => {
+            let contents = value.initialiser().filter(|_| value.is_read_only());
+            contents.map(Value::globals_within)
+        }
+        _ if value.is_global() => Some(Vec::new()),
+        _ if value.is_constant() => Some(value.globals_within()),
         (Some(Opcode::LOAD | Opcode::GEP | Opcode::ADDRESS_SPACE_CAST), _) => {
             Some(vec![value.operand(0)])
         }
@@ -105,24 +112,27 @@ fn comes_from_globals(pointer: Value) -> bool {
     values.into_iter().all(|value| sources(value).is_some())
 }
 
-/// Whether an instruction gives a pointer whose bits were read from a buffer.
-fn is_address_from_buffer(instruction: Value) -> bool {
-    let reads_buffer = |value: Value| {
-        let address = value.opcode().and(value.address_operand()).map(|at| value.operand(at));
-        address.is_some_and(|address| {
-            address.ty().address_space() == AddressSpace::GLOBAL && !comes_from_globals(address)
-        })
+/// Whether an instruction gives a pointer whose bits another kernel or the host may have chosen. That is one
+/// which is loaded from a buffer or a static, or is made of an integer that was loaded or passed.
+fn is_outside_address(instruction: Value) -> bool {
+    let address = |value: Value| {
+        let address = value.opcode().and_then(|_| value.address_operand());
+        address.map(|index| value.operand(index)).filter(|&address| !comes_from_constants(address))
     };
+    if !instruction.is(Opcode::INT_TO_PTR) {
+        let is_global = |address: Value| {
+            matches!(address.ty().address_space(), AddressSpace::GLOBAL | AddressSpace::CONSTANT)
+        };
+        return instruction.ty().is_pointer() && address(instruction).is_some_and(is_global);
+    }
     let inputs = |value: Value| match value.opcode() {
-        Some(_) if !value.is_call() && value.address_operand().is_none() => {
+        Some(_) if value.address_operand().is_none() => {
             Vec::from_iter(value.operands().into_iter().filter(|input| !input.ty().is_pointer()))
         }
         _ => Vec::new(),
     };
-    match instruction.is(Opcode::INT_TO_PTR) {
-        true => graph::closure(&[instruction], inputs).into_iter().any(reads_buffer),
-        false => instruction.ty().is_pointer() && reads_buffer(instruction),
-    }
+    let is_outside = |value: Value| value.parameter_of().is_some() || address(value).is_some();
+    graph::closure(&[instruction], inputs).into_iter().any(is_outside)
 }
 
 /// The indices of each module's units. Both lists are in order.
@@ -183,6 +193,36 @@ mod tests {
         );
         let newer = Facts { archs: vec![Arch::OLDEST], ..using(&["b"]) };
         assert_eq!(to_merge(&[0, 1], &[units[2], &newer], false), [0, 1]);
+    }
+
+    #[test]
+    fn only_constants_and_the_stack_are_trusted_to_hold_a_units_own_pointers() {
+        let pointer = |body: &str, test: fn(Value) -> bool| {
+            let ir = format!(
+                "@table = constant ptr @f
+                 @slot = addrspace(1) global ptr null
+                 @link = constant ptr addrspacecast (ptr addrspace(1) @slot to ptr)
+                 define ptr @f(i64 %n, ptr addrspace(1) %buffer) {{ {body}  ret ptr %p }}"
+            );
+            let module = crate::testing::device_module(&ir, "sm_75").module;
+            test(module.get("f").unwrap().instructions().pop().unwrap().operand(0))
+        };
+        for (body, is_constant, is_outside) in [
+            ("%p = load ptr, ptr @table", true, false),
+            ("%p = load ptr, ptr addrspace(1) @slot", false, true),
+            ("%s = load ptr, ptr @link  %p = load ptr, ptr %s", false, false),
+            ("%p = load ptr, ptr addrspace(1) %buffer", false, true),
+            ("%m = xor i64 %n, 5  %p = inttoptr i64 %m to ptr", false, true),
+            ("%s = alloca ptr  %p = load ptr, ptr %s", false, false),
+            (
+                "%s = alloca i64  %m = ptrtoint ptr %s to i64  %p = inttoptr i64 %m to ptr",
+                false,
+                false,
+            ),
+        ] {
+            let found = (pointer(body, comes_from_constants), pointer(body, is_outside_address));
+            assert_eq!(found, (is_constant, is_outside), "{body}");
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@
 //! the kernels of that module.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, Once};
 
 use warpweft_image::report::Failures;
@@ -70,9 +70,10 @@ impl Cuda {
             // A load may wait for running kernels. CUDA's own setting is how a program avoids that.
             if std::env::var_os("CUDA_MODULE_LOADING").is_some_and(|mode| mode == "EAGER") {
                 for (index, image) in images.iter().enumerate() {
-                    for kernel in &image.manifest.kernels {
-                        // The kernel's first launch tries again, and returns the error.
-                        _ = self.load_once(image, index, kernel.module);
+                    let forms = image.code.iter().filter(|code| code.kind != CodeKind::Bitcode);
+                    for number in BTreeSet::from_iter(forms.map(|code| code.module)) {
+                        // The module's first use tries again, and returns the error.
+                        _ = self.load_once(image, index, number);
                     }
                 }
             }
