@@ -61,7 +61,8 @@ fn trace(scene: &[Sphere], mut origin: Vec3, mut direction: Vec3, random: &mut R
     let mut kept = Vec3::ONE;
     for _ in 0..BOUNCES {
         direction = direction.normalize_or(Vec3::Y);
-        let hits = scene.iter().filter_map(|it| Some((it.distance(origin, direction)?, it)));
+        let hits =
+            scene.iter().filter_map(|sphere| Some((sphere.distance(origin, direction)?, sphere)));
         let Some((distance, sphere)) = hits.min_by(|a, b| a.0.total_cmp(&b.0)) else {
             return kept
                 * vec3(0.8, 0.7, 0.6).lerp(vec3(0.15, 0.3, 0.7), direction.y.max(0.0).sqrt());

@@ -39,8 +39,9 @@ fn main() -> warpweft::Result<()> {
     let mut output = device.zeroed::<Packed<f16>>(input.len())?;
     softmax(&device.upload(&input)?, output.as_2d(pairs)?).launch(&device, Grid::auto())?;
 
-    let widen =
-        |row: &[Packed<f16>]| Vec::from_iter(row.iter().flat_map(|it| it.to_f32()).map(f64::from));
+    let widen = |row: &[Packed<f16>]| {
+        Vec::from_iter(row.iter().flat_map(|pair| pair.to_f32()).map(f64::from))
+    };
     for (row, found) in input.chunks(pairs).map(widen).zip(output.to_vec()?.chunks(pairs)) {
         let sum: f64 = row.iter().map(|x| (x - row[0]).exp()).sum();
         for (x, found) in row.iter().zip(widen(found)) {

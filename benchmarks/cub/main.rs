@@ -20,7 +20,7 @@ fn main() -> Result<()> {
     match &arguments[..] {
         [flag, case] if flag == compile_times::CHILD => return compile_times::child(case),
         // Other arguments choose among the other benchmarks' kernels.
-        [_, ..] if !arguments.iter().any(|it| it == "cub") => return Ok(()),
+        [_, ..] if !arguments.iter().any(|argument| argument == "cub") => return Ok(()),
         _ => {}
     }
     let device = Device::best()?;

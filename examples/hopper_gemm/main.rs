@@ -66,7 +66,7 @@ fn run(stream: &Stream, cublas: Option<&Cublas>, [m, n, k]: [usize; 3]) -> Resul
     let mut ours = || {
         // SAFETY: the tilings and the grid are the kernel's own.
         let call = unsafe {
-            kernel::gemm([m, n, k].map(|it| it as u32), &tiled_a, &tiled_b, &mut tiled_c, 1)
+            kernel::gemm([m, n, k].map(|size| size as u32), &tiled_a, &tiled_b, &mut tiled_c, 1)
         };
         Ok(call.launch(stream, kernel::grid())?)
     };
@@ -111,7 +111,8 @@ fn parse(text: &str) -> Result<[usize; 3]> {
 }
 
 fn main() -> Result<()> {
-    let mut sizes = std::env::args().skip(1).map(|it| parse(&it)).collect::<Result<Vec<_>>>()?;
+    let mut sizes =
+        std::env::args().skip(1).map(|argument| parse(&argument)).collect::<Result<Vec<_>>>()?;
     if sizes.is_empty() {
         sizes = vec![[1000, 520, 328], [4096; 3], [8192; 3]];
     }

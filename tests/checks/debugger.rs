@@ -45,7 +45,10 @@ fn gdb_stops_in_one_thread_and_shows_its_calls_and_locals() {
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
 
     let frames = Vec::from_iter(said.lines().filter(|line| line.starts_with('#')));
-    assert!(frames.first().is_some_and(|it| it.contains("weigh (value=6, rank=2)")), "{said}");
+    assert!(
+        frames.first().is_some_and(|frame| frame.contains("weigh (value=6, rank=2)")),
+        "{said}"
+    );
     assert!(frames[1].contains("mirror (input=") && frames[1].contains("debugger.rs:"), "{said}");
     for wanted in
         ["weight = 20", "opposite = 6", "i = 2", "[5, 6, 7, 8]", "1 passed", "exited normally"]
@@ -53,7 +56,7 @@ fn gdb_stops_in_one_thread_and_shows_its_calls_and_locals() {
         assert!(said.contains(wanted), "`{wanted}` is not in: {said}");
     }
     assert!(
-        !said.contains("corrupt stack") && !frames.iter().any(|it| it.contains("??")),
+        !said.contains("corrupt stack") && !frames.iter().any(|frame| frame.contains("??")),
         "{said}"
     );
     println!("{said}");

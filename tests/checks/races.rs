@@ -24,7 +24,10 @@ fn a_race_names_both_lines_and_both_threads() {
     });
     let write = format!("write at {}:{}:", file!(), LINE + 4);
     let error = found(result, Race, &["`each`", "byte 8 of", "shared memory", &write, "[2, 5, 0]"]);
-    let sides = error.accesses().iter().map(|it| (it.writes, it.source.line, it.block, it.thread));
+    let sides = error
+        .accesses()
+        .iter()
+        .map(|access| (access.writes, access.source.line, access.block, access.thread));
     assert_eq!(
         Vec::from_iter(sides),
         [(true, LINE + 4, [0, 1, 0], [1, 1, 0]), (false, LINE + 5, [0, 1, 0], [2, 5, 0])]
@@ -104,7 +107,7 @@ fn a_blocks_barrier_does_not_order_blocks() {
 fn an_update_is_no_atomic() {
     let result = run(Grid::new(1, 2), |_, cells| cells[0].update(|count| count + 1));
     let error = found(result, Race, &[]);
-    assert!(error.accesses().iter().all(|it| it.source.file == file!()), "{error}");
+    assert!(error.accesses().iter().all(|access| access.source.file == file!()), "{error}");
 }
 
 #[test]
@@ -123,9 +126,9 @@ fn cells_in_statics_are_checked() -> Result<()> {
     #[device]
     static CELLS: GlobalArray<DeviceCell<u32>> = GlobalArray::new();
 
-    found(run(Grid::new(2, 1), |me, _| CELL.with(|it| it.set(me as u32 + 1))), Race, &[]);
+    found(run(Grid::new(2, 1), |me, _| CELL.with(|cell| cell.set(me as u32 + 1))), Race, &[]);
     CELLS.allocate(&Device::cpu()?, 1)?;
-    found(run(Grid::new(2, 1), |me, _| CELLS.with(|it| it[0].set(me as u32))), Race, &[]);
+    found(run(Grid::new(2, 1), |me, _| CELLS.with(|cells| cells[0].set(me as u32))), Race, &[]);
     Ok(())
 }
 

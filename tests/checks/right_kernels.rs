@@ -56,7 +56,7 @@ right_kernels! {
     fn a_later_launch_follows_an_earlier_one() {
         #[kernel]
         fn bump(shift: usize, cells: &[DeviceCell<u32>]) {
-            cells[(thread::global_rank() + shift) % cells.len()].update(|it| it + 1);
+            cells[(thread::global_rank() + shift) % cells.len()].update(|n| n + 1);
         }
 
         let stream = Device::cpu()?.stream()?;
@@ -83,7 +83,7 @@ right_kernels! {
             warp::any(true);
             if me % 64 < 32 { Barrier::new(1, 2).arrive() } else { Barrier::new(1, 2).sync() }
             if me % 64 >= 32 {
-                cells[me - 32].update(|it| it + 1);
+                cells[me - 32].update(|n| n + 1);
             }
             grid::sync();
             assert_eq!(cells[(me + 64) % 128 / 64 * 64].get(), 2);
@@ -117,8 +117,8 @@ right_kernels! {
             let count = shared!(u32);
             count.set(0);
             block::sync();
-            with_lock(&lock[0], || count.update(|it| it + 1));
-            with_lock(&lock[0], || cells[0].update(|it| it + 1));
+            with_lock(&lock[0], || count.update(|n| n + 1));
+            with_lock(&lock[0], || cells[0].update(|n| n + 1));
         })?;
         assert_eq!(out[0], 198)
     }
@@ -129,10 +129,10 @@ right_kernels! {
             lock.store(0, Relaxed);
             count.set(0);
             block::sync();
-            with_lock(lock, || count.update(|it| it + 1));
+            with_lock(lock, || count.update(|n| n + 1));
             block::sync();
             assert_eq!(count.get(), 33);
-            with_lock(cells[0].as_atomic(), || cells[1].update(|it| it + 1));
+            with_lock(cells[0].as_atomic(), || cells[1].update(|n| n + 1));
         })?
     }
 
@@ -141,7 +141,7 @@ right_kernels! {
         static LOCK: Global<Mutex<()>> = Global::new(Mutex::new(()));
 
         let out = run(Grid::new(3, 33), |_, cells| {
-            LOCK.with(|lock| lock.lock().map(|_held| cells[0].update(|it| it + 1)).is_ok());
+            LOCK.with(|lock| lock.lock().map(|_held| cells[0].update(|n| n + 1)).is_ok());
         })?;
         assert_eq!(out[0], 99)
     }
@@ -176,7 +176,7 @@ right_kernels! {
                 1 => wait_until(|| flag.as_atomic().load(Acquire) == 1),
                 _ => wait_until(|| flag.atomic(DeviceScope).load(Acquire) == 2),
             }
-            cells[1].update(|it| it + 1);
+            cells[1].update(|n| n + 1);
             match me {
                 1 => flag.as_atomic().store(2, Release),
                 _ => flag.atomic(DeviceScope).store(1, Release),

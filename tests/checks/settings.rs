@@ -14,7 +14,7 @@ use crate::{found, run};
 fn the_checks_can_be_turned_off() -> Result<()> {
     Child::new().env("WARPWEFT_CHECK", "off").run(|| {
         let out =
-            run(Grid::new(1, 2), |_, cells| cells[0].update(|it| it + shared!(u8).get() as u32))?;
+            run(Grid::new(1, 2), |_, cells| cells[0].update(|n| n + shared!(u8).get() as u32))?;
         assert_eq!(out[0], 2 * 0xA5);
         Ok(())
     })

@@ -19,8 +19,8 @@ fn count_under(locked: impl Fn(&dyn Fn()) + Capture) -> Result<()> {
         let count = shared!(u32);
         count.set(0);
         block::sync();
-        locked(&|| count.update(|it| it + 1));
-        locked(&|| cells[0].update(|it| it + 1));
+        locked(&|| count.update(|n| n + 1));
+        locked(&|| cells[0].update(|n| n + 1));
         block::sync();
         cells[1].set(count.get());
     })?;
@@ -150,7 +150,7 @@ fn another_launch_may_undo_a_change_before_it_is_seen() -> Result<()> {
         let other = std::thread::spawn(move || run(Grid::new(1, 1), other));
         let out = run(Grid::new(1, TURNS), move |_, cells| {
             with(&|flag| {
-                cells[0].update(|it| it + 1);
+                cells[0].update(|n| n + 1);
                 flag.store(1, Release);
                 while flag.load(Acquire) != 0 {}
             });
@@ -192,7 +192,7 @@ fn a_static_may_pass_on_a_flag_in_the_heap() -> Result<()> {
         drop(slot);
         for own in (me as u32..6).step_by(2) {
             wait_until(|| turn.load(Acquire) == own);
-            cells[0].update(|it| it + 1);
+            cells[0].update(|n| n + 1);
             turn.store(own + 1, Release);
         }
     })?;
@@ -205,7 +205,7 @@ fn a_static_may_come_to_point_at_a_lock_between_launches() -> Result<()> {
     static LOCK: Mutex<()> = Mutex::new(());
     static CHOSEN: OnceLock<&Mutex<()>> = OnceLock::new();
     let count = |_, cells: &Cells| match CHOSEN.get() {
-        Some(lock) => holding(lock, &|| cells[0].update(|it| it + 1)),
+        Some(lock) => holding(lock, &|| cells[0].update(|n| n + 1)),
         None => cells[0].set(0),
     };
     run(Grid::new(1, 9), count)?;
@@ -242,7 +242,7 @@ fn strict_checks_expect_no_lock_in_the_heap_of_a_static() -> Result<()> {
 fn a_write_after_the_lock_is_a_race() {
     static LOCK: Mutex<()> = Mutex::new(());
     let result = run(Grid::new(1, 8), |me, cells| {
-        holding(&LOCK, &|| cells[0].update(|it| it + 1));
+        holding(&LOCK, &|| cells[0].update(|n| n + 1));
         block::sync();
         cells[1].set(me as u32);
     });

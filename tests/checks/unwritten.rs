@@ -53,7 +53,7 @@ fn any_way_of_writing_counts_whatever_the_value() -> Result<()> {
         atomic.as_atomic().store(0xA5, Relaxed);
         // SAFETY: no other thread is running.
         unsafe { raw.as_ptr().write([1, 0xA5, 2, 3]) };
-        out[0].set([plain, atomic, &raw[1]].map(|it| u32::from(it.get())).iter().sum());
+        out[0].set([plain, atomic, &raw[1]].map(|cell| u32::from(cell.get())).iter().sum());
     })?;
     assert_eq!(out[0], 3 * 0xA5);
     Ok(())

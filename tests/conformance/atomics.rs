@@ -26,7 +26,7 @@ macro_rules! widths {
                     );
                     it.store(!c, Release);
                     fence(SeqCst);
-                    same!(log; all.each_ref().map(|it| it.load(Acquire)));
+                    same!(log; all.each_ref().map(|atomic| atomic.load(Acquire)));
                 }
                 exercise(log, &[a; 3].map($atomic::new), b, c);
                 exercise(log, &Box::new([a; 3].map($atomic::new)), b, c);

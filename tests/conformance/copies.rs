@@ -22,7 +22,7 @@ static CONSTANT: Constant<[u8; LEN]> =
 #[inline(always)]
 unsafe fn shuffle(writable: [*mut u8; 4], read_only: [&[u8; LEN]; 2], choices: [u8; 3]) -> u64 {
     let [from, to, len] = choices.map(|choice| usize::from(choice) % (LEN / 2 + 1));
-    let ([a, b, c, d], [e, f], mut sum) = (writable, read_only.map(|it| it.as_ptr()), 0);
+    let ([a, b, c, d], [e, f], mut sum) = (writable, read_only.map(|bytes| bytes.as_ptr()), 0);
     macro_rules! copy {
         ($($target:ident)*) => {$(
             // SAFETY: the range is within both.
@@ -56,7 +56,7 @@ fn copies_between_global_shared_local_heap_and_constant_memory() -> Result<()> {
             let writable = [global[i].as_ptr(), shared, &raw mut local, &raw mut *heap];
             // SAFETY: each is this thread's own.
             *slot = CONSTANT.with(|constant| unsafe {
-                shuffle(writable.map(|it| it.cast()), [&FIXED, constant], choices[i])
+                shuffle(writable.map(|bytes| bytes.cast()), [&FIXED, constant], choices[i])
             });
         }
     }
@@ -71,7 +71,7 @@ fn copies_between_global_shared_local_heap_and_constant_memory() -> Result<()> {
         let mut memory = [[0; LEN]; 4];
         // SAFETY: these are four separate arrays.
         unsafe {
-            shuffle(memory.each_mut().map(|it| it.as_mut_ptr()), [&FIXED, &constant], choices)
+            shuffle(memory.each_mut().map(|bytes| bytes.as_mut_ptr()), [&FIXED, &constant], choices)
         }
     };
     assert_eq!(found, choices.iter().map(native).collect::<Vec<_>>());

@@ -199,8 +199,8 @@ cases! {
 
     fn the_bits_of_a_flag_made_a_float_are_not_the_flag[256](log, flag: u8, start: u8) {
         let (one, mut at) = (std::hint::black_box(u16::from(flag > 99)), u64::from(start));
-        let skipped = (at..2 * at).skip_while(|it| (it & 1 == 0) ^ (one & 1 == 0));
-        skipped.for_each(|it| at = at.rotate_left(7) ^ it);
+        let skipped = (at..2 * at).skip_while(|n| (n & 1 == 0) ^ (one & 1 == 0));
+        skipped.for_each(|n| at = at.rotate_left(7) ^ n);
         same!(log; at, u64::from(f32::from(one).to_bits()), f64::from(one).to_bits() as f32 == 1.0);
     }
 
@@ -217,7 +217,7 @@ cases! {
         struct Aligned([u8; 16]);
 
         fn moved<const N: usize>(from: &Aligned, mut to: Aligned) -> u128 {
-            let part = std::hint::black_box(from).0.first_chunk::<N>().map(|bytes| bytes.map(|it| !it));
+            let part = std::hint::black_box(from).0.first_chunk::<N>().map(|bytes| bytes.map(|byte| !byte));
             part.inspect(|part| std::hint::black_box(&mut to).0[..N].copy_from_slice(part));
             u128::from_le_bytes(to.0)
         }

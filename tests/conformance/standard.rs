@@ -71,7 +71,7 @@ cases! {
         text.push_str(" two words, 42");
         text.insert(0, letters[3]);
         same!(log; text.to_uppercase(), text.find("words"), text.contains("o w"), text.chars().count());
-        same!(log; text.replace(letters[3], "ab"), text.split(' ').next_back().map(str::parse::<u8>).map(|it| it.ok()));
+        same!(log; text.replace(letters[3], "ab"), text.split(' ').next_back().map(str::parse::<u8>).map(|parsed| parsed.ok()));
         same!(log; String::from_utf8_lossy(&text.as_bytes()[usize::from(n) % 20..]), text.trim());
     }
 
@@ -91,7 +91,7 @@ cases! {
         let counted = black_box(Rc::new(RefCell::new(x)));
         let (other, weak) = (Rc::clone(&counted), Rc::downgrade(&counted));
         *other.borrow_mut() ^= 1;
-        same!(log; Rc::strong_count(&counted), counted.try_borrow().map(|it| *it).ok());
+        same!(log; Rc::strong_count(&counted), counted.try_borrow().map(|value| *value).ok());
         drop((counted, other));
         let (locked, once) = black_box((Arc::new(Mutex::new(x)), OnceLock::new()));
         let guard = locked.lock().unwrap();

@@ -58,19 +58,19 @@ fn numbers<T: Number + DeviceData + Debug>(
 
 #[test]
 fn integers_of_each_size_and_sign_lose_no_update() -> Result<()> {
-    numbers(|it| it as u16)?;
-    numbers(|it| it as i16)?;
-    numbers(|it| it as u32)?;
-    numbers(|it| it)?;
-    numbers(|it| it as usize)?;
+    numbers(|n| n as u16)?;
+    numbers(|n| n as i16)?;
+    numbers(|n| n as u32)?;
+    numbers(|n| n)?;
+    numbers(|n| n as usize)?;
     numbers(i64::from)
 }
 
 #[test]
 fn floats_of_each_size_lose_no_update() -> Result<()> {
-    numbers(|it| f16::from_f32(it as f32))?;
-    numbers(|it| bf16::from_f32(it as f32))?;
-    numbers(|it| it as f32)?;
+    numbers(|n| f16::from_f32(n as f32))?;
+    numbers(|n| bf16::from_f32(n as f32))?;
+    numbers(|n| n as f32)?;
     numbers(f64::from)
 }
 
@@ -102,13 +102,13 @@ fn bitwise_operations_lose_no_update() -> Result<()> {
         assert_eq!(found, [!or, or, xor].map(from));
         Ok(())
     }
-    check(|it| it as u16).and(check(|it| it as i32)).and(check(|it| it))
+    check(|n| n as u16).and(check(|n| n as i32)).and(check(|n| n))
 }
 
 #[test]
 fn an_exchange_compares_bits_and_a_nan_gives_way() -> Result<()> {
     let found = contend(Grid::new(1, 1), [f32::NAN, 0.0, f32::NAN, 2.0], |_, cells| {
-        let [nan, zero, least, greatest] = cells.each_ref().map(|it| it.atomic(DeviceScope));
+        let [nan, zero, least, greatest] = cells.each_ref().map(|cell| cell.atomic(DeviceScope));
         _ = nan.compare_exchange(f32::NAN, 1.0, Relaxed, Relaxed);
         _ = zero.compare_exchange(-0.0, 1.0, Relaxed, Relaxed);
         least.fetch_min(5.0, Relaxed);

@@ -265,7 +265,7 @@ fn the_cpu_names_a_barrier_that_never_opens() -> Result<()> {
 
 #[test]
 fn grids_are_fitted_to_their_clusters() -> Result<()> {
-    let size = |grid| run(grid, 1, |_| Some(<[u32; 3]>::from(grid::size()))).map(|it| it[0]);
+    let size = |grid| run(grid, 1, |_| Some(<[u32; 3]>::from(grid::size()))).map(|sizes| sizes[0]);
     assert_eq!(size(Grid::for_len(100).with_block(32).with_cluster(3))?, [6, 1, 1]);
     let [x, y, z] = size(Grid::resident().with_block(64).with_cluster([2, 2]))?;
     assert!(x > 0 && x % 2 == 0 && (y, z) == (2, 1), "{x} {y} {z}");

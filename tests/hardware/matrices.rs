@@ -50,21 +50,22 @@ where
 
 #[test]
 fn products_of_16_and_32_bit_floats_are_right() -> Result<()> {
-    check(f16::from, f16::from, |it| it as f32)?;
-    check(bf16::from, bf16::from, |it| it as f32)?;
-    let tf32 = |it: i8| Tf32::from_f32(it.into());
-    check(tf32, tf32, |it| it as f32)
+    check(f16::from, f16::from, |value| value as f32)?;
+    check(bf16::from, bf16::from, |value| value as f32)?;
+    let tf32 = |value: i8| Tf32::from_f32(value.into());
+    check(tf32, tf32, |value| value as f32)
 }
 
 #[test]
 fn products_of_8_bit_floats_are_right() -> Result<()> {
-    let (e4m3, e5m2) = (|it: i8| E4m3::from_f32(it.into()), |it: i8| E5m2::from_f32(it.into()));
-    check(e4m3, e4m3, |it| it as f32).and(check(e5m2, e4m3, |it| it as f32))
+    let (e4m3, e5m2) =
+        (|value: i8| E4m3::from_f32(value.into()), |value: i8| E5m2::from_f32(value.into()));
+    check(e4m3, e4m3, |value| value as f32).and(check(e5m2, e4m3, |value| value as f32))
 }
 
 #[test]
 fn products_of_bytes_are_right() -> Result<()> {
-    check(|it| it, |it| it, |it| it)?;
+    check(|value| value, |value| value, |value| value)?;
     // Each product is 200 times -2.
     let found = run(Grid::new(1, 32), 32, |_| {
         // SAFETY: the whole warp is here.

@@ -87,7 +87,9 @@ half_tests! {
 
 /// The nearest of some ascending magnitudes, with ties to an even place among them.
 fn nearest(magnitudes: &[f64], value: f64) -> f64 {
-    let above = magnitudes.partition_point(|&it| it < value.abs()).clamp(1, magnitudes.len() - 1);
+    let above = magnitudes
+        .partition_point(|&magnitude| magnitude < value.abs())
+        .clamp(1, magnitudes.len() - 1);
     let middle = (magnitudes[above - 1] + magnitudes[above]) / 2.0;
     let goes_up = value.abs() > middle || value.abs() == middle && above % 2 == 0;
     if value.is_nan() {
@@ -114,10 +116,10 @@ fn pairs<T: Half>(narrow: fn(f32) -> T, widen: fn(T) -> f32, infinity: u16) -> R
     })?;
     for ([a, b, c, d], found) in inputs.into_iter().zip(found) {
         for (half, inputs) in [[a, c, d], [b, d, a]].into_iter().enumerate() {
-            let [x, y, z] = inputs.map(|it| f64::from(widen(narrow(it))));
-            let numbers = || [x, y].into_iter().filter(|it| !it.is_nan());
+            let [x, y, z] = inputs.map(|number| f64::from(widen(narrow(number))));
+            let numbers = || [x, y].into_iter().filter(|number| !number.is_nan());
             let extremes = [numbers().min_by(f64::total_cmp), numbers().max_by(f64::total_cmp)];
-            let [least, greatest] = extremes.map(|it| it.unwrap_or(f64::NAN));
+            let [least, greatest] = extremes.map(|extreme| extreme.unwrap_or(f64::NAN));
             // A term that is too small to show in an `f64` still breaks a tie.
             let lost = z != 0.0 && x * y + z == x * y;
             let fused = x * y + if lost { (x * y * 1e-12).abs().copysign(z) } else { z };
@@ -149,13 +151,13 @@ fn magnitudes(fraction_bits: u32, bias: i32, count: u32) -> Vec<f64> {
 #[test]
 fn every_8_bit_float_has_its_value() -> Result<()> {
     let all = Vec::from_iter(0..=255u8);
-    let found = map(&all, |it| [E4m3::from_bits(it).to_f32(), E5m2::from_bits(it).to_f32()])?;
+    let found = map(&all, |bits| [E4m3::from_bits(bits).to_f32(), E5m2::from_bits(bits).to_f32()])?;
     let (e4m3, mut e5m2) = (magnitudes(3, 7, 127), magnitudes(2, 15, 124));
     e5m2.push(f64::INFINITY);
     assert_eq!([e4m3[126], e5m2[123]], [448.0, 57344.0]);
     for (bits, found) in found.into_iter().enumerate() {
         for (found, table) in found.into_iter().zip([&e4m3, &e5m2]) {
-            let magnitude = table.get(bits % 128).map_or(f32::NAN, |&it| it as f32);
+            let magnitude = table.get(bits % 128).map_or(f32::NAN, |&number| number as f32);
             assert!(same(found, if bits < 128 { magnitude } else { -magnitude }), "{bits:#x}");
         }
     }
@@ -175,7 +177,7 @@ fn conversions_to_8_bits_round_to_even_and_saturate() -> Result<()> {
     let tables = [magnitudes(3, 7, 127), magnitudes(2, 15, 124)];
     for (inputs, found) in inputs.into_iter().zip(found) {
         for (found, table) in found.into_iter().zip(&tables) {
-            let expected = inputs.map(|it| nearest(table, it.into()) as f32);
+            let expected = inputs.map(|number| nearest(table, number.into()) as f32);
             assert!(
                 found.into_iter().zip(expected).all(|(a, b)| same(a, b)),
                 "{inputs:?}: {found:?}"
@@ -203,7 +205,7 @@ fn bytes_of_either_sign_multiply_and_add() -> Result<()> {
         let mixed = [signed(a).dot(unsigned(b), i32::MAX), unsigned(a).dot(signed(b), 0)];
         [signed(a).dot(signed(b), -9), unsigned(a).dot(unsigned(b), 1), mixed[0], mixed[1]]
     })?;
-    let signed = |word: u32| word.to_le_bytes().map(|it| i32::from(it as i8));
+    let signed = |word: u32| word.to_le_bytes().map(|byte| i32::from(byte as i8));
     let unsigned = |word: u32| word.to_le_bytes().map(i32::from);
     let dot =
         |a: [i32; 4], b: [i32; 4], sum| (0..4).map(|i| a[i] * b[i]).fold(sum, i32::wrapping_add);
@@ -219,7 +221,7 @@ fn bytes_of_either_sign_multiply_and_add() -> Result<()> {
 
 #[test]
 fn approximate_functions_are_close() -> Result<()> {
-    let inputs = Vec::from_iter((1..600).map(|it| it as f32 / 100.0));
+    let inputs = Vec::from_iter((1..600).map(|n| n as f32 / 100.0));
     let found = map(&inputs, |x| {
         use approx::*;
         [exp2(x), exp(-x), log2(x), ln(x), sin(x), cos(x), recip(x), sqrt(x), rsqrt(x), tanh(x)]
@@ -231,7 +233,7 @@ fn approximate_functions_are_close() -> Result<()> {
         let close = |found: f32, exact: f64, by| {
             (f64::from(found) - exact).abs() < by * exact.abs().max(1.0)
         };
-        assert!((0..9).all(|it| close(found[it], exact[it], 2e-6)), "{x}: {found:?}");
+        assert!((0..9).all(|i| close(found[i], exact[i], 2e-6)), "{x}: {found:?}");
         assert!(close(found[9], x.tanh(), 5e-4), "{x}: {found:?}");
     }
     Ok(())

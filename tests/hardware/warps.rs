@@ -47,11 +47,11 @@ fn shuffles_of_any_type_stay_within_a_tile() -> Result<()> {
         for (rank, found) in (0..).zip(found) {
             let (first, own) = (rank / WIDTH * WIDTH, rank % WIDTH);
             let up = own.checked_sub(3 % WIDTH).unwrap_or(own);
-            let down = Some(own + 2 % WIDTH).filter(|&it| it < WIDTH).unwrap_or(own);
+            let down = Some(own + 2 % WIDTH).filter(|&other| other < WIDTH).unwrap_or(own);
             let sources = [21 % WIDTH, up, down, own ^ (13 % WIDTH)];
             assert_eq!(found[..4], sources.map(|lane| value(first + lane)), "{rank} of {WIDTH}");
             let votes = mask_of((0..WIDTH).filter(|lane| (first + lane) % 3 == 0));
-            assert_eq!(found[4], [own, WIDTH, votes].map(|it| it as u16), "{rank} of {WIDTH}");
+            assert_eq!(found[4], [own, WIDTH, votes].map(|word| word as u16), "{rank} of {WIDTH}");
         }
         Ok(())
     }
@@ -78,10 +78,11 @@ fn each_side_of_a_mask_votes_and_matches_apart() -> Result<()> {
     })?;
     for (rank, found) in (0..).zip(found) {
         let own = || members(rank, side(rank));
-        let flags = [own().any(|it| it == 1), own().all(|it| it != 32), true, rank < 32];
-        let votes = mask_of(own().filter(|it| it % 5 < 2));
-        let same = mask_of(own().filter(|&it| key(it) == key(rank)));
-        let place = own().position(|it| it == rank).unwrap() as u32;
+        let flags =
+            [own().any(|other| other == 1), own().all(|other| other != 32), true, rank < 32];
+        let votes = mask_of(own().filter(|other| other % 5 < 2));
+        let same = mask_of(own().filter(|&other| key(other) == key(rank)));
+        let place = own().position(|other| other == rank).unwrap() as u32;
         assert_eq!(found, [flags.map(u32::from), [votes, same, own().last().unwrap(), place]]);
     }
     Ok(())
@@ -125,7 +126,8 @@ fn one_instruction_reduces_signed_and_unsigned_words() -> Result<()> {
         let words = || members(rank, side(rank)).map(noise);
         let bits = words().fold(0, |bits, word| bits | 1 << (word % 32));
         let [sum, xor] = [u32::wrapping_add, |a, b| a ^ b].map(|op| words().reduce(op));
-        let signed = [words().min_by_key(|&it| it as i32), words().max_by_key(|&it| it as i32)];
+        let signed =
+            [words().min_by_key(|&word| word as i32), words().max_by_key(|&word| word as i32)];
         let expected = [
             [sum, words().min(), words().max(), signed[0]],
             [Some(!bits), Some(bits), xor, signed[1]],
@@ -142,7 +144,7 @@ fn the_same_one_lane_is_elected_each_time() -> Result<()> {
     })?;
     assert!(found.iter().all(|[first, second, _]| first == second));
     for (rank, mask, which) in [(0, !0, 0), (32, !0, 0), (0, SPARSE, 2), (32, !SPARSE, 2)] {
-        assert_eq!(members(rank, mask).map(|it| found[it as usize][which]).sum::<u32>(), 1);
+        assert_eq!(members(rank, mask).map(|other| found[other as usize][which]).sum::<u32>(), 1);
     }
     Ok(())
 }
@@ -154,7 +156,7 @@ fn reductions_and_scans_keep_the_order_of_any_lanes() -> Result<()> {
         let found =
             run(two_warps(), 64, move |rank| Some(all_three(Lanes::new(own(rank)), affine(rank))))?;
         for (rank, mask) in [(0, mask), (0, !mask), (32, mask), (32, !mask)] {
-            let theirs: Vec<_> = members(rank, mask).map(|it| found[it as usize]).collect();
+            let theirs: Vec<_> = members(rank, mask).map(|other| found[other as usize]).collect();
             assert_eq!(theirs, collectives(members(rank, mask)), "{mask:#x}");
         }
     }
@@ -170,7 +172,7 @@ fn lanes_that_have_ended_or_do_not_exist_are_left_out() -> Result<()> {
         })?;
         for first in (0..45).step_by(WIDTH as usize) {
             let ranks = (first..(first + WIDTH).min(45)).filter(stays);
-            let theirs: Vec<_> = ranks.clone().map(|it| found[it as usize]).collect();
+            let theirs: Vec<_> = ranks.clone().map(|other| found[other as usize]).collect();
             assert_eq!(theirs, collectives(ranks), "{stay:#x} from {first}");
         }
         Ok(())

@@ -17,7 +17,7 @@ fn phases_end_when_all_have_arrived() -> Result<()> {
         start(barrier, 96);
         for (i, slot) in out {
             // SAFETY: it has been started.
-            let at_first = [!0, 0].map(|it| unsafe { barrier.has_ended(it) });
+            let at_first = [!0, 0].map(|phase| unsafe { barrier.has_ended(phase) });
             let mut value = i as u32;
             for phase in 0..5 {
                 slots[phase % 2][i].set(value);

@@ -118,7 +118,7 @@ macro_rules! every_shape {
             104 108 112 116 120 124 128)
     };
     ($type:ty, $from:expr, $($sums:literal)*) => {
-        [$(shape::<$type, $type, $sums>),*].iter().try_for_each(|shape| shape($from, $from, |it| it as f32))
+        [$(shape::<$type, $type, $sums>),*].iter().try_for_each(|shape| shape($from, $from, |value| value as f32))
     };
 }
 
@@ -147,11 +147,12 @@ fn every_shape_of_fp8() -> Result<()> {
 #[test]
 #[ignore = "needs a Hopper GPU"]
 fn the_other_types_multiply() -> Result<()> {
-    let (tf32, e5m2) = (|it: i8| Tf32::from_f32(it.into()), |it: i8| E5m2::from_f32(it.into()));
-    shape::<_, _, 12>(e5m2, e4m3, |it| it as f32)?;
-    shape::<_, _, 8>(e5m2, e5m2, |it| it as f32)?;
-    shape::<_, _, 20>(tf32, tf32, |it| it as f32)?;
-    shape::<_, _, 24>(|it| it, |it| it, |it| it)
+    let (tf32, e5m2) =
+        (|value: i8| Tf32::from_f32(value.into()), |value: i8| E5m2::from_f32(value.into()));
+    shape::<_, _, 12>(e5m2, e4m3, |value| value as f32)?;
+    shape::<_, _, 8>(e5m2, e5m2, |value| value as f32)?;
+    shape::<_, _, 20>(tf32, tf32, |value| value as f32)?;
+    shape::<_, _, 24>(|value| value, |value| value, |value| value)
 }
 
 fn halves(values: &[i8]) -> Vec<Packed<f16>> {
@@ -172,7 +173,7 @@ fn products_accumulate_along_the_rows_of_each_layout() -> Result<()> {
         check(
             &matrices,
             (40, image),
-            |it| it as f32,
+            |value| value as f32,
             move |room, to| {
                 let matrix = |first: *const u32| match swizzle {
                     Swizzle::None => (Matrix::new(first.cast::<f16>(), swizzle, 128, 512), 128),
@@ -185,7 +186,9 @@ fn products_accumulate_along_the_rows_of_each_layout() -> Result<()> {
                     unsafe { wgmma::multiply(sums, a.skip(skipped), b.skip(skipped), part > 0) }
                 };
                 // SAFETY: as above.
-                unsafe { compute::<f16, 20>(to, |sums| (0..k / 16).for_each(|it| part(sums, it))) }
+                unsafe {
+                    compute::<f16, 20>(to, |sums| (0..k / 16).for_each(|step| part(sums, step)))
+                }
             },
         )?;
     }
@@ -200,11 +203,12 @@ fn operands_may_be_transposed_or_in_registers() -> Result<()> {
     let turned =
         |values: &[i8]| halves(&Vec::from_iter((0..1024).map(|at| values[at % 64 * 16 + at / 64])));
     let matrix = |first: *const u32| Matrix::swizzled(first.cast::<f16>(), SWIZZLE).transposed();
-    let mut both = image(&turned(&matrices.a), &turned(&matrices.b), |it| SWIZZLE.apply(it));
+    let mut both =
+        image(&turned(&matrices.a), &turned(&matrices.b), |offset| SWIZZLE.apply(offset));
     check(
         &matrices,
         (64, both),
-        |it| it as f32,
+        |value| value as f32,
         move |room, to| {
             let (a, b) = (matrix(room), matrix(room.wrapping_add(B)));
             // SAFETY: the whole warpgroup is here.
@@ -216,7 +220,7 @@ fn operands_may_be_transposed_or_in_registers() -> Result<()> {
     check(
         &matrices,
         (64, both),
-        |it| it as f32,
+        |value| value as f32,
         move |room, to| {
             let (warp, lane) = (thread::index().x as usize / 32 % 4, warp::lane() as usize);
             let row = room.wrapping_add((16 * warp + lane % 16) * 8 + lane / 16 * 4);

@@ -69,8 +69,8 @@ fn check<const N: usize>(
     [from, to]: [[i32; N]; 2],
 ) -> Result<()> {
     let (stream, tiling) = (stream()?, Tiling::new(tile).swizzle(swizzle));
-    let [total, len] = [shape, tile].map(|it| it.iter().product::<usize>());
-    let values = Vec::from_iter((1..=total).map(|it| it as f32));
+    let [total, len] = [shape, tile].map(|sizes| sizes.iter().product::<usize>());
+    let values = Vec::from_iter((1..=total).map(|n| n as f32));
     for (cluster, tiling, fill) in
         [(1, tiling, 0.0), (2, tiling.fill_nan().fetch_bytes(256), f32::NAN)]
     {
@@ -86,7 +86,10 @@ fn check<const N: usize>(
             let value = place(shape, tile, from, offset).map_or(fill, |at| values[at]);
             let word = swizzle.apply(4 * offset as u32) as usize / 4;
             let found = [seen[word], seen[len + word]].map(f32::from_bits);
-            assert!(found.iter().all(|&it| same(it, value)), "{offset}: {found:?}, not {value}");
+            assert!(
+                found.iter().all(|&element| same(element, value)),
+                "{offset}: {found:?}, not {value}"
+            );
             place(shape, tile, to, offset).into_iter().for_each(|at| expected[at] = 2.0 * value);
         }
         assert!(target.array().to_vec()?.into_iter().zip(expected).all(|(a, b)| same(a, b)));
@@ -118,7 +121,7 @@ fn each_swizzle_lays_a_tile_out_as_it_says() -> Result<()> {
 #[ignore = "needs a Hopper GPU"]
 fn a_map_follows_the_strides_of_a_part_of_an_array() -> Result<()> {
     let stream = stream()?;
-    let values = stream.upload(&Vec::from_iter((0..160).map(|it| it as f32)))?;
+    let values = stream.upload(&Vec::from_iter((0..160).map(|n| n as f32)))?;
     let part = values.view([10, 16])?.step(0, 3)?.slice(1, 4..7)?.tiled(Tiling::new([2, 4]))?;
     let mut target = stream.zeroed(8)?.into_array([2, 4])?.tiled(Tiling::new([2, 4]))?;
     let (mut seen, grid) = (stream.zeroed::<u32>(16)?, Grid::new(1, 32));

@@ -26,7 +26,7 @@ pub fn run(project: &Project) -> Result<()> {
     for profile in ["dev", "release"] {
         let mut tests = warpweft("test");
         tests.args(["--no-run", "--profile", profile]).args(project.suites());
-        for test in project::executables(&mut tests)?.iter().filter(|it| it.is_test) {
+        for test in project::executables(&mut tests)?.iter().filter(|program| program.is_test) {
             bundle.add_program(
                 &test.path,
                 &format!("tests/{profile}/{}-{}", test.folder, test.name),
@@ -45,8 +45,9 @@ pub fn run(project: &Project) -> Result<()> {
 
     let mut other_route = warpweft("test");
     other_route.args(["--no-run", "--release", "--route", "nvvm-lto", "--embed", "ptx"]);
-    for test in
-        project::executables(other_route.args(project.suites()))?.iter().filter(|it| it.is_test)
+    for test in project::executables(other_route.args(project.suites()))?
+        .iter()
+        .filter(|program| program.is_test)
     {
         bundle.add_program(&test.path, &format!("tests/nvvm-lto/{}-{}", test.folder, test.name))?;
     }

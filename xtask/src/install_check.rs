@@ -76,7 +76,8 @@ impl User<'_> {
 
         for entry in fs::read_dir(target.join("package"))? {
             let file = entry?.path();
-            let Some(name) = file.file_name().and_then(|it| it.to_str()?.strip_suffix(".crate"))
+            let Some(name) =
+                file.file_name().and_then(|name| name.to_str()?.strip_suffix(".crate"))
             else {
                 continue;
             };
@@ -118,9 +119,9 @@ impl User<'_> {
     /// Builds an edited package with another toolchain, and then with the first, in one folder.
     fn switch_toolchain(&self, name: &str) -> Result<String> {
         let list = Command::new("rustup").args(["toolchain", "list"]).output();
-        let list = String::from_utf8(list.map(|it| it.stdout).unwrap_or_default())?;
+        let list = String::from_utf8(list.map(|output| output.stdout).unwrap_or_default())?;
         let mut names = list.split_whitespace();
-        let Some(other) = names.find(|it| it.starts_with(OTHER_TOOLCHAIN)) else {
+        let Some(other) = names.find(|name| name.starts_with(OTHER_TOOLCHAIN)) else {
             return Ok(format!(
                 "skipped a switch of toolchain: {OTHER_TOOLCHAIN} is not installed"
             ));

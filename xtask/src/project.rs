@@ -101,14 +101,15 @@ impl Project {
 
     /// The arguments that select the test suites.
     pub fn suites(&self) -> Vec<&'static str> {
-        let present = SUITES.into_iter().filter(|name| self.packages.iter().any(|it| it == name));
+        let present =
+            SUITES.into_iter().filter(|name| self.packages.iter().any(|package| package == name));
         present.flat_map(|name| ["--package", name]).collect()
     }
 
     /// Installs the toolkit, unless `CUDA_HOME` names one, with the command that `build` makes.
     /// Returns that command.
     pub fn set_up(&self, build: &mut Command) -> Result<PathBuf> {
-        let is_cli = |it: &Executable| it.name == "cargo-warpweft" && !it.is_test;
+        let is_cli = |program: &Executable| program.name == "cargo-warpweft" && !program.is_test;
         let cli =
             executables(build)?.into_iter().find(is_cli).context("no command was built")?.path;
         if env::var_os("CUDA_HOME").is_none_or(|home| home.is_empty()) {
@@ -133,7 +134,7 @@ fn text(value: &Value) -> String {
 fn describe(command: &Command) -> String {
     let name = Path::new(command.get_program()).file_name();
     let words: Vec<_> =
-        name.into_iter().chain(command.get_args()).map(|it| it.to_string_lossy()).collect();
+        name.into_iter().chain(command.get_args()).map(|word| word.to_string_lossy()).collect();
     words.join(" ")
 }
 

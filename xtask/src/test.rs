@@ -153,7 +153,8 @@ impl<'a> Steps<'a> {
             eprintln!("{verdict:>6} {:4} s  {name}", time.as_secs());
         }
         eprintln!("{:11} s  from start to end", self.start.elapsed().as_secs());
-        let failed = Vec::from_iter(self.outcomes.iter().filter(|it| !it.is_ok).map(|it| it.name));
+        let failed =
+            Vec::from_iter(self.outcomes.iter().filter(|step| !step.is_ok).map(|step| step.name));
         ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
         Ok(())
     }

@@ -57,7 +57,8 @@ pub fn compare<I: Sample>(
     case: impl Fn(&mut Log<'_>, I) + Copy + Send + Sync + 'static,
 ) -> Result<()> {
     let inputs = samples::<I>(count);
-    let expected: Vec<_> = inputs.iter().map(|&it| Log::expect(|log| case(log, it))).collect();
+    let expected: Vec<_> =
+        inputs.iter().map(|&input| Log::expect(|log| case(log, input))).collect();
     let width = expected.iter().map(Vec::len).max().unwrap_or(0);
     assert!(width > 0, "the case logs nothing");
 

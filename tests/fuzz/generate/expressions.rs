@@ -12,7 +12,7 @@ impl Generator {
         let depth = depth - 1;
         match self.rng.u32(..100) {
             0..7 => self.fill("(if #B { #T } else { #T })", ty, depth),
-            7..11 => format!("({})", self.matching(depth, &|it| it.expression(ty, depth))),
+            7..11 => format!("({})", self.matching(depth, &|this| this.expression(ty, depth))),
             11..17 => self.call(ty, depth),
             17..20 => self.reduction(ty, depth),
             20..22 => {
@@ -24,13 +24,13 @@ impl Generator {
             22..32 if ty.is_number() => self.element(ty),
             _ => match ty {
                 Type::Integer(_) | Type::Float(_) | Type::Bool => self.operation(ty, depth),
-                Type::Array(element, len) if self.chance(50) => self.within(|it| {
-                    let at = it.fresh(&Type::USIZE, Role::Counter);
-                    let value = it.expression(element, depth);
+                Type::Array(element, len) if self.chance(50) => self.within(|this| {
+                    let at = this.fresh(&Type::USIZE, Role::Counter);
+                    let value = this.expression(element, depth);
                     format!("from_fn::<{element}, {len}, _>(|{at}| {value})")
                 }),
                 Type::Option(inner) if self.chance(50) => self.fill("#B.then(|| #T)", inner, depth),
-                _ => self.construct(ty, &|it, field| it.expression(field, depth)),
+                _ => self.construct(ty, &|this, field| this.expression(field, depth)),
             },
         }
     }
@@ -43,7 +43,7 @@ impl Generator {
         match ty {
             Type::Bool => self.fill("(#I & 1 == 0)", ty, 0),
             _ if !ty.is_number() => self.construct(ty, &Self::leaf),
-            _ => match self.variable(|it| it.ty.is_number()) {
+            _ => match self.variable(|variable| variable.ty.is_number()) {
                 _ if self.chance(20) => {
                     format!(
                         "({}[{} + {}] as {ty})",
@@ -112,7 +112,7 @@ impl Generator {
     }
 
     pub fn counter(&mut self) -> String {
-        let found = self.variable(|it| it.role == Role::Counter);
+        let found = self.variable(|variable| variable.role == Role::Counter);
         found.map_or_else(|| "n".into(), |variable| variable.name)
     }
 
@@ -162,7 +162,9 @@ impl Generator {
 
     /// A `match` on an enum, an `Option` or an integer.
     pub fn matching(&mut self, depth: u32, arm: &dyn Fn(&mut Self) -> String) -> String {
-        let ty = match self.variable(|it| matches!(it.ty, Type::Enum(_) | Type::Option(_))) {
+        let ty = match self
+            .variable(|variable| matches!(variable.ty, Type::Enum(_) | Type::Option(_)))
+        {
             Some(variable) => variable.ty,
             None if self.chance(40) => self.any_enum(1),
             None => Type::integer(&mut self.rng),
@@ -183,11 +185,12 @@ impl Generator {
             }
         };
         let arms = patterns.into_iter().map(|(pattern, fields)| {
-            self.within(|it| {
-                it.scope.is_uniform = false;
-                let names = fields.map(|all| list(all.iter().map(|ty| it.fresh(ty, Role::Fixed))));
+            self.within(|this| {
+                this.scope.is_uniform = false;
+                let names =
+                    fields.map(|all| list(all.iter().map(|ty| this.fresh(ty, Role::Fixed))));
                 let names = names.map(|names| format!("({names})")).unwrap_or_default();
-                format!("{pattern}{names} => {{ {} }}", arm(it))
+                format!("{pattern}{names} => {{ {} }}", arm(this))
             })
         });
         format!("match ({value}) {{ {}}}", list(arms))

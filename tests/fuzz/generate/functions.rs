@@ -16,7 +16,9 @@ impl Generator {
     pub fn call(&mut self, ty: &Type, depth: u32) -> String {
         let known = self.functions.iter().chain(&self.scope.closures);
         let known: Vec<_> = known
-            .filter(|it| it.result == *ty || it.result.is_number() && ty.is_number())
+            .filter(|function| {
+                function.result == *ty || function.result.is_number() && ty.is_number()
+            })
             .cloned()
             .collect();
         let callee = match self.rng.u32(..10) {
@@ -39,9 +41,9 @@ impl Generator {
     }
 
     fn parameters(&mut self) -> Vec<Type> {
-        let one = |it: &mut Self| match it.variable(|_| true) {
-            Some(variable) if it.chance(70) => variable.ty,
-            _ => it.any_type(2),
+        let one = |this: &mut Self| match this.variable(|_| true) {
+            Some(variable) if this.chance(70) => variable.ty,
+            _ => this.any_type(2),
         };
         (0..self.rng.usize(1..4)).map(|_| one(self)).collect()
     }
@@ -64,15 +66,15 @@ impl Generator {
     fn function(&mut self, parameters: &[Type], result: &Type) -> String {
         let name = self.name("f");
         let recurses = self.is_indirect && self.chance(20);
-        let (parameters, body) = self.within(|it| {
-            it.scope = Scope { nesting: it.scope.nesting, ..Scope::default() };
-            let declared = it.declare_all(parameters);
+        let (parameters, body) = self.within(|this| {
+            this.scope = Scope { nesting: this.scope.nesting, ..Scope::default() };
+            let declared = this.declare_all(parameters);
             let mut body = String::new();
             if recurses {
-                let arguments = list(parameters.iter().map(|ty| it.expression(ty, 1)));
+                let arguments = list(parameters.iter().map(|ty| this.expression(ty, 1)));
                 body = format!("if n > 3 {{ h = {name}(n / 2, m, a, b, {arguments}).mix(h); }}\n");
             }
-            (declared, body + &it.body(result))
+            (declared, body + &this.body(result))
         });
         self.define_function(&name, &format!("{parameters}) -> {result}"), &body);
         name
@@ -81,11 +83,11 @@ impl Generator {
     /// A statement that lends part of a variable to a function.
     pub fn lend(&mut self, place: &str, ty: &Type) -> String {
         let (name, parameters) = (self.name("f"), self.parameters());
-        let (declared, body) = self.within(|it| {
-            it.scope = Scope { nesting: it.scope.nesting, ..Scope::default() };
-            let declared = it.declare_all(&parameters);
-            it.declare("(*lent)", ty, Role::Mutable);
-            (declared, it.block(3))
+        let (declared, body) = self.within(|this| {
+            this.scope = Scope { nesting: this.scope.nesting, ..Scope::default() };
+            let declared = this.declare_all(&parameters);
+            this.declare("(*lent)", ty, Role::Mutable);
+            (declared, this.block(3))
         });
         self.define_function(&name, &format!("{declared}lent: &mut {ty}) -> u64"), &(body + "h"));
         let arguments = list(parameters.iter().map(|ty| self.expression(ty, 1)));
@@ -105,7 +107,7 @@ impl Generator {
     pub fn closure(&mut self) -> String {
         let (name, parameters, result) = (self.name("c"), self.parameters(), self.number_at_hand());
         let (declared, body) =
-            self.within_closure(|it| (it.declare_all(&parameters), it.body(&result)));
+            self.within_closure(|this| (this.declare_all(&parameters), this.body(&result)));
         let text =
             format!("let {name} = move |{declared}| -> {result} {{\nlet mut h = h;\n{body}\n}};");
         let arguments = list(parameters.iter().map(|ty| self.expression(ty, 1)));

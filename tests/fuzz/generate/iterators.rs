@@ -37,12 +37,13 @@ impl Generator {
             7 => {
                 let len = self.rng.usize(1..5);
                 let method = self.pick(&["windows", "chunks_exact"]);
-                let item = format!("|it| from_fn::<_, {len}, _>(|at| it[at])");
+                let item = format!("|chunk| from_fn::<_, {len}, _>(|at| chunk[at])");
                 let text = format!("{slice}[{start}..][..{count}].{method}({len}).map({item})");
                 (text, Type::Array(element.into(), len), Role::Fixed)
             }
             8 | 9
-                if let Some(array) = self.variable(|it| matches!(it.ty, Type::Array(..)))
+                if let Some(array) =
+                    self.variable(|variable| matches!(variable.ty, Type::Array(..)))
                     && let Type::Array(element, _) = array.ty =>
             {
                 (format!("{}.into_iter()", array.name), *element, Role::Fixed)
@@ -66,17 +67,17 @@ impl Generator {
             }
             4 | 5 => {
                 let method = self.pick(&["filter", "take_while", "skip_while"]);
-                let test = self.within_closure(|it| {
-                    let item = it.fresh(&ty, role);
-                    format!("move |&{item}| {}", it.expression(&Type::Bool, depth.max(1)))
+                let test = self.within_closure(|this| {
+                    let item = this.fresh(&ty, role);
+                    format!("move |&{item}| {}", this.expression(&Type::Bool, depth.max(1)))
                 });
                 (format!("{method}({test})"), ty, role)
             }
             _ => {
                 let result = self.any_type(1);
-                let change = self.within_closure(|it| {
-                    let item = it.fresh(&ty, role);
-                    format!("move |{item}| {}", it.expression(&result, depth))
+                let change = self.within_closure(|this| {
+                    let item = this.fresh(&ty, role);
+                    format!("move |{item}| {}", this.expression(&result, depth))
                 });
                 (format!("map({change})"), result, Role::Fixed)
             }
@@ -87,24 +88,24 @@ impl Generator {
     /// An expression that consumes an iterator.
     pub fn reduction(&mut self, ty: &Type, depth: u32) -> String {
         let (items, first) = (self.iterator(depth), self.expression(ty, 0));
-        self.within(|it| {
-            let (item, text) = (it.fresh(&items.ty, items.role), items.text);
+        self.within(|this| {
+            let (item, text) = (this.fresh(&items.ty, items.role), items.text);
             let text = format!("({{ {text} }})");
-            match it.rng.u32(..4) {
+            match this.rng.u32(..4) {
                 0 if *ty == Type::Bool => {
                     format!(
                         "{text}.{}(|{item}| {})",
-                        it.pick(&["any", "all"]),
-                        it.expression(ty, 1)
+                        this.pick(&["any", "all"]),
+                        this.expression(ty, 1)
                     )
                 }
                 1 => {
-                    let found = it.fill("#B.then(|| #T)", ty, depth.max(1));
+                    let found = this.fill("#B.then(|| #T)", ty, depth.max(1));
                     format!("{text}.find_map(|{item}| {found}).unwrap_or({first})")
                 }
                 _ => {
-                    let so_far = it.fresh(ty, Role::Fixed);
-                    let next = it.expression(ty, depth.max(1));
+                    let so_far = this.fresh(ty, Role::Fixed);
+                    let next = this.expression(ty, depth.max(1));
                     format!("{text}.fold({first}, |{so_far}, {item}| {next})")
                 }
             }

@@ -150,7 +150,7 @@ impl Generator {
 
     /// One of the variables that pass the test, more likely a recent one.
     fn variable(&mut self, test: impl Fn(&Variable) -> bool) -> Option<Variable> {
-        let found: Vec<_> = self.scope.variables.iter().filter(|it| test(it)).collect();
+        let found: Vec<_> = self.scope.variables.iter().filter(|variable| test(variable)).collect();
         let last = found.len().checked_sub(1)?;
         Some(found[self.rng.usize(..=last).max(self.rng.usize(..=last))].clone())
     }
@@ -158,14 +158,16 @@ impl Generator {
     /// Generates the inside of a `move` closure. That has its own copies, which it may not change,
     /// and must not take a `&mut` along.
     fn within_closure<T>(&mut self, generate: impl FnOnce(&mut Self) -> T) -> T {
-        self.within(|it| {
-            it.scope.variables.retain(|it| !it.name.starts_with("(*"));
-            for variable in it.scope.variables.iter_mut().filter(|it| it.role == Role::Mutable) {
+        self.within(|this| {
+            this.scope.variables.retain(|variable| !variable.name.starts_with("(*"));
+            for variable in
+                this.scope.variables.iter_mut().filter(|variable| variable.role == Role::Mutable)
+            {
                 variable.role = Role::Fixed;
             }
-            it.scope.loops.clear();
-            it.scope.is_uniform = false;
-            generate(it)
+            this.scope.loops.clear();
+            this.scope.is_uniform = false;
+            generate(this)
         })
     }
 

@@ -130,7 +130,7 @@ impl Generator {
 
     /// The type of some number, most often of one that is in a variable.
     pub fn number_at_hand(&mut self) -> Type {
-        match self.variable(|it| it.ty.is_number()) {
+        match self.variable(|variable| variable.ty.is_number()) {
             Some(variable) if self.chance(75) => variable.ty,
             _ => Type::number(&mut self.rng),
         }

@@ -38,9 +38,9 @@ impl Generator {
 
     /// A block that only some threads may enter.
     fn branch(&mut self) -> String {
-        self.within(|it| {
-            it.scope.is_uniform = false;
-            it.block(2)
+        self.within(|this| {
+            this.scope.is_uniform = false;
+            this.block(2)
         })
     }
 
@@ -58,7 +58,10 @@ impl Generator {
             }
             68..72 => self.matching(1, &Self::branch),
             72..76 => self.closure(),
-            76..80 if let Some(variable) = self.variable(|it| it.role == Role::Mutable) => {
+            76..80
+                if let Some(variable) =
+                    self.variable(|variable| variable.role == Role::Mutable) =>
+            {
                 self.lend(&variable.name, &variable.ty)
             }
             _ => self.repetition(),
@@ -66,7 +69,7 @@ impl Generator {
     }
 
     fn simple_statement(&mut self) -> String {
-        let variable = self.variable(|it| it.role == Role::Mutable);
+        let variable = self.variable(|variable| variable.role == Role::Mutable);
         match (self.rng.u32(..20), variable) {
             (0..2, Some(variable)) if let Type::Array(_, len) = variable.ty => {
                 let (array, [at, other]) = (variable.name, [(); 2].map(|()| self.index_below(len)));
@@ -128,36 +131,36 @@ impl Generator {
 
     fn repetition(&mut self) -> String {
         let label = self.name("'l");
-        self.within(|it| {
-            it.scope.is_uniform = false;
-            let array = it.variable(|it| it.role == Role::Mutable && matches!(it.ty, Type::Array(..)));
-            let head = match (it.rng.u32(..10), array) {
+        self.within(|this| {
+            this.scope.is_uniform = false;
+            let array = this.variable(|variable| variable.role == Role::Mutable && matches!(variable.ty, Type::Array(..)));
+            let head = match (this.rng.u32(..10), array) {
                 (0..3, Some(ref array)) if let Type::Array(element, _) = &array.ty => {
-                    it.scope.variables.retain(|it| it.name != array.name);
-                    let (at, item) = (it.fresh(&Type::USIZE, Role::Counter), it.name("v"));
-                    it.declare(&format!("(*{item})"), element, Role::Mutable);
+                    this.scope.variables.retain(|variable| variable.name != array.name);
+                    let (at, item) = (this.fresh(&Type::USIZE, Role::Counter), this.name("v"));
+                    this.declare(&format!("(*{item})"), element, Role::Mutable);
                     format!("{label}: for ({at}, {item}) in {}.iter_mut().enumerate() {{", array.name)
                 }
                 (3 | 4, _) => {
-                    let (start, count, step) = (it.counter(), it.count(), it.rng.usize(1..4));
-                    let (next, test) = (it.name("v"), it.fill("(#B || #B)", &Type::Bool, 1));
-                    let test = if it.chance(40) { test } else { "true".into() };
-                    let at = it.fresh(&Type::USIZE, Role::Counter);
+                    let (start, count, step) = (this.counter(), this.count(), this.rng.usize(1..4));
+                    let (next, test) = (this.name("v"), this.fill("(#B || #B)", &Type::Bool, 1));
+                    let test = if this.chance(40) { test } else { "true".into() };
+                    let at = this.fresh(&Type::USIZE, Role::Counter);
                     format!(
                         "let mut {next} = {start};\n{label}: while {next} < {start} + {count} && {test} \
                          {{\nlet {at} = {next}; {next} += {step};"
                     )
                 }
                 _ => {
-                    let items = it.iterator(1);
-                    let item = it.fresh(&items.ty, items.role);
+                    let items = this.iterator(1);
+                    let item = this.fresh(&items.ty, items.role);
                     let head = format!("{label}: for {item} in {} {{", items.text);
-                    if it.chance(50) { format!("{head} h = {item}.mix(h);") } else { head }
+                    if this.chance(50) { format!("{head} h = {item}.mix(h);") } else { head }
                 }
             };
-            it.scope.loops.push(label);
-            let hint = it.pick(&["", "", "", "", "", "", "hint::unroll::<2>();", "hint::unroll::<3>();"]);
-            format!("{head}{hint}\n{}}}", it.block(3))
+            this.scope.loops.push(label);
+            let hint = this.pick(&["", "", "", "", "", "", "hint::unroll::<2>();", "hint::unroll::<3>();"]);
+            format!("{head}{hint}\n{}}}", this.block(3))
         })
     }
 
@@ -172,11 +175,11 @@ impl Generator {
             7 => self.pick(&["if n > m", "if block::rank() % 2 == 0"]).to_owned(),
             _ => format!("for k in 0..{}", self.pick(&["n", "m % 4", "2usize", "block::rank()"])),
         };
-        self.within(|it| {
-            let counter = head.starts_with("for").then(|| it.fresh(&Type::USIZE, Role::Counter));
+        self.within(|this| {
+            let counter = head.starts_with("for").then(|| this.fresh(&Type::USIZE, Role::Counter));
             let head =
                 counter.map_or(head.clone(), |name| head.replacen(" k ", &format!(" {name} "), 1));
-            format!("{head} {{\n{}\n{}}}", it.uniform_statement(), it.block(3))
+            format!("{head} {{\n{}\n{}}}", this.uniform_statement(), this.block(3))
         })
     }
 }

@@ -85,13 +85,13 @@ fn three_of_four_neighbours_load_at_any_offset() -> Result<()> {
         }
     }
 
-    let (device, values) = (Device::best()?, Vec::from_iter((0..40u32).map(|it| it * it)));
+    let (device, values) = (Device::best()?, Vec::from_iter((0..40u32).map(|n| n * n)));
     let input = device.upload(&values)?;
     for offset in 0..4 {
         let found = collect(&device, 9, |out, stream| {
             sums(input.slice(offset..)?, out).launch(stream, Grid::new(1, 2))
         })?;
-        let expected = values[offset..].chunks_exact(4).map(|it| it[0] ^ it[1] ^ it[2]);
+        let expected = values[offset..].chunks_exact(4).map(|chunk| chunk[0] ^ chunk[1] ^ chunk[2]);
         assert_eq!(found, expected.take(9).collect::<Vec<_>>(), "at {offset}");
     }
     Ok(())

@@ -100,11 +100,11 @@ fn tests(name: &str, fast: &Kernel, fields: &[(String, String)]) -> Option<Strin
             );
         }
     }
-    for (premise, words) in fast.preconditions.iter().zip(&fast.precondition_texts) {
+    for (steps, words) in fast.preconditions.iter().zip(&fast.precondition_texts) {
         text +=
             &format!("    // {}\n    {{\n", words.replace(|c: char| !c.is_ascii_graphic(), " "));
-        text += &format!("        uint64_t n[{}];\n", premise.len());
-        for (index, &step) in premise.iter().enumerate() {
+        text += &format!("        uint64_t n[{}];\n", steps.len());
+        for (index, &step) in steps.iter().enumerate() {
             let number = match step {
                 Step::Constant(number) => format!("{number}u"),
                 Step::Argument { param, offset, size } => read(param.into(), offset.into(), size)?,
