@@ -4,12 +4,12 @@ use std::hint::black_box;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use warpweft::Result;
 use warpweft::prelude::*;
+use warpweft::{ErrorKind, Result};
 use warpweft_tests::Child;
 
-use crate::Gate;
 use crate::statics::evaluated;
+use crate::{Gate, refused};
 
 #[test]
 fn a_kernel_that_only_reads_a_static_sees_what_another_wrote() -> Result<()> {
@@ -33,6 +33,32 @@ fn a_kernel_calls_and_frees_a_closure_that_another_stored() -> Result<()> {
     })?;
     let call = |i| TASK.lock().unwrap().take().map_or(0, |task| task(i));
     assert_eq!([evaluated(&device, 1, call)?, evaluated(&device, 1, call)?], [[9], [0]]);
+    Ok(())
+}
+
+#[test]
+fn a_function_whose_address_came_through_the_host_can_allocate_and_panic() -> Result<()> {
+    type Function = fn(usize) -> u64;
+    #[kernel]
+    fn lend(out: Out<usize>) {
+        let function: Function = |index| black_box(vec![5, 6, 7])[index];
+        out.into_iter().for_each(|(_, slot)| *slot = function as usize);
+    }
+    #[kernel]
+    fn call(address: usize, index: usize, out: Out<u64>) {
+        // SAFETY: `lend` made the address from a `Function`, on this device.
+        let function = unsafe { std::mem::transmute::<usize, Function>(address) };
+        out.into_iter().for_each(|(_, slot)| *slot = function(index));
+    }
+
+    let (device, grid) = (Device::best()?, Grid::for_len(1));
+    let (stream, mut address, mut out) = (device.stream()?, device.zeroed(1)?, device.zeroed(1)?);
+    lend(&mut address).launch(&stream, grid)?;
+    let address = address.to_vec()?[0];
+    call(address, 2, &mut out).launch(&stream, grid)?;
+    assert_eq!(out.to_vec()?, [7]);
+    call(address, 3, &mut out).launch(&stream, grid)?;
+    refused(stream.synchronize(), ErrorKind::Panic, &["the len is 3 but the index is 3"]);
     Ok(())
 }
 

@@ -67,6 +67,15 @@ pub(crate) fn relative(symbol: &str, module: &str) -> Option<String> {
     Some(path.strip_prefix(module)?.strip_prefix("::")?.to_owned())
 }
 
+/// A symbol with zeros for the hash that legacy mangling ends in, which changes with the crate's dependencies.
+pub(crate) fn without_hash(symbol: &str) -> String {
+    let parts = symbol.strip_suffix('E').and_then(|rest| rest.rsplit_once("17h"));
+    match parts.filter(|(_, hash)| symbol.starts_with("_ZN") && hash.len() == 16) {
+        Some((path, _)) => format!("{path}17h{:016}E", 0),
+        None => symbol.into(),
+    }
+}
+
 /// Whether a path is no more than a name that rustc made up for a constant.
 pub(crate) fn is_anonymous(path: &str) -> bool {
     path.is_empty() || ["alloc_", "anon.", "vtable."].iter().any(|prefix| path.starts_with(prefix))

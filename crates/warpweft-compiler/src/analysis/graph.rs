@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::origins::follow_outside_addresses;
 use crate::llvm::{Module, Value};
 
 /// A snapshot of a module's references.
@@ -52,12 +53,13 @@ impl Graph {
     }
 
     /// The globals that a kernel can use when it runs. These are the ones that it reaches, plus every
-    /// function whose address is taken if it may call a pointer that another kernel left in a static.
+    /// function whose address is taken if it may call a pointer that another kernel left in a static,
+    /// a buffer or an argument.
     pub(crate) fn usable(&self, entry: Value) -> Vec<Value> {
         let reach = self.reach(&[entry]);
         let is_mutable = |global: &Value| global.is_variable() && !global.is_read_only();
-        if reach.iter().any(is_mutable)
-            && reach.iter().any(|global| self.call_indirectly.contains(global))
+        if reach.iter().any(|global| self.call_indirectly.contains(global))
+            && (reach.iter().any(is_mutable) || follow_outside_addresses(&reach))
         {
             return self.reach(&[reach, self.address_taken.clone()].concat());
         }

@@ -9,6 +9,7 @@ pub(crate) mod interval;
 pub(crate) mod loops;
 pub(crate) mod nans;
 pub(crate) mod needs;
+pub(crate) mod origins;
 pub(crate) mod polynomial;
 pub(crate) mod ranges;
 pub(crate) mod reads;

@@ -152,7 +152,7 @@ impl Label {
             Label::Stem(String::new())
         } else if stem != name || stem.starts_with("_ZN") || stem.starts_with("_R") {
             // Whether a Rust function has the suffix depends on which other code calls it.
-            Label::Stem(stem.into())
+            Label::Stem(path::without_hash(stem))
         } else {
             Label::Fixed(name.into())
         }
@@ -343,6 +343,11 @@ mod tests {
     fn an_excerpt_changes_with_its_own_items_and_with_nothing_else() {
         let original = cut(IR, "_RNvC1a1f.unit3.4");
         assert_eq!(cut(&IR.replace(".unit3.4", ""), "_RNvC1a1f"), original);
+        let hashed = |hash| {
+            let symbol = format!("_ZN1a1f17h{hash}E");
+            cut(&IR.replace("_RNvC1a1f.unit3.4", &symbol), &symbol)
+        };
+        assert_eq!(hashed("0123456789abcdef"), hashed("fedcba9876543210"));
         let changed = |old, new| cut(&IR.replace(old, new), "_RNvC1a1f.unit3.4");
         for (old, new) in [("cold", ""), (", !range !{i8 0, i8 9}", ""), ("1234", "7")] {
             assert_eq!(changed(old, new), original, "{old}");
