@@ -47,6 +47,8 @@ paths! {
     PANIC_INDEX = "support::panic::index";
     /// Panics for a range that is out of bounds.
     PANIC_RANGE = "support::panic::range";
+    /// Tells which device the code is running on.
+    TARGET = "kernel::intrinsics::target";
     /// Reads one of a launch's arguments in a kernel's entry.
     READ_ARGUMENT = "kernel::params::describe::Arguments::value";
 

@@ -43,8 +43,8 @@ pub(crate) fn follow_outside_addresses(globals: &[Value]) -> bool {
 /// which is loaded from a buffer or a static, or is made of an integer that was loaded or passed.
 fn is_outside_address(instruction: Value) -> bool {
     let address = |value: Value| {
-        let address = value.opcode().and_then(|_| value.address_operand());
-        address.map(|index| value.operand(index)).filter(|&address| !comes_from_constants(address))
+        let address = value.address_operand().map(|index| value.operand(index));
+        address.filter(|&address| !comes_from_constants(address))
     };
     if !instruction.is(Opcode::INT_TO_PTR) {
         let is_global = |address: Value| {

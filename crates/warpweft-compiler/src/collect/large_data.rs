@@ -15,7 +15,12 @@ use crate::model::Collected;
 const LARGEST_IN_CODE: u64 = 64 << 10;
 
 pub(super) fn extract(collected: &mut Collected) {
-    let Collected { module, plan, statics: refused, data, stand_ins, .. } = collected;
+    // The lower stage has yet to read the text of each `ptx!`.
+    let records =
+        collected.ptx_calls().into_iter().filter_map(|call| call.operand(0).initialiser());
+    let texts = Vec::from_iter(records.flat_map(Value::globals_within));
+
+    let Collected { module, plan, statics: refused, data, .. } = collected;
     // A tagged static's tag is an address, and is of no use to a device.
     for variable in &plan.variables {
         let Some(global) = module.get(&variable.global) else { continue };
@@ -24,14 +29,6 @@ pub(super) fn extract(collected: &mut Collected) {
             module.redefine(global, value.to_constant(module.context()));
         }
     }
-
-    // The lower stage has yet to read the text of each `ptx!`.
-    let markers = stand_ins.iter().filter(|(_, stand_in)| stand_in == "warpweft.ptx");
-    let calls = markers.flat_map(|(name, _)| module.calls_of(name));
-    let records = calls.filter(|call| call.operand(0).is_variable());
-    let texts = Vec::from_iter(
-        records.filter_map(|call| call.operand(0).initialiser()).flat_map(Value::globals_within),
-    );
 
     // rustc copies a constant into each codegen unit that uses it.
     let mut constants: HashMap<Value, Value> = HashMap::new();

@@ -13,9 +13,6 @@ use crate::host::{builtins, heap, x86};
 use crate::llvm::{Block, Opcode, Value};
 use crate::{Error, path};
 
-/// The intrinsic that tells which device code is running on.
-const TARGET: &str = "warpweft::kernel::intrinsics::target";
-
 /// What a reference to a global resolves to.
 #[derive(Clone)]
 pub(super) enum Resolution {
@@ -196,7 +193,7 @@ fn live_instructions(function: Value) -> Vec<Value> {
 
 /// A block's successors, less the one that it takes only on the CPU device, where the target is zero.
 fn successors_on_device(block: Block) -> Vec<Block> {
-    let is_target = |name: String| name.contains("target") && path::path(&name) == TARGET;
+    let is_target = |name: String| path::symbol_is(&name, paths::TARGET);
     match block.terminator().as_branch() {
         Some((test, [_, otherwise]))
             if test.is(Opcode::ICMP)

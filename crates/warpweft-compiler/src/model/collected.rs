@@ -3,7 +3,7 @@
 use warpweft_image::Data;
 
 use crate::Diagnostic;
-use crate::llvm::Module;
+use crate::llvm::{Module, Value};
 use crate::model::Plan;
 
 /// The code that the kernels can reach, still as rustc wrote it for the host.
@@ -27,6 +27,13 @@ impl Collected {
     pub(crate) fn new(plan: Plan, module: Module) -> Collected {
         let (stand_ins, implied, data, statics, warnings) = Default::default();
         Collected { plan, module, stand_ins, implied, data, statics, warnings }
+    }
+
+    /// The calls that stand for uses of `ptx!`. The first operand of each is the variable that holds its record.
+    pub(crate) fn ptx_calls(&self) -> Vec<Value> {
+        let markers = self.stand_ins.iter().filter(|(_, stand_in)| stand_in == "warpweft.ptx");
+        let calls = markers.flat_map(|(name, _)| self.module.calls_of(name));
+        calls.filter(|call| call.operand(0).is_variable()).collect()
     }
 }
 

@@ -20,14 +20,12 @@ const FIRST: u64 = 17_305_946_281_730_000_000;
 const DIGITS: usize = 7;
 
 /// Blanks every line and column in the module. Returns each location's new name, with what was blanked.
-pub(super) fn blank(Collected { module, stand_ins, .. }: &Collected) -> Vec<(String, u64)> {
+pub(super) fn blank(collected: &Collected) -> Vec<(String, u64)> {
+    let module = &collected.module;
     // The site of a `ptx!` is only for errors, which come from another run.
-    let markers = stand_ins.iter().filter(|(_, stand_in)| stand_in == "warpweft.ptx");
     let line = offset_of!(PtxRecord, site) + offset_of!(Site, line);
-    for call in markers.flat_map(|(name, _)| module.calls_of(name)) {
-        if call.operand(0).is_variable() {
-            replace_word(module, call.operand(0), line, 0);
-        }
+    for call in collected.ptx_calls() {
+        replace_word(module, call.operand(0), line, 0);
     }
 
     let locations =
