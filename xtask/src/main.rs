@@ -20,7 +20,7 @@ Usage: cargo xtask <TASK>
 
 Tasks:
   test           Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
-  test --quick   Run only rustfmt, clippy and the tests that start no compiler
+  test --quick   Run only rustfmt, clippy, the unit tests, and the kernel tests on the CPU
   twins          Only check that no benchmark kernel has local memory or a call in a loop that its twin lacks
   build-time     Measure what device code adds to a build, beside nvcc and plain cargo
   loading        Write target/loading/, whose programs time a first launch on a GPU machine
