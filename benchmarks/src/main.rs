@@ -55,6 +55,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_7.cu", include_str!("rounds/round_7/twins.cu")),
     ("round_8.cu", include_str!("rounds/round_8/twins.cu")),
     ("round_9.cu", include_str!("rounds/round_9/twins.cu")),
+    ("round_10.cu", include_str!("rounds/round_10/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -79,6 +80,13 @@ const SETS: &[Set] = &[
     Set { name: "round_8", cases: rounds::round_8::CASES, twins: "round_8.cu", has_exports: true },
     #[cfg(feature = "rounds")]
     Set { name: "round_9", cases: rounds::round_9::CASES, twins: "round_9.cu", has_exports: true },
+    #[cfg(feature = "rounds")]
+    Set {
+        name: "round_10",
+        cases: rounds::round_10::CASES,
+        twins: "round_10.cu",
+        has_exports: true,
+    },
 ];
 
 #[derive(Default)]
