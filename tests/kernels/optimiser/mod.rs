@@ -8,6 +8,7 @@ mod aliasing;
 mod alignment;
 mod cases;
 mod compare;
+mod conditionals;
 mod counters;
 mod entries;
 mod extremes;

@@ -2,6 +2,7 @@
 
 pub(crate) mod addresses;
 pub(crate) mod checks;
+pub(crate) mod conditionals;
 pub(crate) mod forms;
 pub(crate) mod graph;
 pub(crate) mod induction;

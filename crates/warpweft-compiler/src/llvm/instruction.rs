@@ -306,6 +306,11 @@ impl Value {
             && c!(LLVMGetFastMathFlags(self)) & flags.0 == flags.0
     }
 
+    /// Whether a floating-point operation's flags let it change a NaN, an infinity or the sign of a zero.
+    pub(crate) fn may_change_bits(self) -> bool {
+        (1..=3).any(|bit| self.allows(FastMath(1 << bit)))
+    }
+
     /// Adds flags to an instruction, if it is one that can have them.
     pub(crate) fn allow(self, flags: FastMath) {
         if c!(LLVMCanValueUseFastMathFlags(self)) != 0 {

@@ -1,7 +1,10 @@
 //! Merges a run of checks into one branch, so that the loads between them overlap.
 //!
-//! All the conditions are computed at the first check. If any would fail, a copy of the run takes
+//! All the conditions are computed where the run starts. If any would fail, a copy of the run takes
 //! over, checks and stores in their order, and panics where the original would have.
+//!
+//! A run continues through conditionals. A check inside a short one fails only if its branch is taken too.
+//! Without that check, ptxas can predicate what is left.
 //!
 //! In a gather a condition needs a load that the program makes only after earlier checks. Where that
 //! load is from one of the kernel's read-only slices, it is made early, from a harmless address if
@@ -10,25 +13,27 @@
 use std::collections::{HashMap, HashSet};
 
 use super::Passes;
-use super::slices::{INSIDE, Slice, Slices};
+use super::slices::Slices;
 use super::speculate::Speculation;
 use crate::Error;
 use crate::analysis::checks::{Check, RARE, is_convergent};
+use crate::analysis::conditionals::Conditional;
 use crate::analysis::loops::reverse_postorder;
-use crate::llvm::{AddressSpace, Block, Builder, Copies, Module, Opcode, Predicate, Value};
+use crate::llvm::{Block, Builder, Copies, Module, Opcode, Value};
 
 /// The most instructions in a run. The copy keeps those that lead to a store.
 const MAX_LENGTH: usize = 400;
 
-/// The size of the dummy variable that an early load reads when its own address is out of range.
-const SPARE: u64 = 16;
+/// The most instructions in the arms of a conditional that has checks. Longer ones stay behind a branch, and
+/// their conditions would often be computed for nothing.
+const MAX_GUARDED_LENGTH: usize = 32;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let (mut done, mut changes) = (HashSet::new(), 0);
     for block in reverse_postorder(passes.function) {
         let is_rare = block.terminator().take_note(RARE).is_some();
-        if let Some(first) = Check::ending(block).filter(|_| !is_rare && !done.contains(&block)) {
-            let merged = merge(passes.module(), &passes.slices, first);
+        if !is_rare && !done.contains(&block) {
+            let merged = merge(passes.module(), &passes.slices, block);
             changes += merged.len();
             done.extend(merged);
         }
@@ -36,74 +41,84 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     passes.tidy(changes)
 }
 
-/// The checks that follow `first` with no other branch between, itself included.
-fn run(first: Check) -> Vec<Check> {
-    let (mut checks, mut size) = (vec![first], 0);
-    loop {
-        let next = checks[checks.len() - 1].next;
-        let instructions = next.instructions();
-        size += instructions.len();
-        let is_plain = next.predecessors().len() == 1
-            && next.phis().is_empty()
-            && !instructions.into_iter().any(is_convergent);
-        match Check::ending(next) {
-            Some(check) if is_plain && size <= MAX_LENGTH => checks.push(check),
-            _ => return checks,
+/// The checks and conditionals that follow each other from the end of `start`, if the first has a check.
+fn run(start: Block) -> Vec<Conditional> {
+    let (mut steps, mut size) = (Vec::<Conditional>::new(), 0);
+    let instructions =
+        |blocks: &[Block]| Vec::from_iter(blocks.iter().flat_map(|block| block.instructions()));
+    while steps.last().is_none_or(Conditional::is_closed)
+        && let Some(step) = Conditional::starting(steps.last().map_or(start, |last| last.join))
+    {
+        let passed = instructions(&step.blocks[usize::from(steps.is_empty())..]);
+        size += passed.len();
+        let is_fit = match step.checks().next() {
+            Some(_) => instructions(&step.blocks[1..]).len() <= MAX_GUARDED_LENGTH,
+            None => !steps.is_empty(),
+        };
+        let is_rare = step.checks().any(|check| check.branch.has_metadata(RARE));
+        if !is_fit || is_rare || size > MAX_LENGTH || passed.into_iter().any(is_convergent) {
+            break;
         }
+        steps.push(step);
     }
+    steps
 }
 
-/// Merges as much of a run as can be computed early. Returns the blocks whose checks were removed.
-fn merge(module: &Module, slices: &Slices, first: Check) -> Vec<Block> {
-    let mut checks = run(first);
-    let later: HashSet<_> = checks[1..].iter().map(|check| check.branch.block()).collect();
-    let builder = Builder::before(checks[0].branch);
+/// Merges as much of a run as can be computed early. Returns the blocks of that part.
+fn merge(module: &Module, slices: &Slices, start: Block) -> Vec<Block> {
+    let mut steps = run(start);
+    let later = HashSet::<_>::from_iter(steps.iter().flat_map(|step| step.blocks.clone()).skip(1));
+    let certain = HashSet::<_>::from_iter(steps.iter().map(|step| step.blocks[0]));
+    let builder = Builder::before(start.terminator());
     let mut early = Speculation {
         builder: &builder,
         known: HashMap::new(),
         is_ready: &|value| !later.contains(&value.block()),
-        load: &|load, address| load_early(module, slices, &builder, load, address),
+        // A load that the program may skip would add traffic, unless its neighbour has been read.
+        load: &|load, address| {
+            let is_free = slices.is_in_read_element(module, load, address, start);
+            (is_free || certain.contains(&load.block()))
+                .then(|| slices.load_early(module, &builder, load, address, is_free))?
+        },
     };
-    let passing = |check: &Check| {
-        early
-            .of(check.condition)
-            .map(|condition| if check.passes { condition } else { builder.not(condition) })
-    };
-    let conditions: Vec<_> = checks.iter().map_while(passing).collect();
-    checks.truncate(conditions.len());
-    // The copy keeps values alive, which is worthwhile only if a check delays a load.
-    let loads = |check: &Check| {
-        check.next.instructions().into_iter().any(|instruction| instruction.is(Opcode::LOAD))
-    };
-    if checks.len() < 2 || !checks[..checks.len() - 1].iter().any(loads) {
+    let mut conditions = Vec::from_iter(steps.iter().map_while(|step| passing(step, &mut early)));
+    while conditions.last().is_some_and(Vec::is_empty) {
+        conditions.pop();
+    }
+    steps.truncate(conditions.len());
+    if !is_worthwhile(&steps) {
         return Vec::new();
     }
     let all_pass = conditions
         .into_iter()
+        .flatten()
         .reduce(|all, one| builder.and_then(all, one))
-        .expect("there are several");
+        .expect("the first step has a check");
 
-    // The first check gets a block of its own, so that the copy can start with it.
-    let (start, last) = (checks[0].branch.block(), &checks[checks.len() - 1]);
-    let front = start.split_front();
-    let mut blocks: Vec<_> = checks.iter().map(|check| check.branch.block()).collect();
-    let merged = blocks.clone();
+    let checks = Vec::from_iter(steps.iter().flat_map(Conditional::checks));
+    let merged = Vec::from_iter(steps.iter().flat_map(|step| step.blocks.clone()));
+    let mut blocks = merged.clone();
     for block in checks.iter().flat_map(|check| &check.failure) {
         if !blocks.contains(block) {
             blocks.push(*block);
         }
     }
+    // The first branch gets a block of its own, so that the copy can start with it.
+    let (front, last) = (start.split_front(), &steps[steps.len() - 1]);
+    let join = if last.join == start { front } else { last.join };
     // The copy always fails by its last check, so its exit is unreachable.
     let nowhere = start.function().append_block();
     Builder::at_end(nowhere).unreachable();
-    last.branch.retarget(last.next, nowhere);
+    let retarget =
+        |from, to| last.blocks.iter().for_each(|block| block.terminator().retarget(from, to));
+    retarget(join, nowhere);
     let mut checked = Copies::default();
     checked.copy(&blocks, nowhere);
-    last.branch.retarget(nowhere, last.next);
+    retarget(nowhere, join);
     Builder::at_end(front).branch(all_pass, start, checked.block(start));
 
-    checks.iter().for_each(Check::remove);
     // The early values now serve the fast path too.
+    checks.iter().for_each(Check::remove);
     for value in merged[1..].iter().flat_map(|block| block.instructions()) {
         if let Some(&Some(early)) = early.known.get(&value) {
             value.replace_uses(early);
@@ -112,61 +127,55 @@ fn merge(module: &Module, slices: &Slices, first: Check) -> Vec<Block> {
     merged
 }
 
-fn load_early(
-    module: &Module,
-    slices: &Slices,
-    builder: &Builder,
-    load: Value,
-    address: Value,
-) -> Option<Value> {
-    let ((base, slice), size) = (slices.holding(module, address)?, module.size_of(load.ty()));
-    let is_plain = load.ordering().is_none() && !load.is_volatile();
-    if size > SPARE.min(slice.element) || slice.align > SPARE || !is_plain {
-        return None;
-    }
-    // A check that is being bypassed may be what proved the address to be aligned.
-    let align = load.alignment().min(slice.align);
-    let address = match load.has_metadata(INSIDE) {
-        true => address,
-        false => {
-            let is_inside = is_inside(module, builder, (base, slice), address, (size, align));
-            let spare = spare(module).const_cast(address.ty());
-            builder.select(builder.freeze(is_inside), builder.freeze(address), spare)
+/// For each check of a conditional, builds a test of whether it passes or is skipped. A test may be poison if an
+/// earlier one is false.
+fn passing(step: &Conditional, early: &mut Speculation) -> Option<Vec<Value>> {
+    let checks = Vec::from_iter(step.checks());
+    let Some(last) = checks.last() else { return Some(Vec::new()) };
+    let (builder, always) = (early.builder, last.condition.ty().all_ones());
+    let (mut reached, mut tests) = (HashMap::from([(step.blocks[0], always)]), Vec::new());
+    for &block in &step.blocks {
+        let is_reached = reached[&block];
+        let mut taken = |condition: Value, truth: bool| {
+            let condition = early.of(condition)?;
+            Some(
+                builder
+                    .and_then(is_reached, if truth { condition } else { builder.not(condition) }),
+            )
+        };
+        let ways = match (Check::ending(block), block.terminator().as_branch()) {
+            (Some(check), _) => {
+                tests.push(builder.not(taken(check.condition, !check.passes)?));
+                vec![(check.next, is_reached)]
+            }
+            (None, Some((condition, [then, otherwise]))) => {
+                vec![(then, taken(condition, true)?), (otherwise, taken(condition, false)?)]
+            }
+            (None, None) => {
+                let [next] = block.successors()[..] else { return None };
+                vec![(next, is_reached)]
+            }
+        };
+        if tests.len() == checks.len() {
+            break;
         }
-    };
-    let early = builder.load(load.ty(), address);
-    early.set_alignment(align);
-    early.mark_invariant();
-    Some(early)
-}
-
-/// Builds a test of whether an access with this size and alignment at an address lies inside a slice.
-fn is_inside(
-    module: &Module,
-    builder: &Builder,
-    (base, slice): (Value, Slice),
-    address: Value,
-    (size, align): (u64, u64),
-) -> Value {
-    let len = slice.len(builder);
-    if let Some(index) = slice.index(module, base, address) {
-        return builder.compare(Predicate::BELOW, index, len);
+        for (next, is_taken) in ways {
+            let either = |other: &mut Value| *other = builder.binary(Opcode::OR, *other, is_taken);
+            reached.entry(next).and_modify(either).or_insert(is_taken);
+        }
     }
-    let bytes = builder.mul(len, len.ty().constant(slice.element));
-    let offset = builder.sub(builder.number(address), builder.number(base));
-    let starts = builder.saturating_sub(bytes, len.ty().constant(size - 1));
-    builder.and_then(
-        builder.compare(Predicate::BELOW, offset, starts),
-        builder.is_aligned(address, align),
-    )
+    Some(tests)
 }
 
-fn spare(module: &Module) -> Value {
-    module.get("spare.word").unwrap_or_else(|| {
-        let zeros = module.context().bytes(SPARE).zero();
-        let spare = module.define("spare.word", zeros, AddressSpace::GLOBAL, SPARE);
-        // Otherwise LLVM would fold the select of addresses into a branch around the load.
-        spare.set_externally_initialised(true);
-        spare
-    })
+/// The copy keeps values alive, which is worthwhile only if a check delays a load, or keeps an access behind a branch.
+fn is_worthwhile(steps: &[Conditional]) -> bool {
+    let has = |blocks: &[Block], test: fn(Value) -> bool| {
+        blocks.iter().flat_map(|block| block.instructions()).any(test)
+    };
+    let is_load = |instruction: Value| instruction.is(Opcode::LOAD);
+    let is_access = |instruction: Value| instruction.address_operand().is_some();
+    steps.iter().skip(1).any(|step| has(&step.blocks, is_load))
+        || steps
+            .iter()
+            .any(|step| step.checks().next().is_some() && has(&step.blocks[1..], is_access))
 }

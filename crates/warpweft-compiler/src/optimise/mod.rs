@@ -13,6 +13,7 @@ mod early_loads;
 mod fast_entry;
 mod filters;
 mod first_iterations;
+mod halves;
 mod hints;
 mod inlining_limit;
 mod late_arithmetic;
@@ -25,6 +26,7 @@ mod pointers;
 mod quiet_nans;
 mod rare_calls;
 mod repeat;
+mod same_values;
 mod slices;
 mod small_copies;
 mod speculate;
@@ -123,7 +125,14 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
         let headers =
             || Vec::from_iter(loops::find(function).into_iter().map(|loop_| loop_.header));
         let rolled = headers();
-        passes.apply(&["whole_loops", "phases", "local_arrays", "quiet_nans"])?;
+        passes.apply(&[
+            "whole_loops",
+            "phases",
+            "local_arrays",
+            "halves",
+            "same_values",
+            "quiet_nans",
+        ])?;
         // Unrolling and splitting have simplified the indices, so more checks may now be provable.
         if let Some(preconditions) = &mut preconditions
             && headers() != rolled
@@ -189,7 +198,7 @@ fn simplify_iterators(device: &DeviceModule) -> Result<(), Error> {
 }
 
 /// Our own passes over one function, by name.
-const PASSES: [(&str, Pass); 22] = [
+const PASSES: [(&str, Pass); 24] = [
     ("three_ways", three_ways::rewrite),
     ("payloads", payloads::rewrite),
     ("filters", filters::rewrite),
@@ -203,6 +212,8 @@ const PASSES: [(&str, Pass); 22] = [
     ("small_copies", small_copies::rewrite),
     ("whole_loops", whole_loops::rewrite),
     ("phases", phases::rewrite),
+    ("halves", halves::rewrite),
+    ("same_values", same_values::rewrite),
     ("quiet_nans", quiet_nans::rewrite),
     ("version_loops", version_loops::rewrite),
     ("assumptions", assumptions::rewrite),

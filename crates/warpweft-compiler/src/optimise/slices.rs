@@ -5,12 +5,17 @@ use std::collections::HashMap;
 use warpweft_image::Access;
 
 use super::unroll::is_plain_global;
-use crate::llvm::{Builder, Module, Opcode, Value};
+use crate::analysis::addresses::Offset;
+use crate::analysis::loops;
+use crate::llvm::{AddressSpace, Block, Builder, Module, Opcode, Predicate, Value};
 use crate::model::{Kernel, Param};
 
 /// The metadata that marks a load whose address is inside its slice, whether or not the checks before it
 /// pass.
 pub(super) const INSIDE: &str = "warpweft.inside";
+
+/// The size of the dummy variable that an early load reads when its own address is out of range.
+const SPARE: u64 = 16;
 
 #[derive(Clone, Copy)]
 pub(super) struct Slice {
@@ -57,6 +62,65 @@ impl Slices {
         Some((slice.index(module, base, address)?, slice))
     }
 
+    /// Whether `load`, made from `address`, would read part of an element of which another part is always read by
+    /// the end of `block`.
+    pub(super) fn is_in_read_element(
+        &self,
+        module: &Module,
+        load: Value,
+        address: Value,
+        block: Block,
+    ) -> bool {
+        let element_of = |load: Value, address: Value| {
+            let field = Some(address).filter(|gep| gep.is(Opcode::GEP));
+            let field = field.and_then(|gep| Offset::of(module, gep));
+            let (element, offset) = match field.filter(|field| field.indices.is_empty()) {
+                Some(field) => (address.operand(0), u64::try_from(field.constant).ok()?),
+                None => (address, 0),
+            };
+            let (_, slice) = self.index(module, element)?;
+            (offset + module.size_of(load.ty()) <= slice.element).then_some(element)
+        };
+        let Some(element) = element_of(load, address) else { return false };
+        let dominators = loops::dominators(block.function());
+        let fields = element.users().into_iter().filter(|user| user.is(Opcode::GEP));
+        fields.chain([element]).flat_map(Value::users).any(|other| {
+            other.is(Opcode::LOAD)
+                && element_of(other, other.operand(0)) == Some(element)
+                && dominators.dominates(other.block(), block)
+        })
+    }
+
+    /// Makes a load from one of the slices early, from a harmless address if `address` is outside the slice.
+    pub(super) fn load_early(
+        &self,
+        module: &Module,
+        builder: &Builder,
+        load: Value,
+        address: Value,
+        is_known_inside: bool,
+    ) -> Option<Value> {
+        let ((base, slice), size) = (self.holding(module, address)?, module.size_of(load.ty()));
+        let is_plain = load.ordering().is_none() && !load.is_volatile();
+        if size > SPARE.min(slice.element) || slice.align > SPARE || !is_plain {
+            return None;
+        }
+        // A check that is being bypassed may be what proved the address to be aligned.
+        let align = load.alignment().min(slice.align);
+        let address = match is_known_inside || load.has_metadata(INSIDE) {
+            true => address,
+            false => {
+                let is_inside = is_inside(module, builder, (base, slice), address, (size, align));
+                let spare = spare(module).const_cast(address.ty());
+                builder.select(builder.freeze(is_inside), builder.freeze(address), spare)
+            }
+        };
+        let early = builder.load(load.ty(), address);
+        early.set_alignment(align);
+        early.mark_invariant();
+        Some(early)
+    }
+
     /// The slice that an address is computed from, with its pointer.
     pub(super) fn holding(&self, module: &Module, address: Value) -> Option<(Value, Slice)> {
         let (base, _) = module.split_address(address);
@@ -79,4 +143,35 @@ impl Slice {
     pub(super) fn len(self, builder: &Builder) -> Value {
         builder.resize(self.len, self.len.ty().context().int(64))
     }
+}
+
+/// Builds a test of whether an access with this size and alignment at an address lies inside a slice.
+fn is_inside(
+    module: &Module,
+    builder: &Builder,
+    (base, slice): (Value, Slice),
+    address: Value,
+    (size, align): (u64, u64),
+) -> Value {
+    let len = slice.len(builder);
+    if let Some(index) = slice.index(module, base, address) {
+        return builder.compare(Predicate::BELOW, index, len);
+    }
+    let bytes = builder.mul(len, len.ty().constant(slice.element));
+    let offset = builder.sub(builder.number(address), builder.number(base));
+    let starts = builder.saturating_sub(bytes, len.ty().constant(size - 1));
+    builder.and_then(
+        builder.compare(Predicate::BELOW, offset, starts),
+        builder.is_aligned(address, align),
+    )
+}
+
+fn spare(module: &Module) -> Value {
+    module.get("spare.word").unwrap_or_else(|| {
+        let zeros = module.context().bytes(SPARE).zero();
+        let spare = module.define("spare.word", zeros, AddressSpace::GLOBAL, SPARE);
+        // Otherwise LLVM would fold the select of addresses into a branch around the load.
+        spare.set_externally_initialised(true);
+        spare
+    })
 }

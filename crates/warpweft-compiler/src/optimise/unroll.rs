@@ -184,14 +184,14 @@ fn prepend_iterations(
     let are_aligned = streams
         .iter()
         .fold(always, |all, stream| builder.and_then(all, stream.is_aligned(&builder)));
-    // If an access has a run-time stride, or is to shared memory, each copy adds the stride to the previous
-    // address.
+    // Each copy of an access adds its stride to the previous address. LLVM would extend and scale each index anew.
     let jump = |access: Value| {
         let is_plain = loop_.dominates(access.block(), latch) && access.ordering().is_none();
         let address = access.operand(access.address_operand().filter(|_| is_plain)?);
+        let is_shared = address.ty().address_space() == AddressSpace::SHARED;
         let step = Stride::of_access(induction, access)?;
         let stride = match step.as_constant() {
-            Some(bytes) if address.ty().address_space() == AddressSpace::SHARED => {
+            Some(bytes) if is_shared || is_plain_global(access) => {
                 induction.module.context().int(64).constant(bytes as u64)
             }
             _ => step.at_run_time(&builder).filter(|_| is_plain_global(access))?,

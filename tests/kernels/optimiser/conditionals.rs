@@ -1,0 +1,61 @@
+//! Checks inside conditionals, and conditionals that only choose values.
+
+use warpweft::Result;
+
+use super::{Inputs, check};
+
+#[test]
+fn a_check_in_a_branch_fails_only_if_that_is_taken() -> Result<()> {
+    check(|Inputs { a, b, out, start, end, base, .. }, digest| {
+        let (first, second) = (b[start] as usize, b[end] as usize);
+        let left = if first % 3 != 0 { a[first + base] } else { 0 };
+        if second % 2 == 1 {
+            out[second].set(left);
+        }
+        let right = if first < second && second % 4 != 0 { a[second - first] } else { b[first] };
+        digest.add(left ^ right);
+    })
+}
+
+#[test]
+fn a_guarded_store_happens_before_a_later_panic() -> Result<()> {
+    check(|Inputs { a, b, out, start, end, .. }, digest| {
+        for i in start..end {
+            let index = b[i] as usize;
+            if index % 2 == 0 && index % 3 != 1 {
+                out[index / 2].set(a[i]);
+            }
+            digest.add(if index > 2 { a[index - 3] } else { 1 });
+        }
+    })
+}
+
+#[test]
+fn nested_conditions_choose_as_written() -> Result<()> {
+    check(|Inputs { a, b, start, end, .. }, digest| {
+        let mut best = (0, u32::MAX);
+        for i in start..end {
+            let other = (a[i] % 4, b[i]);
+            if other.0 > best.0 || (other.0 == best.0 && other.1 < best.1) {
+                best = other;
+            }
+            digest.add(best.0 ^ best.1);
+        }
+    })
+}
+
+#[test]
+fn structs_that_are_swapped_keep_their_floats() -> Result<()> {
+    check(|Inputs { a, b, start, end, .. }, digest| {
+        let mut best = [(f32::NEG_INFINITY, 0); 3];
+        for i in start..end {
+            best[2] = (a[i] as f32, b[i]);
+            for k in (1..3).rev() {
+                if best[k].0 > best[k - 1].0 {
+                    best.swap(k, k - 1);
+                }
+            }
+        }
+        best.into_iter().for_each(|(score, index)| digest.add(score.to_bits() ^ index));
+    })
+}
