@@ -119,6 +119,8 @@ cases! {
         let (nan, zero) = std::hint::black_box(if edge < 128 { (f64::NAN, -0.0) } else { (b + 0.0, a) });
         let (wide, clamped) = (f64::from(zero), (nan as f32).clamp(0.0, 1.0));
         same!(log; nan.min(1.0).max(0.0) == 1.0, (if wide < 0.0 { wide } else { 0.0 }).to_bits());
+        // rustc's own optimiser has the fault too, and would make the host expect a NaN.
+        let clamped = if warpweft::Target::current() == warpweft::Target::Host { std::hint::black_box(clamped) } else { clamped };
         same!(log; (if clamped < 1.0 { clamped } else { 1.0 }).to_bits());
     }
 
