@@ -342,6 +342,47 @@ fn a_later_launch_ends_that_spins_on_a_lock_which_the_thread_held() -> Result<()
     stream.synchronize()
 }
 
+/// A load waits for the spinning kernel, and the driver then holds up the launches, which have the device's lock.
+#[test]
+fn such_a_launch_ends_while_other_threads_load_and_launch_kernels() -> Result<()> {
+    #[kernel]
+    fn take(deserts: bool, lock: &AtomicU32) {
+        while lock.swap(1, Acquire) == 1 {
+            thread::spin_loop();
+        }
+        desert_if(deserts);
+    }
+
+    #[kernel]
+    fn fill<const VALUE: u32>(out: Out<u32>) {
+        out.into_iter().for_each(|(_, slot)| *slot = VALUE);
+    }
+
+    fn filled<const VALUE: u32>(launches: usize) -> Result<Vec<u32>> {
+        let stream = Device::best()?.stream()?;
+        let mut out = stream.zeroed(1)?;
+        (0..launches).try_for_each(|_| fill::<VALUE>(&mut out).launch(&stream, Grid::new(1, 1)))?;
+        out.to_vec()
+    }
+
+    if !is_compiled()? {
+        return Ok(());
+    }
+    assert_eq!(filled::<1>(1)?, [1]);
+    let stream = Device::best()?.stream()?;
+    let mut lock = stream.zeroed::<u32>(1)?;
+    [true, false]
+        .into_iter()
+        .try_for_each(|deserts| take(deserts, &mut lock).launch(&stream, Grid::new(1, 1)))?;
+    std::thread::scope(|scope| {
+        let (loader, launcher) =
+            (scope.spawn(|| filled::<2>(1)), scope.spawn(|| filled::<1>(50_000)));
+        assert!(stream.synchronize().is_err_and(|error| error.to_string().contains("deserted")));
+        assert_eq!((loader.join().unwrap()?, launcher.join().unwrap()?), (vec![2], vec![1]));
+        Ok(())
+    })
+}
+
 #[test]
 fn warps_that_disagree_on_a_sum_do_not_meet_at_different_barriers() -> Result<()> {
     #[kernel]

@@ -178,13 +178,11 @@ impl Timeline {
                 }
                 state.admit(stream, footprint)?;
                 let report = match reporting {
-                    Some(needs) => Some(state.reports.acquire(needs)?),
+                    Some(needs) => Some(state.acquire_report(needs)?),
                     None => None,
                 };
-                let queued = enqueue(
-                    &*state.streams[stream].queue,
-                    report.as_ref().map(|report| report.slot),
-                );
+                let slot = report.as_ref().map(|report| report.slot);
+                let queued = state.in_queue(stream, |queue| enqueue(queue, slot));
                 if let Some(steps) = &mut state.streams[stream].capture {
                     steps.push(Step {
                         uses: uses.to_vec(),
@@ -232,7 +230,7 @@ impl Timeline {
 
     pub fn begin_capture(&self, stream: StreamId) -> Result<()> {
         self.with(|state| {
-            state.streams[stream].queue.begin_capture()?;
+            state.in_queue(stream, |queue| queue.begin_capture())?;
             state.streams[stream].capture = Some(Vec::new());
             state.captures.push((stream, lease::this_thread()));
             Ok(())
@@ -244,7 +242,7 @@ impl Timeline {
             state.captures.retain(|&(capturing, _)| capturing != stream);
             let steps = state.streams[stream].capture.take();
             let steps = steps.ok_or_else(|| error!(InvalidInput, "the stream is not capturing"))?;
-            Ok((steps, state.streams[stream].queue.end_capture()))
+            Ok((steps, state.in_queue(stream, |queue| queue.end_capture())))
         })
     }
 
@@ -276,7 +274,7 @@ impl Timeline {
             state.require_recorded(stream)?;
             state.report_at_launch(stream)?;
             steps.iter().try_for_each(|step| state.admit(stream, step.footprint()))?;
-            enqueue(&*state.streams[stream].queue)?;
+            state.in_queue(stream, enqueue)?;
             for step in steps {
                 state.log(stream, step.footprint(), true);
                 if step.report.is_some() || step.static_access.is_some() {

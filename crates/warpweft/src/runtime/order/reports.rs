@@ -200,6 +200,12 @@ impl ReportPool {
         ReportPool { backend, slots: Vec::new(), consoles: Vec::new() }
     }
 
+    /// Whether [`acquire`](Self::acquire) would need no more memory.
+    #[inline]
+    pub fn has_spare(&self, needs: Reporting) -> bool {
+        !(self.slots.is_empty() || needs.prints && self.consoles.is_empty())
+    }
+
     /// Takes an empty report for one launch.
     #[inline]
     pub fn acquire(&mut self, needs: Reporting) -> Result<ReportHandle> {

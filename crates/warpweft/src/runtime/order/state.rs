@@ -1,4 +1,6 @@
-//! The bookkeeping under a device's lock. Nothing here blocks.
+//! The bookkeeping under a device's lock. Nothing here waits for the device.
+//!
+//! Each call into the back end goes through [`State::in_backend`], since the driver may hold it up.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,8 +17,9 @@ use super::reports::{Output, ReportHandle, ReportPool};
 use super::resource::{Resource, ResourceId, STATICS};
 use super::stream::{Mark, StreamId, StreamState, Streams, SyncPoint, Tick};
 use super::unread::Failure;
+use super::watchdog::Loan;
 use super::work::{Effect, Footprint, KeepAlive, Use};
-use crate::backend::{Backend, Fence, Owner, Queue};
+use crate::backend::{Backend, Fence, Owner, Queue, Reporting};
 use crate::error::{Error, Result, ensure, error};
 use crate::runtime::memory::Allocation;
 
@@ -38,7 +41,8 @@ pub(super) struct State {
     pub lost: Option<Error>,
     /// How many calls have returned the `lost` error.
     pub loss_reports: usize,
-    pub has_watchdog: bool,
+    /// Set once the watchdog runs.
+    pub watchdog: Option<&'static Loan>,
     /// The streams that are capturing, each with the thread that began it.
     pub captures: Vec<(StreamId, ThreadId)>,
     pub deferred: Vec<Deferred>,
@@ -76,7 +80,7 @@ impl State {
             orphans: Vec::new(),
             lost: None,
             loss_reports: 0,
-            has_watchdog: false,
+            watchdog: None,
             captures: Vec::new(),
             deferred: Vec::new(),
         };
@@ -131,12 +135,29 @@ impl State {
         }
     }
 
+    pub fn new_fence(&mut self, timed: bool) -> Result<Arc<dyn Fence>> {
+        let backend = self.backend;
+        self.in_backend(|| backend.fence(timed))
+    }
+
+    /// Takes an empty report for one launch.
+    #[inline]
+    pub fn acquire_report(&mut self, needs: Reporting) -> Result<ReportHandle> {
+        if self.reports.has_spare(needs) {
+            return self.reports.acquire(needs);
+        }
+        let mut pool = std::mem::replace(&mut self.reports, ReportPool::new(self.backend));
+        let report = self.in_backend(|| pool.acquire(needs));
+        self.reports = pool;
+        report
+    }
+
     /// Puts a fence after all of a stream's work.
     fn fence(&mut self, id: StreamId) -> Result<SyncPoint> {
-        let fence = self.spare_fences.pop().map_or_else(|| self.backend.fence(false), Ok)?;
+        let fence = self.spare_fences.pop().map_or_else(|| self.new_fence(false), Ok)?;
         let point = SyncPoint { mark: self.streams.end(id), fence };
+        self.in_queue(id, |queue| queue.record(&*point.fence))?;
         let stream = &mut self.streams[id];
-        stream.queue.record(&*point.fence)?;
         stream.fenced += stream.unfenced;
         stream.fences.push_back((point.clone(), std::mem::take(&mut stream.unfenced)));
         stream.wants_fence = false;
@@ -145,7 +166,7 @@ impl State {
 
     /// Makes a stream's later work wait for `point`.
     pub fn follow(&mut self, stream: StreamId, point: &SyncPoint) -> Result<()> {
-        self.streams[stream].queue.wait(&*point.fence)?;
+        self.in_queue(stream, |queue| queue.wait(&*point.fence))?;
         self.streams[stream].note_following(point.mark);
         self.push_detailed(stream).follows = Some(point.mark);
         Ok(())
@@ -257,11 +278,13 @@ impl State {
     pub fn end_stride(&mut self, id: StreamId) -> Result<Option<SyncPoint>> {
         self.fence(id)?;
         while self.streams[id].fenced >= StreamState::STRIDE
-            && let Some((oldest, _)) = self.streams[id].fences.front()
+            && let Some((oldest, _)) = self.streams[id].fences.front().cloned()
         {
-            if !oldest.fence.is_done()? {
-                return Ok((self.streams[id].fenced > StreamState::BACKLOG).then(|| oldest.clone()));
+            if !self.in_backend(|| oldest.fence.is_done())? {
+                return Ok((self.streams[id].fenced > StreamState::BACKLOG).then_some(oldest));
             }
+            // The fence is reused only if nothing else refers to it.
+            drop(oldest.fence);
             self.retire(oldest.mark);
         }
         Ok(None)
@@ -288,8 +311,8 @@ impl State {
         };
         guards.iter().try_for_each(|&id| self.follow_conflicts(stream, id, true))?;
         // SAFETY: the stream is behind every use, and there can be no later one.
-        let unfreed =
-            owner.take().and_then(|owner| unsafe { self.streams[stream].queue.release(owner) });
+        let free = |owner| self.in_queue(stream, |queue| unsafe { queue.release(owner) });
+        let unfreed = owner.take().and_then(free);
         let keep = unfreed.map(KeepAlive::from);
         if users.is_empty() {
             self.resources.remove(resource);

@@ -67,8 +67,8 @@ impl Timeline {
     pub fn record(&self, stream: StreamId) -> Result<SyncPoint> {
         let (point, backlog) = self.with(|state| {
             state.streams[stream].require_running("record an event on")?;
-            let fence = state.backend.fence(true)?;
-            state.streams[stream].queue.record(&*fence)?;
+            let fence = state.new_fence(true)?;
+            state.in_queue(stream, |queue| queue.record(&*fence))?;
             state.push_detailed(stream).is_event = true;
             let mark = state.streams.end(stream);
             Ok((SyncPoint { mark, fence }, state.pace(stream, 1)?))
