@@ -59,3 +59,26 @@ fn structs_that_are_swapped_keep_their_floats() -> Result<()> {
         best.into_iter().for_each(|(score, index)| digest.add(score.to_bits() ^ index));
     })
 }
+
+#[test]
+fn a_search_may_end_the_loop_around_it() -> Result<()> {
+    check(|Inputs { a, b, start, end, .. }, digest| {
+        let mut from = start;
+        while let Some(found) = (from..end).find(|&i| b[i] % 3 == 0) {
+            digest.add(a[found]);
+            from = found + 1;
+        }
+        digest.add(from as u32);
+    })
+}
+
+#[test]
+fn words_move_both_ways_within_an_array() -> Result<()> {
+    check(|Inputs { a, start, end, base, .. }, digest| {
+        let mut words = [0; 40];
+        let len = a.len().min(words.len());
+        words[..len].copy_from_slice(&a[..len]);
+        words.copy_within(start..end, base);
+        words.into_iter().for_each(|word| digest.add(word));
+    })
+}

@@ -10,6 +10,7 @@ mod copies;
 mod counters;
 mod defer_checks;
 mod early_loads;
+mod exits;
 mod fast_entry;
 mod filters;
 mod first_iterations;
@@ -157,6 +158,7 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
         if function.instructions().len() > SINK_THRESHOLD {
             passes.run("sink")?;
         }
+        passes.apply(&["exits"])?;
     }
     if plan.joins_entries {
         return fast_entry::join(plan, device, fast_entries);
@@ -198,7 +200,7 @@ fn simplify_iterators(device: &DeviceModule) -> Result<(), Error> {
 }
 
 /// Our own passes over one function, by name.
-const PASSES: [(&str, Pass); 24] = [
+const PASSES: [(&str, Pass); 25] = [
     ("three_ways", three_ways::rewrite),
     ("payloads", payloads::rewrite),
     ("filters", filters::rewrite),
@@ -223,6 +225,7 @@ const PASSES: [(&str, Pass); 24] = [
     ("early_loads", early_loads::rewrite),
     ("widen", widen::rewrite),
     ("late_arithmetic", late_arithmetic::rewrite),
+    ("exits", exits::rewrite),
 ];
 
 type Pass = fn(&Passes) -> Result<(), Error>;

@@ -1,26 +1,37 @@
 //! Turns each long `memmove` into a loop.
 //!
 //! The back end does that too, but where it can tell that the two sides are in different memory
-//! spaces, LLVM 22 silently drops the copy.
+//! spaces, LLVM 22 silently drops the copy. It also moves one byte at a time, whatever the alignment, so a `memcpy`
+//! of whole words whose length is not known becomes the same loop.
 
 use super::Code;
 use crate::Error;
-use crate::llvm::{Builder, Value};
+use crate::analysis::addresses::zero_bits;
+use crate::llvm::{Builder, Place, Value};
 
 /// The longest move that the back end expands to loads and then stores, which is correct between any spaces.
 const SHORT: i64 = 64;
 
 pub(super) fn rewrite(code: &Code) -> Result<(), Error> {
-    let is_long = |call: Value| {
-        call.callee_name().is_some_and(|name| name.starts_with("llvm.memmove."))
-            && !call.operand(2).as_int().is_some_and(|len| (0..=SHORT).contains(&len))
+    let calls = |call: Value, name| call.callee_name().is_some_and(|own| own.starts_with(name));
+    let is_wanted = |call: Value| {
+        let len = || call.operand(2).as_int();
+        calls(call, "llvm.memmove.") && !len().is_some_and(|len| (0..=SHORT).contains(&len))
+            || calls(call, "llvm.memcpy.") && len().is_none() && step(call) > 1
     };
-    for call in code.find(is_long) {
+    for call in code.find(is_wanted) {
         let [to, from, len, is_volatile] = [0, 1, 2, 3].map(|index| call.operand(index));
-        Move { to, from, len, step: 1, is_volatile: !is_volatile.is_zero() }.insert(code, call)?;
+        let is_volatile = !is_volatile.is_zero();
+        Move { to, from, len, step: step(call), is_volatile }.insert(code, call)?;
         call.erase();
     }
     Ok(())
+}
+
+/// The widest word that divides both addresses of a copy and its length.
+fn step(call: Value) -> u64 {
+    let align = |index| call.attribute_value(Place::Param(index), "align").unwrap_or(1);
+    align(0).min(align(1)).min(1 << zero_bits(call.operand(2)).min(3))
 }
 
 /// A copy between two ranges that may overlap, and may be in any memory spaces.

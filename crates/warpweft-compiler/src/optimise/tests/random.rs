@@ -21,7 +21,7 @@ const PIPELINE: &[&str] = &[
     THREAD, "three_ways", "payloads", "filters", "zero_cases", "counters", "first_iterations", "loop(loop-rotate)",
     THREAD, "zero_cases", "counters", SIMPLIFY, "counters", COMBINE,
     "preconditions", AFTER_CHECKS, "counters", "whole_loops", "phases", "halves", "same_values", "version_loops", "narrowing",
-    "assumptions", "defer_checks", "unroll", "merge_checks", "early_loads", "narrow_extremes",
+    "assumptions", "defer_checks", "unroll", "merge_checks", "early_loads", "exits", "narrow_extremes",
 ];
 
 /// Returns how many launches were compared.

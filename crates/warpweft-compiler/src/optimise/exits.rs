@@ -1,0 +1,64 @@
+//! Gives one exit to an inner loop that can also leave the loop around it.
+//!
+//! A search inside another loop does that, as in `while let Some(..) = ...find(..)`. ptxas rejoins a warp only where all
+//! the ways out of a loop meet. Here that is after the outer loop, so lanes that leave the search at different times
+//! would each run the rest of the outer loop alone.
+
+use super::Passes;
+use super::copies::demote_live_outs;
+use crate::Error;
+use crate::analysis::checks::panicking_blocks;
+use crate::analysis::loops::{self, Loop};
+use crate::llvm::{Block, Builder, Predicate};
+
+pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
+    // A new exit changes the loops around it, so inner loops go first, one at a time.
+    let next = |loops: &[Loop]| {
+        let panicking = panicking_blocks(passes.function);
+        loops.iter().rev().find_map(|inner| {
+            let mut exits = Vec::new();
+            for next in inner.blocks.iter().flat_map(|block| block.successors()) {
+                if !inner.contains(next) && !panicking.contains(&next) && !exits.contains(&next) {
+                    exits.push(next);
+                }
+            }
+            let depth = |exit: Block| {
+                loops
+                    .iter()
+                    .filter(|outer| outer.contains(exit) && outer.contains(inner.header))
+                    .count()
+            };
+            exits.iter().any(|&exit| depth(exit) != depth(exits[0])).then_some(exits)
+        })
+    };
+    let loops = loops::find(passes.function);
+    for _ in 0..if next(&loops).is_some() { loops.len() } else { 0 } {
+        let Some(exits) = next(&passes.loops()?) else { break };
+        join(passes, &exits);
+        passes.run("mem2reg")?;
+    }
+    Ok(())
+}
+
+/// Sends a loop's exits through one block, which then goes on to the one that was taken.
+fn join(passes: &Passes, exits: &[Block]) {
+    let (hub, number) = (exits[0].insert_before(), passes.module().context().int(32));
+    let mut builder = Builder::at_end(hub);
+    let taken = builder.phi(number);
+    let mut fronts = Vec::new();
+    for (index, &exit) in exits.iter().enumerate() {
+        let (front, index) =
+            (exit.split_before(exit.instructions()[0].past_phis()), number.constant(index as u64));
+        Builder::at_end(front).jump(hub);
+        taken.add_incoming(index, front);
+        fronts.push(front);
+        if fronts.len() == exits.len() {
+            builder.jump(exit);
+        } else {
+            let others = exit.insert_before();
+            builder.branch(builder.compare(Predicate::EQUAL, taken, index), exit, others);
+            builder = Builder::at_end(others);
+        }
+    }
+    demote_live_outs(&fronts);
+}
