@@ -56,6 +56,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_8.cu", include_str!("rounds/round_8/twins.cu")),
     ("round_9.cu", include_str!("rounds/round_9/twins.cu")),
     ("round_10.cu", include_str!("rounds/round_10/twins.cu")),
+    ("round_11.cu", include_str!("rounds/round_11/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -85,6 +86,13 @@ const SETS: &[Set] = &[
         name: "round_10",
         cases: rounds::round_10::CASES,
         twins: "round_10.cu",
+        has_exports: true,
+    },
+    #[cfg(feature = "rounds")]
+    Set {
+        name: "round_11",
+        cases: rounds::round_11::CASES,
+        twins: "round_11.cu",
         has_exports: true,
     },
 ];

@@ -39,6 +39,7 @@ macro_rules! race {
 pub mod round_0;
 pub mod round_1;
 pub mod round_10;
+pub mod round_11;
 #[expect(dead_code, reason = "a kernel takes an enum, and its case uses one variant")]
 pub mod round_2;
 pub mod round_3;
