@@ -5,7 +5,6 @@ use std::{env, fs};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 use warpweft_compiler::sys::command_line;
 use warpweft_compiler::{before_main, log, worker};
 
@@ -20,6 +19,14 @@ const NAME: &str = "as-warpweft-cxx/worker";
 pub(crate) enum Task {
     Nvrtc(nvrtc::Task),
     Link(jit::Task),
+}
+
+/// The part of a task's result that is not code. It is written without a tag, since the caller knows its type.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Rest<N, L> {
+    Nvrtc(N),
+    Link(L),
 }
 
 /// Why a task failed.
@@ -84,8 +91,8 @@ extern "C" fn serve_if_worker() {
     let Some((_, args)) = line.split_first().filter(|(name, _)| *name == NAME) else { return };
     worker::serve(args, |task| {
         let result = match task {
-            Task::Nvrtc(task) => task.perform().map(|(code, rest)| (code, json!(rest))),
-            Task::Link(task) => task.perform().map(|(code, rest)| (code, json!(rest))),
+            Task::Nvrtc(task) => task.perform().map(|(code, rest)| (code, Rest::Nvrtc(rest))),
+            Task::Link(task) => task.perform().map(|(code, rest)| (code, Rest::Link(rest))),
         };
         match result {
             Ok((code, rest)) => (Ok(rest), vec![code]),

@@ -3,9 +3,10 @@
 
 use std::borrow::Cow;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, Key, Manifest};
+use crate::{Arch, Key, Manifest, json};
 
 /// The ELF section that holds a program's images, one after another.
 pub const IMAGE_SECTION: &str = "warpweft_image";
@@ -142,12 +143,6 @@ impl FormatError {
     }
 }
 
-impl From<serde_json::Error> for FormatError {
-    fn from(error: serde_json::Error) -> Self {
-        FormatError::Damaged(error.to_string())
-    }
-}
-
 impl Image {
     /// The version that this release writes, and the newest that it reads.
     pub const VERSION: u32 = 2;
@@ -206,12 +201,12 @@ impl Image {
         let version = u32::from_le_bytes(take_array(bytes)?);
         FormatError::check_version("image", version, Self::VERSION)?;
         let manifest = Manifest::from_json(take_chunk(bytes)?)?;
-        let mut code: Vec<Code> = serde_json::from_slice(take_chunk(bytes)?)?;
+        let mut code: Vec<Code> = from_json(take_chunk(bytes)?)?;
         for code in &mut code {
             code.bytes = take_chunk(bytes)?.to_vec();
         }
         let mut data: Vec<Data> =
-            if version == 1 { Vec::new() } else { serde_json::from_slice(take_chunk(bytes)?)? };
+            if version == 1 { Vec::new() } else { from_json(take_chunk(bytes)?)? };
         for data in &mut data {
             let chunk = take_chunk(bytes)?;
             data.contents = match chunk.try_into() {
@@ -227,8 +222,12 @@ impl Image {
 /// Makes some of the bytes that are being read last.
 type Keep<'a> = fn(&'a [u8]) -> Cow<'static, [u8]>;
 
+pub(crate) fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, FormatError> {
+    json::from_slice(bytes).map_err(|cause| FormatError::Damaged(cause.to_string()))
+}
+
 fn to_json(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).expect("an image's maps have only string keys")
+    json::to_vec(value).expect("an image's maps have only string keys")
 }
 
 fn take_array<const N: usize>(bytes: &mut &[u8]) -> Result<[u8; N], FormatError> {

@@ -8,6 +8,8 @@ mod arch;
 #[doc(hidden)]
 pub mod heap;
 mod image;
+#[doc(hidden)]
+pub mod json;
 mod manifest;
 #[doc(hidden)]
 pub mod paths;

@@ -8,7 +8,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, FormatError};
+use crate::image::from_json;
+use crate::{Arch, FormatError, json};
 
 /// What a compilation's device code holds. Every stage of the compiler is checked against it, and
 /// the runtime resolves names through it.
@@ -86,14 +87,14 @@ impl Manifest {
         struct Versioned {
             version: u32,
         }
-        let Versioned { version } = serde_json::from_slice(json)?;
+        let Versioned { version } = from_json(json)?;
         FormatError::check_version("manifest", version, Self::VERSION)?;
-        Ok(serde_json::from_slice(json)?)
+        from_json(json)
     }
 
     /// The manifest as indented JSON.
     pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a manifest has only string keys")
+        json::to_indented(self).expect("a manifest has only string keys")
     }
 }
 

@@ -14,6 +14,7 @@ use std::time::SystemTime;
 use hmac_sha256::Hash;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use warpweft_image::json;
 
 use super::input_hash;
 use crate::log;
@@ -102,7 +103,7 @@ impl Cache {
 
 /// A checksum, a line of JSON with the facts and the length of each piece of code, and then the code.
 fn encode<T: Serialize>(key: &str, Entry { facts, code }: &Entry<T>) -> io::Result<Vec<u8>> {
-    let mut body = serde_json::to_vec(&(facts, Vec::from_iter(code.iter().map(Vec::len))))?;
+    let mut body = json::to_vec(&(facts, Vec::from_iter(code.iter().map(Vec::len))))?;
     body.push(b'\n');
     code.iter().for_each(|piece| body.extend_from_slice(piece));
     Ok([&checksum(key, &body)[..], &body].concat())
@@ -111,7 +112,7 @@ fn encode<T: Serialize>(key: &str, Entry { facts, code }: &Entry<T>) -> io::Resu
 fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Option<Entry<T>> {
     let (_, body) = bytes.split_first_chunk().filter(|&(&sum, body)| sum == checksum(key, body))?;
     let (line, mut rest) = body.split_at(body.iter().position(|&byte| byte == b'\n')? + 1);
-    let (facts, lengths): (T, Vec<usize>) = serde_json::from_slice(line).ok()?;
+    let (facts, lengths): (T, Vec<usize>) = json::from_slice(line).ok()?;
     let code = lengths.into_iter().map(|len| rest.split_off(..len).map(<[u8]>::to_vec));
     Some(Entry { facts, code: code.collect::<Option<_>>()? })
 }

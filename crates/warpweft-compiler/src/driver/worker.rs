@@ -18,6 +18,7 @@ use std::{fs, io, thread};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use warpweft_image::json;
 
 use crate::{log, sys};
 
@@ -43,7 +44,7 @@ pub fn command(
     dir: &Path,
     task: &impl Serialize,
 ) -> io::Result<Command> {
-    fs::write(dir.join(REQUEST), serde_json::to_vec(task)?)?;
+    fs::write(dir.join(REQUEST), json::to_vec(task)?)?;
     let mut command = sys::command_named(executable, name);
     command.arg(dir).arg(RELEASE);
     Ok(command)
@@ -54,7 +55,7 @@ pub fn reply<R: DeserializeOwned>(dir: &Path) -> io::Result<Option<(R, Attachmen
     if !dir.join(REPLY).exists() {
         return Ok(None);
     }
-    let (reply, count) = serde_json::from_slice(&fs::read(dir.join(REPLY))?)?;
+    let (reply, count) = json::from_slice(&fs::read(dir.join(REPLY))?)?;
     let attachments = (0..count).map(|index| fs::read(attachment(dir, index)));
     Ok(Some((reply, attachments.collect::<io::Result<_>>()?)))
 }
@@ -81,7 +82,7 @@ fn respond<T: DeserializeOwned + Send, R: Serialize + Send>(
     dir: &Path,
     perform: fn(T) -> (R, Attachments),
 ) -> io::Result<()> {
-    let task = serde_json::from_slice(&fs::read(dir.join(REQUEST))?)?;
+    let task = json::from_slice(&fs::read(dir.join(REQUEST))?)?;
     let (reply, attachments) = thread::scope(|scope| {
         let compiler = thread::Builder::new().name("compiler".into()).stack_size(STACK_SIZE);
         let joined = compiler.spawn_scoped(scope, || perform(task))?.join();
@@ -91,7 +92,7 @@ fn respond<T: DeserializeOwned + Send, R: Serialize + Send>(
     for (index, bytes) in attachments.iter().enumerate() {
         fs::write(attachment(dir, index), bytes)?;
     }
-    fs::write(dir.join(REPLY), serde_json::to_vec(&(reply, attachments.len()))?)
+    fs::write(dir.join(REPLY), json::to_vec(&(reply, attachments.len()))?)
 }
 
 fn attachment(dir: &Path, index: usize) -> PathBuf {

@@ -16,6 +16,7 @@ use std::{env, io};
 use serde::{Deserialize, Serialize};
 use warpweft_compiler::log;
 use warpweft_compiler::log::OrLog;
+use warpweft_image::json;
 
 pub(crate) use self::folder::Folder;
 pub(crate) use self::origin::{Origin, Reads, ToolIdentity, Validity};
@@ -153,7 +154,7 @@ impl Entry {
         let damaged = || log!("`{}` is damaged, and is ignored", path.display());
         let record = bytes.split_at_checked(32).and_then(|(checksum, json)| {
             let is_whole = checksum == key.clone().with(json).hex().as_bytes();
-            serde_json::from_slice::<Record<Origin>>(json).ok().filter(|_| is_whole)
+            json::from_slice::<Record<Origin>>(json).ok().filter(|_| is_whole)
         });
         let Some(record) = record else {
             damaged();
@@ -188,7 +189,7 @@ impl Entry {
             log: self.log.clone(),
             origin: &self.origin,
         };
-        let (file, json) = (dir.join(record.data.clone() + ".data"), serde_json::to_vec(&record)?);
+        let (file, json) = (dir.join(record.data.clone() + ".data"), json::to_vec(&record)?);
         put(&file, &self.bytes)?;
         self.file = Some(file);
         let checksum = key.clone().with(&json).hex();

@@ -249,7 +249,7 @@ mod tests {
     fn what_another_warpweft_made_is_used_only_where_nothing_can_be_built() {
         let json = r#"{"versions": {"pipeline": "1", "warpweft-cxx": "1"}, "clang": "c", "toolkit": "t",
             "provided": {}, "own": {}, "dirs": [], "namesakes": []}"#;
-        let origin: Origin = serde_json::from_str(json).unwrap();
+        let origin: Origin = warpweft_image::json::from_slice(json.as_bytes()).unwrap();
         let with = |name: &str, version: &str| {
             let versions = [(name.into(), version.into())].into();
             let identity = ToolIdentity { clang: "c".into(), toolkit: "t".into(), versions };

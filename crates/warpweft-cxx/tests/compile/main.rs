@@ -29,6 +29,13 @@ fn write(path: PathBuf, contents: impl AsRef<[u8]>) -> PathBuf {
     path
 }
 
+/// These lines are ambiguous once any linked crate adds a `PartialEq` for a primitive type.
+#[test]
+fn depending_on_this_crate_leaves_type_inference_alone() {
+    assert_eq!(Vec::<u32>::new(), []);
+    assert_eq!(6u32, (1..4).sum());
+}
+
 /// A program that runs `first`, and then clang.
 fn clang_after(dir: &Path, first: &str) -> PathBuf {
     let clang = warpweft_cxx::internal::find_clang().unwrap().0;
