@@ -4,13 +4,17 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection};
-use warpweft_image::ptx::{is_slow_to_load, needs_whole_program, register_limit};
+use warpweft_image::ptx::{is_linked_on_load, register_limit};
 use warpweft_image::{CodeKind, IMAGE_SECTION, Image};
 use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::project::{self, Executable, Project};
 
-/// Assembles all the PTX that is embedded in `programs`, of which there must be some.
+/// The GPU that the tests run on. The driver compiles PTX for the GPU that it has, and ptxas's faults differ
+/// between GPUs.
+const GPU: u32 = 90;
+
+/// Assembles all the PTX that is embedded in `programs`, of which there must be some, as the driver would.
 pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
     let ptxas = Toolkit::find()?.and_then(|toolkit| toolkit.program("ptxas"));
     let ptxas = ptxas.context("the CUDA toolkit has no ptxas")?;
@@ -26,10 +30,12 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
                 let file = dir.join(format!("{folder}-{name}.{module}.{}.ptx", code.arch));
                 fs::write(&file, &code.bytes)?;
                 let mut command = project.command(&ptxas);
-                command.arg(format!("-arch={}", code.arch)).arg(&file);
+                let is_older = code.arch.number() < GPU && code.arch.ptx_runs_on(GPU);
+                let arch = if is_older { format!("sm_{GPU}") } else { code.arch.to_string() };
+                command.arg(format!("-arch={arch}")).arg(&file);
                 // The runtime has the driver link the same modules.
                 let members = manifest.kernels.iter().filter(|kernel| kernel.module == module);
-                if is_slow_to_load(members) && !needs_whole_program(&code.bytes) {
+                if is_linked_on_load(members, &code.bytes) {
                     let limit =
                         register_limit(&code.bytes).map(|most| format!("--maxrregcount={most}"));
                     command.arg("--compile-only").args(limit);

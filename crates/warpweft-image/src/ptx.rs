@@ -25,10 +25,35 @@ pub fn is_slow_to_load<'a>(kernels: impl IntoIterator<Item = &'a crate::Kernel>)
     kernels.into_iter().filter(|kernel| kernel.stack_reserve.is_some()).count() > MOST_COPIES
 }
 
+/// Whether the runtime has the driver link the PTX of a module with these kernels, and not compile it as a whole
+/// program. That is also far faster for a single kernel that calls through pointers, if its code is large.
+pub fn is_linked_on_load<'a>(
+    kernels: impl Iterator<Item = &'a crate::Kernel> + Clone,
+    ptx: &[u8],
+) -> bool {
+    const LARGE: usize = 1 << 20;
+    let is_large =
+        ptx.len() > LARGE && kernels.clone().any(|kernel| kernel.stack_reserve.is_some());
+    (is_large || is_slow_to_load(kernels)) && !needs_whole_program(ptx)
+}
+
 /// Whether PTX loses much of its speed if it is compiled for linking, and not as a whole program.
 /// ptxas then ignores `setmaxnreg`, and waits for each `wgmma` of a kernel that has any call.
 pub fn needs_whole_program(ptx: &[u8]) -> bool {
     str::from_utf8(ptx).is_ok_and(|text| text.contains("wgmma.") || text.contains("setmaxnreg."))
+}
+
+#[test]
+fn a_module_is_linked_if_it_has_many_kernels_that_call_through_pointers_or_a_large_one() {
+    let plain = crate::Kernel::default();
+    let indirect = crate::Kernel { stack_reserve: Some(1024), ..plain.clone() };
+    let links = |kernel, count, ptx: &str| {
+        is_linked_on_load(std::iter::repeat_n(kernel, count), ptx.as_bytes())
+    };
+    let large = "ret;\n".repeat(1 << 18);
+    assert!(links(&indirect, 5, "ret;") && links(&indirect, 1, &large));
+    assert!(!links(&indirect, 4, "ret;") && !links(&plain, 5, &large));
+    assert!(!links(&indirect, 5, "wgmma.fence;"));
 }
 
 #[test]

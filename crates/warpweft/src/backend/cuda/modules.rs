@@ -104,8 +104,8 @@ impl Cuda {
                     .inspect_err(|why| log!(DEBUG, "loading PTX that did not link: {why}"))
                     .ok()
             };
-            let links = kind == CodeKind::Ptx && ptx::is_slow_to_load(kernels());
-            let linked = (links && !ptx::needs_whole_program(bytes)).then(link).flatten();
+            let links = kind == CodeKind::Ptx && ptx::is_linked_on_load(kernels(), bytes);
+            let linked = links.then(link).flatten();
             // SAFETY: the compiler made this code.
             match linked.map_or_else(|| unsafe { self.load(bytes) }, Ok) {
                 Ok(module) => {
