@@ -6,6 +6,7 @@ mod harness;
 mod arguments;
 mod atomics;
 mod back_end;
+mod c_maths;
 mod convergence;
 mod copies;
 mod crates;

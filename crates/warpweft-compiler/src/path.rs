@@ -37,6 +37,39 @@ pub(crate) fn item(symbol: &str) -> String {
     path
 }
 
+/// Like [`item`], and without the angle brackets that the v0 mangling puts around an inherent method's type.
+pub(crate) fn plain_item(symbol: &str) -> String {
+    let path = item(symbol);
+    let parts = path.strip_prefix('<').and_then(|rest| rest.split_once(">::"));
+    match parts.filter(|(ty, _)| !ty.contains([' ', '<'])) {
+        Some((ty, name)) => format!("{ty}::{name}"),
+        None => path,
+    }
+}
+
+/// The parts of a method's path. A free function looks like a method of its module.
+pub(crate) struct Method {
+    /// The path of the type, without generic arguments.
+    pub(crate) ty: String,
+    pub(crate) of_trait: Option<String>,
+    pub(crate) name: String,
+}
+
+impl Method {
+    pub(crate) fn of(symbol: &str) -> Option<Method> {
+        let path = item(symbol);
+        let (owner, name) = path.rsplit_once("::")?;
+        // The legacy mangling has the first form for an `impl` in another module than its type's.
+        let (ty, of_trait) = match owner.split_once("<impl ").map(|(_, rest)| rest) {
+            Some(rest) => rest.split_once(" for ").map_or((rest, None), |(of, ty)| (ty, Some(of))),
+            None => owner.rsplit_once(" as ").map_or((owner, None), |(ty, of)| (ty, Some(of))),
+        };
+        let bare =
+            |path: &str| path.split(['<', '>']).find(|part| !part.is_empty()).map(String::from);
+        Some(Method { ty: bare(ty)?, of_trait: of_trait.and_then(bare), name: name.into() })
+    }
+}
+
 /// Whether a path belongs to one of these crates or modules, or to an `impl` on one of their types.
 pub(crate) fn is_within(path: &str, modules: &[&str]) -> bool {
     let path = path.trim_start_matches(['<', '&']);
@@ -102,6 +135,25 @@ mod tests {
         let legacy = "_ZN3std9panicking11begin_panic17h0123456789abcdefE.unit4";
         let v0 = "_RINvNtCs1234_3std9panicking11begin_panicReEB4_";
         assert_eq!([item(legacy), item(v0)], ["std::panicking::begin_panic"; 2]);
+    }
+
+    #[test]
+    fn every_spelling_of_a_method_names_its_type() {
+        for (path, of_trait) in [
+            ("a::T<S>::new", None),
+            ("<a::T<u8>>::new::<u8>", None),
+            ("b::<impl a::T>::new", None),
+            ("<a::T<S> as c::Make<S>>::new", Some("c::Make")),
+            ("b::<impl c::Make for a::T>::new", Some("c::Make")),
+        ] {
+            let method = Method::of(path).unwrap();
+            assert_eq!(
+                (&*method.ty, method.of_trait.as_deref(), &*method.name),
+                ("a::T", of_trait, "new")
+            );
+        }
+        assert_eq!(plain_item("<a::T>::new"), "a::T::new");
+        assert_eq!(plain_item("<a::T as c::Make>::new"), "<a::T as c::Make>::new");
     }
 
     #[test]

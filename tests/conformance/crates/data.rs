@@ -28,6 +28,12 @@ cases! {
         );
     }
 
+    fn aho_corasick[16](log, letters: [u8; 60]) {
+        let text = letters.map(|letter| b'a' + letter % 3);
+        let words = aho_corasick::AhoCorasick::new([&text[..3], &text[20..22], b"cab"]).unwrap();
+        words.find_iter(&text).for_each(|found| same!(log; found.start(), found.pattern().as_u32()));
+    }
+
     fn serde_json[128](log, x: f64, n: i64, letter: char, cut: u8) {
         let text = json!({ "x": x, "list": [n, null, true], "text": letter.to_string() }).to_string();
         let value: Value = serde_json::from_str(&text).unwrap();

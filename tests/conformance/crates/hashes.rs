@@ -12,6 +12,14 @@ cases! {
         same!(log; Sha256::digest(message)[..], Sha512::digest(message)[..]);
     }
 
+    /// The inputs have up to six chunks, which the crate's assembly hashes several at a time.
+    fn blake3[32](log, key: [u8; 32], len: u16) {
+        let message = Vec::from_iter((0..usize::from(len) % 6000).map(|at| key[at % 31] ^ (at >> 8) as u8));
+        let mut long = [0; 150];
+        blake3::Hasher::new_keyed(&key).update(&message).finalize_xof().fill(&mut long);
+        same!(log; blake3::hash(&message).as_bytes(), long);
+    }
+
     fn crc32fast[128](log, bytes: [u8; 300], len: u16) {
         same!(log; crc32fast::hash(&bytes[..usize::from(len) % 301]));
     }

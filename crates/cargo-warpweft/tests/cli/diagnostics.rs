@@ -73,3 +73,66 @@ pub fn launch_good() -> warpweft::Result<u32> {
     good(&mut out).launch(&device, Grid::for_len(1))?;
     Ok(out.to_vec()?[0])
 }";
+
+/// Each line with a comment is refused, with help that contains the comment. The hasher's seed comes from the
+/// same functions as some of those lines, and is not refused.
+const NEEDS_THE_HOST: &str = r#"use std::hash::{BuildHasher, DefaultHasher, Hasher};
+use std::time::{Instant, UNIX_EPOCH};
+use warpweft::prelude::*;
+
+unsafe extern "C" {
+    fn getrandom(bytes: *mut u64, len: usize, flags: u32) -> isize;
+}
+
+struct Seeded(u64);
+
+impl Seeded {
+    fn new() -> Seeded {
+        let mut seed = 0;
+        unsafe { getrandom(&mut seed, 8, 0) };
+        Seeded(seed ^ UNIX_EPOCH.elapsed().unwrap().as_secs())
+    }
+}
+
+impl BuildHasher for Seeded {
+    type Hasher = DefaultHasher;
+    fn build_hasher(&self) -> DefaultHasher {
+        let mut hasher = DefaultHasher::new();
+        hasher.write_u64(self.0);
+        hasher
+    }
+}
+
+#[kernel]
+fn bad(out: Out<u64>) {
+    for (index, slot) in out {
+        unsafe { getrandom(slot, 8, 0) }; // no source of randomness
+        *slot ^= Seeded::new().hash_one(index);
+        *slot ^= UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs()); // no date or time of day
+        std::hint::black_box(Instant::now()); // time the launch with events
+        rayon::spawn(|| ()); // rayon has only the calling thread
+    }
+}
+
+fn main() -> warpweft::Result<()> {
+    let device = Device::best()?;
+    bad(&mut device.zeroed(1)?).launch(&device, Grid::for_len(1))
+}
+"#;
+
+#[test]
+fn only_a_hashers_seed_is_fixed_and_each_refusal_has_help_for_its_cause() {
+    let project = Project::program(NEEDS_THE_HOST);
+    project.edit("Cargo.toml", "[dependencies]", "[dependencies]\nrayon = \"1\"");
+    let messages =
+        project.warpweft("build --message-format=json").exits(1).messages("compiler-message");
+    let lines = (1u64..).zip(NEEDS_THE_HOST.lines());
+    let expected =
+        Vec::from_iter(lines.filter_map(|(at, line)| Some((at, line.split_once("// ")?.1))));
+    assert_eq!(messages.len(), expected.len(), "{messages:#?}");
+    for (message, (line, help)) in messages.iter().zip(expected) {
+        let (message, text) = (&message["message"], message["message"]["rendered"].to_string());
+        assert_eq!(message["spans"][0]["line_start"], line, "{text}");
+        assert!(text.split_once("help: ").unwrap().1.contains(help), "{text}");
+    }
+}

@@ -2,6 +2,7 @@
 //!
 //! It runs after the optimiser, so dead code is not an error.
 
+mod advice;
 mod captures;
 mod limits;
 mod statics;

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use warpweft_image::Source;
 
+use super::advice;
 use crate::analysis::graph::{self, Graph};
 use crate::analysis::source::{Step, steps};
 use crate::llvm::Value;
@@ -29,28 +30,6 @@ impl Problem {
 }
 
 pub(super) type Problems = HashMap<Value, Problem>;
-
-/// The help to give for a call into each of these modules.
-const ADVICE: [(&str, &str); 6] = [
-    (
-        "std::fs",
-        "a GPU has no files: read or write them on the host, and pass the data in a buffer",
-    ),
-    ("std::net", "a GPU has no network: use it on the host, and pass the data in a buffer"),
-    (
-        "std::thread",
-        "a kernel cannot start or put to sleep threads of the operating system: launch a larger grid",
-    ),
-    ("std::time", "a GPU has no clock of the operating system: time the launch with events"),
-    (
-        "std::env",
-        "a GPU has no environment: read it on the host, and pass the value as an argument",
-    ),
-    (
-        "std::process",
-        "a kernel cannot start or end a process: panic, or return a status in a buffer",
-    ),
-];
 
 pub(super) fn diagnose(
     graph: &Graph,
@@ -132,16 +111,16 @@ fn diagnostic(
     };
     if let Some(name) = innermost.filter(is_elsewhere).filter(|_| problem.blames_callee) {
         diagnostic.notes.push(format!("this is in the crate `{name}`"));
+        if problem.help == advice::OWN_FOREIGN_CODE {
+            diagnostic.help = Some(advice::PORTABLE.into());
+        }
     }
     let callees = &steps[blamed.map_or(steps.len(), |at| at + 1)..];
     if let Some(callee) = callees.first().filter(|_| problem.blames_callee) {
         diagnostic.message = format!("`{}` cannot run on a GPU", callee.frame.function);
         diagnostic.notes.push(problem.message.clone());
-        let advice = |step: &Step| {
-            ADVICE.iter().find(|(module, _)| path::is_within(&step.frame.function, &[module]))
-        };
-        if let Some((_, advice)) = callees.iter().find_map(advice) {
-            diagnostic.help = Some((*advice).to_owned());
+        if let Some(help) = advice::for_chain(callees.iter().map(|step| &*step.frame.function)) {
+            diagnostic.help = Some(help.into());
         }
     }
     diagnostic

@@ -1,6 +1,7 @@
 //! Finds code that a GPU cannot run: foreign functions and statics, system calls, unknown assembly and
 //! instructions that only the host has.
 
+use super::advice::{self, OWN_FOREIGN_CODE, PORTABLE};
 use super::trace::{Problem, Problems};
 use crate::analysis::graph::{self, Graph};
 use crate::llvm::{AddressSpace, Module, Value};
@@ -22,9 +23,6 @@ const HOST_ONLY: [&str; 8] = [
     "llvm.readcyclecounter",
     "llvm.va_",
 ];
-
-const PORTABLE: &str =
-    "use portable Rust here; many crates have a feature for that, such as `pure` or `force-soft`";
 
 /// The instructions and variables among `reach` that mention something unsupported.
 pub(super) fn find(reach: &[Value]) -> Problems {
@@ -85,9 +83,10 @@ fn problem(global: Value) -> Option<Problem> {
                 "the foreign {kind} `{}` has no Rust source to compile for a GPU",
                 path::path(&name)
             ),
-            PORTABLE,
+            OWN_FOREIGN_CODE,
         )
     };
+    let help = advice::for_symbol(&name).unwrap_or(help);
     Some(Problem { blames_callee: true, ..Problem::new(message, help) })
 }
 

@@ -10,6 +10,7 @@ mod portable;
 mod reach;
 mod records;
 mod rejoin;
+mod scopes;
 mod statics;
 mod symbols;
 
@@ -77,9 +78,16 @@ pub(crate) fn collect(
     let roots = kernels.iter().map(|found| found.1).chain(variables.iter().map(|found| found.1));
     let roots = roots.chain(functions.iter().map(|found| found.1));
     let reach = Reach::from(&mut library, roots.collect(), maths, libdevice_modes)?;
+    let again_with_lines = || {
+        let collected = collect(session, job, Lines::Keep)?;
+        Ok(collected.inspect(|collected| collected.module.strip_debug_info()))
+    };
+    if lines == Lines::Drop && reach.has_scoped_stand_ins {
+        return again_with_lines();
+    }
     let statics = statics::find(session, job, &reach, &kernels, &variables)?;
 
-    let stand_ins = link::prepare(&library, &reach);
+    let mut stand_ins = link::prepare(&library, &reach);
     let name = |symbol: Symbol| symbol.value.name();
     let implied = reach.implied.iter().map(|&(user, needed)| (name(user), name(needed))).collect();
     let statics = statics
@@ -105,9 +113,9 @@ pub(crate) fn collect(
     let module = link::link(session, library, &reach)?;
     let collectives = rejoin::Collectives::find(&module, &stand_ins);
     if lines == Lines::Drop && collectives.may_have_copies() {
-        let collected = collect(session, job, Lines::Keep)?;
-        return Ok(collected.inspect(|collected| collected.module.strip_debug_info()));
+        return again_with_lines();
     }
+    scopes::rewrite(&module, &plan, &mut stand_ins);
     captures::find_pointers(&module, &mut plan);
     rejoin::rewrite(&collectives)?;
     let mut collected =

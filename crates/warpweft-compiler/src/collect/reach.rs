@@ -8,8 +8,10 @@ use warpweft_image::{FpMode, Maths, paths};
 use super::library::{Library, Symbol};
 use crate::analysis::graph;
 use crate::host::stand_ins::{self, StandIn};
-use crate::host::support::{CALLED_LATE, PANIC_CPU_EXTENSION, PANIC_WITH_INDICES};
-use crate::host::{builtins, heap, x86};
+use crate::host::support::{
+    CALLED_LATE, PANIC_CPU_EXTENSION, PANIC_FOREIGN_EXTENSION, PANIC_WITH_INDICES,
+};
+use crate::host::{builtins, heap, scopes, x86};
 use crate::llvm::{Block, Opcode, Value};
 use crate::{Error, path};
 
@@ -34,6 +36,8 @@ pub(super) struct Reach {
     pub(super) mentioned: Vec<(Symbol, Resolution)>,
     /// Definitions, each with one that it does not mention but that lowering may make it need.
     pub(super) implied: Vec<(Symbol, Symbol)>,
+    /// Whether some function has a stand-in that depends on its callers.
+    pub(super) has_scoped_stand_ins: bool,
 }
 
 struct Walk<'a> {
@@ -126,6 +130,10 @@ impl Walk<'_> {
 
     fn resolution(&mut self, symbol: Symbol) -> Result<Resolution, Error> {
         if symbol.value.is_function() {
+            for (_, path) in scopes::stand_ins_for(&symbol.value.name()) {
+                self.reach.has_scoped_stand_ins = true;
+                self.pending.extend(self.support.get(path));
+            }
             let stand_in = match stand_ins::of(symbol.value, self.maths) {
                 Some(StandIn::Intrinsic(name)) => return Ok(Resolution::Intrinsic(name)),
                 Some(StandIn::Support(path)) => {
@@ -137,11 +145,12 @@ impl Walk<'_> {
                     }
                     stand_in
                 }
-                Some(StandIn::X86(name)) => self.support.iter().find_map(|(path, &symbol)| {
-                    let (_, found) =
-                        path.strip_prefix(x86::intrinsics::MODULES)?.split_once("::")?;
-                    (found == name).then_some(symbol)
-                }),
+                Some(StandIn::Named { module, name }) => {
+                    self.support.iter().find_map(|(path, &symbol)| {
+                        let found = path.strip_prefix(module)?.rsplit("::").next()?;
+                        (found == name && symbol.value.is_function()).then_some(symbol)
+                    })
+                }
                 None => None,
             };
             if let Some(stand_in) = stand_in {
@@ -157,12 +166,19 @@ impl Walk<'_> {
         let definition =
             if symbol.value.is_intrinsic() { None } else { self.library.resolve(symbol)? };
         let can_run = |global| self.extensions.as_ref().is_none_or(|have| have.suffice_for(global));
+        let is_excluded = |global: Value| {
+            let excludes = |have: &x86::Extensions| have.exclude_foreign(&global.name());
+            global.is_function()
+                && !global.is_intrinsic()
+                && self.extensions.as_ref().is_some_and(excludes)
+        };
+        let panic = |path| {
+            self.support.get(path).copied().map_or(Resolution::Undefined, Resolution::StandIn)
+        };
         Ok(match definition {
-            Some(found) if !can_run(found.value) => self
-                .support
-                .get(PANIC_CPU_EXTENSION)
-                .map_or(Resolution::Undefined, |&stand_in| Resolution::StandIn(stand_in)),
+            Some(found) if !can_run(found.value) => panic(PANIC_CPU_EXTENSION),
             Some(found) => Resolution::Definition(found),
+            None if is_excluded(symbol.value) => panic(PANIC_FOREIGN_EXTENSION),
             None => Resolution::Undefined,
         })
     }

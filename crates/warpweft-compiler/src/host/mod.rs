@@ -3,6 +3,7 @@
 pub(crate) mod assembly;
 pub(crate) mod builtins;
 pub(crate) mod heap;
+pub(crate) mod scopes;
 pub(crate) mod stand_ins;
 pub(crate) mod support;
 #[cfg(test)]

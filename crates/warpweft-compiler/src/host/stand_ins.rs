@@ -48,6 +48,13 @@ pub(super) const STD: &[(&str, &str)] = &[
     // The original publishes the address of a local, which other threads of a GPU cannot access.
     ("once_cell::imp::wait", "os::yield_now"),
     ("std_detect::detect::cache::detect_and_initialize", "os::cpu_features"),
+    ("std::backtrace::Backtrace::capture", "backtrace::capture"),
+    ("std::backtrace::Backtrace::force_capture", "backtrace::capture"),
+    ("<std::backtrace::Backtrace as core::fmt::Display>::fmt", "backtrace::display"),
+    ("<std::backtrace::Backtrace as core::fmt::Debug>::fmt", "backtrace::debug"),
+    ("rayon_core::current_num_threads", "pool::threads"),
+    ("rayon_core::registry::global_registry", "pool::global_registry"),
+    ("rayon_core::registry::Registry::increment_terminate_count", "pool::detach_task"),
     ("half::binary16::arch::f32_to_f16_fallback", "half::f16::from_f32"),
     ("half::binary16::arch::f64_to_f16_fallback", "half::f16::from_f64"),
     ("half::binary16::arch::f16_to_f32_fallback", "half::f16::to_f32"),
@@ -76,13 +83,13 @@ pub(crate) enum StandIn {
     Intrinsic(String),
     /// A function under `support`, if there is one of this path.
     Support(String),
-    /// A function in one of the modules of `support::x86::intrinsics`, if there is one of this name.
-    X86(String),
+    /// A function at any depth in a module of `support`, if there is one of this name.
+    Named { module: &'static str, name: String },
 }
 
 /// Finds the stand-in for a function, which may be a declaration or a definition.
 pub(crate) fn of(function: Value, maths: Maths) -> Option<StandIn> {
-    let path = path::item(&function.name());
+    let path = path::plain_item(&function.name());
     let support = |path: &str| Some(StandIn::Support(path.to_owned()));
     if let Some(name) =
         INTRINSICS.iter().find_map(|module| path.strip_prefix(module)?.strip_prefix("::"))
@@ -107,10 +114,10 @@ pub(crate) fn of(function: Value, maths: Maths) -> Option<StandIn> {
         };
     }
     if let Some(name) = x86::intrinsics::stand_in_name(&path) {
-        return Some(StandIn::X86(name));
+        return Some(StandIn::Named { module: x86::intrinsics::MODULES, name });
     }
     let is_c = function.is_declaration() && !path.contains([':', '.']);
-    if is_c { support(&format!("libc::{path}")) } else { None }
+    is_c.then_some(StandIn::Named { module: "libc::", name: path })
 }
 
 /// The path of the stand-in for a method of a `core` trait on a type of the `half` crate. For

@@ -11,6 +11,7 @@ pub(crate) const WAIT_POLL: &str = "waits::poll";
 pub(crate) const WAIT_CHECK: &str = "waits::check";
 pub(crate) const PANIC_WITH_INDICES: &str = "panic::with_indices";
 pub(crate) const PANIC_CPU_EXTENSION: &str = "panic::cpu_extension";
+pub(crate) const PANIC_FOREIGN_EXTENSION: &str = "panic::foreign_extension";
 
 /// The functions that the finish stage adds calls of, which must survive the optimiser.
 pub(crate) const CALLED_LATE: [&str; 4] = [STACK_CHECK, STACK_LIMIT, WAIT_POLL, WAIT_CHECK];

@@ -10,7 +10,7 @@ use object::{Object, ObjectSymbol};
 use warpweft_image::paths;
 
 use super::stand_ins::STD;
-use super::{heap, support, x86};
+use super::{heap, scopes, support, x86};
 use crate::{path, testing};
 
 /// Whether the source of the `warpweft` crate defines this path. A symbol never names a re-export.
@@ -34,11 +34,17 @@ fn is_defined(path: &str) -> bool {
     })
 }
 
+/// Every replaced function, with its stand-in.
+fn rows() -> impl Iterator<Item = &'static (&'static str, &'static str)> {
+    STD.iter().chain(scopes::STAND_INS.iter().flat_map(|&(_, rows)| rows))
+}
+
 #[test]
 fn every_path_into_the_library_is_defined() {
-    let in_support = STD.iter().map(|&(_, stand_in)| stand_in).chain(support::CALLED_LATE).chain([
+    let in_support = rows().map(|&(_, stand_in)| stand_in).chain(support::CALLED_LATE).chain([
         support::PANIC_WITH_INDICES,
         support::PANIC_CPU_EXTENSION,
+        support::PANIC_FOREIGN_EXTENSION,
         x86::BUILD_FEATURES,
         x86::intrinsics::MODULES.trim_end_matches(':'),
         "x86::assembly",
@@ -70,13 +76,17 @@ fn every_replaced_function_of_the_standard_library_exists() {
             let members = ArchiveFile::parse(&*bytes).unwrap().members();
             let members = members.map(|member| member.unwrap().data(&*bytes).unwrap());
             for file in members.filter_map(|member| object::File::parse(member).ok()) {
-                symbols.extend(file.symbols().map(|symbol| path::item(symbol.name().unwrap())));
+                symbols
+                    .extend(file.symbols().map(|symbol| path::plain_item(symbol.name().unwrap())));
             }
         }
     }
-    let is_elsewhere =
-        |path| ["llvm.", "half::", "once_cell::"].iter().any(|start| str::starts_with(path, start));
-    let mut missing = Vec::from_iter(STD.iter().map(|&(replaced, _)| replaced));
+    let is_elsewhere = |path| {
+        ["llvm.", "half::", "once_cell::", "rayon_core::", "getrandom", "dlsym"]
+            .iter()
+            .any(|start| str::starts_with(path, start))
+    };
+    let mut missing = Vec::from_iter(rows().map(|&(replaced, _)| replaced));
     missing.retain(|&path| !is_elsewhere(path) && !symbols.contains(path));
     assert!(missing.is_empty(), "{missing:#?}");
 }

@@ -6,6 +6,7 @@
 
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
+pub mod backtrace;
 pub mod half;
 pub mod heap;
 pub(crate) mod intrinsics;
@@ -13,8 +14,10 @@ pub mod libc;
 pub mod maths;
 pub mod os;
 pub mod panic;
+pub mod pool;
 pub mod print;
 mod report;
+pub mod seeds;
 pub mod stack;
 pub mod waits;
 #[cfg(target_arch = "x86_64")]

@@ -111,6 +111,11 @@ pub fn cpu_extension() -> ! {
 }
 
 #[inline(never)]
+pub fn foreign_extension() -> ! {
+    without_location("called C or assembly for an extension that only the host's processor has")
+}
+
+#[inline(never)]
 pub fn out_of_heap(layout: Layout) -> ! {
     let text = "the device's heap is used up: memory allocation of \x01 bytes failed";
     stop(Report::OUT_OF_HEAP, Bytes::of(text), [layout.size(), 0], None)

@@ -25,8 +25,9 @@ use crate::model::{Kernel, Variable};
 use crate::{Diagnostic, Error, Job, Purpose, path};
 
 /// The crates whose statics are meant to be separate for each process or device. The logging crates find no
-/// logger on a device, and so drop its messages. The hashers only use theirs as seeds.
-const PER_SIDE: [&str; 10] = [
+/// logger on a device, and so drop its messages. The hashers only use theirs as seeds, and the rest keep
+/// track of their own side's system and threads.
+const PER_SIDE: [&str; 13] = [
     "core",
     "alloc",
     "std",
@@ -37,6 +38,9 @@ const PER_SIDE: [&str; 10] = [
     "tracing_core",
     "ahash",
     "foldhash",
+    "getrandom",
+    "rayon_core",
+    "crossbeam_epoch",
 ];
 
 /// The static that each of `tracing`'s macros leaves in the crate that calls it.

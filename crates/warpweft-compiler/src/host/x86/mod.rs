@@ -15,6 +15,25 @@ use crate::llvm::Value;
 /// The path under `support` of a marker function that is compiled with all the program's target features.
 pub(crate) const BUILD_FEATURES: &str = "x86::build_features";
 
+/// The words in the name of a foreign function that show which extension it is for, each with LLVM's name.
+const NAME_PARTS: [(&str, &str); 15] = [
+    ("sse3", "sse3"),
+    ("ssse3", "ssse3"),
+    ("sse4", "sse4.1"),
+    ("sse41", "sse4.1"),
+    ("sse42", "sse4.2"),
+    ("avx", "avx"),
+    ("avx2", "avx2"),
+    ("avx512", "avx512f"),
+    ("adx", "adx"),
+    ("bmi2", "bmi2"),
+    ("aesni", "aes"),
+    ("vaes", "vaes"),
+    ("pclmul", "pclmul"),
+    ("shani", "sha"),
+    ("gfni", "gfni"),
+];
+
 /// The extensions that a device claims to have, by LLVM's names.
 pub(crate) struct Extensions(HashSet<String>);
 
@@ -28,6 +47,17 @@ impl Extensions {
     /// others.
     pub(crate) fn suffice_for(&self, global: Value) -> bool {
         features(global).is_subset(&self.0)
+    }
+
+    /// Whether a function of C or assembly is named for another extension, as `transform_avx2` is. A crate
+    /// calls such a function only once it has detected that extension.
+    pub(crate) fn exclude_foreign(&self, symbol: &str) -> bool {
+        let feature = |word: &str| {
+            let word = word.to_ascii_lowercase();
+            let word = if word.starts_with("avx512") { "avx512" } else { &word };
+            NAME_PARTS.iter().find(|(part, _)| *part == word).map(|&(_, feature)| feature)
+        };
+        symbol.split('_').filter_map(feature).any(|feature| !self.0.contains(feature))
     }
 }
 
@@ -51,6 +81,17 @@ fn enabled(list: &str) -> HashSet<String> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_foreign_function_is_excluded_only_by_a_whole_word_for_a_missing_extension() {
+        let extensions = super::Extensions(super::enabled("+sse2,+avx"));
+        for name in ["sum_avx2", "crc_AVX512VL_update", "aesni_encrypt"] {
+            assert!(extensions.exclude_foreign(name), "{name}");
+        }
+        for name in ["sum_sse2", "sum_avx", "loadx", "sum"] {
+            assert!(!extensions.exclude_foreign(name), "{name}");
+        }
+    }
+
     #[test]
     fn the_last_mention_of_a_feature_counts() {
         assert_eq!(super::enabled("+avx,+fma,-fma,-sha,+sha"), ["avx".into(), "sha".into()].into());

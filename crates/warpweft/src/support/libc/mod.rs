@@ -1,4 +1,10 @@
 //! The part of the C library that portable Rust ends up calling. Each function has C's contract.
+//!
+//! The compiler finds a function here, or in a module beneath, by its C name. So a helper must be inlined, or
+//! have a name that no C library would use.
+
+pub mod blake3;
+pub mod maths;
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_long};

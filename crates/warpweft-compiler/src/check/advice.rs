@@ -1,0 +1,150 @@
+//! Chooses the help for code that needs the host, by what that code is for.
+
+/// One thing that only the host has.
+struct Need {
+    /// What the paths of the Rust functions that provide it start with.
+    paths: &'static [&'static str],
+    /// The C functions and the intrinsics that provide it, separated by spaces.
+    symbols: &'static str,
+    help: &'static str,
+}
+
+/// The first row that matches counts. So a purpose comes before the means that serve it: random numbers may
+/// come from a file or the clock, and a new thread reads the environment.
+const NEEDS: &[Need] = &[
+    Need {
+        paths: &[
+            "getrandom::",
+            "fastrand::global_rng::",
+            "rand::rngs::thread::",
+            "std::sys::random::",
+        ],
+        symbols: "getrandom getentropy arc4random rand srand random srandom drand48 llvm.x86.rdrand \
+                  llvm.x86.rdseed",
+        help: "a GPU has no source of randomness: make the key or the seed on the host, and pass it as an \
+               argument",
+    },
+    Need {
+        paths: &["rayon_core::"],
+        symbols: "",
+        help: "in a kernel, rayon has only the calling thread: use its parallel iterators, `join` or `scope`, \
+               without a pool of your own or a detached task",
+    },
+    Need {
+        paths: &["backtrace::"],
+        symbols: "backtrace _Unwind_Backtrace",
+        help: "a GPU cannot walk its stack: use `std::backtrace`, which builds, and is disabled there",
+    },
+    Need {
+        paths: &["std::net::", "std::os::unix::net::"],
+        symbols: "socket connect bind send recv getaddrinfo",
+        help: "a GPU has no network: use it on the host, and pass the data in a buffer",
+    },
+    Need {
+        paths: &["std::process::"],
+        symbols: "exit _exit fork execvp system kill getpid getppid",
+        help: "a kernel is not a process, and cannot start or end one: do that on the host, and pass values \
+               or a status in a buffer",
+    },
+    Need {
+        paths: &["std::thread::functions::available_parallelism", "num_cpus::"],
+        symbols: "sysconf sched_getaffinity",
+        help: "a kernel cannot count the host's processors: pass the number as an argument, or use the \
+               size of the grid",
+    },
+    Need {
+        paths: &["std::thread::current::", "std::thread::id::", "std::thread::thread::"],
+        symbols: "pthread_self gettid",
+        help: "a kernel's threads are not the operating system's: tell them apart by their index in the grid",
+    },
+    Need {
+        paths: &["std::thread::", "std::sys::thread::"],
+        symbols: "pthread_create pthread_join sleep usleep nanosleep",
+        help: "a kernel cannot start or put to sleep threads of the operating system: launch a larger grid",
+    },
+    Need {
+        paths: &["std::time::SystemTime"],
+        symbols: "time gettimeofday",
+        help: "a GPU has no date or time of day: read it on the host, and pass it as an argument",
+    },
+    Need {
+        paths: &["std::time::"],
+        symbols: "clock clock_gettime llvm.x86.rdtsc llvm.x86.rdtscp llvm.readcyclecounter",
+        help: "a GPU has no clock of the operating system: time the launch with events",
+    },
+    Need {
+        paths: &["std::fs::", "std::sys::fs::", "std::io::stdio::Stdin", "std::io::stdio::stdin"],
+        symbols: "open open64 read close fopen fread fwrite fclose",
+        help: "a GPU has no files: read or write them on the host, and pass the data in a buffer",
+    },
+    Need {
+        paths: &["std::env::"],
+        symbols: "getenv setenv",
+        help: "a GPU has no environment: read it on the host, and pass the value as an argument",
+    },
+];
+
+/// These are under `std::thread`, but they work on a GPU, and only call what does not.
+const THREAD_LOCALS: &str = "std::thread::local::";
+
+/// The help for foreign code that the user's own crate calls.
+pub(super) const OWN_FOREIGN_CODE: &str = "write it in Rust, or link device code that defines it";
+
+/// The help for foreign code that a dependency calls.
+pub(super) const PORTABLE: &str =
+    "use portable Rust here; many crates have a feature for that, such as `pure` or `force-soft`";
+
+/// The help for a C function or an intrinsic, if its purpose is known.
+pub(super) fn for_symbol(symbol: &str) -> Option<&'static str> {
+    // An intrinsic's name may end in a width.
+    let is_named = |name: &str| {
+        symbol.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    NEEDS.iter().find(|need| need.symbols.split_whitespace().any(is_named)).map(|need| need.help)
+}
+
+/// The help for a chain of library functions that ends in something unsupported, if its purpose is known.
+pub(super) fn for_chain<'a>(functions: impl Iterator<Item = &'a str>) -> Option<&'static str> {
+    let paths = functions.map(|path| path.trim_start_matches(['<', '&']));
+    let mut paths = Vec::from_iter(paths.filter(|path| !path.starts_with(THREAD_LOCALS)));
+    // A pool is only the way to the closures that it runs.
+    let is_task =
+        |path: &&str| path.starts_with("rayon::iter::") || path.starts_with("rayon_core::join::");
+    paths.drain(..paths.iter().rposition(is_task).map_or(0, |at| at + 1));
+    let provides = |need: &&Need| {
+        paths.iter().any(|path| need.paths.iter().any(|start| path.starts_with(start)))
+    };
+    NEEDS.iter().find(provides).map(|need| need.help)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_help_fits_the_purpose_and_not_the_means() {
+        const WITH: &str = "std::thread::local::LocalKey<T>::with";
+        for (chain, expected) in [
+            (&["rand::rngs::thread::rng", WITH, "getrandom::fill"][..], "randomness"),
+            (
+                &[WITH, "fastrand::global_rng::random_seed", "<std::time::Instant>::now"],
+                "randomness",
+            ),
+            (&["chrono::Utc::now", "<std::time::SystemTime>::now"], "time of day"),
+            (&[WITH, "<std::time::Instant>::now"], "events"),
+            (&["rayon_core::ThreadPoolBuilder<S>::build", "std::env::var"], "calling thread"),
+            (&["rayon_core::join::join", "library::load", "std::fs::read"], "no files"),
+            (&["std::thread::functions::spawn", "std::env::var_os"], "larger grid"),
+        ] {
+            let help = for_chain(chain.iter().copied()).unwrap();
+            assert!(help.contains(expected), "{chain:?}: {help}");
+        }
+        assert_eq!(for_chain([WITH, "zstd::compress"].into_iter()), None);
+    }
+
+    #[test]
+    fn a_symbol_is_matched_whole() {
+        assert!(for_symbol("llvm.x86.rdrand.64").unwrap().contains("randomness"));
+        assert_eq!(for_symbol("random_walk"), None);
+    }
+}

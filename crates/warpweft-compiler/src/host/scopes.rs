@@ -1,0 +1,120 @@
+//! The stand-ins that apply only beneath certain callers.
+//!
+//! A fixed value is a fine seed for a hash table and a disaster as a key, though both come from the same
+//! function. So that function is replaced according to who calls it.
+
+use std::collections::HashSet;
+
+use crate::path::{self, Method};
+
+/// A set of functions, with all the code that only they lead to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    /// The constructors of hashers.
+    HasherSeed,
+    /// The functions that are within this path, or that have it.
+    Within(&'static str),
+}
+
+const POOL: Scope = Scope::Within("warpweft::support::pool");
+
+/// Each scope's replaced functions, with their stand-ins under `support`.
+pub(crate) const STAND_INS: &[(Scope, &[(&str, &str)])] = &[
+    (
+        Scope::HasherSeed,
+        &[
+            ("std::time::SystemTime::now", "seeds::system_time"),
+            ("std::time::SystemTime::elapsed", "seeds::elapsed"),
+            ("std::time::Instant::now", "seeds::instant"),
+            ("std::process::id", "seeds::process_id"),
+            ("getrandom", "seeds::getrandom"),
+            ("getrandom::fill", "seeds::fill"),
+            // An optimised build has inlined that. Version 0.2 of the crate then calls the first of these, and
+            // later versions call the other two.
+            ("getrandom::imp::getrandom_inner", "seeds::fill"),
+            ("getrandom::backends::linux_android_with_fallback::use_file_fallback", "seeds::fill"),
+            ("dlsym", "seeds::dlsym"),
+        ],
+    ),
+    (
+        Scope::Within("rayon::iter::plumbing::Splitter::new"),
+        &[("rayon_core::current_num_threads", "pool::splits")],
+    ),
+    // A pool that is given its size never makes these calls.
+    (
+        POOL,
+        &[
+            ("std::env::_var", "panic::abort"),
+            ("std::thread::functions::available_parallelism", "panic::abort"),
+        ],
+    ),
+];
+
+/// The stand-ins that may replace some calls of the function with this symbol.
+pub(crate) fn stand_ins_for(symbol: &str) -> impl Iterator<Item = (Scope, &'static str)> {
+    let path = path::plain_item(symbol);
+    let rows = STAND_INS.iter().flat_map(|&(scope, rows)| rows.iter().map(move |row| (scope, row)));
+    rows.filter(move |(_, row)| row.0 == path).map(|(scope, row)| (scope, row.1))
+}
+
+impl Scope {
+    /// Which of a program's functions, inlined ones included, start this scope.
+    pub(crate) fn heads(self, symbols: &HashSet<String>) -> HashSet<&str> {
+        let symbols = symbols.iter().map(String::as_str);
+        match self {
+            Scope::HasherSeed => hasher_constructors(symbols),
+            Scope::Within(scope) => {
+                let is_within = |path: &str| path == scope || path::is_within(path, &[scope]);
+                symbols.filter(|symbol| is_within(&path::plain_item(symbol))).collect()
+            }
+        }
+    }
+}
+
+/// The constructors of each type that the program uses as a `BuildHasher`, and the `default` of each that it
+/// uses as a `Hasher`. A hasher's other constructors may be making a key for authentication.
+fn hasher_constructors<'a>(symbols: impl Iterator<Item = &'a str>) -> HashSet<&'a str> {
+    const CONSTRUCTORS: [&str; 6] =
+        ["new", "default", "random", "with_", "generate_with", "build_hasher"];
+    let methods = Vec::from_iter(symbols.filter_map(|symbol| Some((symbol, Method::of(symbol)?))));
+    let implementors = |name: &str| -> HashSet<&str> {
+        let of_trait =
+            methods.iter().filter(|(_, method)| method.of_trait.as_deref() == Some(name));
+        of_trait.map(|(_, method)| method.ty.as_str()).collect()
+    };
+    let builders = implementors("core::hash::BuildHasher");
+    let hashers = implementors("core::hash::Hasher");
+    let is_constructor = |Method { ty, name, .. }: &Method| {
+        // A table that never hashes anything shows no implementation, but most builders have this name.
+        let is_builder =
+            builders.contains(ty.as_str()) || ty.contains("hash") && ty.ends_with("RandomState");
+        is_builder && CONSTRUCTORS.iter().any(|start| name.starts_with(start))
+            || hashers.contains(ty.as_str()) && name == "default"
+    };
+    methods.iter().filter(|(_, method)| is_constructor(method)).map(|&(symbol, _)| symbol).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_constructors_of_hashers_may_have_a_fixed_seed() {
+        let seeds = [
+            "<a::Table as core::default::Default>::default",
+            "<a::Table>::with_rounds",
+            "<a::Table as core::hash::BuildHasher>::build_hasher",
+            "<a::Mac as core::default::Default>::default",
+            "quickhash::RandomState::new",
+        ];
+        let others = [
+            "a::Table::make_key",
+            "<a::Table as core::hash::BuildHasher>::hash_one",
+            "<a::Mac as core::hash::Hasher>::finish",
+            "a::Mac::new",
+            "numpy::RandomState::new",
+            "password_hash::Salt::new",
+        ];
+        assert_eq!(hasher_constructors(seeds.into_iter().chain(others)), seeds.into());
+    }
+}
