@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, DefaultHasher, Hasher};
+use std::hint::black_box;
 use std::sync::LazyLock;
 use std::time::{Instant, SystemTime};
 
@@ -31,8 +32,10 @@ impl BuildHasher for Salted {
 
 fn count<S: BuildHasher + Default>(log: &mut Log<'_>, keys: [u8; 40]) {
     let mut counts = HashMap::<u8, u32, S>::default();
+    // Loops of a known length would be unrolled, which takes long to compile.
+    let keys = black_box(&keys[..]);
     keys.iter().for_each(|key| *counts.entry(key % 16).or_default() += 1);
-    (0..16).for_each(|key| same!(log; counts.get(&key)));
+    keys.iter().for_each(|key| same!(log; counts.get(&(key % 20))));
 }
 
 cases! {

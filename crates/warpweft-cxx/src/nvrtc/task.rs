@@ -33,13 +33,16 @@ pub(super) fn stand_ins(session: &Session) -> Result<PathBuf> {
     made.cannot("write in", &dir).map(|()| dir)
 }
 
+/// The bytes of a C string, without the NUL. A `CString` itself cannot be written as JSON here.
+type Text = Vec<u8>;
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Task {
     name: String,
-    text: CString,
-    headers: Vec<(CString, CString)>,
+    text: Text,
+    headers: Vec<(Text, Text)>,
     instances: Vec<String>,
-    options: Vec<CString>,
+    options: Vec<Text>,
     kind: Kind,
     arch: Arch,
     toolkit: OsString,
@@ -64,6 +67,7 @@ impl Task {
         let (source, arch) = (&job.source, job.arch.unwrap_or(Arch::OLDEST));
         let c = |bytes: Vec<u8>| {
             CString::new(bytes)
+                .map(CString::into_bytes)
                 .map_err(|_| Error::Invalid("an option of NVRTC has a NUL byte".into()))
         };
         for name in &job.instances {
@@ -121,8 +125,12 @@ impl Task {
             Failure::Tool(format!("the toolkit in `{}` has gone", root.display()))
         })?;
         let nvrtc = tools::Nvrtc::load(&toolkit).map_err(failed)?;
+        let c = |text: Text| CString::new(text).expect("`new` has refused any NUL");
+        let headers =
+            Vec::from_iter(self.headers.into_iter().map(|(name, text)| (c(name), c(text))));
+        let options = Vec::from_iter(self.options.into_iter().map(c));
         let made = nvrtc
-            .compile(&self.name, &self.text, &self.headers, &self.instances, &self.options)
+            .compile(&self.name, &c(self.text), &headers, &self.instances, &options)
             .map_err(failed)?;
         let form = match self.kind {
             Kind::Ptx => Form::Ptx,
