@@ -14,6 +14,8 @@ mod floats;
 mod integers;
 mod language;
 mod maths;
+#[cfg(all(target_arch = "x86_64", not(target_feature = "avx512f")))]
+mod optional_assembly;
 mod panics;
 mod printing;
 mod standard;
