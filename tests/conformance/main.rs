@@ -6,6 +6,7 @@ mod harness;
 mod arguments;
 mod atomics;
 mod back_end;
+mod c_maths;
 mod convergence;
 mod copies;
 mod crates;
@@ -13,6 +14,8 @@ mod floats;
 mod integers;
 mod language;
 mod maths;
+#[cfg(all(target_arch = "x86_64", not(target_feature = "avx512f")))]
+mod optional_assembly;
 mod panics;
 mod printing;
 mod standard;
