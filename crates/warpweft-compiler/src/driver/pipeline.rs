@@ -12,8 +12,10 @@ use crate::{Compiled, Diagnostic, Error, Job};
 ///
 /// LLVM may abort the process, so call this in a child process.
 pub fn compile(job: &Job) -> Result<Option<Compiled>, Error> {
-    let kernels = run(job)?;
-    Ok(operators::join(kernels, operators::job(job).map_or(Ok(None), |job| run(&job))?))
+    crate::llvm::catch_missing(|| {
+        let kernels = run(job)?;
+        Ok(operators::join(kernels, operators::job(job).map_or(Ok(None), |job| run(&job))?))
+    })
 }
 
 /// Takes the job's kernels through the optimiser, with their source lines, and stops there. `examine` is given the

@@ -115,8 +115,10 @@ pub enum CallCause {
 ///
 /// LLVM may abort the process, so call this in a child process.
 pub fn explain(job: &Job) -> Result<Vec<Explanation>, Error> {
-    let units = driver::optimise(job, |plan, modules| {
-        explain_unit(plan.manifest(job.purpose).kernels, modules)
+    let units = crate::llvm::catch_missing(|| {
+        driver::optimise(job, |plan, modules| {
+            explain_unit(plan.manifest(job.purpose).kernels, modules)
+        })
     })?;
     Ok(units.concat())
 }

@@ -35,6 +35,10 @@ pub struct Inspection {
 impl Inspection {
     /// Reads the file, and compiles what it must to measure the kernels.
     pub fn run(&self) -> Result<Report, Error> {
+        crate::llvm::catch_missing(|| self.report())
+    }
+
+    fn report(&self) -> Result<Report, Error> {
         let tools = Tools::new(None);
         let mut report = Report { file: self.file.display().to_string(), ..Report::default() };
         for source in code::sources(self, &mut report)? {

@@ -25,6 +25,15 @@ impl Place {
     }
 }
 
+/// How a function treats `f32` subnormals, where that is not as IEEE 754 says: `LLVMDenormalModeKind`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Subnormals {
+    /// They count as a zero of the same sign.
+    Flushed = 1,
+    /// As the caller does.
+    Inherited = 3,
+}
+
 /// LLVM's number for one of its own attributes, or zero for a string attribute.
 pub(super) fn kind(name: &str) -> u32 {
     c!(LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()))
@@ -35,6 +44,20 @@ impl Context {
     pub(crate) fn attribute(self, name: &str, value: u64) -> Attribute {
         assert_ne!(kind(name), 0, "LLVM has no attribute `{name}`");
         c!(LLVMCreateEnumAttribute(self, kind(name), value))
+    }
+
+    /// The function attribute for a treatment of subnormals. It is a string before LLVM 23, which ignores
+    /// that string.
+    pub(crate) fn subnormals(self, mode: Subnormals) -> Attribute {
+        const IEEE: u32 = 0;
+        if kind("denormal_fpenv") != 0 {
+            return c!(LLVMCreateDenormalFPEnvAttribute(self, IEEE, IEEE, mode as _, mode as _));
+        }
+        let value = match mode {
+            Subnormals::Flushed => "preserve-sign,preserve-sign",
+            Subnormals::Inherited => "dynamic,dynamic",
+        };
+        self.text_attribute("denormal-fp-math-f32", value)
     }
 
     /// A string attribute.
@@ -166,17 +189,22 @@ impl Value {
 
     fn copy_attributes_at(self, places: impl IntoIterator<Item = Place>, from: Value) {
         for place in places {
-            let index = place.index();
-            let attributes = if from.is_function() {
-                fill(c!(LLVMGetAttributeCountAtIndex(from, index)), |out| {
-                    c!(LLVMGetAttributesAtIndex(from, index, out))
-                })
-            } else {
-                fill(c!(LLVMGetCallSiteAttributeCount(from, index)), |out| {
-                    c!(LLVMGetCallSiteAttributes(from, index, out))
-                })
-            };
-            attributes.into_iter().flatten().for_each(|attribute| self.attach(place, attribute));
+            from.attributes(place).for_each(|attribute| self.attach(place, attribute));
         }
+    }
+
+    /// All the attributes at a place in a function or call. LLVM has one handle for equal attributes.
+    pub(crate) fn attributes(self, place: Place) -> impl Iterator<Item = Attribute> {
+        let index = place.index();
+        let attributes = if self.is_function() {
+            fill(c!(LLVMGetAttributeCountAtIndex(self, index)), |out| {
+                c!(LLVMGetAttributesAtIndex(self, index, out))
+            })
+        } else {
+            fill(c!(LLVMGetCallSiteAttributeCount(self, index)), |out| {
+                c!(LLVMGetCallSiteAttributes(self, index, out))
+            })
+        };
+        attributes.into_iter().flatten()
     }
 }

@@ -6,9 +6,12 @@ use super::value::{CONSTANT_DATA_ARRAY, CONSTANT_INT};
 use super::{AddressSpace, Builder, Context, Module, Opcode, Type, Value, c, copy_bytes};
 
 impl Type {
-    /// An integer of this type.
+    /// An integer of this type, from the low bits of `value`.
     pub(crate) fn constant(self, value: u64) -> Value {
-        c!(LLVMConstInt(self, value, 0))
+        // LLVM 23 keeps the excess bits, which makes a constant that prints as the number but is unequal to it.
+        let lane = if self.is_vector() { self.element(0) } else { self };
+        let excess = lane.int_bits().map_or(0, |bits| 64u32.saturating_sub(bits));
+        c!(LLVMConstInt(self, value & u64::MAX >> excess, 0))
     }
 
     pub(crate) fn zero(self) -> Value {
@@ -38,6 +41,13 @@ impl Value {
     pub(crate) fn as_int(self) -> Option<i64> {
         let fits = self.kind() == CONSTANT_INT && self.ty().int_bits()? <= 64;
         fits.then(|| c!(LLVMConstIntGetSExtValue(self)))
+    }
+
+    /// The integer with the bits of a constant float. Other values give `None`.
+    pub(crate) fn float_as_bits(self) -> Option<Value> {
+        c!(LLVMIsAConstantFP(self)).filter(|_| !self.ty().is_vector())?;
+        let bits = self.ty().float_width()?;
+        Some(c!(LLVMConstBitCast(self, self.ty().context().int(bits))))
     }
 
     /// Casts a constant pointer to another address space.
@@ -274,4 +284,16 @@ impl Module {
 fn byte_run(value: Value) -> Option<Vec<u8>> {
     let is_run = value.kind() == CONSTANT_DATA_ARRAY && c!(LLVMIsConstantString(value)) != 0;
     is_run.then(|| copy_bytes(|len| c!(LLVMGetAsString(value, len))))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_constant_drops_the_bits_that_its_type_lacks() {
+        let device = crate::testing::device_module("", "sm_75");
+        for bits in [1, 8, 32, 63, 64] {
+            let ty = device.module.context().int(bits);
+            assert_eq!(ty.constant(u64::MAX), ty.all_ones(), "i{bits}");
+        }
+    }
 }

@@ -55,9 +55,19 @@ pub(crate) fn load(sysroot: &Path) -> Result<(PathBuf, String), String> {
         }
         None => open(&path)?,
     }
+    let [major, minor, patch] = version();
+    Ok((path, format!("{major}.{minor}.{patch}")))
+}
+
+fn version() -> [u32; 3] {
     let [mut major, mut minor, mut patch] = [0; 3];
     c!(LLVMGetVersion(&raw mut major, &raw mut minor, &raw mut patch));
-    Ok((path, format!("{major}.{minor}.{patch}")))
+    [major, minor, patch]
+}
+
+/// The release of the LLVM that was loaded, such as 22.
+pub(crate) fn major_version() -> u32 {
+    version()[0]
 }
 
 /// Finds the LLVM library. rustup's toolchains keep it beside rustc's own libraries. A distribution's rustc
@@ -71,6 +81,8 @@ fn find(sysroot: &Path) -> Result<PathBuf, String> {
     let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     // The smaller files of that name are linker scripts.
     let shipped = files.filter(is_llvm).max_by_key(size);
+    // The loader looks for the library's own dependencies beside the path that it is given.
+    let shipped = shipped.and_then(|file| file.canonicalize().ok());
     let linked = || {
         let rustc = std::process::Command::new(sysroot.join("bin/rustc"))
             .env("LD_TRACE_LOADED_OBJECTS", "1")
@@ -94,7 +106,10 @@ fn open(path: &Path) -> Result<(), String> {
     let library: &'static Library = Box::leak(Box::new(library));
     let lacks =
         |symbol: &str| format!("`{}` lacks `{symbol}`; update Rust with rustup", path.display());
-    let api = Api::new(library).map_err(lacks)?;
+    let api = Api::new(library);
+    // Loading itself calls these two.
+    api.LLVMGetVersion.ok_or_else(|| lacks("LLVMGetVersion"))?;
+    api.LLVMParseCommandLineOptions.ok_or_else(|| lacks("LLVMParseCommandLineOptions"))?;
     for target in TARGETS {
         for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"] {
             let name = format!("LLVMInitialize{target}{part}");

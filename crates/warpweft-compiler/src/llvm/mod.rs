@@ -16,6 +16,7 @@ mod global;
 mod instruction;
 mod line_table;
 mod load;
+mod missing;
 mod module;
 mod read;
 mod sys;
@@ -26,7 +27,7 @@ mod value;
 use std::ffi::{CStr, CString, c_char};
 
 pub(crate) use arithmetic::Predicate;
-pub(crate) use attribute::{Attribute, Place};
+pub(crate) use attribute::{Attribute, Place, Subnormals};
 pub(crate) use builder::Builder;
 pub(crate) use constant::{Data, Encoding, Pointer};
 pub(crate) use debug::Location;
@@ -34,7 +35,8 @@ pub(crate) use edit::Copies;
 pub(crate) use function::Block;
 pub(crate) use global::Linkage;
 pub(crate) use instruction::{FastMath, Opcode, Ordering};
-pub(crate) use load::{load, set_options};
+pub(crate) use load::{load, major_version, set_options};
+pub(crate) use missing::catch_missing;
 pub(crate) use module::{Context, Module, Session};
 pub(crate) use target::{Machine, Output};
 pub(crate) use ty::{AddressSpace, Type};
@@ -44,6 +46,7 @@ pub(crate) use value::Value;
 macro_rules! c {
     ($name:ident($($argument:expr),* $(,)?)) => {{
         let function = $crate::llvm::load::api().$name;
+        let function = $crate::llvm::missing::require(function, stringify!($name));
         // SAFETY: the table's signatures are those of LLVM's headers, pointers and lengths come from
         // live Rust values, and handles are valid by the rules at the top of this module.
         #[allow(unused_unsafe, reason = "one call may be an argument of another")]

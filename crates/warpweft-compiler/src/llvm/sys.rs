@@ -22,19 +22,20 @@ type Text = *const c_char;
 
 macro_rules! api {
     ($(fn $name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
+        /// Each function, or `None` where this LLVM lacks it.
         #[allow(non_snake_case)]
         pub(super) struct Api {
-            $(pub(super) $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
+            $(pub(super) $name: Option<unsafe extern "C" fn($($parameter),*) $(-> $result)?>,)*
         }
 
         impl Api {
-            /// Looks every function up, or names the first that is missing.
-            pub(super) fn new(library: &'static Library) -> Result<Api, &'static str> {
-                Ok(Api {
+            pub(super) fn new(library: &'static Library) -> Api {
+                Api {
                     // SAFETY: the field has the symbol's type, and the library is never unloaded.
-                    $($name: *unsafe { library.get(stringify!($name).as_bytes()) }
-                        .map_err(|_| stringify!($name))?,)*
-                })
+                    $($name: unsafe { library.get(stringify!($name).as_bytes()) }
+                        .ok()
+                        .map(|symbol| *symbol),)*
+                }
             }
         }
     };
@@ -227,6 +228,7 @@ api! {
 
     fn LLVMGetEnumAttributeKindForName(Text, usize) -> c_uint;
     fn LLVMCreateEnumAttribute(Context, c_uint, u64) -> Attribute;
+    fn LLVMCreateDenormalFPEnvAttribute(Context, c_uint, c_uint, c_uint, c_uint) -> Attribute;
     fn LLVMCreateTypeAttribute(Context, c_uint, Type) -> Attribute;
     fn LLVMCreateStringAttribute(Context, Text, c_uint, Text, c_uint) -> Attribute;
     fn LLVMGetStringAttributeValue(Attribute, *mut c_uint) -> Text;

@@ -22,8 +22,10 @@ impl AddressSpace {
 
 // `LLVMTypeKind`.
 const VOID: i32 = 0;
+const HALF: i32 = 1;
 const FLOAT: i32 = 2;
 const DOUBLE: i32 = 3;
+const QUAD: i32 = 5;
 const INTEGER: i32 = 8;
 const STRUCT: i32 = 10;
 const ARRAY: i32 = 11;
@@ -111,6 +113,15 @@ impl Type {
             FLOAT => Some(32),
             DOUBLE => Some(64),
             _ => None,
+        }
+    }
+
+    /// The width of any kind of float that device code can hold.
+    pub(super) fn float_width(self) -> Option<u32> {
+        match self.kind() {
+            HALF | BFLOAT => Some(16),
+            QUAD => Some(128),
+            _ => self.float_bits(),
         }
     }
 

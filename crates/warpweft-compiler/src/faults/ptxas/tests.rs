@@ -101,7 +101,14 @@ fn an_absolute_value_is_never_one_that_ptxas_takes_for_positive() {
     for bits in [16, 32, 64] {
         let body = "%x = load T, %P\n%y = call T @llvm.abs(T %x, i1 false)\nstore T %y, %P";
         let body = body.replace('T', &format!("i{bits}"));
-        forms(&body).lose(&format!("abs.s{bits}"));
+        let trigger = format!("abs.s{bits}");
+        forms(&body.replace("false", "true")).lose(&trigger);
+        // Where the least integer is allowed, LLVM 23 writes a negation and a maximum instead.
+        let Forms { ours, exported, .. } = forms(&body);
+        for ptx in [ours, exported] {
+            assert!(!ptx.contains(&trigger) && !ptx.contains("neg.s16"), "{ptx}");
+            assert!(!ptx.contains("max.s32") || ptx.contains(HIDDEN), "{ptx}");
+        }
     }
 }
 

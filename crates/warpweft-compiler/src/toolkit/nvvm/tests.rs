@@ -147,7 +147,7 @@ fn replacements_fold_to_the_values_of_what_they_replace() {
                         .map(|instruction| instruction.to_string()),
                 )
             });
-            let is_nan = |text: &String| text.contains("0x7FF8");
+            let is_nan = |text: &String| text.contains("0x7FF8") || text.contains("qnan");
             let pairs = original.iter().zip(&replaced).filter(|(original, _)| !is_nan(original));
             pairs.for_each(|(original, replaced)| assert_eq!(original, replaced, "{call} on {ty}"));
         }

@@ -18,8 +18,10 @@ use super::{STAGE, unsupported};
 use crate::Error;
 use crate::llvm::{Builder, Linkage, Machine, Module, Opcode, Type, Value};
 
-/// The passes that leave only scalar operations, and only the atomics that PTX has.
-const SPLIT: &str = "function(scalarizer,atomic-expand,lower-switch)";
+/// The passes that leave only scalar operations, and only the atomics that PTX has. From LLVM 23 on,
+/// `atomic-expand` fails unless the analysis of library calls has run.
+const SPLIT: &str =
+    "require<libcall-lowering-info>,function(scalarizer,atomic-expand,lower-switch)";
 
 /// The intrinsics that only inform the optimiser.
 const HINTS: [&str; 7] = [

@@ -60,10 +60,13 @@ impl Printer {
             "zeroinitializer".into()
         } else if let Some(opcode) = value.opcode() {
             self.expression(value, opcode)?
+        } else if let Some(bits) = value.float_as_bits() {
+            // LLVM 23 changed the syntax of floats. Every version folds this cast as it reads it.
+            format!("bitcast ({} to {ty})", self.typed(bits)?)
         } else if ty.len() == 0
             || ty.is_array() && ty.element(0).int_bits() == Some(8) && value.operands().is_empty()
         {
-            // Numbers and strings have the same syntax in every version.
+            // Integers and strings have the same syntax in every version.
             value.to_string().split_off(ty.to_string().len() + 1)
         } else {
             let unknown = || unsupported(format!("the constant `{value}`"));
