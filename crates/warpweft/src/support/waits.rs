@@ -137,7 +137,7 @@ pub(crate) unsafe fn leave_grid_barrier(word: *mut u32, before: u32, share: u32)
     if thread::rank() == 0 {
         let without = |now: u32| ((now ^ before) >> 31 == 0).then_some(now.wrapping_sub(share));
         // SAFETY: the caller passes the barrier's word, which is only used atomically.
-        _ = unsafe { AtomicU32::from_ptr(word) }.fetch_update(Relaxed, Relaxed, without);
+        _ = unsafe { AtomicU32::from_ptr(word) }.try_update(Relaxed, Relaxed, without);
     }
     end_thread()
 }

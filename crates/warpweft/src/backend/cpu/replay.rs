@@ -114,7 +114,7 @@ extern "C" fn malloc(size: usize) -> *mut u8 {
         return ptr::null_mut();
     };
     let grow = |used: usize| used.checked_add(size).filter(|&used| used <= HEAP_SIZE.load(Relaxed));
-    if HEAP_USED.fetch_update(Relaxed, Relaxed, grow).is_err() {
+    if HEAP_USED.try_update(Relaxed, Relaxed, grow).is_err() {
         return ptr::null_mut();
     }
     // SAFETY: the size is not zero, and the block starts with room for its header.

@@ -5,7 +5,7 @@
 //! with a copy, at each access to a cell and at the end of each turn. A thread that has changed it is
 //! assumed to have released its clock, and every other thread to have acquired that.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::hint::black_box;
 use std::ptr;
 use std::sync::Arc;
@@ -18,8 +18,8 @@ use crate::abi::Bytes;
 pub(super) const LIMIT: usize = 64 << 10;
 
 unsafe extern "C" {
-    fn memcmp(left: *const u8, right: *const u8, len: usize) -> c_int;
-    fn memcpy(to: *mut u8, from: *const u8, len: usize) -> *mut u8;
+    fn memcmp(left: *const c_void, right: *const c_void, len: usize) -> c_int;
+    fn memcpy(to: *mut c_void, from: *const c_void, len: usize) -> *mut c_void;
 }
 
 /// Copies memory that other threads may be changing, in accesses of any size. It goes through code
@@ -31,7 +31,7 @@ unsafe extern "C" {
 pub(super) unsafe fn peek(to: &mut [u8], from: *const u8) {
     let copy: unsafe extern "C" fn(_, _, _) -> _ = black_box(memcpy);
     // SAFETY: the caller's contract.
-    unsafe { copy(to.as_mut_ptr(), from, to.len()) };
+    unsafe { copy(to.as_mut_ptr().cast(), from.cast(), to.len()) };
 }
 
 struct Watched {
@@ -65,7 +65,8 @@ impl Watched {
         // SAFETY: the memory is allocated while it is watched, and this call is as opaque as the one in
         // `peek`.
         unsafe {
-            let differs = compare(self.copy.as_ptr(), self.start, self.copy.len()) != 0;
+            let differs =
+                compare(self.copy.as_ptr().cast(), self.start.cast(), self.copy.len()) != 0;
             if differs {
                 peek(&mut self.copy, self.start);
             }

@@ -65,7 +65,7 @@ macro_rules! words {
                 // SAFETY: the caller's contract.
                 let atomic = unsafe { <$atomic>::from_ptr(address) };
                 let changed = |old| Some(change(old));
-                atomic.fetch_update(SeqCst, SeqCst, changed).unwrap_or_else(|old| old)
+                atomic.try_update(SeqCst, SeqCst, changed).unwrap_or_else(|old| old)
             }
         }
     )*};
