@@ -48,9 +48,12 @@ pub fn commands() -> [Command; 4] {
 pub fn run(
     subcommand: &str,
     overrides: &Overrides,
-    args: CargoArgs,
+    mut args: CargoArgs,
     variables: &[(String, String)],
 ) -> Result<ExitCode> {
+    if subcommand == "run" {
+        args.end_at_positional();
+    }
     let prepared = Cargo::new(args.clone())
         .and_then(|cargo| Ok((cargo.command(subcommand, overrides)?, cargo)));
     let (mut command, _cargo) = match prepared {

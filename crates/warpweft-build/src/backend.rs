@@ -37,6 +37,15 @@ pub(crate) struct Request {
     pub goal: Goal,
     /// The kernels to leave out.
     pub skip: Vec<Key>,
+    /// The folder that keeps compiled kernels.
+    pub cache: PathBuf,
+}
+
+impl Request {
+    /// A request for all the kernels of a crate that was built in Warpweft's own `target_dir`.
+    pub fn new(root: Sidecar, settings: Settings, goal: Goal, target_dir: &Path) -> Self {
+        Request { root, settings, goal, skip: Vec::new(), cache: target_dir.join("kernel-cache") }
+    }
 }
 
 /// What a crate is compiled for.
@@ -218,7 +227,7 @@ pub(crate) fn serve(args: &[OsString]) -> ! {
 
 fn perform(task: Task) -> Result<Reply> {
     match task {
-        Task::Compile(Request { root, settings, goal, skip }) => {
+        Task::Compile(Request { root, settings, goal, skip, cache }) => {
             let crates = root.crate_graph()?;
             let toolchain = crates.root().rustc.toolchain().map_err(|error| {
                 Error::Unsupported(format!(
@@ -228,7 +237,7 @@ fn perform(task: Task) -> Result<Reply> {
             })?;
             let mut job = Job::new(toolchain.sysroot, toolchain.target, crates.units()?);
             settings.apply(&mut job, crates.root().dev)?;
-            (job.skip, job.cache) = (skip, Some(root.cache_dir()));
+            (job.skip, job.cache) = (skip, Some(cache));
             match goal {
                 Goal::Program => job.purpose = Purpose::Embed,
                 Goal::Library => job.purpose = Purpose::Library,

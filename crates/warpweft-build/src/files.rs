@@ -1,6 +1,7 @@
 //! File operations whose errors name the file.
 
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -63,6 +64,13 @@ pub(crate) fn list(dir: &Path) -> Result<Vec<(String, PathBuf)>> {
         .cannot("read", dir)?;
     found.sort();
     Ok(found)
+}
+
+/// A hash of `value` that can be a file's name.
+pub(crate) fn name_for(value: &impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
 }
 
 /// The prerequisites of the first rule in a Makefile-style dependency file.

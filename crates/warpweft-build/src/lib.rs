@@ -10,6 +10,7 @@
 mod backend;
 mod builder;
 mod cargo;
+mod catalogue;
 mod check;
 mod console;
 mod embed;

@@ -2,7 +2,7 @@
 //! codegen unit.
 //!
 //! ```text
-//! deps/NAME-HASH.warpweft/
+//! STEM.warpweft/
 //!     index.json      the crate's units, and the sidecars of its dependencies
 //!     units/*.bc
 //!     incremental/    rustc's cache, which must match `units/`
@@ -27,12 +27,12 @@ use crate::files;
 use crate::toolchain::Rustc;
 
 /// The version of the layout, and of how the bitcode is made. A change rebuilds every crate.
-pub(crate) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;
 
 const ENDING: &str = ".warpweft";
 
 /// The folder of one compiled crate.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Sidecar(PathBuf);
 
 /// What is known of a crate before it is compiled.
@@ -72,6 +72,15 @@ impl Sidecar {
         Some(Sidecar::new(file.parent()?, stem))
     }
 
+    /// The output of this crate that is of the same kind as `file`, which has another stem.
+    pub fn output_like(&self, file: &Path) -> PathBuf {
+        let stem = self.0.file_stem().unwrap_or_default().display();
+        self.0.with_file_name(match file.extension() {
+            Some(ending) => format!("lib{stem}.{}", ending.display()),
+            None => stem.to_string(),
+        })
+    }
+
     pub fn exists(&self) -> bool {
         self.0.is_dir()
     }
@@ -83,11 +92,6 @@ impl Sidecar {
     /// A folder for files that last only as long as one compilation.
     pub fn scratch_dir(&self) -> PathBuf {
         self.0.join("scratch")
-    }
-
-    /// The folder that keeps compiled kernels. The crates beside this one share it.
-    pub fn cache_dir(&self) -> PathBuf {
-        self.0.with_file_name("warpweft-cache")
     }
 
     fn index_file(&self) -> PathBuf {

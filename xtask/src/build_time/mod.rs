@@ -85,7 +85,7 @@ impl Builds<'_> {
         let file = self.scratch.dir.join(SAXPY.file);
         let time = |is_cold: bool| {
             Usage::median(|_| {
-                is_cold.then(|| self.scratch.clear_cache("release")).transpose()?;
+                is_cold.then(|| self.scratch.clear_cache()).transpose()?;
                 touch(&file)?;
                 Usage::of(&mut self.command(&self.cli, &format!("build --release {SUITE}")))
             })
@@ -102,7 +102,7 @@ impl Builds<'_> {
     fn rebuild(&self, edit: &Edit) -> Result<[f64; 2]> {
         let original = fs::read_to_string(self.scratch.dir.join(edit.file))?;
         ensure!(original.contains(edit.expression), "`{}` has no `{}`", edit.file, edit.expression);
-        self.scratch.clear_cache("debug")?;
+        self.scratch.clear_cache()?;
         let time = |program: &Path| {
             Usage::median(|run| {
                 let changed = edit.expression.replace("[i]", &format!("[i + {}]", run + 1));
@@ -154,7 +154,7 @@ impl Builds<'_> {
             let line = format!("build --release --embed cubin --arch {ARCH} {program}");
             Usage::median(|_| {
                 touch(&file)?;
-                self.scratch.clear_cache("release")?;
+                self.scratch.clear_cache()?;
                 Usage::of(&mut self.command(&self.cli, &line))
             })
         });

@@ -66,9 +66,9 @@ impl Scratch {
         self.add_package("many", "lib.rs", &source)
     }
 
-    /// Empties the cache of compiled kernels, for one of cargo's profile folders.
-    pub fn clear_cache(&self, profile: &str) -> Result<()> {
-        project::remove(&self.dir.join(format!("target/warpweft/{profile}/deps/warpweft-cache")))
+    /// Empties the cache of compiled kernels.
+    pub fn clear_cache(&self) -> Result<()> {
+        project::remove(&self.dir.join("target/warpweft/kernel-cache"))
     }
 
     /// `program` with these space-separated arguments, in this workspace.

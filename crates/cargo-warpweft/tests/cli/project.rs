@@ -143,6 +143,16 @@ pub fn built(name: &str) -> PathBuf {
     target_dir().join("warpweft").join(name)
 }
 
+/// The files and folders at any depth in `dir`, except for those inside a sidecar.
+pub fn everything_in(dir: &Path) -> Vec<PathBuf> {
+    let entries = dir.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let with_contents = |path: PathBuf| {
+        let enters = path.is_dir() && path.extension().is_none_or(|ending| ending != "warpweft");
+        [if enters { everything_in(&path) } else { Vec::new() }, vec![path]].concat()
+    };
+    entries.flat_map(with_contents).collect()
+}
+
 pub fn script(file: &Path, body: &str) -> PathBuf {
     fs::create_dir_all(file.parent().unwrap()).unwrap();
     fs::write(file, format!("#!/bin/sh\n{body}\n")).unwrap();

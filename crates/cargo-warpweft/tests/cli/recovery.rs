@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use crate::project::{Project, Run, built};
+use crate::project::{Project, Run, built, everything_in};
 use crate::rebuilds::PROGRAM;
 
 /// A program that prints a number from a kernel.
@@ -144,7 +144,7 @@ fn a_lost_toolchain_or_lost_bitcode_says_what_to_do_and_the_next_edit_mends_it()
         index.is_ok_and(|index| index.contains(rustc.to_str().unwrap()))
     };
     let files = |dir: PathBuf| dir.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    for sidecar in files(built("debug/deps")).filter(is_its_sidecar) {
+    for sidecar in everything_in(&built("debug")).into_iter().filter(is_its_sidecar) {
         files(sidecar.join("units")).for_each(|unit| fs::write(unit, "").unwrap());
     }
     export().exits(1).says("saved bitcode is missing").says("cargo clean");

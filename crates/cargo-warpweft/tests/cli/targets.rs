@@ -1,8 +1,6 @@
 //! Every kind of cargo target gets its device code.
 
-use std::fs;
-
-use crate::project::{Project, Run, archs, built, image};
+use crate::project::{Project, Run, archs, built, everything_in, image};
 
 #[test]
 fn binaries_examples_and_benches_run_kernels_from_another_crate() {
@@ -55,8 +53,8 @@ fn a_manifest_saved_on_windows_keeps_its_settings() {
 fn rustc_leaves_no_temporaries_and_macros_get_no_bitcode() {
     let project = Project::fixture("suite");
     project.warpweft("build -p suite-app").succeeds();
-    for entry in fs::read_dir(built("debug/deps")).unwrap() {
-        let name = entry.unwrap().file_name().into_string().unwrap();
+    for path in everything_in(&built("debug")) {
+        let name = path.file_name().unwrap().to_str().unwrap();
         let is_folder =
             name.len() == 11 && (name.starts_with("rustc") || name.starts_with("rmeta"));
         let is_unit = name.starts_with("suite_") && name.contains(".rcgu.");

@@ -70,7 +70,7 @@ fn a_finding_fails_a_program_or_its_tests_whatever_runner_the_user_has() {
     machine.0.write(".cargo/config.toml", &(machine.0.read(".cargo/config.toml") + runner));
     for line in ["sanitize", "sanitize test", "sanitize --tests"] {
         let printed = machine.warpweft(line).env("STATUS", "1").exits(1);
-        assert_eq!(printed.stdout.contains("/deps/bare-"), line != "sanitize");
+        assert_eq!(printed.stdout.contains("/bare-"), line != "sanitize");
         let follows_children =
             printed.stdout.contains("[--launch-timeout=0][--target-processes=all]");
         assert_eq!(follows_children, line != "sanitize");

@@ -40,7 +40,7 @@ fn main() -> warpweft::Result<()> {
 }
 "#;
 
-const CACHE: &str = "debug/deps/warpweft-cache";
+const CACHE: &str = "kernel-cache";
 
 /// Builds and runs the program, of whose three units `misses` must be missing from the cache.
 #[track_caller]

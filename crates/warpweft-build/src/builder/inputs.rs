@@ -47,9 +47,7 @@ impl Inputs {
             }
         }
         if let Some(cargo) = &outer.cargo {
-            let named = outer.config().into_iter().map(|value| cargo.dir.join(value));
-            self.files
-                .extend(cargo::config_files(&cargo.dir).chain(named).filter(|file| file.is_file()));
+            self.files.extend(cargo::config_files(&cargo.dir, &outer.config()));
         }
         let name = profile.name.to_uppercase().replace('-', "_");
         self.variables

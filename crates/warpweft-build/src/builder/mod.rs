@@ -150,10 +150,10 @@ impl Builder {
         }
         let built = cargo.build_within(outer.cargo.as_ref())?;
         let last = built.artifacts.iter().find(|artifact| artifact.manifest_path == stub.manifest);
-        let root = last.map(|artifact| artifact.requested_sidecar()).transpose()?.flatten();
+        let root = last.map(|artifact| cargo.requested_sidecar(artifact)).transpose()?.flatten();
         let root = root.ok_or_else(|| Error::Compile(format!("`{}`", package.name)))?;
 
-        let request = Request { root, settings, goal: Goal::Library, skip: Vec::new() };
+        let request = Request::new(root, settings, Goal::Library, &cargo.target_dir);
         let mut reply = cargo.backend.compile(&request)?;
         for message in &reply.messages {
             let text = message.render(&dir, Style::default());

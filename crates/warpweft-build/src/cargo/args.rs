@@ -4,12 +4,15 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::io::{IsTerminal, stderr};
 
+/// The short options that take no value. They can share a dash with each other, and with one that does.
+const SHORT_FLAGS: [char; 3] = ['r', 'q', 'v'];
+
 /// The arguments of a cargo subcommand, including those for the program that it runs.
 #[derive(Clone, Debug, Default)]
 pub struct CargoArgs {
     /// The arguments before `--`.
     options: Vec<OsString>,
-    /// `--` and the arguments after it.
+    /// The arguments for the program, with any `--` before them.
     trailing: Vec<OsString>,
 }
 
@@ -59,6 +62,16 @@ impl CargoArgs {
 
     /// Removes and returns the first argument that is neither an option of `cargo build` nor the value of one.
     pub fn take_positional(&mut self) -> Option<OsString> {
+        Some(self.options.remove(self.first_positional()?))
+    }
+
+    /// Leaves the first positional argument, and all after it, to the program, as `cargo run` does.
+    pub fn end_at_positional(&mut self) {
+        let end = self.first_positional().unwrap_or(self.options.len());
+        self.trailing.splice(..0, self.options.split_off(end));
+    }
+
+    fn first_positional(&self) -> Option<usize> {
         const VALUED: [&str; 17] = [
             "package",
             "exclude",
@@ -81,12 +94,12 @@ impl CargoArgs {
         let mut words = self.options.iter().map(|word| word.to_string_lossy()).enumerate();
         loop {
             let (place, word) = words.next()?;
-            let Some(option) = word.strip_prefix('-') else {
-                return Some(self.options.remove(place));
-            };
+            let Some(option) = word.strip_prefix('-') else { return Some(place) };
             let takes_next = match option.strip_prefix('-') {
                 Some(name) => VALUED.contains(&name),
-                None => matches!(option.trim_start_matches(['r', 'q', 'v']), "p" | "F" | "j" | "Z"),
+                None => {
+                    matches!(option.trim_start_matches(SHORT_FLAGS), "p" | "F" | "j" | "m" | "Z")
+                }
             };
             if takes_next {
                 words.next();
@@ -99,9 +112,31 @@ impl CargoArgs {
         self.options.insert(0, option.into());
     }
 
-    /// The values that [`take`](Self::take) would give.
+    /// The values of an option, in its long or short form.
     pub fn values(&self, name: &str) -> Vec<OsString> {
-        self.clone().take(name)
+        self.spelled_out().take(name)
+    }
+
+    /// The options, with a word for each short flag, and with `-m` as `--manifest-path`.
+    fn spelled_out(&self) -> CargoArgs {
+        let mut options = Vec::new();
+        for word in &self.options {
+            let Some(letters) = word.to_str().and_then(|word| word.strip_prefix('-')) else {
+                options.push(word.clone());
+                continue;
+            };
+            let rest = letters.trim_start_matches(SHORT_FLAGS);
+            let flags = letters[..letters.len() - rest.len()].chars();
+            options.extend(flags.map(|flag| format!("-{flag}").into()));
+            options.extend(match rest.strip_prefix('m') {
+                Some("") => Some("--manifest-path".into()),
+                Some(path) => Some(
+                    format!("--manifest-path={}", path.strip_prefix('=').unwrap_or(path)).into(),
+                ),
+                None => (!rest.is_empty()).then(|| format!("-{rest}").into()),
+            });
+        }
+        CargoArgs { options, trailing: Vec::new() }
     }
 
     /// Whether cargo is asked not to report progress.
@@ -124,7 +159,7 @@ impl CargoArgs {
 
     /// Whether `flag` is among the arguments for cargo itself.
     pub fn has(&self, flag: &str) -> bool {
-        self.options.iter().any(|word| word == OsStr::new(flag))
+        self.spelled_out().options.iter().any(|word| word == OsStr::new(flag))
     }
 }
 
@@ -141,6 +176,20 @@ mod tests {
             assert_eq!(positional(line).unwrap(), "k", "{line}");
         }
         assert_eq!(positional("-r --example k -- x"), None);
+    }
+
+    #[test]
+    fn a_manifest_path_is_read_in_every_spelling_but_never_from_the_program() {
+        let parse = |line: &str| CargoArgs::new(line.split(' ').map(OsString::from).collect());
+        for line in ["-m a", "-ma", "-m=a", "-qrm a", "-vma -p m", "--manifest-path a -- -m b"] {
+            assert_eq!(parse(line).values("manifest-path"), ["a"], "{line}");
+        }
+        assert!(parse("-qrm a").names_profile() && parse("-qrm a").is_quiet());
+
+        let mut run = parse("-m a input -m b -- c");
+        run.end_at_positional();
+        assert_eq!(run.values("manifest-path"), ["a"]);
+        assert_eq!(run.trailing(), ["input", "-m", "b", "--", "c"]);
     }
 
     #[test]

@@ -7,10 +7,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Cargo, CargoArgs};
+use crate::catalogue::Catalogue;
 use crate::error::{Context, Error, Result};
+use crate::process;
 use crate::settings::Settings;
 use crate::sidecar::Sidecar;
-use crate::{files, process};
 
 /// The output of `cargo metadata`, for the workspace's own packages.
 #[derive(Debug, Deserialize)]
@@ -138,35 +139,22 @@ impl Artifact {
     }
 
     /// The artifact's sidecar, if it is one of the selected targets and not just a dependency.
-    pub fn requested_sidecar(&self) -> Result<Option<Sidecar>> {
+    pub(super) fn requested_sidecar(&self, catalogue: &Catalogue) -> Result<Option<Sidecar>> {
         if self.target.kind.iter().any(|kind| kind == "custom-build" || kind == "proc-macro") {
             return Ok(None);
         }
-        // Cargo leaves a test in `deps`. It uplifts any other selected target: it links or copies the
-        // file out of `deps`, without the hash in its name.
-        if let Some(sidecar) =
-            self.executable.as_deref().and_then(Sidecar::of).filter(Sidecar::exists)
-        {
+        // Cargo leaves a test or a dependency where rustc wrote it, beside its sidecar. It uplifts any
+        // other target.
+        let beside = |file: &PathBuf| Sidecar::of(file).filter(Sidecar::exists);
+        if let Some(sidecar) = self.executable.as_ref().and_then(beside) {
             return Ok(Some(sidecar));
         }
-        let is_uplifted = |file: &&PathBuf| file.parent().is_some_and(|dir| !dir.ends_with("deps"));
-        self.filenames.iter().find(is_uplifted).map_or(Ok(None), |file| self.original_of(file))
-    }
-
-    /// The sidecar of the file that `uplifted` is a link to, or a copy of.
-    fn original_of(&self, uplifted: &Path) -> Result<Option<Sidecar>> {
-        let dir = uplifted.parent().unwrap_or(uplifted);
         let name = self.target.name.replace('-', "_");
-        let size = |file: &Path| file.metadata().map(|metadata| metadata.len()).ok();
-        for (file_name, file) in [files::list(&dir.join("deps"))?, files::list(dir)?].concat() {
-            if file_name.contains(&name)
-                && size(&file) == size(uplifted)
-                && let Some(sidecar) = Sidecar::of(&file).filter(Sidecar::exists)
-                && files::read(&file)? == files::read(uplifted)?
-            {
-                return Ok(Some(sidecar));
-            }
-        }
-        Ok(None)
+        let uplifted =
+            self.filenames.iter().filter(|file| file.is_file() && beside(file).is_none());
+        uplifted
+            .map(|file| catalogue.original_of(&name, file))
+            .find_map(Result::transpose)
+            .transpose()
     }
 }

@@ -6,7 +6,6 @@ mod metadata;
 
 use std::collections::BTreeMap;
 use std::env;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -17,12 +16,14 @@ use warpweft_compiler::log::OrLog;
 use warpweft_plan::Invocation;
 
 use crate::backend::{Backend, Goal, Reply, Request};
+use crate::catalogue::Catalogue;
 use crate::console::{Console, Relay};
 use crate::error::{Context, Error, Result};
 use crate::files;
 use crate::message::Style;
 use crate::session::{Embedding, Inherited, STAMP, Session};
 use crate::settings::Overrides;
+use crate::sidecar::Sidecar;
 use crate::tools::Role;
 
 const BUILD: [&str; 2] = ["build", "--message-format=json-render-diagnostics"];
@@ -37,7 +38,7 @@ pub struct Cargo {
     pub(crate) workspace: Workspace,
     /// Warpweft's own target folder. Cargo does not rebuild when the wrapper changes, so plain cargo's
     /// folder cannot be shared.
-    target_dir: PathBuf,
+    pub(crate) target_dir: PathBuf,
     /// The running executable, which also acts as every tool.
     executable: PathBuf,
     pub(crate) backend: Backend,
@@ -110,10 +111,15 @@ impl Cargo {
         goal: Goal,
         overrides: &Overrides,
     ) -> Result<Option<Request>> {
-        let Some(root) = artifact.requested_sidecar()? else { return Ok(None) };
+        let Some(root) = self.requested_sidecar(artifact)? else { return Ok(None) };
         let settings =
             self.workspace.settings(Some(&artifact.manifest_path))?.resolve(overrides)?;
-        Ok(Some(Request { root, settings, goal, skip: Vec::new() }))
+        Ok(Some(Request::new(root, settings, goal, &self.target_dir)))
+    }
+
+    /// The sidecar of `artifact`, if it is one of the selected targets and not just a dependency.
+    pub(crate) fn requested_sidecar(&self, artifact: &Artifact) -> Result<Option<Sidecar>> {
+        artifact.requested_sidecar(&Catalogue::of(&self.target_dir))
     }
 
     /// Prints the compiler's messages about `artifact`, and fails if any is an error.
@@ -158,7 +164,7 @@ impl Cargo {
             backend,
             embedding,
         };
-        let tools = self.target_dir.join(".tools").join(hash(&self.executable));
+        let tools = self.target_dir.join(".tools").join(files::name_for(&self.executable));
         let tool = |role: Role, name| role.install(&self.executable, &tools, Path::new(name));
 
         let mut command = Cargo::plain();
@@ -187,11 +193,5 @@ fn stamp(session: &Session) -> Result<String> {
     let Some(embedding) = &session.embedding else { return Ok(String::new()) };
     let compiler = &session.backend.executable;
     let file = compiler.metadata().cannot("read", compiler)?;
-    Ok(hash(&(format!("{embedding:?}"), compiler, file.len(), file.modified().ok())))
-}
-
-fn hash(value: &impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    format!("{:016x}", hasher.finish())
+    Ok(files::name_for(&(format!("{embedding:?}"), compiler, file.len(), file.modified().ok())))
 }

@@ -43,7 +43,7 @@ pub(crate) fn objects(
         return Ok(Objects { files: Some(Vec::new()), ..Objects::default() });
     };
     let settings = embedding.settings().clone();
-    let request = Request { root: root.clone(), settings, goal: Goal::Program, skip: Vec::new() };
+    let request = Request::new(root.clone(), settings, Goal::Program, &session.build_dir);
     let mut reply = session.backend.compile(&request)?;
     if reply.failed()
         && reply.messages.iter().any(|message| message.kernel.is_some())

@@ -17,6 +17,7 @@ pub(super) use temporaries::Temporaries;
 use warpweft_plan::ONE_COMPILATION;
 
 use super::linker::{self, Link};
+use crate::catalogue::Catalogue;
 use crate::error::{Context, Result};
 use crate::message::Message;
 use crate::session::{Inherited, STAMP, Session};
@@ -110,6 +111,7 @@ impl<'a> Compilation<'a> {
 
     fn run(&self) -> Result<i32> {
         let _lock = self.sidecar.lock()?;
+        Catalogue::of(&self.session.build_dir).add(&self.krate.name, &self.sidecar)?;
         let code = self.compile()?;
         let mut messages = linker::messages(&self.sidecar)?;
         if code == 0 && self.is_archived() && !messages.iter().any(|message| message.is_error) {
