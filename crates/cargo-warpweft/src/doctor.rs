@@ -7,10 +7,11 @@ use std::process::{self, ExitCode};
 
 use clap::Command;
 use warpweft_build::internal::Rustc;
-use warpweft_nvidia::driver::{self, Driver};
+use warpweft_nvidia::driver::{self, Driver, Version};
 use warpweft_nvidia::toolkit::{self, Toolkit};
 
 use crate::help;
+use crate::releases::{self, OLDEST_DRIVER, Release};
 use crate::tools::TOOLS;
 use crate::ui::{BAD, GOOD, WARN};
 
@@ -20,7 +21,7 @@ pub struct Part {
     pub find: fn(&Toolkit) -> Option<PathBuf>,
 }
 
-/// The parts that some feature needs. `setup` installs them all.
+/// The parts that some feature needs. `setup` installs them all, except that CUDA 12 has no wheel of nvcc.
 pub const PARTS: &[Part] = &[
     Part { name: "libdevice", find: Toolkit::libdevice },
     Part { name: "headers", find: Toolkit::include_dir },
@@ -65,6 +66,7 @@ struct Report {
     broken: bool,
     has_gpu: bool,
     driver_fails: bool,
+    driver: Option<Version>,
 }
 
 impl Report {
@@ -75,6 +77,11 @@ impl Report {
     /// Reports a missing item that only some features need.
     fn missing(&mut self, name: &str, what: impl Display, help: &str) {
         self.text += &format!("{WARN}missing{WARN:#} {name:<10} {what}\n{:19}{help}\n", "");
+    }
+
+    /// Reports a problem that stops only some features.
+    fn warning(&mut self, name: &str, what: impl Display, help: &str) {
+        self.text += &format!("{WARN}warning{WARN:#} {name:<10} {what}\n{:19}{help}\n", "");
     }
 
     /// Reports a problem that stops every build.
@@ -118,7 +125,14 @@ fn rust(report: &mut Report) {
 fn gpus(report: &mut Report) {
     let list = |report: &mut Report| -> Result<(), driver::Error> {
         let driver = Driver::get()?;
-        report.found("driver", format_args!("for CUDA {}", driver.version()?));
+        let (version, (oldest, number)) = (driver.version()?, OLDEST_DRIVER);
+        report.driver = Some(version);
+        if version < oldest {
+            let help = format!("update it to {number} or later, which is for CUDA {oldest}");
+            report.warning("driver", format_args!("for CUDA {version}, which is too old"), &help);
+        } else {
+            report.found("driver", format_args!("for CUDA {version}"));
+        }
         for (index, gpu) in driver.gpus()?.into_iter().enumerate() {
             let (name, arch, mib) = (gpu.name()?, gpu.capability()?, gpu.total_memory()? >> 20);
             report.found(&format!("cuda:{index}"), format_args!("{name}, sm_{arch}, {mib} MiB"));
@@ -171,9 +185,15 @@ fn cuda_toolkit(report: &mut Report) {
                 "toolkit",
                 format_args!("{}, {}", toolkit.root().display(), toolkit.origin()),
             );
+            versions(report, &toolkit);
             for part in PARTS {
                 match (part.find)(&toolkit) {
                     Some(path) => report.found(part.name, path.display()),
+                    None if part.name == "nvcc" && !Release::for_driver(report.driver).has_nvcc() => report.missing(
+                        part.name,
+                        "not in this toolkit",
+                        "CUDA 12 has no wheel of it; set CUDA_HOME to a toolkit from NVIDIA's installer",
+                    ),
                     None => report.missing(
                         part.name,
                         "not in this toolkit",
@@ -193,4 +213,20 @@ fn cuda_toolkit(report: &mut Report) {
         Some(dir) => report.found("cache", dir.display()),
         None => report.missing("cache", "there is no home folder", "set WARPWEFT_CACHE_DIR"),
     }
+}
+
+/// Compares the toolkit's version of CUDA with the driver's.
+fn versions(report: &mut Report, toolkit: &Toolkit) {
+    let Some(version) = toolkit.version() else { return };
+    let Some(driver) = report.driver else { return report.found("CUDA", version) };
+    let Some(mismatch) = releases::mismatch(version, driver) else {
+        return report.found("CUDA", format_args!("{version}, which the driver can run"));
+    };
+    let help = match Release::for_driver(Some(driver)) {
+        Release { version, .. } if version <= driver => format!(
+            "update the driver, or run `cargo warpweft setup` for CUDA {version} and leave CUDA_HOME unset"
+        ),
+        _ => "update the driver".into(),
+    };
+    report.warning("CUDA", mismatch, &help);
 }

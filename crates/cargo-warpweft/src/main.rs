@@ -14,6 +14,7 @@ mod help;
 mod inspect;
 mod link;
 mod new;
+mod releases;
 mod setup;
 mod sys;
 mod tools;

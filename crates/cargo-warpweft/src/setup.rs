@@ -9,13 +9,12 @@ use std::process::{self, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use warpweft_nvidia::toolkit::{self, Origin, PINNED_VERSION, Toolkit};
+use warpweft_nvidia::driver::Driver;
+use warpweft_nvidia::toolkit::{self, Origin, Toolkit};
 
 use crate::doctor::PARTS;
+use crate::releases::{self, Release};
 use crate::{help, ui};
-
-/// The disassemblers have no wheels as old as the pinned toolkit. They read older code too.
-const DISASSEMBLER_VERSION: &str = "13.5.76";
 
 /// The ways to start an installer, in order of preference.
 const INSTALLERS: [&[&str]; 4] = [&["python3", "-m", "pip"], &["pip3"], &["pip"], &["uv", "pip"]];
@@ -23,7 +22,14 @@ const INSTALLERS: [&[&str]; 4] = [&["python3", "-m", "pip"], &["pip3"], &["pip"]
 pub fn command() -> Command {
     Command::new("setup")
         .about("Install NVIDIA's CUDA toolkit into your cache, without root")
-        .after_help(help::examples(&["setup", "setup --force"]))
+        .after_help(help::examples(&["setup", "setup --force", "setup --cuda 12.9"]))
+        .arg(
+            Arg::new("cuda")
+                .long("cuda")
+                .value_name("RELEASE")
+                .value_parser(Release::parse)
+                .help("The release to install [default: one that the driver can run]"),
+        )
         .arg(Arg::new("force").long("force").action(ArgAction::SetTrue).help("Install it again"))
 }
 
@@ -32,14 +38,21 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
     let _lock = lock(&cache).with_context(|| {
         format!("cannot write in `{}`; set WARPWEFT_CACHE_DIR to another folder", cache.display())
     })?;
-    let dir = toolkit::pinned_dir(&cache);
-    let verb = if matches.get_flag("force") || missing_part(&dir).is_some() {
-        install(&dir)?;
+    let driver = Driver::get().and_then(Driver::version).ok();
+    let release = matches.get_one("cuda").cloned().unwrap_or_else(|| Release::for_driver(driver));
+    let dir = toolkit::release_dir(&cache, &release.name);
+    let verb = if matches.get_flag("force") || missing_part(&dir, &release).is_some() {
+        install(&dir, &release)?;
         "Installed"
     } else {
         "Fresh"
     };
-    ui::status(verb, format_args!("CUDA {PINNED_VERSION} in `{}`", dir.display()));
+    toolkit::pin(&cache, &release.name)
+        .with_context(|| format!("cannot write in `{}`", cache.display()))?;
+    ui::status(verb, format_args!("CUDA {} in `{}`", release.name, dir.display()));
+    if let Some(mismatch) = driver.and_then(|driver| releases::mismatch(release.version, driver)) {
+        ui::warning(mismatch);
+    }
     if !matches!(Toolkit::find(), Ok(Some(found)) if found.origin() == Origin::Cache) {
         ui::warning("CUDA_HOME is set, and takes precedence; unset it to use this toolkit");
     }
@@ -56,13 +69,14 @@ fn lock(cache: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-fn missing_part(dir: &Path) -> Option<&'static str> {
+fn missing_part(dir: &Path, release: &Release) -> Option<&'static str> {
     let toolkit = Toolkit::at(dir, Origin::Cache);
-    PARTS.iter().find(|part| toolkit.as_ref().and_then(part.find).is_none()).map(|part| part.name)
+    let mut parts = PARTS.iter().filter(|part| part.name != "nvcc" || release.has_nvcc());
+    parts.find(|part| toolkit.as_ref().and_then(part.find).is_none()).map(|part| part.name)
 }
 
 /// Installs beside `dir` and then renames, so that no build ever sees half a toolkit.
-fn install(dir: &Path) -> Result<()> {
+fn install(dir: &Path, release: &Release) -> Result<()> {
     let (new, old) = (dir.with_file_name("setup.new"), dir.with_file_name("setup.old"));
     let clean = || {
         [&new, &old].into_iter().filter(|dir| dir.exists()).try_for_each(|dir| {
@@ -76,12 +90,12 @@ fn install(dir: &Path) -> Result<()> {
         fs::rename(&new, dir)
     };
     clean()?;
-    let installed = download(&new)
+    let installed = download(&new, release)
         .and_then(|()| replace().with_context(|| format!("cannot create `{}`", dir.display())));
     installed.and(clean())
 }
 
-fn download(dir: &Path) -> Result<()> {
+fn download(dir: &Path, release: &Release) -> Result<()> {
     let works = |words: &&[&str]| {
         let mut probe = process::Command::new(words[0]);
         probe.args(&words[1..]).arg("--help").output().is_ok_and(|output| output.status.success())
@@ -93,18 +107,12 @@ fn download(dir: &Path) -> Result<()> {
         );
     };
     let installer = words.join(" ");
-    ui::status("Installing", format_args!("CUDA {PINNED_VERSION} with `{installer}`"));
+    ui::status("Installing", format_args!("CUDA {} with `{installer}`", release.name));
     let status = process::Command::new(words[0])
         .args(&words[1..])
         .args(["install", "--only-binary", ":all:", "--target"])
         .arg(dir)
-        .arg(format!(
-            "cuda-toolkit[nvcc,nvvm,nvrtc,nvjitlink,nvfatbin,cudart,cccl,crt]=={PINNED_VERSION}"
-        ))
-        .args(
-            ["cuobjdump", "nvdisasm"]
-                .map(|tool| format!("nvidia-cuda-{tool}=={DISASSEMBLER_VERSION}")),
-        )
+        .args(release.requirements())
         // These pip settings protect a Python installation, which `--target` does not touch.
         .envs([
             ("PIP_USER", "0"),
@@ -115,7 +123,7 @@ fn download(dir: &Path) -> Result<()> {
         .status()
         .with_context(|| format!("cannot run `{installer}`"))?;
     ensure!(status.success(), "`{installer} install` failed ({status}); the cache is as it was");
-    match missing_part(dir) {
+    match missing_part(dir, release) {
         Some(part) => bail!("the wheels that `{installer}` installed have no {part}"),
         None => Ok(()),
     }

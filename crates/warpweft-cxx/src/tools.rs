@@ -1,10 +1,10 @@
 //! Finding clang, the CUDA toolkit and the Rust toolchain.
 
 use std::collections::BTreeMap;
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
-use std::{env, fs};
 
 use warpweft_compiler::log;
 use warpweft_nvidia::toolkit::Toolkit;
@@ -47,12 +47,6 @@ pub(crate) fn toolkit() -> Result<Toolkit> {
             "no CUDA toolkit was found; run `cargo warpweft setup`, or set CUDA_HOME".into(),
         )
     })
-}
-
-/// The toolkit's include folder, and its `cccl` subfolder for CUB, Thrust and libcu++ if there is one.
-pub(crate) fn include_dirs(toolkit: &Toolkit) -> Vec<PathBuf> {
-    let dirs = toolkit.include_dir().into_iter().flat_map(|dir| [dir.join("cccl"), dir]);
-    dirs.filter(|dir| dir.is_dir()).collect()
 }
 
 /// Finds clang, without running it.
@@ -177,7 +171,8 @@ pub(crate) fn versions(rust: &Rust) -> BTreeMap<String, String> {
 impl Tools {
     pub fn find(session: &Session, clang: Option<&Path>) -> Result<Tools> {
         let (clang, toolkit) = (clang_path(clang)?, toolkit()?);
-        let headers = toolkit.include_dir().and_then(|dir| Some((cuda_version(&dir)?, dir)));
+        let headers =
+            toolkit.version().map(|version| version.to_string()).zip(toolkit.include_dir());
         let (cuda, include_dir) = headers.ok_or_else(|| {
             let root = toolkit.root().display();
             Error::Tool(format!(
@@ -208,23 +203,11 @@ impl Tools {
     pub fn provides(&self, file: &Path) -> bool {
         const SYSTEM: [&str; 6] =
             ["/usr/include", "/usr/lib", "/usr/lib64", "/usr/bin", "/lib", "/lib64"];
-        file.starts_with(&self.include_dir)
+        self.toolkit.include_dirs().iter().any(|dir| file.starts_with(dir))
             || file
                 .file_name()
                 .is_some_and(|name| name.to_string_lossy().starts_with("libcudart.so"))
             || SYSTEM.iter().any(|dir| file.starts_with(dir))
             || file.to_string_lossy().contains("/lib/clang/")
     }
-}
-
-fn cuda_version(include_dir: &Path) -> Option<String> {
-    let header = fs::read(include_dir.join("cuda.h")).ok()?;
-    let header = String::from_utf8_lossy(&header);
-    let number: u32 = header
-        .lines()
-        .find_map(|line| line.strip_prefix("#define CUDA_VERSION "))?
-        .trim()
-        .parse()
-        .ok()?;
-    Some(format!("{}.{}", number / 1000, number % 1000 / 10))
 }

@@ -5,28 +5,74 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// A GPU architecture, written `sm_90`, or `sm_90a` for the variant with that chip's own features.
+/// A GPU architecture, written `sm_100`, `sm_100f` or `sm_100a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Arch {
     number: u32,
-    specific: bool,
+    variant: Variant,
 }
 
-/// The compute capabilities, times ten, that Warpweft compiles for. Those from 90 on also have an `a`
-/// variant.
-const KNOWN: [u32; 11] = [75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121];
+/// Which of a chip's instructions an architecture has. Each variant has those of the one before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Variant {
+    /// Those that every later chip has too.
+    Portable,
+    /// Also those that later chips with the same major version have. Its suffix is `f`.
+    Family,
+    /// Also those of this chip alone. Its suffix is `a`.
+    Specific,
+}
+
+impl Variant {
+    /// The letter, if any, that ends an architecture's name.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Variant::Portable => "",
+            Variant::Family => "f",
+            Variant::Specific => "a",
+        }
+    }
+
+    /// Whether this variant of the compute capability `own` runs on the compute capability `gpu`.
+    pub fn carries_over(self, own: u32, gpu: u32) -> bool {
+        match self {
+            Variant::Portable => gpu >= own,
+            Variant::Family => gpu >= own && gpu / 10 == own / 10,
+            Variant::Specific => gpu == own,
+        }
+    }
+}
+
+/// The compute capabilities that Warpweft compiles for. Each has the version of PTX that introduced its
+/// portable, family and specific variants, or zero where there is no such variant. All are times ten.
+const KNOWN: [(u32, [u32; 3]); 13] = [
+    (75, [63, 0, 0]),
+    (80, [70, 0, 0]),
+    (86, [71, 0, 0]),
+    (87, [74, 0, 0]),
+    (88, [90, 0, 0]),
+    (89, [78, 0, 0]),
+    (90, [78, 0, 80]),
+    (100, [86, 88, 86]),
+    (103, [88, 88, 88]),
+    (107, [94, 94, 94]),
+    (110, [90, 90, 90]),
+    (120, [87, 88, 87]),
+    (121, [88, 88, 88]),
+];
 
 impl Arch {
     /// The oldest architecture that Warpweft compiles for.
-    pub const OLDEST: Arch = Arch { number: 75, specific: false };
+    pub const OLDEST: Arch = Arch { number: 75, variant: Variant::Portable };
 
     /// Every architecture that Warpweft compiles for, oldest first.
     pub fn all() -> impl Iterator<Item = Arch> {
+        let variants = [Variant::Portable, Variant::Family, Variant::Specific];
         KNOWN
             .into_iter()
-            .flat_map(|number| [false, true].map(|specific| Arch { number, specific }))
-            .filter(|arch| !arch.specific || arch.number >= 90)
+            .flat_map(move |(number, _)| variants.map(|variant| Arch { number, variant }))
+            .filter(|arch| arch.first_ptx_version() != 0)
     }
 
     /// The compute capability times ten: 90 for `sm_90` and `sm_90a`.
@@ -34,14 +80,30 @@ impl Arch {
         self.number
     }
 
+    /// What its suffix stands for.
+    pub fn variant(self) -> Variant {
+        self.variant
+    }
+
     /// Whether this is an `a` variant, whose code runs on no other chip.
     pub fn is_specific(self) -> bool {
-        self.specific
+        self.variant == Variant::Specific
+    }
+
+    /// Whether it has no suffix, so that its PTX runs on every later chip.
+    pub fn is_portable(self) -> bool {
+        self.variant == Variant::Portable
+    }
+
+    /// The version of PTX that introduced it, times ten.
+    pub fn first_ptx_version(self) -> u32 {
+        let row = KNOWN.iter().find(|row| row.0 == self.number);
+        row.map_or(0, |(_, versions)| versions[self.variant as usize])
     }
 
     /// Whether PTX for this architecture runs on a GPU whose compute capability times ten is `gpu`.
     pub fn ptx_runs_on(self, gpu: u32) -> bool {
-        if self.specific { gpu == self.number } else { gpu >= self.number }
+        self.variant.carries_over(self.number, gpu)
     }
 
     /// Whether a cubin for this architecture runs on a GPU whose compute capability times ten is `gpu`.
@@ -51,13 +113,13 @@ impl Arch {
 
     /// Whether code that needs `other` can be compiled for this architecture.
     pub fn includes(self, other: Arch) -> bool {
-        if other.specific { self == other } else { self.number >= other.number }
+        self.variant >= other.variant && other.ptx_runs_on(self.number)
     }
 }
 
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sm_{}{}", self.number, if self.specific { "a" } else { "" })
+        write!(f, "sm_{}{}", self.number, self.variant.suffix())
     }
 }
 
@@ -102,7 +164,7 @@ mod tests {
 
     #[test]
     fn an_unknown_name_lists_the_known_ones() {
-        for text in ["sm_70", "sm_80a", "90", ""] {
+        for text in ["sm_70", "sm_80a", "sm_90f", "90", ""] {
             let message = text.parse::<Arch>().unwrap_err().to_string();
             assert!(message.contains(&format!("`{text}`")) && message.contains("sm_90a"));
         }
@@ -113,5 +175,7 @@ mod tests {
         assert!(arch("sm_80").ptx_runs_on(120) && !arch("sm_80").ptx_runs_on(75));
         assert!(arch("sm_80").cubin_runs_on(89) && !arch("sm_80").cubin_runs_on(90));
         assert!(arch("sm_90a").ptx_runs_on(90) && !arch("sm_90a").ptx_runs_on(100));
+        let family = [90, 100, 103, 107, 110, 120].map(|gpu| arch("sm_103f").ptx_runs_on(gpu));
+        assert_eq!(family, [false, false, true, true, false, false]);
     }
 }

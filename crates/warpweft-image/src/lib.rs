@@ -5,6 +5,7 @@
 //! build. It is internal to Warpweft, and may change together with [`record::VERSION`].
 
 mod arch;
+mod arch_set;
 #[doc(hidden)]
 pub mod heap;
 mod image;
@@ -23,7 +24,8 @@ pub mod replay;
 #[doc(hidden)]
 pub mod report;
 
-pub use arch::{Arch, UnknownArch};
+pub use arch::{Arch, UnknownArch, Variant};
+pub use arch_set::ArchSet;
 pub use image::{Code, CodeKind, Contents, Data, FormatError, IMAGE_SECTION, Image};
 pub use manifest::{
     Access, FpMode, InputHash, Kernel, Key, Manifest, Maths, MemorySpace, Owner, Param, Piece,

@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Arch, FormatError};
+use crate::{ArchSet, FormatError};
 
 /// What a compilation's device code holds. Every stage of the compiler is checked against it, and
 /// the runtime resolves names through it.
@@ -177,9 +177,9 @@ pub struct Kernel {
     pub min_blocks: Option<u32>,
     /// Its floating-point mode.
     pub fp: FpMode,
-    /// The architecture that the kernel's instructions need, if any. Code for other architectures omits the
-    /// kernel.
-    pub needs: Option<Arch>,
+    /// The architectures that have the kernel's instructions, unless all do. Code for other architectures
+    /// omits the kernel.
+    pub needs: Option<ArchSet>,
     /// Whether the entry takes the address of a report, through which it panics and prints.
     pub reports: bool,
     /// Whether a thread can wait for another.

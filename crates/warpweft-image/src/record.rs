@@ -259,7 +259,7 @@ pub struct PtxRecord {
     pub template: Text,
     /// The operands. The value of operand `i` is at the start of the call's `i`th 64-bit slot.
     pub operands: List<OperandRecord>,
-    /// The architecture that it needs, such as `sm_90a`, or empty.
+    /// The architectures that have it, as an [`ArchSet`](crate::ArchSet) is written, or empty.
     pub arch: Text,
     /// The PTX ISA version that it needs, times ten, or zero.
     pub isa: u32,

@@ -128,7 +128,7 @@ pub fn derive_device_data(item: TokenStream) -> TokenStream {
 /// | `options(nomem)`, `options(readonly)` | It touches no memory, or writes none. |
 /// | `options(nowait)` | It never waits for another thread. |
 /// | `options(nohang)` | It may wait for other threads, but neither hangs nor faults if they have ended. Without this, `nowait` or `pure`, a panic in the kernel is [fatal](struct.Error.html#method.is_fatal). |
-/// | `arch = "sm_80"`, `isa = 70` | The architecture and the PTX ISA version (times ten) that it needs. |
+/// | `arch = "sm_80"`, `isa = 70` | The architecture and the PTX ISA version (times ten) that it needs. With a list, such as `"sm_90a,sm_100f"`, any one will do. |
 /// | `cpu = { .. }` | What runs in its place on the CPU and replay devices. Without one, they panic. |
 ///
 /// With a `cpu` body, the operands' expressions are evaluated only on a GPU: keep them free of effects.

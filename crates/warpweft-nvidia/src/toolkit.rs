@@ -4,17 +4,29 @@ use std::env;
 use std::ffi::OsString;
 use std::fmt;
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
+use crate::driver::Version;
 use crate::sys::{self, conda_target};
 
-/// The toolkit release that `cargo warpweft setup` installs.
+/// The toolkit release that `cargo warpweft setup` installs, unless the driver is too old for it.
 pub const PINNED_VERSION: &str = "13.0.2";
+
+/// CUDA 12's wheels each have a folder of their own. Those of the disassemblers are of CUDA 13.
+const WHEEL_FOLDERS: [&str; 7] =
+    ["cuda_runtime", "cuda_nvcc", "cuda_nvrtc", "cuda_cccl", "nvjitlink", "nvfatbin", "cu13"];
+
+/// The file in the cache that names the release which `setup` chose last.
+const CHOICE: &str = "cuda-release";
 
 /// A CUDA toolkit, which may have only some of its parts.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Toolkit {
     root: PathBuf,
+    /// The folders with `bin`, `include` and the rest: the root, or one in it for each wheel.
+    prefixes: Vec<PathBuf>,
     origin: Origin,
 }
 
@@ -73,13 +85,24 @@ fn cache_dir_in(variable: Variables) -> Option<PathBuf> {
     std::path::absolute(dir).ok()
 }
 
+/// Where in `cache` a release, such as `13.0.2`, is installed.
+pub fn release_dir(cache: &Path, release: &str) -> PathBuf {
+    cache.join(format!("cuda-{release}"))
+}
+
+/// Makes [`Toolkit::find`] take this one of the releases in `cache`.
+pub fn pin(cache: &Path, release: &str) -> io::Result<()> {
+    let new = cache.join(CHOICE).with_extension("new");
+    fs::write(&new, release).and_then(|()| fs::rename(&new, cache.join(CHOICE)))
+}
+
 /// Where in `cache` the pinned toolkit is installed.
 pub fn pinned_dir(cache: &Path) -> PathBuf {
-    cache.join(format!("cuda-{PINNED_VERSION}"))
+    release_dir(cache, fs::read_to_string(cache.join(CHOICE)).as_deref().unwrap_or(PINNED_VERSION))
 }
 
 impl Toolkit {
-    /// The first toolkit, in the order of [`Origin`].
+    /// The first toolkit, in the order of [`Origin`], that can compile PTX, or else the first of any kind.
     pub fn find() -> Result<Option<Toolkit>, WrongCudaHome> {
         Toolkit::find_in(&variable)
     }
@@ -97,8 +120,16 @@ impl Toolkit {
             Some((dir.join("ptxas").canonicalize().ok()?.ancestors().nth(2)?.into(), Origin::Path))
         });
         let system = sys::SYSTEM_TOOLKITS.map(|dir| (dir.into(), Origin::System));
-        let mut places = cache.into_iter().chain(environments).chain(on_path).chain(system);
-        Ok(places.find_map(|(dir, origin)| Toolkit::at(&dir, origin)))
+        let places = cache.into_iter().chain(environments).chain(on_path).chain(system);
+        let mut partial = None;
+        for toolkit in places.filter_map(|(dir, origin)| Toolkit::at(&dir, origin)) {
+            // An environment often has NVRTC alone, as a dependency of PyTorch.
+            if toolkit.program("ptxas").is_some() {
+                return Ok(Some(toolkit));
+            }
+            partial.get_or_insert(toolkit);
+        }
+        Ok(partial)
     }
 
     /// The toolkit in `dir`, or in the wheels that were installed there.
@@ -107,17 +138,34 @@ impl Toolkit {
         let pythons = children(&dir.join("lib"), "python").into_iter();
         let packages = pythons.map(|python| python.join("site-packages/nvidia"));
         let wheels = [dir.join("nvidia"), dir.clone()].into_iter().chain(packages);
-        let wheels = wheels.flat_map(|nvidia| children(&nvidia, "cu1").into_iter().rev());
-        [dir.clone()].into_iter().chain(wheels).map(|root| Toolkit { root, origin }).find(
-            |toolkit| {
-                toolkit.libdevice().is_some()
-                    || toolkit.program("ptxas").is_some()
-                    || toolkit.library("nvrtc").is_some()
-            },
-        )
+        let whole = |root: PathBuf| Toolkit { prefixes: vec![root.clone()], root, origin };
+        let wheels = wheels.flat_map(|root| {
+            let joined = children(&root, "cu1").into_iter().rev().map(whole);
+            let prefixes = WHEEL_FOLDERS.map(|wheel| root.join(wheel)).into();
+            joined.chain([Toolkit { root, prefixes, origin }])
+        });
+        [whole(dir.clone())].into_iter().chain(wheels).find(|toolkit| {
+            toolkit.libdevice().is_some()
+                || toolkit.program("ptxas").is_some()
+                || toolkit.library("nvrtc").is_some()
+        })
     }
 
-    /// The folder with `bin`, `include` and the rest.
+    /// Its version of CUDA, from its headers or else from `ptxas`.
+    pub fn version(&self) -> Option<Version> {
+        let of_headers = || {
+            let header = fs::read(self.include_dir()?.join("cuda.h")).ok()?;
+            let header = String::from_utf8_lossy(&header);
+            let number = header.lines().find_map(|line| line.strip_prefix("#define CUDA_VERSION "));
+            number?.trim().parse().ok().map(Version::from_number)
+        };
+        of_headers().or_else(|| {
+            let said = Command::new(self.program("ptxas")?).arg("--version").output().ok()?.stdout;
+            Version::parse(str::from_utf8(&said).ok()?.split_once("release ")?.1.split_once(',')?.0)
+        })
+    }
+
+    /// The folder that holds all its parts.
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -143,17 +191,29 @@ impl Toolkit {
         header.parent().map(Path::to_path_buf)
     }
 
+    /// Every folder of headers, with those for CUB, Thrust and libcu++.
+    pub fn include_dirs(&self) -> Vec<PathBuf> {
+        let Some(main) = self.include_dir() else { return Vec::new() };
+        let others = self.prefixes.iter().filter(|prefix| !main.starts_with(prefix));
+        let others = others.map(|prefix| prefix.join("include"));
+        let dirs = [main.join("cccl"), main.clone()].into_iter().chain(others);
+        dirs.filter(|dir| dir.is_dir()).collect()
+    }
+
     /// A shared library, such as `nvJitLink`. Wheels have only names with a version.
     pub fn library(&self, name: &str) -> Option<PathBuf> {
-        sys::library_dirs().into_iter().find_map(|dir| {
-            children(&self.root.join(dir), &libloading::library_filename(name).to_string_lossy())
-                .into_iter()
-                .next()
-        })
+        let file = libloading::library_filename(name);
+        self.within(sys::library_dirs())
+            .find_map(|dir| children(&dir, &file.to_string_lossy()).into_iter().next())
     }
 
     fn first<const N: usize>(&self, dirs: [&str; N], name: &str) -> Option<PathBuf> {
-        dirs.into_iter().map(|dir| self.root.join(dir).join(name)).find(|file| file.is_file())
+        self.within(dirs).map(|dir| dir.join(name)).find(|file| file.is_file())
+    }
+
+    /// These folders, in each prefix.
+    fn within<const N: usize>(&self, dirs: [impl AsRef<Path>; N]) -> impl Iterator<Item = PathBuf> {
+        self.prefixes.iter().flat_map(move |prefix| dirs.each_ref().map(|dir| prefix.join(dir)))
     }
 }
 
@@ -204,6 +264,37 @@ mod tests {
                 (Some(libdevice), Some(nvrtc))
             );
         }
+    }
+
+    #[test]
+    fn the_separate_wheels_of_cuda_12_make_one_toolkit() {
+        let home = tempfile::tempdir().unwrap();
+        let root = home.path().join("lib/python3.11/site-packages/nvidia");
+        let file = |name: &str| Some(touch(root.join(name)));
+        let programs = [file("cuda_nvcc/bin/ptxas"), file("cu13/bin/nvdisasm")];
+        let libraries =
+            [file("cuda_nvcc/nvvm/lib64/libnvvm.so"), file("nvjitlink/lib/libnvJitLink.so.12")];
+        file("cuda_nvcc/include/crt/host_config.h");
+        fs::write(file("cuda_runtime/include/cuda.h").unwrap(), "#define CUDA_VERSION 12090\n")
+            .unwrap();
+
+        let toolkit = find(&[("VIRTUAL_ENV", home.path())]).unwrap().unwrap();
+        assert_eq!(["ptxas", "nvdisasm"].map(|name| toolkit.program(name)), programs);
+        assert_eq!(["nvvm", "nvJitLink"].map(|name| toolkit.library(name)), libraries);
+        let headers = ["cuda_runtime/include", "cuda_nvcc/include"].map(|dir| root.join(dir));
+        assert_eq!(toolkit.include_dirs(), headers);
+        assert_eq!(toolkit.version(), Some(Version { major: 12, minor: 9 }));
+        assert_eq!(Toolkit::at(toolkit.root(), toolkit.origin()), Some(toolkit));
+    }
+
+    #[test]
+    fn an_environment_with_only_nvrtc_does_not_hide_a_whole_toolkit() {
+        let (environment, whole) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        touch(environment.path().join("nvidia/cuda_nvrtc/lib/libnvrtc.so.12"));
+        touch(whole.path().join("bin/ptxas"));
+        let found =
+            find(&[("VIRTUAL_ENV", environment.path()), ("PATH", &whole.path().join("bin"))]);
+        assert_eq!(found.unwrap().unwrap().origin(), Origin::Path);
     }
 
     #[test]

@@ -13,14 +13,14 @@ fn a_program_holds_each_kernel_for_the_architectures_that_have_its_instructions(
     for (profile, folder) in [("dev", "debug"), ("release", "release")] {
         project.warpweft(&format!("build --profile {profile}")).succeeds();
         let image = image(&built(&format!("{folder}/hardware")));
-        assert_eq!(archs(&image), ["sm_75", "sm_80", "sm_100a"]);
+        assert_eq!(archs(&image), ["sm_75", "sm_80", "sm_100f", "sm_110f"]);
         let count =
             |kernel, text| body(ptx_of(&image, kernel), kernel).unwrap().matches(text).count();
 
         // Each kernel has one form, for the oldest architecture that it can run on.
         assert_eq!(image.code.len(), image.manifest.kernels.len());
         for (kernel, arch) in
-            [("portable", "sm_75"), ("threaded", "sm_80"), ("blackwell", "sm_100a")]
+            [("portable", "sm_75"), ("threaded", "sm_80"), ("blackwell", "sm_110f")]
         {
             assert!(ptx_of(&image, kernel).contains(&format!(".target {arch}\n")), "{kernel}");
         }
@@ -44,7 +44,7 @@ fn a_program_holds_each_kernel_for_the_architectures_that_have_its_instructions(
 
         assert_eq!(count("blackwell", "tcgen05.mma"), 2);
         project.write("blackwell.ptx", ptx_of(&image, "blackwell"));
-        project.command(ptxas(), "-arch=sm_100a blackwell.ptx -o blackwell.cubin").succeeds();
+        project.command(ptxas(), "-arch=sm_110f blackwell.ptx -o blackwell.cubin").succeeds();
     }
 
     project.warpweft("build --arch sm_75,sm_80,sm_100a").succeeds();
@@ -65,7 +65,9 @@ fn an_instruction_that_the_architecture_lacks_is_an_error_at_the_users_line() {
     let printed = project.warpweft("build --arch sm_75").exits(1);
     printed.says("this needs sm_80, and the code is being compiled for sm_75");
     printed.says("32 |     unsafe { mma::multiply(").says("add `--arch sm_80`");
-    printed.says("this needs sm_100a").says("39 |         tcgen05::allocate::<64>(slot);");
+    printed
+        .says("this needs sm_100f or sm_110f")
+        .says("39 |         tcgen05::allocate::<64>(slot);");
     printed.omits("reduce_add");
 }
 

@@ -22,5 +22,6 @@ mod rust_support;
 mod setup;
 mod speed;
 mod targets;
+mod toolchains;
 mod tools;
 mod units;

@@ -20,6 +20,14 @@ touch lib/libnvvm.so.4 lib/libnvrtc.so.13 lib/libnvJitLink.so.13 lib/libnvfatbin
 eval "$THEN"
 "#;
 
+/// A driver for the version of CUDA in `$DRIVER`, such as 12060, with no GPU.
+const DRIVER: &str = r#"
+#include <stdlib.h>
+int cuInit(unsigned flags) { return 0; }
+int cuDriverGetVersion(int *version) { *version = atoi(getenv("DRIVER")); return 0; }
+int cuDeviceGetCount(int *count) { *count = 0; return 0; }
+"#;
+
 struct Machine(TempDir);
 
 impl Machine {
@@ -28,12 +36,20 @@ impl Machine {
         for name in installers {
             script(&dir.path().join("bin").join(name), INSTALLER);
         }
+        fs::write(dir.path().join("driver.c"), DRIVER).unwrap();
+        let options = ["-shared", "-fPIC", "driver.c", "-o", "libcuda.so.1"];
+        Command::new("cc").args(options).current_dir(&dir).succeeds();
         Machine(dir)
     }
 
     fn setup(&self) -> Command {
+        self.command("setup")
+    }
+
+    fn command(&self, subcommand: &str) -> Command {
         let mut command = Command::new(COMMAND);
-        command.arg("setup").env_remove("CUDA_HOME").env("PATH", self.0.path().join("bin"));
+        command.env("LD_LIBRARY_PATH", self.0.path()).env("DRIVER", "13000");
+        command.arg(subcommand).env_remove("CUDA_HOME").env("PATH", self.0.path().join("bin"));
         command.env("WARPWEFT_CACHE_DIR", self.0.path().join("my cache"));
         command
     }
@@ -51,6 +67,42 @@ fn pip_or_uv_installs_the_pinned_wheels_once() {
         assert!(machine.has("bin/ptxas"));
         machine.setup().succeeds().says("Fresh").omits("asked for");
     }
+}
+
+#[test]
+fn the_release_is_the_newest_that_the_driver_can_run_unless_one_is_named() {
+    let machine = Machine::with(&["pip"]);
+    let setup = |driver| machine.setup().env("DRIVER", driver).succeeds();
+    setup("13050").says("==13.0.2").omits("warning");
+    machine
+        .setup()
+        .env("DRIVER", "12070")
+        .env("THEN", "rm bin/nvcc")
+        .succeeds()
+        .says("cccl]==12.6.3");
+    assert!(machine.has("bin/ptxas") && !machine.has("bin/nvcc"));
+    setup("12020").says("==12.4.1").says("the driver cannot load the PTX");
+    setup("13000").says("Fresh");
+    assert!(machine.has("bin/nvcc"));
+
+    machine.setup().args(["--cuda", "12.9"]).succeeds().says("==12.9.1");
+    machine.setup().args(["--cuda", "11.8"]).exits(2).says("the oldest release");
+    machine.setup().args(["--cuda", "13.0/x"]).exits(2).says("is written as");
+}
+
+#[test]
+fn doctor_compares_the_toolkit_with_the_driver() {
+    let machine = Machine::with(&["pip"]);
+    machine.setup().env("THEN", "echo '#define CUDA_VERSION 13020' > include/cuda.h").succeeds();
+    // Without rustc on its path, it also reports an error.
+    let doctor =
+        |driver| machine.command("doctor").env("DRIVER", driver).env_remove("RUSTC").exits(1);
+    doctor("13020").says("13.2, which the driver can run").omits("warning");
+    doctor("13000").says("cannot load the PTX").says("`cargo warpweft setup` for CUDA 13.0");
+    doctor("12080")
+        .says("cannot load the cubins and PTX")
+        .says("`cargo warpweft setup` for CUDA 12.8");
+    doctor("11080").says("too old").says("550 or later");
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod statics;
 mod trace;
 mod unsupported;
 
-use warpweft_image::Arch;
+use warpweft_image::{Arch, ArchSet};
 
 pub(crate) use self::limits::has_spare_constant_memory;
 use self::trace::Problem;
@@ -54,7 +54,7 @@ pub(crate) fn architectures(plan: &Plan, modules: &[(DeviceModule, Needs)]) -> R
         if kernel.fast_axes.is_none() && modules.iter().all(|(_, needs)| needs.lacks(kernel)) {
             let problem = |call| {
                 let ptx = newest.ptx_of(call)?;
-                let needed = ptx.arch.filter(|&needed| !arch.includes(needed))?;
+                let needed = ptx.arch.filter(|needed| !needed.contains(arch))?;
                 Some((
                     call,
                     Problem { fallback: Some(ptx.source.clone()), ..too_old(needed, arch) },
@@ -69,10 +69,12 @@ pub(crate) fn architectures(plan: &Plan, modules: &[(DeviceModule, Needs)]) -> R
     verdict(found)
 }
 
-fn too_old(needed: Arch, arch: Arch) -> Problem {
+fn too_old(needed: ArchSet, arch: Arch) -> Problem {
+    let same_gpu = needed.iter().find(|other| other.number() == arch.number());
+    let flag = same_gpu.map_or_else(|| String::from(needed), String::from);
     Problem::new(
         format!("this needs {needed}, and the code is being compiled for {arch}"),
-        format!("add `--arch {needed}`, or branch on the target so that {arch} takes another path"),
+        format!("add `--arch {flag}`, or branch on the target so that {arch} takes another path"),
     )
 }
 

@@ -9,13 +9,15 @@ use crate::rewrite::spaces;
 use crate::target::PtxVersion;
 
 pub(super) fn ptx(device: &DeviceModule) -> Result<String, Error> {
-    let (machine, module) = (device.target.machine(isa(device))?, device.module.clone());
+    let isa = isa(device);
+    let (machine, module) = (device.target.machine(isa)?, device.module.clone());
     let appended = narrow_addresses::append(&module);
     cycles::cut(&module);
     module.definitions().for_each(spaces::prepare_for_back_end);
     let ptx =
         machine.emit(module, Output::Assembly).map_err(|cause| Error::internal(STAGE, cause))?;
-    let ptx = narrow_addresses::restore(String::from_utf8_lossy(&ptx).into(), &appended)?;
+    let ptx = device.target.retarget(String::from_utf8_lossy(&ptx).into(), isa);
+    let ptx = narrow_addresses::restore(ptx, &appended)?;
     Ok(cycles::declare(ptxas::avoid(&ptx)))
 }
 

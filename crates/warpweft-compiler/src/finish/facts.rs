@@ -9,6 +9,7 @@ use crate::analysis::spins::may_spin;
 use crate::llvm::Value;
 use crate::model::markers::FAST_SUFFIX;
 use crate::model::{DeviceModule, Kernel, Plan};
+use crate::target::Target;
 use crate::{Job, Purpose, path};
 
 /// Fills in the manifest. One entry describes a kernel on every target, so each fact is the
@@ -60,13 +61,12 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
                 spec.reports |= !spec.traps && spec.waits && polls::spins(&usable);
             }
             // The first module that has the kernel is for the oldest architecture, so it shows what the
-            // kernel needs.
-            if modules
-                .iter()
-                .find(|other| !other.left_out.contains(&spec.symbol))
-                .is_some_and(|other| other.target == device.target)
-            {
-                spec.needs = needs::newest(device, &usable, |_| true);
+            // kernel needs. A branch on the target can make it fit a later one that lacks those instructions.
+            let first = modules.iter().find(|other| !other.left_out.contains(&spec.symbol));
+            if first.is_some_and(|first| first.target == device.target) {
+                spec.needs = needs::together(needs::within(device, &usable));
+            } else if let Target::Gpu(arch) = device.target {
+                spec.needs = spec.needs.map(|needs| needs.union(arch.into()));
             }
         }
     }

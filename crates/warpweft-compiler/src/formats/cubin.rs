@@ -166,10 +166,11 @@ impl<'a> Sections<'a> {
 fn target(bytes: &[u8], sections: &Sections) -> Sm {
     let flags = number(bytes, 48, 4).unwrap_or(0) as u32;
     if bytes[8] < 8 {
-        return Sm { number: flags & 0xff, specific: flags & 0x800 != 0 };
+        return Sm::with_flags(flags & 0xff, false, flags & 0x800 != 0);
     }
     let specific = attributes(sections.data(".nv.compat"), SPECIFIC).any(|value| value[0] != 0);
-    Sm { number: flags >> 8 & 0xff, specific: specific || flags & 8 != 0 }
+    // Any cubin runs on the rest of its family, so none is marked as a family's.
+    Sm::with_flags(flags >> 8 & 0xff, false, specific || flags & 8 != 0)
 }
 
 /// The values of one attribute in a list of attributes. Each has a format, a number and two more bytes, which

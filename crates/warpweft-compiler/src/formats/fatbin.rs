@@ -18,6 +18,7 @@ const LTOIR: u64 = 8;
 const LZ4: u64 = 0x2000;
 const ZSTD: u64 = 0x8000;
 const SPECIFIC: u64 = 0x10_0000;
+const FAMILY: u64 = 0x20_0000;
 
 /// The most bytes that one byte of LZ4 can expand to.
 const LZ4_RATIO: u64 = 255;
@@ -90,7 +91,8 @@ fn entries(bytes: &[u8], budget: &Budget) -> Option<Vec<Entry>> {
     let mut entries = Vec::new();
     for (head, payload) in raw_entries(bytes)? {
         let flags = number(head, 40, 8)?;
-        let target = Sm { number: number(head, 28, 4)? as u32, specific: flags & SPECIFIC != 0 };
+        let target =
+            Sm::with_flags(number(head, 28, 4)? as u32, flags & FAMILY != 0, flags & SPECIFIC != 0);
         let (kind, bytes) = match number(head, 0, 2)? {
             PTX => (Kind::Ptx, super::text(&unpack(head, payload, budget)?).into_bytes()),
             CUBIN => (Kind::Cubin, unpack(head, payload, budget)?),

@@ -25,6 +25,6 @@ fn header(bytes: &[u8]) -> Option<Header> {
         |tag| number(fields.chunks(4).find(|field| number(field, 0, 2) == Some(tag))?, 2, 2);
     Some(Header {
         versions: format!("container {a}.{b}, IR {c}.{d}, LLVM {e}.{f}"),
-        target: Sm { number: field(ARCH)? as u32 / 10, specific: field(SPECIFIC) == Some(1) },
+        target: Sm::with_flags(field(ARCH)? as u32 / 10, false, field(SPECIFIC) == Some(1)),
     })
 }

@@ -19,7 +19,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use warpweft_image::Arch;
+use warpweft_image::{Arch, Variant};
 
 pub(crate) use self::object::{LinkInput, Object};
 pub(crate) use self::symbol::{Binding, Class, Item, Signature, Slot, Symbol};
@@ -232,19 +232,29 @@ fn number(bytes: &[u8], at: usize, len: usize) -> Option<u64> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Sm {
     pub(crate) number: u32,
-    pub(crate) specific: bool,
+    pub(crate) variant: Variant,
 }
 
 impl Sm {
     /// Reads `sm_90`, `sm_90a` or `sm_100f`.
     pub(crate) fn parse(text: &str) -> Option<Sm> {
         let number = text.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok()?;
-        Some(Sm { number, specific: text.ends_with('a') })
+        Some(Sm::with_flags(number, text.ends_with('f'), text.ends_with('a')))
+    }
+
+    /// The architecture of a header that has a flag for each suffix.
+    fn with_flags(number: u32, is_family: bool, is_specific: bool) -> Sm {
+        let variant = match (is_family, is_specific) {
+            (_, true) => Variant::Specific,
+            (true, _) => Variant::Family,
+            _ => Variant::Portable,
+        };
+        Sm { number, variant }
     }
 
     /// Whether IR or PTX for this can be compiled for `arch`.
     pub(crate) fn compiles_for(self, arch: Arch) -> bool {
-        if self.specific { self == arch.into() } else { self.number <= arch.number() }
+        arch.variant() >= self.variant && self.variant.carries_over(self.number, arch.number())
     }
 
     /// Whether machine code for this can be linked for `arch`.
@@ -255,12 +265,12 @@ impl Sm {
 
 impl From<Arch> for Sm {
     fn from(arch: Arch) -> Sm {
-        Sm { number: arch.number(), specific: arch.is_specific() }
+        Sm { number: arch.number(), variant: arch.variant() }
     }
 }
 
 impl fmt::Display for Sm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "sm_{}{}", self.number, if self.specific { "a" } else { "" })
+        write!(f, "sm_{}{}", self.number, self.variant.suffix())
     }
 }

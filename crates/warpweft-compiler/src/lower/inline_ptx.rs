@@ -9,6 +9,7 @@ use warpweft_image::Source;
 use warpweft_image::record::{OperandRecord, PtxRecord, Register, Role};
 
 use super::STAGE;
+use crate::analysis::needs;
 use crate::llvm::{Builder, Context, Module, Place, Type, Value};
 use crate::model::{DeviceModule, InlinePtx, Record};
 use crate::target::PtxVersion;
@@ -43,7 +44,7 @@ pub(super) fn rewrite(device: &mut DeviceModule) -> Result<(), Error> {
                 // LLVM uniques inline assembly by its text, so two uses of one text share the requirements of
                 // both.
                 let known = device.inline_ptx.entry(assembly).or_insert_with(|| facts.clone());
-                known.arch = known.arch.max(facts.arch);
+                known.arch = needs::together(known.arch.into_iter().chain(facts.arch));
                 known.isa = known.isa.max(facts.isa);
                 known.waits |= facts.waits;
                 known.needs_others |= facts.needs_others;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use warpweft_image::{Arch, Source, Step};
+use warpweft_image::{ArchSet, Source, Step};
 
 use crate::formats::{LinkInput, Object, Symbol};
 use crate::llvm::{Linkage, Machine, Module, Value};
@@ -27,7 +27,8 @@ pub(crate) struct DeviceModule {
 /// What the compiler knows of one piece of inline PTX.
 #[derive(Clone, Debug)]
 pub(crate) struct InlinePtx {
-    pub(crate) arch: Option<Arch>,
+    /// The architectures that have it, unless all do.
+    pub(crate) arch: Option<ArchSet>,
     pub(crate) isa: PtxVersion,
     /// Whether it may wait for another thread.
     pub(crate) waits: bool,

@@ -127,8 +127,13 @@ impl Tools {
     fn link(&self, pieces: &[Piece], arch: Arch, options: &[&str]) -> Result<Linked, Error> {
         let jit_link = self.load(&self.jit_link, "nvJitLink", JitLink::load)?;
         let arch = format!("-arch={arch}");
+        let mut all = vec![arch.as_str()];
+        // nvJitLink has had this option since CUDA 12.5.
+        let is_old = jit_link.version().is_ok_and(|own| (own.major, own.minor) < (12, 5));
+        all.extend((!is_old).then_some("-no-cache"));
+        all.extend(options);
         // SAFETY: each piece is our own output, or was read whole by `formats`.
-        let linked = unsafe { jit_link.link(pieces, &[&[&arch, "-no-cache"], options].concat()) };
+        let linked = unsafe { jit_link.link(pieces, &all) };
         linked.map_err(|error| match error {
             tools::Error::Call { status: JitLink::OUTDATED, .. } => {
                 let version =

@@ -45,7 +45,7 @@ pub(super) fn for_device(
         // Nothing can be compiled here, but the driver can use the PTX of an older architecture.
         Err(error @ Error::Tool(_)) => {
             let older =
-                Vec::from_iter(Arch::all().filter(|other| other < arch && !other.is_specific()));
+                Vec::from_iter(Arch::all().filter(|other| other < arch && other.is_portable()));
             older
                 .into_iter()
                 .rev()
@@ -80,14 +80,14 @@ pub(super) fn warm(name: &str, body: &str, operators: &[Operator]) -> Result<()>
 }
 
 /// Returns the algorithm's identity, and whether a closure can panic. If a closure needs the GPU's
-/// architecture-specific instructions, the identity has the `a` architecture.
+/// own instructions or its family's, the identity has the closure's architecture.
 fn identify(body: String, operators: &[Operator], mut arch: Arch) -> Result<(Identity, bool)> {
     let (mut symbols, mut reports) = (Vec::new(), false);
     for code in operators.iter().filter_map(|operator| operator.embedded().transpose()) {
         let code = code?;
         symbols.push(code.symbol);
         reports |= code.reports;
-        if code.arch.is_specific() && code.arch.number() == arch.number() {
+        if !code.arch.is_portable() && code.arch.ptx_runs_on(arch.number()) {
             arch = code.arch;
         }
     }

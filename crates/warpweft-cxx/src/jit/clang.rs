@@ -13,7 +13,7 @@ use super::preamble::{self, Preamble};
 use super::search;
 use crate::cache::{Entry, EntryKind, Key, Origin, Reads};
 use crate::error::{Context, Error, Result};
-use crate::tools::{self, Tools};
+use crate::tools::Tools;
 use crate::{Source, session, source, sys};
 
 /// clang's CUDA wrapper includes this cuRAND header, which some toolkits lack. An empty file can
@@ -170,8 +170,8 @@ impl Build<'_> {
         };
         command.args(["-x", "cuda", side, &format!("--cuda-gpu-arch={arch}")]);
         command.arg(source::joined("--cuda-path=", &self.cuda_path(tools)?));
-        // clang 22 treats CUDA 13 as 12.9, whose PTX lacks this architecture.
-        command.args((arch.number() == 110).then_some("--cuda-feature=+ptx90"));
+        // clang 22 treats CUDA 13 as 12.9, whose PTX lacks these architectures.
+        command.args((arch.first_ptx_version() == 90).then_some("--cuda-feature=+ptx90"));
         // The device pipeline links libdevice. With `-nogpulib`, clang must be told the toolkit's
         // version explicitly.
         command.args(["-nogpulib", "-Xclang", &format!("-target-sdk-version={}", tools.cuda)]);
@@ -191,9 +191,8 @@ impl Build<'_> {
         command.args(["-Xclang", "-U__CUDA_ARCH_LIST__", "-Xclang", &list]);
         command.args(source.options());
         // A distribution's toolkit is among the C library's headers, which must come after C++'s.
-        let dirs = tools::include_dirs(&tools.toolkit)
-            .into_iter()
-            .filter(|dir| dir != Path::new("/usr/include"));
+        let dirs =
+            tools.toolkit.include_dirs().into_iter().filter(|dir| dir != Path::new("/usr/include"));
         command.args(dirs.map(|dir| source::joined("-isystem", &dir)));
         command.arg(source::joined(
             "-idirafter",

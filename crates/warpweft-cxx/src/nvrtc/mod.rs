@@ -129,12 +129,16 @@ impl Nvrtc {
     }
 }
 
-/// The newest architecture whose code runs on a GPU.
+/// The newest architecture whose code runs on a GPU, of those that CUDA 13.0 and clang 22 know.
 pub(crate) fn arch_of(device: &Device) -> Result<Arch> {
+    const NEWEST_PTX: u32 = 90;
     let capability =
         device.properties().compute_capability.map(|(major, minor)| 10 * major + minor);
-    let runs =
-        |arch: &Arch| !arch.is_specific() && capability.is_some_and(|gpu| arch.ptx_runs_on(gpu));
+    let runs = |arch: &Arch| {
+        arch.is_portable()
+            && arch.first_ptx_version() <= NEWEST_PTX
+            && capability.is_some_and(|gpu| arch.ptx_runs_on(gpu))
+    };
     Arch::all().filter(runs).last().ok_or_else(|| {
         Error::Invalid(format!(
             "CUDA C++ needs a GPU from {} on, and the device is {device}",

@@ -87,7 +87,7 @@ impl Task {
         options.extend(job.flags.iter().map(Into::into));
         // NVRTC already searches the source's folder first for the source's own `#include "..."`. For
         // other files' includes that folder comes last, so that it shadows no header.
-        let dirs = [stand_ins.into()].into_iter().chain(crate::tools::include_dirs(toolkit));
+        let dirs = [stand_ins.into()].into_iter().chain(toolkit.include_dirs());
         options.extend(dirs.chain(source.folder.clone()).map(|dir| joined("-I", &dir)));
 
         let headers = source.headers.iter().map(|(name, text)| (name.as_str(), text.as_slice()));

@@ -109,6 +109,19 @@ pub struct Version {
     pub minor: u32,
 }
 
+impl Version {
+    /// Reads the number that NVIDIA's interfaces use, such as 12090 for 12.9.
+    pub(crate) fn from_number(number: u32) -> Version {
+        Version { major: number / 1000, minor: number % 1000 / 10 }
+    }
+
+    /// Reads the first two numbers of a release, such as `12.9` or `12.9.1`.
+    pub fn parse(release: &str) -> Option<Version> {
+        let mut numbers = release.split('.').map(|number| number.parse().ok());
+        Some(Version { major: numbers.next()??, minor: numbers.next()?? })
+    }
+}
+
 impl fmt::Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.major, self.minor)
@@ -141,7 +154,7 @@ impl Driver {
     pub fn version(self) -> Result<Version> {
         // SAFETY: the pointer is valid.
         let number = output(|number| unsafe { self.0.cuDriverGetVersion(number) })? as u32;
-        Ok(Version { major: number / 1000, minor: number % 1000 / 10 })
+        Ok(Version::from_number(number))
     }
 
     /// Every GPU, in the driver's order.

@@ -18,6 +18,8 @@ pub enum Target {
         sm: u32,
         /// Whether that is an `a` variant, such as `sm_90a`, whose instructions later ones may lack.
         specific: bool,
+        /// Whether it has the instructions of its family, as an `f` variant and an `a` variant do.
+        family: bool,
     },
 }
 
@@ -28,7 +30,7 @@ impl Target {
         match intrinsics::target() {
             0 => Target::Host,
             1 => Target::Replay,
-            code => Target::Gpu { sm: code % 1000, specific: code >= 1000 },
+            code => Target::Gpu { sm: code % 1000, specific: code >= 2000, family: code >= 1000 },
         }
     }
 
@@ -41,7 +43,14 @@ impl Target {
     /// Whether the target is a GPU, and the code was compiled for the `a` variant of architecture `sm`.
     #[inline(always)]
     pub fn is_exactly(self, sm: u32) -> bool {
-        self == Target::Gpu { sm, specific: true }
+        matches!(self, Target::Gpu { sm: own, specific: true, .. } if own == sm)
+    }
+
+    /// Whether the target is a GPU, and the code was compiled for an architecture that has the instructions
+    /// of the `f` variant of `sm`. For 100, those include `sm_100f`, `sm_100a` and `sm_103a`.
+    #[inline(always)]
+    pub fn is_in_family(self, sm: u32) -> bool {
+        matches!(self, Target::Gpu { sm: own, family: true, .. } if own >= sm && own / 10 == sm / 10)
     }
 
     /// Whether the target is a GPU.

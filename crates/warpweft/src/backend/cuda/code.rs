@@ -41,22 +41,20 @@ impl Cuda {
     pub(super) fn embedded_kernel(&self, record: &KernelRecord) -> Result<Kernel> {
         let (index, entry) = images::find_kernel(record)?;
         let gpu = self.modules.capability;
-        if let Some(needs) =
-            entry.needs.filter(|needs| !needs.ptx_runs_on(gpu) && !needs.cubin_runs_on(gpu))
-        {
+        if let Some(needs) = entry.needs.filter(|needs| !needs.runs_on(gpu)) {
             return Err(error!(
                 NoDeviceCode,
                 "kernel `{}` needs {needs}, and the GPU is sm_{gpu}", entry.name
             ));
         }
         let (module, arch) = self.embedded(index, entry.module)?;
-        let needs = entry.needs.unwrap_or(arch);
-        ensure!(
-            arch.includes(needs),
-            NoDeviceCode,
-            "kernel `{}` needs {needs}, and the best code for this sm_{gpu} GPU is for {arch}",
-            entry.name
-        );
+        if let Some(needs) = entry.needs.filter(|needs| !needs.contains(arch)) {
+            return Err(error!(
+                NoDeviceCode,
+                "kernel `{}` needs {needs}, and the best code for this sm_{gpu} GPU is for {arch}",
+                entry.name
+            ));
+        }
         images::with_entries(index, entry, |entry| {
             let function = module.function(&entry.symbol).lift()?;
             let function = function.ok_or_else(|| lost_symbol(&entry.symbol))?;

@@ -98,7 +98,11 @@ impl Cuda {
         let (forms, gpu) = (|| image.code.iter().filter(is_form), self.modules.capability);
         let kernels = || image.manifest.kernels.iter().filter(|kernel| kernel.module == number);
         let mut refusal = None;
-        for &image::Code { kind, arch, ref bytes, .. } in candidates(forms(), gpu) {
+        let mut candidates = candidates(forms(), gpu);
+        // Code for `sm_100f` can have a kernel that the code for `sm_103` lacks.
+        let needs = || kernels().filter_map(|kernel| kernel.needs);
+        candidates.sort_by_key(|code| needs().filter(|needs| !needs.contains(code.arch)).count());
+        for &image::Code { kind, arch, ref bytes, .. } in candidates {
             let link = || {
                 Module::link(self.context, bytes, ptx::register_limit(bytes))
                     .inspect_err(|why| log!(DEBUG, "loading PTX that did not link: {why}"))

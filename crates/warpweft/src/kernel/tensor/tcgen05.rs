@@ -1,4 +1,5 @@
-//! Blackwell's tensor cores, which keep their sums in tensor memory. They need `sm_100a`.
+//! Blackwell's tensor cores, which keep their sums in tensor memory. They need `sm_100f` or `sm_110f`, or
+//! an architecture that includes one, such as `sm_103a`. Products of integers need `sm_100a` or `sm_110a`.
 //!
 //! NVIDIA's assembler accepts all of this, but none of it has run on a GPU.
 //!
@@ -15,11 +16,14 @@ use crate::kernel::num::format::Format;
 use crate::kernel::operand::Operand;
 use crate::{DeviceCell, Mbarrier, ptx};
 
+const FAMILIES: &str = "sm_100f,sm_110f";
+
 macro_rules! run {
-    ($($ptx:tt)*) => {
+    (on $arch:expr; $($ptx:tt)*) => {
         // SAFETY: the caller's contract, if the function has one. Otherwise it only orders work.
-        unsafe { ptx!($($ptx)*, arch = "sm_100a", cpu = { needs_gpu!("`tcgen05`") }) }
+        unsafe { ptx!($($ptx)*, arch = $arch, cpu = { needs_gpu!("`tcgen05`") }) }
     };
+    ($($ptx:tt)*) => { run!(on FAMILIES; $($ptx)*) };
 }
 
 /// An address in tensor memory.
@@ -117,6 +121,7 @@ pub unsafe fn multiply<const N: u32, A: Element, B: Element, const TA: bool, con
     /// The version bit, which is the only difference from Hopper's matrix descriptors.
     const VERSION: u64 = 1 << 46;
     run!(
+        on if A::FORMAT.is_integer() { "sm_100a,sm_110a" } else { FAMILIES };
         "tcgen05.mma.cta_group::1.kind::{} [{}], {}, {}, {}, {};",
         text kind(A::FORMAT), in(u32) sums.0,
         in(u64) a.descriptor() | VERSION, in(u64) b.descriptor() | VERSION,

@@ -230,7 +230,8 @@ macro_rules! register_limits {
         $(#[$doc])*
         ///
         /// `COUNT` is a multiple of 8 from 24 to 256. It has an effect only in a kernel with
-        /// `max_threads` and `min_blocks`, which fix the number at the start.
+        /// `max_threads` and `min_blocks`, which fix the number at the start. It needs `sm_90a`, or the `f`
+        /// or `a` variant of a later architecture.
         ///
         /// # Safety
         ///
@@ -241,7 +242,13 @@ macro_rules! register_limits {
                 let fits = COUNT.is_multiple_of(8) && 24 <= COUNT && COUNT <= 256;
                 assert!(fits, "a number of registers is a multiple of 8 from 24 to 256");
             }
-            run!(concat!("setmaxnreg.", $direction, ".sync.aligned.u32 {};"), const COUNT)
+            // SAFETY: the caller's contract.
+            unsafe {
+                ptx!(
+                    concat!("setmaxnreg.", $direction, ".sync.aligned.u32 {};"), const COUNT,
+                    arch = "sm_90a,sm_100f,sm_110f,sm_120f", cpu = { needs_gpu!("`setmaxnreg`") },
+                )
+            }
         }
     )*};
 }
