@@ -8,6 +8,7 @@ mod install_check;
 mod project;
 mod ptx;
 mod test;
+mod toolchains;
 mod twins;
 
 use std::env;
@@ -21,6 +22,11 @@ Usage: cargo xtask <TASK>
 Tasks:
   test           Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
   test --quick   Run only rustfmt, clippy, the unit tests, and the kernel tests on the CPU
+  test --toolchain  Run only the tests that depend most on the releases of Rust, LLVM and CUDA
+  toolchains     Fetch other releases of those, and run `test --toolchain` under each. After it:
+                   RELEASE...     these releases of Rust, such as 1.99 or beta
+                   --from LIST    fetch Rust only from these, of rustup, conda and debian
+                   -- COMMAND     run this in place of the tests
   twins          Only check that no benchmark kernel has local memory or a call in a loop that its twin lacks
   build-time     Measure what device code adds to a build, beside nvcc and plain cargo
   loading        Write target/loading/, whose programs time a first launch on a GPU machine
@@ -37,6 +43,10 @@ fn main() -> ExitCode {
     let task: &dyn Fn(&Project) -> anyhow::Result<()> = match args[..] {
         ["test"] => &test::run,
         ["test", "--quick"] => &test::run_quick,
+        ["test", "--toolchain"] => &test::run_for_toolchain,
+        ["toolchains", ref rest @ ..] => {
+            &move |project| toolchains::Toolchains::parse(rest)?.run(project)
+        }
         ["loading"] => &build_time::loading::run,
         ["build-time"] => &build_time::run,
         ["install-check"] => &install_check::run,

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 
 use crate::fuzz::Mode;
 use crate::project::{self, Project};
@@ -16,6 +17,12 @@ const WITH_CLOSURES: [&str; 2] = ["is_inlined_into_cub", "a_panic_in_a_closure"]
 
 /// The integration tests that start no compiler.
 const QUICK: [&str; 5] = ["layers", "kernels", "runtime", "hardware", "conformance"];
+
+/// The packages that drive cargo, LLVM and the toolkit.
+const TOOLS: [&str; 3] = ["cargo-warpweft", "warpweft-build", "warpweft-compiler"];
+
+/// The command's tests of cargo's folders and settings, of both routes, and of each architecture.
+const COMMANDS: [&str; 4] = ["toolchains::", "builder::", "host_settings::", "targets::"];
 
 pub fn run(project: &Project) -> Result<()> {
     let mut steps = lint(project);
@@ -44,6 +51,35 @@ pub fn run_quick(project: &Project) -> Result<()> {
     steps.finish()
 }
 
+/// `cargo xtask test --toolchain`. It leaves out the lints, which change with each release, and what needs
+/// nvcc or clang.
+pub fn run_for_toolchain(project: &Project) -> Result<()> {
+    let mut steps = Steps::new(project);
+    steps.run("rustc's warnings", || {
+        let mut check = project.cargo();
+        check.args(["check", "--all-targets", "--message-format=json"]).args(EVERYTHING);
+        let lines = project::stdout(&mut check)?;
+        let messages = lines.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let warnings: String = messages
+            .filter_map(|line| Some(line["message"]["rendered"].as_str()?.to_owned()))
+            .collect();
+        ensure!(warnings.is_empty(), "there are warnings:\n{warnings}");
+        Ok(())
+    });
+    let test = || {
+        let mut test = project.cargo();
+        test.args(["test", "--locked", "--no-fail-fast"]).env("WARPWEFT_DEVICE", "cpu");
+        test.args(TOOLS.map(|package| format!("--package={package}")));
+        test
+    };
+    if let Some(cli) = steps.run("build and set up", || project.set_up(test().arg("--no-run"))) {
+        steps.run("unit tests", || project::run(test().arg("--lib")));
+        steps.run("the command", || project::run(test().args(["--test=cli", "--"]).args(COMMANDS)));
+        on_replay(&mut steps, &cli);
+    }
+    steps.finish()
+}
+
 fn lint(project: &Project) -> Steps<'_> {
     let mut steps = Steps::new(project);
     steps.run("rustfmt", || {
@@ -69,8 +105,8 @@ fn on_the_cpu(project: &Project) -> Vec<Outcome> {
     steps.outcomes
 }
 
-fn as_device_code(project: &Project, cli: &Path) -> Vec<Outcome> {
-    let mut steps = Steps::new(project);
+fn on_replay(steps: &mut Steps, cli: &Path) {
+    let project = steps.project;
     let replay = || {
         let mut command = project.command(cli);
         command.arg("test").args(project.suites()).env("WARPWEFT_DEVICE", "replay");
@@ -88,6 +124,12 @@ fn as_device_code(project: &Project, cli: &Path) -> Vec<Outcome> {
         command.args(["--test", "fuzz", "--test", "expressions"]);
         project::run(command.args(["--", "--include-ignored"]))
     });
+    steps.run("ptxas", || ptx::assemble(project, &project::executables(replay().arg("--no-run"))?));
+}
+
+fn as_device_code(project: &Project, cli: &Path) -> Vec<Outcome> {
+    let mut steps = Steps::new(project);
+    on_replay(&mut steps, cli);
     steps.run("Rust closures compiled into CUB", || {
         let (cache, mut tests) = (cxx::Cache::new(project)?, project.command(cli));
         tests.args(cxx::DEVICE_TESTS).args(["--no-run", "--locked"]).env("WARPWEFT_DEVICE", "cpu");
@@ -98,7 +140,6 @@ fn as_device_code(project: &Project, cli: &Path) -> Vec<Outcome> {
             )
         })
     });
-    steps.run("ptxas", || ptx::assemble(project, &project::executables(replay().arg("--no-run"))?));
     steps.run("benchmark kernels beside their twins", || twins::compare(project, cli));
     steps.outcomes
 }
