@@ -71,10 +71,40 @@ cases! {
     }
 }
 
-#[test]
-fn acosh_of_the_libm_crate_is_nan_under_one() {
-    assert!(libm::acoshf(-253.5316).is_nan() && libm::acosh(-1e5).is_nan());
-    assert_eq!((libm::acoshf(1.0), libm::acosh(1.0)), (0.0, 0.0));
+/// Compares both sets of stand-ins with the host's C library, at the edges of every domain and beyond them.
+macro_rules! domains {
+    ($test:ident $ty:ident: $($unary:ident)*; $($binary:ident)*) => {
+        #[test]
+        fn $test() {
+            unsafe extern "C" {
+                $(safe fn $unary(x: $ty) -> $ty;)*
+                $(safe fn $binary(x: $ty, y: $ty) -> $ty;)*
+            }
+            let sizes = [0.0, $ty::MIN_POSITIVE, 0.5, $ty::next_down(1.0), 1.0, $ty::next_up(1.0), 1.5, 2.0];
+            let large = [3.0, 253.5316, 1e5, 1e9, 1e20, $ty::MAX, $ty::INFINITY, $ty::NAN];
+            let values = Vec::from_iter([sizes, large].concat().into_iter().flat_map(|x| [x, -x]));
+            let class = |x: $ty| (!x.is_nan()).then(|| (x.is_infinite(), x == 0.0, x.is_sign_negative()));
+            for &x in &values {
+                $(
+                    let ours = [portable::$unary(x), libm::$unary(x)];
+                    assert_eq!(ours.map(class), [class($unary(x)); 2], "{}({x:e})", stringify!($unary));
+                )*
+                for &y in &values {$(
+                    let (ours, name) = ([portable::$binary(x, y), libm::$binary(x, y)], stringify!($binary));
+                    assert_eq!(ours.map(class), [class($binary(x, y)); 2], "{name}({x:e}, {y:e})");
+                )*}
+            }
+        }
+    };
+}
+
+domains! { every_stand_in_for_f32_keeps_its_domain f32:
+    acosf acoshf asinf asinhf atanf atanhf cbrtf cosf coshf erff erfcf expf exp10f exp2f expm1f logf log10f
+    log1pf log2f sinf sinhf tanf tanhf tgammaf; atan2f hypotf powf
+}
+domains! { every_stand_in_for_f64_keeps_its_domain f64:
+    acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp10 exp2 expm1 log log10 log1p log2 sin
+    sinh tan tanh tgamma; atan2 hypot pow
 }
 
 /// Hashes every function's results at one point. The `cpu` device would call the host's C library,
