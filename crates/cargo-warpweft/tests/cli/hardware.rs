@@ -17,8 +17,9 @@ fn a_program_holds_each_kernel_for_the_architectures_that_have_its_instructions(
         let count =
             |kernel, text| body(ptx_of(&image, kernel), kernel).unwrap().matches(text).count();
 
-        // Each kernel has one form, for the oldest architecture that it can run on.
-        assert_eq!(image.code.len(), image.manifest.kernels.len());
+        // Each kernel has one form, for the oldest architecture that it can run on, and `blackwell` has one
+        // for each of two families.
+        assert_eq!(image.code.len(), image.manifest.kernels.len() + 1);
         for (kernel, arch) in
             [("portable", "sm_75"), ("threaded", "sm_80"), ("blackwell", "sm_110f")]
         {
