@@ -12,7 +12,7 @@ use crate::{Compiled, Diagnostic, Error, Job};
 ///
 /// LLVM may abort the process, so call this in a child process.
 pub fn compile(job: &Job) -> Result<Option<Compiled>, Error> {
-    crate::llvm::catch_missing(|| {
+    crate::llvm::catch_missing(Error::Llvm, || {
         let kernels = run(job)?;
         Ok(operators::join(kernels, operators::job(job).map_or(Ok(None), |job| run(&job))?))
     })

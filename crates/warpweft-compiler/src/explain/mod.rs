@@ -115,7 +115,7 @@ pub enum CallCause {
 ///
 /// LLVM may abort the process, so call this in a child process.
 pub fn explain(job: &Job) -> Result<Vec<Explanation>, Error> {
-    let units = crate::llvm::catch_missing(|| {
+    let units = crate::llvm::catch_missing(Error::Llvm, || {
         driver::optimise(job, |plan, modules| {
             explain_unit(plan.manifest(job.purpose).kernels, modules)
         })

@@ -35,7 +35,7 @@ pub struct Inspection {
 impl Inspection {
     /// Reads the file, and compiles what it must to measure the kernels.
     pub fn run(&self) -> Result<Report, Error> {
-        crate::llvm::catch_missing(|| self.report())
+        crate::llvm::catch_missing(Error::Llvm, || self.report())
     }
 
     fn report(&self) -> Result<Report, Error> {

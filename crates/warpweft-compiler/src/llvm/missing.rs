@@ -6,8 +6,6 @@
 use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 
-use crate::Error;
-
 /// The payload of the unwinding.
 struct Missing(&'static str);
 
@@ -24,10 +22,13 @@ fn unwind(name: &'static str) -> ! {
     panic::resume_unwind(Box::new(Missing(name)))
 }
 
-/// Runs a job, which fails if it calls a function that LLVM lacks.
-pub(crate) fn catch_missing<T>(job: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+/// Runs a job, which fails with an `error` if it calls a function that LLVM lacks.
+pub(crate) fn catch_missing<T, E>(
+    error: fn(String) -> E,
+    job: impl FnOnce() -> Result<T, E>,
+) -> Result<T, E> {
     panic::catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|cause| match cause.downcast_ref() {
-        Some(Missing(name)) => Err(Error::Llvm(format!(
+        Some(Missing(name)) => Err(error(format!(
             "it lacks `{name}`, which this code needs; update Warpweft, or use another release of Rust"
         ))),
         None => panic::resume_unwind(cause),
@@ -47,8 +48,11 @@ mod tests {
         let without_llvm = unsafe { Library::new("libc.so.6") }.unwrap();
         let api = Api::new(Box::leak(Box::new(without_llvm)));
         let job = || Ok(require(api.LLVMBuildFreeze, "LLVMBuildFreeze"));
-        let message = catch_missing(job).unwrap_err().to_string();
+        let message = catch_missing(String::from, job).unwrap_err();
         assert!(message.contains("it lacks `LLVMBuildFreeze`"), "{message}");
-        assert_eq!(catch_missing(|| Ok(require(Some(7), "LLVMGetVersion"))).unwrap(), 7);
+        assert_eq!(
+            catch_missing(String::from, || Ok(require(Some(7), "LLVMGetVersion"))).unwrap(),
+            7
+        );
     }
 }

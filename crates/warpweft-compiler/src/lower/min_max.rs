@@ -24,16 +24,21 @@ pub(super) fn rewrite(module: &Module) {
     }
 }
 
-#[test]
-fn a_minimum_keeps_the_sum_that_turns_a_negative_zero_positive() {
-    let ir = "define double @f(double %x, double %y) {
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_minimum_keeps_the_sum_that_turns_a_negative_zero_positive() {
+        let ir = "define double @f(double %x, double %y) {
                 %sum = fadd double %x, 0.0
                 %least = call nsz double @llvm.minimumnum.f64(double %sum, double %y)
                 ret double %least
               }";
-    let device = crate::testing::device_module(ir, "sm_75");
-    rewrite(&device.module);
-    device.run("test", "function(instcombine)").unwrap();
-    let text = device.module.get("f").unwrap().to_string();
-    assert!(text.contains("fadd") && !text.contains("nsz"), "{text}");
+        let device = crate::testing::device_module(ir, "sm_75");
+        rewrite(&device.module);
+        device.run("test", "function(instcombine)").unwrap();
+        let text = device.module.get("f").unwrap().to_string();
+        assert!(text.contains("fadd") && !text.contains("nsz"), "{text}");
+    }
 }
