@@ -3,8 +3,8 @@
 //! Those crates must not use `serde_json`. It implements `PartialEq<Value>` for the primitive types, and
 //! rustc sees the implementations of indirect dependencies too, so `assert_eq!(6u32, (1..4).sum())` would
 //! stop compiling in the user's crate. The library used here has no such implementations. It does not
-//! support floats, `char`s, `CString`s, or maps whose keys are not strings or integers, and it panics on a
-//! type that has one.
+//! support floats, `char`s, `CString`s, tuple structs of several fields, or maps whose keys are not strings or
+//! integers, and it panics on a type that has one.
 
 use std::io::{Error, ErrorKind, Result};
 

@@ -22,7 +22,7 @@ fn a_guarded_store_happens_before_a_later_panic() -> Result<()> {
     check(|Inputs { a, b, out, start, end, .. }, digest| {
         for i in start..end {
             let index = b[i] as usize;
-            if index % 2 == 0 && index % 3 != 1 {
+            if index % 2 == 1 && index % 3 != 1 {
                 out[index / 2].set(a[i]);
             }
             digest.add(if index > 2 { a[index - 3] } else { 1 });

@@ -74,13 +74,17 @@ impl Scope {
 /// The constructors of each type that the program uses as a `BuildHasher`, and the `default` of each that it
 /// uses as a `Hasher`. A hasher's other constructors may be making a key for authentication.
 fn hasher_constructors<'a>(symbols: impl Iterator<Item = &'a str>) -> HashSet<&'a str> {
-    const CONSTRUCTORS: [&str; 6] =
-        ["new", "default", "random", "with_", "generate_with", "build_hasher"];
+    const CONSTRUCTORS: [&str; 7] =
+        ["new", "default", "random", "with_seed", "with_seeds", "generate_with", "build_hasher"];
     let methods = Vec::from_iter(symbols.filter_map(|symbol| Some((symbol, Method::of(symbol)?))));
     let implementors = |name: &str| -> HashSet<&str> {
         let of_trait =
             methods.iter().filter(|(_, method)| method.of_trait.as_deref() == Some(name));
-        of_trait.map(|(_, method)| method.ty.as_str()).collect()
+        // A `Box` is a hasher only if it holds one, and these paths have no generic arguments.
+        of_trait
+            .map(|(_, method)| method.ty.as_str())
+            .filter(|&ty| ty != "alloc::boxed::Box")
+            .collect()
     };
     let builders = implementors("core::hash::BuildHasher");
     let hashers = implementors("core::hash::Hasher");
@@ -88,7 +92,7 @@ fn hasher_constructors<'a>(symbols: impl Iterator<Item = &'a str>) -> HashSet<&'
         // A table that never hashes anything shows no implementation, but most builders have this name.
         let is_builder =
             builders.contains(ty.as_str()) || ty.contains("hash") && ty.ends_with("RandomState");
-        is_builder && CONSTRUCTORS.iter().any(|start| name.starts_with(start))
+        is_builder && CONSTRUCTORS.contains(&name.as_str())
             || hashers.contains(ty.as_str()) && name == "default"
     };
     methods.iter().filter(|(_, method)| is_constructor(method)).map(|&(symbol, _)| symbol).collect()
@@ -102,13 +106,17 @@ mod tests {
     fn only_the_constructors_of_hashers_may_have_a_fixed_seed() {
         let seeds = [
             "<a::Table as core::default::Default>::default",
-            "<a::Table>::with_rounds",
+            "<a::Table>::with_seed",
             "<a::Table as core::hash::BuildHasher>::build_hasher",
             "<a::Mac as core::default::Default>::default",
             "quickhash::RandomState::new",
         ];
         let others = [
             "a::Table::make_key",
+            "a::Table::new_key",
+            "a::Table::with_lock",
+            "<alloc::boxed::Box<T> as core::hash::Hasher>::finish",
+            "<alloc::boxed::Box<T> as core::default::Default>::default",
             "<a::Table as core::hash::BuildHasher>::hash_one",
             "<a::Mac as core::hash::Hasher>::finish",
             "a::Mac::new",

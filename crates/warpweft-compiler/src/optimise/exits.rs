@@ -7,15 +7,24 @@
 use super::Passes;
 use super::copies::demote_live_outs;
 use crate::Error;
+use crate::analysis::addresses::roots;
 use crate::analysis::checks::panicking_blocks;
+use crate::analysis::induction::Induction;
 use crate::analysis::loops::{self, Loop};
-use crate::llvm::{Block, Builder, Predicate};
+use crate::llvm::{Block, Builder, Module, Opcode, Predicate, Value};
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     // A new exit changes the loops around it, so inner loops go first, one at a time.
     let next = |loops: &[Loop]| {
         let panicking = panicking_blocks(passes.function);
-        loops.iter().rev().find_map(|inner| {
+        let is_in_waiting_loop = |inner: &Loop| {
+            loops.iter().any(|outer| {
+                outer.header != inner.header
+                    && outer.contains(inner.header)
+                    && may_wait(passes.module(), outer)
+            })
+        };
+        loops.iter().rev().filter(|inner| !is_in_waiting_loop(inner)).find_map(|inner| {
             let mut exits = Vec::new();
             for next in inner.blocks.iter().flat_map(|block| block.successors()) {
                 if !inner.contains(next) && !panicking.contains(&next) && !exits.contains(&next) {
@@ -38,6 +47,20 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
         passes.run("mem2reg")?;
     }
     Ok(())
+}
+
+/// Whether a loop has no count, and may read what another thread writes. The finish stage tells from its exits whether it
+/// needs a poll, so those must not come to depend on more than they did.
+fn may_wait(module: &Module, loop_: &Loop) -> bool {
+    let is_private =
+        |load: Value| roots(load.operand(0)).iter().all(|root| root.is(Opcode::ALLOCA));
+    let may_change = |step: Value| match step.callee() {
+        Some(callee) => !callee.is_function() || !callee.is_intrinsic(),
+        None if step.is(Opcode::LOAD) => !step.has_metadata("invariant.load") && !is_private(step),
+        None => step.ordering().is_some(),
+    };
+    Induction::new(module, loop_).and_then(|induction| induction.test()).is_none()
+        && loop_.instructions().any(|step| step.is_used() && may_change(step))
 }
 
 /// Sends a loop's exits through one block, which then goes on to the one that was taken.

@@ -9,15 +9,15 @@ use crate::llvm::{Builder, Opcode, Value};
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     // Splitting a select leaves those among its arms read only in halves.
-    let instructions = passes.function.instructions().into_iter().rev();
-    passes.tidy(instructions.filter_map(split).count())
+    let mut choices = passes.function.instructions();
+    choices.retain(|choice| choice.is(Opcode::SELECT) && choice.ty().int_bits() == Some(64));
+    passes.tidy(choices.into_iter().rev().filter_map(split).count())
 }
 
 fn split(choice: Value) -> Option<()> {
     let is_low = |user: &Value| user.is(Opcode::TRUNC) && user.ty().int_bits() <= Some(32);
     let is_high = |user: &Value| user.is(Opcode::LSHR) && user.operand(1).as_int() == Some(32);
-    let is_packed = choice.is(Opcode::SELECT) && choice.ty().int_bits() == Some(64);
-    let users = is_packed.then(|| choice.users())?;
+    let users = choice.users();
     (users.iter().any(is_high) && users.iter().all(|user| is_low(user) || is_high(user)))
         .then_some(())?;
     let (builder, word) = (Builder::before(choice), choice.ty().context().int(32));
@@ -31,7 +31,8 @@ fn split(choice: Value) -> Option<()> {
         builder.select(choice.operand(0), then, otherwise)
     });
     for user in users {
-        user.replace_uses(builder.resize(if is_low(&user) { low } else { high }, user.ty()));
+        user.replace(builder.resize(if is_low(&user) { low } else { high }, user.ty()));
     }
+    choice.erase();
     Some(())
 }

@@ -61,6 +61,12 @@ fn run(start: Block) -> Vec<Conditional> {
         }
         steps.push(step);
     }
+    // The checks after the last load only save a branch each, which does not pay for a copy of long arithmetic.
+    let loads = |step: &Conditional| has(&[&step.blocks[1..], &[step.join]].concat(), is_load);
+    let last_load = steps.iter().rposition(loads).unwrap_or(0);
+    let is_long = |index: &usize| instructions(&steps[*index].blocks).len() > MAX_GUARDED_LENGTH;
+    let end = (last_load + 1..steps.len()).find(is_long);
+    steps.truncate(end.unwrap_or(steps.len()));
     steps
 }
 
@@ -169,13 +175,17 @@ fn passing(step: &Conditional, early: &mut Speculation) -> Option<Vec<Value>> {
 
 /// The copy keeps values alive, which is worthwhile only if a check delays a load, or keeps an access behind a branch.
 fn is_worthwhile(steps: &[Conditional]) -> bool {
-    let has = |blocks: &[Block], test: fn(Value) -> bool| {
-        blocks.iter().flat_map(|block| block.instructions()).any(test)
-    };
-    let is_load = |instruction: Value| instruction.is(Opcode::LOAD);
     let is_access = |instruction: Value| instruction.address_operand().is_some();
     steps.iter().skip(1).any(|step| has(&step.blocks, is_load))
         || steps
             .iter()
             .any(|step| step.checks().next().is_some() && has(&step.blocks[1..], is_access))
+}
+
+fn has(blocks: &[Block], test: fn(Value) -> bool) -> bool {
+    blocks.iter().flat_map(|block| block.instructions()).any(test)
+}
+
+fn is_load(instruction: Value) -> bool {
+    instruction.is(Opcode::LOAD)
 }

@@ -9,20 +9,22 @@
 ; EDIT: br i1 %more, label %search, label %end => br i1 %more, label %search, label %next
 ; LEAVE: A search that finds nothing panics.
 ; EDIT: br i1 %more, label %search, label %end => br i1 %more, label %search, label %missing
+; LEAVE: The search may be waiting for another thread.
+; EDIT: ptr %at, !invariant.load !0 => ptr %at
 
-declare i1 @is_wanted(i32)
 declare void @use(i32)
-declare i1 @again()
 declare void @panic() noreturn
 
-define void @test(i32 %len) {
+define void @test(i32 %len, ptr %flags) {
 entry:
   br label %outer
 outer:
   br label %search
 search:
   %i = phi i32 [ 0, %outer ], [ %after, %step ]
-  %is_found = call i1 @is_wanted(i32 %i)
+  %at = getelementptr i32, ptr %flags, i32 %i
+  %flag = load i32, ptr %at, !invariant.load !0
+  %is_found = icmp ne i32 %flag, 0
   br i1 %is_found, label %found, label %step
 step:
   %after = add i32 %i, 1
@@ -32,7 +34,8 @@ found:
   call void @use(i32 %i)
   br label %next
 next:
-  %goes_on = call i1 @again()
+  %first = load i32, ptr %flags, !invariant.load !0
+  %goes_on = icmp ne i32 %first, 7
   br i1 %goes_on, label %outer, label %end
 missing:
   call void @panic()
@@ -40,3 +43,5 @@ missing:
 end:
   ret void
 }
+
+!0 = !{}
