@@ -57,6 +57,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_9.cu", include_str!("rounds/round_9/twins.cu")),
     ("round_10.cu", include_str!("rounds/round_10/twins.cu")),
     ("round_11.cu", include_str!("rounds/round_11/twins.cu")),
+    ("round_12.cu", include_str!("rounds/round_12/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -93,6 +94,13 @@ const SETS: &[Set] = &[
         name: "round_11",
         cases: rounds::round_11::CASES,
         twins: "round_11.cu",
+        has_exports: true,
+    },
+    #[cfg(feature = "rounds")]
+    Set {
+        name: "round_12",
+        cases: rounds::round_12::CASES,
+        twins: "round_12.cu",
         has_exports: true,
     },
 ];
