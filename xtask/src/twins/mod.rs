@@ -92,7 +92,7 @@ pub fn compare(project: &Project, cli: &Path) -> Result<()> {
         problems.concat()
     );
     project.say(&format!(
-        "{} kernels have no local memory and no call in a loop that their twins lack, and {} are known to fall short",
+        "{} kernels have no local memory and no call in a loop that their twins lack, and {} are known exceptions",
         entries.len() - KNOWN_SHORTFALLS.len(),
         KNOWN_SHORTFALLS.len(),
     ));
