@@ -13,20 +13,22 @@ use crate::analysis::checks::{Check, RARE, VERSIONED, may_diverge};
 use crate::analysis::induction::Induction;
 use crate::analysis::loops::Loop;
 use crate::analysis::ranges::{Conditions, Ranges, Region, assumptions, emit};
+use crate::analysis::trips;
 use crate::llvm::{Builder, Copies, Opcode, Predicate, Value};
 
 /// The most instructions in a loop that is worth duplicating.
 const MAX_SIZE: usize = 1000;
-/// The most operations in the test before a grid-stride loop, which often has only an iteration or two.
-const MAX_GRID_STRIDE_COST: usize = 60;
+/// The most operations in the test before a loop that has few iterations, as a grid-stride loop often does.
+const MAX_SHORT_LOOP_COST: usize = 60;
+const FEW_ITERATIONS: u64 = 4;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let loops = passes.loops()?;
     let innermost = loops.iter().filter(|loop_| loop_.is_innermost);
-    passes.tidy(innermost.filter_map(|loop_| version(passes, loop_)).count())
+    passes.tidy(innermost.filter_map(|loop_| version(passes, &loops, loop_)).count())
 }
 
-fn version(passes: &Passes, loop_: &Loop) -> Option<()> {
+fn version(passes: &Passes, loops: &[Loop], loop_: &Loop) -> Option<()> {
     let induction = Induction::new(passes.module(), loop_)?;
     let (Induction { preheader, latch, .. }, test) = (&induction, induction.test()?);
     let checks: Vec<_> = loop_.blocks.iter().filter_map(|&block| Check::ending(block)).collect();
@@ -50,7 +52,10 @@ fn version(passes: &Passes, loop_: &Loop) -> Option<()> {
     let passes_always =
         |check: &&Check| ranges.require(check.condition, check.passes, check.branch.block());
     let proven = Vec::from_iter(checks.iter().filter(is_worth_it).filter(passes_always));
-    let is_too_dear = unroll::is_grid_stride(&test) && ranges.cost() > MAX_GRID_STRIDE_COST;
+    let is_short =
+        || trips::unrolled(loops, loop_, &|whole| whole.trips <= FEW_ITERATIONS).is_some();
+    let is_too_dear =
+        ranges.cost() > MAX_SHORT_LOOP_COST && (unroll::is_grid_stride(&test) || is_short());
     (!proven.is_empty() && !is_too_dear).then_some(())?;
     // A load behind a remaining check can be hoisted above it, once it is known to be inside its slice. The
     // proof must not use an assumption, which may hold only if the check passes.
