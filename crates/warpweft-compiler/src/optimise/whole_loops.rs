@@ -53,8 +53,10 @@ fn unroll_where(passes: &Passes, takes_short: bool) -> Result<(), Error> {
                 continue;
             }
             let is_worth_it = is_worth_it(loop_);
+            let most =
+                if !loop_.has_hint() && works_on_memory(loop_) { room.min(BUDGET) } else { room };
             let acceptable =
-                |unrolled: Unrolled| unrolled.size <= room && (is_needed || is_worth_it(unrolled));
+                |unrolled: Unrolled| unrolled.size <= most && (is_needed || is_worth_it(unrolled));
             if let Some(unrolled) = trips::unrolled(&loops, loop_, &acceptable) {
                 room -= unrolled.size;
                 wanted.push((loop_, unrolled.trips));
@@ -69,6 +71,17 @@ fn unroll_where(passes: &Passes, takes_short: bool) -> Result<(), Error> {
         passes.run(TO_REGISTERS)?;
     }
     Ok(())
+}
+
+/// Whether a loop hands memory to a function that returns, as one that fills a map does. Beside such work an array in memory
+/// costs nothing, while many copies of the body would keep ptxas busy for minutes.
+fn works_on_memory(loop_: &Loop) -> bool {
+    loop_.instructions().filter_map(Value::callee).any(|callee| {
+        callee.is_function()
+            && !callee.is_intrinsic()
+            && !callee.is_marked("noreturn")
+            && callee.params().iter().any(|param| param.ty().is_pointer())
+    })
 }
 
 /// Returns a test of whether the unrolled form is better than the loop.
