@@ -2,6 +2,7 @@
 ; A load that the program may skip is made early only if another part of its element is always read.
 ;
 ; CHECK: load i16
+; CHECK-NOT: br
 ; CHECK: load i16
 ; CHECK-NOT: @spare.word
 ; CHECK: br i1
