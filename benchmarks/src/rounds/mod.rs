@@ -72,6 +72,16 @@ mod prelude {
         Grid::new(threads.div_ceil(block), block)
     }
 
+    /// Makes the offsets of this many rows, whose lengths come from `length`.
+    pub fn row_offsets(rows: usize, mut length: impl FnMut() -> u32) -> Vec<u32> {
+        let mut total = 0;
+        let end = || {
+            total += length();
+            total
+        };
+        std::iter::once(0).chain(std::iter::repeat_with(end).take(rows)).collect()
+    }
+
     /// The arguments of an exported kernel, as docs/export.md lays them out.
     pub trait Exported<'a> {
         fn input<T: DeviceData>(self, buffer: &'a Buffer<T>) -> Self;

@@ -5,7 +5,7 @@
 mod kernels;
 
 use std::array::from_fn;
-use std::iter::{once, repeat_with};
+use std::iter::repeat_with;
 
 use glam::Vec3;
 use half::{bf16, f16};
@@ -19,16 +19,6 @@ use super::prelude::*;
 cases! {
     stillinger_weber radial_return reaction_rates sm4_decrypt argon2_chain ntru_multiply
     depthwise_conv rwkv_mix distillation_loss page_rank clahe_tables utf8_to_utf16
-}
-
-/// Makes the offsets of this many rows, whose lengths come from `length`.
-fn row_offsets(rows: usize, mut length: impl FnMut() -> u32) -> Vec<u32> {
-    let mut total = 0;
-    let end = || {
-        total += length();
-        total
-    };
-    once(0).chain(repeat_with(end).take(rows)).collect()
 }
 
 /// The atoms are near the sites of a cubic lattice. A bond fades to nothing at the cutoff, so

@@ -6,7 +6,7 @@ mod kernels;
 
 use std::array::from_fn;
 use std::f32::consts::TAU;
-use std::iter::{once, repeat_with};
+use std::iter::repeat_with;
 
 use glam::Vec3;
 use half::f16;
@@ -20,16 +20,6 @@ use super::prelude::*;
 cases! {
     barnes_hut ewald_forces kalman_tracks poly1305_tags totp_codes rns_convert group_norm
     deformable_attention beam_candidates betweenness non_local_means hyperloglog
-}
-
-/// Makes the offsets of this many rows, whose lengths come from `length`.
-fn row_offsets(rows: usize, mut length: impl FnMut() -> u32) -> Vec<u32> {
-    let mut total = 0;
-    let end = || {
-        total += length();
-        total
-    };
-    once(0).chain(repeat_with(end).take(rows)).collect()
 }
 
 /// The point in the unit cube that has this Morton code of 30 bits.
