@@ -73,14 +73,17 @@ fn unroll_where(passes: &Passes, takes_short: bool) -> Result<(), Error> {
     Ok(())
 }
 
-/// Whether a loop hands memory to a function that returns, as one that fills a map does. Beside such work an array in memory
-/// costs nothing, while many copies of the body would keep ptxas busy for minutes.
+/// Whether a loop hands memory to a function that returns, or gets memory from one, as a loop that fills a map does. Beside such
+/// work an array in memory costs nothing, while many copies of the body would keep ptxas busy for minutes.
 fn works_on_memory(loop_: &Loop) -> bool {
-    loop_.instructions().filter_map(Value::callee).any(|callee| {
-        callee.is_function()
-            && !callee.is_intrinsic()
-            && !callee.is_marked("noreturn")
-            && callee.params().iter().any(|param| param.ty().is_pointer())
+    let is_pointer = |value: &Value| value.ty().is_pointer();
+    loop_.instructions().any(|call| {
+        call.callee().is_some_and(|callee| {
+            callee.is_function()
+                && !callee.is_intrinsic()
+                && !callee.is_marked("noreturn")
+                && (is_pointer(&call) || callee.params().iter().any(is_pointer))
+        })
     })
 }
 

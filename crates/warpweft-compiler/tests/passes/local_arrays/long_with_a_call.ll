@@ -6,9 +6,14 @@
 ;
 ; LEAVE: The loop hands memory to a function.
 ; EDIT: call i32 @make(i64 %i) => call i32 @insert(ptr %map, i64 %i)
+;
+; LEAVE: The loop allocates.
+; EDIT: call i32 @make(i64 %i) => ptrtoint ptr %node to i32
+; EDIT: [ %next, %loop ] => [ %next, %loop ] %node = call ptr @allocate(i64 %i)
 
 declare i32 @make(i64)
 declare i32 @insert(ptr, i64)
+declare ptr @allocate(i64)
 
 define i32 @test(ptr %map) {
 entry:
