@@ -117,7 +117,12 @@ impl Builds<'_> {
     fn rebuild_among_many(&self) -> Result<()> {
         let [few, many] = [10, 100].map(|count| {
             self.scratch.set_kernel_count(count)?;
-            self.rebuild(&FIRST_OF_MANY).map(|[ours, plain]| ours - plain)
+            let [ours, plain] = self.rebuild(&FIRST_OF_MANY)?;
+            ensure!(
+                self.scratch.cached_units() > count,
+                "the builds did not compile each kernel and edit"
+            );
+            Ok(ours - plain)
         });
         let (few, many) = (few?, many?);
         println!(

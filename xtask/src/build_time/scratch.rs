@@ -8,6 +8,8 @@ use anyhow::{Context, Result};
 
 use crate::project::{self, Project};
 
+const CACHE: &str = "target/warpweft/kernel-cache";
+
 pub struct Scratch {
     pub dir: PathBuf,
 }
@@ -45,7 +47,8 @@ impl Scratch {
         self.write(&format!("{name}/src/{file}"), source)
     }
 
-    /// Fills the package `many` with kernels of a few kinds, no two of them the same.
+    /// Fills the package `many` with kernels of a few kinds, no two of them the same. Its program launches each, since a
+    /// build compiles only the kernels that are launched.
     pub fn set_kernel_count(&self, count: usize) -> Result<()> {
         const BODIES: [&str; 4] = [
             "*y = (x[i] * N as f32).exp() / x[i + N].sqrt();",
@@ -61,14 +64,31 @@ impl Scratch {
             )
         };
         let kernels: String = (1..=count).zip(BODIES.into_iter().cycle()).map(kernel).collect();
-        let source = format!("#![allow(unused)]\nuse warpweft::prelude::*;\n{kernels}");
-        self.write("many/src/main.rs", "use many as _;\nfn main() {}\n")?;
+        let launch = |number| {
+            format!("    kernel_{number}(4, &x, &mut y).launch(&device, Grid::auto())?;\n")
+        };
+        let launches: String = (1..=count).map(launch).collect();
+        let source = format!(
+            "#![allow(unused)]\nuse warpweft::prelude::*;\n{kernels}\
+             pub fn run() -> warpweft::Result<()> {{\n    let device = Device::best()?;\n    \
+             let (x, mut y) = (device.zeroed::<f32>(4096)?, device.zeroed::<f32>(4)?);\n\
+             {launches}    device.synchronize()\n}}\n"
+        );
+        self.write(
+            "many/src/main.rs",
+            "fn main() -> warpweft::Result<()> {\n    many::run()\n}\n",
+        )?;
         self.add_package("many", "lib.rs", &source)
     }
 
     /// Empties the cache of compiled kernels.
     pub fn clear_cache(&self) -> Result<()> {
-        project::remove(&self.dir.join("target/warpweft/kernel-cache"))
+        project::remove(&self.dir.join(CACHE))
+    }
+
+    /// The number of units in that cache.
+    pub fn cached_units(&self) -> usize {
+        self.dir.join(CACHE).read_dir().into_iter().flatten().count()
     }
 
     /// `program` with these space-separated arguments, in this workspace.
