@@ -7,6 +7,7 @@ mod fuzz;
 mod install_check;
 mod project;
 mod ptx;
+mod rust_suite;
 mod test;
 mod toolchains;
 mod twins;
@@ -32,6 +33,9 @@ Tasks:
   loading        Write target/loading/, whose programs time a first launch on a GPU machine
   install-check  Install from git and from packaged crates, and use each outside the checkout
   bundle         Write target/bundle/, which runs the tests and benchmarks on a GPU machine without Rust
+  rust-suite     Write target/rust-suite/gpu/, which runs the tests of Rust's core and alloc as kernels on a GPU machine. After it:
+                   PROGRAM...     only these, such as core_iter or alloc_vec
+                   --replay       also run them here, on the replay device
   fuzz A..B      Write target/fuzz/, which runs the kernels of those seeds on a GPU machine. Before the range:
                    --expressions  generate kernels of 50 short expressions each
                    --exports      with that, also check exported LLVM IR and LTO-IR
@@ -53,6 +57,7 @@ fn main() -> ExitCode {
         ["twins"] => &twins::run,
         ["bundle"] => &bundle::run,
         ["fuzz", ref rest @ ..] => &move |project| fuzz::Fuzz::parse(rest)?.run(project),
+        ["rust-suite", ref rest @ ..] => &move |project| rust_suite::run(project, rest),
         ["help" | "-h" | "--help"] => {
             println!("{USAGE}");
             return ExitCode::SUCCESS;

@@ -1,7 +1,7 @@
 //! `cargo xtask toolchains`: runs the tests under other releases of Rust, LLVM and CUDA.
 
 mod debian;
-mod sources;
+pub mod sources;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -49,7 +49,7 @@ impl Source {
 }
 
 /// Returns the sysroot of the toolchain in `dir`. If there is none yet, the first source that can installs it.
-pub fn fetch(
+pub(super) fn fetch(
     project: &Project,
     sources: &[Source],
     toolchain: &Toolchain,
@@ -84,7 +84,7 @@ fn rustup(project: &Project, rust: &str, dir: &Path) -> Result<PathBuf> {
 }
 
 /// Makes an environment of packages from conda-forge.
-fn conda(project: &Project, dir: &Path, arguments: &[&str]) -> Result<()> {
+pub fn conda(project: &Project, dir: &Path, arguments: &[&str]) -> Result<()> {
     let works = |name: &&str| project.command(name).arg("--version").output().is_ok();
     let program = ["micromamba", "mamba", "conda"].into_iter().find(works);
     let mut command = project.command(program.context("there is no micromamba, mamba or conda")?);
