@@ -62,6 +62,8 @@ fn an_edit_compiles_only_its_own_kernel_and_panics_follow_their_lines() {
     run(&project, 3).says("106\n").says("src/main.rs:20:50");
     project.edit("src/main.rs", "struct Node", "\n\n\nstruct Node");
     run(&project, 0).says("106\n").says("src/main.rs:23:50");
+    let position = (23 | 50u64 << 32).to_string();
+    assert!(ptx_of(&image(&built("debug/program")), "third").contains(&position));
     project.edit("src/main.rs", "+= 100", "+= 200");
     run(&project, 1).says("206\n");
     project.edit("src/main.rs", "Node(6,", "Node(7,");
@@ -93,6 +95,15 @@ use warpweft::prelude::*;
 static COUNT: AtomicU32 = AtomicU32::new(0);
 static TABLE: [u8; 4 << 20] = [9; _];
 
+struct Handle(u64);
+
+impl Display for Handle {
+    #[inline(never)]
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        unsafe { &**(self.0 as *const Box<dyn Display>) }.fmt(f)
+    }
+}
+
 macro_rules! kernels {
     ($($name:ident |$x:pat_param| $value:expr;)*) => {
         $(#[kernel]
@@ -117,6 +128,8 @@ kernels! {
     reads |_| COUNT.load(Relaxed).into();
     lends |x| Box::into_raw(Box::new(Box::new(x + 10) as Box<dyn Display>)) as u64;
     formats |x| unsafe { Box::from_raw(x as *mut Box<dyn Display>) }.to_string().len() as u64;
+    lends_again |x| Box::into_raw(Box::new(Box::new(x + 10) as Box<dyn Display>)) as u64;
+    forwards |x| Handle(x).to_string().len() as u64;
     alone |x| x - 2;
     looks_up |x| TABLE[x as usize].into();
 }
@@ -133,7 +146,7 @@ fn kernels_share_a_module_only_for_statics_and_pointers_and_a_table_is_stored_on
         Vec::from_iter(members.map(|kernel| kernel.name.as_str()))
     };
     assert_eq!(together("reads"), ["reads", "writes"]);
-    assert_eq!(together("lends"), ["formats", "lends"]);
+    assert_eq!(together("lends"), ["formats", "forwards", "lends", "lends_again"]);
     assert_eq!([together("alone"), together("looks_up")], [["alone"], ["looks_up"]]);
 
     assert!(code.iter().map(|code| code.bytes.len()).sum::<usize>() < 4 << 20);

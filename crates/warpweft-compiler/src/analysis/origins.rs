@@ -1,8 +1,11 @@
 //! Tells whether a pointer is a kernel's own, or may have come from another kernel or from the host.
 
+use super::addresses::roots;
 use super::graph;
 use crate::llvm::{AddressSpace, Opcode, Value};
 use crate::path;
+
+const FORMATTING: [&str; 3] = ["core::fmt", "alloc::fmt", warpweft_image::paths::SUPPORT];
 
 /// Whether a pointer is surely the address of a function or a constant, or was loaded by way of constants alone.
 pub(crate) fn comes_from_constants(pointer: Value) -> bool {
@@ -13,6 +16,7 @@ pub(crate) fn comes_from_constants(pointer: Value) -> bool {
         }
         _ if value.is_global() => Some(Vec::new()),
         _ if value.is_constant() => Some(value.globals_within()),
+        _ if is_transmuted_integer(value) => None,
         (Some(Opcode::LOAD | Opcode::GEP | Opcode::ADDRESS_SPACE_CAST), _) => {
             Some(vec![value.operand(0)])
         }
@@ -30,36 +34,73 @@ pub(crate) fn comes_from_constants(pointer: Value) -> bool {
     values.into_iter().all(|value| sources(value).is_some())
 }
 
-/// Whether the functions among `globals` use an address from outside their kernel. Formatting only passes on the
-/// addresses that it is given.
-pub(crate) fn follow_outside_addresses(globals: &[Value]) -> bool {
+/// Whether the functions among `globals` take an address from outside their kernel, or leave one in a buffer.
+/// The library's formatting only passes on the addresses that it is given.
+pub(crate) fn exchange_addresses(globals: &[Value]) -> bool {
     globals.iter().filter(|global| global.is_function()).any(|function| {
-        function.instructions().into_iter().any(is_outside_address)
-            && !path::is_formatting(&path::path(&function.name()))
+        let exchanges = |instruction| receives_address(instruction) || sends_address(instruction);
+        function.instructions().into_iter().any(exchanges)
+            && !path::symbol_is_within(&function.name(), &FORMATTING)
     })
 }
 
 /// Whether an instruction gives a pointer whose bits another kernel or the host may have chosen. That is one
-/// which is loaded from a buffer or a static, or is made of an integer that was loaded or passed.
-fn is_outside_address(instruction: Value) -> bool {
-    let address = |value: Value| {
-        let address = value.address_operand().map(|index| value.operand(index));
-        address.filter(|&address| !comes_from_constants(address))
-    };
-    if !instruction.is(Opcode::INT_TO_PTR) {
-        let is_global = |address: Value| {
-            matches!(address.ty().address_space(), AddressSpace::GLOBAL | AddressSpace::CONSTANT)
-        };
-        return instruction.ty().is_pointer() && address(instruction).is_some_and(is_global);
+/// which is loaded from a buffer, or is made of an integer that was loaded or passed.
+fn receives_address(instruction: Value) -> bool {
+    if !instruction.is(Opcode::INT_TO_PTR) && !is_transmuted_integer(instruction) {
+        return instruction.ty().is_pointer()
+            && mutable_address(instruction).is_some_and(is_in_buffer);
     }
-    let inputs = |value: Value| match value.opcode() {
+    let is_outside =
+        |value: Value| value.parameter_of().is_some() || mutable_address(value).is_some();
+    graph::closure(&[instruction], integer_inputs).into_iter().any(is_outside)
+}
+
+/// Whether an instruction stores a pointer, or an integer that is made of one, in a buffer. The difference of
+/// two addresses is no address.
+fn sends_address(instruction: Value) -> bool {
+    if instruction.is(Opcode::LOAD) || !mutable_address(instruction).is_some_and(is_in_buffer) {
+        return false;
+    }
+    let mut stored = instruction.operands();
+    stored.remove(instruction.address_operand().expect("it has an address"));
+    let inputs = |value: Value| match value.is(Opcode::SUB)
+        && value.operand(1).is(Opcode::PTR_TO_INT)
+        || value.is_call()
+    {
+        true => Vec::new(),
+        false => integer_inputs(value),
+    };
+    graph::closure(&stored, inputs)
+        .into_iter()
+        .any(|value| value.ty().is_pointer() || value.is(Opcode::PTR_TO_INT))
+}
+
+/// Whether a value is an offset from null, which is how rustc transmutes an integer to a pointer.
+fn is_transmuted_integer(value: Value) -> bool {
+    value.is(Opcode::GEP) && value.operand(0).is_constant() && value.operand(0).is_zero()
+}
+
+/// The address of a memory access, unless it is that of a constant.
+fn mutable_address(access: Value) -> Option<Value> {
+    let address = access.address_operand().map(|index| access.operand(index));
+    address.filter(|&address| !comes_from_constants(address))
+}
+
+/// Whether an address is in global memory, other than in a static. Kernels that share a static share a module anyway.
+fn is_in_buffer(address: Value) -> bool {
+    address.ty().address_space() == AddressSpace::GLOBAL
+        && !roots(address).iter().all(|root| root.is_variable())
+}
+
+/// The operands from which a value is computed in registers, other than pointers.
+fn integer_inputs(value: Value) -> Vec<Value> {
+    match value.opcode() {
         Some(_) if value.address_operand().is_none() => {
             Vec::from_iter(value.operands().into_iter().filter(|input| !input.ty().is_pointer()))
         }
         _ => Vec::new(),
-    };
-    let is_outside = |value: Value| value.parameter_of().is_some() || address(value).is_some();
-    graph::closure(&[instruction], inputs).into_iter().any(is_outside)
+    }
 }
 
 #[cfg(test)]
@@ -80,10 +121,11 @@ mod tests {
         };
         for (body, is_constant, is_outside) in [
             ("%p = load ptr, ptr @table", true, false),
-            ("%p = load ptr, ptr addrspace(1) @slot", false, true),
+            ("%p = load ptr, ptr addrspace(1) @slot", false, false),
             ("%s = load ptr, ptr @link  %p = load ptr, ptr %s", false, false),
             ("%p = load ptr, ptr addrspace(1) %buffer", false, true),
             ("%m = xor i64 %n, 5  %p = inttoptr i64 %m to ptr", false, true),
+            ("%p = getelementptr i8, ptr null, i64 %n", false, true),
             ("%s = alloca ptr  %p = load ptr, ptr %s", false, false),
             (
                 "%s = alloca i64  %m = ptrtoint ptr %s to i64  %p = inttoptr i64 %m to ptr",
@@ -91,8 +133,26 @@ mod tests {
                 false,
             ),
         ] {
-            let found = (pointer(body, comes_from_constants), pointer(body, is_outside_address));
+            let found = (pointer(body, comes_from_constants), pointer(body, receives_address));
             assert_eq!(found, (is_constant, is_outside), "{body}");
+        }
+    }
+
+    #[test]
+    fn a_pointer_or_its_bits_in_a_buffer_is_sent_and_a_length_is_not() {
+        for (body, is_sent) in [
+            ("store ptr %p, ptr addrspace(1) %buffer", true),
+            ("%n = or i64 %a, 1  store i64 %n, ptr addrspace(1) %buffer", true),
+            ("%n = atomicrmw xchg ptr addrspace(1) %buffer, i64 %a monotonic", true),
+            ("%n = sub i64 %b, %a  store i64 %n, ptr addrspace(1) %buffer", false),
+            ("store i64 %a, ptr %q", false),
+        ] {
+            let ir = format!(
+                "define void @f(ptr %p, ptr %q, ptr addrspace(1) %buffer) {{
+                   %a = ptrtoint ptr %p to i64  %b = ptrtoint ptr %q to i64  {body}  ret void }}"
+            );
+            let module = crate::testing::device_module(&ir, "sm_75").module;
+            assert_eq!(exchange_addresses(&[module.get("f").unwrap()]), is_sent, "{body}");
         }
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use warpweft_image::{Arch, Kernel};
 
 use crate::analysis::graph::{self, Graph};
-use crate::analysis::origins::{comes_from_constants, follow_outside_addresses};
+use crate::analysis::origins::{comes_from_constants, exchange_addresses};
 use crate::llvm::Value;
 use crate::model::{DeviceModule, Plan};
 use crate::path;
@@ -32,9 +32,9 @@ pub(super) struct Facts {
     offers_pointers: bool,
     /// Whether it calls, other than to format, through a pointer that may come from another unit.
     accepts_pointers: bool,
-    /// Whether it uses pointers to functions, and follows an address that comes from outside it. It may then
-    /// format another unit's trait object.
-    follows_addresses: bool,
+    /// Whether it uses pointers to functions, and also takes an address from a buffer or an argument, or leaves one in a
+    /// buffer. One unit may then format another's trait object.
+    exchanges_addresses: bool,
 }
 
 impl Facts {
@@ -71,9 +71,23 @@ impl Facts {
                         !calls.filter_map(Value::callee).all(comes_from_constants);
                 }
             }
-            facts.follows_addresses |= facts.uses_pointers && follow_outside_addresses(&reach);
+            facts.exchanges_addresses |= facts.uses_pointers && exchange_addresses(&reach);
         }
         facts
+    }
+
+    /// Why it shares a module with other units, for the log.
+    pub(super) fn ties(&self) -> String {
+        let flags = [
+            (self.accepts_pointers, "calls through a pointer of unknown origin"),
+            (self.offers_pointers, "takes a function's address"),
+            (self.exchanges_addresses, "may pass addresses through a buffer"),
+            (self.uses_pointers && !self.offers_pointers, "formats"),
+        ];
+        let flags =
+            flags.into_iter().filter(|&(is_set, _)| is_set).map(|(_, text)| text.to_owned());
+        let statics = self.statics.iter().map(|symbol| format!("uses `{symbol}`"));
+        Vec::from_iter(flags.chain(statics)).join(", ")
     }
 
     /// Whether it gains from being compiled with others like it. Joined, each would bring its own copy of
@@ -87,12 +101,12 @@ impl Facts {
 /// The indices of each module's units. Both lists are in order.
 pub(super) fn modules(units: &[&Facts]) -> Vec<Vec<usize>> {
     // Any of these units may leave a pointer in a buffer for another, as if they shared a static with no name.
-    let has_exchange = units.iter().any(|unit| unit.accepts_pointers);
-    let has_follower = units.iter().any(|unit| unit.follows_addresses);
+    let has_calls = units.iter().any(|unit| unit.accepts_pointers);
+    let has_addresses = units.iter().any(|unit| unit.exchanges_addresses);
     let shared = |index: usize| {
         let unit = units[index];
-        let exchanges = has_exchange && (unit.offers_pointers || unit.accepts_pointers)
-            || has_follower && unit.uses_pointers;
+        let exchanges = has_calls && (unit.offers_pointers || unit.accepts_pointers)
+            || has_addresses && unit.uses_pointers;
         unit.statics.iter().map(String::as_str).chain(exchanges.then_some(""))
     };
     let mut users: HashMap<&str, Vec<usize>> = HashMap::new();

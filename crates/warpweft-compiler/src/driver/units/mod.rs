@@ -10,6 +10,7 @@ mod split;
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -151,10 +152,17 @@ impl<'a> Builder<'a> {
         let job = Job { cubins: Some(false), ..job.clone() };
         let settings = Job { units: Vec::new(), skip: Vec::new(), cache: None, ..job.clone() };
         let (llvm, _) = llvm::load(&job.sysroot).map_err(Error::Llvm)?;
-        let compiler = std::env::current_exe().ok().and_then(|file| stamp(&file));
-        let tools = [compiler, stamp(&llvm), job.libdevice.as_deref().and_then(stamp)];
+        // Some package managers give all files one time, and each release its own folder.
+        let identify = |file: PathBuf| Some((stamp(&file)?, file));
+        let compiler = std::env::current_exe().ok().and_then(identify);
         // The files that `keep` asks for come only from compiling.
         let folder = job.cache.clone().filter(|_| compiler.is_some() && job.keep.is_none());
+        if folder.is_none() && job.cache.is_some() {
+            log!(
+                "the cache is off, since `keep` is set or the compiler's own file cannot be found"
+            );
+        }
+        let tools = [compiler, identify(llvm), job.libdevice.clone().and_then(identify)];
         let cache =
             Cache::new(folder, (settings, tools, job.replay.then(|| emit::replay_scope(&job))));
         Ok(Builder { job, program, cache, timings: Mutex::default() })
@@ -185,6 +193,9 @@ impl<'a> Builder<'a> {
                 merged.kernels.sort_unstable();
                 pending
                     .extend((merged.kernels.len() + merged.variables.len() > 0).then_some(merged));
+            }
+            if modules.len() < units.len() {
+                log_ties(&modules, &facts);
             }
             if pending.is_empty() {
                 return Ok((units, modules));
@@ -268,6 +279,16 @@ impl<'a> Builder<'a> {
 
     fn keys(&self, unit: &Unit) -> Vec<Key> {
         unit.kernels.iter().map(|&index| self.program.plan.kernels[index].key).collect()
+    }
+}
+
+/// Logs why each unit that is not alone in its module is there.
+fn log_ties(modules: &[Vec<usize>], units: &[&Facts]) {
+    for module in modules.iter().filter(|module| module.len() > 1) {
+        for unit in module.iter().map(|&index| units[index]) {
+            let name = unit.entries.first().map_or("a static", |entry| &entry.path);
+            log!("`{name}` is in a module of {} units: it {}", module.len(), unit.ties());
+        }
     }
 }
 

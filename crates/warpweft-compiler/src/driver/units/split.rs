@@ -18,7 +18,7 @@ use crate::{Diagnostic, Error, path};
 
 const STAGE: &str = "split";
 
-/// The crates whose read-only statics are tables that nothing tells apart by their addresses.
+/// The crates whose read-only statics may be copied, since no code compares their addresses.
 const LIBRARIES: [&str; 4] = ["core", "alloc", "std", "warpweft"];
 
 /// What is compiled together, as indices into the program's plan.
@@ -60,7 +60,7 @@ impl Program {
         share_statics(&mut collected);
         let locations = if keeps_lines { Vec::new() } else { locations::blank(&collected) };
         let Collected { plan, module, stand_ins, implied, statics, .. } = collected;
-        // How visible rustc made a definition depends on what else uses it. This resets that.
+        // A definition's linkage and visibility depend on what else uses it. Resetting them keeps other code out of a key.
         for global in module.globals().into_iter().filter(|global| !global.is_declaration()) {
             global.set_linkage(Linkage::INTERNAL);
             global.set_linkage(Linkage::EXTERNAL);
