@@ -89,10 +89,13 @@ fn an_image_is_the_same_from_a_full_a_damaged_and_an_empty_cache() {
 /// Prints 9, from a table of 4 MB.
 const SHARING: &str = r#"
 use std::fmt::Display;
+use std::hint::black_box;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use warpweft::prelude::*;
 
 static COUNT: AtomicU32 = AtomicU32::new(0);
+static HALVES: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+const STEPS: [fn(u64) -> u64; 2] = [|x| x + 1, |x| x * 2];
 static TABLE: [u8; 4 << 20] = [9; _];
 
 struct Handle(u64);
@@ -130,6 +133,11 @@ kernels! {
     formats |x| unsafe { Box::from_raw(x as *mut Box<dyn Display>) }.to_string().len() as u64;
     lends_again |x| Box::into_raw(Box::new(Box::new(x + 10) as Box<dyn Display>)) as u64;
     forwards |x| Handle(x).to_string().len() as u64;
+    keeps_its_own |x| black_box(Box::new(x) as Box<dyn Display>).to_string().parse().unwrap();
+    picks |x| black_box(STEPS)[0](x - 1);
+    splits |x| { HALVES.iter().zip([0, 32]).for_each(|(half, shift)| half.store((black_box(STEPS)[0] as usize >> shift) as u32, Relaxed)); x };
+    relays |_| HALVES.iter().rfold(0, |word, half| word << 32 | u64::from(half.load(Relaxed)));
+    calls |x| unsafe { std::mem::transmute::<usize, fn(u64) -> u64>(x as usize) }(1);
     alone |x| x - 2;
     looks_up |x| TABLE[x as usize].into();
 }
@@ -146,8 +154,13 @@ fn kernels_share_a_module_only_for_statics_and_pointers_and_a_table_is_stored_on
         Vec::from_iter(members.map(|kernel| kernel.name.as_str()))
     };
     assert_eq!(together("reads"), ["reads", "writes"]);
-    assert_eq!(together("lends"), ["formats", "forwards", "lends", "lends_again"]);
-    assert_eq!([together("alone"), together("looks_up")], [["alone"], ["looks_up"]]);
+    assert_eq!(
+        together("lends"),
+        ["calls", "formats", "forwards", "lends", "lends_again", "relays", "splits"]
+    );
+    for name in ["alone", "looks_up", "keeps_its_own", "picks"] {
+        assert_eq!(together(name), [name]);
+    }
 
     assert!(code.iter().map(|code| code.bytes.len()).sum::<usize>() < 4 << 20);
     assert!(matches!(&data[..], [table] if matches!(table.contents, Contents::InProgram(_))));
@@ -183,4 +196,17 @@ fn a_tagged_static_is_on_every_gpu_and_long_inline_ptx_stays_in_the_code() {
     assert_eq!(archs(&image), ["sm_75", "sm_80"]);
     assert!(str::from_utf8(&image.code[0].bytes).unwrap().contains(" STEP"));
     assert_eq!(ptx_of(&image, "newer").matches("membar.cta;").count(), 7000);
+}
+
+#[test]
+fn a_volatile_read_of_a_shared_table_leaves_other_kernels_apart() {
+    let kernels = "kernels! {
+        points |_| &raw const TABLE as u64;
+        peeks |x| unsafe { (&raw const TABLE[x as usize % 2]).read_volatile() }.into();
+        alone |x| x;
+    }";
+    let source = SHARING[..SHARING.rfind("kernels! {").unwrap()].replace("4 << 20", "2") + kernels;
+    let printed = Project::program(&source).warpweft("run").succeeds();
+    assert_eq!(printed.stdout, "9");
+    assert!(!printed.stderr.contains("one module"), "{}", printed.stderr);
 }

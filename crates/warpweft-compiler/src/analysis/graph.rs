@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::origins::exchange_addresses;
+use super::origins::follow_outside_addresses;
 use crate::llvm::{Module, Value};
 
 /// A snapshot of a module's references.
@@ -59,7 +59,7 @@ impl Graph {
         let reach = self.reach(&[entry]);
         let is_mutable = |global: &Value| global.is_variable() && !global.is_read_only();
         if reach.iter().any(|global| self.call_indirectly.contains(global))
-            && (reach.iter().any(is_mutable) || exchange_addresses(&reach))
+            && (reach.iter().any(is_mutable) || follow_outside_addresses(&reach))
         {
             return self.reach(&[reach, self.address_taken.clone()].concat());
         }

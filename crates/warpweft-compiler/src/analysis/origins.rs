@@ -8,7 +8,7 @@ use crate::path;
 const FORMATTING: [&str; 3] = ["core::fmt", "alloc::fmt", warpweft_image::paths::SUPPORT];
 
 /// Whether a pointer is surely the address of a function or a constant, or was loaded by way of constants alone.
-pub(crate) fn comes_from_constants(pointer: Value) -> bool {
+fn comes_from_constants(pointer: Value) -> bool {
     let sources = |value: Value| match (value.opcode(), value.parameter_of()) {
         _ if value.is_variable() => {
             let contents = value.initialiser().filter(|_| value.is_read_only());
@@ -34,12 +34,11 @@ pub(crate) fn comes_from_constants(pointer: Value) -> bool {
     values.into_iter().all(|value| sources(value).is_some())
 }
 
-/// Whether the functions among `globals` take an address from outside their kernel, or leave one in a buffer.
-/// The library's formatting only passes on the addresses that it is given.
-pub(crate) fn exchange_addresses(globals: &[Value]) -> bool {
+/// Whether the functions among `globals` use an address from outside their kernel. The library's formatting only passes on
+/// the addresses that it is given.
+pub(crate) fn follow_outside_addresses(globals: &[Value]) -> bool {
     globals.iter().filter(|global| global.is_function()).any(|function| {
-        let exchanges = |instruction| receives_address(instruction) || sends_address(instruction);
-        function.instructions().into_iter().any(exchanges)
+        function.instructions().into_iter().any(receives_address)
             && !path::symbol_is_within(&function.name(), &FORMATTING)
     })
 }
@@ -56,26 +55,6 @@ fn receives_address(instruction: Value) -> bool {
     graph::closure(&[instruction], integer_inputs).into_iter().any(is_outside)
 }
 
-/// Whether an instruction stores a pointer, or an integer that is made of one, in a buffer. The difference of
-/// two addresses is no address.
-fn sends_address(instruction: Value) -> bool {
-    if instruction.is(Opcode::LOAD) || !mutable_address(instruction).is_some_and(is_in_buffer) {
-        return false;
-    }
-    let mut stored = instruction.operands();
-    stored.remove(instruction.address_operand().expect("it has an address"));
-    let inputs = |value: Value| match value.is(Opcode::SUB)
-        && value.operand(1).is(Opcode::PTR_TO_INT)
-        || value.is_call()
-    {
-        true => Vec::new(),
-        false => integer_inputs(value),
-    };
-    graph::closure(&stored, inputs)
-        .into_iter()
-        .any(|value| value.ty().is_pointer() || value.is(Opcode::PTR_TO_INT))
-}
-
 /// Whether a value is an offset from null, which is how rustc transmutes an integer to a pointer.
 fn is_transmuted_integer(value: Value) -> bool {
     value.is(Opcode::GEP) && value.operand(0).is_constant() && value.operand(0).is_zero()
@@ -87,7 +66,7 @@ fn mutable_address(access: Value) -> Option<Value> {
     address.filter(|&address| !comes_from_constants(address))
 }
 
-/// Whether an address is in global memory, other than in a static. Kernels that share a static share a module anyway.
+/// Whether an address is in global memory, other than in a static.
 fn is_in_buffer(address: Value) -> bool {
     address.ty().address_space() == AddressSpace::GLOBAL
         && !roots(address).iter().all(|root| root.is_variable())
@@ -135,24 +114,6 @@ mod tests {
         ] {
             let found = (pointer(body, comes_from_constants), pointer(body, receives_address));
             assert_eq!(found, (is_constant, is_outside), "{body}");
-        }
-    }
-
-    #[test]
-    fn a_pointer_or_its_bits_in_a_buffer_is_sent_and_a_length_is_not() {
-        for (body, is_sent) in [
-            ("store ptr %p, ptr addrspace(1) %buffer", true),
-            ("%n = or i64 %a, 1  store i64 %n, ptr addrspace(1) %buffer", true),
-            ("%n = atomicrmw xchg ptr addrspace(1) %buffer, i64 %a monotonic", true),
-            ("%n = sub i64 %b, %a  store i64 %n, ptr addrspace(1) %buffer", false),
-            ("store i64 %a, ptr %q", false),
-        ] {
-            let ir = format!(
-                "define void @f(ptr %p, ptr %q, ptr addrspace(1) %buffer) {{
-                   %a = ptrtoint ptr %p to i64  %b = ptrtoint ptr %q to i64  {body}  ret void }}"
-            );
-            let module = crate::testing::device_module(&ir, "sm_75").module;
-            assert_eq!(exchange_addresses(&[module.get("f").unwrap()]), is_sent, "{body}");
         }
     }
 }

@@ -4,7 +4,7 @@
 use super::advice::{self, OWN_FOREIGN_CODE, PORTABLE};
 use super::trace::{Problem, Problems};
 use crate::analysis::graph::{self, Graph};
-use crate::llvm::{AddressSpace, Module, Value};
+use crate::llvm::{AddressSpace, Module, Opcode, Value};
 use crate::model::Variable;
 use crate::model::markers::{FOREIGN, UNKNOWN_ASSEMBLY};
 use crate::{Diagnostic, path};
@@ -28,8 +28,11 @@ const HOST_ONLY: [&str; 8] = [
 pub(super) fn find(reach: &[Value]) -> Problems {
     let missing: Problems =
         reach.iter().filter_map(|&global| Some((global, problem(global)?))).collect();
+    let in_f128 = graph::instructions(reach).filter(|&instruction| computes_in_f128(instruction));
+    let problem = Problem::new("a GPU has no arithmetic on 128-bit floats".into(), "use `f64`");
+    let in_f128 = in_f128.map(|instruction| (instruction, problem.clone()));
     if missing.is_empty() {
-        return missing;
+        return in_f128.collect();
     }
     let within =
         |globals: Vec<Value>| globals.iter().find_map(|global| missing.get(global)).cloned();
@@ -39,7 +42,26 @@ pub(super) fn find(reach: &[Value]) -> Problems {
     let in_data = variables.filter_map(|&variable| {
         Some((variable, within(variable.initialiser()?.globals_within())?))
     });
-    in_code.chain(in_data).collect()
+    in_code.chain(in_data).chain(in_f128).collect()
+}
+
+/// Whether an instruction does more with a 128-bit float than to move it.
+fn computes_in_f128(instruction: Value) -> bool {
+    use Opcode as Op;
+    const MOVES: [Op; 8] = [
+        Op::LOAD,
+        Op::STORE,
+        Op::PHI,
+        Op::SELECT,
+        Op::BIT_CAST,
+        Op::RET,
+        Op::INSERT_VALUE,
+        Op::EXTRACT_VALUE,
+    ];
+    let is_wide = |value: Value| value.ty().float_width() == Some(128);
+    (is_wide(instruction) || instruction.operands().into_iter().any(is_wide))
+        && !MOVES.into_iter().any(|opcode| instruction.is(opcode))
+        && instruction.callee().is_none_or(Value::is_intrinsic)
 }
 
 /// Reports a host-visible static whose initialiser points at something unsupported.

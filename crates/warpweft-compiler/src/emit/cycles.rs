@@ -35,6 +35,8 @@ pub(super) fn cut(module: &Module) -> Vec<String> {
     }
     let symbols = heads.into_iter().map(Value::name).collect();
     put_pointees_first(module);
+    // The list of retained globals points at variables too, so it must come last.
+    module.retain(&[]);
     symbols
 }
 
@@ -103,7 +105,15 @@ mod tests {
         const COUNT: usize = 12;
         let all = Vec::from_iter((0..COUNT).map(|index| format!("ptr @v{index}"))).join(", ");
         let define = |index| format!("@v{index} = global [{COUNT} x ptr] [{all}]\n");
-        let ir: String = (0..COUNT).map(define).collect();
+        let cyclic: String = (0..COUNT).map(define).collect();
+        let used = format!(
+            "@llvm.used = appending global [{COUNT} x ptr] [{all}], section \"llvm.metadata\"\n"
+        );
+        let plain = (0..COUNT).map(|index| format!("@v{index} = global i8 1\n"));
+        [cyclic, used + &String::from_iter(plain)].into_iter().for_each(is_written_in_one_order);
+    }
+
+    fn is_written_in_one_order(ir: String) {
         // The modules are alive together, so their variables have different addresses.
         let modules = [(); 4].map(|()| testing::device_module(&ir, "sm_90"));
         let texts = modules.each_ref().map(|device| crate::emit::ptx::ptx(device).unwrap());

@@ -62,6 +62,11 @@ impl AccessPath {
         path.iter().rev().fold(AccessPath::new(Tracked::At(None)), behind)
     }
 
+    /// The path of a value of which any bytes are tracked.
+    pub(super) fn anywhere() -> AccessPath {
+        AccessPath::new(Tracked::At(None)).in_bytes(Span::ANYWHERE)
+    }
+
     pub(super) fn is_direct(&self) -> bool {
         self.loads.is_empty()
     }
@@ -88,7 +93,7 @@ impl AccessPath {
         Some(AccessPath { own, loads: loads.to_vec(), tracked: self.tracked })
     }
 
-    /// Like [`Link::loaded`], but only if the values that are stored in those bytes are demanded.
+    /// Like [`AccessPath::loaded`], but only if the values that are stored in those bytes are demanded.
     pub(super) fn demanded(&self, size: Option<i64>) -> Option<AccessPath> {
         self.loaded(size).filter(|_| self.loads.last().is_some_and(|slot| slot.is_demanded))
     }

@@ -126,7 +126,12 @@ impl<C: Code> Flow<'_, C> {
             self.pass(call, *callback, Port::Param(0), path);
         }
         let result = call.value.ty();
-        if name.starts_with("llvm.masked.load") {
+        // Inline PTX and the GPU's intrinsics can load too.
+        let may_load = self.scope == Scope::Data
+            && !path.is_direct()
+            && !result.is_void()
+            && !is_allocator(callee);
+        if may_load || name.starts_with("llvm.masked.load") {
             path.loaded(self.size_of(call.value))
                 .into_iter()
                 .for_each(|loaded| self.forward(call, loaded));

@@ -172,7 +172,8 @@ impl<C: Code> Flow<'_, C> {
         // An unknown array index may appear to reach a neighbouring pointer. Do not assume that it reads part
         // of one.
         let is_piece = size < Some(8);
-        let is_vague = path.loads.last().is_some_and(|slot| slot.bytes.repeats());
+        let is_vague =
+            self.scope != Scope::Data && path.loads.last().is_some_and(|slot| slot.bytes.repeats());
         if is_piece && (is_vague || !self.follows_numbers()) || data.ty().float_bits().is_some() {
             return;
         }

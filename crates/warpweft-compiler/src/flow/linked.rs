@@ -11,7 +11,7 @@ pub(crate) struct Linked<'a> {
 }
 
 impl<'a> Linked<'a> {
-    /// The functions among `globals`.
+    /// The functions among `globals`. Any other is taken for foreign.
     pub(crate) fn new(globals: &'a [Value]) -> Self {
         Linked { globals, members: globals.iter().copied().collect() }
     }
@@ -19,7 +19,8 @@ impl<'a> Linked<'a> {
 
 impl Code for Linked<'_> {
     fn definition(&mut self, global: Value) -> Option<Value> {
-        (!global.is_declaration()).then_some(global)
+        let is_left_out = global.is_function() && !self.members.contains(&global);
+        (!global.is_declaration() && !is_left_out).then_some(global)
     }
 
     fn aliases(&mut self, global: Value) -> Vec<Value> {

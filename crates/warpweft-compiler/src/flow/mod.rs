@@ -77,8 +77,10 @@ pub(crate) enum Scope {
     Registers,
     /// Follows the pointer, even as an integer through arithmetic and memory.
     Pointer,
-    /// Also follows the pointers that are loaded through it, as [`Aim::Behind`].
+    /// Also follows the pointers that are loaded through it, as [`Tracked::Behind`].
     Contents,
+    /// Like [`Scope::Pointer`], for data of which any bytes may be a part of an address.
+    Data,
 }
 
 /// What an instruction does with the pointer.
@@ -220,7 +222,7 @@ impl<'a, C: Code> Flow<'a, C> {
         }
     }
 
-    /// Follows the address of a variable.
+    /// Follows the address of a variable or a function.
     pub(crate) fn follow_global(&mut self, variable: Value) -> Vec<Event> {
         self.spread(variable, AccessPath::new(Tracked::At(Some(Offsets::ZERO))));
         self.solve();
@@ -238,6 +240,34 @@ impl<'a, C: Code> Flow<'a, C> {
         self.forward(site, AccessPath::along(path));
         self.solve();
         self.events.clone()
+    }
+
+    /// Follows a parameter's bytes, or with `is_behind` all the bytes that it points at.
+    pub(crate) fn follow_data(
+        &mut self,
+        function: Value,
+        param: Value,
+        is_behind: bool,
+    ) -> Vec<Event> {
+        let (site, data) = (self.start(function, param), AccessPath::anywhere());
+        self.forward(site, if is_behind { data.stored(false) } else { data });
+        self.solve();
+        self.events.clone()
+    }
+
+    /// Follows all the bytes of a variable.
+    pub(crate) fn follow_contents(&mut self, variable: Value) -> Vec<Event> {
+        self.spread(variable, AccessPath::anywhere().stored(false));
+        self.solve();
+        self.events.clone()
+    }
+
+    /// Whether a variable may hold the queried pointer, or lead to it.
+    pub(crate) fn is_held_by(&self, variable: Value) -> bool {
+        let mut facts = self.global_facts.iter();
+        facts.any(|(global, path)| {
+            *global == variable && !path.is_direct() && path.tracked.is_queried()
+        })
     }
 
     /// Like [`Flow::follow_param`], for the argument at `index` of one call.
@@ -372,7 +402,7 @@ impl<'a, C: Code> Flow<'a, C> {
     }
 
     fn follows_numbers(&self) -> bool {
-        matches!(self.scope, Scope::Pointer | Scope::Contents)
+        matches!(self.scope, Scope::Pointer | Scope::Contents | Scope::Data)
     }
 
     fn size_of(&self, value: Value) -> Option<i64> {

@@ -13,7 +13,7 @@ pub(super) struct Span {
 
 impl Span {
     pub(super) const POINTER: Span = Span { start: 0, len: 8, period: 0 };
-    const ANYWHERE: Span = Span { start: 0, len: 1, period: 1 };
+    pub(super) const ANYWHERE: Span = Span { start: 0, len: 1, period: 1 };
 
     pub(super) fn of(bytes: Range<i64>) -> Span {
         Span { start: bytes.start, len: bytes.end - bytes.start, period: 0 }

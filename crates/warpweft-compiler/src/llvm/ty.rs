@@ -117,7 +117,7 @@ impl Type {
     }
 
     /// The width of any kind of float that device code can hold.
-    pub(super) fn float_width(self) -> Option<u32> {
+    pub(crate) fn float_width(self) -> Option<u32> {
         match self.kind() {
             HALF | BFLOAT => Some(16),
             QUAD => Some(128),

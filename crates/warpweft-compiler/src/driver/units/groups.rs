@@ -2,18 +2,16 @@
 //!
 //! This goes by each unit's optimised code, since much of what a kernel seems to reach is dead. Units that use
 //! the same static are in one module, and their PTX is joined. But a call through a pointer needs caller and
-//! callee to agree on their hidden parameters, so units that could pass each other one are compiled again as one.
+//! callee to agree on their hidden parameters, so units that [pass each other one](super::exchange) are compiled again as one.
 
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 use warpweft_image::{Arch, Kernel};
 
+use super::exchange;
 use crate::analysis::graph::{self, Graph};
-use crate::analysis::origins::{comes_from_constants, exchange_addresses};
-use crate::llvm::Value;
 use crate::model::{DeviceModule, Plan};
-use crate::path;
 use crate::target::Target;
 
 /// What the rest of the build has to know about a compiled unit.
@@ -28,13 +26,10 @@ pub(super) struct Facts {
     pub(super) has_warnings: bool,
     /// Whether it takes a function's address or calls through a pointer, if only to format.
     uses_pointers: bool,
-    /// Whether it takes the address of a function that is not for formatting.
-    offers_pointers: bool,
-    /// Whether it calls, other than to format, through a pointer that may come from another unit.
-    accepts_pointers: bool,
-    /// Whether it uses pointers to functions, and also takes an address from a buffer or an argument, or leaves one in a
-    /// buffer. One unit may then format another's trait object.
-    exchanges_addresses: bool,
+    /// Whether the address of a function may [leave it](super::exchange).
+    sends: bool,
+    /// Whether it may use an address that another unit has sent.
+    receives: bool,
 }
 
 impl Facts {
@@ -53,25 +48,21 @@ impl Facts {
                 facts.has_warnings |= !device.warnings.is_empty();
             }
             let graph = Graph::new(&device.module);
-            let reach = graph.reach(&device.module.retained());
-            for &global in &reach {
-                let is_taken = graph.address_taken.contains(&global);
-                if !is_taken && !graph.call_indirectly.contains(&global) {
-                    continue;
-                }
-                facts.uses_pointers = true;
-                let path = path::path(&global.name());
-                if !path::is_formatting(&path) {
-                    // The vtable of a formatter has a destructor too.
-                    facts.offers_pointers |=
-                        is_taken && !path.starts_with("core::ptr::drop_in_place");
-                    let calls =
-                        global.instructions().into_iter().filter(|call| call.is_indirect_call());
-                    facts.accepts_pointers |=
-                        !calls.filter_map(Value::callee).all(comes_from_constants);
-                }
+            let entries = Vec::from_iter(plan.entries(device));
+            let statics = facts.statics.iter().filter_map(|symbol| device.module.get(symbol));
+            let reach = graph
+                .reach(&Vec::from_iter(entries.iter().map(|&(_, entry)| entry).chain(statics)));
+            let taken = Vec::from_iter(
+                graph.address_taken.iter().copied().filter(|function| reach.contains(function)),
+            );
+            facts.uses_pointers |= !taken.is_empty()
+                || reach.iter().any(|global| graph.call_indirectly.contains(global));
+            if facts.uses_pointers || !facts.statics.is_empty() {
+                let code = exchange::Code::new(plan, &device.module, &reach);
+                facts.sends = facts.sends || code.sends(&taken);
+                facts.receives = facts.receives
+                    || entries.iter().any(|&(kernel, entry)| code.receives(kernel, entry));
             }
-            facts.exchanges_addresses |= facts.uses_pointers && exchange_addresses(&reach);
         }
         facts
     }
@@ -79,10 +70,8 @@ impl Facts {
     /// Why it shares a module with other units, for the log.
     pub(super) fn ties(&self) -> String {
         let flags = [
-            (self.accepts_pointers, "calls through a pointer of unknown origin"),
-            (self.offers_pointers, "takes a function's address"),
-            (self.exchanges_addresses, "may pass addresses through a buffer"),
-            (self.uses_pointers && !self.offers_pointers, "formats"),
+            (self.sends, "may hand out the address of a function"),
+            (self.receives, "may use an address from outside"),
         ];
         let flags =
             flags.into_iter().filter(|&(is_set, _)| is_set).map(|(_, text)| text.to_owned());
@@ -100,15 +89,26 @@ impl Facts {
 
 /// The indices of each module's units. Both lists are in order.
 pub(super) fn modules(units: &[&Facts]) -> Vec<Vec<usize>> {
-    // Any of these units may leave a pointer in a buffer for another, as if they shared a static with no name.
-    let has_calls = units.iter().any(|unit| unit.accepts_pointers);
-    let has_addresses = units.iter().any(|unit| unit.exchanges_addresses);
-    let shared = |index: usize| {
-        let unit = units[index];
-        let exchanges = has_calls && (unit.offers_pointers || unit.accepts_pointers)
-            || has_addresses && unit.uses_pointers;
-        unit.statics.iter().map(String::as_str).chain(exchanges.then_some(""))
+    let has =
+        |module: &[usize], test: fn(&Facts) -> bool| module.iter().any(|&index| test(units[index]));
+    let exchanges = |module: &mut Vec<usize>| {
+        has(module, |unit| unit.uses_pointers) && has(module, |unit| unit.sends || unit.receives)
     };
+    let apart = by_statics(units);
+    let mut modules = apart.clone();
+    let mut joined = Vec::from_iter(modules.extract_if(.., exchanges).flatten());
+    if !has(&joined, |unit| unit.sends) || !has(&joined, |unit| unit.receives) {
+        return apart;
+    }
+    joined.sort_unstable();
+    modules.push(joined);
+    modules.sort();
+    modules
+}
+
+/// Groups the units that share a static, directly or through others.
+fn by_statics(units: &[&Facts]) -> Vec<Vec<usize>> {
+    let shared = |index: usize| units[index].statics.iter().map(String::as_str);
     let mut users: HashMap<&str, Vec<usize>> = HashMap::new();
     for index in 0..units.len() {
         shared(index).for_each(|symbol| users.entry(symbol).or_default().push(index));
@@ -159,10 +159,14 @@ mod tests {
     }
 
     #[test]
-    fn units_that_offer_pointers_meet_only_if_one_accepts_them() {
-        let (offers, plain) = (Facts { offers_pointers: true, ..using(&[]) }, using(&[]));
-        let accepts = Facts { accepts_pointers: true, ..using(&[]) };
-        assert_eq!(modules(&[&offers, &offers]), [[0], [1]]);
-        assert_eq!(modules(&[&offers, &plain, &accepts, &offers]), [vec![0, 2, 3], vec![1]]);
+    fn units_meet_only_if_one_sends_a_pointer_and_one_receives_it() {
+        let calls = |statics| Facts { uses_pointers: true, ..using(statics) };
+        let (sends, receives) =
+            (Facts { sends: true, ..calls(&[]) }, Facts { receives: true, ..calls(&[]) });
+        assert_eq!(modules(&[&sends, &sends, &calls(&[])]), [[0], [1], [2]]);
+        assert_eq!(modules(&[&sends, &calls(&[]), &receives, &sends]), [vec![0, 2, 3], vec![1]]);
+        let relays = Facts { sends: true, ..using(&["a"]) };
+        assert_eq!(modules(&[&relays, &receives]), [[0], [1]]);
+        assert_eq!(modules(&[&relays, &receives, &calls(&["a"])]), [[0, 1, 2]]);
     }
 }

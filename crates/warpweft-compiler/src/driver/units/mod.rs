@@ -4,6 +4,7 @@
 //! module, and each goes through the later stages by itself. [`groups`] then puts them into *modules*, which is
 //! what a device loads. Most modules are one unit.
 
+mod exchange;
 mod groups;
 mod locations;
 mod split;

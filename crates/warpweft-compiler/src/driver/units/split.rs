@@ -137,7 +137,10 @@ fn share_statics(Collected { module, plan, statics: refused, .. }: &mut Collecte
         let is_known = plan.variables.iter().any(|tagged| tagged.global == name)
             || plan.statics.iter().any(|known| known.symbol == name)
             || refused.iter().any(|refused| refused.global == name);
-        let is_table = variable.is_read_only() && path::is_within(&path::path(&name), &LIBRARIES);
+        // Rust gives no identity to an unnamed constant, such as a vtable.
+        let path = path::path(&name);
+        let is_table = variable.is_read_only()
+            && (path::is_anonymous(&path) || path::is_within(&path, &LIBRARIES));
         if !is_known && !is_table && !is_only_read(variable) {
             variable.set_externally_initialised(!variable.is_read_only());
             plan.add_static(module, variable);

@@ -15,8 +15,10 @@ pub(super) fn rewrite(code: &Code) -> Result<(), Error> {
     for load in code.find(is_ordered) {
         let (function, origins) = (load.function(), graph::closure(&[load.operand(0)], sources));
         for origin in origins.iter().filter(|origin| origin.is_variable()) {
-            if origin.ty().address_space() != AddressSpace::CONSTANT {
+            if origin.is_read_only() && origin.ty().address_space() != AddressSpace::CONSTANT {
                 origin.set_read_only(false);
+                // A later optimiser could otherwise make it a constant again.
+                origin.set_externally_initialised(true);
             }
         }
         for (index, param) in function.params().into_iter().enumerate() {
