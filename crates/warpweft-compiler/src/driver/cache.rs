@@ -18,6 +18,7 @@ use warpweft_image::json;
 
 use super::input_hash;
 use crate::log;
+use crate::log::OrLog;
 
 /// The most bytes that the folder holds, unless a single build needs more.
 const CAPACITY: u64 = 256 << 20;
@@ -58,11 +59,15 @@ impl Cache {
 
     pub(super) fn get<T: DeserializeOwned>(&self, key: &str) -> Option<Entry<T>> {
         let path = self.folder.as_ref()?.join(key);
-        let bytes = fs::read(&path).ok()?;
+        let bytes = unless_missing(fs::read(&path), "read", &path)?;
         let entry = decode(key, &bytes);
         match entry {
             // The time of a file is that of its last use.
-            Some(_) => _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now())),
+            Some(_) => {
+                let touched =
+                    File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+                unless_missing(touched, "record the use of", &path);
+            }
             None => log!("`{}` is damaged", path.display()),
         }
         entry
@@ -87,17 +92,26 @@ impl Cache {
         let Some(folder) = self.folder.as_ref().filter(|_| self.has_grown.load(Relaxed)) else {
             return;
         };
-        let paths = folder.read_dir().into_iter().flatten().flatten().map(|file| file.path());
+        let Some(listing) = unless_missing(folder.read_dir(), "list", folder) else { return };
+        let paths = listing.filter_map(|file| Some(unless_missing(file, "list", folder)?.path()));
         let mut files = Vec::from_iter(paths.filter_map(|path| Some((stamp(&path)?, path))));
         files.sort_by_key(|&((_, used), _)| std::cmp::Reverse(used));
         let mut total = 0;
         for ((size, used), path) in files {
             total += size;
             if total > self.capacity && used < self.opened {
-                // Another build may have removed it already.
-                _ = fs::remove_file(path);
+                unless_missing(fs::remove_file(&path), "remove", &path);
             }
         }
+    }
+}
+
+/// Like [`Result::ok`], but logs a failure to do `action` to `path`. A missing file is not logged, since the entry
+/// may never have been written, or another build may have removed it.
+fn unless_missing<T>(result: io::Result<T>, action: &str, path: &Path) -> Option<T> {
+    match result {
+        Err(why) if why.kind() == io::ErrorKind::NotFound => None,
+        result => result.or_log(format_args!("cannot {action} `{}`", path.display())),
     }
 }
 

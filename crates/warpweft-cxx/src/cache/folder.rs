@@ -94,7 +94,9 @@ impl Folder {
     /// exceed the limit.
     fn trim(&self) {
         let list = |dir: PathBuf| {
-            let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+            let entries =
+                fs::read_dir(&dir).or_log(format_args!("`{}` is not trimmed", dir.display()));
+            let entries = entries.into_iter().flatten().flatten();
             entries.filter_map(|entry| Some((entry.metadata().ok()?, entry.path())))
         };
         for (metadata, dir) in list(self.dir.clone()) {
