@@ -159,10 +159,7 @@ impl Toolkit {
             let number = header.lines().find_map(|line| line.strip_prefix("#define CUDA_VERSION "));
             number?.trim().parse().ok().map(Version::from_number)
         };
-        of_headers().or_else(|| {
-            let said = Command::new(self.program("ptxas")?).arg("--version").output().ok()?.stdout;
-            Version::parse(str::from_utf8(&said).ok()?.split_once("release ")?.1.split_once(',')?.0)
-        })
+        of_headers().or_else(|| ptxas_version(&self.program("ptxas")?))
     }
 
     /// The folder that holds all its parts.
@@ -215,6 +212,12 @@ impl Toolkit {
     fn within<const N: usize>(&self, dirs: [impl AsRef<Path>; N]) -> impl Iterator<Item = PathBuf> {
         self.prefixes.iter().flat_map(move |prefix| dirs.each_ref().map(|dir| prefix.join(dir)))
     }
+}
+
+/// Runs the ptxas at `program`, and returns the release of CUDA that it belongs to.
+pub fn ptxas_version(program: &Path) -> Option<Version> {
+    let said = Command::new(program).arg("--version").output().ok()?.stdout;
+    Version::parse(str::from_utf8(&said).ok()?.split_once("release ")?.1.split_once(',')?.0)
 }
 
 /// The entries of `dir` whose names start with `prefix`, sorted.

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 
 use warpweft_image::Arch;
 use warpweft_image::ptx::needs_whole_program;
-use warpweft_nvidia::toolkit::{Origin, Toolkit};
+use warpweft_nvidia::toolkit::{Origin, Toolkit, ptxas_version};
 use warpweft_nvidia::tools::{self, Fatbin, Form, JitLink, Linked, Nvvm, Piece};
 
 use self::ptxas::Ptxas;
-use crate::Error;
+use crate::log::OrLog;
+use crate::{Error, log};
 
 #[derive(Default)]
 pub(crate) struct Tools {
@@ -63,9 +64,18 @@ impl Tools {
             ("nvjitlink", self.jit_link.get().map(|tool| tool.version())),
             ("nvfatbin", self.fatbin.get().map(|tool| tool.version())),
         ];
-        let ptxas = self.ptxas.get().and_then(|tool| Some(("ptxas".into(), tool.version()?)));
+        let ptxas = self
+            .ptxas
+            .get()
+            .and_then(|tool| Some(("ptxas".into(), ptxas_version(&tool.0)?.to_string())));
         let known = |(name, version): (&str, Option<tools::Result<_>>)| {
-            Some((name.into(), format!("{}", version?.ok()?)))
+            Some((
+                name.into(),
+                format!(
+                    "{}",
+                    version?.or_log(format_args!("the version of {name} is not recorded"))?
+                ),
+            ))
         };
         versions.into_iter().filter_map(known).chain(ptxas)
     }
@@ -107,16 +117,21 @@ impl Tools {
         if let [Piece { form: Form::Ptx, bytes, .. }] = pieces
             && let must = needs_whole_program(bytes)
             && (must || !String::from_utf8_lossy(bytes).contains(".callprototype"))
-            && let Some(path) = self.toolkit("ptxas")?.program("ptxas")
-            && let assembled = self.ptxas.get_or_init(|| Ptxas(path)).assemble(bytes, arch, lines)
-            && (must || assembled.is_ok())
         {
-            return assembled;
+            if let Some(path) = self.toolkit("ptxas")?.program("ptxas") {
+                match self.ptxas.get_or_init(|| Ptxas(path)).assemble(bytes, arch, lines) {
+                    Err(error) if !must => log!("trying nvJitLink in place of ptxas: {error}"),
+                    assembled => return assembled,
+                }
+            } else {
+                log!("the toolkit has no ptxas, so nvJitLink compiles the PTX");
+            }
         }
         let options =
             Vec::from_iter(["-Xptxas=-v"].into_iter().chain(lines.then_some("-lineinfo")));
         let linked = self.link(pieces, arch, &options).or_else(|error| {
             let Some(most) = register_limit(&error) else { return Err(error) };
+            log!("linking again, with at most {most} registers for each device function: {error}");
             let limit = format!("-Xptxas=--device-function-maxrregcount={most}");
             self.link(pieces, arch, &[&options[..], &[&limit]].concat())
         })?;

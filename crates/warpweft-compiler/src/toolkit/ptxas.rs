@@ -11,12 +11,6 @@ use crate::Error;
 pub(crate) struct Ptxas(pub(crate) PathBuf);
 
 impl Ptxas {
-    /// The release of CUDA that it belongs to.
-    pub(crate) fn version(&self) -> Option<String> {
-        let text = String::from_utf8(Command::new(&self.0).arg("--version").output().ok()?.stdout);
-        Some(text.ok()?.split_once("release ")?.1.split_once(',')?.0.into())
-    }
-
     /// Returns the cubin and ptxas's log.
     pub(crate) fn assemble(
         &self,
