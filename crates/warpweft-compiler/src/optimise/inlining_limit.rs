@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use crate::llvm::{Module, Value};
+use crate::{log, path};
 
 /// The most instructions that inlining may give a function.
 pub(super) const LARGEST: usize = 20_000;
@@ -46,6 +47,13 @@ fn inlined_size(function: Value, largest: usize, sizes: &mut HashMap<Value, usiz
     callees.sort_by_key(|(callee, calls)| Reverse((calls.len() - 1) * sizes[callee]));
     for (callee, calls) in callees {
         if size > largest {
+            log!(
+                "`{}` keeps its {} calls of `{}`, since inlining would give it {size} instructions, and the \
+                 limit is {largest}",
+                path::source_name(&function.name()),
+                calls.len(),
+                path::source_name(&callee.name()),
+            );
             size -= calls.len() * sizes[&callee];
             calls.into_iter().for_each(|call| call.mark("noinline"));
         }
