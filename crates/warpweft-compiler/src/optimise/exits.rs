@@ -4,6 +4,8 @@
 //! the ways out of a loop meet. Here that is after the outer loop, so lanes that leave the search at different times
 //! would each run the rest of the outer loop alone.
 
+use std::cell::OnceCell;
+
 use super::Passes;
 use super::copies::demote_live_outs;
 use crate::Error;
@@ -15,38 +17,43 @@ use crate::llvm::{Block, Builder, Module, Opcode, Predicate, Value};
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     // A new exit changes the loops around it, so inner loops go first, one at a time.
-    let next = |loops: &[Loop]| {
-        let panicking = panicking_blocks(passes.function);
-        let is_in_waiting_loop = |inner: &Loop| {
-            loops.iter().any(|outer| {
-                outer.header != inner.header
-                    && outer.contains(inner.header)
-                    && may_wait(passes.module(), outer)
-            })
-        };
-        loops.iter().rev().filter(|inner| !is_in_waiting_loop(inner)).find_map(|inner| {
-            let mut exits = Vec::new();
-            for next in inner.blocks.iter().flat_map(|block| block.successors()) {
-                if !inner.contains(next) && !panicking.contains(&next) && !exits.contains(&next) {
-                    exits.push(next);
-                }
-            }
-            let depth = |exit: Block| {
-                loops
-                    .iter()
-                    .filter(|outer| outer.contains(exit) && outer.contains(inner.header))
-                    .count()
-            };
-            exits.iter().any(|&exit| depth(exit) != depth(exits[0])).then_some(exits)
-        })
-    };
     let loops = loops::find(passes.function);
-    for _ in 0..if next(&loops).is_some() { loops.len() } else { 0 } {
-        let Some(exits) = next(&passes.loops()?) else { break };
+    for _ in 0..if next_exits(passes, &loops).is_some() { loops.len() } else { 0 } {
+        let Some(exits) = next_exits(passes, &passes.loops()?) else { break };
         join(passes, &exits);
         passes.run("mem2reg")?;
     }
     Ok(())
+}
+
+/// Returns the exit blocks of the next loop to rewrite, inner loops first. That is a loop whose exits lead to different
+/// nesting depths, and which is not inside a loop that [may wait](may_wait). Exits that only panic do not count.
+fn next_exits(passes: &Passes, loops: &[Loop]) -> Option<Vec<Block>> {
+    let panicking = panicking_blocks(passes.function);
+    // These answers hold only until the function changes, so they are not kept between calls.
+    let waits = vec![OnceCell::new(); loops.len()];
+    let is_in_waiting_loop = |inner: &Loop| {
+        loops.iter().zip(&waits).any(|(outer, waits)| {
+            outer.header != inner.header
+                && outer.contains(inner.header)
+                && *waits.get_or_init(|| may_wait(passes.module(), outer))
+        })
+    };
+    loops.iter().rev().filter(|inner| !is_in_waiting_loop(inner)).find_map(|inner| {
+        let mut exits = Vec::new();
+        for next in inner.blocks.iter().flat_map(|block| block.successors()) {
+            if !inner.contains(next) && !panicking.contains(&next) && !exits.contains(&next) {
+                exits.push(next);
+            }
+        }
+        let depth = |exit: Block| {
+            loops
+                .iter()
+                .filter(|outer| outer.contains(exit) && outer.contains(inner.header))
+                .count()
+        };
+        exits.iter().any(|&exit| depth(exit) != depth(exits[0])).then_some(exits)
+    })
 }
 
 /// Whether a loop has no count, and may read what another thread writes. The finish stage tells from its exits whether it
