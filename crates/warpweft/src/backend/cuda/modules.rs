@@ -73,7 +73,9 @@ impl Cuda {
                     let forms = image.code.iter().filter(|code| code.kind != CodeKind::Bitcode);
                     for number in BTreeSet::from_iter(forms.map(|code| code.module)) {
                         // The module's first use tries again, and returns the error.
-                        _ = self.load_once(image, index, number);
+                        if let Err(why) = self.load_once(image, index, number) {
+                            log!(DEBUG, "module {number} could not be loaded eagerly: {why}");
+                        }
                     }
                 }
             }
@@ -92,7 +94,8 @@ impl Cuda {
         Ok(slot.insert((Arc::new(module), arch)).clone())
     }
 
-    /// Loads the best form of a module that the driver accepts.
+    /// Loads the best form of a module that the driver accepts. If it accepts none, the error is its
+    /// refusal of the best form.
     fn load_best(&self, image: &Image, number: usize) -> Result<(Module, Arch)> {
         let is_form = |code: &&image::Code| code.module == number && code.kind != CodeKind::Bitcode;
         let (forms, gpu) = (|| image.code.iter().filter(is_form), self.modules.capability);
@@ -122,7 +125,9 @@ impl Cuda {
                 }
                 Err(why) => {
                     log!(DEBUG, "the driver refused module {number} as {kind:?} for {arch}: {why}");
-                    refusal = Some(why.context("cannot load the program's device code"));
+                    refusal.get_or_insert_with(|| {
+                        why.context("cannot load the program's device code")
+                    });
                 }
             }
         }
