@@ -154,10 +154,10 @@ pub(crate) unsafe fn run_grid(
             (1..workers).for_each(|_| start());
         }
     });
-    if run.checks.as_ref().is_some_and(|checks| checks.missed_statics()) {
+    if let Some(why) = run.checks.as_ref().and_then(|checks| checks.scan_failure()) {
         log!(
             TRACE,
-            "the race checker could not read the program's symbols, so it ignored atomics in statics"
+            "the race checker could not read the program's symbols, so it ignored atomics in statics: {why}"
         );
     }
     let stop = run.stop.into_inner().unwrap_or_else(PoisonError::into_inner);

@@ -37,7 +37,7 @@ use crate::sys::lock;
 pub(super) struct Launch {
     overlaps: Arc<Overlaps>,
     /// The statics that the kernel can reach. They are found at the first access to a cell.
-    reachable: OnceLock<Option<Arc<Reachable>>>,
+    reachable: OnceLock<statics::Scan>,
     /// The global memory that has cells. Any other cell is in shared memory, or is local to a thread.
     regions: Mutex<Vec<Region>>,
     /// One clock for all scoped atomics: the join of everything released through any of them.
@@ -69,7 +69,7 @@ impl Launch {
         let has_one =
             |other: Arc<Reachable>| other.statics.iter().any(|range| statics.contains(range));
         let shares_a_static =
-            || self.overlaps.entries().into_iter().filter_map(Reachable::of).any(has_one);
+            || self.overlaps.entries().into_iter().flat_map(Reachable::of).any(has_one);
         self.has_atomics.load(SeqCst)
             && (self.is_parallel.load(SeqCst)
                 || self.overlaps.is_contended.load(SeqCst)
@@ -78,12 +78,12 @@ impl Launch {
 
     /// What the kernel's code can reach, or `None` if the program cannot be scanned.
     fn reachable(&self) -> Option<&Arc<Reachable>> {
-        self.reachable.get_or_init(|| Reachable::of(self.overlaps.entry)).as_ref()
+        self.reachable.get_or_init(|| Reachable::of(self.overlaps.entry)).as_ref().ok()
     }
 
-    /// Whether the launch needed the scan for statics, and the program could not be scanned.
-    pub fn missed_statics(&self) -> bool {
-        matches!(self.reachable.get(), Some(None))
+    /// Why the program could not be scanned for statics, if the launch needed that scan and it failed.
+    pub fn scan_failure(&self) -> Option<&str> {
+        self.reachable.get()?.as_ref().err().map(String::as_str)
     }
 
     /// Whether the launch's blocks can communicate through memory.

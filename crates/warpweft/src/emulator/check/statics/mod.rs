@@ -20,7 +20,7 @@ use warpweft_image::record::{self, Magic, VariableRecord};
 use super::core_atomics::LIMIT;
 use crate::sys::lock;
 pub(crate) use program::thread_local_symbols;
-use program::{Item, Kind, Program, WORD};
+use program::{Item, Kind, Program, UNREADABLE, WORD};
 
 /// The search does not enter this code, which calls nothing of the kernel's. `__` matches the allocator
 /// and the panic handler.
@@ -39,6 +39,9 @@ const FOREIGN_STATICS: &[&str] = &[
     "__",
 ];
 
+/// The result of scanning a kernel, or the reason why its program cannot be scanned.
+pub(super) type Scan = Result<Arc<Reachable>, String>;
+
 /// The functions, constants and statics that a kernel's code can reach.
 pub(super) struct Reachable {
     program: Arc<Program>,
@@ -49,24 +52,25 @@ pub(super) struct Reachable {
 }
 
 impl Reachable {
-    /// Scans the kernel whose entry is at `entry`. Returns `None` if its program cannot be scanned.
-    pub fn of(entry: usize) -> Option<Arc<Reachable>> {
-        static KNOWN: Mutex<BTreeMap<usize, Option<Arc<Reachable>>>> = Mutex::new(BTreeMap::new());
+    /// Scans the kernel whose entry is at `entry`, or says why its program cannot be scanned. This may run
+    /// on a kernel's thread, so it is the caller that logs the cause.
+    pub fn of(entry: usize) -> Scan {
+        static KNOWN: Mutex<BTreeMap<usize, Scan>> = Mutex::new(BTreeMap::new());
         let mut known = lock(&KNOWN);
         if !known.contains_key(&entry) {
             let mut programs = known.values().flatten().map(|reachable| &reachable.program);
             let program = programs.find(|program| program.extent.contains(&entry)).cloned();
-            let program = program.or_else(|| Program::at(entry).map(Arc::new));
-            known.insert(
-                entry,
-                program.and_then(|program| Reachable::search(program, entry)).map(Arc::new),
-            );
+            let program = program.map_or_else(|| Program::at(entry).map(Arc::new), Ok);
+            let scan = program.and_then(|program| {
+                program.target(entry).ok_or("the kernel's entry has no symbol")?;
+                Ok(Arc::new(Reachable::search(program, entry).ok_or(UNREADABLE)?))
+            });
+            known.insert(entry, scan);
         }
         known[&entry].clone()
     }
 
     fn search(program: Arc<Program>, entry: usize) -> Option<Reachable> {
-        program.target(entry)?;
         let (mut statics, mut items, mut pending) = (Vec::new(), HashSet::new(), vec![entry]);
         while let Some(address) = pending.pop() {
             let new = program.target(address).filter(|item| items.insert(item.range.start));

@@ -9,6 +9,9 @@ use crate::sys::process::{self, place_in_file};
 
 pub(super) const WORD: usize = size_of::<usize>();
 
+/// The reason given when [`Program::bytes`] fails during a scan.
+pub(super) const UNREADABLE: &str = "part of the program's memory cannot be read";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Function,
@@ -37,16 +40,22 @@ pub(super) struct Program {
 }
 
 impl Program {
-    /// The program that has code at `address`, if it is position-independent and has its symbols.
-    pub fn at(address: usize) -> Option<Program> {
-        let (path, offset) = place_in_file(address)?;
-        let elf = Elf::read(&File::open(path).ok()?)?;
+    /// Reads the program that has code at `address`, which must be position-independent and have its
+    /// symbols. An error is the reason, for the log.
+    pub fn at(address: usize) -> Result<Program, String> {
+        let (path, offset) =
+            place_in_file(address).ok_or("`/proc/self/maps` names no file for the kernel")?;
+        let file =
+            File::open(path).map_err(|why| format!("cannot open the program's file: {why}"))?;
+        let elf = Elf::read(&file)
+            .ok_or("the program's file is not position-independent ELF with a symbol table")?;
         let base = elf.sections.iter().find_map(|section| {
             let within = offset
                 .checked_sub(section.offset?)
                 .filter(|&within| within < section.range.len())?;
             address.checked_sub(section.range.start + within)
-        })?;
+        });
+        let base = base.ok_or("the kernel is in no section of the program's file")?;
         let loaded = |range: &Range<usize>| base + range.start..base + range.end;
         let ranges = |is_wanted: fn(&Section) -> bool| {
             Vec::from_iter(
@@ -61,7 +70,7 @@ impl Program {
         let slots = ranges(|section| section.name.starts_with(".got"))
             .into_iter()
             .flat_map(|got| got.step_by(WORD));
-        let extent = base..ranges(|_| true).iter().map(|range| range.end).max()?;
+        let extent = base..ranges(|_| true).iter().map(|range| range.end).max().unwrap_or(base);
 
         let named = elf.symbols().filter_map(|(section, range, name)| {
             let kind = match section {
@@ -71,17 +80,20 @@ impl Program {
             };
             Some(Item { range: loaded(&range), kind, name })
         });
-        let (items, memory) = (named.collect(), process::open_memory().ok()?);
+        let items = named.collect();
+        let memory = process::open_memory()
+            .map_err(|why| format!("cannot open the process's memory: {why}"))?;
         let mut program = Program { memory, items, names: elf.names, extent };
         program.items.sort_by_key(|item| item.range.start);
 
         let nameless = program
-            .cut_constants(&code, &constants, &data)?
+            .cut_constants(&code, &constants, &data)
+            .ok_or(UNREADABLE)?
             .into_iter()
             .chain(slots.map(|at| at..at + WORD));
         program.items.extend(nameless.map(|range| Item { range, kind: Kind::Constant, name: 0 }));
         program.items.sort_by_key(|item| item.range.start);
-        Some(program)
+        Ok(program)
     }
 
     /// Finds the constants that have no symbol. Each is assumed to end at the next address that any code
