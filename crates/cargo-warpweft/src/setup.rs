@@ -9,6 +9,7 @@ use std::process::{self, ExitCode};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use warpweft_compiler::log::OrLog;
 use warpweft_nvidia::driver::Driver;
 use warpweft_nvidia::toolkit::{self, Origin, Toolkit};
 
@@ -38,7 +39,9 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
     let _lock = lock(&cache).with_context(|| {
         format!("cannot write in `{}`; set WARPWEFT_CACHE_DIR to another folder", cache.display())
     })?;
-    let driver = Driver::get().and_then(Driver::version).ok();
+    let driver = Driver::get()
+        .and_then(Driver::version)
+        .or_log("the release of CUDA is chosen without knowing the driver's version");
     let release = matches.get_one("cuda").cloned().unwrap_or_else(|| Release::for_driver(driver));
     let dir = toolkit::release_dir(&cache, &release.name);
     let verb = if matches.get_flag("force") || missing_part(&dir, &release).is_some() {

@@ -16,6 +16,7 @@ use self::code::Code;
 pub use self::entities::{Entity, entities};
 pub use self::report::{Kernel, Param, Report, Variable};
 use crate::formats::Object;
+use crate::log::OrLog;
 use crate::toolkit::Tools;
 use crate::{Error, Kind};
 
@@ -45,7 +46,7 @@ impl Inspection {
             let code = Code::new(self, source, &tools, &mut report.notes)?;
             let sass = code.cubin.as_ref().map(|cubin| listing::disassemble(&cubin.bytes, &tools));
             let sass = sass.unwrap_or_else(|| Err("there is no machine code to list".into()));
-            report.add(&code, sass.as_deref().ok())?;
+            report.add(&code, sass.as_deref().or_log("the report has no machine instructions"))?;
             let listing = match self.listing {
                 Some(Kind::Ptx) => {
                     code.ptx_text().map(listing::ptx).ok_or("it holds no PTX; try `--sass`".into())
@@ -71,8 +72,10 @@ impl Inspection {
     /// The manifest that `export` wrote beside the file, which is `NAME.KIND` or `NAME.ARCH.KIND`.
     fn manifest_beside(&self) -> Option<warpweft_image::Manifest> {
         let read = |stem: &Path| {
-            warpweft_image::Manifest::from_json(&std::fs::read(stem.with_extension("json")).ok()?)
-                .ok()
+            let file = stem.with_extension("json");
+            let ignored = format!("`{}` is not used as a manifest", file.display());
+            warpweft_image::Manifest::from_json(&std::fs::read(&file).or_log(&ignored)?)
+                .or_log(&ignored)
         };
         read(&self.file).or_else(|| read(&self.file.with_extension("")))
     }

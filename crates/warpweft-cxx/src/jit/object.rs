@@ -9,6 +9,7 @@ use object::{
     Architecture, BinaryFormat, Endianness, SectionKind, SymbolFlags, SymbolKind, SymbolScope,
 };
 use warpweft_compiler::fatbin;
+use warpweft_compiler::log::OrLog;
 use warpweft_image::Arch;
 
 use crate::error::Result;
@@ -81,7 +82,8 @@ impl Object {
 
     /// The object's cubin for `arch`, if it has an uncompressed one.
     pub fn cubin(&self, arch: Arch) -> Option<&[u8]> {
-        let fatbins = host_object::fatbins(&self.name, &self.bytes).ok()?;
+        let fatbins = host_object::fatbins(&self.name, &self.bytes)
+            .or_log("the object's cubins cannot be read")?;
         fatbins.into_iter().find_map(|bytes| fatbin::cubin(bytes, arch.number()))
     }
 }

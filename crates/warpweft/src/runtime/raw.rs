@@ -11,6 +11,7 @@ use crate::DeviceData;
 use crate::backend::cuda::CudaQueue;
 use crate::backend::{Address, Space, downcast};
 use crate::error::{DriverResult, Result, ensure};
+use crate::log::log;
 
 impl Device {
     /// The `CUcontext` of a GPU: its primary context, which the CUDA runtime uses too.
@@ -98,7 +99,9 @@ impl RawWork<'_> {
 
 impl Drop for RawWork<'_> {
     fn drop(&mut self) {
-        _ = self.finish();
+        if let Err(why) = self.finish() {
+            log!(DEBUG, "later work is not ordered after a library's use of its buffers: {why}");
+        }
     }
 }
 

@@ -4,6 +4,8 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use warpweft_compiler::log::OrLog;
+
 use crate::message::Style;
 use crate::session::Session;
 use crate::sidecar::{Crate, Sidecar};
@@ -36,14 +38,17 @@ enum Arg {
 }
 
 impl Args {
-    /// Returns `None` if an argument is not Unicode, which never happens with cargo, or if the line is
-    /// incomplete.
+    /// Returns `None` if an argument is not Unicode, which never happens with cargo, if an `@file`
+    /// cannot be read, or if the line is incomplete.
     pub fn parse(raw: &[OsString]) -> Option<Self> {
         let mut words = Vec::new();
         for word in raw {
             match word.to_str()?.strip_prefix('@') {
                 Some(file) => {
-                    words.extend(fs::read_to_string(file).ok()?.lines().map(String::from))
+                    let text = fs::read_to_string(file).or_log(format_args!(
+                        "cannot read `@{file}`, so the arguments are passed on unchanged"
+                    ))?;
+                    words.extend(text.lines().map(String::from));
                 }
                 None => words.push(word.to_str()?.into()),
             }
