@@ -29,6 +29,7 @@ pub fn summary(report: &Report) -> String {
             (kernel.path != kernel.symbol)
                 .then(|| format!("  {}{}", kernel.path, String::from_iter(place))),
         );
+        lines.extend(kernel.module.map(|number| format!("  in module {number}")));
         let known = figures(kernel)
             .into_iter()
             .filter_map(|(name, value)| Some(format!("{name} {}", value?)));

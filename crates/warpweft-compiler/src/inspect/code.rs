@@ -8,6 +8,7 @@ use warpweft_image::{Arch, CodeKind, IMAGE_SECTION, Image, Manifest};
 
 use super::{Inspection, Report};
 use crate::formats::{self, Input, Kind, Object, Sm, cubin};
+use crate::log::OrLog;
 use crate::merge::{compile_ltoir, resolve};
 use crate::toolkit::Tools;
 use crate::{Error, Job};
@@ -15,12 +16,16 @@ use crate::{Error, Job};
 /// One module of device code, in every form that the file has.
 pub(super) struct Source {
     manifest: Option<Rc<Manifest>>,
+    /// The module's number, if its image has several.
+    module: Option<usize>,
     forms: Vec<Object>,
 }
 
 /// A module for one architecture.
 pub(super) struct Code {
     pub(super) manifest: Option<Rc<Manifest>>,
+    /// The module's number, if its image has several.
+    pub(super) module: Option<usize>,
     pub(super) target: Sm,
     pub(super) ptx: Option<Object>,
     pub(super) cubin: Option<Object>,
@@ -43,7 +48,7 @@ pub(super) fn sources(inspection: &Inspection, report: &mut Report) -> Result<Ve
             Kind::Ll | Kind::Bc => compiled(inspection, input)?,
             _ => Object::forms_of(&input)?,
         };
-        vec![Source { manifest: inspection.manifest_beside().map(Rc::new), forms }]
+        vec![Source { manifest: inspection.manifest_beside().map(Rc::new), module: None, forms }]
     };
     let forms = sources.iter().flat_map(|source: &Source| &source.forms);
     let forms: BTreeSet<_> = forms.map(|form| (form.target, form.kind)).collect();
@@ -74,13 +79,15 @@ fn embedded(name: &str, image: &Image) -> Vec<Result<Source, Error>> {
         let kind = if code.kind == CodeKind::Ptx { Kind::Ptx } else { Kind::Cubin };
         modules.entry(code.module).or_default().push(Object::new(name, kind, &code.bytes));
     }
-    let source = |forms: Vec<_>| {
+    let has_several = modules.len() > 1;
+    let source = |(number, forms): (usize, Vec<_>)| {
         Ok(Source {
             manifest: Some(manifest.clone()),
+            module: has_several.then_some(number),
             forms: forms.into_iter().collect::<Result<_, _>>()?,
         })
     };
-    modules.into_values().map(source).collect()
+    modules.into_iter().map(source).collect()
 }
 
 /// Compiles IR alone to PTX.
@@ -92,8 +99,10 @@ fn compiled(inspection: &Inspection, input: Input) -> Result<Vec<Object>, Error>
     let mut job =
         Job::link(inspection.sysroot.clone().ok_or_else(missing)?, vec![input], vec![Kind::Ptx]);
     job.archs.extend(inspection.arch);
-    job.libdevice =
-        Tools::new(None).toolkit("libdevice").ok().and_then(|toolkit| toolkit.libdevice());
+    job.libdevice = Tools::new(None)
+        .toolkit("libdevice")
+        .or_log("the IR is compiled without libdevice")
+        .and_then(|toolkit| toolkit.libdevice());
     (job.relocatable, job.lineinfo) = (true, inspection.listing.is_some());
     let artifacts = crate::compile(&job)?.map(|compiled| compiled.artifacts).unwrap_or_default();
     artifacts.iter().map(|ptx| Object::new(&name, Kind::Ptx, &ptx.bytes)).collect()
@@ -102,7 +111,7 @@ fn compiled(inspection: &Inspection, input: Input) -> Result<Vec<Object>, Error>
 impl Code {
     pub(super) fn new(
         inspection: &Inspection,
-        Source { manifest, forms }: Source,
+        Source { manifest, module, forms }: Source,
         tools: &Tools,
         notes: &mut Vec<String>,
     ) -> Result<Code, Error> {
@@ -120,7 +129,7 @@ impl Code {
         let cubin = of_kind(Kind::Cubin).filter(|cubin| cubin.target == newest);
         let target = arch.filter(|_| cubin.is_none()).map_or(newest, Sm::from);
         let mut code =
-            Code { manifest, target, ptx: of_kind(Kind::Ptx), cubin, log: String::new() };
+            Code { manifest, module, target, ptx: of_kind(Kind::Ptx), cubin, log: String::new() };
         let Some(arch) = arch else { return Ok(code) };
         if let (None, None, Some(ltoir)) = (&code.ptx, &code.cubin, of_kind(Kind::Ltoir)) {
             code.ptx = Some(compile_ltoir(&ltoir, &[], tools, arch)?);

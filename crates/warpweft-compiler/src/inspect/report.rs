@@ -56,6 +56,9 @@ pub struct Kernel {
     pub path: String,
     /// Where it is defined.
     pub source: Option<Source>,
+    /// The number of the module that it is in, if the program's image has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module: Option<usize>,
     /// Its parameters: the source's if there is a manifest, and else the entry's.
     pub params: Vec<Param>,
     /// The registers of each thread.
@@ -138,6 +141,7 @@ impl Report {
                 _ if symbol.is_undefined() => self.undefined.push(name.clone()),
                 Item::Kernel(ref slots) => {
                     let mut kernel = Kernel::new(name, slots, code.manifest.as_deref());
+                    kernel.module = code.module;
                     if let Some(used) = cubin.as_ref().and_then(|cubin| cubin.resources.get(name)) {
                         [kernel.registers, kernel.shared_bytes, kernel.local_bytes] =
                             [used.registers, used.shared, used.local].map(Some);
