@@ -82,6 +82,7 @@ pub mod __private {
     pub use crate::kernel::params::param::Param;
     pub use crate::kernel::params::{describe, foreign, layout};
     pub use crate::kernel::{intrinsics, operand};
+    pub use crate::log::announce_if_slow;
     pub use crate::runtime::library::{Task, require_running, unwritten};
     pub use crate::runtime::operator::{Operands, Operator, OperatorCode};
 }

@@ -44,7 +44,7 @@ pub(crate) fn write(level: Level, line: Arguments<'_>) {
 }
 
 /// Runs `action`, and says on standard error what is happening if that takes more than a few seconds.
-pub(crate) fn announce_if_slow<T>(what: Arguments<'_>, action: impl FnOnce() -> T) -> T {
+pub fn announce_if_slow<T>(what: Arguments<'_>, action: impl FnOnce() -> T) -> T {
     let notice = format!("warpweft: still {what}");
     with_alarm(Duration::from_secs(3), move || eprintln!("{notice}"), action)
 }

@@ -5,6 +5,7 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 use std::{fs, thread};
 
+use warpweft::__private::announce_if_slow;
 use warpweft_compiler::log::OrLog;
 use warpweft_compiler::{Kind, fatbin, log};
 use warpweft_image::Arch;
@@ -107,9 +108,14 @@ impl<'a> Build<'a> {
         key.with([jit.opt_level as u8, u8::from(jit.debug)])
     }
 
+    /// Runs `steps`, and says on standard error what is being compiled if they take more than a few seconds.
+    pub fn announced<T>(&self, steps: impl FnOnce() -> T) -> T {
+        announce_if_slow(format_args!("compiling `{}` with clang", self.jit.source.name), steps)
+    }
+
     /// Obtains a finished result, and applies the `keep` and `verbose` options.
     fn artifact(&self, key: Key, make: impl FnOnce(&Tools) -> Result<Entry>) -> Result<Entry> {
-        let result = self.obtain(EntryKind::Artifacts, key, make);
+        let result = self.announced(|| self.obtain(EntryKind::Artifacts, key, make));
         let kept = self.jit.keep.iter().try_for_each(|dir| self.copy_files(dir));
         let mut entry = result?;
         if self.jit.verbose {

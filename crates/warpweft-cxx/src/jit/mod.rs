@@ -196,7 +196,8 @@ impl Jit {
     /// Compiles only the host code. Returns `None` if the source has kernels or device variables.
     #[doc(hidden)]
     pub fn host_only(&self) -> Result<Option<Object>> {
-        let entry = Build::new(self)?.pass(&self.source, clang::Pass::Host)?;
+        let build = Build::new(self)?;
+        let entry = build.announced(|| build.pass(&self.source, clang::Pass::Host))?;
         let is_whole = !crate::host_object::has_device_code(&entry.bytes);
         Ok(is_whole.then(|| Object::new(&self.source.name, entry.bytes, entry.log)))
     }

@@ -9,6 +9,7 @@ use std::env;
 use std::time::Duration;
 
 use rayon::prelude::*;
+use warpweft::__private::announce_if_slow;
 use warpweft::Device;
 use warpweft_compiler::Kind;
 use warpweft_image::Arch;
@@ -86,6 +87,13 @@ impl Nvrtc {
             "NVRTC makes PTX, a cubin or LTO-IR, and not {kind}"
         );
         self.source.check()?;
+        announce_if_slow(format_args!("compiling `{}` with NVRTC", self.source.name), || {
+            self.run(kind)
+        })
+    }
+
+    /// Runs NVRTC in a worker process, and again whenever [`Mirror`] removes a byte-order mark from a header.
+    fn run(&self, kind: Kind) -> Result<DeviceCode> {
         let (toolkit, session) = (tools::toolkit()?, Session::new(&env::temp_dir(), self.timeout)?);
         let (name, mut mirror) = (&self.source.name, Mirror::new(session.path("root")));
         let stand_ins = task::stand_ins(&session)?;
