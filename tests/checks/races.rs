@@ -133,17 +133,17 @@ fn cells_in_statics_are_checked() -> Result<()> {
 }
 
 #[test]
-fn a_meeting_orders_only_those_who_come() {
-    let meetings: [fn(); 3] = [
+fn a_barrier_orders_only_the_threads_that_take_part() {
+    let barriers: [fn(); 3] = [
         || warp::tile::<8>().sync(),
         || warp::sync(),
         || Barrier::new(1 + thread::rank() / 64, 2).sync(),
     ];
-    for (meet, size) in meetings.into_iter().zip([8, 32, 64]) {
+    for (sync, size) in barriers.into_iter().zip([8, 32, 64]) {
         let exchange = |distance: usize| {
             run(Grid::new(1, 128), move |me, cells| {
                 cells[me].set(1);
-                meet();
+                sync();
                 cells[me ^ distance].get();
             })
         };

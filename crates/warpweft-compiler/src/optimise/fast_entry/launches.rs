@@ -195,8 +195,8 @@ impl Preconditions<'_> {
                 sizes.push(Polynomial::from(low));
             }
             // An output with fewer axes than the entry keeps its loop, and so takes any grid.
-            let covered = param.walk.iter().filter(|_| kernel.params[index].walk_axes == axes.grid);
-            needs.extend(covered.flat_map(|walk| self.one_part_each(walk, &sizes, &block, &grid)));
+            let walks = param.walk.iter().filter(|_| kernel.params[index].walk_axes == axes.grid);
+            needs.extend(walks.flat_map(|walk| self.one_part_each(walk, &sizes, &block, &grid)));
         }
         needs.into_iter().for_each(|need| self.conditions.add(Condition::not_negative(need)));
     }
