@@ -64,19 +64,12 @@ impl Tools {
             ("nvjitlink", self.jit_link.get().map(|tool| tool.version())),
             ("nvfatbin", self.fatbin.get().map(|tool| tool.version())),
         ];
-        let ptxas = self
-            .ptxas
-            .get()
-            .and_then(|tool| Some(("ptxas".into(), ptxas_version(&tool.0)?.to_string())));
+        let ptxas = self.ptxas.get().and_then(|tool| ptxas_version(&tool.0));
         let known = |(name, version): (&str, Option<tools::Result<_>>)| {
-            Some((
-                name.into(),
-                format!(
-                    "{}",
-                    version?.or_log(format_args!("the version of {name} is not recorded"))?
-                ),
-            ))
+            let version = version?.or_log(format_args!("the version of {name} is not recorded"))?;
+            Some((name.into(), format!("{version}")))
         };
+        let ptxas = ptxas.map(|version| ("ptxas".into(), version.to_string()));
         versions.into_iter().filter_map(known).chain(ptxas)
     }
 
