@@ -12,7 +12,7 @@ pub(crate) struct Offset {
 }
 
 impl Offset {
-    /// What a `getelementptr` adds to its base.
+    /// Returns the byte offset that a `getelementptr` adds to its base pointer.
     pub(crate) fn of(module: &Module, gep: Value) -> Option<Offset> {
         let (mut offset, mut ty) = (Offset::default(), gep.stepped_type());
         gep.ty().is_pointer().then_some(())?;
@@ -64,7 +64,7 @@ impl Offset {
         self.indices.iter().fold(0, |stride, &(scale, _)| gcd(stride, scale.abs().into())) as i64
     }
 
-    /// The greatest number that divides the offset, whatever its indices are.
+    /// Returns the greatest number that divides the offset for all values of its indices.
     pub(crate) fn unit(&self) -> i64 {
         gcd(self.stride().into(), i128::from(self.constant).abs()) as i64
     }
@@ -89,7 +89,7 @@ fn signed(builder: &Builder, value: Value, to: Type) -> Value {
     }
 }
 
-/// The pointers that a pointer is made from directly.
+/// Returns the pointer operands of a `getelementptr`, an address space cast, a phi or a select.
 pub(crate) fn origins(pointer: Value) -> Vec<Value> {
     match pointer.opcode() {
         Some(Opcode::GEP | Opcode::ADDRESS_SPACE_CAST) => vec![pointer.operand(0)],

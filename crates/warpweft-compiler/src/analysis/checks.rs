@@ -13,7 +13,7 @@ pub(crate) const RARE: &str = "warpweft.rare";
 pub(crate) const VERSIONED: &str = "warpweft.versioned";
 pub(crate) const DEFERRED: &str = "warpweft.deferred";
 
-/// A branch one side of which only panics.
+/// A conditional branch with one successor that always panics.
 #[derive(Clone)]
 pub(crate) struct Check {
     pub(crate) branch: Value,
@@ -22,12 +22,12 @@ pub(crate) struct Check {
     pub(crate) passes: bool,
     /// The successor when the check passes.
     pub(crate) next: Block,
-    /// The blocks that can run if it fails.
+    /// The blocks that can run if the check fails.
     pub(crate) failure: Vec<Block>,
 }
 
 impl Check {
-    /// The check that ends a block, if one does.
+    /// Returns the block's terminator as a check, if it is a check.
     pub(crate) fn ending(block: Block) -> Option<Check> {
         let branch = block.terminator();
         let (condition, targets) = branch.as_branch()?;
@@ -45,7 +45,7 @@ impl Check {
     }
 }
 
-/// `start` and the blocks after it, if they are few, never loop and never return.
+/// Returns the blocks that are reachable from `start`, itself included, if they are few, never loop and never return.
 fn dead_end(start: Block) -> Option<Vec<Block>> {
     const MAX_COUNT: usize = 12;
     let (mut blocks, mut pending) = (Vec::new(), vec![(start, 0)]);
@@ -91,8 +91,8 @@ pub(crate) fn is_vote(text: &str) -> bool {
         && text.matches(';').count() <= 1
 }
 
-/// Splits a condition at each `&&`, into the parts and the values that they must all have for it to be
-/// `wanted`.
+/// Splits a condition at each `&&`. Returns each conjunct, with the value that it must have for the condition
+/// to equal `wanted`.
 pub(crate) fn conjuncts(condition: Value, wanted: bool) -> Vec<(Value, bool)> {
     let is =
         |value: Value, truth: bool| value.as_int().is_some_and(|number| (number != 0) == truth);

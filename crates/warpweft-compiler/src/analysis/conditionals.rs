@@ -1,4 +1,4 @@
-//! Finds conditionals: branches whose ways, panics aside, soon meet again without looping.
+//! Finds conditionals: small acyclic regions in which a branch's paths rejoin, not counting paths that panic.
 
 use super::checks::Check;
 use crate::llvm::Block;
@@ -6,16 +6,17 @@ use crate::llvm::Block;
 /// The most blocks in a conditional.
 const MAX_BLOCKS: usize = 16;
 
-/// A block, and the blocks that can run between it and the first one that must follow it.
+/// An acyclic region from a block up to its nearest post-dominator, not counting paths that panic.
 pub(crate) struct Conditional {
-    /// Each comes after its predecessors. Only the first can be entered from elsewhere.
+    /// The region's blocks, in topological order. Only the first can be entered from outside the region.
     pub(crate) blocks: Vec<Block>,
-    /// The block where the ways meet. Other blocks may lead there too.
+    /// The block where the paths rejoin. It may also have predecessors outside the region.
     pub(crate) join: Block,
 }
 
 impl Conditional {
-    /// The conditional that starts with a block's terminator. If that is a jump or a check, it is the block alone.
+    /// Returns the conditional that starts at the terminator of `fork`. For a jump or a check, the region is
+    /// `fork` alone.
     pub(crate) fn starting(fork: Block) -> Option<Conditional> {
         let (mut blocks, mut frontier) = (Vec::new(), vec![fork]);
         loop {
@@ -48,7 +49,7 @@ impl Conditional {
     }
 }
 
-/// The successors of a block, less the one that only panics.
+/// Returns a block's successors, without the panicking successor of a check.
 fn ways_on(block: Block) -> Vec<Block> {
     Check::ending(block).map_or_else(|| block.successors(), |check| vec![check.next])
 }

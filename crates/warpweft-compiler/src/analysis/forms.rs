@@ -8,7 +8,7 @@ use crate::llvm::{Module, Opcode, Predicate, Value};
 
 pub(crate) struct Forms<'a> {
     module: &'a Module,
-    /// The hypothesis: a value, and the one that it is assumed to equal.
+    /// The hypothesis: two values that are assumed to be equal.
     case: [Value; 2],
     steps: u32,
     /// The value that each atom stands for, starting with atom 1.

@@ -47,7 +47,7 @@ impl Graph {
         self.references.get(&global).map_or(&[], Vec::as_slice)
     }
 
-    /// `roots` and everything that they lead to, nearest first.
+    /// Returns the globals that are reachable from `roots`, including the roots, in breadth-first order.
     pub(crate) fn reach(&self, roots: &[Value]) -> Vec<Value> {
         closure(roots, |global| self.references(global).to_vec())
     }
@@ -80,7 +80,7 @@ pub(crate) fn instructions(globals: &[Value]) -> impl Iterator<Item = Value> {
         .flat_map(|function| function.instructions())
 }
 
-/// `roots` and everything that `next` leads to, each once, nearest first.
+/// Returns the transitive closure of `roots` under `next`, in breadth-first order and without repeats.
 pub(crate) fn closure<T: Copy + Eq + std::hash::Hash>(
     roots: &[T],
     mut next: impl FnMut(T) -> Vec<T>,

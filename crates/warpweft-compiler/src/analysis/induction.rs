@@ -56,7 +56,7 @@ impl<'a> Induction<'a> {
         counter(self.loop_, phi, |next| self.added(next, phi))
     }
 
-    /// Changes what a phi of the header gets from the latch.
+    /// Sets a header phi's incoming value from the latch.
     pub(crate) fn set_next(&self, phi: Value, next: Value) {
         let from_latch =
             phi.incoming().into_iter().enumerate().filter(|(_, (_, from))| *from == self.latch);
@@ -70,7 +70,8 @@ impl<'a> Induction<'a> {
         Some((phis.clone(), ends(self.preheader)?, ends(self.latch)?))
     }
 
-    /// What `sum` adds to `base`.
+    /// Returns the addend, if `sum` is `base` plus a value. For a `getelementptr`, that is its constant
+    /// offset in bytes.
     pub(crate) fn added(&self, sum: Value, base: Value) -> Option<Value> {
         if sum.is_sum() {
             return other_term(sum, base);
@@ -96,12 +97,12 @@ impl<'a> Induction<'a> {
         })
     }
 
-    /// A test of a counter that limits the number of iterations.
+    /// Returns an exit test on a counter, which limits the number of iterations.
     pub(crate) fn test(&self) -> Option<Test> {
         self.tests().next()
     }
 
-    /// All such tests, the last first.
+    /// Returns all the exit tests on counters, the last first.
     pub(crate) fn tests(&self) -> impl Iterator<Item = Test> {
         self.exits().flat_map(move |(block, conditions)| {
             conditions.into_iter().filter_map(move |condition| self.test_in(block, condition))
@@ -122,7 +123,7 @@ impl<'a> Induction<'a> {
         })
     }
 
-    /// How far `value` is ahead of a counter.
+    /// Returns the loop-invariant difference `value - counter`, if `value` has that form.
     fn offset(&self, counter: Counter, value: Value) -> Option<Value> {
         match value {
             _ if value == counter.phi => Some(counter.step.ty().zero()),
@@ -132,7 +133,7 @@ impl<'a> Induction<'a> {
     }
 }
 
-/// The counter that an integer phi is, if it is one.
+/// Returns an integer phi as a counter, if it is an induction variable.
 pub(crate) fn integer_counter(loop_: &Loop, phi: Value) -> Option<Counter> {
     counter(loop_, phi, |next| other_term(Some(next).filter(|next| next.is_sum())?, phi))
 }
@@ -151,7 +152,7 @@ fn other_term(sum: Value, term: Value) -> Option<Value> {
     if left == term { Some(right) } else { (right == term).then_some(left) }
 }
 
-/// The comparison that holds where `condition` is `wanted`, if it is one.
+/// Returns the predicate and operands that hold when `condition` equals `wanted`, if the condition is a comparison.
 pub(crate) fn comparison(condition: Value, wanted: bool) -> Option<(Predicate, Value, Value)> {
     let predicate = condition.predicate()?;
     Some((
@@ -206,8 +207,8 @@ impl Test {
             && !matches!(self.predicate.unsigned().0, Predicate::AT_MOST | Predicate::AT_LEAST)
     }
 
-    /// Builds the number of times that such a test lets the loop continue. The loop's first test always runs,
-    /// so its operands need no `freeze`.
+    /// Builds the number of times that a test which [counts by one](Self::counts_by_one) lets the loop
+    /// continue. The loop's first test always runs, so its operands need no `freeze`.
     pub(crate) fn trip_count(&self, builder: &Builder, is_first: bool) -> Value {
         let Upwards { first, bound, is_exact, .. } =
             self.upwards(builder, self.counter.start, !is_first);

@@ -40,7 +40,7 @@ impl Interval {
         Interval::new(self.least.min(other.least), self.most.max(other.most))
     }
 
-    /// The part of it that lies within `limits`, or the nearest limit if there is none.
+    /// Returns the intersection with `limits`, or the nearest limit if the intersection is empty.
     pub(crate) fn clamped(self, limits: Interval) -> Interval {
         let clamp = |end: i128| end.clamp(limits.least, limits.most);
         Interval::new(clamp(self.least), clamp(self.most))
@@ -55,7 +55,7 @@ impl Interval {
         row(self.least).hull(row(self.most))
     }
 
-    /// The values of an integer type that are congruent to these.
+    /// Returns the values of an integer type that are congruent to this interval's members.
     pub(crate) fn wrapped(self, bits: u32, is_signed: bool) -> Interval {
         let all = Interval::of_type(bits, is_signed);
         if !Interval::new(-1 << 120, 1 << 120).contains(self) {

@@ -9,10 +9,10 @@ pub(crate) struct Loop {
     pub(crate) header: Block,
     /// The blocks that branch back to the header.
     pub(crate) latches: Vec<Block>,
-    /// Its blocks, each after those that dominate it.
+    /// The loop's blocks, each after its dominators.
     pub(crate) blocks: Vec<Block>,
     pub(crate) is_innermost: bool,
-    /// The dominators of its blocks, up to the header.
+    /// The dominator tree of the loop's blocks, rooted at the header.
     pub(super) dominators: Dominators,
 }
 
@@ -84,7 +84,7 @@ impl Loop {
         })
     }
 
-    /// The names of its properties.
+    /// Returns the names of the loop's metadata properties.
     pub(crate) fn properties(&self) -> impl Iterator<Item = String> {
         self.latches.iter().filter_map(|latch| latch.terminator().loop_properties()).flatten()
     }
@@ -94,7 +94,7 @@ impl Loop {
         self.latches.iter().for_each(|latch| latch.terminator().add_loop_property(name));
     }
 
-    /// Tells LLVM how to unroll it: `full`, `disable`, or `count` with a value.
+    /// Adds an unroll hint for LLVM to the loop: `full`, `disable`, or `count` with a value.
     pub(crate) fn hint(&self, how: &str, value: Option<u32>) {
         for latch in &self.latches {
             latch.terminator().set_loop_property(&format!("llvm.loop.unroll.{how}"), value);

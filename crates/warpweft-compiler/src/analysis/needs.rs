@@ -14,9 +14,9 @@ use crate::model::{DeviceModule, Kernel, Plan};
 /// The kernels that one architecture cannot run, by symbol, each with the architectures that it needs.
 pub(crate) struct Needs(BTreeMap<String, ArchSet>);
 
-/// The architectures that have the instructions of all the sets, or `None` if there are no sets. Where no
-/// architecture has them all, it is the set that starts latest, and the check names an instruction that this
-/// lacks.
+/// Returns the intersection of the sets, or `None` if there are no sets. If the intersection is empty, it
+/// returns the set whose oldest architecture is newest, and the check stage names an instruction which that
+/// set lacks.
 pub(crate) fn together(sets: impl IntoIterator<Item = ArchSet>) -> Option<ArchSet> {
     sets.into_iter().reduce(|first, second| {
         let later = || cmp::max_by_key(first, second, |set| set.iter().next());

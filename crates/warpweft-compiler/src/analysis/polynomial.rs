@@ -4,7 +4,8 @@ use std::ops::{Add, Mul, Neg, Sub};
 
 use super::interval::Interval;
 
-/// An unknown. Varying atoms are ordered after uniform ones, and each atom after all that it depends on.
+/// A variable of a polynomial. Varying atoms are ordered after uniform atoms, and each atom after the atoms
+/// that it depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Atom(pub(crate) u32);
 
@@ -71,7 +72,7 @@ impl Polynomial {
         self.0.iter().map(|(monomial, coefficient)| (*coefficient, factors(monomial)))
     }
 
-    /// Its atoms, once for each time that they occur.
+    /// Returns the polynomial's atoms, once for each occurrence.
     pub(crate) fn atoms(&self) -> impl Iterator<Item = Atom> {
         self.0.iter().flat_map(|(monomial, _)| factors(monomial)).copied()
     }
@@ -80,7 +81,7 @@ impl Polynomial {
         self.0.iter().any(|(monomial, _)| monomial.contains(&atom))
     }
 
-    /// The greatest of its atoms, if that varies.
+    /// Returns the polynomial's greatest atom, if that atom is varying.
     pub(crate) fn innermost(&self) -> Option<Atom> {
         self.0.first().map(|(monomial, _)| monomial[0]).filter(|atom| atom.varies())
     }
@@ -112,12 +113,12 @@ impl Polynomial {
         (Polynomial(passed), Polynomial(rest))
     }
 
-    /// The terms that vary, and those that do not.
+    /// Splits the polynomial into its varying terms and its uniform terms.
     pub(crate) fn split_uniform(&self) -> (Self, Self) {
         self.partition(|_, atoms| atoms.first().is_some_and(|atom| atom.varies()))
     }
 
-    /// Writes it as `factor * atom + rest`, where `rest` lacks the atom.
+    /// Decomposes the polynomial as `factor * atom + rest`, where `rest` does not contain the atom.
     pub(crate) fn split(&self, atom: Atom) -> (Self, Self) {
         let (with, rest) = self.partition(|_, atoms| atoms.contains(&atom));
         let divide = |(monomial, by): (Monomial, i128)| Some((without(monomial, &[atom])?, by));
@@ -142,7 +143,7 @@ impl Polynomial {
         })
     }
 
-    /// Writes it as `quotient * divisor + remainder`, with as much in the quotient as divides evenly.
+    /// Decomposes the polynomial as `quotient * divisor + remainder`, with as much in the quotient as divides evenly.
     pub(crate) fn divided(&self, divisor: &Polynomial) -> (Self, Self) {
         let (mut quotient, mut remainder) = (Polynomial::default(), self.clone());
         let Some(&(leading, by)) = divisor.0.first() else { return (quotient, remainder) };
@@ -159,12 +160,12 @@ impl Polynomial {
         (quotient, remainder)
     }
 
-    /// The greatest common divisor of its coefficients.
+    /// Returns the greatest common divisor of the polynomial's coefficients.
     pub(crate) fn content(&self) -> i128 {
         self.0.iter().fold(0, |divisor, term| gcd(divisor, term.1.abs()))
     }
 
-    /// The same polynomial modulo 2<sup>`bits`</sup>, with the smallest coefficients.
+    /// Reduces the polynomial modulo 2<sup>`bits`</sup>, to the coefficients of smallest magnitude.
     pub(crate) fn wrapped(&self, bits: u32) -> Polynomial {
         let wrap = |&(monomial, coefficient): &(Monomial, i128)| {
             Some((monomial, Interval::only(coefficient).wrapped(bits, true).least))
@@ -172,7 +173,7 @@ impl Polynomial {
         Polynomial::sum(self.0.iter().map(wrap))
     }
 
-    /// An interval that holds its value, given one for each atom.
+    /// Returns an interval that contains the polynomial's value, given each atom's interval.
     pub(crate) fn interval(&self, of: impl Fn(Atom) -> Interval) -> Interval {
         let term = |(coefficient, atoms): (i128, &[Atom])| {
             atoms.iter().fold(Interval::only(coefficient), |product, &atom| product * of(atom))

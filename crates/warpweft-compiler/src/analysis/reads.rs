@@ -11,8 +11,8 @@ pub(crate) fn is_only_read(variable: Value) -> bool {
     ends_in_loads(variable, true)
 }
 
-/// The same for a part of a program. Another part may have stored the variable's address, so that may only be
-/// compared with null.
+/// Like [`is_only_read`], for one unit of a program. Another unit may have stored the variable's address, so
+/// the address may only be compared with null.
 pub(crate) fn is_only_read_by_unit(variable: Value) -> bool {
     ends_in_loads(variable, false)
 }

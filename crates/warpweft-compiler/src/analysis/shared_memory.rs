@@ -23,7 +23,7 @@ pub(crate) fn shared_bytes(module: &Module, reach: &[Value]) -> u64 {
     )
 }
 
-/// How much more static shared memory a kernel that reaches these globals could have.
+/// Returns the bytes of static shared memory that are still free in a kernel that reaches these globals.
 pub(crate) fn free_shared_memory(module: &Module, reach: &[Value]) -> u64 {
     STATIC_SHARED.saturating_sub(shared_bytes(module, reach))
 }

@@ -11,24 +11,24 @@ use super::loops::Loop;
 use super::values::{Values, width};
 use crate::llvm::{Block, Opcode, Value};
 
-/// The most iterations that are followed.
+/// The most iterations of one loop that the interpreter runs.
 const MAX_TRIPS: u64 = 256;
 
 /// An estimate of a loop and its inner loops after complete unrolling.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Unrolled {
-    /// The most iterations that start.
+    /// An upper bound on the number of iterations that start.
     pub(crate) trips: u64,
-    /// About how many instructions are left once constants have folded.
+    /// The estimated instruction count after constant folding.
     pub(crate) size: u64,
-    /// Whether the loop may end earlier, other than by a panic.
+    /// Whether the loop may exit before `trips` iterations, other than by a panic.
     pub(crate) may_end_early: bool,
     /// Whether an inner loop would remain.
     pub(crate) has_loops: bool,
 }
 
-/// Estimates the unrolled loop. Returns `None` if it has no limit, or as soon as the estimate is not
-/// `acceptable`.
+/// Estimates the unrolled loop. Returns `None` if no bound on the trip count is found, or as soon as the
+/// estimate is not `acceptable`.
 pub(crate) fn unrolled(
     loops: &[Loop],
     loop_: &Loop,
@@ -67,7 +67,7 @@ fn has_only_natural_cycles(loops: &[Loop], loop_: &Loop) -> bool {
     })
 }
 
-/// The values of a loop that become constants once it and those within it are unrolled.
+/// Returns the values in a loop that become constants once the loop and its inner loops are unrolled.
 pub(crate) fn constants(loops: &[Loop], loop_: &Loop) -> HashSet<Value> {
     let can_fold = |value: &Value| match value.opcode() {
         Some(Opcode::PHI) => loops.iter().any(|loop_| loop_.header == value.block()),
@@ -131,7 +131,7 @@ struct Interpreter<'a> {
     acceptable: &'a dyn Fn(Unrolled) -> bool,
     /// The headers of the inner loops that cannot be unrolled.
     endless: HashSet<Block>,
-    /// How many more iterations may be followed, of all the loops together.
+    /// The remaining budget of interpreted iterations, which all the loops share.
     iterations_left: u64,
 }
 

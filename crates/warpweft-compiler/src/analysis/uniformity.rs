@@ -7,7 +7,7 @@ use super::graph::closure;
 use super::loops::{Dominators, Loop};
 use crate::llvm::{Block, Opcode, Value};
 
-/// Whether none of the values is computed from, or chosen by, something that differs between threads.
+/// Whether none of the values has a data or control dependence on a value that differs between threads.
 pub(crate) fn seem_uniform(loops: &[Loop], dominators: &Dominators, values: &[Value]) -> bool {
     let mut seen = HashSet::new();
     let sources = |value: Value| {
@@ -44,7 +44,7 @@ fn exits(loop_: &Loop) -> Vec<Block> {
     loop_.blocks.iter().copied().filter(is_exit).collect()
 }
 
-/// The blocks whose branches decide which of its values a phi takes.
+/// Returns the blocks whose branches decide which incoming value a phi takes.
 fn choosers(phi: Value, dominators: &Dominators) -> Vec<Block> {
     let (join, incoming) = (phi.block(), phi.incoming());
     let top = dominators.immediate(join);

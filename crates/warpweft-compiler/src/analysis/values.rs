@@ -8,7 +8,7 @@ use crate::llvm::{Predicate, Value};
 /// The prefix of the intrinsics that read special registers.
 pub(crate) const REGISTER: &str = "llvm.nvvm.read.ptx.sreg.";
 
-/// How far operands are followed, which bounds the stack.
+/// The recursion limit for following operands, which bounds the stack.
 const MAX_DEPTH: u32 = 48;
 
 /// The intervals that have been found or given. A value is congruent to a member of its interval.
@@ -213,7 +213,8 @@ fn logic(name: &str, left: Interval, right: Interval) -> Interval {
     }
 }
 
-/// The result of a comparison whose operands differ by this, if that decides it.
+/// Returns the possible results of a comparison, given the interval of its operands' difference, or `None` if
+/// that interval is unbounded.
 fn compare(predicate: Predicate, difference: Interval) -> Option<Interval> {
     let orders = (difference.least.signum()..=difference.most.signum()).map(|sign| sign.cmp(&0));
     let results = orders.map(|order| Interval::only(predicate.accepts(order).into()));

@@ -49,7 +49,7 @@ pub(super) fn is_vacuous(need: &Polynomial) -> bool {
     !is_mild(need) && need.terms().all(|(factor, atoms)| factor < 0 || atoms.is_empty())
 }
 
-/// The same side condition, or a slightly stronger one whose constant fits 64 bits.
+/// Caps a side condition's constant term so that it fits 64 bits, which can only strengthen the condition.
 fn computable(need: Polynomial) -> Polynomial {
     let excess = (need.constant() - (1 << 60)).max(0);
     need - excess
@@ -128,8 +128,8 @@ impl Ranges<'_> {
         Some(all)
     }
 
-    /// Whether these conditions may be required even though no check depends on them. A loop's may be
-    /// anything, since it has to require that its range is not empty.
+    /// Whether these conditions may be required even though no check depends on them. In a loop region any
+    /// condition may be, since a loop has to require that its range is not empty.
     pub(super) fn are_safe(&self, needs: &[Polynomial]) -> bool {
         matches!(self.region, Region::Loop(_))
             || needs.iter().all(|need| is_mild(need) || self.conditions.imply(need))
@@ -429,7 +429,7 @@ impl Ranges<'_> {
         first.requiring(&second.needs, second.trust)
     }
 
-    /// Merges these lists of alternatives by rank, dropping each bound that another is as good as.
+    /// Merges these lists of alternative bounds by rank, dropping each bound that is no better than another.
     fn best(&self, lists: Vec<Vec<Bound>>) -> Vec<Bound> {
         let uniforms = &self.conditions.uniforms;
         let is_as_good = |a: &Bound, b: &Bound| {

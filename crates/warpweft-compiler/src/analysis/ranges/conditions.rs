@@ -98,7 +98,7 @@ impl Conditions {
         ))
     }
 
-    /// The same conditions, without those that later ones have made redundant.
+    /// Returns a copy of the set without the conditions that later conditions have made redundant.
     pub(crate) fn pruned(&self) -> Conditions {
         self.rebuilt(self.all.clone())
     }
@@ -129,7 +129,7 @@ impl Conditions {
         self.uniforms.range(need).least >= 0 || self.all.iter().any(shows)
     }
 
-    /// Removes from a condition what is already known, and splits off the inequalities that all its
+    /// Removes the inequalities that are already known from a condition, and splits off those that all its
     /// alternatives share.
     fn simplified(&self, Condition(mut alternatives): Condition) -> Vec<Condition> {
         alternatives.iter_mut().for_each(|needs| needs.retain(|need| !self.imply(need)));

@@ -1,4 +1,4 @@
-//! Bounds the integer that a float becomes, as in `x.clamp(0.0, (n - 1) as f32) as usize`.
+//! Bounds the result of a float-to-integer conversion, as in `x.clamp(0.0, (n - 1) as f32) as usize`.
 //!
 //! A float has a limit where it is a constant, an integer that converts exactly, or a minimum or maximum of those.
 
@@ -8,7 +8,7 @@ use crate::analysis::nans::operation;
 use crate::analysis::polynomial::Polynomial;
 use crate::llvm::{Opcode, Value};
 
-/// How many minima, maxima and roundings are followed.
+/// The recursion limit for looking through minima, maxima and roundings.
 const MAX_DEPTH: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,26 +17,26 @@ enum Side {
     Upper,
 }
 
-/// A limit on the integer that a float rounds down to.
+/// An upper or lower bound on the floor of a float.
 #[derive(Clone)]
 struct Limit {
     term: Term,
     trust: Trust,
-    /// Whether the float may be a NaN instead.
+    /// Whether the float may be a NaN, to which the bound does not apply.
     may_be_nan: bool,
 }
 
-/// A minimum or a maximum of two floats.
+/// A floating-point minimum or maximum.
 struct Extreme {
     operands: [Value; 2],
-    /// The side on which either operand limits the result.
+    /// The side on which each operand bounds the result: `Upper` for a minimum, and `Lower` for a maximum.
     limits: Side,
-    /// Whether it gives the other operand where one is a NaN. If not, it may give either.
+    /// Whether the result is the other operand when one operand is a NaN. If not, the result may be either operand.
     ignores_nan: bool,
 }
 
 impl Side {
-    /// What is not negative where `number` is within `limit`.
+    /// Returns the slack, which is at least zero exactly when `number` respects `limit`.
     fn slack(self, number: &Polynomial, limit: &Polynomial) -> Polynomial {
         if self == Side::Upper { limit - number } else { number - limit }
     }
@@ -89,7 +89,8 @@ impl Ranges<'_> {
         [(first, second), (second, first)].map(wider).into()
     }
 
-    /// The limit of `n as f32`, or of that plus a constant. Rounding never takes a sum past an integer that is exact.
+    /// Returns a bound for `n as f32`, or for that plus a constant. Rounding never takes a sum past an
+    /// exactly representable integer.
     fn shifted_integer(&mut self, float: Value, side: Side) -> Option<Limit> {
         let (converted, shift) = match operation(float).as_str() {
             "fadd" => (float.operand(0), float.operand(1).as_float()?),
@@ -117,13 +118,13 @@ impl Ranges<'_> {
     }
 }
 
-/// The limit of a constant, on either side.
+/// Returns the floor of a constant, which is both its upper and its lower bound.
 fn constant(float: Value) -> Option<Limit> {
     let term = Polynomial::from(integer(float.as_float()?.floor())?).into();
     Some(Limit { term, trust: Trust::Tight, may_be_nan: false })
 }
 
-/// A whole float as an integer, unless it is too large to limit an index.
+/// Converts an integral float to an integer, unless it is too large to bound an index.
 fn integer(whole: f64) -> Option<i128> {
     (whole.abs() <= f64::from(i32::MAX)).then_some(whole as i128)
 }
@@ -138,7 +139,7 @@ impl Extreme {
         Some(Extreme { operands: [float.operand(0), float.operand(1)], limits, ignores_nan })
     }
 
-    /// A choice between the two floats that it compares, as `clamp` makes.
+    /// Recognises a select between the two floats that its condition compares, which is the form that `clamp` has.
     fn of_choice(choice: Value) -> Option<Extreme> {
         let test = Some(choice.operand(0)).filter(|&test| operation(test) == "fcmp")?;
         let takes_less = match test.predicate_name().get(1..)? {

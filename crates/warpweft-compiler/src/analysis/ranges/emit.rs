@@ -108,7 +108,8 @@ impl<E: Emitter> Lowering<'_, E> {
         Ranged { number, interval }
     }
 
-    /// The same number, with a test that it fits a signed integer of this many bits.
+    /// Narrows an operand's interval to a signed integer of `bits` bits, and emits the run-time test that the
+    /// operand fits.
     fn limited(&mut self, operand: Ranged<E::Number>, bits: u32) -> Ranged<E::Number> {
         let limits = Interval::of_type(bits, true);
         if limits.contains(operand.interval) {

@@ -10,7 +10,7 @@ use crate::analysis::polynomial::{Atom, Polynomial};
 use crate::analysis::values::{intrinsic, width};
 use crate::llvm::{Block, Opcode, Predicate, Value};
 
-/// The index of a context's last node, unless it is empty.
+/// The facts that hold at a point, as the index of the last node in their list, or `None` if there are no facts.
 pub(super) type Context = Option<usize>;
 
 pub(super) struct Node {

@@ -1,4 +1,4 @@
-//! Turns what a pass wants to be true into conditions on the region's inputs.
+//! Turns the goals that a pass wants proved into conditions on the region's inputs.
 
 use super::bounds::is_vacuous;
 use super::facts::{Context, Known};
@@ -40,7 +40,7 @@ impl Ranges<'_> {
         needs.is_some_and(|needs| self.conditions.add_all(vec![Condition(vec![needs])], budget))
     }
 
-    /// About how many operations it takes to test the likeliest form of the conditions so far.
+    /// Estimates the number of operations that test the likeliest form of the conditions so far.
     pub(crate) fn cost(&self) -> usize {
         let needs = self.conditions.all().iter().flat_map(|condition| &condition.0[0]);
         needs.map(|need| self.conditions.uniforms.cost(need)).sum()
@@ -177,7 +177,7 @@ impl Ranges<'_> {
             && condition.0.iter().all(|needs| needs.iter().any(is_limit))
     }
 
-    /// The conditions for none of these terms to be negative.
+    /// Returns the conditions under which every term in `goals` is at least zero.
     fn all_of(&mut self, goals: &[Term], at: Context) -> Option<Vec<Condition>> {
         let mut conditions = Vec::new();
         for goal in goals {

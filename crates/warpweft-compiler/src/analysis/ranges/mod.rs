@@ -41,7 +41,7 @@ use super::polynomial::{Atom, Polynomial};
 use super::values::Values;
 use crate::llvm::{Block, Value};
 
-/// The code that conditions are found for.
+/// The scope of one analysis: a whole launch, or one loop.
 pub(crate) enum Region<'a> {
     Launch {
         /// The integers that come straight from the launch's arguments.
@@ -52,7 +52,7 @@ pub(crate) enum Region<'a> {
     Loop(&'a Loop),
 }
 
-/// How close a bound is likely to be to a value that really occurs.
+/// The expected tightness of a bound: how close it is likely to be to a value that really occurs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Trust {
     /// The bound is close enough to decide a check.
@@ -65,14 +65,14 @@ enum Trust {
     TypeLimit,
 }
 
-/// A polynomial that is congruent to an integer, if its *provisos* hold: none of `provided` is negative.
+/// A polynomial that is congruent to an integer if its *provisos* hold: each polynomial in `provided` is at least zero.
 #[derive(Clone, Default)]
 struct Term {
     value: Polynomial,
     provided: Vec<Polynomial>,
 }
 
-/// An inequality: `slack` is not negative, provided that none of `provided` is.
+/// The inequality `slack >= 0`, which holds if each polynomial in `provided` is at least zero.
 #[derive(Clone)]
 struct Fact {
     slack: Polynomial,
@@ -80,7 +80,7 @@ struct Fact {
     trust: Trust,
 }
 
-/// What is known of a varying atom wherever it occurs.
+/// The properties of a varying atom that hold wherever it occurs.
 #[derive(Clone)]
 struct Varying {
     interval: Interval,
@@ -88,7 +88,7 @@ struct Varying {
     facts: Vec<Fact>,
     /// If this is not empty, the atom equals one of these terms, and that term's facts then hold.
     cases: Vec<(Term, Vec<Fact>)>,
-    /// The varying atoms that it is computed from.
+    /// The varying atoms that this atom is computed from.
     sources: Vec<Atom>,
     kind: Kind,
 }
@@ -100,9 +100,9 @@ enum Kind {
     /// A value that the analysis cannot follow, such as a load, or one computed from such a value.
     Data,
     Derived,
-    /// A remainder or a field of its sources' bits, with a term that equals it if there is one.
+    /// A remainder or a bit field of the atom's sources, with a term that equals the atom if such a term exists.
     Part(Option<Term>),
-    /// Two to the power of a term, with the greatest exponent.
+    /// A power of two, given by the exponent's term and the exponent's maximum.
     Power(Term, u32),
 }
 
@@ -138,7 +138,7 @@ pub(crate) struct Ranges<'a> {
 }
 
 impl<'a> Ranges<'a> {
-    /// `loops` are the function's, each with a preheader and one latch.
+    /// Starts the analysis of a region. `loops` are the function's loops, each with a preheader and one latch.
     pub(crate) fn new(
         function: Value,
         loops: &'a [Loop],
@@ -195,7 +195,7 @@ impl<'a> Ranges<'a> {
         polynomial.innermost().is_none_or(|atom| atom < first)
     }
 
-    /// Changes what is known of an atom, unless it is [`Atom::LOST`].
+    /// Updates an atom's [`Varying`] record, unless the atom is [`Atom::LOST`].
     fn define(&mut self, atom: Atom, change: impl FnOnce(&mut Varying)) {
         self.varying.get_mut(&atom).map(change);
     }
@@ -216,7 +216,7 @@ impl<'a> Ranges<'a> {
         polynomial.atoms().any(|atom| atom.varies() && self.varying.get(&atom).is_none_or(is_data))
     }
 
-    /// The varying atoms of a polynomial, with all that they are computed from.
+    /// Returns a polynomial's varying atoms, and their transitive sources.
     fn origins(&self, polynomial: &Polynomial) -> Vec<Atom> {
         let own = Vec::from_iter(polynomial.atoms().filter(|atom| atom.varies()));
         crate::analysis::graph::closure(&own, |atom| {
@@ -235,7 +235,7 @@ impl From<Polynomial> for Term {
 }
 
 impl Term {
-    /// A term for `value`, which is made from `parts`.
+    /// Returns a term for `value` that inherits the provisos of `parts`.
     fn from_parts(value: Polynomial, parts: &[&Term]) -> Term {
         let mut term = Term::from(value);
         parts.iter().flat_map(|part| &part.provided).for_each(|goal| term.provide(goal.clone()));
@@ -248,7 +248,7 @@ impl Term {
         }
     }
 
-    /// The fact that this is not negative.
+    /// Converts the term into the fact `value >= 0`, with the same provisos.
     fn into_fact(self, trust: Trust) -> Fact {
         Fact { slack: self.value, provided: self.provided, trust }
     }

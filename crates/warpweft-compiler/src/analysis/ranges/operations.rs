@@ -300,7 +300,7 @@ fn quotient_facts(quotient: &Term, dividend: &Term, divisor: &Term) -> [Fact; 2]
         .map(|slack| Term::from_parts(slack, &[dividend, divisor]).into_fact(Trust::Tight))
 }
 
-/// Whether a limit is one that only keeps arithmetic from overflowing.
+/// Whether a limit only serves to keep arithmetic from overflowing.
 fn is_sentinel(limit: &Term) -> bool {
     limit.value.as_number().is_some_and(|number| number.abs() > 1 << 48)
 }

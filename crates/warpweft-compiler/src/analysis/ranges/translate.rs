@@ -13,7 +13,7 @@ use crate::analysis::polynomial::{Atom, Polynomial};
 use crate::analysis::values::{self, width};
 use crate::llvm::{Opcode, Predicate, Value};
 
-/// How far operands are followed, which bounds the stack.
+/// The recursion limit for following operands, which bounds the stack.
 const MAX_DEPTH: u32 = 64;
 /// A value with a larger factor is treated as a hash, and so as unknown data.
 const MAX_FACTOR: u128 = 1 << 24;
@@ -81,7 +81,7 @@ impl Ranges<'_> {
         Some(self.number(atom).into())
     }
 
-    /// An atom, or its value if it has only one.
+    /// Returns an atom as a polynomial, which is a constant if the atom has only one possible value.
     fn number(&self, atom: Atom) -> Polynomial {
         self.interval_of(atom).as_number().map_or(atom.into(), Polynomial::from)
     }

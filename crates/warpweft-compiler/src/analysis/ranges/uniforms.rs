@@ -134,7 +134,7 @@ impl Uniforms {
         }
     }
 
-    /// The remainder of that division.
+    /// Returns the remainder that goes with [`Self::quotient`].
     pub(crate) fn remainder(&mut self, dividend: &Polynomial, divisor: &Polynomial) -> Polynomial {
         let (rest, divisors) = (dividend.divided(divisor).1, self.divisors(divisor));
         match rest.as_number().zip(divisors.as_number()) {
@@ -162,7 +162,7 @@ impl Uniforms {
         self.range(divisor).clamped(Interval::new(1, Interval::ALL.most))
     }
 
-    /// About how many operations it takes to compute a polynomial.
+    /// Estimates the number of operations that compute a polynomial.
     pub(super) fn cost(&self, polynomial: &Polynomial) -> usize {
         const DIVISION: usize = 20;
         let of_atom = |atom| match self.get(atom) {
