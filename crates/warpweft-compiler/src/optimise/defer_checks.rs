@@ -152,8 +152,8 @@ fn defer(induction: &Induction, slices: &Slices) -> Option<()> {
     Some(())
 }
 
-/// Whether a check tests only what its iteration has loaded, and what never changes. One on a counter, or on the
-/// counter's `bound`, also limits the loop, and LLVM may have dropped other checks on the strength of that.
+/// Whether a check depends only on this iteration's loads and on loop-invariant values. A check on a counter,
+/// or on the counter's `bound`, also limits the loop, and LLVM may have used that to drop other checks.
 fn is_on_data(loop_: &Loop, bound: Value, check: &Check) -> bool {
     let operands = |value: Value| match value.is(Opcode::LOAD) || loop_.is_invariant(value) {
         true => Vec::new(),

@@ -125,7 +125,7 @@ fn load_before_branch(module: &Module, block: Block) -> Option<()> {
     Some(())
 }
 
-/// Whether two addresses are the same steps from one base.
+/// Whether two addresses apply the same `getelementptr` offsets to the same base.
 fn is_same_place(module: &Module, first: Value, second: Value) -> bool {
     let step = |gep: Value| {
         let offset = Offset::of(module, Some(gep).filter(|gep| gep.is(Opcode::GEP))?)?;

@@ -56,8 +56,9 @@ fn next_exits(passes: &Passes, loops: &[Loop]) -> Option<Vec<Block>> {
     })
 }
 
-/// Whether a loop has no count, and may read what another thread writes. The finish stage tells from its exits whether it
-/// needs a poll, so those must not come to depend on more than they did.
+/// Whether a loop has no exit test on a counter, and may read another thread's writes. The finish stage
+/// decides from such a loop's exit conditions whether it needs a poll, so those conditions must not gain
+/// dependences.
 fn may_wait(module: &Module, loop_: &Loop) -> bool {
     let is_private =
         |load: Value| roots(load.operand(0)).iter().all(|root| root.is(Opcode::ALLOCA));
@@ -70,7 +71,7 @@ fn may_wait(module: &Module, loop_: &Loop) -> bool {
         && loop_.instructions().any(|step| step.is_used() && may_change(step))
 }
 
-/// Sends a loop's exits through one block, which then goes on to the one that was taken.
+/// Routes a loop's exits through one new block, which then branches to the original target of the exit that was taken.
 fn join(passes: &Passes, exits: &[Block]) {
     let (hub, number) = (exits[0].insert_before(), passes.module().context().int(32));
     let mut builder = Builder::at_end(hub);

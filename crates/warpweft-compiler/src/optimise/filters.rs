@@ -36,7 +36,7 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     if has_changed { passes.run(&format!("simplifycfg,gvn-hoist,{TIDY}")) } else { Ok(()) }
 }
 
-/// The value that a header's phi gets on every back edge, if that is one value.
+/// Returns a header phi's incoming value on the back edges, if all of them give the same value.
 fn next(loop_: &Loop, phi: Value) -> Option<Value> {
     let mut values = phi
         .incoming()
@@ -108,8 +108,8 @@ fn join_headers(outer: &Loop, inner: &Loop) -> Option<()> {
     Some(())
 }
 
-/// If a loop's header only tests a flag for the first iteration: the flag, its value in later iterations, and
-/// the block where those continue.
+/// Recognises a loop header that only tests a first-iteration flag. Returns the flag, its value in later
+/// iterations, and the header's successor in those iterations.
 fn later_iterations(loop_: &Loop) -> Option<(Value, Value, Block)> {
     let (flag, [if_true, if_false]) = loop_.header.terminator().as_branch()?;
     let phis = loop_.header.phis();

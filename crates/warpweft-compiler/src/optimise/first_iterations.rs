@@ -20,7 +20,7 @@ use crate::llvm::{Copies, Opcode, Value};
 
 /// The most instructions that are copied.
 const MAX_SIZE: usize = 120;
-/// One rotation can uncover the state of the next adaptor.
+/// The most rounds of the pass. It repeats because one rotation can uncover the state of the next adaptor.
 const ROUNDS: usize = 3;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {

@@ -30,7 +30,7 @@ const INDEX: &str = "warpweft.hint.";
 /// The most calls between a hint in a closure and the loop that calls the closure.
 const MAX_DEPTH: usize = 16;
 
-/// What a hint asks for.
+/// The kind of unrolling that a hint requests.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Request {
     Full,
@@ -155,7 +155,7 @@ impl Hints {
         }
     }
 
-    /// Sets the properties for the last time, and removes the markers.
+    /// Sets the loop properties for the last time, and removes the markers.
     pub(super) fn settle(&self, module: &Module) {
         self.restore(module);
         module.calls_of(MARKER).into_iter().for_each(|marker| marker.replace(marker.ty().zero()));
@@ -315,7 +315,7 @@ fn carry_round(marker: Value, loop_: &Loop) {
     Builder::after(marker).store(marker, slot);
 }
 
-/// Unrolls the loops that ask for it completely, and withdraws the request of each that is too long, since
+/// Fully unrolls the loops whose hints request it. It removes the hint from a loop that is too long, since
 /// LLVM would make thousands of copies.
 fn unroll_fully_or_not_at_all(passes: &Passes) -> Result<(), Error> {
     if !loops::find(passes.function).iter().any(|loop_| loop_.is_hinted("full")) {

@@ -20,7 +20,7 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let function = passes.function;
     let (order, panicking) = (loops::reverse_postorder(function), panicking_blocks(function));
     let (mut schedule, mut targets) = (Schedule::new(function, &order), HashSet::new());
-    // What moves into an earlier block may then move on with that block's own.
+    // Arithmetic that moves into an earlier block may then move further, with that block's own arithmetic.
     for &block in order.iter().rev().filter(|block| !panicking.contains(block)) {
         let movable = sunk_into(block).into_iter().flatten();
         let moved = movable.filter_map(|instruction| schedule.hoist(instruction));
@@ -87,10 +87,10 @@ fn is_arithmetic(instruction: Value) -> bool {
 /// The order of a function's instructions, as they move.
 struct Schedule {
     loops: Vec<Loop>,
-    /// For each instruction, a number that is no less than those of the instructions that dominate it. One that
-    /// has moved shares the number of the instruction that it follows.
+    /// Each instruction's position number, which is at least that of every instruction that dominates it. A
+    /// moved instruction shares the number of the instruction that it follows.
     places: HashMap<Value, usize>,
-    /// The instructions that have had each number, in their order.
+    /// The instructions that have had each position number, in program order.
     runs: Vec<Vec<Value>>,
 }
 

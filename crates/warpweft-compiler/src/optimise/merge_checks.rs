@@ -41,7 +41,8 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     passes.tidy(changes)
 }
 
-/// The checks and conditionals that follow each other from the end of `start`, if the first has a check.
+/// Returns the run of consecutive checks and conditionals that begins at the terminator of `start`, if the
+/// first of them has a check.
 fn run(start: Block) -> Vec<Conditional> {
     let (mut steps, mut size) = (Vec::<Conditional>::new(), 0);
     let instructions =
@@ -173,7 +174,8 @@ fn passing(step: &Conditional, early: &mut Speculation) -> Option<Vec<Value>> {
     Some(tests)
 }
 
-/// The copy keeps values alive, which is worthwhile only if a check delays a load, or keeps an access behind a branch.
+/// Whether a run is worth merging. The copy keeps values alive, which pays only if a check delays a load, or
+/// keeps an access behind a branch.
 fn is_worthwhile(steps: &[Conditional]) -> bool {
     let is_access = |instruction: Value| instruction.address_operand().is_some();
     steps.iter().skip(1).any(|step| has(&step.blocks, is_load))

@@ -1,4 +1,4 @@
-//! The optimise stage, which runs our own passes between LLVM's. Each of ours has a file.
+//! The optimise stage, which runs our own passes between LLVM's. Each of our passes has its own file.
 //!
 //! Device code is optimised in every profile: a dev build keeps its checks, but unoptimised Rust
 //! would keep every value in local memory.
@@ -83,8 +83,8 @@ const AFTER_CHECKS: &str = "correlated-propagation,loop-mssa(licm,loop-rotate),l
 
 const COMBINE: &str = "instcombine<no-verify-fixpoint>";
 
-/// In a kernel of more instructions than this, values are computed nearer to their uses, which frees
-/// registers. A smaller one has enough, and ptxas would overlap fewer of its loads to save still more.
+/// The instruction count above which a kernel's values are sunk towards their uses, which frees registers. A
+/// smaller kernel has enough registers, and ptxas would overlap fewer of its loads to save still more.
 const SINK_THRESHOLD: usize = 500;
 
 fn optimise(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
@@ -230,8 +230,8 @@ const PASSES: [(&str, Pass); 25] = [
 
 type Pass = fn(&Passes) -> Result<(), Error>;
 
-/// Code with no Rust in it has no checks to move and no iterators to thread, and its authors unroll by
-/// hand. Those rewrites would only cost it registers.
+/// Optimises a module that has no Rust code. Such code has no checks to move and no iterators to thread, and
+/// its authors unroll by hand, so those rewrites would only cost it registers.
 fn optimise_foreign(device: &DeviceModule) -> Result<(), Error> {
     crate::faults::llvm::remove_opaque_copies(&device.module);
     device.run(STAGE, SIMPLIFY)?;
@@ -271,7 +271,7 @@ fn is_cold(function: Value) -> bool {
 struct Passes<'a> {
     device: &'a DeviceModule,
     function: Value,
-    /// The read-only slices of the kernel whose entry it is.
+    /// The kernel's read-only slices, if the function is a kernel's entry.
     slices: Slices,
     /// Whether LLVM's passes run without the GPU target, as [`THREAD`] needs.
     is_neutral: bool,

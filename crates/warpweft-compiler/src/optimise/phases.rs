@@ -17,7 +17,7 @@ use crate::llvm::{Block, Builder, Copies, Opcode, Predicate, Value};
 
 /// The most instructions in a loop that is copied.
 const MAX_SIZE: usize = 300;
-/// One split can uncover the state of the next adaptor.
+/// The most rounds of the pass. It repeats because one split can uncover the state of the next adaptor.
 const MAX_ROUNDS: usize = 3;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
@@ -37,11 +37,11 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     Ok(())
 }
 
-/// One way on from a header that only computes which of two ways an iteration takes.
+/// One successor, `way`, of a loop header that has no side effects and only chooses between two paths through the body.
 struct Fork<'a> {
     induction: Induction<'a>,
     condition: Value,
-    /// What the condition is on this way.
+    /// The value of `condition` for which the header branches to `way`.
     truth: bool,
     way: Block,
     other_way: Block,
@@ -65,7 +65,7 @@ impl<'a> Fork<'a> {
             .collect()
     }
 
-    /// Whether an iteration takes this way if its header's phis have these values.
+    /// Whether the header is certain to branch to `way` when its phis have the values in `state`.
     fn is_taken(&self, state: &HashMap<Value, Value>) -> bool {
         let known = |value: Value| {
             let value = state.get(&value).copied().unwrap_or(value);
@@ -86,7 +86,8 @@ impl<'a> Fork<'a> {
         needed_for_other.into_iter().any(|(part, wanted)| truth(part) == Some(!wanted))
     }
 
-    /// What a phi of the header becomes in each iteration that starts on a way, if that is one value.
+    /// Returns a header phi's next value after an iteration that branches to `way`, if all such iterations
+    /// give the same value.
     fn next(&self, phi: Value, way: Block) -> Option<Value> {
         let Induction { loop_, latch, .. } = self.induction;
         let is_onwards = |&next: &Block| loop_.contains(next) && next != loop_.header;
@@ -110,8 +111,9 @@ impl<'a> Fork<'a> {
         Some(if only == self.condition { only.ty().constant(truth.into()) } else { only })
     }
 
-    /// The phis that this way sets to constants, with those. A flag that the body sets is not among them: threads would
-    /// set it in different iterations, and their warp would run both copies of the loop for nearly as long as the whole.
+    /// Maps each phi that the path through `way` sets to a constant to that constant. A flag that the body
+    /// sets is left out: threads would set it in different iterations, and their warp would run both copies
+    /// of the loop for nearly as long as the whole.
     fn next_state(&self) -> HashMap<Value, Value> {
         let state = |phi: Value| {
             let (own, other) = (self.next(phi, self.way)?, self.next(phi, self.other_way)?);
@@ -122,7 +124,8 @@ impl<'a> Fork<'a> {
         self.induction.loop_.header.phis().into_iter().filter_map(state).collect()
     }
 
-    /// If all iterations after one that takes this way take it too, they move to a copy of the loop that has no other.
+    /// Splits the loop into two loops in sequence, if every iteration after one that takes `way` takes it
+    /// too. Those iterations move to a copy of the loop that has only that path.
     fn split_in_sequence(&self) -> Option<()> {
         let loop_ = self.induction.loop_;
         (loop_.instructions().count() <= MAX_SIZE && self.is_taken(&self.next_state()))
@@ -140,8 +143,9 @@ impl<'a> Fork<'a> {
         Some(())
     }
 
-    /// If the loop starts on this way, with state that only this way sets, then this way fetches the next inner iterator.
-    /// Entering there makes it an outer loop, and the other way an inner one.
+    /// Turns the loop into a nest, if the first iteration takes `way` with state that only that path sets.
+    /// That path then fetches the next inner iterator, so entering there makes it the outer loop, and the
+    /// other path the inner loop.
     fn nest(&self) -> Option<()> {
         let Induction { loop_, preheader, latch, .. } = self.induction;
         let (phis, starts, _) = self.induction.carried()?;
@@ -166,7 +170,7 @@ impl<'a> Fork<'a> {
         Some(())
     }
 
-    /// Makes a copy of the header always take this way.
+    /// Makes a copy of the header always branch to `way`.
     fn force(&self, header: Block) {
         header.terminator().set_condition(self.condition.ty().constant(self.truth.into()));
     }

@@ -21,7 +21,7 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     rewrite_where(passes, |_| true)
 }
 
-/// Rewrites only the pointers whose base passes a test.
+/// Rewrites only the pointers whose base `is_wanted` accepts.
 pub(super) fn rewrite_where(
     passes: &Passes,
     is_wanted: impl Fn(Value) -> bool,
@@ -87,7 +87,8 @@ pub(super) fn rewrite_where(
     passes.tidy(replacements.len())
 }
 
-/// Whether a step goes from a phi or select to an address that is read at once, and is too short to wrap.
+/// Whether a `getelementptr` on a phi or select has an offset too small to wrap, and its result is certain to
+/// be loaded from in the same block.
 fn is_short_and_read(module: &Module, step: Value) -> bool {
     let rest = step.onwards().skip(1);
     let mut certain = rest.take_while(|next| {
@@ -119,7 +120,8 @@ fn related(instruction: Value) -> Option<[Value; 2]> {
     Some([pointer(0)?, pointer(1)?])
 }
 
-/// The bytes between two indices. LLVM cancels a division by the unit only if it knows that nothing wraps.
+/// Builds the distance in bytes between two indices. LLVM cancels a division by the unit only if it knows
+/// that nothing wraps.
 fn difference(builder: &Builder, [left, right]: [Value; 2], unit: i64, is_natural: bool) -> Value {
     let bytes = builder.mul(builder.sub(left, right), left.ty().constant(unit as u64));
     if bytes.is(Opcode::MUL) && bytes.is_instruction() {
@@ -131,17 +133,18 @@ fn difference(builder: &Builder, [left, right]: [Value; 2], unit: i64, is_natura
 
 struct Indices<'a> {
     module: &'a Module,
-    /// The base of each phi or select. One whose operands have different bases is its own base.
+    /// The base pointer of each phi or select. A phi or select whose operands have different bases is its own base.
     bases: HashMap<Value, Value>,
     /// The size in bytes of the unit that each base's indices count in.
     units: HashMap<Value, i64>,
     made: HashMap<Value, Value>,
-    /// The steps that have lost their `inbounds` flag, as happens when LLVM adds two together.
+    /// The short `getelementptr`s that have lost their `inbounds` flag, as happens when LLVM merges two of them.
     short_steps: HashSet<Value>,
 }
 
 impl Indices<'_> {
-    /// What a pointer adds to the one that it is made from, if that can be followed.
+    /// Returns a pointer's offset from its pointer operand, if it is an address space cast or a
+    /// `getelementptr` that cannot wrap.
     fn step(&self, pointer: Value) -> Option<Offset> {
         match pointer.opcode()? {
             Opcode::ADDRESS_SPACE_CAST => Some(Offset::default()),
@@ -152,7 +155,7 @@ impl Indices<'_> {
         }
     }
 
-    /// A pointer's base, or `None` if that is not yet constrained.
+    /// Returns a pointer's base, or `None` if the fixed-point iteration has not yet given it a base.
     fn base(&self, pointer: Value) -> Option<Value> {
         match self.step(pointer) {
             Some(_) => self.base(pointer.operand(0)),
@@ -202,7 +205,7 @@ impl Indices<'_> {
         self.base(pointer).and_then(|base| self.units.get(&base)).map_or(1, |&unit| unit.max(1))
     }
 
-    /// A pointer's index from its base.
+    /// Builds a pointer's index, which is its distance from its base in that base's units.
     fn of(&mut self, pointer: Value) -> Value {
         let long = self.module.context().int(64);
         if let Some(&index) = self.made.get(&pointer) {

@@ -59,7 +59,7 @@ impl Detour {
         Some((condition, then != self.join))
     }
 
-    /// Takes over the instructions and phis of a later detour, if that is taken exactly when this one is.
+    /// Moves the instructions and phis of a later detour into this detour, if both are taken under the same condition.
     fn absorb(&self, later: &Detour, dominators: &Dominators) -> Option<()> {
         let (arm, later_arm, phis) = (self.call.block(), later.call.block(), later.join.phis());
         let mut steps = later_arm.instructions();

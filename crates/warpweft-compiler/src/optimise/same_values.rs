@@ -12,10 +12,11 @@ use crate::Error;
 use crate::analysis::loops::{self, reverse_postorder};
 use crate::llvm::{Block, Builder, Opcode, Value};
 
-/// The numbering settles in about as many rounds as values are passed on in a cycle.
+/// The most rounds of value numbering. It converges in about as many rounds as the longest cycle of phis and
+/// selects has values.
 const MAX_ROUNDS: usize = 32;
 
-/// For each phi and select that has been visited, the first value that has its bits.
+/// Maps each visited phi and select to its leader: the first value that has the same bits.
 type Leaders = HashMap<Value, Value>;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
@@ -50,7 +51,7 @@ fn scalar_bits(value: Value) -> Option<u32> {
     value.ty().int_bits().or(value.ty().float_bits())
 }
 
-/// Numbers choices, which are in reverse postorder, until nothing changes.
+/// Runs value numbering to a fixed point over `choices`, which are phis and selects in reverse postorder.
 fn number(choices: &[Value]) -> Option<Leaders> {
     let mut leaders = Leaders::new();
     for _ in 0..MAX_ROUNDS {
@@ -72,7 +73,7 @@ fn number(choices: &[Value]) -> Option<Leaders> {
     None
 }
 
-/// What decides a choice.
+/// A select's condition, or the block of a phi, whose predecessor picks the incoming value.
 #[derive(PartialEq, Eq, Hash)]
 enum Chooser {
     Predecessor(Block),
@@ -88,7 +89,7 @@ fn arms(choice: Value) -> (Chooser, Vec<Value>) {
     (Chooser::Predecessor(choice.block()), arms.collect())
 }
 
-/// The leader of an arm of `choice`, or `None` if the arm is a choice that has not been visited.
+/// Returns the leader of an operand of `choice`, or `None` if the operand is a phi or select that has not been visited.
 fn leader(leaders: &Leaders, mut arm: Value, choice: Value) -> Option<Value> {
     while arm.is(Opcode::BIT_CAST) && scalar_bits(arm.operand(0)).is_some() {
         arm = arm.operand(0);

@@ -62,8 +62,8 @@ impl Slices {
         Some((slice.index(module, base, address)?, slice))
     }
 
-    /// Whether `load`, made from `address`, would read part of an element of which another part is always read by
-    /// the end of `block`.
+    /// Whether `load`, if made from `address`, would read part of a slice element that is always partly read
+    /// by the end of `block`.
     pub(super) fn is_in_read_element(
         &self,
         module: &Module,
@@ -139,7 +139,7 @@ impl Slice {
         is_element.then(|| address.operand(1))
     }
 
-    /// Its length in 64 bits.
+    /// Builds the slice's length as a 64-bit integer.
     pub(super) fn len(self, builder: &Builder) -> Value {
         builder.resize(self.len, self.len.ty().context().int(64))
     }

@@ -8,12 +8,12 @@ use crate::llvm::{Builder, Opcode, Value};
 /// The intrinsics that indices are computed with.
 const PURE: [&str; 9] = ["umin", "umax", "smin", "smax", "abs", "uadd", "usub", "sadd", "ssub"];
 
-/// Builds copies of instructions at one point. A copy may be poison if the original would not have run.
+/// Builds copies of instructions at one insertion point. A copy may be poison if the original would not have run.
 pub(super) struct Speculation<'a> {
     pub(super) builder: &'a Builder,
-    /// The copy of each value at that point, or `None` if it cannot be computed there.
+    /// The copy of each value at the insertion point, or `None` if the value cannot be computed there.
     pub(super) known: HashMap<Value, Option<Value>>,
-    /// Whether a value is already available at that point.
+    /// Whether a value is already available at the insertion point.
     pub(super) is_ready: &'a dyn Fn(Value) -> bool,
     /// Makes a load early, from its early address, if that can be done safely.
     pub(super) load: &'a dyn Fn(Value, Value) -> Option<Value>,

@@ -25,7 +25,7 @@ fn functions(module: &Module, names: &[&str]) -> Vec<Value> {
     module.definitions().filter(|&function| is_among(function, names)).collect()
 }
 
-/// Whether a function is one of those that the other passes leave alone.
+/// Whether a function is libdevice's `sin`, `cos`, `tan` or `sincos`, which the other passes leave alone.
 pub(super) fn is_held_back(function: Value) -> bool {
     is_among(function, &["sin", "cos", "tan", "sincos"])
 }

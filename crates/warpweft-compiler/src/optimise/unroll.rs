@@ -83,7 +83,7 @@ pub(super) fn is_grid_stride(test: &Test) -> bool {
     sources(test.counter.step).iter().any(is_grid_size)
 }
 
-/// A value, and those that it is computed from.
+/// Returns a value and its transitive operands.
 pub(super) fn sources(value: Value) -> Vec<Value> {
     closure(&[value], |value| if value.is_instruction() { value.operands() } else { Vec::new() })
 }

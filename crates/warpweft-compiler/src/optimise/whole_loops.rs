@@ -22,10 +22,12 @@ const MAX_BODY_SIZE: u64 = 64;
 const FORCED_BUDGET: u64 = 20_000;
 /// The most iterations for a loop that loads from a buffer and stores.
 const MAX_COPY_TRIPS: u64 = 8;
-/// Unrolling an outer loop gives inner ones constant counts, and promoting an array can expose a counter.
+/// The most rounds of the pass. It repeats because unrolling an outer loop gives inner loops constant counts,
+/// and promoting an array can expose a counter.
 const ROUNDS: usize = 8;
 
-/// Folds what unrolling has made constant, and promotes the arrays whose indices are now constant.
+/// The passes that fold the values which unrolling has made constant, and promote the arrays whose indices
+/// are now constant.
 pub(super) const TO_REGISTERS: &str = "sccp,simplifycfg,instsimplify,sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,sroa";
 
 /// Unrolls the loops that local arrays and hints call for.

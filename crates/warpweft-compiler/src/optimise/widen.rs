@@ -71,7 +71,8 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     Ok(())
 }
 
-/// The plain loads and stores of global memory. Loads with a gap between them combine into a masked one.
+/// Returns the plain loads and stores of global memory, and the masked loads into which LLVM combines loads
+/// with a gap between them.
 fn accesses(function: Value) -> impl Iterator<Item = Value> {
     let is_access = |&instruction: &Value| {
         super::unroll::is_plain_global(instruction) || instruction.is_masked_load()
@@ -83,8 +84,8 @@ fn address(access: Value) -> Value {
     access.operand(access.address_operand().unwrap_or_default())
 }
 
-/// The accesses that would be better aligned if the kernel's pointers all were, each with that
-/// alignment.
+/// Returns the accesses whose alignment would be greater if all the kernel's pointers were aligned, each with
+/// that greater alignment.
 fn alignment_candidates(module: &Module, function: Value) -> Vec<(Value, u64)> {
     let hoped = |access: Value| {
         (access, 1 << zero_bits(module, address(access), &mut HashSet::new()).min(WIDEST.ilog2()))
@@ -134,7 +135,8 @@ fn zero_bits(module: &Module, value: Value, open: &mut HashSet<Value>) -> u32 {
     bits.min(ALL)
 }
 
-/// Guards an access with a test that its address has the alignment that it claims, falling back to `least`.
+/// Guards an access with a run-time test of its claimed alignment. If the test fails, a copy with alignment
+/// `least` runs instead.
 fn guard(access: Value, least: u64) {
     if access.alignment() <= least {
         return;

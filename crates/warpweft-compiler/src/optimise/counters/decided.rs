@@ -12,7 +12,7 @@ use crate::analysis::values::{intrinsic, width};
 use crate::llvm::{Block, Builder, Opcode, Predicate, Value};
 use crate::optimise::speculate::is_pure;
 
-/// How many users deep a select's result is followed before the test.
+/// The longest def-use chain that is followed from a select to the exit test.
 const MAX_DISTANCE: u32 = 8;
 
 pub(super) fn rewrite(induction: &Induction) -> usize {

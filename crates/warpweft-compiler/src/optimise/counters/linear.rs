@@ -1,4 +1,5 @@
-//! Finds the counters that sums hide, by writing a loop's integers as polynomials, modulo their type's size.
+//! Finds induction variables that are hidden in sums, by writing a loop's integers as polynomials modulo
+//! their type's size.
 //!
 //! - A phi whose steps add up to a loop-invariant amount gets that as its single step.
 //! - A phi that only holds an earlier value of some counters is computed from them.
@@ -12,7 +13,7 @@ use crate::analysis::polynomial::{Atom, Polynomial};
 use crate::analysis::values::{arithmetic, width};
 use crate::llvm::{Builder, Opcode, Type, Value};
 
-/// How far operands are followed, and the most terms of what is written back.
+/// The recursion limit for following operands, and the most terms in a polynomial that is turned back into IR.
 const MAX_DEPTH: u32 = 10;
 const MAX_LENGTH: usize = 4;
 
@@ -123,8 +124,8 @@ impl Forms<'_> {
                 .all(|atom| self.induction.loop_.is_invariant(self.leaves[atom.0 as usize - 1]))
     }
 
-    /// The value of a function of the counters after `iterations` more, unless it also varies in some other
-    /// way.
+    /// Returns a polynomial in the counters as it will be `iterations` iterations later, or `None` if it also
+    /// depends on another value that changes in the loop.
     fn later(&self, form: &Polynomial, iterations: i128) -> Option<Polynomial> {
         let moved = self
             .steps
@@ -147,8 +148,8 @@ impl Forms<'_> {
         form.terms().map(term).fold(ty.zero(), |sum, term| builder.add(term, sum))
     }
 
-    /// Computes a phi from the counters, if its next value is a function of them and its initial value is
-    /// that function's value one iteration before the start.
+    /// Builds a closed form for a phi from the counters. The phi's next value must be a function of the
+    /// counters, and its initial value must be that function's value one iteration before the start.
     fn trailing(&self, phi: Value, start: &Polynomial, next: &Polynomial) -> Option<Value> {
         let form = self.later(next, -1)?;
         let is_counted = |atom| self.steps.contains_key(&atom);

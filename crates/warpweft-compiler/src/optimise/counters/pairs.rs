@@ -89,7 +89,7 @@ impl Pair {
     }
 }
 
-/// The ways to write a value as another plus a step. A step is a factor times a value, a bit, or one.
+/// Returns each decomposition of `sum` as a base plus a step. A step is a constant factor times a value, a bit, or 1.
 fn steps(sum: Value) -> Vec<(Value, (i64, Option<Value>))> {
     let step = |sign: i64, amount: Value| match amount.as_int() {
         Some(number) => (number.wrapping_mul(sign), None),

@@ -18,7 +18,7 @@ const MAX_LENGTH: i128 = (1 << 31) - (1 << 20);
 const MAX_THREADS: i128 = 1 << 31;
 const WARP: i128 = 32;
 
-/// How many axes a fast entry's launches may use.
+/// The number of block axes and grid axes that a fast entry's launches may use.
 #[derive(Clone, Copy)]
 pub(super) struct Axes {
     pub(super) block: u32,
@@ -143,7 +143,8 @@ impl Preconditions<'_> {
         found
     }
 
-    /// How many elements away from its pointer a buffer can reach, in either direction.
+    /// Returns the greatest distance, in elements and in either direction, from a buffer's pointer to any of
+    /// its elements.
     fn extent(&mut self, param: usize) -> Option<Polynomial> {
         let (kernel, axes) = (self.kernel, u64::from(self.kernel.params[param].view_axes));
         let offsets = kernel.spec.params[param]

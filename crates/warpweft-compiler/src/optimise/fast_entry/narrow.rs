@@ -22,7 +22,7 @@ const PART_BUDGET: usize = 4;
 const WORD: Interval = Interval::of_type(32, true);
 
 /// Narrows the indices. `bounded` lists addresses whose indices are known to fit wherever they are used.
-/// Returns those of them that were narrowed on that ground.
+/// Returns the addresses in `bounded` that were narrowed for that reason.
 pub(super) fn rewrite(
     passes: &Passes,
     ranges: &mut Ranges,

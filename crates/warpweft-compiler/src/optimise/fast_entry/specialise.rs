@@ -73,7 +73,8 @@ fn narrow_parameters(module: &Module, kernel: &Kernel, entry: Value) {
     module.retype(entry, context.void().function(&Vec::from_iter(types)));
 }
 
-/// How many axes the fast entry's block and grid may have. `most` is the number that its outputs have.
+/// Returns the number of axes that the fast entry's block and grid may have. `most` is the number of axes of
+/// its outputs.
 fn axes(kernel: &Kernel, entry: Value, most: u32) -> Axes {
     let declared = kernel.spec.threads.and_then(|sizes| sizes.iter().rposition(|&size| size > 1));
     let block = axes_used(entry, "tid", "ntid.y").max(declared.map_or(1, |last| last as u32 + 1));

@@ -56,7 +56,7 @@ impl Access {
             && (!self.instruction.is_call() || self.instruction.operand(2).is_constant())
     }
 
-    /// Its size in bytes, if that is a constant.
+    /// Returns the access's size in bytes, if that is a constant.
     pub(super) fn size(&self, module: &Module) -> Option<u64> {
         match self.instruction.opcode()? {
             Opcode::LOAD => Some(module.size_of(self.instruction.ty())),

@@ -12,18 +12,19 @@ use crate::analysis::uniformity::seem_uniform;
 use crate::llvm::{Builder, Opcode, Place, Predicate, Value};
 use crate::optimise::Passes;
 
-/// The most selects that an array's average access may become. Beyond that, local memory is cheaper.
+/// The most selects that may replace an average access to an array. Beyond that, local memory is cheaper.
 const MAX_AVERAGE_SELECTS: u64 = 8;
-/// The same limit if all threads use one index, so that their accesses to local memory coalesce.
+/// The value that replaces [`MAX_AVERAGE_SELECTS`] if all threads use the same index, since their accesses to
+/// local memory then coalesce.
 const MAX_UNIFORM_SELECTS: u64 = 3;
 /// The most offsets that any one access may select among.
 pub(super) const MAX_OFFSETS: usize = 32;
-/// The most words in an array that a copy of unknown length writes.
+/// The size in words of the largest array that may be the destination of a variable-length copy.
 const MAX_WORDS: u64 = 128;
-/// How many times as often a loop's body is assumed to run as the code around it.
+/// The assumed execution frequency of a loop's body, relative to the code around the loop.
 const LOOP_WEIGHT: u64 = 8;
 
-/// Returns whether anything changed.
+/// Replaces run-time indices into local arrays with selects, where that is cheaper. Returns whether anything changed.
 pub(super) fn rewrite(passes: &Passes) -> bool {
     let (module, function) = (passes.module(), passes.function);
     let arrays = super::find(module, function);
@@ -215,7 +216,8 @@ fn expand(array: Value, Access { instruction, offset, .. }: &Access, places: &[i
     if is_load { chosen.unwrap_or_else(|| ty.poison()) } else { *instruction }
 }
 
-/// Undoes LLVM's sinking of the loads that end two branches into one load through a phi of their addresses.
+/// Turns a load through a phi of addresses into a phi of loads. That undoes LLVM's sinking of the loads that
+/// end two branches.
 fn load_before_choosing(load: Value) -> Option<()> {
     let phi = Some(load.operand(0)).filter(|phi| phi.is(Opcode::PHI) && phi.users() == [load])?;
     let is_first = phi.past_phis() == load;

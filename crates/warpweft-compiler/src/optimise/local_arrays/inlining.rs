@@ -9,13 +9,13 @@ use crate::optimise::{COMBINE, Passes, STAGE, is_cold};
 /// The most instructions that inlining one function may add to a kernel.
 const INLINING_BUDGET: usize = 4000;
 
-/// What `-O3` would have done next, had it inlined those functions itself.
+/// The passes that `-O3` would have run next, had it inlined the functions that take local arrays itself.
 const AFTER_INLINING: [&str; 2] = [
     "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,gvn,memcpyopt,dse,sroa",
     COMBINE,
 ];
 
-/// Inlines those functions, except any that are cold or ask not to be inlined.
+/// Inlines the functions that take a kernel's local arrays, except any that are cold or ask not to be inlined.
 pub(in crate::optimise) fn inline_users(
     device: &DeviceModule,
     kernels: &[Value],

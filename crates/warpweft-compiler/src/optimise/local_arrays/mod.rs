@@ -21,7 +21,7 @@ use crate::llvm::{Module, Opcode, Value};
 
 /// The largest array: 128 elements of eight bytes.
 const MAX_SIZE: u64 = 1024;
-/// Promoting one array can expose the counter of a loop over another.
+/// The most rounds of the pass. It repeats because promoting one array can expose the counter of a loop over another.
 const ROUNDS: usize = 3;
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {

@@ -70,7 +70,7 @@ impl<'a> Case<'a> {
         format!("{}{needs}", device.module.get("test").unwrap())
     }
 
-    /// The first of its checks that a result fails.
+    /// Returns the first of the case's `CHECK` lines that `result` fails.
     fn mismatch(&self, result: &str) -> Option<String> {
         let lines = Vec::from_iter(result.lines());
         let mut rest = &lines[..];
@@ -93,7 +93,7 @@ impl<'a> Case<'a> {
         None
     }
 
-    /// Everything that is wrong with the pass on this case.
+    /// Runs the case, and describes each way in which the pass fails it.
     fn faults(&self) -> Vec<String> {
         let result = self.result(&self.code, &[self.pass]);
         let mut faults =

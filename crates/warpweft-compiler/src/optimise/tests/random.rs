@@ -11,7 +11,7 @@ const SEEDS: u64 = 60;
 const LAUNCHES: usize = 16;
 const STEPS: usize = 1500;
 
-/// What LLVM does to loops before our passes see them.
+/// The LLVM passes that run on loops before our passes see them.
 const SIMPLIFY: &str =
     "loop-mssa(licm,loop-rotate),correlated-propagation,loop(indvars),gvn,simplifycfg";
 
