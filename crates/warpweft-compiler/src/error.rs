@@ -21,7 +21,7 @@ pub enum Error {
     Input {
         /// The file.
         path: PathBuf,
-        /// What is wrong with it.
+        /// The reason why the input cannot be used.
         cause: String,
     },
     /// A file could not be written.
@@ -30,16 +30,16 @@ pub enum Error {
     Output {
         /// The file.
         path: PathBuf,
-        /// What went wrong.
+        /// A description of the failure.
         cause: String,
     },
     /// The CUDA toolkit, or a part of it, is needed and missing.
     #[error("{0}")]
     Toolkit(String),
-    /// The code cannot be linked, or not into what was asked for.
+    /// The code cannot be linked, or cannot be linked into the requested kind of output.
     #[error("{0}")]
     Link(String),
-    /// Some LTO-IR is newer than the toolkit.
+    /// An input's LTO-IR is newer than the toolkit.
     #[error("the LTO-IR is newer than nvJitLink {version}")]
     #[non_exhaustive]
     Outdated {
@@ -54,7 +54,7 @@ pub enum Error {
         stage: &'static str,
         /// The kernel or variable.
         symbol: String,
-        /// What happened to it.
+        /// A description of the change to the symbol.
         change: String,
     },
     /// A stage failed in a way that no program should be able to cause.
@@ -63,7 +63,7 @@ pub enum Error {
     Internal {
         /// The stage.
         stage: &'static str,
-        /// What LLVM or the stage said.
+        /// The message from LLVM or from the stage.
         cause: String,
     },
 }
@@ -82,7 +82,7 @@ impl Error {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Diagnostic {
-    /// What is wrong.
+    /// A description of the problem.
     pub message: String,
     /// The user's line that leads to it. The file is absolute, or relative to the workspace.
     pub source: Option<Source>,
@@ -90,7 +90,7 @@ pub struct Diagnostic {
     pub chain: Vec<Frame>,
     /// Further facts.
     pub notes: Vec<String>,
-    /// What to do.
+    /// Advice on fixing the problem.
     pub help: Option<String>,
     /// The kernel that it concerns. Leaving that kernel out makes the problem go away.
     pub kernel: Option<Key>,
@@ -102,7 +102,7 @@ pub struct Diagnostic {
 pub struct Frame {
     /// The function's path.
     pub function: String,
-    /// Where in it the next call, or the problem, is.
+    /// The line in this function of the next call, or of the problem.
     pub source: Option<Source>,
 }
 

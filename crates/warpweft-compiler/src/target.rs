@@ -5,7 +5,7 @@ use warpweft_image::Arch;
 use crate::Error;
 use crate::llvm::{self, Machine};
 
-/// What the code will run on.
+/// The machine that the code will run on: a GPU architecture, or the replay device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Target {
     Gpu(Arch),

@@ -1,8 +1,8 @@
-//! Chooses the help for code that needs the host, by what that code is for.
+//! Chooses the help message for code that needs the host, according to that code's purpose.
 
 /// One thing that only the host has.
 struct Need {
-    /// What the paths of the Rust functions that provide it start with.
+    /// The path prefixes of the Rust functions that provide the facility.
     paths: &'static [&'static str],
     /// The C functions and the intrinsics that provide it, separated by spaces.
     symbols: &'static str,
@@ -84,7 +84,8 @@ const NEEDS: &[Need] = &[
     },
 ];
 
-/// These are under `std::thread`, but they work on a GPU, and only call what does not.
+/// The path prefix of thread-locals. They are under `std::thread`, but work on a GPU unless they call code
+/// that does not.
 const THREAD_LOCALS: &str = "std::thread::local::";
 
 /// The help for foreign code that the user's own crate calls.

@@ -12,14 +12,14 @@ use crate::llvm::Value;
 use crate::model::Kernel;
 use crate::{Diagnostic, path};
 
-/// What is wrong with an instruction or a variable.
+/// An error in an instruction or a variable, with advice on fixing it.
 #[derive(Clone)]
 pub(super) struct Problem {
     pub(super) message: String,
     pub(super) help: String,
     /// Whether to blame the library function that the user called, if the problem lies inside one.
     pub(super) blames_callee: bool,
-    /// Where to point if there is no debug information.
+    /// The source line to report if there is no debug information.
     pub(super) fallback: Option<Source>,
 }
 

@@ -11,7 +11,8 @@ use warpweft_image::Data;
 use crate::llvm::{Module, Value};
 use crate::model::Collected;
 
-/// The most bytes that stay in the code. Constant memory holds no more, so its variables always stay.
+/// The size in bytes of the largest initial value that stays in the code. Constant memory holds no more, so
+/// its variables always stay.
 const LARGEST_IN_CODE: u64 = 64 << 10;
 
 pub(super) fn extract(collected: &mut Collected) {

@@ -15,7 +15,7 @@ use crate::host::{builtins, heap, scopes, x86};
 use crate::llvm::{Block, Opcode, Value};
 use crate::{Error, path};
 
-/// What a reference to a global resolves to.
+/// The target of a reference to a global, after symbol resolution.
 #[derive(Clone)]
 pub(super) enum Resolution {
     /// This definition, which may be the global itself.

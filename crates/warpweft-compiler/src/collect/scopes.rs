@@ -1,4 +1,5 @@
-//! Gives a call the stand-in of a [scope](crate::host::scopes) if every way to it leads through that scope.
+//! Redirects a call to the stand-in of a [scope](crate::host::scopes) if every call path to it passes through
+//! that scope.
 //!
 //! rustc may have inlined the function that starts a scope, so this needs debug information. A function that
 //! is also reached from outside the scope keeps its calls, and the check stage then judges them as usual.
@@ -11,7 +12,8 @@ use crate::host::support;
 use crate::llvm::{Module, Value};
 use crate::model::Plan;
 
-/// Points each such call at a new declaration, and lists that with its stand-in.
+/// Redirects each call that is reached only within a scope to a new declaration, and adds the declaration and
+/// its stand-in to `stand_ins`.
 pub(super) fn rewrite(module: &Module, plan: &Plan, stand_ins: &mut Vec<(String, String)>) {
     let mut candidates = Vec::new();
     for function in module.functions() {
@@ -47,7 +49,7 @@ pub(super) fn rewrite(module: &Module, plan: &Plan, stand_ins: &mut Vec<(String,
             let scoped = module.add_function(&name, function.value_type());
             calls.iter().for_each(|call| call.set_operand(call.arguments().len(), scoped));
             if !outside.contains(&function) {
-                // What is left takes the function's address, as a `LazyLock` does.
+                // The remaining uses take the function's address, as a `LazyLock` does.
                 function.replace_uses(scoped);
             }
             match scoped.is_used() {
@@ -58,13 +60,13 @@ pub(super) fn rewrite(module: &Module, plan: &Plan, stand_ins: &mut Vec<(String,
     }
 }
 
-/// The symbols of an instruction's function, and of the functions that were inlined on the way to it.
+/// Returns the symbols of an instruction's inlined frames, and then of the function that contains it.
 fn frames(instruction: Value) -> impl Iterator<Item = String> {
     let inlined = instruction.locations().into_iter().map(|location| location.function);
     inlined.chain([instruction.function().name()])
 }
 
-/// The globals that `roots` lead to without passing through an instruction of a scope's head.
+/// Returns the globals that are reachable from `roots` without passing through a function that starts a scope.
 fn reached_outside(roots: &[Value], is_in_head: impl Fn(Value) -> bool) -> HashSet<Value> {
     let next = |global: Value| {
         if !global.is_function() {

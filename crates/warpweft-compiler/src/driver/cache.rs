@@ -32,14 +32,14 @@ pub(super) struct Cache {
     has_grown: AtomicBool,
 }
 
-/// Some facts, and the pieces of code that they describe.
+/// A cache entry: serialisable metadata, and the pieces of code that it describes.
 #[derive(Debug, PartialEq)]
 pub(super) struct Entry<T> {
     pub(super) facts: T,
     pub(super) code: Vec<Vec<u8>>,
 }
 
-/// What tells one version of a file from another, without reading it.
+/// Returns a file's size and modification time.
 pub(super) fn stamp(file: &Path) -> Option<(u64, SystemTime)> {
     let metadata = file.metadata().ok()?;
     Some((metadata.len(), metadata.modified().ok()?))

@@ -21,7 +21,7 @@ use crate::{
     lower, optimise,
 };
 
-/// A job, and what one thread needs to run the stages for it.
+/// A job, with the state that one thread needs to run the stages for it.
 pub(super) struct Stages<'a> {
     pub(super) job: &'a Job,
     pub(super) session: &'a Rc<Session>,
@@ -60,7 +60,7 @@ impl Stages<'_> {
         Ok(Some(collected))
     }
 
-    /// Compiles all that was collected as one module.
+    /// Compiles the whole collected program as one module.
     pub(super) fn compile_whole(&self, mut collected: Collected) -> Result<Compiled, Error> {
         let &Stages { job, ref journal, .. } = self;
         let (mut data, mut warnings) =
@@ -152,7 +152,7 @@ impl Stages<'_> {
         Ok(manifest)
     }
 
-    /// The stages that turn what was collected into checked, optimised code for one target.
+    /// Runs the stages that turn the collected program into checked, optimised code for one target.
     fn prepare(&self, collected: &Collected, target: Target) -> Result<DeviceModule, Error> {
         if !self.job.pipeline.is_thorough() && !collected.plan.is_empty() {
             // Some errors show only after full inlining, and are errors whatever the pipeline.

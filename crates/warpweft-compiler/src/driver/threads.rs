@@ -7,7 +7,7 @@ use std::{env, panic, thread};
 use super::worker::STACK_SIZE;
 use crate::log::OrLog;
 
-/// What `work` makes of each item, in order. Items are started in that order too.
+/// A parallel map that keeps the order. Items are also started in order.
 pub(super) fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     let next = AtomicUsize::new(0);
     let take_turns = || {

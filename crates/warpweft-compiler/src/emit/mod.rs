@@ -23,7 +23,7 @@ use crate::Error;
 use crate::llvm::{Linkage, Module, Value};
 use crate::model::DeviceModule;
 
-/// Extracts one device function, with all that it uses, as a module of its own.
+/// Extracts one device function, with its transitive dependencies, as a module of its own.
 pub(crate) fn function(device: &DeviceModule, symbol: &str) -> Result<Module, Error> {
     let module = ir::portable(device, device.module.clone())?;
     module.get("llvm.used").into_iter().for_each(Value::erase);

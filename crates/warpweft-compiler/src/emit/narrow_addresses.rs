@@ -9,7 +9,7 @@ use crate::formats::ptx;
 use crate::llvm::{Data, Encoding, Module, Value};
 use crate::{Error, Kind};
 
-/// How to restore a variable that [`append`] made longer.
+/// The data needed to restore a variable that [`append`] made longer.
 pub(super) struct Appended {
     symbol: String,
     size: usize,

@@ -106,7 +106,7 @@ impl Emitter<'_> {
         Ok(made)
     }
 
-    /// Everything that goes into the cubin, as PTX and cubins.
+    /// Returns the PTX and cubins that are linked into the final cubin.
     fn objects(&self, device: &DeviceModule) -> Result<Vec<Object>, Error> {
         let mut objects = Vec::new();
         if self.route == Route::Llvm && !is_empty(device) {

@@ -1,4 +1,4 @@
-//! Finds what is left in optimised kernels that costs time: checks in loops, local memory and calls.
+//! Finds the costly operations that remain in optimised kernels: checks in loops, local memory and calls.
 //!
 //! This implements `cargo warpweft explain`, and changes with that command. The pipeline runs as far as the
 //! optimiser's end, with source lines, which change none of its decisions.
@@ -18,7 +18,7 @@ use crate::llvm::{Block, Value};
 use crate::model::DeviceModule;
 use crate::{Error, Job, driver, path};
 
-/// What is known of one kernel's speed.
+/// The performance findings for one kernel.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Explanation {
     /// The kernel's manifest entry, which gives its fast entry's preconditions or the reason that it has
@@ -32,7 +32,7 @@ pub struct Explanation {
     pub fast: Option<Vec<Finding>>,
 }
 
-/// Something that costs time.
+/// A costly operation in a kernel, with its source line.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Finding {
     /// The innermost line that leads to it and is not of the standard library or of Warpweft.
@@ -59,7 +59,7 @@ pub enum Cost {
     },
 }
 
-/// What a check guards against.
+/// The kind of failure that a check guards against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum CheckKind {
     /// An index or a range outside its slice.
@@ -75,9 +75,9 @@ pub enum CheckKind {
 /// When a check in a loop runs, the costliest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum CheckRuns {
-    /// As a branch in each iteration.
+    /// The check is a branch in each iteration.
     Always,
-    /// As a predicate in each iteration, whose failure is acted on after the loop.
+    /// The check is a predicate in each iteration, whose failure is acted on after the loop.
     Deferred,
     /// Only in the loop's slow copy, which runs if a test before the loop fails.
     InSlowCopy,
@@ -86,28 +86,29 @@ pub enum CheckRuns {
 /// Why a variable is in local memory.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum MemoryCause {
-    /// Its address is passed to this function, or to one behind a pointer.
+    /// The variable's address is passed to the named function, or to an indirect call.
     PassedTo(Option<String>),
     /// An index into it is not a constant, on this line.
     Indexed(Option<Source>),
-    /// Its address is stored, or is one of several that a pointer may hold.
+    /// The variable's address is stored, or is one of several that a pointer may hold.
     AddressTaken,
 }
 
 /// Why a call was not inlined.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum CallCause {
-    /// It goes through a pointer.
+    /// The call goes through a pointer.
     Indirect,
     /// The function's code is not Rust or bitcode.
     External,
     /// The function is in a cycle of calls.
     Recursive,
-    /// It is one of the standard library's or Warpweft's, such as formatting and allocation, that are kept small.
+    /// The callee is a function of the standard library or Warpweft that is kept small, such as formatting or
+    /// allocation.
     Library,
-    /// It is marked `#[inline(never)]` or `#[cold]`.
+    /// The callee is marked `#[inline(never)]` or `#[cold]`.
     Marked,
-    /// It is too large.
+    /// The callee is too large to inline.
     Large,
 }
 
@@ -134,7 +135,7 @@ fn explain_unit(kernels: Vec<Kernel>, modules: &[DeviceModule]) -> Vec<Explanati
     kernels.into_iter().filter_map(explain).collect()
 }
 
-/// A function, with what is known of its blocks.
+/// A function, with its loops and its panicking blocks.
 struct Body {
     function: Value,
     loops: Vec<Loop>,

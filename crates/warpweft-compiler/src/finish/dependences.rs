@@ -12,7 +12,7 @@ use crate::analysis::{checks, graph};
 use crate::llvm::{AddressSpace, Block, Opcode, Value};
 use crate::model::Kernel;
 
-/// How a search classifies a value.
+/// The classification of a value in a search of dependences.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
     /// The value is one that the search looks for.
@@ -77,7 +77,7 @@ impl Dependences {
         false
     }
 
-    /// Classifies a value for a search for those that may come from another thread.
+    /// Classifies a value in a search for the values that may come from another thread.
     pub fn origin(&self, value: Value) -> Origin {
         if self.may_come_from_others(value) { Origin::Found } else { Origin::Derived }
     }

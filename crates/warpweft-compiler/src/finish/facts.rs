@@ -1,4 +1,4 @@
-//! Derives from each kernel's optimised code what the runtime must know about it.
+//! Derives the facts that the runtime needs about each kernel from its optimised code.
 
 use warpweft_image::paths;
 

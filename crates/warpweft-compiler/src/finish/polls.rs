@@ -123,7 +123,8 @@ pub(super) fn spins(globals: &[Value]) -> bool {
     })
 }
 
-/// How much one iteration adds to the counter. A poll costs about as much as one iteration of a spin loop.
+/// Returns the amount that one iteration adds to the poll counter. A poll costs about as much as one
+/// iteration of a spin loop.
 fn weight(kind: Kind) -> u64 {
     match kind {
         Kind::Spins => u64::from(Failures::POLL_PERIOD) / 256,

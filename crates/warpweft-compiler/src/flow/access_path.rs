@@ -25,7 +25,7 @@ impl Tracked {
     }
 }
 
-/// Where a value, or the memory behind a pointer, holds the next pointer of an access path.
+/// The bytes of a value, or of the memory behind a pointer, that hold the next pointer of an access path.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Slot {
     pub(super) bytes: Span,

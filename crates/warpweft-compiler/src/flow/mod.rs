@@ -1,4 +1,4 @@
-//! Follows one pointer through a program, and lists what is done through it.
+//! Follows one pointer through a program, and lists the accesses through it.
 //!
 //! This is a demand-driven alias analysis over access paths. An [`AccessPath`] says which loads lead from a value
 //! to the pointer. Paths go [forward] from a value to its users. A store also changes memory that has other
@@ -67,7 +67,7 @@ pub(crate) trait Code {
     }
 }
 
-/// How far the analysis goes.
+/// The extent to which the analysis follows a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
     /// Follows bytes that may not be a pointer, until they turn out to be one. Once they have been loaded as
@@ -81,7 +81,7 @@ pub(crate) enum Scope {
     Contents,
 }
 
-/// What an instruction does with the pointer.
+/// The effect of an instruction on the tracked pointer.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Effect {
     /// Loads the pointer itself, with a pointer type.
@@ -129,7 +129,7 @@ impl Site {
     }
 }
 
-/// Where an access path crosses between a function and its caller.
+/// A parameter or a result, through which an access path crosses between a function and its caller.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Port {
     Param(usize),
@@ -162,7 +162,7 @@ struct Task {
     cause: Option<Site>,
 }
 
-/// What is known of an indirect call.
+/// The resolution state of an indirect call, including the callees found so far.
 #[derive(Default)]
 struct Dispatch {
     callees: Vec<Value>,
@@ -379,7 +379,7 @@ impl<'a, C: Code> Flow<'a, C> {
         Some(self.module.size_of(value.ty()) as i64)
     }
 
-    /// What a `getelementptr` adds: a constant, and any multiple of a stride.
+    /// Returns a `getelementptr`'s offset as a constant and a stride, any multiple of which may be added.
     fn step(&self, gep: Value) -> (i64, i64) {
         if let Some(step) = self.module.step(gep) {
             return (step, 0);
@@ -395,7 +395,7 @@ impl<'a, C: Code> Flow<'a, C> {
         (0, element.map_or(1, |element| self.module.size_of(element) as i64))
     }
 
-    /// Where the field of an `insertvalue` or `extractvalue` starts in its aggregate.
+    /// Returns the offset in its aggregate of the field of an `insertvalue` or `extractvalue`.
     fn field_offset(&self, instruction: Value) -> i64 {
         let start = (instruction.operand(0).ty(), 0);
         let descend = |(ty, offset): (Type, i64), index: u32| {

@@ -48,7 +48,7 @@ fn read_within(bytes: &[u8], limit: u64) -> Result<Vec<Entry>, String> {
     }
 }
 
-/// Splits the fatbin at the start of `bytes` from what follows it.
+/// Splits `bytes` into the fatbin at its start and the remaining bytes.
 pub fn split_first(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let size = HEADER_SIZE.checked_add(number(bytes, 8, 8)? as usize)?;
     bytes.split_at_checked(size).filter(|_| bytes.starts_with(MAGIC))

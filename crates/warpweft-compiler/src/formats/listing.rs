@@ -35,7 +35,7 @@ struct Item {
     hash: [u8; 32],
 }
 
-/// What an excerpt calls an item.
+/// The rule by which an excerpt names an item.
 #[derive(Debug)]
 enum Label {
     /// A name that the compiler or the driver may look up, which therefore stays.
@@ -46,7 +46,7 @@ enum Label {
     Number(char),
 }
 
-/// Some items of a listing, which make a module.
+/// A subset of a listing's items that forms a module.
 pub(crate) struct Excerpt<'a> {
     listing: &'a Listing,
     order: Vec<usize>,
@@ -60,7 +60,7 @@ const FLAGS: &str = "!llvm.module.flags";
 const SOURCE_OFFSET: &str = ", !srcloc ";
 
 impl Listing {
-    /// Reads what LLVM has printed. `None` means that it mentions something which it does not define.
+    /// Parses LLVM's printed IR. Returns `None` if the text refers to an item that it does not define.
     pub(crate) fn new(text: String) -> Option<Listing> {
         let (header, ranges) = divide(&text);
         let mentions = Vec::from_iter(ranges.iter().map(|range| mentions(&text, range.clone())));
@@ -117,7 +117,7 @@ impl Listing {
         }
     }
 
-    /// The globals of these names, with all that they lead to.
+    /// Returns an excerpt of the named globals and their transitive dependencies.
     pub(crate) fn excerpt(&self, roots: &[&str]) -> Excerpt<'_> {
         let roots = roots.iter().filter_map(|&name| self.globals.get(name).copied());
         let (mut order, mut places) = (Vec::new(), HashMap::new());

@@ -118,11 +118,11 @@ impl FromStr for Kind {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Artifact {
-    /// What it is.
+    /// The artifact's format.
     pub kind: Kind,
-    /// What it was compiled for. A fatbin, which holds every architecture of the job, has none.
+    /// The target architecture. A fatbin, which holds every architecture of the job, has none.
     pub arch: Option<Arch>,
-    /// Its contents.
+    /// The artifact's contents.
     #[serde(skip)]
     pub bytes: Vec<u8>,
 }
@@ -178,7 +178,7 @@ impl Input {
         Input { is_inlined: true, ..self }
     }
 
-    /// What it holds.
+    /// Returns the input's format.
     pub fn kind(&self) -> Kind {
         self.kind
     }

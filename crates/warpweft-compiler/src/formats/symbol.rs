@@ -4,7 +4,7 @@ use std::fmt;
 
 use warpweft_image::MemorySpace;
 
-/// Something that device code defines or refers to.
+/// A kernel, function or variable that device code defines or refers to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Symbol {
     pub(crate) name: String,
@@ -12,7 +12,7 @@ pub(crate) struct Symbol {
     pub(crate) item: Item,
 }
 
-/// Who defines a symbol, and who can see it.
+/// A symbol's linkage: where it is defined, and whether other code can see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Binding {
     Local,
@@ -54,7 +54,7 @@ impl Symbol {
     }
 }
 
-/// How a device function is called.
+/// The parameter and result types of a device function.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Signature {
     pub(crate) params: Vec<Slot>,
@@ -77,7 +77,7 @@ pub(crate) enum Class {
     /// An integer, a float or a pointer. PTX and cubins do not record which, and widen it to at least four
     /// bytes.
     Bits,
-    /// What PTX passes as an array of bytes: a struct, an array, a vector or a 128-bit integer.
+    /// A type that PTX passes as an array of bytes: a struct, an array, a vector or a 128-bit integer.
     Aggregate,
 }
 

@@ -1,4 +1,4 @@
-//! What the compiler knows about the host's code, and what replaces each part of it on a device.
+//! The compiler's knowledge of host code, and of the device replacement for each part of that code.
 
 pub(crate) mod assembly;
 pub(crate) mod builtins;

@@ -58,7 +58,7 @@ pub(crate) fn stand_ins_for(symbol: &str) -> impl Iterator<Item = (Scope, &'stat
 }
 
 impl Scope {
-    /// Which of a program's functions, inlined ones included, start this scope.
+    /// Returns the functions among `symbols`, which include inlined functions, that start this scope.
     pub(crate) fn heads(self, symbols: &HashSet<String>) -> HashSet<&str> {
         let symbols = symbols.iter().map(String::as_str);
         match self {

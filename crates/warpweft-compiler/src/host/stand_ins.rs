@@ -1,4 +1,4 @@
-//! Which of the host's functions a device replaces, and with what.
+//! Maps the host functions that a device replaces to their stand-ins.
 //!
 //! Most stand-ins are Rust, in `warpweft::support`. Those for C and x86 are found by name, so adding
 //! one needs no change here: C's `memcmp` is `support::libc::memcmp`, and
@@ -10,7 +10,7 @@ use crate::host::x86;
 use crate::llvm::Value;
 use crate::path;
 
-/// What the names of libdevice's functions start with.
+/// The name prefix of libdevice's functions.
 pub(crate) const LIBDEVICE: &str = "__nv_";
 
 /// The modules whose functions are intrinsics. `name` in either becomes `warpweft.name`.
@@ -77,7 +77,7 @@ const TRANSCENDENTAL: &[&str] = &[
 const FAST: &[&str] =
     &["cosf", "exp10f", "expf", "log10f", "log2f", "logf", "powf", "sinf", "tanf"];
 
-/// What replaces a function.
+/// The device replacement for a host function.
 pub(crate) enum StandIn {
     /// A function that the lower stage defines or expands.
     Intrinsic(String),

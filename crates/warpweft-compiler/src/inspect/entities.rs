@@ -18,8 +18,8 @@ pub struct Entity {
     pub is_kernel: bool,
 }
 
-/// Lists what PTX, a cubin, LTO-IR or the first entry of a fatbin defines. LTO-IR has to be compiled first,
-/// for `arch` and with the toolkit at `toolkit`.
+/// Lists the definitions in PTX, a cubin, LTO-IR or the first entry of a fatbin. LTO-IR has to be compiled
+/// first, for `arch` and with the toolkit at `toolkit`.
 pub fn entities(input: &Input, arch: Arch, toolkit: Option<&Path>) -> Result<Vec<Entity>, Error> {
     let symbols = match Object::forms_of(input)?.swap_remove(0) {
         object if object.kind == Kind::Ltoir => {

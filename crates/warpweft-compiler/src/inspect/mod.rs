@@ -20,7 +20,7 @@ use crate::log::OrLog;
 use crate::toolkit::Tools;
 use crate::{Error, Kind};
 
-/// What to inspect, and how.
+/// The file to inspect, and the options of the inspection.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Inspection {
     /// The artifact or program.
@@ -34,7 +34,7 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    /// Reads the file, and compiles what it must to measure the kernels.
+    /// Reads the file, and compiles its code as far as is needed to measure the kernels.
     pub fn run(&self) -> Result<Report, Error> {
         crate::llvm::catch_missing(Error::Llvm, || self.report())
     }

@@ -1,4 +1,4 @@
-//! What an inspection finds. A figure that the file does not give is `None`.
+//! The results of an inspection. A figure that the file does not give is `None`.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ use crate::{Error, path};
 pub struct Report {
     /// The file.
     pub file: String,
-    /// Its kind, or `program`.
+    /// The file's kind, or `program`.
     pub kind: String,
     /// Each architecture and form that it has code in.
     pub code: Vec<String>,
@@ -36,9 +36,9 @@ pub struct Report {
     pub functions: Vec<String>,
     /// The symbols that it needs from other code or from the driver.
     pub undefined: Vec<String>,
-    /// How it was made, if a manifest says.
+    /// The compilers and options that made the file, if a manifest gives them.
     pub provenance: Option<Provenance>,
-    /// Why something is left out.
+    /// Notes that explain any omissions from the report.
     pub notes: Vec<String>,
     /// The code of each function by symbol, with source lines, if that was asked for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -48,18 +48,18 @@ pub struct Report {
 /// One kernel.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Kernel {
-    /// Its plain name in the source.
+    /// The kernel's plain name in the source.
     pub name: String,
-    /// Its entry's name.
+    /// The symbol of the kernel's entry.
     pub symbol: String,
-    /// Its full name, with generic arguments.
+    /// The kernel's full name, with generic arguments.
     pub path: String,
-    /// Where it is defined.
+    /// The source location of the kernel's definition.
     pub source: Option<Source>,
     /// The number of the module that it is in, if the program's image has several.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub module: Option<usize>,
-    /// Its parameters: the source's if there is a manifest, and else the entry's.
+    /// The kernel's parameters: the source's if there is a manifest, and else the entry's.
     pub params: Vec<Param>,
     /// The registers of each thread.
     pub registers: Option<u64>,
@@ -80,32 +80,32 @@ pub struct Kernel {
 /// One parameter.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Param {
-    /// Its name.
+    /// The parameter's name.
     pub name: Option<String>,
-    /// As much of its type as is known.
+    /// The parameter's type, as far as it is known.
     #[serde(rename = "type")]
     pub ty: String,
-    /// Its size in bytes.
+    /// The parameter's size in bytes.
     pub size: u64,
 }
 
 /// One variable.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Variable {
-    /// Its plain name in the source.
+    /// The variable's plain name in the source.
     pub name: String,
-    /// Its name in the device code.
+    /// The variable's name in the device code.
     pub symbol: String,
     /// The memory that holds it.
     pub space: MemorySpace,
-    /// Its size in bytes.
+    /// The variable's size in bytes.
     pub size: u64,
-    /// Its alignment.
+    /// The variable's alignment.
     pub align: Option<u64>,
 }
 
 impl Report {
-    /// Puts what all the modules have added in order, and removes repeats.
+    /// Sorts the entries that the modules have added, and removes repeats.
     pub(super) fn sort(&mut self) {
         for kernels in [&mut self.kernels, &mut self.fast_entries] {
             kernels.sort_by(|first, second| first.symbol.cmp(&second.symbol));

@@ -16,7 +16,7 @@ impl Predicate {
     /// The distance from an unsigned predicate's number to its signed form's.
     const SIGNED: u32 = 4;
 
-    /// The unsigned form, and whether this one is signed.
+    /// Returns the predicate's unsigned form, and whether the predicate is signed.
     pub(crate) fn unsigned(self) -> (Self, bool) {
         if self.0 > Self::AT_MOST.0 { (Self(self.0 - Self::SIGNED), true) } else { (self, false) }
     }
@@ -42,7 +42,7 @@ impl Predicate {
         }
     }
 
-    /// The predicate that holds where this one does not.
+    /// Returns the predicate's logical negation.
     pub(crate) fn inverse(self) -> Self {
         self.map([
             Self::UNEQUAL,

@@ -28,9 +28,9 @@ impl Place {
 /// How a function treats `f32` subnormals, where that is not as IEEE 754 says: `LLVMDenormalModeKind`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Subnormals {
-    /// They count as a zero of the same sign.
+    /// Subnormals count as a zero of the same sign.
     Flushed = 1,
-    /// As the caller does.
+    /// The function treats subnormals as its caller does.
     Inherited = 3,
 }
 

@@ -63,7 +63,7 @@ pub(crate) struct Pointer {
     pub(crate) offset: i64,
 }
 
-/// How an initialiser holds an address.
+/// The address space and size with which an initialiser holds an address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Encoding {
     /// The memory space that the address is relative to.
@@ -244,7 +244,7 @@ impl Module {
         }
     }
 
-    /// Where a field or element of an aggregate type starts.
+    /// Returns the byte offset of a field or element in an aggregate type.
     pub(crate) fn offset_of(&self, ty: Type, index: i64) -> i64 {
         if ty.is_struct() {
             c!(LLVMOffsetOfElement(self.layout(), ty, index as _)) as i64

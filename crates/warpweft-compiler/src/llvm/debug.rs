@@ -23,7 +23,7 @@ pub(crate) struct Location {
 }
 
 impl Value {
-    /// Where an instruction came from: its function first, then each call that was inlined there.
+    /// Returns an instruction's debug locations: in its own function first, then in each call that was inlined there.
     pub(crate) fn locations(self) -> Vec<Location> {
         let context = self.ty().context();
         let innermost = c!(LLVMInstructionGetDebugLoc(self));

@@ -82,7 +82,7 @@ impl Value {
         }
     }
 
-    /// Promises that what a load reads does not change while the kernel runs.
+    /// Marks a load as invariant: the memory that it reads does not change while the kernel runs.
     pub(crate) fn mark_invariant(self) {
         self.set_metadata("invariant.load", self.node(&[]));
     }
@@ -212,7 +212,7 @@ impl Block {
     }
 }
 
-/// Copies blocks within a function, and remembers what became of each value.
+/// Copies blocks within a function, and maps each original value to its copy.
 #[derive(Default)]
 pub(crate) struct Copies {
     values: HashMap<Value, Value>,

@@ -159,14 +159,14 @@ impl Block {
         c!(LLVMGetBasicBlockTerminator(self)).expect("a finished block has a terminator")
     }
 
-    /// Where control goes next, unless something unwinds.
+    /// Returns the block's successors, without any unwind destination.
     pub(crate) fn successors(self) -> Vec<Block> {
         let end = self.terminator();
         let count = if end.is_call() { 1 } else { c!(LLVMGetNumSuccessors(end)) };
         (0..count).map(|index| c!(LLVMGetSuccessor(end, index))).collect()
     }
 
-    /// The blocks that can run after this one. It is among them only if it is in a loop.
+    /// Returns the blocks that are reachable from this block, which is among them only if it is in a loop.
     pub(crate) fn descendants(self) -> HashSet<Block> {
         let (mut seen, mut pending) = (HashSet::new(), vec![self]);
         while let Some(block) = pending.pop() {

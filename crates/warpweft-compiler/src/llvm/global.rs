@@ -2,7 +2,7 @@
 
 use super::{Type, Value, c, c_string};
 
-/// Who can see a global, and what a second definition means.
+/// LLVM's linkage type, which decides a global's visibility and how duplicate definitions are resolved.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Linkage(u32);
 
@@ -54,7 +54,7 @@ impl Value {
         c!(LLVMSetSection(self, c_string(section).as_ptr()));
     }
 
-    /// A function's signature, or the type of what a variable holds.
+    /// Returns a function's signature, or the type of a variable's contents.
     pub(crate) fn value_type(self) -> Type {
         c!(LLVMGlobalGetValueType(self))
     }
@@ -68,7 +68,7 @@ impl Value {
         c!(LLVMGetInitializer(self))
     }
 
-    /// Sets a variable's initialiser, which has the type of what it holds.
+    /// Sets a variable's initialiser, which must have the variable's value type.
     pub(crate) fn set_initialiser(self, value: Option<Value>) {
         c!(LLVMSetInitializer(self, value));
     }

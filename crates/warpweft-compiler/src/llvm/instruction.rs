@@ -187,7 +187,7 @@ impl Value {
         matches!(self.opcode(), Some(Opcode::CALL | Opcode::INVOKE | Opcode::CALL_BR))
     }
 
-    /// What this calls, if it is a call: a function, a pointer or inline assembly.
+    /// Returns a call's callee: a function, a pointer or inline assembly. Returns `None` for any other value.
     pub(crate) fn callee(self) -> Option<Value> {
         self.is_call().then(|| c!(LLVMGetCalledValue(self)))
     }
@@ -235,7 +235,7 @@ impl Value {
         u64::from(unsafe { indices.read() })
     }
 
-    /// What an `alloca` allocates.
+    /// Returns the type that an `alloca` allocates.
     pub(crate) fn allocated_type(self) -> Type {
         c!(LLVMGetAllocatedType(self))
     }
@@ -245,7 +245,7 @@ impl Value {
         c!(LLVMGetGEPSourceElementType(self))
     }
 
-    /// Which operand is the address, if this is a load, store or atomic update.
+    /// Returns the index of the address operand, if this is a load, store or atomic update.
     pub(crate) fn address_operand(self) -> Option<usize> {
         match self.opcode()? {
             Opcode::LOAD | Opcode::ATOMIC_RMW | Opcode::CMP_XCHG => Some(0),

@@ -92,12 +92,12 @@ impl Module {
         self.session.context
     }
 
-    /// Its functions, definitions and declarations alike.
+    /// Returns the module's functions, definitions and declarations alike.
     pub(crate) fn functions(&self) -> Vec<Value> {
         list(c!(LLVMGetFirstFunction(self.raw)), |item| c!(LLVMGetNextFunction(item)))
     }
 
-    /// Its functions that have a body.
+    /// Returns the module's functions that have a body.
     pub(crate) fn definitions(&self) -> impl Iterator<Item = Value> + use<> {
         self.functions().into_iter().filter(|function| !function.is_declaration())
     }
@@ -107,7 +107,7 @@ impl Module {
         self.definitions().flat_map(Value::instructions)
     }
 
-    /// Its global variables.
+    /// Returns the module's global variables.
     pub(crate) fn variables(&self) -> Vec<Value> {
         list(c!(LLVMGetFirstGlobal(self.raw)), |item| c!(LLVMGetNextGlobal(item)))
     }
@@ -116,7 +116,7 @@ impl Module {
         list(c!(LLVMGetFirstGlobalAlias(self.raw)), |item| c!(LLVMGetNextGlobalAlias(item)))
     }
 
-    /// Its functions, variables and aliases.
+    /// Returns the module's functions, variables and aliases.
     pub(crate) fn globals(&self) -> Vec<Value> {
         [self.functions(), self.variables(), self.aliases()].concat()
     }
@@ -243,7 +243,7 @@ impl Module {
         c!(LLVMStripModuleDebugInfo(self.raw));
     }
 
-    /// Removes what `global_asm!` added.
+    /// Removes the module-level assembly that `global_asm!` added.
     pub(crate) fn remove_assembly(&self) {
         c!(LLVMSetModuleInlineAsm2(self.raw, c"".as_ptr(), 0));
     }

@@ -33,7 +33,7 @@ impl Type {
 }
 
 impl Opcode {
-    /// How IR text spells it, if it is one that device code can hold.
+    /// Returns the opcode's name in IR text, if device code can contain the opcode.
     pub(crate) fn name(self) -> Option<&'static str> {
         const NAMES: &str = "- ret br switch - - - unreachable add fadd sub fsub mul fmul udiv sdiv \
             fdiv urem srem frem shl lshr ashr and or xor alloca load store getelementptr trunc zext \
@@ -60,7 +60,7 @@ impl Value {
         self.is_constant().then(|| c!(LLVMGetAggregateElement(self, index as _)))?
     }
 
-    /// How IR text spells the condition of an `icmp` or `fcmp`.
+    /// Returns the name in IR text of the predicate of an `icmp` or `fcmp`.
     pub(crate) fn predicate_name(self) -> &'static str {
         const INTEGER: [&str; 10] =
             ["eq", "ne", "ugt", "uge", "ult", "ule", "sgt", "sge", "slt", "sle"];
@@ -74,7 +74,7 @@ impl Value {
         }
     }
 
-    /// How IR text spells the operation of an `atomicrmw`, if it is one that PTX has.
+    /// Returns the name in IR text of the operation of an `atomicrmw`, if PTX has that operation.
     pub(crate) fn update_name(self) -> Option<&'static str> {
         const NAMES: &str =
             "xchg add sub and - or xor max min umax umin fadd - - - uinc_wrap udec_wrap";

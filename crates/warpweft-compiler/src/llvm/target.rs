@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString};
 use super::sys::{MachineRef, Opaque};
 use super::{Message, Module, Value, c, c_string, take_bytes};
 
-/// What code generation writes.
+/// The type of file that code generation writes.
 #[derive(Clone, Copy)]
 pub(crate) enum Output {
     Assembly = 0,

@@ -161,12 +161,12 @@ impl Type {
         c!(LLVMFunctionType(self, params.as_ptr(), params.len() as _, 0))
     }
 
-    /// What a function type returns.
+    /// Returns a function type's return type.
     pub(crate) fn result(self) -> Type {
         c!(LLVMGetReturnType(self))
     }
 
-    /// What a function type takes.
+    /// Returns a function type's parameter types.
     pub(crate) fn params(self) -> Vec<Type> {
         let params = fill(c!(LLVMCountParamTypes(self)), |out| c!(LLVMGetParamTypes(self, out)));
         params.into_iter().flatten().collect()

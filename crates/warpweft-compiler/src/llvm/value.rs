@@ -1,4 +1,4 @@
-//! What all values share: kind, name, operands and uses.
+//! The methods that all LLVM values share: kind, name, operands and uses.
 
 use std::collections::HashSet;
 use std::fmt;

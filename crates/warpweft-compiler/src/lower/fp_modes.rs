@@ -73,7 +73,7 @@ pub(super) fn rewrite(
     Ok(())
 }
 
-/// Does what nvcc's `--use_fast_math` does, which leaves `f64` alone.
+/// Allows the same approximations as nvcc's `--use_fast_math`, which leaves `f64` alone.
 fn approximate(copy: &Module) {
     copy.definitions().for_each(flush_subnormals);
     for instruction in copy.instructions() {

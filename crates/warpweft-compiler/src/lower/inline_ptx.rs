@@ -30,7 +30,7 @@ struct Operand {
     register: Register,
     /// For an array of registers, how many. Otherwise zero.
     len: u64,
-    /// What is written into the text for an operand that is not in a register.
+    /// The text that is substituted into the template for an operand that is not in a register.
     text: String,
 }
 
@@ -185,7 +185,7 @@ fn expand(module: &Module, call: Value, ptx: &Ptx) -> Result<(Value, InlinePtx),
     Ok((assembly, InlinePtx { arch, isa, waits, needs_others, source }))
 }
 
-/// Tells the optimiser what the options promise.
+/// Translates the options of a `ptx!` into attributes on its call.
 fn describe(module: &Module, call: Value, options: u32) {
     call.mark("nounwind");
     if options & PtxRecord::PURE == 0 {

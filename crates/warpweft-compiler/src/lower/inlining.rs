@@ -1,4 +1,4 @@
-//! Decides what must be inlined and what must not.
+//! Decides which functions must be inlined, and which must not.
 //!
 //! The standard library keeps its panic functions out of line and passes them addresses, which would
 //! put values in local memory. Inlined, they shrink to one call of the reporter with constants, and

@@ -1,4 +1,4 @@
-//! Removes what ties the code to the host: its processor and its object format.
+//! Removes the code's dependences on the host's processor and object format.
 
 use crate::llvm::Linkage;
 use crate::model::DeviceModule;

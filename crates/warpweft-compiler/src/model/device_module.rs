@@ -24,7 +24,7 @@ pub(crate) struct DeviceModule {
     pub(crate) merged: Merged,
 }
 
-/// What the compiler knows of one piece of inline PTX.
+/// The requirements and source location of one piece of inline PTX.
 #[derive(Clone, Debug)]
 pub(crate) struct InlinePtx {
     /// The architectures that have it, unless all do.
@@ -37,7 +37,7 @@ pub(crate) struct InlinePtx {
     pub(crate) source: Source,
 }
 
-/// What the optimiser has assumed about the launches of a fast entry.
+/// The optimiser's assumptions about the launches of a fast entry.
 pub(crate) struct Assumptions {
     pub(crate) symbol: String,
     /// Each precondition, as steps and in words.
@@ -46,13 +46,13 @@ pub(crate) struct Assumptions {
     pub(crate) unaligned: Vec<usize>,
 }
 
-/// What the merge stage has linked a device module with.
+/// The foreign code that the merge stage has linked into a device module.
 #[derive(Default)]
 pub(crate) struct Merged {
     /// The Rust code and each input.
     pub(crate) link_inputs: Vec<LinkInput>,
     pub(crate) objects: Vec<Object>,
-    /// What the module must keep, beside the manifest's Rust kernels and variables.
+    /// The symbols that the module must keep, beside the manifest's Rust kernels and variables.
     pub(crate) visible: Vec<Symbol>,
     /// The Rust kernels that call foreign code, which may do anything.
     pub(crate) callers: Vec<String>,

@@ -1,4 +1,4 @@
-//! What the pipeline is given, and what it gives back.
+//! The pipeline's input, [`Job`], and its output, [`Compiled`].
 
 use std::fmt;
 use std::path::PathBuf;
@@ -19,12 +19,12 @@ pub struct Job {
     pub host: String,
     /// The unoptimised bitcode of the program and of every crate that it depends on.
     pub units: Vec<Unit>,
-    /// Who will launch the kernels.
+    /// The kind of program that will launch the kernels.
     pub purpose: Purpose,
     /// The architectures to compile for. With none, the oldest that the code allows.
     pub archs: Vec<Arch>,
-    /// Where transcendental functions come from. With none, they are the portable ones, except that a
-    /// kernel whose `fp` is not `exact` takes libdevice's if there is one.
+    /// The source of transcendental functions. With none, they are the portable ones, except that a kernel
+    /// whose `fp` is not `exact` takes libdevice's if there is one.
     pub maths: Option<Maths>,
     /// The toolkit's `libdevice.10.bc`, for `maths` and for the inputs.
     pub libdevice: Option<PathBuf>,
@@ -38,9 +38,9 @@ pub struct Job {
     pub skip: Vec<Key>,
     /// Other device code to link.
     pub inputs: Vec<Input>,
-    /// How machine code is made. With none, `nvvm-lto` if an input holds LTO-IR, and else `llvm`.
+    /// The route to machine code. With none, `nvvm-lto` if an input holds LTO-IR, and else `llvm`.
     pub route: Option<Route>,
-    /// How the merged module is optimised.
+    /// The optimisation pipeline for the merged module.
     pub pipeline: Pipeline,
     /// The artifacts to make. With none, the image gets the code instead.
     pub emit: Vec<Kind>,
@@ -141,7 +141,7 @@ impl Unit {
     }
 }
 
-/// Who will launch the kernels.
+/// The kind of program that will launch a job's kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Purpose {
@@ -156,7 +156,7 @@ pub enum Purpose {
     Export,
 }
 
-/// What the pipeline made.
+/// The pipeline's output.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Compiled {
@@ -166,7 +166,7 @@ pub struct Compiled {
     pub replay: Vec<Vec<u8>>,
     /// The warnings for the user.
     pub warnings: Vec<Diagnostic>,
-    /// What the job asked to emit: each kind for each architecture, and one fatbin for all.
+    /// The files that the job asked to emit: each kind for each architecture, and one fatbin for all.
     pub artifacts: Vec<Artifact>,
     /// Each stage that ran, with its time summed over all threads.
     pub timings: Vec<(String, Duration)>,

@@ -1,4 +1,4 @@
-//! Times each stage, and keeps what it made where the job asks for that.
+//! Times each stage, and saves its output if the job asks for that.
 
 use std::cell::{Cell, RefCell};
 use std::fs;

@@ -1,11 +1,11 @@
-//! The choice of what the optimise stage runs.
+//! The choice of pipeline for the optimise stage.
 
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-/// How the merged module is optimised. LLVM's verifier and the symbol contract follow each.
+/// An optimisation pipeline for the merged module. LLVM's verifier and the symbol contract follow each pipeline.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Pipeline {

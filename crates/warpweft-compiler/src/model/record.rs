@@ -42,7 +42,7 @@ impl<'a> Record<'a> {
         Some(record::key_from_words([self.u64(field)?, self.u64(field + 8)?]))
     }
 
-    /// Which of `variants` a field holds.
+    /// Decodes a field as the member of `variants` that has its tag.
     pub(crate) fn variant<T: Copy>(
         &self,
         field: usize,

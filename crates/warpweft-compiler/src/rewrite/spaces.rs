@@ -60,7 +60,7 @@ fn keeps_addresses(root: Value) -> bool {
     }
 }
 
-/// The pointers that LLVM takes this one's space from.
+/// Returns the operands from which LLVM infers a pointer's address space.
 fn sources(pointer: Value) -> Vec<Value> {
     match pointer.opcode() {
         Some(Opcode::PHI) => pointer.operands(),

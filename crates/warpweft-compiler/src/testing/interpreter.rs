@@ -30,7 +30,7 @@ impl Launch {
         [SLICE, self.len, OUT, n, truncated(m, 32), truncated(s, 32)]
     }
 
-    /// What a precondition's step reads. It counts `a` and its length as one parameter.
+    /// Returns the launch input that a precondition's step reads. A step counts `a` and its length as one parameter.
     pub(crate) fn input(&self, step: Step) -> u64 {
         match step {
             Step::Argument { param, .. } => self.params()[usize::from(param) + 1],
@@ -47,7 +47,7 @@ pub(crate) enum End {
     Panicked(u64, u64),
     Undefined(String),
     OutOfSteps,
-    /// It met an instruction that is not implemented here.
+    /// The interpreter met an instruction that it does not implement.
     Unknown(String),
 }
 
@@ -57,7 +57,7 @@ pub(crate) struct Thread<'a> {
     /// The latest value of each instruction. That of an overflow intrinsic has its flag in bit 64.
     values: HashMap<Value, u128>,
     pub(crate) stores: Vec<u64>,
-    /// The shortest length that holds all that it has loaded.
+    /// The shortest slice length that covers all the thread's loads so far.
     pub(crate) reach: u64,
 }
 

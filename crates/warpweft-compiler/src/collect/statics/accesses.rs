@@ -13,10 +13,10 @@ use crate::flow::{Effect, Event, Flow, Offsets, Scope, Site, Tracked};
 use crate::llvm::{Location, Module, Value};
 use crate::path;
 
-/// Some bytes of a static.
+/// A byte range within a static.
 #[derive(Clone, Copy)]
 struct Bytes {
-    /// Where they start, if that is known.
+    /// The range's start, if that is known.
     start: Option<Offsets>,
     size: i64,
 }
@@ -201,10 +201,10 @@ pub(super) fn origins(flow: &mut Flow<View>, site: Site) -> Vec<Site> {
 /// mislead.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Known {
-    /// It runs a closure, unless the flag at the pointer says that one has already run.
+    /// The function runs a closure, unless the flag at the pointer says that a closure has already run.
     Once,
     Reads,
-    /// It frees an object that has no owners left, or lends out scratch space. No result depends on either.
+    /// The function frees an object that has no owners left, or lends out scratch space. No result depends on either.
     Manages,
 }
 

@@ -42,7 +42,7 @@ impl Fill {
     }
 }
 
-/// What decides whether a write happens.
+/// The calls and branches that control whether a write runs.
 #[derive(Default)]
 struct Guards {
     once_calls: Vec<Site>,
@@ -187,7 +187,7 @@ pub(super) struct Fills<'f, 'a, 's> {
     origin: Option<Site>,
 }
 
-/// A backward slice: what a value is computed from.
+/// A backward slice: the values that a value is computed from.
 #[derive(Default)]
 struct Slice {
     inputs: Vec<Value>,

@@ -37,7 +37,7 @@ fn may_choose_a_zero(comparison: Value) -> bool {
         && comparison.users().into_iter().any(is_choice)
 }
 
-/// The value that this one is converted or negated from. A back end looks through those operations.
+/// Strips float conversions and negations from a value. A back end looks through those operations.
 fn origin(value: Value) -> Value {
     match value.opcode().and_then(Opcode::name) {
         Some("fpext" | "fptrunc" | "fneg") => origin(value.operand(0)),

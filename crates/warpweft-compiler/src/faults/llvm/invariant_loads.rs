@@ -29,7 +29,7 @@ pub(super) fn rewrite(code: &Code) -> Result<(), Error> {
     Ok(())
 }
 
-/// The pointers that this one is computed from.
+/// Returns the operands that a pointer is computed from.
 fn sources(pointer: Value) -> Vec<Value> {
     match pointer.opcode() {
         Some(Opcode::GEP | Opcode::ADDRESS_SPACE_CAST | Opcode::FREEZE) => vec![pointer.operand(0)],

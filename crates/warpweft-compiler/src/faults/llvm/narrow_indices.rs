@@ -57,7 +57,7 @@ fn distinct(operands: Vec<Operand>) -> impl Iterator<Item = Operand> {
 
 /// A narrow number that a `getelementptr` uses as an index.
 struct Index {
-    /// Where it is extended: in a cast, or by the `getelementptr` itself.
+    /// The operand at which the index is extended: that of a cast, or of the `getelementptr` itself.
     operand: Operand,
     bits: u32,
     /// The size of the elements that it counts.
@@ -184,7 +184,7 @@ impl Sum {
     }
 }
 
-/// What an operation multiplies each of its operands by, if it is linear in them.
+/// Returns the coefficient of each operand, if the operation is linear in its operands.
 fn linear_factors(value: Value) -> Option<Vec<i128>> {
     let constant = || value.operand(1).as_int().map(i128::from);
     match value.opcode()? {

@@ -36,13 +36,13 @@ pub(super) fn in_ptx(function: &Function) -> Edits {
     })
 }
 
-/// The constants by which a register can change in one iteration of a loop.
+/// Returns a register's constant steps: the amounts by which it can change in one iteration of a loop.
 fn steps<'a>(function: &Function<'a>, register: &'a str) -> Vec<i64> {
     let number = |operand: &str| {
         let written = function.writers(operand).find(|writer| writer.name() == "mov");
         written.map_or(operand, |copy| copy.sources()[0]).parse::<i64>().ok()
     };
-    // How far each register that leads to this one is behind it.
+    // Maps each register that this register is computed from to the constant difference between the two.
     let (mut behind, mut steps) = (HashMap::from([(register, 0i64)]), Vec::new());
     let mut pending = vec![register];
     while let Some(register) = pending.pop() {
@@ -68,8 +68,9 @@ fn steps<'a>(function: &Function<'a>, register: &'a str) -> Vec<i64> {
     steps
 }
 
-/// The next compiler chooses each loop's test anew, so ptxas is told not to unroll any loop that Warpweft has
-/// optimised. A loop in unoptimised code has no phi yet, and its arrays may still need it unrolled.
+/// The workaround's form for exported IR. The downstream compiler chooses each loop's exit test anew, so this
+/// tells ptxas not to unroll any loop that Warpweft has optimised. A loop in unoptimised code has no phi yet,
+/// and its arrays may still need it unrolled.
 pub(super) fn in_ir(_: &Module, function: Value) {
     for loop_ in loops::find(function) {
         if loop_.header.phis().is_empty() {

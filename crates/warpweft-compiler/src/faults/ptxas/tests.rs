@@ -12,10 +12,10 @@ const HIDDEN: &str = "0x3210";
 
 /// The PTX of one kernel, with single spaces between its words.
 struct Forms {
-    /// What the back end writes.
+    /// The PTX from LLVM's back end.
     plain: String,
     ours: String,
-    /// What the back end writes for the exported IR, after that has been optimised again.
+    /// The back end's PTX for the exported IR, after that IR has been optimised again.
     exported: String,
 }
 

@@ -70,7 +70,7 @@ fn escapes(module: &Module, user: Value) -> bool {
     false
 }
 
-/// What an instruction does with an address.
+/// The effect of an instruction on an address that it uses.
 enum Effect {
     /// The result is not an address, or is a pointer that the barriers recognise.
     None,

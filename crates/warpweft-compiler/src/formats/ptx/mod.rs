@@ -17,7 +17,7 @@ use super::{Binding, Class, Item, Signature, Slot, Sm, Symbol};
 
 const TRUNCATED: &str = "the PTX is truncated: it ends inside a declaration";
 
-/// What a PTX file declares.
+/// A parsed PTX file: its version, target, symbols, function bodies and source files.
 pub(crate) struct Ptx<'a> {
     pub(crate) version: &'a str,
     pub(crate) target: Sm,

@@ -9,7 +9,7 @@ use std::ops::Range;
 /// The directives that end with their line, and have no semicolon.
 const LINE_DIRECTIVES: [&str; 5] = [".version", ".target", ".address_size", ".loc", ".file"];
 
-/// Ranges of a text, in order, each with what replaces it.
+/// Ranges of a text, in order, each with its replacement.
 pub(crate) type Edits = Vec<(Range<usize>, String)>;
 
 /// An instruction or a directive. The head of a function is a directive that ends before the body.
@@ -50,7 +50,7 @@ pub(crate) fn tokens(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Where in `text` one of its tokens starts.
+/// Returns the byte offset in `text` of one of its tokens.
 pub(crate) fn offset(text: &str, token: &str) -> usize {
     token.as_ptr().addr() - text.as_ptr().addr()
 }

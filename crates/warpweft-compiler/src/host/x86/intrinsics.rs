@@ -27,7 +27,7 @@ fn element_type(part: &str) -> &str {
     vector.map_or(part, |rest| rest.trim_start_matches(char::is_numeric))
 }
 
-/// Builds what replaces `call`, unless the stand-in's result does not fit it.
+/// Builds the replacement for `call`, unless the stand-in's result does not fit the call's type.
 pub(crate) fn build(call: Value, stand_in: Value) -> Option<Value> {
     let (builder, ty) = (Builder::before(call), call.ty());
     let word = ty.context().int(64);

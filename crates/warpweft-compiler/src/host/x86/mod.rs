@@ -1,4 +1,4 @@
-//! All that the compiler knows about x86 hosts. The stand-ins are in `warpweft::support::x86`.
+//! The compiler's support for x86 hosts. The stand-ins are in `warpweft::support::x86`.
 //!
 //! A device looks like an x86-64 processor with just the extensions that the program is built for,
 //! which `cfg(target_feature)` has chosen code by. `cpuid` gives zeros, so crates that choose their

@@ -69,7 +69,7 @@ impl Assembly {
         self.instructions.iter().map(|instruction| instruction.path.as_str())
     }
 
-    /// Builds what replaces `call`, unless some instruction has no stand-in.
+    /// Builds the replacement for `call`, unless one of the instructions has no stand-in.
     pub(crate) fn build(&self, module: &Module, builder: &Builder, call: Value) -> Option<Value> {
         let stand_in = |instruction: &Instruction| {
             support::find(module, &instruction.path)

@@ -116,7 +116,7 @@ pub(crate) fn check_symbols(
     })
 }
 
-/// What happened to a symbol, if it changed.
+/// The result of checking one symbol. An error describes how the symbol changed.
 type Verdict = Result<(), &'static str>;
 
 fn require(holds: bool, otherwise: &'static str) -> Verdict {

@@ -93,7 +93,7 @@ impl Printer {
         })
     }
 
-    /// The type of what a `getelementptr` gives.
+    /// Returns the result type of a `getelementptr`.
     pub(super) fn gep_type(&self, gep: Value) -> String {
         let indices = gep.operands().into_iter().skip(2);
         let pointee = indices
