@@ -13,14 +13,14 @@ pub struct Arch {
     variant: Variant,
 }
 
-/// Which of a chip's instructions an architecture has. Each variant has those of the one before it.
+/// The subset of a chip's instructions that an architecture has. Each variant includes the previous variant's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Variant {
-    /// Those that every later chip has too.
+    /// The instructions that every later chip has too.
     Portable,
-    /// Also those that later chips with the same major version have. Its suffix is `f`.
+    /// Adds the instructions that later chips with the same major version have. The suffix is `f`.
     Family,
-    /// Also those of this chip alone. Its suffix is `a`.
+    /// Adds the instructions that only this chip has. The suffix is `a`.
     Specific,
 }
 
@@ -80,7 +80,7 @@ impl Arch {
         self.number
     }
 
-    /// What its suffix stands for.
+    /// Returns the variant that the architecture's suffix denotes.
     pub fn variant(self) -> Variant {
         self.variant
     }

@@ -63,15 +63,15 @@ pub struct Data {
     pub module: usize,
     /// The number of bytes in the value.
     pub size: u64,
-    /// What the replay code knows the variable by, if there is any.
+    /// The key by which replay code identifies the variable, if there is replay code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Key>,
-    /// Where the value is.
+    /// The location of the value's bytes.
     #[serde(skip)]
     pub contents: Contents,
 }
 
-/// Where the bytes of some [`Data`] are.
+/// The location of the bytes of a [`Data`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Contents {
     /// The image holds them.
@@ -182,7 +182,7 @@ impl Image {
         Image::read_each(bytes, |value| value.to_vec().into())
     }
 
-    /// Does what [`read_all`](Self::read_all) does, but does not copy the data.
+    /// Like [`read_all`](Self::read_all), but does not copy the data.
     pub fn read_in_place(bytes: &'static [u8]) -> Result<Vec<Image>, FormatError> {
         Image::read_each(bytes, Cow::Borrowed)
     }

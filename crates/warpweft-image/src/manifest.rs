@@ -11,14 +11,14 @@ use serde::{Deserialize, Serialize};
 use crate::image::from_json;
 use crate::{ArchSet, FormatError, json};
 
-/// What a compilation's device code holds. Every stage of the compiler is checked against it, and
-/// the runtime resolves names through it.
+/// The kernels and variables in a compilation's device code. Every stage of the compiler is checked against
+/// the manifest, and the runtime resolves names through it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Manifest {
     /// The version of this format.
     pub version: u32,
-    /// Where transcendental functions came from.
+    /// The source of the transcendental functions.
     pub maths: Maths,
     /// The kernels, sorted by symbol.
     pub kernels: Vec<Kernel>,
@@ -27,7 +27,7 @@ pub struct Manifest {
     /// The closures that are kept as device functions, for C++ that is compiled at run time.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub operators: Vec<Kernel>,
-    /// How the code was made.
+    /// The compilers and options that made the code.
     #[serde(default)]
     pub provenance: Provenance,
 }
@@ -151,7 +151,7 @@ impl fmt::Display for Source {
 pub struct Kernel {
     /// The function's plain name.
     pub name: String,
-    /// Its full path, with the generic arguments of this instance.
+    /// The kernel's full path, with the generic arguments of this instance.
     pub path: String,
     /// The entry's name in the device code.
     pub symbol: String,
@@ -165,7 +165,7 @@ pub struct Kernel {
     /// crate's dependencies, each as `package: setting`. The host's code must be built with the same.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub build_settings: Vec<String>,
-    /// Where it is defined.
+    /// The source location of the definition.
     pub source: Source,
     /// The parameters, in the source's order.
     pub params: Vec<Param>,
@@ -176,7 +176,7 @@ pub struct Kernel {
     pub threads: Option<[u32; 3]>,
     /// How many blocks should fit on one multiprocessor.
     pub min_blocks: Option<u32>,
-    /// Its floating-point mode.
+    /// The kernel's floating-point mode.
     pub fp: FpMode,
     /// The architectures that have the kernel's instructions, unless all do. Code for other architectures
     /// omits the kernel.
@@ -308,7 +308,7 @@ pub enum Owner {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Piece {
-    /// Where in the value it starts.
+    /// The piece's byte offset in the value.
     pub offset: u64,
     /// Its size in bytes.
     pub size: u64,
@@ -323,7 +323,7 @@ impl Piece {
     }
 }
 
-/// What a kernel does with the memory that a parameter points at.
+/// The kind of access that a kernel has to the memory behind a parameter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[repr(u32)]
@@ -353,7 +353,7 @@ pub struct Variable {
     /// The key by which the program finds the variable. An exported variable has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Key>,
-    /// Where it is defined.
+    /// The source location of the definition.
     pub source: Source,
     /// The memory that holds it.
     pub space: MemorySpace,

@@ -15,7 +15,7 @@ pub enum Step {
     Argument {
         /// The index of its parameter.
         param: u16,
-        /// Where in the parameter's value it starts.
+        /// The integer's byte offset in the parameter's value.
         offset: u16,
         /// Its size in bytes.
         size: u8,
@@ -33,7 +33,7 @@ pub enum Step {
     Require(u16),
 }
 
-/// What a [`Step`] does with its operands.
+/// The operation that a [`Step`] applies to its operands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]

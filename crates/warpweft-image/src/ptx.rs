@@ -1,4 +1,4 @@
-//! Reads from PTX what decides how it must be compiled.
+//! Reads the properties of PTX that decide how it must be compiled.
 
 /// The word after each use of a directive in PTX.
 fn directives<'a>(code: &'a [u8], name: &'a str) -> impl Iterator<Item = &'a str> {

@@ -156,7 +156,7 @@ pub struct ParamRecord {
     pub access: Option<Access>,
     /// Whether the parameter is exempt from the marker trait, as closures are, and so may hold host pointers.
     pub unchecked: bool,
-    /// The alignment of what the pointer points at.
+    /// The alignment of the pointer's target.
     pub pointee_align: u64,
     /// For a slice, a view or an output, whose value is a pointer and its sizes, the size of an element. Otherwise zero.
     pub element_size: u64,
@@ -173,7 +173,7 @@ pub struct ParamRecord {
     pub walk_chunk: u64,
     /// The primitive, such as `f32`, that the value is or that its pointer points at; or empty.
     pub primitive: Text,
-    /// A hash of how the value, and what it points at, are laid out.
+    /// A hash of the layout of the value and of its pointee.
     pub layout: u64,
 }
 
@@ -225,7 +225,7 @@ pub struct ValueRecord {
     pub align: u64,
 }
 
-/// How a GPU passes a value.
+/// The class of a value in the GPU's calling convention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Passing {
@@ -234,7 +234,7 @@ pub enum Passing {
     Bool,
     Float,
     Pointer,
-    /// As an array of bytes.
+    /// The value is passed as an array of bytes.
     Bytes,
 }
 
@@ -269,15 +269,15 @@ pub struct PtxRecord {
 }
 
 impl PtxRecord {
-    /// It has no effect beyond its outputs, so it may be merged, moved or removed.
+    /// The PTX has no effect beyond its outputs, so it may be merged, moved or removed.
     pub const PURE: u32 = 1;
-    /// It touches no memory.
+    /// The PTX touches no memory.
     pub const NOMEM: u32 = 2;
-    /// It writes no memory.
+    /// The PTX writes no memory.
     pub const READONLY: u32 = 4;
-    /// It never waits for another thread.
+    /// The PTX never waits for another thread.
     pub const NOWAIT: u32 = 8;
-    /// It neither hangs nor faults if other threads have ended early.
+    /// The PTX neither hangs nor faults if other threads have ended early.
     pub const NOHANG: u32 = 16;
 }
 
@@ -295,7 +295,7 @@ pub struct OperandRecord {
     pub text: Text,
 }
 
-/// What an operand is for.
+/// The role of an operand of inline PTX.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum Role {

@@ -11,7 +11,7 @@ pub type Entry = unsafe extern "C" fn(params: *const *const u8);
 /// One image's replay code. Its kernels and variables are those of the image's manifest.
 #[repr(C)]
 pub struct Program {
-    /// Where the runtime stores its hooks before the first launch.
+    /// The variable in which the runtime stores its hooks before the first launch.
     pub hooks: *mut *const Hooks,
     pub kernels: *const Item,
     pub kernel_count: usize,
@@ -29,7 +29,7 @@ pub struct Region {
     pub size: usize,
 }
 
-/// What replay code is about to do with an address.
+/// The kind of access that replay code is about to make to an address.
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub enum Use {
@@ -46,7 +46,7 @@ pub struct Item {
     pub address: *mut u8,
 }
 
-/// What replay code calls, on the fibre of the thread that it is running. No hook unwinds.
+/// The callbacks that replay code calls, on the fibre of the running thread. No hook unwinds.
 #[repr(C)]
 pub struct Hooks {
     /// Reads an axis of `%tid`, `%ntid`, `%ctaid` or `%nctaid`. `which` is three times the register's index
@@ -69,7 +69,7 @@ pub struct Hooks {
     pub trap: extern "C" fn() -> !,
     /// Allocates as from the driver's heap, aligned to 16, or returns null.
     pub malloc: extern "C" fn(size: usize) -> *mut u8,
-    /// Frees what `malloc` returned.
+    /// Frees a block that `malloc` returned.
     pub free: unsafe extern "C" fn(ptr: *mut u8),
     /// Serves an emulation request from the kernel library. Only the `warpweft` crate knows the request's
     /// type.

@@ -1,4 +1,4 @@
-//! How a running kernel tells the host that it panicked, and what it printed.
+//! The protocol by which a running kernel sends its panic and its printed output to the host.
 //!
 //! Each launch that can do either gets a [`Report`] of its own in mapped host memory, which stays
 //! readable after a trap has taken the device's memory with it.
@@ -99,7 +99,7 @@ impl Report {
         }
     }
 
-    /// Where the panic happened, if that is known.
+    /// Returns the panic's source location, if that is known.
     pub fn source(&self) -> Option<Source> {
         let file = self.file.get(..self.file_len as usize).filter(|file| !file.is_empty())?;
         Some(Source::new(String::from_utf8_lossy(file), self.line, self.column))

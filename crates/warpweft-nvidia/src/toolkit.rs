@@ -85,18 +85,18 @@ fn cache_dir_in(variable: Variables) -> Option<PathBuf> {
     std::path::absolute(dir).ok()
 }
 
-/// Where in `cache` a release, such as `13.0.2`, is installed.
+/// Returns the folder in `cache` for a release, such as `13.0.2`.
 pub fn release_dir(cache: &Path, release: &str) -> PathBuf {
     cache.join(format!("cuda-{release}"))
 }
 
-/// Makes [`Toolkit::find`] take this one of the releases in `cache`.
+/// Makes [`Toolkit::find`] choose `release` among the releases in `cache`.
 pub fn pin(cache: &Path, release: &str) -> io::Result<()> {
     let new = cache.join(CHOICE).with_extension("new");
     fs::write(&new, release).and_then(|()| fs::rename(&new, cache.join(CHOICE)))
 }
 
-/// Where in `cache` the pinned toolkit is installed.
+/// Returns the folder in `cache` of the pinned toolkit.
 pub fn pinned_dir(cache: &Path) -> PathBuf {
     release_dir(cache, fs::read_to_string(cache.join(CHOICE)).as_deref().unwrap_or(PINNED_VERSION))
 }
@@ -208,7 +208,7 @@ impl Toolkit {
         self.within(dirs).map(|dir| dir.join(name)).find(|file| file.is_file())
     }
 
-    /// These folders, in each prefix.
+    /// Returns the path of each of `dirs` within each prefix.
     fn within<const N: usize>(&self, dirs: [impl AsRef<Path>; N]) -> impl Iterator<Item = PathBuf> {
         self.prefixes.iter().flat_map(move |prefix| dirs.each_ref().map(|dir| prefix.join(dir)))
     }

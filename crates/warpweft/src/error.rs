@@ -23,7 +23,7 @@ struct Details {
     damage: Damage,
 }
 
-/// What a failure has done to its device.
+/// The effect of a failure on its device.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Damage {
     None,
@@ -184,7 +184,7 @@ impl Error {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// What kind of error this is.
+    /// Returns the error's kind.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }

@@ -1,4 +1,4 @@
-//! What most programs need: `use warpweft::prelude::*;`.
+//! The items that most programs need: `use warpweft::prelude::*;`.
 
 pub use warpweft_macros::{constant, device, kernel, managed};
 

@@ -187,7 +187,7 @@ impl Api {
     }
 }
 
-/// Returns what `call` stores through its argument.
+/// Calls `call` with an out-parameter, and returns the value that it stores there.
 #[inline]
 pub(super) fn output<T: Default>(call: impl FnOnce(&mut T) -> Result<()>) -> Result<T> {
     let mut value = T::default();

@@ -95,7 +95,7 @@ impl Context {
         self.call(call)
     }
 
-    /// Returns what `call` stores through its second argument.
+    /// Calls `call` with an out-parameter as its second argument, and returns the value that it stores there.
     pub(super) fn get<T: Default>(
         self,
         call: impl FnOnce(&Api, &mut T) -> Result<()>,

@@ -54,7 +54,7 @@ impl Memory {
     }
 }
 
-/// Where managed memory can be.
+/// A possible location of managed memory.
 #[derive(Clone, Copy, Debug)]
 pub enum Place {
     /// In the host's memory.

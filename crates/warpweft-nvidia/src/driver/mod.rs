@@ -56,7 +56,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// What the driver returned, if it was called.
+    /// Returns the driver's status code, if the driver was called.
     pub fn status(&self) -> Option<Status> {
         match self {
             Error::Load(_) | Error::Forked(_) => None,

@@ -199,7 +199,7 @@ impl Stream {
 /// Recorded work, ready to run. Launches in flight outlive it.
 pub struct Graph(Owned);
 
-/// What an event is for. The values are `CUevent_flags`.
+/// The purpose of an event: timing or ordering. The values are `CUevent_flags`.
 #[derive(Clone, Copy, Debug)]
 pub enum EventKind {
     /// The event records the time, and a thread that waits for it sleeps instead of spinning.

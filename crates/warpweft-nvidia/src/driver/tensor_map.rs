@@ -9,7 +9,7 @@ use super::{Context, Result};
 #[repr(C, align(128))]
 pub struct TensorMap(pub [u64; 16]);
 
-/// What a tensor map describes. Axes go from the innermost outwards.
+/// The layout of the tensor that a tensor map describes. Axes go from the innermost outwards.
 #[derive(Clone, Copy, Debug)]
 pub struct Tensor<const N: usize> {
     /// The first element.

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 /// One more than the number of forks that led to this process since the handler was registered.
 static GENERATION: AtomicU64 = AtomicU64::new(1);
 
-/// The error of a forked child that uses what its parent started.
+/// The error of a forked child that uses a driver or device which its parent started.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error(
     "this process is a fork of the one that opened the device, and a device does not survive a \
@@ -19,12 +19,12 @@ static GENERATION: AtomicU64 = AtomicU64::new(1);
 )]
 pub struct Forked;
 
-/// The process in which something was started, once it has been.
+/// The process that started the driver or a device, once that has been started.
 #[derive(Debug, Default)]
 pub struct Origin(AtomicU64);
 
 impl Origin {
-    /// The origin of something that has not been started.
+    /// Creates the origin of a driver or device that has not been started yet.
     pub const fn new() -> Origin {
         Origin(AtomicU64::new(0))
     }

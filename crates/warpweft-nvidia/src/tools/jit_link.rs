@@ -96,7 +96,7 @@ impl Linked {
         self.fetch(Api::nvJitLinkGetLinkedPtxSize, Api::nvJitLinkGetLinkedPtx).map(text)
     }
 
-    /// What `-verbose` and `-Xptxas=-v` print.
+    /// Returns the info log, which holds the output of `-verbose` and `-Xptxas=-v`.
     pub fn info(&self) -> Result<String> {
         self.fetch(Api::nvJitLinkGetInfoLogSize, Api::nvJitLinkGetInfoLog).map(text)
     }

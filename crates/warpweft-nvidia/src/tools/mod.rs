@@ -44,7 +44,7 @@ pub enum Error {
         call: &'static str,
         /// The status that the function returned.
         status: i32,
-        /// What the library logged.
+        /// The library's log.
         log: String,
     },
 }

@@ -56,7 +56,7 @@ impl Bytes {
     }
 }
 
-/// What a scoped atomic does to its cell.
+/// The operation that a scoped atomic performs on its cell.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
     Load,

@@ -10,7 +10,7 @@ use super::preconditions::{Place, Preconditions};
 use crate::abi::Shape;
 use crate::log::log;
 
-/// A fast entry, and what it assumes of a launch.
+/// A fast entry, with its assumptions about a launch.
 pub(crate) struct FastEntry {
     kernel: Kernel,
     entry: &'static warpweft_image::Kernel,

@@ -213,7 +213,7 @@ pub(crate) fn compiled_kernel(
     }
 }
 
-/// What a compiled kernel needs of a report.
+/// Returns a compiled kernel's requirements for its report.
 pub(crate) fn reporting(entry: &'static image::Kernel) -> Reporting {
     let &image::Kernel { waits, traps, locks, prints, .. } = entry;
     Reporting { kernel: &entry.name, traps, polls: entry.reports && waits && !traps, locks, prints }

@@ -50,7 +50,7 @@ impl Address {
     }
 }
 
-/// Where an allocation lives.
+/// The memory space of an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Space {
     Device,
@@ -233,7 +233,7 @@ pub(crate) struct Kernel {
     pub fast_entry: Result<Box<FastEntry>, &'static str>,
 }
 
-/// What a launch needs of its report.
+/// A launch's requirements for its report.
 #[derive(Clone, Copy)]
 pub(crate) struct Reporting {
     pub kernel: &'static str,

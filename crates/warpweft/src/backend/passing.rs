@@ -7,7 +7,7 @@ use warpweft_image::Param;
 
 use super::Address;
 
-/// How an entry takes its arguments.
+/// The convention by which an entry takes its arguments.
 pub(crate) struct Passing {
     /// The index and alignment of each argument that is passed as the address of a copy in device
     /// memory.

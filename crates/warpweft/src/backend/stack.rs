@@ -1,4 +1,4 @@
-//! How much stack a kernel's threads get when the program has set no size.
+//! Chooses the stack size of a kernel's threads when the program has set none.
 //!
 //! A GPU sets aside the stack of every thread that it could run, however small the launch: 264 MiB
 //! on an H100 for each KiB a thread. So only kernels that can recurse get room to spare.

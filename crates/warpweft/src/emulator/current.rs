@@ -17,7 +17,7 @@ use super::shared::{SharedId, SharedMemory};
 use super::{Checks, Run, Shuffle, Site, Stop, device_memory};
 use crate::abi::{Event, Request, Shape, StaticUses, unravel, volume};
 
-/// What kind of code a thread is running.
+/// The kind of code that a thread is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Caller {
     /// Code from rustc. When its launch stops it is unwound, which releases its locks and memory.

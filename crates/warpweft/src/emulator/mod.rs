@@ -164,7 +164,7 @@ pub(crate) unsafe fn run_grid(
     stop.map_or(Ok(()), |(_, stop)| Err(stop))
 }
 
-/// What the workers of one launch share.
+/// The state that the workers of one launch share.
 struct Run<'a> {
     shape: &'a Shape,
     settings: Settings,

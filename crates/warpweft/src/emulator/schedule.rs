@@ -197,12 +197,12 @@ impl Schedule {
         }
     }
 
-    /// Whether no thread of this one's cluster has ended.
+    /// Whether no thread in the cluster of thread `rank` has ended.
     pub fn is_cluster_whole(&self, rank: usize) -> bool {
         self.clusters[self.place(rank)[0]].expected == self.in_cluster
     }
 
-    /// What a thread's last gather found.
+    /// Returns the lanes' values from a thread's last gather.
     pub fn gathered(&self, rank: usize) -> [u32; LANES] {
         let [.., warp, lane] = self.place(rank);
         self.warps[warp].gathered.get(lane).copied().unwrap_or_default()

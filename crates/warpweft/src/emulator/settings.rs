@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use crate::error::{Result, error};
 
-/// Which checks the CPU device makes.
+/// The level of checking on the CPU device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Checks {
     Off,

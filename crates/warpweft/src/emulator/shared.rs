@@ -65,7 +65,7 @@ impl SharedMemory {
         }
     }
 
-    /// Forgets what the last block wrote.
+    /// Resets shared memory for a new block, discarding the last block's writes.
     pub fn begin(&mut self) {
         self.allocations.clear();
         (self.allocated, self.end) = (0, 0);

@@ -13,7 +13,7 @@ use super::{Buffer, Slice};
 use crate::error::{Result, ensure, error};
 use crate::{BlockRows, DeviceCell, DeviceData, DynamicShared, Out2d, Out3d, OutChunks, WarpRows};
 
-/// What the host can pass for a kernel's parameter of type `P`.
+/// A host value that can be passed for a kernel's parameter of type `P`.
 ///
 /// | Parameter | Argument |
 /// |---|---|

@@ -1,4 +1,4 @@
-//! What kernels need in place of an operating system, a C library and an x86 processor.
+//! The device replacements for an operating system, a C library and an x86 processor.
 //!
 //! The host never runs this code. The compiler finds each stand-in by its path and compiles it with
 //! the kernel, so each is `pub` and `#[inline(never)]`, which makes rustc emit it in this crate.

@@ -11,7 +11,7 @@ use std::{io, mem, ptr};
 pub(crate) struct Block {
     pub start: *mut u8,
     pub len: usize,
-    /// Where the variables start whose initial value is zero. The linker puts them last.
+    /// The offset of the variables whose initial value is zero. The linker puts them last.
     pub zeroed: usize,
 }
 

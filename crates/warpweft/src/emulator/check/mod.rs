@@ -33,7 +33,7 @@ use super::{Site, Stop};
 use crate::abi::{Bytes, Event, Operation, Shape, volume};
 use crate::sys::lock;
 
-/// What the checkers of one launch's workers share.
+/// The state that the race checkers of one launch's workers share.
 pub(super) struct Launch {
     overlaps: Arc<Overlaps>,
     /// The statics that the kernel can reach. They are found at the first access to a cell.
@@ -76,7 +76,7 @@ impl Launch {
                 || (!statics.is_empty() && shares_a_static()))
     }
 
-    /// What the kernel's code can reach, or `None` if the program cannot be scanned.
+    /// The items that the kernel's code can reach, or `None` if the program cannot be scanned.
     fn reachable(&self) -> Option<&Arc<Reachable>> {
         self.reachable.get_or_init(|| Reachable::of(self.overlaps.entry)).as_ref().ok()
     }

@@ -75,7 +75,7 @@ impl Locals {
         saved
     }
 
-    /// Restores what [`take`](Self::take) returned, before its thread resumes.
+    /// Restores the thread-locals that [`take`](Self::take) returned, before their thread resumes.
     #[inline]
     pub fn put_back(&self, saved: Option<Box<Saved>>) {
         if let Some(saved) = saved {

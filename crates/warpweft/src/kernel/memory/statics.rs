@@ -184,7 +184,7 @@ pub struct Managed<T>(pub(crate) Variable<T>);
 #[repr(transparent)]
 pub struct GlobalArray<T>(pub(crate) Variable<ArrayHeader<T>>);
 
-/// Where a global array's elements are.
+/// The address and length of a global array's elements.
 #[repr(C)]
 pub(crate) struct ArrayHeader<T> {
     /// Null while the array is not allocated.
@@ -240,7 +240,7 @@ macro_rules! values {
             pub const IS_COPY: bool = true;
         }
 
-        /// These are for kernels, and panic elsewhere.
+        /// These methods are for kernels, and panic elsewhere.
         impl<T> $type<T> {
             /// Lends the value, in place, to `read`.
             #[inline(always)]

@@ -33,7 +33,7 @@ const SIGNS: u32 = 0x8000_8000;
 macro_rules! extremes {
     ($($name:ident: $what:literal, $ordering:ident;)*) => {$(
         #[doc = concat!("The ", $what, " of each two values. A NaN gives way to a number, and -0 is below +0.")]
-        /// It needs `sm_80`.
+        /// The operation needs `sm_80`.
         #[inline(always)]
         #[must_use]
         pub fn $name(self, other: Self) -> Self {

@@ -1,4 +1,4 @@
-//! What every kind of output shares: one iterator, and a way to walk several outputs together.
+//! The machinery that all outputs share: one iterator, and a way to walk several outputs together.
 //!
 //! An output is split into a [`Walk`], which decides the indices that belong to the running thread, and
 //! an [`Output`], which turns an index into a reference. A tuple of outputs with one kind of walk is an
@@ -13,7 +13,7 @@ use std::iter::FusedIterator;
 /// A walk gives only indices within its extent, and each at most once. Whatever the grid, the walks of
 /// different threads over one output lead to different elements.
 pub unsafe trait Walk: FusedIterator<Item: Copy> {
-    /// All that the walk depends on, apart from the thread's place in the grid.
+    /// The parameters that determine the walk, apart from the thread's place in the grid.
     type Extent: Copy + PartialEq;
 
     /// The running thread's walk.

@@ -28,9 +28,9 @@ pub unsafe trait Param {
     const SIZE: usize;
     /// The alignment of the wire value.
     const ALIGN: usize = align_of::<u64>();
-    /// What the kernel does through the wire value's pointer, if it has one.
+    /// The kernel's access through the wire value's pointer, if it has a pointer.
     const ACCESS: Option<Access>;
-    /// The alignment of what that pointer points at.
+    /// The alignment of the target of the wire value's pointer.
     const POINTEE_ALIGN: usize;
     /// A [hash](super::layout) of the element type.
     const LAYOUT: u64;
@@ -70,7 +70,7 @@ pub(crate) struct SizedWire<T, const N: usize> {
     pub sizes: [usize; N],
 }
 
-/// What a kernel can do through a `&T`.
+/// Returns the access that a kernel has through a `&T`.
 pub(crate) const fn shared_access<T: DeviceData>() -> Access {
     if T::INTERIOR_MUTABLE { Access::Shared } else { Access::Read }
 }

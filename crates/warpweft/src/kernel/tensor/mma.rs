@@ -141,7 +141,7 @@ macro_rules! moves {
         }
 
         #[doc = concat!("Stores 1, 2 or 4 core matrices to shared memory", $how, ": `stmatrix`.")]
-        /// It needs `sm_90`.
+        /// The instruction needs `sm_90`.
         ///
         /// # Safety
         ///

@@ -167,7 +167,7 @@ pub unsafe fn load<T: Operand, const N: usize>(first: Address) -> [T; N] {
     values
 }
 
-/// Writes what [`load`] reads.
+/// Stores values in the layout that [`load`] reads.
 ///
 /// # Safety
 ///

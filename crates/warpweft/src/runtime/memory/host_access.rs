@@ -100,7 +100,7 @@ impl<T: DeviceData, S: HostVisible> Buffer<T, S> {
     }
 }
 
-/// These are hints, which change only speed. A device without concurrent access ignores them.
+/// These methods are hints, which change only speed. A device without concurrent access ignores them.
 impl<T: DeviceData> ManagedBuffer<T> {
     /// Queues the migration of the buffer's pages to one side, so that they need not move one page fault
     /// at a time.

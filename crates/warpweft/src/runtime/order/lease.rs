@@ -14,7 +14,7 @@ use crate::error::{Result, ensure};
 use crate::runtime::memory::Allocation;
 use crate::sys::lock;
 
-/// How the host will access an allocation.
+/// The kind of access that the host will make to an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Intent {
     /// Copies from the allocation, and also waits for the whole stream that last wrote it.

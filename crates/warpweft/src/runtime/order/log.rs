@@ -8,7 +8,7 @@ use super::resource::ResourceId;
 use super::stream::{Mark, Tick};
 use super::work::KeepAlive;
 
-/// One piece of work.
+/// The log's record of one queued operation, such as a launch, a copy or an event.
 #[derive(Default)]
 pub(super) struct Entry {
     pub tick: Tick,
@@ -25,8 +25,8 @@ pub(super) struct Entry {
     pub releases: Option<ResourceId>,
 }
 
-/// Entries in the order of their ticks. Most are *plain*: they have only a tick and a count of touches,
-/// and take two words.
+/// A stream's entries, ordered by tick. Most are *plain*: they have only a tick and a count of touches, and
+/// take two words.
 pub(super) struct Log {
     /// The tick and the count of touches of every entry.
     all: VecDeque<(Tick, usize)>,
@@ -53,7 +53,7 @@ impl Log {
         self.detailed.back_mut().expect("it is there now")
     }
 
-    /// Takes the first entry, unless it is after `end`.
+    /// Removes and returns the first entry, unless its tick is after `end`.
     pub fn pop(&mut self, end: Tick) -> Option<Entry> {
         let (tick, touches) = self.all.pop_front_if(|(tick, _)| *tick <= end)?;
         let detailed = self.detailed.pop_front_if(|entry| entry.tick == tick);
@@ -76,7 +76,7 @@ impl Log {
         })
     }
 
-    /// The entries that have reports.
+    /// Returns the tick and the report of each entry that has a report.
     pub fn reports(&self) -> impl Iterator<Item = (Tick, ReportHandle)> {
         self.detailed.iter().filter_map(|entry| Some((entry.tick, entry.report?)))
     }

@@ -15,7 +15,7 @@ use crate::sys::lock;
 /// The bytes that one launch can print.
 const CONSOLE_CAPACITY: usize = 1 << 20;
 
-/// A launch's slot, with what is needed to turn its contents into an error.
+/// A launch's slot, with the details needed to turn its contents into an error.
 #[derive(Clone, Copy)]
 pub(super) struct ReportHandle {
     pub slot: &'static Slot,
@@ -43,7 +43,7 @@ impl ReportHandle {
         self.traps
     }
 
-    /// How much of a stream's backlog the launch takes. This bounds the number of consoles.
+    /// The launch's weight in a stream's backlog. This bounds the number of consoles.
     pub fn weight(&self) -> usize {
         if self.console.is_some() { StreamState::STRIDE / 4 } else { 1 }
     }
@@ -79,7 +79,7 @@ impl ReportHandle {
         if self.slot.state().load(Acquire) == Report::CLAIMED { None } else { self.failure() }
     }
 
-    /// How the launch failed, if it did.
+    /// Returns the launch's error, if it failed.
     #[inline]
     pub fn failure(&self) -> Option<Error> {
         if self.slot.is_clear() { None } else { self.describe_failure() }
@@ -142,7 +142,7 @@ impl ReportHandle {
         }
     }
 
-    /// Takes what the launch printed, if anything, and empties the console.
+    /// Takes the launch's printed output, if there is any, and empties the console.
     ///
     /// # Safety
     ///
@@ -163,7 +163,7 @@ impl ReportHandle {
     }
 }
 
-/// What a launch printed.
+/// A launch's printed output.
 pub(super) struct Output {
     kernel: &'static str,
     bytes: Vec<u8>,

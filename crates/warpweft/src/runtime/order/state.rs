@@ -172,7 +172,7 @@ impl State {
         Ok(())
     }
 
-    /// Makes a stream's later work wait for all that conflicts with a use of `resource`.
+    /// Makes a stream's later work wait for all the work that conflicts with a use of `resource`.
     #[inline(always)]
     fn follow_conflicts(
         &mut self,

@@ -24,10 +24,10 @@ use crate::error::{Error, Result, error};
 use crate::sys::lock;
 
 const INTERVAL: Duration = Duration::from_millis(500);
-/// How soon the watchdog tries again if the state is in use.
+/// The delay before the watchdog tries again if the state is in use.
 const RETRY: Duration = Duration::from_millis(1);
 
-/// Where the holder of the device's lock leaves the state while it does not use it.
+/// The slot in which the holder of the device's lock leaves the state while it is not using it.
 #[derive(Default)]
 pub(super) struct Loan(Mutex<Option<NonNull<State>>>);
 

@@ -1,4 +1,4 @@
-//! What a piece of work does to memory.
+//! Describes the memory accesses of a piece of work.
 
 use std::any::Any;
 use std::sync::Arc;
@@ -10,10 +10,10 @@ use crate::backend::Reporting;
 use crate::error::{Result, ensure};
 use crate::runtime::memory::Region;
 
-/// Something that has to live until some work has run.
+/// An owner of resources that must stay alive until a piece of work has run.
 pub(crate) type KeepAlive = Arc<dyn Any + Send + Sync>;
 
-/// What work does to a region.
+/// The kind of access that work makes to a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Effect {
     Read,
@@ -64,7 +64,7 @@ impl Use {
     }
 }
 
-/// What the ordering needs to know about a launch, copy or fill.
+/// The properties of a launch, copy or fill that decide its ordering.
 pub(crate) struct Work<'a> {
     pub uses: &'a [Use],
     /// Whether the work is a kernel, which may use any static.

@@ -25,7 +25,7 @@ macro_rules! both_widths {
     };
 }
 
-/// Where C's caller wants a second result, which need not be initialised yet.
+/// A C function's out-parameter for a second result, which need not be initialised yet.
 type Out<'a, T> = &'a mut std::mem::MaybeUninit<T>;
 
 #[inline(always)]

@@ -25,7 +25,7 @@ pub trait Real:
     const IS_DOUBLE: bool = size_of::<Self>() == 8;
     /// The largest exponent, which is also the exponent field's bias.
     const BIAS: i32;
-    /// Where the exponent field starts in the high word.
+    /// The bit position of the exponent field in the high word.
     const SHIFT: u32;
     const ZERO: Self;
     const ONE: Self;

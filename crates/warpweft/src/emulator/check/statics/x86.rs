@@ -13,7 +13,7 @@ pub(super) fn mentions(code: &[u8], start: usize) -> Vec<usize> {
     found
 }
 
-/// What follows an opcode. A number is the size of an immediate operand.
+/// The encoding of the bytes after an opcode. A number is the size of an immediate operand.
 enum Form {
     Plain(usize),
     /// A ModR/M byte, with any SIB byte and displacement, precedes the immediate.

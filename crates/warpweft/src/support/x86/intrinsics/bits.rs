@@ -39,7 +39,7 @@ stand_ins! {
         fold!(crc = crc, for j in size_of::<U>() => crc >> 8 ^ CRC32C[(crc as u8 ^ (data >> (8 * j)) as u8) as usize]);
 }
 
-/// What each byte adds to a CRC with Castagnoli's polynomial.
+/// The lookup table, indexed by byte, of a CRC with Castagnoli's polynomial.
 static CRC32C: [u32; 256] = {
     let (mut table, mut byte) = ([0; 256], 0);
     while byte < 256 {

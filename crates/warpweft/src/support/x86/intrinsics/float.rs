@@ -136,7 +136,7 @@ fn flushed(x: f32) -> f32 {
     if x.abs() < f32::MIN_POSITIVE { 0f32.copysign(x) } else { x }
 }
 
-/// What to add to the bits of `nearest` to round `exact` in the numbered direction instead.
+/// Returns the adjustment to the bits of `nearest` that rounds `exact` in the numbered direction instead.
 #[inline(always)]
 fn correction<N: Copy + Default + PartialOrd>(exact: N, nearest: N, direction: u64) -> i8 {
     let away_from_zero = if exact < N::default() { -1 } else { 1 };
