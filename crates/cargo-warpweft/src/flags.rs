@@ -34,7 +34,7 @@ pub fn kinds() -> impl TypedValueParser<Value = Kind> {
     PossibleValuesParser::new(Kind::ALL.iter().map(|kind| kind.name())).try_map(|name| name.parse())
 }
 
-/// Makes `command` pass what it does not know to `cargo SUBCOMMAND`.
+/// Makes `command` pass unrecognised arguments to `cargo SUBCOMMAND`.
 pub fn with_cargo_args(command: Command, subcommand: &str) -> Command {
     let help = format!("Passed on to `cargo {subcommand}`");
     command.arg(Arg::new(CARGO_ARGS).value_name("CARGO ARGUMENTS").num_args(0..).help(help))

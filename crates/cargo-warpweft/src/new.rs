@@ -56,7 +56,7 @@ pub fn run(args: CargoArgs) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The one argument of `cargo new` that is not an option or an option's value.
+/// Returns the path argument of `cargo new`: the word that is neither an option nor an option's value.
 fn path(mut args: CargoArgs) -> Option<PathBuf> {
     for option in ["color", "config", "edition", "name", "registry", "vcs"] {
         args.take(option);

@@ -54,7 +54,7 @@ impl Release {
         self.version.major >= 13
     }
 
-    /// What pip is asked to install.
+    /// Returns the requirement specifiers that pip is asked to install.
     pub fn requirements(&self) -> [String; 3] {
         // In CUDA 12, these two are part of the wheel `nvcc`.
         let split = if self.has_nvcc() { ",nvvm,crt" } else { "" };

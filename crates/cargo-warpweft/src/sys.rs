@@ -36,7 +36,7 @@ pub fn run_in_foreground(command: &mut Command) -> io::Result<(ExitStatus, Strin
     Ok((status, name.trim_end().into()))
 }
 
-/// Sets what the terminal's signals do to this process: `SIG_IGN` or `SIG_DFL`.
+/// Sets this process's action for the terminal's signals: `SIG_IGN` or `SIG_DFL`.
 fn handle_terminal_signals(action: libc::sighandler_t) {
     for signal in [libc::SIGINT, libc::SIGQUIT] {
         // SAFETY: no handler is installed, and this program has none to displace.

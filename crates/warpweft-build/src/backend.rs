@@ -48,7 +48,7 @@ impl Request {
     }
 }
 
-/// What a crate is compiled for.
+/// The product of a crate's device compilation.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Goal {
     Program,

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 const PROGRESS: [Duration; 2] = [Duration::from_secs(3), Duration::from_secs(30)];
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Where progress and log lines go. The default is this process's standard error.
+/// The destination of progress and log lines. The default is this process's standard error.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Console {
     /// The file that a [`Relay`] reads.
@@ -78,7 +78,7 @@ impl Console {
     }
 }
 
-/// Copies what the tools append to a temporary file to standard error, until it is dropped.
+/// Copies the tools' output from a temporary file to standard error, until the relay is dropped.
 #[derive(Debug)]
 pub(crate) struct Relay {
     pub file: PathBuf,

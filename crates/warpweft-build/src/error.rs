@@ -11,20 +11,20 @@ pub enum Error {
     #[error("cannot {action} `{}`: {cause}", path.display())]
     #[non_exhaustive]
     Io {
-        /// What was tried, such as `read`.
+        /// The operation that failed, such as `read`.
         action: &'static str,
         /// The file or program.
         path: PathBuf,
-        /// What went wrong.
+        /// The underlying I/O error.
         cause: io::Error,
     },
     /// A setting is unknown or has a bad value.
     #[error("{origin}: {problem}")]
     #[non_exhaustive]
     Setting {
-        /// Where it was set.
+        /// The place where the setting was given.
         origin: String,
-        /// What is wrong with it.
+        /// A description of the problem.
         problem: String,
     },
     /// Another program failed.
@@ -33,13 +33,13 @@ pub enum Error {
     Program {
         /// The program.
         program: String,
-        /// Its error output.
+        /// The program's error output.
         output: String,
     },
     /// The CUDA toolkit is needed but missing, or `CUDA_HOME` does not hold one.
     #[error("{0}")]
     Toolkit(String),
-    /// What was asked for cannot be built.
+    /// The requested build is not supported.
     #[error("{0}")]
     Unsupported(String),
     /// The code has errors, which have been printed.

@@ -29,7 +29,7 @@ pub(crate) struct Message {
     pub kernel: Option<Key>,
 }
 
-/// How a message is written.
+/// The formatting options for a message.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Style {
     pub colour: bool,

@@ -10,7 +10,7 @@ pub(crate) fn run(command: &mut Command) -> Result<i32> {
     command.status().cannot("run", command.get_program()).map(sys::exit_code)
 }
 
-/// Runs a program that must succeed, and returns what it printed.
+/// Runs a program that must succeed, and returns its standard output.
 pub(crate) fn stdout(command: &mut Command) -> Result<String> {
     let output = command.output().cannot("run", command.get_program())?;
     if output.status.success() {

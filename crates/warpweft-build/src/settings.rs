@@ -15,7 +15,7 @@ use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::error::{Error, Result};
 
-/// How device code is compiled. A field that is `None` is chosen automatically.
+/// The settings for compiling device code. A field that is `None` is chosen automatically.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     /// The architectures, oldest first.
@@ -46,7 +46,7 @@ pub struct Setting {
     pub name: &'static str,
     /// The placeholder for its value in `--help`, or [`Setting::SWITCH`].
     pub value: &'static str,
-    /// Its description in `--help`.
+    /// The setting's description in `--help`.
     pub help: &'static str,
     /// Parses and stores a value. For a list it appends one item, and `auto` empties the list.
     set: fn(&mut Settings, &str) -> Result<(), String>,

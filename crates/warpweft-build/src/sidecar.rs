@@ -35,7 +35,7 @@ const ENDING: &str = ".warpweft";
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Sidecar(PathBuf);
 
-/// What is known of a crate before it is compiled.
+/// The properties of a crate that are known before it is compiled.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Crate {
     pub name: String,

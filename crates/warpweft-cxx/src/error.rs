@@ -31,7 +31,7 @@ pub enum Error {
     Crash {
         /// The compiler.
         tool: &'static str,
-        /// How it ended.
+        /// The tool's exit status.
         status: String,
         /// The first lines of its output.
         log: String,
@@ -40,7 +40,7 @@ pub enum Error {
     #[error("{tool} was stopped at the time limit of {limit:?}")]
     #[non_exhaustive]
     Timeout {
-        /// What was running.
+        /// The tool that was running.
         tool: &'static str,
         /// The limit.
         limit: Duration,
@@ -58,11 +58,11 @@ pub enum Error {
     #[error("cannot {action} `{}`: {cause}", path.display())]
     #[non_exhaustive]
     Io {
-        /// What was tried, such as `read`.
+        /// The operation that failed, such as `read`.
         action: &'static str,
         /// The file or program.
         path: PathBuf,
-        /// What went wrong.
+        /// The underlying I/O error.
         cause: io::Error,
     },
     /// CUDA's runtime refused an algorithm.

@@ -33,10 +33,10 @@ pub(crate) struct Session {
     commands: Mutex<String>,
 }
 
-/// How a program ended.
+/// The result of running a program.
 pub(crate) struct Outcome {
     pub succeeded: bool,
-    /// Its standard output and error.
+    /// The program's standard output and error.
     pub log: String,
 }
 

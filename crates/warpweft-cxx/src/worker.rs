@@ -67,7 +67,7 @@ pub(crate) fn run<T: DeserializeOwned>(session: &Session, task: &Task) -> Result
     }
 }
 
-/// The executable that the user chose as the worker, in place of this one.
+/// Returns the executable that the user chose as the worker, in place of the running executable.
 pub(crate) fn chosen() -> Option<PathBuf> {
     env::var_os("WARPWEFT_HELPER").filter(|path| !path.is_empty()).map(PathBuf::from)
 }

@@ -17,7 +17,7 @@ pub struct PackageId {
     pub source: Source,
 }
 
-/// Where a package comes from.
+/// The origin of a package: a path, a registry or a Git repository.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Source {
     /// A folder.

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::PackageId;
 
-/// What one run of cargo builds.
+/// The unit graph of one run of cargo.
 #[derive(Debug, Deserialize)]
 pub struct Plan {
     units: Vec<Unit>,

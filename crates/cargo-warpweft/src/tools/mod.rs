@@ -22,7 +22,7 @@ pub struct Tool {
     pub subcommand: &'static str,
     pub program: &'static str,
     about: &'static str,
-    /// Its name on conda-forge.
+    /// The tool's package name on conda-forge.
     package: &'static str,
     /// Default options. Each is dropped if the user gives it, since the tools refuse a repeated option.
     defaults: &'static [&'static str],

@@ -80,7 +80,7 @@ impl Inputs {
         Ok(())
     }
 
-    /// Adds what the build script of the package of `artifact` asked cargo to watch.
+    /// Adds the files and variables that the build script of `artifact`'s package asked cargo to watch.
     fn add_script(&mut self, run: &ScriptRun, artifact: &Artifact) -> Result<()> {
         let mut outputs = SCRIPT_OUTPUTS.iter().map(|name| run.out_dir.with_file_name(name));
         let Some(output) = outputs.find_map(|file| fs::read(file).ok()) else {

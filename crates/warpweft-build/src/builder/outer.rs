@@ -25,7 +25,7 @@ pub(super) struct OuterBuild {
     pub plan: Option<Plan>,
 }
 
-/// How a package is to be built.
+/// The features and profile with which a package must be built.
 pub(super) struct Requirement {
     pub package: PackageId,
     pub side: Side,
@@ -83,7 +83,8 @@ impl OuterBuild {
         Some((plan, plan.library(&kernels.name, &kernels.version)?))
     }
 
-    /// How the outer build compiles the kernel crate, which comes first, and each of its dependencies.
+    /// Returns the outer build's features and profile for the kernel crate, which comes first, and for each
+    /// of its dependencies.
     pub fn requirements(&self, kernels: &Package) -> Result<Vec<Requirement>> {
         let Some((plan, library)) = self.unit_of(kernels) else {
             return Ok(vec![self.estimate(kernels)?]);
@@ -117,7 +118,8 @@ impl OuterBuild {
         Ok(Requirement { package, side: Side::Program, default_features, features, profile })
     }
 
-    /// Whether this package turns on the default features of the one in `dir`, and which others.
+    /// Returns whether this package enables the default features of the package in `dir`, and the other
+    /// features that it enables.
     fn features_of(&self, dir: &Path) -> Result<(bool, BTreeSet<String>)> {
         let own = env::var("CARGO_CFG_FEATURE").unwrap_or_default();
         let own: BTreeSet<_> = own.split_terminator(',').map(String::from).collect();

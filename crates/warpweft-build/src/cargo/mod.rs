@@ -80,7 +80,7 @@ impl Cargo {
         self.command_with(&[subcommand], Some(self.embedding(overrides)?))
     }
 
-    /// Runs `cargo build`, which prints its diagnostics, and returns what it built.
+    /// Runs `cargo build`, which prints its diagnostics, and returns the artifacts.
     pub(crate) fn build(&self, embedding: Embedding) -> Result<Vec<Artifact>> {
         Ok(built_by(self.command_with(&BUILD, Some(embedding))?)?.artifacts)
     }

@@ -74,7 +74,7 @@ impl ImageObject {
     }
 }
 
-/// Where things are in a linked program.
+/// The positions of the image and of the segments in a linked program.
 struct Layout<'a> {
     /// The image's place in the file.
     image_offset: u64,
@@ -100,7 +100,7 @@ impl Layout<'_> {
         })
     }
 
-    /// How far a copy of some bytes is from the image's section.
+    /// Finds a copy of `contents` in the program, and returns its offset from the image's section.
     fn find(&self, contents: &Contents) -> Option<i64> {
         let Contents::Bytes(value) = contents else { return None };
         let address = |&(start, bytes): &(u64, _)| Some(start + memmem::find(bytes, value)? as u64);

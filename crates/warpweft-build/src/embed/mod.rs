@@ -22,9 +22,9 @@ const IMAGE: &str = "image.o";
 /// A program's device code.
 #[derive(Default)]
 pub(crate) struct Objects {
-    /// What to add to the link, or `None` if the messages hold errors.
+    /// The files to add to the link, or `None` if the messages hold errors.
     pub files: Option<Vec<PathBuf>>,
-    /// The one of those files that holds the image.
+    /// The object among `files` that holds the image.
     pub image: Option<ImageObject>,
     pub messages: Vec<Message>,
 }

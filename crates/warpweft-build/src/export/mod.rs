@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::files;
 use crate::settings::Overrides;
 
-/// What to export, and where.
+/// The options of an export: the kinds of file, their folder, and the settings.
 #[derive(Debug)]
 pub struct Export {
     /// The forms of device code. The manifest and the C header are always written.

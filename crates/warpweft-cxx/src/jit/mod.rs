@@ -62,7 +62,7 @@ pub struct Jit {
     timeout: Duration,
 }
 
-/// How much the host's and the device's code are optimised. Operators are inlined at every level.
+/// The optimisation level of the host's and the device's code. Operators are inlined at every level.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum OptLevel {

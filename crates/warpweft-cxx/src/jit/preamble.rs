@@ -3,9 +3,9 @@
 use crate::Source;
 
 pub(super) struct Preamble {
-    /// Only those lines, so that sources which start with the same includes share a precompiled header.
+    /// The preamble's lines alone, so that sources which start with the same includes share a precompiled header.
     pub includes: Vec<u8>,
-    /// The source with those lines blanked out.
+    /// The source with the preamble's lines blanked out.
     pub rest: Vec<u8>,
 }
 

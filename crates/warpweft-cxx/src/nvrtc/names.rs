@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 /// The most candidates that an error lists.
 const LISTED: usize = 20;
 
-/// The standard names of integer types, and what they are under NVRTC.
+/// The standard names of integer types, and the built-in types that they denote under NVRTC.
 const ALIASES: [(&[&str], &str); 10] = [
     (&["int8_t"], "signed char"),
     (&["uint8_t"], "unsigned char"),

@@ -25,7 +25,7 @@ const STAND_INS: [(&str, &str); 4] = [
     ("cstddef", "#include <stddef.h>\n"),
 ];
 
-/// Writes those headers to a folder. As in-memory headers they would shadow the user's files.
+/// Writes the headers in [`STAND_INS`] to a folder. As in-memory headers they would shadow the user's files.
 pub(super) fn stand_ins(session: &Session) -> Result<PathBuf> {
     let dir = session.path("include");
     let write = |&(name, text): &(&str, &str)| fs::write(dir.join(name), text);

@@ -142,7 +142,7 @@ impl Args {
         ["-Csave-temps"].into_iter().chain(lines)
     }
 
-    /// How cargo wants diagnostics rendered.
+    /// Returns the style in which cargo wants diagnostics rendered.
     pub fn style(&self) -> Style {
         Style {
             colour: self.lists("--json", "diagnostic-rendered-ansi"),
