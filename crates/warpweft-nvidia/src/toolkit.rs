@@ -85,18 +85,18 @@ fn cache_dir_in(variable: Variables) -> Option<PathBuf> {
     std::path::absolute(dir).ok()
 }
 
-/// Where in `cache` a release, such as `13.0.2`, is installed.
+/// Returns the folder in `cache` for a release, such as `13.0.2`.
 pub fn release_dir(cache: &Path, release: &str) -> PathBuf {
     cache.join(format!("cuda-{release}"))
 }
 
-/// Makes [`Toolkit::find`] take this one of the releases in `cache`.
+/// Makes [`Toolkit::find`] choose `release` among the releases in `cache`.
 pub fn pin(cache: &Path, release: &str) -> io::Result<()> {
     let new = cache.join(CHOICE).with_extension("new");
     fs::write(&new, release).and_then(|()| fs::rename(&new, cache.join(CHOICE)))
 }
 
-/// Where in `cache` the pinned toolkit is installed.
+/// Returns the folder in `cache` of the pinned toolkit.
 pub fn pinned_dir(cache: &Path) -> PathBuf {
     release_dir(cache, fs::read_to_string(cache.join(CHOICE)).as_deref().unwrap_or(PINNED_VERSION))
 }
@@ -159,10 +159,7 @@ impl Toolkit {
             let number = header.lines().find_map(|line| line.strip_prefix("#define CUDA_VERSION "));
             number?.trim().parse().ok().map(Version::from_number)
         };
-        of_headers().or_else(|| {
-            let said = Command::new(self.program("ptxas")?).arg("--version").output().ok()?.stdout;
-            Version::parse(str::from_utf8(&said).ok()?.split_once("release ")?.1.split_once(',')?.0)
-        })
+        of_headers().or_else(|| ptxas_version(&self.program("ptxas")?))
     }
 
     /// The folder that holds all its parts.
@@ -211,10 +208,16 @@ impl Toolkit {
         self.within(dirs).map(|dir| dir.join(name)).find(|file| file.is_file())
     }
 
-    /// These folders, in each prefix.
+    /// Returns the path of each of `dirs` within each prefix.
     fn within<const N: usize>(&self, dirs: [impl AsRef<Path>; N]) -> impl Iterator<Item = PathBuf> {
         self.prefixes.iter().flat_map(move |prefix| dirs.each_ref().map(|dir| prefix.join(dir)))
     }
+}
+
+/// Runs the ptxas at `program`, and returns the release of CUDA that it belongs to.
+pub fn ptxas_version(program: &Path) -> Option<Version> {
+    let said = Command::new(program).arg("--version").output().ok()?.stdout;
+    Version::parse(str::from_utf8(&said).ok()?.split_once("release ")?.1.split_once(',')?.0)
 }
 
 /// The entries of `dir` whose names start with `prefix`, sorted.

@@ -154,17 +154,17 @@ pub(crate) unsafe fn run_grid(
             (1..workers).for_each(|_| start());
         }
     });
-    if run.checks.as_ref().is_some_and(|checks| checks.missed_statics()) {
+    if let Some(why) = run.checks.as_ref().and_then(|checks| checks.scan_failure()) {
         log!(
             TRACE,
-            "the race checker could not read the program's symbols, so it ignored atomics in statics"
+            "the race checker could not read the program's symbols, so it ignored atomics in statics: {why}"
         );
     }
     let stop = run.stop.into_inner().unwrap_or_else(PoisonError::into_inner);
     stop.map_or(Ok(()), |(_, stop)| Err(stop))
 }
 
-/// What the workers of one launch share.
+/// The state that the workers of one launch share.
 struct Run<'a> {
     shape: &'a Shape,
     settings: Settings,
