@@ -162,6 +162,9 @@ fn kernels_share_a_module_only_for_statics_and_pointers_and_a_table_is_stored_on
         assert_eq!(together(name), [name]);
     }
 
+    let listing = project.warpweft("inspect").arg(built("debug/program")).succeeds();
+    listing.says(&format!("in module {}", manifest.kernels[0].module));
+
     assert!(code.iter().map(|code| code.bytes.len()).sum::<usize>() < 4 << 20);
     assert!(matches!(&data[..], [table] if matches!(table.contents, Contents::InProgram(_))));
 }

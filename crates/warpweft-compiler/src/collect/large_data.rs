@@ -10,6 +10,7 @@ use warpweft_image::Data;
 
 use crate::llvm::{Module, Value};
 use crate::model::Collected;
+use crate::{log, path};
 
 /// The size in bytes of the largest initial value that stays in the code. Constant memory holds no more, so
 /// its variables always stay.
@@ -65,6 +66,15 @@ pub(super) fn extract(collected: &mut Collected) {
 fn large_value(module: &Module, variable: Value) -> Option<Value> {
     let value = variable.initialiser()?;
     let is_large = module.size_of(value.ty()) > LARGEST_IN_CODE && !variable.is_thread_local();
-    (is_large && !value.is_zero() && !value.is_undefined() && value.globals_within().is_empty())
-        .then_some(value)
+    if !is_large || value.is_zero() || value.is_undefined() {
+        return None;
+    }
+    let has_addresses = !value.globals_within().is_empty();
+    if has_addresses {
+        log!(
+            "`{}` is large, and stays in the code since it holds addresses",
+            path::path(&variable.name())
+        );
+    }
+    (!has_addresses).then_some(value)
 }

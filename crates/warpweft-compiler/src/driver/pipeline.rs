@@ -5,7 +5,7 @@ use super::stages::{self, Stages};
 use super::units::{self, Failure};
 use crate::collect::{self, Lines};
 use crate::model::{Collected, DeviceModule, Journal, Plan};
-use crate::{Compiled, Diagnostic, Error, Job, Purpose, Route, log};
+use crate::{Compiled, Diagnostic, Error, Job, log};
 
 /// Compiles the job's kernels, and links its inputs. `None` means that it has crates, and those have
 /// no kernels or variables.
@@ -30,7 +30,7 @@ pub(crate) fn optimise<T: Send>(
     let job = &Job { replay: false, ..job.clone() };
     stages::with(job, Journal::new(job), |stages| {
         let Some(mut collected) = stages.collect(Lines::Keep)? else { return Ok(Vec::new()) };
-        if can_divide(job, &collected.plan) {
+        if units::can_divide(job, &collected.plan) {
             match units::optimise(job, collected, &examine) {
                 Err(error @ Error::Rejected(_)) => {
                     log!("optimising the program as one module, since a unit is rejected: {error}");
@@ -52,7 +52,7 @@ fn run(job: &Job) -> Result<Option<Compiled>, Error> {
     let lines = if job.lineinfo { Lines::Keep } else { Lines::Drop };
     stages::with(job, Journal::new(job), |stages| {
         let Some(collected) = stages.collect(lines)? else { return Ok(None) };
-        if !can_divide(job, &collected.plan) {
+        if !units::can_divide(job, &collected.plan) {
             return whole(stages, collected).map(Some);
         }
         let Failure { error, kernels } = match units::compile(stages, collected) {
@@ -75,26 +75,6 @@ fn run(job: &Job) -> Result<Option<Compiled>, Error> {
         });
         Ok(Some(compiled))
     })
-}
-
-/// Whether the program can be divided into units. If it cannot, this logs why.
-fn can_divide(job: &Job, plan: &Plan) -> bool {
-    if units::can_divide(job, plan) {
-        return true;
-    }
-    let cause = if job.operators {
-        "the job compiles operators for C++"
-    } else if job.purpose == Purpose::Export || !job.emit.is_empty() {
-        "the job writes its code to files"
-    } else if !job.inputs.is_empty() {
-        "it has linked inputs"
-    } else if job.route == Some(Route::NvvmLto) {
-        "the route is `nvvm-lto`"
-    } else {
-        "it has no constant memory to spare"
-    };
-    log!("compiling the program as one module, since {cause}");
-    false
 }
 
 fn whole(stages: &Stages, collected: Collected) -> Result<Compiled, Error> {

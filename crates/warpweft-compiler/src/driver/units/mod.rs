@@ -45,11 +45,16 @@ impl From<Error> for Failure {
 /// Whether a program can be compiled as units. Other device code may call anything in it, and an export is one
 /// file. Each module also takes a little constant memory.
 pub(super) fn can_divide(job: &Job, plan: &Plan) -> bool {
-    has_runtime(job)
-        && job.emit.is_empty()
-        && job.inputs.is_empty()
-        && job.route != Some(Route::NvvmLto)
-        && check::has_spare_constant_memory(plan)
+    let obstacles = [
+        (!has_runtime(job) || !job.emit.is_empty(), "other code is to load or call it"),
+        (!job.inputs.is_empty(), "it has linked inputs"),
+        (job.route == Some(Route::NvvmLto), "the route is `nvvm-lto`"),
+        (!check::has_spare_constant_memory(plan), "it has no constant memory to spare"),
+    ];
+    let obstacle = obstacles.into_iter().find(|&(is_present, _)| is_present);
+    obstacle
+        .inspect(|(_, cause)| log!("compiling the program as one module, since {cause}"))
+        .is_none()
 }
 
 /// Optimises each kernel by itself, with its lines, and returns what `examine` finds in each.
