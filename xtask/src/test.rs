@@ -132,7 +132,12 @@ fn as_device_code(project: &Project, cli: &Path) -> Vec<Outcome> {
     on_replay(&mut steps, cli);
     steps.run("Rust closures compiled into CUB", || {
         let (cache, mut tests) = (cxx::Cache::new(project)?, project.command(cli));
-        tests.args(cxx::DEVICE_TESTS).args(["--no-run", "--locked"]).env("WARPWEFT_DEVICE", "cpu");
+        // These tests link a compiler of their own, and use it too little to repay optimising it.
+        let unoptimised = "--config=profile.dev.package.warpweft-compiler.opt-level=0";
+        tests
+            .args(cxx::DEVICE_TESTS)
+            .args(["--no-run", "--locked", unoptimised])
+            .env("WARPWEFT_DEVICE", "cpu");
         project::executables(&mut tests)?.iter().try_for_each(|test| {
             cache.warm(
                 project.command(&test.path).arg("--include-ignored").args(WITH_CLOSURES),

@@ -16,8 +16,8 @@ use warpweft_nvidia::toolkit::Toolkit;
 pub const COMMAND: &str = env!("CARGO_BIN_EXE_cargo-warpweft");
 const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 
-/// A project uses the workspace's profiles and target folder, so most of its dependencies are already
-/// built. Its release profile only has to differ from its dev profile.
+/// All projects use the workspace's target folder and the same profiles, so they share their dependencies'
+/// builds. The release profile only has to differ from its dev profile.
 const CONFIG: &str = r#"
 [profile.dev]
 debug = "line-tables-only"
