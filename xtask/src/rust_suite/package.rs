@@ -121,7 +121,7 @@ fn only(root: &str, module: &str) -> String {
     source + "#[macro_use(test)]\nextern crate warpweft_rust_suite;\n"
 }
 
-/// Copies a folder's Rust files, in which the environment then has no variables.
+/// Copies a folder's Rust files, without their benchmarks. In the copies, the environment has no variables.
 fn copy(from: &Path, to: &Path) -> Result<()> {
     if from.is_dir() {
         return fs::read_dir(from)?.try_for_each(|entry| {
@@ -132,7 +132,7 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     if from.extension().is_none_or(|ending| ending != "rs") {
         return Ok(());
     }
-    let text = fs::read_to_string(from)?;
+    let text = fs::read_to_string(from)?.replace("#[bench]", "#[cfg(false)]");
     write(to, &text.replace(" env::var(", " warpweft_rust_suite::no_variable("))
 }
 
