@@ -85,7 +85,9 @@ panics! {
     an_assertion: |n| assert!(n < 2);
     a_formatted_message: |n| panic!("{n} is {:>5.1}%", n as f32) => "{} is {}%";
     a_displayed_value: |n| panic!("{}", n) => "{}";
-    unequal_values: |n| assert_eq!(Some(n), None, "for {n}") => "assertion `left == right` failed";
+    unequal_values: |n| assert_eq!(Some(n), None, "for {n}") => "assertion `left == right` failed: for {}";
+    unequal_values_without_a_note: |n| assert_eq!(Some(n), None) => "assertion `left == right` failed";
+    equal_values: |n| assert_ne!(n, 3, "three") => "assertion `left != right` failed: three";
     a_second_borrow: |n| {
         let cell = RefCell::new(n);
         let _first = cell.borrow_mut();

@@ -18,6 +18,9 @@ pub use warpweft_rust_suite_macros::test;
 /// The time that a test has to load and to run.
 const TIME_LIMIT: Duration = Duration::from_secs(150);
 
+/// Holds `K/N` in a process that runs only every Nth test, from the one with index K on.
+const PART: &str = "WARPWEFT_PART";
+
 /// Holds the index of the first test to run, in a process that carries on from one whose device was lost.
 const RESUME: &str = "WARPWEFT_RESUME_AT";
 
@@ -27,9 +30,11 @@ pub struct Case {
     pub path: &'static str,
     /// Whether it has `#[ignore]`.
     pub is_ignored: bool,
+    /// Whether its own body calls `catch_unwind`.
+    pub unwinds: bool,
     /// With `#[should_panic]`, the text that the message must contain.
     pub panics_with: Option<&'static str>,
-    /// Runs it to its end, unless it is ignored or the compiler refuses it.
+    /// Runs it to its end, unless it is ignored, unwinds, or is refused by the compiler.
     pub launch: Option<fn(&Device) -> Result<()>>,
 }
 
@@ -103,7 +108,11 @@ enum Outcome {
 impl Case {
     fn outcome(&self, device: &Device) -> Outcome {
         let Some(launch) = self.launch else {
-            return if self.is_ignored { Outcome::Ignored } else { Outcome::Refused };
+            return match (self.is_ignored, self.unwinds) {
+                (true, _) => Outcome::Ignored,
+                (_, true) => Outcome::Unwinds,
+                _ => Outcome::Refused,
+            };
         };
         let result = launch(device);
         match result {
@@ -116,12 +125,12 @@ impl Case {
         }
     }
 
-    /// A brief message has `{}` in place of its arguments, so its text is not compared.
+    /// The text of a panic is not compared if the build has left out its values.
     fn accepts(&self, result: &Result<()>) -> bool {
         match (result, self.panics_with) {
-            (Err(error), Some(text)) if error.kind() == ErrorKind::Panic => error
-                .panic()
-                .is_some_and(|panic| panic.message.contains(text) || panic.message.contains("{}")),
+            (Err(error), Some(text)) if error.kind() == ErrorKind::Panic => {
+                [text, "--panic-messages full"].iter().any(|part| error.to_string().contains(part))
+            }
             _ => result.is_ok() && self.panics_with.is_none(),
         }
     }
@@ -150,8 +159,15 @@ pub fn main(cases: &[&'static Case]) {
     let wanted = Vec::from_iter(env::args().skip(1));
     let first = env::var(RESUME).map_or(0, |index| index.parse().expect("it is an index"));
     let (device, mut has_failed) = (Device::best().expect("there is a device"), first > 0);
+    let part = env::var(PART).ok().and_then(|text| {
+        let (part, parts) = text.split_once('/')?;
+        part.parse::<usize>().ok().zip(parts.parse::<usize>().ok())
+    });
+    let (part, parts) = part.unwrap_or((0, 1));
     for (index, &case) in cases.iter().enumerate().skip(first) {
-        if !wanted.is_empty() && !wanted.iter().any(|part| case.path.contains(part)) {
+        if index % parts != part
+            || !wanted.is_empty() && !wanted.iter().any(|part| case.path.contains(part))
+        {
             continue;
         }
         let (start, (sender, receiver), device) = (Instant::now(), mpsc::channel(), device.clone());
@@ -184,7 +200,7 @@ mod tests {
     use super::{Case, Device, Outcome, Result, is_among, launch};
 
     fn outcome(panics_with: Option<&'static str>, run: fn(&Device) -> Result<()>) -> Outcome {
-        Case { path: "", is_ignored: false, panics_with, launch: Some(run) }
+        Case { path: "", is_ignored: false, unwinds: false, panics_with, launch: Some(run) }
             .outcome(&Device::cpu().unwrap())
     }
 

@@ -71,6 +71,21 @@ impl Report {
     pub const FORMAT_TWO_VALUES: u32 = 6;
     /// The message is cut off where it would start to show values.
     pub const SHORTENED: u32 = 7;
+    /// The message is the plain text that the program gave an assertion. The first value is the assertion's kind.
+    pub const ASSERTION_LITERAL: u32 = 8;
+    /// Like [`Report::ASSERTION_LITERAL`], but the message is byte code, as for [`Report::FORMAT`].
+    pub const ASSERTION_FORMAT: u32 = 9;
+
+    /// The start of a failed assertion's message. `kind` is 0 for `assert_eq!`, 1 for `assert_ne!` and 2 for
+    /// `assert_matches!`.
+    #[inline(always)]
+    pub const fn assertion(kind: u8) -> &'static str {
+        match kind {
+            0 => "assertion `left == right` failed",
+            1 => "assertion `left != right` failed",
+            _ => "assertion `left matches right` failed",
+        }
+    }
 
     /// The panic's message.
     pub fn message(&self) -> String {
@@ -87,7 +102,11 @@ impl Report {
         let bytes = &self.message[..len.min(self.message.len())];
         let text = String::from_utf8_lossy(bytes);
         let [first, second] = self.values.map(|value| value.to_string());
+        let asserted =
+            |note: &str| (format!("{}: {note}", Self::assertion(self.values[0] as u8)), true);
         match self.kind {
+            Self::ASSERTION_LITERAL => asserted(&text),
+            Self::ASSERTION_FORMAT => asserted(&fill_in(bytes, &[]).0),
             Self::FORMAT..=Self::FORMAT_TWO_VALUES => {
                 fill_in(bytes, &self.values[..(self.kind - Self::FORMAT) as usize])
             }

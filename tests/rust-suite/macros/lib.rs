@@ -43,6 +43,7 @@ fn expand(input: ParseStream) -> syn::Result<proc_macro2::TokenStream> {
         function.clone().into_iter().skip_while(|token| token.to_string() != "fn");
     let name = from_keyword.nth(1).ok_or_else(|| input.error("expected a function"))?;
     let name: Ident = syn::parse2(name.into())?;
+    let unwinds = function.to_string().contains("catch_unwind");
     let case = format_ident!("{}_as_kernel", name);
     Ok(quote! {
         #(#attributes)* #function
@@ -54,8 +55,9 @@ fn expand(input: ParseStream) -> syn::Result<proc_macro2::TokenStream> {
             ::warpweft_rust_suite::Case {
                 path: PATH,
                 is_ignored: #is_ignored,
+                unwinds: #unwinds,
                 panics_with: #panics_with,
-                launch: match #is_ignored || ::warpweft_rust_suite::is_among(PATH, crate::REFUSED) {
+                launch: match #is_ignored || #unwinds || ::warpweft_rust_suite::is_among(PATH, crate::REFUSED) {
                     true => None,
                     false => Some(|device| ::warpweft_rust_suite::launch(device, #name)),
                 },

@@ -14,6 +14,13 @@ const LIBRARIES: [&str; 2] = ["core", "alloc"];
 /// The module of helpers that the other modules use.
 const HELPERS: &str = "testing";
 
+/// These leave out the benchmarks, empty the environment, and correct the one test that expects its crate's name.
+const EDITS: [(&str, &str); 3] = [
+    ("#[bench]", "#[cfg(false)]"),
+    (" env::var(", " warpweft_rust_suite::no_variable("),
+    ("dyn coretests::any", "dyn core_any::any"),
+];
+
 const MANIFEST: &str = r#"
 [package]
 name = "rust-suite"
@@ -121,7 +128,7 @@ fn only(root: &str, module: &str) -> String {
     source + "#[macro_use(test)]\nextern crate warpweft_rust_suite;\n"
 }
 
-/// Copies a folder's Rust files, without their benchmarks. In the copies, the environment has no variables.
+/// Copies a folder's Rust files, with the [`EDITS`].
 fn copy(from: &Path, to: &Path) -> Result<()> {
     if from.is_dir() {
         return fs::read_dir(from)?.try_for_each(|entry| {
@@ -132,8 +139,8 @@ fn copy(from: &Path, to: &Path) -> Result<()> {
     if from.extension().is_none_or(|ending| ending != "rs") {
         return Ok(());
     }
-    let text = fs::read_to_string(from)?.replace("#[bench]", "#[cfg(false)]");
-    write(to, &text.replace(" env::var(", " warpweft_rust_suite::no_variable("))
+    let edit = |text: String, (old, new): &(&str, &str)| text.replace(old, new);
+    write(to, &EDITS.iter().fold(fs::read_to_string(from)?, edit))
 }
 
 /// Leaves a file that has this text as it is, so that cargo does not build it again.

@@ -68,7 +68,7 @@ pub fn unwrapped_error(message: &str, error: &dyn Debug, caller: Caller<'_>) -> 
     shortened(message, caller)
 }
 
-/// `kind` is 0 for `assert_eq!`, 1 for `assert_ne!` and 2 for `assert_matches!`.
+/// `kind` is that of [`Report::assertion`].
 #[inline(never)]
 pub fn assertion(
     kind: u8,
@@ -77,16 +77,19 @@ pub fn assertion(
     note: Option<Arguments<'_>>,
     caller: Caller<'_>,
 ) -> ! {
-    let head = match kind {
-        0 => "assertion `left == right` failed",
-        1 => "assertion `left != right` failed",
-        _ => "assertion `left matches right` failed",
-    };
+    let head = Report::assertion(kind);
     if formats() {
         let (colon, note) = note.map_or(("", format_args!("")), |note| (": ", note));
         in_full(format_args!("{head}{colon}{note}\n  left: {left:?}\n right: {right:?}"), caller);
     }
-    shortened(head, caller)
+    let (form, note) = match note.map(Parts::of) {
+        Some(Parts::Literal(text)) => (Report::ASSERTION_LITERAL, text),
+        Some(Parts::Code(start)) => {
+            (Report::ASSERTION_FORMAT, Bytes { start, len: code_len(start) })
+        }
+        Some(Parts::Unknown) | None => shortened(head, caller),
+    };
+    stop(form, note, [kind.into(), 0], Some(caller))
 }
 
 /// `panic_any`, whose payload has no text.
