@@ -116,7 +116,7 @@ impl Case {
         };
         let result = launch(device);
         match result {
-            _ if self.accepts(&result) => Outcome::Passed,
+            _ if self.accepts(&result, launch) => Outcome::Passed,
             Ok(()) => Outcome::Failed { cause: "it did not panic".into(), is_fatal: false },
             Err(error) if error.kind() == ErrorKind::Panic && self.catches_a_panic(launch) => {
                 Outcome::Unwinds
@@ -125,14 +125,22 @@ impl Case {
         }
     }
 
-    /// The text of a panic is not compared if the build has left out its values.
-    fn accepts(&self, result: &Result<()>) -> bool {
-        match (result, self.panics_with) {
-            (Err(error), Some(text)) if error.kind() == ErrorKind::Panic => {
-                [text, "--panic-messages full"].iter().any(|part| error.to_string().contains(part))
-            }
-            _ => result.is_ok() && self.panics_with.is_none(),
-        }
+    /// Whether a test has ended as it says. A brief message may lack the expected text, and then the panic must be the one
+    /// that the CPU device reports, whose message is whole.
+    fn accepts(&self, result: &Result<()>, launch: fn(&Device) -> Result<()>) -> bool {
+        let (Err(error), Some(text)) = (result, self.panics_with) else {
+            return result.is_ok() && self.panics_with.is_none();
+        };
+        let Some(found) = error.panic().filter(|_| error.kind() == ErrorKind::Panic) else {
+            return false;
+        };
+        let is_same = |error: warpweft::Error| {
+            error
+                .panic()
+                .is_some_and(|whole| whole.source == found.source && whole.message.contains(text))
+        };
+        found.message.contains(text)
+            || Device::cpu().and_then(|cpu| launch(&cpu)).is_err_and(is_same)
     }
 
     /// Whether the test panics on the CPU device, and still ends well.

@@ -111,7 +111,8 @@ pub(crate) fn without_hash(symbol: &str) -> String {
 
 /// Whether a path is no more than a name that rustc made up for a constant.
 pub(crate) fn is_anonymous(path: &str) -> bool {
-    path.is_empty() || ["alloc_", "anon.", "vtable."].iter().any(|prefix| path.starts_with(prefix))
+    let is_made_up = ["alloc_", "anon.", "vtable."].iter().any(|prefix| path.starts_with(prefix));
+    path.is_empty() || is_made_up && !path.contains("::")
 }
 
 /// Whether a function formats text, or is Warpweft's own support for kernels.

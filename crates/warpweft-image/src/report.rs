@@ -101,17 +101,17 @@ impl Report {
         let len = self.message_len as usize;
         let bytes = &self.message[..len.min(self.message.len())];
         let text = String::from_utf8_lossy(bytes);
+        let end = if bytes.len() < len { "…" } else { "" };
         let [first, second] = self.values.map(|value| value.to_string());
         let asserted =
             |note: &str| (format!("{}: {note}", Self::assertion(self.values[0] as u8)), true);
         match self.kind {
-            Self::ASSERTION_LITERAL => asserted(&text),
+            Self::ASSERTION_LITERAL => asserted(&format!("{text}{end}")),
             Self::ASSERTION_FORMAT => asserted(&fill_in(bytes, &[]).0),
             Self::FORMAT..=Self::FORMAT_TWO_VALUES => {
                 fill_in(bytes, &self.values[..(self.kind - Self::FORMAT) as usize])
             }
             Self::LITERAL | Self::SHORTENED => {
-                let end = if bytes.len() < len { "…" } else { "" };
                 (format!("{text}{end}"), self.kind == Self::SHORTENED)
             }
             _ => (text.replace('\x01', &first).replace('\x02', &second), false),

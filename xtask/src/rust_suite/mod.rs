@@ -81,6 +81,7 @@ impl Builder<'_> {
             let count = refused.len();
             for error in messages.clone().filter(|message| message["level"] == "error") {
                 if let Some(test) = refused_test(error, &program.name)
+                    && is_expected(error["message"].as_str().unwrap_or_default())
                     && refused.insert(test.to_owned())
                 {
                     eprintln!("refused {test}: {}", error["message"].as_str().unwrap_or_default());
@@ -104,6 +105,13 @@ impl Builder<'_> {
         let lines = String::from_utf8(output.stdout)?;
         Ok(lines.lines().filter_map(|line| serde_json::from_str(line).ok()).collect())
     }
+}
+
+/// Whether a refusal is for something that the manual says a kernel cannot use. Any other fails the build.
+fn is_expected(message: &str) -> bool {
+    const CAUSES: [&str; 4] =
+        ["`std::thread::", "`std::panicking::", "std::alloc::System", "128-bit floats"];
+    CAUSES.iter().any(|cause| message.contains(cause))
 }
 
 /// The test that an error is about, which is the first of the program's functions in its call chain.

@@ -213,3 +213,32 @@ fn a_volatile_read_of_a_shared_table_leaves_other_kernels_apart() {
     assert_eq!(printed.stdout, "9");
     assert!(!printed.stderr.contains("one module"), "{}", printed.stderr);
 }
+
+#[test]
+fn an_address_is_followed_through_inline_ptx_shuffles_and_thread_locals() {
+    let kernels = "
+    use warpweft::cache::{load_l2, store_streaming};
+    thread_local!(static KEPT: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+    fn boxed() -> u64 {
+        Box::into_raw(Box::new(Box::new(|| 9) as Box<dyn Fn() -> u64>)) as u64
+    }
+    #[inline(never)]
+    fn keep() {
+        KEPT.set(boxed());
+    }
+    kernels! {
+        streams |_| { let word = Box::leak(Box::new(0)); store_streaming(word, boxed()); &raw const *word as u64 };
+        shuffles |_| warp::shuffle_xor(boxed(), 0);
+        keeps |_| { keep(); KEPT.get() };
+        scales |_| black_box(STEPS)[0] as u64 * 3;
+        boxes |_| Box::into_raw(Box::new(STEPS[0] as usize as u64)) as u64;
+        loads |x| unsafe { std::mem::transmute::<u64, fn(u64) -> u64>(load_l2(&*(x as *const u64))) }(8);
+        alone |x| black_box(STEPS)[0](x - 1);
+    }";
+    let project =
+        Project::program(&(SHARING[..SHARING.rfind("kernels! {").unwrap()].to_owned() + kernels));
+    assert_eq!(project.warpweft("run").succeeds().stdout, "9");
+    let kernels = image(&built("debug/program")).manifest.kernels;
+    let apart = kernels.iter().filter(|kernel| kernel.module != kernels[1].module);
+    assert_eq!(Vec::from_iter(apart.map(|kernel| kernel.name.as_str())), ["alone"]);
+}

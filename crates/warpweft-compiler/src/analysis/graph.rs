@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::origins::follow_outside_addresses;
 use crate::llvm::{Module, Value};
+use crate::model::markers::MERGED;
 
 /// A snapshot of a module's references.
 pub(crate) struct Graph {
@@ -59,7 +60,9 @@ impl Graph {
         let reach = self.reach(&[entry]);
         let is_mutable = |global: &Value| global.is_variable() && !global.is_read_only();
         if reach.iter().any(|global| self.call_indirectly.contains(global))
-            && (reach.iter().any(is_mutable) || follow_outside_addresses(&reach))
+            && (entry.marked_with(MERGED).is_some()
+                || reach.iter().any(is_mutable)
+                || follow_outside_addresses(&reach))
         {
             return self.reach(&[reach, self.address_taken.clone()].concat());
         }

@@ -44,14 +44,17 @@ pub(crate) fn follow_outside_addresses(globals: &[Value]) -> bool {
 }
 
 /// Whether an instruction gives a pointer whose bits another kernel or the host may have chosen. That is one
-/// which is loaded from a buffer, or is made of an integer that was loaded or passed.
+/// which is loaded from a buffer, or is made of an integer that was loaded, passed or returned.
 fn receives_address(instruction: Value) -> bool {
     if !instruction.is(Opcode::INT_TO_PTR) && !is_transmuted_integer(instruction) {
         return instruction.ty().is_pointer()
             && mutable_address(instruction).is_some_and(is_in_buffer);
     }
-    let is_outside =
-        |value: Value| value.parameter_of().is_some() || mutable_address(value).is_some();
+    let is_outside = |value: Value| {
+        value.parameter_of().is_some()
+            || mutable_address(value).is_some()
+            || value.callee().is_some_and(|callee| !callee.is_function() || !callee.is_intrinsic())
+    };
     graph::closure(&[instruction], integer_inputs).into_iter().any(is_outside)
 }
 
@@ -66,10 +69,12 @@ fn mutable_address(access: Value) -> Option<Value> {
     address.filter(|&address| !comes_from_constants(address))
 }
 
-/// Whether an address is in global memory, other than in a static.
+/// Whether an address is in a kernel's argument, or in global memory other than a static.
 fn is_in_buffer(address: Value) -> bool {
-    address.ty().address_space() == AddressSpace::GLOBAL
-        && !roots(address).iter().all(|root| root.is_variable())
+    let roots = roots(address);
+    roots.iter().any(|root| root.parameter_of().is_some_and(Value::is_kernel))
+        || address.ty().address_space() == AddressSpace::GLOBAL
+            && !roots.iter().all(|root| root.is_variable())
 }
 
 /// The operands from which a value is computed in registers, other than pointers.

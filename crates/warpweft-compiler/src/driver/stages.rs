@@ -13,7 +13,7 @@ use crate::collect::{self, Lines};
 use crate::emit::{self, Emitter};
 use crate::llvm::Session;
 use crate::merge::{self, Inputs};
-use crate::model::{Collected, DeviceModule, Journal, Plan, contract};
+use crate::model::{Collected, DeviceModule, Journal, Plan, contract, markers};
 use crate::target::Target;
 use crate::toolkit::Tools;
 use crate::{
@@ -168,6 +168,11 @@ impl Stages<'_> {
             self.verify("merge", plan, &device)?;
         }
         journal.time("optimise", at, || optimise::run(&job.pipeline, plan, &mut device))?;
+        if plan.is_unit
+            && plan.kernels.iter().filter(|kernel| kernel.fast_axes.is_none()).count() > 1
+        {
+            plan.entries(&device).for_each(|(_, entry)| entry.mark_with(markers::MERGED, ""));
+        }
         self.verify("optimise", plan, &device)?;
         journal.time("check", at, || check::check(plan, &device, &collected.statics))?;
         Ok(device)

@@ -105,6 +105,10 @@ impl<C: Code> Flow<'_, C> {
             return self.report(call, path.tracked, Effect::Passes(callee));
         }
         let (name, arguments) = (callee.name(), call.value.arguments());
+        let is_instruction = callee.is_assembly() || callee.is_intrinsic();
+        if self.scope == Scope::Data && is_instruction && !name.starts_with("llvm.mem") {
+            return self.visit_instruction(call, callee, port, path);
+        }
         let Port::Param(index) = port else {
             self.blame(path.tracked, Effect::Escapes);
             let pointer = arguments.into_iter().find(|argument| argument.ty().is_pointer());
@@ -126,12 +130,7 @@ impl<C: Code> Flow<'_, C> {
             self.pass(call, *callback, Port::Param(0), path);
         }
         let result = call.value.ty();
-        // Inline PTX and the GPU's intrinsics can load too.
-        let may_load = self.scope == Scope::Data
-            && !path.is_direct()
-            && !result.is_void()
-            && !is_allocator(callee);
-        if may_load || name.starts_with("llvm.masked.load") {
+        if name.starts_with("llvm.masked.load") {
             path.loaded(self.size_of(call.value))
                 .into_iter()
                 .for_each(|loaded| self.forward(call, loaded));
@@ -139,6 +138,33 @@ impl<C: Code> Flow<'_, C> {
             self.forward(call, path.clone());
         } else if self.follows_numbers() && !result.is_void() && result == arguments[index].ty() {
             self.forward(call, path.moved(0, 1));
+        }
+    }
+
+    /// Visits inline PTX or an intrinsic, under [`Scope::Data`]. The path is lost in one that may access memory. Any other
+    /// computes its result from all its arguments.
+    fn visit_instruction(&mut self, call: Site, callee: Value, port: Port, path: &AccessPath) {
+        let arguments = call.value.arguments();
+        let may_access = match callee.is_assembly() {
+            true => !callee.assembly_text().is_empty(),
+            false => {
+                ["llvm.nvvm.", "llvm.masked."].iter().any(|start| callee.name().starts_with(start))
+                    && arguments.iter().any(|argument| argument.ty().is_pointer())
+            }
+        };
+        let at =
+            |value: Value| if value.ty().is_pointer() { path.clone() } else { path.moved(0, 1) };
+        if may_access {
+            self.report(call, path.tracked, Effect::Lost);
+        } else if port == Port::Result {
+            for argument in arguments
+                .into_iter()
+                .filter(|argument| argument.ty().is_pointer() || argument.ty().int_bits().is_some())
+            {
+                self.backward(call.with(argument), self.anywhere_in(argument, &at(argument)));
+            }
+        } else if !call.value.ty().is_void() {
+            self.forward(call, self.anywhere_in(call.value, &at(call.value)));
         }
     }
 

@@ -140,6 +140,14 @@ impl<C: Code> Flow<'_, C> {
             Opcode::PHI | Opcode::SELECT | Opcode::FREEZE => self.forward(at, path.clone()),
             Opcode::TRUNC | Opcode::LSHR if !self.follows_numbers() => {}
             _ if opcode.keeps_bits() => self.forward(at, self.anywhere_in(user, path)),
+            // Data may hold an address in any form, such as scaled or relative to another.
+            _ if self.scope == Scope::Data
+                && path.is_direct()
+                && user.ty().int_bits() > Some(1)
+                && user.address_operand().is_none() =>
+            {
+                self.forward(at, self.anywhere_in(user, &path.moved(0, 1)));
+            }
             // The difference of two addresses is not an address.
             Opcode::SUB if user.operand(1).is(Opcode::PTR_TO_INT) || is_operand(1) => {}
             _ if self.follows_numbers() && is_arithmetic(opcode) => {

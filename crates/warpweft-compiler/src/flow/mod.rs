@@ -242,15 +242,10 @@ impl<'a, C: Code> Flow<'a, C> {
         self.events.clone()
     }
 
-    /// Follows a parameter's bytes, or with `is_behind` all the bytes that it points at.
-    pub(crate) fn follow_data(
-        &mut self,
-        function: Value,
-        param: Value,
-        is_behind: bool,
-    ) -> Vec<Event> {
+    /// Follows a parameter's bytes or, if it is a pointer, all the bytes that it points at.
+    pub(crate) fn follow_data(&mut self, function: Value, param: Value) -> Vec<Event> {
         let (site, data) = (self.start(function, param), AccessPath::anywhere());
-        self.forward(site, if is_behind { data.stored(false) } else { data });
+        self.forward(site, if param.ty().is_pointer() { data.stored(false) } else { data });
         self.solve();
         self.events.clone()
     }
@@ -354,7 +349,7 @@ impl<'a, C: Code> Flow<'a, C> {
             return;
         }
         if path.loads.len() > MAX_LOADS || self.facts.len() > MAX_FACTS {
-            return self.blame(path.tracked, Effect::Lost);
+            return self.report(self.cause.unwrap_or(site), path.tracked, Effect::Lost);
         }
         let known = self.paths.entry(site.value).or_default();
         if !known.iter().any(|(context, other)| *context == site.context && *other == path) {

@@ -9,6 +9,9 @@ pub(crate) const UNKNOWN_ASSEMBLY: &str = "warpweft.assembly.";
 /// Marks the declaration of a function that other device code defines.
 pub(crate) const FOREIGN: &str = "warpweft-foreign";
 
+/// Marks the entries of a unit that has several kernels, which may pass each other pointers to functions.
+pub(crate) const MERGED: &str = "warpweft-merged";
+
 /// The function that gives the number of axes of the running fast entry, or zero in a general one.
 pub(crate) const FAST_AXES: &str = "warpweft.implicit.fast_axes";
 

@@ -63,9 +63,7 @@ impl<'a> Code<'a> {
             // A buffer's other pieces are its lengths and strides.
             let count = if param.access.is_some() { 1 } else { values.len() };
             for &value in &values[..count.min(values.len())] {
-                let is_behind =
-                    value.ty().is_pointer() && (param.access.is_some() || param.indirect);
-                if is_used(flow.follow_data(entry, value, is_behind)) {
+                if is_used(flow.follow_data(entry, value)) {
                     return true;
                 }
             }
