@@ -220,7 +220,7 @@ fn an_address_is_followed_through_inline_ptx_shuffles_and_thread_locals() {
     use warpweft::cache::{load_l2, store_streaming};
     thread_local!(static KEPT: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
     fn boxed() -> u64 {
-        Box::into_raw(Box::new(Box::new(|| 9) as Box<dyn Fn() -> u64>)) as u64
+        Box::into_raw(Box::new(Box::new(|| 9u64) as Box<dyn Fn() -> u64>)) as u64
     }
     #[inline(never)]
     fn keep() {

@@ -73,8 +73,10 @@ impl Facts {
             (self.sends, "may hand out the address of a function"),
             (self.receives, "may use an address from outside"),
         ];
-        let flags =
-            flags.into_iter().filter(|&(is_set, _)| is_set).map(|(_, text)| text.to_owned());
+        let flags = flags
+            .into_iter()
+            .filter(|&(is_set, _)| is_set && self.uses_pointers)
+            .map(|(_, text)| text.to_owned());
         let statics = self.statics.iter().map(|symbol| format!("uses `{symbol}`"));
         Vec::from_iter(flags.chain(statics)).join(", ")
     }
