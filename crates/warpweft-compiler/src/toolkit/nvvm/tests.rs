@@ -361,3 +361,13 @@ fn ptxas_is_told_not_to_unroll_a_loop_of_exported_lto_ir() {
         assert!(stays_rolled(&ptx), "{ptx}");
     }
 }
+
+#[test]
+fn a_test_of_a_memory_space_is_hidden_from_libnvvm() {
+    let body = "%pointer = load volatile ptr, ptr %p
+        %is = call i1 @llvm.nvvm.isspacep.local(ptr %pointer)
+        store volatile i1 %is, ptr %q";
+    let device = module_of("", body, "sm_75");
+    assert!(!super::text(&device, device.module.clone()).unwrap().contains("llvm.nvvm.isspacep"));
+    assert!(through_lto(&device).contains("isspacep.local"));
+}

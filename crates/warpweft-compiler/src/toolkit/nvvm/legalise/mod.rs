@@ -132,6 +132,7 @@ impl Operation {
         }
         let base = self.base();
         let found = (self.renamed())
+            .or_else(|| self.space_test())
             .or_else(|| masked::replacement(&base, self.instruction))
             .or_else(|| integers::replacement(&base, self.instruction))
             .or_else(|| floats::replacement(&base, self.instruction));
@@ -155,6 +156,18 @@ impl Operation {
                 format!("%r = call {ty} asm \"{ptx}\", \"{constraints}\"({params}) memory(none)")
             }
         })
+    }
+
+    /// A test of a pointer's memory space, as inline PTX. libNVVM can strip a cast from the intrinsic's argument, and then
+    /// refuses its own code.
+    fn space_test(&self) -> Option<String> {
+        let space = self.name.strip_prefix("nvvm.isspacep.")?.replace('.', "::");
+        let ptx = format!("{{ .reg .pred is; isspacep.{space} is, $1; selp.u32 $0, 1, 0, is; }}");
+        Some(format!(
+            "%address = ptrtoint ptr %a to i64
+             %word = call i32 asm \"{ptx}\", \"=r,l\"(i64 %address) memory(none)
+             %r = icmp ne i32 %word, 0"
+        ))
     }
 
     fn params(&self) -> String {
