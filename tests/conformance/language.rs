@@ -221,6 +221,15 @@ cases! {
         same!(log; std::ptr::from_ref(fixed).addr() % 256, fixed.0);
     }
 
+    fn statics_are_aligned_to_pages[4](log, i: u8) {
+        #[repr(align(4096))]
+        struct Page<const N: usize>([u8; N]);
+        static SMALL: Page<256> = Page([7; _]);
+        static LARGE: Page<80_000> = Page([9; _]);
+        let (small, large) = (&black_box(&SMALL).0, &black_box(&LARGE).0);
+        same!(log; small.as_ptr().addr() % 4096, large.as_ptr().addr() % 4096, small[usize::from(i)], large[usize::from(i)]);
+    }
+
     fn symbols_may_have_dots_and_any_letters[64](log, x: u32) {
         same!(log; dotted(x), größe(x));
     }

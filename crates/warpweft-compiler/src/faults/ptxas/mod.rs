@@ -6,6 +6,7 @@
 //! That costs more, which is why only exports have it.
 
 mod absolute_values;
+mod alignments;
 mod comparisons;
 mod complements;
 mod counters;
@@ -69,7 +70,8 @@ const IN_IR: [fn(&Module, Value); 13] = [
 
 /// Rewrites the PTX of a module.
 pub(crate) fn avoid(text: &str) -> String {
-    ptx::functions(text).map(|text| function::rewrite(text, &IN_PTX)).collect()
+    let text = alignments::pad_variables(text);
+    ptx::functions(&text).map(|text| function::rewrite(text, &IN_PTX)).collect()
 }
 
 /// Applies the workarounds for exported IR to `module`, which is a copy of the device module's.

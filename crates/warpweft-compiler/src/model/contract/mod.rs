@@ -86,6 +86,9 @@ pub(crate) fn check_module(
     })
 }
 
+/// The size to which a variable is padded if it needs more alignment than the driver gives a small one.
+pub(crate) const PADDED_SIZE: u64 = 2 << 20;
+
 /// Checks the contract on the symbols of any kind of code.
 pub(crate) fn check_symbols(
     stage: &'static str,
@@ -109,7 +112,11 @@ pub(crate) fn check_symbols(
             ) => {
                 require(space == new_space, "is in another memory space")?;
                 let is_aligned = align.zip(new_align).is_none_or(|(old, new)| new >= old);
-                require(size == new_size && is_aligned, "has another size or alignment")
+                let is_padded = size < new_size && new_size == PADDED_SIZE;
+                require(
+                    (size == new_size || is_padded) && is_aligned,
+                    "has another size or alignment",
+                )
             }
             _ => require(promise.is_function() && symbol.is_function(), "is of another kind"),
         }
