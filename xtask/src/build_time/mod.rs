@@ -100,35 +100,46 @@ impl Builds<'_> {
 
     /// The seconds that a dev build takes after an edit, with Warpweft and with plain cargo.
     fn rebuild(&self, edit: &Edit) -> Result<[f64; 2]> {
+        let time = |program: &Path| self.after_edits(edit, program, Usage::of);
+        self.scratch.clear_cache()?;
+        Ok([time(&self.cli)?, time(self.project.cargo().get_program().as_ref())?])
+    }
+
+    /// The median of the seconds that `measure` finds for a dev build, each after another edit.
+    fn after_edits(
+        &self,
+        edit: &Edit,
+        program: &Path,
+        measure: impl Fn(&mut Command) -> Result<Usage>,
+    ) -> Result<f64> {
         let original = fs::read_to_string(self.scratch.dir.join(edit.file))?;
         ensure!(original.contains(edit.expression), "`{}` has no `{}`", edit.file, edit.expression);
-        self.scratch.clear_cache()?;
-        let time = |program: &Path| {
-            Usage::median(|run| {
-                let changed = edit.expression.replace("[i]", &format!("[i + {}]", run + 1));
-                let text = "\n".repeat(run) + &original.replacen(edit.expression, &changed, 1);
-                self.scratch.write(edit.file, text)?;
-                Usage::of(&mut self.command(program, &format!("build {}", edit.selection)))
-            })
-        };
-        Ok([time(&self.cli)?.seconds, time(self.project.cargo().get_program().as_ref())?.seconds])
+        let usage = Usage::median(|run| {
+            let changed = edit.expression.replace("[i]", &format!("[i + {}]", run + 1));
+            let text = "\n".repeat(run) + &original.replacen(edit.expression, &changed, 1);
+            self.scratch.write(edit.file, text)?;
+            measure(&mut self.command(program, &format!("build {}", edit.selection)))
+        });
+        self.scratch.write(edit.file, original)?;
+        Ok(usage?.seconds)
     }
 
     fn rebuild_among_many(&self) -> Result<()> {
         let [few, many] = [10, 100].map(|count| {
             self.scratch.set_kernel_count(count)?;
             let [ours, plain] = self.rebuild(&FIRST_OF_MANY)?;
-            ensure!(
-                self.scratch.cached_units() > count,
-                "the builds did not compile each kernel and edit"
-            );
-            Ok(ours - plain)
+            self.scratch.clear_cache()?;
+            let own =
+                self.after_edits(&FIRST_OF_MANY, &self.cli, |build| device_stages(build, count))?;
+            anyhow::Ok([ours - plain, own])
         });
-        let (few, many) = (few?, many?);
-        println!(
-            "| The same among 100 kernels, beyond plain cargo | {many:.2} s | {few:.2} s among 10 | {:.1} times |",
-            many / few
-        );
+        let labels = ["beyond plain cargo", "in the device compiler"];
+        for (label, (few, many)) in labels.into_iter().zip(few?.into_iter().zip(many?)) {
+            println!(
+                "| The same among 100 kernels, {label} | {many:.2} s | {few:.2} s among 10 | {:.1} times |",
+                many / few
+            );
+        }
         Ok(())
     }
 
@@ -193,6 +204,18 @@ impl Builds<'_> {
     fn command(&self, program: &Path, line: &str) -> Command {
         self.scratch.command(self.project, program, line)
     }
+}
+
+/// Runs a build of `count` kernels, and returns the sum of its device compiler's stages.
+fn device_stages(build: &mut Command, count: usize) -> Result<Usage> {
+    let printed = String::from_utf8(build.env("WARPWEFT_TIMINGS", "true").output()?.stderr)?;
+    ensure!(
+        printed.contains(&format!("of {count} units")),
+        "the kernels were not compiled:\n{printed}"
+    );
+    let total = printed.lines().find_map(|line| line.strip_suffix(" ms  total"));
+    let milliseconds: f64 = total.context("the build printed no total")?.trim().parse()?;
+    Ok(Usage { seconds: milliseconds / 1e3, ..Usage::default() })
 }
 
 fn touch(file: &Path) -> Result<()> {

@@ -8,8 +8,6 @@ use anyhow::{Context, Result};
 
 use crate::project::{self, Project};
 
-const CACHE: &str = "target/warpweft/kernel-cache";
-
 pub struct Scratch {
     pub dir: PathBuf,
 }
@@ -83,12 +81,7 @@ impl Scratch {
 
     /// Empties the cache of compiled kernels.
     pub fn clear_cache(&self) -> Result<()> {
-        project::remove(&self.dir.join(CACHE))
-    }
-
-    /// The number of units in that cache.
-    pub fn cached_units(&self) -> usize {
-        self.dir.join(CACHE).read_dir().into_iter().flatten().count()
+        project::remove(&self.dir.join("target/warpweft/kernel-cache"))
     }
 
     /// `program` with these space-separated arguments, in this workspace.

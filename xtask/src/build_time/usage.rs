@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 const RUNS: usize = 5;
 
 /// The use of a process and of all that it started.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Usage {
     /// User and system time.
     pub seconds: f64,
