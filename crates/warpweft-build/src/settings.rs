@@ -22,6 +22,7 @@ pub struct Settings {
     pub arch: Vec<Arch>,
     pub(crate) maths: Option<Maths>,
     pub(crate) format_panics: Option<bool>,
+    pub(crate) specialise: Option<bool>,
     pub(crate) route: Option<Route>,
     pub(crate) cubins: Option<bool>,
     pub(crate) pipeline: Pipeline,
@@ -80,6 +81,14 @@ pub const SETTINGS: &[Setting] = &[
         set: |settings, text| {
             auto_or(text, [("full", true), ("brief", false)])
                 .map(|full| settings.format_panics = full)
+        },
+    },
+    Setting {
+        name: "specialise",
+        value: "auto|on|off",
+        help: "Whether a release build prepares kernels to be specialised at run time [auto: off]",
+        set: |settings, text| {
+            auto_or(text, [("on", true), ("off", false)]).map(|on| settings.specialise = on)
         },
     },
     Setting {
@@ -345,7 +354,8 @@ impl Settings {
         job.maths = self.maths;
         job.libdevice = self.libdevice.clone();
         job.format_panics = self.format_panics.unwrap_or(dev);
-        job.specialise = !dev;
+        job.fast_entries = !dev;
+        job.specialise = self.specialise.unwrap_or(false);
         job.replay = self.replay;
         job.route = self.route;
         job.cubins = self.cubins;

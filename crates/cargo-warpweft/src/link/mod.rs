@@ -68,7 +68,7 @@ pub fn command() -> Command {
                 .help("For a later link: keep every device function, and allow undefined symbols in PTX")
                 .action(ArgAction::SetTrue),
         );
-    flags::with_settings_but(command, &["embed", "link", "maths", "panic-messages"])
+    flags::with_settings_but(command, &["embed", "link", "maths", "panic-messages", "specialise"])
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode> {

@@ -106,7 +106,8 @@ pub(crate) fn collect(
     let joins_entries = job.purpose == crate::Purpose::Export;
     let mut plan = Plan { kernels, variables, functions, joins_entries, ..Plan::new(maths) };
     symbols::assign(&mut plan);
-    if job.specialise && job.pipeline.is_thorough() {
+    if job.fast_entries && job.pipeline.is_thorough() {
+        plan.specialises = job.specialise;
         plan.add_fast_entries();
     }
 

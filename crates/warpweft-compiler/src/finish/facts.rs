@@ -92,7 +92,7 @@ fn note_missing_fast_entries(job: &Job, plan: &mut Plan, modules: &[DeviceModule
     for entries in plan.kernels.chunk_by_mut(|_, next| next.fast_axes.is_some()) {
         let [kernel] = entries else { continue };
         let fast = format!("{}{FAST_SUFFIX}", kernel.spec.symbol);
-        let reason = if !job.specialise {
+        let reason = if !job.fast_entries {
             "this is a dev build; add `--release`"
         } else if !job.pipeline.is_thorough() {
             "only the `default` and `aggressive` pipelines make one"

@@ -31,6 +31,8 @@ pub struct Job {
     /// Whether a panic formats its arguments, which costs registers, local memory and build time.
     pub format_panics: bool,
     /// Whether kernels get fast entries, which speed up the usual launches and lengthen the build.
+    pub fast_entries: bool,
+    /// Whether kernels get carry chains, reciprocals and what the runtime needs to make variants of them.
     pub specialise: bool,
     /// Whether to compile the device code back for the CPU too.
     pub replay: bool,
@@ -73,6 +75,7 @@ impl Job {
             maths: None,
             libdevice: None,
             format_panics: false,
+            fast_entries: false,
             specialise: false,
             replay: false,
             skip: Vec::new(),

@@ -27,6 +27,8 @@ pub(crate) struct Plan {
     pub(crate) joins_entries: bool,
     /// Whether this is one unit of a program, whose other kernels may be in other modules.
     pub(crate) is_unit: bool,
+    /// Whether the kernels are [specialised](crate::Job::specialise).
+    pub(crate) specialises: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -80,7 +82,8 @@ impl Plan {
     /// A plan with nothing in it.
     pub(crate) fn new(maths: Maths) -> Plan {
         let (kernels, variables, statics, functions) = Default::default();
-        Plan { maths, kernels, variables, statics, functions, joins_entries: false, is_unit: false }
+        let (joins_entries, is_unit, specialises) = (false, false, false);
+        Plan { maths, kernels, variables, statics, functions, joins_entries, is_unit, specialises }
     }
 
     /// Gives a variable of the collected module a symbol that lasts. Returns the variable, which may be a new one.

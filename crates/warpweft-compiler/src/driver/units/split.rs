@@ -101,6 +101,7 @@ impl Program {
             variables: plan.variables.iter().filter_map(variable).collect(),
             statics: statics.cloned().collect(),
             is_unit: true,
+            specialises: plan.specialises,
             ..Plan::new(plan.maths)
         };
         // An intrinsic is not in the module yet, and keeps its name.
