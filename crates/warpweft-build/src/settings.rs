@@ -85,10 +85,11 @@ pub const SETTINGS: &[Setting] = &[
     },
     Setting {
         name: "specialise",
-        value: "auto|on|off",
+        value: "auto|on|off|eager",
         help: "Whether a release build prepares kernels to be specialised at run time [auto: off]",
         set: |settings, text| {
-            auto_or(text, [("on", true), ("off", false)]).map(|on| settings.specialise = on)
+            auto_or(text, [("on", true), ("off", false), ("eager", true)])
+                .map(|on| settings.specialise = on)
         },
     },
     Setting {

@@ -106,6 +106,15 @@ pub enum CodeKind {
     Cubin,
     /// LLVM bitcode. The entries of this kind are the manifest's operators, in order.
     Bitcode,
+    /// The PTX of a [`Template`](crate::Template), which the driver compiles only for a variant.
+    Template,
+}
+
+impl CodeKind {
+    /// Whether a device loads such code to run its kernels as they are.
+    pub fn is_loadable(self) -> bool {
+        matches!(self, CodeKind::Ptx | CodeKind::Cubin)
+    }
 }
 
 /// Why an image or a manifest could not be read.

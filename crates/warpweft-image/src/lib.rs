@@ -25,6 +25,7 @@ pub mod record;
 pub mod replay;
 #[doc(hidden)]
 pub mod report;
+mod variants;
 
 pub use arch::{Arch, UnknownArch, Variant};
 pub use arch_set::ArchSet;
@@ -34,3 +35,4 @@ pub use manifest::{
     Provenance, Source, Variable, Walk,
 };
 pub use precondition::{Operation, Step, holds};
+pub use variants::{Binding, Coarsening, Derived, Form, Template, Templates};

@@ -145,7 +145,8 @@ impl fmt::Display for Source {
 ///
 /// Its entry takes the [`pieces`](Param::pieces) of each parameter in order. In an image that is
 /// embedded in a program, up to three 64-bit values follow: see [`reports`](Self::reports),
-/// [`stack_reserve`](Self::stack_reserve) and [`takes_heap`](Self::takes_heap). Exported kernels take none.
+/// [`stack_reserve`](Self::stack_reserve) and [`takes_heap`](Self::takes_heap). The [`derived`](Self::derived) ones
+/// come last. Exported kernels take none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Kernel {
@@ -185,6 +186,9 @@ pub struct Kernel {
     pub reports: bool,
     /// Whether a thread can wait for another.
     pub waits: bool,
+    /// Whether a thread can wait in a loop for a value in memory, which a later launch may be the one to write.
+    #[serde(default)]
+    pub spins: bool,
     /// Whether a panic has to stop the whole device, because the kernel has foreign code or inline PTX
     /// that could hang or fault once a thread has ended.
     #[serde(default)]
@@ -220,6 +224,12 @@ pub struct Kernel {
     /// For a fast entry, the indices of the parameters whose pointers need no more than their own alignment.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unaligned: Vec<usize>,
+    /// For a fast entry, the parameters that the runtime computes from each launch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub derived: Vec<crate::Derived>,
+    /// For a fast entry, what the runtime makes variants from, for each target.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub templates: Vec<crate::Templates>,
     /// The kernel's fast entry, for launches that have aligned buffers and meet its preconditions. Only
     /// Warpweft's runtime uses one. An export has the code of both entries in one function.
     #[serde(rename = "covered", default, skip_serializing_if = "Option::is_none")]

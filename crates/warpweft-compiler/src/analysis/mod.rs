@@ -7,6 +7,7 @@ pub(crate) mod forms;
 pub(crate) mod graph;
 pub(crate) mod induction;
 pub(crate) mod interval;
+pub(crate) mod launch;
 pub(crate) mod loops;
 pub(crate) mod nans;
 pub(crate) mod needs;

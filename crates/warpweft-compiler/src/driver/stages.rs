@@ -30,6 +30,16 @@ pub(super) struct Stages<'a> {
     tools: &'a Tools,
 }
 
+/// The code that is made of a module for each target.
+#[derive(Default)]
+pub(super) struct Generated {
+    pub(super) artifacts: Vec<Artifact>,
+    /// The PTX of each template that has an architecture, in the order of their descriptions.
+    pub(super) templates: Vec<Vec<u8>>,
+    /// The objects for the replay device.
+    pub(super) replay: Vec<Vec<u8>>,
+}
+
 /// Gives `action` the stages, in an LLVM context of their own. If the job names no architectures, it gets those
 /// of its inputs.
 pub(super) fn with<T>(
@@ -76,17 +86,12 @@ impl Stages<'_> {
         if job.operators {
             return Ok(Compiled { warnings, ..operators::compile(job, plan, modules, journal)? });
         }
-        let (mut artifacts, replay) = self.generate(&plan, modules, &mut warnings)?;
+        let Generated { mut artifacts, replay, .. } =
+            self.generate(&plan, modules, &mut warnings)?;
         let code = artifacts.iter().filter(|_| job.emit.is_empty()).filter_map(loadable).collect();
         artifacts.retain(|artifact| job.emit.contains(&artifact.kind));
         let image = Image::new(self.manifest(plan)?, code).with_data(data);
-        Ok(Compiled {
-            image,
-            replay: Vec::from_iter(replay),
-            warnings,
-            artifacts,
-            timings: journal.timings(),
-        })
+        Ok(Compiled { image, replay, warnings, artifacts, timings: journal.timings() })
     }
 
     /// Optimises and checks some of the program's kernels again, with their source lines. Returns the warnings,
@@ -116,34 +121,59 @@ impl Stages<'_> {
         Ok((plan, modules))
     }
 
-    /// Finishes optimised code. Returns what is made of it for GPUs, and for the replay device.
+    /// Finishes optimised code, and emits it.
     pub(super) fn generate(
         &self,
         plan: &Plan,
         modules: Vec<DeviceModule>,
         warnings: &mut Vec<Diagnostic>,
-    ) -> Result<(Vec<Artifact>, Option<Vec<u8>>), Error> {
+    ) -> Result<Generated, Error> {
         let &Stages { job, tools, ref journal, .. } = self;
         let (route, found) = (self.inputs.route, &RefCell::default());
         let emitter = Emitter { job, plan, route, tools, journal, warnings: found };
-        let (mut artifacts, mut replay) = (Vec::new(), None);
-        for device in modules {
-            let target = Some(device.target);
-            journal.time("finish", target, || finish::finish(job, plan, &device))?;
-            self.verify("finish", plan, &device)?;
-            match device.target {
-                Target::Gpu(_) => artifacts.extend(emitter.emit(&device, &self.kinds(&device))?),
-                Target::Replay => {
-                    replay =
-                        Some(journal.time("object", target, || emit::replay(job, plan, device))?)
-                }
+        let mut generated = Generated::default();
+        for mut device in modules {
+            let templates = std::mem::take(&mut device.templates);
+            let arch = (device.target != Target::Replay).then(|| device.target.arch());
+            let artifacts = self.finish(&emitter, device, &mut generated.replay)?;
+            generated.artifacts.extend(artifacts);
+
+            let mut lists = plan
+                .kernels
+                .iter()
+                .flat_map(|kernel| kernel.spec.templates.iter().map(move |list| (kernel, list)));
+            let Some((kernel, list)) = lists.find(|(_, list)| list.arch == arch) else { continue };
+            for (index, (template, described)) in templates.into_iter().zip(&list.all).enumerate() {
+                let emitter = Emitter {
+                    plan: &plan.for_template(kernel, index, &described.derived),
+                    ..emitter
+                };
+                let artifacts = self.finish(&emitter, template.device, &mut generated.replay)?;
+                generated.templates.extend(artifacts.into_iter().map(|ptx| ptx.bytes));
             }
         }
         if job.emit.contains(&Kind::Fatbin) {
-            artifacts.push(emitter.fatbin(&artifacts)?);
+            generated.artifacts.push(emitter.fatbin(&generated.artifacts)?);
         }
         warnings.extend(found.take());
-        Ok((artifacts, replay))
+        Ok(generated)
+    }
+
+    /// Finishes one module. Returns its artifacts, or adds its object to `replay`.
+    fn finish(
+        &self,
+        emitter: &Emitter,
+        device: DeviceModule,
+        replay: &mut Vec<Vec<u8>>,
+    ) -> Result<Vec<Artifact>, Error> {
+        let (&Emitter { job, plan, journal, .. }, target) = (emitter, Some(device.target));
+        journal.time("finish", target, || finish::finish(job, plan, &device))?;
+        self.verify("finish", plan, &device)?;
+        if device.target != Target::Replay {
+            return emitter.emit(&device, &self.kinds(&device));
+        }
+        replay.push(journal.time("object", target, || emit::replay(job, plan, device))?);
+        Ok(Vec::new())
     }
 
     pub(super) fn manifest(&self, plan: Plan) -> Result<Manifest, Error> {

@@ -1,16 +1,16 @@
 //! Derives the facts that the runtime needs about each kernel from its optimised code.
 
-use warpweft_image::paths;
+use warpweft_image::{Derived, Form, Templates, paths};
 
-use super::{REPORT, heap, named_barriers, polls, stack};
+use super::{REPORT, derived, heap, named_barriers, polls, stack};
 use crate::analysis::graph::{self, Graph};
 use crate::analysis::needs;
 use crate::analysis::spins::may_spin;
 use crate::llvm::Value;
 use crate::model::markers::FAST_SUFFIX;
-use crate::model::{DeviceModule, Kernel, Plan};
+use crate::model::{DeviceModule, Kernel, Plan, Template};
 use crate::target::Target;
-use crate::{Job, Purpose, path};
+use crate::{Job, Purpose, log, path};
 
 /// Fills in the manifest. One entry describes a kernel on every target, so each fact is the
 /// strongest that any of them needs.
@@ -58,7 +58,8 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
                 }
                 spec.reports |= uses(REPORT) || spec.stack_reserve.is_some();
                 // Even a kernel that cannot panic can spin on a flag that a failed launch never set.
-                spec.reports |= !spec.traps && spec.waits && polls::spins(&usable);
+                spec.spins |= !spec.traps && spec.waits && polls::spins(&usable);
+                spec.reports |= spec.spins;
             }
             // The first module that has the kernel is for the oldest architecture, so it shows what the
             // kernel needs. A branch on the target can make it fit a later one that lacks those instructions.
@@ -71,6 +72,47 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
         }
     }
     heap::describe(job, plan, modules);
+    if plan.specialises && job.purpose != Purpose::Export {
+        modules.iter().for_each(|device| describe_variants(plan, device));
+    }
+}
+
+/// Records each fast entry's reciprocals and templates for one target.
+fn describe_variants(plan: &mut Plan, device: &DeviceModule) {
+    for index in 0..plan.kernels.len() {
+        let kernel = &plan.kernels[index];
+        let entry = device.module.get(&kernel.spec.symbol).filter(|_| kernel.fast_axes.is_some());
+        let Some(entry) = entry else { continue };
+        let templates = templates(plan, kernel, device);
+        plan.kernels[index].spec.templates.extend(templates);
+        derived::describe(&mut plan.kernels[index], &device.module, entry);
+    }
+}
+
+/// Describes a fast entry's templates, unless it has none or the runtime could not use them.
+fn templates(plan: &Plan, kernel: &Kernel, device: &DeviceModule) -> Option<Templates> {
+    let (spec, first) = (&kernel.spec, device.templates.first()?);
+    if spec.stack_reserve.is_some() || spec.allocates || spec.prints || spec.spins || spec.traps {
+        log!(
+            "`{}` gets no variants, since it formats, recurses, allocates, spins or can trap",
+            spec.name
+        );
+        return None;
+    }
+    let describe = |(index, template): (usize, &Template)| {
+        let mut described = warpweft_image::Template::default();
+        described.form = template.form;
+        described.unaligned.clone_from(&template.device.assumptions[0].unaligned);
+        if let Form::Coarsened(coarsening) = template.form {
+            described.derived.push(Derived::Blocks(coarsening.axis));
+        }
+        let own = plan.for_template(kernel, index, &described.derived);
+        described.key = (device.target == Target::Replay).then(|| own.kernels[0].entry_key());
+        described
+    };
+    let arch = (device.target != Target::Replay).then(|| device.target.arch());
+    let all = device.templates.iter().enumerate().map(describe).collect();
+    Some(Templates::new(arch, first.device.bindings.clone(), all))
 }
 
 /// Whether an instruction may make its thread wait for another.

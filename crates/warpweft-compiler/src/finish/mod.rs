@@ -2,13 +2,14 @@
 //! after it. Each has a file.
 
 mod atomics;
+mod bindings;
 mod casts;
 mod dependences;
+mod derived;
 mod divergent_branches;
 mod facts;
 mod halves;
 mod heap;
-mod implicit;
 mod named_barriers;
 pub(crate) mod narrow_extremes;
 mod panic_sites;
@@ -26,7 +27,7 @@ pub(crate) use self::facts::describe;
 use crate::host::support;
 use crate::llvm::{AddressSpace, Linkage, Module, Value};
 use crate::model::{DeviceModule, Plan};
-use crate::rewrite::{assume_general_entry, strides};
+use crate::rewrite::{assume_general_entry, implicit, strides};
 use crate::target::Target;
 use crate::{Error, Job, Purpose};
 
@@ -52,6 +53,8 @@ pub(crate) fn finish(job: &Job, plan: &Plan, device: &DeviceModule) -> Result<()
     pass_reports(plan, device);
     stack::pass_limits(plan, device)?;
     heap::pass_heaps(plan, device)?;
+    derived::pass(plan, device)?;
+    bindings::mark(plan, device);
     let retained = module.retained();
     for function in module.definitions().filter(|function| !retained.contains(function)) {
         function.set_linkage(Linkage::INTERNAL);

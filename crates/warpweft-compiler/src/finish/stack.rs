@@ -10,11 +10,12 @@ use std::collections::{HashMap, HashSet};
 
 use warpweft_image::paths;
 
-use super::{implicit, support};
+use super::support;
 use crate::analysis::graph::{self, Graph};
 use crate::host::support::{STACK_CHECK, STACK_LIMIT};
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::model::{DeviceModule, Plan};
+use crate::rewrite::implicit;
 use crate::{Error, path};
 
 /// A module's calls and frames.

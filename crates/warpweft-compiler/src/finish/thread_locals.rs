@@ -3,9 +3,9 @@
 
 use std::collections::HashMap;
 
-use super::implicit;
 use crate::analysis::graph::Graph;
 use crate::llvm::{Builder, Module, Value};
+use crate::rewrite::implicit;
 
 /// A placeholder function that yields the address of the thread's block of variables.
 const BLOCK: &str = "warpweft.implicit.thread_locals";

@@ -75,7 +75,7 @@ fn images(program: &[u8]) -> Result<Vec<Image>, String> {
 /// Each of an image's modules.
 fn embedded(name: &str, image: &Image) -> Vec<Result<Source, Error>> {
     let (manifest, mut modules) = (Rc::new(image.manifest.clone()), BTreeMap::<_, Vec<_>>::new());
-    for code in image.code.iter().filter(|code| code.kind != CodeKind::Bitcode) {
+    for code in image.code.iter().filter(|code| code.kind.is_loadable()) {
         let kind = if code.kind == CodeKind::Ptx { Kind::Ptx } else { Kind::Cubin };
         modules.entry(code.module).or_default().push(Object::new(name, kind, &code.bytes));
     }

@@ -204,6 +204,10 @@ impl Builder {
         self.sub(value.ty().zero(), value)
     }
 
+    pub(crate) fn negate_float(&self, value: Value) -> Value {
+        c!(LLVMBuildFNeg(self.raw, value, c"".as_ptr()))
+    }
+
     /// An unsigned quotient, where a divisor of zero counts as one.
     pub(crate) fn div(&self, left: Value, right: Value) -> Value {
         self.binary(Opcode::UDIV, left, self.max(right, right.ty().constant(1)))

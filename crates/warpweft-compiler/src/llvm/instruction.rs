@@ -117,6 +117,8 @@ impl FastMath {
     pub(crate) const CONTRACT: Self = Self(1 << 5);
     /// `contract`, `arcp` and `afn`. None of them makes a NaN or an infinity undefined.
     pub(crate) const APPROXIMATE: Self = Self(1 << 4 | 1 << 5 | 1 << 6);
+    /// `afn`, which lets a division or a function be approximate.
+    pub(crate) const FUNCTIONS: Self = Self(1 << 6);
 }
 
 impl Context {

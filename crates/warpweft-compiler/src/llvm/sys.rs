@@ -275,6 +275,7 @@ api! {
     fn LLVMBuildFCmp(BuilderRef, c_uint, Value, Value, Text) -> Value;
     fn LLVMBuildICmp(BuilderRef, c_uint, Value, Value, Text) -> Value;
     fn LLVMBuildSelect(BuilderRef, Value, Value, Value, Text) -> Value;
+    fn LLVMBuildFNeg(BuilderRef, Value, Text) -> Value;
     fn LLVMBuildFreeze(BuilderRef, Value, Text) -> Value;
 
     fn LLVMConstAllOnes(Type) -> Value;

@@ -15,12 +15,10 @@ mod stand_ins;
 mod unchecked_heap;
 mod variables;
 
-use std::collections::HashMap;
-
 use crate::host::{heap, support};
 use crate::llvm::{Linkage, Module, Value};
 use crate::model::{Collected, DeviceModule};
-use crate::target::{PtxVersion, Target};
+use crate::target::Target;
 use crate::{Error, Job, path};
 
 const STAGE: &str = "lower";
@@ -31,16 +29,7 @@ pub(crate) fn lower(
     target: Target,
 ) -> Result<DeviceModule, Error> {
     let Collected { plan, stand_ins, .. } = collected;
-    let mut device = DeviceModule {
-        target,
-        module: collected.module.clone(),
-        machine: target.machine(PtxVersion::default())?,
-        inline_ptx: HashMap::new(),
-        left_out: Vec::new(),
-        assumptions: Vec::new(),
-        warnings: Vec::new(),
-        merged: Default::default(),
-    };
+    let mut device = DeviceModule::new(target, collected.module.clone())?;
     if plan.is_empty() {
         return Ok(device);
     }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use warpweft_image::{ArchSet, Source, Step};
+use warpweft_image::{ArchSet, Binding, Form, Source, Step};
 
 use crate::formats::{LinkInput, Object, Symbol};
 use crate::llvm::{Linkage, Machine, Module, Value};
@@ -22,6 +22,16 @@ pub(crate) struct DeviceModule {
     /// Warnings about the hints that the optimiser could not follow.
     pub(crate) warnings: Vec<Diagnostic>,
     pub(crate) merged: Merged,
+    /// The templates of the module's fast entry.
+    pub(crate) templates: Vec<Template>,
+    /// In a template's module, the integers that a variant can bind.
+    pub(crate) bindings: Vec<Binding>,
+}
+
+/// A fast entry in another form, alone in a module.
+pub(crate) struct Template {
+    pub(crate) form: Form,
+    pub(crate) device: DeviceModule,
 }
 
 /// The requirements and source location of one piece of inline PTX.
@@ -61,6 +71,32 @@ pub(crate) struct Merged {
 }
 
 impl DeviceModule {
+    /// A module about which nothing has been recorded yet.
+    pub(crate) fn new(target: Target, module: Module) -> Result<DeviceModule, Error> {
+        Ok(DeviceModule {
+            target,
+            module,
+            machine: target.machine(PtxVersion::default())?,
+            inline_ptx: HashMap::new(),
+            left_out: Vec::new(),
+            assumptions: Vec::new(),
+            warnings: Vec::new(),
+            merged: Merged::default(),
+            templates: Vec::new(),
+            bindings: Vec::new(),
+        })
+    }
+
+    /// A copy of a module that has no foreign code, for other passes to work on.
+    pub(crate) fn fork(&self) -> Result<DeviceModule, Error> {
+        Ok(DeviceModule {
+            inline_ptx: self.inline_ptx.clone(),
+            left_out: self.left_out.clone(),
+            merged: Merged { isa: self.merged.isa, ..Merged::default() },
+            ..DeviceModule::new(self.target, self.module.clone())?
+        })
+    }
+
     /// Runs a list of LLVM's passes. A failure is reported as one of `stage`.
     pub(crate) fn run(&self, stage: &'static str, passes: &str) -> Result<(), Error> {
         self.machine.run(&self.module, passes).map_err(|cause| Error::internal(stage, cause))

@@ -12,7 +12,7 @@ mod plan;
 mod record;
 
 pub(crate) use self::collected::{Collected, SharedStatic};
-pub(crate) use self::device_module::{Assumptions, DeviceModule, InlinePtx, Merged};
+pub(crate) use self::device_module::{Assumptions, DeviceModule, InlinePtx, Merged, Template};
 pub(crate) use self::function::{Function, Passed};
 pub use self::job::{Compiled, Job, Purpose, Route, Unit};
 pub(crate) use self::journal::Journal;

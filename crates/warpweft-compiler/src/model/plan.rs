@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use warpweft_image as image;
-use warpweft_image::{Key, Manifest, Maths, Piece, record};
+use warpweft_image::{Derived, Key, Manifest, Maths, Piece, record};
 
 use crate::formats::ptx;
 use crate::llvm::{Module, Value};
@@ -119,6 +119,14 @@ impl Plan {
             std::iter::once(kernel).chain(is_possible.then_some(fast))
         };
         self.kernels = kernels.into_iter().flat_map(with_entry).collect();
+    }
+
+    /// The plan of the module that holds one of a fast entry's templates, which has this index among them.
+    pub(crate) fn for_template(&self, kernel: &Kernel, index: usize, derived: &[Derived]) -> Plan {
+        let (mut kernel, [first, second]) = (kernel.clone(), record::key_words(kernel.key));
+        kernel.key = record::key_from_words([first ^ (index as u64 + 1), second]);
+        kernel.spec.derived = derived.into();
+        Plan { kernels: vec![kernel], is_unit: self.is_unit, ..Plan::new(self.maths) }
     }
 
     /// Whether there is no Rust code.

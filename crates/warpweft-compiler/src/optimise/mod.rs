@@ -34,6 +34,7 @@ mod speculate;
 mod statics;
 mod streams;
 mod stride;
+mod templates;
 #[cfg(test)]
 mod tests;
 mod three_ways;
@@ -52,7 +53,7 @@ use self::slices::Slices;
 use crate::Error;
 use crate::analysis::loops;
 use crate::llvm::{Module, Value};
-use crate::model::{DeviceModule, Plan};
+use crate::model::{DeviceModule, Kernel, Plan};
 use crate::rewrite::spaces;
 
 const STAGE: &str = "optimise";
@@ -112,9 +113,7 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
     let kernels: Vec<_> = plan.entries(device).collect();
     local_arrays::inline_users(device, &Vec::from_iter(kernels.iter().map(|&(_, entry)| entry)))?;
     for function in device.module.definitions().filter(|function| !is_cold(*function)) {
-        let kernel = kernels.iter().find(|(_, entry)| *entry == function);
-        let slices = kernel.map(|(kernel, _)| Slices::of(kernel, function)).unwrap_or_default();
-        let passes = Passes { slices, ..Passes::new(device, function) };
+        let passes = Passes::with_slices(device, &kernels, function);
         let mut preconditions = fast_entries.iter_mut().find(|fast| fast.entry == function);
         passes.apply(&["rare_calls", "pointers", "counters", "local_arrays", "small_copies"])?;
         passes.run_around_inference([COMBINE, COMBINE])?;
@@ -143,7 +142,33 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
         passes.slices.mark_loads(&device.module, function);
         passes.apply(&["version_loops"])?;
         preconditions.map(|preconditions| preconditions.narrow_indices(&passes)).transpose()?;
-        passes.apply(&["assumptions", "defer_checks", "unroll", "merge_checks"])?;
+        passes.apply(&["assumptions", "defer_checks"])?;
+    }
+    if let Some(&Preconditions { kernel, entry, .. }) =
+        fast_entries.first().filter(|_| plan.specialises)
+    {
+        device.templates = templates::fork(plan, device, kernel, entry)?;
+        for template in &mut device.templates {
+            let entry = template.device.module.get(&kernel.spec.symbol).expect("it has the entry");
+            overlap(plan, &mut template.device, &hints, vec![Preconditions::new(kernel, entry)])?;
+            templates::release_loops(template);
+            template.device.machine.adopt(&template.device.module);
+        }
+    }
+    overlap(plan, device, &hints, fast_entries)
+}
+
+/// The passes from unrolling on, which a fast entry's templates go through by themselves.
+fn overlap(
+    plan: &Plan,
+    device: &mut DeviceModule,
+    hints: &hints::Hints,
+    mut fast_entries: Vec<Preconditions>,
+) -> Result<(), Error> {
+    let kernels: Vec<_> = plan.entries(device).collect();
+    for function in device.module.definitions().filter(|function| !is_cold(*function)) {
+        let passes = Passes::with_slices(device, &kernels, function);
+        passes.apply(&["unroll", "merge_checks"])?;
         hints.follow(&passes)?;
     }
     trigonometry::inline(device)?;
@@ -280,6 +305,17 @@ struct Passes<'a> {
 impl<'a> Passes<'a> {
     fn new(device: &'a DeviceModule, function: Value) -> Self {
         Passes { device, function, slices: Slices::default(), is_neutral: false }
+    }
+
+    /// Like [`new`](Self::new), for a function that may be the entry of one of `kernels`.
+    fn with_slices(
+        device: &'a DeviceModule,
+        kernels: &[(&Kernel, Value)],
+        function: Value,
+    ) -> Self {
+        let kernel = kernels.iter().find(|(_, entry)| *entry == function);
+        let slices = kernel.map(|(kernel, _)| Slices::of(kernel, function)).unwrap_or_default();
+        Passes { slices, ..Passes::new(device, function) }
     }
 
     fn module(&self) -> &'a Module {

@@ -1,6 +1,7 @@
 //! The rewrites that more than one stage runs.
 
 mod general_entry;
+pub(crate) mod implicit;
 pub(crate) mod libdevice;
 pub(crate) mod spaces;
 pub(crate) mod strides;

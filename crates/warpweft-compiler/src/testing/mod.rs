@@ -9,26 +9,16 @@ use std::sync::LazyLock;
 
 use crate::llvm::Session;
 use crate::model::DeviceModule;
-use crate::target::{PtxVersion, Target};
+use crate::target::Target;
 
 /// Parses IR into a device module for an architecture.
 pub(crate) fn device_module(ir: &str, arch: &str) -> DeviceModule {
     static SYSROOT: LazyLock<PathBuf> = LazyLock::new(|| rustc_path("sysroot"));
     let session = Session::new(&SYSROOT).unwrap();
     let target = Target::Gpu(arch.parse().unwrap());
-    let (module, machine) =
-        (session.parse(ir.as_bytes()).unwrap(), target.machine(PtxVersion::default()).unwrap());
-    machine.adopt(&module);
-    DeviceModule {
-        target,
-        module,
-        machine,
-        inline_ptx: Default::default(),
-        left_out: Vec::new(),
-        assumptions: Vec::new(),
-        warnings: Vec::new(),
-        merged: Default::default(),
-    }
+    let device = DeviceModule::new(target, session.parse(ir.as_bytes()).unwrap()).unwrap();
+    device.machine.adopt(&device.module);
+    device
 }
 
 /// The seeds of a property test: those in `WARPWEFT_FUZZ`, which is `FIRST..END`, or else the first `count`.

@@ -172,6 +172,16 @@ impl Stream {
         self.0.call(|api, stream| unsafe { api.cuStreamBeginCapture_v2(stream, RELAXED) })
     }
 
+    /// Whether the stream is recording work for a graph, or has done so and failed.
+    pub fn is_capturing(&self) -> Result<bool> {
+        // SAFETY: the stream is alive and the pointer is valid.
+        let status: c_int = self
+            .0
+            .context
+            .get(|api, status| unsafe { api.cuStreamIsCapturing(self.0.raw, status) })?;
+        Ok(status != 0)
+    }
+
     /// The work since [`begin_capture`](Self::begin_capture), ready to run.
     pub fn end_capture(&self) -> Result<Graph> {
         let context = self.0.context;

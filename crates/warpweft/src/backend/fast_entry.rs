@@ -3,17 +3,22 @@
 use std::fmt;
 
 use warpweft_image::record::FAST_ENTRY_ALIGN;
+use warpweft_image::{Arch, Step, Template, Templates};
 
 use super::Kernel;
 use super::passing::starts;
-use super::preconditions::{Place, Preconditions};
+use super::preconditions::{self, Place, Preconditions};
 use crate::abi::Shape;
 use crate::log::log;
 
 /// A fast entry, with its assumptions about a launch.
 pub(crate) struct FastEntry {
-    kernel: Kernel,
-    entry: &'static warpweft_image::Kernel,
+    pub kernel: Kernel,
+    pub entry: &'static warpweft_image::Kernel,
+    /// The index of the image that has it.
+    pub image: usize,
+    /// Its templates for the device that it is loaded on.
+    pub templates: Option<&'static Templates>,
     /// The index and the offset of each pointer argument that the entry assumes to be aligned.
     pointers: Vec<(usize, usize)>,
     preconditions: Preconditions,
@@ -48,28 +53,62 @@ impl Kernel {
         }
         self
     }
+
+    /// The value of a step that reads a launch of this kernel.
+    #[inline]
+    pub(crate) fn input(&self, step: Step, shape: &Shape, integer: &dyn Fn(Place) -> u64) -> u64 {
+        let starts = self.params.as_ref().map_or(&[][..], |passing| &passing.starts);
+        preconditions::input(step, starts, shape, integer)
+    }
+}
+
+/// The index and the offset of each pointer argument that is not among `unaligned`.
+fn aligned_pointers(entry: &warpweft_image::Kernel, unaligned: &[usize]) -> Vec<(usize, usize)> {
+    let is_aligned = |&(index, _): &(usize, usize)| {
+        entry.params[index].access.is_some() && !unaligned.contains(&index)
+    };
+    starts(&entry.params).enumerate().filter(is_aligned).collect()
 }
 
 impl FastEntry {
-    /// `kernel` is the loaded code of `entry`.
-    pub fn new(kernel: Kernel, entry: &'static warpweft_image::Kernel) -> FastEntry {
-        let starts: Vec<_> = starts(&entry.params).collect();
-        let is_aligned = |&(index, _): &(usize, usize)| {
-            entry.params[index].access.is_some() && !entry.unaligned.contains(&index)
-        };
-        let pointers = starts
-            .iter()
-            .copied()
-            .take(entry.params.len())
-            .enumerate()
-            .filter(is_aligned)
-            .collect();
+    /// `kernel` is the loaded code of `entry`, which is for `arch` unless it is replay code.
+    pub fn new(
+        kernel: Kernel,
+        entry: &'static warpweft_image::Kernel,
+        image: usize,
+        arch: Option<Arch>,
+    ) -> FastEntry {
         FastEntry {
             kernel,
             entry,
-            pointers,
-            preconditions: Preconditions::new(&entry.preconditions, starts),
+            image,
+            templates: entry.templates.iter().find(|templates| templates.arch == arch),
+            pointers: aligned_pointers(entry, &entry.unaligned),
+            preconditions: Preconditions::new(
+                &entry.preconditions,
+                starts(&entry.params).collect(),
+            ),
         }
+    }
+
+    /// Describes the loaded code of a template, for launches that this entry has already accepted.
+    pub fn for_template(&self, kernel: Kernel, template: &'static Template) -> FastEntry {
+        FastEntry {
+            kernel: Kernel {
+                derived: &template.derived,
+                static_uses: self.kernel.static_uses,
+                ..kernel
+            },
+            templates: None,
+            pointers: aligned_pointers(self.entry, &template.unaligned),
+            preconditions: Preconditions::new(&[], Vec::new()),
+            ..*self
+        }
+    }
+
+    #[inline]
+    pub fn accepts(&self, shape: &Shape, integer: impl Fn(Place) -> u64) -> bool {
+        self.obstacle(shape, integer).is_none()
     }
 
     #[inline]

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use warpweft_image::record::{self, KernelRecord, VariableRecord};
 use warpweft_image::replay::Program;
 use warpweft_image::{
-    self as image, Contents, Data, FormatError, Image, Key, Manifest, MemorySpace, portable,
+    self as image, Arch, CodeKind, Contents, Data, FormatError, Image, Key, Manifest, MemorySpace,
+    Template, portable,
 };
 
 use super::fast_entry::FastEntry;
@@ -155,9 +156,20 @@ pub(crate) fn lost_symbol(symbol: &str) -> Error {
     error!(NoDeviceCode, "the device code lacks `{symbol}`, which its manifest lists; rebuild it")
 }
 
-/// Loads a kernel's general and fast entries with `load`. `index` is the index of their image.
+/// The PTX of a template of the image with this index.
+pub(crate) fn template(index: usize, template: &Template) -> Result<&'static str> {
+    let is_own =
+        |code: &&image::Code| code.kind == CodeKind::Template && code.module == template.module;
+    let code =
+        images()?[index].code.iter().find(is_own).and_then(|code| str::from_utf8(&code.bytes).ok());
+    code.ok_or_else(|| lost_symbol(&format!("module {}", template.module)))
+}
+
+/// Loads a kernel's general and fast entries with `load`. `index` is the index of their image, and `arch` is the
+/// architecture of their code, unless that is replay code.
 pub(crate) fn with_entries(
     index: usize,
+    arch: Option<Arch>,
     entry: &'static image::Kernel,
     load: impl Fn(&'static image::Kernel) -> Result<Kernel>,
 ) -> Result<Kernel> {
@@ -169,7 +181,7 @@ pub(crate) fn with_entries(
         })
     };
     let general = load(entry)?;
-    let fast_entry = |entry| load(entry).map(|kernel| FastEntry::new(kernel, entry));
+    let fast_entry = |entry| load(entry).map(|kernel| FastEntry::new(kernel, entry, index, arch));
     let fast_entry = entry.fast_entry.as_deref().map(fast_entry).transpose()?;
     Ok(Kernel { fast_entry: fast_entry.map(Box::new).map_or(general.fast_entry, Ok), ..general })
 }
@@ -205,6 +217,7 @@ pub(crate) fn compiled_kernel(
         takes_stack: entry.stack_reserve.map(|_| 1),
         default_stack_size: stack::default_size(entry, usize::MAX),
         takes_heap: entry.takes_heap,
+        derived: &entry.derived,
         launch_bound: entry.max_threads,
         block: entry.threads,
         fast_entry: Err(entry.no_fast_entry.as_deref().unwrap_or("its compiler made none")),
@@ -215,8 +228,15 @@ pub(crate) fn compiled_kernel(
 
 /// Returns a compiled kernel's requirements for its report.
 pub(crate) fn reporting(entry: &'static image::Kernel) -> Reporting {
-    let &image::Kernel { waits, traps, locks, prints, .. } = entry;
-    Reporting { kernel: &entry.name, traps, polls: entry.reports && waits && !traps, locks, prints }
+    let &image::Kernel { waits, spins, traps, locks, prints, .. } = entry;
+    Reporting {
+        kernel: &entry.name,
+        traps,
+        polls: entry.reports && waits && !traps,
+        spins,
+        locks,
+        prints,
+    }
 }
 
 #[cfg(test)]

@@ -19,11 +19,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warpweft_image::record::{KernelRecord, VariableRecord};
+use warpweft_image::{Derived, Template};
 
 use crate::abi::{Shape, StaticUses};
 use crate::error::Result;
 use cuda::Cuda;
-use fast_entry::FastEntry;
+pub(crate) use fast_entry::FastEntry;
 use passing::Passing;
 pub use properties::Properties;
 pub(crate) use slot::Slot;
@@ -130,6 +131,14 @@ pub(crate) trait Backend: Send + Sync {
 
     fn kernel(&self, record: &'static KernelRecord) -> Result<Kernel>;
 
+    /// Compiles and loads one of a fast entry's templates, with these values for its bindings.
+    fn variant(
+        &self,
+        fast: &FastEntry,
+        template: &'static Template,
+        values: &[Option<u64>],
+    ) -> Result<Kernel>;
+
     /// The address of the device's copy of a static.
     fn variable(&self, record: &'static VariableRecord) -> Result<Address>;
 
@@ -173,6 +182,9 @@ pub(crate) trait Queue: Any + Send + Sync {
 
     /// Starts to record commands instead of running them.
     fn begin_capture(&self) -> Result<()>;
+
+    /// Whether commands are being recorded, for this runtime or for another library.
+    fn is_capturing(&self) -> Result<bool>;
 
     fn end_capture(&self) -> Result<Box<dyn Any + Send + Sync>>;
 
@@ -220,8 +232,10 @@ pub(crate) struct Kernel {
     pub takes_stack: Option<u64>,
     /// The stack's size where the program has set none.
     pub default_stack_size: usize,
-    /// Whether the heap's address comes last.
+    /// Whether the heap's address comes next.
     pub takes_heap: bool,
+    /// The parameters that come last, which are computed from each launch.
+    pub derived: &'static [Derived],
     /// The kernel's `max_threads` option.
     pub launch_bound: Option<u32>,
     /// The kernel's `threads` option: the only block size that it accepts.
@@ -242,6 +256,8 @@ pub(crate) struct Reporting {
     /// Whether the kernel's threads can wait for each other, and poll the report so that the host can
     /// cancel them.
     pub polls: bool,
+    /// Whether they can wait in a loop for a value in memory, which a later launch may be the one to write.
+    pub spins: bool,
     /// Whether the kernel can wait for one of the standard library's locks.
     pub locks: bool,
     pub prints: bool,
@@ -250,7 +266,7 @@ pub(crate) struct Reporting {
 impl Reporting {
     /// The needs of work that can panic, but does not print or wait.
     pub fn plain(kernel: &'static str, traps: bool) -> Reporting {
-        Reporting { kernel, traps, polls: false, locks: false, prints: false }
+        Reporting { kernel, traps, polls: false, spins: false, locks: false, prints: false }
     }
 }
 

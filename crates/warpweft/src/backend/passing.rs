@@ -14,6 +14,8 @@ pub(crate) struct Passing {
     pub indirect: Vec<(usize, usize)>,
     /// The offset of each of the entry's parameters.
     pub pieces: Vec<usize>,
+    /// The offset of each argument.
+    pub starts: Vec<usize>,
     /// The total size of the argument bytes.
     pub size: usize,
 }
@@ -21,7 +23,12 @@ pub(crate) struct Passing {
 impl Passing {
     pub fn new(params: &[Param]) -> Passing {
         let size = params.iter().map(|param| param.size as usize).sum();
-        let mut passing = Passing { indirect: Vec::new(), pieces: Vec::new(), size };
+        let mut passing = Passing {
+            indirect: Vec::new(),
+            pieces: Vec::new(),
+            starts: starts(params).collect(),
+            size,
+        };
         for (index, (param, start)) in params.iter().zip(starts(params)).enumerate() {
             if param.indirect {
                 passing.indirect.push((index, param.align as usize));

@@ -49,11 +49,7 @@ impl Preconditions {
 
     #[cold]
     fn decide(&self, shape: &Shape, argument: &dyn Fn(Place) -> u64) -> Option<usize> {
-        let input = |step| match step {
-            Step::BlockSize(axis) => shape.block[usize::from(axis)].into(),
-            Step::GridSize(axis) => shape.grid[usize::from(axis)].into(),
-            _ => place(step, &self.starts).map_or(0, argument),
-        };
+        let input = |step| input(step, &self.starts, shape, argument);
         let mut numbers =
             SmallVec::<[i64; 256]>::from_elem(0, self.all.iter().map(Vec::len).max()?);
         let unmet = self
@@ -96,6 +92,22 @@ impl Preconditions {
     }
 }
 
+/// The value of a step that reads a launch. `starts` has the offset of each argument.
+#[inline]
+pub(super) fn input(
+    step: Step,
+    starts: &[usize],
+    shape: &Shape,
+    argument: &dyn Fn(Place) -> u64,
+) -> u64 {
+    match step {
+        Step::BlockSize(axis) => shape.block[usize::from(axis)].into(),
+        Step::GridSize(axis) => shape.grid[usize::from(axis)].into(),
+        _ => place(step, starts).map_or(0, argument),
+    }
+}
+
+#[inline]
 fn place(step: Step, starts: &[usize]) -> Option<Place> {
     let Step::Argument { param, offset, size } = step else { return None };
     Some((starts[usize::from(param)] + usize::from(offset), size.into()))

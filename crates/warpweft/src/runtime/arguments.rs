@@ -7,10 +7,12 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 use warpweft_image::record::ParamRecord;
+use warpweft_image::{Coarsening, Derived};
 
 use super::auto_grid::Demand;
 use super::memory::{Allocation, Region};
 use super::order::{Effect, KeepAlive, StaticAccess, Use, Work};
+use super::variants::{Call, Choice, Variants};
 use super::walk::Walk;
 use super::{Device, Grid, Stream};
 use crate::abi::Shape;
@@ -209,10 +211,11 @@ impl Arguments {
     ///
     /// The kernel belongs to the stream's device, takes these arguments, and accesses memory only as
     /// they declare.
-    pub(crate) unsafe fn launch(
+    pub(super) unsafe fn launch(
         &mut self,
         stream: &Stream,
         kernel: &Kernel,
+        variants: Option<&'static Variants>,
         grid: &Grid,
         keep: Option<KeepAlive>,
     ) -> Result<()> {
@@ -232,7 +235,20 @@ impl Arguments {
             // SAFETY: the assembly has initialised all the bytes.
             integer(unsafe { bytes[offset..offset + size].assume_init_ref() })
         };
-        let kernel = kernel.entry_for(&shape, integer);
+        let entry = kernel.entry_for(&shape, integer);
+        let variants = variants.filter(|_| !std::ptr::eq(entry, kernel));
+        let choice = variants
+            .map(|variants| variants.choose(Call { stream, shape: &shape, integer: &integer }));
+        let (kernel, coarsening, timer) = match choice.transpose()? {
+            Some(Choice { kernel, coarsening, timer }) => (kernel, coarsening, timer),
+            None => (entry, None, None),
+        };
+        let derive = |derived: &Derived| derived.value(|step| kernel.input(step, &shape, &integer));
+        let derived = SmallVec::<[u64; 8]>::from_iter(kernel.derived.iter().map(derive));
+        if let Some(Coarsening { axis, factor, .. }) = coarsening {
+            let blocks = &mut shape.grid[usize::from(axis)];
+            *blocks = blocks.div_ceil(factor);
+        }
         let indirect = kernel.params.as_ref().map_or(&[][..], |passing| &passing.indirect);
         if !self.tables.is_empty() || !indirect.is_empty() {
             self.upload_indirect(stream, indirect)?;
@@ -290,11 +306,17 @@ impl Arguments {
             if let Some(heap) = &heap {
                 params.push(address_of(heap));
             }
+            derived.iter().for_each(|value| params.push(address_of(value)));
             // SAFETY: the caller's contract, and the work's uses keep the memory alive and in order.
             let launch = || unsafe { queue.launch(&*kernel.code, &shape, &params, slot) };
+            let launch = || timer.as_ref().map_or_else(launch, |timer| timer.around(queue, launch));
             // SAFETY: the work has been admitted.
             if lends { unsafe { self.with_arrays_lent(queue, launch) } } else { launch() }
-        })
+        })?;
+        if let Some((variants, timer)) = variants.zip(timer) {
+            variants.watch(timer);
+        }
+        Ok(())
     }
 
     /// Uploads the slice arguments, and the arguments that are too large to pass by value. The address

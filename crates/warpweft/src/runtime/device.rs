@@ -15,6 +15,7 @@ use super::heap::Heap;
 use super::memory::Statics;
 use super::order::{StreamId, Timeline};
 use super::select::Id;
+use super::variants::{Budget, Variants};
 use crate::backend::cuda::Cuda;
 use crate::backend::{Address, Backend, Kernel, Properties, stack};
 use crate::error::{Error, Result, ensure, error};
@@ -32,11 +33,18 @@ struct Shared {
     id: Id,
     backend: &'static dyn Backend,
     timeline: Timeline,
-    kernels: RwLock<HashMap<TypeId, &'static Kernel, BuildHasherDefault<IdHasher>>>,
+    kernels: RwLock<HashMap<TypeId, &'static RustKernel, BuildHasherDefault<IdHasher>>>,
+    budget: Budget,
     statics: Statics,
     heap: Heap,
     /// The stack size that the program has set, or [`UNSET`].
     stack_size: AtomicUsize,
+}
+
+/// A Rust kernel that is loaded on a device.
+pub(super) struct RustKernel {
+    pub kernel: &'static Kernel,
+    pub variants: Option<Variants>,
 }
 
 const UNSET: usize = usize::MAX;
@@ -67,6 +75,7 @@ impl Device {
             backend,
             timeline: Timeline::new(backend)?,
             kernels: RwLock::default(),
+            budget: Budget::default(),
             statics: Statics::default(),
             heap: Heap::default(),
             stack_size: AtomicUsize::new(UNSET),
@@ -175,10 +184,10 @@ impl Device {
 
     /// The kernel of `record`, which is loaded on first use.
     #[inline]
-    pub(crate) fn kernel(&self, record: &'static KernelRecord) -> Result<&'static Kernel> {
+    pub(super) fn kernel(&self, record: &'static KernelRecord) -> Result<&'static RustKernel> {
         thread_local! {
             /// The kernel that this thread last looked up, which spares repeated launches the lock.
-            static LAST: Cell<Option<(&'static Shared, TypeId, &'static Kernel)>> = const { Cell::new(None) };
+            static LAST: Cell<Option<(&'static Shared, TypeId, &'static RustKernel)>> = const { Cell::new(None) };
         }
         match LAST.get() {
             Some((device, id, kernel)) if std::ptr::eq(device, self.0) && id == record.id => {
@@ -204,7 +213,7 @@ impl Device {
         })
     }
 
-    fn find_kernel(&self, record: &'static KernelRecord) -> Result<&'static Kernel> {
+    fn find_kernel(&self, record: &'static KernelRecord) -> Result<&'static RustKernel> {
         self.timeline().require_unforked()?;
         let kernels = &self.0.kernels;
         if let Some(kernel) = kernels.read().unwrap_or_else(PoisonError::into_inner).get(&record.id)
@@ -215,8 +224,20 @@ impl Device {
         if kernel.reporting.is_some_and(|reporting| reporting.polls) {
             self.timeline().start_watchdog()?;
         }
+        let kernel = &*Box::leak(Box::new(kernel));
+        let loaded = RustKernel { kernel, variants: Variants::new(self, kernel)? };
         let mut kernels = kernels.write().unwrap_or_else(PoisonError::into_inner);
-        Ok(kernels.entry(record.id).or_insert_with(|| Box::leak(Box::new(kernel))))
+        Ok(kernels.entry(record.id).or_insert_with(|| Box::leak(Box::new(loaded))))
+    }
+
+    /// The variants of each loaded kernel that can have any.
+    pub(super) fn variants(&self) -> Vec<&'static Variants> {
+        let kernels = self.0.kernels.read().unwrap_or_else(PoisonError::into_inner);
+        kernels.values().filter_map(|loaded| loaded.variants.as_ref()).collect()
+    }
+
+    pub(super) fn budget(&self) -> &'static Budget {
+        &self.0.budget
     }
 }
 

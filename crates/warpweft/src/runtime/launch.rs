@@ -7,6 +7,7 @@ use warpweft_image::Access;
 use warpweft_image::record::KernelRecord;
 
 use super::arguments::Arguments;
+use super::device::RustKernel;
 use super::order::Effect;
 use super::{Arg, AsStream, Device, Grid, Writable};
 use crate::abi::Shape;
@@ -29,7 +30,7 @@ impl Launch<'_> {
     #[inline]
     pub fn launch(mut self, on: &impl AsStream, mut grid: Grid) -> Result<()> {
         let stream = on.as_stream();
-        let kernel = stream.device().kernel(self.record)?;
+        let RustKernel { kernel, variants } = stream.device().kernel(self.record)?;
         let params = self.record.params.get();
         let name = |index: usize| format!("`{}`", params[index].name.get());
         self.arguments.check(stream.device(), &name).map_err(|why| self.failed(why))?;
@@ -41,14 +42,15 @@ impl Launch<'_> {
         }
         debug_assert!(self.arguments.sizes().eq(params.iter().map(|param| param.size as usize)));
         // SAFETY: `__new`'s caller gave the kernel its arguments, which borrow what they point at.
-        unsafe { self.arguments.launch(&stream, kernel, &grid, None) }
+        unsafe { self.arguments.launch(&stream, kernel, variants.as_ref(), &grid, None) }
             .map_err(|why| self.failed(why))
     }
 
     /// How many blocks of `threads` threads each multiprocessor of `device` can run at once, given the
     /// kernel's registers and this call's shared memory.
     pub fn occupancy(&self, device: &Device, threads: u32) -> Result<u32> {
-        let (kernel, shared) = (device.kernel(self.record)?, self.arguments.dynamic_shared());
+        let (kernel, shared) =
+            (device.kernel(self.record)?.kernel, self.arguments.dynamic_shared());
         // If the kernel requires a multi-dimensional block with this many threads, use that block.
         let block = kernel.block.filter(|block| block.iter().product::<u32>() == threads);
         let has_threads = Grid::new(1, block.unwrap_or([threads, 1, 1])).resolve(

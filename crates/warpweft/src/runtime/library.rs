@@ -100,7 +100,7 @@ impl Task {
     pub unsafe fn on_cpu(self, work: impl Fn() + Copy + Send + Sync + 'static) -> Result<()> {
         let mut launch = __warpweft_on_host(work);
         // The CPU device keeps one set of statics for each closure, however often that runs.
-        let static_uses = Device::cpu()?.kernel(launch.record)?.static_uses;
+        let static_uses = Device::cpu()?.kernel(launch.record)?.kernel.static_uses;
         let mut kernel = native_kernel(
             launch.record,
             static_uses.expect("a native kernel has a set of statics"),
@@ -108,6 +108,6 @@ impl Task {
         kernel.reporting = Some(Reporting::plain(self.name, true));
         self.uses.into_iter().for_each(|used| launch.arguments.uses(used.region, used.effect));
         // SAFETY: the caller's contract. The CPU and replay devices both run native code.
-        unsafe { launch.arguments.launch(&self.stream, &kernel, &Grid::new(1, 1), None) }
+        unsafe { launch.arguments.launch(&self.stream, &kernel, None, &Grid::new(1, 1), None) }
     }
 }

@@ -20,6 +20,7 @@ mod order;
 mod raw;
 mod select;
 mod stream;
+mod variants;
 mod walk;
 
 pub use arg::{Arg, Layers, Rows, Writable};

@@ -77,6 +77,7 @@ impl Module {
             takes_stack: None,
             default_stack_size: 0,
             takes_heap: false,
+            derived: &[],
             launch_bound: None,
             block: None,
             fast_entry: Err("it comes from a module that was loaded at run time"),
@@ -189,7 +190,7 @@ impl<'a> Call<'a> {
             |why: Error| why.context(format_args!("cannot launch `{}`", loaded.kernel.name));
         self.check(stream.device()).map_err(failed)?;
         // SAFETY: the caller's promise.
-        unsafe { self.arguments.launch(&stream, &loaded.kernel, &grid, Some(loaded.clone())) }
+        unsafe { self.arguments.launch(&stream, &loaded.kernel, None, &grid, Some(loaded.clone())) }
             .map_err(failed)
     }
 

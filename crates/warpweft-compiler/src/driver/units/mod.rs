@@ -15,12 +15,12 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use warpweft_image::{Code, CodeKind, Image, Key};
+use warpweft_image::{Arch, Code, CodeKind, Image, Key};
 
 use self::groups::Facts;
 use self::split::{Program, Source, Unit};
 use super::cache::{Cache, Entry, stamp};
-use super::stages::{self, Stages};
+use super::stages::{self, Generated, Stages};
 use super::{input_hash, threads};
 use crate::formats::{Kind, Object};
 use crate::host::heap::has_runtime;
@@ -80,7 +80,9 @@ pub(super) fn compile(stages: &Stages, mut collected: Collected) -> Result<Compi
         (std::mem::take(&mut collected.data), collected.warnings.clone());
     let program = journal.time("split", None, || Program::new(collected, job.lineinfo))?;
     let builder = Builder::new(job, &program)?;
-    let (units, modules) = builder.compile_all(journal).inspect_err(|_| builder.cache.trim())?;
+    let (mut units, modules) =
+        builder.compile_all(journal).inspect_err(|_| builder.cache.trim())?;
+    let templates = number_templates(&mut units, modules.len());
 
     let mut plan = program.plan.clone();
     let (mut code, mut homes, mut entries) = (Vec::new(), HashMap::new(), HashMap::new());
@@ -124,11 +126,26 @@ pub(super) fn compile(stages: &Stages, mut collected: Collected) -> Result<Compi
         }
         code.sort_by_key(|code| (code.module, code.arch));
     }
+    code.extend(templates);
     builder.cache.trim();
 
-    let replay = units.into_iter().filter_map(|unit| unit.replay).collect();
+    let replay = units.into_iter().flat_map(|unit| unit.replay).collect();
     let image = Image::new(manifest, code).with_data(data);
     Ok(Compiled { image, replay, warnings, artifacts: Vec::new(), timings: journal.timings() })
+}
+
+/// Makes a module of each template, with the numbers from `first` on.
+fn number_templates(units: &mut [Built], first: usize) -> Vec<Code> {
+    let mut code = Vec::new();
+    for Built { facts, templates, .. } in units {
+        let lists = facts.entries.iter_mut().flat_map(|entry| &mut entry.templates);
+        let described = lists.filter(|list| list.arch.is_some()).flat_map(|list| &mut list.all);
+        for (template, (arch, ptx)) in described.zip(templates.drain(..)) {
+            template.module = first + code.len();
+            code.push(Code::new(CodeKind::Template, arch, ptx.into()).in_module(template.module));
+        }
+    }
+    code
 }
 
 /// A compiled unit, whose locations have their real lines.
@@ -137,7 +154,9 @@ struct Built {
     facts: Facts,
     /// Its code for each of `facts.archs`.
     ptx: Vec<String>,
-    replay: Option<Vec<u8>>,
+    /// The code of its templates, each with its architecture.
+    templates: Vec<(Arch, String)>,
+    replay: Vec<Vec<u8>>,
 }
 
 /// Gets each unit's code from the cache, or else compiles it.
@@ -249,7 +268,7 @@ impl<'a> Builder<'a> {
         failure.map_or(Ok(built), Err)
     }
 
-    /// A unit's PTX for each architecture, and then its replay code if it has any.
+    /// A unit's PTX for each architecture, then that of its templates, and then its replay code.
     fn compile(&self, source: &Source) -> Result<Entry<Facts>, Error> {
         let name = source.name();
         log!("compiling `{name}`, which is not in the cache");
@@ -257,9 +276,11 @@ impl<'a> Builder<'a> {
             let collected = stages.journal.time("parse", None, || source.parse(stages.session))?;
             let (plan, modules) = stages.optimise(collected)?;
             let facts = Facts::new(&plan, &modules);
-            let (artifacts, replay) = stages.generate(&plan, modules, &mut Vec::new())?;
+            let Generated { artifacts, templates, replay } =
+                stages.generate(&plan, modules, &mut Vec::new())?;
             self.timings.lock().expect("no thread has panicked").extend(stages.journal.timings());
-            let code = artifacts.into_iter().map(|ptx| ptx.bytes).chain(replay).collect();
+            let code =
+                artifacts.into_iter().map(|ptx| ptx.bytes).chain(templates).chain(replay).collect();
             Ok(Entry { facts, code })
         })
     }
@@ -300,9 +321,14 @@ fn log_ties(modules: &[Vec<usize>], units: &[&Facts]) {
 
 impl Built {
     fn new(unit: Unit, Entry { facts, mut code }: Entry<Facts>, positions: &[u64]) -> Built {
-        let mut replay = code.split_off(facts.archs.len()).pop();
+        let lists = facts.entries.iter().flat_map(|entry| &entry.templates);
+        let archs =
+            Vec::from_iter(lists.flat_map(|list| list.all.iter().filter_map(|_| list.arch)));
+        let mut replay = code.split_off(facts.archs.len() + archs.len());
         replay.iter_mut().for_each(|object| locations::fill_object(object, positions));
         let fill = |ptx: &Vec<u8>| locations::fill_ptx(&String::from_utf8_lossy(ptx), positions);
-        Built { unit, facts, ptx: code.iter().map(fill).collect(), replay }
+        let mut ptx = Vec::from_iter(code.iter().map(fill));
+        let templates = archs.into_iter().zip(ptx.split_off(facts.archs.len())).collect();
+        Built { unit, facts, ptx, templates, replay }
     }
 }

@@ -34,13 +34,20 @@ pub(crate) fn with_opaque_comparisons<T>(
         }
     }
     let outcome = optimise(device);
-    for call in wrappers(&device.module) {
-        if are_all_ours || call.users().into_iter().all(is_float_order) {
-            call.replace(call.operand(0));
+    let templates = device.templates.iter().map(|template| &template.device.module);
+    for module in templates.chain([&device.module]) {
+        for call in wrappers(module) {
+            if are_all_ours || call.users().into_iter().all(is_float_order) {
+                call.replace(call.operand(0));
+            }
         }
+        let declarations = [32, 64].map(|bits| module.get(&format!("{CANONICALIZE}{bits}")));
+        declarations
+            .into_iter()
+            .flatten()
+            .filter(|wrapper| !wrapper.is_used())
+            .for_each(Value::erase);
     }
-    let declarations = [32, 64].map(|bits| device.module.get(&format!("{CANONICALIZE}{bits}")));
-    declarations.into_iter().flatten().filter(|wrapper| !wrapper.is_used()).for_each(Value::erase);
     outcome
 }
 

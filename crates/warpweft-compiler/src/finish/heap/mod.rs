@@ -16,11 +16,12 @@ use std::collections::{HashMap, HashSet};
 use warpweft_image::heap::OWNER_SIZE;
 use warpweft_image::paths;
 
-use super::{implicit, support};
+use super::support;
 use crate::analysis::graph::{self, Graph};
 use crate::host::heap::{ALLOCATOR, driver_functions, has_runtime, is_allocator};
 use crate::llvm::{Builder, Opcode, Value};
 use crate::model::{DeviceModule, Plan};
+use crate::rewrite::implicit;
 use crate::target::Target;
 use crate::{Error, Job, path};
 

@@ -44,7 +44,7 @@ pub(crate) fn params(kernel: &Kernel) -> Vec<Slot> {
     });
     let hidden = [kernel.reports, kernel.stack_reserve.is_some(), kernel.takes_heap];
     let hidden = hidden.into_iter().filter(|&is_taken| is_taken);
-    let sizes = declared.chain(hidden.map(|_| 8));
+    let sizes = declared.chain(hidden.map(|_| 8)).chain(kernel.derived.iter().map(|_| 8));
     sizes.map(|size| Slot { class: Class::Bits, size, align: None }).collect()
 }
 

@@ -39,7 +39,7 @@ pub(super) fn interval(kernel: &Kernel, param: usize, offset: u64, size: u8) -> 
 }
 
 /// The name that a user would know an input by.
-pub(super) fn name(kernel: &Kernel, input: Input) -> String {
+pub(in crate::optimise) fn name(kernel: &Kernel, input: Input) -> String {
     let axis = |axis: u8| ["x", "y", "z"][usize::from(axis)];
     let (index, offset) = match input {
         Input::Launch(Step::BlockSize(along)) => return format!("block.{}", axis(along)),

@@ -19,20 +19,22 @@ use std::collections::HashMap;
 use warpweft_image::Step;
 
 pub(super) use self::join::join;
+pub(super) use self::launches::name as input_name;
 pub(super) use self::specialise::specialise;
 pub(super) use self::worth::not_worthwhile;
 use super::{Passes, TIDY};
 use crate::Error;
 use crate::analysis::checks::{Check, conjuncts};
+use crate::analysis::launch;
 use crate::analysis::loops::reverse_postorder;
 use crate::analysis::polynomial::Atom;
 use crate::analysis::ranges::{Condition, Conditions, Input, Ranges, Region};
-use crate::llvm::{Builder, Module, Opcode, Value};
+use crate::llvm::{Builder, Module, Value};
 use crate::model::{Assumptions, Kernel};
 
 /// The preconditions that a fast entry has gathered so far.
 pub(super) struct Preconditions<'a> {
-    kernel: &'a Kernel,
+    pub(super) kernel: &'a Kernel,
     pub(super) entry: Value,
     conditions: Conditions,
     /// The entry's pointers that it assumes to be aligned for wide accesses.
@@ -111,27 +113,12 @@ impl<'a> Preconditions<'a> {
         }
     }
 
-    /// The entry's integer parameters, and its loads of integers from the others, each with its atom.
+    /// The entry's integer arguments, each with its atom.
     fn arguments(&mut self, module: &Module) -> HashMap<Value, Atom> {
-        let (mut found, mut aggregates) = (Vec::new(), HashMap::new());
-        let params = self.kernel.spec.params.iter().zip(self.kernel.values(self.entry));
-        for (param, (spec, values)) in params.enumerate() {
-            for (piece, value) in spec.pieces.iter().zip(values) {
-                found.push((value, param, piece.offset));
-                aggregates.extend(
-                    (spec.access.is_none() && value.ty().is_pointer()).then_some((value, param)),
-                );
-            }
-        }
-        let field = |load: Value| {
-            let (base, offset) = module.split_address(load.operand(0));
-            Some((load, *aggregates.get(&base)?, offset?.try_into().ok()?))
-        };
-        let loads = self.entry.instructions().into_iter().filter(|load| load.is(Opcode::LOAD));
-        found.extend(loads.filter_map(field));
-        let atom = |(value, param, offset): (Value, usize, u64)| {
-            let size = value.ty().int_bits().filter(|bits| matches!(bits, 8 | 16 | 32 | 64))? / 8;
-            let atom = self.argument(param, offset, size as u8)?;
+        let found = launch::arguments(self.kernel, module, self.entry);
+        let atom = |(value, step)| {
+            let Step::Argument { param, offset, size } = step else { return None };
+            let atom = self.argument(param.into(), offset.into(), size)?;
             if launches::is_used_as_size(value) {
                 self.conditions.add(Condition::not_negative(atom.into()));
             }
@@ -142,10 +129,8 @@ impl<'a> Preconditions<'a> {
 
     /// The atom for an integer among the arguments.
     fn argument(&mut self, param: usize, offset: u64, size: u8) -> Option<Atom> {
-        (offset.checked_add(size.into())? <= self.kernel.spec.params[param].size).then_some(())?;
+        let step = launch::argument(self.kernel, param, offset, size)?;
         let interval = launches::interval(self.kernel, param, offset, size);
-        let step =
-            Step::Argument { param: param.try_into().ok()?, offset: offset.try_into().ok()?, size };
         Some(self.conditions.uniforms.input(Input::Launch(step), interval))
     }
 }

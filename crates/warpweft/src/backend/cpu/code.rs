@@ -75,6 +75,7 @@ pub(crate) fn native_kernel(
         takes_stack: None,
         default_stack_size: crate::backend::stack::RECURSIVE_SIZE,
         takes_heap: false,
+        derived: &[],
         launch_bound: Some(record.max_threads).filter(|&bound| bound != 0),
         block: Some(record.threads).filter(|&block| block != [0; 3]),
         fast_entry: Err("the CPU device runs the host's own code"),

@@ -7,6 +7,7 @@ mod replay;
 use std::alloc::{self, Layout};
 use std::sync::Arc;
 
+use warpweft_image::Template;
 use warpweft_image::record::{KernelRecord, VariableRecord};
 
 use super::properties::concurrent_managed_allowed;
@@ -134,6 +135,15 @@ impl Backend for Cpu {
         } else {
             Ok(code::native_kernel(record, StaticUses::leak()))
         }
+    }
+
+    fn variant(
+        &self,
+        fast: &super::FastEntry,
+        template: &'static Template,
+        _: &[Option<u64>],
+    ) -> Result<Kernel> {
+        replay::template(fast.entry, template)
     }
 
     fn variable(&self, record: &'static VariableRecord) -> Result<Address> {

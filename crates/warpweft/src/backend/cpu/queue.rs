@@ -98,6 +98,10 @@ impl Queue for CpuQueue {
         Ok(())
     }
 
+    fn is_capturing(&self) -> Result<bool> {
+        Ok(lock(&self.captured).is_some())
+    }
+
     fn end_capture(&self) -> Result<Box<dyn Any + Send + Sync>> {
         let commands: Arc<[Command]> = lock(&self.captured).take().unwrap_or_default().into();
         Ok(Box::new(commands))

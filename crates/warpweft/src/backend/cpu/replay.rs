@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use warpweft_image::record::{self, KernelRecord, VariableRecord};
 use warpweft_image::replay::{self, Hooks, Item, Program};
-use warpweft_image::{Key, Param};
+use warpweft_image::{Derived, Key, Param, Template};
 
 use super::code::{CpuCode, Entry, STACK_SCALE, layout};
 use super::{MAX_SHARED_MEMORY, MAX_THREADS};
@@ -55,11 +55,23 @@ fn find(key: Option<Key>, items: impl Fn(&Program) -> (*const Item, usize)) -> O
 
 pub(super) fn kernel(record: &KernelRecord) -> Result<Kernel> {
     let (index, entry) = images::find_kernel(record)?;
-    images::with_entries(index, entry, load)
+    images::with_entries(index, None, entry, |entry| load(entry, entry.key, &entry.derived))
 }
 
-fn load(entry: &'static warpweft_image::Kernel) -> Result<Kernel> {
-    let address = find(entry.key, |program| (program.kernels, program.kernel_count));
+/// A template's replay code, which reads from each launch the integers that a GPU's would have as constants.
+pub(super) fn template(
+    entry: &'static warpweft_image::Kernel,
+    template: &Template,
+) -> Result<Kernel> {
+    load(entry, template.key, &template.derived)
+}
+
+fn load(
+    entry: &'static warpweft_image::Kernel,
+    key: Option<Key>,
+    derived: &[Derived],
+) -> Result<Kernel> {
+    let address = find(key, |program| (program.kernels, program.kernel_count));
     let address = address.ok_or_else(|| {
         error!(Unsupported, "kernel `{}` has no replay code, so it needs a GPU", entry.name)
     })?;
@@ -69,7 +81,7 @@ fn load(entry: &'static warpweft_image::Kernel) -> Result<Kernel> {
         false => param.pieces.iter().map(|piece| layout(piece.size, piece.align)).collect(),
     };
     let extra = entry.reports.then_some(word).into_iter().chain(entry.stack_reserve.map(|_| word));
-    let extra = extra.chain(entry.takes_heap.then_some(word));
+    let extra = extra.chain(entry.takes_heap.then_some(word)).chain(derived.iter().map(|_| word));
     let code = CpuCode {
         // SAFETY: a kernel's item is its entry.
         entry: Entry::Replay(unsafe { std::mem::transmute::<*mut u8, replay::Entry>(address) }),

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use warpweft_image::ptx;
 use warpweft_image::record::{KernelRecord, VariableRecord};
+use warpweft_image::{Binding, Template, ptx};
 use warpweft_nvidia::driver::{
     Context, Driver, Function, FunctionAttribute, Grouped, Limit, Module, Status,
 };
@@ -11,7 +11,7 @@ use warpweft_nvidia::driver::{
 use super::Cuda;
 use crate::abi::Shape;
 use crate::backend::images::{self, lost_symbol};
-use crate::backend::{Address, Code, Kernel, stack};
+use crate::backend::{Address, Code, FastEntry, Kernel, stack};
 use crate::error::{DriverResult, Result, ensure, error};
 use crate::log::log;
 use crate::sys::lock;
@@ -55,25 +55,45 @@ impl Cuda {
                 entry.name
             ));
         }
-        images::with_entries(index, entry, |entry| {
-            let function = module.function(&entry.symbol).lift()?;
-            let function = function.ok_or_else(|| lost_symbol(&entry.symbol))?;
-            // SAFETY: the module is loaded.
-            let frames = unsafe { function.attribute(FunctionAttribute::LocalSizeBytes) }.lift()?;
-            ensure!(
-                frames as usize <= stack::MAX_SIZE,
-                Limit,
-                "kernel `{}` needs {frames} bytes of stack, past the limit of {} a thread; keep its \
-                 large arrays in a `Vec` or a buffer",
-                entry.name,
-                stack::MAX_SIZE
-            );
-            let (code, threads, shared) =
-                self.prepare(module.clone(), function, entry.stack_reserve)?;
-            Ok(Kernel {
-                default_stack_size: stack::default_size(entry, self.affordable_stack_size()),
-                ..images::compiled_kernel(entry, code, threads, shared)
-            })
+        images::with_entries(index, Some(arch), entry, |entry| self.entry_in(&module, entry))
+    }
+
+    /// Binds values into a template, and loads the result as a module of its own.
+    pub(super) fn bound_template(
+        &self,
+        fast: &FastEntry,
+        template: &Template,
+        values: &[Option<u64>],
+    ) -> Result<Kernel> {
+        let ptx = Binding::bind(images::template(fast.image, template)?, values);
+        // SAFETY: it is PTX, which the compiler made.
+        let module = unsafe { self.load(ptx.as_bytes()) }?;
+        self.initialise(&module, &images::images()?[fast.image], template.module)?;
+        self.entry_in(&Arc::new(module), fast.entry)
+    }
+
+    fn entry_in(
+        &self,
+        module: &Arc<Module>,
+        entry: &'static warpweft_image::Kernel,
+    ) -> Result<Kernel> {
+        let function = module.function(&entry.symbol).lift()?;
+        let function = function.ok_or_else(|| lost_symbol(&entry.symbol))?;
+        // SAFETY: the module is loaded.
+        let frames = unsafe { function.attribute(FunctionAttribute::LocalSizeBytes) }.lift()?;
+        ensure!(
+            frames as usize <= stack::MAX_SIZE,
+            Limit,
+            "kernel `{}` needs {frames} bytes of stack, past the limit of {} a thread; keep its \
+             large arrays in a `Vec` or a buffer",
+            entry.name,
+            stack::MAX_SIZE
+        );
+        let (code, threads, shared) =
+            self.prepare(module.clone(), function, entry.stack_reserve)?;
+        Ok(Kernel {
+            default_stack_size: stack::default_size(entry, self.affordable_stack_size()),
+            ..images::compiled_kernel(entry, code, threads, shared)
         })
     }
 

@@ -8,6 +8,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 pub(crate) use queue::CudaQueue;
+use warpweft_image::Template;
 use warpweft_image::record::{KernelRecord, VariableRecord};
 use warpweft_nvidia::driver::{
     self, Attribute, Context, Event, EventKind, Gpu, Limit, Memory, Place, Pool,
@@ -15,7 +16,8 @@ use warpweft_nvidia::driver::{
 
 use super::properties::concurrent_managed_allowed;
 use super::{
-    Address, Advice, Backend, Fence, Kernel, Owner, Properties, Queue, Side, Space, downcast,
+    Address, Advice, Backend, FastEntry, Fence, Kernel, Owner, Properties, Queue, Side, Space,
+    downcast,
 };
 use crate::error::{DriverResult, Result, error};
 use crate::log::log;
@@ -198,6 +200,15 @@ impl Backend for Cuda {
 
     fn kernel(&self, record: &'static KernelRecord) -> Result<Kernel> {
         self.embedded_kernel(record)
+    }
+
+    fn variant(
+        &self,
+        fast: &FastEntry,
+        template: &'static Template,
+        values: &[Option<u64>],
+    ) -> Result<Kernel> {
+        self.bound_template(fast, template, values)
     }
 
     fn variable(&self, record: &'static VariableRecord) -> Result<Address> {

@@ -70,7 +70,7 @@ impl Cuda {
             // A load may wait for running kernels. CUDA's own setting is how a program avoids that.
             if std::env::var_os("CUDA_MODULE_LOADING").is_some_and(|mode| mode == "EAGER") {
                 for (index, image) in images.iter().enumerate() {
-                    let forms = image.code.iter().filter(|code| code.kind != CodeKind::Bitcode);
+                    let forms = image.code.iter().filter(|code| code.kind.is_loadable());
                     for number in BTreeSet::from_iter(forms.map(|code| code.module)) {
                         // The module's first use tries again, and returns the error.
                         if let Err(why) = self.load_once(image, index, number) {
@@ -97,7 +97,7 @@ impl Cuda {
     /// Loads the best form of a module that the driver accepts. If it accepts none, the error is its
     /// refusal of the best form.
     fn load_best(&self, image: &Image, number: usize) -> Result<(Module, Arch)> {
-        let is_form = |code: &&image::Code| code.module == number && code.kind != CodeKind::Bitcode;
+        let is_form = |code: &&image::Code| code.module == number && code.kind.is_loadable();
         let (forms, gpu) = (|| image.code.iter().filter(is_form), self.modules.capability);
         let kernels = || image.manifest.kernels.iter().filter(|kernel| kernel.module == number);
         let mut refusal = None;
@@ -144,7 +144,12 @@ impl Cuda {
     }
 
     /// Writes the variables whose values are not in a new module's code.
-    fn initialise(&self, module: &Module, image: &'static Image, number: usize) -> Result<()> {
+    pub(super) fn initialise(
+        &self,
+        module: &Module,
+        image: &'static Image,
+        number: usize,
+    ) -> Result<()> {
         let write = |symbol: &str, (address, size): (*mut u8, usize), value: &[u8]| {
             if size < value.len() {
                 return Err(lost_symbol(symbol));

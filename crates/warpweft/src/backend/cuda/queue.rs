@@ -73,6 +73,10 @@ impl Queue for CudaQueue {
         self.0.begin_capture().lift()
     }
 
+    fn is_capturing(&self) -> Result<bool> {
+        self.0.is_capturing().lift()
+    }
+
     fn end_capture(&self) -> Result<Box<dyn Any + Send + Sync>> {
         Ok(Box::new(self.0.end_capture().lift()?))
     }

@@ -13,6 +13,7 @@
 //! conflicting work.
 
 mod lease;
+mod loads;
 mod log;
 mod named;
 mod recent;
@@ -160,9 +161,10 @@ impl Timeline {
             work::check_overlaps(uses)?;
         }
         let held = |state: &State| {
-            Ok(!state.leases.is_empty()
-                && state.streams[stream].capture.is_none()
-                && state.leases.block_work(footprint)?)
+            Ok(state.loads > 0 && reporting.is_some_and(|needs| needs.spins)
+                || !state.leases.is_empty()
+                    && state.streams[stream].capture.is_none()
+                    && state.leases.block_work(footprint)?)
         };
         // Returning this large value through the closures would slow every launch.
         let mut backlog = None;
@@ -266,7 +268,11 @@ impl Timeline {
         enqueue: impl FnOnce(&dyn Queue) -> Result<()>,
     ) -> Result<()> {
         let held = |state: &State| {
-            let held = |step: &Step| state.leases.block_work(step.footprint());
+            let waits_for_load =
+                |step: &Step| state.loads > 0 && step.report.is_some_and(|report| report.spins);
+            let held = |step: &Step| {
+                Result::Ok(waits_for_load(step) || state.leases.block_work(step.footprint())?)
+            };
             steps.iter().try_fold(false, |any, step| Ok(any | held(step)?))
         };
         let backlog = self.when(held, |state| {

@@ -25,6 +25,8 @@ pub(super) struct ReportHandle {
     console: Option<Address>,
     traps: bool,
     polls: bool,
+    /// Whether the kernel can wait in a loop for a value in memory.
+    pub spins: bool,
     shared: bool,
 }
 
@@ -209,7 +211,7 @@ impl ReportPool {
     /// Takes an empty report for one launch.
     #[inline]
     pub fn acquire(&mut self, needs: Reporting) -> Result<ReportHandle> {
-        let Reporting { kernel, traps, polls, locks, prints } = needs;
+        let Reporting { kernel, traps, polls, spins, locks, prints } = needs;
         let console = prints.then(|| self.console()).transpose()?;
         let slot = self.slots.pop().map_or_else(|| self.more_slots(), Ok)?;
         // SAFETY: no launch has the slot.
@@ -224,6 +226,7 @@ impl ReportPool {
             console,
             traps,
             polls,
+            spins,
             shared: false,
         })
     }

@@ -31,6 +31,8 @@ pub(super) struct State {
     /// The statics that kernels or the host have used.
     pub names: HashMap<Key, ResourceId>,
     pub leases: Leases,
+    /// How many [loads](super::loads) are under way in the background.
+    pub loads: usize,
     pub reports: ReportPool,
     spare_fences: Vec<Arc<dyn Fence>>,
     /// Until a launch has failed, there is no poison to spread.
@@ -74,6 +76,7 @@ impl State {
             resources: Slab::from_iter([(STATICS, Resource::default())]),
             names: HashMap::new(),
             leases: Leases::default(),
+            loads: 0,
             reports: ReportPool::new(backend),
             spare_fences: fences.collect::<Result<_>>()?,
             has_failed: false,

@@ -10,7 +10,7 @@ use crate::llvm::{Builder, Module, Value};
 
 /// Replaces every call of `marker` with the value. `source` supplies it within each function whose parameters
 /// are fixed: a kernel's entry, or a function that other code calls.
-pub(super) fn pass_down(module: &Module, marker: &str, mut source: impl FnMut(Value) -> Value) {
+pub(crate) fn pass_down(module: &Module, marker: &str, mut source: impl FnMut(Value) -> Value) {
     let Some(marker) = module.get(marker).filter(|marker| marker.is_used()) else { return };
     let (graph, retained) = (Graph::new(module), module.retained());
     let is_root = |function: Value| function.is_kernel() || retained.contains(&function);
