@@ -1,4 +1,4 @@
-//! Writes two kernels, each with a test, for each seed in `WARPWEFT_FUZZ`, which is `SEED` or `FIRST..END`.
+//! Writes three kernels, each with a test, for each seed in `WARPWEFT_FUZZ`, which is `SEED` or `FIRST..END`.
 
 mod generate;
 mod seeds;
@@ -14,9 +14,12 @@ const QUICK: Range<u64> = 0..40;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let seeds = seeds::chosen(QUICK)?;
-    let modules = seeds.clone().flat_map(|seed| [module(seed), indexing::module(seed)]);
+    let modules = seeds
+        .clone()
+        .flat_map(|seed| [module(seed), indexing::module(seed), indexing::pure_module(seed)]);
     let mut source: String = modules.collect();
-    let names = seeds.flat_map(|seed| [format!("seed_{seed}"), format!("indexing_{seed}")]);
+    let names =
+        seeds.flat_map(|seed| ["seed", "indexing", "mapping"].map(|kind| format!("{kind}_{seed}")));
     let cases: String = names.clone().map(|name| format!("{name}::CASE, ")).collect();
     source += &format!("pub static CASES: &[crate::Case] = &[{cases}];\n");
     let tests: String = names.enumerate().map(|(at, name)| format!("{name} {at} ")).collect();

@@ -62,6 +62,16 @@ const CHANGES: &[&str] = &[
     "own[#I % CELLS].set(h as u32);", "assert!(#B || #B || #B);",
 ];
 
+/// The changes of a kernel that stores nothing but its result, and so can be given several elements a thread. Some
+/// divide by values that are the same in all threads.
+#[rustfmt::skip]
+const PURE_CHANGES: &[&str] = &[
+    "#M += #C as #T;", "if #B { #M += 1; }", "#M = #E;", "#M /= 2;", "assert!(#B || #B || #B);",
+    "h = (h as #T).checked_div(y as #T).unwrap_or(3).mix(h);", "h = (#E % (x as #T | 1)).mix(h);",
+    "h = (h as #T / (n * m + 1) as #T).mix(h);", "if #B && #B && #B { continue 'elements; }",
+    "if #B { *slot ^= h; }",
+];
+
 #[derive(Clone)]
 struct Variable {
     name: String,
@@ -75,13 +85,23 @@ struct Generator {
     rng: Rng,
     variables: Vec<Variable>,
     array_len: usize,
+    changes: &'static [&'static str],
     loops: u32,
     names: u32,
 }
 
-/// A module with the kernel and its launch.
+/// A module with a kernel that has a local array and stores to cells, and with its launch.
 pub fn module(seed: u64) -> String {
-    let mut rng = Rng::with_seed(!seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    named("indexing", seed, false)
+}
+
+/// A module with a kernel that only maps its inputs to its output.
+pub fn pure_module(seed: u64) -> String {
+    named("mapping", seed, true)
+}
+
+fn named(kind: &str, seed: u64, is_pure: bool) -> String {
+    let mut rng = Rng::with_seed(!seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ u64::from(is_pure));
     let [x, y] = [(); 2].map(|()| ["i32", "i32", "u32", "i64", "u64", "i8"][rng.usize(..6)]);
     let variables =
         [("x", x), ("y", y), ("n", "usize"), ("m", "usize"), ("i", "usize")].map(|(name, ty)| {
@@ -89,18 +109,19 @@ pub fn module(seed: u64) -> String {
             Variable { name: name.into(), ty, is_mutable: false, is_count }
         });
     let array_len = rng.usize(4..8);
+    let changes = if is_pure { PURE_CHANGES } else { CHANGES };
     let mut generator =
-        Generator { rng, variables: variables.into(), array_len, loops: 0, names: 0 };
+        Generator { rng, variables: variables.into(), array_len, changes, loops: 0, names: 0 };
     let body = [generator.mutable(), generator.block(1), generator.repetition(2)].concat();
     let last = if generator.rng.bool() { generator.read() } else { String::new() };
     format!(
-        "pub mod indexing_{seed} {{\nuse crate::support::*;\n\
-         #[kernel]\nfn indexing_{seed}(only: u32, n: usize, m: usize, x: {x}, y: {y}, a: &[u32], \
+        "pub mod {kind}_{seed} {{\nuse crate::support::*;\n\
+         #[kernel]\nfn {kind}_{seed}(only: u32, n: usize, m: usize, x: {x}, y: {y}, a: &[u32], \
          b: &[u8], cells: &[DeviceCell<u32>], sums: &[AtomicU32], out: Out<u64>) {{\n\
-         if is_left_out(only) {{ return; }}\nfor (i, slot) in out {{\n\
+         if is_left_out(only) {{ return; }}\n'elements: for (i, slot) in out {{\n\
          let (mut h, mut t) = (0u64, from_fn::<u32, {array_len}, _>(|k| (k + i) as u32));\n\
          let own = &cells[i * CELLS..][..CELLS];\n{body}{last}*slot = t.mix(h);\n}}\n}}\n\
-         case!({seed}, indexing_{seed}, waits = false, {x}, {y}, u32, u8, u32);\n}}\n"
+         case!({seed}, {kind}_{seed}, waits = false, {x}, {y}, u32, u8, u32);\n}}\n"
     )
 }
 
@@ -210,7 +231,7 @@ impl Generator {
             }
             _ => {
                 let changed = self.variable(|variable| variable.is_mutable);
-                let template = self.pick(CHANGES).replace("#M", &changed.name);
+                let template = self.pick(self.changes).replace("#M", &changed.name);
                 self.fill(&template, changed.ty, 1) + "\n"
             }
         }

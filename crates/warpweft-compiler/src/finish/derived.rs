@@ -11,7 +11,7 @@ use crate::Error;
 use crate::analysis::checks::panicking_blocks;
 use crate::analysis::launch::{Constants, is_division};
 use crate::analysis::values::{intrinsic, register};
-use crate::llvm::{Builder, Module, Opcode, Predicate, Value};
+use crate::llvm::{Builder, Opcode, Predicate, Value};
 use crate::model::{DeviceModule, Kernel, Plan};
 
 /// The most derived parameters of an entry, which bounds the work of each launch.
@@ -20,14 +20,12 @@ const MAX_COUNT: usize = 8;
 /// The most bytes of other parameters, beside which there is room for them on any GPU.
 const MAX_OTHER_BYTES: u64 = 2048;
 
-/// Adds to a fast entry's description the reciprocals that its code for one target can use.
-pub(super) fn describe(kernel: &mut Kernel, module: &Module, entry: Value) {
+/// Adds to `all` the reciprocals that one form of a fast entry can use.
+pub(super) fn add_reciprocals(all: &mut Vec<Derived>, kernel: &Kernel, device: &DeviceModule) {
     let pieces = kernel.spec.params.iter().flat_map(|param| &param.pieces);
-    if pieces.map(|piece| piece.size + piece.align).sum::<u64>() > MAX_OTHER_BYTES {
-        return;
-    }
-    for (_, reciprocal) in divisions(kernel, module, entry) {
-        let all = &mut kernel.spec.derived;
+    let has_room = pieces.map(|piece| piece.size + piece.align).sum::<u64>() <= MAX_OTHER_BYTES;
+    let Some(entry) = device.module.get(&kernel.spec.symbol).filter(|_| has_room) else { return };
+    for (_, reciprocal) in divisions(kernel, device, entry) {
         if all.len() < MAX_COUNT && !all.contains(&reciprocal) {
             all.push(reciprocal);
         }
@@ -50,7 +48,7 @@ pub(super) fn pass(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
         let param = |wanted: &Derived| {
             params.iter().find(|(own, _)| *own == wanted).map(|&(_, param)| param)
         };
-        for (division, reciprocal) in divisions(kernel, module, entry) {
+        for (division, reciprocal) in divisions(kernel, device, entry) {
             param(&reciprocal).into_iter().for_each(|param| multiply(division, param));
         }
         for read in entry.instructions() {
@@ -67,11 +65,16 @@ pub(super) fn pass(plan: &Plan, device: &DeviceModule) -> Result<(), Error> {
 }
 
 /// The divisions whose divisors the runtime can compute, each with the reciprocal that it needs.
-fn divisions(kernel: &Kernel, module: &Module, entry: Value) -> Vec<(Value, Derived)> {
-    let (constants, panicking) = (Constants::new(kernel, module, entry), panicking_blocks(entry));
+///
+/// ptxas makes no product of a division by a bound value, so a template needs reciprocals too. It keeps the divisions
+/// of one launch constant by another, which ptxas folds once both are bound.
+fn divisions(kernel: &Kernel, device: &DeviceModule, entry: Value) -> Vec<(Value, Derived)> {
+    let (constants, panicking) =
+        (Constants::new(kernel, &device.module, entry), panicking_blocks(entry));
     let reciprocal = |division: Value| {
         let bits = division.ty().int_bits().filter(|bits| matches!(bits, 32 | 64))? as u8;
         constants.sources(division.operand(1))?;
+        (device.bindings.is_empty() || constants.sources(division).is_none()).then_some(())?;
         let mut divisor = Vec::new();
         add_steps(&constants, &mut divisor, division.operand(1))?;
         Some((division, Derived::Reciprocal { divisor, bits, is_signed: is_signed(division) }))

@@ -81,22 +81,22 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
 fn describe_variants(plan: &mut Plan, device: &DeviceModule) {
     for index in 0..plan.kernels.len() {
         let kernel = &plan.kernels[index];
-        let entry = device.module.get(&kernel.spec.symbol).filter(|_| kernel.fast_axes.is_some());
-        let Some(entry) = entry else { continue };
-        let templates = templates(plan, kernel, device);
+        if kernel.fast_axes.is_none() || device.left_out.contains(&kernel.spec.symbol) {
+            continue;
+        }
+        let (mut derived, templates) =
+            (kernel.spec.derived.clone(), templates(plan, kernel, device));
+        derived::add_reciprocals(&mut derived, kernel, device);
+        plan.kernels[index].spec.derived = derived;
         plan.kernels[index].spec.templates.extend(templates);
-        derived::describe(&mut plan.kernels[index], &device.module, entry);
     }
 }
 
 /// Describes a fast entry's templates, unless it has none or the runtime could not use them.
 fn templates(plan: &Plan, kernel: &Kernel, device: &DeviceModule) -> Option<Templates> {
     let (spec, first) = (&kernel.spec, device.templates.first()?);
-    if spec.stack_reserve.is_some() || spec.allocates || spec.prints || spec.spins || spec.traps {
-        log!(
-            "`{}` gets no variants, since it formats, recurses, allocates, spins or can trap",
-            spec.name
-        );
+    if spec.stack_reserve.is_some() || spec.allocates || spec.prints || spec.traps {
+        log!("`{}` gets no variants, since it formats, recurses, allocates or can trap", spec.name);
         return None;
     }
     let describe = |(index, template): (usize, &Template)| {
@@ -106,6 +106,7 @@ fn templates(plan: &Plan, kernel: &Kernel, device: &DeviceModule) -> Option<Temp
         if let Form::Coarsened(coarsening) = template.form {
             described.derived.push(Derived::Blocks(coarsening.axis));
         }
+        derived::add_reciprocals(&mut described.derived, kernel, &template.device);
         let own = plan.for_template(kernel, index, &described.derived);
         described.key = (device.target == Target::Replay).then(|| own.kernels[0].entry_key());
         described

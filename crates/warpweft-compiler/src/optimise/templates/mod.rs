@@ -11,12 +11,14 @@ pub(super) mod floats;
 mod positions;
 mod regions;
 
-use warpweft_image::{Coarsening, Form, Owner};
+use warpweft_image::{Coarsening, Form};
 
 use self::bindings::Worthwhile;
 use super::{Passes, STAGE, is_cold};
+use crate::analysis::checks::is_convergent;
 use crate::analysis::graph::{self, Graph};
 use crate::analysis::loops;
+use crate::analysis::values::register;
 use crate::llvm::Value;
 use crate::model::{DeviceModule, Kernel, Plan, Template};
 use crate::{Error, log};
@@ -45,9 +47,9 @@ pub(super) fn fork(
     let worthwhile = Worthwhile::find(kernel, &device.module, entry);
     let mut forms = Vec::from_iter((!worthwhile.loops.is_empty()).then_some(Form::Rolled));
     forms.extend((!worthwhile.bindings.is_empty()).then_some(Form::Unrolled));
-    forms.extend(coarsenings(kernel, entry).into_iter().map(Form::Coarsened));
+    forms.extend(coarsenings(entry).into_iter().map(Form::Coarsened));
     if forms.is_empty() {
-        log!("`{name}` gets no variants, since it has nothing to bind and no walk to coarsen");
+        log!("`{name}` gets no variants, since it has nothing to bind and cannot be coarsened");
         return Ok(Vec::new());
     }
     floats::settle(device);
@@ -112,20 +114,24 @@ fn obstacle(plan: &Plan, device: &DeviceModule, entry: Value) -> Option<&'static
 }
 
 /// The ways to coarsen a kernel that are worth trying.
-fn coarsenings(kernel: &Kernel, entry: Value) -> Vec<Coarsening> {
-    let mut walks = kernel.spec.params.iter().flat_map(|param| &param.walk);
-    let size = entry.instructions().len();
-    let factor = [4, 2].into_iter().find(|&factor| factor as usize * size <= MAX_COARSENED_SIZE);
-    let (Some(axes), Some(factor)) = (kernel.fast_axes, factor) else { return Vec::new() };
-    if !kernel.walks() || walks.any(|walk| walk.owner != Owner::Thread) {
+fn coarsenings(entry: Value) -> Vec<Coarsening> {
+    let instructions = entry.instructions();
+    let factor = [4, 2]
+        .into_iter()
+        .find(|&factor| factor as usize * instructions.len() <= MAX_COARSENED_SIZE);
+    let reads =
+        instructions.iter().filter(|read| read.is_used()).filter_map(|&read| register(read));
+    let last = reads.filter(|(name, _)| name == "ctaid").map(|(_, axis)| axis as u8).max();
+    let (Some(last), Some(factor)) = (last, factor) else { return Vec::new() };
+    if instructions.into_iter().any(is_convergent) {
         return Vec::new();
     }
     let along = |axis, factor, is_strided| Coarsening { axis, factor, is_strided };
     // Neighbours along x make wide accesses, and threads that are a block apart keep any access coalesced. Along
     // another axis, neighbours do that too, and share what they load.
-    let mut all = match axes {
-        1 => vec![along(0, factor, false), along(0, factor, true)],
-        _ => vec![along(axes as u8 - 1, factor, false), along(1, 2, false)],
+    let mut all = match last {
+        0 => vec![along(0, factor, false), along(0, factor, true)],
+        _ => vec![along(last, factor, false), along(1, 2, false)],
     };
     all.dedup();
     all
