@@ -122,6 +122,12 @@ impl Setup {
             _ => step(Step::Rust(launcher)),
         };
 
+        // The Rust kernel is compared and timed once it has settled on a variant, as a program's hot kernel would.
+        let is_settled = || {
+            restore().and_then(|()| launch(0)).and_then(|()| stream.device().wait_for_variants())
+        };
+        while twin.is_some() && !is_settled()? {}
+
         let sides = 1 + twin.iter().chain(&exports).count();
         let result = |side| restore().and_then(|()| launch(side)).and_then(|()| copy_outputs());
         let results = (0..sides).map(result).collect::<warpweft::Result<_>>()?;

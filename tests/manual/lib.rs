@@ -17,6 +17,7 @@ pages! {
     linking: "../../docs/linking.md";
     memory: "../../docs/memory.md";
     runtime: "../../docs/runtime.md";
+    specialising: "../../docs/specialising.md";
     tutorial: "../../docs/tutorial.md";
 }
 

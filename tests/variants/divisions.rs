@@ -1,10 +1,28 @@
 //! A division by one of a launch's constants, which is a product with a reciprocal, gives the host's result.
 
 use fastrand::Rng;
+use object::{Object, ObjectSection};
 use warpweft::Result;
 use warpweft::prelude::*;
+use warpweft_image::{IMAGE_SECTION, Image};
 
 use crate::{log, with_setting};
+
+/// The number of reciprocals that the fast entries of this program's `divide` kernels take.
+fn reciprocals() -> usize {
+    let program = std::fs::read(std::env::current_exe().unwrap()).unwrap();
+    let section = object::File::parse(&*program)
+        .unwrap()
+        .section_by_name(IMAGE_SECTION)
+        .unwrap()
+        .data()
+        .unwrap();
+    let kernels = Image::read_all(section).unwrap().remove(0).manifest.kernels.into_iter();
+    kernels
+        .filter(|kernel| kernel.name == "divide")
+        .map(|kernel| kernel.fast_entry.unwrap().derived.len())
+        .sum()
+}
 
 macro_rules! divisions {
     ($($ty:ident)*) => {$(
@@ -45,6 +63,7 @@ macro_rules! divisions {
                         let expected = Vec::from_iter(numbers.iter().map(|&number| results(number, first, second)));
                         assert_eq!(out.to_vec()?, expected, "{first} and {second}");
                     }
+                    assert!(reciprocals() >= 12);
                     assert_eq!(log::count("`divide` takes its fast entry"), divisors.len());
                     Ok(())
                 };

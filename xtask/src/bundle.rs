@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::cxx;
-use crate::project::{self, Project, remove};
+use crate::project::{self, Project, VARIANTS, remove};
 
 const LIMIT: u64 = 50_000_000;
 
@@ -26,6 +26,9 @@ pub fn run(project: &Project) -> Result<()> {
     for profile in ["dev", "release"] {
         let mut tests = warpweft("test");
         tests.args(["--no-run", "--profile", profile]).args(project.suites());
+        if profile == "release" {
+            tests.args(["--package", VARIANTS]);
+        }
         for test in project::executables(&mut tests)?.iter().filter(|program| program.is_test) {
             bundle.add_program(
                 &test.path,

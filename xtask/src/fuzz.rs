@@ -128,9 +128,10 @@ struct Batch<'a> {
 impl Batch<'_> {
     fn replay(&self) -> Result<()> {
         let mut tests = self.command("test");
-        project::run(
-            tests.args(["--", "--include-ignored", "--quiet"]).env("WARPWEFT_DEVICE", "replay"),
-        )
+        tests.args(["--", "--include-ignored", "--quiet"]).env("WARPWEFT_DEVICE", "replay");
+        ["off", "eager"]
+            .into_iter()
+            .try_for_each(|mode| project::run(tests.env("WARPWEFT_SPECIALISE", mode)))
     }
 
     /// Writes an archive to `dir`, with the kernels on both routes.
@@ -188,7 +189,7 @@ impl Batch<'_> {
 
     fn command(&self, subcommand: &str) -> Command {
         let (mut command, package) = (self.project.command(self.cli), self.mode.package());
-        command.args([subcommand, "--release", "--package", package]);
+        command.args([subcommand, "--release", "--specialise=on", "--package", package]);
         for setting in SETTINGS[self.turn() % SETTINGS.len()] {
             command.arg(format!("--config=profile.release.package.{package}.{setting}"));
         }

@@ -12,6 +12,9 @@ use serde_json::Value;
 /// The packages whose tests launch kernels on whichever device is chosen.
 const SUITES: [&str; 2] = ["warpweft-tests", "warpweft-conformance"];
 
+/// The package whose tests need an optimised build with `specialise = "on"`.
+pub const VARIANTS: &str = "warpweft-variant-tests";
+
 pub struct Project {
     pub root: PathBuf,
     pub target_dir: PathBuf,

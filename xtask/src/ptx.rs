@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection};
 use warpweft_image::ptx::{is_linked_on_load, register_limit};
-use warpweft_image::{CodeKind, IMAGE_SECTION, Image};
+use warpweft_image::{Binding, CodeKind, IMAGE_SECTION, Image};
 use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::project::{self, Executable, Project};
@@ -25,10 +25,13 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
     for program in programs {
         for Image { manifest, code, .. } in images(program)? {
             kernels += manifest.kernels.len();
-            for code in code.iter().filter(|code| code.kind == CodeKind::Ptx) {
+            for code in
+                code.iter().filter(|code| matches!(code.kind, CodeKind::Ptx | CodeKind::Template))
+            {
                 let (Executable { folder, name, .. }, module) = (program, code.module);
                 let file = dir.join(format!("{folder}-{name}.{module}.{}.ptx", code.arch));
-                fs::write(&file, &code.bytes)?;
+                // Only a template has anything to bind.
+                fs::write(&file, Binding::bind(str::from_utf8(&code.bytes)?, &[Some(3); 16]))?;
                 let mut command = project.command(&ptxas);
                 let is_older = code.arch.number() < GPU && code.arch.ptx_runs_on(GPU);
                 let arch = if is_older { format!("sm_{GPU}") } else { code.arch.to_string() };

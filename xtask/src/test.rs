@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use crate::fuzz::Mode;
-use crate::project::{self, Project};
+use crate::project::{self, Project, VARIANTS};
 use crate::{cxx, ptx, twins};
 
 const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
@@ -121,8 +121,29 @@ fn on_replay(steps: &mut Steps, cli: &Path) {
         for package in [Mode::Kernels, Mode::Expressions].map(Mode::package) {
             command.args(["--package", package]).args(as_in_release(package));
         }
-        command.args(["--test", "fuzz", "--test", "expressions"]);
-        project::run(command.args(["--", "--include-ignored"]))
+        command.args([
+            "--test",
+            "fuzz",
+            "--test",
+            "expressions",
+            "--specialise=on",
+            "--",
+            "--include-ignored",
+        ]);
+        // The flag decides the build, and the variable what the program does with it.
+        ["off", "eager"]
+            .into_iter()
+            .try_for_each(|mode| project::run(command.env("WARPWEFT_SPECIALISE", mode)))
+    });
+    steps.run("variants on the replay device", || {
+        let variants = || {
+            let mut command = project.command(cli);
+            command.args(["test", "--package", VARIANTS]).args(as_in_release(VARIANTS));
+            command.env("WARPWEFT_DEVICE", "replay");
+            command
+        };
+        project::run(variants().args(["--", "--include-ignored"]))?;
+        ptx::assemble(project, &project::executables(variants().arg("--no-run"))?)
     });
     steps.run("ptxas", || ptx::assemble(project, &project::executables(replay().arg("--no-run"))?));
 }

@@ -15,7 +15,7 @@ use warpweft_image::{Coarsening, Form};
 
 use self::bindings::Worthwhile;
 use super::{Passes, STAGE, is_cold};
-use crate::analysis::checks::is_convergent;
+use crate::analysis::checks::{is_convergent, panicking_blocks};
 use crate::analysis::graph::{self, Graph};
 use crate::analysis::loops;
 use crate::analysis::values::register;
@@ -123,7 +123,11 @@ fn coarsenings(entry: Value) -> Vec<Coarsening> {
         instructions.iter().filter(|read| read.is_used()).filter_map(|&read| register(read));
     let last = reads.filter(|(name, _)| name == "ctaid").map(|(_, axis)| axis as u8).max();
     let (Some(last), Some(factor)) = (last, factor) else { return Vec::new() };
-    if instructions.into_iter().any(is_convergent) {
+    let panicking = panicking_blocks(entry);
+    if instructions
+        .into_iter()
+        .any(|each| is_convergent(each) && !panicking.contains(&each.block()))
+    {
         return Vec::new();
     }
     let along = |axis, factor, is_strided| Coarsening { axis, factor, is_strided };

@@ -6,11 +6,13 @@
 mod cases;
 mod random;
 
-use warpweft_image::{Access, Piece, record};
+use warpweft_image::{Access, Coarsening, Piece, record};
 
 use super::fast_entry::Preconditions;
 use super::slices::Slices;
+use super::templates::{coarsen, floats};
 use super::{PASSES, Passes, THREAD};
+use crate::Error;
 use crate::finish::narrow_extremes;
 use crate::llvm::Value;
 use crate::model::{Assumptions, DeviceModule, Kernel, Param};
@@ -22,7 +24,11 @@ const STEPS: [&str; 2] = ["preconditions", "narrowing"];
 const THREADING: [&str; 3] = [THREAD, "three_ways", "zero_cases"];
 
 fn names() -> impl Iterator<Item = &'static str> {
-    PASSES.iter().map(|(name, _)| *name).chain(STEPS).chain(["narrow_extremes"])
+    PASSES.iter().map(|(name, _)| *name).chain(STEPS).chain([
+        "narrow_extremes",
+        "coarsening",
+        "settled_floats",
+    ])
 }
 
 /// Runs some of our passes, or of LLVM's, on `@test`, and verifies it after each. Returns its preconditions.
@@ -40,6 +46,11 @@ fn optimise(device: &DeviceModule, steps: &[&str]) -> Assumptions {
                 narrow_extremes::widen(&device.module);
                 Ok(())
             }
+            "coarsening" => coarsen_if_possible(&passes),
+            "settled_floats" => {
+                floats::settle(device);
+                Ok(())
+            }
             _ if names().any(|name| name == step) => passes.apply(&[step]),
             _ => passes.run(step),
         };
@@ -47,6 +58,15 @@ fn optimise(device: &DeviceModule, steps: &[&str]) -> Assumptions {
         device.module.verify().unwrap_or_else(|fault| panic!("after {step}: {fault}\n{function}"));
     }
     preconditions.finish()
+}
+
+/// Coarsens a copy first, since a refusal spoils the function.
+fn coarsen_if_possible(passes: &Passes) -> Result<(), Error> {
+    let (how, copy) = (Coarsening { axis: 0, factor: 2, is_strided: false }, passes.device.fork()?);
+    match coarsen::rewrite(&Passes::new(&copy, copy.module.get("test").unwrap()), how)? {
+        Ok(()) => coarsen::rewrite(passes, how).map(Result::unwrap),
+        Err(_) => Ok(()),
+    }
 }
 
 /// The kernel that would have this function as its fast entry.
