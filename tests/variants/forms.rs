@@ -126,6 +126,40 @@ fn an_image_is_coarsened_along_its_columns() -> Result<()> {
     .map(drop)
 }
 
+/// Treats its border in another way, and skips one neighbour in a column.
+#[kernel]
+fn bordered(input: &[u32], out: Out2d<u32>) {
+    let (width, height) = (out.width(), out.height());
+    for ((x, y), slot) in out {
+        let at = y * width + x;
+        *slot = if y == 0 || y + 1 >= height {
+            *slot + 1
+        } else {
+            input[at - width]
+                + input[at + width]
+                + if x > 0 { input[at - 1] ^ input[at] } else { 5 }
+        };
+    }
+}
+
+#[test]
+#[ignore = "needs an optimised build, and a GPU or the replay device"]
+fn a_thread_on_the_border_runs_its_elements_in_turn() -> Result<()> {
+    with_setting("eager", || {
+        for [width, height] in [[1, 1], [5, 3], [8, 16], [13, 37usize]] {
+            compare(|device| {
+                let input = device.upload(&words(width * (height + 1)))?;
+                let mut out = device.upload(&words(width * height))?;
+                bordered(&input, out.as_2d(width)?).launch(device, Grid::auto())?;
+                out.to_vec()
+            })?;
+        }
+        log::assert_forms("bordered", &[LOOPS[1], ALONG_Y[0], ALONG_Y[1]]);
+        Ok(())
+    })
+    .map(drop)
+}
+
 /// Leaves a mark for each thread of the launch, and for no other.
 #[kernel]
 fn mark(marks: &[DeviceCell<u32>]) {

@@ -246,7 +246,7 @@ api! {
 
     fn LLVMCreateBuilderInContext(Context) -> BuilderRef;
     fn LLVMDisposeBuilder(BuilderRef);
-    fn LLVMPositionBuilderBefore(BuilderRef, Value);
+    fn LLVMPositionBuilderBeforeInstrAndDbgRecords(BuilderRef, Value);
     fn LLVMPositionBuilderAtEnd(BuilderRef, Block);
     fn LLVMSetCurrentDebugLocation2(BuilderRef, Option<Metadata>);
     fn LLVMInsertIntoBuilder(BuilderRef, Value);

@@ -5,22 +5,21 @@
 //! neighbours become wide ones. Where the lanes may branch differently, they run a [region](super::regions) in turn.
 //! Any of that is a valid schedule, because the kernel's threads never wait for each other.
 //!
-//! The lanes are not expected to part at the test that ends a walk, or at a check. If they do, nothing has been stored
-//! yet, so the thread starts again in a *fallback*: a loop that runs the original code for each lane. Only that can panic.
-
-use std::collections::HashSet;
+//! The lanes are not expected to take a [rare path](super::restarts). If one does, nothing has been stored yet, so the
+//! thread starts again in a *fallback*: a loop that runs the original code for each lane. Only that can panic.
 
 use warpweft_image::Coarsening;
 
 use super::positions::{self, read};
 use super::regions::{Body, Divergence, Region};
+use super::restarts;
 use crate::Error;
 use crate::analysis::checks::{is_convergent, panicking_blocks};
 use crate::analysis::graph::closure;
 use crate::analysis::loops;
 use crate::analysis::values::register;
 use crate::llvm::{AddressSpace, Block, Builder, Copies, Module, Opcode, Predicate, Value};
-use crate::optimise::unroll::{is_plain_global, sources};
+use crate::optimise::unroll::is_plain_global;
 use crate::optimise::{Passes, TIDY};
 
 /// Why a kernel is not coarsened. Its function is then left in no usable state.
@@ -71,7 +70,7 @@ fn coarsen(module: &Module, entry: Value, how: Coarsening) -> Result<(), Refusal
     builder.branch(all_exist, start, fallback);
     front.terminator().erase();
 
-    let exits = divert_rare_exits(start, end, position, &panicking, fallback);
+    let exits = restarts::divert_rare_paths(start, position, &panicking, fallback);
     let inside = closure(&[start], |block| {
         if block == fallback || block == end { Vec::new() } else { block.successors() }
     });
@@ -80,7 +79,7 @@ fn coarsen(module: &Module, entry: Value, how: Coarsening) -> Result<(), Refusal
     let body = Body { blocks: &blocks, end };
     let divergence = body.divergence(position).filter(|_| blocks.contains(&end));
     let divergence = divergence.ok_or("its branches are too tangled")?;
-    require_restartable(&blocks, &exits, &divergence)?;
+    restarts::require_no_earlier_store(&blocks, &exits, &divergence)?;
     let is_shared =
         |block: &&Block| divergence.regions.iter().all(|region| !region.blocks.contains(block));
     let mut shared = blocks.iter().filter(is_shared).flat_map(|block| block.instructions());
@@ -139,19 +138,6 @@ fn is_independent(instruction: Value) -> Result<(), Refusal> {
 /// Whether inline PTX reads a special register that may tell where its thread is.
 fn reads_position(ptx: &str) -> bool {
     ptx.split('%').skip(1).any(|register| !register.starts_with("dynamic_smem_size"))
-}
-
-fn stores(instruction: Value) -> bool {
-    let is_harmless = |callee: Value| {
-        let name = callee.name();
-        callee.is_marked("speculatable")
-            || ["llvm.assume", "llvm.experimental.noalias"]
-                .iter()
-                .any(|start| name.starts_with(start))
-            || callee.attribute_value(crate::llvm::Place::Function, "memory") == Some(0)
-    };
-    instruction.is(Opcode::STORE)
-        || instruction.callee().is_some_and(|callee| callee.is_function() && !is_harmless(callee))
 }
 
 /// The positions of a thread's lanes.
@@ -241,79 +227,6 @@ fn small(value: Value) -> Value {
         value.mark_no_unsigned_wrap();
     }
     value
-}
-
-/// Sends to the fallback each branch to a panic, and the returns that the kernel starts with if they depend on
-/// nothing but its position and arguments. Returns the blocks of those branches.
-fn divert_rare_exits(
-    start: Block,
-    end: Block,
-    position: Value,
-    panicking: &HashSet<Block>,
-    fallback: Block,
-) -> Vec<Block> {
-    let mut exits = Vec::new();
-    let mut divert = |from: Block, to: Block| {
-        to.phis().into_iter().for_each(|phi| phi.replace_incoming(from, None));
-        from.terminator().retarget(to, fallback);
-        exits.push(from);
-    };
-    let onwards = |block: Block| {
-        Vec::from_iter(block.successors().into_iter().filter(|next| !panicking.contains(next)))
-    };
-    for from in closure(&[start], onwards) {
-        from.successors()
-            .into_iter()
-            .filter(|to| panicking.contains(to))
-            .for_each(|to| divert(from, to));
-    }
-
-    let only_returns = |block: Block| {
-        let next = |block: &Block| block.successors().first().copied().filter(|_| *block != end);
-        let is_empty =
-            |block: Block| block.instructions().len() == 1 && block.successors().len() == 1;
-        std::iter::successors(Some(block), next)
-            .take(16)
-            .find(|&block| block == end || !is_empty(block))
-            == Some(end)
-    };
-    let mut block = start;
-    while block != end && !block.instructions().into_iter().any(stores) {
-        let mut next =
-            Vec::from_iter(block.successors().into_iter().filter(|&next| next != fallback));
-        if let Some((condition, _)) = block.terminator().as_branch()
-            && let [first, second] = next[..]
-            && only_returns(first) != only_returns(second)
-            && sources(condition).contains(&position)
-            && !sources(condition).into_iter().any(is_plain_global)
-        {
-            divert(block, next.remove(usize::from(only_returns(second))));
-        }
-        match next[..] {
-            [only] if only.predecessors() == [block] => block = only,
-            _ => break,
-        }
-    }
-    exits
-}
-
-/// Fails if a lane could leave for the fallback after it, or an earlier lane, has stored something.
-fn require_restartable(
-    blocks: &[Block],
-    exits: &[Block],
-    divergence: &Divergence,
-) -> Result<(), Refusal> {
-    let storing =
-        blocks.iter().copied().filter(|block| block.instructions().into_iter().any(stores));
-    let with_its_region = |block: Block| {
-        let region = divergence.regions.iter().find(|region| region.blocks.contains(&block));
-        region.map_or(block, |region| region.blocks[0])
-    };
-    let later = closure(&Vec::from_iter(storing.map(with_its_region)), Block::successors);
-    match exits.iter().any(|exit| later.contains(exit)) {
-        true => Err("it can panic after it has stored something"),
-        false => Ok(()),
-    }
 }
 
 /// Adds the code of each further lane to that of the first.

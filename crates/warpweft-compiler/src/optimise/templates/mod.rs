@@ -10,6 +10,7 @@ pub(super) mod coarsen;
 pub(super) mod floats;
 mod positions;
 mod regions;
+mod restarts;
 
 use warpweft_image::{Coarsening, Form};
 

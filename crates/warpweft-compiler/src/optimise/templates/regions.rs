@@ -78,8 +78,12 @@ impl Body<'_> {
             let exit = self.reachable(fork, None).into_iter().find(is_exit)?;
             let blocks = self.reachable(head, Some(exit));
             let is_inside = |from: &Block| blocks.contains(from);
+            // A block that only a rare path reached is dead, but may still branch into the body.
+            let is_inside_or_dead = |from: &Block| is_inside(from) || !self.blocks.contains(from);
             let has_one_entry = !head.predecessors().iter().any(is_inside)
-                && blocks[1..].iter().all(|block| block.predecessors().iter().all(is_inside));
+                && blocks[1..]
+                    .iter()
+                    .all(|block| block.predecessors().iter().all(is_inside_or_dead));
             (has_one_entry && blocks.contains(&fork)).then_some(Region { blocks, exit })
         })
     }
