@@ -51,6 +51,8 @@ pub(crate) fn plain_item(symbol: &str) -> String {
 pub(crate) struct Method {
     /// The path of the type, without generic arguments.
     pub(crate) ty: String,
+    /// Whether the type has other types as generic arguments. Constants and lifetimes do not count.
+    pub(crate) is_generic: bool,
     pub(crate) of_trait: Option<String>,
     pub(crate) name: String,
 }
@@ -66,8 +68,23 @@ impl Method {
         };
         let bare =
             |path: &str| path.split(['<', '>']).find(|part| !part.is_empty()).map(String::from);
-        Some(Method { ty: bare(ty)?, of_trait: of_trait.and_then(bare), name: name.into() })
+        Some(Method {
+            ty: bare(ty)?,
+            is_generic: has_type_arguments(ty),
+            of_trait: of_trait.and_then(bare),
+            name: name.into(),
+        })
     }
+}
+
+/// Whether a type's path has a type among its generic arguments. The legacy mangling writes a constant as `_`.
+fn has_type_arguments(ty: &str) -> bool {
+    let Some((_, arguments)) = ty.trim_start_matches('<').split_once('<') else { return false };
+    let is_constant_or_lifetime = |argument: &str| {
+        matches!(argument, "_" | "true" | "false")
+            || argument.starts_with(|first: char| first.is_ascii_digit() || "-'".contains(first))
+    };
+    !arguments.trim_end_matches('>').split(',').map(str::trim).all(is_constant_or_lifetime)
 }
 
 /// Whether a path belongs to one of these crates or modules, or to an `impl` on one of their types.

@@ -38,6 +38,27 @@ fn all_that_cannot_run_is_reported_at_once_with_its_line_and_chain() {
 }
 
 #[test]
+fn a_hashers_fixed_seed_reaches_no_other_code_and_the_hasher_is_not_blamed() {
+    let project = Project::fixture("seeds");
+    for line in ["build", "build --release"] {
+        check_marks(&project, line, &["src/main.rs"]);
+    }
+    project.edit("src/main.rs", "keys(0, &mut out).launch(&device, grid)?;", "");
+    project.warpweft("run").succeeds();
+
+    // The host can read a tagged static, and no line of a kernel would show that.
+    let tagged = "#[device]\nstatic COPY: Global<AtomicU64> = Global::new(AtomicU64::new(0));";
+    project.edit("src/main.rs", "static ALIAS", &format!("{tagged}\nstatic ALIAS"));
+    project.edit("src/main.rs", "AtomicU8, ", "AtomicU8, AtomicU64, ");
+    project.edit(
+        "src/main.rs",
+        "GENERATOR.set(entropy())",
+        "COPY.with(|copy| copy.store(entropy(), Relaxed))",
+    );
+    project.warpweft("build").exits(1).says("no source of randomness");
+}
+
+#[test]
 fn only_statics_that_one_side_writes_and_the_other_reads_are_refused() {
     let project = Project::fixture("statics");
     for line in ["build", "build --release"] {

@@ -1,5 +1,7 @@
 //! Chooses the help message for code that needs the host, according to that code's purpose.
 
+use crate::path;
+
 /// One thing that only the host has.
 struct Need {
     /// The path prefixes of the Rust functions that provide the facility.
@@ -21,14 +23,25 @@ const NEEDS: &[Need] = &[
         ],
         symbols: "getrandom getentropy arc4random rand srand random srandom drand48 llvm.x86.rdrand \
                   llvm.x86.rdseed",
-        help: "a GPU has no source of randomness: make the key or the seed on the host, and pass it as an \
-               argument",
+        help: RANDOMNESS,
     },
     Need {
         paths: &["rayon_core::"],
         symbols: "",
         help: "in a kernel, rayon has only the calling thread: use its parallel iterators, `join` or `scope`, \
                without a pool of your own or a detached task",
+    },
+    Need {
+        paths: &[
+            "parking_lot::",
+            "parking_lot_core::",
+            "crossbeam_channel::",
+            "std::sync::mpmc::",
+            "std::sync::mpsc::",
+        ],
+        symbols: "",
+        help: "this waits by putting a thread of the operating system to sleep: use atomics, or the standard \
+               library's `Mutex` or `RwLock`",
     },
     Need {
         paths: &["backtrace::"],
@@ -47,7 +60,7 @@ const NEEDS: &[Need] = &[
                or a status in a buffer",
     },
     Need {
-        paths: &["std::thread::functions::available_parallelism", "num_cpus::"],
+        paths: &[],
         symbols: "sysconf sched_getaffinity",
         help: "a kernel cannot count the host's processors: pass the number as an argument, or use the \
                size of the grid",
@@ -70,7 +83,7 @@ const NEEDS: &[Need] = &[
     Need {
         paths: &["std::time::"],
         symbols: "clock clock_gettime llvm.x86.rdtsc llvm.x86.rdtscp llvm.readcyclecounter",
-        help: "a GPU has no clock of the operating system: time the launch with events",
+        help: CLOCK,
     },
     Need {
         paths: &["std::fs::", "std::sys::fs::", "std::io::stdio::Stdin", "std::io::stdio::stdin"],
@@ -82,11 +95,29 @@ const NEEDS: &[Need] = &[
         symbols: "getenv setenv",
         help: "a GPU has no environment: read it on the host, and pass the value as an argument",
     },
+    Need {
+        paths: &[],
+        symbols: "calloc realloc posix_memalign aligned_alloc memalign",
+        help: "code that is exported, or linked with other device code, shares the driver's heap, which has only \
+               `malloc` and `free`: use the global allocator",
+    },
 ];
 
 /// The path prefix of thread-locals. They are under `std::thread`, but work on a GPU unless they call code
 /// that does not.
 const THREAD_LOCALS: &str = "std::thread::local::";
+
+/// The help for the user's own reading of the clock.
+const CLOCK: &str = "a GPU has no clock of the operating system: time the launch with events or, if this is for \
+                     a seed, make that on the host and pass it as an argument";
+
+/// The help for a dependency's reading of the clock, which events cannot replace.
+const CLOCK_IN_CRATE: &str = "this crate reads the clock, and a GPU has none: call it on the host, or look for a \
+                              feature or a constructor that does without the clock";
+
+/// The help for code that needs random numbers.
+pub(super) const RANDOMNESS: &str = "a GPU has no source of randomness: make the key or the seed on the host, \
+                                     and pass it as an argument";
 
 /// The help for foreign code that the user's own crate calls.
 pub(super) const OWN_FOREIGN_CODE: &str = "write it in Rust, or link device code that defines it";
@@ -115,7 +146,11 @@ pub(super) fn for_chain<'a>(functions: impl Iterator<Item = &'a str>) -> Option<
     let provides = |need: &&Need| {
         paths.iter().any(|path| need.paths.iter().any(|start| path.starts_with(start)))
     };
-    NEEDS.iter().find(provides).map(|need| need.help)
+    let help = NEEDS.iter().find(provides)?.help;
+    let is_in_crate = paths.iter().any(|path| {
+        path::crate_of(path).is_some_and(|name| !["std", "core", "alloc"].contains(&name))
+    });
+    Some(if help == CLOCK && is_in_crate { CLOCK_IN_CRATE } else { help })
 }
 
 #[cfg(test)]
@@ -133,6 +168,9 @@ mod tests {
             ),
             (&["chrono::Utc::now", "<std::time::SystemTime>::now"], "time of day"),
             (&[WITH, "<std::time::Instant>::now"], "events"),
+            (&["cache::Cache::get", "<std::time::Instant>::now"], "this crate reads the clock"),
+            (&["parking_lot_core::parking_lot::park", "<std::time::Instant>::now"], "`Mutex`"),
+            (&["std::sync::mpsc::Receiver<T>::recv", "std::thread::current::current"], "`Mutex`"),
             (&["rayon_core::ThreadPoolBuilder<S>::build", "std::env::var"], "calling thread"),
             (&["rayon_core::join::join", "library::load", "std::fs::read"], "no files"),
             (&["std::thread::functions::spawn", "std::env::var_os"], "larger grid"),

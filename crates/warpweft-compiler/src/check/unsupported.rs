@@ -1,12 +1,12 @@
 //! Finds code that a GPU cannot run: foreign functions and statics, system calls, unknown assembly and
 //! instructions that only the host has.
 
-use super::advice::{self, OWN_FOREIGN_CODE, PORTABLE};
+use super::advice::{self, OWN_FOREIGN_CODE, PORTABLE, RANDOMNESS};
 use super::trace::{Problem, Problems};
 use crate::analysis::graph::{self, Graph};
 use crate::llvm::{AddressSpace, Module, Opcode, Value};
 use crate::model::Variable;
-use crate::model::markers::{FOREIGN, UNKNOWN_ASSEMBLY};
+use crate::model::markers::{FOREIGN, SEED_SOURCE, SEEDED_STATIC, UNKNOWN_ASSEMBLY};
 use crate::{Diagnostic, path};
 
 /// The symbols that the driver defines, or that a later stage replaces.
@@ -83,7 +83,20 @@ pub(super) fn in_initialiser(
 
 fn problem(global: Value) -> Option<Problem> {
     let name = global.is_declaration().then(|| global.name())?;
-    let (message, help) = if let Some(text) = name.strip_prefix(UNKNOWN_ASSEMBLY) {
+    if let Some(variable) = name.strip_prefix(SEEDED_STATIC) {
+        let message = format!(
+            "a hasher's constructor could leave its seed in `{variable}`, and on a GPU that seed is a fixed value"
+        );
+        return Some(Problem::new(message, RANDOMNESS));
+    }
+    let (message, help) = if let Some(source) = name.strip_prefix(SEED_SOURCE) {
+        (
+            format!(
+                "this leads to `{source}`, which on a GPU only a hasher's constructor may call"
+            ),
+            advice::for_chain([source].into_iter()).unwrap_or(RANDOMNESS),
+        )
+    } else if let Some(text) = name.strip_prefix(UNKNOWN_ASSEMBLY) {
         (
             format!("a GPU cannot run the host's inline assembly `{text}`"),
             "write it in Rust, or with `ptx!`",

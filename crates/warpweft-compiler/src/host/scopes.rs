@@ -16,6 +16,9 @@ pub(crate) enum Scope {
     Within(&'static str),
 }
 
+const HASHER: &str = "core::hash::Hasher";
+const BUILD_HASHER: &str = "core::hash::BuildHasher";
+
 const POOL: Scope = Scope::Within("warpweft::support::pool");
 
 /// Each scope's replaced functions, with their stand-ins under `support`.
@@ -73,6 +76,9 @@ impl Scope {
 
 /// The constructors of each type that the program uses as a `BuildHasher`, and the `default` of each that it
 /// uses as a `Hasher`. A hasher's other constructors may be making a key for authentication.
+///
+/// A generic type such as `Box<T>` may be a hasher for one `T` and hold a key for another, and a symbol need not
+/// say which. So its constructors are left out, and only those of the hasher that it wraps count.
 fn hasher_constructors<'a>(symbols: impl Iterator<Item = &'a str>) -> HashSet<&'a str> {
     const CONSTRUCTORS: [&str; 7] =
         ["new", "default", "random", "with_seed", "with_seeds", "generate_with", "build_hasher"];
@@ -80,22 +86,25 @@ fn hasher_constructors<'a>(symbols: impl Iterator<Item = &'a str>) -> HashSet<&'
     let implementors = |name: &str| -> HashSet<&str> {
         let of_trait =
             methods.iter().filter(|(_, method)| method.of_trait.as_deref() == Some(name));
-        // A `Box` is a hasher only if it holds one, and these paths have no generic arguments.
-        of_trait
-            .map(|(_, method)| method.ty.as_str())
-            .filter(|&ty| ty != "alloc::boxed::Box")
-            .collect()
+        of_trait.map(|(_, method)| method.ty.as_str()).collect()
     };
-    let builders = implementors("core::hash::BuildHasher");
-    let hashers = implementors("core::hash::Hasher");
-    let is_constructor = |Method { ty, name, .. }: &Method| {
+    let (builders, hashers) = (implementors(BUILD_HASHER), implementors(HASHER));
+    let is_constructor = |Method { ty, is_generic, name, .. }: &Method| {
         // A table that never hashes anything shows no implementation, but most builders have this name.
-        let is_builder =
-            builders.contains(ty.as_str()) || ty.contains("hash") && ty.ends_with("RandomState");
+        let is_builder = builders.contains(ty.as_str()) && !is_generic
+            || ty.contains("hash") && ty.ends_with("RandomState");
         is_builder && CONSTRUCTORS.contains(&name.as_str())
-            || hashers.contains(ty.as_str()) && name == "default"
+            || hashers.contains(ty.as_str()) && !is_generic && name == "default"
     };
     methods.iter().filter(|(_, method)| is_constructor(method)).map(|&(symbol, _)| symbol).collect()
+}
+
+/// The implementations of `Hasher` and `BuildHasher` among `symbols`. They may read a seed from a static.
+pub(crate) fn hashing_methods(symbols: &HashSet<String>) -> impl Iterator<Item = &str> {
+    symbols.iter().map(String::as_str).filter(|symbol| {
+        let of_trait = Method::of(symbol).and_then(|method| method.of_trait);
+        matches!(of_trait.as_deref(), Some(HASHER | BUILD_HASHER))
+    })
 }
 
 #[cfg(test)]
@@ -110,6 +119,9 @@ mod tests {
             "<a::Table as core::hash::BuildHasher>::build_hasher",
             "<a::Mac as core::default::Default>::default",
             "quickhash::RandomState::new",
+            "<a::Tuned<_,_> as core::hash::BuildHasher>::build_hasher",
+            "a::Tuned<_,_>::new",
+            "<a::Tuned<'_, true, 8>>::new",
         ];
         let others = [
             "a::Table::make_key",
@@ -120,6 +132,10 @@ mod tests {
             "<a::Table as core::hash::BuildHasher>::hash_one",
             "<a::Mac as core::hash::Hasher>::finish",
             "a::Mac::new",
+            "<a::Wrapper<T> as core::hash::BuildHasher>::build_hasher",
+            "<a::Wrapper<T> as core::default::Default>::default",
+            "<a::Wrapper<8, a::Key>>::new",
+            "b::<impl a::Wrapper<T>>::new",
             "numpy::RandomState::new",
             "password_hash::Salt::new",
         ];

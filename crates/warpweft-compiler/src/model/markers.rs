@@ -6,6 +6,14 @@ pub(crate) const KERNEL_BODY: &str = "warpweft-kernel-body";
 /// Starts the name of an undefined function that replaces unsupported host assembly. The assembly's text follows.
 pub(crate) const UNKNOWN_ASSEMBLY: &str = "warpweft.assembly.";
 
+/// Starts the name of an undefined function that marks code which leads to the clock or to randomness, by way of
+/// a function that a hasher's constructor uses too. The path of the clock or the randomness follows.
+pub(crate) const SEED_SOURCE: &str = "warpweft.seed_source.";
+
+/// Starts the name of an undefined function that marks a use of a static in which a hasher's constructor could
+/// leave its fixed seed. The static's path follows.
+pub(crate) const SEEDED_STATIC: &str = "warpweft.seeded_static.";
+
 /// Marks the declaration of a function that other device code defines.
 pub(crate) const FOREIGN: &str = "warpweft-foreign";
 
