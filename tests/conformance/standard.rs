@@ -1,5 +1,6 @@
 //! The standard library's collections, text and cells.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -48,6 +49,61 @@ cases! {
         let first = list.as_ptr().addr();
         list.resize(9, Aligned(1));
         same!(log; first % 512, black_box(&list).as_ptr().addr() % 512, list[0].0, list[8].0);
+    }
+
+    fn the_system_allocator_aligns_zeroes_and_resizes[128](log, size: u8, new_size: u16, shift: u8) {
+        let (size, new_size) = (usize::from(size) + 1, usize::from(new_size % 600) + 1);
+        let layout = Layout::from_size_align(size, 1 << (shift % 10)).unwrap();
+        // SAFETY: no layout is empty, each block is checked for null, and only its initialised bytes are read.
+        unsafe {
+            let (zeros, old) = (black_box(System.alloc_zeroed(layout)), black_box(System.alloc(layout)));
+            assert!(!zeros.is_null() && !old.is_null());
+            (0..size).for_each(|at| old.add(at).write(at as u8));
+            let new = black_box(System.realloc(old, layout, new_size));
+            assert!(!new.is_null());
+            let sum = |block, len| std::slice::from_raw_parts::<u8>(block, len).iter().map(|&x| u32::from(x)).sum::<u32>();
+            same!(log; zeros.addr() % layout.align(), new.addr() % layout.align());
+            same!(log; sum(zeros, size), sum(new, size.min(new_size)));
+            System.dealloc(zeros, layout);
+            System.dealloc(new, Layout::from_size_align(new_size, layout.align()).unwrap());
+        }
+    }
+
+    fn the_allocator_of_c_takes_null_and_refuses_what_cannot_be[16](log, x: u8) {
+        unsafe extern "C" {
+            fn malloc(size: usize) -> *mut u8;
+            fn calloc(count: usize, size: usize) -> *mut u8;
+            fn realloc(block: *mut u8, size: usize) -> *mut u8;
+            fn posix_memalign(out: &mut *mut u8, align: usize, size: usize) -> i32;
+            fn free(block: *mut u8);
+        }
+        let (mut aligned, huge) = (std::ptr::null_mut(), black_box(usize::MAX - 8));
+        // SAFETY: a block is used only if it is not null, within its size, and until it is freed or moved.
+        unsafe {
+            free(black_box(aligned));
+            let block = realloc(black_box(aligned), 1);
+            assert!(!block.is_null());
+            block.write(x);
+            let refused = [malloc(huge), calloc(huge / 2, 4), realloc(block, huge)];
+            same!(log; black_box(refused).map(|block| block.is_null()), block.read());
+            same!(log; [24, 4, 64].map(|align| posix_memalign(&mut aligned, black_box(align), 0)));
+            [block, aligned].into_iter().for_each(black_box(|block| free(block)));
+        }
+    }
+
+    fn the_memory_functions_of_c_copy_move_and_fill[64](log, bytes: [u8; 16], len: u8) {
+        unsafe extern "C" {
+            fn memcpy(to: *mut u8, from: *const u8, len: usize) -> *mut u8;
+            fn memmove(to: *mut u8, from: *const u8, len: usize) -> *mut u8;
+            fn memset(to: *mut u8, byte: i32, len: usize) -> *mut u8;
+        }
+        let (mut out, len) = ([0u8; 24], usize::from(len % 17));
+        // SAFETY: no range goes past 19 of the 24 bytes, and the first copy is between two arrays.
+        unsafe {
+            let start = memcpy(out.as_mut_ptr(), bytes.as_ptr(), len);
+            memset(memmove(start.add(3), start, len), 0x1ab, len / 4);
+        }
+        same!(log; out);
     }
 
     fn btree_maps_split_and_merge[128](log, keys: [u16; 60]) {

@@ -1,4 +1,4 @@
-//! Code that uses rayon, which does its work on the calling thread.
+//! Code that uses rayon or counts the processors, which does its work on the calling thread.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,6 +20,16 @@ cases! {
         odd.par_chunks_mut(3).for_each(|chunk| chunk.reverse());
         let share = values.len().div_ceil(rayon::current_num_threads());
         same!(log; odd, values.par_chunks(share).map(<[u16]>::len).sum::<usize>());
+    }
+
+    /// With one processor the threads are dead code.
+    fn a_pool_that_is_sized_by_the_processors[16](log, values: [u16; 8]) {
+        let sum = move || values.into_iter().map(u32::from).sum::<u32>();
+        let total = match std::thread::available_parallelism().map_or(1, usize::from) {
+            1 => sum(),
+            _ => std::thread::spawn(sum).join().unwrap(),
+        };
+        same!(log; total);
     }
 
     fn joins_and_scopes[128](log, values: [u16; 8]) {

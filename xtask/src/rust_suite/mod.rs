@@ -109,8 +109,7 @@ impl Builder<'_> {
 
 /// Whether a refusal is for something that the manual says a kernel cannot use. Any other fails the build.
 fn is_expected(message: &str) -> bool {
-    const CAUSES: [&str; 4] =
-        ["`std::thread::", "`std::panicking::", "std::alloc::System", "128-bit floats"];
+    const CAUSES: [&str; 3] = ["`std::thread::", "`std::panicking::", "128-bit floats"];
     CAUSES.iter().any(|cause| message.contains(cause))
 }
 

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use super::library::{Library, Symbol};
 use super::reach::{Reach, Resolution};
 use crate::Error;
+use crate::host::heap;
 use crate::llvm::{Linkage, Module, Session, Value};
 use crate::path::UNIQUE;
 use crate::target::{PtxVersion, Target};
@@ -43,7 +44,9 @@ pub(super) fn prepare(library: &Library, reach: &Reach) -> Vec<(String, String)>
             Resolution::Intrinsic(name) => Some(name.clone()),
         };
         let mut name = value.name();
-        if !value.is_declaration() {
+        // The driver's `malloc` and `free` keep their names, and what LLVM assumes of them is not true of a stand-in.
+        let is_c_allocator = stand_in.is_some() && heap::c_stand_in(&name).is_some();
+        if !value.is_declaration() || is_c_allocator {
             name += ".replaced";
             refer_to(module, *value, &name);
         }

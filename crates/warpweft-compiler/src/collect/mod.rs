@@ -77,7 +77,7 @@ pub(crate) fn collect(
     libdevice_modes.retain(|&fp| is_used(fp) && job.uses_libdevice(fp));
     let roots = kernels.iter().map(|found| found.1).chain(variables.iter().map(|found| found.1));
     let roots = roots.chain(functions.iter().map(|found| found.1));
-    let reach = Reach::from(&mut library, roots.collect(), maths, libdevice_modes)?;
+    let reach = Reach::from(&mut library, job, roots.collect(), maths, libdevice_modes)?;
     let again_with_lines = || {
         let collected = collect(session, job, Lines::Keep)?;
         Ok(collected.inspect(|collected| collected.module.strip_debug_info()))

@@ -13,7 +13,7 @@ use crate::host::support::{
 };
 use crate::host::{builtins, heap, scopes, x86};
 use crate::llvm::{Block, Opcode, Value};
-use crate::{Error, path};
+use crate::{Error, Job, log, path};
 
 /// The target of a reference to a global, after symbol resolution.
 #[derive(Clone)]
@@ -57,6 +57,7 @@ struct Walk<'a> {
 impl Reach {
     pub(super) fn from(
         library: &mut Library,
+        job: &Job,
         roots: Vec<Symbol>,
         maths: Maths,
         libdevice_modes: Vec<FpMode>,
@@ -82,16 +83,47 @@ impl Reach {
         };
         walk.pending.extend(CALLED_LATE.iter().filter_map(|path| walk.support.get(*path)));
         walk.pending.extend(walk.support.get(PANIC_WITH_INDICES));
-        while let Some(symbol) = walk.pending.pop() {
-            if walk.reach.definitions.insert(symbol) {
-                walk.visit(symbol)?;
-            }
+        walk.visit_pending()?;
+        if heap::may_replace_c_allocator(job) {
+            walk.replace_c_allocator();
+            walk.visit_pending()?;
         }
         Ok(walk.reach)
     }
 }
 
 impl Walk<'_> {
+    fn visit_pending(&mut self) -> Result<(), Error> {
+        while let Some(symbol) = self.pending.pop() {
+            if self.reach.definitions.insert(symbol) {
+                self.visit(symbol)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives every function of C's allocator its stand-in, if the program needs one that the driver lacks.
+    fn replace_c_allocator(&mut self) {
+        let mut undefined = Vec::from_iter(self.reach.mentioned.iter_mut());
+        undefined.retain(|(symbol, resolution)| {
+            matches!(resolution, Resolution::Undefined) && symbol.value.is_function()
+        });
+        let mut names = undefined.iter().map(|(symbol, _)| symbol.value.name());
+        let Some(needed) = names.find(|name| heap::OWN_C_ALLOCATOR.contains(&name.as_str())) else {
+            return;
+        };
+        log!(
+            "C's allocator takes its blocks from the global one, since the driver has no `{needed}`"
+        );
+        for (symbol, resolution) in undefined {
+            let path = heap::c_stand_in(&symbol.value.name());
+            if let Some(&stand_in) = path.and_then(|path| self.support.get(&path)) {
+                *resolution = Resolution::StandIn(stand_in);
+                self.pending.push(stand_in);
+            }
+        }
+    }
+
     fn visit(&mut self, user: Symbol) -> Result<(), Error> {
         let (Symbol { module, value }, mut globals) = (user, Vec::new());
         if value.is_function() {

@@ -9,6 +9,13 @@ use crate::{Job, Purpose, path};
 /// The functions of a global allocator. Each is in both `heap` and `heap::driver`.
 pub(crate) const ALLOCATOR: [&str; 4] = ["allocate", "allocate_zeroed", "reallocate", "deallocate"];
 
+/// The functions of C's allocator that the driver has.
+pub(crate) const DRIVER_C_ALLOCATOR: [&str; 2] = ["malloc", "free"];
+
+/// The functions of C's allocator that only `support::c_heap` has. It has the driver's two as well.
+pub(crate) const OWN_C_ALLOCATOR: [&str; 5] =
+    ["calloc", "realloc", "posix_memalign", "aligned_alloc", "memalign"];
+
 /// The other functions of `heap` that the finish stage adds calls of.
 const HOOKS: [&str; 6] =
     ["enter", "leave", "before_store", "after_copy", "after_partial_store", "expose"];
@@ -39,6 +46,17 @@ pub(crate) fn is_allocator(function: Value) -> bool {
 
 pub(crate) fn has_runtime(job: &Job) -> bool {
     job.purpose != Purpose::Export && !job.operators
+}
+
+/// The path under `warpweft::support` of the stand-in for a function of C's allocator, if `symbol` is one.
+pub(crate) fn c_stand_in(symbol: &str) -> Option<String> {
+    let is_known = DRIVER_C_ALLOCATOR.contains(&symbol) || OWN_C_ALLOCATOR.contains(&symbol);
+    is_known.then(|| format!("c_heap::{symbol}"))
+}
+
+/// Whether a job may replace C's allocator. Foreign code expects the driver's blocks from `malloc`.
+pub(crate) fn may_replace_c_allocator(job: &Job) -> bool {
+    has_runtime(job) && job.inputs.is_empty()
 }
 
 pub(crate) fn driver_functions(module: &Module) -> Vec<Value> {

@@ -51,7 +51,9 @@ fn every_path_into_the_library_is_defined() {
         "maths::libm",
         "libc",
     ]);
-    let in_support = in_support.map(String::from).chain(heap::support_needed());
+    let of_c = heap::DRIVER_C_ALLOCATOR.into_iter().chain(heap::OWN_C_ALLOCATOR);
+    let of_c = of_c.map(|symbol| heap::c_stand_in(symbol).unwrap());
+    let in_support = in_support.map(String::from).chain(heap::support_needed()).chain(of_c);
     let mut missing = Vec::from_iter(in_support.map(|path| format!("{}::{path}", paths::SUPPORT)));
     missing.extend(paths::ALL.iter().map(|&path| path.to_owned()));
     missing.retain(|path| !is_defined(path));
@@ -82,7 +84,7 @@ fn every_replaced_function_of_the_standard_library_exists() {
         }
     }
     let is_elsewhere = |path| {
-        ["llvm.", "half::", "once_cell::", "rayon_core::", "getrandom", "dlsym"]
+        ["llvm.", "half::", "num_cpus::", "once_cell::", "rayon_core::", "getrandom", "dlsym"]
             .iter()
             .any(|start| str::starts_with(path, start))
     };

@@ -7,6 +7,7 @@
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
 pub mod backtrace;
+pub mod c_heap;
 pub mod half;
 pub mod heap;
 pub(crate) mod intrinsics;

@@ -1,11 +1,12 @@
-//! Stand-ins that make rayon do its work on the calling thread.
+//! Stand-ins that make rayon, and libraries that count the processors, do their work on the calling thread.
 //!
 //! A parallel iterator is told not to split, so it is a plain loop. What still needs a pool, such as `join` or
 //! `scope`, gets one whose only worker is the calling thread. That pool is in the thread's private part of
 //! the heap, which is freed when the thread ends.
 
 use std::cell::Cell;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
+use std::num::NonZero;
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -34,6 +35,12 @@ fn create() -> &'static ThreadPool {
 #[inline(never)]
 pub fn threads() -> usize {
     1
+}
+
+/// A library that sizes its work by the number of processors then takes its path for one thread.
+#[inline(never)]
+pub fn parallelism() -> io::Result<NonZero<usize>> {
+    Ok(NonZero::<usize>::MIN)
 }
 
 /// How many times a parallel iterator splits its work.

@@ -34,6 +34,27 @@ pub unsafe fn bcmp(left: *const u8, right: *const u8, len: usize) -> c_int {
 }
 
 #[inline(never)]
+pub unsafe fn memcpy(to: *mut u8, from: *const u8, len: usize) -> *mut u8 {
+    // SAFETY: both have `len` bytes, and do not overlap.
+    unsafe { to.copy_from_nonoverlapping(from, len) };
+    to
+}
+
+#[inline(never)]
+pub unsafe fn memmove(to: *mut u8, from: *const u8, len: usize) -> *mut u8 {
+    // SAFETY: both have `len` bytes.
+    unsafe { to.copy_from(from, len) };
+    to
+}
+
+#[inline(never)]
+pub unsafe fn memset(to: *mut u8, byte: c_int, len: usize) -> *mut u8 {
+    // SAFETY: there are `len` bytes.
+    unsafe { to.write_bytes(byte as u8, len) };
+    to
+}
+
+#[inline(never)]
 pub unsafe fn strlen(text: *const u8) -> usize {
     let mut len = 0;
     // SAFETY: the text ends in a NUL.
