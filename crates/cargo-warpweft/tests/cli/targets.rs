@@ -32,8 +32,10 @@ fn a_c_program_runs_the_kernels_of_a_shared_or_static_library() {
         let mut cc =
             project.command("cc", "plugin/main.c -o main -Wl,--gc-sections -Wl,--fatal-warnings");
         cc.arg(built(library)).args(["-lm", "-ldl", "-lpthread"]).succeeds();
+        // Debian's rustc gives a shared library a name, under which the loader then searches for it.
+        let mut main = project.command(project.dir.join("main"), "");
         assert_eq!(
-            project.command(project.dir.join("main"), "").succeeds().stdout,
+            main.env("LD_LIBRARY_PATH", built("debug")).succeeds().stdout,
             "127\n",
             "{library}"
         );

@@ -48,6 +48,7 @@ pub(crate) const STAND_INS: &[(Scope, &[(&str, &str)])] = &[
         POOL,
         &[
             ("std::env::_var", "panic::abort"),
+            ("std::env::var::inner", "panic::abort"),
             ("std::thread::functions::available_parallelism", "panic::abort"),
         ],
     ),

@@ -89,6 +89,10 @@ fn every_replaced_function_of_the_standard_library_exists() {
             .any(|start| str::starts_with(path, start))
     };
     let mut missing = Vec::from_iter(rows().map(|&(replaced, _)| replaced));
-    missing.retain(|&path| !is_elsewhere(path) && !symbols.contains(path));
+    // Each release of Rust has one of these names for the function.
+    let renamed = ["std::env::_var", "std::env::var::inner"];
+    let has_other_name =
+        |path| renamed.contains(&path) && renamed.iter().any(|&name| symbols.contains(name));
+    missing.retain(|&path| !is_elsewhere(path) && !symbols.contains(path) && !has_other_name(path));
     assert!(missing.is_empty(), "{missing:#?}");
 }
