@@ -52,6 +52,11 @@ impl Binding {
         format!("mov.b{bits} $0, $1{}{index}", Binding::MARK)
     }
 
+    /// Whether a statement is a marker, given the text that follows its semicolon.
+    pub fn is_marked(rest: &str) -> bool {
+        rest.starts_with(&Binding::MARK[1..])
+    }
+
     /// Replaces the source of each marker in a template's PTX by its binding's value, if that has one.
     pub fn bind(ptx: &str, values: &[Option<u64>]) -> String {
         let bound = |line: &str| {

@@ -17,6 +17,8 @@ use crate::model::markers::STAYS_ROLLED;
 /// The greatest step that ptxas can multiply by its unroll count without overflow, with room to spare.
 const SMALL_STEP: u64 = 1 << 20;
 
+const ANY_STEP: i64 = 1 << 40;
+
 pub(super) fn in_ptx(function: &Function) -> Edits {
     function.replace(|statement| {
         let (test, ty) = statement.opcode.strip_prefix("setp.")?.split_once('.')?;
@@ -45,22 +47,31 @@ fn steps<'a>(function: &Function<'a>, register: &'a str) -> Vec<i64> {
     // Maps each register that this register is computed from to the constant difference between the two.
     let (mut behind, mut steps) = (HashMap::from([(register, 0i64)]), Vec::new());
     let mut pending = vec![register];
+    // A step that the runtime may bind counts as a large one, since it can be any.
+    let number =
+        |operand: &str| number(operand).or(function.may_be_bound(operand).then_some(ANY_STEP));
     while let Some(register) = pending.pop() {
         for writer in function.writers(register) {
-            let (source, change) = match (writer.name(), writer.sources()) {
-                ("mov", &[source]) => (source, Some(0)),
-                ("add", &[source, step]) => (source, number(step)),
-                ("sub", &[source, step]) => (source, number(step).map(i64::wrapping_neg)),
+            let changes = match (writer.name(), writer.sources()) {
+                ("mov", &[source]) => vec![(source, Some(0))],
+                ("add", &[source, step]) if !step.starts_with('%') => vec![(source, number(step))],
+                ("add", &[first, second]) => vec![
+                    (first, number(second)),
+                    (second, function.may_be_bound(first).then_some(ANY_STEP)),
+                ],
+                ("sub", &[source, step]) => vec![(source, number(step).map(i64::wrapping_neg))],
                 _ => continue,
             };
-            let Some(change) = change.filter(|_| source.starts_with('%')) else { continue };
-            let distance = behind[register].wrapping_add(change);
-            match behind.get(source) {
-                Some(&known) if known != distance => steps.push(distance.wrapping_sub(known)),
-                Some(_) => {}
-                None => {
-                    behind.insert(source, distance);
-                    pending.push(source);
+            for (source, change) in changes {
+                let Some(change) = change.filter(|_| source.starts_with('%')) else { continue };
+                let distance = behind[register].wrapping_add(change);
+                match behind.get(source) {
+                    Some(&known) if known != distance => steps.push(distance.wrapping_sub(known)),
+                    Some(_) => {}
+                    None => {
+                        behind.insert(source, distance);
+                        pending.push(source);
+                    }
                 }
             }
         }

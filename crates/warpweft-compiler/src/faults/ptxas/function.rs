@@ -7,6 +7,8 @@ use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 
+use warpweft_image::Binding;
+
 use crate::formats::ptx::{self, Edits, Statement, names};
 
 /// Applies each rule in turn to the text of a function.
@@ -27,7 +29,10 @@ pub(super) struct Function<'a> {
     pub(super) statements: Vec<Statement<'a>>,
     writers: HashMap<&'a str, Vec<usize>>,
     readers: HashMap<&'a str, Vec<usize>>,
+    /// The registers to which the runtime may give constants, if this is a template.
+    bound: Vec<&'a str>,
     constants: OnceCell<HashSet<&'a str>>,
+    from_bound: OnceCell<HashSet<&'a str>>,
 }
 
 impl<'a> Function<'a> {
@@ -44,7 +49,10 @@ impl<'a> Function<'a> {
                 }
             }
         }
-        Function { directives, statements, writers, readers, constants: OnceCell::new() }
+        let markers = statements.iter().filter(|copy| Binding::is_marked(&text[copy.range.end..]));
+        let bound = markers.filter_map(Statement::result).collect();
+        let (constants, from_bound) = Default::default();
+        Function { directives, statements, writers, readers, bound, constants, from_bound }
     }
 
     pub(super) fn writers(&self, register: &str) -> impl Iterator<Item = &Statement<'a>> {
@@ -109,7 +117,15 @@ impl<'a> Function<'a> {
             let starts = self.statements.iter().filter(is_start).filter_map(Statement::result);
             self.downstream(starts, |statement| !matches!(statement.name(), "ld" | "atom"))
         });
-        is_number(operand) || constants.contains(operand)
+        is_number(operand) || constants.contains(operand) || self.may_be_bound(operand)
+    }
+
+    /// Whether an operand may become a constant once the runtime has bound values into a template.
+    pub(super) fn may_be_bound(&self, operand: &str) -> bool {
+        let computes = |statement: &Statement| !matches!(statement.name(), "ld" | "atom");
+        self.from_bound
+            .get_or_init(|| self.downstream(self.bound.iter().copied(), computes))
+            .contains(operand)
     }
 
     /// Whether an operand is this number, or a register that may hold it.

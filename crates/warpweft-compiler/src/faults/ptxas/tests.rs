@@ -315,6 +315,20 @@ fn a_counter_that_may_wrap_is_not_left_to_be_unrolled() {
 }
 
 #[test]
+fn a_value_that_the_runtime_may_bind_is_treated_as_a_constant() {
+    let with =
+        |mark: &str, body: &str| squeezed(&avoid(&format!("mov.b32 %r1, %r0;{mark}\n{body}")));
+    for sum in ["%r2, %r1", "%r1, %r2"] {
+        let counting =
+            format!("$L1:\nadd.s32 %r2, {sum};\nsetp.lt.u32 %p1, %r2, %r3;\n@%p1 bra $L1;");
+        assert!(with(" // bind 0", &counting).contains("setp.lt.and.u32"));
+        assert!(with("", &counting).contains("setp.lt.u32"));
+    }
+    let shifts = "shl.b64 %rd2, %rd1, 8;\nshr.s64 %rd3, %rd1, %r1;";
+    assert!(with(" // bind 0", shifts).contains(HIDDEN) && !with("", shifts).contains(HIDDEN));
+}
+
+#[test]
 fn an_exit_follows_only_the_calls_that_never_return() {
     let calls = ".extern .func stop\n()\n.noreturn;\n.extern .func go();\n\
                  .entry k() { call.uni go, (); call.uni\n stop,\n (); }";
