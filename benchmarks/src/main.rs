@@ -58,6 +58,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_10.cu", include_str!("rounds/round_10/twins.cu")),
     ("round_11.cu", include_str!("rounds/round_11/twins.cu")),
     ("round_12.cu", include_str!("rounds/round_12/twins.cu")),
+    ("round_13.cu", include_str!("rounds/round_13/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -101,6 +102,13 @@ const SETS: &[Set] = &[
         name: "round_12",
         cases: rounds::round_12::CASES,
         twins: "round_12.cu",
+        has_exports: true,
+    },
+    #[cfg(feature = "rounds")]
+    Set {
+        name: "round_13",
+        cases: rounds::round_13::CASES,
+        twins: "round_13.cu",
         has_exports: true,
     },
 ];
