@@ -1,23 +1,14 @@
 //! A division by one of a launch's constants, which is a product with a reciprocal, gives the host's result.
 
 use fastrand::Rng;
-use object::{Object, ObjectSection};
 use warpweft::Result;
 use warpweft::prelude::*;
-use warpweft_image::{IMAGE_SECTION, Image};
 
 use crate::{log, with_setting};
 
 /// The number of reciprocals that the fast entries of this program's `divide` kernels take.
 fn reciprocals() -> usize {
-    let program = std::fs::read(std::env::current_exe().unwrap()).unwrap();
-    let section = object::File::parse(&*program)
-        .unwrap()
-        .section_by_name(IMAGE_SECTION)
-        .unwrap()
-        .data()
-        .unwrap();
-    let kernels = Image::read_all(section).unwrap().remove(0).manifest.kernels.into_iter();
+    let kernels = crate::image().manifest.kernels.into_iter();
     kernels
         .filter(|kernel| kernel.name == "divide")
         .map(|kernel| kernel.fast_entry.unwrap().derived.len())

@@ -1,8 +1,11 @@
 //! Every form of variant gives the values and the panics of the fast entry.
 
+use std::cell::Cell;
+
 use fastrand::Rng;
 use warpweft::Result;
 use warpweft::prelude::*;
+use warpweft_image::Binding;
 
 use crate::{log, with_setting};
 
@@ -183,6 +186,59 @@ fn a_kernel_sees_the_grid_that_was_asked_for() -> Result<()> {
         Ok(())
     })
     .map(drop)
+}
+
+#[kernel]
+fn remember(stride: usize, input: &[u32], out: Out<u32>) {
+    thread_local! {
+        static STATE: Cell<[u32; 4]> = const { Cell::new([1; 4]) };
+    }
+    for (i, slot) in out {
+        let mut state = STATE.get();
+        state[input[i] as usize % 4] += input[i * stride];
+        STATE.set(state);
+        *slot = STATE.get().iter().sum();
+    }
+}
+
+#[test]
+#[ignore = "needs an optimised build, and a GPU or the replay device"]
+fn threads_that_have_thread_locals_are_not_merged() -> Result<()> {
+    with_setting("eager", || {
+        compare(|device| {
+            let (input, mut out) = (device.upload(&words(999))?, device.zeroed(999)?);
+            remember(1, &input, &mut out).launch(device, Grid::auto())?;
+            out.to_vec()
+        })?;
+        log::assert_forms("remember", &[LOOPS[1]]);
+        Ok(())
+    })
+    .map(drop)
+}
+
+/// The replay device binds nothing and computes no approximation, so this reads what a GPU would be given.
+#[test]
+#[ignore = "needs an optimised build, and a GPU or the replay device"]
+fn a_template_has_its_markers_and_leaves_no_rounding_to_the_driver() {
+    let image = crate::image();
+    for name in ["contracted", "approximated"] {
+        let kernel = image.manifest.kernels.iter().find(|kernel| kernel.name == name).unwrap();
+        let lists = &kernel.fast_entry.as_ref().unwrap().templates;
+        let templates = &lists.iter().find(|list| list.arch.is_some()).unwrap().all;
+        assert_eq!(templates.len(), 4);
+        for template in templates {
+            let code = image.code.iter().find(|code| code.module == template.module).unwrap();
+            let ptx = str::from_utf8(&code.bytes).unwrap();
+            assert!(Binding::bind(ptx, &[Some(0x7e57)]).contains(", 0x7e57;"), "{ptx}");
+            assert!(ptx.contains("%dynamic_smem_size"), "{ptx}");
+            let is_loose = |word: &str| {
+                ["mul", "add", "sub"]
+                    .iter()
+                    .any(|op| word.replace(".ftz", "") == format!("{op}.f32"))
+            };
+            assert!(!ptx.split_whitespace().any(is_loose), "{ptx}");
+        }
+    }
 }
 
 #[kernel]

@@ -8,7 +8,9 @@ mod forms;
 mod log;
 mod tuning;
 
+use object::{Object, ObjectSection};
 use warpweft::Result;
+use warpweft_image::{IMAGE_SECTION, Image};
 use warpweft_tests::Child;
 
 /// Runs a test with this value of `WARPWEFT_SPECIALISE` and an empty cache. In the parent, it returns the output.
@@ -30,4 +32,16 @@ fn with_cache(
         test()
     })?;
     Ok(output.map(|[stdout, _]| stdout))
+}
+
+/// This program's device code.
+fn image() -> Image {
+    let program = std::fs::read(std::env::current_exe().unwrap()).unwrap();
+    let section = object::File::parse(&*program)
+        .unwrap()
+        .section_by_name(IMAGE_SECTION)
+        .unwrap()
+        .data()
+        .unwrap();
+    Image::read_all(section).unwrap().remove(0)
 }

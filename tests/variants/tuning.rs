@@ -80,7 +80,7 @@ fn a_hot_kernel_is_specialised_in_the_background_and_tried_only_on_real_launches
         (0..3).try_for_each(|_| work.launch(ROUNDS))?;
         work.check()?;
         assert_eq!(log::count("compiling `count`"), 0);
-        work.until("`count` for rounds = 300 keeps", |_| ROUNDS)?;
+        work.until("`count` for rounds = 300 on a medium grid keeps", |_| ROUNDS)?;
         assert_eq!(log::lines("`count` takes its variant").len(), 4, "{:#?}", log::lines(""));
         assert_eq!(log::count("compiling `count`"), 4);
         work.check()
@@ -93,7 +93,7 @@ fn a_hot_kernel_is_specialised_in_the_background_and_tried_only_on_real_launches
 fn a_value_that_keeps_changing_is_never_bound() -> Result<()> {
     with_setting("on", || {
         let mut work = Work::new()?;
-        work.until("`count` for any sizes keeps", |launch| ROUNDS + launch % 97)?;
+        work.until("`count` for any values on a medium grid keeps", |launch| ROUNDS + launch % 97)?;
         assert_eq!((log::count("rounds = "), log::count("compiling `count`")), (0, 2));
         work.check()
     })
@@ -106,7 +106,8 @@ fn a_kernel_has_a_bounded_number_of_variants() -> Result<()> {
     with_setting("on", || {
         let mut work = Work::new()?;
         (1..20).try_for_each(|rounds| work.settle(rounds))?;
-        assert_eq!(log::count("` for rounds = "), 8 * (4 + 1), "{:#?}", log::lines(""));
+        assert_eq!(log::count("compiling `count` for rounds = "), 7 * 4, "{:#?}", log::lines(""));
+        assert_eq!((log::count("compiling `count` for any values"), log::count(" keeps ")), (2, 8));
         work.check()
     })
     .map(drop)
@@ -187,6 +188,41 @@ fn many_threads_share_one_variant() -> Result<()> {
 #[ignore = "needs an optimised build, and a GPU or the replay device"]
 fn a_program_can_exit_during_a_compilation() -> Result<()> {
     with_setting("on", || Work::new()?.until("compiling `count`", |_| ROUNDS)).map(drop)
+}
+
+#[test]
+#[ignore = "needs an optimised build, and a GPU or the replay device"]
+fn waiting_ends_even_if_every_launch_is_in_a_graph() -> Result<()> {
+    with_setting("on", || {
+        let (device, mut work) = (Device::best()?, Work::new()?);
+        let mut round = || {
+            let launch = |stream: &Stream| {
+                count(ROUNDS, &work.salts, &mut work.counts).launch(stream, Grid::auto())
+            };
+            device.capture(launch)?.launch(&device)?;
+            device.wait_for_variants()
+        };
+        assert_eq!([round()?, round()?], [false, true]);
+        Ok(())
+    })
+    .map(drop)
+}
+
+#[test]
+#[ignore = "needs an optimised build, and a GPU or the replay device"]
+fn a_choice_for_small_grids_is_not_applied_to_larger_ones() -> Result<()> {
+    with_setting("on", || {
+        let (mut small, mut larger) = (Work::new()?, Work::new()?);
+        small.counts = small.stream.zeroed(64)?;
+        small.settle(ROUNDS)?;
+        assert_eq!((log::count("on a small grid keeps"), log::count("elements a thread")), (1, 0));
+        larger.settle(ROUNDS)?;
+        assert!(
+            log::lines("on a medium grid keeps")[0].ends_with("strided elements a thread along x]")
+        );
+        small.check().and(larger.check())
+    })
+    .map(drop)
 }
 
 #[kernel]

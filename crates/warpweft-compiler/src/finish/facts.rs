@@ -58,8 +58,8 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
                 }
                 spec.reports |= uses(REPORT) || spec.stack_reserve.is_some();
                 // Even a kernel that cannot panic can spin on a flag that a failed launch never set.
-                spec.spins |= !spec.traps && spec.waits && polls::spins(&usable);
-                spec.reports |= spec.spins;
+                spec.spins |= spec.waits && polls::spins(&usable);
+                spec.reports |= spec.spins && !spec.traps;
             }
             // The first module that has the kernel is for the oldest architecture, so it shows what the
             // kernel needs. A branch on the target can make it fit a later one that lacks those instructions.

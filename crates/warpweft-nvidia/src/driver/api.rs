@@ -90,6 +90,7 @@ table! {
         fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint);
         fn cuStreamBeginCapture_v2(stream: Handle, mode: c_int);
         fn cuStreamIsCapturing(stream: Handle, status: *mut c_int);
+        fn cuThreadExchangeStreamCaptureMode(mode: *mut c_int);
         fn cuStreamEndCapture(stream: Handle, graph: *mut Handle);
 
         fn cuEventCreate(event: *mut Handle, flags: c_uint);

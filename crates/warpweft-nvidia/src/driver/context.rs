@@ -103,6 +103,19 @@ impl Context {
         self.call(|api| output(|value| call(api, value)))
     }
 
+    /// Runs `action` in the relaxed mode of capture. Otherwise a call such as a wait would fail, and spoil a graph that
+    /// any other thread is capturing.
+    pub fn beside_captures<T>(self, action: impl FnOnce() -> T) -> Result<T> {
+        const RELAXED: c_int = 2;
+        let mut mode = RELAXED;
+        // SAFETY: the pointer is valid.
+        let mut exchange =
+            || self.call(|api| unsafe { api.cuThreadExchangeStreamCaptureMode(&mut mode) });
+        exchange()?;
+        let result = action();
+        exchange().map(|()| result)
+    }
+
     /// The present value of a limit.
     pub fn limit(self, limit: Limit) -> Result<usize> {
         // SAFETY: the pointer is valid.

@@ -139,6 +139,11 @@ pub(crate) trait Backend: Send + Sync {
         values: &[Option<u64>],
     ) -> Result<Kernel>;
 
+    /// Runs `action`, whose calls have nothing to do with any graph that another library may be capturing.
+    fn beside_captures(&self, action: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        action()
+    }
+
     /// The address of the device's copy of a static.
     fn variable(&self, record: &'static VariableRecord) -> Result<Address>;
 

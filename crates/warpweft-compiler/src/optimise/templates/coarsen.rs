@@ -107,6 +107,10 @@ fn join_returns(entry: Value) -> Block {
 fn is_independent(instruction: Value) -> Result<(), Refusal> {
     let is_own = |operand: &Value| {
         operand.is(Opcode::ALLOCA)
+            || operand
+                .globals_within()
+                .into_iter()
+                .any(|global| global.is_variable() && global.is_thread_local())
             || operand.ty().is_pointer() && operand.ty().address_space() == AddressSpace::SHARED
     };
     let is_plain = |callee: Value| match callee.is_function() {
@@ -127,9 +131,9 @@ fn is_independent(instruction: Value) -> Result<(), Refusal> {
     {
         Err("its threads work together")
     } else if instruction.operands().iter().any(is_own) {
-        Err("it uses shared or local memory")
+        Err("it uses shared memory, local memory or a thread-local")
     } else if instruction.callee().is_some_and(|callee| !is_plain(callee)) {
-        Err("it calls a function, or has inline PTX")
+        Err("it has inline PTX, or calls a function such as `sin` that is not inlined")
     } else {
         Ok(())
     }

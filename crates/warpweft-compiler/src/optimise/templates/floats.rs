@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::analysis::graph::closure;
 use crate::analysis::loops::{self, Loop};
-use crate::llvm::{Builder, FastMath, Module, Opcode, Place, Value};
+use crate::llvm::{Builder, FastMath, Module, Opcode, Place, Type, Value};
 use crate::model::DeviceModule;
 use crate::optimise::trigonometry;
 use crate::target::Target;
@@ -22,6 +22,7 @@ pub(in crate::optimise) fn settle(device: &DeviceModule) {
     for function in module.definitions() {
         if device.target != Target::Replay {
             function.instructions().into_iter().for_each(|each| _ = use_rsqrt(module, each));
+            function.instructions().into_iter().for_each(|each| _ = keep_root_apart(each));
             hide_constant_operands(module, function);
         }
         let loops = loops::find(function);
@@ -100,6 +101,35 @@ fn use_rsqrt(module: &Module, division: Value) -> Option<()> {
     Some(())
 }
 
+/// Makes any other approximate square root inline PTX, which LLVM cannot merge with a division that unrolling puts
+/// next to it.
+fn keep_root_apart(root: Value) -> Option<()> {
+    (root.callee_name()? == "llvm.sqrt.f32" && root.allows(FastMath::APPROXIMATE)).then_some(())?;
+    let operand = Some(root.operand(0)).filter(|operand| !operand.is_constant())?;
+    root.replace(pure_ptx(
+        &Builder::before(root),
+        root.ty(),
+        "sqrt.approx.ftz.f32 $0, $1;",
+        "=f,f",
+        &[operand],
+    ));
+    Some(())
+}
+
+fn pure_ptx(
+    builder: &Builder,
+    result: Type,
+    ptx: &str,
+    constraints: &str,
+    operands: &[Value],
+) -> Value {
+    let signature = result.function(&Vec::from_iter(operands.iter().map(|operand| operand.ty())));
+    let call = builder.call_as(signature, signature.assembly(ptx, constraints, false), operands);
+    call.attach(Place::Function, result.context().attribute("memory", 0));
+    ["nounwind", "willreturn"].into_iter().for_each(|mark| call.mark(mark));
+    call
+}
+
 /// The indices of the operands of which an instruction computes an approximate function.
 fn approximated(instruction: Value) -> std::ops::Range<usize> {
     let is_loose = instruction.allows(FastMath::APPROXIMATE);
@@ -107,7 +137,6 @@ fn approximated(instruction: Value) -> std::ops::Range<usize> {
         true => {
             let name = callee.name();
             name.starts_with("llvm.nvvm.") && (name.contains(".approx") || name.contains(".full"))
-                || is_loose && name.starts_with("llvm.sqrt.")
                 || trigonometry::is_held_back(callee)
         }
         false => callee.is_assembly() && callee.assembly_text().contains(".approx"),
@@ -164,10 +193,7 @@ fn hide(float: Value) -> Value {
     const ZERO: &str =
         "{ .reg .b32 size; mov.u32 size, %dynamic_smem_size; shr.u32 $0, size, 31; }";
     let (context, builder) = (float.ty().context(), Builder::after(float));
-    let signature = context.int(32).function(&[]);
-    let zero = builder.call_as(signature, signature.assembly(ZERO, "=r", false), &[]);
-    zero.attach(Place::Function, context.attribute("memory", 0));
-    ["nounwind", "willreturn"].into_iter().for_each(|mark| zero.mark(mark));
+    let zero = pure_ptx(&builder, context.int(32), ZERO, "=r", &[]);
     let word = context.int(float.ty().float_bits().expect("it is a float"));
     let bits = builder.cast(Opcode::BIT_CAST, float, word);
     let same = builder.binary(Opcode::XOR, bits, builder.resize(zero, word));

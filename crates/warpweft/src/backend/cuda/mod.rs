@@ -208,7 +208,11 @@ impl Backend for Cuda {
         template: &'static Template,
         values: &[Option<u64>],
     ) -> Result<Kernel> {
-        self.bound_template(fast, template, values)
+        self.context.beside_captures(|| self.bound_template(fast, template, values)).lift()?
+    }
+
+    fn beside_captures(&self, action: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        self.context.beside_captures(action).lift()?
     }
 
     fn variable(&self, record: &'static VariableRecord) -> Result<Address> {

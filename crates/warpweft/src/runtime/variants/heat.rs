@@ -36,7 +36,7 @@ impl Heat {
         (period.div_duration_f64(time) as u32).clamp(1, LONGEST_INTERVAL)
     }
 
-    /// Adds a launch that stands for `count`. Returns those of its values that are worth binding, unless the kernel has
+    /// Adds a launch that stands for `count`. Returns the last of its values and those others that are worth binding, unless the kernel has
     /// not yet used enough time for any variant.
     pub fn add(&mut self, values: &[u64], time: Duration, count: u32) -> Option<Bound> {
         if self.samples.len() == WINDOW {
@@ -56,9 +56,10 @@ impl Heat {
         };
 
         // The steadiest values come first, since each that is bound leaves fewer launches to pay for the rest.
-        let mut bound = vec![None; values.len()];
+        let class = values.len() - 1;
+        let mut bound = with(&vec![None; values.len()], class);
         time(&bound)?;
-        let mut order = Vec::from_iter(0..values.len());
+        let mut order = Vec::from_iter(0..class);
         order.sort_by_cached_key(|&index| std::cmp::Reverse(time(&with(&bound, index))));
         for index in order {
             if time(&with(&bound, index)).is_some() {
@@ -94,7 +95,7 @@ mod tests {
     #[test]
     fn a_value_that_changes_at_every_launch_is_never_bound() {
         assert_eq!(answers((0..500).map(|step| [step, 4])), [(9, vec![None, Some(4)])]);
-        assert_eq!(answers((0..5000).map(|step| [step % 20, step])), [(9, vec![None, None])]);
+        assert_eq!(answers((0..5000).map(|step| [step % 20, 4])), [(9, vec![None, Some(4)])]);
     }
 
     #[test]

@@ -10,6 +10,8 @@ mod eager;
 mod heat;
 mod mode;
 mod records;
+mod requests;
+mod size;
 mod trial;
 mod tuner;
 mod worker;
@@ -30,6 +32,7 @@ use crate::backend::preconditions::Place;
 use crate::backend::{FastEntry, Kernel};
 use crate::error::Result;
 use crate::log::log;
+use crate::sys::lock;
 
 /// The most sets of integers that one kernel is specialised for.
 const MAX_VARIANTS: usize = 8;
@@ -37,8 +40,8 @@ const MAX_VARIANTS: usize = 8;
 /// The most templates that are compiled for all of a device's kernels.
 const MAX_MODULES: usize = 1024;
 
-/// A launch's value for each of a kernel's bindings.
-type Values = SmallVec<[u64; 16]>;
+/// A launch's value for each of a kernel's bindings, and then the class of its [`size`].
+type Values = SmallVec<[u64; 20]>;
 
 /// The values that a variant has bound. It leaves the others to each launch.
 type Bound = Vec<Option<u64>>;
@@ -58,6 +61,8 @@ pub(super) struct Variants {
     latest: Box<[AtomicU64]>,
     /// Whether there has been a launch since the program last waited for variants.
     is_launched: AtomicBool,
+    /// Set once timing a launch has failed.
+    is_broken: AtomicBool,
     /// How many launches remain before the tuner sees one.
     countdown: AtomicU32,
     tuner: Mutex<Tuner>,
@@ -117,8 +122,9 @@ impl Variants {
             fast,
             templates,
             ready: Default::default(),
-            latest: templates.bindings.iter().map(|_| AtomicU64::new(0)).collect(),
+            latest: (0..=templates.bindings.len()).map(|_| AtomicU64::new(0)).collect(),
             is_launched: AtomicBool::new(false),
+            is_broken: AtomicBool::new(false),
             // A kernel that is launched once costs nothing more.
             countdown: AtomicU32::new(1),
             tuner: Mutex::new(Tuner::new(templates)),
@@ -132,7 +138,8 @@ impl Variants {
         let read = |binding: &warpweft_image::Binding| {
             self.fast.kernel.input(binding.input, call.shape, call.integer)
         };
-        let values = Values::from_iter(self.templates.bindings.iter().map(read));
+        let mut values = Values::from_iter(self.templates.bindings.iter().map(read));
+        values.push(size::class(call.shape, self.device.properties().multiprocessors));
         self.latest.iter().zip(&values).for_each(|(latest, &value)| latest.store(value, Relaxed));
         self.is_launched.store(true, Relaxed);
         if let Some(eager) = &self.eager {
@@ -142,12 +149,12 @@ impl Variants {
         let (variant, countdown) = (self.matching(&values), self.countdown.load(Relaxed));
         let settled =
             variant.and_then(|(_, variant)| variant.candidates.get(*variant.winner.get()?));
-        let settled = settled.filter(|winner| self.is_worthwhile(winner, call));
+        let settled = settled.filter(|winner| winner.accepts(call));
         if countdown > 0 && variant.is_none_or(|(_, variant)| variant.winner.get().is_some()) {
             self.countdown.store(countdown - 1, Relaxed);
             return Ok(self.choice(settled, None));
         }
-        self.observe(call, values, settled)
+        Ok(self.observe(call, values, settled))
     }
 
     #[inline]
@@ -169,18 +176,6 @@ impl Variants {
             .max_by_key(|(_, variant)| variant.bound.iter().flatten().count())
     }
 
-    /// Whether a candidate can run a launch, and would leave enough threads to fill the device.
-    #[inline]
-    fn is_worthwhile(&self, candidate: &Candidate, call: Call) -> bool {
-        const THREADS_PER_MULTIPROCESSOR: u64 = 512;
-        let Form::Coarsened(Coarsening { factor, .. }) = candidate.form else {
-            return candidate.accepts(call);
-        };
-        let least =
-            u64::from(self.device.properties().multiprocessors) * THREADS_PER_MULTIPROCESSOR;
-        candidate.accepts(call) && threads(call.shape) >= least * u64::from(factor)
-    }
-
     /// Compiles one template. That may wait for the kernels that are running, so it does nothing while one of those
     /// may itself be waiting for a later launch.
     fn compile(&self, template: usize, bound: &[Option<u64>]) -> Result<Option<Candidate>> {
@@ -197,14 +192,19 @@ impl Variants {
         let known = Vec::from_iter(
             pairs.filter_map(|(binding, value)| Some(format!("{} = {}", binding.name, (*value)?))),
         );
-        match &known[..] {
-            [] => format!("`{}` for any sizes", self.fast.kernel.name),
-            _ => format!("`{}` for {}", self.fast.kernel.name, known.join(", ")),
-        }
+        let values = if known.is_empty() { "any values".into() } else { known.join(", ") };
+        let class =
+            bound.last().copied().flatten().and_then(|class| size::NAMES.get(class as usize));
+        format!("`{}` for {values} on a {} grid", self.fast.kernel.name, class.unwrap_or(&"given"))
     }
 }
 
 impl Candidate {
+    /// Names the code that a launch takes, for the log.
+    fn describe(candidate: Option<&Candidate>) -> String {
+        candidate.map_or("its fast entry".into(), |own| format!("the variant with {}", own.form))
+    }
+
     #[inline]
     fn accepts(&self, Call { shape, integer, .. }: Call) -> bool {
         let is_short = |axis: usize| {
@@ -213,14 +213,6 @@ impl Candidate {
         self.entry.accepts(shape, integer)
             && !matches!(self.form, Form::Coarsened(Coarsening { axis, .. }) if !is_short(axis.into()))
     }
-}
-
-fn threads(shape: &Shape) -> u64 {
-    shape
-        .grid
-        .into_iter()
-        .chain(shape.block)
-        .fold(1, |all: u64, size| all.saturating_mul(size.into()))
 }
 
 impl Device {
@@ -254,10 +246,10 @@ impl Device {
         launched.retain(|variants| {
             variants.is_launched.swap(false, Relaxed) && variants.eager.is_none()
         });
-        launched.iter().for_each(|variants| variants.recall());
+        launched.iter().for_each(|variants| variants.recall(&mut lock(&variants.tuner)));
         worker::wait();
-        launched.iter().try_for_each(|variants| variants.hurry())?;
+        launched.iter().for_each(|variants| variants.hurry());
         worker::wait();
-        Ok(launched.iter().all(|variants| variants.is_settled()))
+        Ok(launched.iter().filter(|variants| !variants.is_settled()).count() == 0)
     }
 }

@@ -42,7 +42,7 @@ fn place(variants: &Variants) -> Option<(u64, PathBuf)> {
 pub(super) fn read(variants: &Variants) -> Vec<Record> {
     let Some((hash, path)) = place(variants) else { return Vec::new() };
     let fits = |(bound, winner): &Record| {
-        bound.len() == variants.templates.bindings.len()
+        bound.len() == variants.templates.bindings.len() + 1
             && *winner < Some(variants.templates.all.len())
     };
     match fs::read(&path).and_then(|bytes| json::from_slice::<(u64, Vec<Record>)>(&bytes)) {

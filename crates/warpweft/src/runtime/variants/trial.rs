@@ -40,9 +40,11 @@ impl Trial {
         if self.started[behind] < ROUNDS {
             return Next::Try(behind);
         }
-        if all.iter().any(|&index| self.times[index].len() < ROUNDS) {
+        // Earlier launches may have suited other candidates than this one does.
+        if (0..=fast).any(|index| self.times[index].len() < self.started[index]) {
             return Next::Wait;
         }
+        let all = Vec::from_iter((0..=fast).filter(|&index| self.started[index] > 0));
         let score = |index: usize| self.median(index) * if index == fast { MARGIN } else { 1.0 };
         Next::Keep(
             all.into_iter().rev().min_by(|&a, &b| score(a).total_cmp(&score(b))).unwrap_or(fast),
@@ -105,6 +107,16 @@ mod tests {
     fn the_fast_entry_stays_unless_it_clearly_loses_to_a_candidate_that_suits() {
         assert_eq!(run(&[&[0.99], &[1.0]], |_| true).0, 1);
         assert_eq!(run(&[&[0.1], &[1.2], &[1.0]], |index| index != 0), (2, 2 * ROUNDS));
+    }
+
+    #[test]
+    fn a_launch_that_suits_no_candidate_does_not_undo_what_others_have_shown() {
+        let mut trial = Trial::new(1);
+        for (contestant, time) in [(0, 0.5), (1, 1.0), (1, 1.0), (1, 1.0), (1, 1.0), (1, 1.0)] {
+            trial.start(contestant);
+            trial.add(contestant, time);
+        }
+        assert_eq!(trial.next(|_| false, 0), Next::Keep(0));
     }
 
     #[test]

@@ -6,17 +6,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use warpweft_image::{Form, Templates};
+use warpweft_image::Templates;
 
 use super::heat::{Heat, LONGEST_INTERVAL};
 use super::records::{self, Record};
 use super::trial::{Next, Trial};
 use super::{
-    Bound, Call, Candidate, Choice, MAX_MODULES, MAX_VARIANTS, Values, Variant, Variants, matches,
-    threads, worker,
+    Bound, Call, Candidate, Choice, MAX_VARIANTS, Values, Variant, Variants, matches, size, worker,
 };
 use crate::backend::{Fence, Queue};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::log::log;
 use crate::sys::lock;
 
@@ -33,11 +32,13 @@ pub(super) struct Tuner {
     interval: u32,
     pending: VecDeque<Timer>,
     /// The values of each variant that has been asked for, in the order in which they become ready.
-    requested: Vec<Bound>,
+    pub requested: Vec<Bound>,
     /// One for each variant that is ready.
-    trials: Vec<Trial>,
+    pub trials: Vec<Trial>,
     /// The choices of this run and of earlier ones, or `None` until they have been asked for.
-    records: Option<Vec<Record>>,
+    pub records: Option<Vec<Record>>,
+    /// Whether a trial has been asked for, or has had a launch, since the program last waited for variants.
+    pub has_advanced: bool,
 }
 
 /// Times one launch.
@@ -52,11 +53,10 @@ enum Purpose {
 }
 
 impl Timer {
-    /// Queues a launch between the fences.
+    /// Queues a launch between the fences. If one cannot be recorded, reading the time fails later.
     pub fn around(&self, queue: &dyn Queue, launch: impl FnOnce() -> Result<()>) -> Result<()> {
-        queue.record(&*self.fences[0])?;
-        launch()?;
-        queue.record(&*self.fences[1])
+        _ = queue.record(&*self.fences[0]);
+        launch().inspect(|()| _ = queue.record(&*self.fences[1]))
     }
 }
 
@@ -64,7 +64,16 @@ impl Tuner {
     pub fn new(templates: &Templates) -> Tuner {
         let (pending, requested, trials) = Default::default();
         let heat = Heat::new(COMPILE_TIME * templates.all.len() as u32);
-        Tuner { heat, represented: 2, interval: 1, pending, requested, trials, records: None }
+        Tuner {
+            heat,
+            represented: 2,
+            interval: 1,
+            pending,
+            requested,
+            trials,
+            records: None,
+            has_advanced: false,
+        }
     }
 }
 
@@ -81,15 +90,29 @@ impl Variants {
         call: Call,
         values: Values,
         settled: Option<&'static Candidate>,
-    ) -> Result<Choice> {
-        let timeline = self.device.timeline();
+    ) -> Choice {
+        let (candidate, timer) = self.try_observe(call, values, settled).unwrap_or_else(|why| {
+            self.give_up(&why);
+            (settled, None)
+        });
+        self.choice(candidate, timer)
+    }
+
+    fn try_observe(
+        &'static self,
+        call: Call,
+        values: Values,
+        settled: Option<&'static Candidate>,
+    ) -> Result<(Option<&'static Candidate>, Option<Timer>)> {
         // A graph would replay the fences, and keep a candidate that may lose.
-        if timeline.checked(timeline.queue(call.stream.id())?.is_capturing())? {
-            return Ok(self.choice(settled, None));
+        if self.is_broken.load(Relaxed)
+            || self.device.timeline().queue(call.stream.id())?.is_capturing()?
+        {
+            return Ok((settled, None));
         }
-        self.recall();
-        let Ok(mut tuner) = self.tuner.try_lock() else { return Ok(self.choice(settled, None)) };
-        timeline.checked(self.collect(&mut tuner))?;
+        let Ok(mut tuner) = self.tuner.try_lock() else { return Ok((settled, None)) };
+        self.recall(&mut tuner);
+        self.collect(&mut tuner)?;
         let (candidate, purpose) = match self.matching(&values) {
             Some((index, variant)) if variant.winner.get().is_none() => {
                 self.advance(&mut tuner, index, variant, call)
@@ -97,10 +120,20 @@ impl Variants {
             _ => (settled, self.sample(&mut tuner, values)),
         };
         drop(tuner);
-        let fence = || timeline.checked(self.device.backend().fence(true));
+        let fence = || self.device.backend().fence(true);
         let timer =
             purpose.map(|purpose| Result::Ok(Timer { fences: [fence()?, fence()?], purpose }));
-        Ok(self.choice(candidate, timer.transpose()?))
+        Ok((candidate, timer.transpose()?))
+    }
+
+    /// Stops timing the kernel. Only speed depends on that, so the error is not the launch's.
+    fn give_up(&self, why: &Error) {
+        self.is_broken.store(true, Relaxed);
+        log!(
+            DEBUG,
+            "`{}` gets no more variants, since it cannot be timed: {why}",
+            self.fast.kernel.name
+        );
     }
 
     /// Takes back the timer of a launch that has been queued.
@@ -133,6 +166,10 @@ impl Variants {
 
     /// Uses the times of the launches that have run.
     fn collect(&'static self, tuner: &mut Tuner) -> Result<()> {
+        self.device.backend().beside_captures(&mut || self.read_timers(tuner))
+    }
+
+    fn read_timers(&'static self, tuner: &mut Tuner) -> Result<()> {
         while let Some(oldest) = tuner.pending.front()
             && oldest.fences[1].is_done()?
         {
@@ -146,7 +183,7 @@ impl Variants {
                 Purpose::Sample { values, count } => {
                     tuner.interval = tuner.heat.interval(time);
                     if let Some(bound) = tuner.heat.add(&values, time, count) {
-                        self.request(tuner, &values, bound, None);
+                        self.request(tuner, &values, bound);
                     }
                 }
             }
@@ -162,12 +199,16 @@ impl Variants {
         variant: &'static Variant,
         call: Call,
     ) -> (Option<&'static Candidate>, Option<Purpose>) {
-        let suits = |candidate: usize| self.is_worthwhile(&variant.candidates[candidate], call);
+        tuner.has_advanced = true;
+        let suits = |candidate: usize| variant.candidates[candidate].accepts(call);
         match tuner.trials[index].next(suits, random()) {
             Next::Wait => (None, None),
             Next::Try(contestant) => {
-                let purpose =
-                    Purpose::Trial { variant: index, contestant, threads: threads(call.shape) };
+                let purpose = Purpose::Trial {
+                    variant: index,
+                    contestant,
+                    threads: size::threads(call.shape),
+                };
                 (variant.candidates.get(contestant), Some(purpose))
             }
             Next::Keep(winner) => {
@@ -179,128 +220,43 @@ impl Variants {
                     Vec::from_iter(variant.candidates.iter().enumerate().filter_map(speed))
                         .join(", ");
                 variant.winner.get_or_init(|| winner);
-                let records = tuner.records.get_or_insert_default();
-                records::add(records, (variant.bound.clone(), kept.map(|kept| kept.template)));
-                let records = records.clone();
+                // A later run may have launches that suit the candidates which these did not.
+                let is_complete =
+                    (0..variant.candidates.len()).all(|index| trial.speed(index).is_some());
+                let records = tuner.records.as_mut().filter(|_| is_complete).map(|records| {
+                    records::add(records, (variant.bound.clone(), kept.map(|kept| kept.template)));
+                    records.clone()
+                });
                 // A subscriber to the log is the user's code, which must not run under the tuner's lock.
                 worker::submit(move || {
-                    let code = kept.map_or("its fast entry".into(), |kept| {
-                        format!("the variant with {}", kept.form)
-                    });
-                    log!(
-                        DEBUG,
-                        "{} keeps {code}; the variants' speeds were [{speeds}]",
-                        self.describe(&variant.bound)
-                    );
-                    records::write(self, &records);
+                    records.iter().for_each(|records| records::write(self, records));
+                    let (name, code) = (self.describe(&variant.bound), Candidate::describe(kept));
+                    log!(DEBUG, "{name} keeps {code}; the variants' speeds were [{speeds}]");
                 });
                 (kept, None)
             }
         }
     }
 
-    /// Has the worker read what earlier runs chose, unless that has been asked for.
-    pub(super) fn recall(&'static self) {
-        let Ok(mut tuner) = self.tuner.try_lock() else { return };
-        if tuner.records.is_none() {
-            tuner.records = Some(Vec::new());
-            worker::submit(move || {
-                let earlier = records::read(self);
-                lock(&self.tuner).records.get_or_insert_default().splice(..0, earlier);
-                self.countdown.store(0, Relaxed);
-            });
-        }
-    }
-
-    /// Asks for the best variant that an earlier run chose for these values.
-    fn restore(&'static self, tuner: &mut Tuner, values: &[u64]) {
-        let known = tuner.records.iter().flatten().filter(|(bound, _)| matches(bound, values));
-        if let Some((bound, winner)) =
-            known.max_by_key(|(bound, _)| bound.iter().flatten().count()).cloned()
-        {
-            self.request(tuner, values, bound, Some(winner));
-        }
-    }
-
-    /// Has the worker compile a variant for a launch with these values, unless there is no room or the launch has one
-    /// that binds at least as much. If an earlier run has chosen among the templates, `winner` is that choice.
-    fn request(
-        &'static self,
-        tuner: &mut Tuner,
-        values: &[u64],
-        bound: Bound,
-        winner: Option<Option<usize>>,
-    ) {
-        let serves = |other: &Bound| {
-            matches(other, values)
-                && bound.iter().zip(other).all(|(own, other)| own.is_none() || other.is_some())
-        };
-        if tuner.requested.len() == MAX_VARIANTS || tuner.requested.iter().any(serves) {
-            return;
-        }
-        let slot = &self.ready[tuner.requested.len()];
-        tuner.requested.push(bound.clone());
-        worker::submit(move || {
-            let has_values = bound.iter().any(Option::is_some);
-            let is_wanted = |&index: &usize| match winner {
-                Some(winner) => winner == Some(index),
-                None => has_values || matches!(self.templates.all[index].form, Form::Coarsened(_)),
-            };
-            let wanted = (0..self.templates.all.len()).filter(is_wanted);
-            let candidates = Vec::from_iter(
-                wanted.filter_map(|index| self.compile_when_possible(index, &bound)),
-            );
-            let variant = Variant { bound, candidates, winner: Default::default() };
-            if winner.is_some() {
-                let code = variant.candidates.first().map_or("its fast entry".into(), |kept| {
-                    format!("the variant with {}", kept.form)
-                });
-                log!(DEBUG, "{} takes {code}, as in an earlier run", self.describe(&variant.bound));
-            }
-            if winner.is_some() || variant.candidates.is_empty() {
-                variant.winner.get_or_init(|| 0);
-            }
-            lock(&self.tuner).trials.push(Trial::new(variant.candidates.len()));
-            slot.get_or_init(|| variant);
-        });
-    }
-
     fn latest(&self) -> Values {
         self.latest.iter().map(|value| value.load(Relaxed)).collect()
     }
 
-    /// Compiles a template on the worker's thread. A failure is logged, and the fast entry carries on.
-    fn compile_when_possible(&self, template: usize, bound: &[Option<u64>]) -> Option<Candidate> {
-        const RETRY: Duration = Duration::from_millis(5);
-        let (name, form) = (self.describe(bound), self.templates.all[template].form);
-        if self.device.budget().modules.fetch_add(1, Relaxed) >= MAX_MODULES {
-            log!(DEBUG, "not compiling {name}, since the device has {MAX_MODULES} variants");
-            return None;
-        }
-        log!(DEBUG, "compiling {name}, with {form}");
-        while !worker::is_closing() {
-            match self.compile(template, bound) {
-                Ok(None) => std::thread::sleep(RETRY),
-                Ok(candidate) => return candidate,
-                Err(why) => {
-                    log!(DEBUG, "cannot compile {name}, with {form}: {why}");
-                    break;
-                }
-            }
-        }
-        None
-    }
-
     /// Treats the values of the latest launch as hot.
-    pub(super) fn hurry(&'static self) -> Result<()> {
+    pub(super) fn hurry(&'static self) {
         let (mut tuner, values) = (lock(&self.tuner), self.latest());
         self.restore(&mut tuner, &values);
-        self.request(&mut tuner, &values, values.iter().copied().map(Some).collect(), None);
-        self.device.timeline().checked(self.collect(&mut tuner))
+        self.request(&mut tuner, &values, values.iter().copied().map(Some).collect());
+        let collected = self.collect(&mut tuner);
+        drop(tuner);
+        collected.unwrap_or_else(|why| self.give_up(&why));
     }
 
-    /// Whether launches like the latest will all take the same code.
+    /// Whether more launches like the recent ones would change nothing. Those that a graph captures never would.
     pub(super) fn is_settled(&self) -> bool {
-        self.matching(&self.latest()).is_none_or(|(_, variant)| variant.winner.get().is_some())
+        let has_advanced = std::mem::take(&mut lock(&self.tuner).has_advanced);
+        let is_decided =
+            self.matching(&self.latest()).is_none_or(|(_, variant)| variant.winner.get().is_some());
+        is_decided || !has_advanced
     }
 }

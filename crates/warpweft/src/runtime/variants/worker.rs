@@ -24,10 +24,31 @@ static IS_CLOSING: AtomicBool = AtomicBool::new(false);
 /// The process that submitted the first job. A forked child has neither its thread nor a usable lock.
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
+/// Closes the worker when the main thread ends the process, which comes before any exit handler.
+struct Closer;
+
+impl Drop for Closer {
+    fn drop(&mut self) {
+        close();
+    }
+}
+
+thread_local! {
+    static FIRST_TO_CLOSE: Closer = const { Closer };
+}
+
+/// Makes the process's exit close the worker before it tears down any library that has been loaded so far. The driver
+/// loads its compiler only once it needs that.
+pub(super) fn close_at_exit() {
+    sys::process::at_exit(close);
+}
+
 pub(super) fn submit(job: impl FnOnce() + Send + 'static) {
     if OWNER.compare_exchange(0, process::id(), Relaxed, Relaxed).is_ok() {
-        // Handlers run in reverse order, so this one runs before the driver's own.
-        sys::process::at_exit(close);
+        close_at_exit();
+    }
+    if thread::current().name() == Some("main") {
+        _ = FIRST_TO_CLOSE.try_with(|_| ());
     }
     if OWNER.load(Relaxed) != process::id() {
         return;
@@ -65,8 +86,7 @@ pub(super) fn is_closing() -> bool {
 
 /// Keeps the driver from being torn down under a compilation, and lets the last choices be recorded.
 extern "C" fn close() {
-    IS_CLOSING.store(true, Relaxed);
-    if OWNER.load(Relaxed) == process::id() {
+    if !IS_CLOSING.swap(true, Relaxed) && OWNER.load(Relaxed) == process::id() {
         drop(IDLE.wait_timeout_while(lock(&QUEUE), EXIT_TIMEOUT, |queue| queue.has_thread));
     }
 }
