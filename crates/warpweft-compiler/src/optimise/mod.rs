@@ -4,6 +4,7 @@
 //! would keep every value in local memory.
 
 mod assumptions;
+mod carry_chains;
 mod changed_arguments;
 mod conditions;
 mod copies;
@@ -160,6 +161,11 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
         }
         passes.apply(&["exits"])?;
     }
+    for function in device.module.definitions().filter(|_| plan.specialises) {
+        if !is_cold(function) {
+            Passes::new(device, function).apply(&["carry_chains"])?;
+        }
+    }
     if plan.joins_entries {
         return fast_entry::join(plan, device, fast_entries);
     }
@@ -200,7 +206,7 @@ fn simplify_iterators(device: &DeviceModule) -> Result<(), Error> {
 }
 
 /// Our own passes over one function, by name.
-const PASSES: [(&str, Pass); 25] = [
+const PASSES: [(&str, Pass); 26] = [
     ("three_ways", three_ways::rewrite),
     ("payloads", payloads::rewrite),
     ("filters", filters::rewrite),
@@ -226,6 +232,7 @@ const PASSES: [(&str, Pass); 25] = [
     ("widen", widen::rewrite),
     ("late_arithmetic", late_arithmetic::rewrite),
     ("exits", exits::rewrite),
+    ("carry_chains", carry_chains::rewrite),
 ];
 
 type Pass = fn(&Passes) -> Result<(), Error>;
