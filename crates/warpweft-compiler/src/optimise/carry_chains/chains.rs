@@ -10,6 +10,9 @@ use super::print::{self, Step};
 use crate::llvm::{Builder, Value};
 use crate::target::Target;
 
+/// The most words that wait in one column, each in a register.
+const TALLEST: usize = 3;
+
 /// A word's place in an accumulator's pair of registers.
 #[derive(Clone, Copy, PartialEq)]
 enum Half {
@@ -49,7 +52,8 @@ impl Pile {
 
     /// Removes the smallest word, if it is at most `limit`.
     fn take_least(&mut self, limit: u32) -> Option<Addend> {
-        let least = (0..self.words.len()).min_by_key(|&index| self.words[index].max)?;
+        let rank = |&index: &usize| (self.words[index].max, self.words[index].half.is_some());
+        let least = (0..self.words.len()).min_by_key(rank)?;
         (self.words[least].max <= limit).then(|| self.words.remove(least))
     }
 }
@@ -89,6 +93,10 @@ impl<'a> Adder<'a> {
         rows.into_iter().for_each(|(start, row)| self.multiply(start, &row));
         while let Some(start) = self.piles[..count].iter().position(|pile| pile.words.len() > 1) {
             self.add(start, count);
+        }
+        while let Some(start) = self.piles.iter().position(|pile| pile.words.len() > TALLEST) {
+            let len = self.piles[start..].iter().take_while(|pile| pile.words.len() > 2).count();
+            self.add(start, start + len);
         }
     }
 

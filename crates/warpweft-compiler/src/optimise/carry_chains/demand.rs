@@ -20,7 +20,7 @@ fn within(value: Value, user: Value, depth: usize) -> u32 {
         0 => all,
         _ => user.users().into_iter().map(|next| within(user, next, depth - 1)).max().unwrap_or(0),
     };
-    let amount = || u32::try_from(user.operand(1).as_int()?).ok();
+    let amount = || u32::try_from(user.operand(1).as_u128()?).ok();
     let bits = match user.opcode() {
         Some(Opcode::TRUNC) if !user.has_no_unsigned_wrap() && !user.has_no_signed_wrap() => width(user),
         Some(Opcode::AND) => {

@@ -19,6 +19,7 @@ mod flags;
 mod merge;
 mod numbers;
 mod print;
+mod progress;
 mod range;
 mod read;
 mod schedule;

@@ -22,12 +22,19 @@ pub(super) struct Residue {
     bits: u32,
 }
 
+/// How many columns and products the source has by the end of some instruction. Both are numbered in its order.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Position {
+    pub(super) columns: usize,
+    pub(super) products: usize,
+}
+
 pub(super) struct Reading {
     pub(super) columns: Columns,
     /// The digits of each result of the arithmetic that some other operation uses, as far as they matter.
     pub(super) results: Vec<(Value, Vec<Word>)>,
-    /// The instructions that were understood.
-    pub(super) understood: HashSet<Value>,
+    /// The position of each instruction that was understood.
+    pub(super) positions: HashMap<Value, Position>,
     /// Each instruction that needs columns, with those columns.
     pub(super) work: Vec<(Value, Vec<ColumnId>)>,
     /// The operation whose overflow each flag reports.
@@ -38,9 +45,9 @@ pub(super) struct Reading {
 impl Reading {
     pub(super) fn of(function: Value, left_alone: &HashSet<Value>) -> Reading {
         let blocks = loops::reverse_postorder(function);
-        let (results, understood, work, overflows, residues) = Default::default();
+        let (results, positions, work, overflows, residues) = Default::default();
         let columns = Columns::new(blocks[0]);
-        let mut reading = Reading { columns, results, understood, work, overflows, residues };
+        let mut reading = Reading { columns, results, positions, work, overflows, residues };
         let instructions = Vec::from_iter(blocks.iter().flat_map(|block| block.instructions()));
         for &instruction in instructions.iter().filter(|&&value| width(value).is_some()) {
             reading.columns.block = instruction.block();
@@ -51,7 +58,9 @@ impl Reading {
             let touched = mem::take(&mut reading.columns.touched);
             let residue = match residue {
                 Some(residue) => {
-                    reading.understood.insert(instruction);
+                    let Columns { all, products, .. } = &reading.columns;
+                    let position = Position { columns: all.len(), products: products.len() };
+                    reading.positions.insert(instruction, position);
                     reading.note_work(instruction, touched);
                     residue
                 }
@@ -72,8 +81,8 @@ impl Reading {
     /// Whether an instruction needs its operands as LLVM values.
     pub(super) fn stays(&self, instruction: Value) -> bool {
         match overflow_sign(instruction) {
-            Some(_) => instruction.users().iter().any(|user| !self.understood.contains(user)),
-            None => !self.understood.contains(&instruction),
+            Some(_) => instruction.users().iter().any(|user| !self.positions.contains_key(user)),
+            None => !self.positions.contains_key(&instruction),
         }
     }
 
@@ -106,7 +115,7 @@ impl Reading {
     /// Bounds the result of an operation that is not understood.
     fn input_max(&mut self, value: Value) -> Option<u128> {
         let opcode = value.opcode().filter(|_| value.is_instruction())?;
-        let amount = || u32::try_from(value.operand(1).as_int()?).ok();
+        let amount = || u32::try_from(value.operand(1).as_u128()?).ok();
         let mut max = |index| self.max(value.operand(index));
         match opcode {
             Opcode::AND => Some(max(0)?.min(max(1)?)),

@@ -1,111 +1,94 @@
-//! Computes each result just before the first instruction that uses it.
+//! Walks each block, and computes each result just before the first instruction that uses it.
 //!
-//! Montgomery's reduction needs a low digit before the rest of the sum is known. So each time a digit is needed, all the
-//! terms that are at hand are added, and the columns that still lack some keep their accumulators for later.
+//! An input that is defined later is moved up if that is safe, so that a chain need not stop for it. What is computed
+//! at each stop is decided in [`progress`](super::progress).
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::{iter, mem};
+use std::collections::{HashMap, HashSet};
 
-use super::chains::{Addend, Adder, Pile};
+use super::chains::Addend;
 use super::merge::Merged;
-use super::read::Reading;
+use super::progress::Progress;
+use super::read::{Position, Reading, width};
 use super::sums::{ColumnId, Term, Word};
 use crate::analysis::loops;
-use crate::llvm::{Builder, Opcode, Value};
+use crate::llvm::{Block, Builder, Opcode, Value};
 use crate::target::Target;
 
-/// How long a sequence of instructions may be moved up, so that a chain need not stop for one of its terms.
+/// The longest sequence of dependent instructions that is moved up.
 const HOISTING_DEPTH: usize = 4;
 
+/// Each time this many more bits have been loaded or computed, the sums catch up with the source.
+const BACKLOG_BITS: u32 = 1024;
+
 pub(super) fn emit(function: Value, reading: &Reading, merged: &Merged, target: Target) {
-    let mut schedule = Schedule::new(function, reading, merged, target);
-    let mut blocks = HashMap::<_, Vec<_>>::new();
+    let zero = function.ty().context().int(32).zero();
+    let mut schedule = Schedule {
+        reading,
+        merged,
+        target,
+        progress: Progress::of(reading, merged, zero.ty()),
+        point: function.blocks()[0].terminator(),
+        zero,
+        results: reading.results.iter().map(|(value, words)| (*value, &words[..])).collect(),
+        replacements: HashMap::new(),
+        ahead: HashSet::new(),
+    };
+    let mut columns = HashMap::<_, Vec<_>>::new();
     for column in (0..merged.len()).filter(|&column| merged[column].is_some()) {
-        blocks.entry(reading.columns.all[column].block).or_default().push(column);
+        columns.entry(reading.columns.all[column].block).or_default().push(column);
     }
     for block in loops::reverse_postorder(function) {
-        let instructions = &block.instructions()[block.phis().len()..];
-        schedule.ahead = instructions.iter().copied().collect();
-        for &instruction in instructions {
-            schedule.point = instruction;
-            if schedule.ahead.contains(&instruction) && reading.stays(instruction) {
-                schedule.supply(instruction);
-            }
-            schedule.ahead.remove(&instruction);
-        }
-        // What is left is for phis and for other blocks.
-        blocks.remove(&block).into_iter().flatten().for_each(|column| schedule.resolve(column));
-        for &value in instructions {
-            if schedule.results.contains_key(&value) {
-                let new = schedule.value(value);
-                for phi in value.users().into_iter().filter(|user| user.is(Opcode::PHI)) {
-                    let places = phi.operands().into_iter().enumerate();
-                    places.filter(|&(_, old)| old == value).for_each(|(at, _)| phi.set_operand(at, new));
-                }
-            }
-        }
+        schedule.walk(block, &columns.remove(&block).unwrap_or_default());
     }
 }
 
-/// A merged column's progress.
-#[derive(Default)]
-struct Progress {
-    /// The column that takes its carry.
-    next: Option<ColumnId>,
-    /// The words and products that are not yet on the pile.
-    waiting: Vec<(Term, i32)>,
-    pile: Pile,
-    digit: Option<Value>,
-}
-
-struct Schedule<'a> {
-    reading: &'a Reading,
-    merged: &'a Merged,
-    target: Target,
+pub(super) struct Schedule<'a> {
+    pub(super) reading: &'a Reading,
+    pub(super) merged: &'a Merged,
+    pub(super) target: Target,
+    pub(super) progress: Vec<Progress>,
+    /// The instruction before which new ones go.
+    pub(super) point: Value,
+    pub(super) zero: Value,
     results: HashMap<Value, &'a [Word]>,
     /// The new value of each result that has been computed.
     replacements: HashMap<Value, Value>,
-    progress: Vec<Progress>,
-    /// The instruction before which new ones go.
-    point: Value,
-    /// The block's instructions from that one on.
+    /// The block's instructions from the insertion point on.
     ahead: HashSet<Value>,
-    zero: Value,
 }
 
-impl<'a> Schedule<'a> {
-    fn new(function: Value, reading: &'a Reading, merged: &'a Merged, target: Target) -> Self {
-        let word = function.ty().context().int(32);
-        let mut progress = Vec::from_iter(merged.iter().map(|_| Progress::default()));
-        // The part of each column's constant that goes to the next column.
-        let mut excess = vec![0; merged.len()];
-        for (column, sum) in merged.iter().enumerate() {
-            let Some(sum) = sum else { continue };
-            let mut constant = sum.constant;
-            for &(term, times) in &sum.terms {
-                match term {
-                    Term::Carry(from) => {
-                        progress[from].next = Some(column);
-                        constant += excess[from];
-                        continue;
-                    }
-                    // To subtract a word is to add its complement, and subtract the mask.
-                    Term::Word(word) if times < 0 => {
-                        constant += i128::from(times) * i128::from(mask(reading.columns.max(word)));
-                    }
-                    _ => {}
-                }
-                progress[column].waiting.push((term, times));
+impl Schedule<'_> {
+    fn walk(&mut self, block: Block, columns: &[ColumnId]) {
+        let instructions = &block.instructions()[block.phis().len()..];
+        self.ahead = instructions.iter().copied().collect();
+        let (mut position, mut backlog) = (Position::default(), 0);
+        for &instruction in instructions {
+            if !self.ahead.contains(&instruction) {
+                continue;
             }
-            excess[column] = constant >> 32;
-            if let low @ 1.. = constant as u32 {
-                progress[column].pile.words.push(Addend::new(word.constant(low.into()), low));
+            self.point = instruction;
+            if self.reading.stays(instruction) {
+                if backlog >= BACKLOG_BITS {
+                    self.catch_up(columns, position);
+                    backlog = 0;
+                }
+                self.supply(instruction);
+                backlog += width(instruction).unwrap_or(0);
+            }
+            position = self.reading.positions.get(&instruction).copied().unwrap_or(position);
+            self.ahead.remove(&instruction);
+        }
+        // What is left is for phis and for other blocks.
+        columns.iter().for_each(|&column| self.resolve(column));
+        for &old in instructions {
+            if self.results.contains_key(&old) {
+                let new = self.value(old);
+                for phi in old.users().into_iter().filter(|user| user.is(Opcode::PHI)) {
+                    let places = (0..phi.operands().len()).filter(|&at| phi.operand(at) == old);
+                    places.for_each(|at| phi.set_operand(at, new));
+                }
             }
         }
-        let results = reading.results.iter().map(|(value, words)| (*value, &words[..])).collect();
-        let (point, zero) = (function.blocks()[0].terminator(), word.zero());
-        let (replacements, ahead) = Default::default();
-        Schedule { reading, merged, target, results, replacements, progress, point, ahead, zero }
     }
 
     /// Gives an instruction the new values of its operands.
@@ -144,7 +127,7 @@ impl<'a> Schedule<'a> {
         placed.reduce(|low, high| builder.binary(Opcode::OR, low, high)).unwrap_or(ty.zero())
     }
 
-    fn word(&mut self, word: Word) -> Addend {
+    pub(super) fn word(&mut self, word: Word) -> Addend {
         let value = match word {
             Word::Constant(constant) => self.zero.ty().constant(constant.into()),
             Word::Input { index, digit } => {
@@ -180,6 +163,16 @@ impl<'a> Schedule<'a> {
                 && value.operands().into_iter().all(|operand| self.is_at_hand(operand, depth - 1))
     }
 
+    /// Whether a term can be added now.
+    pub(super) fn has_term(&self, term: Term) -> bool {
+        let has = |word| self.has_word(word, HOISTING_DEPTH);
+        match term {
+            Term::Word(word) => has(word),
+            Term::Product(product) => self.reading.columns.products[product].into_iter().all(has),
+            Term::Carry(column) => self.progress[column].digit.is_some(),
+        }
+    }
+
     fn has_word(&self, word: Word, depth: usize) -> bool {
         match word {
             Word::Constant(_) => true,
@@ -187,71 +180,4 @@ impl<'a> Schedule<'a> {
             Word::Digit(column) => self.progress[column].digit.is_some(),
         }
     }
-
-    /// Computes a column's digit, after those of the columns that it depends on.
-    fn resolve(&mut self, column: ColumnId) {
-        let (mut needed, mut pending) = (BTreeSet::new(), vec![column]);
-        while let Some(column) = pending.pop() {
-            if let Some(sum) = &self.merged[column]
-                && self.progress[column].digit.is_none()
-                && needed.insert(column)
-            {
-                pending.extend(self.reading.columns.operands(sum).chain(sum.carries()));
-            }
-        }
-        for column in needed {
-            if self.progress[column].digit.is_none() {
-                self.resolve_from(column);
-            }
-        }
-    }
-
-    /// Computes the digit of a column whose terms are all at hand, and those of the next columns while theirs are too.
-    fn resolve_from(&mut self, first: ColumnId) {
-        let path = Vec::from_iter(iter::successors(Some(first), |&column| self.progress[column].next));
-        path.iter().for_each(|&column| self.gather(column));
-        let is_complete = |&(place, &column): &(usize, &ColumnId)| {
-            let mut carries = self.merged[column].iter().flat_map(|sum| sum.carries());
-            self.progress[column].waiting.is_empty()
-                && carries.all(|from| self.progress[from].digit.is_some() || path[..place].last() == Some(&from))
-        };
-        let count = path.iter().enumerate().take_while(is_complete).count();
-        assert!(count > 0, "a column's terms are defined before its users");
-        let mut piles = Vec::from_iter(path.iter().map(|&column| mem::take(&mut self.progress[column].pile)));
-        Adder::new(&Builder::before(self.point), self.target, self.zero, &mut piles).resolve(count);
-        for (place, (column, pile)) in path.into_iter().zip(piles).enumerate() {
-            let progress = &mut self.progress[column];
-            progress.digit = (place < count).then(|| pile.words.first().map_or(self.zero, |word| word.value));
-            progress.pile = pile;
-        }
-    }
-
-    /// Moves a column's terms that are at hand onto its pile.
-    fn gather(&mut self, column: ColumnId) {
-        for (term, times) in mem::take(&mut self.progress[column].waiting) {
-            let is_at_hand = |word| self.has_word(word, HOISTING_DEPTH);
-            match term {
-                Term::Word(word) if is_at_hand(word) => {
-                    let mut addend = self.word(word);
-                    if times < 0 {
-                        let max = mask(self.reading.columns.max(word));
-                        let (builder, mask) = (Builder::before(self.point), self.zero.ty().constant(max.into()));
-                        addend = Addend::new(builder.binary(Opcode::XOR, addend.value, mask), max);
-                    }
-                    let copies = iter::repeat_n(addend, times.unsigned_abs() as usize);
-                    self.progress[column].pile.words.extend(copies);
-                }
-                Term::Product(product) if self.reading.columns.products[product].into_iter().all(is_at_hand) => {
-                    let factors = self.reading.columns.products[product].map(|word| self.word(word));
-                    self.progress[column].pile.products.push(factors);
-                }
-                _ => self.progress[column].waiting.push((term, times)),
-            }
-        }
-    }
-}
-
-/// The bits that are flipped to complement a word. A flag stays one bit, so that it can enter a chain as its carry.
-fn mask(max: u32) -> u32 {
-    if max <= 1 { 1 } else { u32::MAX }
 }

@@ -29,7 +29,8 @@ pub(super) fn program(random: &mut Rng) -> String {
     let mut program = Program { random, text: String::new(), values: Vec::new(), block: 0, limb, rarity };
     let len = program.random.usize(1..=4);
     let mut number = Vec::from_iter((0..len).map(|_| program.limb()));
-    for _ in 0..program.random.usize(1..=4) {
+    let most = if program.random.u32(..8) == 0 { 14 } else { 4 };
+    for _ in 0..program.random.usize(1..=most) {
         number = program.round(number);
     }
     number.iter().for_each(|limb| program.output(limb));
