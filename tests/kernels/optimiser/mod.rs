@@ -6,6 +6,7 @@
 
 mod aliasing;
 mod alignment;
+mod carry_chains;
 mod cases;
 mod compare;
 mod conditionals;

@@ -11,7 +11,7 @@ use crate::llvm::{Builder, Value};
 use crate::target::Target;
 
 /// The most words that wait in one column, each in a register.
-const TALLEST: usize = 3;
+const TALLEST: usize = 8;
 
 /// A word's place in an accumulator's pair of registers.
 #[derive(Clone, Copy, PartialEq)]
