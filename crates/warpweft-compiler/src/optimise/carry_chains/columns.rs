@@ -1,15 +1,15 @@
 //! A function's columns. Each is a sum, which splits into a digit of 32 bits and a carry.
 //!
-//! Equal sums in one block share a column. That is how `a - b` and `a < b` become one subtraction. Only digits are shared:
-//! a product or a carry is a term of exactly one column.
+//! Equal sums share a column. That is how `a - b` and `a < b` become one subtraction, even if LLVM has sunk the difference
+//! into a branch. Only digits are shared: a product or a carry is a term of exactly one column.
 
 use std::collections::HashMap;
 
 use super::range::Range;
 use super::sums::{ColumnId, Sum, Term, Word};
+use crate::analysis::loops::{self, Dominators};
 use crate::llvm::{Block, Value};
 
-#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Column {
     pub(super) sum: Sum,
     pub(super) block: Block,
@@ -29,13 +29,16 @@ pub(super) struct Columns {
     pub(super) touched: Vec<ColumnId>,
     /// The least and the greatest value of each column's sum.
     ends: Vec<(i128, i128)>,
-    ids: HashMap<Column, ColumnId>,
+    /// The columns that have each sum, modulo 2^32.
+    ids: HashMap<Sum, Vec<ColumnId>>,
+    dominators: Dominators,
 }
 
 impl Columns {
-    pub(super) fn new(block: Block) -> Columns {
+    pub(super) fn new(function: Value) -> Columns {
+        let (block, dominators) = (function.blocks()[0], loops::dominators(function));
         let (all, inputs, products, touched, ends, ids) = Default::default();
-        Columns { all, inputs, products, block, touched, ends, ids }
+        Columns { all, inputs, products, block, touched, ends, ids, dominators }
     }
 
     pub(super) fn max(&self, word: Word) -> u32 {
@@ -82,10 +85,17 @@ impl Columns {
     }
 
     fn column(&mut self, sum: Sum, max: Option<u32>) -> ColumnId {
-        let (ends, column) = (self.ends(&sum), Column { sum, block: self.block, max });
-        let id = *self.ids.entry(column).or_insert_with_key(|column| {
-            self.all.push(column.clone());
-            self.ends.push(ends);
+        // If a sum fits a word, it is the digit of a column that does not know so.
+        let serves = |&id: &ColumnId| {
+            let column = &self.all[id];
+            (column.max.is_none() || column.max == max && column.sum == sum) && self.dominators.dominates(column.block, self.block)
+        };
+        let key = Sum { constant: sum.constant & 0xffff_ffff, ..sum.clone() };
+        let known = self.ids.get(&key).and_then(|ids| ids.iter().copied().find(serves));
+        let id = known.unwrap_or_else(|| {
+            self.ends.push(self.ends(&sum));
+            self.ids.entry(key).or_default().push(self.all.len());
+            self.all.push(Column { sum, block: self.block, max });
             self.all.len() - 1
         });
         self.touched.push(id);

@@ -46,7 +46,7 @@ impl Reading {
     pub(super) fn of(function: Value, left_alone: &HashSet<Value>) -> Reading {
         let blocks = loops::reverse_postorder(function);
         let (results, positions, work, overflows, residues) = Default::default();
-        let columns = Columns::new(blocks[0]);
+        let columns = Columns::new(function);
         let mut reading = Reading { columns, results, positions, work, overflows, residues };
         let instructions = Vec::from_iter(blocks.iter().flat_map(|block| block.instructions()));
         for &instruction in instructions.iter().filter(|&&value| width(value).is_some()) {

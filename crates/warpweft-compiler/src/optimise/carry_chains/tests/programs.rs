@@ -64,6 +64,11 @@ impl Program<'_> {
         value
     }
 
+    fn end_block(&mut self) {
+        self.block += 1;
+        self.text += &format!("br label %b{0}\nb{0}:\n", self.block);
+    }
+
     fn output(&mut self, value: &Int) {
         let wide = self.cast("zext", value, 128);
         self.text += &format!("call void @output(i128 {})\n", wide.name);
@@ -121,8 +126,7 @@ impl Program<'_> {
                 self.define(bits, format!("call {ty} @llvm.fshl.{ty}({operands})"))
             }
             6 => {
-                self.block += 1;
-                self.text += &format!("br label %b{0}\nb{0}:\n", self.block);
+                self.end_block();
                 self.define(bits, format!("phi {ty} [{}, %b{}]", value.name, self.block - 1))
             }
             7 => {
@@ -180,6 +184,13 @@ impl Program<'_> {
         let flag = match self.random.bool() {
             true => self.binary("icmp ult", less, &greater),
             false => self.binary("icmp ugt", &greater, less),
+        };
+        // LLVM sinks a result that only a later block uses.
+        let result = if self.spoils() {
+            self.end_block();
+            self.binary(opcode, a, b)
+        } else {
+            result
         };
         (self.spoil(result), self.spoil(flag))
     }
