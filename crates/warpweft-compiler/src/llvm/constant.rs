@@ -45,9 +45,11 @@ impl Value {
 
     /// The value of a constant integer of up to 128 bits, extended with zeros.
     pub(crate) fn as_u128(self) -> Option<u128> {
-        let bits = self.ty().int_bits().filter(|&bits| bits <= 128 && self.kind() == CONSTANT_INT)?;
+        let bits =
+            self.ty().int_bits().filter(|&bits| bits <= 128 && self.kind() == CONSTANT_INT)?;
         let (builder, half) = (Builder::new(self.ty().context()), self.ty().context().int(64));
-        let low_half = |value| builder.resize(value, half).as_int().map(|low| u128::from(low as u64));
+        let low_half =
+            |value| builder.resize(value, half).as_int().map(|low| u128::from(low as u64));
         let high = || low_half(builder.binary(Opcode::LSHR, self, self.ty().constant(64)));
         Some(low_half(self)? | if bits > 64 { high()? << 64 } else { 0 })
     }

@@ -115,7 +115,9 @@ fn a_closure_may_capture_its_modulus() -> Result<()> {
 
 #[test]
 fn limbs_may_have_32_or_51_bits() -> Result<()> {
-    check(|a: &[u64; 8], b| cios_32(&a.map(|limb| limb as u32), &b.map(|limb| limb as u32)).map(u64::from))?;
+    check(|a: &[u64; 8], b| {
+        cios_32(&a.map(|limb| limb as u32), &b.map(|limb| limb as u32)).map(u64::from)
+    })?;
     check(radix_51)
 }
 

@@ -145,7 +145,8 @@ pub fn comba(a: &[u64; 4], b: &[u64; 4]) -> [u64; 8] {
     for column in 0..8 {
         for i in 0..4 {
             if i <= column && column - i < 4 {
-                let (sum, carry) = low.overflowing_add(u128::from(a[i]) * u128::from(b[column - i]));
+                let (sum, carry) =
+                    low.overflowing_add(u128::from(a[i]) * u128::from(b[column - i]));
                 (low, high) = (sum, high + u64::from(carry));
             }
         }
@@ -183,7 +184,8 @@ pub fn radix_51(a: &[u64; 5], b: &[u64; 5]) -> [u64; 5] {
     for column in 0..5 {
         let mut sum = u128::from(carry);
         for i in 0..5 {
-            let factor = if i <= column { b[column - i] } else { b[column + 5 - i].wrapping_mul(19) };
+            let factor =
+                if i <= column { b[column - i] } else { b[column + 5 - i].wrapping_mul(19) };
             sum = sum.wrapping_add(u128::from(a[i]) * u128::from(factor));
         }
         (limbs[column], carry) = (sum as u64 & MASK, (sum >> 51) as u64);

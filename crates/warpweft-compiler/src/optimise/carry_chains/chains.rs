@@ -73,7 +73,12 @@ pub(super) struct Adder<'a> {
 }
 
 impl<'a> Adder<'a> {
-    pub(super) fn new(builder: &'a Builder, target: Target, zero: Value, piles: &'a mut [Pile]) -> Self {
+    pub(super) fn new(
+        builder: &'a Builder,
+        target: Target,
+        zero: Value,
+        piles: &'a mut [Pile],
+    ) -> Self {
         let (zero, steps, results) = (Addend::new(zero, 0), Vec::new(), Vec::new());
         Adder { builder, target, zero, piles, steps, results, carries: false }
     }
@@ -102,10 +107,12 @@ impl<'a> Adder<'a> {
 
     /// Makes accumulators of neighbouring words, from the lowest. A word that was left over would need a zero beside it.
     fn pair_words(&mut self) {
-        let loose = |pile: &Pile| pile.words.iter().position(|word| word.half.is_none() && word.max > 1);
+        let loose =
+            |pile: &Pile| pile.words.iter().position(|word| word.half.is_none() && word.max > 1);
         for place in 1..self.piles.len() {
             if !self.piles[place - 1].products.is_empty()
-                && let (Some(low), Some(high)) = (loose(&self.piles[place - 1]), loose(&self.piles[place]))
+                && let (Some(low), Some(high)) =
+                    (loose(&self.piles[place - 1]), loose(&self.piles[place]))
                 && self.piles[place - 1].words.iter().all(|word| word.half != Some(Half::Low))
             {
                 self.piles[place - 1].words[low].half = Some(Half::Low);
@@ -120,7 +127,12 @@ impl<'a> Adder<'a> {
             self.take_carry(place);
             let mut max = u128::from(a.max) * u128::from(b.max) + u128::from(low.max);
             max += u128::from(self.carries);
-            self.push(Step::MultiplyLow([a.value, b.value, low.value]), place, max, Some(Half::Low));
+            self.push(
+                Step::MultiplyLow([a.value, b.value, low.value]),
+                place,
+                max,
+                Some(Half::Low),
+            );
             if let Some(next) = self.piles.get_mut(place + 1) {
                 let high = next.take_for(Half::High).unwrap_or(self.zero);
                 let step = Step::MultiplyHigh([a.value, b.value, high.value]);
@@ -141,7 +153,8 @@ impl<'a> Adder<'a> {
             if self.piles[place].words.len() > 2 {
                 self.take_carry(place);
             }
-            let [a, b] = [(); 2].map(|()| self.piles[place].take_least(u32::MAX).unwrap_or(self.zero));
+            let [a, b] =
+                [(); 2].map(|()| self.piles[place].take_least(u32::MAX).unwrap_or(self.zero));
             is_last_pass &= self.piles[place].words.is_empty();
             let max = u128::from(a.max) + u128::from(b.max) + u128::from(self.carries);
             self.push(Step::Add([a.value, b.value]), place, max, None);

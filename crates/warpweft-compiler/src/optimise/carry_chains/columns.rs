@@ -88,7 +88,8 @@ impl Columns {
         // If a sum fits a word, it is the digit of a column that does not know so.
         let serves = |&id: &ColumnId| {
             let column = &self.all[id];
-            (column.max.is_none() || column.max == max && column.sum == sum) && self.dominators.dominates(column.block, self.block)
+            (column.max.is_none() || column.max == max && column.sum == sum)
+                && self.dominators.dominates(column.block, self.block)
         };
         let key = Sum { constant: sum.constant & 0xffff_ffff, ..sum.clone() };
         let known = self.ids.get(&key).and_then(|ids| ids.iter().copied().find(serves));

@@ -1,8 +1,8 @@
 //! Decides which sums are worth rewriting.
 //!
 //! Inline PTX hides a value from LLVM and ptxas, which already do well on an index, a hash or a lone product. So each set
-//! of connected columns must save a good share of its instructions. The multiplications are the same either way, and
-//! are not counted.
+//! of connected columns must hold a number of more than 64 bits, and save a good share of its instructions. The
+//! multiplications are the same either way, and are not counted.
 
 use std::collections::HashSet;
 
@@ -33,9 +33,10 @@ pub(super) fn judge(reading: &Reading, merged: &Merged) -> Verdict {
     for (column, sum) in merged.iter().enumerate() {
         after[sets[column]] += sum.as_ref().map_or(0, |sum| cost_in_chains(sum, merged));
     }
+    let is_wide = has_wide_number(merged, &sets);
     let saving = |set: usize| {
         let saving = before[set].saturating_sub(after[set]);
-        (saving >= LEAST_SAVING && 4 * saving >= before[set]).then_some(saving)
+        (is_wide[set] && saving >= LEAST_SAVING && 4 * saving >= before[set]).then_some(saving)
     };
     let savings = Vec::from_iter((0..sets.len()).filter_map(saving));
     let rest = reading.work.iter().filter(|(_, columns)| saving(sets[columns[0]]).is_none());
@@ -71,11 +72,33 @@ fn connected(reading: &Reading, merged: &Merged) -> Vec<ColumnId> {
     (0..merged.len()).map(|column| find(&mut parents, column)).collect()
 }
 
+/// Whether each set has a number of more than two digits. A last carry is no digit, unless it is a product's high word.
+fn has_wide_number(merged: &Merged, sets: &[ColumnId]) -> Vec<bool> {
+    let (mut digits, mut is_wide) = (vec![0; merged.len()], vec![false; merged.len()]);
+    for (column, sum) in merged.iter().enumerate() {
+        let Some(sum) = sum else { continue };
+        let is_digit = sum.terms.len() > sum.carries().count() || has_high_words(sum, merged);
+        digits[column] =
+            sum.carries().map(|below| digits[below]).max().unwrap_or(0) + usize::from(is_digit);
+        is_wide[sets[column]] |= digits[column] > 2;
+    }
+    is_wide
+}
+
+fn has_products(sum: &Sum) -> bool {
+    sum.products().next().is_some()
+}
+
+fn has_high_words(sum: &Sum, merged: &Merged) -> bool {
+    sum.carries().any(|below| merged[below].as_ref().is_some_and(has_products))
+}
+
 /// The instructions other than multiplications that ptxas makes of an operation.
 fn cost_as_written(instruction: Value) -> usize {
     let digits = |value| width(value).map_or(0, |bits| bits.div_ceil(32) as usize);
     let adds_product = || instruction.operands().iter().any(|operand| operand.is(Opcode::MUL));
-    let is_extended = || instruction.users().iter().any(|user| user.is(Opcode::ZEXT) || user.is(Opcode::SEXT));
+    let is_extended =
+        || instruction.users().iter().any(|user| user.is(Opcode::ZEXT) || user.is(Opcode::SEXT));
     match instruction.opcode() {
         Some(Opcode::MUL) if digits(instruction) > 2 => 3,
         Some(Opcode::ADD) if digits(instruction) <= 2 && adds_product() => 0,
@@ -97,10 +120,8 @@ fn cost_in_chains(sum: &Sum, merged: &Merged) -> usize {
 
 /// How many chains of additions it takes to leave one word in a column.
 fn additions(sum: &Sum, merged: &Merged) -> usize {
-    let has_products = |sum: &Sum| usize::from(sum.products().next().is_some());
-    let below = sum.carries().filter_map(|column| merged[column].as_ref());
     // Products leave one accumulator in their own column and one in the next. Each takes in one word for nothing.
-    let accumulators = has_products(sum) + below.map(has_products).max().unwrap_or(0);
+    let accumulators = usize::from(has_products(sum)) + usize::from(has_high_words(sum, merged));
     let terms = sum.terms.len() - sum.products().count() - sum.carries().count();
     terms.max(accumulators).saturating_sub(1)
 }

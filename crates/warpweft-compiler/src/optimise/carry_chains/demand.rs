@@ -22,7 +22,9 @@ fn within(value: Value, user: Value, depth: usize) -> u32 {
     };
     let amount = || u32::try_from(user.operand(1).as_u128()?).ok();
     let bits = match user.opcode() {
-        Some(Opcode::TRUNC) if !user.has_no_unsigned_wrap() && !user.has_no_signed_wrap() => width(user),
+        Some(Opcode::TRUNC) if !user.has_no_unsigned_wrap() && !user.has_no_signed_wrap() => {
+            width(user)
+        }
         Some(Opcode::AND) => {
             let length = user.operand(1).as_u128().map_or(all, |mask| 128 - mask.leading_zeros());
             Some(onwards().min(length))

@@ -25,13 +25,14 @@ impl Overflow {
     fn excludes(&self, next: &Overflow) -> bool {
         let takes = |index: usize| next.operands[index].digits == self.result.digits;
         let ([a, b], [c, d]) = (&self.operands, &next.operands);
-        let has_flag = |terms: &[&Number]| {
-            terms.iter().any(|term| term.range.is_within(Range::unsigned(1)))
-        };
+        let has_flag =
+            |terms: &[&Number]| terms.iter().any(|term| term.range.is_within(Range::unsigned(1)));
         self.bits == next.bits
             && match (self.subtracts, next.subtracts) {
                 // These are `a + b + d`, `a - b - d` and `c - (a + b)`.
-                (false, false) => takes(0) && has_flag(&[a, b, d]) || takes(1) && has_flag(&[a, b, c]),
+                (false, false) => {
+                    takes(0) && has_flag(&[a, b, d]) || takes(1) && has_flag(&[a, b, c])
+                }
                 (true, true) => takes(0) && has_flag(&[b, d]),
                 (false, true) => takes(1) && has_flag(&[a, b]),
                 (true, false) => false,
@@ -130,7 +131,8 @@ impl Reading {
     /// Reads `negation`, which is one minus `flag`.
     pub(super) fn negate_flag(&mut self, negation: Value, flag: Value) -> Number {
         if let Some(overflow) = self.overflows.get(&flag).cloned() {
-            self.overflows.insert(negation, Overflow { is_negated: !overflow.is_negated, ..overflow });
+            self.overflows
+                .insert(negation, Overflow { is_negated: !overflow.is_negated, ..overflow });
         }
         let flag = self.unsigned(flag);
         self.columns.subtract_from(1, &flag)

@@ -19,12 +19,13 @@ pub(super) type Merged = Vec<Option<Sum>>;
 
 pub(super) fn merge(reading: &Reading) -> Merged {
     let columns = &reading.columns;
-    let results = Vec::from_iter(reading.results.iter().flat_map(|(_, words)| words).filter_map(
-        |&word| match word {
-            Word::Digit(column) => Some(column),
-            _ => None,
-        },
-    ));
+    let results =
+        Vec::from_iter(reading.results.iter().flat_map(|(_, words)| words).filter_map(|&word| {
+            match word {
+                Word::Digit(column) => Some(column),
+                _ => None,
+            }
+        }));
     let mut merges = only_added_once(columns, &results);
     loop {
         let sums = substitute(columns, &mut merges);
@@ -36,7 +37,9 @@ pub(super) fn merge(reading: &Reading) -> Merged {
             for column in live() {
                 let negative = sums[column].terms.iter().filter(|&&(_, times)| times < 0);
                 let terms = negative.filter(|(term, _)| !matches!(term, Term::Word(_)));
-                kept.extend(terms.map(|&(term, _)| subtracted(columns, &merges, &sums, column, term)));
+                kept.extend(
+                    terms.map(|&(term, _)| subtracted(columns, &merges, &sums, column, term)),
+                );
             }
         }
         if kept.is_empty() {
@@ -118,7 +121,8 @@ fn subtracted(
 ) -> ColumnId {
     loop {
         let sum = &columns.all[column].sum;
-        let source = sum.digits().find(|&digit| merges[digit] && sums[digit].coefficient(term) != 0);
+        let source =
+            sum.digits().find(|&digit| merges[digit] && sums[digit].coefficient(term) != 0);
         column = source.expect("a product or a carry is positive in the column that first has it");
         if sum.coefficient(Term::Word(Word::Digit(column))) < 0 {
             return column;

@@ -6,7 +6,8 @@
 //! 1. [`read`] writes each sum, product and comparison as [`columns`] of 32-bit terms, as in long multiplication.
 //! 2. [`merge`] joins the columns whose digits are only added again, so that the order of the source is forgotten.
 //! 3. [`cost`] finds the connected columns that would gain nothing. Their instructions are left as they are.
-//! 4. [`schedule`] computes each digit before its first use, with [`chains`], which [`print`] writes as inline PTX.
+//! 4. [`schedule`] and [`progress`] compute each digit before its first use, with [`chains`], which [`mod@print`] writes
+//!    as inline PTX.
 //!
 //! Every step is an identity on integers, so the results have the same bits for all inputs, overflows included.
 //! Columns are joined only within a block. A shift that is not by whole digits ends a sum, as any other operation does.
@@ -43,7 +44,7 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
         return Ok(());
     }
     log!(
-        "`{}` gets carry chains for {} sums, which saves about {} instructions",
+        "`{}` gets carry chains in {} of its sums, which saves about {} instructions",
         path::source_name(&function.name()),
         verdict.sums,
         verdict.saving,

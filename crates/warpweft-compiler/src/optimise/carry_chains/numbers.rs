@@ -86,7 +86,13 @@ impl Columns {
     }
 
     /// Computes `a + sign * b`, which is known to be within `limit`, if there is one.
-    pub(super) fn add(&mut self, a: &Number, b: &Number, sign: i32, limit: Option<Range>) -> Number {
+    pub(super) fn add(
+        &mut self,
+        a: &Number,
+        b: &Number,
+        sign: i32,
+        limit: Option<Range>,
+    ) -> Number {
         let place = |place| {
             let mut sum = a.digit(place);
             sum.add(&b.digit(place), sign);

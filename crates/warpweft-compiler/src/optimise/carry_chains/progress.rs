@@ -93,7 +93,8 @@ impl Schedule<'_> {
             seen.extend(path.iter().copied());
             let is_late = |&column: &ColumnId| {
                 let waiting = self.progress[column].waiting.iter();
-                waiting.filter(|&&(term, _)| self.is_due(term, position.products)).count() > LATE_TERMS
+                waiting.filter(|&&(term, _)| self.is_due(term, position.products)).count()
+                    > LATE_TERMS
             };
             if complete == path.len() && column < position.columns {
                 self.advance(&path, complete, usize::MAX);
@@ -105,11 +106,14 @@ impl Schedule<'_> {
 
     /// A column and those that its carry goes on to, with how many of the first have all their terms at hand.
     fn path(&self, first: ColumnId) -> (Vec<ColumnId>, usize) {
-        let path = Vec::from_iter(iter::successors(Some(first), |&column| self.progress[column].next));
+        let path =
+            Vec::from_iter(iter::successors(Some(first), |&column| self.progress[column].next));
         let is_complete = |&(place, &column): &(usize, &ColumnId)| {
             let mut carries = self.merged[column].iter().flat_map(Sum::carries);
             self.progress[column].waiting.iter().all(|&(term, _)| self.has_term(term))
-                && carries.all(|from| self.has_term(Term::Carry(from)) || path[..place].last() == Some(&from))
+                && carries.all(|from| {
+                    self.has_term(Term::Carry(from)) || path[..place].last() == Some(&from)
+                })
         };
         let complete = path.iter().enumerate().take_while(is_complete).count();
         (path, complete)
@@ -118,7 +122,8 @@ impl Schedule<'_> {
     /// How many of the function's products to have added, once the first columns of a path are resolved.
     fn products_to_add(&self, path: &[ColumnId], complete: usize) -> usize {
         let waiting = path.iter().flat_map(|&column| &self.progress[column].waiting);
-        let products = waiting.filter(|&&(term, _)| matches!(term, Term::Product(_)) && self.has_term(term));
+        let products =
+            waiting.filter(|&&(term, _)| matches!(term, Term::Product(_)) && self.has_term(term));
         if products.count() <= EARLY_PRODUCTS {
             return usize::MAX;
         }
@@ -134,7 +139,8 @@ impl Schedule<'_> {
     /// Adds the terms of a path that are due, and computes the digits of its first columns.
     fn advance(&mut self, path: &[ColumnId], complete: usize, products: usize) {
         let mut piles = Vec::from_iter(path.iter().map(|&column| self.gather(column, products)));
-        Adder::new(&Builder::before(self.point), self.target, self.zero, &mut piles).resolve(complete);
+        Adder::new(&Builder::before(self.point), self.target, self.zero, &mut piles)
+            .resolve(complete);
         for (place, (&column, pile)) in path.iter().zip(piles).enumerate() {
             let digit = pile.words.first().map_or(self.zero, |word| word.value);
             self.progress[column].digit = (place < complete).then_some(digit);
@@ -151,13 +157,15 @@ impl Schedule<'_> {
                     let mut addend = self.word(word);
                     if times < 0 {
                         let max = mask(self.reading.columns.max(word));
-                        let (builder, mask) = (Builder::before(self.point), self.zero.ty().constant(max.into()));
+                        let (builder, mask) =
+                            (Builder::before(self.point), self.zero.ty().constant(max.into()));
                         addend = Addend::new(builder.binary(Opcode::XOR, addend.value, mask), max);
                     }
                     pile.words.extend(iter::repeat_n(addend, times.unsigned_abs() as usize));
                 }
                 (Term::Product(product), true) => {
-                    pile.products.push(self.reading.columns.products[product].map(|word| self.word(word)));
+                    pile.products
+                        .push(self.reading.columns.products[product].map(|word| self.word(word)));
                 }
                 _ => self.progress[column].waiting.push((term, times)),
             }

@@ -207,7 +207,9 @@ impl Reading {
                 whole(self.columns.multiply(&a, &b))
             }
             (Opcode::SHL, &[from, amount]) => whole(self.funnel_shift(from, None, amount)?),
-            (Opcode::LSHR | Opcode::ASHR, &[from, amount]) => self.shift_right(opcode, from, amount),
+            (Opcode::LSHR | Opcode::ASHR, &[from, amount]) => {
+                self.shift_right(opcode, from, amount)
+            }
             (Opcode::ICMP, _) => whole(self.compare(instruction)?),
             (Opcode::AND | Opcode::OR | Opcode::SELECT, _) if bits == 1 => {
                 whole(self.join_flags(instruction)?)

@@ -120,10 +120,11 @@ impl Schedule<'_> {
     /// Builds an integer of the type of `result` from its digits.
     fn join(&self, digits: &[Value], result: Value) -> Value {
         let (builder, ty) = (Builder::before(self.point), result.ty());
-        let placed = digits.iter().zip(0..).map(|(&digit, place)| match builder.resize(digit, ty) {
-            digit if place == 0 => digit,
-            digit => builder.binary(Opcode::SHL, digit, ty.constant(32 * place)),
-        });
+        let placed =
+            digits.iter().zip(0..).map(|(&digit, place)| match builder.resize(digit, ty) {
+                digit if place == 0 => digit,
+                digit => builder.binary(Opcode::SHL, digit, ty.constant(32 * place)),
+            });
         placed.reduce(|low, high| builder.binary(Opcode::OR, low, high)).unwrap_or(ty.zero())
     }
 
@@ -134,7 +135,11 @@ impl Schedule<'_> {
                 let mut input = self.value(self.reading.columns.inputs[index].0);
                 let builder = Builder::before(self.point);
                 if digit > 0 {
-                    input = builder.binary(Opcode::LSHR, input, input.ty().constant(32 * u64::from(digit)));
+                    input = builder.binary(
+                        Opcode::LSHR,
+                        input,
+                        input.ty().constant(32 * u64::from(digit)),
+                    );
                 }
                 builder.resize(input, self.zero.ty())
             }
@@ -176,7 +181,9 @@ impl Schedule<'_> {
     fn has_word(&self, word: Word, depth: usize) -> bool {
         match word {
             Word::Constant(_) => true,
-            Word::Input { index, .. } => self.is_at_hand(self.reading.columns.inputs[index].0, depth),
+            Word::Input { index, .. } => {
+                self.is_at_hand(self.reading.columns.inputs[index].0, depth)
+            }
             Word::Digit(column) => self.progress[column].digit.is_some(),
         }
     }

@@ -23,7 +23,9 @@ pub(super) fn run(function: Value, inputs: &[u128]) -> Option<Vec<u128>> {
                 outputs.push(operands[0]);
                 continue;
             }
-            (_, Some(callee)) => intrinsic(&callee.name(), width(instruction.operand(0))?, &operands)?,
+            (_, Some(callee)) => {
+                intrinsic(&callee.name(), width(instruction.operand(0))?, &operands)?
+            }
             _ => vec![operation(instruction, &operands)? & ones(width(instruction)?)],
         };
         values.insert(instruction, fields);
@@ -44,7 +46,11 @@ fn operation(instruction: Value, operands: &[u128]) -> Option<u128> {
         ("shl", &[a, b]) => a << b,
         ("lshr", &[a, b]) => a >> b,
         ("ashr", &[a, b]) => (signed(a) >> b) as u128,
-        ("trunc", &[a]) if a <= ones(width(instruction)?) || !instruction.has_no_unsigned_wrap() => a,
+        ("trunc", &[a])
+            if a <= ones(width(instruction)?) || !instruction.has_no_unsigned_wrap() =>
+        {
+            a
+        }
         ("zext" | "phi" | "freeze", &[a]) => a,
         ("sext", &[a]) => signed(a) as u128,
         ("select", &[condition, a, b]) => [b, a][condition as usize],
@@ -73,7 +79,9 @@ fn chain(text: &str, inputs: &[u128]) -> Vec<u128> {
         let (opcode, operands) = line.trim().trim_end_matches(';').split_once(' ').unwrap();
         let operands = Vec::from_iter(operands.split(", "));
         let register = |index: usize| operands[index].strip_prefix('$')?.parse::<usize>().ok();
-        let read = |index| register(index).map_or_else(|| operands[index].parse().unwrap(), |at| registers[at]);
+        let read = |index| {
+            register(index).map_or_else(|| operands[index].parse().unwrap(), |at| registers[at])
+        };
         let carry = || flag.expect("an earlier instruction has written the flag");
         let sum = match opcode.trim_end_matches(".u32").trim_end_matches(".cc") {
             "add" => read(1) + read(2),

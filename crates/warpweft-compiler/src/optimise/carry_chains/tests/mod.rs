@@ -19,7 +19,9 @@ fn inputs(random: &mut Rng) -> Vec<u128> {
     let ones = random.u32(..=10);
     let mut word = || match random.u32(..10) < ones {
         true => u32::MAX,
-        false => [0, 0, 1, u32::MAX - 1, 1 << 31, random.u32(..), random.u32(..)][random.usize(..7)],
+        false => {
+            [0, 0, 1, u32::MAX - 1, 1 << 31, random.u32(..), random.u32(..)][random.usize(..7)]
+        }
     };
     (0..64).map(|_| (0..4).fold(0, |input, _| input << 32 | u128::from(word()))).collect()
 }
@@ -45,15 +47,23 @@ fn compare(seed: u64) -> bool {
         0 => super::rewrite(&passes).unwrap(),
         share => {
             let is_left = |_: &_| share == 1 && random.u32(..10) == 0;
-            let left_alone = HashSet::from_iter(function.instructions().into_iter().filter(is_left));
+            let left_alone =
+                HashSet::from_iter(function.instructions().into_iter().filter(is_left));
             super::replace(function, &left_alone, device.target);
         }
     }
-    device.module.verify().unwrap_or_else(|fault| panic!("seed {seed}: {fault}\n{old}\n{function}"));
+    device
+        .module
+        .verify()
+        .unwrap_or_else(|fault| panic!("seed {seed}: {fault}\n{old}\n{function}"));
     passes.run("dce").unwrap();
-    for (inputs, expected) in runs.iter().zip(&expected).filter(|(_, expected)| expected.is_some()) {
+    for (inputs, expected) in runs.iter().zip(&expected).filter(|(_, expected)| expected.is_some())
+    {
         let found = interpreter::run(function, inputs);
-        assert!(found == *expected, "seed {seed}: {found:x?}, not {expected:x?}\n{old}\n{function}");
+        assert!(
+            found == *expected,
+            "seed {seed}: {found:x?}, not {expected:x?}\n{old}\n{function}"
+        );
     }
     expected[0].is_some() && function.to_string().contains(".cc.u32")
 }

@@ -26,7 +26,8 @@ struct Program<'a> {
 
 pub(super) fn program(random: &mut Rng) -> String {
     let (limb, rarity) = ([32, 64, 64][random.usize(..3)], [8, 40, 200, 2000][random.usize(..4)]);
-    let mut program = Program { random, text: String::new(), values: Vec::new(), block: 0, limb, rarity };
+    let mut program =
+        Program { random, text: String::new(), values: Vec::new(), block: 0, limb, rarity };
     let len = program.random.usize(1..=4);
     let mut number = Vec::from_iter((0..len).map(|_| program.limb()));
     let most = if program.random.u32(..8) == 0 { 14 } else { 4 };
@@ -78,7 +79,9 @@ impl Program<'_> {
         let opcode = if bits < value.bits { "trunc" } else { extension };
         match value.bits == bits {
             true => value.clone(),
-            false => self.define(bits, format!("{opcode} i{} {} to i{bits}", value.bits, value.name)),
+            false => {
+                self.define(bits, format!("{opcode} i{} {} to i{bits}", value.bits, value.name))
+            }
         }
     }
 
@@ -107,7 +110,8 @@ impl Program<'_> {
         let (bits, ty) = (value.bits, format!("i{}", value.bits));
         let other = self.any(bits);
         let mut pick = |names: &[&'static str]| names[self.random.usize(..names.len())];
-        let (binary, shift) = (pick(&["add", "sub", "mul", "and", "or", "xor"]), pick(&["shl", "lshr", "ashr"]));
+        let (binary, shift) =
+            (pick(&["add", "sub", "mul", "and", "or", "xor"]), pick(&["shl", "lshr", "ashr"]));
         let order = pick(&["ult", "ule", "ugt", "uge", "slt", "sgt", "eq", "ne"]);
         let amount = [32, 64, 96, bits - 1, self.random.u32(..bits)][self.random.usize(..5)] % bits;
         let edge = [0, 1, u128::MAX, ones(32), ones(64), 1 << 64][self.random.usize(..6)];
@@ -165,21 +169,24 @@ impl Program<'_> {
         let [a, b, c, d] = terms.map(|term| self.cast("zext", term, 2 * self.limb));
         let flag = if self.random.bool() { " nuw" } else { "" };
         let product = self.binary(&format!("mul{flag}"), &a, &b);
-        let sum = [c, d].iter().fold(product, |sum, term| self.binary(&format!("add{flag}"), &sum, term));
+        let sum =
+            [c, d].iter().fold(product, |sum, term| self.binary(&format!("add{flag}"), &sum, term));
         self.halves(sum)
     }
 
     fn overflowing(&mut self, opcode: &str, a: &Int, b: &Int) -> (Int, Int) {
         let ty = format!("i{}", a.bits);
         if self.random.u32(..4) == 0 {
-            let call = format!("@llvm.u{opcode}.with.overflow.{ty}({ty} {}, {ty} {})", a.name, b.name);
+            let call =
+                format!("@llvm.u{opcode}.with.overflow.{ty}({ty} {}, {ty} {})", a.name, b.name);
             let pair = self.define(0, format!("call {{{ty}, i1}} {call}")).name;
             self.values.pop();
             let field = |index| format!("extractvalue {{{ty}, i1}} {pair}, {index}");
             return (self.define(a.bits, field(0)), self.define(1, field(1)));
         }
         let result = self.binary(opcode, a, b);
-        let (less, greater) = if opcode == "add" { (&result, [a, b][self.random.usize(..2)]) } else { (a, b) };
+        let (less, greater) =
+            if opcode == "add" { (&result, [a, b][self.random.usize(..2)]) } else { (a, b) };
         let greater = self.spoil(greater.clone());
         let flag = match self.random.bool() {
             true => self.binary("icmp ult", less, &greater),
@@ -202,12 +209,25 @@ impl Program<'_> {
             let partial = self.binary(opcode, &a, &b);
             let wide = self.binary(opcode, &partial, &carry);
             let (low, high) = self.halves(wide);
-            return (low, if opcode == "add" { high } else { self.with("lshr", &high, (self.limb - 1).into()) });
+            return (
+                low,
+                if opcode == "add" {
+                    high
+                } else {
+                    self.with("lshr", &high, (self.limb - 1).into())
+                },
+            );
         }
-        let (partial, first) =
-            if style == 1 { self.overflowing("add", b, carry) } else { self.overflowing(opcode, a, b) };
-        let (result, second) =
-            if style == 1 { self.overflowing(opcode, a, &partial) } else { self.overflowing(opcode, &partial, carry) };
+        let (partial, first) = if style == 1 {
+            self.overflowing("add", b, carry)
+        } else {
+            self.overflowing(opcode, a, b)
+        };
+        let (result, second) = if style == 1 {
+            self.overflowing(opcode, a, &partial)
+        } else {
+            self.overflowing(opcode, &partial, carry)
+        };
         let carry = match self.random.u32(..4) {
             0 => self.binary("or", &first, &second),
             1 => self.define(1, format!("select i1 {}, i1 true, i1 {}", first.name, second.name)),
@@ -217,7 +237,8 @@ impl Program<'_> {
                 self.with("xor", &neither, 1)
             }
             _ => {
-                let [first, second] = [first, second].map(|flag| self.cast("zext", &flag, self.limb));
+                let [first, second] =
+                    [first, second].map(|flag| self.cast("zext", &flag, self.limb));
                 self.binary("add", &first, &second)
             }
         };
@@ -228,8 +249,10 @@ impl Program<'_> {
     /// Applies one long operation to a number.
     fn round(&mut self, mut number: Vec<Int>) -> Vec<Int> {
         let mut other = Vec::from_iter((0..number.len()).map(|_| self.limb()));
-        let (zero, kind, style) = (constant(0, self.limb), self.random.u32(..6), self.random.u32(..4));
-        let factor = if kind == 0 { self.with("mul", &number[0], 0x1234_5677) } else { self.limb() };
+        let (zero, kind, style) =
+            (constant(0, self.limb), self.random.u32(..6), self.random.u32(..4));
+        let factor =
+            if kind == 0 { self.with("mul", &number[0], 0x1234_5677) } else { self.limb() };
         if self.random.u32(..4) == 0 {
             std::mem::swap(&mut number, &mut other);
         }
@@ -244,7 +267,8 @@ impl Program<'_> {
                     let (low, high) = self.multiply_add([other, &factor, &zero, &zero]);
                     let (low, first) = self.overflowing("add", &low, &carry);
                     let (low, second) = self.overflowing("add", &low, limb);
-                    let [first, second] = [first, second].map(|flag| self.cast("zext", &flag, self.limb));
+                    let [first, second] =
+                        [first, second].map(|flag| self.cast("zext", &flag, self.limb));
                     let high = self.binary("add", &high, &first);
                     (low, self.binary("add", &high, &second))
                 }
