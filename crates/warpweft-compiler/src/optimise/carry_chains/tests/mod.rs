@@ -1,6 +1,7 @@
 //! Runs random arithmetic before and after the pass, as inline PTX and as the replay device's IR.
 
 mod interpreter;
+mod piles;
 mod programs;
 
 use std::collections::HashSet;
