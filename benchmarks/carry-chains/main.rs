@@ -69,6 +69,7 @@ fn main() -> Result<()> {
 
     for (side, name) in NAMES.iter().enumerate().take(2 + usize::from(twin.is_some())) {
         let mut out = stream.zeroed(len)?;
+        while !launch(side, &mut out).and_then(|()| device.wait_for_variants())? {}
         launch(side, &mut out)?;
         ensure!(out.to_vec()? == expected, "`{name}` differs from the host");
     }

@@ -1,8 +1,9 @@
-//! Tests of the variants that the runtime makes of hot kernels.
+//! Tests of the `specialise` setting: variants, reciprocals and carry chains.
 //!
-//! Only an optimised build has variants, and only on a GPU or the replay device. Each test runs in a process of its own,
-//! since the setting and the log belong to the process.
+//! Only an optimised build has those, and only on a GPU or the replay device. Each test of variants runs in a process of its
+//! own, since the setting and the log belong to the process.
 
+mod carry_chains;
 mod divisions;
 mod forms;
 mod log;

@@ -6,7 +6,6 @@
 
 mod aliasing;
 mod alignment;
-mod carry_chains;
 mod cases;
 mod compare;
 mod conditionals;

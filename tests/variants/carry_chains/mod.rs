@@ -1,7 +1,6 @@
 //! Arithmetic on several words gives rustc's own results, on numbers whose carries travel far.
 //!
-//! The numbers are not reduced, so the sums that a library expects to fit also overflow. These tests matter in a release
-//! build with `--specialise on`.
+//! The numbers are not reduced, so the sums that a library expects to fit also overflow.
 
 mod programs;
 
