@@ -3,6 +3,8 @@
 //! Only an optimised build has those, and only on a GPU or the replay device. Each test of variants runs in a process of its
 //! own, since the setting and the log belong to the process.
 
+#![allow(clippy::needless_range_loop, reason = "kernels are written so")]
+
 mod carry_chains;
 mod divisions;
 mod forms;

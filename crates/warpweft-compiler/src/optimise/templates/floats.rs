@@ -7,7 +7,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::analysis::graph::closure;
 use crate::analysis::loops::{self, Loop};
 use crate::llvm::{Builder, FastMath, Module, Opcode, Place, Type, Value};
 use crate::model::DeviceModule;
@@ -178,12 +177,12 @@ fn always_variable(module: &Module, function: Value) -> HashSet<Value> {
         Some(Opcode::SELECT) => !value.operands()[1..].iter().all(|own| variable.contains(own)),
         Some(_) => !value.operands().iter().any(|own| variable.contains(own)),
     };
-    let everything = Vec::from_iter(variable.iter().copied());
-    for value in everything {
-        closure(&[value], |value| {
-            let is_lost = variable.contains(&value) && may_be_constant(value, &variable);
-            if is_lost && variable.remove(&value) { value.users() } else { Vec::new() }
-        });
+    let mut pending = function.instructions();
+    while let Some(value) = pending.pop() {
+        if variable.contains(&value) && may_be_constant(value, &variable) {
+            variable.remove(&value);
+            pending.extend(value.users());
+        }
     }
     variable
 }
