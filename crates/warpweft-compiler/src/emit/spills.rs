@@ -19,7 +19,10 @@ pub(crate) fn warnings(plan: &Plan, arch: Arch, log: &str) -> Vec<Diagnostic> {
             (_, Some(_)) => "lower `max_threads`, or keep fewer values live at once",
             _ => "keep fewer values live at once: use smaller local arrays, or unroll less",
         };
-        let message = format!("kernel `{}` spills registers on {arch}", kernel.spec.name);
+        // The instances of a generic kernel have the same name and the same line.
+        let name =
+            if kernel.spec.path.ends_with('>') { &kernel.spec.path } else { &kernel.spec.name };
+        let message = format!("kernel `{name}` spills registers on {arch}");
         Some(Diagnostic {
             notes: vec![format!(
                 "ptxas added {bytes} bytes of stores to local memory, which is slow"
