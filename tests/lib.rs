@@ -1,5 +1,6 @@
 //! What the test programs share.
 
+use std::path::Path;
 use std::process::Command;
 
 use warpweft::Result;
@@ -15,9 +16,14 @@ impl Child {
     /// A process for the test that this thread is running.
     #[allow(clippy::new_without_default, reason = "it depends on the calling thread")]
     pub fn new() -> Child {
+        Child::of(&std::env::current_exe().expect("the tests have a path"))
+    }
+
+    /// Like [`new`](Self::new), in a copy of this program.
+    pub fn of(program: &Path) -> Child {
         let thread = std::thread::current();
         let name = thread.name().expect("a test's thread has the test's name");
-        let mut command = Command::new(std::env::current_exe().expect("the tests have a path"));
+        let mut command = Command::new(program);
         command.args(["--exact", name, "--include-ignored", "--nocapture"]).env(MARKER, "1");
         Child(command)
     }

@@ -1,10 +1,13 @@
 //! When the runtime compiles variants, and what a program can notice of that.
 
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::{fs, thread as host_thread};
+use std::{env, fs, thread as host_thread};
 
 use warpweft::Result;
 use warpweft::prelude::*;
+use warpweft_tests::Child;
 
 use crate::{log, with_cache, with_setting};
 
@@ -223,6 +226,41 @@ fn a_choice_for_small_grids_is_not_applied_to_larger_ones() -> Result<()> {
         small.check().and(larger.check())
     })
     .map(drop)
+}
+
+/// Copies this program into `folder`, with a manifest whose templates all point at the wrong code.
+fn without_templates(folder: &Path) -> PathBuf {
+    let (mut image, mut program) = (crate::image(), fs::read(env::current_exe().unwrap()).unwrap());
+    let whole = image.to_bytes();
+    let entries = image.manifest.kernels.iter_mut().flat_map(|kernel| &mut kernel.fast_entry);
+    let templates = entries.flat_map(|entry| &mut entry.templates).flat_map(|list| &mut list.all);
+    templates.for_each(|template| (template.module, template.key) = (0, None));
+    let mut damaged = image.to_bytes();
+    assert!(damaged.len() <= whole.len());
+    damaged.resize(whole.len(), 0);
+    let start = program.windows(whole.len()).position(|bytes| bytes == whole).unwrap();
+    program[start..][..whole.len()].copy_from_slice(&damaged);
+
+    // A file that this process has had open for writing may still be open in another test's child, and then cannot run.
+    let [draft, copy] = ["draft", "program"].map(|name| folder.join(name));
+    fs::write(&draft, program).unwrap();
+    assert!(Command::new("install").args([&draft, &copy]).status().unwrap().success());
+    copy
+}
+
+#[test]
+#[ignore = "needs an optimised build, and a GPU or the replay device"]
+fn a_failed_compilation_is_logged_and_the_fast_entry_carries_on() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let child = Child::of(&without_templates(folder.path())).env("WARPWEFT_SPECIALISE", "on");
+    child.env("WARPWEFT_CACHE_DIR", folder.path().to_str().unwrap()).run(|| {
+        log::start();
+        let mut work = Work::new()?;
+        work.settle(ROUNDS)?;
+        work.launch(ROUNDS)?;
+        assert_eq!((log::count("cannot compile `count`"), log::count("takes its variant")), (4, 0));
+        work.check()
+    })
 }
 
 #[kernel]
