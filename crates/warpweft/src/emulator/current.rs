@@ -32,6 +32,9 @@ pub(super) enum Pause {
     Idle,
     /// The fibre's thread waits.
     Wait(Caller, Wait),
+    /// The thread sleeps on a futex in its thread-locals, which must stay in place, so no other thread can run. The
+    /// function sleeps for a short while, and returns whether the wait is over.
+    Sleep(Box<dyn Fn() -> bool>),
     /// The thread has ended without returning, because it is replay code or has overflowed its stack.
     Exit,
     /// The thread stops the launch.
@@ -70,6 +73,10 @@ pub(super) struct BlockGroup {
     is_ending: Cell<bool>,
     /// Whether a thread has waited so long for a lock that another one here may hold it.
     pub has_waited_for_lock: Cell<bool>,
+    /// Whether a thread has resumed in `std::thread::park` and found that it must wait on, and whether one has found that it
+    /// need not. The worker clears both when it sees progress.
+    pub stays_parked: Cell<bool>,
+    pub was_unparked: Cell<bool>,
     /// These two are `None` for replay code.
     static_uses: Option<&'static StaticUses>,
     locals: Option<Locals>,
@@ -121,6 +128,8 @@ impl BlockGroup {
             is_stopped: Cell::default(),
             is_ending: Cell::default(),
             has_waited_for_lock: Cell::default(),
+            stays_parked: Cell::default(),
+            was_unparked: Cell::default(),
             static_uses: run.static_uses,
             locals: run.locals.map(Locals::new),
             schedule: RefCell::new(Schedule::new(&shape, run.settings)),
@@ -133,6 +142,7 @@ impl BlockGroup {
     /// Resets the state for the group that starts with this block.
     pub fn begin(&self, first: u64) {
         self.first.set(first);
+        self.stays_parked.set(false);
         self.select_member(0);
         self.schedule.borrow_mut().begin(first);
         self.shared.borrow_mut().iter_mut().for_each(SharedMemory::begin);
@@ -182,14 +192,13 @@ impl BlockGroup {
         }
     }
 
-    /// Whether the running thread can let others run while it waits on the futex at this address.
-    pub fn can_pause_for(&self, futex: usize) -> bool {
+    /// Whether the running thread can hand control to its worker while it waits on a futex.
+    pub fn can_pause(&self) -> bool {
         // Whenever the emulator itself takes a lock, it has one of these cells borrowed.
         let is_in_kernels_code = self.schedule.try_borrow_mut().is_ok()
             && self.shared.try_borrow_mut().is_ok()
             && self.checker.iter().all(|checker| checker.try_borrow_mut().is_ok());
-        // Another worker may write to a futex in a thread-local, which therefore has to stay in place.
-        is_in_kernels_code && self.locals().is_some_and(|locals| !locals.contains(futex))
+        is_in_kernels_code && self.locals.is_some()
     }
 
     /// Whether the running thread has its checks on.

@@ -66,9 +66,15 @@ pub(super) fn fault(address: usize, kind: Use, block: [u32; 3], thread: [u32; 3]
         Use::Write => "wrote",
         Use::Call => "called",
     };
-    let text = format!(
-        "{verb} {address:#x} in block {block:?}, thread {thread:?}, which is host memory or no memory \
-         at all: a GPU would fault with an illegal address"
-    );
+    let cause = match super::stacks::contains(address) {
+        true => {
+            "which is in another thread's stack or thread-locals: on a GPU a thread can reach only its own, so \
+                 put what threads share in a `Box`, a static or a buffer"
+        }
+        false => {
+            "which is host memory or no memory at all: a GPU would fault with an illegal address"
+        }
+    };
+    let text = format!("{verb} {address:#x} in block {block:?}, thread {thread:?}, {cause}");
     Stop::Found { kind: ErrorKind::Fault, text, accesses: Vec::new() }
 }

@@ -37,7 +37,6 @@ mod warp;
 mod worker;
 
 use std::fmt::Display;
-use std::ops::Range;
 use std::panic::Location;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -132,6 +131,7 @@ pub(crate) unsafe fn run_grid(
         checks: checked.map(|code| Arc::new(check::Launch::new(code.entry))),
         static_uses: host_code.map(|code| code.static_uses),
         locals,
+        entry: host_code.map(|code| code.entry),
         thread,
         next_block: AtomicU64::new(0),
         spare_workers: SpareWorkers::default(),
@@ -171,7 +171,9 @@ struct Run<'a> {
     checks: Option<Arc<check::Launch>>,
     /// For host code: the statics that it has used, and the offsets of its thread-locals.
     static_uses: Option<&'static StaticUses>,
-    locals: Option<&'static [Range<usize>]>,
+    locals: Option<&'static locals::Parts>,
+    /// The address of host code's entry.
+    entry: Option<usize>,
     thread: &'a (dyn Fn() + Sync),
     next_block: AtomicU64,
     spare_workers: SpareWorkers,

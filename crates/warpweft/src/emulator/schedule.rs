@@ -113,6 +113,11 @@ impl Schedule {
         self.live == 0
     }
 
+    /// Whether all threads but the running one have ended.
+    pub fn is_alone(&self) -> bool {
+        self.live == 1
+    }
+
     /// Whether some threads wait for others, once all have started and none is running.
     pub fn has_blocked(&self) -> bool {
         self.run_queue.ready.len() < self.live

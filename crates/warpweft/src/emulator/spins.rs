@@ -9,7 +9,7 @@ use super::spare_workers::SpareWorkers;
 pub(super) const SPIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The most time that one round can count for, so that a pause in a debugger does not cause a timeout.
-const LONGEST_ROUND: Duration = Duration::from_millis(100);
+pub(super) const LONGEST_ROUND: Duration = Duration::from_millis(100);
 
 /// The spins that one group has made in a row.
 pub(super) struct Spins<'a> {
@@ -42,9 +42,11 @@ impl<'a> Spins<'a> {
         }
         // The group seems to wait for another one, which may need this core, or a worker.
         std::thread::yield_now();
-        if self.count < 4096 + 16 * self.threads {
-            return false;
-        }
+        self.count >= 4096 + 16 * self.threads && self.stall()
+    }
+
+    /// Counts a round in which the group could do nothing, and returns whether the timeout has passed.
+    pub fn stall(&mut self) -> bool {
         let now = Instant::now();
         let (before, waited) = self.stuck.get_or_insert_with(|| {
             self.spare_workers.release();

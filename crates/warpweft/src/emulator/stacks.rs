@@ -1,5 +1,6 @@
 //! The fibres' stacks, which are kept between launches because mapping one costs system calls.
 
+use std::collections::BTreeMap;
 use std::mem::ManuallyDrop;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -34,6 +35,9 @@ const SKEW_STEP: usize = 4096 + 64;
 
 static SPARE: Mutex<Vec<Stack>> = Mutex::new(Vec::new());
 
+/// The length of every mapped stack, keyed by its start.
+static MAPPED: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
+
 /// A mapping that starts with a guard.
 pub(super) struct Stack {
     start: usize,
@@ -55,6 +59,7 @@ impl Stack {
         let start = memory::reserve(len)?;
         let valgrind = ManuallyDrop::new(ValgrindStackRegistration::new(start, len));
         let stack = Stack { start: start.expose_provenance(), len, skew, valgrind };
+        lock(&MAPPED).insert(stack.start, len);
         // SAFETY: the range lies in the new mapping.
         unsafe { memory::commit(start.add(GUARD), len - GUARD) }?;
         Ok(stack)
@@ -76,6 +81,7 @@ impl Stack {
 
 impl Drop for Stack {
     fn drop(&mut self) {
+        lock(&MAPPED).remove(&self.start);
         // SAFETY: both are the stack's own, and nothing uses them after this.
         unsafe {
             ManuallyDrop::drop(&mut self.valgrind);
@@ -93,6 +99,11 @@ unsafe impl corosensei::stack::Stack for Stack {
     fn limit(&self) -> StackPointer {
         StackPointer::new(self.start).expect("nothing is mapped at zero")
     }
+}
+
+/// Whether an address is in the stack of some kernel thread, past or present.
+pub(super) fn contains(address: usize) -> bool {
+    lock(&MAPPED).range(..=address).next_back().is_some_and(|(start, &len)| address - start < len)
 }
 
 /// The headroom of each stack, in a group of this many threads that wait for each other.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
 use super::current::{BlockGroup, Caller, Pause, Resume};
-use super::locals::{Locals, Saved};
+use super::locals::{Locals, Saved, sharing};
 use super::panics::{self, Panic};
 use super::schedule::Wait;
 use super::spins::{SPIN_TIMEOUT, Spins};
@@ -53,6 +53,7 @@ fn run_blocks(run: &Run<'_>) {
         parked,
         stacks: Vec::new(),
         has_fibres: false,
+        saves: 0,
     };
     while let Some(rank) = run.take_block() {
         group.begin(rank);
@@ -77,6 +78,8 @@ struct Worker<'a> {
     /// The stacks of fibres that have ended.
     stacks: Vec<Stack>,
     has_fibres: bool,
+    /// How many times a thread has waited with thread-locals that it has changed.
+    saves: u64,
 }
 
 impl Worker<'_> {
@@ -84,7 +87,10 @@ impl Worker<'_> {
     fn run_group(&mut self) -> Result<(), Stop> {
         let group = self.group;
         let mut spins = Spins::new(self.parked.len(), &self.run.spare_workers);
-        while let Some((mut fibre, value)) = self.next_fibre()? {
+        let mut woken = None;
+        while let Some((mut fibre, value)) =
+            woken.take().map_or_else(|| self.next_fibre(), |fibre| Ok(Some((fibre, 0))))?
+        {
             let outcome = group.enter(|| fibre.resume(Resume::With(value)));
             let rank = group.rank.get();
             if group.has_overflowed.take() {
@@ -97,36 +103,37 @@ impl Worker<'_> {
             match outcome {
                 CoroutineResult::Yield(Pause::Idle) => self.idle.push(fibre),
                 CoroutineResult::Yield(Pause::Wait(caller, wait)) => {
-                    self.parked[rank] = Some(self.park(fibre, caller));
+                    let parked = self.parked[rank].insert(Worker::park(group, fibre, caller));
+                    if parked.locals.is_some() {
+                        self.check_sharing()?;
+                    }
                     group.end_turn(Some(wait));
                     if self.run.is_stopped() {
                         break;
                     }
                     let is_lock = matches!(wait, Wait::Lock);
-                    if !wait.is_spin() {
+                    if !wait.is_spin() || group.was_unparked.take() {
+                        group.stays_parked.set(false);
                         spins.reset();
-                    } else if spins.spin()
-                        && (is_lock || group.is_checked())
-                        && (group.schedule.borrow().has_blocked()
-                            || is_lock && aborts::may_have_lost_locks())
-                    {
-                        if !group.schedule.borrow().has_blocked() {
-                            return Err(Stop::Exhausted(LOST_LOCK.into()));
-                        }
-                        let did = if is_lock { "waited for a lock" } else { "spun" };
-                        let how =
-                            format!("has only {did} for {SPIN_TIMEOUT:?}, and seems deadlocked");
-                        return Err(
-                            self.diverged(&how, group.schedule.borrow().describe_deadlock())
-                        );
+                    } else if spins.spin() && (is_lock || group.is_checked()) {
+                        self.check_deadlock(is_lock)?;
                     }
                 }
+                CoroutineResult::Yield(Pause::Sleep(sleep)) => match self.sleep(&sleep, &mut spins)
+                {
+                    Ok(true) => woken = Some(fibre),
+                    outcome => {
+                        // A queue points at the thread's variables, so their destructors must not run.
+                        self.discard(fibre);
+                        return outcome.map(drop);
+                    }
+                },
                 CoroutineResult::Yield(Pause::Exit) => {
                     self.abandon(fibre);
                     group.end_turn(None);
                 }
                 CoroutineResult::Yield(Pause::Stop(caller, stop)) => {
-                    self.parked[rank] = Some(self.park(fibre, caller));
+                    self.parked[rank] = Some(Worker::park(group, fibre, caller));
                     return Err(*stop);
                 }
                 CoroutineResult::Return(Panic { message, source }) => {
@@ -137,6 +144,55 @@ impl Worker<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Fails if a group that has only spun for a long time cannot be waiting for the host. `is_lock` says whether its
+    /// last wait was for a lock.
+    fn check_deadlock(&self, is_lock: bool) -> Result<(), Stop> {
+        let schedule = self.group.schedule.borrow();
+        if schedule.has_blocked() {
+            let did = if is_lock { "waited for a lock" } else { "spun" };
+            let how = format!("has only {did} for {SPIN_TIMEOUT:?}, and seems deadlocked");
+            Err(self.diverged(&how, schedule.describe_deadlock()))
+        } else if is_lock && self.group.stays_parked.get() {
+            Err(sharing::never_unparked())
+        } else if is_lock && aborts::may_have_lost_locks() {
+            Err(Stop::Exhausted(LOST_LOCK.into()))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Waits for another worker, or the host, to wake the running thread. Returns `false` if the launch has stopped and
+    /// none has.
+    fn sleep(&self, sleep: &dyn Fn() -> bool, spins: &mut Spins) -> Result<bool, Stop> {
+        let start = Instant::now();
+        while !sleep() {
+            if self.run.is_stopped() && start.elapsed() > LOCK_GRACE_PERIOD {
+                return Ok(false);
+            }
+            if spins.stall() && !self.group.schedule.borrow().is_alone() {
+                return Err(sharing::never_woken());
+            }
+        }
+        spins.reset();
+        Ok(true)
+    }
+
+    /// Looks for a pointer to the thread-locals that have just been saved. Without checks, it looks ever more rarely.
+    #[cold]
+    fn check_sharing(&mut self) -> Result<(), Stop> {
+        self.saves += 1;
+        let is_due = match self.run.checks {
+            Some(_) => self.group.is_checked(),
+            None => self.saves.is_power_of_two(),
+        };
+        match self.group.locals().zip(self.run.entry) {
+            Some((locals, entry)) if is_due && !self.group.schedule.borrow().is_alone() => {
+                sharing::check_statics(locals, entry)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The next fibre to run and the result of its wait, or `None` once the group has finished.
@@ -159,8 +215,8 @@ impl Worker<'_> {
 
     /// Sets aside the thread that has just paused.
     #[inline]
-    fn park(&self, fibre: Fibre, caller: Caller) -> Parked {
-        Parked { fibre, caller, locals: self.group.locals().and_then(Locals::take) }
+    fn park(group: &BlockGroup, fibre: Fibre, caller: Caller) -> Parked {
+        Parked { fibre, caller, locals: group.locals().and_then(Locals::take) }
     }
 
     /// Makes a parked thread the running one.
@@ -248,7 +304,17 @@ impl Worker<'_> {
             match self.group.enter(|| fibre.resume(Resume::Unwind)) {
                 _ if self.group.has_overflowed.take() => self.discard(fibre),
                 CoroutineResult::Yield(Pause::Wait(caller, Wait::Lock)) => {
-                    return Some(self.park(fibre, caller));
+                    return Some(Worker::park(self.group, fibre, caller));
+                }
+                CoroutineResult::Yield(Pause::Sleep(sleep)) => {
+                    let start = Instant::now();
+                    let mut rounds = std::iter::repeat_with(sleep);
+                    if rounds.find(|&is_over| is_over || start.elapsed() > LOCK_GRACE_PERIOD)
+                        == Some(true)
+                    {
+                        continue;
+                    }
+                    self.discard(fibre);
                 }
                 // A thread that catches the unwinding goes on, to its next wait or to its end.
                 CoroutineResult::Yield(Pause::Wait(..) | Pause::Stop(..)) => continue,

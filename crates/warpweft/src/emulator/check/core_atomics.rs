@@ -28,7 +28,7 @@ unsafe extern "C" {
 /// # Safety
 ///
 /// `to.len()` bytes at `from` are allocated.
-pub(super) unsafe fn peek(to: &mut [u8], from: *const u8) {
+pub(crate) unsafe fn peek(to: &mut [u8], from: *const u8) {
     let copy: unsafe extern "C" fn(_, _, _) -> _ = black_box(memcpy);
     // SAFETY: the caller's contract.
     unsafe { copy(to.as_mut_ptr().cast(), from.cast(), to.len()) };

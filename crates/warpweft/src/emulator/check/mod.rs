@@ -22,11 +22,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use access::{Use, pieces, shared_region};
 pub(super) use clock::{Clock, JoinCache, SyncClock, ThreadClock};
 use core_atomics::AtomicWatcher;
+pub(super) use core_atomics::peek;
 use overlaps::Overlaps;
 pub(super) use report::source;
 use shadow::{Kind, Region};
 use statics::Reachable;
-pub(super) use statics::{belongs_to, thread_local_symbols};
+pub(super) use statics::{belongs_to, statics_of, thread_local_symbols};
 
 use super::shared::SharedMemory;
 use super::{Site, Stop};

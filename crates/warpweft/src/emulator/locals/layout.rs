@@ -15,12 +15,13 @@ use std::io;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use super::handle::{self, Words};
 use crate::emulator::check::{belongs_to, thread_local_symbols};
 use crate::emulator::current::group_address;
 use crate::log::log;
 use crate::sys::tls::{Block, run_on_fresh_thread};
 
-const WORD: usize = size_of::<usize>();
+pub(super) const WORD: usize = size_of::<usize>();
 
 /// The modules whose thread-locals describe the worker.
 const WORKERS_OWN: &[&str] =
@@ -32,9 +33,15 @@ const PANIC_COUNT: &str = "std::panicking::";
 /// An allocator that changes this many words has a cache, and not only a few counters or pointers.
 const CACHE_WORDS: usize = 16;
 
-/// The parts of the block that a kernel's thread owns, as offsets in order.
-pub(crate) fn parts() -> io::Result<&'static [Range<usize>]> {
-    static PARTS: OnceLock<Vec<Range<usize>>> = OnceLock::new();
+/// The parts of the block that a kernel's thread owns.
+pub(crate) struct Parts {
+    pub(super) ranges: Vec<Range<usize>>,
+    /// Where among those the thread's handle is, if that could be found.
+    pub(super) handle: Option<Words>,
+}
+
+pub(crate) fn parts() -> io::Result<&'static Parts> {
+    static PARTS: OnceLock<Parts> = OnceLock::new();
     if let Some(parts) = PARTS.get() {
         return Ok(parts);
     }
@@ -52,10 +59,24 @@ pub(crate) fn parts() -> io::Result<&'static [Range<usize>]> {
         );
     }
     let allocator = bytes_of_allocator(block.len)?;
-    Ok(PARTS.get_or_init(|| match symbols {
+    let mut ranges = match symbols {
         Some(symbols) => parts_by_symbol(symbols, &allocator),
         None => parts_without_symbols(&block, &allocator, group),
-    }))
+    };
+    let handle = handle::find(block.len, &allocator)?;
+    if handle.is_none() {
+        log!(
+            DEBUG,
+            "`std::thread::current` keeps its handle elsewhere, so kernel threads share their worker's"
+        );
+    }
+    for word in handle.into_iter().flat_map(|words| [words.handle, words.id]) {
+        match ranges.iter_mut().find(|range| (range.start..=range.end).contains(&word)) {
+            Some(range) => range.end = range.end.max(word + WORD),
+            None => ranges.push(word..word + WORD),
+        }
+    }
+    Ok(PARTS.get_or_init(|| Parts { ranges, handle }))
 }
 
 fn parts_by_symbol(

@@ -8,7 +8,9 @@
 //!
 //! The destructors are found where the standard library registers them with the C library.
 
+mod handle;
 mod layout;
+pub(super) mod sharing;
 
 use std::cell::RefCell;
 use std::ffi::{c_int, c_void};
@@ -16,10 +18,11 @@ use std::hash::RandomState;
 use std::ops::Range;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+use self::layout::WORD;
 use super::current::{BlockGroup, group_address};
 use crate::sys::interpose::{interpose, original};
 use crate::sys::tls::Block;
-pub(super) use layout::parts;
+pub(super) use layout::{Parts, parts};
 
 /// A thread-local's destructor, and its address.
 type Destructor = (unsafe extern "C" fn(*mut c_void), *mut c_void);
@@ -31,6 +34,10 @@ pub(super) struct Locals {
     parts: &'static [Range<usize>],
     /// The block's contents when a thread starts.
     initial: Box<[u8]>,
+    /// The word for a thread's [handle].
+    handle: Option<Range<usize>>,
+    /// The worker's own contents, which differ from the initial ones in its handle.
+    workers_own: Box<[u8]>,
     destructors: RefCell<Vec<Destructor>>,
 }
 
@@ -41,15 +48,21 @@ pub(super) struct Saved {
 }
 
 impl Locals {
-    /// Takes the calling worker's current values as the initial ones. No kernel thread may have its own
-    /// in place.
-    pub fn new(parts: &'static [Range<usize>]) -> Locals {
+    /// Takes the calling worker's current values, apart from its handle, as the initial ones. No kernel thread may have
+    /// its own in place.
+    pub fn new(parts: &'static Parts) -> Locals {
         // Otherwise each thread with a `HashMap` might ask the operating system for new keys.
         _ = RandomState::new();
         let block = Block::containing(group_address());
+        let handle = parts.handle.map(|words| words.handle..words.handle + WORD);
+        let (initial, workers_own, destructors) = Default::default();
         let mut locals =
-            Locals { block, parts, initial: [].into(), destructors: RefCell::default() };
-        locals.initial = locals.copy();
+            Locals { block, parts: &parts.ranges, initial, handle, workers_own, destructors };
+        (locals.initial, locals.workers_own) = (locals.copy(), locals.copy());
+        for word in parts.handle.into_iter().flat_map(|words| [words.handle, words.id]) {
+            locals.initial[word..word + WORD].fill(0);
+        }
+        locals.load(&locals.initial);
         locals
     }
 
@@ -57,6 +70,16 @@ impl Locals {
     pub fn contains(&self, address: usize) -> bool {
         let offset = address.wrapping_sub(self.block.start.addr());
         self.parts.iter().any(|part| part.contains(&offset))
+    }
+
+    /// Whether a futex is the one on which the running thread parks.
+    pub fn is_parker(&self, futex: usize) -> bool {
+        self.handle.as_ref().is_some_and(|word| {
+            // SAFETY: the word is in this worker's block, and holds a pointer or null.
+            let handle =
+                unsafe { self.block.start.add(word.start).cast::<usize>().read_unaligned() };
+            futex.wrapping_sub(handle) < handle::SIZE
+        })
     }
 
     /// Saves and resets the thread-locals of the thread that has just paused. Returns `None` if it has
@@ -93,6 +116,10 @@ impl Locals {
             // SAFETY: the thread registered this call for its end, and its values are in place.
             unsafe { destructor(value) };
         }
+        if self.handle.as_ref().is_some_and(|word| !self.block.has(word, &self.initial)) {
+            // SAFETY: the word is not zero, so the thread has made a handle. The next line resets it.
+            unsafe { handle::release() };
+        }
         self.load(&self.initial);
     }
 
@@ -107,6 +134,12 @@ impl Locals {
         // SAFETY: the parts change together, to the values of one thread or to their initial ones. Only
         // that thread's code uses them, until they change again.
         self.parts.iter().for_each(|part| unsafe { self.block.write(part, copy) });
+    }
+}
+
+impl Drop for Locals {
+    fn drop(&mut self) {
+        self.load(&self.workers_own);
     }
 }
 

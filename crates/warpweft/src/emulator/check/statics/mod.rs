@@ -51,6 +51,11 @@ pub(super) struct Reachable {
     pub statics: Vec<Range<usize>>,
 }
 
+/// The mutable statics that the kernel at `entry` can reach. There are none if its program cannot be scanned.
+pub(crate) fn statics_of(entry: usize) -> Vec<Range<usize>> {
+    Reachable::of(entry).map(|reachable| reachable.statics.clone()).unwrap_or_default()
+}
+
 impl Reachable {
     /// Scans the kernel whose entry is at `entry`, or says why its program cannot be scanned. This may run
     /// on a kernel's thread, so it is the caller that logs the cause.
