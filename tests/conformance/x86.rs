@@ -198,6 +198,34 @@ cases! {
         same!(log; ints(lanes));
     }
 
+    fn assembly_on_integer_lanes[512](log, a: u128, b: u128, kept: u8) {
+        // Some lanes are equal.
+        let b = b & u128::MAX >> (kept % 128) | a & !(u128::MAX >> (kept % 128));
+        let (a, b): (__m128i, __m128i) = (vector([a]), vector([b]));
+        macro_rules! run {
+            ($($name:ident)*) => {$(
+                let (mut lanes, mask): (_, u32);
+                lanes = a;
+                unsafe {
+                    asm!(concat!(stringify!($name), " {a}, {b}"), "pmovmskb {mask:e}, {a}",
+                        a = inout(xmm_reg) lanes, b = in(xmm_reg) b, mask = out(reg) mask);
+                }
+                log.same(stringify!($name), &(ints(lanes), mask));
+            )*};
+        }
+        run!(pand pandn por pxor pcmpeqb pcmpeqw pcmpeqd pcmpgtb pcmpgtw pcmpgtd movdqa);
+        run!(paddb paddw paddd paddq psubb psubw psubd psubq);
+    }
+
+    fn assembly_with_named_registers_and_exchanges[64](log, a: u64, b: u64) {
+        let (mut first, mut second, mut word) = (a, b, !a);
+        unsafe {
+            asm!("xchg r8, rsi", "add r8d, esi", "xchg qword ptr [{word}], rsi", "mfence", "xchg r8w, [{word}]",
+                word = in(reg) &raw mut word, inout("r8") first, inout("rsi") second);
+        }
+        same!(log; first, second, word);
+    }
+
     fn code_that_chooses_its_simd_takes_a_path_that_works[64](log, a: [u32; 8]) {
         #[target_feature(enable = "avx2")]
         fn doubled(a: __m256i) -> __m256i {

@@ -8,8 +8,12 @@ use crate::llvm::{Builder, Module, Value};
 
 /// The registers at the start of the emulated `Machine`. The flags follow them.
 const NAMED: [&str; 4] = ["ax", "bx", "cx", "dx"];
+/// The other general registers that assembly may name. No instruction uses them implicitly, so their slots are like an
+/// operand's.
+const OTHERS: [&str; 10] = ["si", "di", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"];
 const SLOT: u64 = 64;
-const MACHINE_SLOTS: u64 = NAMED.len() as u64 + 1;
+const FIRST_OTHER: u64 = NAMED.len() as u64 + 1;
+const FIRST_OPERAND: u64 = FIRST_OTHER + OTHERS.len() as u64;
 
 #[derive(Debug, PartialEq)]
 enum Operand {
@@ -52,7 +56,7 @@ impl Assembly {
             let slot = match class.parse::<usize>() {
                 Ok(tied) => *slots.get(tied)?,
                 Err(_) if ["r", "q", "Q", "x", "v"].contains(&class) => {
-                    MACHINE_SLOTS + slots.len() as u64
+                    FIRST_OPERAND + slots.len() as u64
                 }
                 Err(_) => named(class.strip_prefix('{')?.strip_suffix('}')?)?,
             };
@@ -85,7 +89,7 @@ impl Assembly {
             });
             start
         };
-        let machine = zeroed(MACHINE_SLOTS + (self.outputs.len() + self.inputs.len()) as u64);
+        let machine = zeroed(FIRST_OPERAND + (self.outputs.len() + self.inputs.len()) as u64);
         let address = |slot: u64| builder.offset(machine, slot * SLOT);
         for (&slot, argument) in self.inputs.iter().zip(call.arguments()) {
             builder.store(argument, address(slot));
@@ -125,8 +129,11 @@ impl Instruction {
         let (mnemonic, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
         let operands = rest.split_terminator(',').map(|text| Operand::parse(text.trim(), slots));
         let operands = operands.collect::<Option<Vec<_>>>()?;
+        let is_wide = |operand: &Operand| matches!(operand, Operand::Register { bits: 129.., .. });
         let form = match operands.iter().rposition(|operand| matches!(operand, Operand::Memory(_)))
         {
+            // The stand-ins compute on no more than 128 bits.
+            None if operands.iter().any(is_wide) => return None,
             None => "",
             Some(0) => "_to_memory",
             Some(_) => "_from_memory",
@@ -145,6 +152,8 @@ impl Instruction {
 
 impl Operand {
     fn parse(text: &str, slots: &[u64]) -> Option<Operand> {
+        // The size of a memory operand can only repeat that of the instruction's register.
+        let text = text.split_once(" ptr ").map_or(text, |(_, address)| address.trim_start());
         let within = |open, close| text.strip_prefix(open)?.strip_suffix(close);
         if let Some(address) = within("[", "]") {
             let Operand::Register { slot, bits: 64 } = Operand::parse(address, slots)? else {
@@ -164,8 +173,14 @@ impl Operand {
                 bits,
             });
         }
-        for (prefix, bits) in [("r", 64), ("e", 32), ("", 16)] {
-            if let Some(slot) = text.strip_prefix(prefix).and_then(named) {
+        let forms = match text.as_bytes() {
+            [b'r', b'0'..=b'9', ..] => {
+                &[("", "", 64), ("", "d", 32), ("", "w", 16), ("", "b", 8)][..]
+            }
+            _ => &[("r", "", 64), ("e", "", 32), ("", "", 16)],
+        };
+        for &(prefix, suffix, bits) in forms {
+            if let Some(slot) = within(prefix, suffix).and_then(named) {
                 return Some(Operand::Register { slot, bits });
             }
         }
@@ -180,7 +195,8 @@ impl Operand {
 }
 
 fn named(register: &str) -> Option<u64> {
-    NAMED.iter().position(|name| *name == register).map(|slot| slot as u64)
+    let mut slots = NAMED.iter().zip(0..).chain(OTHERS.iter().zip(FIRST_OTHER..));
+    slots.find(|(name, _)| **name == register).map(|(_, slot)| slot)
 }
 
 #[cfg(test)]
@@ -190,15 +206,16 @@ mod tests {
     #[test]
     fn tied_and_named_operands_share_their_slots() {
         let assembly = Assembly::parse("div ${2:k}", "=&{dx},=&{ax},r,0,{ax},~{flags}").unwrap();
-        assert_eq!((assembly.outputs, assembly.inputs), (vec![3, 0], vec![7, 3, 0]));
-        assert_eq!(assembly.instructions[0].operands, [Operand::Register { slot: 7, bits: 32 }]);
+        assert_eq!((assembly.outputs, assembly.inputs), (vec![3, 0], vec![17, 3, 0]));
+        assert_eq!(assembly.instructions[0].operands, [Operand::Register { slot: 17, bits: 32 }]);
     }
 
     #[test]
     fn an_operand_that_is_not_understood_is_not_guessed_at() {
-        for operand in ["[${1:k}]", "[${1:q} + 8]", "${1:h}", "${2:q}", "r8", "010", "x"] {
+        for operand in ["[${1:k}]", "[${1:q} + 8]", "${1:h}", "${2:q}", "r16", "${1:t}", "010", "x"]
+        {
             assert!(Assembly::parse(&format!("mov ${{0:q}}, {operand}"), "=r,r").is_none());
         }
-        assert!(Assembly::parse("nop", "={si}").is_none());
+        assert!(Assembly::parse("nop", "={bp}").is_none());
     }
 }

@@ -4,6 +4,8 @@
 //! Of the flags, only zero and carry are kept, and no instruction here reads another.
 
 use std::ptr;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
 use super::machine::{Machine, Register, Width};
 
@@ -12,7 +14,7 @@ macro_rules! cast {
     ($value:expr => $to:ty) => {{
         let value = $value;
         // SAFETY: arrays of numbers are valid for any bits.
-        #[allow(clippy::missing_transmute_annotations)]
+        #[allow(clippy::missing_transmute_annotations, clippy::useless_transmute)]
         unsafe {
             ::std::mem::transmute::<_, $to>(value)
         }
@@ -38,6 +40,7 @@ instructions! {
         machine.dx.0.set([0; 2]);
     }
     nop |_, _| {}
+    mfence lfence sfence |_, _| { fence(SeqCst) }
     pause |_, _| { crate::kernel::intrinsics::spin() }
     mov |_, width, to, from| { to.set(width, from.get(width)) }
     xchg |_, width, a, b| {
@@ -84,6 +87,54 @@ instructions! {
         let (from, order) = (cast!(from.0.get() => [u32; 4]), order.get(Width(8)) as usize);
         let result = [from[order & 3], from[order >> 2 & 3], from[order >> 4 & 3], from[order >> 6 & 3]];
         to.0.set(cast!(result => [u64; 2]));
+    }
+}
+
+/// Instructions on each lane of 128 bits. The second name is that of AVX's form, whose result has an operand of its own.
+macro_rules! lanewise {
+    ($($name:ident $avx:ident $lane:ty, |$a:ident, $b:ident| $value:expr;)*) => {$(
+        instructions! {
+            $name |_, _, to, from| { lanewise!(@apply to = to from, $lane, $a $b => $value) }
+            $avx |_, _, to, left, right| { lanewise!(@apply to = left right, $lane, $a $b => $value) }
+        }
+    )*};
+    (@apply $to:ident = $left:ident $right:ident, $lane:ty, $a:ident $b:ident => $value:expr) => {{
+        type Lanes = [$lane; 16 / size_of::<$lane>()];
+        let (mut lanes, right) = (cast!($left.0.get() => Lanes), cast!($right.0.get() => Lanes));
+        for (lane, $b) in lanes.iter_mut().zip(right) {
+            let $a = *lane;
+            *lane = $value;
+        }
+        $to.0.set(cast!(lanes => [u64; 2]));
+    }};
+}
+
+lanewise! {
+    pand vpand u64, |a, b| a & b;
+    pandn vpandn u64, |a, b| !a & b;
+    por vpor u64, |a, b| a | b;
+    pxor vpxor u64, |a, b| a ^ b;
+    pcmpeqb vpcmpeqb i8, |a, b| i8::from(a == b).wrapping_neg();
+    pcmpeqw vpcmpeqw i16, |a, b| i16::from(a == b).wrapping_neg();
+    pcmpeqd vpcmpeqd i32, |a, b| i32::from(a == b).wrapping_neg();
+    pcmpgtb vpcmpgtb i8, |a, b| i8::from(a > b).wrapping_neg();
+    pcmpgtw vpcmpgtw i16, |a, b| i16::from(a > b).wrapping_neg();
+    pcmpgtd vpcmpgtd i32, |a, b| i32::from(a > b).wrapping_neg();
+    paddb vpaddb u8, |a, b| a.wrapping_add(b);
+    paddw vpaddw u16, |a, b| a.wrapping_add(b);
+    paddd vpaddd u32, |a, b| a.wrapping_add(b);
+    paddq vpaddq u64, |a, b| a.wrapping_add(b);
+    psubb vpsubb u8, |a, b| a.wrapping_sub(b);
+    psubw vpsubw u16, |a, b| a.wrapping_sub(b);
+    psubd vpsubd u32, |a, b| a.wrapping_sub(b);
+    psubq vpsubq u64, |a, b| a.wrapping_sub(b);
+}
+
+instructions! {
+    movdqa movdqu vmovdqa vmovdqu |_, _, to, from| { to.0.set(from.0.get()) }
+    pmovmskb vpmovmskb |_, width, to, from| {
+        let bytes = cast!(from.0.get() => [u8; 16]);
+        to.set(width, bytes.iter().rfold(0, |mask, &byte| mask << 1 | u64::from(byte >> 7)));
     }
 }
 
@@ -150,6 +201,35 @@ macro_rules! loads {
 }
 
 loads!(movntdqa_from_memory vmovntdqa_from_memory);
+
+/// An exchange with memory is atomic, and is also a full fence. Some crates use it only as that.
+#[inline(never)]
+pub unsafe fn xchg_to_memory(_: &Machine, width: Width, word: *mut u8, register: &Register) {
+    let new = register.get(width);
+    fence(SeqCst);
+    // SAFETY: the instruction updates these bytes atomically too, and atomics are aligned.
+    let old = unsafe {
+        match width.0 {
+            8 => AtomicU8::from_ptr(word).swap(new as u8, SeqCst).into(),
+            16 => AtomicU16::from_ptr(word.cast()).swap(new as u16, SeqCst).into(),
+            32 => AtomicU32::from_ptr(word.cast()).swap(new as u32, SeqCst).into(),
+            _ => AtomicU64::from_ptr(word.cast()).swap(new, SeqCst),
+        }
+    };
+    fence(SeqCst);
+    register.set(width, old);
+}
+
+#[inline(never)]
+pub unsafe fn xchg_from_memory(
+    machine: &Machine,
+    width: Width,
+    register: &Register,
+    word: *mut u8,
+) {
+    // SAFETY: the contract is the same.
+    unsafe { xchg_to_memory(machine, width, word, register) }
+}
 
 #[inline(always)]
 fn logic(machine: &Machine, result: u64) -> u64 {
