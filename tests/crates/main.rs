@@ -9,3 +9,4 @@ mod collections;
 mod encodings;
 mod hashes;
 mod text;
+mod threads;

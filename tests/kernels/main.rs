@@ -11,6 +11,7 @@ mod out;
 mod out_rows;
 mod panics;
 mod shared_memory;
+mod sharing;
 mod shuffles;
 mod signatures;
 mod survivors;

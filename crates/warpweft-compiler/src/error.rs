@@ -57,6 +57,11 @@ pub enum Error {
         /// A description of the change to the symbol.
         change: String,
     },
+    /// A kernel has a stack slot or a thread-local that must move to the heap, and the code for that is not linked. The
+    /// driver then runs the job again, so no caller sees this.
+    #[doc(hidden)]
+    #[error("threads share a stack slot or a thread-local, and the program has no heap for it")]
+    NeedsGlobalisation,
     /// A stage failed in a way that no program should be able to cause.
     #[error("the {stage} stage failed, which is a bug in Warpweft: {cause}")]
     #[non_exhaustive]

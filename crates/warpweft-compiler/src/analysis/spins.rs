@@ -1,7 +1,11 @@
-//! Recognises the loads with which a thread may spin on another thread's write.
+//! Recognises the instructions with which a thread may wait for another, or spin on its write.
+
+use warpweft_image::paths;
 
 use crate::host::heap;
 use crate::llvm::{Opcode, Value};
+use crate::model::DeviceModule;
+use crate::path;
 
 /// Whether an instruction may be how a thread polls memory for another's write: it reads atomically
 /// or volatilely, the value is used, and it may run again.
@@ -17,6 +21,17 @@ pub(crate) fn may_spin(instruction: Value) -> bool {
     };
     // The allocator is lock-free: it retries only when another thread has made progress.
     reads && instruction.is_used() && repeats() && !heap::is_allocator(instruction.function())
+}
+
+/// Whether an instruction may make its thread wait for another.
+pub(crate) fn may_wait(device: &DeviceModule, instruction: Value) -> bool {
+    const WAITING: [&str; 3] = ["llvm.nvvm.bar", "llvm.nvvm.shfl", "llvm.nvvm.nanosleep"];
+    let is_waiting = |name: String| WAITING.iter().any(|start| name.starts_with(start));
+    let found = instruction.callee_name().is_some_and(is_waiting)
+        || device.ptx_of(instruction).is_some_and(|ptx| ptx.waits)
+        || may_spin(instruction);
+    // Ignore the reporter's spin loop: it waits only for the thread that is writing the report.
+    found && !path::symbol_is_within(&instruction.function().name(), &[paths::REPORT])
 }
 
 fn is_atomic_ptx(callee: Value) -> bool {

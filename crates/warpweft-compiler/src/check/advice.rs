@@ -38,10 +38,10 @@ const NEEDS: &[Need] = &[
             "crossbeam_channel::",
             "std::sync::mpmc::",
             "std::sync::mpsc::",
+            "std::sync::poison::condvar::",
         ],
         symbols: "",
-        help: "this waits by putting a thread of the operating system to sleep: use atomics, or the standard \
-               library's `Mutex` or `RwLock`",
+        help: "a GPU has no clock to time a wait by: use only the methods that have no timeout or deadline",
     },
     Need {
         paths: &["backtrace::"],
@@ -66,14 +66,19 @@ const NEEDS: &[Need] = &[
                size of the grid",
     },
     Need {
-        paths: &["std::thread::current::", "std::thread::id::", "std::thread::thread::"],
+        paths: &[],
         symbols: "pthread_self gettid",
         help: "a kernel's threads are not the operating system's: tell them apart by their index in the grid",
     },
     Need {
+        paths: &["std::thread::functions::sleep", "std::thread::functions::park_timeout"],
+        symbols: "sleep usleep nanosleep clock_nanosleep",
+        help: SLEEP,
+    },
+    Need {
         paths: &["std::thread::", "std::sys::thread::"],
-        symbols: "pthread_create pthread_join sleep usleep nanosleep",
-        help: "a kernel cannot start or put to sleep threads of the operating system: launch a larger grid",
+        symbols: "pthread_create pthread_join",
+        help: THREADS,
     },
     Need {
         paths: &["std::time::SystemTime"],
@@ -115,6 +120,25 @@ const CLOCK: &str = "a GPU has no clock of the operating system: time the launch
 const CLOCK_IN_CRATE: &str = "this crate reads the clock, and a GPU has none: call it on the host, or look for a \
                               feature or a constructor that does without the clock";
 
+const SLEEP: &str = "a kernel's thread cannot sleep for a time: to wait for another thread, use a barrier, or \
+                     `thread::spin_loop` in a loop";
+
+const THREADS: &str = "a kernel cannot start threads of the operating system: launch a larger grid";
+
+/// The help for what only a change to the code would cure, and the help in its place if that code is a dependency's.
+const IN_CRATE: [(&str, &str); 6] = [
+    (CLOCK, CLOCK_IN_CRATE),
+    (SLEEP, "this crate sleeps, which a kernel's thread cannot do: call it on the host"),
+    (
+        THREADS,
+        "this crate starts threads, and a kernel cannot: call it on the host, or look for a feature or a setting \
+         that keeps it to one thread",
+    ),
+    (OWN_FOREIGN_CODE, PORTABLE_CRATE),
+    (OWN_ASSEMBLY, PORTABLE_CRATE),
+    (PORTABLE, PORTABLE_CRATE),
+];
+
 /// The help for code that needs random numbers.
 pub(super) const RANDOMNESS: &str = "a GPU has no source of randomness: make the key or the seed on the host, \
                                      and pass it as an argument";
@@ -122,9 +146,19 @@ pub(super) const RANDOMNESS: &str = "a GPU has no source of randomness: make the
 /// The help for foreign code that the user's own crate calls.
 pub(super) const OWN_FOREIGN_CODE: &str = "write it in Rust, or link device code that defines it";
 
-/// The help for foreign code that a dependency calls.
-pub(super) const PORTABLE: &str =
-    "use portable Rust here; many crates have a feature for that, such as `pure` or `force-soft`";
+/// The help for the user's own inline assembly.
+pub(super) const OWN_ASSEMBLY: &str = "write it in Rust, or with `ptx!`";
+
+/// The help for the user's own use of an intrinsic that only the host has.
+pub(super) const PORTABLE: &str = "use portable Rust here";
+
+const PORTABLE_CRATE: &str = "look for a feature of the crate that chooses portable Rust, such as `pure` or \
+                              `force-soft`, or call it on the host";
+
+/// Adapts some help to code in a dependency, which the user cannot rewrite.
+pub(super) fn in_crate(help: &str) -> Option<&'static str> {
+    IN_CRATE.iter().find(|(own, _)| *own == help).map(|&(_, instead)| instead)
+}
 
 /// The help for a C function or an intrinsic, if its purpose is known.
 pub(super) fn for_symbol(symbol: &str) -> Option<&'static str> {
@@ -150,7 +184,7 @@ pub(super) fn for_chain<'a>(functions: impl Iterator<Item = &'a str>) -> Option<
     let is_in_crate = paths.iter().any(|path| {
         path::crate_of(path).is_some_and(|name| !["std", "core", "alloc"].contains(&name))
     });
-    Some(if help == CLOCK && is_in_crate { CLOCK_IN_CRATE } else { help })
+    Some(in_crate(help).filter(|_| is_in_crate).unwrap_or(help))
 }
 
 #[cfg(test)]
@@ -169,8 +203,10 @@ mod tests {
             (&["chrono::Utc::now", "<std::time::SystemTime>::now"], "time of day"),
             (&[WITH, "<std::time::Instant>::now"], "events"),
             (&["cache::Cache::get", "<std::time::Instant>::now"], "this crate reads the clock"),
-            (&["parking_lot_core::parking_lot::park", "<std::time::Instant>::now"], "`Mutex`"),
-            (&["std::sync::mpsc::Receiver<T>::recv", "std::thread::current::current"], "`Mutex`"),
+            (&["parking_lot_core::parking_lot::park", "<std::time::Instant>::now"], "no timeout"),
+            (&["std::thread::functions::sleep", "std::sys::thread::unix::sleep"], "barrier"),
+            (&["retry::retry", "std::thread::functions::sleep"], "this crate sleeps"),
+            (&["workers::start", "std::thread::functions::spawn"], "this crate starts threads"),
             (&["rayon_core::ThreadPoolBuilder<S>::build", "std::env::var"], "calling thread"),
             (&["rayon_core::join::join", "library::load", "std::fs::read"], "no files"),
             (&["std::thread::functions::spawn", "std::env::var_os"], "larger grid"),

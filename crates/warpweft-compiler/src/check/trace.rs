@@ -111,8 +111,8 @@ fn diagnostic(
     };
     if let Some(name) = innermost.filter(is_elsewhere).filter(|_| problem.blames_callee) {
         diagnostic.notes.push(format!("this is in the crate `{name}`"));
-        if problem.help == advice::OWN_FOREIGN_CODE {
-            diagnostic.help = Some(advice::PORTABLE.into());
+        if let Some(help) = advice::in_crate(&problem.help) {
+            diagnostic.help = Some(help.into());
         }
     }
     let callees = &steps[blamed.map_or(steps.len(), |at| at + 1)..];

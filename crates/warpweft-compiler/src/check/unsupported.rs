@@ -1,7 +1,7 @@
 //! Finds code that a GPU cannot run: foreign functions and statics, system calls, unknown assembly and
 //! instructions that only the host has.
 
-use super::advice::{self, OWN_FOREIGN_CODE, PORTABLE, RANDOMNESS};
+use super::advice::{self, OWN_ASSEMBLY, OWN_FOREIGN_CODE, PORTABLE, RANDOMNESS};
 use super::trace::{Problem, Problems};
 use crate::analysis::graph::{self, Graph};
 use crate::llvm::{AddressSpace, Module, Opcode, Value};
@@ -97,10 +97,7 @@ fn problem(global: Value) -> Option<Problem> {
             advice::for_chain([source].into_iter()).unwrap_or(RANDOMNESS),
         )
     } else if let Some(text) = name.strip_prefix(UNKNOWN_ASSEMBLY) {
-        (
-            format!("a GPU cannot run the host's inline assembly `{text}`"),
-            "write it in Rust, or with `ptx!`",
-        )
+        (format!("a GPU cannot run the host's inline assembly `{text}`"), OWN_ASSEMBLY)
     } else if HOST_ONLY.iter().any(|start| name.starts_with(start)) {
         (format!("a GPU has nothing like the host's `{name}`"), PORTABLE)
     } else if global.is_intrinsic()

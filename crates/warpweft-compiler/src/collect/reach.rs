@@ -9,7 +9,7 @@ use super::library::{Library, Symbol};
 use crate::analysis::graph;
 use crate::host::stand_ins::{self, StandIn};
 use crate::host::support::{
-    CALLED_LATE, PANIC_CPU_EXTENSION, PANIC_FOREIGN_EXTENSION, PANIC_WITH_INDICES,
+    CALLED_LATE, GLOBALISATION, PANIC_CPU_EXTENSION, PANIC_FOREIGN_EXTENSION, PANIC_WITH_INDICES,
 };
 use crate::host::{builtins, heap, scopes, x86};
 use crate::llvm::{Block, Opcode, Value};
@@ -79,8 +79,13 @@ impl Reach {
             extensions,
             reach: Reach::default(),
             seen: HashSet::new(),
-            pending: roots,
+            pending: roots.clone(),
         };
+        for path in GLOBALISATION.into_iter().filter(|_| job.globalises) {
+            let needed = walk.support.get(path).copied();
+            let functions = roots.iter().filter(|root| root.value.is_function());
+            functions.for_each(|&root| walk.imply(root, needed));
+        }
         walk.pending.extend(CALLED_LATE.iter().filter_map(|path| walk.support.get(*path)));
         walk.pending.extend(walk.support.get(PANIC_WITH_INDICES));
         walk.visit_pending()?;

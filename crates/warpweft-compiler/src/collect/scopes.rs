@@ -47,7 +47,11 @@ pub(super) fn rewrite(module: &Module, plan: &Plan, stand_ins: &mut Vec<(String,
         if candidates.is_empty() {
             continue;
         }
-        let outside = Outside::new(&roots, scope.heads(&symbols));
+        let heads = scope.heads(&symbols);
+        if heads.is_empty() {
+            continue;
+        }
+        let outside = Outside::new(&roots, heads);
         let mut taken = HashSet::new();
         if scope == Scope::HasherSeed {
             let sources = Vec::from_iter(candidates.iter().map(|candidate| candidate.1));

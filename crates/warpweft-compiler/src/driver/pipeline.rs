@@ -13,9 +13,25 @@ use crate::{Compiled, Diagnostic, Error, Job, log};
 /// LLVM may abort the process, so call this in a child process.
 pub fn compile(job: &Job) -> Result<Option<Compiled>, Error> {
     crate::llvm::catch_missing(Error::Llvm, || {
+        let run = |job: &Job| with_globalisation_if_needed(job, run);
         let kernels = run(job)?;
         Ok(operators::join(kernels, operators::job(job).map_or(Ok(None), |job| run(&job))?))
     })
+}
+
+/// Few programs need [globalisation](Error::NeedsGlobalisation), and only the optimiser can tell which. So a job runs
+/// without that code first, which spares the others its build time.
+fn with_globalisation_if_needed<T>(
+    job: &Job,
+    attempt: impl Fn(&Job) -> Result<T, Error>,
+) -> Result<T, Error> {
+    match attempt(job) {
+        Err(error @ Error::NeedsGlobalisation) => {
+            log!("compiling the program again, since {error}");
+            attempt(&Job { globalises: true, ..job.clone() })
+        }
+        result => result,
+    }
 }
 
 /// Takes the job's kernels through the optimiser, with their source lines, and stops there. `examine` is given the
@@ -28,6 +44,13 @@ pub(crate) fn optimise<T: Send>(
         return Ok(Vec::new());
     }
     let job = &Job { replay: false, ..job.clone() };
+    with_globalisation_if_needed(job, |job| optimise_once(job, &examine))
+}
+
+fn optimise_once<T: Send>(
+    job: &Job,
+    examine: impl Fn(Plan, &[DeviceModule]) -> T + Sync,
+) -> Result<Vec<T>, Error> {
     stages::with(job, Journal::new(job), |stages| {
         let Some(mut collected) = stages.collect(Lines::Keep)? else { return Ok(Vec::new()) };
         if units::can_divide(job, &collected.plan) {

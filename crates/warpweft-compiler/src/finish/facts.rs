@@ -5,8 +5,7 @@ use warpweft_image::{Derived, Form, Templates, paths};
 use super::{REPORT, derived, heap, named_barriers, polls, stack};
 use crate::analysis::graph::{self, Graph};
 use crate::analysis::needs;
-use crate::analysis::spins::may_spin;
-use crate::llvm::Value;
+use crate::analysis::spins::may_wait;
 use crate::model::markers::FAST_SUFFIX;
 use crate::model::{DeviceModule, Kernel, Plan, Template};
 use crate::target::Target;
@@ -49,7 +48,7 @@ pub(crate) fn describe(job: &Job, plan: &mut Plan, modules: &[DeviceModule]) {
                 || named_barriers::lack_room(device, &usable);
             spec.waits |= spec.traps;
             spec.waits |=
-                graph::instructions(&usable).any(|instruction| waits(device, instruction));
+                graph::instructions(&usable).any(|instruction| may_wait(device, instruction));
             if job.purpose != Purpose::Export {
                 spec.stack_reserve = spec.stack_reserve.max(stacks.reserve(entry, &usable));
                 if spec.stack_reserve.is_some() {
@@ -114,17 +113,6 @@ fn templates(plan: &Plan, kernel: &Kernel, device: &DeviceModule) -> Option<Temp
     let arch = (device.target != Target::Replay).then(|| device.target.arch());
     let all = device.templates.iter().enumerate().map(describe).collect();
     Some(Templates::new(arch, first.device.bindings.clone(), all))
-}
-
-/// Whether an instruction may make its thread wait for another.
-fn waits(device: &DeviceModule, instruction: Value) -> bool {
-    const WAITING: [&str; 3] = ["llvm.nvvm.bar", "llvm.nvvm.shfl", "llvm.nvvm.nanosleep"];
-    let is_waiting = |name: String| WAITING.iter().any(|start| name.starts_with(start));
-    let found = instruction.callee_name().is_some_and(is_waiting)
-        || device.ptx_of(instruction).is_some_and(|ptx| ptx.waits)
-        || may_spin(instruction);
-    // Ignore the reporter's spin loop: it waits only for the thread that is writing the report.
-    found && !path::symbol_is_within(&instruction.function().name(), &[paths::REPORT])
 }
 
 /// Records why each kernel that lacks a fast entry has none. An export's is part of its one entry.

@@ -13,6 +13,7 @@ impl<C: Code> Flow<'_, C> {
             let Some(index) = function.params().iter().position(|&param| param == value) else {
                 return;
             };
+            self.note_holder(value, path);
             if self.outermost == Some(site.context) {
                 return self.blame(path.tracked, Effect::Escapes);
             }
@@ -82,6 +83,7 @@ impl<C: Code> Flow<'_, C> {
             }
             return;
         }
+        self.note_holder(global, &path);
         let definition = self.code.definition(global);
         if path.is_direct() || !self.visited_globals.insert((global, path.clone())) {
             return;

@@ -15,6 +15,7 @@ mod access_path;
 mod backward;
 mod calls;
 mod forward;
+mod holders;
 mod linked;
 mod pairs;
 mod span;
@@ -58,6 +59,11 @@ pub(crate) trait Code {
 
     /// Whether to ignore an instruction's use of the pointer.
     fn ignores(&mut self, _instruction: Value) -> bool {
+        false
+    }
+
+    /// Whether other threads can read a variable, or the memory that a kernel's parameter points at.
+    fn is_shared(&mut self, _holder: Value) -> bool {
         false
     }
 
@@ -197,6 +203,9 @@ pub(crate) struct Flow<'a, C> {
     cause: Option<Site>,
     events: Vec<Event>,
     reported: HashSet<Event>,
+    max_facts: usize,
+    /// The first [shared](Code::is_shared) place that was found to lead to the pointer. It ends the search.
+    holder: Option<Value>,
 }
 
 impl<'a, C: Code> Flow<'a, C> {
@@ -219,6 +228,8 @@ impl<'a, C: Code> Flow<'a, C> {
             cause: None,
             events: Vec::new(),
             reported: HashSet::new(),
+            max_facts: MAX_FACTS,
+            holder: None,
         }
     }
 
@@ -309,7 +320,9 @@ impl<'a, C: Code> Flow<'a, C> {
     fn solve(&mut self) {
         loop {
             while let Some(Task { site, path, direction, cause }) = self.pending.pop_front() {
-                if self.scope == Scope::UntilLoaded && self.events.iter().any(Event::shows_pointer)
+                if self.holder.is_some()
+                    || self.scope == Scope::UntilLoaded
+                        && self.events.iter().any(Event::shows_pointer)
                 {
                     return;
                 }
@@ -348,7 +361,7 @@ impl<'a, C: Code> Flow<'a, C> {
         {
             return;
         }
-        if path.loads.len() > MAX_LOADS || self.facts.len() > MAX_FACTS {
+        if path.loads.len() > MAX_LOADS || self.facts.len() > self.max_facts {
             return self.report(self.cause.unwrap_or(site), path.tracked, Effect::Lost);
         }
         let known = self.paths.entry(site.value).or_default();

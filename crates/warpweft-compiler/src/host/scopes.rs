@@ -12,6 +12,8 @@ use crate::path::{self, Method};
 pub(crate) enum Scope {
     /// The constructors of hashers.
     HasherSeed,
+    /// The methods that wait without a timeout.
+    UntimedWait,
     /// The functions that are within this path, or that have it.
     Within(&'static str),
 }
@@ -20,6 +22,27 @@ const HASHER: &str = "core::hash::Hasher";
 const BUILD_HASHER: &str = "core::hash::BuildHasher";
 
 const POOL: Scope = Scope::Within("warpweft::support::pool");
+
+const STOPPED_CLOCK: &[(&str, &str)] = &[("std::time::Instant::now", "seeds::instant")];
+
+/// The types and modules of [`Scope::UntimedWait`], each with the names of its functions.
+const UNTIMED_WAITS: [(&str, &str); 9] = [
+    ("std::sync::mpmc::Sender", "send"),
+    ("std::sync::mpmc::Receiver", "recv"),
+    ("crossbeam_channel::channel::Sender", "send"),
+    (
+        "crossbeam_channel::channel::Receiver",
+        "recv try_recv len is_empty is_full try_select deadline register accept is_ready watch",
+    ),
+    ("crossbeam_channel::select", "select try_select"),
+    ("crossbeam_channel::select::SelectedOperation", "recv"),
+    ("parking_lot::raw_mutex::RawMutex", "lock bump"),
+    (
+        "parking_lot::raw_rwlock::RawRwLock",
+        "lock_shared lock_shared_recursive lock_exclusive lock_upgradable upgrade",
+    ),
+    ("parking_lot::condvar::Condvar", "wait wait_while"),
+];
 
 /// Each scope's replaced functions, with their stand-ins under `support`.
 pub(crate) const STAND_INS: &[(Scope, &[(&str, &str)])] = &[
@@ -42,6 +65,29 @@ pub(crate) const STAND_INS: &[(Scope, &[(&str, &str)])] = &[
     (
         Scope::Within("rayon::iter::plumbing::Splitter::new"),
         &[("rayon_core::current_num_threads", "pool::splits")],
+    ),
+    // A lock reads the clock only to decide when to be fair, so with a stopped clock it is still a lock. parking_lot does
+    // the same on WebAssembly.
+    (Scope::Within("parking_lot_core::parking_lot::FairTimeout"), STOPPED_CLOCK),
+    (Scope::Within("parking_lot_core::parking_lot::HashTable"), STOPPED_CLOCK),
+    // These share their code with the methods that take a deadline, and never take its branches for one. Only a timer
+    // channel of crossbeam's would, and a kernel can make one only from an `Instant` that the host has given it.
+    (
+        Scope::UntimedWait,
+        &[
+            ("std::time::Instant::now", "panic::no_clock"),
+            ("std::thread::functions::park_timeout", "panic::no_clock"),
+            ("std::thread::functions::sleep", "panic::no_clock"),
+        ],
+    ),
+    // `thread::current` asks the C library to drop the thread's handle at its end. The heap sees to that instead.
+    (
+        Scope::Within("std::sys::thread_local::guard"),
+        &[
+            ("pthread_key_create", "os::create_key"),
+            ("pthread_key_delete", "os::succeed"),
+            ("pthread_setspecific", "os::succeed"),
+        ],
     ),
     // A pool that is given its size never makes these calls.
     (
@@ -67,6 +113,13 @@ impl Scope {
         let symbols = symbols.iter().map(String::as_str);
         match self {
             Scope::HasherSeed => hasher_constructors(symbols),
+            Scope::UntimedWait => {
+                let is_untimed = |Method { ty, name, .. }: Method| {
+                    let mut rows = UNTIMED_WAITS.iter().filter(|(known, _)| *known == ty);
+                    rows.any(|(_, names)| names.split(' ').any(|known| known == name))
+                };
+                symbols.filter(|symbol| Method::of(symbol).is_some_and(is_untimed)).collect()
+            }
             Scope::Within(scope) => {
                 let is_within = |path: &str| path == scope || path::is_within(path, &[scope]);
                 symbols.filter(|symbol| is_within(&path::plain_item(symbol))).collect()

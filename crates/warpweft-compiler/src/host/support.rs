@@ -16,6 +16,11 @@ pub(crate) const PANIC_FOREIGN_EXTENSION: &str = "panic::foreign_extension";
 /// The functions that the finish stage adds calls of, which must survive the optimiser.
 pub(crate) const CALLED_LATE: [&str; 4] = [STACK_CHECK, STACK_LIMIT, WAIT_POLL, WAIT_CHECK];
 
+/// The functions that keep a stack slot or a thread-local on the heap. They bring in the allocator, so they are linked only
+/// if [the job asks for them](crate::Job).
+pub(crate) const GLOBALISATION: [&str; 3] =
+    ["globalised::allocate", "globalised::free", "globalised::thread_local"];
+
 /// The function with this path under `warpweft::support`.
 pub(crate) fn find(module: &Module, path: &str) -> Option<Value> {
     let path = format!("{}::{path}", paths::SUPPORT);

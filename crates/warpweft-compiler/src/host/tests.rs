@@ -41,16 +41,20 @@ fn rows() -> impl Iterator<Item = &'static (&'static str, &'static str)> {
 
 #[test]
 fn every_path_into_the_library_is_defined() {
-    let in_support = rows().map(|&(_, stand_in)| stand_in).chain(support::CALLED_LATE).chain([
-        support::PANIC_WITH_INDICES,
-        support::PANIC_CPU_EXTENSION,
-        support::PANIC_FOREIGN_EXTENSION,
-        x86::BUILD_FEATURES,
-        x86::intrinsics::MODULES.trim_end_matches(':'),
-        "x86::assembly",
-        "maths::libm",
-        "libc",
-    ]);
+    let in_support = rows()
+        .map(|&(_, stand_in)| stand_in)
+        .chain(support::CALLED_LATE)
+        .chain(support::GLOBALISATION)
+        .chain([
+            support::PANIC_WITH_INDICES,
+            support::PANIC_CPU_EXTENSION,
+            support::PANIC_FOREIGN_EXTENSION,
+            x86::BUILD_FEATURES,
+            x86::intrinsics::MODULES.trim_end_matches(':'),
+            "x86::assembly",
+            "maths::libm",
+            "libc",
+        ]);
     let of_c = heap::DRIVER_C_ALLOCATOR.into_iter().chain(heap::OWN_C_ALLOCATOR);
     let of_c = of_c.map(|symbol| heap::c_stand_in(symbol).unwrap());
     let in_support = in_support.map(String::from).chain(heap::support_needed()).chain(of_c);
@@ -84,9 +88,18 @@ fn every_replaced_function_of_the_standard_library_exists() {
         }
     }
     let is_elsewhere = |path| {
-        ["llvm.", "half::", "num_cpus::", "once_cell::", "rayon_core::", "getrandom", "dlsym"]
-            .iter()
-            .any(|start| str::starts_with(path, start))
+        [
+            "llvm.",
+            "half::",
+            "num_cpus::",
+            "once_cell::",
+            "rayon_core::",
+            "pthread_",
+            "getrandom",
+            "dlsym",
+        ]
+        .iter()
+        .any(|start| str::starts_with(path, start))
     };
     let mut missing = Vec::from_iter(rows().map(|&(replaced, _)| replaced));
     // Each release of Rust has one of these names for the function.

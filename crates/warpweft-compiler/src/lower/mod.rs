@@ -55,10 +55,11 @@ pub(crate) fn lower(
 }
 
 /// Makes every global that the manifest does not name private, so that the optimiser sees all its uses. The
-/// functions that the finish stage will call stay visible until then.
+/// functions that later stages add calls of stay visible until then.
 fn internalise(job: &Job, module: &Module) {
     let mut visible = module.retained();
-    visible.extend(support::CALLED_LATE.iter().filter_map(|path| support::find(module, path)));
+    let called_late = support::CALLED_LATE.iter().chain(&support::GLOBALISATION);
+    visible.extend(called_late.filter_map(|path| support::find(module, path)));
     visible.extend(heap::keep_support(job, module));
     for global in module.globals() {
         if !global.is_declaration() && !global.is_intrinsic() && !visible.contains(&global) {

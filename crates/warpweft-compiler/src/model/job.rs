@@ -61,6 +61,8 @@ pub struct Job {
     pub toolkit: Option<PathBuf>,
     /// Whether this is the run that compiles the program's operators, in place of its kernels.
     pub(crate) operators: bool,
+    /// Whether each kernel is linked with what the optimiser needs to move its stack slots and thread-locals to the heap.
+    pub(crate) globalises: bool,
 }
 
 impl Job {
@@ -90,6 +92,7 @@ impl Job {
             cache: None,
             toolkit: None,
             operators: false,
+            globalises: false,
         }
     }
 

@@ -15,6 +15,7 @@ mod exits;
 mod fast_entry;
 mod filters;
 mod first_iterations;
+mod globalise;
 mod halves;
 mod hints;
 mod inlining_limit;
@@ -110,6 +111,8 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
     device.run(STAGE, SIMPLIFY)?;
     hints.settle(&device.module);
     device.leave_out(STAGE, fast_entry::not_worthwhile(plan, device))?;
+    fast_entry::inline_bodies(device)?;
+    globalise::rewrite(device)?;
     let mut fast_entries = fast_entry::specialise(plan, device)?;
     let kernels: Vec<_> = plan.entries(device).collect();
     local_arrays::inline_users(device, &Vec::from_iter(kernels.iter().map(|&(_, entry)| entry)))?;

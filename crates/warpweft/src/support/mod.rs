@@ -8,6 +8,7 @@
 
 pub mod backtrace;
 pub mod c_heap;
+pub mod globalised;
 pub mod half;
 pub mod heap;
 pub(crate) mod intrinsics;

@@ -15,6 +15,19 @@ pub fn cpu_features() -> u128 {
     0
 }
 
+/// Makes the key under which the standard library asks for a call at the thread's end. No such call is made.
+#[inline(never)]
+pub fn create_key(key: &mut std::mem::MaybeUninit<u32>) -> std::ffi::c_int {
+    key.write(1);
+    0
+}
+
+/// Reports success, as a function of C's threads does.
+#[inline(never)]
+pub fn succeed() -> std::ffi::c_int {
+    0
+}
+
 #[inline(never)]
 pub fn yield_now() {
     crate::kernel::intrinsics::spin();

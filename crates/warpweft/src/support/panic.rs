@@ -119,6 +119,11 @@ pub fn foreign_extension() -> ! {
 }
 
 #[inline(never)]
+pub fn no_clock() -> ! {
+    without_location("a kernel has no clock by which to wait for a deadline")
+}
+
+#[inline(never)]
 pub fn out_of_heap(layout: Layout) -> ! {
     let text = "the device's heap is used up: memory allocation of \x01 bytes failed";
     stop(Report::OUT_OF_HEAP, Bytes::of(text), [layout.size(), 0], None)

@@ -1,7 +1,7 @@
 //! Fixed values in place of the clock and the system's randomness, for seeding a hash table's hasher.
 //!
-//! The compiler uses these only beneath a hasher's constructor. Anywhere else, such as in making a key, the
-//! originals remain, and are refused.
+//! The compiler uses these only beneath a hasher's constructor, and for a lock's fairness timer. Anywhere else,
+//! such as in making a key, the originals remain, and are refused.
 
 use std::ffi::c_void;
 use std::mem::MaybeUninit;

@@ -1,13 +1,14 @@
 //! Lists the reads and writes that one side, host or device, makes of a static and of the memory that it
 //! owns.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use warpweft_image::Source;
 
 use super::attempts;
 use super::caches::{Fill, Fills};
 use super::sides::{Side, Sources, View};
+use crate::analysis::graph;
 use crate::analysis::source::source_of;
 use crate::flow::{Effect, Event, Flow, Offsets, Scope, Site, Tracked};
 use crate::llvm::{Location, Module, Value};
@@ -28,6 +29,8 @@ pub(super) struct Access {
     /// The instructions that make the access or call code that does, in the functions that name the static
     /// themselves.
     origins: Vec<Value>,
+    /// The instructions between the access and those origins that only drop a value.
+    beneath_drops: Vec<Value>,
     /// Whether the access is only assumed, because the address goes to code that cannot be analysed.
     pub(super) is_assumed: bool,
     /// If the write could be the fill of a cache, a description of that fill for each origin.
@@ -58,20 +61,48 @@ impl Access {
         self.origins.iter().filter_map(|&origin| place(origin))
     }
 
+    /// The locations of the code that chose to access the static with this path. Code that only drops a guard has not, and
+    /// the guard's destructor counts instead. Nor has a third crate, such as a lock's, that rustc has inlined into the
+    /// static's own.
+    pub(super) fn authors(&self, path: &str) -> impl Iterator<Item = Location> {
+        let author = |&instruction: &Value| {
+            let frames = instruction.locations().into_iter().rev();
+            let mut published = frames.take_while(|frame| is_std(frame) || is_published(frame));
+            published.find(|frame| is_in_owner(path, frame)).or_else(|| place(instruction))
+        };
+        let origins = self.origins.iter().filter(|&&origin| !is_drop(origin));
+        origins.chain(&self.beneath_drops).filter_map(author)
+    }
+
     /// The user's line for each origin.
     pub(super) fn sources(&self) -> impl Iterator<Item = Source> {
         self.origins.iter().filter_map(|&origin| source_of(origin))
     }
 }
 
+fn is_drop(instruction: Value) -> bool {
+    let is_glue = |name: String| path::path(&name).starts_with("core::ptr::drop_");
+    instruction.callee_name().is_some_and(is_glue)
+}
+
 /// An instruction's innermost location outside the standard library.
 pub(super) fn place(instruction: Value) -> Option<Location> {
-    let is_std = |place: &Location| {
-        ["core", "alloc", "std"]
-            .iter()
-            .any(|name| place.source.file.contains(&format!("library/{name}/src/")))
-    };
     instruction.locations().into_iter().rfind(|place| !is_std(place))
+}
+
+fn is_std(place: &Location) -> bool {
+    let is_in = |name: &&str| place.source.file.contains(&format!("library/{name}/src/"));
+    ["core", "alloc", "std"].iter().any(is_in)
+}
+
+fn is_published(place: &Location) -> bool {
+    format!("{}/{}", place.folder, place.source.file).contains("/registry/src/")
+}
+
+/// Whether a place is in the crate that defines the static with this path, and that crate comes from a registry.
+pub(super) fn is_in_owner(path: &str, place: &Location) -> bool {
+    is_published(place)
+        && path::crate_of(path).is_some_and(|name| path::path(&place.function).contains(name))
 }
 
 #[derive(Default)]
@@ -122,8 +153,13 @@ impl Accesses {
             let is_assumed = writes && reads && !is_once(&event);
             let origins: Vec<_> =
                 origins(fills.flow, site).into_iter().map(|site| site.value).collect();
+            let beneath_drops = match writes && origins.iter().any(|&origin| is_drop(origin)) {
+                true => beneath_drops(fills.flow, site),
+                false => Vec::new(),
+            };
             let access = |fill| Access {
                 bytes,
+                beneath_drops: beneath_drops.clone(),
                 origins: origins.clone(),
                 is_assumed,
                 fill,
@@ -197,6 +233,22 @@ pub(super) fn origins(flow: &mut Flow<View>, site: Site) -> Vec<Site> {
     call_chains(flow, site).into_iter().filter(|&site| flow.is_origin(site)).collect()
 }
 
+/// The instructions by which the origins that drop a value lead to `site`.
+fn beneath_drops(flow: &mut Flow<View>, site: Site) -> Vec<Value> {
+    let (mut drops, mut callees) = (Vec::new(), HashMap::<_, Vec<_>>::new());
+    for site in call_chains(flow, site) {
+        if flow.is_origin(site) {
+            drops.extend(is_drop(site.value).then_some(site));
+        } else {
+            flow.callers(site)
+                .into_iter()
+                .for_each(|call| callees.entry(call).or_default().push(site));
+        }
+    }
+    let reached = graph::closure(&drops, |call| callees.remove(&call).unwrap_or_default());
+    reached[drops.len()..].iter().map(|site| site.value).collect()
+}
+
 /// A summary of what a function does with a pointer, for a function that has no body or whose body would
 /// mislead.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -210,7 +262,7 @@ pub(super) enum Known {
 
 pub(super) fn known(function: Value) -> Option<Known> {
     /// A substring and the suffix of each function's path, with its summary.
-    const FUNCTIONS: [(&str, &str, Known); 8] = [
+    const FUNCTIONS: [(&str, &str, Known); 9] = [
         ("std::sys::sync::once::", "::call", Known::Once),
         ("once_cell::imp::", "::initialize_or_wait", Known::Once),
         ("once_cell::imp::", "::initialize_inner", Known::Once),
@@ -219,6 +271,7 @@ pub(super) fn known(function: Value) -> Option<Known> {
         ("", "::fmt", Known::Reads),
         ("alloc::sync::Arc", "::drop_slow", Known::Manages),
         ("regex_automata::util::pool::", "", Known::Manages),
+        ("regex_lite::pool::", "", Known::Manages),
     ];
     const C_READERS: [&str; 7] = ["bcmp", "memchr", "memcmp", "memrchr", "strlen", "write", "send"];
     let path = path::item(&function.name());

@@ -7,7 +7,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::accesses::{self, Access, Accesses, Known};
+use super::accesses::{self, Access, Accesses, Known, is_in_owner};
 use super::branches::{self, is_cleanup};
 use super::equivalence::Equivalence;
 use super::sides::{Sources, View};
@@ -150,15 +150,11 @@ fn has_one_filling(equivalence: &mut Equivalence, writes: &[&Access]) -> bool {
 /// Whether only a published crate's own code writes the static, from the same lines on both sides. The user
 /// could not tag such a static, and the crate cannot rely on which thread gets there first.
 fn is_internal_to_dependency(path: &str, host: &[&Access], device: &[&Access]) -> bool {
-    let places: Vec<_> = device.iter().flat_map(|write| write.places()).collect();
-    let is_own = |place: &Location| {
-        format!("{}/{}", place.folder, place.source.file).contains("/registry/src/")
-            && path::crate_of(path).is_some_and(|name| path::path(&place.function).contains(name))
-    };
+    let places: Vec<_> = device.iter().flat_map(|write| write.authors(path)).collect();
     let is_shared = |own: Location| places.iter().any(|place| place.source == own.source);
     !places.is_empty()
-        && places.iter().all(is_own)
-        && host.iter().flat_map(|write| write.places()).all(is_shared)
+        && places.iter().all(|place| is_in_owner(path, place))
+        && host.iter().flat_map(|write| write.authors(path)).all(is_shared)
 }
 
 /// Whether a function that does not fill the static reads it. If the static is only ever set to a literal, it

@@ -27,7 +27,7 @@ use crate::{Diagnostic, Error, Job, Purpose, path};
 /// The crates whose statics are meant to be separate for each process or device. The logging crates find no
 /// logger on a device, and so drop its messages. The hashers only use theirs as seeds, and the rest keep
 /// track of their own side's system and threads.
-const PER_SIDE: [&str; 13] = [
+const PER_SIDE: [&str; 14] = [
     "core",
     "alloc",
     "std",
@@ -41,6 +41,7 @@ const PER_SIDE: [&str; 13] = [
     "getrandom",
     "rayon_core",
     "crossbeam_epoch",
+    "parking_lot_core",
 ];
 
 /// The static that each of `tracing`'s macros leaves in the crate that calls it.
@@ -127,15 +128,21 @@ fn conflict(
             .sources()
             .map(|line| (access.is_assumed, access.fill.is_some(), on_device.contains(&line), line))
     });
+    let mut authors = from_host.iter().chain(&from_device).flat_map(|write| write.authors(path));
+    let help = match authors.any(|place| accesses::is_in_owner(path, &place)) {
+        true => {
+            "the static is a dependency's own: use that part of the crate only on the host, or only in kernels"
+        }
+        false => {
+            "tag it `#[device]`, and use its `write` and `read` methods on the host; or pass the value \
+                  as an argument"
+        }
+    };
     Some(Diagnostic {
         message,
         source: lines.min().map(|(.., line)| line),
         notes,
-        help: Some(
-            "tag it `#[device]`, and use its `write` and `read` methods on the host; or pass the value \
-             as an argument"
-                .into(),
-        ),
+        help: Some(help.into()),
         ..Diagnostic::default()
     })
 }

@@ -20,7 +20,7 @@ use warpweft_image::Step;
 
 pub(super) use self::join::join;
 pub(super) use self::launches::name as input_name;
-pub(super) use self::specialise::specialise;
+pub(super) use self::specialise::{inline_bodies, specialise};
 pub(super) use self::worth::not_worthwhile;
 use super::{Passes, TIDY};
 use crate::Error;

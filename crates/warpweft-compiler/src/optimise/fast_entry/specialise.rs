@@ -32,12 +32,6 @@ pub(in crate::optimise) fn specialise<'a>(
     device: &DeviceModule,
 ) -> Result<Vec<Preconditions<'a>>, Error> {
     let module = &device.module;
-    let bodies: Vec<_> =
-        module.definitions().filter(|body| body.marked_with(KERNEL_BODY).is_some()).collect();
-    if !bodies.is_empty() {
-        bodies.into_iter().for_each(Value::always_inline);
-        device.run(STAGE, "always-inline,globaldce")?;
-    }
     for (kernel, entry) in plan.entries(device).filter(|_| plan.joins_entries) {
         kernel.fast_axes.inspect(|_| narrow_parameters(module, kernel, entry));
     }
@@ -59,6 +53,17 @@ pub(in crate::optimise) fn specialise<'a>(
     asking.try_for_each(|function| Passes::new(device, function).run_around_inference(FOLD))?;
     crate::optimise::infer_spaces(device)?;
     Ok(all)
+}
+
+/// Copies each kernel's body into its entries.
+pub(in crate::optimise) fn inline_bodies(device: &DeviceModule) -> Result<(), Error> {
+    let is_body = |body: &Value| body.marked_with(KERNEL_BODY).is_some();
+    let bodies = Vec::from_iter(device.module.definitions().filter(is_body));
+    if bodies.is_empty() {
+        return Ok(());
+    }
+    bodies.into_iter().for_each(Value::always_inline);
+    device.run(STAGE, "always-inline,globaldce")
 }
 
 /// Narrows the parameters of an export's fast entry like those of a program's, until it is
