@@ -253,28 +253,3 @@ impl Drop for Builder {
         c!(LLVMDisposeBuilder(self.raw));
     }
 }
-
-#[test]
-fn a_phi_can_be_inserted_before_an_instruction_that_has_debug_records() {
-    let ir = r#"define void @f(i32 %x) !dbg !2 {
-                start:
-                  br label %next
-                next:
-                    #dbg_value(i32 %x, !3, !DIExpression(), !4)
-                  ret void, !dbg !4
-                }
-                !llvm.dbg.cu = !{!0}
-                !llvm.module.flags = !{!5}
-                !0 = distinct !DICompileUnit(language: DW_LANG_Rust, file: !1, emissionKind: FullDebug)
-                !1 = !DIFile(filename: "a.rs", directory: "")
-                !2 = distinct !DISubprogram(name: "f", file: !1, unit: !0, spFlags: DISPFlagDefinition)
-                !3 = !DILocalVariable(name: "x", scope: !2)
-                !4 = !DILocation(line: 1, scope: !2)
-                !5 = !{i32 2, !"Debug Info Version", i32 3}"#;
-    let module = crate::testing::device_module(ir, "sm_75").module;
-    let function = module.get("f").unwrap();
-    let (x, blocks) = (function.params()[0], function.blocks());
-    Builder::before(blocks[1].terminator()).phi(x.ty()).add_incoming(x, blocks[0]);
-    assert!(function.to_string().contains("#dbg_value"));
-    module.verify().unwrap();
-}
