@@ -1,5 +1,6 @@
 //! Checks the PTX in built programs with NVIDIA's assembler.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
@@ -21,13 +22,20 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
     let dir = project.target_dir.join("ptx");
     fs::create_dir_all(&dir)?;
 
-    let mut kernels = 0;
+    let known = project::stdout(project.command(&ptxas).arg("--help"))?;
+
+    let (mut kernels, mut unknown) = (0, BTreeSet::new());
     for program in programs {
         for Image { manifest, code, .. } in images(program)? {
             kernels += manifest.kernels.len();
             for code in
                 code.iter().filter(|code| matches!(code.kind, CodeKind::Ptx | CodeKind::Template))
             {
+                // An older toolkit's driver would never be given the code for a GPU that came after it.
+                if code.arch.number() > GPU && !known.contains(&format!("'{}'", code.arch)) {
+                    unknown.insert(code.arch.to_string());
+                    continue;
+                }
                 let (Executable { folder, name, .. }, module) = (program, code.module);
                 let file = dir.join(format!("{folder}-{name}.{module}.{}.ptx", code.arch));
                 // Only a template has anything to bind.
@@ -49,6 +57,12 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
     }
     ensure!(kernels > 0, "the test programs have no device code");
     project.say(&format!("ptxas assembled {kernels} kernels"));
+    if !unknown.is_empty() {
+        project.say(&format!(
+            "it left out the code for {}, which it does not know",
+            Vec::from_iter(unknown).join(", ")
+        ));
+    }
     Ok(())
 }
 
