@@ -23,9 +23,11 @@ const ARCH: &str = "-arch=sm_90";
 
 /// The kernels that are known to have a little local memory where their twins have none, with the most accesses
 /// that each may have. A kernel that no longer has any must leave this list.
-const KNOWN_SHORTFALLS: [(&str, usize); 3] = [
+const KNOWN_SHORTFALLS: [(&str, usize); 4] = [
     // A `match` chooses among the fields of an argument, and LLVM turns that into a choice of their addresses.
     ("node2vec", 2),
+    // A loop with a run-time count reads an array of six floats, which the twin keeps in registers.
+    ("nurbs_surface", 5),
     // A slice of unknown length is copied from global memory into a small array.
     ("poly1305_tags", 11),
     // An array is indexed by loaded data. The twin chooses among registers instead, and takes twice as long.

@@ -238,7 +238,7 @@ impl Device {
     ///         break;
     ///     }
     /// }
-    /// # warpweft::Result::Ok(())
+    /// # Ok::<(), warpweft::Error>(())
     /// ```
     pub fn wait_for_variants(&self) -> Result<bool> {
         self.synchronize()?;
