@@ -3,6 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
+use std::ffi::c_void;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::hint::black_box;
 use std::io::{self, Read, Write};
@@ -71,11 +72,11 @@ cases! {
 
     fn the_allocator_of_c_takes_null_and_refuses_what_cannot_be[16](log, x: u8) {
         unsafe extern "C" {
-            fn malloc(size: usize) -> *mut u8;
-            fn calloc(count: usize, size: usize) -> *mut u8;
-            fn realloc(block: *mut u8, size: usize) -> *mut u8;
-            fn posix_memalign(out: &mut *mut u8, align: usize, size: usize) -> i32;
-            fn free(block: *mut u8);
+            fn malloc(size: usize) -> *mut c_void;
+            fn calloc(count: usize, size: usize) -> *mut c_void;
+            fn realloc(block: *mut c_void, size: usize) -> *mut c_void;
+            fn posix_memalign(out: &mut *mut c_void, align: usize, size: usize) -> i32;
+            fn free(block: *mut c_void);
         }
         let (mut aligned, huge) = (std::ptr::null_mut(), black_box(usize::MAX - 8));
         // SAFETY: a block is used only if it is not null, within its size, and until it is freed or moved.
@@ -83,9 +84,9 @@ cases! {
             free(black_box(aligned));
             let block = realloc(black_box(aligned), 1);
             assert!(!block.is_null());
-            block.write(x);
+            block.cast::<u8>().write(x);
             let refused = [malloc(huge), calloc(huge / 2, 4), realloc(block, huge)];
-            same!(log; black_box(refused).map(|block| block.is_null()), block.read());
+            same!(log; black_box(refused).map(|block| block.is_null()), block.cast::<u8>().read());
             same!(log; [24, 4, 64].map(|align| posix_memalign(&mut aligned, black_box(align), 0)));
             [block, aligned].into_iter().for_each(black_box(|block| free(block)));
         }
@@ -93,15 +94,15 @@ cases! {
 
     fn the_memory_functions_of_c_copy_move_and_fill[64](log, bytes: [u8; 16], len: u8) {
         unsafe extern "C" {
-            fn memcpy(to: *mut u8, from: *const u8, len: usize) -> *mut u8;
-            fn memmove(to: *mut u8, from: *const u8, len: usize) -> *mut u8;
-            fn memset(to: *mut u8, byte: i32, len: usize) -> *mut u8;
+            fn memcpy(to: *mut c_void, from: *const c_void, len: usize) -> *mut c_void;
+            fn memmove(to: *mut c_void, from: *const c_void, len: usize) -> *mut c_void;
+            fn memset(to: *mut c_void, byte: i32, len: usize) -> *mut c_void;
         }
         let (mut out, len) = ([0u8; 24], usize::from(len % 17));
         // SAFETY: no range goes past 19 of the 24 bytes, and the first copy is between two arrays.
         unsafe {
-            let start = memcpy(out.as_mut_ptr(), bytes.as_ptr(), len);
-            memset(memmove(start.add(3), start, len), 0x1ab, len / 4);
+            let start = memcpy(out.as_mut_ptr().cast(), bytes.as_ptr().cast(), len);
+            memset(memmove(start.byte_add(3), start, len), 0x1ab, len / 4);
         }
         same!(log; out);
     }

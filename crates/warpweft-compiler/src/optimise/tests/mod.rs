@@ -117,7 +117,7 @@ fn a_phi_can_be_inserted_before_an_instruction_that_has_debug_records() {
                 !llvm.module.flags = !{!5}
                 !0 = distinct !DICompileUnit(language: DW_LANG_Rust, file: !1, emissionKind: FullDebug)
                 !1 = !DIFile(filename: "a.rs", directory: "")
-                !2 = distinct !DISubprogram(name: "f", file: !1, unit: !0, spFlags: DISPFlagDefinition)
+                !2 = distinct !DISubprogram(name: "f", file: !1, type: !DISubroutineType(types: !{}), unit: !0, spFlags: DISPFlagDefinition)
                 !3 = !DILocalVariable(name: "x", scope: !2)
                 !4 = !DILocation(line: 1, scope: !2)
                 !5 = !{i32 2, !"Debug Info Version", i32 3}"#;
