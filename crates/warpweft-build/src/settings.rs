@@ -86,7 +86,7 @@ pub const SETTINGS: &[Setting] = &[
     Setting {
         name: "specialise",
         value: "auto|on|off|eager",
-        help: "Whether a release build prepares kernels to be specialised at run time [auto: off]",
+        help: "Whether kernels get carry chains and, in a release build, variants at run time [auto: on]",
         set: |settings, text| {
             auto_or(text, [("on", true), ("off", false), ("eager", true)])
                 .map(|on| settings.specialise = on)
@@ -356,7 +356,7 @@ impl Settings {
         job.libdevice = self.libdevice.clone();
         job.format_panics = self.format_panics.unwrap_or(dev);
         job.fast_entries = !dev;
-        job.specialise = self.specialise.unwrap_or(false);
+        job.specialise = self.specialise.unwrap_or(true);
         job.replay = self.replay;
         job.route = self.route;
         job.cubins = self.cubins;

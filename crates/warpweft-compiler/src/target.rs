@@ -21,6 +21,11 @@ impl Target {
         }
     }
 
+    /// The architecture, unless this is the replay device.
+    pub(crate) fn gpu(self) -> Option<Arch> {
+        (self != Target::Replay).then(|| self.arch())
+    }
+
     /// The value that the `target` intrinsic returns.
     pub(crate) fn number(self) -> u32 {
         match self {

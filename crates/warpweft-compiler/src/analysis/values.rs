@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::interval::Interval;
-use crate::llvm::{Predicate, Value};
+use crate::llvm::{Opcode, Predicate, Value};
 
 /// The prefix of the intrinsics that read special registers.
 pub(crate) const REGISTER: &str = "llvm.nvvm.read.ptx.sreg.";
@@ -34,6 +34,28 @@ pub(crate) fn register(value: Value) -> Option<(String, usize)> {
     let name = value.callee_name()?;
     let (register, axis) = name.strip_prefix(REGISTER)?.split_once('.')?;
     Some((register.into(), ["x", "y", "z"].iter().position(|&known| known == axis)?))
+}
+
+/// Whether a value reads a special register along an axis, or extends such a read.
+pub(crate) fn reads(value: Value, name: &str, axis: usize) -> bool {
+    let read = if value.is(Opcode::ZEXT) { value.operand(0) } else { value };
+    register(read) == Some((name.into(), axis))
+}
+
+/// Whether a value is the product of a block's index and its size, along an axis.
+pub(crate) fn is_block_offset(value: Value, axis: usize) -> bool {
+    let fixed = || block_sizes(value.function(), axis).as_number().map(|size| size as i64);
+    let is_fixed = |size: Option<i64>| size.is_some() && size == fixed();
+    let is_block = |index: usize| reads(value.operand(index), "ctaid", axis);
+    let is_size = |size: Value| reads(size, "ntid", axis) || is_fixed(size.as_int());
+    match value.opcode() {
+        Some(Opcode::MUL) => (0..2).any(|at| is_block(at) && is_size(value.operand(1 - at))),
+        Some(Opcode::SHL) => {
+            let size = value.operand(1).as_int().and_then(|bits| 1i64.checked_shl(bits as u32));
+            is_block(0) && is_fixed(size)
+        }
+        _ => false,
+    }
 }
 
 /// The sizes that a function's blocks can have along an axis.

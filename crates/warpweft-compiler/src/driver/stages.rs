@@ -134,7 +134,7 @@ impl Stages<'_> {
         let mut generated = Generated::default();
         for mut device in modules {
             let templates = std::mem::take(&mut device.templates);
-            let arch = (device.target != Target::Replay).then(|| device.target.arch());
+            let arch = device.target.gpu();
             let artifacts = self.finish(&emitter, device, &mut generated.replay)?;
             generated.artifacts.extend(artifacts);
 

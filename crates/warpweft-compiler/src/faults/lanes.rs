@@ -1,6 +1,6 @@
 //! Builds IR that treats a vector's lanes one by one, and a scalar as one lane.
 
-use crate::llvm::{Builder, Place, Type, Value};
+use crate::llvm::{Builder, Type, Value};
 
 /// The type of a vector's lanes, or a scalar type itself.
 pub(super) fn lane_type(ty: Type) -> Type {
@@ -39,12 +39,6 @@ pub(super) fn inline_ptx(builder: &Builder, lane: Value, ptx: impl Fn(u32) -> St
     };
     let convert = |value, to| builder.convert(value, to).expect("it is an integer, or as wide");
     let constraints = format!("={register},{register}");
-    let signature = word.function(&[word]);
-    let ptx = signature.assembly(&ptx(bits), &constraints, false);
-    let result = builder.call_as(signature, ptx, &[convert(lane, word)]);
-    // With `memory(none)`, equal calls are merged, and accesses are combined across one.
-    result.attach(Place::Function, context.attribute("memory", 0));
-    result.mark("nounwind");
-    result.mark("willreturn");
+    let result = builder.pure_ptx(word, &ptx(bits), &constraints, &[convert(lane, word)]);
     convert(result, ty)
 }

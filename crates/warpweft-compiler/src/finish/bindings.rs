@@ -27,10 +27,8 @@ pub(super) fn mark(plan: &Plan, device: &DeviceModule) {
             } else {
                 Builder::at_start(entry)
             };
-            let signature = word.function(&[word]);
-            let marker = signature.assembly(&Binding::marker(index, bits), constraints, false);
-            let copy = builder.call_as(signature, marker, &[builder.resize(value, word)]);
-            copy.attach(crate::llvm::Place::Function, context.attribute("memory", 0));
+            let (marker, wide) = (Binding::marker(index, bits), builder.resize(value, word));
+            let copy = builder.pure_ptx(word, &marker, constraints, &[wide]);
             let copy = builder.resize(copy, value.ty());
             for user in users {
                 let uses = user

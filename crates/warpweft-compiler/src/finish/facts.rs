@@ -110,9 +110,8 @@ fn templates(plan: &Plan, kernel: &Kernel, device: &DeviceModule) -> Option<Temp
         described.key = (device.target == Target::Replay).then(|| own.kernels[0].entry_key());
         described
     };
-    let arch = (device.target != Target::Replay).then(|| device.target.arch());
     let all = device.templates.iter().enumerate().map(describe).collect();
-    Some(Templates::new(arch, first.device.bindings.clone(), all))
+    Some(Templates::new(device.target.gpu(), first.device.bindings.clone(), all))
 }
 
 /// Records why each kernel that lacks a fast entry has none. An export's is part of its one entry.

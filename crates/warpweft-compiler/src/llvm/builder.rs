@@ -92,6 +92,22 @@ impl Builder {
         c!(LLVMBuildCall2(self.raw, ty, callee, arguments.as_ptr(), arguments.len() as _, UNNAMED))
     }
 
+    /// Calls inline PTX whose result depends on nothing but its operands. Equal calls are merged, and accesses are
+    /// combined across one.
+    pub(crate) fn pure_ptx(
+        &self,
+        result: Type,
+        ptx: &str,
+        constraints: &str,
+        operands: &[Value],
+    ) -> Value {
+        let ty = result.function(&Vec::from_iter(operands.iter().map(|operand| operand.ty())));
+        let call = self.call_as(ty, ty.assembly(ptx, constraints, false), operands);
+        // A `memory` attribute with no value means `memory(none)`.
+        ["memory", "nounwind", "willreturn"].into_iter().for_each(|mark| call.mark(mark));
+        call
+    }
+
     /// Replaces a call by the same one with a further argument.
     pub(crate) fn append_argument(call: Value, argument: Value) {
         let ty = call.call_type();

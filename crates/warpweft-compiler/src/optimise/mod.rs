@@ -148,9 +148,7 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
         preconditions.map(|preconditions| preconditions.narrow_indices(&passes)).transpose()?;
         passes.apply(&["assumptions", "defer_checks"])?;
     }
-    if let Some(&Preconditions { kernel, entry, .. }) =
-        fast_entries.first().filter(|_| plan.specialises)
-    {
+    if let Some(&Preconditions { kernel, entry, .. }) = fast_entries.first() {
         device.templates = templates::fork(plan, device, kernel, entry)?;
         for template in &mut device.templates {
             let entry = template.device.module.get(&kernel.spec.symbol).expect("it has the entry");

@@ -10,6 +10,7 @@ mod alignments;
 mod comparisons;
 mod complements;
 mod counters;
+mod exits;
 mod extremes;
 mod float_bits;
 mod function;
@@ -30,8 +31,9 @@ use crate::llvm::{Module, Value};
 use crate::model::DeviceModule;
 
 /// The rules for PTX, in order. Each sees what those before it wrote.
-const IN_PTX: [fn(&Function) -> Edits; 18] = [
+const IN_PTX: [fn(&Function) -> Edits; 19] = [
     no_return::in_ptx,
+    exits::in_ptx,
     switches::in_ptx,
     complements::in_ptx,
     nans::in_ptx,

@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::{avoid, protect};
 use crate::llvm::Output;
 use crate::testing;
+use crate::toolkit::Tools;
 
 /// The constant that identifies a hidden copy.
 const HIDDEN: &str = "0x3210";
@@ -333,4 +334,25 @@ fn an_exit_follows_only_the_calls_that_never_return() {
     let calls = ".extern .func stop\n()\n.noreturn;\n.extern .func go();\n\
                  .entry k() { call.uni go, (); call.uni\n stop,\n (); }";
     assert_eq!(super::no_return::end_calls(calls), calls.replace("(); }", "(); exit; }"));
+}
+
+#[test]
+fn only_a_function_that_can_return_gets_a_return_after_each_exit() {
+    for (head, end, count) in
+        [(".func f()", "ret;", 2), (".func f()", "exit;", 0), (".entry k()", "ret;", 1)]
+    {
+        let ptx = avoid(&format!("{head} {{ @%p1 exit; @%p2 bra $L; exit; $L: {end} }}"));
+        assert_eq!(ptx.matches("ret").count(), count, "{ptx}");
+    }
+}
+
+#[test]
+fn ptxas_survives_a_function_that_both_returns_and_exits() {
+    let ptxas = Tools::new(None).toolkit("ptxas").unwrap().program("ptxas").unwrap();
+    let (folder, ptx) =
+        (tempfile::tempdir().unwrap(), include_str!("../../../tests/ptx/exits.ptx"));
+    std::fs::write(folder.path().join("code.ptx"), avoid(ptx)).unwrap();
+    let mut command = std::process::Command::new(ptxas);
+    command.args(["-c", "-arch=sm_90", "code.ptx"]).current_dir(folder.path());
+    assert!(command.status().unwrap().success());
 }

@@ -3,7 +3,7 @@
 //! For a GPU the chain is one statement of inline PTX, since nothing else would keep another user of the carry flag
 //! from coming between its operations. For the replay device it is plain LLVM IR with the same meaning.
 
-use crate::llvm::{Builder, Opcode, Place, Value};
+use crate::llvm::{Builder, Opcode, Value};
 use crate::target::Target;
 
 /// An operation on `i32`s. Each also adds the carry of the one before it.
@@ -53,12 +53,8 @@ fn in_ptx(builder: &Builder, steps: &[Step]) -> Vec<Value> {
     let (word, context) = (word.ty(), word.ty().context());
     // A result is written before the later steps have read their operands, so it needs a register of its own.
     let constraints = [vec!["=&r"; steps.len()], vec!["r"; inputs.len()]].concat().join(",");
-    let signature = context.structure(&vec![word; steps.len()]).function(&vec![word; inputs.len()]);
-    let ptx = signature.assembly(&lines.join("\n\t"), &constraints, false);
-    let call = builder.call_as(signature, ptx, &inputs);
-    call.attach(Place::Function, context.attribute("memory", 0));
-    call.mark("nounwind");
-    call.mark("willreturn");
+    let results = context.structure(&vec![word; steps.len()]);
+    let call = builder.pure_ptx(results, &lines.join("\n\t"), &constraints, &inputs);
     (0..steps.len() as u64).map(|index| builder.field(call, index)).collect()
 }
 

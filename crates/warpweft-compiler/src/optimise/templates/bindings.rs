@@ -10,7 +10,7 @@ use crate::analysis::graph::closure;
 use crate::analysis::launch::{Constants, arithmetic_operands, is_division};
 use crate::analysis::loops::{self, Loop};
 use crate::analysis::ranges::Input;
-use crate::analysis::values::register;
+use crate::analysis::values;
 use crate::llvm::{Module, Opcode, Value};
 use crate::model::Kernel;
 use crate::optimise::fast_entry::input_name;
@@ -85,13 +85,6 @@ fn strides(constants: &Constants, instruction: Value) -> Vec<Value> {
     if is_stride { instruction.operands() } else { Vec::new() }
 }
 
-/// Whether a value is the product of a block's index and its size.
 fn is_block_offset(value: Value) -> bool {
-    let reads = |name: &str| {
-        value.operands().into_iter().any(|operand| {
-            let read = if operand.is(Opcode::ZEXT) { operand.operand(0) } else { operand };
-            register(read).is_some_and(|(own, _)| own == name)
-        })
-    };
-    value.is(Opcode::MUL) && reads("ctaid") && reads("ntid")
+    (0..3).any(|axis| values::is_block_offset(value, axis))
 }

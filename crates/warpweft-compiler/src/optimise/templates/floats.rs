@@ -8,7 +8,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::analysis::loops::{self, Loop};
-use crate::llvm::{Builder, FastMath, Module, Opcode, Place, Type, Value};
+use crate::llvm::{Builder, FastMath, Module, Opcode, Value};
 use crate::model::DeviceModule;
 use crate::optimise::trigonometry;
 use crate::target::Target;
@@ -105,28 +105,9 @@ fn use_rsqrt(module: &Module, division: Value) -> Option<()> {
 fn keep_root_apart(root: Value) -> Option<()> {
     (root.callee_name()? == "llvm.sqrt.f32" && root.allows(FastMath::APPROXIMATE)).then_some(())?;
     let operand = Some(root.operand(0)).filter(|operand| !operand.is_constant())?;
-    root.replace(pure_ptx(
-        &Builder::before(root),
-        root.ty(),
-        "sqrt.approx.ftz.f32 $0, $1;",
-        "=f,f",
-        &[operand],
-    ));
+    let ptx = "sqrt.approx.ftz.f32 $0, $1;";
+    root.replace(Builder::before(root).pure_ptx(root.ty(), ptx, "=f,f", &[operand]));
     Some(())
-}
-
-fn pure_ptx(
-    builder: &Builder,
-    result: Type,
-    ptx: &str,
-    constraints: &str,
-    operands: &[Value],
-) -> Value {
-    let signature = result.function(&Vec::from_iter(operands.iter().map(|operand| operand.ty())));
-    let call = builder.call_as(signature, signature.assembly(ptx, constraints, false), operands);
-    call.attach(Place::Function, result.context().attribute("memory", 0));
-    ["nounwind", "willreturn"].into_iter().for_each(|mark| call.mark(mark));
-    call
 }
 
 /// The indices of the operands of which an instruction computes an approximate function.
@@ -192,7 +173,7 @@ fn hide(float: Value) -> Value {
     const ZERO: &str =
         "{ .reg .b32 size; mov.u32 size, %dynamic_smem_size; shr.u32 $0, size, 31; }";
     let (context, builder) = (float.ty().context(), Builder::after(float));
-    let zero = pure_ptx(&builder, context.int(32), ZERO, "=r", &[]);
+    let zero = builder.pure_ptx(context.int(32), ZERO, "=r", &[]);
     let word = context.int(float.ty().float_bits().expect("it is a float"));
     let bits = builder.cast(Opcode::BIT_CAST, float, word);
     let same = builder.binary(Opcode::XOR, bits, builder.resize(zero, word));

@@ -53,7 +53,11 @@ pub(super) fn fork(
         log!("`{name}` gets no variants, since it has nothing to bind and cannot be coarsened");
         return Ok(Vec::new());
     }
+    // A build that does not specialise gives the same bits as one that does.
     floats::settle(device);
+    if !plan.specialises {
+        return Ok(Vec::new());
+    }
 
     let mut templates = Vec::new();
     for form in forms {

@@ -1,7 +1,7 @@
 //! Makes a kernel take its thread's position along one axis from a single value, which coarsening can then replace.
 
 use crate::analysis::checks::panicking_blocks;
-use crate::analysis::values::{REGISTER, block_sizes, register};
+use crate::analysis::values::{REGISTER, is_block_offset, reads, register};
 use crate::llvm::{Builder, Module, Opcode, Value};
 use crate::rewrite::implicit;
 
@@ -21,36 +21,14 @@ pub(super) fn real(module: &Module, builder: &Builder, axis: usize) -> Value {
     builder.add(builder.mul(block, size), thread)
 }
 
-/// Whether a value reads a register along an axis, or extends such a read.
-fn reads(value: Value, name: &str, axis: usize) -> bool {
-    let read = if value.is(Opcode::ZEXT) { value.operand(0) } else { value };
-    register(read) == Some((name.into(), axis))
-}
-
 /// Whether a value is the sum of a thread's index in its block and the index of the block's first thread.
 fn is_position(value: Value, axis: usize) -> bool {
-    let either_way = |value: Value, test: &dyn Fn(Value, Value) -> bool| {
-        test(value.operand(0), value.operand(1)) || test(value.operand(1), value.operand(0))
-    };
-    let fixed = block_sizes(value.function(), axis).as_number().map(|size| size as i64);
-    let is_size =
-        |size: Value| reads(size, "ntid", axis) || fixed.is_some() && size.as_int() == fixed;
-    let is_offset = |offset: Value| match offset.opcode() {
-        Some(Opcode::MUL) => {
-            either_way(offset, &|block, size| reads(block, "ctaid", axis) && is_size(size))
-        }
-        Some(Opcode::SHL) => {
-            let size = offset.operand(1).as_int().and_then(|bits| 1i64.checked_shl(bits as u32));
-            reads(offset.operand(0), "ctaid", axis) && fixed.is_some() && size == fixed
-        }
-        _ => false,
-    };
     let extended = |value: Value| if value.is(Opcode::ZEXT) { value.operand(0) } else { value };
-    value.is_sum()
-        && value.ty().int_bits() >= Some(32)
-        && either_way(value, &|thread, offset| {
-            reads(thread, "tid", axis) && is_offset(extended(offset))
-        })
+    let has_thread_at = |at: usize| {
+        reads(value.operand(at), "tid", axis)
+            && is_block_offset(extended(value.operand(1 - at)), axis)
+    };
+    value.is_sum() && value.ty().int_bits() >= Some(32) && (0..2).any(has_thread_at)
 }
 
 /// Makes `position`, which is defined at the entry's start, the source of every index along an axis. Returns whether

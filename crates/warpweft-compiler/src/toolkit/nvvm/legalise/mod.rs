@@ -91,11 +91,7 @@ pub(super) fn legalise(machine: &Machine, module: &Module) -> Result<(), Error> 
 
 /// A zero of the type `ty`, from PTX that libNVVM cannot see into and ptxas folds away.
 fn hidden_zero(module: &Module, builder: &Builder, ptx: &str, ty: Type) -> Value {
-    let signature = module.context().int(32).function(&[]);
-    let zero = builder.call_as(signature, signature.assembly(ptx, "=r", false), &[]);
-    // A `memory` attribute with no value means `memory(none)`.
-    zero.mark("memory");
-    builder.resize(zero, ty)
+    builder.resize(builder.pure_ptx(module.context().int(32), ptx, "=r", &[]), ty)
 }
 
 fn operands(instruction: Value) -> Vec<Value> {
