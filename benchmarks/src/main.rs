@@ -59,6 +59,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_11.cu", include_str!("rounds/round_11/twins.cu")),
     ("round_12.cu", include_str!("rounds/round_12/twins.cu")),
     ("round_13.cu", include_str!("rounds/round_13/twins.cu")),
+    ("round_14.cu", include_str!("rounds/round_14/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -109,6 +110,13 @@ const SETS: &[Set] = &[
         name: "round_13",
         cases: rounds::round_13::CASES,
         twins: "round_13.cu",
+        has_exports: true,
+    },
+    #[cfg(feature = "rounds")]
+    Set {
+        name: "round_14",
+        cases: rounds::round_14::CASES,
+        twins: "round_14.cu",
         has_exports: true,
     },
 ];

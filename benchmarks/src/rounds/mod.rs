@@ -42,6 +42,7 @@ pub mod round_10;
 pub mod round_11;
 pub mod round_12;
 pub mod round_13;
+pub mod round_14;
 #[expect(dead_code, reason = "a kernel takes an enum, and its case uses one variant")]
 pub mod round_2;
 pub mod round_3;
