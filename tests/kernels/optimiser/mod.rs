@@ -10,6 +10,7 @@ mod cases;
 mod compare;
 mod conditionals;
 mod counters;
+mod dot_products;
 mod entries;
 mod extremes;
 mod floats;

@@ -96,6 +96,7 @@ api! {
     fn LLVMPointerTypeInContext(Context, c_uint) -> Type;
     fn LLVMStructTypeInContext(Context, *const Type, c_uint, Bool) -> Type;
     fn LLVMArrayType2(Type, u64) -> Type;
+    fn LLVMVectorType(Type, u32) -> Type;
     fn LLVMFunctionType(Type, *const Type, c_uint, Bool) -> Type;
     fn LLVMGetTypeKind(Type) -> c_int;
     fn LLVMGetTypeContext(Type) -> Context;

@@ -125,6 +125,11 @@ impl Type {
         }
     }
 
+    /// A vector with lanes of this type.
+    pub(crate) fn vector(self, len: u32) -> Type {
+        c!(LLVMVectorType(self, len))
+    }
+
     /// The width of an integer, a float or a vector of them.
     pub(crate) fn bits(self) -> Option<u32> {
         match self.kind() {

@@ -10,6 +10,7 @@ mod conditions;
 mod copies;
 mod counters;
 mod defer_checks;
+mod dot_products;
 mod early_loads;
 mod exits;
 mod fast_entry;
@@ -187,9 +188,11 @@ fn overlap(
         }
         passes.apply(&["exits"])?;
     }
-    for function in device.module.definitions().filter(|_| plan.specialises) {
-        if !is_cold(function) {
-            Passes::new(device, function).apply(&["carry_chains"])?;
+    for function in device.module.definitions().filter(|function| !is_cold(*function)) {
+        let passes = Passes::new(device, function);
+        passes.apply(&["dot_products"])?;
+        if plan.specialises {
+            passes.apply(&["carry_chains"])?;
         }
     }
     if plan.joins_entries {
@@ -232,7 +235,7 @@ fn simplify_iterators(device: &DeviceModule) -> Result<(), Error> {
 }
 
 /// Our own passes over one function, by name.
-const PASSES: [(&str, Pass); 26] = [
+const PASSES: [(&str, Pass); 27] = [
     ("three_ways", three_ways::rewrite),
     ("payloads", payloads::rewrite),
     ("filters", filters::rewrite),
@@ -257,6 +260,7 @@ const PASSES: [(&str, Pass); 26] = [
     ("early_loads", early_loads::rewrite),
     ("widen", widen::rewrite),
     ("late_arithmetic", late_arithmetic::rewrite),
+    ("dot_products", dot_products::rewrite),
     ("exits", exits::rewrite),
     ("carry_chains", carry_chains::rewrite),
 ];

@@ -4,6 +4,8 @@
 //! the programmer has asked, and with far more room where it lets a [local array](super::local_arrays) live in
 //! registers.
 
+use std::cmp::Reverse;
+
 use super::unroll::is_plain_global;
 use super::{Passes, copies, local_arrays};
 use crate::Error;
@@ -46,7 +48,7 @@ fn unroll_where(passes: &Passes, takes_short: bool) -> Result<(), Error> {
         let loops = passes.loops()?;
         let mut room = FORCED_BUDGET.saturating_sub(passes.function.instructions().len() as u64);
         let mut wanted: Vec<(&Loop, u64)> = Vec::new();
-        for loop_ in &loops {
+        for loop_ in by_priority(&loops) {
             let is_needed = loop_.is_hinted("full")
                 || !loop_.has_hint() && local_arrays::is_stepped_through(loop_, &arrays);
             if wanted.iter().any(|(outer, _)| outer.contains(loop_.header))
@@ -73,6 +75,24 @@ fn unroll_where(passes: &Passes, takes_short: bool) -> Result<(), Error> {
         passes.run(TO_REGISTERS)?;
     }
     Ok(())
+}
+
+/// Orders loops for their turns at the budget. Each follows those around it, and deeper nests come first, since they
+/// are likely to run more often.
+fn by_priority(loops: &[Loop]) -> Vec<&Loop> {
+    let around = |loop_: &Loop| {
+        Vec::from_iter((0..loops.len()).filter(|&outer| loops[outer].contains(loop_.header)))
+    };
+    let paths = Vec::from_iter(loops.iter().map(around));
+    let mut depths = vec![0; loops.len()];
+    for path in &paths {
+        path.iter().for_each(|&outer| depths[outer] = depths[outer].max(path.len()));
+    }
+    let mut order = Vec::from_iter(loops.iter().zip(paths));
+    order.sort_by_cached_key(|(_, path)| {
+        Vec::from_iter(path.iter().map(|&outer| (Reverse(depths[outer]), outer)))
+    });
+    order.into_iter().map(|(loop_, _)| loop_).collect()
 }
 
 /// Whether a loop hands memory to a function that returns, or gets memory from one, as a loop that fills a map does. Beside such

@@ -3,6 +3,8 @@
 //! To eliminate an atom, a multiple of some fact is subtracted that makes it cancel. Several facts may do
 //! that, as with an index that both the grid and an `if` limit, and each gives an alternative.
 
+use std::collections::VecDeque;
+
 use super::facts::Context;
 use super::{Fact, Kind, Ranges, Region, Term, Trust, Varying};
 use crate::analysis::interval::Interval;
@@ -76,9 +78,7 @@ impl Ranges<'_> {
         }
         let mut proofs = Vec::new();
         for bound in self.least(goal, at) {
-            let open = Vec::from_iter(
-                bound.values.into_iter().filter(|value| !self.is_known(value, at)).map(computable),
-            );
+            let open = Vec::from_iter(self.unknown(bound.values, at).into_iter().map(computable));
             let is_possible =
                 open.iter().all(|value| self.conditions.uniforms.range(value).most >= 0);
             if open.is_empty() && bound.needs.is_empty() {
@@ -135,18 +135,35 @@ impl Ranges<'_> {
             || needs.iter().all(|need| is_mild(need) || self.conditions.imply(need))
     }
 
-    /// Whether a uniform polynomial is never negative in a context.
-    fn is_known(&self, value: &Polynomial, at: Context) -> bool {
+    /// What must still be shown for some uniform polynomials not to be negative in a context. One that a branch has
+    /// tested needs only that fact's provisos. Requiring it of the launch would turn away those that skip the branch.
+    fn unknown(&self, values: Vec<Polynomial>, at: Context) -> Vec<Polynomial> {
+        const MAX_STEPS: usize = 64;
         let uniforms = &self.conditions.uniforms;
-        let is_certain = |goal: &Polynomial| self.interval(goal).least >= 0;
-        let shows = |fact: &Fact| {
-            fact.slack.is_uniform()
-                && fact.slack.atoms().all(|atom| value.mentions(atom))
-                && uniforms.is_at_least(value, &fact.slack)
-                && fact.provided.iter().all(is_certain)
-        };
-        uniforms.range(value).least >= 0
-            || self.nodes(at).filter_map(|node| node.known.fact()).any(shows)
+        let mut pending = VecDeque::from_iter(values.into_iter().map(|value| (value, at)));
+        let (mut open, mut steps) = (Vec::new(), 0);
+        while let Some((value, at)) = pending.pop_front() {
+            if uniforms.range(&value).least >= 0 || open.contains(&value) {
+                continue;
+            }
+            let shows = |(fact, _): &(&Fact, Context)| {
+                [&fact.slack].into_iter().chain(&fact.provided).all(Polynomial::is_uniform)
+                    && fact.slack.atoms().all(|atom| value.mentions(atom))
+                    && uniforms.is_at_least(&value, &fact.slack)
+            };
+            let doubts = |fact: &Fact| {
+                fact.provided.iter().filter(|goal| uniforms.range(goal).least < 0).count()
+            };
+            let facts = self.nodes(at).filter_map(|node| Some((node.known.fact()?, node.tail)));
+            match facts.filter(shows).min_by_key(|(fact, _)| doubts(fact)) {
+                Some((fact, tail)) if steps < MAX_STEPS => {
+                    steps += 1;
+                    pending.extend(fact.provided.iter().map(|goal| (goal.clone(), tail)));
+                }
+                _ => open.push(value),
+            }
+        }
+        open
     }
 
     fn least(&mut self, polynomial: &Polynomial, at: Context) -> Vec<Bound> {

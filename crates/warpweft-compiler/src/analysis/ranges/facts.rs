@@ -178,7 +178,11 @@ impl Ranges<'_> {
 
     /// The consequences of a fact that elimination would not find by itself.
     pub(super) fn implied_by(&mut self, fact: &Fact) -> Vec<Fact> {
-        let Some(atom) = fact.slack.innermost() else { return Vec::new() };
+        /// Nested minima could otherwise give very many.
+        const MAX_LIMITS: usize = 16;
+        if fact.slack.innermost().is_none() {
+            return Vec::new();
+        }
         let (varying, uniform) = fact.slack.split_uniform();
         let like = |slack| Fact { slack, ..fact.clone() };
         let mut implied = Vec::new();
@@ -191,21 +195,35 @@ impl Ranges<'_> {
             let rounded = self.conditions.uniforms.quotient(&uniform, &divisor);
             implied.push(like(varying.divided(&divisor).0 + rounded));
         }
-        // A limit on a quotient implies a limit on its dividend.
-        let sign = fact.slack.split(atom).0.as_number().filter(|sign| sign.abs() == 1);
-        let quotient = self
-            .varying
-            .get(&atom)
-            .filter(|known| matches!(known.kind, Kind::Derived) && known.cases.is_empty());
-        for definition in quotient.iter().flat_map(|known| &known.facts) {
-            let times = definition.slack.split(atom).0 * -sign.unwrap_or(0);
-            if self.interval(&times).least >= 0 && times != 0.into() {
-                let slack = &definition.slack + times * &fact.slack;
-                let provided = [&fact.provided[..], &definition.provided].concat();
-                implied.push(Fact { slack, provided, trust: fact.trust.max(definition.trust) });
-            }
+        let (mut pending, most) = (vec![fact.clone()], implied.len() + MAX_LIMITS);
+        while let Some(fact) = pending.pop().filter(|_| implied.len() < most) {
+            let (limits, is_choice) = self.limits_on_sources(&fact);
+            pending.extend(limits.iter().filter(|_| is_choice).cloned());
+            implied.extend(limits);
         }
         implied
+    }
+
+    /// What a limit on a fact's innermost atom implies for the values that the atom is made of: the dividend of a
+    /// quotient, or the operands of a minimum or a maximum. Also returns whether it is one of the last two.
+    fn limits_on_sources(&self, fact: &Fact) -> (Vec<Fact>, bool) {
+        let atom = fact.slack.innermost();
+        let known = atom.and_then(|atom| self.varying.get(&atom));
+        let Some((atom, known)) =
+            atom.zip(known.filter(|known| matches!(known.kind, Kind::Derived)))
+        else {
+            return (Vec::new(), false);
+        };
+        let sign = fact.slack.split(atom).0.as_number().filter(|sign| sign.abs() == 1);
+        let limit = |definition: &Fact| {
+            let times = definition.slack.split(atom).0 * -sign?;
+            (self.interval(&times).least >= 0 && times != 0.into()).then(|| Fact {
+                slack: &definition.slack + times * &fact.slack,
+                provided: [&fact.provided[..], &definition.provided].concat(),
+                trust: fact.trust.max(definition.trust),
+            })
+        };
+        (known.facts.iter().filter_map(limit).collect(), !known.cases.is_empty())
     }
 
     /// The facts that hold when a condition has this value.

@@ -23,7 +23,11 @@ pub(super) struct Overflow {
 impl Overflow {
     /// Whether `next` works on this operation's result, and cannot overflow if this one has.
     fn excludes(&self, next: &Overflow) -> bool {
-        let takes = |index: usize| next.operands[index].digits == self.result.digits;
+        // An operand with a narrower range is poison after an overflow.
+        let takes = |index: usize| {
+            let operand = &next.operands[index];
+            operand.digits == self.result.digits && self.result.range.is_within(operand.range)
+        };
         let ([a, b], [c, d]) = (&self.operands, &next.operands);
         let has_flag =
             |terms: &[&Number]| terms.iter().any(|term| term.range.is_within(Range::unsigned(1)));

@@ -38,6 +38,9 @@ use crate::{Error, log, path};
 
 pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     let function = passes.function;
+    if function.instructions().into_iter().any(takes_carry) {
+        return Ok(());
+    }
     let whole = Reading::of(function, &HashSet::new());
     let verdict = cost::judge(&whole, &merge::merge(&whole));
     if verdict.sums == 0 {
@@ -51,6 +54,15 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     );
     replace(function, &verdict.left_alone, passes.device.target);
     passes.run("early-cse,dce")
+}
+
+/// Whether inline PTX reads a carry that an earlier statement has set. A new chain could come between the two.
+fn takes_carry(call: Value) -> bool {
+    call.callee().filter(|callee| callee.is_assembly()).is_some_and(|ptx| {
+        let text = ptx.assembly_text();
+        let before_own = text.split(".cc").next().unwrap_or_default();
+        ["addc", "subc", "madc"].iter().any(|name| before_own.contains(name))
+    })
 }
 
 /// Makes the users of the arithmetic use chains instead. The old instructions are left dead.

@@ -9,7 +9,7 @@ use super::columns::Columns;
 use super::demand;
 use super::flags::Overflow;
 use super::numbers::Number;
-use super::range::Range;
+use super::range::{Bound, Range};
 use super::sums::{ColumnId, Word};
 use crate::analysis::loops;
 use crate::llvm::{Opcode, Value};
@@ -203,6 +203,13 @@ impl Reading {
                 // ptxas needs no carries for a product that has one digit, or that is cut to two.
                 let max = self.max(a)?.saturating_mul(self.max(b)?);
                 (max > ones(32) && max <= ones(bits)).then_some(())?;
+                // The copies of a sign would be multiplied as digits.
+                let mut is_signed = |factor: Value| {
+                    factor.is(Opcode::SEXT)
+                        || factor.is_instruction()
+                            && self.residue(factor).number.range.min < Bound::ZERO
+                };
+                (bits <= 64 || !is_signed(a) && !is_signed(b)).then_some(())?;
                 let [a, b] = [a, b].map(|factor| self.unsigned(factor));
                 whole(self.columns.multiply(&a, &b))
             }

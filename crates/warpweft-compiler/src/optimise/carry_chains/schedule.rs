@@ -161,10 +161,16 @@ impl Schedule<'_> {
             value.opcode().is_some_and(Opcode::is_total)
                 || value.callee_name().is_some_and(|name| name.starts_with("llvm.fsh"))
         };
+        // A result has only the digits that the instructions which stay have asked for.
+        let has_operands = || {
+            self.reading.stays(value)
+                || value.operands().iter().all(|operand| !self.results.contains_key(operand))
+        };
         !self.ahead.contains(&value)
             || depth > 0
                 && value != self.point
                 && can_move()
+                && has_operands()
                 && value.operands().into_iter().all(|operand| self.is_at_hand(operand, depth - 1))
     }
 

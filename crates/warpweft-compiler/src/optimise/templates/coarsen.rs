@@ -129,7 +129,7 @@ fn is_independent(instruction: Value) -> Result<(), Refusal> {
         || instruction.is(Opcode::FENCE)
         || accesses_memory && (instruction.ordering().is_some() || instruction.is_volatile())
     {
-        Err("its threads work together")
+        Err("it has a barrier, a warp operation, an atomic or a volatile access")
     } else if instruction.operands().iter().any(is_own) {
         Err("it uses shared memory, local memory or a thread-local")
     } else if instruction.callee().is_some_and(|callee| !is_plain(callee)) {

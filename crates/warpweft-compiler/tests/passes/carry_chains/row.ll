@@ -11,6 +11,10 @@
 ; EDIT: add nuw i128 %low_product, %t0.wide => xor i128 %low_product, %t0.wide
 ; EDIT: add nuw i128 %high_product, %t1.wide => xor i128 %high_product, %t1.wide
 ; EDIT: add nuw i128 %partial, %carry => xor i128 %partial, %carry
+; LEAVE: The programmer's own PTX passes a carry from one statement to the next.
+; EDIT: ret void => call void asm sideeffect "addc.u32 %r1, 0, 0;", ""() ret void
+; LEAVE: A factor is signed, and ptxas multiplies those in fewer steps.
+; EDIT: zext i64 %b => sext i64 %b
 
 declare void @use(i64, i64, i64)
 

@@ -13,7 +13,7 @@
 ; CHECK: call void @fail
 ; LEAVE: the kernel asks for the thread's index in its block
 ; EDIT: %first = add i32 %index, 0 => %first = add i32 %index, %thread
-; LEAVE: its threads work together
+; LEAVE: it has a barrier, a warp operation, an atomic or a volatile access
 ; EDIT: store i32 %sum.next, ptr addrspace(1) %to, align 4 => %old = atomicrmw add ptr addrspace(1) %to, i32 %sum.next monotonic
 ; LEAVE: the fallback would repeat a store
 ; EDIT: ; before the check => store i32 %index, ptr addrspace(1) %weights, align 4
