@@ -24,7 +24,7 @@ struct Byte {
 
 impl Byte {
     fn precedes(&self, other: &Byte, distance: i64) -> bool {
-        (self.origin, self.offset + distance, self.is_signed)
+        (self.origin, self.offset.wrapping_add(distance), self.is_signed)
             == (other.origin, other.offset, other.is_signed)
     }
 }
@@ -109,9 +109,11 @@ fn byte(module: &Module, value: Value) -> Option<Byte> {
     }
     let mut is_first = offset % 4 == 0;
     if origin.is(Opcode::LOAD) && origin.ty().bits()? < 32 {
-        let (base, start) = module.split_address(origin.operand(0));
         is_first &= origin.alignment() >= 4;
-        (origin, offset) = (base, start?.checked_add(offset)?);
+        origin = origin.operand(0);
+        while let Some(step) = origin.is(Opcode::GEP).then(|| module.step(origin)).flatten() {
+            (origin, offset) = (origin.operand(0), offset.checked_add(step)?);
+        }
     }
     Some(Byte { value, is_signed, origin, offset, is_first })
 }

@@ -304,11 +304,12 @@ impl Ranges<'_> {
                     return vec![fact(-&difference), fact(difference)];
                 }
                 // Two numbers that are tested to differ are nearly always a counter and its end, or a size
-                // and zero.
+                // and a smaller constant.
                 let Interval { least, most } = self.interval(&difference);
                 let leading = difference.terms().next().map_or(0, |term| term.0);
-                let is_positive =
-                    least >= 0 || most > 0 && (leading > 0) == difference.is_uniform();
+                let is_count = difference.is_uniform() && right.as_int() >= Some(0);
+                let is_positive = least >= 0
+                    || most > 0 && (is_count || (leading > 0) == difference.is_uniform());
                 let is_clear = least >= 0 || most <= 0 || difference.is_uniform();
                 let [likely, other] = if is_positive {
                     [difference.clone(), -&difference]
