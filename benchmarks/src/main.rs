@@ -169,7 +169,9 @@ fn main() -> Result<()> {
     let twins = sets.par_iter().map(|set| build(set.twins)).collect::<Result<Vec<_>>>()?;
     let read = |file: &String| fs::read(file).with_context(|| format!("cannot read {file}"));
     let exports = options.export.as_ref().map(|file| load(read(file)?)).transpose()?;
-    let limits = Limits::measure(&device.stream()?, &build("limits.cu")?)?;
+    let probes = build("limits.cu")?;
+    let limits =
+        race::take_turn().and_then(|_turn| Ok(Limits::measure(&device.stream()?, &probes)?))?;
     let card = &device.properties().name;
     println!("{card}: {limits}. Each time is the median of {} runs.\n", timing::RUNS);
 

@@ -1,5 +1,7 @@
 //! Runs the sides of one case in turns on the same buffers, times them, and compares what they wrote.
 
+use std::env;
+use std::fs::File;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -124,10 +126,14 @@ impl Setup {
 
         // The Rust kernel is compared and timed once it has settled on a variant, as a program's hot kernel would.
         let is_settled = || {
-            restore().and_then(|()| launch(0)).and_then(|()| stream.device().wait_for_variants())
+            let turn = take_turn()?;
+            restore().and_then(|()| launch(0)).and_then(|()| stream.synchronize())?;
+            drop(turn);
+            anyhow::Ok(stream.device().wait_for_variants()?)
         };
         while twin.is_some() && !is_settled()? {}
 
+        let _turn = twin.as_ref().map(|_| take_turn()).transpose()?;
         let sides = 1 + twin.iter().chain(&exports).count();
         let result = |side| restore().and_then(|()| launch(side)).and_then(|()| copy_outputs());
         let results = (0..sides).map(result).collect::<warpweft::Result<_>>()?;
@@ -137,6 +143,14 @@ impl Setup {
         };
         Ok(Outcome { times, work: None, results, before, tolerance })
     }
+}
+
+/// Keeps other copies of this program from launching until the file is dropped. Most of a run is the host's work, so
+/// several sets can run at once without disturbing each other's times.
+pub fn take_turn() -> Result<File> {
+    let program = File::open(env::current_exe()?)?;
+    program.lock()?;
+    Ok(program)
 }
 
 impl Outcome {

@@ -105,6 +105,19 @@ fn a_value_that_keeps_changing_is_never_bound() -> Result<()> {
 
 #[test]
 #[ignore = "needs an optimised build, and a GPU or the replay device"]
+fn waiting_stops_binding_a_value_that_keeps_changing() -> Result<()> {
+    with_setting("on", || {
+        let (device, mut work) = (Device::best()?, Work::new()?);
+        while !work.launch(ROUNDS + work.launches).and_then(|()| device.wait_for_variants())? {}
+        assert_eq!(log::count("compiling `count` for rounds = "), 2 * 4, "{:#?}", log::lines(""));
+        assert_eq!(log::count("`count` for any values on a medium grid keeps"), 1);
+        work.check()
+    })
+    .map(drop)
+}
+
+#[test]
+#[ignore = "needs an optimised build, and a GPU or the replay device"]
 fn a_kernel_has_a_bounded_number_of_variants() -> Result<()> {
     with_setting("on", || {
         let mut work = Work::new()?;

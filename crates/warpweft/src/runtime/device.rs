@@ -15,7 +15,7 @@ use super::heap::Heap;
 use super::memory::Statics;
 use super::order::{StreamId, Timeline};
 use super::select::Id;
-use super::variants::{Budget, Variants};
+use super::variants::Variants;
 use crate::backend::cuda::Cuda;
 use crate::backend::{Address, Backend, Kernel, Properties, stack};
 use crate::error::{Error, Result, ensure, error};
@@ -34,7 +34,8 @@ struct Shared {
     backend: &'static dyn Backend,
     timeline: Timeline,
     kernels: RwLock<HashMap<TypeId, &'static RustKernel, BuildHasherDefault<IdHasher>>>,
-    budget: Budget,
+    /// How many templates have been compiled for all its kernels.
+    variant_modules: AtomicUsize,
     statics: Statics,
     heap: Heap,
     /// The stack size that the program has set, or [`UNSET`].
@@ -75,7 +76,7 @@ impl Device {
             backend,
             timeline: Timeline::new(backend)?,
             kernels: RwLock::default(),
-            budget: Budget::default(),
+            variant_modules: AtomicUsize::new(0),
             statics: Statics::default(),
             heap: Heap::default(),
             stack_size: AtomicUsize::new(UNSET),
@@ -236,8 +237,8 @@ impl Device {
         kernels.values().filter_map(|loaded| loaded.variants.as_ref()).collect()
     }
 
-    pub(super) fn budget(&self) -> &'static Budget {
-        &self.0.budget
+    pub(super) fn variant_modules(&self) -> &'static AtomicUsize {
+        &self.0.variant_modules
     }
 }
 

@@ -17,7 +17,7 @@ mod tuner;
 mod worker;
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Mutex, OnceLock};
 
 use smallvec::SmallVec;
@@ -101,18 +101,15 @@ pub(super) struct Choice {
     pub timer: Option<Timer>,
 }
 
-/// What all of a device's variants share.
-#[derive(Default)]
-pub(super) struct Budget {
-    modules: AtomicUsize,
-}
-
 impl Variants {
     /// Prepares to specialise a kernel, unless it has no templates or the program has turned that off.
     pub fn new(device: &Device, kernel: &'static Kernel) -> Result<Option<Variants>> {
         let Ok(fast) = &kernel.fast_entry else { return Ok(None) };
-        let Some(templates) = fast.templates else { return Ok(None) };
         let mode = Mode::get()?;
+        let Some(templates) = fast.templates else {
+            log!(DEBUG, "`{}` gets no variants, since its build made no templates", kernel.name);
+            return Ok(None);
+        };
         if let Mode::Off(why) = mode {
             log!(DEBUG, "`{}` gets no variants, since {why}", kernel.name);
             return Ok(None);
@@ -147,10 +144,10 @@ impl Variants {
         }
 
         let (variant, countdown) = (self.matching(&values), self.countdown.load(Relaxed));
-        let settled =
-            variant.and_then(|(_, variant)| variant.candidates.get(*variant.winner.get()?));
+        let winner = variant.map(|(_, variant)| (variant, variant.winner.get()));
+        let settled = winner.and_then(|(variant, winner)| variant.candidates.get(*winner?));
         let settled = settled.filter(|winner| winner.accepts(call));
-        if countdown > 0 && variant.is_none_or(|(_, variant)| variant.winner.get().is_some()) {
+        if countdown > 0 && !matches!(winner, Some((_, None))) {
             self.countdown.store(countdown - 1, Relaxed);
             return Ok(self.choice(settled, None));
         }
@@ -217,7 +214,7 @@ impl Candidate {
 
 impl Device {
     /// Waits for the device's work, and then compiles variants of the kernels that have been launched since the
-    /// last call, for the sizes of their latest launches. Returns whether each of those kernels has settled on the
+    /// last call, for the sizes of their latest launches, but not for one that keeps changing. Returns whether each of those kernels has settled on the
     /// code that it will keep.
     ///
     /// A program never needs this, since hot kernels are specialised in the background. It is for a benchmark, or for

@@ -95,7 +95,7 @@ impl Variants {
     /// Compiles a template on the worker's thread. A failure is logged, and the fast entry carries on.
     fn compile_when_possible(&self, template: usize, bound: &[Option<u64>]) -> Option<Candidate> {
         let (name, form) = (self.describe(bound), self.templates.all[template].form);
-        if self.device.budget().modules.fetch_add(1, Relaxed) >= MAX_MODULES {
+        if self.device.variant_modules().fetch_add(1, Relaxed) >= MAX_MODULES {
             log!(DEBUG, "not compiling {name}, since the device has {MAX_MODULES} variants");
             return None;
         }

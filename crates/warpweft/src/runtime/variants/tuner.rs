@@ -39,6 +39,8 @@ pub(super) struct Tuner {
     pub records: Option<Vec<Record>>,
     /// Whether a trial has been asked for, or has had a launch, since the program last waited for variants.
     pub has_advanced: bool,
+    /// The latest launch's values at each of the last two times that the program waited for variants.
+    awaited: [Option<Values>; 2],
 }
 
 /// Times one launch.
@@ -73,6 +75,7 @@ impl Tuner {
             trials,
             records: None,
             has_advanced: false,
+            awaited: [None, None],
         }
     }
 }
@@ -231,7 +234,10 @@ impl Variants {
                 worker::submit(move || {
                     records.iter().for_each(|records| records::write(self, records));
                     let (name, code) = (self.describe(&variant.bound), Candidate::describe(kept));
-                    log!(DEBUG, "{name} keeps {code}; the variants' speeds were [{speeds}]");
+                    log!(
+                        DEBUG,
+                        "{name} keeps {code}; where the fast entry's speed is 1, the variants' were [{speeds}]"
+                    );
                 });
                 (kept, None)
             }
@@ -242,11 +248,21 @@ impl Variants {
         self.latest.iter().map(|value| value.load(Relaxed)).collect()
     }
 
-    /// Treats the values of the latest launch as hot.
+    /// Treats the values of the latest launch as hot, unless they have changed at each of the last two waits.
     pub(super) fn hurry(&'static self) {
         let (mut tuner, values) = (lock(&self.tuner), self.latest());
         self.restore(&mut tuner, &values);
-        self.request(&mut tuner, &values, values.iter().copied().map(Some).collect());
+        let [before, last] = std::mem::take(&mut tuner.awaited);
+        let keeps_changing = |index: usize| {
+            let earlier = before.as_ref().zip(last.as_ref());
+            earlier.is_some_and(|(before, last)| {
+                before[index] != last[index] && last[index] != values[index]
+            })
+        };
+        let class = values.len() - 1;
+        let steady = |index| (index == class || !keeps_changing(index)).then_some(values[index]);
+        self.request(&mut tuner, &values, (0..=class).map(steady).collect());
+        tuner.awaited = [last, Some(values)];
         let collected = self.collect(&mut tuner);
         drop(tuner);
         collected.unwrap_or_else(|why| self.give_up(&why));
