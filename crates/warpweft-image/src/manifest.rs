@@ -231,7 +231,8 @@ pub struct Kernel {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub templates: Vec<crate::Templates>,
     /// The kernel's fast entry, for launches that have aligned buffers and meet its preconditions. Only
-    /// Warpweft's runtime uses one. An export has the code of both entries in one function.
+    /// Warpweft's runtime uses one. An export has the code of both entries in one function. A fast entry may have one
+    /// in turn, the *checked entry*, for the launches that miss a precondition which stands for a check.
     #[serde(rename = "covered", default, skip_serializing_if = "Option::is_none")]
     pub fast_entry: Option<Box<Kernel>>,
     /// Why it has no fast entry, in words.

@@ -191,10 +191,10 @@ fn check_both(call: Caller, launch: Launcher) -> Result<()> {
             let expected = expect(case);
             let (found, entry) = find(case, Grid::new(1, 1))?;
             assert_eq!(found, expected, "{case:?}, {entry:?}");
-            if entry == Entry::Fast {
+            if entry != Entry::General {
                 // The fast entry takes no grid with an axis to spare.
                 assert_eq!(find(case, Grid::new(1, [1, 2]))?, (found, Entry::General), "{case:?}");
-                fast += 1;
+                fast += usize::from(entry == Entry::Fast);
             }
             *if expected.digest.is_ok() { &mut finished } else { &mut panicked } += 1;
         }

@@ -1,5 +1,10 @@
 //! Finds out which of its entries a kernel ran through, so that no test passes by never taking the fast one.
 
+use std::cell::Cell;
+use std::sync::Once;
+
+use tracing::{Event, Subscriber};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use warpweft::Result;
 use warpweft::prelude::*;
 
@@ -8,6 +13,7 @@ use super::compare::salvaged;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Entry {
     General,
+    Checked,
     Fast,
 }
 
@@ -29,8 +35,32 @@ pub fn with_entry<T>(
     device: &Device,
     launch: impl FnOnce(&mut Buffer<u32>) -> T,
 ) -> Result<(T, Entry)> {
+    static WATCH: Once = Once::new();
+    WATCH.call_once(|| {
+        tracing::subscriber::set_global_default(tracing_subscriber::registry().with(Watch)).unwrap()
+    });
     let mut note = device.zeroed(1)?;
+    TOOK_CHECKED.set(false);
     let outcome = launch(&mut note);
-    let is_fast = salvaged(&note, &device.stream()?)? == [1];
-    Ok((outcome, if is_fast { Entry::Fast } else { Entry::General }))
+    let entry = match (TOOK_CHECKED.get(), salvaged(&note, &device.stream()?)? == [1]) {
+        (_, false) => Entry::General,
+        (true, true) => Entry::Checked,
+        (false, true) => Entry::Fast,
+    };
+    Ok((outcome, entry))
+}
+
+thread_local! {
+    static TOOK_CHECKED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Reads the log, since a kernel cannot tell its checked entry from its fast one.
+struct Watch;
+
+impl<S: Subscriber> Layer<S> for Watch {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        if format!("{event:?}").contains("takes its checked entry") {
+            TOOK_CHECKED.set(true);
+        }
+    }
 }

@@ -110,7 +110,7 @@ fn check_both(shape: &dyn Fn(At) -> u32, launch: Launcher) -> Result<usize> {
                 })
             })?;
             let case = (len, block, entry, arguments);
-            ends.push((entry, found.is_ok()));
+            ends.push((entry == Entry::Fast, found.is_ok()));
             match found {
                 Ok(found) => assert_eq!(Ok(found), expect(len), "{case:?}"),
                 Err(error) => {
@@ -126,8 +126,8 @@ fn check_both(shape: &dyn Fn(At) -> u32, launch: Launcher) -> Result<usize> {
     }
     let count = |end| ends.iter().filter(|&&own| own == end).count();
     let [finished, panicked] =
-        [true, false].map(|is_ok| [Entry::Fast, Entry::General].map(|entry| count((entry, is_ok))));
-    let tally = format!("[fast, general]: {finished:?} finished, and {panicked:?} panicked");
+        [true, false].map(|is_ok| [true, false].map(|is_fast| count((is_fast, is_ok))));
+    let tally = format!("[fast, other]: {finished:?} finished, and {panicked:?} panicked");
     assert!(finished[0] + finished[1] >= 10 && panicked[0] + panicked[1] >= 10, "{tally}");
     assert_eq!(finished[0] >= 10, has_fast_entries(&device)?, "{tally}");
     Ok(panicked[0])

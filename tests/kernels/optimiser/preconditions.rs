@@ -3,6 +3,8 @@
 use warpweft::Result;
 use warpweft::prelude::*;
 
+use super::compare::panic_in;
+use super::entries::{Entry, has_fast_entries, note_entry, with_entry};
 use super::launches::{At, Layout, check, check_proven, digest};
 use crate::collect;
 
@@ -272,4 +274,38 @@ fn a_loop_may_leave_early_with_its_counter() -> Result<()> {
 #[test]
 fn a_divisor_may_be_a_magnitude() -> Result<()> {
     check(|At { a, x, layout, .. }| a[x] / layout.shift.wrapping_add(3).unsigned_abs())
+}
+
+#[test]
+fn a_launch_that_misses_a_precondition_which_is_too_strong_takes_the_checked_entry() -> Result<()> {
+    /// Only the data keeps the search inside `text`.
+    #[kernel]
+    fn lengths(text: &[u8], longest: usize, entry: &[DeviceCell<u32>], out: Out<usize>) {
+        note_entry(entry);
+        for (i, length) in out {
+            *length = (0..longest).take_while(|k| text[i + k] != 0).count();
+        }
+    }
+
+    let device = Device::best()?;
+    let run = |text: &[u8]| {
+        let text = device.upload(text)?;
+        with_entry(&device, |entry| {
+            collect(&device, 4, |out, stream| {
+                lengths(&text, 5, entry, out).launch(stream, Grid::auto())
+            })
+        })
+    };
+    let [fast, checked] = match has_fast_entries(&device)? {
+        true => [Entry::Fast, Entry::Checked],
+        false => [Entry::General; 2],
+    };
+    for (text, expected) in [(&b"a\0b\0cdefg"[..], fast), (b"a\0b\0", checked)] {
+        let (found, entry) = run(text)?;
+        assert_eq!((found?, entry), (vec![1, 0, 1, 0], expected));
+    }
+    let (found, entry) = run(b"a\0\0b")?;
+    let message = "index out of bounds: the len is 4 but the index is 4";
+    assert_eq!((panic_in(&found.unwrap_err()).0.as_str(), entry), (message, checked));
+    Ok(())
 }

@@ -51,7 +51,8 @@ fn a_view_may_be_reversed_stepped_and_turned_along_each_axis() -> Result<()> {
         sizes[round % 3] += 1;
         let (found, entry) = run(sizes)?;
         let message = format!("index out of bounds: the len is {len} but the index is {len}");
-        assert_eq!((panic_in(&found.unwrap_err()).0, entry), (message, Entry::General));
+        assert_eq!(panic_in(&found.unwrap_err()).0, message);
+        assert_ne!(entry, Entry::Fast);
     }
     Ok(())
 }

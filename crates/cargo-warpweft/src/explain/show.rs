@@ -42,6 +42,12 @@ fn kernel(explanation: &Explanation) -> String {
         (Some(fast), _) => {
             lines.push("  The fast entry needs:".into());
             lines.extend(needs(fast).into_iter().map(|need| format!("    {need}")));
+            if fast.fast_entry.is_some() {
+                lines.push(
+                    "  A launch that misses one which stands for a check takes the checked entry."
+                        .into(),
+                );
+            }
             lines.extend(entry("The fast entry has", usual_findings(explanation)));
             let is_extra = |finding: &&Finding| {
                 !usual_findings(explanation).iter().any(|usual| {

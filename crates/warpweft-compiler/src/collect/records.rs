@@ -146,7 +146,15 @@ fn kernel(record: &Record) -> Option<(Kernel, Value)> {
     let key = record.key(offset_of!(KernelRecord, id))?;
     let is_operator = spec.name == record::OPERATOR;
     Some((
-        Kernel { spec, key, body: String::new(), params, fast_axes: None, is_operator },
+        Kernel {
+            spec,
+            key,
+            body: String::new(),
+            params,
+            fast_axes: None,
+            keeps_checks: false,
+            is_operator,
+        },
         record.pointer(offset_of!(KernelRecord, entry))?.global,
     ))
 }

@@ -117,7 +117,18 @@ impl Stages<'_> {
             modules.push(self.prepare(&collected, Target::Replay)?);
         }
         let mut plan = collected.plan;
+        let entries = Vec::from_iter(plan.kernels.iter().map(|kernel| kernel.spec.symbol.clone()));
         finish::describe(self.job, &mut plan, &modules);
+        // An entry that one target has left out is dropped for them all.
+        let is_dropped =
+            |symbol: &String| plan.kernels.iter().all(|kept| kept.spec.symbol != *symbol);
+        for device in &mut modules {
+            let held = entries.iter().filter(|symbol| !device.left_out.contains(symbol));
+            device.leave_out(
+                "optimise",
+                held.filter(|symbol| is_dropped(symbol)).cloned().collect(),
+            )?;
+        }
         Ok((plan, modules))
     }
 

@@ -6,11 +6,12 @@ use warpweft_image::Arch;
 use crate::Diagnostic;
 use crate::model::{Kernel, Plan};
 
-/// One warning for each kernel that ptxas's `log` shows to spill, in either of its entries, and
+/// One warning for each kernel that ptxas's `log` shows to spill, in its general or its fast entry, and
 /// one for each loss that it reports itself.
 pub(crate) fn warnings(plan: &Plan, arch: Arch, log: &str) -> Vec<Diagnostic> {
     let warning = |entries: &[Kernel]| {
-        let stores = entries.iter().filter_map(|entry| spilled(log, &entry.spec.symbol, "stores"));
+        let usual = entries.iter().filter(|entry| !entry.keeps_checks);
+        let stores = usual.filter_map(|entry| spilled(log, &entry.spec.symbol, "stores"));
         let (kernel, bytes) = (&entries[0], stores.max().filter(|&bytes| bytes > 0)?);
         let help = match (kernel.spec.min_blocks, kernel.spec.max_threads) {
             (Some(_), _) => {

@@ -83,8 +83,8 @@ fn describe_variants(plan: &mut Plan, device: &DeviceModule) {
         if kernel.fast_axes.is_none() || device.left_out.contains(&kernel.spec.symbol) {
             continue;
         }
-        let (mut derived, templates) =
-            (kernel.spec.derived.clone(), templates(plan, kernel, device));
+        let templates = (!kernel.keeps_checks).then(|| templates(plan, kernel, device)).flatten();
+        let mut derived = kernel.spec.derived.clone();
         derived::add_reciprocals(&mut derived, kernel, device);
         plan.kernels[index].spec.derived = derived;
         plan.kernels[index].spec.templates.extend(templates);

@@ -9,7 +9,7 @@ use super::code::Code;
 use super::listing;
 use crate::emit::spilled;
 use crate::formats::{Item, Slot, Sm, Symbol, cubin, ptx};
-use crate::model::markers::FAST_SUFFIX;
+use crate::model::markers::{CHECKED_SUFFIX, FAST_SUFFIX};
 use crate::{Error, path};
 
 /// One file's device code, for one architecture.
@@ -157,7 +157,8 @@ impl Report {
                     kernel.ptx_instructions =
                         listing::ptx_mix(body.map_or("", |function| function.1));
                     kernel.sass_instructions = listing::sass_mix(machine.unwrap_or_default());
-                    let is_fast = name.ends_with(FAST_SUFFIX);
+                    let is_fast =
+                        [FAST_SUFFIX, CHECKED_SUFFIX].iter().any(|end| name.ends_with(end));
                     if is_fast { &mut self.fast_entries } else { &mut self.kernels }.push(kernel);
                 }
                 // Skip generated symbols, which have a `$` in their names.
@@ -198,8 +199,9 @@ impl Kernel {
                     .eq(slots.iter().map(|slot| slot.size))
         };
         let all = manifest.into_iter().flat_map(|manifest| &manifest.kernels);
-        let mut all =
-            all.flat_map(|kernel| [kernel].into_iter().chain(kernel.fast_entry.as_deref()));
+        let mut all = all.flat_map(|kernel| {
+            std::iter::successors(Some(kernel), |entry| entry.fast_entry.as_deref())
+        });
         let Some(known) = all.find(describes) else {
             let params = slots
                 .iter()

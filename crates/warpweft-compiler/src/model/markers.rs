@@ -28,3 +28,6 @@ pub(crate) const STAYS_ROLLED: &str = "warpweft.stays_rolled";
 
 /// Follows a kernel's symbol in that of its fast entry.
 pub(crate) const FAST_SUFFIX: &str = "$covered";
+
+/// Follows a kernel's symbol in that of its checked entry.
+pub(crate) const CHECKED_SUFFIX: &str = "$checked";

@@ -8,7 +8,7 @@ use warpweft_image::{Derived, Key, Manifest, Maths, Piece, record};
 
 use crate::formats::ptx;
 use crate::llvm::{Module, Value};
-use crate::model::markers::FAST_SUFFIX;
+use crate::model::markers::{CHECKED_SUFFIX, FAST_SUFFIX};
 use crate::model::{DeviceModule, Function};
 use crate::{Diagnostic, Purpose, path};
 
@@ -41,6 +41,8 @@ pub(crate) struct Kernel {
     pub(crate) params: Vec<Param>,
     /// Set if this is the fast entry of the kernel with the same key: the most axes that its grid may have.
     pub(crate) fast_axes: Option<u32>,
+    /// Whether this is the kernel's checked entry: a second fast entry, which makes no check a precondition.
+    pub(crate) keeps_checks: bool,
     /// Whether its entry is a device function, which takes every value by its address.
     pub(crate) is_operator: bool,
 }
@@ -106,7 +108,7 @@ impl Plan {
         variable
     }
 
-    /// Adds a fast entry after each kernel.
+    /// Adds a fast entry after each kernel and, unless they are to be joined, a checked entry after that.
     pub(crate) fn add_fast_entries(&mut self) {
         let kernels = std::mem::take(&mut self.kernels);
         let with_entry = |kernel: Kernel| {
@@ -116,7 +118,10 @@ impl Plan {
             if self.joins_entries {
                 fast.spec.params.clone_from(&kernel.spec.params);
             }
-            std::iter::once(kernel).chain(is_possible.then_some(fast))
+            let mut checked = Kernel { keeps_checks: true, ..fast.clone() };
+            checked.spec.symbol = format!("{}{CHECKED_SUFFIX}", kernel.spec.symbol);
+            let count = if is_possible { 3 - usize::from(self.joins_entries) } else { 1 };
+            [kernel, fast, checked].into_iter().take(count)
         };
         self.kernels = kernels.into_iter().flat_map(with_entry).collect();
     }
@@ -154,7 +159,11 @@ impl Plan {
             spec.key = key;
             match manifest.kernels.last_mut() {
                 Some(general) if kernel.fast_axes.is_some() => {
-                    general.fast_entry = Some(Box::new(spec))
+                    let before = match general.fast_entry {
+                        Some(ref mut fast) => &mut fast.fast_entry,
+                        None => &mut general.fast_entry,
+                    };
+                    *before = Some(Box::new(spec))
                 }
                 _ => manifest.kernels.push(spec),
             }
@@ -183,10 +192,11 @@ fn narrow_sizes(kernel: &mut Kernel) -> Option<()> {
 }
 
 impl Kernel {
-    /// A key that tells a kernel's two entries apart.
+    /// A key that tells a kernel's entries apart.
     pub(crate) fn entry_key(&self) -> Key {
         let [first, second] = record::key_words(self.key);
-        record::key_from_words([first, second ^ u64::from(self.fast_axes.is_some())])
+        let number = u64::from(self.fast_axes.is_some()) + u64::from(self.keeps_checks);
+        record::key_from_words([first, second ^ number])
     }
 
     /// Whether a parameter has the length of a buffer, or of one of its axes, at this offset.

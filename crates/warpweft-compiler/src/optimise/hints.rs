@@ -218,8 +218,8 @@ impl Hints {
             return;
         }
         let graph = Graph::new(&device.module);
-        let entries = Vec::from_iter(plan.entries(device));
-        for both in entries.chunk_by(|(_, _), (next, _)| next.fast_axes.is_some()) {
+        let entries = plan.entries(device).filter(|(kernel, _)| !kernel.keeps_checks);
+        for both in Vec::from_iter(entries).chunk_by(|(_, _), (next, _)| next.fast_axes.is_some()) {
             let (kernel, reach) = (both[0].0, graph.reach(&[both[both.len() - 1].1]));
             for &(_, index, reason) in
                 ignored.iter().filter(|(function, ..)| reach.contains(function))

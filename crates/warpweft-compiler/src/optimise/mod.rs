@@ -115,40 +115,26 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
     fast_entry::inline_bodies(device)?;
     globalise::rewrite(device)?;
     let mut fast_entries = fast_entry::specialise(plan, device)?;
-    let kernels: Vec<_> = plan.entries(device).collect();
-    local_arrays::inline_users(device, &Vec::from_iter(kernels.iter().map(|&(_, entry)| entry)))?;
+    let entries = Vec::from_iter(plan.entries(device).map(|(_, entry)| entry));
+    local_arrays::inline_users(device, &entries)?;
+    let checked = Vec::from_iter(fast_entries.extract_if(.., |fast| fast.kernel.keeps_checks));
     for function in device.module.definitions().filter(|function| !is_cold(*function)) {
-        let passes = Passes::with_slices(device, &kernels, function);
-        let mut preconditions = fast_entries.iter_mut().find(|fast| fast.entry == function);
-        passes.apply(&["rare_calls", "pointers", "counters", "local_arrays", "small_copies"])?;
-        passes.run_around_inference([COMBINE, COMBINE])?;
-        if let Some(preconditions) = &mut preconditions {
-            preconditions.replace_checks(&passes)?;
-            passes.run(AFTER_CHECKS)?;
-            passes.apply(&["counters"])?;
+        if checked.iter().all(|checked| checked.entry != function) {
+            let preconditions = fast_entries.iter_mut().find(|fast| fast.entry == function);
+            remove_checks(plan, device, function, preconditions)?;
         }
-        let headers =
-            || Vec::from_iter(loops::find(function).into_iter().map(|loop_| loop_.header));
-        let rolled = headers();
-        passes.apply(&[
-            "whole_loops",
-            "phases",
-            "local_arrays",
-            "halves",
-            "same_values",
-            "quiet_nans",
-        ])?;
-        // Unrolling and splitting have simplified the indices, so more checks may now be provable.
-        if let Some(preconditions) = &mut preconditions
-            && headers() != rolled
-        {
-            preconditions.replace_checks(&passes)?;
-        }
-        passes.slices.mark_loads(&device.module, function);
-        passes.apply(&["version_loops"])?;
-        preconditions.map(|preconditions| preconditions.narrow_indices(&passes)).transpose()?;
-        passes.apply(&["assumptions", "defer_checks"])?;
     }
+    let mut needless = Vec::new();
+    for mut checked in checked {
+        let is_its_fast = |fast: &&Preconditions| fast.kernel.key == checked.kernel.key;
+        if fast_entries.iter().find(is_its_fast).is_some_and(Preconditions::needs_checked_entry) {
+            remove_checks(plan, device, checked.entry, Some(&mut checked))?;
+            fast_entries.push(checked);
+        } else {
+            needless.push(checked.kernel.spec.symbol.clone());
+        }
+    }
+    device.leave_out(STAGE, needless)?;
     if let Some(&Preconditions { kernel, entry, .. }) = fast_entries.first() {
         device.templates = templates::fork(plan, device, kernel, entry)?;
         for template in &mut device.templates {
@@ -159,6 +145,43 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
         }
     }
     overlap(plan, device, &hints, fast_entries)
+}
+
+/// Moves a function's values into registers, and removes its checks. A fast entry has `preconditions`.
+fn remove_checks(
+    plan: &Plan,
+    device: &DeviceModule,
+    function: Value,
+    mut preconditions: Option<&mut Preconditions>,
+) -> Result<(), Error> {
+    let passes = Passes::with_slices(device, &Vec::from_iter(plan.entries(device)), function);
+    passes.apply(&["rare_calls", "pointers", "counters", "local_arrays", "small_copies"])?;
+    passes.run_around_inference([COMBINE, COMBINE])?;
+    if let Some(preconditions) = &mut preconditions {
+        preconditions.replace_checks(&passes)?;
+        passes.run(AFTER_CHECKS)?;
+        passes.apply(&["counters"])?;
+    }
+    let headers = || Vec::from_iter(loops::find(function).into_iter().map(|loop_| loop_.header));
+    let rolled = headers();
+    passes.apply(&[
+        "whole_loops",
+        "phases",
+        "local_arrays",
+        "halves",
+        "same_values",
+        "quiet_nans",
+    ])?;
+    // Unrolling and splitting have simplified the indices, so more checks may now be provable.
+    if let Some(preconditions) = &mut preconditions
+        && headers() != rolled
+    {
+        preconditions.replace_checks(&passes)?;
+    }
+    passes.slices.mark_loads(&device.module, function);
+    passes.apply(&["version_loops"])?;
+    preconditions.map(|preconditions| preconditions.narrow_indices(&passes)).transpose()?;
+    passes.apply(&["assumptions", "defer_checks"])
 }
 
 /// The passes from unrolling on, which a fast entry's templates go through by themselves.

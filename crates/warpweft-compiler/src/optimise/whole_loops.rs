@@ -7,12 +7,13 @@
 use std::cmp::Reverse;
 
 use super::unroll::is_plain_global;
-use super::{Passes, copies, local_arrays};
+use super::widen::WIDEST;
+use super::{Passes, copies, local_arrays, streams};
 use crate::Error;
 use crate::analysis::induction::Induction;
 use crate::analysis::loops::Loop;
 use crate::analysis::trips::{self, Unrolled};
-use crate::llvm::{Opcode, Value};
+use crate::llvm::{Module, Opcode, Value};
 
 /// The most instructions that a loop may unroll to, and the limit for one that may exit early.
 const BUDGET: u64 = 1024;
@@ -24,6 +25,8 @@ const MAX_BODY_SIZE: u64 = 64;
 const FORCED_BUDGET: u64 = 20_000;
 /// The most iterations for a loop that loads from a buffer and stores.
 const MAX_COPY_TRIPS: u64 = 8;
+/// The most bytes of a buffer that a loop may step through, if it is unrolled so that they move in wide accesses.
+const MAX_CHUNK_SIZE: u64 = 32;
 /// The most rounds of the pass. It repeats because unrolling an outer loop gives inner loops constant counts,
 /// and promoting an array can expose a counter.
 const ROUNDS: usize = 8;
@@ -56,7 +59,7 @@ fn unroll_where(passes: &Passes, takes_short: bool) -> Result<(), Error> {
             {
                 continue;
             }
-            let is_worth_it = is_worth_it(loop_);
+            let is_worth_it = is_worth_it(module, loop_);
             let most =
                 if !loop_.has_hint() && works_on_memory(loop_) { room.min(BUDGET) } else { room };
             let acceptable =
@@ -110,7 +113,7 @@ fn works_on_memory(loop_: &Loop) -> bool {
 }
 
 /// Returns a test of whether the unrolled form is better than the loop.
-fn is_worth_it(loop_: &Loop) -> impl Fn(Unrolled) -> bool {
+fn is_worth_it(module: &Module, loop_: &Loop) -> impl Fn(Unrolled) -> bool {
     let has = |test: fn(Value) -> bool| loop_.instructions().any(test);
     let has_call = has(|call| {
         call.callee().is_some_and(|callee| callee.is_function() && !callee.is_intrinsic())
@@ -123,9 +126,14 @@ fn is_worth_it(loop_: &Loop) -> impl Fn(Unrolled) -> bool {
     let phis = loop_.header.phis();
     let saves_more = !loop_.is_innermost
         || phis.iter().any(|phi| phi.operands().iter().any(|from| phis.contains(from)));
+    // Unrolling also saves accesses, if it puts narrow ones side by side.
+    let streams = Induction::new(module, loop_).map(|induction| streams::find(&induction, WIDEST));
+    let narrowest = streams.into_iter().flatten().map(|stream| stream.size).min();
     move |unrolled| {
         let budget = if unrolled.may_end_early { BUDGET_WITH_EXITS } else { BUDGET };
+        let widens = narrowest.is_some_and(|size| size * unrolled.trips <= MAX_CHUNK_SIZE);
         unrolled.trips == 1
+            || widens && !unrolled.has_loops && unrolled.size <= 2 * budget
             || unrolled.size <= budget
                 && !unrolled.has_loops
                 && !has_call

@@ -33,25 +33,33 @@ enum Obstacle {
 }
 
 impl Kernel {
-    /// Chooses the fast entry if the launch qualifies, and otherwise this general one. `integer` reads
-    /// an integer from the launch's arguments.
+    /// Chooses the fast entry if the launch qualifies, and otherwise the checked entry or this general one. `integer`
+    /// reads an integer from the launch's arguments.
     #[inline]
     pub(crate) fn entry_for(&self, shape: &Shape, integer: impl Fn(Place) -> u64) -> &Kernel {
         let name = &self.name;
-        match self.fast_entry.as_ref().map(|fast| (fast, fast.obstacle(shape, integer))) {
+        match self.fast_entry.as_ref().map(|fast| (fast, fast.obstacle(shape, &integer))) {
             Ok((fast, None)) => {
                 log!(TRACE, "`{name}` takes its fast entry");
-                return &fast.kernel;
+                &fast.kernel
             }
-            Ok((_, Some(why))) => log!(
-                TRACE,
-                "`{name}` takes its general entry, on a grid of {:?} blocks of {:?} threads: {why}",
-                shape.grid,
-                shape.block
-            ),
-            Err(why) => log!(TRACE, "`{name}` has no fast entry: {why}"),
+            Ok((fast, Some(why))) => {
+                let checked = fast.kernel.fast_entry.as_ref().ok();
+                let checked = checked.filter(|checked| checked.accepts(shape, &integer));
+                log!(
+                    TRACE,
+                    "`{name}` takes its {} entry, on a grid of {:?} blocks of {:?} threads: {why}",
+                    if checked.is_some() { "checked" } else { "general" },
+                    shape.grid,
+                    shape.block
+                );
+                checked.map_or(self, |checked| &checked.kernel)
+            }
+            Err(why) => {
+                log!(TRACE, "`{name}` has no fast entry: {why}");
+                self
+            }
         }
-        self
     }
 
     /// The value of a step that reads a launch of this kernel.

@@ -1,6 +1,7 @@
 //! The device code that the build embedded in this program.
 
 use std::hint::black_box;
+use std::iter;
 use std::sync::LazyLock;
 
 use warpweft_image::record::{self, KernelRecord, VariableRecord};
@@ -165,7 +166,7 @@ pub(crate) fn template(index: usize, template: &Template) -> Result<&'static str
     code.ok_or_else(|| lost_symbol(&format!("module {}", template.module)))
 }
 
-/// Loads a kernel's general and fast entries with `load`. `index` is the index of their image, and `arch` is the
+/// Loads a kernel's entries with `load`. `index` is the index of their image, and `arch` is the
 /// architecture of their code, unless that is replay code.
 pub(crate) fn with_entries(
     index: usize,
@@ -180,10 +181,17 @@ pub(crate) fn with_entries(
             ..kernel
         })
     };
-    let general = load(entry)?;
-    let fast_entry = |entry| load(entry).map(|kernel| FastEntry::new(kernel, entry, index, arch));
-    let fast_entry = entry.fast_entry.as_deref().map(fast_entry).transpose()?;
-    Ok(Kernel { fast_entry: fast_entry.map(Box::new).map_or(general.fast_entry, Ok), ..general })
+    // Each entry holds the next, so the last is loaded first.
+    let entries = iter::successors(Some(entry), |entry| entry.fast_entry.as_deref());
+    let mut next = None;
+    for entry in Vec::from_iter(entries).into_iter().rev() {
+        let mut kernel = load(entry)?;
+        if let Some((fast, entry)) = next {
+            kernel.fast_entry = Ok(Box::new(FastEntry::new(fast, entry, index, arch)));
+        }
+        next = Some((kernel, entry));
+    }
+    Ok(next.expect("there is a general entry").0)
 }
 
 /// The statics that an entry can use. Constants are left out, since no failed kernel can have written

@@ -248,7 +248,7 @@ pub(crate) struct Kernel {
     /// The largest block for which the device has registers.
     pub max_threads: u32,
     pub max_dynamic_shared: usize,
-    /// The kernel's fast entry, or the reason why it has none.
+    /// The kernel's fast entry, or the reason why it has none. That of a fast entry is the checked entry.
     pub fast_entry: Result<Box<FastEntry>, &'static str>,
 }
 

@@ -236,7 +236,7 @@ impl Arguments {
             integer(unsafe { bytes[offset..offset + size].assume_init_ref() })
         };
         let entry = kernel.entry_for(&shape, integer);
-        let variants = variants.filter(|_| !std::ptr::eq(entry, kernel));
+        let variants = variants.filter(|variants| variants.are_of(entry));
         let choice = variants
             .map(|variants| variants.choose(Call { stream, shape: &shape, integer: &integer }));
         let (kernel, coarsening, timer) = match choice.transpose()? {

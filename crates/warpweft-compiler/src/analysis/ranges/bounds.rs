@@ -41,7 +41,7 @@ impl Bound {
 }
 
 /// Whether a side condition is mild: it only says that sizes are positive, or far from huge.
-fn is_mild(need: &Polynomial) -> bool {
+pub(super) fn is_mild(need: &Polynomial) -> bool {
     need.terms().all(|(factor, atoms)| factor > 0 || atoms.is_empty() && factor == -1)
         || need.constant() >= 1 << 24
 }

@@ -1,6 +1,7 @@
 //! A set of conditions on a region's inputs, which drops those that others imply.
 
 use super::Uniforms;
+use super::bounds::is_mild;
 use crate::analysis::interval::Interval;
 use crate::analysis::polynomial::Polynomial;
 
@@ -29,12 +30,25 @@ impl Condition {
 #[derive(Default)]
 pub(crate) struct Conditions {
     pub(crate) uniforms: Uniforms,
+    /// Whether a test may be replaced only by conditions that every input of an ordinary size meets.
+    pub(crate) is_cautious: bool,
     all: Vec<Condition>,
 }
 
 impl Conditions {
     pub(crate) fn all(&self) -> &[Condition] {
         &self.all
+    }
+
+    /// Whether some condition may turn away inputs that would pass every test. One that only orders two sizes is
+    /// nearly always exact. One with more terms has often ignored how a guard or a choice ties them together.
+    pub(crate) fn may_be_too_strong(&self) -> bool {
+        let orders_sizes = |need: &Polynomial| {
+            need.terms().filter(|(_, atoms)| !atoms.is_empty()).count() <= 2
+                && (need.constant().abs() <= 1 || need.atoms().count() == 1)
+        };
+        let mut needs = self.all.iter().flat_map(|condition| &condition.0[0]);
+        needs.any(|need| !is_mild(need) && !orders_sizes(need))
     }
 
     /// Adds all the conditions, unless they cannot all hold, there would be too many, or the new ones cost
@@ -115,7 +129,7 @@ impl Conditions {
     }
 
     fn rebuilt(&self, mut all: Vec<Condition>) -> Conditions {
-        let mut rebuilt = Conditions { uniforms: self.uniforms.clone(), all: Vec::new() };
+        let mut rebuilt = Conditions { uniforms: self.uniforms.clone(), ..Conditions::default() };
         all.sort_by_key(|condition| {
             condition.0.iter().flatten().flat_map(Polynomial::atoms).count() > 1
         });

@@ -19,6 +19,12 @@ impl Ranges<'_> {
         let at = self.context(block);
         self.refuel();
         let Some(mut conditions) = self.conditions_for(test, wanted, at, 0) else { return false };
+        if self.conditions.is_cautious {
+            conditions.iter_mut().for_each(|any| any.0.retain(|needs| self.are_safe(needs)));
+            if conditions.iter().any(|any| any.0.is_empty()) {
+                return false;
+            }
+        }
         conditions.iter_mut().for_each(|condition| self.allow_skipping(condition, at));
         self.conditions.add_all(conditions, usize::MAX)
     }

@@ -5,6 +5,9 @@
 //! passes its check and fits 32 bits, into preconditions on the arguments and the grid. The runtime tests
 //! them once for each launch, and an export's [header or general entry](join) does. If one fails, the general
 //! entry runs, and panics where it would have.
+//!
+//! A precondition can be stronger than its check, and the general entry is often several times slower. So where one
+//! may be, the kernel also gets a *checked entry*, which is a fast entry that keeps those checks.
 
 mod join;
 mod launches;
@@ -32,6 +35,9 @@ use crate::analysis::ranges::{Condition, Conditions, Input, Ranges, Region};
 use crate::llvm::{Builder, Module, Value};
 use crate::model::{Assumptions, Kernel};
 
+/// The most instructions in a kernel that gets a checked entry.
+const MAX_CHECKED_SIZE: usize = 4000;
+
 /// The preconditions that a fast entry has gathered so far.
 pub(super) struct Preconditions<'a> {
     pub(super) kernel: &'a Kernel,
@@ -43,7 +49,15 @@ pub(super) struct Preconditions<'a> {
 
 impl<'a> Preconditions<'a> {
     pub(super) fn new(kernel: &'a Kernel, entry: Value) -> Self {
-        Preconditions { kernel, entry, conditions: Conditions::default(), aligned: Vec::new() }
+        let mut conditions = Conditions::default();
+        conditions.is_cautious = kernel.keeps_checks;
+        Preconditions { kernel, entry, conditions, aligned: Vec::new() }
+    }
+
+    /// Whether a checked entry is worth its time to build and to load.
+    pub(super) fn needs_checked_entry(&self) -> bool {
+        self.conditions.pruned().may_be_too_strong()
+            && self.entry.instructions().len() <= MAX_CHECKED_SIZE
     }
 
     /// Removes the checks, and the parts of checks, that preconditions can replace.

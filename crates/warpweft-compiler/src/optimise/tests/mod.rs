@@ -101,7 +101,15 @@ fn kernel_of(function: Value) -> Kernel {
         });
     }
     let key = record::key_from_words([0; 2]);
-    Kernel { spec, key, body: String::new(), params, fast_axes: Some(1), is_operator: false }
+    Kernel {
+        spec,
+        key,
+        body: String::new(),
+        params,
+        fast_axes: Some(1),
+        keeps_checks: false,
+        is_operator: false,
+    }
 }
 
 #[test]

@@ -129,6 +129,12 @@ impl Variants {
         }))
     }
 
+    /// Whether this is the entry that they stand in for.
+    #[inline]
+    pub fn are_of(&self, entry: &Kernel) -> bool {
+        std::ptr::eq(entry, &self.fast.kernel)
+    }
+
     /// Chooses the code for a launch that the fast entry accepts.
     #[inline]
     pub fn choose(&'static self, call: Call) -> Result<Choice> {
