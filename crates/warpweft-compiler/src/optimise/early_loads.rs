@@ -1,8 +1,7 @@
-//! Moves a block's loads above its stores to other buffers, and above its divisions and roots.
+//! Moves a block's loads above its stores to other buffers, its divisions and roots, and its atomics in shared memory.
 //!
-//! ptxas does not know that a kernel's outputs do not alias, and it expands a division or a root with a
-//! branch. It moves no load past either, so a thread would wait for each load in turn. Nor does it move one
-//! past a branch.
+//! ptxas does not know that a kernel's outputs do not alias, and it expands a division, a root and many of those atomics
+//! with a branch. It moves no load past a store or a branch, so a thread would wait for each load in turn.
 
 use std::collections::HashMap;
 
@@ -13,7 +12,7 @@ use crate::Error;
 use crate::analysis::addresses::Offset;
 use crate::analysis::graph::closure;
 use crate::analysis::loops;
-use crate::llvm::{Block, Builder, Module, Opcode, Value};
+use crate::llvm::{AddressSpace, Block, Builder, Module, Opcode, Value};
 
 /// The most bytes that are hoisted to one point, which bounds the registers that they take.
 const MAX_BYTES: u64 = 32;
@@ -168,11 +167,29 @@ fn rewrite_block(module: &Module, block: Block, buffer: &dyn Fn(Value) -> Option
         let is_pure = instruction
             .callee()
             .is_none_or(|callee| callee.is_function() && callee.is_marked("speculatable"));
-        if !is_pure || instruction.ordering().is_some() || is_store && buffer(instruction).is_none()
+        if is_relaxed_on_shared(instruction) {
+            passed.push(instruction);
+        } else if !is_pure
+            || instruction.ordering().is_some()
+            || is_store && buffer(instruction).is_none()
         {
             (passed, bytes) = (Vec::new(), 0);
         } else if is_store || is_slow || !passed.is_empty() {
             passed.push(instruction);
         }
     }
+}
+
+/// Whether an instruction is one atomic operation on shared memory that orders nothing, in inline PTX.
+fn is_relaxed_on_shared(call: Value) -> bool {
+    let is_relaxed = |ptx: String| {
+        (ptx.starts_with("red.relaxed.") || ptx.starts_with("atom.relaxed."))
+            && ptx.matches(';').count() == 1
+    };
+    let is_shared = |pointer: Value| {
+        pointer.is(Opcode::ADDRESS_SPACE_CAST)
+            && pointer.operand(0).ty().address_space() == AddressSpace::SHARED
+    };
+    call.callee().is_some_and(|callee| callee.is_assembly() && is_relaxed(callee.assembly_text()))
+        && call.arguments().into_iter().any(is_shared)
 }
