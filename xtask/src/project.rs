@@ -12,7 +12,7 @@ use serde_json::Value;
 /// The packages whose tests launch kernels on whichever device is chosen.
 const SUITES: [&str; 2] = ["warpweft-tests", "warpweft-conformance"];
 
-/// The package whose tests need an optimised build with `specialise = "on"`.
+/// The package whose tests need an optimised build.
 pub const VARIANTS: &str = "warpweft-variant-tests";
 
 pub struct Project {

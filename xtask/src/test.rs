@@ -12,6 +12,14 @@ use crate::{cxx, ptx, twins};
 
 const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
 
+/// The workspace, and the packages that are outside it because of their dependencies.
+const MANIFESTS: [&str; 4] = [
+    "Cargo.toml",
+    "benchmarks/carry-chains/Cargo.toml",
+    "tests/crates/Cargo.toml",
+    "fuzz/Cargo.toml",
+];
+
 /// The bundle compiles every algorithm. That takes minutes, so here these stand for them.
 const WITH_CLOSURES: [&str; 2] = ["is_inlined_into_cub", "a_panic_in_a_closure"];
 
@@ -84,7 +92,15 @@ fn lint(project: &Project) -> Steps<'_> {
     let mut steps = Steps::new(project);
     steps.run("rustfmt", || {
         install_component(project, "fmt", "rustfmt")?;
-        project::run(project.cargo().args(["fmt", "--all", "--check"]))
+        MANIFESTS.into_iter().try_for_each(|manifest| {
+            project::run(project.cargo().args([
+                "fmt",
+                "--all",
+                "--check",
+                "--manifest-path",
+                manifest,
+            ]))
+        })
     });
     steps.run("clippy", || {
         install_component(project, "clippy", "clippy")?;
