@@ -44,9 +44,10 @@ fn is_sum(value: Value) -> bool {
     value.is_instruction() && value.is(Opcode::ADD) && value.ty().int_bits() == Some(32)
 }
 
-/// Whether an instruction exists only for a sum in its own block.
+/// Whether an instruction has one use, and is in the same block as a sum.
 fn is_part(value: Value, sum: Value) -> bool {
-    value.is_instruction() && value.block() == sum.block() && value.users().len() == 1
+    let uses = || value.users().into_iter().flat_map(Value::operands).filter(|&own| own == value);
+    value.is_instruction() && value.block() == sum.block() && uses().count() == 1
 }
 
 /// Replaces a sum, if four of its terms make a dot product.

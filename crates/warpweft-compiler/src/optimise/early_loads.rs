@@ -190,6 +190,7 @@ fn is_relaxed_on_shared(call: Value) -> bool {
         pointer.is(Opcode::ADDRESS_SPACE_CAST)
             && pointer.operand(0).ty().address_space() == AddressSpace::SHARED
     };
+    let pointers = || call.arguments().into_iter().filter(|argument| argument.ty().is_pointer());
     call.callee().is_some_and(|callee| callee.is_assembly() && is_relaxed(callee.assembly_text()))
-        && call.arguments().into_iter().any(is_shared)
+        && matches!(Vec::from_iter(pointers())[..], [address] if is_shared(address))
 }

@@ -146,19 +146,23 @@ impl Ranges<'_> {
             if uniforms.range(&value).least >= 0 || open.contains(&value) {
                 continue;
             }
+            let doubts = |fact: &Fact| {
+                Vec::from_iter(
+                    fact.provided.iter().filter(|goal| uniforms.range(goal).least < 0).cloned(),
+                )
+            };
+            // A proviso that asks for as much as the value itself would gain nothing.
             let shows = |(fact, _): &(&Fact, Context)| {
                 [&fact.slack].into_iter().chain(&fact.provided).all(Polynomial::is_uniform)
                     && fact.slack.atoms().all(|atom| value.mentions(atom))
                     && uniforms.is_at_least(&value, &fact.slack)
-            };
-            let doubts = |fact: &Fact| {
-                fact.provided.iter().filter(|goal| uniforms.range(goal).least < 0).count()
+                    && doubts(fact).iter().all(|goal| !uniforms.is_at_least(&value, goal))
             };
             let facts = self.nodes(at).filter_map(|node| Some((node.known.fact()?, node.tail)));
-            match facts.filter(shows).min_by_key(|(fact, _)| doubts(fact)) {
+            match facts.filter(shows).min_by_key(|(fact, _)| doubts(fact).len()) {
                 Some((fact, tail)) if steps < MAX_STEPS => {
                     steps += 1;
-                    pending.extend(fact.provided.iter().map(|goal| (goal.clone(), tail)));
+                    pending.extend(doubts(fact).into_iter().map(|goal| (goal, tail)));
                 }
                 _ => open.push(value),
             }
