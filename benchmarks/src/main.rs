@@ -60,6 +60,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("round_12.cu", include_str!("rounds/round_12/twins.cu")),
     ("round_13.cu", include_str!("rounds/round_13/twins.cu")),
     ("round_14.cu", include_str!("rounds/round_14/twins.cu")),
+    ("round_16.cu", include_str!("rounds/round_16/twins.cu")),
 ];
 
 const SETS: &[Set] = &[
@@ -119,6 +120,13 @@ const SETS: &[Set] = &[
         twins: "round_14.cu",
         has_exports: true,
     },
+    #[cfg(feature = "rounds")]
+    Set {
+        name: "round_16",
+        cases: rounds::round_16::CASES,
+        twins: "round_16.cu",
+        has_exports: true,
+    },
 ];
 
 #[derive(Default)]
@@ -170,8 +178,7 @@ fn main() -> Result<()> {
     let read = |file: &String| fs::read(file).with_context(|| format!("cannot read {file}"));
     let exports = options.export.as_ref().map(|file| load(read(file)?)).transpose()?;
     let probes = build("limits.cu")?;
-    let limits =
-        race::take_turn().and_then(|_turn| Ok(Limits::measure(&device.stream()?, &probes)?))?;
+    let limits = race::take_turn().and_then(|_turn| Limits::measure(&device.stream()?, &probes))?;
     let card = &device.properties().name;
     println!("{card}: {limits}. Each time is the median of {} runs.\n", timing::RUNS);
 

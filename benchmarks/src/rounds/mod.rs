@@ -43,6 +43,7 @@ pub mod round_11;
 pub mod round_12;
 pub mod round_13;
 pub mod round_14;
+pub mod round_16;
 #[expect(dead_code, reason = "a kernel takes an enum, and its case uses one variant")]
 pub mod round_2;
 pub mod round_3;
