@@ -41,93 +41,36 @@ struct Set {
     has_exports: bool,
 }
 
-const SOURCES: &[(&str, &str)] = &[
-    ("limits.cu", include_str!("../limits.cu")),
-    ("twins.cu", include_str!("../twins.cu")),
-    ("more_twins.cu", include_str!("../more_twins.cu")),
-    ("round_0.cu", include_str!("rounds/round_0/twins.cu")),
-    ("round_1.cu", include_str!("rounds/round_1/twins.cu")),
-    ("round_2.cu", include_str!("rounds/round_2/twins.cu")),
-    ("round_3.cu", include_str!("rounds/round_3/twins.cu")),
-    ("round_4.cu", include_str!("rounds/round_4/twins.cu")),
-    ("round_5.cu", include_str!("rounds/round_5/twins.cu")),
-    ("round_6.cu", include_str!("rounds/round_6/twins.cu")),
-    ("round_7.cu", include_str!("rounds/round_7/twins.cu")),
-    ("round_8.cu", include_str!("rounds/round_8/twins.cu")),
-    ("round_9.cu", include_str!("rounds/round_9/twins.cu")),
-    ("round_10.cu", include_str!("rounds/round_10/twins.cu")),
-    ("round_11.cu", include_str!("rounds/round_11/twins.cu")),
-    ("round_12.cu", include_str!("rounds/round_12/twins.cu")),
-    ("round_13.cu", include_str!("rounds/round_13/twins.cu")),
-    ("round_14.cu", include_str!("rounds/round_14/twins.cu")),
-    ("round_15.cu", include_str!("rounds/round_15/twins.cu")),
-];
+/// Lists the twins' files as `SOURCES`, and the tuned kernels and these rounds as `SETS`.
+macro_rules! sets {
+    ($($round:ident)*) => {
+        const SOURCES: &[(&str, &str)] = &[
+            ("limits.cu", include_str!("../limits.cu")),
+            ("twins.cu", include_str!("../twins.cu")),
+            ("more_twins.cu", include_str!("../more_twins.cu")),
+            $((
+                concat!(stringify!($round), ".cu"),
+                include_str!(concat!("rounds/", stringify!($round), "/twins.cu")),
+            ),)*
+        ];
 
-const SETS: &[Set] = &[
-    Set { name: "tuned", cases: kernels::CASES, twins: "more_twins.cu", has_exports: false },
-    #[cfg(feature = "rounds")]
-    Set { name: "round_0", cases: rounds::round_0::CASES, twins: "round_0.cu", has_exports: true },
-    #[cfg(feature = "rounds")]
-    Set { name: "round_1", cases: rounds::round_1::CASES, twins: "round_1.cu", has_exports: true },
-    #[cfg(feature = "rounds")]
-    Set { name: "round_2", cases: rounds::round_2::CASES, twins: "round_2.cu", has_exports: true },
-    #[cfg(feature = "rounds")]
-    Set { name: "round_3", cases: rounds::round_3::CASES, twins: "round_3.cu", has_exports: true },
-    #[cfg(feature = "rounds")]
-    Set { name: "round_4", cases: rounds::round_4::CASES, twins: "round_4.cu", has_exports: true },
-    #[cfg(feature = "rounds")]
-    Set { name: "round_5", cases: rounds::round_5::CASES, twins: "round_5.cu", has_exports: true },
-    #[cfg(feature = "rounds")]
-    Set { name: "round_6", cases: rounds::round_6::CASES, twins: "round_6.cu", has_exports: true },
-    #[cfg(feature = "rounds")]
-    Set { name: "round_7", cases: rounds::round_7::CASES, twins: "round_7.cu", has_exports: true },
-    #[cfg(feature = "rounds")]
-    Set { name: "round_8", cases: rounds::round_8::CASES, twins: "round_8.cu", has_exports: true },
-    #[cfg(feature = "rounds")]
-    Set { name: "round_9", cases: rounds::round_9::CASES, twins: "round_9.cu", has_exports: true },
-    #[cfg(feature = "rounds")]
-    Set {
-        name: "round_10",
-        cases: rounds::round_10::CASES,
-        twins: "round_10.cu",
-        has_exports: true,
-    },
-    #[cfg(feature = "rounds")]
-    Set {
-        name: "round_11",
-        cases: rounds::round_11::CASES,
-        twins: "round_11.cu",
-        has_exports: true,
-    },
-    #[cfg(feature = "rounds")]
-    Set {
-        name: "round_12",
-        cases: rounds::round_12::CASES,
-        twins: "round_12.cu",
-        has_exports: true,
-    },
-    #[cfg(feature = "rounds")]
-    Set {
-        name: "round_13",
-        cases: rounds::round_13::CASES,
-        twins: "round_13.cu",
-        has_exports: true,
-    },
-    #[cfg(feature = "rounds")]
-    Set {
-        name: "round_14",
-        cases: rounds::round_14::CASES,
-        twins: "round_14.cu",
-        has_exports: true,
-    },
-    #[cfg(feature = "rounds")]
-    Set {
-        name: "round_15",
-        cases: rounds::round_15::CASES,
-        twins: "round_15.cu",
-        has_exports: true,
-    },
-];
+        const SETS: &[Set] = &[
+            Set { name: "tuned", cases: kernels::CASES, twins: "more_twins.cu", has_exports: false },
+            $(#[cfg(feature = "rounds")]
+            Set {
+                name: stringify!($round),
+                cases: rounds::$round::CASES,
+                twins: concat!(stringify!($round), ".cu"),
+                has_exports: true,
+            },)*
+        ];
+    };
+}
+
+sets! {
+    round_0 round_1 round_2 round_3 round_4 round_5 round_6 round_7 round_8 round_9 round_10 round_11
+    round_12 round_13 round_14 round_15 round_16
+}
 
 #[derive(Default)]
 struct Options {

@@ -44,6 +44,7 @@ pub mod round_12;
 pub mod round_13;
 pub mod round_14;
 pub mod round_15;
+pub mod round_16;
 #[expect(dead_code, reason = "a kernel takes an enum, and its case uses one variant")]
 pub mod round_2;
 pub mod round_3;
@@ -58,8 +59,8 @@ pub mod round_9;
 mod prelude {
     pub use anyhow::Result;
     pub use fastrand::Rng;
-    use warpweft::Call;
     pub use warpweft::prelude::*;
+    use warpweft::{Call, Zeroable};
 
     pub use crate::compare::{Numbers, Tolerance};
     pub use crate::race::{Outcome, Step};
@@ -73,6 +74,34 @@ mod prelude {
     /// A grid along one axis, with at least this many threads.
     pub fn line(threads: usize, block: usize) -> Grid {
         Grid::new(threads.div_ceil(block), block)
+    }
+
+    /// A grid of blocks of 32 by 8 threads, with a thread for each element.
+    pub fn tiles(width: usize, height: usize) -> Grid {
+        Grid::new([width.div_ceil(32), height.div_ceil(8)], [32, 8])
+    }
+
+    /// A buffer of values from `make`. They repeat after a prime number of them, so the device can copy most of a long one.
+    pub fn repeating<T: DeviceData + Zeroable + Copy>(
+        setup: &mut Setup,
+        len: usize,
+        mut make: impl FnMut(&mut Rng) -> T,
+    ) -> Result<Buffer<T>> {
+        let period = len.min(setup.size(262_139, 1009));
+        let values: Vec<T> = (0..period).map(|_| make(&mut setup.random)).collect();
+        let (pattern, mut buffer) = (setup.stream.upload(&values)?, setup.zeroed(len)?);
+        for start in (0..len).step_by(period) {
+            let end = len.min(start + period);
+            setup
+                .stream
+                .copy(&pattern.slice(..end - start)?, &mut buffer.slice_mut(start..end)?)?;
+        }
+        Ok(buffer)
+    }
+
+    /// A number from -1 up to 1.
+    pub fn signed(random: &mut Rng) -> f32 {
+        2.0 * random.f32() - 1.0
     }
 
     /// Makes the offsets of this many rows, whose lengths come from `length`.

@@ -30,11 +30,6 @@ impl Numbers for Matrix {
     }
 }
 
-/// Gives a number from -1 up to 1.
-fn signed(random: &mut Rng) -> f32 {
-    2.0 * random.f32() - 1.0
-}
-
 /// Covers a rectangle with blocks of 32 by 8.
 fn plane(width: usize, height: usize) -> Grid {
     Grid::new([width.div_ceil(32), height.div_ceil(8)], [32, 8])

@@ -22,11 +22,6 @@ cases! {
     gated_delta winograd_input paged_decode slic_assign byte_pair_merge time_warping
 }
 
-/// Gives a number from -1 up to 1.
-fn signed(random: &mut Rng) -> f32 {
-    2.0 * random.f32() - 1.0
-}
-
 /// Gives a vector whose parts are from -1 up to 1.
 fn jitter(random: &mut Rng) -> Vec3 {
     Vec3::from_array(from_fn(|_| signed(random)))

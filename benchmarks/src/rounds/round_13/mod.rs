@@ -20,11 +20,6 @@ cases! {
     lucas_kanade delay_and_sum pbkdf2_sha512 reed_solomon rans_decode louvain_moves
 }
 
-/// A grid of blocks of 32 by 8 threads, with a thread for each element.
-fn tiles(width: usize, height: usize) -> Grid {
-    Grid::new([width.div_ceil(32), height.div_ceil(8)], [32, 8])
-}
-
 /// The size parameters go from 1 to 31. Every droplet absorbs a little, so no resonance is sharp.
 fn mie_scattering(setup: &mut Setup) -> Result<Outcome> {
     let (n, wavenumber) = (setup.size(1 << 20, 150), 10.0f64);

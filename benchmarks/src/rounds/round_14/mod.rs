@@ -7,7 +7,6 @@ use std::array::from_fn;
 
 use glam::{DVec3, Vec2, Vec3};
 use half::bf16;
-use warpweft::Zeroable;
 
 use self::kernels::{
     ETHASH_LANES, Gadget, INTERACTION_THREADS, Reaction, Water, WaterModel, Window, md5_of_word,
@@ -17,32 +16,6 @@ use super::prelude::*;
 cases! {
     gray_scott multigrid_restrict shake_waters md5_search ethash_mix gadget_decompose
     swiglu_backward col2im dot_interaction colour_cube cfar_detect civil_dates
-}
-
-/// A grid of blocks of 32 by 8 threads, with a thread for each element.
-fn tiles(width: usize, height: usize) -> Grid {
-    Grid::new([width.div_ceil(32), height.div_ceil(8)], [32, 8])
-}
-
-/// A buffer of values from `make`. They repeat after a prime number of them, so the device can copy most of a long one.
-fn repeating<T: DeviceData + Zeroable + Copy>(
-    setup: &mut Setup,
-    len: usize,
-    mut make: impl FnMut(&mut Rng) -> T,
-) -> Result<Buffer<T>> {
-    let period = len.min(setup.size(262_139, 1009));
-    let values: Vec<T> = (0..period).map(|_| make(&mut setup.random)).collect();
-    let (pattern, mut buffer) = (setup.stream.upload(&values)?, setup.zeroed(len)?);
-    for start in (0..len).step_by(period) {
-        let end = len.min(start + period);
-        setup.stream.copy(&pattern.slice(..end - start)?, &mut buffer.slice_mut(start..end)?)?;
-    }
-    Ok(buffer)
-}
-
-/// A number from -1 up to 1.
-fn signed(random: &mut Rng) -> f32 {
-    2.0 * random.f32() - 1.0
 }
 
 fn gray_scott(setup: &mut Setup) -> Result<Outcome> {

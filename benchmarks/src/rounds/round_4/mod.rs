@@ -39,11 +39,6 @@ impl Numbers for Complex {
     }
 }
 
-/// Gives a number from -1 up to 1.
-fn signed(random: &mut Rng) -> f32 {
-    2.0 * random.f32() - 1.0
-}
-
 /// Gives a point of the unit cube.
 fn in_cube(random: &mut Rng) -> Vec3 {
     vec3(random.f32(), random.f32(), random.f32())
