@@ -50,6 +50,32 @@ fn chunks_of_any_size_load_and_store_at_any_offset() -> Result<()> {
 }
 
 #[test]
+fn a_chunk_is_updated_in_place_with_branches_between_its_elements() -> Result<()> {
+    fn update(chunk: &mut [u16; 8], divisors: &[u16; 8]) {
+        for k in 0..8 {
+            chunk[k] = chunk[k].checked_div(divisors[k]).unwrap_or(chunk[(k + 7) % 8]);
+        }
+    }
+
+    #[kernel]
+    fn divide(divisors: &[u16], values: OutChunks<u16, 8>) {
+        for (i, chunk) in values.split().0 {
+            update(chunk, &divisors.as_chunks().0[i]);
+        }
+    }
+
+    let (device, mut random) = (Device::best()?, fastrand::Rng::with_seed(2));
+    let divisors = Vec::from_iter((0..800).map(|_| random.u16(..4)));
+    let mut expected = Vec::from_iter((0..800).map(|_| random.u16(..)));
+    let mut values = device.upload(&expected)?;
+    divide(&device.upload(&divisors)?, &mut values).launch(&device, Grid::auto())?;
+    let chunks = expected.as_chunks_mut().0.iter_mut().zip(divisors.as_chunks().0);
+    chunks.for_each(|(chunk, divisors)| update(chunk, divisors));
+    assert_eq!(values.to_vec()?, expected);
+    Ok(())
+}
+
+#[test]
 fn a_walk_over_bytes_starts_and_ends_at_any_offset() -> Result<()> {
     fn hash(bytes: &[u8]) -> u32 {
         bytes.iter().fold(0, |hash, &byte| hash.wrapping_mul(31).wrapping_add(byte.into()))

@@ -279,6 +279,15 @@ impl Module {
         }
     }
 
+    /// The nearest address from which this one is a constant number of bytes, and that number.
+    pub(crate) fn strip_offset(&self, mut address: Value) -> (Value, i64) {
+        let mut offset = 0i64;
+        while let Some(step) = address.is(Opcode::GEP).then(|| self.step(address)).flatten() {
+            (address, offset) = (address.operand(0), offset.wrapping_add(step));
+        }
+        (address, offset)
+    }
+
     /// The bytes that a `getelementptr` adds, if they are constant.
     pub(crate) fn step(&self, gep: Value) -> Option<i64> {
         let mut ty = gep.stepped_type();

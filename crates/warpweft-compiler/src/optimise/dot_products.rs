@@ -111,10 +111,8 @@ fn byte(module: &Module, value: Value) -> Option<Byte> {
     let mut is_first = offset % 4 == 0;
     if origin.is(Opcode::LOAD) && origin.ty().bits()? < 32 {
         is_first &= origin.alignment() >= 4;
-        origin = origin.operand(0);
-        while let Some(step) = origin.is(Opcode::GEP).then(|| module.step(origin)).flatten() {
-            (origin, offset) = (origin.operand(0), offset.checked_add(step)?);
-        }
+        let (base, start) = module.strip_offset(origin.operand(0));
+        (origin, offset) = (base, start.wrapping_add(offset));
     }
     Some(Byte { value, is_signed, origin, offset, is_first })
 }

@@ -33,20 +33,19 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     Ok(())
 }
 
-/// Hoists a block's loads from read-only slices above the branches that all rejoin at it.
-fn load_before_fork(module: &Module, fork: Block, join: Block) -> Option<()> {
+/// Whether execution is certain to go on after an instruction.
+pub(super) fn returns(step: Value) -> bool {
+    step.callee().is_none_or(|callee| {
+        step.is_marked("willreturn") || callee.is_function() && callee.is_marked("willreturn")
+    })
+}
+
+/// The blocks on the paths from `fork` to `join`, and `fork` itself, if they are few and every path is certain to arrive.
+pub(super) fn between_fork_and_join(fork: Block, join: Block) -> Option<Vec<Block>> {
     const MAX_BLOCKS: usize = 16;
     let earlier = |block: Block| if block == fork { Vec::new() } else { block.predecessors() };
     let between = closure(&join.predecessors(), earlier);
     let is_inside = |next: &Block| *next == join || *next != fork && between.contains(next);
-    let returns = |step: Value| {
-        step.callee().is_none_or(|_| {
-            step.is_marked("willreturn")
-                || step
-                    .callee()
-                    .is_some_and(|callee| callee.is_function() && callee.is_marked("willreturn"))
-        })
-    };
     let is_passed = |block: &Block| {
         let next = block.successors();
         !next.is_empty()
@@ -58,8 +57,12 @@ fn load_before_fork(module: &Module, fork: Block, join: Block) -> Option<()> {
         closure(&block.successors(), onwards).contains(&block)
     };
     let is_fit = (2..=MAX_BLOCKS).contains(&between.len()) && !between.contains(&join);
-    (is_fit && between.iter().all(is_passed) && !between.iter().any(is_in_cycle)).then_some(())?;
+    (is_fit && between.iter().all(is_passed) && !between.iter().any(is_in_cycle)).then_some(between)
+}
 
+/// Hoists a block's loads from read-only slices above the branches that all rejoin at it.
+fn load_before_fork(module: &Module, fork: Block, join: Block) -> Option<()> {
+    let between = between_fork_and_join(fork, join)?;
     let is_later = |block: Block| block == join || block != fork && between.contains(&block);
     let mut early = Speculation {
         builder: &Builder::before(fork.terminator()),

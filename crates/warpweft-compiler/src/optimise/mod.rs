@@ -23,6 +23,7 @@ mod inlining_limit;
 mod late_arithmetic;
 mod local_arrays;
 mod merge_checks;
+mod neighbours;
 mod payloads;
 mod phases;
 mod pipelines;
@@ -205,7 +206,7 @@ fn overlap(
         if let Some(fast) = fast_entries.iter_mut().find(|fast| fast.entry == function) {
             fast.aligned = widen::assume_alignment(&passes)?;
         }
-        passes.apply(&["early_loads", "widen", "late_arithmetic"])?;
+        passes.apply(&["early_loads", "neighbours", "widen", "late_arithmetic"])?;
         if function.instructions().len() > SINK_THRESHOLD {
             passes.run("sink")?;
         }
@@ -258,7 +259,7 @@ fn simplify_iterators(device: &DeviceModule) -> Result<(), Error> {
 }
 
 /// Our own passes over one function, by name.
-const PASSES: [(&str, Pass); 27] = [
+const PASSES: [(&str, Pass); 28] = [
     ("three_ways", three_ways::rewrite),
     ("payloads", payloads::rewrite),
     ("filters", filters::rewrite),
@@ -281,6 +282,7 @@ const PASSES: [(&str, Pass); 27] = [
     ("unroll", unroll::rewrite),
     ("merge_checks", merge_checks::rewrite),
     ("early_loads", early_loads::rewrite),
+    ("neighbours", neighbours::rewrite),
     ("widen", widen::rewrite),
     ("late_arithmetic", late_arithmetic::rewrite),
     ("dot_products", dot_products::rewrite),

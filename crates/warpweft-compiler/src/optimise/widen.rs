@@ -51,10 +51,8 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     if alignment_candidates(module, function).is_empty() {
         return Ok(());
     }
-    strides::unify(module, function);
-    crate::faults::llvm::narrow_indices::prepare_for_vectoriser(module, function);
     // Accesses that are known to be aligned are combined first, and need no test.
-    passes.run(COMBINE)?;
+    combine(passes)?;
     let alignment_candidates = alignment_candidates(module, function);
     let Some(least) = accesses(function).map(Value::alignment).min() else { return Ok(()) };
     // The vectoriser keeps only metadata that it knows, so this survives only on an access that it leaves
@@ -69,6 +67,13 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+/// Combines the accesses of each block that are known to be aligned.
+pub(super) fn combine(passes: &Passes) -> Result<(), Error> {
+    strides::unify(passes.module(), passes.function);
+    crate::faults::llvm::narrow_indices::prepare_for_vectoriser(passes.module(), passes.function);
+    passes.run(COMBINE)
 }
 
 /// Returns the plain loads and stores of global memory, and the masked loads into which LLVM combines loads
