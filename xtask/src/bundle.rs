@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use warpweft_nvidia::toolkit::Toolkit;
 
 use crate::cxx;
-use crate::project::{self, Project, VARIANTS, remove};
+use crate::project::{self, COMPRESSOR, Project, VARIANTS, remove};
 
 const LIMIT: u64 = 50_000_000;
 
@@ -141,7 +141,7 @@ impl<'a> Bundle<'a> {
     fn finish(self) -> Result<()> {
         let (packed, dir) = (self.dir.with_extension("tar.xz"), self.dir.with_file_name("bundle"));
         let mut tar = self.project.command("tar");
-        tar.args(["--use-compress-program", "xz -4 --threads=0", "-cf"]).arg(&packed);
+        tar.args(["--use-compress-program", COMPRESSOR, "-cf"]).arg(&packed);
         project::run(tar.arg("-C").arg(&self.dir).arg("."))?;
         let size = packed.metadata()?.len();
         let megabytes = size as f64 / 1e6;

@@ -12,6 +12,9 @@ use serde_json::Value;
 /// The packages whose tests launch kernels on whichever device is chosen.
 const SUITES: [&str; 2] = ["warpweft-tests", "warpweft-conformance"];
 
+/// Compresses an archive of programs. Each has the same runtime, which only a large dictionary finds again.
+pub const COMPRESSOR: &str = "xz --lzma2=preset=3,dict=64MiB --threads=0";
+
 /// The package whose tests need an optimised build.
 pub const VARIANTS: &str = "warpweft-variant-tests";
 

@@ -48,8 +48,7 @@ pub fn run(project: &Project, arguments: &[&str]) -> Result<()> {
     }
 
     let mut tar = project.command("tar");
-    // Each program has the same runtime, which only a large dictionary finds again.
-    tar.args(["--use-compress-program", "xz --lzma2=preset=3,dict=64MiB --threads=0", "-cf"]);
+    tar.args(["--use-compress-program", project::COMPRESSOR, "-cf"]);
     project::run(tar.arg(out.join("programs.tar.xz")).arg("-C").arg(&built).arg("."))?;
     fs::copy(project.root.join("xtask/rust-suite/run-suite"), out.join("run-suite"))?;
     eprintln!("wrote {}", out.display());
