@@ -4,6 +4,7 @@
 //! ```text
 //! STEM.warpweft/
 //!     index.json      the crate's units, and the sidecars of its dependencies
+//!     launches        present if the crate is Warpweft, or depends on it
 //!     units/*.bc
 //!     incremental/    rustc's cache, which must match `units/`
 //! ```
@@ -43,6 +44,13 @@ pub(crate) struct Crate {
     /// Whether it is unoptimised or has debug assertions.
     pub dev: bool,
     pub externs: Vec<Sidecar>,
+}
+
+impl Crate {
+    /// Whether it depends on Warpweft, directly or not.
+    pub fn can_launch(&self) -> bool {
+        self.externs.iter().any(|sidecar| sidecar.launches_file().exists())
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -96,6 +104,17 @@ impl Sidecar {
 
     fn index_file(&self) -> PathBuf {
         self.0.join("index.json")
+    }
+
+    fn launches_file(&self) -> PathBuf {
+        self.0.join("launches")
+    }
+
+    /// Records whether the crates that depend on this one can launch kernels. The index would come too late for
+    /// that, since cargo starts them as soon as rustc has written this crate's metadata.
+    pub fn mark_launches(&self, launches: bool) -> Result<()> {
+        let file = self.launches_file();
+        if launches { files::write(&file, b"") } else { files::remove(&file) }
     }
 
     fn unit_file(&self, name: &str) -> PathBuf {

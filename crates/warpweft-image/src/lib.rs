@@ -11,6 +11,7 @@ pub mod heap;
 mod image;
 #[doc(hidden)]
 pub mod json;
+mod leaf;
 mod manifest;
 #[doc(hidden)]
 pub mod paths;
@@ -30,6 +31,7 @@ mod variants;
 pub use arch::{Arch, UnknownArch, Variant};
 pub use arch_set::ArchSet;
 pub use image::{Code, CodeKind, Contents, Data, FormatError, IMAGE_SECTION, Image};
+pub use leaf::{Leaf, Tag};
 pub use manifest::{
     Access, FpMode, InputHash, Kernel, Key, Manifest, Maths, MemorySpace, Owner, Param, Piece,
     Provenance, Source, Variable, Walk,

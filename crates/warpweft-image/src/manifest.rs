@@ -9,7 +9,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::image::from_json;
-use crate::{ArchSet, FormatError, json};
+use crate::{ArchSet, FormatError, Leaf, json};
 
 /// The kernels and variables in a compilation's device code. Every stage of the compiler is checked against
 /// the manifest, and the runtime resolves names through it.
@@ -168,7 +168,7 @@ pub struct Kernel {
     pub build_settings: Vec<String>,
     /// The source location of the definition.
     pub source: Source,
-    /// The parameters, in the source's order.
+    /// The parameters, in the source's order, and then those that pass their [leaves](Param::leaves).
     pub params: Vec<Param>,
     /// The most threads that a block may have.
     pub max_threads: Option<u32>,
@@ -240,6 +240,14 @@ pub struct Kernel {
     pub no_fast_entry: Option<String>,
 }
 
+impl Kernel {
+    /// The parameters that the source declares.
+    pub fn declared_params(&self) -> &[Param] {
+        let leaves = self.params.iter().flat_map(|param| &param.leaves);
+        &self.params[..leaves.filter_map(|leaf| leaf.param).min().unwrap_or(self.params.len())]
+    }
+}
+
 /// How freely a kernel's floating-point arithmetic may be rearranged.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -281,6 +289,12 @@ pub struct Param {
     /// For an output, how its elements are divided among the threads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub walk: Option<Walk>,
+    /// For a closure or a struct, the handles and the borrows that it holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leaves: Vec<Leaf>,
+    /// Whether it holds any other pointer, which the device code does not use.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_host_pointers: bool,
 }
 
 /// How an output's elements are divided among a grid's threads, warps or blocks.

@@ -52,6 +52,15 @@ paths! {
     /// Reads one of a launch's arguments in a kernel's entry.
     READ_ARGUMENT = "kernel::params::describe::Arguments::value";
 
+    /// The parallel iterators, whose kernels only Warpweft's runtime can launch.
+    ITERATORS = "iter";
+    /// The host's side of buffers and arrays.
+    BUFFERS = "runtime::memory";
+    /// The type of a handle that reads a buffer, or shares its cells.
+    SHARED_HANDLE = "kernel::params::handle::DeviceSlice";
+    /// The type of a handle that gives each of a buffer's elements to one thread.
+    EXCLUSIVE_HANDLE = "kernel::params::handle::Elements";
+
     /// The CPU device.
     EMULATOR = "emulator";
     /// The code that drives each kind of device.

@@ -10,7 +10,7 @@ use crate::{Access, FpMode, Key, MemorySpace, Owner};
 
 /// The version of the records, the intrinsics, the report and the replay hooks together. A program
 /// and the compiler that builds it must agree on it.
-pub const VERSION: u8 = 2;
+pub const VERSION: u8 = 3;
 
 /// A substring of some symbol in every module that holds a [`KernelRecord`] or a [`VariableRecord`]. It
 /// starts the names of entry functions, and of the statics that hold variable records.
@@ -21,6 +21,9 @@ pub const NEEDLE: &str = "__warpweft_";
 pub const OPERATOR: &str = "__warpweft_operator";
 /// The name of the generic kernel that only ever runs as the host's code.
 pub const HOST_ONLY: &str = "__warpweft_on_host";
+
+/// The name of an empty generic function. The debug information of an instance describes its type argument.
+pub const WITNESS: &str = "__warpweft_witness";
 
 /// The alignment that a fast entry may assume of a pointer, for its wide accesses.
 pub const FAST_ENTRY_ALIGN: u64 = 16;
@@ -154,8 +157,8 @@ pub struct ParamRecord {
     pub align: u64,
     /// Set if the value's first eight bytes point into global memory. `None` is stored as zero.
     pub access: Option<Access>,
-    /// Whether the parameter is exempt from the marker trait, as closures are, and so may hold host pointers.
-    pub unchecked: bool,
+    /// For a value that may hold pointers, as a closure may, an instance of [`WITNESS`] for its type.
+    pub witness: Option<fn()>,
     /// The alignment of the pointer's target.
     pub pointee_align: u64,
     /// For a slice, a view or an output, whose value is a pointer and its sizes, the size of an element. Otherwise zero.

@@ -1,14 +1,14 @@
 //! `#[derive(DeviceData)]`.
 
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Field, Result, parse_quote};
 
 pub fn expand(item: DeriveInput) -> Result<TokenStream> {
     if let Some(lifetime) = item.generics.lifetimes().next() {
-        let message = "a type that borrows cannot cross between the host and a device: \
-                       pass the kernel what it borrows as a parameter of its own";
+        let message = "a type that borrows cannot be stored in device memory: to pass it to a kernel, \
+                       hold `DeviceSlice`s in it and derive `KernelArg`";
         return Err(Error::new_spanned(lifetime, message));
     }
     let fields: Vec<&Field> = match &item.data {
@@ -34,7 +34,7 @@ pub fn expand(item: DeriveInput) -> Result<TokenStream> {
             predicates.push(parse_quote!(#ty: ::warpweft::DeviceData));
         }
     }
-    let name = &item.ident;
+    let (name, no_drop) = (&item.ident, forbid_drop(&item, "DeviceData"));
     let (parameters, arguments, bounds) = generics.split_for_impl();
     Ok(quote! {
         #[automatically_derived]
@@ -43,13 +43,22 @@ pub fn expand(item: DeriveInput) -> Result<TokenStream> {
             const PARTS: u64 = ::warpweft::__private::layout::mix(&[#(#layouts),*]);
         }
 
-        // The two impls overlap, which is an error, exactly if the type implements `Drop`.
+        #no_drop
+    })
+}
+
+/// Makes it an error for the type to implement `Drop`, with a message that names the derived trait.
+pub fn forbid_drop(item: &DeriveInput, derived: &str) -> TokenStream {
+    let (name, check) = (&item.ident, format_ident!("{derived}MustNotImplementDrop"));
+    let (parameters, arguments, bounds) = item.generics.split_for_impl();
+    // The two impls overlap exactly if the type implements `Drop`.
+    quote! {
         const _: () = {
             #[allow(dead_code)]
-            trait DeviceDataMustNotImplementDrop {}
+            trait #check {}
             #[allow(drop_bounds)]
-            impl<T: ::core::ops::Drop> DeviceDataMustNotImplementDrop for T {}
-            impl #parameters DeviceDataMustNotImplementDrop for #name #arguments #bounds {}
+            impl<T: ::core::ops::Drop> #check for T {}
+            impl #parameters #check for #name #arguments #bounds {}
         };
-    })
+    }
 }

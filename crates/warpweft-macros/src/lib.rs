@@ -6,6 +6,7 @@
 mod device_data;
 mod foreign;
 mod kernel;
+mod kernel_arg;
 mod memory_space;
 mod ptx;
 
@@ -105,6 +106,12 @@ pub fn derive_device_data(item: TokenStream) -> TokenStream {
     finish(syn::parse(item).and_then(device_data::expand))
 }
 
+/// Lets a kernel take a struct or an enum that holds `DeviceSlice`s beside plain data. It may have no destructor.
+#[proc_macro_derive(KernelArg)]
+pub fn derive_kernel_arg(item: TokenStream) -> TokenStream {
+    finish(syn::parse(item).and_then(kernel_arg::expand))
+}
+
 /// Inline PTX, in the manner of `asm!`. It needs an `unsafe` block.
 ///
 /// ```text
@@ -153,4 +160,13 @@ fn site(span: Span) -> proc_macro2::TokenStream {
         column: ::core::column!(),
     };
     quote!(::warpweft::__private::record::Site { #fields })
+}
+
+/// Whether any of `names` is among the tokens.
+fn mentions(tokens: proc_macro2::TokenStream, names: &[&syn::Ident]) -> bool {
+    tokens.into_iter().any(|token| match token {
+        proc_macro2::TokenTree::Ident(ident) => names.contains(&&ident),
+        proc_macro2::TokenTree::Group(group) => mentions(group.stream(), names),
+        _ => false,
+    })
 }

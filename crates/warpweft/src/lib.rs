@@ -22,6 +22,7 @@
 //!
 //! | To | See |
 //! |---|---|
+//! | Port a rayon program | [`iter`], [`DeviceSlice`] |
 //! | Write a kernel | [`macro@kernel`], [`Out`], [`WarpRows`], [`Zip`], [`View`], [`DeviceCell`], [`trait@DeviceData`] |
 //! | Launch it | [`Device`], [`Stream`], [`Grid`], [`Graph`], [`Error`] |
 //! | Hold its data | [`Buffer`], [`Array`], [`Constant`], [`Global`] |
@@ -35,6 +36,7 @@ mod abi;
 mod backend;
 mod emulator;
 mod error;
+pub mod iter;
 mod kernel;
 mod log;
 pub mod prelude;
@@ -46,6 +48,7 @@ mod sys;
 pub use backend::{Advice, Properties, Side};
 pub use bytemuck::{Pod, Zeroable};
 pub use error::{Access, Error, ErrorKind, Panic, Result};
+pub use iter::{DeviceIterator, DeviceLists, IndexedDeviceIterator, Lists, Strings};
 pub use kernel::check::without_checks;
 pub use kernel::dim::Dim3;
 pub use kernel::groups::{block, cluster, grid, thread, warp};
@@ -55,6 +58,8 @@ pub use kernel::memory::mbarrier::Mbarrier;
 pub use kernel::memory::statics::{Constant, Global, GlobalArray, Managed};
 pub use kernel::memory::{async_copy, atomic, cache};
 pub use kernel::params::data::{DeviceData, Plain};
+pub use kernel::params::handle::DeviceSlice;
+pub use kernel::params::holder::KernelArg;
 pub use kernel::params::out::{Out, OutIter};
 pub use kernel::params::out_axes::{Out2d, Out2dIter, Out3d};
 pub use kernel::params::out_chunks::OutChunks;
@@ -65,24 +70,28 @@ pub use kernel::target::Target;
 pub use kernel::tensor::{mma, tcgen05, tma, wgmma};
 pub use kernel::{approx, clock, hint, num};
 pub use runtime::{
-    Arg, Array, Buffer, HostMut, HostRef, ManagedBuffer, PinnedBuffer, Slice, SliceMut,
+    Arg, Array, Buffer, HasAtomic, HostMut, HostRef, ManagedBuffer, PinnedBuffer, Slice, SliceMut,
 };
 pub use runtime::{AsStream, Device, Event, EventFuture, Extent, Graph, Grid, Launch, Stream};
 pub use runtime::{Call, Function, Layers, Module, RawWork, Rows, Writable, storage};
 pub use warpweft_image::Source;
-pub use warpweft_macros::{DeviceData, constant, device, export, foreign, kernel, managed, ptx};
+pub use warpweft_macros::{
+    DeviceData, KernelArg, constant, device, export, foreign, kernel, managed, ptx,
+};
 
 /// The items that the macros' expansions and `warpweft-cxx` use. None of them is stable.
 #[doc(hidden)]
 pub mod __private {
-    pub use warpweft_image::{FpMode, MemorySpace, record};
+    pub use warpweft_image::{Access, FpMode, MemorySpace, record};
 
     pub use crate::kernel::memory::shared_memory;
     pub use crate::kernel::memory::statics::{Otherwise, Probe, Taggable, tag};
+    pub use crate::kernel::params::holder::{Visitor, witness};
     pub use crate::kernel::params::param::Param;
     pub use crate::kernel::params::{describe, foreign, layout};
     pub use crate::kernel::{intrinsics, operand};
     pub use crate::log::announce_if_slow;
+    pub use crate::runtime::arguments::Arguments;
     pub use crate::runtime::library::{Task, require_running, unwritten};
     pub use crate::runtime::operator::{Operands, Operator, OperatorCode};
 }

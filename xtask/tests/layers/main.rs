@@ -43,6 +43,7 @@ fn the_compiler_keeps_to_its_layers() {
 const LIBRARY: Layers = Layers {
     rows: &[
         &["prelude", "__private"],
+        &["iter"],
         &["runtime"],
         &["backend"],
         &["support"],

@@ -20,8 +20,9 @@ pub(super) fn run(session: &Session, raw: Vec<OsString>) -> Result<i32> {
     };
 
     let dir = tempfile::tempdir_in(&session.build_dir).cannot("write in", &session.build_dir)?;
+    command.args(args.bitcode_options(&krate));
     let link = Link::new(args.codegen("linker"), krate, None);
-    command.args(args.bitcode_options()).arg(link.install(dir.path())?);
+    command.arg(link.install(dir.path())?);
     link.pass_to(&mut command);
     process::run(&mut command)
 }

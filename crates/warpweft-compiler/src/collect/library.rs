@@ -13,9 +13,10 @@ use std::rc::Rc;
 use memmap2::Mmap;
 use object::read::archive::{ArchiveFile, ArchiveOffset};
 use object::{Object, ObjectSection};
+use warpweft_image::record::WITNESS;
 
 use super::Lines;
-use crate::llvm::{Linkage, Module, Session, Value};
+use crate::llvm::{DebugNode, Linkage, Module, Session, Value};
 use crate::{Error, Job};
 
 /// A global in one of the library's modules.
@@ -45,6 +46,8 @@ pub(super) struct Library {
     /// The external definitions of the parsed modules.
     definitions: HashMap<String, Symbol>,
     read_in_full: HashSet<usize>,
+    /// The type that each [witness](WITNESS) stands for.
+    witnessed: HashMap<Value, DebugNode>,
     unread: Vec<Unread>,
     archives: Vec<Archive>,
     /// For each symbol of an unparsed member of an archive: the archive, and the member's offset.
@@ -65,6 +68,7 @@ impl Library {
             modules: Vec::new(),
             definitions: HashMap::new(),
             read_in_full: HashSet::new(),
+            witnessed: HashMap::new(),
             unread: unread.collect::<Result<_, Error>>()?,
             archives: Vec::new(),
             archived: HashMap::new(),
@@ -109,6 +113,10 @@ impl Library {
     }
 
     fn add(&mut self, module: Module) {
+        for witness in module.definitions().filter(|function| function.name().contains(WITNESS)) {
+            module.read_body(witness);
+            self.witnessed.extend(witness.type_argument().map(|ty| (witness, ty)));
+        }
         if self.lines == Lines::Drop {
             module.strip_debug_info();
         }
@@ -120,6 +128,11 @@ impl Library {
             }
         }
         self.modules.push(module);
+    }
+
+    /// The type that a [witness](WITNESS) stands for, if its crate has the debug information for that.
+    pub(super) fn witnessed(&mut self, witness: Symbol) -> Result<Option<DebugNode>, Error> {
+        Ok(self.resolve(witness)?.and_then(|found| self.witnessed.get(&found.value).cloned()))
     }
 
     /// Parses every function of a module, so that each global there knows all its users.

@@ -1,8 +1,10 @@
 //! The collect stage: finds the kernels and variables in a program's bitcode, and links what they
 //! can reach into one module.
 
-mod captures;
+mod contents;
+mod identity;
 mod large_data;
+mod leaves;
 mod library;
 mod link;
 mod params;
@@ -22,7 +24,7 @@ use warpweft_image::{FpMode, Maths};
 use self::library::{Library, Symbol};
 use self::reach::Reach;
 use crate::host::heap::has_runtime;
-use crate::llvm::Session;
+use crate::llvm::{Module, Session};
 use crate::model::{Collected, Plan, SharedStatic};
 use crate::target::{PtxVersion, Target};
 use crate::{Error, Job};
@@ -64,7 +66,7 @@ pub(crate) fn collect(
     lines: Lines,
 ) -> Result<Option<Collected>, Error> {
     let mut library = Library::open(session, job, lines)?;
-    let (mut kernels, mut variables) = records::find(&mut library, job)?;
+    let (mut kernels, mut variables, types) = records::find(&mut library, job)?;
     let warnings = portable::drop_ambiguous(&mut kernels, &mut variables);
     let functions = records::exports(&mut library, job)?;
     if kernels.is_empty() && variables.is_empty() && functions.is_empty() {
@@ -106,10 +108,6 @@ pub(crate) fn collect(
     let joins_entries = job.purpose == crate::Purpose::Export;
     let mut plan = Plan { kernels, variables, functions, joins_entries, ..Plan::new(maths) };
     symbols::assign(&mut plan);
-    if job.fast_entries && job.pipeline.is_thorough() {
-        plan.specialises = job.specialise;
-        plan.add_fast_entries();
-    }
 
     let module = link::link(session, library, &reach)?;
     let collectives = rejoin::Collectives::find(&module, &stand_ins);
@@ -117,7 +115,11 @@ pub(crate) fn collect(
         return again_with_lines();
     }
     scopes::rewrite(&module, &plan, &mut stand_ins);
-    captures::find_pointers(&module, &mut plan);
+    lay_out_params(&module, &mut plan, types)?;
+    if job.fast_entries && job.pipeline.is_thorough() {
+        plan.specialises = job.specialise;
+        plan.add_fast_entries();
+    }
     rejoin::rewrite(&collectives)?;
     let mut collected =
         Collected { stand_ins, implied, statics, warnings, ..Collected::new(plan, module) };
@@ -125,4 +127,20 @@ pub(crate) fn collect(
         large_data::extract(&mut collected);
     }
     Ok(Some(collected))
+}
+
+/// Splits each kernel's parameters into their leaves, and decides how its entry takes them.
+fn lay_out_params(
+    module: &Module,
+    plan: &mut Plan,
+    mut types: records::Types,
+) -> Result<(), Error> {
+    let functions = module.functions();
+    let (mut addresses, mut errors) = (identity::Addresses::new(module, &functions), Vec::new());
+    for kernel in &mut plan.kernels {
+        let types = types.remove(&kernel.key).unwrap_or_default();
+        errors.extend(leaves::split(kernel, types, &mut addresses));
+        params::lay_out(&mut kernel.spec.params);
+    }
+    if errors.is_empty() { Ok(()) } else { Err(Error::Rejected(errors)) }
 }

@@ -1,29 +1,32 @@
 //! Finds the kernels, variables and exports, from the records that Warpweft's macros leave among a program's
 //! constants.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::mem::offset_of;
 
 use warpweft_image::record::{self, FunctionRecord, KernelRecord, ParamRecord, VariableRecord};
-use warpweft_image::{self as image, Access, FpMode, Key, MemorySpace};
+use warpweft_image::{self as image, Access, FpMode, Key, MemorySpace, paths};
 
 use super::library::{Library, Symbol};
-use super::{params, portable};
+use super::portable;
 use crate::analysis::graph;
-use crate::llvm::{Pointer, Value};
+use crate::llvm::{DebugNode, Pointer, Value};
 use crate::model::{Function, Kernel, Param, Record, Variable};
 use crate::{Diagnostic, Error, Job, Purpose};
 
 /// Kernels or variables, each with the Rust function or static behind it.
 pub(super) type Found<T> = Vec<(T, Symbol)>;
 
+/// For each kernel, the type of each parameter that may hold pointers.
+pub(super) type Types = HashMap<Key, Vec<Option<DebugNode>>>;
+
 /// Every kernel that the job wants and every variable, each once. Their symbols are left unset.
 pub(super) fn find(
     library: &mut Library,
     job: &Job,
-) -> Result<(Found<Kernel>, Found<Variable>), Error> {
+) -> Result<(Found<Kernel>, Found<Variable>, Types), Error> {
     library.read_mentioning(None, record::NEEDLE)?;
-    let (mut kernels, mut variables) = (Vec::new(), Vec::new());
+    let (mut kernels, mut variables, mut types) = (Vec::new(), Vec::new(), Types::new());
     let mut seen: HashSet<Key> = job.skip.iter().copied().collect();
     for (index, magic, global) in
         candidates(library, &[record::LAUNCHED, record::DECLARED, record::VARIABLE])?
@@ -43,14 +46,16 @@ pub(super) fn find(
                     .push((variable, library.resolve(symbol(address))?.ok_or_else(malformed)?));
             }
         } else if magic == record::LAUNCHED || job.purpose != Purpose::Embed {
-            let (mut kernel, body) = kernel(&record).ok_or_else(malformed)?;
+            let (mut kernel, body, witnesses) = kernel(&record).ok_or_else(malformed)?;
             let instance = record.pointer(offset_of!(KernelRecord, instance));
             let fingerprint =
                 record.u64(offset_of!(KernelRecord, fingerprint)).ok_or_else(malformed)?;
             let settings =
                 record.text(offset_of!(KernelRecord, build_settings)).ok_or_else(malformed)?;
-            let is_wanted =
-                kernel.is_operator == job.operators && kernel.spec.name != record::HOST_ONLY;
+            let is_librarys = kernel.spec.path.starts_with(paths::ITERATORS);
+            let is_wanted = kernel.is_operator == job.operators
+                && kernel.spec.name != record::HOST_ONLY
+                && !(is_librarys && job.purpose == Purpose::Export);
             if is_wanted && seen.insert(kernel.key) {
                 let instance = match instance {
                     Some(Pointer { global, .. }) => {
@@ -66,11 +71,26 @@ pub(super) fn find(
                 if kernel.is_operator {
                     kernel.spec.name = "operator".into();
                 }
+                let ty = |witness: Option<Value>| {
+                    let found = witness.map(|witness| library.witnessed(symbol(witness)));
+                    found.map(|found| found?.ok_or_else(|| without_types(&kernel))).transpose()
+                };
+                types.insert(kernel.key, witnesses.into_iter().map(ty).collect::<Result<_, _>>()?);
                 kernels.push((kernel, library.resolve(symbol(body))?.ok_or_else(malformed)?));
             }
         }
     }
-    Ok((kernels, variables))
+    Ok((kernels, variables, types))
+}
+
+fn without_types(kernel: &Kernel) -> Error {
+    let message = format!(
+        "the crate that launches `{}` was compiled without the debug information that says what its \
+         arguments hold",
+        kernel.spec.path
+    );
+    let help = Some("a rustc wrapper must pass `-Cdebuginfo=2` on to rustc".into());
+    Error::Rejected(vec![Diagnostic { help, ..kernel.diagnostic(message) }])
 }
 
 /// The exported functions, sorted by name. There are none unless other code could call them.
@@ -123,7 +143,8 @@ fn other_version(found: u8) -> Error {
     Error::Rejected(vec![Diagnostic { message, help, ..Diagnostic::default() }])
 }
 
-fn kernel(record: &Record) -> Option<(Kernel, Value)> {
+/// Reads a kernel, its Rust entry, and the witness of each parameter that has one.
+fn kernel(record: &Record) -> Option<(Kernel, Value, Vec<Option<Value>>)> {
     let bound = |field| record.u32(field).map(|bound| (bound > 0).then_some(bound));
     let mut spec = image::Kernel::default();
     spec.name = record.text(offset_of!(KernelRecord, name))?;
@@ -137,12 +158,11 @@ fn kernel(record: &Record) -> Option<(Kernel, Value)> {
     spec.min_blocks = bound(offset_of!(KernelRecord, min_blocks))?;
     let modes = [FpMode::Exact, FpMode::Contract, FpMode::Fast];
     spec.fp = record.variant(offset_of!(KernelRecord, fp), &modes, |mode| mode as u32)?;
-    let params;
-    (spec.params, params) = record
+    let (params, witnesses);
+    (spec.params, (params, witnesses)) = record
         .list(offset_of!(KernelRecord, params), size_of::<ParamRecord>(), param)?
         .into_iter()
-        .unzip();
-    params::lay_out(&mut spec.params);
+        .collect();
     let key = record.key(offset_of!(KernelRecord, id))?;
     let is_operator = spec.name == record::OPERATOR;
     Some((
@@ -156,10 +176,11 @@ fn kernel(record: &Record) -> Option<(Kernel, Value)> {
             is_operator,
         },
         record.pointer(offset_of!(KernelRecord, entry))?.global,
+        witnesses,
     ))
 }
 
-fn param(record: &Record) -> Option<(image::Param, Param)> {
+fn param(record: &Record) -> Option<(image::Param, (Param, Option<Value>))> {
     let mut spec = image::Param::default();
     spec.name = record.text(offset_of!(ParamRecord, name))?;
     spec.size = record.u64(offset_of!(ParamRecord, size))?;
@@ -169,7 +190,7 @@ fn param(record: &Record) -> Option<(image::Param, Param)> {
         record.variant(offset_of!(ParamRecord, access), &accesses, |access| access as u32);
     spec.primitive =
         Some(record.text(offset_of!(ParamRecord, primitive))?).filter(|name| !name.is_empty());
-    let unchecked = record.bytes(offset_of!(ParamRecord, unchecked))? != [0];
+    let witness = record.pointer(offset_of!(ParamRecord, witness)).map(|witness| witness.global);
     let pointee_align = record.u64(offset_of!(ParamRecord, pointee_align))?;
     let view_axes = record.u32(offset_of!(ParamRecord, view_axes))?;
     let walk_axes = record.u32(offset_of!(ParamRecord, walk_axes))?;
@@ -180,11 +201,17 @@ fn param(record: &Record) -> Option<(image::Param, Param)> {
     spec.walk = (walk_axes > 0).then(|| image::Walk::new(owner, walk_axes, chunk));
     let element = record.u64(offset_of!(ParamRecord, element_size))?;
     let layout = record.u64(offset_of!(ParamRecord, layout))?;
-    let pointers = Vec::new();
-    Some((
-        spec,
-        Param { unchecked, pointers, pointee_align, element, view_axes, walk_axes, layout },
-    ))
+    let is_closure = witness.is_some();
+    let param = Param {
+        is_closure,
+        pointee_align,
+        element,
+        view_axes,
+        walk_axes,
+        layout,
+        ..Param::default()
+    };
+    Some((spec, (param, witness)))
 }
 
 fn variable(record: &Record) -> Option<(Variable, Value)> {

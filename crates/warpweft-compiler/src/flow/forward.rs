@@ -227,7 +227,7 @@ impl<C: Code> Flow<'_, C> {
         if self.scope == Scope::Registers && path.tracked.is_queried() {
             return;
         }
-        if !is_number || self.follows_numbers() || is_cast_slot(address, at.value) {
+        if !is_number || self.follows_numbers() {
             self.cause = Some(at);
             self.backward(at.with(address), path.stored(false));
         }
@@ -240,12 +240,4 @@ fn written_operand(access: Value) -> usize {
         Some(Opcode::CMP_XCHG) => 2,
         _ => 0,
     }
-}
-
-/// Whether an address is a temporary for an ABI cast. rustc passes a small array or struct as an integer, and
-/// converts it back in a stack slot that is stored to once and then only copied.
-fn is_cast_slot(address: Value, store: Value) -> bool {
-    let is_intrinsic = |user: Value| user.callee().is_some_and(Value::is_intrinsic);
-    address.is(Opcode::ALLOCA)
-        && address.users().into_iter().all(|user| user == store || is_intrinsic(user))
 }

@@ -76,10 +76,7 @@ pub(crate) trait Code {
 /// The extent to which the analysis follows a value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scope {
-    /// Follows bytes that may not be a pointer, until they turn out to be one. Once they have been loaded as
-    /// an integer, they are followed only in registers.
-    UntilLoaded,
-    /// Follows such bytes only from their starting point, and only in registers.
+    /// Follows bytes that may not be a pointer, only from their starting point and only in registers.
     Registers,
     /// Follows the pointer, even as an integer through arithmetic and memory.
     Pointer,
@@ -114,13 +111,6 @@ pub(crate) struct Event {
     pub(crate) site: Site,
     pub(crate) tracked: Tracked,
     pub(crate) effect: Effect,
-}
-
-impl Event {
-    /// Whether the instruction treats the tracked bytes as a pointer, or may do so out of sight.
-    pub(crate) fn shows_pointer(&self) -> bool {
-        !matches!(self.effect, Effect::Escapes | Effect::Passes(_))
-    }
 }
 
 /// A value in one of its function's contexts.
@@ -320,10 +310,7 @@ impl<'a, C: Code> Flow<'a, C> {
     fn solve(&mut self) {
         loop {
             while let Some(Task { site, path, direction, cause }) = self.pending.pop_front() {
-                if self.holder.is_some()
-                    || self.scope == Scope::UntilLoaded
-                        && self.events.iter().any(Event::shows_pointer)
-                {
+                if self.holder.is_some() {
                     return;
                 }
                 self.cause = cause;

@@ -5,7 +5,7 @@ use std::path::Path;
 use warpweft_image::Source;
 
 use super::sys::Metadata;
-use super::{Context, Value, c, copy_text, fill};
+use super::{Context, Value, c, copy_text, debug_type};
 
 // `LLVMMetadataKind`, and the operands of a `DIScope`.
 const SUBPROGRAM: u32 = 17;
@@ -45,10 +45,7 @@ impl Value {
 }
 
 fn location(context: Context, at: Metadata) -> Option<Location> {
-    let operands = |node| {
-        let node = c!(LLVMMetadataAsValue(context, node));
-        fill(c!(LLVMGetMDNodeNumOperands(node)), |out| c!(LLVMGetMDNodeOperands(node, out)))
-    };
+    let operands = |node| debug_type::operands(context, node);
     let mut scope = c!(LLVMDILocationGetScope(at));
     let file = c!(LLVMDIScopeGetFile(scope))?;
     while c!(LLVMGetMetadataKind(scope)) != SUBPROGRAM {

@@ -17,6 +17,13 @@ handle!(
     Opaque
 );
 
+impl Metadata {
+    /// The address by which LLVM prints a node that has no number.
+    pub(super) fn address(self) -> usize {
+        self.0.addr().get()
+    }
+}
+
 type Bool = c_int;
 type Text = *const c_char;
 

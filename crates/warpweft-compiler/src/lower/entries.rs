@@ -93,10 +93,24 @@ fn run_body(module: &Module, kernel: &Kernel, entry: Value) -> Option<()> {
     let (spec, body) = (&kernel.spec, module.get(&kernel.body)?);
     body.always_inline();
     let builder = Builder::at_end(entry.append_block());
-    let addresses = builder.alloca(8 * spec.params.len() as u64, 8);
-    let mut values = entry.params().into_iter();
-    for (param, index) in spec.params.iter().zip(0..) {
-        builder.store(address(&builder, param, &mut values)?, builder.offset(addresses, 8 * index));
+    let values = Vec::from_iter(kernel.values(entry));
+    // A leaf's parameter comes after its holder's, and so has its address first.
+    let mut addresses = vec![None; spec.params.len()];
+    for (index, param) in spec.params.iter().enumerate().rev() {
+        let whole = address(&builder, param, &values[index])?;
+        for (leaf, passed) in param.leaves.iter().filter_map(|leaf| Some((leaf, leaf.param?))) {
+            let (place, own) = (builder.offset(whole, leaf.offset), addresses[passed]?);
+            match spec.params[passed].access {
+                Some(_) => builder.copy_bytes(place, own, spec.params[passed].size, 8),
+                None => builder.store(own, place),
+            }
+        }
+        addresses[index] = Some(whole);
+    }
+    let own = &addresses[..spec.declared_params().len()];
+    let addresses = builder.alloca(8 * own.len() as u64, 8);
+    for (&address, index) in own.iter().zip(0..) {
+        builder.store(address?, builder.offset(addresses, 8 * index));
     }
     builder.ret(builder.call(body, &[addresses]));
     Some(())
@@ -149,24 +163,20 @@ fn scalar(context: Context, param: &Param, size: u64) -> Option<Type> {
     }
 }
 
-/// Consumes a parameter's pieces from `values`, and returns the address of the reassembled value.
-fn address(
-    builder: &Builder,
-    param: &Param,
-    values: &mut impl Iterator<Item = Value>,
-) -> Option<Value> {
-    let values: Vec<_> = values.take(param.pieces.len() + usize::from(param.indirect)).collect();
+/// Reassembles a parameter from its pieces, and returns its address. One that has leaves to put back is copied.
+fn address(builder: &Builder, param: &Param, values: &[Value]) -> Option<Value> {
     let is_in_memory = param.indirect
         || param.access.is_none() && values.iter().any(|value| value.ty().is_pointer());
     let align = param.pieces.first().map_or(INDIRECT_ALIGN, |piece| piece.align);
-    if is_in_memory && align >= param.align {
+    if is_in_memory && align >= param.align && param.leaves.iter().all(|leaf| leaf.param.is_none())
+    {
         return values.first().copied();
     }
     let whole = builder.alloca(param.size, param.align);
     if is_in_memory {
         builder.copy_bytes(whole, *values.first()?, param.size, align);
     } else {
-        for (piece, value) in param.pieces.iter().zip(values) {
+        for (piece, &value) in param.pieces.iter().zip(values) {
             builder.store(value, builder.offset(whole, piece.offset));
         }
     }

@@ -49,6 +49,11 @@ define i32 @warpweft.shared_address(ptr %generic) {
   ret i32 %address
 }
 
+define i32 @warpweft.freeze(i32 %word) {
+  %frozen = freeze i32 %word
+  ret i32 %frozen
+}
+
 define i1 @warpweft.is_local(ptr %p) {
   %is = call i1 @llvm.nvvm.isspacep.local(ptr %p)
   ret i1 %is

@@ -1,15 +1,13 @@
 //! The plan of what to compile: the manifest's entries, with the further details that only the compiler
 //! needs.
 
-use std::ops::Range;
-
 use warpweft_image as image;
 use warpweft_image::{Derived, Key, Manifest, Maths, Piece, record};
 
 use crate::formats::ptx;
 use crate::llvm::{Module, Value};
 use crate::model::markers::{CHECKED_SUFFIX, FAST_SUFFIX};
-use crate::model::{DeviceModule, Function};
+use crate::model::{DeviceModule, Function, HostPointer};
 use crate::{Diagnostic, Purpose, path};
 
 /// Every kernel and host-visible variable, each sorted by symbol.
@@ -37,7 +35,7 @@ pub(crate) struct Kernel {
     pub(crate) key: Key,
     /// The Rust function that runs one thread, given the addresses of its arguments.
     pub(crate) body: String,
-    /// One for each of `spec.params`.
+    /// One for each of `spec.params`: those of the source, and then those that pass their leaves.
     pub(crate) params: Vec<Param>,
     /// Set if this is the fast entry of the kernel with the same key: the most axes that its grid may have.
     pub(crate) fast_axes: Option<u32>,
@@ -47,12 +45,13 @@ pub(crate) struct Kernel {
     pub(crate) is_operator: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Param {
-    /// Whether it may hold host pointers, as a closure may.
-    pub(crate) unchecked: bool,
-    /// The byte ranges of a closure that its code loads as pointers.
-    pub(crate) pointers: Vec<Range<i64>>,
+    /// Whether it is a closure or another value that no trait has shown to be plain data.
+    pub(crate) is_closure: bool,
+    /// Whether it is a copy of a value that another parameter borrows.
+    pub(crate) is_copy: bool,
+    pub(crate) pointers: Vec<HostPointer>,
     pub(crate) pointee_align: u64,
     /// For a slice or an output, the size of an element. Otherwise zero.
     pub(crate) element: u64,

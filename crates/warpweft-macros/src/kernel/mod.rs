@@ -32,7 +32,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let visibility = std::mem::replace(&mut body.vis, Visibility::Inherited);
 
     let syn::Signature { safety, fn_token, ident: name, .. } = &body.sig;
-    let (generics, bounds) = (&signature.declared.params, &signature.declared.where_clause);
+    let syn::Generics { params: generics, where_clause: bounds, .. } = signature.launching();
     let (inputs, adders): (Vec<_>, Vec<_>) = signature.params.iter().map(launch_argument).unzip();
     let arguments = signature.params.iter().map(|param| &param.name);
     let entry = entry(name, &signature);
@@ -98,8 +98,10 @@ fn take_outer_attributes(body: &mut ItemFn) -> Result<Vec<Attribute>> {
 
 /// A parameter of the launching function, and the method that adds it to the launch.
 fn launch_argument(Param { name, ty, kind }: &Param) -> (TokenStream, TokenStream) {
+    let outlives = matches!(ty, Type::ImplTrait(_)).then(|| quote!(+ '__launch));
     match kind {
-        Kind::Value | Kind::Closure => (quote!(#name: #ty), quote!(__value)),
+        Kind::Value => (quote!(#name: #ty #outlives), quote!(__value)),
+        Kind::Closure => (quote!(#name: #ty #outlives), quote!(__closure)),
         Kind::Borrowed(_) => {
             (quote!(#name: impl ::warpweft::Arg<'__launch, #ty>), quote!(__arg::<#ty>))
         }
@@ -161,7 +163,7 @@ fn record(name: &Ident, signature: &Signature, options: &Options, fingerprint: u
         (name.unraw().to_string(), crate::site(name.span()), options.record_fields());
     let build_settings = &*fingerprint::BUILD_SETTINGS;
     let fields = quote! {
-        id: ::core::any::TypeId::of::<#marker>(),
+        id: #private::describe::site_id(&|| ()),
         entry: __warpweft_entry::<#(#arguments),*>,
         instance: #instance,
         name: #private::record::Text::new(#text),

@@ -10,7 +10,8 @@ use syn::{
 };
 
 /// Types that borrow, though they may be written without a lifetime.
-const BORROWING_TYPES: [&str; 11] = [
+const BORROWING_TYPES: [&str; 12] = [
+    "DeviceSlice",
     "Out",
     "Out2d",
     "Out3d",
@@ -32,7 +33,7 @@ pub struct Param {
 }
 
 pub enum Kind {
-    /// Copied, and `DeviceData`.
+    /// Copied, and a `KernelArg`.
     Value,
     /// Copied, and checked by the compiler.
     Closure,
@@ -62,6 +63,10 @@ impl Param {
         };
         let ty = unwrap(&input.ty).clone();
         Ok(Param { name, kind: Kind::of(&ty, generics)?, ty })
+    }
+
+    pub fn is_copied(&self) -> bool {
+        matches!(self.kind, Kind::Value | Kind::Closure)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Works out, from a kernel's signature, the generics and the types that its expansion needs.
 
-use proc_macro2::{Span, TokenStream, TokenTree};
+use proc_macro2::Span;
 use quote::{ToTokens, format_ident, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{
@@ -9,6 +9,7 @@ use syn::{
 };
 
 use super::param::{Kind, Param, is_view};
+use crate::mentions;
 
 /// A kernel's signature without its lifetimes: in types and bounds, `'static` stands for them.
 pub struct Signature {
@@ -35,6 +36,14 @@ impl Signature {
             params.push(param);
         }
 
+        // A closure or a value may borrow. Any other type parameter is an element, or only chooses code.
+        for name in source.generics.type_params().map(|param| &param.ident) {
+            let mut copied = params.iter().filter(|param| param.is_copied());
+            if !copied.any(|param| mentions(param.ty.to_token_stream(), &[name])) {
+                declared.make_where_clause().predicates.push(parse_quote!(#name: 'static));
+            }
+        }
+
         let mut complete = declared.clone();
         let types =
             params.iter().enumerate().map(|(index, param)| match (&param.kind, &param.ty) {
@@ -49,6 +58,18 @@ impl Signature {
                 (_, ty) => ty.clone(),
             });
         Ok(Signature { types: types.collect(), params, declared, complete })
+    }
+
+    /// The generics of the function that builds a launch, which lives no longer than what its arguments borrow.
+    pub fn launching(&self) -> Generics {
+        let mut generics = self.declared.clone();
+        for Param { ty, .. } in self.params.iter().filter(|param| param.is_copied()) {
+            let is_named = !matches!(ty, Type::ImplTrait(_));
+            if is_named && mentions(ty.to_token_stream(), &names(&self.declared)) {
+                generics.make_where_clause().predicates.push(parse_quote!(#ty: '__launch));
+            }
+        }
+        generics
     }
 }
 
@@ -91,10 +112,6 @@ fn without_lifetimes(source: &Generics, lifetimes: &[Lifetime]) -> Generics {
     let predicates = predicates.filter(|predicate| matches!(predicate, WherePredicate::Type(_)));
     generics.make_where_clause().predicates = predicates.cloned().collect();
     Erase { lifetimes, elided: false, problem: None }.visit_generics_mut(&mut generics);
-    for param in source.type_params() {
-        let name = &param.ident;
-        generics.make_where_clause().predicates.push(parse_quote!(#name: 'static));
-    }
     generics
 }
 
@@ -152,11 +169,10 @@ fn name_lifetime(ty: &mut Type) -> Result<()> {
 /// state them.
 fn add_bounds(param: &mut Param, generics: &mut Generics) {
     let (bounded, bounds) = match &param.kind {
-        Kind::Value => (&param.ty, quote!(::warpweft::DeviceData + ::core::marker::Copy)),
-        Kind::Closure => (
-            &param.ty,
-            quote!(::core::marker::Copy + ::core::marker::Send + ::core::marker::Sync + 'static),
-        ),
+        Kind::Value => (&param.ty, quote!(::warpweft::KernelArg)),
+        Kind::Closure => {
+            (&param.ty, quote!(::core::marker::Copy + ::core::marker::Send + ::core::marker::Sync))
+        }
         Kind::Borrowed(Some(element)) | Kind::Out(element) => {
             (element, quote!(::warpweft::DeviceData))
         }
@@ -168,14 +184,6 @@ fn add_bounds(param: &mut Param, generics: &mut Generics) {
     } else if mentions(bounded.to_token_stream(), &names(generics)) {
         generics.make_where_clause().predicates.push(parse_quote!(#bounded: #bounds));
     }
-}
-
-fn mentions(tokens: TokenStream, names: &[&Ident]) -> bool {
-    tokens.into_iter().any(|token| match token {
-        TokenTree::Ident(ident) => names.contains(&&ident),
-        TokenTree::Group(group) => mentions(group.stream(), names),
-        _ => false,
-    })
 }
 
 /// Replaces lifetimes with `'static`.

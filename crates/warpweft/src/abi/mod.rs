@@ -1,11 +1,14 @@
 //! The plain data that kernels, the emulator and the back ends pass to each other.
 
 mod event;
+mod handle;
 mod request;
 mod shape;
 mod static_uses;
 
 pub use event::{Bytes, Event, Operation, Span};
+pub use handle::RawHandle;
+pub(crate) use handle::{Lender, Lent, Loans};
 pub use request::Request;
 pub(crate) use shape::{Shape, unravel, volume};
 pub(crate) use static_uses::StaticUses;

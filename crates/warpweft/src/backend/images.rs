@@ -219,6 +219,7 @@ pub(crate) fn compiled_kernel(
         name: entry.name.as_str().into(),
         code: Box::new(code),
         params: Some(Passing::new(&entry.params)),
+        listed: Some(&entry.params),
         static_uses: None,
         reporting: entry.reports.then(|| reporting(entry)),
         takes_report: entry.reports,

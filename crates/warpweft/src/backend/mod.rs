@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use warpweft_image::record::{KernelRecord, VariableRecord};
-use warpweft_image::{Derived, Template};
+use warpweft_image::{Derived, Param, Template};
 
 use crate::abi::{Shape, StaticUses};
 use crate::error::Result;
@@ -227,6 +227,8 @@ pub(crate) struct Kernel {
     pub code: Box<dyn Code>,
     /// How the entry takes the source's parameters. `None` if it takes each one whole.
     pub params: Option<Passing>,
+    /// The parameters as a manifest lists them, with their leaves.
+    pub listed: Option<&'static [Param]>,
     /// The statics that a Rust kernel can use, if there may be any.
     pub static_uses: Option<&'static StaticUses>,
     /// Set if the kernel can fail or print.

@@ -2,7 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 use std::ptr;
-use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use corosensei::Yielder;
@@ -15,7 +16,7 @@ use super::locals::Locals;
 use super::schedule::{Schedule, Wait};
 use super::shared::{SharedId, SharedMemory};
 use super::{Checks, Run, Shuffle, Site, Stop, device_memory};
-use crate::abi::{Event, Request, Shape, StaticUses, unravel, volume};
+use crate::abi::{Event, Lender, Loans, Request, Shape, StaticUses, unravel, volume};
 
 /// The kind of code that a thread is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +81,7 @@ pub(super) struct BlockGroup {
     /// These two are `None` for replay code.
     static_uses: Option<&'static StaticUses>,
     locals: Option<Locals>,
+    loans: Option<Arc<Loans>>,
     pub schedule: RefCell<Schedule>,
     /// The shared memory of each block in the group.
     shared: RefCell<Vec<SharedMemory>>,
@@ -131,6 +133,7 @@ impl BlockGroup {
             stays_parked: Cell::default(),
             was_unparked: Cell::default(),
             static_uses: run.static_uses,
+            loans: run.loans.cloned(),
             locals: run.locals.map(Locals::new),
             schedule: RefCell::new(Schedule::new(&shape, run.settings)),
             shared: RefCell::new(memories.collect()),
@@ -267,6 +270,30 @@ pub(crate) fn note_use(variable: &VariableRecord) {
     let uses = unsafe { BlockGroup::current() }.and_then(|group| group.static_uses);
     if let Some(uses) = uses.filter(|_| variable.space != MemorySpace::Constant) {
         uses.insert(record::key(variable.id), variable.writable != 0);
+    }
+}
+
+/// Panics unless the caller is a kernel that may use an allocation through a handle, and records that it does.
+#[inline]
+#[track_caller]
+pub(crate) fn use_handle(lender: &Lender, writes: bool) {
+    #[cold]
+    #[track_caller]
+    fn first_use(group: Option<&BlockGroup>, lender: &Lender, writes: bool, user: u64) {
+        let group = group.expect(
+            "a `DeviceSlice` can be read only in a kernel or in a parallel iterator's closure; on the \
+             host, use its buffer's `to_vec`",
+        );
+        assert!(lender.is_on_cpu, "the buffer of this `DeviceSlice` belongs to another device");
+        group.loans.iter().for_each(|loans| loans.note(lender.allocation(), writes));
+        lender.last_user.store(user, Relaxed);
+    }
+    // SAFETY: the group is not kept.
+    let group = unsafe { BlockGroup::current() };
+    let id = |group: &BlockGroup| group.loans.as_ref().map_or(Loans::UNRECORDED, |loans| loans.id);
+    let user = group.map_or(u64::MAX, |group| id(group) | u64::from(writes));
+    if lender.last_user.load(Relaxed) != user {
+        first_use(group, lender, writes, user);
     }
 }
 

@@ -45,13 +45,13 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use warpweft_image::Source;
 
-pub(crate) use current::{Caller, hooks, in_kernel, note_use};
+pub(crate) use current::{Caller, hooks, in_kernel, note_use, use_handle};
 pub(crate) use settings::{Checks, Settings};
 pub(crate) use shared::SharedId;
 pub(crate) use warp::Shuffle;
 
 use self::spare_workers::SpareWorkers;
-use crate::abi::{Shape, StaticUses, volume};
+use crate::abi::{Loans, Shape, StaticUses, volume};
 use crate::error::{Access, ErrorKind};
 use crate::log::log;
 use crate::sys::lock;
@@ -92,11 +92,13 @@ impl Stop {
 
 /// A kernel as rustc compiled it, as opposed to replay code.
 #[derive(Clone, Copy)]
-pub(crate) struct HostCode {
+pub(crate) struct HostCode<'a> {
     /// The address of the kernel's machine code, which the race checker scans for statics.
     pub entry: usize,
     /// The set in which the kernel records the statics that it uses.
     pub static_uses: &'static StaticUses,
+    /// Where the launch records the handles that it uses, if the runtime does not know them.
+    pub loans: Option<&'a Arc<Loans>>,
 }
 
 /// Calls `thread` once for each thread of the grid, and returns when none is running.
@@ -108,7 +110,7 @@ pub(crate) struct HostCode {
 pub(crate) unsafe fn run_grid(
     shape: &Shape,
     settings: Settings,
-    host_code: Option<HostCode>,
+    host_code: Option<HostCode<'_>>,
     thread: &(dyn Fn() + Sync),
 ) -> Result<(), Stop> {
     let (blocks, threads) = (volume(shape.grid), volume(shape.block));
@@ -130,6 +132,7 @@ pub(crate) unsafe fn run_grid(
         settings,
         checks: checked.map(|code| Arc::new(check::Launch::new(code.entry))),
         static_uses: host_code.map(|code| code.static_uses),
+        loans: host_code.and_then(|code| code.loans),
         locals,
         entry: host_code.map(|code| code.entry),
         thread,
@@ -172,6 +175,7 @@ struct Run<'a> {
     /// For host code: the statics that it has used, and the offsets of its thread-locals.
     static_uses: Option<&'static StaticUses>,
     locals: Option<&'static locals::Parts>,
+    loans: Option<&'a Arc<Loans>>,
     /// The address of host code's entry.
     entry: Option<usize>,
     thread: &'a (dyn Fn() + Sync),

@@ -3,6 +3,7 @@
 //! The bodies here are what the CPU device runs. Each function must stay out of line, without generic
 //! parameters and without `#[track_caller]`, or the compiler would not find its calls.
 
+use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use warpweft_image::record::{FunctionRecord, PtxRecord, SharedRecord};
@@ -93,6 +94,16 @@ pub fn fast_axes() -> u32 {
 #[inline(never)]
 pub fn unroll(count: u32) {
     let _ = count;
+}
+
+/// A word's bits, with some value in place of any that are uninitialised.
+#[inline(never)]
+pub fn freeze(mut word: MaybeUninit<u32>) -> u32 {
+    // SAFETY: the assembly is empty. The compiler must assume that it has written the word.
+    unsafe {
+        std::arch::asm!("/* {} */", in(reg) word.as_mut_ptr(), options(nostack, preserves_flags));
+        word.assume_init()
+    }
 }
 
 /// Runs inline PTX on its operands' slots.

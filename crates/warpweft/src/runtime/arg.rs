@@ -1,7 +1,6 @@
 //! Maps each kind of borrowed kernel parameter to the arguments that the host can pass for it.
 
 use std::marker::PhantomData;
-use std::sync::atomic;
 
 use bytemuck::Pod;
 
@@ -11,13 +10,18 @@ use super::order::Effect;
 use super::storage::{Mutable, Storage};
 use super::{Buffer, Slice};
 use crate::error::{Result, ensure, error};
-use crate::{BlockRows, DeviceCell, DeviceData, DynamicShared, Out2d, Out3d, OutChunks, WarpRows};
+use crate::{
+    BlockRows, DeviceCell, DeviceData, DeviceSlice, DynamicShared, Out2d, Out3d, OutChunks,
+    WarpRows,
+};
 
 /// A host value that can be passed for a kernel's parameter of type `P`.
 ///
 /// | Parameter | Argument |
 /// |---|---|
-/// | `&[T]`, `*const T` | `&Buffer<T>` |
+/// | `*const T` | `&Buffer<T>` |
+/// | `&[T]`, [`DeviceSlice<T>`] | `&Buffer<T>`, or a `DeviceSlice<T>` |
+/// | a [`KernelArg`](trait@crate::KernelArg) struct | the struct, or a reference to it |
 /// | `&T` | `&Buffer<T>` of one element |
 /// | `&[AtomicU32]` and other atomics, `&[DeviceCell<T>]`, or one of them | also `&mut Buffer<u32>`, `&mut Buffer<T>` |
 /// | `*mut T` | `&mut Buffer<T>` |
@@ -86,18 +90,6 @@ unsafe impl<T: DeviceData> SharedAs<T> for T {}
 // SAFETY: a cell is transparent.
 unsafe impl<T: DeviceData + Pod> SharedAs<T> for DeviceCell<T> {}
 
-macro_rules! atomics {
-    ($($atomic:ident: $value:ty),*) => {$(
-        const _: () = assert!(align_of::<atomic::$atomic>() == align_of::<$value>());
-        // SAFETY: an atomic has the size and validity of its value, and here its alignment too.
-        unsafe impl SharedAs<$value> for atomic::$atomic {}
-    )*};
-}
-
-atomics!(AtomicU8: u8, AtomicU16: u16, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize);
-atomics!(AtomicI8: i8, AtomicI16: i16, AtomicI32: i32, AtomicI64: i64, AtomicIsize: isize);
-atomics!(AtomicBool: bool);
-
 /// Implements [`Arg`], each entry as `[generics] argument => parameter, |value, arguments| body;`.
 macro_rules! args {
     ($([$($generics:tt)*] $argument:ty => $param:ty, |$value:pat_param, $to:ident| $body:expr;)*) => {$(
@@ -125,6 +117,15 @@ args! {
     [T: DeviceData, U: SharedAs<T>, S: Mutable] &'a mut Buffer<T, S> => &'static [U],
         // SAFETY: the launch borrows the buffer.
         |buffer, to| unsafe { to.borrowed(buffer.region(), Effect::owning::<U>(), [buffer.len()]) };
+
+    [T: DeviceData] DeviceSlice<'a, T> => &'static [T], |handle, to| {
+        // SAFETY: the handle borrows its buffer.
+        let region = unsafe { Region::of_handle(handle.raw()) };
+        to.pointer(region, Effect::of(handle.raw().access), [handle.len()]);
+    };
+    [T: DeviceData] DeviceSlice<'a, T> => DeviceSlice<'static, T>, |handle, to| to.holder(&handle);
+    [T: DeviceData, S: Storage] &'a Buffer<T, S> => DeviceSlice<'static, T>,
+        |buffer, to| to.holder(&buffer.device_slice());
 
     [T: DeviceData, S: Storage] &'a Buffer<T, S> => &'static T,
         |buffer, to| bind_one(buffer, Effect::sharing::<T>(), to);

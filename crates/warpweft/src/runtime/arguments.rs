@@ -1,5 +1,6 @@
 //! Collects a launch's arguments as bytes, and submits the launch.
 
+use std::alloc::Layout;
 use std::borrow::Cow;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;
@@ -46,6 +47,10 @@ pub struct Arguments {
     kept: SmallVec<[Arc<Allocation>; 8]>,
     /// Slice arguments whose contents have yet to be uploaded, each with its index.
     tables: Vec<(usize, Box<Bytes>)>,
+    /// Whether an argument may have [leaves](super::leaves).
+    pub(super) may_borrow: bool,
+    /// The start in `bytes`, and the layout, of each closure that is not empty.
+    pub(super) closures: SmallVec<[(usize, Layout); 2]>,
     dynamic_shared: usize,
     /// The first argument that is wrong, and why.
     wrong: Option<(usize, Error)>,
@@ -71,17 +76,80 @@ impl Arguments {
     /// Adds an argument.
     #[inline(always)]
     pub(crate) fn value<T: Copy>(&mut self, value: T) {
+        self.copy_of(&value);
+    }
+
+    /// Adds an argument that has the bytes of `value`.
+    #[inline(always)]
+    pub(super) fn copy_of<T>(&mut self, value: &T) {
+        self.bytes_of_value(bytes_of(std::slice::from_ref(value)));
+    }
+
+    #[inline(always)]
+    pub(super) fn bytes_of_value(&mut self, value: &Bytes) {
         let start = self.bytes.len();
-        if self.bytes.capacity() - start < size_of::<T>() {
-            self.bytes.reserve(size_of::<T>());
+        if self.bytes.capacity() - start < value.len() {
+            self.bytes.reserve(value.len());
         }
         // SAFETY: there is room for the value. This is several times faster than extending.
         unsafe {
-            self.bytes.as_mut_ptr().add(start).cast::<T>().write_unaligned(value);
-            self.bytes.set_len(start + size_of::<T>());
+            self.bytes
+                .as_mut_ptr()
+                .add(start)
+                .copy_from_nonoverlapping(value.as_ptr(), value.len());
+            self.bytes.set_len(start + value.len());
         }
         let end = u32::try_from(self.bytes.len()).expect("arguments are smaller than 4 GiB");
         self.spans.push(Span(start as u32, end));
+    }
+
+    /// The number of arguments.
+    pub(super) fn count(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// The number of bytes in all the arguments.
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    pub(super) fn get(&self, index: usize) -> &Bytes {
+        &self.bytes[self.spans[index].range()]
+    }
+
+    /// The bytes of all the arguments, with some value in each that was padding or of an enum's other variant.
+    #[inline(always)]
+    pub(super) fn all_initialised(&mut self) -> &[u8] {
+        // SAFETY: the assembly is empty. The compiler must assume that it has written every byte, so
+        // none is undefined afterwards.
+        unsafe {
+            std::arch::asm!("/* {} */", in(reg) self.bytes.as_mut_ptr(), options(nostack, preserves_flags));
+            self.bytes.assume_init_ref()
+        }
+    }
+
+    /// The part of [`all_initialised`](Self::all_initialised) that is one argument.
+    pub(super) fn initialised(&mut self, index: usize) -> &[u8] {
+        let range = self.spans[index].range();
+        &self.all_initialised()[range]
+    }
+
+    /// Overwrites a pointer in an argument.
+    pub(super) fn set_address(&mut self, index: usize, offset: usize, address: Address) {
+        let start = self.spans[index].range().start + offset;
+        self.bytes[start..][..size_of::<Address>()].copy_from_slice(bytes_of(&[address]));
+    }
+
+    /// Keeps only the first `count` arguments.
+    pub(super) fn truncate(&mut self, count: usize) {
+        self.spans.truncate(count);
+    }
+
+    /// Notes that the argument at `index` leads to `region`.
+    pub(crate) fn uses_for(&mut self, index: usize, region: Region, effect: Effect) {
+        self.uses(region, effect);
+        *self.users.last_mut().expect("a use was added") = index as u32;
     }
 
     /// Notes that the next argument points into `region`.
@@ -223,16 +291,11 @@ impl Arguments {
         if !grid.resolve(&mut shape, stream.device(), kernel, self.dynamic_shared)? {
             return Ok(());
         }
-        // A precondition may read a field of an enum's other variant, whose bytes are then
-        // uninitialised.
-        // SAFETY: the assembly is empty. The compiler must assume that it has written every byte, so
-        // none is undefined afterwards.
-        unsafe {
-            std::arch::asm!("/* {} */", in(reg) self.bytes.as_mut_ptr(), options(nostack, preserves_flags))
-        };
+        // A precondition may read a field of an enum's other variant.
+        self.all_initialised();
         let bytes = &*self.bytes;
         let integer = |(offset, size): Place| {
-            // SAFETY: the assembly has initialised all the bytes.
+            // SAFETY: all the bytes have just been initialised.
             integer(unsafe { bytes[offset..offset + size].assume_init_ref() })
         };
         let entry = kernel.entry_for(&shape, integer);
@@ -325,11 +388,10 @@ impl Arguments {
     fn upload_indirect(&mut self, stream: &Stream, indirect: &[(usize, usize)]) -> Result<()> {
         for (index, table) in std::mem::take(&mut self.tables) {
             let address = self.upload(stream, &table, align_of::<usize>())?;
-            let start = self.spans[index].range().start;
-            self.bytes[start..][..size_of::<Address>()].copy_from_slice(bytes_of(&[address]));
+            self.set_address(index, 0, address);
         }
         for &(index, align) in indirect {
-            let value = self.bytes[self.spans[index].range()].to_vec();
+            let value = self.get(index).to_vec();
             let address = self.upload(stream, &value, align)?;
             self.value(address);
         }
@@ -375,7 +437,7 @@ impl Arguments {
 }
 
 #[inline(always)]
-fn integer(bytes: &[u8]) -> u64 {
+pub(super) fn integer(bytes: &[u8]) -> u64 {
     match (bytes.as_array(), bytes.as_array()) {
         (Some(&word), _) => u64::from_le_bytes(word),
         (_, Some(&half)) => u32::from_le_bytes(half).into(),

@@ -42,6 +42,18 @@ struct Shared {
     stack_size: AtomicUsize,
 }
 
+/// A device as a number, for a value that a launch copies. The compiler would take a [`Device`] there for a pointer that
+/// device code might follow.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DeviceAddress(usize);
+
+impl DeviceAddress {
+    pub fn device(self) -> Device {
+        // SAFETY: the address is that of a device's state, which is never freed.
+        Device(unsafe { &*std::ptr::with_exposed_provenance(self.0) })
+    }
+}
+
 /// A Rust kernel that is loaded on a device.
 pub(super) struct RustKernel {
     pub kernel: &'static Kernel,
@@ -93,6 +105,15 @@ impl Device {
     /// Whether this is a GPU, and not the CPU or replay device.
     pub fn is_gpu(&self) -> bool {
         matches!(self.0.id, Id::Cuda(_))
+    }
+
+    pub(crate) fn address(&self) -> DeviceAddress {
+        DeviceAddress(std::ptr::from_ref(self.0).expose_provenance())
+    }
+
+    /// Whether this is the CPU device, which runs rustc's own code.
+    pub(crate) fn is_cpu(&self) -> bool {
+        self.0.id == Id::Cpu
     }
 
     /// The number of free bytes of device memory.

@@ -1,6 +1,5 @@
 //! Graphs: work that is recorded once and launched many times.
 
-use std::alloc::Layout;
 use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -8,7 +7,6 @@ use std::sync::{Arc, Mutex};
 use super::memory::Region;
 use super::order::{Effect, Intent, Step, Use};
 use super::{AsStream, Device, Stream};
-use crate::backend::Space;
 use crate::error::Result;
 use crate::sys::lock;
 
@@ -62,7 +60,7 @@ impl Device {
     /// stream cannot be waited for, and has no events. Work that this thread sends to another of the
     /// device's streams meanwhile is an error, since it would be missing from the graph.
     pub fn capture(&self, record: impl FnOnce(&Stream) -> Result<()>) -> Result<Graph> {
-        let token = Region::allocate(&self.default_stream(), Space::Device, Layout::new::<()>())?;
+        let token = Region::token(&self.default_stream())?;
         let stream = self.stream()?;
         self.timeline().begin_capture(stream.id())?;
         let capture = Capture(&stream, &token);

@@ -8,11 +8,14 @@ use warpweft_image::record::KernelRecord;
 
 use super::arguments::Arguments;
 use super::device::RustKernel;
-use super::order::Effect;
+use super::leaves::Unlisted;
+use super::memory::Region;
+use super::order::{Effect, Use};
 use super::{Arg, AsStream, Device, Grid, Writable};
 use crate::abi::Shape;
 use crate::backend::Kernel;
 use crate::error::{Error, Result, ensure};
+use crate::kernel::params::holder::{Closure, KernelArg};
 
 /// A call of a kernel, with its arguments, that has not been launched yet.
 #[must_use = "calling a kernel does nothing until it is launched: add `.launch(&device, grid)`"]
@@ -32,6 +35,9 @@ impl Launch<'_> {
         let stream = on.as_stream();
         let RustKernel { kernel, variants } = stream.device().kernel(self.record)?;
         let params = self.record.params.get();
+        debug_assert!(self.arguments.sizes().eq(params.iter().map(|param| param.size as usize)));
+        // SAFETY: `__new`'s caller gave the kernel its arguments, and the launch has their borrows.
+        let lent = self.arguments.may_borrow.then(|| unsafe { self.arguments.lend(kernel) });
         let name = |index: usize| format!("`{}`", params[index].name.get());
         self.arguments.check(stream.device(), &name).map_err(|why| self.failed(why))?;
         if grid.is_auto() {
@@ -40,10 +46,39 @@ impl Launch<'_> {
         if grid.is_empty() {
             self.require_no_output(&grid).map_err(|why| self.failed(why))?;
         }
-        debug_assert!(self.arguments.sizes().eq(params.iter().map(|param| param.size as usize)));
+        let (record, arguments) = (self.record, &mut self.arguments);
         // SAFETY: `__new`'s caller gave the kernel its arguments, which borrow what they point at.
-        unsafe { self.arguments.launch(&stream, kernel, variants.as_ref(), &grid, None) }
-            .map_err(|why| self.failed(why))
+        let launched = unsafe {
+            match lent.unwrap_or(Some(None)) {
+                Some(keep) => arguments.launch(&stream, kernel, variants.as_ref(), &grid, keep),
+                None => Unlisted { record, kernel, stream: &stream }.launch(arguments, &grid),
+            }
+        };
+        launched.map_err(|why| self.failed(why))
+    }
+
+    /// Whether the launch would print, or could write a static or any memory but `own`. It launches nothing.
+    pub(crate) fn has_effects(mut self, device: &Device, own: &Region) -> Result<bool> {
+        let kernel = device.kernel(self.record)?.kernel;
+        // SAFETY: `__new`'s caller gave the kernel its arguments, and the launch has their borrows.
+        let is_listed = unsafe { self.arguments.lend(kernel) }.is_some();
+        let writes = |(_, used): (usize, &Use)| used.effect.writes() && !used.region.is(own);
+        Ok(!is_listed
+            || self.arguments.buffers().any(writes)
+            || kernel.static_uses.is_some()
+            || kernel.reporting.is_some_and(|needs| needs.prints || needs.locks))
+    }
+
+    /// Adds an argument that the caller keeps for as long as the launch.
+    #[inline]
+    pub(crate) fn add<T: KernelArg>(&mut self, value: &T) {
+        self.arguments.holder(value);
+    }
+
+    /// Makes the launch write `token`, which then has its failure or that of its inputs.
+    pub(crate) fn marking(mut self, token: &Region) -> Self {
+        self.arguments.uses_for(0, token.clone(), Effect::Exclusive);
+        self
     }
 
     /// How many blocks of `threads` threads each multiprocessor of `device` can run at once, given the
@@ -88,7 +123,7 @@ impl Launch<'_> {
         for (index, used) in buffers().filter(|(_, used)| used.effect == Effect::Exclusive) {
             let param = &self.record.params.get()[index];
             ensure!(
-                used.region.bytes() == 0 || param.access == Some(Access::Shared) && !has_work,
+                used.region.bytes() == 0 || param.access != Some(Access::Exclusive) && !has_work,
                 InvalidInput,
                 "the grid has no threads, so the output `{}`, which is not empty, would stay unwritten",
                 param.name.get()
@@ -117,8 +152,13 @@ impl<'a> Launch<'a> {
     }
 
     #[inline]
-    pub fn __value<T: Copy>(&mut self, value: T) {
-        self.arguments.value(value);
+    pub fn __value<T: KernelArg>(&mut self, value: T) {
+        self.arguments.holder(&value);
+    }
+
+    #[inline]
+    pub fn __closure<F: Copy + Send + Sync + 'a>(&mut self, closure: F) {
+        self.arguments.holder(&Closure(closure));
     }
 
     #[inline]

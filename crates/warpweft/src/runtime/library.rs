@@ -104,6 +104,7 @@ impl Task {
         let mut kernel = native_kernel(
             launch.record,
             static_uses.expect("a native kernel has a set of statics"),
+            None,
         );
         kernel.reporting = Some(Reporting::plain(self.name, true));
         self.uses.into_iter().for_each(|used| launch.arguments.uses(used.region, used.effect));

@@ -3,8 +3,8 @@
 //! They are built on a [back end](crate::backend), which runs commands, and on [`order`], which
 //! decides what waits for what and how far a failure spreads.
 
-mod arg;
-mod arguments;
+pub(crate) mod arg;
+pub(crate) mod arguments;
 mod auto_grid;
 mod device;
 mod event;
@@ -12,6 +12,7 @@ mod graph;
 mod grid;
 mod heap;
 mod launch;
+mod leaves;
 pub(crate) mod library;
 pub(crate) mod memory;
 mod module;
@@ -25,12 +26,14 @@ mod walk;
 
 pub use arg::{Arg, Layers, Rows, Writable};
 pub use device::Device;
+pub(crate) use device::DeviceAddress;
 pub use event::{Event, EventFuture};
 pub use graph::Graph;
 pub use grid::{Extent, Grid};
 pub use launch::Launch;
 pub use memory::{
-    Array, Buffer, HostMut, HostRef, ManagedBuffer, PinnedBuffer, Slice, SliceMut, storage,
+    Array, Buffer, HasAtomic, HostMut, HostRef, ManagedBuffer, PinnedBuffer, Slice, SliceMut,
+    storage,
 };
 pub use module::{Call, Function, Module};
 pub use raw::RawWork;

@@ -78,6 +78,7 @@ impl Module {
             default_stack_size: 0,
             takes_heap: false,
             derived: &[],
+            listed: None,
             launch_bound: None,
             block: None,
             fast_entry: Err("it comes from a module that was loaded at run time"),

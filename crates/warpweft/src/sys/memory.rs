@@ -71,3 +71,12 @@ unsafe fn map(at: *mut c_void, len: usize, access: c_int, flags: c_int) -> io::R
         start => Ok(start.cast()),
     }
 }
+
+/// Whether an address lies in any of the process's mappings.
+pub(crate) fn is_mapped(address: usize) -> bool {
+    // SAFETY: neither call changes anything. The second fails if the page is not mapped.
+    unsafe {
+        let page = address & (libc::sysconf(libc::_SC_PAGESIZE) as usize).wrapping_neg();
+        page != 0 && libc::msync(std::ptr::without_provenance_mut(page), 1, libc::MS_ASYNC) == 0
+    }
+}

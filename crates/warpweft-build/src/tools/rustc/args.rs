@@ -136,10 +136,14 @@ impl Args {
         self.0.extend(words.into_iter().map(|word| Arg::Other(word.into())));
     }
 
-    /// The options that make rustc save its bitcode, with lines for diagnostics to point at.
-    pub fn bitcode_options(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let lines = (!self.enables("debuginfo")).then_some("-Cdebuginfo=line-tables-only");
-        ["-Csave-temps"].into_iter().chain(lines)
+    /// The options that make rustc save the bitcode of `krate`, with lines for diagnostics to point at. A crate that
+    /// can launch kernels also describes its types, from which the compiler learns what a closure has captured.
+    pub fn bitcode_options(&self, krate: &Crate) -> impl Iterator<Item = &'static str> + use<> {
+        let debug = match krate.can_launch() {
+            true => Some("-Cdebuginfo=2"),
+            false => (!self.enables("debuginfo")).then_some("-Cdebuginfo=line-tables-only"),
+        };
+        ["-Csave-temps"].into_iter().chain(debug)
     }
 
     /// Returns the style in which cargo wants diagnostics rendered.
@@ -202,7 +206,10 @@ mod tests {
     #[test]
     fn line_tables_are_added_only_where_there_is_no_debug_information() {
         for (line, added) in [("a.rs", true), ("-g -Cdebuginfo=0", true), ("-g", false)] {
-            assert_eq!(parse(line).bitcode_options().count(), 1 + usize::from(added), "{line}");
+            let rustc = Rustc { program: PathBuf::new(), target: None, sysroot: None };
+            let krate = Crate { name: "a".into(), rustc, dev: true, externs: Vec::new() };
+            let count = parse(line).bitcode_options(&krate).count();
+            assert_eq!(count, 1 + usize::from(added), "{line}");
         }
     }
 }

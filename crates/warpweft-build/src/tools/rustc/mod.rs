@@ -136,11 +136,12 @@ impl<'a> Compilation<'a> {
         // units are still in use.
         let incremental = self.args.codegen("incremental").is_some() && !self.args.enables("lto");
         let previous = self.sidecar.begin(incremental)?;
+        self.sidecar.mark_launches(self.krate.name == "warpweft" || self.krate.can_launch())?;
         let temporaries = Temporaries::new(&self.out_dir, &self.stem, incremental);
         temporaries.remove()?;
 
         let mut args = self.args.clone();
-        args.extend(args.bitcode_options());
+        args.extend(args.bitcode_options(&self.krate));
         args.remove_codegen("incremental");
         let cache = self.sidecar.incremental_dir();
         args.extend(incremental.then(|| format!("-Cincremental={}", cache.display())));

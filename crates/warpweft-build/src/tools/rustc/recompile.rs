@@ -41,7 +41,7 @@ fn arguments(compilation: &Compilation, dir: &Path) -> Args {
     for option in ["--emit", "--error-format", "--json", "--out-dir"] {
         args.rewrite(option, |_| None);
     }
-    args.extend(args.bitcode_options());
+    args.extend(args.bitcode_options(&compilation.krate));
     args.extend(["--emit=metadata,llvm-bc", "-Cno-prepopulate-passes", "-Clto=off", "-Awarnings"]);
     args.extend([format!("--out-dir={}", dir.display())]);
     args

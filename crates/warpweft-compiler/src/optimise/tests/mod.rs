@@ -91,13 +91,9 @@ fn kernel_of(function: Value) -> Kernel {
         param.access = value.ty().is_pointer().then_some(access);
         spec.params.push(param);
         params.push(Param {
-            unchecked: false,
-            pointers: Vec::new(),
             pointee_align: 4,
             element: if is_slice { 4 } else { 0 },
-            view_axes: 0,
-            walk_axes: 0,
-            layout: 0,
+            ..Param::default()
         });
     }
     let key = record::key_from_words([0; 2]);

@@ -2,21 +2,22 @@
 
 use std::alloc::Layout;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
 use warpweft_image::record::{self, KernelRecord};
 use warpweft_image::replay;
 
 use super::{MAX_SHARED_MEMORY, MAX_THREADS};
-use crate::abi::{Shape, StaticUses};
+use crate::abi::{Loans, Shape, StaticUses};
 use crate::backend::{Code, Kernel, Reporting, images};
 use crate::emulator::{self, Checks, HostCode, Settings, Stop};
 use crate::error::Result;
 use crate::log::log;
 
 /// Runs one thread of a kernel, given the address of each parameter.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) enum Entry {
-    Native(record::Entry, &'static StaticUses),
+    Native(record::Entry, &'static StaticUses, Option<Arc<Loans>>),
     Replay(replay::Entry),
 }
 
@@ -46,29 +47,31 @@ pub(super) fn layout(size: u64, align: u64) -> Layout {
 }
 
 /// Describes a kernel as rustc compiled it. As it runs, it records the statics that it uses in
-/// `static_uses`.
+/// `static_uses`, and the handles in `loans`.
 pub(crate) fn native_kernel(
     record: &'static KernelRecord,
     static_uses: &'static StaticUses,
+    loans: Option<Arc<Loans>>,
 ) -> Kernel {
     let params = record.params.get();
     let code = CpuCode {
-        entry: Entry::Native(record.entry, static_uses),
+        entry: Entry::Native(record.entry, static_uses, loans),
         params: params.iter().map(|param| layout(param.size, param.align)).collect(),
         // An unoptimised call copies its arguments several times.
         stack_reserve: 8 * params.iter().map(|param| param.size as usize).sum::<usize>(),
     };
     let name = record.name.get();
-    // Only the manifest knows what a panic would do to a GPU.
-    let traps = images::find_kernel(record)
-        .inspect_err(|why| {
-            log!(TRACE, "assuming that a panic in `{name}` would not stop a GPU: {why}")
-        })
-        .is_ok_and(|(_, entry)| entry.traps);
+    // Only the manifest knows what a panic would do to a GPU, and what a closure holds.
+    let found = images::find_kernel(record).inspect_err(|why| {
+        log!(TRACE, "assuming that a panic in `{name}` would not stop a GPU: {why}")
+    });
+    let entry = found.ok().map(|(_, entry)| entry);
+    let traps = entry.is_some_and(|entry| entry.traps);
     Kernel {
         name: name.into(),
         code: Box::new(code),
         params: None,
+        listed: entry.map(|entry| &*entry.params),
         static_uses: Some(static_uses),
         reporting: Some(Reporting::plain(name, traps)),
         takes_report: false,
@@ -118,7 +121,7 @@ impl Call {
         // Rounding up lets most kernels reuse the same stacks.
         let stack_size =
             (shape.stack_size * STACK_SCALE + code.stack_reserve).next_multiple_of(1 << 16);
-        let (entry, shape) = (code.entry, Shape { stack_size, ..*shape });
+        let (entry, shape) = (code.entry.clone(), Shape { stack_size, ..*shape });
         let settings = match entry {
             Entry::Native(..) => Settings::get()?,
             // Replay code reports no events to the race checker.
@@ -134,8 +137,8 @@ impl Call {
     /// The memory that the parameters point at allows what the kernel does.
     pub unsafe fn run(&self) -> Result<(), Stop> {
         let host_code = match self.entry {
-            Entry::Native(entry, static_uses) => {
-                Some(HostCode { entry: entry as usize, static_uses })
+            Entry::Native(entry, static_uses, ref loans) => {
+                Some(HostCode { entry: entry as usize, static_uses, loans: loans.as_ref() })
             }
             Entry::Replay(_) => None,
         };
@@ -147,7 +150,7 @@ impl Call {
         // SAFETY: the contract of `run`.
         unsafe {
             match self.entry {
-                Entry::Native(entry, _) => entry(self.params.as_ptr()),
+                Entry::Native(entry, ..) => entry(self.params.as_ptr()),
                 Entry::Replay(entry) => entry(self.params.as_ptr()),
             }
         }

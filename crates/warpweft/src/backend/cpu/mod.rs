@@ -133,7 +133,7 @@ impl Backend for Cpu {
         if self.replays {
             replay::kernel(record)
         } else {
-            Ok(code::native_kernel(record, StaticUses::leak()))
+            Ok(code::native_kernel(record, StaticUses::leak(), None))
         }
     }
 

@@ -30,7 +30,8 @@ use super::layout;
     message = "`{Self}` cannot cross between the host and a device",
     label = "not `DeviceData`",
     note = "for a type of your own, add `#[derive(DeviceData)]`; wrap another crate's `Pod` type in `warpweft::Plain`",
-    note = "references, `Box`, `Vec` and `String` point into host memory: upload their contents, and take a slice"
+    note = "references, `Box`, `Vec` and `String` point into host memory: upload their contents, and take a slice",
+    note = "a type that holds a `DeviceSlice` can derive `KernelArg`, but cannot be stored in device memory"
 )]
 pub unsafe trait DeviceData: Send + Sync + 'static {
     /// Whether a value can change through a shared reference, as cells and atomics can.

@@ -5,24 +5,25 @@ use std::any::TypeId;
 use warpweft_image::Owner;
 use warpweft_image::record::{ParamRecord, Text};
 
-use super::data::DeviceData;
+use super::holder::{KernelArg, witness};
 use super::layout;
 use super::param::Param;
 
 /// Describes a parameter that is passed by value.
-pub const fn value<T: DeviceData + Copy>(name: &'static str) -> ParamRecord {
-    let (primitive, layout) = (Text::new(T::PRIMITIVE), layout::of::<T>());
-    ParamRecord { unchecked: false, primitive, layout, ..closure::<T>(name) }
+pub const fn value<T: KernelArg>(name: &'static str) -> ParamRecord {
+    let (primitive, layout) = (Text::new(T::__PRIMITIVE), T::__LAYOUT);
+    let witness = if T::__MAY_BORROW { witness::<T>() } else { None };
+    ParamRecord { witness, primitive, layout, ..closure::<T>(name) }
 }
 
-/// Describes a closure, whose captures only the compiler can check.
-pub const fn closure<F: Copy + Send + Sync + 'static>(name: &'static str) -> ParamRecord {
+/// Describes a closure, whose captures only the compiler can list.
+pub const fn closure<F>(name: &'static str) -> ParamRecord {
     ParamRecord {
         name: Text::new(name),
         size: size_of::<F>() as u64,
         align: align_of::<F>() as u64,
         access: None,
-        unchecked: true,
+        witness: witness::<F>(),
         pointee_align: 1,
         element_size: 0,
         view_axes: 0,
@@ -41,7 +42,7 @@ pub const fn borrowed<P: Param>(name: &'static str) -> ParamRecord {
         size: P::SIZE as u64,
         align: P::ALIGN as u64,
         access: P::ACCESS,
-        unchecked: false,
+        witness: P::WITNESS,
         pointee_align: P::POINTEE_ALIGN as u64,
         element_size: P::ELEMENT_SIZE as u64,
         view_axes: P::VIEW_AXES,
@@ -81,7 +82,8 @@ pub const fn min_blocks(bound: i128) -> u32 {
     bound as u32
 }
 
-/// An identity for the source location and generic instance in which a closure is written.
+/// An identity for the source location and generic instance in which a closure is written. One that captures nothing
+/// is `'static` even where the generic arguments are not.
 pub const fn site_id<F: 'static>(_: &F) -> TypeId {
     TypeId::of::<F>()
 }
@@ -94,7 +96,7 @@ impl Arguments {
     ///
     /// # Safety
     ///
-    /// The argument at `index` is an aligned `T`, which is `Copy`.
+    /// The argument at `index` is an aligned `T`, which is `Copy` or a [`KernelArg`].
     #[inline(always)]
     pub unsafe fn value<T>(&self, index: usize) -> T {
         // SAFETY: the caller's contract.

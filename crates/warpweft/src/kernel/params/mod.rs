@@ -3,6 +3,8 @@
 pub mod data;
 pub mod describe;
 pub mod foreign;
+pub mod handle;
+pub mod holder;
 pub mod layout;
 pub mod out;
 pub mod out_axes;

@@ -18,7 +18,8 @@ use crate::kernel::check;
 #[diagnostic::on_unimplemented(
     message = "a kernel cannot take `{Self}`",
     label = "not a kernel parameter",
-    note = "a kernel borrows device memory as `&[T]`, `&T`, `Out<T>`, `Out2d<T>` or a raw pointer, where `T: DeviceData`"
+    note = "a kernel borrows device memory as `&[T]`, `&T`, `Out<T>`, `Out2d<T>` or a raw pointer, where `T: DeviceData`",
+    note = "for a struct of your own that holds `DeviceSlice`s, add `#[derive(KernelArg)]`"
 )]
 pub unsafe trait Param {
     /// The type that the kernel receives.
@@ -46,6 +47,8 @@ pub unsafe trait Param {
     const WALK_OWNER: Owner = Owner::Thread;
     /// The name of the primitive element type, or the empty string.
     const PRIMITIVE: &'static str;
+    /// For a wire value that holds handles, its [witness](super::holder::witness).
+    const WITNESS: Option<fn()> = None;
 
     /// Makes one thread's parameter.
     ///

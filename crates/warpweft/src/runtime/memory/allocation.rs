@@ -2,8 +2,13 @@
 
 use std::alloc::Layout;
 use std::fmt;
-use std::sync::Arc;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
+use warpweft_image::Access;
+
+use crate::abi::{Lender, Lent, RawHandle};
 use crate::backend::{ALIGN, Address, Owner, Space};
 use crate::error::{ErrorKind, Result, error};
 use crate::log::log;
@@ -16,7 +21,9 @@ pub(crate) struct Allocation {
     pub resource: ResourceId,
     space: Space,
     address: Address,
-    bytes: usize,
+    /// The bytes that its buffer covers, which are fewer than were allocated once that has been truncated.
+    bytes: AtomicUsize,
+    lender: Lender,
     /// Set if kernels can access the memory by name, as a static or a global array.
     pub name: Option<Name>,
     /// Whether any use of the memory must be ordered against every kernel. That is so if kernels can
@@ -131,17 +138,57 @@ impl Region {
         name: Option<Name>,
     ) -> Result<Region> {
         let taken = space == Space::Managed && !device.properties().concurrent_managed_access;
-        let allocation = Allocation {
+        let resource = device.timeline().track(stream)?;
+        let allocation = Arc::new_cyclic(|own: &Weak<Allocation>| Allocation {
             device: device.clone(),
-            resource: device.timeline().track(stream)?,
+            resource,
             space,
             address,
-            bytes,
+            bytes: bytes.into(),
+            lender: Lender::new(own.clone(), device.is_cpu()),
             excludes_kernels: name.is_some() || taken,
             name,
             owner,
-        };
-        Ok(Region { allocation: Arc::new(allocation), offset: 0, bytes })
+        });
+        Ok(Region { allocation, offset: 0, bytes })
+    }
+
+    /// An empty allocation, by which work can be ordered and a failure passed on.
+    pub(crate) fn token(stream: &Stream) -> Result<Region> {
+        Region::allocate(stream, Space::Device, Layout::new::<()>())
+    }
+
+    /// A handle to the region, which holds `len` values of `T`. It is valid while the allocation lives.
+    #[inline]
+    pub(crate) fn handle<T>(&self, len: usize, access: Access) -> RawHandle {
+        const { assert!(size_of::<T>() <= u32::MAX as usize, "an element is smaller than 4 GiB") };
+        let (ptr, lender) = (self.address().ptr(), NonNull::from(&self.allocation.lender));
+        RawHandle { ptr, len, lender, element: size_of::<T>() as u32, access }
+    }
+
+    /// The memory that a handle is to.
+    ///
+    /// # Safety
+    ///
+    /// The handle's allocation is alive.
+    pub(crate) unsafe fn of_handle(handle: &RawHandle) -> Region {
+        // SAFETY: the caller's contract.
+        let whole = Region::of_lent(unsafe { handle.lender.as_ref() }.allocation());
+        let offset = handle.ptr.addr() - whole.address().ptr().addr();
+        Region { offset, bytes: handle.len * handle.element as usize, ..whole }
+    }
+
+    /// The whole of an allocation that a [`Lender`] has given.
+    pub(crate) fn of_lent(allocation: Lent) -> Region {
+        let allocation = allocation.downcast::<Allocation>().expect("a lender is in an allocation");
+        Region { offset: 0, bytes: allocation.bytes.load(Relaxed), allocation }
+    }
+
+    /// Makes the first `bytes` bytes of this region, which is a whole allocation, count as all of it.
+    pub(crate) fn truncate(&mut self, bytes: usize) {
+        assert!(self.is_whole() && bytes <= self.bytes, "only a whole allocation is truncated");
+        self.allocation.bytes.store(bytes, Relaxed);
+        self.bytes = bytes;
     }
 
     #[inline]
@@ -169,7 +216,12 @@ impl Region {
     }
 
     pub(crate) fn is_whole(&self) -> bool {
-        self.bytes == self.allocation.bytes
+        self.bytes == self.allocation.bytes.load(Relaxed)
+    }
+
+    pub(crate) fn is(&self, other: &Region) -> bool {
+        Arc::ptr_eq(&self.allocation, &other.allocation)
+            && (self.offset, self.bytes) == (other.offset, other.bytes)
     }
 
     pub(crate) fn overlaps(&self, other: &Region) -> bool {
@@ -181,6 +233,11 @@ impl Region {
     /// this region.
     pub(crate) fn lease(&self, intent: Intent) -> Result<Lease> {
         self.device().timeline().lease(&self.allocation, intent)
+    }
+
+    /// Waits for the work that writes the memory, and returns any failure that has poisoned it.
+    pub(crate) fn wait(&self) -> Result<()> {
+        self.lease(Intent::Read).map(drop)
     }
 }
 

@@ -5,6 +5,7 @@ mod array;
 mod buffer;
 mod create;
 mod global_array;
+mod handles;
 mod host_access;
 #[cfg(feature = "ndarray")]
 mod ndarray;
@@ -18,5 +19,6 @@ pub use allocation::Region;
 pub(crate) use allocation::{Allocation, Name, layout_of};
 pub use array::Array;
 pub use buffer::{Buffer, ManagedBuffer, PinnedBuffer, Slice, SliceMut};
+pub use handles::HasAtomic;
 pub use host_access::{HostMut, HostRef};
 pub(crate) use statics::Statics;

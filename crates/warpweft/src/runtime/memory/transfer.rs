@@ -56,7 +56,7 @@ impl Region {
         })
     }
 
-    pub(super) unsafe fn zero(&self, stream: &Stream) -> Result<()> {
+    pub(crate) unsafe fn zero(&self, stream: &Stream) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe { self.set(stream, &[0]) }
     }
@@ -113,7 +113,7 @@ impl Region {
     }
 
     /// Queues a copy from a region of the same length.
-    pub(super) unsafe fn copy_from(&self, stream: &Stream, source: &Region) -> Result<()> {
+    pub(crate) unsafe fn copy_from(&self, stream: &Stream, source: &Region) -> Result<()> {
         let uses = [Use::replacing(self), Use::reading(source)];
         stream.submit(Work::using(&uses), |queue, _| match self.bytes() {
             0 => Ok(()),

@@ -57,6 +57,11 @@ impl Timeline {
         orphan.map_or(Ok(()), |failure| Err(failure.error))
     }
 
+    /// Waits for a stream's work, and leaves its failures for other waits.
+    pub fn settle_stream(&self, stream: StreamId) -> Result<()> {
+        self.flush(stream).map(drop)
+    }
+
     /// Waits for the work on every stream, and leaves its failures for other waits.
     pub fn settle_all(&self) -> Result<Vec<Mark>> {
         let marks = self.with(|state| Ok(state.streams.ends().collect::<Vec<_>>()))?;

@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use warpweft_image::Access;
+
 use super::named::StaticAccess;
 use super::reports::ReportHandle;
 use crate::DeviceData;
@@ -34,6 +36,15 @@ impl Effect {
     /// The effect of a `&[T]` that was made from an exclusive borrow.
     pub const fn owning<T: DeviceData>() -> Effect {
         if T::INTERIOR_MUTABLE { Effect::Exclusive } else { Effect::Read }
+    }
+
+    /// The effect of a handle.
+    pub fn of(access: Access) -> Effect {
+        match access {
+            Access::Read => Effect::Read,
+            Access::Shared => Effect::Shared,
+            _ => Effect::Exclusive,
+        }
     }
 
     pub fn writes(self) -> bool {
