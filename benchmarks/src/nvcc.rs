@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 /// The cubin that nvcc makes for `sm_{sm}` of the source called `name`. A source is a name and a text.
 pub fn build(sources: &[(&str, &str)], name: &str, sm: u32) -> Result<Vec<u8>> {
-    let nvcc = find().context("cannot find nvcc: put it on the PATH, or set CUDA_HOME")?;
+    let nvcc = find()?;
     let folder = tempfile::tempdir()?;
     for (name, text) in sources {
         fs::write(folder.path().join(name), text)?;
@@ -23,10 +23,11 @@ pub fn build(sources: &[(&str, &str)], name: &str, sm: u32) -> Result<Vec<u8>> {
     Ok(fs::read(cubin)?)
 }
 
-fn find() -> Option<PathBuf> {
+pub fn find() -> Result<PathBuf> {
     let home = env::var_os("CUDA_HOME").map(|home| PathBuf::from(home).join("bin"));
     let path = env::var_os("PATH").unwrap_or_default();
     let folders =
         home.into_iter().chain(env::split_paths(&path)).chain(["/usr/local/cuda/bin".into()]);
-    folders.map(|folder| folder.join("nvcc")).find(|nvcc| nvcc.is_file())
+    let found = folders.map(|folder| folder.join("nvcc")).find(|nvcc| nvcc.is_file());
+    found.context("cannot find nvcc: put it on the PATH, or set CUDA_HOME")
 }

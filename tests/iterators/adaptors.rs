@@ -11,9 +11,17 @@ fn a_chain_of_indexed_steps_gives_rayons_items() -> Result<()> {
     let device = Device::best()?;
     for len in LENGTHS {
         let (a, b) = (numbers(len), orders(len + 3));
-        same_items!(device, |a, b| a.par_iter().copied().zip(&b).enumerate().map(|(i, (a, b))| (i, a % 7, *b)));
+        same_items!(device, |a, b| a.par_iter().copied().zip(&b).enumerate().map(|(i, (a, b))| (
+            i,
+            a % 7,
+            *b
+        )));
         same_items!(device, |a| a.par_iter().skip(2).rev().step_by(3).take(700).cloned());
-        same_items!(device, |a| a.par_chunks(5).zip(a.par_windows(3)).map(|(chunk, window)| (chunk.len(), chunk[0], window[2])));
+        same_items!(device, |a| a.par_chunks(5).zip(a.par_windows(3)).map(|(chunk, window)| (
+            chunk.len(),
+            chunk[0],
+            window[2]
+        )));
     }
     let squares = device.par_range(7..1000).map(|i| i * i).collect::<Buffer<_>>()?;
     assert_eq!(squares.to_vec()?, (7..1000).into_par_iter().map(|i| i * i).collect::<Vec<usize>>());
@@ -29,7 +37,8 @@ fn filters_keep_the_order_of_items_with_padding_and_enums() -> Result<()> {
             same_items!(device, |all| all.par_iter().filter(|order| order.cents > floor).copied());
         }
         let split = |order: &Order| order.is_gift.then_some((order.state, order.id));
-        let (states, ids): (Buffer<_>, Buffer<_>) = device.upload(&all)?.par_iter().filter_map(split).unzip()?;
+        let (states, ids): (Buffer<_>, Buffer<_>) =
+            device.upload(&all)?.par_iter().filter_map(split).unzip()?;
         assert_eq!((states.to_vec()?, ids.to_vec()?), all.par_iter().filter_map(split).unzip());
     }
     Ok(())
@@ -40,8 +49,12 @@ fn a_long_filter_gives_rayons_items_from_any_alignment() -> Result<()> {
     let (device, all) = (Device::best()?, numbers(LONG));
     let buffer = device.upload(&all)?;
     for (start, below) in [(0, u32::MAX / 3), (1, u32::MAX)] {
-        let kept: Buffer<u32> = buffer.slice(start..)?.par_iter().copied().filter(|&x| x < below).collect()?;
-        assert!(kept.to_vec()? == all[start..].par_iter().copied().filter(|&x| x < below).collect::<Vec<_>>());
+        let kept: Buffer<u32> =
+            buffer.slice(start..)?.par_iter().copied().filter(|&x| x < below).collect()?;
+        assert!(
+            kept.to_vec()?
+                == all[start..].par_iter().copied().filter(|&x| x < below).collect::<Vec<_>>()
+        );
     }
     Ok(())
 }
@@ -67,7 +80,10 @@ fn flat_map_iter_gives_rayons_items() -> Result<()> {
     let device = Device::best()?;
     for len in LENGTHS {
         let all = numbers(len);
-        same_items!(device, |all| all.par_iter().flat_map_iter(|&x| (0..x % 5).map(move |k| (x, k as u8))).filter(|(x, _)| x % 3 > 0));
+        same_items!(device, |all| all
+            .par_iter()
+            .flat_map_iter(|&x| (0..x % 5).map(move |k| (x, k as u8)))
+            .filter(|(x, _)| x % 3 > 0));
     }
     Ok(())
 }
@@ -89,7 +105,11 @@ fn closures_with_effects_run_once_for_each_item() -> Result<()> {
 #[test]
 fn items_inside_a_chain_can_own_heap_memory() -> Result<()> {
     let (device, all) = (Device::best()?, numbers(100));
-    same_items!(device, |all| all.par_iter().map(|&x| vec![x; x as usize % 4]).filter(|list| !list.is_empty()).map(|list| list.len()));
+    same_items!(device, |all| all
+        .par_iter()
+        .map(|&x| vec![x; x as usize % 4])
+        .filter(|list| !list.is_empty())
+        .map(|list| list.len()));
     Ok(())
 }
 
@@ -104,7 +124,8 @@ fn items_are_looked_up_in_other_buffers() -> Result<()> {
     let found = wanted().lower_bound_in(&own_table).zip(wanted().upper_bound_in(&own_table));
     let found = found.zip(wanted().binary_search_in(&own_table)).zip(wanted().gather(&own_table));
     let expected = queries.iter().map(|x| x % 310).map(|x| {
-        let (below, up_to) = (table.partition_point(|&y| y < x), table.partition_point(|&y| y <= x));
+        let (below, up_to) =
+            (table.partition_point(|&y| y < x), table.partition_point(|&y| y <= x));
         (((below, up_to), if below < up_to { Ok(below) } else { Err(below) }), table[x as usize])
     });
     assert_eq!(found.collect()?.to_vec()?, Vec::from_iter(expected));

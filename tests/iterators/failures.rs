@@ -7,8 +7,15 @@ use crate::{State, numbers};
 macro_rules! panics_here {
     ($end:expr) => {{
         let error = $end.map(drop).unwrap_err();
-        let source = error.panic().and_then(|panic| panic.source.as_ref()).unwrap_or_else(|| panic!("{error}"));
-        assert_eq!((source.file.as_str(), source.line, error.is_fatal()), (file!(), line!(), false), "{error}");
+        let source = error
+            .panic()
+            .and_then(|panic| panic.source.as_ref())
+            .unwrap_or_else(|| panic!("{error}"));
+        assert_eq!(
+            (source.file.as_str(), source.line, error.is_fatal()),
+            (file!(), line!(), false),
+            "{error}"
+        );
     }};
 }
 
@@ -40,7 +47,9 @@ fn a_closures_panic_is_the_error_of_each_kind_of_end() -> Result<()> {
 fn no_closure_sees_a_value_that_is_not_in_the_input_after_a_panic() -> Result<()> {
     let device = Device::best()?;
     let valid = State::Refunded(12_345);
-    let items = || device.par_range(0..9001).map(|i| if i % 1000 == 37 { panic!("no item") } else { valid });
+    let items = || {
+        device.par_range(0..9001).map(|i| if i % 1000 == 37 { panic!("no item") } else { valid })
+    };
     let check = |a: State, b: State| {
         // The first panic is the one that is reported, so a stray value shows as a kernel that never ends.
         while a != valid || b != valid {
@@ -48,7 +57,9 @@ fn no_closure_sees_a_value_that_is_not_in_the_input_after_a_panic() -> Result<()
         }
         a
     };
-    for error in [items().reduce_with(check).map(drop), items().inclusive_scan(|| valid, check).map(drop)] {
+    for error in
+        [items().reduce_with(check).map(drop), items().inclusive_scan(|| valid, check).map(drop)]
+    {
         assert!(error.unwrap_err().to_string().contains("no item"));
     }
     Ok(())
@@ -57,21 +68,42 @@ fn no_closure_sees_a_value_that_is_not_in_the_input_after_a_panic() -> Result<()
 #[test]
 fn wrong_arguments_are_errors_that_name_the_cause() -> Result<()> {
     let device = Device::best()?;
-    let (values, mut short, mut count) = (device.upload(&[1u32, 2, 3])?, device.zeroed::<u32>(2)?, device.zeroed(1)?);
+    let (values, mut short, mut count) =
+        (device.upload(&[1u32, 2, 3])?, device.zeroed::<u32>(2)?, device.zeroed(1)?);
     let refused = |outcome: Result<()>, kind, text| {
         let error = outcome.unwrap_err();
         assert!(error.kind() == kind && error.to_string().contains(text), "{error}");
     };
-    refused(values.par_chunks(0).count().map(drop), ErrorKind::InvalidInput, "chunk must not be zero");
-    refused(values.par_iter().copied().on(&device).collect_into(&mut short), ErrorKind::InvalidInput, "has 2 elements, and should have 3");
+    refused(
+        values.par_chunks(0).count().map(drop),
+        ErrorKind::InvalidInput,
+        "chunk must not be zero",
+    );
+    refused(
+        values.par_iter().copied().on(&device).collect_into(&mut short),
+        ErrorKind::InvalidInput,
+        "has 2 elements, and should have 3",
+    );
     values.par_iter().copied().on(&device).pack_into(&mut short, &mut count)?;
     refused(count.to_vec().map(drop), ErrorKind::Panic, "the output is too short");
-    refused(values.par_iter().histogram::<u64>(3).map(drop), ErrorKind::Panic, "is not in the histogram");
-    refused(values.par_iter().gather(&values).count().map(drop), ErrorKind::Panic, "index out of bounds");
+    refused(
+        values.par_iter().histogram::<u64>(3).map(drop),
+        ErrorKind::Panic,
+        "is not in the histogram",
+    );
+    refused(
+        values.par_iter().gather(&values).count().map(drop),
+        ErrorKind::Panic,
+        "index out of bounds",
+    );
     if device != Device::cpu()? {
         let other = Device::cpu()?.upload(&[1u32])?;
         let other = other.device_slice();
-        refused(values.par_iter().for_each(|_| _ = other[0]), ErrorKind::WrongDevice, "belongs to cpu");
+        refused(
+            values.par_iter().for_each(|_| _ = other[0]),
+            ErrorKind::WrongDevice,
+            "belongs to cpu",
+        );
     }
     Ok(())
 }

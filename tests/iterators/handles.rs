@@ -35,7 +35,11 @@ struct Settings {
 #[test]
 fn a_closure_reads_plain_values_through_any_depth_of_borrows() -> Result<()> {
     let device = Device::best()?;
-    let settings = Settings { weights: std::array::from_fn(|i| i as u32), offset: Some(5), name: "abc".into() };
+    let settings = Settings {
+        weights: std::array::from_fn(|i| i as u32),
+        offset: Some(5),
+        name: "abc".into(),
+    };
     let (scale, whole) = (3u8, &settings);
     let weigh = |i: usize| whole.weights[i * 600..].iter().take(2).sum::<u32>() * u32::from(scale);
     let f = |i| {
@@ -88,7 +92,11 @@ impl Scene<'_, '_> {
             Bias::Constant(a, b) => (a + b) as u32,
             Bias::Each(each) => each[i],
         };
-        if self.mask.is_some_and(|mask| !mask[i]) { 0 } else { self.pair.sides[i % 2][i] * self.scale + bias }
+        if self.mask.is_some_and(|mask| !mask[i]) {
+            0
+        } else {
+            self.pair.sides[i % 2][i] * self.scale + bias
+        }
     }
 }
 
@@ -100,7 +108,11 @@ fn render(scene: Scene<'_, '_>, out: Out<u32>) {
 }
 
 #[kernel]
-fn add_sides<T: Copy + DeviceData + std::ops::Add<Output = T>>(pair: Pair<'_, T>, more: DeviceSlice<T>, out: Out<T>) {
+fn add_sides<T: Copy + DeviceData + std::ops::Add<Output = T>>(
+    pair: Pair<'_, T>,
+    more: DeviceSlice<T>,
+    out: Out<T>,
+) {
     for (i, slot) in out {
         *slot = pair.sides[0][i] + pair.sides[1][i] + more[i];
     }
@@ -110,7 +122,8 @@ fn add_sides<T: Copy + DeviceData + std::ops::Add<Output = T>>(pair: Pair<'_, T>
 fn structs_hold_handles_in_fields_arrays_and_enums() -> Result<()> {
     let device = Device::best()?;
     let (a, b) = (device.upload(&[1, 2, 3, 4])?, device.upload(&[0, 10, 20, 30, 40])?);
-    let (mask, mut visits, mut out) = (device.upload(&[true, true, false, true])?, device.zeroed::<u32>(1)?, device.zeroed(4)?);
+    let (mask, mut visits, mut out) =
+        (device.upload(&[true, true, false, true])?, device.zeroed::<u32>(1)?, device.zeroed(4)?);
     let pair = Pair { sides: [a.device_slice(), b.device_slice().slice(1..)] };
     for (bias, mask, expected) in [
         (Bias::None, None, [2, 40, 6, 80]),

@@ -46,7 +46,8 @@ fn orders(len: usize) -> Vec<Order> {
         cents: (bits % 200) as i32 - 50,
         region: (bits >> 8) as u8 % 5,
         is_gift: bits >> 16 & 3 == 0,
-        state: [State::Open, State::Paid { days: (bits >> 20) as u8 % 3 }, State::Refunded(7)][bits as usize % 3],
+        state: [State::Open, State::Paid { days: (bits >> 20) as u8 % 3 }, State::Refunded(7)]
+            [bits as usize % 3],
     };
     numbers(len).into_iter().enumerate().map(order).collect()
 }

@@ -10,7 +10,11 @@ fn sums_and_counts_are_rayons() -> Result<()> {
     for len in LENGTHS {
         let all = orders(len);
         same!(device, |all| all.par_iter().map(|order| &order.cents).sum::<i32>());
-        same!(device, |all| all.par_iter().flat_map_iter(|order| 0..order.region).filter(|k| k % 2 == 0).count());
+        same!(device, |all| all
+            .par_iter()
+            .flat_map_iter(|order| 0..order.region)
+            .filter(|k| k % 2 == 0)
+            .count());
     }
     Ok(())
 }
@@ -24,7 +28,11 @@ fn a_reduction_keeps_the_order_of_its_items() -> Result<()> {
     }
     for len in LENGTHS {
         let all = numbers(len);
-        same!(device, |all| all.par_iter().filter(|&x| x % 3 == 0).map(|&x| (x | 1, x)).reduce_with(compose));
+        same!(device, |all| all
+            .par_iter()
+            .filter(|&x| x % 3 == 0)
+            .map(|&x| (x | 1, x))
+            .reduce_with(compose));
     }
     Ok(())
 }
@@ -38,10 +46,16 @@ fn ties_between_extremes_are_rayons() -> Result<()> {
         same!(device, |all| all.par_iter().map(|order| order.cents).max());
         same!(device, |all| all.par_iter().copied().min_by(|a, b| a.cents.cmp(&b.cents)));
         same!(device, |all| all.par_iter().copied().max_by(|a, b| a.state.cmp(&b.state)));
-        same!(device, |all| all.par_iter().copied().max_by_key(|order| (order.is_gift, order.region)));
+        same!(device, |all| all
+            .par_iter()
+            .copied()
+            .max_by_key(|order| (order.is_gift, order.region)));
         // This key points into the closure's copy of the array.
         let ranks = [4u8, 1, 3, 1, 2];
-        same!(device, |all| all.par_iter().copied().min_by_key(|order| &ranks[usize::from(order.region)]));
+        same!(device, |all| all
+            .par_iter()
+            .copied()
+            .min_by_key(|order| &ranks[usize::from(order.region)]));
     }
     Ok(())
 }
@@ -55,7 +69,10 @@ fn searches_are_rayons() -> Result<()> {
         same!(device, |all| all.par_iter().all(|order| order.cents <= floor));
         same!(device, |all| all.par_iter().position_first(|order| order.cents > floor));
         same!(device, |all| all.par_iter().copied().find_first(|order| order.cents > floor));
-        same!(device, |all| all.par_iter().flat_map_iter(|order| order.cents..order.cents + 3).find_map_first(|x| (x > floor).then_some(x)));
+        same!(device, |all| all
+            .par_iter()
+            .flat_map_iter(|order| order.cents..order.cents + 3)
+            .find_map_first(|x| (x > floor).then_some(x)));
     }
     Ok(())
 }
@@ -70,16 +87,25 @@ fn a_search_stops_in_a_range_that_it_could_never_finish() -> Result<()> {
 #[test]
 fn sums_and_scans_of_floats_have_the_same_bits_in_each_run_and_on_each_device() -> Result<()> {
     for len in [9001, LONG] {
-        let values = Vec::from_iter(numbers(len).into_iter().map(|x| (x as f32 / 1e9 - 2.0).powi(5)));
+        let values =
+            Vec::from_iter(numbers(len).into_iter().map(|x| (x as f32 / 1e9 - 2.0).powi(5)));
         let on = |device: Device| {
             let buffer = device.upload(&values)?;
             let scanned = buffer.par_iter().copied().inclusive_sum()?.to_vec()?;
             Result::Ok((buffer.par_iter().sum::<f32>()?, scanned))
         };
         let (sum, scanned) = on(Device::best()?)?;
-        assert!((sum, &scanned) == on(Device::cpu()?).as_ref().map(|(sum, all)| (*sum, all)).map_err(Clone::clone)?);
+        assert!(
+            (sum, &scanned)
+                == on(Device::cpu()?)
+                    .as_ref()
+                    .map(|(sum, all)| (*sum, all))
+                    .map_err(Clone::clone)?
+        );
         let exact: f64 = values.iter().copied().map(f64::from).sum();
-        assert!([sum, scanned[len - 1]].iter().all(|&sum| (f64::from(sum) / exact - 1.0).abs() < 1e-4));
+        assert!(
+            [sum, scanned[len - 1]].iter().all(|&sum| (f64::from(sum) / exact - 1.0).abs() < 1e-4)
+        );
     }
     Ok(())
 }
@@ -90,7 +116,8 @@ fn histograms_count_each_bin() -> Result<()> {
     for (len, bins) in [(0, 3), (9001, 1), (9001, 100), (9001, 5000)] {
         let (all, mut expected) = (numbers(len), vec![0u32; bins]);
         all.iter().for_each(|&x| expected[x as usize % bins] += 1);
-        let counts = device.upload(&all)?.par_iter().map(|&x| x as usize % bins).histogram::<u32>(bins)?;
+        let counts =
+            device.upload(&all)?.par_iter().map(|&x| x as usize % bins).histogram::<u32>(bins)?;
         assert_eq!(counts.to_vec()?, expected);
     }
     Ok(())

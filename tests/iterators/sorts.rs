@@ -23,7 +23,11 @@ fn integers_sort_whichever_of_their_digits_differ() -> Result<()> {
     let device = Device::best()?;
     for len in LENGTHS.into_iter().chain([50_000]) {
         for mask in [u32::MAX, 0, 0xff00, 0x8001_0007] {
-            same_order!(device, numbers(len).iter().map(|x| (x & mask) as i32).collect(), par_sort());
+            same_order!(
+                device,
+                numbers(len).iter().map(|x| (x & mask) as i32).collect(),
+                par_sort()
+            );
         }
     }
     Ok(())
@@ -34,7 +38,11 @@ fn a_radix_sort_is_stable() -> Result<()> {
     let device = Device::best()?;
     for len in LENGTHS {
         same_order!(device, orders(len), par_sort_by_key(|order| order.region));
-        same_order!(device, orders(len), par_sort_by_key(|order| (Reverse(u32::from(order.region)), order.cents)));
+        same_order!(
+            device,
+            orders(len),
+            par_sort_by_key(|order| (Reverse(u32::from(order.region)), order.cents))
+        );
     }
     Ok(())
 }
@@ -52,7 +60,11 @@ fn a_merge_sort_is_stable() -> Result<()> {
 fn large_elements_sort_through_their_indices() -> Result<()> {
     let device = Device::best()?;
     for len in [0, 1, 2305] {
-        same_order!(device, numbers(len).iter().map(|&x| [x; 20]).collect(), par_sort_by_key(|row| row[3] as u8));
+        same_order!(
+            device,
+            numbers(len).iter().map(|&x| [x; 20]).collect(),
+            par_sort_by_key(|row| row[3] as u8)
+        );
     }
     Ok(())
 }
@@ -61,7 +73,8 @@ fn large_elements_sort_through_their_indices() -> Result<()> {
 fn an_argsort_gives_the_indices_of_a_stable_sort() -> Result<()> {
     let device = Device::best()?;
     for len in LENGTHS {
-        let (values, mut indices) = (Vec::from_iter(numbers(len).iter().map(|&x| x as u8)), Vec::from_iter(0..len));
+        let (values, mut indices) =
+            (Vec::from_iter(numbers(len).iter().map(|&x| x as u8)), Vec::from_iter(0..len));
         indices.par_sort_by_key(|&index| values[index]);
         assert_eq!(device.upload(&values)?.par_argsort()?.to_vec()?, indices);
     }
@@ -78,7 +91,8 @@ fn a_merge_puts_the_first_buffers_equal_elements_first() -> Result<()> {
             pairs
         };
         let (left, right) = (sorted(left, true), sorted(right, false));
-        let merged = device.upload(&left)?.par_merge_by(&device.upload(&right)?, |a, b| a.0.cmp(&b.0))?;
+        let merged =
+            device.upload(&left)?.par_merge_by(&device.upload(&right)?, |a, b| a.0.cmp(&b.0))?;
         let mut expected = [left, right].concat();
         expected.sort_by_key(|pair| pair.0);
         assert_eq!(merged.to_vec()?, expected);
@@ -92,7 +106,9 @@ fn an_inconsistent_order_loses_no_element_without_an_error() -> Result<()> {
     let (mut by_chance, mut by_turn) = (device.upload(&values)?, device.upload(&values)?);
     let mut calls = device.zeroed::<u32>(1)?;
     let calls = calls.device_atomics();
-    let chance = |a: &u32, b: &u32| [Ordering::Less, Ordering::Greater][(a.wrapping_mul(31) ^ b) as usize >> 9 & 1];
+    let chance = |a: &u32, b: &u32| {
+        [Ordering::Less, Ordering::Greater][(a.wrapping_mul(31) ^ b) as usize >> 9 & 1]
+    };
     let outcomes = [
         (by_chance.par_sort_by(chance), by_chance),
         (by_turn.par_sort_by_key(|_| calls[0].fetch_add(77, Relaxed) as u16), by_turn),
@@ -105,7 +121,9 @@ fn an_inconsistent_order_loses_no_element_without_an_error() -> Result<()> {
                 left.sort_unstable();
                 assert!(left == values);
             }
-            Err(error) => assert_eq!((error.kind(), error.is_fatal()), (ErrorKind::Panic, false), "{error}"),
+            Err(error) => {
+                assert_eq!((error.kind(), error.is_fatal()), (ErrorKind::Panic, false), "{error}")
+            }
         }
     }
     Ok(())

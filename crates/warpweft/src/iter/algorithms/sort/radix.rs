@@ -327,7 +327,14 @@ impl<T: Copy, O: Order<T>> Pass<'_, T, O> {
         let (bin, first) = (thread_index(), warp_index() * LANES * Self::ITEMS + lane());
         let is_present = |item: usize| IS_FULL || first + item * LANES < count;
         let (mut items, mut digits) = ([MaybeUninit::<T>::uninit(); 28], [0; 28]);
-        let barrier = || if O::IS_PURE { block::sync(); Some(()) } else { lanes::whole_block(THREADS) };
+        let barrier = || {
+            if O::IS_PURE {
+                block::sync();
+                Some(())
+            } else {
+                lanes::whole_block(THREADS)
+            }
+        };
         // SAFETY: each element gets its own place in `staged`, from the digit that was counted for it, and those places
         // are the first `count`. A barrier separates each phase from the next, and finds any thread that has ended.
         unsafe {
