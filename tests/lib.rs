@@ -90,6 +90,10 @@ impl Matrices {
 mod kernels_page {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/from-rayon.md")]
+mod from_rayon_page {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/hardware.md")]
 mod hardware_page {}
 

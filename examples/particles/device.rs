@@ -1,5 +1,5 @@
-// A Lennard-Jones fluid in a periodic box, with a cell list. `rayon.rs` runs on the CPU, and `device.rs` is its port.
-// The arguments are the number of particles along an edge, and the number of steps.
+//! A Lennard-Jones fluid in a periodic box, with a cell list. `rayon.rs` runs on the CPU, and `device.rs` is its port.
+//! The arguments are the number of particles along an edge, and the number of steps.
 
 use glam::{IVec3, Vec3};
 use warpweft::{Result, prelude::*};
@@ -39,9 +39,9 @@ impl Params {
     }
 }
 
-struct Sim {
+pub(crate) struct Sim {
     params: Params,
-    pos: Buffer<Vec3>,
+    pub(crate) pos: Buffer<Vec3>,
     vel: Buffer<Vec3>,
     force: Buffer<Vec3>,
     potential: Buffer<f32>,
@@ -49,7 +49,7 @@ struct Sim {
 }
 
 impl Sim {
-    fn new(device: &Device, edge: usize) -> Result<Self> {
+    pub(crate) fn new(device: &Device, edge: usize) -> Result<Self> {
         let (n, side) = (edge.pow(3), edge as f32 * 1.1);
         let params = Params { side, cells: (side / 2.5) as i32, dt: 0.004 };
         let site = |i: usize| Vec3::new((i % edge) as f32, (i / edge % edge) as f32, (i / edge / edge) as f32);
@@ -78,7 +78,7 @@ impl Sim {
         })
     }
 
-    fn step(&mut self) -> Result<()> {
+    pub(crate) fn step(&mut self) -> Result<()> {
         let p = self.params;
         self.pos.par_iter_mut().zip(&mut self.vel).zip(&self.force).for_each(|((x, v), f)| {
             *v += *f * (0.5 * p.dt);

@@ -1,29 +1,19 @@
 //! The port ends with the positions that rayon's program does.
 
-#[expect(dead_code, reason = "the test does not run `main`")]
-mod on_rayon {
-    include!("rayon.rs");
+#![expect(dead_code, reason = "the test does not run either `main`")]
 
-    pub fn positions(steps: usize) -> Vec<Vec3> {
-        let mut sim = Sim::new(8);
-        (0..steps).for_each(|_| sim.step());
-        sim.pos
-    }
-}
-
-#[expect(dead_code, reason = "the test does not run `main`")]
-mod on_device {
-    include!("device.rs");
-
-    pub fn positions(steps: usize) -> Result<Vec<Vec3>> {
-        let mut sim = Sim::new(&Device::best()?, 8)?;
-        (0..steps).try_for_each(|_| sim.step())?;
-        sim.pos.to_vec()
-    }
-}
+#[path = "device.rs"]
+mod on_device;
+#[path = "rayon.rs"]
+mod on_rayon;
 
 #[test]
 fn the_port_moves_each_particle_as_rayons_program_does() -> warpweft::Result<()> {
-    assert_eq!(on_device::positions(5)?, on_rayon::positions(5));
+    let (mut port, mut original) = (on_device::Sim::new(&warpweft::Device::best()?, 8)?, on_rayon::Sim::new(8));
+    for _ in 0..5 {
+        port.step()?;
+        original.step();
+    }
+    assert_eq!(port.pos.to_vec()?, original.pos);
     Ok(())
 }

@@ -24,28 +24,35 @@ fn panic_on(device: &Device, case: impl Fn(usize) + Copy + Send + Sync + 'static
     Ok(error)
 }
 
-/// `brief` is the message where panics are not formatted, if that is another.
-fn check(case: impl Fn(usize) + Copy + Send + Sync + 'static, brief: Option<&str>) -> Result<()> {
+/// `brief` has the message where panics are not formatted, if that is another, for each wording that the standard library has had.
+fn check(case: impl Fn(usize) + Copy + Send + Sync + 'static, brief: &[&str]) -> Result<()> {
     let (device, cpu) = (Device::best()?, Device::cpu()?);
     let mut expected = panic_on(&cpu, case)?.panic().cloned().expect("it is a panic");
     assert_eq!((expected.block, expected.thread), ([1, 0, 0], [13, 0, 0]));
-    let brief = brief.filter(|_| !cfg!(debug_assertions) && device != cpu);
-    if let Some(brief) = brief {
-        expected.message = brief.into();
-    }
     let error = panic_on(&device, case)?;
+    if !brief.is_empty() && !cfg!(debug_assertions) && device != cpu {
+        let brief =
+            brief.iter().find(|&&brief| error.panic().is_some_and(|panic| panic.message == brief));
+        let brief = brief.unwrap_or_else(|| {
+            panic!("the host's message is `{}`, and the device's: {error}", expected.message)
+        });
+        let is_cut = expected.message != *brief;
+        assert_eq!(error.to_string().contains("--panic-messages full"), is_cut, "{error}");
+        expected.message = (*brief).into();
+    } else {
+        assert!(!error.to_string().contains("--panic-messages full"), "{error}");
+    }
     assert_eq!(error.panic(), Some(&expected), "{error}");
-    assert_eq!(error.to_string().contains("--panic-messages full"), brief.is_some(), "{error}");
     Ok(())
 }
 
 macro_rules! panics {
-    ($($(#[$meta:meta])* $name:ident: |$n:pat_param| $body:expr $(=> $brief:literal)?;)*) => {$(
+    ($($(#[$meta:meta])* $name:ident: |$n:pat_param| $body:expr $(=> $($brief:literal)|+)?;)*) => {$(
         #[test]
         $(#[$meta])*
         #[allow(unreachable_code, clippy::diverging_sub_expression)]
         fn $name() -> Result<()> {
-            check(|$n| _ = black_box(&$body), None$(.or(Some($brief)))?)
+            check(|$n| _ = black_box(&$body), &[$($($brief),+)?])
         }
     )*};
 }
@@ -66,10 +73,13 @@ panics! {
     a_vector_split_past_the_end: |n| PAIR.to_vec().split_off(n);
     a_drain_past_the_end: |n| PAIR.to_vec().drain(1..n).count();
     a_queue_drained_past_the_end: |n| VecDeque::from([1, 2]).drain(n..).count();
-    text_past_the_end: |n| "ab"[..n] => "end byte index 3 is out of bounds of `{}`{}";
-    text_reversed: |n| "abcd"[n..1] => "begin > end (3 > 1) when slicing `{}`{}";
+    text_past_the_end: |n| "ab"[..n] => "end byte index 3 is out of bounds of `{}`{}"
+        | "end byte index 3 is out of bounds for string of length 2";
+    text_reversed: |n| "abcd"[n..1] => "begin > end (3 > 1) when slicing `{}`{}"
+        | "byte range starts at 3 but ends at 1";
     text_within_a_character: |n| "größe"[n..]
-        => "start byte index 3 is not a char boundary; it is inside {} (bytes {}) of `{}`{}";
+        => "start byte index 3 is not a char boundary; it is inside {} (bytes {}) of `{}`{}"
+        | "start byte index 3 is not a char boundary; it is inside {} (bytes {} of string)";
     an_unwrapped_none: |n| PAIR.get(n).unwrap();
     an_expected_none: |n| PAIR.get(n).expect("it is {there}");
     an_unwrapped_error: |n| u8::try_from(n << 8).unwrap() => "called `Result::unwrap()` on an `Err` value";

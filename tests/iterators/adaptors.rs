@@ -131,3 +131,14 @@ fn items_are_looked_up_in_other_buffers() -> Result<()> {
     assert_eq!(found.collect()?.to_vec()?, Vec::from_iter(expected));
     Ok(())
 }
+
+#[test]
+fn exact_chunks_leave_out_the_rest() -> Result<()> {
+    let (device, mut values) = (Device::best()?, numbers(257));
+    same_items!(device, |values| values.par_chunks_exact(5).map(|chunk| chunk[4]));
+    let mut own = device.upload(&values)?;
+    values.par_chunks_exact_mut(5).for_each(<[u32]>::reverse);
+    own.par_chunks_exact_mut(5).for_each(<[u32]>::reverse)?;
+    assert_eq!(own.to_vec()?, values);
+    Ok(())
+}

@@ -82,3 +82,56 @@ fn a_graph_keeps_what_its_closures_borrow_unless_plain_cargo_built_it() -> Resul
     assert_eq!(values.to_vec()?, [1_000_001, 1_000_002]);
     Ok(())
 }
+
+#[test]
+fn a_graph_works_again_once_a_panics_inputs_and_outputs_are_replaced() -> Result<()> {
+    let device = Device::best()?;
+    let (mut x, mut total) = (device.zeroed::<u32>(3000)?, device.zeroed::<u32>(1)?);
+    let step = device.capture(|stream| {
+        x.par_iter().map(|x| 6 / x).on(stream).sum_into(&mut total)?;
+        x.on(stream).par_sort()
+    })?;
+    step.launch(&device)?;
+    assert!(total.to_vec().is_err() && device.default_stream().synchronize().is_err());
+    x.fill(2)?;
+    total.fill(0)?;
+    step.launch(&device)?;
+    assert_eq!(total.to_vec()?, [9000]);
+    Ok(())
+}
+
+#[test]
+fn a_count_is_poisoned_when_its_items_do_not_fit() -> Result<()> {
+    let device = Device::best()?;
+    let (mut out, mut count, stream) = (device.zeroed(2)?, device.zeroed(1)?, device.stream()?);
+    device.par_range(0..3).flat_map_iter(|_| 0..3u8).on(&stream).pack_into(&mut out, &mut count)?;
+    assert!(stream.synchronize().is_err() && count.to_vec().is_err());
+    Ok(())
+}
+
+#[test]
+fn runs_and_lists_have_forms_that_do_not_wait() -> Result<()> {
+    let device = Device::best()?;
+    let (values, stream) = (device.upload(&[4u32, 4, 9, 4])?, device.stream()?);
+    let (mut keys, mut lengths, mut count) =
+        (device.zeroed(3)?, device.zeroed(3)?, device.zeroed(1)?);
+    values.par_iter().copied().on(&stream).count_by_key_into(
+        &mut keys,
+        &mut lengths,
+        &mut count,
+    )?;
+    assert_eq!(
+        (keys.to_vec()?, lengths.to_vec()?, count.to_vec()?),
+        (vec![4, 9, 4], vec![2, 1, 1], vec![3])
+    );
+    values.par_iter().map(|x| x / 9).on(&stream).unique_into(&mut keys, &mut count)?;
+    assert_eq!(keys.to_vec()?, [0, 1, 0]);
+    let (lists, mut sums) = (device.upload_lists([&[1u32, 2][..], &[], &[5]])?, device.zeroed(3)?);
+    let step = device
+        .capture(|stream| lists.on(stream).par_scan_each_into(u32::wrapping_add, &mut sums))?;
+    step.launch(&device)?;
+    assert_eq!(sums.to_vec()?, [1, 3, 5]);
+    values.par_iter().skip(1).map(|&x| (x, x + 1)).on(&stream).unzip_into(&mut keys, &mut sums)?;
+    assert_eq!((keys.to_vec()?, sums.to_vec()?), (vec![4, 9, 4], vec![5, 10, 5]));
+    Ok(())
+}

@@ -122,3 +122,26 @@ fn histograms_count_each_bin() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn products_and_searches_for_any_match_are_rayons() -> Result<()> {
+    let (device, values) = (Device::best()?, numbers(2305));
+    let sought = values[2000];
+    same!(device, |values| values
+        .par_iter()
+        .map(|x| std::num::Wrapping(x | 1))
+        .product::<std::num::Wrapping<u32>>());
+    same!(device, |values| values.par_iter().copied().find_any(|&x| x == sought));
+    same!(device, |values| values.par_iter().position_any(|&x| x == sought));
+    same!(device, |values| values.par_iter().find_map_any(|&x| (x == sought).then_some(!x)));
+    Ok(())
+}
+
+/// Each thread of a GPU has its own copy of the table.
+#[test]
+fn a_key_may_point_into_what_its_closure_has_captured() -> Result<()> {
+    let (device, values) = (Device::best()?, numbers(9001));
+    let table: [u32; 64] = numbers(64).try_into().unwrap();
+    same!(device, |values| values.par_iter().copied().max_by_key(|&x| table.get(x as usize % 70)));
+    Ok(())
+}

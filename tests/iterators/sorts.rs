@@ -128,3 +128,19 @@ fn an_inconsistent_order_loses_no_element_without_an_error() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn an_unstable_sort_is_rayons() -> Result<()> {
+    let (device, mut values) = (Device::best()?, numbers(2305));
+    let mut own = device.upload(&values)?;
+    values.par_sort_unstable();
+    own.par_sort_unstable()?;
+    assert_eq!(own.to_vec()?, values);
+    values.par_sort_unstable_by_key(|x| !x);
+    own.par_sort_unstable_by_key(|x| !x)?;
+    assert_eq!(own.to_vec()?, values);
+    values.par_sort_unstable_by(Ord::cmp);
+    own.par_sort_unstable_by(Ord::cmp)?;
+    assert_eq!(own.to_vec()?, values);
+    Ok(())
+}

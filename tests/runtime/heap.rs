@@ -32,7 +32,6 @@ fn on_device(
     let device = Device::best()?;
     let mut out = device.zeroed(len)?;
     tabulate(value_at, &mut out).launch(&device, Grid::for_len(len))?;
-    device.synchronize()?;
     out.to_vec()
 }
 

@@ -24,7 +24,7 @@ const MANIFESTS: [&str; 4] = [
 const WITH_CLOSURES: [&str; 2] = ["is_inlined_into_cub", "a_panic_in_a_closure"];
 
 /// The integration tests that start no compiler.
-const QUICK: [&str; 5] = ["layers", "kernels", "runtime", "hardware", "conformance"];
+const QUICK: [&str; 6] = ["layers", "kernels", "iterators", "runtime", "hardware", "conformance"];
 
 /// The packages that drive cargo, LLVM and the toolkit.
 const TOOLS: [&str; 3] = ["cargo-warpweft", "warpweft-build", "warpweft-compiler"];

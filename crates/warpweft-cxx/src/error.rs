@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{fmt, io};
 
+use warpweft::ErrorKind;
+
 /// The result of a call to this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -85,6 +87,23 @@ impl fmt::Debug for Error {
     }
 }
 
+/// Lets `?` pass this error on in a function that returns a [`warpweft::Result`]. The runtime's own errors, such as a
+/// closure's panic, come back as they were.
+impl From<Error> for warpweft::Error {
+    fn from(error: Error) -> warpweft::Error {
+        let kind = match error {
+            Error::Runtime(error) => return error,
+            Error::Compile { .. } | Error::Link(_) | Error::Lookup(_) | Error::Invalid(_) => {
+                ErrorKind::InvalidInput
+            }
+            Error::Timeout { .. } => ErrorKind::Limit,
+            Error::Tool(_) => ErrorKind::Unsupported,
+            Error::Crash { .. } | Error::Io { .. } | Error::Cuda { .. } => ErrorKind::System,
+        };
+        warpweft::__private::error(kind, error.to_string())
+    }
+}
+
 impl Error {
     pub(crate) fn compile(name: &str, log: String) -> Error {
         let diagnostics = log.lines().filter_map(Diagnostic::parse).collect();
@@ -149,3 +168,15 @@ macro_rules! ensure {
 }
 
 pub(crate) use ensure;
+
+#[test]
+fn an_error_converts_to_the_runtimes_with_its_text_and_its_kind() {
+    let passed_on = |error: Error| -> warpweft::Result<()> { Err(error)? };
+    let missing = passed_on(Error::Tool("there is no clang".into())).unwrap_err();
+    assert_eq!(
+        (missing.kind(), missing.to_string()),
+        (ErrorKind::Unsupported, "there is no clang".into())
+    );
+    let own = warpweft::Device::cpu().unwrap().zeroed::<u64>(usize::MAX).unwrap_err();
+    assert_eq!(passed_on(own.into()).unwrap_err().kind(), ErrorKind::OutOfMemory);
+}

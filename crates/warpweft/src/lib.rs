@@ -92,6 +92,11 @@ pub mod __private {
     pub use crate::kernel::{intrinsics, operand};
     pub use crate::log::announce_if_slow;
     pub use crate::runtime::arguments::Arguments;
+    pub use crate::runtime::launch::Outliving;
     pub use crate::runtime::library::{Task, require_running, unwritten};
     pub use crate::runtime::operator::{Operands, Operator, OperatorCode};
+
+    pub fn error(kind: crate::ErrorKind, message: String) -> crate::Error {
+        crate::Error::new(kind, message)
+    }
 }

@@ -112,3 +112,56 @@ fn a_nan_passes_a_clamp_and_becomes_zero() -> Result<()> {
         }
     })
 }
+
+/// Tests `$float`, whose bits are a `$bits`.
+macro_rules! roundings_and_quotients {
+    ($($name:ident: $float:ident as $bits:ident;)*) => {$(
+        #[test]
+        fn $name() -> Result<()> {
+            #[kernel]
+            fn divide_all(numbers: &[$float], out: Out<[$bits; 2]>) {
+                for (i, slot) in out {
+                    *slot = digest(numbers, numbers[i]);
+                }
+            }
+
+            /// Counts the quotients that differ from those of a division whose divisor the compiler cannot see.
+            #[kernel]
+            fn compare_many(rounds: u32, out: Out<u32>) {
+                for (i, wrong) in out {
+                    let mut random = Rng::with_seed(i as u64);
+                    let mut significand = || $float::from_bits(random.$bits(..) >> ($bits::BITS - $float::MANTISSA_DIGITS + 1) | (1.0 as $float).to_bits());
+                    let divisor = if i % 64 == 0 { (2.0 as $float).next_down() } else { significand() };
+                    let differs = |x: $float| x / divisor != x / std::hint::black_box(divisor);
+                    *wrong = (0..rounds).filter(|_| differs(significand())).count() as u32;
+                }
+            }
+
+            #[inline(always)]
+            fn digest(numbers: &[$float], own: $float) -> [$bits; 2] {
+                let bits = |number: $float| if number.is_nan() { 1 } else { number.to_bits() };
+                [bits(own.round()), numbers.iter().fold(0, |all: $bits, x| all.wrapping_mul(31) ^ bits(x / own))]
+            }
+
+            let (device, mut random) = (Device::best()?, Rng::with_seed(5));
+            let halves = [0.5, 1.5, 2.5, 1.0 / $float::EPSILON - 0.5, 1.0 / $float::EPSILON + 1.0];
+            let halves = halves.into_iter().flat_map(|half| [half, -half, half.next_down(), half.next_up()]);
+            let mut numbers = Vec::from_iter(edges().into_iter().map(|edge| edge as $float).chain(halves));
+            numbers.extend((0..600).map(|_| $float::from_bits(random.$bits(..))));
+            let mut out = device.zeroed(numbers.len())?;
+            divide_all(&device.upload(&numbers)?, &mut out).launch(&device, Grid::auto())?;
+            assert_eq!(out.to_vec()?, Vec::from_iter(numbers.iter().map(|&own| digest(&numbers, own))));
+
+            let (threads, rounds) = if device.is_gpu() { (1 << 22, 1 << 12) } else { (64, 16) };
+            let mut wrong = device.zeroed(threads)?;
+            compare_many(rounds, &mut wrong).launch(&device, Grid::auto())?;
+            assert_eq!(wrong.to_vec()?.iter().sum::<u32>(), 0);
+            Ok(())
+        }
+    )*};
+}
+
+roundings_and_quotients! {
+    an_f32_rounds_and_is_divided_in_a_loop_as_on_the_host: f32 as u32;
+    an_f64_rounds_and_is_divided_in_a_loop_as_on_the_host: f64 as u64;
+}

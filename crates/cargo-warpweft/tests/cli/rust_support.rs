@@ -35,6 +35,9 @@ fn check_marks(project: &Project, line: &str, files: &[&str]) {
 fn all_that_cannot_run_is_reported_at_once_with_its_line_and_chain() {
     let project = Project::fixture("unsupported");
     check_marks(&project, "build", &["src/main.rs", "src/captures.rs", "hasher/src/lib.rs"]);
+
+    project.edit("src/captures.rs", "|&i| _ = world.hits", "move |&i| _ = world.hits");
+    project.warpweft("build").exits(1).says("owns `world.hits").says("a copy of its own");
 }
 
 #[test]

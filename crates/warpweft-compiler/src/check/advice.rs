@@ -15,6 +15,11 @@ struct Need {
 /// come from a file or the clock, and a new thread reads the environment.
 const NEEDS: &[Need] = &[
     Need {
+        paths: &["warpweft::runtime::"],
+        symbols: "",
+        help: "only the host can allocate a buffer, launch a kernel or run a parallel iterator: in device code, use `iter()`",
+    },
+    Need {
         paths: &[
             "getrandom::",
             "fastrand::global_rng::",

@@ -168,8 +168,18 @@ fn pointer(ty: &DebugNode, place: &Place) -> Kind {
 /// What the pointers in a type lead to, if it is a collection or a wide reference.
 fn collection(path: &str) -> Option<HostData> {
     let starts_with = |starts: &[&str]| starts.iter().any(|start| path.starts_with(start));
-    if starts_with(&["&dyn ", "&mut dyn ", "&(dyn ", "alloc::boxed::Box<dyn "]) {
+    if starts_with(&[
+        "&dyn ",
+        "&mut dyn ",
+        "&(dyn ",
+        "alloc::boxed::Box<dyn ",
+        "alloc::boxed::Box<(dyn ",
+    ]) {
         Some(HostData::Code)
+    } else if ["&str", "alloc::string::String"].contains(&path) {
+        Some(HostData::Text)
+    } else if starts_with(&["std::collections::hash::", "alloc::collections::btree::"]) {
+        Some(HostData::Map)
     } else if starts_with(&[paths::BUFFERS]) {
         Some(HostData::Buffer)
     } else {

@@ -10,6 +10,7 @@ mod divergent_branches;
 mod facts;
 mod halves;
 mod heap;
+mod invariant_divisors;
 mod named_barriers;
 pub(crate) mod narrow_extremes;
 mod panic_sites;
@@ -17,6 +18,7 @@ mod polls;
 mod ptx_spaces;
 mod recursion;
 mod registers;
+mod rounding;
 mod setmaxnreg;
 mod signs;
 mod stack;
@@ -65,6 +67,8 @@ pub(crate) fn finish(job: &Job, plan: &Plan, device: &DeviceModule) -> Result<()
     if device.target != Target::Replay {
         signs::rewrite(module);
         casts::rewrite(module);
+        rounding::rewrite(module);
+        invariant_divisors::rewrite(module);
         narrow_extremes::use_absolute_differences(module);
     }
     device.run(STAGE, "always-inline,globaldce")?;

@@ -27,6 +27,7 @@ fn is_defined(path: &str) -> bool {
         let heads = [
             format!("fn {name}("),
             format!("fn {name}<"),
+            format!("struct {name}<"),
             format!("mod {name} {{"),
             format!("impl {name} {{"),
         ];

@@ -19,8 +19,12 @@ pub(crate) struct HostPointer {
 pub(crate) enum HostData {
     /// The host's side of a buffer or an array.
     Buffer,
-    /// A `Vec`, a slice, a string, a box or the like.
+    /// A `Vec`, a slice or the like.
     Collection,
+    /// A `str` or a `String`.
+    Text,
+    /// A map or a set.
+    Map,
     /// An atomic, a lock or a cell.
     Cell,
     /// A function pointer or a trait object.
@@ -42,6 +46,14 @@ impl HostData {
                 "the contents of `{name}` are in host memory: before the closure, write `let {short} = \
                  device.upload(&{name})?; let {short} = {short}.device_slice();`, or copy a few values \
                  into an array"
+            ),
+            HostData::Text => format!(
+                "the text of `{name}` is in host memory: write a literal inside the closure, or before it write `let {short} = \
+                 device.upload_strings([{name}])?; let {short} = {short}.device_lists();` and use `&{short}[0]` in it"
+            ),
+            HostData::Map => format!(
+                "the entries of `{name}` are in host memory: upload them sorted by key, capture that buffer's \
+                 `device_slice()`, and find one with `binary_search_by_key`"
             ),
             HostData::Cell => format!(
                 "a GPU cannot change `{name}` on the host: keep the value in a buffer, and capture that \

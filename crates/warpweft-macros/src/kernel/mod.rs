@@ -100,6 +100,10 @@ fn take_outer_attributes(body: &mut ItemFn) -> Result<Vec<Attribute>> {
 fn launch_argument(Param { name, ty, kind }: &Param) -> (TokenStream, TokenStream) {
     let outlives = matches!(ty, Type::ImplTrait(_)).then(|| quote!(+ '__launch));
     match kind {
+        // The type may have lifetimes that its name does not show.
+        Kind::Value if outlives.is_none() && !param::is_primitive(ty) => {
+            (quote!(#name: ::warpweft::__private::Outliving<'__launch, #ty>), quote!(__value))
+        }
         Kind::Value => (quote!(#name: #ty #outlives), quote!(__value)),
         Kind::Closure => (quote!(#name: #ty #outlives), quote!(__closure)),
         Kind::Borrowed(_) => {

@@ -10,7 +10,8 @@ use syn::{
 };
 
 /// Types that borrow, though they may be written without a lifetime.
-const BORROWING_TYPES: [&str; 12] = [
+const BORROWING_TYPES: [&str; 13] = [
+    "DeviceLists",
     "DeviceSlice",
     "Out",
     "Out2d",
@@ -118,6 +119,15 @@ impl Kind {
 pub fn is_view(ty: &Type) -> bool {
     let Type::Path(ty) = unwrap(ty) else { return false };
     ty.path.segments.last().is_some_and(|last| last.ident == "View" && !last.arguments.is_empty())
+}
+
+/// Whether `ty` is written as a number or a `bool`.
+pub fn is_primitive(ty: &Type) -> bool {
+    const NAMES: [&str; 13] = [
+        "bool", "f32", "f64", "i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64",
+        "usize",
+    ];
+    matches!(ty, Type::Path(ty) if NAMES.iter().any(|name| ty.path.is_ident(name)))
 }
 
 /// Strips parentheses, including the invisible groups of `macro_rules!`.

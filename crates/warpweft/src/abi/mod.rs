@@ -8,7 +8,7 @@ mod static_uses;
 
 pub use event::{Bytes, Event, Operation, Span};
 pub use handle::RawHandle;
-pub(crate) use handle::{Lender, Lent, Loans};
+pub(crate) use handle::{Hold, Lender, Lent, Loans};
 pub use request::Request;
 pub(crate) use shape::{Shape, unravel, volume};
 pub(crate) use static_uses::StaticUses;

@@ -16,7 +16,7 @@ use super::locals::Locals;
 use super::schedule::{Schedule, Wait};
 use super::shared::{SharedId, SharedMemory};
 use super::{Checks, Run, Shuffle, Site, Stop, device_memory};
-use crate::abi::{Event, Lender, Loans, Request, Shape, StaticUses, unravel, volume};
+use crate::abi::{Event, Lender, Loans, RawHandle, Request, Shape, StaticUses, unravel, volume};
 
 /// The kind of code that a thread is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -276,16 +276,31 @@ pub(crate) fn note_use(variable: &VariableRecord) {
 /// Panics unless the caller is a kernel that may use an allocation through a handle, and records that it does.
 #[inline]
 #[track_caller]
-pub(crate) fn use_handle(lender: &Lender, writes: bool) {
+pub(crate) fn use_handle(handle: &RawHandle, lender: &Lender, writes: bool) {
     #[cold]
     #[track_caller]
-    fn first_use(group: Option<&BlockGroup>, lender: &Lender, writes: bool, user: u64) {
+    fn first_use(
+        group: Option<&BlockGroup>,
+        handle: &RawHandle,
+        lender: &Lender,
+        writes: bool,
+        user: u64,
+    ) {
         let group = group.expect(
             "a `DeviceSlice` can be read only in a kernel or in a parallel iterator's closure; on the \
              host, use its buffer's `to_vec`",
         );
         assert!(lender.is_on_cpu, "the buffer of this `DeviceSlice` belongs to another device");
-        group.loans.iter().for_each(|loans| loans.note(lender.allocation(), writes));
+        if let Some(loans) = &group.loans {
+            loans.note(lender.allocation(), writes);
+            // Each handle to named memory may be from another buffer, so each use is checked.
+            if lender.is_named {
+                return assert!(
+                    loans.claim(handle),
+                    "a global array is passed twice, to be written once, and the parts overlap"
+                );
+            }
+        }
         lender.last_user.store(user, Relaxed);
     }
     // SAFETY: the group is not kept.
@@ -293,7 +308,7 @@ pub(crate) fn use_handle(lender: &Lender, writes: bool) {
     let id = |group: &BlockGroup| group.loans.as_ref().map_or(Loans::UNRECORDED, |loans| loans.id);
     let user = group.map_or(u64::MAX, |group| id(group) | u64::from(writes));
     if lender.last_user.load(Relaxed) != user {
-        first_use(group, lender, writes, user);
+        first_use(group, handle, lender, writes, user);
     }
 }
 

@@ -111,9 +111,23 @@ pub unsafe fn written<I: DeviceIterator, T: DeviceItem>(
     end: impl FnOnce(Queued<I>, &mut Buffer<T>) -> Result<()>,
 ) -> Result<Buffer<T>> {
     let stream = stream_of(&chain)?;
+    // SAFETY: the caller's contract.
+    unsafe { filled_by(&stream, len, |buffer| end(chain.on(&stream), buffer)) }
+}
+
+/// Makes a buffer of `len` elements, and waits for the work that `queue` gives it.
+///
+/// # Safety
+///
+/// That work writes each element before it reads that, unless it fails.
+pub unsafe fn filled_by<T: DeviceItem>(
+    stream: &Stream,
+    len: usize,
+    queue: impl FnOnce(&mut Buffer<T>) -> Result<()>,
+) -> Result<Buffer<T>> {
     // SAFETY: the caller's contract, and the buffer is returned only if that work has succeeded.
-    let mut buffer = unsafe { Scratch::uninitialised(&stream, len)?.into_buffer(len) };
-    end(chain.on(&stream), &mut buffer)?;
+    let mut buffer = unsafe { Scratch::uninitialised(stream, len)?.into_buffer(len) };
+    queue(&mut buffer)?;
     buffer.region().wait().map(|()| buffer)
 }
 
@@ -174,7 +188,7 @@ fn expanded<I: DeviceIterator<Item: Copy>, S: Store<I::Item>>(
 ) -> Result<S> {
     let counted = Counted::new(stream, chain)?;
     match counted.total()?.to_vec().and_then(|total| S::new(stream, total[0])) {
-        Ok(mut store) => counted.write(stream, store.sink()).map(|()| store),
+        Ok(mut store) => counted.write(stream, store.sink(), None).map(|()| store),
         Err(why) => counted.discard(stream).and(Err(why)),
     }
 }

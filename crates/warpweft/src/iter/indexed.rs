@@ -72,6 +72,11 @@ pub trait IndexedDeviceIterator: DeviceIterator {
         unsafe { fetched(positions, Queued::first_into) }
     }
 
+    /// The index of some item of which `test` is true. It is [`position_first`](Self::position_first).
+    fn position_any<P: Fn(Self::Item) -> bool + Sync>(self, test: P) -> Result<Option<usize>> {
+        self.position_first(test)
+    }
+
     /// For each item, the items up to and with it, combined by `op`.
     fn inclusive_scan<ID, OP>(self, identity: ID, op: OP) -> Result<Buffer<Self::Item>>
     where

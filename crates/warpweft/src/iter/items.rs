@@ -4,10 +4,9 @@ use crate::{Buffer, DeviceData};
 
 /// A type that a parallel iterator can store in a buffer, or return to the host: any that is [`DeviceData`] and `Copy`.
 #[diagnostic::on_unimplemented(
-    message = "a parallel iterator cannot store or return a `{Self}`",
+    message = "a parallel iterator cannot store or return a `{Self}`: if that is a reference, add `.copied()`",
     label = "the items here must be `DeviceData` and `Copy`",
-    note = "a reference points into device memory: add `.copied()`, or `map` the items to values",
-    note = "for a type of your own, add `#[derive(Clone, Copy, DeviceData)]`"
+    note = "`map` the items to plain values, or for a type of your own, add `#[derive(Clone, Copy, DeviceData)]`"
 )]
 pub trait DeviceItem: DeviceData + Copy {}
 
@@ -36,13 +35,21 @@ impl<T> InBuffer for T {
     message = "a `{Self}` is not an index",
     note = "`map` the items to integers first"
 )]
-pub trait Position {
+pub trait Position: sealed::Sealed {
     /// The index. One that is negative or too large for a `usize` gives `usize::MAX`.
     fn position(self) -> usize;
 }
 
+mod sealed {
+    pub trait Sealed {}
+
+    impl<T: Sealed> Sealed for &T {}
+}
+
 macro_rules! positions {
     ($($type:ty),*) => {$(
+        impl sealed::Sealed for $type {}
+
         impl Position for $type {
             #[inline(always)]
             fn position(self) -> usize {

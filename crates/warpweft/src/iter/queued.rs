@@ -5,6 +5,7 @@ use std::iter::{Sum, empty, once};
 
 use super::algorithms::expand::Counted;
 use super::algorithms::segments::{self, Step};
+use super::algorithms::sort::digits;
 use super::algorithms::{each, histogram, reduce, scan, search, select};
 use super::plumbing::monoid::{Counting, Operation, Optional};
 use super::plumbing::sink::Mapped;
@@ -64,11 +65,9 @@ pub(super) fn output<T: DeviceData>(
     Ok(buffer.exclusive())
 }
 
-/// Whether a thread can pass a key to another as bits. A type that has a destructor, or that is aligned for a pointer and has
-/// values to spare as a pointer does, may point at something of its own thread's.
-const fn can_travel<K>() -> bool {
-    !std::mem::needs_drop::<K>()
-        && (align_of::<K>() < align_of::<usize>() || size_of::<Option<K>>() > size_of::<K>())
+/// Whether a key is too small to point at anything of its own thread's, so that another can be given its bits.
+const fn is_small<K>() -> bool {
+    !std::mem::needs_drop::<K>() && size_of::<K>() < size_of::<usize>()
 }
 
 impl<I: DeviceIterator> Queued<I> {
@@ -100,7 +99,7 @@ impl<I: DeviceIterator> Queued<I> {
         if const { matches!(I::__YIELDS, Yields::Many) } {
             let counted = Counted::new(&stream, chain)?;
             let copied = stream.copy(&counted.total()?, count);
-            counted.write(&stream, out.exclusive()).and(copied)
+            counted.write(&stream, out.exclusive(), Some(count.region())).and(copied)
         } else {
             let indices = 0..chain.__extent();
             // SAFETY: the chain is new, and has at most one item at each index.
@@ -159,7 +158,7 @@ impl<I: DeviceIterator> Queued<I> {
     where
         I::Item: DeviceItem,
     {
-        self.extreme::<false, _>(|item| item, compare, |item| item, out)
+        self.extreme::<false, false, _>(|item| item, compare, |item| item, out)
     }
 
     /// Queues [`max_by`](DeviceIterator::max_by). For `max`, pass `Ord::cmp`.
@@ -171,11 +170,11 @@ impl<I: DeviceIterator> Queued<I> {
     where
         I::Item: DeviceItem,
     {
-        self.extreme::<true, _>(|item| item, compare, |item| item, out)
+        self.extreme::<true, false, _>(|item| item, compare, |item| item, out)
     }
 
     /// Queues [`min_by_key`](DeviceIterator::min_by_key).
-    pub fn min_by_key_into<K: Ord>(
+    pub fn min_by_key_into<K: Ord + Send>(
         self,
         key: impl Fn(&I::Item) -> K + Sync,
         out: &mut Buffer<Option<I::Item>, impl Mutable>,
@@ -187,7 +186,7 @@ impl<I: DeviceIterator> Queued<I> {
     }
 
     /// Queues [`max_by_key`](DeviceIterator::max_by_key).
-    pub fn max_by_key_into<K: Ord>(
+    pub fn max_by_key_into<K: Ord + Send>(
         self,
         key: impl Fn(&I::Item) -> K + Sync,
         out: &mut Buffer<Option<I::Item>, impl Mutable>,
@@ -206,15 +205,17 @@ impl<I: DeviceIterator> Queued<I> {
     where
         I::Item: DeviceItem,
     {
-        if const { can_travel::<K>() } {
-            self.extreme::<IS_MAX, _>(
+        if const { is_small::<K>() }
+            || const { digits::may_have::<K>() } && !digits::of::<K>().is_empty()
+        {
+            self.extreme::<IS_MAX, true, _>(
                 move |item| (key(&item), item),
                 |a, b| a.0.cmp(&b.0),
                 |(_, item)| item,
                 out,
             )
         } else {
-            self.extreme::<IS_MAX, _>(
+            self.extreme::<IS_MAX, true, _>(
                 |item| item,
                 move |a, b| key(a).cmp(&key(b)),
                 |item| item,
@@ -223,8 +224,8 @@ impl<I: DeviceIterator> Queued<I> {
         }
     }
 
-    /// Compares the items in the form that `wrap` gives them.
-    fn extreme<const IS_MAX: bool, T>(
+    /// Compares the items in the form that `wrap` gives them. Unless the order is known to be total, the grouping may matter.
+    pub(super) fn extreme<const IS_MAX: bool, const IS_TOTAL: bool, T>(
         self,
         wrap: impl Fn(I::Item) -> T + Sync,
         compare: impl Fn(&T, &T) -> Ordering + Sync,
@@ -240,7 +241,7 @@ impl<I: DeviceIterator> Queued<I> {
         reduce::run(
             &stream,
             chain.map(move |item| Some(wrap(item))),
-            Optional::<_, _, true>::new(better),
+            Optional::<_, _, IS_TOTAL>::new(better),
             sink,
         )
     }
@@ -328,6 +329,39 @@ impl<I: IndexedDeviceIterator<Item: DeviceItem>> Queued<I> {
         let (chain, stream) = self.checked()?;
         let sink = Mapped::new(output(out, chain.len())?, |[before, _]: [I::Item; 2]| before);
         scan::run(&stream, chain, Operation::new(identity, op), sink)
+    }
+
+    /// Queues [`count_by_key`](DeviceIterator::count_by_key), as [`reduce_by_key_into`](Self::reduce_by_key_into) does.
+    pub fn count_by_key_into(
+        self,
+        keys: &mut Buffer<I::Item, impl Mutable>,
+        lengths: &mut Buffer<usize, impl Mutable>,
+        count: &mut Buffer<usize, impl Mutable>,
+    ) -> Result<()>
+    where
+        I::Item: PartialEq,
+    {
+        self.chain.map(|key| (key, 1)).on(&self.stream).reduce_by_key_into(
+            usize::wrapping_add,
+            keys,
+            lengths,
+            count,
+        )
+    }
+
+    /// Queues [`unique`](DeviceIterator::unique). The items go to the start of `out`, and their number to `count`. The kernel
+    /// panics if there is no room for them.
+    pub fn unique_into(
+        self,
+        out: &mut Buffer<I::Item, impl Mutable>,
+        count: &mut Buffer<usize, impl Mutable>,
+    ) -> Result<()>
+    where
+        I::Item: PartialEq,
+    {
+        let (chain, stream) = self.checked()?;
+        let sink = Mapped::new(out.exclusive(), |(key, ())| key);
+        segments::reduce(&stream, chain.map(|key| (key, ())), |(), ()| (), sink, output(count, 1)?)
     }
 }
 

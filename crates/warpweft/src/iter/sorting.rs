@@ -5,6 +5,7 @@ use std::cmp::Ordering;
 use super::algorithms::each;
 use super::algorithms::sort::order::{By, ByFirst, ByKey, Natural, Order};
 use super::algorithms::sort::{self, merge};
+use super::collect::filled_by;
 use super::plumbing::Closure;
 use super::plumbing::scratch::{Scratch, Shared};
 use super::queued::output;
@@ -125,11 +126,8 @@ impl<T: DeviceItem, S: Storage> Buffer<T, S> {
         write: impl FnOnce(QueuedBuffer<'_, U>) -> Result<()>,
     ) -> Result<Buffer<U>> {
         let stream = self.device().default_stream();
-        // SAFETY: each caller's work writes an element before it reads that, and the buffer is returned only if that work
-        // has succeeded.
-        let mut buffer = unsafe { Scratch::uninitialised(&stream, len)?.into_buffer(len) };
-        write(buffer.on(&stream))?;
-        buffer.region().wait().map(|()| buffer)
+        // SAFETY: each caller's work writes an element before it reads that.
+        unsafe { filled_by(&stream, len, |buffer| write(buffer.on(&stream))) }
     }
 }
 

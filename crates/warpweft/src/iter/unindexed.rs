@@ -2,7 +2,8 @@
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
-use std::iter::Sum;
+use std::convert::identity;
+use std::iter::{Product, Sum, empty, once};
 use std::ops::ControlFlow;
 
 use super::algorithms::each;
@@ -178,6 +179,12 @@ pub trait DeviceIterator: Chain {
         unsafe { fetched(self, Queued::sum_into) }
     }
 
+    /// The product of the items, which are grouped as for [`sum`](Self::sum).
+    fn product<P: DeviceItem + Product<Self::Item> + Product<P>>(self) -> Result<P> {
+        self.map(|item| once(item).product::<P>())
+            .reduce(|| empty::<P>().product(), |a, b| [a, b].into_iter().product())
+    }
+
     /// Combines the items in order. `op` must be associative, and need not commute. Combining a value with `identity()`
     /// must leave it as it is.
     fn reduce<OP, ID>(self, identity: ID, op: OP) -> Result<Self::Item>
@@ -205,7 +212,12 @@ pub trait DeviceIterator: Chain {
     where
         Self::Item: DeviceItem + Ord,
     {
-        self.min_by(Ord::cmp)
+        // SAFETY: the end writes its result.
+        unsafe {
+            fetched(self, |chain, result| {
+                chain.extreme::<false, true, _>(identity, Ord::cmp, identity, result)
+            })
+        }
     }
 
     /// The last of the greatest items.
@@ -213,7 +225,12 @@ pub trait DeviceIterator: Chain {
     where
         Self::Item: DeviceItem + Ord,
     {
-        self.max_by(Ord::cmp)
+        // SAFETY: the end writes its result.
+        unsafe {
+            fetched(self, |chain, result| {
+                chain.extreme::<true, true, _>(identity, Ord::cmp, identity, result)
+            })
+        }
     }
 
     /// The first of the items that are least by `compare`.
@@ -240,9 +257,9 @@ pub trait DeviceIterator: Chain {
         unsafe { fetched(self, |chain, result| chain.max_by_into(compare, result)) }
     }
 
-    /// The first of the items that have the least key. A key that may hold a pointer is computed for each comparison,
-    /// and any other once.
-    fn min_by_key<K: Ord, F: Fn(&Self::Item) -> K + Sync>(
+    /// The first of the items that have the least key. A key that is smaller than a pointer, or is made of integers, is computed
+    /// once. Any other is computed for each comparison.
+    fn min_by_key<K: Ord + Send, F: Fn(&Self::Item) -> K + Sync>(
         self,
         key: F,
     ) -> Result<Option<Self::Item>>
@@ -254,7 +271,7 @@ pub trait DeviceIterator: Chain {
     }
 
     /// The last of the items that have the greatest key, which is computed as for [`min_by_key`](Self::min_by_key).
-    fn max_by_key<K: Ord, F: Fn(&Self::Item) -> K + Sync>(
+    fn max_by_key<K: Ord + Send, F: Fn(&Self::Item) -> K + Sync>(
         self,
         key: F,
     ) -> Result<Option<Self::Item>>
@@ -284,6 +301,22 @@ pub trait DeviceIterator: Chain {
     {
         // SAFETY: the end writes its result.
         unsafe { fetched(self.filter(test), Queued::first_into) }
+    }
+
+    /// Some item of which `test` is true. It is [`find_first`](Self::find_first).
+    fn find_any<P: Fn(&Self::Item) -> bool + Sync>(self, test: P) -> Result<Option<Self::Item>>
+    where
+        Self::Item: DeviceItem,
+    {
+        self.find_first(test)
+    }
+
+    /// Some value that `map` gives. It is [`find_map_first`](Self::find_map_first).
+    fn find_map_any<P: Fn(Self::Item) -> Option<R> + Sync, R: DeviceItem>(
+        self,
+        map: P,
+    ) -> Result<Option<R>> {
+        self.find_map_first(map)
     }
 
     /// The first value that `map` gives. The search goes as for [`find_first`](Self::find_first).

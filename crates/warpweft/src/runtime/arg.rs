@@ -121,7 +121,7 @@ args! {
     [T: DeviceData] DeviceSlice<'a, T> => &'static [T], |handle, to| {
         // SAFETY: the handle borrows its buffer.
         let region = unsafe { Region::of_handle(handle.raw()) };
-        to.pointer(region, Effect::of(handle.raw().access), [handle.len()]);
+        to.pointer(region, Effect::of(handle.raw().hold), [handle.len()]);
     };
     [T: DeviceData] DeviceSlice<'a, T> => DeviceSlice<'static, T>, |handle, to| to.holder(&handle);
     [T: DeviceData, S: Storage] &'a Buffer<T, S> => DeviceSlice<'static, T>,

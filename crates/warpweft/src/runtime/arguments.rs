@@ -1,6 +1,5 @@
 //! Collects a launch's arguments as bytes, and submits the launch.
 
-use std::alloc::Layout;
 use std::borrow::Cow;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ops::Range;
@@ -11,6 +10,7 @@ use warpweft_image::record::ParamRecord;
 use warpweft_image::{Coarsening, Derived};
 
 use super::auto_grid::Demand;
+use super::leaves::Holdings;
 use super::memory::{Allocation, Region};
 use super::order::{Effect, KeepAlive, StaticAccess, Use, Work};
 use super::variants::{Call, Choice, Variants};
@@ -47,10 +47,7 @@ pub struct Arguments {
     kept: SmallVec<[Arc<Allocation>; 8]>,
     /// Slice arguments whose contents have yet to be uploaded, each with its index.
     tables: Vec<(usize, Box<Bytes>)>,
-    /// Whether an argument may have [leaves](super::leaves).
-    pub(super) may_borrow: bool,
-    /// The start in `bytes`, and the layout, of each closure that is not empty.
-    pub(super) closures: SmallVec<[(usize, Layout); 2]>,
+    pub(super) holdings: Holdings,
     dynamic_shared: usize,
     /// The first argument that is wrong, and why.
     wrong: Option<(usize, Error)>,

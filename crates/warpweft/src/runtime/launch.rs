@@ -8,7 +8,7 @@ use warpweft_image::record::KernelRecord;
 
 use super::arguments::Arguments;
 use super::device::RustKernel;
-use super::leaves::Unlisted;
+use super::leaves::{Lending, Unlisted};
 use super::memory::Region;
 use super::order::{Effect, Use};
 use super::{Arg, AsStream, Device, Grid, Writable};
@@ -16,6 +16,9 @@ use crate::abi::Shape;
 use crate::backend::Kernel;
 use crate::error::{Error, Result, ensure};
 use crate::kernel::params::holder::{Closure, KernelArg};
+
+/// Is `T`. As a parameter's type, it also says that `T` outlives `'a`, even if `T` is written without its lifetimes.
+pub type Outliving<'a, T> = <&'a T as std::ops::Deref>::Target;
 
 /// A call of a kernel, with its arguments, that has not been launched yet.
 #[must_use = "calling a kernel does nothing until it is launched: add `.launch(&device, grid)`"]
@@ -37,7 +40,7 @@ impl Launch<'_> {
         let params = self.record.params.get();
         debug_assert!(self.arguments.sizes().eq(params.iter().map(|param| param.size as usize)));
         // SAFETY: `__new`'s caller gave the kernel its arguments, and the launch has their borrows.
-        let lent = self.arguments.may_borrow.then(|| unsafe { self.arguments.lend(kernel) });
+        let lending = unsafe { self.arguments.lend(kernel) };
         let name = |index: usize| format!("`{}`", params[index].name.get());
         self.arguments.check(stream.device(), &name).map_err(|why| self.failed(why))?;
         if grid.is_auto() {
@@ -49,9 +52,13 @@ impl Launch<'_> {
         let (record, arguments) = (self.record, &mut self.arguments);
         // SAFETY: `__new`'s caller gave the kernel its arguments, which borrow what they point at.
         let launched = unsafe {
-            match lent.unwrap_or(Some(None)) {
-                Some(keep) => arguments.launch(&stream, kernel, variants.as_ref(), &grid, keep),
-                None => Unlisted { record, kernel, stream: &stream }.launch(arguments, &grid),
+            match lending {
+                Lending::Queued(keep) => {
+                    arguments.launch(&stream, kernel, variants.as_ref(), &grid, keep)
+                }
+                Lending::InPlace => {
+                    Unlisted { record, kernel, stream: &stream }.launch(arguments, &grid)
+                }
             }
         };
         launched.map_err(|why| self.failed(why))
@@ -61,7 +68,7 @@ impl Launch<'_> {
     pub(crate) fn has_effects(mut self, device: &Device, own: &Region) -> Result<bool> {
         let kernel = device.kernel(self.record)?.kernel;
         // SAFETY: `__new`'s caller gave the kernel its arguments, and the launch has their borrows.
-        let is_listed = unsafe { self.arguments.lend(kernel) }.is_some();
+        let is_listed = matches!(unsafe { self.arguments.lend(kernel) }, Lending::Queued(_));
         let writes = |(_, used): (usize, &Use)| used.effect.writes() && !used.region.is(own);
         Ok(!is_listed
             || self.arguments.buffers().any(writes)
@@ -69,15 +76,16 @@ impl Launch<'_> {
             || kernel.reporting.is_some_and(|needs| needs.prints || needs.locks))
     }
 
-    /// Adds an argument that the caller keeps for as long as the launch.
+    /// Adds the one argument of a kernel that only borrows it. The caller keeps it for as long as the launch.
     #[inline]
-    pub(crate) fn add<T: KernelArg>(&mut self, value: &T) {
+    pub(crate) fn borrowing<T: KernelArg>(&mut self, value: &T) {
+        self.arguments.holdings.in_place = Some(std::ptr::from_ref(value).expose_provenance());
         self.arguments.holder(value);
     }
 
     /// Makes the launch write `token`, which then has its failure or that of its inputs.
-    pub(crate) fn marking(mut self, token: &Region) -> Self {
-        self.arguments.uses_for(0, token.clone(), Effect::Exclusive);
+    pub(crate) fn marking(mut self, token: Option<&Region>) -> Self {
+        token.inspect(|&token| self.arguments.uses_for(0, token.clone(), Effect::Exclusive));
         self
     }
 
@@ -152,7 +160,7 @@ impl<'a> Launch<'a> {
     }
 
     #[inline]
-    pub fn __value<T: KernelArg>(&mut self, value: T) {
+    pub fn __value<T: KernelArg + 'a>(&mut self, value: T) {
         self.arguments.holder(&value);
     }
 

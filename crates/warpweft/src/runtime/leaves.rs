@@ -7,6 +7,7 @@
 
 use std::alloc::Layout;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -17,7 +18,7 @@ use super::arguments::{Arguments, Bytes, Pointer, integer};
 use super::memory::Region;
 use super::order::{Effect, KeepAlive, Use, Work};
 use super::{Grid, Stream};
-use crate::abi::{Loans, RawHandle};
+use crate::abi::{Hold, Loans, RawHandle};
 use crate::backend::cpu::code::native_kernel;
 use crate::backend::{Address, Kernel};
 use crate::error::{Result, ensure};
@@ -25,37 +26,70 @@ use crate::kernel::params::holder::{KernelArg, Visitor};
 use crate::log::log;
 use crate::sys::memory;
 
+/// What is known of the closures and handles in a launch's arguments.
+#[derive(Default)]
+pub(super) struct Holdings {
+    /// Whether an argument may have leaves.
+    may_borrow: bool,
+    /// The start in the arguments' bytes, and the layout, of each closure that is not empty.
+    closures: SmallVec<[(usize, Layout); 2]>,
+    /// Whether a closure has a destructor, which may end something that the kernel still needs.
+    has_destructor: bool,
+    /// The index of each use that is of an [exclusive](Hold::Exclusive) handle, of which there may be copies.
+    copyable: Vec<usize>,
+    /// The address of the one argument, if the kernel only borrows it.
+    pub in_place: Option<usize>,
+}
+
+/// How a launch outlives what its arguments borrow.
+pub(super) enum Lending {
+    /// It has all that it needs, provided that it keeps this alive.
+    Queued(Option<KeepAlive>),
+    /// It has to finish before the caller's borrows end.
+    InPlace,
+}
+
 impl Arguments {
     /// Adds an argument that is a bitwise copy of `value`, which must outlive the call of `launch`.
     #[inline(always)]
     pub fn holder<T: KernelArg>(&mut self, value: &T) {
         if T::__MAY_BORROW {
-            self.may_borrow = true;
+            self.holdings.may_borrow = true;
             let start = self.len().wrapping_sub(std::ptr::from_ref(value).addr());
             value.__visit(&mut Holder { arguments: self, start });
         }
         self.copy_of(value);
     }
 
-    /// Follows the leaves of the arguments. Returns what the launch must keep alive, or `None` if it has to finish
-    /// before the caller's borrows end.
+    /// Follows the leaves of the arguments.
     ///
     /// # Safety
     ///
     /// These are the arguments of `kernel`, and all that they borrow is alive.
-    pub(super) unsafe fn lend(&mut self, kernel: &Kernel) -> Option<Option<KeepAlive>> {
+    #[inline]
+    pub(super) unsafe fn lend(&mut self, kernel: &Kernel) -> Lending {
+        // SAFETY: the caller's contract.
+        if self.holdings.may_borrow {
+            unsafe { self.lend_leaves(kernel) }
+        } else {
+            Lending::Queued(None)
+        }
+    }
+
+    unsafe fn lend_leaves(&mut self, kernel: &Kernel) -> Lending {
         let (declared, is_native) = (self.count(), kernel.params.is_none());
         let params = kernel.listed.unwrap_or_default();
         // rustc's own code may use a pointer that the device compiler has shown a GPU never to use.
         if is_native && params.iter().any(|param| param.has_host_pointers)
-            || kernel.listed.is_none() && self.closures_may_hold_pointers()
+            || kernel.listed.is_none()
+                && (self.holdings.has_destructor || self.closures_may_borrow())
         {
-            return None;
+            return Lending::InPlace;
         }
         // SAFETY: the caller's contract, and the compiler has listed these types' leaves.
         unsafe { self.add_leaves(params) };
         // On the CPU device, a handle's `deref` reads its allocation.
-        Some(is_native.then(|| {
+        Lending::Queued(is_native.then(|| {
             let copies = self.relocate(params, declared);
             let uses = Vec::from_iter(self.buffers().map(|(_, used)| used.clone()));
             Arc::new((copies, uses)) as KeepAlive
@@ -87,7 +121,10 @@ impl Arguments {
                     _ => {
                         // SAFETY: the leaf is a handle.
                         let handle = unsafe { place.cast::<RawHandle>().read_unaligned() };
-                        self.holds(roots[index], &handle);
+                        // Only the library has unique handles, and it has shown each.
+                        if handle.hold != Hold::Unique {
+                            self.holds(roots[index], &handle);
+                        }
                         passed.inspect(|_| self.value(Pointer(Address(handle.ptr), handle.len)));
                     }
                 }
@@ -96,13 +133,43 @@ impl Arguments {
         }
     }
 
-    /// Notes that the argument at `index` holds a handle, unless an equal one has been noted.
+    /// Notes that the argument at `index` holds a handle, unless that may be a copy of one that has been noted.
     fn holds(&mut self, index: usize, handle: &RawHandle) {
         // SAFETY: a handle borrows its buffer.
-        let (region, effect) = (unsafe { Region::of_handle(handle) }, Effect::of(handle.access));
-        if self.buffers().all(|(_, used)| used.effect != effect || !used.region.is(&region)) {
+        let (region, effect) = (unsafe { Region::of_handle(handle) }, Effect::of(handle.hold));
+        let is_copy = |(place, (_, used)): (usize, (usize, &Use))| {
+            let is_copyable = match handle.hold {
+                Hold::Unique => false,
+                Hold::Exclusive => self.holdings.copyable.contains(&place),
+                _ => used.effect == effect,
+            };
+            is_copyable && used.region.is(&region)
+        };
+        if !self.buffers().enumerate().any(is_copy) {
+            let place = (handle.hold == Hold::Exclusive).then(|| self.buffers().count());
+            self.holdings.copyable.extend(place);
             self.uses_for(index, region, effect);
         }
+    }
+
+    /// The parts of named memory that the arguments are known to hold.
+    fn claims(&self) -> Vec<(Range<usize>, Hold)> {
+        let claim = |(place, (_, used)): (usize, (usize, &Use))| {
+            let (start, hold) = (
+                used.region.address().ptr().addr(),
+                match used.effect {
+                    Effect::Read | Effect::Shared => Hold::Shared,
+                    _ if self.holdings.copyable.contains(&place) => Hold::Exclusive,
+                    _ => Hold::Unique,
+                },
+            );
+            used.region
+                .allocation
+                .name
+                .is_some()
+                .then(|| (start..start + used.region.bytes(), hold))
+        };
+        self.buffers().enumerate().filter_map(claim).collect()
     }
 
     /// Moves the copies of borrowed values to the heap, and points the borrows at them. rustc's own code then takes
@@ -121,14 +188,18 @@ impl Arguments {
         copies
     }
 
-    /// Whether any word of a closure is the address of something. If none is, the closures borrow nothing.
-    fn closures_may_hold_pointers(&mut self) -> bool {
-        let closures = std::mem::take(&mut self.closures);
+    /// Whether any word of a closure is the address of something that can change or end. If none is, the closures borrow
+    /// nothing. Stale bytes in padding can look like such an address too.
+    fn closures_may_borrow(&mut self) -> bool {
+        let closures = std::mem::take(&mut self.holdings.closures);
         let bytes = self.all_initialised();
         closures.into_iter().any(|(start, layout)| {
             let words = bytes[start..][..layout.size()].windows(size_of::<usize>());
             let mut words = words.step_by(layout.align().min(size_of::<usize>()));
-            words.any(|word| memory::is_mapped(integer(word) as usize))
+            words.any(|word| {
+                memory::is_mapped(integer(word) as usize)
+                    && !memory::is_constant(integer(word) as usize)
+            })
         })
     }
 }
@@ -156,7 +227,9 @@ impl Visitor for Holder<'_> {
     #[inline]
     fn closure<F>(&mut self, closure: &F) {
         let start = self.start.wrapping_add(std::ptr::from_ref(closure).addr());
-        self.arguments.closures.extend((size_of::<F>() > 0).then_some((start, Layout::new::<F>())));
+        let holdings = &mut self.arguments.holdings;
+        holdings.has_destructor |= std::mem::needs_drop::<F>();
+        holdings.closures.extend((size_of::<F>() > 0).then_some((start, Layout::new::<F>())));
     }
 }
 
@@ -184,12 +257,15 @@ impl Unlisted<'_> {
             match kernel.listed {
                 Some(_) => "it holds a pointer to host memory, which the CPU device cannot copy",
                 None =>
-                    "it borrows a value or holds a handle, and under plain cargo nothing says which; build the \
+                    "it may borrow a value or hold a handle, and under plain cargo nothing says which; build the \
                      program with `cargo warpweft`, or pass a kernel those as arguments",
             }
         );
         log!(TRACE, "`{}` waits for the device, since its closures use host memory", kernel.name);
-        let (loans, outcome) = (Arc::new(Loans::new()), Region::token(stream)?);
+        let (loans, outcome) = (
+            Arc::new(Loans::new(arguments.claims(), arguments.holdings.in_place)),
+            Region::token(stream)?,
+        );
         let static_uses = kernel.static_uses.expect("a native kernel has a set of statics");
         let kernel = native_kernel(record, static_uses, Some(loans.clone()));
         arguments.uses_for(0, outcome.clone(), Effect::Exclusive);

@@ -80,3 +80,16 @@ pub(crate) fn is_mapped(address: usize) -> bool {
         page != 0 && libc::msync(std::ptr::without_provenance_mut(page), 1, libc::MS_ASYNC) == 0
     }
 }
+
+/// Whether an address lies in the code or the constants of the program or of one of its libraries.
+pub(crate) fn is_constant(address: usize) -> bool {
+    super::modules::any(|module, headers| {
+        headers.iter().any(|header| {
+            let is_loaded_constant =
+                header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0;
+            let start = module.dlpi_addr.wrapping_add(header.p_vaddr);
+            (is_loaded_constant || header.p_type == libc::PT_GNU_RELRO)
+                && (address as u64).wrapping_sub(start) < header.p_memsz
+        })
+    })
+}

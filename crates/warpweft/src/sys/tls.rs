@@ -1,6 +1,6 @@
 //! Raw access to thread-local storage.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::ops::Range;
 use std::{io, mem, ptr};
 
@@ -18,30 +18,18 @@ pub(crate) struct Block {
 impl Block {
     /// The calling thread's block that contains one of its thread-locals, or else an empty block.
     pub fn containing(address: usize) -> Block {
-        unsafe extern "C" fn visit(
-            info: *mut libc::dl_phdr_info,
-            _: usize,
-            found: *mut c_void,
-        ) -> c_int {
-            // SAFETY: the C library describes a loaded module, and `found` is the block below.
-            let (info, headers, found) = unsafe {
-                let headers =
-                    std::slice::from_raw_parts((*info).dlpi_phdr, (*info).dlpi_phnum.into());
-                (&*info, headers, &mut *found.cast::<Block>())
-            };
-            let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_TLS) else {
-                return 0;
-            };
-            let (start, len) = (info.dlpi_tls_data.cast::<u8>(), header.p_memsz as usize);
-            let is_ours = found.start.addr().wrapping_sub(start.addr()) < len;
-            if is_ours {
-                *found = Block { start, len, zeroed: header.p_filesz as usize };
-            }
-            is_ours.into()
-        }
         let mut block = Block { start: ptr::without_provenance_mut(address), len: 0, zeroed: 0 };
-        // SAFETY: `visit` takes a block. Until that is found, its start is the address to look for.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut block).cast()) };
+        super::modules::any(|module, headers| {
+            let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_TLS) else {
+                return false;
+            };
+            let (start, len) = (module.dlpi_tls_data.cast::<u8>(), header.p_memsz as usize);
+            let is_ours = address.wrapping_sub(start.addr()) < len;
+            if is_ours {
+                block = Block { start, len, zeroed: header.p_filesz as usize };
+            }
+            is_ours
+        });
         block
     }
 

@@ -67,6 +67,8 @@ pub(crate) fn avoid(device: &DeviceModule, pipeline: &Pipeline) -> Result<(), Er
     if code.module.definitions().any(|function| function.name().starts_with(HELPER)) {
         device.run(STAGE, "always-inline,globaldce")?;
     }
+    // This fault is ptxas's, but only the IR shows what is undefined.
+    super::ptxas::undefined::rewrite(code.module);
     ADJUSTMENTS.iter().try_for_each(|workaround| workaround(code))
 }
 

@@ -381,3 +381,21 @@ fn bytes_that_start_in_a_vector_are_not_loaded_from_its_start() {
     }";
     check(ir, |ptx| ptx.contains("+2]") && ptx.contains("begin inline asm"));
 }
+
+#[test]
+fn a_payload_that_may_be_masked_is_never_undefined() {
+    let ir = |ty: &str, last: &str| {
+        format!(
+            "define i32 @f(i1 %has, ptr %at) {{
+             start: br i1 %has, label %some, label %end
+             some: %loaded = load {ty}, ptr %at\nbr label %end
+             end: %payload = phi {ty} [undef, %start], [%loaded, %some]\n%word = {last}\nret i32 %word }}"
+        )
+    };
+    for (ty, last) in [("i8", "zext i8 %payload to i32"), ("i32", "and i32 %payload, 255")] {
+        let after =
+            rewritten(&ir(ty, last), "sm_90", &Pipeline::Default).unwrap().module.to_string();
+        assert!(after.contains("[ 0, %start ]"), "{after}");
+    }
+    check_unchanged(&ir("i32", "add i32 %payload, 1"));
+}

@@ -23,6 +23,7 @@ mod rotations;
 mod switches;
 #[cfg(test)]
 mod tests;
+pub(super) mod undefined;
 
 use self::function::Function;
 use crate::Error;

@@ -96,7 +96,7 @@ pub(super) struct Call {
     _values: Vec<MaybeUninit<u8>>,
 }
 
-// SAFETY: the pointers lead into `_values`, which never changes, and arguments are `Send` and `Sync`.
+// SAFETY: the pointers lead into `_values`, which never changes, or to an argument that outlives the call, and arguments are `Send` and `Sync`.
 unsafe impl Send for Call {}
 // SAFETY: as above.
 unsafe impl Sync for Call {}
@@ -117,7 +117,13 @@ impl Call {
             next = copy.add(layout.size());
             copy.cast_const()
         };
-        let params = params.iter().zip(&code.params).map(copy).collect();
+        let params = match &code.entry {
+            // A closure may own a lock, and its owner must see what the threads do with that.
+            Entry::Native(.., Some(loans)) if let Some(argument) = loans.in_place => {
+                vec![std::ptr::with_exposed_provenance(argument)]
+            }
+            _ => params.iter().zip(&code.params).map(copy).collect(),
+        };
         // Rounding up lets most kernels reuse the same stacks.
         let stack_size =
             (shape.stack_size * STACK_SCALE + code.stack_reserve).next_multiple_of(1 << 16);

@@ -35,4 +35,10 @@ impl<A: IndexedDeviceIterator, B: IndexedDeviceIterator> Chain for Zip<A, B> {
             .require_own("the second iterator of a `zip`", &self.second.__device()?)
             .map(|()| device)
     }
+
+    #[inline(always)]
+    fn __prefetch(&self, start: usize, count: usize) {
+        self.first.__prefetch(start, count);
+        self.second.__prefetch(start, count);
+    }
 }

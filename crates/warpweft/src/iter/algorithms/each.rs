@@ -24,12 +24,7 @@ pub unsafe fn run<I: DeviceIterator, S: Sink<I::Item>>(
         if device.is_cpu() { Shares::for_cpu(device, len) } else { Shares { len, size: THREADS } };
     let task = Each { chain, sink, shares };
     // SAFETY: the task owns the chain.
-    unsafe {
-        match token {
-            Some(token) => task.launch_marking(stream, shares.count(), token),
-            None => task.launch(stream, shares.count()),
-        }
-    }
+    unsafe { task.launch_marking(stream, shares.count(), token) }
 }
 
 struct Each<I, S> {

@@ -15,6 +15,7 @@ use crate::iter::plumbing::scratch::{Scratch, Shared};
 use crate::iter::plumbing::sink::{Mapped, Sink};
 use crate::iter::plumbing::task::{Shares, THREADS, Task};
 use crate::iter::plumbing::{Closure, Parts, each, parts};
+use crate::runtime::memory::Region;
 use crate::{Buffer, DeviceSlice, Stream, thread};
 
 /// The most shares of the indices, which bounds the scratch memory.
@@ -44,6 +45,7 @@ impl<I: DeviceIterator<Item: Copy>> Counted<I> {
         };
         let count = shares.count().max(1);
         let (counts, blocks) = (Scratch::zeroed(stream, count)?, blocks(stream, count));
+        let mut ends = Scratch::uninitialised(stream, count)?;
         let task = Count { chain, shares, counts: counts.shared() };
         let keeps = device.is_cpu() || task.call().has_effects(device, counts.region())?;
         let kept = keeps.then(|| Scratch::zeroed(stream, count)).transpose()?;
@@ -59,8 +61,7 @@ impl<I: DeviceIterator<Item: Copy>> Counted<I> {
         }?;
         // SAFETY: the counts were zeroed, and the scan cannot fail.
         let ends = unsafe {
-            let (counts, mut ends) =
-                (counts.into_buffer(count), Scratch::uninitialised(stream, count)?);
+            let counts = counts.into_buffer(count);
             let sink = Mapped::new(ends.exclusive(), |[_, with]: [usize; 2]| with);
             scan::run(stream, counts.par_iter().copied(), Counting, sink)?;
             ends.into_buffer(count)
@@ -82,18 +83,23 @@ impl<I: DeviceIterator<Item: Copy>> Counted<I> {
         unsafe { task.launch(stream, blocks(stream, self.ends.len())) }
     }
 
-    /// Queues the writing, whose kernel panics if the sink has no room.
-    pub fn write<S: Sink<I::Item>>(self, stream: &Stream, sink: S) -> Result<()> {
+    /// Queues the writing, whose kernel panics if the sink has no room. `token` gets its failure too.
+    pub fn write<S: Sink<I::Item>>(
+        self,
+        stream: &Stream,
+        sink: S,
+        token: Option<&Region>,
+    ) -> Result<()> {
         let (ends, blocks) = (self.ends.device_slice(), blocks(stream, self.ends.len()));
         // SAFETY: the chain has no effects, and so can be fed again. The kept items are its own.
         unsafe {
             match &self.kept {
                 Some(kept) => {
                     Move { kept: kept.shared(), ends, sink, item: std::marker::PhantomData }
-                        .launch(stream, blocks)
+                        .launch_marking(stream, blocks, token)
                 }
                 None => Write { chain: self.chain, shares: self.shares, ends, sink }
-                    .launch(stream, blocks),
+                    .launch_marking(stream, blocks, token),
             }
         }
     }

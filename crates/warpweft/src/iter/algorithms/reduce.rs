@@ -8,16 +8,15 @@ use std::ops::Range;
 use crate::error::Result;
 use crate::iter::DeviceIterator;
 use crate::iter::plumbing::lanes::{self, LANES, Layout, Units, lane, thread_index, warp_index};
-use crate::iter::plumbing::look_back::WARPS;
-use crate::iter::plumbing::monoid::{Monoid, fold};
+use crate::iter::plumbing::monoid::{Monoid, fold, require_small};
 use crate::iter::plumbing::scratch::{Scratch, Shared, is_last_block};
 use crate::iter::plumbing::sink::Sink;
-use crate::iter::plumbing::task::{Shares, THREADS, Task, shared_array};
+use crate::iter::plumbing::task::{Shares, THREADS, Task, WARPS, shared_array};
 use crate::iter::plumbing::{Parts, parts};
 use crate::{Stream, block, hint};
 
-/// The most blocks in a launch, which is a few for each that a large GPU runs at once.
-pub const MAX_BLOCKS: usize = 2048;
+/// The most blocks in a launch, which is about as many as a large GPU runs at once.
+pub const MAX_BLOCKS: usize = 1024;
 
 /// Queues the reduction, whose result goes to the sink's first index.
 pub fn run<I, M, S>(stream: &Stream, chain: I, monoid: M, sink: S) -> Result<()>
@@ -82,11 +81,11 @@ impl<I: DeviceIterator<Item = M::Value>, M: Monoid, S> Reduce<'_, I, M, S> {
 
     /// The value of a warp's units, in its first lane.
     #[inline(always)]
-    unsafe fn of_warp(&self, warp: usize) -> Option<M::Value> {
+    unsafe fn of_warp(&self, warp: usize) -> M::Value {
         let (monoid, [wide, narrow]) = (&self.totals.monoid, self.units_of(warp));
         let append = |value, part| {
-            let part = lanes::reduce(monoid, part)?;
-            Some(if lane() == 0 { monoid.combine(value, part) } else { value })
+            let part = lanes::reduce(monoid, part);
+            if lane() == 0 { monoid.combine(value, part) } else { value }
         };
         let mut value = monoid.identity();
         if const { Self::WIDE.items() > 1 } {
@@ -99,16 +98,16 @@ impl<I: DeviceIterator<Item = M::Value>, M: Monoid, S> Reduce<'_, I, M, S> {
                 }
                 for run in &runs[..Self::WIDE.rows] {
                     // SAFETY: each run was written, and is read once.
-                    value = append(value, unsafe { run.assume_init_read() })?;
+                    value = append(value, unsafe { run.assume_init_read() });
                 }
             }
         }
         for unit in narrow {
             hint::unroll::<1>();
             // SAFETY: as above.
-            value = append(value, unsafe { self.single(unit, lane()) })?;
+            value = append(value, unsafe { self.single(unit, lane()) });
         }
-        Some(value)
+        value
     }
 
     /// The twin of [`of_warp`](Self::of_warp).
@@ -155,7 +154,7 @@ where
     unsafe fn on_device(&self) {
         let warp = block::index().x as usize * WARPS + warp_index();
         // SAFETY: each warp has its own units, and every thread goes on to the totals.
-        unsafe { self.of_warp(warp).and_then(|value| self.totals.add_warp(value)) };
+        unsafe { self.totals.add_warp(self.of_warp(warp)) };
     }
 
     unsafe fn on_cpu(&self, block: usize) {
@@ -189,6 +188,7 @@ impl<T> Memory<T> {
 
     pub fn totals<M: Monoid<Value = T>, S: Sink<T>>(&self, monoid: M, sink: S) -> Totals<'_, M, S> {
         const { assert!(!std::mem::needs_drop::<T>()) };
+        const { require_small::<T>() };
         assert!(sink.capacity() > 0, "the caller has room for a result");
         let threads = Shares::at_most(self.blocks, THREADS);
         Totals { monoid, sink, values: self.values.shared(), done: self.done.shared(), threads }
@@ -238,7 +238,7 @@ impl<M: Monoid, S: Sink<M::Value>> Totals<'_, M, S> {
                 if is_final || !is_last.read() {
                     break;
                 }
-                value = lanes::reduce(&self.monoid, self.of_blocks(thread_index()))?;
+                value = lanes::reduce(&self.monoid, self.of_blocks(thread_index()));
             }
         }
         Some(())

@@ -5,10 +5,10 @@ use std::mem::MaybeUninit;
 use crate::error::Result;
 use crate::iter::IndexedDeviceIterator;
 use crate::iter::plumbing::lanes::{self, LANES, Layout, Units, lane, warp_index};
-use crate::iter::plumbing::look_back::{LookBack, WARPS};
+use crate::iter::plumbing::look_back::{AHEAD, LookBack};
 use crate::iter::plumbing::monoid::Monoid;
 use crate::iter::plumbing::sink::Sink;
-use crate::iter::plumbing::task::Task;
+use crate::iter::plumbing::task::{Task, WARPS};
 use crate::iter::plumbing::{Parts, parts};
 use crate::{Stream, block};
 
@@ -87,6 +87,9 @@ where
     #[inline(always)]
     unsafe fn tile<const IS_WIDE: bool>(&self, tile: usize) -> Option<()> {
         let (monoid, (layout, start)) = (&self.look_back.monoid, self.place::<IS_WIDE>(tile));
+        if IS_WIDE && tile + AHEAD < self.tiles.wide {
+            self.chain.__prefetch(self.place::<true>(tile + AHEAD).1, WARPS * layout.span());
+        }
         let start = start.wrapping_add(warp_index() * layout.span());
         let index = |row, item| start.wrapping_add(layout.place(row, lane(), item));
         let mut items = [MaybeUninit::<M::Value>::uninit(); Layout::MAX_ITEMS];
@@ -102,9 +105,9 @@ where
             let mut total = monoid.identity();
             for (row, start) in starts[..layout.rows].iter_mut().enumerate() {
                 let own = run(row).fold(monoid.identity(), |all, item| monoid.combine(all, item));
-                let with_own = lanes::scan::<M, LANES>(monoid, own, LANES)?;
-                start.write(monoid.combine(total, lanes::previous(monoid, with_own)?));
-                total = monoid.combine(total, lanes::broadcast(with_own, LANES - 1)?);
+                let with_own = lanes::scan::<M, LANES>(monoid, own, LANES);
+                start.write(monoid.combine(total, lanes::previous(monoid, with_own)));
+                total = monoid.combine(total, lanes::broadcast(with_own, LANES - 1));
             }
             let before = self.look_back.before_warp(tile, total)?;
             for (row, start) in starts[..layout.rows].iter().enumerate() {

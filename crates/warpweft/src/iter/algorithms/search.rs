@@ -93,8 +93,7 @@ where
             }
         }
         // SAFETY: every thread comes here once.
-        lanes::reduce(&self.totals.monoid, found)
-            .and_then(|found| unsafe { self.totals.add_warp(found) });
+        unsafe { self.totals.add_warp(lanes::reduce(&self.totals.monoid, found)) };
     }
 
     unsafe fn on_cpu(&self, block: usize) {

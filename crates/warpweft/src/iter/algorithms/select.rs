@@ -6,10 +6,10 @@ use std::ops::Range;
 use crate::error::Result;
 use crate::iter::DeviceIterator;
 use crate::iter::plumbing::lanes::{self, LANES, Layout, Units, lane, thread_index, warp_index};
-use crate::iter::plumbing::look_back::{LookBack, WARPS};
+use crate::iter::plumbing::look_back::{AHEAD, LookBack};
 use crate::iter::plumbing::monoid::{Counting, PackedCounting};
 use crate::iter::plumbing::sink::Sink;
-use crate::iter::plumbing::task::{Shares, THREADS, Task, shared_array};
+use crate::iter::plumbing::task::{Shares, THREADS, Task, WARPS, shared_array};
 use crate::iter::plumbing::{Parts, each, parts};
 use crate::kernel::params::handle::Elements;
 use crate::{Stream, block, warp};
@@ -99,6 +99,10 @@ impl<I: DeviceIterator<Item: Copy>, S: Sink<I::Item>> Select<'_, I, S> {
     unsafe fn wide_tile(&self, tile: usize) -> Option<()> {
         let (layout, staged) = (Self::WIDE, shared_array!(I::Item, THREADS * Self::WIDE.items()));
         let start = tile.wrapping_mul(WARPS).wrapping_add(warp_index()).wrapping_mul(layout.span());
+        if tile + AHEAD < self.tiles.wide {
+            let (first, count) = (self.batches.wrapping_mul(BATCH), WARPS * layout.span());
+            self.chain.__prefetch(first.wrapping_add((tile + AHEAD).wrapping_mul(count)), count);
+        }
         let mut items = [(false, MaybeUninit::uninit()); Layout::MAX_ITEMS];
         // Each byte counts the lane's items in one row.
         let mut counts = [0u32; Layout::MAX_ROWS / 4];
@@ -113,10 +117,11 @@ impl<I: DeviceIterator<Item: Copy>, S: Sink<I::Item>> Select<'_, I, S> {
             }
             let (mut before, mut totals) = (counts, counts);
             for word in 0..layout.rows.div_ceil(4) {
-                let with_own = lanes::scan::<_, LANES>(&PackedCounting, counts[word], LANES)?;
+                let with_own = lanes::scan::<_, LANES>(&PackedCounting, counts[word], LANES);
                 before[word] = with_own.wrapping_sub(counts[word]);
-                totals[word] = lanes::broadcast(with_own, LANES - 1)?;
+                totals[word] = lanes::broadcast(with_own, LANES - 1);
             }
+            lanes::whole_warp()?;
             let (staged, mut total, mut next) = (staged.add(warp_index() * layout.span()), 0, 0);
             for (place, &(is_kept, item)) in items[..layout.items()].iter().enumerate() {
                 if place.is_multiple_of(layout.run) {

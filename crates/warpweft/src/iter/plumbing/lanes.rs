@@ -1,7 +1,8 @@
 //! Moves values of any type between a warp's lanes, and combines them in order.
 //!
-//! A thread that panics ends at once, and a shuffle would then read garbage from it. No closure may see that. So each
-//! function here first checks that the warp is whole, and returns `None` if it is not. Its caller then returns too.
+//! A thread that panics ends at once, and a shuffle would then read garbage from it. No closure may see that. So once a
+//! lane has ended, each shuffle gives the other lanes their own values back. The results are then wrong but valid, and the
+//! next [barrier](whole_block) stops the block. A branch in place of that would keep the loads around it from overlapping.
 //!
 //! Each function has a twin for the CPU device, which combines an array in the same order. That is why a sum of floats
 //! has the same bits on every device.
@@ -91,41 +92,42 @@ impl<T> Words<T> {
     }
 }
 
-/// Passes each word of `value` through a shuffle.
+/// Passes each word of `value` through a shuffle, unless a lane has ended.
 ///
 /// # Safety
 ///
-/// The warp is whole. If `T` is not `Copy`, only one copy of each lane's value is used.
+/// `T` has no destructor, and holds no `&mut`.
 #[inline(always)]
-pub unsafe fn shuffled<T>(value: &T, shuffle: impl Fn(u32) -> u32) -> T {
-    let (own, mut other) = (Words::of(value), Words(MaybeUninit::uninit()));
+unsafe fn shuffled<T>(value: &T, shuffle: impl Fn(u32) -> u32) -> T {
+    let (is_whole, own, mut other) =
+        (whole_warp().is_some(), Words::of(value), Words(MaybeUninit::uninit()));
     for index in 0..words::<T>() {
-        other.set(index, shuffle(own.get(index)));
+        let (own, shuffled) = (own.get(index), shuffle(own.get(index)));
+        other.set(index, std::hint::select_unpredictable(is_whole, shuffled, own));
     }
-    // SAFETY: these are the bytes of some lane's value.
+    // SAFETY: these are the bytes of some lane's value, and the caller's contract allows a copy of them.
     unsafe { other.0.assume_init() }
 }
 
 /// The value of one lane.
 #[inline(always)]
-pub fn broadcast<T: Copy>(value: T, from: usize) -> Option<T> {
-    // SAFETY: the warp is whole.
-    whole_warp().map(|()| unsafe { shuffled(&value, |word| warp::shuffle(word, from as u32)) })
+pub fn broadcast<T: Copy>(value: T, from: usize) -> T {
+    // SAFETY: the type is `Copy`.
+    unsafe { shuffled(&value, |word| warp::shuffle(word, from as u32)) }
 }
 
 /// Combines the lanes' values as a balanced tree. Only the first lane's result is the whole.
 #[inline(always)]
-pub fn reduce<M: Monoid>(monoid: &M, mut value: M::Value) -> Option<M::Value> {
+pub fn reduce<M: Monoid>(monoid: &M, mut value: M::Value) -> M::Value {
     for step in 0..LANES.ilog2() {
         hint::unroll_fully();
-        whole_warp()?;
-        // SAFETY: the warp is whole, and a lane whose value is taken here never uses that again.
+        // SAFETY: a monoid's values move between threads as bits.
         let next = unsafe { shuffled(&value, |word| warp::shuffle_down(word, 1 << step)) };
-        if lane().is_multiple_of(2 << step) {
+        if thread::index().x.is_multiple_of(2 << step) {
             value = monoid.combine(value, next);
         }
     }
-    Some(value)
+    value
 }
 
 /// The twin of [`reduce`]. It asks for the lanes' values in order.
@@ -163,17 +165,16 @@ pub fn scan<M: Monoid<Value: Copy>, const WIDTH: usize>(
     monoid: &M,
     mut value: M::Value,
     count: usize,
-) -> Option<M::Value> {
+) -> M::Value {
     for step in 0..WIDTH.ilog2() {
         hint::unroll_fully();
-        whole_warp()?;
-        // SAFETY: the warp is whole.
+        // SAFETY: the type is `Copy`.
         let before = unsafe { shuffled(&value, |word| warp::shuffle_up(word, 1 << step)) };
-        if (1 << step..count).contains(&lane()) {
+        if (1 << step..count as u32).contains(&(thread::index().x % warp::SIZE)) {
             value = monoid.combine(before, value);
         }
     }
-    Some(value)
+    value
 }
 
 /// The twin of [`scan`].
@@ -190,11 +191,10 @@ pub fn scan_on_cpu<M: Monoid<Value: Copy>>(monoid: &M, values: &mut [M::Value]) 
 
 /// Turns the results of an inclusive scan into those of an exclusive one.
 #[inline(always)]
-pub fn previous<M: Monoid<Value: Copy>>(monoid: &M, value: M::Value) -> Option<M::Value> {
-    whole_warp()?;
-    // SAFETY: the warp is whole.
+pub fn previous<M: Monoid<Value: Copy>>(monoid: &M, value: M::Value) -> M::Value {
+    // SAFETY: the type is `Copy`.
     let before = unsafe { shuffled(&value, |word| warp::shuffle_up(word, 1)) };
-    Some(if lane() == 0 { monoid.identity() } else { before })
+    if lane() == 0 { monoid.identity() } else { before }
 }
 
 /// The twin of [`previous`], for one lane.

@@ -11,18 +11,18 @@
 use std::mem::MaybeUninit;
 
 use super::lanes::{self, LANES, Words, lane, warp_index, words};
-use super::monoid::Monoid;
+use super::monoid::{Monoid, require_small};
 use super::parts;
 use super::scratch::{Scratch, Shared, Word};
-use super::task::{THREADS, shared_array};
+use super::task::{THREADS, WARPS, shared_array};
 use crate::error::{Result, ensure};
 use crate::{Stream, thread, warp};
 
-/// The number of warps in a tile.
-pub const WARPS: usize = THREADS / LANES;
-
 /// The number of earlier groups that a tile reads at once.
 const WINDOW: usize = 8;
+
+/// How many tiles ahead of its own a tile asks the cache to fetch, which hides the wait for the earlier tiles.
+pub const AHEAD: usize = 256;
 
 const EMPTY: u32 = 0;
 const TOTAL: u32 = 1;
@@ -42,6 +42,7 @@ impl<'a, M: Monoid<Value: Copy>> LookBack<'a, M> {
     const SLOT: usize = if words::<M::Value>() == 0 { 1 } else { words::<M::Value>() };
 
     pub fn scratch(stream: &Stream, tiles: usize) -> Result<Scratch<u64>> {
+        const { require_small::<M::Value>() };
         ensure!(tiles <= i32::MAX as usize, Limit, "the iterator has too many items for one scan");
         Scratch::zeroed(stream, (tiles + tiles.div_ceil(LANES)) * Self::SLOT)
     }
@@ -68,10 +69,9 @@ impl<'a, M: Monoid<Value: Copy>> LookBack<'a, M> {
             lanes::whole_block(THREADS)?;
             if warp_index() == 0 {
                 let totals = of_warps.add(lane() % WARPS).read();
-                let totals = lanes::scan::<M, WARPS>(&self.monoid, totals, WARPS)?;
-                let (before, group) =
-                    self.within_group(tile, lanes::broadcast(totals, WARPS - 1)?)?;
-                let earlier = lanes::previous(&self.monoid, totals)?;
+                let totals = lanes::scan::<M, WARPS>(&self.monoid, totals, WARPS);
+                let (before, group) = self.within_group(tile, lanes::broadcast(totals, WARPS - 1));
+                let earlier = lanes::previous(&self.monoid, totals);
                 if lane() < WARPS {
                     of_warps.add(lane()).write(self.monoid.combine(before, earlier));
                 }
@@ -143,7 +143,7 @@ impl<'a, M: Monoid<Value: Copy>> LookBack<'a, M> {
     /// Publishes a tile's total, and returns the value of the earlier tiles in its group. For the last tile, it also
     /// publishes the group's total, and returns that in the last lane.
     #[inline(always)]
-    unsafe fn within_group(&self, tile: usize, total: M::Value) -> Option<(M::Value, M::Value)> {
+    unsafe fn within_group(&self, tile: usize, total: M::Value) -> (M::Value, M::Value) {
         let (place, mut value, mut is_known) = (tile % LANES, total, lane() >= tile % LANES);
         // SAFETY: the slots are those of this tile, of earlier ones, and of their group.
         unsafe {
@@ -159,11 +159,11 @@ impl<'a, M: Monoid<Value: Copy>> LookBack<'a, M> {
                 }
                 thread::spin_loop();
             }
-            let value = lanes::scan::<M, LANES>(&self.monoid, value, place + 1)?;
+            let value = lanes::scan::<M, LANES>(&self.monoid, value, place + 1);
             if place == LANES - 1 && lane() == place {
                 self.publish(self.tiles.wrapping_add(tile / LANES), TOTAL, value);
             }
-            Some((lanes::broadcast(lanes::previous(&self.monoid, value)?, place)?, value))
+            (lanes::broadcast(lanes::previous(&self.monoid, value), place), value)
         }
     }
 
@@ -184,9 +184,10 @@ impl<'a, M: Monoid<Value: Copy>> LookBack<'a, M> {
             }
             thread::spin_loop();
         };
-        // SAFETY: each lane up to the nearest prefix has a state, and so a value.
-        let of_lane =
-            |lane| lanes::broadcast(value, lane).map(|value| unsafe { value.assume_init() });
+        let of_lane = |lane| {
+            // SAFETY: each lane up to the nearest prefix has a state, and so a value.
+            lanes::whole_warp().map(|()| unsafe { lanes::broadcast(value, lane).assume_init() })
+        };
         let mut before = of_lane(nearest)?;
         for lane in (0..nearest).rev() {
             before = self.monoid.combine(before, of_lane(lane)?);

@@ -98,6 +98,11 @@ pub trait Chain: Parts + Sized {
 
     /// The device of the chain's first source. It fails if any step was given a wrong argument.
     fn __device(&self) -> Result<Device>;
+
+    /// Has a block start to load, into the L2 cache, what the chain reads at `count` indices from `start`. They are all
+    /// within the extent.
+    #[inline(always)]
+    fn __prefetch(&self, _start: usize, _count: usize) {}
 }
 
 /// Implements [`Chain`] for an adaptor that has the indices of its field `base`, which is an `I`.
@@ -117,6 +122,11 @@ macro_rules! chain_over_base {
 
             fn __device(&self) -> $crate::Result<$crate::Device> {
                 self.base.__device()
+            }
+
+            #[inline(always)]
+            fn __prefetch(&self, start: usize, count: usize) {
+                self.base.__prefetch(start, count);
             }
         }
     };
@@ -151,6 +161,25 @@ macro_rules! indexed {
 }
 
 pub(super) use indexed;
+
+/// Implements [`Chain::__prefetch`] for a handle to `T`s. Each of the block's threads takes some of the cache's lines.
+#[inline(always)]
+pub fn prefetch<T>(handle: &crate::abi::RawHandle, start: usize, count: usize) {
+    const LINE: usize = 128;
+    let first = handle.ptr.wrapping_add(start.wrapping_mul(size_of::<T>()));
+    for round in 0..(count * size_of::<T>()).div_ceil(task::THREADS * LINE) {
+        let offset = (round * task::THREADS + lanes::thread_index()) * LINE;
+        if offset < count * size_of::<T>() {
+            // SAFETY: it changes no memory, and the address is in a buffer.
+            unsafe {
+                crate::ptx!(
+                    "prefetch.L2 [{}];", in(*const u8) first.wrapping_add(offset).cast_const(),
+                    options(nomem, nowait), cpu = {},
+                );
+            }
+        }
+    }
+}
 
 /// The device of a handle's buffer.
 pub fn device_of(handle: &crate::abi::RawHandle) -> Device {

@@ -19,6 +19,14 @@ pub trait Monoid: Parts {
     fn combine(&self, left: Self::Value, right: Self::Value) -> Self::Value;
 }
 
+/// Refuses a type of which a block's shared memory cannot hold a value for each warp. The limit leaves room for a tag or a key.
+pub const fn require_small<T>() {
+    assert!(
+        size_of::<T>() <= 4608,
+        "a reduction, a search or a scan takes items of at most 4 KiB: pass it the index of a larger one"
+    );
+}
+
 /// Combines `value` with each of a chain's items at `index`.
 ///
 /// # Safety
@@ -62,7 +70,8 @@ impl<T: DeviceData, ID: Fn() -> T + Sync, OP: Fn(T, T) -> T + Sync> Monoid
     for Operation<T, ID, OP>
 {
     type Value = T;
-    const IS_EXACT: bool = is_integer::<T>();
+    // Where overflow is checked, the grouping decides whether a sum panics.
+    const IS_EXACT: bool = is_integer::<T>() && !cfg!(debug_assertions);
 
     #[inline(always)]
     fn identity(&self) -> T {

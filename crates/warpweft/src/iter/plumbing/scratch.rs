@@ -5,15 +5,15 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{self, AtomicU32, AtomicU64, Ordering::*};
 
-use warpweft_image::Access;
-
 use super::parts;
+use crate::abi::{Hold, RawHandle};
 use crate::atomic::DeviceScope;
 use crate::backend::Space;
 use crate::error::Result;
 use crate::kernel::intrinsics;
 use crate::kernel::params::handle::Elements;
 use crate::runtime::memory::{Region, layout_of};
+use crate::runtime::order::{Use, Work};
 use crate::runtime::storage::Mutable;
 use crate::{Buffer, DeviceCell, DeviceData, DeviceSlice, Stream};
 
@@ -27,6 +27,10 @@ pub struct Scratch<T> {
 impl<T> Scratch<T> {
     pub fn uninitialised(stream: &Stream, len: usize) -> Result<Scratch<T>> {
         let region = Region::allocate(&stream.immediate()?, Space::Device, layout_of::<T>(len)?)?;
+        if stream.device().timeline().is_capturing(stream.id())? {
+            // Each launch of the graph starts afresh, even if a panic in the last has poisoned this memory.
+            stream.submit(Work::using(&[Use::replacing(&region)]), |_, _| Ok(()))?;
+        }
         Ok(Scratch { region, len, element: PhantomData })
     }
 
@@ -43,12 +47,12 @@ impl<T> Scratch<T> {
 
     pub fn shared(&self) -> Shared<'_, T> {
         // SAFETY: the handle borrows the memory, and gives only raw pointers into it.
-        Shared(unsafe { DeviceSlice::new(self.region.handle::<T>(self.len, Access::Shared)) })
+        Shared(unsafe { DeviceSlice::new(self.region.handle::<T>(self.len, Hold::Shared)) })
     }
 
     pub fn exclusive(&mut self) -> Elements<'_, T> {
         // SAFETY: the handle borrows the memory exclusively.
-        unsafe { Elements::new(self.region.handle::<T>(self.len, Access::Exclusive)) }
+        unsafe { Elements::new(self.region.handle::<T>(self.len, Hold::Unique)) }
     }
 
     /// Keeps only the first `len` elements. The rest of the memory is freed with them.
@@ -104,13 +108,20 @@ impl<'a, T> Shared<'a, T> {
         T: DeviceData,
     {
         // SAFETY: the handle borrows the buffer exclusively.
-        Shared(unsafe { DeviceSlice::new(*buffer.exclusive().raw()) })
+        Shared(unsafe {
+            DeviceSlice::new(RawHandle { hold: Hold::Exclusive, ..*buffer.exclusive().raw() })
+        })
     }
 
     /// A handle that must only be read through.
     pub fn reading(handle: DeviceSlice<'a, T>) -> Self {
         // SAFETY: the handle has the same borrow, and gives only raw pointers.
         Shared(unsafe { DeviceSlice::new(*handle.raw()) })
+    }
+
+    pub fn region(&self) -> Region {
+        // SAFETY: the handle borrows its memory.
+        unsafe { Region::of_handle(self.0.raw()) }
     }
 
     #[inline(always)]

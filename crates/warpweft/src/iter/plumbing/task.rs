@@ -18,6 +18,8 @@ use crate::{Device, Grid, KernelArg, Launch, Stream};
 /// The number of threads in a block, unless a task has another.
 pub const THREADS: usize = 256;
 
+pub const WARPS: usize = THREADS / super::lanes::LANES;
+
 /// One of the library's kernels, with its arguments.
 pub trait Task: Parts + Sized {
     /// The kernel's name in errors and profiles.
@@ -48,7 +50,7 @@ pub trait Task: Parts + Sized {
         // SAFETY: the record has one parameter, which is a `Self`, and the wrapper is transparent.
         unsafe {
             let mut launch = Launch::__new(const { &describe::<Self>() });
-            launch.add(&*std::ptr::from_ref(self).cast::<Argument<Self>>());
+            launch.borrowing(&*std::ptr::from_ref(self).cast::<Argument<Self>>());
             launch
         }
     }
@@ -60,7 +62,8 @@ pub trait Task: Parts + Sized {
     /// `blocks` is the number that the task's fields were chosen for. No chain in it has been fed yet, at the indices
     /// that it will feed.
     unsafe fn launch(&self, stream: &Stream, blocks: usize) -> Result<()> {
-        self.call().launch(stream, grid::<Self>(stream.device(), blocks))
+        // SAFETY: the caller's contract.
+        unsafe { self.launch_marking(stream, blocks, None) }
     }
 
     /// Like [`launch`](Self::launch), and gives `token` any failure of the launch or of its inputs.
@@ -68,7 +71,12 @@ pub trait Task: Parts + Sized {
     /// # Safety
     ///
     /// The contract of `launch` applies.
-    unsafe fn launch_marking(&self, stream: &Stream, blocks: usize, token: &Region) -> Result<()> {
+    unsafe fn launch_marking(
+        &self,
+        stream: &Stream,
+        blocks: usize,
+        token: Option<&Region>,
+    ) -> Result<()> {
         self.call().marking(token).launch(stream, grid::<Self>(stream.device(), blocks))
     }
 }

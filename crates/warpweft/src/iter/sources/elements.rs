@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::iter::IntoDeviceIterator;
-use crate::iter::plumbing::{Chain, Yields, device_of, indexed, parts};
+use crate::iter::plumbing::{Chain, Yields, device_of, indexed, parts, prefetch};
 use crate::kernel::params::handle::Elements;
 use crate::storage::{Mutable, Storage};
 use crate::{Buffer, Device, DeviceData, DeviceSlice};
@@ -54,6 +54,11 @@ impl<T: DeviceData> Chain for Iter<'_, T> {
     fn __device(&self) -> Result<Device> {
         Ok(device_of(self.elements.raw()))
     }
+
+    #[inline(always)]
+    fn __prefetch(&self, start: usize, count: usize) {
+        prefetch::<T>(self.elements.raw(), start, count);
+    }
 }
 
 impl<T> Clone for Iter<'_, T> {
@@ -87,6 +92,11 @@ impl<T: DeviceData> Chain for IterMut<'_, T> {
 
     fn __device(&self) -> Result<Device> {
         Ok(device_of(self.elements.raw()))
+    }
+
+    #[inline(always)]
+    fn __prefetch(&self, start: usize, count: usize) {
+        prefetch::<T>(self.elements.raw(), start, count);
     }
 }
 

@@ -3,12 +3,14 @@
 use std::fmt;
 
 use crate::error::{Result, ensure};
+use crate::iter::collect::filled_by;
+use crate::iter::plumbing::scratch::Scratch;
 use crate::iter::plumbing::{Chain, LARGE, Yields, device_of, indexed, parts};
 use crate::iter::{
     DeviceItem, DeviceIterator, IndexedDeviceIterator, IntoDeviceIterator, Position,
 };
-use crate::storage::Storage;
-use crate::{Buffer, Device, DeviceSlice, KernelArg};
+use crate::storage::{Mutable, Storage};
+use crate::{AsStream, Buffer, Device, DeviceSlice, KernelArg, Stream};
 
 /// `str` or `[T]`: what each entry of a [`Lists`] is.
 pub trait List: ToOwned + sealed::Sealed + 'static {
@@ -153,15 +155,15 @@ impl<L: List + ?Sized> Lists<L> {
         &self,
         indices: &Buffer<P, impl Storage>,
     ) -> Result<Self> {
+        // Both passes must see the same indices, and another thread can write those of a global array.
+        let indices: Buffer<usize> = indices.par_iter().map(Position::position).collect()?;
         let (lists, chosen) = (self.device_lists(), indices.device_slice());
-        let len = |place| {
-            chosen.get(place).map_or(0, |index: &P| lists[index.position()].__units().len())
-        };
+        let len =
+            |place| chosen.get(place).map_or(0, |&index: &usize| lists[index].__units().len());
         let offsets =
             self.values.device().par_range(0..indices.len() + 1).map(len).exclusive_sum()?;
-        let values = indices
-            .par_iter()
-            .flat_map_iter(|index| lists[index.position()].__units().iter().copied());
+        let values =
+            indices.par_iter().flat_map_iter(|&index| lists[index].__units().iter().copied());
         Ok(Lists { values: values.collect()?, offsets })
     }
 }
@@ -197,9 +199,13 @@ impl<T: DeviceItem> Lists<[T]> {
     /// A segmented scan: for each value, those of its list up to and with it, combined by an associative `op`. The threads
     /// share the values evenly, however long each list is.
     pub fn par_scan_each(&self, op: impl Fn(T, T) -> T + Sync) -> Result<Buffer<T>> {
-        let lists =
-            self.values.device().par_range(0..self.values.len()).upper_bound_in(&self.offsets);
-        lists.zip(self.values.par_iter().copied()).inclusive_scan_by_key(op)
+        let stream = self.values.device().default_stream();
+        // SAFETY: the scan writes each element.
+        unsafe {
+            filled_by(&stream, self.values.len(), |out| {
+                self.on(&stream).par_scan_each_into(op, out)
+            })
+        }
     }
 
     /// A segmented reduction: each list's values combined by an associative `op`, or `identity()` if it has none. The threads
@@ -209,12 +215,61 @@ impl<T: DeviceItem> Lists<[T]> {
         identity: impl Fn() -> T + Sync,
         op: impl Fn(T, T) -> T + Sync,
     ) -> Result<Buffer<T>> {
-        let scanned = self.par_scan_each(op)?;
+        let stream = self.values.device().default_stream();
+        // SAFETY: the reduction writes each element.
+        unsafe {
+            filled_by(&stream, self.len(), |out| {
+                self.on(&stream).par_reduce_each_into(identity, op, out)
+            })
+        }
+    }
+
+    /// Chooses the stream for a segmented scan or reduction that does not wait.
+    pub fn on(&self, stream: &impl AsStream) -> QueuedLists<'_, T> {
+        QueuedLists { lists: self, stream: stream.as_stream() }
+    }
+}
+
+/// Lists and the stream for a scan or a reduction of each, from [`Lists::on`]. Each method returns without waiting, as those of
+/// [`Queued`](crate::iter::Queued) do.
+#[derive(Debug)]
+#[must_use = "this does nothing until a scan or a reduction is chosen"]
+pub struct QueuedLists<'a, T: DeviceItem> {
+    lists: &'a Lists<[T]>,
+    stream: Stream,
+}
+
+impl<T: DeviceItem> QueuedLists<'_, T> {
+    /// Queues [`Lists::par_scan_each`]. `out` must have an element for each value.
+    pub fn par_scan_each_into(
+        self,
+        op: impl Fn(T, T) -> T + Sync,
+        out: &mut Buffer<T, impl Mutable>,
+    ) -> Result<()> {
+        let Lists { values, offsets } = self.lists;
+        let lists = values.device().par_range(0..values.len()).upper_bound_in(offsets);
+        lists.zip(values.par_iter().copied()).on(&self.stream).inclusive_scan_by_key_into(op, out)
+    }
+
+    /// Queues [`Lists::par_reduce_each`]. `out` must have an element for each list.
+    pub fn par_reduce_each_into(
+        self,
+        identity: impl Fn() -> T + Sync,
+        op: impl Fn(T, T) -> T + Sync,
+        out: &mut Buffer<T, impl Mutable>,
+    ) -> Result<()> {
+        let (Lists { values, offsets }, stream) = (self.lists, self.stream.clone());
+        // A scan that panics leaves some elements unwritten, and those must still be `T`s.
+        // SAFETY: the copy writes each element, and nothing reads one unless that was queued.
+        let mut scanned =
+            unsafe { Scratch::uninitialised(&stream, values.len())?.into_buffer(values.len()) };
+        stream.copy(values, &mut scanned)?;
+        self.par_scan_each_into(op, &mut scanned)?;
         let scanned = scanned.device_slice();
         let last = move |ends: &[usize]| {
             if ends[0] == ends[1] { identity() } else { scanned[ends[1] - 1] }
         };
-        self.offsets.par_windows(2).map(last).collect()
+        offsets.par_windows(2).map(last).on(&stream).collect_into(out)
     }
 }
 

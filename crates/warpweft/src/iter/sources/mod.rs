@@ -7,5 +7,5 @@ mod range;
 
 pub use chunks::{Chunks, ChunksMut, Windows};
 pub use elements::{Iter, IterMut};
-pub use lists::{DeviceLists, List, Lists, ListsIter, Strings};
+pub use lists::{DeviceLists, List, Lists, ListsIter, QueuedLists, Strings};
 pub use range::RangeIter;

@@ -105,7 +105,7 @@ impl<T: DeviceData> Deref for DeviceSlice<'_, T> {
     fn deref(&self) -> &[T] {
         if intrinsics::target() == 0 {
             // SAFETY: the handle borrows its buffer, or else its launch keeps that alive.
-            use_handle(unsafe { self.raw.lender.as_ref() }, T::INTERIOR_MUTABLE);
+            use_handle(&self.raw, unsafe { self.raw.lender.as_ref() }, T::INTERIOR_MUTABLE);
         }
         // SAFETY: a handle reaches device code only in a launch's arguments. This one is borrowed from those, or
         // from a copy that the thread has made, and `use_handle` has refused any other caller.

@@ -6,9 +6,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use warpweft_image::Access;
-
-use crate::abi::{Lender, Lent, RawHandle};
+use crate::abi::{Hold, Lender, Lent, RawHandle};
 use crate::backend::{ALIGN, Address, Owner, Space};
 use crate::error::{ErrorKind, Result, error};
 use crate::log::log;
@@ -145,7 +143,7 @@ impl Region {
             space,
             address,
             bytes: bytes.into(),
-            lender: Lender::new(own.clone(), device.is_cpu()),
+            lender: Lender::new(own.clone(), device.is_cpu(), name.is_some()),
             excludes_kernels: name.is_some() || taken,
             name,
             owner,
@@ -160,10 +158,10 @@ impl Region {
 
     /// A handle to the region, which holds `len` values of `T`. It is valid while the allocation lives.
     #[inline]
-    pub(crate) fn handle<T>(&self, len: usize, access: Access) -> RawHandle {
+    pub(crate) fn handle<T>(&self, len: usize, hold: Hold) -> RawHandle {
         const { assert!(size_of::<T>() <= u32::MAX as usize, "an element is smaller than 4 GiB") };
         let (ptr, lender) = (self.address().ptr(), NonNull::from(&self.allocation.lender));
-        RawHandle { ptr, len, lender, element: size_of::<T>() as u32, access }
+        RawHandle { ptr, len, lender, element: size_of::<T>() as u32, hold }
     }
 
     /// The memory that a handle is to.
@@ -175,7 +173,7 @@ impl Region {
         // SAFETY: the caller's contract.
         let whole = Region::of_lent(unsafe { handle.lender.as_ref() }.allocation());
         let offset = handle.ptr.addr() - whole.address().ptr().addr();
-        Region { offset, bytes: handle.len * handle.element as usize, ..whole }
+        Region { offset, bytes: handle.addresses().len(), ..whole }
     }
 
     /// The whole of an allocation that a [`Lender`] has given.

@@ -3,22 +3,25 @@
 use std::ops::Index;
 use std::sync::atomic;
 
-use bytemuck::Pod;
-use warpweft_image::Access;
-
 use super::Buffer;
 use super::storage::{Mutable, Storage};
+use crate::abi::Hold;
 use crate::kernel::params::handle::{DeviceSlice, Elements};
-use crate::kernel::params::param::shared_access;
 use crate::runtime::arg::SharedAs;
 use crate::{DeviceCell, DeviceData};
+use bytemuck::Pod;
 
 impl<T: DeviceData, S: Storage> Buffer<T, S> {
     /// A handle through which closures and [`KernelArg`](trait@crate::KernelArg) structs read the buffer.
     #[inline]
     pub fn device_slice(&self) -> DeviceSlice<'_, T> {
         // SAFETY: the handle borrows the buffer.
-        unsafe { DeviceSlice::new(self.region().handle::<T>(self.len(), shared_access::<T>())) }
+        unsafe {
+            DeviceSlice::new(self.region().handle::<T>(
+                self.len(),
+                if T::INTERIOR_MUTABLE { Hold::Shared } else { Hold::Read },
+            ))
+        }
     }
 }
 
@@ -42,13 +45,13 @@ impl<T: DeviceData, S: Mutable> Buffer<T, S> {
 
     fn shared_as<U: SharedAs<T>>(&mut self) -> DeviceSlice<'_, U> {
         // SAFETY: the handle borrows the buffer exclusively, and a `U` can stand for a `T`.
-        unsafe { DeviceSlice::new(self.region().handle::<T>(self.len(), Access::Exclusive)) }
+        unsafe { DeviceSlice::new(self.region().handle::<T>(self.len(), Hold::Exclusive)) }
     }
 
     #[inline]
     pub(crate) fn exclusive(&mut self) -> Elements<'_, T> {
         // SAFETY: the handle borrows the buffer exclusively.
-        unsafe { Elements::new(self.region().handle::<T>(self.len(), Access::Exclusive)) }
+        unsafe { Elements::new(self.region().handle::<T>(self.len(), Hold::Unique)) }
     }
 }
 

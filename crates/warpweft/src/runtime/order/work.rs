@@ -3,11 +3,10 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use warpweft_image::Access;
-
 use super::named::StaticAccess;
 use super::reports::ReportHandle;
 use crate::DeviceData;
+use crate::abi::Hold;
 use crate::backend::Reporting;
 use crate::error::{Result, ensure};
 use crate::runtime::memory::Region;
@@ -39,11 +38,11 @@ impl Effect {
     }
 
     /// The effect of a handle.
-    pub fn of(access: Access) -> Effect {
-        match access {
-            Access::Read => Effect::Read,
-            Access::Shared => Effect::Shared,
-            _ => Effect::Exclusive,
+    pub fn of(hold: Hold) -> Effect {
+        match hold {
+            Hold::Read => Effect::Read,
+            Hold::Shared => Effect::Shared,
+            Hold::Exclusive | Hold::Unique => Effect::Exclusive,
         }
     }
 

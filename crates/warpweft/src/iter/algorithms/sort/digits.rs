@@ -27,20 +27,18 @@ pub const fn may_have<K>() -> bool {
     matches!(size_of::<K>(), 1..=MAX_BYTES) && !std::mem::needs_drop::<K>()
 }
 
-/// A key's digits, from the least significant. For a plain integer an optimised build knows that there are some, and so
-/// leaves out the merge sort's kernels.
+/// A key's digits, from the least significant. There are none if its type is not known to have any.
+pub fn of<K>() -> &'static [Digit] {
+    KNOWN.get(&type_id::<K>()).map_or(&[], Vec::as_slice)
+}
+
+/// Whether a key is one of the usual integers. The optimiser can work this out.
 #[inline(always)]
-pub fn of<K>() -> Option<Vec<Digit>> {
-    macro_rules! integers {
-        ($id:ident: $($type:ty),*) => {$(
-            if $id == TypeId::of::<$type>() {
-                return Some(<$type>::digits());
-            }
-        )*};
+pub fn is_integer<K>() -> bool {
+    macro_rules! any_of {
+        ($($type:ty),*) => { $(type_id::<K>() == TypeId::of::<$type>())||* };
     }
-    let id = type_id::<K>();
-    integers!(id: u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
-    OTHERS.get(&id).cloned()
+    any_of!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize)
 }
 
 /// The `TypeId` of a type that may have lifetimes, which then count as `'static`.
@@ -122,7 +120,7 @@ impl<K: Key, const N: usize> Key for [K; N] {
     }
 }
 
-static OTHERS: LazyLock<HashMap<TypeId, Vec<Digit>>> = LazyLock::new(|| {
+static KNOWN: LazyLock<HashMap<TypeId, Vec<Digit>>> = LazyLock::new(|| {
     let mut all = HashMap::new();
     macro_rules! add {
         (each $($type:ty),*) => { $(all.insert(TypeId::of::<$type>(), <$type>::digits());)* };
@@ -142,7 +140,7 @@ static OTHERS: LazyLock<HashMap<TypeId, Vec<Digit>>> = LazyLock::new(|| {
 #[test]
 fn the_digits_of_a_key_order_it_as_ord_does() {
     fn check<K: Ord + Copy + std::fmt::Debug>(make: impl Fn(&mut fastrand::Rng) -> K) {
-        let (digits, mut random) = (of::<K>().unwrap(), fastrand::Rng::with_seed(1));
+        let (digits, mut random) = (of::<K>(), fastrand::Rng::with_seed(1));
         let bytes = |key: &K| {
             // SAFETY: a digit is a byte of one of the key's integers.
             let byte = |digit: &Digit| unsafe {
@@ -161,5 +159,5 @@ fn the_digits_of_a_key_order_it_as_ord_does() {
     check(|random| (Reverse(random.u32(..3)), random.bool()));
     check(|random| (random.i16(-1..1), random.i16(-1..1), random.i16(..)));
     check(|random| [random.u8(..2), random.u8(..2), random.u8(..), random.u8(..)]);
-    assert!(of::<&str>().is_none() && of::<Option<u32>>().is_none());
+    assert!(of::<&str>().is_empty() && of::<Option<u32>>().is_empty());
 }

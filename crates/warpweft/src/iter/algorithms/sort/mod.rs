@@ -1,9 +1,11 @@
 //! Stable sorts. A key that is made of integers gets a [radix sort](radix), and any other order a [merge sort](merge).
 
-mod digits;
+pub mod digits;
 pub mod merge;
+mod moves;
 pub mod order;
 mod radix;
+mod ranking;
 
 use self::order::{Indirect, Order};
 use super::each;
@@ -49,13 +51,14 @@ pub fn of_indices<T: DeviceData>(
 }
 
 fn small<T: Copy, O: Order<T>>(stream: &Stream, values: Shared<'_, T>, order: O) -> Result<()> {
+    // An optimised build can tell that it has no other way for a plain integer, and leaves the merge sort's kernels out.
     if const { digits::may_have::<O::Key>() }
-        && let Some(digits) = digits::of::<O::Key>()
+        && (digits::is_integer::<O::Key>() || !digits::of::<O::Key>().is_empty())
     {
-        // Each arm is left out of a program that cannot take it. The CPU's caches suit a merge sort better.
+        // The CPU's caches suit a merge sort better.
         return match stream.device().is_cpu() {
             true => merge::sort::<_, _, true>(stream, values, order),
-            false => radix::sort(stream, values, order, &digits),
+            false => radix::sort(stream, values, order, digits::of::<O::Key>()),
         };
     }
     merge::sort::<_, _, false>(stream, values, order)

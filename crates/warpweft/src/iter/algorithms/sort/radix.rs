@@ -10,18 +10,22 @@
 use std::mem::MaybeUninit;
 
 use super::digits::{Digit, MAX_BYTES};
+use super::moves::{self, load, store};
 use super::order::Order;
+use super::ranking::{Digits, peers};
 use crate::error::Result;
 use crate::iter::plumbing::lanes::{self, LANES, Words, lane, thread_index, warp_index, words};
 use crate::iter::plumbing::monoid::{Counting, PackedCounting};
 use crate::iter::plumbing::scratch::{Progress, Scratch, Shared, Word, is_last_block};
-use crate::iter::plumbing::task::{Shares, THREADS, Task, shared_array};
+use crate::iter::plumbing::task::{Shares, THREADS, Task, WARPS, shared_array};
 use crate::iter::plumbing::{Parts, parts};
 use crate::{Stream, block, hint, thread, warp};
 
 /// The number of values of a digit. A block has a thread for each.
 const BINS: usize = 256;
-const WARPS: usize = THREADS / LANES;
+
+/// The most elements that a thread of a pass takes.
+const MAX_ITEMS: usize = 28;
 
 /// The most elements in one launch of a pass, so that a count leaves two bits of its word for its state.
 const PORTION: usize = 1 << 29;
@@ -40,6 +44,15 @@ pub fn sort<T: Copy, O: Order<T>>(
     let (len, tile) = (values.len(), Pass::<T, O>::TILE);
     if len < 2 {
         return Ok(());
+    }
+    if !moves::are_aligned(values) {
+        let aligned = Scratch::uninitialised(stream, len)?;
+        // SAFETY: both regions hold `len` elements.
+        unsafe {
+            aligned.region().copy_from(stream, &values.region())?;
+            sort(stream, aligned.shared(), order, digits)?;
+            return values.region().copy_from(stream, aligned.region());
+        }
     }
     let portions = Shares { len: len.div_ceil(tile), size: PORTION / tile };
     let (plan, other) = (Scratch::zeroed(stream, 1)?, Scratch::uninitialised(stream, len)?);
@@ -158,7 +171,7 @@ impl<T: Copy, O: Order<T>> Survey<'_, T, O> {
                 let (first, mut items) =
                     (self.values.at(indices.start).add(thread_index()), [MaybeUninit::uninit(); 8]);
                 (0..Self::ITEMS)
-                    .for_each(|item| _ = items[item].write(first.add(item * THREADS).read()));
+                    .for_each(|item| _ = items[item].write(load(first.add(item * THREADS))));
                 (0..Self::ITEMS).for_each(|item| count(items[item].assume_init_ref()));
                 indices.start += Self::STEP;
             }
@@ -199,7 +212,7 @@ impl<T: Copy, O: Order<T>> Survey<'_, T, O> {
                 let counts: [usize; EACH] =
                     std::array::from_fn(|place| (*of_byte)[bin(place)] as usize);
                 let own = counts.into_iter().fold(0, usize::wrapping_add);
-                let mut start = lanes::scan::<_, LANES>(&Counting, own, LANES)?.wrapping_sub(own);
+                let mut start = lanes::scan::<_, LANES>(&Counting, own, LANES).wrapping_sub(own);
                 for (place, count) in counts.into_iter().enumerate() {
                     (*plan).starts[pass % MAX_BYTES][bin(place)] = start as u64;
                     start = start.wrapping_add(count);
@@ -267,7 +280,7 @@ parts!([T, O: Parts] Pass<'_, T, O> => order, buffers, plan, counts, carried, pr
 impl<T: Copy, O: Order<T>> Pass<'_, T, O> {
     /// The number of elements that a thread takes, and that a tile has.
     const ITEMS: usize = match size_of::<T>() {
-        0..=4 => 28,
+        0..=4 => MAX_ITEMS,
         size => 144 / size,
     };
     const TILE: usize = THREADS * Self::ITEMS;
@@ -300,7 +313,7 @@ impl<T: Copy, O: Order<T>> Pass<'_, T, O> {
             if step.action == Action::Copy {
                 (thread_index()..count)
                     .step_by(THREADS)
-                    .for_each(|place| to.add(start + place).write(from.add(place).read()));
+                    .for_each(|place| store(to.add(start + place), load(from.add(place))));
             } else if count == Self::TILE {
                 self.sort_tile::<true>(tile, parity, from, to, Self::TILE)?;
             } else {
@@ -326,7 +339,7 @@ impl<T: Copy, O: Order<T>> Pass<'_, T, O> {
         let Tile { staged, of_warps, totals, offsets, bounds } = Self::memory();
         let (bin, first) = (thread_index(), warp_index() * LANES * Self::ITEMS + lane());
         let is_present = |item: usize| IS_FULL || first + item * LANES < count;
-        let (mut items, mut digits) = ([MaybeUninit::<T>::uninit(); 28], [0; 28]);
+        let (mut items, mut digits) = ([MaybeUninit::<T>::uninit(); MAX_ITEMS], Digits::default());
         let barrier = || {
             if O::IS_PURE {
                 block::sync();
@@ -339,14 +352,15 @@ impl<T: Copy, O: Order<T>> Pass<'_, T, O> {
         // are the first `count`. A barrier separates each phase from the next, and finds any thread that has ended.
         unsafe {
             for item in (0..Self::ITEMS).filter(|&item| is_present(item)) {
-                items[item].write(from.add(first + item * LANES).read());
+                items[item].write(load(from.add(first + item * LANES)));
             }
             let own = of_warps.add(warp_index() * BINS);
             (0..BINS / LANES).for_each(|row| own.add(row * LANES + lane()).write(0));
             warp::sync();
             for item in (0..Self::ITEMS).filter(|&item| is_present(item)) {
-                digits[item] = self.digit(items[item].assume_init_ref());
-                lanes::count_in_block(own.add(digits[item]));
+                let digit = self.digit(items[item].assume_init_ref());
+                lanes::count_in_block(own.add(digit));
+                digits.set(item, digit as u32);
             }
             barrier()?;
 
@@ -355,7 +369,7 @@ impl<T: Copy, O: Order<T>> Pass<'_, T, O> {
                 std::array::from_fn(|warp| of_warps.add(warp * BINS + bin).read());
             let total = counts.into_iter().fold(0, u32::wrapping_add);
             Word::store(self.counts.at(tile.wrapping_mul(BINS) + bin), parity | total);
-            let with_own = lanes::scan::<_, LANES>(&PackedCounting, total, LANES)?;
+            let with_own = lanes::scan::<_, LANES>(&PackedCounting, total, LANES);
             if lane() == LANES - 1 {
                 totals.add(warp_index()).write(with_own);
             }
@@ -370,9 +384,9 @@ impl<T: Copy, O: Order<T>> Pass<'_, T, O> {
             block::sync();
 
             // The lanes that share a digit take consecutive places, in order, and the last of them moves the count on.
-            for item in 0..Self::ITEMS {
+            for (item, value) in items[..Self::ITEMS].iter().enumerate() {
                 hint::unroll_fully();
-                let (digit, is_present) = (digits[item], is_present(item));
+                let (digit, is_present) = (digits.get(item) as usize, is_present(item));
                 let peers =
                     peers(digit as u32) & if IS_FULL { u32::MAX } else { warp::ballot(is_present) };
                 let place =
@@ -382,7 +396,7 @@ impl<T: Copy, O: Order<T>> Pass<'_, T, O> {
                     if peers & warp::lanes_above() == 0 {
                         own.add(digit).write(place.wrapping_add(1));
                     }
-                    staged.add(place as usize).write(items[item].assume_init());
+                    store(staged.add(place as usize), value.assume_init());
                 }
                 warp::sync();
             }
@@ -394,20 +408,21 @@ impl<T: Copy, O: Order<T>> Pass<'_, T, O> {
             }
             barrier()?;
 
+            let mut is_steady = true;
             for item in 0..Self::ITEMS {
                 let place = item * THREADS + thread_index();
                 if IS_FULL || place < count {
-                    let value = staged.add(place).read();
+                    let value = load(staged.add(place));
                     let digit = self.digit(&value);
-                    if !O::IS_PURE {
-                        let bounds = bounds.add(digit).read();
-                        require_steady_key(
-                            (place as u32).wrapping_sub(bounds >> 16) < bounds & 0xffff,
-                        );
+                    let (offset, bounds) = (offsets.add(digit).read(), || bounds.add(digit).read());
+                    is_steady &= O::IS_PURE
+                        || (place as u32).wrapping_sub(bounds() >> 16) < bounds() & 0xffff;
+                    if is_steady {
+                        store(to.add(offset.wrapping_add(place)), value);
                     }
-                    to.add(offsets.add(digit).read().wrapping_add(place)).write(value);
                 }
             }
+            require_steady_key(is_steady);
         }
         Some(())
     }
@@ -500,19 +515,6 @@ fn require_steady_key(is_steady: bool) {
         is_steady,
         "the key of a sort changed while it ran: its closure must give an element the same key each time"
     );
-}
-
-/// The lanes that have the same digit as this one. Eight votes are faster than the hardware's `match`.
-#[inline(always)]
-fn peers(digit: u32) -> u32 {
-    let mut peers = u32::MAX;
-    for bit in 0..8 {
-        hint::unroll_fully();
-        let is_set = digit & 1 << bit != 0;
-        let lanes = warp::ballot(is_set);
-        peers &= if is_set { lanes } else { !lanes };
-    }
-    peers
 }
 
 impl<T: Copy, O: Order<T>> Task for Pass<'_, T, O> {
