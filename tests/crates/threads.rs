@@ -1,6 +1,7 @@
 //! Locks, cells and channels, both within one thread and contended by many.
 
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
 use portable_atomic::Ordering::SeqCst;
 use warpweft::Result;
@@ -49,6 +50,13 @@ const THREADS: u64 = 128;
 
 /// Returns the sum of what `value` gives in each thread of several blocks.
 fn sum(value: impl Fn(u64) -> u64 + Copy + Send + Sync + 'static) -> Result<u64> {
+    sum_over(THREADS, value)
+}
+
+fn sum_over(
+    threads: u64,
+    value: impl Fn(u64) -> u64 + Copy + Send + Sync + 'static,
+) -> Result<u64> {
     #[kernel]
     fn each(value: impl Fn(u64) -> u64, out: Out<u64>) {
         for (i, slot) in out {
@@ -57,8 +65,8 @@ fn sum(value: impl Fn(u64) -> u64 + Copy + Send + Sync + 'static) -> Result<u64>
     }
 
     let device = Device::best()?;
-    let mut out = device.zeroed(THREADS as usize)?;
-    each(value, &mut out).launch(&device.stream()?, Grid::new(THREADS as u32 / 32, 32))?;
+    let mut out = device.zeroed(threads as usize)?;
+    each(value, &mut out).launch(&device.stream()?, Grid::new(threads as u32 / 32, 32))?;
     Ok(out.to_vec()?.iter().sum())
 }
 
@@ -84,6 +92,24 @@ fn parking_lot_queues_its_waiters() -> Result<()> {
         *count
     };
     assert_eq!(sum(ticket)?, THREADS * (THREADS + 1) / 2);
+    Ok(())
+}
+
+/// If parking_lot grew its table for these threads, a GPU would take minutes.
+#[test]
+fn parking_lot_serves_a_large_grid_in_a_moment() -> Result<()> {
+    static COUNT: parking_lot::Mutex<u64> = parking_lot::Mutex::new(0);
+    let ticket = |_| {
+        let mut count = COUNT.lock();
+        *count += 1;
+        *count
+    };
+    // The first launch loads the kernel.
+    assert_eq!(sum_over(32, ticket)?, 32 * 33 / 2);
+    let (threads, start) =
+        (if Device::best()?.is_gpu() { 1 << 14 } else { THREADS }, Instant::now());
+    assert_eq!(sum_over(threads, ticket)?, threads * (threads + 1) / 2 + 32 * threads);
+    assert!(start.elapsed() < Duration::from_secs(60));
     Ok(())
 }
 

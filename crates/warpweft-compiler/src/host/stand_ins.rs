@@ -47,6 +47,9 @@ pub(super) const STD: &[(&str, &str)] = &[
     ("std::thread::functions::yield_now", "os::yield_now"),
     // The original publishes the address of a local, which other threads of a GPU cannot access.
     ("once_cell::imp::wait", "os::yield_now"),
+    // Each thread that finds parking_lot's table of queues too small locks every bucket of it in turn, even if another thread
+    // has replaced it since. That takes thousands of threads minutes, and a table of any size is correct.
+    ("parking_lot_core::parking_lot::grow_hashtable", "os::nothing"),
     ("std_detect::detect::cache::detect_and_initialize", "os::cpu_features"),
     ("std::backtrace::Backtrace::capture", "backtrace::capture"),
     ("std::backtrace::Backtrace::force_capture", "backtrace::capture"),

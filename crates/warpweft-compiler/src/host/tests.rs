@@ -93,6 +93,7 @@ fn every_replaced_function_of_the_standard_library_exists() {
             "half::",
             "num_cpus::",
             "once_cell::",
+            "parking_lot_core::",
             "rayon_core::",
             "pthread_",
             "getrandom",
