@@ -105,29 +105,166 @@ fn another_threads_thread_local_is_read_or_the_cpu_device_refuses() -> Result<()
     Ok(())
 }
 
+/// Has the first of two threads `send` the address of its local, and returns what each finds where `receive` points.
+fn lend(
+    send: impl Fn(*const u64) + Copy + Send + Sync + 'static,
+    receive: impl Fn() -> *const u64 + Copy + Send + Sync + 'static,
+) -> Result<Vec<u64>> {
+    fill(2, move |i| {
+        let own = black_box(7 + u64::from(i));
+        if i == 0 {
+            send(&own);
+        }
+        block::sync();
+        // SAFETY: the first thread keeps its variable until the next barrier.
+        let first = unsafe { receive().read() };
+        block::sync();
+        first
+    })
+}
+
+/// Like [`lend`], where the address is encoded as a word.
+fn lend_as(
+    encode: impl Fn(usize) -> usize + Copy + Send + Sync + 'static,
+    decode: impl Fn(usize) -> usize + Copy + Send + Sync + 'static,
+) -> Result<Vec<u64>> {
+    static WORD: AtomicUsize = AtomicUsize::new(0);
+    lend(
+        move |own| WORD.store(encode(own.expose_provenance()), SeqCst),
+        move || ptr::with_exposed_provenance(decode(WORD.load(SeqCst))),
+    )
+}
+
+#[test]
+fn an_address_can_be_encoded_in_any_way() -> Result<()> {
+    static BASE: u64 = 0;
+    let base = || ptr::from_ref(&BASE).expose_provenance();
+    assert_eq!(lend_as(|address| address >> 3, |word| word << 3)?, [7, 7]);
+    assert_eq!(lend_as(|address| !address, |word| !word)?, [7, 7]);
+    assert_eq!(lend_as(|address| address * 3, |word| word / 3)?, [7, 7]);
+    assert_eq!(lend_as(usize::swap_bytes, usize::swap_bytes)?, [7, 7]);
+    assert_eq!(
+        lend_as(
+            move |address| base().wrapping_sub(address),
+            move |word| base().wrapping_sub(word)
+        )?,
+        [7, 7]
+    );
+    Ok(())
+}
+
+#[test]
+fn an_address_can_be_split_in_two() -> Result<()> {
+    static HALVES: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+    let send = |own: *const u64| {
+        HALVES[0].store(own.expose_provenance() as u32, SeqCst);
+        HALVES[1].store((own.addr() >> 32) as u32, SeqCst);
+    };
+    let receive = || {
+        let [low, high] = [0, 1].map(|half| HALVES[half].load(SeqCst) as usize);
+        ptr::with_exposed_provenance(high << 32 | low)
+    };
+    assert_eq!(lend(send, receive)?, [7, 7]);
+    Ok(())
+}
+
+#[test]
+fn an_address_can_be_sent_as_text() -> Result<()> {
+    static TEXT: Mutex<String> = Mutex::new(String::new());
+    let send = |own: *const u64| *TEXT.lock().unwrap() = format!("{own:p}");
+    let receive = || {
+        ptr::with_exposed_provenance(usize::from_str_radix(&TEXT.lock().unwrap()[2..], 16).unwrap())
+    };
+    assert_eq!(lend(send, receive)?, [7, 7]);
+    Ok(())
+}
+
+#[test]
+fn an_address_can_lie_many_pointers_deep() -> Result<()> {
+    type Nest = Box<Box<Box<Box<Box<AtomicPtr<u64>>>>>>;
+    static NEST: LazyLock<Nest> = LazyLock::new(Nest::default);
+    let send = |own: *const u64| NEST.store(own.cast_mut(), SeqCst);
+    assert_eq!(lend(send, || NEST.load(SeqCst))?, [7, 7]);
+    Ok(())
+}
+
+#[test]
+fn an_address_can_be_shuffled_to_another_lane() -> Result<()> {
+    let found = fill(32, |i| {
+        let own = u64::from(i) * 3;
+        let address = warp::shuffle_xor(ptr::from_ref(&own).expose_provenance(), 1);
+        block::sync();
+        // SAFETY: the other thread keeps its variable until the next barrier.
+        let other = unsafe { ptr::with_exposed_provenance::<u64>(address).read() };
+        block::sync();
+        other
+    })?;
+    assert_eq!(found, Vec::from_iter((0..32).map(|i| (i ^ 1) * 3)));
+    Ok(())
+}
+
+/// No data flows from the address to the guess that comparisons lead to.
 #[test]
 fn the_replay_device_names_a_stack_that_the_compiler_could_not_see_shared() -> Result<()> {
-    static HALVES: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
+    static GUESS: AtomicUsize = AtomicUsize::new(0);
     if is_on_cpu()? || Device::best()?.is_gpu() {
         return Ok(());
     }
-    let outcome = fill(2, |i| {
-        let own = black_box(7u64);
-        if i == 0 {
-            let address = ptr::from_ref(&own).expose_provenance();
-            HALVES[0].store(address as u32, SeqCst);
-            HALVES[1].store((address >> 32) as u32, SeqCst);
+    let guess = |own: *const u64| {
+        for bit in (0..usize::BITS).rev() {
+            if GUESS.load(SeqCst) | 1 << bit <= own.expose_provenance() {
+                GUESS.fetch_or(1 << bit, SeqCst);
+            }
         }
-        block::sync();
-        let [low, high] = [0, 1].map(|half| HALVES[half].load(SeqCst) as usize);
-        // SAFETY: the first thread keeps its variable until the next barrier.
-        let first = unsafe { ptr::with_exposed_provenance::<u64>(high << 32 | low).read() };
-        block::sync();
-        first
-    });
-    let error = outcome.unwrap_err();
+    };
+    let error = lend(guess, || ptr::with_exposed_provenance(GUESS.load(SeqCst))).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Fault);
     assert!(error.to_string().contains("another thread's stack"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn thread_locals_are_dropped_newest_first_when_their_thread_returns() -> Result<()> {
+    /// For each thread, the digits that it has dropped, in order.
+    static DROPPED: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
+    struct Digit(u64, usize);
+    impl Drop for Digit {
+        fn drop(&mut self) {
+            DROPPED[self.1].store(10 * DROPPED[self.1].load(SeqCst) + self.0, SeqCst);
+        }
+    }
+    /// Uses another thread-local and the thread's handle as it is dropped.
+    struct Late(Cell<Option<std::thread::ThreadId>>);
+    impl Drop for Late {
+        fn drop(&mut self) {
+            if self.0.get() == Some(std::thread::current().id()) {
+                note(&THIRD, 3, 3);
+            }
+        }
+    }
+    thread_local! {
+        static FIRST: Cell<Option<Digit>> = const { Cell::new(None) };
+        static SECOND: Cell<Option<Digit>> = Cell::default();
+        static THIRD: Cell<Option<Digit>> = const { Cell::new(None) };
+        static LATE: Late = const { Late(Cell::new(None)) };
+    }
+    fn note(key: &'static std::thread::LocalKey<Cell<Option<Digit>>>, digit: u64, thread: usize) {
+        key.set(Some(Digit(digit, thread)));
+    }
+
+    fill(4, |i| {
+        let order = match i {
+            0 => &[][..],
+            2 => &[(&SECOND, 2), (&FIRST, 1)],
+            _ => &[(&FIRST, 1), (&SECOND, 2)],
+        };
+        if i == 3 {
+            LATE.with(|late| late.0.set(Some(std::thread::current().id())));
+        }
+        order.iter().for_each(|&(key, digit)| note(key, digit, i as usize));
+        0
+    })?;
+    assert_eq!(fill(4, |i| DROPPED[i as usize].load(SeqCst))?, [0, 21, 12, 213]);
     Ok(())
 }
 

@@ -85,6 +85,39 @@ fn every_thread_of_a_large_launch_can_allocate() -> Result<()> {
 }
 
 #[test]
+fn threads_that_share_their_thread_locals_and_handles_leave_nothing() -> Result<()> {
+    /// Is listed in a static for as long as its thread runs.
+    struct Member(Box<[u8; 2048]>);
+    impl Drop for Member {
+        fn drop(&mut self) {
+            let own = std::ptr::from_mut(self);
+            _ = NEWEST.compare_exchange(
+                own,
+                std::ptr::null_mut(),
+                Ordering::SeqCst,
+                Ordering::SeqCst,
+            );
+        }
+    }
+    static NEWEST: AtomicPtr<Member> = AtomicPtr::new(std::ptr::null_mut());
+    static HANDLE: Mutex<Option<std::thread::Thread>> = Mutex::new(None);
+    thread_local!(static MEMBER: Member = Member(Box::new([1; 2048])));
+
+    leaking_nothing(0, |_| {
+        let join = |_| {
+            *HANDLE.lock().unwrap() = Some(std::thread::current());
+            *HANDLE.lock().unwrap() = None;
+            MEMBER.with(|member| {
+                NEWEST.store(std::ptr::from_ref(member).cast_mut(), Ordering::SeqCst);
+                member.0[7].into()
+            })
+        };
+        assert_eq!(on_device(256, join)?, [1; 256]);
+        Ok(())
+    })
+}
+
+#[test]
 fn a_few_blocks_can_be_very_large_or_aligned() -> Result<()> {
     Child::new().run(|| {
         let touch = |size: usize, align: usize| {

@@ -3,6 +3,7 @@
 use super::addresses::roots;
 use super::graph;
 use crate::llvm::{AddressSpace, Opcode, Value};
+use crate::model::markers::FOREIGN;
 use crate::path;
 
 const FORMATTING: [&str; 3] = ["core::fmt", "alloc::fmt", warpweft_image::paths::SUPPORT];
@@ -44,7 +45,7 @@ pub(crate) fn follow_outside_addresses(globals: &[Value]) -> bool {
 }
 
 /// Whether an instruction gives a pointer whose bits another kernel or the host may have chosen. That is one
-/// which is loaded from a buffer, or is made of an integer that was loaded, passed or returned.
+/// which is loaded from a buffer, or is made of an integer that was loaded, passed, returned or shuffled.
 fn receives_address(instruction: Value) -> bool {
     if !instruction.is(Opcode::INT_TO_PTR) && !is_transmuted_integer(instruction) {
         return instruction.ty().is_pointer()
@@ -53,9 +54,24 @@ fn receives_address(instruction: Value) -> bool {
     let is_outside = |value: Value| {
         value.parameter_of().is_some()
             || mutable_address(value).is_some()
-            || value.callee().is_some_and(|callee| !callee.is_function() || !callee.is_intrinsic())
+            || value.callee().is_some_and(|callee| {
+                !callee.is_function() || !callee.is_intrinsic() || is_shuffle(callee)
+            })
     };
     graph::closure(&[instruction], integer_inputs).into_iter().any(is_outside)
+}
+
+/// Whether a callee may keep a pointer unseen, as inline PTX and code that is linked later can. The empty assembly of
+/// `black_box` keeps nothing.
+pub(crate) fn is_foreign(callee: Value) -> bool {
+    if callee.is_assembly() {
+        return !callee.assembly_text().is_empty();
+    }
+    callee.is_function() && callee.is_declaration() && callee.marked_with(FOREIGN).is_some()
+}
+
+pub(crate) fn is_shuffle(callee: Value) -> bool {
+    callee.is_function() && callee.name().starts_with("llvm.nvvm.shfl")
 }
 
 /// Whether a value is an offset from null, which is how rustc transmutes an integer to a pointer.

@@ -3,7 +3,7 @@
 use warpweft_image::paths;
 
 use crate::host::heap;
-use crate::llvm::{Opcode, Value};
+use crate::llvm::{Opcode, Ordering, Value};
 use crate::model::DeviceModule;
 use crate::path;
 
@@ -32,6 +32,30 @@ pub(crate) fn may_wait(device: &DeviceModule, instruction: Value) -> bool {
         || may_spin(instruction);
     // Ignore the reporter's spin loop: it waits only for the thread that is writing the report.
     found && !path::symbol_is_within(&instruction.function().name(), &[paths::REPORT])
+}
+
+/// Whether an instruction may be how a thread learns that another has finished with some memory. That takes a wait which
+/// acquires, so it rules out a relaxed read of a cache, and the updates of a reference count.
+pub(crate) fn may_await_release(device: &DeviceModule, instruction: Value) -> bool {
+    let is_fenced = || {
+        let mut others = instruction.function().instructions().into_iter();
+        others.any(|other| other.is(Opcode::FENCE) && !follows_decrement(other))
+    };
+    may_wait(device, instruction)
+        && match instruction.ordering() {
+            None | Some(Ordering::ACQUIRE | Ordering::ACQ_REL | Ordering::SEQ_CST) => true,
+            Some(_) => is_fenced(),
+        }
+}
+
+/// Whether a fence is reached only from updates that release, as the one is with which an `Arc`'s last owner drops it.
+fn follows_decrement(fence: Value) -> bool {
+    let releases = |update: Value| {
+        update.is(Opcode::ATOMIC_RMW) && update.ordering() == Some(Ordering::RELEASE)
+    };
+    let before = fence.block().predecessors();
+    !before.is_empty()
+        && before.into_iter().all(|block| block.instructions().into_iter().any(releases))
 }
 
 fn is_atomic_ptx(callee: Value) -> bool {

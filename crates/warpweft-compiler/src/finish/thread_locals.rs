@@ -1,5 +1,5 @@
 //! Gives each thread its own `thread_local!` variables, in a block on its kernel's stack. They start
-//! afresh with each launch, and their destructors do not run.
+//! afresh with each launch. The optimise stage has already added the calls of their destructors.
 
 use std::collections::HashMap;
 
@@ -25,9 +25,7 @@ pub(super) fn rewrite(module: &Module) {
     }
 
     let graph = Graph::new(module);
-    let retained = module.retained();
-    let entries =
-        module.definitions().filter(|function| function.is_kernel() || retained.contains(function));
+    let entries = module.entries().into_iter();
     let usable: HashMap<_, _> = entries.map(|entry| (entry, graph.usable(entry))).collect();
     let block = module.declare(BLOCK, module.context().pointer().function(&[]));
     for call in module.calls_of("llvm.threadlocal.address.p0") {
@@ -47,7 +45,11 @@ pub(super) fn rewrite(module: &Module) {
     implicit::pass_down(module, BLOCK, |entry: Value| {
         let builder = Builder::at_start(entry);
         let block = builder.alloca(size, align);
-        for &variable in variables.iter().filter(|variable| usable[&entry].contains(variable)) {
+        let needs_value = |variable: &&Value| {
+            usable[&entry].contains(variable)
+                && !variable.initialiser().is_some_and(Value::is_undefined)
+        };
+        for &variable in variables.iter().filter(needs_value) {
             let (size, align) =
                 (module.size_of(variable.value_type()), variable.alignment().max(1));
             builder.copy_bytes(builder.offset(block, offsets[&variable]), variable, size, align);

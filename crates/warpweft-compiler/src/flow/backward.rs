@@ -14,7 +14,8 @@ impl<C: Code> Flow<'_, C> {
                 return;
             };
             self.note_holder(value, path);
-            if self.outermost == Some(site.context) {
+            if self.outermost == Some(site.context) || self.ends_at_kernels && function.is_kernel()
+            {
                 return self.blame(path.tracked, Effect::Escapes);
             }
             return self.return_to_callers(site.context, Port::Param(index), path.clone());

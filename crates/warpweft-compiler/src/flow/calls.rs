@@ -2,7 +2,7 @@
 
 use super::access_path::{AccessPath, Tracked};
 use super::span::Span;
-use super::{Code, Dispatch, Effect, Flow, MAX_SHARED_LOADS, Port, Scope, Site, pairs};
+use super::{Code, Dispatch, Effect, Flow, Gap, MAX_SHARED_LOADS, Port, Scope, Site, pairs};
 use crate::host::heap;
 use crate::llvm::{Opcode, Place, Value};
 use crate::path;
@@ -97,6 +97,7 @@ impl<C: Code> Flow<'_, C> {
 
     /// Visits a call of a function that has no body. Its result may alias any of its arguments.
     fn visit_foreign(&mut self, call: Site, callee: Value, port: Port, path: &AccessPath) {
+        self.note_gap(path, Gap::Call { call: call.value, callee, is_direct: path.is_direct() });
         if call
             .value
             .callee()

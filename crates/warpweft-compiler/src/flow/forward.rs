@@ -3,7 +3,7 @@
 use super::access_path::{AccessPath, Tracked};
 use super::span::Span;
 use super::{
-    Code, Effect, Flow, MAX_LOADS, Port, Scope, Site, checked_length, is_arithmetic, pairs,
+    Code, Effect, Flow, Gap, MAX_LOADS, Port, Scope, Site, checked_length, is_arithmetic, pairs,
 };
 use crate::llvm::{Opcode, Value};
 
@@ -83,7 +83,7 @@ impl<C: Code> Flow<'_, C> {
         let user = at.value;
         let Some(opcode) = user.opcode() else { return };
         if path.tracked.is_queried() && path.is_direct() && self.code.ignores(user) {
-            return;
+            return self.note_gap(path, Gap::Computation(user));
         }
         if user.address_operand().is_some_and(|index| user.operand(index) == value) {
             self.visit_access(at, path);
@@ -149,9 +149,14 @@ impl<C: Code> Flow<'_, C> {
                 self.forward(at, self.anywhere_in(user, &path.moved(0, 1)));
             }
             // The difference of two addresses is not an address.
-            Opcode::SUB if user.operand(1).is(Opcode::PTR_TO_INT) || is_operand(1) => {}
+            Opcode::SUB if user.operand(1).is(Opcode::PTR_TO_INT) || is_operand(1) => {
+                self.note_gap(path, Gap::Computation(user));
+            }
             _ if self.follows_numbers() && is_arithmetic(opcode) => {
                 self.forward(at, self.anywhere_in(user, &path.moved(0, 1)));
+            }
+            _ if path.is_direct() && user.address_operand().is_none() => {
+                self.note_gap(path, Gap::Computation(user));
             }
             _ => {}
         }
@@ -183,6 +188,9 @@ impl<C: Code> Flow<'_, C> {
         let is_vague =
             self.scope != Scope::Data && path.loads.last().is_some_and(|slot| slot.bytes.repeats());
         if is_piece && (is_vague || !self.follows_numbers()) || data.ty().float_bits().is_some() {
+            if reads && path.loaded(size).is_some() {
+                self.note_gap(path, Gap::Piece(user));
+            }
             return;
         }
         if let Some(loaded) = path.loaded(size).filter(|_| reads) {

@@ -25,6 +25,7 @@ use std::ops::Range;
 
 use self::access_path::AccessPath;
 pub(crate) use self::access_path::Tracked;
+pub(crate) use self::holders::{Gap, Search};
 pub(crate) use self::linked::Linked;
 pub(crate) use self::span::Offsets;
 use crate::llvm::{Block, Module, Opcode, Type, Value};
@@ -204,8 +205,11 @@ pub(crate) struct Flow<'a, C> {
     events: Vec<Event>,
     reported: HashSet<Event>,
     max_facts: usize,
+    /// Whether a path ends at a kernel's parameter, and is not lost there.
+    ends_at_kernels: bool,
     /// The first [shared](Code::is_shared) place that was found to lead to the pointer. It ends the search.
     holder: Option<Value>,
+    gaps: Vec<Gap>,
 }
 
 impl<'a, C: Code> Flow<'a, C> {
@@ -229,8 +233,15 @@ impl<'a, C: Code> Flow<'a, C> {
             events: Vec::new(),
             reported: HashSet::new(),
             max_facts: MAX_FACTS,
+            ends_at_kernels: false,
             holder: None,
+            gaps: Vec::new(),
         }
+    }
+
+    /// Limits the analysis to one launch, so that what a kernel leaves in a buffer is not lost to the host.
+    pub(crate) fn within_launch(self) -> Self {
+        Flow { ends_at_kernels: true, ..self }
     }
 
     /// Follows the address of a variable or a function.
@@ -382,6 +393,9 @@ impl<'a, C: Code> Flow<'a, C> {
 
     fn report(&mut self, site: Site, tracked: Tracked, effect: Effect) {
         let event = Event { site, tracked, effect };
+        if effect == Effect::Lost {
+            self.gaps.push(Gap::Limit(self.function(site)));
+        }
         if tracked.is_queried() && self.reported.insert(event) {
             self.events.push(event);
         }

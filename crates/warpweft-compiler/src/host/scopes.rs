@@ -80,13 +80,13 @@ pub(crate) const STAND_INS: &[(Scope, &[(&str, &str)])] = &[
             ("std::thread::functions::sleep", "panic::no_clock"),
         ],
     ),
-    // `thread::current` asks the C library to drop the thread's handle at its end. The heap sees to that instead.
+    // `thread::current` asks the C library to drop the thread's handle at its end.
     (
         Scope::Within("std::sys::thread_local::guard"),
         &[
             ("pthread_key_create", "os::create_key"),
             ("pthread_key_delete", "os::succeed"),
-            ("pthread_setspecific", "os::succeed"),
+            ("pthread_setspecific", "os::drop_handle_at_end"),
         ],
     ),
     // A pool that is given its size never makes these calls.

@@ -43,7 +43,7 @@ pub(super) const STD: &[(&str, &str)] = &[
     ("std::io::stdio::_print", "print::print"),
     ("std::io::stdio::_eprint", "print::eprint"),
     ("std::sys::random::linux::hashmap_random_keys", "os::hash_keys"),
-    ("std::sys::thread_local::destructors::linux_like::register", "os::nothing"),
+    ("std::sys::thread_local::destructors::linux_like::register", "intrinsics::at_thread_end"),
     ("std::thread::functions::yield_now", "os::yield_now"),
     // The original publishes the address of a local, which other threads of a GPU cannot access.
     ("once_cell::imp::wait", "os::yield_now"),
@@ -97,13 +97,14 @@ pub(crate) enum StandIn {
 pub(crate) fn of(function: Value, maths: Maths) -> Option<StandIn> {
     let path = path::plain_item(&function.name());
     let support = |path: &str| Some(StandIn::Support(path.to_owned()));
+    let intrinsic = |name: &str| Some(StandIn::Intrinsic(format!("warpweft.{name}")));
     if let Some(name) =
         INTRINSICS.iter().find_map(|module| path.strip_prefix(module)?.strip_prefix("::"))
     {
-        return Some(StandIn::Intrinsic(format!("warpweft.{name}")));
+        return intrinsic(name);
     }
     if let Some((_, stand_in)) = STD.iter().find(|(replaced, _)| *replaced == path) {
-        return support(stand_in);
+        return stand_in.strip_prefix("intrinsics::").map_or_else(|| support(stand_in), intrinsic);
     }
     if let Some(stand_in) = half_operator(&path) {
         return support(&stand_in);

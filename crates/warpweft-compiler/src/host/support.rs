@@ -18,8 +18,12 @@ pub(crate) const CALLED_LATE: [&str; 4] = [STACK_CHECK, STACK_LIMIT, WAIT_POLL, 
 
 /// The functions that keep a stack slot or a thread-local on the heap. They bring in the allocator, so they are linked only
 /// if [the job asks for them](crate::Job).
-pub(crate) const GLOBALISATION: [&str; 3] =
-    ["globalised::allocate", "globalised::free", "globalised::thread_local"];
+pub(crate) const GLOBALISATION: [&str; 4] = [
+    "globalised::allocate",
+    "globalised::free",
+    "globalised::thread_local",
+    "globalised::free_thread_local",
+];
 
 /// The function with this path under `warpweft::support`.
 pub(crate) fn find(module: &Module, path: &str) -> Option<Value> {

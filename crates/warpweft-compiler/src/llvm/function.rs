@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Builder, Module, Type, Value, c, handle, list};
+use super::{Builder, Module, Opcode, Type, Value, c, handle, list};
 
 handle!(
     /// A basic block.
@@ -35,6 +35,12 @@ impl Value {
     /// The direct calls of a function.
     pub(crate) fn calls(self) -> Vec<Value> {
         self.users().into_iter().filter(|user| user.callee() == Some(self)).collect()
+    }
+
+    /// The instructions at which a function returns.
+    pub(crate) fn returns(self) -> Vec<Value> {
+        let ends = self.blocks().into_iter().map(Block::terminator);
+        ends.filter(|end| end.is(Opcode::RET)).collect()
     }
 
     /// The function whose parameter this is, if it is one.

@@ -201,6 +201,14 @@ impl Module {
         list.into_iter().flat_map(Value::globals_within).collect()
     }
 
+    /// The functions at which a thread enters the module: the kernels, and those that other code calls.
+    pub(crate) fn entries(&self) -> Vec<Value> {
+        let retained = self.retained();
+        self.definitions()
+            .filter(|function| function.is_kernel() || retained.contains(function))
+            .collect()
+    }
+
     /// Adds `key = 1` to a global's NVVM annotations.
     pub(crate) fn annotate(&self, global: Value, key: &str) {
         let context = self.context();

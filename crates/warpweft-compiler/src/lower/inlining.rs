@@ -14,6 +14,7 @@ use warpweft_image::paths;
 use crate::analysis::graph;
 use crate::llvm::{Module, Value};
 use crate::model::Plan;
+use crate::model::markers::AT_THREAD_END;
 use crate::{Job, path};
 
 /// The crates whose `noreturn` functions are panics.
@@ -31,6 +32,8 @@ const LARGE: usize = 60;
 pub(super) fn rewrite(module: &Module, job: &Job, plan: &Plan) {
     keep_heap_users_small(module, plan);
     inline_products(module);
+    // Merged calls would no longer name their destructors.
+    module.get(AT_THREAD_END).into_iter().for_each(|function| function.mark("nomerge"));
     for function in module.definitions() {
         let path = path::path(&function.name());
         if OUT_OF_LINE.contains(&path.as_str()) {

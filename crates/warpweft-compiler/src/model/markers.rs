@@ -23,6 +23,9 @@ pub(crate) const MERGED: &str = "warpweft-merged";
 /// The function that gives the number of axes of the running fast entry, or zero in a general one.
 pub(crate) const FAST_AXES: &str = "warpweft.implicit.fast_axes";
 
+/// The function that registers a thread-local's destructor. It takes the destructor's argument, and then the destructor.
+pub(crate) const AT_THREAD_END: &str = "warpweft.at_thread_end";
+
 /// The property of an exported loop that the next compiler must not unroll. NVVM IR gets no other hints.
 pub(crate) const STAYS_ROLLED: &str = "warpweft.stays_rolled";
 

@@ -10,6 +10,7 @@ mod conditions;
 mod copies;
 mod counters;
 mod defer_checks;
+mod destructors;
 mod dot_products;
 mod early_loads;
 mod exits;
@@ -114,6 +115,7 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
     hints.settle(&device.module);
     device.leave_out(STAGE, fast_entry::not_worthwhile(plan, device))?;
     fast_entry::inline_bodies(device)?;
+    destructors::rewrite(&device.module);
     globalise::rewrite(device)?;
     let mut fast_entries = fast_entry::specialise(plan, device)?;
     let entries = Vec::from_iter(plan.entries(device).map(|(_, entry)| entry));

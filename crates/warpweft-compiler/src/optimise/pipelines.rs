@@ -1,6 +1,6 @@
 //! Runs the [`Pipeline`] that the job has chosen.
 
-use super::{STAGE, globalise, hints, optimise, statics};
+use super::{STAGE, destructors, globalise, hints, optimise, statics};
 use crate::analysis::graph::{self, Graph};
 use crate::faults::llvm::nested_choices;
 use crate::llvm::Value;
@@ -29,6 +29,7 @@ fn run_passes(pipeline: &Pipeline, plan: &Plan, device: &mut DeviceModule) -> Re
     if !plan.is_empty() && !pipeline.is_thorough() {
         hints::apply(plan, device)?;
         device.run(STAGE, ESSENTIAL)?;
+        destructors::rewrite(&device.module);
         globalise::rewrite(device)?;
     }
     match pipeline {

@@ -31,9 +31,6 @@ pub unsafe fn free(block: *mut u8, size: usize, align: usize) {
 
 /// Returns the block of a thread-local, which the thread's first call allocates and records in `cell`.
 ///
-/// The heap frees the block with the thread, unless its address has been published. Then it stays, because no destructor
-/// runs to take that address back.
-///
 /// # Safety
 ///
 /// `cell` is the thread's own, and starts as null. `initial` has `size` bytes, and the contract of [`allocate`] applies.
@@ -52,5 +49,20 @@ pub unsafe fn thread_local(
             cell.write(block);
         }
         cell.read()
+    }
+}
+
+/// Frees the block of a thread-local, if the thread has used it. The heap would not, once its address has been published.
+///
+/// # Safety
+///
+/// The arguments are those of [`thread_local`](fn@thread_local), and the thread has run its destructors.
+#[inline(never)]
+pub unsafe fn free_thread_local(cell: *mut *mut u8, size: usize, align: usize) {
+    // SAFETY: the caller's contract. As on the host, no other thread may use the variable once its thread has ended.
+    unsafe {
+        if !cell.read().is_null() {
+            free(cell.read(), size, align);
+        }
     }
 }

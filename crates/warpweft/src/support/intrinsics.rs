@@ -26,6 +26,9 @@ intrinsics! {
     fn stack_limit() -> usize;
     /// This thread's `heap::Owner`, or null in a kernel that has no heap.
     fn heap_owner() -> *mut u8;
+    /// Has the thread call `destructor` with `value` when it returns from its kernel. The newest runs first, except that one
+    /// whose `value` is a constant null runs last.
+    fn at_thread_end(value: *mut u8, destructor: unsafe extern "C" fn(*mut u8));
     /// Ends this thread.
     fn exit() -> !;
     /// Ends the launch, and with it the device's context.

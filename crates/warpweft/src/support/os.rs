@@ -15,10 +15,21 @@ pub fn cpu_features() -> u128 {
     0
 }
 
-/// Makes the key under which the standard library asks for a call at the thread's end. No such call is made.
+/// Makes the key under which the standard library asks for a call at the thread's end. Nothing reads it.
 #[inline(never)]
 pub fn create_key(key: &mut std::mem::MaybeUninit<u32>) -> std::ffi::c_int {
     key.write(1);
+    0
+}
+
+/// Sets that key, which the standard library does only when it makes the thread's handle.
+#[inline(never)]
+pub fn drop_handle_at_end() -> std::ffi::c_int {
+    unsafe extern "C" fn drop_handle(_: *mut u8) {
+        // SAFETY: the thread has made its handle, and runs no code of the program's after its last destructor.
+        unsafe { crate::sys::tls::release_thread_handle() }
+    }
+    super::intrinsics::at_thread_end(std::ptr::null_mut(), drop_handle);
     0
 }
 

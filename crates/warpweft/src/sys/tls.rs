@@ -1,6 +1,7 @@
 //! Raw access to thread-local storage.
 
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::{io, mem, ptr};
 
@@ -93,4 +94,19 @@ pub(crate) fn run_on_fresh_thread<F: FnMut() + Send>(mut body: F) -> io::Result<
         };
     }
     Ok(())
+}
+
+/// Drops the standard library's own reference to the running thread's handle.
+///
+/// # Safety
+///
+/// The thread has a handle, and no more code uses the thread-local that points to it, unless that is reset first.
+#[cold]
+pub(crate) unsafe fn release_thread_handle() {
+    let mut current = ManuallyDrop::new(std::thread::current());
+    // SAFETY: the count includes this clone and the thread-local's reference, which the caller gives up. One drop is for each.
+    unsafe {
+        drop(ptr::read(&*current));
+        ManuallyDrop::drop(&mut current);
+    }
 }

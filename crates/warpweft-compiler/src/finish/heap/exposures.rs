@@ -7,8 +7,8 @@
 use std::collections::HashSet;
 
 use crate::analysis::graph;
+use crate::analysis::origins::is_foreign;
 use crate::llvm::{AddressSpace, Builder, Module, Opcode, Value};
-use crate::model::markers::FOREIGN;
 
 /// A mask or a modulus below this leaves too little of an address to rebuild it.
 const SMALL: i64 = 1 << 12;
@@ -26,7 +26,7 @@ pub(super) fn insert(module: &Module, instructions: &[Value], expose: Value) {
         let users = address.users().into_iter().filter(|user| !only_chooses(user));
         exposed.extend(users.filter(|&user| escapes(module, user)).map(|user| (user, address)));
     }
-    for &call in instructions.iter().filter(|call| call.callee().is_some_and(is_opaque)) {
+    for &call in instructions.iter().filter(|call| call.callee().is_some_and(is_foreign)) {
         let pointers = call.arguments().into_iter().filter(|&argument| is_generic(argument));
         exposed.extend(pointers.map(|pointer| (call, pointer)));
     }
@@ -42,14 +42,6 @@ fn is_generic(value: Value) -> bool {
     value.ty().is_pointer()
         && value.ty().address_space() == AddressSpace::GENERIC
         && !value.is_constant()
-}
-
-/// Whether a callee may keep a pointer unseen. The empty assembly of `black_box` keeps nothing.
-fn is_opaque(callee: Value) -> bool {
-    if callee.is_assembly() {
-        return !callee.assembly_text().is_empty();
-    }
-    callee.is_function() && callee.is_declaration() && callee.marked_with(FOREIGN).is_some()
 }
 
 /// Whether an address leaves its function through `user`, in a way that the barriers cannot follow.

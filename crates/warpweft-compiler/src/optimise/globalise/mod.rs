@@ -5,11 +5,15 @@
 //! calls this remedy globalisation.
 //!
 //! A slot's block is allocated when its function starts, and freed when that returns. A thread-local's is allocated when
-//! the thread first uses it. This has to run before address spaces are inferred, while those addresses are still generic.
+//! the thread first uses it, and freed after the thread's destructors. This has to run before address spaces are
+//! inferred, while those addresses are still generic.
 
+mod losses;
+mod reach;
 mod sharing;
 
-use self::sharing::Shared;
+use self::sharing::{Cause, Shared};
+use crate::analysis::graph::Graph;
 use crate::host::support::{self, GLOBALISATION};
 use crate::llvm::{AddressSpace, Builder, Module, Opcode, Type, Value};
 use crate::model::DeviceModule;
@@ -20,23 +24,32 @@ pub(super) fn rewrite(device: &DeviceModule) -> Result<(), Error> {
     if found.is_empty() {
         return Ok(());
     }
-    let [Some(allocate), Some(free), Some(thread_local)] =
+    let [Some(allocate), Some(free), Some(find_block), Some(free_block)] =
         GLOBALISATION.map(|path| support::find(module, path))
     else {
         return Err(Error::NeedsGlobalisation);
     };
-    for Shared { object, holder } in found {
+    let graph = Graph::new(module);
+    let entries =
+        Vec::from_iter(module.entries().into_iter().map(|entry| (entry, graph.usable(entry))));
+    for Shared { object, cause } in found {
         let name = |global: Value| path::path(&global.name());
-        let cause = match holder {
-            Some(holder) if holder.is_global() => {
+        let cause = match cause {
+            Cause::Held(holder) if holder.is_global() => {
                 format!("threads can reach it through `{}`", name(holder))
             }
-            Some(_) => "threads can reach it through a kernel's argument".to_owned(),
-            None => "its address tells threads apart".to_owned(),
+            Cause::Held(_) => "threads can reach it through a kernel's argument".to_owned(),
+            Cause::Identity => "its address tells threads apart".to_owned(),
+            Cause::Lost(function) => format!(
+                "threads pass each other addresses, and its own cannot be traced through `{}`",
+                name(function)
+            ),
         };
         if object.is_global() {
             log!("`{}` moves to the heap, since {cause}", name(object));
-            move_thread_local(module, object, thread_local);
+            let users = entries.iter().filter(|(_, usable)| usable.contains(&object));
+            let users = Vec::from_iter(users.map(|&(entry, _)| entry));
+            move_thread_local(module, object, &users, find_block, free_block);
         } else {
             let function = name(object.function());
             log!("a local of `{function}` moves to the heap, since {cause}");
@@ -57,15 +70,21 @@ fn move_slot(module: &Module, slot: Value, allocate: Value, free: Value) {
     let first = slot.onwards().find(|next| !next.is(Opcode::ALLOCA)).expect("a block has an end");
     let block = Builder::before(first).call(allocate, &[size, align]);
     slot.replace(block);
-    let ends = function.blocks().into_iter().map(|block| block.terminator());
-    for end in ends.filter(|end| end.is(Opcode::RET)) {
+    for end in function.returns() {
         Builder::before(end).call(free, &[block, size, align]);
     }
     function.unmark("memory");
 }
 
-/// Leaves `variable` to hold only the initial value, and adds a thread-local for the address of the thread's block.
-fn move_thread_local(module: &Module, variable: Value, find_block: Value) {
+/// Leaves `variable` to hold only the initial value, and adds a thread-local for the address of the thread's block. Each
+/// of `entries` frees that block as it returns.
+fn move_thread_local(
+    module: &Module,
+    variable: Value,
+    entries: &[Value],
+    find_block: Value,
+    free_block: Value,
+) {
     let (pointer, [size, align]) =
         (module.context().pointer(), layout(module, variable, variable.value_type()));
     let name = format!("{}.block", variable.name());
@@ -86,6 +105,11 @@ fn move_thread_local(module: &Module, variable: Value, find_block: Value) {
     for lookup in lookups {
         lookup.function().unmark("memory");
         lookup.replace(block(&Builder::before(lookup)));
+    }
+    for end in entries.iter().flat_map(|entry| entry.returns()) {
+        let builder = Builder::before(end);
+        builder.call(free_block, &[builder.call(address_of, &[cell]), size, align]);
+        end.function().unmark("memory");
     }
     variable.set_thread_local(false);
     variable.set_read_only(true);

@@ -1,85 +1,81 @@
 //! Finds the stack slots and thread-locals whose addresses a thread gives to other threads.
 //!
 //! An object is *shared* if the alias analysis finds a way for its address into a static, or into a buffer or shared memory
-//! from which the program takes addresses. Where the analysis loses track, the object is not shared, so that ordinary code
-//! keeps its stack.
+//! from which the program takes addresses. It is also shared if the analysis [loses](super::losses) its address in a
+//! kernel whose threads pass each other addresses.
 //!
 //! A thread-local that holds nothing, and whose address only becomes an integer, exists to tell threads apart. It counts as
 //! shared wherever that integer goes.
 //!
 //! A frame cannot safely end while another thread may use it. So only the slots of a function that can wait are examined.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 
-use warpweft_image::paths;
-
+use super::losses::{Losses, SMALL};
+use super::reach::{Reach, is_shared_memory, is_static};
 use crate::analysis::graph::{self, Graph};
-use crate::analysis::origins::follow_outside_addresses;
 use crate::analysis::spins::may_wait;
-use crate::flow::{Code, Flow, Linked, Scope};
-use crate::llvm::{AddressSpace, Opcode, Place, Value};
+use crate::flow::{Code, Flow, Linked, Scope, Search};
+use crate::llvm::{Opcode, Place, Value};
 use crate::model::DeviceModule;
-use crate::path;
-
-/// A mask below this leaves too little of an address to rebuild it.
-const SMALL: i64 = 1 << 12;
-
-/// The crate whose static holds what rayon's queues have discarded. That garbage has stale addresses of jobs, and may be
-/// destroyed at any later time, so nothing follows them.
-const GARBAGE_COLLECTOR: &str = "crossbeam_epoch";
 
 /// A stack slot or a thread-local that other threads can reach.
 pub(super) struct Shared {
     pub(super) object: Value,
-    /// The variable or the kernel's parameter through which they reach it, unless its address only identifies the thread.
-    pub(super) holder: Option<Value>,
+    pub(super) cause: Cause,
+}
+
+/// Why an object is shared.
+pub(super) enum Cause {
+    /// Threads reach it through this variable or this parameter of a kernel.
+    Held(Value),
+    /// Its address identifies the thread.
+    Identity,
+    /// Its address may reach another thread by way of this function or variable.
+    Lost(Value),
 }
 
 pub(super) fn find(device: &DeviceModule) -> Vec<Shared> {
     let (module, graph) = (&device.module, Graph::new(&device.module));
     let mut roots = module.retained();
     roots.extend(module.definitions().filter(|function| function.is_kernel()));
-    let reach = graph.reach(&roots);
-    // Formatting and the stand-ins keep none of the addresses that they are given.
-    let keeps_nothing =
-        |global: Value| global.is_function() && path::is_formatting(&path::path(&global.name()));
-    let code = Vec::from_iter(reach.iter().copied().filter(|&global| !keeps_nothing(global)));
+    let reach = Reach::new(device, &graph, &roots);
+    let code = &reach.code;
 
     let mut holders: HashSet<_> =
         code.iter().copied().filter(|&global| is_static(global)).collect();
-    if follow_outside_addresses(&code) {
-        let is_shared_memory = |global: &&Value| {
-            global.is_variable() && global.ty().address_space() == AddressSpace::SHARED
-        };
-        holders.extend(code.iter().filter(is_shared_memory));
+    if reach.rebuilds_addresses {
+        holders.extend(code.iter().filter(|&&global| is_shared_memory(global)));
         let kernels = code.iter().filter(|global| global.is_function() && global.is_kernel());
         holders.extend(kernels.flat_map(|kernel| kernel.params()));
     }
-    if holders.is_empty() {
-        return Vec::new();
-    }
+    let has_holders = !holders.is_empty();
 
-    let waiting = waiting_functions(device, &graph, &reach);
+    let waiting = reach.waiting_functions(may_wait);
     let frames = Vec::from_iter(code.iter().copied().filter(|global| waiting.contains(global)));
     let slots =
         graph::instructions(&frames).filter(|&slot| is_fixed_slot(slot) && is_captured(slot));
     let thread_locals =
-        reach.iter().copied().filter(|global| global.is_variable() && global.is_thread_local());
-    let view = &mut View { linked: Linked::new(&code), holders };
+        code.iter().copied().filter(|global| global.is_variable() && global.is_thread_local());
+    // Each entry is judged by itself, so that one kernel's locks cost another in the same module nothing.
+    let losses = LazyCell::new(|| {
+        let of_entry = |entry| Losses::new(Reach::new(device, &graph, &[entry]));
+        Vec::from_iter(module.entries().into_iter().map(of_entry))
+    });
+    let view = &mut View { linked: Linked::new(code), holders };
     let shared = |object| {
-        let holder = Flow::new(module, view, Scope::Pointer).shared_holder(object);
-        (holder.is_some() || identifies_thread(object)).then_some(Shared { object, holder })
+        let mut flow = Flow::new(module, view, Scope::Pointer).within_launch();
+        let cause = match flow.search(object) {
+            Search { holder: Some(holder), .. } => Cause::Held(holder),
+            _ if has_holders && identifies_thread(object) => Cause::Identity,
+            Search { gaps, .. } => {
+                Cause::Lost(losses.iter().find_map(|losses| losses.find(object, &flow, &gaps))?)
+            }
+        };
+        Some(Shared { object, cause })
     };
     thread_locals.chain(slots).filter_map(shared).collect()
-}
-
-/// Whether a global is a static through which threads could share an object.
-fn is_static(global: Value) -> bool {
-    global.is_variable()
-        && !global.name().contains(GARBAGE_COLLECTOR)
-        && !global.is_read_only()
-        && !global.is_thread_local()
-        && global.ty().address_space() != AddressSpace::SHARED
 }
 
 fn identifies_thread(object: Value) -> bool {
@@ -89,25 +85,6 @@ fn identifies_thread(object: Value) -> bool {
     let uses = |user: Value| if is_lookup(user) { user.users() } else { vec![user] };
     object.is_global()
         && object.users().into_iter().flat_map(uses).all(|user| user.is(Opcode::PTR_TO_INT))
-}
-
-/// The functions among `reach` that may wait for another thread, or call one that may, and then return.
-fn waiting_functions(device: &DeviceModule, graph: &Graph, reach: &[Value]) -> HashSet<Value> {
-    let waits = |function: &Value| {
-        function.is_function()
-            && function.instructions().into_iter().any(|instruction| may_wait(device, instruction))
-            && !path::symbol_is_within(&function.name(), &[paths::PRINT])
-    };
-    let callers = |function: Value| {
-        let mut callers = Vec::from_iter(function.calls().into_iter().map(Value::function));
-        if graph.address_taken.contains(&function) {
-            callers.extend(&graph.call_indirectly);
-        }
-        callers.retain(|caller| !caller.is_marked("noreturn"));
-        callers
-    };
-    let own = Vec::from_iter(reach.iter().copied().filter(waits));
-    graph::closure(&own, callers).into_iter().collect()
 }
 
 /// Whether an instruction makes one value's slot for the whole of a call, as all of rustc's do.
@@ -177,6 +154,8 @@ mod tests {
     use super::*;
 
     const WAIT: &str = "call void @llvm.nvvm.nanosleep(i32 0)";
+    const RECEIVE: &str =
+        "%got = load i64, ptr %buffer  %to = inttoptr i64 %got to ptr  store i8 0, ptr %to";
 
     /// The names of the shared objects in a kernel with this body.
     fn shared_in(body: &str) -> Vec<String> {
@@ -185,6 +164,7 @@ mod tests {
              @own = thread_local global ptr null
              declare ptr @malloc(i64)
              declare void @unknown(ptr)
+             declare void @foreign(ptr) \"warpweft-foreign\"
              declare void @llvm.nvvm.nanosleep(i32)
              define ptx_kernel void @kernel(ptr %buffer) {{
                %slot = alloca i64
@@ -217,7 +197,7 @@ mod tests {
     }
 
     #[test]
-    fn an_address_that_stays_in_its_thread_or_is_lost_is_not_shared() {
+    fn an_address_that_no_other_thread_can_use_is_not_shared() {
         for body in [
             "store ptr %slot, ptr %block",
             "store ptr %slot, ptr @own",
@@ -230,5 +210,49 @@ mod tests {
             assert!(shared_in(&format!("{body}  {WAIT}")).is_empty(), "{body}");
         }
         assert!(shared_in("store ptr %slot, ptr @head").is_empty(), "the frame never waits");
+    }
+
+    #[test]
+    fn a_lost_address_is_shared_only_if_threads_use_each_others_addresses() {
+        for (body, is_lost) in [
+            ("%high = lshr i64 %word, 32", true),
+            ("%hash = mul i64 %word, 77", true),
+            ("%float = uitofp i64 %word to double", true),
+            ("%base = ptrtoint ptr %buffer to i64  %offset = sub i64 %word, %base", true),
+            ("store ptr %slot, ptr %block  %float = load double, ptr %block", true),
+            ("call void @foreign(ptr %slot)", true),
+            ("store ptr %slot, ptr %block  call void @foreign(ptr %block)", true),
+            ("%low = and i64 %word, 63", false),
+            ("%minus = sub i64 0, %word  %padding = and i64 %minus, 15", false),
+            ("%end = add i64 %word, 8  %length = sub i64 %end, %word", false),
+            ("store ptr %slot, ptr %block", false),
+        ] {
+            assert_eq!(
+                shared_in(&format!("{body}  {WAIT}  {RECEIVE}")) == ["slot"],
+                is_lost,
+                "{body}"
+            );
+            assert!(shared_in(&format!("{body}  {WAIT}")).is_empty(), "{body}");
+        }
+    }
+
+    #[test]
+    fn a_lost_address_is_shared_only_if_its_frame_can_learn_that_others_have_finished() {
+        for (read, is_lost) in [
+            ("%flag = load atomic i8, ptr %buffer acquire, align 1", true),
+            ("%flag = load atomic i8, ptr %buffer monotonic, align 1  fence acquire", true),
+            ("%flag = load atomic i8, ptr %buffer monotonic, align 1", false),
+            (
+                "%flag = atomicrmw sub ptr %buffer, i8 1 release  br label %last  last: fence acquire",
+                false,
+            ),
+        ] {
+            let body = format!(
+                "%high = lshr i64 %word, 32  {RECEIVE}  br label %again
+                 again: {read}  %done = icmp eq i8 %flag, 1  br i1 %done, label %end, label %again
+                 end:"
+            );
+            assert_eq!(shared_in(&body) == ["slot"], is_lost, "{read}");
+        }
     }
 }

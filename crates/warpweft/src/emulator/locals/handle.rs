@@ -4,7 +4,7 @@
 //! worker's handle, they would take each other's wake-ups. The standard library keeps the handle and its id in two words of
 //! thread-local storage, and makes them when it finds those zero. So each kernel thread starts with both words zero.
 
-use std::mem::{ManuallyDrop, transmute};
+use std::mem::transmute;
 use std::thread::{self, Thread, ThreadId};
 use std::{io, ptr};
 
@@ -54,19 +54,4 @@ pub(super) fn find(len: usize, allocator: &[usize]) -> io::Result<Option<Words>>
     };
     let handle = only(&|word| word.wrapping_sub(address) <= ARC_HEADER);
     Ok(handle.zip(only(&|word| word == id)).map(|(handle, id)| Words { handle, id }))
-}
-
-/// Drops the standard library's own reference to the running thread's handle.
-///
-/// # Safety
-///
-/// The thread has a handle, and its word is reset before any more code uses it.
-#[cold]
-pub(super) unsafe fn release() {
-    let mut current = ManuallyDrop::new(thread::current());
-    // SAFETY: the count includes this clone and the word's reference, which the caller gives up. One drop is for each.
-    unsafe {
-        drop(ptr::read(&*current));
-        ManuallyDrop::drop(&mut current);
-    }
 }

@@ -21,7 +21,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use self::layout::WORD;
 use super::current::{BlockGroup, group_address};
 use crate::sys::interpose::{interpose, original};
-use crate::sys::tls::Block;
+use crate::sys::tls::{Block, release_thread_handle};
 pub(super) use layout::{Parts, parts};
 
 /// A thread-local's destructor, and its address.
@@ -118,7 +118,7 @@ impl Locals {
         }
         if self.handle.as_ref().is_some_and(|word| !self.block.has(word, &self.initial)) {
             // SAFETY: the word is not zero, so the thread has made a handle. The next line resets it.
-            unsafe { handle::release() };
+            unsafe { release_thread_handle() };
         }
         self.load(&self.initial);
     }

@@ -1,6 +1,6 @@
 //! The global allocator of kernels, which replaces any `#[global_allocator]`.
 //!
-//! A kernel's thread cannot unwind and runs no destructors at its end, and a launch is repeated
+//! A kernel's thread cannot unwind, so it drops nothing if it panics, and a launch is repeated
 //! thousands of times. So the heap knows which blocks only one thread can reach, and takes those back
 //! when that thread ends:
 //!
