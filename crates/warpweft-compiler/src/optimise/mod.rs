@@ -113,12 +113,17 @@ fn optimise_rust(plan: &Plan, device: &mut DeviceModule) -> Result<(), Error> {
     device.run(STAGE, SIMPLIFY)?;
     hints.settle(&device.module);
     device.leave_out(STAGE, fast_entry::not_worthwhile(plan, device))?;
+    let emptied = fast_entry::empty_checked_entries(plan, device);
     fast_entry::inline_bodies(device)?;
     globalise::rewrite(device)?;
     let mut fast_entries = fast_entry::specialise(plan, device)?;
     let entries = Vec::from_iter(plan.entries(device).map(|(_, entry)| entry));
     local_arrays::inline_users(device, &entries)?;
-    let checked = Vec::from_iter(fast_entries.extract_if(.., |fast| fast.kernel.keeps_checks));
+    let mut checked = Vec::from_iter(fast_entries.extract_if(.., |fast| fast.kernel.keeps_checks));
+    for checked in checked.iter_mut().filter(|checked| emptied.contains(&checked.entry)) {
+        let fast = fast_entries.iter().find(|fast| fast.kernel.key == checked.kernel.key);
+        checked.copy_from(fast.expect("a checked entry follows a fast one"), device)?;
+    }
     for function in device.module.definitions().filter(|function| !is_cold(*function)) {
         if checked.iter().all(|checked| checked.entry != function) {
             let preconditions = fast_entries.iter_mut().find(|fast| fast.entry == function);

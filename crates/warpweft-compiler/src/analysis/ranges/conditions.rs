@@ -27,7 +27,7 @@ impl Condition {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Conditions {
     pub(crate) uniforms: Uniforms,
     /// Whether a test may be replaced only by conditions that every input of an ordinary size meets.

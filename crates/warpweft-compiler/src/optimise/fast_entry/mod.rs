@@ -6,9 +6,9 @@
 //! them once for each launch, and an export's [header or general entry](join) does. If one fails, the general
 //! entry runs, and panics where it would have.
 //!
-//! A precondition can be stronger than its check, and the general entry is often several times slower. So where one
-//! may be, the kernel also gets a *checked entry*, which is a fast entry that keeps those checks.
+//! Where a precondition may be stronger than its check, the kernel also gets a [checked entry](checked).
 
+mod checked;
 mod join;
 mod launches;
 mod narrow;
@@ -21,6 +21,7 @@ use std::collections::HashMap;
 
 use warpweft_image::Step;
 
+pub(super) use self::checked::empty_checked_entries;
 pub(super) use self::join::join;
 pub(super) use self::launches::name as input_name;
 pub(super) use self::specialise::{inline_bodies, specialise};
@@ -34,9 +35,6 @@ use crate::analysis::polynomial::Atom;
 use crate::analysis::ranges::{Condition, Conditions, Input, Ranges, Region};
 use crate::llvm::{Builder, Module, Value};
 use crate::model::{Assumptions, Kernel};
-
-/// The most instructions in a kernel that gets a checked entry.
-const MAX_CHECKED_SIZE: usize = 4000;
 
 /// The preconditions that a fast entry has gathered so far.
 pub(super) struct Preconditions<'a> {
@@ -52,12 +50,6 @@ impl<'a> Preconditions<'a> {
         let mut conditions = Conditions::default();
         conditions.is_cautious = kernel.keeps_checks;
         Preconditions { kernel, entry, conditions, aligned: Vec::new() }
-    }
-
-    /// Whether a checked entry is worth its time to build and to load.
-    pub(super) fn needs_checked_entry(&self) -> bool {
-        self.conditions.pruned().may_be_too_strong()
-            && self.entry.instructions().len() <= MAX_CHECKED_SIZE
     }
 
     /// Removes the checks, and the parts of checks, that preconditions can replace.

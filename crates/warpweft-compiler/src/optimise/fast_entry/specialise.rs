@@ -13,7 +13,7 @@ use super::Preconditions;
 use super::launches::Axes;
 use crate::Error;
 use crate::analysis::graph::closure;
-use crate::analysis::values::REGISTER;
+use crate::analysis::values::{reads, register};
 use crate::llvm::{Module, Opcode, Value};
 use crate::model::markers::{FAST_AXES, KERNEL_BODY};
 use crate::model::{DeviceModule, Kernel, Plan};
@@ -55,6 +55,12 @@ pub(in crate::optimise) fn specialise<'a>(
     Ok(all)
 }
 
+/// An entry's call of its kernel's body, until that is inlined.
+pub(super) fn call_of_body(entry: Value) -> Option<Value> {
+    let is_body = |callee: Value| callee.is_function() && callee.marked_with(KERNEL_BODY).is_some();
+    entry.instructions().into_iter().find(|call| call.callee().is_some_and(is_body))
+}
+
 /// Copies each kernel's body into its entries.
 pub(in crate::optimise) fn inline_bodies(device: &DeviceModule) -> Result<(), Error> {
     let is_body = |body: &Value| body.marked_with(KERNEL_BODY).is_some();
@@ -82,10 +88,10 @@ fn narrow_parameters(module: &Module, kernel: &Kernel, entry: Value) {
 /// its outputs.
 fn axes(kernel: &Kernel, entry: Value, most: u32) -> Axes {
     let declared = kernel.spec.threads.and_then(|sizes| sizes.iter().rposition(|&size| size > 1));
-    let block = axes_used(entry, "tid", "ntid.y").max(declared.map_or(1, |last| last as u32 + 1));
+    let block = axes_used(entry, "tid", "ntid").max(declared.map_or(1, |last| last as u32 + 1));
     let mut walks = kernel.spec.params.iter().flat_map(|param| &param.walk);
     if !kernel.walks() {
-        let both = block.max(axes_used(entry, "ctaid", "nctaid.y"));
+        let both = block.max(axes_used(entry, "ctaid", "nctaid"));
         Axes { block: both, grid: both }
     } else if walks.all(|walk| walk.owner != Owner::Thread) {
         // A row is shared out by rank, whatever the block's shape.
@@ -96,32 +102,29 @@ fn axes(kernel: &Kernel, entry: Value, most: u32) -> Axes {
 }
 
 /// Guesses how many axes of an index a kernel is written for. `rank()` reads all three on any grid, so its
-/// reads do not count. It is recognised by its product of the z index and `height`, to which it adds y.
-fn axes_used(entry: Value, index: &str, height: &str) -> u32 {
-    let is_register = |value: Value, name: &str| {
-        let value = if value.is(Opcode::ZEXT) { value.operand(0) } else { value };
-        value.callee_name().is_some_and(|callee| callee.strip_prefix(REGISTER) == Some(name))
-    };
+/// reads do not count. It is recognised by its product of the z index and `size` along y, to which it adds y.
+fn axes_used(entry: Value, index: &str, size: &str) -> u32 {
+    const Y: usize = 1;
+    const Z: usize = 2;
     let is_copy = |user: &Value| user.is(Opcode::ZEXT) || user.is(Opcode::PHI);
     let copies = |value: Value| Vec::from_iter(value.users().into_iter().filter(is_copy));
-    let users = |axis: &str| {
-        let name = format!("{index}.{axis}");
-        let reads = entry.instructions().into_iter().filter(|&read| is_register(read, &name));
-        let values = closure(&Vec::from_iter(reads), copies).into_iter();
+    let users = |axis: usize| {
+        let all = entry.instructions().into_iter().filter(|&read| reads(read, index, axis));
+        let values = closure(&Vec::from_iter(all), copies).into_iter();
         Vec::from_iter(values.flat_map(Value::users).filter(|user| !is_copy(user)))
     };
     let is_height = |value: Value| {
-        is_register(value, height)
-            || is_copy(&value) && value.operands().into_iter().all(|own| is_register(own, height))
+        reads(value, size, Y)
+            || is_copy(&value) && value.operands().into_iter().all(|own| reads(own, size, Y))
     };
     let is_product =
         |user: &Value| user.is(Opcode::MUL) && user.operands().into_iter().any(is_height);
-    let depths = users("z");
+    let depths = users(Z);
     let products = closure(&depths, copies);
     let is_in_rank = |user: &Value| {
         user.is(Opcode::ADD) && user.operands().iter().any(|operand| products.contains(operand))
     };
-    match (depths.iter().all(is_product), users("y").iter().all(is_in_rank)) {
+    match (depths.iter().all(is_product), users(Y).iter().all(is_in_rank)) {
         (false, _) => 3,
         (true, false) => 2,
         (true, true) => 1,
@@ -129,18 +132,14 @@ fn axes_used(entry: Value, index: &str, height: &str) -> u32 {
 }
 
 fn assume(instruction: Value, axes: Axes) {
-    let Some(name) = instruction.callee_name() else { return };
-    let register = name.strip_prefix(REGISTER).and_then(|register| register.split_once('.'));
-    let is_spare = |axis, count: u32| ["x", "y", "z"][count as usize..].contains(&axis);
-    let known = match register {
-        _ if name == FAST_AXES => axes.grid.into(),
-        Some((kind @ ("tid" | "ntid"), axis)) if is_spare(axis, axes.block) => {
-            (kind == "ntid").into()
-        }
-        Some((kind @ ("ctaid" | "nctaid"), axis)) if is_spare(axis, axes.grid) => {
-            (kind == "nctaid").into()
-        }
-        _ => return,
+    let known = match register(instruction) {
+        None if instruction.callee_name().is_some_and(|name| name == FAST_AXES) => axes.grid.into(),
+        Some((kind, axis)) => match kind.as_str() {
+            "tid" | "ntid" if axis as u32 >= axes.block => (kind == "ntid").into(),
+            "ctaid" | "nctaid" if axis as u32 >= axes.grid => (kind == "nctaid").into(),
+            _ => return,
+        },
+        None => return,
     };
     instruction.replace(instruction.ty().constant(known));
 }
@@ -148,13 +147,11 @@ fn assume(instruction: Value, axes: Axes) {
 /// Replaces the repeated reads of a thread's position, or of the grid's sizes, by one at the start. LLVM
 /// reads them on each path and joins those with phis, which would hide them from the range analysis.
 fn read_positions_once(entry: Value) {
-    let is_position = |name: &str| {
-        let register = name.strip_prefix(REGISTER).and_then(|register| register.split_once('.'));
-        matches!(register, Some(("tid" | "ntid" | "ctaid" | "nctaid", _)))
-    };
+    let is_position =
+        |(kind, _): &(String, usize)| matches!(kind.as_str(), "tid" | "ntid" | "ctaid" | "nctaid");
     let mut first_reads = HashMap::new();
     for read in entry.instructions() {
-        let Some(name) = read.callee_name().filter(|name| is_position(name)) else { continue };
+        let Some(name) = register(read).filter(is_position) else { continue };
         let first = *first_reads.entry(name).or_insert(read);
         if first != read {
             if first.block() != entry.blocks()[0] {

@@ -1,9 +1,9 @@
 //! Finds the fast entries that would gain nothing. Each would double its kernel's time to compile and to load.
 
+use super::specialise::call_of_body;
 use crate::analysis::checks::Check;
 use crate::analysis::{graph, loops};
 use crate::llvm::{Block, Opcode, Value};
-use crate::model::markers::KERNEL_BODY;
 use crate::model::{DeviceModule, Plan};
 
 /// A kernel of fewer instructions costs so little that it always gets a fast entry.
@@ -14,10 +14,7 @@ const SPARSE: usize = 200;
 
 /// The symbols of the fast entries whose kernels take no buffer that has a length, or do little but compute.
 pub(in crate::optimise) fn not_worthwhile(plan: &Plan, device: &DeviceModule) -> Vec<String> {
-    let body = |entry: Value| {
-        let mut callees = entry.instructions().into_iter().filter_map(Value::callee);
-        callees.find(|callee| callee.is_function() && callee.marked_with(KERNEL_BODY).is_some())
-    };
+    let body = |entry| call_of_body(entry)?.callee();
     let useless = plan.entries(device).filter(|&(kernel, entry)| {
         kernel.fast_axes.is_some()
             && (!kernel.has_lengths() || body(entry).is_some_and(only_computes))

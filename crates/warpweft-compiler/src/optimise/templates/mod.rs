@@ -59,14 +59,16 @@ pub(super) fn fork(
         return Ok(Vec::new());
     }
 
+    let mut alone = device.fork()?;
+    let kernels = plan.kernels.iter().map(|other| &other.spec.symbol);
+    let variables = plan.variables.iter().map(|variable| &variable.spec.symbol);
+    let others = kernels.chain(variables).chain(plan.statics.iter().map(|known| &known.symbol));
+    let others = others.filter(|&symbol| *symbol != kernel.spec.symbol).cloned();
+    alone.leave_out(STAGE, others.collect())?;
+
     let mut templates = Vec::new();
     for form in forms {
-        let mut copy = device.fork()?;
-        let kernels = plan.kernels.iter().map(|other| &other.spec.symbol);
-        let variables = plan.variables.iter().map(|variable| &variable.spec.symbol);
-        let others = kernels.chain(variables).chain(plan.statics.iter().map(|known| &known.symbol));
-        let others = others.filter(|&symbol| *symbol != kernel.spec.symbol).cloned();
-        copy.leave_out(STAGE, others.collect())?;
+        let mut copy = alone.fork()?;
         copy.bindings.clone_from(&worthwhile.bindings);
 
         let entry = copy.module.get(&kernel.spec.symbol).expect("the copy has the entry");
