@@ -50,17 +50,14 @@ impl Polynomial {
     /// Adds up terms in any order. A term that is `None` has overflowed, which makes the sum [`Atom::LOST`].
     fn sum(terms: impl Iterator<Item = Option<(Monomial, i128)>>) -> Polynomial {
         let sum = || {
-            let mut terms = terms.collect::<Option<Vec<_>>>()?;
-            terms.sort_by_key(|term| std::cmp::Reverse(term.0));
-            let mut sum: Vec<(Monomial, i128)> = Vec::with_capacity(terms.len());
-            for (monomial, coefficient) in terms {
-                (monomial[0] != Atom::LOST && coefficient.unsigned_abs() < 1 << 110)
-                    .then_some(())?;
-                match sum.last_mut() {
-                    Some(last) if last.0 == monomial => last.1 += coefficient,
-                    _ => sum.push((monomial, coefficient)),
-                }
+            let mut sum = Vec::with_capacity(terms.size_hint().0);
+            for term in terms {
+                sum.push(term.filter(|(monomial, coefficient)| {
+                    monomial[0] != Atom::LOST && coefficient.unsigned_abs() < 1 << 110
+                })?);
             }
+            sum.sort_by_key(|term| std::cmp::Reverse(term.0));
+            sum.dedup_by(|next, kept| (next.0 == kept.0).then(|| kept.1 += next.1).is_some());
             sum.retain(|term| term.1 != 0);
             (sum.len() <= MAX_TERMS).then_some(Polynomial(sum))
         };

@@ -1,6 +1,7 @@
 //! Functions and their blocks.
 
 use std::collections::{HashMap, HashSet};
+use std::iter::successors;
 
 use super::{Builder, Module, Type, Value, c, handle, list};
 
@@ -29,7 +30,8 @@ impl Value {
 
     /// A function's instructions.
     pub(crate) fn instructions(self) -> Vec<Value> {
-        self.blocks().into_iter().flat_map(Block::instructions).collect()
+        let within = |block| successors(c!(LLVMGetFirstInstruction(block)), |last| last.next());
+        self.blocks().into_iter().flat_map(within).collect()
     }
 
     /// The direct calls of a function.

@@ -35,12 +35,18 @@ impl Type {
 impl Opcode {
     /// Returns the opcode's name in IR text, if device code can contain the opcode.
     pub(crate) fn name(self) -> Option<&'static str> {
-        const NAMES: &str = "- ret br switch - - - unreachable add fadd sub fsub mul fmul udiv sdiv \
-            fdiv urem srem frem shl lshr ashr and or xor alloca load store getelementptr trunc zext \
-            sext fptoui fptosi uitofp sitofp fptrunc fpext ptrtoint inttoptr bitcast icmp fcmp phi \
-            call select - - - extractelement insertelement shufflevector extractvalue insertvalue \
-            fence cmpxchg atomicrmw - - addrspacecast - - - - - fneg - freeze ptrtoint";
-        NAMES.split(' ').nth(self.0 as usize).filter(|&name| name != "-")
+        #[rustfmt::skip]
+        const NAMES: [&str; 70] = [
+            "-", "ret", "br", "switch", "-", "-", "-", "unreachable", "add", "fadd", "sub", "fsub",
+            "mul", "fmul", "udiv", "sdiv", "fdiv", "urem", "srem", "frem", "shl", "lshr", "ashr",
+            "and", "or", "xor", "alloca", "load", "store", "getelementptr", "trunc", "zext", "sext",
+            "fptoui", "fptosi", "uitofp", "sitofp", "fptrunc", "fpext", "ptrtoint", "inttoptr",
+            "bitcast", "icmp", "fcmp", "phi", "call", "select", "-", "-", "-", "extractelement",
+            "insertelement", "shufflevector", "extractvalue", "insertvalue", "fence", "cmpxchg",
+            "atomicrmw", "-", "-", "addrspacecast", "-", "-", "-", "-", "-", "fneg", "-", "freeze",
+            "ptrtoint",
+        ];
+        NAMES.get(self.0 as usize).copied().filter(|&name| name != "-")
     }
 }
 

@@ -74,7 +74,9 @@ impl Value {
 
     /// The operands of an instruction or a constant. A call's last is its callee.
     pub(crate) fn operands(self) -> Vec<Value> {
-        (0..c!(LLVMGetNumOperands(self)) as usize).map(|index| self.operand(index)).collect()
+        let operand = |index| c!(LLVMGetOperand(self, index as _));
+        let all = (0..c!(LLVMGetNumOperands(self))).map(operand);
+        all.map(|operand| operand.expect("only metadata has null operands")).collect()
     }
 
     pub(crate) fn operand(self, index: usize) -> Value {
@@ -90,11 +92,12 @@ impl Value {
     /// The instructions and constants that use it, each once.
     pub(crate) fn users(self) -> Vec<Value> {
         let uses = list(c!(LLVMGetFirstUse(self)), |item| c!(LLVMGetNextUse(item)));
-        let mut seen = HashSet::new();
-        uses.into_iter()
-            .map(|item| c!(LLVMGetUser(item)))
-            .filter(|&user| seen.insert(user))
-            .collect()
+        let mut users = Vec::from_iter(uses.into_iter().map(|item| c!(LLVMGetUser(item))));
+        if users.len() > 1 {
+            let mut seen = HashSet::with_capacity(users.len());
+            users.retain(|&user| seen.insert(user));
+        }
+        users
     }
 
     pub(crate) fn is_used(self) -> bool {
