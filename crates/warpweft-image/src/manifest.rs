@@ -240,6 +240,13 @@ pub struct Kernel {
     pub no_fast_entry: Option<String>,
 }
 
+impl Kernel {
+    /// The general entry, which this is, and then the fast and the checked entry if it has them.
+    pub fn entries(&self) -> impl Iterator<Item = &Kernel> {
+        std::iter::successors(Some(self), |entry| entry.fast_entry.as_deref())
+    }
+}
+
 /// How freely a kernel's floating-point arithmetic may be rearranged.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,

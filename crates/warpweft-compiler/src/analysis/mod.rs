@@ -13,6 +13,7 @@ pub(crate) mod nans;
 pub(crate) mod needs;
 pub(crate) mod origins;
 pub(crate) mod polynomial;
+pub(crate) mod progress;
 pub(crate) mod ranges;
 pub(crate) mod reads;
 pub(crate) mod shared_memory;

@@ -199,9 +199,7 @@ impl Kernel {
                     .eq(slots.iter().map(|slot| slot.size))
         };
         let all = manifest.into_iter().flat_map(|manifest| &manifest.kernels);
-        let mut all = all.flat_map(|kernel| {
-            std::iter::successors(Some(kernel), |entry| entry.fast_entry.as_deref())
-        });
+        let mut all = all.flat_map(image::Kernel::entries);
         let Some(known) = all.find(describes) else {
             let params = slots
                 .iter()

@@ -10,8 +10,8 @@ use super::speculate::{Speculation, flagged_beyond};
 use super::unroll::is_plain_global;
 use crate::Error;
 use crate::analysis::addresses::Offset;
-use crate::analysis::graph::closure;
 use crate::analysis::loops;
+use crate::analysis::progress::{between_fork_and_join, returns};
 use crate::llvm::{AddressSpace, Block, Builder, Module, Opcode, Value};
 
 /// The most bytes that are hoisted to one point, which bounds the registers that they take.
@@ -33,31 +33,10 @@ pub(super) fn rewrite(passes: &Passes) -> Result<(), Error> {
     Ok(())
 }
 
-/// Whether execution is certain to go on after an instruction.
-pub(super) fn returns(step: Value) -> bool {
-    step.callee().is_none_or(|callee| {
-        step.is_marked("willreturn") || callee.is_function() && callee.is_marked("willreturn")
-    })
-}
-
-/// The blocks on the paths from `fork` to `join`, and `fork` itself, if they are few and every path is certain to arrive.
-pub(super) fn between_fork_and_join(fork: Block, join: Block) -> Option<Vec<Block>> {
-    const MAX_BLOCKS: usize = 16;
-    let earlier = |block: Block| if block == fork { Vec::new() } else { block.predecessors() };
-    let between = closure(&join.predecessors(), earlier);
-    let is_inside = |next: &Block| *next == join || *next != fork && between.contains(next);
-    let is_passed = |block: &Block| {
-        let next = block.successors();
-        !next.is_empty()
-            && next.iter().all(is_inside)
-            && (*block == fork || block.instructions().into_iter().all(returns))
-    };
-    let is_in_cycle = |&block: &Block| {
-        let onwards = |own: Block| if own == join { Vec::new() } else { own.successors() };
-        closure(&block.successors(), onwards).contains(&block)
-    };
-    let is_fit = (2..=MAX_BLOCKS).contains(&between.len()) && !between.contains(&join);
-    (is_fit && between.iter().all(is_passed) && !between.iter().any(is_in_cycle)).then_some(between)
+/// The loads from read-only slices that are certain to run once a block has been entered.
+fn certain_loads(block: Block) -> Vec<Value> {
+    let certain = block.instructions().into_iter().take_while(|&step| returns(step));
+    certain.filter(|load| load.is(Opcode::LOAD) && load.has_metadata("invariant.load")).collect()
 }
 
 /// Hoists a block's loads from read-only slices above the branches that all rejoin at it.
@@ -70,10 +49,8 @@ fn load_before_fork(module: &Module, fork: Block, join: Block) -> Option<()> {
         is_ready: &|value| !is_later(value.block()),
         load: &|_, _| None,
     };
-    let certain = join.instructions().into_iter().take_while(|&step| returns(step));
-    let loads = certain.filter(|load| load.is(Opcode::LOAD) && load.has_metadata("invariant.load"));
     let mut bytes = 0;
-    for load in Vec::from_iter(loads) {
+    for load in certain_loads(join) {
         bytes += module.size_of(load.ty()).max(4);
         if let Some(address) = early.of(load.operand(0)).filter(|_| bytes <= MAX_BYTES) {
             load.set_operand(0, address);
@@ -88,17 +65,8 @@ fn load_before_branch(module: &Module, block: Block) -> Option<()> {
     let (_, arms) = block.terminator().as_branch()?;
     (arms[0] != arms[1] && arms.iter().all(|arm| arm.predecessors() == [block])).then_some(())?;
     let is_in_arm = |value: Value| value.is_instruction() && arms.contains(&value.block());
-    let [first, second] = arms.map(|arm| {
-        let continues = |step: &Value| {
-            step.callee()
-                .is_none_or(|callee| callee.is_function() && callee.is_marked("willreturn"))
-        };
-        let certain = arm.instructions().into_iter().take_while(continues);
-        Vec::from_iter(
-            certain.filter(|load| load.is(Opcode::LOAD) && load.has_metadata("invariant.load")),
-        )
-    });
-    let (builder, mut second) = (Builder::before(block.terminator()), second);
+    let [first, mut second] = arms.map(certain_loads);
+    let builder = Builder::before(block.terminator());
     let mut early = Speculation {
         builder: &builder,
         known: HashMap::new(),

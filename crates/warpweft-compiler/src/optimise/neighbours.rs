@@ -7,11 +7,11 @@
 use std::collections::HashMap;
 
 use super::Passes;
-use super::early_loads::{between_fork_and_join, returns};
 use super::unroll::is_plain_global;
 use super::widen::{self, WIDEST};
 use crate::Error;
 use crate::analysis::loops;
+use crate::analysis::progress::{between_fork_and_join, returns};
 use crate::llvm::{AddressSpace, Block, Builder, Module, Opcode, Place, Value};
 
 /// The most instructions from the first access of a group to its last, which bounds the time to test them.

@@ -1,7 +1,6 @@
 //! The device code that the build embedded in this program.
 
 use std::hint::black_box;
-use std::iter;
 use std::sync::LazyLock;
 
 use warpweft_image::record::{self, KernelRecord, VariableRecord};
@@ -182,9 +181,8 @@ pub(crate) fn with_entries(
         })
     };
     // Each entry holds the next, so the last is loaded first.
-    let entries = iter::successors(Some(entry), |entry| entry.fast_entry.as_deref());
     let mut next = None;
-    for entry in Vec::from_iter(entries).into_iter().rev() {
+    for entry in Vec::from_iter(entry.entries()).into_iter().rev() {
         let mut kernel = load(entry)?;
         if let Some((fast, entry)) = next {
             kernel.fast_entry = Ok(Box::new(FastEntry::new(fast, entry, index, arch)));

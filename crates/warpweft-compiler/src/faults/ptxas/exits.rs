@@ -2,13 +2,10 @@
 //! others, as one that can panic does. So each such path gets a return too, which it never takes.
 
 use super::function::{Block, Function};
-use crate::formats::ptx::{self, Edits};
+use crate::formats::ptx::{Edits, Statement};
 
 pub(super) fn in_ptx(function: &Function) -> Edits {
-    let is_called = function
-        .directives
-        .first()
-        .is_some_and(|head| ptx::tokens(head.text).any(|word| word == ".func"));
+    let is_called = function.directives.first().is_some_and(Statement::declares_function);
     if !is_called || function.statements.iter().all(|statement| statement.name() != "ret") {
         return Edits::new();
     }

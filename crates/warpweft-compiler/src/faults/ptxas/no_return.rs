@@ -28,7 +28,7 @@ pub(crate) fn end_calls(text: &str) -> String {
 
 /// Whether a statement is the head of a function, and has the directive.
 fn never_returns(statement: &Statement) -> bool {
-    statement.text.contains(DIRECTIVE) && ptx::tokens(statement.text).any(|word| word == ".func")
+    statement.text.contains(DIRECTIVE) && statement.declares_function()
 }
 
 /// Gives a function that never returns a return that is never taken, or the next optimiser would mark the

@@ -129,6 +129,11 @@ impl<'a> Statement<'a> {
         self.opcode.starts_with('.')
     }
 
+    /// Whether this is the head of a function that is no kernel.
+    pub(crate) fn declares_function(&self) -> bool {
+        tokens(self.text).any(|word| word == ".func")
+    }
+
     /// The function or variable that a directive declares or defines.
     pub(crate) fn declared_name(&self) -> Option<&'a str> {
         let mut depth = 0;
