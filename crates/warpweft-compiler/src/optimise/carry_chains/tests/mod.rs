@@ -75,3 +75,45 @@ fn chains_give_the_same_bits_as_the_arithmetic_that_they_replace() {
     let count = seeds.clone().filter(|&seed| compare(seed)).count();
     assert!(2 * count >= seeds.count(), "only {count} programs had chains of PTX");
 }
+
+/// `%mixed` asks for only the low digit of `%pair`. `%term` could join the chain of `%first` if it moved up, but it needs the
+/// other digit.
+#[test]
+fn an_input_that_is_made_from_a_dropped_digit_is_not_moved_up() {
+    let inputs = ["a", "b", "high", "c", "d", "e"].into_iter().enumerate().map(|(index, name)| {
+        format!(
+            "%{name}.whole = call i128 @input(i32 {index})
+             %{name}.word = trunc i128 %{name}.whole to i32
+             %{name} = zext i32 %{name}.word to i128\n"
+        )
+    });
+    let program = format!(
+        "declare i128 @input(i32)
+         declare void @output(i128)
+         define void @test() {{
+           {}
+           %sum = add i32 %a.word, %b.word
+           %low = zext i32 %sum to i128
+           %shifted = shl i128 %high, 32
+           %pair = or i128 %low, %shifted
+           %mixed = and i128 %pair, 255
+           call void @output(i128 %mixed)
+           %first = add i128 %c, %d
+           %digit = and i128 %first, 4294967295
+           call void @output(i128 %digit)
+           %top = lshr i128 %pair, 32
+           %term = xor i128 %top, 5
+           %carry = lshr i128 %first, 32
+           %partial = add i128 %term, %e
+           %second = add i128 %partial, %carry
+           call void @output(i128 %second)
+           ret void
+         }}",
+        String::from_iter(inputs)
+    );
+    let device = testing::device_module(&program, "sm_80");
+    let (function, inputs) = (device.module.get("test").unwrap(), [1, 2, 0x300, 4, 5, 6]);
+    super::replace(function, &HashSet::new(), device.target);
+    device.module.verify().unwrap();
+    assert_eq!(interpreter::run(function, &inputs), Some(vec![3, 9, 0x305 + 6]), "{function}");
+}
