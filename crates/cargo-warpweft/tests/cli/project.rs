@@ -24,6 +24,7 @@ debug = "line-tables-only"
 
 [profile.dev.package."*"]
 debug = false
+incremental = false
 
 [profile.release.package."*"]
 opt-level = 0
