@@ -83,6 +83,9 @@ impl Project {
 
     /// Does two pieces of work at once. The second builds in `target/background/`, so that neither
     /// waits for the other's cargo, and what it prints follows the first's.
+    ///
+    /// The second also has a lower priority. So a first that can use only one core always has one, and does not go
+    /// on alone at the end.
     pub fn join<T: Send>(
         &self,
         first: impl FnOnce(&Project) -> T,
@@ -94,7 +97,12 @@ impl Project {
         let (root, packages) = (self.root.clone(), self.packages.clone());
         let background = Project { root, target_dir, packages, log: Some(File::create(&log)?) };
         let (first, second) = thread::scope(|scope| {
-            let second = scope.spawn(|| second(&background));
+            let second = scope.spawn(|| {
+                // SAFETY: it takes a number and touches no memory. On Linux it affects only this thread, and what
+                // that starts.
+                unsafe { libc::nice(5) };
+                second(&background)
+            });
             (first(self), second.join())
         });
         io::copy(&mut File::open(log)?, &mut io::stderr())?;

@@ -1,10 +1,12 @@
 //! Checks the PTX in built programs with NVIDIA's assembler.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectSection};
+use rayon::iter::{ParallelBridge, ParallelIterator};
 use warpweft_image::ptx::{is_linked_on_load, register_limit};
 use warpweft_image::{Binding, CodeKind, IMAGE_SECTION, Image};
 use warpweft_nvidia::toolkit::Toolkit;
@@ -24,7 +26,7 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
 
     let known = project::stdout(project.command(&ptxas).arg("--help"))?;
 
-    let (mut kernels, mut unknown) = (0, BTreeSet::new());
+    let (mut kernels, mut unknown, mut jobs) = (0, BTreeSet::new(), Vec::new());
     for program in programs {
         for Image { manifest, code, .. } in images(program)? {
             kernels += manifest.kernels.len();
@@ -40,21 +42,26 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
                 let file = dir.join(format!("{folder}-{name}.{module}.{}.ptx", code.arch));
                 // Only a template has anything to bind.
                 fs::write(&file, Binding::bind(str::from_utf8(&code.bytes)?, &[Some(3); 16]))?;
-                let mut command = project.command(&ptxas);
                 let is_older = code.arch.number() < GPU && code.arch.ptx_runs_on(GPU);
                 let arch = if is_older { format!("sm_{GPU}") } else { code.arch.to_string() };
-                command.arg(format!("-arch={arch}")).arg(&file);
+                let mut options = vec![format!("-arch={arch}")];
                 // The runtime has the driver link the same modules.
                 let members = manifest.kernels.iter().filter(|kernel| kernel.module == module);
                 if is_linked_on_load(members, &code.bytes) {
                     let limit =
                         register_limit(&code.bytes).map(|most| format!("--maxrregcount={most}"));
-                    command.arg("--compile-only").args(limit);
+                    options.extend(limit.into_iter().chain(["--compile-only".into()]));
                 }
-                project::run(command.arg("-o").arg(file.with_extension("cubin")))?;
+                jobs.push((code.bytes.len(), file, options));
             }
         }
     }
+    // The largest start first, so that the threads end together.
+    jobs.sort_by_key(|&(size, ..)| Reverse(size));
+    jobs.into_iter().par_bridge().try_for_each(|(_, file, options)| {
+        let cubin = file.with_extension("cubin");
+        project::run(project.command(&ptxas).args(options).arg(file).arg("-o").arg(cubin))
+    })?;
     ensure!(kernels > 0, "the test programs have no device code");
     project.say(&format!("ptxas assembled {kernels} kernels"));
     if !unknown.is_empty() {

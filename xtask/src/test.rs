@@ -1,6 +1,7 @@
 //! `cargo xtask test`: every check that needs no GPU.
 
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
@@ -11,6 +12,11 @@ use crate::project::{self, Project, VARIANTS};
 use crate::{cxx, ptx, twins};
 
 const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
+
+const COMPILER: &str = "warpweft-compiler";
+
+/// For the tests that link a compiler of their own, and use it too little to repay optimising it.
+const UNOPTIMISED_COMPILER: &str = "--config=profile.dev.package.warpweft-compiler.opt-level=0";
 
 /// The workspace, and the packages that are outside it because of their dependencies.
 const MANIFESTS: [&str; 4] = [
@@ -27,7 +33,7 @@ const WITH_CLOSURES: [&str; 2] = ["is_inlined_into_cub", "a_panic_in_a_closure"]
 const QUICK: [&str; 5] = ["layers", "kernels", "runtime", "hardware", "conformance"];
 
 /// The packages that drive cargo, LLVM and the toolkit.
-const TOOLS: [&str; 3] = ["cargo-warpweft", "warpweft-build", "warpweft-compiler"];
+const TOOLS: [&str; 3] = ["cargo-warpweft", "warpweft-build", COMPILER];
 
 /// The command's tests of cargo's folders and settings, of both routes, and of each architecture.
 const COMMANDS: [&str; 4] = ["toolchains::", "builder::", "host_settings::", "targets::"];
@@ -35,12 +41,11 @@ const COMMANDS: [&str; 4] = ["toolchains::", "builder::", "host_settings::", "ta
 pub fn run(project: &Project) -> Result<()> {
     let mut steps = lint(project);
     // The build for the tests also makes the command, which saves building it with other features.
-    let cli = steps.run("build and set up", || {
-        project.set_up(project.cargo().args(["test", "--no-run"]).args(EVERYTHING))
-    });
+    let cli =
+        steps.run("build and set up", || project.set_up(workspace_tests(project).arg("--no-run")));
     if let Some(cli) = cli {
         steps.run("clang", || cxx::install_clang(project, &cli));
-        // Each mostly runs one compiler at a time, which would leave a second core idle.
+        // The tests of the command take turns, which would leave a second core idle.
         let both = project.join(on_the_cpu, |project| as_device_code(project, &cli))?;
         steps.outcomes.extend(both.into_iter().flatten());
     }
@@ -51,11 +56,10 @@ pub fn run(project: &Project) -> Result<()> {
 pub fn run_quick(project: &Project) -> Result<()> {
     let mut steps = lint(project);
     steps.run("unit tests, and kernels on the CPU", || {
-        let mut test = project.cargo();
-        test.args(["test", "--no-fail-fast", "--lib", "--bins"]).args(EVERYTHING);
-        test.args(QUICK.map(|name| format!("--test={name}")));
-        project::run(test.env("WARPWEFT_DEVICE", "cpu"))
+        let targets = QUICK.map(|name| format!("--test={name}"));
+        project::run(workspace_tests(project).args(["--lib", "--bins"]).args(targets))
     });
+    test_compiler(&mut steps);
     steps.finish()
 }
 
@@ -110,12 +114,28 @@ fn lint(project: &Project) -> Steps<'_> {
     steps
 }
 
+/// `cargo test` on the CPU, for every package but the compiler.
+fn workspace_tests(project: &Project) -> Command {
+    let mut test = project.cargo();
+    test.args(["test", "--no-fail-fast", "--exclude", COMPILER]).args(EVERYTHING);
+    test.env("WARPWEFT_DEVICE", "cpu");
+    test
+}
+
+fn test_compiler(steps: &mut Steps) {
+    let mut test = steps.project.cargo();
+    test.args(["test", "--locked", "--package", COMPILER, "--lib", UNOPTIMISED_COMPILER]);
+    steps.run("the compiler's unit tests", || project::run(&mut test));
+}
+
 fn on_the_cpu(project: &Project) -> Vec<Outcome> {
     let mut steps = Steps::new(project);
-    steps.run("tests on the CPU", || {
-        let mut test = project.cargo();
+    steps.run("tests on the CPU", || project::run(&mut workspace_tests(project)));
+    test_compiler(&mut steps);
+    // Selecting only the compiler would give its dependencies other features, and build them again.
+    steps.run("the compiler's documentation tests", || {
         project::run(
-            test.args(["test", "--no-fail-fast"]).args(EVERYTHING).env("WARPWEFT_DEVICE", "cpu"),
+            project.cargo().args(["test", "--doc"]).args(EVERYTHING).args(["--", COMPILER]),
         )
     });
     steps.outcomes
@@ -123,6 +143,7 @@ fn on_the_cpu(project: &Project) -> Vec<Outcome> {
 
 fn on_replay(steps: &mut Steps, cli: &Path) {
     let project = steps.project;
+    // Every step selects the suites, so that the dependencies get the same features and are built once.
     let replay = || {
         let mut command = project.command(cli);
         command.arg("test").args(project.suites()).env("WARPWEFT_DEVICE", "replay");
@@ -153,9 +174,10 @@ fn on_replay(steps: &mut Steps, cli: &Path) {
     });
     steps.run("variants on the replay device", || {
         let variants = || {
-            let mut command = project.command(cli);
-            command.args(["test", "--package", VARIANTS]).args(as_in_release(VARIANTS));
-            command.env("WARPWEFT_DEVICE", "replay");
+            let mut command = replay();
+            command
+                .args(["--package", VARIANTS, "--test", "variants"])
+                .args(as_in_release(VARIANTS));
             command
         };
         project::run(variants().args(["--", "--include-ignored"]))?;
@@ -169,11 +191,9 @@ fn as_device_code(project: &Project, cli: &Path) -> Vec<Outcome> {
     on_replay(&mut steps, cli);
     steps.run("Rust closures compiled into CUB", || {
         let (cache, mut tests) = (cxx::Cache::new(project)?, project.command(cli));
-        // These tests link a compiler of their own, and use it too little to repay optimising it.
-        let unoptimised = "--config=profile.dev.package.warpweft-compiler.opt-level=0";
         tests
             .args(cxx::DEVICE_TESTS)
-            .args(["--no-run", "--locked", unoptimised])
+            .args(["--no-run", "--locked", UNOPTIMISED_COMPILER])
             .env("WARPWEFT_DEVICE", "cpu");
         project::executables(&mut tests)?.iter().try_for_each(|test| {
             cache.warm(

@@ -5,12 +5,14 @@
 
 mod sass;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use warpweft_image::{Code, CodeKind, Image};
+use rayon::prelude::*;
+use tempfile::NamedTempFile;
+use warpweft_image::{Code, CodeKind, Image, Kernel};
 use warpweft_nvidia::toolkit::Toolkit;
 
 use self::sass::Costs;
@@ -20,6 +22,14 @@ use crate::ptx;
 const PACKAGE: &str = "warpweft-benchmarks";
 /// That of the card on which the benchmark's figures are measured.
 const ARCH: &str = "-arch=sm_90";
+
+/// The program is never run, so LLVM may skip all its passes on the host's code. Device code is made from the
+/// bitcode before those.
+const HOST_UNOPTIMISED: &str =
+    "--config=build.rustflags=['-Cllvm-args=-opt-bisect-limit=0 -opt-bisect-verbose=false']";
+
+/// How many kernels go into one cubin. nvdisasm takes longer to start than ptxas takes for most kernels.
+const BATCH: usize = 20;
 
 /// The kernels that are known to have a little local memory where their twins have none, with the most accesses
 /// that each may have. A kernel that no longer has any must leave this list.
@@ -47,18 +57,17 @@ pub fn compare(project: &Project, cli: &Path) -> Result<()> {
     let tool =
         |name| toolkit.program(name).with_context(|| format!("the CUDA toolkit has no {name}"));
     let (ptxas, nvcc, nvdisasm) = (tool("ptxas")?, tool("nvcc")?, tool("nvdisasm")?);
-    let folder = tempfile::tempdir()?;
-    let compile = |compiler: &Path, options: &[&str], source: &Path| {
-        let cubin = folder.path().join("kernels.cubin");
-        project::run(
-            project.command(compiler).arg(ARCH).args(options).arg("-o").args([&cubin, source]),
-        )?;
-        let listing = project::stdout(project.command(&nvdisasm).arg("--print-code").arg(cubin))?;
+    let compile = |compiler: &Path, options: &[&str], sources: &[PathBuf]| {
+        let cubin = NamedTempFile::new()?.into_temp_path();
+        let mut command = project.command(compiler);
+        project::run(command.arg(ARCH).args(options).args(sources).arg("-o").arg(&cubin))?;
+        let listing = project::stdout(project.command(&nvdisasm).arg("--print-code").arg(&cubin))?;
         anyhow::Ok(sass::functions(&listing))
     };
 
     let mut build = project.command(cli);
     build.args(["build", "--release", "--locked", "--package", PACKAGE, "--bin", PACKAGE]);
+    build.arg(HOST_UNOPTIMISED);
     let program = project::executables(build.env_remove("WARPWEFT_DEVICE"))?
         .pop()
         .context("no benchmark was built")?;
@@ -67,22 +76,29 @@ pub fn compare(project: &Project, cli: &Path) -> Result<()> {
     let entries = Vec::from_iter(
         manifest.kernels.iter().map(|kernel| kernel.fast_entry.as_deref().unwrap_or(kernel)),
     );
-    let (file, mut ours) = (folder.path().join("kernels.ptx"), BTreeMap::new());
-    for (kernel, entry) in manifest.kernels.iter().zip(&entries) {
+    let folder = tempfile::tempdir()?;
+    let write = |kernel: &Kernel| {
         let is_own = |code: &&Code| code.kind == CodeKind::Ptx && code.module == kernel.module;
         let ptx = code.iter().rfind(is_own).context("the benchmark has no PTX")?;
-        fs::write(&file, &ptx.bytes)?;
-        ours.extend(compile(&ptxas, &["--entry", &entry.symbol], &file)?);
-    }
-
-    let mut twins = BTreeMap::new();
-    for source in sources(&project.root.join("benchmarks"))? {
-        twins.extend(compile(&nvcc, &["-O3", "-cubin"], &source)?);
-    }
+        let file = folder.path().join(format!("{}.ptx", kernel.module));
+        fs::write(&file, numbered(str::from_utf8(&ptx.bytes)?, kernel))?;
+        anyhow::Ok((kernel.module, file))
+    };
+    let files = manifest.kernels.iter().map(write).collect::<Result<BTreeMap<_, _>>>()?;
+    let ours = entries.par_chunks(BATCH).map(|batch| {
+        let symbols = Vec::from_iter(batch.iter().map(|entry| numbered(&entry.symbol, entry)));
+        let modules = BTreeSet::from_iter(batch.iter().map(|entry| entry.module));
+        let files = Vec::from_iter(modules.iter().map(|module| files[module].clone()));
+        compile(&ptxas, &["--entry", &symbols.join(",")], &files)
+    });
+    let twins = sources(&project.root.join("benchmarks"))?.into_par_iter();
+    let twins = twins.map(|source| compile(&nvcc, &["-O3", "-cubin"], &[source]));
+    let [ours, twins] = [ours.collect::<Result<Vec<_>>>()?, twins.collect::<Result<_>>()?]
+        .map(|listings| BTreeMap::from_iter(listings.into_iter().flatten()));
     let mut problems = Vec::new();
     for entry in &entries {
         let costs = ours
-            .get(&entry.symbol)
+            .get(&numbered(&entry.symbol, entry))
             .with_context(|| format!("ptxas left out `{}`", entry.symbol))?;
         let known = KNOWN_SHORTFALLS.iter().find(|(name, _)| *name == entry.name);
         let problem = excess(costs, twins.get(&entry.name), known.map_or(0, |&(_, most)| most));
@@ -99,6 +115,11 @@ pub fn compare(project: &Project, cli: &Path) -> Result<()> {
         KNOWN_SHORTFALLS.len(),
     ));
     Ok(())
+}
+
+/// Adds the number of a kernel's module to each generated name in `text`, so that modules can share a cubin.
+fn numbered(text: &str, kernel: &Kernel) -> String {
+    text.replace('$', &format!("${}$", kernel.module))
 }
 
 /// The files that hold twins: that of the first kernels, and each round's.
