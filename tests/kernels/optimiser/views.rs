@@ -22,7 +22,10 @@ fn a_view_may_be_reversed_stepped_and_turned_along_each_axis() -> Result<()> {
     const SIDE: usize = 8;
     let (device, mut random) = (Device::best()?, Rng::with_seed(4));
     let buffer = device.upload(&Vec::from_iter(0..SIDE.pow(3) as u32))?;
-    let usual = if has_fast_entries(&device)? { Entry::Fast } else { Entry::General };
+    let [usual, checked] = match has_fast_entries(&device)? {
+        true => [Entry::Fast, Entry::Checked],
+        false => [Entry::General; 2],
+    };
     for round in 0..60 {
         let (mut view, mut order) = (buffer.view([SIDE; 3])?, [0, 1, 2]);
         for axis in 0..3 {
@@ -51,8 +54,7 @@ fn a_view_may_be_reversed_stepped_and_turned_along_each_axis() -> Result<()> {
         sizes[round % 3] += 1;
         let (found, entry) = run(sizes)?;
         let message = format!("index out of bounds: the len is {len} but the index is {len}");
-        assert_eq!(panic_in(&found.unwrap_err()).0, message);
-        assert_ne!(entry, Entry::Fast);
+        assert_eq!((panic_in(&found.unwrap_err()).0, entry), (message, checked), "round {round}");
     }
     Ok(())
 }
