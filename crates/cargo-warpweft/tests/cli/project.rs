@@ -17,7 +17,8 @@ pub const COMMAND: &str = env!("CARGO_BIN_EXE_cargo-warpweft");
 const PACKAGE: &str = env!("CARGO_MANIFEST_DIR");
 
 /// All projects use the workspace's target folder and the same profiles, so they share their dependencies'
-/// builds. The release profile only has to differ from its dev profile.
+/// builds. `Builder` shares them too, as long as they are not incremental. The release profile only has to differ
+/// from its dev profile.
 const CONFIG: &str = r#"
 [profile.dev]
 debug = "line-tables-only"
