@@ -142,23 +142,28 @@ fn is_worth_it(module: &Module, loop_: &Loop) -> impl Fn(Unrolled) -> bool {
     }
 }
 
-#[test]
-fn deeper_nests_get_the_budget_first_and_each_loop_follows_those_around_it() {
-    let ir = "define void @test(i1 %again) {
-        entry: br label %alone
-        alone: br i1 %again, label %alone, label %outer
-        outer: br label %shallow
-        shallow: br i1 %again, label %shallow, label %middle
-        middle: br label %inner
-        inner: br i1 %again, label %inner, label %middle_end
-        middle_end: br i1 %again, label %middle, label %outer_end
-        outer_end: br i1 %again, label %outer, label %exit
-        exit: ret void
-    }";
-    let device = crate::testing::device_module(ir, "sm_75");
-    let function = device.module.get("test").unwrap();
-    let [_, alone, outer, shallow, middle, inner, ..] = function.blocks()[..] else { panic!() };
-    let loops = crate::analysis::loops::find(function);
-    let headers = Vec::from_iter(by_priority(&loops).into_iter().map(|loop_| loop_.header));
-    assert_eq!(headers, [outer, middle, inner, shallow, alone]);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn deeper_nests_get_the_budget_first_and_each_loop_follows_those_around_it() {
+        let ir = "define void @test(i1 %again) {
+            entry: br label %alone
+            alone: br i1 %again, label %alone, label %outer
+            outer: br label %shallow
+            shallow: br i1 %again, label %shallow, label %middle
+            middle: br label %inner
+            inner: br i1 %again, label %inner, label %middle_end
+            middle_end: br i1 %again, label %middle, label %outer_end
+            outer_end: br i1 %again, label %outer, label %exit
+            exit: ret void
+        }";
+        let device = crate::testing::device_module(ir, "sm_75");
+        let function = device.module.get("test").unwrap();
+        let [_, alone, outer, shallow, middle, inner, ..] = function.blocks()[..] else { panic!() };
+        let loops = crate::analysis::loops::find(function);
+        let headers = Vec::from_iter(by_priority(&loops).into_iter().map(|loop_| loop_.header));
+        assert_eq!(headers, [outer, middle, inner, shallow, alone]);
+    }
 }

@@ -165,18 +165,24 @@ impl Reading {
     }
 }
 
-#[test]
-fn an_overflow_excludes_no_second_whose_operand_assumes_that_there_was_none() {
-    let number = |digit, bits| Number { range: Range::unsigned(bits), ..Number::constant(digit) };
-    let sum = |operands, result| Overflow {
-        operands,
-        result: number(result, 32),
-        bits: 32,
-        subtracts: false,
-        is_negated: false,
-    };
-    let first = sum([number(2, 32), number(3, 32)], 5);
-    let second = |bits| sum([number(5, bits), number(1, 1)], 6);
-    assert!(first.excludes(&second(32)));
-    assert!(!first.excludes(&second(31)));
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overflow_excludes_no_second_whose_operand_assumes_that_there_was_none() {
+        let number =
+            |digit, bits| Number { range: Range::unsigned(bits), ..Number::constant(digit) };
+        let sum = |operands, result| Overflow {
+            operands,
+            result: number(result, 32),
+            bits: 32,
+            subtracts: false,
+            is_negated: false,
+        };
+        let first = sum([number(2, 32), number(3, 32)], 5);
+        let second = |bits| sum([number(5, bits), number(1, 1)], 6);
+        assert!(first.excludes(&second(32)));
+        assert!(!first.excludes(&second(31)));
+    }
 }
