@@ -241,6 +241,11 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// The general entry, which this is, and then the fast and the checked entry if it has them.
+    pub fn entries(&self) -> impl Iterator<Item = &Kernel> {
+        std::iter::successors(Some(self), |entry| entry.fast_entry.as_deref())
+    }
+
     /// The parameters that the source declares.
     pub fn declared_params(&self) -> &[Param] {
         let leaves = self.params.iter().flat_map(|param| &param.leaves);
