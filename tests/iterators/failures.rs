@@ -32,7 +32,7 @@ fn a_closures_panic_is_the_error_of_each_kind_of_end() -> Result<()> {
     let (buffer, bad) = (device.upload(&all)?, all[9000]);
     let values = || buffer.par_iter().copied();
     panics_here!(values().for_each(|x| _ = unless(x, bad)));
-    panics_here!(values().filter(|&x| unless(x, bad) % 2 == 0).collect());
+    panics_here!(values().filter(|&x| unless(x, bad).is_multiple_of(2)).collect());
     panics_here!(values().flat_map_iter(|x| 0..unless(x, bad) % 3).collect());
     panics_here!(values().reduce(|| 0, |a, b| a ^ unless(b, bad)));
     panics_here!(values().inclusive_scan(|| 0, |_, b| unless(b, bad)));
@@ -52,9 +52,7 @@ fn no_closure_sees_a_value_that_is_not_in_the_input_after_a_panic() -> Result<()
     };
     let check = |a: State, b: State| {
         // The first panic is the one that is reported, so a stray value shows as a kernel that never ends.
-        while a != valid || b != valid {
-            std::hint::black_box(());
-        }
+        while std::hint::black_box(a != valid || b != valid) {}
         a
     };
     for error in

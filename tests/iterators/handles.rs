@@ -189,13 +189,16 @@ fn two_buffers_of_a_global_array_cannot_alias_what_a_chain_writes() -> Result<()
     let device = Device::best()?;
     SHARED.upload(&device, &[1, 2, 3, 4])?;
     let (mut a, mut b) = (SHARED.on(&device)?, SHARED.on(&device)?);
-    let add = |from: &mut Buffer<u32, _>, table: DeviceSlice<'_, u32>| {
-        from.par_iter_mut().for_each(|x| *x += table[0])
-    };
-    add(&mut a.slice_mut(..2)?, b.device_slice().slice(2..))?;
+    fn add(
+        mut to: Buffer<u32, impl warpweft::storage::Mutable>,
+        table: DeviceSlice<'_, u32>,
+    ) -> Result<()> {
+        to.par_iter_mut().for_each(|x| *x += table[0])
+    }
+    add(a.slice_mut(..2)?, b.device_slice().slice(2..))?;
     assert_eq!(b.to_vec()?, [4, 5, 3, 4]);
     let zipped = a.par_iter_mut().zip(&mut b).for_each(|(a, b)| std::mem::swap(a, b));
-    for result in [zipped, add(&mut a.slice_mut(..)?, b.device_slice())] {
+    for result in [zipped, add(a, b.device_slice())] {
         let error = result.unwrap_err().to_string();
         assert!(error.contains("is passed twice"), "{error}");
     }
@@ -203,12 +206,12 @@ fn two_buffers_of_a_global_array_cannot_alias_what_a_chain_writes() -> Result<()
 }
 
 /// Its lifetime is not written out.
-type Numbers<'a> = Option<DeviceSlice<'a, u32>>;
+type Numbers<'a> = DeviceSlice<'a, u32>;
 
 #[kernel]
 fn first_or_zero(numbers: Numbers, out: Out<u32>) {
     for (_, out) in out {
-        *out = numbers.map_or(0, |numbers| numbers[0]);
+        *out = numbers.first().copied().unwrap_or(0);
     }
 }
 
@@ -216,7 +219,7 @@ fn first_or_zero(numbers: Numbers, out: Out<u32>) {
 fn a_parameter_may_leave_out_its_lifetime() -> Result<()> {
     let device = Device::best()?;
     let (numbers, mut out) = (device.upload(&[7])?, device.zeroed(1)?);
-    first_or_zero(Some(numbers.device_slice()), &mut out).launch(&device, Grid::auto())?;
+    first_or_zero(numbers.device_slice(), &mut out).launch(&device, Grid::auto())?;
     assert_eq!(out.to_vec()?, [7]);
     Ok(())
 }

@@ -68,8 +68,8 @@ impl Arguments {
     /// These are the arguments of `kernel`, and all that they borrow is alive.
     #[inline]
     pub(super) unsafe fn lend(&mut self, kernel: &Kernel) -> Lending {
-        // SAFETY: the caller's contract.
         if self.holdings.may_borrow {
+            // SAFETY: the caller's contract.
             unsafe { self.lend_leaves(kernel) }
         } else {
             Lending::Queued(None)
