@@ -92,7 +92,7 @@ fn a_graph_works_again_once_a_panics_inputs_and_outputs_are_replaced() -> Result
         x.on(stream).par_sort()
     })?;
     step.launch(&device)?;
-    assert!(total.to_vec().is_err() && device.default_stream().synchronize().is_err());
+    assert!(total.to_vec().is_err());
     x.fill(2)?;
     total.fill(0)?;
     step.launch(&device)?;

@@ -18,4 +18,15 @@ fn launched_after_its_borrow(device: &Device, out: &mut Buffer<u32>) {
     _ = call.launch(device, Grid::auto());
 }
 
+type Table<'a> = DeviceSlice<'a, u32>;
+
+#[kernel]
+fn read(_table: Table) {}
+
+fn launched_after_its_buffer(device: &Device, buffer: Buffer<u32>) {
+    let call = read(buffer.device_slice());
+    drop(buffer);
+    _ = call.launch(device, Grid::for_len(1));
+}
+
 fn main() {}

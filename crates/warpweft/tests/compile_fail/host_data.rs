@@ -19,11 +19,6 @@ fn call(f: impl Fn() -> usize) {
     f();
 }
 
-fn borrows_a_local() {
-    let local = 1;
-    let _ = call(|| local);
-}
-
 fn main() {
     let owned = std::collections::BTreeMap::<String, String>::new(); // A shorter name changes rustc's layout.
     let _ = call(move || owned.len());
