@@ -140,7 +140,10 @@ macro_rules! roundings_and_quotients {
             #[inline(always)]
             fn digest(numbers: &[$float], own: $float) -> [$bits; 2] {
                 let bits = |number: $float| if number.is_nan() { 1 } else { number.to_bits() };
-                [bits(own.round()), numbers.iter().fold(0, |all: $bits, x| all.wrapping_mul(31) ^ bits(x / own))]
+                [bits(own.round()), numbers.iter().fold(0, |all: $bits, x| all.wrapping_mul(31) ^ bits(x / own))
+                    ^ numbers.as_chunks::<3>().0.iter().fold(0, |all: $bits, three| {
+                        three.map(|x| x / own).into_iter().fold(all, |all, x| all.wrapping_mul(33) ^ bits(x))
+                    })]
             }
 
             let (device, mut random) = (Device::best()?, Rng::with_seed(5));

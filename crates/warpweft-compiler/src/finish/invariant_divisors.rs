@@ -14,6 +14,9 @@ use crate::rewrite::subnormals;
 /// The most reciprocals that a function keeps, each in a register.
 const MAX_DIVISORS: usize = 8;
 
+/// The most divisions that share a branch.
+const MAX_TOGETHER: usize = 4;
+
 /// The PTX for one width of float.
 struct Width {
     ty: &'static str,
@@ -84,9 +87,33 @@ pub(super) fn rewrite(module: &Module) {
             });
             planned.push((division, width, reciprocal));
         }
-        for (division, width, reciprocal) in planned {
-            let operands = [division.operand(0), division.operand(1), reciprocal];
-            division.replace(width.quotient(&Builder::before(division), operands));
+        // A vector's lanes are divided one after another, and those divisions share one branch.
+        let is_next = |(first, _, one): &(Value, Width, Value),
+                       (second, _, other): &(Value, Width, Value)| {
+            one == other && first.block() == second.block() && {
+                let mut rest =
+                    first.block().instructions().into_iter().skip_while(|value| value != first);
+                rest.nth(1) == Some(*second)
+            }
+        };
+        let runs =
+            Vec::from_iter(planned.chunk_by(is_next).flat_map(|run| run.chunks(MAX_TOGETHER)));
+        for run in runs {
+            let (_, width, reciprocal) = &run[0];
+            let depends = |(division, ..): &(Value, Width, Value)| {
+                run.iter().any(|(other, ..)| *other == division.operand(0))
+            };
+            for together in run.chunks(if run.iter().any(depends) { 1 } else { run.len() }) {
+                let dividends =
+                    Vec::from_iter(together.iter().map(|(division, ..)| division.operand(0)));
+                let builder = Builder::before(together[0].0);
+                let quotients =
+                    width.quotients(&builder, &dividends, together[0].0.operand(1), *reciprocal);
+                together
+                    .iter()
+                    .zip(quotients)
+                    .for_each(|((division, ..), quotient)| division.replace(quotient));
+            }
         }
     }
 }
@@ -103,23 +130,51 @@ impl Width {
         builder.pure_ptx(divisor.ty(), &ptx, &format!("={register},{register}"), &[divisor])
     }
 
-    /// The operands are the dividend, the divisor and the reciprocal. ptxas would run a predicated division every time, so it
-    /// is behind a branch.
-    fn quotient(&self, builder: &Builder, operands: [Value; 3]) -> Value {
-        let Width { ty, register, limits: [.., least, most], zero, .. } = self;
+    /// ptxas would run a predicated division every time, so the real ones are behind a branch.
+    fn quotients(
+        &self,
+        builder: &Builder,
+        dividends: &[Value],
+        divisor: Value,
+        reciprocal: Value,
+    ) -> Vec<Value> {
+        let (Width { ty, register, limits: [.., least, most], zero, .. }, count) =
+            (self, dividends.len());
+        let (by, inverse) = (2 * count, 2 * count + 1);
+        let each = |step: &dyn Fn(usize, usize) -> String| {
+            String::from_iter((0..count).map(|own| step(own, count + own)))
+        };
+        let fast = each(&|i, x| {
+            format!(
+                "mul.rn.{ty} guess{i}, ${x}, ${inverse}; abs.{ty} size, guess{i};
+                 setp.ge.and.{ty} fits, size, {least}, fits; setp.le.and.{ty} fits, size, {most}, fits;
+                 neg.{ty} rest, guess{i}; fma.rn.{ty} rest, rest, ${by}, ${x}; fma.rn.{ty} result{i}, rest, ${inverse}, guess{i};\n"
+            )
+        });
+        let slow = each(&|i, x| {
+            format!(
+                "mov.{ty} result{i}, guess{i}; setp.eq.{ty} fits, ${x}, guess{i}; setp.eq.and.{ty} fits, ${x}, {zero}, fits;
+                 @fits bra next{i}; div.rn.{ty} result{i}, ${x}, ${by}; next{i}:\n"
+            )
+        });
+        let results = each(&|i, _| format!("mov.{ty} ${i}, result{i}; "));
         let ptx = format!(
-            "{{ .reg .pred fits; .reg .{ty} guess, size, rest, result; mul.rn.{ty} guess, $1, $3; abs.{ty} size, guess;
-             setp.ge.{ty} fits, size, {least}; setp.le.and.{ty} fits, size, {most}, fits;
-             neg.{ty} rest, guess; fma.rn.{ty} rest, rest, $2, $1; fma.rn.{ty} result, rest, $3, guess;
-             @fits bra done; mov.{ty} result, guess; setp.eq.{ty} fits, $1, guess; setp.eq.and.{ty} fits, $1, {zero}, fits;
-             @fits bra done; div.rn.{ty} result, $1, $2; done: mov.{ty} $0, result; }}"
+            "{{ .reg .pred fits; .reg .{ty} guess<{count}>, result<{count}>, size, rest; setp.eq.u32 fits, 0, 0;
+             {fast} @fits bra done; {slow} done: {results}}}"
         );
-        builder.pure_ptx(
-            operands[0].ty(),
+        let constraints = format!("={register},").repeat(count)
+            + &vec![register.to_string(); count + 2].join(",");
+        let (float, operands) = (divisor.ty(), [dividends, &[divisor, reciprocal]].concat());
+        if count == 1 {
+            return vec![builder.pure_ptx(float, &ptx, &constraints, &operands)];
+        }
+        let all = builder.pure_ptx(
+            float.context().structure(&vec![float; count]),
             &ptx,
-            &format!("={register},{register},{register},{register}"),
+            &constraints,
             &operands,
-        )
+        );
+        Vec::from_iter((0..count as u64).map(|index| builder.field(all, index)))
     }
 }
 

@@ -65,9 +65,15 @@ pub(super) fn output<T: DeviceData>(
     Ok(buffer.exclusive())
 }
 
-/// Whether a key is too small to point at anything of its own thread's, so that another can be given its bits.
-const fn is_small<K>() -> bool {
-    !std::mem::needs_drop::<K>() && size_of::<K>() < size_of::<usize>()
+/// Whether a key is small enough to be worth passing between threads as bits, if it [is plain](is_plain).
+const fn can_travel<K>() -> bool {
+    !std::mem::needs_drop::<K>() && size_of::<K>() <= size_of::<usize>()
+}
+
+/// Whether a key certainly points at nothing of its own thread's.
+#[inline(always)]
+fn is_plain<K>() -> bool {
+    size_of::<K>() < size_of::<usize>() || digits::is_integer::<K>()
 }
 
 impl<I: DeviceIterator> Queued<I> {
@@ -205,11 +211,10 @@ impl<I: DeviceIterator> Queued<I> {
     where
         I::Item: DeviceItem,
     {
-        if const { is_small::<K>() }
-            || const { digits::may_have::<K>() } && !digits::of::<K>().is_empty()
-        {
+        if const { can_travel::<K>() } && is_plain::<K>() {
             self.extreme::<IS_MAX, true, _>(
-                move |item| (key(&item), item),
+                // A dev build has this kernel for any such key, so the compiler must see that a pointer gets no further.
+                move |item| if is_plain::<K>() { (key(&item), item) } else { unreachable!() },
                 |a, b| a.0.cmp(&b.0),
                 |(_, item)| item,
                 out,

@@ -257,7 +257,7 @@ pub trait DeviceIterator: Chain {
         unsafe { fetched(self, |chain, result| chain.max_by_into(compare, result)) }
     }
 
-    /// The first of the items that have the least key. A key that is smaller than a pointer, or is made of integers, is computed
+    /// The first of the items that have the least key. A key that is smaller than a pointer, or is an integer of that size, is computed
     /// once. Any other is computed for each comparison.
     fn min_by_key<K: Ord + Send, F: Fn(&Self::Item) -> K + Sync>(
         self,

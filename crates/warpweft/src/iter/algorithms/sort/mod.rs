@@ -12,6 +12,7 @@ use super::each;
 use crate::error::Result;
 use crate::iter::DeviceIterator;
 use crate::iter::plumbing::scratch::{Scratch, Shared};
+use crate::log::log;
 use crate::storage::Mutable;
 use crate::{Buffer, DeviceData, DeviceSlice, Stream};
 
@@ -61,5 +62,10 @@ fn small<T: Copy, O: Order<T>>(stream: &Stream, values: Shared<'_, T>, order: O)
             false => radix::sort(stream, values, order, digits::of::<O::Key>()),
         };
     }
+    log!(
+        TRACE,
+        "sorting by merging, since `{}` has no known digits",
+        std::any::type_name::<O::Key>()
+    );
     merge::sort::<_, _, false>(stream, values, order)
 }
