@@ -86,7 +86,7 @@ fn a_search_stops_in_a_range_that_it_could_never_finish() -> Result<()> {
 
 #[test]
 fn sums_and_scans_of_floats_have_the_same_bits_in_each_run_and_on_each_device() -> Result<()> {
-    for len in [9001, LONG] {
+    for len in [2305, 9001, LONG] {
         let values =
             Vec::from_iter(numbers(len).into_iter().map(|x| (x as f32 / 1e9 - 2.0).powi(5)));
         let on = |device: Device| {

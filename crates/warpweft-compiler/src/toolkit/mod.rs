@@ -94,7 +94,10 @@ impl Tools {
             keeper.as_deref().map(|bytes| Piece { name: "kept", form: Form::Ltoir, bytes });
         let pieces: Vec<_> = pieces.iter().copied().chain(keeper).collect();
         let linked = self.link(&pieces, arch, &["-lto", "-ptx", "-lineinfo"])?;
-        linked.ptx().map_err(|error| failure("nvJitLink", error))
+        let ptx = linked.ptx().map_err(|error| failure("nvJitLink", error))?;
+        // nvJitLink leaves the `f` out of a family's name, and ptxas then refuses the family's instructions.
+        let plain = format!("\n.target {}\n", arch.to_string().trim_end_matches('f'));
+        Ok(ptx.replacen(&plain, &format!("\n.target {arch}\n"), 1))
     }
 
     /// Compiles and links PTX and cubins. Returns the cubin, and ptxas's report on it.

@@ -128,3 +128,14 @@ fn a_changed_symbol_is_caught() {
         assert_eq!(verdict, broken("PTX", symbol, change));
     }
 }
+
+#[test]
+fn link_time_optimisation_keeps_the_name_of_a_family() {
+    let device = device_module("sm_100f", &[]);
+    let (tools, arch) = (Tools::new(None), device.target.arch());
+    let ltoir = tools.ltoir(&nvvm::text(&device, device.module.clone()).unwrap(), arch).unwrap();
+    let ptx = tools
+        .optimise(&[Piece { name: "test", form: Form::Ltoir, bytes: &ltoir }], &[], arch)
+        .unwrap();
+    assert!(ptx.contains("\n.target sm_100f\n"), "{ptx}");
+}

@@ -18,6 +18,14 @@ use crate::{Stream, block, hint};
 /// The most blocks in a launch, which is about as many as a large GPU runs at once.
 pub const MAX_BLOCKS: usize = 1024;
 
+/// The most indices that are too few to give each of the CPU's cores a block.
+const FEW: usize = 1 << 13;
+
+/// Whether the CPU device first computes each index's value on its own, and then combines those as a GPU would.
+const fn is_spread(units: Units) -> bool {
+    matches!(units.len, 2..=FEW)
+}
+
 /// Queues the reduction, whose result goes to the sink's first index.
 pub fn run<I, M, S>(stream: &Stream, chain: I, monoid: M, sink: S) -> Result<()>
 where
@@ -27,10 +35,18 @@ where
 {
     let units = Units::new(chain.__extent(), Reduce::<I, M, S>::WIDE, 1);
     let warps = Shares::at_most(units.count, MAX_BLOCKS * WARPS);
-    let memory = Memory::new(stream, warps.count().div_ceil(WARPS))?;
+    let (values, blocks) = match stream.device().is_cpu() && is_spread(units) {
+        true => (
+            units.len,
+            Shares::at_most(units.len, 4 * stream.device().properties().multiprocessors as usize)
+                .count(),
+        ),
+        false => [warps.count().div_ceil(WARPS); 2].into(),
+    };
+    let memory = Memory::new(stream, values)?;
     let task = Reduce { chain, totals: memory.totals(monoid, sink), units, warps };
     // SAFETY: the task owns the chain.
-    unsafe { task.launch(stream, memory.blocks) }
+    unsafe { task.launch(stream, blocks) }
 }
 
 struct Reduce<'a, I, M: Monoid, S> {
@@ -110,6 +126,47 @@ impl<I: DeviceIterator<Item = M::Value>, M: Monoid, S> Reduce<'_, I, M, S> {
         value
     }
 
+    /// Runs a block of a [spread](is_spread) reduction. Each warp would have one narrow unit, and each thread of the last block at most one value.
+    unsafe fn spread_on_cpu(&self, block: usize)
+    where
+        S: Sink<M::Value>,
+    {
+        let (Totals { monoid, sink, values, done, .. }, len) = (&self.totals, self.units.len);
+        let blocks = crate::grid::size().x as usize;
+        // SAFETY: each block has its own indices, and the last reads each value once.
+        unsafe {
+            for index in Shares::at_most(len, blocks).of(block) {
+                values.at(index).write(fold(&self.chain, index, monoid, monoid.identity()));
+            }
+            if !is_last_block(done.at(0), blocks) {
+                return;
+            }
+            let of_unit = |unit: usize| match unit < self.units.count {
+                true => {
+                    let of_lane = |lane| match unit * LANES + lane {
+                        index if index < len => values.at(index).read(),
+                        _ => monoid.identity(),
+                    };
+                    monoid.combine(monoid.identity(), lanes::reduce_on_cpu(monoid, of_lane))
+                }
+                false => monoid.identity(),
+            };
+            let of_block = |block: usize| match block < len.div_ceil(THREADS) {
+                true => monoid.combine(
+                    monoid.identity(),
+                    fold_warps(monoid, |warp| of_unit(block * WARPS + warp)),
+                ),
+                false => monoid.identity(),
+            };
+            sink.put(
+                0,
+                fold_warps(monoid, |warp| {
+                    lanes::reduce_on_cpu(monoid, |lane| of_block(warp * LANES + lane))
+                }),
+            );
+        }
+    }
+
     /// The twin of [`of_warp`](Self::of_warp).
     unsafe fn of_warp_on_cpu(&self, warp: usize) -> M::Value {
         let (monoid, [wide, narrow]) = (&self.totals.monoid, self.units_of(warp));
@@ -160,6 +217,9 @@ where
     unsafe fn on_cpu(&self, block: usize) {
         // SAFETY: each block has its own warps' units.
         unsafe {
+            if is_spread(self.units) {
+                return self.spread_on_cpu(block);
+            }
             let value =
                 fold_warps(&self.totals.monoid, |warp| self.of_warp_on_cpu(block * WARPS + warp));
             self.totals.add_block_on_cpu(block, value);
