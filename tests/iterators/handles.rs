@@ -223,3 +223,24 @@ fn a_parameter_may_leave_out_its_lifetime() -> Result<()> {
     assert_eq!(out.to_vec()?, [7]);
     Ok(())
 }
+
+#[device]
+static COUNTS: GlobalArray<u32> = GlobalArray::new();
+
+#[kernel]
+fn count_twice(counts: &[std::sync::atomic::AtomicU32], again: impl Fn()) {
+    counts[0].fetch_add(1, Relaxed);
+    again();
+}
+
+#[test]
+fn a_slice_and_a_closure_may_have_copies_of_one_handle() -> Result<()> {
+    let device = Device::best()?;
+    COUNTS.allocate(&device, 1)?;
+    let mut counts = COUNTS.on(&device)?;
+    let handle = counts.device_atomics();
+    count_twice(handle, move || _ = handle[0].fetch_add(1, Relaxed))
+        .launch(&device, Grid::new(1, 32))?;
+    assert_eq!(counts.to_vec()?, [64]);
+    Ok(())
+}

@@ -39,7 +39,8 @@ pub fn assemble(project: &Project, programs: &[Executable]) -> Result<()> {
                     continue;
                 }
                 let (Executable { folder, name, .. }, module) = (program, code.module);
-                let file = dir.join(format!("{folder}-{name}.{module}.{}.ptx", code.arch));
+                let file =
+                    dir.join(format!("{folder}-{name}.{module}.{}.{}.ptx", code.arch, jobs.len()));
                 // Only a template has anything to bind.
                 fs::write(&file, Binding::bind(str::from_utf8(&code.bytes)?, &[Some(3); 16]))?;
                 let is_older = code.arch.number() < GPU && code.arch.ptx_runs_on(GPU);

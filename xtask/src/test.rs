@@ -124,7 +124,7 @@ fn workspace_tests(project: &Project) -> Command {
 
 fn test_compiler(steps: &mut Steps) {
     let mut test = steps.project.cargo();
-    test.args(["test", "--locked", "--package", COMPILER, "--lib", UNOPTIMISED_COMPILER]);
+    test.args(["test", "--locked", "--package", COMPILER, "--tests", UNOPTIMISED_COMPILER]);
     steps.run("the compiler's unit tests", || project::run(&mut test));
 }
 

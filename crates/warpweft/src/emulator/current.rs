@@ -16,7 +16,9 @@ use super::locals::Locals;
 use super::schedule::{Schedule, Wait};
 use super::shared::{SharedId, SharedMemory};
 use super::{Checks, Run, Shuffle, Site, Stop, device_memory};
-use crate::abi::{Event, Lender, Loans, RawHandle, Request, Shape, StaticUses, unravel, volume};
+use crate::abi::{
+    Event, Hold, Lender, Loans, RawHandle, Request, Shape, StaticUses, unravel, volume,
+};
 
 /// The kind of code that a thread is running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +84,8 @@ pub(super) struct BlockGroup {
     static_uses: Option<&'static StaticUses>,
     locals: Option<Locals>,
     loans: Option<Arc<Loans>>,
+    /// The last few handles to named memory that `loans` has allowed, which need no lock again.
+    claimed: RefCell<Vec<(std::ops::Range<usize>, Hold)>>,
     pub schedule: RefCell<Schedule>,
     /// The shared memory of each block in the group.
     shared: RefCell<Vec<SharedMemory>>,
@@ -133,6 +137,7 @@ impl BlockGroup {
             stays_parked: Cell::default(),
             was_unparked: Cell::default(),
             static_uses: run.static_uses,
+            claimed: RefCell::default(),
             loans: run.loans.cloned(),
             locals: run.locals.map(Locals::new),
             schedule: RefCell::new(Schedule::new(&shape, run.settings)),
@@ -277,6 +282,8 @@ pub(crate) fn note_use(variable: &VariableRecord) {
 #[inline]
 #[track_caller]
 pub(crate) fn use_handle(handle: &RawHandle, lender: &Lender, writes: bool) {
+    const CLAIMS: usize = 8;
+
     #[cold]
     #[track_caller]
     fn first_use(
@@ -292,13 +299,20 @@ pub(crate) fn use_handle(handle: &RawHandle, lender: &Lender, writes: bool) {
         );
         assert!(lender.is_on_cpu, "the buffer of this `DeviceSlice` belongs to another device");
         if let Some(loans) = &group.loans {
+            // Each handle to named memory may be from another buffer, so each is checked.
+            let own = (handle.addresses(), handle.hold);
+            if lender.is_named && group.claimed.borrow().contains(&own) {
+                return;
+            }
             loans.note(lender.allocation(), writes);
-            // Each handle to named memory may be from another buffer, so each use is checked.
             if lender.is_named {
-                return assert!(
+                assert!(
                     loans.claim(handle),
                     "a global array is passed twice, to be written once, and the parts overlap"
                 );
+                let mut claimed = group.claimed.borrow_mut();
+                claimed.truncate(CLAIMS - 1);
+                return claimed.insert(0, own);
             }
         }
         lender.last_user.store(user, Relaxed);

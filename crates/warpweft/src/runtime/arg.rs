@@ -118,11 +118,7 @@ args! {
         // SAFETY: the launch borrows the buffer.
         |buffer, to| unsafe { to.borrowed(buffer.region(), Effect::owning::<U>(), [buffer.len()]) };
 
-    [T: DeviceData] DeviceSlice<'a, T> => &'static [T], |handle, to| {
-        // SAFETY: the handle borrows its buffer.
-        let region = unsafe { Region::of_handle(handle.raw()) };
-        to.pointer(region, Effect::of(handle.raw().hold), [handle.len()]);
-    };
+    [T: DeviceData] DeviceSlice<'a, T> => &'static [T], |handle, to| to.elements_of(handle.raw());
     [T: DeviceData] DeviceSlice<'a, T> => DeviceSlice<'static, T>, |handle, to| to.holder(&handle);
     [T: DeviceData, S: Storage] &'a Buffer<T, S> => DeviceSlice<'static, T>,
         |buffer, to| to.holder(&buffer.device_slice());

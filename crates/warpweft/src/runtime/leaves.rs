@@ -61,6 +61,12 @@ impl Arguments {
         self.copy_of(value);
     }
 
+    /// Adds an argument that is a slice of a handle's elements.
+    pub(super) fn elements_of(&mut self, handle: &RawHandle) {
+        self.holds(self.count(), handle);
+        self.value(Pointer(Address(handle.ptr), handle.len));
+    }
+
     /// Follows the leaves of the arguments.
     ///
     /// # Safety
