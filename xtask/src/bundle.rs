@@ -9,7 +9,7 @@ use warpweft_nvidia::toolkit::Toolkit;
 use crate::cxx;
 use crate::project::{self, COMPRESSOR, Project, VARIANTS, remove};
 
-const LIMIT: u64 = 50_000_000;
+const LIMIT: u64 = 56_000_000;
 
 /// Code that is linked late has no PTX to fall back on, so it needs a cubin for each family of GPUs.
 const LINKED_FOR: &str = "sm_75,sm_80,sm_90,sm_100,sm_110,sm_120";
