@@ -18,6 +18,7 @@ impl AddressSpace {
     pub(crate) const GLOBAL: Self = Self(1);
     pub(crate) const SHARED: Self = Self(3);
     pub(crate) const CONSTANT: Self = Self(4);
+    pub(crate) const LOCAL: Self = Self(5);
 }
 
 // `LLVMTypeKind`.

@@ -3,11 +3,14 @@
 //! LLVM 22 reads such a parameter in place unless it sees the address escape or be written through.
 //! It overlooks every use that it has no rule for, such as a comparison, a `freeze` or an atomic
 //! update. Then it crashes, or lets the kernel write to the parameter, which is constant memory.
+//!
+//! The optimiser may also put the parameter in the place of a stack copy whose address it has already cast to local memory.
+//! libNVVM then reads local memory at the parameter's address.
 
 use super::Code;
 use crate::Error;
 use crate::analysis::graph;
-use crate::llvm::{Builder, Module, Opcode, Place, Value};
+use crate::llvm::{AddressSpace, Builder, Module, Opcode, Place, Value};
 
 pub(super) fn rewrite(code: &Code) -> Result<(), Error> {
     for kernel in code.module.definitions().filter(|function| function.is_kernel()) {
@@ -28,6 +31,9 @@ fn is_misjudged(param: Value) -> bool {
     let addresses = graph::closure(&[param], |address| {
         address.users().into_iter().filter(is_derived).collect()
     });
+    if addresses.iter().any(|address| address.ty().address_space() == AddressSpace::LOCAL) {
+        return true;
+    }
     // After a phi or select the back end uses the parameter's generic address, which can be compared.
     let can_compare = addresses.iter().any(is_choice);
     let mut is_overlooked = false;

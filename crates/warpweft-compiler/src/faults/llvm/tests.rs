@@ -399,3 +399,12 @@ fn a_payload_that_may_be_masked_is_never_undefined() {
     }
     check_unchanged(&ir("i32", "add i32 %payload, 1"));
 }
+
+#[test]
+fn a_parameter_is_not_cast_to_local_memory() {
+    let ir = "define ptx_kernel void @k(ptr byval([4 x i32]) %s, ptr %out, i64 %n) {
+              %local = addrspacecast ptr %s to ptr addrspace(5)\n%at = getelementptr i32, ptr addrspace(5) %local, i64 %n
+              %value = load i32, ptr addrspace(5) %at\nstore i32 %value, ptr %out\nret void }";
+    let after = rewritten(ir, "sm_90", &Pipeline::Default).unwrap().module.to_string();
+    assert!(after.contains("alloca") && !after.contains("addrspacecast ptr %s "), "{after}");
+}
