@@ -58,12 +58,20 @@ pub(super) fn diagnose(
             let line =
                 blamed.and_then(|at| steps[at].frame.source.clone()).map(|at| (at.file, at.line));
             if let Some(problem) = problems.get(&part).filter(|_| lines.insert(line.clone())) {
-                found.push(diagnostic(kernel, problem, &steps, blamed));
+                found.push((
+                    blamed.map(|_| &problem.message),
+                    diagnostic(kernel, problem, &steps, blamed),
+                ));
             }
             let unseen = next.into_iter().filter(|&next| seen.insert((next, line.clone())));
             pending.extend(unseen.map(|next| (next, steps.clone())));
         }
     }
+    // Code that the compiler adds, such as for a thread's end, may share a function with a line that is blamed already.
+    let blamed = HashSet::<&String>::from_iter(found.iter().filter_map(|&(message, _)| message));
+    found
+        .retain(|(message, diagnostic)| message.is_some() || !blamed.contains(&diagnostic.message));
+    let mut found = Vec::from_iter(found.into_iter().map(|(_, diagnostic)| diagnostic));
     found.sort_by(|a, b| a.source.cmp(&b.source));
     found
 }
