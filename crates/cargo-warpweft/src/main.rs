@@ -14,11 +14,13 @@ mod help;
 mod inspect;
 mod link;
 mod new;
+mod pip;
 mod releases;
 mod setup;
 mod sys;
 mod tools;
 mod ui;
+mod wheel;
 
 use std::env;
 use std::ffi::OsString;
@@ -51,6 +53,7 @@ fn cli() -> Command {
         .subcommands(tools::TOOLS.map(|tool| tool.command()))
         .subcommand(explain::command())
         .subcommand(export::command())
+        .subcommand(wheel::command())
         .subcommand(link::command())
         .subcommand(inspect::command())
         .subcommand(doctor::command())
@@ -79,7 +82,7 @@ fn main() -> ExitCode {
 fn run(words: Vec<OsString>) -> Result<ExitCode> {
     let (matches, cargo_args) = flags::parse(cli(), words);
     match matches.subcommand().expect("a subcommand is required") {
-        ("new", _) => new::run(cargo_args),
+        ("new", matches) => new::run(matches, cargo_args),
         (name @ ("check" | "clippy"), matches) => check::run(name, matches, cargo_args),
         ("link", matches) => link::run(matches),
         ("inspect", matches) => inspect::run(matches),
@@ -87,6 +90,7 @@ fn run(words: Vec<OsString>) -> Result<ExitCode> {
         ("setup", matches) => setup::run(matches),
         ("explain", matches) => explain::run(matches, cargo_args),
         ("export", matches) => export::run(matches, cargo_args),
+        ("wheel", matches) => wheel::run(matches, cargo_args),
         ("completions", matches) => completions::run(matches, cli()),
         (name, matches) => match tools::named(name) {
             Some(tool) => tool.run(matches, cargo_args),

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
-use clap::Command;
+use anyhow::{Context, Result, ensure};
+use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use warpweft_build::internal::{Cargo, CargoArgs, quoted, write_atomically};
 
@@ -14,16 +14,29 @@ use crate::{cargo, flags, help, ui};
 const KERNEL: &str = include_str!("../templates/kernel.rs");
 const MAIN: &str = include_str!("../templates/main.rs");
 const TESTS: &str = include_str!("../templates/tests.rs");
+const PYTHON: &str = include_str!("../templates/python.rs");
+const PYPROJECT: &str = include_str!("../templates/pyproject.toml");
 
 pub fn command() -> Command {
     let command = Command::new("new")
         .about("Create a package with a kernel")
-        .after_help(help::examples(&["new hello", "new --lib kernels --vcs none"]))
-        .override_usage("cargo warpweft new <PATH> [CARGO ARGUMENTS]...");
+        .after_help(help::examples(&["new hello", "new --lib kernels --vcs none", "new --python my_ops"]))
+        .arg(
+            Arg::new("python")
+                .long("python")
+                .action(ArgAction::SetTrue)
+                .help("Make it a Python module, which `cargo warpweft wheel` builds"),
+        )
+        .override_usage("cargo warpweft new [--python] <PATH> [CARGO ARGUMENTS]...");
     flags::with_cargo_args(command, "new")
 }
 
-pub fn run(args: CargoArgs) -> Result<ExitCode> {
+pub fn run(matches: &ArgMatches, mut args: CargoArgs) -> Result<ExitCode> {
+    let is_python = matches.get_flag("python");
+    ensure!(!(is_python && args.has("--bin")), "a Python module is a library, so it cannot have `--bin`");
+    if is_python && !args.has("--lib") {
+        args.prepend("--lib".into());
+    }
     let status =
         Cargo::plain().arg("new").args(args.options()).status().context("cannot run cargo")?;
     let Some(dir) = path(args.clone()).filter(|_| status.success()) else {
@@ -37,16 +50,18 @@ pub fn run(args: CargoArgs) -> Result<ExitCode> {
     let file = dir.join("Cargo.toml");
     let manifest =
         fs::read_to_string(&file).with_context(|| format!("cannot read `{}`", file.display()))?;
-    let dependency = format!("[dependencies]\nwarpweft = {}\n", source());
-    let (name, code, next) = if args.has("--lib") {
-        ("src/lib.rs", [KERNEL, TESTS].join("\n"), "test")
+    let mut dependencies = format!("[dependencies]\nwarpweft = {}\n", source("warpweft"));
+    let (mut files, next) = if is_python {
+        let python = source("warpweft-python");
+        dependencies = format!("[lib]\ncrate-type = [\"cdylib\"]\n\n{dependencies}warpweft-python = {python}\n");
+        (python_files(&manifest)?, "wheel --release")
+    } else if args.has("--lib") {
+        (vec![("src/lib.rs", [KERNEL, TESTS].join("\n"))], "test")
     } else {
-        ("src/main.rs", [KERNEL, MAIN, TESTS].join("\n"), "run")
+        (vec![("src/main.rs", [KERNEL, MAIN, TESTS].join("\n"))], "run")
     };
-    write_atomically([
-        (file, manifest.replacen("[dependencies]\n", &dependency, 1)),
-        (dir.join(name), code),
-    ])?;
+    files.push(("Cargo.toml", manifest.replacen("[dependencies]\n", &dependencies, 1)));
+    write_atomically(files.into_iter().map(|(name, text)| (dir.join(name), text)))?;
     if !args.is_quiet() {
         ui::status(
             "Created",
@@ -54,6 +69,14 @@ pub fn run(args: CargoArgs) -> Result<ExitCode> {
         );
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The files of a Python module, for the package with this manifest.
+fn python_files(manifest: &str) -> Result<Vec<(&'static str, String)>> {
+    let name = manifest.lines().find_map(|line| line.strip_prefix("name = \"")?.strip_suffix('"'));
+    let name = name.context("the manifest that cargo has written has no name")?;
+    let fill = |template: &str| template.replace("NAME", &name.replace('-', "_"));
+    Ok(vec![("src/lib.rs", fill(PYTHON)), ("pyproject.toml", fill(PYPROJECT))])
 }
 
 /// Returns the path argument of `cargo new`: the word that is neither an option nor an option's value.
@@ -67,13 +90,13 @@ fn path(mut args: CargoArgs) -> Option<PathBuf> {
         .map(PathBuf::from)
 }
 
-/// The TOML dependency on the version of `warpweft` that matches this command.
-fn source() -> String {
+/// The TOML dependency on the version of one of Warpweft's crates that matches this command.
+fn source(name: &str) -> String {
     // `cargo install` records where each command came from in the folder above `bin`.
     let record = env::current_exe().ok().and_then(|executable| {
         fs::read_to_string(executable.parent()?.with_file_name(".crates.toml")).ok()
     });
-    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("warpweft");
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(name);
     if let Some((url, commit)) = record.as_deref().and_then(git_source) {
         format!("{{ git = {}, rev = {} }}", quoted(url), quoted(commit))
     } else if checkout.join("Cargo.toml").exists() {

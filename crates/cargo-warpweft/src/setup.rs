@@ -1,13 +1,11 @@
 //! `setup`: installs NVIDIA's toolkit from its Python wheels into the user's cache.
-//!
-//! The user's own pip or uv fetches them, so their mirrors, proxies and certificates apply.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
-use std::path::Path;
-use std::process::{self, ExitCode};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use warpweft_compiler::log::OrLog;
 use warpweft_nvidia::driver::Driver;
@@ -15,10 +13,7 @@ use warpweft_nvidia::toolkit::{self, Origin, Toolkit};
 
 use crate::doctor::PARTS;
 use crate::releases::{self, Release};
-use crate::{help, ui};
-
-/// The ways to start an installer, in order of preference.
-const INSTALLERS: [&[&str]; 4] = [&["python3", "-m", "pip"], &["pip3"], &["pip"], &["uv", "pip"]];
+use crate::{help, pip, ui};
 
 pub fn command() -> Command {
     Command::new("setup")
@@ -35,10 +30,7 @@ pub fn command() -> Command {
 }
 
 pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
-    let cache = toolkit::cache_dir().context("there is no home folder; set WARPWEFT_CACHE_DIR")?;
-    let _lock = lock(&cache).with_context(|| {
-        format!("cannot write in `{}`; set WARPWEFT_CACHE_DIR to another folder", cache.display())
-    })?;
+    let (cache, _lock) = lock_cache()?;
     let driver = Driver::get()
         .and_then(Driver::version)
         .or_log("the release of CUDA is chosen without knowing the driver's version");
@@ -60,6 +52,15 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
         ui::warning("CUDA_HOME is set, and takes precedence; unset it to use this toolkit");
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Returns the user's cache, and a lock that keeps other installations out of it.
+pub fn lock_cache() -> Result<(PathBuf, File)> {
+    let cache = toolkit::cache_dir().context("there is no home folder; set WARPWEFT_CACHE_DIR")?;
+    let lock = lock(&cache).with_context(|| {
+        format!("cannot write in `{}`; set WARPWEFT_CACHE_DIR to another folder", cache.display())
+    })?;
+    Ok((cache, lock))
 }
 
 fn lock(cache: &Path) -> io::Result<File> {
@@ -99,35 +100,10 @@ fn install(dir: &Path, release: &Release) -> Result<()> {
 }
 
 fn download(dir: &Path, release: &Release) -> Result<()> {
-    let works = |words: &&[&str]| {
-        let mut probe = process::Command::new(words[0]);
-        probe.args(&words[1..]).arg("--help").output().is_ok_and(|output| output.status.success())
-    };
-    let Some(words) = INSTALLERS.into_iter().find(works) else {
-        bail!(
-            "NVIDIA's toolkit comes as Python wheels, and neither pip nor uv was found; install one \
-             of them (Debian's package is python3-pip), or set CUDA_HOME to a toolkit that you have"
-        );
-    };
-    let installer = words.join(" ");
-    ui::status("Installing", format_args!("CUDA {} with `{installer}`", release.name));
-    let status = process::Command::new(words[0])
-        .args(&words[1..])
-        .args(["install", "--only-binary", ":all:", "--target"])
-        .arg(dir)
-        .args(release.requirements())
-        // These pip settings protect a Python installation, which `--target` does not touch.
-        .envs([
-            ("PIP_USER", "0"),
-            ("PIP_REQUIRE_VIRTUALENV", "0"),
-            ("PIP_ROOT_USER_ACTION", "ignore"),
-        ])
-        .stdout(io::stderr())
-        .status()
-        .with_context(|| format!("cannot run `{installer}`"))?;
-    ensure!(status.success(), "`{installer} install` failed ({status}); the cache is as it was");
+    let what = format!("CUDA {}", release.name);
+    pip::install(&what, release.requirements(), dir, "set CUDA_HOME to a toolkit that you have")?;
     match missing_part(dir, release) {
-        Some(part) => bail!("the wheels that `{installer}` installed have no {part}"),
+        Some(part) => bail!("the wheels of {what} have no {part}"),
         None => Ok(()),
     }
 }

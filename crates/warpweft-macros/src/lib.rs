@@ -1,4 +1,4 @@
-//! Warpweft's macros. Use them through the `warpweft` crate.
+//! Warpweft's macros. Use them through the `warpweft` and `warpweft-python` crates.
 //!
 //! An `unsafe` token in an expansion always has the macro's own span, so that it passes a user's
 //! `#![forbid(unsafe_code)]`.
@@ -9,6 +9,7 @@ mod kernel;
 mod kernel_arg;
 mod memory_space;
 mod ptx;
+mod python;
 
 use proc_macro::TokenStream;
 use proc_macro2::Span;
@@ -25,7 +26,7 @@ use quote::{quote, quote_spanned};
 /// | `impl Fn(..)`, or a generic type with such a bound | a closure that is `Copy + Send + Sync + 'static` |
 /// | `&[T]`, `&T` | `&buffer` |
 /// | `Out<T>`, `OutChunks<T, N>` | `&mut buffer` |
-/// | `Out2d<T>`, `WarpRows<T>`, `BlockRows<T>` | `buffer.as_2d(width)?` |
+/// | `Out2d<T>`, `WarpRows<T>`, `BlockRows<T>`, `BlockChunks<T, N>` | `buffer.as_2d(width)?` |
 /// | `Out3d<T>` | `buffer.as_3d(width, height)?` |
 /// | `&[DeviceCell<T>]`, `&[AtomicU32]` and other atomics | `&mut buffer` of `T` or `u32` |
 /// | `View<T, N>`, `OutView<T, N>` | `buffer.view(shape)?`, `buffer.view_mut(shape)?` |
@@ -146,6 +147,20 @@ pub fn derive_kernel_arg(item: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn ptx(input: TokenStream) -> TokenStream {
     finish(syn::parse(input).and_then(ptx::expand))
+}
+
+/// Makes a safe Rust function a Python function, once `module!` lists it.
+///
+/// It may take `&Caller` first, and then each type that is a `Parameter`. It returns a type that is `Returned`. Its doc
+/// comment is its docstring.
+///
+/// | To | Write |
+/// |---|---|
+/// | export a generic function for several element types | `#[function(T = [f32, bf16])]` |
+/// | give a parameter a default | `#[default = 1e-6] eps: f32` |
+#[proc_macro_attribute]
+pub fn function(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(python::expand(options.into(), item.into()))
 }
 
 fn finish(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {

@@ -28,7 +28,7 @@
 //! | Hold its data | [`Buffer`], [`Array`], [`Constant`], [`Global`] |
 //! | Have its threads work together | [`thread`], [`warp`], [`block`], [`cluster`], [`grid`], [`shared!`], [`atomic`] |
 //! | Use special hardware | [`num`], [`async_copy`], [`tma`], [`mma`], [`wgmma`], [`ptx!`] |
-//! | Work with other code | [`Module`], [`macro@foreign`], [`macro@export`], [`Stream::with_raw`] |
+//! | Work with other code | [`Module`], [`macro@foreign`], [`macro@export`], [`Stream::with_raw`], [`Device::borrow_stream`] |
 
 extern crate self as warpweft;
 
@@ -63,6 +63,7 @@ pub use kernel::params::holder::KernelArg;
 pub use kernel::params::out::{Out, OutIter};
 pub use kernel::params::out_axes::{Out2d, Out2dIter, Out3d};
 pub use kernel::params::out_chunks::OutChunks;
+pub use kernel::params::out_row_chunks::{BlockChunks, OutChunk, RowChunks};
 pub use kernel::params::out_rows::{BlockRows, Columns, OutRow, WarpRows};
 pub use kernel::params::output::{OutputIter, Zip};
 pub use kernel::params::view::{OutView, OutViewIter, View};
@@ -73,6 +74,7 @@ pub use runtime::{
     Arg, Array, Buffer, HasAtomic, HostMut, HostRef, ManagedBuffer, PinnedBuffer, Slice, SliceMut,
 };
 pub use runtime::{AsStream, Device, Event, EventFuture, Extent, Graph, Grid, Launch, Stream};
+pub use runtime::{BorrowedStream, RawArray};
 pub use runtime::{Call, Function, Layers, Module, RawWork, Rows, Writable, storage};
 pub use warpweft_image::Source;
 pub use warpweft_macros::{

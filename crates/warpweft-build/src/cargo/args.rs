@@ -117,7 +117,13 @@ impl CargoArgs {
         self.spelled_out().take(name)
     }
 
-    /// The options, with a word for each short flag, and with `-m` as `--manifest-path`.
+    /// Like [`take`](Self::take), for an option in its long or short form.
+    pub(crate) fn take_values(&mut self, name: &str) -> Vec<OsString> {
+        self.options = self.spelled_out().options;
+        self.take(name)
+    }
+
+    /// The options, with a word for each short flag, and with `-m` and `-p` in their long forms.
     fn spelled_out(&self) -> CargoArgs {
         let mut options = Vec::new();
         for word in &self.options {
@@ -128,11 +134,12 @@ impl CargoArgs {
             let rest = letters.trim_start_matches(SHORT_FLAGS);
             let flags = letters[..letters.len() - rest.len()].chars();
             options.extend(flags.map(|flag| format!("-{flag}").into()));
-            options.extend(match rest.strip_prefix('m') {
-                Some("") => Some("--manifest-path".into()),
-                Some(path) => Some(
-                    format!("--manifest-path={}", path.strip_prefix('=').unwrap_or(path)).into(),
-                ),
+            let long = |(short, long)| Some((long, rest.strip_prefix(short)?));
+            options.extend(match [('m', "manifest-path"), ('p', "package")].into_iter().find_map(long) {
+                Some((long, "")) => Some(format!("--{long}").into()),
+                Some((long, value)) => {
+                    Some(format!("--{long}={}", value.strip_prefix('=').unwrap_or(value)).into())
+                }
                 None => (!rest.is_empty()).then(|| format!("-{rest}").into()),
             });
         }

@@ -80,6 +80,23 @@ impl Cargo {
         self.command_with(&[subcommand], Some(self.embedding(overrides)?))
     }
 
+    /// Like [`command`](Self::command), for `maturin build`. That takes cargo's arguments and runs cargo, but knows a
+    /// package only by its manifest.
+    pub fn maturin(&mut self, program: &Path, overrides: &Overrides) -> Result<Command> {
+        match &self.args.take_values("package")[..] {
+            [] => {}
+            [name] => {
+                let package = self.workspace.packages.iter().find(|package| *name == *package.name);
+                let missing = || format!("the workspace has no package `{}`", name.display());
+                let manifest = &package.ok_or_else(|| Error::Unsupported(missing()))?.manifest_path;
+                self.args.take_values("manifest-path");
+                self.args.prepend(format!("--manifest-path={}", manifest.display()));
+            }
+            _ => return Err(Error::Unsupported("a wheel is built from one package at a time".into())),
+        }
+        self.wrap(Command::new(program), &["build"], Some(self.embedding(overrides)?))
+    }
+
     /// Runs `cargo build`, which prints its diagnostics, and returns the artifacts.
     pub(crate) fn build(&self, embedding: Embedding) -> Result<Vec<Artifact>> {
         Ok(built_by(self.command_with(&BUILD, Some(embedding))?)?.artifacts)
@@ -148,6 +165,11 @@ impl Cargo {
     }
 
     fn command_with(&self, words: &[&str], embedding: Option<Embedding>) -> Result<Command> {
+        self.wrap(Cargo::plain(), words, embedding)
+    }
+
+    /// Gives `command` these words, cargo's arguments, and Warpweft's tools.
+    fn wrap(&self, mut command: Command, words: &[&str], embedding: Option<Embedding>) -> Result<Command> {
         // Under another `cargo warpweft`, the environment names that one's tools and not the user's.
         let outer = Session::inherit().ok();
         let users = |key, outer: Option<PathBuf>| match config::program(key, &self.args) {
@@ -167,7 +189,6 @@ impl Cargo {
         let tools = self.target_dir.join(".tools").join(files::name_for(&self.executable));
         let tool = |role: Role, name| role.install(&self.executable, &tools, Path::new(name));
 
-        let mut command = Cargo::plain();
         command.args(words).arg("--target-dir").arg(&self.target_dir);
         if self.workspace.build_directory.as_ref() != Some(&self.workspace.target_directory) {
             command.env("CARGO_BUILD_BUILD_DIR", &self.target_dir);

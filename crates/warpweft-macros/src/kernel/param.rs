@@ -10,7 +10,7 @@ use syn::{
 };
 
 /// Types that borrow, though they may be written without a lifetime.
-const BORROWING_TYPES: [&str; 13] = [
+const BORROWING_TYPES: [&str; 14] = [
     "DeviceLists",
     "DeviceSlice",
     "Out",
@@ -19,6 +19,7 @@ const BORROWING_TYPES: [&str; 13] = [
     "OutChunks",
     "WarpRows",
     "BlockRows",
+    "BlockChunks",
     "View",
     "OutView",
     "DynamicShared",

@@ -57,6 +57,7 @@ table! {
 
         fn cuCtxGetCurrent(context: *mut Handle);
         fn cuCtxSetCurrent(context: Handle);
+        fn cuCtxSynchronize();
         fn cuCtxGetLimit(value: *mut usize, limit: c_int);
         fn cuCtxSetLimit(limit: c_int, value: usize);
 
@@ -86,10 +87,15 @@ table! {
         fn cuStreamCreate(stream: *mut Handle, flags: c_uint);
         fn cuStreamDestroy_v2(stream: Handle);
         fn cuStreamGetCtx(stream: Handle, context: *mut Handle);
+        fn cuStreamGetId(stream: Handle, id: *mut u64);
         fn cuStreamSynchronize(stream: Handle);
         fn cuStreamWaitEvent(stream: Handle, event: Handle, flags: c_uint);
         fn cuStreamBeginCapture_v2(stream: Handle, mode: c_int);
         fn cuStreamIsCapturing(stream: Handle, status: *mut c_int);
+        fn cuStreamGetCaptureInfo_v2(
+            stream: Handle, status: *mut c_int, id: *mut u64, graph: *mut Handle,
+            dependencies: *mut *const Handle, count: *mut usize,
+        );
         fn cuThreadExchangeStreamCaptureMode(mode: *mut c_int);
         fn cuStreamEndCapture(stream: Handle, graph: *mut Handle);
 
@@ -104,6 +110,11 @@ table! {
         fn cuGraphLaunch(executable: Handle, stream: Handle);
         fn cuGraphDestroy(graph: Handle);
         fn cuGraphExecDestroy(executable: Handle);
+        fn cuGraphRetainUserObject(graph: Handle, object: Handle, count: c_uint, flags: c_uint);
+        fn cuUserObjectCreate(
+            object: *mut Handle, data: *mut c_void, destroy: unsafe extern "C" fn(*mut c_void),
+            count: c_uint, flags: c_uint,
+        );
 
         fn cuModuleLoadDataEx(
             module: *mut Handle, image: *const c_void,

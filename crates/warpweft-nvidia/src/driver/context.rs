@@ -116,6 +116,26 @@ impl Context {
         exchange().map(|()| result)
     }
 
+    /// Waits for all the work in the context, whichever library queued it.
+    pub fn synchronize(self) -> Result<()> {
+        // SAFETY: it takes no arguments.
+        self.call(|api| unsafe { api.cuCtxSynchronize() })
+    }
+
+    /// Returns the number of a `CUstream`, which no other stream of the process ever has, or `None` if the stream is
+    /// capturing.
+    ///
+    /// # Safety
+    ///
+    /// The stream must be alive.
+    pub unsafe fn id_unless_capturing(self, stream: *mut c_void) -> Result<Option<u64>> {
+        // SAFETY: the caller's promise, and the pointers are valid.
+        self.call(|api| unsafe {
+            let status: c_int = output(|status| api.cuStreamIsCapturing(stream, status))?;
+            (status == 0).then(|| output(|id| api.cuStreamGetId(stream, id))).transpose()
+        })
+    }
+
     /// The present value of a limit.
     pub fn limit(self, limit: Limit) -> Result<usize> {
         // SAFETY: the pointer is valid.

@@ -182,6 +182,26 @@ impl Stream {
         Ok(status != 0)
     }
 
+    /// Calls `action` once the graph that the stream is capturing, and every copy of it, has been destroyed and has
+    /// stopped running. That call comes from one of the driver's threads, and must not use the driver.
+    pub fn after_captured_graph(&self, action: Box<dyn FnOnce() + Send>) -> Result<()> {
+        const NO_DESTRUCTOR_SYNC: u32 = 1;
+        const MOVE: u32 = 1;
+        unsafe extern "C" fn run(action: *mut c_void) {
+            // SAFETY: the driver passes the box below, once.
+            unsafe { Box::from_raw(action.cast::<Box<dyn FnOnce() + Send>>())() }
+        }
+        let action = Box::into_raw(Box::new(action)).cast();
+        let (mut graph, mut object) = (ptr::null_mut(), ptr::null_mut());
+        // SAFETY: the stream is alive, and each pointer is valid or optional.
+        self.0.call(|api, stream| unsafe {
+            let (nodes, count) = (ptr::null_mut(), ptr::null_mut());
+            api.cuStreamGetCaptureInfo_v2(stream, &mut 0, &mut 0, &mut graph, nodes, count)?;
+            api.cuUserObjectCreate(&mut object, action, run, 1, NO_DESTRUCTOR_SYNC)?;
+            api.cuGraphRetainUserObject(graph, object, 1, MOVE)
+        })
+    }
+
     /// The work since [`begin_capture`](Self::begin_capture), ready to run.
     pub fn end_capture(&self) -> Result<Graph> {
         let context = self.0.context;

@@ -110,6 +110,11 @@ pub(crate) trait Backend: Send + Sync {
         queue: Option<&dyn Queue>,
     ) -> Result<(Address, Owner)>;
 
+    /// Lets device code reach memory that another library owns, until the result is dropped.
+    fn expose(&self, _at: Address, _bytes: usize) -> Option<Owner> {
+        None
+    }
+
     /// Frees the memory that the back end has cached for reuse.
     fn trim(&self) -> Result<()> {
         Ok(())
@@ -255,7 +260,7 @@ pub(crate) struct Kernel {
 }
 
 /// A launch's requirements for its report.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Reporting {
     pub kernel: &'static str,
     /// Whether a panic has to stop the whole GPU.

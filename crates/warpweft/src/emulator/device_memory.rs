@@ -6,6 +6,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{PoisonError, RwLock};
@@ -17,6 +18,9 @@ use crate::error::ErrorKind;
 
 /// The end address of each region, keyed by its start.
 static REGIONS: RwLock<BTreeMap<usize, usize>> = RwLock::new(BTreeMap::new());
+
+/// The regions that other libraries have lent. Unlike the others, they may overlap.
+static BORROWED: RwLock<Vec<Range<usize>>> = RwLock::new(Vec::new());
 
 /// How many regions have been removed.
 static REMOVALS: AtomicU64 = AtomicU64::new(0);
@@ -47,6 +51,25 @@ pub(crate) fn remove(start: *const u8) {
     REMOVALS.fetch_add(1, Release);
 }
 
+/// Makes a region of another library's memory count as the device's while this lives.
+pub(crate) struct Exposed(Range<usize>);
+
+impl Exposed {
+    pub fn new(start: *const u8, size: usize) -> Exposed {
+        let range = start.addr()..start.addr() + size;
+        BORROWED.write().unwrap_or_else(PoisonError::into_inner).push(range.clone());
+        Exposed(range)
+    }
+}
+
+impl Drop for Exposed {
+    fn drop(&mut self) {
+        let mut borrowed = BORROWED.write().unwrap_or_else(PoisonError::into_inner);
+        borrowed.extract_if(.., |range| *range == self.0).next();
+        REMOVALS.fetch_add(1, Release);
+    }
+}
+
 pub(super) fn contains(address: usize) -> bool {
     let (removals, [last, other]) = (REMOVALS.load(Acquire), RECENT.get());
     let has = |hit: Hit| hit.removals == removals && hit.start <= address && address < hit.end;
@@ -54,8 +77,11 @@ pub(super) fn contains(address: usize) -> bool {
         return true;
     }
     let regions = REGIONS.read().unwrap_or_else(PoisonError::into_inner);
-    let region = regions.range(..=address).next_back();
-    let found = region.map(|(&start, &end)| Hit { start, end, removals }).filter(|&hit| has(hit));
+    let borrowed = BORROWED.read().unwrap_or_else(PoisonError::into_inner);
+    let own = regions.range(..=address).next_back().map(|(&start, &end)| start..end);
+    let candidates = own.into_iter().chain(borrowed.iter().cloned());
+    let found =
+        candidates.map(|Range { start, end }| Hit { start, end, removals }).find(|&hit| has(hit));
     found.inspect(|&hit| RECENT.set([hit, last])).is_some()
 }
 

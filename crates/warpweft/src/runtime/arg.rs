@@ -11,7 +11,7 @@ use super::storage::{Mutable, Storage};
 use super::{Buffer, Slice};
 use crate::error::{Result, ensure, error};
 use crate::{
-    BlockRows, DeviceCell, DeviceData, DeviceSlice, DynamicShared, Out2d, Out3d, OutChunks,
+    BlockChunks, BlockRows, DeviceCell, DeviceData, DeviceSlice, DynamicShared, Out2d, Out3d, OutChunks,
     WarpRows,
 };
 
@@ -26,13 +26,14 @@ use crate::{
 /// | `&[AtomicU32]` and other atomics, `&[DeviceCell<T>]`, or one of them | also `&mut Buffer<u32>`, `&mut Buffer<T>` |
 /// | `*mut T` | `&mut Buffer<T>` |
 /// | [`OutChunks<T, N>`] | `&mut Buffer<T>` |
-/// | [`Out2d<T>`], [`WarpRows<T>`], [`BlockRows<T>`] | [`Buffer::as_2d`] |
+/// | [`Out2d<T>`], [`WarpRows<T>`], [`BlockRows<T>`], [`BlockChunks<T, N>`] | [`Buffer::as_2d`], or `&mut Array<T, 2>` |
 /// | [`Out3d<T>`] | [`Buffer::as_3d`] |
 /// | [`View<T, N>`](crate::View), [`OutView<T, N>`](crate::OutView) | an [`Array`](crate::Array), or a reference to one |
 /// | `&[View<T, N>]` | a reference to a slice, array or vector of `Array`s |
 /// | [`DynamicShared<T>`] | its length |
 ///
-/// A [`Slice`] or [`SliceMut`](crate::SliceMut), or a managed or pinned buffer, is a buffer too.
+/// A [`Slice`] or [`SliceMut`](crate::SliceMut), or a managed or pinned buffer, is a buffer too. A reference to a
+/// contiguous `Array` can stand for one where the parameter is a slice, an `Out` or an `OutChunks`.
 ///
 /// # Safety
 ///
@@ -58,23 +59,26 @@ pub unsafe trait Arg<'a, P> {
     note = "pass `&mut` to a `Buffer<{T}>`, or to the result of its `slice_mut`"
 )]
 pub unsafe trait Writable<T> {
+    /// Adds the elements as the next argument. The value must stay borrowed for as long as the arguments.
     #[doc(hidden)]
-    fn __elements(&mut self) -> (&Region, usize);
+    unsafe fn __bind(&mut self, arguments: &mut Arguments);
 }
 
 // SAFETY: the region holds that many elements, and the buffer may write them.
 unsafe impl<T: DeviceData, S: Mutable> Writable<T> for Buffer<T, S> {
     #[inline]
-    fn __elements(&mut self) -> (&Region, usize) {
-        (self.region(), self.len())
+    unsafe fn __bind(&mut self, to: &mut Arguments) {
+        // SAFETY: the caller's contract.
+        unsafe { to.borrowed(self.region(), Effect::Exclusive, [self.len()]) };
     }
 }
 
 // SAFETY: it defers to the buffer.
 unsafe impl<T, W: Writable<T>> Writable<T> for &mut W {
     #[inline]
-    fn __elements(&mut self) -> (&Region, usize) {
-        W::__elements(self)
+    unsafe fn __bind(&mut self, to: &mut Arguments) {
+        // SAFETY: the caller's contract.
+        unsafe { W::__bind(self, to) }
     }
 }
 
@@ -139,6 +143,7 @@ args! {
     [T: DeviceData] Rows<'a, T> => Out2d<'static, T>, |rows, to| rows.bind(to);
     [T: DeviceData] Rows<'a, T> => WarpRows<'static, T>, |rows, to| rows.bind(to);
     [T: DeviceData] Rows<'a, T> => BlockRows<'static, T>, |rows, to| rows.bind(to);
+    [T: DeviceData, const N: usize] Rows<'a, T> => BlockChunks<'static, T, N>, |rows, to| rows.bind(to);
     [T: DeviceData] Layers<'a, T> => Out3d<'static, T>,
         |layers, to| to.pointer(layers.region, Effect::Exclusive, layers.sizes);
 

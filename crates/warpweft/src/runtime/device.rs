@@ -11,6 +11,7 @@ use std::sync::{PoisonError, RwLock};
 use warpweft_image::record::KernelRecord;
 
 use super::Stream;
+use super::borrowed::{self, KnownStreams};
 use super::heap::Heap;
 use super::memory::Statics;
 use super::order::{StreamId, Timeline};
@@ -38,6 +39,7 @@ struct Shared {
     variant_modules: AtomicUsize,
     statics: Statics,
     heap: Heap,
+    known_streams: KnownStreams,
     /// The stack size that the program has set, or [`UNSET`].
     stack_size: AtomicUsize,
 }
@@ -91,6 +93,7 @@ impl Device {
             variant_modules: AtomicUsize::new(0),
             statics: Statics::default(),
             heap: Heap::default(),
+            known_streams: KnownStreams::default(),
             stack_size: AtomicUsize::new(UNSET),
         })));
         device.timeline().finish_at_exit();
@@ -121,8 +124,16 @@ impl Device {
         self.timeline().checked(self.backend().trim().and_then(|()| self.backend().free_memory()))
     }
 
-    /// The stream that is used when a device is passed in place of a stream.
+    /// The stream that is used when a device is passed in place of a stream. While this thread has
+    /// [borrowed](Self::borrow_stream) a stream of the device, it is that one.
+    #[inline]
     pub fn default_stream(&self) -> Stream {
+        borrowed::current(self).unwrap_or_else(|| self.own_stream())
+    }
+
+    /// The default stream of the threads that have not borrowed one.
+    #[inline]
+    pub(crate) fn own_stream(&self) -> Stream {
         Stream::permanent(self, StreamId::DEFAULT)
     }
 
@@ -135,6 +146,12 @@ impl Device {
     /// Waits for the work on all its streams, and reports a kernel's panic on any of them.
     pub fn synchronize(&self) -> Result<()> {
         self.timeline().synchronize_all()
+    }
+
+    /// Like [`synchronize`](Self::synchronize), but without waiting: it reports a panic of the work that is already
+    /// known to have run. That includes all that has run on a [borrowed](Self::borrow_stream) stream.
+    pub fn poll(&self) -> Result<()> {
+        self.timeline().poll()
     }
 
     /// Sets the size of the heap from which kernels allocate. Otherwise it is 4 GiB, or a quarter of
@@ -184,6 +201,10 @@ impl Device {
 
     pub(crate) fn statics(&self) -> &'static Statics {
         &self.0.statics
+    }
+
+    pub(super) fn known_streams(&self) -> &'static KnownStreams {
+        &self.0.known_streams
     }
 
     /// Returns the CUDA back end, or an error which says that `what` needs a GPU.

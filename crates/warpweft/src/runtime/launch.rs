@@ -113,7 +113,7 @@ impl Launch<'_> {
             params.iter().any(|param| param.walk_axes > 0),
             InvalidInput,
             "`Grid::auto()` takes its size from an `Out`, `OutChunks`, `Out2d`, `Out3d`, `OutView`, \
-             `WarpRows` or `BlockRows`, and the kernel has none: use `Grid::for_len` or `Grid::new`"
+             `WarpRows`, `BlockRows` or `BlockChunks`, and the kernel has none: use `Grid::for_len` or `Grid::new`"
         );
         // SAFETY: `__new`'s caller gave the kernel its arguments.
         grid.fit(unsafe { self.arguments.demands(params) }, device, kernel)
@@ -176,9 +176,8 @@ impl<'a> Launch<'a> {
 
     #[inline]
     pub fn __out<T>(&mut self, buffer: &'a mut impl Writable<T>) {
-        let (region, len) = buffer.__elements();
         // SAFETY: the launch borrows the buffer.
-        unsafe { self.arguments.borrowed(region, Effect::Exclusive, [len]) };
+        unsafe { buffer.__bind(&mut self.arguments) };
     }
 }
 

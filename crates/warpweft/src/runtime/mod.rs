@@ -6,6 +6,7 @@
 pub(crate) mod arg;
 pub(crate) mod arguments;
 mod auto_grid;
+mod borrowed;
 mod device;
 mod event;
 mod graph;
@@ -25,6 +26,7 @@ mod variants;
 mod walk;
 
 pub use arg::{Arg, Layers, Rows, Writable};
+pub use borrowed::BorrowedStream;
 pub use device::Device;
 pub(crate) use device::DeviceAddress;
 pub use event::{Event, EventFuture};
@@ -32,7 +34,7 @@ pub use graph::Graph;
 pub use grid::{Extent, Grid};
 pub use launch::Launch;
 pub use memory::{
-    Array, Buffer, HasAtomic, HostMut, HostRef, ManagedBuffer, PinnedBuffer, Slice, SliceMut,
+    Array, Buffer, HasAtomic, HostMut, HostRef, ManagedBuffer, PinnedBuffer, RawArray, Slice, SliceMut,
     storage,
 };
 pub use module::{Call, Function, Module};

@@ -21,7 +21,7 @@ pub struct Stream {
     id: StreamId,
     /// Set on a handle for work that is meant to run at once, even while its thread is capturing.
     is_immediate: bool,
-    _open: Option<Arc<Open>>,
+    open: Option<Arc<Open>>,
 }
 
 /// Closes a stream on drop.
@@ -70,13 +70,13 @@ impl<S: AsStream + ?Sized> AsStream for Arc<S> {
 impl Stream {
     /// A handle to a stream that is never closed.
     pub(crate) fn permanent(device: &Device, id: StreamId) -> Stream {
-        Stream { device: device.clone(), id, is_immediate: false, _open: None }
+        Stream { device: device.clone(), id, is_immediate: false, open: None }
     }
 
     pub(crate) fn open(device: &Device, queue: Arc<dyn Queue>) -> Result<Stream> {
         let id = device.timeline().open(queue)?;
         let open = Arc::new(Open(device.clone(), id));
-        Ok(Stream { device: device.clone(), id, is_immediate: false, _open: Some(open) })
+        Ok(Stream { device: device.clone(), id, is_immediate: false, open: Some(open) })
     }
 
     /// The stream's device.
@@ -106,6 +106,11 @@ impl Stream {
         self.id
     }
 
+    /// Whether no clone or event of this handle exists.
+    pub(super) fn is_unique(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| Arc::strong_count(open) == 1)
+    }
+
     /// Orders `work` after all that it depends on, and lets `enqueue` queue its commands.
     #[inline(always)]
     pub(crate) fn submit(
@@ -119,10 +124,10 @@ impl Stream {
         self.device.timeline().submit(self.id, self.is_immediate, work, enqueue)
     }
 
-    /// A stream for work that must run now: this one, or the default stream if this one is capturing.
+    /// A stream for work that must run now: this one, or the device's own stream if this one is capturing.
     pub(crate) fn immediate(&self) -> Result<Stream> {
         let capturing = self.device.timeline().is_capturing(self.id)?;
-        let stream = if capturing { self.device.default_stream() } else { self.clone() };
+        let stream = if capturing { self.device.own_stream() } else { self.clone() };
         Ok(Stream { is_immediate: true, ..stream })
     }
 

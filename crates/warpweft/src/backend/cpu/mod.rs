@@ -123,6 +123,10 @@ impl Backend for Cpu {
         Ok((address, Box::new(Memory { address, layout, is_replays: self.replays })))
     }
 
+    fn expose(&self, at: Address, bytes: usize) -> Option<Owner> {
+        self.replays.then(|| Box::new(device_memory::Exposed::new(at.0, bytes)) as Owner)
+    }
+
     unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {
         // SAFETY: the caller's contract.
         unsafe { to.0.copy_from_nonoverlapping(from.0, bytes) };

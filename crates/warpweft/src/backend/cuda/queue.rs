@@ -18,6 +18,11 @@ impl CudaQueue {
     pub fn as_raw(&self) -> *mut c_void {
         self.0.as_raw()
     }
+
+    /// Calls `action` on one of the driver's threads, once the graph that is being captured is gone.
+    pub fn after_captured_graph(&self, action: impl FnOnce() + Send + 'static) -> Result<()> {
+        self.0.after_captured_graph(Box::new(action)).lift()
+    }
 }
 
 impl Queue for CudaQueue {

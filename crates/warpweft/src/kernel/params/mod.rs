@@ -1,5 +1,6 @@
 //! The types of a kernel's parameters, and how their values travel from the host.
 
+mod chunk;
 pub mod data;
 pub mod describe;
 pub mod foreign;
@@ -9,6 +10,7 @@ pub mod layout;
 pub mod out;
 pub mod out_axes;
 pub mod out_chunks;
+pub mod out_row_chunks;
 pub mod out_rows;
 pub mod output;
 pub mod param;

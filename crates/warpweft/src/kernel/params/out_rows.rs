@@ -60,7 +60,7 @@ impl BlockWalk {
     }
 
     #[inline(always)]
-    fn share(width: usize) -> Share {
+    pub(super) fn share(width: usize) -> Share {
         Share { first: thread::rank() as usize, step: block::thread_count(), width }
     }
 }

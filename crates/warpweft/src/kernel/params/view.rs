@@ -6,6 +6,7 @@ use std::ops::Index;
 
 use warpweft_image::Access;
 
+use super::chunk::Chunk;
 use super::data::DeviceData;
 use super::layout;
 use super::output::{Output, OutputIter, Walk, iterable};
@@ -14,7 +15,7 @@ use crate::abi::Bytes;
 use crate::kernel::check::note;
 use crate::kernel::groups::grid::Indices;
 
-/// The wire value of a view. Distinct indices within the shape lead to distinct elements.
+/// The wire value of a view. In a writable one, distinct indices within the shape lead to distinct elements.
 #[derive(Debug)]
 #[repr(C)]
 pub(crate) struct Descriptor<T, const N: usize> {
@@ -114,6 +115,43 @@ impl<'a, T, const N: usize> View<'a, T, N> {
         let inside = (0..N).all(|axis| index[axis] < self.0.shape[axis]);
         // SAFETY: the index is within the shape.
         inside.then(|| unsafe { &*self.0.element(index) })
+    }
+}
+
+impl<'a, T> View<'a, T, 2> {
+    /// One row. It panics if there is no such row.
+    #[inline(always)]
+    #[track_caller]
+    pub fn row(&self, index: usize) -> View<'a, T, 1> {
+        let Descriptor { ptr, shape: [height, width], strides: [down, across] } = self.0;
+        check_index(index, height);
+        // The row of a view without columns has no element to point at.
+        let ptr = ptr.wrapping_offset(down.wrapping_mul(index as isize));
+        View(Descriptor { ptr, shape: [width], strides: [across] }, PhantomData)
+    }
+}
+
+impl<T: Copy> View<'_, T, 1> {
+    /// The `N` elements from `index * N` on, with `fill` in place of those past the end. It panics if they all are.
+    ///
+    /// Where the elements are adjacent and aligned, they are loaded up to 16 bytes at a time.
+    #[inline(always)]
+    #[track_caller]
+    pub fn chunk_or<const N: usize>(&self, index: usize, fill: T) -> [T; N] {
+        let Descriptor { ptr, shape: [len], strides: [stride] } = self.0;
+        check_index(index, len.div_ceil(N));
+        // SAFETY: the chunk starts within the view, whose elements may be read.
+        unsafe { Chunk::new(ptr, stride, len, index).read(fill) }
+    }
+
+    /// Like [`chunk_or`](Self::chunk_or), with the default value, which is zero for a number.
+    #[inline(always)]
+    #[track_caller]
+    pub fn chunk<const N: usize>(&self, index: usize) -> [T; N]
+    where
+        T: Default,
+    {
+        self.chunk_or(index, T::default())
     }
 }
 

@@ -27,7 +27,30 @@ pub(crate) struct Allocation {
     /// Whether any use of the memory must be ordered against every kernel. That is so if kernels can
     /// access it by name, or if it is managed memory on a device without concurrent access.
     pub excludes_kernels: bool,
+    /// Set if the memory is another library's, and may be used only while its stream is borrowed.
+    pub borrow: Option<Borrow>,
     owner: Option<Owner>,
+}
+
+/// What is known of an array that another library has lent.
+#[derive(Clone, Copy)]
+pub(crate) struct Borrow {
+    pub name: &'static str,
+    /// Whether there may be memory between its elements, which has not been lent.
+    pub has_gaps: bool,
+}
+
+/// Where an allocation came from, if it is not a plain buffer.
+enum Role {
+    Plain,
+    Named(Name),
+    Borrowed(Borrow),
+}
+
+impl From<Option<Name>> for Role {
+    fn from(name: Option<Name>) -> Role {
+        name.map_or(Role::Plain, Role::Named)
+    }
 }
 
 /// The name of a static or a global array.
@@ -103,12 +126,12 @@ impl Region {
         let (device, bytes) = (stream.device(), layout.size());
         if bytes == 0 {
             let dangling = Address(std::ptr::without_provenance_mut(layout.align().max(ALIGN)));
-            return Region::new(device, Some(stream.id()), space, (dangling, 0), None, name);
+            return Region::new(device, Some(stream.id()), space, (dangling, 0), None, name.into());
         }
         let slack = layout.align().saturating_sub(ALIGN);
         let (address, owner) = obtain(stream, space, bytes + slack)?;
         let address = address.add(address.0.addr().wrapping_neg() % layout.align());
-        Region::new(device, Some(stream.id()), space, (address, bytes), Some(owner), name)
+        Region::new(device, Some(stream.id()), space, (address, bytes), Some(owner), name.into())
     }
 
     /// Tracks memory that came from elsewhere.
@@ -124,7 +147,23 @@ impl Region {
         owner: Owner,
         name: Option<Name>,
     ) -> Result<Region> {
-        Region::new(device, None, space, (address, bytes), Some(owner), name)
+        Region::new(device, None, space, (address, bytes), Some(owner), name.into())
+    }
+
+    /// Tracks memory that another library has lent. Unless `stream` is `None`, other streams use it only after the work
+    /// that is in that one now.
+    ///
+    /// # Safety
+    ///
+    /// The memory is the device's, and is valid for all the work that will use it.
+    pub(super) unsafe fn borrow(
+        device: &Device,
+        stream: Option<StreamId>,
+        (address, bytes): (Address, usize),
+        borrow: Borrow,
+    ) -> Result<Region> {
+        let exposed = device.backend().expose(address, bytes);
+        Region::new(device, stream, Space::Device, (address, bytes), exposed, Role::Borrowed(borrow))
     }
 
     fn new(
@@ -133,8 +172,13 @@ impl Region {
         space: Space,
         (address, bytes): (Address, usize),
         owner: Option<Owner>,
-        name: Option<Name>,
+        role: Role,
     ) -> Result<Region> {
+        let (name, borrow) = match role {
+            Role::Plain => (None, None),
+            Role::Named(name) => (Some(name), None),
+            Role::Borrowed(borrow) => (None, Some(borrow)),
+        };
         let taken = space == Space::Managed && !device.properties().concurrent_managed_access;
         let resource = device.timeline().track(stream)?;
         let allocation = Arc::new_cyclic(|own: &Weak<Allocation>| Allocation {
@@ -146,6 +190,7 @@ impl Region {
             lender: Lender::new(own.clone(), device.is_cpu(), name.is_some()),
             excludes_kernels: name.is_some() || taken,
             name,
+            borrow,
             owner,
         });
         Ok(Region { allocation, offset: 0, bytes })

@@ -1,19 +1,17 @@
-//! N-dimensional arrays over buffers: the host's side of [`View`] and [`OutView`].
+//! N-dimensional arrays over buffers: the host's side of `View` and `OutView`.
 
 use std::fmt;
 use std::ops::RangeBounds;
 
-use super::Buffer;
+use super::overlap::Layout;
 use super::storage::{Borrowed, BorrowedMut, Mutable, Owned, Storage};
 use super::strides::Strides;
-use crate::error::Result;
-use crate::kernel::params::view::Descriptor;
-use crate::runtime::arg::args;
-use crate::runtime::arguments::Arguments;
-use crate::runtime::order::Effect;
-use crate::{DeviceData, OutView, View};
+use super::{Buffer, Slice, SliceMut};
+use crate::error::{Result, ensure};
+use crate::{Device, DeviceData};
 
-/// Elements of a buffer, arranged along `N` axes: the argument for a [`View`] or an [`OutView`].
+/// Elements of a buffer, arranged along `N` axes: the argument for a [`View`](crate::View) or an
+/// [`OutView`](crate::OutView).
 ///
 /// It starts in row-major order, from [`Buffer::view`], [`Buffer::view_mut`] or
 /// [`Buffer::into_array`]. The methods that take `self` pick or rearrange elements without moving any.
@@ -43,6 +41,49 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
     {
         self.slice_mut(..)?.into_array(shape)
     }
+
+    /// Borrows some of the elements as an array with any strides, for reading. The element at index zero is the
+    /// buffer's element `first`. A stride of zero repeats elements.
+    pub fn view_strided<const N: usize>(
+        &self,
+        first: usize,
+        shape: [usize; N],
+        strides: [isize; N],
+    ) -> Result<Array<T, N, Borrowed<'_>>> {
+        Ok(Array { layout: self.fit(first, shape, strides)?, buffer: self.slice(..)? })
+    }
+
+    /// Like [`view_strided`](Self::view_strided), for writing. It is an error if two indices lead to one element.
+    pub fn view_strided_mut<const N: usize>(
+        &mut self,
+        first: usize,
+        shape: [usize; N],
+        strides: [isize; N],
+    ) -> Result<Array<T, N, BorrowedMut<'_>>>
+    where
+        S: Mutable,
+    {
+        let layout = self.fit(first, shape, strides)?;
+        Layout::new(0, 1, &layout).require_distinct("the array")?;
+        Ok(Array { layout, buffer: self.slice_mut(..)? })
+    }
+
+    fn fit<const N: usize>(
+        &self,
+        first: usize,
+        shape: [usize; N],
+        strides: [isize; N],
+    ) -> Result<Strides<N>> {
+        let (layout, len) = (Strides::any(shape, strides)?, self.len());
+        let end = first.checked_sub(layout.first).and_then(|low| low.checked_add(layout.span().end));
+        ensure!(
+            layout.len() == 0 || end.is_some_and(|end| end <= len),
+            InvalidInput,
+            "from element {first}, the shape {shape:?} with the strides {strides:?} leaves a buffer of \
+             {len} elements"
+        );
+        Ok(Strides { first, ..layout })
+    }
 }
 
 impl<T: DeviceData, const N: usize, S: Storage> Array<T, N, S> {
@@ -54,6 +95,26 @@ impl<T: DeviceData, const N: usize, S: Storage> Array<T, N, S> {
     /// The distance, in elements, between neighbours along each axis.
     pub fn strides(&self) -> [isize; N] {
         self.layout.strides
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.layout.len()
+    }
+
+    /// Whether the array has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Whether the elements are adjacent, and in row-major order. Such an array can stand for a buffer in a launch.
+    pub fn is_contiguous(&self) -> bool {
+        self.layout.is_contiguous()
+    }
+
+    /// The device that the array belongs to.
+    pub fn device(&self) -> &Device {
+        self.buffer.device()
     }
 
     /// Borrows the array, so that a part can be selected without consuming it.
@@ -70,7 +131,14 @@ impl<T: DeviceData, const N: usize, S: Storage> Array<T, N, S> {
     }
 
     /// The whole buffer that the array was made from.
+    ///
+    /// # Panics
+    ///
+    /// If the array was [borrowed](crate::BorrowedStream::array) with gaps between its elements.
+    #[track_caller]
     pub fn into_buffer(self) -> Buffer<T, S> {
+        let has_gaps = self.buffer.region().allocation.borrow.is_some_and(|borrow| borrow.has_gaps);
+        assert!(!has_gaps, "{} has no buffer, since it has gaps that were not lent", self.name());
         self.buffer
     }
 
@@ -116,47 +184,56 @@ impl<T: DeviceData, const N: usize, S: Storage> Array<T, N, S> {
         Ok(self.layout.places().map(|place| values[place - span.start]).collect())
     }
 
-    /// Notes that the next argument uses this array, and describes the array to the kernel.
-    pub(super) fn describe(&self, effect: Effect, arguments: &mut Arguments) -> Descriptor<T, N> {
-        let Strides { first, shape, strides } = self.layout;
-        let span = self.layout.span();
-        let ptr = self.buffer.as_raw().wrapping_add(if span.is_empty() { 0 } else { first });
-        arguments.uses(self.buffer.part::<Borrowed<'_>>(span).region().clone(), effect);
-        Descriptor { ptr, shape, strides }
+    /// The address of the element at index zero. Warpweft does not track accesses through it.
+    pub fn as_raw(&self) -> *mut T {
+        self.buffer.as_raw().wrapping_add(if self.is_empty() { 0 } else { self.layout.first })
     }
 
-    fn bind(&self, effect: Effect, arguments: &mut Arguments) {
-        let descriptor = self.describe(effect, arguments);
-        arguments.value(descriptor);
+    /// The elements as a buffer. They must be [contiguous](Self::is_contiguous).
+    pub fn as_slice(&self) -> Result<Slice<'_, T>> {
+        self.require_contiguous().map(|()| self.span())
     }
 
-    fn bind_all(arrays: &[Self], arguments: &mut Arguments) {
-        let describe = |array: &Self| array.describe(Effect::sharing::<T>(), arguments);
-        let descriptors: Vec<_> = arrays.iter().map(describe).collect();
-        arguments.table(&descriptors);
+    /// The elements as a buffer, for writing. They must be [contiguous](Self::is_contiguous).
+    pub fn as_slice_mut(&mut self) -> Result<SliceMut<'_, T>>
+    where
+        S: Mutable,
+    {
+        self.require_contiguous().map(|()| self.span())
     }
-}
 
-args! {
-    [T: DeviceData, const N: usize, S: Storage] &'a Array<T, N, S> => View<'static, T, N>,
-        |array, to| array.bind(Effect::sharing::<T>(), to);
-    [T: DeviceData, const N: usize] Array<T, N, Borrowed<'a>> => View<'static, T, N>,
-        |array, to| array.bind(Effect::sharing::<T>(), to);
+    /// Returns an error unless the array has this shape. The error has the name of a borrowed array.
+    pub fn require_shape(&self, shape: [usize; N]) -> Result<()> {
+        let own = self.shape();
+        ensure!(own == shape, InvalidInput, "{} has the shape {own:?}, not {shape:?}", self.name());
+        Ok(())
+    }
 
-    [T: DeviceData, const N: usize, S: Mutable] &'a mut Array<T, N, S> => OutView<'static, T, N>,
-        |array, to| array.bind(Effect::Exclusive, to);
-    [T: DeviceData, const N: usize] Array<T, N, BorrowedMut<'a>> => OutView<'static, T, N>,
-        |array, to| array.bind(Effect::Exclusive, to);
+    pub(super) fn require_contiguous(&self) -> Result<()> {
+        let Strides { shape, strides, .. } = self.layout;
+        ensure!(
+            self.is_contiguous(),
+            InvalidInput,
+            "{} must be contiguous here, and has the shape {shape:?} with the strides {strides:?}",
+            self.name()
+        );
+        Ok(())
+    }
 
-    [T: DeviceData, const N: usize, S: Storage]
-        &'a [Array<T, N, S>] => &'static [View<'static, T, N>],
-        |arrays, to| Array::bind_all(arrays, to);
-    [T: DeviceData, const N: usize, S: Storage, const LEN: usize]
-        &'a [Array<T, N, S>; LEN] => &'static [View<'static, T, N>],
-        |arrays, to| Array::bind_all(arrays, to);
-    [T: DeviceData, const N: usize, S: Storage]
-        &'a Vec<Array<T, N, S>> => &'static [View<'static, T, N>],
-        |arrays, to| Array::bind_all(arrays, to);
+    fn name(&self) -> String {
+        let borrow = self.buffer.region().allocation.borrow;
+        borrow.map_or("the array".into(), |borrow| format!("`{}`", borrow.name))
+    }
+
+    /// The memory from the lowest element to the highest. The caller chooses `B` to match its own borrow.
+    pub(super) fn span<B: Storage>(&self) -> Buffer<T, B> {
+        self.buffer.part(self.layout.span())
+    }
+
+    /// The buffer, of which only the array's elements may be used, and their places in it.
+    pub(crate) fn parts(&self) -> (&Buffer<T, S>, Strides<N>) {
+        (&self.buffer, self.layout)
+    }
 }
 
 impl<T, const N: usize> Clone for Array<T, N, Borrowed<'_>> {

@@ -19,11 +19,15 @@ pub(super) unsafe fn create<T: DeviceData, S: Storage>(
     stream: &Stream,
     space: Space,
     len: usize,
-    initialise: impl FnOnce(&Stream, &Region) -> Result<()>,
+    initialise: impl Fn(&Stream, &Region) -> Result<()>,
 ) -> Result<Buffer<T, S>> {
-    let stream = stream.immediate()?;
-    let region = Region::allocate(&stream, space, layout_of::<T>(len)?)?;
-    initialise(&stream, &region)?;
+    let immediate = stream.immediate()?;
+    let region = Region::allocate(&immediate, space, layout_of::<T>(len)?)?;
+    initialise(&immediate, &region)?;
+    // The borrower does not know that it is being captured, so each launch of the graph must do all that it did.
+    if immediate.id() != stream.id() && stream.device().timeline().captures_for_lender(stream.id())? {
+        initialise(stream, &region)?;
+    }
     // SAFETY: the caller's contract.
     Ok(unsafe { Buffer::from_region(region, len) })
 }

@@ -2,6 +2,8 @@
 
 mod allocation;
 mod array;
+mod array_args;
+mod borrowed;
 mod buffer;
 mod create;
 mod global_array;
@@ -9,15 +11,18 @@ mod handles;
 mod host_access;
 #[cfg(feature = "ndarray")]
 mod ndarray;
+mod overlap;
 mod statics;
 pub mod storage;
-mod strides;
+pub(crate) mod strides;
 pub mod tiled;
 mod transfer;
 
 pub use allocation::Region;
 pub(crate) use allocation::{Allocation, Name, layout_of};
 pub use array::Array;
+pub(crate) use borrowed::BorrowedArrays;
+pub use borrowed::RawArray;
 pub use buffer::{Buffer, ManagedBuffer, PinnedBuffer, Slice, SliceMut};
 pub use handles::HasAtomic;
 pub use host_access::{HostMut, HostRef};

@@ -7,10 +7,10 @@ use crate::error::{Result, ensure, error};
 
 /// Maps an index to the offset `first + index · strides`.
 ///
-/// The layout starts dense, and every change keeps distinct indices at distinct offsets within the
-/// buffer. So the threads that write a view never share an element.
+/// A writable layout starts with distinct indices at distinct offsets within the buffer, and every change
+/// keeps them so. So the threads that write a view never share an element.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Strides<const N: usize> {
+pub(crate) struct Strides<const N: usize> {
     /// The offset of index zero. It means nothing if there are no elements.
     pub first: usize,
     pub shape: [usize; N],
@@ -34,6 +34,38 @@ impl<const N: usize> Strides<N> {
             "the shape {shape:?} has {needed} elements, not {len}"
         );
         Ok(dense)
+    }
+
+    /// A layout with any strides, whose lowest element is at offset zero.
+    pub fn any(shape: [usize; N], strides: [isize; N]) -> Result<Self> {
+        let (mut first, mut reach, mut len) = (0, 0isize, 1isize);
+        let is_empty = shape.contains(&0);
+        for (&size, &stride) in shape.iter().zip(&strides) {
+            let mut add_axis = || {
+                let size = isize::try_from(size.max(1)).ok()?;
+                let span = if is_empty { 0 } else { stride.checked_mul(size - 1)? };
+                (len, reach) = (len.checked_mul(size)?, reach.checked_add(span.checked_abs()?)?);
+                first += span.min(0).unsigned_abs();
+                (reach < isize::MAX).then_some(())
+            };
+            add_axis().ok_or_else(|| {
+                error!(InvalidInput, "the shape {shape:?} with the strides {strides:?} is too large")
+            })?;
+        }
+        // No index uses the other strides, and changes of the layout could overflow with them.
+        let used = |axis: usize| if is_empty || shape[axis] == 1 { 1 } else { strides[axis] };
+        Ok(Strides { first, shape, strides: std::array::from_fn(used) })
+    }
+
+    /// Whether the elements are adjacent, and in row-major order.
+    pub fn is_contiguous(&self) -> bool {
+        let mut step = 1;
+        let fits = |axis: usize| {
+            let expected = step;
+            step *= self.shape[axis] as isize;
+            self.shape[axis] == 1 || self.strides[axis] == expected
+        };
+        self.len() == 0 || (0..N).rev().all(fits)
     }
 
     pub fn len(&self) -> usize {
@@ -98,11 +130,10 @@ impl<const N: usize> Strides<N> {
         Ok(Strides { first: self.first, shape, strides })
     }
 
+    /// The same elements, which are contiguous, in another shape.
     pub fn reshape<const M: usize>(self, shape: [usize; M]) -> Result<Strides<M>> {
-        let dense = Strides::dense(self.first, self.len(), self.shape)?;
-        let same = |axis: usize| self.shape[axis] == 1 || self.strides[axis] == dense.strides[axis];
         ensure!(
-            self.len() == 0 || (0..N).all(same),
+            self.is_contiguous(),
             InvalidInput,
             "cannot reshape an array whose elements are not dense and in order: it has the shape {:?} \
              and the strides {:?}",
@@ -122,15 +153,20 @@ impl<const N: usize> Strides<N> {
         self.first.strict_add_signed(down)..self.first.strict_add_signed(up) + 1
     }
 
+    /// The offset of the element with this rank in row-major order, which is below the length.
+    #[inline(always)]
+    pub fn place(&self, mut rank: usize) -> usize {
+        (0..N).rev().fold(self.first, |place, axis| {
+            let size = self.shape[axis].max(1);
+            let index = if axis == 0 { rank } else { rank % size };
+            rank /= size;
+            place.wrapping_add_signed((index as isize).wrapping_mul(self.strides[axis]))
+        })
+    }
+
     /// The offset of each element, in row-major order.
     pub fn places(&self) -> impl Iterator<Item = usize> {
-        (0..self.len()).map(|mut rank| {
-            (0..N).rev().fold(self.first, |place, axis| {
-                let index = rank % self.shape[axis];
-                rank /= self.shape[axis];
-                place.wrapping_add_signed(index as isize * self.strides[axis])
-            })
-        })
+        (0..self.len()).map(|rank| self.place(rank))
     }
 }
 

@@ -76,12 +76,14 @@ impl Region {
     /// Replaces the contents with `bytes`, of the same length, which are copied before this returns.
     pub(super) unsafe fn write(&self, stream: &Stream, bytes: &Bytes) -> Result<()> {
         let from = Address(bytes.as_ptr().cast_mut().cast());
-        if bytes.len() > STAGING_LIMIT {
+        let is_staged = bytes.len() <= STAGING_LIMIT
+            || stream.device().timeline().is_capturing(stream.id())?;
+        if !is_staged {
             stream.require_recorded()?;
         }
         // SAFETY: the caller's contract.
         unsafe {
-            match bytes.len() <= STAGING_LIMIT {
+            match is_staged {
                 true => self.repeat(stream, bytes),
                 false => self.replace(|to| self.device().backend().copy(to, from, bytes.len())),
             }

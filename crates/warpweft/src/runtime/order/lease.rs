@@ -110,6 +110,9 @@ impl Timeline {
             |state| state.leases.block(clashes),
             |state| {
                 state.require_valid(allocation)?;
+                if intent != Intent::Overwrite {
+                    state.require_no_borrowed_capture()?;
+                }
                 state.leases.0.push(hold);
                 Ok(state.awaited_by(hold, intent))
             },

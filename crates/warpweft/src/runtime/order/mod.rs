@@ -12,6 +12,7 @@
 //! The host accesses memory under a [`Lease`], which waits for conflicting work and blocks new
 //! conflicting work.
 
+mod borrowed;
 mod lease;
 mod loads;
 mod log;
@@ -119,12 +120,15 @@ impl Timeline {
     }
 
     pub fn queue(&self, stream: StreamId) -> Result<Arc<dyn Queue>> {
-        self.with(|state| Ok(state.streams[stream].queue.clone()))
+        self.with(|state| {
+            let stream = &state.streams[stream];
+            stream.require_usable().map(|()| stream.queue.clone())
+        })
     }
 
     /// Starts to track an allocation, which work on `stream` can use from now on.
     pub fn track(&self, stream: Option<StreamId>) -> Result<ResourceId> {
-        self.with(|state| Ok(state.track(stream)))
+        self.with(|state| state.track(stream))
     }
 
     /// Records that an allocation is the static with one of these `keys`.
@@ -179,7 +183,14 @@ impl Timeline {
                     state.report_at_launch(stream)?;
                 }
                 state.admit(stream, footprint)?;
+                let is_for_lender = state.streams[stream].captures_for_lender();
+                ensure!(
+                    !(is_for_lender && matches!(static_access, Some(StaticAccess::Binds { .. }))),
+                    Unsupported,
+                    "a global array cannot be allocated or freed while the stream is capturing"
+                );
                 let report = match reporting {
+                    Some(needs) if is_for_lender => Some(state.captured_report(needs)?),
                     Some(needs) => Some(state.acquire_report(needs)?),
                     None => None,
                 };
@@ -191,7 +202,7 @@ impl Timeline {
                         launches,
                         static_access,
                         report,
-                        _keep: keep,
+                        keep,
                     });
                     return queued;
                 }
@@ -227,7 +238,10 @@ impl Timeline {
 
     /// Makes the check that [`submit`](Self::submit) would, for work that the host does itself.
     pub fn require_recorded(&self, stream: StreamId) -> Result<()> {
-        self.with(|state| state.require_recorded(stream))
+        self.with(|state| {
+            state.streams[stream].require_running("copy between devices on")?;
+            state.require_recorded(stream)
+        })
     }
 
     pub fn begin_capture(&self, stream: StreamId) -> Result<()> {

@@ -10,6 +10,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 use warpweft_image::Key;
 
+use super::borrowed::CapturedReports;
 use super::lease::{Leases, this_thread};
 use super::log::Entry;
 use super::recent;
@@ -47,6 +48,7 @@ pub(super) struct State {
     pub watchdog: Option<&'static Loan>,
     /// The streams that are capturing, each with the thread that began it.
     pub captures: Vec<(StreamId, ThreadId)>,
+    pub captured_reports: CapturedReports,
     pub deferred: Vec<Deferred>,
 }
 
@@ -85,6 +87,7 @@ impl State {
             loss_reports: 0,
             watchdog: None,
             captures: Vec::new(),
+            captured_reports: CapturedReports::default(),
             deferred: Vec::new(),
         };
         for stream in [StreamId::DEFAULT, StreamId::CLEANUP] {
@@ -123,10 +126,11 @@ impl State {
         self.streams[stream].log.detail()
     }
 
-    pub fn track(&mut self, stream: Option<StreamId>) -> ResourceId {
+    pub fn track(&mut self, stream: Option<StreamId>) -> Result<ResourceId> {
+        stream.map_or(Ok(()), |stream| self.streams[stream].require_usable())?;
         let mut resource = Resource::default();
         resource.writer = stream.map(|stream| self.push(stream, 0));
-        self.resources.insert(resource)
+        Ok(self.resources.insert(resource))
     }
 
     /// Finds or records a fence at or after `mark`, which has not been retired.
@@ -157,6 +161,9 @@ impl State {
 
     /// Puts a fence after all of a stream's work.
     fn fence(&mut self, id: StreamId) -> Result<SyncPoint> {
+        if self.streams[id].is_returned() {
+            self.streams[id].require_usable()?;
+        }
         let fence = self.spare_fences.pop().map_or_else(|| self.new_fence(false), Ok)?;
         let point = SyncPoint { mark: self.streams.end(id), fence };
         self.in_queue(id, |queue| queue.record(&*point.fence))?;
@@ -177,7 +184,7 @@ impl State {
 
     /// Makes a stream's later work wait for all the work that conflicts with a use of `resource`.
     #[inline(always)]
-    fn follow_conflicts(
+    pub fn follow_conflicts(
         &mut self,
         stream: StreamId,
         resource: ResourceId,
@@ -240,8 +247,9 @@ impl State {
         if footprint.may_be_named() {
             uses.iter().try_for_each(|used| self.require_valid(&used.region.allocation))?;
         }
+        self.streams[stream].require_usable()?;
         if self.streams[stream].capture.is_some() {
-            return Ok(());
+            return self.require_capturable(stream, uses);
         }
         for Use { region, effect } in uses {
             self.follow_conflicts(stream, region.allocation.resource, effect.writes())?;
@@ -280,11 +288,18 @@ impl State {
     /// [`pace`](Self::pace) does.
     pub fn end_stride(&mut self, id: StreamId) -> Result<Option<SyncPoint>> {
         self.fence(id)?;
-        while self.streams[id].fenced >= StreamState::STRIDE
+        let running = self.retire_finished(id, StreamState::STRIDE)?;
+        Ok(running.filter(|_| self.streams[id].fenced > StreamState::BACKLOG))
+    }
+
+    /// Retires a stream's work that has run, while what is left weighs at least `least`. Returns the first fence that
+    /// it finds unfinished.
+    pub fn retire_finished(&mut self, id: StreamId, least: usize) -> Result<Option<SyncPoint>> {
+        while self.streams[id].fenced >= least
             && let Some((oldest, _)) = self.streams[id].fences.front().cloned()
         {
             if !self.in_backend(|| oldest.fence.is_done())? {
-                return Ok((self.streams[id].fenced > StreamState::BACKLOG).then_some(oldest));
+                return Ok(Some(oldest));
             }
             // The fence is reused only if nothing else refers to it.
             drop(oldest.fence);
@@ -309,10 +324,11 @@ impl State {
         users.dedup();
         let stream = match users[..] {
             [] => StreamId::DEFAULT,
-            [only] => only,
+            [only] if !self.streams[only].is_returned() => only,
             _ => StreamId::CLEANUP,
         };
         guards.iter().try_for_each(|&id| self.follow_conflicts(stream, id, true))?;
+        let frees = usize::from(owner.is_some());
         // SAFETY: the stream is behind every use, and there can be no later one.
         let free = |owner| self.in_queue(stream, |queue| unsafe { queue.release(owner) });
         let unfreed = owner.take().and_then(free);
@@ -323,7 +339,7 @@ impl State {
             return Ok(None);
         }
         self.streams[stream].wants_fence |= keep.is_some();
-        let weight = if keep.is_some() { StreamState::STRIDE / 8 } else { 1 };
+        let weight = if keep.is_some() { StreamState::STRIDE / 8 } else { frees };
         let entry = self.push_detailed(stream);
         (entry.keep, entry.releases) = (keep, Some(resource));
         self.pace(stream, weight)
@@ -433,6 +449,7 @@ impl State {
         };
         let mut reports: Vec<_> =
             self.streams.ids().flat_map(|stream| self.streams[stream].log.reports()).collect();
+        reports.extend(self.captured_reports.iter().map(|report| (Tick::MAX, report)));
         reports.sort_by_key(|(tick, _)| *tick);
         // SAFETY: a lost device runs nothing.
         let outputs = reports.iter().filter_map(|(_, report)| unsafe { report.take_output() });

@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
+use std::thread::ThreadId;
 
+use super::lease::this_thread;
 use super::log::Log;
 use super::recent::RecentKernels;
 use super::resource::ResourceId;
@@ -66,6 +68,8 @@ pub(super) struct StreamState {
     /// The tick of the latest event that has been retired.
     pub last_event: Tick,
     pub capture: Option<Vec<Step>>,
+    /// For a stream that another library owns, the threads that have [borrowed](super::borrowed) it now.
+    pub borrowers: Option<Vec<ThreadId>>,
 }
 
 impl StreamState {
@@ -93,6 +97,7 @@ impl StreamState {
             unreported: Vec::new(),
             last_event: now,
             capture: None,
+            borrowers: None,
         }
     }
 
@@ -117,8 +122,31 @@ impl StreamState {
         self.follows[other] = self.follows[other].max(tick);
     }
 
-    /// Fails if the stream is capturing. `verb` names the operation in the error.
+    /// Whether the stream is another library's, which has it back and may have destroyed it.
+    pub fn is_returned(&self) -> bool {
+        self.borrowers.as_ref().is_some_and(Vec::is_empty)
+    }
+
+    /// Whether the stream is capturing a graph that another library will launch.
+    pub fn captures_for_lender(&self) -> bool {
+        self.capture.is_some() && self.borrowers.is_some()
+    }
+
+    /// Fails if the stream is another library's, and this thread is not borrowing it.
+    #[inline]
+    pub fn require_usable(&self) -> Result<()> {
+        ensure!(
+            self.borrowers.as_ref().is_none_or(|threads| threads.contains(&this_thread())),
+            InvalidInput,
+            "this stream belongs to another library, and can be used only during the call, and on the \
+             thread, that borrowed it"
+        );
+        Ok(())
+    }
+
+    /// Fails if the stream is capturing or cannot be used. `verb` names the operation in the error.
     pub fn require_running(&self, verb: &str) -> Result<()> {
+        self.require_usable()?;
         ensure!(self.capture.is_none(), Unsupported, "cannot {verb} a stream that is capturing");
         Ok(())
     }

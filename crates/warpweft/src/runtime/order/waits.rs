@@ -52,9 +52,39 @@ impl Timeline {
     }
 
     pub fn synchronize_all(&self) -> Result<()> {
-        self.report(&self.settle_all()?)?;
+        if self.with(|state| state.may_have_captured_work())? {
+            self.collect_captured()?;
+        }
+        self.report_any(&self.settle_all()?)
+    }
+
+    /// Retires the work that is known to have run, and returns the first failure that no call has returned. It waits
+    /// only if a kernel in another library's graph has failed.
+    pub fn poll(&self) -> Result<()> {
+        let (has_failed, has_captured_failure) = self.with(|state| {
+            let (backend, mut streams) = (state.backend, state.streams.ids());
+            backend.beside_captures(&mut || {
+                streams.try_for_each(|stream| state.retire_finished(stream, 0).map(drop))
+            })?;
+            Ok((state.has_failed, state.has_captured_failure()))
+        })?;
+        if has_captured_failure {
+            self.collect_captured()?;
+        } else if !has_failed {
+            return Ok(());
+        }
+        self.report_any(&self.ends()?)
+    }
+
+    /// Returns the first failure up to any of `marks`, or else one that no open stream has.
+    fn report_any(&self, marks: &[Mark]) -> Result<()> {
+        self.report(marks)?;
         let orphan = self.with(|state| Ok(take_first(&mut state.orphans, |_| true)))?;
         orphan.map_or(Ok(()), |failure| Err(failure.error))
+    }
+
+    fn ends(&self) -> Result<Vec<Mark>> {
+        self.with(|state| Ok(state.streams.ends().collect()))
     }
 
     /// Waits for a stream's work, and leaves its failures for other waits.
@@ -64,7 +94,7 @@ impl Timeline {
 
     /// Waits for the work on every stream, and leaves its failures for other waits.
     pub fn settle_all(&self) -> Result<Vec<Mark>> {
-        let marks = self.with(|state| Ok(state.streams.ends().collect::<Vec<_>>()))?;
+        let marks = self.ends()?;
         marks.iter().try_for_each(|&mark| self.settle(mark)).map(|()| marks)
     }
 

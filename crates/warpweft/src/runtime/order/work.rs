@@ -128,12 +128,12 @@ pub(crate) struct Step {
     pub(super) launches: bool,
     pub(super) static_access: Option<StaticAccess>,
     pub(super) report: Option<ReportHandle>,
-    pub(super) _keep: Option<KeepAlive>,
+    pub(super) keep: Option<KeepAlive>,
 }
 
 impl Step {
     pub fn using(uses: Vec<Use>) -> Step {
-        Step { uses, launches: false, static_access: None, report: None, _keep: None }
+        Step { uses, launches: false, static_access: None, report: None, keep: None }
     }
 
     pub(super) fn footprint(&self) -> Footprint<'_> {

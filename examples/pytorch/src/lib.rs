@@ -1,0 +1,25 @@
+//! RMSNorm, SwiGLU and cross-entropy, with their gradients, for tensors of any strides.
+//!
+//! Each kernel gives a row to a block. Its threads take a chunk of neighbouring elements at a time, which is one or two
+//! wide loads, and compute in `f32`.
+
+mod cross_entropy;
+mod rms_norm;
+mod rms_norm_backward;
+mod swiglu;
+
+warpweft_python::module! {
+    /// RMSNorm, SwiGLU and cross-entropy, with their gradients.
+    ml_ops:
+    rms_norm::rms_norm,
+    rms_norm_backward::rms_norm_backward,
+    swiglu::swiglu,
+    swiglu::swiglu_backward,
+    cross_entropy::cross_entropy,
+    cross_entropy::cross_entropy_backward,
+}
+
+pub(crate) fn knob(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+pub(crate) const N: usize = 8;
