@@ -31,7 +31,7 @@ cross_entropy_backward = ml_ops.torch_op(ml_ops.cross_entropy_backward, lambda l
 cross_entropy = ml_ops.torch_op(
     ml_ops.cross_entropy,
     lambda targets: (targets.shape, targets.shape),
-    lambda grad, out, logits, targets: cross_entropy_backward(*grad, logits, targets, out[1]),
+    lambda grad, out, logits, targets: cross_entropy_backward(grad[0], logits, targets, out[1]),
 )
 
 

@@ -5,6 +5,7 @@ import inspect
 import pickle
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -231,23 +232,16 @@ def test_a_wait_releases_the_interpreter(mutable):
 
 
 def test_threads_keep_their_results_and_their_panics():
-    failures = []
-
     def work(number):
         table = np.full(4, number, np.float32)
         for _ in range(20):
-            try:
-                taken = ops.take(table, np.array([4 * (number % 2)], np.int32))
-                failures.extend([number] * (number % 2 == 1 or taken[0] != number))
-            except ops.KernelPanic:
-                failures.extend([number] * (number % 2 == 0))
+            assert ops.take(table, np.array([0], np.int32))[0] == number
+            if number % 2:
+                with pytest.raises(ops.KernelPanic):
+                    ops.take(table, np.array([4], np.int32))
 
-    threads = [threading.Thread(target=work, args=[number]) for number in range(24)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert failures == []
+    with ThreadPoolExecutor(24) as pool:
+        list(pool.map(work, range(24)))
 
 
 def test_a_call_keeps_no_reference():

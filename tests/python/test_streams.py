@@ -82,6 +82,14 @@ def test_the_next_call_raises_a_panic(gpu):
     assert gpu.host(ops.take(table, good) + 1).tolist() == [3]
 
 
+def test_a_result_that_the_host_reads_has_the_panic_of_its_input(gpu):
+    table = gpu.array([1, 2])
+    assert ops.sum_taken(table, gpu.array([1, 1], "int32")) == 4
+    with pytest.raises(ops.KernelPanic):
+        ops.sum_taken(table, gpu.array([1, 2], "int32"))
+    ops.synchronize()
+
+
 def test_a_graph_repeats_all_that_a_call_did(gpu):
     x = gpu.array(GRID)
     replay, (passed, total) = capture(gpu, lambda: (ops.detour(x), ops.total(x[1])))
@@ -95,17 +103,16 @@ def test_a_graph_repeats_all_that_a_call_did(gpu):
 
 def test_a_graph_frees_its_buffers(gpu):
     x = gpu.array(np.ones((1 << 14, 1 << 13)))
-    free = lambda: gpu.module.cuda.mem_get_info()[0]  # noqa: E731
-    if gpu.name != "torch":
-        free = lambda: gpu.module.cuda.Device().mem_info[0]  # noqa: E731
-    sizes = []
+    cuda, sizes = gpu.module.cuda, []
     for _ in range(12):
         capture(gpu, lambda: ops.detour(x))
         gc.collect()
         ops.scale(x[:1])
         if gpu.name == "torch":
-            gpu.module.cuda.empty_cache()
-        sizes.append(free())
+            cuda.empty_cache()
+        else:
+            gpu.module.get_default_memory_pool().free_all_blocks()
+        sizes.append(cuda.mem_get_info()[0] if gpu.name == "torch" else cuda.Device().mem_info[0])
     assert sizes[3] - sizes[-1] < 4 * x.nbytes
 
 
@@ -127,9 +134,8 @@ def test_a_capture_cannot_wait_for_a_result(gpu):
     x = gpu.array([1, 2])
 
     def record():
-        for waits in [lambda: ops.sum(x), ops.synchronize]:
-            with pytest.raises(RuntimeError, match="while the caller's stream is capturing"):
-                waits()
+        with pytest.raises(RuntimeError, match="while the caller's stream is capturing"):
+            ops.sum(x)
         return ops.total(x)
 
     replay, total = capture(gpu, record)

@@ -30,7 +30,7 @@ def test_gradients_and_writes_survive_compiling(pytorch, mode):
     def model(x):
         first, second = pair(scale(x.sin(), 3.0))
         offset = torch.ones_like(x)
-        axpy(2.0, torch.ones_like(x), offset)
+        axpy(4.0, torch.full_like(x, 0.5), offset)
         return (first * offset + second).sum()
 
     if mode != "eager":

@@ -144,7 +144,8 @@ class Torch(Framework):
         return int(self.torch.cuda.current_stream(gpu).cuda_stream)
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        return like.new_empty(shape, dtype=getattr(self.torch, dtype))
+        # PyTorch parses separate sizes faster than a tuple of them.
+        return like.new_empty(*shape or [shape], dtype=getattr(self.torch, dtype))
 
 
 class AbstractTorch(Torch):

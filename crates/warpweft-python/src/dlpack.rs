@@ -71,9 +71,11 @@ impl RawTensor {
         let shape = FromIterator::from_iter(read(self.shape).map(|size| size as usize));
         let address = self.data.expose_provenance().wrapping_add(self.byte_offset as usize);
         let mut tensor = Descriptor { address, dtype: self.dtype, shape, strides: Default::default(), place, is_read_only };
+        // CuPy 14 divides a negative stride in bytes as if it had no sign. Redoing that changes no other stride.
+        let bytes = self.dtype.bytes().max(1) as isize;
         tensor.strides = match self.strides.is_null() {
             true => row_major(&tensor.shape),
-            false => read(self.strides).map(|stride| stride as isize).collect(),
+            false => read(self.strides).map(|stride| (stride as isize).wrapping_mul(bytes) / bytes).collect(),
         };
         Ok(tensor)
     }

@@ -23,7 +23,7 @@ mod sealed {
 }
 
 /// `f32`, `f16` or `bf16`, for a kernel that stores any of them and computes in `f32`.
-pub trait Float: Element + Default {
+pub trait Float: Element {
     /// The nearest value, with ties to even.
     fn from_f32(value: f32) -> Self;
 

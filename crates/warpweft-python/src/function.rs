@@ -85,12 +85,12 @@ impl Function {
         finish: impl FnOnce(&Caller, Result<Value>) -> Result<R>,
     ) -> Result<R> {
         let (overload, device) = (self.choose(arguments)?, device(place)?);
-        if device.is_gpu() {
-            device.poll().map_err(Error::earlier)?;
-        }
         // SAFETY: the caller's contract.
         unsafe {
             device.borrow_stream(stream, |stream| {
+                if device.is_gpu() {
+                    device.poll().map_err(Error::earlier)?;
+                }
                 let caller = Caller::new(stream, allocator);
                 finish(&caller, error::catch(|| (overload.run)(&caller, arguments)))
             })?

@@ -57,6 +57,7 @@ pub use kernel::memory::dynamic_shared::DynamicShared;
 pub use kernel::memory::mbarrier::Mbarrier;
 pub use kernel::memory::statics::{Constant, Global, GlobalArray, Managed};
 pub use kernel::memory::{async_copy, atomic, cache};
+pub use kernel::params::chunk::{Chunk, ChunkIter};
 pub use kernel::params::data::{DeviceData, Plain};
 pub use kernel::params::handle::DeviceSlice;
 pub use kernel::params::holder::KernelArg;

@@ -15,8 +15,8 @@ fn score<T: Float>(logits: View<T, 2>, targets: View<i64, 1>, losses: BlockRows<
     for (row, (mut loss, mut log_sum)) in (losses, log_sums).zipped() {
         let logits = logits.row(row);
         let (mut max, mut sum) = (f32::MIN, 0.0);
-        for i in loss.columns_of(logits.len().div_ceil(N)) {
-            let x = logits.chunk_or::<N>(i, T::from_f32(f32::NEG_INFINITY)).map(T::to_f32);
+        for at in logits.chunks::<N>() {
+            let x = logits.load_or(at, T::from_f32(f32::NEG_INFINITY)).map(T::to_f32);
             let new_max = x.into_iter().fold(max, f32::max);
             sum = sum * (max - new_max).exp() + x.iter().map(|x| (x - new_max).exp()).sum::<f32>();
             max = new_max;
@@ -28,7 +28,7 @@ fn score<T: Float>(logits: View<T, 2>, targets: View<i64, 1>, losses: BlockRows<
 }
 
 /// The loss of each row's softmax against its target, and the logarithm of the row's sum of exponentials.
-#[function(T = [f32, bf16, f16])]
+#[function(T = [f32, bf16])]
 pub fn cross_entropy<T: Float>(
     caller: &Caller,
     logits: Tensor<T, 2>,
@@ -52,16 +52,16 @@ fn differentiate<T: Float>(
 ) {
     for (row, logits_grad) in logits_grad {
         let (grad, target, log_sum) = (grad[[row]], targets[[row]] as usize, log_sums[[row]]);
-        for (i, mut logits_grad) in logits_grad {
-            let softmax = logits.row(row).chunk::<N>(i).map(|x| (x.to_f32() - log_sum).exp());
-            let hit = target.wrapping_sub(N * i).min(N) as u32;
-            logits_grad.set(from_fn(|k| T::from_f32(grad * (softmax[k] - f32::from(k as u32 == hit)))));
+        for (at, mut logits_grad) in logits_grad {
+            let softmax = logits.row(row).load(at).map(|x| (x.to_f32() - log_sum).exp());
+            let hits = at.columns().map(|column| f32::from(column == target));
+            logits_grad.set(from_fn(|k| T::from_f32(grad * (softmax[k] - hits[k]))));
         }
     }
 }
 
 /// The gradient of `cross_entropy`'s losses for `logits`. `log_sums` is its second result.
-#[function(T = [f32, bf16, f16])]
+#[function(T = [f32, bf16])]
 pub fn cross_entropy_backward<T: Float>(
     caller: &Caller,
     grad: Tensor<f32, 1>,

@@ -4,19 +4,18 @@ use warpweft_python::prelude::*;
 #[kernel(fp = "fast")]
 fn normalise<T: Float>(x: View<T, 2>, weight: View<T, 1>, eps: f32, y: BlockChunks<T, N>) {
     for (row, y) in y {
-        let x = |i| x.row(row).chunk::<N>(i).map(T::to_f32);
-        let squares = y.chunks().map(|i| x(i).iter().map(|x| x * x).sum::<f32>()).sum();
-        let mean = block::reduce(squares, |a: f32, b| a + b) / y.width() as f32;
-        let scale = (mean + eps).sqrt().recip();
-        for (i, mut y) in y {
-            let (x, weight) = (x(i), weight.chunk::<N>(i));
+        let x = |at| x.row(row).load(at).map(T::to_f32);
+        let squares = y.chunks().map(|at| x(at).iter().map(|x| x * x).sum::<f32>()).sum();
+        let scale = (block::reduce(squares, |a: f32, b| a + b) / y.width() as f32 + eps).sqrt().recip();
+        for (at, mut y) in y {
+            let (x, weight) = (x(at), weight.load(at));
             y.set(std::array::from_fn(|k| T::from_f32(x[k] * scale * weight[k].to_f32())));
         }
     }
 }
 
 /// Divides each row of `x` by its root mean square, and multiplies it by `weight`.
-#[function(T = [f32, bf16, f16])]
+#[function(T = [f32, bf16])]
 pub fn rms_norm<T: Float>(caller: &Caller, x: Tensor<T, 2>, weight: Tensor<T, 1>, #[default = 1e-6] eps: f32) -> Result<TensorMut<T, 2>> {
     weight.require_shape([x.shape()[1]])?;
     let mut y = caller.empty(x.shape())?;

@@ -11,15 +11,15 @@ fn sigmoid(x: f32) -> f32 {
 fn gate_rows<T: Float>(gate: View<T, 2>, up: View<T, 2>, y: BlockChunks<T, N>) {
     for (row, y) in y {
         let rows = [gate.row(row), up.row(row)];
-        for (i, mut y) in y {
-            let [gate, up] = rows.map(|row| row.chunk::<N>(i).map(T::to_f32));
+        for (at, mut y) in y {
+            let [gate, up] = rows.map(|row| row.load(at).map(T::to_f32));
             y.set(from_fn(|k| T::from_f32(gate[k] * sigmoid(gate[k]) * up[k])));
         }
     }
 }
 
 /// Returns `silu(gate) * up`.
-#[function(T = [f32, bf16, f16])]
+#[function(T = [f32, bf16])]
 pub fn swiglu<T: Float>(caller: &Caller, gate: Tensor<T, 2>, up: Tensor<T, 2>) -> Result<TensorMut<T, 2>> {
     up.require_shape(gate.shape())?;
     let mut y = caller.empty(gate.shape())?;
@@ -37,8 +37,8 @@ fn differentiate<T: Float>(
 ) {
     for (row, outputs) in (gate_grad, up_grad).zipped() {
         let rows = [grad.row(row), gate.row(row), up.row(row)];
-        for (i, (mut gate_grad, mut up_grad)) in outputs.zipped() {
-            let [grad, gate, up] = rows.map(|row| row.chunk::<N>(i).map(T::to_f32));
+        for (at, (mut gate_grad, mut up_grad)) in outputs.zipped() {
+            let [grad, gate, up] = rows.map(|row| row.load(at).map(T::to_f32));
             let open = gate.map(sigmoid);
             let slope = |k: usize| open[k] * (1.0 + gate[k] * (1.0 - open[k]));
             gate_grad.set(from_fn(|k| T::from_f32(grad[k] * up[k] * slope(k))));
@@ -48,7 +48,7 @@ fn differentiate<T: Float>(
 }
 
 /// The gradients of `swiglu` for `gate` and for `up`.
-#[function(T = [f32, bf16, f16])]
+#[function(T = [f32, bf16])]
 pub fn swiglu_backward<T: Float>(
     caller: &Caller,
     grad: Tensor<T, 2>,

@@ -58,6 +58,11 @@ fn sum(x: Tensor<f32, 1>, mask: Option<Tensor<Bool, 1>>) -> Result<f32> {
     Ok(x.par_iter().zip(&mask).map(|(x, mask)| if mask.get() { *x } else { 0.0 }).sum()?)
 }
 
+#[function]
+fn sum_taken(caller: &Caller, table: Tensor<f32, 1>, indices: Tensor<i32, 1>) -> Result<f32> {
+    sum(take(caller, table, indices)?.view(), None)
+}
+
 /// Leaves its result on the device, and needs scratch memory.
 #[function]
 fn total(caller: &Caller, x: Tensor<f32, 1>) -> Result<TensorMut<f32, 0>> {
@@ -151,5 +156,5 @@ fn stall(x: Tensor<f32, 1>, milliseconds: u64, #[default = false] waits: bool) -
 
 module! {
     /// Functions for tests.
-    test_ops: axpy, scale, copy, take, sum, total, detour, pair, filled, echo, fail, stall
+    test_ops: axpy, scale, copy, take, sum, sum_taken, total, detour, pair, filled, echo, fail, stall
 }

@@ -4,6 +4,9 @@
 //! though not of the statics. Stand-ins and what is called through a vtable are not copied, and
 //! stay exact: the portable maths and `libm` depend on that. Where a mode takes its maths from
 //! libdevice, which is written for any mode, it calls its own copy of that.
+//!
+//! LLVM does not inline a function into one that treats subnormals differently. So the stand-ins
+//! for arithmetic take their caller's treatment.
 
 use warpweft_image::FpMode;
 
@@ -12,7 +15,7 @@ use crate::analysis::graph;
 use crate::host::stand_ins::{self, LIBDEVICE};
 use crate::llvm::{FastMath, Linkage, Module, Value};
 use crate::model::{DeviceModule, Plan};
-use crate::path::UNIQUE;
+use crate::path::{self, UNIQUE};
 use crate::rewrite::subnormals::{flush_subnormals, follow_caller};
 use crate::target::Target;
 use crate::{Error, Job};
@@ -44,11 +47,14 @@ pub(super) fn rewrite(
             .for_each(|instruction| instruction.allow(FastMath::CONTRACT));
         if mode == FpMode::Fast {
             approximate(&copy);
+            let is_half = |name: &str| path::symbol_is_within(name, &["warpweft::support::half"]);
+            with_callees(module, is_half).into_iter().for_each(follow_caller);
         }
         if uses_libdevice(mode) {
             call_libdevice(&copy, stand_ins, mode);
         } else if mode == FpMode::Fast {
-            portable_maths(module).into_iter().for_each(follow_caller);
+            let is_maths = |name: &str| stand_ins::portable_maths(name).is_some();
+            with_callees(module, is_maths).into_iter().for_each(follow_caller);
         }
         for function in copy.definitions().filter(|function| !bodies.contains(&&function.name())) {
             function.set_linkage(Linkage::INTERNAL);
@@ -95,12 +101,11 @@ fn call_libdevice(module: &Module, stand_ins: &[(String, String)], mode: FpMode)
     }
 }
 
-/// The portable transcendental functions, and all that they call.
-fn portable_maths(module: &Module) -> Vec<Value> {
-    let is_portable = |function: &Value| stand_ins::portable_maths(&function.name()).is_some();
+/// The functions whose names are chosen, and all that they call.
+fn with_callees(module: &Module, is_chosen: impl Fn(&str) -> bool) -> Vec<Value> {
     let callees = |function: Value| {
         let callees = function.instructions().into_iter().filter_map(Value::callee);
         callees.filter(|callee| callee.is_function() && !callee.is_declaration()).collect()
     };
-    graph::closure(&Vec::from_iter(module.definitions().filter(is_portable)), callees)
+    graph::closure(&Vec::from_iter(module.definitions().filter(|function| is_chosen(&function.name()))), callees)
 }

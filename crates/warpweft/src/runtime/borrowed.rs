@@ -183,7 +183,7 @@ impl BorrowedStream {
         raw: RawArray<T, N>,
     ) -> Result<Array<T, N, Borrowed<'_>>> {
         // SAFETY: the caller's promise, and the array borrows this value.
-        unsafe { self.arrays.borrow_mut().add(&self.stream, self.is_capturing, raw, false) }
+        unsafe { self.arrays.borrow_mut().add(&self.stream, raw, false) }
     }
 
     /// Like [`array`](Self::array), for writing. It is an error if two indices lead to one element, or if the array
@@ -197,7 +197,7 @@ impl BorrowedStream {
         raw: RawArray<T, N>,
     ) -> Result<Array<T, N, BorrowedMut<'_>>> {
         // SAFETY: the caller's promise, and the array borrows this value.
-        unsafe { self.arrays.borrow_mut().add(&self.stream, self.is_capturing, raw, true) }
+        unsafe { self.arrays.borrow_mut().add(&self.stream, raw, true) }
     }
 }
 

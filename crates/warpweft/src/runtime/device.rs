@@ -149,7 +149,8 @@ impl Device {
     }
 
     /// Like [`synchronize`](Self::synchronize), but without waiting: it reports a panic of the work that is already
-    /// known to have run. That includes all that has run on a [borrowed](Self::borrow_stream) stream.
+    /// known to have run. That includes all that has run on a [borrowed](Self::borrow_stream) stream, and a panic there
+    /// may make it wait for the GPU.
     pub fn poll(&self) -> Result<()> {
         self.timeline().poll()
     }

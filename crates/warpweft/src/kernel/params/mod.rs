@@ -1,6 +1,7 @@
 //! The types of a kernel's parameters, and how their values travel from the host.
 
-mod chunk;
+pub mod chunk;
+mod chunk_access;
 pub mod data;
 pub mod describe;
 pub mod foreign;

@@ -2,20 +2,22 @@
 
 use std::marker::PhantomData;
 
+use bytemuck::Pod;
 use warpweft_image::{Access, Owner};
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, ChunkIter};
+use super::chunk_access::Elements;
 use super::data::DeviceData;
 use super::layout;
-use super::out_rows::{BlockWalk, Columns, Share};
+use super::out_rows::BlockWalk;
 use super::output::{Output, OutputIter, Walk, iterable};
 use super::param::{Param, SizedWire};
 
-/// A buffer of rows that a kernel writes, each row from one block, and `N` neighbouring elements from each thread at a
+/// A buffer of rows that a kernel writes, each row from one block, and a [`Chunk`] of `N` elements from each thread at a
 /// time. The host passes [`Buffer::as_2d`](crate::Buffer::as_2d), or a contiguous array of two axes.
 ///
-/// It is a [`BlockRows`](crate::BlockRows) whose columns are chunks. The rows may have any width: the last chunk of each
-/// then holds fewer elements. [`View::chunk`](crate::View::chunk) reads an input in the same chunks.
+/// It is a [`BlockRows`](crate::BlockRows) for kernels that are bound by memory. The rows may have any width.
+/// [`View::load`](crate::View::load) reads an input in the same chunks.
 ///
 /// ```
 /// # use warpweft::prelude::*;
@@ -23,10 +25,10 @@ use super::param::{Param, SizedWire};
 /// fn centre(input: View<f32, 2>, out: BlockChunks<f32, 4>) {
 ///     for (row, out) in out {
 ///         let input = input.row(row);
-///         let sum: f32 = out.chunks().map(|i| input.chunk::<4>(i).iter().sum::<f32>()).sum();
+///         let sum: f32 = out.chunks().flat_map(|at| input.load(at)).sum();
 ///         let mean = block::reduce(sum, |a, b| a + b) / input.len() as f32;
-///         for (i, mut chunk) in out {
-///             chunk.set(input.chunk(i).map(|x| x - mean));
+///         for (at, mut out) in out {
+///             out.set(input.load(at).map(|x| x - mean));
 ///         }
 ///     }
 /// }
@@ -73,7 +75,7 @@ impl<'a, T, const N: usize> Output for BlockChunks<'a, T, N> {
     unsafe fn item(&self, row: usize) -> RowChunks<'a, T, N> {
         // SAFETY: by the caller's contract, the row is in bounds.
         let ptr = unsafe { self.ptr.add(row.wrapping_mul(self.width)) };
-        RowChunks { ptr, width: self.width, share: BlockWalk::share(self.width.div_ceil(N)), borrow: PhantomData }
+        RowChunks { ptr, width: self.width, borrow: PhantomData }
     }
 }
 
@@ -102,14 +104,12 @@ unsafe impl<T: DeviceData, const N: usize> Param for BlockChunks<'_, T, N> {
 
 /// One thread's part of a row of a [`BlockChunks`].
 ///
-/// Iterating gives the thread's chunks with their indices. Chunk `i` starts at column `i * N`. A thread's first chunk is
-/// its rank in the block, and the rest follow in steps of the block's size.
+/// Iterating gives each of the thread's [`Chunk`]s, with the [`OutChunk`] that writes it.
 #[derive(Debug)]
 pub struct RowChunks<'a, T, const N: usize> {
     /// The start of the row. The raw pointer also makes the type `!Send`.
     ptr: *mut T,
     width: usize,
-    share: Share,
     borrow: PhantomData<&'a mut [T]>,
 }
 
@@ -120,51 +120,40 @@ impl<T, const N: usize> RowChunks<'_, T, N> {
         self.width
     }
 
-    /// The indices of this thread's chunks, for a pass that reads other rows than this one.
+    /// This thread's chunks, for a pass that reads other rows than this one.
     #[inline(always)]
-    pub fn chunks(&self) -> Columns {
-        Walk::over(self.share)
+    pub fn chunks(&self) -> ChunkIter<T, N> {
+        Walk::over(self.width)
     }
 }
 
 impl<'a, T, const N: usize> Output for RowChunks<'a, T, N> {
-    type Walk = Columns;
+    type Walk = ChunkIter<T, N>;
     type Item = OutChunk<'a, T, N>;
 
     #[inline(always)]
-    fn extent(&self) -> Share {
-        self.share
+    fn extent(&self) -> usize {
+        self.width
     }
 
     #[inline(always)]
-    unsafe fn item(&self, index: usize) -> OutChunk<'a, T, N> {
-        // SAFETY: by the caller's contract, the chunk starts within the row.
-        OutChunk(unsafe { Chunk::new(self.ptr, 1, self.width, index) }, PhantomData)
+    unsafe fn item(&self, chunk: Chunk<T, N>) -> OutChunk<'a, T, N> {
+        OutChunk(Elements { row: self.ptr, stride: 1, chunk }, PhantomData)
     }
 }
 
 iterable!(RowChunks<T, const N: usize>);
 
-/// Up to `N` neighbouring elements of a row, which belong to this thread.
+/// The elements of a row that are in one of this thread's chunks.
 #[derive(Debug)]
-pub struct OutChunk<'a, T, const N: usize>(Chunk<T, N>, PhantomData<&'a mut [T]>);
+pub struct OutChunk<'a, T, const N: usize>(Elements<T, T, N>, PhantomData<&'a mut [T]>);
 
-#[expect(clippy::len_without_is_empty, reason = "a chunk is never empty")]
-impl<T: Copy, const N: usize> OutChunk<'_, T, N> {
-    /// How many of the `N` elements lie within the row.
+impl<T: Pod, const N: usize> OutChunk<'_, T, N> {
+    /// The current values, with zeros in place of those past the row's end.
     #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    /// The current values, with the default value in place of those past the row's end.
-    #[inline(always)]
-    pub fn get(&self) -> [T; N]
-    where
-        T: Default,
-    {
+    pub fn get(&self) -> [T; N] {
         // SAFETY: the elements are this thread's own.
-        unsafe { self.0.read(T::default()) }
+        unsafe { self.0.read(T::zeroed()) }
     }
 
     /// Stores the values. Those past the row's end are dropped.

@@ -4,9 +4,11 @@ use std::iter::FusedIterator;
 use std::marker::PhantomData;
 use std::ops::Index;
 
+use bytemuck::Pod;
 use warpweft_image::Access;
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, ChunkIter};
+use super::chunk_access::Elements;
 use super::data::DeviceData;
 use super::layout;
 use super::output::{Output, OutputIter, Walk, iterable};
@@ -131,27 +133,31 @@ impl<'a, T> View<'a, T, 2> {
     }
 }
 
-impl<T: Copy> View<'_, T, 1> {
-    /// The `N` elements from `index * N` on, with `fill` in place of those past the end. It panics if they all are.
-    ///
-    /// Where the elements are adjacent and aligned, they are loaded up to 16 bytes at a time.
+impl<T: Pod> View<'_, T, 1> {
+    /// This thread's chunks, where its block shares the view as it does a row of a [`BlockChunks`](crate::BlockChunks).
     #[inline(always)]
-    #[track_caller]
-    pub fn chunk_or<const N: usize>(&self, index: usize, fill: T) -> [T; N] {
-        let Descriptor { ptr, shape: [len], strides: [stride] } = self.0;
-        check_index(index, len.div_ceil(N));
-        // SAFETY: the chunk starts within the view, whose elements may be read.
-        unsafe { Chunk::new(ptr, stride, len, index).read(fill) }
+    pub fn chunks<const N: usize>(&self) -> ChunkIter<T, N> {
+        Walk::over(self.0.shape[0])
     }
 
-    /// Like [`chunk_or`](Self::chunk_or), with the default value, which is zero for a number.
+    /// The elements in a chunk's columns, with `fill` in place of those past the end.
+    ///
+    /// It panics unless the view is as long as the chunk's row. Elements that are adjacent and aligned are loaded up to
+    /// 16 bytes at a time.
     #[inline(always)]
     #[track_caller]
-    pub fn chunk<const N: usize>(&self, index: usize) -> [T; N]
-    where
-        T: Default,
-    {
-        self.chunk_or(index, T::default())
+    pub fn load_or<U, const N: usize>(&self, chunk: Chunk<U, N>, fill: T) -> [T; N] {
+        let Descriptor { ptr, shape: [len], strides: [stride] } = self.0;
+        assert!(len == chunk.width(), "the chunk is from a row of another width");
+        // SAFETY: the view has that width, and its elements may be read.
+        unsafe { Elements { row: ptr, stride, chunk }.read(fill) }
+    }
+
+    /// Like [`load_or`](Self::load_or), with zeros past the end.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load<U, const N: usize>(&self, chunk: Chunk<U, N>) -> [T; N] {
+        self.load_or(chunk, T::zeroed())
     }
 }
 

@@ -150,18 +150,17 @@ impl Region {
         Region::new(device, None, space, (address, bytes), Some(owner), name.into())
     }
 
-    /// Tracks memory that another library has lent. Unless `stream` is `None`, other streams use it only after the work
-    /// that is in that one now.
+    /// Tracks memory that another library has lent with `stream`.
     ///
     /// # Safety
     ///
     /// The memory is the device's, and is valid for all the work that will use it.
     pub(super) unsafe fn borrow(
-        device: &Device,
-        stream: Option<StreamId>,
+        stream: &Stream,
         (address, bytes): (Address, usize),
         borrow: Borrow,
     ) -> Result<Region> {
+        let (device, stream) = (stream.device(), Some(stream.id()));
         let exposed = device.backend().expose(address, bytes);
         Region::new(device, stream, Space::Device, (address, bytes), exposed, Role::Borrowed(borrow))
     }
@@ -180,7 +179,10 @@ impl Region {
             Role::Borrowed(borrow) => (None, Some(borrow)),
         };
         let taken = space == Space::Managed && !device.properties().concurrent_managed_access;
-        let resource = device.timeline().track(stream)?;
+        let resource = match stream.filter(|_| borrow.is_some()) {
+            Some(lent) => device.timeline().track_borrowed(lent),
+            None => device.timeline().track(stream),
+        }?;
         let allocation = Arc::new_cyclic(|own: &Weak<Allocation>| Allocation {
             device: device.clone(),
             resource,

@@ -48,7 +48,6 @@ impl BorrowedArrays {
     pub unsafe fn add<T: DeviceData, const N: usize, S: Storage>(
         &mut self,
         stream: &Stream,
-        is_capturing: bool,
         RawArray { name, first, shape, strides }: RawArray<T, N>,
         is_writable: bool,
     ) -> Result<Array<T, N, S>> {
@@ -78,9 +77,8 @@ impl BorrowedArrays {
         }
 
         let (place, borrow) = ((Address(lowest.cast()), bytes), Borrow { name, has_gaps: layout.may_have_gaps() });
-        let after = (!is_capturing).then(|| stream.id());
         // SAFETY: the caller's contract.
-        let region = unsafe { Region::borrow(stream.device(), after, place, borrow) }?;
+        let region = unsafe { Region::borrow(stream, place, borrow) }?;
         self.0.push(Entry { name, region: region.clone(), layout, is_writable });
         // SAFETY: the caller's contract. If the buffer has gaps, the array never gives it out.
         Ok(Array { buffer: unsafe { Buffer::from_region(region, len) }, layout: strides })

@@ -1,10 +1,14 @@
 //! Orders the work on streams that another library owns.
 //!
-//! The library may destroy its stream as soon as it has it back. So each borrow ends with a fence, and until the next
-//! one the runtime uses only the stream's fences.
+//! The library may destroy its stream as soon as it has it back. So a borrow that has logged any work ends with a fence,
+//! and until the next borrow the runtime uses only the stream's fences.
 //!
-//! A stream that is capturing has no work to order, since the library launches the graph where and when it likes. The
-//! graph keeps the buffers that it uses, and the runtime watches the reports of its kernels.
+//! A fence costs as much as a launch, and most borrows need none. A launch that uses only borrowed memory leaves the
+//! runtime nothing to order or to free, so it is *not logged*. If other work then uses that memory, an entry that stands
+//! for all of the stream's work so far is logged first.
+//!
+//! Captured work is not logged either, since the library launches its graph where and when it likes. The graph keeps the
+//! buffers that it uses. Launches of both kinds have shared reports, which the runtime watches.
 
 use std::sync::{Arc, Mutex};
 
@@ -15,18 +19,19 @@ use super::resource::{ResourceId, STATICS};
 use super::state::{Deferred, State};
 use super::stream::{Mark, StreamId};
 use super::unread::Failure;
-use super::work::{Step, Use};
+use super::work::{Step, Use, Work};
 use crate::backend::cuda::CudaQueue;
 use crate::backend::{Queue, Reporting, downcast};
 use crate::error::{DriverResult, Result, ensure};
+use crate::runtime::memory::Allocation;
 use crate::sys::lock;
 
-/// The reports of the kernels in other libraries' graphs. All such launches of one kernel share a report, so that
-/// looking at them all stays cheap.
+/// The reports of the launches that are not logged. All those of one kernel share a report, so that looking at them all
+/// stays cheap.
 #[derive(Default)]
-pub(super) struct CapturedReports(Vec<(Reporting, ReportHandle)>);
+pub(super) struct SharedReports(Vec<(Reporting, ReportHandle)>);
 
-impl CapturedReports {
+impl SharedReports {
     pub fn iter(&self) -> impl Iterator<Item = ReportHandle> {
         self.0.iter().map(|&(_, report)| report)
     }
@@ -44,11 +49,21 @@ impl Timeline {
         drop(abandoned);
         self.with(|state| {
             state.streams[stream].borrowers.get_or_insert_default().push(this_thread());
+            state.has_lent_streams = true;
             if is_capturing {
                 state.streams[stream].capture = Some(Vec::new());
                 state.captures.push((stream, this_thread()));
             }
             Ok(())
+        })
+    }
+
+    /// Starts to track borrowed memory, which the work that is in `stream` may be using.
+    pub fn track_borrowed(&self, stream: StreamId) -> Result<ResourceId> {
+        self.with(|state| {
+            let resource = state.track(None)?;
+            state.resources[resource].unlogged_on = state.streams[stream].capture.is_none().then_some(stream);
+            Ok(resource)
         })
     }
 
@@ -109,13 +124,19 @@ impl Timeline {
         earlier.into_iter().try_for_each(|mark| self.settle(mark))
     }
 
-    /// Waits for the whole GPU, since a graph may be running on any stream, and then empties the captured reports.
-    pub(super) fn collect_captured(&self) -> Result<()> {
+    /// Makes the failure of a launch that is not logged one of this thread's, if there has been one.
+    pub(super) fn notice_unlogged_failure(&self) -> Result<()> {
+        if self.with(|state| Ok(state.has_unlogged_failure()))? { self.collect_unlogged() } else { Ok(()) }
+    }
+
+    /// Waits for the whole GPU, since nothing says where the launches that are not logged have got to, and then empties
+    /// their reports.
+    pub(super) fn collect_unlogged(&self) -> Result<()> {
         let backend = self.with(|state| Ok(state.backend))?;
         let waited = backend.as_cuda().map_or(Ok(()), |cuda| cuda.context().synchronize().lift());
         self.with(|state| {
             waited?;
-            for report in Vec::from_iter(state.captured_reports.iter()) {
+            for report in Vec::from_iter(state.shared_reports.iter()) {
                 // SAFETY: no launch is running.
                 state.deferred.extend(unsafe { report.take_output() }.map(Deferred::Print));
                 let failure = report.failure().map(|error| Failure::new(0, this_thread(), error));
@@ -130,26 +151,51 @@ impl Timeline {
 }
 
 impl State {
-    /// The report for a launch in another library's graph.
-    pub fn captured_report(&mut self, needs: Reporting) -> Result<ReportHandle> {
-        if let Some(&(_, report)) = self.captured_reports.0.iter().find(|(other, _)| *other == needs) {
+    /// Whether a launch can stay out of the log. It must use only borrowed memory, and be one that cannot tell whether
+    /// its report is shared.
+    #[inline]
+    pub fn may_skip_log(&self, stream: StreamId, work: &Work) -> bool {
+        let is_unlogged = |used: &Use| self.resources[used.region.allocation.resource].unlogged_on == Some(stream);
+        self.streams[stream].borrowers.is_some()
+            && !work.uses.is_empty()
+            && work.uses.iter().all(is_unlogged)
+            && (work.static_access.is_none() && work.keep.is_none())
+            && (work.kernel.is_some() || !work.launches)
+            && work.reporting.is_none_or(|needs| !(needs.polls || needs.spins || needs.locks || needs.prints))
+            && self.backend.as_cuda().is_some()
+            && self.backend.properties().concurrent_managed_access
+    }
+
+    /// Logs an entry that stands for the uses of borrowed memory that have not been logged.
+    #[inline]
+    pub fn log_earlier_uses(&mut self, allocation: &Allocation) {
+        if allocation.borrow.is_some()
+            && let Some(stream) = self.resources[allocation.resource].unlogged_on.take()
+        {
+            let mark = self.push(stream, 0);
+            self.resources[allocation.resource].touch(mark, true);
+        }
+    }
+
+    /// The report for a launch that is not logged.
+    pub fn shared_report(&mut self, needs: Reporting) -> Result<ReportHandle> {
+        if let Some(&(_, report)) = self.shared_reports.0.iter().find(|(other, _)| *other == needs) {
             return Ok(report);
         }
         let report = self.acquire_report(needs)?;
-        self.captured_reports.0.push((needs, report));
+        self.shared_reports.0.push((needs, report));
         Ok(report)
     }
 
-    /// Whether another library's graph may be running a kernel that has a report. It fails if waiting for that would
-    /// spoil a capture of this thread's.
-    pub fn may_have_captured_work(&self) -> Result<bool> {
+    /// Whether work that is not logged may be running, and can be waited for. It fails if this thread is capturing.
+    pub fn may_have_unlogged_work(&self) -> Result<bool> {
         self.require_no_borrowed_capture()?;
-        Ok(!self.captured_reports.0.is_empty() && self.captures.is_empty())
+        Ok(self.has_lent_streams && self.captures.is_empty())
     }
 
-    /// Whether a kernel in another library's graph has failed, and the GPU can be waited for.
-    pub fn has_captured_failure(&self) -> bool {
-        self.captures.is_empty() && self.captured_reports.iter().any(|report| !report.slot.is_clear())
+    /// Whether a launch that is not logged has failed, and the GPU can be waited for.
+    pub fn has_unlogged_failure(&self) -> bool {
+        self.captures.is_empty() && self.shared_reports.iter().any(|report| !report.slot.is_clear())
     }
 
     /// Fails if this thread's work is going into another library's graph, so that it has no results to wait for.

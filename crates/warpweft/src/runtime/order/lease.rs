@@ -113,6 +113,7 @@ impl Timeline {
                 if intent != Intent::Overwrite {
                     state.require_no_borrowed_capture()?;
                 }
+                state.log_earlier_uses(allocation);
                 state.leases.0.push(hold);
                 Ok(state.awaited_by(hold, intent))
             },
@@ -120,6 +121,7 @@ impl Timeline {
         let lease = Lease { timeline: self, hold, unsendable: PhantomData };
         marks.iter().try_for_each(|&mark| self.settle(mark))?;
         if intent != Intent::Overwrite {
+            self.notice_unlogged_failure()?;
             self.with(|state| state.require_unpoisoned(resource, &marks))?;
         }
         Ok(lease)

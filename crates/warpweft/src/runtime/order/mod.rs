@@ -159,7 +159,7 @@ impl Timeline {
         work: Work<'_>,
         enqueue: impl FnOnce(&dyn Queue, Option<&'static Slot>) -> Result<()>,
     ) -> Result<()> {
-        let Work { uses, launches, kernel, static_access, reporting, keep } = work;
+        let Work { uses, launches, kernel, static_access, reporting, .. } = work;
         let footprint = Footprint::new(uses, launches);
         if footprint.may_be_named() {
             work::check_overlaps(uses)?;
@@ -182,6 +182,12 @@ impl Timeline {
                 if launches {
                     state.report_at_launch(stream)?;
                 }
+                if state.may_skip_log(stream, &work) {
+                    state.streams[stream].require_usable()?;
+                    let report = reporting.map(|needs| state.shared_report(needs)).transpose()?;
+                    return state.in_queue(stream, |queue| enqueue(queue, report.map(|report| report.slot)));
+                }
+                let keep = work.keep;
                 state.admit(stream, footprint)?;
                 let is_for_lender = state.streams[stream].captures_for_lender();
                 ensure!(
@@ -190,7 +196,7 @@ impl Timeline {
                     "a global array cannot be allocated or freed while the stream is capturing"
                 );
                 let report = match reporting {
-                    Some(needs) if is_for_lender => Some(state.captured_report(needs)?),
+                    Some(needs) if is_for_lender => Some(state.shared_report(needs)?),
                     Some(needs) => Some(state.acquire_report(needs)?),
                     None => None,
                 };

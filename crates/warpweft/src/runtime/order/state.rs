@@ -10,7 +10,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 use warpweft_image::Key;
 
-use super::borrowed::CapturedReports;
+use super::borrowed::SharedReports;
 use super::lease::{Leases, this_thread};
 use super::log::Entry;
 use super::recent;
@@ -48,7 +48,9 @@ pub(super) struct State {
     pub watchdog: Option<&'static Loan>,
     /// The streams that are capturing, each with the thread that began it.
     pub captures: Vec<(StreamId, ThreadId)>,
-    pub captured_reports: CapturedReports,
+    /// Set once another library has lent a stream, and so there may be work that is not logged.
+    pub has_lent_streams: bool,
+    pub shared_reports: SharedReports,
     pub deferred: Vec<Deferred>,
 }
 
@@ -87,7 +89,8 @@ impl State {
             loss_reports: 0,
             watchdog: None,
             captures: Vec::new(),
-            captured_reports: CapturedReports::default(),
+            has_lent_streams: false,
+            shared_reports: SharedReports::default(),
             deferred: Vec::new(),
         };
         for stream in [StreamId::DEFAULT, StreamId::CLEANUP] {
@@ -252,6 +255,7 @@ impl State {
             return self.require_capturable(stream, uses);
         }
         for Use { region, effect } in uses {
+            self.log_earlier_uses(&region.allocation);
             self.follow_conflicts(stream, region.allocation.resource, effect.writes())?;
         }
         match statics {
@@ -449,7 +453,7 @@ impl State {
         };
         let mut reports: Vec<_> =
             self.streams.ids().flat_map(|stream| self.streams[stream].log.reports()).collect();
-        reports.extend(self.captured_reports.iter().map(|report| (Tick::MAX, report)));
+        reports.extend(self.shared_reports.iter().map(|report| (Tick::MAX, report)));
         reports.sort_by_key(|(tick, _)| *tick);
         // SAFETY: a lost device runs nothing.
         let outputs = reports.iter().filter_map(|(_, report)| unsafe { report.take_output() });

@@ -111,7 +111,7 @@ impl State {
         self.streams.ids().for_each(|stream| failures.append(&mut self.streams[stream].unreported));
         failures.sort_by_key(|failure| failure.tick);
         let lost = self.lost.clone().filter(|_| self.loss_reports == 0);
-        let captured = self.captured_reports.iter().filter_map(|report| report.failure_so_far());
+        let captured = self.shared_reports.iter().filter_map(|report| report.failure_so_far());
         let captured = captured.filter(|_| self.lost.is_none());
         failures.into_iter().map(|failure| failure.error).chain(captured).chain(lost).collect()
     }

@@ -44,6 +44,7 @@ impl Timeline {
 
     /// Returns the first failure up to any of `marks` that no wait has returned yet.
     fn report(&self, marks: &[Mark]) -> Result<()> {
+        self.notice_unlogged_failure()?;
         self.with(|state| state.report(marks, |_| true))
     }
 
@@ -52,28 +53,25 @@ impl Timeline {
     }
 
     pub fn synchronize_all(&self) -> Result<()> {
-        if self.with(|state| state.may_have_captured_work())? {
-            self.collect_captured()?;
+        if self.with(|state| state.may_have_unlogged_work())? {
+            self.collect_unlogged()?;
         }
         self.report_any(&self.settle_all()?)
     }
 
     /// Retires the work that is known to have run, and returns the first failure that no call has returned. It waits
-    /// only if a kernel in another library's graph has failed.
+    /// only if a launch that is not logged has failed.
     pub fn poll(&self) -> Result<()> {
-        let (has_failed, has_captured_failure) = self.with(|state| {
+        let may_have_failed = self.with(|state| {
             let (backend, mut streams) = (state.backend, state.streams.ids());
-            backend.beside_captures(&mut || {
-                streams.try_for_each(|stream| state.retire_finished(stream, 0).map(drop))
-            })?;
-            Ok((state.has_failed, state.has_captured_failure()))
+            if state.streams.ids().any(|stream| !state.streams[stream].fences.is_empty()) {
+                backend.beside_captures(&mut || {
+                    streams.try_for_each(|stream| state.retire_finished(stream, 0).map(drop))
+                })?;
+            }
+            Ok(state.has_failed || state.has_unlogged_failure())
         })?;
-        if has_captured_failure {
-            self.collect_captured()?;
-        } else if !has_failed {
-            return Ok(());
-        }
-        self.report_any(&self.ends()?)
+        if may_have_failed { self.report_any(&self.ends()?) } else { Ok(()) }
     }
 
     /// Returns the first failure up to any of `marks`, or else one that no open stream has.
