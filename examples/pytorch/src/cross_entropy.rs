@@ -1,6 +1,5 @@
 use std::array::from_fn;
 
-use crate::N;
 use warpweft_python::prelude::*;
 
 /// Combines two sums of exponentials. Each is its largest exponent, and the sum with that taken out.
@@ -15,7 +14,7 @@ fn score<T: Float>(logits: View<T, 2>, targets: View<i64, 1>, losses: BlockRows<
     for (row, (mut loss, mut log_sum)) in (losses, log_sums).zipped() {
         let logits = logits.row(row);
         let (mut max, mut sum) = (f32::MIN, 0.0);
-        for at in logits.chunks::<N>() {
+        for at in logits.chunks::<8>() {
             let x = logits.load_or(at, T::from_f32(f32::NEG_INFINITY)).map(T::to_f32);
             let new_max = x.into_iter().fold(max, f32::max);
             sum = sum * (max - new_max).exp() + x.iter().map(|x| (x - new_max).exp()).sum::<f32>();
@@ -42,13 +41,13 @@ pub fn cross_entropy<T: Float>(
     Ok((losses, log_sums))
 }
 
-#[kernel(fp = "fast")]
+#[kernel(fp = "fast", max_threads = 1024)]
 fn differentiate<T: Float>(
     grad: View<f32, 1>,
     logits: View<T, 2>,
     targets: View<i64, 1>,
     log_sums: View<f32, 1>,
-    logits_grad: BlockChunks<T, N>,
+    logits_grad: BlockChunks<T, 16>,
 ) {
     for (row, logits_grad) in logits_grad {
         let (grad, target, log_sum) = (grad[[row]], targets[[row]] as usize, log_sums[[row]]);
@@ -74,6 +73,6 @@ pub fn cross_entropy_backward<T: Float>(
     targets.require_shape([height])?;
     log_sums.require_shape([height])?;
     let mut logits_grad = caller.empty(logits.shape())?;
-    differentiate(grad, logits, targets, log_sums, &mut logits_grad).launch(caller, Grid::auto().with_block(crate::knob("THREADS", 256)))?;
+    differentiate(grad, logits, targets, log_sums, &mut logits_grad).launch(caller, Grid::auto().with_block(crate::knob("THREADS", 1024)))?;
     Ok(logits_grad)
 }

@@ -22,4 +22,3 @@ warpweft_python::module! {
 pub(crate) fn knob(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
-pub(crate) const N: usize = 32;

@@ -1,8 +1,7 @@
-use crate::N;
 use warpweft_python::prelude::*;
 
 #[kernel(fp = "fast")]
-fn normalise<T: Float>(x: View<T, 2>, weight: View<T, 1>, eps: f32, y: BlockChunks<T, N>) {
+fn normalise<T: Float>(x: View<T, 2>, weight: View<T, 1>, eps: f32, y: BlockChunks<T, 16>) {
     for (row, y) in y {
         let x = |at| x.row(row).load(at).map(T::to_f32);
         let squares = y.chunks().map(|at| x(at).iter().map(|x| x * x).sum::<f32>()).sum();
@@ -19,6 +18,6 @@ fn normalise<T: Float>(x: View<T, 2>, weight: View<T, 1>, eps: f32, y: BlockChun
 pub fn rms_norm<T: Float>(caller: &Caller, x: Tensor<T, 2>, weight: Tensor<T, 1>, #[default = 1e-6] eps: f32) -> Result<TensorMut<T, 2>> {
     weight.require_shape([x.shape()[1]])?;
     let mut y = caller.empty(x.shape())?;
-    normalise(x, weight, eps, &mut y).launch(caller, Grid::auto().with_block(crate::knob("THREADS", 256)))?;
+    normalise(x, weight, eps, &mut y).launch(caller, Grid::auto().with_block(64 * size_of::<T>()))?;
     Ok(y)
 }

@@ -1,53 +1,43 @@
 use std::array::from_fn;
 
-use crate::N;
-use warpweft::Chunk;
+use warpweft::{Chunk, cache};
 use warpweft_python::prelude::*;
 
-/// Each block takes many rows, and leaves its share of the weight's gradient in its row of `shares`.
-#[kernel(fp = "fast", max_threads = 512)]
-fn differentiate<T: Float>(
+const MAX_THREADS: usize = 512;
+
+/// A block has a thread for each chunk of a row, so a row stays in registers. The block takes many rows, and leaves its
+/// share of the weight's gradient in its row of `shares`.
+#[kernel(fp = "fast", max_threads = MAX_THREADS)]
+fn differentiate<T: Float, const N: usize>(
     grad: View<T, 2>,
     x: View<T, 2>,
     weight: View<T, 1>,
     eps: f32,
-    sums: DynamicShared<f32>,
     x_grad: BlockChunks<T, N>,
     shares: &[DeviceCell<f32>],
 ) {
-    let width = x_grad.width();
-    // A chunk has its own sums. Those of a warp are interleaved, and so lie in different banks.
-    let sums = |at: Chunk<T, N>| -> [_; N] {
-        let tile = &sums.as_chunks::<32>().0.as_chunks::<N>().0[at.index() / 32];
-        from_fn(|k| &tile[k][at.index() % 32])
-    };
-    weight.chunks().for_each(|at| sums(at).iter().for_each(|sum| sum.set(0.0)));
-    for (row, x_grad) in x_grad {
-        let rows = [grad.row(row), x.row(row), weight];
-        let load = |at| rows.map(|row| row.load(at));
-        let (mut squares, mut products) = (0.0, 0.0);
-        for [grad, x, weight] in x_grad.chunks().map(load) {
-            for k in 0..N {
-                squares += x[k].to_f32() * x[k].to_f32();
-                products += grad[k].to_f32() * weight[k].to_f32() * x[k].to_f32();
-            }
-        }
-        let [squares, products] = block::reduce([squares, products], |a, b| [a[0] + b[0], a[1] + b[1]]);
+    let (width, Some(at)) = (weight.len(), weight.chunks::<N>().next()) else { return };
+    let (weight, mut sums) = (weight.load(at).map(T::to_f32), [0.0; N]);
+    for (row, mut x_grad) in x_grad {
+        // Each thread asks for a cache line of the block's next row.
+        let next = [row + grid::block_count(), at.index() * 128 / size_of::<T>()];
+        [grad, x].iter().filter_map(|matrix| matrix.get(next)).for_each(cache::prefetch);
+
+        let [grad, x] = [grad, x].map(|matrix| matrix.row(row).load(at));
+        let (grad, x) = (grad.map(T::to_f32), x.map(T::to_f32));
+        let weighted: [f32; N] = from_fn(|k| grad[k] * weight[k]);
+        let dot = |with: [f32; N]| (0..N).map(|k| with[k] * x[k]).sum::<f32>();
+        let [squares, products] = block::reduce([dot(x), dot(weighted)], |a, b| [a[0] + b[0], a[1] + b[1]]);
         let scale = (squares / width as f32 + eps).sqrt().recip();
         let pull = products / width as f32 * scale * scale;
-        for (at, mut x_grad) in x_grad {
-            let [grad, x, weight] = load(at).map(|chunk| chunk.map(T::to_f32));
-            x_grad.set(from_fn(|k| T::from_f32((grad[k] * weight[k] - x[k] * pull) * scale)));
-            for (k, sum) in sums(at).into_iter().enumerate() {
-                sum.set(sum.get() + grad[k] * x[k] * scale);
-            }
+        if let Some((_, mut x_grad)) = x_grad.iter_mut().next() {
+            x_grad.set(from_fn(|k| T::from_f32((weighted[k] - x[k] * pull) * scale)));
         }
+        sums = from_fn(|k| sums[k] + grad[k] * x[k] * scale);
     }
     let share = &shares[block::rank() * width..][..width];
-    for at in weight.chunks() {
-        for (column, sum) in at.columns().into_iter().zip(sums(at)) {
-            share.get(column).inspect(|share| share.set(sum.get()));
-        }
+    for (column, sum) in at.columns().into_iter().zip(sums) {
+        share.get(column).inspect(|share| share.set(sum));
     }
 }
 
@@ -65,7 +55,7 @@ fn add_shares<T: Float>(shares: View<f32, 2>, total: &[DeviceCell<T>]) {
     }
 }
 
-/// The gradients of `rms_norm` for `x` and for `weight`.
+/// The gradients of `rms_norm` for `x` and for `weight`. A row can have up to 32,768 elements.
 #[function(T = [f32, bf16])]
 pub fn rms_norm_backward<T: Float>(
     caller: &Caller,
@@ -77,11 +67,17 @@ pub fn rms_norm_backward<T: Float>(
     let [height, width] = x.shape();
     grad.require_shape(x.shape())?;
     weight.require_shape([width])?;
+    ensure!(width <= 64 * MAX_THREADS, "`x` has rows of {width} elements, which is too many");
+
     let (mut x_grad, mut weight_grad) = (caller.empty(x.shape())?, caller.empty([width])?);
     let blocks = height.clamp(1, crate::knob("WAVES", 4) * caller.device().properties().multiprocessors as usize);
     let mut shares = caller.empty([blocks, width])?;
-    differentiate(grad, x, weight, eps, N * Chunk::<T, N>::count(width), &mut x_grad, &mut shares)
-        .launch(caller, Grid::new(blocks, crate::knob("THREADS", 256)))?;
+    let (launch, threads) = if width <= 16 * MAX_THREADS {
+        (differentiate::<T, 16>(grad, x, weight, eps, &mut x_grad, &mut shares), Chunk::<T, 16>::count(width))
+    } else {
+        (differentiate::<T, 64>(grad, x, weight, eps, &mut x_grad, &mut shares), Chunk::<T, 64>::count(width))
+    };
+    launch.launch(caller, Grid::new(blocks, threads))?;
     add_shares(&shares, &mut weight_grad).launch(caller, Grid::new(width.div_ceil(32), [32, 32]))?;
     Ok((x_grad, weight_grad))
 }

@@ -1,7 +1,9 @@
 use std::array::from_fn;
 
-use crate::N;
 use warpweft_python::prelude::*;
+
+/// The elements that a thread takes at a time.
+const N: usize = 16;
 
 fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + (-x).exp())
@@ -23,7 +25,7 @@ fn gate_rows<T: Float>(gate: View<T, 2>, up: View<T, 2>, y: BlockChunks<T, N>) {
 pub fn swiglu<T: Float>(caller: &Caller, gate: Tensor<T, 2>, up: Tensor<T, 2>) -> Result<TensorMut<T, 2>> {
     up.require_shape(gate.shape())?;
     let mut y = caller.empty(gate.shape())?;
-    gate_rows(gate, up, &mut y).launch(caller, Grid::auto().with_block(crate::knob("THREADS", 256)))?;
+    gate_rows(gate, up, &mut y).launch(caller, Grid::auto().with_block(crate::knob("THREADS", 512)))?;
     Ok(y)
 }
 

@@ -65,6 +65,12 @@ impl<T, const N: usize> Chunk<T, N> {
         std::array::from_fn(|element| self.first().wrapping_add(self.offset(element)))
     }
 
+    /// The chunk that is `count` further on in the row.
+    #[inline(always)]
+    pub(super) fn advanced(self, count: usize) -> Self {
+        Chunk { index: self.index.wrapping_add(count), ..self }
+    }
+
     #[inline(always)]
     pub(super) fn width(self) -> usize {
         self.width

@@ -49,7 +49,10 @@ impl<U: Pod, T, const N: usize> Elements<U, T, N> {
             if self.is_wide() {
                 by_pieces!(self.copy_pieces(own, true));
             } else {
-                self.for_each_element(|index, element| own.add(index).write(element.read()));
+                // Packing each element as it is loaded would wait for it.
+                let mut separate = [fill; N];
+                self.for_each_element(|index, element| separate[index] = element.read());
+                separate.into_iter().enumerate().for_each(|(index, value)| own.add(index).write(value));
             }
             // Narrow elements are unpacked only after the paths have joined. The optimiser would otherwise merge the two
             // paths' loads into narrow ones, or unpack each piece at once and so wait for it.
@@ -110,14 +113,16 @@ impl<U: Pod, T, const N: usize> Elements<U, T, N> {
 
     /// Visits the elements that lie within the row.
     ///
-    /// Each address comes from the one before, and each test from a count of this call's own. The optimiser would hoist
-    /// separate offsets, and shared tests, onto the wide path, where each would take a register.
+    /// LLVM and ptxas would share the offsets and the tests between rows, and hoist them out of a loop over rows, so that
+    /// each took a register on the wide path too. So they are made to depend on the top bit of the row's address, which
+    /// is always zero.
     #[inline(always)]
     fn for_each_element(&self, mut visit: impl FnMut(usize, *mut U)) {
-        let (chunk, run) = (self.chunk, Chunk::<T, N>::RUN);
+        let zero = if intrinsics::target() == 0 { 0 } else { self.row.addr() >> (usize::BITS - 1) };
+        let (chunk, run) = (self.chunk.advanced(zero), Chunk::<T, N>::RUN);
         let distance = |columns: usize| (columns as isize).wrapping_mul(self.stride);
         let (step, leap) = (distance(chunk.offset(1)), distance(chunk.offset(run) - chunk.offset(run - 1)));
-        let (mut element, len) = (self.row.wrapping_offset(distance(chunk.first())), opaque(chunk.len()));
+        let (mut element, len) = (self.row.wrapping_offset(distance(chunk.first())), chunk.len());
         for index in 0..N {
             hint::unroll_fully();
             if (index as u32) < len {

@@ -151,8 +151,8 @@ impl Timeline {
 }
 
 impl State {
-    /// Whether a launch can stay out of the log. It must use only borrowed memory, and be one that cannot tell whether
-    /// its report is shared.
+    /// Whether a launch can stay out of the log. It must use only borrowed memory, and need neither the watchdog nor a
+    /// console of its own.
     #[inline]
     pub fn may_skip_log(&self, stream: StreamId, work: &Work) -> bool {
         let is_unlogged = |used: &Use| self.resources[used.region.allocation.resource].unlogged_on == Some(stream);
@@ -161,7 +161,7 @@ impl State {
             && work.uses.iter().all(is_unlogged)
             && (work.static_access.is_none() && work.keep.is_none())
             && (work.kernel.is_some() || !work.launches)
-            && work.reporting.is_none_or(|needs| !(needs.polls || needs.spins || needs.locks || needs.prints))
+            && work.reporting.is_none_or(|needs| !(needs.spins || needs.locks || needs.prints))
             && self.backend.as_cuda().is_some()
             && self.backend.properties().concurrent_managed_access
     }

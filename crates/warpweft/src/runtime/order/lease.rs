@@ -76,9 +76,9 @@ impl Leases {
         })
     }
 
-    /// Ends the leases on a freed allocation. There are some only if their guards were leaked.
-    pub fn forget(&mut self, resource: ResourceId) {
-        self.0.retain(|hold| hold.resource != resource);
+    /// Ends the leases on a freed allocation, and returns whether it had any. It does only if their guards were leaked.
+    pub fn forget(&mut self, resource: ResourceId) -> bool {
+        self.0.extract_if(.., |hold| hold.resource == resource).count() > 0
     }
 }
 

@@ -142,8 +142,13 @@ impl Timeline {
     /// Frees an allocation, after the work that uses it.
     pub fn release(&self, resource: ResourceId, owner: Option<Owner>, named: bool) {
         let mut owner = owner;
-        let backlog = self.with(|state| state.release(resource, &mut owner, named));
-        self.lease_ended.notify_all();
+        let backlog = self.with(|state| {
+            // Notifying is a system call, even if no thread waits.
+            if state.leases.forget(resource) {
+                self.lease_ended.notify_all();
+            }
+            state.release(resource, &mut owner, named)
+        });
         // After an error, work may still be using the memory.
         std::mem::forget(owner);
         self.ignore(backlog.and_then(|backlog| self.wait_and_retire(backlog)));

@@ -319,7 +319,6 @@ impl State {
         owner: &mut Option<Owner>,
         named: bool,
     ) -> Result<Option<SyncPoint>> {
-        self.leases.forget(resource);
         let guards = [resource, STATICS];
         let guards = &guards[..1 + usize::from(named)];
         let users = guards.iter().flat_map(|&id| self.resources[id].conflicts(true));
