@@ -3,6 +3,8 @@
 //! A row that is contiguous and aligned moves in *pieces* of up to 16 bytes, and any other one element at a time. The
 //! choice is made at run time, so a kernel has both paths, and the narrow one must not slow the wide one down.
 
+use std::mem::MaybeUninit;
+
 use bytemuck::Pod;
 
 use super::chunk::{Chunk, LANES};
@@ -42,29 +44,41 @@ impl<U: Pod, T, const N: usize> Elements<U, T, N> {
     /// The row has the chunk's width, and these elements of it may be read.
     #[inline(always)]
     pub unsafe fn read(&self, fill: U) -> [U; N] {
-        let mut values = [fill; N];
-        let own = values.as_mut_ptr();
-        // SAFETY: the caller's contract. The words lie within `values`, and any bits are a `U`.
+        let (mut joined, mut values) = (MaybeUninit::<[U; N]>::uninit(), MaybeUninit::<[U; N]>::uninit());
+        // SAFETY: the caller's contract, and each path writes all of `joined`.
         unsafe {
             if self.is_wide() {
-                by_pieces!(self.copy_pieces(own, true));
+                Self::copy(&[fill; N], joined.as_mut_ptr());
+                by_pieces!(self.copy_pieces(joined.as_mut_ptr().cast(), true));
             } else {
-                // Packing each element as it is loaded would wait for it.
                 let mut separate = [fill; N];
                 self.for_each_element(|index, element| separate[index] = element.read());
-                separate.into_iter().enumerate().for_each(|(index, value)| own.add(index).write(value));
+                Self::copy(&separate, joined.as_mut_ptr());
             }
-            // Narrow elements are unpacked only after the paths have joined. The optimiser would otherwise merge the two
-            // paths' loads into narrow ones, or unpack each piece at once and so wait for it.
-            if const { size_of::<U>() < 4 && Self::PIECE >= 4 } {
-                for word in 0..const { size_of::<[U; N]>() / 4 } {
-                    hint::unroll_fully();
-                    let word = own.cast::<u32>().add(word);
-                    word.write_unaligned(opaque(word.read_unaligned()));
-                }
+            Self::copy(joined.as_ptr(), values.as_mut_ptr());
+            values.assume_init()
+        }
+    }
+
+    /// Copies narrow elements as words that the optimiser cannot see into, so that they are unpacked only after the two
+    /// paths have joined. It would otherwise merge the paths' loads into narrow ones, or unpack each piece at once and
+    /// so wait for it.
+    ///
+    /// # Safety
+    ///
+    /// The first array may be read, and the second written.
+    #[inline(always)]
+    unsafe fn copy(from: *const [U; N], to: *mut [U; N]) {
+        // SAFETY: the caller's contract. The words lie within both arrays, and a `U` has no padding.
+        unsafe {
+            if const { size_of::<U>() >= 4 || Self::PIECE < 4 } {
+                return to.write(from.read());
+            }
+            for word in 0..const { size_of::<[U; N]>() / 4 } {
+                hint::unroll_fully();
+                to.cast::<u32>().add(word).write_unaligned(opaque(from.cast::<u32>().add(word).read_unaligned()));
             }
         }
-        values
     }
 
     /// Writes the elements that lie within the row.
@@ -120,7 +134,7 @@ impl<U: Pod, T, const N: usize> Elements<U, T, N> {
     fn for_each_element(&self, mut visit: impl FnMut(usize, *mut U)) {
         let zero = if intrinsics::target() == 0 { 0 } else { self.row.addr() >> (usize::BITS - 1) };
         let (chunk, run) = (self.chunk.advanced(zero), Chunk::<T, N>::RUN);
-        let distance = |columns: usize| (columns as isize).wrapping_mul(self.stride);
+        let distance = |columns: usize| (columns as isize).wrapping_mul(self.stride.wrapping_add_unsigned(zero));
         let (step, leap) = (distance(chunk.offset(1)), distance(chunk.offset(run) - chunk.offset(run - 1)));
         let (mut element, len) = (self.row.wrapping_offset(distance(chunk.first())), chunk.len());
         for index in 0..N {
