@@ -13,7 +13,6 @@ from triton.testing import do_bench
 
 ROUNDS = 3
 
-
 # An op's name, its shape, and its arguments.
 Case = tuple[str, tuple[int, int], tuple[torch.Tensor, ...]]
 

@@ -14,6 +14,7 @@ pages! {
     cuda_cxx: "../../docs/cuda-cxx.md";
     export: "../../docs/export.md";
     from_cuda: "../../docs/from-cuda.md";
+    from_python: "../../docs/from-python.md";
     linking: "../../docs/linking.md";
     memory: "../../docs/memory.md";
     runtime: "../../docs/runtime.md";

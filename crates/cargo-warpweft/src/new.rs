@@ -20,7 +20,11 @@ const PYPROJECT: &str = include_str!("../templates/pyproject.toml");
 pub fn command() -> Command {
     let command = Command::new("new")
         .about("Create a package with a kernel")
-        .after_help(help::examples(&["new hello", "new --lib kernels --vcs none", "new --python my_ops"]))
+        .after_help(help::examples(&[
+            "new hello",
+            "new --lib kernels --vcs none",
+            "new --python my_ops",
+        ]))
         .arg(
             Arg::new("python")
                 .long("python")
@@ -33,7 +37,10 @@ pub fn command() -> Command {
 
 pub fn run(matches: &ArgMatches, mut args: CargoArgs) -> Result<ExitCode> {
     let is_python = matches.get_flag("python");
-    ensure!(!(is_python && args.has("--bin")), "a Python module is a library, so it cannot have `--bin`");
+    ensure!(
+        !(is_python && args.has("--bin")),
+        "a Python module is a library, so it cannot have `--bin`"
+    );
     if is_python && !args.has("--lib") {
         args.prepend("--lib".into());
     }
@@ -53,7 +60,9 @@ pub fn run(matches: &ArgMatches, mut args: CargoArgs) -> Result<ExitCode> {
     let mut dependencies = format!("[dependencies]\nwarpweft = {}\n", source("warpweft"));
     let (mut files, next) = if is_python {
         let python = source("warpweft-python");
-        dependencies = format!("[lib]\ncrate-type = [\"cdylib\"]\n\n{dependencies}warpweft-python = {python}\n");
+        dependencies = format!(
+            "[lib]\ncrate-type = [\"cdylib\"]\n\n{dependencies}warpweft-python = {python}\n"
+        );
         (python_files(&manifest)?, "wheel --release")
     } else if args.has("--lib") {
         (vec![("src/lib.rs", [KERNEL, TESTS].join("\n"))], "test")

@@ -18,7 +18,10 @@ const ADD_STUBS: &str = include_str!("add_stubs.py");
 pub fn command() -> Command {
     let command = Command::new("wheel")
         .about("Build a Python module's wheel, with its kernels")
-        .after_help(help::examples(&["wheel --release", "wheel --release -p my_ops --out-dir wheels"]))
+        .after_help(help::examples(&[
+            "wheel --release",
+            "wheel --release -p my_ops --out-dir wheels",
+        ]))
         .arg(
             Arg::new("out-dir")
                 .long("out-dir")
@@ -40,10 +43,12 @@ pub fn run(matches: &ArgMatches, mut args: CargoArgs) -> Result<ExitCode> {
     // A wheel appears in the user's folder only once it is complete.
     let cannot_write = || format!("cannot write in `{}`", out_dir.display());
     fs::create_dir_all(out_dir).with_context(cannot_write)?;
-    let scratch = tempfile::Builder::new().prefix(".wheel").tempdir_in(out_dir).with_context(cannot_write)?;
+    let scratch =
+        tempfile::Builder::new().prefix(".wheel").tempdir_in(out_dir).with_context(cannot_write)?;
 
     let mut build = cargo.maturin(&maturin()?, &flags::overrides(matches))?;
-    let status = build.env("MATURIN_NO_INSTALL_RUST", "1").args(["--out"]).arg(scratch.path()).status();
+    let status =
+        build.env("MATURIN_NO_INSTALL_RUST", "1").args(["--out"]).arg(scratch.path()).status();
     match status.context("cannot run maturin")?.code() {
         Some(0) => {}
         Some(2) => return Ok(cargo::WRONG_USAGE.into()),
@@ -64,15 +69,25 @@ pub fn run(matches: &ArgMatches, mut args: CargoArgs) -> Result<ExitCode> {
 
 /// The user's own maturin, or else one in the cache, which is installed on first use.
 fn maturin() -> Result<PathBuf> {
-    if process::Command::new("maturin").arg("--version").output().is_ok_and(|output| output.status.success()) {
+    if process::Command::new("maturin")
+        .arg("--version")
+        .output()
+        .is_ok_and(|output| output.status.success())
+    {
         return Ok("maturin".into());
     }
     let (cache, _lock) = setup::lock_cache()?;
     let dir = cache.join(format!("maturin-{MATURIN}"));
     if !dir.exists() {
         let scratch = tempfile::tempdir_in(&cache)?;
-        pip::install("maturin", [format!("maturin=={MATURIN}")], scratch.path(), "put maturin on the PATH")?;
-        fs::rename(scratch.path(), &dir).with_context(|| format!("cannot create `{}`", dir.display()))?;
+        pip::install(
+            "maturin",
+            [format!("maturin=={MATURIN}")],
+            scratch.path(),
+            "put maturin on the PATH",
+        )?;
+        fs::rename(scratch.path(), &dir)
+            .with_context(|| format!("cannot create `{}`", dir.display()))?;
     }
     Ok(dir.join("bin/maturin"))
 }

@@ -11,8 +11,9 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    Error, Expr, FnArg, GenericArgument, GenericParam, Ident, ItemFn, Lifetime, Lit, Meta, Pat, PatType, PathArguments,
-    PathSegment, Result, ReturnType, Token, Type, TypeReference, UnOp, parse_quote,
+    Error, Expr, FnArg, GenericArgument, GenericParam, Ident, ItemFn, Lifetime, Lit, Meta, Pat,
+    PatType, PathArguments, PathSegment, Result, ReturnType, Token, Type, TypeReference, UnOp,
+    parse_quote,
 };
 
 /// The types that borrow from a call, though they may be written without a lifetime.
@@ -51,13 +52,19 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let takes_caller = function.sig.inputs.first().is_some_and(is_caller);
     let inputs = function.sig.inputs.iter_mut().skip(takes_caller.into());
     let parameters = inputs.map(Parameter::take).collect::<Result<Vec<_>>>()?;
-    if let Some(pair) = parameters.windows(2).find(|pair| pair[0].default.is_some() && !pair[1].may_be_omitted()) {
-        let message = format!("`{}` needs a default, since `{}` before it has one", pair[1].name, pair[0].name);
+    if let Some(pair) =
+        parameters.windows(2).find(|pair| pair[0].default.is_some() && !pair[1].may_be_omitted())
+    {
+        let message = format!(
+            "`{}` needs a default, since `{}` before it has one",
+            pair[1].name, pair[0].name
+        );
         return Err(Error::new_spanned(&pair[1].ty, message));
     }
 
     let (vis, ident, generics) = (&function.vis, &function.sig.ident, &function.sig.generics);
-    let (name, doc, where_clause) = (ident.unraw().to_string(), doc(&function), &generics.where_clause);
+    let (name, doc, where_clause) =
+        (ident.unraw().to_string(), doc(&function), &generics.where_clause);
     let own = Vec::from_iter(generics.params.iter().filter_map(generic_name));
     let result = match &function.sig.output {
         ReturnType::Default => quote!(()),
@@ -65,7 +72,8 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     };
     let library = quote!(::warpweft_python);
     let [caller, values] = ["caller", "values"].map(|name| Ident::new(name, Span::mixed_site()));
-    let as_parameter = |ty: &Type| quote_spanned!(ty.span()=> <#ty as #library::Parameter<#lifetime>>);
+    let as_parameter =
+        |ty: &Type| quote_spanned!(ty.span()=> <#ty as #library::Parameter<#lifetime>>);
     let as_returned = quote_spanned!(result.span()=> <#result as #library::Returned>);
     let types = parameters.iter().map(|parameter| as_parameter(&parameter.ty));
     let arguments = parameters.iter().enumerate().map(|(index, Parameter { name, ty, .. })| {
@@ -128,14 +136,25 @@ fn generic_name(parameter: &GenericParam) -> Option<&Ident> {
 /// The generic arguments of each instance: every combination of the choices.
 fn instances(function: &ItemFn, choices: &[Choices]) -> Result<Vec<Vec<GenericArgument>>> {
     let own = Vec::from_iter(function.sig.generics.params.iter().filter_map(generic_name));
-    if let Some(Choices { name, .. }) = choices.iter().find(|choices| !own.contains(&&choices.name)) {
-        return Err(Error::new_spanned(name, format!("the function has no generic parameter `{name}`")));
+    if let Some(Choices { name, .. }) = choices.iter().find(|choices| !own.contains(&&choices.name))
+    {
+        return Err(Error::new_spanned(
+            name,
+            format!("the function has no generic parameter `{name}`"),
+        ));
     }
     own.into_iter().try_fold(vec![Vec::new()], |instances, name| {
-        let message = format!("list the types to export, as in `#[function({name} = [f32, bf16])]`");
-        let choices = choices.iter().find(|choices| choices.name == *name).ok_or_else(|| Error::new_spanned(name, message))?;
+        let message =
+            format!("list the types to export, as in `#[function({name} = [f32, bf16])]`");
+        let choices = choices
+            .iter()
+            .find(|choices| choices.name == *name)
+            .ok_or_else(|| Error::new_spanned(name, message))?;
         let extended = |instance: Vec<GenericArgument>| {
-            choices.arguments.iter().map(move |argument| [&instance[..], std::slice::from_ref(argument)].concat())
+            choices
+                .arguments
+                .iter()
+                .map(move |argument| [&instance[..], std::slice::from_ref(argument)].concat())
         };
         Ok(instances.into_iter().flat_map(extended).collect())
     })
@@ -163,10 +182,14 @@ fn name_lifetime(function: &mut ItemFn) -> Result<Lifetime> {
             let lifetime = &self.0;
             match &mut segment.arguments {
                 _ if !BORROWING_TYPES.iter().any(|name| segment.ident == name) => {}
-                PathArguments::AngleBracketed(list) if !matches!(list.args.first(), Some(GenericArgument::Lifetime(_))) => {
+                PathArguments::AngleBracketed(list)
+                    if !matches!(list.args.first(), Some(GenericArgument::Lifetime(_))) =>
+                {
                     list.args.insert(0, parse_quote!(#lifetime));
                 }
-                none @ PathArguments::None => *none = PathArguments::AngleBracketed(parse_quote!(<#lifetime>)),
+                none @ PathArguments::None => {
+                    *none = PathArguments::AngleBracketed(parse_quote!(<#lifetime>))
+                }
                 _ => {}
             }
             visit_mut::visit_path_segment_mut(self, segment);
@@ -177,14 +200,17 @@ fn name_lifetime(function: &mut ItemFn) -> Result<Lifetime> {
     if let Some(token) = signature.asyncness {
         return Err(Error::new_spanned(token, "a Python function cannot be `async`"));
     }
-    let declared = signature.generics.lifetimes().next().map(|parameter| parameter.lifetime.clone());
+    let declared =
+        signature.generics.lifetimes().next().map(|parameter| parameter.lifetime.clone());
     let mut namer = Namer(declared.clone().unwrap_or_else(|| parse_quote!('call)));
     signature.inputs.iter_mut().for_each(|input| namer.visit_fn_arg_mut(input));
     namer.visit_return_type_mut(&mut signature.output);
     let Namer(lifetime) = namer;
     if declared.is_none() {
         signature.generics.params.insert(0, parse_quote!(#lifetime));
-        function.attrs.push(parse_quote!(#[allow(clippy::needless_lifetimes, clippy::extra_unused_lifetimes)]));
+        function.attrs.push(
+            parse_quote!(#[allow(clippy::needless_lifetimes, clippy::extra_unused_lifetimes)]),
+        );
     }
     Ok(lifetime)
 }
@@ -211,17 +237,27 @@ impl Parameter {
     /// Reads a parameter, and removes its `#[default]`.
     fn take(input: &mut FnArg) -> Result<Parameter> {
         let FnArg::Typed(PatType { attrs, pat, ty, .. }) = input else {
-            return Err(Error::new_spanned(input, "a Python function is a free function, and takes no `self`"));
+            return Err(Error::new_spanned(
+                input,
+                "a Python function is a free function, and takes no `self`",
+            ));
         };
         let Pat::Ident(pattern) = &**pat else {
-            return Err(Error::new_spanned(pat, "Python needs a name for each parameter, and not a pattern"));
+            return Err(Error::new_spanned(
+                pat,
+                "Python needs a name for each parameter, and not a pattern",
+            ));
         };
         let default = attrs.extract_if(.., |attribute| attribute.path().is_ident("default")).next();
         let default = default.map(|attribute| match &attribute.meta {
             Meta::NameValue(pair) => python_literal(&pair.value),
             _ => python_literal(&attribute.parse_args()?),
         });
-        Ok(Parameter { name: pattern.ident.unraw().to_string(), ty: (**ty).clone(), default: default.transpose()? })
+        Ok(Parameter {
+            name: pattern.ident.unraw().to_string(),
+            ty: (**ty).clone(),
+            default: default.transpose()?,
+        })
     }
 
     fn may_be_omitted(&self) -> bool {
@@ -230,12 +266,22 @@ impl Parameter {
 }
 
 fn python_literal(value: &Expr) -> Result<String> {
-    let refusal = || Error::new_spanned(value, "a default is a literal number, `bool` or string, or an array of numbers");
+    let refusal = || {
+        Error::new_spanned(
+            value,
+            "a default is a literal number, `bool` or string, or an array of numbers",
+        )
+    };
     Ok(match value {
         Expr::Group(group) => python_literal(&group.expr)?,
-        Expr::Unary(unary) if matches!(unary.op, UnOp::Neg(_)) => format!("-{}", python_literal(&unary.expr)?),
+        Expr::Unary(unary) if matches!(unary.op, UnOp::Neg(_)) => {
+            format!("-{}", python_literal(&unary.expr)?)
+        }
         Expr::Array(array) => {
-            format!("[{}]", array.elems.iter().map(python_literal).collect::<Result<Vec<_>>>()?.join(", "))
+            format!(
+                "[{}]",
+                array.elems.iter().map(python_literal).collect::<Result<Vec<_>>>()?.join(", ")
+            )
         }
         Expr::Lit(literal) => match &literal.lit {
             Lit::Bool(value) => if value.value { "True" } else { "False" }.into(),

@@ -5,6 +5,7 @@ No framework is imported here. Each is in `sys.modules` by the time that one of 
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -37,6 +38,8 @@ class Framework:
     exchange: Any = None
     # Whether memory is freed and reused in the order of the current stream.
     is_stream_ordered = False
+    # Whether `admit` accepts every tensor that is only read, needs no gradient and is not lazy.
+    has_torch_flags = False
 
     def __init__(self, follow: Follow) -> None:
         self.follow = follow
@@ -50,6 +53,10 @@ class Framework:
 
     def current_stream(self, gpu: int) -> int:
         return LEGACY_STREAM
+
+    def maker(self, dtype: str) -> Callable[..., Any]:
+        """A function that takes a tensor and then sizes, or one tuple of them, as `new_empty` does."""
+        return lambda like, *sizes: self.empty(like, () if sizes == ((),) else sizes, dtype)
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         if not hasattr(like, "__array_namespace__"):
@@ -119,6 +126,7 @@ class CuPy(NumPy):
 
 class Torch(Framework):
     is_stream_ordered = True
+    has_torch_flags = True
 
     def __init__(self, follow: Follow) -> None:
         super().__init__(follow)
@@ -143,13 +151,14 @@ class Torch(Framework):
     def current_stream(self, gpu: int) -> int:
         return int(self.torch.cuda.current_stream(gpu).cuda_stream)
 
-    def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
-        # PyTorch parses separate sizes faster than a tuple of them.
-        return like.new_empty(*shape or [shape], dtype=getattr(self.torch, dtype))
+    def maker(self, dtype: str) -> Callable[..., Any]:
+        return functools.partial(self.torch.Tensor.new_empty, dtype=getattr(self.torch, dtype))
 
 
 class AbstractTorch(Torch):
     """A subclass that has no memory of its own, such as the tensors that `torch.compile` traces."""
+
+    has_torch_flags = False
 
     def admit(self, tensor: Any, is_written: bool) -> None:
         raise ValueError(

@@ -58,28 +58,49 @@ impl<'a> Caller<'a> {
     }
 
     /// A new, contiguous tensor from the framework's allocator. Its values are unspecified, as in `torch.empty`.
-    pub fn empty<T: Element, const N: usize>(&self, shape: [usize; N]) -> Result<TensorMut<'a, T, N>> {
-        let bytes = shape.iter().try_fold(size_of::<T>(), |bytes, &size| bytes.checked_mul(size.max(1)));
-        ensure!(bytes.is_some_and(|bytes| isize::try_from(bytes).is_ok()), "the shape {shape:?} is too large");
+    pub fn empty<T: Element, const N: usize>(
+        &self,
+        shape: [usize; N],
+    ) -> Result<TensorMut<'a, T, N>> {
+        let bytes =
+            shape.iter().try_fold(size_of::<T>(), |bytes, &size| bytes.checked_mul(size.max(1)));
+        ensure!(
+            bytes.is_some_and(|bytes| isize::try_from(bytes).is_ok()),
+            "the shape {shape:?} is too large"
+        );
         let address = self.allocator.allocate(self.stream(), T::DTYPE, &shape)?;
-        let (first, strides) = (std::ptr::with_exposed_provenance_mut::<T>(address), row_major(&shape));
+        let (first, strides) =
+            (std::ptr::with_exposed_provenance_mut::<T>(address), row_major(&shape));
         let strides = std::array::from_fn(|axis| strides[axis]);
         // SAFETY: the allocator's contract.
-        let tensor = unsafe { self.stream.array_mut(RawArray { name: "a new tensor", first, shape, strides }) }?;
+        let tensor = unsafe {
+            self.stream.array_mut(RawArray { name: "a new tensor", first, shape, strides })
+        }?;
         let address = tensor.as_raw().addr();
-        self.made.borrow_mut().push(Made { address, dtype: T::DTYPE, shape: shape[..].into(), is_returned: false });
+        self.made.borrow_mut().push(Made {
+            address,
+            dtype: T::DTYPE,
+            shape: shape[..].into(),
+            is_returned: false,
+        });
         Ok(tensor)
     }
 
     /// Like [`empty`](Self::empty), filled with zeros.
-    pub fn zeros<T: Element, const N: usize>(&self, shape: [usize; N]) -> Result<TensorMut<'a, T, N>> {
+    pub fn zeros<T: Element, const N: usize>(
+        &self,
+        shape: [usize; N],
+    ) -> Result<TensorMut<'a, T, N>> {
         let mut tensor = self.empty(shape)?;
         tensor.as_slice_mut()?.fill(T::zeroed())?;
         Ok(tensor)
     }
 
     /// Finds a result among the tensors that the call has made, and returns its place in their order.
-    pub(crate) fn claim<T: Element, const N: usize>(&self, tensor: &TensorMut<T, N>) -> Result<usize> {
+    pub(crate) fn claim<T: Element, const N: usize>(
+        &self,
+        tensor: &TensorMut<T, N>,
+    ) -> Result<usize> {
         let mut made = self.made.borrow_mut();
         let is_it = |made: &Made| {
             let is_same = (made.address, made.dtype) == (tensor.as_raw().addr(), T::DTYPE);

@@ -62,21 +62,32 @@ impl RawTensor {
             CPU | CUDA_HOST => Place::Host,
             CUDA | CUDA_MANAGED => Place::Gpu(self.device_id as usize),
             other => {
-                let why = format!("it is on neither the CPU nor an NVIDIA GPU, but on DLPack's device type {other}");
+                let why = format!(
+                    "it is on neither the CPU nor an NVIDIA GPU, but on DLPack's device type {other}"
+                );
                 return Err(PyBufferError::new_err(why));
             }
         };
-        // SAFETY: each array that is not null has an item for each axis.
-        let read = |items: *const i64| (0..self.rank as usize).map(move |axis| unsafe { items.add(axis).read() });
-        let shape = FromIterator::from_iter(read(self.shape).map(|size| size as usize));
         let address = self.data.expose_provenance().wrapping_add(self.byte_offset as usize);
-        let mut tensor = Descriptor { address, dtype: self.dtype, shape, strides: Default::default(), place, is_read_only };
-        // CuPy 14 divides a negative stride in bytes as if it had no sign. Redoing that changes no other stride.
-        let bytes = self.dtype.bytes().max(1) as isize;
-        tensor.strides = match self.strides.is_null() {
-            true => row_major(&tensor.shape),
-            false => read(self.strides).map(|stride| (stride as isize).wrapping_mul(bytes) / bytes).collect(),
-        };
+        let (shape, strides) = Default::default();
+        let mut tensor =
+            Descriptor { address, dtype: self.dtype, shape, strides, place, is_read_only };
+        // CuPy 14 divides a negative stride in bytes as if it had no sign, which leaves zeros in its top bits.
+        let lost_bits = self.dtype.bytes().max(1).trailing_zeros();
+        for axis in 0..self.rank as usize {
+            // SAFETY: each array that is not null has an item for each axis.
+            unsafe {
+                tensor.shape.push(self.shape.add(axis).read() as usize);
+                if !self.strides.is_null() {
+                    tensor
+                        .strides
+                        .push((self.strides.add(axis).read() as isize) << lost_bits >> lost_bits);
+                }
+            }
+        }
+        if self.strides.is_null() {
+            tensor.strides = row_major(&tensor.shape);
+        }
         Ok(tensor)
     }
 }
@@ -87,7 +98,11 @@ pub(crate) fn read_capsule(capsule: &Bound<PyAny>) -> PyResult<Descriptor> {
     // SAFETY: DLPack gives a capsule of each name its struct, and every version starts with its number.
     unsafe {
         if !capsule.is_valid_checked(versioned) {
-            return capsule.pointer_checked(Some(c"dltensor"))?.cast::<RawTensor>().as_ref().describe(false);
+            return capsule
+                .pointer_checked(Some(c"dltensor"))?
+                .cast::<RawTensor>()
+                .as_ref()
+                .describe(false);
         }
         let managed = capsule.pointer_checked(versioned)?;
         let major = managed.cast::<u32>().read();
@@ -112,10 +127,12 @@ unsafe impl Sync for Exchange {}
 impl Exchange {
     /// The table in a type's `__dlpack_c_exchange_api__`, if it has the functions that are used here.
     pub fn new(capsule: &Bound<PyAny>) -> Option<Exchange> {
-        let table = capsule.cast::<PyCapsule>().ok()?.pointer_checked(Some(c"dlpack_exchange_api")).ok()?;
+        let table =
+            capsule.cast::<PyCapsule>().ok()?.pointer_checked(Some(c"dlpack_exchange_api")).ok()?;
         // SAFETY: a capsule of that name has a table, and every version starts with its number.
         let is_usable = unsafe {
-            table.cast::<u32>().read() == MAJOR_VERSION && table.cast::<Table>().as_ref().tensor_from_object.is_some()
+            table.cast::<u32>().read() == MAJOR_VERSION
+                && table.cast::<Table>().as_ref().tensor_from_object.is_some()
         };
         is_usable.then_some(Exchange(table.cast()))
     }
@@ -131,7 +148,8 @@ impl Exchange {
     ///
     /// The object is of the table's type.
     pub unsafe fn read(&self, tensor: &Bound<PyAny>) -> PyResult<Descriptor> {
-        let (read, mut raw) = (self.table().tensor_from_object.expect("`new` checks it"), MaybeUninit::uninit());
+        let (read, mut raw) =
+            (self.table().tensor_from_object.expect("`new` checks it"), MaybeUninit::uninit());
         // SAFETY: the caller's contract, and the function fills in the struct unless it fails.
         unsafe {
             match read(tensor.as_ptr().cast(), raw.as_mut_ptr()) {

@@ -150,6 +150,10 @@ impl Dtype {
         KNOWN.iter().find(|known| known.dtype == self).map_or("another type", |known| known.name)
     }
 
+    pub(crate) fn is_complex(self) -> bool {
+        self.code == Complex::<f32>::DTYPE.code
+    }
+
     pub(crate) fn bytes(self) -> usize {
         usize::from(self.bits / 8)
     }

@@ -77,7 +77,9 @@ impl Error {
                     let exception = kernel_panic.call1((message, &panic.kernel, file, line));
                     exception.map_or_else(|why| why, PyErr::from_value)
                 }
-                (_, ErrorKind::InvalidInput | ErrorKind::WrongDevice) => PyValueError::new_err(message),
+                (_, ErrorKind::InvalidInput | ErrorKind::WrongDevice) => {
+                    PyValueError::new_err(message)
+                }
                 (_, ErrorKind::OutOfMemory) => PyMemoryError::new_err(message),
                 _ => PyRuntimeError::new_err(message),
             },
@@ -91,7 +93,8 @@ impl<E: std::error::Error + 'static> From<E> for Error {
             slot.downcast_mut::<Option<T>>()?.take()
         }
         let mut slot = Some(error);
-        let known = take(&mut slot).map(Cause::Runtime).or_else(|| take(&mut slot).map(Cause::Python));
+        let known =
+            take(&mut slot).map(Cause::Runtime).or_else(|| take(&mut slot).map(Cause::Python));
         let other = || Cause::Other(slot.map(|error| error.to_string()).unwrap_or_default());
         Error(Box::new(known.unwrap_or_else(other)))
     }
@@ -102,7 +105,9 @@ impl fmt::Display for Error {
         match &*self.0 {
             Cause::Type(message) | Cause::Value(message) | Cause::Other(message) => message.fmt(f),
             Cause::Runtime(error) => error.fmt(f),
-            Cause::Earlier(error) => write!(f, "this call did not run, since an earlier one has failed: {error}"),
+            Cause::Earlier(error) => {
+                write!(f, "this call did not run, since an earlier one has failed: {error}")
+            }
             Cause::Python(error) => error.fmt(f),
         }
     }
@@ -123,7 +128,9 @@ thread_local! {
 pub(crate) fn install_panic_hook() {
     let previous = panic::take_hook();
     panic::set_hook(Box::new(move |info| match CAUGHT.try_with(Cell::take) {
-        Ok(Some(_)) if cfg!(panic = "unwind") => CAUGHT.set(Some(info.to_string().replacen(":\n", ": ", 1))),
+        Ok(Some(_)) if cfg!(panic = "unwind") => {
+            CAUGHT.set(Some(info.to_string().replacen(":\n", ": ", 1)))
+        }
         _ => previous(info),
     }));
 }

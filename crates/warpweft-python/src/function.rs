@@ -10,7 +10,10 @@ use crate::value::{Place, Type, Value};
 use crate::{Caller, Error, Result, ensure, error};
 
 /// Implemented by the type that `#[function]` declares under a function's name.
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a Python function", note = "put `#[function]` on it")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a Python function",
+    note = "put `#[function]` on it"
+)]
 #[doc(hidden)]
 pub trait Exported {
     const FUNCTION: Function;
@@ -40,30 +43,42 @@ pub struct Overload {
 impl Function {
     /// The first overload that takes the element types of these arguments.
     fn choose(&self, arguments: &[Value]) -> Result<&Overload> {
-        let dtype = |overload: &Overload, index: usize| Some(overload.parameters[index].tensor()?.dtype);
+        let dtype =
+            |overload: &Overload, index: usize| Some(overload.parameters[index].tensor()?.dtype);
         let first_misfit = |overload: &Overload| {
             let is_misfit = |(index, argument): (usize, &Value)| {
                 argument.tensor().is_some_and(|tensor| dtype(overload, index) != Some(tensor.dtype))
             };
             arguments.iter().enumerate().position(is_misfit)
         };
-        if let Some(overload) = self.overloads.iter().find(|overload| first_misfit(overload).is_none()) {
+        if let Some(overload) =
+            self.overloads.iter().find(|overload| first_misfit(overload).is_none())
+        {
             return Ok(overload);
         }
         // Blame the argument at which the overloads that get furthest fail.
-        let index = self.overloads.iter().filter_map(first_misfit).max().expect("there is an overload");
-        let closest = self.overloads.iter().filter(|overload| first_misfit(overload) == Some(index));
+        let index =
+            self.overloads.iter().filter_map(first_misfit).max().expect("there is an overload");
+        let closest =
+            self.overloads.iter().filter(|overload| first_misfit(overload) == Some(index));
         let mut wanted = Vec::new();
         for name in closest.filter_map(|overload| Some(dtype(overload, index)?.name())) {
             wanted.extend((!wanted.contains(&name)).then_some(name));
         }
-        let (name, found) = (self.parameters[index], arguments[index].tensor().expect("a misfit is a tensor").dtype);
+        let (name, found) = (
+            self.parameters[index],
+            arguments[index].tensor().expect("a misfit is a tensor").dtype,
+        );
         Err(Error::wrong_type(format!("`{name}` must hold {}, not {found}", wanted.join(" or "))))
     }
 
     /// Where the tensors among `arguments` are, if there are any. They must all be in one place.
     pub(crate) fn place(&self, arguments: &[Value]) -> Result<Option<Place>> {
-        let mut places = self.parameters.iter().zip(arguments).filter_map(|(name, value)| Some((name, value.tensor()?.place)));
+        let mut places = self
+            .parameters
+            .iter()
+            .zip(arguments)
+            .filter_map(|(name, value)| Some((name, value.tensor()?.place)));
         let Some((first, place)) = places.next() else { return Ok(None) };
         for (name, other) in places {
             ensure!(other == place, "`{name}` is on {other}, and `{first}` is on {place}");

@@ -11,7 +11,7 @@ use warpweft::{Event, Stream};
 
 use crate::caller::Allocator;
 use crate::element::Dtype;
-use crate::frameworks::Framework;
+use crate::frameworks::{Framework, Usage};
 use crate::function::Function;
 use crate::value::{Place, Value, row_major};
 use crate::{Error, Result, ensure};
@@ -33,20 +33,30 @@ pub(crate) fn release_finished(_: Python) {
 }
 
 /// Calls `function`, with an argument for each parameter.
-pub(crate) fn call<'py>(function: &Function, arguments: &Bound<'py, PyTuple>) -> Result<Bound<'py, PyAny>> {
+pub(crate) fn call<'py>(
+    function: &Function,
+    arguments: &Bound<'py, PyTuple>,
+) -> Result<Bound<'py, PyAny>> {
     let py = arguments.py();
     assert!(arguments.len() == function.parameters.len(), "the glue binds a call's arguments");
     let (mut values, mut owners) = (SmallVec::<[Value; 6]>::new(), Owners::new());
     let mut tensors = SmallVec::<[(usize, &Framework); 4]>::new();
     for (index, argument) in arguments.iter().enumerate() {
-        let wanted = function.overloads[0].parameters[index].tensor().filter(|_| !argument.is_none());
+        let wanted =
+            function.overloads[0].parameters[index].tensor().filter(|_| !argument.is_none());
         let framework = wanted.map(|_| Framework::of(&argument.get_type())).transpose()?.flatten();
         let Some((wanted, framework)) = wanted.zip(framework) else {
             values.push(plain(&argument, true)?);
             continue;
         };
+        let mut types =
+            function.overloads.iter().filter_map(|overload| overload.parameters[index].tensor());
+        let usage = Usage {
+            is_written: wanted.is_written,
+            may_be_complex: types.any(|wanted| wanted.dtype.is_complex()),
+        };
         let names = [function.name, function.parameters[index]];
-        let (descriptor, owner) = framework.share_argument(&argument, names, wanted.is_written)?;
+        let (descriptor, owner) = framework.share_argument(&argument, names, usage)?;
         values.push(Value::Tensor(descriptor));
         owners.push(owner);
         tensors.push((index, framework));
@@ -55,15 +65,19 @@ pub(crate) fn call<'py>(function: &Function, arguments: &Bound<'py, PyTuple>) ->
     let place = function.place(&values)?.unwrap_or(Place::Host);
     let (stream, must_hold) = match place {
         Place::Host => (0, false),
-        Place::Gpu(gpu) => {
-            (common_stream(py, function, gpu, &tensors)?, tensors.iter().any(|(_, framework)| !framework.is_stream_ordered))
-        }
+        Place::Gpu(gpu) => (
+            common_stream(py, function, gpu, &tensors)?,
+            tensors.iter().any(|(_, framework)| !framework.is_stream_ordered),
+        ),
     };
-    let first = tensors.first().map(|&(index, framework)| PyResult::Ok((arguments.get_item(index)?.unbind(), framework)));
+    let first = tensors
+        .first()
+        .map(|&(index, framework)| PyResult::Ok((arguments.get_item(index)?.unbind(), framework)));
     let first = first.transpose()?;
 
     let (result, made, end) = py.detach(|| {
-        let (allocator, mut end) = (NewTensors { first: first.as_ref(), place, made: RefCell::default() }, None);
+        let (allocator, mut end) =
+            (NewTensors { first: first.as_ref(), place, made: RefCell::default() }, None);
         let stream = std::ptr::with_exposed_provenance_mut(stream);
         // SAFETY: each framework has ordered its tensors on that stream. `owners` keeps them until the work is
         // queued, and until it has run where that is not enough.
@@ -90,7 +104,12 @@ pub(crate) fn call<'py>(function: &Function, arguments: &Bound<'py, PyTuple>) ->
 }
 
 /// The current stream of the tensors' frameworks, which must agree on it.
-fn common_stream(py: Python, function: &Function, gpu: usize, tensors: &[(usize, &Framework)]) -> Result<usize> {
+fn common_stream(
+    py: Python,
+    function: &Function,
+    gpu: usize,
+    tensors: &[(usize, &Framework)],
+) -> Result<usize> {
     /// DLPack's number for the legacy default stream, which is null too.
     const LEGACY: usize = 1;
     let stream_of = |framework: &Framework| {
@@ -161,7 +180,9 @@ fn plain(argument: &Bound<PyAny>, may_be_list: bool) -> PyResult<Value> {
         integer(argument)?
     } else if let Ok(text) = argument.cast::<PyString>() {
         Value::Str(text.to_cow()?.into())
-    } else if may_be_list && (argument.is_instance_of::<PyList>() || argument.is_instance_of::<PyTuple>()) {
+    } else if may_be_list
+        && (argument.is_instance_of::<PyList>() || argument.is_instance_of::<PyTuple>())
+    {
         Value::List(argument.try_iter()?.map(|item| plain(&item?, false)).collect::<PyResult<_>>()?)
     } else if has(intern!(py, "__dlpack__"))? {
         // Reading a tensor as a number would make the host wait.
@@ -187,7 +208,9 @@ fn object<'py>(
     value: Value,
     new_tensor: &dyn Fn(usize) -> PyResult<Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let all = |items: Vec<Value>| items.into_iter().map(|item| object(py, item, new_tensor)).collect::<PyResult<Vec<_>>>();
+    let all = |items: Vec<Value>| {
+        items.into_iter().map(|item| object(py, item, new_tensor)).collect::<PyResult<Vec<_>>>()
+    };
     match value {
         Value::None => Ok(py.None().into_bound(py)),
         Value::Bool(value) => value.into_bound_py_any(py),

@@ -63,7 +63,9 @@ pub type TensorMut<'a, T, const N: usize> = Array<T, N, BorrowedMut<'a>>;
 pub mod prelude {
     pub use warpweft::prelude::*;
 
-    pub use crate::{Caller, Float, Result, Tensor, TensorMut, bf16, ensure, f16, function, module};
+    pub use crate::{
+        Caller, Float, Result, Tensor, TensorMut, bf16, ensure, f16, function, module,
+    };
 }
 
 /// The items that the macros' expansions use. None of them is stable.

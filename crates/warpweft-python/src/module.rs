@@ -46,7 +46,8 @@ macro_rules! sources {
 }
 
 /// The glue's modules. Each imports only those before it.
-const SOURCES: [(&str, &str); 6] = sources!["signatures", "frameworks", "torch_ops", "jax_ops", "stubs", "exports"];
+const SOURCES: [(&str, &str); 6] =
+    sources!["signatures", "frameworks", "torch_ops", "jax_ops", "stubs", "exports"];
 
 static FUNCTIONS: OnceLock<&[Function]> = OnceLock::new();
 
@@ -67,12 +68,14 @@ impl Glue {
 
     /// Runs the glue as a package of its own, so that each wheel in a process has the version that it was built with.
     fn load<'py>(module: &Bound<'py, PyModule>) -> PyResult<Bound<'py, PyModule>> {
-        let (py, package) = (module.py(), format!("_warpweft_{}", module.name()?.to_cow()?.replace('.', "_")));
+        let (py, package) =
+            (module.py(), format!("_warpweft_{}", module.name()?.to_cow()?.replace('.', "_")));
         let mut last = PyModule::new(py, &package)?;
         py.import("sys")?.getattr("modules")?.set_item(&package, &last)?;
         for (name, source) in SOURCES {
             let [source, file, name] =
-                [source.into(), format!("<warpweft>/{name}.py"), format!("{package}.{name}")].map(CString::new);
+                [source.into(), format!("<warpweft>/{name}.py"), format!("{package}.{name}")]
+                    .map(CString::new);
             last = PyModule::from_code(py, &source?, &file?, &name?)?;
         }
         Ok(last)
@@ -108,7 +111,8 @@ struct Native(&'static Function);
 impl Native {
     #[pyo3(signature = (*arguments))]
     fn call<'py>(&self, arguments: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
-        interpreter::call(self.0, arguments).map_err(|why| exception(arguments.py(), self.0.name, why))
+        interpreter::call(self.0, arguments)
+            .map_err(|why| exception(arguments.py(), self.0.name, why))
     }
 
     /// The arguments of the glue's `Signature.parse`.
@@ -117,7 +121,8 @@ impl Native {
         let overloads = overloads.iter().map(|overload| {
             Ok((describe_all(py, overload.parameters)?, describe(py, &overload.result)?))
         });
-        (name, doc, parameters, defaults, overloads.collect::<PyResult<Vec<_>>>()?).into_pyobject(py)
+        (name, doc, parameters, defaults, overloads.collect::<PyResult<Vec<_>>>()?)
+            .into_pyobject(py)
     }
 }
 

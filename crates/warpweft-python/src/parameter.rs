@@ -29,7 +29,8 @@ pub trait Parameter<'a>: Sized {
     ///
     /// The value is one of the arguments of `caller`'s call.
     #[doc(hidden)]
-    unsafe fn from_value(value: &'a Value, name: &'static str, caller: &Caller<'a>) -> Result<Self>;
+    unsafe fn from_value(value: &'a Value, name: &'static str, caller: &Caller<'a>)
+    -> Result<Self>;
 }
 
 /// A `bool` or a number, of which a function can also take or return a list.
@@ -77,7 +78,11 @@ plain! {
 impl<'a> Parameter<'a> for String {
     const TYPE: Type = Type::Str;
 
-    unsafe fn from_value(value: &'a Value, name: &'static str, caller: &Caller<'a>) -> Result<Self> {
+    unsafe fn from_value(
+        value: &'a Value,
+        name: &'static str,
+        caller: &Caller<'a>,
+    ) -> Result<Self> {
         // SAFETY: a string holds no tensor.
         unsafe { <&str>::from_value(value, name, caller) }.map(String::from)
     }
@@ -92,7 +97,11 @@ numbers!(bool, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64);
 impl<'a, T: Parameter<'a>> Parameter<'a> for Option<T> {
     const TYPE: Type = Type::Optional(&T::TYPE);
 
-    unsafe fn from_value(value: &'a Value, name: &'static str, caller: &Caller<'a>) -> Result<Self> {
+    unsafe fn from_value(
+        value: &'a Value,
+        name: &'static str,
+        caller: &Caller<'a>,
+    ) -> Result<Self> {
         // SAFETY: the caller's contract.
         let some = || unsafe { T::from_value(value, name, caller) };
         (!matches!(value, Value::None)).then(some).transpose()
@@ -102,7 +111,11 @@ impl<'a, T: Parameter<'a>> Parameter<'a> for Option<T> {
 impl<'a, T: Parameter<'a> + Number> Parameter<'a> for Vec<T> {
     const TYPE: Type = Type::List(&T::TYPE);
 
-    unsafe fn from_value(value: &'a Value, name: &'static str, caller: &Caller<'a>) -> Result<Self> {
+    unsafe fn from_value(
+        value: &'a Value,
+        name: &'static str,
+        caller: &Caller<'a>,
+    ) -> Result<Self> {
         let Value::List(items) = value else { return expected("a list or a tuple", name, value) };
         // SAFETY: a number holds no tensor.
         items.iter().map(|item| unsafe { T::from_value(item, name, caller) }).collect()
@@ -112,7 +125,11 @@ impl<'a, T: Parameter<'a> + Number> Parameter<'a> for Vec<T> {
 impl<'a, T: Parameter<'a> + Number, const N: usize> Parameter<'a> for [T; N] {
     const TYPE: Type = Vec::<T>::TYPE;
 
-    unsafe fn from_value(value: &'a Value, name: &'static str, caller: &Caller<'a>) -> Result<Self> {
+    unsafe fn from_value(
+        value: &'a Value,
+        name: &'static str,
+        caller: &Caller<'a>,
+    ) -> Result<Self> {
         // SAFETY: a number holds no tensor.
         let items = unsafe { Vec::<T>::from_value(value, name, caller) }?;
         items.try_into().map_err(|items: Vec<T>| {
@@ -124,7 +141,11 @@ impl<'a, T: Parameter<'a> + Number, const N: usize> Parameter<'a> for [T; N] {
 impl<'a, T: Element, const N: usize> Parameter<'a> for Tensor<'a, T, N> {
     const TYPE: Type = Type::Tensor(TensorType { dtype: T::DTYPE, rank: N, is_written: false });
 
-    unsafe fn from_value(value: &'a Value, name: &'static str, caller: &Caller<'a>) -> Result<Self> {
+    unsafe fn from_value(
+        value: &'a Value,
+        name: &'static str,
+        caller: &Caller<'a>,
+    ) -> Result<Self> {
         // SAFETY: the front end keeps each argument valid for the call's stream, and `raw` has checked its type.
         Ok(unsafe { caller.borrowed().array(raw(value, name)?.1) }?)
     }
@@ -133,7 +154,11 @@ impl<'a, T: Element, const N: usize> Parameter<'a> for Tensor<'a, T, N> {
 impl<'a, T: Element, const N: usize> Parameter<'a> for TensorMut<'a, T, N> {
     const TYPE: Type = Type::Tensor(TensorType { dtype: T::DTYPE, rank: N, is_written: true });
 
-    unsafe fn from_value(value: &'a Value, name: &'static str, caller: &Caller<'a>) -> Result<Self> {
+    unsafe fn from_value(
+        value: &'a Value,
+        name: &'static str,
+        caller: &Caller<'a>,
+    ) -> Result<Self> {
         let (tensor, raw) = raw(value, name)?;
         ensure!(!tensor.is_read_only, "`{name}` is written, and is read-only");
         // SAFETY: as for a `Tensor`, and the memory may be written.
@@ -147,9 +172,12 @@ fn raw<'a, T: Element, const N: usize>(
 ) -> Result<(&'a Descriptor, RawArray<T, N>)> {
     let Value::Tensor(tensor) = value else { return expected("a tensor", name, value) };
     assert!(tensor.dtype == T::DTYPE, "an overload is chosen by its tensors' types");
-    let (Some(&shape), Some(&strides)) = (tensor.shape.as_array(), tensor.strides.as_array()) else {
+    let (Some(&shape), Some(&strides)) = (tensor.shape.as_array(), tensor.strides.as_array())
+    else {
         let (shape, axes) = (&tensor.shape, if N == 1 { "dimension" } else { "dimensions" });
-        return Err(Error::value(format!("`{name}` must have {N} {axes}, and has the shape {shape:?}")));
+        return Err(Error::value(format!(
+            "`{name}` must have {N} {axes}, and has the shape {shape:?}"
+        )));
     };
     let first = std::ptr::with_exposed_provenance_mut(tensor.address);
     Ok((tensor, RawArray { name, first, shape, strides }))

@@ -110,6 +110,8 @@ pub struct Descriptor {
 
 /// The strides of a contiguous tensor.
 pub(crate) fn row_major(shape: &[usize]) -> SmallVec<[isize; 4]> {
-    let after = |axis: usize| shape[axis + 1..].iter().fold(1isize, |step, &size| step.wrapping_mul(size as isize));
+    let after = |axis: usize| {
+        shape[axis + 1..].iter().fold(1isize, |step, &size| step.wrapping_mul(size as isize))
+    };
     (0..shape.len()).map(after).collect()
 }

@@ -10,11 +10,16 @@ fn merge([first_max, first]: [f32; 2], [second_max, second]: [f32; 2]) -> [f32; 
 
 /// Reads each row once, and rescales its running sum whenever the maximum grows.
 #[kernel(fp = "fast")]
-fn score<T: Float>(logits: View<T, 2>, targets: View<i64, 1>, losses: BlockRows<f32>, log_sums: BlockRows<f32>) {
+fn score<T: Float>(
+    logits: View<T, 2>,
+    targets: View<i64, 1>,
+    losses: BlockRows<f32>,
+    log_sums: BlockRows<f32>,
+) {
     for (row, (mut loss, mut log_sum)) in (losses, log_sums).zipped() {
         let logits = logits.row(row);
         let (mut max, mut sum) = (f32::MIN, 0.0);
-        for at in logits.chunks::<8>() {
+        for at in logits.chunks::<16>() {
             let x = logits.load_or(at, T::from_f32(f32::NEG_INFINITY)).map(T::to_f32);
             let new_max = x.into_iter().fold(max, f32::max);
             sum = sum * (max - new_max).exp() + x.iter().map(|x| (x - new_max).exp()).sum::<f32>();
@@ -37,7 +42,7 @@ pub fn cross_entropy<T: Float>(
     targets.require_shape([height])?;
     let (mut losses, mut log_sums) = (caller.empty([height])?, caller.empty([height])?);
     score(logits, targets, losses.as_slice_mut()?.as_2d(1)?, log_sums.as_slice_mut()?.as_2d(1)?)
-        .launch(caller, Grid::auto().with_block(crate::knob("THREADS", 256)))?;
+        .launch(caller, Grid::auto())?;
     Ok((losses, log_sums))
 }
 
@@ -73,6 +78,7 @@ pub fn cross_entropy_backward<T: Float>(
     targets.require_shape([height])?;
     log_sums.require_shape([height])?;
     let mut logits_grad = caller.empty(logits.shape())?;
-    differentiate(grad, logits, targets, log_sums, &mut logits_grad).launch(caller, Grid::auto().with_block(crate::knob("THREADS", 1024)))?;
+    differentiate(grad, logits, targets, log_sums, &mut logits_grad)
+        .launch(caller, Grid::auto().with_block(1024))?;
     Ok(logits_grad)
 }

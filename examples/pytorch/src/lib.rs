@@ -1,7 +1,7 @@
 //! RMSNorm, SwiGLU and cross-entropy, with their gradients, for tensors of any strides.
 //!
-//! Each kernel gives a row to a block. Its threads take a chunk of neighbouring elements at a time, which is one or two
-//! wide loads, and compute in `f32`.
+//! Each kernel gives a row to a block. Its threads take a chunk of elements at a time, which is a few wide loads, and
+//! compute in `f32`.
 
 mod cross_entropy;
 mod rms_norm;
@@ -17,8 +17,4 @@ warpweft_python::module! {
     swiglu::swiglu_backward,
     cross_entropy::cross_entropy,
     cross_entropy::cross_entropy_backward,
-}
-
-pub(crate) fn knob(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }

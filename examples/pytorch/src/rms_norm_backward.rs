@@ -7,7 +7,7 @@ const MAX_THREADS: usize = 512;
 
 /// A block has a thread for each chunk of a row, so a row stays in registers. The block takes many rows, and leaves its
 /// share of the weight's gradient in its row of `shares`.
-#[kernel(fp = "fast", max_threads = MAX_THREADS)]
+#[kernel(fp = "fast", max_threads = MAX_THREADS, min_blocks = 1)]
 fn differentiate<T: Float, const N: usize>(
     grad: View<T, 2>,
     x: View<T, 2>,
@@ -17,17 +17,18 @@ fn differentiate<T: Float, const N: usize>(
     shares: &[DeviceCell<f32>],
 ) {
     let (width, Some(at)) = (weight.len(), weight.chunks::<N>().next()) else { return };
-    let (weight, mut sums) = (weight.load(at).map(T::to_f32), [0.0; N]);
+    let mut sums = [0.0; N];
     for (row, mut x_grad) in x_grad {
         // Each thread asks for a cache line of the block's next row.
         let next = [row + grid::block_count(), at.index() * 128 / size_of::<T>()];
         [grad, x].iter().filter_map(|matrix| matrix.get(next)).for_each(cache::prefetch);
 
-        let [grad, x] = [grad, x].map(|matrix| matrix.row(row).load(at));
-        let (grad, x) = (grad.map(T::to_f32), x.map(T::to_f32));
+        let chunks = [grad.row(row), x.row(row), weight].map(|row| row.load(at));
+        let [grad, x, weight] = chunks.map(|chunk| chunk.map(T::to_f32));
         let weighted: [f32; N] = from_fn(|k| grad[k] * weight[k]);
         let dot = |with: [f32; N]| (0..N).map(|k| with[k] * x[k]).sum::<f32>();
-        let [squares, products] = block::reduce([dot(x), dot(weighted)], |a, b| [a[0] + b[0], a[1] + b[1]]);
+        let [squares, products] =
+            block::reduce([dot(x), dot(weighted)], |a, b| [a[0] + b[0], a[1] + b[1]]);
         let scale = (squares / width as f32 + eps).sqrt().recip();
         let pull = products / width as f32 * scale * scale;
         if let Some((_, mut x_grad)) = x_grad.iter_mut().next() {
@@ -70,14 +71,20 @@ pub fn rms_norm_backward<T: Float>(
     ensure!(width <= 64 * MAX_THREADS, "`x` has rows of {width} elements, which is too many");
 
     let (mut x_grad, mut weight_grad) = (caller.empty(x.shape())?, caller.empty([width])?);
-    let blocks = height.clamp(1, crate::knob("WAVES", 4) * caller.device().properties().multiprocessors as usize);
+    let is_short = width <= 16 * MAX_THREADS;
+    let threads =
+        if is_short { Chunk::<T, 16>::count(width) } else { Chunk::<T, 64>::count(width) };
+    // A multiprocessor has the registers for `MAX_THREADS` of these threads.
+    let resident =
+        MAX_THREADS / threads.max(1) * caller.device().properties().multiprocessors as usize;
+    let blocks = height.clamp(1, resident);
     let mut shares = caller.empty([blocks, width])?;
-    let (launch, threads) = if width <= 16 * MAX_THREADS {
-        (differentiate::<T, 16>(grad, x, weight, eps, &mut x_grad, &mut shares), Chunk::<T, 16>::count(width))
-    } else {
-        (differentiate::<T, 64>(grad, x, weight, eps, &mut x_grad, &mut shares), Chunk::<T, 64>::count(width))
-    };
-    launch.launch(caller, Grid::new(blocks, threads))?;
-    add_shares(&shares, &mut weight_grad).launch(caller, Grid::new(width.div_ceil(32), [32, 32]))?;
+    match is_short {
+        true => differentiate::<T, 16>(grad, x, weight, eps, &mut x_grad, &mut shares),
+        false => differentiate::<T, 64>(grad, x, weight, eps, &mut x_grad, &mut shares),
+    }
+    .launch(caller, Grid::new(blocks, threads))?;
+    add_shares(&shares, &mut weight_grad)
+        .launch(caller, Grid::new(width.div_ceil(32), [32, 32]))?;
     Ok((x_grad, weight_grad))
 }

@@ -22,10 +22,14 @@ fn gate_rows<T: Float>(gate: View<T, 2>, up: View<T, 2>, y: BlockChunks<T, N>) {
 
 /// Returns `silu(gate) * up`.
 #[function(T = [f32, bf16])]
-pub fn swiglu<T: Float>(caller: &Caller, gate: Tensor<T, 2>, up: Tensor<T, 2>) -> Result<TensorMut<T, 2>> {
+pub fn swiglu<T: Float>(
+    caller: &Caller,
+    gate: Tensor<T, 2>,
+    up: Tensor<T, 2>,
+) -> Result<TensorMut<T, 2>> {
     up.require_shape(gate.shape())?;
     let mut y = caller.empty(gate.shape())?;
-    gate_rows(gate, up, &mut y).launch(caller, Grid::auto().with_block(crate::knob("THREADS", 512)))?;
+    gate_rows(gate, up, &mut y).launch(caller, Grid::auto().with_block(512))?;
     Ok(y)
 }
 
@@ -60,6 +64,6 @@ pub fn swiglu_backward<T: Float>(
     grad.require_shape(gate.shape())?;
     up.require_shape(gate.shape())?;
     let (mut gate_grad, mut up_grad) = (caller.empty(gate.shape())?, caller.empty(gate.shape())?);
-    differentiate(grad, gate, up, &mut gate_grad, &mut up_grad).launch(caller, Grid::auto().with_block(crate::knob("THREADS", 256)))?;
+    differentiate(grad, gate, up, &mut gate_grad, &mut up_grad).launch(caller, Grid::auto())?;
     Ok((gate_grad, up_grad))
 }

@@ -24,7 +24,11 @@ fn axpy<T: Float>(caller: &Caller, a: f32, x: Tensor<T, 2>, y: TensorMut<T, 2>) 
 }
 
 #[function(T = [f32, f16, bf16])]
-fn scale<T: Float>(caller: &Caller, x: Tensor<T, 2>, #[default = 2.0] by: f32) -> Result<TensorMut<T, 2>> {
+fn scale<T: Float>(
+    caller: &Caller,
+    x: Tensor<T, 2>,
+    #[default = 2.0] by: f32,
+) -> Result<TensorMut<T, 2>> {
     let mut y = caller.zeros(x.shape())?;
     add_scaled(by, x, &mut y).launch(caller, Grid::auto())?;
     Ok(y)
@@ -45,7 +49,11 @@ fn look_up(table: View<f32, 1>, indices: &[i32], out: Out<f32>) {
 }
 
 #[function]
-fn take(caller: &Caller, table: Tensor<f32, 1>, indices: Tensor<i32, 1>) -> Result<TensorMut<f32, 1>> {
+fn take(
+    caller: &Caller,
+    table: Tensor<f32, 1>,
+    indices: Tensor<i32, 1>,
+) -> Result<TensorMut<f32, 1>> {
     let mut out = caller.empty(indices.shape())?;
     look_up(table, &indices, &mut out).launch(caller, Grid::auto())?;
     Ok(out)
@@ -73,7 +81,11 @@ fn total(caller: &Caller, x: Tensor<f32, 1>) -> Result<TensorMut<f32, 0>> {
 
 /// Passes `x` through a buffer of the runtime's own that must start as zeros, on a second stream if `is_forked`.
 #[function]
-fn detour(caller: &Caller, x: Tensor<f32, 2>, #[default = false] is_forked: bool) -> Result<TensorMut<f32, 2>> {
+fn detour(
+    caller: &Caller,
+    x: Tensor<f32, 2>,
+    #[default = false] is_forked: bool,
+) -> Result<TensorMut<f32, 2>> {
     let other = if is_forked { caller.device().stream()? } else { caller.stream().clone() };
     let mut between = caller.device().zeroed(x.len())?.into_array(x.shape())?;
     let mut y = caller.zeros(x.shape())?;
@@ -103,7 +115,8 @@ fn filled(
     #[default = "é\"\n"] text: &str,
     lambda: Option<f64>,
 ) -> Result<TensorMut<f32, 1>> {
-    let sum = f32::from(terms.iter().sum::<i16>()) + text.len() as f32 + lambda.unwrap_or(0.0) as f32;
+    let sum =
+        f32::from(terms.iter().sum::<i16>()) + text.len() as f32 + lambda.unwrap_or(0.0) as f32;
     let mut out = caller.empty([len])?;
     out.as_slice_mut()?.fill(sum + like.map_or(0.0, |like| like.len() as f32))?;
     Ok(out)
@@ -140,7 +153,9 @@ fn fail(caller: &Caller, how: &str, x: TensorMut<f32, 1>) -> Result<TensorMut<f3
 #[kernel]
 fn spin(milliseconds: u64) {
     let start = warpweft::clock::nanoseconds();
-    while warpweft::clock::nanoseconds().wrapping_sub(start) < milliseconds.saturating_mul(1_000_000) {}
+    while warpweft::clock::nanoseconds().wrapping_sub(start)
+        < milliseconds.saturating_mul(1_000_000)
+    {}
 }
 
 /// Keeps the device of `x` busy, and waits for it if `waits`.

@@ -135,13 +135,15 @@ impl CargoArgs {
             let flags = letters[..letters.len() - rest.len()].chars();
             options.extend(flags.map(|flag| format!("-{flag}").into()));
             let long = |(short, long)| Some((long, rest.strip_prefix(short)?));
-            options.extend(match [('m', "manifest-path"), ('p', "package")].into_iter().find_map(long) {
-                Some((long, "")) => Some(format!("--{long}").into()),
-                Some((long, value)) => {
-                    Some(format!("--{long}={}", value.strip_prefix('=').unwrap_or(value)).into())
-                }
-                None => (!rest.is_empty()).then(|| format!("-{rest}").into()),
-            });
+            options.extend(
+                match [('m', "manifest-path"), ('p', "package")].into_iter().find_map(long) {
+                    Some((long, "")) => Some(format!("--{long}").into()),
+                    Some((long, value)) => Some(
+                        format!("--{long}={}", value.strip_prefix('=').unwrap_or(value)).into(),
+                    ),
+                    None => (!rest.is_empty()).then(|| format!("-{rest}").into()),
+                },
+            );
         }
         CargoArgs { options, trailing: Vec::new() }
     }

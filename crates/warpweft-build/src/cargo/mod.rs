@@ -92,7 +92,11 @@ impl Cargo {
                 self.args.take_values("manifest-path");
                 self.args.prepend(format!("--manifest-path={}", manifest.display()));
             }
-            _ => return Err(Error::Unsupported("a wheel is built from one package at a time".into())),
+            _ => {
+                return Err(Error::Unsupported(
+                    "a wheel is built from one package at a time".into(),
+                ));
+            }
         }
         self.wrap(Command::new(program), &["build"], Some(self.embedding(overrides)?))
     }
@@ -169,7 +173,12 @@ impl Cargo {
     }
 
     /// Gives `command` these words, cargo's arguments, and Warpweft's tools.
-    fn wrap(&self, mut command: Command, words: &[&str], embedding: Option<Embedding>) -> Result<Command> {
+    fn wrap(
+        &self,
+        mut command: Command,
+        words: &[&str],
+        embedding: Option<Embedding>,
+    ) -> Result<Command> {
         // Under another `cargo warpweft`, the environment names that one's tools and not the user's.
         let outer = Session::inherit().ok();
         let users = |key, outer: Option<PathBuf>| match config::program(key, &self.args) {

@@ -107,5 +107,8 @@ fn with_callees(module: &Module, is_chosen: impl Fn(&str) -> bool) -> Vec<Value>
         let callees = function.instructions().into_iter().filter_map(Value::callee);
         callees.filter(|callee| callee.is_function() && !callee.is_declaration()).collect()
     };
-    graph::closure(&Vec::from_iter(module.definitions().filter(|function| is_chosen(&function.name()))), callees)
+    graph::closure(
+        &Vec::from_iter(module.definitions().filter(|function| is_chosen(&function.name()))),
+        callees,
+    )
 }

@@ -36,10 +36,16 @@ impl<'a> Frame<'a> {
                 return Err(Error::other("this release of JAX is too old"));
             }
             let api = &*self.0.api;
-            let mut ordinal = Query { header: Header::new(size_of::<Query<i32>>()), context, answer: 0 };
-            let mut stream =
-                Query { header: Header::new(size_of::<Query<*mut c_void>>()), context, answer: ptr::null_mut() };
-            if !(api.get_device_ordinal)(&mut ordinal).is_null() || !(api.get_stream)(&mut stream).is_null() {
+            let mut ordinal =
+                Query { header: Header::new(size_of::<Query<i32>>()), context, answer: 0 };
+            let mut stream = Query {
+                header: Header::new(size_of::<Query<*mut c_void>>()),
+                context,
+                answer: ptr::null_mut(),
+            };
+            if !(api.get_device_ordinal)(&mut ordinal).is_null()
+                || !(api.get_stream)(&mut stream).is_null()
+            {
                 return Err(Error::other("XLA has no stream for the call"));
             }
             Ok((Place::Gpu(ordinal.answer as usize), stream.answer))
@@ -63,7 +69,12 @@ impl<'a> Frame<'a> {
             Descriptor { address, dtype, strides: row_major(&shape), shape, place, is_read_only }
         };
         // SAFETY: every operand and result is a buffer.
-        unsafe { items(buffers.items, buffers.len as usize).iter().map(|&buffer| describe(&*buffer)).collect() }
+        unsafe {
+            items(buffers.items, buffers.len as usize)
+                .iter()
+                .map(|&buffer| describe(&*buffer))
+                .collect()
+        }
     }
 
     /// The attribute with this name, or `Value::None`.
@@ -73,7 +84,8 @@ impl<'a> Frame<'a> {
         unsafe {
             let bytes = |span: *const Bytes| items((*span).start, (*span).len);
             let names = items(all.names, all.len as usize);
-            let Some(index) = names.iter().position(|&other| bytes(other) == name.as_bytes()) else {
+            let Some(index) = names.iter().position(|&other| bytes(other) == name.as_bytes())
+            else {
                 return Value::None;
             };
             let value = all.values.add(index).read();

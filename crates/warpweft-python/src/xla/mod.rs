@@ -23,7 +23,8 @@ use crate::{Error, Result, error, module};
 
 /// The handler for one platform, as `jax.ffi.register_ffi_target` takes it.
 pub(crate) fn handler(py: Python<'_>, is_gpu: bool) -> PyResult<Bound<'_, PyAny>> {
-    let handler: unsafe extern "C" fn(*mut CallFrame) -> Status = if is_gpu { handle::<true> } else { handle::<false> };
+    let handler: unsafe extern "C" fn(*mut CallFrame) -> Status =
+        if is_gpu { handle::<true> } else { handle::<false> };
     let address = NonNull::new(handler as *mut c_void).expect("a function has an address");
     // SAFETY: the function lives as long as the process, and XLA does not look at the name.
     Ok(unsafe { PyCapsule::new_with_pointer(py, address, c"xla._CUSTOM_CALL_TARGET") }?.into_any())
@@ -42,9 +43,11 @@ unsafe extern "C" fn handle<const IS_GPU: bool>(frame: *mut CallFrame) -> Status
         }
         Frame::new(&*frame)
     };
-    let name = if let Value::Str(name) = frame.attribute("function") { name } else { String::new() };
+    let name =
+        if let Value::Str(name) = frame.attribute("function") { name } else { String::new() };
     let called = error::catch(|| {
-        let function = module::find(name.as_bytes()).ok_or_else(|| Error::other("there is no such function"))?;
+        let function = module::find(name.as_bytes())
+            .ok_or_else(|| Error::other("there is no such function"))?;
         call(function, &frame, if IS_GPU { frame.gpu()? } else { (Place::Host, ptr::null_mut()) })
     });
     called.map_or_else(|why| frame.fail(&format!("{name}(): {why}")), |()| ptr::null_mut())

@@ -38,7 +38,8 @@ unsafe impl Allocator for Results {
     fn allocate(&self, stream: &Stream, dtype: Dtype, shape: &[usize]) -> Result<usize> {
         let mut made = self.made.borrow_mut();
         let is_free = |&(index, buffer): &(usize, &Descriptor)| {
-            (buffer.dtype, &*buffer.shape) == (dtype, shape) && !made.iter().any(|made| made.is_in(index))
+            (buffer.dtype, &*buffer.shape) == (dtype, shape)
+                && !made.iter().any(|made| made.is_in(index))
         };
         let (address, memory) = match self.buffers.iter().enumerate().find(is_free) {
             Some((index, buffer)) => (buffer.address, Memory::Result(index)),
@@ -68,7 +69,11 @@ impl Results {
     /// # Safety
     ///
     /// The place and the stream are those of the call, which XLA is still making.
-    pub unsafe fn deliver(self, (place, stream): (Place, *mut c_void), value: Result<Value>) -> Result<()> {
+    pub unsafe fn deliver(
+        self,
+        (place, stream): (Place, *mut c_void),
+        value: Result<Value>,
+    ) -> Result<()> {
         let misplaced = value.and_then(|value| self.misplaced(value));
         let mut made = self.made.take();
         let has_temporaries = made.iter().any(|made| matches!(made.memory, Memory::Temporary(_)));
@@ -96,10 +101,17 @@ impl Results {
             Value::Tuple(values) => values,
             value => vec![value],
         };
-        ensure!(values.len() == self.buffers.len(), "it has {} results, not {}", values.len(), self.buffers.len());
+        ensure!(
+            values.len() == self.buffers.len(),
+            "it has {} results, not {}",
+            values.len(),
+            self.buffers.len()
+        );
         let (made, mut misplaced) = (self.made.borrow(), Vec::new());
         for (index, (value, buffer)) in values.iter().zip(&self.buffers).enumerate() {
-            let &Value::New(tensor) = value else { return Err(Error::wrong_type("an op returns only tensors")) };
+            let &Value::New(tensor) = value else {
+                return Err(Error::wrong_type("an op returns only tensors"));
+            };
             let Made { dtype, shape, .. } = &made[tensor];
             ensure!(
                 (*dtype, &shape[..]) == (buffer.dtype, &*buffer.shape),
@@ -116,15 +128,27 @@ impl Results {
     /// # Safety
     ///
     /// The results are valid for the stream.
-    unsafe fn copy(&self, stream: &BorrowedStream, made: &[Made], moves: &[(usize, usize)]) -> Result<()> {
+    unsafe fn copy(
+        &self,
+        stream: &BorrowedStream,
+        made: &[Made],
+        moves: &[(usize, usize)],
+    ) -> Result<()> {
         let borrow = |buffer: &Descriptor| {
-            let (first, len) = (std::ptr::with_exposed_provenance_mut::<u8>(buffer.address), bytes(buffer.dtype, &buffer.shape));
+            let (first, len) = (
+                std::ptr::with_exposed_provenance_mut::<u8>(buffer.address),
+                bytes(buffer.dtype, &buffer.shape),
+            );
             // SAFETY: the caller's contract.
-            unsafe { stream.array_mut(RawArray { name: "a result", first, shape: [len], strides: [1] }) }
+            unsafe {
+                stream.array_mut(RawArray { name: "a result", first, shape: [len], strides: [1] })
+            }
         };
         let mut results = self.buffers.iter().map(borrow).collect::<warpweft::Result<Vec<_>>>()?;
         let save = |&(tensor, _): &(usize, usize)| match &made[tensor].memory {
-            Memory::Result(index) => results[*index].as_slice()?.to_device(stream.stream().device()),
+            Memory::Result(index) => {
+                results[*index].as_slice()?.to_device(stream.stream().device())
+            }
             Memory::Temporary(buffer) => buffer.to_device(stream.stream().device()),
         };
         let saved = moves.iter().map(save).collect::<warpweft::Result<Vec<_>>>()?;

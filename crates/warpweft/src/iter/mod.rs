@@ -38,7 +38,7 @@ pub use items::{DeviceItem, InBuffer, Position};
 pub use queued::Queued;
 pub use sorting::QueuedBuffer;
 pub use sources::{
-    ArrayIter, ArrayIterMut, Chunks, ChunksMut, DeviceLists, Iter, IterMut, List, Lists, ListsIter, QueuedLists, RangeIter,
-    Strings, Windows,
+    ArrayIter, ArrayIterMut, Chunks, ChunksMut, DeviceLists, Iter, IterMut, List, Lists, ListsIter,
+    QueuedLists, RangeIter, Strings, Windows,
 };
 pub use unindexed::{DeviceIterator, IntoDeviceIterator};

@@ -11,8 +11,8 @@ use super::storage::{Mutable, Storage};
 use super::{Buffer, Slice};
 use crate::error::{Result, ensure, error};
 use crate::{
-    BlockChunks, BlockRows, DeviceCell, DeviceData, DeviceSlice, DynamicShared, Out2d, Out3d, OutChunks,
-    WarpRows,
+    BlockChunks, BlockRows, DeviceCell, DeviceData, DeviceSlice, DynamicShared, Out2d, Out3d,
+    OutChunks, WarpRows,
 };
 
 /// A host value that can be passed for a kernel's parameter of type `P`.

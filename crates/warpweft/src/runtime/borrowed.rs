@@ -60,7 +60,8 @@ impl KnownStreams {
         }
         if known.len() >= Self::USUAL {
             known.retain(|(_, stream)| {
-                !(stream.is_unique() && matches!(stream.device().timeline().is_idle(stream.id()), Ok(true)))
+                !(stream.is_unique()
+                    && matches!(stream.device().timeline().is_idle(stream.id()), Ok(true)))
             });
         }
         open().inspect(|stream| known.push((identity, stream.clone())))
@@ -108,7 +109,11 @@ impl Device {
     ) -> Result<R> {
         self.timeline().require_unforked()?;
         let Some(cuda) = self.backend().as_cuda() else {
-            ensure!(raw.is_null(), Unsupported, "a raw stream needs a GPU, and the device is {self}");
+            ensure!(
+                raw.is_null(),
+                Unsupported,
+                "a raw stream needs a GPU, and the device is {self}"
+            );
             let identity = Identity::Thread(thread::current().id());
             let stream = self.known_streams().get(identity, || self.stream())?;
             return BorrowedStream::lend(stream, false, body).and_then(resume);
@@ -121,10 +126,15 @@ impl Device {
         let context = cuda.context();
         let borrow = || {
             // SAFETY: the caller's promise. The runtime uses the queue only while the stream is borrowed.
-            let open = || Stream::open(self, self.timeline().checked(unsafe { cuda.borrow_queue(raw) })?);
+            let open =
+                || Stream::open(self, self.timeline().checked(unsafe { cuda.borrow_queue(raw) })?);
             // SAFETY: the caller's promise.
             match self.timeline().checked(unsafe { context.id_unless_capturing(raw) }.lift())? {
-                Some(id) => BorrowedStream::lend(self.known_streams().get(Identity::Cuda(id), open)?, false, body),
+                Some(id) => BorrowedStream::lend(
+                    self.known_streams().get(Identity::Cuda(id), open)?,
+                    false,
+                    body,
+                ),
                 None => BorrowedStream::lend(open()?, true, body),
             }
         };

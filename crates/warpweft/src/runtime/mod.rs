@@ -34,8 +34,8 @@ pub use graph::Graph;
 pub use grid::{Extent, Grid};
 pub use launch::Launch;
 pub use memory::{
-    Array, Buffer, HasAtomic, HostMut, HostRef, ManagedBuffer, PinnedBuffer, RawArray, Slice, SliceMut,
-    storage,
+    Array, Buffer, HasAtomic, HostMut, HostRef, ManagedBuffer, PinnedBuffer, RawArray, Slice,
+    SliceMut, storage,
 };
 pub use module::{Call, Function, Module};
 pub use raw::RawWork;

@@ -22,7 +22,8 @@ impl<T: DeviceData, const N: usize, S: Mutable> Array<T, N, S> {
     pub fn par_iter_mut(&mut self) -> ArrayIterMut<'_, T, N> {
         let (buffer, layout) = self.parts();
         // SAFETY: the handle borrows the array exclusively.
-        let elements = unsafe { Elements::new(buffer.region().handle::<T>(buffer.len(), Hold::Unique)) };
+        let elements =
+            unsafe { Elements::new(buffer.region().handle::<T>(buffer.len(), Hold::Unique)) };
         ArrayIterMut { elements, places: Places::new(layout) }
     }
 }

@@ -42,7 +42,8 @@ impl<T, const N: usize> Chunk<T, N> {
     /// The elements in a run: as many as fill 16 bytes, or fewer if that does not divide `N`.
     pub(super) const RUN: usize = {
         assert!(N > 0 && N <= 1024, "a chunk has from 1 to 1024 elements");
-        let most = if size_of::<T>().is_power_of_two() { 16usize.div_ceil(size_of::<T>()) } else { 1 };
+        let most =
+            if size_of::<T>().is_power_of_two() { 16usize.div_ceil(size_of::<T>()) } else { 1 };
         1 << (N | most).trailing_zeros()
     };
 
@@ -84,7 +85,11 @@ impl<T, const N: usize> Chunk<T, N> {
     #[inline(always)]
     pub(super) fn first(self) -> usize {
         let (tile, lane) = (self.index / LANES, self.index % LANES);
-        tile.wrapping_mul(LANES * N).wrapping_add(if self.has_runs() { lane * Self::RUN } else { lane })
+        tile.wrapping_mul(LANES * N).wrapping_add(if self.has_runs() {
+            lane * Self::RUN
+        } else {
+            lane
+        })
     }
 
     /// The distance of an element's column from the first.
@@ -97,8 +102,13 @@ impl<T, const N: usize> Chunk<T, N> {
     /// How many of the elements lie within the row. They are the first ones.
     #[inline(always)]
     pub(super) fn len(self) -> u32 {
-        let (room, run) = (self.width.saturating_sub(self.first()).min(LANES * N) as u32, Self::RUN as u32);
-        if self.has_runs() { room.div_ceil(LANES as u32 * run) * run } else { room.div_ceil(LANES as u32) }
+        let (room, run) =
+            (self.width.saturating_sub(self.first()).min(LANES * N) as u32, Self::RUN as u32);
+        if self.has_runs() {
+            room.div_ceil(LANES as u32 * run) * run
+        } else {
+            room.div_ceil(LANES as u32)
+        }
     }
 }
 
@@ -130,7 +140,11 @@ unsafe impl<T, const N: usize> Walk for ChunkIter<T, N> {
 
     #[inline(always)]
     fn over(width: usize) -> Self {
-        ChunkIter { indices: Walk::over(BlockWalk::share(Chunk::<T, N>::count(width))), width, element: PhantomData }
+        ChunkIter {
+            indices: Walk::over(BlockWalk::share(Chunk::<T, N>::count(width))),
+            width,
+            element: PhantomData,
+        }
     }
 }
 

@@ -44,7 +44,8 @@ impl<U: Pod, T, const N: usize> Elements<U, T, N> {
     /// The row has the chunk's width, and these elements of it may be read.
     #[inline(always)]
     pub unsafe fn read(&self, fill: U) -> [U; N] {
-        let (mut joined, mut values) = (MaybeUninit::<[U; N]>::uninit(), MaybeUninit::<[U; N]>::uninit());
+        let (mut joined, mut values) =
+            (MaybeUninit::<[U; N]>::uninit(), MaybeUninit::<[U; N]>::uninit());
         // SAFETY: the caller's contract, and each path writes all of `joined`.
         unsafe {
             if self.is_wide() {
@@ -76,7 +77,9 @@ impl<U: Pod, T, const N: usize> Elements<U, T, N> {
             }
             for word in 0..const { size_of::<[U; N]>() / 4 } {
                 hint::unroll_fully();
-                to.cast::<u32>().add(word).write_unaligned(opaque(from.cast::<u32>().add(word).read_unaligned()));
+                to.cast::<u32>()
+                    .add(word)
+                    .write_unaligned(opaque(from.cast::<u32>().add(word).read_unaligned()));
             }
         }
     }
@@ -113,13 +116,21 @@ impl<U: Pod, T, const N: usize> Elements<U, T, N> {
     unsafe fn copy_pieces<P>(&self, own: *mut U, is_load: bool) {
         for index in 0..const { size_of::<[U; N]>() / Self::PIECE } {
             hint::unroll_fully();
-            let (run, byte) = (index * Self::PIECE / Self::RUN_BYTES, index * Self::PIECE % Self::RUN_BYTES);
+            let (run, byte) =
+                (index * Self::PIECE / Self::RUN_BYTES, index * Self::PIECE % Self::RUN_BYTES);
             let column = self.chunk.first().wrapping_add(run * LANES * Chunk::<T, N>::RUN);
             if column < self.chunk.width() {
                 // SAFETY: the caller's contract.
                 unsafe {
-                    let (piece, own) = (self.row.add(column).byte_add(byte).cast::<P>(), own.cast::<P>().add(index));
-                    if is_load { own.write_unaligned(piece.read()) } else { piece.write(own.read_unaligned()) }
+                    let (piece, own) = (
+                        self.row.add(column).byte_add(byte).cast::<P>(),
+                        own.cast::<P>().add(index),
+                    );
+                    if is_load {
+                        own.write_unaligned(piece.read())
+                    } else {
+                        piece.write(own.read_unaligned())
+                    }
                 }
             }
         }
@@ -134,8 +145,11 @@ impl<U: Pod, T, const N: usize> Elements<U, T, N> {
     fn for_each_element(&self, mut visit: impl FnMut(usize, *mut U)) {
         let zero = if intrinsics::target() == 0 { 0 } else { self.row.addr() >> (usize::BITS - 1) };
         let (chunk, run) = (self.chunk.advanced(zero), Chunk::<T, N>::RUN);
-        let distance = |columns: usize| (columns as isize).wrapping_mul(self.stride.wrapping_add_unsigned(zero));
-        let (step, leap) = (distance(chunk.offset(1)), distance(chunk.offset(run) - chunk.offset(run - 1)));
+        let distance = |columns: usize| {
+            (columns as isize).wrapping_mul(self.stride.wrapping_add_unsigned(zero))
+        };
+        let (step, leap) =
+            (distance(chunk.offset(1)), distance(chunk.offset(run) - chunk.offset(run - 1)));
         let (mut element, len) = (self.row.wrapping_offset(distance(chunk.first())), chunk.len());
         for index in 0..N {
             hint::unroll_fully();
@@ -152,7 +166,9 @@ impl<U: Pod, T, const N: usize> Elements<U, T, N> {
 fn opaque(mut word: u32) -> u32 {
     if intrinsics::target() != 0 {
         // SAFETY: it only copies a register.
-        unsafe { ptx!("mov.b32 {word}, {word};", word = inout(u32) word, options(pure, nomem), cpu = {}) };
+        unsafe {
+            ptx!("mov.b32 {word}, {word};", word = inout(u32) word, options(pure, nomem), cpu = {})
+        };
     }
     word
 }

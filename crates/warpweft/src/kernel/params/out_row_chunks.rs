@@ -97,7 +97,8 @@ unsafe impl<T: DeviceData, const N: usize> Param for BlockChunks<'_, T, N> {
     #[inline(always)]
     unsafe fn read<'a>(value: *const u8) -> Self::Borrowed<'a> {
         // SAFETY: the caller's contract.
-        let SizedWire { ptr, sizes: [width, height] } = unsafe { value.cast::<SizedWire<T, 2>>().read() };
+        let SizedWire { ptr, sizes: [width, height] } =
+            unsafe { value.cast::<SizedWire<T, 2>>().read() };
         BlockChunks { ptr, width, height, borrow: PhantomData }
     }
 }

@@ -162,7 +162,14 @@ impl Region {
     ) -> Result<Region> {
         let (device, stream) = (stream.device(), Some(stream.id()));
         let exposed = device.backend().expose(address, bytes);
-        Region::new(device, stream, Space::Device, (address, bytes), exposed, Role::Borrowed(borrow))
+        Region::new(
+            device,
+            stream,
+            Space::Device,
+            (address, bytes),
+            exposed,
+            Role::Borrowed(borrow),
+        )
     }
 
     fn new(

@@ -75,7 +75,8 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
         strides: [isize; N],
     ) -> Result<Strides<N>> {
         let (layout, len) = (Strides::any(shape, strides)?, self.len());
-        let end = first.checked_sub(layout.first).and_then(|low| low.checked_add(layout.span().end));
+        let end =
+            first.checked_sub(layout.first).and_then(|low| low.checked_add(layout.span().end));
         ensure!(
             layout.len() == 0 || end.is_some_and(|end| end <= len),
             InvalidInput,

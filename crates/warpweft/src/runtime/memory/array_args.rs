@@ -27,7 +27,12 @@ impl<T: DeviceData, const N: usize, S: Storage> Array<T, N, S> {
     }
 
     /// Passes the array as a buffer with these sizes. The launch fails unless it is contiguous.
-    fn bind_contiguous<const M: usize>(&self, effect: Effect, sizes: [usize; M], to: &mut Arguments) {
+    fn bind_contiguous<const M: usize>(
+        &self,
+        effect: Effect,
+        sizes: [usize; M],
+        to: &mut Arguments,
+    ) {
         if let Err(why) = self.require_contiguous() {
             to.refuse(why);
         }

@@ -51,7 +51,8 @@ impl BorrowedArrays {
         RawArray { name, first, shape, strides }: RawArray<T, N>,
         is_writable: bool,
     ) -> Result<Array<T, N, S>> {
-        let strides = Strides::any(shape, strides).map_err(|why| why.context(format_args!("`{name}`")))?;
+        let strides =
+            Strides::any(shape, strides).map_err(|why| why.context(format_args!("`{name}`")))?;
         let len = strides.span().end;
         let bytes = layout_of::<T>(len)?.size();
         let lowest = match len {
@@ -73,10 +74,15 @@ impl BorrowedArrays {
         for other in self.0.iter().filter(|other| is_writable || other.is_writable) {
             let (output, rest) = if is_writable { (name, other.name) } else { (other.name, name) };
             let overlap = layout.overlap(&other.layout);
-            ensure!(overlap == Overlap::No, InvalidInput, "`{output}` is written, and {overlap} `{rest}`");
+            ensure!(
+                overlap == Overlap::No,
+                InvalidInput,
+                "`{output}` is written, and {overlap} `{rest}`"
+            );
         }
 
-        let (place, borrow) = ((Address(lowest.cast()), bytes), Borrow { name, has_gaps: layout.may_have_gaps() });
+        let (place, borrow) =
+            ((Address(lowest.cast()), bytes), Borrow { name, has_gaps: layout.may_have_gaps() });
         // SAFETY: the caller's contract.
         let region = unsafe { Region::borrow(stream, place, borrow) }?;
         self.0.push(Entry { name, region: region.clone(), layout, is_writable });

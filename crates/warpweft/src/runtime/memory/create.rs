@@ -25,7 +25,9 @@ pub(super) unsafe fn create<T: DeviceData, S: Storage>(
     let region = Region::allocate(&immediate, space, layout_of::<T>(len)?)?;
     initialise(&immediate, &region)?;
     // The borrower does not know that it is being captured, so each launch of the graph must do all that it did.
-    if immediate.id() != stream.id() && stream.device().timeline().captures_for_lender(stream.id())? {
+    if immediate.id() != stream.id()
+        && stream.device().timeline().captures_for_lender(stream.id())?
+    {
         initialise(stream, &region)?;
     }
     // SAFETY: the caller's contract.

@@ -58,7 +58,8 @@ impl Layout {
     /// `lowest` is the address of the lowest element, and `element` its size.
     pub fn new<const N: usize>(lowest: usize, element: usize, strides: &Strides<N>) -> Layout {
         let element = if strides.len() == 0 { 0 } else { element as u128 };
-        let axes = strides.shape.iter().zip(strides.strides).filter(|&(&size, _)| size > 1 && element > 0);
+        let axes =
+            strides.shape.iter().zip(strides.strides).filter(|&(&size, _)| size > 1 && element > 0);
         let term = |(&size, stride): (&usize, isize)| Term {
             step: stride.unsigned_abs() as u128 * element,
             most: size as u128 - 1,
@@ -69,7 +70,8 @@ impl Layout {
     }
 
     pub fn may_have_gaps(&self) -> bool {
-        (0..self.axes.len()).any(|axis| self.axes[axis].step > reach(&self.axes[..axis]) + self.element)
+        (0..self.axes.len())
+            .any(|axis| self.axes[axis].step > reach(&self.axes[..axis]) + self.element)
     }
 
     /// Fails if two indices lead to one element.
@@ -95,7 +97,11 @@ impl Layout {
     /// distances add up to the one between the two ends.
     pub fn overlap(&self, other: &Layout) -> Overlap {
         let end = |layout: &Layout| layout.lowest + reach(&layout.axes) + layout.element;
-        if self.element == 0 || other.element == 0 || end(self) <= other.lowest || end(other) <= self.lowest {
+        if self.element == 0
+            || other.element == 0
+            || end(self) <= other.lowest
+            || end(other) <= self.lowest
+        {
             return Overlap::No;
         }
         let within_elements = Term { step: 1, most: self.element + other.element - 2 };
@@ -157,7 +163,9 @@ mod tests {
         let strides = Strides::any(shape, [(); 3].map(|()| rng.isize(-14..15))).unwrap();
         let element = 1 << rng.u8(..3);
         let lowest = rng.usize(..24) * element;
-        let bytes = strides.places().flat_map(|place| (0..element).map(move |byte| lowest + place * element + byte));
+        let bytes = strides
+            .places()
+            .flat_map(|place| (0..element).map(move |byte| lowest + place * element + byte));
         (Layout::new(lowest, element, &strides), bytes.collect())
     }
 
@@ -169,7 +177,10 @@ mod tests {
             let ((first, listed), (second, others)) = (random(&mut rng), random(&mut rng));
             let bytes = BTreeSet::from_iter(&listed);
             assert_eq!(first.overlap_with_itself(), answer(bytes.len() < listed.len()));
-            assert_eq!(first.overlap(&second), answer(others.iter().any(|byte| bytes.contains(byte))));
+            assert_eq!(
+                first.overlap(&second),
+                answer(others.iter().any(|byte| bytes.contains(byte)))
+            );
             let extent = bytes.last().map_or(0, |&&last| last + 1 - first.lowest as usize);
             assert!(first.may_have_gaps() || extent == bytes.len());
         }
@@ -177,12 +188,20 @@ mod tests {
 
     #[test]
     fn large_interleaved_arrays_are_told_apart() {
-        let layout = |first: usize, shape, strides| Layout::new(4 * first, 4, &Strides::<2>::any(shape, strides).unwrap());
+        let layout = |first: usize, shape, strides| {
+            Layout::new(4 * first, 4, &Strides::<2>::any(shape, strides).unwrap())
+        };
         let rows = 1 << 30;
         let halves = [0, 500].map(|first| layout(first, [rows, 500], [1000, 1]));
         assert_eq!(halves[0].overlap(&halves[1]), Overlap::No);
         assert_eq!(halves[0].overlap(&layout(499, [rows, 500], [1000, 1])), Overlap::Yes);
-        assert_eq!(layout(0, [1, rows], [0, 4]).overlap(&layout(1, [1, rows], [0, 6])), Overlap::No);
-        assert_eq!(layout(0, [1, rows], [0, 4]).overlap(&layout(2, [1, rows], [0, 6])), Overlap::Yes);
+        assert_eq!(
+            layout(0, [1, rows], [0, 4]).overlap(&layout(1, [1, rows], [0, 6])),
+            Overlap::No
+        );
+        assert_eq!(
+            layout(0, [1, rows], [0, 4]).overlap(&layout(2, [1, rows], [0, 6])),
+            Overlap::Yes
+        );
     }
 }

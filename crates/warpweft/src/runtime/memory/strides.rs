@@ -49,7 +49,10 @@ impl<const N: usize> Strides<N> {
                 (reach < isize::MAX).then_some(())
             };
             add_axis().ok_or_else(|| {
-                error!(InvalidInput, "the shape {shape:?} with the strides {strides:?} is too large")
+                error!(
+                    InvalidInput,
+                    "the shape {shape:?} with the strides {strides:?} is too large"
+                )
             })?;
         }
         // No index uses the other strides, and changes of the layout could overflow with them.

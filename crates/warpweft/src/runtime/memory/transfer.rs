@@ -76,8 +76,8 @@ impl Region {
     /// Replaces the contents with `bytes`, of the same length, which are copied before this returns.
     pub(super) unsafe fn write(&self, stream: &Stream, bytes: &Bytes) -> Result<()> {
         let from = Address(bytes.as_ptr().cast_mut().cast());
-        let is_staged = bytes.len() <= STAGING_LIMIT
-            || stream.device().timeline().is_capturing(stream.id())?;
+        let is_staged =
+            bytes.len() <= STAGING_LIMIT || stream.device().timeline().is_capturing(stream.id())?;
         if !is_staged {
             stream.require_recorded()?;
         }

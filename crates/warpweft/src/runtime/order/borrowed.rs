@@ -62,7 +62,8 @@ impl Timeline {
     pub fn track_borrowed(&self, stream: StreamId) -> Result<ResourceId> {
         self.with(|state| {
             let resource = state.track(None)?;
-            state.resources[resource].unlogged_on = state.streams[stream].capture.is_none().then_some(stream);
+            state.resources[resource].unlogged_on =
+                state.streams[stream].capture.is_none().then_some(stream);
             Ok(resource)
         })
     }
@@ -109,12 +110,15 @@ impl Timeline {
     /// Gives captured steps to the graph that `queue` is capturing. The runtime will not see that graph's launches, so
     /// it waits here for the work that they would depend on.
     fn hand_over(&self, mut steps: Vec<Step>, queue: &Arc<dyn Queue>) -> Result<()> {
-        steps.iter_mut().for_each(|step| step.uses.retain(|used| used.region.allocation.borrow.is_none()));
+        steps
+            .iter_mut()
+            .for_each(|step| step.uses.retain(|used| used.region.allocation.borrow.is_none()));
         steps.retain(|step| !step.uses.is_empty() || step.keep.is_some());
         let earlier: Vec<Mark> = self.with(|state| {
             let uses = steps.iter().flat_map(|step| &step.uses);
             let uses = uses.map(|used| (used.region.allocation.resource, used.effect.writes()));
-            let conflicts = |(resource, write): (ResourceId, bool)| state.resources[resource].conflicts(write);
+            let conflicts =
+                |(resource, write): (ResourceId, bool)| state.resources[resource].conflicts(write);
             Ok(uses.chain([(STATICS, false)]).flat_map(conflicts).collect())
         })?;
         if !steps.is_empty() {
@@ -126,7 +130,11 @@ impl Timeline {
 
     /// Makes the failure of a launch that is not logged one of this thread's, if there has been one.
     pub(super) fn notice_unlogged_failure(&self) -> Result<()> {
-        if self.with(|state| Ok(state.has_unlogged_failure()))? { self.collect_unlogged() } else { Ok(()) }
+        if self.with(|state| Ok(state.has_unlogged_failure()))? {
+            self.collect_unlogged()
+        } else {
+            Ok(())
+        }
     }
 
     /// Waits for the whole GPU, since nothing says where the launches that are not logged have got to, and then empties
@@ -155,7 +163,9 @@ impl State {
     /// console of its own.
     #[inline]
     pub fn may_skip_log(&self, stream: StreamId, work: &Work) -> bool {
-        let is_unlogged = |used: &Use| self.resources[used.region.allocation.resource].unlogged_on == Some(stream);
+        let is_unlogged = |used: &Use| {
+            self.resources[used.region.allocation.resource].unlogged_on == Some(stream)
+        };
         self.streams[stream].borrowers.is_some()
             && !work.uses.is_empty()
             && work.uses.iter().all(is_unlogged)
@@ -179,7 +189,8 @@ impl State {
 
     /// The report for a launch that is not logged.
     pub fn shared_report(&mut self, needs: Reporting) -> Result<ReportHandle> {
-        if let Some(&(_, report)) = self.shared_reports.0.iter().find(|(other, _)| *other == needs) {
+        if let Some(&(_, report)) = self.shared_reports.0.iter().find(|(other, _)| *other == needs)
+        {
             return Ok(report);
         }
         let report = self.acquire_report(needs)?;

@@ -190,7 +190,9 @@ impl Timeline {
                 if state.may_skip_log(stream, &work) {
                     state.streams[stream].require_usable()?;
                     let report = reporting.map(|needs| state.shared_report(needs)).transpose()?;
-                    return state.in_queue(stream, |queue| enqueue(queue, report.map(|report| report.slot)));
+                    return state.in_queue(stream, |queue| {
+                        enqueue(queue, report.map(|report| report.slot))
+                    });
                 }
                 let keep = work.keep;
                 state.admit(stream, footprint)?;
@@ -208,13 +210,7 @@ impl Timeline {
                 let slot = report.as_ref().map(|report| report.slot);
                 let queued = state.in_queue(stream, |queue| enqueue(queue, slot));
                 if let Some(steps) = &mut state.streams[stream].capture {
-                    steps.push(Step {
-                        uses: uses.to_vec(),
-                        launches,
-                        static_access,
-                        report,
-                        keep,
-                    });
+                    steps.push(Step { uses: uses.to_vec(), launches, static_access, report, keep });
                     return queued;
                 }
                 // Even after an error, some of the commands may be in the queue.
