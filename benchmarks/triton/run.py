@@ -53,13 +53,16 @@ def compare_ops() -> None:
     print("| Op | Shape | Type | Warpweft (µs) | Triton (µs) | Speed |\n|---|---|---|--:|--:|--:|")
     for dtype, label, tolerance in [(torch.float32, "f32", 1e-3), (torch.bfloat16, "bf16", 2e-2)]:
         for name, shape, arguments in cases(dtype):
-            calls = [functools.partial(getattr(ml_ops, name), *arguments), theirs(name, arguments)]
+            ours: Callable[[], Any] = functools.partial(getattr(ml_ops, name), *arguments)
+            calls = [ours, theirs(name, arguments)]
             torch.testing.assert_close(calls[0](), calls[1](), atol=tolerance, rtol=tolerance)
             rounds = [[microseconds(call) for call in calls] for _ in range(ROUNDS)]
             own, other = map(statistics.median, zip(*rounds, strict=True))
             speeds.append(other / own)
             size = " × ".join(map(str, shape))  # noqa: RUF001
-            print(f"| `{name}` | {size} | `{label}` | {own:.0f} | {other:.0f} | {other / own:.2f} |")
+            print(
+                f"| `{name}` | {size} | `{label}` | {own:.0f} | {other:.0f} | {other / own:.2f} |"
+            )
     print(f"\ngeometric mean {statistics.geometric_mean(speeds):.2f}, slowest {min(speeds):.2f}")
 
 

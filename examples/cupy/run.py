@@ -11,14 +11,14 @@ import cupy as cp
 import numpy as np
 
 
-def steps_on_host(n):
+def steps_on_host(n: int) -> int:
     steps = 0
     while n > 1:
         n, steps = (3 * n + 1 if n % 2 else n // 2), steps + 1
     return steps
 
 
-def main(folder):
+def main(folder: Path) -> None:
     manifest = json.loads((folder / "kernels.json").read_text())
     symbols = {item["name"]: item["symbol"] for item in manifest["kernels"] + manifest["variables"]}
     module = cp.RawModule(path=str(folder / "kernels.ptx"))

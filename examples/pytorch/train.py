@@ -1,8 +1,8 @@
 """Trains a small language model through the Rust ops, beside a copy that uses PyTorch's own.
 
-    cargo warpweft wheel --release -p ml-ops --out-dir dist
-    pip install dist/ml_ops-*.whl
-    python examples/pytorch/train.py [--compile]
+cargo warpweft wheel --release -p ml-ops --out-dir dist
+pip install dist/ml_ops-*.whl
+python examples/pytorch/train.py [--compile]
 """
 
 import argparse

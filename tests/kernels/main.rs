@@ -8,6 +8,7 @@ mod indices;
 mod inline_ptx;
 mod optimiser;
 mod out;
+mod out_row_chunks;
 mod out_rows;
 mod panics;
 mod shared_memory;

@@ -87,7 +87,12 @@ def test_bad_tensors_are_refused_by_name(mutable):
     x, y = mutable.array(GRID), mutable.array(GRID)
     repeated = mutable.module.broadcast_to(y[0], (6, 8))
     cases = [
-        (TypeError, "`x` must hold float32 or float16 or bfloat16, not int32", mutable.array(GRID, "int32"), y),
+        (
+            TypeError,
+            "`x` must hold float32 or float16 or bfloat16, not int32",
+            mutable.array(GRID, "int32"),
+            y,
+        ),
         (TypeError, "`y` must hold float32, not float16", x, mutable.array(GRID, "float16")),
         (TypeError, "`x` must be a tensor, not list", [[1.0]], y),
         (TypeError, "`y` must be a tensor, not None", x, None),

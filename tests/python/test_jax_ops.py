@@ -63,7 +63,9 @@ def test_bad_arguments_are_named(xla):
         scale(x[0])
     with pytest.raises(ValueError, match="`x` cannot be used: JAX is tracing it"):
         jax.jit(ops.scale)(x)
-    with pytest.raises(Exception, match=r"has the shape \[6, 8\], and the op's `shape` gave \[8, 6\]"):
+    with pytest.raises(
+        Exception, match=r"has the shape \[6, 8\], and the op's `shape` gave \[8, 6\]"
+    ):
         ops.jax_op(ops.scale, lambda x: x.T.shape)(x).block_until_ready()
 
 

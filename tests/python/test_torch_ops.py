@@ -75,7 +75,9 @@ def test_a_wrong_registration_says_why():
     cases = {
         "needs `shape`": lambda: ops.torch_op(ops.detour),
         "returns only tensors": lambda: ops.torch_op(ops.sum),
-        "takes `y`, and its parameters must be named among: x": lambda: ops.torch_op(ops.detour, lambda y: y),
+        "takes `y`, and its parameters must be named among: x": lambda: ops.torch_op(
+            ops.detour, lambda y: y
+        ),
         "not one of this module's": lambda: ops.torch_op(print),
     }
     for message, register in cases.items():

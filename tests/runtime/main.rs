@@ -1,6 +1,7 @@
 //! The host runtime, on whichever device `WARPWEFT_DEVICE` names.
 
 mod arguments;
+mod borrowed;
 mod buffers;
 mod devices;
 mod foreign;

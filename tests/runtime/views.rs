@@ -111,3 +111,27 @@ fn a_list_of_views_lives_until_its_kernel_ends() -> Result<()> {
     assert_eq!(out.to_vec()?, [1 + 45_150, 301, 0]);
     Ok(())
 }
+
+#[test]
+fn an_array_can_have_any_strides_that_stay_in_its_buffer() -> Result<()> {
+    let mut buffer = Device::best()?.upload(&[0u32, 1, 2, 3, 4, 5])?;
+    let windows = buffer.view_strided(3, [2, 2, 2], [-3, 0, 2])?;
+    assert_eq!(windows.to_vec()?, [3, 5, 3, 5, 0, 2, 0, 2]);
+    assert_eq!(windows.par_iter().copied().collect::<Buffer<_>>()?.to_vec()?, windows.to_vec()?);
+    crate::refused(windows.as_slice(), warpweft::ErrorKind::InvalidInput, &["must be contiguous"]);
+
+    for (first, stride) in [(0, -1), (5, 1), (0, 6), (0, isize::MAX), (usize::MAX, 1)] {
+        assert!(buffer.view_strided(first, [2], [stride]).is_err(), "{first} {stride}");
+    }
+    let repeated = buffer.view_strided_mut(0, [3, 2], [1, 2]);
+    crate::refused(repeated, warpweft::ErrorKind::InvalidInput, &["overlaps itself"]);
+    crate::add(10, &mut buffer.view_strided_mut(2, [1, 2], [9, 1])?)
+        .launch(&Device::best()?, Grid::auto())?;
+    buffer
+        .view_strided_mut(5, [2], [-5])?
+        .par_iter_mut()
+        .enumerate()
+        .for_each(|(i, x)| *x = 7 + i as u32)?;
+    assert_eq!(buffer.to_vec()?, [8, 1, 12, 13, 4, 7]);
+    Ok(())
+}

@@ -7,6 +7,7 @@ mod fuzz;
 mod install_check;
 mod project;
 mod ptx;
+mod python;
 mod rust_suite;
 mod test;
 mod toolchains;
@@ -28,6 +29,7 @@ Tasks:
                    RELEASE...     these releases of Rust, such as 1.99 or beta
                    --from LIST    fetch Rust only from these, of rustup, conda and debian
                    -- COMMAND     run this in place of the tests
+  python         Only lint the Python code, and build and test the wheels. `--release` optimises them
   twins          Only check that no benchmark kernel has local memory or a call in a loop that its twin lacks
   build-time     Measure what device code adds to a build, beside nvcc and plain cargo
   loading        Write target/loading/, whose programs time a first launch on a GPU machine
@@ -50,6 +52,9 @@ fn main() -> ExitCode {
         ["test", "--toolchain"] => &test::run_for_toolchain,
         ["toolchains", ref rest @ ..] => {
             &move |project| toolchains::Toolchains::parse(rest)?.run(project)
+        }
+        ["python", ref profile @ ..] if matches!(profile, [] | ["--release"]) => {
+            &move |project| python::run_alone(project, profile)
         }
         ["loading"] => &build_time::loading::run,
         ["build-time"] => &build_time::run,

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::fuzz::Mode;
 use crate::project::{self, Project, VARIANTS};
-use crate::{cxx, ptx, twins};
+use crate::{cxx, ptx, python, twins};
 
 const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
 
@@ -46,7 +46,8 @@ pub fn run(project: &Project) -> Result<()> {
     if let Some(cli) = cli {
         steps.run("clang", || cxx::install_clang(project, &cli));
         // The tests of the command take turns, which would leave a second core idle.
-        let both = project.join(on_the_cpu, |project| as_device_code(project, &cli))?;
+        let both = project
+            .join(|project| on_the_cpu(project, &cli), |project| as_device_code(project, &cli))?;
         steps.outcomes.extend(both.into_iter().flatten());
     }
     steps.finish()
@@ -128,7 +129,7 @@ fn test_compiler(steps: &mut Steps) {
     steps.run("the compiler's unit tests", || project::run(&mut test));
 }
 
-fn on_the_cpu(project: &Project) -> Vec<Outcome> {
+fn on_the_cpu(project: &Project, cli: &Path) -> Vec<Outcome> {
     let mut steps = Steps::new(project);
     steps.run("tests on the CPU", || project::run(&mut workspace_tests(project)));
     test_compiler(&mut steps);
@@ -138,6 +139,7 @@ fn on_the_cpu(project: &Project) -> Vec<Outcome> {
             project.cargo().args(["test", "--doc"]).args(EVERYTHING).args(["--", COMPILER]),
         )
     });
+    steps.run("ruff, mypy and the wheels", || python::run(project, cli, &[]));
     steps.outcomes
 }
 

@@ -1,1 +1,1 @@
-"""The Python side of an extension module. `src/module.rs` embeds each file, and runs it at import."""
+"""The Python side of an extension module. `src/module.rs` embeds and runs each file."""

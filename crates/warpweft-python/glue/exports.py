@@ -17,7 +17,7 @@ runtime: Any = None
 
 
 class KernelPanic(RuntimeError):
-    """A kernel has panicked. What its launch could write is unspecified, and the device is usable."""
+    """A kernel has panicked. What its launch could write is unspecified."""
 
     def __init__(
         self, message: str, kernel: str = "", file: str | None = None, line: int | None = None

@@ -34,7 +34,7 @@ def capsule_of(tensor: Any, stream: int | None) -> Any:
 class Framework:
     """Any library that has DLPack and the array API. Its work goes on the legacy default stream."""
 
-    # A capsule with DLPack's table of C functions, which then replace `export` and `current_stream`.
+    # A capsule with DLPack's table of C functions, which replace `export` and `current_stream`.
     exchange: Any = None
     # Whether memory is freed and reused in the order of the current stream.
     is_stream_ordered = False
@@ -55,7 +55,7 @@ class Framework:
         return LEGACY_STREAM
 
     def maker(self, dtype: str) -> Callable[..., Any]:
-        """A function that takes a tensor and then sizes, or one tuple of them, as `new_empty` does."""
+        """A function of a tensor and then sizes, or an empty tuple, like PyTorch's `new_empty`."""
         return lambda like, *sizes: self.empty(like, () if sizes == ((),) else sizes, dtype)
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
@@ -141,7 +141,9 @@ class Torch(Framework):
                 "or detach the tensor"
             )
         if tensor.is_neg() or tensor.is_conj():
-            raise ValueError("it is negated or conjugated lazily; use `resolve_neg` or `resolve_conj`")
+            raise ValueError(
+                "it is negated or conjugated lazily; use `resolve_neg` or `resolve_conj`"
+            )
         if is_written:
             self.increment_version(tensor)
 
@@ -171,7 +173,9 @@ class Jax(Framework):
         if isinstance(tensor, sys.modules["jax"].core.Tracer):
             raise ValueError("JAX is tracing it; use an op from `jax_op`")
         if is_written:
-            raise ValueError("it is written, and JAX's arrays are read-only; use an op from `jax_op`")
+            raise ValueError(
+                "it is written, and JAX's arrays are read-only; use an op from `jax_op`"
+            )
 
     def empty(self, like: Any, shape: tuple[int, ...], dtype: str) -> Any:
         jax = sys.modules["jax"]

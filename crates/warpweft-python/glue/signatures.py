@@ -214,7 +214,9 @@ class Op:
         if not isinstance(shapes, Sequence) or ranks != [
             len(shape) if isinstance(shape, Sequence) else None for shape in shapes
         ]:
-            wanted = f"shapes of the ranks {ranks}" if self.has_tuple else f"a shape of rank {ranks[0]}"
+            wanted = (
+                f"shapes of the ranks {ranks}" if self.has_tuple else f"a shape of rank {ranks[0]}"
+            )
             raise ValueError(f"the `shape` of `{signature.name}` must give {wanted}, not {given!r}")
         return [(tuple(shape), result.dtype) for shape, result in zip(shapes, results, strict=True)]
 

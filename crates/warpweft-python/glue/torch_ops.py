@@ -56,7 +56,9 @@ def register(qualified_name: str, function: Callable[..., Any], op: Op) -> Any:
 
     def differentiate(ctx: Any, *grads: Any) -> tuple[Any, ...]:
         pairs = zip(ctx.saved_tensors, ctx.plain, strict=True)
-        needed = ctx.structure.unflatten([plain if saved is None else saved for saved, plain in pairs])
+        needed = ctx.structure.unflatten(
+            [plain if saved is None else saved for saved, plain in pairs]
+        )
         gradients = op.gradients(ctx.overload, needed, grads if op.has_tuple else grads[0])
         return tuple(
             None if is_absent else gradient

@@ -63,6 +63,18 @@ fn chunks_load_and_store_sixteen_bytes_at_a_time() {
 }
 
 #[test]
+fn chunks_of_halves_are_wide_and_stay_in_registers_in_a_fast_kernel() {
+    let is_wide = |access: &&str| access.ends_with("v4.b32") || access.ends_with("v2.b64");
+    for access in ["ld.global", "st.global"] {
+        assert!(find("halves$covered", access).iter().any(is_wide), "{access}");
+    }
+    assert_eq!(
+        [find("halves$covered", "call"), find("halves$covered", ".local")].concat(),
+        [""; 0]
+    );
+}
+
+#[test]
 fn slices_are_read_through_the_read_only_cache() {
     for kernel in ["chunks", "walk", "local_array"] {
         assert_ne!(find(kernel, "ld.global.nc"), [""; 0], "in {kernel}");

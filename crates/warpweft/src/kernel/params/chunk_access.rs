@@ -138,12 +138,11 @@ impl<U: Pod, T, const N: usize> Elements<U, T, N> {
 
     /// Visits the elements that lie within the row.
     ///
-    /// LLVM and ptxas would share the offsets and the tests between rows, and hoist them out of a loop over rows, so that
-    /// each took a register on the wide path too. So they are made to depend on the top bit of the row's address, which
-    /// is always zero.
+    /// LLVM would share the offsets and the tests between calls, and hoist them out of loops, so that each took a register
+    /// on the wide path too. So they depend on a value that it must compute here.
     #[inline(always)]
     fn for_each_element(&self, mut visit: impl FnMut(usize, *mut U)) {
-        let zero = if intrinsics::target() == 0 { 0 } else { self.row.addr() >> (usize::BITS - 1) };
+        let zero = pinned_zero();
         let (chunk, run) = (self.chunk.advanced(zero), Chunk::<T, N>::RUN);
         let distance = |columns: usize| {
             (columns as isize).wrapping_mul(self.stride.wrapping_add_unsigned(zero))
@@ -171,4 +170,17 @@ fn opaque(mut word: u32) -> u32 {
         };
     }
     word
+}
+
+/// Zero, which LLVM can neither know nor move.
+#[inline(always)]
+fn pinned_zero() -> usize {
+    let mut zero = 0u32;
+    if intrinsics::target() != 0 {
+        // SAFETY: it only copies a register.
+        unsafe {
+            ptx!("mov.b32 {zero}, {zero};", zero = inout(u32) zero, options(nomem, nowait), cpu = {})
+        };
+    }
+    zero as usize
 }

@@ -8,8 +8,26 @@ up for that.
 
 import struct
 
-from mpmath import mp, mpf, matrix, lu_solve, workprec
-from mpmath import asin, atan, atanh, cos, exp, expm1, log, log1p, pi, sin, sqrt, tan, tanh
+from mpmath import (
+    asin,
+    atan,
+    atanh,
+    cos,
+    exp,
+    expm1,
+    log,
+    log1p,
+    lu_solve,
+    matrix,
+    mp,
+    mpf,
+    pi,
+    sin,
+    sqrt,
+    tan,
+    tanh,
+    workprec,
+)
 
 mp.prec = 256
 LN_2 = log(2)
@@ -128,40 +146,81 @@ U = 2 * HIGH / (2 + HIGH)
 
 # Each polynomial's name, its meaning, its number of terms in f32 and f64, and what to fit.
 POLYNOMIALS = [
-    ("EXP", "`2 exp(r) = 2 + r P(r)`, for `|r| <= ln(2) / 2`", 5, 11,
-     (lambda r: 2 * expm1(r) / r, lambda r: r / ulp(2 * exp(r)), -HALF_LN_2, HALF_LN_2)),
-    ("EXP2", "`2 exp2(r) = 2 + r P(r)`, for `|r| <= 1 / 2`", 6, 11,
-     (lambda r: 2 * expm1(r * LN_2) / r, lambda r: r / 2 ** (r + 1), -0.5, 0.5)),
-    ("EXP_M1", "`exp(r) = 1 + r + r² P(r)`, for `|r| <= 0.41`", 6, 11,
-     (lambda r: (expm1(r) - r) / r**2, lambda r: r**2 / expm1(r), -0.41, 0.41)),
-    ("LN_1P", "`ln(1 + f) = f + f² P(f)`, for `1 + f` from `√½` to `√2`", 9, 0,
-     (lambda f: (log1p(f) - f) / f**2, lambda f: f**2 / log1p(f), LOW, HIGH)),
-    ("LN_ODD", "`2 atanh(u / 2) = u + u³ P(u²)`, for `|u| <= 0.3432`", 0, 7,
-     odd(double_atanh, U)),
-    ("LN_TAIL", "`2 atanh(u / 2) = u + u³ / 12 + u⁵ P(u²)`, for `|u| <= 0.3432`", 3, 7,
-     (lambda z: (double_atanh(sqrt(z)) / sqrt(z) - 1 - z / 12) / z**2, lambda z: z**2, 0, U**2)),
-    ("RECIPROCAL", "`1 / (1 + f / 2) = P(f)`, for `1 + f` from `√½` to `√2`", 4, 0,
-     (lambda f: 1 / (1 + f / 2), lambda f: 1 + f / 2, LOW, HIGH)),
+    (
+        "EXP",
+        "`2 exp(r) = 2 + r P(r)`, for `|r| <= ln(2) / 2`",
+        5,
+        11,
+        (lambda r: 2 * expm1(r) / r, lambda r: r / ulp(2 * exp(r)), -HALF_LN_2, HALF_LN_2),
+    ),
+    (
+        "EXP2",
+        "`2 exp2(r) = 2 + r P(r)`, for `|r| <= 1 / 2`",
+        6,
+        11,
+        (lambda r: 2 * expm1(r * LN_2) / r, lambda r: r / 2 ** (r + 1), -0.5, 0.5),
+    ),
+    (
+        "EXP_M1",
+        "`exp(r) = 1 + r + r² P(r)`, for `|r| <= 0.41`",
+        6,
+        11,
+        (lambda r: (expm1(r) - r) / r**2, lambda r: r**2 / expm1(r), -0.41, 0.41),
+    ),
+    (
+        "LN_1P",
+        "`ln(1 + f) = f + f² P(f)`, for `1 + f` from `√½` to `√2`",
+        9,
+        0,
+        (lambda f: (log1p(f) - f) / f**2, lambda f: f**2 / log1p(f), LOW, HIGH),
+    ),
+    ("LN_ODD", "`2 atanh(u / 2) = u + u³ P(u²)`, for `|u| <= 0.3432`", 0, 7, odd(double_atanh, U)),
+    (
+        "LN_TAIL",
+        "`2 atanh(u / 2) = u + u³ / 12 + u⁵ P(u²)`, for `|u| <= 0.3432`",
+        3,
+        7,
+        (lambda z: (double_atanh(sqrt(z)) / sqrt(z) - 1 - z / 12) / z**2, lambda z: z**2, 0, U**2),
+    ),
+    (
+        "RECIPROCAL",
+        "`1 / (1 + f / 2) = P(f)`, for `1 + f` from `√½` to `√2`",
+        4,
+        0,
+        (lambda f: 1 / (1 + f / 2), lambda f: 1 + f / 2, LOW, HIGH),
+    ),
     ("SIN", "`sin(r) = r + r³ P(r²)`, for `|r| <= π / 4`", 3, 6, odd(sin, QUARTER_PI)),
     ("COS", "`cos(r) = 1 + r² P(r²)`, for `|r| <= π / 4`", 4, 7, even(cos, QUARTER_PI)),
     ("TAN", "`tan(r) = r + r³ P(r²)`, for `|r| <= π / 4`", 7, 15, odd(tan, QUARTER_PI)),
     ("ASIN", "`asin(x) = x + x³ P(x²)`, for `|x| <= 1 / 2`", 5, 13, odd(asin, 0.5)),
     ("ATAN", "`atan(x) = x + x³ P(x²)`, for `|x| <= 1`", 9, 20, odd(atan, 1)),
     ("SINH", "`sinh(x) = x + x³ P(x²)`, for `|x| <= 1`", 4, 7, odd(mp.sinh, 1)),
-    ("COTH", "`r coth(r) = 1 + r² P(r²)`, for `|r| <= 0.262`", 2, 6,
-     even(lambda r: r / tanh(r), 0.262)),
+    (
+        "COTH",
+        "`r coth(r) = 1 + r² P(r²)`, for `|r| <= 0.262`",
+        2,
+        6,
+        even(lambda r: r / tanh(r), 0.262),
+    ),
 ]
 
 # Each constant's name, its meaning, and its parts for a type of so many bits.
 SPLITS = [
     ("LN_2", "`ln(2)`, as a sum", lambda bits: parts(LN_2, bits, bits)),
-    ("SHORT_LN_2", "`ln(2)`, as a sum whose first part times any exponent is exact",
-     lambda bits: parts(LN_2, bits - (8 if bits == 24 else 11), bits)),
+    (
+        "SHORT_LN_2",
+        "`ln(2)`, as a sum whose first part times any exponent is exact",
+        lambda bits: parts(LN_2, bits - (8 if bits == 24 else 11), bits),
+    ),
     ("LOG2_E", "`log2(e)`, as a sum", lambda bits: parts(1 / LN_2, bits, bits)),
     ("LOG10_E", "`log10(e)`, as a sum", lambda bits: parts(1 / log(10), bits, bits)),
     ("LOG10_2", "`log10(2)`, as a sum", lambda bits: parts(LN_2 / log(10), bits, bits)),
     ("TWELFTH", "`1 / 12`, as a sum", lambda bits: parts(mpf(1) / 12, bits, bits)),
-    ("HALF_PI", "`π / 2`, as a sum of positive parts", lambda bits: positive_parts(pi / 2, bits, 3)),
+    (
+        "HALF_PI",
+        "`π / 2`, as a sum of positive parts",
+        lambda bits: positive_parts(pi / 2, bits, 3),
+    ),
     ("HALF_PI_FACTORS", "`π / 2`, as a product", lambda bits: factors(pi / 2, bits)),
 ]
 
