@@ -34,6 +34,16 @@ impl Child {
         self
     }
 
+    /// Whether this is such a process.
+    pub fn is_running() -> bool {
+        std::env::var_os(MARKER).is_some()
+    }
+
+    /// The command that starts it.
+    pub fn command(&mut self) -> &mut Command {
+        &mut self.0
+    }
+
     /// Runs `test` there, and fails if that does.
     pub fn run(self, test: impl FnOnce() -> Result<()>) -> Result<()> {
         self.output(test).map(drop)
@@ -41,7 +51,7 @@ impl Child {
 
     /// Like [`run`](Self::run). In the parent, it gives the child's standard output and error.
     pub fn output(mut self, test: impl FnOnce() -> Result<()>) -> Result<Option<[String; 2]>> {
-        if std::env::var_os(MARKER).is_some() {
+        if Child::is_running() {
             return test().map(|()| None);
         }
         let output = self.0.output().expect("the tests can start themselves");

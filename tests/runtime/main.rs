@@ -18,6 +18,7 @@ mod modules;
 mod named_panics;
 mod panics;
 mod printing;
+mod ranks;
 mod statics;
 mod streams;
 mod views;

@@ -7,6 +7,7 @@
 //! This crate is a part of Warpweft's implementation, and its interface changes with any release.
 
 pub mod driver;
+pub mod nccl;
 mod sys;
 pub mod toolkit;
 pub mod tools;

@@ -69,7 +69,7 @@ pub struct WrongCudaHome(PathBuf);
 
 type Variables<'a> = &'a dyn Fn(&str) -> Option<OsString>;
 
-fn variable(name: &str) -> Option<OsString> {
+pub(crate) fn variable(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 
@@ -221,7 +221,7 @@ pub fn ptxas_version(program: &Path) -> Option<Version> {
 }
 
 /// The entries of `dir` whose names start with `prefix`, sorted.
-fn children(dir: &Path, prefix: &str) -> Vec<PathBuf> {
+pub(crate) fn children(dir: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     let matching = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
     let mut paths: Vec<_> = matching.map(|entry| entry.path()).collect();

@@ -68,6 +68,14 @@ pub enum ErrorKind {
     Fault,
     /// This process is a fork of the one that opened the device, so it cannot use the device.
     Forked,
+    /// A library that is loaded at run time, such as NCCL, is missing or too old.
+    NoLibrary,
+    /// Two ranks of a communicator made calls that do not match.
+    Mismatch,
+    /// Another rank of a communicator died, failed or left too early.
+    RankFailed,
+    /// A rank waited for another for longer than the communicator's timeout.
+    Timeout,
     /// A call to the driver or the operating system failed.
     System,
 }

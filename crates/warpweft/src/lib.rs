@@ -28,6 +28,7 @@
 //! | Hold its data | [`Buffer`], [`Array`], [`Constant`], [`Global`] |
 //! | Have its threads work together | [`thread`], [`warp`], [`block`], [`cluster`], [`grid`], [`shared!`], [`atomic`] |
 //! | Use special hardware | [`num`], [`async_copy`], [`tma`], [`mma`], [`wgmma`], [`ptx!`] |
+//! | Use many GPUs | [`Communicator`], [`Halo`] |
 //! | Work with other code | [`Module`], [`macro@foreign`], [`macro@export`], [`Stream::with_raw`], [`Device::borrow_stream`] |
 
 extern crate self as warpweft;
@@ -40,6 +41,7 @@ pub mod iter;
 mod kernel;
 mod log;
 pub mod prelude;
+mod ranks;
 mod runtime;
 #[doc(hidden)]
 pub mod support;
@@ -71,6 +73,7 @@ pub use kernel::params::view::{OutView, OutViewIter, View};
 pub use kernel::target::Target;
 pub use kernel::tensor::{mma, tcgen05, tma, wgmma};
 pub use kernel::{approx, clock, hint, num};
+pub use ranks::{Communicator, CommunicatorId, Group, Halo, Reducible, Reduction};
 pub use runtime::{
     Arg, Array, Buffer, HasAtomic, HostMut, HostRef, ManagedBuffer, PinnedBuffer, Slice, SliceMut,
 };

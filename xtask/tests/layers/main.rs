@@ -43,7 +43,7 @@ fn the_compiler_keeps_to_its_layers() {
 const LIBRARY: Layers = Layers {
     rows: &[
         &["prelude", "__private"],
-        &["iter"],
+        &["iter", "ranks"],
         &["runtime"],
         &["backend"],
         &["support"],

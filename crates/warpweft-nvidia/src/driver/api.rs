@@ -22,6 +22,14 @@ pub(crate) struct PoolProperties {
     pub reserved: [u64; 9],
 }
 
+/// `CUmemAccessDesc`.
+#[repr(C)]
+pub(crate) struct AccessDescription {
+    pub location_type: c_int,
+    pub location_id: c_int,
+    pub flags: c_int,
+}
+
 /// `CUlaunchConfig`.
 #[repr(C)]
 pub(crate) struct LaunchConfig {
@@ -60,6 +68,11 @@ table! {
         fn cuCtxSynchronize();
         fn cuCtxGetLimit(value: *mut usize, limit: c_int);
         fn cuCtxSetLimit(limit: c_int, value: usize);
+
+        fn cuDeviceCanAccessPeer(can: *mut c_int, device: c_int, peer: c_int);
+        fn cuCtxEnablePeerAccess(peer: Handle, flags: c_uint);
+        fn cuMemPoolSetAccess(pool: Handle, access: *const AccessDescription, count: usize);
+        fn cuStreamWriteValue32_v2(stream: Handle, to: *mut u32, value: u32, flags: c_uint);
 
         fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
         fn cuMemAlloc_v2(address: *mut *mut u8, bytes: usize);

@@ -95,7 +95,7 @@ impl Context {
 }
 
 /// A pool of GPU memory, which is allocated and freed in the order of a stream.
-pub struct Pool(Owned);
+pub struct Pool(pub(super) Owned);
 
 impl Pool {
     /// A pool that keeps up to `keep` bytes for reuse when a stream is waited for.

@@ -9,6 +9,7 @@ mod context;
 mod groups;
 mod memory;
 mod module;
+mod peers;
 mod stream;
 mod tensor_map;
 

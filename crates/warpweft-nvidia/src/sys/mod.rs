@@ -8,6 +8,9 @@ use std::env;
 /// The name by which the loader finds the driver.
 pub(crate) const DRIVER_LIBRARY: &str = "libcuda.so.1";
 
+/// The name by which the loader finds NCCL.
+pub(crate) const NCCL_LIBRARY: &str = "libnccl.so.2";
+
 /// The folders in which system packages install a toolkit.
 pub(crate) const SYSTEM_TOOLKITS: [&str; 2] = ["/usr/local/cuda", "/opt/cuda"];
 

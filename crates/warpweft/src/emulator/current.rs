@@ -17,7 +17,8 @@ use super::schedule::{Schedule, Wait};
 use super::shared::{SharedId, SharedMemory};
 use super::{Checks, Run, Shuffle, Site, Stop, device_memory};
 use crate::abi::{
-    Event, Hold, Lender, Loans, RawHandle, Request, Shape, StaticUses, unravel, volume,
+    Event, Hold, Lender, Loans, RawHandle, Request, Shape, StaticCopies, StaticUses, unravel,
+    volume,
 };
 
 /// The kind of code that a thread is running.
@@ -80,7 +81,8 @@ pub(super) struct BlockGroup {
     /// need not. The worker clears both when it sees progress.
     pub stays_parked: Cell<bool>,
     pub was_unparked: Cell<bool>,
-    /// These two are `None` for replay code.
+    /// These three are `None` for replay code.
+    statics: Option<&'static StaticCopies>,
     static_uses: Option<&'static StaticUses>,
     locals: Option<Locals>,
     loans: Option<Arc<Loans>>,
@@ -136,6 +138,7 @@ impl BlockGroup {
             has_waited_for_lock: Cell::default(),
             stays_parked: Cell::default(),
             was_unparked: Cell::default(),
+            statics: run.statics,
             static_uses: run.static_uses,
             claimed: RefCell::default(),
             loans: run.loans.cloned(),
@@ -269,13 +272,16 @@ pub(crate) fn in_kernel() -> bool {
     !GROUP.get().is_null()
 }
 
-/// Records that the running kernel uses a static. Host code has no manifest that lists them.
-pub(crate) fn note_use(variable: &VariableRecord) {
+/// Records that the running kernel uses a static, since host code has no manifest that lists them. Returns the address
+/// of its device's copy.
+pub(crate) fn note_use(variable: &VariableRecord) -> Option<*const u8> {
     // SAFETY: the group is not kept.
-    let uses = unsafe { BlockGroup::current() }.and_then(|group| group.static_uses);
+    let group = unsafe { BlockGroup::current() }?;
+    let uses = group.static_uses;
     if let Some(uses) = uses.filter(|_| variable.space != MemorySpace::Constant) {
         uses.insert(record::key(variable.id), variable.writable != 0);
     }
+    Some(group.statics?.of(variable))
 }
 
 /// Panics unless the caller is a kernel that may use an allocation through a handle, and records that it does.

@@ -51,7 +51,7 @@ pub(crate) use shared::SharedId;
 pub(crate) use warp::Shuffle;
 
 use self::spare_workers::SpareWorkers;
-use crate::abi::{Loans, Shape, StaticUses, volume};
+use crate::abi::{Loans, Shape, StaticCopies, StaticUses, volume};
 use crate::error::{Access, ErrorKind};
 use crate::log::log;
 use crate::sys::lock;
@@ -95,6 +95,8 @@ impl Stop {
 pub(crate) struct HostCode<'a> {
     /// The address of the kernel's machine code, which the race checker scans for statics.
     pub entry: usize,
+    /// The device's copies of the tagged statics.
+    pub statics: &'static StaticCopies,
     /// The set in which the kernel records the statics that it uses.
     pub static_uses: &'static StaticUses,
     /// Where the launch records the handles that it uses, if the runtime does not know them.
@@ -131,6 +133,7 @@ pub(crate) unsafe fn run_grid(
         shape,
         settings,
         checks: checked.map(|code| Arc::new(check::Launch::new(code.entry))),
+        statics: host_code.map(|code| code.statics),
         static_uses: host_code.map(|code| code.static_uses),
         loans: host_code.and_then(|code| code.loans),
         locals,
@@ -172,7 +175,8 @@ struct Run<'a> {
     shape: &'a Shape,
     settings: Settings,
     checks: Option<Arc<check::Launch>>,
-    /// For host code: the statics that it has used, and the offsets of its thread-locals.
+    /// For host code: its device's statics, those that it has used, and the offsets of its thread-locals.
+    statics: Option<&'static StaticCopies>,
     static_uses: Option<&'static StaticUses>,
     locals: Option<&'static locals::Parts>,
     loans: Option<&'a Arc<Loans>>,

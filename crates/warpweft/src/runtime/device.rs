@@ -116,7 +116,11 @@ impl Device {
 
     /// Whether this is the CPU device, which runs rustc's own code.
     pub(crate) fn is_cpu(&self) -> bool {
-        self.0.id == Id::Cpu
+        self.0.id.kind() == Id::Cpu
+    }
+
+    pub(super) fn id(&self) -> Id {
+        self.0.id
     }
 
     /// The number of free bytes of device memory.

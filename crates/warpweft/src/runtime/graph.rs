@@ -87,10 +87,16 @@ impl Graph {
             // SAFETY: no launch of the graph is in flight, and no other thread can start one.
             steps.iter().for_each(|step| unsafe { step.reset() });
         }
-        stream.device().timeline().replay(stream.id(), steps, recording.clone(), |queue| {
-            // SAFETY: the steps have the commands' uses, and the recording outlives this launch.
-            unsafe { queue.replay(commands) }
-        })
+        let launch = || {
+            stream.device().timeline().replay(stream.id(), steps, recording.clone(), |queue| {
+                // SAFETY: the steps have the commands' uses, and the recording outlives this launch.
+                unsafe { queue.replay(commands) }
+            })
+        };
+        match steps.iter().find_map(Step::remote) {
+            Some(work) => work.launch_graph(&stream, steps, &launch),
+            None => launch(),
+        }
     }
 }
 

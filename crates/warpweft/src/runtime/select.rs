@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use warpweft_nvidia::driver::{self, Driver, Gpu};
 use warpweft_nvidia::fork::Origin;
@@ -11,7 +12,7 @@ use super::Device;
 use crate::backend::cpu::Cpu;
 use crate::backend::cuda::{self, Cuda};
 use crate::backend::{Backend, Properties};
-use crate::error::{DriverResult, Result, error};
+use crate::error::{DriverResult, ErrorKind, Result, error};
 use crate::log::{announce_if_slow, log};
 use crate::sys::lock;
 
@@ -21,9 +22,37 @@ pub(crate) enum Id {
     Cpu,
     Replay,
     Cuda(usize),
+    /// One more CPU or replay device, which stands for a rank's GPU. They are numbered from 1.
+    ForRank {
+        replays: bool,
+        number: usize,
+    },
 }
 
+/// The devices of ranks that have ended, for later ones to use. A device's threads and memory are never freed.
+static SPARE: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+
 impl Id {
+    /// The first device of the same kind.
+    #[inline]
+    pub fn kind(self) -> Id {
+        match self {
+            Id::Cpu | Id::ForRank { replays: false, .. } => Id::Cpu,
+            Id::Replay | Id::ForRank { replays: true, .. } => Id::Replay,
+            Id::Cuda(_) => Id::Cuda(0),
+        }
+    }
+
+    /// The device that `WARPWEFT_DEVICE` names, or else the best.
+    fn best() -> Result<Id> {
+        let Some(name) = std::env::var_os("WARPWEFT_DEVICE").filter(|name| !name.is_empty()) else {
+            return Ok(if gpus()?.is_empty() { Id::Cpu } else { Id::Cuda(0) });
+        };
+        name.to_str().and_then(Id::parse).ok_or_else(|| {
+            error!(NoDevice, "WARPWEFT_DEVICE is {name:?}; it can be cpu, replay, cuda or cuda:N")
+        })
+    }
+
     fn parse(text: &str) -> Option<Id> {
         match text {
             "cpu" => Some(Id::Cpu),
@@ -57,6 +86,7 @@ impl Id {
         Ok(match self {
             Id::Cpu => Box::new(Cpu::native()?),
             Id::Replay => Box::new(Cpu::replay()?),
+            Id::ForRank { replays, .. } => Box::new(Cpu::another(replays)?),
             Id::Cuda(index) => {
                 let open = || Cuda::open(gpu(index)?);
                 Box::new(announce_if_slow(format_args!("opening {self}"), open)?)
@@ -71,6 +101,7 @@ impl fmt::Display for Id {
             Id::Cpu => f.write_str("cpu"),
             Id::Replay => f.write_str("replay"),
             Id::Cuda(index) => write!(f, "cuda:{index}"),
+            Id::ForRank { number, .. } => write!(f, "{}#{number}", self.kind()),
         }
     }
 }
@@ -107,13 +138,47 @@ impl Device {
     /// The variable `WARPWEFT_DEVICE` overrides this with `cpu`, `replay`, `cuda` or `cuda:N`. It is
     /// an error if the device that it names is missing.
     pub fn best() -> Result<Device> {
-        let Some(name) = std::env::var_os("WARPWEFT_DEVICE").filter(|name| !name.is_empty()) else {
-            return if gpus()?.is_empty() { Id::Cpu } else { Id::Cuda(0) }.open();
-        };
-        let id = name.to_str().and_then(Id::parse).ok_or_else(|| {
-            error!(NoDevice, "WARPWEFT_DEVICE is {name:?}; it can be cpu, replay, cuda or cuda:N")
-        })?;
-        id.open()
+        Id::best()?.open()
+    }
+
+    /// The device for the rank with this index among those of one machine: that GPU, counting round again if there are fewer.
+    /// `WARPWEFT_DEVICE=cuda:N` gives every rank GPU `N`.
+    ///
+    /// Where [`best`](Self::best) is the CPU or replay device, each call gives another device of that kind, with its own
+    /// streams and buffers. It prints with a number, as in `cpu#2`.
+    pub fn for_rank(local_rank: usize) -> Result<Device> {
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let best = Id::best()?;
+        if let Id::Cuda(_) = best {
+            let is_named =
+                std::env::var("WARPWEFT_DEVICE").is_ok_and(|name| name.starts_with("cuda:"));
+            return if is_named { best } else { Id::Cuda(local_rank % gpus()?.len().max(1)) }
+                .open();
+        }
+        best.open()?;
+        let spare = lock(&SPARE).pop_if(|spare| spare.id().kind() == best);
+        let number = || COUNT.fetch_add(1, Relaxed) + 1;
+        spare.map_or_else(
+            || Id::ForRank { replays: best == Id::Replay, number: number() }.open(),
+            Ok,
+        )
+    }
+
+    /// Lets [`for_rank`](Self::for_rank) give out again a device that it has made, without its unread failures.
+    pub(crate) fn recycle(self) {
+        if let Id::ForRank { .. } = self.id() {
+            while self
+                .synchronize()
+                .is_err_and(|why| !why.has_lost_device() && why.kind() != ErrorKind::Forked)
+            {
+            }
+            lock(&SPARE).push(self);
+        }
+    }
+
+    /// Whether both are GPUs, or both stand for GPUs in the same way, so that one can wait for the other's work.
+    pub(crate) fn is_peer_of(&self, other: &Device) -> bool {
+        self.id().kind() == other.id().kind()
     }
 
     /// The CPU, which runs kernels as rustc compiled them for the host.

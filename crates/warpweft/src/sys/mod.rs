@@ -4,6 +4,7 @@ pub(crate) mod elf;
 pub(crate) mod interpose;
 pub(crate) mod memory;
 mod modules;
+pub(crate) mod net;
 pub(crate) mod process;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod signals;

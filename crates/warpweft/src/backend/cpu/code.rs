@@ -8,7 +8,7 @@ use warpweft_image::record::{self, KernelRecord};
 use warpweft_image::replay;
 
 use super::{MAX_SHARED_MEMORY, MAX_THREADS};
-use crate::abi::{Loans, Shape, StaticUses};
+use crate::abi::{Loans, Shape, StaticCopies, StaticUses};
 use crate::backend::{Code, Kernel, Reporting, images};
 use crate::emulator::{self, Checks, HostCode, Settings, Stop};
 use crate::error::Result;
@@ -141,11 +141,14 @@ impl Call {
     /// # Safety
     ///
     /// The memory that the parameters point at allows what the kernel does.
-    pub unsafe fn run(&self) -> Result<(), Stop> {
+    pub unsafe fn run(&self, statics: &'static StaticCopies) -> Result<(), Stop> {
         let host_code = match self.entry {
-            Entry::Native(entry, static_uses, ref loans) => {
-                Some(HostCode { entry: entry as usize, static_uses, loans: loans.as_ref() })
-            }
+            Entry::Native(entry, static_uses, ref loans) => Some(HostCode {
+                entry: entry as usize,
+                statics,
+                static_uses,
+                loans: loans.as_ref(),
+            }),
             Entry::Replay(_) => None,
         };
         // SAFETY: the caller's contract. Replay code is called from a frame that owns nothing.

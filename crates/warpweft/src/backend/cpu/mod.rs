@@ -7,14 +7,15 @@ mod replay;
 use std::alloc::{self, Layout};
 use std::sync::Arc;
 
+pub(crate) use queue::CpuQueue;
 use warpweft_image::Template;
 use warpweft_image::record::{KernelRecord, VariableRecord};
 
 use super::properties::concurrent_managed_allowed;
 use super::{ALIGN, Address, Backend, Fence, Kernel, Owner, Properties, Queue, Space};
-use crate::abi::StaticUses;
+use crate::abi::{StaticCopies, StaticUses};
 use crate::emulator::{self, device_memory};
-use crate::error::{Result, error};
+use crate::error::{Result, ensure, error};
 use crate::log::log;
 use crate::sys::memory;
 
@@ -24,21 +25,39 @@ const MAX_SHARED_MEMORY: usize = 227 << 10;
 pub(crate) struct Cpu {
     properties: Properties,
     replays: bool,
+    /// Set on all replay devices but the first, which alone has the statics in the replay code.
+    lacks_statics: bool,
+    statics: &'static StaticCopies,
 }
 
 impl Cpu {
     pub fn native() -> Result<Cpu> {
-        Cpu::new("CPU", false)
+        Cpu::new(false)
     }
 
     pub fn replay() -> Result<Cpu> {
-        replay::start().and_then(|()| Cpu::new("CPU, replaying device code", true))
+        replay::start().and_then(|()| Cpu::new(true))
     }
 
-    fn new(name: &str, replays: bool) -> Result<Cpu> {
+    /// One more device, for a rank. The first replay device must be open before any other.
+    pub fn another(replays: bool) -> Result<Cpu> {
+        Ok(Cpu { lacks_statics: replays, ..Cpu::new(replays)? })
+    }
+
+    fn require_statics(&self, user: std::fmt::Arguments<'_>) -> Result<()> {
+        ensure!(
+            !self.lacks_statics,
+            Unsupported,
+            "{user} cannot be used by a rank on the replay device, which has one copy of each tagged static \
+             for the whole process; test this with WARPWEFT_DEVICE=cpu"
+        );
+        Ok(())
+    }
+
+    fn new(replays: bool) -> Result<Cpu> {
         emulator::Settings::get()?;
         let properties = Properties {
-            name: name.into(),
+            name: if replays { "CPU, replaying device code" } else { "CPU" }.into(),
             compute_capability: None,
             total_memory: host_memory()[0],
             multiprocessors: std::thread::available_parallelism()
@@ -49,7 +68,7 @@ impl Cpu {
             max_shared_memory: MAX_SHARED_MEMORY,
             concurrent_managed_access: concurrent_managed_allowed(),
         };
-        Ok(Cpu { properties, replays })
+        Ok(Cpu { properties, replays, lacks_statics: false, statics: Box::leak(Box::default()) })
     }
 }
 
@@ -99,7 +118,7 @@ impl Backend for Cpu {
     }
 
     fn queue(&self) -> Result<Arc<dyn Queue>> {
-        Ok(Arc::new(queue::CpuQueue::start()?))
+        Ok(Arc::new(CpuQueue::start(self.statics)?))
     }
 
     fn fence(&self, _timed: bool) -> Result<Arc<dyn Fence>> {
@@ -135,7 +154,11 @@ impl Backend for Cpu {
 
     fn kernel(&self, record: &'static KernelRecord) -> Result<Kernel> {
         if self.replays {
-            replay::kernel(record)
+            let kernel = replay::kernel(record)?;
+            if kernel.static_uses.is_some() {
+                self.require_statics(format_args!("the statics of kernel `{}`", kernel.name))?;
+            }
+            Ok(kernel)
         } else {
             Ok(code::native_kernel(record, StaticUses::leak(), None))
         }
@@ -151,6 +174,7 @@ impl Backend for Cpu {
     }
 
     fn variable(&self, record: &'static VariableRecord) -> Result<Address> {
-        if self.replays { replay::variable(record) } else { Ok(Address(record.address.cast_mut())) }
+        self.require_statics(format_args!("the static `{}`", record.name.get()))?;
+        if self.replays { replay::variable(record) } else { Ok(Address(self.statics.of(record))) }
     }
 }

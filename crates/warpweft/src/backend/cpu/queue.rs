@@ -6,30 +6,31 @@ use std::time::{Duration, Instant};
 
 use super::Memory;
 use super::code::{Call, CpuCode};
-use crate::abi::Shape;
+use crate::abi::{Shape, StaticCopies};
 use crate::backend::{Address, Code, Fence, Owner, Queue, Slot, downcast};
 use crate::error::{Result, error};
 use crate::sys::lock;
 
 type Command = Arc<dyn Fn() + Send + Sync>;
 
-pub(super) struct CpuQueue {
+pub(crate) struct CpuQueue {
+    statics: &'static StaticCopies,
     /// Dropping this sender ends the queue's thread.
     commands: mpsc::Sender<Command>,
     captured: Mutex<Option<Vec<Command>>>,
 }
 
 impl CpuQueue {
-    pub fn start() -> Result<CpuQueue> {
+    pub fn start(statics: &'static StaticCopies) -> Result<CpuQueue> {
         let (commands, inbox) = mpsc::channel::<Command>();
         let thread = std::thread::Builder::new().name("warpweft-stream".into());
         thread
             .spawn(move || inbox.into_iter().for_each(|command| command()))
             .map_err(|why| error!(System, "cannot start a thread for a stream: {why}"))?;
-        Ok(CpuQueue { commands, captured: Mutex::new(None) })
+        Ok(CpuQueue { statics, commands, captured: Mutex::new(None) })
     }
 
-    fn push(&self, command: impl Fn() + Send + Sync + 'static) -> Result<()> {
+    pub fn push(&self, command: impl Fn() + Send + Sync + 'static) -> Result<()> {
         if let Some(captured) = &mut *lock(&self.captured) {
             captured.push(Arc::new(command));
             return Ok(());
@@ -51,8 +52,9 @@ impl Queue for CpuQueue {
         let slot = slot.expect("every kernel on the CPU has a report");
         // SAFETY: the caller's contract.
         let call = unsafe { Call::new(downcast::<CpuCode>(code), shape, params) }?;
+        let statics = self.statics;
         // SAFETY: the caller's contract.
-        self.push(move || unsafe { call.run() }.unwrap_or_else(|why| slot.stop(why)))
+        self.push(move || unsafe { call.run(statics) }.unwrap_or_else(|why| slot.stop(why)))
     }
 
     unsafe fn copy(&self, to: Address, from: Address, bytes: usize) -> Result<()> {

@@ -76,6 +76,11 @@ impl Cuda {
         self.context
     }
 
+    /// Lets this GPU access the memory of `peer` directly, and returns whether the machine allows that.
+    pub fn enable_peer_access(&self, peer: &Cuda) -> Result<bool> {
+        self.context.enable_peer_access(peer.context, peer.pool.as_ref()).lift()
+    }
+
     /// Wraps a `CUstream` that other code owns.
     ///
     /// # Safety

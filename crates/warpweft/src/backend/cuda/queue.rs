@@ -7,7 +7,7 @@ use std::time::Duration;
 use warpweft_nvidia::driver::{Event, Graph, Stream};
 
 use super::code::{CudaCode, grouped};
-use super::{Pooled, place};
+use super::{Cuda, Pooled, place};
 use crate::abi::Shape;
 use crate::backend::{Address, Code, Fence, Owner, Queue, Side, Slot, downcast};
 use crate::error::{DriverResult, Result};
@@ -22,6 +22,22 @@ impl CudaQueue {
     /// Calls `action` on one of the driver's threads, once the graph that is being captured is gone.
     pub fn after_captured_graph(&self, action: impl FnOnce() + Send + 'static) -> Result<()> {
         self.0.after_captured_graph(Box::new(action)).lift()
+    }
+
+    /// Queues a copy from the memory of another GPU.
+    ///
+    /// # Safety
+    ///
+    /// The contract of [`Queue::copy`] applies.
+    pub unsafe fn copy_from_peer(
+        &self,
+        to: Address,
+        peer: &Cuda,
+        from: Address,
+        bytes: usize,
+    ) -> Result<()> {
+        // SAFETY: the caller's contract.
+        unsafe { self.0.copy_from_peer(to.0, peer.context, from.0, bytes) }.lift()
     }
 }
 

@@ -17,7 +17,7 @@ use crate::kernel::intrinsics;
 use crate::kernel::params::data::DeviceData;
 
 /// A value, and the record that its static's attribute attached. The compiler makes a device variable
-/// of the value alone. On the CPU device, this is that variable.
+/// of the value alone. The CPU device makes a copy of it, so this one never changes.
 #[repr(C)]
 pub(crate) struct Variable<T> {
     value: UnsafeCell<T>,
@@ -37,31 +37,31 @@ impl<T> Variable<T> {
     #[inline(always)]
     #[track_caller]
     fn with<R>(&self, read: impl FnOnce(&T) -> R) -> R {
-        if intrinsics::target() == 0 {
-            enter_on_cpu(self.record());
+        let mut value = self.value.get() as *const T;
+        if intrinsics::target() == 0
+            && let Some(copy) = enter_on_cpu(self.record())
+        {
+            value = copy as *const T;
         }
         // SAFETY: this is a kernel, and the host writes the value only between launches.
-        read(unsafe { &*self.value.get() })
+        read(unsafe { &*value })
     }
 }
 
-/// Checks that a kernel is running, and notes that it uses this static.
+/// Checks that a kernel is running, and notes that it uses this static. Returns the device's copy, if the static is tagged.
 #[track_caller]
-fn enter_on_cpu(record: Option<&VariableRecord>) {
+fn enter_on_cpu(record: Option<&VariableRecord>) -> Option<*const u8> {
     assert!(
         in_kernel(),
         "a device's static can be used in this way only inside a kernel; the host names the device, \
          as in `read(&device)`"
     );
-    if let Some(record) = record {
-        note_use(record);
-        if record.writable != 0 || record.is_opaque {
-            note!(Borrows {
-                bytes: Bytes::of(record.address, record.size as usize),
-                has_atomics: true
-            });
-        }
+    let record = record?;
+    let copy = note_use(record)?;
+    if record.writable != 0 || record.is_opaque {
+        note!(Borrows { bytes: Bytes::of(copy, record.size as usize), has_atomics: true });
     }
+    Some(copy)
 }
 
 /// Tests at compile time which traits the value in a static of type `S` implements. Each constant

@@ -12,6 +12,7 @@ mod host_access;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod overlap;
+mod peer_copy;
 mod statics;
 pub mod storage;
 pub(crate) mod strides;

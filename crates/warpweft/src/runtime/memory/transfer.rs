@@ -124,12 +124,16 @@ impl Region {
         })
     }
 
-    /// Copies from a region of the same length on any device, and waits if that is another one.
-    unsafe fn copy_across(&self, stream: &Stream, source: &Region) -> Result<()> {
+    /// Copies from a region of `T`s of the same length on any device, and waits if that is neither this one nor a peer.
+    unsafe fn copy_across<T: DeviceData>(&self, stream: &Stream, source: &Region) -> Result<()> {
         let (own, other) = (self.device().backend(), source.device().backend());
         if self.device() == source.device() {
             // SAFETY: the caller's contract.
             return unsafe { self.copy_from(stream, source) };
+        }
+        if self.can_copy_from_peer::<T>(source) {
+            // SAFETY: the caller's contract.
+            return unsafe { self.copy_from_peer(stream, source) };
         }
         stream.require_recorded()?;
         let (from, bytes, _lease) =
@@ -184,7 +188,7 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
         // SAFETY: the copy writes each element.
         unsafe {
             create(&stream, Space::Device, self.len(), |stream, to| {
-                to.copy_across(stream, self.region())
+                to.copy_across::<T>(stream, self.region())
             })
         }
     }
@@ -208,16 +212,16 @@ impl<T: DeviceData, S: Mutable> Buffer<T, S> {
 
     /// Replaces the contents with those of `source`, of the same length, on any device.
     ///
-    /// Within a device this is queued on the default stream. Between devices the host waits for it.
+    /// Within a device, and between two GPUs, this is queued on the default stream. Otherwise the host waits for it.
     pub fn copy_from(&mut self, source: &Buffer<T, impl Storage>) -> Result<()> {
         require_same_len(source.len(), self.len())?;
         // SAFETY: both have the same type.
-        unsafe { self.region().copy_across(&self.device().default_stream(), source.region()) }
+        unsafe { self.region().copy_across::<T>(&self.device().default_stream(), source.region()) }
     }
 }
 
 impl Stream {
-    /// Queues a copy between two buffers of this device, of the same length.
+    /// Queues a copy between two buffers of the same length. `to` is on this device, and `from` may be on another GPU.
     ///
     /// With a [`PinnedBuffer`](crate::PinnedBuffer) on one side, this is an upload or a download that
     /// the host does not wait for.
@@ -228,7 +232,12 @@ impl Stream {
     ) -> Result<()> {
         require_same_len(from.len(), to.len())?;
         // SAFETY: both have the same type.
-        unsafe { to.region().copy_from(self, from.region()) }
+        unsafe {
+            match to.region().can_copy_from_peer::<T>(from.region()) {
+                true => to.region().copy_from_peer(self, from.region()),
+                false => to.region().copy_from(self, from.region()),
+            }
+        }
     }
 
     /// Queues a write of `value` to each element of `buffer`.

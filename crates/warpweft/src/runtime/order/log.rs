@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::named::StaticAccess;
+use super::remote::Ticket;
 use super::reports::ReportHandle;
 use super::resource::ResourceId;
 use super::stream::{Mark, Tick};
@@ -18,6 +19,8 @@ pub(super) struct Entry {
     pub touches: usize,
     pub static_access: Option<StaticAccess>,
     pub report: Option<ReportHandle>,
+    /// Set if the work depends on another device.
+    pub ticket: Option<Ticket>,
     /// Whether the entry is an event.
     pub is_event: bool,
     pub keep: Option<KeepAlive>,

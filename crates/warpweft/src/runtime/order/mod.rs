@@ -13,11 +13,13 @@
 //! conflicting work.
 
 mod borrowed;
+mod forecast;
 mod lease;
 mod loads;
 mod log;
 mod named;
 mod recent;
+mod remote;
 mod reports;
 mod resource;
 mod state;
@@ -28,16 +30,19 @@ mod watchdog;
 mod work;
 
 use std::any::Any;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 pub(crate) use lease::{Intent, Lease};
 pub(crate) use named::StaticAccess;
+pub(crate) use remote::{Recorded, Remote, RemoteWork, Ticket};
 use reports::ReportHandle;
 pub(crate) use resource::ResourceId;
 use state::State;
 pub(crate) use stream::{StreamId, SyncPoint};
 use warpweft_image::Key;
 use warpweft_nvidia::fork::Origin;
+pub(crate) use watchdog::Loan;
 use work::Footprint;
 pub(crate) use work::{Effect, KeepAlive, Step, Use, Work};
 
@@ -51,6 +56,8 @@ pub(crate) struct Timeline {
     state: Mutex<State>,
     lease_ended: Condvar,
     origin: Origin,
+    /// Set once any work has had a [`Ticket`].
+    has_remote_work: AtomicBool,
 }
 
 /// A capture's steps, and the back end's commands for them.
@@ -60,7 +67,7 @@ impl Timeline {
     pub fn new(backend: &'static dyn Backend) -> Result<Timeline> {
         let (state, origin) = (Mutex::new(State::new(backend)?), Origin::new());
         origin.claim().lift()?;
-        Ok(Timeline { state, lease_ended: Condvar::new(), origin })
+        Ok(Timeline { state, lease_ended: Condvar::new(), origin, has_remote_work: false.into() })
     }
 
     /// Fails in a forked child of the process that opened the device. It makes no system call, and
@@ -304,6 +311,9 @@ impl Timeline {
             state.in_queue(stream, enqueue)?;
             for step in steps {
                 state.log(stream, step.footprint(), true);
+                if let Some(work) = step.remote() {
+                    state.attach(stream, work.ticket());
+                }
                 if step.report.is_some() || step.static_access.is_some() {
                     let entry = state.streams[stream].log.detail();
                     (entry.report, entry.static_access) =

@@ -14,6 +14,7 @@ use super::borrowed::SharedReports;
 use super::lease::{Leases, this_thread};
 use super::log::Entry;
 use super::recent;
+use super::remote::Remotes;
 use super::reports::{Output, ReportHandle, ReportPool};
 use super::resource::{Resource, ResourceId, STATICS};
 use super::stream::{Mark, StreamId, StreamState, Streams, SyncPoint, Tick};
@@ -35,6 +36,7 @@ pub(super) struct State {
     /// How many [loads](super::loads) are under way in the background.
     pub loads: usize,
     pub reports: ReportPool,
+    pub remotes: Remotes,
     spare_fences: Vec<Arc<dyn Fence>>,
     /// Until a launch has failed, there is no poison to spread.
     pub has_failed: bool,
@@ -82,6 +84,7 @@ impl State {
             leases: Leases::default(),
             loads: 0,
             reports: ReportPool::new(backend),
+            remotes: Remotes::default(),
             spare_fences: fences.collect::<Result<_>>()?,
             has_failed: false,
             orphans: Vec::new(),
@@ -302,7 +305,7 @@ impl State {
         while self.streams[id].fenced >= least
             && let Some((oldest, _)) = self.streams[id].fences.front().cloned()
         {
-            if !self.in_backend(|| oldest.fence.is_done())? {
+            if !self.in_backend(|| oldest.fence.is_done())? || self.awaits_remote(oldest.mark) {
                 return Ok(Some(oldest));
             }
             // The fence is reused only if nothing else refers to it.
@@ -359,6 +362,7 @@ impl State {
                 self.retire(other);
             }
             let failure = entry.report.and_then(|report| self.read_report(id, entry.tick, report));
+            let failure = failure.or_else(|| self.read_ticket(id, entry.tick, entry.ticket?));
             self.has_failed |= failure.is_some();
             if self.has_failed || entry.static_access.is_some() {
                 let named = entry
@@ -405,13 +409,23 @@ impl State {
         if !report.is_shared() {
             self.reports.recycle(report);
         }
-        let (error, thread) = (failure?, report.thread);
+        Some(self.leave_unreported(stream, tick, report.thread, failure?))
+    }
+
+    /// Keeps a failure for a wait on its stream, unless an earlier one stands for it.
+    pub fn leave_unreported(
+        &mut self,
+        stream: StreamId,
+        tick: Tick,
+        thread: ThreadId,
+        error: Error,
+    ) -> Error {
         let StreamState { unreported, last_event, .. } = &mut self.streams[stream];
         let mut recent = unreported.iter().rev().take_while(|earlier| earlier.tick > *last_event);
         if recent.all(|earlier| earlier.thread != thread) {
             unreported.push(Failure::new(tick, thread, error.clone()));
         }
-        Some(error)
+        error
     }
 
     /// Poisons what an entry wrote with the failure of its inputs, or else with its own. The entry's

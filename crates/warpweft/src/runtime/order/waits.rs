@@ -14,6 +14,9 @@ impl Timeline {
         let waited = fence.wait();
         // A fence is recycled only if nothing else holds it.
         drop(fence);
+        if waited.is_ok() {
+            self.decide_remote_work(mark);
+        }
         self.with(|state| waited.map(|()| state.retire(mark)))
     }
 

@@ -1,0 +1,150 @@
+//! The thread that speaks for a rank while its host threads are busy or blocked: it passes on calls, answers probes, notices
+//! deaths and timeouts, and at the end frees NCCL's communicator.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use warpweft_nvidia::nccl::Comm;
+
+use super::peers::Peers;
+use super::{GpuRank, Phase};
+use crate::error::{Result, error};
+use crate::log::log;
+use crate::ranks::fault::timed_out;
+use crate::ranks::rank::Engine;
+use crate::runtime::order::Remote;
+use crate::sys::{lock, net, process};
+
+/// The longest time between two looks at the rank's state.
+const TICK: Duration = Duration::from_millis(20);
+/// That time while a message is waiting to be sent or answered.
+const SHORT_TICK: Duration = Duration::from_millis(1);
+/// How long the others may take to acknowledge this rank's end.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// The ranks to close when the process exits.
+static OPEN: Mutex<Vec<Weak<GpuRank>>> = Mutex::new(Vec::new());
+
+impl GpuRank {
+    pub(super) fn start_monitor(self: &Arc<Self>, comm: Comm) -> Result<()> {
+        let rank = self.clone();
+        let thread = std::thread::Builder::new().name("warpweft-rank".into());
+        thread
+            .spawn(move || rank.monitor(comm))
+            .map_err(|why| error!(System, "cannot start a thread: {why}"))?;
+        let mut open = lock(&OPEN);
+        open.retain(|rank| rank.strong_count() > 0);
+        open.push(Arc::downgrade(self));
+        // Handlers run in reverse order, so this one comes before those that NCCL has registered.
+        process::at_exit(leave_all);
+        Ok(())
+    }
+
+    fn monitor(&self, comm: Comm) {
+        loop {
+            let mut shared = lock(&self.shared);
+            if shared.phase != Phase::Running {
+                break;
+            }
+            let looked = self.look(&mut shared.peers, comm);
+            if let Err(why) = looked {
+                self.fail_locked(&mut shared, &why);
+                break;
+            }
+            let is_idle = shared.peers.flush() && !shared.peers.has_questions();
+            let sockets = shared.peers.sockets();
+            drop(shared);
+            self.changed.notify_all();
+            net::wait_for_input(&sockets, if is_idle { TICK } else { SHORT_TICK });
+        }
+        let start = Instant::now();
+        while !lock(&self.shared).peers.wind_down() && start.elapsed() < LINGER {
+            std::thread::sleep(SHORT_TICK);
+        }
+        if let Err(why) = self.free(comm) {
+            log!(DEBUG, "rank {} could not free NCCL's communicator: {why}", self.rank);
+        }
+        lock(&self.shared).phase = Phase::Freed;
+        self.changed.notify_all();
+    }
+
+    /// Does all that is due. The error is the communicator's failure.
+    fn look(&self, peers: &mut Peers, comm: Comm) -> Result<()> {
+        self.receive(peers)?;
+        // The calls are passed on after the probes have been read, so that they come before the answers.
+        self.tell(peers)?;
+        // The device's lock is only tried, since its holder may be waiting for this rank's.
+        let may_borrow = || !self.is_launching_graph.load(SeqCst);
+        if peers.has_questions()
+            && let Some(poisoned) =
+                self.device.timeline().try_poisoned_input(self, self.loan, may_borrow)
+        {
+            poisoned.map_or(Ok(()), |(_, cause)| Err(cause))?;
+            peers.answer();
+        }
+        // SAFETY: only this thread frees the communicator.
+        unsafe { comm.check() }
+            .map_err(|why| error!(RankFailed, "rank {} has lost another rank: {why}", self.rank))?;
+        let (mut progress, timeout) = (lock(&self.progress), self.timeout());
+        if progress.stalled_for() < timeout {
+            return Ok(());
+        }
+        Err(match progress.finished() {
+            finished if finished < progress.announced => {
+                timed_out(self.rank, timeout, peers.ledger.describe_wait(finished + 1))
+            }
+            _ => timed_out(self.rank, timeout, "the other ranks to capture the same call"),
+        })
+    }
+
+    /// Frees the communicator. After a failure, that also ends its kernels, so that the streams behind them go on.
+    fn free(&self, comm: Comm) -> Result<()> {
+        let free = || {
+            let is_in_use = self.comm.try_lock().is_err();
+            // SAFETY: only this thread frees the communicator, and it first takes it from the threads that queue calls.
+            unsafe {
+                if is_in_use && self.check().is_err() {
+                    // The thread that is in NCCL may be waiting for a rank that will never come.
+                    _ = comm.revoke();
+                }
+                lock(&self.comm).take();
+                if self.check().is_err() { comm.abort() } else { comm.destroy() }
+            }
+        };
+        let context = self.context;
+        let freed = context
+            .enter(|| context.beside_captures(free))
+            .flatten()
+            .map_err(|why| error!(System, "{why}"))?;
+        freed.map_err(|why| error!(System, "{why}"))
+    }
+}
+
+/// Lets the ranks that the program has not dropped leave, if their calls have run. Otherwise they would seem to have died,
+/// and the others could not confirm their last calls.
+extern "C" fn leave_all() {
+    let Ok(open) = OPEN.try_lock().map(|mut open| std::mem::take(&mut *open)) else { return };
+    for rank in open
+        .iter()
+        .filter_map(Weak::upgrade)
+        .filter(|rank| rank.device.timeline().require_unforked().is_ok())
+    {
+        let mut progress = lock(&rank.progress);
+        let (finished, announced) = (progress.finished(), progress.announced);
+        drop(progress);
+        if finished < announced {
+            rank.fail(
+                0,
+                &error!(
+                    RankFailed,
+                    "the process of rank {} ended before its call {} had run",
+                    rank.rank,
+                    finished + 1
+                ),
+            );
+        }
+        rank.decide(announced);
+        rank.close(2 * LINGER);
+    }
+}

@@ -1,0 +1,221 @@
+//! What one rank tells the others about its calls, and what it knows of theirs.
+//!
+//! NCCL does not compare the ranks' arguments, and knows nothing of a kernel's panic. So before the host takes a call's
+//! result for good, it *confirms* the call: it sends a probe to every rank, which answers that no call of its own has had a
+//! poisoned input. The answer does not wait for that rank's GPU. All the work that led to the result has run by then, on
+//! whichever rank, so its panics are already in its reports.
+
+use std::os::fd::RawFd;
+
+use serde::{Deserialize, Serialize};
+
+use super::link::Link;
+use crate::error::{Error, Result, error};
+use crate::ranks::call::Signature;
+use crate::ranks::fault::Fault;
+use crate::ranks::ledger::Ledger;
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    /// The sender has made a call, of which these parts involve the recipient.
+    Call {
+        number: u64,
+        parts: Vec<Signature>,
+    },
+    /// Asks for an answer. It also says that the sender's calls up to its `collectives`th collective have run on good
+    /// inputs, which spares the ranks that wait for the same call from waiting for answers.
+    Probe {
+        id: u64,
+        collectives: u64,
+    },
+    Answer {
+        id: u64,
+    },
+    Failed(Fault),
+    /// The sender has confirmed all its calls, and makes no more. This answers every probe.
+    Leave,
+}
+
+struct Peer {
+    rank: usize,
+    link: Link,
+    is_open: bool,
+    has_left: bool,
+    /// The latest probe that it has answered.
+    answered: u64,
+    /// How many collectives it has vouched for in its own probes.
+    collectives: u64,
+    /// Its latest probe, if that has no answer yet, and how many of this rank's calls had run when it came.
+    question: Option<(u64, u64)>,
+}
+
+pub(super) struct Peers {
+    rank: usize,
+    peers: Vec<Peer>,
+    pub ledger: Ledger,
+    probes: u64,
+    collectives: u64,
+    /// The number of this rank's latest collective call.
+    last_collective: u64,
+}
+
+/// A probe that awaits its answers.
+#[derive(Clone, Copy)]
+pub(super) struct Probe {
+    id: u64,
+    /// Set if the call to confirm is a collective, to its place among those.
+    collectives: Option<u64>,
+}
+
+impl Peers {
+    pub fn new(rank: usize, links: Vec<Option<Link>>) -> Peers {
+        let ledger = Ledger::new(rank, links.len());
+        let peer = |(rank, link): (usize, Option<Link>)| {
+            Some(Peer {
+                rank,
+                link: link?,
+                is_open: true,
+                has_left: false,
+                answered: 0,
+                collectives: 0,
+                question: None,
+            })
+        };
+        let peers = links.into_iter().enumerate().filter_map(peer).collect();
+        Peers { rank, peers, ledger, probes: 0, collectives: 0, last_collective: 0 }
+    }
+
+    fn open(&mut self) -> impl Iterator<Item = &mut Peer> {
+        self.peers.iter_mut().filter(|peer| peer.is_open)
+    }
+
+    pub fn sockets(&mut self) -> Vec<RawFd> {
+        self.open().map(|peer| peer.link.descriptor()).collect()
+    }
+
+    /// Sends the messages that are waiting, and returns whether the sockets took them all.
+    pub fn flush(&mut self) -> bool {
+        self.open().filter_map(|peer| (!peer.link.flush()).then_some(())).count() == 0
+    }
+
+    fn broadcast(&mut self, message: &Message) {
+        self.open().for_each(|peer| peer.link.push(message));
+        self.flush();
+    }
+
+    /// Enters one of this rank's calls, and prepares to tell the ranks that it involves.
+    pub fn announce(&mut self, number: u64, parts: &[Signature]) -> Result<()> {
+        if parts.iter().any(|part| part.operation.peer().is_none()) {
+            (self.collectives, self.last_collective) = (self.collectives + 1, number);
+        }
+        for peer in self.open() {
+            let parts =
+                Vec::from_iter(parts.iter().filter(|part| part.involves(peer.rank)).cloned());
+            if !parts.is_empty() {
+                peer.link.push(&Message::Call { number, parts });
+            }
+        }
+        self.ledger.add(self.rank, number, parts)
+    }
+
+    /// Handles the messages that have come. `finished` gives the number of this rank's calls that have run. The error is
+    /// the communicator's failure.
+    pub fn receive(&mut self, finished: impl Fn() -> u64) -> Result<()> {
+        let mut deaths = Ok(());
+        for peer in &mut self.peers {
+            while peer.is_open {
+                match peer.link.next() {
+                    Ok(None) => break,
+                    Ok(Some(Message::Call { number, parts })) => {
+                        self.ledger.add(peer.rank, number, &parts)?
+                    }
+                    Ok(Some(Message::Probe { id, collectives })) => {
+                        peer.collectives = peer.collectives.max(collectives);
+                        peer.question = Some((id, finished()));
+                    }
+                    Ok(Some(Message::Answer { id })) => peer.answered = id,
+                    Ok(Some(Message::Failed(fault))) => return Err(fault.into_error()),
+                    Ok(Some(Message::Leave)) => {
+                        (peer.is_open, peer.has_left) = (false, true);
+                        peer.link.close();
+                        self.ledger.leave(peer.rank)?;
+                    }
+                    Err(why) => {
+                        peer.is_open = false;
+                        deaths = deaths.and(Err(error!(
+                            RankFailed,
+                            "rank {} has died, or cannot be reached: {why}", peer.rank
+                        )));
+                    }
+                }
+            }
+        }
+        deaths
+    }
+
+    pub fn has_questions(&self) -> bool {
+        self.peers.iter().any(|peer| peer.is_open && peer.question.is_some())
+    }
+
+    /// Answers the probes that have come. The caller has since found that no call has had a poisoned input.
+    ///
+    /// A receive that has run may have taken the wrong data, so an answer waits until the sender's call is known. That
+    /// call has been made, since its data has come.
+    pub fn answer(&mut self) {
+        for peer in self.peers.iter_mut().filter(|peer| peer.is_open) {
+            if let Some((id, _)) =
+                peer.question.take_if(|(_, finished)| self.ledger.has_matched_receives(*finished))
+            {
+                peer.link.push(&Message::Answer { id });
+            }
+        }
+    }
+
+    /// Starts to confirm the calls up to `number`, which have run on good inputs.
+    pub fn probe(&mut self, number: u64) -> Probe {
+        self.probes += 1;
+        let probe = Probe {
+            id: self.probes,
+            collectives: (number == self.last_collective).then_some(self.collectives),
+        };
+        let vouched = probe.collectives.filter(|_| self.ledger.has_matched_receives(number));
+        self.broadcast(&Message::Probe { id: probe.id, collectives: vouched.unwrap_or(0) });
+        probe
+    }
+
+    /// A rank for which `probe` still has to wait.
+    pub fn silent(&self, probe: Probe) -> Option<usize> {
+        let has_vouched =
+            |peer: &Peer| probe.collectives.is_some_and(|needed| peer.collectives >= needed);
+        let silent = self
+            .peers
+            .iter()
+            .find(|peer| !(peer.has_left || peer.answered >= probe.id || has_vouched(peer)));
+        silent.map(|peer| peer.rank)
+    }
+
+    /// Tells the others of the communicator's failure. Every rank repeats it, so that none seems to have died.
+    pub fn fail(&mut self, error: &Error) {
+        self.broadcast(&Message::Failed(Fault::of(self.rank, error)));
+    }
+
+    pub fn leave(&mut self) {
+        self.broadcast(&Message::Leave);
+    }
+
+    /// Closes each link whose rank has taken note of this rank's end, and drops all other messages. Closing earlier could
+    /// lose the last message. Returns whether none is left.
+    pub fn wind_down(&mut self) -> bool {
+        self.flush();
+        for peer in self.open() {
+            let mut messages = std::iter::from_fn(|| peer.link.next().transpose());
+            if messages
+                .any(|message| matches!(message, Err(_) | Ok(Message::Failed(_) | Message::Leave)))
+            {
+                peer.is_open = false;
+                peer.link.close();
+            }
+        }
+        self.open().next().is_none()
+    }
+}
