@@ -8,6 +8,7 @@ use std::process::{self, ExitCode};
 use clap::Command;
 use warpweft_build::internal::Rustc;
 use warpweft_nvidia::driver::{self, Driver, Version};
+use warpweft_nvidia::nccl::{HOW_TO_GET, Nccl};
 use warpweft_nvidia::toolkit::{self, Toolkit};
 
 use crate::help;
@@ -46,6 +47,7 @@ pub fn run() -> ExitCode {
     rust(&mut report);
     gpus(&mut report);
     cuda_toolkit(&mut report);
+    nccl(&mut report);
     clang(&mut report);
     tools(&mut report);
     let verdict = match (report.broken, report.has_gpu) {
@@ -148,6 +150,13 @@ fn gpus(report: &mut Report) {
         }
         Ok(()) if !report.has_gpu => report.missing("GPU", "the driver sees none", help),
         Ok(()) => {}
+    }
+}
+
+fn nccl(report: &mut Report) {
+    match Nccl::get() {
+        Ok(library) => report.found("NCCL", format_args!("{} in {}", library.version(), library.path().display())),
+        Err(error) => report.missing("NCCL", format_args!("only ranks on GPUs need it: {error}"), HOW_TO_GET),
     }
 }
 

@@ -1,4 +1,4 @@
-//! `setup`: installs NVIDIA's toolkit from its Python wheels into the user's cache.
+//! `setup`: installs NVIDIA's toolkit, and NCCL, from their Python wheels into the user's cache.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use warpweft_compiler::log::OrLog;
 use warpweft_nvidia::driver::Driver;
+use warpweft_nvidia::nccl;
 use warpweft_nvidia::toolkit::{self, Origin, Toolkit};
 
 use crate::doctor::PARTS;
@@ -18,7 +19,7 @@ use crate::{help, pip, ui};
 pub fn command() -> Command {
     Command::new("setup")
         .about("Install NVIDIA's CUDA toolkit into your cache, without root")
-        .after_help(help::examples(&["setup", "setup --force", "setup --cuda 12.9"]))
+        .after_help(help::examples(&["setup", "setup --force", "setup --cuda 12.9", "setup --nccl"]))
         .arg(
             Arg::new("cuda")
                 .long("cuda")
@@ -26,6 +27,7 @@ pub fn command() -> Command {
                 .value_parser(Release::parse)
                 .help("The release to install [default: one that the driver can run]"),
         )
+        .arg(Arg::new("nccl").long("nccl").action(ArgAction::SetTrue).help("Also install NCCL, for programs on several GPUs"))
         .arg(Arg::new("force").long("force").action(ArgAction::SetTrue).help("Install it again"))
 }
 
@@ -36,15 +38,15 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
         .or_log("the release of CUDA is chosen without knowing the driver's version");
     let release = matches.get_one("cuda").cloned().unwrap_or_else(|| Release::for_driver(driver));
     let dir = toolkit::release_dir(&cache, &release.name);
-    let verb = if matches.get_flag("force") || missing_part(&dir, &release).is_some() {
-        install(&dir, &release)?;
-        "Installed"
-    } else {
-        "Fresh"
-    };
+    let force = matches.get_flag("force");
+    let name = format!("CUDA {}", release.name);
+    let verb = provide(&dir, &name, &release.requirements(), force, |dir| missing_part(dir, &release))?;
     toolkit::pin(&cache, &release.name)
         .with_context(|| format!("cannot write in `{}`", cache.display()))?;
-    ui::status(verb, format_args!("CUDA {} in `{}`", release.name, dir.display()));
+    ui::status(verb, format_args!("{name} in `{}`", dir.display()));
+    if matches.get_flag("nccl") {
+        provide_nccl(&cache, &release, force)?;
+    }
     if let Some(mismatch) = driver.and_then(|driver| releases::mismatch(release.version, driver)) {
         ui::warning(mismatch);
     }
@@ -79,8 +81,31 @@ fn missing_part(dir: &Path, release: &Release) -> Option<&'static str> {
     parts.find(|part| toolkit.as_ref().and_then(part.find).is_none()).map(|part| part.name)
 }
 
-/// Installs beside `dir` and then renames, so that no build ever sees half a toolkit.
-fn install(dir: &Path, release: &Release) -> Result<()> {
+/// Installs the wheel of NCCL that suits the release of CUDA.
+fn provide_nccl(cache: &Path, release: &Release, force: bool) -> Result<()> {
+    let (dir, major, version) = (nccl::setup_dir(cache), release.version.major, nccl::PINNED_VERSION);
+    let missing = |dir: &Path| {
+        let is_this_wheel = dir.join(format!("nvidia_nccl_cu{major}-{version}.dist-info")).is_dir();
+        (!(is_this_wheel && nccl::in_packages(dir).is_file())).then_some("libnccl.so.2")
+    };
+    let name = format!("NCCL {version}");
+    let verb = provide(&dir, &name, &[format!("nvidia-nccl-cu{major}=={version}")], force, missing)?;
+    ui::status(verb, format_args!("{name} in `{}`", dir.display()));
+    Ok(())
+}
+
+/// Installs some wheels into `dir`, unless `missing` finds that it lacks nothing, and returns the verb to report. It
+/// installs beside `dir` and then renames, so that no program ever sees half of them.
+fn provide(
+    dir: &Path,
+    name: &str,
+    requirements: &[String],
+    force: bool,
+    missing: impl Fn(&Path) -> Option<&'static str>,
+) -> Result<&'static str> {
+    if !force && missing(dir).is_none() {
+        return Ok("Fresh");
+    }
     let (new, old) = (dir.with_file_name("setup.new"), dir.with_file_name("setup.old"));
     let clean = || {
         [&new, &old].into_iter().filter(|dir| dir.exists()).try_for_each(|dir| {
@@ -94,16 +119,15 @@ fn install(dir: &Path, release: &Release) -> Result<()> {
         fs::rename(&new, dir)
     };
     clean()?;
-    let installed = download(&new, release)
+    let installed = download(&new, name, requirements, missing)
         .and_then(|()| replace().with_context(|| format!("cannot create `{}`", dir.display())));
-    installed.and(clean())
+    installed.and(clean()).map(|()| "Installed")
 }
 
-fn download(dir: &Path, release: &Release) -> Result<()> {
-    let what = format!("CUDA {}", release.name);
-    pip::install(&what, release.requirements(), dir, "set CUDA_HOME to a toolkit that you have")?;
-    match missing_part(dir, release) {
-        Some(part) => bail!("the wheels of {what} have no {part}"),
+fn download(dir: &Path, name: &str, requirements: &[String], missing: impl Fn(&Path) -> Option<&'static str>) -> Result<()> {
+    pip::install(name, requirements, dir, "set CUDA_HOME to a toolkit that you have")?;
+    match missing(dir) {
+        Some(part) => bail!("the wheels of {name} have no {part}"),
         None => Ok(()),
     }
 }

@@ -106,6 +106,29 @@ fn doctor_compares_the_toolkit_with_the_driver() {
 }
 
 #[test]
+fn nccl_is_installed_on_request_and_doctor_reports_it() {
+    let machine = Machine::with(&["pip"]);
+    let library = |name: &str, version: u32| {
+        let source = format!("int ncclGetVersion(int *version) {{ *version = {version}; return 0; }}");
+        fs::write(machine.0.path().join("nccl.c"), source).unwrap();
+        Command::new("cc").args(["-shared", "-fPIC", "nccl.c", "-o", name]).current_dir(&machine.0).succeeds();
+        machine.0.path().join(name)
+    };
+    let (new, old) = (library("new.so", 22809), library("old.so", 22105));
+    let doctor = |library| machine.command("doctor").env("WARPWEFT_NCCL", library).env_remove("RUSTC").exits(1);
+    doctor(old).says("is NCCL 2.21.5, and 2.28.7 or later").says("setup --nccl");
+    doctor("absent.so".into()).says("cannot load absent.so").says("setup --nccl");
+
+    machine.setup().succeeds().omits("nvidia-nccl");
+    machine.setup().arg("--nccl").exits(1).says("have no libnccl.so.2");
+    let wheel = "mkdir -p ../nccl/lib ../../nvidia_nccl_cu13-2.28.9.dist-info; cp \"$NEW\" ../nccl/lib/libnccl.so.2";
+    let setup = || machine.setup().arg("--nccl").env("THEN", wheel).env("NEW", &new).succeeds();
+    setup().says("nvidia-nccl-cu13==2.28.9");
+    setup().omits("asked for");
+    doctor("".into()).says("2.28.9 in").says("my cache/nccl/nvidia/nccl/lib/libnccl.so.2");
+}
+
+#[test]
 fn a_failed_or_incomplete_install_leaves_the_cache_as_it_was() {
     let machine = Machine::with(&["pip"]);
     machine.setup().env("THEN", "exit 3").exits(1).says("`pip install` failed");
