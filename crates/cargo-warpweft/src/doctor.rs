@@ -155,8 +155,11 @@ fn gpus(report: &mut Report) {
 
 fn nccl(report: &mut Report) {
     match Nccl::get() {
-        Ok(library) => report.found("NCCL", format_args!("{} in {}", library.version(), library.path().display())),
-        Err(error) => report.missing("NCCL", format_args!("only ranks on GPUs need it: {error}"), HOW_TO_GET),
+        Ok(library) => report
+            .found("NCCL", format_args!("{} in {}", library.version(), library.path().display())),
+        Err(error) => {
+            report.missing("NCCL", format_args!("only ranks on GPUs need it: {error}"), HOW_TO_GET)
+        }
     }
 }
 

@@ -19,7 +19,12 @@ use crate::{help, pip, ui};
 pub fn command() -> Command {
     Command::new("setup")
         .about("Install NVIDIA's CUDA toolkit into your cache, without root")
-        .after_help(help::examples(&["setup", "setup --force", "setup --cuda 12.9", "setup --nccl"]))
+        .after_help(help::examples(&[
+            "setup",
+            "setup --force",
+            "setup --cuda 12.9",
+            "setup --nccl",
+        ]))
         .arg(
             Arg::new("cuda")
                 .long("cuda")
@@ -27,7 +32,12 @@ pub fn command() -> Command {
                 .value_parser(Release::parse)
                 .help("The release to install [default: one that the driver can run]"),
         )
-        .arg(Arg::new("nccl").long("nccl").action(ArgAction::SetTrue).help("Also install NCCL, for programs on several GPUs"))
+        .arg(
+            Arg::new("nccl")
+                .long("nccl")
+                .action(ArgAction::SetTrue)
+                .help("Also install NCCL, for programs on several GPUs"),
+        )
         .arg(Arg::new("force").long("force").action(ArgAction::SetTrue).help("Install it again"))
 }
 
@@ -40,7 +50,8 @@ pub fn run(matches: &ArgMatches) -> Result<ExitCode> {
     let dir = toolkit::release_dir(&cache, &release.name);
     let force = matches.get_flag("force");
     let name = format!("CUDA {}", release.name);
-    let verb = provide(&dir, &name, &release.requirements(), force, |dir| missing_part(dir, &release))?;
+    let verb =
+        provide(&dir, &name, &release.requirements(), force, |dir| missing_part(dir, &release))?;
     toolkit::pin(&cache, &release.name)
         .with_context(|| format!("cannot write in `{}`", cache.display()))?;
     ui::status(verb, format_args!("{name} in `{}`", dir.display()));
@@ -83,13 +94,15 @@ fn missing_part(dir: &Path, release: &Release) -> Option<&'static str> {
 
 /// Installs the wheel of NCCL that suits the release of CUDA.
 fn provide_nccl(cache: &Path, release: &Release, force: bool) -> Result<()> {
-    let (dir, major, version) = (nccl::setup_dir(cache), release.version.major, nccl::PINNED_VERSION);
+    let (dir, major, version) =
+        (nccl::setup_dir(cache), release.version.major, nccl::PINNED_VERSION);
     let missing = |dir: &Path| {
         let is_this_wheel = dir.join(format!("nvidia_nccl_cu{major}-{version}.dist-info")).is_dir();
         (!(is_this_wheel && nccl::in_packages(dir).is_file())).then_some("libnccl.so.2")
     };
     let name = format!("NCCL {version}");
-    let verb = provide(&dir, &name, &[format!("nvidia-nccl-cu{major}=={version}")], force, missing)?;
+    let verb =
+        provide(&dir, &name, &[format!("nvidia-nccl-cu{major}=={version}")], force, missing)?;
     ui::status(verb, format_args!("{name} in `{}`", dir.display()));
     Ok(())
 }
@@ -124,7 +137,12 @@ fn provide(
     installed.and(clean()).map(|()| "Installed")
 }
 
-fn download(dir: &Path, name: &str, requirements: &[String], missing: impl Fn(&Path) -> Option<&'static str>) -> Result<()> {
+fn download(
+    dir: &Path,
+    name: &str,
+    requirements: &[String],
+    missing: impl Fn(&Path) -> Option<&'static str>,
+) -> Result<()> {
     pip::install(name, requirements, dir, "set CUDA_HOME to a toolkit that you have")?;
     match missing(dir) {
         Some(part) => bail!("the wheels of {name} have no {part}"),

@@ -109,13 +109,19 @@ fn doctor_compares_the_toolkit_with_the_driver() {
 fn nccl_is_installed_on_request_and_doctor_reports_it() {
     let machine = Machine::with(&["pip"]);
     let library = |name: &str, version: u32| {
-        let source = format!("int ncclGetVersion(int *version) {{ *version = {version}; return 0; }}");
+        let source =
+            format!("int ncclGetVersion(int *version) {{ *version = {version}; return 0; }}");
         fs::write(machine.0.path().join("nccl.c"), source).unwrap();
-        Command::new("cc").args(["-shared", "-fPIC", "nccl.c", "-o", name]).current_dir(&machine.0).succeeds();
+        Command::new("cc")
+            .args(["-shared", "-fPIC", "nccl.c", "-o", name])
+            .current_dir(&machine.0)
+            .succeeds();
         machine.0.path().join(name)
     };
     let (new, old) = (library("new.so", 22809), library("old.so", 22105));
-    let doctor = |library| machine.command("doctor").env("WARPWEFT_NCCL", library).env_remove("RUSTC").exits(1);
+    let doctor = |library| {
+        machine.command("doctor").env("WARPWEFT_NCCL", library).env_remove("RUSTC").exits(1)
+    };
     doctor(old).says("is NCCL 2.21.5, and 2.28.7 or later").says("setup --nccl");
     doctor("absent.so".into()).says("cannot load absent.so").says("setup --nccl");
 

@@ -72,7 +72,6 @@ table! {
         fn cuDeviceCanAccessPeer(can: *mut c_int, device: c_int, peer: c_int);
         fn cuCtxEnablePeerAccess(peer: Handle, flags: c_uint);
         fn cuMemPoolSetAccess(pool: Handle, access: *const AccessDescription, count: usize);
-        fn cuStreamWriteValue32_v2(stream: Handle, to: *mut u32, value: u32, flags: c_uint);
 
         fn cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
         fn cuMemAlloc_v2(address: *mut *mut u8, bytes: usize);

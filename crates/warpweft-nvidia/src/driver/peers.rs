@@ -1,9 +1,9 @@
-//! What one GPU needs to work with others: direct access to their memory, and marks of its progress.
+//! Direct access by one GPU to another's memory.
 
 use std::ffi::c_int;
 
 use super::api::{AccessDescription, output};
-use super::{Context, Pool, Result, Status, Stream, unless};
+use super::{Context, Pool, Result, Status, unless};
 
 impl Context {
     /// Lets this GPU access the memory of `peer` directly, with that of its `pool`. Returns `false` if the machine has no
@@ -30,18 +30,5 @@ impl Context {
             pool.0.call(|api, pool| unsafe { api.cuMemPoolSetAccess(pool, &access, 1) })?;
         }
         Ok(true)
-    }
-}
-
-impl Stream {
-    /// Queues a write of `value`, after the work that has been queued so far.
-    ///
-    /// # Safety
-    ///
-    /// See [`Stream`].
-    #[inline]
-    pub unsafe fn write_word(&self, to: *mut u32, value: u32) -> Result<()> {
-        // SAFETY: the caller's promise.
-        self.0.call(|api, stream| unsafe { api.cuStreamWriteValue32_v2(stream, to, value, 0) })
     }
 }

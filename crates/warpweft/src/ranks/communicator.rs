@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use super::call::Call;
 use super::rank::{Engine, Rank, copy_locally};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, error};
+use crate::runtime::memory::Region;
 use crate::runtime::order::Work;
 use crate::runtime::{Device, Stream};
 
@@ -107,6 +108,19 @@ impl Communicator {
         Ok(())
     }
 
+    /// Checks that a call can use `region`. The runtime does not follow panics through another library's memory.
+    pub(super) fn require_usable(&self, region: &Region) -> Result<()> {
+        self.device.require_own("the buffer", region.device())?;
+        match region.allocation.borrow {
+            Some(borrow) => Err(error!(
+                Unsupported,
+                "a communicator cannot use `{}`, which is borrowed memory; copy it to a buffer",
+                borrow.name
+            )),
+            None => Ok(()),
+        }
+    }
+
     /// Queues a call.
     ///
     /// # Safety
@@ -114,9 +128,7 @@ impl Communicator {
     /// The contract of [`Rank::call`] applies.
     pub(super) unsafe fn call(&self, stream: &Stream, call: &Call) -> Result<()> {
         self.device.require_own("the stream", stream.device())?;
-        call.uses
-            .iter()
-            .try_for_each(|used| self.device.require_own("the buffer", used.region.device()))?;
+        call.uses.iter().try_for_each(|used| self.require_usable(&used.region))?;
         // SAFETY: the caller's contract.
         unsafe {
             match self.shared.as_ref().filter(|_| !call.parts.is_empty()) {

@@ -101,6 +101,7 @@ impl Group<'_> {
         }
         self.communicator
             .require_rank("the peer", operation.peer().expect("a group has no collectives"))?;
+        self.communicator.require_usable(region)?;
         let used = if matches!(operation, Operation::Send { .. }) {
             Use::reading(region)
         } else {

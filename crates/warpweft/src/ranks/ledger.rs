@@ -114,11 +114,11 @@ impl Ledger {
         number < self.first_refused && self.waiting(number).next().is_none()
     }
 
-    /// Whether that is so for the receives among them.
-    pub fn has_matched_receives(&self, number: u64) -> bool {
-        !self
-            .waiting(number)
-            .any(|(_, entry)| matches!(entry.signature.operation, Operation::Receive { .. }))
+    /// Whether one of this rank's calls up to `number` receives from `peer` what that has not been seen to send.
+    pub fn awaits_send(&self, peer: usize, number: u64) -> bool {
+        let Pair { unmatched, is_own, .. } = &self.pairs[peer];
+        let mut entries = unmatched.iter().take_while(|entry| *is_own && entry.number <= number);
+        entries.any(|entry| matches!(entry.signature.operation, Operation::Receive { .. }))
     }
 
     /// Says what the call with this number waits for.

@@ -22,8 +22,8 @@ pub(super) trait Engine: Remote {
 
     fn set_timeout(&self, timeout: Duration);
 
-    /// Waits until one more call, or graph, may be in flight.
-    fn wait_for_room(&self, _is_graph: bool) -> Result<()> {
+    /// Waits until one more call, or graph, may be in flight, at this tick of the device.
+    fn wait_for_room(&self, _is_graph: bool, _tick: u64) -> Result<()> {
         Ok(())
     }
 
@@ -103,7 +103,8 @@ impl Rank {
     pub unsafe fn call(self: &Arc<Self>, stream: &Stream, call: &Call) -> Result<()> {
         self.check()?;
         let (timeline, engine) = (self.device.timeline(), &self.engine);
-        let is_capturing = timeline.prepare_remote(stream.id(), &**engine, Some(&call.uses))?;
+        let (is_capturing, tick) =
+            timeline.prepare_remote(stream.id(), &**engine, Some(&call.uses))?;
         let mut counts = lock(&self.counts);
         counts.keys += 1;
         let key = counts.keys;
@@ -131,7 +132,7 @@ impl Rank {
                 },
             );
         }
-        engine.wait_for_room(false).or_else(|_| self.check())?;
+        engine.wait_for_room(false, tick).or_else(|_| self.check())?;
         let number = counts.numbers + 1;
         timeline.submit_remote(
             stream.id(),
@@ -204,10 +205,11 @@ impl RemoteWork for RecordedCall {
     ) -> Result<()> {
         let (rank, engine) = (&self.rank, &self.rank.engine);
         rank.check()?;
-        let is_capturing = rank.device.timeline().prepare_remote(stream.id(), &**engine, None)?;
+        let (is_capturing, tick) =
+            rank.device.timeline().prepare_remote(stream.id(), &**engine, None)?;
         ensure!(!is_capturing, Unsupported, "cannot launch a graph on a stream that is capturing");
         let mut counts = lock(&rank.counts);
-        engine.wait_for_room(true).or_else(|_| rank.check())?;
+        engine.wait_for_room(true, tick).or_else(|_| rank.check())?;
         let first = counts.numbers + 1;
         let announced =
             steps.iter().filter_map(Step::remote).map(RecordedCall::of).try_for_each(|call| {

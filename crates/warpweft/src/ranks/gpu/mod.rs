@@ -32,13 +32,11 @@ use crate::runtime::order::{Loan, Remote};
 use crate::runtime::{Device, Stream};
 use crate::sys::lock;
 use peers::Peers;
-use progress::{Progress, WINDOW};
+use progress::{Calls, Progress};
 use rendezvous::Venue;
 
-/// The most graphs in flight. After a failure, the host's side of each must still fit in NCCL's queues.
-const GRAPH_WINDOW: usize = 4;
-/// How often a thread looks whether the GPU has run a call.
-const POLL: Duration = Duration::from_micros(50);
+/// How long a thread that waits for the GPU spins, and then how long it sleeps between looks.
+const SPIN: Duration = Duration::from_micros(200);
 /// How long a rank that has failed waits for NCCL to free its communicator.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -71,13 +69,15 @@ pub(super) struct GpuRank {
     comm: Mutex<Option<Comm>>,
     shared: Mutex<Shared>,
     changed: Condvar,
-    progress: Mutex<Progress>,
+    progress: Progress,
     /// The calls up to this number are known to be good. Like `failure`, it changes only under `shared`.
     confirmed: AtomicU64,
     failure: OnceLock<Error>,
     timeout_nanos: AtomicU64,
     /// Set while a graph may be running whose steps are not in the device's log yet.
     is_launching_graph: AtomicBool,
+    /// Whether any graph has captured a call.
+    has_captured: AtomicBool,
 }
 
 impl GpuRank {
@@ -109,11 +109,12 @@ impl GpuRank {
             comm: Mutex::new(None),
             shared: Mutex::new(Shared { peers: Peers::new(rank, links), phase: Phase::Running }),
             changed: Condvar::new(),
-            progress: Mutex::new(progress),
+            progress,
             confirmed: AtomicU64::new(0),
             failure: OnceLock::new(),
             timeout_nanos: AtomicU64::new(timeout.as_nanos() as u64),
             is_launching_graph: AtomicBool::new(false),
+            has_captured: AtomicBool::new(false),
         });
         let started = this.start_nccl(move || nccl.join(id, rank, size)).and_then(|comm| {
             *lock(&this.comm) = Some(comm);
@@ -143,7 +144,7 @@ impl GpuRank {
             if let Ok(joined) = receiver.recv_timeout(Duration::from_millis(10)) {
                 return joined.lift()?.map_err(nccl_error);
             }
-            self.receive(&mut lock(&self.shared).peers)?;
+            lock(&self.shared).peers.receive()?;
         }
         Err(timed_out(
             self.rank,
@@ -156,17 +157,14 @@ impl GpuRank {
         Duration::from_nanos(self.timeout_nanos.load(Relaxed))
     }
 
-    fn finished(&self) -> u64 {
-        lock(&self.progress).finished()
-    }
-
-    fn receive(&self, peers: &mut Peers) -> Result<()> {
-        peers.receive(|| self.finished())
+    /// Finds out how far the GPU is.
+    fn refresh(&self) -> Result<()> {
+        self.device.timeline().checked(self.progress.refresh())
     }
 
     /// Passes on the calls that have been announced since this was last done.
     fn tell(&self, peers: &mut Peers) -> Result<()> {
-        let untold = std::mem::take(&mut lock(&self.progress).untold);
+        let untold = std::mem::take(&mut self.progress.calls().untold);
         untold.iter().try_for_each(|(number, parts)| peers.announce(*number, parts))
     }
 
@@ -179,10 +177,15 @@ impl GpuRank {
     }
 
     /// Waits for the GPU until `is_ready`. The monitor ends the wait at the timeout.
-    fn poll(&self, is_ready: impl Fn(&mut Progress) -> bool) -> Result<()> {
-        while !is_ready(&mut lock(&self.progress)) {
+    fn poll(&self, is_ready: impl Fn(&mut Calls) -> bool) -> Result<()> {
+        let mut start = None;
+        while !is_ready(&mut self.progress.calls()) {
             self.check()?;
-            std::thread::sleep(POLL);
+            match start.get_or_insert_with(Instant::now).elapsed() < SPIN {
+                true => std::hint::spin_loop(),
+                false => std::thread::sleep(SPIN),
+            }
+            self.refresh().inspect_err(|why| self.fail(0, why))?;
         }
         self.check()
     }
@@ -208,7 +211,7 @@ impl GpuRank {
 
     /// Confirms the calls up to `number`, as [`peers`] describes.
     fn confirm(&self, number: u64) -> Result<()> {
-        self.poll(|progress| progress.finished() >= number)?;
+        self.poll(|calls| calls.finished >= number)?;
         let may_borrow = || !self.is_launching_graph.load(SeqCst);
         let poisoned = loop {
             match self.device.timeline().try_poisoned_input(self, self.loan, may_borrow) {
@@ -240,12 +243,6 @@ impl GpuRank {
             self.changed
                 .wait_timeout_while(shared, patience, |shared| shared.phase != Phase::Freed),
         );
-    }
-
-    /// Queues the mark that shows when the calls up to `number` have run.
-    fn mark(&self, queue: &dyn Queue, number: u64) -> Result<()> {
-        let mark = lock(&self.progress).mark(number);
-        mark.enqueue(queue)
     }
 }
 
@@ -322,14 +319,14 @@ impl Engine for GpuRank {
         self.timeout_nanos.store(timeout.as_nanos() as u64, Relaxed);
     }
 
-    fn wait_for_room(&self, is_graph: bool) -> Result<()> {
-        self.poll(|progress| progress.in_flight() < if is_graph { GRAPH_WINDOW } else { WINDOW })
+    fn wait_for_room(&self, is_graph: bool, tick: u64) -> Result<()> {
+        self.poll(|calls| calls.has_room(is_graph, tick))
     }
 
     fn announce(&self, _: u64, number: u64, parts: &[Part]) -> Result<()> {
-        let mut progress = lock(&self.progress);
-        progress.announced = number;
-        progress.untold.push((number, parts.iter().map(|part| part.signature.clone()).collect()));
+        let mut calls = self.progress.calls();
+        calls.announced = number;
+        calls.untold.push((number, parts.iter().map(|part| part.signature.clone()).collect()));
         Ok(())
     }
 
@@ -346,7 +343,8 @@ impl Engine for GpuRank {
             error!(InvalidInput, "the communicator has closed, since the process is ending")
         })?;
         if number.is_none() {
-            lock(&self.progress).capturing_since = Some(Instant::now());
+            self.has_captured.store(true, Relaxed);
+            self.progress.calls().capturing_since = Some(Instant::now());
         }
         // SAFETY: the caller's contract, and the module's comment says why other ranks' calls do not matter. The guard keeps
         // other threads out of NCCL, and the monitor from freeing the communicator.
@@ -355,12 +353,12 @@ impl Engine for GpuRank {
         drop(guard);
         if let Err(why) = queued.lift()? {
             // If another rank has died, that says more than NCCL's error.
-            return self.receive(&mut lock(&self.shared).peers).and(Err(nccl_error(why)));
+            return lock(&self.shared).peers.receive().and(Err(nccl_error(why)));
         }
         match number {
-            Some(number) => self.mark(queue, number),
+            Some(number) => self.progress.mark(queue, number),
             None => {
-                lock(&self.progress).capturing_since = None;
+                self.progress.calls().capturing_since = None;
                 Ok(())
             }
         }
@@ -381,7 +379,7 @@ impl Engine for GpuRank {
         let launched = launch();
         self.is_launching_graph.store(false, SeqCst);
         launched?;
-        self.mark(&*self.device.timeline().queue(stream.id())?, last)
+        self.progress.mark(&*self.device.timeline().queue(stream.id())?, last)
     }
 
     fn fail(&self, _: u64, error: &Error) {

@@ -2,7 +2,7 @@
 //! deaths and timeouts, and at the end frees NCCL's communicator.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, TryLockError, Weak};
 use std::time::{Duration, Instant};
 
 use warpweft_nvidia::nccl::Comm;
@@ -23,22 +23,38 @@ const SHORT_TICK: Duration = Duration::from_millis(1);
 /// How long the others may take to acknowledge this rank's end.
 const LINGER: Duration = Duration::from_secs(1);
 
+/// How long a thread may stay in NCCL after a failure before it is interrupted.
+const STUCK: Duration = Duration::from_millis(500);
+
 /// The ranks to close when the process exits.
 static OPEN: Mutex<Vec<Weak<GpuRank>>> = Mutex::new(Vec::new());
 
 impl GpuRank {
     pub(super) fn start_monitor(self: &Arc<Self>, comm: Comm) -> Result<()> {
-        let rank = self.clone();
-        let thread = std::thread::Builder::new().name("warpweft-rank".into());
-        thread
-            .spawn(move || rank.monitor(comm))
-            .map_err(|why| error!(System, "cannot start a thread: {why}"))?;
+        let (poller, monitor) = (self.clone(), self.clone());
+        let thread = || std::thread::Builder::new().name("warpweft-rank".into());
+        let started = thread()
+            .spawn(move || poller.follow_gpu())
+            .and_then(|_| thread().spawn(move || monitor.monitor(comm)));
+        started.map_err(|why| error!(System, "cannot start a thread: {why}"))?;
         let mut open = lock(&OPEN);
         open.retain(|rank| rank.strong_count() > 0);
         open.push(Arc::downgrade(self));
         // Handlers run in reverse order, so this one comes before those that NCCL has registered.
         process::at_exit(leave_all);
         Ok(())
+    }
+
+    /// Keeps the GPU's progress up to date. That is not the monitor's job, since the driver may hold up the caller.
+    fn follow_gpu(&self) {
+        while lock(&self.shared).phase == Phase::Running {
+            if self.progress.calls().has_marks()
+                && let Err(why) = self.device.backend().beside_captures(&mut || self.refresh())
+            {
+                self.fail(0, &why);
+            }
+            std::thread::sleep(TICK);
+        }
     }
 
     fn monitor(&self, comm: Comm) {
@@ -71,9 +87,10 @@ impl GpuRank {
 
     /// Does all that is due. The error is the communicator's failure.
     fn look(&self, peers: &mut Peers, comm: Comm) -> Result<()> {
-        self.receive(peers)?;
+        peers.receive()?;
         // The calls are passed on after the probes have been read, so that they come before the answers.
         self.tell(peers)?;
+        peers.exchange_pings();
         // The device's lock is only tried, since its holder may be waiting for this rank's.
         let may_borrow = || !self.is_launching_graph.load(SeqCst);
         if peers.has_questions()
@@ -86,12 +103,12 @@ impl GpuRank {
         // SAFETY: only this thread frees the communicator.
         unsafe { comm.check() }
             .map_err(|why| error!(RankFailed, "rank {} has lost another rank: {why}", self.rank))?;
-        let (mut progress, timeout) = (lock(&self.progress), self.timeout());
-        if progress.stalled_for() < timeout {
+        let (mut calls, timeout) = (self.progress.calls(), self.timeout());
+        if calls.stalled_for() < timeout {
             return Ok(());
         }
-        Err(match progress.finished() {
-            finished if finished < progress.announced => {
+        Err(match calls.finished {
+            finished if finished < calls.announced => {
                 timed_out(self.rank, timeout, peers.ledger.describe_wait(finished + 1))
             }
             _ => timed_out(self.rank, timeout, "the other ranks to capture the same call"),
@@ -101,15 +118,23 @@ impl GpuRank {
     /// Frees the communicator. After a failure, that also ends its kernels, so that the streams behind them go on.
     fn free(&self, comm: Comm) -> Result<()> {
         let free = || {
-            let is_in_use = self.comm.try_lock().is_err();
-            // SAFETY: only this thread frees the communicator, and it first takes it from the threads that queue calls.
+            let start = Instant::now();
+            let is_in_use = || matches!(self.comm.try_lock(), Err(TryLockError::WouldBlock));
+            while is_in_use() && start.elapsed() < STUCK {
+                std::thread::sleep(SHORT_TICK);
+            }
+            // A thread that stays in NCCL is waiting to connect to a rank that will never come.
+            let is_stuck = is_in_use();
+            // SAFETY: only this thread frees the communicator, and it first takes it from the threads that queue calls. Once
+            // revoked, NCCL would not wait for the graphs that use it, so it is then kept if there may be any.
             unsafe {
-                if is_in_use && self.check().is_err() {
-                    // The thread that is in NCCL may be waiting for a rank that will never come.
-                    _ = comm.revoke();
-                }
+                let revoked = if is_stuck { comm.revoke() } else { Ok(()) };
                 lock(&self.comm).take();
-                if self.check().is_err() { comm.abort() } else { comm.destroy() }
+                match is_stuck || self.check().is_err() {
+                    true if is_stuck && self.has_captured.load(SeqCst) => revoked,
+                    true => comm.abort(),
+                    false => comm.destroy(),
+                }
             }
         };
         let context = self.context;
@@ -130,9 +155,10 @@ extern "C" fn leave_all() {
         .filter_map(Weak::upgrade)
         .filter(|rank| rank.device.timeline().require_unforked().is_ok())
     {
-        let mut progress = lock(&rank.progress);
-        let (finished, announced) = (progress.finished(), progress.announced);
-        drop(progress);
+        _ = rank.progress.refresh();
+        let calls = rank.progress.calls();
+        let (finished, announced) = (calls.finished, calls.announced);
+        drop(calls);
         if finished < announced {
             rank.fail(
                 0,

@@ -31,6 +31,13 @@ enum Message {
     Answer {
         id: u64,
     },
+    /// Asks the recipient to pass on all its calls so far, and then to echo this.
+    Ping {
+        id: u64,
+    },
+    Echo {
+        id: u64,
+    },
     Failed(Fault),
     /// The sender has confirmed all its calls, and makes no more. This answers every probe.
     Leave,
@@ -45,8 +52,12 @@ struct Peer {
     answered: u64,
     /// How many collectives it has vouched for in its own probes.
     collectives: u64,
-    /// Its latest probe, if that has no answer yet, and how many of this rank's calls had run when it came.
+    /// Its latest probe, if that has no answer yet, and the first of this rank's pings that follows it.
     question: Option<(u64, u64)>,
+    /// Its latest ping, if that has no echo yet.
+    ping: Option<u64>,
+    /// The latest ping that it has echoed, or that it did not need.
+    echoed: u64,
 }
 
 pub(super) struct Peers {
@@ -54,6 +65,7 @@ pub(super) struct Peers {
     peers: Vec<Peer>,
     pub ledger: Ledger,
     probes: u64,
+    pings: u64,
     collectives: u64,
     /// The number of this rank's latest collective call.
     last_collective: u64,
@@ -79,10 +91,12 @@ impl Peers {
                 answered: 0,
                 collectives: 0,
                 question: None,
+                ping: None,
+                echoed: 0,
             })
         };
         let peers = links.into_iter().enumerate().filter_map(peer).collect();
-        Peers { rank, peers, ledger, probes: 0, collectives: 0, last_collective: 0 }
+        Peers { rank, peers, ledger, probes: 0, pings: 0, collectives: 0, last_collective: 0 }
     }
 
     fn open(&mut self) -> impl Iterator<Item = &mut Peer> {
@@ -118,9 +132,8 @@ impl Peers {
         self.ledger.add(self.rank, number, parts)
     }
 
-    /// Handles the messages that have come. `finished` gives the number of this rank's calls that have run. The error is
-    /// the communicator's failure.
-    pub fn receive(&mut self, finished: impl Fn() -> u64) -> Result<()> {
+    /// Handles the messages that have come. The error is the communicator's failure.
+    pub fn receive(&mut self) -> Result<()> {
         let mut deaths = Ok(());
         for peer in &mut self.peers {
             while peer.is_open {
@@ -131,9 +144,11 @@ impl Peers {
                     }
                     Ok(Some(Message::Probe { id, collectives })) => {
                         peer.collectives = peer.collectives.max(collectives);
-                        peer.question = Some((id, finished()));
+                        peer.question = Some((id, self.pings + 1));
                     }
                     Ok(Some(Message::Answer { id })) => peer.answered = id,
+                    Ok(Some(Message::Ping { id })) => peer.ping = Some(id),
+                    Ok(Some(Message::Echo { id })) => peer.echoed = peer.echoed.max(id),
                     Ok(Some(Message::Failed(fault))) => return Err(fault.into_error()),
                     Ok(Some(Message::Leave)) => {
                         (peer.is_open, peer.has_left) = (false, true);
@@ -153,19 +168,44 @@ impl Peers {
         deaths
     }
 
-    pub fn has_questions(&self) -> bool {
-        self.peers.iter().any(|peer| peer.is_open && peer.question.is_some())
+    /// Echoes the pings that have come, and sends those that probes need. All calls so far have been announced.
+    ///
+    /// A receive that is not matched yet may have taken the wrong data, and passed that on. If it has, its sender has made a
+    /// call that does not match. So a probe is answered only after such senders have passed on their calls.
+    pub fn exchange_pings(&mut self) {
+        let is_due =
+            self.peers.iter().any(|peer| peer.question.is_some_and(|(_, ping)| ping > self.pings));
+        self.pings += u64::from(is_due);
+        for peer in self.peers.iter_mut().filter(|peer| peer.is_open) {
+            if let Some(id) = peer.ping.take() {
+                peer.link.push(&Message::Echo { id });
+            }
+            match (is_due, self.ledger.awaits_send(peer.rank, u64::MAX)) {
+                (true, true) => peer.link.push(&Message::Ping { id: self.pings }),
+                (_, false) => peer.echoed = self.pings,
+                (false, true) => {}
+            }
+        }
     }
 
-    /// Answers the probes that have come. The caller has since found that no call has had a poisoned input.
-    ///
-    /// A receive that has run may have taken the wrong data, so an answer waits until the sender's call is known. That
-    /// call has been made, since its data has come.
+    /// The latest ping that every rank has echoed.
+    fn echoed(&self) -> u64 {
+        self.peers.iter().filter(|peer| !peer.has_left).map(|peer| peer.echoed).min().unwrap_or(0)
+    }
+
+    /// Whether a probe is ready for its answer.
+    pub fn has_questions(&self) -> bool {
+        let echoed = self.echoed();
+        self.peers
+            .iter()
+            .any(|peer| peer.is_open && peer.question.is_some_and(|(_, ping)| ping <= echoed))
+    }
+
+    /// Answers those probes. The caller has found, since they came, that no call has had a poisoned input.
     pub fn answer(&mut self) {
-        for peer in self.peers.iter_mut().filter(|peer| peer.is_open) {
-            if let Some((id, _)) =
-                peer.question.take_if(|(_, finished)| self.ledger.has_matched_receives(*finished))
-            {
+        let echoed = self.echoed();
+        for peer in self.open() {
+            if let Some((id, _)) = peer.question.take_if(|(_, ping)| *ping <= echoed) {
                 peer.link.push(&Message::Answer { id });
             }
         }
@@ -178,7 +218,9 @@ impl Peers {
             id: self.probes,
             collectives: (number == self.last_collective).then_some(self.collectives),
         };
-        let vouched = probe.collectives.filter(|_| self.ledger.has_matched_receives(number));
+        let vouched = probe
+            .collectives
+            .filter(|_| !self.peers.iter().any(|peer| self.ledger.awaits_send(peer.rank, number)));
         self.broadcast(&Message::Probe { id: probe.id, collectives: vouched.unwrap_or(0) });
         probe
     }

@@ -70,8 +70,11 @@ impl Region {
     /// Whether a copy from `source`, on another device, can be queued. While its buffer is borrowed, nothing else may be
     /// able to queue work that writes or frees it, so `source` must also hold no cells.
     pub(super) fn can_copy_from_peer<T: DeviceData>(&self, source: &Region) -> bool {
-        let is_plain =
-            |region: &Region| region.space() == Space::Device && region.allocation.name.is_none();
+        let is_plain = |region: &Region| {
+            region.space() == Space::Device
+                && region.allocation.name.is_none()
+                && region.allocation.borrow.is_none()
+        };
         !T::INTERIOR_MUTABLE
             && self.device() != source.device()
             && self.device().is_peer_of(source.device())
@@ -132,4 +135,27 @@ impl Region {
         // If the route cannot wait, the host has to, or the source could be freed too early.
         held.inspect_err(|_| _ = copied.wait())
     }
+}
+
+/// Two devices on one GPU stand for two GPUs. That runs all but the peer access itself.
+#[test]
+#[ignore = "needs a GPU"]
+fn a_copy_between_gpus_is_ordered_on_both() -> Result<()> {
+    use crate::backend::cuda::Cuda;
+    use crate::runtime::select::Id;
+
+    const LEN: usize = 1 << 26;
+    let first = Device::cuda(0)?;
+    let gpu = warpweft_nvidia::driver::Driver::get().and_then(|driver| driver.gpus()).unwrap()[0];
+    let second = Device::start(Id::Cuda(0), Box::new(Cuda::open(gpu)?))?;
+    let (mut source, mut copied) = (first.zeroed::<u32>(LEN)?, second.zeroed::<u32>(LEN)?);
+    let stream = second.stream()?;
+    stream.copy(&source, &mut copied)?;
+    (1..=200).try_for_each(|value| source.fill(value))?;
+    stream.copy(&source, &mut copied)?;
+    assert!(!stream.record()?.is_done()?, "the host has waited");
+    source.fill(0)?;
+    drop(source);
+    assert!(copied.to_device(&first)?.to_vec()?.iter().all(|&value| value == 200));
+    Ok(())
 }

@@ -109,7 +109,7 @@ impl Timeline {
         self.wait_and_retire(backlog)
     }
 
-    /// Prepares for work of `remote` that has these `uses`, and returns whether the stream is capturing.
+    /// Prepares for work of `remote` that has these `uses`, and returns whether the stream is capturing, and the device's tick.
     ///
     /// A remote can vouch only for the inputs that this device has made. So this waits for those that may have come from
     /// another remote, and for all such work if `uses` is `None`.
@@ -119,10 +119,15 @@ impl Timeline {
         stream: StreamId,
         remote: &dyn Remote,
         uses: Option<&[Use]>,
-    ) -> Result<bool> {
+    ) -> Result<(bool, Tick)> {
         self.has_remote_work.store(true, Relaxed);
-        let (is_capturing, marks) = self.with(|state| {
+        let (is_capturing, tick, marks) = self.with(|state| {
             state.require_recorded(stream)?;
+            ensure!(
+                !state.streams[stream].captures_for_lender(),
+                Unsupported,
+                "another library's graph cannot capture a communicator's call, since its launches could not be checked"
+            );
             let is_capturing = state.streams[stream].capture.is_some();
             let others = state.remotes.0.iter().filter(|(other, mark)| {
                 *other != identity(remote) && state.streams.is_pending(*mark)
@@ -134,12 +139,12 @@ impl Timeline {
                     .filter_map(|used| state.resources[used.region.allocation.resource].writer)
                     .collect();
             }
-            Ok((is_capturing, marks))
+            Ok((is_capturing, state.streams.ends().map(|end| end.tick).max().unwrap_or(0), marks))
         })?;
         if !is_capturing {
             marks.into_iter().try_for_each(|mark| self.settle(mark))?;
         }
-        Ok(is_capturing)
+        Ok((is_capturing, tick))
     }
 
     /// Fails if the graph that `stream` is capturing has remote work that `belongs` does not accept.
