@@ -3,7 +3,7 @@
 //!
 //! ```sh
 //! cargo warpweft run --release --example heat_ranks -- --ranks 4 --size 256 --steps 100
-//! torchrun --nproc-per-node 4 --no-python target/release/examples/heat_ranks
+//! torchrun --nproc-per-node 4 --no-python target/warpweft/release/examples/heat_ranks
 //! ```
 
 use std::error::Error;

@@ -17,6 +17,7 @@ pages! {
     from_python: "../../docs/from-python.md";
     linking: "../../docs/linking.md";
     memory: "../../docs/memory.md";
+    ranks: "../../docs/ranks.md";
     runtime: "../../docs/runtime.md";
     specialising: "../../docs/specialising.md";
     tutorial: "../../docs/tutorial.md";
