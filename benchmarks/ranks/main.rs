@@ -12,11 +12,16 @@ use warpweft::{Communicator, Reduction};
 use warpweft_nvidia::nccl::{DataType, Nccl, Operation, RedOp, Transfer, UniqueId};
 
 const ROUNDS: usize = 9;
-const CALLS: usize = 20;
+const CALLS: usize = 30;
 
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
+}
+
+fn microseconds(action: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let start = Instant::now();
+    action().map(|()| start.elapsed().as_secs_f64() * 1e6)
 }
 
 fn main() -> Result<()> {
@@ -71,19 +76,18 @@ fn main() -> Result<()> {
         };
         // For Warpweft and for NCCL: the times to queue, to run, and to run with a wait after each call.
         let mut times: [[Vec<f64>; 3]; 2] = Default::default();
-        for (round, is_raw) in (0..=ROUNDS).flat_map(|round| [(round, false), (round, true)]) {
+        for is_raw in [false, true].repeat(ROUNDS) {
             comm.barrier()?;
+            let [queuing, running, waiting] = &mut times[usize::from(is_raw)];
             let start = Instant::now();
-            (0..CALLS).try_for_each(|_| call(is_raw))?;
-            let queued = start.elapsed();
+            for _ in 0..CALLS {
+                queuing.push(microseconds(|| call(is_raw))?);
+            }
             stream.synchronize()?;
-            let ran = start.elapsed();
-            (0..CALLS).try_for_each(|_| call(is_raw).and_then(|()| Ok(stream.synchronize()?)))?;
-            let measured = [queued, ran, start.elapsed() - ran];
-            for (times, time) in
-                times[usize::from(is_raw)].iter_mut().zip(measured).filter(|_| round > 0)
-            {
-                times.push(time.as_secs_f64() * 1e6 / CALLS as f64);
+            running.push(start.elapsed().as_secs_f64() * 1e6 / CALLS as f64);
+            for _ in 0..CALLS / 3 {
+                waiting
+                    .push(microseconds(|| call(is_raw).and_then(|()| Ok(stream.synchronize()?)))?);
             }
         }
         let [own, raw] = times.map(|times| times.map(median));

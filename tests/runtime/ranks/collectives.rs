@@ -208,6 +208,20 @@ fn a_rank_can_run_far_ahead_and_leave_without_waiting() -> Result<()> {
 }
 
 #[test]
+fn a_rank_can_leave_with_a_graph_in_flight() -> Result<()> {
+    on_ranks(2, |comm| {
+        let (device, mut value) = (comm.device(), comm.device().filled(1, 1u32)?);
+        let graph = device
+            .capture(|stream| comm.all_reduce_in_place(stream, &mut value, Reduction::Sum))?;
+        (0..3).try_for_each(|_| graph.launch(device))?;
+        if comm.rank() == 0 {
+            assert_eq!(value.to_vec()?, [8]);
+        }
+        Ok(())
+    })
+}
+
+#[test]
 fn wrong_arguments_are_refused_and_leave_the_communicator_usable() -> Result<()> {
     on_ranks(2, |comm| {
         let (device, rank, wrong) = (comm.device(), comm.rank(), ErrorKind::InvalidInput);

@@ -182,6 +182,21 @@ fn a_rank_that_leaves_early_is_named() -> Result<()> {
     })
 }
 
+#[test]
+fn a_new_communicator_works_after_a_failure() -> Result<()> {
+    on_ranks(2, |comm| {
+        let mut bytes = comm.device().upload(&CommunicatorId::new()?.to_bytes())?;
+        comm.broadcast(comm.device(), &mut bytes, 0)?;
+        let id = CommunicatorId::from_bytes(&bytes.to_vec()?)?;
+        fails(comm, ErrorKind::Mismatch, &[], |values| sum(comm, values, 1 + comm.rank()))?;
+        let second = Communicator::join(comm.device(), id, comm.rank(), 2)?;
+        let mut values = comm.device().filled(1, 3)?;
+        sum(&second, &mut values, 1)?;
+        assert_eq!(values.to_vec()?, [6]);
+        Ok(())
+    })
+}
+
 /// Rank 1 makes no call until the communicator has failed.
 fn times_out(comm: &Communicator) -> Result<()> {
     if comm.rank() == 0 {

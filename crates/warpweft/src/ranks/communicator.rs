@@ -140,6 +140,15 @@ impl Communicator {
     }
 }
 
+impl Drop for Communicator {
+    fn drop(&mut self) {
+        // A graph that the program has dropped keeps the rank alive until its launches have been waited for.
+        if let (Some(shared), Ok(())) = (&self.shared, self.device.timeline().require_unforked()) {
+            shared.finish();
+        }
+    }
+}
+
 impl fmt::Debug for Communicator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Communicator(rank {} of {}, on {})", self.rank, self.size, self.device)

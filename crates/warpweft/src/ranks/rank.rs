@@ -95,6 +95,20 @@ impl Rank {
         self.check().err().unwrap_or(error)
     }
 
+    /// Waits for the calls so far, unless this thread is panicking, which fails them.
+    pub fn finish(&self) {
+        let timeline = self.device.timeline();
+        if std::thread::panicking() {
+            self.engine.fail(0, &error!(RankFailed, "rank {} panicked on the host", self.index));
+        }
+        if let Err(why) = timeline.settle_remote(&*self.engine) {
+            self.engine.fail(0, &why);
+        }
+        if let (Err(failure), true) = (self.engine.check(), self.has_reported.load(Relaxed)) {
+            timeline.mark_read(&failure);
+        }
+    }
+
     /// Queues a call whose buffers, like the stream, belong to this rank's device.
     ///
     /// # Safety
@@ -160,20 +174,10 @@ pub(super) unsafe fn copy_locally(queue: &dyn Queue, copies: &[LocalCopy]) -> Re
 
 impl Drop for Rank {
     fn drop(&mut self) {
-        let timeline = self.device.timeline();
-        if timeline.require_unforked().is_err() {
-            return;
+        if self.device.timeline().require_unforked().is_ok() {
+            self.finish();
+            self.engine.leave();
         }
-        if std::thread::panicking() {
-            self.engine.fail(0, &error!(RankFailed, "rank {} panicked on the host", self.index));
-        }
-        if let Err(why) = timeline.settle_remote(&*self.engine) {
-            self.engine.fail(0, &why);
-        }
-        if let (Err(failure), true) = (self.engine.check(), self.has_reported.load(Relaxed)) {
-            timeline.mark_read(&failure);
-        }
-        self.engine.leave();
     }
 }
 

@@ -40,6 +40,9 @@ const SPIN: Duration = Duration::from_micros(200);
 /// How long a rank that has failed waits for NCCL to free its communicator.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// How long an error of NCCL's is held back. If a rank has died, its link soon closes, and that names it.
+const CAUSE_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// Loads NCCL.
 pub(super) fn library() -> Result<&'static Nccl> {
     Nccl::get()
@@ -352,8 +355,10 @@ impl Engine for GpuRank {
             self.context.enter(|| unsafe { comm.enqueue(parts.iter().map(transfer), stream) });
         drop(guard);
         if let Err(why) = queued.lift()? {
-            // If another rank has died, that says more than NCCL's error.
-            return lock(&self.shared).peers.receive().and(Err(nccl_error(why)));
+            drop(self.changed.wait_timeout_while(lock(&self.shared), CAUSE_TIMEOUT, |shared| {
+                shared.phase == Phase::Running
+            }));
+            return Err(nccl_error(why));
         }
         match number {
             Some(number) => self.progress.mark(queue, number),

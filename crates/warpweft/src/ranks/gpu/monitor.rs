@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use warpweft_nvidia::nccl::Comm;
 
 use super::peers::Peers;
-use super::{GpuRank, Phase};
+use super::{CAUSE_TIMEOUT, GpuRank, Phase};
 use crate::error::{Result, error};
 use crate::log::log;
 use crate::ranks::fault::timed_out;
@@ -58,12 +58,13 @@ impl GpuRank {
     }
 
     fn monitor(&self, comm: Comm) {
+        let mut broken_since = None;
         loop {
             let mut shared = lock(&self.shared);
             if shared.phase != Phase::Running {
                 break;
             }
-            let looked = self.look(&mut shared.peers, comm);
+            let looked = self.look(&mut shared.peers, comm, &mut broken_since);
             if let Err(why) = looked {
                 self.fail_locked(&mut shared, &why);
                 break;
@@ -85,8 +86,13 @@ impl GpuRank {
         self.changed.notify_all();
     }
 
-    /// Does all that is due. The error is the communicator's failure.
-    fn look(&self, peers: &mut Peers, comm: Comm) -> Result<()> {
+    /// Does all that is due. The error is the communicator's failure. `broken_since` keeps the time of NCCL's first error.
+    fn look(
+        &self,
+        peers: &mut Peers,
+        comm: Comm,
+        broken_since: &mut Option<Instant>,
+    ) -> Result<()> {
         peers.receive()?;
         // The calls are passed on after the probes have been read, so that they come before the answers.
         self.tell(peers)?;
@@ -101,18 +107,27 @@ impl GpuRank {
             peers.answer();
         }
         // SAFETY: only this thread frees the communicator.
-        unsafe { comm.check() }
-            .map_err(|why| error!(RankFailed, "rank {} has lost another rank: {why}", self.rank))?;
+        if let Err(why) = unsafe { comm.check() }
+            && broken_since.get_or_insert_with(Instant::now).elapsed() > CAUSE_TIMEOUT
+        {
+            return Err(error!(RankFailed, "rank {} has lost another rank: {why}", self.rank));
+        }
         let (mut calls, timeout) = (self.progress.calls(), self.timeout());
-        if calls.stalled_for() < timeout {
+        let (stalled, number) = (calls.stalled_for(), calls.finished + 1);
+        if stalled < timeout {
+            if stalled > timeout / 2 {
+                peers.call_roll();
+            }
             return Ok(());
         }
-        Err(match calls.finished {
-            finished if finished < calls.announced => {
-                timed_out(self.rank, timeout, peers.ledger.describe_wait(finished + 1))
+        let what = match peers.unresponsive() {
+            _ if number > calls.announced => "the other ranks to capture the same call".into(),
+            Some(peer) if peers.ledger.is_matched(number) => {
+                format!("its call {number} to finish, and rank {peer} does not respond")
             }
-            _ => timed_out(self.rank, timeout, "the other ranks to capture the same call"),
-        })
+            _ => peers.ledger.describe_wait(number),
+        };
+        Err(timed_out(self.rank, timeout, what))
     }
 
     /// Frees the communicator. After a failure, that also ends its kernels, so that the streams behind them go on.

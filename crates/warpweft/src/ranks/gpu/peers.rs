@@ -6,6 +6,7 @@
 //! whichever rank, so its panics are already in its reports.
 
 use std::os::fd::RawFd;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,9 @@ use crate::error::{Error, Result, error};
 use crate::ranks::call::Signature;
 use crate::ranks::fault::Fault;
 use crate::ranks::ledger::Ledger;
+
+/// The time between two roll calls.
+const ROLL_CALL: Duration = Duration::from_secs(1);
 
 #[derive(Serialize, Deserialize)]
 enum Message {
@@ -58,6 +62,8 @@ struct Peer {
     ping: Option<u64>,
     /// The latest ping that it has echoed, or that it did not need.
     echoed: u64,
+    /// When it was asked for a sign of life that has not come yet.
+    called: Option<Instant>,
 }
 
 pub(super) struct Peers {
@@ -66,6 +72,7 @@ pub(super) struct Peers {
     pub ledger: Ledger,
     probes: u64,
     pings: u64,
+    last_roll_call: Option<Instant>,
     collectives: u64,
     /// The number of this rank's latest collective call.
     last_collective: u64,
@@ -93,10 +100,20 @@ impl Peers {
                 question: None,
                 ping: None,
                 echoed: 0,
+                called: None,
             })
         };
         let peers = links.into_iter().enumerate().filter_map(peer).collect();
-        Peers { rank, peers, ledger, probes: 0, pings: 0, collectives: 0, last_collective: 0 }
+        Peers {
+            rank,
+            peers,
+            ledger,
+            probes: 0,
+            pings: 0,
+            last_roll_call: None,
+            collectives: 0,
+            last_collective: 0,
+        }
     }
 
     fn open(&mut self) -> impl Iterator<Item = &mut Peer> {
@@ -147,8 +164,10 @@ impl Peers {
                         peer.question = Some((id, self.pings + 1));
                     }
                     Ok(Some(Message::Answer { id })) => peer.answered = id,
-                    Ok(Some(Message::Ping { id })) => peer.ping = Some(id),
-                    Ok(Some(Message::Echo { id })) => peer.echoed = peer.echoed.max(id),
+                    Ok(Some(Message::Ping { id })) => peer.ping = peer.ping.max(Some(id)),
+                    Ok(Some(Message::Echo { id })) => {
+                        (peer.echoed, peer.called) = (peer.echoed.max(id), None)
+                    }
                     Ok(Some(Message::Failed(fault))) => return Err(fault.into_error()),
                     Ok(Some(Message::Leave)) => {
                         (peer.is_open, peer.has_left) = (false, true);
@@ -186,6 +205,25 @@ impl Peers {
                 (false, true) => {}
             }
         }
+    }
+
+    /// Now and then asks each rank for a sign of life, so that a timeout can name one that has stopped.
+    pub fn call_roll(&mut self) {
+        if self.last_roll_call.is_none_or(|time| time.elapsed() > ROLL_CALL) {
+            self.last_roll_call = Some(Instant::now());
+            for peer in self.open().filter(|peer| peer.called.is_none()) {
+                peer.called = Some(Instant::now());
+                peer.link.push(&Message::Ping { id: 0 });
+            }
+        }
+    }
+
+    /// A rank that has not answered the roll call.
+    pub fn unresponsive(&self) -> Option<usize> {
+        let is_late = |peer: &&Peer| {
+            peer.is_open && peer.called.is_some_and(|time| time.elapsed() > ROLL_CALL / 2)
+        };
+        self.peers.iter().find(is_late).map(|peer| peer.rank)
     }
 
     /// The latest ping that every rank has echoed.
