@@ -19,7 +19,13 @@ struct Link {
 
 impl StaticCopies {
     /// The address of a static's copy, which is made on first use.
+    ///
+    /// A static that may be a lock has none. The host cannot reach it, so all devices can share it as they do a plain static,
+    /// and the race checker finds it by its symbol.
     pub fn of(&self, record: &VariableRecord) -> *mut u8 {
+        if record.is_opaque {
+            return record.address.cast_mut();
+        }
         let original = record.address.addr();
         let link = || {
             let size = record.size as usize;

@@ -17,7 +17,7 @@ use crate::kernel::intrinsics;
 use crate::kernel::params::data::DeviceData;
 
 /// A value, and the record that its static's attribute attached. The compiler makes a device variable
-/// of the value alone. The CPU device makes a copy of it, so this one never changes.
+/// of the value alone. Each CPU device makes a copy of it, unless it may be a lock.
 #[repr(C)]
 pub(crate) struct Variable<T> {
     value: UnsafeCell<T>,
