@@ -28,11 +28,16 @@ swiglu = ml_ops.torch_op(
 )
 
 cross_entropy_backward = ml_ops.torch_op(ml_ops.cross_entropy_backward, lambda logits: logits.shape)
-cross_entropy = ml_ops.torch_op(
+losses_and_log_sums = ml_ops.torch_op(
     ml_ops.cross_entropy,
     lambda targets: (targets.shape, targets.shape),
     lambda grad, out, logits, targets: cross_entropy_backward(grad[0], logits, targets, out[1]),
 )
+
+
+def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """Hides the op's second result, which is only for its backward function."""
+    return losses_and_log_sums(logits, targets)[0]
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Ops:
     losses: Callable[[Tensor, Tensor], Tensor]
 
 
-RUST = Ops(rms_norm, swiglu, lambda logits, targets: cross_entropy(logits, targets)[0])
+RUST = Ops(rms_norm, swiglu, cross_entropy)
 PYTORCH = Ops(
     lambda x, weight: nn.functional.rms_norm(x, weight.shape, weight, 1e-6),
     lambda gate, up: nn.functional.silu(gate) * up,

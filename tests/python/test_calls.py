@@ -31,7 +31,8 @@ def test_a_result_is_a_tensor_of_the_callers_framework(xp, dtype):
 @pytest.mark.parametrize("dtype", ["uint8", "bool", "complex64"])
 def test_other_element_types_cross(xp, dtype):
     values = GRID.reshape(2, 3, 8).astype(dtype)
-    assert np.array_equal(xp.host(ops.copy(xp.array(values, dtype))), values)
+    for part in [values, values[1, 2]]:
+        assert np.array_equal(xp.host(ops.copy(xp.array(part, dtype))), part)
 
 
 def test_an_argument_with_strides_is_written_in_place(mutable):
@@ -74,6 +75,13 @@ def test_interleaved_arguments_do_not_overlap(mutable):
     expected[:, 1::2] += expected[:, ::2]
     expected[:, 4:] += expected[:, :4]
     assert np.array_equal(mutable.host(both), expected)
+
+
+def test_a_kernel_takes_an_optional_tensor(mutable):
+    y = mutable.array([1, 2])
+    ops.shift(y, 2**63)
+    ops.shift(y, 0, mutable.array([10, 20]))
+    assert mutable.host(y).tolist() == [12, 23]
 
 
 def test_several_results_and_other_streams(xp):
@@ -171,6 +179,8 @@ def test_plain_values():
     for error, message, *arguments in cases:
         with pytest.raises(error, match=message):
             ops.echo(*arguments)
+    with pytest.raises(TypeError, match="`by` must be a float, not complex64"):
+        ops.scale(floats(1, 1), np.complex64(1j))
 
 
 def test_functions_are_ordinary_python_functions():
@@ -183,17 +193,18 @@ def test_functions_are_ordinary_python_functions():
         ops.axpy(1, floats(1, 1))
 
 
-def test_a_kernels_panic_is_an_exception_with_its_line(xp):
+@pytest.mark.parametrize("take", [ops.take, ops.take_aside])
+def test_a_kernels_panic_is_an_exception_with_its_line(xp, take):
     table = xp.array([1, 2, 3])
     with pytest.raises(ops.KernelPanic, match="index out of bounds") as caught:
-        ops.take(table, xp.array([0, 3], "int32"))
+        take(table, xp.array([0, 3], "int32"))
         assert xp.is_gpu, "the CPU raises it at once"
         ops.synchronize()
     panic = pickle.loads(pickle.dumps(caught.value))
     source = Path(__file__).with_name("src").joinpath("lib.rs").read_text().splitlines()
     assert "The tests look for this line" in source[panic.line - 1]
     assert f"{panic.file}:{panic.line}" in str(panic) and panic.kernel.endswith("look_up")
-    assert xp.host(ops.take(table, xp.array([2, 0], "int32"))).tolist() == [3, 1]
+    assert xp.host(take(table, xp.array([2, 0], "int32"))).tolist() == [3, 1]
     ops.synchronize()
 
 

@@ -30,6 +30,7 @@ def test_a_written_tensor_comes_back_as_a_result(xla):
     assert np.array_equal(axpy(1, x, y), 2 * GRID)
     assert np.array_equal(jax.jit(lambda x: axpy(1, x, x))(x), 2 * GRID)
     assert np.array_equal(y, GRID)
+    assert ops.jax_op(ops.shift)(xla.array([1, 2]), 2**63).tolist() == [2, 3]
 
 
 def test_results_can_be_made_in_any_order(xla):
@@ -51,6 +52,9 @@ def test_gradients(xla):
 
     gradient = jax.jit(jax.grad(loss))(xla.array(GRID))
     np.testing.assert_allclose(gradient, 15 * np.cos(GRID), atol=1e-4)
+    square = lambda x: (scale(x * x)).sum()
+    second = jax.grad(lambda x: jax.grad(square)(x).sum())(xla.array(GRID))
+    assert np.array_equal(second, np.full_like(GRID, 4))
 
 
 def test_bad_arguments_are_named(xla):

@@ -2,6 +2,8 @@
 
 import contextlib
 import gc
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -45,12 +47,14 @@ def capture(gpu, record):
 
 def test_work_goes_on_the_current_stream_and_the_host_goes_on(gpu):
     x, y = gpu.array(GRID), gpu.array(np.zeros((6, 8)))
+    flags = gpu.array([1, 2], "uint8")
 
     def work(milliseconds):
         ops.stall(x[0], milliseconds)
         x.__iadd__(1)
         for _ in range(100):
             ops.axpy(1, x, y)
+        ops.copy(flags)
         return ops.total(ops.detour(y)[0]) * 2
 
     with new_stream(gpu) as is_idle:
@@ -82,6 +86,19 @@ def test_the_next_call_raises_a_panic(gpu):
     assert gpu.host(ops.take(table, good) + 1).tolist() == [3]
 
 
+def test_a_panic_that_no_call_has_raised_is_printed_at_exit(gpu):
+    options = ", device='cuda'" * (gpu.name == "torch")
+    lines = [
+        f"import test_ops as ops, {gpu.name} as xp",
+        f"table = xp.ones(1, dtype=xp.float32{options})",
+        f"indices = xp.ones(1, dtype=xp.int32{options})",
+        "ops.take(table, 0 * indices), ops.stall(table, 0), ops.stall(table, 500)",
+        "ops.take(table, indices)",
+    ]
+    ended = subprocess.run([sys.executable, "-c", "\n".join(lines)], capture_output=True, text=True)
+    assert ended.returncode == 0 and "index out of bounds" in ended.stderr, ended
+
+
 def test_a_result_that_the_host_reads_has_the_panic_of_its_input(gpu):
     table = gpu.array([1, 2])
     assert ops.sum_taken(table, gpu.array([1, 1], "int32")) == 4
@@ -99,6 +116,14 @@ def test_a_graph_repeats_all_that_a_call_did(gpu):
         replay()
         assert np.array_equal(gpu.host(passed), GRID + step)
         assert gpu.host(total) == (GRID[1] + step).sum()
+
+
+def test_a_graph_can_have_an_iterator(gpu):
+    x = gpu.array([1, 2], "float64")
+    replay, copied = capture(gpu, lambda: ops.copy(x))
+    x += 1
+    replay()
+    assert gpu.host(copied).tolist() == [2, 3]
 
 
 def test_a_graph_frees_its_buffers(gpu):

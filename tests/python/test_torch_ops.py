@@ -12,6 +12,7 @@ axpy = ops.torch_op(ops.axpy)
 scale = ops.torch_op(ops.scale, lambda x: x.shape, lambda grad, by: scale(grad, by))
 pair = ops.torch_op(ops.pair, lambda x: (x.shape, x.shape), lambda grad: grad[0] + 2 * grad[1])
 filled = ops.torch_op(ops.filled, lambda len: (len,))
+shift = ops.torch_op(ops.shift)
 total = ops.torch_op(ops.total, lambda: ())
 
 
@@ -22,6 +23,7 @@ def test_ops_pass_opcheck(pytorch):
     torch.library.opcheck(pair, (x,))
     torch.library.opcheck(axpy, (2.0, pytorch.array(GRID), pytorch.array(GRID)))
     torch.library.opcheck(filled, (pytorch.array([1]), 3, [4, 5]))
+    torch.library.opcheck(shift, (pytorch.array([1, 2]), 0))
     torch.library.opcheck(total, (pytorch.array([1, 2]),))
 
 
@@ -62,11 +64,40 @@ def test_a_direct_call_never_loses_a_gradient(pytorch):
     assert torch.equal(x, y)
 
 
+def test_an_op_never_loses_a_gradient():
+    x = torch.ones(2, 2, requires_grad=True)
+    with pytest.raises(ValueError, match="`x` requires a gradient"):
+        axpy(1.0, x, torch.ones(2, 2))
+    with pytest.raises(RuntimeError, match="registered without `backward`"):
+        total(x[0]).backward()
+
+
+def test_an_op_can_be_replaced_and_its_shape_is_checked():
+    x = torch.ones(2, 3)
+    with pytest.raises(
+        ValueError, match=r"shapes \[\[2, 3\]\], and the op's `shape` gave \[\[3, 2"
+    ):
+        ops.torch_op(ops.detour, lambda x: x.T.shape)(x)
+    assert torch.equal(ops.torch_op(ops.detour, lambda x: x.shape)(x), x)
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_modes_that_would_miss_a_call_refuse_it():
+    x = torch.ones(2, 2)
+    for function in [ops.scale, scale]:
+        with pytest.raises(ValueError, match="forward-mode differentiation"):
+            torch.func.jvp(function, (x,), (x,))
+    with pytest.raises(ValueError, match="would miss this call"):
+        torch.jit.trace(ops.scale, x)
+    assert torch.equal(torch.jit.trace(lambda x: scale(x), x)(3 * x), 6 * x)
+
+
 def test_tensors_without_plain_memory_are_refused():
     lazy = torch.ones(2, 2, dtype=torch.complex64).conj().imag
     with torch._subclasses.FakeTensorMode():
         fake = torch.ones(2, 2)
-    for x in [lazy, fake, torch.ones(2, 2, device="meta"), torch.eye(2).to_sparse()]:
+    zeros = torch._efficientzerotensor(4, 3)[1:]
+    for x in [lazy, fake, zeros, torch.ones(2, 2, device="meta"), torch.eye(2).to_sparse()]:
         with pytest.raises(ValueError, match="`x` cannot be used"):
             ops.scale(x)
 

@@ -20,11 +20,9 @@ def stubs(wheel: zipfile.ZipFile, library: PurePosixPath) -> str:
             spec.loader.exec_module(module)
             return str(module.__warpweft_stubs__())
         except (ImportError, AttributeError) as error:
-            sys.exit(
-                f"error: cannot import `{name}`: {error}\n"
-                f"The library needs `module!({name}: ...)`, with its own name, and must be built "
-                "for this machine."
-            )
+            is_missing = isinstance(error, AttributeError) or "PyInit" in str(error)
+            advice = f"; the library needs `module!({name}: ...)`, with its own name"
+            sys.exit(f"error: cannot import `{name}`: {error}{advice * is_missing}")
 
 
 def record_line(name: str, data: bytes) -> str:

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use warpweft_build::internal::{Cargo, CargoArgs, quoted, write_atomically};
@@ -16,6 +16,10 @@ const MAIN: &str = include_str!("../templates/main.rs");
 const TESTS: &str = include_str!("../templates/tests.rs");
 const PYTHON: &str = include_str!("../templates/python.rs");
 const PYPROJECT: &str = include_str!("../templates/pyproject.toml");
+
+/// Python's keywords that cargo would accept, and the frameworks that a module would hide.
+const TAKEN_IN_PYTHON: &str = "False None True and assert class def del elif except finally from global import \
+                               is lambda nonlocal not or pass raise with cupy jax numpy torch";
 
 pub fn command() -> Command {
     let command = Command::new("new")
@@ -41,6 +45,12 @@ pub fn run(matches: &ArgMatches, mut args: CargoArgs) -> Result<ExitCode> {
         !(is_python && args.has("--bin")),
         "a Python module is a library, so it cannot have `--bin`"
     );
+    let name = args.values("name").pop().or_else(|| Some(path(args.clone())?.file_name()?.into()));
+    if let Some(name) =
+        name.filter(|name| is_python && TAKEN_IN_PYTHON.split(' ').any(|taken| name == taken))
+    {
+        bail!("Python could not import a module named `{}`; choose another name", name.display());
+    }
     if is_python && !args.has("--lib") {
         args.prepend("--lib".into());
     }

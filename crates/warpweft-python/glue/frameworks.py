@@ -38,7 +38,8 @@ class Framework:
     exchange: Any = None
     # Whether memory is freed and reused in the order of the current stream.
     is_stream_ordered = False
-    # Whether `admit` accepts every tensor that is only read, needs no gradient and is not lazy.
+    # Whether `admit` accepts every tensor that is only read, needs no gradient and is not lazy, and
+    # there are the methods `admit_call` and `require_memory`.
     has_torch_flags = False
 
     def __init__(self, follow: Follow) -> None:
@@ -133,6 +134,18 @@ class Torch(Framework):
         self.torch = torch = sys.modules["torch"]
         self.exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
         self.increment_version = torch.autograd.graph.increment_version
+        self.forward_ad = torch.autograd.forward_ad
+        self.is_tracing = torch._C._is_tracing
+
+    def admit_call(self) -> None:
+        if self.forward_ad._current_level >= 0:
+            raise ValueError("forward-mode differentiation is on, and this call has no tangent")
+        if self.is_tracing():
+            raise ValueError("`torch.jit.trace` would miss this call; use an op from `torch_op`")
+
+    def require_memory(self, tensor: Any) -> None:
+        if tensor.untyped_storage().data_ptr() == 0:
+            raise ValueError("it has no memory of its own")
 
     def admit(self, tensor: Any, is_written: bool) -> None:
         if tensor.requires_grad and self.torch.is_grad_enabled():

@@ -33,7 +33,7 @@ def attribute(value: Any, wanted: Type, name: str) -> Any:
         if wanted.kind == "bool":
             return numpy.bool_(value)
     elif wanted.kind == "int" and isinstance(value, numbers.Integral):
-        return numpy.int64(int(value)) if value < 0 else numpy.uint64(int(value))
+        return numpy.int64(int(value)) if -(2**63) <= int(value) < 2**63 else str(value)
     elif wanted.kind == "float" and isinstance(value, numbers.Real):
         return numpy.float64(float(value))
     elif wanted.kind == "str" and isinstance(value, str):
@@ -88,6 +88,8 @@ def define(target: str, rust_name: str, op: Op, module: str) -> Callable[..., An
         def call(*tensors: Any) -> Any:
             return ffi_call(target, rust_name, op, merged(tensors))
 
+        # This comes first, since JAX would quietly narrow a NumPy array of 64 bits.
+        overload = signature.choose(arguments)
         tensors = [jax.numpy.asarray(arguments[index]) for index in places]
         if op.backward is None:
             return call(*tensors)
@@ -98,18 +100,22 @@ def define(target: str, rust_name: str, op: Op, module: str) -> Callable[..., An
             for index, (name, value) in enumerate(zip(signature.parameters, arguments, strict=True))
             if index not in places
         }
-        overload = signature.choose(merged(tensors))
+        dtypes = {index: tensor.dtype for index, tensor in zip(places, tensors, strict=True)}
+
+        differentiable = jax.custom_vjp(call)
 
         def forward(*tensors: Any) -> tuple[Any, dict[str, Any]]:
-            out = call(*tensors)
+            out = differentiable(*tensors)
             needed = op.needed(merged(tensors), out)
             return out, {name: value for name, value in needed.items() if name not in plain}
 
         def backward(needed: dict[str, Any], grad: Any) -> tuple[Any, ...]:
             gradients = op.gradients(overload, {**plain, **needed}, grad)
-            return tuple(gradients[index] for index in places)
+            return tuple(
+                None if gradients[index] is None else gradients[index].astype(dtype)
+                for index, dtype in dtypes.items()
+            )
 
-        differentiable = jax.custom_vjp(call)
         differentiable.defvjp(forward, backward)
         return differentiable(*tensors)
 

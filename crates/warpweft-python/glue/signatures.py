@@ -119,7 +119,8 @@ class Signature:
             if types[0].is_tensor:
                 dtypes = " or ".join(dict.fromkeys(tensor.dtype for tensor in types))
                 written = ", written in place" if types[0].is_written else ""
-                lines.append(f"{name}: {dtypes}, of rank {types[0].rank}{written}")
+                ranks = " or ".join(dict.fromkeys(str(tensor.rank) for tensor in types))
+                lines.append(f"{name}: {dtypes}, of rank {ranks}{written}")
         return "\n\n".join(filter(None, [self.doc, "\n".join(lines)]))
 
     def choose(self, arguments: Sequence[Any]) -> Overload:
@@ -128,20 +129,22 @@ class Signature:
         for index, (name, argument) in enumerate(zip(self.parameters, arguments, strict=False)):
             if not self.types[index].is_tensor or argument is None:
                 continue
-            dtype, rank = dtype_name(argument), self.types[index].required.rank
-            dtypes = [candidate.parameters[index].required.dtype for candidate in candidates]
-            if dtype not in dtypes:
-                wanted = " or ".join(dict.fromkeys(dtypes))
-                raise TypeError(f"{self.name}(): `{name}` must hold {wanted}, not {dtype}")
-            if argument.ndim != rank:
+            dtype = dtype_name(argument)
+            types = [candidate.parameters[index].required for candidate in candidates]
+            ranks = dict.fromkeys(wanted.rank for wanted in types if wanted.dtype == dtype)
+            if not ranks:
+                dtypes = " or ".join(dict.fromkeys(wanted.dtype for wanted in types))
+                raise TypeError(f"{self.name}(): `{name}` must hold {dtypes}, not {dtype}")
+            if argument.ndim not in ranks:
+                axes = " or ".join(map(str, ranks)) + " dimension" + "s" * (list(ranks) != [1])
+                shape = list(argument.shape)
                 raise ValueError(
-                    f"{self.name}(): `{name}` must have {rank} dimension{'s' * (rank != 1)}, "
-                    f"and has the shape {list(argument.shape)}"
+                    f"{self.name}(): `{name}` must have {axes}, and has the shape {shape}"
                 )
             candidates = [
                 candidate
-                for candidate, other in zip(candidates, dtypes, strict=True)
-                if other == dtype
+                for candidate, wanted in zip(candidates, types, strict=True)
+                if (wanted.dtype, wanted.rank) == (dtype, argument.ndim)
             ]
         return candidates[0]
 
@@ -161,6 +164,8 @@ class Callback:
         self.function = function
         self.names = []
         for name, parameter in inspect.signature(function).parameters.items():
+            if offered.count(name) > 1:
+                raise TypeError(f"{what} takes `{name}`, so no Rust parameter can have that name")
             if name in offered and parameter.kind is not parameter.VAR_POSITIONAL:
                 self.names.append(name)
             elif parameter.default is parameter.empty:

@@ -32,6 +32,8 @@ pub(crate) type Shared = (Descriptor, Py<PyAny>);
 /// What a function can do with a tensor parameter.
 #[derive(Clone, Copy)]
 pub(crate) struct Usage {
+    /// Whether it is the call's first tensor.
+    pub is_first: bool,
     pub is_written: bool,
     pub may_be_complex: bool,
 }
@@ -81,25 +83,35 @@ impl Framework {
         &self,
         tensor: &Bound<PyAny>,
         [function, name]: [&str; 2],
-        Usage { is_written, may_be_complex }: Usage,
+        Usage { is_first, is_written, may_be_complex }: Usage,
     ) -> PyResult<Shared> {
         let py = tensor.py();
         let share = || {
-            let is_plain =
-                self.has_torch_flags && !is_written && !is_flagged(tensor, may_be_complex)?;
-            if !is_plain {
-                self.adaptor.bind(py).call_method1(intern!(py, "admit"), (tensor, is_written))?;
+            let adaptor = self.adaptor.bind(py);
+            if self.has_torch_flags && is_first {
+                adaptor.call_method0(intern!(py, "admit_call"))?;
             }
-            self.share(tensor)
+            if !self.has_torch_flags || is_written || is_flagged(tensor, may_be_complex)? {
+                adaptor.call_method1(intern!(py, "admit"), (tensor, is_written))?;
+            }
+            let shared = self.share(tensor)?;
+            // A tensor without memory has its offset for an address.
+            if self.has_torch_flags
+                && u32::try_from(shared.0.address).is_ok()
+                && !shared.0.shape.contains(&0)
+            {
+                adaptor.call_method1(intern!(py, "require_memory"), (tensor,))?;
+            }
+            Ok(shared)
         };
-        share().map_err(|cause| {
+        share().map_err(|cause: PyErr| {
             if !cause.is_instance(py, &PyException::type_object(py)) {
                 return cause;
             }
-            let error = PyValueError::new_err(format!(
-                "{function}(): `{name}` cannot be used: {}",
-                cause.value(py)
-            ));
+            let why = cause.value(py).to_string();
+            let why = why.lines().next().unwrap_or_default();
+            let error =
+                PyValueError::new_err(format!("{function}(): `{name}` cannot be used: {why}"));
             error.set_cause(py, Some(cause));
             error
         })

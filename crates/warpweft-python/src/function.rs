@@ -41,7 +41,7 @@ pub struct Overload {
 }
 
 impl Function {
-    /// The first overload that takes the element types of these arguments.
+    /// The first overload that takes the element types and the ranks of these arguments.
     fn choose(&self, arguments: &[Value]) -> Result<&Overload> {
         let dtype =
             |overload: &Overload, index: usize| Some(overload.parameters[index].tensor()?.dtype);
@@ -51,9 +51,18 @@ impl Function {
             };
             arguments.iter().enumerate().position(is_misfit)
         };
-        if let Some(overload) =
-            self.overloads.iter().find(|overload| first_misfit(overload).is_none())
-        {
+        let has_ranks = |overload: &&Overload| {
+            let mut tensors = overload.parameters.iter().zip(arguments);
+            tensors.all(|(wanted, argument)| {
+                wanted
+                    .tensor()
+                    .zip(argument.tensor())
+                    .is_none_or(|(wanted, given)| wanted.rank == given.shape.len())
+            })
+        };
+        let fitting = || self.overloads.iter().filter(|overload| first_misfit(overload).is_none());
+        // An overload of other ranks names the argument whose rank is wrong.
+        if let Some(overload) = fitting().find(has_ranks).or_else(|| fitting().next()) {
             return Ok(overload);
         }
         // Blame the argument at which the overloads that get furthest fail.
@@ -86,19 +95,19 @@ impl Function {
         Ok(Some(place))
     }
 
-    /// Runs the function on `stream`, and then lets `finish` queue more work there.
+    /// Runs the function on `stream`.
     ///
     /// # Safety
     ///
     /// `stream` is a `CUstream` of the GPU at `place`, or null on the host. There is an argument for each parameter.
-    /// The tensors are at `place`, and are valid for the work that is queued on the stream during this call.
-    pub(crate) unsafe fn run<R>(
+    /// The tensors are at `place`, and are valid for the work that is queued on the stream during this call. If that is
+    /// capturing, the framework's user orders the graph against later calls, as for the framework's own ops.
+    pub(crate) unsafe fn run(
         &self,
         (place, stream): (Place, *mut c_void),
         arguments: &[Value],
         allocator: &dyn Allocator,
-        finish: impl FnOnce(&Caller, Result<Value>) -> Result<R>,
-    ) -> Result<R> {
+    ) -> Result<Value> {
         let (overload, device) = (self.choose(arguments)?, device(place)?);
         // SAFETY: the caller's contract.
         unsafe {
@@ -106,8 +115,7 @@ impl Function {
                 if device.is_gpu() {
                     device.poll().map_err(Error::earlier)?;
                 }
-                let caller = Caller::new(stream, allocator);
-                finish(&caller, error::catch(|| (overload.run)(&caller, arguments)))
+                error::catch(|| (overload.run)(&Caller::new(stream, allocator), arguments))
             })?
         }
     }

@@ -1,36 +1,20 @@
 //! The front end for a call from Python.
 
 use std::cell::RefCell;
-use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyList, PyString, PyTuple};
 use pyo3::{IntoPyObjectExt, intern};
 use smallvec::SmallVec;
-use warpweft::{Event, Stream};
+use warpweft::Stream;
 
 use crate::caller::Allocator;
 use crate::element::Dtype;
 use crate::frameworks::{Framework, Usage};
 use crate::function::Function;
+use crate::held::{self, Owners};
 use crate::value::{Place, Value, row_major};
 use crate::{Error, Result, ensure};
-
-/// The objects that keep some tensors' memory alive.
-type Owners = SmallVec<[Py<PyAny>; 4]>;
-
-/// The tensors that their frameworks could free too early, each with the end of the work that uses them.
-static HELD: Mutex<Vec<(Event, Owners)>> = Mutex::new(Vec::new());
-
-/// Lets go of the tensors whose work has run.
-pub(crate) fn release_finished(_: Python) {
-    let mut held = HELD.lock().unwrap_or_else(PoisonError::into_inner);
-    let count = held.iter().take_while(|(event, _)| event.is_done().unwrap_or(false)).count();
-    let finished = Vec::from_iter(held.drain(..count));
-    // A destructor can run any Python code.
-    drop(held);
-    drop(finished);
-}
 
 /// Calls `function`, with an argument for each parameter.
 pub(crate) fn call<'py>(
@@ -39,68 +23,61 @@ pub(crate) fn call<'py>(
 ) -> Result<Bound<'py, PyAny>> {
     let py = arguments.py();
     assert!(arguments.len() == function.parameters.len(), "the glue binds a call's arguments");
-    let (mut values, mut owners) = (SmallVec::<[Value; 6]>::new(), Owners::new());
-    let mut tensors = SmallVec::<[(usize, &Framework); 4]>::new();
+    // Converting a plain value can run any Python code, so all that comes before any tensor is looked at.
+    let (mut values, mut tensors) =
+        (SmallVec::<[Value; 6]>::new(), SmallVec::<[(usize, &Framework); 4]>::new());
     for (index, argument) in arguments.iter().enumerate() {
-        let wanted =
-            function.overloads[0].parameters[index].tensor().filter(|_| !argument.is_none());
-        let framework = wanted.map(|_| Framework::of(&argument.get_type())).transpose()?.flatten();
-        let Some((wanted, framework)) = wanted.zip(framework) else {
+        if function.overloads[0].parameters[index].tensor().is_none() || argument.is_none() {
             values.push(plain(&argument, true)?);
-            continue;
-        };
-        let mut types =
-            function.overloads.iter().filter_map(|overload| overload.parameters[index].tensor());
+        } else if let Some(framework) = Framework::of(&argument.get_type())? {
+            values.push(Value::None);
+            tensors.push((index, framework));
+        } else {
+            values.push(Value::Other(argument.get_type().name()?.to_string()));
+        }
+    }
+    let mut owners = Owners::new();
+    for &(index, framework) in &tensors {
+        let types =
+            || function.overloads.iter().filter_map(|overload| overload.parameters[index].tensor());
         let usage = Usage {
-            is_written: wanted.is_written,
-            may_be_complex: types.any(|wanted| wanted.dtype.is_complex()),
+            is_first: owners.is_empty(),
+            is_written: types().any(|wanted| wanted.is_written),
+            may_be_complex: types().any(|wanted| wanted.dtype.is_complex()),
         };
         let names = [function.name, function.parameters[index]];
-        let (descriptor, owner) = framework.share_argument(&argument, names, usage)?;
-        values.push(Value::Tensor(descriptor));
+        let (descriptor, owner) =
+            framework.share_argument(&*arguments.get_borrowed_item(index)?, names, usage)?;
+        values[index] = Value::Tensor(descriptor);
         owners.push(owner);
-        tensors.push((index, framework));
     }
 
     let place = function.place(&values)?.unwrap_or(Place::Host);
-    let (stream, must_hold) = match place {
-        Place::Host => (0, false),
-        Place::Gpu(gpu) => (
-            common_stream(py, function, gpu, &tensors)?,
-            tensors.iter().any(|(_, framework)| !framework.is_stream_ordered),
-        ),
-    };
+    let stream =
+        if let Place::Gpu(gpu) = place { common_stream(py, function, gpu, &tensors)? } else { 0 };
+    let target = || (place, std::ptr::with_exposed_provenance_mut(stream));
     let first = tensors
         .first()
         .map(|&(index, framework)| PyResult::Ok((arguments.get_item(index)?.unbind(), framework)));
     let first = first.transpose()?;
 
-    let (result, made, end) = py.detach(|| {
-        let (allocator, mut end) =
-            (NewTensors { first: first.as_ref(), place, made: RefCell::default() }, None);
-        let stream = std::ptr::with_exposed_provenance_mut(stream);
-        // SAFETY: each framework has ordered its tensors on that stream. `owners` keeps them until the work is
+    let (result, made) = py.detach(|| {
+        let allocator = NewTensors { first: first.as_ref(), place, made: RefCell::default() };
+        // SAFETY: each framework has ordered its tensors on that stream. Their owners are kept until the work is
         // queued, and until it has run where that is not enough.
-        let result = unsafe {
-            function.run((place, stream), &values, &allocator, |caller, result| {
-                end = must_hold.then(|| caller.stream().record()).transpose()?;
-                result
-            })
-        };
-        (result, allocator.made.into_inner(), end)
+        (unsafe { function.run(target(), &values, &allocator) }, allocator.made.into_inner())
     });
+    if place != Place::Host && tensors.iter().any(|(_, framework)| !framework.is_stream_ordered) {
+        owners.extend(made.iter().map(|made| made.owner.clone_ref(py)));
+        // SAFETY: it is the call's stream.
+        drop(py.detach(|| unsafe { held::hold(target(), owners) })?);
+    }
 
     let new_tensor = |index: usize| match (&first, place) {
         (Some((_, framework)), Place::Gpu(_)) => framework.hand_over(made[index].tensor.bind(py)),
         _ => Ok(made[index].tensor.bind(py).clone()),
     };
-    let result = result.and_then(|value| Ok(object(py, value, &new_tensor)?));
-    if let Some(end) = end {
-        release_finished(py);
-        owners.extend(made.into_iter().map(|made| made.owner));
-        HELD.lock().unwrap_or_else(PoisonError::into_inner).push((end, owners));
-    }
-    result
+    Ok(object(py, result?, &new_tensor)?)
 }
 
 /// The current stream of the tensors' frameworks, which must agree on it.
@@ -191,6 +168,11 @@ fn plain(argument: &Bound<PyAny>, may_be_list: bool) -> PyResult<Value> {
         Value::Bool(value)
     } else if has(intern!(py, "__index__"))? {
         integer(argument)?
+    } else if argument
+        .getattr_opt(intern!(py, "imag"))?
+        .is_some_and(|part| part.is_truthy().unwrap_or(true))
+    {
+        return other();
     } else {
         return argument.extract().map(Value::Float).or_else(|_| other());
     })

@@ -35,6 +35,7 @@ mod element;
 mod error;
 mod frameworks;
 mod function;
+mod held;
 mod interpreter;
 mod module;
 mod parameter;

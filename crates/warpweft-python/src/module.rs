@@ -9,7 +9,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::function::{self, Function};
 use crate::value::Type;
-use crate::{Error, error, interpreter, xla};
+use crate::{Error, error, held, interpreter, xla};
 
 /// Declares the crate's Python module, with its docstring and its [`function`](macro@crate::function)s.
 ///
@@ -161,8 +161,7 @@ struct Runtime;
 #[pymethods]
 impl Runtime {
     fn synchronize(&self, py: Python) -> PyResult<()> {
-        let waited = py.detach(function::synchronize);
-        interpreter::release_finished(py);
+        let (waited, _finished) = py.detach(|| (function::synchronize(), held::take_finished()));
         waited.map_err(|why| exception(py, "synchronize", why))
     }
 

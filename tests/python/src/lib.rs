@@ -34,10 +34,10 @@ fn scale<T: Float>(
     Ok(y)
 }
 
-#[function(T = [f64, u8, Bool, Complex<f32>])]
-fn copy<T: Element>(caller: &Caller, x: Tensor<T, 3>) -> Result<TensorMut<T, 3>> {
+#[function(T = [f64, u8, Bool, Complex<f32>], N = [1, 3])]
+fn copy<T: Element, const N: usize>(caller: &Caller, x: Tensor<T, N>) -> Result<TensorMut<T, N>> {
     let mut y = caller.empty(x.shape())?;
-    y.par_iter_mut().zip(&x).on(caller).for_each(|(y, x)| *y = *x)?;
+    y.par_iter_mut().zip(&x).for_each(|(y, x)| *y = *x)?;
     Ok(y)
 }
 
@@ -57,6 +57,42 @@ fn take(
     let mut out = caller.empty(indices.shape())?;
     look_up(table, &indices, &mut out).launch(caller, Grid::auto())?;
     Ok(out)
+}
+
+/// Does what `take` does, on a stream that outlives the call.
+#[function]
+fn take_aside(
+    caller: &Caller,
+    table: Tensor<f32, 1>,
+    indices: Tensor<i32, 1>,
+) -> Result<TensorMut<f32, 1>> {
+    static STREAMS: Mutex<Vec<Stream>> = Mutex::new(Vec::new());
+    let (mut out, stream) = (caller.empty(indices.shape())?, caller.device().stream()?);
+    look_up(table, &indices, &mut out).launch(&stream, Grid::auto())?;
+    STREAMS.lock().unwrap().push(stream);
+    Ok(out)
+}
+
+#[kernel]
+fn add_bias(top: f32, bias: View<f32, 1>, y: OutView<f32, 1>) {
+    for (index, y) in y {
+        *y += top + bias.get(index).unwrap_or(&0.0);
+    }
+}
+
+/// Adds `bias` and the top bit of `seed` to each tensor that is written.
+#[function]
+fn shift(
+    y: TensorMut<f32, 1>,
+    seed: u64,
+    bias: Option<Tensor<f32, 1>>,
+    also: Option<TensorMut<f32, 1>>,
+) -> Result<()> {
+    for mut y in [Some(y), also].into_iter().flatten() {
+        let device = y.device().clone();
+        add_bias((seed >> 63) as f32, &bias, &mut y).launch(&device, Grid::auto())?;
+    }
+    Ok(())
 }
 
 /// Waits for its result.
@@ -171,5 +207,5 @@ fn stall(x: Tensor<f32, 1>, milliseconds: u64, #[default = false] waits: bool) -
 
 module! {
     /// Functions for tests.
-    test_ops: axpy, scale, copy, take, sum, sum_taken, total, detour, pair, filled, echo, fail, stall
+    test_ops: axpy, scale, copy, take, take_aside, shift, sum, sum_taken, total, detour, pair, filled, echo, fail, stall
 }

@@ -123,7 +123,6 @@ unsafe fn number(dtype: c_int, values: *const u8, index: usize) -> Value {
         match Dtype::from_xla(dtype) {
             Bool::DTYPE => Value::Bool(values.add(index).read() != 0),
             i64::DTYPE => Value::Int(values.cast::<i64>().add(index).read_unaligned().into()),
-            u64::DTYPE => Value::Int(values.cast::<u64>().add(index).read_unaligned().into()),
             f64::DTYPE => Value::Float(values.cast::<f64>().add(index).read_unaligned()),
             other => Value::Other(other.name().into()),
         }

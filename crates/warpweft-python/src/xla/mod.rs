@@ -1,7 +1,7 @@
 //! The front end for a call from a program that XLA has compiled.
 //!
 //! One handler serves all of a module's functions. `glue/jax_ops.py` gives it the function's name in the attribute
-//! `function`, and each argument in an attribute `argumentN`. For a tensor, that holds the number of its operand. The
+//! `function`, and each argument in an attribute `argumentN`. For a tensor, that holds the number of its operand, and an integer past 63 bits comes as its digits. The
 //! function's results are the call's first results, and each tensor that it writes is aliased with a later one.
 
 mod api;
@@ -18,7 +18,7 @@ use self::api::{CallFrame, Header, Status};
 use self::frame::Frame;
 use self::results::Results;
 use crate::function::Function;
-use crate::value::{Place, Value};
+use crate::value::{Place, Type, Value};
 use crate::{Error, Result, error, module};
 
 /// The handler for one platform, as `jax.ffi.register_ffi_target` takes it.
@@ -58,7 +58,12 @@ fn call(function: &Function, frame: &Frame, (place, stream): (Place, *mut c_void
     let mut results = frame.results(place);
     let mut arguments = Vec::new();
     for (index, parameter) in function.overloads[0].parameters.iter().enumerate().rev() {
-        let value = frame.attribute(&format!("argument{index}"));
+        let value = match (frame.attribute(&format!("argument{index}")), parameter) {
+            (Value::Str(digits), Type::Int | Type::Optional(Type::Int)) => {
+                digits.parse().map(Value::Int)?
+            }
+            (value, _) => value,
+        };
         let (Some(wanted), &Value::Int(operand)) = (parameter.tensor(), &value) else {
             arguments.push(value);
             continue;
@@ -74,7 +79,7 @@ fn call(function: &Function, frame: &Frame, (place, stream): (Place, *mut c_void
     let results = Results::new(results);
     // SAFETY: XLA keeps a call's operands and results for the work that it queues on its stream.
     unsafe {
-        let value = function.run((place, stream), &arguments, &results, |_, value| value);
+        let value = function.run((place, stream), &arguments, &results);
         results.deliver((place, stream), value)
     }
 }

@@ -70,8 +70,9 @@ impl<T: DeviceItem, S: Mutable> Buffer<T, S> {
     }
 
     fn sorted_by(&mut self, order: impl Order<T>) -> Result<()> {
-        sort::run(&self.device().default_stream(), self, order)?;
-        self.region().wait()
+        let stream = self.device().default_stream();
+        sort::run(&stream, self, order)?;
+        if stream.is_borrowed_from_gpu() { Ok(()) } else { self.region().wait() }
     }
 }
 

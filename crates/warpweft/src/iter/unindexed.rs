@@ -139,13 +139,14 @@ pub trait DeviceIterator: Chain {
         })
     }
 
-    /// Calls `action` with each item.
+    /// Calls `action` with each item. On a GPU's [borrowed](crate::Device::borrow_stream) stream, it does not wait.
     fn for_each<OP: Fn(Self::Item) + Sync>(self, action: OP) -> Result<()> {
         let stream = stream_of(&self)?;
-        let outcome = Region::token(&stream)?;
+        let outcome =
+            (!stream.is_borrowed_from_gpu()).then(|| Region::token(&stream)).transpose()?;
         // SAFETY: a closure ignores indices.
-        unsafe { each::run(&stream, self, Closure(action), Some(&outcome)) }?;
-        outcome.wait()
+        unsafe { each::run(&stream, self, Closure(action), outcome.as_ref()) }?;
+        outcome.map_or(Ok(()), |outcome| outcome.wait())
     }
 
     /// Stores the items, in order, in a new [`Buffer`].

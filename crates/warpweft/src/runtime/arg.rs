@@ -29,6 +29,7 @@ use crate::{
 /// | [`Out2d<T>`], [`WarpRows<T>`], [`BlockRows<T>`], [`BlockChunks<T, N>`] | [`Buffer::as_2d`], or `&mut Array<T, 2>` |
 /// | [`Out3d<T>`] | [`Buffer::as_3d`] |
 /// | [`View<T, N>`](crate::View), [`OutView<T, N>`](crate::OutView) | an [`Array`](crate::Array), or a reference to one |
+/// | `View<T, N>` | also `&Option<Array<T, N>>`, for which `None` is an empty view |
 /// | `&[View<T, N>]` | a reference to a slice, array or vector of `Array`s |
 /// | [`DynamicShared<T>`] | its length |
 ///

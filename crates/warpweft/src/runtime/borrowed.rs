@@ -74,7 +74,7 @@ impl Device {
     ///
     /// During the call the stream is this thread's [default stream](Self::default_stream), so iterators and new buffers
     /// use it too. Afterwards its clones return errors, and the library may destroy it. The host does not wait for the
-    /// work. A kernel's panic is returned by a later [`poll`](Self::poll) or [`synchronize`](Self::synchronize).
+    /// work, not even in an iterator's `for_each` or a sort. A kernel's panic is returned by a later [`poll`](Self::poll) or [`synchronize`](Self::synchronize).
     ///
     /// The stream may be capturing. Each launch of that graph then repeats all the work of `body`, including the filling
     /// of new buffers, and the graph keeps the buffers that it uses. Waiting for a result is then an error.
@@ -101,7 +101,8 @@ impl Device {
     /// # Safety
     ///
     /// The stream must live until this returns, and must not start or stop capturing meanwhile. If it is capturing, the
-    /// caller must order the graph's launches against later uses of the buffers and statics that `body` has used.
+    /// caller must order the graph's launches against later uses of the buffers and statics that `body` has used, and
+    /// against [`synchronize`](Self::synchronize). The host's accesses to those buffers wait for the launches before them.
     pub unsafe fn borrow_stream<R>(
         &self,
         raw: *mut c_void,
@@ -163,7 +164,8 @@ impl BorrowedStream {
         let BorrowedStream { stream, arrays, .. } = borrowed;
         let mut ended = timeline.join(id, arrays.borrow().resources());
         if !stream.device().is_gpu() {
-            ended = ended.and(stream.synchronize());
+            // Work on another stream has passed its failure to the arrays that it wrote.
+            ended = ended.and(stream.synchronize()).and_then(|()| arrays.borrow().wait());
         }
         drop(arrays);
         let ended = ended.and(timeline.give_back(id));
@@ -187,7 +189,8 @@ impl BorrowedStream {
     /// # Safety
     ///
     /// The elements must be in the device's memory, and stay there for the work that is queued on the stream until the
-    /// borrow ends. Any other write of them must be ordered before or after that work.
+    /// borrow ends. Any other write of them must be ordered before or after that work. The memory between them must be
+    /// readable.
     pub unsafe fn array<T: DeviceData + Pod, const N: usize>(
         &self,
         raw: RawArray<T, N>,

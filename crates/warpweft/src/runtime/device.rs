@@ -153,8 +153,8 @@ impl Device {
     }
 
     /// Like [`synchronize`](Self::synchronize), but without waiting: it reports a panic of the work that is already
-    /// known to have run. That includes all that has run on a [borrowed](Self::borrow_stream) stream, and a panic there
-    /// may make it wait for the GPU.
+    /// known to have run. That includes all that has run on a [borrowed](Self::borrow_stream) stream. Only a panic in
+    /// another library's graph makes it wait for the GPU.
     pub fn poll(&self) -> Result<()> {
         self.timeline().poll()
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::order::{StreamId, Work};
-use super::{Device, Event};
+use super::{Device, Event, borrowed};
 use crate::backend::{Queue, Slot};
 use crate::error::Result;
 
@@ -104,6 +104,12 @@ impl Stream {
 
     pub(crate) fn id(&self) -> StreamId {
         self.id
+    }
+
+    /// Whether this thread is borrowing the stream from a library whose host must not wait for a GPU.
+    pub(crate) fn is_borrowed_from_gpu(&self) -> bool {
+        self.device.is_gpu()
+            && borrowed::current(&self.device).is_some_and(|current| current.id == self.id)
     }
 
     /// Whether no clone or event of this handle exists.

@@ -122,7 +122,7 @@ pub(crate) use iterable;
 ///
 /// Each is an [`Out`](crate::Out), [`Out2d`](crate::Out2d), [`Out3d`](crate::Out3d),
 /// [`OutView`](crate::OutView), [`WarpRows`](crate::WarpRows), [`BlockRows`](crate::BlockRows) or
-/// [`OutRow`](crate::OutRow), or `&mut` to one. Their elements may have different types.
+/// [`OutRow`](crate::OutRow), a [`BlockChunks`](crate::BlockChunks) or its row, or `&mut` to one. Their elements may have different types.
 ///
 /// ```
 /// # use warpweft::prelude::*;

@@ -2,6 +2,7 @@
 
 use super::storage::{Borrowed, BorrowedMut, Mutable, Storage};
 use super::{Array, Region};
+use crate::backend::ALIGN;
 use crate::kernel::params::view::Descriptor;
 use crate::runtime::arg::{SharedAs, Writable, args};
 use crate::runtime::arguments::Arguments;
@@ -24,6 +25,16 @@ impl<T: DeviceData, const N: usize, S: Storage> Array<T, N, S> {
         let describe = |array: &Self| array.describe(Effect::sharing::<T>(), arguments);
         let descriptors: Vec<_> = arrays.iter().map(describe).collect();
         arguments.table(&descriptors);
+    }
+
+    /// Passes an empty view in place of an array that is absent.
+    fn bind_optional(array: Option<&Self>, arguments: &mut Arguments) {
+        const { assert!(N > 0, "a view without axes cannot be empty") };
+        let ptr = std::ptr::without_provenance_mut::<T>(align_of::<T>().max(ALIGN));
+        match array {
+            Some(array) => array.bind(Effect::sharing::<T>(), arguments),
+            None => arguments.value(Descriptor { ptr, shape: [0; N], strides: [1; N] }),
+        }
     }
 
     /// Passes the array as a buffer with these sizes. The launch fails unless it is contiguous.
@@ -64,6 +75,9 @@ args! {
         |array, to| array.bind(Effect::sharing::<T>(), to);
     [T: DeviceData, const N: usize] Array<T, N, Borrowed<'a>> => View<'static, T, N>,
         |array, to| array.bind(Effect::sharing::<T>(), to);
+
+    [T: DeviceData, const N: usize, S: Storage] &'a Option<Array<T, N, S>> => View<'static, T, N>,
+        |array, to| Array::bind_optional(array.as_ref(), to);
 
     [T: DeviceData, const N: usize, S: Mutable] &'a mut Array<T, N, S> => OutView<'static, T, N>,
         |array, to| array.bind(Effect::Exclusive, to);

@@ -41,6 +41,11 @@ impl BorrowedArrays {
         self.0.iter().map(|entry| entry.region.allocation.resource)
     }
 
+    /// Waits for the work that writes the arrays, and returns any failure that has poisoned one.
+    pub fn wait(&self) -> Result<()> {
+        self.0.iter().try_for_each(|entry| entry.region.wait())
+    }
+
     /// # Safety
     ///
     /// The contract of the borrowed stream's `array` or `array_mut` applies. `S` is a borrow that ends before the

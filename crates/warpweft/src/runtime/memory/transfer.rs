@@ -185,10 +185,15 @@ impl<T: DeviceData, S: Storage> Buffer<T, S> {
     /// Copies the buffer to any device.
     pub fn to_device(&self, device: &Device) -> Result<Buffer<T>> {
         let stream = device.default_stream();
-        // SAFETY: the copy writes each element.
+        let is_borrowed = self.region().allocation.borrow.is_some();
+        // SAFETY: the copy writes each element, and zeros are a value of any type that is borrowed.
         unsafe {
-            create(&stream, Space::Device, self.len(), |stream, to| {
-                to.copy_across::<T>(stream, self.region())
+            create(&stream, Space::Device, self.len(), |on, to| {
+                // Under a capture, borrowed memory need not exist until the graph runs.
+                match is_borrowed && on.id() != stream.id() {
+                    true => to.zero(on),
+                    false => to.copy_across::<T>(on, self.region()),
+                }
             })
         }
     }

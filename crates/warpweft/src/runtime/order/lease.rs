@@ -106,7 +106,7 @@ impl Timeline {
         let hold =
             Hold { resource, write: intent.writes(), excludes_kernels, thread: this_thread() };
         let clashes = |other: &Hold| other.resource == resource && (other.write || hold.write);
-        let marks = self.when(
+        let (marks, is_in_foreign_graph) = self.when(
             |state| state.leases.block(clashes),
             |state| {
                 state.require_valid(allocation)?;
@@ -115,13 +115,15 @@ impl Timeline {
                 }
                 state.log_earlier_uses(allocation);
                 state.leases.0.push(hold);
-                Ok(state.awaited_by(hold, intent))
+                Ok((state.awaited_by(hold, intent), state.resources[resource].is_in_foreign_graph))
             },
         )?;
         let lease = Lease { timeline: self, hold, unsendable: PhantomData };
         marks.iter().try_for_each(|&mark| self.settle(mark))?;
+        if is_in_foreign_graph {
+            self.wait_for_unlogged()?;
+        }
         if intent != Intent::Overwrite {
-            self.notice_unlogged_failure()?;
             self.with(|state| state.require_unpoisoned(resource, &marks))?;
         }
         Ok(lease)
@@ -150,6 +152,7 @@ impl State {
             self.mark_read(&poison);
             return Err(poison);
         }
+        self.shared_reports.require_no_own_failure()?;
         self.report(awaited, |failure| failure.thread == this_thread())
     }
 }

@@ -14,6 +14,7 @@
 
 mod borrowed;
 mod forecast;
+mod foreign_graphs;
 mod lease;
 mod loads;
 mod log;
@@ -22,6 +23,7 @@ mod recent;
 mod remote;
 mod reports;
 mod resource;
+mod shared_reports;
 mod state;
 mod stream;
 mod unread;
@@ -196,7 +198,8 @@ impl Timeline {
                 }
                 if state.may_skip_log(stream, &work) {
                     state.streams[stream].require_usable()?;
-                    let report = reporting.map(|needs| state.shared_report(needs)).transpose()?;
+                    let report =
+                        reporting.map(|needs| state.shared_report(stream, needs)).transpose()?;
                     return state.in_queue(stream, |queue| {
                         enqueue(queue, report.map(|report| report.slot))
                     });
@@ -210,7 +213,7 @@ impl Timeline {
                     "a global array cannot be allocated or freed while the stream is capturing"
                 );
                 let report = match reporting {
-                    Some(needs) if is_for_lender => Some(state.shared_report(needs)?),
+                    Some(needs) if is_for_lender => Some(state.shared_report(stream, needs)?),
                     Some(needs) => Some(state.acquire_report(needs)?),
                     None => None,
                 };

@@ -24,6 +24,8 @@ pub(super) struct Resource {
     pub elements: Option<ResourceId>,
     /// Set for a global array that was freed or replaced.
     pub revoked: bool,
+    /// Set once [another library's graph](super::foreign_graphs) uses the allocation.
+    pub is_in_foreign_graph: bool,
     /// For borrowed memory whose only uses so far are [not in the log](super::borrowed), the stream that has them.
     pub unlogged_on: Option<StreamId>,
 }

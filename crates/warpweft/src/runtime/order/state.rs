@@ -10,13 +10,13 @@ use slab::Slab;
 use smallvec::SmallVec;
 use warpweft_image::Key;
 
-use super::borrowed::SharedReports;
 use super::lease::{Leases, this_thread};
 use super::log::Entry;
 use super::recent;
 use super::remote::Remotes;
 use super::reports::{Output, ReportHandle, ReportPool};
 use super::resource::{Resource, ResourceId, STATICS};
+use super::shared_reports::SharedReports;
 use super::stream::{Mark, StreamId, StreamState, Streams, SyncPoint, Tick};
 use super::unread::Failure;
 use super::watchdog::Loan;
@@ -51,7 +51,7 @@ pub(super) struct State {
     /// The streams that are capturing, each with the thread that began it.
     pub captures: Vec<(StreamId, ThreadId)>,
     /// Set once another library has lent a stream, and so there may be work that is not logged.
-    pub has_lent_streams: bool,
+    pub has_borrowed: bool,
     pub shared_reports: SharedReports,
     pub deferred: Vec<Deferred>,
 }
@@ -92,7 +92,7 @@ impl State {
             loss_reports: 0,
             watchdog: None,
             captures: Vec::new(),
-            has_lent_streams: false,
+            has_borrowed: false,
             shared_reports: SharedReports::default(),
             deferred: Vec::new(),
         };
@@ -135,6 +135,7 @@ impl State {
     pub fn track(&mut self, stream: Option<StreamId>) -> Result<ResourceId> {
         stream.map_or(Ok(()), |stream| self.streams[stream].require_usable())?;
         let mut resource = Resource::default();
+        let stream = stream.filter(|&stream| !self.streams[stream].captures_for_lender());
         resource.writer = stream.map(|stream| self.push(stream, 0));
         Ok(self.resources.insert(resource))
     }

@@ -111,9 +111,9 @@ impl State {
         self.streams.ids().for_each(|stream| failures.append(&mut self.streams[stream].unreported));
         failures.sort_by_key(|failure| failure.tick);
         let lost = self.lost.clone().filter(|_| self.loss_reports == 0);
-        let captured = self.shared_reports.iter().filter_map(|report| report.failure_so_far());
-        let captured = captured.filter(|_| self.lost.is_none());
-        failures.into_iter().map(|failure| failure.error).chain(captured).chain(lost).collect()
+        let shared = self.shared_reports.iter().filter_map(|report| report.failure_so_far());
+        let shared = shared.filter(|_| self.lost.is_none());
+        failures.into_iter().map(|failure| failure.error).chain(shared).chain(lost).collect()
     }
 }
 
@@ -141,11 +141,25 @@ impl Timeline {
         process::at_exit(finish_all);
     }
 
-    fn finish(&self) {
+    fn finish(&'static self) {
+        self.await_unlogged();
         self.ignore(self.await_reports());
         let unread = lock(&self.state).take_unread();
         for error in unread {
             eprintln!("error: the process ended before any call had returned this: {error}");
+        }
+    }
+
+    /// Waits, for a limited time, for the launches that have shared reports. The driver's wait has no limit of its own.
+    fn await_unlogged(&'static self) {
+        if lock(&self.state).shared_reports.iter().next().is_some() {
+            let (done, waited) = std::sync::mpsc::channel::<()>();
+            let thread = std::thread::Builder::new().name("warpweft-exit".into());
+            _ = thread.spawn(move || {
+                self.ignore(self.wait_for_unlogged());
+                drop(done);
+            });
+            _ = waited.recv_timeout(EXIT_TIMEOUT);
         }
     }
 

@@ -47,8 +47,10 @@ impl Timeline {
 
     /// Returns the first failure up to any of `marks` that no wait has returned yet.
     fn report(&self, marks: &[Mark]) -> Result<()> {
-        self.notice_unlogged_failure()?;
-        self.with(|state| state.report(marks, |_| true))
+        self.with(|state| {
+            state.shared_reports.require_no_own_failure()?;
+            state.report(marks, |_| true)
+        })
     }
 
     pub fn synchronize(&self, stream: StreamId) -> Result<()> {
@@ -56,25 +58,32 @@ impl Timeline {
     }
 
     pub fn synchronize_all(&self) -> Result<()> {
-        if self.with(|state| state.may_have_unlogged_work())? {
-            self.collect_unlogged()?;
+        self.wait_for_unlogged()?;
+        let marks = self.settle_all()?;
+        if self.with(|state| Ok(state.take_shared_failures()))? {
+            self.wait_for_unlogged()?;
         }
-        self.report_any(&self.settle_all()?)
+        self.report_any(&marks)
     }
 
     /// Retires the work that is known to have run, and returns the first failure that no call has returned. It waits
-    /// only if a launch that is not logged has failed.
+    /// only to [empty a report](super::shared_reports).
     pub fn poll(&self) -> Result<()> {
-        let may_have_failed = self.with(|state| {
+        let (must_wait, has_failure) = self.with(|state| {
             let (backend, mut streams) = (state.backend, state.streams.ids());
             if state.streams.ids().any(|stream| !state.streams[stream].fences.is_empty()) {
                 backend.beside_captures(&mut || {
                     streams.try_for_each(|stream| state.retire_finished(stream, 0).map(drop))
                 })?;
             }
-            Ok(state.has_failed || state.has_unlogged_failure())
+            let must_wait = state.take_shared_failures();
+            let has_failure = |stream| !state.streams[stream].unreported.is_empty();
+            Ok((must_wait, !state.orphans.is_empty() || state.streams.ids().any(has_failure)))
         })?;
-        if may_have_failed { self.report_any(&self.ends()?) } else { Ok(()) }
+        if must_wait {
+            self.wait_for_unlogged()?;
+        }
+        if has_failure { self.report_any(&self.ends()?) } else { Ok(()) }
     }
 
     /// Returns the first failure up to any of `marks`, or else one that no open stream has.
