@@ -78,10 +78,11 @@ def compare_calls() -> None:
         torch.cuda.synchronize()
         return (time.perf_counter() - start) / 500 * 1e6
 
-    functions: list[Callable[..., Any]] = [ml_ops.rms_norm, baselines.small_rms_norm]
-    rounds = [[per_call(function) for function in functions] for _ in range(41)]
-    own, other = map(statistics.median, zip(*rounds, strict=True))
+    functions: list[Callable[..., Any]] = [ml_ops.rms_norm, baselines.small_rms_norm, torch.mul]
+    rounds = [[per_call(function) for function in functions] for _ in range(101)]
+    own, other, built_in = map(statistics.median, zip(*rounds, strict=True))
     print(f"a small call takes {own:.1f} µs, and Triton's {other:.1f} µs: {own / other:.2f} times")
+    print(f"PyTorch's own product, which also allocates and launches, takes {built_in:.1f} µs")
 
 
 if __name__ == "__main__":

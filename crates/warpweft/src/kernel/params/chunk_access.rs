@@ -149,13 +149,22 @@ impl<U: Pod, T, const N: usize> Elements<U, T, N> {
         };
         let (step, leap) =
             (distance(chunk.offset(1)), distance(chunk.offset(run) - chunk.offset(run - 1)));
-        let (mut element, len) = (self.row.wrapping_offset(distance(chunk.first())), chunk.len());
-        for index in 0..N {
-            hint::unroll_fully();
-            if (index as u32) < len {
-                visit(index, element);
+        let (first, len) = (self.row.wrapping_offset(distance(chunk.first())), chunk.len());
+        let mut visit_first = |count: u32| {
+            let mut element = first;
+            for index in 0..N {
+                hint::unroll_fully();
+                if (index as u32) < count {
+                    visit(index, element);
+                }
+                element = element.wrapping_offset(if (index + 1) % run == 0 { leap } else { step });
             }
-            element = element.wrapping_offset(if (index + 1) % run == 0 { leap } else { step });
+        };
+        // A GPU has few predicates, so with a test on each narrow element it packs some before it has asked for the rest.
+        if size_of::<U>() < 4 && len == N as u32 {
+            visit_first(N as u32)
+        } else {
+            visit_first(opaque(len))
         }
     }
 }
