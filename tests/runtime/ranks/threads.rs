@@ -70,6 +70,22 @@ fn a_run_gives_the_failure_that_caused_the_others() -> Result<()> {
     })
 }
 
+/// On a GPU, each of the sends would wait for its receive until the timeout.
+#[test]
+fn sends_in_a_ring_without_a_group_are_named() -> Result<()> {
+    on_the_cpu(|| {
+        let passed = Communicator::run(3, |comm| {
+            let (device, mut value) = (comm.device(), comm.device().zeroed::<u8>(1)?);
+            comm.send(device, &value, (comm.rank() + 1) % 3)?;
+            comm.receive(device, &mut value, (comm.rank() + 2) % 3)
+        });
+        let words =
+            ["of rank 0 is `send`", "of rank 1 is `send`", "of rank 2 is `send`", "`group`"];
+        refused(passed, ErrorKind::Mismatch, &words);
+        Ok(())
+    })
+}
+
 #[test]
 fn wrong_ways_to_start_are_refused() -> Result<()> {
     let child = Child::new().env("WARPWEFT_DEVICE", "cpu").env("WARPWEFT_TIMEOUT", "0.05");

@@ -7,6 +7,7 @@
 mod call;
 mod collectives;
 mod communicator;
+mod cycles;
 mod fault;
 mod gpu;
 mod group;

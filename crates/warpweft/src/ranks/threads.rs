@@ -9,6 +9,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::call::{Operation, Part};
+use super::cycles::Schedule;
 use super::fault::{Fault, timed_out};
 use super::ledger::Ledger;
 use super::rank::Engine;
@@ -28,6 +29,8 @@ type Parcel = Arc<[MaybeUninit<u8>]>;
 struct World {
     ranks: Mutex<Vec<RankState>>,
     changed: Condvar,
+    /// Locked only under `ranks`.
+    schedule: Mutex<Schedule>,
 }
 
 struct RankState {
@@ -79,6 +82,7 @@ impl ThreadRank {
         let this = ThreadRank { world, rank, device: device.clone() };
         let mut ranks = lock(&this.world.ranks);
         if ranks.is_empty() {
+            *lock(&this.world.schedule) = Schedule::new(size);
             ranks.extend((0..size).map(|rank| RankState {
                 device: None,
                 ledger: Ledger::new(rank, size),
@@ -337,7 +341,9 @@ impl Engine for ThreadRank {
         let mut ranks = lock(&self.world.ranks);
         ranks[self.rank].announced.push_back((key, number));
         let entered = ranks.iter_mut().map(|rank| rank.ledger.add(self.rank, number, &signatures));
-        let result = entered.fold(Ok(()), Result::and);
+        let result = entered
+            .fold(Ok(()), Result::and)
+            .and_then(|()| lock(&self.world.schedule).add(self.rank, number, &signatures));
         self.world.changed.notify_all();
         result.inspect_err(|why| self.spread(&mut ranks, why))
     }
