@@ -87,6 +87,22 @@ fn sends_in_a_ring_without_a_group_are_named() -> Result<()> {
 }
 
 #[test]
+fn one_thread_cannot_make_both_sides_of_a_call() -> Result<()> {
+    on_the_cpu(|| {
+        let ranks = Communicator::for_devices(&[Device::for_rank(0)?, Device::for_rank(1)?])?;
+        let share = |comm: &Communicator| {
+            let mut value = comm.device().zeroed::<u8>(1)?;
+            comm.broadcast(comm.device(), &mut value, 0).map(|()| value)
+        };
+        let first = share(&ranks[0])?;
+        let words = ["rank 0 and of rank 1", "a thread of its own"];
+        refused(share(&ranks[1]), ErrorKind::Unsupported, &words);
+        refused(first.device().synchronize(), ErrorKind::RankFailed, &words);
+        Ok(())
+    })
+}
+
+#[test]
 fn wrong_ways_to_start_are_refused() -> Result<()> {
     let child = Child::new().env("WARPWEFT_DEVICE", "cpu").env("WARPWEFT_TIMEOUT", "0.05");
     child.env("RANK", "1").env("WORLD_SIZE", "2").run(|| {

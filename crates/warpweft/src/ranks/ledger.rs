@@ -121,6 +121,11 @@ impl Ledger {
         entries.any(|entry| matches!(entry.signature.operation, Operation::Receive { .. }))
     }
 
+    /// Whether this rank has made a call that `peer` has yet to match.
+    pub fn awaits(&self, peer: usize) -> bool {
+        self.pairs[peer].is_own && !self.pairs[peer].unmatched.is_empty()
+    }
+
     /// Says what the call with this number waits for.
     pub fn describe_wait(&self, number: u64) -> String {
         match self.waiting(number).min_by_key(|(_, entry)| entry.number) {

@@ -130,7 +130,7 @@ impl Communicator {
     }
 
     /// Makes a rank for each of `devices`, in this process. Give each to a thread of its own, since a call on a GPU can wait
-    /// until the other ranks have made it.
+    /// until the other ranks have made it. The CPU and replay devices refuse a thread that makes both sides of a call.
     pub fn for_devices(devices: &[Device]) -> Result<Vec<Communicator>> {
         require_size(devices.len())?;
         for (rank, device) in devices.iter().enumerate() {

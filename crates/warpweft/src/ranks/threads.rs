@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use super::call::{Operation, Part};
@@ -39,6 +40,8 @@ struct RankState {
     timeout: Duration,
     /// The key and the number of each call that has been announced, and has not started.
     announced: VecDeque<(u64, u64)>,
+    /// The host thread that made the latest call.
+    caller: Option<ThreadId>,
     /// The calls up to this number have run.
     succeeded: u64,
     /// The calls from this number on will not run.
@@ -88,6 +91,7 @@ impl ThreadRank {
                 ledger: Ledger::new(rank, size),
                 timeout,
                 announced: VecDeque::new(),
+                caller: None,
                 succeeded: 0,
                 stops_at: u64::MAX,
                 parcels: vec![VecDeque::new(); size],
@@ -128,6 +132,22 @@ impl ThreadRank {
         }
         ranks[rank].device = Some(self.device.clone());
         Ok(())
+    }
+
+    /// Refuses a thread whose last call for another rank waits for this one. On a GPU, it might still be in that call.
+    fn require_own_thread(&self, ranks: &mut [RankState]) -> Result<()> {
+        let caller = Some(thread::current().id());
+        ranks[self.rank].caller = caller;
+        let is_held_up =
+            |other: &RankState| other.caller == caller && other.ledger.awaits(self.rank);
+        ranks.iter().position(is_held_up).map_or(Ok(()), |other| {
+            Err(error!(
+                Unsupported,
+                "one thread makes the calls of rank {other} and of rank {}, and on a GPU the first could block until the \
+                 second has been made; give each rank a thread of its own, as `Communicator::run` does",
+                self.rank
+            ))
+        })
     }
 
     /// Gives every rank that has not failed yet this rank's `error`.
@@ -339,6 +359,7 @@ impl Engine for ThreadRank {
     fn announce(&self, key: u64, number: u64, parts: &[Part]) -> Result<()> {
         let signatures = Vec::from_iter(parts.iter().map(|part| part.signature.clone()));
         let mut ranks = lock(&self.world.ranks);
+        self.require_own_thread(&mut ranks)?;
         ranks[self.rank].announced.push_back((key, number));
         let entered = ranks.iter_mut().map(|rank| rank.ledger.add(self.rank, number, &signatures));
         let result = entered
