@@ -96,6 +96,33 @@ fn graphs_that_differ_are_named() -> Result<()> {
     })
 }
 
+/// Both ranks capture the same sum twice. Rank 0 launches the first graph, and rank 1 the second or no graph.
+fn pairs_a_graph_wrongly(has_graph: bool, words: &str) -> Result<()> {
+    on_ranks(2, |comm| {
+        fails(comm, ErrorKind::Mismatch, &["rank 0", "rank 1", words], |values| {
+            let mut capture = || {
+                comm.device()
+                    .capture(|stream| comm.all_reduce_in_place(stream, values, Reduction::Sum))
+            };
+            let graphs = [capture()?, capture()?];
+            match comm.rank() == 0 || has_graph {
+                true => graphs[comm.rank()].launch(comm.device()),
+                false => comm.all_reduce_in_place(comm.device(), values, Reduction::Sum),
+            }
+        })
+    })
+}
+
+#[test]
+fn a_call_in_a_graph_does_not_match_one_outside() -> Result<()> {
+    pairs_a_graph_wrongly(false, "only one of them is in a graph")
+}
+
+#[test]
+fn graphs_from_different_captures_do_not_match() -> Result<()> {
+    pairs_a_graph_wrongly(true, "different captures")
+}
+
 /// Rank 0 launches a kernel that panics, and passes on its output. `call` must then poison every rank's buffer.
 fn after_a_panic(
     comm: &Communicator,

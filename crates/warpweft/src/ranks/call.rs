@@ -1,6 +1,7 @@
 //! Describes one call of a communicator.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -45,12 +46,21 @@ pub(super) struct Signature {
     pub len: usize,
     /// For a face of an array, its shape.
     pub shape: Vec<usize>,
+    /// Set in a graph, to the operation's number from [`Captures`].
+    pub capture: Option<u64>,
 }
 
 impl Signature {
     pub fn new<T>(operation: Operation, len: usize) -> Signature {
         let element = std::any::type_name::<T>().into();
-        Signature { operation, element, element_size: size_of::<T>(), len, shape: Vec::new() }
+        Signature {
+            operation,
+            element,
+            element_size: size_of::<T>(),
+            len,
+            shape: Vec::new(),
+            capture: None,
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -70,7 +80,7 @@ impl Signature {
         }
     }
 
-    /// Whether two signatures that [pair](Self::pairs_with) agree.
+    /// Whether two signatures that [pair](Self::pairs_with) agree, wherever they were captured.
     pub fn agrees_with(&self, other: &Signature) -> bool {
         (self.operation.peer().is_some() || self.operation == other.operation)
             && (&self.element, self.element_size, self.len)
@@ -103,6 +113,31 @@ impl fmt::Display for Signature {
             Operation::Send { to } => write!(f, "`send` of {values} to rank {to}"),
             Operation::Receive { from } => write!(f, "`receive` of {values} from rank {from}"),
         }
+    }
+}
+
+/// Numbers the operations that a rank captures, so that the two sides of one get the same number.
+///
+/// NCCL requires that ranks capture an operation together, and launch the graphs of that capture together. It may register
+/// their buffers with each other, so another pairing could reach the wrong memory.
+#[derive(Default)]
+pub(super) struct Captures {
+    collectives: u64,
+    /// The counts of sends and of receives, for each peer.
+    transfers: HashMap<usize, [u64; 2]>,
+}
+
+impl Captures {
+    /// Gives `part` the next number of its kind, from 1.
+    pub fn number(&mut self, mut part: Part) -> Part {
+        let count = match part.signature.operation {
+            Operation::Send { to } => &mut self.transfers.entry(to).or_default()[0],
+            Operation::Receive { from } => &mut self.transfers.entry(from).or_default()[1],
+            _ => &mut self.collectives,
+        };
+        *count += 1;
+        part.signature.capture = Some(*count);
+        part
     }
 }
 

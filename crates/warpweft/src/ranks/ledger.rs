@@ -148,7 +148,12 @@ impl Pair {
                 self.unmatched.iter().position(|old| old.signature.pairs_with(&new.signature));
             match index.and_then(|index| self.unmatched.remove(index)) {
                 None => rest.push_back(new),
-                Some(old) if !old.signature.agrees_with(&new.signature) => return Some([new, old]),
+                Some(old)
+                    if !old.signature.agrees_with(&new.signature)
+                        || old.signature.capture != new.signature.capture =>
+                {
+                    return Some([new, old]);
+                }
                 Some(old) if furthest.as_ref().is_none_or(|(number, _)| *number < old.number) => {
                     furthest = Some((old.number, new))
                 }
@@ -174,9 +179,19 @@ fn mismatch(sides: [(usize, Entry); 2]) -> Error {
     let [(a, first), (b, second)] = sides;
     let are_transfers =
         [&first, &second].iter().all(|entry| entry.signature.operation.peer().is_some());
-    let advice = match are_transfers && !first.signature.pairs_with(&second.signature) {
-        true => "; each waits for the other, so put both directions in one `group`",
-        false => "",
+    let are_paired = first.signature.pairs_with(&second.signature);
+    let advice = match [first.signature.capture, second.signature.capture] {
+        _ if are_transfers && !are_paired => {
+            "; each waits for the other, so put both directions in one `group`"
+        }
+        _ if !are_paired || !first.signature.agrees_with(&second.signature) => "",
+        [Some(_), None] | [None, Some(_)] => {
+            "; only one of them is in a graph, and ranks must capture the same calls"
+        }
+        [Some(first), Some(second)] if first != second => {
+            "; they are from different captures, and ranks must capture the same calls in the same order"
+        }
+        _ => "",
     };
     error!(
         Mismatch,

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::call::{Call, LocalCopy, Part};
+use super::call::{Call, Captures, LocalCopy, Part};
 use crate::backend::Queue;
 use crate::error::{Error, Result, ensure, error};
 use crate::runtime::order::{Recorded, Remote, RemoteWork, Step, Ticket, Work};
@@ -76,6 +76,7 @@ pub(super) struct Rank {
 struct Counts {
     keys: u64,
     numbers: u64,
+    captures: Captures,
 }
 
 impl Rank {
@@ -134,7 +135,7 @@ impl Rank {
             let recorded = RecordedCall {
                 rank: self.clone(),
                 key,
-                parts: call.parts.to_vec(),
+                parts: call.parts.iter().map(|part| counts.captures.number(part.clone())).collect(),
                 number: 0.into(),
             };
             let keep = Arc::new(Recorded(Box::new(recorded)));
