@@ -120,7 +120,7 @@ fn wrong_ways_to_start_are_refused() -> Result<()> {
         );
         refused("12".parse::<CommunicatorId>(), wrong, &["\"12\""]);
         refused(
-            Communicator::join(&cpu, "0123456789abcdef".parse()?, 0, 2),
+            Communicator::join(&cpu, "0123456789abcdef".repeat(2).parse()?, 0, 2),
             wrong,
             &["another process"],
         );

@@ -5,6 +5,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::gpu::rendezvous;
 use super::threads;
 use crate::error::{Error, Result, error};
@@ -14,13 +16,44 @@ use crate::runtime::Device;
 /// text or as bytes. Then each calls [`Communicator::join`](super::Communicator::join).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CommunicatorId {
-    pub(super) token: u64,
+    pub(super) token: Token,
     /// Where the ranks of GPUs meet.
     pub(super) address: Option<SocketAddr>,
 }
 
-pub(super) fn random_token() -> u64 {
-    RandomState::new().hash_one(std::process::id())
+/// Tells one communicator from all others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(super) struct Token {
+    /// The part that a server tells to whoever connects.
+    pub name: u64,
+    /// The part that a rank must know in order to join.
+    pub secret: u64,
+}
+
+impl Token {
+    pub fn random() -> Token {
+        let [name, secret] =
+            [0, 1].map(|part| RandomState::new().hash_one((part, std::process::id())));
+        Token { name, secret }
+    }
+
+    /// The token that every rank derives from the text that names its job.
+    pub fn of_job(job: &str) -> Token {
+        Token { name: hash(job.bytes()), secret: hash(job.bytes().rev()) }
+    }
+}
+
+impl fmt::Display for Token {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}{:016x}", self.name, self.secret)
+    }
+}
+
+/// FNV-1a, which gives the same value in every build.
+fn hash(bytes: impl Iterator<Item = u8>) -> u64 {
+    bytes.fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
 }
 
 impl CommunicatorId {
@@ -38,7 +71,7 @@ impl CommunicatorId {
     }
 
     pub(super) fn for_threads() -> CommunicatorId {
-        let token = random_token();
+        let token = Token::random();
         threads::register(token);
         CommunicatorId { token, address: None }
     }
@@ -58,7 +91,7 @@ impl CommunicatorId {
 
 impl fmt::Display for CommunicatorId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}", self.token)?;
+        write!(f, "{}", self.token)?;
         self.address.map_or(Ok(()), |address| write!(f, "@{address}"))
     }
 }
@@ -68,13 +101,15 @@ impl FromStr for CommunicatorId {
 
     fn from_str(text: &str) -> Result<CommunicatorId> {
         let read = |text: &str| {
-            let (token, address) = text.split_at_checked(16)?;
+            let (name, rest) = text.split_at_checked(16)?;
+            let (secret, address) = rest.split_at_checked(16)?;
+            let [name, secret] = [name, secret].map(|part| u64::from_str_radix(part, 16).ok());
             let address = if address.is_empty() {
                 None
             } else {
                 Some(address.strip_prefix('@')?.parse().ok()?)
             };
-            Some(CommunicatorId { token: u64::from_str_radix(token, 16).ok()?, address })
+            Some(CommunicatorId { token: Token { name: name?, secret: secret? }, address })
         };
         read(text.trim()).ok_or_else(|| error!(InvalidInput, "{text:?} is not a communicator's id"))
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::communicator::LONGEST_TIMEOUT;
 use super::gpu::rendezvous::{self, Venue};
 use super::gpu::{GpuRank, library};
-use super::id::random_token;
+use super::id::Token;
 use super::launcher::{JOB, Placement};
 use super::rank::Engine;
 use super::threads::ThreadRank;
@@ -186,7 +186,7 @@ impl Communicator {
     pub fn run_processes(size: usize, command: &mut Command) -> Result<()> {
         require_size(size)?;
         let is_pinned = variable("WARPWEFT_DEVICE").is_some_and(|name| name.starts_with("cuda:"));
-        let (job, shares_gpus) = (random_token(), is_pinned || Device::gpus()?.len() < size);
+        let (job, shares_gpus) = (Token::random(), is_pinned || Device::gpus()?.len() < size);
         command
             .env(JOB, job.to_string())
             .envs(["WORLD_SIZE", "LOCAL_WORLD_SIZE"].map(|name| (name, size.to_string())));

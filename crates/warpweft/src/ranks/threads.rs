@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use super::call::{Operation, Part};
 use super::cycles::Schedule;
 use super::fault::{Fault, timed_out};
+use super::id::Token;
 use super::ledger::Ledger;
 use super::rank::Engine;
 use super::reduction::Reduction;
@@ -52,10 +53,10 @@ struct RankState {
 }
 
 /// The worlds of the ids that this process has made, until all their ranks have joined.
-static FORMING: Mutex<BTreeMap<u64, Option<Arc<World>>>> = Mutex::new(BTreeMap::new());
+static FORMING: Mutex<BTreeMap<Token, Option<Arc<World>>>> = Mutex::new(BTreeMap::new());
 
 /// Lets threads join a communicator with this token.
-pub(super) fn register(token: u64) {
+pub(super) fn register(token: Token) {
     lock(&FORMING).insert(token, None);
 }
 
@@ -69,7 +70,7 @@ impl ThreadRank {
     /// Joins the communicator with this token, and waits for the other ranks.
     pub fn join(
         device: &Device,
-        token: u64,
+        token: Token,
         rank: usize,
         size: usize,
         timeout: Duration,

@@ -1,7 +1,7 @@
 //! A TCP connection that carries one message of JSON on each line. No buffer's data passes through it.
 
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::{IpAddr, Shutdown, TcpStream};
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use warpweft_image::json;
 
 use crate::sys::net;
 
-/// The longest message, which bounds what a stray connection can make this process hold.
+/// The longest message of a rank, in bytes.
 const LONGEST: usize = 16 << 20;
 
 /// No method blocks, except those that take a deadline.
@@ -29,6 +29,11 @@ impl Link {
         socket.set_nonblocking(true)?;
         net::keep_alive(&socket);
         Ok(Link { socket, incoming: Vec::new(), parsed: 0, outgoing: Vec::new() })
+    }
+
+    /// The address of this end.
+    pub fn local_address(&self) -> io::Result<IpAddr> {
+        self.socket.local_addr().map(|address| address.ip())
     }
 
     pub fn descriptor(&self) -> RawFd {
@@ -57,13 +62,18 @@ impl Link {
 
     /// The next message, if it has arrived. The end of the connection is an error.
     pub fn next<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+        self.next_within(LONGEST)
+    }
+
+    /// Like [`next`](Self::next), but it is an error if more than `longest` bytes have come without the message's end.
+    pub fn next_within<T: DeserializeOwned>(&mut self, longest: usize) -> io::Result<Option<T>> {
         loop {
             let rest = &self.incoming[self.parsed..];
             if let Some(len) = rest.iter().position(|&byte| byte == b'\n') {
                 self.parsed += len + 1;
                 return json::from_slice(&rest[..len]).map(Some);
             }
-            if rest.len() > LONGEST {
+            if rest.len() > longest {
                 return Err(io::Error::other("a message is too long"));
             }
             self.incoming.drain(..std::mem::take(&mut self.parsed));

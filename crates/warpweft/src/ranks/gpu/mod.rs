@@ -6,6 +6,7 @@
 //! that it has given, and any bytes are valid there. NCCL does register the buffers of a graph, and can then write straight
 //! into another rank's. So a graph is launched only once all its calls have been matched.
 
+mod door;
 mod link;
 mod monitor;
 mod peers;

@@ -6,15 +6,15 @@
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::door::Door;
 use super::link::Link;
 use crate::error::{Error, Result, error};
 use crate::ranks::fault::{Fault, timed_out};
+use crate::ranks::id::Token;
 use crate::sys::net;
 
 /// The ports for the servers of launched jobs. They are below those that Linux hands out, and below `torchrun`'s own.
@@ -28,15 +28,15 @@ const PAUSE: Duration = Duration::from_millis(20);
 /// The server speaks first, so that a rank sends nothing to another program that has one of the ports.
 #[derive(Serialize, Deserialize)]
 struct Greeting {
-    /// A hash of the token.
-    job: u64,
+    /// The token's name.
+    name: u64,
     /// Whether the server listens only on the loopback interface, so that the ranks can too.
     is_local: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Arrival {
-    token: u64,
+    token: Token,
     rank: usize,
     size: usize,
     port: u16,
@@ -58,15 +58,8 @@ enum Reply {
 /// What a rank sends first to another.
 #[derive(Serialize, Deserialize)]
 struct Introduction {
-    token: u64,
+    token: Token,
     rank: usize,
-}
-
-/// FNV-1a, which gives the same value in every build.
-fn hash(bytes: &[u8]) -> u64 {
-    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    })
 }
 
 /// The address on which to listen for connections like those to `like`.
@@ -78,17 +71,24 @@ fn listening_address(like: IpAddr, is_local: bool) -> IpAddr {
     }
 }
 
+/// The address on which a rank listens, given both ends of its connection to the server.
+///
+/// The others are told its own end. But if that is the loopback interface, each uses the address by which it knows the server.
+fn rank_address(own: IpAddr, server: IpAddr, is_local: bool) -> IpAddr {
+    if own.is_loopback() { listening_address(server, is_local) } else { own }
+}
+
 fn cannot_listen(why: io::Error) -> Error {
     error!(System, "cannot listen for the other ranks: {why}")
 }
 
 /// Starts a server for ranks on this machine, and returns its address.
-pub(in crate::ranks) fn serve_locally(token: u64) -> Result<SocketAddr> {
+pub(in crate::ranks) fn serve_locally(token: Token) -> Result<SocketAddr> {
     serve(&[(Ipv4Addr::LOCALHOST, 0).into()], token)
 }
 
 /// Starts a server for ranks on any machine, and returns its address.
-pub(in crate::ranks) fn serve_on_network(token: u64) -> Result<SocketAddr> {
+pub(in crate::ranks) fn serve_on_network(token: Token) -> Result<SocketAddr> {
     let choice = std::env::var("NCCL_SOCKET_IFNAME").unwrap_or_default();
     let address = choose_interface(net::interfaces().map_err(cannot_listen)?, &choice);
     let address = address.ok_or_else(|| {
@@ -116,15 +116,14 @@ fn choose_interface(interfaces: Vec<(String, IpAddr)>, choice: &str) -> Option<I
 }
 
 /// Starts a server at the first of `addresses` that is free.
-fn serve(addresses: &[SocketAddr], token: u64) -> Result<SocketAddr> {
+fn serve(addresses: &[SocketAddr], token: Token) -> Result<SocketAddr> {
     let listener = TcpListener::bind(addresses).map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
-    let greeting =
-        Greeting { job: hash(&token.to_le_bytes()), is_local: address.ip().is_loopback() };
-    let mut door = Door::new(listener, Some(greeting)).map_err(cannot_listen)?;
+    let greeting = Greeting { name: token.name, is_local: address.ip().is_loopback() };
+    let mut door = Door::new(listener).map_err(cannot_listen)?;
     let server = move || {
         let mut guests = Vec::new();
-        let reply = gather(&mut door, token, &mut guests);
+        let reply = gather(&mut door, &greeting, token, &mut guests);
         drop(door);
         guests.iter_mut().for_each(|(link, ..)| link.send(&reply, Instant::now() + PATIENCE));
     };
@@ -134,7 +133,12 @@ fn serve(addresses: &[SocketAddr], token: u64) -> Result<SocketAddr> {
 }
 
 /// Admits ranks until all have come, or one of them has waited long enough.
-fn gather(door: &mut Door, token: u64, guests: &mut Vec<(Link, IpAddr, Arrival)>) -> Reply {
+fn gather(
+    door: &mut Door,
+    greeting: &Greeting,
+    token: Token,
+    guests: &mut Vec<(Link, IpAddr, Arrival)>,
+) -> Reply {
     let mut deadline = None::<Instant>;
     loop {
         let size = guests.first().map(|(.., first)| first.size);
@@ -152,8 +156,9 @@ fn gather(door: &mut Door, token: u64, guests: &mut Vec<(Link, IpAddr, Arrival)>
             let is_absent = |rank: &usize| guests.iter().all(|(.., arrival)| arrival.rank != *rank);
             return Reply::Absent((0..size.unwrap_or(0)).filter(is_absent).take(16).collect());
         }
+        let greet = |link: &mut Link| link.send(greeting, Instant::now());
         let (link, host, new) =
-            match door.admit::<Arrival>(if guests.is_empty() { PATIENCE } else { PAUSE }) {
+            match door.admit::<Arrival>(if guests.is_empty() { PATIENCE } else { PAUSE }, greet) {
                 Ok(Some(guest)) if guest.2.token == token && guest.2.rank < guest.2.size => guest,
                 Ok(_) => continue,
                 Err(why) => {
@@ -177,62 +182,15 @@ fn gather(door: &mut Door, token: u64, guests: &mut Vec<(Link, IpAddr, Arrival)>
     }
 }
 
-/// A listening socket, with the connections that have not sent their first message yet.
-struct Door {
-    listener: TcpListener,
-    greeting: Option<Greeting>,
-    silent: Vec<(Link, IpAddr)>,
-}
-
-impl Door {
-    fn new(listener: TcpListener, greeting: Option<Greeting>) -> io::Result<Door> {
-        listener.set_nonblocking(true).map(|()| Door { listener, greeting, silent: Vec::new() })
-    }
-
-    /// Returns a connection with its first message, or `None` after waiting for at most `patience`. One that sends
-    /// anything else is dropped.
-    fn admit<T: DeserializeOwned>(
-        &mut self,
-        patience: Duration,
-    ) -> io::Result<Option<(Link, IpAddr, T)>> {
-        let sockets = self
-            .silent
-            .iter()
-            .map(|(link, _)| link.descriptor())
-            .chain([self.listener.as_raw_fd()]);
-        net::wait_for_input(&Vec::from_iter(sockets), patience);
-        match self.listener.accept() {
-            Ok((socket, from)) => {
-                let mut link = Link::new(socket)?;
-                self.greeting.iter().for_each(|greeting| link.send(greeting, Instant::now()));
-                self.silent.push((link, from.ip()));
-            }
-            Err(why)
-                if matches!(
-                    why.kind(),
-                    ErrorKind::WouldBlock | ErrorKind::Interrupted | ErrorKind::ConnectionAborted
-                ) => {}
-            Err(why) => return Err(why),
-        }
-        for index in 0..self.silent.len() {
-            if let Some(first) = self.silent[index].0.next().transpose() {
-                let (link, host) = self.silent.swap_remove(index);
-                return Ok(first.ok().map(|first| (link, host, first)));
-            }
-        }
-        Ok(None)
-    }
-}
-
 /// Where the ranks of one communicator meet.
 pub(in crate::ranks) struct Venue {
     /// The server is at one of these.
     addresses: Vec<SocketAddr>,
-    token: u64,
+    token: Token,
 }
 
 impl Venue {
-    pub fn at(address: SocketAddr, token: u64) -> Venue {
+    pub fn at(address: SocketAddr, token: Token) -> Venue {
         Venue { addresses: vec![address], token }
     }
 
@@ -245,8 +203,9 @@ impl Venue {
         let host = found
             .map_err(|why| error!(InvalidInput, "cannot find {name:?}, the host of rank 0: {why}"))?
             .ip();
-        let token = hash(job.as_bytes());
-        let first = PORTS.start + (token % u64::from(PORTS.end - PORTS.start - CANDIDATES)) as u16;
+        let token = Token::of_job(job);
+        let first =
+            PORTS.start + (token.name % u64::from(PORTS.end - PORTS.start - CANDIDATES)) as u16;
         let at = |host| {
             Vec::from_iter((first..first + CANDIDATES).map(|port| SocketAddr::new(host, port)))
         };
@@ -278,7 +237,8 @@ impl Venue {
                 ),
             )
         })?;
-        let listener = TcpListener::bind((listening_address(address.ip(), greeting.is_local), 0))
+        let own = server.local_address().map_err(cannot_listen)?;
+        let listener = TcpListener::bind((rank_address(own, address.ip(), greeting.is_local), 0))
             .map_err(cannot_listen)?;
         let port = listener.local_addr().map_err(cannot_listen)?.port();
         let milliseconds_left =
@@ -316,13 +276,13 @@ impl Venue {
                 .insert(connect().map_err(|why| lost(&format!("rank {peer} at {text}"), why))?);
             link.send(&Introduction { token, rank }, deadline);
         }
-        let mut door = Door::new(listener, None).map_err(cannot_listen)?;
+        let mut door = Door::new(listener).map_err(cannot_listen)?;
         while let Some(absent) = (rank + 1..size).find(|&peer| links[peer].is_none()) {
             if Instant::now() > deadline {
                 return Err(timed_out(rank, timeout, format_args!("rank {absent} to connect")));
             }
             if let Some((link, _, new)) =
-                door.admit::<Introduction>(PAUSE).map_err(cannot_listen)?
+                door.admit::<Introduction>(PAUSE, |_| {}).map_err(cannot_listen)?
                 && new.token == token
                 && (rank + 1..size).contains(&new.rank)
             {
@@ -336,9 +296,7 @@ impl Venue {
         let knock = |address: &SocketAddr| {
             let mut link = Link::new(TcpStream::connect_timeout(address, PATIENCE)?)?;
             match link.receive::<Greeting>(Instant::now() + PATIENCE)? {
-                greeting if greeting.job == hash(&self.token.to_le_bytes()) => {
-                    Ok((link, *address, greeting))
-                }
+                greeting if greeting.name == self.token.name => Ok((link, *address, greeting)),
                 _ => Err(io::Error::other("another job has that port")),
             }
         };
@@ -360,7 +318,8 @@ mod tests {
 
     /// Has each of `ranks`, with the size that it expects, meet the others and pass its number to them.
     fn meet(ranks: &[(usize, usize)], timeout: Duration) -> Vec<Result<Vec<usize>>> {
-        let venue = Venue::at(serve_locally(7).unwrap(), 7);
+        let token = Token::random();
+        let venue = Venue::at(serve_locally(token).unwrap(), token);
         let mut stranger = Link::new(TcpStream::connect(venue.addresses[0]).unwrap()).unwrap();
         stranger.send(&"hello", Instant::now());
         let attend = |(rank, size): (usize, usize)| {
@@ -394,6 +353,27 @@ mod tests {
                 let message = result.unwrap_err().to_string();
                 assert!(message.contains(words), "{message}");
             }
+        }
+    }
+
+    #[test]
+    fn the_greeting_is_not_enough_to_join() {
+        let token = Token::random();
+        let address = serve_locally(token).unwrap();
+        let join =
+            |token| Venue::at(address, token).meet(0, 1, Vec::new(), Duration::from_secs(60));
+        assert!(join(Token { secret: token.name, ..token }).is_err());
+        assert!(join(token).is_ok());
+    }
+
+    #[test]
+    fn a_rank_listens_only_where_the_others_will_connect() {
+        for (own, server, is_local, expected) in [
+            ([10, 0, 0, 2], [10, 0, 0, 1], false, [10, 0, 0, 2]),
+            ([127, 0, 0, 1], [127, 0, 0, 1], true, [127, 0, 0, 1]),
+            ([127, 0, 0, 1], [127, 0, 1, 1], false, [0; 4]),
+        ] {
+            assert_eq!(rank_address(own.into(), server.into(), is_local), IpAddr::from(expected));
         }
     }
 
