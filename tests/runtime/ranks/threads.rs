@@ -118,6 +118,7 @@ fn wrong_ways_to_start_are_refused() -> Result<()> {
             wrong,
             &["rank 0 and rank 1", "for_rank"],
         );
+        assert!(!CommunicatorId::new()?.to_string().contains('@'), "threads need no listener");
         refused("12".parse::<CommunicatorId>(), wrong, &["\"12\""]);
         refused(
             Communicator::join(&cpu, "0123456789abcdef".repeat(2).parse()?, 0, 2),

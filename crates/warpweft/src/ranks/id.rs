@@ -8,6 +8,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::gpu::rendezvous;
+use super::start::variable;
 use super::threads;
 use crate::error::{Error, Result, error};
 use crate::runtime::Device;
@@ -60,11 +61,12 @@ impl CommunicatorId {
     /// The length of an id in bytes.
     pub const BYTES: usize = 128;
 
-    /// Makes an id. Where there is a GPU, this process listens for the ranks until they have all joined, on the network
-    /// interface that `NCCL_SOCKET_IFNAME` chooses.
+    /// Makes an id. Where [`Device::best`] is a GPU, this process listens for the ranks until they have all joined, on the
+    /// network interface that `NCCL_SOCKET_IFNAME` chooses. Whoever has the id can join.
     pub fn new() -> Result<CommunicatorId> {
         let mut id = CommunicatorId::for_threads();
-        if !Device::gpus()?.is_empty() {
+        let is_on_cpu = matches!(variable("WARPWEFT_DEVICE").as_deref(), Some("cpu" | "replay"));
+        if !is_on_cpu && !Device::gpus()?.is_empty() {
             id.address = Some(rendezvous::serve_on_network(id.token)?);
         }
         Ok(id)

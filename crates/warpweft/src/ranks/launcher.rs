@@ -15,7 +15,7 @@ struct Launcher {
     job: &'static [&'static str],
 }
 
-/// The variable by which [`Communicator::run_processes`](super::Communicator::run_processes) names a job.
+/// Adds to a job's name under any launcher. [`Communicator::run_processes`](super::Communicator::run_processes) sets it.
 pub(super) const JOB: &str = "WARPWEFT_JOB";
 
 /// `torchrun`, Open MPI, MPICH with its relatives, and `srun`. A launcher comes before those that it can run under.
@@ -26,7 +26,7 @@ const LAUNCHERS: [Launcher; 4] = [
         local_rank: &["LOCAL_RANK"],
         local_size: &["LOCAL_WORLD_SIZE"],
         hosts: &[],
-        job: &["TORCHELASTIC_RUN_ID", JOB],
+        job: &["TORCHELASTIC_RUN_ID"],
     },
     Launcher {
         rank: "OMPI_COMM_WORLD_RANK",
@@ -108,17 +108,19 @@ impl Placement {
         );
 
         let local_size = number(launcher.local_size)?;
-        let listed = || {
-            launcher.hosts.iter().find_map(|name| variable(name)).map(|hosts| first_host(&hosts))
-        };
-        let host = variable("MASTER_ADDR").or_else(listed).filter(|_| local_size != Some(size));
+        let hosts = launcher.hosts.iter().find_map(|name| variable(name));
+        let first = hosts.as_deref().map(first_host);
+        // `srun` gives no local size, but its list of one host is that host's plain name.
+        let is_local = local_size.map_or(hosts.is_some() && hosts == first, |local| local == size);
+        let host = variable("MASTER_ADDR").or(first).filter(|_| !is_local);
         ensure!(
             host.is_some() || local_size.is_none_or(|local| local == size),
             InvalidInput,
             "the ranks are on several machines, so set MASTER_ADDR to the name of rank 0's, as in `mpirun -x MASTER_ADDR=NAME`"
         );
-        let mut job =
-            Vec::from_iter(launcher.job.iter().chain(&["MASTER_PORT"]).map(|name| variable(name)));
+        let mut job = Vec::from_iter(
+            launcher.job.iter().chain(&["MASTER_PORT", JOB]).map(|name| variable(name)),
+        );
         if name == "PMI_RANK" && host.is_none() {
             // MPICH names no job, but on one host all its ranks have a socket to the same process.
             job.push(
@@ -171,6 +173,10 @@ mod tests {
         for (variables, expected) in [
             ("", (0, 1, 0, None)),
             ("SLURM_PROCID=0 SLURM_NTASKS=8 ENVIRONMENT=BATCH", (0, 1, 0, None)),
+            (
+                "SLURM_PROCID=1 SLURM_NTASKS=2 SLURM_STEP_NODELIST=gpu07 MASTER_ADDR=m",
+                (1, 2, 1, None),
+            ),
             (slurm, (5, 8, 1, Some("a-gpu07x3"))),
             (
                 &format!(
@@ -191,6 +197,7 @@ mod tests {
         let job = |variables: &str| read(&format!("{variables} {slurm}")).unwrap().job;
         assert_eq!(job("SLURM_PROCID=0"), job("SLURM_PROCID=1"));
         assert_ne!(job("SLURM_STEP_ID=0"), job("SLURM_STEP_ID=1"));
+        assert_ne!(job("WARPWEFT_JOB=a"), job("WARPWEFT_JOB=b"));
     }
 
     #[test]

@@ -23,7 +23,7 @@ const MOST_RANKS: usize = 4096;
 /// How long the other processes may take to end by themselves after one has failed.
 const GRACE: Duration = Duration::from_secs(30);
 
-fn variable(name: &str) -> Option<String> {
+pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var_os(name)
         .filter(|value| !value.is_empty())
         .map(|value| value.to_string_lossy().into_owned())
@@ -122,7 +122,7 @@ impl Communicator {
             (_, true, None) => {
                 return Err(error!(
                     InvalidInput,
-                    "the id was made on a machine without a GPU, so {device} cannot use it"
+                    "the id was made by a process that uses no GPU, so {device} cannot use it"
                 ));
             }
         };
