@@ -19,6 +19,7 @@ fn fails(
     let (device, mut values) = (comm.device(), comm.device().filled(1 << 16, 1)?);
     refused(call(&mut values).and_then(|()| device.synchronize()), kind, words);
     refused(comm.barrier(), kind, words);
+    refused(comm.group().launch(device), kind, words);
     // The device is still usable.
     _ = device.synchronize();
     values.fill(1)?;

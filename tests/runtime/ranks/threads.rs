@@ -66,6 +66,8 @@ fn a_run_gives_the_failure_that_caused_the_others() -> Result<()> {
             Communicator::run(3, |comm| comm.barrier().map(|()| comm.share(7)))?,
             [0..3, 3..5, 5..7]
         );
+        let names = Communicator::run(3, |comm| Ok(comm.device().to_string()))?;
+        assert!(names.iter().all(|name| name.as_str() <= "cpu#3"), "a run has kept its devices");
         Ok(())
     })
 }
@@ -126,11 +128,12 @@ fn wrong_ways_to_start_are_refused() -> Result<()> {
             &["another process"],
         );
         refused(Communicator::join(&cpu, CommunicatorId::new()?, 2, 2), wrong, &["no rank 2"]);
-        refused(
-            Communicator::join(&cpu, CommunicatorId::new()?, 0, 2),
-            ErrorKind::Timeout,
-            &["rank 1 to join"],
-        );
+        // The second rank comes after the first has given up.
+        let id = CommunicatorId::new()?;
+        for rank in 0..2 {
+            let joined = Communicator::join(&Device::for_rank(rank)?, id, rank, 2);
+            refused(joined, ErrorKind::Timeout, &["rank 1 to join"]);
+        }
         Ok(())
     })
 }

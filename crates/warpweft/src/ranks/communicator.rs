@@ -133,8 +133,12 @@ impl Communicator {
         unsafe {
             match self.shared.as_ref().filter(|_| !call.parts.is_empty()) {
                 Some(shared) => shared.call(stream, call),
-                None => stream
-                    .submit(Work::using(&call.uses), |queue, _| copy_locally(queue, &call.copies)),
+                None => {
+                    self.check()?;
+                    stream.submit(Work::using(&call.uses), |queue, _| {
+                        copy_locally(queue, &call.copies)
+                    })
+                }
             }
         }
     }

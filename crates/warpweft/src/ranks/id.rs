@@ -64,18 +64,13 @@ impl CommunicatorId {
     /// Makes an id. Where [`Device::best`] is a GPU, this process listens for the ranks until they have all joined, on the
     /// network interface that `NCCL_SOCKET_IFNAME` chooses. Whoever has the id can join.
     pub fn new() -> Result<CommunicatorId> {
-        let mut id = CommunicatorId::for_threads();
+        let mut id = CommunicatorId { token: Token::random(), address: None };
         let is_on_cpu = matches!(variable("WARPWEFT_DEVICE").as_deref(), Some("cpu" | "replay"));
         if !is_on_cpu && !Device::gpus()?.is_empty() {
             id.address = Some(rendezvous::serve_on_network(id.token)?);
         }
+        threads::register(id.token);
         Ok(id)
-    }
-
-    pub(super) fn for_threads() -> CommunicatorId {
-        let token = Token::random();
-        threads::register(token);
-        CommunicatorId { token, address: None }
     }
 
     /// The id as bytes, for example to broadcast with MPI.

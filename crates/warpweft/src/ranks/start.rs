@@ -12,7 +12,7 @@ use super::gpu::{GpuRank, library};
 use super::id::Token;
 use super::launcher::{JOB, Placement};
 use super::rank::Engine;
-use super::threads::ThreadRank;
+use super::threads::{self, ThreadRank};
 use super::{Communicator, CommunicatorId};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::runtime::Device;
@@ -144,12 +144,16 @@ impl Communicator {
                 devices[0]
             );
         }
-        let mut id = CommunicatorId::for_threads();
+        let mut id = CommunicatorId { token: Token::random(), address: None };
         if devices.len() > 1 && devices[0].is_gpu() {
             library()?;
             id.address = Some(rendezvous::serve_locally(id.token)?);
         }
-        on_threads(devices, |rank, device| Communicator::join(device, id, rank, devices.len()))
+        threads::register(id.token);
+        let ranks =
+            on_threads(devices, |rank, device| Communicator::join(device, id, rank, devices.len()));
+        threads::unregister(id.token);
+        ranks
     }
 
     /// Makes a rank for each GPU of this machine, as [`for_devices`](Self::for_devices) does.
@@ -167,15 +171,13 @@ impl Communicator {
         work: impl Fn(&Communicator) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         require_size(size)?;
-        let devices = (0..size).map(Device::for_rank).collect::<Result<Vec<_>>>()?;
-        let results = on_threads(Communicator::for_devices(&devices)?, |_, communicator| {
+        let devices = Recycled((0..size).map(Device::for_rank).collect::<Result<_>>()?);
+        on_threads(Communicator::for_devices(&devices.0)?, |_, communicator| {
             let (result, device) = (work(&communicator), communicator.device().clone());
             drop(communicator);
             let waited = device.synchronize();
             result.and_then(|value| waited.map(|()| value))
-        });
-        devices.into_iter().for_each(Device::recycle);
-        results
+        })
     }
 
     /// Runs `command` in `size` processes on this machine, in which [`from_env`](Self::from_env) gives the ranks, and waits
@@ -221,6 +223,15 @@ impl Communicator {
         );
         ensure!(failures.is_empty(), RankFailed, "{}", failures.join("; "));
         Ok(())
+    }
+}
+
+/// The devices of a run, which later runs can use even if this one panics.
+struct Recycled(Vec<Device>);
+
+impl Drop for Recycled {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(Device::recycle);
     }
 }
 

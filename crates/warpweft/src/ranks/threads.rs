@@ -60,6 +60,11 @@ pub(super) fn register(token: Token) {
     lock(&FORMING).insert(token, None);
 }
 
+/// Forgets a token with which no more threads will join.
+pub(super) fn unregister(token: Token) {
+    lock(&FORMING).remove(&token);
+}
+
 pub(super) struct ThreadRank {
     world: Arc<World>,
     rank: usize,
@@ -110,13 +115,15 @@ impl ThreadRank {
         let joined = this
             .wait(ranks, Instant::now(), |ranks| absent(ranks).is_none(), |_| true, describe)
             .map(drop);
+        // A world that has failed stays, so that a rank which comes late learns why.
         if joined.is_ok() {
-            lock(&FORMING).remove(&token);
+            unregister(token);
         }
         joined.map(|()| this)
     }
 
     fn take_place(&self, ranks: &mut [RankState], size: usize) -> Result<()> {
+        ranks[0].failure.clone().map_or(Ok(()), Err)?;
         let (rank, first) =
             (self.rank, ranks.iter().position(|rank| rank.device.is_some()).unwrap_or(0));
         ensure!(
