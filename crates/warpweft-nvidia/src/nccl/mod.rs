@@ -291,6 +291,9 @@ impl Comm {
         }
     }
 
+    /// # Safety
+    ///
+    /// As for [`enqueue`](Self::enqueue).
     #[inline]
     unsafe fn transfer(self, transfer: Transfer, stream: Handle) -> Result<()> {
         let (Comm { api, raw }, Transfer { operation, from, to, count, data }) = (self, transfer);

@@ -15,6 +15,7 @@ mod halo;
 mod id;
 mod launcher;
 mod ledger;
+mod processes;
 mod rank;
 mod reduction;
 mod start;

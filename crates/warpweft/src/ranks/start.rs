@@ -1,16 +1,15 @@
 //! The ways to start a communicator.
 
-use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::communicator::LONGEST_TIMEOUT;
 use super::gpu::rendezvous::{self, Venue};
 use super::gpu::{GpuRank, library};
 use super::id::Token;
-use super::launcher::{JOB, Placement};
+use super::launcher::Placement;
 use super::rank::Engine;
 use super::threads::{self, ThreadRank};
 use super::{Communicator, CommunicatorId};
@@ -19,9 +18,6 @@ use crate::runtime::Device;
 
 /// The most ranks of a communicator. Each has a connection to every other.
 const MOST_RANKS: usize = 4096;
-
-/// How long the other processes may take to end by themselves after one has failed.
-const GRACE: Duration = Duration::from_secs(30);
 
 pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var_os(name)
@@ -45,7 +41,7 @@ fn timeout(device: &Device) -> Result<Duration> {
     })
 }
 
-fn require_size(size: usize) -> Result<()> {
+pub(super) fn require_size(size: usize) -> Result<()> {
     ensure!(
         (1..=MOST_RANKS).contains(&size),
         InvalidInput,
@@ -179,51 +175,6 @@ impl Communicator {
             result.and_then(|value| waited.map(|()| value))
         })
     }
-
-    /// Runs `command` in `size` processes on this machine, in which [`from_env`](Self::from_env) gives the ranks, and waits
-    /// for them. If one fails, the others have 30 seconds to end before they are killed.
-    ///
-    /// If there are fewer GPUs than ranks, the ranks share them. NCCL is then told that they are on separate hosts, and
-    /// sends their data through the loopback interface, which is slow and suits only tests.
-    pub fn run_processes(size: usize, command: &mut Command) -> Result<()> {
-        require_size(size)?;
-        let is_pinned = variable("WARPWEFT_DEVICE").is_some_and(|name| name.starts_with("cuda:"));
-        let (job, shares_gpus) = (Token::random(), is_pinned || Device::gpus()?.len() < size);
-        command
-            .env(JOB, job.to_string())
-            .envs(["WORLD_SIZE", "LOCAL_WORLD_SIZE"].map(|name| (name, size.to_string())));
-        let mut processes = Processes(Vec::new());
-        for rank in 0..size {
-            command.envs(["RANK", "LOCAL_RANK"].map(|name| (name, rank.to_string())));
-            if shares_gpus {
-                command.env("NCCL_HOSTID", format!("{job}-{rank}"));
-                command.envs([("NCCL_SOCKET_IFNAME", "lo"), ("NCCL_IB_DISABLE", "1")]);
-            }
-            let child = command
-                .spawn()
-                .map_err(|why| error!(System, "cannot start {:?}: {why}", command.get_program()))?;
-            processes.0.push((rank, child));
-        }
-        let (mut failures, mut first_failure) = (Vec::new(), None::<Instant>);
-        while !processes.0.is_empty() && first_failure.is_none_or(|time| time.elapsed() < GRACE) {
-            thread::sleep(Duration::from_millis(10));
-            processes.0.retain_mut(|(rank, child)| {
-                match child.try_wait() {
-                    Ok(None) => return true,
-                    Ok(Some(status)) if status.success() => return false,
-                    Ok(Some(status)) => failures.push(format!("rank {rank} ended with {status}")),
-                    Err(why) => failures.push(format!("cannot wait for rank {rank}: {why}")),
-                }
-                first_failure.get_or_insert_with(Instant::now);
-                false
-            });
-        }
-        failures.extend(
-            processes.0.iter().map(|(rank, _)| format!("rank {rank} did not end, and was killed")),
-        );
-        ensure!(failures.is_empty(), RankFailed, "{}", failures.join("; "));
-        Ok(())
-    }
 }
 
 /// The devices of a run, which later runs can use even if this one panics.
@@ -232,17 +183,6 @@ struct Recycled(Vec<Device>);
 impl Drop for Recycled {
     fn drop(&mut self) {
         self.0.drain(..).for_each(Device::recycle);
-    }
-}
-
-/// The ranks whose processes are running. They are killed on drop.
-struct Processes(Vec<(usize, Child)>);
-
-impl Drop for Processes {
-    fn drop(&mut self) {
-        for (_, child) in &mut self.0 {
-            _ = child.kill().and_then(|()| child.wait());
-        }
     }
 }
 

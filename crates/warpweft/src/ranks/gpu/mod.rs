@@ -38,6 +38,7 @@ use rendezvous::Venue;
 
 /// How long a thread that waits for the GPU spins, and then how long it sleeps between looks.
 const SPIN: Duration = Duration::from_micros(200);
+
 /// How long a rank that has failed waits for NCCL to free its communicator.
 const ABORT_TIMEOUT: Duration = Duration::from_secs(10);
 
