@@ -8,7 +8,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::gpu::rendezvous;
-use super::start::variable;
+use super::launcher::variable;
 use super::threads;
 use crate::error::{Error, Result, error};
 use crate::runtime::Device;

@@ -3,6 +3,13 @@
 use crate::error::{Result, ensure, error};
 use crate::sys::net;
 
+/// The value of an environment variable, unless it is empty.
+pub(super) fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(|value| value.to_string_lossy().into_owned())
+}
+
 /// The variables of one kind of launcher. In each list of alternatives, the first that is set counts.
 struct Launcher {
     rank: &'static str,

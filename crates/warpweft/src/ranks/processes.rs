@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::Communicator;
 use super::id::Token;
-use super::launcher::JOB;
-use super::start::{require_size, variable};
+use super::launcher::{JOB, variable};
+use super::start::require_size;
 use crate::error::{Result, ensure, error};
 use crate::runtime::Device;
 

@@ -9,7 +9,7 @@ use super::communicator::LONGEST_TIMEOUT;
 use super::gpu::rendezvous::{self, Venue};
 use super::gpu::{GpuRank, library};
 use super::id::Token;
-use super::launcher::Placement;
+use super::launcher::{Placement, variable};
 use super::rank::Engine;
 use super::threads::{self, ThreadRank};
 use super::{Communicator, CommunicatorId};
@@ -18,12 +18,6 @@ use crate::runtime::Device;
 
 /// The most ranks of a communicator. Each has a connection to every other.
 const MOST_RANKS: usize = 4096;
-
-pub(super) fn variable(name: &str) -> Option<String> {
-    std::env::var_os(name)
-        .filter(|value| !value.is_empty())
-        .map(|value| value.to_string_lossy().into_owned())
-}
 
 /// The timeout with which a communicator on `device` starts.
 fn timeout(device: &Device) -> Result<Duration> {
