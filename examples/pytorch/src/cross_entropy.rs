@@ -79,6 +79,6 @@ pub fn cross_entropy_backward<T: Float>(
     log_sums.require_shape([height])?;
     let mut logits_grad = caller.empty(logits.shape())?;
     differentiate(grad, logits, targets, log_sums, &mut logits_grad)
-        .launch(caller, Grid::auto().with_block(1024))?;
+        .launch(caller, Grid::auto().with_block(256 * size_of::<T>()))?;
     Ok(logits_grad)
 }
