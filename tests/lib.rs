@@ -12,6 +12,16 @@ pub struct Child(Command);
 
 const MARKER: &str = "WARPWEFT_TEST_IN_OWN_PROCESS";
 
+/// A command for a program of the tests' own host. Under an emulator, `WARPWEFT_TEST_RUNNER` names that.
+pub fn command_for(program: &Path) -> Command {
+    let Some(runner) = std::env::var_os("WARPWEFT_TEST_RUNNER") else {
+        return Command::new(program);
+    };
+    let mut command = Command::new(runner);
+    command.arg(program);
+    command
+}
+
 impl Child {
     /// A process for the test that this thread is running.
     #[allow(clippy::new_without_default, reason = "it depends on the calling thread")]
@@ -23,7 +33,7 @@ impl Child {
     pub fn of(program: &Path) -> Child {
         let thread = std::thread::current();
         let name = thread.name().expect("a test's thread has the test's name");
-        let mut command = Command::new(program);
+        let mut command = command_for(program);
         command.args(["--exact", name, "--include-ignored", "--nocapture"]).env(MARKER, "1");
         Child(command)
     }

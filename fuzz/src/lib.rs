@@ -2,10 +2,12 @@
 //!
 //! The tests of `cargo-warpweft` include this file, and run it on mutations of `seeds/`.
 
+#[path = "../../crates/warpweft/src/sys/processor/aarch64/code.rs"]
+mod arm;
 #[path = "../../crates/warpweft/src/sys/elf.rs"]
 #[expect(dead_code, reason = "some fields are for the checker alone")]
 mod elf;
-#[path = "../../crates/warpweft/src/emulator/check/statics/x86.rs"]
+#[path = "../../crates/warpweft/src/sys/processor/x86_64/code.rs"]
 mod x86;
 
 use std::io::Write;
@@ -73,6 +75,8 @@ pub fn program(bytes: &[u8]) -> bool {
         };
         x86::mentions(&code, range.start);
         x86::addresses_taken(&code, range.start);
+        arm::mentions(&code, range.start);
+        arm::addresses_taken(&code, range.start);
     }
     true
 }

@@ -7,6 +7,8 @@ mod debugger;
 mod races;
 mod right_kernels;
 mod settings;
+// The checks read the symbols of ELF programs alone.
+#[cfg(target_os = "linux")]
 mod statics;
 mod unwritten;
 

@@ -6,6 +6,8 @@ mod harness;
 mod arguments;
 mod atomics;
 mod back_end;
+// It calls functions that only the GNU C library has.
+#[cfg(target_os = "linux")]
 mod c_maths;
 mod convergence;
 mod copies;

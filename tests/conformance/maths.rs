@@ -51,8 +51,12 @@ macro_rules! of_c {
     };
 }
 
-of_c!(c_functions_of_f32_keep_their_domains f32: acoshf asinhf atanhf exp10f erff erfcf tgammaf);
-of_c!(c_functions_of_f64_keep_their_domains f64: acosh asinh atanh exp10 erf erfc tgamma);
+of_c!(c_functions_of_f32_keep_their_domains f32: acoshf asinhf atanhf erff erfcf tgammaf);
+of_c!(c_functions_of_f64_keep_their_domains f64: acosh asinh atanh erf erfc tgamma);
+#[cfg(target_os = "linux")]
+of_c!(gnu_functions_of_f32_keep_their_domains f32: exp10f);
+#[cfg(target_os = "linux")]
+of_c!(gnu_functions_of_f64_keep_their_domains f64: exp10);
 
 cases! {
     fn inverse_hyperbolic_functions_of_c[8192](log, a: f32, b: f64) {
@@ -72,10 +76,11 @@ cases! {
     }
 }
 
-/// Compares both sets of stand-ins with the host's C library, at the edges of every domain and beyond them.
+/// Compares both sets of stand-ins with the GNU C library, at the edges of every domain and beyond them.
 macro_rules! domains {
     ($test:ident $ty:ident: $($unary:ident)*; $($binary:ident)*) => {
         #[test]
+        #[cfg(target_os = "linux")]
         fn $test() {
             unsafe extern "C" {
                 $(safe fn $unary(x: $ty) -> $ty;)*

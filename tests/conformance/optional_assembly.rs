@@ -2,6 +2,9 @@
 
 use std::hint::black_box;
 
+#[cfg(windows)]
+std::arch::global_asm!(".globl triple_avx512", "triple_avx512:", "lea rax, [rcx + 2 * rcx]", "ret");
+#[cfg(target_os = "linux")]
 std::arch::global_asm!(".globl triple_avx512", "triple_avx512:", "lea rax, [rdi + 2 * rdi]", "ret");
 
 unsafe extern "C" {

@@ -70,6 +70,7 @@ cases! {
         }
     }
 
+    #[cfg(unix)]
     fn the_allocator_of_c_takes_null_and_refuses_what_cannot_be[16](log, x: u8) {
         unsafe extern "C" {
             fn malloc(size: usize) -> *mut c_void;

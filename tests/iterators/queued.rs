@@ -75,11 +75,13 @@ fn a_graph_keeps_what_its_closures_borrow_unless_plain_cargo_built_it() -> Resul
     }
 
     // A closure that owns only numbers can be recorded under either.
-    let (mut values, offset) = (device.upload(&[1u64, 2])?, std::hint::black_box(1_000_000u64));
+    // Wine maps the lowest addresses, so there a larger one would look like a pointer.
+    let offset = std::hint::black_box(if cfg!(windows) { 1000 } else { 1_000_000u64 });
+    let mut values = device.upload(&[1u64, 2])?;
     let graph = device
         .capture(|stream| values.par_iter_mut().on(stream).for_each(move |x| *x += offset))?;
     graph.launch(&device)?;
-    assert_eq!(values.to_vec()?, [1_000_001, 1_000_002]);
+    assert_eq!(values.to_vec()?, [offset + 1, offset + 2]);
     Ok(())
 }
 

@@ -80,6 +80,7 @@ fn a_kernel_that_never_allocates_can_pass_a_local_through_shared_memory() -> Res
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "the CPU device finds statics in ELF programs alone")]
 fn another_threads_thread_local_is_read_or_the_cpu_device_refuses() -> Result<()> {
     thread_local!(static OWN: AtomicU64 = const { AtomicU64::new(5) });
     static FIRST: AtomicPtr<AtomicU64> = AtomicPtr::new(ptr::null_mut());
@@ -311,7 +312,7 @@ fn threads_meet_at_a_channel_or_the_cpu_device_refuses() -> Result<()> {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
+#[cfg(target_os = "linux")]
 fn on_the_cpu_device_a_futex_in_a_thread_local_that_nothing_can_wake_is_an_error() {
     thread_local!(static WORD: AtomicU32 = const { AtomicU32::new(0) });
     let outcome = crate::cpu_device::run(2, || {

@@ -4,15 +4,13 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::{Cell, RefCell};
 use std::hint::black_box;
-use std::os::unix::process::ExitStatusExt;
-use std::process::Command;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
 use warpweft::prelude::*;
 use warpweft::{ErrorKind, Result};
-use warpweft_tests::Child;
+use warpweft_tests::{Child, command_for};
 
 use crate::collect;
 use crate::cpu_device::run;
@@ -103,16 +101,17 @@ fn thread_locals_of_the_allocator_stay_with_the_worker() -> Result<()> {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_program_without_symbols_has_the_same() {
     const SECTION_COUNT: u64 = 60;
     let folder = tempfile::tempdir().unwrap();
     let copy = folder.path().join("stripped");
     // Another process writes the copy, or a test that forks meanwhile would keep it open and busy.
     let script = r#"cp "$0" "$1" && head -c 2 /dev/zero | dd of="$1" bs=1 seek="$2" conv=notrunc"#;
-    let mut strip = Command::new("sh");
+    let mut strip = std::process::Command::new("sh");
     strip.args(["-c", script]).arg(std::env::current_exe().unwrap()).arg(&copy);
     assert!(strip.arg(SECTION_COUNT.to_string()).output().unwrap().status.success());
-    let mut tests = Command::new(copy);
+    let mut tests = command_for(&copy);
     let output = tests.arg("thread_state::thread_locals_").env("WARPWEFT_DEVICE", "cpu").output();
     let said = String::from_utf8(output.unwrap().stdout).unwrap();
     assert!(said.contains("ok. 3 passed"), "{said}");
@@ -220,6 +219,7 @@ fn a_stack_overflow_is_an_error_and_the_device_goes_on() -> Result<()> {
 }
 
 #[test]
+#[cfg(unix)]
 fn other_faults_reach_the_handler_that_was_there() -> Result<()> {
     static CAUGHT: AtomicU32 = AtomicU32::new(0);
     extern "C" fn handler(_: libc::c_int) {
@@ -244,10 +244,11 @@ fn rust_still_reports_an_overflow_of_its_own_threads() -> Result<()> {
         run(1, || ())?;
         descend(|| ());
     }
-    let mut child = Command::new(std::env::current_exe().unwrap());
+    let mut child = command_for(&std::env::current_exe().unwrap());
     child.args(["--exact", std::thread::current().name().unwrap()]).env(MARKER, "1");
     let output = child.output().unwrap();
-    assert_eq!(output.status.signal(), Some(libc::SIGABRT));
+    #[cfg(unix)]
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&output.status), Some(libc::SIGABRT));
     assert!(String::from_utf8_lossy(&output.stderr).contains("has overflowed its stack"));
     Ok(())
 }

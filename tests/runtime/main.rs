@@ -5,6 +5,7 @@ mod borrowed;
 mod buffers;
 mod devices;
 mod foreign;
+#[cfg(unix)]
 mod forks;
 mod global_arrays;
 mod graphs;

@@ -25,8 +25,9 @@ Tasks:
   test           Install what the tests need, then run rustfmt, clippy and every test that needs no GPU
   test --quick   Run only rustfmt, clippy, the unit tests, and the kernel tests on the CPU
   test --toolchain  Run only the tests that depend most on the releases of Rust, LLVM and CUDA
-  toolchains     Fetch other releases of those, and run `test --toolchain` under each. After it:
+  toolchains     Fetch other releases of those, and run `test --toolchain` under each. Then test for other hosts. After it:
                    RELEASE...     these releases of Rust, such as 1.99 or beta
+                   HOST...        these hosts, of aarch64, windows and macos
                    --from LIST    fetch Rust only from these, of rustup, conda and debian
                    -- COMMAND     run this in place of the tests
   python         Only lint the Python code, and build and test the wheels. `--release` optimises them

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::fuzz::Mode;
 use crate::project::{self, Project, VARIANTS};
+use crate::toolchains::hosts::Host;
 use crate::{cxx, ptx, python, twins};
 
 const EVERYTHING: [&str; 3] = ["--workspace", "--all-features", "--locked"];
@@ -138,6 +139,10 @@ fn on_the_cpu(project: &Project, cli: &Path) -> Vec<Outcome> {
         project::run(
             project.cargo().args(["test", "--doc"]).args(EVERYTHING).args(["--", COMPILER]),
         )
+    });
+    // Together with this machine, these two have every system's code and every processor's.
+    steps.run("the library for Windows and macOS", || {
+        [Host::Windows, Host::MacOs].into_iter().try_for_each(|host| host.check(project))
     });
     steps.run("ruff, mypy and the wheels", || python::run(project, cli, &[]));
     steps.outcomes

@@ -6,6 +6,22 @@
 //!
 //! This crate is a part of Warpweft's implementation, and its interface changes with any release.
 
+// Every other crate of Warpweft's that runs on the host needs this one, so its error is the only one that a build shows.
+#[cfg(not(all(
+    target_pointer_width = "64",
+    target_endian = "little",
+    any(
+        all(
+            any(target_os = "linux", target_os = "macos"),
+            any(target_arch = "x86_64", target_arch = "aarch64")
+        ),
+        all(windows, target_arch = "x86_64", target_env = "msvc"),
+    ),
+)))]
+compile_error!(
+    "Warpweft supports only Linux and macOS on x86-64 or aarch64, and `x86_64-pc-windows-msvc`"
+);
+
 pub mod driver;
 pub mod nccl;
 mod sys;

@@ -80,8 +80,8 @@ pub fn cache_dir() -> Option<PathBuf> {
 
 fn cache_dir_in(variable: Variables) -> Option<PathBuf> {
     let path = |name| variable(name).map(PathBuf::from);
-    let users = || path("XDG_CACHE_HOME").or_else(|| Some(path("HOME")?.join(".cache")));
-    let dir = path("WARPWEFT_CACHE_DIR").or_else(|| Some(users()?.join("warpweft")))?;
+    let dir =
+        path("WARPWEFT_CACHE_DIR").or_else(|| Some(sys::user_cache(path)?.join("warpweft")))?;
     std::path::absolute(dir).ok()
 }
 

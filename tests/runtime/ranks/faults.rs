@@ -268,8 +268,10 @@ fn survive_a_kill(uses_graph: bool) -> Result<()> {
         if comm.rank() == 2 {
             std::thread::spawn(|| {
                 std::thread::sleep(Duration::from_millis(300));
+                // Windows, where NCCL does not run, has no name for this signal.
+                const KILL: libc::c_int = 9;
                 // SAFETY: it only ends this process.
-                unsafe { libc::raise(libc::SIGKILL) }
+                unsafe { libc::raise(KILL) }
             });
         }
         let start = Instant::now();

@@ -5,6 +5,7 @@
 
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -12,6 +13,9 @@ use anyhow::{Context, Result, ensure};
 use crate::project::{self, Project};
 
 const SUITE: &str = "trixie";
+
+/// Where in its folder apt puts what it downloads.
+const ARCHIVES: &str = "cache/archives";
 
 /// Returns the sysroot.
 pub fn install(project: &Project, rust: &str, dir: &Path) -> Result<PathBuf> {
@@ -44,9 +48,25 @@ pub fn install(project: &Project, rust: &str, dir: &Path) -> Result<PathBuf> {
     Ok(sysroot)
 }
 
-/// Downloads the toolchain and the libraries that it loads, with an apt that keeps its state in `dir`.
-fn download(project: &Project, rust: &str, dir: &Path) -> Result<Vec<PathBuf>> {
-    let archives = dir.join("cache/archives");
+/// Unpacks the standard library for aarch64 Linux, and returns its sysroot.
+pub fn install_for_arm(project: &Project, rust: &str, dir: &Path) -> Result<PathBuf> {
+    let (state, root) = (dir.join("apt"), dir.join("root"));
+    let apt = private_apt(project, &state, "arm64")?;
+    project::run(apt("apt-get").args(["download", &format!("libstd-rust-dev={rust}*")]))?;
+    for package in files(&state.join(ARCHIVES), "libstd")? {
+        project::run(project.command("dpkg-deb").arg("--extract").arg(package).arg(&root))?;
+    }
+    project::remove(&state)?;
+    Ok(root.join("usr"))
+}
+
+/// Makes commands of an apt that keeps its state in `dir`, and that downloads packages for this architecture of Debian's.
+fn private_apt(
+    project: &Project,
+    dir: &Path,
+    architecture: &str,
+) -> Result<impl Fn(&str) -> Command> {
+    let archives = dir.join(ARCHIVES);
     for folder in [dir.join("lists/partial"), archives.join("partial"), dir.join("empty")] {
         fs::create_dir_all(folder)?;
     }
@@ -54,7 +74,7 @@ fn download(project: &Project, rust: &str, dir: &Path) -> Result<Vec<PathBuf>> {
     let list = format!("deb {mirror} {SUITE} main\ndeb {mirror} {SUITE}-backports main\n");
     fs::write(dir.join("sources.list"), list)?;
     fs::write(dir.join("status"), "")?;
-    let apt = |program: &str| {
+    let apt = move |program: &str| {
         let mut command = project.command(program);
         for (key, name) in [
             ("Etc::sourcelist", "sources.list"),
@@ -65,11 +85,20 @@ fn download(project: &Project, rust: &str, dir: &Path) -> Result<Vec<PathBuf>> {
         ] {
             command.arg(format!("-oDir::{key}={}", dir.join(name).display()));
         }
+        command.args(
+            ["Architecture=", "Architectures::="].map(|key| format!("-oAPT::{key}{architecture}")),
+        );
         command.arg("-qq").current_dir(&archives);
         command
     };
     project::run(apt("apt-get").arg("update"))?;
+    Ok(apt)
+}
 
+/// Downloads the toolchain and the libraries that it loads, with an apt that keeps its state in `dir`.
+fn download(project: &Project, rust: &str, dir: &Path) -> Result<Vec<PathBuf>> {
+    let architecture = project::stdout(project.command("dpkg").arg("--print-architecture"))?;
+    let (apt, archives) = (private_apt(project, dir, architecture.trim())?, dir.join(ARCHIVES));
     let minor = Vec::from_iter(rust.split('.').take(2)).join(".");
     let names = ["rustc", "cargo", "libstd-rust-dev", &format!("libstd-rust-{minor}")];
     let packages = names.map(|name| format!("{name}={rust}*"));

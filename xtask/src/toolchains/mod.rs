@@ -1,7 +1,9 @@
-//! `cargo xtask toolchains`: runs the tests under other releases of Rust, LLVM and CUDA.
+//! `cargo xtask toolchains`: runs the tests under other releases of Rust, LLVM and CUDA, and for other hosts.
 
 mod debian;
+pub mod hosts;
 pub mod sources;
+mod wine;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use warpweft_nvidia::toolkit::{PINNED_VERSION, pinned_dir};
 
 use crate::project::{self, Project};
+use hosts::Host;
 use sources::Source;
 
 /// The toolchains that run when none is named.
@@ -32,6 +35,7 @@ struct Toolchain<'a> {
 
 pub struct Toolchains<'a> {
     chosen: Vec<Toolchain<'a>>,
+    hosts: Vec<Host>,
     sources: Vec<Source>,
     /// What to run in place of the tests.
     command: &'a [&'a str],
@@ -40,7 +44,7 @@ pub struct Toolchains<'a> {
 impl<'a> Toolchains<'a> {
     pub fn parse(arguments: &'a [&'a str]) -> Result<Self> {
         let end = arguments.iter().position(|&word| word == "--").unwrap_or(arguments.len());
-        let (mut chosen, mut sources) = (Vec::new(), Source::ALL.to_vec());
+        let (mut chosen, mut hosts, mut sources) = (Vec::new(), Vec::new(), Source::ALL.to_vec());
         let mut words = arguments[..end].iter().copied();
         while let Some(word) = words.next() {
             match word {
@@ -51,13 +55,19 @@ impl<'a> Toolchains<'a> {
                 _ if !word.starts_with(char::is_alphanumeric) || word.contains('/') => {
                     bail!("`{word}` is neither --from nor a release of Rust")
                 }
-                rust => chosen.push(Toolchain::named(rust)),
+                name => match Host::ALL.into_iter().find(|host| host.name() == name) {
+                    Some(host) => hosts.push(host),
+                    None => chosen.push(Toolchain::named(name)),
+                },
             }
         }
-        if chosen.is_empty() {
+        let command = arguments.get(end + 1..).unwrap_or_default();
+        ensure!(hosts.is_empty() || command.is_empty(), "a command cannot be run for another host");
+        if chosen.is_empty() && hosts.is_empty() {
             chosen.extend(USUAL);
+            hosts.extend(Host::ALL.into_iter().filter(|_| command.is_empty()));
         }
-        Ok(Toolchains { chosen, sources, command: arguments.get(end + 1..).unwrap_or_default() })
+        Ok(Toolchains { chosen, hosts, sources, command })
     }
 
     pub fn run(&self, project: &Project) -> Result<()> {
@@ -69,13 +79,19 @@ impl<'a> Toolchains<'a> {
                 failed.push(toolchain.rust);
             }
         }
-        ensure!(failed.is_empty(), "failed under Rust {}", failed.join(" and "));
+        for host in &self.hosts {
+            eprintln!("\n=== {}", host.name());
+            if let Err(error) = host.test(project, &self.sources) {
+                eprintln!("error: {error:#}");
+                failed.push(host.name());
+            }
+        }
+        ensure!(failed.is_empty(), "failed for {}", failed.join(" and "));
         Ok(())
     }
 
     fn run_under(&self, project: &Project, toolchain: &Toolchain) -> Result<()> {
-        let dir = project.target_dir.join("toolchains").join(toolchain.rust);
-        fs::create_dir_all(&dir)?;
+        let dir = toolchain.dir(project)?;
         let sysroot = sources::fetch(project, &self.sources, toolchain, &dir)?;
         let command = |program: &Path| toolchain.command(project, program, &sysroot, &dir);
 
@@ -101,6 +117,12 @@ impl<'a> Toolchain<'a> {
         };
         let other = Toolchain { rust, llvm: None, cuda: PINNED_VERSION, has_new_layout: false };
         USUAL.into_iter().find(is_meant).unwrap_or(other)
+    }
+
+    /// Makes the folder of the toolchain and of what it builds.
+    fn dir(&self, project: &Project) -> Result<PathBuf> {
+        let dir = project.target_dir.join("toolchains").join(self.rust);
+        Ok(fs::create_dir_all(&dir).map(|()| dir)?)
     }
 
     /// `program`, in an environment where this toolchain takes the place of the one that runs the task.
@@ -130,11 +152,15 @@ impl<'a> Toolchain<'a> {
 #[test]
 fn a_release_is_a_usual_toolchain_or_any_that_rustup_has() {
     let parsed = Toolchains::parse(&["1.99", "--from", "conda,debian", "beta", "--", "ls", "-l"]);
-    let Toolchains { chosen, sources, command } = parsed.unwrap();
+    let Toolchains { chosen, sources, command, .. } = parsed.unwrap();
     assert_eq!((chosen[0], chosen[1].rust), (USUAL[1], "beta"));
     assert_eq!((&sources[..], command), (&[Source::Conda, Source::Debian][..], &["ls", "-l"][..]));
     assert_eq!(Toolchains::parse(&[]).unwrap().chosen, USUAL);
-    for wrong in [&["--from", "ftp"][..], &["--from"], &["--all"], &["../x"]] {
+    let windows = Toolchains::parse(&["windows"]).unwrap();
+    assert_eq!((windows.chosen, windows.hosts), (vec![], vec![Host::Windows]));
+    for wrong in
+        [&["--from", "ftp"][..], &["--from"], &["--all"], &["../x"], &["macos", "--", "ls"]]
+    {
         assert!(Toolchains::parse(wrong).is_err(), "{wrong:?}");
     }
 }

@@ -32,7 +32,7 @@ impl Source {
     fn install(self, project: &Project, toolchain: &Toolchain, dir: &Path) -> Result<PathBuf> {
         let rust = toolchain.rust;
         let sysroot = match self {
-            Source::Rustup => return rustup(project, rust, dir),
+            Source::Rustup => return rustup(project, rust, dir, &[]),
             Source::Conda => {
                 let library = format!("rust-std-{}-unknown-linux-gnu={rust}", env::consts::ARCH);
                 // Its dependencies are a C toolchain, which would replace the system's.
@@ -75,11 +75,53 @@ pub(super) fn fetch(
     bail!("cannot fetch Rust {}:{causes}", toolchain.rust)
 }
 
-fn rustup(project: &Project, rust: &str, dir: &Path) -> Result<PathBuf> {
+/// Gives the toolchain in `dir` the standard library for `target`, from the first source that has it.
+pub(super) fn add_target(
+    project: &Project,
+    sources: &[Source],
+    rust: &str,
+    target: &str,
+    sysroot: &Path,
+    dir: &Path,
+) -> Result<()> {
+    let within = |sysroot: &Path| sysroot.join("lib/rustlib").join(target);
+    if within(sysroot).exists() {
+        return Ok(());
+    }
+    let (files, mut causes) = (dir.join(target), String::new());
+    // A distribution builds Rust itself, and its libraries fit only its own compiler.
+    let is_debians = sysroot.ends_with("usr");
+    for source in sources.iter().filter(|&&source| (source == Source::Debian) == is_debians) {
+        project::remove(&files)?;
+        let fetched = match source {
+            Source::Rustup => rustup(project, rust, &files, &["--target", target]),
+            Source::Conda => {
+                conda(project, &files, &["--no-deps", &format!("rust-std-{target}={rust}")])
+                    .map(|()| files.clone())
+            }
+            Source::Debian => debian::install_for_arm(project, rust, &files),
+        };
+        match fetched {
+            Ok(other) => {
+                return Ok(std::os::unix::fs::symlink(
+                    within(&other).canonicalize()?,
+                    within(sysroot),
+                )?);
+            }
+            Err(error) => causes += &format!("\n  {}: {error:#}", source.name()),
+        }
+    }
+    bail!("cannot fetch Rust {rust}'s library for {target}:{causes}")
+}
+
+fn rustup(project: &Project, rust: &str, dir: &Path, options: &[&str]) -> Result<PathBuf> {
     let rustup = |arguments: &[&str]| {
         project::stdout(project.command("rustup").args(arguments).env("RUSTUP_HOME", dir))
     };
-    rustup(&["toolchain", "install", "--no-self-update", "--profile=minimal", rust])?;
+    rustup(
+        &[&["toolchain", "install", "--no-self-update", "--profile=minimal", rust], options]
+            .concat(),
+    )?;
     Ok(rustup(&["run", rust, "rustc", "--print=sysroot"])?.trim().into())
 }
 

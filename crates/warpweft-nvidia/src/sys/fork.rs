@@ -5,7 +5,6 @@
 //! has to be refused before it takes any lock. The C library reports each fork to a handler here, which
 //! makes the check a comparison and no system call.
 
-use std::ffi::c_int;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// One more than the number of forks that led to this process since the handler was registered.
@@ -45,15 +44,11 @@ impl Origin {
 
 /// Registers the handler. A `Once` could be inherited half done, and registering twice does no harm.
 fn count_forks() {
-    type Handler = Option<extern "C" fn()>;
-    unsafe extern "C" {
-        safe fn pthread_atfork(prepare: Handler, parent: Handler, child: Handler) -> c_int;
-    }
     extern "C" fn in_child() {
         GENERATION.fetch_add(1, Relaxed);
     }
     static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
     if !IS_REGISTERED.load(Relaxed) {
-        IS_REGISTERED.store(pthread_atfork(None, None, Some(in_child)) == 0, Relaxed);
+        IS_REGISTERED.store(super::after_fork(in_child), Relaxed);
     }
 }

@@ -1,7 +1,6 @@
 //! Shared libraries whose functions are looked up on first use.
 
 use std::error::Error as _;
-use std::io;
 use std::sync::OnceLock;
 
 /// A library, or one of its functions, could not be loaded.
@@ -28,17 +27,8 @@ pub enum LoadError {
 
 impl LoadError {
     /// Whether the search for a library, by its bare name, found no file.
-    ///
-    /// The loader reports only text. It starts with the file that failed, which can be a dependency, and
-    /// ends with the system's error message in the process's language. In a program that cannot load
-    /// libraries at all, it names no file.
     pub(crate) fn is_absence(&self) -> bool {
-        const ENOENT: i32 = 2;
-        let LoadError::Library { library, reason } = self else { return false };
-        let Some((subject, rest)) = reason.split_once(": ") else { return true };
-        let why = rest.rsplit_once(": ").map_or(rest, |(_, why)| why);
-        subject.rsplit(' ').next() == Some(library)
-            && io::Error::from_raw_os_error(ENOENT).to_string().starts_with(why)
+        matches!(self, LoadError::Library { library, reason } if super::says_absent(library, reason))
     }
 }
 
@@ -56,7 +46,7 @@ impl Library {
     /// The library's initialisers must be sound to run.
     pub(crate) unsafe fn open(name: &str) -> Result<Library, LoadError> {
         // SAFETY: the caller's promise.
-        match unsafe { libloading::Library::new(name) } {
+        match unsafe { super::load(name) } {
             Ok(handle) => Ok(Library { name: name.into(), handle }),
             Err(error) => Err(LoadError::Library {
                 library: name.into(),

@@ -1,12 +1,18 @@
-//! The interface to the operating system, which is Linux, and the places where it keeps CUDA.
+//! The interface to the operating system, and the places where it keeps CUDA.
 
 pub mod fork;
 pub(crate) mod library;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
 
 use std::env;
 
-/// The name by which the loader finds the driver.
-pub(crate) const DRIVER_LIBRARY: &str = "libcuda.so.1";
+#[cfg(unix)]
+pub(crate) use unix::*;
+#[cfg(windows)]
+pub(crate) use windows::*;
 
 /// The name by which the loader finds NCCL.
 pub(crate) const NCCL_LIBRARY: &str = "libnccl.so.2";

@@ -1,6 +1,5 @@
 //! The device code that the build embedded in this program.
 
-use std::hint::black_box;
 use std::sync::LazyLock;
 
 use warpweft_image::record::{self, KernelRecord, VariableRecord};
@@ -15,27 +14,7 @@ use super::passing::Passing;
 use super::{Code, Kernel, Reporting, stack};
 use crate::abi::StaticUses;
 use crate::error::{Error, Result, ensure, error};
-
-/// The contents of the named section, as a slice of the given type.
-macro_rules! section {
-    ($name:literal, $item:ty) => {{
-        // The anchor makes the linker define both symbols, even where the build added nothing.
-        #[used]
-        #[unsafe(link_section = $name)]
-        static ANCHOR: [u64; 0] = [];
-        unsafe extern "C" {
-            #[link_name = concat!("__start_", $name)]
-            static START: [u8; 0];
-            #[link_name = concat!("__stop_", $name)]
-            static STOP: [u8; 0];
-        }
-        black_box(&raw const ANCHOR);
-        let (start, stop) = black_box((&raw const START, &raw const STOP));
-        let len = (stop.addr() - start.addr()) / size_of::<$item>();
-        // SAFETY: the section is aligned as the anchor is, holds such items, and never changes.
-        unsafe { std::slice::from_raw_parts(start.cast::<$item>(), len) }
-    }};
-}
+use crate::sys::section;
 
 /// The program's images.
 pub(crate) fn images() -> Result<&'static [Image]> {

@@ -11,18 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::Stop;
 use super::current::{BlockGroup, Caller, Pause};
 use super::panics::Panic;
-use crate::sys::interpose;
+use crate::sys::hooks;
 
 /// Whether panics abort, and this module can intercept the call of `abort`.
-pub(super) const ARE_CAUGHT: bool = cfg!(all(
-    panic = "abort",
-    target_arch = "x86_64",
-    target_env = "gnu",
-    not(target_feature = "crt-static")
-));
-
-#[cfg(panic = "abort")]
-interpose::interpose!("abort", abort);
+pub(super) const ARE_CAUGHT: bool = cfg!(panic = "abort") && hooks::ARE_COMPLETE;
 
 thread_local! {
     static PENDING: Cell<Option<Panic>> = const { Cell::new(None) };
@@ -45,8 +37,8 @@ pub(super) fn may_have_lost_locks() -> bool {
     HAS_LEFT_A_THREAD.load(Relaxed)
 }
 
-#[cfg_attr(panic = "unwind", expect(dead_code))]
-extern "C" fn abort() -> ! {
+/// Ends the calling thread, if it is a kernel's and aborts for a panic.
+pub(super) fn leave() {
     // SAFETY: the group is used only until the thread pauses.
     if let Some(group) = unsafe { BlockGroup::current() }
         && let Ok(Some(Panic { message, source })) = PENDING.try_with(Cell::take)
@@ -56,5 +48,4 @@ extern "C" fn abort() -> ! {
         let stop = Stop::Panicked { message, source, block, thread };
         group.pause(Pause::Stop(Caller::Host, Box::new(stop)));
     }
-    interpose::original_abort()
 }

@@ -19,9 +19,7 @@ mod check;
 pub(crate) mod current;
 pub(crate) mod device_memory;
 mod locals;
-#[cfg(target_arch = "x86_64")]
 mod locks;
-#[cfg(target_arch = "x86_64")]
 mod overflow;
 mod panics;
 mod run_queue;
@@ -54,7 +52,7 @@ use self::spare_workers::SpareWorkers;
 use crate::abi::{Loans, Shape, StaticCopies, StaticUses, volume};
 use crate::error::{Access, ErrorKind};
 use crate::log::log;
-use crate::sys::lock;
+use crate::sys::{self, Hooks, lock};
 
 /// A place in a kernel's source.
 type Site = &'static Location<'static>;
@@ -230,8 +228,11 @@ fn pool() -> Result<&'static ThreadPool, ThreadPoolBuildError> {
         return Ok(pool);
     }
     let pool = ThreadPoolBuilder::new().thread_name(|index| format!("warpweft-cpu-{index}"));
-    #[cfg(target_arch = "x86_64")]
-    let pool = pool.start_handler(|_| overflow::prepare_worker());
-    let pool = pool.build()?;
+    let pool = pool.start_handler(|_| overflow::prepare_worker()).build()?;
+    sys::hooks::install(Hooks {
+        wait: locks::wait,
+        keep_destructor: locals::keep_destructor,
+        abort: aborts::leave,
+    });
     Ok(POOL.get_or_init(|| pool))
 }

@@ -8,13 +8,12 @@
 //! needs. So the handler opens part of the guard, lets the call that the recursive function has made
 //! run to its end, and diverts its return.
 
-use std::ffi::{c_int, c_void};
 use std::ptr;
 
 use super::current::{BlockGroup, Pause};
 use super::stacks::GUARD;
-use crate::sys::memory;
-use crate::sys::signals::{self, Fault};
+use crate::sys::faults::{self, Fault};
+use crate::sys::{processor, stack};
 
 /// The upper part of the guard, which the thread gets for finishing a call and for leaving.
 const RESERVE: usize = GUARD - (64 << 10);
@@ -23,9 +22,12 @@ const RESERVE: usize = GUARD - (64 << 10);
 const REPEATS: usize = 8;
 const FRAMES: usize = 512;
 
+/// The most words that a function saves at the top of its frame.
+const SAVED_REGISTERS: usize = 20;
+
 /// Prepares a new worker, which lasts as long as the process, for the overflows of its fibres.
 pub(super) fn prepare_worker() {
-    signals::catch_faults(|fault| {
+    faults::catch_faults(|fault| {
         // SAFETY: the group is not kept.
         let group = unsafe { BlockGroup::current() };
         let group = group.filter(|group| fault.address.wrapping_sub(group.guard.get()) < GUARD);
@@ -44,7 +46,7 @@ unsafe fn divert(group: &BlockGroup, fault: &mut Fault) {
     let reserve = group.guard.get() + GUARD - RESERVE;
     let leave = leave as unsafe extern "C" fn() -> ! as usize;
     // SAFETY: the reserve is part of the thread's stack.
-    if unsafe { memory::commit(ptr::with_exposed_provenance_mut(reserve), RESERVE) }.is_err() {
+    if unsafe { stack::extend(ptr::with_exposed_provenance_mut(reserve), RESERVE) }.is_err() {
         std::process::abort();
     }
     group.has_overflowed.set(true);
@@ -53,7 +55,7 @@ unsafe fn divert(group: &BlockGroup, fault: &mut Fault) {
         if group.is_stopped.get() || std::thread::panicking() {
             return;
         }
-        if let Some(slot) = return_into_recursion(fault.pc()) {
+        if let Some(slot) = return_into_recursion(fault) {
             // SAFETY: the slot holds a return address of the interrupted thread.
             return group.diverted.set(Some((slot, unsafe { slot.replace(leave) })));
         }
@@ -69,44 +71,23 @@ unsafe extern "C" fn leave() -> ! {
         // SAFETY: the group is not kept.
         unsafe { BlockGroup::current() }.inspect(|group| _ = group.pause(Pause::Exit));
     }
-    std::arch::naked_asm!("and rsp, -16", "call {pause}@PLT", "ud2", pause = sym pause)
+    processor::call_without_caller!(pause)
 }
 
-/// If the instruction at `pc` is in a call that a recursion has made to other code, where that call's
-/// return address is stored.
-fn return_into_recursion(pc: usize) -> Option<*mut usize> {
-    unsafe extern "C" {
-        fn _Unwind_Backtrace(visit: Visit, trace: *mut c_void) -> c_int;
-        fn _Unwind_GetIP(frame: *mut c_void) -> usize;
-        fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
-    }
-    type Visit = unsafe extern "C" fn(frame: *mut c_void, trace: *mut c_void) -> c_int;
-    /// From the interrupted frame outwards, where each goes on, and its stack pointer.
-    struct Trace {
-        frames: [(usize, usize); FRAMES],
-        len: usize,
-    }
-    unsafe extern "C" fn visit(frame: *mut c_void, trace: *mut c_void) -> c_int {
-        // SAFETY: the unwinder passes one of its frames, and the trace below.
-        let (trace, pc, sp) =
-            unsafe { (&mut *trace.cast::<Trace>(), _Unwind_GetIP(frame), _Unwind_GetCFA(frame)) };
-        // The handler's own frames come first.
-        if trace.len > 0 || pc == trace.frames[0].0 {
-            trace.frames[trace.len] = (pc, sp);
-            trace.len += 1;
-        }
-        (trace.len == FRAMES).into()
-    }
-
-    let mut trace = Trace { frames: [(pc, 0); FRAMES], len: 0 };
-    // SAFETY: `visit` takes a trace. The unwinder allocates nothing, so it can run in a handler.
-    unsafe { _Unwind_Backtrace(visit, (&raw mut trace).cast()) };
-    let callers = trace.frames[..trace.len].get(1..)?;
+/// If the fault is in a call that a recursion has made to other code, where that call's return address is stored.
+fn return_into_recursion(fault: &Fault) -> Option<*mut usize> {
+    let mut frames = [(0, 0); FRAMES];
+    let len = fault.trace(&mut frames);
+    let callers = frames[..len].get(1..)?;
     let recurs =
         |(pc, _): &(usize, usize)| callers.iter().filter(|other| other.0 == *pc).count() >= REPEATS;
     // The frame inside the innermost recursive call is the last of the recursion.
-    let (pc, sp) = callers[callers.iter().position(recurs)?.checked_sub(1)?];
-    let slot = ptr::with_exposed_provenance_mut::<usize>(sp - size_of::<usize>());
-    // SAFETY: the word below a caller's stack pointer is in its callee's frame.
-    (unsafe { slot.read() } == pc).then_some(slot)
+    let callee = callers.iter().position(recurs)?.checked_sub(1)?;
+    let ((_, bottom), (pc, top)) = (frames[callee], callers[callee]);
+    // On x86-64 it is the top word of the callee's frame. On Arm it is among the registers that are saved there.
+    let slots = (bottom..top).step_by(size_of::<usize>()).rev().take(SAVED_REGISTERS);
+    // SAFETY: the words are in the callee's frame.
+    slots
+        .map(ptr::with_exposed_provenance_mut::<usize>)
+        .find(|slot| unsafe { slot.read_volatile() } == pc)
 }

@@ -10,7 +10,7 @@ use corosensei::stack::StackPointer;
 use corosensei::stack::valgrind::ValgrindStackRegistration;
 
 use super::Stop;
-use crate::sys::{lock, memory};
+use crate::sys::{lock, memory, stack};
 
 /// How many stacks one launch may use, and how many are kept. Each is two mappings, of which Linux
 /// allows a process 65,530 by default.
@@ -44,6 +44,8 @@ pub(super) struct Stack {
     len: usize,
     /// The number of unused bytes at the top.
     skew: usize,
+    #[cfg_attr(unix, expect(dead_code))]
+    bounds: stack::Bounds,
     valgrind: ManuallyDrop<ValgrindStackRegistration>,
 }
 
@@ -57,12 +59,14 @@ impl Stack {
         let skew = COUNT.fetch_add(1, Relaxed) % SKEWS * SKEW_STEP;
         let len = Stack::len_for(size);
         let start = memory::reserve(len)?;
+        // SAFETY: the range and the guard below it are the new mapping, which nothing else uses.
+        let bounds = unsafe {
+            stack::open(start.add(GUARD), len - GUARD - skew)
+                .inspect_err(|_| memory::unmap(start, len))
+        }?;
+        lock(&MAPPED).insert(start.addr(), len);
         let valgrind = ManuallyDrop::new(ValgrindStackRegistration::new(start, len));
-        let stack = Stack { start: start.expose_provenance(), len, skew, valgrind };
-        lock(&MAPPED).insert(stack.start, len);
-        // SAFETY: the range lies in the new mapping.
-        unsafe { memory::commit(start.add(GUARD), len - GUARD) }?;
-        Ok(stack)
+        Ok(Stack { start: start.expose_provenance(), len, skew, bounds, valgrind })
     }
 
     /// The address of the stack's guard.
@@ -98,6 +102,16 @@ unsafe impl corosensei::stack::Stack for Stack {
 
     fn limit(&self) -> StackPointer {
         StackPointer::new(self.start).expect("nothing is mapped at zero")
+    }
+
+    #[cfg(windows)]
+    fn teb_fields(&self) -> corosensei::stack::StackTebFields {
+        self.bounds.0
+    }
+
+    #[cfg(windows)]
+    fn update_teb_fields(&mut self, limit: usize, guarantee: usize) {
+        (self.bounds.0.StackLimit, self.bounds.0.GuaranteedStackBytes) = (limit, guarantee);
     }
 }
 

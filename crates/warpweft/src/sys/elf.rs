@@ -4,18 +4,17 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
 /// The start of a 64-bit little-endian header, and the bytes at offset 16 for a position-independent
-/// x86-64 program.
+/// program.
 const MAGIC: &[u8] = b"\x7FELF\x02\x01";
-const TYPE_AND_MACHINE: &[u8] = &[3, 0, 62, 0];
+const TYPE: &[u8] = &[3, 0];
 /// The sizes of the file header, a section header and a symbol.
 const HEADER: usize = 64;
 const SECTION: usize = 64;
 const SYMBOL: usize = 24;
 /// No program reaches this far from its base.
-const ADDRESS_LIMIT: usize = 1 << 47;
+const ADDRESS_LIMIT: usize = 1 << 48;
 
 const SHT_SYMTAB: usize = 2;
 const SHT_NOBITS: usize = 8;
@@ -49,7 +48,7 @@ impl Elf {
     /// `None` for another kind of file, or for one that is stripped or damaged.
     pub fn read(file: &File) -> Option<Elf> {
         let header = read_at(file, 0, HEADER)?;
-        (header.starts_with(MAGIC) && header[16..].starts_with(TYPE_AND_MACHINE)).then_some(())?;
+        (header.starts_with(MAGIC) && header[16..].starts_with(TYPE)).then_some(())?;
         let table = read_at(file, field(&header, 40..48), field(&header, 60..62) * SECTION)?;
         let headers = table.as_chunks::<SECTION>().0;
         let size = usize::try_from(file.metadata().ok()?.len()).ok()?;
@@ -111,7 +110,13 @@ pub(crate) fn name_at(names: &[u8], offset: usize) -> String {
 
 pub(crate) fn read_at(file: &File, offset: usize, len: usize) -> Option<Vec<u8>> {
     let mut bytes = vec![0; len];
-    file.read_exact_at(&mut bytes, offset as u64).ok().map(|()| bytes)
+    #[cfg(unix)]
+    std::os::unix::fs::FileExt::read_exact_at(file, &mut bytes, offset as u64).ok()?;
+    #[cfg(windows)]
+    std::os::windows::fs::FileExt::seek_read(file, &mut bytes, offset as u64)
+        .ok()
+        .filter(|&read| read == len)?;
+    Some(bytes)
 }
 
 /// `len` bytes from `start`, if they end by `limit`.

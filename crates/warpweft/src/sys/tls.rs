@@ -1,9 +1,10 @@
 //! Raw access to thread-local storage.
 
-use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::{io, mem, ptr};
+use std::ptr;
+
+pub(crate) use super::system::run_on_fresh_thread;
 
 /// One thread's copy of the thread-locals of an executable or a shared library.
 ///
@@ -19,19 +20,8 @@ pub(crate) struct Block {
 impl Block {
     /// The calling thread's block that contains one of its thread-locals, or else an empty block.
     pub fn containing(address: usize) -> Block {
-        let mut block = Block { start: ptr::without_provenance_mut(address), len: 0, zeroed: 0 };
-        super::modules::any(|module, headers| {
-            let Some(header) = headers.iter().find(|header| header.p_type == libc::PT_TLS) else {
-                return false;
-            };
-            let (start, len) = (module.dlpi_tls_data.cast::<u8>(), header.p_memsz as usize);
-            let is_ours = address.wrapping_sub(start.addr()) < len;
-            if is_ours {
-                block = Block { start, len, zeroed: header.p_filesz as usize };
-            }
-            is_ours
-        });
-        block
+        let empty = Block { start: ptr::without_provenance_mut(address), len: 0, zeroed: 0 };
+        super::system::thread_local_block(address).unwrap_or(empty)
     }
 
     /// Whether the part is the same as in `copy`.
@@ -63,25 +53,6 @@ impl Block {
             libc::memcpy(self.start.add(part.start).cast(), copy.as_ptr().cast(), copy.len())
         };
     }
-}
-
-/// Runs `body` on a new thread, and waits for it. Unlike the standard library, this allocates nothing on
-/// that thread first, so `body` sees untouched thread-locals.
-pub(crate) fn run_on_fresh_thread<F: FnMut() + Send>(mut body: F) -> io::Result<()> {
-    extern "C" fn run<F: FnMut()>(body: *mut c_void) -> *mut c_void {
-        // SAFETY: the closure outlives this thread, and nothing else uses it meanwhile.
-        unsafe { (*body.cast::<F>())() };
-        ptr::null_mut()
-    }
-    // SAFETY: `run` takes such a closure, and has ended before that is dropped.
-    unsafe {
-        let mut thread = mem::zeroed();
-        match libc::pthread_create(&mut thread, ptr::null(), run::<F>, (&raw mut body).cast()) {
-            0 => libc::pthread_join(thread, ptr::null_mut()),
-            error => return Err(io::Error::from_raw_os_error(error)),
-        };
-    }
-    Ok(())
 }
 
 /// Drops the standard library's own reference to the running thread's handle.

@@ -16,9 +16,11 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::handle::{self, Words};
+use super::list::{self, List};
 use crate::emulator::check::{belongs_to, thread_local_symbols};
 use crate::emulator::current::group_address;
 use crate::log::log;
+use crate::sys::hooks;
 use crate::sys::tls::{Block, run_on_fresh_thread};
 
 pub(super) const WORD: usize = size_of::<usize>();
@@ -38,6 +40,8 @@ pub(crate) struct Parts {
     pub(super) ranges: Vec<Range<usize>>,
     /// Where among those the thread's handle is, if that could be found.
     pub(super) handle: Option<Words>,
+    /// Where the worker's destructors are, if the standard library keeps those itself.
+    pub(super) list: Option<List>,
 }
 
 pub(crate) fn parts() -> io::Result<&'static Parts> {
@@ -59,9 +63,14 @@ pub(crate) fn parts() -> io::Result<&'static Parts> {
         );
     }
     let allocator = bytes_of_allocator(block.len)?;
+    let list = if hooks::ARE_COMPLETE { None } else { list::find(block.len)? };
     let mut ranges = match symbols {
         Some(symbols) => parts_by_symbol(symbols, &allocator),
-        None => parts_without_symbols(&block, &allocator, group),
+        None => parts_without_symbols(
+            &block,
+            &allocator,
+            std::iter::once(group..group + WORD).chain(list.map(List::bytes)),
+        ),
     };
     let handle = handle::find(block.len, &allocator)?;
     if handle.is_none() {
@@ -76,7 +85,7 @@ pub(crate) fn parts() -> io::Result<&'static Parts> {
             None => ranges.push(word..word + WORD),
         }
     }
-    Ok(PARTS.get_or_init(|| Parts { ranges, handle }))
+    Ok(PARTS.get_or_init(|| Parts { ranges, handle, list }))
 }
 
 fn parts_by_symbol(
@@ -93,12 +102,15 @@ fn parts_by_symbol(
     runs.filter_map(|run| Some(run.first()?.0.start..run.last()?.0.end)).collect()
 }
 
-/// The whole block except the allocator's words and the emulator's own word, which is at the offset
-/// `group`.
-fn parts_without_symbols(block: &Block, allocator: &[usize], group: usize) -> Vec<Range<usize>> {
+/// The whole block except the allocator's words and the worker's own bytes.
+fn parts_without_symbols(
+    block: &Block,
+    allocator: &[usize],
+    own: impl Iterator<Item = Range<usize>>,
+) -> Vec<Range<usize>> {
     let mut words = Vec::from_iter(allocator.iter().map(|offset| offset / WORD * WORD));
     words.dedup();
-    let mut kept = vec![group..group + WORD, block.len..block.len];
+    let mut kept = Vec::from_iter(own.chain(std::iter::once(block.len..block.len)));
     for section in words.chunk_by(|&left, &right| (left < block.zeroed) == (right < block.zeroed)) {
         match section {
             // The probe cannot have changed every field of a cache.
@@ -180,7 +192,7 @@ mod tests {
     fn without_symbols_a_cache_is_kept_whole_and_counters_one_by_one() {
         let block = Block { start: std::ptr::null_mut(), len: 1001, zeroed: 800 };
         let changed = Vec::from_iter((100..700).step_by(32).chain([816, 817, 840]));
-        let parts = parts_without_symbols(&block, &changed, 904);
+        let parts = parts_without_symbols(&block, &changed, std::iter::once(904..912));
         assert_eq!(parts, [0..96, 680..816, 824..840, 848..904, 912..1001]);
     }
 }

@@ -6,26 +6,23 @@
 //! the same addresses before it resumes, so its borrows stay valid. When it ends, its destructors run
 //! and the parts are reset.
 //!
-//! The destructors are found where the standard library registers them with the C library.
+//! The destructors are found where the standard library registers them with the C library, or else in its own
+//! [list].
 
 mod handle;
 mod layout;
+mod list;
 pub(super) mod sharing;
 
 use std::cell::RefCell;
-use std::ffi::{c_int, c_void};
 use std::hash::RandomState;
 use std::ops::Range;
-use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use self::layout::WORD;
 use super::current::{BlockGroup, group_address};
-use crate::sys::interpose::{interpose, original};
 use crate::sys::tls::{Block, release_thread_handle};
+use crate::sys::{Destructor, hooks};
 pub(super) use layout::{Parts, parts};
-
-/// A thread-local's destructor, and its address.
-type Destructor = (unsafe extern "C" fn(*mut c_void), *mut c_void);
 
 /// Swaps the thread-locals of kernel threads in and out of one worker's block.
 pub(super) struct Locals {
@@ -39,6 +36,8 @@ pub(super) struct Locals {
     /// The worker's own contents, which differ from the initial ones in its handle.
     workers_own: Box<[u8]>,
     destructors: RefCell<Vec<Destructor>>,
+    /// The standard library's list, and how many of its entries are the worker's own.
+    list: Option<(list::List, usize)>,
 }
 
 /// The thread-locals of a thread that waits.
@@ -55,9 +54,10 @@ impl Locals {
         _ = RandomState::new();
         let block = Block::containing(group_address());
         let handle = parts.handle.map(|words| words.handle..words.handle + WORD);
+        let list = parts.list.map(|list| (list, list.prepare(&block)));
         let (initial, workers_own, destructors) = Default::default();
         let mut locals =
-            Locals { block, parts: &parts.ranges, initial, handle, workers_own, destructors };
+            Locals { block, parts: &parts.ranges, initial, handle, workers_own, destructors, list };
         (locals.initial, locals.workers_own) = (locals.copy(), locals.copy());
         for word in parts.handle.into_iter().flat_map(|words| [words.handle, words.id]) {
             locals.initial[word..word + WORD].fill(0);
@@ -70,6 +70,21 @@ impl Locals {
     pub fn contains(&self, address: usize) -> bool {
         let offset = address.wrapping_sub(self.block.start.addr());
         self.parts.iter().any(|part| part.contains(&offset))
+    }
+
+    fn keep(&self, destructor: Destructor) -> bool {
+        let kept =
+            self.destructors.try_borrow_mut().ok().filter(|_| self.contains(destructor.1.addr()));
+        kept.map(|mut kept| kept.push(destructor)).is_some()
+    }
+
+    /// Takes the destructors that the running thread has added to the standard library's list.
+    #[inline]
+    fn collect_destructors(&self) {
+        if let Some((list, workers_own)) = self.list.filter(|_| !hooks::ARE_COMPLETE) {
+            // SAFETY: the block is this worker's, and the standard library is not in the middle of a call.
+            unsafe { list.take(&self.block, workers_own, |destructor| self.keep(destructor)) };
+        }
     }
 
     /// Whether a futex is the one on which the running thread parks.
@@ -93,6 +108,7 @@ impl Locals {
 
     #[cold]
     fn save(&self) -> Box<Saved> {
+        self.collect_destructors();
         let saved = Box::new(Saved { block: self.copy(), destructors: self.destructors.take() });
         self.load(&self.initial);
         saved
@@ -111,7 +127,10 @@ impl Locals {
     #[inline]
     pub fn end_thread(&self) {
         // A destructor may use another thread-local, and so register one more.
-        let next = || self.destructors.borrow_mut().pop();
+        let next = || {
+            self.collect_destructors();
+            self.destructors.borrow_mut().pop()
+        };
         while let Some((destructor, value)) = next() {
             // SAFETY: the thread registered this call for its end, and its values are in place.
             unsafe { destructor(value) };
@@ -143,37 +162,9 @@ impl Drop for Locals {
     }
 }
 
-interpose!("__cxa_thread_atexit_impl", register_destructor);
-
-/// Keeps the destructor of a kernel thread's variable, and passes any other on to the C library.
-///
-/// # Safety
-///
-/// `destructor` can be called with `value` when the thread ends.
-unsafe extern "C" fn register_destructor(
-    destructor: unsafe extern "C" fn(*mut c_void),
-    value: *mut c_void,
-    library: *mut c_void,
-) -> c_int {
-    type Register =
-        unsafe extern "C" fn(unsafe extern "C" fn(*mut c_void), *mut c_void, *mut c_void) -> c_int;
-    // A `OnceLock` could be inherited half done by a forked child.
-    static ORIGINAL: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-
+/// Keeps a destructor if it is for a variable of the calling kernel thread, and returns whether it is.
+pub(super) fn keep_destructor(destructor: Destructor) -> bool {
     // SAFETY: the group is not kept.
-    if let Some(locals) = unsafe { BlockGroup::current() }.and_then(BlockGroup::locals)
-        && locals.contains(value.addr())
-        && let Ok(mut destructors) = locals.destructors.try_borrow_mut()
-    {
-        destructors.push((destructor, value));
-        return 0;
-    }
-    if ORIGINAL.load(Relaxed).is_null() {
-        ORIGINAL.store(original(c"__cxa_thread_atexit_impl"), Relaxed);
-    }
-    // SAFETY: the C library's function has this type, and the caller's contract.
-    unsafe {
-        let original = std::mem::transmute::<*mut c_void, Option<Register>>(ORIGINAL.load(Relaxed));
-        original.map_or(-1, |register| register(destructor, value, library))
-    }
+    let locals = unsafe { BlockGroup::current() }.and_then(BlockGroup::locals);
+    locals.is_some_and(|locals| locals.keep(destructor))
 }

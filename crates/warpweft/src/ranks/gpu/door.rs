@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, TcpListener};
-use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
@@ -41,7 +40,7 @@ impl Door {
         }
         let has_room = self.silent.len() < MOST_SILENT;
         let sockets = self.silent.iter().map(|(link, ..)| link.descriptor());
-        let sockets = sockets.chain(has_room.then(|| self.listener.as_raw_fd()));
+        let sockets = sockets.chain(has_room.then(|| net::socket_of(&self.listener)));
         net::wait_for_input(&Vec::from_iter(sockets), patience);
         if has_room {
             self.accept(greet)?;

@@ -2,7 +2,6 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, Shutdown, TcpStream};
-use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -36,8 +35,8 @@ impl Link {
         self.socket.local_addr().map(|address| address.ip())
     }
 
-    pub fn descriptor(&self) -> RawFd {
-        self.socket.as_raw_fd()
+    pub fn descriptor(&self) -> net::Socket {
+        net::socket_of(&self.socket)
     }
 
     /// Adds a message to those that [`flush`](Self::flush) sends.

@@ -14,7 +14,7 @@ use crate::log::log;
 use crate::ranks::fault::timed_out;
 use crate::ranks::rank::Engine;
 use crate::runtime::order::Remote;
-use crate::sys::{lock, net, process};
+use crate::sys::{at_exit, lock, net};
 
 /// The longest time between two looks at the rank's state.
 const TICK: Duration = Duration::from_millis(20);
@@ -41,7 +41,7 @@ impl GpuRank {
         open.retain(|rank| rank.strong_count() > 0);
         open.push(Arc::downgrade(self));
         // Handlers run in reverse order, so this one comes before those that NCCL has registered.
-        process::at_exit(leave_all);
+        at_exit(leave_all);
         Ok(())
     }
 

@@ -5,7 +5,6 @@
 //! poisoned input. The answer does not wait for that rank's GPU. All the work that led to the result has run by then, on
 //! whichever rank, so its panics are already in its reports.
 
-use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -15,6 +14,7 @@ use crate::error::{Error, Result, error};
 use crate::ranks::call::Signature;
 use crate::ranks::fault::Fault;
 use crate::ranks::ledger::Ledger;
+use crate::sys::net::Socket;
 
 /// The time between two roll calls.
 const ROLL_CALL: Duration = Duration::from_secs(1);
@@ -120,7 +120,7 @@ impl Peers {
         self.peers.iter_mut().filter(|peer| peer.is_open)
     }
 
-    pub fn sockets(&mut self) -> Vec<RawFd> {
+    pub fn sockets(&mut self) -> Vec<Socket> {
         self.open().map(|peer| peer.link.descriptor()).collect()
     }
 

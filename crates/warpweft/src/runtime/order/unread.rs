@@ -14,7 +14,7 @@ use super::state::State;
 use super::stream::{Mark, StreamId, Tick};
 use crate::error::{Error, ErrorKind, Result};
 use crate::log::log;
-use crate::sys::{lock, process};
+use crate::sys::{at_exit, lock};
 
 /// How long a process that is ending waits for the kernels that may still panic or print.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -138,7 +138,7 @@ impl Timeline {
         lock(&OPEN).push((self, std::process::id()));
         // Handlers run in reverse order, so registering one for each device puts it before the driver's
         // own.
-        process::at_exit(finish_all);
+        at_exit(finish_all);
     }
 
     fn finish(&'static self) {

@@ -40,7 +40,7 @@ thread_local! {
 /// Makes the process's exit close the worker before it tears down any library that has been loaded so far. The driver
 /// loads its compiler only once it needs that.
 pub(super) fn close_at_exit() {
-    sys::process::at_exit(close);
+    sys::at_exit(close);
 }
 
 pub(super) fn submit(job: impl FnOnce() + Send + 'static) {

@@ -39,7 +39,10 @@ fn split<A, B>((first, second): (A, B), out: Out<'_, B>) -> A {
 fn to_long(x: impl Into<f64>) -> c_long {
     let x: f64 = x.into();
     let is_invalid = x.is_nan() || x >= c_long::MAX as f64;
-    if is_invalid && cfg!(target_arch = "x86_64") { c_long::MIN } else { x as c_long }
+    match crate::sys::processor::INVALID_LONG {
+        Some(invalid) if is_invalid => invalid,
+        _ => x as c_long,
+    }
 }
 
 both_widths! {
@@ -70,7 +73,7 @@ both_widths! {
     fn ldexp ldexpf(x: F, exponent: c_int) -> F { M::scalbn(x, exponent) }
     fn scalbn scalbnf(x: F, exponent: c_int) -> F { M::scalbn(x, exponent) }
     fn scalbln scalblnf(x: F, exponent: c_long) -> F {
-        M::scalbn(x, exponent.clamp(c_int::MIN.into(), c_int::MAX.into()) as c_int)
+        M::scalbn(x, exponent.clamp(c_int::MIN as c_long, c_int::MAX as c_long) as c_int)
     }
     fn frexp frexpf(x: F, exponent: Out<'_, c_int>) -> F { split(M::frexp(x), exponent) }
     fn ilogb ilogbf(x: F) -> c_int { M::ilogb(x) }

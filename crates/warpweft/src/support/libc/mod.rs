@@ -82,8 +82,7 @@ pub unsafe fn syscall(number: c_long, word: *mut u32, operation: c_int, value: u
     const WAIT: c_int = 0;
     const WAIT_BITSET: c_int = 9;
     const COMMAND_BITS: c_int = 0x7f;
-    const FUTEX: c_long = if cfg!(target_arch = "x86_64") { 202 } else { 98 };
-    if number != FUTEX {
+    if number != crate::sys::processor::FUTEX {
         return system_call() as c_long;
     }
     if matches!(operation & COMMAND_BITS, WAIT | WAIT_BITSET) {

@@ -5,9 +5,6 @@
 //! this follows calls and pointers from the entry, once for each kernel.
 
 mod program;
-mod x86;
-#[cfg(test)]
-mod x86_tests;
 
 use std::collections::{BTreeMap, HashSet};
 use std::mem::offset_of;
@@ -19,6 +16,7 @@ use warpweft_image::record::{self, Magic, VariableRecord};
 
 use super::core_atomics::LIMIT;
 use crate::sys::lock;
+use crate::sys::processor::code;
 pub(crate) use program::thread_local_symbols;
 use program::{Item, Kind, Program, UNREADABLE, WORD};
 
@@ -84,7 +82,7 @@ impl Reachable {
             match item.kind {
                 Kind::Function if address != entry && is_in(FOREIGN_CODE) => {}
                 Kind::Function => {
-                    pending.extend(x86::mentions(&program.bytes(range)?, range.start))
+                    pending.extend(code::mentions(&program.bytes(range)?, range.start))
                 }
                 Kind::Constant => pending.extend(program.words(range)?),
                 Kind::Static if is_in(FOREIGN_STATICS) => {}

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::ops::Range;
 
-use super::x86;
 use crate::sys::elf::{self, Elf, Section};
 use crate::sys::process::{self, place_in_file};
+use crate::sys::processor;
 
 pub(super) const WORD: usize = size_of::<usize>();
 
@@ -44,7 +44,7 @@ impl Program {
     /// symbols. An error is the reason, for the log.
     pub fn at(address: usize) -> Result<Program, String> {
         let (path, offset) =
-            place_in_file(address).ok_or("`/proc/self/maps` names no file for the kernel")?;
+            place_in_file(address).ok_or("the system names no ELF file for the kernel")?;
         let file =
             File::open(path).map_err(|why| format!("cannot open the program's file: {why}"))?;
         let elf = Elf::read(&file)
@@ -109,7 +109,7 @@ impl Program {
         let mut cuts =
             Vec::from_iter(named.chain(constants).flat_map(|range| [range.start, range.end]));
         for section in code {
-            cuts.extend(x86::addresses_taken(&self.bytes(section)?, section.start));
+            cuts.extend(processor::code::addresses_taken(&self.bytes(section)?, section.start));
         }
         for section in data {
             cuts.extend(self.words(section)?);

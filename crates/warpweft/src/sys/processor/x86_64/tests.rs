@@ -1,9 +1,9 @@
 //! Compares the decoder with a full one. This is a separate file because the fuzz targets include
-//! `x86.rs`.
+//! `code.rs`.
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
 
-use super::x86;
+use super::code as x86;
 
 #[test]
 fn lengths_and_addresses_are_those_of_a_full_decoder() {

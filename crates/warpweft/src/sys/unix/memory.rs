@@ -5,17 +5,6 @@ use std::{io, ptr};
 
 const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 
-/// The host's total and available memory, in bytes.
-pub(crate) fn totals() -> io::Result<[usize; 2]> {
-    let text = std::fs::read_to_string("/proc/meminfo")?;
-    let field = |name| {
-        let value = text.lines().find_map(|line| line.strip_prefix(name));
-        let kibibytes = value.and_then(|value| value.split_whitespace().next()?.parse().ok());
-        kibibytes.map(|size: usize| size << 10).ok_or(io::ErrorKind::InvalidData)
-    };
-    Ok([field("MemTotal:")?, field("MemAvailable:")?])
-}
-
 /// Maps zeroed memory. A page costs nothing until it is touched.
 pub(crate) fn map_zeroed(len: usize) -> io::Result<*mut u8> {
     // SAFETY: a new mapping replaces nothing.
@@ -26,23 +15,6 @@ pub(crate) fn map_zeroed(len: usize) -> io::Result<*mut u8> {
 pub(crate) fn reserve(len: usize) -> io::Result<*mut u8> {
     // SAFETY: a new mapping replaces nothing.
     unsafe { map(ptr::null_mut(), len, libc::PROT_NONE, 0) }
-}
-
-/// Makes reserved pages readable and writable, without huge pages. A signal handler may call this.
-///
-/// # Safety
-///
-/// The pages lie in a range from [`reserve`] that the caller owns.
-pub(crate) unsafe fn commit(start: *mut u8, len: usize) -> io::Result<()> {
-    // SAFETY: the caller's contract.
-    unsafe {
-        if libc::mprotect(start.cast(), len, READ_WRITE) != 0 {
-            return Err(io::Error::last_os_error());
-        }
-        // A huge page would make the first touch of each stack cost 2 MiB.
-        libc::madvise(start.cast(), len, libc::MADV_NOHUGEPAGE);
-    }
-    Ok(())
 }
 
 /// Frees the memory of a range, and keeps its addresses reserved.
@@ -79,17 +51,4 @@ pub(crate) fn is_mapped(address: usize) -> bool {
         let page = address & (libc::sysconf(libc::_SC_PAGESIZE) as usize).wrapping_neg();
         page != 0 && libc::msync(std::ptr::without_provenance_mut(page), 1, libc::MS_ASYNC) == 0
     }
-}
-
-/// Whether an address lies in the code or the constants of the program or of one of its libraries.
-pub(crate) fn is_constant(address: usize) -> bool {
-    super::modules::any(|module, headers| {
-        headers.iter().any(|header| {
-            let is_loaded_constant =
-                header.p_type == libc::PT_LOAD && header.p_flags & libc::PF_W == 0;
-            let start = module.dlpi_addr.wrapping_add(header.p_vaddr);
-            (is_loaded_constant || header.p_type == libc::PT_GNU_RELRO)
-                && (address as u64).wrapping_sub(start) < header.p_memsz
-        })
-    })
 }

@@ -4,7 +4,7 @@
 //! program, and slow each rebuild.
 
 /// The addresses that the function at `start` calls, jumps to with a 32-bit offset, accesses or takes.
-pub(super) fn mentions(code: &[u8], start: usize) -> Vec<usize> {
+pub(crate) fn mentions(code: &[u8], start: usize) -> Vec<usize> {
     let (mut found, mut at) = (Vec::new(), 0);
     while let Some((length, distance)) = code.get(at..).and_then(decode) {
         at += length;
@@ -113,7 +113,7 @@ fn vector(map: u8, opcode: u8) -> Form {
 
 /// The addresses that `code` takes. A whole program is too slow to decode in an unoptimised build, so
 /// this looks for the three bytes that start a RIP-relative `lea`.
-pub(super) fn addresses_taken(code: &[u8], start: usize) -> Vec<usize> {
+pub(crate) fn addresses_taken(code: &[u8], start: usize) -> Vec<usize> {
     const LENGTH: usize = 7;
     let (mut found, mut at, end) = (Vec::new(), 0, code.len().saturating_sub(LENGTH - 1));
     while at < end {

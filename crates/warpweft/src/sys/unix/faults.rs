@@ -5,6 +5,11 @@ use std::ffi::{c_int, c_void};
 use std::sync::{Once, OnceLock};
 use std::{mem, ptr};
 
+use crate::sys::processor::pc_and_sp;
+
+/// The signal for an access to a page that is mapped but forbidden.
+const SIGNAL: c_int = if cfg!(target_os = "macos") { libc::SIGBUS } else { libc::SIGSEGV };
+
 /// The size of the stack that the handler runs on.
 const SIGNAL_STACK: usize = 256 << 10;
 
@@ -15,23 +20,57 @@ type FaultHandler = fn(&mut Fault) -> bool;
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// An invalid access, and the registers of the thread that made it.
-pub(crate) struct Fault<'a> {
+pub(crate) struct Fault {
     pub address: usize,
-    context: &'a mut libc::mcontext_t,
+    context: *mut c_void,
 }
 
-impl Fault<'_> {
-    /// The address of the instruction that faulted.
-    pub fn pc(&self) -> usize {
-        self.context.gregs[libc::REG_RIP as usize] as usize
-    }
-
+impl Fault {
     /// # Safety
     ///
     /// The thread can continue at `pc` with the stack pointer `sp`.
     pub unsafe fn resume_at(&mut self, pc: usize, sp: usize) {
-        self.context.gregs[libc::REG_RSP as usize] = sp as i64;
-        self.context.gregs[libc::REG_RIP as usize] = pc as i64;
+        // SAFETY: the context is the system's.
+        unsafe {
+            pc_and_sp(self.context)
+                .into_iter()
+                .zip([pc, sp])
+                .for_each(|(place, value)| place.write(value))
+        }
+    }
+
+    /// Stores, from the interrupted frame outwards, where each goes on and its stack pointer. Returns their number.
+    pub fn trace(&self, frames: &mut [(usize, usize)]) -> usize {
+        unsafe extern "C" {
+            fn _Unwind_Backtrace(visit: Visit, trace: *mut c_void) -> c_int;
+            fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+            fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
+        }
+        type Visit = unsafe extern "C" fn(frame: *mut c_void, trace: *mut c_void) -> c_int;
+        struct Trace<'a> {
+            first: usize,
+            frames: &'a mut [(usize, usize)],
+            len: usize,
+        }
+        unsafe extern "C" fn visit(frame: *mut c_void, trace: *mut c_void) -> c_int {
+            // SAFETY: the unwinder passes one of its frames, and the trace below.
+            let (trace, pc, sp) = unsafe {
+                (&mut *trace.cast::<Trace>(), _Unwind_GetIP(frame), _Unwind_GetCFA(frame))
+            };
+            // The handler's own frames come first.
+            if trace.len > 0 || pc == trace.first {
+                trace.frames[trace.len] = (pc, sp);
+                trace.len += 1;
+            }
+            (trace.len == trace.frames.len()).into()
+        }
+        // SAFETY: the context is the system's, and `visit` takes a trace. The unwinder allocates nothing, so it can run in
+        // a handler.
+        unsafe {
+            let mut trace = Trace { first: pc_and_sp(self.context)[0].read(), frames, len: 0 };
+            _Unwind_Backtrace(visit, (&raw mut trace).cast());
+            trace.len
+        }
     }
 }
 
@@ -47,13 +86,13 @@ pub(crate) fn catch_faults(handler: FaultHandler) {
     // SAFETY: zeros are a valid action, and the handler takes what `SA_SIGINFO` gives.
     INSTALL.call_once(|| unsafe {
         let mut action = mem::zeroed();
-        libc::sigaction(libc::SIGSEGV, ptr::null(), &mut action);
+        libc::sigaction(SIGNAL, ptr::null(), &mut action);
         // The previous handler keeps its mask and its flags, which `on_signal` honours.
         HANDLERS.get_or_init(|| (handler, action));
         action.sa_sigaction = on_signal as Handler as usize;
         action.sa_flags =
             action.sa_flags & !libc::SA_RESETHAND | libc::SA_SIGINFO | libc::SA_ONSTACK;
-        libc::sigaction(libc::SIGSEGV, &action, ptr::null_mut());
+        libc::sigaction(SIGNAL, &action, ptr::null_mut());
     });
 }
 
@@ -67,10 +106,9 @@ unsafe extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, contex
     // handler has.
     unsafe {
         let was_sent = (*info).si_code <= 0;
-        let registers = &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext;
         let is_done = match was_sent {
             true => previous == libc::SIG_IGN,
-            false => handle(&mut Fault { address: (*info).si_addr().addr(), context: registers }),
+            false => handle(&mut Fault { address: (*info).si_addr().addr(), context }),
         };
         if is_done {
             return;

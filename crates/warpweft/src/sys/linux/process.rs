@@ -1,14 +1,8 @@
-//! The running process: its mapped files, its memory and its exit.
+//! The running process: its mapped files and its memory.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
-
-/// Registers a function to run when the process exits. Later ones run first.
-pub(crate) fn at_exit(handler: extern "C" fn()) {
-    // SAFETY: the handler takes no arguments, and its ABI keeps it from unwinding.
-    unsafe { libc::atexit(handler) };
-}
 
 /// Opens the process's memory as a file, whose offsets are addresses.
 pub(crate) fn open_memory() -> io::Result<File> {

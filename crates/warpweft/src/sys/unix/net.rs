@@ -6,8 +6,15 @@ use std::net::{IpAddr, Ipv6Addr, TcpStream};
 use std::os::fd::{AsRawFd, RawFd};
 use std::time::Duration;
 
+/// The system's name for an open socket.
+pub(crate) type Socket = RawFd;
+
+pub(crate) fn socket_of(owner: &impl AsRawFd) -> Socket {
+    owner.as_raw_fd()
+}
+
 /// Waits until one of `sockets` has input or has closed, for at most `timeout`. It may return early.
-pub(crate) fn wait_for_input(sockets: &[RawFd], timeout: Duration) {
+pub(crate) fn wait_for_input(sockets: &[Socket], timeout: Duration) {
     let mut polled = Vec::from_iter(sockets.iter().map(|&fd| libc::pollfd {
         fd,
         events: libc::POLLIN,
@@ -20,10 +27,13 @@ pub(crate) fn wait_for_input(sockets: &[RawFd], timeout: Duration) {
 
 /// Has the system probe an idle connection, so that a firewall does not forget it. A failure does no harm.
 pub(crate) fn keep_alive(socket: &TcpStream) {
-    for (level, name, value) in [
-        (libc::SOL_SOCKET, libc::SO_KEEPALIVE, 1),
-        (libc::IPPROTO_TCP, libc::TCP_KEEPIDLE, 60 as c_int),
-    ] {
+    #[cfg(target_os = "linux")]
+    const IDLE_SECONDS: c_int = libc::TCP_KEEPIDLE;
+    #[cfg(target_os = "macos")]
+    const IDLE_SECONDS: c_int = libc::TCP_KEEPALIVE;
+    for (level, name, value) in
+        [(libc::SOL_SOCKET, libc::SO_KEEPALIVE, 1 as c_int), (libc::IPPROTO_TCP, IDLE_SECONDS, 60)]
+    {
         // SAFETY: the socket is open, and both options are integers.
         unsafe {
             libc::setsockopt(
@@ -35,23 +45,6 @@ pub(crate) fn keep_alive(socket: &TcpStream) {
             )
         };
     }
-}
-
-/// The id of the process at the other end of a Unix socket.
-pub(crate) fn peer_process(socket: RawFd) -> Option<i32> {
-    let (mut peer, mut len) =
-        (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as libc::socklen_t);
-    // SAFETY: the pointers are valid, and the call changes nothing, whatever the descriptor is.
-    let status = unsafe {
-        libc::getsockopt(
-            socket,
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            (&raw mut peer).cast(),
-            &mut len,
-        )
-    };
-    (status == 0).then_some(peer.pid)
 }
 
 /// The name and an address of each network interface that is up. Link-local addresses are left out.
