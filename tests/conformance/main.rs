@@ -16,6 +16,8 @@ mod floats;
 mod integers;
 mod language;
 mod maths;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 #[cfg(all(target_arch = "x86_64", not(target_feature = "avx512f")))]
 mod optional_assembly;
 mod panics;

@@ -5,7 +5,7 @@
 use std::hint::black_box;
 
 use warpweft::prelude::*;
-use warpweft::support::maths::{libm, portable};
+use warpweft::support::maths::portable;
 
 use crate::harness::collect;
 
@@ -82,6 +82,7 @@ macro_rules! domains {
         #[test]
         #[cfg(target_os = "linux")]
         fn $test() {
+            use warpweft::support::maths::libm;
             unsafe extern "C" {
                 $(safe fn $unary(x: $ty) -> $ty;)*
                 $(safe fn $binary(x: $ty, y: $ty) -> $ty;)*

@@ -4,13 +4,15 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::{Cell, RefCell};
 use std::hint::black_box;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
 use warpweft::prelude::*;
 use warpweft::{ErrorKind, Result};
-use warpweft_tests::{Child, command_for};
+use warpweft_tests::command_for;
 
 use crate::collect;
 use crate::cpu_device::run;
@@ -225,7 +227,7 @@ fn other_faults_reach_the_handler_that_was_there() -> Result<()> {
     extern "C" fn handler(_: libc::c_int) {
         CAUGHT.fetch_add(1, Relaxed);
     }
-    Child::new().run(|| {
+    warpweft_tests::Child::new().run(|| {
         // SAFETY: the handler only counts, and the signal is sent and not caused by a fault.
         unsafe {
             libc::signal(libc::SIGSEGV, handler as extern "C" fn(_) as usize);
@@ -246,9 +248,15 @@ fn rust_still_reports_an_overflow_of_its_own_threads() -> Result<()> {
     }
     let mut child = command_for(&std::env::current_exe().unwrap());
     child.args(["--exact", std::thread::current().name().unwrap()]).env(MARKER, "1");
-    let output = child.output().unwrap();
+    let mut child = child.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().contains("has overflowed its stack")));
+    // Wine ends only the thread, and the process would wait for it.
+    #[cfg(windows)]
+    child.kill().unwrap();
+    let status = child.wait().unwrap();
+    assert!(!status.success());
     #[cfg(unix)]
-    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&output.status), Some(libc::SIGABRT));
-    assert!(String::from_utf8_lossy(&output.stderr).contains("has overflowed its stack"));
+    assert_eq!(std::os::unix::process::ExitStatusExt::signal(&status), Some(libc::SIGABRT));
     Ok(())
 }

@@ -7,6 +7,7 @@ use warpweft_image::{FpMode, Maths, paths};
 
 use super::library::{Library, Symbol};
 use crate::analysis::graph;
+use crate::host::extensions::{BUILD_FEATURES, Extensions};
 use crate::host::stand_ins::{self, StandIn};
 use crate::host::support::{
     CALLED_LATE, GLOBALISATION, PANIC_CPU_EXTENSION, PANIC_FOREIGN_EXTENSION, PANIC_WITH_INDICES,
@@ -47,8 +48,8 @@ struct Walk<'a> {
     libdevice_modes: Vec<FpMode>,
     /// The functions under [`paths::SUPPORT`], by the rest of their paths.
     support: HashMap<String, Symbol>,
-    /// The CPU extensions that a device claims to have, if the host is an x86.
-    extensions: Option<x86::Extensions>,
+    /// The CPU extensions that a device claims to have.
+    extensions: Option<Extensions>,
     reach: Reach,
     seen: HashSet<Symbol>,
     pending: Vec<Symbol>,
@@ -68,9 +69,10 @@ impl Reach {
             .filter_map(|(name, symbol)| Some((path::relative(name, paths::SUPPORT)?, symbol)))
             .collect();
         // A doctest's kernels may be built with more extensions than its dependencies are.
-        let extensions = support.get(x86::BUILD_FEATURES).map(|marker| {
-            x86::Extensions::of(roots.iter().chain([marker]).map(|symbol| symbol.value))
-        });
+        let extensions = BUILD_FEATURES
+            .iter()
+            .find_map(|&path| support.get(path))
+            .map(|marker| Extensions::of(roots.iter().chain([marker]).map(|symbol| symbol.value)));
         let mut walk = Walk {
             library,
             maths,
@@ -204,7 +206,7 @@ impl Walk<'_> {
             if symbol.value.is_intrinsic() { None } else { self.library.resolve(symbol)? };
         let can_run = |global| self.extensions.as_ref().is_none_or(|have| have.suffice_for(global));
         let is_excluded = |global: Value| {
-            let excludes = |have: &x86::Extensions| have.exclude_foreign(&global.name());
+            let excludes = |have: &Extensions| have.exclude_foreign(&global.name());
             global.is_function()
                 && !global.is_intrinsic()
                 && self.extensions.as_ref().is_some_and(excludes)

@@ -2,7 +2,9 @@
 
 pub(crate) mod assembly;
 pub(crate) mod builtins;
+pub(crate) mod extensions;
 pub(crate) mod heap;
+pub(crate) mod intrinsics;
 pub(crate) mod scopes;
 pub(crate) mod stand_ins;
 pub(crate) mod support;

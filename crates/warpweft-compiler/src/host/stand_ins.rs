@@ -1,12 +1,12 @@
 //! Maps the host functions that a device replaces to their stand-ins.
 //!
-//! Most stand-ins are Rust, in `warpweft::support`. Those for C and x86 are found by name, so adding
+//! Most stand-ins are Rust, in `warpweft::support`. Those for C and for intrinsics are found by name, so adding
 //! one needs no change here: C's `memcmp` is `support::libc::memcmp`, and
 //! `llvm.x86.sse2.pmadd.wd` is `support::x86::intrinsics::integer::pmaddwd`.
 
 use warpweft_image::{FpMode, Maths, paths};
 
-use crate::host::x86;
+use crate::host::intrinsics;
 use crate::llvm::Value;
 use crate::path;
 
@@ -120,8 +120,8 @@ pub(crate) fn of(function: Value, maths: Maths) -> Option<StandIn> {
             _ => support(&format!("maths::portable::{name}")),
         };
     }
-    if let Some(name) = x86::intrinsics::stand_in_name(&path) {
-        return Some(StandIn::Named { module: x86::intrinsics::MODULES, name });
+    if let Some((module, name)) = intrinsics::stand_in(&path) {
+        return Some(StandIn::Named { module, name });
     }
     let is_c = function.is_declaration() && !path.contains([':', '.']);
     is_c.then_some(StandIn::Named { module: "libc::", name: path })

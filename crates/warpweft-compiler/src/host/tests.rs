@@ -10,7 +10,7 @@ use object::{Object, ObjectSymbol};
 use warpweft_image::paths;
 
 use super::stand_ins::STD;
-use super::{heap, scopes, support, x86};
+use super::{extensions, heap, intrinsics, scopes, support};
 use crate::{path, testing};
 
 /// Whether the source of the `warpweft` crate defines this path. A symbol never names a re-export.
@@ -46,12 +46,13 @@ fn every_path_into_the_library_is_defined() {
         .map(|&(_, stand_in)| stand_in)
         .chain(support::CALLED_LATE)
         .chain(support::GLOBALISATION)
+        .chain(extensions::BUILD_FEATURES)
         .chain([
             support::PANIC_WITH_INDICES,
             support::PANIC_CPU_EXTENSION,
             support::PANIC_FOREIGN_EXTENSION,
-            x86::BUILD_FEATURES,
-            x86::intrinsics::MODULES.trim_end_matches(':'),
+            intrinsics::X86.trim_end_matches(':'),
+            intrinsics::ARM.trim_end_matches(':'),
             "x86::assembly",
             "maths::libm",
             "libc",

@@ -1,12 +1,12 @@
 //! Points the calls of each replaced function at its stand-in.
 //!
 //! The two signatures need not be equal. A stand-in may ignore the last arguments, and take a variadic
-//! function's as plain ones, which are zero where a call has fewer. Those of x86's intrinsics have
+//! function's as plain ones, which are zero where a call has fewer. Those of the host's intrinsics have
 //! a convention of their own.
 
 use super::STAGE;
 use crate::host::stand_ins::portable_maths;
-use crate::host::{builtins, support, x86};
+use crate::host::{builtins, intrinsics, support};
 use crate::llvm::{Builder, Linkage, Module, Value};
 use crate::{Error, path};
 
@@ -20,9 +20,9 @@ pub(super) fn rewrite(module: &Module, stand_ins: &[(String, String)]) -> Result
             replaced.replace(stand_in);
             continue;
         }
-        if x86::intrinsics::stand_in_name(name).is_some() {
+        if intrinsics::stand_in(name).is_some() {
             for call in replaced.calls() {
-                let result = x86::intrinsics::build(call, stand_in);
+                let result = intrinsics::build(call, stand_in);
                 call.replace(result.ok_or_else(|| misfit(stand_in, call))?);
             }
             continue;

@@ -1,4 +1,4 @@
-//! The device replacements for an operating system, a C library and an x86 processor.
+//! The device replacements for an operating system, a C library and the host's processor.
 //!
 //! The host never runs this code. The compiler finds each stand-in by its path and compiles it with
 //! the kernel, so each is `pub` and `#[inline(never)]`, which makes rustc emit it in this crate.
@@ -6,6 +6,11 @@
 
 #![allow(missing_docs, clippy::missing_safety_doc)]
 
+#[macro_use]
+mod vectors;
+
+#[cfg(target_arch = "aarch64")]
+pub mod aarch64;
 pub mod backtrace;
 pub mod c_heap;
 pub mod globalised;

@@ -9,7 +9,7 @@ pub fn hash_keys() -> (u64, u64) {
     (0x243f_6a88_85a3_08d3, 0x1319_8a2e_0370_7344)
 }
 
-/// The processor's extensions, as `is_x86_feature_detected!` sees them: none.
+/// The processor's extensions, as `is_x86_feature_detected!` and its like see them: none.
 #[inline(never)]
 pub fn cpu_features() -> u128 {
     0

@@ -70,6 +70,12 @@ pub fn __errno_location() -> *mut c_int {
     ERRNO.with(Cell::as_ptr)
 }
 
+/// Crates ask this which extensions an Arm processor has. A device has only those that the program is built for.
+#[inline(never)]
+pub fn getauxval() -> u64 {
+    0
+}
+
 /// Printing any `io::Error` leads here, but a kernel has an error number only if it made one up.
 #[inline(never)]
 pub fn __xpg_strerror_r() -> ! {

@@ -2,13 +2,6 @@
 
 use super::{Vector, bit};
 
-/// Narrows a `U` to the nearest `T`.
-macro_rules! saturate {
-    ($wide:expr) => {
-        Ord::min(Ord::max($wide, T::MIN as U), T::MAX as U) as T
-    };
-}
-
 stand_ins! {
     // The count is the low half of a vector. Unlike Rust's, counts do not wrap.
     psllw(u16) pslld(u32) psllq(u64) |i, a: [T], count: u64| a[i].unbounded_shl(count.min(64) as u32);

@@ -1,19 +1,14 @@
-//! The compiler's support for x86 hosts. The stand-ins are in `warpweft::support::x86`.
+//! The extensions of the host's processor that a device claims to have.
 //!
-//! A device looks like an x86-64 processor with just the extensions that the program is built for,
-//! which `cfg(target_feature)` has chosen code by. `cpuid` gives zeros, so crates that choose their
-//! SIMD at run time find no others.
-
-pub(crate) mod intrinsics;
-mod translate;
+//! Those are just the ones that the program is built for, which `cfg(target_feature)` has chosen code by. `cpuid` and
+//! `getauxval` give zeros, so crates that choose their SIMD at run time find no others.
 
 use std::collections::HashSet;
 
-pub(crate) use self::translate::Assembly;
 use crate::llvm::Value;
 
-/// The path under `support` of a marker function that is compiled with all the program's target features.
-pub(crate) const BUILD_FEATURES: &str = "x86::build_features";
+/// For each processor, the path under `support` of a marker function that is compiled with all the program's target features.
+pub(crate) const BUILD_FEATURES: [&str; 2] = ["x86::build_features", "aarch64::build_features"];
 
 /// The words in the name of a foreign function that show which extension it is for, each with LLVM's name.
 const NAME_PARTS: [(&str, &str); 15] = [

@@ -1,4 +1,4 @@
-//! Runs one of LLVM's x86 intrinsics as a call of its stand-in for each element of the result.
+//! Runs one of LLVM's intrinsics for a host's processor as a call of its stand-in for each element of the result.
 //!
 //! A stand-in takes the element's index, and each operand as a slice of bytes on the stack. So one
 //! function of portable Rust serves the 128-, 256- and 512-bit forms, whatever the host's vector ABI.
@@ -6,19 +6,28 @@
 use crate::host::support;
 use crate::llvm::{Builder, Value};
 
-/// The path under `support` of the modules that hold the stand-ins.
-pub(crate) const MODULES: &str = "x86::intrinsics::";
+/// The paths under `support` of the modules that hold the stand-ins.
+pub(super) const X86: &str = "x86::intrinsics::";
+pub(super) const ARM: &str = "aarch64::";
 
-/// The parts of a name that only say which extension has the instruction, and for which width.
+/// The parts of an x86 name that only say which extension has the instruction, and for which width.
 const IGNORED: [&str; 14] = [
     "sse", "sse2", "sse3", "ssse3", "sse41", "sse42", "avx", "avx2", "avx512", "aesni", "bmi",
     "128", "256", "512",
 ];
 
-/// The name of the stand-in for a symbol, if that is an x86 intrinsic.
-pub(crate) fn stand_in_name(symbol: &str) -> Option<String> {
-    let parts = symbol.strip_prefix("llvm.x86.")?.split('.');
-    Some(parts.filter(|part| !IGNORED.contains(part)).map(element_type).collect())
+/// The module and the name of the stand-in for a symbol, if that is an intrinsic of a host's processor.
+pub(crate) fn stand_in(symbol: &str) -> Option<(&'static str, String)> {
+    if let Some(name) = symbol.strip_prefix("llvm.x86.") {
+        return Some((
+            X86,
+            name.split('.').filter(|part| !IGNORED.contains(part)).map(element_type).collect(),
+        ));
+    }
+    let name = symbol.strip_prefix("llvm.aarch64.")?;
+    let mut parts = name.strip_prefix("neon.").unwrap_or(name).split('.');
+    let ends = parts.next().into_iter().chain(parts.next_back().map(element_type));
+    Some((ARM, Vec::from_iter(ends).join("_")))
 }
 
 /// The `i32` of a vector type such as `v16i32`. Any other part of a name stays as it is.
@@ -67,7 +76,9 @@ fn spill(builder: &Builder, call: Value, operand: Value) -> Option<[Value; 2]> {
 
 #[cfg(test)]
 mod tests {
-    use super::stand_in_name;
+    fn stand_in_name(symbol: &str) -> Option<String> {
+        super::stand_in(symbol).map(|(_, name)| name)
+    }
 
     #[test]
     fn every_width_of_an_instruction_has_one_stand_in() {
@@ -75,6 +86,13 @@ mod tests {
             assert_eq!(stand_in_name(&format!("llvm.x86.{symbol}")).unwrap(), "pmaddwd");
         }
         assert_eq!(stand_in_name("llvm.x86.avx512.mask.expand.v8f32").unwrap(), "maskexpandf32");
+        for (symbol, name) in [
+            ("neon.uaddlp.v8i16.v16i8", "uaddlp_i8"),
+            ("neon.sqadd.i32", "sqadd_i32"),
+            ("isb", "isb"),
+        ] {
+            assert_eq!(stand_in_name(&format!("llvm.aarch64.{symbol}")).unwrap(), name);
+        }
         assert_eq!(stand_in_name("llvm.fma.f32"), None);
     }
 }
