@@ -282,7 +282,7 @@ fn tables_the_heap_and_the_standard_library_hide_no_race() -> Result<()> {
 #[test]
 fn a_stripped_program_says_what_it_cannot_rule_out() {
     let stripped = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("stripped-checks");
-    let mut strip = Command::new("strip");
+    let mut strip = Command::new(std::env::var_os("STRIP").unwrap_or("strip".into()));
     assert!(
         strip
             .arg("-o")
@@ -292,7 +292,7 @@ fn a_stripped_program_says_what_it_cannot_rule_out() {
             .unwrap()
             .success()
     );
-    let output = Command::new(&stripped)
+    let output = warpweft_tests::command_for(&stripped)
         .args(["--exact", "statics::a_mutex_orders_its_holders"])
         .output()
         .unwrap();

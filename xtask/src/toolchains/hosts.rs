@@ -86,6 +86,7 @@ fn under_qemu(project: &Project, cargo: &mut Command) -> Result<()> {
         );
         cargo.env(format!("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_{role}"), tool);
     }
+    cargo.env("STRIP", "aarch64-linux-gnu-strip");
     // The kernel cannot start a program of another processor, so a test that starts itself again names the emulator.
     cargo
         .env("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu")
