@@ -33,7 +33,7 @@ pub fn swiglu<T: Float>(
     Ok(y)
 }
 
-#[kernel(fp = "fast", max_threads = 512)]
+#[kernel(fp = "fast")]
 fn differentiate<T: Float>(
     grad: View<T, 2>,
     gate: View<T, 2>,
@@ -65,6 +65,6 @@ pub fn swiglu_backward<T: Float>(
     up.require_shape(gate.shape())?;
     let (mut gate_grad, mut up_grad) = (caller.empty(gate.shape())?, caller.empty(gate.shape())?);
     differentiate(grad, gate, up, &mut gate_grad, &mut up_grad)
-        .launch(caller, Grid::auto().with_block(128 * size_of::<T>()))?;
+        .launch(caller, Grid::auto().with_block(384))?;
     Ok((gate_grad, up_grad))
 }
