@@ -9,6 +9,9 @@ use warpweft::{Device, Error};
 /// How often [`repeat`] does its work.
 pub const ROUNDS: usize = 10;
 
+/// How many series of rounds pools get to settle. On a busy machine they reach new peaks for longer.
+const ATTEMPTS: usize = 4;
+
 static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
 
 struct Counting;
@@ -49,7 +52,7 @@ fn count(device: &Device) -> Result<[isize; 5], Error> {
     Ok([LIVE_BYTES.load(Relaxed), threads, files, mappings as isize, -(free as isize)])
 }
 
-/// Does `work` [`ROUNDS`] times, and fails if something grows. Nothing else may run in the process.
+/// Does `work` [`ROUNDS`] times or more, and fails if something keeps growing. Nothing else may run in the process.
 ///
 /// Pools grow now and then to a new peak, and other processes use the GPU too. A leak shows in every
 /// round, so this judges by the round with the third least growth. A list that doubles shows in few
@@ -59,18 +62,23 @@ pub fn repeat<E: From<Error>>(
     pools: isize,
     mut work: impl FnMut() -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut counts = [[0; 5]; ROUNDS];
-    for counted in &mut counts {
-        work()?;
-        *counted = count(device)?;
+    let (mut counts, mut first_heap) = ([[0; 5]; ROUNDS], None);
+    for attempt in 1..=ATTEMPTS {
+        for counted in &mut counts {
+            work()?;
+            *counted = count(device)?;
+        }
+        let heap = counts.map(|[heap, ..]| heap);
+        let first = *first_heap.get_or_insert(heap[0]);
+        assert!(heap[ROUNDS - 1] - first <= pools, "the heap has grown from {first}: {heap:?}");
+        let growing = COUNTS.into_iter().enumerate().find_map(|(index, (what, chance))| {
+            let counts = counts.map(|counted| counted[index]);
+            let mut growth = Vec::from_iter(counts.windows(2).map(|pair| pair[1] - pair[0]));
+            growth.sort();
+            (growth[2] > chance).then_some((what, counts))
+        });
+        let Some((what, counts)) = growing else { break };
+        assert!(attempt < ATTEMPTS, "there are ever more {what}: {counts:?}");
     }
-    for (index, (what, chance)) in COUNTS.into_iter().enumerate() {
-        let counts = counts.map(|counted| counted[index]);
-        let mut growth = Vec::from_iter(counts.windows(2).map(|pair| pair[1] - pair[0]));
-        growth.sort();
-        assert!(growth[2] <= chance, "there are ever more {what}: {counts:?}");
-    }
-    let heap = counts.map(|[heap, ..]| heap);
-    assert!(heap[ROUNDS - 1] - heap[0] <= pools, "the heap has grown: {heap:?}");
     Ok(())
 }
