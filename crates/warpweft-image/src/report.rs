@@ -38,6 +38,8 @@ pub struct Report {
     pub message: [u8; Report::MESSAGE_CAPACITY],
 }
 
+// On another host this would fail before `warpweft-nvidia` says which are supported.
+#[cfg(target_pointer_width = "64")]
 const _: () = assert!(size_of::<Report>() == 1024);
 
 impl Report {
