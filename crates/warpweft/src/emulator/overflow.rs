@@ -12,8 +12,8 @@ use std::ptr;
 
 use super::current::{BlockGroup, Pause};
 use super::stacks::GUARD;
-use crate::sys::faults::{self, Fault};
-use crate::sys::{processor, stack};
+use crate::sys::fault::Fault;
+use crate::sys::{faults, processor, stack};
 
 /// The upper part of the guard, which the thread gets for finishing a call and for leaving.
 const RESERVE: usize = GUARD - (64 << 10);

@@ -3,6 +3,7 @@
 //! Each system's folder has the same modules, with the same items. `unix` has what Linux and macOS share.
 
 pub(crate) mod elf;
+pub(crate) mod fault;
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "macos")]

@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::{Once, OnceLock};
 use std::{mem, ptr};
 
+use crate::sys::fault::{Fault, FaultHandler};
 use crate::sys::processor::pc_and_sp;
 
 /// The signal for an access to a page that is mapped but forbidden.
@@ -15,30 +16,9 @@ const SIGNAL_STACK: usize = 256 << 10;
 
 static HANDLERS: OnceLock<(FaultHandler, libc::sigaction)> = OnceLock::new();
 
-/// Returns whether it has handled the fault.
-type FaultHandler = fn(&mut Fault) -> bool;
 type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
-/// An invalid access, and the registers of the thread that made it.
-pub(crate) struct Fault {
-    pub address: usize,
-    context: *mut c_void,
-}
-
 impl Fault {
-    /// # Safety
-    ///
-    /// The thread can continue at `pc` with the stack pointer `sp`.
-    pub unsafe fn resume_at(&mut self, pc: usize, sp: usize) {
-        // SAFETY: the context is the system's.
-        unsafe {
-            pc_and_sp(self.context)
-                .into_iter()
-                .zip([pc, sp])
-                .for_each(|(place, value)| place.write(value))
-        }
-    }
-
     /// Stores, from the interrupted frame outwards, where each goes on and its stack pointer. Returns their number.
     pub fn trace(&self, frames: &mut [(usize, usize)]) -> usize {
         unsafe extern "C" {

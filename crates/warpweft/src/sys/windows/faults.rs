@@ -1,7 +1,6 @@
 //! Catches overflows of a stack. One that is not handled goes to the next handler, which is usually the one that reports
 //! an overflow in Rust's own threads.
 
-use std::ffi::c_void;
 use std::ptr;
 use std::sync::OnceLock;
 
@@ -11,33 +10,12 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
     EXCEPTION_POINTERS, RtlLookupFunctionEntry, RtlVirtualUnwind, UNW_FLAG_NHANDLER,
 };
 
+use crate::sys::fault::{Fault, FaultHandler};
 use crate::sys::processor::pc_and_sp;
 
 static HANDLER: OnceLock<FaultHandler> = OnceLock::new();
 
-/// Returns whether it has handled the fault.
-type FaultHandler = fn(&mut Fault) -> bool;
-
-/// An invalid access, and the registers of the thread that made it.
-pub(crate) struct Fault {
-    pub address: usize,
-    context: *mut c_void,
-}
-
 impl Fault {
-    /// # Safety
-    ///
-    /// The thread can continue at `pc` with the stack pointer `sp`.
-    pub unsafe fn resume_at(&mut self, pc: usize, sp: usize) {
-        // SAFETY: the context is the system's.
-        unsafe {
-            pc_and_sp(self.context)
-                .into_iter()
-                .zip([pc, sp])
-                .for_each(|(place, value)| place.write(value))
-        }
-    }
-
     /// Stores, from the interrupted frame outwards, where each goes on and its stack pointer. Returns their number.
     pub fn trace(&self, frames: &mut [(usize, usize)]) -> usize {
         /// The unwinder needs more alignment than the declaration has.
